@@ -1,0 +1,43 @@
+"""Threaded, vectorised CPU kernels inside stock MLX, compiled on first use.
+
+Call `install` once, then `adapt` on each model. What the kernels do not cover runs on MLX.
+"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from . import build, cpu
+from .toolchain import UnavailableError
+
+if TYPE_CHECKING:
+    from mlx.nn.layers.base import Module
+
+__all__ = ["UnavailableError", "adapt", "install"]
+
+
+def install(cache: Path, threads: int) -> str:
+    """Route MLX's operations to the kernels, and describe them: "avx2, 2 threads".
+
+    The kernels are compiled into `cache` unless they are there already. With `threads` at 0 they
+    use every core that this process may. On UnavailableError, MLX is left as it was.
+    """
+    from . import patch  # Imports mlx-lm, which takes seconds that a mere build need not pay.
+
+    target = cpu.best_target()
+    threads = threads or cpu.usable_cores()
+    kernels = build.load(build.ensure(cache, target))
+    kernels.set_threads(threads)
+    patch.apply(kernels)
+    return f"{target.name}, {threads} thread{'' if threads == 1 else 's'}"
+
+
+def adapt(model: Module) -> None:
+    """Make `model` compute with float32 activations, which the kernels require.
+
+    Matrices, scales and quantization biases keep their type, and lazy weights stay lazy.
+    """
+    from . import precision
+
+    precision.widen(model)

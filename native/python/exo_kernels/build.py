@@ -1,0 +1,103 @@
+"""Compiles src/ into an extension module, once for each cache, and loads it."""
+
+import fcntl
+import hashlib
+import importlib
+import importlib.util
+import sys
+import sysconfig
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from importlib.machinery import ExtensionFileLoader, ModuleSpec
+from pathlib import Path
+from types import ModuleType
+
+from . import cpu, toolchain
+from .toolchain import UnavailableError
+
+_SOURCES = Path(__file__).parent / "src"
+_MODULE = "exo_native"  # As NB_MODULE names it.
+_FLAGS = (
+    "-std=c++20",
+    "-fPIC",
+    "-pthread",
+    "-fvisibility=hidden",
+    "-fno-strict-aliasing",
+    "-ffp-contract=off",  # Fusing at the compiler's whim would round one loop unlike another.
+    "-DNDEBUG",
+    "-DNB_DOMAIN=mlx",  # Shares the Python type of mx.array with MLX's own bindings.
+)
+
+
+def ensure(cache: Path, target: cpu.Target) -> Path:
+    """The path of the library for `target`, compiled now unless `cache` holds it.
+
+    Processes may share a cache: one compiles while the others wait, and none sees half a file.
+    """
+    if sys.platform != "linux":
+        raise UnavailableError("the CPU kernels need Linux: on a Mac, use MLX's Metal backend")
+    library = cache / f"{target.name}-{_fingerprint(target)}.so"
+    try:
+        if not library.exists():
+            cache.mkdir(parents=True, exist_ok=True)
+            with library.with_suffix(".lock").open("w") as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                if not library.exists():
+                    _compile(library, target)
+    except OSError as error:
+        raise UnavailableError(
+            f"cannot build the CPU kernels ({error}): check that {cache} is writable and has room"
+        ) from error
+    return library
+
+
+def load(library: Path) -> ModuleType:
+    loader = ExtensionFileLoader(_MODULE, str(library))
+    try:
+        importlib.import_module("mlx.core")  # Brings in libmlx.so, wherever it is installed.
+        module = importlib.util.module_from_spec(ModuleSpec(_MODULE, loader, origin=str(library)))
+        loader.exec_module(module)
+    except ImportError as error:
+        raise UnavailableError(
+            f"cannot load the CPU kernels ({error}): delete {library} to compile them again"
+        ) from error
+    return module
+
+
+def _fingerprint(target: cpu.Target) -> str:
+    """Covers all that makes a build unusable. Not the compiler, which may be gone by now."""
+    versions = [toolchain.package_version(name) for name in ("mlx", "nanobind")]
+    settings = (versions, sysconfig.get_config_var("SOABI"), _FLAGS, target.flags)
+    digest = hashlib.sha256(repr(settings).encode())
+    for source in sorted(_SOURCES.rglob("*.*")):
+        digest.update(source.name.encode() + source.read_bytes())
+    return digest.hexdigest()[:16]
+
+
+def _compile(library: Path, target: cpu.Target) -> None:
+    compiler = toolchain.find_compiler()
+    mlx, nanobind = toolchain.package_folder("mlx"), toolchain.package_folder("nanobind")
+    headers = [
+        _SOURCES,
+        toolchain.python_headers(),
+        mlx / "include",
+        nanobind / "include",
+        nanobind / "ext/robin_map/include",
+    ]
+    flags = [*_FLAGS, *target.flags, *(f"-I{folder}" for folder in headers)]
+    # Most of the compile time goes to the glue, and nearly none of the run time.
+    glue = [nanobind / "src/nb_combined.cpp", *sorted(_SOURCES.glob("bridge/*.cpp"))]
+    sources = [*glue, *sorted(set(_SOURCES.rglob("*.cpp")) - set(glue))]
+
+    with tempfile.TemporaryDirectory(dir=library.parent) as scratch:
+
+        def compile_one(source: Path) -> Path:
+            compiled = Path(scratch, f"{source.parent.name}-{source.stem}.o")
+            compiler.run(*flags, "-O1" if source in glue else "-O3", "-c", source, "-o", compiled)
+            return compiled
+
+        with ThreadPoolExecutor(cpu.usable_cores()) as pool:
+            objects = list(pool.map(compile_one, sources))
+        linked = Path(scratch, library.name)
+        compiler.run("-shared", "-pthread", *objects, f"-L{mlx / 'lib'}", "-lmlx", "-o", linked)
+        linked.replace(library)

@@ -1,0 +1,87 @@
+"""Puts the kernels in front of the MLX functions that mlx-lm's models call."""
+
+import functools
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack
+from types import ModuleType
+from typing import Any
+
+import mlx.core as mx
+from mlx.nn.layers.embedding import Embedding
+from mlx.nn.layers.linear import Linear
+from mlx_lm.models import activations
+
+from . import precision
+
+Operation = Callable[..., mx.array]
+Kernel = Callable[..., mx.array | None]  # None means that the call is not covered.
+
+_undo = ExitStack()
+
+
+def apply(kernels: ModuleType) -> None:
+    """Patch MLX with `kernels`, in place of any that were applied before."""
+    remove()
+
+    def linear(layer: Linear | Embedding, x: mx.array) -> mx.array | None:
+        y: mx.array | None = kernels.dense_matmul(x, layer["weight"])
+        return y + layer["bias"] if y is not None and "bias" in layer else y
+
+    for owner, name, kernel in [
+        (mx, "quantized_matmul", kernels.quantized_matmul),
+        (mx.fast, "scaled_dot_product_attention", kernels.attention),
+        (mx.fast, "rms_norm", kernels.rms_norm),
+        (mx.fast, "rope", kernels.rope),
+        (Linear, "__call__", linear),
+        (Embedding, "as_linear", linear),
+    ]:
+        _replace(owner, name, _prefer(kernel, getattr(owner, name)))
+    for embedding in precision.EMBEDDINGS:
+        _replace(embedding, "__call__", _widening(embedding.__call__))
+    _replace_imported(activations.swiglu, _prefer(kernels.swiglu, activations.swiglu))
+
+
+def remove() -> None:
+    """Give MLX its own functions back."""
+    _undo.close()
+
+
+def _prefer(kernel: Kernel, stock: Operation) -> Operation:
+    """Try `kernel` first. Arguments that it has never heard of go to `stock` as well."""
+
+    @functools.wraps(stock)
+    def call(*args: Any, **kwargs: Any) -> mx.array:  # noqa: ANN401
+        try:
+            result = kernel(*args, **kwargs)
+        except TypeError:
+            result = None
+        return stock(*args, **kwargs) if result is None else result
+
+    return call
+
+
+def _widening(lookup: Operation) -> Operation:
+    def call(embedding: Embedding, x: mx.array) -> mx.array:
+        rows = lookup(embedding, x)
+        return rows.astype(mx.float32) if precision.is_widened(embedding) else rows
+
+    return call
+
+
+def _replace(owner: object, name: str, tuned: Operation) -> None:
+    _undo.callback(setattr, owner, name, getattr(owner, name))
+    setattr(owner, name, tuned)
+
+
+def _replace_imported(stock: Operation, tuned: Operation) -> None:
+    """Replace a function that models import by name, so that each module holds its own copy."""
+    _undo.callback(_rebind, tuned, stock)
+    _rebind(stock, tuned)
+
+
+def _rebind(old: Operation, new: Operation) -> None:
+    for module_name, module in list(sys.modules.items()):
+        if module_name.startswith("mlx_lm.models."):
+            names = vars(module)
+            names.update({name: new for name, value in names.items() if value is old})

@@ -1,0 +1,33 @@
+// The Python module. Argument names and defaults are MLX's, so calls pass through unchanged.
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/variant.h>
+
+#include "bridge/operations.h"
+#include "pool.h"
+
+namespace nb = nanobind;
+using namespace nb::literals;
+
+NB_MODULE(exo_native, m) {
+  using namespace exo::operations;
+
+  // Otherwise every call would be refused for its argument types, and quietly go to MLX.
+  if (!nb::type<exo::mx::array>().is_valid()) {
+    throw nb::import_error("this nanobind or C++ library is not the one that MLX was built with");
+  }
+
+  m.def("set_threads", &exo::set_threads, "threads"_a);
+  m.def("dense_matmul", &dense_matmul, "x"_a, "weight"_a);
+  m.def("quantized_matmul", &quantized_matmul, "x"_a, "w"_a, "scales"_a, "biases"_a = nb::none(),
+        "transpose"_a = true, "group_size"_a = nb::none(), "bits"_a = nb::none(),
+        "mode"_a = "affine");
+  m.def("attention", &attention, "q"_a, "k"_a, "v"_a, nb::kw_only(), "scale"_a,
+        "mask"_a = nb::none(), "sinks"_a = nb::none());
+  m.def("rms_norm", &rms_norm, "x"_a, "weight"_a.none(), "eps"_a);
+  m.def("rope", &rope, "a"_a, "dims"_a, nb::kw_only(), "traditional"_a, "base"_a.none(), "scale"_a,
+        "offset"_a, "freqs"_a = nb::none());
+  m.def("swiglu", &swiglu, "gate"_a, "x"_a);
+}

@@ -1,0 +1,143 @@
+#include "bridge/operations.h"
+
+#include "kernels/kernels.h"
+#include "mlx/ops.h"
+
+namespace exo::operations {
+namespace {
+
+bool is_activation(const mx::array& x) {
+  return mx::default_device().type == mx::Device::cpu && x.dtype() == mx::float32 && x.ndim() > 0 &&
+         x.size() > 0;
+}
+
+bool is_float(const mx::array& a) {
+  return a.dtype() == mx::float32 || a.dtype() == mx::bfloat16 || a.dtype() == mx::float16;
+}
+
+bool is_matrix(const mx::array& a) { return a.ndim() == 2 && a.size() > 0; }
+
+bool is_float_vector(const mx::array& a, int length) {
+  return is_float(a) && a.shape() == mx::Shape{length};
+}
+
+bool broadcasts_to(const mx::array& a, const mx::Shape& shape) {
+  if (a.ndim() > shape.size()) return false;
+  for (int back = 1; back <= int(a.ndim()); back++) {
+    if (a.shape(-back) != 1 && a.shape(-back) != shape[shape.size() - back]) return false;
+  }
+  return true;
+}
+
+const Tensor* optional_input(const Tensors& in, size_t index) {
+  return index < in.size() ? &in[index] : nullptr;
+}
+
+mx::Shape shape_of_first(const Arrays& in) { return in[0].shape(); }
+
+mx::Shape shape_of_product(const Arrays& in) {
+  mx::Shape shape = in[0].shape();
+  shape.back() = in[1].shape(0);
+  return shape;
+}
+
+mx::Shape shape_of_attention(const Arrays& in) {
+  return {in[0].shape(0), in[0].shape(2), in[0].shape(1), in[2].shape(3)};
+}
+
+bool covers_heads(const mx::array& queries, const mx::array& keys, const mx::array& values) {
+  for (const mx::array* a : {&queries, &keys, &values}) {
+    if (!is_activation(*a) || a->ndim() != 4) return false;
+    if (a->shape(0) != queries.shape(0) || a->shape(3) % simd::kLanes != 0) return false;
+  }
+  return queries.shape(1) % keys.shape(1) == 0 && queries.shape(3) == keys.shape(3) &&
+         keys.shape(1) == values.shape(1) && keys.shape(2) == values.shape(2);
+}
+
+}  // namespace
+
+MaybeArray dense_matmul(const mx::array& x, const mx::array& weight) {
+  if (!is_activation(x) || !is_matrix(weight) || !is_float(weight)) return {};
+  if (weight.shape(1) != x.shape(-1)) return {};
+
+  auto run = [](const Tensors& in, const Tensor& out) { kernels::dense_matmul(in[0], in[1], out); };
+  return defer({"ExoDenseMatmul", shape_of_product, run}, {x, weight});
+}
+
+MaybeArray quantized_matmul(const mx::array& x, const mx::array& codes, const mx::array& scales,
+                            const MaybeArray& biases, bool transpose, std::optional<int> group_size,
+                            std::optional<int> bits, const std::string& mode) {
+  const int group = group_size.value_or(64), code_bits = bits.value_or(4);
+  if (mode != "affine" || !transpose || !kernels::covers_affine(code_bits, group)) return {};
+  if (!is_activation(x) || !is_matrix(codes) || codes.dtype() != mx::uint32) return {};
+  const int depth = x.shape(-1);
+  if (depth % group != 0 || codes.shape(1) != depth / 32 * code_bits) return {};
+  if (!is_float(scales) || scales.shape() != mx::Shape{codes.shape(0), depth / group}) return {};
+  if (!biases || biases->dtype() != scales.dtype() || biases->shape() != scales.shape()) return {};
+
+  auto run = [=](const Tensors& in, const Tensor& out) {
+    kernels::quantized_matmul(in[0], {in[1], in[2], in[3], code_bits, group}, out);
+  };
+  return defer({"ExoQuantizedMatmul", shape_of_product, run}, {x, codes, scales, *biases});
+}
+
+MaybeArray attention(const mx::array& queries, const mx::array& keys, const mx::array& values,
+                     float scale, const Mask& mask, const MaybeArray& sinks) {
+  if (sinks || !covers_heads(queries, keys, values)) return {};
+  Arrays inputs = {queries, keys, values};
+  const auto* named = std::get_if<std::string>(&mask);
+  if (named && (*named != "causal" || queries.shape(2) > keys.shape(2))) return {};
+  if (const auto* given = std::get_if<mx::array>(&mask)) {
+    mx::Shape scores = {queries.shape(0), queries.shape(1), queries.shape(2), keys.shape(2)};
+    bool boolean = given->dtype() == mx::bool_;
+    if (!(boolean || is_float(*given)) || !broadcasts_to(*given, scores)) return {};
+    inputs.push_back(mx::broadcast_to(boolean ? *given : mx::astype(*given, mx::float32), scores));
+  }
+
+  auto run = [scale, causal = named != nullptr](const Tensors& in, const Tensor& out) {
+    kernels::attention({in[0], in[1], in[2], optional_input(in, 3), causal, scale}, out);
+  };
+  // Models undo this transposition to join the heads, which then needs no copy.
+  return mx::swapaxes(defer({"ExoAttention", shape_of_attention, run}, std::move(inputs)), 1, 2);
+}
+
+MaybeArray rms_norm(const mx::array& x, const MaybeArray& weight, float epsilon) {
+  if (!is_activation(x) || (weight && !is_float_vector(*weight, x.shape(-1)))) return {};
+  Arrays inputs = {x};
+  if (weight) inputs.push_back(mx::astype(*weight, mx::float32));
+
+  auto run = [epsilon](const Tensors& in, const Tensor& out) {
+    kernels::rms_norm(in[0], optional_input(in, 1), epsilon, out);
+  };
+  return defer({"ExoRmsNorm", shape_of_first, run}, std::move(inputs));
+}
+
+MaybeArray rope(const mx::array& x, int dims, bool traditional, std::optional<float> base,
+                float scale, const Offset& offset, const MaybeArray& freqs) {
+  if (!is_activation(x) || x.ndim() < 3 || dims <= 0 || dims % 2 != 0 || dims > x.shape(-1)) {
+    return {};
+  }
+  if (freqs ? base || !is_float_vector(*freqs, dims / 2) : !base) return {};
+  mx::array offsets = std::holds_alternative<int>(offset) ? mx::array({std::get<int>(offset)})
+                                                          : std::get<mx::array>(offset);
+  if (!mx::issubdtype(offsets.dtype(), mx::integer) || !broadcasts_to(offsets, {x.shape(0)})) {
+    return {};
+  }
+  Arrays inputs = {x, mx::atleast_1d(mx::astype(offsets, mx::int32))};
+  if (freqs) inputs.push_back(mx::astype(*freqs, mx::float32));
+
+  auto run = [=](const Tensors& in, const Tensor& out) {
+    kernels::Rotation rotation{dims, traditional, scale, base.value_or(0), optional_input(in, 2)};
+    kernels::rope(in[0], in[1], rotation, out);
+  };
+  return defer({"ExoRope", shape_of_first, run}, std::move(inputs));
+}
+
+MaybeArray swiglu(const mx::array& gate, const mx::array& x) {
+  if (!is_activation(gate) || !is_activation(x) || gate.shape() != x.shape()) return {};
+
+  auto run = [](const Tensors& in, const Tensor& out) { kernels::swiglu(in[0], in[1], out); };
+  return defer({"ExoSwiglu", shape_of_first, run}, {gate, x});
+}
+
+}  // namespace exo::operations

@@ -1,0 +1,96 @@
+#include "bridge/primitive.h"
+
+#include <cstring>
+#include <stdexcept>
+
+#include "mlx/backend/cpu/encoder.h"
+#include "mlx/primitives.h"
+
+namespace exo {
+namespace {
+
+Type type_of(mx::Dtype dtype) {
+  if (dtype == mx::float32) return Type::kFloat32;
+  if (dtype == mx::bfloat16) return Type::kBFloat16;
+  if (dtype == mx::float16) return Type::kFloat16;
+  if (dtype == mx::uint32) return Type::kUint32;
+  if (dtype == mx::int32) return Type::kInt32;
+  if (dtype == mx::bool_) return Type::kBool;
+  throw std::logic_error("exo_kernels: an operation passed on a type that no kernel reads");
+}
+
+// Holds no reference to the buffer. MLX keeps it alive until the kernel has run, and updates a
+// KV cache in place only if nobody else holds it.
+Tensor borrow(const mx::array& array) {
+  return {const_cast<std::byte*>(array.data<std::byte>()), type_of(array.dtype()),
+          int(array.itemsize()), std::vector<int>(array.shape().begin(), array.shape().end()),
+          std::vector<int64_t>(array.strides().begin(), array.strides().end())};
+}
+
+// Copies a tensor whose rows are scattered, as after a transposition, and points it at the copy.
+std::vector<std::byte> gather_rows(Tensor& tensor) {
+  const int64_t rows = tensor.rows(), bytes = tensor.item_bytes;
+  std::vector<std::byte> copy(rows * tensor.width() * bytes);
+  std::byte* to = copy.data();
+  for (int64_t row = 0; row < rows; row++) {
+    const std::byte* from = tensor.row<std::byte>(row);
+    for (int i = 0; i < tensor.width(); i++, to += bytes) {
+      std::memcpy(to, from + i * tensor.strides.back() * bytes, bytes);
+    }
+  }
+  tensor.data = copy.data();
+  int64_t stride = 1;
+  for (int axis = tensor.shape.size() - 1; axis >= 0; axis--) {
+    tensor.strides[axis] = stride;
+    stride *= tensor.shape[axis];
+  }
+  return copy;
+}
+
+class KernelPrimitive : public mx::UnaryPrimitive {
+ public:
+  KernelPrimitive(mx::Stream stream, Kernel kernel)
+      : UnaryPrimitive(stream), kernel_(std::move(kernel)) {}
+
+  const char* name() const override { return kernel_.name; }
+
+  std::vector<mx::Shape> output_shapes(const Arrays& inputs) override {
+    return {kernel_.output_shape(inputs)};
+  }
+
+  void eval_cpu(const Arrays& inputs, mx::array& output) override {
+    output.set_data(mx::allocator::malloc(output.nbytes()));
+    Tensors tensors;
+    tensors.reserve(inputs.size());
+    for (const mx::array& input : inputs) tensors.push_back(borrow(input));
+
+    mx::cpu::get_command_encoder(stream()).dispatch(
+        [run = kernel_.run, in = std::move(tensors), out = borrow(output)]() mutable {
+          std::vector<std::vector<std::byte>> copies;
+          for (Tensor& tensor : in) {
+            if (tensor.width() > 1 && tensor.strides.back() != 1) {
+              copies.push_back(gather_rows(tensor));
+            }
+          }
+          run(in, out);
+        });
+  }
+
+  void eval_gpu(const Arrays&, mx::array&) override {
+    throw std::logic_error("exo_kernels: a CPU kernel was put on a GPU stream");
+  }
+
+ private:
+  Kernel kernel_;
+};
+
+}  // namespace
+
+mx::array defer(Kernel kernel, Arrays inputs) {
+  mx::Shape shape = kernel.output_shape(inputs);
+  mx::Stream stream = mx::default_stream(mx::Device::cpu);
+  auto primitive = std::make_shared<KernelPrimitive>(stream, std::move(kernel));
+  return mx::array(std::move(shape), mx::float32, std::move(primitive), std::move(inputs));
+}
+
+}  // namespace exo

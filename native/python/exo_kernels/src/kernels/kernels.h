@@ -1,0 +1,57 @@
+// The kernels. Activations are float32, no tensor is empty, and `out` is contiguous.
+//
+// Each output row is computed by one fixed sequence of operations on its own inputs. It does not
+// depend on the thread count, on the other rows of the batch, or on where a prompt was cut.
+#pragma once
+
+#include "tensor.h"
+
+namespace exo::kernels {
+
+// out = x @ weight.T, for a weight of any float type.
+void dense_matmul(const Tensor& x, const Tensor& weight, const Tensor& out);
+
+// A matrix in MLX's affine format: an element is scale * code + bias, with its group's pair.
+struct AffineMatrix {
+  const Tensor& codes;
+  const Tensor& scales;
+  const Tensor& biases;  // Of the same float type as the scales.
+  int bits;
+  int group_size;
+};
+
+bool covers_affine(int bits, int group_size);
+
+// out = x @ weight.T, with x rounded to 8 bits in blocks of 32.
+void quantized_matmul(const Tensor& x, const AffineMatrix& weight, const Tensor& out);
+
+struct AttentionInputs {
+  const Tensor& queries;  // [batch, head, query, width]
+  const Tensor& keys;     // [batch, KV head, key, width]
+  const Tensor& values;   // [batch, KV head, key, value width]
+  const Tensor* mask;     // [batch, head, query, key], boolean or additive float32; or null.
+  bool causal;            // The last query lines up with the last key.
+  float scale;
+};
+
+// Both widths are multiples of simd::kLanes. `out` is [batch, query, head, value width].
+void attention(const AttentionInputs& in, const Tensor& out);
+
+// `weight` may be null.
+void rms_norm(const Tensor& x, const Tensor* weight, float epsilon, const Tensor& out);
+
+struct Rotation {
+  int dims;               // How much of each row turns.
+  bool interleaved;       // Pairs are neighbours, not one element from each half.
+  float scale;            // Multiplies positions.
+  float base;             // Gives the periods when those are null.
+  const Tensor* periods;  // Positions per radian, for each pair.
+};
+
+// `x` is [batch, ..., position, width]. `offsets` holds one first position, or one per sequence.
+void rope(const Tensor& x, const Tensor& offsets, const Rotation& rotation, const Tensor& out);
+
+// out = silu(gate) * x.
+void swiglu(const Tensor& gate, const Tensor& x, const Tensor& out);
+
+}  // namespace exo::kernels

@@ -1,0 +1,62 @@
+// The SIMD layer: the implementation that the compiler's flags select, and what is built on it.
+#pragma once
+
+#include <algorithm>
+#include <cstring>
+
+#if defined(__AVX2__) && defined(__FMA__) && defined(__F16C__)
+#include "simd/avx2.h"
+#else
+#include "simd/portable.h"
+#endif
+
+namespace exo::simd {
+
+// Loads the `available` elements that fit in a vector, and zeros after them. With the matching
+// store, this lets the end of a row take the same arithmetic as the rest.
+template <typename T>
+inline Floats load(const T* from, int available) {
+  if (available >= kLanes) [[likely]] {
+    return load(from);
+  }
+  T padded[kLanes]{};
+  std::copy_n(from, available, padded);
+  return load(padded);
+}
+
+inline void store(float* to, Floats v) { std::memcpy(to, &v, sizeof v); }
+
+inline void store(float* to, Floats v, int available) {
+  if (available >= kLanes) [[likely]] {
+    return store(to, v);
+  }
+  for (int i = 0; i < available; i++) to[i] = v[i];
+}
+
+inline Floats to_floats(Ints v) { return __builtin_convertvector(v, Floats); }
+
+// To the nearest integer, for |v| < 2^22: the addition pushes the fraction out of the mantissa.
+inline Ints round(Floats v) { return Ints(v + 0x1.8p23f) - Ints(splat(0x1.8p23f)); }
+
+inline Floats abs(Floats v) { return Floats(Ints(v) & 0x7fffffff); }
+
+inline Floats max(Floats a, Floats b) { return a > b ? a : b; }
+
+inline float max(Floats v) {
+  return std::max(std::max(std::max(v[0], v[1]), std::max(v[2], v[3])),
+                  std::max(std::max(v[4], v[5]), std::max(v[6], v[7])));
+}
+
+// e^x for x <= 0. It is exactly zero below -80, which keeps slow subnormal numbers away.
+inline Floats exp_nonpositive(Floats x) {
+  // e^x = 2^n * e^r with |r| <= ln(2) / 2. ln(2) comes in two parts; n times the first is exact.
+  Ints n = round(x * 1.44269504f);
+  Floats r = (x - to_floats(n) * 0.693145751953125f) - to_floats(n) * 1.42860682e-6f;
+  Floats taylor = splat(1.0f / 720);
+  for (float coefficient : {1.0f / 120, 1.0f / 24, 1.0f / 6, 0.5f, 1.0f, 1.0f}) {
+    taylor = multiply_add(taylor, r, splat(coefficient));
+  }
+  return x < -80.0f ? Floats{} : taylor * Floats((n + 127) << 23);
+}
+
+}  // namespace exo::simd

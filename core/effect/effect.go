@@ -1,0 +1,143 @@
+// Package effect lists everything that a node can ask of the world.
+//
+// The host starts effects in order and waits for none. A result comes back as an input.
+package effect
+
+import (
+	"time"
+
+	"exo/core/wire"
+)
+
+// An Effect is one of the types of this package.
+type Effect interface{ effect() }
+
+type (
+	// RunnerID names one runner process. A node never uses one twice.
+	RunnerID uint64
+	// FetchID names one Fetch. A node never uses one twice.
+	FetchID uint64
+)
+
+// For the mesh.
+type (
+	// Send may be dropped, if the peer is not connected or its lane is full.
+	Send struct {
+		To   wire.NodeID
+		Lane wire.Lane
+		Data []byte
+	}
+	// Dial tries once to connect to a node that a peer has told of.
+	Dial struct {
+		Peer wire.NodeID
+		Addr string
+	}
+)
+
+// Store makes a change to the event log durable, whole or not at all: it either replaces the log
+// with Snapshot, or appends Entries. The node has at most one in flight. After one that failed,
+// the next is a Snapshot.
+type Store struct {
+	Snapshot *wire.State
+	Entries  []wire.Entry
+}
+
+// For the API.
+type (
+	// Answer ends a command.
+	Answer struct {
+		Command wire.CommandID
+		Answer  wire.Answer
+	}
+	// Deliver is the next piece of a request's answer. One with a Finish is the last.
+	Deliver struct{ Output wire.Output }
+	// Refuse ends a request that the cluster cannot serve, or cannot serve any further.
+	Refuse struct {
+		Request wire.RequestID
+		Refusal wire.Refusal
+	}
+)
+
+// For preparations.
+type (
+	// Fetch finds a complete copy of a model, downloading what is missing.
+	Fetch struct {
+		Fetch FetchID
+		Card  wire.Card
+	}
+	// CancelFetch stops a Fetch, and keeps what it has downloaded.
+	CancelFetch struct{ Fetch FetchID }
+	// PrepareEngine builds the runners' environment, unless it exists.
+	PrepareEngine struct{}
+)
+
+// For runners.
+type (
+	// StartRunner starts a process that connects to the other ranks, loads and warms up by itself.
+	StartRunner struct {
+		Runner     RunnerID
+		Dir        string
+		Card       wire.Card
+		Assignment wire.Assignment
+		Rank       int
+	}
+	// StopRunner kills the process without asking it anything.
+	StopRunner struct{ Runner RunnerID }
+	// StartJob gives rank 0 a job.
+	StartJob struct {
+		Runner RunnerID
+		Job    wire.Job
+	}
+	// StopJob takes a job away from rank 0, which does not answer.
+	StopJob struct {
+		Runner  RunnerID
+		Request wire.RequestID
+		Attempt uint64
+	}
+)
+
+// Exit says that the node has finished shutting down.
+type Exit struct{}
+
+// A Note tells operators of something that the node saw or decided. It holds no user's text.
+type Note struct {
+	Kind NoteKind
+	Text string
+	// Cause is set on verdicts and recoveries, and Took on recoveries.
+	Cause wire.Cause
+	Took  time.Duration
+}
+
+// NoteKind is the subject of a Note.
+type NoteKind string
+
+// The kinds of Note.
+const (
+	NotePeer       NoteKind = "peer"       // A peer was linked or lost.
+	NoteElection   NoteKind = "election"   // The node began to lead or to follow.
+	NoteMembership NoteKind = "membership" // The master admitted or removed a member.
+	NotePlacement  NoteKind = "placement"  // The master assigned, kept or parked an instance.
+	NoteReady      NoteKind = "ready"      // A runner of this node can serve.
+	NoteVerdict    NoteKind = "verdict"    // A runner of this node has failed.
+	NoteRecovery   NoteKind = "recovery"   // An instance with rank 0 here serves again.
+	NoteResume     NoteKind = "resume"     // A request was sent again.
+	NoteUnreadable NoteKind = "unreadable" // A message was dropped.
+	NoteDisk       NoteKind = "disk"       // The event log could not be written.
+	NoteOverslept  NoteKind = "overslept"  // The node was woken late.
+)
+
+func (Send) effect()          {}
+func (Dial) effect()          {}
+func (Store) effect()         {}
+func (Answer) effect()        {}
+func (Deliver) effect()       {}
+func (Refuse) effect()        {}
+func (Fetch) effect()         {}
+func (CancelFetch) effect()   {}
+func (PrepareEngine) effect() {}
+func (StartRunner) effect()   {}
+func (StopRunner) effect()    {}
+func (StartJob) effect()      {}
+func (StopJob) effect()       {}
+func (Exit) effect()          {}
+func (Note) effect()          {}

@@ -1,0 +1,139 @@
+// Package input lists everything that can happen to a node.
+package input
+
+import (
+	"exo/core/effect"
+	"exo/core/wire"
+)
+
+// An Input is one of the types of this package.
+type Input interface{ input() }
+
+// Wake says only that time has passed.
+type Wake struct{}
+
+// Shutdown asks the node to hand its work over and then to emit [effect.Exit].
+type Shutdown struct{}
+
+// From the mesh.
+type (
+	// Connected says that messages can now be sent to Peer, whose mesh is at Addr ("ip:port").
+	// It is repeated whenever the connection is replaced.
+	Connected struct {
+		Peer wire.NodeID
+		Addr string
+	}
+	// Disconnected undoes Connected. It is no verdict on the peer: only silence is.
+	Disconnected struct{ Peer wire.NodeID }
+	// Received is an encoded message from an authenticated peer.
+	Received struct {
+		From wire.NodeID
+		Data []byte
+	}
+)
+
+// From the machine.
+type (
+	// Profiled replaces the node's profile.
+	Profiled struct{ Profile wire.Profile }
+	// Measured replaces the node's memory figures.
+	Measured struct{ Memory wire.Memory }
+	// Scanned replaces the node's list of complete models.
+	Scanned struct{ Shelf wire.Shelf }
+	// Stored answers the oldest [effect.Store] that has no answer yet. Err is empty on success.
+	Stored struct{ Err string }
+)
+
+// From the API.
+type (
+	// Command is answered by exactly one [effect.Answer].
+	Command struct{ Command wire.Command }
+	// Generate starts a request. It ends with a delivered Finish or with an [effect.Refuse],
+	// unless it is cancelled first.
+	Generate struct {
+		Request wire.RequestID
+		Model   wire.ModelID
+		Prompt  wire.Prompt
+	}
+	// Cancel ends a request that nobody listens to any more.
+	Cancel struct{ Request wire.RequestID }
+)
+
+// From preparations.
+type (
+	// Downloading reports the progress of an [effect.Fetch].
+	Downloading struct {
+		Fetch    effect.FetchID
+		Download wire.Download
+	}
+	// Fetched answers an [effect.Fetch]. Err is empty on success.
+	Fetched struct {
+		Fetch effect.FetchID
+		Model wire.LocalModel
+		Err   string
+	}
+	// EnginePrepared answers an [effect.PrepareEngine]. Err is empty on success.
+	EnginePrepared struct{ Err string }
+)
+
+// From runners. The node ignores any about a runner that it has stopped.
+type (
+	// RunnerBeat comes each second, and whenever the runner reaches another phase of start-up.
+	RunnerBeat struct {
+		Runner       effect.RunnerID
+		Phase        wire.Phase
+		Progress     uint64
+		LayersLoaded int
+	}
+	// RunnerStepped is the output of one step of rank 0.
+	RunnerStepped struct {
+		Runner  effect.RunnerID
+		Outputs []wire.Output
+	}
+	// RunnerLogged is one line of standard error.
+	RunnerLogged struct {
+		Runner effect.RunnerID
+		Line   string
+	}
+	// RunnerSampled comes each second from the operating system, not from the runner.
+	// Activity changes whenever the process has used CPU time or taken page faults.
+	RunnerSampled struct {
+		Runner   effect.RunnerID
+		Activity uint64
+	}
+	// RunnerRaised is the runner's own word that it cannot go on.
+	// Ring says that it lost the connection to another rank.
+	RunnerRaised struct {
+		Runner effect.RunnerID
+		Err    string
+		Ring   bool
+	}
+	// RunnerExited comes after the process's last line of standard error, or when it could not be
+	// started. Status is for people, as in "signal: killed".
+	RunnerExited struct {
+		Runner effect.RunnerID
+		Status string
+	}
+)
+
+func (Wake) input()           {}
+func (Shutdown) input()       {}
+func (Connected) input()      {}
+func (Disconnected) input()   {}
+func (Received) input()       {}
+func (Profiled) input()       {}
+func (Measured) input()       {}
+func (Scanned) input()        {}
+func (Stored) input()         {}
+func (Command) input()        {}
+func (Generate) input()       {}
+func (Cancel) input()         {}
+func (Downloading) input()    {}
+func (Fetched) input()        {}
+func (EnginePrepared) input() {}
+func (RunnerBeat) input()     {}
+func (RunnerStepped) input()  {}
+func (RunnerLogged) input()   {}
+func (RunnerSampled) input()  {}
+func (RunnerRaised) input()   {}
+func (RunnerExited) input()   {}

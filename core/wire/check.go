@@ -1,0 +1,87 @@
+package wire
+
+import (
+	"errors"
+	"fmt"
+)
+
+// Limits on a card, far above any real model. They keep placement's arithmetic within 64 bits.
+const (
+	maxLayers     = 1 << 12
+	maxModelBytes = 1 << 46
+	maxKVWidth    = 1 << 24
+)
+
+// check refuses a value that is well-formed CBOR but breaks what the core relies on.
+func check(value any) error {
+	switch v := value.(type) {
+	case *Reading:
+		return checkEach(v.Runners)
+	case *RunnerReport:
+		if (v.Phase == Failed) != (v.Failure != nil) {
+			return errors.New("a runner's phase and failure disagree")
+		}
+		return check(&v.Assignment)
+	case *Assignment:
+		if len(v.Shards) == 0 {
+			return errors.New("an assignment has no shards")
+		}
+	case *Instance:
+		return checkOptional(v.Assignment)
+	case *Record:
+		if v.Wish != nil {
+			return v.Wish.Card.Check()
+		}
+	case *Entry:
+		return errors.Join(checkOptional(v.Record), checkOptional(v.Instance))
+	case *State:
+		return errors.Join(checkEach(v.Records), checkEach(v.Instances))
+	case *Join:
+		return errors.Join(check(&v.Reading), checkEach(v.Records))
+	case *Snapshot:
+		return check(&v.State)
+	case *Append:
+		return checkEach(v.Entries)
+	case *Reply:
+		return check(&v.Answer.Instance)
+	}
+	return nil
+}
+
+func checkEach[T any](values []T) error {
+	for i := range values {
+		if err := check(&values[i]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func checkOptional[T any](value *T) error {
+	if value == nil {
+		return nil
+	}
+	return check(value)
+}
+
+// Check says why no model could have this card.
+func (c Card) Check() error {
+	switch {
+	case c.Model == "":
+		return errors.New("the card names no model")
+	case c.Layers < 1 || c.Layers > maxLayers:
+		return fmt.Errorf("%s cannot have %d layers", c.Model, c.Layers)
+	case c.Bytes < 1 || c.Bytes > maxModelBytes || c.EdgeBytes < 0 || c.EdgeBytes > c.Bytes:
+		return fmt.Errorf("%s cannot have %d bytes of weights, %d outside its layers", c.Model, c.Bytes, c.EdgeBytes)
+	case c.KVWidth < 0 || c.KVWidth > maxKVWidth || c.ContextLength < 0:
+		return fmt.Errorf("%s cannot cache %d numbers a layer for %d tokens", c.Model, c.KVWidth, c.ContextLength)
+	}
+	previous := 0
+	for _, cut := range c.Cuts {
+		if cut <= previous || cut >= c.Layers {
+			return fmt.Errorf("%s cannot be cut at layer %d", c.Model, cut)
+		}
+		previous = cut
+	}
+	return nil
+}

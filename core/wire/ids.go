@@ -1,0 +1,59 @@
+// Package wire holds what nodes say to each other and what they store, and its encoding.
+//
+// Values are shared freely between the core and its adapters, so nobody changes one that has been
+// handed over. Field numbers are permanent: add new ones, and never reuse one.
+package wire
+
+import (
+	"cmp"
+	"fmt"
+)
+
+// ProtocolVersion rises only when nodes of the two versions cannot work together.
+// Adding a field or a kind of message does not raise it.
+const ProtocolVersion = 1
+
+type (
+	// NodeID is 32 hex digits derived from a node's public key.
+	NodeID string
+	// BootID is random, never zero, and new each time a node's process starts.
+	BootID uint64
+	// ModelID is a Hugging Face repository, as "owner/name".
+	ModelID string
+	// InstanceID names a wish and whatever serves it. It is the id of the command that made it.
+	InstanceID string
+	// CommandID is chosen by the node that accepts a command, and stays the same over retries.
+	CommandID string
+	// RequestID is chosen by the node that accepts a request, which is then its owner.
+	RequestID string
+)
+
+// Short abbreviates the id for people.
+func (id NodeID) Short() string { return string(id[:min(len(id), 8)]) }
+
+// SessionID names one unbroken spell of one master. The zero value is no session.
+type SessionID struct {
+	Master NodeID `cbor:"1,keyasint,omitempty"`
+	Spell  uint64 `cbor:"2,keyasint,omitempty"`
+}
+
+// Generation names an assignment by the log entry that made it. Generations have no order.
+type Generation struct {
+	Session SessionID `cbor:"1,keyasint"`
+	Index   uint64    `cbor:"2,keyasint"`
+}
+
+func (g Generation) String() string {
+	return fmt.Sprintf("%s.%04x.%d", g.Session.Master.Short(), uint16(g.Session.Spell), g.Index)
+}
+
+// Version orders the writes to a record.
+type Version struct {
+	Counter uint64 `cbor:"1,keyasint"`
+	Master  NodeID `cbor:"2,keyasint"`
+}
+
+// Compare returns -1, 0 or 1 as v is older than, the same as, or newer than w.
+func (v Version) Compare(w Version) int {
+	return cmp.Or(cmp.Compare(v.Counter, w.Counter), cmp.Compare(v.Master, w.Master))
+}

@@ -1,0 +1,215 @@
+package wire
+
+import (
+	"cmp"
+	"slices"
+)
+
+// State is what a session's log folds to. Every list is sorted by id.
+type State struct {
+	Session SessionID `cbor:"1,keyasint"`
+	// Index counts the session's entries that the state includes.
+	Index uint64 `cbor:"2,keyasint"`
+	// Records outlive sessions, and merge when sessions meet.
+	Records []Record `cbor:"3,keyasint,omitempty"`
+	Members []Member `cbor:"4,keyasint,omitempty"`
+	// Expected nodes are thought to be about to join. They may hold records that the session
+	// lacks, so the master answers no command until each has joined or been given up on.
+	Expected  []NodeID   `cbor:"5,keyasint,omitempty"`
+	Instances []Instance `cbor:"6,keyasint,omitempty"`
+}
+
+// Record returns the record with the given id, tombstones included.
+func (s State) Record(id InstanceID) (Record, bool) { return find(s.Records, id, Record.Key) }
+
+// Member returns the member with the given id.
+func (s State) Member(id NodeID) (Member, bool) { return find(s.Members, id, Member.Key) }
+
+// Instance returns the instance with the given id.
+func (s State) Instance(id InstanceID) (Instance, bool) { return find(s.Instances, id, Instance.Key) }
+
+// Wish returns the wish with the given id, or nil if there is none or it was deleted.
+func (s State) Wish(id InstanceID) *Wish {
+	record, _ := s.Record(id)
+	return record.Wish
+}
+
+func find[T any, K cmp.Ordered](sorted []T, id K, key func(T) K) (found T, ok bool) {
+	i, ok := slices.BinarySearchFunc(sorted, id, func(t T, id K) int { return cmp.Compare(key(t), id) })
+	if ok {
+		found = sorted[i]
+	}
+	return found, ok
+}
+
+// A Record is something that a user asked for, or the tombstone that its deletion left.
+type Record struct {
+	ID      InstanceID `cbor:"1,keyasint"`
+	Version Version    `cbor:"2,keyasint"`
+	// DeletedBy is set on a tombstone, so that a retried deletion still reports success.
+	DeletedBy CommandID `cbor:"3,keyasint,omitempty"`
+	Wish      *Wish     `cbor:"4,keyasint,omitempty"`
+}
+
+// Key returns the id that records are sorted by.
+func (r Record) Key() InstanceID { return r.ID }
+
+// A Wish asks for a model to be served. It is never edited.
+type Wish struct {
+	Card Card `cbor:"1,keyasint"`
+	// MinNodes binds the first placement. Recovery may use fewer nodes.
+	MinNodes int `cbor:"2,keyasint,omitempty"`
+	// Witnesses were the members when the wish was made. It is served only where one of them is
+	// a member, so a laptop that visits another cluster leaves nothing loaded there.
+	Witnesses []NodeID `cbor:"3,keyasint,omitempty"`
+}
+
+// A Card is what the cluster needs to know about a model.
+type Card struct {
+	Model ModelID `cbor:"1,keyasint"`
+	// Revision is the hub commit that every node fetches. It is empty for a plain local folder.
+	Revision string `cbor:"2,keyasint,omitempty"`
+	// Family is the model_type of config.json.
+	Family string `cbor:"3,keyasint,omitempty"`
+	// Quantization is a label, such as "4bit" or "bf16".
+	Quantization string `cbor:"4,keyasint,omitempty"`
+	// DType is the type that the model computes in on a GPU; empty if unknown.
+	DType DType `cbor:"5,keyasint,omitempty"`
+	// Bytes is the size of all weights, and EdgeBytes the part in the embedding and the head.
+	Bytes     int64 `cbor:"6,keyasint"`
+	EdgeBytes int64 `cbor:"7,keyasint,omitempty"`
+	// KVWidth is how many numbers one layer caches for one token, keys and values together.
+	KVWidth        int  `cbor:"8,keyasint,omitempty"`
+	Layers         int  `cbor:"9,keyasint"`
+	HiddenSize     int  `cbor:"10,keyasint,omitempty"`
+	KVHeads        int  `cbor:"11,keyasint,omitempty"`
+	ContextLength  int  `cbor:"12,keyasint,omitempty"`
+	SupportsTensor bool `cbor:"13,keyasint,omitempty"`
+	// Cuts are the layers, ascending, at which a pipeline stage other than the first may begin.
+	Cuts []int `cbor:"14,keyasint,omitempty"`
+}
+
+// DType is an MLX element type, by its MLX name.
+type DType string
+
+// The types in which hidden states travel.
+const (
+	Float32  DType = "float32"
+	Float16  DType = "float16"
+	BFloat16 DType = "bfloat16"
+)
+
+// A Member is one run of one node in a session.
+type Member struct {
+	Node NodeID `cbor:"1,keyasint"`
+	Boot BootID `cbor:"2,keyasint"`
+}
+
+// Key returns the id that members are sorted by.
+func (m Member) Key() NodeID { return m.Node }
+
+// An Instance is how a session serves a wish, or why it does not.
+type Instance struct {
+	ID         InstanceID  `cbor:"1,keyasint"`
+	Assignment *Assignment `cbor:"2,keyasint,omitempty"`
+	// Waiting says why there is no assignment.
+	Waiting string `cbor:"3,keyasint,omitempty"`
+	// Parked instances have failed too often to be tried again, until a node joins.
+	Parked bool `cbor:"4,keyasint,omitempty"`
+	// Failures counts the generations in a row that failed without serving.
+	Failures int `cbor:"5,keyasint,omitempty"`
+	// LastFailure is what ended the previous generation.
+	LastFailure *Failure `cbor:"6,keyasint,omitempty"`
+}
+
+// Key returns the id that instances are sorted by.
+func (i Instance) Key() InstanceID { return i.ID }
+
+// An Assignment says which node runs which layers.
+type Assignment struct {
+	Instance   InstanceID `cbor:"1,keyasint"`
+	Generation Generation `cbor:"2,keyasint"`
+	// Shards are in rank order. There is at least one.
+	Shards []Shard `cbor:"3,keyasint"`
+	// Transfer is the type that hidden states have between ranks, whatever each computes in.
+	Transfer DType `cbor:"4,keyasint,omitempty"`
+}
+
+// Rank returns the rank that m holds, or -1.
+func (a Assignment) Rank(m Member) int {
+	return slices.IndexFunc(a.Shards, func(s Shard) bool { return s.Member == m })
+}
+
+// A Shard is one rank's share of a model: layers [StartLayer, EndLayer), and on rank 0 the
+// embedding and the head.
+type Shard struct {
+	Member     `cbor:"1,keyasint"`
+	StartLayer int `cbor:"2,keyasint"`
+	EndLayer   int `cbor:"3,keyasint"`
+	// Bytes is the memory promised to the shard.
+	Bytes int64 `cbor:"4,keyasint"`
+	// IP is the IPv4 address at which the previous rank reaches this one, and the only one that
+	// this rank listens on. It and the ports are unset when there is one rank.
+	IP string `cbor:"5,keyasint,omitempty"`
+	// RingPort carries hidden states, and PlanPort what rank 0 decided for each step.
+	RingPort int `cbor:"6,keyasint,omitempty"`
+	PlanPort int `cbor:"7,keyasint,omitempty"`
+}
+
+// A Failure is a verdict on a generation.
+type Failure struct {
+	Cause Cause `cbor:"1,keyasint"`
+	// Node is where the fault showed.
+	Node   NodeID `cbor:"2,keyasint,omitempty"`
+	Detail string `cbor:"3,keyasint,omitempty"`
+	// Evidence is the runner's last lines of standard error.
+	Evidence    []string     `cbor:"4,keyasint,omitempty"`
+	Diagnostics []Diagnostic `cbor:"5,keyasint,omitempty"`
+}
+
+func (f Failure) String() string {
+	return "on node " + f.Node.Short() + ", " + f.Detail
+}
+
+// Cause is the kind of a failure. Its values are metric labels.
+type Cause string
+
+// The causes of a failure.
+const (
+	CauseSetup     Cause = "setup"      // The model's files or the runner's environment could not be had.
+	CauseExit      Cause = "exit"       // The process ended unasked, or raised.
+	CauseRingAbort Cause = "ring_abort" // The connection between ranks broke.
+	CauseFrozen    Cause = "frozen"     // The process is alive but does not run.
+	CauseStalled   Cause = "stalled"    // The ranks run but produce nothing.
+	CauseStartup   Cause = "startup"    // Connecting, loading or warming up stopped advancing.
+	CauseNodeLost  Cause = "node_lost"  // A rank's node fell silent, restarted or left.
+)
+
+// A Diagnostic is a line of a runner's standard error that means something known.
+type Diagnostic struct {
+	Kind DiagnosticKind `cbor:"1,keyasint"`
+	Line string         `cbor:"2,keyasint"`
+	// Errno is as the runner's operating system numbers it; zero if the line has none.
+	Errno int `cbor:"3,keyasint,omitempty"`
+}
+
+// DiagnosticKind says what a Diagnostic means.
+type DiagnosticKind string
+
+// The kinds of Diagnostic.
+const (
+	RingSocketError DiagnosticKind = "ring_socket"
+	RingAborted     DiagnosticKind = "ring_aborted"
+	MetalTimeout    DiagnosticKind = "metal_timeout"
+)
+
+// An Entry is one change to a State. Exactly one field after Index is set; an entry from a later
+// release may have none that this one knows, and then changes only the index.
+type Entry struct {
+	Index    uint64    `cbor:"1,keyasint"`
+	Record   *Record   `cbor:"2,keyasint,omitempty"`
+	Joined   *Member   `cbor:"3,keyasint,omitempty"`
+	Expected NodeID    `cbor:"4,keyasint,omitempty"`
+	Left     NodeID    `cbor:"5,keyasint,omitempty"`
+	Instance *Instance `cbor:"6,keyasint,omitempty"`
+}

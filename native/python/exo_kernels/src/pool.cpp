@@ -30,8 +30,9 @@ class Job {
       : count_(count), least_range_(least_range), threads_(threads), function_(function) {}
 
   // Runs ranges until none is left. They start long, so that memory is read in long runs, and
-  // shrink, so that the threads finish together.
-  void work() {
+  // shrink, so that the threads finish together. An exception ends the process, since unwinding
+  // would free what the other threads are working on.
+  void work() noexcept {
     int64_t begin = claimed_.load();
     while (begin < count_) {
       int64_t length = std::max(least_range_, (count_ - begin) / (2 * threads_));

@@ -9,6 +9,7 @@
 // same loop.
 
 #include <memory>
+#include <type_traits>
 
 #include "kernels/affine_formats.h"
 #include "kernels/kernels.h"
@@ -64,18 +65,30 @@ std::unique_ptr<RoundedBlock[]> round_activations(const Tensor& x) {
   return rounded;
 }
 
-// The scales or biases of up to eight groups from `group` on: one vector for each group.
+// The scales or the biases of a tile.
 template <typename Scale>
-simd::PerLane<Floats> load_groups(const Tensor& factors, const Tile& tile, int group) {
-  auto rows = weight_rows<Scale, kLanes>(factors, tile);
-  prefetch(rows[0], kLanes * (factors.strides[0] + group) * sizeof(Scale),
-           kLanes * kLanes * sizeof(Scale));
-  simd::PerLane<Floats> by_column;
-  for (int i = 0; i < kLanes; i++) {
-    by_column[i] = simd::load(rows[i] + group, factors.width() - group);
+class Factors {
+ public:
+  Factors(const Tensor& all, const Tile& tile)
+      : rows_(weight_rows<Scale, kLanes>(all, tile)), groups_(all.width()) {}
+
+  // One vector for each of up to eight groups from `first` on.
+  simd::PerLane<Floats> load(int first) const {
+    prefetch(rows_.back(), (groups_ + kLanes * first) * sizeof(Scale),
+             kLanes * kLanes * sizeof(Scale));
+    simd::PerLane<Floats> by_column;
+    if (groups_ - first >= kLanes) {
+      for (int i = 0; i < kLanes; i++) by_column[i] = simd::load(rows_[i] + first);
+    } else {
+      for (int i = 0; i < kLanes; i++) by_column[i] = simd::load(rows_[i] + first, groups_ - first);
+    }
+    return simd::transpose(by_column);
   }
-  return simd::transpose(by_column);
-}
+
+ private:
+  simd::PerLane<const Scale*> rows_;
+  int groups_;
+};
 
 // Adds one block's share to the total of each row.
 template <size_t Planes>
@@ -89,21 +102,22 @@ inline void accumulate(const std::array<simd::Nibbles, Planes>& codes, Floats sc
   }
 }
 
+// `rows` is the tile's height: an int, or a constant that lets the totals stay in registers.
 template <typename Format, typename Scale>
-void multiply_tile(const RoundedBlock* x, const AffineMatrix& weight, const Tile& tile,
-                   const Tensor& out) {
+[[gnu::flatten]] void multiply_tile(const RoundedBlock* x, auto rows, const AffineMatrix& weight,
+                                    const Tile& tile, const Tensor& out) {
   constexpr int kBytesPerBlock = kLanes * kBlockSize * Format::kBits / 8;
   const CodeRows codes = weight_rows<uint32_t, kLanes>(weight.codes, tile);
   const uint32_t* next_tile = codes[kLanes - 1] + weight.codes.width();
   const int groups = weight.scales.width();
   const int blocks_per_group = weight.group_size / kBlockSize;
-  const int rows = tile.rows;
+  const Factors<Scale> tile_scales(weight.scales, tile), tile_biases(weight.biases, tile);
 
   Floats totals[kTileRows];
-  std::fill_n(totals, rows, Floats{});
+  for (int row = 0; row < rows; row++) totals[row] = Floats{};
   for (int first = 0, block = 0; first < groups; first += kLanes) {
-    auto scales = load_groups<Scale>(weight.scales, tile, first);
-    auto biases = load_groups<Scale>(weight.biases, tile, first);
+    auto scales = tile_scales.load(first);
+    auto biases = tile_biases.load(first);
     for (int group = 0; group < std::min(kLanes, groups - first); group++) {
       for (int end = block + blocks_per_group; block < end; block++, x += rows) {
         prefetch(next_tile, block * kBytesPerBlock, kBytesPerBlock);
@@ -111,7 +125,7 @@ void multiply_tile(const RoundedBlock* x, const AffineMatrix& weight, const Tile
       }
     }
   }
-  float* to = out.row<float>(tile.row) + tile.column;
+  float* to = out.at<float>() + tile.row * out.width() + tile.column;
   for (int row = 0; row < rows; row++, to += out.width()) {
     simd::store(to, totals[row], tile.columns);
   }
@@ -130,7 +144,12 @@ void quantized_matmul(const Tensor& x, const AffineMatrix& weight, const Tensor&
     int blocks = x.width() / kBlockSize;
     with_float_type(weight.scales.type, [&]<typename Scale>(Scale) {
       for_each_tile(out, kLanes, x.width(), [&](const Tile& tile) {
-        multiply_tile<Format, Scale>(&rounded[tile.row * blocks], weight, tile, out);
+        const RoundedBlock* tile_x = &rounded[tile.row * blocks];
+        if (tile.rows == 1) {
+          multiply_tile<Format, Scale>(tile_x, std::integral_constant<int, 1>{}, weight, tile, out);
+        } else {
+          multiply_tile<Format, Scale>(tile_x, tile.rows, weight, tile, out);
+        }
       });
     });
   });

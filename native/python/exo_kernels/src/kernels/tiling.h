@@ -39,8 +39,8 @@ void for_each_tile(const Tensor& out, int tile_columns, int depth, auto function
 // The weight row for each of a tile's N columns. A narrow tile repeats its last.
 template <typename T, int N>
 std::array<const T*, N> weight_rows(const Tensor& weight, const Tile& tile) {
-  std::array<const T*, N> rows;
-  for (int i = 0; i < N; i++) rows[i] = weight.at<T>(tile.column + std::min(i, tile.columns - 1));
+  std::array<const T*, N> rows = {weight.at<T>(tile.column)};
+  for (int i = 1; i < N; i++) rows[i] = rows[i - 1] + (i < tile.columns ? weight.strides[0] : 0);
   return rows;
 }
 

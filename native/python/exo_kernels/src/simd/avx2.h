@@ -3,8 +3,6 @@
 
 #include <immintrin.h>
 
-#include <cstring>
-
 #include "simd/types.h"
 
 namespace exo::simd {
@@ -76,9 +74,9 @@ inline Ints dot(const Nibbles& nibbles, const int8_t* bytes) {
   // Each 16-bit sum takes 16 products of at most 15 * 127, so it cannot overflow.
   __m256i sums = _mm256_setzero_si256();
   for (int word = 0; word < 8; word++) {
-    int32_t four;
-    std::memcpy(&four, bytes + 4 * word, sizeof four);
-    __m256i products = _mm256_maddubs_epi16(__m256i(nibbles[word]), _mm256_set1_epi32(four));
+    // The float broadcast is a plain load, where the integer one can take an arithmetic unit.
+    Floats four = _mm256_broadcast_ss(reinterpret_cast<const float*>(bytes) + word);
+    __m256i products = _mm256_maddubs_epi16(__m256i(nibbles[word]), __m256i(four));
     sums = _mm256_add_epi16(sums, products);
   }
   return Ints(_mm256_madd_epi16(sums, _mm256_set1_epi16(1)));

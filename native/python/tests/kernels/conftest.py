@@ -1,0 +1,29 @@
+import os
+from pathlib import Path
+
+import mlx.core as mx
+import pytest
+
+from exo_kernels import build, cpu, patch
+
+
+@pytest.fixture(scope="session")
+def kernel_cache(tmp_path_factory):
+    return Path(os.environ.get("EXO_KERNEL_CACHE") or tmp_path_factory.mktemp("kernels"))
+
+
+@pytest.fixture(scope="session", params=cpu.supported_targets(), ids=lambda target: target.name)
+def kernels(request, kernel_cache):
+    """The extension module, for each instruction set that this processor runs."""
+    return build.load(build.ensure(kernel_cache, request.param))
+
+
+@pytest.fixture(autouse=True)
+def _seeded_stock_mlx_on_the_cpu():
+    device = mx.default_device()
+    mx.set_default_device(mx.cpu)
+    mx.random.seed(7)
+    patch.remove()
+    yield
+    patch.remove()
+    mx.set_default_device(device)

@@ -1,0 +1,56 @@
+"""Runs a computation on stock MLX and on the kernels, and compares the two."""
+
+import io
+import re
+from contextlib import contextmanager
+
+import mlx.core as mx
+
+from exo_kernels import patch
+
+
+@contextmanager
+def patched(kernels, threads=2):
+    kernels.set_threads(threads)
+    patch.apply(kernels)
+    try:
+        yield
+    finally:
+        patch.remove()
+
+
+def kernels_in(lazy):
+    """The names of the kernels that evaluating `lazy` will run."""
+    graph = io.StringIO()
+    mx.export_to_dot(graph, lazy)
+    return set(re.findall(r"Exo(\w+)", graph.getvalue()))
+
+
+def assert_close(got, want, tolerance):
+    """No element is off by more than `tolerance` times the largest."""
+    assert (got.shape, got.dtype) == (want.shape, want.dtype)
+    assert mx.abs(got - want).max().item() <= tolerance * mx.abs(want).max().item()
+
+
+def assert_identical(got, want):
+    assert mx.array_equal(got, want).item()
+
+
+def assert_matches_stock(kernels, name, compute, tolerance=1e-5):
+    """The kernel `name` runs, agrees with MLX, and gives the same bits on any thread count."""
+    want = compute()
+    with patched(kernels, threads=1):
+        got = compute()
+        assert kernels_in(got) == {name}
+        assert_close(got, want, tolerance)
+    for threads in (2, 5):
+        with patched(kernels, threads):
+            assert_identical(compute(), got)
+
+
+def assert_falls_through(kernels, compute):
+    want = compute()
+    with patched(kernels):
+        got = compute()
+    assert kernels_in(got) == set()
+    assert_identical(got, want)

@@ -20,8 +20,7 @@ constexpr int64_t kLeastRangeCost = 1 << 16;
 // Long enough to span the gap between two kernels of a forward pass, since waking costs more.
 constexpr auto kWorkerPatience = 200us;
 
-// A last range that takes longer has probably lost its core. The caller then sleeps to offer its
-// own.
+// A worker that takes longer over a last range has probably lost its core, and can have this one.
 constexpr auto kCallerPatience = 100us;
 
 class Job {

@@ -1,0 +1,135 @@
+// Package engine builds what a runner needs in order to start: a Python environment with MLX,
+// the runner's sources, and on a CPU the compiled kernels.
+//
+// Each lies in a folder named after a hash of its inputs, so nodes of any release can share a
+// directory, and a change to the sources reinstalls no package.
+package engine
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"exo/core/wire"
+	"exo/native/internal/once"
+	"exo/native/python"
+)
+
+// Config says where to build, and for which device.
+type Config struct {
+	Dir     string
+	Backend wire.Backend
+	Log     *slog.Logger
+}
+
+// An Engine is safe for concurrent use.
+type Engine struct {
+	Config
+	// paths is worked out on first use, which keeps it off a node's start-up.
+	paths func() paths
+}
+
+type paths struct {
+	venv, interpreter, sources, kernels string
+}
+
+// New touches no file.
+func New(config Config) *Engine {
+	if dir, err := filepath.Abs(config.Dir); err == nil {
+		config.Dir = dir
+	}
+	return &Engine{Config: config, paths: sync.OnceValue(func() paths {
+		venv := filepath.Join(config.Dir, "venv-"+environmentKey(config.Backend))
+		return paths{
+			venv:        venv,
+			interpreter: filepath.Join(venv, venvPython),
+			sources:     filepath.Join(config.Dir, "src-"+sourcesKey()),
+			kernels:     filepath.Join(config.Dir, "kernels"),
+		}
+	})}
+}
+
+// Prepare builds whatever is missing. An error says what is wrong and how to put it right.
+func (e *Engine) Prepare(ctx context.Context) error {
+	paths := e.paths()
+	waiting := func() { e.Log.Info("waiting for another exo to finish building the engine", "dir", e.Dir) }
+
+	// The interpreter is a link, which dangles once the Python that it came from is uninstalled.
+	err := once.Build(ctx, paths.venv, venvPython, waiting, func() error { return e.install(ctx) })
+	if err != nil {
+		return err
+	}
+	err = once.Build(ctx, paths.sources, "exo_runner", waiting, func() error {
+		return os.CopyFS(paths.sources, python.Sources)
+	})
+	if err != nil {
+		return fmt.Errorf("unpack the runner: %w", err)
+	}
+	if e.usesKernels() {
+		e.buildKernels(ctx)
+	}
+	return ctx.Err()
+}
+
+// Command returns a new command that starts a runner. It works once Prepare has succeeded.
+func (e *Engine) Command() *exec.Cmd {
+	device := "gpu"
+	if e.Backend == wire.CPU {
+		device = "cpu"
+	}
+	cmd := e.module("exo_runner", "--device", device)
+	if e.usesKernels() {
+		cmd.Args = append(cmd.Args, "--kernel-cache", e.paths().kernels)
+	}
+	return cmd
+}
+
+// module runs one of the embedded packages, deaf to the user's PYTHONPATH and its like.
+func (e *Engine) module(args ...string) *exec.Cmd {
+	cmd := exec.Command(e.paths().interpreter, append([]string{"-E", "-m"}, args...)...)
+	cmd.Dir = e.paths().sources
+	return cmd
+}
+
+func (e *Engine) usesKernels() bool {
+	return e.Backend == wire.CPU && os.Getenv("EXO_CPU_KERNELS") != "off"
+}
+
+// buildKernels only warns of a failure: a slow node is better than none.
+func (e *Engine) buildKernels(ctx context.Context) {
+	// Only the kernels' own code knows whether its cache fits this processor.
+	slow := time.AfterFunc(2*time.Second, func() { e.Log.Info("compiling the CPU kernels, once") })
+	defer slow.Stop()
+	_, err := run(ctx, e.module("exo_kernels", "build", "--cache", e.paths().kernels))
+	if err != nil && ctx.Err() == nil {
+		e.Log.Warn("THIS NODE WILL BE SLOW: it has to serve on stock MLX, without exo's CPU kernels",
+			"reason", err)
+	}
+}
+
+func sourcesKey() string {
+	var parts []string
+	// An embedded file system cannot fail.
+	_ = fs.WalkDir(python.Sources, ".", func(path string, _ fs.DirEntry, _ error) error {
+		content, _ := python.Sources.ReadFile(path)
+		parts = append(parts, path, string(content))
+		return nil
+	})
+	return key(parts...)
+}
+
+func key(parts ...string) string {
+	digest := sha256.New()
+	for _, part := range parts {
+		digest.Write([]byte(part + "\x00"))
+	}
+	return hex.EncodeToString(digest.Sum(nil)[:8])
+}

@@ -1,0 +1,31 @@
+#!/bin/sh
+# Rewrites the hashed requirement files beside this script from the pins below. Needs uv.
+# Arguments go to `uv pip compile`: --upgrade also moves the packages that are not pinned here.
+set -eu
+cd "$(dirname "$0")"
+
+mlx=0.32.5
+options="$*"
+
+# lock FILE REQUIREMENT... resolves for every platform and Python version at once.
+lock() {
+	file=$1
+	shift
+	# shellcheck disable=SC2086
+	printf '%s\n' "$@" | uv pip compile - --quiet --output-file "$file" $options \
+		--universal --python-version 3.11 --only-binary :all: \
+		--generate-hashes --no-header --no-annotate
+}
+
+# The kernels share types with MLX's bindings, so nanobind must be the release that built MLX.
+lock runner.txt "mlx==$mlx" mlx-lm==0.32.2 nanobind==3.1.0
+
+# On Linux, one of these is installed beside runner.txt. On macOS, that alone brings Metal.
+lock cpu.txt "mlx-cpu==$mlx; sys_platform == 'linux'"
+lock cuda12.txt "mlx-cuda-12==$mlx; sys_platform == 'linux'"
+lock cuda13.txt "mlx-cuda-13==$mlx; sys_platform == 'linux'"
+
+# Tools for developers, at versions that can be installed beside the runner's.
+options="$options --constraints runner.txt"
+lock test.txt pytest
+lock lint.txt ruff mypy clang-format

@@ -1,0 +1,39 @@
+package engine
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"os/exec"
+	"strings"
+	"time"
+
+	"exo/native/internal/tether"
+)
+
+// errorLines is how much of the end of a tool's standard error explains its failure.
+const errorLines = 5
+
+// run returns a command's standard output. The command is tethered, because one that outlived us
+// would go on writing to a folder whose lock we no longer hold.
+func run(ctx context.Context, cmd *exec.Cmd) ([]byte, error) {
+	var stdout, stderr bytes.Buffer
+	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &stdout, &stderr, 5*time.Second
+	process, err := tether.Start(cmd)
+	if err != nil {
+		return nil, err
+	}
+	defer context.AfterFunc(ctx, process.Kill)()
+
+	err = process.Wait()
+	complaint := strings.TrimSpace(stderr.String())
+	switch {
+	case ctx.Err() != nil:
+		return nil, ctx.Err()
+	case err != nil && complaint != "":
+		lines := strings.Split(complaint, "\n")
+		return nil, errors.New(strings.Join(lines[max(0, len(lines)-errorLines):], "\n"))
+	default:
+		return stdout.Bytes(), err
+	}
+}

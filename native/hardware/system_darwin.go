@@ -1,0 +1,21 @@
+package hardware
+
+import (
+	"golang.org/x/sys/unix"
+
+	"exo/core/wire"
+)
+
+func describeSystem() wire.Profile {
+	return wire.Profile{
+		Machine:   sysctl("hw.model"),
+		Chip:      sysctl("machdep.cpu.brand_string"),
+		OSVersion: sysctl("kern.osproductversion"),
+		OSBuild:   sysctl("kern.osversion"),
+	}
+}
+
+func sysctl(name string) string {
+	value, _ := unix.Sysctl(name)
+	return value
+}

@@ -1,0 +1,23 @@
+package hardware
+
+import (
+	"cmp"
+	"os"
+	"runtime"
+
+	"exo/core/wire"
+)
+
+func describeSystem() wire.Profile {
+	root := os.DirFS("/")
+	return wire.Profile{
+		Machine: cmp.Or(
+			readText(root, "sys/class/dmi/id/product_name"),
+			readText(root, "sys/firmware/devicetree/base/model"),
+			"Linux",
+		),
+		Chip:      cmp.Or(readField(root, "proc/cpuinfo", "model name", ":"), runtime.GOARCH),
+		OSVersion: cmp.Or(readField(root, "etc/os-release", "PRETTY_NAME", "="), "Linux"),
+		OSBuild:   readText(root, "proc/sys/kernel/osrelease"),
+	}
+}

@@ -1,0 +1,85 @@
+// Package once fills a directory exactly once, among any number of processes.
+package once
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/gofrs/flock"
+)
+
+// marker is written last. Building elsewhere and renaming would not do: a virtual environment
+// records its own path.
+const marker = ".complete"
+
+// Build calls fill with dir empty, unless an earlier call has succeeded and left a file at
+// witness, a path inside dir. While another process is building, it calls waiting and waits.
+func Build(ctx context.Context, dir, witness string, waiting func(), fill func() error) error {
+	if complete(dir, witness) {
+		return nil
+	}
+	if err := os.MkdirAll(filepath.Dir(dir), 0o755); err != nil {
+		return err
+	}
+	lock := flock.New(dir + ".lock")
+	locked, err := lock.TryLock()
+	if err == nil && !locked {
+		waiting()
+		_, err = lock.TryLockContext(ctx, 50*time.Millisecond)
+	}
+	if err != nil {
+		return fmt.Errorf("lock %s: %w", dir, err)
+	}
+	defer func() { _ = lock.Unlock() }()
+
+	if complete(dir, witness) {
+		return nil
+	}
+	if err := empty(dir); err != nil {
+		return err
+	}
+	if err := fill(); err != nil {
+		return err
+	}
+	if err := flush(dir); err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(dir, marker), nil, 0o644)
+}
+
+func complete(dir, witness string) bool {
+	_, markerErr := os.Stat(filepath.Join(dir, marker))
+	_, witnessErr := os.Stat(filepath.Join(dir, witness))
+	return markerErr == nil && witnessErr == nil
+}
+
+func empty(dir string) error {
+	// The marker goes first, in case we die halfway through the rest.
+	for _, path := range []string{filepath.Join(dir, marker), dir} {
+		if err := os.RemoveAll(path); err != nil {
+			return err
+		}
+	}
+	return os.Mkdir(dir, 0o755)
+}
+
+// flush keeps a power cut from leaving the marker on disk without the files it vouches for.
+func flush(dir string) error {
+	return filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.Type().IsRegular() {
+			return err
+		}
+		file, err := os.Open(path)
+		if err != nil {
+			return err
+		}
+		// On macOS, File.Sync would drain the drive's cache for each of thousands of files.
+		return errors.Join(syscall.Fsync(int(file.Fd())), file.Close())
+	})
+}

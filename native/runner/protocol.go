@@ -1,0 +1,140 @@
+package runner
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+
+	"exo/core/effect"
+	"exo/core/input"
+	"exo/core/wire"
+)
+
+// The protocol is described in docs/runner.md, and its other half is exo_runner/protocol.py.
+const (
+	protocolVersion = 1
+	headerBytes     = 4
+	maxFrameBytes   = 64 << 20
+)
+
+// An order goes to a runner. Exactly one field is set.
+type order struct {
+	Start  *start    `json:"start,omitempty"`
+	Job    *wire.Job `json:"job,omitempty"`
+	Cancel *cancel   `json:"cancel,omitempty"`
+}
+
+type start struct {
+	Version       int        `json:"version"`
+	Dir           string     `json:"dir"`
+	ContextLength int        `json:"context_length"`
+	Generation    string     `json:"generation"`
+	Rank          int        `json:"rank"`
+	Shards        []shard    `json:"shards"`
+	Transfer      wire.DType `json:"transfer"`
+	Threads       int        `json:"threads"`
+	MaxBatch      int        `json:"max_batch"`
+	FastSynch     bool       `json:"fast_synch"`
+}
+
+type shard struct {
+	StartLayer int    `json:"start_layer"`
+	EndLayer   int    `json:"end_layer"`
+	IP         string `json:"ip"`
+	RingPort   int    `json:"ring_port"`
+	PlanPort   int    `json:"plan_port"`
+}
+
+type cancel struct {
+	Request wire.RequestID `json:"request"`
+	Attempt uint64         `json:"attempt"`
+}
+
+// A report comes from a runner. Exactly one field is set.
+type report struct {
+	Beat   *beat         `json:"beat"`
+	Step   []wire.Output `json:"step"`
+	Raised *raised       `json:"raised"`
+}
+
+type beat struct {
+	Phase        wire.Phase `json:"phase"`
+	Progress     uint64     `json:"progress"`
+	LayersLoaded int        `json:"layers_loaded"`
+	// MetalBytes is memory that macOS leaves out of the process's resident size.
+	MetalBytes int64 `json:"metal_bytes"`
+}
+
+type raised struct {
+	Error string `json:"error"`
+	Ring  bool   `json:"ring"`
+}
+
+func startOrder(e effect.StartRunner, config Config) order {
+	generation := e.Assignment.Generation
+	s := start{
+		Version:       protocolVersion,
+		Dir:           e.Dir,
+		ContextLength: e.Card.ContextLength,
+		// Generation.String abbreviates, and ranks must not mistake one generation for another.
+		Generation: fmt.Sprintf("%s.%d.%d", generation.Session.Master, generation.Session.Spell, generation.Index),
+		Rank:       e.Rank,
+		Transfer:   e.Assignment.Transfer,
+		Threads:    config.Threads,
+		MaxBatch:   config.MaxBatch,
+		FastSynch:  config.FastSynch,
+	}
+	for _, each := range e.Assignment.Shards {
+		s.Shards = append(s.Shards, shard{each.StartLayer, each.EndLayer, each.IP, each.RingPort, each.PlanPort})
+	}
+	return order{Start: &s}
+}
+
+func (o order) frame() ([]byte, error) {
+	body, err := json.Marshal(o)
+	if err != nil {
+		return nil, err
+	}
+	if len(body) > maxFrameBytes {
+		return nil, fmt.Errorf("it takes %d bytes, and the limit is %d", len(body), maxFrameBytes)
+	}
+	return append(binary.BigEndian.AppendUint32(nil, uint32(len(body))), body...), nil
+}
+
+// readReport returns io.EOF when the pipe closes, even within a frame: that is how a kill looks.
+// No other error quotes the frame, which may hold a user's text.
+func readReport(pipe io.Reader) (report, error) {
+	var header [headerBytes]byte
+	if _, err := io.ReadFull(pipe, header[:]); err != nil {
+		return report{}, io.EOF
+	}
+	size := binary.BigEndian.Uint32(header[:])
+	if size > maxFrameBytes {
+		return report{}, fmt.Errorf("a frame of %d bytes", size)
+	}
+	body := make([]byte, size)
+	if _, err := io.ReadFull(pipe, body); err != nil {
+		return report{}, io.EOF
+	}
+	var r report
+	if err := json.Unmarshal(body, &r); err != nil {
+		return report{}, err
+	}
+	if r.Beat == nil && r.Step == nil && r.Raised == nil {
+		return report{}, errors.New("a report of no known kind")
+	}
+	return r, nil
+}
+
+func (r report) input(id effect.RunnerID) input.Input {
+	switch {
+	case r.Beat != nil:
+		return input.RunnerBeat{Runner: id, Phase: r.Beat.Phase, Progress: r.Beat.Progress, LayersLoaded: r.Beat.LayersLoaded}
+	case r.Raised != nil:
+		return input.RunnerRaised{Runner: id, Err: r.Raised.Error, Ring: r.Raised.Ring}
+	default:
+		return input.RunnerStepped{Runner: id, Outputs: r.Step}
+	}
+}

@@ -1,0 +1,140 @@
+package runner
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"exo/core/effect"
+	"exo/core/input"
+	"exo/core/wire"
+)
+
+const (
+	// maxQueuedOrders is far more than can pile up before a watchdog notices a stuck runner.
+	maxQueuedOrders = 4096
+	// maxLineBytes is where a line of standard error is cut.
+	maxLineBytes = 2048
+)
+
+// errProtocol marks the reasons for which the supervisor can no longer talk to a runner.
+var errProtocol = errors.New("the runner broke the protocol")
+
+// A runner joins one process to the node. Each pipe has its own goroutine, so none holds up another.
+type runner struct {
+	id     effect.RunnerID
+	pool   *pool
+	log    *slog.Logger
+	emit   func(input.Input)
+	orders chan order
+	// stop kills the process. A cause that is an errProtocol is emitted.
+	stop context.CancelCauseFunc
+
+	residentBytes, metalBytes atomic.Int64
+}
+
+// send never blocks.
+func (r *runner) send(o order) {
+	select {
+	case r.orders <- o:
+	default:
+		r.stop(fmt.Errorf("%w: it left %d orders unread", errProtocol, maxQueuedOrders))
+	}
+}
+
+// run returns how the process ended, once all that it wrote has been emitted.
+func (r *runner) run(ctx context.Context) (status string) {
+	p, err := r.pool.take()
+	if err != nil {
+		return "could not start: " + err.Error()
+	}
+	defer r.pool.release()
+	defer p.discard()
+	defer context.AfterFunc(ctx, p.Kill)()
+	r.log.Info("runner started", "pid", p.Pid())
+
+	var pumps sync.WaitGroup
+	pumps.Go(func() { r.writeOrders(p) })
+	pumps.Go(func() { r.readReports(p) })
+	pumps.Go(func() { r.readLines(p) })
+	pumps.Go(func() { r.sample(p) })
+	pumps.Wait()
+
+	if cause := context.Cause(ctx); errors.Is(cause, errProtocol) {
+		r.emit(input.RunnerRaised{Runner: r.id, Err: cause.Error()})
+	}
+	<-p.exited
+	return p.status
+}
+
+func (r *runner) writeOrders(p *process) {
+	for {
+		select {
+		case <-p.exited:
+			return
+		case o := <-r.orders:
+			frame, err := o.frame()
+			if err != nil {
+				r.reject(o.Job, err) // No other order can be too large, or hold a NaN.
+			} else if _, err := p.orders.Write(frame); err != nil {
+				return
+			}
+		}
+	}
+}
+
+// reject answers in the runner's place, for a job that cannot be put to it.
+func (r *runner) reject(job *wire.Job, err error) {
+	r.emit(input.RunnerStepped{Runner: r.id, Outputs: []wire.Output{{
+		Request:  job.Request,
+		Attempt:  job.Attempt,
+		Position: len(job.Replay),
+		Finish:   &wire.Finish{Reason: wire.Rejected, Field: "messages", Error: "the request cannot be sent: " + err.Error()},
+	}}})
+}
+
+func (r *runner) readReports(p *process) {
+	// A spare started any sooner would compete with this runner's loading.
+	replenish := sync.OnceFunc(r.pool.replenish)
+	pipe := bufio.NewReader(p.reports)
+	for {
+		report, err := readReport(pipe)
+		if errors.Is(err, io.EOF) {
+			return
+		}
+		if err != nil {
+			r.stop(fmt.Errorf("%w: %w", errProtocol, err))
+			return
+		}
+		r.emit(report.input(r.id))
+		if beat := report.Beat; beat != nil {
+			r.metalBytes.Store(beat.MetalBytes)
+			if beat.Phase.Ready() {
+				replenish()
+			}
+		}
+	}
+}
+
+func (r *runner) readLines(p *process) {
+	pipe := bufio.NewReaderSize(p.stderr, maxLineBytes)
+	for inLongLine := false; ; {
+		piece, more, err := pipe.ReadLine()
+		if err != nil {
+			return
+		}
+		if !inLongLine && len(piece) > 0 {
+			// The line may travel to other nodes as evidence, and their codec insists on UTF-8.
+			line := strings.ToValidUTF8(string(piece), "?")
+			r.log.Info("runner: " + line)
+			r.emit(input.RunnerLogged{Runner: r.id, Line: line})
+		}
+		inLongLine = more
+	}
+}

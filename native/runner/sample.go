@@ -1,0 +1,34 @@
+package runner
+
+import (
+	"time"
+
+	osprocess "github.com/shirou/gopsutil/v4/process"
+
+	"exo/core/input"
+)
+
+// sample reports what the operating system sees of the process, each second until it exits.
+func (r *runner) sample(p *process) {
+	observed := osprocess.Process{Pid: int32(p.Pid())}
+	ticker := time.NewTicker(time.Second)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-p.exited:
+			return
+		case <-ticker.C:
+		}
+		if memory, err := observed.MemoryInfo(); err == nil {
+			r.residentBytes.Store(int64(memory.RSS))
+		}
+		if times, err := observed.Times(); err == nil {
+			activity := uint64((times.User + times.System) * 1e6)
+			// A process that waits for swap takes faults but no time. Only Linux counts them for us.
+			if faults, err := observed.PageFaults(); err == nil {
+				activity += faults.MinorFaults + faults.MajorFaults
+			}
+			r.emit(input.RunnerSampled{Runner: r.id, Activity: activity})
+		}
+	}
+}

@@ -1,0 +1,81 @@
+package runner
+
+import (
+	"os/exec"
+	"sync"
+	"time"
+)
+
+// spareLinger is how long a spare is kept after the last runner has gone.
+const spareLinger = time.Minute
+
+// A pool hands out processes. While runners are in use it keeps one spare, which has already spent
+// the seconds that importing mlx-lm takes, so that a failed runner is replaced quickly.
+type pool struct {
+	command func() *exec.Cmd
+	linger  time.Duration
+
+	mu     sync.Mutex
+	spare  *process
+	inUse  int
+	expiry *time.Timer
+	closed bool
+}
+
+// take returns the spare, or else a new process. Unless it fails, the caller must call release.
+func (p *pool) take() (*process, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.spare != nil && !p.spare.alive() {
+		p.dropSpare()
+	}
+	taken := p.spare
+	p.spare = nil
+	if taken == nil {
+		var err error
+		if taken, err = spawn(p.command()); err != nil {
+			return nil, err
+		}
+	}
+	p.inUse++
+	return taken, nil
+}
+
+// replenish starts a spare unless there is one. If it cannot, the next take will say why.
+func (p *pool) replenish() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.spare == nil && !p.closed {
+		p.spare, _ = spawn(p.command())
+	}
+}
+
+// release says that a taken process has ended.
+func (p *pool) release() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.inUse--
+	var expiry *time.Timer
+	expiry = time.AfterFunc(p.linger, func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if p.expiry == expiry && p.inUse == 0 {
+			p.dropSpare()
+		}
+	})
+	p.expiry = expiry
+}
+
+func (p *pool) close() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.closed = true
+	p.dropSpare()
+}
+
+func (p *pool) dropSpare() {
+	if p.spare != nil {
+		p.spare.discard()
+		p.spare = nil
+	}
+}

@@ -1,0 +1,143 @@
+// Package runner starts runner processes, carries messages to and from them, and kills them.
+// It reports what they do and judges none of it: the verdicts are the core's.
+package runner
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"os/exec"
+	"path/filepath"
+	"sync"
+
+	"exo/core/effect"
+	"exo/core/input"
+)
+
+const defaultMaxBatch = 8
+
+// Config is what all of a node's runners have in common.
+type Config struct {
+	// Command returns a new command that starts a runner, as engine.Engine.Command does.
+	Command func() *exec.Cmd
+	// Threads limits each runner's CPU kernels. Zero means every core.
+	Threads int
+	// MaxBatch is how many jobs a runner works on at once. Zero means 8.
+	MaxBatch int
+	// FastSynch makes Metal wait for transfers by spinning.
+	FastSynch bool
+	// Log receives each runner's process id, and every line that it prints.
+	Log *slog.Logger
+	// Emit is called from the supervisor's own goroutines, never from within one of its methods.
+	// It may block briefly, but not for good while Close runs.
+	Emit func(input.Input)
+}
+
+// A Supervisor is safe for concurrent use. Only Close waits for anything.
+type Supervisor struct {
+	config  Config
+	pool    *pool
+	ctx     context.Context // Ends at Close.
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+
+	mu      sync.Mutex
+	runners map[effect.RunnerID]*runner
+}
+
+// New starts no process.
+func New(config Config) *Supervisor {
+	config.MaxBatch = cmp.Or(config.MaxBatch, defaultMaxBatch)
+	ctx, cancel := context.WithCancel(context.Background())
+	return &Supervisor{
+		config:  config,
+		pool:    &pool{command: config.Command, linger: spareLinger},
+		ctx:     ctx,
+		cancel:  cancel,
+		runners: map[effect.RunnerID]*runner{},
+	}
+}
+
+// StartRunner starts a runner. The last input about it is an [input.RunnerExited].
+func (s *Supervisor) StartRunner(e effect.StartRunner) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ctx.Err() != nil {
+		return
+	}
+	if dir, err := filepath.Abs(e.Dir); err == nil {
+		e.Dir = dir // The runner has a working directory of its own.
+	}
+	ctx, stop := context.WithCancelCause(s.ctx)
+	r := &runner{
+		id:     e.Runner,
+		pool:   s.pool,
+		log:    s.config.Log.With("model", e.Card.Model, "rank", e.Rank),
+		emit:   s.emit,
+		orders: make(chan order, maxQueuedOrders),
+		stop:   stop,
+	}
+	r.send(startOrder(e, s.config))
+	s.runners[e.Runner] = r
+	s.running.Go(func() {
+		status := r.run(ctx)
+		stop(nil)
+		s.mu.Lock()
+		delete(s.runners, e.Runner)
+		s.mu.Unlock()
+		s.emit(input.RunnerExited{Runner: e.Runner, Status: status})
+	})
+}
+
+// StopRunner kills a runner, whatever state it is in.
+func (s *Supervisor) StopRunner(e effect.StopRunner) {
+	if r := s.find(e.Runner); r != nil {
+		r.stop(nil)
+	}
+}
+
+// StartJob queues a job for a runner, unless that has exited.
+func (s *Supervisor) StartJob(e effect.StartJob) {
+	if r := s.find(e.Runner); r != nil {
+		r.send(order{Job: &e.Job})
+	}
+}
+
+// StopJob queues a job's cancellation.
+func (s *Supervisor) StopJob(e effect.StopJob) {
+	if r := s.find(e.Runner); r != nil {
+		r.send(order{Cancel: &cancel{Request: e.Request, Attempt: e.Attempt}})
+	}
+}
+
+// HeldBytes returns the memory that the runners were using at most a second ago.
+func (s *Supervisor) HeldBytes() int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var held int64
+	for _, r := range s.runners {
+		held += max(r.residentBytes.Load(), r.metalBytes.Load())
+	}
+	return held
+}
+
+// Close kills every process and waits until all are reaped. Their deaths are not emitted.
+func (s *Supervisor) Close() {
+	s.mu.Lock()
+	s.cancel()
+	s.mu.Unlock()
+	s.pool.close()
+	s.running.Wait()
+}
+
+func (s *Supervisor) find(id effect.RunnerID) *runner {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.runners[id]
+}
+
+func (s *Supervisor) emit(in input.Input) {
+	if s.ctx.Err() == nil {
+		s.config.Emit(in)
+	}
+}

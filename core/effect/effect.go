@@ -119,7 +119,7 @@ const (
 	NotePlacement  NoteKind = "placement"  // The master assigned, kept or parked an instance.
 	NoteReady      NoteKind = "ready"      // A runner of this node can serve.
 	NoteVerdict    NoteKind = "verdict"    // A runner of this node has failed.
-	NoteRecovery   NoteKind = "recovery"   // An instance with rank 0 here serves again.
+	NoteRecovery   NoteKind = "recovery"   // The master saw a failed instance serve again.
 	NoteResume     NoteKind = "resume"     // A request was sent again.
 	NoteUnreadable NoteKind = "unreadable" // A message was dropped.
 	NoteDisk       NoteKind = "disk"       // The event log could not be written.

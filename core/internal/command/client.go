@@ -1,0 +1,88 @@
+// Package command carries management calls to the master and their answers back, so that each takes
+// effect at most once however often it is sent.
+package command
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"exo/core/effect"
+	"exo/core/internal/outbox"
+	"exo/core/mono"
+	"exo/core/wire"
+)
+
+const (
+	// timeLimit covers losing a master and then waiting out a silent member.
+	timeLimit = 15 * time.Second
+	// maxCalls bounds the calls that one node has unanswered.
+	maxCalls = 256
+)
+
+type call struct {
+	seq      uint64
+	command  wire.Command
+	deadline mono.Time
+	sentTo   wire.SessionID
+}
+
+// A Client holds the commands that this node has accepted, until they are answered.
+type Client struct {
+	out   *outbox.Outbox
+	seq   uint64
+	calls []*call // in order of seq
+}
+
+// NewClient returns a client with no calls.
+func NewClient(out *outbox.Outbox) *Client { return &Client{out: out} }
+
+// Accept takes on a command.
+func (c *Client) Accept(now mono.Time, command wire.Command) {
+	if len(c.calls) >= maxCalls {
+		c.refuse(command.ID, wire.Busy, fmt.Sprintf("%d management calls are waiting already", maxCalls))
+		return
+	}
+	c.seq++
+	c.calls = append(c.calls, &call{seq: c.seq, command: command, deadline: now.Add(timeLimit)})
+}
+
+// Review sends each call to the session that the node is in, if any: those that it has not been
+// sent, or all of them if again is set. It ends the calls that have run out of time.
+func (c *Client) Review(now mono.Time, session wire.SessionID, again bool) {
+	c.calls = slices.DeleteFunc(c.calls, func(call *call) bool {
+		late := c.out.Due(now, call.deadline)
+		if late {
+			c.refuse(call.command.ID, wire.TimedOut, fmt.Sprintf(
+				"the cluster did not confirm the call within %s, though it may still take effect; "+
+					"a node may be unreachable or unable to write its disk", timeLimit))
+		}
+		return late
+	})
+	for _, call := range c.calls {
+		if session != (wire.SessionID{}) && (again || call.sentTo != session) {
+			call.sentTo = session
+			c.out.Send(&wire.Submit{Session: session, Seq: call.seq, Floor: c.calls[0].seq, Command: call.command}, session.Master)
+		}
+	}
+}
+
+// Replied passes an answer on, unless it is a repeat.
+func (c *Client) Replied(reply *wire.Reply) {
+	if i := slices.IndexFunc(c.calls, func(call *call) bool { return call.command.ID == reply.Command }); i >= 0 {
+		c.calls = slices.Delete(c.calls, i, i+1)
+		c.out.Emit(effect.Answer{Command: reply.Command, Answer: reply.Answer})
+	}
+}
+
+// Close ends every call, because the node is stopping.
+func (c *Client) Close() {
+	for _, call := range c.calls {
+		c.refuse(call.command.ID, wire.TimedOut, "the node stopped before the call was confirmed, though it may still take effect")
+	}
+	c.calls = nil
+}
+
+func (c *Client) refuse(id wire.CommandID, code wire.RefusalCode, reason string) {
+	c.out.Emit(effect.Answer{Command: id, Answer: wire.Answer{Refusal: &wire.Refusal{Code: code, Reason: reason}}})
+}

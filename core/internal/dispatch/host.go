@@ -1,0 +1,253 @@
+package dispatch
+
+import (
+	"slices"
+	"time"
+
+	"exo/core/effect"
+	"exo/core/internal/outbox"
+	"exo/core/internal/peers"
+	"exo/core/mono"
+	"exo/core/wire"
+)
+
+// resendAfter is how long output may go unacknowledged, while claims arrive, before it counts as lost.
+const resendAfter = 500 * time.Millisecond
+
+type jobState int
+
+const (
+	held     jobState = iota // kept from the runner, for the sake of a job that runs alone
+	started                  // the runner has it
+	finished                 // only its last output is still to be acknowledged
+)
+
+type job struct {
+	*wire.Dispatch
+	owner     wire.Member
+	state     jobState
+	claimedAt mono.Time
+	unacked   []wire.Output
+	sentAt    mono.Time // when the owner last advanced, or was sent the first of unacked
+}
+
+type attempt struct {
+	request wire.RequestID
+	attempt uint64
+}
+
+// highWater is the highest attempt that one run of an owner is known to have issued.
+type highWater struct {
+	boot    wire.BootID
+	attempt uint64
+}
+
+// A Host holds the jobs of the generations whose rank 0 is ready on this node.
+type Host struct {
+	out   *outbox.Outbox
+	peers *peers.Table
+
+	runners   map[wire.Generation]effect.RunnerID
+	jobs      []*job // in order of arrival
+	byAttempt map[attempt]*job
+	latest    map[wire.NodeID]highWater
+}
+
+// NewHost returns a host with no runners.
+func NewHost(table *peers.Table, out *outbox.Outbox) *Host {
+	return &Host{
+		out: out, peers: table,
+		runners:   map[wire.Generation]effect.RunnerID{},
+		byAttempt: map[attempt]*job{},
+		latest:    map[wire.NodeID]highWater{},
+	}
+}
+
+// Open lets a generation take jobs.
+func (h *Host) Open(g wire.Generation, runner effect.RunnerID) { h.runners[g] = runner }
+
+// Close hands a generation's unfinished jobs back to their owners. The failure may be nil.
+func (h *Host) Close(g wire.Generation, failure *wire.Failure) {
+	delete(h.runners, g)
+	h.remove(func(j *job) bool {
+		if j.Generation != g || j.state == finished {
+			return false
+		}
+		dropped := &wire.Dropped{Attempt: j.Job.Attempt}
+		if j.state == started {
+			dropped.Failure = failure
+		}
+		h.out.Send(dropped, j.owner.Node)
+		return true
+	})
+}
+
+// Dispatch takes in a job. The next Review starts it.
+func (h *Host) Dispatch(now mono.Time, owner wire.Member, d *wire.Dispatch) {
+	// Running an attempt twice could splice two different continuations into one stream.
+	if !h.raise(owner, d.Job.Attempt) {
+		return
+	}
+	if _, open := h.runners[d.Generation]; !open {
+		h.out.Send(&wire.Dropped{Attempt: d.Job.Attempt}, owner.Node)
+		return
+	}
+	h.remove(func(j *job) bool { return j.Job.Request == d.Job.Request })
+	j := &job{Dispatch: d, owner: owner, claimedAt: now}
+	h.jobs = append(h.jobs, j)
+	h.byAttempt[attempt{d.Job.Request, d.Job.Attempt}] = j
+}
+
+// raise reports whether the attempt is above all that were known of its owner.
+func (h *Host) raise(owner wire.Member, attempt uint64) bool {
+	if known := h.latest[owner.Node]; known.boot == owner.Boot && attempt <= known.attempt {
+		return false
+	}
+	h.latest[owner.Node] = highWater{owner.Boot, attempt}
+	return true
+}
+
+// Claims takes in an owner's list of the jobs that it wants, and reports whether any job ended.
+// The reply, with whatever output seems lost, also shows the owner that the lane works.
+func (h *Host) Claims(now mono.Time, owner wire.Member, claims *wire.Claims) (ended bool) {
+	h.raise(owner, claims.Latest)
+	next := make(map[uint64]int, len(claims.Claims))
+	for _, claim := range claims.Claims {
+		next[claim.Attempt] = claim.Next
+	}
+	reply := &wire.Outputs{}
+	h.remove(func(j *job) bool {
+		if j.owner != owner || j.Job.Attempt > claims.Latest {
+			return false
+		}
+		position, claimed := next[j.Job.Attempt]
+		if !claimed {
+			ended = ended || j.state != finished
+			return true
+		}
+		delete(next, j.Job.Attempt)
+		reply.Outputs = append(reply.Outputs, j.acknowledge(now, position)...)
+		return false
+	})
+	for _, claim := range claims.Claims {
+		if _, unknown := next[claim.Attempt]; unknown {
+			h.out.Send(&wire.Dropped{Attempt: claim.Attempt}, owner.Node)
+		}
+	}
+	if len(claims.Claims) > 0 {
+		h.out.Send(reply, owner.Node)
+	}
+	return ended
+}
+
+// acknowledge forgets the output before a position, and returns what should be sent again.
+func (j *job) acknowledge(now mono.Time, position int) []wire.Output {
+	j.claimedAt = now
+	before := len(j.unacked)
+	j.unacked = slices.DeleteFunc(j.unacked, func(o wire.Output) bool { return o.Position < position })
+	advanced := len(j.unacked) < before
+	if !advanced && now.Sub(j.sentAt) < resendAfter {
+		return nil
+	}
+	j.sentAt = now
+	if advanced {
+		return nil
+	}
+	return j.unacked
+}
+
+// Relay sends a step's output to the owners, in one message for each.
+func (h *Host) Relay(now mono.Time, g wire.Generation, outputs []wire.Output) {
+	type batch struct {
+		owner wire.NodeID
+		wire.Outputs
+	}
+	var batches []*batch
+	for _, output := range outputs {
+		j := h.byAttempt[attempt{output.Request, output.Attempt}]
+		if j == nil || j.Generation != g || j.state != started {
+			continue
+		}
+		if output.Advances() {
+			if len(j.unacked) == 0 {
+				j.sentAt = now
+			}
+			j.unacked = append(j.unacked, output)
+		}
+		if output.Finish != nil {
+			j.state = finished
+			h.out.Announce(outbox.WithNextBeat)
+		}
+		i := slices.IndexFunc(batches, func(b *batch) bool { return b.owner == j.owner.Node })
+		if i < 0 {
+			i, batches = len(batches), append(batches, &batch{owner: j.owner.Node})
+		}
+		batches[i].Outputs.Outputs = append(batches[i].Outputs.Outputs, output)
+	}
+	for _, b := range batches {
+		h.out.Send(&b.Outputs, b.owner)
+	}
+}
+
+// Review stops the jobs whose owner is gone, and starts those that may start.
+func (h *Host) Review(now mono.Time) {
+	h.remove(func(j *job) bool {
+		_, alive := h.peers.Alive(j.owner)
+		return !alive || now.Sub(j.claimedAt) >= lease
+	})
+	if !slices.ContainsFunc(h.jobs, func(j *job) bool { return j.state == held }) {
+		return
+	}
+	// Jobs start in order, and none overtakes one that runs alone, or waits to.
+	occupied, reserved := map[wire.Generation]bool{}, map[wire.Generation]bool{}
+	for _, j := range h.jobs {
+		if j.state == finished {
+			continue
+		}
+		if j.state == held && !reserved[j.Generation] && (!j.Alone || !occupied[j.Generation]) {
+			j.state = started
+			h.out.Emit(effect.StartJob{Runner: h.runners[j.Generation], Job: j.Job})
+			h.out.Announce(outbox.WithNextBeat)
+		}
+		occupied[j.Generation] = true
+		reserved[j.Generation] = reserved[j.Generation] || j.Alone
+	}
+}
+
+// remove forgets the jobs that match, and takes them from their runner if it still runs.
+func (h *Host) remove(matches func(*job) bool) {
+	h.jobs = slices.DeleteFunc(h.jobs, func(j *job) bool {
+		if !matches(j) {
+			return false
+		}
+		if runner, open := h.runners[j.Generation]; open && j.state == started {
+			h.out.Emit(effect.StopJob{Runner: runner, Request: j.Job.Request, Attempt: j.Job.Attempt})
+			h.out.Announce(outbox.WithNextBeat)
+		}
+		delete(h.byAttempt, attempt{j.Job.Request, j.Job.Attempt})
+		return true
+	})
+}
+
+// Requests returns the requests that a generation's runner holds.
+func (h *Host) Requests(g wire.Generation) []wire.RequestID {
+	var requests []wire.RequestID
+	for _, j := range h.jobs {
+		if j.state == started && j.Generation == g {
+			requests = append(requests, j.Job.Request)
+		}
+	}
+	return requests
+}
+
+// RunsAlone reports whether a generation's runner holds a job that has it to itself.
+func (h *Host) RunsAlone(g wire.Generation) bool {
+	return slices.ContainsFunc(h.jobs, func(j *job) bool { return j.Generation == g && j.state == started && j.Alone })
+}
+
+// Excuse renews the leases, because the node was not listening.
+func (h *Host) Excuse(now mono.Time) {
+	for _, j := range h.jobs {
+		j.claimedAt = now
+	}
+}

@@ -1,0 +1,234 @@
+// Package dispatch carries requests to runners and their output back.
+//
+// The node that accepted a request is its [Owner], and the node of rank 0 its [Host]. They talk
+// directly, so a request never notices an election. The owner takes only the next position of the
+// current attempt, and starts a new attempt, from the tokens so far, whenever it loses one. That is
+// all it takes for a client to see one stream, with no gap and no repeat.
+package dispatch
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"exo/core/effect"
+	"exo/core/input"
+	"exo/core/internal/outbox"
+	"exo/core/internal/peers"
+	"exo/core/mono"
+	"exo/core/wire"
+)
+
+const (
+	// maxRequests bounds the requests that one node owns.
+	maxRequests = 1024
+	// aloneAfter so many runner failures, a request runs by itself. If that fails too, it ends.
+	aloneAfter = 2
+	// maxBarren bounds the attempts in a row that produce nothing, whatever the reason.
+	maxBarren = 20
+	// lease is how long an owner and a host stay bound without a word on their own lane, which can
+	// be broken while heartbeats pass.
+	lease = 15 * time.Second
+)
+
+type request struct {
+	input.Generate
+	tokens []int32
+
+	attempt    uint64 // zero while the request waits
+	host       wire.Member
+	generation wire.Generation
+	// since is when the request was last sent, or last had a reason to hope while it waited.
+	since mono.Time
+
+	sent     bool
+	avoid    wire.Generation // dropped the request a moment ago, whatever its reading still says
+	failures int
+	barren   int
+}
+
+// An Owner holds the requests that this node has accepted.
+type Owner struct {
+	out   *outbox.Outbox
+	peers *peers.Table
+
+	requests []*request // in order of arrival
+	byID     map[wire.RequestID]*request
+	latest   uint64
+	hosts    []*host // those that may hold a job of this node's
+	closed   bool
+}
+
+type host struct {
+	wire.Member
+	heardAt mono.Time
+}
+
+// NewOwner returns an owner with no requests.
+func NewOwner(table *peers.Table, out *outbox.Outbox) *Owner {
+	return &Owner{out: out, peers: table, byID: map[wire.RequestID]*request{}}
+}
+
+// Len returns the number of requests in flight.
+func (o *Owner) Len() int { return len(o.requests) }
+
+// Accept takes on a request. The next Review sends it.
+func (o *Owner) Accept(now mono.Time, in input.Generate) {
+	r := &request{Generate: in, since: now}
+	switch {
+	case o.closed:
+		o.refuse(r, wire.Unavailable, "this node is shutting down")
+	case len(o.requests) >= maxRequests:
+		o.refuse(r, wire.Busy, fmt.Sprintf("this node has %d requests in flight already", maxRequests))
+	default:
+		o.requests = append(o.requests, r)
+		o.byID[in.Request] = r
+	}
+}
+
+// Cancel ends a request, and frees its place in the runner at once.
+func (o *Owner) Cancel(id wire.RequestID) {
+	if r, ok := o.byID[id]; ok {
+		o.forget(r)
+		if r.attempt != 0 {
+			o.claim(r.host)
+		}
+	}
+}
+
+// Outputs takes in a host's output, and reports whether that ended a request.
+func (o *Owner) Outputs(now mono.Time, from wire.Member, outputs []wire.Output) (ended bool) {
+	if h := o.host(from); h != nil {
+		h.heardAt = now
+	}
+	for _, output := range outputs {
+		r, ok := o.byID[output.Request]
+		if !ok || r.attempt == 0 || output.Attempt != r.attempt || output.Position != len(r.tokens) {
+			continue
+		}
+		if output.Advances() {
+			r.tokens, r.barren = append(r.tokens, output.Tokens...), 0
+		} else if len(r.tokens) > 0 {
+			continue // The client need not know of a replay.
+		}
+		o.out.Emit(effect.Deliver{Output: output})
+		if output.Finish != nil {
+			o.forget(r)
+			ended = true
+		}
+	}
+	return ended
+}
+
+// Dropped takes in a host's word that an attempt is over.
+func (o *Owner) Dropped(now mono.Time, dropped *wire.Dropped) {
+	i := slices.IndexFunc(o.requests, func(r *request) bool { return r.attempt != 0 && r.attempt == dropped.Attempt })
+	if i < 0 {
+		return
+	}
+	r := o.requests[i]
+	if failure := dropped.Failure; failure != nil && failure.Cause != wire.CauseNodeLost {
+		if r.failures++; r.failures > aloneAfter {
+			o.refuse(r, wire.Unavailable, fmt.Sprintf(
+				"the runner failed %d times with this request, the last time with no other: %s", r.failures, failure))
+			return
+		}
+	}
+	o.detach(now, r)
+}
+
+func (o *Owner) detach(now mono.Time, r *request) {
+	r.attempt, r.avoid, r.since = 0, r.generation, now
+	if r.barren++; r.barren >= maxBarren {
+		o.refuse(r, wire.Unavailable, fmt.Sprintf("%d attempts in a row to run the request came to nothing", maxBarren))
+	}
+}
+
+// Review sends the requests that wait, and takes back those whose host is gone.
+// Until the node is settled, it may not have heard of every wish.
+func (o *Owner) Review(now mono.Time, state wire.State, settled bool) {
+	for _, r := range slices.Clone(o.requests) {
+		if r.attempt != 0 && o.hostGone(now, r) {
+			o.detach(now, r)
+		}
+		if r.attempt == 0 && o.byID[r.Request] == r {
+			o.route(now, r, state, settled)
+		}
+	}
+}
+
+func (o *Owner) hostGone(now mono.Time, r *request) bool {
+	_, alive := o.peers.Alive(r.host)
+	return !alive || now.Sub(max(r.since, o.host(r.host).heardAt)) >= lease
+}
+
+func (o *Owner) send(now mono.Time, r *request, a *wire.Assignment) {
+	if r.sent {
+		o.out.Note(effect.NoteResume, "request %s resumes at token %d on generation %s", r.Request, len(r.tokens), a.Generation)
+	}
+	o.latest++
+	r.attempt, r.host, r.generation, r.since, r.sent = o.latest, a.Shards[0].Member, a.Generation, now, true
+	if o.host(r.host) == nil {
+		o.hosts = append(o.hosts, &host{Member: r.host})
+	}
+	o.out.Send(&wire.Dispatch{
+		Generation: a.Generation,
+		Job:        wire.Job{Request: r.Request, Attempt: r.attempt, Prompt: r.Prompt, Replay: slices.Clip(r.tokens)},
+		Alone:      r.failures >= aloneAfter,
+	}, r.host.Node)
+}
+
+// Beat renews the claims on every host. A host that has just been told of none is then forgotten.
+func (o *Owner) Beat() {
+	o.hosts = slices.DeleteFunc(o.hosts, func(h *host) bool { return o.claim(h.Member) == 0 })
+	for _, r := range o.requests {
+		r.avoid = wire.Generation{}
+	}
+}
+
+func (o *Owner) claim(from wire.Member) int {
+	claims := &wire.Claims{Latest: o.latest}
+	for _, r := range o.requests {
+		if r.attempt != 0 && r.host == from {
+			claims.Claims = append(claims.Claims, wire.Claim{Attempt: r.attempt, Next: len(r.tokens)})
+		}
+	}
+	if _, alive := o.peers.Alive(from); alive {
+		o.out.Send(claims, from.Node)
+	}
+	return len(claims.Claims)
+}
+
+func (o *Owner) host(m wire.Member) *host {
+	if i := slices.IndexFunc(o.hosts, func(h *host) bool { return h.Member == m }); i >= 0 {
+		return o.hosts[i]
+	}
+	return nil
+}
+
+// Excuse renews the leases, because the node was not listening.
+func (o *Owner) Excuse(now mono.Time) {
+	for _, r := range o.requests {
+		r.since = now
+	}
+}
+
+// Drain refuses requests from now on, and lets those in flight go on.
+func (o *Owner) Drain() { o.closed = true }
+
+// Close ends every request.
+func (o *Owner) Close() {
+	for len(o.requests) > 0 {
+		o.refuse(o.requests[0], wire.Unavailable, "this node is shutting down")
+	}
+}
+
+func (o *Owner) refuse(r *request, code wire.RefusalCode, reason string) {
+	o.forget(r)
+	o.out.Emit(effect.Refuse{Request: r.Request, Refusal: wire.Refusal{Code: code, Reason: reason}})
+}
+
+func (o *Owner) forget(r *request) {
+	o.requests = slices.DeleteFunc(o.requests, func(other *request) bool { return other == r })
+	delete(o.byID, r.Request)
+}

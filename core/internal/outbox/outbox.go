@@ -1,0 +1,96 @@
+// Package outbox collects what the parts of a node want done during one step.
+package outbox
+
+import (
+	"fmt"
+
+	"exo/core/effect"
+	"exo/core/mono"
+	"exo/core/wire"
+)
+
+// Urgency says how soon peers should hear that the node's reading has changed.
+type Urgency int
+
+// The urgencies, lowest first.
+const (
+	Unchanged Urgency = iota
+	WithNextBeat
+	AtOnce
+)
+
+// An Outbox is shared by all parts of one node.
+type Outbox struct {
+	self    wire.Member
+	effects []effect.Effect
+	local   []wire.Message
+	wake    mono.Time
+	news    Urgency
+}
+
+// New returns an empty outbox whose node has yet to send its first reading.
+func New(self wire.Member) *Outbox { return &Outbox{self: self, wake: mono.Never, news: AtOnce} }
+
+// Emit adds an effect.
+func (o *Outbox) Emit(e effect.Effect) { o.effects = append(o.effects, e) }
+
+// Note adds a note for operators.
+func (o *Outbox) Note(kind effect.NoteKind, format string, args ...any) {
+	o.Emit(effect.Note{Kind: kind, Text: fmt.Sprintf(format, args...)})
+}
+
+// Send sends m to each node, encoding it once. A message to this node itself is handled before the
+// step ends, so no part needs a separate path for work that happens to be local.
+func (o *Outbox) Send(m wire.Message, to ...wire.NodeID) {
+	var data []byte
+	for _, node := range to {
+		if node == o.self.Node {
+			o.local = append(o.local, m)
+			continue
+		}
+		if data == nil {
+			data = wire.Encode(o.self.Boot, m)
+		}
+		o.Emit(effect.Send{To: node, Lane: wire.LaneOf(m), Data: data})
+	}
+}
+
+// Due reports whether the deadline has come. If it has not, the node will be woken when it does.
+func (o *Outbox) Due(now, deadline mono.Time) bool {
+	if now < deadline {
+		o.wake = min(o.wake, deadline)
+	}
+	return now >= deadline
+}
+
+// Wake returns the earliest deadline passed to Due since ForgetDeadlines.
+func (o *Outbox) Wake() mono.Time { return o.wake }
+
+// ForgetDeadlines precedes a review, in which every part states its deadlines afresh.
+func (o *Outbox) ForgetDeadlines() { o.wake = mono.Never }
+
+// Announce records that the node's reading is out of date.
+func (o *Outbox) Announce(u Urgency) { o.news = max(o.news, u) }
+
+// TakeNews reports whether anything at least this urgent was announced, and if so clears it.
+func (o *Outbox) TakeNews(atLeast Urgency) bool {
+	if o.news < atLeast {
+		return false
+	}
+	o.news = Unchanged
+	return true
+}
+
+// TakeLocal removes and returns the messages that the node has sent itself.
+func (o *Outbox) TakeLocal() []wire.Message {
+	local := o.local
+	o.local = nil
+	return local
+}
+
+// TakeEffects removes and returns the effects so far.
+func (o *Outbox) TakeEffects() []effect.Effect {
+	effects := o.effects
+	o.effects = nil
+	return effects
+}

@@ -1,0 +1,71 @@
+package peers
+
+import (
+	"maps"
+	"net/netip"
+	"slices"
+
+	"exo/core/effect"
+	"exo/core/internal/outbox"
+	"exo/core/wire"
+)
+
+// A Mesh is the set of open connections. Nothing is relayed, so it also completes itself: a node
+// dials whoever its peers are linked to.
+type Mesh struct {
+	table     *Table
+	addrs     map[wire.NodeID]string
+	connected []wire.NodeID // the keys of addrs, sorted
+}
+
+// NewMesh returns a mesh with no connections.
+func NewMesh(table *Table) *Mesh { return &Mesh{table: table, addrs: map[wire.NodeID]string{}} }
+
+// Connected returns the nodes that messages can be sent to, in order of id.
+func (m *Mesh) Connected() []wire.NodeID { return m.connected }
+
+// Connect records a connection.
+func (m *Mesh) Connect(node wire.NodeID, addr string) {
+	m.addrs[node] = addr
+	m.changed()
+}
+
+// Disconnect records the end of a connection.
+func (m *Mesh) Disconnect(node wire.NodeID) {
+	delete(m.addrs, node)
+	m.changed()
+}
+
+func (m *Mesh) changed() {
+	m.connected = slices.Sorted(maps.Keys(m.addrs))
+	m.table.out.Announce(outbox.AtOnce)
+}
+
+// Links lists the linked peers for this node's reading.
+func (m *Mesh) Links() []wire.Link {
+	var links []wire.Link
+	for peer := range m.table.Others() {
+		if addr, ok := m.addrs[peer.Node]; ok {
+			links = append(links, wire.Link{Peer: peer.Node, Addr: addr})
+		}
+	}
+	return links
+}
+
+// DialFriendsOf dials the nodes that a peer is linked to and this node is not.
+func (m *Mesh) DialFriendsOf(peer *Peer) {
+	for _, link := range peer.Reading.Links {
+		if _, connected := m.addrs[link.Peer]; connected || link.Peer == m.table.Self.Node {
+			continue
+		}
+		// A loopback address means the same to both only if they share a machine.
+		if !isLoopback(link.Addr) || isLoopback(m.addrs[peer.Node]) {
+			m.table.out.Emit(effect.Dial{Peer: link.Peer, Addr: link.Addr})
+		}
+	}
+}
+
+func isLoopback(addr string) bool {
+	parsed, err := netip.ParseAddrPort(addr)
+	return err == nil && parsed.Addr().IsLoopback()
+}

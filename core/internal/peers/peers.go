@@ -1,0 +1,175 @@
+// Package peers keeps the latest word from every node, and judges which of them are linked.
+package peers
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+	"time"
+
+	"exo/core/effect"
+	"exo/core/internal/outbox"
+	"exo/core/mono"
+	"exo/core/wire"
+)
+
+const (
+	// BeatInterval is the time between heartbeats.
+	BeatInterval = time.Second
+	// SilenceLimit is how long a node may go unheard before it counts as lost.
+	SilenceLimit = 5 * time.Second
+)
+
+// A Peer is one run of a node, as it last described itself.
+type Peer struct {
+	wire.Member
+	Heartbeat wire.Heartbeat
+	Reading   wire.Reading
+	HeardAt   mono.Time
+
+	linked   bool
+	departed bool
+}
+
+// A Table holds the nodes heard within the silence limit. The node itself is one of them, and is
+// always linked.
+type Table struct {
+	Self *Peer
+
+	out   *outbox.Outbox
+	peers []*Peer // sorted by id
+}
+
+// NewTable returns a table that holds only self.
+func NewTable(self wire.Member, out *outbox.Outbox) *Table {
+	me := &Peer{Member: self, linked: true}
+	return &Table{Self: me, out: out, peers: []*Peer{me}}
+}
+
+func (t *Table) search(id wire.NodeID) (int, bool) {
+	return slices.BinarySearchFunc(t.peers, id, func(p *Peer, id wire.NodeID) int { return cmp.Compare(p.Node, id) })
+}
+
+// Heard returns the node if it has been heard lately, whether or not it hears this one.
+func (t *Table) Heard(id wire.NodeID) (*Peer, bool) {
+	if i, ok := t.search(id); ok {
+		return t.peers[i], true
+	}
+	return nil, false
+}
+
+// Linked returns the node if it and this one hear each other.
+func (t *Table) Linked(id wire.NodeID) (*Peer, bool) {
+	if peer, ok := t.Heard(id); ok && peer.linked {
+		return peer, true
+	}
+	return nil, false
+}
+
+// Alive is Linked for one particular run of a node.
+func (t *Table) Alive(m wire.Member) (*Peer, bool) {
+	if peer, ok := t.Linked(m.Node); ok && peer.Boot == m.Boot {
+		return peer, true
+	}
+	return nil, false
+}
+
+// Others yields the linked nodes other than this one, in order of id.
+func (t *Table) Others() iter.Seq[*Peer] {
+	return func(yield func(*Peer) bool) {
+		for _, peer := range t.peers {
+			if peer.linked && peer != t.Self && !yield(peer) {
+				return
+			}
+		}
+	}
+}
+
+// Report returns what a rank's node last said about that rank.
+func (t *Table) Report(a *wire.Assignment, rank int) (wire.RunnerReport, bool) {
+	if peer, ok := t.Alive(a.Shards[rank].Member); ok {
+		return peer.Reading.Runner(a.Generation)
+	}
+	return wire.RunnerReport{}, false
+}
+
+// Ready reports whether an assignment can serve. Rank 0 speaks for all, since its warm-up passes
+// through every rank.
+func (t *Table) Ready(a *wire.Assignment) bool {
+	report, ok := t.Report(a, 0)
+	return ok && report.Phase.Ready()
+}
+
+// Meet returns the sender of a message, and whether that run of it is new to the table.
+func (t *Table) Meet(now mono.Time, sender wire.Member) (peer *Peer, isNew bool) {
+	i, known := t.search(sender.Node)
+	if known && t.peers[i].Boot == sender.Boot {
+		return t.peers[i], false
+	}
+	peer = &Peer{Member: sender, HeardAt: now}
+	if known {
+		t.unlink(t.peers[i], "it restarted")
+		t.peers[i] = peer
+	} else {
+		t.peers = slices.Insert(t.peers, i, peer)
+	}
+	return peer, true
+}
+
+// Beat takes in a heartbeat, and reports whether it says anything that decisions wait for.
+func (t *Table) Beat(now mono.Time, peer *Peer, beat wire.Heartbeat) (news bool) {
+	if peer.departed || beat.Seq <= peer.Heartbeat.Seq {
+		return false
+	}
+	was := peer.Heartbeat
+	peer.Heartbeat, peer.HeardAt = beat, now
+	switch hearsUs := beat.Hears == t.Self.Boot; {
+	case hearsUs && !peer.linked:
+		peer.linked = true
+		t.out.Note(effect.NotePeer, "linked to node %s", peer.Node.Short())
+		t.out.Announce(outbox.AtOnce)
+	case !hearsUs:
+		t.unlink(peer, "it does not hear this node")
+	}
+	return beat.Hears != was.Hears || beat.Standing != was.Standing || beat.Stored != was.Stored || beat.Leaving != was.Leaving
+}
+
+// Read takes in a reading.
+func (t *Table) Read(peer *Peer, reading wire.Reading) {
+	if reading.Version > peer.Reading.Version {
+		peer.Reading = reading
+	}
+}
+
+// Depart takes in a goodbye. The peer stays in the table until it would have fallen silent, so that
+// a heartbeat which the goodbye overtook cannot bring it back.
+func (t *Table) Depart(peer *Peer) {
+	peer.departed = true
+	t.unlink(peer, "it said goodbye")
+}
+
+// Expire forgets the nodes that have fallen silent.
+func (t *Table) Expire(now mono.Time) {
+	t.peers = slices.DeleteFunc(t.peers, func(peer *Peer) bool {
+		if peer == t.Self || !t.out.Due(now, peer.HeardAt.Add(SilenceLimit)) {
+			return false
+		}
+		t.unlink(peer, "silent for "+SilenceLimit.String())
+		return true
+	})
+}
+
+// Excuse restarts every silence timer, because this node was not listening.
+func (t *Table) Excuse(now mono.Time) {
+	for _, peer := range t.peers {
+		peer.HeardAt = now
+	}
+}
+
+func (t *Table) unlink(peer *Peer, why string) {
+	if peer.linked {
+		peer.linked = false
+		t.out.Note(effect.NotePeer, "lost node %s: %s", peer.Node.Short(), why)
+		t.out.Announce(outbox.AtOnce)
+	}
+}

@@ -1,0 +1,110 @@
+package placement
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"exo/core/wire"
+)
+
+// reservedTokens is how much context each shard keeps room for.
+const reservedTokens = 4096
+
+// cost returns the memory that layers [start, end) take on a node.
+func cost(card wire.Card, node Node, start, end int) int64 {
+	bytesPerNumber := int64(2)
+	if node.Backend == wire.CPU {
+		bytesPerNumber = 4
+	}
+	tokens := min(cmp.Or(card.ContextLength, reservedTokens), reservedTokens)
+	layers := int64(end - start)
+	bytes := (card.Bytes-card.EdgeBytes)*layers/int64(card.Layers) + layers*int64(card.KVWidth)*int64(tokens)*bytesPerNumber
+	if start == 0 {
+		bytes += card.EdgeBytes
+	}
+	return bytes
+}
+
+// split gives each rank layers in proportion to its free memory, moving the cuts as little as it
+// must to make them legal and to fit every rank. It returns nil if no cuts do.
+func split(card wire.Card, ranks []Node) []wire.Shard {
+	var free int64
+	for _, node := range ranks {
+		free += max(node.Free, 0)
+	}
+	if free < card.Bytes {
+		return nil
+	}
+	ideal := shares(card, ranks)
+	bounds := slices.Concat([]int{0}, card.Cuts, []int{card.Layers})
+
+	// best[r][b] is the best way for the ranks before r to end at bounds[b].
+	type way struct{ moved, from int }
+	const impossible = math.MaxInt
+	best := make([][]way, len(ranks)+1)
+	for r := range best {
+		best[r] = slices.Repeat([]way{{moved: impossible}}, len(bounds))
+	}
+	best[0][0].moved = 0
+	idealEnd := 0
+	for r, node := range ranks {
+		idealEnd += ideal[r]
+		for from, before := range best[r] {
+			if before.moved == impossible {
+				continue
+			}
+			for to := from + 1; to < len(bounds) && cost(card, node, bounds[from], bounds[to]) <= node.Free; to++ {
+				if moved := before.moved + max(bounds[to]-idealEnd, idealEnd-bounds[to]); moved < best[r+1][to].moved {
+					best[r+1][to] = way{moved, from}
+				}
+			}
+		}
+	}
+
+	to := len(bounds) - 1
+	if best[len(ranks)][to].moved == impossible {
+		return nil
+	}
+	shards := make([]wire.Shard, len(ranks))
+	for r, node := range slices.Backward(ranks) {
+		from := best[r+1][to].from
+		shards[r] = wire.Shard{
+			Member:     node.Member,
+			StartLayer: bounds[from],
+			EndLayer:   bounds[to],
+			Bytes:      cost(card, node, bounds[from], bounds[to]),
+			IP:         ranks[(r+len(ranks)-1)%len(ranks)].Reaches[node.Node],
+		}
+		to = from
+	}
+	return shards
+}
+
+// shares divides the layers by the largest remainder method. Ties go to the lower rank.
+func shares(card wire.Card, ranks []Node) []int {
+	weights := make([]int64, len(ranks))
+	var total int64
+	for r, node := range ranks {
+		room := node.Free
+		if r == 0 {
+			room -= card.EdgeBytes
+		}
+		weights[r] = max(room, 1)
+		total += weights[r]
+	}
+
+	layers, left := make([]int, len(ranks)), card.Layers
+	order := make([]int, len(ranks))
+	for r, weight := range weights {
+		layers[r] = int(int64(card.Layers) * weight / total)
+		left -= layers[r]
+		order[r] = r
+	}
+	remainder := func(r int) int64 { return int64(card.Layers) * weights[r] % total }
+	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(remainder(b), remainder(a)) })
+	for _, r := range order[:left] {
+		layers[r]++
+	}
+	return layers
+}

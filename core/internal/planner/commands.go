@@ -1,0 +1,76 @@
+package planner
+
+import (
+	"fmt"
+
+	"exo/core/internal/reducer"
+	"exo/core/wire"
+)
+
+// Execute decides a command. It may have been executed before, by an earlier master whose answer
+// never arrived; the records then show that, and the answer is the same.
+func (p *Planner) Execute(command wire.Command) wire.Answer {
+	switch {
+	case command.Place != nil:
+		return p.create(wire.InstanceID(command.ID), command.Place)
+	case command.Delete != "":
+		return p.delete(command.Delete, command.ID)
+	case command.Get != "":
+		return p.get(command.Get)
+	}
+	return refuse(wire.Invalid, "the master does not know this command; it may run an older release")
+}
+
+func (p *Planner) create(id wire.InstanceID, place *wire.Place) wire.Answer {
+	state := p.log.State()
+	if _, retried := state.Record(id); retried {
+		return wire.Answer{Instance: p.instance(id), Card: place.Card}
+	}
+	if err := place.Card.Check(); err != nil {
+		return refuse(wire.Invalid, err.Error())
+	}
+	for _, record := range state.Records {
+		if wish := record.Wish; place.Reuse && wish != nil && wish.Card.Model == place.Card.Model && p.witnessed(wish) {
+			p.unpark(p.instance(record.ID))
+			return p.get(record.ID)
+		}
+	}
+
+	shards, err := p.place(id, place.Card, place.MinNodes)
+	if err != nil {
+		return refuse(wire.NoFit, err.Error())
+	}
+	wish := &wire.Wish{Card: place.Card, MinNodes: place.MinNodes}
+	for _, member := range state.Members {
+		wish.Witnesses = append(wish.Witnesses, member.Node)
+	}
+	p.log.Append(wire.Entry{Record: &wire.Record{ID: id, Version: reducer.NextVersion(state), Wish: wish}})
+	p.assign(wire.Instance{ID: id}, wish.Card, shards)
+	return p.get(id)
+}
+
+func (p *Planner) delete(id wire.InstanceID, by wire.CommandID) wire.Answer {
+	record, _ := p.log.State().Record(id)
+	if record.Wish != nil {
+		p.log.Append(wire.Entry{Record: &wire.Record{ID: id, Version: reducer.NextVersion(p.log.State()), DeletedBy: by}})
+	} else if record.DeletedBy != by {
+		return notFound(id)
+	}
+	return wire.Answer{Instance: wire.Instance{ID: id}}
+}
+
+func (p *Planner) get(id wire.InstanceID) wire.Answer {
+	wish := p.log.State().Wish(id)
+	if wish == nil {
+		return notFound(id)
+	}
+	return wire.Answer{Instance: p.instance(id), Card: wish.Card}
+}
+
+func notFound(id wire.InstanceID) wire.Answer {
+	return refuse(wire.NotFound, fmt.Sprintf("there is no instance %q", id))
+}
+
+func refuse(code wire.RefusalCode, reason string) wire.Answer {
+	return wire.Answer{Refusal: &wire.Refusal{Code: code, Reason: reason}}
+}

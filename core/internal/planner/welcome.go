@@ -1,0 +1,60 @@
+package planner
+
+import (
+	"slices"
+
+	"exo/core/effect"
+	"exo/core/internal/peers"
+	"exo/core/mono"
+	"exo/core/wire"
+)
+
+// Welcome takes stock of a new member, before it is sent the state and stops whatever that leaves
+// out. What it already runs is kept, unless the session has something at least as good.
+func (p *Planner) Welcome(now mono.Time, peer *peers.Peer) {
+	for _, report := range peer.Reading.Runners {
+		if offered := report.Assignment; p.worthAdopting(&offered) {
+			for _, shard := range offered.Shards {
+				p.log.Expect(now, shard.Node)
+			}
+			p.log.Append(wire.Entry{Instance: &wire.Instance{ID: offered.Instance, Assignment: &offered}})
+			p.out.Note(effect.NotePlacement, "keeping generation %s, which node %s runs", offered.Generation, peer.Node.Short())
+		}
+	}
+	// The newcomer may be just what a parked instance lacked.
+	for _, instance := range p.log.State().Instances {
+		p.unpark(instance)
+	}
+}
+
+func (p *Planner) worthAdopting(offered *wire.Assignment) bool {
+	if p.log.State().Wish(offered.Instance) == nil {
+		return false
+	}
+	for rank, shard := range offered.Shards {
+		_, member := p.log.State().Member(shard.Node)
+		_, linked := p.peers.Linked(shard.Node)
+		report, running := p.peers.Report(offered, rank)
+		// A node that the master has not met yet gets the benefit of the doubt.
+		if (member || linked) && (!running || report.Failure != nil) {
+			return false
+		}
+	}
+	own := p.instance(offered.Instance).Assignment
+	return own == nil || (own.Generation != offered.Generation && !p.peers.Ready(own) && p.knownReady(offered))
+}
+
+// knownReady goes by any rank, since rank 0 may be on a node that the master has not met yet.
+func (p *Planner) knownReady(a *wire.Assignment) bool {
+	return slices.ContainsFunc(a.Shards, func(shard wire.Shard) bool {
+		report, _ := p.peers.Report(a, a.Rank(shard.Member))
+		return report.Phase.Ready()
+	})
+}
+
+func (p *Planner) unpark(instance wire.Instance) {
+	if instance.Parked {
+		delete(p.outages, instance.ID)
+		p.log.Append(wire.Entry{Instance: &wire.Instance{ID: instance.ID, LastFailure: instance.LastFailure}})
+	}
+}

@@ -1,0 +1,86 @@
+// Package reducer folds log entries into a state.
+//
+// No function here changes its arguments. States share whatever did not change, so an old one stays
+// valid for whoever still holds it.
+package reducer
+
+import (
+	"cmp"
+	"slices"
+
+	"exo/core/wire"
+)
+
+// Apply returns the state after one more entry.
+func Apply(s wire.State, e wire.Entry) wire.State {
+	s.Index = e.Index
+	switch {
+	case e.Record != nil:
+		s.Records = with(s.Records, *e.Record, wire.Record.Key)
+		if e.Record.Wish == nil {
+			s.Instances = without(s.Instances, e.Record.ID, wire.Instance.Key)
+		}
+	case e.Joined != nil:
+		s.Members = with(s.Members, *e.Joined, wire.Member.Key)
+		s.Expected = without(s.Expected, e.Joined.Node, itself)
+	case e.Expected != "":
+		s.Expected = with(s.Expected, e.Expected, itself)
+	case e.Left != "":
+		s.Members = without(s.Members, e.Left, wire.Member.Key)
+		s.Expected = without(s.Expected, e.Left, itself)
+	case e.Instance != nil:
+		s.Instances = with(s.Instances, *e.Instance, wire.Instance.Key)
+	}
+	return s
+}
+
+// Missing returns those of the offered records that s lacks, or holds an older version of.
+func Missing(s wire.State, offered []wire.Record) []wire.Record {
+	var missing []wire.Record
+	for _, record := range offered {
+		if held, ok := s.Record(record.ID); !ok || supersedes(record, held) {
+			missing = append(missing, record)
+		}
+	}
+	return missing
+}
+
+func supersedes(a, b wire.Record) bool {
+	// A retried command can make one wish in two sessions, the second time with a version above
+	// that of the first one's tombstone.
+	if deleted := a.Wish == nil; deleted != (b.Wish == nil) {
+		return deleted
+	}
+	return a.Version.Compare(b.Version) > 0
+}
+
+// NextVersion returns a version above all that s holds, for its master to write.
+func NextVersion(s wire.State) wire.Version {
+	var highest uint64
+	for _, record := range s.Records {
+		highest = max(highest, record.Version.Counter)
+	}
+	return wire.Version{Counter: highest + 1, Master: s.Session.Master}
+}
+
+func itself(id wire.NodeID) wire.NodeID { return id }
+
+func search[T any, K cmp.Ordered](sorted []T, id K, key func(T) K) (int, bool) {
+	return slices.BinarySearchFunc(sorted, id, func(t T, id K) int { return cmp.Compare(key(t), id) })
+}
+
+func with[T any, K cmp.Ordered](sorted []T, item T, key func(T) K) []T {
+	i, found := search(sorted, key(item), key)
+	rest := sorted[i:]
+	if found {
+		rest = rest[1:]
+	}
+	return slices.Concat(sorted[:i], []T{item}, rest)
+}
+
+func without[T any, K cmp.Ordered](sorted []T, id K, key func(T) K) []T {
+	if i, found := search(sorted, id, key); found {
+		return slices.Concat(sorted[:i], sorted[i+1:])
+	}
+	return sorted
+}

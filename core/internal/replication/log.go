@@ -1,0 +1,138 @@
+package replication
+
+import (
+	"math"
+	"slices"
+
+	"exo/core/effect"
+	"exo/core/internal/outbox"
+	"exo/core/internal/peers"
+	"exo/core/internal/reducer"
+	"exo/core/mono"
+	"exo/core/wire"
+)
+
+// A Log is the master's side of a session: it orders entries and decides who is a member.
+type Log struct {
+	out     *outbox.Outbox
+	peers   *peers.Table
+	replica *Replica
+
+	unsent      []wire.Entry
+	joining     []wire.NodeID // owed a snapshot
+	expectUntil mono.Time
+}
+
+// Lead opens the session in the node's standing. Its records and instances are the replica's.
+//
+// Everyone who may know of a later record is expected: the linked peers and, after a start or a
+// sleep, the former members too. After a failover the silent ones have had their time already.
+func Lead(now mono.Time, awaitFormer bool, replica *Replica, table *peers.Table, out *outbox.Outbox) *Log {
+	former := replica.State
+	replica.replace(wire.State{
+		Session:   table.Self.Heartbeat.Standing.Session,
+		Records:   former.Records,
+		Instances: former.Instances,
+	})
+	log := &Log{out: out, peers: table, replica: replica}
+	log.Append(wire.Entry{Joined: &wire.Member{Node: table.Self.Node, Boot: table.Self.Boot}})
+	for peer := range table.Others() {
+		log.Expect(now, peer.Node)
+	}
+	if awaitFormer {
+		for _, member := range former.Members {
+			log.Expect(now, member.Node)
+		}
+		for _, node := range former.Expected {
+			log.Expect(now, node)
+		}
+	}
+	return log
+}
+
+// State returns the state after every entry so far.
+func (l *Log) State() wire.State { return l.replica.State }
+
+// Append gives an entry the next index and applies it.
+func (l *Log) Append(entry wire.Entry) {
+	entry.Index = l.replica.State.Index + 1
+	l.replica.apply(entry)
+	l.unsent = append(l.unsent, entry)
+}
+
+// Expect holds commands back until the node has joined, or the silence limit has passed.
+func (l *Log) Expect(now mono.Time, node wire.NodeID) {
+	if _, member := l.State().Member(node); !member && !slices.Contains(l.State().Expected, node) {
+		l.Append(wire.Entry{Expected: node})
+		l.expectUntil = now.Add(peers.SilenceLimit)
+	}
+}
+
+// Admit answers a join, and reports whether it made a new member.
+func (l *Log) Admit(peer *peers.Peer, records []wire.Record) bool {
+	if !l.follows(peer.Member) {
+		return false
+	}
+	for _, record := range reducer.Missing(l.State(), records) {
+		l.Append(wire.Entry{Record: &record})
+	}
+	l.joining = append(l.joining, peer.Node)
+	if member, _ := l.State().Member(peer.Node); member == peer.Member {
+		return false
+	}
+	l.Append(wire.Entry{Joined: &wire.Member{Node: peer.Node, Boot: peer.Boot}})
+	l.out.Note(effect.NoteMembership, "node %s joined, making %d", peer.Node.Short(), len(l.State().Members))
+	return true
+}
+
+func (l *Log) follows(m wire.Member) bool {
+	peer, ok := l.peers.Alive(m)
+	return ok && peer.Heartbeat.Standing.Session == l.State().Session
+}
+
+// Prune removes the members that no longer follow, and gives up on those expected for too long.
+func (l *Log) Prune(now mono.Time) {
+	for _, member := range l.State().Members {
+		if l.follows(member) {
+			continue
+		}
+		l.Append(wire.Entry{Left: member.Node})
+		l.out.Note(effect.NoteMembership, "node %s left, leaving %d", member.Node.Short(), len(l.State().Members))
+	}
+	if expected := l.State().Expected; len(expected) > 0 && l.out.Due(now, l.expectUntil) {
+		for _, node := range expected {
+			l.Append(wire.Entry{Left: node})
+			l.out.Note(effect.NoteMembership, "going on without node %s", node.Short())
+		}
+	}
+}
+
+// Committed returns the index up to which every member has stored the log.
+func (l *Log) Committed() uint64 {
+	committed := uint64(math.MaxUint64)
+	for _, member := range l.State().Members {
+		if !l.follows(member) {
+			return 0
+		}
+		peer, _ := l.peers.Alive(member)
+		committed = min(committed, peer.Heartbeat.Stored)
+	}
+	return committed
+}
+
+// Flush sends the new entries to the members, and the whole state to those who asked.
+func (l *Log) Flush() {
+	if len(l.unsent) > 0 {
+		var followers []wire.NodeID
+		for _, member := range l.State().Members {
+			if member != l.peers.Self.Member && !slices.Contains(l.joining, member.Node) {
+				followers = append(followers, member.Node)
+			}
+		}
+		l.out.Send(&wire.Append{Session: l.State().Session, Entries: l.unsent}, followers...)
+	}
+	if len(l.joining) > 0 {
+		l.out.Send(&wire.Snapshot{State: l.State()}, l.joining...)
+	}
+	l.unsent, l.joining = nil, nil
+}

@@ -1,0 +1,132 @@
+// Package replication keeps the members of a session in one state, in memory and on disk.
+//
+// Logs are never reconciled. To join, to catch up, to fail over and to heal a split, a node does
+// the same thing: it offers the master all its records and takes the master's whole state.
+package replication
+
+import (
+	"time"
+
+	"exo/core/effect"
+	"exo/core/internal/outbox"
+	"exo/core/internal/reducer"
+	"exo/core/mono"
+	"exo/core/wire"
+)
+
+const (
+	// snapshotEvery bounds the entries on disk, and so the work of starting.
+	snapshotEvery = 256
+	// diskRetry spaces the attempts to write to a disk that fails.
+	diskRetry = time.Second
+)
+
+// position is a place in one session's log.
+type position struct {
+	session wire.SessionID
+	index   uint64
+}
+
+// A Replica is a node's copy of the state. Entries take effect at once and reach the disk later:
+// only answers to commands wait for that.
+type Replica struct {
+	State wire.State
+
+	out       *outbox.Outbox
+	unwritten []wire.Entry
+	rewrite   bool // the next write must be a snapshot
+	onDisk    int  // entries since the last snapshot
+	writing   *position
+	stored    position
+	failing   bool
+	retryAt   mono.Time
+}
+
+// NewReplica returns the replica that a node's event log describes.
+func NewReplica(snapshot wire.State, entries []wire.Entry, out *outbox.Outbox) *Replica {
+	for _, entry := range entries {
+		snapshot = reducer.Apply(snapshot, entry)
+	}
+	// Whatever served these wishes, this run of the node has to hear of it afresh.
+	snapshot.Session, snapshot.Instances = wire.SessionID{}, nil
+	return &Replica{State: snapshot, out: out}
+}
+
+// Progress returns how much of a session's log the replica has applied and stored.
+func (r *Replica) Progress(session wire.SessionID) (applied, stored uint64) {
+	if r.State.Session == session {
+		applied = r.State.Index
+	}
+	if r.stored.session == session {
+		stored = r.stored.index
+	}
+	return applied, stored
+}
+
+// Install takes the state of the master that the node follows. It reports false if that would lose
+// a record, in which case the node has to offer its records again.
+func (r *Replica) Install(state wire.State) bool {
+	if state.Session == r.State.Session && state.Index <= r.State.Index {
+		return true
+	}
+	if len(reducer.Missing(state, r.State.Records)) > 0 {
+		return false
+	}
+	r.replace(state)
+	return true
+}
+
+// Extend applies those entries that come next. It reports false if some before them are missing.
+func (r *Replica) Extend(entries []wire.Entry) bool {
+	for _, entry := range entries {
+		if entry.Index > r.State.Index+1 {
+			return false
+		}
+		if entry.Index == r.State.Index+1 {
+			r.apply(entry)
+		}
+	}
+	return true
+}
+
+func (r *Replica) replace(state wire.State) {
+	r.State, r.unwritten, r.rewrite = state, nil, true
+}
+
+func (r *Replica) apply(entry wire.Entry) {
+	r.State = reducer.Apply(r.State, entry)
+	if r.rewrite || r.onDisk+len(r.unwritten) >= snapshotEvery {
+		r.unwritten, r.rewrite = nil, true
+	} else {
+		r.unwritten = append(r.unwritten, entry)
+	}
+}
+
+// Flush starts a write, if there is anything to write and the disk is free.
+func (r *Replica) Flush(now mono.Time) {
+	if r.writing != nil || (!r.rewrite && len(r.unwritten) == 0) || !r.out.Due(now, r.retryAt) {
+		return
+	}
+	if state := r.State; r.rewrite {
+		r.out.Emit(effect.Store{Snapshot: &state})
+		r.onDisk = 0
+	} else {
+		r.out.Emit(effect.Store{Entries: r.unwritten})
+		r.onDisk += len(r.unwritten)
+	}
+	r.unwritten, r.rewrite = nil, false
+	r.writing = &position{r.State.Session, r.State.Index}
+}
+
+// Written takes in the result of the write in flight.
+func (r *Replica) Written(now mono.Time, err string) {
+	if err == "" {
+		r.stored = *r.writing
+	} else {
+		r.unwritten, r.rewrite, r.retryAt = nil, true, now.Add(diskRetry)
+		if !r.failing {
+			r.out.Note(effect.NoteDisk, "cannot write the event log, so management calls will time out until that is mended: %s", err)
+		}
+	}
+	r.writing, r.failing = nil, err != ""
+}

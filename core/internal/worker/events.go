@@ -1,0 +1,101 @@
+package worker
+
+import (
+	"slices"
+
+	"exo/core/effect"
+	"exo/core/input"
+	"exo/core/internal/outbox"
+	"exo/core/mono"
+	"exo/core/wire"
+)
+
+// running returns the rank whose process this is, or nil if it has been stopped since. That is why
+// nothing that a stale runner says can do harm.
+func (w *Worker) running(runner effect.RunnerID) *rank {
+	for _, r := range w.ranks {
+		if r.runner == runner {
+			return r
+		}
+	}
+	return nil
+}
+
+// Beat takes in a runner's heartbeat.
+func (w *Worker) Beat(now mono.Time, in input.RunnerBeat) {
+	r := w.running(in.Runner)
+	if r == nil {
+		return
+	}
+	r.watch.Beat(now)
+	if in.Phase != r.Phase || in.Progress != r.Progress || in.LayersLoaded != r.LayersLoaded {
+		r.Progress, r.LayersLoaded = in.Progress, in.LayersLoaded
+		w.out.Announce(outbox.WithNextBeat)
+	}
+	switch {
+	case r.Phase.Ready():
+		if in.Phase.Ready() {
+			r.Phase = in.Phase
+		}
+	case in.Phase.Ready():
+		w.enter(r, in.Phase)
+		r.readyAt = now
+		if r.index == 0 {
+			w.jobs.Open(r.Assignment.Generation, r.runner)
+		}
+		shard := r.Assignment.Shards[r.index]
+		w.out.Note(effect.NoteReady, "%s is ready: rank %d of %d, layers %d-%d",
+			r.card.Model, r.index, len(r.Assignment.Shards), shard.StartLayer, shard.EndLayer-1)
+	case in.Phase != r.Phase && slices.Contains([]wire.Phase{wire.Connecting, wire.Loading, wire.WarmingUp}, in.Phase):
+		w.enter(r, in.Phase)
+	}
+}
+
+// Stepped takes in a step's output, and reports whether that ended a job.
+func (w *Worker) Stepped(now mono.Time, in input.RunnerStepped) (ended bool) {
+	r := w.running(in.Runner)
+	if r == nil {
+		return false
+	}
+	r.watch.Step(now, in.Outputs)
+	w.jobs.Relay(now, r.Assignment.Generation, in.Outputs)
+	for _, output := range in.Outputs {
+		ended = ended || output.Finish != nil
+		if output.Finish != nil && len(output.Tokens) > 0 && !r.Proven {
+			w.prove(r)
+		}
+	}
+	return ended
+}
+
+// Logged takes in a line of standard error.
+func (w *Worker) Logged(in input.RunnerLogged) {
+	if r := w.running(in.Runner); r != nil {
+		if failure := r.watch.Log(in.Line); failure != nil {
+			w.fail(r, failure)
+		}
+	}
+}
+
+// Sampled takes in the operating system's view of a runner.
+func (w *Worker) Sampled(now mono.Time, in input.RunnerSampled) {
+	if r := w.running(in.Runner); r != nil {
+		r.watch.Sample(now, in.Activity)
+	}
+}
+
+// Raised takes in a runner's own word that it has failed.
+func (w *Worker) Raised(in input.RunnerRaised) {
+	if r := w.running(in.Runner); r != nil && in.Ring {
+		w.fail(r, &wire.Failure{Cause: wire.CauseRingAbort, Detail: "the connection between ranks broke: " + in.Err})
+	} else if r != nil {
+		w.fail(r, &wire.Failure{Cause: wire.CauseExit, Detail: "the runner raised " + in.Err})
+	}
+}
+
+// Exited takes in the end of a process. Runners never end by themselves, so any status is a failure.
+func (w *Worker) Exited(in input.RunnerExited) {
+	if r := w.running(in.Runner); r != nil {
+		w.fail(r, &wire.Failure{Cause: wire.CauseExit, Detail: "the runner ended (" + in.Status + ")"})
+	}
+}

@@ -1,0 +1,254 @@
+// Package core makes every decision of an exo node, and does nothing else.
+//
+// A [Node] is a state machine: inputs go in, effects come out. It has no goroutine, clock, I/O or
+// randomness, and no outcome depends on map order or on floating point. So the simulator runs the
+// very code that production does, and the same inputs always give the same effects.
+package core
+
+import (
+	"fmt"
+	"time"
+
+	"exo/core/effect"
+	"exo/core/input"
+	"exo/core/internal/command"
+	"exo/core/internal/dispatch"
+	"exo/core/internal/election"
+	"exo/core/internal/outbox"
+	"exo/core/internal/peers"
+	"exo/core/internal/replication"
+	"exo/core/internal/worker"
+	"exo/core/mono"
+	"exo/core/wire"
+)
+
+const (
+	// A node woken more than lateLimit late was itself paused, and blames nobody for the silence.
+	lateLimit = 2 * time.Second
+	// drainLimit is how long a node that is shutting down gives the requests that depend on it.
+	drainLimit = 4 * time.Second
+)
+
+// Config is what a node knows when it starts.
+type Config struct {
+	Self wire.Member
+	// ForceMaster wins the election against every node without it.
+	ForceMaster bool
+	Profile     wire.Profile
+	Memory      wire.Memory
+	// Snapshot and Entries are what the event log held.
+	Snapshot wire.State
+	Entries  []wire.Entry
+}
+
+// A Node is not safe for concurrent use.
+//
+// Its parts do not react to events. An input updates the facts, and then a review lets each part
+// compare what is with what should be. That is why no lost, repeated or reordered message can leave
+// the node waiting for ever. Tokens skip the review.
+type Node struct {
+	out      *outbox.Outbox
+	peers    *peers.Table
+	mesh     *peers.Mesh
+	election *election.Election
+	replica  *replication.Replica
+	commands *command.Client
+	worker   *worker.Worker
+	host     *dispatch.Host
+	owner    *dispatch.Owner
+	master   *master // nil unless the node leads
+
+	profile wire.Profile
+	shelf   wire.Shelf
+
+	stale    bool // the facts have changed since the last review
+	nextBeat mono.Time
+	beats    int
+	// announced is the heartbeat as peers last had it, and readingsAtBeat the version of the
+	// reading at each of the last two beats.
+	announced      wire.Heartbeat
+	readingsAtBeat [2]uint64
+	// session is the one that the node has acted on being in.
+	session wire.SessionID
+	// outOfTouch is set from a start or a sleep until the node is in a session again.
+	outOfTouch bool
+	exitBy     mono.Time
+	exited     bool
+}
+
+// New returns a node that wants waking at once.
+func New(now mono.Time, config Config) *Node {
+	out := outbox.New(config.Self)
+	table := peers.NewTable(config.Self, out)
+	table.Self.Heartbeat = wire.Heartbeat{Memory: config.Memory, Standing: wire.Standing{Forced: config.ForceMaster}}
+	host := dispatch.NewHost(table, out)
+	return &Node{
+		out:        out,
+		peers:      table,
+		mesh:       peers.NewMesh(table),
+		election:   election.New(now, table, out),
+		replica:    replication.NewReplica(config.Snapshot, config.Entries, out),
+		commands:   command.NewClient(out),
+		worker:     worker.New(host, table, out),
+		host:       host,
+		owner:      dispatch.NewOwner(table, out),
+		profile:    config.Profile,
+		nextBeat:   now,
+		outOfTouch: true,
+		exitBy:     mono.Never,
+	}
+}
+
+// NextWake returns when the node next needs a step, even if nothing has happened.
+func (n *Node) NextWake() mono.Time {
+	if n.exited {
+		return mono.Never
+	}
+	return min(n.nextBeat, n.out.Wake())
+}
+
+// Step takes in one input and returns what is to be done. Now must never go back.
+// After [effect.Exit] it does nothing.
+func (n *Node) Step(now mono.Time, in input.Input) []effect.Effect {
+	if n.exited {
+		return nil
+	}
+	if late := now.Sub(n.NextWake()); late >= 0 {
+		n.stale = true
+		if late > lateLimit {
+			n.overslept(now, late)
+		}
+	}
+	n.take(now, in)
+	for !n.exited {
+		local := n.out.TakeLocal()
+		for _, message := range local {
+			n.receive(now, n.peers.Self, message)
+		}
+		if len(local) > 0 {
+			continue
+		}
+		if !n.stale {
+			break
+		}
+		n.review(now)
+	}
+	return n.out.TakeEffects()
+}
+
+// take updates the facts. Whatever could call for a decision falls through to make the node stale.
+func (n *Node) take(now mono.Time, in input.Input) {
+	switch in := in.(type) {
+	case input.Wake:
+		return
+	case input.Received:
+		n.decode(now, in)
+		return
+	case input.RunnerStepped:
+		if ended := n.worker.Stepped(now, in); !ended {
+			return
+		}
+	case input.RunnerSampled:
+		n.worker.Sampled(now, in)
+		return
+	case input.Downloading:
+		n.worker.Downloading(in)
+		return
+	case input.Measured:
+		n.peers.Self.Heartbeat.Memory = in.Memory
+		return
+
+	case input.Connected:
+		n.mesh.Connect(in.Peer, in.Addr)
+		n.sendHeartbeat(in.Peer)
+	case input.Disconnected:
+		n.mesh.Disconnect(in.Peer)
+	case input.Profiled:
+		n.profile = in.Profile
+		n.out.Announce(outbox.WithNextBeat)
+	case input.Scanned:
+		n.shelf = in.Shelf
+		n.out.Announce(outbox.AtOnce)
+	case input.Stored:
+		n.replica.Written(now, in.Err)
+	case input.Command:
+		n.commands.Accept(now, in.Command)
+	case input.Generate:
+		n.owner.Accept(now, in)
+	case input.Cancel:
+		n.owner.Cancel(in.Request)
+	case input.Fetched:
+		n.worker.Fetched(in)
+	case input.EnginePrepared:
+		n.worker.EnginePrepared(in)
+	case input.RunnerBeat:
+		n.worker.Beat(now, in)
+	case input.RunnerLogged:
+		n.worker.Logged(in)
+	case input.RunnerRaised:
+		n.worker.Raised(in)
+	case input.RunnerExited:
+		n.worker.Exited(in)
+	case input.Shutdown:
+		n.exitBy = min(n.exitBy, now.Add(drainLimit))
+		n.owner.Drain()
+	default:
+		panic(fmt.Sprintf("core: no case for %T", in))
+	}
+	n.stale = true
+}
+
+// review lets every part act on the facts, each after those that it depends on.
+func (n *Node) review(now mono.Time) {
+	n.stale = false
+	n.out.ForgetDeadlines()
+	beat := now >= n.nextBeat
+
+	n.peers.Expire(now)
+	n.election.Review(now)
+	n.enterSession(now)
+	n.updateHeartbeat()
+	if n.master != nil {
+		n.master.review(now)
+	}
+	n.replica.Flush(now)
+	n.host.Review(now)
+	n.worker.Review(now, n.replica.State)
+	if n.publishReading(beat) {
+		n.stale = true // The master and the owner read this node's runners as they do any other's.
+	}
+	n.owner.Review(now, n.replica.State, n.settled())
+	n.commands.Review(now, n.joined(), beat)
+	n.announceHeartbeat(beat)
+	if beat {
+		n.beat(now)
+	}
+
+	if n.exitBy != mono.Never && (n.out.Due(now, n.exitBy) || (n.owner.Len() == 0 && !n.worker.Busy())) {
+		n.exit()
+	}
+}
+
+func (n *Node) overslept(now mono.Time, late time.Duration) {
+	n.out.Note(effect.NoteOverslept, "this node was paused for %s", late.Round(time.Second))
+	n.peers.Excuse(now)
+	n.worker.Excuse(now)
+	n.host.Excuse(now)
+	n.owner.Excuse(now)
+	// By now its peers have gone on without it, and it must not speak for a session that is over.
+	if late+peers.BeatInterval >= peers.SilenceLimit {
+		n.outOfTouch = true
+		n.election.Restart(now)
+		n.enterSession(now)
+		n.updateHeartbeat()
+	}
+}
+
+func (n *Node) exit() {
+	n.exited = true
+	n.commands.Close()
+	n.owner.Close()
+	n.out.Send(&wire.Goodbye{}, n.mesh.Connected()...)
+	n.worker.Close()
+	n.out.Emit(effect.Exit{})
+}

@@ -1,0 +1,95 @@
+package core
+
+import (
+	"exo/core/internal/command"
+	"exo/core/internal/peers"
+	"exo/core/internal/planner"
+	"exo/core/internal/replication"
+	"exo/core/mono"
+	"exo/core/wire"
+)
+
+// master is the parts that exist only while the node leads, and are new in each session.
+type master struct {
+	log     *replication.Log
+	planner *planner.Planner
+	desk    *command.Desk
+}
+
+func (m *master) review(now mono.Time) {
+	m.log.Prune(now)
+	m.planner.Review(now)
+	m.desk.Review()
+	m.log.Flush()
+}
+
+func (m *master) admit(now mono.Time, peer *peers.Peer, records []wire.Record) {
+	if m.log.Admit(peer, records) {
+		m.planner.Welcome(now, peer)
+	}
+}
+
+// enterSession acts on the election's choice, if that has changed.
+func (n *Node) enterSession(now mono.Time) {
+	session := n.peers.Self.Heartbeat.Standing.Session
+	if session == n.session {
+		return
+	}
+	n.session, n.master = session, nil
+	switch session.Master {
+	case "":
+	case n.peers.Self.Node:
+		log := replication.Lead(now, n.outOfTouch, n.replica, n.peers, n.out)
+		plans := planner.New(log, n.peers, n.out)
+		n.master = &master{log: log, planner: plans, desk: command.NewDesk(log, plans.Execute, n.out)}
+		n.outOfTouch = false
+	default:
+		n.join()
+	}
+}
+
+// join offers the master this node's records and runners, and asks for its state.
+func (n *Node) join() {
+	n.updateHeartbeat()
+	n.out.Send(&wire.Join{
+		Heartbeat: n.heartbeatFor(n.session.Master),
+		Reading:   n.peers.Self.Reading,
+		Records:   n.replica.State.Records,
+	}, n.session.Master)
+}
+
+func (n *Node) install(state wire.State) {
+	switch {
+	case !n.follows(state.Session):
+	case n.replica.Install(state):
+		n.outOfTouch = false
+	default:
+		n.join()
+	}
+}
+
+// catchUp joins again if the join, its answer or some entries were lost. That includes the entry in
+// which the master removed this node.
+func (n *Node) catchUp() {
+	if master, ok := n.peers.Linked(n.session.Master); ok && n.master == nil &&
+		(n.joined() != n.session || master.Heartbeat.Applied > n.replica.State.Index) {
+		n.join()
+	}
+}
+
+func (n *Node) follows(session wire.SessionID) bool {
+	return n.master == nil && session == n.session && session != wire.SessionID{}
+}
+
+// joined returns the node's session once it holds that session's state, and zero until then.
+func (n *Node) joined() wire.SessionID {
+	if n.replica.State.Session != n.session {
+		return wire.SessionID{}
+	}
+	return n.session
+}
+
+// settled reports whether the node has heard of every wish that it is going to hear of.
+func (n *Node) settled() bool {
+	return n.joined() != wire.SessionID{} && len(n.replica.State.Expected) == 0
+}

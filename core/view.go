@@ -1,0 +1,80 @@
+package core
+
+import (
+	"time"
+
+	"exo/core/mono"
+	"exo/core/wire"
+)
+
+// A View is what a node knew at one moment. It never changes, so any goroutine may read it.
+type View struct {
+	Self wire.NodeID
+	// Settled is false during an election, and while former members are awaited.
+	Settled bool
+	State   wire.State
+	// Nodes are this node, first, and those linked to it, whether members or not.
+	Nodes []NodeView
+	// Requests is how many this node owns.
+	Requests int
+}
+
+// A NodeView is the latest word from one node.
+type NodeView struct {
+	wire.Member
+	// Master is whom the node follows; empty while it seeks.
+	Master  wire.NodeID
+	Memory  wire.Memory
+	Reading wire.Reading
+	Silence time.Duration
+}
+
+// View returns what the node knows now.
+func (n *Node) View(now mono.Time) View {
+	self := n.peers.Self
+	view := View{Self: self.Node, Settled: n.settled(), State: n.replica.State, Requests: n.owner.Len()}
+	// What is published lags by up to a beat, and a progress bar should not.
+	own := self.Reading
+	own.Profile, own.Downloads, own.Runners = n.profile, n.worker.Downloads(), n.worker.Reports()
+	view.Nodes = append(view.Nodes, NodeView{self.Member, n.session.Master, self.Heartbeat.Memory, own, 0})
+	for peer := range n.peers.Others() {
+		beat := peer.Heartbeat
+		view.Nodes = append(view.Nodes, NodeView{peer.Member, beat.Standing.Session.Master, beat.Memory, peer.Reading, now.Sub(peer.HeardAt)})
+	}
+	return view
+}
+
+// Members returns the nodes that belong to this node's session, and always the node itself.
+func (v View) Members() []NodeView {
+	var members []NodeView
+	for _, node := range v.Nodes {
+		if _, ok := v.State.Member(node.Node); ok || node.Node == v.Self {
+			members = append(members, node)
+		}
+	}
+	return members
+}
+
+// Report returns what a rank's node last said about that rank.
+func (v View) Report(a *wire.Assignment, rank int) (wire.RunnerReport, bool) {
+	for _, node := range v.Nodes {
+		if node.Member == a.Shards[rank].Member {
+			return node.Reading.Runner(a.Generation)
+		}
+	}
+	return wire.RunnerReport{}, false
+}
+
+// Ready reports whether every rank of an instance can serve.
+func (v View) Ready(id wire.InstanceID) bool {
+	instance, _ := v.State.Instance(id)
+	if instance.Assignment == nil {
+		return false
+	}
+	for rank := range instance.Assignment.Shards {
+		if report, _ := v.Report(instance.Assignment, rank); !report.Phase.Ready() {
+			return false
+		}
+	}
+	return true
+}

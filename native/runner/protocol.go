@@ -54,9 +54,9 @@ type cancel struct {
 
 // A report comes from a runner. Exactly one field is set.
 type report struct {
-	Beat   *beat         `json:"beat"`
-	Step   []wire.Output `json:"step"`
-	Raised *raised       `json:"raised"`
+	Beat   *beat         `json:"beat,omitempty"`
+	Step   []wire.Output `json:"step,omitempty"`
+	Raised *raised       `json:"raised,omitempty"`
 }
 
 type beat struct {

@@ -1,0 +1,39 @@
+"""Imports everything first and reads its orders second, so that a spare process starts at once."""
+
+import argparse
+import os
+import traceback
+from pathlib import Path
+from typing import NoReturn
+
+from .links import PeerLostError
+from .node import Node
+
+
+def main() -> NoReturn:
+    parser = argparse.ArgumentParser(prog="python -m exo_runner", description="started by exo")
+    parser.add_argument("--device", choices=["cpu", "gpu"], required=True)
+    parser.add_argument("--kernel-cache", type=Path, help="use the CPU kernels, built here")
+    arguments = parser.parse_args()
+
+    # The libraries read these as they are imported.
+    os.environ["HF_HUB_OFFLINE"] = "1"
+    os.environ["TRANSFORMERS_VERBOSITY"] = "error"
+    os.environ["TOKENIZERS_PARALLELISM"] = "false"
+
+    node = Node(orders=os.fdopen(3, "rb"), reports=os.fdopen(4, "wb"))
+    try:
+        from . import rank
+
+        rank.serve(node, on_gpu=arguments.device == "gpu", kernel_cache=arguments.kernel_cache)
+    except Exception as error:
+        lost_peer = isinstance(error, PeerLostError) or "[ring]" in str(error)
+        if not lost_peer:
+            traceback.print_exc()
+        node.report_failure(f"{type(error).__name__}: {error}", ring=lost_peer)
+    finally:
+        os._exit(1)  # An orderly exit would wait for MLX's threads, which may be stuck.
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,68 @@
+"""A model's tokens: how text becomes them, what each spells, and which ones end an answer."""
+
+import functools
+import re
+from pathlib import Path
+from typing import Any
+
+from mlx_lm.utils import load_tokenizer
+
+# For models that state no context length, such as recurrent ones.
+_DEFAULT_CONTEXT = 1 << 17
+
+_RAW_BYTE = re.compile(r"<0x([0-9A-Fa-f]{2})>")
+
+
+class Language:
+    def __init__(
+        self, folder: Path, config: dict[str, Any], context_length: int, vocabulary_size: int
+    ) -> None:
+        """`config` is as mlx-lm loads it, with the generation config's EOS folded in."""
+        self.tokenizer: Any = load_tokenizer(folder, {"trust_remote_code": False})  # type: ignore[no-untyped-call]
+        self.vocabulary_size = vocabulary_size
+        text_config = config.get("text_config") or {}
+        self.context_length: int = (
+            context_length
+            or config.get("max_position_embeddings")
+            or text_config.get("max_position_embeddings")
+            or _DEFAULT_CONTEXT
+        )
+        self.end_tokens: set[int] = set(self.tokenizer.eos_token_ids)
+        for stated in (config.get("eos_token_id"), text_config.get("eos_token_id")):
+            self.end_tokens.update([stated] if isinstance(stated, int) else stated or [])
+
+        self._anchor: list[int] = self.tokenizer.encode("a", add_special_tokens=False)
+        self.spell = functools.cache(self._spell)
+
+    def _spell(self, token: int, opens_text: bool = False) -> bytes:
+        """A token's text, which need not be whole characters.
+
+        SentencePiece drops the space that opens a text, so later tokens are decoded after another.
+        """
+        before = [] if opens_text else self._anchor
+        text = self._decode([*before, token]).removeprefix(self._decode(before))
+        if "\ufffd" not in text:
+            return text.encode()
+
+        piece: str = self.tokenizer.convert_ids_to_tokens(token)
+        if raw := _RAW_BYTE.fullmatch(piece):
+            return bytes.fromhex(raw[1])
+        if all(letter in _BYTE_OF_LETTER for letter in piece):
+            return bytes(_BYTE_OF_LETTER[letter] for letter in piece)
+        return text.encode()
+
+    def _decode(self, tokens: list[int]) -> str:
+        text: str = self.tokenizer.decode(tokens, clean_up_tokenization_spaces=False)
+        return text
+
+
+def _byte_level_alphabet() -> dict[str, int]:
+    """Byte-level BPE writes visible bytes as themselves, and the rest as U+0100 onwards."""
+    visible = [byte for byte in range(256) if chr(byte).isprintable() and byte != ord(" ")]
+    hidden = [byte for byte in range(256) if byte not in visible]
+    return {chr(byte): byte for byte in visible} | {
+        chr(0x100 + place): byte for place, byte in enumerate(hidden)
+    }
+
+
+_BYTE_OF_LETTER = _byte_level_alphabet()

@@ -1,0 +1,151 @@
+"""An unmodified mlx-lm model, run whole or as a range of its layers.
+
+Every family has its own loop over layers, with its own masks and its own indices into the list
+of caches, and cutting that list short breaks them. So the list keeps its length, and each layer
+is replaced by a stand-in through which a slice steers the model's own loop.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import mlx.core as mx
+from mlx_lm.models.cache import make_prompt_cache
+
+# mlx-lm's models, layers and caches share conventions, but no base class.
+Module = Any
+Cache = list[Any]
+
+# Gives the hidden state that enters a slice. Its argument has the right shape and type.
+Inlet = Callable[[mx.array], mx.array]
+
+# Is called in place of a layer, with its index, the hidden state and the remaining arguments.
+_Args = tuple[object, ...]
+_Kwargs = dict[str, object]
+_Visit = Callable[[int, mx.array, _Args, _Kwargs], mx.array]
+
+
+class Whole:
+    """All layers, on one rank. This works for any model."""
+
+    def __init__(self, model: Module) -> None:
+        self.layers: list[Module] = list(model.layers)
+        self._model = model
+
+    def edge_weights(self) -> object:
+        """At least the weights that belong to no layer: the embedding and the head."""
+        return self._model.parameters()
+
+    def new_cache(self) -> Cache:
+        return make_prompt_cache(self._model)
+
+    def forward(self, tokens: mx.array, cache: Cache, inlet: Inlet | None = None) -> mx.array:
+        """The result of the layers, not yet evaluated, in the form that `head` takes."""
+        logits: mx.array = self._model(tokens, cache=cache)
+        return logits
+
+    def head(self, result: mx.array) -> mx.array:
+        """The logits at each row's last position."""
+        return result[:, -1]
+
+
+class Slice(Whole):
+    """Layers [start, end). The other weights stay lazy, so they are never read from disk."""
+
+    def __init__(self, model: Module, start: int, end: int) -> None:
+        super().__init__(model)
+        self._all_layers = self.layers
+        self.layers = self.layers[start:end]
+        self._own = range(start, end)
+        self._blank = super().new_cache()
+        self._visit: _Visit
+        _layer_list(model)[:] = [
+            _StandIn(self, index, layer) for index, layer in enumerate(self._all_layers)
+        ]
+        self._own_slots = self._find_own_slots()
+        self._sources = [self._source_of(slot) for slot in range(len(self._blank))]
+
+    def new_cache(self) -> Cache:
+        whole = super().new_cache()
+        return [whole[slot] for slot in self._own_slots]
+
+    def forward(self, tokens: mx.array, cache: Cache, inlet: Inlet | None = None) -> mx.array:
+        results: list[mx.array] = []
+
+        def visit(index: int, hidden: mx.array, args: _Args, kwargs: _Kwargs) -> mx.array:
+            if index == self._own.start and inlet is not None:
+                hidden = inlet(hidden)
+            if index in self._own:
+                hidden = self._all_layers[index](hidden, *args, **kwargs)
+                results.append(hidden)
+            return hidden
+
+        full = [
+            blank if source is None else cache[source]
+            for blank, source in zip(self._blank, self._sources, strict=True)
+        ]
+        self._trace(visit, tokens, full)
+        return results[-1]
+
+    def head(self, result: mx.array) -> mx.array:
+        tokens = mx.zeros(result.shape[:2], mx.int32)
+        return self._trace(lambda *_: result, tokens, self._blank)[:, -1]
+
+    def _trace(self, visit: _Visit, tokens: mx.array, cache: Cache) -> mx.array:
+        """Build the model's graph with `visit` in place of each layer. Nothing is computed."""
+        self._visit = visit
+        try:
+            return super().forward(tokens, cache)
+        finally:
+            del self._visit  # It holds arrays.
+
+    def _find_own_slots(self) -> list[int]:
+        """Which caches the model hands to our layers. Some kinds of layer have none."""
+        handed: set[int] = set()
+
+        def visit(index: int, hidden: mx.array, args: _Args, kwargs: _Kwargs) -> mx.array:
+            if index in self._own:
+                handed.update(id(argument) for argument in (*args, *kwargs.values()))
+            return hidden
+
+        self._trace(visit, mx.array([[0]]), self._blank)
+        return [slot for slot, cache in enumerate(self._blank) if id(cache) in handed]
+
+    def _source_of(self, slot: int) -> int | None:
+        """Which of our caches fills a slot of the full list.
+
+        A model makes each kind of mask from the first cache of that kind, which may be another
+        rank's. Ours of the same kind has seen the same tokens. With none, we need no such mask.
+        """
+        if slot in self._own_slots:
+            return self._own_slots.index(slot)
+        own_kinds = [_kind(self._blank[own]) for own in self._own_slots]
+        kind = _kind(self._blank[slot])
+        return own_kinds.index(kind) if kind in own_kinds else None
+
+
+class _StandIn:
+    """Has a layer's attributes, which models consult. It is no Module, so it has no weights."""
+
+    def __init__(self, owner: Slice, index: int, layer: Module) -> None:
+        self._owner, self._index, self._layer = owner, index, layer
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._layer, name)
+
+    def __call__(self, hidden: mx.array, *args: object, **kwargs: object) -> mx.array:
+        return self._owner._visit(self._index, hidden, args, kwargs)
+
+
+def _layer_list(model: Module) -> list[Module]:
+    """The list that the model's loop reads. `model.layers` may be a copy of it."""
+    first = model.layers[0]
+    return next(
+        child
+        for module in model.modules()
+        for child in module.values()
+        if isinstance(child, list) and child and child[0] is first
+    )
+
+
+def _kind(cache: object) -> tuple[type, int | None]:
+    return type(cache), getattr(cache, "max_size", None)

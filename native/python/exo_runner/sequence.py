@@ -1,0 +1,148 @@
+"""One job on rank 0, from its prompt to its last token."""
+
+import time
+from typing import Any
+
+import mlx.core as mx
+
+from . import chat, sampling
+from .language import Language
+from .protocol import Finish, Job, Logprob, Output, Prefill, Reason, RejectedError
+from .sampling import Sampler, Scores
+from .text import TextStream
+
+# JSON has no infinity. This is what OpenAI's API reports instead.
+_LEAST_LOGPROB = -9999.0
+
+
+class Sequence:
+    """Prefill reads all tokens but the last. Each decode step reads that one, and adds another."""
+
+    def __init__(self, job: Job, language: Language) -> None:
+        """Raises RejectedError for a job that cannot be run."""
+        self.job = job
+        self._language = language
+        self.tokens = chat.encode(job.prompt, language)
+        self._prompt_length = len(self.tokens)
+        self._limit = _output_limit(job, self._prompt_length, language.context_length)
+        if not all(0 <= token < language.vocabulary_size for token in self.tokens + job.replay):
+            raise RejectedError("messages", "the prompt has a token that the model does not know")
+
+        prompt = job.prompt
+        self._sampler = Sampler(prompt.sampling, prompt.seed, self.tokens, language.vocabulary_size)
+        self._text = TextStream(prompt.stop)
+        self._reason: Reason | None = None
+        for token in job.replay:
+            self._append(token)  # Its text has reached the client already.
+        self._prefill_total = len(self.tokens)
+        self._prefilled = 0
+        self._began_at = self._first_token_at = 0.0
+
+    @property
+    def prefilling(self) -> bool:
+        return self._prefilled < self._prefill_total - 1
+
+    @property
+    def answering(self) -> bool:
+        """Whether this attempt has produced a token."""
+        return len(self.tokens) > self._prefill_total
+
+    def accepted(self) -> Output:
+        """The job's first output. It is also its last, if the replay left nothing to do."""
+        if self._reason:
+            return self._output(self._produced, finish=self._finish(self._reason))
+        return self._output(self._produced, prefill=Prefill(0, self._prefill_total))
+
+    def begin(self) -> None:
+        """The sequence has left the queue, so its rates count from now."""
+        self._began_at = time.monotonic()
+
+    def next_chunk(self, size: int) -> list[int]:
+        return self.tokens[self._prefilled : min(self._prefilled + size, self._prefill_total - 1)]
+
+    def chunk_done(self, size: int) -> Output:
+        self._prefilled += size
+        done = self._prefilled if self.prefilling else self._prefill_total
+        return self._output(self._produced, prefill=Prefill(done, self._prefill_total))
+
+    def advance(self, logits: Scores) -> Output:
+        position = self._produced
+        scores = self._sampler.penalize(logits)
+        token = self._sampler.choose(scores)
+        logprobs = [self._logprob(token, scores)] if self.job.prompt.logprobs else None
+        text = self._append(token)
+        self._first_token_at = self._first_token_at or time.monotonic()
+        finish = self._finish(self._reason) if self._reason else None
+        return self._output(position, tokens=[token], text=text, logprobs=logprobs, finish=finish)
+
+    def failed(self, error: Exception) -> Output:
+        return self._output(self._produced, finish=failure(error))
+
+    @property
+    def _produced(self) -> int:
+        return len(self.tokens) - self._prompt_length
+
+    def _spell(self, token: int) -> bytes:
+        opens_text = self._produced == 0 and not chat.continues_answer(self.job.prompt)
+        return self._language.spell(token, opens_text)
+
+    def _append(self, token: int) -> str:
+        """Take a token as the next of the answer, and return the text that it releases."""
+        ends = token in self._language.end_tokens
+        data = b"" if ends else self._spell(token)
+        self.tokens.append(token)
+        self._sampler.record(token)
+        full = self._produced >= self._limit
+        text = self._text.feed(data, last=ends or full)
+        if ends or self._text.matched:
+            self._reason = "stop"
+        elif full:
+            self._reason = "length"
+        return text
+
+    def _logprob(self, token: int, scores: Scores) -> Logprob:
+        logprobs = sampling.log_softmax(scores)
+
+        def entry(token: int, top: list[Logprob] | None = None) -> Logprob:
+            return Logprob(self._spell(token), max(float(logprobs[token]), _LEAST_LOGPROB), top)
+
+        wanted = self.job.prompt.top_logprobs
+        others = sampling.most_likely(logprobs, wanted).tolist() if wanted > 0 else []
+        return entry(token, [entry(other) for other in others])
+
+    def _finish(self, reason: Reason) -> Finish:
+        since_first = len(self.tokens) - self._prefill_total - 1
+        return Finish(
+            reason,
+            stop_string=self._text.matched,
+            prompt_tokens=self._prompt_length,
+            completion_tokens=self._produced,
+            prompt_rate=_rate(self._prefill_total, self._first_token_at - self._began_at),
+            generation_rate=_rate(since_first, time.monotonic() - self._first_token_at),
+            peak_bytes=mx.get_peak_memory(),
+        )
+
+    def _output(self, position: int, **content: Any) -> Output:  # noqa: ANN401
+        return Output(self.job.request, self.job.attempt, position, **content)
+
+
+def failure(error: Exception) -> Finish:
+    """The ending for an exception that concerns one job alone."""
+    if isinstance(error, RejectedError):
+        return Finish("rejected", error=str(error), field=error.field)
+    return Finish("error", error=f"{type(error).__name__}: {error}")
+
+
+def _output_limit(job: Job, prompt_length: int, context_length: int) -> int:
+    room = context_length - prompt_length
+    if room < 1:
+        raise RejectedError(
+            "messages",
+            f"the prompt has {prompt_length} tokens, which leaves no room for an answer "
+            f"in the model's context of {context_length}",
+        )
+    return min(room, job.prompt.max_tokens or room)
+
+
+def _rate(tokens: int, seconds: float) -> float | None:
+    return tokens / seconds if tokens > 0 and seconds > 0 else None

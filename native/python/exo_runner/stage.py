@@ -1,0 +1,78 @@
+"""Carries out plans on this rank's layers. Every rank runs the same code here."""
+
+import mlx.core as mx
+
+from .caches import Caches
+from .heartbeat import Heartbeat
+from .model import Cache, Whole
+from .plan import Plan
+from .ring import Ring
+
+
+class Stage:
+    def __init__(self, model: Whole, ring: Ring | None, heartbeat: Heartbeat) -> None:
+        self._model = model
+        self._ring = ring
+        self._heartbeat = heartbeat
+        self._caches = Caches(model.new_cache)
+
+    def run(self, plan: Plan) -> mx.array | None:
+        """On rank 0, returns a row of logits for each sequence if the plan samples."""
+        if self._ring:
+            self._ring.pass_on(plan)  # First, so that all ranks build their graphs at once.
+        self._heartbeat.phase = plan.phase
+        self._caches.drop(plan.drop)
+        if not plan.sequences:
+            mx.clear_cache()
+            return None
+
+        tokens, cache = mx.array(plan.tokens), self._caches.select(plan.sequences)
+        if self._ring:
+            logits = self._run_part(self._ring, tokens, cache, plan.sample)
+        else:
+            logits = self._run_whole(tokens, cache, plan.sample)
+        self._heartbeat.advance()
+        return logits
+
+    def _run_whole(self, tokens: mx.array, cache: Cache, sample: bool) -> mx.array | None:
+        result = self._model.forward(tokens, cache)
+        if not sample:
+            fill_by_layer(cache, self._heartbeat)
+            return None
+        return _evaluated(self._model.head(result), cache)
+
+    def _run_part(
+        self, ring: Ring, tokens: mx.array, cache: Cache, sample: bool
+    ) -> mx.array | None:
+        if ring.is_first:
+            hidden = self._model.forward(tokens, cache)
+        else:
+            hidden = self._model.forward(tokens, cache, ring.expect)
+            ring.receive()
+
+        if not sample:
+            fill_by_layer(cache, self._heartbeat)
+            if not ring.is_last:
+                ring.send(hidden)
+            return None
+
+        _evaluated(hidden, cache)
+        ring.send(hidden[:, -1:] if ring.is_last else hidden)
+        if not ring.is_first:
+            return None
+        logits = self._model.head(ring.expect(hidden[:, -1:]))
+        ring.receive()
+        return _evaluated(logits, cache)
+
+
+def fill_by_layer(cache: Cache, heartbeat: Heartbeat) -> None:
+    """Compute what the caches hold, showing progress on the way. The head is never computed."""
+    for layer in cache:
+        mx.eval(layer.state)
+        heartbeat.advance()
+
+
+def _evaluated(result: mx.array, cache: Cache) -> mx.array:
+    # Some of a cache's state feeds no result, and its graph would grow with every step.
+    mx.eval(result, [layer.state for layer in cache])
+    return result

@@ -1,0 +1,18 @@
+import mlx.core as mx
+import pytest
+import tiny
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _on_the_cpu():
+    mx.set_default_device(mx.cpu)
+
+
+@pytest.fixture(scope="session")
+def random_model(tmp_path_factory):
+    return tiny.write_model(tmp_path_factory.mktemp("random"), "mistral")
+
+
+@pytest.fixture(scope="session")
+def alphabet_model(tmp_path_factory):
+    return tiny.write_alphabet_model(tmp_path_factory.mktemp("alphabet"))

@@ -1,0 +1,62 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from exo_runner.protocol import Sampling
+from exo_runner.sampling import Sampler
+
+CHANCES = np.array([0.1, 0.5, 0.02, 0.3, 0.08])
+LOGITS = np.log(CHANCES).astype(np.float32)
+
+
+def shares(**settings):
+    sampler = Sampler(Sampling(**{"temperature": 1, "min_p": 0} | settings), 7, [], len(LOGITS))
+    counts = Counter()
+    for _ in range(2000):
+        counts[token := sampler.choose(LOGITS)] += 1
+        sampler.record(token)
+    return np.array([counts[token] / 2000 for token in range(len(LOGITS))])
+
+
+@pytest.mark.parametrize("temperature", [0.5, 1, 2])
+def test_draws_follow_the_distribution(temperature):
+    weights = CHANCES ** (1 / temperature)
+    assert shares(temperature=temperature) == pytest.approx(weights / weights.sum(), abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("settings", "kept"),
+    [
+        ({"temperature": 0}, [1]),
+        ({"temperature": 1e-320}, [1]),
+        ({"top_k": 2}, [1, 3]),
+        ({"top_p": 0.85}, [0, 1, 3]),
+        ({"top_p": 0}, [1]),
+        ({"min_p": 0.1}, [0, 1, 3, 4]),
+        ({"min_p": 1}, [1]),
+        ({"top_p": 0.85, "top_k": 4, "min_p": 0.5}, [1, 3]),
+    ],
+)
+def test_filters_keep_the_likeliest_tokens(settings, kept):
+    assert np.flatnonzero(shares(**settings)).tolist() == kept
+
+
+def penalized(**settings):
+    sampler = Sampler(Sampling(**settings), 0, [0, 1], 4)
+    for token in (2, 2, 3):
+        sampler.record(token)
+    return sampler.penalize(np.array([4, 4, 4, -4], np.float32)).tolist()
+
+
+def test_the_repetition_penalty_sees_a_window_of_prompt_and_answer():
+    assert penalized(repetition_penalty=2, repetition_window=4) == [4, 2, 2, -8]
+
+
+def test_presence_and_frequency_penalties_see_only_the_answer():
+    assert penalized(presence_penalty=1, frequency_penalty=0.5) == [4, 4, 2, -5.5]
+
+
+def test_logits_that_are_not_numbers_are_an_error():
+    with pytest.raises(FloatingPointError):
+        Sampler(Sampling(), 0, [], 2).choose(np.array([1, np.nan], np.float32))

@@ -22,7 +22,8 @@ type Process struct {
 // Start starts cmd in a process group of its own. The caller must call Wait.
 func Start(cmd *exec.Cmd) (*Process, error) {
 	// The guard comes first, so that there is no moment at which cmd runs unguarded.
-	guard := exec.Command("/bin/sh", "-c", "read -r _; kill -s KILL 0", "exo-tether")
+	// It ignores the hangup that the kernel sends to an orphaned group with a stopped member.
+	guard := exec.Command("/bin/sh", "-c", "trap '' HUP; read -r _; kill -s KILL 0", "exo-tether")
 	guard.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	lifeline, err := guard.StdinPipe()
 	if err == nil {

@@ -6,6 +6,7 @@ import tiny
 @pytest.fixture(scope="session", autouse=True)
 def _on_the_cpu():
     mx.set_default_device(mx.cpu)
+    mx.disable_compile()  # On a CPU it runs the C++ compiler, for seconds, in every new family.
 
 
 @pytest.fixture(scope="session")

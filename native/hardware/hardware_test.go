@@ -1,0 +1,51 @@
+package hardware
+
+import (
+	"slices"
+	"testing"
+	"testing/fstest"
+
+	"exo/core/wire"
+)
+
+func TestThisMachine(t *testing.T) {
+	profile := Profile()
+	loopback := slices.ContainsFunc(profile.Interfaces, func(i wire.Interface) bool { return i.IP == "127.0.0.1" })
+	if !loopback || slices.Contains([]string{profile.Name, profile.Machine, profile.Chip, profile.OSVersion}, "") {
+		t.Errorf("profile %+v", profile)
+	}
+	if memory, err := Memory(); err != nil || memory.Available <= 0 || memory.Available > memory.Total {
+		t.Errorf("memory %+v, %v", memory, err)
+	}
+}
+
+func TestCgroupLimits(t *testing.T) {
+	machine := wire.Memory{Total: 1000, Available: 800}
+	for name, test := range map[string]struct {
+		files map[string]string
+		want  wire.Memory
+	}{
+		"no cgroups": {nil, machine},
+		"no limit":   {map[string]string{"proc/self/cgroup": "0::/", "sys/fs/cgroup/memory.max": "max\n"}, machine},
+		"a parent's limit, less what is not page cache": {map[string]string{
+			"proc/self/cgroup":               "0::/a/b\n",
+			"sys/fs/cgroup/a/b/memory.max":   "max\n",
+			"sys/fs/cgroup/a/memory.max":     "500\n",
+			"sys/fs/cgroup/a/memory.current": "400\n",
+			"sys/fs/cgroup/a/memory.stat":    "anon 250\ninactive_file 100\nactive_file 50\n",
+		}, wire.Memory{Total: 500, Available: 250}},
+		"version 1, in a container that sees only its own group": {map[string]string{
+			"proc/self/cgroup":                           "5:cpu:/docker/x\n4:memory:/docker/x\n",
+			"sys/fs/cgroup/memory/memory.limit_in_bytes": "300\n",
+			"sys/fs/cgroup/memory/memory.usage_in_bytes": "310\n",
+		}, wire.Memory{Total: 300}},
+	} {
+		root := fstest.MapFS{}
+		for path, text := range test.files {
+			root[path] = &fstest.MapFile{Data: []byte(text)}
+		}
+		if got := withinCgroups(root, machine); got != test.want {
+			t.Errorf("%s: got %+v, want %+v", name, got, test.want)
+		}
+	}
+}

@@ -1,0 +1,185 @@
+package runner
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"os"
+	"os/exec"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"exo/core/effect"
+	"exo/core/input"
+	"exo/core/wire"
+	"exo/native/internal/enginetest"
+)
+
+// The tests here run real runners, on a tiny random model.
+
+func greedy(request wire.RequestID, content string, maxTokens int) wire.Job {
+	return wire.Job{Request: request, Attempt: 1, Prompt: wire.Prompt{
+		Messages:  []wire.ChatMessage{{Role: "user", Content: content}},
+		MaxTokens: maxTokens,
+		// The penalty keeps a random model from settling on one token.
+		Sampling: wire.Sampling{Temperature: new(0.0), FrequencyPenalty: new(1.0)},
+	}}
+}
+
+func TestRealRunners(t *testing.T) {
+	dir, command := tinyModel(t)
+	jobs := []wire.Job{
+		greedy("short", "Hi", 40),
+		greedy("chunked", strings.Repeat("A long prompt. ", 30), 20),
+		greedy("brief", "Bye", 5),
+	}
+
+	n := newNode(t, command)
+	whole := n.serve(dir, pipeline(t, 0, 4))[0]
+	var want [][]int32
+	for _, job := range jobs {
+		want = append(want, n.generate(whole, job)...)
+		if got := len(want[len(want)-1]); got != job.Prompt.MaxTokens {
+			t.Fatalf("%s has %d tokens, want %d", job.Request, got, job.Prompt.MaxTokens)
+		}
+	}
+	eventually(t, func() bool { return n.HeldBytes() > 10<<20 })
+	n.Close()
+
+	for _, bounds := range [][]int{{0, 2, 4}, {0, 1, 3, 4}} {
+		t.Run(fmt.Sprintf("batched on %d ranks equals alone on one", len(bounds)-1), func(t *testing.T) {
+			n := newNode(t, command)
+			ranks := n.serve(dir, pipeline(t, bounds...))
+			if got := n.generate(ranks[0], jobs...); !reflect.DeepEqual(got, want) {
+				t.Errorf("got %v, want %v", got, want)
+			}
+			for rank, id := range ranks {
+				ready := await(n, func(b input.RunnerBeat) bool { return b.Runner == id && b.Phase == wire.Idle })
+				if want := bounds[rank+1] - bounds[rank]; ready.LayersLoaded != want {
+					t.Errorf("rank %d loaded %d layers, want %d", rank, ready.LayersLoaded, want)
+				}
+				await(n, func(b input.RunnerBeat) bool {
+					return b.Runner == id && b.Phase == wire.Idle && b.Progress > ready.Progress
+				})
+			}
+		})
+	}
+
+	t.Run("a job outlives its ring", func(t *testing.T) {
+		n := newNode(t, command)
+		ranks := n.serve(dir, pipeline(t, 0, 2, 4))
+		job := greedy("short", "Hi", 0)
+		n.StartJob(effect.StartJob{Runner: ranks[0], Job: job})
+		eventually(t, func() bool {
+			job.Replay, _ = n.answer(ranks[0], job.Request)
+			return len(job.Replay) >= 10
+		})
+		n.StopRunner(effect.StopRunner{Runner: ranks[1]})
+		if raised := await(n, anyOne[input.RunnerRaised]); raised.Runner != ranks[0] || !raised.Ring {
+			t.Errorf("got %+v, want rank 0 to blame the ring", raised)
+		}
+
+		job.Attempt, job.Replay, job.Prompt.MaxTokens = 2, job.Replay[:10], 40
+		rest := n.generate(n.serve(dir, pipeline(t, 0, 4))[0], job)[0]
+		if got := slices.Concat(job.Replay, rest); !slices.Equal(got, want[0]) {
+			t.Errorf("got %v, want %v", got, want[0])
+		}
+	})
+
+	t.Run("a cancelled job gives up its place", func(t *testing.T) {
+		n := newNode(t, command)
+		n.config.MaxBatch = 1
+		assignment := pipeline(t, 0, 2, 4)
+		assignment.Transfer = wire.BFloat16
+		leader := n.serve(dir, assignment)[0]
+		n.StartJob(effect.StartJob{Runner: leader, Job: greedy("endless", "Hi", 0)})
+		await(n, func(step input.RunnerStepped) bool { return step.Outputs[0].Advances() })
+		n.StopJob(effect.StopJob{Runner: leader, Request: "endless", Attempt: 1})
+
+		if got := n.generate(leader, jobs[2])[0]; len(got) != len(want[2]) {
+			t.Errorf("the next job got %v", got)
+		}
+		if tokens, finished := n.answer(leader, "endless"); finished {
+			t.Errorf("the cancelled job ran to its end, %d tokens", len(tokens))
+		}
+	})
+
+	t.Run("a folder without a model", func(t *testing.T) {
+		n := newNode(t, command)
+		n.start(effect.StartRunner{Dir: t.TempDir(), Assignment: pipeline(t, 0, 4)})
+		if raised := await(n, anyOne[input.RunnerRaised]); raised.Ring || !strings.Contains(raised.Err, "config.json") {
+			t.Errorf("got %+v", raised)
+		}
+		await(n, anyOne[input.RunnerExited])
+	})
+}
+
+// The test plays rank 0, and never dials rank 1's ring port. That leaves rank 1 inside
+// mx.distributed.init for good, holding the GIL.
+func TestStuckRunnerDiesWithItsNode(t *testing.T) {
+	const assignmentVariable = "EXO_TEST_DOOMED_NODE"
+	if encoded := os.Getenv(assignmentVariable); encoded != "" {
+		runDoomedNode(t, decode[wire.Assignment](t, []byte(encoded)))
+	}
+	enginetest.Prepare(t)
+	assignment := pipeline(t, 0, 2, 4)
+	address := func(port int) string { return "127.0.0.1:" + strconv.Itoa(port) }
+	listen := func(port int) (accept func() net.Conn) {
+		listener := must(net.Listen("tcp4", address(port))).(*net.TCPListener)
+		t.Cleanup(func() { _ = listener.Close() })
+		_ = listener.SetDeadline(time.Now().Add(patience))
+		return func() net.Conn { return must(listener.Accept()) }
+	}
+	acceptPlans, acceptRing := listen(assignment.Shards[0].PlanPort), listen(assignment.Shards[0].RingPort)
+
+	doomed := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
+	doomed.Env = append(os.Environ(), assignmentVariable+"="+string(must(json.Marshal(assignment))))
+	if err := doomed.Start(); err != nil {
+		t.Fatal(err)
+	}
+
+	var toRunner net.Conn
+	eventually(t, func() bool {
+		toRunner, _ = net.Dial("tcp4", address(assignment.Shards[1].PlanPort))
+		return toRunner != nil
+	})
+	hello := framed(`{"version": 1, "generation": ".0.0", "rank": 0}`)
+	must(toRunner.Write(hello))
+	fromRunner := acceptPlans()
+	must(fromRunner.Write(hello))
+	ring := acceptRing()
+	defer func() { _ = errors.Join(toRunner.Close(), fromRunner.Close(), ring.Close()) }()
+
+	_ = doomed.Process.Kill()
+	_ = doomed.Wait()
+	// Its sockets close when it dies, even in a container where nobody reaps orphans.
+	_ = ring.SetDeadline(time.Now().Add(patience))
+	if _, err := io.ReadAll(ring); errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Fatal("the runner outlived its node")
+	}
+}
+
+func runDoomedNode(t *testing.T, assignment wire.Assignment) {
+	s := New(Config{
+		Command: enginetest.Prepare(t).Command,
+		Log:     slog.New(slog.DiscardHandler),
+		Emit:    func(input.Input) {},
+	})
+	s.StartRunner(effect.StartRunner{Assignment: assignment, Rank: 1})
+	time.Sleep(patience)
+	os.Exit(1)
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}

@@ -1,0 +1,83 @@
+package runner
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"reflect"
+	"testing"
+
+	"exo/core/effect"
+	"exo/core/wire"
+)
+
+func framed(body string) []byte {
+	return append(binary.BigEndian.AppendUint32(nil, uint32(len(body))), body...)
+}
+
+// An entry is a line of a transcript. Python's tests hold the runner to the same files.
+type entry struct{ Order, Report json.RawMessage }
+
+func transcript(tb testing.TB, pattern string) (entries []entry) {
+	for _, path := range must(filepath.Glob("../../testdata/runner/" + pattern)) {
+		for line := range bytes.Lines(must(os.ReadFile(path))) {
+			entries = append(entries, decode[entry](tb, line))
+		}
+	}
+	if len(entries) == 0 {
+		tb.Fatalf("no transcript matches %s", pattern)
+	}
+	return entries
+}
+
+func decode[T any](tb testing.TB, data []byte) (value T) {
+	if err := json.Unmarshal(data, &value); err != nil {
+		tb.Fatal(err)
+	}
+	return value
+}
+
+func wantSameJSON(t *testing.T, got, want []byte) {
+	t.Helper()
+	// A step that releases no text may say so, or say nothing.
+	want = bytes.ReplaceAll(want, []byte(`, "text": ""`), nil)
+	if !reflect.DeepEqual(decode[any](t, got), decode[any](t, want)) {
+		t.Errorf("got  %s\nwant %s", got, want)
+	}
+}
+
+func TestEveryFieldOfTheTranscriptsSurvives(t *testing.T) {
+	for _, e := range transcript(t, "*.jsonl") {
+		if e.Order != nil {
+			wantSameJSON(t, must(decode[order](t, e.Order).frame())[headerBytes:], e.Order)
+		} else {
+			read := must(readReport(bytes.NewReader(framed(string(e.Report)))))
+			wantSameJSON(t, must(json.Marshal(read)), e.Report)
+		}
+	}
+}
+
+func TestStartOrder(t *testing.T) {
+	got := startOrder(effect.StartRunner{
+		Dir:  "/models/alphabet",
+		Card: wire.Card{ContextLength: 64},
+		Assignment: wire.Assignment{
+			Generation: wire.Generation{Session: wire.SessionID{Master: "a1", Spell: 2}, Index: 3},
+			Shards:     []wire.Shard{{EndLayer: 4}},
+		},
+	}, Config{Threads: 2, MaxBatch: 8})
+	wantSameJSON(t, must(got.frame())[headerBytes:], transcript(t, "chat.jsonl")[0].Order)
+}
+
+func FuzzReadReport(f *testing.F) {
+	for _, e := range transcript(f, "*.jsonl") {
+		f.Add(framed(string(e.Report)))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if r, err := readReport(bytes.NewReader(data)); err == nil && r.input(1) == nil {
+			t.Errorf("%q was accepted but means nothing", data)
+		}
+	})
+}

@@ -65,16 +65,30 @@ func (v View) Report(a *wire.Assignment, rank int) (wire.RunnerReport, bool) {
 	return wire.RunnerReport{}, false
 }
 
-// Ready reports whether every rank of an instance can serve.
-func (v View) Ready(id wire.InstanceID) bool {
+// Condition sums up an instance. Its values appear in the API and as metric labels.
+type Condition string
+
+// The conditions of an instance.
+const (
+	Waiting  Condition = "waiting"
+	Starting Condition = "starting"
+	Ready    Condition = "ready"
+	Parked   Condition = "parked"
+)
+
+// Condition returns how the wish with the given id is being served.
+func (v View) Condition(id wire.InstanceID) Condition {
 	instance, _ := v.State.Instance(id)
-	if instance.Assignment == nil {
-		return false
+	switch {
+	case instance.Parked:
+		return Parked
+	case instance.Assignment == nil:
+		return Waiting
 	}
 	for rank := range instance.Assignment.Shards {
 		if report, _ := v.Report(instance.Assignment, rank); !report.Phase.Ready() {
-			return false
+			return Starting
 		}
 	}
-	return true
+	return Ready
 }

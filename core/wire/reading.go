@@ -1,5 +1,7 @@
 package wire
 
+import "time"
+
 // A Reading is what a node says about itself. It goes straight to every peer, the latest wins,
 // and it is never stored.
 type Reading struct {
@@ -104,6 +106,14 @@ type Download struct {
 	BytesPerSecond int64 `cbor:"6,keyasint,omitempty"`
 	FilesDone      int   `cbor:"7,keyasint,omitempty"`
 	Files          int   `cbor:"8,keyasint,omitempty"`
+}
+
+// TimeLeft returns how long the rest takes at the present speed, or zero if nothing is arriving.
+func (d Download) TimeLeft() time.Duration {
+	if d.BytesPerSecond <= 0 {
+		return 0
+	}
+	return time.Duration((d.Total-d.Done)/d.BytesPerSecond) * time.Second
 }
 
 // A RunnerReport is the state of one rank. It carries the whole assignment, so that a master that

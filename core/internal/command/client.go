@@ -25,6 +25,8 @@ type call struct {
 	command  wire.Command
 	deadline mono.Time
 	sentTo   wire.SessionID
+	// strayed says that an earlier master was sent the command too.
+	strayed bool
 }
 
 // A Client holds the commands that this node has accepted, until they are answered.
@@ -61,6 +63,7 @@ func (c *Client) Review(now mono.Time, session wire.SessionID, again bool) {
 	})
 	for _, call := range c.calls {
 		if session != (wire.SessionID{}) && (again || call.sentTo != session) {
+			call.strayed = call.strayed || (call.sentTo != session && call.sentTo != wire.SessionID{})
 			call.sentTo = session
 			c.out.Send(&wire.Submit{Session: session, Seq: call.seq, Floor: c.calls[0].seq, Command: call.command}, session.Master)
 		}
@@ -69,10 +72,18 @@ func (c *Client) Review(now mono.Time, session wire.SessionID, again bool) {
 
 // Replied passes an answer on, unless it is a repeat.
 func (c *Client) Replied(reply *wire.Reply) {
-	if i := slices.IndexFunc(c.calls, func(call *call) bool { return call.command.ID == reply.Command }); i >= 0 {
-		c.calls = slices.Delete(c.calls, i, i+1)
-		c.out.Emit(effect.Answer{Command: reply.Command, Answer: reply.Answer})
+	i := slices.IndexFunc(c.calls, func(call *call) bool { return call.command.ID == reply.Command })
+	if i < 0 {
+		return
 	}
+	call := c.calls[i]
+	c.calls = slices.Delete(c.calls, i, i+1)
+	// The earlier master may have the write on its disk, and bring it along when it returns.
+	if refusal := reply.Answer.Refusal; refusal != nil && call.strayed && call.command.Get == "" {
+		c.refuse(reply.Command, wire.TimedOut, "the master changed during the call, which may still take effect; the new one says: "+refusal.Reason)
+		return
+	}
+	c.out.Emit(effect.Answer{Command: reply.Command, Answer: reply.Answer})
 }
 
 // Close ends every call, because the node is stopping.

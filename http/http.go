@@ -1,0 +1,74 @@
+// Package http is a node's API. Each dialect is translated at the edge, in a package of its own,
+// into the one request that the core knows.
+package http
+
+import (
+	"context"
+	"net/http"
+	"net/netip"
+
+	"github.com/julienschmidt/httprouter"
+
+	"exo/core"
+	"exo/core/input"
+	"exo/core/wire"
+	"exo/http/internal/access"
+	"exo/http/internal/jsonio"
+	"exo/http/internal/manage"
+	"exo/http/internal/openai"
+)
+
+// Node is all that the API needs of a node. An error that is a [*wire.Refusal] is passed on to the
+// client with its reason.
+type Node interface {
+	// Submit returns once the cluster has stored or refused the command.
+	Submit(context.Context, wire.Command) (wire.Answer, error)
+	// Generate runs a request until it ends or the context does. If outputs is closed before one
+	// with a Finish, why then gives the reason.
+	Generate(context.Context, input.Generate) (outputs <-chan *wire.Output, why func() error)
+	View() core.View
+}
+
+// A PeerProblem is a node that is heard of but cannot be talked to.
+type PeerProblem = manage.PeerProblem
+
+// Config connects the API to the rest of a node.
+type Config struct {
+	Node Node
+	// Card describes a model.
+	Card         func(context.Context, wire.ModelID) (wire.Card, error)
+	PeerProblems func() []PeerProblem
+	Metrics      http.Handler
+
+	// Trusted says which addresses may call.
+	Trusted func(netip.Addr) bool
+	// Hosts and Origins are allowed besides the local ones. "*" allows all.
+	Hosts, Origins []string
+}
+
+// New returns the handler of every route.
+func New(config Config) http.Handler {
+	chat := openai.API{Node: config.Node}
+	cluster := manage.API{Node: config.Node, Card: config.Card, PeerProblems: config.PeerProblems}
+
+	router := httprouter.New()
+	router.POST("/v1/chat/completions", chat.Complete)
+	router.GET("/v1/models", cluster.Models)
+	router.GET("/node_id", cluster.NodeID)
+	router.GET("/state", cluster.State)
+	router.GET("/state/*path", cluster.State)
+	router.POST("/place_instance", cluster.PlaceInstance)
+	router.GET("/instance/:id", cluster.GetInstance)
+	router.DELETE("/instance/:id", cluster.DeleteInstance)
+	router.Handler(http.MethodGet, "/metrics", config.Metrics)
+	router.NotFound = detail(http.StatusNotFound)
+	router.MethodNotAllowed = detail(http.StatusMethodNotAllowed)
+
+	return access.Guard{Trusted: config.Trusted, Hosts: config.Hosts, Origins: config.Origins}.Wrap(router)
+}
+
+func detail(status int) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		jsonio.Write(w, status, jsonio.Object{"detail": http.StatusText(status)})
+	}
+}

@@ -1,0 +1,65 @@
+package jsonio
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+
+	"exo/core/wire"
+)
+
+// A Problem is an error in no dialect yet.
+type Problem struct {
+	Status int
+	// Field is the part of the request at fault, if one is.
+	Field   string
+	Message string
+}
+
+func (p *Problem) Error() string { return p.Message }
+
+// Invalid returns a 400 whose message begins with the field's name.
+func Invalid(field, format string, args ...any) *Problem {
+	message := fmt.Sprintf(format, args...)
+	if field != "" {
+		message = field + ": " + message
+	}
+	return &Problem{Status: http.StatusBadRequest, Field: field, Message: message}
+}
+
+var statuses = map[wire.RefusalCode]int{
+	wire.NotFound:    http.StatusNotFound,
+	wire.NoFit:       http.StatusBadRequest,
+	wire.Invalid:     http.StatusBadRequest,
+	wire.Busy:        http.StatusTooManyRequests,
+	wire.Unavailable: http.StatusServiceUnavailable,
+	wire.TimedOut:    http.StatusGatewayTimeout,
+}
+
+// AsProblem gives any error a status.
+func AsProblem(err error) *Problem {
+	if problem, ok := errors.AsType[*Problem](err); ok {
+		return problem
+	}
+	problem := &Problem{Status: http.StatusInternalServerError, Message: err.Error()}
+	if refusal, ok := errors.AsType[*wire.Refusal](err); ok && statuses[refusal.Code] != 0 {
+		problem.Status = statuses[refusal.Code]
+	}
+	return problem
+}
+
+// WriteError sends err in the envelope of the routes that belong to no vendor's dialect.
+func WriteError(w http.ResponseWriter, err error) {
+	p := AsProblem(err)
+	Write(w, p.Status, Object{"error": Object{
+		"message": p.Message, "type": http.StatusText(p.Status), "param": OrNull(p.Field), "code": p.Status,
+	}})
+}
+
+// OrNull turns the zero value into null.
+func OrNull[T comparable](value T) any {
+	if value == *new(T) {
+		return nil
+	}
+	return value
+}

@@ -1,0 +1,137 @@
+package manage
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	"exo/core"
+	"exo/core/wire"
+)
+
+// nodeTables are the parts of the state that have one entry for each member.
+var nodeTables = map[string]func(core.NodeView) any{
+	"lastSeen":       lastSeen,
+	"nodeIdentities": identity,
+	"nodeMemory":     memory,
+	"nodeDisk":       disk,
+	"nodeNetwork":    network,
+	"nodeBackends":   backends,
+}
+
+func addNodes(state object, view core.View) {
+	// A node that holds no shards is left out: clients take every node listed for a worker.
+	workers := slices.DeleteFunc(view.Members(), func(node core.NodeView) bool { return node.Reading.Profile.Backend == "" })
+	slices.SortFunc(workers, func(a, b core.NodeView) int { return cmp.Compare(a.Node, b.Node) })
+	for name, entry := range nodeTables {
+		table := object{}
+		for _, node := range workers {
+			table[string(node.Node)] = entry(node)
+		}
+		state[name] = table
+	}
+	byNode := object{}
+	for _, node := range workers {
+		byNode[string(node.Node)] = downloads(node, view.State)
+	}
+	state["downloads"], state["topology"] = byNode, topology(workers)
+}
+
+func lastSeen(node core.NodeView) any {
+	return time.Now().Add(-node.Silence).UTC().Format("2006-01-02T15:04:05.000000Z")
+}
+
+func identity(node core.NodeView) any {
+	p := node.Reading.Profile
+	known := func(s string) string { return cmp.Or(s, "Unknown") }
+	return object{
+		"modelId": known(p.Machine), "chipId": known(p.Chip), "friendlyName": known(p.Name),
+		"osVersion": known(p.OSVersion), "osBuildVersion": known(p.OSBuild),
+	}
+}
+
+func memory(node core.NodeView) any {
+	m := node.Memory
+	return object{
+		"ramTotal": size(m.Total), "ramAvailable": size(m.Available),
+		"swapTotal": size(m.SwapTotal), "swapAvailable": size(m.SwapAvailable),
+	}
+}
+
+func disk(node core.NodeView) any {
+	return object{"total": size(node.Reading.Shelf.DiskTotal), "available": size(node.Reading.Shelf.DiskAvailable)}
+}
+
+func network(node core.NodeView) any {
+	interfaces := []object{}
+	for _, i := range node.Reading.Profile.Interfaces {
+		interfaces = append(interfaces, object{"name": i.Name, "ipAddress": i.IP, "interfaceType": "unknown"})
+	}
+	return object{"interfaces": interfaces}
+}
+
+func backends(node core.NodeView) any {
+	return slices.Compact([]wire.Backend{wire.CPU, node.Reading.Profile.Backend})
+}
+
+func downloads(node core.NodeView, state wire.State) []object {
+	list := []object{}
+	add := func(tag string, card wire.Card, dir string, body object) {
+		body["nodeId"], body["modelDirectory"] = node.Node, dir
+		body["shardMetadata"] = pipelineShard(card, 0, 1, wire.Shard{EndLayer: card.Layers})
+		list = append(list, tagged(tag, body))
+	}
+	for _, local := range node.Reading.Shelf.Models {
+		add("DownloadCompleted", local.Card, local.Dir, object{"total": size(local.Bytes), "readOnly": local.ReadOnly})
+	}
+	for _, d := range node.Reading.Downloads {
+		add("DownloadOngoing", wishedCard(state, d.Model), d.Dir, object{"downloadProgress": object{
+			"total": size(d.Total), "downloaded": size(d.Done),
+			"totalBytes": size(d.Total), "downloadedBytes": size(d.Done), // The macOS app's names for the same.
+			"downloadedThisSession": size(d.Done - d.Resumed), "completedFiles": d.FilesDone, "totalFiles": d.Files,
+			"speed": d.BytesPerSecond, "etaMs": d.TimeLeft().Milliseconds(), "files": object{},
+		}})
+	}
+	return list
+}
+
+func wishedCard(state wire.State, model wire.ModelID) wire.Card {
+	for _, record := range state.Records {
+		if record.Wish != nil && record.Wish.Card.Model == model {
+			return record.Wish.Card
+		}
+	}
+	return wire.Card{Model: model}
+}
+
+func topology(nodes []core.NodeView) object {
+	ids, connections := []wire.NodeID{}, object{}
+	for _, node := range nodes {
+		ids = append(ids, node.Node)
+	}
+	for _, node := range nodes {
+		edges := object{}
+		for _, link := range node.Reading.Links {
+			if addr, err := netip.ParseAddrPort(link.Addr); err == nil && slices.Contains(ids, link.Peer) {
+				edges[string(link.Peer)] = []object{{"sinkMultiaddr": multiaddr(addr)}}
+			}
+		}
+		if len(edges) > 0 {
+			connections[string(node.Node)] = edges
+		}
+	}
+	return object{"nodes": ids, "connections": connections}
+}
+
+func multiaddr(addr netip.AddrPort) object {
+	family := "ip6"
+	if addr.Addr().Is4() {
+		family = "ip4"
+	}
+	return object{
+		"address":      fmt.Sprintf("/%s/%s/udp/%d", family, addr.Addr(), addr.Port()),
+		"address_type": family, "ip_address": addr.Addr(), "port": addr.Port(),
+	}
+}

@@ -1,0 +1,108 @@
+package manage
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"github.com/julienschmidt/httprouter"
+
+	"exo/core"
+	"exo/core/wire"
+	"exo/http/internal/jsonio"
+)
+
+// A PeerProblem is a node that is heard of but cannot be talked to.
+type PeerProblem struct {
+	Node   wire.NodeID `json:"nodeId"`
+	Addr   string      `json:"address"`
+	Reason string      `json:"reason"`
+}
+
+// State serves GET /state and GET /state/{path}, from this node's own replica and readings.
+func (api API) State(w http.ResponseWriter, _ *http.Request, params httprouter.Params) {
+	view := api.Node.View()
+	state := object{
+		"lastEventAppliedIdx": int64(view.State.Index) - 1,
+		"master":              jsonio.OrNull(view.Nodes[0].Master),
+		"peerProblems":        append(strangers(view), api.PeerProblems()...),
+		// Nothing fills these, but clients insist on every key.
+		"nodeSystem": object{}, "nodeThunderbolt": object{}, "nodeThunderboltBridge": object{}, "nodeRdmaCtl": object{},
+		"thunderboltBridgeCycles": []any{}, "instanceLinks": object{}, "prefillServerPorts": object{}, "customModelCards": object{},
+	}
+	addInstances(state, view)
+	addNodes(state, view)
+
+	if part, ok := descend(jsonio.Marshal(state), params.ByName("path")); ok {
+		jsonio.Write(w, http.StatusOK, part)
+	} else {
+		jsonio.WriteError(w, &jsonio.Problem{Status: http.StatusNotFound, Message: fmt.Sprintf("the state has nothing at %q", params.ByName("path"))})
+	}
+}
+
+// strangers are the linked nodes that are in another session.
+func strangers(view core.View) []PeerProblem {
+	problems := []PeerProblem{}
+	for _, node := range view.Nodes[1:] {
+		if node.Master != "" && node.Master != view.Nodes[0].Master {
+			problems = append(problems, PeerProblem{Node: node.Node, Reason: fmt.Sprintf(
+				"it follows master %s, which has no two-way link with this node's master", node.Master.Short())})
+		}
+	}
+	return problems
+}
+
+func addInstances(state object, view core.View) {
+	instances, statuses, runners, tasks := object{}, object{}, object{}, object{}
+	for _, record := range view.State.Records {
+		if record.Wish == nil {
+			continue
+		}
+		card := record.Wish.Card
+		instance, _ := view.State.Instance(record.ID)
+		instance.ID = record.ID
+		instances[string(record.ID)] = ringInstance(instance, card)
+		statuses[string(record.ID)] = instanceStatus(view, instance)
+
+		a := shown(instance, card)
+		var requests []wire.RequestID
+		for rank, shard := range a.Shards {
+			report, _ := view.Report(a, rank)
+			if instance.Parked {
+				report.Failure = instance.LastFailure
+			}
+			requests = append(requests, report.Requests...)
+			runners[runnerID(a, rank)] = runnerStatus(report, shard, len(requests) > 0)
+		}
+		for _, id := range requests {
+			tasks[string(id)] = tagged("TextGeneration", object{
+				"taskId": id, "commandId": id, "instanceId": record.ID, "taskStatus": "Running",
+				"taskParams": object{"model": card.Model, "input": []any{}}, "errorType": nil, "errorMessage": nil,
+			})
+		}
+	}
+	state["instances"], state["instanceStatus"], state["runners"], state["tasks"] = instances, statuses, runners, tasks
+}
+
+// descend follows a path of keys and indices. Segments past a scalar are skipped.
+func descend(value json.RawMessage, path string) (json.RawMessage, bool) {
+	for segment := range strings.FieldsFuncSeq(path, func(r rune) bool { return r == '/' }) {
+		var fields map[string]json.RawMessage
+		var elements []json.RawMessage
+		switch {
+		case value[0] == '{' && json.Unmarshal(value, &fields) == nil:
+			if value = fields[segment]; value == nil {
+				return nil, false
+			}
+		case value[0] == '[' && json.Unmarshal(value, &elements) == nil:
+			i, err := strconv.Atoi(segment)
+			if err != nil || i < 0 || i >= len(elements) {
+				return nil, false
+			}
+			value = elements[i]
+		}
+	}
+	return value, true
+}

@@ -1,0 +1,51 @@
+package world
+
+import (
+	"hash/fnv"
+	"strconv"
+	"strings"
+
+	"exo/core/wire"
+)
+
+// Model returns the card of a model with 30 layers, which may be cut anywhere.
+func Model(name string, bytes int64) wire.Card {
+	card := wire.Card{Model: wire.ModelID(name), Family: "llama", Bytes: bytes, Layers: 30}
+	for cut := 1; cut < card.Layers; cut++ {
+		card.Cuts = append(card.Cuts, cut)
+	}
+	return card
+}
+
+// poison is the prompt that kills every runner that reads it.
+const poison = "poison"
+
+// prompt says in words how long it is, since a simulated runner has no tokenizer.
+func prompt(text string, tokens int) []wire.ChatMessage {
+	return []wire.ChatMessage{{Role: "user", Content: strconv.Itoa(tokens) + " " + text}}
+}
+
+func readPrompt(p wire.Prompt) (text string, tokens int) {
+	count, text, _ := strings.Cut(p.Messages[0].Content, " ")
+	tokens, _ = strconv.Atoi(count)
+	return text, tokens
+}
+
+// A context stands for all of a request's tokens so far.
+//
+// A token is a hash of its context, and then a byte in which runners differ, as real ones round
+// differently. So a client can tell a true continuation from a gap, a repeat, or a token that
+// belongs to another attempt's text.
+type context uint64
+
+func newContext(request wire.RequestID, seed uint64) context {
+	h := fnv.New64a()
+	_, _ = h.Write([]byte(request))
+	return context(h.Sum64() ^ seed)
+}
+
+func (c context) sample(rounding uint8) int32 { return int32(c>>42)<<8 | int32(rounding) }
+
+func (c context) allows(token int32) bool { return c.sample(uint8(token)) == token }
+
+func (c context) then(token int32) context { return (c ^ context(token)) * 0x9e3779b97f4a7c15 }

@@ -1,0 +1,183 @@
+package world
+
+import (
+	"encoding/binary"
+	"slices"
+	"time"
+
+	"exo/core/effect"
+	"exo/core/input"
+	"exo/core/wire"
+)
+
+// idleTimeout is how long a connection outlives the path or the process at its other end.
+const idleTimeout = 8 * time.Second
+
+// Weather is what the network does to messages. The zero value is a quiet LAN.
+// It can be far worse than QUIC allows, since the core claims not to mind.
+type Weather struct {
+	// Loss, Duplication and Reordering are in percent.
+	Loss, Duplication, Reordering int
+	// Jitter is the most that is added to a message's 200 µs.
+	Jitter time.Duration
+}
+
+// A link is one direction between two machines.
+type link struct {
+	cut        bool
+	introduced bool
+	// far is the process that this end has a connection to, and near the one that has it.
+	near, far *process
+	clearAt   [wire.Lanes]time.Duration // when each lane's last message arrives
+	bytes     int
+}
+
+// Introduce gives one node the address of another, as --peer does.
+func (w *World) Introduce(from, to *Node) { from.links[to].introduced = true }
+
+// CutOneWay loses everything that one machine sends to another.
+func (w *World) CutOneWay(from, to *Node) {
+	w.tell(from.Name, "IS NO LONGER HEARD by %s", to.Name)
+	from.links[to].cut = true
+	w.After(idleTimeout, func() {
+		if from.links[to].cut {
+			w.disconnect(from, to)
+			w.disconnect(to, from)
+		}
+	})
+}
+
+// Cut loses everything between two machines.
+func (w *World) Cut(a, b *Node) {
+	w.CutOneWay(a, b)
+	w.CutOneWay(b, a)
+}
+
+// Mend undoes the cuts between two machines.
+func (w *World) Mend(a, b *Node) {
+	if !reachable(a, b) {
+		w.tell(a.Name, "REACHES %s AGAIN", b.Name)
+		a.links[b].cut, b.links[a].cut = false, false
+	}
+}
+
+// Isolate cuts a group of machines off from all the others.
+func (w *World) Isolate(group ...*Node) {
+	for _, inside := range group {
+		for _, outside := range w.nodes {
+			if !slices.Contains(group, outside) {
+				w.Cut(inside, outside)
+			}
+		}
+	}
+}
+
+// Heal undoes every cut.
+func (w *World) Heal() {
+	for i, a := range w.nodes {
+		for _, b := range w.nodes[:i] {
+			w.Mend(a, b)
+		}
+	}
+}
+
+// BytesSent returns the size of all the messages that the node has sent.
+func (n *Node) BytesSent() (bytes int) {
+	for _, l := range n.links {
+		bytes += l.bytes
+	}
+	return bytes
+}
+
+func reachable(a, b *Node) bool { return a == b || (!a.links[b].cut && !b.links[a].cut) }
+
+// discover connects to whoever can be found, now and once a second.
+func (p *process) discover() {
+	for _, other := range p.world.nodes {
+		if other != p.Node && (p.links[other].introduced || (!p.Undiscoverable && !other.Undiscoverable)) {
+			p.connect(other)
+		}
+	}
+	p.after(time.Second, (*process).discover)
+}
+
+func (p *process) dial(e effect.Dial) {
+	if other := p.world.byID[e.Peer]; other.addr == e.Addr {
+		p.connect(other)
+	}
+}
+
+func (p *process) connect(other *Node) {
+	far, there, back := other.process, p.links[other], other.links[p.Node]
+	if far == nil || far.paused || !reachable(p.Node, other) || (there.near == p && there.far == far && back.far == p) {
+		return
+	}
+	there.near, there.far, back.near, back.far = p, far, far, p
+	p.feed(0, input.Connected{Peer: other.id, Addr: other.addr})
+	far.feed(0, input.Connected{Peer: p.id, Addr: p.addr})
+}
+
+func (w *World) disconnect(n, from *Node) {
+	if l := n.links[from]; l.far != nil {
+		l.near.feed(0, input.Disconnected{Peer: from.id})
+		l.far = nil
+	}
+}
+
+// hangUp lets the peers of a process that has ended find that out, as QUIC does: slowly.
+func (p *process) hangUp() {
+	p.world.After(idleTimeout, func() {
+		for _, other := range p.world.nodes {
+			if other != p.Node && other.links[p.Node].far == p {
+				p.world.disconnect(other, p.Node)
+			}
+		}
+	})
+}
+
+func (p *process) send(e effect.Send) {
+	w := p.world
+	to := w.byID[e.To]
+	l := p.links[to]
+	l.bytes += len(e.Data)
+	var stamp [8]byte
+	binary.BigEndian.PutUint64(stamp[:], uint64(w.now))
+	_, _ = w.trace.Write(stamp[:])
+	_, _ = w.trace.Write(e.Data)
+	if l.cut || l.near != p || l.far == nil || w.chance(w.Weather.Loss) {
+		return
+	}
+
+	received := input.Received{From: p.id, Data: p.garbled(to, e.Data)}
+	arrive := func(far *process) {
+		// A connection that has been replaced delivers nothing more.
+		if to.links[p.Node].far == p {
+			far.step(received)
+		}
+	}
+	delay := 200*time.Microsecond + w.between(0, w.Weather.Jitter)
+	if w.chance(w.Weather.Reordering) {
+		delay += w.between(0, 500*time.Millisecond)
+	} else {
+		delay = max(delay, l.clearAt[e.Lane]-w.now)
+		l.clearAt[e.Lane] = w.now + delay
+	}
+	l.far.after(delay, arrive)
+	if w.chance(w.Weather.Duplication) {
+		l.far.after(delay+w.between(0, 3*time.Second), arrive)
+	}
+}
+
+func (p *process) garbled(to *Node, data []byte) []byte {
+	if p.world.Garble == nil {
+		return data
+	}
+	_, message, err := wire.Decode(data)
+	if err != nil {
+		p.world.broken("node %s sent a message that cannot be read: %v", p.Name, err)
+	}
+	if p.world.Garble(p.Node, to, message) {
+		return data[:len(data)-1]
+	}
+	return data
+}

@@ -1,0 +1,128 @@
+package world
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"exo/core/input"
+	"exo/core/wire"
+)
+
+// keepalive is how long a ring takes to notice that its TCP path is gone.
+const keepalive = 2 * time.Second
+
+// A ring is the runners of one generation, and the sockets between them.
+type ring struct {
+	world     *World
+	ranks     []*Runner // nil until that rank starts
+	connected bool
+	wedged    bool // nothing will ever pass again, and nobody is told
+	cutSince  time.Duration
+}
+
+func (w *World) joinRing(r *Runner) *ring {
+	g := r.Assignment.Generation
+	if w.rings[g] == nil || w.rings[g].ranks[r.Rank] != nil {
+		w.rings[g] = &ring{world: w, ranks: make([]*Runner, len(r.Assignment.Shards))}
+	}
+	w.rings[g].ranks[r.Rank] = r
+	return w.rings[g]
+}
+
+// Rank returns the runner with a rank in an instance's generation, as the node knows it.
+func (n *Node) Rank(id wire.InstanceID, rank int) *Runner {
+	instance, _ := n.View().State.Instance(id)
+	return n.world.rings[instance.Assignment.Generation].ranks[rank]
+}
+
+// flows reports whether a step can pass through every rank.
+func (g *ring) flows() bool {
+	if g.wedged || slices.ContainsFunc(g.ranks, func(r *Runner) bool { return r == nil || r.dead || r.frozen || r.node.paused }) {
+		return false
+	}
+	for i, r := range g.ranks {
+		if !reachable(r.Node(), g.ranks[(i+1)%len(g.ranks)].Node()) {
+			if g.cutSince == 0 {
+				g.cutSince = g.world.now
+			} else if g.connected && g.world.now-g.cutSince >= keepalive {
+				g.collapse()
+			}
+			return false
+		}
+	}
+	g.cutSince = 0
+	return true
+}
+
+func (g *ring) anyIn(phases ...wire.Phase) bool {
+	return slices.ContainsFunc(g.ranks, func(r *Runner) bool { return slices.Contains(phases, r.phase) })
+}
+
+func (g *ring) advance() {
+	for _, r := range g.ranks {
+		r.progress++
+	}
+}
+
+// collapse has every surviving rank fail as today's MLX does.
+func (g *ring) collapse() {
+	g.wedged = true
+	for _, r := range g.ranks {
+		r.after(20*time.Millisecond, func() {
+			r.Print(slices.Repeat([]string{"[ring] Socket 4 was closed by the peer"}, 10)...)
+			r.Print("[ring] Too many send/recv errors. Failing pending tasks...")
+			r.say(input.RunnerRaised{Runner: r.Runner, Err: "[ring] connection to a peer was lost", Ring: true})
+		})
+	}
+}
+
+func (r *Runner) die() {
+	if r.dead {
+		return
+	}
+	r.dead = true
+	if g := r.ring; g.connected && !g.wedged {
+		g.collapse()
+	}
+}
+
+func (r *Runner) tell(what string) {
+	r.node.world.tell(r.node.Name, "RANK %d OF %s %s", r.Rank, r.Assignment.Generation, what)
+}
+
+// Kill ends the process with the given status.
+func (r *Runner) Kill(status string) {
+	r.tell("ENDS: " + status)
+	r.die()
+	r.say(input.RunnerExited{Runner: r.Runner, Status: status})
+}
+
+// Freeze stops the process for good, as SIGSTOP does.
+func (r *Runner) Freeze() {
+	r.tell("FREEZES")
+	r.frozen = true
+}
+
+// Silence stops the runner's heartbeats, or lets them go on, while it keeps using the CPU.
+func (r *Runner) Silence(silenced bool) { r.silenced = silenced }
+
+// Wedge leaves all ranks waiting for each other in different collectives, with their heartbeats going.
+func (r *Runner) Wedge() {
+	r.tell("WEDGES ITS RING")
+	r.ring.wedged = true
+}
+
+// AbortRing has the ring give up as older MLX does: it says so, and hangs alive.
+func (r *Runner) AbortRing(errno int) {
+	r.Wedge()
+	r.Print(slices.Repeat([]string{fmt.Sprintf("[ring] Receiving from socket 51 failed with errno %d", errno)}, 10)...)
+	r.Print("[ring] Too many send/recv errors. Aborting...")
+}
+
+// Print writes lines to the runner's standard error.
+func (r *Runner) Print(lines ...string) {
+	for _, line := range lines {
+		r.say(input.RunnerLogged{Runner: r.Runner, Line: line})
+	}
+}

@@ -1,0 +1,278 @@
+package world
+
+import (
+	"slices"
+	"time"
+
+	"exo/core/effect"
+	"exo/core/input"
+	"exo/core/wire"
+)
+
+// A Pace is how long a machine's runners take over things.
+type Pace struct {
+	Start, LoadLayer, WarmUp, DecodeStep time.Duration
+	// PrefillChunk is the time for chunkTokens of a prompt.
+	PrefillChunk time.Duration
+}
+
+var usualPace = Pace{
+	Start: 300 * time.Millisecond, LoadLayer: 15 * time.Millisecond, WarmUp: 200 * time.Millisecond,
+	DecodeStep: 100 * time.Millisecond, PrefillChunk: time.Second,
+}
+
+const (
+	chunkTokens = 1000
+	maxBatch    = 8
+	// poll is how often a runner that waits for another looks again.
+	poll = 50 * time.Millisecond
+)
+
+// A Runner is one rank's process.
+type Runner struct {
+	effect.StartRunner
+	node     *process
+	ring     *ring
+	rounding uint8
+
+	phase    wire.Phase
+	progress uint64
+	loaded   int
+	activity uint64
+
+	dead     bool
+	frozen   bool // it gets no CPU
+	silenced bool // it runs, but holds the lock that its heartbeats need
+
+	jobs     []*job
+	stepping bool
+}
+
+type job struct {
+	wire.Job
+	context  context
+	position int
+	read     int // how much of the prompt and the replay has been prefilled
+	toRead   int
+	poisoned bool
+}
+
+// Runners returns the machine's runner processes that are alive.
+func (n *Node) Runners() []*Runner {
+	if !n.Up() {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(n.process.runners), func(r *Runner) bool { return r.dead })
+}
+
+// Node returns the machine that the runner is on.
+func (r *Runner) Node() *Node { return r.node.Node }
+
+// Alive reports whether the process exists.
+func (r *Runner) Alive() bool { return !r.dead }
+
+// Progress returns the runner's counter.
+func (r *Runner) Progress() uint64 { return r.progress }
+
+// Jobs returns how many jobs the runner holds.
+func (r *Runner) Jobs() int { return len(r.jobs) }
+
+func (p *process) runner(id effect.RunnerID) *Runner {
+	i := slices.IndexFunc(p.runners, func(r *Runner) bool { return r.Runner == id })
+	if i < 0 {
+		p.world.broken("node %s speaks to runner %d, which it has stopped or never started", p.Name, id)
+	}
+	return p.runners[i]
+}
+
+func (p *process) stopRunner(id effect.RunnerID) {
+	r := p.runner(id)
+	p.runners = slices.DeleteFunc(p.runners, func(other *Runner) bool { return other == r })
+	if !r.dead {
+		r.die()
+		// The real supervisor reports this death too, when the node may have started a successor.
+		p.feed(p.world.between(0, time.Second), input.RunnerExited{Runner: id, Status: "signal: killed"})
+	}
+}
+
+func (p *process) startRunner(e effect.StartRunner) {
+	w := p.world
+	promised := e.Assignment.Shards[e.Rank].Bytes
+	for _, other := range p.runners {
+		if other.Assignment.Instance == e.Assignment.Instance {
+			w.broken("node %s runs instance %s twice", p.Name, e.Assignment.Instance)
+		}
+		promised += other.Assignment.Shards[other.Rank].Bytes
+	}
+	if promised > p.Memory {
+		w.broken("node %s runs shards of %d bytes in a memory of %d", p.Name, promised, p.Memory)
+	}
+	if !slices.ContainsFunc(p.disk.models, func(local wire.LocalModel) bool { return local.Dir == e.Dir }) {
+		w.broken("node %s starts a runner on %q, which is not on its disk", p.Name, e.Dir)
+	}
+
+	r := &Runner{StartRunner: e, node: p, phase: wire.Starting, rounding: uint8(w.random.Uint32())}
+	r.ring = w.joinRing(r)
+	p.runners = append(p.runners, r)
+	r.after(time.Second, r.tick)
+	r.after(p.Pace.Start, func() { r.enter(wire.Connecting, r.connect) })
+}
+
+// after is for the runner's own work, which a freeze ends for good.
+func (r *Runner) after(d time.Duration, do func()) {
+	r.node.after(d, func(*process) {
+		if !r.dead && !r.frozen {
+			do()
+		}
+	})
+}
+
+// say passes the node a message. It arrives even if the runner is stopped meanwhile.
+func (r *Runner) say(in input.Input) { r.node.feed(0, in) }
+
+// tick comes each second, from the runner's heartbeat thread and from the operating system.
+func (r *Runner) tick() {
+	if r.dead {
+		return
+	}
+	r.node.after(time.Second, func(*process) { r.tick() })
+	if !r.frozen {
+		r.activity++
+		r.beat()
+	}
+	r.say(input.RunnerSampled{Runner: r.Runner, Activity: r.activity})
+}
+
+func (r *Runner) beat() {
+	if !r.silenced {
+		r.say(input.RunnerBeat{Runner: r.Runner, Phase: r.phase, Progress: r.progress, LayersLoaded: r.loaded})
+	}
+}
+
+func (r *Runner) enter(phase wire.Phase, work func()) {
+	r.phase = phase
+	r.beat()
+	work()
+}
+
+func (r *Runner) connect() {
+	if !r.ring.flows() || r.ring.anyIn(wire.Starting) {
+		r.after(poll, r.connect)
+		return
+	}
+	r.ring.connected = true
+	r.enter(wire.Loading, r.load)
+}
+
+func (r *Runner) load() {
+	shard := r.Assignment.Shards[r.Rank]
+	switch {
+	case r.node.FailLoads != "":
+		r.say(input.RunnerRaised{Runner: r.Runner, Err: r.node.FailLoads})
+	case r.loaded < shard.EndLayer-shard.StartLayer:
+		r.after(r.node.Pace.LoadLayer, func() {
+			r.loaded++
+			r.progress++
+			r.load()
+		})
+	default:
+		r.enter(wire.WarmingUp, r.warmUp)
+	}
+}
+
+func (r *Runner) warmUp() {
+	if !r.ring.flows() || r.ring.anyIn(wire.Connecting, wire.Loading) {
+		r.after(poll, r.warmUp)
+		return
+	}
+	r.after(r.node.Pace.WarmUp, func() { r.enter(wire.Idle, func() {}) })
+}
+
+func (r *Runner) accept(j wire.Job) {
+	w := r.node.world
+	if r.Rank != 0 || !r.phase.Ready() {
+		w.broken("node %s gave a job to rank %d in phase %s", r.node.Name, r.Rank, r.phase)
+	}
+	if slices.ContainsFunc(r.jobs, func(other *job) bool { return other.Request == j.Request }) {
+		w.broken("a runner on node %s holds request %s twice", r.node.Name, j.Request)
+	}
+	text, tokens := readPrompt(j.Prompt)
+	accepted := &job{
+		Job: j, context: newContext(j.Request, j.Prompt.Seed),
+		position: len(j.Replay), toRead: tokens + len(j.Replay), poisoned: text == poison,
+	}
+	for _, token := range j.Replay {
+		accepted.context = accepted.context.then(token)
+	}
+	r.jobs = append(r.jobs, accepted)
+	r.after(0, func() {
+		r.say(input.RunnerStepped{Runner: r.Runner, Outputs: []wire.Output{accepted.prefill()}})
+		r.beginStep()
+	})
+}
+
+func (r *Runner) cancel(e effect.StopJob) {
+	r.jobs = slices.DeleteFunc(r.jobs, func(j *job) bool { return j.Request == e.Request && j.Attempt == e.Attempt })
+}
+
+// beginStep plans a step: one token for each job that decodes, and a chunk of the first that does not.
+func (r *Runner) beginStep() {
+	if r.stepping {
+		return
+	}
+	batch := slices.Clone(r.jobs[:min(len(r.jobs), maxBatch)])
+	if len(batch) == 0 {
+		r.phase = wire.Idle
+		return
+	}
+	r.stepping, r.phase = true, wire.Decoding
+	took := r.node.Pace.DecodeStep
+	var reader *job
+	if i := slices.IndexFunc(batch, func(j *job) bool { return j.read < j.toRead }); i >= 0 {
+		reader, r.phase = batch[i], wire.Prefilling
+		took += r.node.Pace.PrefillChunk * time.Duration(min(reader.toRead-reader.read, chunkTokens)) / chunkTokens
+	}
+	r.after(took, func() { r.endStep(batch, reader) })
+}
+
+func (r *Runner) endStep(batch []*job, reader *job) {
+	if !r.ring.flows() {
+		r.after(poll, func() { r.endStep(batch, reader) })
+		return
+	}
+	if reader != nil && reader.poisoned {
+		r.Kill("signal: segmentation fault")
+		return
+	}
+	r.ring.advance()
+	var outputs []wire.Output
+	for _, j := range batch {
+		if j == reader {
+			j.read = min(j.read+chunkTokens, j.toRead)
+			outputs = append(outputs, j.prefill())
+		}
+		if j.read == j.toRead {
+			outputs = append(outputs, j.decode(r.rounding))
+		}
+	}
+	r.jobs = slices.DeleteFunc(r.jobs, (*job).done)
+	r.say(input.RunnerStepped{Runner: r.Runner, Outputs: outputs})
+	r.stepping = false
+	r.beginStep()
+}
+
+func (j *job) done() bool { return j.position >= j.Prompt.MaxTokens }
+
+func (j *job) prefill() wire.Output {
+	return wire.Output{Request: j.Request, Attempt: j.Attempt, Position: j.position, Prefill: &wire.Prefill{Done: j.read, Total: j.toRead}}
+}
+
+func (j *job) decode(rounding uint8) wire.Output {
+	token := j.context.sample(rounding)
+	output := wire.Output{Request: j.Request, Attempt: j.Attempt, Position: j.position, Tokens: []int32{token}}
+	j.context = j.context.then(token)
+	if j.position++; j.done() {
+		output.Finish = &wire.Finish{Reason: wire.Length, CompletionTokens: j.position}
+	}
+	return output
+}

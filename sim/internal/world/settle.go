@@ -1,0 +1,110 @@
+package world
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"exo/core"
+	"exo/core/wire"
+)
+
+// Cluster starts a machine for each name, and lets them form one session.
+func (w *World) Cluster(names ...string) []*Node {
+	w.t.Helper()
+	nodes := make([]*Node, len(names))
+	for i, name := range names {
+		nodes[i] = w.Add(name)
+	}
+	w.StartAll()
+	return nodes
+}
+
+// StartAll starts exo wherever it is down, and lets the cluster settle.
+func (w *World) StartAll() {
+	w.t.Helper()
+	for _, n := range w.nodes {
+		n.Start()
+	}
+	w.Settle()
+}
+
+// Serve places a model through a node, and lets it become ready.
+func (n *Node) Serve(card wire.Card, minNodes int) wire.InstanceID {
+	n.world.t.Helper()
+	id := n.Place(card, minNodes).WantDone()
+	n.world.Settle()
+	if condition := n.View().Condition(id); condition != core.Ready {
+		n.world.t.Fatalf("%s is %s", card.Model, condition)
+	}
+	return id
+}
+
+// Master returns the node that n follows, or nil.
+func (n *Node) Master() *Node { return n.world.byID[n.View().Nodes[0].Master] }
+
+// Settle lets time pass until the nodes that are up have converged, and returns how much did.
+func (w *World) Settle() time.Duration {
+	w.t.Helper()
+	start := w.now
+	for {
+		unrest := w.unrest()
+		if unrest == "" {
+			return w.now - start
+		}
+		if w.now-start > patience {
+			w.t.Fatalf("after %s, the cluster has not settled: %s", patience, unrest)
+		}
+		w.Run(50 * time.Millisecond)
+	}
+}
+
+// unrest says how the cluster falls short of one session, with one state, that runs just what the
+// state says.
+func (w *World) unrest() string {
+	up := slices.DeleteFunc(slices.Clone(w.nodes), func(n *Node) bool { return !n.Up() })
+	var first core.View
+	for i, n := range up {
+		view := n.View()
+		if i == 0 {
+			first = view
+		}
+		switch {
+		case !view.Settled || len(view.State.Members) != len(up) || len(view.Nodes) != len(up):
+			return fmt.Sprintf("%s is not in a session of all %d nodes", n.Name, len(up))
+		case n.process.storing:
+			return n.Name + " is writing"
+		case !bytes.Equal(wire.Marshal(view.State), wire.Marshal(first.State)):
+			return fmt.Sprintf("%s and %s have different states", n.Name, up[0].Name)
+		}
+		if unrest := n.unrest(view); unrest != "" {
+			return unrest
+		}
+	}
+	return ""
+}
+
+func retrying(i wire.Instance) bool {
+	return i.Assignment == nil && (i.Waiting == "" || strings.HasPrefix(i.Waiting, "about to try again"))
+}
+
+func (n *Node) unrest(view core.View) string {
+	for _, record := range view.State.Records {
+		if instance, decided := view.State.Instance(record.ID); record.Wish != nil &&
+			(!decided || view.Condition(record.ID) == core.Starting || retrying(instance)) {
+			return fmt.Sprintf("%s sees %s on its way", n.Name, record.ID)
+		}
+	}
+	for _, r := range n.process.runners {
+		instance, _ := view.State.Instance(r.Assignment.Instance)
+		if instance.Assignment == nil || instance.Assignment.Generation != r.Assignment.Generation {
+			return fmt.Sprintf("%s has an orphaned runner of generation %s", n.Name, r.Assignment.Generation)
+		}
+	}
+	if n.Fetches() > 0 {
+		return n.Name + " is downloading"
+	}
+	return ""
+}

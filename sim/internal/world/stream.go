@@ -1,0 +1,163 @@
+package world
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"exo/core/effect"
+	"exo/core/input"
+	"exo/core/wire"
+)
+
+// An Ending is how a stream ended.
+type Ending string
+
+// The endings. The zero value is a stream that goes on.
+const (
+	Finished  Ending = "finished"
+	Refused   Ending = "refused"
+	Cancelled Ending = "cancelled"
+	Orphaned  Ending = "orphaned" // The node that the client was connected to went down.
+)
+
+// A Chat is what a client asks for.
+type Chat struct {
+	Model wire.Card
+	// Prompt and Answer are lengths in tokens. Prompt is 20 if left out.
+	Prompt, Answer int
+	// Poison kills every runner that reads the prompt.
+	Poison bool
+	// Then is called when the stream has ended.
+	Then func(*Stream)
+}
+
+// A Stream is one client's request. It checks each piece of the answer as it arrives.
+type Stream struct {
+	Chat
+	Ending  Ending
+	Refusal wire.Refusal
+	Tokens  int
+	// LongestPause is the longest wait for a token, the first included.
+	LongestPause time.Duration
+
+	id      wire.RequestID
+	process *process
+	context context
+	lastAt  time.Duration
+}
+
+// Chat starts a request through a node that is up.
+func (n *Node) Chat(chat Chat) *Stream {
+	w, p := n.world, n.process
+	w.requests++
+	s := &Stream{Chat: chat, id: wire.RequestID(fmt.Sprintf("r%d", w.requests)), process: p, lastAt: w.now}
+	text, seed := "hello", w.random.Uint64()
+	if chat.Poison {
+		text = poison
+	}
+	if chat.Prompt == 0 {
+		chat.Prompt = 20
+	}
+	s.context = newContext(s.id, seed)
+	w.streams = append(w.streams, s)
+	p.after(0, func(p *process) {
+		p.requests[s.id] = s
+		p.step(input.Generate{
+			Request: s.id, Model: chat.Model.Model,
+			Prompt: wire.Prompt{Messages: prompt(text, chat.Prompt), MaxTokens: chat.Answer, Seed: seed},
+		})
+	})
+	return s
+}
+
+// Cancel has the client leave.
+func (s *Stream) Cancel() {
+	s.process.after(0, func(p *process) {
+		if s.Ending == "" {
+			s.end(Cancelled)
+			p.step(input.Cancel{Request: s.id})
+		}
+	})
+}
+
+// OpenStreams returns the streams that have not ended.
+func (w *World) OpenStreams() []*Stream { return slices.Clone(w.streams) }
+
+// Silence returns how long the stream has gone without a token.
+func (s *Stream) Silence() time.Duration { return s.process.world.now - s.lastAt }
+
+func (s *Stream) String() string { return fmt.Sprintf("request %s through %s", s.id, s.process.Name) }
+
+func (p *process) stream(id wire.RequestID) *Stream {
+	s := p.requests[id]
+	if s == nil {
+		p.world.broken("node %s went on with request %s after its end", p.Name, id)
+	}
+	return s
+}
+
+func (p *process) deliver(output wire.Output) {
+	w, s := p.world, p.stream(output.Request)
+	for _, token := range output.Tokens {
+		if !s.context.allows(token) {
+			w.broken("%s got a token that does not continue its first %d", s, s.Tokens)
+		}
+		s.context = s.context.then(token)
+		s.Tokens++
+		s.LongestPause, s.lastAt = max(s.LongestPause, s.Silence()), w.now
+	}
+	if finish := output.Finish; finish != nil {
+		if s.Tokens != s.Answer || finish.CompletionTokens != s.Answer {
+			w.broken("%s ended after %d tokens, with %d counted, of %d", s, s.Tokens, finish.CompletionTokens, s.Answer)
+		}
+		s.end(Finished)
+	}
+}
+
+func (p *process) refuse(e effect.Refuse) {
+	s := p.stream(e.Request)
+	s.Refusal = e.Refusal
+	p.world.tell(p.Name, "request %s is refused: %s", s.id, e.Refusal.Reason)
+	s.end(Refused)
+}
+
+func (s *Stream) end(how Ending) {
+	w := s.process.world
+	s.Ending = how
+	delete(s.process.requests, s.id)
+	w.streams = slices.DeleteFunc(w.streams, func(other *Stream) bool { return other == s })
+	if s.Then != nil {
+		w.After(0, func() { s.Then(s) })
+	}
+}
+
+// Receive lets time pass until each stream has so many tokens.
+func (w *World) Receive(tokens int, streams ...*Stream) {
+	w.t.Helper()
+	w.RunUntil("the streams flow", func() bool {
+		return !slices.ContainsFunc(streams, func(s *Stream) bool { return s.Tokens < tokens })
+	})
+}
+
+// Await lets time pass until each stream has ended.
+func (w *World) Await(streams ...*Stream) time.Duration {
+	w.t.Helper()
+	return w.RunUntil("the streams end", func() bool {
+		return !slices.ContainsFunc(streams, func(s *Stream) bool { return s.Ending == "" })
+	})
+}
+
+// WantWhole lets the streams end, and wants each to have its whole answer with no longer a pause.
+func (w *World) WantWhole(longestPause time.Duration, streams ...*Stream) {
+	w.t.Helper()
+	w.Await(streams...)
+	for _, s := range streams {
+		if s.Ending != Finished {
+			w.t.Fatalf("%s was %s after %d tokens: %s", s, s.Ending, s.Tokens, s.Refusal.Reason)
+		}
+		if s.LongestPause > longestPause {
+			w.t.Fatalf("%s paused for %s, more than %s", s, s.LongestPause, longestPause)
+		}
+	}
+}

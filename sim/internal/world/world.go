@@ -1,0 +1,198 @@
+// Package world is a deterministic stand-in for everything around the core: time, the network,
+// disks, runner processes and clients. One seed always gives one run.
+//
+// It also watches every run for broken promises, so a scenario only has to tell its story.
+package world
+
+import (
+	"container/heap"
+	"flag"
+	"fmt"
+	"hash"
+	"hash/fnv"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"time"
+
+	"exo/core/effect"
+	"exo/core/wire"
+)
+
+var alwaysTimeline = flag.Bool("timeline", false, "print every simulated run's timeline, not only a failed one's")
+
+const (
+	// patience is how long RunUntil waits, in simulated time.
+	patience = 20 * time.Minute
+	// timelineLines is how much of the past a failure shows.
+	timelineLines = 300
+)
+
+// T is the part of a test that a world needs. Both testing and rapid provide it.
+type T interface {
+	Helper()
+	Logf(format string, args ...any)
+	Fatalf(format string, args ...any)
+	Cleanup(func())
+	Failed() bool
+}
+
+// A World is a set of machines and the clock that they share.
+type World struct {
+	// Weather applies to every message sent from now on.
+	Weather Weather
+	// Garble, if set, makes the messages that it picks unreadable.
+	Garble func(from, to *Node, message wire.Message) bool
+
+	t      T
+	random *rand.Rand
+	now    time.Duration
+	queue  agenda
+	events uint64
+
+	nodes    []*Node
+	byID     map[wire.NodeID]*Node
+	rings    map[wire.Generation]*ring
+	streams  []*Stream // those that are open
+	requests int
+	calls    []*Call
+
+	notes    []Note
+	timeline []string
+	trace    hash.Hash64
+}
+
+// A Note is one that some node made.
+type Note struct {
+	effect.Note
+	At   time.Duration
+	Node *Node
+}
+
+// New returns a world with no machines.
+func New(t T, seed uint64) *World {
+	w := &World{
+		t: t, random: rand.New(rand.NewPCG(seed, 0)), trace: fnv.New64a(),
+		byID: map[wire.NodeID]*Node{}, rings: map[wire.Generation]*ring{},
+	}
+	t.Cleanup(func() {
+		if *alwaysTimeline {
+			t.Logf("timeline:\n%s", strings.Join(w.timeline, "\n"))
+		} else if t.Failed() {
+			t.Logf("end of the timeline:\n%s", strings.Join(w.timeline[max(len(w.timeline)-timelineLines, 0):], "\n"))
+		}
+	})
+	return w
+}
+
+// Now returns the time since the world began.
+func (w *World) Now() time.Duration { return w.now }
+
+// Random returns the world's source of chance.
+func (w *World) Random() *rand.Rand { return w.random }
+
+// Trace sums up every message and note so far, with its time.
+func (w *World) Trace() uint64 { return w.trace.Sum64() }
+
+// After has do called once d has passed.
+func (w *World) After(d time.Duration, do func()) {
+	w.events++
+	heap.Push(&w.queue, &event{at: w.now + d, order: w.events, do: do})
+}
+
+// Run lets d pass.
+func (w *World) Run(d time.Duration) {
+	end := w.now + d
+	for len(w.queue) > 0 && w.queue[0].at <= end {
+		w.next()
+	}
+	w.now = end
+}
+
+// RunUntil lets time pass until the condition holds, and returns how much did.
+func (w *World) RunUntil(what string, holds func() bool) time.Duration {
+	w.t.Helper()
+	start := w.now
+	for !holds() {
+		if len(w.queue) == 0 || w.now-start > patience {
+			w.t.Fatalf("after %s, still waiting until %s", w.now-start, what)
+		}
+		w.next()
+	}
+	return w.now - start
+}
+
+func (w *World) next() {
+	e := heap.Pop(&w.queue).(*event)
+	w.now = e.at
+	e.do()
+}
+
+// between returns a duration from low to high.
+func (w *World) between(low, high time.Duration) time.Duration {
+	return low + time.Duration(w.random.Int64N(int64(high-low)+1))
+}
+
+func (w *World) chance(percent int) bool { return percent > 0 && w.random.IntN(100) < percent }
+
+func (w *World) tell(who, format string, args ...any) {
+	line := fmt.Sprintf("%10.3fs  %-6s %s", w.now.Seconds(), who, fmt.Sprintf(format, args...))
+	w.timeline = append(w.timeline, line)
+	_, _ = w.trace.Write([]byte(line))
+}
+
+func (w *World) broken(format string, args ...any) {
+	w.t.Helper()
+	w.t.Fatalf("at %s: %s", w.now, fmt.Sprintf(format, args...))
+}
+
+// Notes returns the notes of a kind whose text contains the given one.
+func (w *World) Notes(kind effect.NoteKind, text string) []Note {
+	return slices.DeleteFunc(slices.Clone(w.notes), func(n Note) bool { return n.Kind != kind || !strings.Contains(n.Text, text) })
+}
+
+// WantNoted shows that a rare path was taken, and returns the first note of it.
+func (w *World) WantNoted(kind effect.NoteKind, text string) Note {
+	w.t.Helper()
+	notes := w.Notes(kind, text)
+	if len(notes) == 0 {
+		w.t.Fatalf("no node made a %s note containing %q", kind, text)
+	}
+	return notes[0]
+}
+
+// WantNotNoted shows that a path was not taken.
+func (w *World) WantNotNoted(kinds ...effect.NoteKind) {
+	w.t.Helper()
+	for _, note := range w.notes {
+		if slices.Contains(kinds, note.Kind) {
+			w.t.Fatalf("at %s, node %s noted: %s", note.At, note.Node.Name, note.Text)
+		}
+	}
+}
+
+// ForgetNotes makes the checks on notes look only at what happens from now on.
+func (w *World) ForgetNotes() { w.notes = nil }
+
+type event struct {
+	at    time.Duration
+	order uint64
+	do    func()
+}
+
+// agenda is a heap of events. Those at the same time keep the order in which they were made.
+type agenda []*event
+
+func (a agenda) Len() int      { return len(a) }
+func (a agenda) Swap(i, j int) { a[i], a[j] = a[j], a[i] }
+func (a *agenda) Push(e any)   { *a = append(*a, e.(*event)) }
+
+func (a agenda) Less(i, j int) bool {
+	return a[i].at < a[j].at || (a[i].at == a[j].at && a[i].order < a[j].order)
+}
+
+func (a *agenda) Pop() any {
+	last := (*a)[len(*a)-1]
+	*a = (*a)[:len(*a)-1]
+	return last
+}

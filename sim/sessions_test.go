@@ -1,0 +1,371 @@
+package sim
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"exo/core"
+	"exo/core/effect"
+	"exo/core/wire"
+	"exo/sim/internal/world"
+)
+
+// withSpareMaster returns two workers, and a master that holds no shard.
+func withSpareMaster(w *world.World) (a, b, master *world.Node) {
+	a, b, master = w.Add("a"), w.Add("b"), w.Add("m")
+	master.NoWorker = true
+	w.StartAll()
+	return a, b, master
+}
+
+func wantAlive(t *testing.T, runners ...*world.Runner) {
+	t.Helper()
+	for _, r := range runners {
+		if !r.Alive() {
+			t.Fatalf("rank %d on %s was stopped", r.Rank, r.Node().Name)
+		}
+	}
+}
+
+func TestNewcomerJoinsAtOnceAndDoesNotUnseatTheMaster(t *testing.T) {
+	w := world.New(t, 1)
+	a := w.Cluster("a")[0]
+	z := w.Add("z")
+	z.Start()
+
+	if took := w.Settle(); took > 100*time.Millisecond || z.Master() != a {
+		t.Fatalf("after %s, z follows %s", took, z.Master().Name)
+	}
+	z.Serve(tiny, 2)
+}
+
+func TestForcedMasterTakesOverWithoutStoppingAnything(t *testing.T) {
+	w := world.New(t, 1)
+	b := w.Cluster("b", "c")[0]
+	id := b.Serve(tiny, 2)
+	streams := chats(b, tiny, 2, 80)
+	a := w.Add("a")
+	a.ForceMaster = true
+	a.Start()
+
+	a.Get(id).WantDone()
+	w.WantWhole(smooth, streams...)
+	if b.Master() != a {
+		t.Fatalf("b follows %s", b.Master().Name)
+	}
+	w.WantNotNoted(effect.NoteResume, effect.NoteVerdict)
+}
+
+func TestKnowingOnePeerIsEnoughToMeetAll(t *testing.T) {
+	w := world.New(t, 1)
+	a, b, c := w.Add("a"), w.Add("b"), w.Add("c")
+	a.Undiscoverable, b.Undiscoverable, c.Undiscoverable = true, true, true
+	w.Introduce(b, a)
+	w.Introduce(c, a)
+	w.StartAll()
+	c.Serve(tiny, 3)
+}
+
+func TestMasterFailoverLeavesStreamsAlone(t *testing.T) {
+	w := world.New(t, 1)
+	a, b, master := withSpareMaster(w)
+	id := a.Serve(tiny, 2)
+	ranks := []*world.Runner{a.Rank(id, 0), a.Rank(id, 1)}
+	streams := slices.Concat(chats(a, tiny, 2, 150), chats(b, tiny, 2, 150))
+	w.Receive(10, streams...)
+
+	master.Crash()
+	call := a.Get(id)
+	call.WantDone()
+	if took := call.EndedAt - call.StartedAt; took > 6*time.Second {
+		t.Fatalf("a new master answered after %s", took)
+	}
+	w.WantWhole(smooth, streams...)
+	wantAlive(t, ranks...)
+	w.WantNoted(effect.NotePeer, "lost node m: silent")
+	w.WantNotNoted(effect.NoteResume)
+}
+
+func TestHealingKeepsTheRunnersOfTheSmallerSide(t *testing.T) {
+	w := world.New(t, 1)
+	nodes := w.Cluster("a", "b", "c", "d", "e")
+	a, b := nodes[0], nodes[1]
+	w.Isolate(a, b)
+	w.Run(15 * time.Second)
+	id := a.Place(tiny, 2).WantDone()
+	streams := chats(a, tiny, 2, 200)
+	w.Receive(10, streams...)
+	ranks := []*world.Runner{a.Rank(id, 0), a.Rank(id, 1)}
+
+	w.Heal()
+	w.Settle()
+
+	w.WantNoted(effect.NotePlacement, "keeping generation")
+	wantAlive(t, ranks...)
+	w.WantWhole(5*time.Second, streams...)
+	w.WantWhole(smooth, chats(nodes[4], tiny, 1, 5)...)
+	w.WantNotNoted(effect.NoteResume)
+}
+
+func TestBothSidesOfASplitServeAndDeletionWins(t *testing.T) {
+	w := world.New(t, 1)
+	nodes := w.Cluster("a", "b")
+	a, b := nodes[0], nodes[1]
+	doomed, kept := a.Serve(tiny, 2), a.Serve(other, 2)
+	w.Cut(a, b)
+	w.Run(15 * time.Second)
+	w.WantWhole(smooth, slices.Concat(chats(a, tiny, 1, 5), chats(b, tiny, 1, 5))...)
+	a.Delete(doomed).WantDone()
+
+	w.Heal()
+	w.Settle()
+
+	b.Get(doomed).Want(wire.NotFound)
+	b.Get(kept).WantDone()
+	if runners := len(a.Runners()) + len(b.Runners()); runners != 1 {
+		t.Fatalf("%d runners serve one wish", runners)
+	}
+}
+
+func TestOneWayLinkMakesTwoSessions(t *testing.T) {
+	w := world.New(t, 1)
+	nodes := w.Cluster("a", "b")
+	w.CutOneWay(nodes[1], nodes[0])
+	w.Run(7 * time.Second)
+
+	w.WantNoted(effect.NotePeer, "it does not hear this node")
+	for _, n := range nodes {
+		if n.Master() != n || len(n.View().State.Members) != 1 {
+			t.Fatalf("%s has members %v", n.Name, n.View().State.Members)
+		}
+	}
+}
+
+func TestWishesOutliveAPowerCutAndDeletedOnesStayDeleted(t *testing.T) {
+	w := world.New(t, 1)
+	nodes := w.Cluster("a", "b", "c")
+	doomed := nodes[0].Serve(other, 1)
+	nodes[0].Crash() // It misses the deletion, and comes back first.
+	w.Settle()
+	nodes[1].Delete(doomed).WantDone()
+	kept := nodes[1].Place(large, 2).WantDone()
+	nodes[1].Crash()
+	nodes[2].Crash()
+
+	nodes[0].Start()
+	early := nodes[0].Get(doomed)
+	w.Run(3 * time.Second)
+	w.StartAll()
+
+	early.Want(wire.NotFound)
+	if condition := nodes[0].View().Condition(kept); condition != core.Ready {
+		t.Fatalf("the wish is %s", condition)
+	}
+}
+
+func TestAnsweredCommandIsOnEveryDisk(t *testing.T) {
+	w := world.New(t, 1)
+	a, b, master := withSpareMaster(w)
+	a.SlowDisk(2 * time.Second)
+	id := b.Place(tiny, 1).WantDone()
+	a.Crash()
+	b.Crash()
+	master.Crash()
+
+	a.Start()
+	a.Get(id).WantDone()
+	w.WantNoted(effect.NoteMembership, "going on without node m")
+}
+
+func TestCommandRetriedAtANewMasterTakesEffectOnce(t *testing.T) {
+	w := world.New(t, 1)
+	a, b, master := withSpareMaster(w)
+	doomed := a.Serve(other, 1)
+	master.SlowDisk(time.Second)
+	place, remove := a.Place(tiny, 1), a.Delete(doomed)
+	w.Run(100 * time.Millisecond)
+	master.Crash()
+
+	id := place.WantDone()
+	remove.WantDone()
+	w.Settle()
+	if instances := b.View().State.Instances; len(instances) != 1 || instances[0].ID != id {
+		t.Fatalf("the instances are %+v", instances)
+	}
+}
+
+func TestRefusalAfterAFailoverIsNotTakenAsFinal(t *testing.T) {
+	w := world.New(t, 1)
+	nodes := w.Cluster("a", "b")
+	a, master := nodes[0], nodes[1]
+	w.CutOneWay(master, a)
+	call := a.Place(large, 1)
+	w.Run(100 * time.Millisecond)
+	master.Crash()
+
+	call.Want(wire.TimedOut) // It does not fit on a alone, but b has it on its disk.
+	w.Heal()
+	w.StartAll()
+	a.Get(call.Instance()).WantDone()
+}
+
+func TestFullDiskHoldsUpCommandsButNotRecovery(t *testing.T) {
+	w := world.New(t, 1)
+	a, b, _ := withSpareMaster(w)
+	id := a.Serve(tiny, 2)
+	b.FillDisk(true)
+	s := a.Chat(world.Chat{Model: tiny, Answer: 50})
+	w.Receive(5, s)
+	a.Rank(id, 1).Kill("signal: killed")
+
+	w.WantWhole(3*time.Second, s)
+	a.Place(other, 1).Want(wire.TimedOut)
+	if notes := w.Notes(effect.NoteDisk, "no space left"); len(notes) != 1 {
+		t.Fatalf("the full disk was noted %d times", len(notes))
+	}
+	b.FillDisk(false)
+	a.Delete(id).WantDone()
+}
+
+func TestPausedMasterWakesAndFollows(t *testing.T) {
+	w := world.New(t, 1)
+	a, b, master := withSpareMaster(w)
+	doomed, kept := a.Serve(other, 1), a.Serve(tiny, 2)
+	ranks := []*world.Runner{a.Rank(kept, 0), a.Rank(kept, 1)}
+	master.Pause(30 * time.Second)
+	w.Run(10 * time.Second)
+	a.Delete(doomed).WantDone()
+
+	master.Get(doomed).Want(wire.NotFound)
+	w.Settle()
+	w.WantNoted(effect.NoteOverslept, "paused")
+	wantAlive(t, ranks...)
+	if master.Master() != b {
+		t.Fatalf("the old master follows %s", master.Master().Name)
+	}
+}
+
+func TestMachinesThatAllSleepBlameNobody(t *testing.T) {
+	w := world.New(t, 1)
+	nodes := w.Cluster("a", "b")
+	nodes[0].Serve(tiny, 2)
+	streams := chats(nodes[1], tiny, 2, 50)
+	w.Receive(10, streams...)
+
+	nodes[0].Pause(2 * time.Minute)
+	nodes[1].Pause(2 * time.Minute)
+
+	w.WantWhole(2*time.Minute+smooth, streams...)
+	w.WantNoted(effect.NoteOverslept, "paused")
+	w.WantNotNoted(effect.NoteVerdict, effect.NoteResume)
+}
+
+func TestFlappingLinkLosesNoStream(t *testing.T) {
+	w := world.New(t, 1)
+	a, b, client := withSpareMaster(w)
+	a.Serve(tiny, 2)
+	streams := chats(client, tiny, 4, 1200)
+	for down := 1; down <= 12; down++ {
+		w.Cut(client, a)
+		w.Run(time.Duration(down) * time.Second)
+		w.Heal()
+		w.Run(4 * time.Second)
+	}
+
+	w.WantWhole(20*time.Second, streams...)
+	w.WantNoted(effect.NotePeer, "lost node a")
+	w.WantNoted(effect.NoteResume, "")
+	w.Settle()
+	w.WantWhole(smooth, chats(b, tiny, 1, 5)...)
+}
+
+func TestShortOutageResendsOutputWithoutAReplay(t *testing.T) {
+	w := world.New(t, 1)
+	a, _, client := withSpareMaster(w)
+	a.Serve(tiny, 1)
+	streams := chats(client, tiny, 2, 100)
+	w.Receive(10, streams...)
+	w.Cut(client, a)
+	w.Run(2 * time.Second)
+	w.Heal()
+
+	w.WantWhole(5*time.Second, streams...)
+	if streams[0].LongestPause < 2*time.Second {
+		t.Fatal("the cut did not touch the stream")
+	}
+	w.WantNotNoted(effect.NoteResume)
+}
+
+func TestVisitorLeavesNothingLoaded(t *testing.T) {
+	w := world.New(t, 1)
+	home, laptop := w.Add("home"), w.Add("laptop")
+	home.Memory = 64 * world.GiB
+	laptop.Start()
+	id := laptop.Serve(tiny, 1)
+	w.StartAll()
+
+	laptop.Shutdown()
+	w.Run(time.Second)
+	w.Settle()
+	wantContains(t, instanceOf(home, id).Waiting, "another cluster")
+	if len(home.Runners()) != 0 {
+		t.Fatal("the visitor's model is loaded")
+	}
+}
+
+func TestShutdownHandsOverShardsAndMastership(t *testing.T) {
+	w := world.New(t, 1)
+	nodes := w.Cluster("a", "b")
+	a, master := nodes[0], nodes[1]
+	a.Serve(tiny, 2)
+	streams := chats(a, tiny, 4, 100)
+	own := master.Chat(world.Chat{Model: tiny, Answer: 20})
+	w.Receive(10, own)
+
+	master.Shutdown()
+	late := master.Chat(world.Chat{Model: tiny, Answer: 5})
+
+	w.WantWhole(2*time.Second, append(streams, own)...)
+	wantContains(t, late.Refusal.Reason, "shutting down")
+	w.WantNoted(effect.NotePeer, "said goodbye")
+	if master.Up() || a.Master() != a {
+		t.Fatal("the master has not gone")
+	}
+	w.WantNotNoted(effect.NoteVerdict)
+}
+
+func TestRetiredNodeLeavesNoPendingWork(t *testing.T) {
+	w := world.New(t, 1)
+	a, b, master := withSpareMaster(w)
+	id := a.Place(world.Model("slow", 15*world.GiB), 2).WantDone()
+	w.Run(2 * time.Second)
+	if b.Fetches() != 1 {
+		t.Fatal("b is not downloading")
+	}
+
+	b.Crash()
+	w.Run(6 * time.Second)
+	w.Settle()
+
+	view := master.View()
+	if len(view.Nodes) != 2 || view.Condition(id) != core.Ready {
+		t.Fatalf("%d nodes are shown, and the model is %s", len(view.Nodes), view.Condition(id))
+	}
+}
+
+func TestLogIsTrimmedAndStillReadsBack(t *testing.T) {
+	w := world.New(t, 1)
+	nodes := w.Cluster("a", "b")
+	kept := nodes[0].Place(other, 1).WantDone()
+	for range 200 {
+		nodes[1].Delete(nodes[0].Place(tiny, 1).WantDone()).WantDone()
+	}
+	nodes[0].Crash()
+	nodes[1].Crash()
+	w.StartAll()
+
+	if state := nodes[0].View().State; len(state.Records) != 201 || len(state.Instances) != 1 || state.Wish(kept) == nil {
+		t.Fatalf("%d records and %d instances came back", len(state.Records), len(state.Instances))
+	}
+}

@@ -1,0 +1,98 @@
+package models
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"exo/core/wire"
+)
+
+// maxMetadataBytes bounds what is read into memory: a configuration, an index, a header or a page.
+const maxMetadataBytes = 64 << 20
+
+// A file is one file of a model.
+type file struct {
+	Path string `json:"path"`
+	Size int64  `json:"size"`
+	// Hash is the SHA-256 of the content, or its SHA-1 as a Git blob, in hex. Only the hub gives it.
+	Hash string `json:"hash"`
+}
+
+// A source is a model's files, on the hub or in a folder. Both give the same card.
+type source struct {
+	id       wire.ModelID
+	revision string
+	files    []file
+	// readAt returns exactly length bytes of a file.
+	readAt func(path string, offset, length int64) ([]byte, error)
+}
+
+func (s source) find(path string) (file, bool) {
+	i := slices.IndexFunc(s.files, func(f file) bool { return f.Path == path })
+	if i < 0 {
+		return file{}, false
+	}
+	return s.files[i], true
+}
+
+func (s source) readAll(f file) ([]byte, error) {
+	if f.Size == 0 || f.Size > maxMetadataBytes {
+		return nil, unknown("%s of %s cannot be %d bytes long", f.Path, s.id, f.Size)
+	}
+	return s.readAt(f.Path, 0, f.Size)
+}
+
+// Card describes a model: from a complete local copy if there is one, without any request, and
+// otherwise from the hub's latest commit, without writing anything. It leaves Cuts empty.
+func (s *Store) Card(ctx context.Context, id wire.ModelID) (wire.Card, error) {
+	if err := CheckID(string(id)); err != nil {
+		return wire.Card{}, err
+	}
+	local, absence := s.lookUp(id, "")
+	if absence == nil {
+		return local.Card, nil
+	}
+	if s.config.Offline {
+		return wire.Card{}, unknown("%v, and this node is offline: copy the model here, or start without --offline", absence)
+	}
+	repo, err := s.hub.open(ctx, id, "")
+	if err != nil {
+		return wire.Card{}, err
+	}
+	card, _, err := describe(repo.source(ctx))
+	return card, err
+}
+
+// describe makes a model's card, and also returns its weight files.
+func describe(src source) (wire.Card, []file, error) {
+	config, err := readConfig(src)
+	if err != nil {
+		return wire.Card{}, nil, err
+	}
+	weights, err := findWeights(src)
+	if err != nil {
+		return wire.Card{}, nil, err
+	}
+	if !slices.ContainsFunc(src.files, func(f file) bool { return matches(f.Path, vocabularyPatterns) }) {
+		return wire.Card{}, nil, unknown("%s has no tokenizer", src.id)
+	}
+	edgeBytes, dtype, err := measureEdges(src, weights.edges)
+	if err != nil {
+		return wire.Card{}, nil, err
+	}
+	card := config.card(dtype)
+	card.Model, card.Revision = src.id, src.revision
+	card.Bytes, card.EdgeBytes = totalSize(weights.files), edgeBytes
+	if err := card.Check(); err != nil {
+		return wire.Card{}, nil, unknownError(fmt.Sprintf("%v: check its %s", err, configFile))
+	}
+	return card, weights.files, nil
+}
+
+func totalSize(files []file) (total int64) {
+	for _, f := range files {
+		total += f.Size
+	}
+	return total
+}

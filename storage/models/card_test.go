@@ -1,0 +1,179 @@
+package models
+
+import (
+	"errors"
+	"net/http"
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"testing"
+
+	"exo/core/wire"
+)
+
+func TestHubAndFolderGiveTheSameCard(t *testing.T) {
+	files := tinyModel()
+	hub := newMockHub(t, files, nil)
+	want := wire.Card{
+		Model: tinyID, Revision: firstCommit, Family: "llama", Quantization: "bf16", DType: wire.BFloat16,
+		Bytes: int64(len(files[weightsFile])), EdgeBytes: 1200, KVWidth: 64, Layers: 2, HiddenSize: 64,
+		KVHeads: 2, ContextLength: 512, SupportsTensor: true,
+	}
+	if got, err := hub.store(t, Config{}).Card(t.Context(), tinyID); err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("from the hub: %+v, %v", got, err)
+	}
+
+	requests := hub.count("")
+	files = with(tinyModel(), configFile, "\ufeff"+strings.ReplaceAll(tinyConfig, "\n", "\r\n"))
+	store := hub.store(t, Config{ReadOnlyDirs: []string{rootWith(t, files)}})
+	want.Revision = ""
+	if got, err := store.Card(t.Context(), tinyID); err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("from a folder: %+v, %v", got, err)
+	}
+	if local, err := store.Fetch(t.Context(), want, nil); err != nil || !local.ReadOnly {
+		t.Errorf("fetched %+v, %v", local, err)
+	}
+	if hub.count("") != requests {
+		t.Error("the hub was asked about a local model")
+	}
+}
+
+func TestACardReadsOnlyTheShardsWithEdges(t *testing.T) {
+	hub := newMockHub(t, shardedModel(), nil)
+	card, err := hub.store(t, Config{}).Card(t.Context(), tinyID)
+	must(t, err)
+	if card.EdgeBytes != 1000 || card.Bytes < 5000 || hub.count("00002-of") > 0 {
+		t.Errorf("got %+v after %v", card, hub.requests)
+	}
+}
+
+func TestConfigsOfOtherFamilies(t *testing.T) {
+	for config, want := range map[string]wire.Card{
+		`{"model_type": "gemma3", "hidden_size": 8, "quantization": {"bits": 4}, "torch_dtype": "float16", "text_config":
+			{"model_type": "gemma3_text", "hidden_size": 32, "num_hidden_layers": 3, "head_dim": 5, "num_attention_heads": 2, "torch_dtype": null}}`: {
+			Family: "gemma3", Layers: 3, HiddenSize: 32, KVHeads: 2, KVWidth: 20, Quantization: "4bit", DType: wire.Float16,
+		},
+		`{"n_layer": 6, "n_embd": 768, "n_head": 12, "n_positions": 1024}`: {
+			Layers: 6, HiddenSize: 768, KVHeads: 12, KVWidth: 1536, ContextLength: 1024,
+		},
+		`{"num_layers": 2, "hidden_size": 8, "kv_lora_rank": 512, "qk_rope_head_dim": 64, "quantization": {"bits": 4, "mode": "mxfp4"}}`: {
+			Layers: 2, HiddenSize: 8, KVWidth: 576, Quantization: "mxfp4",
+		},
+		`{"n_layers": 2, "d_model": 8, "time_step_limit": [0.0, Infinity]}`: {Layers: 2, HiddenSize: 8},
+	} {
+		parsed, err := readConfig(source{
+			files:  []file{{Path: configFile, Size: int64(len(config))}},
+			readAt: func(string, int64, int64) ([]byte, error) { return []byte(config), nil },
+		})
+		must(t, err)
+		if got := parsed.card(""); !reflect.DeepEqual(got, want) {
+			t.Errorf("%s\ngave %+v", config, got)
+		}
+	}
+}
+
+func refusing(code int, errorCode string) interceptor {
+	return func(w http.ResponseWriter, _ *http.Request) bool {
+		w.Header().Set("X-Error-Code", errorCode)
+		w.WriteHeader(code)
+		return true
+	}
+}
+
+func TestRefusalsNameTheirCause(t *testing.T) {
+	for text, hub := range map[string]*mockHub{
+		"was not found":      newMockHub(t, nil, refusing(404, "RepoNotFound")),
+		"set HF_TOKEN":       newMockHub(t, nil, refusing(401, "")),
+		"accept its terms":   newMockHub(t, nil, refusing(403, "GatedRepo")),
+		"no safetensors":     newMockHub(t, without(tinyModel(), weightsFile), nil),
+		"no config.json":     newMockHub(t, without(tinyModel(), configFile), nil),
+		"not valid JSON":     newMockHub(t, with(tinyModel(), configFile, "{"), nil),
+		"num_hidden_layers":  newMockHub(t, with(tinyModel(), configFile, `{"num_hidden_layers": "2"}`), nil),
+		"not a decoder-only": newMockHub(t, with(tinyModel(), configFile, `{"architectures": ["BertModel"]}`), nil),
+	} {
+		_, err := hub.store(t, Config{}).Card(t.Context(), tinyID)
+		wantError(t, err, text)
+		if !errors.Is(err, ErrUnknownModel) {
+			t.Errorf("%v is not the caller's fault", err)
+		}
+	}
+}
+
+func TestABrokenHubIsNotTheCallersFault(t *testing.T) {
+	hub := newMockHub(t, nil, refusing(503, ""))
+	_, err := hub.store(t, Config{}).Card(t.Context(), tinyID)
+	wantError(t, err, "503")
+	if errors.Is(err, ErrUnknownModel) || hub.count("") != metadataTries {
+		t.Errorf("got %v after %d tries", err, hub.count(""))
+	}
+}
+
+func TestOfflineMakesNoRequest(t *testing.T) {
+	hub := newMockHub(t, tinyModel(), nil)
+	_, err := hub.store(t, Config{Offline: true}).Card(t.Context(), tinyID)
+	wantError(t, err, "offline")
+	for _, config := range []Config{{Offline: true}, {NoDownloads: true}} {
+		_, err = hub.store(t, config).Fetch(t.Context(), wire.Card{Model: tinyID}, nil)
+		wantError(t, err, "may not download")
+	}
+	if hub.count("") > 0 {
+		t.Errorf("requests: %v", hub.requests)
+	}
+}
+
+func TestIDsCannotLeaveARoot(t *testing.T) {
+	for _, id := range []string{"", "..", "../x", "a/..", "/a", "a/", "a/b/c", `a\b`, "a--b", "a-/b", ".a/b", "a/b?c", "a/b\n"} {
+		if err := CheckID(id); !errors.Is(err, ErrUnknownModel) {
+			t.Errorf("%q: %v", id, err)
+		}
+	}
+	for _, id := range []string{"gpt2", "a/b", "mlx-community/Qwen3.5-0.6B_4bit"} {
+		must(t, CheckID(id))
+	}
+}
+
+func TestWhichFoldersAreComplete(t *testing.T) {
+	const lastShard = "model-00002-of-00002.safetensors"
+	for name, c := range map[string]struct {
+		files    map[string]string
+		complete bool
+	}{
+		"sharded":            {shardedModel(), true},
+		"no index":           {without(shardedModel(), indexFile), true},
+		"stale index":        {with(tinyModel(), indexFile, shardedModel()[indexFile]), true},
+		"stray partial":      {with(tinyModel(), "model.onnx.partial", ""), true},
+		"unfinished":         {with(tinyModel(), "tokenizer_config.json.partial", ""), false},
+		"no tokenizer":       {without(tinyModel(), "tokenizer.json"), false},
+		"no shard":           {without(shardedModel(), lastShard), false},
+		"no shard nor index": {without(shardedModel(), lastShard, indexFile), false},
+		"short shard":        {with(shardedModel(), lastShard, shardedModel()[lastShard][:3000]), false},
+		"newer manifest":     {with(tinyModel(), manifestFile, `{"format": 2, "files": 0}`), false},
+	} {
+		shelf := New(Config{DefaultDir: rootWith(t, c.files)}).Scan()
+		if (len(shelf.Models) == 1) != c.complete || shelf.DiskTotal == 0 {
+			t.Errorf("%s: %+v", name, shelf)
+		}
+	}
+}
+
+func TestScanPrefersReadOnlyCopiesAndNoticesChanges(t *testing.T) {
+	writable, readOnly := rootWith(t, tinyModel()), rootWith(t, tinyModel())
+	store := New(Config{DefaultDir: writable, Dirs: []string{readOnly}, ReadOnlyDirs: []string{readOnly}})
+	if models := store.Scan().Models; len(models) != 1 || !models[0].ReadOnly {
+		t.Errorf("found %+v", models)
+	}
+	must(t, os.Truncate(filepath.Join(readOnly, tinyFolder, weightsFile), 100))
+	if models := store.Scan().Models; len(models) != 1 || models[0].Dir != filepath.Join(writable, tinyFolder) {
+		t.Errorf("found %+v", models)
+	}
+}
+
+func TestManifestFormat1StaysReadable(t *testing.T) {
+	fixture, err := os.ReadFile("testdata/manifest-v1.json")
+	must(t, err)
+	models := New(Config{DefaultDir: rootWith(t, with(tinyModel(), manifestFile, string(fixture)))}).Scan().Models
+	if len(models) != 1 || models[0].Card.Revision != firstCommit {
+		t.Errorf("found %+v", models)
+	}
+}

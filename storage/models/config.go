@@ -1,0 +1,157 @@
+package models
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+
+	"exo/core/wire"
+)
+
+// A modelConfig is an object of config.json. Families disagree on names and even on types, so a
+// value of the wrong type counts as absent.
+type modelConfig map[string]any
+
+var (
+	// Python writes these where JSON has no word, as in Mamba's "time_step_limit".
+	nonFinite = regexp.MustCompile(`([:,\[]\s*)(-?Infinity|NaN)\b`)
+	// generative matches the names of architectures that continue text.
+	generative = regexp.MustCompile(`CausalLM|ConditionalGeneration|LMHead|Chat`)
+
+	layerKeys  = []string{"num_hidden_layers", "num_layers", "n_layer", "n_layers", "num_decoder_layers", "decoder_layers", "num_transformer_layers"}
+	hiddenKeys = []string{"hidden_size", "n_embd", "d_model", "model_dim"}
+
+	tensorArchitectures = []string{
+		"DeepseekV32ForCausalLM", "DeepseekV3ForCausalLM", "DeepseekV4ForCausalLM", "Gemma4ForConditionalGeneration",
+		"Glm4MoeLiteForCausalLM", "GlmMoeDsaForCausalLM", "GptOssForCausalLM", "LlamaForCausalLM",
+		"MiniMaxM2ForCausalLM", "NemotronHForCausalLM", "Qwen3MoeForCausalLM", "Qwen3NextForCausalLM",
+		"Qwen3VLForConditionalGeneration", "Qwen3_5ForConditionalGeneration", "Qwen3_5MoeForConditionalGeneration",
+		"Step3p5ForCausalLM",
+	}
+	dtypeLabels = map[wire.DType]string{wire.Float32: "fp32", wire.Float16: "fp16", wire.BFloat16: "bf16"}
+)
+
+// decodeJSON reads a file as an editor on any system may have saved it.
+func decodeJSON(data []byte, into any) error {
+	return json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), into)
+}
+
+func readConfig(src source) (modelConfig, error) {
+	f, ok := src.find(configFile)
+	if !ok {
+		return nil, unknown("%s has no %s: choose a model in MLX or Transformers format", src.id, configFile)
+	}
+	data, err := src.readAll(f)
+	if err != nil {
+		return nil, err
+	}
+	var config modelConfig
+	if err := decodeJSON(nonFinite.ReplaceAll(data, []byte("${1}null")), &config); err != nil {
+		return nil, unknown("%s of %s is not valid JSON: %v", configFile, src.id, err)
+	}
+	if names := config.architectures(); config["is_encoder_decoder"] == true || len(names) > 0 && !slices.ContainsFunc(names, generative.MatchString) {
+		return nil, unknown("%s is a %v, not a decoder-only language model: choose one that generates text", src.id, names)
+	}
+	for _, keys := range [][]string{layerKeys, hiddenKeys} {
+		if config.languageModel().count(keys...) == 0 {
+			return nil, unknown("%s is not a language model: its %s needs %s as a positive whole number", src.id, configFile, keys[0])
+		}
+	}
+	return config, nil
+}
+
+// card fills in what the configuration knows. stored is the type of the weights, if known.
+func (c modelConfig) card(stored wire.DType) wire.Card {
+	model, names := c.languageModel(), c.architectures()
+	dtype := cmp.Or(stored, wire.DType(model.text("dtype")), wire.DType(model.text("torch_dtype")))
+	if dtypeLabels[dtype] == "" {
+		dtype = ""
+	}
+	return wire.Card{
+		Family:         c.text("model_type"), // The top level's is the one that MLX loads by.
+		Quantization:   cmp.Or(model.quantization(), dtypeLabels[dtype]),
+		DType:          dtype,
+		KVWidth:        model.kvWidth(),
+		Layers:         model.count(layerKeys...),
+		HiddenSize:     model.count(hiddenKeys...),
+		KVHeads:        model.kvHeads(),
+		ContextLength:  model.count("max_position_embeddings", "n_positions", "max_seq_len", "max_context_length"),
+		SupportsTensor: len(names) == 1 && slices.Contains(tensorArchitectures, names[0]),
+	}
+}
+
+// languageModel lays a multimodal model's text_config over the top level.
+func (c modelConfig) languageModel() modelConfig {
+	merged := maps.Clone(c)
+	for key, value := range c.object("text_config") {
+		if value != nil {
+			merged[key] = value
+		}
+	}
+	return merged
+}
+
+func (c modelConfig) heads() int { return c.count("num_attention_heads", "n_head", "n_heads") }
+
+func (c modelConfig) kvHeads() int {
+	if c["multi_query"] == true {
+		return 1
+	}
+	return cmp.Or(c.count("num_key_value_heads", "num_kv_heads"), c.heads())
+}
+
+func (c modelConfig) kvWidth() int {
+	if latent := c.count("kv_lora_rank"); latent > 0 {
+		return latent + c.count("qk_rope_head_dim") // Latent attention caches one vector for all heads.
+	}
+	key := cmp.Or(c.count("head_dim"), c.count(hiddenKeys...)/max(c.heads(), 1))
+	return c.kvHeads() * (key + cmp.Or(c.count("v_head_dim"), key))
+}
+
+func (c modelConfig) quantization() string {
+	for _, key := range []string{"quantization", "quantization_config"} {
+		q := c.object(key)
+		if mode := q.text("mode"); mode != "" && mode != "affine" {
+			return mode
+		}
+		if bits := q.count("bits"); bits > 0 {
+			return fmt.Sprintf("%dbit", bits)
+		}
+		if method := q.text("quant_method"); method != "" {
+			return method
+		}
+	}
+	return ""
+}
+
+func (c modelConfig) architectures() (names []string) {
+	values, _ := c["architectures"].([]any)
+	for _, value := range values {
+		names = append(names, fmt.Sprint(value))
+	}
+	return names
+}
+
+// count returns the first of the keys' values that is a positive whole number, or zero.
+func (c modelConfig) count(keys ...string) int {
+	for _, key := range keys {
+		if n, _ := c[key].(float64); n >= 1 && n < 1<<30 && n == float64(int(n)) {
+			return int(n)
+		}
+	}
+	return 0
+}
+
+func (c modelConfig) text(key string) string {
+	value, _ := c[key].(string)
+	return value
+}
+
+func (c modelConfig) object(key string) modelConfig {
+	value, _ := c[key].(map[string]any)
+	return value
+}

@@ -1,0 +1,151 @@
+package models
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"exo/core/wire"
+)
+
+// An inspection is the verdict on a folder, good for as long as its fingerprint stays the same.
+type inspection struct {
+	fingerprint string
+	model       wire.LocalModel
+	flaw        error
+}
+
+// Scan lists the complete models, each at the copy that would be used, sorted by id. The disk
+// figures are those of the default directory. Unchanged folders are listed but not read again.
+func (s *Store) Scan() wire.Shelf {
+	var shelf wire.Shelf
+	for _, r := range s.roots {
+		entries, _ := os.ReadDir(r.dir) // A root may be on a disk that is not plugged in.
+		for _, entry := range entries {
+			id, ok := idOfFolder(entry.Name())
+			if !ok || slices.ContainsFunc(shelf.Models, func(m wire.LocalModel) bool { return m.Card.Model == id }) {
+				continue
+			}
+			if model, err := s.inspect(r, id); err == nil {
+				shelf.Models = append(shelf.Models, model)
+			}
+		}
+	}
+	slices.SortFunc(shelf.Models, func(a, b wire.LocalModel) int { return cmp.Compare(a.Card.Model, b.Card.Model) })
+	if disk, err := s.diskSpace(s.config.DefaultDir); err == nil {
+		shelf.DiskTotal, shelf.DiskAvailable = disk.total, disk.available
+	}
+	return shelf
+}
+
+// lookUp returns the first complete copy that is not known to be of another revision.
+// Its error says what is wrong with the first folder that it had to pass over.
+func (s *Store) lookUp(id wire.ModelID, revision string) (wire.LocalModel, error) {
+	var flaw error
+	for _, r := range s.roots {
+		model, err := s.inspect(r, id)
+		if have := model.Card.Revision; have != "" && revision != "" && have != revision {
+			err = fmt.Errorf("it holds commit %.8s, not %.8s", have, revision)
+		}
+		if err == nil {
+			return model, nil
+		}
+		if flaw == nil && !errors.Is(err, fs.ErrNotExist) {
+			flaw = fmt.Errorf("%s cannot be used (%v)", r.folderOf(id), err)
+		}
+	}
+	return wire.LocalModel{}, cmp.Or(flaw, fmt.Errorf("%s is in no models directory", id))
+}
+
+// inspect returns the complete copy of a model in a root, or says why there is none.
+func (s *Store) inspect(r root, id wire.ModelID) (wire.LocalModel, error) {
+	dir := r.folderOf(id)
+	files, fingerprint, err := listFolder(dir)
+	if err != nil {
+		return wire.LocalModel{}, err
+	}
+	s.mu.Lock()
+	last, ok := s.inspections[dir]
+	s.mu.Unlock()
+	if ok && last.fingerprint == fingerprint {
+		return last.model, last.flaw
+	}
+	card, err := describeFolder(dir, id, files)
+	if _, mayPass := errors.AsType[*fs.PathError](err); mayPass {
+		return wire.LocalModel{}, err
+	}
+	model := wire.LocalModel{Card: card, Dir: dir, Bytes: totalSize(files), ReadOnly: r.readOnly}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.inspections[dir] = inspection{fingerprint, model, err}
+	return model, err
+}
+
+// listFolder returns a folder's visible files, following links, and a text that changes with them.
+func listFolder(dir string) ([]file, string, error) {
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, "", err
+	}
+	var files []file
+	var fingerprint strings.Builder
+	for _, entry := range entries {
+		info, err := os.Stat(filepath.Join(dir, entry.Name()))
+		if err != nil {
+			continue // A broken link, or a file that was just renamed.
+		}
+		fmt.Fprintln(&fingerprint, entry.Name(), info.Size(), info.ModTime().UnixNano())
+		if info.Mode().IsRegular() && !strings.HasPrefix(entry.Name(), ".") {
+			files = append(files, file{Path: entry.Name(), Size: info.Size()})
+		}
+	}
+	return files, fingerprint.String(), nil
+}
+
+// describeFolder returns the card of the model in a folder, if the folder is complete.
+func describeFolder(dir string, id wire.ModelID, files []file) (wire.Card, error) {
+	src := source{id: id, files: files, readAt: func(path string, offset, length int64) ([]byte, error) {
+		f, err := os.Open(filepath.Join(dir, path))
+		if err != nil {
+			return nil, err
+		}
+		data := make([]byte, length)
+		_, err = f.ReadAt(data, offset)
+		return data, errors.Join(err, f.Close())
+	}}
+	manifest, err := readManifest(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return describeForeign(src)
+	} else if err != nil {
+		return wire.Card{}, err
+	}
+	if !manifest.fulfilledIn(dir) {
+		return wire.Card{}, errors.New("its download is unfinished")
+	}
+	src.revision, src.files = manifest.Revision, manifest.Files
+	card, _, err := describe(src)
+	return card, err
+}
+
+// describeForeign judges a folder that something else has filled, by its contents alone.
+func describeForeign(src source) (wire.Card, error) {
+	for _, f := range src.files {
+		if name, partial := strings.CutSuffix(f.Path, partialSuffix); partial && needed(name) {
+			if _, done := src.find(name); !done {
+				return wire.Card{}, fmt.Errorf("the download of %s is unfinished", name)
+			}
+		}
+	}
+	card, weights, err := describe(src)
+	for _, f := range weights {
+		if _, err := readTensors(src, f); err != nil {
+			return wire.Card{}, err
+		}
+	}
+	return card, err
+}

@@ -1,0 +1,97 @@
+package models
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+)
+
+const (
+	manifestFile   = ".exo-manifest.json"
+	manifestFormat = 1
+)
+
+// A manifest says what a folder holds when its download is finished. It is written before any
+// file is, and under it a file that has its final name has been checked against its hash.
+type manifest struct {
+	Format   int    `json:"format"`
+	Revision string `json:"revision"`
+	Files    []file `json:"files"`
+}
+
+// errNewerManifest keeps this release's hands off a folder that a later one manages.
+var errNewerManifest = errors.New("a newer exo downloaded it: upgrade exo, or delete the folder")
+
+func readManifest(dir string) (manifest, error) {
+	data, err := os.ReadFile(filepath.Join(dir, manifestFile))
+	if err != nil {
+		return manifest{}, err
+	}
+	var m manifest
+	err = json.Unmarshal(data, &m) // Fills in Format even if another field has changed its type.
+	switch {
+	case m.Format > manifestFormat:
+		return manifest{}, errNewerManifest
+	case err != nil || slices.ContainsFunc(m.Files, func(f file) bool { return !needed(f.Path) }):
+		return manifest{}, fmt.Errorf("its %s is damaged", manifestFile)
+	}
+	return m, nil
+}
+
+func writeManifest(dir, revision string, files []file) error {
+	data, err := json.MarshalIndent(manifest{manifestFormat, revision, files}, "", "  ")
+	if err != nil {
+		return err
+	}
+	path := filepath.Join(dir, manifestFile)
+	draft, err := os.Create(path + partialSuffix)
+	if err != nil {
+		return err
+	}
+	_, err = draft.Write(append(data, '\n'))
+	if err := errors.Join(err, draft.Sync(), draft.Close()); err != nil {
+		return err
+	}
+	if err := os.Rename(draft.Name(), path); err != nil {
+		return err
+	}
+	folder, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	_ = folder.Sync() // Some network file systems cannot, and are otherwise fine.
+	return folder.Close()
+}
+
+func (m manifest) fulfilledIn(dir string) bool {
+	_, done := onDisk(dir, m.Files)
+	return done > 0 && done == len(m.Files)
+}
+
+// onDisk counts the bytes of files that are in a folder, partial ones included, and the whole files.
+func onDisk(dir string, files []file) (bytes int64, done int) {
+	for _, f := range files {
+		// In this order, a file that is renamed meanwhile is still seen.
+		partial, _ := sizeOf(f.in(dir) + partialSuffix)
+		if size, ok := sizeOf(f.in(dir)); ok && size == f.Size {
+			bytes += size
+			done++
+		} else if partial <= f.Size {
+			bytes += partial
+		}
+	}
+	return bytes, done
+}
+
+func (f file) in(dir string) string { return filepath.Join(dir, filepath.FromSlash(f.Path)) }
+
+func sizeOf(path string) (int64, bool) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return 0, false
+	}
+	return info.Size(), true
+}

@@ -1,0 +1,173 @@
+package models
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+
+	"exo/core/wire"
+)
+
+const (
+	mainBranch = "main"
+	maxPages   = 1000
+)
+
+var nextPage = regexp.MustCompile(`<([^>]*)>\s*;\s*rel="?next"?`)
+
+// A repo is a model on the hub, at one commit.
+type repo struct {
+	hub    *hub
+	id     wire.ModelID
+	commit string
+	files  []file // Only the needed ones, sorted.
+}
+
+// open lists a model at a commit, or at its latest if commit is empty.
+func (h *hub) open(ctx context.Context, id wire.ModelID, commit string) (*repo, error) {
+	r := &repo{hub: h, id: id, commit: commit}
+	var err error
+	if commit == "" {
+		if r.commit, err = r.latestCommit(ctx); err != nil {
+			return nil, r.explain(err)
+		}
+	}
+	r.files, err = r.list(ctx, r.commit)
+	if hasStatus(err, http.StatusNotFound) {
+		// Some mirrors know a commit only by its branch.
+		if latest, latestErr := r.latestCommit(ctx); latestErr == nil && latest == r.commit {
+			r.files, err = r.list(ctx, mainBranch)
+		} else if latestErr == nil {
+			return nil, unknown("the hub no longer has commit %.8s of %s: delete the instance and place it again", r.commit, id)
+		}
+	}
+	if err != nil {
+		return nil, r.explain(err)
+	}
+	return r, nil
+}
+
+func (r *repo) latestCommit(ctx context.Context) (string, error) {
+	var info struct{ SHA string }
+	err := r.hub.get(ctx, http.MethodGet, "/api/models/"+string(r.id)+"/revision/"+mainBranch, "", func(reply *http.Response) error {
+		return decodeReply(reply, &info)
+	})
+	if hasStatus(err, http.StatusNotFound) || hasStatus(err, http.StatusForbidden) {
+		// Some mirrors have no such route, but name the commit with each file.
+		err = r.hub.get(ctx, http.MethodHead, r.filePath(mainBranch, configFile), "", func(reply *http.Response) error {
+			for ; reply != nil; reply = reply.Request.Response { // Back through the redirects.
+				info.SHA = cmp.Or(reply.Header.Get("X-Repo-Commit"), info.SHA)
+			}
+			return nil
+		})
+	}
+	if err == nil && !commitPattern.MatchString(info.SHA) {
+		err = errors.New("the hub named no commit")
+	}
+	return info.SHA, err
+}
+
+// A treeEntry is an item of the hub's listing. OID is a Git blob's, unless the file is in LFS.
+type treeEntry struct {
+	Type, Path, OID string
+	Size            int64
+	LFS             struct{ OID string }
+}
+
+func (r *repo) list(ctx context.Context, ref string) ([]file, error) {
+	var files []file
+	query := "recursive=true"
+	for range maxPages {
+		var page []treeEntry
+		var links string
+		err := r.hub.get(ctx, http.MethodGet, "/api/models/"+string(r.id)+"/tree/"+ref+"?"+query, "", func(reply *http.Response) error {
+			page, links = nil, reply.Header.Get("Link")
+			return decodeReply(reply, &page)
+		})
+		if err != nil {
+			return nil, err
+		}
+		for _, entry := range page {
+			if entry.Type == "file" && entry.Size >= 0 && needed(entry.Path) {
+				files = append(files, file{entry.Path, entry.Size, cmp.Or(entry.LFS.OID, entry.OID)})
+			}
+		}
+		link := nextPage.FindStringSubmatch(links)
+		if link == nil {
+			slices.SortFunc(files, func(a, b file) int { return cmp.Compare(a.Path, b.Path) })
+			return slices.CompactFunc(files, func(a, b file) bool { return a.Path == b.Path }), nil
+		}
+		// Only the query is taken, because a mirror's link may point at the hub behind it.
+		next, err := url.Parse(link[1])
+		if err != nil {
+			return nil, err
+		}
+		query = next.RawQuery
+	}
+	return nil, fmt.Errorf("the listing goes on beyond %d pages", maxPages)
+}
+
+func decodeReply(reply *http.Response, into any) error {
+	return json.NewDecoder(io.LimitReader(reply.Body, maxMetadataBytes)).Decode(into)
+}
+
+func (r *repo) filePath(ref, name string) string {
+	return (&url.URL{Path: "/" + string(r.id) + "/resolve/" + ref + "/" + name}).EscapedPath()
+}
+
+// requestFile makes one try at a file. Where a mirror knows only the branch, the file's hash still
+// holds a download to the commit.
+func (r *repo) requestFile(ctx context.Context, name, byteRange string, use func(*http.Response) error) error {
+	err := r.hub.request(ctx, http.MethodGet, r.filePath(r.commit, name), byteRange, use)
+	if hasStatus(err, http.StatusNotFound) {
+		err = r.hub.request(ctx, http.MethodGet, r.filePath(mainBranch, name), byteRange, use)
+	}
+	return err
+}
+
+func (r *repo) source(ctx context.Context) source {
+	return source{id: r.id, revision: r.commit, files: r.files, readAt: func(name string, offset, length int64) ([]byte, error) {
+		data := make([]byte, length)
+		fill := func(reply *http.Response) error {
+			start, err := startOf(reply)
+			if err != nil {
+				return err
+			}
+			if _, err := io.CopyN(io.Discard, reply.Body, offset-start); err != nil {
+				return err
+			}
+			_, err = io.ReadFull(reply.Body, data)
+			return err
+		}
+		err := r.hub.retry(ctx, metadataTries, func() (bool, error) {
+			return false, r.requestFile(ctx, name, fmt.Sprintf("%d-%d", offset, offset+length-1), fill)
+		})
+		if err != nil {
+			return nil, r.explain(fmt.Errorf("%s: %w", name, err))
+		}
+		return data, nil
+	}}
+}
+
+// explain turns a failure into what a user can act on.
+func (r *repo) explain(err error) error {
+	status, _ := errors.AsType[*statusError](err)
+	switch {
+	case status == nil:
+	case status.header.Get("X-Error-Code") == "GatedRepo":
+		return unknown("%s is gated: accept its terms at %s/%s, and set HF_TOKEN to a token of that account", r.id, defaultEndpoint, r.id)
+	case status.code == http.StatusUnauthorized, status.code == http.StatusForbidden:
+		// The hub does not tell strangers whether a repository exists.
+		return unknown("%s does not exist, or is private or gated (%v): check the id, or set HF_TOKEN to a token that may read it", r.id, err)
+	case status.code == http.StatusNotFound:
+		return unknown("%s was not found (%v): check the id", r.id, err)
+	}
+	return fmt.Errorf("getting %s from the hub: %w", r.id, err)
+}

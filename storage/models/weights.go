@@ -1,0 +1,120 @@
+package models
+
+import (
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+
+	"exo/core/wire"
+)
+
+var (
+	shardName = regexp.MustCompile(`^(model.*-)(\d+)(-of-)(\d{1,6})\.safetensors$`)
+
+	edgeTensor  = regexp.MustCompile(`(^|\.)(embed_tokens|embed_in|embed_out|embeddings?|\w+_embeddings|wte|wpe|lm_head|output)\.`)
+	innerTensor = regexp.MustCompile(`\.\d+\.|vision|visual|audio`)
+
+	floatTypes = map[string]wire.DType{"F32": wire.Float32, "F16": wire.Float16, "BF16": wire.BFloat16}
+)
+
+// isEdge reports whether a tensor belongs to the language model's embedding or head.
+func isEdge(name string) bool { return edgeTensor.MatchString(name) && !innerTensor.MatchString(name) }
+
+// A weightSet is a model's weight files, and those of them that may hold its embedding and head.
+type weightSet struct{ files, edges []file }
+
+// findWeights returns a model's weight files, or says which one is missing.
+func findWeights(src source) (weightSet, error) {
+	present := slices.DeleteFunc(slices.Clone(src.files), func(f file) bool { return !matches(f.Path, weightPatterns) })
+	if len(present) == 0 {
+		return weightSet{}, unknown("%s has no safetensors weights: choose a version of it for MLX, such as mlx-community's", src.id)
+	}
+	shards, err := readIndex(src)
+	if err != nil {
+		return weightSet{}, err
+	}
+	// Converted models often keep the original's index, which then names none of their files.
+	if !slices.ContainsFunc(present, func(f file) bool { _, named := shards[f.Path]; return named }) {
+		shards = impliedShards(present)
+	}
+	var set weightSet
+	for _, name := range slices.Sorted(maps.Keys(shards)) {
+		f, ok := src.find(name)
+		if !ok {
+			return weightSet{}, unknown("%s lacks its weight file %s", src.id, name)
+		}
+		set.files = append(set.files, f)
+		if shards[name] {
+			set.edges = append(set.edges, f)
+		}
+	}
+	return set, nil
+}
+
+// readIndex maps the weight files that the index names to whether they hold an edge tensor.
+func readIndex(src source) (map[string]bool, error) {
+	f, ok := src.find(indexFile)
+	if !ok {
+		return nil, nil
+	}
+	data, err := src.readAll(f)
+	if err != nil {
+		return nil, err
+	}
+	var index struct {
+		WeightMap map[string]string `json:"weight_map"`
+	}
+	if err := decodeJSON(data, &index); err != nil {
+		return nil, unknown("%s of %s is not valid: %v", indexFile, src.id, err)
+	}
+	shards := map[string]bool{}
+	for name, shard := range index.WeightMap {
+		if matches(shard, weightPatterns) {
+			shards[shard] = shards[shard] || isEdge(name)
+		}
+	}
+	return shards, nil
+}
+
+// impliedShards stands in for an index: a file named "2-of-3" implies the other two.
+func impliedShards(present []file) map[string]bool {
+	shards := map[string]bool{}
+	for _, f := range present {
+		shards[f.Path] = true
+		// Asking only for the next is enough, since the numbers go round.
+		if parts := shardName.FindStringSubmatch(f.Path); parts != nil {
+			number, _ := strconv.Atoi(parts[2])
+			count, _ := strconv.Atoi(parts[4])
+			next := number%max(count, 1) + 1
+			shards[fmt.Sprintf("%s%0*d%s%s.safetensors", parts[1], len(parts[2]), next, parts[3], parts[4])] = true
+		}
+	}
+	return shards
+}
+
+// measureEdges returns the size of the embedding and the head, and the floating-point type of most
+// bytes beside them. In a quantized model that is the type of the scales, which MLX computes in.
+func measureEdges(src source, files []file) (edgeBytes int64, dtype wire.DType, err error) {
+	bytesOf := map[wire.DType]int64{}
+	for _, f := range files {
+		tensors, err := readTensors(src, f)
+		if err != nil {
+			return 0, "", err
+		}
+		for name, t := range tensors {
+			bytesOf[floatTypes[t.DType]] += t.size()
+			if isEdge(name) {
+				edgeBytes += t.size()
+			}
+		}
+	}
+	var most int64
+	for _, candidate := range []wire.DType{wire.BFloat16, wire.Float16, wire.Float32} {
+		if bytesOf[candidate] > most {
+			dtype, most = candidate, bytesOf[candidate]
+		}
+	}
+	return edgeBytes, dtype, nil
+}

@@ -92,3 +92,15 @@ func (v View) Condition(id wire.InstanceID) Condition {
 	}
 	return Ready
 }
+
+// Shelved returns the card of a model that is complete on some member's disk, this node's first.
+func (v View) Shelved(model wire.ModelID) (wire.Card, bool) {
+	for _, node := range v.Members() {
+		for _, local := range node.Reading.Shelf.Models {
+			if local.Card.Model == model {
+				return local.Card, true
+			}
+		}
+	}
+	return wire.Card{}, false
+}

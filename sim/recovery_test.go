@@ -203,8 +203,9 @@ func TestSlowWorkThatAdvancesIsLeftAlone(t *testing.T) {
 	b.Pace.LoadLayer, b.Pace.WarmUp, a.Pace.WarmUp = 40*time.Second, 2*time.Minute, 2*time.Minute
 	a.Pace.PrefillChunk = 20 * time.Second
 	client.Place(tiny, 2).WantDone()
-	if took := w.Settle(); took < 12*time.Minute {
-		t.Fatalf("starting took only %s", took)
+	early := client.Chat(world.Chat{Model: tiny, Answer: 5})
+	if w.WantWhole(13*time.Minute, early); early.LongestPause < 12*time.Minute {
+		t.Fatalf("starting took only %s", early.LongestPause)
 	}
 
 	s := client.Chat(world.Chat{Model: tiny, Prompt: 30_000, Answer: 5})

@@ -93,8 +93,7 @@ func (t *Table) Report(a *wire.Assignment, rank int) (wire.RunnerReport, bool) {
 	return wire.RunnerReport{}, false
 }
 
-// Ready reports whether an assignment can serve. Rank 0 speaks for all, since its warm-up passes
-// through every rank.
+// Ready reports whether an assignment can serve. Rank 0 speaks for all its ranks.
 func (t *Table) Ready(a *wire.Assignment) bool {
 	report, ok := t.Report(a, 0)
 	return ok && report.Phase.Ready()

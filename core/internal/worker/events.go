@@ -38,14 +38,7 @@ func (w *Worker) Beat(now mono.Time, in input.RunnerBeat) {
 			r.Phase = in.Phase
 		}
 	case in.Phase.Ready():
-		w.enter(r, in.Phase)
-		r.readyAt = now
-		if r.index == 0 {
-			w.jobs.Open(r.Assignment.Generation, r.runner)
-		}
-		shard := r.Assignment.Shards[r.index]
-		w.out.Note(effect.NoteReady, "%s is ready: rank %d of %d, layers %d-%d",
-			r.card.Model, r.index, len(r.Assignment.Shards), shard.StartLayer, shard.EndLayer-1)
+		r.warm = true
 	case in.Phase != r.Phase && slices.Contains([]wire.Phase{wire.Connecting, wire.Loading, wire.WarmingUp}, in.Phase):
 		w.enter(r, in.Phase)
 	}

@@ -28,6 +28,7 @@ type rank struct {
 	dir     string
 	runner  effect.RunnerID // zero unless a process runs
 	watch   *watchdog.Watch
+	warm    bool // the runner has said that it is ready
 	readyAt mono.Time
 }
 
@@ -105,6 +106,12 @@ func (w *Worker) advance(now mono.Time, r *rank) {
 	if r.runner == 0 {
 		return
 	}
+	// Rank 0 speaks for the whole generation, so it is ready only when all the others are.
+	unready := func(p wire.Phase) bool { return !p.Ready() }
+	if r.warm && unready(r.Phase) && (r.index > 0 || !slices.ContainsFunc(situation.Phases[1:], unready)) {
+		w.open(now, r)
+		situation.Phases[r.index] = r.Phase
+	}
 	if failure := r.watch.Judge(now, situation, w.out); failure != nil {
 		w.fail(r, failure)
 	} else if r.Phase.Ready() && !r.Proven && now.Sub(r.readyAt) >= provenAfter {
@@ -142,6 +149,17 @@ func (w *Worker) start(now mono.Time, r *rank) {
 	r.runner, r.watch = w.runners, watchdog.New(now)
 	w.enter(r, wire.Starting)
 	w.out.Emit(effect.StartRunner{Runner: r.runner, Dir: r.dir, Card: r.card, Assignment: r.Assignment, Rank: r.index})
+}
+
+func (w *Worker) open(now mono.Time, r *rank) {
+	w.enter(r, wire.Idle)
+	r.readyAt = now
+	if r.index == 0 {
+		w.jobs.Open(r.Assignment.Generation, r.runner)
+	}
+	shard := r.Assignment.Shards[r.index]
+	w.out.Note(effect.NoteReady, "%s is ready: rank %d of %d, layers %d-%d",
+		r.card.Model, r.index, len(r.Assignment.Shards), shard.StartLayer, shard.EndLayer-1)
 }
 
 // fail is the one path that every verdict takes. A failure without a Node is this node's own.

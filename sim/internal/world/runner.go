@@ -181,17 +181,13 @@ func (r *Runner) load() {
 }
 
 func (r *Runner) warmUp() {
-	if !r.ring.flows() || r.ring.anyIn(wire.Connecting, wire.Loading) {
-		r.after(poll, r.warmUp)
-		return
-	}
 	r.after(r.node.Pace.WarmUp, func() { r.enter(wire.Idle, func() {}) })
 }
 
 func (r *Runner) accept(j wire.Job) {
 	w := r.node.world
-	if r.Rank != 0 || !r.phase.Ready() {
-		w.broken("node %s gave a job to rank %d in phase %s", r.node.Name, r.Rank, r.phase)
+	if r.Rank != 0 || r.ring.anyIn(wire.Starting, wire.Connecting, wire.Loading, wire.WarmingUp) {
+		w.broken("node %s gave a job to rank %d, or before every rank was ready", r.node.Name, r.Rank)
 	}
 	if slices.ContainsFunc(r.jobs, func(other *job) bool { return other.Request == j.Request }) {
 		w.broken("a runner on node %s holds request %s twice", r.node.Name, j.Request)

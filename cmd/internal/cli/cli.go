@@ -1,0 +1,81 @@
+// Package cli is exo's command line.
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+
+	"github.com/spf13/cobra"
+
+	"exo/cmd/internal/settings"
+	"exo/core/wire"
+	"exo/storage/models"
+)
+
+// release is exo's version.
+const release = "0.1.0"
+
+// A failure is an error that is not the command line's fault.
+type failure struct{ error }
+
+// Main runs exo and returns its exit status: 1 for a failure, 2 for a wrong command line.
+func Main(args []string) int {
+	root := nodeCommand("exo", cobra.NoArgs)
+	root.Short = "Turn your computers into one cluster that serves language models"
+	root.Long = root.Short + ".\n\nWith no command, exo does what \"exo run\" does."
+	root.SilenceErrors, root.SilenceUsage = true, true
+	root.CompletionOptions.DisableDefaultCmd = true
+	root.SetGlobalNormalizationFunc(settings.Normalize)
+
+	run := nodeCommand("run [MODEL...]", modelIDs)
+	run.Short = "Start a node, and serve the given Hugging Face models"
+	run.Example = `  exo run HuggingFaceTB/SmolLM2-135M-Instruct   serve a model, downloading it first
+  exo run                                       lend this computer to the cluster on its network
+  exo run --peer 192.168.1.20:52414             join a cluster where multicast does not reach`
+
+	root.AddCommand(run, &cobra.Command{
+		Use: "version", Short: "Print exo's version", Args: cobra.NoArgs,
+		Run: func(*cobra.Command, []string) {
+			fmt.Printf("exo %s (protocol %d, %s, %s/%s)\n", release, wire.ProtocolVersion, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+		},
+	})
+
+	root.SetArgs(args)
+	command, err := root.ExecuteC()
+	if err == nil {
+		return 0
+	}
+	fmt.Fprintf(os.Stderr, "exo: %v\n", err)
+	if _, failed := errors.AsType[failure](err); failed {
+		return 1
+	}
+	fmt.Fprintf(os.Stderr, "See \"%s --help\".\n", command.CommandPath())
+	return 2
+}
+
+func nodeCommand(use string, args cobra.PositionalArgs) *cobra.Command {
+	var flags settings.Flags
+	command := &cobra.Command{Use: use, Args: args, RunE: func(_ *cobra.Command, wanted []string) error {
+		s, err := flags.Resolve()
+		if err != nil {
+			return err
+		}
+		if err := runNode(s, wanted); err != nil {
+			return failure{err}
+		}
+		return nil
+	}}
+	flags.Define(command.Flags())
+	return command
+}
+
+func modelIDs(_ *cobra.Command, ids []string) error {
+	for _, id := range ids {
+		if err := models.CheckID(id); err != nil {
+			return err
+		}
+	}
+	return nil
+}

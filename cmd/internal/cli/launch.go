@@ -1,0 +1,128 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/google/uuid"
+
+	"exo/cmd/internal/console"
+	"exo/cmd/internal/host"
+	"exo/core"
+	"exo/core/wire"
+)
+
+const (
+	redrawInterval = 100 * time.Millisecond
+	// Where the status cannot be redrawn, it is logged this often.
+	reportInterval = 2 * time.Second
+	askInterval    = time.Second
+)
+
+// A launcher is a client of the node, like any other: it asks for a model and watches it come up.
+type launcher struct {
+	node          *host.Host
+	out           *console.Console
+	worker, quiet bool
+}
+
+func (l launcher) launch(ctx context.Context, model wire.ModelID) error {
+	card, err := l.card(ctx, model)
+	if err != nil {
+		return err
+	}
+	// Found out here, a missing prerequisite is one message and not five failed generations.
+	if l.worker {
+		if err := l.node.PrepareEngine(ctx); err != nil {
+			return err
+		}
+	}
+	id, err := l.place(ctx, card)
+	if err != nil {
+		return err
+	}
+	return l.watch(ctx, id, card)
+}
+
+// card first lets the node find its cluster, since the model may be on another member's disk only.
+func (l launcher) card(ctx context.Context, model wire.ModelID) (wire.Card, error) {
+	for {
+		view := l.node.View()
+		if _, shelved := view.Shelved(model); shelved || view.Settled {
+			return l.node.Card(ctx, model)
+		}
+		if err := sleep(ctx, redrawInterval); err != nil {
+			return wire.Card{}, err
+		}
+	}
+}
+
+// place asks until the model fits: its other computers may be about to be started.
+func (l launcher) place(ctx context.Context, card wire.Card) (wire.InstanceID, error) {
+	for told := false; ; told = true {
+		answer, err := l.node.Submit(ctx, wire.Command{ID: wire.CommandID(uuid.NewString()), Place: &wire.Place{Card: card, Reuse: true}})
+		if refusal, ok := errors.AsType[*wire.Refusal](err); !ok || (refusal.Code != wire.NoFit && refusal.Code != wire.TimedOut) {
+			return answer.Instance.ID, err
+		}
+		if !told {
+			l.out.Log.Warn(err.Error() + ". Waiting for more nodes or more memory")
+		}
+		if err := sleep(ctx, askInterval); err != nil {
+			return "", err
+		}
+	}
+}
+
+func (l launcher) watch(ctx context.Context, id wire.InstanceID, card wire.Card) error {
+	defer l.out.Status("")
+	var reported time.Time
+	for {
+		view := l.node.View()
+		instance, _ := view.State.Instance(id)
+		switch condition := view.Condition(id); {
+		case view.State.Wish(id) == nil:
+			return nil // Someone has deleted it.
+		case condition == core.Parked:
+			return fmt.Errorf("cannot serve %s: %s", card.Model, instance.Waiting)
+		case condition == core.Ready:
+			l.invite(card.Model)
+			return nil
+		}
+		if line := progress(view, instance, card); l.out.IsTerminal && !l.quiet {
+			l.out.Status(line)
+		} else if line != "" && time.Since(reported) >= reportInterval {
+			reported = time.Now()
+			l.out.Log.Info(line)
+		}
+		if err := sleep(ctx, redrawInterval); err != nil {
+			return err
+		}
+	}
+}
+
+// invite can quote the model as it does because an id has no quotes in it.
+func (l launcher) invite(model wire.ModelID) {
+	l.out.Status("")
+	if l.quiet || !l.node.APIAddr.IsValid() {
+		return
+	}
+	l.out.Printf(`
+%s is ready. Ask it something:
+
+  curl %s/v1/chat/completions -d '{
+    "model": "%s", "stream": true,
+    "messages": [{"role": "user", "content": "Why is the sky blue?"}]}'
+
+`, model, apiURL(l.node.APIAddr), model)
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

@@ -1,0 +1,58 @@
+package cli
+
+import (
+	"fmt"
+	"strings"
+
+	"exo/core"
+	"exo/core/wire"
+)
+
+const barWidth = 24
+
+// progress describes an instance that is starting, summed over its nodes. It is empty when there is
+// nothing to count.
+func progress(view core.View, instance wire.Instance, card wire.Card) string {
+	var download wire.Download
+	for _, node := range view.Members() {
+		for _, d := range node.Reading.Downloads {
+			if d.Model == card.Model {
+				download.Done += d.Done
+				download.Total += d.Total
+				download.BytesPerSecond += d.BytesPerSecond
+			}
+		}
+	}
+	if download.Total > 0 {
+		line := fmt.Sprintf("downloading %s %s of %s", bar(download.Done, download.Total), size(download.Done), size(download.Total))
+		if download.BytesPerSecond > 0 {
+			line += fmt.Sprintf(", %s/s, %s left", size(download.BytesPerSecond), download.TimeLeft())
+		}
+		return line
+	}
+
+	loaded := 0
+	if a := instance.Assignment; a != nil {
+		for rank := range a.Shards {
+			report, _ := view.Report(a, rank)
+			loaded += report.LayersLoaded
+		}
+	}
+	if loaded == 0 {
+		return ""
+	}
+	return fmt.Sprintf("loading     %s %d of %d layers", bar(int64(loaded), int64(card.Layers)), loaded, card.Layers)
+}
+
+func bar(done, total int64) string {
+	done = min(max(done, 0), total)
+	filled := int(done * barWidth / total)
+	return fmt.Sprintf("%s%s %3d%%", strings.Repeat("█", filled), strings.Repeat("░", barWidth-filled), done*100/total)
+}
+
+func size(bytes int64) string {
+	if bytes >= 1e9 {
+		return fmt.Sprintf("%.1f GB", float64(bytes)/1e9)
+	}
+	return fmt.Sprintf("%.0f MB", float64(bytes)/1e6)
+}

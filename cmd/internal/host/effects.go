@@ -1,0 +1,91 @@
+package host
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+
+	"exo/core/effect"
+	"exo/core/input"
+	"exo/core/wire"
+)
+
+// perform starts an effect. It runs on the loop, so whatever can take time gets a goroutine.
+func (h *Host) perform(e effect.Effect) {
+	switch e := e.(type) {
+	case effect.Send:
+		h.mesh.Send(e)
+	case effect.Dial:
+		h.mesh.Dial(e)
+	case effect.Store:
+		h.tasks.Go(func() { h.emit(input.Stored{Err: text(h.eventLog.Write(e))}) })
+	case effect.Fetch:
+		ctx, cancel := context.WithCancel(h.background)
+		h.fetches[e.Fetch] = cancel
+		h.tasks.Go(func() { h.fetch(ctx, e) })
+	case effect.CancelFetch:
+		h.endFetch(e.Fetch)
+	case effect.PrepareEngine:
+		h.tasks.Go(func() { h.emit(input.EnginePrepared{Err: text(h.engine.Prepare(h.background))}) })
+	case effect.StartRunner:
+		h.runners.StartRunner(e)
+	case effect.StopRunner:
+		h.runners.StopRunner(e)
+	case effect.StartJob:
+		h.runners.StartJob(e)
+	case effect.StopJob:
+		h.runners.StopJob(e)
+	case effect.Note:
+		h.note(e)
+	default:
+		panic(fmt.Sprintf("host: no case for %T", e))
+	}
+}
+
+func (h *Host) fetch(ctx context.Context, e effect.Fetch) {
+	local, err := h.models.Fetch(ctx, e.Card, func(download wire.Download) {
+		h.emit(input.Downloading{Fetch: e.Fetch, Download: download})
+	})
+	if err == nil {
+		h.scan()
+	}
+	h.post(func() {
+		h.endFetch(e.Fetch)
+		h.step(input.Fetched{Fetch: e.Fetch, Model: local, Err: text(err)})
+	})
+}
+
+func (h *Host) endFetch(id effect.FetchID) {
+	if cancel, ok := h.fetches[id]; ok {
+		cancel()
+		delete(h.fetches, id)
+	}
+}
+
+var warnings = map[effect.NoteKind]bool{
+	effect.NoteVerdict: true, effect.NoteUnreadable: true, effect.NoteDisk: true, effect.NoteOverslept: true,
+}
+
+func (h *Host) note(note effect.Note) {
+	h.metrics.Note(note)
+	level := slog.LevelInfo
+	if warnings[note.Kind] {
+		level = slog.LevelWarn
+	}
+	var details []slog.Attr
+	if note.Cause != "" {
+		details = append(details, slog.String("cause", string(note.Cause)))
+	}
+	if note.Took != 0 {
+		details = append(details, slog.Duration("after", note.Took))
+	}
+	h.log.LogAttrs(context.Background(), level, note.Text, details...)
+}
+
+// text is an error as the core takes it.
+func text(err error) string {
+	if err == nil {
+		return ""
+	}
+	return err.Error()
+}

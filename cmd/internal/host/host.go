@@ -1,0 +1,243 @@
+// Package host runs a node: it builds the adapters, feeds the core their inputs, and routes its
+// effects to them. It decides nothing, for the simulator would not see it.
+package host
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"net"
+	nethttp "net/http"
+	"net/netip"
+	"strconv"
+	"sync"
+	"syscall"
+	"time"
+
+	"exo/cmd/internal/settings"
+	"exo/cmd/internal/trust"
+	"exo/core"
+	"exo/core/effect"
+	"exo/core/input"
+	"exo/core/wire"
+	"exo/http"
+	"exo/http/metrics"
+	"exo/native/engine"
+	"exo/native/hardware"
+	"exo/native/runner"
+	"exo/storage/eventlog"
+	"exo/storage/models"
+	"exo/transport"
+)
+
+// httpDrain is how long replies that are complete get to reach their clients at shutdown.
+const httpDrain = 2 * time.Second
+
+// A Host is a running node.
+type Host struct {
+	*loop
+	// APIAddr is not valid if the node serves no API.
+	APIAddr, MeshAddr netip.AddrPort
+
+	settings settings.Settings
+	release  string
+	log      *slog.Logger
+
+	eventLog *eventlog.Log
+	mesh     *transport.Mesh
+	models   *models.Store
+	engine   *engine.Engine
+	runners  *runner.Supervisor
+	server   *nethttp.Server
+
+	// background is the context of everything that tasks waits for.
+	background context.Context
+	tasks      sync.WaitGroup
+	fetches    map[effect.FetchID]context.CancelFunc // the loop's
+	shelfMu    sync.Mutex                            // keeps an old scan from overtaking a newer one
+	closers    []func()
+}
+
+// Start starts a node. The log must never block.
+func Start(s settings.Settings, release string, log *slog.Logger) (_ *Host, err error) {
+	h := &Host{settings: s, release: release, log: log, fetches: map[effect.FetchID]context.CancelFunc{}}
+	defer func() {
+		if err != nil {
+			h.close()
+		}
+	}()
+	identity, err := transport.LoadIdentity(s.Identity)
+	if err != nil {
+		return nil, err
+	}
+	listener, err := h.listen()
+	if err != nil {
+		return nil, err
+	}
+	if err := h.openCore(identity.ID); err != nil {
+		return nil, err
+	}
+	networks := &trust.Networks{Extra: s.AllowNetworks}
+	if err := h.openMesh(identity, networks); err != nil {
+		return nil, err
+	}
+	h.openWorker()
+	go h.run()
+	h.tasks.Go(h.watchMachine)
+	if listener != nil {
+		h.serve(listener, networks)
+	}
+	return h, nil
+}
+
+// Stop hands the node's work over, and returns when nothing of it is left.
+func (h *Host) Stop() {
+	h.emit(input.Shutdown{})
+	<-h.stopped
+	h.close()
+}
+
+func (h *Host) close() {
+	for i := len(h.closers) - 1; i >= 0; i-- {
+		h.closers[i]()
+	}
+}
+
+func (h *Host) onClose(do func()) { h.closers = append(h.closers, do) }
+
+func (h *Host) listen() (net.Listener, error) {
+	if h.settings.NoAPI {
+		return nil, nil
+	}
+	address := ""
+	if h.settings.Bind.IsValid() {
+		address = h.settings.Bind.String()
+	}
+	listener, err := net.Listen("tcp", net.JoinHostPort(address, strconv.Itoa(int(h.settings.APIPort))))
+	if err != nil {
+		return nil, listenError("the API", "--api-port", err)
+	}
+	h.onClose(func() { _ = listener.Close() }) // The server has closed it already, if it got that far.
+	h.APIAddr = listener.Addr().(*net.TCPAddr).AddrPort()
+	return listener, nil
+}
+
+func listenError(what, flag string, err error) error {
+	if errors.Is(err, syscall.EADDRINUSE) {
+		return fmt.Errorf("cannot start %s: %w; stop the other program, or choose another %s", what, err, flag)
+	}
+	return fmt.Errorf("cannot start %s: %w", what, err)
+}
+
+func (h *Host) openCore(id wire.NodeID) error {
+	memory, err := h.memory()
+	if err != nil {
+		return fmt.Errorf("cannot measure memory: %w", err)
+	}
+	eventLog, contents, err := eventlog.Open(h.settings.EventLog, h.log)
+	if err != nil {
+		return err
+	}
+	h.eventLog = eventLog
+	h.onClose(func() {
+		if err := eventLog.Close(); err != nil {
+			h.log.Warn("cannot close the event log", "error", err)
+		}
+	})
+	h.loop = newLoop(core.Config{
+		Self:        wire.Member{Node: id, Boot: wire.BootID(rand.Uint64() | 1)},
+		ForceMaster: h.settings.ForceMaster,
+		Profile:     h.profile(),
+		Memory:      memory,
+		Snapshot:    contents.Snapshot,
+		Entries:     contents.Entries,
+	}, metrics.New(h.release), h.perform)
+	return nil
+}
+
+func (h *Host) openMesh(identity transport.Identity, networks *trust.Networks) (err error) {
+	s := h.settings
+	h.mesh, err = transport.Listen(transport.Config{
+		Identity: identity, Bind: s.Bind, Port: int(s.MeshPort), Namespace: s.Namespace, Release: h.release,
+		Peers: s.Peers, Discovery: !s.NoDiscovery, DiscoveryPort: int(s.DiscoveryPort),
+		Trusted: networks.Contains, Log: h.log, Emit: h.emit,
+	})
+	if err != nil {
+		return listenError("the mesh", "--mesh-port", err)
+	}
+	h.onClose(h.mesh.Close)
+	h.MeshAddr = h.mesh.Addr()
+	return nil
+}
+
+func (h *Host) openWorker() {
+	s := h.settings
+	h.models = models.New(models.Config{
+		DefaultDir: s.DefaultModelsDir, Dirs: s.ModelsDirs, ReadOnlyDirs: s.ReadOnlyModelDirs,
+		Endpoint: s.HubEndpoint, Token: s.HubToken, Offline: s.Offline, NoDownloads: s.NoDownloads, Log: h.log,
+	})
+	h.engine = engine.New(engine.Config{Dir: s.Engine, Backend: hardware.Backend(), Log: h.log})
+	h.runners = runner.New(runner.Config{
+		Command: h.engine.Command, Threads: s.Threads, MaxBatch: s.MaxBatch, FastSynch: s.FastSynch, Log: h.log, Emit: h.emit,
+	})
+	h.onClose(h.runners.Close)
+
+	var cancel context.CancelFunc
+	h.background, cancel = context.WithCancel(context.Background())
+	h.onClose(func() {
+		cancel()
+		h.tasks.Wait()
+	})
+}
+
+func (h *Host) serve(listener net.Listener, networks *trust.Networks) {
+	h.server = &nethttp.Server{
+		Handler: http.New(http.Config{
+			Node: h.loop, Card: h.Card, PeerProblems: h.peerProblems, Metrics: h.metrics.Handler(h.View, h.mesh.Dropped),
+			Trusted: networks.Contains, Hosts: h.settings.AllowHosts, Origins: h.settings.AllowOrigins,
+		}),
+		ReadHeaderTimeout: 30 * time.Second,
+		IdleTimeout:       2 * time.Minute,
+		ErrorLog:          slog.NewLogLogger(h.log.Handler(), slog.LevelWarn),
+	}
+	h.tasks.Go(func() {
+		if err := h.server.Serve(listener); !errors.Is(err, nethttp.ErrServerClosed) {
+			h.log.Error("the API has stopped", "error", err)
+		}
+	})
+	h.onClose(func() {
+		ctx, cancel := context.WithTimeout(context.Background(), httpDrain)
+		defer cancel()
+		if h.server.Shutdown(ctx) != nil {
+			_ = h.server.Close()
+		}
+	})
+}
+
+func (h *Host) peerProblems() (problems []http.PeerProblem) {
+	for _, p := range h.mesh.Problems() {
+		problems = append(problems, http.PeerProblem{Node: p.Node, Addr: p.Addr, Reason: p.Reason})
+	}
+	return problems
+}
+
+// Card describes a model, from a copy on some member's disk if there is one, or else from the hub.
+// An error is a [*wire.Refusal].
+func (h *Host) Card(ctx context.Context, model wire.ModelID) (wire.Card, error) {
+	card, found := h.View().Shelved(model)
+	if !found {
+		var err error
+		if card, err = h.models.Card(ctx, model); errors.Is(err, models.ErrUnknownModel) {
+			return card, &wire.Refusal{Code: wire.Invalid, Reason: err.Error()}
+		} else if err != nil {
+			return card, &wire.Refusal{Code: wire.Unavailable, Reason: err.Error()}
+		}
+	}
+	card.Cuts = engine.LegalCuts(card)
+	return card, nil
+}
+
+// PrepareEngine builds the runners' environment now, and not when the first shard needs it.
+func (h *Host) PrepareEngine(ctx context.Context) error { return h.engine.Prepare(ctx) }

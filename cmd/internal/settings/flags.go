@@ -1,0 +1,169 @@
+package settings
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"exo/core/wire"
+)
+
+// pythonFlags may be shortened to any prefix that is unique among them, as in Python exo. The list
+// is closed, so no later flag can make a script's abbreviation ambiguous.
+var pythonFlags = []string{
+	"help", "verbose", "quiet", "force-master", "no-api", "api-port", "no-worker", "no-downloads", "offline", "no-batch",
+	"fast-synch", "no-fast-synch", "legacy-daemon", "namespace", "zenoh-port", "discovery-port", "bootstrap-peers",
+}
+
+var aliases = map[string]string{"zenoh-port": "mesh-port", "bootstrap-peers": "peer"}
+
+// Normalize gives the flag that a name on the command line stands for.
+func Normalize(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+	matches := slices.DeleteFunc(slices.Clone(pythonFlags), func(flag string) bool { return !strings.HasPrefix(flag, name) })
+	if len(matches) == 1 {
+		name = matches[0]
+	}
+	if flag, ok := aliases[name]; ok {
+		name = flag
+	}
+	return pflag.NormalizedName(name)
+}
+
+// Flags holds the command line's values until they are resolved.
+type Flags struct {
+	settings                               Settings
+	bind, runnerPorts                      string
+	networks                               []string
+	quiet, noBatch, fastSynch, noFastSynch bool
+}
+
+// Define adds a node's flags to a set.
+func (f *Flags) Define(set *pflag.FlagSet) {
+	s := &f.settings
+	set.SortFlags = false
+	set.StringSliceVar(&s.Peers, "peer", nil, "keep trying to reach the node at `HOST:PORT` (repeatable; also --bootstrap-peers)")
+	set.StringVar(&s.Namespace, "namespace", "", "only nodes with the same `NAME` form a cluster (default: the protocol version)")
+	set.BoolVar(&s.NoDiscovery, "no-discovery", false, "do not look for nodes on the local network")
+	set.BoolVarP(&s.ForceMaster, "force-master", "m", false, "win the election against nodes without this flag")
+
+	set.StringVar(&f.bind, "bind", "", "listen only on this IP `ADDR` (default: all)")
+	set.Uint16Var(&s.APIPort, "api-port", 52415, "TCP `PORT` of the API; 0 takes any free one")
+	set.Uint16Var(&s.MeshPort, "mesh-port", 52414, "UDP `PORT` for other nodes; 0 takes any free one (also --zenoh-port)")
+	set.Uint16Var(&s.DiscoveryPort, "discovery-port", 52413, "UDP `PORT` of discovery")
+	set.StringVar(&f.runnerPorts, "runner-ports", "52416-52479", "TCP ports, `FIRST-LAST`, between the shards of a split model")
+	set.BoolVar(&s.NoAPI, "no-api", false, "serve no API")
+	set.StringSliceVar(&f.networks, "allow-network", nil, "also trust callers and nodes in this `CIDR` (repeatable)")
+	set.StringSliceVar(&s.AllowHosts, "allow-host", nil, "also answer to this host `NAME` (repeatable)")
+	set.StringSliceVar(&s.AllowOrigins, "allow-origin", nil, "let web pages from this `ORIGIN` call the API (repeatable)")
+
+	set.BoolVar(&s.NoWorker, "no-worker", false, "run no models on this node")
+	set.IntVar(&s.Threads, "threads", 0, "use at most `N` threads for each model on a CPU (default: every core)")
+	set.BoolVar(&f.noBatch, "no-batch", false, "run one request at a time on each instance")
+	set.BoolVar(&f.fastSynch, "fast-synch", false, "have Metal spin while it waits for other shards")
+	set.BoolVar(&f.noFastSynch, "no-fast-synch", false, "undo EXO_FAST_SYNCH=true")
+	set.BoolVar(&s.Offline, "offline", false, "never contact the model hub")
+	set.BoolVar(&s.NoDownloads, "no-downloads", false, "download no models to this node")
+
+	set.BoolVar(&s.LegacyDaemon, "legacy-daemon", false, "detach from the terminal")
+	set.CountVarP(&s.Verbosity, "verbose", "v", "log more")
+	set.BoolVarP(&f.quiet, "quiet", "q", false, "log only warnings and errors")
+}
+
+// Resolve checks the flags and combines them with the environment, over which they win.
+func (f *Flags) Resolve() (Settings, error) {
+	s := f.settings
+	errs := []error{s.readEnvironment(), s.readBind(f.bind), s.readRunnerPorts(f.runnerPorts), s.readPeers(), s.readNetworks(f.networks)}
+	if f.fastSynch && f.noFastSynch {
+		errs = append(errs, errors.New("--fast-synch and --no-fast-synch exclude each other"))
+	}
+	if s.Threads < 0 {
+		errs = append(errs, fmt.Errorf("--threads cannot be %d", s.Threads))
+	}
+	if s.DiscoveryPort == 0 {
+		errs = append(errs, errors.New("--discovery-port cannot be 0: nodes find each other only on the same one"))
+	}
+	s.FastSynch = (s.FastSynch || f.fastSynch) && !f.noFastSynch
+	if f.noBatch {
+		s.MaxBatch = 1
+	}
+	if f.quiet {
+		s.Verbosity = -1
+	}
+	return s, errors.Join(errs...)
+}
+
+func (s *Settings) readBind(text string) error {
+	if text == "" {
+		return nil
+	}
+	if strings.EqualFold(text, "localhost") {
+		text = "127.0.0.1"
+	}
+	addr, err := netip.ParseAddr(text)
+	if err != nil {
+		return fmt.Errorf("--bind must be an IP address with no port, not %q", text)
+	}
+	if !addr.IsUnspecified() {
+		s.Bind = addr.Unmap()
+	}
+	return nil
+}
+
+func (s *Settings) readRunnerPorts(text string) error {
+	from, to, _ := strings.Cut(text, "-")
+	first, last := port(from), port(to)
+	if first == 0 || last <= first {
+		return fmt.Errorf("--runner-ports must be a range of at least two ports, such as 52416-52479, not %q", text)
+	}
+	s.RunnerPorts = wire.PortRange{First: first, Last: last}
+	return nil
+}
+
+// port returns zero for anything that is not one.
+func port(text string) int {
+	n, err := strconv.ParseUint(text, 10, 16)
+	if err != nil {
+		return 0
+	}
+	return int(n)
+}
+
+// readPeers also takes Python exo's multiaddrs, such as /ip4/10.0.0.2/tcp/52414.
+func (s *Settings) readPeers() error {
+	given, source := s.Peers, "--peer"
+	if len(given) == 0 {
+		given, source = strings.Split(os.Getenv("EXO_BOOTSTRAP_PEERS"), ","), "EXO_BOOTSTRAP_PEERS"
+	}
+	s.Peers = nil
+	for _, peer := range given {
+		if peer = strings.TrimSpace(peer); peer == "" {
+			continue
+		}
+		if parts := strings.Split(peer, "/"); len(parts) >= 5 && parts[0] == "" {
+			peer = net.JoinHostPort(parts[2], parts[4])
+		}
+		if host, number, err := net.SplitHostPort(peer); err != nil || host == "" || port(number) == 0 {
+			return fmt.Errorf("%s must be HOST:PORT, such as 192.168.1.20:52414, not %q", source, peer)
+		}
+		s.Peers = append(s.Peers, peer)
+	}
+	return nil
+}
+
+func (s *Settings) readNetworks(texts []string) error {
+	for _, text := range texts {
+		prefix, err := netip.ParsePrefix(text)
+		if err != nil {
+			return fmt.Errorf("--allow-network must be a range such as 203.0.113.0/24, not %q", text)
+		}
+		s.AllowNetworks = append(s.AllowNetworks, prefix)
+	}
+	return nil
+}

@@ -1,0 +1,171 @@
+// Package settings turns flags and environment variables into a node's configuration. It accepts
+// those of Python exo, and uses its directories.
+package settings
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"strings"
+
+	"exo/core/wire"
+)
+
+// Settings is everything that an operator can choose.
+type Settings struct {
+	Verbosity    int // negative is quiet
+	LegacyDaemon bool
+
+	Bind          netip.Addr // the zero value is every address
+	APIPort       uint16
+	MeshPort      uint16
+	DiscoveryPort uint16
+	RunnerPorts   wire.PortRange
+	Peers         []string
+	Namespace     string
+	NoAPI         bool
+	NoDiscovery   bool
+	ForceMaster   bool
+
+	AllowNetworks []netip.Prefix
+	AllowHosts    []string
+	AllowOrigins  []string
+
+	NoWorker  bool
+	Threads   int
+	MaxBatch  int
+	FastSynch bool
+	// MemoryOverride, if not zero, is the bytes to report as available.
+	MemoryOverride int64
+
+	Offline     bool
+	NoDownloads bool
+	HubEndpoint string
+	HubToken    string
+
+	Paths
+	// Warnings name the variables that are set but have no effect.
+	Warnings []string
+}
+
+// Paths says where a node keeps things.
+type Paths struct {
+	Identity, EventLog, PIDFile, LogFile, Engine string
+
+	DefaultModelsDir              string
+	ModelsDirs, ReadOnlyModelDirs []string
+}
+
+// environment reads variables, and keeps the errors in them.
+type environment struct {
+	home string
+	errs []error
+}
+
+func (s *Settings) readEnvironment() error {
+	home, err := os.UserHomeDir()
+	if err != nil && !filepath.IsAbs(os.Getenv("EXO_HOME")) {
+		return fmt.Errorf("%w; set it, or set EXO_HOME to an absolute path", err)
+	}
+	env := &environment{home: home}
+	s.Paths = env.paths()
+	s.Namespace = cmp.Or(s.Namespace, os.Getenv("EXO_ZENOH_NAMESPACE"), os.Getenv("EXO_LIBP2P_NAMESPACE"), fmt.Sprintf("v%d", wire.ProtocolVersion))
+	s.Offline = s.Offline || env.flag("EXO_OFFLINE")
+	s.FastSynch = env.flag("EXO_FAST_SYNCH")
+	s.MaxBatch = int(env.count("EXO_MAX_CONCURRENT_REQUESTS", 1<<10))
+	if os.Getenv("EXO_NO_BATCH") != "" {
+		s.MaxBatch = 1
+	}
+	s.MemoryOverride = env.count("OVERRIDE_MEMORY_MB", 1<<26) << 20
+	s.HubEndpoint = cmp.Or(os.Getenv("HF_ENDPOINT"), "https://huggingface.co")
+	s.HubToken = env.hubToken()
+	for _, name := range []string{"EXO_ENABLE_IMAGE_MODELS", "EXO_TRACING_ENABLED", "ENABLE_DISAGGREGATION"} {
+		if env.flag(name) {
+			s.Warnings = append(s.Warnings, name+" has no effect: this release lacks that feature")
+		}
+	}
+	return errors.Join(env.errs...)
+}
+
+func (e *environment) paths() Paths {
+	config, data, cache := e.root("XDG_CONFIG_HOME", ".config"), e.root("XDG_DATA_HOME", ".local/share"), e.root("XDG_CACHE_HOME", ".cache")
+	return Paths{
+		Identity: filepath.Join(config, "node.key"),
+		EventLog: filepath.Join(data, "event_log", "cluster"),
+		PIDFile:  filepath.Join(cache, "exo.pid"),
+		LogFile:  filepath.Join(cache, "exo_log", "exo.log"),
+		Engine:   e.dir("EXO_ENGINE_DIR", filepath.Join(cache, "engine")),
+
+		DefaultModelsDir:  e.dir("EXO_DEFAULT_MODELS_DIR", filepath.Join(data, "models")),
+		ModelsDirs:        e.dirs("EXO_MODELS_DIRS"),
+		ReadOnlyModelDirs: e.dirs("EXO_MODELS_READ_ONLY_DIRS"),
+	}
+}
+
+func (e *environment) root(xdgName, xdgDefault string) string {
+	switch home := e.expand(os.Getenv("EXO_HOME")); {
+	case filepath.IsAbs(home):
+		return home
+	case home != "" || runtime.GOOS != "linux":
+		return filepath.Join(e.home, cmp.Or(home, ".exo"))
+	}
+	return filepath.Join(e.dir(xdgName, filepath.Join(e.home, xdgDefault)), "exo")
+}
+
+func (e *environment) dir(name, fallback string) string {
+	if value := os.Getenv(name); value != "" {
+		return e.absolute(value)
+	}
+	return fallback
+}
+
+func (e *environment) dirs(name string) (dirs []string) {
+	for _, dir := range filepath.SplitList(os.Getenv(name)) {
+		if dir != "" {
+			dirs = append(dirs, e.absolute(dir))
+		}
+	}
+	return dirs
+}
+
+// absolute makes a path mean the same to runners, which have another working directory.
+func (e *environment) absolute(path string) string {
+	path, err := filepath.Abs(e.expand(path))
+	e.errs = append(e.errs, err)
+	return path
+}
+
+func (e *environment) expand(path string) string {
+	if path == "~" || strings.HasPrefix(path, "~/") {
+		return filepath.Join(e.home, path[1:])
+	}
+	return path
+}
+
+func (e *environment) flag(name string) bool {
+	return strings.EqualFold(strings.TrimSpace(os.Getenv(name)), "true")
+}
+
+// count returns zero for a variable that is not set.
+func (e *environment) count(name string, most int64) int64 {
+	text := strings.TrimSpace(os.Getenv(name))
+	n, err := strconv.ParseInt(text, 10, 64)
+	if text != "" && (err != nil || n < 1 || n > most) {
+		e.errs = append(e.errs, fmt.Errorf("%s must be a whole number from 1 to %d, not %q", name, most, text))
+	}
+	return n
+}
+
+func (e *environment) hubToken() string {
+	token := os.Getenv("HF_TOKEN")
+	if token == "" {
+		saved, _ := os.ReadFile(filepath.Join(e.dir("HF_HOME", filepath.Join(e.home, ".cache", "huggingface")), "token")) // Most users have none.
+		token = strings.TrimPrefix(string(saved), "\ufeff")
+	}
+	return strings.TrimSpace(token)
+}

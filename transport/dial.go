@@ -1,0 +1,102 @@
+package transport
+
+import (
+	"errors"
+	"net"
+	"net/netip"
+	"slices"
+	"time"
+
+	"exo/core/effect"
+	"exo/core/wire"
+)
+
+const (
+	// Nodes tend to learn of each other at the same moment. The one with the higher id waits this
+	// long, so that they seldom make a second connection and lose the messages on the first.
+	rightOfWay = 200 * time.Millisecond
+
+	maxDialledNodes = 256
+	maxLeadsPerNode = 8
+)
+
+// Dial tries once, in the background, to link with a node. It does nothing if the node is linked
+// or that address is already being tried.
+func (m *Mesh) Dial(dial effect.Dial) {
+	addr, err := netip.ParseAddrPort(dial.Addr)
+	if err == nil && dial.Peer != m.config.Identity.ID && m.linkTo(dial.Peer) == nil {
+		m.addLead(dial.Peer, addr)
+	}
+}
+
+// addLead queues an address at which a node may be, and reports whether it is news.
+func (m *Mesh) addLead(node wire.NodeID, addr netip.AddrPort) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	leads := m.leads[node]
+	if m.ctx.Err() != nil || slices.Contains(leads, addr) || len(leads) >= maxLeadsPerNode || len(m.leads) >= maxDialledNodes {
+		return false
+	}
+	m.leads[node] = append(leads, addr)
+	if len(leads) == 0 {
+		former := m.links[node]
+		m.tasks.Go(func() { m.followLeads(node, addr, former) })
+	}
+	return true
+}
+
+// followLeads tries a node's addresses one at a time, until there is a link other than former.
+func (m *Mesh) followLeads(node wire.NodeID, addr netip.AddrPort, former *link) {
+	linked := func() bool {
+		l := m.linkTo(node)
+		return l != nil && l != former
+	}
+	if m.config.Identity.ID > node {
+		m.pause(rightOfWay, nil)
+	}
+	for more := true; more; addr, more = m.nextLead(node) {
+		if linked() {
+			continue
+		}
+		if _, err := m.connect(addr); err != nil && !linked() {
+			m.reportFailure(node, addr.String(), err)
+		}
+	}
+}
+
+// nextLead drops the address that has been tried, and returns the one after it.
+func (m *Mesh) nextLead(node wire.NodeID) (netip.AddrPort, bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	rest := m.leads[node][1:]
+	if len(rest) == 0 {
+		delete(m.leads, node)
+		return netip.AddrPort{}, false
+	}
+	m.leads[node] = rest
+	return rest[0], true
+}
+
+// reportFailure records why a dial failed, unless that is nothing to worry about.
+func (m *Mesh) reportFailure(node wire.NodeID, addr string, err error) {
+	if m.ctx.Err() != nil || errors.Is(err, errSelf) {
+		return
+	}
+	problem := Problem{Node: node, Addr: addr, Reason: err.Error()}
+	if refused, ok := errors.AsType[*mismatch](err); ok {
+		problem = refused.at(addr)
+	}
+	m.problems.report(time.Now(), problem)
+}
+
+// pause waits for d, or until early is closed. It reports whether the mesh is still open.
+func (m *Mesh) pause(d time.Duration, early <-chan struct{}) bool {
+	select {
+	case <-time.After(d):
+	case <-early:
+	case <-m.ctx.Done():
+	}
+	return m.ctx.Err() == nil
+}
+
+func udpAddr(addr netip.AddrPort) *net.UDPAddr { return net.UDPAddrFromAddrPort(addr) }

@@ -1,0 +1,61 @@
+package transport
+
+import (
+	"net/netip"
+	"time"
+)
+
+const (
+	announceEvery = time.Second
+	// Listing interfaces costs more than all else that an idle mesh does.
+	refreshEvery = 3 * time.Second
+)
+
+// discover announces this node and follows up on others' announcements, until the mesh closes.
+func (m *Mesh) discover() {
+	group, err := openGroup(m.config.Bind, m.config.DiscoveryPort, m.config.Log)
+	if err != nil {
+		m.config.Log.Warn("discovery is off, so peers must be named with --peer", "error", err)
+		return
+	}
+	defer group.close()
+	group.refresh()
+
+	newcomer := make(chan struct{}, 1)
+	m.tasks.Go(func() {
+		group.listen(func(data []byte, from netip.Addr) {
+			if m.hear(data, from) {
+				select {
+				case newcomer <- struct{}{}:
+				default:
+				}
+			}
+		})
+	})
+	announcement, refreshed := m.self.encode(), time.Now()
+	for open := true; open; open = m.pause(announceEvery, newcomer) {
+		if time.Since(refreshed) >= refreshEvery {
+			group.refresh()
+			refreshed = time.Now()
+		}
+		group.send(announcement)
+	}
+}
+
+// hear acts on an announcement, and reports whether it came from a newcomer. Announcements prove
+// nothing: they only say where to dial, and the handshake finds out who is there.
+func (m *Mesh) hear(data []byte, from netip.Addr) bool {
+	peer, err := decodeHello(data)
+	if err != nil || m.self.isSelf(peer) || !m.self.seeks(peer) {
+		return false
+	}
+	addr := netip.AddrPortFrom(from, peer.Port)
+	if reason := m.self.objection(peer); reason != "" {
+		m.problems.report(time.Now(), (&mismatch{peer, reason}).at(addr.String()))
+		return false
+	}
+	if l := m.linkTo(peer.node()); l != nil && l.peer.Process == peer.Process {
+		return false
+	}
+	return m.addLead(peer.node(), addr)
+}

@@ -1,0 +1,90 @@
+package transport
+
+import (
+	"crypto/ed25519"
+	"crypto/sha256"
+	"crypto/x509"
+	"encoding/hex"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"exo/core/wire"
+)
+
+// An Identity is the key pair by which other nodes know this one.
+type Identity struct {
+	// ID is derived from the public key, so a handshake proves it.
+	ID  wire.NodeID
+	key ed25519.PrivateKey
+}
+
+// LoadIdentity reads the key at path, creating it if there is none. A damaged file is an error
+// and is left alone, since replacing it would silently make this a different node.
+func LoadIdentity(path string) (Identity, error) {
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		if err = createKey(path); err == nil {
+			data, err = os.ReadFile(path)
+		}
+	}
+	if err != nil {
+		return Identity{}, fmt.Errorf("loading the node's key: %w", err)
+	}
+	key, ok := parseKey(data)
+	if !ok {
+		return Identity{}, fmt.Errorf("the node's key %s is damaged: restore it, or delete it to start as a new node", path)
+	}
+	return Identity{ID: idOf(key.Public().(ed25519.PublicKey)), key: key}, nil
+}
+
+func idOf(key ed25519.PublicKey) wire.NodeID {
+	sum := sha256.Sum256(key)
+	return wire.NodeID(hex.EncodeToString(sum[:16]))
+}
+
+func parseKey(data []byte) (ed25519.PrivateKey, bool) {
+	block, _ := pem.Decode(data)
+	if block == nil {
+		return nil, false
+	}
+	parsed, err := x509.ParsePKCS8PrivateKey(block.Bytes)
+	key, ok := parsed.(ed25519.PrivateKey)
+	return key, ok && err == nil
+}
+
+// createKey puts a whole new key at path, unless another process gets there first.
+func createKey(path string) error {
+	_, key, err := ed25519.GenerateKey(nil)
+	if err != nil {
+		return err
+	}
+	der, err := x509.MarshalPKCS8PrivateKey(key)
+	if err != nil {
+		return err
+	}
+	folder := filepath.Dir(path)
+	if err := os.MkdirAll(folder, 0o700); err != nil {
+		return err
+	}
+	draft, err := os.CreateTemp(folder, ".key-*") // With mode 0600.
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.Remove(draft.Name()) }()
+	if err := errors.Join(pem.Encode(draft, &pem.Block{Type: "PRIVATE KEY", Bytes: der}), draft.Sync(), draft.Close()); err != nil {
+		return err
+	}
+	// Unlike a rename, a link never replaces its target.
+	if err := os.Link(draft.Name(), path); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	dir, err := os.Open(folder)
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}

@@ -1,0 +1,159 @@
+package transport
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/netip"
+	"sync"
+	"time"
+
+	"github.com/quic-go/quic-go"
+
+	"exo/core/input"
+	"exo/core/wire"
+)
+
+// A link is a connection whose ends have agreed to work together.
+type link struct {
+	conn *quic.Conn
+	peer hello
+	addr netip.AddrPort
+	// rank is the serial number that the end with the lower id gave the connection. Both ends
+	// know it, so whatever order connections complete in, both keep the same one: the latest.
+	rank  uint64
+	lanes [wire.Lanes]*lane
+	// silent is closed when the link has emitted its last input.
+	silent chan struct{}
+}
+
+func newLink(conn *quic.Conn, ours, theirs hello) *link {
+	l := &link{conn: conn, peer: theirs, addr: addrPort(conn.RemoteAddr()), rank: theirs.Serial, silent: make(chan struct{})}
+	if ours.node() < theirs.node() {
+		l.rank = ours.Serial
+	}
+	for i := range l.lanes {
+		l.lanes[i] = newLane(laneLimits[i])
+	}
+	return l
+}
+
+func (l *link) open() bool { return l.conn.Context().Err() == nil }
+
+func (l *link) close(code quic.ApplicationErrorCode) { _ = l.conn.CloseWithError(code, "") }
+
+// outranks reports whether l should stay in place of a rival. It never does against a new process.
+func (l *link) outranks(rival *link) bool {
+	return l.open() && l.peer.Process == rival.peer.Process && l.rank > rival.rank
+}
+
+// findLink returns an open link that matches, or nil.
+func (m *Mesh) findLink(matches func(*link) bool) *link {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, l := range m.links {
+		if l.open() && matches(l) {
+			return l
+		}
+	}
+	return nil
+}
+
+// linkTo returns the open link to a node, or nil.
+func (m *Mesh) linkTo(node wire.NodeID) *link {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if l := m.links[node]; l != nil && l.open() {
+		return l
+	}
+	return nil
+}
+
+// adopt makes l the link to its peer, unless there is a better one.
+func (m *Mesh) adopt(l *link) {
+	node := l.peer.node()
+	m.mu.Lock()
+	former := m.links[node]
+	wanted := m.ctx.Err() == nil && (former == nil || !former.outranks(l))
+	if wanted {
+		m.links[node] = l
+	}
+	m.mu.Unlock()
+	if !wanted {
+		l.close(codeReplaced)
+		return
+	}
+	m.problems.solve(node, l.addr.String())
+	m.tasks.Go(func() { m.serve(l, former) })
+}
+
+// serve emits all of a link's inputs, after the last of the link that it replaces.
+func (m *Mesh) serve(l, former *link) {
+	defer close(l.silent)
+	node := l.peer.node()
+	if former != nil {
+		former.close(codeReplaced)
+		<-former.silent
+	}
+	m.config.Emit(input.Connected{Peer: node, Addr: l.addr.String()})
+
+	var writers sync.WaitGroup
+	for i := range wire.Lane(wire.Lanes) {
+		writers.Go(func() { l.write(i, m.ctx.Done()) })
+	}
+	// Once the mesh is closing, the peer hangs up when it has read every lane to its end.
+	cancelLimit := context.AfterFunc(m.ctx, func() {
+		time.AfterFunc(flushLimit, func() { l.close(codeDone) })
+	})
+	l.read(func(data []byte) { m.config.Emit(input.Received{From: node, Data: data}) })
+	l.close(codeDone)
+	cancelLimit()
+	writers.Wait()
+	m.config.Log.Debug("connection ended", "peer", node.Short(), "cause", context.Cause(l.conn.Context()))
+
+	// The link stays in the table while it emits, so that a successor finds it and waits.
+	m.mu.Lock()
+	replaced := m.links[node] != l
+	m.mu.Unlock()
+	if !replaced {
+		m.config.Emit(input.Disconnected{Peer: node})
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.links[node] == l {
+		delete(m.links, node)
+	}
+}
+
+// write sends one lane's messages until the connection ends or the mesh is closing.
+func (l *link) write(i wire.Lane, closing <-chan struct{}) {
+	stream, err := l.conn.OpenUniStream()
+	if err == nil {
+		stream.SetPriority(int8(i), true) // Heartbeats first.
+		err = l.lanes[i].drainInto(stream, closing, l.conn.Context().Done())
+	}
+	if err != nil {
+		l.close(codeDone)
+	}
+}
+
+// read delivers messages until the peer has ended every lane, or the connection is lost.
+func (l *link) read(deliver func([]byte)) {
+	var readers sync.WaitGroup
+	defer readers.Wait()
+	for range wire.Lanes {
+		stream, err := l.conn.AcceptUniStream(l.conn.Context())
+		if err != nil {
+			return
+		}
+		readers.Go(func() {
+			data, err := readFrame(stream)
+			for ; err == nil; data, err = readFrame(stream) {
+				deliver(data)
+			}
+			if !errors.Is(err, io.EOF) {
+				l.close(codeDone)
+			}
+		})
+	}
+}

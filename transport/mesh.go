@@ -1,0 +1,184 @@
+// Package transport connects a node to its peers: it finds them, keeps one QUIC connection to
+// each, and carries encoded messages. What a connection or its loss means is for the core to say.
+package transport
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"net"
+	"net/netip"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/quic-go/quic-go"
+
+	"exo/core/effect"
+	"exo/core/input"
+	"exo/core/wire"
+)
+
+// Config describes a node's end of the mesh.
+type Config struct {
+	Identity Identity
+	// Bind is the only address to use. The zero value means all.
+	Bind netip.Addr
+	// Port is the mesh's UDP port. Zero picks a free one.
+	Port int
+	// Namespace keeps clusters apart. The default one is "v" and the protocol version.
+	Namespace string
+	// Release is exo's version, for incompatible peers to show.
+	Release string
+	// Peers are HOST:PORT addresses to stay connected to, resolved anew on each try.
+	Peers []string
+	// Discovery finds peers by multicast on DiscoveryPort.
+	Discovery     bool
+	DiscoveryPort int
+	// Trusted says which addresses peers may have. Nil trusts all.
+	Trusted func(netip.Addr) bool
+	Log     *slog.Logger
+	// Emit receives Connected, Received and Disconnected, from several goroutines and possibly
+	// before Listen returns. Messages from a peer come only between the other two. Emit may block,
+	// which slows the sender, but must return once the host is closing.
+	Emit func(input.Input)
+}
+
+const (
+	// flushLimit is how long Close waits for peers to take the last messages.
+	flushLimit = time.Second
+	// laneWindow is how much a peer may send on one lane that this node has not read.
+	laneWindow = 4 << 20
+)
+
+var quicConfig = &quic.Config{
+	HandshakeIdleTimeout: 2 * time.Second,
+	// Longer than the core's silence limit, but short enough that after an outage a new
+	// connection takes over from one whose retransmissions have backed off.
+	MaxIdleTimeout:        8 * time.Second,
+	KeepAlivePeriod:       2 * time.Second,
+	MaxIncomingUniStreams: wire.Lanes,
+	// Full lanes cannot use up the connection's window, and so never block another lane.
+	MaxStreamReceiveWindow:         laneWindow,
+	InitialConnectionReceiveWindow: 2 * wire.Lanes * laneWindow,
+	MaxConnectionReceiveWindow:     2 * wire.Lanes * laneWindow,
+	// Fits a tunnel whose MTU is 1280, such as Tailscale's. Path discovery raises it.
+	InitialPacketSize: 1200,
+}
+
+// A Mesh is a node's connections. Its methods may be called from any goroutine.
+type Mesh struct {
+	config   Config
+	self     hello
+	tls      *tls.Config
+	socket   *net.UDPConn // Dials too, so the address that peers see is one that they can pass on.
+	quic     *quic.Transport
+	problems *problemList
+	serial   atomic.Uint64
+	dropped  atomic.Uint64
+
+	ctx   context.Context // Ends when Close begins.
+	stop  context.CancelFunc
+	tasks sync.WaitGroup
+
+	mu    sync.Mutex
+	links map[wire.NodeID]*link
+	leads map[wire.NodeID][]netip.AddrPort // Addresses still to try; the first is being dialled.
+}
+
+// Listen opens the mesh and starts looking for peers.
+func Listen(config Config) (*Mesh, error) { return listen(config, wire.ProtocolVersion) }
+
+func listen(config Config, protocol uint16) (*Mesh, error) {
+	config.Bind = config.Bind.Unmap()
+	if config.Log == nil {
+		config.Log = slog.New(slog.DiscardHandler)
+	}
+	if config.Trusted == nil {
+		config.Trusted = func(netip.Addr) bool { return true }
+	}
+	for _, peer := range config.Peers {
+		if _, _, err := splitPeer(peer); err != nil {
+			return nil, err
+		}
+	}
+	tlsConfig, err := config.Identity.tlsConfig()
+	if err != nil {
+		return nil, err
+	}
+	socket, err := openSocket(config.Bind, config.Port)
+	if err != nil {
+		return nil, fmt.Errorf("opening the mesh's port: %w", err)
+	}
+	m := &Mesh{
+		config: config, tls: tlsConfig, socket: socket, problems: newProblemList(config.Log),
+		links: map[wire.NodeID]*link{}, leads: map[wire.NodeID][]netip.AddrPort{},
+	}
+	m.self = newHello(config.Identity.ID, rand.Uint64(), protocol, config.Namespace, config.Release, m.Addr().Port())
+	m.quic = &quic.Transport{Conn: socket, StatelessResetKey: config.Identity.resetKey(), ConnContext: m.screen}
+	listener, err := m.quic.Listen(tlsConfig, quicConfig)
+	if err != nil {
+		return nil, errors.Join(err, socket.Close())
+	}
+	m.ctx, m.stop = context.WithCancel(context.Background())
+	m.tasks.Go(func() { m.accept(listener) })
+	for _, peer := range config.Peers {
+		m.tasks.Go(func() { m.stayConnected(peer) })
+	}
+	if config.Discovery {
+		m.tasks.Go(m.discover)
+	}
+	return m, nil
+}
+
+func openSocket(bind netip.Addr, port int) (*net.UDPConn, error) {
+	// Stock kernels allow smaller buffers than quic-go asks for, which only costs peak throughput.
+	// This variable is the one way to keep it from saying so on standard error.
+	if err := os.Setenv("QUIC_GO_DISABLE_RECEIVE_BUFFER_WARNING", "true"); err != nil {
+		return nil, err
+	}
+	network := "udp"
+	if bind.Is4() {
+		network = "udp4"
+	}
+	return net.ListenUDP(network, &net.UDPAddr{IP: bind.AsSlice(), Zone: bind.Zone(), Port: port})
+}
+
+// Addr returns the address that the mesh listens on.
+func (m *Mesh) Addr() netip.AddrPort { return addrPort(m.socket.LocalAddr()) }
+
+func addrPort(addr net.Addr) netip.AddrPort {
+	udp := addr.(*net.UDPAddr).AddrPort()
+	return netip.AddrPortFrom(udp.Addr().Unmap(), udp.Port())
+}
+
+// Send queues a message without blocking. It drops one that has no connection or no room.
+func (m *Mesh) Send(send effect.Send) {
+	m.mu.Lock()
+	l := m.links[send.To]
+	m.mu.Unlock()
+	if l == nil || !l.lanes[send.Lane].offer(send.Data) {
+		m.dropped.Add(1)
+	}
+}
+
+// Dropped counts the messages that Send could not queue.
+func (m *Mesh) Dropped() uint64 { return m.dropped.Load() }
+
+// Problems lists the peers that have lately been known of but could not be linked, by address.
+func (m *Mesh) Problems() []Problem { return m.problems.current(time.Now()) }
+
+// Close gives queued messages a moment to arrive, and then ends every connection.
+// Nothing is emitted after it returns.
+func (m *Mesh) Close() {
+	m.mu.Lock()
+	m.stop() // Under the lock, so that no link or dial starts behind our back.
+	m.mu.Unlock()
+	m.tasks.Wait()
+	_ = m.quic.Close()
+	_ = m.socket.Close()
+}

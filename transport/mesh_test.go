@@ -1,0 +1,196 @@
+package transport
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+
+	"exo/core/effect"
+	"exo/core/input"
+	"exo/core/wire"
+)
+
+func TestOneSideKnowingTheOtherIsEnough(t *testing.T) {
+	a := start(t)
+	b := start(t, knowing(a))
+	awaitLink(a, b)
+	for lane := range wire.Lane(wire.Lanes) {
+		text := strings.Repeat("x", int(lane)<<19) // Empty, then many packets.
+		a.send(b, lane, text)
+		b.send(a, lane, text)
+		a.awaitMessage(text)
+		b.awaitMessage(text)
+	}
+}
+
+func TestAThirdNodeCanDialTheAddressThatAPeerSaw(t *testing.T) {
+	a := start(t)
+	b, c := start(t, knowing(a)), start(t)
+	var seen string
+	a.await("b", func() bool { seen = a.peers[b.id()]; return seen != "" })
+	c.Dial(effect.Dial{Peer: b.id(), Addr: seen})
+	awaitLink(b, c)
+}
+
+func TestCloseDeliversWhatIsQueuedInOrder(t *testing.T) {
+	a := start(t)
+	b := start(t, knowing(a))
+	awaitLink(a, b)
+	var want []string
+	for i := range 200 {
+		want = append(want, strconv.Itoa(i))
+		b.send(a, wire.ControlLane, want[i])
+	}
+	b.Close()
+	a.await("the disconnection", func() bool { return len(a.peers) == 0 })
+	if !slices.Equal(a.received, want) {
+		t.Errorf("received %v", a.received)
+	}
+}
+
+func TestSimultaneousDialsSettleOnOneConnection(t *testing.T) {
+	for range 10 {
+		a, b := start(t), start(t)
+		var dials sync.WaitGroup
+		for range 2 {
+			dials.Go(func() { _, _ = a.connect(b.Addr()) }) // A losing dial may fail.
+			dials.Go(func() { _, _ = b.connect(a.Addr()) })
+		}
+		dials.Wait()
+		const latest = 4
+		eventually(t, "both to keep the same connection", func() bool {
+			ab, ba := a.linkTo(b.id()), b.linkTo(a.id())
+			return ab != nil && ba != nil && ab.rank == latest && ba.rank == latest
+		})
+		a.send(b, wire.ControlLane, "settled")
+		b.awaitMessage("settled")
+	}
+}
+
+func TestARestartedPeerReplacesItsOldConnection(t *testing.T) {
+	a := start(t)
+	b := start(t)
+	b.Dial(effect.Dial{Peer: a.id(), Addr: a.Addr().String()})
+	awaitLink(a, b)
+	// The old process lives on, so nothing but its successor can end its connection.
+	reborn := start(t, knowing(a), sharingIdentity(b))
+	a.await("the new address", func() bool { return a.peers[b.id()] == reborn.Addr().String() })
+	a.send(reborn, wire.ControlLane, "welcome back")
+	reborn.awaitMessage("welcome back")
+	b.await("the old connection to end", func() bool { return len(b.peers) == 0 })
+}
+
+func TestANamedPeerIsDialledAgainAfterItCrashes(t *testing.T) {
+	b := start(t)
+	port := int(b.Addr().Port())
+	a := start(t, func(c *Config) { c.Peers = []string{fmt.Sprint("localhost:", port)} })
+	awaitLink(a, b)
+	b.crash()
+	reborn := start(t, sharingIdentity(b), func(c *Config) { c.Port = port })
+	a.send(reborn, wire.HeartbeatLane, strings.Repeat("lost", 20))
+	awaitLink(reborn, a)
+}
+
+func TestAnAbsentPeerIsAProblemUntilItStarts(t *testing.T) {
+	t.Parallel()
+	b := start(t)
+	b.Close()
+	a := start(t, knowing(b))
+	if p := a.awaitProblem("cannot be reached"); p.Addr != b.Addr().String() {
+		t.Errorf("the problem is %+v", p)
+	}
+	awaitLink(a, start(t, func(c *Config) { c.Port = int(b.Addr().Port()) }))
+	eventually(t, "the problem to go", func() bool { return len(a.Problems()) == 0 })
+}
+
+func TestMismatchedPeersAreRefusedAndShownOnBothSides(t *testing.T) {
+	for reason, other := range map[string]func(t *testing.T, a *testNode) *testNode{
+		"with protocol 2": func(t *testing.T, a *testNode) *testNode {
+			return startSpeaking(t, 2, knowing(a), func(c *Config) { c.Namespace = "v2" })
+		},
+		"another namespace": func(t *testing.T, a *testNode) *testNode {
+			return start(t, knowing(a), func(c *Config) { c.Namespace = "lab" })
+		},
+		"this node's identity": func(t *testing.T, a *testNode) *testNode {
+			return start(t, knowing(a), sharingIdentity(a))
+		},
+	} {
+		t.Run(reason, func(t *testing.T) {
+			a := start(t)
+			b := other(t, a)
+			if p := a.awaitProblem(reason); p.Node != b.id() || p.Protocol != int(b.self.Protocol) || p.Release != "1.0" {
+				t.Errorf("the problem is %+v", p)
+			}
+			b.awaitProblem(reason)
+			eventually(t, "retries", func() bool { return b.serial.Load() >= 3 })
+			b.Close()
+			a.wantNoConnection()
+			b.wantNoConnection()
+			if n := strings.Count(b.logged.String(), reason); n != 1 {
+				t.Errorf("logged %d times, want once:\n%s", n, &b.logged)
+			}
+		})
+	}
+}
+
+func TestUntrustedAddressesAreRefused(t *testing.T) {
+	a := start(t, func(c *Config) { c.Trusted = func(netip.Addr) bool { return false } })
+	b := start(t, knowing(a))
+	b.awaitProblem("refuses this node's address")
+	if _, err := a.connect(b.Addr()); !errors.Is(err, errUntrusted) {
+		t.Errorf("dialling an untrusted address: %v", err)
+	}
+	a.wantNoConnection()
+}
+
+func TestDiallingOneselfIsHarmless(t *testing.T) {
+	a := start(t)
+	if _, err := a.connect(a.Addr()); !errors.Is(err, errSelf) {
+		t.Errorf("got %v", err)
+	}
+	a.Close()
+	a.wantNoConnection()
+	if problems := a.Problems(); len(problems) > 0 {
+		t.Errorf("problems: %v", problems)
+	}
+}
+
+func TestAStuckLaneDropsAndDelaysNoOther(t *testing.T) {
+	bulk := make([]byte, 1<<20)
+	release := make(chan struct{})
+	defer close(release)
+	a := start(t, func(c *Config) {
+		record := c.Emit
+		c.Emit = func(in input.Input) {
+			if received, ok := in.(input.Received); ok && len(received.Data) == len(bulk) {
+				<-release
+				return
+			}
+			record(in)
+		}
+	})
+	b := start(t, knowing(a))
+	awaitLink(a, b)
+	for range 200 {
+		b.Send(effect.Send{To: a.id(), Lane: wire.PayloadLane, Data: bulk})
+	}
+	if b.Dropped() == 0 {
+		t.Error("200 MB were queued")
+	}
+	b.send(a, wire.HeartbeatLane, "alive")
+	a.awaitMessage("alive")
+}
+
+func TestListenRefusesAMalformedPeer(t *testing.T) {
+	for _, peer := range []string{"localhost", ":52414", "localhost:0", "localhost:99999"} {
+		_, err := Listen(Config{Identity: newIdentity(t), Bind: loopback, Peers: []string{peer}})
+		if err == nil || !strings.Contains(err.Error(), "HOST:PORT") {
+			t.Errorf("%q: %v", peer, err)
+		}
+	}
+}

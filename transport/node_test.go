@@ -1,0 +1,159 @@
+package transport
+
+import (
+	"bytes"
+	"log/slog"
+	"net/netip"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"exo/core/effect"
+	"exo/core/input"
+	"exo/core/wire"
+)
+
+var loopback = netip.MustParseAddr("127.0.0.1")
+
+// A testNode is a mesh and what it has emitted. It fails the test if inputs come out of order.
+type testNode struct {
+	*Mesh
+	t *testing.T
+
+	mu          sync.Mutex
+	peers       map[wire.NodeID]string
+	connections int
+	received    []string
+	logged      bytes.Buffer
+}
+
+func newIdentity(t *testing.T) Identity {
+	t.Helper()
+	identity, err := LoadIdentity(filepath.Join(t.TempDir(), "node.key"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return identity
+}
+
+func start(t *testing.T, tweaks ...func(*Config)) *testNode {
+	t.Helper()
+	return startSpeaking(t, wire.ProtocolVersion, tweaks...)
+}
+
+func startSpeaking(t *testing.T, protocol uint16, tweaks ...func(*Config)) *testNode {
+	t.Helper()
+	n := &testNode{t: t, peers: map[wire.NodeID]string{}}
+	config := Config{
+		Identity: newIdentity(t), Bind: loopback, Namespace: "v1", Release: "1.0",
+		Log: slog.New(slog.NewTextHandler(n, nil)), Emit: n.record,
+	}
+	for _, tweak := range tweaks {
+		tweak(&config)
+	}
+	var err error
+	if n.Mesh, err = listen(config, protocol); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(n.Close)
+	return n
+}
+
+func knowing(n *testNode) func(*Config) {
+	return func(c *Config) { c.Peers = append(c.Peers, n.Addr().String()) }
+}
+
+func sharingIdentity(n *testNode) func(*Config) {
+	return func(c *Config) { c.Identity = n.config.Identity }
+}
+
+func (n *testNode) id() wire.NodeID { return n.config.Identity.ID }
+
+func (n *testNode) Write(line []byte) (int, error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.logged.Write(line)
+}
+
+func (n *testNode) record(in input.Input) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	switch in := in.(type) {
+	case input.Connected:
+		n.peers[in.Peer] = in.Addr
+		n.connections++
+	case input.Received:
+		if n.peers[in.From] == "" {
+			n.t.Error("a message came from a peer that is not connected")
+		}
+		n.received = append(n.received, string(in.Data))
+	case input.Disconnected:
+		if n.peers[in.Peer] == "" {
+			n.t.Error("a peer was disconnected twice")
+		}
+		delete(n.peers, in.Peer)
+	}
+}
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(2 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting for %s", what)
+		}
+	}
+}
+
+// await waits for a condition on what the node has recorded.
+func (n *testNode) await(what string, holds func() bool) {
+	n.t.Helper()
+	eventually(n.t, what, func() bool {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		return holds()
+	})
+}
+
+func awaitLink(a, b *testNode) {
+	a.t.Helper()
+	a.await("a link", func() bool { return a.peers[b.id()] != "" })
+	b.await("a link back", func() bool { return b.peers[a.id()] != "" })
+}
+
+func (n *testNode) awaitMessage(text string) {
+	n.t.Helper()
+	n.await("a message", func() bool { return slices.Contains(n.received, text) })
+}
+
+func (n *testNode) awaitProblem(reason string) (found Problem) {
+	n.t.Helper()
+	eventually(n.t, "the problem "+reason, func() bool {
+		return slices.ContainsFunc(n.Problems(), func(p Problem) bool {
+			found = p
+			return strings.Contains(p.Reason, reason)
+		})
+	})
+	return found
+}
+
+func (n *testNode) wantNoConnection() {
+	n.t.Helper()
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.connections != 0 {
+		n.t.Errorf("connected %d times, want never", n.connections)
+	}
+}
+
+func (n *testNode) send(to *testNode, lane wire.Lane, text string) {
+	n.Send(effect.Send{To: to.id(), Lane: lane, Data: []byte(text)})
+}
+
+// crash ends a node without a word to its peers.
+func (n *testNode) crash() {
+	_ = n.socket.Close()
+	n.Close()
+}

@@ -1,0 +1,144 @@
+// Package eventlog keeps a node's replica of the cluster's log on disk: one snapshot, and the
+// entries that follow it.
+package eventlog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"exo/core/effect"
+	"exo/core/wire"
+)
+
+// Contents is all that a log holds. A new log holds the zero value.
+type Contents struct {
+	Snapshot wire.State
+	// Entries follow the snapshot, in order.
+	Entries []wire.Entry
+}
+
+// A Log is an event log, locked against other processes until it is closed.
+type Log struct {
+	dir  string
+	disk vfs.FS
+	log  *slog.Logger
+
+	mu     sync.Mutex
+	lock   *pebble.Lock // Nil once closed.
+	writer *writer      // Nil before the first write, and after a failed one.
+}
+
+// A writer is one spell of Pebble being open for writing. It lasts until its fuse blows.
+type writer struct {
+	db   *pebble.DB
+	fuse *fuse
+}
+
+// Open reads the log in dir, creating it if there is none. It writes nothing to an existing log,
+// so a node can start on a full disk.
+func Open(dir string, log *slog.Logger) (*Log, Contents, error) { return open(vfs.Default, dir, log) }
+
+func open(disk vfs.FS, dir string, log *slog.Logger) (*Log, Contents, error) {
+	if log == nil {
+		log = slog.New(slog.DiscardHandler)
+	}
+	if err := ensureFormat(disk, dir); err != nil {
+		return nil, Contents{}, fmt.Errorf("the event log in %s: %w", dir, err)
+	}
+	lock, err := pebble.LockDirectory(dir, disk)
+	if err != nil {
+		return nil, Contents{}, fmt.Errorf("cannot lock the event log in %s; if another node uses it, give each its own EXO_HOME: %w", dir, err)
+	}
+	l := &Log{dir: dir, disk: disk, log: log, lock: lock}
+	contents, err := l.read()
+	if err != nil {
+		err = fmt.Errorf("cannot read the event log in %s; move it away to start afresh and catch up from other nodes: %w", dir, err)
+		return nil, Contents{}, errors.Join(err, lock.Close())
+	}
+	return l, contents, nil
+}
+
+func (l *Log) read() (Contents, error) {
+	options := l.options(l.disk)
+	options.ReadOnly = true
+	db, err := pebble.Open(l.dir, options)
+	if errors.Is(err, pebble.ErrDBDoesNotExist) {
+		return Contents{}, nil
+	} else if err != nil {
+		return Contents{}, err
+	}
+	contents, err := load(db)
+	return contents, errors.Join(err, db.Close())
+}
+
+// Write applies a change whole or not at all, and returns once it would survive a power cut.
+// After an error the change may or may not be there; a snapshot makes the log certain again.
+func (l *Log) Write(change effect.Store) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.lock == nil {
+		return errors.New("the event log is closed")
+	}
+	if err := l.write(change); err != nil {
+		return fmt.Errorf("writing the event log in %s: %w", l.dir, errors.Join(err, l.closeWriter()))
+	}
+	return nil
+}
+
+func (l *Log) write(change effect.Store) error {
+	if l.writer == nil {
+		if err := l.openWriter(); err != nil {
+			return err
+		}
+	}
+	if err := l.writer.fuse.fault(); err != nil {
+		return err
+	}
+	return errors.Join(commit(l.writer.db, change), l.writer.fuse.fault())
+}
+
+func (l *Log) openWriter() error {
+	fuse := newFuse(l.disk)
+	db, err := pebble.Open(l.dir, l.options(fuse))
+	if err != nil {
+		return errors.Join(fuse.fault(), err)
+	}
+	w := &writer{db, fuse}
+	l.writer = w
+	// A fault may also strike a background flush. Pebble must not be left running without a disk.
+	context.AfterFunc(fuse.blown, func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if l.writer == w {
+			l.log.Warn("the event log's upkeep failed", "error", errors.Join(fuse.fault(), l.closeWriter()))
+		}
+	})
+	return nil
+}
+
+func (l *Log) closeWriter() error {
+	w := l.writer
+	if w == nil {
+		return nil
+	}
+	l.writer = nil
+	return w.db.Close()
+}
+
+// Close releases the log. It waits for a write in progress.
+func (l *Log) Close() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.lock == nil {
+		return nil
+	}
+	err := errors.Join(l.closeWriter(), l.lock.Close())
+	l.lock = nil
+	return err
+}

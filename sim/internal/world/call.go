@@ -28,7 +28,7 @@ func (n *Node) Submit(command wire.Command) *Call {
 	command.ID = wire.CommandID(fmt.Sprintf("i%d", len(w.calls)+1))
 	call := &Call{Command: command, StartedAt: w.now, world: w}
 	w.calls = append(w.calls, call)
-	w.tell(n.Name, "CALL %s: %s", command.ID, call.verb())
+	w.tell(n.Name, "CALL %s: %s", command.ID, call)
 	n.process.calls = append(n.process.calls, call)
 	n.process.after(0, func(p *process) {
 		p.commands[command.ID] = call
@@ -69,7 +69,7 @@ func (c *Call) Want(code wire.RefusalCode) wire.Answer {
 	c.world.t.Helper()
 	c.world.RunUntil("the call is answered", func() bool { return c.Answer != nil })
 	if c.Code() != code {
-		c.world.t.Fatalf("%s: got %+v, want refusal %q", c.verb(), c.Answer.Refusal, code)
+		c.world.t.Fatalf("%s: got %+v, want refusal %q", c, c.Answer.Refusal, code)
 	}
 	return *c.Answer
 }
@@ -80,7 +80,7 @@ func (c *Call) WantDone() wire.InstanceID {
 	return c.Want("").Instance.ID
 }
 
-func (c *Call) verb() string {
+func (c *Call) String() string {
 	switch {
 	case c.Command.Place != nil:
 		return fmt.Sprintf("place %s on %d", c.Command.Place.Card.Model, c.Command.Place.MinNodes)

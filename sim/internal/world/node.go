@@ -45,6 +45,7 @@ type process struct {
 	startedAt time.Duration
 	wakeAt    time.Duration // when the pending wake-up is due
 
+	leaving bool
 	paused  bool
 	backlog []func() // what happened while it was paused
 
@@ -122,9 +123,13 @@ func (n *Node) Crash() {
 func (n *Node) Shutdown() {
 	if n.Up() {
 		n.world.tell(n.Name, "IS ASKED TO STOP")
+		n.process.leaving = true
 		n.process.after(0, func(p *process) { p.step(input.Shutdown{}) })
 	}
 }
+
+// Leaving reports whether a node that is up has been asked to stop.
+func (n *Node) Leaving() bool { return n.process.leaving }
 
 // Pause stops the whole machine for a while. Its clock runs on.
 func (n *Node) Pause(d time.Duration) {

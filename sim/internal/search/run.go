@@ -1,0 +1,190 @@
+package search
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"exo/core"
+	"exo/core/wire"
+	"exo/sim/internal/world"
+)
+
+const (
+	// longestFault is more than any fault lasts.
+	longestFault = 30 * time.Second
+	// settleLimit is how long a healed cluster may take to converge: a stuck start-up has to time out.
+	settleLimit = 3 * time.Minute
+	// hungAfter so long without a token or an ending, a stream counts as hung. It is enough for a few
+	// silent stalls in a row.
+	hungAfter = 6 * time.Minute
+	// maxWishes keeps operators from filling the cluster and then doing nothing but being refused.
+	maxWishes = 4
+)
+
+// models[0] is always wished for. The others come and go, and the last needs several machines.
+var models = []wire.Card{
+	world.Model("staple", 1*world.GiB),
+	world.Model("small", 2*world.GiB),
+	world.Model("wide", 20*world.GiB),
+}
+
+// A Tally is how much a run did.
+type Tally struct {
+	Tokens, Finished, Refused, Cancelled, Orphaned, Calls int
+}
+
+type run struct {
+	*world.World
+	t     world.T
+	plan  Plan
+	tally Tally
+
+	working bool
+	wishes  []wire.InstanceID // those that operators have asked for and not tried to delete
+}
+
+// Run carries a plan out, heals everything, and fails the test if a promise was broken.
+func Run(t world.T, plan Plan) (*world.World, Tally) {
+	t.Helper()
+	r := &run{World: world.New(t, plan.Seed), t: t, plan: plan, working: true}
+	for i, m := range plan.Machines {
+		n := r.Add(fmt.Sprintf("n%02d", i))
+		n.Memory, n.DriftPPM, n.NoWorker, n.ForceMaster = m.MemoryGiB*world.GiB, m.DriftPPM, m.NoWorker, m.ForceMaster
+	}
+	r.StartAll()
+	workers := len(slices.DeleteFunc(slices.Clone(plan.Machines), func(m Machine) bool { return m.NoWorker }))
+	r.Nodes()[0].Serve(models[0], min(workers, 2))
+
+	r.Weather = plan.Weather
+	if plan.Garbling > 0 {
+		r.Garble = func(_, _ *world.Node, _ wire.Message) bool { return r.Random().IntN(100) < plan.Garbling }
+	}
+	for _, fault := range plan.Faults {
+		r.After(fault.At, func() { r.strike(fault) })
+	}
+	for range plan.Clients {
+		r.chat()
+	}
+	for range plan.Operators {
+		r.operate()
+	}
+	r.watchForHangs()
+	r.World.Run(plan.Duration + longestFault)
+
+	r.working, r.Weather, r.Garble = false, world.Weather{}, nil
+	r.wantConvergence()
+	r.wantAnswersKept(r.Calls(), r.Nodes()[0].View().State)
+	r.wantService()
+	if plan.Unsplit {
+		r.wantLinearizable()
+	}
+	r.tally.Calls = len(r.Calls())
+	if r.tally.Tokens < 20 || r.tally.Calls < 10 {
+		t.Fatalf("the run did too little to show anything: %+v", r.tally)
+	}
+	return r.World, r.tally
+}
+
+func pick[T any](r *run, from []T) T { return from[r.Random().IntN(len(from))] }
+
+// later has a client or an operator act through some node, after a pause of up to most.
+func (r *run) later(most time.Duration, act func(*world.Node)) {
+	r.After(time.Duration(r.Random().Int64N(int64(most))), func() {
+		switch via := pick(r, r.Nodes()); {
+		case !r.working:
+		case via.Up():
+			act(via)
+		default:
+			r.later(most, act)
+		}
+	})
+}
+
+func (r *run) chat() {
+	r.later(2*time.Second, func(via *world.Node) {
+		s := via.Chat(world.Chat{
+			Model:  pick(r, []wire.Card{models[0], models[0], models[0], models[1], models[2]}),
+			Prompt: pick(r, []int{20, 20, 200, 2500}), Answer: 1 + r.Random().IntN(150),
+			Then: func(s *world.Stream) {
+				r.count(s)
+				r.chat()
+			},
+		})
+		if r.Random().IntN(8) == 0 {
+			r.After(time.Duration(r.Random().Int64N(int64(10*time.Second))), s.Cancel)
+		}
+	})
+}
+
+func (r *run) count(s *world.Stream) {
+	r.tally.Tokens += s.Tokens
+	*map[world.Ending]*int{
+		world.Finished: &r.tally.Finished, world.Refused: &r.tally.Refused,
+		world.Cancelled: &r.tally.Cancelled, world.Orphaned: &r.tally.Orphaned,
+	}[s.Ending]++
+}
+
+// operate does not wait for its last call, and names instances whose creation is still open, so
+// that calls race.
+func (r *run) operate() {
+	r.later(min(r.plan.Duration/20, 2*time.Minute), func(via *world.Node) {
+		switch choice := r.Random().IntN(5); {
+		case len(r.wishes) == 0 || (choice < 2 && len(r.wishes) < maxWishes):
+			r.wishes = append(r.wishes, via.Place(pick(r, models[1:]), 1+r.Random().IntN(2)).Instance())
+		case choice < 3:
+			id := pick(r, r.wishes)
+			via.Delete(id)
+			if r.Random().IntN(2) == 0 {
+				r.wishes = slices.DeleteFunc(r.wishes, func(other wire.InstanceID) bool { return other == id })
+			}
+		default:
+			via.Get(pick(r, r.Calls()[max(len(r.Calls())-6, 0):]).Instance())
+		}
+		r.operate()
+	})
+}
+
+func (r *run) watchForHangs() {
+	for _, s := range r.OpenStreams() {
+		if s.Silence() > hungAfter {
+			r.t.Fatalf("at %s, %s has hung for %s", r.Now(), s, s.Silence())
+		}
+	}
+	r.After(10*time.Second, r.watchForHangs)
+}
+
+// wantConvergence wants every call and stream to end, and the healed cluster to agree.
+func (r *run) wantConvergence() {
+	r.t.Helper()
+	r.RunUntil("every call has ended", func() bool {
+		return !slices.ContainsFunc(r.Calls(), func(c *world.Call) bool { return c.Answer == nil })
+	})
+	if took := r.Settle(); took > settleLimit {
+		r.t.Fatalf("the cluster took %s to settle", took)
+	}
+	r.Await(r.OpenStreams()...)
+	r.Settle()
+}
+
+// wantService wants whatever is said to be ready to answer, be it after one more recovery from a
+// silent fault. Then it wants the cluster to be cleared, and to serve a new model through every node.
+func (r *run) wantService() {
+	r.t.Helper()
+	first := r.Nodes()[0]
+	for _, instance := range first.View().State.Instances {
+		if view := first.View(); view.Condition(instance.ID) == core.Ready {
+			r.WantWhole(hungAfter, pick(r, r.Nodes()).Chat(world.Chat{Model: view.State.Wish(instance.ID).Card, Answer: 3}))
+		}
+	}
+	for _, instance := range first.View().State.Instances {
+		first.Delete(instance.ID).WantDone()
+	}
+	id := first.Serve(models[0], 1)
+	for _, n := range r.Nodes() {
+		if n.View().Condition(id) != core.Ready || n.View().Requests != 0 {
+			r.t.Fatalf("%s sees the new instance %s, and has %d requests left", n.Name, n.View().Condition(id), n.View().Requests)
+		}
+		r.WantWhole(time.Second, n.Chat(world.Chat{Model: models[0], Answer: 3}))
+	}
+}

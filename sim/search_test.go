@@ -1,0 +1,93 @@
+package sim
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"exo/core/effect"
+	"exo/core/wire"
+	"exo/sim/internal/search"
+	"exo/sim/internal/world"
+)
+
+// TestMain fixes the seeds, unless the command line chooses others.
+func TestMain(m *testing.M) {
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "100", "rapid.nofailfile": "true"} {
+		if err := flag.Set(name, value); err != nil {
+			panic(err)
+		}
+	}
+	os.Exit(m.Run())
+}
+
+// A failure is shrunk, and printed with its timeline and the flags that replay it.
+func TestRandomSearch(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) { search.Run(t, search.Plans.Draw(t, "plan")) })
+}
+
+// threeHours has a fault about every 40 seconds, of each kind in turn.
+func threeHours() search.Plan {
+	plan := search.Plan{
+		Seed: 1, Clients: 12, Operators: 4, Duration: 3 * time.Hour,
+		Machines: slices.Repeat([]search.Machine{{MemoryGiB: 16}}, 5),
+		Weather:  world.Weather{Loss: 1, Duplication: 1, Reordering: 1, Jitter: 5 * time.Millisecond},
+	}
+	random := rand.New(rand.NewPCG(1, 1))
+	for at := time.Duration(0); at < plan.Duration; at += time.Duration(random.IntN(80_000)) * time.Millisecond {
+		plan.Faults = append(plan.Faults, search.Fault{
+			Kind: search.AllFaults[len(plan.Faults)%len(search.AllFaults)],
+			At:   at, Lasts: time.Duration(random.IntN(20_000)) * time.Millisecond,
+			Victim: random.IntN(16), Other: random.IntN(16),
+		})
+	}
+	return plan
+}
+
+func TestThreeHoursOfFaultsHangNoRequest(t *testing.T) {
+	w, tally := search.Run(t, threeHours())
+
+	t.Logf("%+v", tally)
+	if tally.Finished < 3000 {
+		t.Fatalf("too little was served: %+v", tally)
+	}
+	for _, cause := range []wire.Cause{wire.CauseExit, wire.CauseRingAbort, wire.CauseFrozen, wire.CauseStalled, wire.CauseNodeLost} {
+		if !slices.ContainsFunc(w.Notes(effect.NoteRecovery, ""), func(n world.Note) bool { return n.Cause == cause }) {
+			t.Errorf("nothing recovered from cause %s", cause)
+		}
+	}
+	w.WantNoted(effect.NoteOverslept, "")
+	w.WantNoted(effect.NoteDisk, "")
+}
+
+func BenchmarkThreeHours(b *testing.B) {
+	var simulated time.Duration
+	for b.Loop() {
+		w, _ := search.Run(b, threeHours())
+		simulated += w.Now()
+	}
+	b.ReportMetric(simulated.Seconds()/b.Elapsed().Seconds(), "simulated-s/s")
+}
+
+func TestIdleTrafficIsLinearInTheNodeCount(t *testing.T) {
+	perPeer := func(size int) int {
+		w := world.New(t, 1)
+		for i := range size {
+			w.Add(fmt.Sprintf("n%02d", i))
+		}
+		w.StartAll()
+		w.Run(5 * time.Second)
+		before := w.Nodes()[0].BytesSent()
+		w.Run(10 * time.Second)
+		return (w.Nodes()[0].BytesSent() - before) / (size - 1)
+	}
+	if few, many := perPeer(4), perPeer(16); few == 0 || many > few*11/10 {
+		t.Fatalf("a node sends each peer %d bytes among 4 nodes, and %d among 16", few, many)
+	}
+}

@@ -128,7 +128,12 @@ func (r *Runner) after(d time.Duration, do func()) {
 }
 
 // say passes the node a message. It arrives even if the runner is stopped meanwhile.
-func (r *Runner) say(in input.Input) { r.node.feed(0, in) }
+func (r *Runner) say(in input.Input) {
+	if overhear := r.node.world.overhear; overhear != nil {
+		overhear(in)
+	}
+	r.node.feed(0, in)
+}
 
 // tick comes each second, from the runner's heartbeat thread and from the operating system.
 func (r *Runner) tick() {

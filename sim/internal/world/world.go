@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"exo/core/effect"
+	"exo/core/input"
 	"exo/core/wire"
 )
 
@@ -57,6 +58,7 @@ type World struct {
 	requests int
 	calls    []*Call
 
+	overhear func(input.Input) // hears whatever runners say
 	notes    []Note
 	timeline []string
 	trace    hash.Hash64

@@ -1,0 +1,48 @@
+package console
+
+import (
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+)
+
+func TestEachStartSetsTheLogAsideAndFewAreKept(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "exo_log", "exo.log")
+	for run := range keptLogs + 3 {
+		c, err := Open(path, -1)
+		if err != nil {
+			t.Fatal(err)
+		}
+		c.record([]byte(strconv.Itoa(run)))
+	}
+	files, _ := filepath.Glob(path + "*")
+	var runs []string
+	for _, file := range files {
+		text, _ := os.ReadFile(file)
+		runs = append(runs, string(text))
+	}
+	if got := strings.Join(runs, " "); got != "7 6 5 4 3 2" {
+		t.Fatalf("kept the logs of runs %s", got)
+	}
+}
+
+func TestLogLinesGoAboveTheStatus(t *testing.T) {
+	var screen strings.Builder
+	c := &Console{stderr: &screen, status: "50%"}
+	c.show([]byte("line\n"))
+	if want := clearLine + "line\n50%"; screen.String() != want {
+		t.Fatalf("wrote %q", screen.String())
+	}
+}
+
+func TestStuckOutputBlocksNobody(t *testing.T) {
+	c := &Console{writes: make(chan func(), 2)}
+	for range 5 {
+		c.Printf("line\n")
+	}
+	if dropped := c.dropped.Load(); dropped != 3 {
+		t.Fatalf("dropped %d lines", dropped)
+	}
+}

@@ -1,0 +1,180 @@
+package http
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"exo/core"
+	"exo/core/wire"
+)
+
+var (
+	card  = wire.Card{Model: "org/model", Family: "llama", Bytes: 3 << 20, Layers: 30, HiddenSize: 576, ContextLength: 8192}
+	split = wire.Instance{ID: "split", Assignment: &wire.Assignment{Instance: "split", Shards: []wire.Shard{
+		{Member: wire.Member{Node: "a", Boot: 1}, EndLayer: 20, IP: "10.0.0.1", RingPort: 52416},
+		{Member: wire.Member{Node: "b", Boot: 1}, StartLayer: 20, EndLayer: 30, IP: "10.0.0.2", RingPort: 52418},
+	}}}
+	parked = wire.Instance{ID: "parked", Parked: true, Waiting: "it failed", LastFailure: &wire.Failure{
+		Cause: wire.CauseRingAbort, Node: "b", Detail: "it broke", Evidence: []string{"1", "2", "3", "4", "5"},
+		Diagnostics: []wire.Diagnostic{{Kind: wire.RingSocketError, Line: "recv", Errno: 14}, {Kind: wire.RingAborted, Line: "abort"}},
+	}}
+)
+
+// cluster has a model split over a and b, a member that holds no shards, and a stranger.
+func cluster() *fakeNode {
+	node := func(id, master wire.NodeID, reading wire.Reading) core.NodeView {
+		return core.NodeView{Member: wire.Member{Node: id, Boot: 1}, Master: master, Memory: wire.Memory{Total: 9, Available: 4}, Reading: reading}
+	}
+	cpu := wire.Profile{Backend: wire.CPU}
+	return &fakeNode{view: core.View{
+		Self: "a",
+		State: wire.State{
+			Index:     8,
+			Records:   []wire.Record{{ID: "deleted"}, {ID: "parked", Wish: &wire.Wish{Card: card}}, {ID: "split", Wish: &wire.Wish{Card: card}}},
+			Members:   []wire.Member{{Node: "a", Boot: 1}, {Node: "b", Boot: 1}, {Node: "c", Boot: 1}},
+			Instances: []wire.Instance{parked, split},
+		},
+		Nodes: []core.NodeView{
+			node("a", "a", wire.Reading{
+				Profile: cpu, Links: []wire.Link{{Peer: "b", Addr: "10.0.0.2:52414"}, {Peer: "c", Addr: "10.0.0.3:52414"}},
+				Downloads: []wire.Download{{Model: card.Model, Done: 10, Total: 50, BytesPerSecond: 20}},
+				Runners:   []wire.RunnerReport{{Assignment: *split.Assignment, Phase: wire.Decoding, Progress: 7, Requests: []wire.RequestID{"request"}}},
+			}),
+			node("b", "a", wire.Reading{
+				Profile: wire.Profile{Backend: wire.Metal}, Shelf: wire.Shelf{Models: []wire.LocalModel{{Card: card, ReadOnly: true}}},
+				Runners: []wire.RunnerReport{{Assignment: *split.Assignment, Phase: wire.Loading, LayersLoaded: 3}},
+			}),
+			node("c", "a", wire.Reading{}),
+			node("stranger", "elsewhere", wire.Reading{Profile: cpu, Shelf: wire.Shelf{Models: []wire.LocalModel{{Card: wire.Card{Model: "org/theirs"}}}}}),
+		},
+	}}
+}
+
+func TestStateHasEveryKeyThatClientsRead(t *testing.T) {
+	state := cluster().call(t, "GET", "/state", "", 200)
+	for key := range strings.FieldsSeq(`instances runners downloads tasks lastSeen topology lastEventAppliedIdx nodeIdentities nodeMemory
+		nodeDisk nodeSystem nodeNetwork nodeThunderbolt nodeThunderboltBridge nodeRdmaCtl nodeBackends thunderboltBridgeCycles
+		instanceLinks prefillServerPorts customModelCards`) {
+		if at(t, state, key) == nil {
+			t.Errorf("%s is null", key)
+		}
+	}
+	wantJSON(t, state,
+		"master", `"a"`, "lastEventAppliedIdx", "7", "topology.nodes", `["a", "b"]`,
+		"topology.connections.a.b.0.sinkMultiaddr.ip_address", `"10.0.0.2"`,
+		"nodeBackends", `{"a": ["MlxCpu"], "b": ["MlxCpu", "MlxMetal"]}`, "nodeMemory.b.ramAvailable", `{"inBytes": 4}`,
+		"downloads.a.0.DownloadOngoing.downloadProgress.etaMs", "2000", "downloads.b.0.DownloadCompleted.readOnly", "true",
+		"downloads.a.0.DownloadOngoing.shardMetadata.PipelineShardMetadata.modelCard.nLayers", "30",
+		"tasks.request.TextGeneration.taskParams.model", `"org/model"`,
+		"instanceStatus.split.state", `"starting"`, "instanceStatus.split.ranks.0.progress", "7",
+		"peerProblems.0.nodeId", `"stranger"`, "peerProblems.1.reason", `"protocol 0"`)
+}
+
+func TestRunnersAreFoundThroughTheirInstance(t *testing.T) {
+	state := cluster().call(t, "GET", "/state", "", 200)
+	runner := func(instance, node string) string {
+		return at(t, state, "instances."+instance+".MlxRingInstance.shardAssignments.nodeToRunner."+node).(string)
+	}
+	shard := "instances.split.MlxRingInstance.shardAssignments.runnerToShard." + runner("split", "b") + ".PipelineShardMetadata"
+	failed := "runners." + runner("parked", "b") + ".RunnerFailed"
+	wantJSON(t, state,
+		"runners."+runner("split", "a"), `{"RunnerRunning": {}}`,
+		"runners."+runner("split", "b"), `{"RunnerLoading": {"layersLoaded": 3, "totalLayers": 10}}`,
+		shard+".deviceRank", "1", shard+".startLayer", "20", shard+".worldSize", "2",
+		failed+".errorMessage", `"on node b, it broke"`,
+		failed+".diagnostics.0.RunnerRingSocketReceivingError.errorName", `"EFAULT"`,
+		failed+".diagnostics.1", `{"RunnerRingTransportError": {"message": "abort", "evidence": ["2", "3", "4", "5"]}}`,
+		"instanceStatus.parked.lastFailure.cause", `"ring_abort"`)
+}
+
+func TestStatePaths(t *testing.T) {
+	node := cluster()
+	wantJSON(t, node.call(t, "GET", "/state/topology//nodes/1/past/a/scalar", "", 200), "", `"b"`)
+	wantJSON(t, node.call(t, "GET", "/state/instances/deleted", "", 404), "error.type", `"Not Found"`, "error.code", "404")
+	node.call(t, "GET", "/state/topology/nodes/2", "", 404)
+}
+
+func TestModelsAreThoseOnMembersDisks(t *testing.T) {
+	models := cluster().call(t, "GET", "/v1/models", "", 200)
+	if n := len(at(t, models, "data").([]any)); n != 1 {
+		t.Fatalf("%d models in %s", n, models)
+	}
+	wantJSON(t, models, "object", `"list"`, "data.0.id", `"org/model"`, "data.0.name", `"model"`, "data.0.storage_size_megabytes", "3")
+}
+
+func TestInstanceLifecycle(t *testing.T) {
+	node := cluster()
+	node.answer = wire.Answer{Instance: split, Card: card}
+	wantJSON(t, node.call(t, "POST", "/place_instance", `{"model_id": "org/model", "min_nodes": 2, "sharding": "Pipeline"}`, 200),
+		"instance_id", `"split"`, "model_card.storageSize.inBytes", "3145728")
+	wantJSON(t, node.call(t, "GET", "/instance/split", "", 200), "MlxRingInstance.hostsByNode.a.1", `{"ip": "10.0.0.2", "port": 52418}`)
+	wantJSON(t, node.call(t, "DELETE", "/instance/split", "", 200), "instance_id", `"split"`)
+
+	if c := node.commands; c[0].Place.MinNodes != 2 || c[0].Place.Reuse || c[1].Get != "split" || c[2].Delete != "split" || c[0].ID == c[2].ID {
+		t.Fatalf("the node got %+v", c)
+	}
+}
+
+func TestRefusalsKeepTheirReason(t *testing.T) {
+	for code, status := range map[wire.RefusalCode]int{wire.NoFit: 400, wire.NotFound: 404, wire.TimedOut: 504, "later": 500} {
+		node := &fakeNode{err: &wire.Refusal{Code: code, Reason: "why"}}
+		wantJSON(t, node.call(t, "POST", "/place_instance", `{"model_id": "org/model"}`, status), "error.message", `"why"`)
+	}
+}
+
+func TestInvalidPlacementNamesTheField(t *testing.T) {
+	node := cluster()
+	for body, field := range map[string]string{
+		`{}`: "model_id", `{"model_id": "org/model", "min_nodes": 0}`: "min_nodes", `{"model_id": "org/model", "min_nodes": "2"}`: "min_nodes",
+		`{"model_id": "org/model", "sharding": "Tensor"}`: "sharding", `{"model_id": "org/model", "instance_meta": "x"}`: "instance_meta",
+	} {
+		wantJSON(t, node.call(t, "POST", "/place_instance", body, 422), "detail.0.loc", `["body", "`+field+`"]`)
+	}
+	wantJSON(t, node.call(t, "POST", "/place_instance", `{"model_id": "org/other"}`, 400), "error.param", `"model_id"`)
+	if len(node.commands) > 0 {
+		t.Fatalf("the node got %+v", node.commands)
+	}
+}
+
+func TestSmallRoutes(t *testing.T) {
+	node := cluster()
+	wantJSON(t, node.call(t, "GET", "/node_id", "", 200), "", `"a"`)
+	wantJSON(t, node.call(t, "GET", "/nowhere", "", 404), "detail", `"Not Found"`)
+	wantJSON(t, node.call(t, "PUT", "/state", "", 405), "detail", `"Method Not Allowed"`)
+
+	lines := strings.Split(node.call(t, "GET", "/metrics", "", 200), "\n")
+	for _, want := range []string{"exo_cluster_members 3", "exo_is_master 1", `exo_instances{state="parked"} 1`, "exo_dropped_messages_total 3"} {
+		if !slices.Contains(lines, want) {
+			t.Errorf("the metrics lack %s", want)
+		}
+	}
+}
+
+func TestOnlyLocalCallersHostsAndOriginsGetIn(t *testing.T) {
+	for _, c := range []struct {
+		caller, host, origin string
+		status               int
+	}{
+		{"127.0.0.1:1", "10.0.0.1:52415", "", 200},
+		{"[::1]:1", "[::1]:52415", "http://localhost:3000", 200},
+		{"127.0.0.1:1", "Studio.LOCAL.:52415", "http://studio.local.:52415", 200},
+		{"127.0.0.1:1", "studio", "https://chat.example", 200},
+		{"127.0.0.1:1", "exo.example", "", 200},
+		{"192.0.2.1:1", "localhost", "", 403},
+		{"127.0.0.1:1", "rebound.example", "", 403},
+		{"127.0.0.1:1", "localhost", "https://localhost.example", 403},
+		{"127.0.0.1:1", "localhost", "null", 403},
+	} {
+		node := cluster()
+		node.config = Config{Hosts: []string{"exo.example"}, Origins: []string{"https://chat.example/"}}
+		request := localRequest("DELETE", "/instance/split", "")
+		request.RemoteAddr, request.Host = c.caller, c.host
+		request.Header.Set("Origin", c.origin)
+		reply := node.serve(request)
+		if allowed := c.status == 200; reply.Code != c.status || allowed != (len(node.commands) == 1) ||
+			(allowed && reply.Header().Get("Access-Control-Allow-Origin") != c.origin) {
+			t.Errorf("%+v: got %d %s after %d commands", c, reply.Code, reply.Body, len(node.commands))
+		}
+	}
+}

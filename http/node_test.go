@@ -1,0 +1,112 @@
+package http
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"net/http/httptest"
+	"net/netip"
+	"reflect"
+	"strconv"
+	"strings"
+	"testing"
+
+	"exo/core"
+	"exo/core/input"
+	"exo/core/wire"
+	"exo/http/metrics"
+)
+
+// fakeNode records what reaches it, and answers as it is told. The real one is tested in chaos.
+type fakeNode struct {
+	view     core.View
+	answer   wire.Answer
+	outputs  []wire.Output
+	err      error
+	config   Config
+	requests []input.Generate
+	commands []wire.Command
+}
+
+func (n *fakeNode) View() core.View { return n.view }
+
+func (n *fakeNode) Submit(_ context.Context, command wire.Command) (wire.Answer, error) {
+	n.commands = append(n.commands, command)
+	return n.answer, n.err
+}
+
+func (n *fakeNode) Generate(_ context.Context, request input.Generate) (<-chan *wire.Output, func() error) {
+	n.requests = append(n.requests, request)
+	outputs := make(chan *wire.Output, len(n.outputs))
+	for i := range n.outputs {
+		outputs <- &n.outputs[i]
+	}
+	close(outputs)
+	return outputs, func() error { return n.err }
+}
+
+func (n *fakeNode) serve(request *http.Request) *httptest.ResponseRecorder {
+	config := n.config
+	config.Node = n
+	config.Trusted = netip.Addr.IsLoopback
+	config.Metrics = metrics.New("test").Handler(n.View, func() uint64 { return 3 })
+	config.PeerProblems = func() []PeerProblem { return []PeerProblem{{Node: "old", Addr: "10.0.0.9:1", Reason: "protocol 0"}} }
+	config.Card = func(_ context.Context, id wire.ModelID) (wire.Card, error) {
+		if id != card.Model {
+			return wire.Card{}, &wire.Refusal{Code: wire.Invalid, Reason: "no such model"}
+		}
+		return card, nil
+	}
+	reply := httptest.NewRecorder()
+	New(config).ServeHTTP(reply, request)
+	return reply
+}
+
+func localRequest(method, path, body string) *http.Request {
+	request := httptest.NewRequest(method, "http://localhost:52415"+path, strings.NewReader(body))
+	request.RemoteAddr = "127.0.0.1:50000"
+	return request
+}
+
+// call wants the given status, and returns the body.
+func (n *fakeNode) call(t *testing.T, method, path, body string, status int) string {
+	t.Helper()
+	reply := n.serve(localRequest(method, path, body))
+	if reply.Code != status {
+		t.Fatalf("%s %s %.200s: got %d %s, want %d", method, path, body, reply.Code, reply.Body, status)
+	}
+	return reply.Body.String()
+}
+
+// at returns what a JSON text has at a path such as "choices.0.index".
+func at(t *testing.T, text, path string) (value any) {
+	t.Helper()
+	if err := json.Unmarshal([]byte(text), &value); err != nil {
+		t.Fatalf("%v in %s", err, text)
+	}
+	for key := range strings.FieldsFuncSeq(path, func(r rune) bool { return r == '.' }) {
+		found := false
+		switch container := value.(type) {
+		case map[string]any:
+			value, found = container[key]
+		case []any:
+			if i, err := strconv.Atoi(key); err == nil && i < len(container) {
+				value, found = container[i], true
+			}
+		}
+		if !found {
+			t.Fatalf("no %s of %s in %s", key, path, text)
+		}
+	}
+	return value
+}
+
+// wantJSON wants each path to hold the value whose JSON follows it.
+func wantJSON(t *testing.T, text string, pathsAndValues ...string) {
+	t.Helper()
+	for i := 0; i < len(pathsAndValues); i += 2 {
+		if got, want := at(t, text, pathsAndValues[i]), at(t, pathsAndValues[i+1], ""); !reflect.DeepEqual(got, want) {
+			t.Errorf("%s is %v, want %v", pathsAndValues[i], got, want)
+		}
+	}
+}

@@ -1,0 +1,102 @@
+package main
+
+// A mutant replaces the one place in a file that reads right with wrong.
+type mutant struct{ name, file, right, wrong string }
+
+const internal = "core/internal/"
+
+var mutants = []mutant{
+	{
+		"ignore the ring's abort line", internal + "watchdog/stderr.go",
+		"else if ringAborted.MatchString(line)", "else if false",
+	},
+	{
+		"wait for a stuck runner's reply before killing it", internal + "worker/worker.go",
+		"\tif r.runner != 0 {\n", "\tif r.runner != 0 && (failure == nil || failure.Cause != wire.CauseFrozen) {\n",
+	},
+	{
+		"take a heartbeat for progress", internal + "watchdog/watchdog.go",
+		"{ w.beatAt = now }", "{ w.beatAt, w.movedAt = now, now }",
+	},
+	{
+		"judge total time, not progress", internal + "watchdog/watchdog.go",
+		"s.Progress != w.last.Progress || startedUp", "startedUp",
+	},
+	{
+		"take a quiet but working runner for frozen", internal + "watchdog/watchdog.go",
+		"max(w.beatAt.Add(beatLimit), w.activeAt.Add(stillLimit))", "w.beatAt.Add(beatLimit)",
+	},
+	{
+		"take exit status 0 for no failure", internal + "worker/events.go",
+		"r != nil {\n\t\tw.fail(r, &wire.Failure{Cause: wire.CauseExit, Detail: \"the runner ended",
+		"r != nil && in.Status != \"exit status 0\" {\n\t\tw.fail(r, &wire.Failure{Cause: wire.CauseExit, Detail: \"the runner ended",
+	},
+	{
+		"accept a stale generation's runner", internal + "worker/events.go",
+		"if r.runner == runner {", "if r.runner >= runner {",
+	},
+	{
+		"accept a stale generation's report", "core/wire/reading.go",
+		"report.Assignment.Generation == g", "report.Assignment.Generation.Session == g.Session",
+	},
+	{
+		"serve before every rank is ready", internal + "worker/worker.go",
+		"(r.index > 0 || !slices.ContainsFunc(situation.Phases[1:], unready))", "true",
+	},
+	{
+		"acknowledge before storing", internal + "command/desk.go",
+		" && t.index <= d.log.Committed()", "",
+	},
+	{
+		"answer before former members have rejoined", internal + "command/desk.go",
+		" && len(d.log.State().Expected) == 0", "",
+	},
+	{
+		"take a new master's refusal as final", internal + "command/client.go",
+		"refusal != nil && call.strayed", "refusal != nil && false",
+	},
+	{
+		"let a wish outrank its tombstone", internal + "reducer/reducer.go",
+		"return deleted\n", "return !deleted\n",
+	},
+	{
+		"apply entries across a gap", internal + "replication/replica.go",
+		"if entry.Index > r.State.Index+1 {\n\t\t\treturn false", "if entry.Index > r.State.Index+1 {\n\t\t\tr.apply(entry)",
+	},
+	{
+		"let a newcomer lead without looking", internal + "election/election.go",
+		"e.seek(now.Add(lookTime))", "e.seek(now)",
+	},
+	{
+		"blame peers after sleeping", "core/node.go",
+		"if late > lateLimit {", "if false {",
+	},
+	{
+		"forget the memory already promised", internal + "planner/assign.go",
+		"node.Free -= shard.Bytes", "",
+	},
+	{
+		"stop a joining node's healthy runners", internal + "planner/welcome.go",
+		"p.worthAdopting(&offered) {", "false {",
+	},
+	{
+		"never reset the count of failures", internal + "planner/planner.go",
+		"instance.Failures = 0", "",
+	},
+	{
+		"accept output at any position", internal + "dispatch/owner.go",
+		" || output.Position != len(r.tokens)", "",
+	},
+	{
+		"accept output of an earlier attempt", internal + "dispatch/owner.go",
+		" || output.Attempt != r.attempt", "",
+	},
+	{
+		"resume without the tokens so far", internal + "dispatch/owner.go",
+		", Replay: slices.Clip(r.tokens)", "",
+	},
+	{
+		"never run a suspect request alone", internal + "dispatch/owner.go",
+		"r.failures >= aloneAfter,", "false,",
+	},
+}

@@ -308,6 +308,18 @@ func TestStuckStartupFailsAfterItsPhasesLimit(t *testing.T) {
 	w.WantNoted(effect.NoteVerdict, "no progress for 2m0s in phase loading")
 }
 
+func TestRankFrozenInWarmUpDoesNotWaitOutThatPhasesLimit(t *testing.T) {
+	w := world.New(t, 1)
+	a := w.Cluster("a")[0]
+	a.Pace.WarmUp = 10 * time.Second
+	id := a.Place(tiny, 1).WantDone()
+	w.Run(5 * time.Second)
+	a.Rank(id, 0).Freeze()
+
+	w.WantWhole(75*time.Second, chats(a, tiny, 1, 5)...)
+	w.WantNoted(effect.NoteVerdict, "used no CPU for 1m0s in phase warming_up")
+}
+
 func TestFailedDownloadParksWithTheHubsAnswer(t *testing.T) {
 	w := world.New(t, 1)
 	a := w.Cluster("a")[0]

@@ -4,8 +4,8 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -17,19 +17,28 @@ import (
 	"exo/sim/internal/world"
 )
 
-// TestMain fixes the seeds, unless the command line chooses others.
-func TestMain(m *testing.M) {
-	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "100", "rapid.nofailfile": "true"} {
-		if err := flag.Set(name, value); err != nil {
-			panic(err)
-		}
-	}
-	os.Exit(m.Run())
-}
+var (
+	firstSeed = flag.Int("seed", 1, "the first seed of the random search, from 1")
+	seeds     = flag.Int("seeds", 100, "how many seeds to search")
+)
 
-// A failure is shrunk, and printed with its timeline and the flags that replay it.
+// Each seed is a check of its own, so that a failure is shrunk and the search goes on.
 func TestRandomSearch(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) { search.Run(t, search.Plans.Draw(t, "plan")) })
+	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
+		t.Run(strconv.Itoa(seed), func(t *testing.T) {
+			for name, value := range map[string]string{"rapid.seed": strconv.Itoa(seed), "rapid.checks": "1", "rapid.nofailfile": "true"} {
+				if err := flag.Set(name, value); err != nil {
+					t.Fatal(err)
+				}
+			}
+			t.Cleanup(func() {
+				if t.Failed() {
+					t.Logf("replay it with: go test ./sim -run RandomSearch -seed %d -seeds 1 -timeline", seed)
+				}
+			})
+			rapid.Check(t, func(t *rapid.T) { search.Run(t, search.Plans.Draw(t, "plan")) })
+		})
+	}
 }
 
 // threeHours has a fault about every 40 seconds, of each kind in turn.

@@ -8,7 +8,6 @@ import (
 	"exo/core"
 	"exo/core/effect"
 	"exo/core/input"
-	"exo/core/mono"
 	"exo/core/wire"
 	"exo/http/metrics"
 )
@@ -25,7 +24,6 @@ var errStopped = &wire.Refusal{Code: wire.Unavailable, Reason: "this node is shu
 // A loop is the one goroutine that touches the core. It waits for no disk, socket or client.
 type loop struct {
 	node    *core.Node
-	began   time.Time
 	perform func(effect.Effect) // starts every effect that is not for the API
 	metrics *metrics.Metrics
 
@@ -45,13 +43,11 @@ type stream struct {
 
 func newLoop(config core.Config, m *metrics.Metrics, perform func(effect.Effect)) *loop {
 	return &loop{
-		node: core.New(0, config), began: time.Now(), perform: perform, metrics: m,
+		node: core.New(now(), config), perform: perform, metrics: m,
 		work: make(chan func(), queuedInputs), stopped: make(chan struct{}),
 		answers: map[wire.CommandID]chan<- wire.Answer{}, streams: map[wire.RequestID]*stream{},
 	}
 }
-
-func (l *loop) now() mono.Time { return mono.Time(time.Since(l.began)) }
 
 // run returns when the core has shut down.
 func (l *loop) run() {
@@ -60,7 +56,7 @@ func (l *loop) run() {
 	defer timer.Stop()
 	l.step(input.Wake{})
 	for !l.exited {
-		timer.Reset(l.node.NextWake().Sub(l.now()))
+		timer.Reset(l.node.NextWake().Sub(now()))
 		select {
 		case do := <-l.work:
 			do()
@@ -72,7 +68,7 @@ func (l *loop) run() {
 
 func (l *loop) step(in input.Input) {
 	var overflowed []wire.RequestID
-	for _, e := range l.node.Step(l.now(), in) {
+	for _, e := range l.node.Step(now(), in) {
 		switch e := e.(type) {
 		case effect.Answer:
 			l.answers[e.Command] <- e.Answer
@@ -156,7 +152,7 @@ func (l *loop) emit(in input.Input) { l.post(func() { l.step(in) }) }
 
 // View returns what the node knows, or knew when it stopped.
 func (l *loop) View() (view core.View) {
-	look := func() { view = l.node.View(l.now()) }
+	look := func() { view = l.node.View(now()) }
 	if !l.call(look) {
 		look()
 	}

@@ -17,6 +17,8 @@ const (
 	// nothing for stillLimit. One that holds the interpreter's lock, or is paging, is only slow.
 	beatLimit  = 5 * time.Second
 	stillLimit = 3 * time.Second
+	// While it loads or warms up, it may be waiting for a disk or a compiler with that lock held.
+	startupStillLimit = time.Minute
 
 	// Decoding has stalled after this many of its slowest steps, but not before minDecodeLimit.
 	decodeSteps    = 20
@@ -141,6 +143,10 @@ func (s Situation) generating() bool {
 
 // judgeStartup applies the limit of the rank that is furthest behind, since the others wait for it.
 func (w *Watch) judgeStartup(now mono.Time, s Situation, out *outbox.Outbox) *wire.Failure {
+	if phase := s.Phases[s.Rank]; (phase == wire.Loading || phase == wire.WarmingUp) &&
+		out.Due(now, max(w.beatAt, w.activeAt).Add(startupStillLimit)) {
+		return failure(wire.CauseFrozen, "the runner sent no heartbeat and used no CPU for %s in phase %s", startupStillLimit, phase)
+	}
 	i := slices.IndexFunc(startupLimits, func(l startupLimit) bool { return slices.Contains(s.Phases, l.phase) })
 	rule := startupLimits[max(i, 0)]
 	if !out.Due(now, w.movedAt.Add(rule.limit)) {

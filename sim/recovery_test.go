@@ -169,6 +169,13 @@ func TestSlowDecodingRaisesTheLimitForAStall(t *testing.T) {
 	p.WantNotNoted(effect.NoteVerdict)
 }
 
+func TestModelThatIsSlowFromItsFirstTokenIsNotStalled(t *testing.T) {
+	p := streamingPipeline(t, 0)
+	p.a.Pace.DecodeStep = 20 * time.Second
+	p.WantWhole(21*time.Second, chats(p.client, tiny, 1, 5)...)
+	p.WantNotNoted(effect.NoteVerdict)
+}
+
 func TestSilentStallMeetsTheBackstopOnRankZeroOnly(t *testing.T) {
 	p := streamingPipeline(t, 0)
 	rank0 := p.rank(0)
@@ -288,6 +295,17 @@ func TestLoadThatAlwaysFailsIsRetriedWithBackoffThenParked(t *testing.T) {
 		t.Fatalf("asking again made %s", again)
 	}
 	w.WantWhole(3*time.Second, chats(a, tiny, 1, 5)...)
+}
+
+func TestNodeThatKeepsFailingIsPassedOver(t *testing.T) {
+	w := world.New(t, 1)
+	broken, sound := w.Add("a"), w.Add("b")
+	broken.Memory, broken.FailLoads = 64*world.GiB, "ImportError"
+	w.StartAll()
+
+	if id := sound.Serve(tiny, 1); sound.Rank(id, 0).Node() != sound || len(w.Notes(effect.NoteVerdict, "ImportError")) != 3 {
+		t.Fatalf("it runs on %s", sound.Rank(id, 0).Node().Name)
+	}
 }
 
 func TestHealthyServiceResetsTheCountOfFailures(t *testing.T) {

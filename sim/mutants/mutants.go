@@ -12,7 +12,7 @@ var mutants = []mutant{
 	},
 	{
 		"wait for a stuck runner's reply before killing it", internal + "worker/worker.go",
-		"\tif r.runner != 0 {\n", "\tif r.runner != 0 && (failure == nil || failure.Cause != wire.CauseFrozen) {\n",
+		"\tif r.runner != 0 {\n", "\tif r.runner != 0 && r.Failure == nil && (failure == nil || failure.Cause != wire.CauseFrozen) {\n",
 	},
 	{
 		"take a heartbeat for progress", internal + "watchdog/watchdog.go",
@@ -94,6 +94,10 @@ var mutants = []mutant{
 	{
 		"resume without the tokens so far", internal + "dispatch/owner.go",
 		", Replay: slices.Clip(r.tokens)", "",
+	},
+	{
+		"remember every job for ever", internal + "dispatch/host.go",
+		"delete(h.byAttempt, attempt{j.Job.Request, j.Job.Attempt})", "j.state = finished",
 	},
 	{
 		"never run a suspect request alone", internal + "dispatch/owner.go",

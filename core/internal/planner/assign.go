@@ -12,18 +12,27 @@ import (
 	"exo/core/wire"
 )
 
+// shunAfter failures in a row, the node where the last one showed is used only if nothing else fits.
+const shunAfter = 3
+
 // replace finds shards for an existing wish, on fewer nodes than it asked for if need be.
-func (p *Planner) replace(id wire.InstanceID, wish *wire.Wish) (shards []wire.Shard, err error) {
-	for minNodes := max(min(wish.MinNodes, len(p.log.State().Members)), 1); minNodes >= 1; minNodes-- {
-		if shards, err = p.place(id, wish.Card, minNodes); err == nil {
-			break
+func (p *Planner) replace(instance wire.Instance, wish *wire.Wish) (shards []wire.Shard, err error) {
+	shunned := []wire.NodeID{""}
+	if instance.Failures >= shunAfter && instance.LastFailure != nil {
+		shunned = []wire.NodeID{instance.LastFailure.Node, ""}
+	}
+	for _, without := range shunned {
+		for minNodes := max(min(wish.MinNodes, len(p.log.State().Members)), 1); minNodes >= 1; minNodes-- {
+			if shards, err = p.place(instance.ID, wish.Card, minNodes, without); err == nil {
+				return shards, nil
+			}
 		}
 	}
-	return shards, err
+	return nil, err
 }
 
-// place finds shards in the memory that is not promised to other instances.
-func (p *Planner) place(id wire.InstanceID, card wire.Card, minNodes int) ([]wire.Shard, error) {
+// place finds shards in the memory that is not promised to other instances. Without may be empty.
+func (p *Planner) place(id wire.InstanceID, card wire.Card, minNodes int, without wire.NodeID) ([]wire.Shard, error) {
 	var others []wire.Shard
 	for _, instance := range p.log.State().Instances {
 		if instance.ID != id && instance.Assignment != nil {
@@ -32,7 +41,7 @@ func (p *Planner) place(id wire.InstanceID, card wire.Card, minNodes int) ([]wir
 	}
 	var nodes []placement.Node
 	for _, member := range p.log.State().Members {
-		if peer, ok := p.peers.Alive(member); ok && peer.Reading.Profile.Backend != "" && !peer.Heartbeat.Leaving {
+		if peer, ok := p.peers.Alive(member); ok && peer.Reading.Profile.Backend != "" && !peer.Heartbeat.Leaving && peer.Node != without {
 			nodes = append(nodes, candidate(peer, card, others))
 		}
 	}

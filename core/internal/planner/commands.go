@@ -36,7 +36,7 @@ func (p *Planner) create(id wire.InstanceID, place *wire.Place) wire.Answer {
 		}
 	}
 
-	shards, err := p.place(id, place.Card, place.MinNodes)
+	shards, err := p.place(id, place.Card, place.MinNodes, "")
 	if err != nil {
 		return refuse(wire.NoFit, err.Error())
 	}

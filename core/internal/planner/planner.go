@@ -89,7 +89,7 @@ func (p *Planner) tend(now mono.Time, instance wire.Instance, wish *wire.Wish) {
 	}
 	if slices.ContainsFunc(assignment.Shards, p.leaving) {
 		// If it fits nowhere else, it may as well serve until the node has gone.
-		if shards, err := p.replace(instance.ID, wish); err == nil {
+		if shards, err := p.replace(instance, wish); err == nil {
 			p.assign(instance, wish.Card, shards)
 		}
 		return
@@ -154,7 +154,7 @@ func (p *Planner) restore(now mono.Time, instance wire.Instance, wish *wire.Wish
 	case !p.out.Due(now, p.outages[instance.ID].retryAt):
 		p.wait(instance, wish, fmt.Sprintf("about to try again after a failure %s", instance.LastFailure))
 	default:
-		shards, err := p.replace(instance.ID, wish)
+		shards, err := p.replace(instance, wish)
 		if err == nil {
 			p.assign(instance, wish.Card, shards)
 		} else if !p.shortOfRoom(instance.ID) {

@@ -21,6 +21,7 @@ const (
 	startupStillLimit = time.Minute
 
 	// Decoding has stalled after this many of its slowest steps, but not before minDecodeLimit.
+	// Until one step has been timed, only the backstop applies.
 	decodeSteps    = 20
 	minDecodeLimit = 10 * time.Second
 
@@ -64,7 +65,7 @@ type Watch struct {
 	last    Situation
 	movedAt mono.Time // the latest progress, or the latest time at which none was owed
 
-	steppedAt   mono.Time
+	steppedAt   mono.Time // the end of the last decode step, if another follows straight on
 	slowestStep time.Duration
 }
 
@@ -97,10 +98,13 @@ func (w *Watch) Step(now mono.Time, outputs []wire.Output) {
 	if !decoded && !prefilled {
 		return // Accepting or refusing a job says nothing about the ranks.
 	}
-	if !prefilled && w.steppedAt != mono.Never && w.last.HasJobs && w.last.Phases[0] == wire.Decoding {
+	if !prefilled && w.steppedAt != mono.Never {
 		w.slowestStep = max(w.slowestStep, now.Sub(w.steppedAt))
 	}
 	w.steppedAt, w.movedAt = now, now
+	if prefilled {
+		w.steppedAt = mono.Never // Later ranks may still be reading, which is no part of a decode step.
+	}
 }
 
 // Judge returns the runner's failure, or nil, and asks to be woken when that could change.
@@ -126,7 +130,7 @@ func (w *Watch) Judge(now mono.Time, s Situation, out *outbox.Outbox) *wire.Fail
 		return nil // Other ranks cannot tell a stall from a pause in the work.
 	}
 	limit := backstop
-	if s.Phases[0] == wire.Decoding {
+	if s.Phases[0] == wire.Decoding && w.slowestStep > 0 {
 		limit = min(max(decodeSteps*w.slowestStep, minDecodeLimit), backstop)
 	}
 	if out.Due(now, w.movedAt.Add(limit)) {

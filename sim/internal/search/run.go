@@ -70,6 +70,7 @@ func Run(t world.T, plan Plan) (*world.World, Tally) {
 		r.operate()
 	}
 	r.watchForHangs()
+	r.watchForLeaks()
 	r.World.Run(plan.Duration + longestFault)
 
 	r.working, r.Weather, r.Garble = false, world.Weather{}, nil
@@ -152,6 +153,22 @@ func (r *run) watchForHangs() {
 		}
 	}
 	r.After(10*time.Second, r.watchForHangs)
+}
+
+// watchForLeaks wants what a node holds to depend on the cluster and its load, and not on its past.
+func (r *run) watchForLeaks() {
+	for _, n := range r.Nodes() {
+		if !n.Up() {
+			continue
+		}
+		const perNode, perClient, perInstance = 40, 60, 30
+		nodes := len(r.Nodes())
+		bound := 100 + nodes*(perNode+nodes) + r.plan.Clients*perClient + len(n.View().State.Instances)*perInstance
+		if footprint := n.Footprint(); footprint > bound {
+			r.t.Fatalf("at %s, %s holds %d things, more than %d", r.Now(), n.Name, footprint, bound)
+		}
+	}
+	r.After(time.Minute, r.watchForLeaks)
 }
 
 // wantConvergence wants every call and stream to end, and the healed cluster to agree.

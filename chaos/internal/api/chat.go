@@ -1,0 +1,111 @@
+package api
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"time"
+)
+
+const chatPath = "/v1/chat/completions"
+
+// A Chat is a request for a completion. It is always greedy, so that answers can be compared, and
+// always asks for logprobs, which show the single tokens.
+type Chat struct {
+	Model     string    `json:"model"`
+	Messages  []Message `json:"messages"`
+	MaxTokens int       `json:"max_tokens"`
+	Stop      string    `json:"stop,omitempty"`
+}
+
+// A Message is one turn of a chat.
+type Message struct {
+	Role    string `json:"role"`
+	Content string `json:"content"`
+}
+
+func (c Chat) body(stream bool) []byte {
+	return encode(struct {
+		Chat
+		Stream      bool    `json:"stream"`
+		Logprobs    bool    `json:"logprobs"`
+		Temperature float64 `json:"temperature"`
+	}{Chat: c, Stream: stream, Logprobs: true})
+}
+
+// An Answer is a completion, whether or not it was streamed.
+type Answer struct {
+	Text   string
+	Tokens []Token
+	Finish string
+	Usage  Usage
+}
+
+// A Token is one step of an answer.
+type Token struct {
+	Text    string `json:"token"`
+	Logprob float64
+	Arrived time.Time `json:"-"`
+}
+
+// Usage is the node's count of a request's tokens.
+type Usage struct {
+	PromptTokens     int `json:"prompt_tokens"`
+	CompletionTokens int `json:"completion_tokens"`
+}
+
+// Differs says how an answer departs from another in text, tokens, ending or usage, or returns nil.
+func (a Answer) Differs(want Answer) error {
+	sameToken := func(a, b Token) bool { return a.Text == b.Text }
+	if a.Text == want.Text && slices.EqualFunc(a.Tokens, want.Tokens, sameToken) && a.Finish == want.Finish && a.Usage == want.Usage {
+		return nil
+	}
+	return fmt.Errorf("the answers differ\n got %v\nwant %v", a, want)
+}
+
+func (a Answer) String() string {
+	return fmt.Sprintf("%q (%d tokens, finish %q, usage %+v)", a.Text, len(a.Tokens), a.Finish, a.Usage)
+}
+
+// completion is a whole reply, or one chunk of a stream.
+type completion struct {
+	ID      string
+	Error   *struct{ Message string }
+	Usage   *Usage
+	Choices []struct {
+		Message, Delta Message
+		Logprobs       struct{ Content []Token }
+		FinishReason   string `json:"finish_reason"`
+	}
+}
+
+func (a *Answer) add(c completion) error {
+	if c.Error != nil {
+		return errors.New(c.Error.Message)
+	}
+	for _, choice := range c.Choices {
+		if a.Finish != "" {
+			return errors.New("the answer goes on after its finish_reason")
+		}
+		a.Text += choice.Message.Content + choice.Delta.Content
+		a.Finish = choice.FinishReason
+		for _, token := range choice.Logprobs.Content {
+			token.Arrived = time.Now()
+			a.Tokens = append(a.Tokens, token)
+		}
+	}
+	if c.Usage != nil {
+		a.Usage = *c.Usage
+	}
+	return nil
+}
+
+// Complete asks for an answer in one piece.
+func (c Client) Complete(chat Chat) (answer Answer, err error) {
+	reply, err := call[completion](c, http.MethodPost, chatPath, chat.body(false))
+	if err == nil {
+		err = answer.add(reply)
+	}
+	return answer, err
+}

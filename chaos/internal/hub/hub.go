@@ -1,0 +1,100 @@
+// Package hub imitates as much of the Hugging Face hub as it takes to download one model.
+package hub
+
+import (
+	"crypto/sha1"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+)
+
+const commit = "0123456789abcdef0123456789abcdef01234567"
+
+// A Hub serves a folder on loopback. It holds back the second half of the weights until Release,
+// so that a test can look at a download in progress however fast the machine is.
+type Hub struct {
+	// URL is the value for HF_ENDPOINT.
+	URL string
+	// Release lets the downloads finish.
+	Release func()
+
+	server   *httptest.Server
+	files    map[string][]byte
+	released chan struct{}
+}
+
+// Serve offers the files in dir as a model.
+func Serve(model, dir string) (*Hub, error) {
+	h := &Hub{files: map[string][]byte{}, released: make(chan struct{})}
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, err
+	}
+	var tree []any
+	for _, entry := range entries {
+		if name := entry.Name(); !entry.IsDir() && name[0] != '.' {
+			if h.files[name], err = os.ReadFile(filepath.Join(dir, name)); err != nil {
+				return nil, err
+			}
+			tree = append(tree, describe(name, h.files[name]))
+		}
+	}
+	routes := http.NewServeMux()
+	routes.Handle("GET /api/models/"+model+"/revision/main", reply(map[string]string{"sha": commit}))
+	routes.Handle("GET /api/models/"+model+"/tree/"+commit, reply(tree))
+	for name, content := range h.files {
+		routes.HandleFunc("GET /"+model+"/resolve/"+commit+"/"+name, func(w http.ResponseWriter, r *http.Request) {
+			http.ServeContent(w, r, name, time.Time{}, io.NewSectionReader(file{h, name}, 0, int64(len(content))))
+		})
+	}
+	h.server = httptest.NewServer(routes)
+	h.URL, h.Release = h.server.URL, sync.OnceFunc(func() { close(h.released) })
+	return h, nil
+}
+
+// Close stops serving.
+func (h *Hub) Close() {
+	h.Release()
+	h.server.Close()
+}
+
+func isWeights(name string) bool { return strings.HasSuffix(name, ".safetensors") }
+
+// describe makes an entry of the listing. Weights are in Git LFS, and the rest are Git's own blobs.
+func describe(name string, content []byte) any {
+	entry := map[string]any{"type": "file", "path": name, "size": len(content)}
+	if isWeights(name) {
+		sum := sha256.Sum256(content)
+		entry["lfs"] = map[string]string{"oid": hex.EncodeToString(sum[:])}
+	} else {
+		sum := sha1.Sum(fmt.Appendf(nil, "blob %d\x00%s", len(content), content))
+		entry["oid"] = hex.EncodeToString(sum[:])
+	}
+	return entry
+}
+
+func reply(body any) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) { _ = json.NewEncoder(w).Encode(body) }
+}
+
+type file struct {
+	hub  *Hub
+	name string
+}
+
+func (f file) ReadAt(into []byte, offset int64) (int, error) {
+	content := f.hub.files[f.name]
+	if isWeights(f.name) && offset > int64(len(content)/2) {
+		<-f.hub.released
+	}
+	return copy(into, content[offset:]), nil
+}

@@ -1,0 +1,110 @@
+// Package lan makes a local network out of Linux network namespaces. It needs root and iproute2,
+// and nftables for faults.
+//
+// The machine's own network is never touched: even the switch has a namespace to itself. No
+// namespace has a name, so none can clash with another run's, and the kernel removes each when the
+// last process that uses it has ended, however it ended.
+package lan
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"strings"
+)
+
+// A LAN is a switch with hosts plugged into it.
+type LAN struct {
+	bridge *Host
+	hosts  []*Host
+}
+
+// New returns a network with no hosts.
+func New() (*LAN, error) {
+	bridge, err := newHost()
+	if err != nil {
+		return nil, err
+	}
+	l := &LAN{bridge: bridge}
+	// Without snooping it floods multicast, as an unmanaged switch does.
+	if err := bridge.ip("link add switch up type bridge mcast_snooping 0"); err != nil {
+		l.Close()
+		return nil, err
+	}
+	return l, nil
+}
+
+// AddHost plugs in a computer, with the next address of a private range.
+func (l *LAN) AddHost() (*Host, error) {
+	host, err := newHost()
+	if err != nil {
+		return nil, err
+	}
+	l.hosts = append(l.hosts, host)
+	n := len(l.hosts)
+	cable := fmt.Sprintf("link add port%d up master switch type veth peer name eth0 netns /proc/%d/fd/%d", n, os.Getpid(), host.namespace.Fd())
+	if err := l.bridge.ip(cable); err != nil {
+		return nil, err
+	}
+	return host, host.ip("link set lo up", fmt.Sprintf("address add 10.78.0.%d/24 dev eth0", n), "link set eth0 up")
+}
+
+// Close lets go of every namespace.
+func (l *LAN) Close() {
+	for _, host := range append(l.hosts, l.bridge) {
+		_ = host.namespace.Close()
+	}
+}
+
+// ResetTCP has each host answer with a reset every TCP segment that it sends to another, until
+// MendTCP. UDP and loopback go on working.
+func (l *LAN) ResetTCP() error {
+	return l.nft(`table inet chaos {
+		chain output {
+			type filter hook output priority 0
+			oifname eth0 meta l4proto tcp reject with tcp reset
+		}
+	}`)
+}
+
+// MendTCP undoes ResetTCP.
+func (l *LAN) MendTCP() error { return l.nft("delete table inet chaos") }
+
+func (l *LAN) nft(script string) error {
+	for _, host := range l.hosts {
+		if err := host.feed(script, "nft", "--file", "/dev/stdin"); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// A Host is one computer's network stack.
+type Host struct{ namespace *os.File }
+
+// Dial connects as a program on the host would. The address must be numeric.
+func (h *Host) Dial(ctx context.Context, network, address string) (conn net.Conn, err error) {
+	err = h.Do(func() error {
+		conn, err = new(net.Dialer).DialContext(ctx, network, address)
+		return err
+	})
+	return conn, err
+}
+
+func (h *Host) ip(commands ...string) error {
+	return h.feed(strings.Join(commands, "\n"), "ip", "-batch", "-")
+}
+
+// feed runs a tool on the host, with a script as its input.
+func (h *Host) feed(script, tool string, args ...string) error {
+	cmd := exec.Command(tool, args...)
+	cmd.Stdin = strings.NewReader(script + "\n")
+	return h.Do(func() error {
+		if output, err := cmd.CombinedOutput(); err != nil {
+			return fmt.Errorf("%s %q: %w\n%s", tool, script, err, output)
+		}
+		return nil
+	})
+}

@@ -1,0 +1,71 @@
+package rig
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+
+	"exo/chaos/internal/proc"
+)
+
+// Model is the model that every cluster has on disk.
+const Model = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+func engineDir(t T) string { return cacheDir(t, "EXO_ENGINE_DIR", "engine") }
+
+func modelsDir(t T) string { return cacheDir(t, "EXO_TEST_MODELS_DIR", "test-models") }
+
+func cacheDir(t T, variable, name string) string {
+	t.Helper()
+	dir := os.Getenv(variable)
+	if dir == "" {
+		cache, err := os.UserCacheDir()
+		Check(t, err)
+		dir = filepath.Join(cache, "exo", name)
+	}
+	dir, err := filepath.Abs(dir)
+	Check(t, err)
+	return dir
+}
+
+// ModelDir returns the folder from which nodes read a model.
+func ModelDir(t T, model string) string {
+	return filepath.Join(modelsDir(t), strings.ReplaceAll(model, "/", "--"))
+}
+
+// fetched maps each model that this process has fetched to the Python that would have run it.
+var fetched sync.Map
+
+// Fetch has exo itself download a model and build the engine, unless both are cached. It returns
+// the path of the engine's Python.
+func Fetch(t T, model string) (python string) {
+	t.Helper()
+	if python, ok := fetched.Load(model); ok {
+		return python.(string)
+	}
+	c := newCluster(t)
+	c.patience = setupPatience
+	fetcher := c.Start("fetcher", Args(model), Downloading(), Env("EXO_DEFAULT_MODELS_DIR", modelsDir(t)))
+	fetcher.AwaitLog("runner started") // It has all that it needs.
+	c.Await("the runner's command line", func() bool { return len(proc.Args(fetcher.Runner())) > 0 })
+	python = proc.Args(fetcher.Runner())[0]
+	fetcher.Stop()
+	fetched.Store(model, python)
+	return python
+}
+
+// EngineWithOnly gives a node an engine directory that borrows from the cache what matches the
+// patterns. The node has to make the rest.
+func EngineWithOnly(t T, patterns ...string) Option {
+	t.Helper()
+	dir := t.TempDir()
+	for _, pattern := range patterns {
+		parts, err := filepath.Glob(filepath.Join(engineDir(t), pattern))
+		Check(t, err)
+		for _, part := range parts {
+			Check(t, os.Symlink(part, filepath.Join(dir, filepath.Base(part))))
+		}
+	}
+	return Env("EXO_ENGINE_DIR", dir)
+}

@@ -1,0 +1,63 @@
+package rig
+
+import (
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+)
+
+// launch is how a node differs from the usual one, which is offline and reads the cached models.
+type launch struct {
+	binary      string
+	args, env   []string
+	downloading bool
+}
+
+// An Option changes how a node is started.
+type Option func(*launch)
+
+// Args adds models or flags to "exo run". They win over the rig's own flags.
+func Args(args ...string) Option {
+	return func(l *launch) { l.args = append(l.args, args...) }
+}
+
+// Env sets a variable. It wins over the rig's own.
+func Env(name, value string) Option {
+	return func(l *launch) { l.env = append(l.env, name+"="+value) }
+}
+
+// Binary runs another exo than the usual one.
+func Binary(path string) Option {
+	return func(l *launch) { l.binary = path }
+}
+
+// Downloading hides the cached models from a node, and lets it use the hub.
+func Downloading() Option {
+	return func(l *launch) { l.downloading = true }
+}
+
+func (n *Node) command() *exec.Cmd {
+	c := n.cluster
+	args := []string{"run", "--namespace", c.namespace, "--runner-ports", c.runnerPorts, "--api-port", "0", "--mesh-port", "0"}
+	if n.host == nil {
+		args = append(args, "--bind", "127.0.0.1", "--no-discovery")
+		for _, peer := range c.running() {
+			args = append(args, "--peer", peer.mesh)
+		}
+	}
+	env := append(slices.DeleteFunc(os.Environ(), configuresExo), "EXO_HOME="+n.Home, "EXO_ENGINE_DIR="+engineDir(n.t))
+	if !n.launch.downloading {
+		env = append(env, "EXO_OFFLINE=true", "EXO_MODELS_READ_ONLY_DIRS="+modelsDir(n.t))
+	}
+	cmd := exec.Command(n.launch.binary, append(args, n.launch.args...)...)
+	cmd.Dir, cmd.Env = n.Home, append(env, n.launch.env...)
+	return cmd
+}
+
+// configuresExo picks out what a developer has set for a node of their own, such as its peers. Only
+// the choice of Python applies here too.
+func configuresExo(variable string) bool {
+	name, _, _ := strings.Cut(variable, "=")
+	return name == "OVERRIDE_MEMORY_MB" || (strings.HasPrefix(name, "EXO_") && name != "EXO_PYTHON")
+}

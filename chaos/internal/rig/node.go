@@ -1,0 +1,153 @@
+package rig
+
+import (
+	"fmt"
+	"net/http"
+	"regexp"
+	"strings"
+	"syscall"
+
+	"exo/chaos/internal/api"
+	"exo/chaos/internal/lan"
+	"exo/chaos/internal/proc"
+)
+
+// A Node is one computer's exo. It keeps its home from one start to the next.
+type Node struct {
+	Name string
+	Home string
+	// ID and API are set by each start.
+	ID  string
+	API api.Client
+
+	t       T
+	cluster *Cluster
+	launch  launch
+	host    *lan.Host // nil on loopback
+	mesh    string
+	process *proc.Process
+	// up says that the node has been started and not asked to end.
+	up bool
+}
+
+// Add returns a node that is not yet started.
+func (c *Cluster) Add(name string, options ...Option) *Node {
+	c.t.Helper()
+	n := &Node{Name: name, Home: c.t.TempDir(), t: c.t, cluster: c, launch: launch{binary: builtBinary(c.t)}}
+	for _, option := range options {
+		option(&n.launch)
+	}
+	transport := new(http.Transport)
+	if c.LAN != nil {
+		var err error
+		n.host, err = c.LAN.AddHost()
+		Check(c.t, err)
+		transport.DialContext = n.host.Dial
+	}
+	n.API.HTTP = &http.Client{Transport: transport, Timeout: patience}
+	c.t.Cleanup(transport.CloseIdleConnections)
+	c.nodes = append(c.nodes, n)
+	return n
+}
+
+// Start runs the node, and returns once its API answers.
+func (n *Node) Start() {
+	n.t.Helper()
+	n.spawn()
+	n.up = true
+	n.Attach(n.AwaitLog(`is running .*\n`)[0])
+}
+
+var greeting = regexp.MustCompile(`is running.*mesh=(\S+) api=http://\S+:(\d+)`)
+
+// Attach connects to the node whose log is given.
+func (n *Node) Attach(log string) {
+	n.t.Helper()
+	addresses := greeting.FindStringSubmatch(log)
+	if addresses == nil {
+		n.t.Fatalf("node %s does not say where it listens: %s", n.Name, log)
+	}
+	n.mesh, n.API.URL = addresses[1], "http://127.0.0.1:"+addresses[2]
+	var err error
+	n.ID, err = n.API.NodeID()
+	Check(n.t, err)
+}
+
+// Run is for a node that is expected to exit by itself. It returns the exit status.
+func (n *Node) Run() int {
+	n.t.Helper()
+	n.spawn()
+	return n.awaitExit()
+}
+
+// Stop sends SIGTERM, and insists on a clean exit.
+func (n *Node) Stop() {
+	n.t.Helper()
+	n.process.Signal(syscall.SIGTERM)
+	if status := n.awaitExit(); status != 0 {
+		n.t.Fatalf("after SIGTERM, node %s exited with status %d", n.Name, status)
+	}
+}
+
+// Kill sends SIGKILL to the node, and nothing to its runners.
+func (n *Node) Kill() {
+	n.t.Helper()
+	n.process.Signal(syscall.SIGKILL)
+	n.awaitExit()
+}
+
+// Running reports whether the node has been started and not since asked to end.
+func (n *Node) Running() bool { return n.up }
+
+// Pid returns the process id of the latest start.
+func (n *Node) Pid() int { return n.process.Pid() }
+
+// Log returns what the node has printed since its latest start.
+func (n *Node) Log() string { return n.process.Output() }
+
+// AwaitLog waits for the log to match a regular expression, and returns the match and its groups.
+func (n *Node) AwaitLog(pattern string) (match []string) {
+	n.t.Helper()
+	expression := regexp.MustCompile(pattern)
+	n.cluster.Await(fmt.Sprintf("node %s to log %q", n.Name, pattern), func() bool {
+		match = expression.FindStringSubmatch(n.Log())
+		return match != nil
+	})
+	return match
+}
+
+func (n *Node) spawn() {
+	n.t.Helper()
+	cmd := n.command()
+	var process *proc.Process
+	start := func() (err error) {
+		process, err = proc.Start(cmd)
+		return err
+	}
+	if n.host != nil {
+		Check(n.t, n.host.Do(start))
+	} else {
+		Check(n.t, start())
+	}
+	n.process = process
+	n.t.Cleanup(func() {
+		process.Signal(syscall.SIGKILL)
+		status := process.ExitCode()
+		if n.t.Failed() {
+			n.t.Logf("node %s (%.8s), pid %d, status %d:\n%s", n.Name, n.ID, process.Pid(), status, tail(process.Output()))
+		}
+	})
+}
+
+func (n *Node) awaitExit() int {
+	n.t.Helper()
+	n.up = false
+	n.cluster.Await("node "+n.Name+" to exit", n.process.Exited)
+	return n.process.ExitCode()
+}
+
+func tail(log string) string {
+	const mostLines = 200
+	lines := strings.SplitAfter(log, "\n")
+	return strings.Join(lines[max(len(lines)-mostLines, 0):], "")
+}

@@ -62,7 +62,7 @@ func Open(logPath string, verbosity int) (*Console, error) {
 		level = slog.LevelDebug
 	}
 	c.Log = slog.New(slog.NewMultiHandler(
-		tint.NewHandler(queued{c, c.show}, &tint.Options{
+		tint.NewTextHandler(queued{c, c.show}, &tint.Options{
 			Level: level, TimeFormat: time.TimeOnly, NoColor: !c.IsTerminal || os.Getenv("NO_COLOR") != "",
 		}),
 		slog.NewTextHandler(queued{c, c.record}, &slog.HandlerOptions{Level: min(level, slog.LevelInfo)}),

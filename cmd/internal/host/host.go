@@ -11,6 +11,7 @@ import (
 	"net"
 	nethttp "net/http"
 	"net/netip"
+	"slices"
 	"strconv"
 	"sync"
 	"syscall"
@@ -100,8 +101,8 @@ func (h *Host) Stop() {
 }
 
 func (h *Host) close() {
-	for i := len(h.closers) - 1; i >= 0; i-- {
-		h.closers[i]()
+	for _, undo := range slices.Backward(h.closers) {
+		undo()
 	}
 }
 

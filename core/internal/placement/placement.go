@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"exo/core/wire"
 )
@@ -104,15 +105,13 @@ func explain(card wire.Card, nodes []Node, groups [][]Node, minNodes int) error 
 func shortage(card wire.Card, nodes, widest []Node) error {
 	nodes = slices.SortedFunc(slices.Values(nodes), byMemory)
 	need := cost(card, nodes[0], 0, card.Layers)
-	text := fmt.Sprintf("%s needs %s with its cache, and free memory is", card.Model, size(need))
 	var free int64
-	for i, node := range nodes {
-		if i > 0 {
-			text += ","
-		}
-		text += fmt.Sprintf(" %s on %s", size(node.Free), cmp.Or(node.Name, node.Node.Short()))
+	var each []string
+	for _, node := range nodes {
+		each = append(each, fmt.Sprintf("%s on %s", size(node.Free), cmp.Or(node.Name, node.Node.Short())))
 		free += max(node.Free, 0)
 	}
+	text := fmt.Sprintf("%s needs %s with its cache, and free memory is %s", card.Model, size(need), strings.Join(each, ", "))
 	switch {
 	case free < need:
 		return fmt.Errorf("%s: %s short", text, size(need-free))

@@ -71,7 +71,7 @@ func Run(t world.T, plan Plan) (*world.World, Tally) {
 	}
 	r.watchForHangs()
 	r.watchForLeaks()
-	r.World.Run(plan.Duration + longestFault)
+	r.Run(plan.Duration + longestFault)
 
 	r.working, r.Weather, r.Garble = false, world.Weather{}, nil
 	r.wantConvergence()

@@ -23,8 +23,8 @@ func footprint(v reflect.Value, seen map[uintptr]bool) (count int) {
 			count = footprint(v.Elem(), seen)
 		}
 	case reflect.Struct:
-		for i := range v.NumField() {
-			count += footprint(v.Field(i), seen)
+		for _, field := range v.Fields() {
+			count += footprint(field, seen)
 		}
 	case reflect.Slice, reflect.Map:
 		if !slices.Contains(growing, v.Type()) {

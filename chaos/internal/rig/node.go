@@ -96,9 +96,6 @@ func (n *Node) Kill() {
 	n.awaitExit()
 }
 
-// Running reports whether the node has been started and not since asked to end.
-func (n *Node) Running() bool { return n.up }
-
 // Pid returns the process id of the latest start.
 func (n *Node) Pid() int { return n.process.Pid() }
 

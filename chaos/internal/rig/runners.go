@@ -43,10 +43,9 @@ func (n *Node) SignalRunner(signal syscall.Signal) {
 func (n *Node) AwaitSpare() {
 	n.t.Helper()
 	n.cluster.Await("node "+n.Name+" to have a spare at rest", func() bool {
-		const glance = 100 * time.Millisecond
 		runners := n.Runners()
 		before := proc.UsageOf(runners...).CPU
-		time.Sleep(glance)
-		return len(runners) == 2 && proc.UsageOf(runners...).CPU-before < glance/5
+		time.Sleep(100 * time.Millisecond)
+		return len(runners) == 2 && proc.UsageOf(runners...).CPU == before
 	})
 }

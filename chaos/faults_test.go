@@ -1,0 +1,113 @@
+//go:build root && linux
+
+package chaos
+
+import (
+	"flag"
+	"os"
+	"syscall"
+	"testing"
+	"time"
+
+	"exo/chaos/internal/api"
+	"exo/chaos/internal/figures"
+	"exo/chaos/internal/rig"
+)
+
+var trials = flag.Int("trials", 1, "how often TestFaults plays each fault")
+
+// A fault is something that happens to a [stage].
+type fault struct {
+	name string
+	// pause is the target for the longest that a client waits. It is reported, and never asserted.
+	pause figures.Target
+	// causes are those that the master may give for its recovery. With none, runners must be left alone.
+	causes []string
+
+	strike func(*stage, api.Instance)
+	// prepare and repair may be nil. They run while there are no clients.
+	prepare, repair func(*stage)
+}
+
+func (f fault) harmless() bool { return len(f.causes) == 0 }
+
+// The master may hear first from the rank that died, or from the one that lost it.
+var exitOrAbort = []string{"exit", "ring_abort"}
+
+var faults = []fault{
+	{name: "SIGKILL rank 0", pause: figures.AtMost(3), causes: exitOrAbort, strike: signalRank(0, syscall.SIGKILL)},
+	{name: "SIGKILL rank 1", pause: figures.AtMost(3), causes: exitOrAbort, strike: signalRank(1, syscall.SIGKILL)},
+	{name: "TCP reset for 3 s", pause: figures.AtMost(6), causes: []string{"ring_abort"}, strike: resetTCP},
+	{name: "SIGSTOP rank 0", pause: figures.AtMost(8), causes: []string{"frozen"}, strike: signalRank(0, syscall.SIGSTOP)},
+	{name: "SIGSTOP rank 1", pause: figures.AtMost(8), causes: []string{"frozen"}, strike: signalRank(1, syscall.SIGSTOP)},
+	{name: "SIGKILL a shard's node", pause: figures.AtMost(10), causes: []string{"node_lost"}, prepare: demoteVictim, strike: killVictim, repair: splitAgain},
+	{name: "SIGKILL the master", pause: figures.Under(1), prepare: crownChief, strike: killChief},
+	{name: "a node joins", pause: figures.Under(1), strike: admitNewcomer, repair: dismissNewcomer},
+}
+
+func TestFaults(t *testing.T) {
+	var table figures.Table
+	for _, f := range faults {
+		t.Run(f.name, func(t *testing.T) {
+			s := newStage(t, &table)
+			for range *trials {
+				s.play(f)
+			}
+		})
+	}
+	rig.Check(t, table.Print(os.Stdout))
+}
+
+func signalRank(rank int, signal syscall.Signal) func(*stage, api.Instance) {
+	return func(s *stage, instance api.Instance) { s.Holder(instance.Ranks[rank]).SignalRunner(signal) }
+}
+
+func resetTCP(s *stage, _ api.Instance) {
+	rig.Check(s.t, s.LAN.ResetTCP())
+	time.Sleep(3 * time.Second)
+	rig.Check(s.t, s.LAN.MendTCP())
+}
+
+// demoteVictim makes sure that the node about to die is not also the master, which would take
+// the count of recoveries with it. A node that restarts does not win back its place.
+func demoteVictim(s *stage) {
+	if s.Settle() == s.victim {
+		s.victim.Stop()
+		s.Settle()
+		splitAgain(s)
+	}
+}
+
+func killVictim(s *stage, _ api.Instance) { s.victim.Kill() }
+
+// splitAgain brings the victim back. An instance that works is not moved, so it is placed anew.
+func splitAgain(s *stage) {
+	id, _ := s.survivor.AwaitReady()
+	s.Await("the instance to be whole on the survivor", func() bool { return len(s.survivor.State().Instances[id].Ranks) == 1 })
+	s.victim.Start()
+	s.survivor.Delete(id)
+	s.survivor.Place(2)
+}
+
+func crownChief(s *stage) {
+	s.chief.Start()
+	s.Await("the chief to be master", func() bool { return s.Settle() == s.chief })
+}
+
+func killChief(s *stage, _ api.Instance) {
+	s.timed("SIGKILL the master: a new one", figures.AtMost(6), func() {
+		s.chief.Kill()
+		s.Settle()
+	})
+}
+
+func admitNewcomer(s *stage, _ api.Instance) {
+	master := s.Settle()
+	s.newcomer.Start()
+	if s.Settle() != master {
+		s.t.Fatalf("the newcomer has unseated master %s", master.Name)
+	}
+	s.newcomer.AwaitReady()
+}
+
+func dismissNewcomer(s *stage) { s.newcomer.Stop() }

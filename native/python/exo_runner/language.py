@@ -1,11 +1,15 @@
 """A model's tokens: how text becomes them, what each spells, and which ones end an answer."""
 
 import functools
+import json
 import re
+import sys
 from pathlib import Path
 from typing import Any
 
 from mlx_lm.utils import load_tokenizer
+
+from .folder import readable
 
 # For models that state no context length, such as recurrent ones.
 _DEFAULT_CONTEXT = 1 << 17
@@ -18,7 +22,9 @@ class Language:
         self, folder: Path, config: dict[str, Any], context_length: int, vocabulary_size: int
     ) -> None:
         """`config` is as mlx-lm loads it, with the generation config's EOS folded in."""
-        self.tokenizer: Any = load_tokenizer(folder, {"trust_remote_code": False})  # type: ignore[no-untyped-call]
+        with readable(folder) as files:
+            _warn_of_broken_settings(files)
+            self.tokenizer: Any = load_tokenizer(files, {"trust_remote_code": False})  # type: ignore[no-untyped-call]
         self.vocabulary_size = vocabulary_size
         text_config = config.get("text_config") or {}
         self.context_length: int = (
@@ -29,7 +35,7 @@ class Language:
         )
         self.end_tokens: set[int] = set(self.tokenizer.eos_token_ids)
         for stated in (config.get("eos_token_id"), text_config.get("eos_token_id")):
-            self.end_tokens.update([stated] if isinstance(stated, int) else stated or [])
+            self.end_tokens.update(_token_ids(stated))
 
         self._anchor: list[int] = self.tokenizer.encode("a", add_special_tokens=False)
         self.spell = functools.cache(self._spell)
@@ -54,6 +60,23 @@ class Language:
     def _decode(self, tokens: list[int]) -> str:
         text: str = self.tokenizer.decode(tokens, clean_up_tokenization_spaces=False)
         return text
+
+
+def _warn_of_broken_settings(folder: Path) -> None:
+    """mlx-lm skips the first of these in silence, and refuses the second without naming it."""
+    for name in ("generation_config.json", "tokenizer_config.json"):
+        try:
+            json.loads((folder / name).read_bytes())
+        except FileNotFoundError:
+            pass
+        except ValueError as error:
+            print(f"{name} is not valid JSON, so its end tokens are lost: {error}", file=sys.stderr)
+
+
+def _token_ids(stated: int | str | list[int | str] | None) -> list[int]:
+    """A config names one token or several, and people put quotes around numbers."""
+    listed = stated if isinstance(stated, list) else [stated]
+    return [int(token) for token in map(str, listed) if token.isdecimal()]
 
 
 def _byte_level_alphabet() -> dict[str, int]:

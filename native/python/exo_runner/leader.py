@@ -16,6 +16,8 @@ from .sequence import Sequence, failure
 from .stage import Stage
 
 _MAX_WAITING = 1024
+# Tokenizing this much takes about a third of a second, for which every stream waits.
+_INTAKE_CHARACTERS = 1 << 18
 
 
 class Leader:
@@ -40,11 +42,20 @@ class Leader:
         if not self._waiting and not self._running:
             self._run([], [])
             self._obey(self._node.next_order())
-        for order in self._node.pending_orders():
-            self._obey(order)
+        self._take_orders()
         self._admit()
         self._prefill()
         self._decode()
+
+    def _take_orders(self) -> None:
+        """Those that have come, except that a burst of long prompts is spread over steps."""
+        characters = 0
+        for order in self._node.pending_orders():
+            self._obey(order)
+            if isinstance(order, Job):
+                characters += sum(len(message["content"]) for message in order.prompt.messages)
+            if characters >= _INTAKE_CHARACTERS:
+                return
 
     def _obey(self, order: Order) -> None:
         if not isinstance(order, Job | Cancel):

@@ -11,6 +11,7 @@ from mlx_lm.utils import load_model
 import exo_kernels
 
 from .caches import Caches
+from .folder import readable
 from .heartbeat import Heartbeat
 from .model import Slice, Whole
 from .protocol import Start
@@ -28,7 +29,8 @@ class Abilities:
 
 
 def load(start: Start, heartbeat: Heartbeat, *, tuned: bool) -> tuple[Whole, Config]:
-    module, config = load_model(Path(start.dir), lazy=True, trust_remote_code=False)
+    with readable(Path(start.dir)) as folder:  # MLX keeps the weight files open.
+        module, config = load_model(folder, lazy=True, trust_remote_code=False)
     if tuned:
         exo_kernels.adapt(module)
     shard = start.shards[start.rank]

@@ -9,6 +9,7 @@ import contextlib
 import json
 import os
 import socket
+import stat
 import time
 from pathlib import Path
 
@@ -76,9 +77,8 @@ def _join_mlx_ring(start: Start) -> mx.distributed.Group:
 
 def _keep_sockets_alive() -> None:
     """MLX does not hand out its sockets, so try every descriptor. Most are something else."""
-    for descriptor in Path("/dev/fd").iterdir():
-        with (
-            contextlib.suppress(OSError),
-            socket.fromfd(int(descriptor.name), socket.AF_INET, socket.SOCK_STREAM) as duplicate,
-        ):
-            links.keep_alive(duplicate)
+    for descriptor in [int(path.name) for path in Path("/dev/fd").iterdir()]:
+        with contextlib.suppress(OSError):
+            if stat.S_ISSOCK(os.fstat(descriptor).st_mode):  # fromfd would leak a copy of others.
+                with socket.fromfd(descriptor, socket.AF_INET, socket.SOCK_STREAM) as duplicate:
+                    links.keep_alive(duplicate)

@@ -13,6 +13,8 @@ from .text import TextStream
 
 # JSON has no infinity. This is what OpenAI's API reports instead.
 _LEAST_LOGPROB = -9999.0
+# An error may quote the whole prompt, and has to fit in a frame.
+_MAX_ERROR_CHARACTERS = 1000
 
 
 class Sequence:
@@ -24,7 +26,8 @@ class Sequence:
         self._language = language
         self.tokens = chat.encode(job.prompt, language)
         self._prompt_length = len(self.tokens)
-        self._limit = _output_limit(job, self._prompt_length, language.context_length)
+        room = language.context_length - self._prompt_length
+        self._limit = min(room, job.prompt.max_tokens or room)
         if not all(0 <= token < language.vocabulary_size for token in self.tokens + job.replay):
             raise RejectedError("messages", "the prompt has a token that the model does not know")
 
@@ -128,20 +131,10 @@ class Sequence:
 
 def failure(error: Exception) -> Finish:
     """The ending for an exception that concerns one job alone."""
+    message = str(error)[:_MAX_ERROR_CHARACTERS]
     if isinstance(error, RejectedError):
-        return Finish("rejected", error=str(error), field=error.field)
-    return Finish("error", error=f"{type(error).__name__}: {error}")
-
-
-def _output_limit(job: Job, prompt_length: int, context_length: int) -> int:
-    room = context_length - prompt_length
-    if room < 1:
-        raise RejectedError(
-            "messages",
-            f"the prompt has {prompt_length} tokens, which leaves no room for an answer "
-            f"in the model's context of {context_length}",
-        )
-    return min(room, job.prompt.max_tokens or room)
+        return Finish("rejected", error=message, field=error.field)
+    return Finish("error", error=f"{type(error).__name__}: {message}")
 
 
 def _rate(tokens: int, seconds: float) -> float | None:

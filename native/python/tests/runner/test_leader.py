@@ -137,6 +137,7 @@ def test_a_new_attempt_replaces_the_old_one_and_survives_its_cancellation(rank):
     [
         (job("raise"), "messages", ["not this"]),
         (job("x" * 5000), "messages", ["5018", str(tiny.CONTEXT)]),
+        (job("\ud800"), "messages", ["tokenizer"]),
         (job(sampling={"top_k": 10**12}), "top_k", [str(tiny.VOCABULARY)]),
         (job(sampling={"repetition_penalty": 0}), "repetition_penalty", ["above 0"]),
         (job(replay=[tiny.VOCABULARY]), "messages", ["token"]),
@@ -148,6 +149,49 @@ def test_a_bad_job_ends_alone(rank, bad, field, words):
     assert (output.finish.reason, output.finish.field) == ("rejected", field)
     assert all(word in output.finish.error for word in words)
     assert rank.outputs("good")[-1].finish.reason == "length"
+
+
+def test_odd_but_legal_jobs_are_answered(alphabet):
+    odd = job("\0\ufffd", prefix="w", max_tokens=2**63 - 1, seed=2**64 - 1, sampling={"top_p": 0})
+    assert text_of(alphabet.answer(odd)) == "xyz"
+
+
+def test_a_huge_prompt_is_refused_without_tokenizing_it_all(rank):
+    encode, lengths = rank.language.tokenizer.encode, []
+
+    def counting(text, **options):
+        lengths.append(len(text))
+        return encode(text[:100_000], **options)
+
+    rank.language.tokenizer.encode = counting
+    [output] = rank.answer(job("x" * 16_000_000))
+    assert "about 15999" in output.finish.error
+    assert str(tiny.CONTEXT) in output.finish.error
+    assert sum(lengths) < 100_000
+
+
+def test_a_huge_prompt_is_refused_even_if_the_tokenizer_drops_it(rank):
+    rank.language.tokenizer.encode = lambda *_, **__: [1]
+    [output] = rank.answer(job("\x04" * 16_000_000))
+    assert "16000020 characters" in output.finish.error
+
+
+def test_a_burst_of_long_prompts_lets_other_streams_go_on(rank):
+    rank.run(job(max_tokens=100), until=lambda: tokens_of(rank.outputs()))
+    before = len(tokens_of(rank.outputs()))
+    burst = [job("x" * 300_000, request=f"long{n}") for n in range(4)]
+    rank.run(*burst, until=lambda: rank.outputs("long3"))
+    assert len(tokens_of(rank.outputs())) - before == len(burst)
+
+
+def test_a_panic_in_the_tokenizer_ends_one_job_with_a_short_error(rank):
+    def panic(text, **_):
+        raise BaseException(text)
+
+    rank.language.tokenizer.encode = panic
+    [output] = rank.answer(job("x" * 50_000))
+    assert output.finish.reason == "rejected"
+    assert len(output.finish.error) <= 1000
 
 
 def test_a_model_whose_cache_cannot_batch_still_answers(tmp_path):

@@ -3,11 +3,12 @@ import socket
 import threading
 import time
 from concurrent.futures import Future
+from pathlib import Path
 
 import pytest
 from rig import start_order
 
-from exo_runner import frames, links
+from exo_runner import frames, links, ring
 from exo_runner.protocol import VERSION
 
 
@@ -49,3 +50,11 @@ def test_a_rank_turns_an_older_generation_away_and_waits_for_its_own():
     to_second.close()
     with pytest.raises(links.PeerLostError, match="rank 0"):
         from_first.receive()
+
+
+def test_keepalive_reaches_unknown_sockets_and_leaks_no_descriptor():
+    with socket.socket() as unknown:
+        before = len(list(Path("/dev/fd").iterdir()))
+        ring._keep_sockets_alive()
+        assert len(list(Path("/dev/fd").iterdir())) == before
+        assert unknown.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)

@@ -1,0 +1,48 @@
+"""Shows the libraries a model's folder in the only form that they can read."""
+
+import codecs
+import contextlib
+import glob
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+_TEXT_SUFFIXES = {".json", ".jinja", ".txt"}
+_ENCODING_OF_MARK = {
+    codecs.BOM_UTF8: "utf-8-sig",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+
+
+@contextlib.contextmanager
+def readable(folder: Path) -> Iterator[Path]:
+    """The folder itself, or else a temporary one of links and mended copies.
+
+    Editors on Windows begin a file with a byte-order mark. mlx-lm refuses such a config, ignores
+    such a generation config with its end tokens, and puts a template's mark in every prompt.
+    It also takes brackets in a folder's path for a pattern, and then finds no weights.
+    """
+    folder = folder.absolute()
+    encodings = {path: _marked_encoding(path) for path in folder.iterdir()}
+    if not any(encodings.values()) and glob.escape(str(folder)) == str(folder):
+        yield folder
+        return
+    with tempfile.TemporaryDirectory(prefix="exo-model-") as scratch:
+        for path, encoding in encodings.items():
+            if encoding:
+                Path(scratch, path.name).write_text(path.read_text(encoding, "replace"), "utf-8")
+            else:
+                Path(scratch, path.name).symlink_to(path)
+        yield Path(scratch)
+
+
+def _marked_encoding(path: Path) -> str | None:
+    if path.suffix not in _TEXT_SUFFIXES or not path.is_file():
+        return None
+    try:
+        with path.open("rb") as file:
+            start = file.read(len(codecs.BOM_UTF8))
+    except OSError:
+        return None  # It may be a stray file. If not, its reader will complain.
+    return next((name for mark, name in _ENCODING_OF_MARK.items() if start.startswith(mark)), None)

@@ -26,8 +26,8 @@ def install(cache: Path, threads: int) -> str:
     from . import patch  # Imports mlx-lm, which takes seconds that a mere build need not pay.
 
     target = cpu.best_target()
-    threads = threads or cpu.usable_cores()
     kernels = build.load(build.ensure(cache, target))
+    threads = threads or cpu.usable_cores()  # Only Linux gets this far, and only it can tell.
     kernels.set_threads(threads)
     patch.apply(kernels)
     return f"{target.name}, {threads} thread{'' if threads == 1 else 's'}"

@@ -1,10 +1,17 @@
 import os
+import sys
 from pathlib import Path
 
 import mlx.core as mx
 import pytest
 
 from exo_kernels import build, cpu, patch
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _only_on_linux():
+    if sys.platform != "linux":
+        pytest.skip("the CPU kernels need Linux")
 
 
 @pytest.fixture(scope="session")

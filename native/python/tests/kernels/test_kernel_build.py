@@ -127,3 +127,10 @@ def test_usable_cores_obey_affinity_and_cgroups(tmp_path, monkeypatch, membershi
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
     assert cpu.usable_cores(tmp_path) == cores
+
+
+def test_a_mac_is_told_that_the_kernels_need_linux(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "platform", "darwin")
+    monkeypatch.delattr(os, "sched_getaffinity")
+    with pytest.raises(UnavailableError, match="need Linux"):
+        exo_kernels.install(tmp_path, 0)

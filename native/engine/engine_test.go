@@ -128,6 +128,15 @@ func TestFailedInstallIsRepeatedAndAWholeOneIsNot(t *testing.T) {
 	}
 }
 
+func TestPipKeepsTheUsersIndexButNotTheirDestination(t *testing.T) {
+	t.Setenv("PIP_FIND_LINKS", "wheels")
+	t.Setenv("PIP_TARGET", "elsewhere")
+	t.Setenv("PIP_CONSTRAINT", "theirs.txt")
+	const showSettings = `echo "pip saw <$PIP_FIND_LINKS$PIP_TARGET$PIP_CONSTRAINT>" >&2; exit 1`
+	e, _ := newEngine(t, fakePython(t, t.TempDir(), "python", nil, showSettings))
+	wantError(t, e.Prepare(t.Context()), "pip saw <wheels>")
+}
+
 func TestNodeWithoutKernelsServesAndSaysWhyItIsSlow(t *testing.T) {
 	const noCompiler = `[ "$3" != exo_kernels ] || { echo 'install g++' >&2; exit 1; }`
 	e, log := newEngine(t, fakePython(t, t.TempDir(), "python", nil, noCompiler))

@@ -8,6 +8,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
+	"strings"
 
 	"exo/core/wire"
 	"exo/native/internal/nvidia"
@@ -65,10 +67,11 @@ func (e *Engine) install(ctx context.Context) error {
 		return err
 	}
 	// pip would byte-compile thousands of modules that no runner imports.
-	_, err = run(ctx, exec.Command(paths.interpreter, "-I", "-m", "pip", "install", "--requirement", list,
+	pip := exec.Command(paths.interpreter, "-I", "-m", "pip", "install", "--requirement", list,
 		"--require-hashes", "--only-binary", ":all:", "--no-deps", "--no-compile", "--no-user",
-		"--no-input", "--quiet", "--disable-pip-version-check"))
-	if err != nil {
+		"--no-input", "--quiet", "--disable-pip-version-check")
+	pip.Env = slices.DeleteFunc(os.Environ(), divertsPip)
+	if _, err := run(ctx, pip); err != nil {
 		return fmt.Errorf("install MLX (check the network, pip's settings and the room in %s): %w", e.Dir, err)
 	}
 
@@ -77,4 +80,15 @@ func (e *Engine) install(ctx context.Context) error {
 		return fmt.Errorf("MLX was installed but does not load: %w", err)
 	}
 	return nil
+}
+
+// divertsPip reports whether a variable would change what pip installs, or where to.
+// Those that say where packages come from, such as an index or a proxy, are the user's to set.
+func divertsPip(variable string) bool {
+	name, _, _ := strings.Cut(variable, "=")
+	return slices.Contains([]string{
+		"PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PIP_PYTHON", "PIP_DRY_RUN",
+		"PIP_REQUIREMENT", "PIP_CONSTRAINT", "PIP_EDITABLE", "PIP_GROUP",
+		"PIP_PLATFORM", "PIP_PYTHON_VERSION", "PIP_IMPLEMENTATION", "PIP_ABI",
+	}, name)
 }

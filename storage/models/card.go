@@ -36,11 +36,13 @@ func (s source) find(path string) (file, bool) {
 	return s.files[i], true
 }
 
-func (s source) readAll(f file) ([]byte, error) {
+// readText returns a whole file, in UTF-8.
+func (s source) readText(f file) ([]byte, error) {
 	if f.Size == 0 || f.Size > maxMetadataBytes {
 		return nil, unknown("%s of %s cannot be %d bytes long", f.Path, s.id, f.Size)
 	}
-	return s.readAt(f.Path, 0, f.Size)
+	data, err := s.readAt(f.Path, 0, f.Size)
+	return plainUTF8(data), err
 }
 
 // Card describes a model: from a complete local copy if there is one, without any request, and

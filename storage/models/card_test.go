@@ -1,6 +1,7 @@
 package models
 
 import (
+	"encoding/binary"
 	"errors"
 	"net/http"
 	"os"
@@ -8,6 +9,7 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+	"unicode/utf16"
 
 	"exo/core/wire"
 )
@@ -36,6 +38,25 @@ func TestHubAndFolderGiveTheSameCard(t *testing.T) {
 	}
 	if hub.count("") != requests {
 		t.Error("the hub was asked about a local model")
+	}
+}
+
+func TestFilesInUTF16ReadLikeCleanOnes(t *testing.T) {
+	cardOf := func(files map[string]string) wire.Card {
+		card, err := New(Config{ReadOnlyDirs: []string{rootWith(t, files)}, Offline: true}).Card(t.Context(), tinyID)
+		must(t, err)
+		return card
+	}
+	for _, order := range []binary.ByteOrder{binary.LittleEndian, binary.BigEndian} {
+		files := shardedModel()
+		for _, name := range []string{configFile, indexFile} {
+			data, err := binary.Append(nil, order, utf16.Encode([]rune("\ufeff"+files[name])))
+			must(t, err)
+			files[name] = string(data)
+		}
+		if got, want := cardOf(files), cardOf(shardedModel()); !reflect.DeepEqual(got, want) {
+			t.Errorf("%v: got %+v, want %+v", order, got, want)
+		}
 	}
 }
 
@@ -106,6 +127,21 @@ func TestABrokenHubIsNotTheCallersFault(t *testing.T) {
 	wantError(t, err, "503")
 	if errors.Is(err, ErrUnknownModel) || hub.count("") != metadataTries {
 		t.Errorf("got %v after %d tries", err, hub.count(""))
+	}
+}
+
+func TestACardIsNotMadeFromTheWrongRange(t *testing.T) {
+	hub := newMockHub(t, tinyModel(), func(w http.ResponseWriter, r *http.Request) bool {
+		if !strings.HasSuffix(r.URL.Path, weightsFile) {
+			return false
+		}
+		w.Header().Set("Content-Range", "bytes 100-199/200")
+		w.WriteHeader(http.StatusPartialContent)
+		_, _ = w.Write(make([]byte, 100))
+		return true
+	})
+	if _, err := hub.store(t, Config{}).Card(t.Context(), tinyID); !errors.Is(err, errWrongRange) {
+		t.Errorf("got %v", err)
 	}
 }
 

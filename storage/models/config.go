@@ -1,7 +1,6 @@
 package models
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -35,22 +34,17 @@ var (
 	dtypeLabels = map[wire.DType]string{wire.Float32: "fp32", wire.Float16: "fp16", wire.BFloat16: "bf16"}
 )
 
-// decodeJSON reads a file as an editor on any system may have saved it.
-func decodeJSON(data []byte, into any) error {
-	return json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), into)
-}
-
 func readConfig(src source) (modelConfig, error) {
 	f, ok := src.find(configFile)
 	if !ok {
 		return nil, unknown("%s has no %s: choose a model in MLX or Transformers format", src.id, configFile)
 	}
-	data, err := src.readAll(f)
+	data, err := src.readText(f)
 	if err != nil {
 		return nil, err
 	}
 	var config modelConfig
-	if err := decodeJSON(nonFinite.ReplaceAll(data, []byte("${1}null")), &config); err != nil {
+	if err := json.Unmarshal(nonFinite.ReplaceAll(data, []byte("${1}null")), &config); err != nil {
 		return nil, unknown("%s of %s is not valid JSON: %v", configFile, src.id, err)
 	}
 	if names := config.architectures(); config["is_encoder_decoder"] == true || len(names) > 0 && !slices.ContainsFunc(names, generative.MatchString) {

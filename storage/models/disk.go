@@ -25,7 +25,7 @@ func diskSpace(dir string) (space, error) {
 	if parent := filepath.Dir(dir); errors.Is(err, fs.ErrNotExist) && parent != dir {
 		return diskSpace(parent)
 	}
-	block := uint64(stat.Bsize)
+	block := blockBytes(&stat)
 	return space{total: int64(stat.Blocks * block), available: int64(stat.Bavail * block)}, err
 }
 

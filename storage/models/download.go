@@ -77,7 +77,7 @@ func (p *partial) receive(reply *http.Response) error {
 			return err
 		}
 		if start != 0 {
-			return errors.New("the hub sent another range than the one asked for")
+			return errWrongRange
 		}
 	}
 	if _, err := io.CopyBuffer(p, io.LimitReader(reply.Body, p.want.Size-p.size), make([]byte, copyBufferBytes)); err != nil {

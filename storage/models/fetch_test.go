@@ -62,6 +62,22 @@ func TestFetchTakesWhatMLXNeedsOnce(t *testing.T) {
 	}
 }
 
+func TestEditedSettingsAreNotDownloadedAgain(t *testing.T) {
+	hub := newMockHub(t, tinyModel(), nil)
+	store := hub.store(t, Config{})
+	model, err := store.Fetch(t.Context(), wire.Card{Model: tinyID}, nil)
+	must(t, err)
+	edited := "\ufeff" + strings.Replace(tinyConfig, "512", "2048", 1)
+	must(t, os.WriteFile(filepath.Join(model.Dir, configFile), []byte(edited), 0o644))
+
+	requests := hub.count("")
+	model, err = store.Fetch(t.Context(), model.Card, nil)
+	must(t, err)
+	if model.Card.ContextLength != 2048 || hub.count("") != requests {
+		t.Errorf("got %+v after %v", model.Card, hub.requests[requests:])
+	}
+}
+
 func TestACancelledFetchResumes(t *testing.T) {
 	hub := newMockHub(t, tinyModel(), onWeights(1, sendThenHang))
 	store := hub.store(t, Config{})

@@ -123,6 +123,8 @@ func (b watchedBody) Read(p []byte) (int, error) {
 	return b.ReadCloser.Read(p)
 }
 
+var errWrongRange = errors.New("the hub sent another range than the one asked for")
+
 // startOf returns the offset in the file at which a reply's body begins.
 func startOf(reply *http.Response) (offset int64, err error) {
 	if reply.StatusCode == http.StatusPartialContent {

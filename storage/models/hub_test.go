@@ -22,10 +22,11 @@ import (
 	"exo/core/wire"
 )
 
+const tinyID wire.ModelID = "org/tiny"
+
 const (
-	tinyID     wire.ModelID = "org/tiny"
-	tinyFolder              = "org--tiny"
-	tinyConfig              = `{"model_type": "llama", "architectures": ["LlamaForCausalLM"], "num_hidden_layers": 2,
+	tinyFolder = "org--tiny"
+	tinyConfig = `{"model_type": "llama", "architectures": ["LlamaForCausalLM"], "num_hidden_layers": 2,
 		"hidden_size": 64, "num_attention_heads": 4, "num_key_value_heads": 2, "max_position_embeddings": 512}`
 	weightsFile = "model.safetensors"
 	pageSize    = 3

@@ -56,7 +56,7 @@ func (s *Store) lookUp(id wire.ModelID, revision string) (wire.LocalModel, error
 			return model, nil
 		}
 		if flaw == nil && !errors.Is(err, fs.ErrNotExist) {
-			flaw = fmt.Errorf("%s cannot be used (%v)", r.folderOf(id), err)
+			flaw = fmt.Errorf("%s cannot be used (%w)", r.folderOf(id), err)
 		}
 	}
 	return wire.LocalModel{}, cmp.Or(flaw, fmt.Errorf("%s is in no models directory", id))
@@ -124,10 +124,11 @@ func describeFolder(dir string, id wire.ModelID, files []file) (wire.Card, error
 	} else if err != nil {
 		return wire.Card{}, err
 	}
-	if !manifest.fulfilledIn(dir) {
+	listed, finished := manifest.filesIn(dir)
+	if !finished {
 		return wire.Card{}, errors.New("its download is unfinished")
 	}
-	src.revision, src.files = manifest.Revision, manifest.Files
+	src.revision, src.files = manifest.Revision, listed
 	card, _, err := describe(src)
 	return card, err
 }

@@ -66,9 +66,18 @@ func writeManifest(dir, revision string, files []file) error {
 	return folder.Close()
 }
 
-func (m manifest) fulfilledIn(dir string) bool {
-	_, done := onDisk(dir, m.Files)
-	return done > 0 && done == len(m.Files)
+// filesIn returns the manifest's files at their present sizes, if the download is finished.
+// Settings may have any size, since people edit them and another download would undo that.
+func (m manifest) filesIn(dir string) (files []file, finished bool) {
+	for _, f := range m.Files {
+		size, exists := sizeOf(f.in(dir))
+		edited := size > 0 && matches(f.Path, settingsPatterns)
+		if !exists || size != f.Size && !edited {
+			return nil, false
+		}
+		files = append(files, file{Path: f.Path, Size: size})
+	}
+	return files, len(files) > 0
 }
 
 // onDisk counts the bytes of files that are in a folder, partial ones included, and the whole files.

@@ -44,6 +44,7 @@ var (
 	weightPatterns     = []string{"model*.safetensors"}
 	vocabularyPatterns = []string{"tokenizer.json", "vocab.json", "*.model", "*.tiktoken"}
 	supportPatterns    = []string{"*.json", "*.txt", "*.jinja", "additional_chat_templates/*.jinja"}
+	settingsPatterns   = []string{configFile, indexFile, "*_config.json", "*.jinja"}
 	// Training runs and other frameworks leave these among the support files.
 	clutterPatterns = []string{".*", "*.bin.index.json", "*.h5.index.json", "*.msgpack.index.json", "*_results.json", "trainer_state.json"}
 )

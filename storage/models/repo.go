@@ -140,6 +140,9 @@ func (r *repo) source(ctx context.Context) source {
 			if err != nil {
 				return err
 			}
+			if start > offset {
+				return errWrongRange
+			}
 			if _, err := io.CopyN(io.Discard, reply.Body, offset-start); err != nil {
 				return err
 			}

@@ -1,6 +1,7 @@
 package models
 
 import (
+	"encoding/json"
 	"fmt"
 	"maps"
 	"regexp"
@@ -59,14 +60,14 @@ func readIndex(src source) (map[string]bool, error) {
 	if !ok {
 		return nil, nil
 	}
-	data, err := src.readAll(f)
+	data, err := src.readText(f)
 	if err != nil {
 		return nil, err
 	}
 	var index struct {
 		WeightMap map[string]string `json:"weight_map"`
 	}
-	if err := decodeJSON(data, &index); err != nil {
+	if err := json.Unmarshal(data, &index); err != nil {
 		return nil, unknown("%s of %s is not valid: %v", indexFile, src.id, err)
 	}
 	shards := map[string]bool{}

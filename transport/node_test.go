@@ -30,7 +30,7 @@ type testNode struct {
 	logged      bytes.Buffer
 }
 
-func newIdentity(t *testing.T) Identity {
+func newIdentity(t testing.TB) Identity {
 	t.Helper()
 	identity, err := LoadIdentity(filepath.Join(t.TempDir(), "node.key"))
 	if err != nil {

@@ -1,0 +1,75 @@
+# `just` lists these recipes, and docs/testing.md describes them.
+
+golangci := "go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0"
+linters := cache_directory() / "exo" / "linters"
+
+_list:
+    @"{{ just_executable() }}" --list --unsorted
+
+# Build bin/exo
+build:
+    go build -o bin/exo ./cmd/exo
+
+# Run the tests that need no root
+test:
+    go test ./...
+
+# Add the suites that need root or take long (Linux, with iproute2 and nftables)
+test-all:
+    go test -tags root,slow -timeout 30m ./...
+
+# Run the adapters' tests under the race detector
+race:
+    go test -race ./transport/... ./storage/... ./native/runner/... ./native/internal/... ./http/... ./cmd/...
+
+# Lint the Go, Python and C++, and check the types of the Python source
+lint: _linters
+    go mod tidy -diff
+    {{ golangci }} run ./...
+    cd native/python && "{{ linters }}/bin/ruff" check && "{{ linters }}/bin/ruff" format --check && "{{ linters }}/bin/mypy"
+    git ls-files -z '*.cpp' '*.h' | xargs -0 "{{ linters }}/bin/clang-format" --dry-run --Werror
+
+[working-directory('native/engine/requirements')]
+_linters:
+    test -x "{{ linters }}/bin/pip" || python3 -m venv "{{ linters }}"
+    "{{ linters }}/bin/pip" install --quiet --require-hashes -r runner.txt -r cpu.txt -r lint.txt
+
+# Check that everything, tests included, builds for the other platforms
+cross:
+    for platform in darwin/arm64 linux/arm64; do \
+        export CGO_ENABLED=0 GOOS=${platform%/*} GOARCH=${platform#*/}; \
+        go build -o /dev/null ./cmd/exo && go vet ./... || exit 1; \
+    done
+
+# Search the simulator at random, half of the seeds on each of two cores
+soak seeds="10000" first="1":
+    #!/bin/sh
+    half=$(({{ seeds }} / 2))
+    search() { go test ./sim -count 1 -timeout 0 -run RandomSearch -seed "$1" -seeds "$2"; }
+    search {{ first }} $half & other=$!
+    search $(({{ first }} + half)) $(({{ seeds }} - half)); status=$?
+    wait $other && exit $status
+
+# Plant faults in the core, and want the simulator to catch each
+mutants *args:
+    go run ./sim/mutants {{ args }}
+
+# Fuzz every decoder, each for the given time
+fuzz time="30s":
+    #!/bin/sh
+    set -e
+    git grep -E '^func Fuzz' -- '*_test.go' | sed -E 's|/[^/]*:func (Fuzz[A-Za-z]*).*| \1|' | while read -r package target; do
+        go test "./$package" -run '^$' -fuzz "^$target\$" -fuzztime {{ time }}
+    done
+
+# Break real nodes, and print the pauses that clients see (Linux, as root)
+chaos trials="10":
+    go test -tags root ./chaos -v -count 1 -timeout 60m -run Faults -trials {{ trials }}
+
+# Serve through a mix of faults, and want memory, goroutines and open files to stay flat (Linux, as root)
+endure time="20m":
+    go test -tags root ./chaos -v -count 1 -timeout 0 -run Mixed -mixed {{ time }}
+
+# Measure start-up, joining, idling and decoding against their targets
+bench *args:
+    go run ./chaos/bench {{ args }}

@@ -51,7 +51,7 @@ func (n *Node) command() *exec.Cmd {
 		env = append(env, "EXO_OFFLINE=true", "EXO_MODELS_READ_ONLY_DIRS="+modelsDir(n.t))
 	}
 	cmd := exec.Command(n.launch.binary, append(args, n.launch.args...)...)
-	cmd.Dir, cmd.Env = n.Home, append(env, n.launch.env...)
+	cmd.Dir, cmd.Env = n.Home, slices.Concat(env, n.launch.env)
 	return cmd
 }
 

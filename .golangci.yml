@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [root, slow]
+  build-tags: [root]
 
 linters:
   enable:

@@ -14,9 +14,9 @@ build:
 test:
     go test ./...
 
-# Add the suites that need root or take long (Linux, with iproute2 and nftables)
+# Add the suites that need root (Linux, with iproute2 and nftables)
 test-all:
-    go test -tags root,slow -timeout 30m ./...
+    go test -tags root -timeout 30m ./...
 
 # Run the adapters' tests under the race detector
 race:

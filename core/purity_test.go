@@ -54,7 +54,7 @@ func folder(path string) (string, bool) {
 }
 
 func TestFoldersImportOnlyWhatTheyMay(t *testing.T) {
-	config := packages.Config{Mode: packages.NeedName | packages.NeedImports, Tests: true, BuildFlags: []string{"-tags=root,slow"}}
+	config := packages.Config{Mode: packages.NeedName | packages.NeedImports, Tests: true, BuildFlags: []string{"-tags=root"}}
 	for _, pkg := range load(t, config, "exo/...") {
 		from, _ := folder(pkg.PkgPath)
 		allowed, known := mayImport[from]

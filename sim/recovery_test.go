@@ -271,6 +271,74 @@ func TestRequestThatKillsEveryRunnerHarmsNoOther(t *testing.T) {
 	p.WantWhole(5*time.Second, chats(p.client, tiny, 1, 5)...)
 }
 
+func TestStreamOfDeadlyRequestsParksNothing(t *testing.T) {
+	p := streamingPipeline(t, 0)
+	for i := range 8 { // Each client leaves before its request has had to run alone.
+		poisoned := p.client.Chat(world.Chat{Model: tiny, Answer: 5, Poison: true})
+		p.RunUntil("the runner dies", func() bool { return len(p.Notes(effect.NoteVerdict, "segmentation")) > i || poisoned.Ending != "" })
+		poisoned.Cancel()
+	}
+
+	p.WantWhole(4*time.Second, chats(p.client, tiny, 1, 5)...)
+	if deaths := len(p.Notes(effect.NoteVerdict, "segmentation")); deaths != 8 {
+		t.Fatalf("the runner died %d times", deaths)
+	}
+}
+
+func TestDeadlyRequestDoesNotSendAModelAwayFromItsFiles(t *testing.T) {
+	w := world.New(t, 1)
+	a, b := w.Add("a"), w.Add("b")
+	a.Shelve(tiny)
+	w.StartAll()
+	a.Serve(tiny, 1)
+
+	for range 3 { // OpenAI's clients try again twice.
+		w.Await(b.Chat(world.Chat{Model: tiny, Answer: 5, Poison: true}))
+	}
+
+	w.WantWhole(6*time.Second, chats(b, tiny, 1, 5)...)
+	if shelf := b.View().Nodes[0].Reading.Shelf; len(shelf.Models) > 0 || len(w.Notes(effect.NoteVerdict, "")) != 9 {
+		t.Fatalf("b has downloaded %d models, after %d verdicts", len(shelf.Models), len(w.Notes(effect.NoteVerdict, "")))
+	}
+}
+
+func TestLongStreamOutlivesAnyNumberOfUnrelatedFailures(t *testing.T) {
+	p := streamingPipeline(t, 0)
+	streams := chats(p.client, tiny, 4, 700)
+	for kill := 1; kill <= 6; kill++ {
+		p.RunUntil("a stream has come further", func() bool { return streams[0].Tokens >= 100*kill || streams[0].Ending != "" })
+		p.rank(kill % 2).Kill("signal: killed")
+		p.Run(5 * time.Second)
+	}
+
+	p.WantWhole(4*time.Second, streams...)
+	if resumed := p.Notes(effect.NoteResume, ""); len(resumed) != 6*len(streams) {
+		t.Fatalf("%d resumptions", len(resumed))
+	}
+}
+
+func TestOldFailuresAreForgottenWhenTheirNodeIsLost(t *testing.T) {
+	w := world.New(t, 1)
+	a, b, client := withSpareMaster(w)
+	id := client.Serve(tiny, 1)
+	for range 4 {
+		client.Rank(id, 0).Kill("signal: killed")
+		w.Run(time.Second)
+		w.Settle()
+	}
+	if failures := instanceOf(client, id).Failures; failures != 4 {
+		t.Fatalf("%d failures were counted", failures)
+	}
+	w.Run(time.Hour)
+
+	client.Rank(id, 0).Node().Crash()
+	w.Run(6 * time.Second)
+	w.Settle()
+	slices.Concat(a.Runners(), b.Runners())[0].Kill("signal: killed")
+
+	w.WantWhole(2*time.Second, chats(client, tiny, 1, 5)...)
+}
+
 func TestLoadThatAlwaysFailsIsRetriedWithBackoffThenParked(t *testing.T) {
 	w := world.New(t, 1)
 	a := w.Cluster("a")[0]

@@ -26,7 +26,10 @@ var (
 func TestRandomSearch(t *testing.T) {
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 		t.Run(strconv.Itoa(seed), func(t *testing.T) {
-			for name, value := range map[string]string{"rapid.seed": strconv.Itoa(seed), "rapid.checks": "1", "rapid.nofailfile": "true"} {
+			for name, value := range map[string]string{
+				"rapid.seed": strconv.Itoa(seed), "rapid.checks": "1", "rapid.nofailfile": "true",
+				"rapid.v": flag.Lookup("timeline").Value.String(), // Or rapid drops the log of a run that passes.
+			} {
 				if err := flag.Set(name, value); err != nil {
 					t.Fatal(err)
 				}

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -139,6 +140,56 @@ func TestOneWayLinkMakesTwoSessions(t *testing.T) {
 		if n.Master() != n || len(n.View().State.Members) != 1 {
 			t.Fatalf("%s has members %v", n.Name, n.View().State.Members)
 		}
+	}
+}
+
+// mixedCluster draws three to seven nodes, some of them forced masters.
+func mixedCluster(w *world.World) []*world.Node {
+	for i := range 3 + w.Random().IntN(5) {
+		w.Add(fmt.Sprintf("n%d", i)).ForceMaster = w.Random().IntN(5) == 0
+	}
+	w.StartAll()
+	return w.Nodes()
+}
+
+func TestAnyPartialMeshComesToRest(t *testing.T) {
+	for seed := range uint64(100) {
+		w := world.New(t, seed)
+		nodes := mixedCluster(w)
+		nodes[0].Serve(large, 2)
+		for _, from := range nodes {
+			for _, to := range nodes {
+				if from != to && w.Random().IntN(4) == 0 {
+					w.CutOneWay(from, to)
+				}
+			}
+		}
+		w.Run(time.Minute)
+		w.ForgetNotes()
+
+		w.Run(30 * time.Second)
+		w.WantNotNoted(effect.NoteElection, effect.NoteMembership, effect.NotePlacement, effect.NoteVerdict)
+	}
+}
+
+func TestNothingThatBefallsBystandersStopsARunner(t *testing.T) {
+	for seed := range uint64(100) {
+		w := world.New(t, seed)
+		nodes := mixedCluster(w)
+		id := nodes[0].Serve(tiny, 2)
+		ranks := []*world.Runner{nodes[0].Rank(id, 0), nodes[0].Rank(id, 1)}
+		bystanders := slices.DeleteFunc(slices.Clone(nodes), func(n *world.Node) bool { return len(n.Runners()) > 0 })
+		w.Weather.Jitter = 50 * time.Millisecond
+		upTo := func(d time.Duration) time.Duration { return time.Duration(w.Random().Int64N(int64(d))) }
+
+		for range 12 {
+			n := bystanders[w.Random().IntN(len(bystanders))]
+			[]func(){n.Crash, n.Shutdown, n.Start, n.Start, func() { n.Pause(upTo(10 * time.Second)) }}[w.Random().IntN(5)]()
+			w.Run(upTo(7 * time.Second))
+		}
+		w.Run(15 * time.Second)
+		w.StartAll()
+		wantAlive(t, ranks...)
 	}
 }
 

@@ -1,6 +1,9 @@
 package wire
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // A Reading is what a node says about itself. It goes straight to every peer, the latest wins,
 // and it is never stored.
@@ -86,6 +89,11 @@ type Shelf struct {
 	DiskAvailable int64        `cbor:"3,keyasint,omitempty"`
 }
 
+// Holds reports whether the model is on the shelf.
+func (s Shelf) Holds(model ModelID) bool {
+	return slices.ContainsFunc(s.Models, func(local LocalModel) bool { return local.Card.Model == model })
+}
+
 // A LocalModel is a complete copy of a model.
 type LocalModel struct {
 	Card Card   `cbor:"1,keyasint"`
@@ -130,6 +138,8 @@ type RunnerReport struct {
 	Proven bool `cbor:"6,keyasint,omitempty"`
 	// Failure is set when Phase is Failed.
 	Failure *Failure `cbor:"7,keyasint,omitempty"`
+	// Tried says that rank 0 has been given a request.
+	Tried bool `cbor:"8,keyasint,omitempty"`
 }
 
 // Phase is how far a rank has come.

@@ -81,7 +81,15 @@ var mutants = []mutant{
 	},
 	{
 		"never reset the count of failures", internal + "planner/planner.go",
-		"instance.Failures = 0", "",
+		"report.Proven && instance.Failures > 0", "report.Proven && false",
+	},
+	{
+		"let requests park a model", internal + "planner/planner.go",
+		"!report.Tried || instance.Failures < shunAfter", "true",
+	},
+	{
+		"blame a request for failures that it has long got past", internal + "dispatch/owner.go",
+		"r.failures = 0", "",
 	},
 	{
 		"accept output at any position", internal + "dispatch/owner.go",

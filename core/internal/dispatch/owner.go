@@ -24,6 +24,9 @@ const (
 	maxRequests = 1024
 	// aloneAfter so many runner failures, a request runs by itself. If that fails too, it ends.
 	aloneAfter = 2
+	// clearedAfter so many more tokens, a request is not what made the runner fail: a replay would
+	// have done so again.
+	clearedAfter = 64
 	// maxBarren bounds the attempts in a row that produce nothing, whatever the reason.
 	maxBarren = 20
 	// lease is how long an owner and a host stay bound without a word on their own lane, which can
@@ -44,6 +47,7 @@ type request struct {
 	sent     bool
 	avoid    wire.Generation // dropped the request a moment ago, whatever its reading still says
 	failures int
+	failedAt int // the position at the last failure
 	barren   int
 }
 
@@ -128,6 +132,10 @@ func (o *Owner) Dropped(now mono.Time, dropped *wire.Dropped) {
 	}
 	r := o.requests[i]
 	if failure := dropped.Failure; failure != nil && failure.Cause != wire.CauseNodeLost {
+		if len(r.tokens) >= r.failedAt+clearedAfter {
+			r.failures = 0
+		}
+		r.failedAt = len(r.tokens)
 		if r.failures++; r.failures > aloneAfter {
 			o.refuse(r, wire.Unavailable, fmt.Sprintf(
 				"the runner failed %d times with this request, the last time with no other: %s", r.failures, failure))

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"exo/core/mono"
@@ -45,10 +46,25 @@ func (o *Owner) route(now mono.Time, r *request, state wire.State, settled bool)
 	case wishes == 0 && r.sent:
 		o.refuse(r, wire.Unavailable, fmt.Sprintf("the instance of %s was deleted", r.Model))
 	case wishes == 0 && settled:
-		o.refuse(r, wire.NotFound, fmt.Sprintf("the cluster has no instance of %q", r.Model))
+		o.refuse(r, wire.NotFound, fmt.Sprintf("the cluster has no instance of %q%s", r.Model, onlyOf(state)))
 	case (wishes > 0 && parked == wishes) || o.out.Due(now, r.since.Add(patience)):
 		o.refuse(r, wire.Unavailable, fmt.Sprintf("%s is unavailable: %s", r.Model, cmp.Or(reason, "the cluster has no master")))
 	}
+}
+
+// onlyOf names the models that are wished for, to a client that may have mistyped one.
+func onlyOf(state wire.State) string {
+	var models []string
+	for _, record := range state.Records {
+		if record.Wish != nil {
+			models = append(models, string(record.Wish.Card.Model))
+		}
+	}
+	if len(models) == 0 {
+		return ""
+	}
+	slices.Sort(models)
+	return ", only of " + strings.Join(slices.Compact(models), ", ")
 }
 
 func (o *Owner) starting(a *wire.Assignment) bool {

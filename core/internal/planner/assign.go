@@ -21,9 +21,16 @@ func (p *Planner) replace(instance wire.Instance, wish *wire.Wish) (shards []wir
 	if instance.Failures >= shunAfter && instance.LastFailure != nil {
 		shunned = []wire.NodeID{instance.LastFailure.Node, ""}
 	}
+	lacksFiles := func(shard wire.Shard) bool {
+		peer, _ := p.peers.Alive(shard.Member)
+		return !peer.Reading.Shelf.Holds(wish.Card.Model)
+	}
 	for _, without := range shunned {
+		// What may be a request's fault is not worth making all the others wait for a download.
+		needsFiles := without != "" && p.outages[instance.ID].tried
 		for minNodes := max(min(wish.MinNodes, len(p.log.State().Members)), 1); minNodes >= 1; minNodes-- {
-			if shards, err = p.place(instance.ID, wish.Card, minNodes, without); err == nil {
+			shards, err = p.place(instance.ID, wish.Card, minNodes, without)
+			if err == nil && (!needsFiles || !slices.ContainsFunc(shards, lacksFiles)) {
 				return shards, nil
 			}
 		}
@@ -82,10 +89,8 @@ func candidate(peer *peers.Peer, card wire.Card, promised []wire.Shard) placemen
 			node.OnDisk = min(download.Done, card.Bytes)
 		}
 	}
-	for _, local := range peer.Reading.Shelf.Models {
-		if local.Card.Model == card.Model {
-			node.OnDisk = card.Bytes
-		}
+	if peer.Reading.Shelf.Holds(card.Model) {
+		node.OnDisk = card.Bytes
 	}
 	return node
 }

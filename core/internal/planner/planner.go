@@ -32,6 +32,8 @@ type outage struct {
 	cause   wire.Cause
 	since   mono.Time
 	retryAt mono.Time
+	// tried says that the generation that failed last had been given a request, which may be to blame.
+	tried bool
 }
 
 // A Planner lives as long as its node is master of one session.
@@ -78,6 +80,10 @@ func (p *Planner) instance(id wire.InstanceID) wire.Instance {
 // tend looks after an instance that has an assignment.
 func (p *Planner) tend(now mono.Time, instance wire.Instance, wish *wire.Wish) {
 	assignment := instance.Assignment
+	if report, _ := p.peers.Report(assignment, 0); report.Proven && instance.Failures > 0 {
+		instance.Failures = 0
+		p.log.Append(wire.Entry{Instance: new(instance)})
+	}
 	if failure := p.diagnose(assignment); failure != nil {
 		p.restore(now, p.recordFailure(now, instance, failure), wish)
 		return
@@ -119,9 +125,6 @@ func (p *Planner) diagnose(a *wire.Assignment) *wire.Failure {
 }
 
 func (p *Planner) recordFailure(now mono.Time, instance wire.Instance, failure *wire.Failure) wire.Instance {
-	if report, _ := p.peers.Report(instance.Assignment, 0); report.Proven {
-		instance.Failures = 0
-	}
 	down, ok := p.outages[instance.ID]
 	if !ok {
 		down = outage{cause: failure.Cause, since: now}
@@ -129,8 +132,13 @@ func (p *Planner) recordFailure(now mono.Time, instance wire.Instance, failure *
 	if failure.Cause == wire.CauseNodeLost {
 		down.cause = failure.Cause // It explains a broken ring seen just before, and is not the model's fault.
 	} else {
-		instance.Failures++
-		down.retryAt = now.Add(backoff(instance.Failures))
+		report, _ := p.peers.Report(instance.Assignment, 0)
+		// Failures under a request may move a model but not park it. Requests have a limit of their
+		// own, and no client may take a model away from all the others.
+		if !report.Tried || instance.Failures < shunAfter {
+			instance.Failures++
+		}
+		down.retryAt, down.tried = now.Add(backoff(instance.Failures)), report.Tried
 	}
 	p.outages[instance.ID] = down
 	instance.Assignment, instance.LastFailure = nil, failure

@@ -54,7 +54,8 @@ func (w *Worker) Stepped(now mono.Time, in input.RunnerStepped) (ended bool) {
 	w.jobs.Relay(now, r.Assignment.Generation, in.Outputs)
 	for _, output := range in.Outputs {
 		ended = ended || output.Finish != nil
-		if output.Finish != nil && len(output.Tokens) > 0 && !r.Proven {
+		r.tokens += len(output.Tokens)
+		if !r.Proven && len(output.Tokens) > 0 && (output.Finish != nil || r.tokens >= provenTokens) {
 			w.prove(r)
 		}
 	}

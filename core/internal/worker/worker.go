@@ -16,8 +16,12 @@ import (
 	"exo/core/wire"
 )
 
-// provenAfter so long without failing, a generation counts as healthy though it finished no request.
-const provenAfter = 30 * time.Second
+// A generation that has finished no request still counts as healthy after so long without failing,
+// or once it has made so many tokens.
+const (
+	provenAfter  = 30 * time.Second
+	provenTokens = 256
+)
 
 // A rank is this node's part in one generation. A failed one stays, to be reported, until the master
 // replaces the generation.
@@ -30,6 +34,7 @@ type rank struct {
 	watch   *watchdog.Watch
 	warm    bool // the runner has said that it is ready
 	readyAt mono.Time
+	tokens  int // how many it has made
 }
 
 // A Worker holds this node's ranks.
@@ -112,6 +117,11 @@ func (w *Worker) advance(now mono.Time, r *rank) {
 		w.open(now, r)
 		situation.Phases[r.index] = r.Phase
 	}
+	// Said now and not with a verdict, because the master may hear another rank's verdict first.
+	if r.index == 0 && situation.HasJobs && !r.Tried {
+		r.Tried = true
+		w.out.Announce(outbox.AtOnce)
+	}
 	if failure := r.watch.Judge(now, situation, w.out); failure != nil {
 		w.fail(r, failure)
 	} else if r.Phase.Ready() && !r.Proven && now.Sub(r.readyAt) >= provenAfter {
@@ -178,7 +188,7 @@ func (w *Worker) fail(r *rank, failure *wire.Failure) {
 		}
 		w.out.Emit(effect.Note{Kind: effect.NoteVerdict, Cause: failure.Cause, Text: text})
 	}
-	// A request that fails alone takes the blame. Retrying it must not park a sound model.
+	// A request that fails alone takes the blame. It must not leave the others a long back-off.
 	r.Proven = r.Proven || w.jobs.RunsAlone(r.Assignment.Generation)
 	w.stop(r, failure)
 	r.Failure = failure

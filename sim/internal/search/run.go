@@ -3,6 +3,7 @@ package search
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"exo/core"
@@ -119,6 +120,10 @@ func (r *run) chat() {
 }
 
 func (r *run) count(s *world.Stream) {
+	// Every disk holds this wish, and nobody deletes it.
+	if why := s.Refusal; s.Model.Model == models[0].Model && (why.Code == wire.NotFound || strings.Contains(why.Reason, "was deleted")) {
+		r.t.Fatalf("at %s, %s was told that %s", r.Now(), s, why.Reason)
+	}
 	r.tally.Tokens += s.Tokens
 	*map[world.Ending]*int{
 		world.Finished: &r.tally.Finished, world.Refused: &r.tally.Refused,

@@ -62,9 +62,9 @@ func TestErrorsBeforeTheFirstOutputHaveTheirOwnStatus(t *testing.T) {
 	for _, body := range []string{chat(""), chat(`, "stream": true`)} {
 		unknown := &fakeNode{err: &wire.Refusal{Code: wire.NotFound, Reason: "no instance"}}
 		wantJSON(t, unknown.call(t, "POST", chatPath, body, 404),
-			"error", `{"message": "no instance", "type": "invalid_request_error", "param": "model", "code": "model_not_found"}`)
+			"error", `{"message": "no instance; POST /place_instance makes one", "type": "invalid_request_error", "param": "model", "code": "model_not_found"}`)
 
-		tooLong := &fakeNode{outputs: []wire.Output{{Finish: &wire.Finish{Reason: wire.Rejected, Error: "too long", Field: "messages"}}}}
+		tooLong := &fakeNode{outputs: []wire.Output{{Finish: &wire.Finish{Reason: wire.Rejected, Error: "messages too long", Field: "messages"}}}}
 		wantJSON(t, tooLong.call(t, "POST", chatPath, body, 400), "error.param", `"messages"`, "error.message", `"messages: too long"`)
 
 		busy := (&fakeNode{err: &wire.Refusal{Code: wire.Busy}}).serve(localRequest("POST", chatPath, body))

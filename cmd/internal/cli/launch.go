@@ -28,11 +28,23 @@ type launcher struct {
 	worker, quiet bool
 }
 
-func (l launcher) launch(ctx context.Context, model wire.ModelID) error {
-	card, err := l.card(ctx, model)
-	if err != nil {
-		return err
+// launchAll looks every model up first, so that a typo in the last does not show after hours of downloads.
+func (l launcher) launchAll(ctx context.Context, models []string) (err error) {
+	cards := make([]wire.Card, len(models))
+	for i, model := range models {
+		if cards[i], err = l.card(ctx, wire.ModelID(model)); err != nil {
+			return err
+		}
 	}
+	for _, card := range cards {
+		if err := l.launch(ctx, card); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l launcher) launch(ctx context.Context, card wire.Card) error {
 	// Found out here, a missing prerequisite is one message and not five failed generations.
 	if l.worker {
 		if err := l.node.PrepareEngine(ctx); err != nil {

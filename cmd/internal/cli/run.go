@@ -11,7 +11,6 @@ import (
 	"exo/cmd/internal/console"
 	"exo/cmd/internal/host"
 	"exo/cmd/internal/settings"
-	"exo/core/wire"
 )
 
 // runNode runs a node until a signal comes, or one of the wanted models turns out not to be had.
@@ -45,10 +44,8 @@ func runNode(s settings.Settings, wanted []string) (err error) {
 	greet(out, node, s)
 
 	launcher := launcher{node: node, out: out, worker: !s.NoWorker, quiet: s.Verbosity < 0}
-	for _, model := range wanted {
-		if err := launcher.launch(ctx, wire.ModelID(model)); err != nil && ctx.Err() == nil {
-			return err
-		}
+	if err := launcher.launchAll(ctx, wanted); err != nil && ctx.Err() == nil {
+		return err
 	}
 	<-ctx.Done()
 	return nil

@@ -70,7 +70,8 @@ func (a answer) failure(output *wire.Output) error {
 	case output.Finish == nil:
 		return nil
 	case output.Finish.Reason == wire.Rejected:
-		return jsonio.Invalid(output.Finish.Field, "%s", output.Finish.Error)
+		field := output.Finish.Field
+		return jsonio.Invalid(field, "%s", strings.TrimPrefix(output.Finish.Error, field+" "))
 	case output.Finish.Reason == wire.Errored:
 		return errors.New(output.Finish.Error)
 	}

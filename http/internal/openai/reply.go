@@ -89,6 +89,7 @@ func errorBody(p *jsonio.Problem) jsonio.Object {
 	switch {
 	case p.Status == http.StatusNotFound:
 		p.Field, code = "model", "model_not_found"
+		p.Message += "; POST /place_instance makes one"
 	case p.Status == http.StatusTooManyRequests:
 		kind, code = "rate_limit_error", "rate_limit_exceeded"
 	case p.Status >= http.StatusInternalServerError:

@@ -420,3 +420,31 @@ func TestLogIsTrimmedAndStillReadsBack(t *testing.T) {
 		t.Fatalf("%d records and %d instances came back", len(state.Records), len(state.Instances))
 	}
 }
+
+func TestRunnersAreNotAdoptedIntoMemoryPromisedSince(t *testing.T) {
+	w := world.New(t, 1)
+	a, b, master := withSpareMaster(w)
+	split := a.Serve(large, 2)
+	c := w.Add("c")
+	w.StartAll()
+	waiting := a.Serve(world.Model("medium", 12*world.GiB), 1)
+	c.Crash()
+	w.Settle()
+
+	// For all that the master hears, both ranks stay ready while it gives a's memory away.
+	w.Garble = func(from, to *world.Node, m wire.Message) bool {
+		_, isReading := m.(*wire.Reading)
+		return isReading && from == a && to == master
+	}
+	a.Rank(split, 1).Freeze()
+	w.Cut(b, master)
+	w.RunUntil("the other model has a's memory", func() bool { return instanceOf(a, waiting).Assignment != nil })
+	w.ForgetNotes()
+	w.Heal()
+	w.Run(3 * time.Second)
+
+	w.WantNoted(effect.NoteMembership, "node b joined")
+	if instanceOf(master, split).Assignment != nil {
+		t.Fatal("a's memory is promised twice")
+	}
+}

@@ -73,7 +73,7 @@ var mutants = []mutant{
 	},
 	{
 		"forget the memory already promised", internal + "planner/assign.go",
-		"node.Free -= shard.Bytes", "",
+		"bytes -= shard.Bytes", "",
 	},
 	{
 		"stop a joining node's healthy runners", internal + "planner/welcome.go",

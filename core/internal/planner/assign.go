@@ -40,12 +40,7 @@ func (p *Planner) replace(instance wire.Instance, wish *wire.Wish) (shards []wir
 
 // place finds shards in the memory that is not promised to other instances. Without may be empty.
 func (p *Planner) place(id wire.InstanceID, card wire.Card, minNodes int, without wire.NodeID) ([]wire.Shard, error) {
-	var others []wire.Shard
-	for _, instance := range p.log.State().Instances {
-		if instance.ID != id && instance.Assignment != nil {
-			others = append(others, instance.Assignment.Shards...)
-		}
-	}
+	others := p.promised(id)
 	var nodes []placement.Node
 	for _, member := range p.log.State().Members {
 		if peer, ok := p.peers.Alive(member); ok && peer.Reading.Profile.Backend != "" && !peer.Heartbeat.Leaving && peer.Node != without {
@@ -64,19 +59,34 @@ func (p *Planner) place(id wire.InstanceID, card wire.Card, minNodes int, withou
 	return shards, nil
 }
 
+// promised returns the shards of all instances but one.
+func (p *Planner) promised(except wire.InstanceID) (shards []wire.Shard) {
+	for _, instance := range p.log.State().Instances {
+		if instance.ID != except && instance.Assignment != nil {
+			shards = append(shards, instance.Assignment.Shards...)
+		}
+	}
+	return shards
+}
+
+// free counts promises instead of use, which treats a shard the same before, while and after it loads.
+func free(peer *peers.Peer, promised []wire.Shard) int64 {
+	bytes := peer.Heartbeat.Memory.Available + peer.Heartbeat.Memory.Held
+	for _, shard := range promised {
+		if shard.Node == peer.Node {
+			bytes -= shard.Bytes
+		}
+	}
+	return bytes
+}
+
 func candidate(peer *peers.Peer, card wire.Card, promised []wire.Shard) placement.Node {
 	node := placement.Node{
 		Member:  peer.Member,
 		Name:    peer.Reading.Profile.Name,
 		Backend: peer.Reading.Profile.Backend,
-		// Counting promises instead of use treats a shard the same before, while and after it loads.
-		Free:    peer.Heartbeat.Memory.Available + peer.Heartbeat.Memory.Held,
+		Free:    free(peer, promised),
 		Reaches: map[wire.NodeID]string{},
-	}
-	for _, shard := range promised {
-		if shard.Node == peer.Node {
-			node.Free -= shard.Bytes
-		}
 	}
 	for _, link := range peer.Reading.Links {
 		// MLX's ring speaks IPv4 only.

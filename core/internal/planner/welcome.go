@@ -36,12 +36,26 @@ func (p *Planner) worthAdopting(offered *wire.Assignment) bool {
 		_, linked := p.peers.Linked(shard.Node)
 		report, running := p.peers.Report(offered, rank)
 		// A node that the master has not met yet gets the benefit of the doubt.
-		if (member || linked) && (!running || report.Failure != nil) {
+		if (member || linked) && (!running || report.Failure != nil || p.promisedSince(shard, offered.Instance)) {
 			return false
 		}
 	}
 	own := p.instance(offered.Instance).Assignment
 	return own == nil || (own.Generation != offered.Generation && !p.peers.Ready(own) && p.knownReady(offered))
+}
+
+// promisedSince reports whether a shard's memory has gone to other instances since its node last
+// spoke. What the node itself reports running together fits together.
+func (p *Planner) promisedSince(shard wire.Shard, id wire.InstanceID) bool {
+	peer, _ := p.peers.Alive(shard.Member)
+	unreported := func(other wire.Instance) bool {
+		if other.ID == id || other.Assignment == nil || other.Assignment.Rank(shard.Member) < 0 {
+			return false
+		}
+		_, reported := peer.Reading.Runner(other.Assignment.Generation)
+		return !reported
+	}
+	return slices.ContainsFunc(p.log.State().Instances, unreported) && free(peer, p.promised(id)) < shard.Bytes
 }
 
 // knownReady goes by any rank, since rank 0 may be on a node that the master has not met yet.

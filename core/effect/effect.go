@@ -80,6 +80,13 @@ type (
 		Card       wire.Card
 		Assignment wire.Assignment
 		Rank       int
+		// DraftDir holds the draft model, on rank 0 of an instance that has one.
+		DraftDir string
+	}
+	// Budget tells rank 0 how many bytes of KV cache each rank may hold from now on.
+	Budget struct {
+		Runner RunnerID
+		Bytes  []int64
 	}
 	// StopRunner kills the process without asking it anything.
 	StopRunner struct{ Runner RunnerID }
@@ -136,6 +143,7 @@ func (Fetch) effect()         {}
 func (CancelFetch) effect()   {}
 func (PrepareEngine) effect() {}
 func (StartRunner) effect()   {}
+func (Budget) effect()        {}
 func (StopRunner) effect()    {}
 func (StartJob) effect()      {}
 func (StopJob) effect()       {}

@@ -86,6 +86,9 @@ var samples = map[string]Message{
 		},
 	}}},
 	"dropped": &Dropped{3, failure},
+
+	"outputs-cached": &Outputs{[]Output{{Request: "request", Finish: &Finish{Reason: Length, CachedTokens: 1, DraftedTokens: 3, AcceptedTokens: 2}}}},
+	"reading-cached": &Reading{Runners: []RunnerReport{{Assignment: Assignment{Shards: []Shard{{Member: Member{"a", 1}, EndLayer: 1, CacheBytes: 5}}}, Prefixes: []uint32{1, 1 << 31}}}},
 }
 
 func TestMessagesMatchTheirFixtures(t *testing.T) {

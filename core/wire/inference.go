@@ -13,7 +13,7 @@ type Job struct {
 	Replay []int32 `cbor:"4,keyasint,omitempty" json:"replay,omitempty"`
 }
 
-// A Prompt is a request in no API's dialect. The core never looks inside.
+// A Prompt is a request in no API's dialect. The core only takes fingerprints of its messages.
 type Prompt struct {
 	Messages []ChatMessage `cbor:"1,keyasint" json:"messages"`
 	// MaxTokens of zero leaves the context as the only limit.
@@ -100,6 +100,11 @@ type Finish struct {
 	PromptRate     float64 `cbor:"7,keyasint,omitempty" json:"prompt_rate,omitempty"`
 	GenerationRate float64 `cbor:"8,keyasint,omitempty" json:"generation_rate,omitempty"`
 	PeakBytes      int64   `cbor:"9,keyasint,omitempty" json:"peak_bytes,omitempty"`
+	// CachedTokens of the prompt came from the prefix cache.
+	CachedTokens int `cbor:"10,keyasint,omitempty" json:"cached_tokens,omitempty"`
+	// The last attempt guessed DraftedTokens ahead, and AcceptedTokens of them were right.
+	DraftedTokens  int `cbor:"11,keyasint,omitempty" json:"drafted_tokens,omitempty"`
+	AcceptedTokens int `cbor:"12,keyasint,omitempty" json:"accepted_tokens,omitempty"`
 }
 
 // FinishReason says why a runner ended a job.

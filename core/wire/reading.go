@@ -140,6 +140,8 @@ type RunnerReport struct {
 	Failure *Failure `cbor:"7,keyasint,omitempty"`
 	// Tried says that rank 0 has been given a request.
 	Tried bool `cbor:"8,keyasint,omitempty"`
+	// Prefixes are fingerprints of how rank 0's latest prompts began.
+	Prefixes []uint32 `cbor:"9,keyasint,omitempty"`
 }
 
 // Phase is how far a rank has come.

@@ -154,6 +154,8 @@ type Shard struct {
 	// RingPort carries hidden states, and PlanPort what rank 0 decided for each step.
 	RingPort int `cbor:"6,keyasint,omitempty"`
 	PlanPort int `cbor:"7,keyasint,omitempty"`
+	// CacheBytes is the part of Bytes that is for the KV cache.
+	CacheBytes int64 `cbor:"8,keyasint,omitempty"`
 }
 
 // A Failure is a verdict on a generation.

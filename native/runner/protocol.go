@@ -24,6 +24,7 @@ type order struct {
 	Start  *start    `json:"start,omitempty"`
 	Job    *wire.Job `json:"job,omitempty"`
 	Cancel *cancel   `json:"cancel,omitempty"`
+	Budget *budget   `json:"budget,omitempty"`
 }
 
 type start struct {
@@ -37,6 +38,9 @@ type start struct {
 	Threads       int        `json:"threads"`
 	MaxBatch      int        `json:"max_batch"`
 	FastSynch     bool       `json:"fast_synch"`
+	PrefixCache   bool       `json:"prefix_cache"`
+	Speculation   bool       `json:"speculation"`
+	DraftDir      string     `json:"draft_dir,omitempty"`
 }
 
 type shard struct {
@@ -50,6 +54,10 @@ type shard struct {
 type cancel struct {
 	Request wire.RequestID `json:"request"`
 	Attempt uint64         `json:"attempt"`
+}
+
+type budget struct {
+	Bytes []int64 `json:"bytes"`
 }
 
 // A report comes from a runner. Exactly one field is set.
@@ -79,12 +87,15 @@ func startOrder(e effect.StartRunner, config Config) order {
 		Dir:           e.Dir,
 		ContextLength: e.Card.ContextLength,
 		// Generation.String abbreviates, and ranks must not mistake one generation for another.
-		Generation: fmt.Sprintf("%s.%d.%d", generation.Session.Master, generation.Session.Spell, generation.Index),
-		Rank:       e.Rank,
-		Transfer:   e.Assignment.Transfer,
-		Threads:    config.Threads,
-		MaxBatch:   config.MaxBatch,
-		FastSynch:  config.FastSynch,
+		Generation:  fmt.Sprintf("%s.%d.%d", generation.Session.Master, generation.Session.Spell, generation.Index),
+		Rank:        e.Rank,
+		Transfer:    e.Assignment.Transfer,
+		Threads:     config.Threads,
+		MaxBatch:    config.MaxBatch,
+		FastSynch:   config.FastSynch,
+		PrefixCache: !config.NoPrefixCache,
+		Speculation: !config.NoSpeculation,
+		DraftDir:    e.DraftDir,
 	}
 	for _, each := range e.Assignment.Shards {
 		s.Shards = append(s.Shards, shard{each.StartLayer, each.EndLayer, each.IP, each.RingPort, each.PlanPort})

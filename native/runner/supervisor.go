@@ -26,6 +26,8 @@ type Config struct {
 	MaxBatch int
 	// FastSynch makes Metal wait for transfers by spinning.
 	FastSynch bool
+	// NoPrefixCache has every prompt read in full, and NoSpeculation has each step make one token.
+	NoPrefixCache, NoSpeculation bool
 	// Log receives each runner's process id, and every line that it prints.
 	Log *slog.Logger
 	// Emit is called from the supervisor's own goroutines, never from within one of its methods.
@@ -107,6 +109,13 @@ func (s *Supervisor) StartJob(e effect.StartJob) {
 func (s *Supervisor) StopJob(e effect.StopJob) {
 	if r := s.find(e.Runner); r != nil {
 		r.send(order{Cancel: &cancel{Request: e.Request, Attempt: e.Attempt}})
+	}
+}
+
+// Budget queues a new limit on a runner's caches.
+func (s *Supervisor) Budget(e effect.Budget) {
+	if r := s.find(e.Runner); r != nil {
+		r.send(order{Budget: &budget{Bytes: e.Bytes}})
 	}
 }
 

@@ -44,6 +44,14 @@ var mutants = []mutant{
 		"(r.index > 0 || !slices.ContainsFunc(situation.Phases[1:], unready))", "true",
 	},
 	{
+		"ignore which replica holds a prefix", internal + "dispatch/route.go",
+		"longestHeld(marks, report.Prefixes)", "longestHeld(marks[:0], report.Prefixes)",
+	},
+	{
+		"lend memory that is promised", internal + "worker/budget.go",
+		"spare -= a.Shards[a.Rank(member)].Bytes", "",
+	},
+	{
 		"acknowledge before storing", internal + "command/desk.go",
 		" && t.index <= d.log.Committed()", "",
 	},

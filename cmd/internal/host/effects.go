@@ -35,6 +35,8 @@ func (h *Host) perform(e effect.Effect) {
 		h.runners.StartJob(e)
 	case effect.StopJob:
 		h.runners.StopJob(e)
+	case effect.Budget:
+		h.runners.Budget(e)
 	case effect.Note:
 		h.note(e)
 	default:

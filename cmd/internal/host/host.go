@@ -181,7 +181,8 @@ func (h *Host) openWorker() {
 	})
 	h.engine = engine.New(engine.Config{Dir: s.Engine, Backend: hardware.Backend(), Log: h.log})
 	h.runners = runner.New(runner.Config{
-		Command: h.engine.Command, Threads: s.Threads, MaxBatch: s.MaxBatch, FastSynch: s.FastSynch, Log: h.log, Emit: h.emit,
+		Command: h.engine.Command, Threads: s.Threads, MaxBatch: s.MaxBatch, FastSynch: s.FastSynch,
+		NoPrefixCache: s.NoPrefixCache, NoSpeculation: s.NoSpeculation, Log: h.log, Emit: h.emit,
 	})
 	h.onClose(h.runners.Close)
 

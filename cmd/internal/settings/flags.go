@@ -66,6 +66,8 @@ func (f *Flags) Define(set *pflag.FlagSet) {
 	set.BoolVar(&s.NoWorker, "no-worker", false, "run no models on this node")
 	set.IntVar(&s.Threads, "threads", 0, "use at most `N` threads for each model on a CPU (default: every core)")
 	set.BoolVar(&f.noBatch, "no-batch", false, "run one request at a time on each instance")
+	set.BoolVar(&s.NoPrefixCache, "no-prefix-cache", false, "read every prompt in full, and keep no cache once a request ends")
+	set.BoolVar(&s.NoSpeculation, "no-speculation", false, "never guess tokens ahead")
 	set.BoolVar(&f.fastSynch, "fast-synch", false, "have Metal spin while it waits for other shards")
 	set.BoolVar(&f.noFastSynch, "no-fast-synch", false, "undo EXO_FAST_SYNCH=true")
 	set.BoolVar(&s.Offline, "offline", false, "never contact the model hub")

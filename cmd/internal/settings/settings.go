@@ -40,6 +40,8 @@ type Settings struct {
 	Threads   int
 	MaxBatch  int
 	FastSynch bool
+	// These two apply to the instances whose rank 0 is on this node.
+	NoPrefixCache, NoSpeculation bool
 	// MemoryOverride, if not zero, is the bytes to report as available.
 	MemoryOverride int64
 

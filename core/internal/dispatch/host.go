@@ -48,6 +48,7 @@ type Host struct {
 	peers *peers.Table
 
 	runners   map[wire.Generation]effect.RunnerID
+	prefixes  map[wire.Generation][]uint32
 	jobs      []*job // in order of arrival
 	byAttempt map[attempt]*job
 	latest    map[wire.NodeID]highWater
@@ -58,6 +59,7 @@ func NewHost(table *peers.Table, out *outbox.Outbox) *Host {
 	return &Host{
 		out: out, peers: table,
 		runners:   map[wire.Generation]effect.RunnerID{},
+		prefixes:  map[wire.Generation][]uint32{},
 		byAttempt: map[attempt]*job{},
 		latest:    map[wire.NodeID]highWater{},
 	}
@@ -69,6 +71,7 @@ func (h *Host) Open(g wire.Generation, runner effect.RunnerID) { h.runners[g] = 
 // Close hands a generation's unfinished jobs back to their owners. The failure may be nil.
 func (h *Host) Close(g wire.Generation, failure *wire.Failure) {
 	delete(h.runners, g)
+	delete(h.prefixes, g)
 	h.remove(func(j *job) bool {
 		if j.Generation != g || j.state == finished {
 			return false
@@ -208,6 +211,10 @@ func (h *Host) Review(now mono.Time) {
 			j.state = started
 			h.out.Emit(effect.StartJob{Runner: h.runners[j.Generation], Job: j.Job})
 			h.out.Announce(outbox.WithNextBeat)
+			if marks := marksOf(j.Job.Prompt); len(marks) > 0 {
+				h.prefixes[j.Generation] = remember(h.prefixes[j.Generation], marks)
+				h.out.Announce(outbox.AtOnce) // The chat's next turn may come before the next beat.
+			}
 		}
 		occupied[j.Generation] = true
 		reserved[j.Generation] = reserved[j.Generation] || j.Alone
@@ -239,6 +246,9 @@ func (h *Host) Requests(g wire.Generation) []wire.RequestID {
 	}
 	return requests
 }
+
+// Prefixes returns fingerprints of what a generation's runner has read lately, and so probably holds.
+func (h *Host) Prefixes(g wire.Generation) []uint32 { return h.prefixes[g] }
 
 // RunsAlone reports whether a generation's runner holds a job that has it to itself.
 func (h *Host) RunsAlone(g wire.Generation) bool {

@@ -14,7 +14,11 @@ import (
 // patience is how long a request waits when no instance of its model is even on its way.
 const patience = 30 * time.Second
 
-// route sends a request to the least busy instance that is ready, or lets it wait, or refuses it.
+// worthWaitingFor is how many more requests than the idlest replica one may have, and still be chosen
+// for its cache. Without a limit, one system prompt would draw every client to one replica.
+const worthWaitingFor = 4
+
+// route sends a request to an instance that is ready, or lets it wait, or refuses it.
 func (o *Owner) route(now mono.Time, r *request, state wire.State, settled bool) {
 	var ready []*wire.Assignment
 	var wishes, parked int
@@ -42,7 +46,7 @@ func (o *Owner) route(now mono.Time, r *request, state wire.State, settled bool)
 
 	switch {
 	case len(ready) > 0:
-		o.send(now, r, slices.MinFunc(ready, func(a, b *wire.Assignment) int { return cmp.Compare(o.load(a), o.load(b)) }))
+		o.send(now, r, o.choose(r, ready))
 	case wishes == 0 && r.sent:
 		o.refuse(r, wire.Unavailable, fmt.Sprintf("the instance of %s was deleted", r.Model))
 	case wishes == 0 && settled:
@@ -50,6 +54,27 @@ func (o *Owner) route(now mono.Time, r *request, state wire.State, settled bool)
 	case (wishes > 0 && parked == wishes) || o.out.Due(now, r.since.Add(patience)):
 		o.refuse(r, wire.Unavailable, fmt.Sprintf("%s is unavailable: %s", r.Model, cmp.Or(reason, "the cluster has no master")))
 	}
+}
+
+// choose prefers the replica that holds the longest prefix of the prompt, and then the least busy.
+func (o *Owner) choose(r *request, ready []*wire.Assignment) *wire.Assignment {
+	if len(ready) == 1 {
+		return ready[0]
+	}
+	type replica struct {
+		*wire.Assignment
+		load, held int
+	}
+	marks := marksOf(r.Prompt)
+	var replicas []replica
+	for _, a := range ready {
+		report, _ := o.peers.Report(a, 0)
+		replicas = append(replicas, replica{a, o.load(a), longestHeld(marks, report.Prefixes)})
+	}
+	slices.SortStableFunc(replicas, func(a, b replica) int { return cmp.Compare(a.load, b.load) })
+	idlest := replicas[0].load
+	replicas = slices.DeleteFunc(replicas, func(r replica) bool { return r.load > idlest+worthWaitingFor })
+	return slices.MaxFunc(replicas, func(a, b replica) int { return cmp.Compare(a.held, b.held) }).Assignment
 }
 
 // onlyOf names the models that are wished for, to a client that may have mistyped one.

@@ -12,18 +12,19 @@ import (
 const reservedTokens = 4096
 
 // cost returns the memory that layers [start, end) take on a node.
-func cost(card wire.Card, node Node, start, end int) int64 {
-	bytesPerNumber := int64(2)
-	if node.Backend == wire.CPU {
-		bytesPerNumber = 4
-	}
-	tokens := min(cmp.Or(card.ContextLength, reservedTokens), reservedTokens)
-	layers := int64(end - start)
-	bytes := (card.Bytes-card.EdgeBytes)*layers/int64(card.Layers) + layers*int64(card.KVWidth)*int64(tokens)*bytesPerNumber
+func cost(card wire.Card, start, end int) int64 {
+	bytes := (card.Bytes-card.EdgeBytes)*int64(end-start)/int64(card.Layers) + cacheCost(card, end-start)
 	if start == 0 {
 		bytes += card.EdgeBytes
 	}
 	return bytes
+}
+
+// cacheCost returns the memory that is reserved for the KV cache of so many layers.
+func cacheCost(card wire.Card, layers int) int64 {
+	const bytesPerNumber = 2
+	tokens := min(cmp.Or(card.ContextLength, reservedTokens), reservedTokens)
+	return int64(layers) * int64(card.KVWidth) * int64(tokens) * bytesPerNumber
 }
 
 // split gives each rank layers in proportion to its free memory, moving the cuts as little as it
@@ -54,7 +55,7 @@ func split(card wire.Card, ranks []Node) []wire.Shard {
 			if before.moved == impossible {
 				continue
 			}
-			for to := from + 1; to < len(bounds) && cost(card, node, bounds[from], bounds[to]) <= node.Free; to++ {
+			for to := from + 1; to < len(bounds) && cost(card, bounds[from], bounds[to]) <= node.Free; to++ {
 				if moved := before.moved + max(bounds[to]-idealEnd, idealEnd-bounds[to]); moved < best[r+1][to].moved {
 					best[r+1][to] = way{moved, from}
 				}
@@ -73,7 +74,8 @@ func split(card wire.Card, ranks []Node) []wire.Shard {
 			Member:     node.Member,
 			StartLayer: bounds[from],
 			EndLayer:   bounds[to],
-			Bytes:      cost(card, node, bounds[from], bounds[to]),
+			Bytes:      cost(card, bounds[from], bounds[to]),
+			CacheBytes: cacheCost(card, bounds[to]-bounds[from]),
 			IP:         ranks[(r+len(ranks)-1)%len(ranks)].Reaches[node.Node],
 		}
 		to = from

@@ -104,7 +104,7 @@ func explain(card wire.Card, nodes []Node, groups [][]Node, minNodes int) error 
 
 func shortage(card wire.Card, nodes, widest []Node) error {
 	nodes = slices.SortedFunc(slices.Values(nodes), byMemory)
-	need := cost(card, nodes[0], 0, card.Layers)
+	need := cost(card, 0, card.Layers)
 	var free int64
 	var each []string
 	for _, node := range nodes {

@@ -34,7 +34,8 @@ type rank struct {
 	watch   *watchdog.Watch
 	warm    bool // the runner has said that it is ready
 	readyAt mono.Time
-	tokens  int // how many it has made
+	tokens  int     // how many it has made
+	budget  []int64 // as rank 0's runner last had it
 }
 
 // A Worker holds this node's ranks.
@@ -70,6 +71,9 @@ func (w *Worker) Review(now mono.Time, state wire.State) {
 	for _, r := range w.ranks {
 		if r.Phase != wire.Failed {
 			w.advance(now, r)
+		}
+		if r.index == 0 && r.Phase.Ready() {
+			w.reviewBudget(r, state)
 		}
 	}
 	w.cancelUnwantedFetches()
@@ -217,6 +221,7 @@ func (w *Worker) prove(r *rank) {
 func (w *Worker) report(r *rank) wire.RunnerReport {
 	report := r.RunnerReport
 	report.Requests = w.jobs.Requests(r.Assignment.Generation)
+	report.Prefixes = w.jobs.Prefixes(r.Assignment.Generation)
 	return report
 }
 

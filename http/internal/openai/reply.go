@@ -36,7 +36,7 @@ func usageOf(f *wire.Finish) jsonio.Object {
 		"prompt_tokens":         f.PromptTokens,
 		"completion_tokens":     f.CompletionTokens,
 		"total_tokens":          f.PromptTokens + f.CompletionTokens,
-		"prompt_tokens_details": jsonio.Object{"cached_tokens": 0, "audio_tokens": 0},
+		"prompt_tokens_details": jsonio.Object{"cached_tokens": f.CachedTokens, "audio_tokens": 0},
 		"completion_tokens_details": jsonio.Object{
 			"reasoning_tokens": 0, "audio_tokens": 0, "accepted_prediction_tokens": 0, "rejected_prediction_tokens": 0,
 		},
@@ -80,8 +80,19 @@ func generationStats(f *wire.Finish) jsonio.Object {
 		"prompt_tps": f.PromptRate, "generation_tps": f.GenerationRate,
 		"prompt_tokens": f.PromptTokens, "generation_tokens": f.CompletionTokens,
 		"peak_memory_usage": jsonio.Object{"in_bytes": f.PeakBytes},
-		"prefix_cache_hit":  "none",
+		"prefix_cache_hit":  prefixCacheHit(f),
+		"drafted_tokens":    f.DraftedTokens, "accepted_tokens": f.AcceptedTokens,
 	}
+}
+
+func prefixCacheHit(f *wire.Finish) string {
+	switch {
+	case f.CachedTokens == 0:
+		return "none"
+	case f.CachedTokens < f.PromptTokens-1: // The last token is always read.
+		return "partial"
+	}
+	return "exact"
 }
 
 func errorBody(p *jsonio.Problem) jsonio.Object {

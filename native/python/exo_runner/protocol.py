@@ -41,6 +41,9 @@ class Start:
     threads: int
     max_batch: int
     fast_synch: bool
+    prefix_cache: bool = False
+    speculation: bool = False
+    draft_dir: str = ""
 
 
 @dataclass(frozen=True)
@@ -83,7 +86,12 @@ class Cancel:
     attempt: int
 
 
-Order = Start | Job | Cancel
+@dataclass(frozen=True)
+class Budget:
+    bytes: list[int]
+
+
+Order = Start | Job | Cancel | Budget
 
 
 @dataclass(frozen=True)
@@ -113,6 +121,9 @@ class Finish:
     prompt_rate: float | None = None
     generation_rate: float | None = None
     peak_bytes: int | None = None
+    cached_tokens: int | None = None
+    drafted_tokens: int | None = None
+    accepted_tokens: int | None = None
 
 
 @dataclass(frozen=True)
@@ -149,6 +160,8 @@ def parse_order(message: dict[str, Any]) -> Order:
         return Job(**message["job"] | {"prompt": Prompt(**prompt)})
     if "cancel" in message:
         return Cancel(**message["cancel"])
+    if "budget" in message:
+        return Budget(**message["budget"])
     raise ValueError(f"an order of no known kind: {list(message)}")
 
 

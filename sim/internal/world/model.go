@@ -21,8 +21,12 @@ func Model(name string, bytes int64) wire.Card {
 const poison = "poison"
 
 // prompt says in words how long it is, since a simulated runner has no tokenizer.
-func prompt(text string, tokens int) []wire.ChatMessage {
-	return []wire.ChatMessage{{Role: "user", Content: strconv.Itoa(tokens) + " " + text}}
+func prompt(text string, tokens int, turns []string) []wire.ChatMessage {
+	messages := []wire.ChatMessage{{Role: "system", Content: strconv.Itoa(tokens) + " " + text}}
+	for _, turn := range turns {
+		messages = append(messages, wire.ChatMessage{Role: "user", Content: turn})
+	}
+	return messages
 }
 
 func readPrompt(p wire.Prompt) (text string, tokens int) {

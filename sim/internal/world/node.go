@@ -174,6 +174,11 @@ func (p *process) feed(d time.Duration, in input.Input) {
 	p.after(d, func(p *process) { p.step(in) })
 }
 
+// Crowd has other programs take so much of the machine's memory.
+func (n *Node) Crowd(bytes int64) {
+	n.process.feed(0, input.Measured{Memory: wire.Memory{Total: n.Memory, Available: n.Memory - bytes}})
+}
+
 func (p *process) step(in input.Input) {
 	for _, e := range p.core.Step(p.clock(), in) {
 		p.perform(e)
@@ -217,6 +222,8 @@ func (p *process) perform(e effect.Effect) {
 		p.runner(e.Runner).accept(e.Job)
 	case effect.StopJob:
 		p.runner(e.Runner).cancel(e)
+	case effect.Budget:
+		p.runner(e.Runner).Budget = e.Bytes
 	case effect.Answer:
 		p.answer(e)
 	case effect.Deliver:

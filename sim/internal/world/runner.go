@@ -31,6 +31,9 @@ const (
 // A Runner is one rank's process.
 type Runner struct {
 	effect.StartRunner
+	// Budget is the bytes of cache that each rank may hold, as rank 0 was last told.
+	Budget []int64
+
 	node     *process
 	ring     *ring
 	rounding uint8
@@ -193,6 +196,9 @@ func (r *Runner) accept(j wire.Job) {
 	w := r.node.world
 	if r.Rank != 0 || r.ring.anyIn(wire.Starting, wire.Connecting, wire.Loading, wire.WarmingUp) {
 		w.broken("node %s gave a job to rank %d, or before every rank was ready", r.node.Name, r.Rank)
+	}
+	if len(r.Budget) != len(r.Assignment.Shards) {
+		w.broken("node %s gave a job to a runner that has no budget", r.node.Name)
 	}
 	if slices.ContainsFunc(r.jobs, func(other *job) bool { return other.Request == j.Request }) {
 		w.broken("a runner on node %s holds request %s twice", r.node.Name, j.Request)

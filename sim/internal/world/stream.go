@@ -26,6 +26,8 @@ type Chat struct {
 	Model wire.Card
 	// Prompt and Answer are lengths in tokens. Prompt is 20 if left out.
 	Prompt, Answer int
+	// Turns are the conversation so far.
+	Turns []string
 	// Poison kills every runner that reads the prompt.
 	Poison bool
 	// Then is called when the stream has ended.
@@ -65,7 +67,7 @@ func (n *Node) Chat(chat Chat) *Stream {
 		p.requests[s.id] = s
 		p.step(input.Generate{
 			Request: s.id, Model: chat.Model.Model,
-			Prompt: wire.Prompt{Messages: prompt(text, chat.Prompt), MaxTokens: chat.Answer, Seed: seed},
+			Prompt: wire.Prompt{Messages: prompt(text, chat.Prompt, chat.Turns), MaxTokens: chat.Answer, Seed: seed},
 		})
 	})
 	return s

@@ -85,7 +85,7 @@ func TestSimulatedRunnerFollowsTheRealOnesTranscript(t *testing.T) {
 		if finish == nil || finish.Reason == wire.Rejected {
 			continue
 		}
-		job.Prompt.Messages, job.Prompt.MaxTokens = prompt("hello", finish.PromptTokens), finish.CompletionTokens
+		job.Prompt.Messages, job.Prompt.MaxTokens = prompt("hello", finish.PromptTokens, nil), finish.CompletionTokens
 		runner.accept(job)
 		w.RunUntil("the job ends", func() bool { return runner.Jobs() == 0 })
 		if simulated := outline(got.outputs[job.Request]); !slices.Equal(simulated, outline(outputs)) {

@@ -1,0 +1,62 @@
+package dispatch
+
+import (
+	"hash/fnv"
+	"slices"
+
+	"exo/core/wire"
+)
+
+const (
+	// firstMark is the shortest beginning, in bytes, that is worth choosing a replica for.
+	firstMark = 256
+	// maxPrefixes bounds the fingerprints in a runner's report.
+	maxPrefixes = 192
+)
+
+// A mark stands for the beginning of a prompt, which the core could not tokenize.
+type mark struct {
+	fingerprint uint32
+	endsMessage bool
+}
+
+// marksOf marks the end of each message, which finds a chat's last turn, and lengths that grow
+// fourfold, which find a document that is asked about again.
+func marksOf(prompt wire.Prompt) (marks []mark) {
+	hash, length, next := fnv.New32a(), 0, firstMark
+	for _, message := range prompt.Messages {
+		text := []byte(message.Role + "\x00" + message.Content + "\x00")
+		for length+len(text) > next {
+			_, _ = hash.Write(text[:next-length])
+			marks = append(marks, mark{fingerprint: hash.Sum32()})
+			text, length, next = text[next-length:], next, 4*next
+		}
+		_, _ = hash.Write(text)
+		if length += len(text); length >= firstMark {
+			marks = append(marks, mark{hash.Sum32(), true})
+		}
+	}
+	return marks
+}
+
+// remember returns the latest fingerprints, with those of another prompt. Of a long chat's turns it
+// takes the last two, so that an edited question still finds its replica.
+func remember(prefixes []uint32, marks []mark) []uint32 {
+	prefixes = slices.Clone(prefixes) // Published readings share the old ones.
+	for i, m := range marks {
+		if !m.endsMessage || i >= len(marks)-2 {
+			prefixes = append(slices.DeleteFunc(prefixes, func(p uint32) bool { return p == m.fingerprint }), m.fingerprint)
+		}
+	}
+	return prefixes[max(len(prefixes)-maxPrefixes, 0):]
+}
+
+// longestHeld returns the place, from one, of the last mark that is among the prefixes, or zero.
+func longestHeld(marks []mark, prefixes []uint32) int {
+	for i, m := range slices.Backward(marks) {
+		if slices.Contains(prefixes, m.fingerprint) {
+			return i + 1
+		}
+	}
+	return 0
+}

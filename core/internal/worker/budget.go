@@ -1,0 +1,39 @@
+package worker
+
+import (
+	"slices"
+
+	"exo/core/effect"
+	"exo/core/wire"
+)
+
+// reviewBudget tells rank 0 how much cache each rank may hold, unless that has hardly changed.
+func (w *Worker) reviewBudget(r *rank, state wire.State) {
+	budget := make([]int64, len(r.Assignment.Shards))
+	for index, shard := range r.Assignment.Shards {
+		budget[index] = shard.CacheBytes + w.loan(shard.Member, state)
+	}
+	near := func(is, was int64) bool { return max(is-was, was-is) <= was/16 }
+	if !slices.EqualFunc(budget, r.budget, near) {
+		r.budget = budget
+		w.out.Emit(effect.Budget{Runner: r.runner, Bytes: budget})
+	}
+}
+
+// loan is what each shard on a node may borrow of the memory that is promised to none. Placement
+// counts it as free, so it shrinks when another model comes, as it does when another program grows.
+func (w *Worker) loan(member wire.Member, state wire.State) int64 {
+	peer, alive := w.peers.Alive(member)
+	if !alive {
+		return 0
+	}
+	spare, shards := peer.Heartbeat.Memory.Available+peer.Heartbeat.Memory.Held, int64(0)
+	for _, instance := range state.Instances {
+		if a := instance.Assignment; a != nil && a.Rank(member) >= 0 {
+			spare -= a.Shards[a.Rank(member)].Bytes
+			shards++
+		}
+	}
+	// A quarter is left for the runners' working space, and for the machine's owner.
+	return max(spare, 0) / 4 * 3 / max(shards, 1)
+}

@@ -10,13 +10,21 @@ from typing import Any
 import mlx.core as mx
 from mlx.nn.layers.embedding import Embedding
 from mlx.nn.layers.linear import Linear
-from mlx_lm.models import activations
+from mlx_lm.models import activations, cache
 
 from . import precision
 
 Operation = Callable[..., mx.array]
 Kernel = Callable[..., mx.array | None]  # None means that the call is not covered.
+Update = Callable[[object, mx.array, mx.array], tuple[mx.array, mx.array]]
 
+_KV_CACHES = (
+    cache.KVCache,
+    cache.RotatingKVCache,
+    cache.ChunkedKVCache,
+    cache.BatchKVCache,
+    cache.BatchRotatingKVCache,
+)
 _undo = ExitStack()
 
 
@@ -39,6 +47,9 @@ def apply(kernels: ModuleType) -> None:
         _replace(owner, name, _prefer(kernel, getattr(owner, name)))
     for embedding in precision.EMBEDDINGS:
         _replace(embedding, "__call__", _widening(embedding.__call__))
+    narrow = _prefer(kernels.to_float16, lambda x: x)
+    for kind in _KV_CACHES:
+        _replace(kind, "update_and_fetch", _narrowing(kind.update_and_fetch, narrow))
     _replace_imported(activations.swiglu, _prefer(kernels.swiglu, activations.swiglu))
 
 
@@ -65,6 +76,15 @@ def _widening(lookup: Operation) -> Operation:
     def call(embedding: Embedding, x: mx.array) -> mx.array:
         rows = lookup(embedding, x)
         return rows.astype(mx.float32) if precision.is_widened(embedding) else rows
+
+    return call
+
+
+def _narrowing(update: Update, narrow: Operation) -> Update:
+    """A cache takes the type of what it is first given, so this is all that it needs."""
+
+    def call(kv_cache: object, keys: mx.array, values: mx.array) -> tuple[mx.array, mx.array]:
+        return update(kv_cache, narrow(keys), narrow(values))
 
     return call
 

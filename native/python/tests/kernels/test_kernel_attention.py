@@ -8,12 +8,14 @@ def attend(queries, keys, values, **options):
     return mx.fast.scaled_dot_product_attention(queries, keys, values, scale=0.2, **options)
 
 
-def heads(batch=2, count=6, kv_count=2, queries=5, keys=21, width=16, value_width=16):
+def heads(
+    batch=2, count=6, kv_count=2, queries=5, keys=21, width=16, value_width=16, dtype=mx.float16
+):
     """Views, as models make them: transposed queries, and the used part of a larger cache."""
     return (
         mx.random.normal((batch, queries, count, width)).swapaxes(1, 2),
-        mx.random.normal((batch, kv_count, keys + 9, width))[:, :, :keys],
-        mx.random.normal((batch, kv_count, keys + 9, value_width))[:, :, :keys],
+        mx.random.normal((batch, kv_count, keys + 9, width)).astype(dtype)[:, :, :keys],
+        mx.random.normal((batch, kv_count, keys + 9, value_width)).astype(dtype)[:, :, :keys],
     )
 
 
@@ -28,8 +30,9 @@ def heads(batch=2, count=6, kv_count=2, queries=5, keys=21, width=16, value_widt
     ],
     ids=["first token", "decode", "prefill", "later chunk"],
 )
-def test_matches_stock(kernels, shape, mask):
-    inputs = heads(**shape)
+@pytest.mark.parametrize("dtype", [mx.float16, mx.bfloat16, mx.float32], ids=str)
+def test_matches_stock(kernels, shape, mask, dtype):
+    inputs = heads(**shape, dtype=dtype)
     assert_matches_stock(kernels, "Attention", lambda: attend(*inputs, mask=mask))
 
 
@@ -46,9 +49,16 @@ def test_matches_stock(kernels, shape, mask):
     ],
     ids=["window", "padded rows", "holes", "whole rows", "bias", "minus infinity", "lowest float"],
 )
-def test_array_masks_match_stock(kernels, make_mask):
+@pytest.mark.parametrize("sinks", [None, mx.array([-90, -1, 0, 0.5, 3, 90])], ids=["", "sinks"])
+def test_array_masks_match_stock(kernels, make_mask, sinks):
     inputs, mask = heads(), make_mask()
-    assert_matches_stock(kernels, "Attention", lambda: attend(*inputs, mask=mask))
+    assert_matches_stock(kernels, "Attention", lambda: attend(*inputs, mask=mask, sinks=sinks))
+
+
+def test_keys_and_values_may_differ_in_type(kernels):
+    queries, keys, values = heads()
+    values, sinks = values.astype(mx.bfloat16), mx.ones(6, mx.bfloat16)
+    assert_matches_stock(kernels, "Attention", lambda: attend(queries, keys, values, sinks=sinks))
 
 
 def test_a_row_that_an_additive_mask_hides_stays_finite(kernels):
@@ -77,7 +87,6 @@ def test_a_query_depends_on_neither_chunking_nor_padding(kernels):
 
 def test_other_calls_fall_through(kernels):
     inputs, narrow = heads(), heads(width=12)
-    assert_falls_through(kernels, lambda: attend(*inputs, sinks=mx.ones(6)))
     assert_falls_through(kernels, lambda: attend(*inputs, mask="causal", window_size=3))
     assert_falls_through(kernels, lambda: attend(*(a.astype(mx.float16) for a in inputs)))
     assert_falls_through(kernels, lambda: attend(*narrow))

@@ -2,7 +2,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import mlx.core as mx
 import mlx.nn as nn
-import numpy as np
 import pytest
 from kernel_checks import assert_close, assert_identical, kernels_in, patched
 from mlx.utils import tree_flatten
@@ -61,7 +60,7 @@ def test_llama_matches_stock(kernels, bits):
 def test_logits_depend_on_neither_threads_nor_chunks_nor_batch(kernels, bits):
     model, tokens, longer = adapted_llama(bits), prompt(40), prompt(45)
     with patched(kernels, threads=1):
-        whole = model(tokens)
+        whole = model(tokens, make_prompt_cache(model))
         mx.eval(whole)
     with patched(kernels, threads=3):
         cache = make_prompt_cache(model)
@@ -95,17 +94,6 @@ def test_a_stage_without_an_embedding_keeps_float32(kernels):
     exo_kernels.adapt(model)
     with patched(kernels):
         assert model.layers[1](mx.ones((1, 3, 128))).dtype == mx.float32
-
-
-def test_decode_updates_the_kv_cache_in_place(kernels):
-    model = adapted_llama(4)
-    cache, addresses = make_prompt_cache(model), set()
-    with patched(kernels):
-        for _ in range(4):
-            mx.eval(model(prompt(1), cache))
-            mx.synchronize()
-            addresses.add(np.asarray(cache[0].keys).ctypes.data)
-    assert len(addresses) == 1
 
 
 def test_streams_on_several_threads_share_the_pool(kernels):

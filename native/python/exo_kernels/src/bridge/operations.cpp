@@ -47,7 +47,7 @@ mx::Shape shape_of_attention(const Arrays& in) {
 
 bool covers_heads(const mx::array& queries, const mx::array& keys, const mx::array& values) {
   for (const mx::array* a : {&queries, &keys, &values}) {
-    if (!is_activation(*a) || a->ndim() != 4) return false;
+    if (!is_float(*a) || a->ndim() != 4 || a->size() == 0) return false;
     if (a->shape(0) != queries.shape(0) || a->shape(3) % simd::kLanes != 0) return false;
   }
   return queries.shape(1) % keys.shape(1) == 0 && queries.shape(3) == keys.shape(3) &&
@@ -83,8 +83,10 @@ MaybeArray quantized_matmul(const mx::array& x, const mx::array& codes, const mx
 
 MaybeArray attention(const mx::array& queries, const mx::array& keys, const mx::array& values,
                      float scale, const Mask& mask, const MaybeArray& sinks) {
-  if (sinks || !covers_heads(queries, keys, values)) return {};
-  Arrays inputs = {queries, keys, values};
+  if (!is_activation(queries) || !covers_heads(queries, keys, values)) return {};
+  if (sinks && !is_float_vector(*sinks, queries.shape(1))) return {};
+  const mx::Dtype cache_type = mx::promote_types(keys.dtype(), values.dtype());
+  Arrays inputs = {queries, mx::astype(keys, cache_type), mx::astype(values, cache_type)};
   const auto* named = std::get_if<std::string>(&mask);
   if (named && (*named != "causal" || queries.shape(2) > keys.shape(2))) return {};
   if (const auto* given = std::get_if<mx::array>(&mask)) {
@@ -93,9 +95,13 @@ MaybeArray attention(const mx::array& queries, const mx::array& keys, const mx::
     if (!(boolean || is_float(*given)) || !broadcasts_to(*given, scores)) return {};
     inputs.push_back(mx::broadcast_to(boolean ? *given : mx::astype(*given, mx::float32), scores));
   }
+  const bool masked = inputs.size() > 3;
+  if (sinks) inputs.push_back(mx::astype(*sinks, mx::float32));
 
-  auto run = [scale, causal = named != nullptr](const Tensors& in, const Tensor& out) {
-    kernels::attention({in[0], in[1], in[2], optional_input(in, 3), causal, scale}, out);
+  auto run = [scale, masked, causal = named != nullptr](const Tensors& in, const Tensor& out) {
+    const Tensor* mask = masked ? &in[3] : nullptr;
+    kernels::attention({in[0], in[1], in[2], mask, optional_input(in, 3 + masked), causal, scale},
+                       out);
   };
   // Models undo this transposition to join the heads, which then needs no copy.
   return mx::swapaxes(defer({"ExoAttention", shape_of_attention, run}, std::move(inputs)), 1, 2);
@@ -138,6 +144,13 @@ MaybeArray swiglu(const mx::array& gate, const mx::array& x) {
 
   auto run = [](const Tensors& in, const Tensor& out) { kernels::swiglu(in[0], in[1], out); };
   return defer({"ExoSwiglu", shape_of_first, run}, {gate, x});
+}
+
+MaybeArray to_float16(const mx::array& x) {
+  if (!is_activation(x)) return {};
+
+  auto run = [](const Tensors& in, const Tensor& out) { kernels::to_float16(in[0], out); };
+  return defer({"ExoToFloat16", shape_of_first, run, mx::float16}, {x});
 }
 
 }  // namespace exo::operations

@@ -32,4 +32,7 @@ MaybeArray rope(const mx::array& x, int dims, bool traditional, std::optional<fl
 
 MaybeArray swiglu(const mx::array& gate, const mx::array& x);
 
+// x.astype(mx.float16), except that it saturates.
+MaybeArray to_float16(const mx::array& x);
+
 }  // namespace exo::operations

@@ -88,9 +88,10 @@ class KernelPrimitive : public mx::UnaryPrimitive {
 
 mx::array defer(Kernel kernel, Arrays inputs) {
   mx::Shape shape = kernel.output_shape(inputs);
+  mx::Dtype type = kernel.output_type;
   mx::Stream stream = mx::default_stream(mx::Device::cpu);
   auto primitive = std::make_shared<KernelPrimitive>(stream, std::move(kernel));
-  return mx::array(std::move(shape), mx::float32, std::move(primitive), std::move(inputs));
+  return mx::array(std::move(shape), type, std::move(primitive), std::move(inputs));
 }
 
 }  // namespace exo

@@ -20,9 +20,10 @@ struct Kernel {
   mx::Shape (*output_shape)(const Arrays& inputs);
   // Runs on the stream's thread, once the inputs are computed.
   std::function<void(const Tensors& inputs, const Tensor& out)> run;
+  mx::Dtype output_type = mx::float32;
 };
 
-// The float32 result of `kernel`, to be computed on the default CPU stream when it is evaluated.
+// The result of `kernel`, to be computed on the default CPU stream when it is evaluated.
 // Every input has at least one axis, and a type that Type lists.
 mx::array defer(Kernel kernel, Arrays inputs);
 

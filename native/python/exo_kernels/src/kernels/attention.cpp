@@ -1,9 +1,12 @@
-// Attention over keys and values where they lie in the cache.
+// Attention over keys and values where they lie in the cache, widened as they are read.
 //
 // A query looks only at the span from its first to its last visible key, and its sums start at
 // that span. Padding on either side therefore changes no bit of its result.
 
+#include <cmath>
 #include <limits>
+#include <memory>
+#include <span>
 
 #include "kernels/kernels.h"
 #include "pool.h"
@@ -18,6 +21,7 @@ using simd::kLanes;
 // Queries that share a KV head take turns on one run of keys while it is in the nearest cache.
 constexpr int kTileQueries = 16;
 constexpr int kRunKeys = 64;
+constexpr int kPrefetchKeys = 32;
 
 constexpr float kMinusInfinity = -std::numeric_limits<float>::infinity();
 
@@ -30,24 +34,34 @@ struct Span {
 };
 
 // The keys or the values of one KV head.
+template <typename T>
 struct Head {
-  const float* data;
+  const T* data;
   int64_t stride;
   int width;
 
-  const float* operator[](int key) const { return data + key * stride; }
+  Head(const Tensor& cache, int sequence, int kv_head)
+      : data(cache.at<T>(sequence, kv_head)), stride(cache.strides[2]), width(cache.width()) {}
+
+  const T* operator[](int key) const { return data + key * stride; }
+
+  void prefetch_after(int key, int d, int elements) const {
+    simd::prefetch((*this)[key] + d, kPrefetchKeys * stride * sizeof(T), elements * sizeof(T));
+  }
 };
 
 struct Query {
   const float* vector;
   const bool* allowed = nullptr;  // The query's row of a boolean mask,
   const float* added = nullptr;   // or of an additive one.
+  float sink = kMinusInfinity;    // The score of one more key, whose value is zero.
   Span visible;
-  float* weights;  // By key: first the scores, then their softmax. Has a vector's room to spare.
+  float* weights;  // By key: first the scores, then their exponentials. Has a vector to spare.
+  float total;     // Of the weights.
   float* out;
 
   bool hides(int key) const {
-    return allowed ? !allowed[key] : added && added[key] == kMinusInfinity;
+    return allowed ? !allowed[key] : added && added[key] <= std::numeric_limits<float>::lowest();
   }
 };
 
@@ -60,6 +74,7 @@ Query find_query(const AttentionInputs& in, int sequence, int head, int position
   } else if (in.mask) {
     query.added = in.mask->at<float>(sequence, head, position);
   }
+  if (in.sinks) query.sink = *in.sinks->at<float>(head);
   Span& span = query.visible;
   span = {0, in.causal ? keys - in.queries.shape[2] + position + 1 : keys};
   while (!span.empty() && query.hides(span.begin)) span.begin++;
@@ -67,37 +82,77 @@ Query find_query(const AttentionInputs& in, int sequence, int head, int position
   return query;
 }
 
-void score(const Query& query, const Head& keys, Span span, float scale) {
-  for (int key = span.begin; key < span.end; key += kLanes) {
-    simd::PerLane<const float*> rows;
-    for (int i = 0; i < kLanes; i++) rows[i] = keys[std::min(key + i, span.end - 1)];
-    simd::PerLane<Floats> products{};
-    for (int d = 0; d < keys.width; d += kLanes) {
-      Floats q = simd::load(query.vector + d);
-      for (int i = 0; i < kLanes; i++) {
-        products[i] = simd::multiply_add(q, simd::load(rows[i] + d), products[i]);
+// The shortest span with every key that one of `queries` sees.
+Span seen_by(std::span<const Query> queries) {
+  Span seen = {std::numeric_limits<int>::max(), 0};
+  for (const Query& query : queries) {
+    if (query.visible.empty()) continue;
+    seen = {std::min(seen.begin, query.visible.begin), std::max(seen.end, query.visible.end)};
+  }
+  return seen;
+}
+
+// A team of queries shares each load of a key or a value. Whatever its size, it keeps eight sums
+// in registers, and each sum takes the same terms in the same order.
+template <size_t Size>
+using Team = std::span<const Query, Size>;
+
+// Calls `function` with each team of the tile and its part of a run of keys, run by run.
+void for_each_run(std::span<const Query> tile, auto function) {
+  const Span seen = seen_by(tile);
+  for (int run = seen.begin; run < seen.end; run += kRunKeys) {
+    std::span<const Query> rest = tile;
+    auto take = [&](auto team) {
+      if (Span span = seen_by(team).within_run(run); !span.empty()) function(team, span);
+      rest = rest.subspan(team.size());
+    };
+    while (rest.size() >= 4) take(rest.first<4>());
+    if (rest.size() >= 2) take(rest.first<2>());
+    if (rest.size() == 1) take(rest.first<1>());
+  }
+}
+
+template <size_t Size, typename T>
+void score(Team<Size> team, const Head<T> keys, Span span, float scale) {
+  constexpr int kKeys = kLanes / Size;
+  for (int key = span.begin; key < span.end; key += kKeys) {
+    keys.prefetch_after(key, 0, kKeys * keys.width);
+    const T* rows[kKeys];
+    for (int k = 0; k < kKeys; k++) rows[k] = keys[std::min(key + k, span.end - 1)];
+    simd::PerLane<Floats> products;
+    for (Floats& product : products) product = Floats{};
+    int d = 0;
+    do {
+      for (int k = 0; k < kKeys; k++) {
+        Floats part = simd::load(rows[k] + d);
+        for (size_t q = 0; q < Size; q++) {
+          Floats& product = products[q * kKeys + k];
+          product = simd::multiply_add(simd::load(team[q].vector + d), part, product);
+        }
       }
+    } while ((d += kLanes) < keys.width);
+    float scores[kLanes];
+    simd::store(scores, simd::sum_each(products) * scale);
+    for (size_t q = 0; q < Size; q++) {
+      std::memcpy(team[q].weights + key, scores + q * kKeys, kKeys * sizeof(float));
     }
-    simd::store(query.weights + key, simd::sum_each(products) * scale);
   }
 }
 
 void apply_mask(const Query& query) {
   auto [begin, end] = query.visible;
   float* scores = query.weights;
-  if (const bool* allowed = query.allowed) {
-    for (int key = begin; key < end; key++) {
-      if (!allowed[key]) scores[key] = kMinusInfinity;
-    }
+  if (const auto* allowed = reinterpret_cast<const uint8_t*>(query.allowed)) {
+    for (int key = begin; key < end; key++) scores[key] += allowed[key] ? 0.0f : kMinusInfinity;
   } else if (const float* added = query.added) {
     for (int key = begin; key < end; key++) scores[key] += added[key];
   }
 }
 
-// Overwrites one vector past the `count` scores.
-void softmax(float* scores, int count) {
+// A softmax short of its division: returns the divisor. Overwrites one vector past the scores.
+float exponentiate(float* scores, int count, float sink) {
   simd::store(scores + count, simd::splat(kMinusInfinity));
-  Floats peaks = simd::splat(kMinusInfinity);
+  Floats peaks = simd::splat(sink);
   for (int i = 0; i < count; i += kLanes) peaks = simd::max(peaks, simd::load(scores + i));
   float peak = simd::max(peaks);
 
@@ -107,54 +162,72 @@ void softmax(float* scores, int count) {
     simd::store(scores + i, weights);
     total += weights;
   }
-  float inverse = 1 / simd::sum(total);
-  for (int i = 0; i < count; i += kLanes) simd::store(scores + i, simd::load(scores + i) * inverse);
+  return simd::sum(total) + std::exp(sink - peak);
 }
 
-// Adds the weighted values to `Vectors` vectors of the output, from element `d` on.
-template <int Vectors>
-void blend_part(const Query& query, const Head& values, Span span, int d) {
-  Floats sums[Vectors];
-  for (int i = 0; i < Vectors; i++) sums[i] = simd::load(query.out + d + i * kLanes);
-  for (int key = span.begin; key < span.end; key++) {
-    Floats weight = simd::splat(query.weights[key]);
-    for (int i = 0; i < Vectors; i++) {
-      sums[i] = simd::multiply_add(weight, simd::load(values[key] + d + i * kLanes), sums[i]);
-    }
-  }
-  for (int i = 0; i < Vectors; i++) simd::store(query.out + d + i * kLanes, sums[i]);
-}
-
-void blend(const Query& query, const Head& values, Span span) {
-  if (span.empty()) return;
-  int d = 0;
-  for (; d + 8 * kLanes <= values.width; d += 8 * kLanes) blend_part<8>(query, values, span, d);
-  for (; d < values.width; d += kLanes) blend_part<1>(query, values, span, d);
-}
-
-void attend(std::vector<Query>& tile, const Head& keys, const Head& values, int length,
-            float scale) {
-  for (int run = 0; run < length; run += kRunKeys) {
-    for (const Query& query : tile) score(query, keys, query.visible.within_run(run), scale);
-  }
+// Turns the scores of each query into weights, which are zero where only its neighbours look.
+void weigh(std::span<Query> tile, int length) {
   for (Query& query : tile) {
-    if (query.visible.empty()) {
-      // The row is padding. It has to stay finite, and MLX gives it the mean of the values.
-      query.visible = {0, length};
-      std::fill_n(query.weights, length, 1.0f / length);
+    Span& span = query.visible;
+    if (span.empty()) {
+      // The row is padding, and has to stay finite. As in MLX, all keys get the lowest score.
+      span = {0, length};
+      std::fill_n(query.weights, length, std::numeric_limits<float>::lowest());
     } else {
       apply_mask(query);
-      softmax(query.weights + query.visible.begin, query.visible.end - query.visible.begin);
     }
-    std::fill_n(query.out, values.width, 0.0f);
+    query.total = exponentiate(query.weights + span.begin, span.end - span.begin, query.sink);
   }
-  for (int run = 0; run < length; run += kRunKeys) {
-    for (const Query& query : tile) blend(query, values, query.visible.within_run(run));
+  const Span seen = seen_by(tile);
+  for (const Query& query : tile) {
+    std::fill(query.weights + seen.begin, query.weights + query.visible.begin, 0.0f);
+    std::fill(query.weights + query.visible.end, query.weights + seen.end, 0.0f);
   }
 }
 
-Head find_head(const Tensor& cache, int sequence, int kv_head) {
-  return {cache.at<float>(sequence, kv_head), cache.strides[2], cache.width()};
+// Adds the weighted values to `Vectors` vectors of each output, from element `d` on.
+template <int Vectors, size_t Size, typename T>
+void blend_part(Team<Size> team, const Head<T> values, Span span, int d) {
+  Floats sums[Size][Vectors];
+  for (size_t q = 0; q < Size; q++) {
+    for (int i = 0; i < Vectors; i++) sums[q][i] = simd::load(team[q].out + d + i * kLanes);
+  }
+  for (int key = span.begin; key < span.end; key++) {
+    values.prefetch_after(key, d, Vectors * kLanes);
+    for (int i = 0; i < Vectors; i++) {
+      Floats part = simd::load(values[key] + d + i * kLanes);
+      for (size_t q = 0; q < Size; q++) {
+        sums[q][i] = simd::multiply_add(simd::splat(team[q].weights[key]), part, sums[q][i]);
+      }
+    }
+  }
+  for (size_t q = 0; q < Size; q++) {
+    for (int i = 0; i < Vectors; i++) simd::store(team[q].out + d + i * kLanes, sums[q][i]);
+  }
+}
+
+template <size_t Size, typename T>
+void blend(Team<Size> team, const Head<T>& values, Span span) {
+  constexpr int kVectors = kLanes / Size;
+  int d = 0;
+  for (; d + kVectors * kLanes <= values.width; d += kVectors * kLanes) {
+    blend_part<kVectors>(team, values, span, d);
+  }
+  for (; d < values.width; d += kLanes) blend_part<1>(team, values, span, d);
+}
+
+template <typename T>
+void attend(std::span<Query> tile, const AttentionInputs& in, int sequence, int kv_head) {
+  const Head<T> keys(in.keys, sequence, kv_head), values(in.values, sequence, kv_head);
+  for_each_run(tile, [&](auto team, Span span) { score(team, keys, span, in.scale); });
+  weigh(tile, in.keys.shape[2]);
+  for (const Query& query : tile) std::fill_n(query.out, values.width, 0.0f);
+  for_each_run(tile, [&](auto team, Span span) { blend(team, values, span); });
+  for (const Query& query : tile) {
+    for (int d = 0; d < values.width; d += kLanes) {
+      simd::store(query.out + d, simd::load(query.out + d) / query.total);
+    }
+  }
 }
 
 }  // namespace
@@ -171,13 +244,13 @@ void attention(const AttentionInputs& in, const Tensor& out) {
 
   parallel_for(count, cost, [&](int64_t begin, int64_t end) {
     const int64_t weights_per_query = length + kLanes;
-    std::vector<float> weights(tile_queries * weights_per_query);
-    std::vector<Query> tile;
+    const std::unique_ptr<float[]> weights(new float[tile_queries * weights_per_query]);
+    Query room[kTileQueries];
     for (int64_t index = begin; index < end; index++) {
       int sequence = index / tiles / kv_heads;
       int kv_head = index / tiles % kv_heads;
       int first = index % tiles * kTileQueries;
-      tile.resize(std::min(kTileQueries, queries - first));
+      std::span<Query> tile(room, std::min(kTileQueries, queries - first));
       for (int i = 0; i < std::ssize(tile); i++) {
         int head = kv_head * group + (first + i) % group;
         int position = (first + i) / group;
@@ -185,8 +258,7 @@ void attention(const AttentionInputs& in, const Tensor& out) {
         tile[i].weights = &weights[i * weights_per_query];
         tile[i].out = out.at<float>(sequence, position, head);
       }
-      attend(tile, find_head(in.keys, sequence, kv_head), find_head(in.values, sequence, kv_head),
-             length, in.scale);
+      with_float_type(in.keys.type, [&]<typename T>(T) { attend<T>(tile, in, sequence, kv_head); });
     }
   });
 }

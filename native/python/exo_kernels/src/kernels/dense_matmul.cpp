@@ -37,8 +37,8 @@ void multiply_rows(const float* const* x, const Tensor& weight, const Tile& tile
   int k = 0;
   for (; k + kLanes <= depth; k += kLanes) {
     // Dense tiles are narrow and soon done, so look two ahead.
-    prefetch(weights[0], kColumns * (2 * depth + k) * sizeof(Weight),
-             kColumns * kLanes * sizeof(Weight));
+    simd::prefetch(weights[0], kColumns * (2 * depth + k) * sizeof(Weight),
+                   kColumns * kLanes * sizeof(Weight));
     accumulate(k, kLanes);
   }
   if (k < depth) accumulate(k, depth - k);

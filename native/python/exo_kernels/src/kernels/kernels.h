@@ -27,9 +27,10 @@ void quantized_matmul(const Tensor& x, const AffineMatrix& weight, const Tensor&
 
 struct AttentionInputs {
   const Tensor& queries;  // [batch, head, query, width]
-  const Tensor& keys;     // [batch, KV head, key, width]
-  const Tensor& values;   // [batch, KV head, key, value width]
+  const Tensor& keys;     // [batch, KV head, key, width], of any float type.
+  const Tensor& values;   // [batch, KV head, key, value width], of the same type.
   const Tensor* mask;     // [batch, head, query, key], boolean or additive float32; or null.
+  const Tensor* sinks;    // [head]; or null.
   bool causal;            // The last query lines up with the last key.
   float scale;
 };
@@ -50,6 +51,9 @@ struct Rotation {
 
 // `x` is [batch, ..., position, width]. `offsets` holds one first position, or one per sequence.
 void rope(const Tensor& x, const Tensor& offsets, const Rotation& rotation, const Tensor& out);
+
+// Rounds to float16. What lies beyond its range becomes its largest number.
+void to_float16(const Tensor& x, const Tensor& out);
 
 // out = silu(gate) * x.
 void swiglu(const Tensor& gate, const Tensor& x, const Tensor& out);

@@ -74,8 +74,8 @@ class Factors {
 
   // One vector for each of up to eight groups from `first` on.
   simd::PerLane<Floats> load(int first) const {
-    prefetch(rows_.back(), (groups_ + kLanes * first) * sizeof(Scale),
-             kLanes * kLanes * sizeof(Scale));
+    simd::prefetch(rows_.back(), (groups_ + kLanes * first) * sizeof(Scale),
+                   kLanes * kLanes * sizeof(Scale));
     simd::PerLane<Floats> by_column;
     if (groups_ - first >= kLanes) {
       for (int i = 0; i < kLanes; i++) by_column[i] = simd::load(rows_[i] + first);
@@ -120,7 +120,7 @@ template <typename Format, typename Scale>
     auto biases = tile_biases.load(first);
     for (int group = 0; group < std::min(kLanes, groups - first); group++) {
       for (int end = block + blocks_per_group; block < end; block++, x += rows) {
-        prefetch(next_tile, block * kBytesPerBlock, kBytesPerBlock);
+        simd::prefetch(next_tile, block * kBytesPerBlock, kBytesPerBlock);
         accumulate(Format::unpack(codes, block), scales[group], biases[group], x, rows, totals);
       }
     }

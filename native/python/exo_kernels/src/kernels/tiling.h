@@ -45,14 +45,4 @@ std::array<const T*, N> weight_rows(const Tensor& weight, const Tile& tile) {
   return rows;
 }
 
-constexpr int kCacheLineBytes = 64;
-
-// Fetches memory that the next tile will need. The processor does not foresee that by itself,
-// since a tile reads several short rows side by side. The bytes need not exist.
-inline void prefetch(const void* start, int64_t offset, int bytes) {
-  for (int line = 0; line < bytes; line += kCacheLineBytes) {
-    __builtin_prefetch(reinterpret_cast<const void*>(uintptr_t(start) + offset + line));
-  }
-}
-
 }  // namespace exo::kernels

@@ -38,15 +38,25 @@ inline Floats load(const BFloat16* from) {
 
 inline Floats load(const Float16* from) { return _mm256_cvtph_ps(load_16_bytes(from)); }
 
+inline void store(Float16* to, Floats v) {
+  _mm_storeu_si128(reinterpret_cast<__m128i*>(to), _mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
+}
+
 inline float sum(Floats v) {
   v += _mm256_permute_ps(v, _MM_SHUFFLE(2, 3, 0, 1));
   v += _mm256_permute_ps(v, _MM_SHUFFLE(1, 0, 3, 2));
   return v[0] + v[4];
 }
 
+// What _mm256_hadd_ps does, in fewer cycles.
+inline Floats add_pairs(Floats a, Floats b) {
+  return _mm256_shuffle_ps(a, b, _MM_SHUFFLE(2, 0, 2, 0)) +
+         _mm256_shuffle_ps(a, b, _MM_SHUFFLE(3, 1, 3, 1));
+}
+
 inline Floats sum_each(const PerLane<Floats>& v) {
-  Floats first = _mm256_hadd_ps(_mm256_hadd_ps(v[0], v[1]), _mm256_hadd_ps(v[2], v[3]));
-  Floats second = _mm256_hadd_ps(_mm256_hadd_ps(v[4], v[5]), _mm256_hadd_ps(v[6], v[7]));
+  Floats first = add_pairs(add_pairs(v[0], v[1]), add_pairs(v[2], v[3]));
+  Floats second = add_pairs(add_pairs(v[4], v[5]), add_pairs(v[6], v[7]));
   return low_halves(first, second) + high_halves(first, second);
 }
 

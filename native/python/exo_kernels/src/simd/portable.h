@@ -35,6 +35,17 @@ inline Floats load(const Float16* from) {
   return Floats(magnitude | (not_finite & 0x7f800000) | ((half & 0x8000) << 16));
 }
 
+// Rounds to the nearest, and ties to even. Each lane is NaN or within float16's range.
+inline void store(Float16* to, Floats v) {
+  Ints magnitude = Ints(v) & 0x7fffffff;
+  Ints normal = (magnitude - (112 << 23) + 0xfff + ((magnitude >> 13) & 1)) >> 13;
+  // The last bit of 0.5 is worth as much as that of a subnormal float16.
+  Ints subnormal = Ints(Floats(magnitude) + 0.5f) - Ints(splat(0.5f));
+  Ints half = Floats(magnitude) < 0x1p-14f ? subnormal : normal;
+  half = (v == v ? half : 0x7e00) | ((Ints(v) >> 16) & 0x8000);
+  for (int i = 0; i < kLanes; i++) to[i].bits = half[i];
+}
+
 inline float sum(Floats v) {
   return ((v[0] + v[1]) + (v[2] + v[3])) + ((v[4] + v[5]) + (v[6] + v[7]));
 }

@@ -26,11 +26,23 @@ inline Floats load(const T* from, int available) {
 
 inline void store(float* to, Floats v) { std::memcpy(to, &v, sizeof v); }
 
-inline void store(float* to, Floats v, int available) {
+template <typename T>
+inline void store(T* to, Floats v, int available) {
   if (available >= kLanes) [[likely]] {
     return store(to, v);
   }
-  for (int i = 0; i < available; i++) to[i] = v[i];
+  T padded[kLanes];
+  store(padded, v);
+  std::copy_n(padded, available, to);
+}
+
+// Fetches memory that will be needed soon. The processor does not foresee that by itself when a
+// kernel reads several short rows side by side. The bytes need not exist.
+inline void prefetch(const void* start, int64_t offset, int bytes) {
+  constexpr int kCacheLineBytes = 64;
+  for (int line = 0; line < bytes; line += kCacheLineBytes) {
+    __builtin_prefetch(reinterpret_cast<const void*>(uintptr_t(start) + offset + line));
+  }
 }
 
 inline Floats to_floats(Ints v) { return __builtin_convertvector(v, Floats); }

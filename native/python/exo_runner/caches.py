@@ -1,8 +1,12 @@
-"""The caches of the sequences in flight, for this rank's layers."""
+"""This rank's share of every cache: those of the sequences in flight, and the saved prefixes."""
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterator
 
+from . import parts, rows
 from .model import Cache
+from .parts import Part, Span
+from .plan import Change, Drop, Forget, Mark, Reserve, Restore, Rewind, SaveSnapshot, SaveSpan
 
 
 class Caches:
@@ -12,37 +16,106 @@ class Caches:
     no padding mask, and since some kinds of cache have no batched form.
     """
 
-    def __init__(self, new_cache: Callable[[], Cache]) -> None:
+    def __init__(self, new_cache: Callable[[], Cache], *, padded: bool) -> None:
+        """`padded` is for a model that cannot attend row by row."""
+        rows.install()
         self._new_cache = new_cache
+        self._padded = padded
         self._alone: dict[int, Cache] = {}
         self._rows: list[int] = []
         self._batch: Cache = []
+        self._marks: dict[int, list[Part]] = {}
+        self._spans: dict[int, list[Span]] = {}
+        self._snapshots: dict[int, list[Part]] = {}
 
     def select(self, sequences: list[int]) -> Cache:
         """One cache with a row for each sequence, in order. An unknown sequence starts empty."""
         if sequences == self._rows:
             return self._batch
-        if len(sequences) > 1 or sequences[0] in self._rows:
-            self._split_batch()
-        for sequence in sequences:
-            if sequence not in self._alone:
-                self._alone[sequence] = self._new_cache()
         if len(sequences) == 1:
-            return self._alone[sequences[0]]
+            return self._own(sequences[0])
 
-        by_layer = zip(*(self._alone.pop(sequence) for sequence in sequences), strict=True)
-        self._batch = [caches[0].merge(list(caches)) for caches in by_layer]
+        self._split_batch()
+        by_layer = list(zip(*map(self._own, sequences), strict=True))
+        self._batch = [self._join(list(caches)) for caches in by_layer]
         self._rows = list(sequences)
+        for sequence in sequences:
+            del self._alone[sequence]
         return self._batch
 
-    def drop(self, sequences: list[int]) -> None:
-        if any(sequence in self._rows for sequence in sequences):
+    def apply(self, changes: list[Change]) -> Iterator[object]:
+        """Returns the copies that the changes call for, to be evaluated one layer at a time.
+
+        What is copied and then dropped is thus freed as the copy grows, and what is saved and
+        then forgotten is never copied. So only the outcome of the changes has to fit in memory.
+        """
+        for change in changes:
+            self._apply(change)
+        return itertools.zip_longest(*map(self._outcome, changes))
+
+    def _apply(self, change: Change) -> None:
+        match change:
+            case Drop(sequence):
+                self._own(sequence)
+                del self._alone[sequence]
+                self._marks.pop(sequence, None)
+            case Reserve(sequence, capacity):
+                for part in parts.growing(self._own(sequence)):
+                    parts.fill(part, [parts.contents(part)], part.offset, capacity)
+            case Mark(sequence):
+                self._marks[sequence] = self._snapshot(sequence)
+            case Rewind(sequence, tokens):
+                for part in parts.growing(self._own(sequence)):
+                    part.trim(tokens)
+                if (mark := self._marks.pop(sequence, None)) and tokens:
+                    parts.overwrite(self._own(sequence), mark)
+            case SaveSpan(item, sequence, start, end):
+                growing = parts.growing(self._peek(sequence))
+                self._spans[item] = [parts.span_of(part, start, end) for part in growing]
+            case SaveSnapshot(item, sequence):
+                self._snapshots[item] = self._snapshot(sequence)
+            case Restore(sequence, spans, snapshot, length, capacity):
+                for index, part in enumerate(parts.growing(self._own(sequence))):
+                    parts.fill(part, [self._spans[item][index] for item in spans], length, capacity)
+                if snapshot is not None:
+                    parts.overwrite(self._own(sequence), self._snapshots[snapshot])
+            case Forget(item):
+                self._spans.pop(item, None)
+                self._snapshots.pop(item, None)
+
+    def _outcome(self, change: Change) -> list[object]:
+        match change:
+            case SaveSpan(item):
+                return list(self._spans.get(item, []))
+            case SaveSnapshot(item):
+                return [part.state for part in self._snapshots.get(item, [])]
+            case Reserve(sequence) | Restore(sequence):
+                return [part.state for part in parts.growing(self._alone.get(sequence, []))]
+        return []
+
+    def _snapshot(self, sequence: int) -> list[Part]:
+        return [parts.snapshot_of(part) for part in parts.stateful(self._peek(sequence))]
+
+    def _peek(self, sequence: int) -> Cache:
+        """A sequence's cache, only to be read. The batch stays as it is."""
+        if sequence in self._rows:
+            return [cache.extract(self._rows.index(sequence)) for cache in self._batch]
+        return self._alone[sequence]
+
+    def _own(self, sequence: int) -> Cache:
+        if sequence in self._rows:
             self._split_batch()
-        for sequence in sequences:
-            self._alone.pop(sequence, None)
+        if sequence not in self._alone:
+            self._alone[sequence] = self._new_cache()
+        return self._alone[sequence]
+
+    def _join(self, caches: Cache) -> object:
+        if type(caches[0]) in rows.KINDS and not self._padded:
+            return rows.Rows(caches)
+        return caches[0].merge(caches)
 
     def _split_batch(self) -> None:
         """The copies are lazy, so a row that is dropped next costs nothing."""
-        for row, sequence in enumerate(self._rows):
-            self._alone[sequence] = [cache.extract(row) for cache in self._batch]
+        for sequence in self._rows:
+            self._alone[sequence] = self._peek(sequence)
         self._rows, self._batch = [], []

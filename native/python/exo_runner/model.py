@@ -21,7 +21,7 @@ Inlet = Callable[[mx.array], mx.array]
 # Is called in place of a layer, with its index, the hidden state and the remaining arguments.
 _Args = tuple[object, ...]
 _Kwargs = dict[str, object]
-_Visit = Callable[[int, mx.array, _Args, _Kwargs], mx.array]
+_Visit = Callable[[int, mx.array, _Args, _Kwargs], object]
 
 
 class Whole:
@@ -31,9 +31,12 @@ class Whole:
         self.layers: list[Module] = list(model.layers)
         self._model = model
 
-    def edge_weights(self) -> object:
-        """At least the weights that belong to no layer: the embedding and the head."""
-        return self._model.parameters()
+    def load_layer(self, layer: Module) -> None:
+        mx.eval(layer.parameters())
+
+    def load_edges(self) -> None:
+        """Read the weights that belong to no layer: the embedding and the head."""
+        mx.eval(self._model.parameters())
 
     def new_cache(self) -> Cache:
         return make_prompt_cache(self._model)
@@ -43,9 +46,9 @@ class Whole:
         logits: mx.array = self._model(tokens, cache=cache)
         return logits
 
-    def head(self, result: mx.array) -> mx.array:
-        """The logits at each row's last position."""
-        return result[:, -1]
+    def head(self, result: mx.array, positions: int) -> mx.array:
+        """The logits at each row's last positions."""
+        return result[:, -positions:]
 
 
 class Slice(Whole):
@@ -61,6 +64,7 @@ class Slice(Whole):
         _layer_list(model)[:] = [
             _StandIn(self, index, layer) for index, layer in enumerate(self._all_layers)
         ]
+        self._passing = self._find_passing()
         self._own_slots = self._find_own_slots()
         self._sources = [self._source_of(slot) for slot in range(len(self._blank))]
 
@@ -71,13 +75,14 @@ class Slice(Whole):
     def forward(self, tokens: mx.array, cache: Cache, inlet: Inlet | None = None) -> mx.array:
         results: list[mx.array] = []
 
-        def visit(index: int, hidden: mx.array, args: _Args, kwargs: _Kwargs) -> mx.array:
+        def visit(index: int, hidden: mx.array, args: _Args, kwargs: _Kwargs) -> object:
             if index == self._own.start and inlet is not None:
                 hidden = inlet(hidden)
-            if index in self._own:
-                hidden = self._all_layers[index](hidden, *args, **kwargs)
-                results.append(hidden)
-            return hidden
+            if index not in self._own:
+                return with_hidden(self._passing, hidden)
+            result = self._all_layers[index](hidden, *args, **kwargs)
+            results.append(hidden_of(result))
+            return result
 
         full = [
             blank if source is None else cache[source]
@@ -86,9 +91,10 @@ class Slice(Whole):
         self._trace(visit, tokens, full)
         return results[-1]
 
-    def head(self, result: mx.array) -> mx.array:
+    def head(self, result: mx.array, positions: int) -> mx.array:
         tokens = mx.zeros(result.shape[:2], mx.int32)
-        return self._trace(lambda *_: result, tokens, self._blank)[:, -1]
+        passing = with_hidden(self._passing, result)
+        return self._trace(lambda *_: passing, tokens, self._blank)[:, -positions:]
 
     def _trace(self, visit: _Visit, tokens: mx.array, cache: Cache) -> mx.array:
         """Build the model's graph with `visit` in place of each layer. Nothing is computed."""
@@ -98,14 +104,26 @@ class Slice(Whole):
         finally:
             del self._visit  # It holds arrays.
 
+    def _find_passing(self) -> object:
+        """What another rank's layer seems to return, but for the hidden state in it."""
+        results: list[object] = []
+
+        def visit(index: int, hidden: mx.array, args: _Args, kwargs: _Kwargs) -> object:
+            if not results:
+                results.append(self._all_layers[index](hidden, *args, **kwargs))
+            return results[0]
+
+        self._trace(visit, mx.array([[0]]), super().new_cache())
+        return (None,) * len(results[0]) if isinstance(results[0], tuple) else None
+
     def _find_own_slots(self) -> list[int]:
         """Which caches the model hands to our layers. Some kinds of layer have none."""
         handed: set[int] = set()
 
-        def visit(index: int, hidden: mx.array, args: _Args, kwargs: _Kwargs) -> mx.array:
+        def visit(index: int, hidden: mx.array, args: _Args, kwargs: _Kwargs) -> object:
             if index in self._own:
                 handed.update(id(argument) for argument in (*args, *kwargs.values()))
-            return hidden
+            return with_hidden(self._passing, hidden)
 
         self._trace(visit, mx.array([[0]]), self._blank)
         return [slot for slot, cache in enumerate(self._blank) if id(cache) in handed]
@@ -132,8 +150,18 @@ class _StandIn:
     def __getattr__(self, name: str) -> object:
         return getattr(self._layer, name)
 
-    def __call__(self, hidden: mx.array, *args: object, **kwargs: object) -> mx.array:
+    def __call__(self, hidden: mx.array, *args: object, **kwargs: object) -> object:
         return self._owner._visit(self._index, hidden, args, kwargs)
+
+
+def hidden_of(result: Any) -> mx.array:  # noqa: ANN401
+    """Gemma 4's layers and attention return their keys and values after the hidden state."""
+    hidden: mx.array = result[0] if isinstance(result, tuple) else result
+    return hidden
+
+
+def with_hidden(result: object, hidden: mx.array) -> object:
+    return (hidden, *result[1:]) if isinstance(result, tuple) else hidden
 
 
 def _layer_list(model: Module) -> list[Module]:

@@ -1,17 +1,19 @@
-"""Sizes prefill chunks to take about a second, since every other stream waits for each one."""
+"""Sizes prefill chunks by the time that they may take, since every other stream waits for each."""
 
-_TARGET_SECONDS = 1.0
-_SMALLEST, _FIRST, _LARGEST = 8, 64, 2048
+_SMALLEST, _LARGEST = 8, 2048
+_FIRST_RATE = 64.0
 _MAX_GROWTH = 4
 
 
 class ChunkSizer:
     def __init__(self) -> None:
-        self.size = _FIRST
+        self._rate = _FIRST_RATE
 
-    def observe(self, tokens: int, seconds: float) -> None:
-        if tokens < self.size and seconds < _TARGET_SECONDS:
+    def size(self, seconds: float) -> int:
+        whole_tiles = int(self._rate * seconds) // _SMALLEST * _SMALLEST
+        return max(_SMALLEST, min(whole_tiles, _LARGEST))
+
+    def observe(self, tokens: int, seconds: float, allowed: float) -> None:
+        if tokens < self.size(allowed) and seconds < allowed:
             return  # A short chunk is mostly overhead, and says little about a full one.
-        fits = tokens * min(_TARGET_SECONDS / max(seconds, 1e-6), _MAX_GROWTH)
-        whole_tiles = int(fits) // _SMALLEST * _SMALLEST
-        self.size = max(_SMALLEST, min(whole_tiles, _LARGEST))
+        self._rate = min(tokens / max(seconds, 1e-6), _MAX_GROWTH * tokens / allowed)

@@ -3,14 +3,14 @@
 from pathlib import Path
 from typing import NoReturn
 
-from . import device, loading
+from . import assembly, device, loading
 from .heartbeat import Heartbeat
 from .language import Language
-from .leader import Leader
 from .node import Node
 from .protocol import Phase, Start
 from .ring import Ring
 from .stage import Stage
+from .warmup import Abilities, warm_up
 
 
 def serve(node: Node, *, on_gpu: bool, kernel_cache: Path | None) -> NoReturn:
@@ -27,19 +27,26 @@ def serve(node: Node, *, on_gpu: bool, kernel_cache: Path | None) -> NoReturn:
     ring = Ring(start) if len(start.shards) > 1 else None
 
     heartbeat.announce(Phase.LOADING)
-    model, config = loading.load(start, heartbeat, tuned=tuned)
-    stage = Stage(model, ring, heartbeat)
+    model, config = loading.load(start, heartbeat, tuned=tuned, group=ring.group if ring else None)
+    if ring and ring.group:
+        ring.meet()  # Metal kills a graph that waits for a rank that is still loading.
 
     heartbeat.announce(Phase.WARMING_UP)
-    abilities = loading.warm_up(model, start.rank, heartbeat)
+    own = warm_up(model, 0 if start.tensor else start.rank, heartbeat)
+    stage = Stage(model, ring, heartbeat, padded=own.padded)
 
     if ring and not ring.is_first:
         heartbeat.announce(Phase.IDLE)
+        ring.survey(own.to_json())
         while True:
             stage.run(ring.next_plan())
 
-    language = Language(Path(start.dir), config, start.context_length, abilities.vocabulary_size)
-    leader = Leader(node, heartbeat, stage, language, start.max_batch if abilities.can_batch else 1)
+    draft = None
+    if start.draft_dir and start.speculation:
+        draft, own = assembly.load_draft(start, heartbeat, own, tuned=tuned)
+    language = Language(Path(start.dir), config, start.context_length, own.vocabulary_size)
     heartbeat.announce(Phase.IDLE)
+    ranks = [Abilities.from_json(each) for each in ring.survey(own.to_json())] if ring else [own]
+    leader = assembly.new_leader(start, node, heartbeat, stage, language, ranks, draft)
     while True:
         leader.step()

@@ -10,17 +10,22 @@ import json
 import os
 import socket
 import stat
+import struct
 import time
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import mlx.core as mx
 
 from . import links
+from .group import Group
 from .plan import Plan
 from .protocol import Start
 
 _WANT, _READY = "want", "ready"
 _HEAD_START_SECONDS = 0.05
+_DOZE = struct.pack("ll", 0, 1000)  # A timeval: a millisecond, or the system's next tick.
 
 
 class Ring:
@@ -31,18 +36,34 @@ class Ring:
         self._transfer: mx.Dtype = getattr(mx, start.transfer or "float32")
         self._incoming: mx.array | None = None
         self._previous, self._next = links.connect(start)
-        if self.is_last:
+        ours = set(_sockets())
+        over_rdma = bool(start.shards[0].devices)
+        if not self.is_first if over_rdma else self.is_last:
             # This rank dials first, and MLX sleeps for a second if nobody listens yet.
             time.sleep(_HEAD_START_SECONDS)
-        self._group = _join_mlx_ring(start)
-        _keep_sockets_alive()
+        self._group = _join_jaccl(start) if over_rdma else _join_mlx_ring(start)
+        # The collectives, if the split is by tensor.
+        self.group = Group(self._group, self._transfer) if start.tensor else None
+        for descriptor in set(_sockets()) - ours:
+            _tune(descriptor, doze=start.tensor and mx.default_device() == mx.cpu)
+
+    def meet(self) -> None:
+        """Sleep until every rank has come this far."""
+        for _ in range(2):  # Once round tells rank 0, and once more tells the others.
+            self.survey(None)
+
+    def survey(self, own: object) -> list[Any]:
+        """Send a value round the ranks. Rank 0 gets them all, in order."""
+        values = [*([] if self.is_first else self._previous.receive()), own]
+        self._next.send(values)
+        return list(self._previous.receive()) if self.is_first else values
 
     def next_plan(self) -> Plan:
-        return Plan(**self._previous.receive())
+        return Plan.from_json(self._previous.receive())
 
     def pass_on(self, plan: Plan) -> None:
         if not self.is_last:
-            self._next.send(vars(plan))
+            self._next.send(plan.to_json())
 
     def expect(self, like: mx.array) -> mx.array:
         """The previous rank's hidden state, to build a graph on. Evaluate after `receive`."""
@@ -66,19 +87,51 @@ class Ring:
 
 
 def _join_mlx_ring(start: Start) -> mx.distributed.Group:
-    # MLX wants the addresses in a file. A pipe leaves none behind when this process is killed.
-    read_end, write_end = os.pipe()
-    with os.fdopen(read_end):
-        with os.fdopen(write_end, "w") as hostfile:
-            json.dump([[f"{shard.ip}:{shard.ring_port}"] for shard in start.shards], hostfile)
-        os.environ.update(MLX_HOSTFILE=f"/dev/fd/{read_end}", MLX_RANK=str(start.rank))
+    with _as_file([[f"{shard.ip}:{shard.ring_port}"] for shard in start.shards]) as hosts:
+        os.environ.update(MLX_HOSTFILE=hosts, MLX_RANK=str(start.rank))
         return mx.distributed.init(strict=True, backend="ring")
 
 
-def _keep_sockets_alive() -> None:
-    """MLX does not hand out its sockets, so try every descriptor. Most are something else."""
+def _join_jaccl(start: Start) -> mx.distributed.Group:
+    coordinator = f"{start.shards[start.rank].coordinator}:{start.shards[0].ring_port}"
+    with _as_file([[name or None for name in shard.devices] for shard in start.shards]) as devices:
+        os.environ.update(
+            MLX_IBV_DEVICES=devices, MLX_JACCL_COORDINATOR=coordinator, MLX_RANK=str(start.rank)
+        )
+        return mx.distributed.init(strict=True, backend="jaccl")
+
+
+@contextlib.contextmanager
+def _as_file(value: object) -> Iterator[str]:
+    """MLX wants its settings in a file. A pipe leaves none behind when this process is killed."""
+    read_end, write_end = os.pipe()
+    with os.fdopen(read_end):
+        with os.fdopen(write_end, "w") as file:
+            json.dump(value, file)
+        yield f"/dev/fd/{read_end}"
+
+
+def _sockets() -> Iterator[int]:
+    """MLX does not hand out its sockets, so look at every descriptor."""
     for descriptor in [int(path.name) for path in Path("/dev/fd").iterdir()]:
         with contextlib.suppress(OSError):
-            if stat.S_ISSOCK(os.fstat(descriptor).st_mode):  # fromfd would leak a copy of others.
-                with socket.fromfd(descriptor, socket.AF_INET, socket.SOCK_STREAM) as duplicate:
-                    links.keep_alive(duplicate)
+            if stat.S_ISSOCK(os.fstat(descriptor).st_mode):
+                yield descriptor
+
+
+def _tune(descriptor: int, *, doze: bool) -> None:
+    """Have one of MLX's sockets notice a reset and, with `doze`, sleep while it waits.
+
+    MLX polls each socket from a thread of its own. Where cores are scarce, the thread that waits
+    to receive keeps the one that has to send off the core, for milliseconds in every sum. A thread
+    may have both to do, so it never sleeps for long.
+    """
+    with (
+        contextlib.suppress(OSError),
+        socket.fromfd(descriptor, socket.AF_INET, socket.SOCK_STREAM) as duplicate,
+    ):
+        links.keep_alive(duplicate)
+        if doze:
+            duplicate.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, _DOZE)
+            duplicate.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, _DOZE)
+            duplicate.setblocking(True)

@@ -41,7 +41,8 @@ class Sampler:
             scores[tokens] -= settings.presence_penalty + settings.frequency_penalty * counts
         return scores
 
-    def choose(self, scores: Scores) -> int:
+    def choose(self, scores: Scores, ahead: int = 0) -> int:
+        """The next token, or with the draw that a later position will have."""
         best = int(scores.argmax())  # The first NaN, if there is one.
         if not np.isfinite(scores[best]):
             raise FloatingPointError("the model's output is not a number")
@@ -53,7 +54,7 @@ class Sampler:
         with np.errstate(over="ignore"):
             weights = np.exp(relative[candidates].astype(np.float64) / self._settings.temperature)
         bounds = np.cumsum(weights)
-        draw = np.random.default_rng([self._seed, self._position]).random()
+        draw = np.random.default_rng([self._seed, self._position + ahead]).random()
         return int(candidates[np.searchsorted(bounds, draw * bounds[-1], side="right")])
 
     def _filter(self, relative: Scores) -> Tokens:

@@ -7,6 +7,7 @@ import mlx.core as mx
 
 from . import chat, sampling
 from .language import Language
+from .lookup import Lookup
 from .protocol import Finish, Job, Logprob, Output, Prefill, Reason, RejectedError
 from .sampling import Sampler, Scores
 from .text import TextStream
@@ -20,8 +21,9 @@ _MAX_ERROR_CHARACTERS = 1000
 class Sequence:
     """Prefill reads all tokens but the last. Each decode step reads that one, and adds another."""
 
-    def __init__(self, job: Job, language: Language) -> None:
+    def __init__(self, number: int, job: Job, language: Language) -> None:
         """Raises RejectedError for a job that cannot be run."""
+        self.number = number
         self.job = job
         self._language = language
         self.tokens = chat.encode(job.prompt, language)
@@ -38,17 +40,38 @@ class Sequence:
         for token in job.replay:
             self._append(token)  # Its text has reached the client already.
         self._prefill_total = len(self.tokens)
-        self._prefilled = 0
         self._began_at = self._first_token_at = 0.0
+        self._cached = self._drafted = self._accepted = 0
+        self.lookup = Lookup()
+        self.close()
+
+    def close(self) -> None:
+        """The sequence holds no cache: not yet, or no more."""
+        self.opened = self.reserved = False
+        # Whether it has made a token since it was opened.
+        self.answering = False
+        # How many tokens its cache holds, and how many of those the prefix cache was offered.
+        self.read = self.saved = 0
+        # The lengths at which the prefix cache wants a snapshot, ascending.
+        self.stops: list[int] = []
+
+    def open(self, restored: int) -> None:
+        self.opened = True
+        self.read = self.saved = restored
+        if not self._began_at:  # Its rates count from when it first left the queue.
+            self._began_at, self._cached = time.monotonic(), restored
 
     @property
-    def prefilling(self) -> bool:
-        return self._prefilled < self._prefill_total - 1
+    def unread(self) -> int:
+        return len(self.tokens) - self.read
 
     @property
-    def answering(self) -> bool:
-        """Whether this attempt has produced a token."""
-        return len(self.tokens) > self._prefill_total
+    def tokens_left(self) -> int:
+        return self._limit - self._produced
+
+    @property
+    def ended(self) -> bool:
+        return self._reason is not None
 
     def accepted(self) -> Output:
         """The job's first output. It is also its last, if the replay left nothing to do."""
@@ -56,30 +79,55 @@ class Sequence:
             return self._output(self._produced, finish=self._finish(self._reason))
         return self._output(self._produced, prefill=Prefill(0, self._prefill_total))
 
-    def begin(self) -> None:
-        """The sequence has left the queue, so its rates count from now."""
-        self._began_at = time.monotonic()
-
     def next_chunk(self, size: int) -> list[int]:
-        return self.tokens[self._prefilled : min(self._prefilled + size, self._prefill_total - 1)]
+        stops = [stop for stop in self.stops if stop > self.read]
+        return self.tokens[self.read : min(self.read + size, len(self.tokens) - 1, *stops)]
 
-    def chunk_done(self, size: int) -> Output:
-        self._prefilled += size
-        done = self._prefilled if self.prefilling else self._prefill_total
-        return self._output(self._produced, prefill=Prefill(done, self._prefill_total))
+    def progress(self) -> Output:
+        done = self.read if self.unread > 1 else len(self.tokens)
+        return self._output(self._produced, prefill=Prefill(done, len(self.tokens)))
 
     def advance(self, logits: Scores) -> Output:
+        """Add a token. Whatever goes wrong ends this job alone."""
         position = self._produced
-        scores = self._sampler.penalize(logits)
-        token = self._sampler.choose(scores)
-        logprobs = [self._logprob(token, scores)] if self.job.prompt.logprobs else None
-        text = self._append(token)
+        try:
+            scores = self._sampler.penalize(logits)
+            token = self._sampler.choose(scores)
+            logprobs = [self._logprob(token, scores)] if self.job.prompt.logprobs else None
+            text = self._append(token)
+        except Exception as error:
+            self._reason = "error"
+            return self._output(position, finish=failure(error))
+        self.answering = True
         self._first_token_at = self._first_token_at or time.monotonic()
         finish = self._finish(self._reason) if self._reason else None
         return self._output(position, tokens=[token], text=text, logprobs=logprobs, finish=finish)
 
-    def failed(self, error: Exception) -> Output:
-        return self._output(self._produced, finish=failure(error))
+    def verify(self, guesses: list[int], logits: Scores) -> list[Output]:
+        """Add a token, and another for each guess that turns out to be the token before it."""
+        self._drafted += len(guesses)
+        outputs = [self.advance(logits[0])]
+        for guess, following in zip(guesses, logits[1:], strict=True):
+            if self.ended or guess != self.tokens[-1]:
+                break
+            self._accepted += 1
+            outputs.append(self.advance(following))
+        return outputs
+
+    def choose_ahead(self, scores: Scores, ahead: int) -> int:
+        """A draft that samples with the answer's own draws agrees with it more often."""
+        return self._sampler.choose(scores, ahead)
+
+    def outgrew(self, longest: int) -> Output:
+        """The last output of a sequence that memory cannot hold, even alone."""
+        if self._produced:
+            text = self._text.feed(b"", last=True)
+            return self._output(self._produced, text=text, finish=self._finish("length"))
+        message = (
+            f"the prompt has {len(self.tokens)} tokens, and the memory that is free for this "
+            f"model holds {longest}: shorten it, free some memory, or use more nodes"
+        )
+        return self._output(0, finish=failure(RejectedError("messages", message)))
 
     @property
     def _produced(self) -> int:
@@ -115,14 +163,18 @@ class Sequence:
 
     def _finish(self, reason: Reason) -> Finish:
         since_first = len(self.tokens) - self._prefill_total - 1
+        prefilled = self._prefill_total - self._cached
         return Finish(
             reason,
             stop_string=self._text.matched,
             prompt_tokens=self._prompt_length,
             completion_tokens=self._produced,
-            prompt_rate=_rate(self._prefill_total, self._first_token_at - self._began_at),
+            prompt_rate=_rate(prefilled, self._first_token_at - self._began_at),
             generation_rate=_rate(since_first, time.monotonic() - self._first_token_at),
             peak_bytes=mx.get_peak_memory(),
+            cached_tokens=min(self._cached, self._prompt_length) or None,
+            drafted_tokens=self._drafted or None,
+            accepted_tokens=self._accepted or None,
         )
 
     def _output(self, position: int, **content: Any) -> Output:  # noqa: ANN401

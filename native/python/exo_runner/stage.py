@@ -6,43 +6,49 @@ from .caches import Caches
 from .heartbeat import Heartbeat
 from .model import Cache, Whole
 from .plan import Plan
+from .protocol import Phase
 from .ring import Ring
 
 
 class Stage:
-    def __init__(self, model: Whole, ring: Ring | None, heartbeat: Heartbeat) -> None:
+    def __init__(
+        self, model: Whole, ring: Ring | None, heartbeat: Heartbeat, *, padded: bool
+    ) -> None:
         self._model = model
         self._ring = ring
         self._heartbeat = heartbeat
-        self._caches = Caches(model.new_cache)
+        self._caches = Caches(model.new_cache, padded=padded)
 
     def run(self, plan: Plan) -> mx.array | None:
-        """On rank 0, returns a row of logits for each sequence if the plan samples."""
+        """On rank 0, returns logits by sequence and position, if the plan samples."""
         if self._ring:
             self._ring.pass_on(plan)  # First, so that all ranks build their graphs at once.
         self._heartbeat.phase = plan.phase
-        self._caches.drop(plan.drop)
-        if not plan.sequences:
+        for copies in self._caches.apply(plan.changes):
+            mx.eval(copies)
+            self._heartbeat.advance()
+        if plan.phase == Phase.IDLE:
             mx.clear_cache()
+        if not plan.sequences:
             return None
 
         tokens, cache = mx.array(plan.tokens), self._caches.select(plan.sequences)
-        if self._ring:
-            logits = self._run_part(self._ring, tokens, cache, plan.sample)
+        if self._ring and not self._ring.group:
+            logits = self._run_part(self._ring, tokens, cache, plan.samples)
         else:
-            logits = self._run_whole(tokens, cache, plan.sample)
+            logits = self._run_whole(tokens, cache, plan.samples)
         self._heartbeat.advance()
         return logits
 
-    def _run_whole(self, tokens: mx.array, cache: Cache, sample: bool) -> mx.array | None:
+    def _run_whole(self, tokens: mx.array, cache: Cache, samples: int) -> mx.array | None:
         result = self._model.forward(tokens, cache)
-        if not sample:
+        if not samples:
             fill_by_layer(cache, self._heartbeat)
             return None
-        return _evaluated(self._model.head(result), cache)
+        return _evaluated(self._model.head(result, samples), cache)
 
     def _run_part(
-        self, ring: Ring, tokens: mx.array, cache: Cache, sample: bool
+        self, ring: Ring, tokens: mx.array, cache: Cache, samples: int
     ) -> mx.array | None:
         if ring.is_first:
             hidden = self._model.forward(tokens, cache)
@@ -50,17 +56,17 @@ class Stage:
             hidden = self._model.forward(tokens, cache, ring.expect)
             ring.receive()
 
-        if not sample:
+        if not samples:
             fill_by_layer(cache, self._heartbeat)
             if not ring.is_last:
                 ring.send(hidden)
             return None
 
         _evaluated(hidden, cache)
-        ring.send(hidden[:, -1:] if ring.is_last else hidden)
+        ring.send(hidden[:, -samples:] if ring.is_last else hidden)
         if not ring.is_first:
             return None
-        logits = self._model.head(ring.expect(hidden[:, -1:]))
+        logits = self._model.head(ring.expect(hidden[:, -samples:]), samples)
         ring.receive()
         return _evaluated(logits, cache)
 

@@ -2,16 +2,17 @@
 
 import itertools
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import mlx.core as mx
 import tiny
 
-from exo_runner import loading
+from exo_runner import assembly, loading
 from exo_runner.language import Language
-from exo_runner.leader import Leader
 from exo_runner.protocol import Job, Output, Prompt, Sampling, Shard, Start
 from exo_runner.stage import Stage
+from exo_runner.warmup import warm_up
 
 
 @dataclass
@@ -58,15 +59,22 @@ class _NothingToDoError(Exception):
 class OneRank:
     """A leader with the whole model. This object plays its node."""
 
-    def __init__(self, folder: Path, max_batch=8):
+    def __init__(self, folder: Path, **options):
+        """The options are those of `Start`."""
         self.orders = deque()
         self.steps: list[list[Output]] = []
         self.counters = Counters()
-        model, config = loading.load(start_order(folder), self.counters, tuned=False)
-        self.abilities = loading.warm_up(model, 0, self.counters)
-        self.language = Language(folder, config, 0, self.abilities.vocabulary_size)
-        stage = Stage(model, None, self.counters)
-        self.leader = Leader(self, self.counters, stage, self.language, max_batch)
+        start = replace(start_order(folder), **options)
+        model, config = loading.load(start, self.counters, tuned=False)
+        own, draft = warm_up(model, 0, self.counters), None
+        if start.draft_dir:
+            draft, own = assembly.load_draft(start, self.counters, own, tuned=False)
+        self.abilities = own
+        self.language = Language(folder, config, 0, own.vocabulary_size)
+        stage = self._stage = Stage(model, None, self.counters, padded=own.padded)
+        self.leader = assembly.new_leader(
+            start, self, self.counters, stage, self.language, [own], draft
+        )
 
     def run(self, *orders, until=lambda: False):
         """Step until the leader is idle, or the condition holds."""
@@ -76,6 +84,20 @@ class OneRank:
                 self.leader.step()
         except _NothingToDoError:
             pass
+
+    def cache_bytes(self):
+        """What the arrays of all caches take."""
+
+        def size(value):
+            if isinstance(value, mx.array):
+                return value.nbytes
+            if isinstance(value, dict):
+                return size(list(value.values()))
+            if isinstance(value, list | tuple):
+                return sum(map(size, value))
+            return size(value.state) if hasattr(value, "state") else 0
+
+        return size(vars(self._stage._caches))
 
     def outputs(self, request="r"):
         return [output for step in self.steps for output in step if output.request == request]

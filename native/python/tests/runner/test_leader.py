@@ -102,7 +102,12 @@ def test_a_long_prompt_is_read_between_the_tokens_of_others(rank):
     progress = [output.prefill for output in rank.outputs("long") if output.prefill]
     assert progress[0].done == 0
     assert progress[-1].done == progress[-1].total
-    assert len(tokens_of(rank.outputs())) - before == len(progress) - 1 > 1
+    assert len(tokens_of(rank.outputs())) - before >= len(progress) - 1 > 1
+
+
+def test_a_short_prompt_does_not_wait_for_a_long_one(rank):
+    rank.run(job("x" * 3000, request="long"), job(), until=lambda: tokens_of(rank.outputs()))
+    assert rank.outputs("long")[-1].prefill.done < 1000
 
 
 def test_progress_moves_with_every_layer_of_a_chunk(rank):

@@ -1,12 +1,17 @@
-import pytest
-
 from exo_runner.pacing import ChunkSizer
 
 
-@pytest.mark.parametrize(("tokens_a_second", "settled"), [(0.3, 8), (45, 40), (9000, 2048)])
-def test_chunks_settle_at_about_a_second(tokens_a_second, settled):
+def test_chunks_grow_and_shrink_to_take_the_time_allowed():
     sizer = ChunkSizer()
-    for _ in range(4):
-        sizer.observe(sizer.size, sizer.size / tokens_a_second)
-    sizer.observe(2, 0.5)  # The tail of a prompt changes nothing.
-    assert sizer.size == settled
+    for rate, allowed, settled in [(1000, 1, 1000), (1000, 0.5, 496), (3, 1, 8), (10**5, 1, 2048)]:
+        for _ in range(5):
+            tokens = sizer.size(allowed)
+            sizer.observe(tokens, tokens / rate, allowed)
+        assert abs(sizer.size(allowed) - settled) <= 8
+
+
+def test_the_short_end_of_a_prompt_changes_nothing():
+    sizer = ChunkSizer()
+    before = sizer.size(1)
+    sizer.observe(1, 0.5, 1)
+    assert sizer.size(1) == before

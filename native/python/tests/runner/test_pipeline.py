@@ -12,6 +12,7 @@ from rig import Counters, start_order
 
 from exo_runner import loading
 from exo_runner.caches import Caches
+from exo_runner.warmup import warm_up
 
 FAMILIES = (Path(__file__).parents[2] / "pipeline_families.txt").read_text().split()
 EVERY_CUT = [cuts for n in (0, 1, 2) for cuts in itertools.combinations(range(1, tiny.LAYERS), n)]
@@ -48,15 +49,16 @@ def split_logits(folder, cuts):
     ranks = []
     for rank in range(len(cuts) + 1):
         model, _ = loading.load(start_order(folder, cuts, rank), Counters(), tuned=False)
-        assert loading.warm_up(model, rank, Counters()).can_batch
-        ranks.append((model, Caches(model.new_cache)))
+        abilities = warm_up(model, rank, Counters())
+        assert abilities.can_batch
+        ranks.append((model, Caches(model.new_cache, padded=abilities.padded)))
 
     for step, (sequences, _) in enumerate(STEPS):
         result = None
         for model, caches in ranks:
             inlet = None if result is None else lambda _, handed=result: handed
             result = model.forward(tokens_at(step), caches.select(sequences), inlet)
-        yield ranks[0][0].head(result[:, -1:])
+        yield ranks[0][0].head(result[:, -1:], 1)[:, 0]
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -72,7 +74,7 @@ def test_a_later_rank_holds_only_its_own_layers(random_model):
     def bytes_held(cuts, rank):
         before, counters = mx.get_active_memory(), Counters()
         model, _ = loading.load(start_order(random_model, cuts, rank), counters, tuned=False)
-        loading.warm_up(model, rank, counters)
+        warm_up(model, rank, counters)
         mx.synchronize()
         assert counters.layers_loaded == len(model.layers)
         return mx.get_active_memory() - before

@@ -1,0 +1,55 @@
+"""Puts rank 0's loop together from what the node asked for and what all the ranks can do."""
+
+from dataclasses import replace
+
+from . import loading
+from .draft import Draft
+from .heartbeat import Heartbeat
+from .language import Language
+from .leader import Leader
+from .memory import Memory
+from .node import Node
+from .protocol import Start
+from .roster import Roster
+from .speculation import Speculator
+from .stage import Stage
+from .warmup import Abilities, warm_up
+
+
+def load_draft(
+    start: Start, heartbeat: Heartbeat, own: Abilities, *, tuned: bool
+) -> tuple[Draft, Abilities]:
+    """The draft, and rank 0's abilities once it has to hold the draft's cache too."""
+    layers_loaded = heartbeat.layers_loaded
+    alone = replace(start, dir=start.draft_dir, shards=start.shards[:1])
+    model, _ = loading.load(alone, heartbeat, tuned=tuned)
+    heartbeat.layers_loaded = layers_loaded
+    its = warm_up(model, 0, heartbeat)
+    if its.vocabulary_size != own.vocabulary_size:
+        raise ValueError(
+            f"the draft model knows {its.vocabulary_size} tokens, and the model "
+            f"{own.vocabulary_size}: choose a draft of the same family"
+        )
+    draft = Draft(Stage(model, None, heartbeat, padded=its.padded), trimmable=its.trimmable)
+    return draft, replace(own, footprint=own.footprint + its.footprint, room=its.room)
+
+
+def new_leader(
+    start: Start,
+    node: Node,
+    heartbeat: Heartbeat,
+    stage: Stage,
+    language: Language,
+    ranks: list[Abilities],
+    draft: Draft | None,
+) -> Leader:
+    trimmable = all(rank.trimmable for rank in ranks)
+    memory = Memory(
+        [rank.footprint for rank in ranks],
+        [rank.room for rank in ranks],
+        padded=any(rank.padded for rank in ranks),
+    )
+    max_batch = start.max_batch if all(rank.can_batch for rank in ranks) else 1
+    roster = Roster(memory, max_batch, trimmable=trimmable, reuse=start.prefix_cache)
+    speculator = Speculator(draft, trimmable=trimmable) if start.speculation else None
+    return Leader(node, heartbeat, stage, language, roster, speculator, stages=len(ranks))

@@ -1,0 +1,150 @@
+"""Rank 0's index of the prefix cache: a tree of token spans, in which chats share their beginnings.
+
+The index holds no arrays. It emits the changes that make every rank keep its own layers' share.
+"""
+
+import itertools
+from collections import OrderedDict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from .memory import Bytes, Memory
+from .plan import Change, Forget, Restore, SaveSnapshot, SaveSpan
+
+# Where two prompts part ways within a span, each stores its own copy of it.
+SPAN_TOKENS = 256
+# Less than this is read about as soon as it is restored.
+SHORTEST = 32
+_MAX_ITEMS = 8192
+
+
+@dataclass(eq=False)
+class _Node:
+    item: int
+    parent: "_Node | None"
+    tokens: list[int]
+    end: int
+    children: list["_Node"] = field(default_factory=list)
+    # The item that holds the windows and recurrences as they were at `end`.
+    snapshot: int | None = None
+
+    def path(self) -> list["_Node"]:
+        """From this node back to the first span."""
+        nodes, node = [], self
+        while node.parent:
+            nodes.append(node)
+            node = node.parent
+        return nodes
+
+
+@dataclass(frozen=True)
+class Match:
+    """The path to `node` has `length` tokens of a prompt."""
+
+    node: _Node
+    length: int
+
+
+@dataclass(frozen=True)
+class Search:
+    # The most that can be restored; the most that was ever read; the most in whole spans.
+    usable: Match
+    seen: Match
+    whole: Match
+
+
+class Prefixes:
+    def __init__(self, memory: Memory, emit: Callable[[Change], None], *, trimmable: bool) -> None:
+        """Unless every layer of the model is `trimmable`, a prefix needs a snapshot at its end."""
+        self.cost = memory.span(0)
+        self._memory = memory
+        self._emit = emit
+        self._trimmable = trimmable
+        self._numbers = itertools.count()
+        self._root = _Node(-1, None, [], 0)
+        # Least recently used first. A span is used after its snapshot and its children.
+        self._items: OrderedDict[int, tuple[_Node, Bytes]] = OrderedDict()
+
+    def search(self, tokens: list[int]) -> Search:
+        usable = seen = whole = Match(self._root, 0)
+        matched = [self._root]
+        while matched:
+            parent = matched.pop()
+            ahead = tokens[parent.end : parent.end + SPAN_TOKENS]
+            for node in parent.children:
+                match = Match(node, parent.end + common_length(node.tokens, ahead))
+                seen = _longer(seen, match)
+                if match.length == node.end:
+                    matched.append(node)
+                    whole = _longer(whole, match)
+                    if node.snapshot is not None:
+                        usable = _longer(usable, match)
+        usable = seen if self._trimmable else usable
+        return Search(usable if usable.length >= SHORTEST else Match(self._root, 0), seen, whole)
+
+    def restore(self, sequence: int, match: Match, capacity: int) -> None:
+        spans = [node.item for node in reversed(match.node.path())]
+        self._emit(Restore(sequence, spans, match.node.snapshot, match.length, capacity))
+        self._use(match.node)
+
+    def save(self, sequence: int, tokens: list[int], *, snapshot: bool) -> None:
+        """Keep what is new of `tokens`, which are all that a sequence has read."""
+        if len(tokens) < SHORTEST:
+            return
+        found = self.search(tokens)
+        if self._trimmable and found.seen.length == len(tokens):
+            self._use(found.seen.node)
+            return
+        node = found.whole.node
+        while node.end < len(tokens):
+            end = min(node.end + SPAN_TOKENS, len(tokens))
+            if node.end + SHORTEST <= found.seen.length < end:
+                end = found.seen.length  # So that the next prompt to part ways here shares it.
+            node = self._add_span(sequence, node, tokens[node.end : end])
+        if snapshot and not self._trimmable and node.snapshot is None:
+            node.snapshot = self._add(node, self._memory.snapshot(node.end))
+            self._emit(SaveSnapshot(node.snapshot, sequence))
+        self._use(node)
+
+    def evict(self, beside: Bytes) -> None:
+        """Forget the least recently used, until the rest fits beside the sequences in flight."""
+        while self._items and (
+            len(self._items) > _MAX_ITEMS or not self._memory.holds(self.cost + beside)
+        ):
+            item, (node, cost) = self._items.popitem(last=False)
+            self.cost -= cost
+            self._emit(Forget(item))
+            if item == node.snapshot:
+                node.snapshot = None
+            elif node.parent:
+                node.parent.children.remove(node)
+
+    def _add_span(self, sequence: int, parent: _Node, tokens: list[int]) -> _Node:
+        node = _Node(-1, parent, tokens, parent.end + len(tokens))
+        node.item = self._add(node, self._memory.span(len(tokens)))
+        parent.children.append(node)
+        self._emit(SaveSpan(node.item, sequence, parent.end, node.end))
+        return node
+
+    def _add(self, node: _Node, cost: Bytes) -> int:
+        item = next(self._numbers)
+        self._items[item] = node, cost
+        self.cost += cost
+        return item
+
+    def _use(self, last: _Node) -> None:
+        if last.snapshot is not None:
+            self._items.move_to_end(last.snapshot)
+        for node in last.path():
+            self._items.move_to_end(node.item)
+
+
+def _longer(one: Match, other: Match) -> Match:
+    return other if other.length > one.length else one
+
+
+def common_length(one: list[int], other: list[int]) -> int:
+    shorter = min(len(one), len(other))
+    if one[:shorter] == other[:shorter]:
+        return shorter
+    return next(i for i in range(shorter) if one[i] != other[i])

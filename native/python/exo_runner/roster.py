@@ -1,0 +1,112 @@
+"""Which sequences hold a cache. When memory is short it evicts, then queues, and never overruns."""
+
+from collections.abc import Iterator
+
+from .memory import SLACK, Bytes, Memory
+from .plan import Change, Drop, Mark, Reserve, Rewind
+from .prefixes import SHORTEST, SPAN_TOKENS, Prefixes
+from .sequence import Sequence
+
+# Templates write the opening of an answer differently once it is history. A snapshot this far
+# before the end of a prompt is thus still a prefix of the next turn.
+_OPENING_TOKENS = 16
+
+
+class Roster:
+    def __init__(self, memory: Memory, max_batch: int, *, trimmable: bool, reuse: bool) -> None:
+        """With `reuse`, what sequences have read stays in the prefix cache."""
+        # Both are in order of arrival, and all that run came before all that wait.
+        self.running: list[Sequence] = []
+        self.waiting: list[Sequence] = []
+        self.memory = memory
+        self._max_batch = max_batch
+        self._trimmable = trimmable
+        self._reuse = reuse
+        self._changes: list[Change] = []
+        self._prefixes = Prefixes(memory, self._changes.append, trimmable=trimmable)
+
+    def take_changes(self) -> list[Change]:
+        """What the ranks have to do to their caches. Once they have, those are within budget."""
+        self._prefixes.evict(beside=self._cost([s for s in self.running if s.opened]))
+        changes = self._changes.copy()
+        self._changes.clear()
+        return changes
+
+    def rebalance(self) -> Iterator[Sequence]:
+        """Run the oldest that fit. Yields, and removes, those that would not fit even alone."""
+        while self.running and not self.memory.holds(self._cost(self.running)):
+            youngest = self.running[-1]
+            self.remove(youngest)
+            self.waiting.insert(0, youngest)
+        while self.waiting and len(self.running) < self._max_batch:
+            if not self.memory.holds(self._cost(self.waiting[:1])):
+                yield self.waiting.pop(0)
+            elif self.memory.holds(self._cost([*self.running, self.waiting[0]])):
+                self.running.append(self.waiting.pop(0))
+            else:
+                return
+
+    def remove(self, sequence: Sequence) -> None:
+        (self.running if sequence in self.running else self.waiting).remove(sequence)
+        if sequence.read:
+            self._save(sequence, snapshot=True)
+            self._changes.append(Drop(sequence.number))
+        sequence.close()
+
+    def work_left(self, sequence: Sequence) -> int:
+        """How many tokens a sequence has to read, given what the prefix cache holds by now."""
+        if sequence.opened:
+            return sequence.unread
+        return sequence.unread - self._prefixes.search(sequence.tokens[:-1]).usable.length
+
+    def open(self, sequence: Sequence) -> None:
+        """Give a sequence its cache. That is left as late as it can be, to find more in common."""
+        found = self._prefixes.search(sequence.tokens[:-1])
+        sequence.open(found.usable.length)
+        if sequence.read:
+            self._prefixes.restore(sequence.number, found.usable, _capacity(sequence))
+            sequence.reserved = True
+        if self._reuse and not self._trimmable:
+            # Where this prompt parts from an earlier one, the next will probably part too.
+            stops = {found.seen.length, len(sequence.tokens) - _OPENING_TOKENS}
+            sequence.stops = sorted(stop for stop in stops if stop >= sequence.read + SHORTEST)
+
+    def reserve(self, sequence: Sequence) -> bool:
+        """Make room for a long prompt, once its first chunk has given the cache a shape."""
+        if sequence.reserved or not sequence.read or sequence.unread <= SLACK:
+            return False
+        self._changes.append(Reserve(sequence.number, _capacity(sequence)))
+        sequence.reserved = True
+        return True
+
+    def has_read(self, sequence: Sequence, tokens: int) -> None:
+        """Save as the sequence goes, so that prompts which arrive meanwhile share its beginning."""
+        sequence.read += tokens
+        at_stop = sequence.read in sequence.stops
+        if at_stop or sequence.read - sequence.saved >= SPAN_TOKENS - tokens:
+            sequence.saved = sequence.read
+            copy = self.memory.span(sequence.read) + self.memory.snapshot(sequence.read)
+            if self.memory.holds(self._cost(self.running) + copy):
+                self._save(sequence, snapshot=at_stop)
+
+    def before_guesses(self, sequence: Sequence) -> None:
+        if not self._trimmable:
+            self._changes.append(Mark(sequence.number))
+
+    def after_guesses(self, sequence: Sequence, *, read: int, right: int) -> None:
+        """A step read so many tokens, of which the first `right` are the sequence's own."""
+        kept = right if self._trimmable or right == read else 0
+        self._changes.append(Rewind(sequence.number, read - kept))
+        self.has_read(sequence, kept)
+
+    def _save(self, sequence: Sequence, *, snapshot: bool) -> None:
+        if self._reuse:
+            read = sequence.tokens[: sequence.read]
+            self._prefixes.save(sequence.number, read, snapshot=snapshot)
+
+    def _cost(self, sequences: list[Sequence]) -> Bytes:
+        return self.memory.sequences([len(sequence.tokens) for sequence in sequences])
+
+
+def _capacity(sequence: Sequence) -> int:
+    return len(sequence.tokens) + min(sequence.tokens_left, SLACK)

@@ -1,0 +1,68 @@
+"""Batches sequences of different lengths without padding their caches or copying them.
+
+The model sees one cache with a row for each sequence, so it reads its weights once for all. Only
+attention runs row by row, each on the sequence's own plain cache.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import mlx.core as mx
+from mlx_lm.models.cache import KVCache, RotatingKVCache
+
+KINDS = (KVCache, RotatingKVCache)
+
+
+@dataclass(frozen=True, slots=True)
+class _ByRow:
+    """Passes through a model in place of an array. A model that looks inside it raises."""
+
+    items: list[Any]
+
+
+class Rows:
+    __slots__ = ("_caches",)
+
+    def __init__(self, caches: list[Any]) -> None:
+        self._caches = caches
+
+    @property
+    def offset(self) -> mx.array:
+        return mx.array([cache.offset for cache in self._caches])
+
+    @property
+    def state(self) -> list[object]:
+        return [cache.state for cache in self._caches]
+
+    def make_mask(self, *args: object, **kwargs: object) -> _ByRow:
+        return _ByRow([cache.make_mask(*args, **kwargs) for cache in self._caches])
+
+    def update_and_fetch(self, keys: mx.array, values: mx.array) -> tuple[_ByRow, _ByRow]:
+        count = len(self._caches)
+        rows = zip(self._caches, mx.split(keys, count), mx.split(values, count), strict=True)
+        fetched = [cache.update_and_fetch(key, value) for cache, key, value in rows]
+        return _ByRow([key for key, _ in fetched]), _ByRow([value for _, value in fetched])
+
+    def extract(self, row: int) -> object:
+        return self._caches[row]
+
+
+class _AttentionByRow:
+    def __init__(self, attend: Any) -> None:  # noqa: ANN401
+        self._attend = attend
+
+    def __call__(self, queries: mx.array, keys: Any, values: Any, **options: Any) -> mx.array:  # noqa: ANN401
+        if not isinstance(keys, _ByRow):
+            whole: mx.array = self._attend(queries, keys, values, **options)
+            return whole
+        count, mask = len(keys.items), options.pop("mask", None)
+        masks = [None] * count if mask is None else mask.items
+        rows = zip(mx.split(queries, count), keys.items, values.items, masks, strict=True)
+        return mx.concatenate([self._attend(q, k, v, mask=m, **options) for q, k, v, m in rows])
+
+
+def install() -> None:
+    """Teach MLX's attention, or the kernel that stands in for it, to take rows."""
+    attend = mx.fast.scaled_dot_product_attention
+    if not isinstance(attend, _AttentionByRow):
+        mx.fast.scaled_dot_product_attention = _AttentionByRow(attend)  # type: ignore[assignment]

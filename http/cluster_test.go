@@ -127,7 +127,7 @@ func TestInvalidPlacementNamesTheField(t *testing.T) {
 	node := cluster()
 	for body, field := range map[string]string{
 		`{}`: "model_id", `{"model_id": "org/model", "min_nodes": 0}`: "min_nodes", `{"model_id": "org/model", "min_nodes": "2"}`: "min_nodes",
-		`{"model_id": "org/model", "sharding": "Tensor"}`: "sharding", `{"model_id": "org/model", "instance_meta": "x"}`: "instance_meta",
+		`{"model_id": "org/model", "sharding": "tensor"}`: "sharding", `{"model_id": "org/model", "instance_meta": "x"}`: "instance_meta",
 	} {
 		wantJSON(t, node.call(t, "POST", "/place_instance", body, 422), "detail.0.loc", `["body", "`+field+`"]`)
 	}

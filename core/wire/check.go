@@ -7,9 +7,10 @@ import (
 
 // Limits on a card, far above any real model. They keep placement's arithmetic within 64 bits.
 const (
-	maxLayers     = 1 << 12
+	MaxLayers     = 1 << 12
 	maxModelBytes = 1 << 46
 	maxKVWidth    = 1 << 24
+	maxDimension  = 1 << 30
 )
 
 // check refuses a value that is well-formed CBOR but breaks what the core relies on.
@@ -30,7 +31,7 @@ func check(value any) error {
 		return checkOptional(v.Assignment)
 	case *Record:
 		if v.Wish != nil {
-			return v.Wish.Card.Check()
+			return v.Wish.Check(v.Wish.Card)
 		}
 	case *Entry:
 		return errors.Join(checkOptional(v.Record), checkOptional(v.Instance))
@@ -69,7 +70,7 @@ func (c Card) Check() error {
 	switch {
 	case c.Model == "":
 		return errors.New("the card names no model")
-	case c.Layers < 1 || c.Layers > maxLayers:
+	case c.Layers < 1 || c.Layers > MaxLayers:
 		return fmt.Errorf("%s cannot have %d layers", c.Model, c.Layers)
 	case c.Bytes < 1 || c.Bytes > maxModelBytes || c.EdgeBytes < 0 || c.EdgeBytes > c.Bytes:
 		return fmt.Errorf("%s cannot have %d bytes of weights, %d outside its layers", c.Model, c.Bytes, c.EdgeBytes)
@@ -83,5 +84,22 @@ func (c Card) Check() error {
 		}
 		previous = cut
 	}
+	for _, d := range c.Dimensions {
+		if d.Size < 1 || d.Size > maxDimension || d.Group < 1 || d.Size%d.Group != 0 {
+			return fmt.Errorf("%s cannot have %d %s in groups of %d", c.Model, d.Size, d.Name, d.Group)
+		}
+	}
 	return nil
+}
+
+// Check says why no cluster could serve a card with these options.
+func (o Options) Check(card Card) error {
+	if err := card.Check(); err != nil || o.Draft == nil {
+		return err
+	}
+	if o.Draft.Vocabulary != card.Vocabulary {
+		return fmt.Errorf("%s cannot draft for %s: its vocabulary has %d tokens, not %d",
+			o.Draft.Model, card.Model, o.Draft.Vocabulary, card.Vocabulary)
+	}
+	return o.Draft.Check()
 }

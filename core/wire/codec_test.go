@@ -22,6 +22,7 @@ var (
 		Model: "org/model", Revision: "abc", Family: "llama", Quantization: "4bit", DType: BFloat16, Bytes: 1 << 33, EdgeBytes: 1 << 20,
 		KVWidth: 384, Layers: 30, HiddenSize: 576, KVHeads: 3, ContextLength: 8192, SupportsTensor: true, Cuts: []int{10, 20},
 	}
+	divisible  = Card{Model: "m", Bytes: 1, Layers: 1, Dimensions: []Dimension{{"MLP channels", 128, 64, Roughly}}, EdgesEverywhere: true, Vocabulary: 9}
 	assignment = Assignment{Instance: "instance", Generation: generation, Transfer: Float32, Shards: []Shard{
 		{Member: Member{"a", 1}, StartLayer: 10, EndLayer: 30, Bytes: 1 << 30, IP: "10.0.0.1", RingPort: 52416, PlanPort: 52417},
 	}}
@@ -89,6 +90,11 @@ var samples = map[string]Message{
 
 	"outputs-cached": &Outputs{[]Output{{Request: "request", Finish: &Finish{Reason: Length, CachedTokens: 1, DraftedTokens: 3, AcceptedTokens: 2}}}},
 	"reading-cached": &Reading{Runners: []RunnerReport{{Assignment: Assignment{Shards: []Shard{{Member: Member{"a", 1}, EndLayer: 1, CacheBytes: 5}}}, Prefixes: []uint32{1, 1 << 31}}}},
+	"submit-tensor":  &Submit{Command: Command{Place: &Place{Card: divisible, Options: Options{Tensor: true, RDMA: true, Draft: &card}}}},
+	"reading-rdma": &Reading{
+		Profile: Profile{RDMA: []RDMAPort{{"rdma_en3", "near", "far", "80 Gb/s"}}},
+		Runners: []RunnerReport{{Assignment: Assignment{Tensor: true, Shards: []Shard{{Devices: []string{"", "rdma_en3"}, Coordinator: "10.0.0.1"}}}}},
+	},
 }
 
 func TestMessagesMatchTheirFixtures(t *testing.T) {
@@ -143,6 +149,8 @@ func TestUnreadableMessagesAreErrors(t *testing.T) {
 		"has no shards":        Encode(1, &Append{Entries: []Entry{{Instance: &Instance{Assignment: &Assignment{}}}}}),
 		"phase and failure":    Encode(1, &Reading{Runners: []RunnerReport{{Assignment: assignment, Phase: Failed}}}),
 		"cannot have 0 layers": Encode(1, &Join{Records: []Record{{Wish: &Wish{Card: Card{Model: "m"}}}}}),
+		"in groups of 0":       Encode(1, &Join{Records: []Record{{Wish: &Wish{Card: Card{Model: "m", Bytes: 1, Layers: 1, Dimensions: []Dimension{{Size: 8}}}}}}}),
+		"names no model":       Encode(1, &Join{Records: []Record{{Wish: &Wish{Card: card, Options: Options{Draft: &Card{}}}}}}),
 		"cut at layer 30":      Encode(1, &Snapshot{State{Records: []Record{{Wish: &Wish{Card: uncuttable}}}}}),
 	} {
 		if _, _, err := Decode(data); err == nil || !strings.Contains(err.Error(), want) {

@@ -104,8 +104,10 @@ type Command struct {
 type Place struct {
 	Card     Card `cbor:"1,keyasint"`
 	MinNodes int  `cbor:"2,keyasint,omitempty"`
-	// Reuse accepts an existing wish for the model in place of a new one.
+	// Reuse accepts an existing wish for the model in place of a new one. If that lacks the
+	// draft that is asked for, the new one takes its place.
 	Reuse bool `cbor:"3,keyasint,omitempty"`
+	Options
 }
 
 // An Answer is the outcome of a Command: a refusal, or the instance that it concerned.

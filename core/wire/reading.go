@@ -41,6 +41,22 @@ type Profile struct {
 	Interfaces []Interface `cbor:"8,keyasint,omitempty"`
 	// RunnerPorts are the TCP ports that the node's runners may listen on.
 	RunnerPorts PortRange `cbor:"9,keyasint"`
+	// RDMA is empty unless the machine has it switched on.
+	RDMA []RDMAPort `cbor:"10,keyasint,omitempty"`
+}
+
+// An RDMAPort is a Thunderbolt port that has an RDMA device.
+type RDMAPort struct {
+	Device string `cbor:"1,keyasint"`
+	// Domain is the port's UUID, and Peer that of the port at the other end of its cable, if any.
+	Domain string `cbor:"2,keyasint"`
+	Peer   string `cbor:"3,keyasint,omitempty"`
+	Speed  string `cbor:"4,keyasint,omitempty"`
+}
+
+// Reaches reports whether a cable joins two ports, as both of them see it.
+func (p RDMAPort) Reaches(other RDMAPort) bool {
+	return p.Peer != "" && p.Peer == other.Domain && other.Peer == p.Domain
 }
 
 // Backend is an MLX device.

@@ -62,6 +62,17 @@ type Wish struct {
 	// Witnesses were the members when the wish was made. It is served only where one of them is
 	// a member, so a laptop that visits another cluster leaves nothing loaded there.
 	Witnesses []NodeID `cbor:"3,keyasint,omitempty"`
+	Options
+}
+
+// Options say how a model is to be served. Their fields are encoded among those of their holder.
+type Options struct {
+	// Tensor splits every layer among the ranks. Otherwise they form a pipeline.
+	Tensor bool `cbor:"4,keyasint,omitempty"`
+	// RDMA joins the ranks by JACCL, over Thunderbolt. Otherwise they form a ring over TCP.
+	RDMA bool `cbor:"5,keyasint,omitempty"`
+	// Draft is a small model that rank 0 guesses tokens with.
+	Draft *Card `cbor:"6,keyasint,omitempty"`
 }
 
 // A Card is what the cluster needs to know about a model.
@@ -87,6 +98,11 @@ type Card struct {
 	SupportsTensor bool `cbor:"13,keyasint,omitempty"`
 	// Cuts are the layers, ascending, at which a pipeline stage other than the first may begin.
 	Cuts []int `cbor:"14,keyasint,omitempty"`
+	// Dimensions are what a tensor split divides. With none, there is no such split.
+	Dimensions []Dimension `cbor:"15,keyasint,omitempty"`
+	// EdgesEverywhere says that every layer reads the embeddings, so that every stage holds them.
+	EdgesEverywhere bool `cbor:"16,keyasint,omitempty"`
+	Vocabulary      int  `cbor:"17,keyasint,omitempty"`
 }
 
 // DType is an MLX element type, by its MLX name.
@@ -133,7 +149,12 @@ type Assignment struct {
 	Shards []Shard `cbor:"3,keyasint"`
 	// Transfer is the type that hidden states have between ranks, whatever each computes in.
 	Transfer DType `cbor:"4,keyasint,omitempty"`
+	// Tensor says that there are several ranks, each with a part of every layer.
+	Tensor bool `cbor:"5,keyasint,omitempty"`
 }
+
+// RDMA reports whether the ranks are joined by JACCL.
+func (a Assignment) RDMA() bool { return len(a.Shards) > 0 && len(a.Shards[0].Devices) > 0 }
 
 // Rank returns the rank that m holds, or -1.
 func (a Assignment) Rank(m Member) int {
@@ -141,7 +162,7 @@ func (a Assignment) Rank(m Member) int {
 }
 
 // A Shard is one rank's share of a model: layers [StartLayer, EndLayer), and on rank 0 the
-// embedding and the head.
+// embedding and the head. In a tensor split it is a part of all layers, and the embedding.
 type Shard struct {
 	Member     `cbor:"1,keyasint"`
 	StartLayer int `cbor:"2,keyasint"`
@@ -156,6 +177,10 @@ type Shard struct {
 	PlanPort int `cbor:"7,keyasint,omitempty"`
 	// CacheBytes is the part of Bytes that is for the KV cache.
 	CacheBytes int64 `cbor:"8,keyasint,omitempty"`
+	// Under JACCL, Devices has this rank's RDMA device towards each rank, and nothing for itself.
+	// Coordinator is the address at which it meets the others, on rank 0's RingPort.
+	Devices     []string `cbor:"9,keyasint,omitempty"`
+	Coordinator string   `cbor:"10,keyasint,omitempty"`
 }
 
 // A Failure is a verdict on a generation.

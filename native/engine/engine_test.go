@@ -173,13 +173,14 @@ func TestRequirementsArePinnedAndHashedAndNameNoIndex(t *testing.T) {
 	}
 }
 
-func TestLegalCuts(t *testing.T) {
-	if got := LegalCuts(wire.Card{Family: "llama", Layers: 4}); !slices.Equal(got, []int{1, 2, 3}) {
-		t.Errorf("llama: %v", got)
-	}
-	for _, family := range []string{"gemma4", "qwen", ""} {
-		if got := LegalCuts(wire.Card{Family: family, Layers: 4}); len(got) != 0 {
-			t.Errorf("%q: %v", family, got)
+func TestOnlyProvenSplitsAreLeft(t *testing.T) {
+	for family, want := range map[string][2]bool{"llama": {true, true}, "phi3": {true, false}, "qwen": {}, "tensor": {}, "": {}} {
+		card := WithProvenSplits(wire.Card{Family: family, Cuts: []int{1}, Dimensions: []wire.Dimension{{Size: 4, Group: 1}}})
+		if got := [2]bool{card.Cuts != nil, card.Dimensions != nil}; got != want || card.SupportsTensor != want[1] {
+			t.Errorf("%q: %+v", family, card)
 		}
+	}
+	if WithProvenSplits(wire.Card{Family: "llama", Dimensions: []wire.Dimension{{Size: 3, Group: 1}, {Size: 4, Group: 1}}}).SupportsTensor {
+		t.Error("a model that no number of ranks divides claims a tensor split")
 	}
 }

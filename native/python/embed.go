@@ -9,8 +9,8 @@ import "embed"
 //go:embed exo_kernels/src/*.cpp exo_kernels/src/*.h exo_kernels/src/*/*.cpp exo_kernels/src/*/*.h
 var Sources embed.FS
 
-// PipelineFamilies names, one to a line, the model types that may be split by layers.
-// tests/runner/test_pipeline.py shows for each that split equals whole.
+// Families has a line for each model type that may be split: the type, then "pipeline", "tensor" or
+// both. test_pipeline.py and test_tensor.py in tests/runner show for each that split equals whole.
 //
-//go:embed pipeline_families.txt
-var PipelineFamilies string
+//go:embed families.txt
+var Families string

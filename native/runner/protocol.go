@@ -41,14 +41,17 @@ type start struct {
 	PrefixCache   bool       `json:"prefix_cache"`
 	Speculation   bool       `json:"speculation"`
 	DraftDir      string     `json:"draft_dir,omitempty"`
+	Tensor        bool       `json:"tensor,omitempty"`
 }
 
 type shard struct {
-	StartLayer int    `json:"start_layer"`
-	EndLayer   int    `json:"end_layer"`
-	IP         string `json:"ip"`
-	RingPort   int    `json:"ring_port"`
-	PlanPort   int    `json:"plan_port"`
+	StartLayer  int      `json:"start_layer"`
+	EndLayer    int      `json:"end_layer"`
+	IP          string   `json:"ip"`
+	RingPort    int      `json:"ring_port"`
+	PlanPort    int      `json:"plan_port"`
+	Devices     []string `json:"devices,omitempty"`
+	Coordinator string   `json:"coordinator,omitempty"`
 }
 
 type cancel struct {
@@ -92,13 +95,14 @@ func startOrder(e effect.StartRunner, config Config) order {
 		Transfer:    e.Assignment.Transfer,
 		Threads:     config.Threads,
 		MaxBatch:    config.MaxBatch,
-		FastSynch:   config.FastSynch,
+		FastSynch:   config.FastSynch || (e.Assignment.RDMA() && !config.NoFastSynch),
 		PrefixCache: !config.NoPrefixCache,
 		Speculation: !config.NoSpeculation,
 		DraftDir:    e.DraftDir,
+		Tensor:      e.Assignment.Tensor,
 	}
 	for _, each := range e.Assignment.Shards {
-		s.Shards = append(s.Shards, shard{each.StartLayer, each.EndLayer, each.IP, each.RingPort, each.PlanPort})
+		s.Shards = append(s.Shards, shard{each.StartLayer, each.EndLayer, each.IP, each.RingPort, each.PlanPort, each.Devices, each.Coordinator})
 	}
 	return order{Start: &s}
 }

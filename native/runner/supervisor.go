@@ -24,8 +24,8 @@ type Config struct {
 	Threads int
 	// MaxBatch is how many jobs a runner works on at once. Zero means 8.
 	MaxBatch int
-	// FastSynch makes Metal wait for transfers by spinning.
-	FastSynch bool
+	// FastSynch makes Metal wait for transfers by spinning. Under JACCL it does unless NoFastSynch is set.
+	FastSynch, NoFastSynch bool
 	// NoPrefixCache has every prompt read in full, and NoSpeculation has each step make one token.
 	NoPrefixCache, NoSpeculation bool
 	// Log receives each runner's process id, and every line that it prints.
@@ -67,8 +67,10 @@ func (s *Supervisor) StartRunner(e effect.StartRunner) {
 	if s.ctx.Err() != nil {
 		return
 	}
-	if dir, err := filepath.Abs(e.Dir); err == nil {
-		e.Dir = dir // The runner has a working directory of its own.
+	for _, dir := range []*string{&e.Dir, &e.DraftDir} {
+		if absolute, err := filepath.Abs(*dir); err == nil && *dir != "" {
+			*dir = absolute // The runner has a working directory of its own.
+		}
 	}
 	ctx, stop := context.WithCancelCause(s.ctx)
 	r := &runner{

@@ -46,7 +46,8 @@ func (s source) readText(f file) ([]byte, error) {
 }
 
 // Card describes a model: from a complete local copy if there is one, without any request, and
-// otherwise from the hub's latest commit, without writing anything. It leaves Cuts empty.
+// otherwise from the hub's latest commit, without writing anything. Its splits are all
+// that the configuration allows, whether or not a runner can carry them out.
 func (s *Store) Card(ctx context.Context, id wire.ModelID) (wire.Card, error) {
 	if err := CheckID(string(id)); err != nil {
 		return wire.Card{}, err

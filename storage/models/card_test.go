@@ -20,7 +20,8 @@ func TestHubAndFolderGiveTheSameCard(t *testing.T) {
 	want := wire.Card{
 		Model: tinyID, Revision: firstCommit, Family: "llama", Quantization: "bf16", DType: wire.BFloat16,
 		Bytes: int64(len(files[weightsFile])), EdgeBytes: 1200, KVWidth: 64, Layers: 2, HiddenSize: 64,
-		KVHeads: 2, ContextLength: 512, SupportsTensor: true,
+		KVHeads: 2, ContextLength: 512, Cuts: []int{1},
+		Dimensions: []wire.Dimension{{Name: "attention heads", Size: 4, Group: 1, Rule: wire.Evenly}, {Name: "KV heads", Size: 2, Group: 1, Rule: wire.Repeated}},
 	}
 	if got, err := hub.store(t, Config{}).Card(t.Context(), tinyID); err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("from the hub: %+v, %v", got, err)
@@ -69,6 +70,16 @@ func TestACardReadsOnlyTheShardsWithEdges(t *testing.T) {
 	}
 }
 
+func cardOfConfig(t *testing.T, config string) wire.Card {
+	t.Helper()
+	parsed, err := readConfig(source{
+		files:  []file{{Path: configFile, Size: int64(len(config))}},
+		readAt: func(string, int64, int64) ([]byte, error) { return []byte(config), nil },
+	})
+	must(t, err)
+	return parsed.card("")
+}
+
 func TestConfigsOfOtherFamilies(t *testing.T) {
 	for config, want := range map[string]wire.Card{
 		`{"model_type": "gemma3", "hidden_size": 8, "quantization": {"bits": 4}, "torch_dtype": "float16", "text_config":
@@ -83,12 +94,8 @@ func TestConfigsOfOtherFamilies(t *testing.T) {
 		},
 		`{"n_layers": 2, "d_model": 8, "time_step_limit": [0.0, Infinity]}`: {Layers: 2, HiddenSize: 8},
 	} {
-		parsed, err := readConfig(source{
-			files:  []file{{Path: configFile, Size: int64(len(config))}},
-			readAt: func(string, int64, int64) ([]byte, error) { return []byte(config), nil },
-		})
-		must(t, err)
-		if got := parsed.card(""); !reflect.DeepEqual(got, want) {
+		got := cardOfConfig(t, config)
+		if got.Cuts, got.Dimensions = nil, nil; !reflect.DeepEqual(got, want) {
 			t.Errorf("%s\ngave %+v", config, got)
 		}
 	}

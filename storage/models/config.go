@@ -24,13 +24,6 @@ var (
 	layerKeys  = []string{"num_hidden_layers", "num_layers", "n_layer", "n_layers", "num_decoder_layers", "decoder_layers", "num_transformer_layers"}
 	hiddenKeys = []string{"hidden_size", "n_embd", "d_model", "model_dim"}
 
-	tensorArchitectures = []string{
-		"DeepseekV32ForCausalLM", "DeepseekV3ForCausalLM", "DeepseekV4ForCausalLM", "Gemma4ForConditionalGeneration",
-		"Glm4MoeLiteForCausalLM", "GlmMoeDsaForCausalLM", "GptOssForCausalLM", "LlamaForCausalLM",
-		"MiniMaxM2ForCausalLM", "NemotronHForCausalLM", "Qwen3MoeForCausalLM", "Qwen3NextForCausalLM",
-		"Qwen3VLForConditionalGeneration", "Qwen3_5ForConditionalGeneration", "Qwen3_5MoeForConditionalGeneration",
-		"Step3p5ForCausalLM",
-	}
 	dtypeLabels = map[wire.DType]string{wire.Float32: "fp32", wire.Float16: "fp16", wire.BFloat16: "bf16"}
 )
 
@@ -47,7 +40,7 @@ func readConfig(src source) (modelConfig, error) {
 	if err := json.Unmarshal(nonFinite.ReplaceAll(data, []byte("${1}null")), &config); err != nil {
 		return nil, unknown("%s of %s is not valid JSON: %v", configFile, src.id, err)
 	}
-	if names := config.architectures(); config["is_encoder_decoder"] == true || len(names) > 0 && !slices.ContainsFunc(names, generative.MatchString) {
+	if names := config.texts("architectures"); config["is_encoder_decoder"] == true || len(names) > 0 && !slices.ContainsFunc(names, generative.MatchString) {
 		return nil, unknown("%s is a %v, not a decoder-only language model: choose one that generates text", src.id, names)
 	}
 	for _, keys := range [][]string{layerKeys, hiddenKeys} {
@@ -60,21 +53,24 @@ func readConfig(src source) (modelConfig, error) {
 
 // card fills in what the configuration knows. stored is the type of the weights, if known.
 func (c modelConfig) card(stored wire.DType) wire.Card {
-	model, names := c.languageModel(), c.architectures()
+	model := c.languageModel()
 	dtype := cmp.Or(stored, wire.DType(model.text("dtype")), wire.DType(model.text("torch_dtype")))
 	if dtypeLabels[dtype] == "" {
 		dtype = ""
 	}
 	return wire.Card{
-		Family:         c.text("model_type"), // The top level's is the one that MLX loads by.
-		Quantization:   cmp.Or(model.quantization(), dtypeLabels[dtype]),
-		DType:          dtype,
-		KVWidth:        model.kvWidth(),
-		Layers:         model.count(layerKeys...),
-		HiddenSize:     model.count(hiddenKeys...),
-		KVHeads:        model.kvHeads(),
-		ContextLength:  model.count("max_position_embeddings", "n_positions", "max_seq_len", "max_context_length"),
-		SupportsTensor: len(names) == 1 && slices.Contains(tensorArchitectures, names[0]),
+		Family:          c.text("model_type"), // The top level's is the one that MLX loads by.
+		Quantization:    cmp.Or(model.quantization(), dtypeLabels[dtype]),
+		DType:           dtype,
+		KVWidth:         model.kvWidth(),
+		Layers:          model.count(layerKeys...),
+		HiddenSize:      model.count(hiddenKeys...),
+		KVHeads:         model.kvHeads(),
+		ContextLength:   model.count("max_position_embeddings", "n_positions", "max_seq_len", "max_context_length"),
+		Vocabulary:      model.count("vocab_size"),
+		Cuts:            model.cuts(),
+		Dimensions:      model.dimensions(),
+		EdgesEverywhere: model.count("hidden_size_per_layer_input") > 0,
 	}
 }
 
@@ -95,14 +91,18 @@ func (c modelConfig) kvHeads() int {
 	if c["multi_query"] == true {
 		return 1
 	}
-	return cmp.Or(c.count("num_key_value_heads", "num_kv_heads"), c.heads())
+	return cmp.Or(c.count("num_key_value_heads", "num_kv_heads", "num_attention_groups"), c.heads())
+}
+
+func (c modelConfig) headWidth() int {
+	return cmp.Or(c.count("head_dim"), c.count(hiddenKeys...)/max(c.heads(), 1))
 }
 
 func (c modelConfig) kvWidth() int {
 	if latent := c.count("kv_lora_rank"); latent > 0 {
 		return latent + c.count("qk_rope_head_dim") // Latent attention caches one vector for all heads.
 	}
-	key := cmp.Or(c.count("head_dim"), c.count(hiddenKeys...)/max(c.heads(), 1))
+	key := c.headWidth()
 	return c.kvHeads() * (key + cmp.Or(c.count("v_head_dim"), key))
 }
 
@@ -122,12 +122,12 @@ func (c modelConfig) quantization() string {
 	return ""
 }
 
-func (c modelConfig) architectures() (names []string) {
-	values, _ := c["architectures"].([]any)
+func (c modelConfig) texts(key string) (texts []string) {
+	values, _ := c[key].([]any)
 	for _, value := range values {
-		names = append(names, fmt.Sprint(value))
+		texts = append(texts, fmt.Sprint(value))
 	}
-	return names
+	return texts
 }
 
 // count returns the first of the keys' values that is a positive whole number, or zero.

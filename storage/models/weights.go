@@ -14,7 +14,7 @@ import (
 var (
 	shardName = regexp.MustCompile(`^(model.*-)(\d+)(-of-)(\d{1,6})\.safetensors$`)
 
-	edgeTensor  = regexp.MustCompile(`(^|\.)(embed_tokens|embed_in|embed_out|embeddings?|\w+_embeddings|wte|wpe|lm_head|output)\.`)
+	edgeTensor  = regexp.MustCompile(`(^|\.)(embed_tokens|embed_tokens_per_layer|embed_in|embed_out|embeddings?|\w+_embeddings|wte|wpe|lm_head|output)\.`)
 	innerTensor = regexp.MustCompile(`\.\d+\.|vision|visual|audio`)
 
 	floatTypes = map[string]wire.DType{"F32": wire.Float32, "F16": wire.Float16, "BF16": wire.BFloat16}

@@ -181,7 +181,7 @@ func (h *Host) openWorker() {
 	})
 	h.engine = engine.New(engine.Config{Dir: s.Engine, Backend: hardware.Backend(), Log: h.log})
 	h.runners = runner.New(runner.Config{
-		Command: h.engine.Command, Threads: s.Threads, MaxBatch: s.MaxBatch, FastSynch: s.FastSynch,
+		Command: h.engine.Command, Threads: s.Threads, MaxBatch: s.MaxBatch, FastSynch: s.FastSynch, NoFastSynch: s.NoFastSynch,
 		NoPrefixCache: s.NoPrefixCache, NoSpeculation: s.NoSpeculation, Log: h.log, Emit: h.emit,
 	})
 	h.onClose(h.runners.Close)
@@ -237,8 +237,7 @@ func (h *Host) Card(ctx context.Context, model wire.ModelID) (wire.Card, error) 
 			return card, &wire.Refusal{Code: wire.Unavailable, Reason: err.Error()}
 		}
 	}
-	card.Cuts = engine.LegalCuts(card)
-	return card, nil
+	return engine.WithProvenSplits(card), nil
 }
 
 // PrepareEngine builds the runners' environment now, and not when the first shard needs it.

@@ -5,6 +5,7 @@ import (
 
 	"exo/core/input"
 	"exo/core/wire"
+	"exo/native/engine"
 	"exo/native/hardware"
 )
 
@@ -46,7 +47,11 @@ func (h *Host) every(interval time.Duration, do func()) {
 func (h *Host) scan() {
 	h.shelfMu.Lock()
 	defer h.shelfMu.Unlock()
-	h.emit(input.Scanned{Shelf: h.models.Scan()})
+	shelf := h.models.Scan()
+	for i, local := range shelf.Models {
+		shelf.Models[i].Card = engine.WithProvenSplits(local.Card)
+	}
+	h.emit(input.Scanned{Shelf: shelf})
 }
 
 func (h *Host) profile() wire.Profile {

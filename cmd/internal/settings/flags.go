@@ -68,8 +68,8 @@ func (f *Flags) Define(set *pflag.FlagSet) {
 	set.BoolVar(&f.noBatch, "no-batch", false, "run one request at a time on each instance")
 	set.BoolVar(&s.NoPrefixCache, "no-prefix-cache", false, "read every prompt in full, and keep no cache once a request ends")
 	set.BoolVar(&s.NoSpeculation, "no-speculation", false, "never guess tokens ahead")
-	set.BoolVar(&f.fastSynch, "fast-synch", false, "have Metal spin while it waits for other shards")
-	set.BoolVar(&f.noFastSynch, "no-fast-synch", false, "undo EXO_FAST_SYNCH=true")
+	set.BoolVar(&f.fastSynch, "fast-synch", false, "have Metal spin while it waits for other shards (default: with JACCL only)")
+	set.BoolVar(&f.noFastSynch, "no-fast-synch", false, "never have Metal spin")
 	set.BoolVar(&s.Offline, "offline", false, "never contact the model hub")
 	set.BoolVar(&s.NoDownloads, "no-downloads", false, "download no models to this node")
 
@@ -91,7 +91,9 @@ func (f *Flags) Resolve() (Settings, error) {
 	if s.DiscoveryPort == 0 {
 		errs = append(errs, errors.New("--discovery-port cannot be 0: nodes find each other only on the same one"))
 	}
-	s.FastSynch = (s.FastSynch || f.fastSynch) && !f.noFastSynch
+	if f.fastSynch || f.noFastSynch {
+		s.FastSynch, s.NoFastSynch = f.fastSynch, f.noFastSynch
+	}
 	if f.noBatch {
 		s.MaxBatch = 1
 	}

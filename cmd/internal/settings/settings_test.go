@@ -40,7 +40,7 @@ func TestSettings(t *testing.T) {
 	defaultKey := map[string]string{"linux": "/home/ann/.config/exo/node.key", "darwin": "/home/ann/.exo/node.key"}[runtime.GOOS]
 	for line, holds := range map[string]func(Settings) bool{
 		"": func(s Settings) bool {
-			return s.APIPort == 52415 && s.MeshPort == 52414 && s.Namespace == "v1" && !s.Bind.IsValid() && s.Identity == defaultKey
+			return s.APIPort == 52415 && s.MeshPort == 52414 && s.Namespace == "v2" && !s.Bind.IsValid() && s.Identity == defaultKey
 		},
 		"XDG_DATA_HOME=/data":                    func(s Settings) bool { return (s.DefaultModelsDir == "/data/exo/models") == (runtime.GOOS == "linux") },
 		"EXO_HOME=second XDG_CACHE_HOME=/cache":  func(s Settings) bool { return s.Engine == "/home/ann/second/engine" },
@@ -49,7 +49,8 @@ func TestSettings(t *testing.T) {
 		"EXO_OFFLINE=True OVERRIDE_MEMORY_MB=3":  func(s Settings) bool { return s.Offline && s.MemoryOverride == 3<<20 },
 		"EXO_MAX_CONCURRENT_REQUESTS=4":          func(s Settings) bool { return s.MaxBatch == 4 },
 		"EXO_MAX_CONCURRENT_REQUESTS=4 --no-bat": func(s Settings) bool { return s.MaxBatch == 1 },
-		"EXO_FAST_SYNCH=true --no-fast-synch":    func(s Settings) bool { return !s.FastSynch },
+		"EXO_FAST_SYNCH=true --no-fast-synch":    func(s Settings) bool { return !s.FastSynch && s.NoFastSynch },
+		"EXO_FAST_SYNCH=false":                   func(s Settings) bool { return s.NoFastSynch },
 		"EXO_ZENOH_NAMESPACE=lab":                func(s Settings) bool { return s.Namespace == "lab" },
 		"EXO_ZENOH_NAMESPACE=lab --name=home":    func(s Settings) bool { return s.Namespace == "home" },
 		"EXO_TRACING_ENABLED=true":               func(s Settings) bool { return len(s.Warnings) == 1 },

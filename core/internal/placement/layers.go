@@ -14,7 +14,7 @@ const reservedTokens = 4096
 // cost returns the memory that layers [start, end) take on a node.
 func cost(card wire.Card, start, end int) int64 {
 	bytes := (card.Bytes-card.EdgeBytes)*int64(end-start)/int64(card.Layers) + cacheCost(card, end-start)
-	if start == 0 {
+	if start == 0 || card.EdgesEverywhere {
 		bytes += card.EdgeBytes
 	}
 	return bytes
@@ -27,9 +27,9 @@ func cacheCost(card wire.Card, layers int) int64 {
 	return int64(layers) * int64(card.KVWidth) * int64(tokens) * bytesPerNumber
 }
 
-// split gives each rank layers in proportion to its free memory, moving the cuts as little as it
+// splitLayers gives each rank layers in proportion to its free memory, moving the cuts as little as it
 // must to make them legal and to fit every rank. It returns nil if no cuts do.
-func split(card wire.Card, ranks []Node) []wire.Shard {
+func splitLayers(card wire.Card, ranks []Node) []wire.Shard {
 	var free int64
 	for _, node := range ranks {
 		free += max(node.Free, 0)
@@ -68,15 +68,13 @@ func split(card wire.Card, ranks []Node) []wire.Shard {
 		return nil
 	}
 	shards := make([]wire.Shard, len(ranks))
-	for r, node := range slices.Backward(ranks) {
+	for r := range slices.Backward(ranks) {
 		from := best[r+1][to].from
 		shards[r] = wire.Shard{
-			Member:     node.Member,
 			StartLayer: bounds[from],
 			EndLayer:   bounds[to],
 			Bytes:      cost(card, bounds[from], bounds[to]),
 			CacheBytes: cacheCost(card, bounds[to]-bounds[from]),
-			IP:         ranks[(r+len(ranks)-1)%len(ranks)].Reaches[node.Node],
 		}
 		to = from
 	}
@@ -89,7 +87,7 @@ func shares(card wire.Card, ranks []Node) []int {
 	var total int64
 	for r, node := range ranks {
 		room := node.Free
-		if r == 0 {
+		if r == 0 || card.EdgesEverywhere {
 			room -= card.EdgeBytes
 		}
 		weights[r] = max(room, 1)

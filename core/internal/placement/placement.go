@@ -1,12 +1,10 @@
-// Package placement decides which nodes run which layers of a model. All its arithmetic is in
+// Package placement decides which nodes run which part of a model. All its arithmetic is in
 // integers, and every tie has a rule, so any master gives the same answer.
 package placement
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
-	"strings"
 
 	"exo/core/wire"
 )
@@ -22,28 +20,86 @@ type Node struct {
 	OnDisk int64
 	// Reaches gives the IPv4 address at which the node reaches each of its peers.
 	Reaches map[wire.NodeID]string
+	RDMA    []wire.RDMAPort
 }
 
-// Place returns a pipeline on at least minNodes nodes, complete but for its ports.
+func (n Node) label() string { return cmp.Or(n.Name, n.Node.Short()) }
+
+// A request is what is to be placed.
+type request struct {
+	card wire.Card
+	wire.Options
+	minNodes int
+}
+
+// Place returns shards on at least minNodes nodes, complete but for their ports.
 //
 // It prefers fewer nodes, because every hop is paid for again on every token; then nodes that have
 // the files; then nodes with more memory. If nothing fits, the error says what is short.
-func Place(card wire.Card, nodes []Node, minNodes int) ([]wire.Shard, error) {
-	minNodes = max(minNodes, 1)
-	groups := slices.Concat(cliques(nodes, byFiles), cliques(nodes, byMemory))
-	for size := minNodes; size <= min(len(nodes), len(card.Cuts)+1); size++ {
+func Place(card wire.Card, options wire.Options, nodes []Node, minNodes int) (_ []wire.Shard, err error) {
+	r := request{card, options, max(minNodes, 1)}
+	if r.RDMA {
+		if nodes, err = withRDMA(nodes, r.minNodes); err != nil {
+			return nil, err
+		}
+	}
+	groups := slices.Concat(r.cliques(nodes, byFiles), r.cliques(nodes, byMemory))
+	for _, size := range r.sizes() {
 		for _, group := range groups {
 			if len(group) < size {
 				continue
 			}
-			// Rank 0 also holds the embedding and the head, so it is the one with most memory.
-			ranks := slices.SortedFunc(slices.Values(group[:size]), byMemory)
-			if shards := split(card, ranks); shards != nil {
+			// Rank 0 holds more than its share, so it is the one with most memory.
+			if shards := r.fit(slices.SortedFunc(slices.Values(group[:size]), byMemory)); shards != nil {
 				return shards, nil
 			}
 		}
 	}
-	return nil, explain(card, nodes, groups, minNodes)
+	return nil, r.explain(nodes, groups)
+}
+
+// sizes returns the numbers of ranks that the request allows, ascending.
+func (r request) sizes() (sizes []int) {
+	if !r.Tensor {
+		for size := 1; size <= len(r.card.Cuts)+1; size++ {
+			sizes = append(sizes, size)
+		}
+	} else if legal := r.card.TensorRanks(); len(legal) > 0 {
+		sizes = slices.Concat([]int{1}, legal)
+	}
+	return slices.DeleteFunc(sizes, func(size int) bool { return size < r.minNodes || (r.RDMA && size > maxRDMARanks) })
+}
+
+// fit returns the shards of these ranks, or nil if they lack the memory.
+func (r request) fit(ranks []Node) (shards []wire.Shard) {
+	draft := r.draft()
+	ranks[0].Free -= draft.Bytes
+	if r.Tensor && len(ranks) > 1 {
+		shards = splitTensors(r.card, ranks)
+	} else {
+		shards = splitLayers(r.card, ranks)
+	}
+	if shards == nil {
+		return nil
+	}
+	shards[0].Bytes += draft.Bytes
+	shards[0].CacheBytes += draft.CacheBytes
+	for rank, node := range ranks {
+		previous := ranks[(rank+len(ranks)-1)%len(ranks)]
+		shards[rank].Member, shards[rank].IP = node.Member, previous.Reaches[node.Node]
+	}
+	if r.RDMA && len(ranks) > 1 {
+		cable(shards, ranks)
+	}
+	return shards
+}
+
+// draft returns what the draft model, if there is one, adds to rank 0.
+func (r request) draft() wire.Shard {
+	if r.Draft == nil {
+		return wire.Shard{}
+	}
+	return wire.Shard{Bytes: cost(*r.Draft, 0, r.Draft.Layers), CacheBytes: cacheCost(*r.Draft, r.Draft.Layers)}
 }
 
 func byMemory(a, b Node) int { return cmp.Or(cmp.Compare(b.Free, a.Free), cmp.Compare(a.Node, b.Node)) }
@@ -52,13 +108,13 @@ func byFiles(a, b Node) int { return cmp.Or(cmp.Compare(b.OnDisk, a.OnDisk), byM
 
 // cliques grows, from each node in turn, a group whose members all reach each other. Every prefix
 // of a group is such a group too. Ranks watch each other directly, so a bare ring would not do.
-func cliques(nodes []Node, preference func(a, b Node) int) [][]Node {
+func (r request) cliques(nodes []Node, preference func(a, b Node) int) [][]Node {
 	nodes = slices.SortedFunc(slices.Values(nodes), preference)
 	var groups [][]Node
 	for _, seed := range nodes {
 		group := []Node{seed}
 		for _, node := range nodes {
-			apart := func(other Node) bool { return node.Reaches[other.Node] == "" || other.Reaches[node.Node] == "" }
+			apart := func(other Node) bool { return !r.reaches(node, other) || !r.reaches(other, node) }
 			if node.Node != seed.Node && !slices.ContainsFunc(group, apart) {
 				group = append(group, node)
 			}
@@ -71,6 +127,10 @@ func cliques(nodes []Node, preference func(a, b Node) int) [][]Node {
 	return groups
 }
 
+func (r request) reaches(from, to Node) bool {
+	return from.Reaches[to.Node] != "" && (!r.RDMA || from.device(to) != "")
+}
+
 // TransferType returns the type in which hidden states travel. Runners on a CPU compute in float32,
 // and rounding their output would make a split model answer differently from a whole one.
 func TransferType(card wire.Card, backends []wire.Backend) wire.DType {
@@ -78,56 +138,4 @@ func TransferType(card wire.Card, backends []wire.Backend) wire.DType {
 		return wire.Float32
 	}
 	return card.DType
-}
-
-func explain(card wire.Card, nodes []Node, groups [][]Node, minNodes int) error {
-	var widest []Node
-	for _, group := range groups {
-		if len(group) > len(widest) {
-			widest = group
-		}
-	}
-	switch stages := len(card.Cuts) + 1; {
-	case len(nodes) == 0:
-		return fmt.Errorf("no node of the cluster can run %s", card.Model)
-	case minNodes > 1 && stages == 1:
-		return fmt.Errorf("%s runs on one node only: models of type %q cannot be split yet", card.Model, card.Family)
-	case minNodes > stages:
-		return fmt.Errorf("%s splits into at most %d stages, not %d", card.Model, stages, minNodes)
-	case minNodes > len(nodes):
-		return fmt.Errorf("%d nodes were asked for, and the cluster has %d that can run models", minNodes, len(nodes))
-	case minNodes > len(widest):
-		return fmt.Errorf("%d nodes were asked for, and at most %d all reach each other over IPv4", minNodes, len(widest))
-	}
-	return shortage(card, nodes, widest)
-}
-
-func shortage(card wire.Card, nodes, widest []Node) error {
-	nodes = slices.SortedFunc(slices.Values(nodes), byMemory)
-	need := cost(card, 0, card.Layers)
-	var free int64
-	var each []string
-	for _, node := range nodes {
-		each = append(each, fmt.Sprintf("%s on %s", size(node.Free), cmp.Or(node.Name, node.Node.Short())))
-		free += max(node.Free, 0)
-	}
-	text := fmt.Sprintf("%s needs %s with its cache, and free memory is %s", card.Model, size(need), strings.Join(each, ", "))
-	switch {
-	case free < need:
-		return fmt.Errorf("%s: %s short", text, size(need-free))
-	case len(card.Cuts) == 0:
-		return fmt.Errorf("%s; models of type %q cannot be split yet", text, card.Family)
-	case len(widest) < len(nodes):
-		return fmt.Errorf("%s; only %d of these nodes all reach each other over IPv4", text, len(widest))
-	}
-	return fmt.Errorf("%s; no split into whole layers fits them", text)
-}
-
-func size(bytes int64) string {
-	const mib, gib = 1 << 20, 1 << 30
-	if bytes < gib {
-		return fmt.Sprintf("%d MiB", (max(bytes, 0)+mib/2)/mib)
-	}
-	tenths := (bytes*10 + gib/2) / gib
-	return fmt.Sprintf("%d.%d GiB", tenths/10, tenths%10)
 }

@@ -89,7 +89,7 @@ func TestPlace(t *testing.T) {
 		"asked to split it even so":   {whole, mesh(64, 64), 2, `runs on one node only: models of type "llama" cannot be split yet`},
 		"no node that can run models": {model(4, 4), nil, 1, "no node of the cluster can run m"},
 	} {
-		shards, err := Place(c.card, c.nodes, c.minNodes)
+		shards, err := Place(c.card, wire.Options{}, c.nodes, c.minNodes)
 		if got := layout(shards, err); got != c.want && (err == nil || !strings.HasSuffix(got, c.want)) {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
 		}
@@ -97,7 +97,7 @@ func TestPlace(t *testing.T) {
 }
 
 func TestEachRankListensWhereItsPredecessorReachesIt(t *testing.T) {
-	shards, _ := Place(model(30, 3), mesh(8, 8, 8), 3)
+	shards, _ := Place(model(30, 3), wire.Options{}, mesh(8, 8, 8), 3)
 	if got := []string{shards[0].IP, shards[1].IP, shards[2].IP}; !slices.Equal(got, []string{"10.0.2.0", "10.0.0.1", "10.0.1.2"}) {
 		t.Fatalf("got %v", got)
 	}
@@ -122,8 +122,8 @@ func TestAPlacementIsWholeLegalAndIndependentOfOrder(t *testing.T) {
 		nodes := mesh(rapid.SliceOfN(rapid.Int64Range(0, 64), 1, 8).Draw(t, "free")...)
 		minNodes := rapid.IntRange(1, len(nodes)).Draw(t, "min nodes")
 
-		shards, err := Place(card, nodes, minNodes)
-		if again := layout(Place(card, rapid.Permutation(nodes).Draw(t, "order"), minNodes)); again != layout(shards, err) {
+		shards, err := Place(card, wire.Options{}, nodes, minNodes)
+		if again := layout(Place(card, wire.Options{}, rapid.Permutation(nodes).Draw(t, "order"), minNodes)); again != layout(shards, err) {
 			t.Fatalf("got both %q and %q", again, layout(shards, err))
 		}
 		if err != nil {

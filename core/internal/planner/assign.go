@@ -29,7 +29,7 @@ func (p *Planner) replace(instance wire.Instance, wish *wire.Wish) (shards []wir
 		// What may be a request's fault is not worth making all the others wait for a download.
 		needsFiles := without != "" && p.outages[instance.ID].tried
 		for minNodes := max(min(wish.MinNodes, len(p.log.State().Members)), 1); minNodes >= 1; minNodes-- {
-			shards, err = p.place(instance.ID, wish.Card, minNodes, without)
+			shards, err = p.place(instance.ID, wish, minNodes, without)
 			if err == nil && (!needsFiles || !slices.ContainsFunc(shards, lacksFiles)) {
 				return shards, nil
 			}
@@ -39,15 +39,15 @@ func (p *Planner) replace(instance wire.Instance, wish *wire.Wish) (shards []wir
 }
 
 // place finds shards in the memory that is not promised to other instances. Without may be empty.
-func (p *Planner) place(id wire.InstanceID, card wire.Card, minNodes int, without wire.NodeID) ([]wire.Shard, error) {
+func (p *Planner) place(id wire.InstanceID, wish *wire.Wish, minNodes int, without wire.NodeID) ([]wire.Shard, error) {
 	others := p.promised(id)
 	var nodes []placement.Node
 	for _, member := range p.log.State().Members {
 		if peer, ok := p.peers.Alive(member); ok && peer.Reading.Profile.Backend != "" && !peer.Heartbeat.Leaving && peer.Node != without {
-			nodes = append(nodes, candidate(peer, card, others))
+			nodes = append(nodes, candidate(peer, wish.Card, others))
 		}
 	}
-	shards, err := placement.Place(card, nodes, minNodes)
+	shards, err := placement.Place(wish.Card, wish.Options, nodes, minNodes)
 	if err != nil || len(shards) == 1 {
 		return shards, err
 	}
@@ -87,6 +87,7 @@ func candidate(peer *peers.Peer, card wire.Card, promised []wire.Shard) placemen
 		Backend: peer.Reading.Profile.Backend,
 		Free:    free(peer, promised),
 		Reaches: map[wire.NodeID]string{},
+		RDMA:    peer.Reading.Profile.RDMA,
 	}
 	for _, link := range peer.Reading.Links {
 		// MLX's ring speaks IPv4 only.
@@ -127,12 +128,16 @@ func (p *Planner) choosePorts(shard *wire.Shard, taken []wire.Shard) error {
 }
 
 // assign starts a new generation.
-func (p *Planner) assign(instance wire.Instance, card wire.Card, shards []wire.Shard) {
+func (p *Planner) assign(instance wire.Instance, wish *wire.Wish, shards []wire.Shard) {
+	card, tensor := wish.Card, wish.Tensor && len(shards) > 1
 	backends, layout := make([]wire.Backend, len(shards)), make([]string, len(shards))
 	for rank, shard := range shards {
 		peer, _ := p.peers.Alive(shard.Member)
 		backends[rank] = peer.Reading.Profile.Backend
 		layout[rank] = fmt.Sprintf("layers %d-%d on %s", shard.StartLayer, shard.EndLayer-1, shard.Node.Short())
+		if tensor {
+			layout[rank] = "a part of every layer on " + shard.Node.Short()
+		}
 	}
 	state := p.log.State()
 	instance.Waiting = ""
@@ -141,6 +146,7 @@ func (p *Planner) assign(instance wire.Instance, card wire.Card, shards []wire.S
 		Generation: wire.Generation{Session: state.Session, Index: state.Index + 1},
 		Shards:     shards,
 		Transfer:   placement.TransferType(card, backends),
+		Tensor:     tensor,
 	}
 	p.log.Append(wire.Entry{Instance: &instance})
 	p.out.Note(effect.NotePlacement, "%s is generation %s: %s", card.Model, instance.Assignment.Generation, strings.Join(layout, ", "))

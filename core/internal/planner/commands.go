@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"cmp"
 	"fmt"
 
 	"exo/core/internal/reducer"
@@ -26,27 +27,45 @@ func (p *Planner) create(id wire.InstanceID, place *wire.Place) wire.Answer {
 	if _, retried := state.Record(id); retried {
 		return wire.Answer{Instance: p.instance(id), Card: place.Card}
 	}
-	if err := place.Card.Check(); err != nil {
+	if err := place.Check(place.Card); err != nil {
 		return refuse(wire.Invalid, err.Error())
 	}
-	for _, record := range state.Records {
-		if wish := record.Wish; place.Reuse && wish != nil && wish.Card.Model == place.Card.Model && p.witnessed(wish) {
-			p.unpark(p.instance(record.ID))
-			return p.get(record.ID)
-		}
+	wish := &wire.Wish{Card: place.Card, MinNodes: place.MinNodes, Options: place.Options}
+	old, suits := p.reusable(place)
+	if suits {
+		p.unpark(p.instance(old.ID))
+		return p.get(old.ID)
+	} else if old.Wish != nil {
+		wish.MinNodes, wish.Tensor, wish.RDMA = old.Wish.MinNodes, old.Wish.Tensor, old.Wish.RDMA
 	}
 
-	shards, err := p.place(id, place.Card, place.MinNodes, "")
+	shards, err := p.place(cmp.Or(old.ID, id), wish, place.MinNodes, "")
 	if err != nil {
 		return refuse(wire.NoFit, err.Error())
 	}
-	wish := &wire.Wish{Card: place.Card, MinNodes: place.MinNodes}
+	if old.Wish != nil {
+		p.delete(old.ID, wire.CommandID(id))
+	}
 	for _, member := range state.Members {
 		wish.Witnesses = append(wish.Witnesses, member.Node)
 	}
-	p.log.Append(wire.Entry{Record: &wire.Record{ID: id, Version: reducer.NextVersion(state), Wish: wish}})
-	p.assign(wire.Instance{ID: id}, wish.Card, shards)
+	p.log.Append(wire.Entry{Record: &wire.Record{ID: id, Version: reducer.NextVersion(p.log.State()), Wish: wish}})
+	p.assign(wire.Instance{ID: id}, wish, shards)
 	return p.get(id)
+}
+
+// reusable returns a wish for the same model, if the caller accepts one, and whether it has the
+// draft that is asked for. One that has is preferred.
+func (p *Planner) reusable(place *wire.Place) (found wire.Record, suits bool) {
+	for _, record := range p.log.State().Records {
+		if wish := record.Wish; place.Reuse && wish != nil && wish.Card.Model == place.Card.Model && p.witnessed(wish) {
+			if place.Draft == nil || (wish.Draft != nil && wish.Draft.Model == place.Draft.Model) {
+				return record, true
+			}
+			found = record
+		}
+	}
+	return found, false
 }
 
 func (p *Planner) delete(id wire.InstanceID, by wire.CommandID) wire.Answer {

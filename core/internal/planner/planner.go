@@ -96,7 +96,7 @@ func (p *Planner) tend(now mono.Time, instance wire.Instance, wish *wire.Wish) {
 	if slices.ContainsFunc(assignment.Shards, p.leaving) {
 		// If it fits nowhere else, it may as well serve until the node has gone.
 		if shards, err := p.replace(instance, wish); err == nil {
-			p.assign(instance, wish.Card, shards)
+			p.assign(instance, wish, shards)
 		}
 		return
 	}
@@ -164,7 +164,7 @@ func (p *Planner) restore(now mono.Time, instance wire.Instance, wish *wire.Wish
 	default:
 		shards, err := p.replace(instance, wish)
 		if err == nil {
-			p.assign(instance, wish.Card, shards)
+			p.assign(instance, wish, shards)
 		} else if !p.shortOfRoom(instance.ID) {
 			p.wait(instance, wish, noRoom+err.Error())
 		}

@@ -9,6 +9,12 @@ import (
 	"exo/core/wire"
 )
 
+// A model is one that a rank needs. Its dir is empty until it has been fetched.
+type model struct {
+	card wire.Card
+	dir  string
+}
+
 // A fetch serves every rank that needs its model, so a new generation does not restart a download.
 type fetch struct {
 	id       effect.FetchID
@@ -16,7 +22,7 @@ type fetch struct {
 	download *wire.Download // nil unless something had to be downloaded
 }
 
-// supplies are what a runner needs before it can start: the model's files and the engine.
+// supplies are what a runner needs before it can start: its models' files and the engine.
 type supplies struct {
 	fetches         []*fetch
 	lastFetch       effect.FetchID
@@ -30,16 +36,22 @@ func (w *Worker) supply(r *rank) bool {
 		w.preparingEngine = true
 		w.out.Emit(effect.PrepareEngine{})
 	}
-	if r.dir == "" && !slices.ContainsFunc(w.fetches, r.awaits) {
-		w.lastFetch++
-		w.fetches = append(w.fetches, &fetch{id: w.lastFetch, model: r.card.Model})
-		w.out.Emit(effect.Fetch{Fetch: w.lastFetch, Card: r.card})
+	supplied := w.engineReady
+	for _, m := range r.models {
+		supplied = supplied && m.dir != ""
+		if m.dir == "" && !slices.ContainsFunc(w.fetches, m.awaits) {
+			w.lastFetch++
+			w.fetches = append(w.fetches, &fetch{id: w.lastFetch, model: m.card.Model})
+			w.out.Emit(effect.Fetch{Fetch: w.lastFetch, Card: m.card})
+		}
 	}
-	return w.engineReady && r.dir != ""
+	return supplied
 }
 
+func (m model) awaits(f *fetch) bool { return m.dir == "" && m.card.Model == f.model }
+
 func (r *rank) awaits(f *fetch) bool {
-	return r.Phase == wire.Preparing && r.dir == "" && r.card.Model == f.model
+	return r.Phase == wire.Preparing && slices.ContainsFunc(r.models, func(m model) bool { return m.awaits(f) })
 }
 
 func (w *Worker) cancelUnwantedFetches() {
@@ -77,7 +89,11 @@ func (w *Worker) Fetched(in input.Fetched) {
 		case in.Err != "":
 			w.fail(r, &wire.Failure{Cause: wire.CauseSetup, Detail: in.Err})
 		default:
-			r.dir = in.Model.Dir
+			for j, m := range r.models {
+				if m.awaits(w.fetches[i]) {
+					r.models[j].dir = in.Model.Dir
+				}
+			}
 		}
 	}
 	w.fetches = slices.Delete(w.fetches, i, i+1)

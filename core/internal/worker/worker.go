@@ -29,7 +29,7 @@ type rank struct {
 	wire.RunnerReport
 	index   int
 	card    wire.Card
-	dir     string
+	models  []model         // the card's, and on rank 0 then the draft
 	runner  effect.RunnerID // zero unless a process runs
 	watch   *watchdog.Watch
 	warm    bool // the runner has said that it is ready
@@ -91,7 +91,10 @@ func (w *Worker) take(a *wire.Assignment, wish *wire.Wish) {
 		return
 	}
 	if index := a.Rank(w.peers.Self.Member); index >= 0 {
-		r := &rank{RunnerReport: wire.RunnerReport{Assignment: *a}, index: index, card: wish.Card}
+		r := &rank{RunnerReport: wire.RunnerReport{Assignment: *a}, index: index, card: wish.Card, models: []model{{card: wish.Card}}}
+		if index == 0 && wish.Draft != nil {
+			r.models = append(r.models, model{card: *wish.Draft})
+		}
 		w.ranks = append(w.ranks, r)
 		w.enter(r, wire.Preparing)
 	}
@@ -162,7 +165,11 @@ func (w *Worker) start(now mono.Time, r *rank) {
 	w.runners++
 	r.runner, r.watch = w.runners, watchdog.New(now)
 	w.enter(r, wire.Starting)
-	w.out.Emit(effect.StartRunner{Runner: r.runner, Dir: r.dir, Card: r.card, Assignment: r.Assignment, Rank: r.index})
+	start := effect.StartRunner{Runner: r.runner, Dir: r.models[0].dir, Card: r.card, Assignment: r.Assignment, Rank: r.index}
+	if len(r.models) > 1 {
+		start.DraftDir = r.models[1].dir
+	}
+	w.out.Emit(start)
 }
 
 func (w *Worker) open(now mono.Time, r *rank) {

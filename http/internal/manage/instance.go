@@ -32,30 +32,52 @@ func runnerID(a *wire.Assignment, rank int) string {
 	return uuid.NewSHA1(uuid.Nil, fmt.Append(nil, a.Instance, g.Session.Master, g.Session.Spell, g.Index, rank)).String()
 }
 
-func ringInstance(instance wire.Instance, card wire.Card) object {
+func taggedInstance(instance wire.Instance, card wire.Card) object {
 	a := shown(instance, card)
-	runnerToShard, nodeToRunner, hostsByNode := object{}, object{}, object{}
-	hosts, port := []object{}, 0
+	runnerToShard, nodeToRunner := object{}, object{}
+	for rank, shard := range a.Shards {
+		runnerToShard[runnerID(a, rank)] = taggedShard(card, a, rank)
+		nodeToRunner[string(shard.Node)] = runnerID(a, rank)
+	}
+	tag, body := "MlxRingInstance", ringWiring(a)
+	if a.RDMA() {
+		tag, body = "MlxJacclInstance", jacclWiring(a)
+	}
+	body["instanceId"] = instance.ID
+	body["shardAssignments"] = object{"modelId": card.Model, "runnerToShard": runnerToShard, "nodeToRunner": nodeToRunner}
+	return tagged(tag, body)
+}
+
+func ringWiring(a *wire.Assignment) object {
+	hosts, hostsByNode, port := []object{}, object{}, 0
 	for _, shard := range a.Shards {
 		hosts = append(hosts, object{"ip": cmp.Or(shard.IP, "0.0.0.0"), "port": shard.RingPort})
 		port = cmp.Or(port, shard.RingPort)
 	}
-	for rank, shard := range a.Shards {
-		runnerToShard[runnerID(a, rank)] = pipelineShard(card, rank, len(a.Shards), shard)
-		nodeToRunner[string(shard.Node)] = runnerID(a, rank)
+	for _, shard := range a.Shards {
 		hostsByNode[string(shard.Node)] = hosts
 	}
-	return tagged("MlxRingInstance", object{
-		"instanceId":       instance.ID,
-		"shardAssignments": object{"modelId": card.Model, "runnerToShard": runnerToShard, "nodeToRunner": nodeToRunner},
-		"hostsByNode":      hostsByNode,
-		"ephemeralPort":    port,
-	})
+	return object{"hostsByNode": hostsByNode, "ephemeralPort": port}
 }
 
-func pipelineShard(card wire.Card, rank, ranks int, shard wire.Shard) object {
-	return tagged("PipelineShardMetadata", object{
-		"modelCard": modelCard(card), "deviceRank": rank, "worldSize": ranks,
+func jacclWiring(a *wire.Assignment) object {
+	devices, coordinators := make([][]any, len(a.Shards)), object{}
+	for rank, shard := range a.Shards {
+		for _, device := range shard.Devices {
+			devices[rank] = append(devices[rank], jsonio.OrNull(device))
+		}
+		coordinators[string(shard.Node)] = fmt.Sprintf("%s:%d", shard.Coordinator, a.Shards[0].RingPort)
+	}
+	return object{"jacclDevices": devices, "jacclCoordinators": coordinators}
+}
+
+func taggedShard(card wire.Card, a *wire.Assignment, rank int) object {
+	tag, shard := "PipelineShardMetadata", a.Shards[rank]
+	if a.Tensor {
+		tag = "TensorShardMetadata"
+	}
+	return tagged(tag, object{
+		"modelCard": modelCard(card), "deviceRank": rank, "worldSize": len(a.Shards),
 		"startLayer": shard.StartLayer, "endLayer": shard.EndLayer, "nLayers": card.Layers,
 		"immediateException": false, "shouldTimeout": nil,
 	})
@@ -108,7 +130,10 @@ func instanceStatus(view core.View, instance wire.Instance) object {
 	ranks := []object{}
 	status := object{
 		"state": view.Condition(instance.ID), "reason": jsonio.OrNull(instance.Waiting),
-		"failures": instance.Failures, "generation": nil, "lastFailure": nil,
+		"failures": instance.Failures, "generation": nil, "lastFailure": nil, "draftModel": nil,
+	}
+	if wish := view.State.Wish(instance.ID); wish != nil && wish.Draft != nil {
+		status["draftModel"] = wish.Draft.Model
 	}
 	if a := instance.Assignment; a != nil {
 		status["generation"] = a.Generation.String()

@@ -40,16 +40,17 @@ type placeRequest struct {
 	Sharding     string       `json:"sharding"`
 	InstanceMeta string       `json:"instance_meta"`
 	MinNodes     *int         `json:"min_nodes"`
+	DraftModel   wire.ModelID `json:"draft_model"`
 }
 
 func (p *placeRequest) check() error {
 	switch {
 	case p.ModelID == "":
 		return jsonio.Invalid("model_id", "is required")
-	case p.Sharding != "" && p.Sharding != "Pipeline":
-		return jsonio.Invalid("sharding", `only "Pipeline" is supported, not %.40q`, p.Sharding)
-	case p.InstanceMeta != "" && p.InstanceMeta != "MlxRing":
-		return jsonio.Invalid("instance_meta", `only "MlxRing" is supported, not %.40q`, p.InstanceMeta)
+	case p.Sharding != "" && p.Sharding != "Pipeline" && p.Sharding != "Tensor":
+		return jsonio.Invalid("sharding", `must be "Pipeline" or "Tensor", not %.40q`, p.Sharding)
+	case p.InstanceMeta != "" && p.InstanceMeta != "MlxRing" && p.InstanceMeta != "MlxJaccl":
+		return jsonio.Invalid("instance_meta", `must be "MlxRing" or "MlxJaccl", not %.40q`, p.InstanceMeta)
 	case p.MinNodes != nil && *p.MinNodes < 1:
 		return jsonio.Invalid("min_nodes", "must be at least 1, not %d", *p.MinNodes)
 	}
@@ -67,25 +68,45 @@ func (api API) PlaceInstance(w http.ResponseWriter, r *http.Request, _ httproute
 		writeInvalidBody(w, jsonio.AsProblem(err))
 		return
 	}
-	card, err := api.Card(r.Context(), request.ModelID)
+	place, err := api.place(r.Context(), request)
 	if err != nil {
-		problem := jsonio.AsProblem(err)
-		if problem.Status == http.StatusBadRequest {
-			problem = jsonio.Invalid("model_id", "%v", err)
-		}
-		jsonio.WriteError(w, problem)
+		jsonio.WriteError(w, err)
 		return
 	}
-	command := wire.Command{Place: &wire.Place{Card: card, MinNodes: *cmp.Or(request.MinNodes, new(1))}}
-	api.submit(w, r, command, func(id wire.CommandID, answer wire.Answer) any {
-		return object{"message": "Instance placed.", "command_id": id, "instance_id": answer.Instance.ID, "model_card": modelCard(card)}
+	api.submit(w, r, wire.Command{Place: place}, func(id wire.CommandID, answer wire.Answer) any {
+		return object{"message": "Instance placed.", "command_id": id, "instance_id": answer.Instance.ID, "model_card": modelCard(place.Card)}
 	})
+}
+
+// place looks up the models that a request names.
+func (api API) place(ctx context.Context, request placeRequest) (*wire.Place, error) {
+	card, err := api.cardNamedBy(ctx, "model_id", request.ModelID)
+	if err != nil {
+		return nil, err
+	}
+	options := wire.Options{Tensor: request.Sharding == "Tensor", RDMA: request.InstanceMeta == "MlxJaccl"}
+	if request.DraftModel != "" {
+		draft, err := api.cardNamedBy(ctx, "draft_model", request.DraftModel)
+		if err != nil {
+			return nil, err
+		}
+		options.Draft = &draft
+	}
+	return &wire.Place{Card: card, MinNodes: *cmp.Or(request.MinNodes, new(1)), Options: options}, nil
+}
+
+func (api API) cardNamedBy(ctx context.Context, field string, model wire.ModelID) (wire.Card, error) {
+	card, err := api.Card(ctx, model)
+	if err != nil && jsonio.AsProblem(err).Status == http.StatusBadRequest {
+		return card, jsonio.Invalid(field, "%v", err)
+	}
+	return card, err
 }
 
 // GetInstance serves GET /instance/{id}.
 func (api API) GetInstance(w http.ResponseWriter, r *http.Request, params httprouter.Params) {
 	api.submit(w, r, wire.Command{Get: wire.InstanceID(params.ByName("id"))}, func(_ wire.CommandID, answer wire.Answer) any {
-		return ringInstance(answer.Instance, answer.Card)
+		return taggedInstance(answer.Instance, answer.Card)
 	})
 }
 

@@ -11,14 +11,16 @@ import (
 	"exo/core/wire"
 )
 
-// nodeTables are the parts of the state that have one entry for each member.
+// nodeTables are the parts of the state that have one entry for each member, unless it is nil.
 var nodeTables = map[string]func(core.NodeView) any{
-	"lastSeen":       lastSeen,
-	"nodeIdentities": identity,
-	"nodeMemory":     memory,
-	"nodeDisk":       disk,
-	"nodeNetwork":    network,
-	"nodeBackends":   backends,
+	"lastSeen":        lastSeen,
+	"nodeIdentities":  identity,
+	"nodeMemory":      memory,
+	"nodeDisk":        disk,
+	"nodeNetwork":     network,
+	"nodeBackends":    backends,
+	"nodeThunderbolt": thunderbolt,
+	"nodeRdmaCtl":     rdmaSwitch,
 }
 
 func addNodes(state object, view core.View) {
@@ -28,7 +30,9 @@ func addNodes(state object, view core.View) {
 	for name, entry := range nodeTables {
 		table := object{}
 		for _, node := range workers {
-			table[string(node.Node)] = entry(node)
+			if value := entry(node); value != nil {
+				table[string(node.Node)] = value
+			}
 		}
 		state[name] = table
 	}
@@ -76,11 +80,29 @@ func backends(node core.NodeView) any {
 	return slices.Compact([]wire.Backend{wire.CPU, node.Reading.Profile.Backend})
 }
 
+func thunderbolt(node core.NodeView) any {
+	var interfaces []object
+	for _, port := range node.Reading.Profile.RDMA {
+		interfaces = append(interfaces, object{"rdmaInterface": port.Device, "domainUuid": port.Domain, "linkSpeed": port.Speed})
+	}
+	if interfaces == nil {
+		return nil
+	}
+	return object{"interfaces": interfaces}
+}
+
+func rdmaSwitch(node core.NodeView) any {
+	if node.Reading.Profile.Backend != wire.Metal {
+		return nil
+	}
+	return object{"enabled": len(node.Reading.Profile.RDMA) > 0}
+}
+
 func downloads(node core.NodeView, state wire.State) []object {
 	list := []object{}
 	add := func(tag string, card wire.Card, dir string, body object) {
 		body["nodeId"], body["modelDirectory"] = node.Node, dir
-		body["shardMetadata"] = pipelineShard(card, 0, 1, wire.Shard{EndLayer: card.Layers})
+		body["shardMetadata"] = taggedShard(card, &wire.Assignment{Shards: []wire.Shard{{EndLayer: card.Layers}}}, 0)
 		list = append(list, tagged(tag, body))
 	}
 	for _, local := range node.Reading.Shelf.Models {
@@ -99,8 +121,12 @@ func downloads(node core.NodeView, state wire.State) []object {
 
 func wishedCard(state wire.State, model wire.ModelID) wire.Card {
 	for _, record := range state.Records {
-		if record.Wish != nil && record.Wish.Card.Model == model {
-			return record.Wish.Card
+		switch wish := record.Wish; {
+		case wish == nil:
+		case wish.Card.Model == model:
+			return wish.Card
+		case wish.Draft != nil && wish.Draft.Model == model:
+			return *wish.Draft
 		}
 	}
 	return wire.Card{Model: model}
@@ -112,17 +138,33 @@ func topology(nodes []core.NodeView) object {
 		ids = append(ids, node.Node)
 	}
 	for _, node := range nodes {
-		edges := object{}
-		for _, link := range node.Reading.Links {
-			if addr, err := netip.ParseAddrPort(link.Addr); err == nil && slices.Contains(ids, link.Peer) {
-				edges[string(link.Peer)] = []object{{"sinkMultiaddr": multiaddr(addr)}}
+		sinks := object{}
+		for _, other := range nodes {
+			if found := edges(node, other); len(found) > 0 {
+				sinks[string(other.Node)] = found
 			}
 		}
-		if len(edges) > 0 {
-			connections[string(node.Node)] = edges
+		if len(sinks) > 0 {
+			connections[string(node.Node)] = sinks
 		}
 	}
 	return object{"nodes": ids, "connections": connections}
+}
+
+func edges(from, to core.NodeView) (found []object) {
+	for _, link := range from.Reading.Links {
+		if addr, err := netip.ParseAddrPort(link.Addr); err == nil && link.Peer == to.Node {
+			found = append(found, object{"sinkMultiaddr": multiaddr(addr)})
+		}
+	}
+	for _, near := range from.Reading.Profile.RDMA {
+		for _, far := range to.Reading.Profile.RDMA {
+			if near.Reaches(far) {
+				found = append(found, object{"sourceRdmaIface": near.Device, "sinkRdmaIface": far.Device})
+			}
+		}
+	}
+	return found
 }
 
 func multiaddr(addr netip.AddrPort) object {

@@ -29,7 +29,7 @@ func (api API) State(w http.ResponseWriter, _ *http.Request, params httprouter.P
 		"master":              jsonio.OrNull(view.Nodes[0].Master),
 		"peerProblems":        append(strangers(view), api.PeerProblems()...),
 		// Nothing fills these, but clients insist on every key.
-		"nodeSystem": object{}, "nodeThunderbolt": object{}, "nodeThunderboltBridge": object{}, "nodeRdmaCtl": object{},
+		"nodeSystem": object{}, "nodeThunderboltBridge": object{},
 		"thunderboltBridgeCycles": []any{}, "instanceLinks": object{}, "prefillServerPorts": object{}, "customModelCards": object{},
 	}
 	addInstances(state, view)
@@ -63,7 +63,7 @@ func addInstances(state object, view core.View) {
 		card := record.Wish.Card
 		instance, _ := view.State.Instance(record.ID)
 		instance.ID = record.ID
-		instances[string(record.ID)] = ringInstance(instance, card)
+		instances[string(record.ID)] = taggedInstance(instance, card)
 		statuses[string(record.ID)] = instanceStatus(view, instance)
 
 		a := shown(instance, card)

@@ -27,7 +27,9 @@ def main() -> NoReturn:
 
         rank.serve(node, on_gpu=arguments.device == "gpu", kernel_cache=arguments.kernel_cache)
     except Exception as error:
-        lost_peer = isinstance(error, PeerLostError) or "[ring]" in str(error)
+        lost_peer = isinstance(error, PeerLostError) or any(
+            tag in str(error) for tag in ("[ring]", "[jaccl]")
+        )
         if not lost_peer:
             traceback.print_exc()
         node.report_failure(f"{type(error).__name__}: {error}", ring=lost_peer)

@@ -28,6 +28,8 @@ class Shard:
     ip: str
     ring_port: int
     plan_port: int
+    devices: list[str] = field(default_factory=list)
+    coordinator: str = ""
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,7 @@ class Start:
     prefix_cache: bool = False
     speculation: bool = False
     draft_dir: str = ""
+    tensor: bool = False
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import mlx.core as mx
+from mlx import nn
 from mlx.utils import tree_flatten, tree_map
 from mlx_lm.utils import _get_classes
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
@@ -16,6 +17,7 @@ from transformers.convert_slow_tokenizer import bytes_to_unicode
 LAYERS = 4
 WINDOW = 8
 CONTEXT = 4096
+GROUP = 32
 # Every byte is the token of that number. These come after them.
 BEGIN, END = 256, 257
 VOCABULARY = 258
@@ -80,6 +82,20 @@ _GATED_DELTA = {
     "shared_expert_intermediate_size": 32,
 }
 
+_SPARSE_LATENT = _LATENT | {"index_head_dim": 16, "index_n_heads": 8, "index_topk": WINDOW}
+_MINIMAX = _EXPERTS | {"shared_intermediate_size": 0, "rotary_dim": 4}
+_GEMMA_4 = _EXPERTS | {
+    "sliding_window": WINDOW,
+    "global_head_dim": 16,
+    "num_global_key_value_heads": 1,
+    "tie_word_embeddings": True,
+    "vocab_size_per_layer_input": VOCABULARY,
+    "top_k_experts": 2,
+}
+
+# Families that wrap a language model, whose settings go in "text_config".
+_WRAPPERS = ("gemma4", "kimi_k25", "qwen3_vl", "qwen3_vl_moe")
+
 FAMILIES = {
     "llama": {"tie_word_embeddings": True},
     "mistral": _WINDOWED,
@@ -89,8 +105,49 @@ FAMILIES = {
     "qwen3_next": _EXPERTS | _GATED_DELTA,
     "qwen3_5": _GATED_DELTA,
     "qwen3_5_moe": _EXPERTS | _GATED_DELTA,
+    "qwen3_vl": {"tie_word_embeddings": True},
+    "qwen3_vl_moe": _EXPERTS,
     "deepseek_v3": _LATENT,
-    "kimi_k2": _LATENT,
+    "deepseek_v32": _SPARSE_LATENT,
+    "kimi_k2": _LATENT | {"q_lora_rank": None},
+    "kimi_k25": _LATENT,
+    "glm4_moe_lite": _LATENT,
+    "glm_moe_dsa": _SPARSE_LATENT
+    | {
+        "topk_method": "noaux_tc",
+        "scoring_func": "sigmoid",
+        "moe_layer_freq": 1,
+        "attention_bias": False,
+        "rope_parameters": {"rope_theta": 10000.0, "rope_type": "default"},
+    },
+    "minimax": _MINIMAX | {"use_qk_norm": False},
+    "minimax_m2": _MINIMAX,
+    "step3p5": _WINDOWED
+    | {
+        "num_attention_groups": 2,
+        "attention_other_setting": {"num_attention_heads": 6, "num_attention_groups": 2},
+        "moe_num_experts": 4,
+        "moe_top_k": 2,
+        "moe_intermediate_size": 32,
+        "share_expert_dim": 32,
+        "swiglu_limits": [0, 0, 1, 1],
+    },
+    # Like the small ones: every layer has an input of its own, and the last shares keys and values.
+    "gemma4": _GEMMA_4
+    | {
+        "layer_types": ["full_attention", *["sliding_attention"] * 3],
+        "num_kv_shared_layers": 1,
+        "hidden_size_per_layer_input": 32,
+    },
+    # Like the large ones: experts beside the MLP, and keys that serve as values.
+    "gemma4_text": _GEMMA_4
+    | _WINDOWED
+    | {
+        "num_kv_shared_layers": 0,
+        "hidden_size_per_layer_input": 0,
+        "enable_moe_block": True,
+        "attention_k_eq_v": True,
+    },
     "glm4_moe": _SHARED_EXPERTS
     | {
         "rope_scaling": None,
@@ -102,16 +159,19 @@ FAMILIES = {
     "gemma3_text": {"sliding_window": WINDOW, "sliding_window_pattern": 2},
     "phi3": {},
     "smollm3": {"no_rope_layer_interval": 2},
-    "nemotron_h": {
-        "hybrid_override_pattern": ["M", "-", "*", "M"],
+    "nemotron_h": _SHARED_EXPERTS
+    | {
+        "hybrid_override_pattern": ["M", "-", "*", "E"],
+        "moe_shared_expert_intermediate_size": 32,
+        "moe_latent_size": 32,
         "attention_bias": False,
         "mamba_num_heads": 4,
         "mamba_head_dim": 8,
-        "mamba_proj_bias": False,
+        "mamba_proj_bias": True,
         "ssm_state_size": 32,
         "conv_kernel": 4,
         "n_groups": 1,
-        "mlp_bias": False,
+        "mlp_bias": True,
         "layer_norm_epsilon": 1e-5,
         "use_bias": False,
         "use_conv_bias": True,
@@ -134,19 +194,30 @@ FAMILIES = {
 }
 
 
-def write_model(folder: Path, family: str = "llama") -> Path:
+def write_model(folder: Path, family="llama", changes=None, quantization=None) -> Path:
+    """`changes` replace those settings that the family has."""
     folder.mkdir(parents=True, exist_ok=True)
     config = _COMMON | FAMILIES[family] | {"model_type": family}
-    (folder / "config.json").write_text(json.dumps(config))
+    config |= {key: value for key, value in (changes or {}).items() if config.get(key)}
+    if family in _WRAPPERS:
+        config = {"model_type": family, "vocab_size": VOCABULARY, "text_config": config}
+    stored = config | ({"quantization": quantization} if quantization else {})
+    (folder / "config.json").write_text(json.dumps(stored))
 
     mx.random.seed(1)
     model_class, arguments_class = _get_classes(config)
-    weights = model_class(arguments_class.from_dict(config)).parameters()
+    model = model_class(arguments_class.from_dict(config))
     # With its initial weights a model barely attends, and would hide a wrong mask or cache.
-    weights = tree_map(lambda w: w + 0.2 * mx.random.normal(w.shape), weights)
-    mx.save_safetensors(str(folder / "model.safetensors"), dict(tree_flatten(weights)))
+    model.update(tree_map(lambda w: w + 0.2 * mx.random.normal(w.shape), model.parameters()))
+    if quantization:
+        nn.quantize(model, class_predicate=_has_whole_groups, **quantization)
+    mx.save_safetensors(str(folder / "model.safetensors"), dict(tree_flatten(model.parameters())))
     _write_tokenizer(folder)
     return folder
+
+
+def _has_whole_groups(_, module):
+    return hasattr(module, "to_quantized") and module.weight.shape[-1] % GROUP == 0
 
 
 def write_alphabet_model(folder: Path) -> Path:

@@ -1,0 +1,31 @@
+package engine
+
+import (
+	"slices"
+	"strings"
+
+	"exo/core/wire"
+	"exo/native/python"
+)
+
+// WithProvenSplits returns the card without the splits that its configuration allows, but that no
+// test has shown to give the same answers for its family.
+func WithProvenSplits(card wire.Card) wire.Card {
+	if !proven(card.Family, "pipeline") {
+		card.Cuts = nil
+	}
+	if !proven(card.Family, "tensor") {
+		card.Dimensions = nil
+	}
+	card.SupportsTensor = len(card.TensorRanks()) > 0
+	return card
+}
+
+func proven(family, split string) bool {
+	for line := range strings.Lines(python.Families) {
+		if words := strings.Fields(line); len(words) > 0 && words[0] == family {
+			return slices.Contains(words[1:], split)
+		}
+	}
+	return false
+}

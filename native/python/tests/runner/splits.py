@@ -1,0 +1,40 @@
+"""What the tests of both kinds of split share: the families, the steps and the right answer."""
+
+from pathlib import Path
+
+import mlx.core as mx
+import tiny
+from mlx_lm.models.cache import make_prompt_cache
+from mlx_lm.utils import load_model
+
+# Sequences and tokens a row. Sequence 0 outgrows the window in prefill, and 1 while decoding in a
+# batch. Sequence 2 joins with an empty cache, and then they leave one by one.
+STEPS = [
+    ([0], tiny.WINDOW + 3),
+    ([0], 5),
+    ([0], 1),
+    ([1], tiny.WINDOW - 2),
+    *[([0, 1], 1)] * 4,
+    ([0, 1, 2], 1),
+    ([1, 2], 1),
+    *[([1], 1)] * 2,
+]
+
+
+def tokens_at(step):
+    sequences, length = STEPS[step]
+    return mx.random.randint(0, 256, (len(sequences), length), key=mx.random.key(step))
+
+
+def stock_logits(folder):
+    """Each sequence by itself, on mlx-lm alone."""
+    model, _ = load_model(folder)
+    caches = [make_prompt_cache(model) for _ in range(3)]
+    for step, (sequences, _) in enumerate(STEPS):
+        rows = zip(sequences, tokens_at(step), strict=True)
+        yield mx.concatenate([model(row[None], cache=caches[s])[:, -1] for s, row in rows])
+
+
+def families(split):
+    lines = (Path(__file__).parents[2] / "families.txt").read_text().splitlines()
+    return [family for family, *splits in map(str.split, lines) if split in splits]

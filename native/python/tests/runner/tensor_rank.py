@@ -1,0 +1,63 @@
+"""One rank of test_tensor.py: `python tensor_rank.py RANK PORTS FOLDER...`, with ports in JSON.
+
+It runs the model in each folder over one real ring, and leaves what it found beside the model.
+"""
+
+import json
+import os
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import mlx.core as mx
+import tiny
+from rig import Counters, start_order
+from splits import STEPS, tokens_at
+
+from exo_runner import loading
+from exo_runner.plan import Plan
+from exo_runner.protocol import Phase, Shard
+from exo_runner.ring import Ring
+from exo_runner.stage import Stage
+from exo_runner.warmup import warm_up
+
+
+def run(start, ring):
+    folder, counters = Path(start.dir), Counters()
+    mx.synchronize()
+    before = mx.get_active_memory()
+    mx.reset_peak_memory()
+    model, _ = loading.load(start, counters, tuned=False, group=ring.group)
+    mx.synchronize()
+    held, peak = mx.get_active_memory() - before, mx.get_peak_memory() - before
+    if folder.name == "mixed" and start.rank == 1:
+        model._model.set_dtype(mx.float16)
+
+    abilities = warm_up(model, 0, counters)
+    stage = Stage(model, ring, counters, padded=abilities.padded)
+    logits = []
+    for step, (sequences, _) in enumerate(STEPS):
+        # The first step is a chunk of a prompt, which leaves the last layer's sums unevaluated.
+        own = Plan(Phase.DECODING, [], sequences, tokens_at(step).tolist(), samples=min(step, 1))
+        logits.append(stage.run(own if ring.is_first else ring.next_plan()))
+    mx.savez(
+        str(folder / f"rank-{start.rank}"),
+        logits=mx.concatenate(logits[1:])[:, 0],
+        facts=mx.array([abilities.can_batch, counters.layers_loaded, held, peak]),
+    )
+
+
+def main(rank, ports, *folders):
+    mx.set_default_device(mx.cpu)
+    mx.disable_compile()
+    shards = [Shard(0, tiny.LAYERS, "127.0.0.1", *pair) for pair in json.loads(ports)]
+    start = replace(start_order(""), rank=int(rank), shards=shards, tensor=True)
+    ring = Ring(start)
+    for folder in folders:
+        run(replace(start, dir=folder), ring)
+    ring.meet()
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

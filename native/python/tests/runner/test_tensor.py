@@ -1,0 +1,129 @@
+"""Split equals whole, for every family that exo will split by tensor, on real processes."""
+
+import contextlib
+import json
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import mlx.core as mx
+import pytest
+import tiny
+from mlx_lm.utils import load_model
+from splits import families, stock_logits
+
+from exo_runner.cutting import cut
+
+# Two and three ranks share the heads evenly, in whole groups. Neither can do so with the MLPs.
+DIVISIBLE = {
+    "num_attention_heads": 12,
+    "num_key_value_heads": 6,
+    "num_attention_groups": 6,
+    "attention_other_setting": {"num_attention_heads": 24, "num_attention_groups": 6},
+    "head_dim": 16,
+    "v_head_dim": 16,
+    "kv_lora_rank": 32,
+    "linear_num_key_heads": 6,
+    "linear_num_value_heads": 12,
+    "mamba_num_heads": 12,
+    "mamba_head_dim": 16,
+    "n_groups": 6,
+} | dict.fromkeys(
+    [
+        *("intermediate_size", "moe_intermediate_size", "share_expert_dim"),
+        *("shared_expert_intermediate_size", "moe_shared_expert_intermediate_size"),
+    ],
+    5 * tiny.GROUP,
+)
+
+
+def quantized(bits, mode="affine"):
+    return {"group_size": tiny.GROUP, "bits": bits, "mode": mode}
+
+
+# By number of ranks and name: the family, what differs from DIVISIBLE, and the quantization.
+CASES = {
+    2: {family: (family, {}, quantized(4)) for family in families("tensor")}
+    | {
+        "three bits": ("llama", {}, quantized(3)),
+        "mxfp4": ("gpt_oss", {}, quantized(4, "mxfp4")),
+        "odd vocabulary": ("qwen2", {"vocab_size": 257}, None),
+        "odd width": ("llama", {"intermediate_size": 37}, None),
+        "mixed": ("qwen3", {}, None),
+        "large": ("qwen3", {"hidden_size": 128, "intermediate_size": 2048}, None),
+    },
+    3: {family: (family, {}, None) for family in families("tensor")}
+    | {
+        "one KV head": ("minimax_m2", {"num_key_value_heads": 1}, None),
+        "six bits": ("nemotron_h", {}, quantized(6)),
+    },
+}
+
+
+def free_ports(count):
+    with contextlib.ExitStack() as stack:
+        servers = [
+            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
+        ]
+        return [server.getsockname()[1] for server in servers]
+
+
+def run_ranks(ranks, folders):
+    ports = free_ports(2 * ranks)
+    pairs = json.dumps(list(zip(ports[:ranks], ports[ranks:], strict=True)))
+    script = Path(__file__).with_name("tensor_rank.py")
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    with contextlib.ExitStack() as stack:
+        processes = []
+        for rank in range(ranks):
+            command = [sys.executable, script, str(rank), pairs, *folders]
+            processes.append(stack.enter_context(subprocess.Popen(command, env=environment)))
+            stack.callback(processes[-1].kill)
+        assert [process.wait(timeout=300) for process in processes] == [0] * ranks
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    """Holds a folder for each case, in which every rank has left its findings."""
+    root = tmp_path_factory.mktemp("tensor")
+    for ranks, cases in CASES.items():
+        folders = [
+            tiny.write_model(root / str(ranks) / name, family, DIVISIBLE | changes, quantization)
+            for name, (family, changes, quantization) in cases.items()
+        ]
+        run_ranks(ranks, folders)
+    return root
+
+
+@pytest.mark.parametrize(("ranks", "name"), [(n, name) for n in CASES for name in CASES[n]])
+def test_split_equals_whole(ranks, name, root):
+    folder = root / str(ranks) / name
+    expected = mx.concatenate(list(stock_logits(folder))[1:])
+    found = mx.load(str(folder / "rank-0.npz"))
+    tolerance = 0.05 if name == "mixed" else 2e-3  # There, one rank computes in float16.
+    assert mx.abs(found["logits"] - expected).max().item() < tolerance
+    assert found["facts"].tolist()[:2] == [True, tiny.LAYERS]
+
+
+def test_a_rank_holds_its_part_and_never_more_than_one_layer_beside(root):
+    whole = (root / "2/large/model.safetensors").stat().st_size
+    for rank in range(2):
+        *_, held, peak = mx.load(str(root / f"2/large/rank-{rank}.npz"))["facts"].tolist()
+        assert 0.45 * whole < held < 0.55 * whole
+        assert peak < held + 1.1 * whole / tiny.LAYERS
+
+
+@pytest.mark.parametrize(
+    ("block", "ranks", "complaint"),
+    [
+        ("self_attn", 3, "3 ranks cannot share the 4 pieces of q_proj"),
+        ("self_attn", 2, "a size of 1 cannot be cut into 2 pieces"),
+        ("mlp", 3, "3 ranks cannot share the 2 pieces of gate_proj"),
+    ],
+)
+def test_a_cut_through_a_head_or_a_group_is_refused(block, ranks, complaint, tmp_path):
+    model, _ = load_model(tiny.write_model(tmp_path, quantization=quantized(4)))
+    with pytest.raises(ValueError, match=complaint):
+        cut(model.layers[0][block], 0, ranks)

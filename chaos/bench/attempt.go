@@ -10,7 +10,7 @@ import (
 )
 
 // attempt runs f as the testing package runs a test, and reports whether it succeeded.
-func attempt(f func(rig.T)) bool {
+func attempt(f func(*scope)) bool {
 	t := new(scope)
 	ended := make(chan struct{})
 	go func() {
@@ -18,9 +18,7 @@ func attempt(f func(rig.T)) bool {
 		f(t)
 	}()
 	<-ended
-	for _, cleanup := range slices.Backward(t.cleanups) {
-		cleanup()
-	}
+	t.unwind(0)
 	return !t.failed
 }
 
@@ -39,6 +37,14 @@ func (s *scope) Fatalf(format string, args ...any) {
 	s.failed = true
 	s.Logf(format, args...)
 	runtime.Goexit()
+}
+
+// unwind runs all but the first keep cleanups, the latest first.
+func (s *scope) unwind(keep int) {
+	for _, cleanup := range slices.Backward(s.cleanups[keep:]) {
+		cleanup()
+	}
+	s.cleanups = s.cleanups[:keep]
 }
 
 func (s *scope) TempDir() string {

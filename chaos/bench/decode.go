@@ -1,69 +1,80 @@
 package main
 
 import (
-	"os"
-	"os/exec"
-	"path/filepath"
+	"fmt"
+	"slices"
+	"time"
 
+	"exo/chaos/internal/api"
 	"exo/chaos/internal/figures"
-	"exo/chaos/internal/proc"
-	"exo/chaos/internal/rig"
 )
 
-const (
-	originalModel  = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
-	quantizedModel = "local/SmolLM2-1.7B-Instruct-4bit"
+// clients is how many requests make up a batch.
+const clients = 8
 
-	tunedTokens = 64
-	// Stock MLX takes seconds for each token, of the prompt too, and hardly varies.
-	stockTokens = 4
-)
-
-func measureDecode(t rig.T, table *figures.Table) {
-	quantize(t)
-	tuned := decodeRate(t, tunedTokens)
-	stock := decodeRate(t, stockTokens, rig.Env("EXO_CPU_KERNELS", "off"))
-
-	const name = "Decode through HTTP, SmolLM2-1.7B 4-bit: "
-	table.Add(figures.Figure{Name: name + "exo", Unit: "tokens/s"}, tuned)
-	table.Add(figures.Figure{Name: name + "stock MLX", Unit: "tokens/s"}, stock)
-	table.Add(figures.Figure{Name: name + "ratio", Unit: "×", Target: figures.AtLeast(40)}, tuned/stock)
+func measureDecode(b *bench) {
+	n := b.serve(plain...)
+	record := b.decodeRecorder(b.lengths.context)
+	b.repeat(func() { record(b.decodeRate(n)) })
 }
 
-// decodeRate times an answer from its first token to its last, which leaves out the prefill.
-func decodeRate(t rig.T, tokens int, options ...rig.Option) float64 {
-	n := rig.OnLoopback(t).Start("a", append(options, rig.Args(quantizedModel))...)
-	defer n.Stop()
-	n.AwaitReady()
-	n.AwaitSpare() // Its imports would compete for the cores.
-
-	chat := rig.Counting(tokens)
-	chat.Model = quantizedModel
-	answer := n.Ask(chat)
-	if len(answer.Tokens) != tokens {
-		t.Fatalf("asked for %d tokens, and got %v", tokens, answer)
+// decodeRecorder returns a function that sets one client's rate at some context against the memory's
+// speed and llama.cpp's.
+func (b *bench) decodeRecorder(context int) func(rate float64) {
+	name := fmt.Sprintf("Decode at %d tokens", context)
+	compare := b.rival(name, goal{atLeast: 1, aim: 1.25}, b.llamaDecode(context))
+	return func(rate float64) {
+		b.recordRate(name+": exo", rate)
+		used, available := rate*b.model.bytes(b, context+b.lengths.answer/2), bandwidth()
+		b.record(figures.Figure{Name: name + ": memory bandwidth", Unit: "GB/s"}, available/1e9)
+		b.record(figures.Figure{Name: name + ": share of that used", Unit: "%", Aim: figures.AtLeast(85)}, 100*used/available)
+		compare(rate)
 	}
-	return float64(tokens-1) / answer.Tokens[tokens-1].Arrived.Sub(answer.Tokens[0].Arrived).Seconds()
 }
 
-// quantize puts the 4-bit copy among the cached models, unless it is there.
-func quantize(t rig.T) {
-	dir := rig.ModelDir(t, quantizedModel)
-	if _, err := os.Stat(dir); err == nil {
-		return
-	}
-	t.Logf("fetching %s (3.4 GB) and making a 4-bit copy, once", originalModel)
-	python := rig.Fetch(t, originalModel)
+func measurePrefill(b *bench) {
+	tokens := b.lengths.prefill
+	name := fmt.Sprintf("Prefill of %d tokens", tokens)
+	n := b.serve(plain...)
+	compare := b.rival(name, goal{atLeast: 1.3, aim: 2}, b.llamaPrefill(tokens))
+	b.repeat(func() { compare(b.recordRate(name+": exo", b.prefillRate(n, tokens))) })
+}
 
-	// The copy gets its name only when it is whole.
-	scratch, err := os.MkdirTemp(filepath.Dir(dir), ".quantizing-")
-	rig.Check(t, err)
-	defer func() { _ = os.RemoveAll(scratch) }()
-	draft := filepath.Join(scratch, "model")
-	convert, err := proc.Start(exec.Command(python, "-m", "mlx_lm", "convert", "-q", "--hf-path", rig.ModelDir(t, originalModel), "--mlx-path", draft))
-	rig.Check(t, err)
-	if convert.ExitCode() != 0 {
-		t.Fatalf("mlx_lm convert failed:\n%s", convert.Output())
+func measureBatch(b *bench) {
+	name := fmt.Sprintf("Decode, %d clients in total", clients)
+	n := b.serve(plain...)
+	compare := b.rival(name, goal{atLeast: 1.5, aim: 2}, b.llamaBatch)
+	// The first client is some tokens ahead by the time that the last one's prompt is read.
+	e := b.exchange(b.lengths.batchPrompt, b.lengths.batchAnswer+clients)
+	b.repeat(func() {
+		answers := b.askTogether(n, clients, e.Chat)
+		for _, answer := range answers {
+			b.checkLengths(e, answer)
+			if len(answer.Arrivals) != e.MaxTokens {
+				b.Fatalf("%d tokens came in %d pieces, so they cannot be timed singly", e.MaxTokens, len(answer.Arrivals))
+			}
+		}
+		rate, ok := jointRate(answers)
+		if !ok {
+			b.Fatalf("the %d clients were not served at the same time", clients)
+		}
+		compare(b.recordRate(name+": exo", rate))
+	})
+}
+
+// jointRate sums the rates of answers over the time in which all were under way, if there is one.
+func jointRate(answers []api.Answer) (rate float64, ok bool) {
+	var firsts, lasts []time.Time
+	for _, answer := range answers {
+		firsts, lasts = append(firsts, answer.Arrivals[0]), append(lasts, answer.Arrivals[len(answer.Arrivals)-1])
 	}
-	rig.Check(t, os.Rename(draft, dir))
+	from, to := slices.MaxFunc(firsts, time.Time.Compare), slices.MinFunc(lasts, time.Time.Compare)
+	for _, answer := range answers {
+		within := slices.DeleteFunc(slices.Clone(answer.Arrivals), func(t time.Time) bool { return t.Before(from) || t.After(to) })
+		if len(within) < 2 {
+			return 0, false
+		}
+		rate += float64(len(within)-1) / within[len(within)-1].Sub(within[0]).Seconds()
+	}
+	return rate, true
 }

@@ -16,22 +16,22 @@ var idleFor = flag.Duration("idle", time.Minute, "how long each run of the idle 
 // lull lets a node that has just become master finish writing that down.
 const lull = 2 * time.Second
 
-func measureIdle(t rig.T, table *figures.Table) {
-	c, how := nearestToDefault(t)
+func measureIdle(b *bench) {
+	c, how := nearestToDefault(b)
 	n := c.Start("a")
 	c.Settle()
 	time.Sleep(lull)
 
 	usage := func() proc.Usage { return proc.UsageOf(append(proc.Children(n.Pid()), n.Pid())...) }
-	before, written := usage(), bytesWritten(t, n)
+	before, written := usage(), bytesWritten(b, n)
 	time.Sleep(*idleFor)
-	after, growth := usage(), bytesWritten(t, n)-written
+	after, growth := usage(), bytesWritten(b, n)-written
 	n.Stop() // A node that had died would look frugal.
 
 	name := "Idle node (" + how + "): "
-	table.Add(figures.Figure{Name: name + "CPU", Unit: "%", Target: figures.Under(1)}, 100*(after.CPU-before.CPU).Seconds()/idleFor.Seconds())
-	table.Add(figures.Figure{Name: name + "resident memory", Unit: "MB", Target: figures.Under(60)}, float64(after.ResidentBytes)/1e6)
-	table.Add(figures.Figure{Name: name + "growth of files and stderr", Unit: "B/min", Target: figures.AtMost(0)}, float64(growth)/idleFor.Minutes())
+	b.record(figures.Figure{Name: name + "CPU", Unit: "%", Target: figures.Under(1)}, 100*(after.CPU-before.CPU).Seconds()/idleFor.Seconds())
+	b.record(figures.Figure{Name: name + "resident memory", Unit: "MB", Target: figures.Under(60)}, float64(after.ResidentBytes)/1e6)
+	b.record(figures.Figure{Name: name + "growth of files and stderr", Unit: "B/min", Target: figures.AtMost(0)}, float64(growth)/idleFor.Minutes())
 }
 
 // bytesWritten is the size of all that a node has printed, and of every file in its home.

@@ -1,9 +1,9 @@
 // Bench measures a built exo, and prints the figures beside their targets.
 //
-//	go run ./chaos/bench [-rows start,join,idle,decode] [-runs 5] [-exo PATH]
+//	go run ./chaos/bench [-llama DIR] [-rows decode,prefill] [-runs 5] [-plot FILE]
 //
-// Building the engine and fetching models come first, and are not measured. A missed target shows
-// in the table; only a measurement that could not be made is a failure.
+// Building the engine and fetching models are not measured. A missed target shows in the table; only
+// a measurement that could not be made is a failure. docs/performance.md gives the method.
 package main
 
 import (
@@ -14,33 +14,57 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
-	"exo/chaos/internal/figures"
 	"exo/chaos/internal/rig"
 )
 
-// A row makes one run of a measurement, and adds its samples to the table.
+// A row sets up what its runs share, and then repeats a measurement.
 type row struct {
-	name string
-	run  func(rig.T, *figures.Table)
+	name    string
+	measure func(*bench)
 }
 
 var rows = []row{
-	{"start", measureStart},
-	{"join", measureJoin},
-	{"idle", measureIdle},
+	{"start", eachRun(measureStart)},
+	{"join", eachRun(measureJoin)},
+	{"idle", eachRun(measureIdle)},
 	{"decode", measureDecode},
+	{"prefill", measurePrefill},
+	{"batch", measureBatch},
+	{"long", measureLongChat},
+	{"pipeline", measurePipeline},
+	{"pipeline-prefill", measurePipelinePrefill},
+	{"tensor", measureTensor},
+	{"speculation", measureSpeculation},
+	{"perplexity", measurePerplexity},
+	{"overhead", measureOverhead},
+	{"stock", measureStock},
+}
+
+func eachRun(measure func(*bench)) func(*bench) {
+	return func(b *bench) { b.repeat(func() { measure(b) }) }
 }
 
 func main() {
 	log.SetFlags(0)
+	if calledAsStandIn() {
+		log.Fatal(standIn())
+	}
+
 	var all []string
 	for _, r := range rows {
 		all = append(all, r.name)
 	}
+	p := pass{model: largeModel, lengths: fullLengths}
 	names := flag.String("rows", strings.Join(all, ","), "the rows to measure")
-	runs := flag.Int("runs", 5, "how often to measure each row")
+	flag.IntVar(&p.runs, "runs", 5, "how often to measure each row")
 	binary := flag.String("exo", "", "the `binary` to measure (default: one built from this source tree)")
+	flag.Func("llama", "compare with the llama.cpp in this `folder`, built in its build/", p.llama.locate)
+	flag.StringVar(&p.samplesFile, "samples", "", "keep every sample in this `file`, and show those of other rows that it holds")
+	plot := flag.String("plot", "", "draw the ratios in this SVG `file`")
+	small := flag.Bool("small", false, "use the 135M model, to try the harness out")
+	short := flag.Bool("short", false, "use short prompts and answers, to try the harness out")
 	flag.Parse()
 
 	var chosen []row
@@ -51,31 +75,38 @@ func main() {
 		}
 		chosen = append(chosen, rows[i])
 	}
-	if *runs < 1 || flag.NArg() > 0 {
+	if p.runs < 1 || flag.NArg() > 0 {
 		usageError("bench takes no arguments, and at least one run")
 	}
 	if *binary != "" {
 		rig.UseBinary(*binary)
 	}
-	if err := measure(chosen, *runs); err != nil {
+	if *small {
+		p.model = smallModel
+	}
+	if *short {
+		p.lengths = shortLengths
+	}
+	if err := p.loadSamples(); err != nil {
+		log.Fatal(err)
+	}
+	if err := errors.Join(p.measure(chosen), p.report(*plot)); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func measure(rows []row, runs int) error {
+func (p *pass) measure(rows []row) error {
 	defer rig.RemoveBinary()
-	var table figures.Table
 	var failures []error
 	for _, r := range rows {
-		for run := 1; run <= runs; run++ {
-			log.Printf("%s: run %d of %d", r.name, run, runs)
-			if !attempt(func(t rig.T) { r.run(t, &table) }) {
-				failures = append(failures, fmt.Errorf("could not measure %s", r.name))
-				break
-			}
+		start := time.Now()
+		log.Print(r.name)
+		if !attempt(func(s *scope) { r.measure(&bench{s, p}) }) {
+			failures = append(failures, fmt.Errorf("could not measure %s", r.name))
 		}
+		log.Printf("%s took %v", r.name, time.Since(start).Round(time.Second))
 	}
-	return errors.Join(append(failures, table.Print(os.Stdout))...)
+	return errors.Join(failures...)
 }
 
 func usageError(format string, args ...any) {

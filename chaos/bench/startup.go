@@ -9,15 +9,15 @@ import (
 	"exo/chaos/internal/rig"
 )
 
-func measureStart(t rig.T, table *figures.Table) {
-	n := rig.OnLoopback(t).Add("a")
+func measureStart(b *bench) {
+	n := rig.OnLoopback(b).Add("a")
 	start := time.Now()
 	n.Start()
-	table.Add(figures.Figure{Name: "Start, until the API answers", Unit: "s", Target: figures.Under(0.5)}, time.Since(start).Seconds())
+	b.record(figures.Figure{Name: "Start, until the API answers", Unit: "s", Target: figures.Under(0.5)}, time.Since(start).Seconds())
 }
 
-func measureJoin(t rig.T, table *figures.Table) {
-	c, how := nearestToDefault(t)
+func measureJoin(b *bench) {
+	c, how := nearestToDefault(b)
 	first := c.Start("first")
 	c.Settle()
 	second := c.Add("second")
@@ -26,7 +26,7 @@ func measureJoin(t rig.T, table *figures.Table) {
 	second.Start()
 	first.Place(2)
 	name := "Second node started (" + how + "), until a two-node placement is accepted"
-	table.Add(figures.Figure{Name: name, Unit: "s", Target: figures.Under(2)}, time.Since(start).Seconds())
+	b.record(figures.Figure{Name: name, Unit: "s", Target: figures.Under(2)}, time.Since(start).Seconds())
 }
 
 // nearestToDefault returns a cluster that uses discovery, as users' do, if that can be kept off the

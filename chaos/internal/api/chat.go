@@ -10,13 +10,14 @@ import (
 
 const chatPath = "/v1/chat/completions"
 
-// A Chat is a request for a completion. It is always greedy, so that answers can be compared, and
-// always asks for logprobs, which show the single tokens.
+// A Chat is a request for a completion. It is always greedy, so that answers can be compared.
 type Chat struct {
 	Model     string    `json:"model"`
 	Messages  []Message `json:"messages"`
 	MaxTokens int       `json:"max_tokens"`
 	Stop      string    `json:"stop,omitempty"`
+	// NoLogprobs spares the server their cost. The answer then has no Tokens.
+	NoLogprobs bool `json:"-"`
 }
 
 // A Message is one turn of a chat.
@@ -26,12 +27,17 @@ type Message struct {
 }
 
 func (c Chat) body(stream bool) []byte {
+	var options map[string]bool
+	if stream && c.NoLogprobs {
+		options = map[string]bool{"include_usage": true} // Nothing else would count the tokens.
+	}
 	return encode(struct {
 		Chat
-		Stream      bool    `json:"stream"`
-		Logprobs    bool    `json:"logprobs"`
-		Temperature float64 `json:"temperature"`
-	}{Chat: c, Stream: stream, Logprobs: true})
+		Stream        bool            `json:"stream"`
+		StreamOptions map[string]bool `json:"stream_options,omitempty"`
+		Logprobs      bool            `json:"logprobs"`
+		Temperature   float64         `json:"temperature"`
+	}{Chat: c, Stream: stream, StreamOptions: options, Logprobs: !c.NoLogprobs})
 }
 
 // An Answer is a completion, whether or not it was streamed.
@@ -40,13 +46,17 @@ type Answer struct {
 	Tokens []Token
 	Finish string
 	Usage  Usage
+	// CachedTokens is how much of the prompt did not have to be read.
+	CachedTokens int
+	// Arrivals has a time for each piece of text, and Ended is when the finish_reason came.
+	Arrivals []time.Time
+	Ended    time.Time
 }
 
 // A Token is one step of an answer.
 type Token struct {
 	Text    string `json:"token"`
 	Logprob float64
-	Arrived time.Time `json:"-"`
 }
 
 // Usage is the node's count of a request's tokens.
@@ -70,9 +80,14 @@ func (a Answer) String() string {
 
 // completion is a whole reply, or one chunk of a stream.
 type completion struct {
-	ID      string
-	Error   *struct{ Message string }
-	Usage   *Usage
+	ID    string
+	Error *struct{ Message string }
+	Usage *struct {
+		Usage
+		Details struct {
+			CachedTokens int `json:"cached_tokens"`
+		} `json:"prompt_tokens_details"`
+	}
 	Choices []struct {
 		Message, Delta Message
 		Logprobs       struct{ Content []Token }
@@ -88,15 +103,16 @@ func (a *Answer) add(c completion) error {
 		if a.Finish != "" {
 			return errors.New("the answer goes on after its finish_reason")
 		}
-		a.Text += choice.Message.Content + choice.Delta.Content
-		a.Finish = choice.FinishReason
-		for _, token := range choice.Logprobs.Content {
-			token.Arrived = time.Now()
-			a.Tokens = append(a.Tokens, token)
+		if text := choice.Message.Content + choice.Delta.Content; text != "" {
+			a.Text, a.Arrivals = a.Text+text, append(a.Arrivals, time.Now())
 		}
+		if choice.FinishReason != "" {
+			a.Finish, a.Ended = choice.FinishReason, time.Now()
+		}
+		a.Tokens = append(a.Tokens, choice.Logprobs.Content...)
 	}
 	if c.Usage != nil {
-		a.Usage = *c.Usage
+		a.Usage, a.CachedTokens = c.Usage.Usage, c.Usage.Details.CachedTokens
 	}
 	return nil
 }

@@ -37,12 +37,19 @@ func (c Client) Models() (ids []string, err error) {
 	return ids, err
 }
 
+// A Placement is a request for an instance. Sharding is "Pipeline", the default, or "Tensor".
+type Placement struct {
+	Model    string `json:"model_id"`
+	MinNodes int    `json:"min_nodes"`
+	Sharding string `json:"sharding,omitempty"`
+}
+
 // Place asks for a new instance, and returns its id.
-func (c Client) Place(model string, minNodes int) (string, error) {
+func (c Client) Place(placement Placement) (string, error) {
 	type placed struct {
 		ID string `json:"instance_id"`
 	}
-	reply, err := call[placed](c, http.MethodPost, "/place_instance", encode(map[string]any{"model_id": model, "min_nodes": minNodes}))
+	reply, err := call[placed](c, http.MethodPost, "/place_instance", encode(placement))
 	return reply.ID, err
 }
 

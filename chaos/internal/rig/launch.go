@@ -4,12 +4,14 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+	"strconv"
 	"strings"
 )
 
 // launch is how a node differs from the usual one, which is offline and reads the cached models.
 type launch struct {
 	binary      string
+	wrapper     []string
 	args, env   []string
 	downloading bool
 }
@@ -32,6 +34,15 @@ func Binary(path string) Option {
 	return func(l *launch) { l.binary = path }
 }
 
+// OnCores confines a node and its runners to some cores. It needs Linux's taskset.
+func OnCores(cores ...int) Option {
+	var list []string
+	for _, core := range cores {
+		list = append(list, strconv.Itoa(core))
+	}
+	return func(l *launch) { l.wrapper = []string{"taskset", "--cpu-list", strings.Join(list, ",")} }
+}
+
 // Downloading hides the cached models from a node, and lets it use the hub.
 func Downloading() Option {
 	return func(l *launch) { l.downloading = true }
@@ -50,7 +61,8 @@ func (n *Node) command() *exec.Cmd {
 	if !n.launch.downloading {
 		env = append(env, "EXO_OFFLINE=true", "EXO_MODELS_READ_ONLY_DIRS="+modelsDir(n.t))
 	}
-	cmd := exec.Command(n.launch.binary, append(args, n.launch.args...)...)
+	line := slices.Concat(n.launch.wrapper, []string{n.launch.binary}, args, n.launch.args)
+	cmd := exec.Command(line[0], line[1:]...)
 	cmd.Dir, cmd.Env = n.Home, slices.Concat(env, n.launch.env)
 	return cmd
 }

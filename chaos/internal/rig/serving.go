@@ -49,9 +49,15 @@ func (n *Node) Metric(series string) float64 {
 // Place asks for an instance of [Model] until enough nodes have met for it, and returns its id.
 func (n *Node) Place(minNodes int) (id string) {
 	n.t.Helper()
-	n.cluster.Await(fmt.Sprintf("a placement on %d nodes", minNodes), func() bool {
+	return n.PlaceAs(api.Placement{Model: Model, MinNodes: minNodes})
+}
+
+// PlaceAs is [Node.Place] for any model and sharding.
+func (n *Node) PlaceAs(placement api.Placement) (id string) {
+	n.t.Helper()
+	n.cluster.Await(fmt.Sprintf("a placement on %d nodes", placement.MinNodes), func() bool {
 		var err error
-		id, err = n.API.Place(Model, minNodes)
+		id, err = n.API.Place(placement)
 		if refusal, ok := errors.AsType[*api.Refusal](err); ok && refusal.Status == http.StatusBadRequest {
 			return false
 		}

@@ -1,0 +1,45 @@
+package main
+
+import (
+	"strconv"
+
+	"exo/chaos/internal/api"
+	"exo/chaos/internal/rig"
+)
+
+var (
+	noSpeculation = rig.Args("--no-speculation")
+	noPrefixCache = rig.Args("--no-prefix-cache")
+	plain         = []rig.Option{noSpeculation, noPrefixCache}
+)
+
+// pinned is for a plain node that may use only some cores.
+func pinned(cores ...int) []rig.Option { return append([]rig.Option{rig.OnCores(cores...)}, plain...) }
+
+// serve returns a warm node that holds the whole model.
+func (b *bench) serve(options ...rig.Option) *rig.Node { return b.split("Pipeline", options) }
+
+// split is place, and then a first request, which pays for whatever is done only once.
+func (b *bench) split(sharding string, options ...[]rig.Option) *rig.Node {
+	n := b.place(sharding, options...)
+	n.Ask(b.counting(4))
+	return n
+}
+
+// place shares the model among new nodes, one for each list of options. It returns the node of rank
+// 0 once the spares are at rest, since their imports would compete for the cores.
+func (b *bench) place(sharding string, options ...[]rig.Option) *rig.Node {
+	b.model.dir(b)
+	c := rig.OnLoopback(b)
+	var nodes []*rig.Node
+	for i := range options {
+		nodes = append(nodes, c.Start(strconv.Itoa(i), options[i]...))
+		c.Settle()
+	}
+	nodes[0].PlaceAs(api.Placement{Model: b.model.id(), MinNodes: len(nodes), Sharding: sharding})
+	_, instance := nodes[0].AwaitReady()
+	for _, n := range nodes {
+		n.AwaitSpare()
+	}
+	return c.Holder(instance.Ranks[0])
+}

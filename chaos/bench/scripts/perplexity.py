@@ -1,0 +1,46 @@
+"""Prints a model's perplexity: perplexity.py MODEL_DIR [KERNEL_CACHE] < TEXT.
+
+Without a kernel cache it runs on stock MLX.
+"""
+
+import math
+import sys
+from itertools import pairwise
+from pathlib import Path
+
+import mlx.core as mx
+import mlx_lm
+from mlx_lm.models.cache import make_prompt_cache
+
+import exo_kernels
+
+CHUNK = 64
+
+
+def main(folder: str, kernel_cache: str | None = None) -> None:
+    mx.set_default_device(mx.cpu)
+    if kernel_cache:
+        exo_kernels.install(Path(kernel_cache), threads=0)
+    model, tokenizer, *_ = mlx_lm.load(folder)
+    if kernel_cache:
+        exo_kernels.adapt(model)
+
+    tokens = mx.array(tokenizer.encode(sys.stdin.read()))
+    predicted = tokens.size - 1
+    # Half goes in as a prompt does, and half as an answer does, since their kernels differ.
+    half = predicted // 2
+    cuts = [*range(0, half, CHUNK), *range(half, predicted + 1)]
+    cache = make_prompt_cache(model)
+    surprise = 0.0
+    for start, end in pairwise(cuts):
+        logits = model(tokens[None, start:end], cache=cache)[0].astype(mx.float32)
+        actual = mx.take_along_axis(logits, tokens[start + 1 : end + 1, None], axis=-1)
+        surprise += float(mx.sum(mx.logsumexp(logits, axis=-1, keepdims=True) - actual))
+
+    if cache[0].keys.itemsize != 2:
+        sys.exit(f"the KV cache is {cache[0].keys.dtype}, so its rounding was not measured")
+    print(math.exp(surprise / predicted))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

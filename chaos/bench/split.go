@@ -1,0 +1,41 @@
+package main
+
+import "fmt"
+
+func measurePipeline(b *bench) {
+	const name = "Pipeline of two, decode"
+	whole, split := b.serve(plain...), b.split("Pipeline", plain, plain)
+	compare := b.rival(name, goal{atLeast: 1}, b.llamaOverRPC)
+	b.repeat(func() {
+		one := b.recordRate(name+": one node", b.decodeRate(whole))
+		two := b.recordRate(name+": two nodes", b.decodeRate(split))
+		b.recordRatio(name+": against one node", two/one, goal{atLeast: 0.9, aim: 0.97})
+		compare(two)
+	})
+}
+
+func measurePipelinePrefill(b *bench) {
+	tokens := b.lengths.pipelinePrefill
+	name := fmt.Sprintf("Pipeline, a core each, prefill of %d", tokens)
+	first, second := twoCores(b)
+	whole, split := b.serve(pinned(first)...), b.split("Pipeline", pinned(first), pinned(second))
+	b.repeat(func() {
+		one := b.recordRate(name+": one node on one core", b.prefillRate(whole, tokens))
+		two := b.recordRate(name+": two nodes", b.prefillRate(split, tokens))
+		b.recordRatio(name+": against one core", two/one, goal{atLeast: 1.7, aim: 1.9})
+	})
+}
+
+func measureTensor(b *bench) {
+	const name = "Tensor split, a core each, decode"
+	first, second := twoCores(b)
+	split := b.split("Tensor", pinned(first), pinned(second))
+	wide, narrow := b.serve(pinned(first, second)...), b.serve(pinned(first)...)
+	b.repeat(func() {
+		twoCores := b.recordRate(name+": one node on two cores", b.decodeRate(wide))
+		twoNodes := b.recordRate(name+": two nodes", b.decodeRate(split))
+		oneCore := b.recordRate(name+": one node on one core", b.decodeRate(narrow))
+		b.recordRatio(name+": against two cores", twoNodes/twoCores, goal{atLeast: 0.9})
+		b.recordRatio(name+": against one core", twoNodes/oneCore, goal{aim: 1.8})
+	})
+}

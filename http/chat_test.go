@@ -5,6 +5,7 @@ import (
 	"math"
 	"net/http"
 	"reflect"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -48,6 +49,18 @@ func TestStreamedAnswer(t *testing.T) {
 		"choices", `[{"index": 0, "delta": {"role": "assistant", "content": "Hel"}, "logprobs": null, "finish_reason": null}]`)
 	wantJSON(t, data(3), "choices.0.delta", `{"content": "lo\n"}`)
 	wantJSON(t, data(4), "choices.0.finish_reason", `"length"`, "usage.completion_tokens", "3")
+}
+
+func TestStatsSayWhatWasCachedAndGuessed(t *testing.T) {
+	for cached, hit := range map[string]string{"0": `"none"`, "5": `"partial"`, "8": `"exact"`} {
+		finish := &wire.Finish{Reason: wire.Length, PromptTokens: 9, DraftedTokens: 6, AcceptedTokens: 4}
+		finish.CachedTokens, _ = strconv.Atoi(cached)
+		node := &fakeNode{outputs: []wire.Output{{Tokens: []int32{1}, Finish: finish}}}
+		wantJSON(t, node.call(t, "POST", chatPath, chat(""), 200), "usage.prompt_tokens_details.cached_tokens", cached)
+
+		got := events(node.call(t, "POST", chatPath, chat(`, "stream": true`), 200))
+		wantJSON(t, strings.TrimPrefix(got[len(got)-2], ": generation_stats "), "prefix_cache_hit", hit, "drafted_tokens", "6", "accepted_tokens", "4")
+	}
 }
 
 func TestUsageInAChunkOfItsOwn(t *testing.T) {

@@ -116,6 +116,35 @@ func TestInstanceLifecycle(t *testing.T) {
 	}
 }
 
+func TestATensorSplitOverJACCL(t *testing.T) {
+	node := cluster()
+	node.answer = wire.Answer{Card: card, Instance: wire.Instance{ID: "split", Assignment: &wire.Assignment{Tensor: true, Shards: []wire.Shard{
+		{Member: wire.Member{Node: "a"}, EndLayer: 30, RingPort: 52416, Devices: []string{"", "rdma_en3"}, Coordinator: "0.0.0.0"},
+		{Member: wire.Member{Node: "b"}, EndLayer: 30, RingPort: 52418, Devices: []string{"rdma_en4", ""}, Coordinator: "10.0.0.1"},
+	}}}}
+	node.call(t, "POST", "/place_instance", `{"model_id": "org/model", "sharding": "Tensor", "instance_meta": "MlxJaccl", "draft_model": "org/model"}`, 200)
+	if place := node.commands[0].Place; !place.Tensor || !place.RDMA || place.Draft.Model != card.Model {
+		t.Errorf("the node got %+v", place)
+	}
+
+	instance := node.call(t, "GET", "/instance/split", "", 200)
+	shard := "MlxJacclInstance.shardAssignments.runnerToShard." + at(t, instance, "MlxJacclInstance.shardAssignments.nodeToRunner.b").(string)
+	wantJSON(t, instance,
+		"MlxJacclInstance.jacclDevices", `[[null, "rdma_en3"], ["rdma_en4", null]]`,
+		"MlxJacclInstance.jacclCoordinators", `{"a": "0.0.0.0:52416", "b": "10.0.0.1:52416"}`,
+		shard+".TensorShardMetadata.startLayer", "0", shard+".TensorShardMetadata.endLayer", "30", shard+".TensorShardMetadata.deviceRank", "1")
+}
+
+func TestStateShowsRDMA(t *testing.T) {
+	node := cluster()
+	wantJSON(t, node.call(t, "GET", "/state", "", 200), "nodeRdmaCtl", `{"b": {"enabled": false}}`, "nodeThunderbolt", `{}`)
+	node.view.Nodes[0].Reading.Profile.RDMA = []wire.RDMAPort{{Device: "rdma_en3", Domain: "x", Peer: "y"}}
+	node.view.Nodes[1].Reading.Profile.RDMA = []wire.RDMAPort{{Device: "rdma_en4", Domain: "y", Peer: "x", Speed: "80 Gb/s"}}
+	wantJSON(t, node.call(t, "GET", "/state", "", 200), "nodeRdmaCtl.b.enabled", "true",
+		"nodeThunderbolt.b.interfaces", `[{"rdmaInterface": "rdma_en4", "domainUuid": "y", "linkSpeed": "80 Gb/s"}]`,
+		"topology.connections.a.b.1", `{"sourceRdmaIface": "rdma_en3", "sinkRdmaIface": "rdma_en4"}`)
+}
+
 func TestRefusalsKeepTheirReason(t *testing.T) {
 	for code, status := range map[wire.RefusalCode]int{wire.NoFit: 400, wire.NotFound: 404, wire.TimedOut: 504, "later": 500} {
 		node := &fakeNode{err: &wire.Refusal{Code: code, Reason: "why"}}
@@ -132,6 +161,7 @@ func TestInvalidPlacementNamesTheField(t *testing.T) {
 		wantJSON(t, node.call(t, "POST", "/place_instance", body, 422), "detail.0.loc", `["body", "`+field+`"]`)
 	}
 	wantJSON(t, node.call(t, "POST", "/place_instance", `{"model_id": "org/other"}`, 400), "error.param", `"model_id"`)
+	wantJSON(t, node.call(t, "POST", "/place_instance", `{"model_id": "org/model", "draft_model": "org/other"}`, 400), "error.param", `"draft_model"`)
 	if len(node.commands) > 0 {
 		t.Fatalf("the node got %+v", node.commands)
 	}

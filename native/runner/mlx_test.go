@@ -93,6 +93,24 @@ func TestRealRunners(t *testing.T) {
 		}
 	})
 
+	t.Run("a tensor split equals whole, and notices a lost rank", func(t *testing.T) {
+		n := newNode(t, command)
+		assignment := pipeline(t, 0, 4, 4)
+		assignment.Tensor, assignment.Shards[1].StartLayer = true, 0
+		ranks := n.serve(dir, assignment)
+		if got := n.generate(ranks[0], jobs...); !reflect.DeepEqual(got, want) {
+			t.Errorf("got %v, want %v", got, want)
+		}
+		n.StartJob(effect.StartJob{Runner: ranks[0], Job: greedy("endless", "Hi", 0)})
+		await(n, func(step input.RunnerStepped) bool {
+			return step.Outputs[0].Request == "endless" && step.Outputs[0].Advances()
+		})
+		n.StopRunner(effect.StopRunner{Runner: ranks[1]})
+		if raised := await(n, anyOne[input.RunnerRaised]); raised.Runner != ranks[0] || !raised.Ring {
+			t.Errorf("got %+v, want rank 0 to blame the ring", raised)
+		}
+	})
+
 	t.Run("a cancelled job gives up its place", func(t *testing.T) {
 		n := newNode(t, command)
 		n.config.MaxBatch = 1

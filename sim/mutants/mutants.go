@@ -84,6 +84,14 @@ var mutants = []mutant{
 		"bytes -= shard.Bytes", "",
 	},
 	{
+		"take any network for an RDMA mesh", internal + "placement/placement.go",
+		"!r.RDMA || from.device(to) != \"\"", "true",
+	},
+	{
+		"promise no memory to the draft", internal + "placement/placement.go",
+		"shards[0].Bytes += draft.Bytes", "",
+	},
+	{
 		"stop a joining node's healthy runners", internal + "planner/welcome.go",
 		"p.worthAdopting(&offered) {", "false {",
 	},

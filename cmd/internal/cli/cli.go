@@ -57,16 +57,26 @@ func Main(args []string) int {
 
 func nodeCommand(use string, args cobra.PositionalArgs) *cobra.Command {
 	var flags settings.Flags
+	var draft string
 	command := &cobra.Command{Use: use, Args: args, RunE: func(_ *cobra.Command, wanted []string) error {
 		s, err := flags.Resolve()
 		if err != nil {
 			return err
 		}
-		if err := runNode(s, wanted); err != nil {
+		if draft != "" && len(wanted) != 1 {
+			return errors.New("--draft needs exactly one model to draft for")
+		}
+		if draft != "" {
+			if err := models.CheckID(draft); err != nil {
+				return err
+			}
+		}
+		if err := runNode(s, wanted, wire.ModelID(draft)); err != nil {
 			return failure{err}
 		}
 		return nil
 	}}
+	command.Flags().StringVar(&draft, "draft", "", "guess tokens with this smaller `MODEL`, which has the same vocabulary")
 	flags.Define(command.Flags())
 	return command
 }

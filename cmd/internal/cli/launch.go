@@ -29,33 +29,45 @@ type launcher struct {
 }
 
 // launchAll looks every model up first, so that a typo in the last does not show after hours of downloads.
-func (l launcher) launchAll(ctx context.Context, models []string) (err error) {
+func (l launcher) launchAll(ctx context.Context, models []string, draft wire.ModelID) (err error) {
+	var options wire.Options
+	if draft != "" {
+		card, err := l.card(ctx, draft)
+		if err != nil {
+			return err
+		}
+		options.Draft = &card
+	}
 	cards := make([]wire.Card, len(models))
 	for i, model := range models {
 		if cards[i], err = l.card(ctx, wire.ModelID(model)); err != nil {
 			return err
 		}
+		// The master would refuse it too, but only once the engine has been built.
+		if err := options.Check(cards[i]); err != nil {
+			return err
+		}
 	}
 	for _, card := range cards {
-		if err := l.launch(ctx, card); err != nil {
+		if err := l.launch(ctx, &wire.Place{Card: card, Reuse: true, Options: options}); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (l launcher) launch(ctx context.Context, card wire.Card) error {
+func (l launcher) launch(ctx context.Context, place *wire.Place) error {
 	// Found out here, a missing prerequisite is one message and not five failed generations.
 	if l.worker {
 		if err := l.node.PrepareEngine(ctx); err != nil {
 			return err
 		}
 	}
-	id, err := l.place(ctx, card)
+	id, err := l.place(ctx, place)
 	if err != nil {
 		return err
 	}
-	return l.watch(ctx, id, card)
+	return l.watch(ctx, id, place.Card)
 }
 
 // card first lets the node find its cluster, since the model may be on another member's disk only.
@@ -72,9 +84,9 @@ func (l launcher) card(ctx context.Context, model wire.ModelID) (wire.Card, erro
 }
 
 // place asks until the model fits: its other computers may be about to be started.
-func (l launcher) place(ctx context.Context, card wire.Card) (wire.InstanceID, error) {
+func (l launcher) place(ctx context.Context, place *wire.Place) (wire.InstanceID, error) {
 	for told := false; ; told = true {
-		answer, err := l.node.Submit(ctx, wire.Command{ID: wire.CommandID(uuid.NewString()), Place: &wire.Place{Card: card, Reuse: true}})
+		answer, err := l.node.Submit(ctx, wire.Command{ID: wire.CommandID(uuid.NewString()), Place: place})
 		if refusal, ok := errors.AsType[*wire.Refusal](err); !ok || (refusal.Code != wire.NoFit && refusal.Code != wire.TimedOut) {
 			return answer.Instance.ID, err
 		}
@@ -102,7 +114,7 @@ func (l launcher) watch(ctx context.Context, id wire.InstanceID, card wire.Card)
 			l.invite(card.Model)
 			return nil
 		}
-		if line := progress(view, instance, card); l.out.IsTerminal && !l.quiet {
+		if line := progress(view, instance, view.State.Wish(id)); l.out.IsTerminal && !l.quiet {
 			l.out.Status(line)
 		} else if line != "" && time.Since(reported) >= reportInterval {
 			reported = time.Now()

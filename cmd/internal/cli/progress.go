@@ -12,11 +12,12 @@ const barWidth = 24
 
 // progress describes an instance that is starting, summed over its nodes. It is empty when there is
 // nothing to count.
-func progress(view core.View, instance wire.Instance, card wire.Card) string {
+func progress(view core.View, instance wire.Instance, wish *wire.Wish) string {
+	card := wish.Card
 	var download wire.Download
 	for _, node := range view.Members() {
 		for _, d := range node.Reading.Downloads {
-			if d.Model == card.Model {
+			if d.Model == card.Model || (wish.Draft != nil && d.Model == wish.Draft.Model) {
 				download.Done += d.Done
 				download.Total += d.Total
 				download.BytesPerSecond += d.BytesPerSecond
@@ -36,6 +37,9 @@ func progress(view core.View, instance wire.Instance, card wire.Card) string {
 		for rank := range a.Shards {
 			report, _ := view.Report(a, rank)
 			loaded += report.LayersLoaded
+		}
+		if a.Tensor {
+			loaded /= len(a.Shards) // Every rank loads every layer.
 		}
 	}
 	if loaded == 0 {

@@ -11,10 +11,11 @@ import (
 	"exo/cmd/internal/console"
 	"exo/cmd/internal/host"
 	"exo/cmd/internal/settings"
+	"exo/core/wire"
 )
 
 // runNode runs a node until a signal comes, or one of the wanted models turns out not to be had.
-func runNode(s settings.Settings, wanted []string) (err error) {
+func runNode(s settings.Settings, wanted []string, draft wire.ModelID) (err error) {
 	unlock, err := lockPIDFile(s.PIDFile)
 	if err != nil {
 		return err
@@ -44,7 +45,7 @@ func runNode(s settings.Settings, wanted []string) (err error) {
 	greet(out, node, s)
 
 	launcher := launcher{node: node, out: out, worker: !s.NoWorker, quiet: s.Verbosity < 0}
-	if err := launcher.launchAll(ctx, wanted); err != nil && ctx.Err() == nil {
+	if err := launcher.launchAll(ctx, wanted, draft); err != nil && ctx.Err() == nil {
 		return err
 	}
 	<-ctx.Done()

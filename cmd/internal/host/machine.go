@@ -7,6 +7,7 @@ import (
 	"exo/core/wire"
 	"exo/native/engine"
 	"exo/native/hardware"
+	"exo/native/rdma"
 )
 
 const (
@@ -19,10 +20,11 @@ func (h *Host) watchMachine() {
 	// A network drive can take long to scan, and must not hold up the figures for memory.
 	h.tasks.Go(func() {
 		h.scan()
-		h.every(surveyInterval, func() {
-			h.emit(input.Profiled{Profile: h.profile()})
-			h.scan()
-		})
+		h.every(surveyInterval, h.scan)
+	})
+	h.tasks.Go(func() {
+		h.survey()
+		h.every(surveyInterval, h.survey)
 	})
 	h.every(measureInterval, func() {
 		if memory, err := h.memory(); err == nil {
@@ -52,6 +54,16 @@ func (h *Host) scan() {
 		shelf.Models[i].Card = engine.WithProvenSplits(local.Card)
 	}
 	h.emit(input.Scanned{Shelf: shelf})
+}
+
+// survey adds to the profile what takes too long to learn while the node starts.
+func (h *Host) survey() {
+	profile := h.profile()
+	var err error
+	if profile.RDMA, err = rdma.Ports(h.background); err != nil && h.background.Err() == nil {
+		h.log.Warn("cannot tell where the Thunderbolt cables lead", "error", err)
+	}
+	h.emit(input.Profiled{Profile: profile})
 }
 
 func (h *Host) profile() wire.Profile {

@@ -30,6 +30,9 @@ var models = []wire.Card{
 	world.Model("wide", 20*world.GiB),
 }
 
+// options are the ways in which operators ask for a model.
+var options = []wire.Options{{}, {Tensor: true}, {Draft: &models[0]}, {Tensor: true, Draft: &models[0]}}
+
 // A Tally is how much a run did.
 type Tally struct {
 	Tokens, Finished, Refused, Cancelled, Orphaned, Calls int
@@ -137,7 +140,7 @@ func (r *run) operate() {
 	r.later(min(r.plan.Duration/20, 2*time.Minute), func(via *world.Node) {
 		switch choice := r.Random().IntN(5); {
 		case len(r.wishes) == 0 || (choice < 2 && len(r.wishes) < maxWishes):
-			r.wishes = append(r.wishes, via.Place(pick(r, models[1:]), 1+r.Random().IntN(2)).Instance())
+			r.wishes = append(r.wishes, via.PlaceWith(pick(r, models[1:]), 1+r.Random().IntN(2), pick(r, options)).Instance())
 		case choice < 3:
 			id := pick(r, r.wishes)
 			via.Delete(id)

@@ -39,7 +39,12 @@ func (n *Node) Submit(command wire.Command) *Call {
 
 // Place asks for a model on at least so many nodes.
 func (n *Node) Place(card wire.Card, minNodes int) *Call {
-	return n.Submit(wire.Command{Place: &wire.Place{Card: card, MinNodes: minNodes}})
+	return n.PlaceWith(card, minNodes, wire.Options{})
+}
+
+// PlaceWith is [Node.Place] with options.
+func (n *Node) PlaceWith(card wire.Card, minNodes int, options wire.Options) *Call {
+	return n.Submit(wire.Command{Place: &wire.Place{Card: card, MinNodes: minNodes, Options: options}})
 }
 
 // Delete asks for an instance to be deleted.

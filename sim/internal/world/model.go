@@ -8,9 +8,10 @@ import (
 	"exo/core/wire"
 )
 
-// Model returns the card of a model with 30 layers, which may be cut anywhere.
+// Model returns the card of a model with 30 layers, which may be cut anywhere, and 8 heads.
 func Model(name string, bytes int64) wire.Card {
-	card := wire.Card{Model: wire.ModelID(name), Family: "llama", Bytes: bytes, Layers: 30}
+	card := wire.Card{Model: wire.ModelID(name), Family: "llama", Bytes: bytes, Layers: 30, Vocabulary: 1000}
+	card.Dimensions = []wire.Dimension{{Name: "attention heads", Size: 8, Group: 1, Rule: wire.Evenly}}
 	for cut := 1; cut < card.Layers; cut++ {
 		card.Cuts = append(card.Cuts, cut)
 	}

@@ -34,6 +34,7 @@ type Node struct {
 	addr  string
 	links map[*Node]*link
 	disk  disk
+	rdma  []wire.RDMAPort
 
 	process *process // nil while the node is down
 }
@@ -99,16 +100,21 @@ func (n *Node) Start() {
 	config := core.Config{
 		Self:        wire.Member{Node: n.id, Boot: wire.BootID(w.random.Uint64() | 1)},
 		ForceMaster: n.ForceMaster,
-		Profile:     wire.Profile{Name: n.Name, Backend: wire.CPU, RunnerPorts: wire.PortRange{First: 52416, Last: 52479}},
+		Profile:     n.profile(),
 		Memory:      wire.Memory{Total: n.Memory, Available: n.Memory},
-	}
-	if n.NoWorker {
-		config.Profile.Backend = ""
 	}
 	config.Snapshot, config.Entries = n.readLog()
 	p.core, n.process = core.New(p.clock(), config), p
 	p.step(input.Scanned{Shelf: wire.Shelf{Models: n.disk.models}})
 	p.discover()
+}
+
+func (n *Node) profile() wire.Profile {
+	profile := wire.Profile{Name: n.Name, Backend: wire.CPU, RunnerPorts: wire.PortRange{First: 52416, Last: 52479}, RDMA: n.rdma}
+	if n.NoWorker {
+		profile.Backend = ""
+	}
+	return profile
 }
 
 // Crash cuts the machine's power.

@@ -42,7 +42,7 @@ func (g *ring) flows() bool {
 		return false
 	}
 	for i, r := range g.ranks {
-		if !reachable(r.Node(), g.ranks[(i+1)%len(g.ranks)].Node()) {
+		if !reachable(r.Node(), g.ranks[(i+1)%len(g.ranks)].Node()) || !r.cabled() {
 			if g.cutSince == 0 {
 				g.cutSince = g.world.now
 			} else if g.connected && g.world.now-g.cutSince >= keepalive {

@@ -34,7 +34,13 @@ func (w *World) StartAll() {
 // Serve places a model through a node, and lets it become ready.
 func (n *Node) Serve(card wire.Card, minNodes int) wire.InstanceID {
 	n.world.t.Helper()
-	id := n.Place(card, minNodes).WantDone()
+	return n.ServeWith(card, minNodes, wire.Options{})
+}
+
+// ServeWith is [Node.Serve] with options.
+func (n *Node) ServeWith(card wire.Card, minNodes int, options wire.Options) wire.InstanceID {
+	n.world.t.Helper()
+	id := n.PlaceWith(card, minNodes, options).WantDone()
 	n.world.Settle()
 	if condition := n.View().Condition(id); condition != core.Ready {
 		n.world.t.Fatalf("%s is %s", card.Model, condition)

@@ -1,0 +1,168 @@
+package sim
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"exo/core"
+	"exo/core/effect"
+	"exo/core/wire"
+	"exo/sim/internal/world"
+)
+
+var (
+	byTensor = wire.Options{Tensor: true}
+	overRDMA = wire.Options{Tensor: true, RDMA: true}
+)
+
+func assignmentOf(via *world.Node, id wire.InstanceID) wire.Assignment {
+	instance, _ := via.View().State.Instance(id)
+	return *instance.Assignment
+}
+
+func wantRefusal(t *testing.T, call *world.Call, code wire.RefusalCode, text string) {
+	t.Helper()
+	if reason := call.Want(code).Refusal.Reason; !strings.Contains(reason, text) {
+		t.Errorf("the refusal is %q, and lacks %q", reason, text)
+	}
+}
+
+func TestAStreamOutlivesAnyRankOfATensorSplit(t *testing.T) {
+	for name, c := range map[string]struct {
+		strike func(*world.Runner)
+		pause  time.Duration
+	}{
+		"killed": {func(r *world.Runner) { r.Kill("signal: killed") }, 3 * time.Second},
+		"frozen": {(*world.Runner).Freeze, 8 * time.Second},
+	} {
+		for rank := range 2 {
+			t.Run(name, func(t *testing.T) {
+				w := world.New(t, 1)
+				a := w.Cluster("a", "b")[0]
+				id := a.ServeWith(tiny, 2, byTensor)
+				stream := a.Chat(world.Chat{Model: tiny, Answer: 40})
+				w.Receive(10, stream)
+				c.strike(a.Rank(id, rank))
+				w.WantWhole(c.pause, stream)
+				w.WantNoted(effect.NoteResume, "")
+				if again := assignmentOf(a, id); !again.Tensor || len(again.Shards) != 2 {
+					t.Errorf("it came back as %+v", again)
+				}
+			})
+		}
+	}
+}
+
+func TestATensorSplitShrinksToTheNextLegalSize(t *testing.T) {
+	w := world.New(t, 1)
+	nodes := w.Cluster("a", "b", "c", "d")
+	a := nodes[0]
+	id := a.ServeWith(tiny, 3, byTensor)
+	for lost, want := range []int{4, 2, 2, 1} {
+		if got := assignmentOf(a, id); len(got.Shards) != want || got.Tensor != (want > 1) {
+			t.Fatalf("with %d nodes lost, it is %+v", lost, got)
+		}
+		if lost < 3 {
+			stream := a.Chat(world.Chat{Model: tiny, Answer: 40})
+			w.Receive(10, stream)
+			nodes[3-lost].Crash()
+			w.WantWhole(15*time.Second, stream)
+			w.Settle()
+		}
+	}
+}
+
+func TestAnIllegalTensorSplitIsRefusedBeforeAnyDownload(t *testing.T) {
+	w := world.New(t, 1)
+	a := w.Cluster("a", "b", "c")[0]
+	wantRefusal(t, a.PlaceWith(tiny, 3, byTensor), wire.NoFit, "has 8 attention heads, which 3 nodes cannot share")
+	if w.Run(time.Second); len(a.View().State.Records) > 0 || a.Fetches() > 0 {
+		t.Error("the refusal left something behind")
+	}
+}
+
+func TestJACCLTakesOnlyAFullMeshAndWaitsForOne(t *testing.T) {
+	w := world.New(t, 1)
+	nodes := w.Cluster("a", "b", "c")
+	a, b, c := nodes[0], nodes[1], nodes[2]
+	wantRefusal(t, a.PlaceWith(large, 1, overRDMA), wire.NoFit, "no node has RDMA")
+
+	w.Cable(a, c, true)
+	w.Cable(b, c, true)
+	w.Run(2 * time.Second)
+	wantRefusal(t, a.PlaceWith(large, 3, wire.Options{RDMA: true}), wire.NoFit, "no Thunderbolt cable joins a and b")
+	id := a.ServeWith(large, 1, overRDMA)
+	if got := assignmentOf(a, id).Shards; got[0].Node != a.ID() || !slices.Equal(got[0].Devices, []string{"", "rdma_c"}) {
+		t.Fatalf("it runs on %+v", got)
+	}
+
+	stream := a.Chat(world.Chat{Model: large, Answer: 40})
+	w.Receive(10, stream)
+	w.Cable(a, c, false)
+	w.WantWhole(time.Minute, stream)
+	if got := assignmentOf(a, id); got.Shards[0].Node != b.ID() || !got.RDMA() {
+		t.Fatalf("without a's cable, it runs on %+v", got)
+	}
+
+	w.Cable(b, c, false)
+	a.Chat(world.Chat{Model: large, Answer: 5})
+	w.RunUntil("it waits", func() bool { return a.View().Condition(id) == core.Waiting })
+	w.WantNoted(effect.NotePlacement, "no Thunderbolt cable joins")
+	w.Cable(a, b, true)
+	w.RunUntil("it serves again", func() bool { return a.View().Condition(id) == core.Ready })
+}
+
+var draft = world.Model("draft", world.GiB)
+
+func TestOnlyRankZeroFetchesAndHoldsTheDraft(t *testing.T) {
+	w := world.New(t, 1)
+	nodes := w.Cluster("a", "b", "c")
+	c := nodes[2]
+	id := c.ServeWith(large, 2, wire.Options{Draft: &draft})
+	wantDraft := func() {
+		t.Helper()
+		first, second := c.Rank(id, 0), c.Rank(id, 1)
+		if first.DraftDir != "/models/draft" || second.DraftDir != "" || second.Node().View().Nodes[0].Reading.Shelf.Holds(draft.Model) {
+			t.Errorf("the ranks' drafts are %q and %q", first.DraftDir, second.DraftDir)
+		}
+		if total := first.Assignment.Shards[0].Bytes + first.Assignment.Shards[1].Bytes; total < large.Bytes+draft.Bytes-2 {
+			t.Errorf("only %d bytes are promised", total)
+		}
+	}
+	wantDraft()
+	c.Rank(id, 0).Node().Crash()
+	w.Settle()
+	wantDraft()
+}
+
+func TestADraftWithAnotherVocabularyIsRefused(t *testing.T) {
+	w := world.New(t, 1)
+	a := w.Cluster("a")[0]
+	foreign := draft
+	foreign.Vocabulary = 500
+	wantRefusal(t, a.PlaceWith(tiny, 1, wire.Options{Draft: &foreign}), wire.Invalid,
+		"draft cannot draft for tiny: its vocabulary has 500 tokens, not 1000")
+	if w.Run(time.Second); len(a.View().Nodes[0].Reading.Shelf.Models) > 0 || a.Fetches() > 0 {
+		t.Error("something was downloaded")
+	}
+}
+
+func TestRunningAModelAgainWithADraftReplacesItsInstance(t *testing.T) {
+	w := world.New(t, 1)
+	a := w.Cluster("a", "b")[0]
+	old := a.ServeWith(large, 2, byTensor) // A second copy would not fit.
+	run := func(draft *wire.Card) wire.InstanceID {
+		return a.Submit(wire.Command{Place: &wire.Place{Card: large, Reuse: true, Options: wire.Options{Draft: draft}}}).WantDone()
+	}
+	id := run(&draft)
+	w.Settle()
+	a.Get(old).Want(wire.NotFound)
+	if leader := a.Rank(id, 0); leader.DraftDir == "" || !leader.Assignment.Tensor {
+		t.Errorf("it runs as %+v", leader.StartRunner)
+	}
+	if run(&draft) != id || run(nil) != id {
+		t.Error("an instance that has the draft was not reused")
+	}
+}

@@ -15,10 +15,27 @@ class Target:
     features: frozenset[str] = frozenset()  # As /proc/cpuinfo spells them.
     flags: tuple[str, ...] = ()
 
+    def extended(self, name: str, features: set[str], *flags: str) -> "Target":
+        return Target(name, self.features | features, self.flags + flags)
+
 
 AVX2 = Target("avx2", frozenset({"avx2", "fma", "f16c"}), ("-mavx2", "-mfma", "-mf16c"))
-PORTABLE = Target("portable")
-TARGETS = (AVX2, PORTABLE)  # Fastest first.
+NEON = Target("neon", frozenset({"asimd"}))
+PORTABLE = Target("portable", flags=("-DEXO_PORTABLE",))
+TARGETS = (  # Fastest first.
+    AVX2.extended(
+        "avx512-vnni",
+        {"avx512vl", "avx512_vnni"},
+        "-mavx512vl",
+        "-mavx512vnni",
+        "-mprefer-vector-width=256",
+    ),
+    AVX2.extended("avx-vnni", {"avx_vnni"}, "-mavxvnni"),
+    AVX2,
+    NEON.extended("neon-dotprod", {"asimddp"}, "-march=armv8.2-a+dotprod"),
+    NEON,
+    PORTABLE,
+)
 
 
 def supported_targets() -> list[Target]:

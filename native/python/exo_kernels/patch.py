@@ -8,6 +8,7 @@ from types import ModuleType
 from typing import Any
 
 import mlx.core as mx
+from mlx.nn.layers.base import Module
 from mlx.nn.layers.embedding import Embedding
 from mlx.nn.layers.linear import Linear
 from mlx_lm.models import activations, cache
@@ -16,7 +17,7 @@ from . import precision
 
 Operation = Callable[..., mx.array]
 Kernel = Callable[..., mx.array | None]  # None means that the call is not covered.
-Update = Callable[[object, mx.array, mx.array], tuple[mx.array, mx.array]]
+Update = Callable[..., tuple[mx.array, mx.array]]
 
 _KV_CACHES = (
     cache.KVCache,
@@ -33,10 +34,19 @@ def apply(kernels: ModuleType) -> None:
     remove()
 
     def linear(layer: Linear | Embedding, x: mx.array) -> mx.array | None:
-        y: mx.array | None = kernels.dense_matmul(x, layer["weight"])
+        y: mx.array | None = kernels.linear(x, layer["weight"])
         return y + layer["bias"] if y is not None and "bias" in layer else y
 
+    def addmm(c: mx.array, a: mx.array, b: mx.array) -> mx.array | None:
+        y: mx.array | None = kernels.matmul(a, b)
+        return y + c if y is not None and c.shape in (y.shape, y.shape[-1:]) else None
+
     for owner, name, kernel in [
+        (mx.array, "__matmul__", kernels.matmul),
+        (mx, "matmul", kernels.matmul),
+        (mx, "addmm", addmm),
+        (mx, "gather_mm", kernels.gather_mm),
+        (mx, "gather_qmm", kernels.gather_qmm),
         (mx, "quantized_matmul", kernels.quantized_matmul),
         (mx.fast, "scaled_dot_product_attention", kernels.attention),
         (mx.fast, "rms_norm", kernels.rms_norm),
@@ -46,7 +56,9 @@ def apply(kernels: ModuleType) -> None:
     ]:
         _replace(owner, name, _prefer(kernel, getattr(owner, name)))
     for embedding in precision.EMBEDDINGS:
-        _replace(embedding, "__call__", _widening(embedding.__call__))
+        _replace(embedding, "__call__", _widening_output(embedding.__call__))
+    for projection in precision.CACHE_PROJECTIONS:
+        _replace(projection, "__call__", _widening_input(projection.__call__))
     narrow = _prefer(kernels.to_float16, lambda x: x)
     for kind in _KV_CACHES:
         _replace(kind, "update_and_fetch", _narrowing(kind.update_and_fetch, narrow))
@@ -72,10 +84,17 @@ def _prefer(kernel: Kernel, stock: Operation) -> Operation:
     return call
 
 
-def _widening(lookup: Operation) -> Operation:
+def _widening_output(lookup: Operation) -> Operation:
     def call(embedding: Embedding, x: mx.array) -> mx.array:
         rows = lookup(embedding, x)
         return rows.astype(mx.float32) if precision.is_widened(embedding) else rows
+
+    return call
+
+
+def _widening_input(project: Operation) -> Operation:
+    def call(layer: Module, x: mx.array, transpose: bool = True) -> mx.array:
+        return project(layer, x.astype(mx.float32) if precision.is_widened(layer) else x, transpose)
 
     return call
 
@@ -89,7 +108,7 @@ def _narrowing(update: Update, narrow: Operation) -> Update:
     return call
 
 
-def _replace(owner: object, name: str, tuned: Operation) -> None:
+def _replace(owner: object, name: str, tuned: Operation | Update) -> None:
     _undo.callback(setattr, owner, name, getattr(owner, name))
     setattr(owner, name, tuned)
 

@@ -9,7 +9,7 @@
 
 namespace exo {
 
-enum class Type { kBool, kInt32, kUint32, kBFloat16, kFloat16, kFloat32 };
+enum class Type { kBool, kUint8, kInt32, kUint32, kBFloat16, kFloat16, kFloat32 };
 
 // A Tensor borrows its data. A row runs along the last axis and is contiguous when a kernel sees
 // it; the other axes may have any stride, as in a view of a KV cache or a broadcast mask.
@@ -21,6 +21,7 @@ struct Tensor {
   std::vector<int64_t> strides;  // In elements.
 
   int width() const { return shape.back(); }
+  int height() const { return shape[shape.size() - 2]; }
 
   int64_t rows() const {
     int64_t count = 1;

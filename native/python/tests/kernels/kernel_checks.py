@@ -8,6 +8,8 @@ import mlx.core as mx
 
 from exo_kernels import patch
 
+ROUNDING = 0.015  # What rounding the activations to 8 bits may cost.
+
 
 @contextmanager
 def patched(kernels, threads=2):
@@ -19,11 +21,15 @@ def patched(kernels, threads=2):
         patch.remove()
 
 
-def kernels_in(lazy):
-    """The names of the kernels that evaluating `lazy` will run."""
+def primitives_in(lazy):
+    """The names of the operations that evaluating `lazy` will run."""
     graph = io.StringIO()
     mx.export_to_dot(graph, lazy)
-    return set(re.findall(r"Exo(\w+)", graph.getvalue()))
+    return set(re.findall(r'label ="(\w+)"', graph.getvalue()))
+
+
+def kernels_in(lazy):
+    return {name.removeprefix("Exo") for name in primitives_in(lazy) if name.startswith("Exo")}
 
 
 def assert_close(got, want, tolerance):

@@ -1,10 +1,16 @@
 import mlx.core as mx
 import mlx.nn as nn
 import pytest
-from kernel_checks import assert_falls_through, assert_identical, assert_matches_stock, patched
+from kernel_checks import (
+    ROUNDING,
+    assert_falls_through,
+    assert_identical,
+    assert_matches_stock,
+    patched,
+)
 
 FLOAT_TYPES = pytest.mark.parametrize("dtype", [mx.bfloat16, mx.float16, mx.float32], ids=str)
-ROUNDING = 0.015  # What rounding the activations to 8 bits may cost.
+BITS = pytest.mark.parametrize("bits", [1, 2, 3, 4, 5, 6, 8])
 
 
 def quantized(columns, depth, dtype=mx.float32, **scheme):
@@ -20,24 +26,40 @@ def dense(columns, depth, dtype=mx.bfloat16, bias=False):
     return layer
 
 
-@FLOAT_TYPES
-@pytest.mark.parametrize("bits", [4, 8])
+@BITS
 @pytest.mark.parametrize("group_size", [32, 64, 128])
 @pytest.mark.parametrize(
-    ("leading", "columns", "groups"), [((), 203, 11), ((2, 3), 7, 1), ((67,), 17, 8)]
+    ("leading", "columns", "groups", "dtype"),
+    [((), 203, 11, mx.bfloat16), ((2, 3), 7, 1, mx.float16), ((67,), 17, 8, mx.float32)],
+    ids=["vector", "narrow", "tall"],
 )
-def test_quantized_matches_stock(kernels, dtype, bits, group_size, leading, columns, groups):
+def test_affine_matches_stock(kernels, dtype, bits, group_size, leading, columns, groups):
     multiply = quantized(columns, groups * group_size, dtype, bits=bits, group_size=group_size)
     x = mx.random.normal((*leading, groups * group_size))
     assert_matches_stock(kernels, "QuantizedMatmul", lambda: multiply(x), ROUNDING)
 
 
-@pytest.mark.parametrize("bits", [4, 8])
-def test_quantized_is_exact_where_rounding_loses_nothing(kernels, bits):
-    x = mx.random.randint(-127, 128, (5, 256)).astype(mx.float32)
-    x[:, ::32] = 127
+@pytest.mark.parametrize(
+    ("mode", "tolerance"), [("mxfp4", ROUNDING), ("mxfp8", 1e-5), ("nvfp4", 1e-5)]
+)
+@pytest.mark.parametrize(
+    ("leading", "columns", "depth"), [((), 203, 352), ((2, 3), 7, 32), ((67,), 17, 256)]
+)
+def test_small_floats_match_stock(kernels, mode, tolerance, leading, columns, depth):
+    multiply, x = quantized(columns, depth, mode=mode), mx.random.normal((*leading, depth))
+    assert_matches_stock(kernels, "QuantizedMatmul", lambda: multiply(x), tolerance)
+
+
+def whole_numbers():
+    """Activations that rounding leaves as they are, and among them the largest and smallest."""
+    x = 127 * mx.random.randint(-1, 2, (5, 256)).astype(mx.float32)
     x[0], x[1], x[2] = 127, -127, 0
-    codes = mx.random.randint(0, 256, (9, 32 * bits)).astype(mx.uint8)
+    return x
+
+
+@BITS
+def test_affine_is_exact_where_rounding_loses_nothing(kernels, bits):
+    x, codes = whole_numbers(), mx.random.randint(0, 256, (9, 32 * bits)).astype(mx.uint8)
     codes[0] = 255  # With the rows of 127, the largest sums that the integers must hold.
     scales, biases = mx.random.normal((2, 9, 4))
     assert_matches_stock(
@@ -45,6 +67,38 @@ def test_quantized_is_exact_where_rounding_loses_nothing(kernels, bits):
         "QuantizedMatmul",
         lambda: mx.quantized_matmul(x, codes.view(mx.uint32), scales, biases, bits=bits),
     )
+
+
+@pytest.mark.parametrize(
+    ("mode", "bits", "group_size"), [("mxfp4", 4, 32), ("mxfp8", 8, 32), ("nvfp4", 4, 16)]
+)
+def test_every_small_float_is_read_exactly(kernels, mode, bits, group_size):
+    numbers = mx.array([code for code in range(256) if bits == 4 or code % 128 != 127], mx.uint8)
+    codes = mx.broadcast_to(numbers[:, None], (numbers.size, 4 * bits)).flatten().view(mx.uint32)
+    scales = mx.random.randint(1, 127, (numbers.size, 32 // group_size)).astype(mx.uint8) | 64
+    weight = codes.reshape(-1, bits), mx.minimum(scales, 126)
+    want = mx.dequantize(*weight, mode=mode, dtype=mx.float32)
+    got = kernels.quantized_matmul(mx.eye(32), *weight, mode=mode).T
+    assert mx.allclose(got, want, rtol=1e-6, atol=0).item()
+
+
+def test_an_outlier_leaves_the_rest_of_its_row_precise(kernels):
+    weight, x = mx.random.normal((40, 256)), mx.random.normal((3, 256))
+    weight[:, :64], x[:, 5] = 0, 3000
+    weight = mx.quantize(weight)
+    weight[1][:, 0] = 0
+    assert_matches_stock(
+        kernels, "QuantizedMatmul", lambda: mx.quantized_matmul(x, *weight), ROUNDING
+    )
+
+
+@pytest.mark.parametrize("poison", [mx.nan, -mx.nan, mx.inf])
+@pytest.mark.parametrize("place", [0, 77, 127])
+def test_one_bad_activation_spoils_its_row_and_no_other(kernels, poison, place):
+    multiply, x = quantized(9, 128), mx.random.normal((3, 128))
+    x[1, place] = poison
+    with patched(kernels):
+        assert mx.isfinite(multiply(x)).sum(axis=1).tolist() == [9, 0, 9]
 
 
 @FLOAT_TYPES
@@ -65,7 +119,7 @@ def test_tied_head_matches_stock(kernels):
 def test_every_finite_float16_weight_is_read_exactly(kernels):
     magnitudes = mx.arange(0x7C00, dtype=mx.uint16)
     weight = mx.concatenate([magnitudes, magnitudes | 0x8000]).view(mx.float16)
-    assert_identical(kernels.dense_matmul(mx.ones(1), weight[:, None]), weight.astype(mx.float32))
+    assert_identical(kernels.linear(mx.ones(1), weight[:, None]), weight.astype(mx.float32))
 
 
 @pytest.mark.parametrize(
@@ -98,7 +152,8 @@ def test_weights_may_be_shards_of_larger_ones(kernels):
 
 def test_a_row_does_not_depend_on_its_batch(kernels):
     x = mx.random.normal((71, 192))
-    for multiply in dense(29, 192), quantized(29, 192, bits=4), quantized(29, 192, bits=8):
+    schemes = [{"bits": 4}, {"bits": 5}, {"bits": 8}, {"mode": "mxfp4"}, {"mode": "nvfp4"}]
+    for multiply in [dense(29, 192), *(quantized(29, 192, **scheme) for scheme in schemes)]:
         with patched(kernels):
             pieces = [multiply(piece) for piece in mx.split(x, [1, 4, 37])]
             assert_identical(mx.concatenate(pieces), multiply(x))
@@ -113,19 +168,24 @@ def test_a_shapeless_compiled_function_follows_its_input(kernels):
             assert_identical(compiled(x), multiply(x))
 
 
-@pytest.mark.parametrize(
-    ("scheme", "options"),
-    [
-        ({"bits": 3}, {}),
-        ({"mode": "mxfp4"}, {}),
-        ({}, {"transpose": False}),
-        ({}, {"stream": mx.cpu}),
-    ],
-    ids=["3-bit", "mxfp4", "untransposed", "stream"],
-)
-def test_other_quantized_calls_fall_through(kernels, scheme, options):
-    multiply, x = quantized(64, 64, **scheme), mx.random.normal((2, 64))
-    assert_falls_through(kernels, lambda: multiply(x, **options))
+def test_a_call_that_names_a_stream_falls_through(kernels):
+    multiply, x = quantized(64, 64), mx.random.normal((2, 64))
+    assert_falls_through(kernels, lambda: multiply(x, stream=mx.cpu))
+
+
+@pytest.mark.parametrize("bias", [False, True])
+@pytest.mark.parametrize("kind", [nn.AllToShardedLinear, nn.ShardedToAllLinear])
+def test_sharded_linears_match_stock(kernels, kind, bias):
+    layer, x = kind(40, 21, bias=bias), mx.random.normal((2, 3, 40))
+    layer.set_dtype(mx.bfloat16)
+    assert_matches_stock(kernels, "DenseMatmul", lambda: layer(x))
+
+
+def test_other_products_fall_through(kernels):
+    x, weight, bias = mx.random.normal((2, 8)), mx.random.normal((8, 3)), mx.ones(3)
+    assert_falls_through(kernels, lambda: mx.addmm(bias, x, weight, alpha=2))
+    assert_falls_through(kernels, lambda: x @ x[0])
+    assert_falls_through(kernels, lambda: x[0] @ weight[None])
 
 
 def test_16_bit_and_empty_activations_fall_through(kernels):
@@ -141,3 +201,5 @@ def test_mismatched_shapes_get_the_error_of_mlx(kernels):
         for multiply in dense(8, 64), quantized(8, 64):
             with pytest.raises(ValueError, match="matmul"):
                 multiply(mx.zeros((2, 128)))
+        with pytest.raises(ValueError, match="broadcast"):
+            mx.zeros((2, 1, 8)) @ mx.zeros((3, 8, 1))

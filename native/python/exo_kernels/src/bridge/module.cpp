@@ -6,6 +6,7 @@
 #include <nanobind/stl/variant.h>
 
 #include "bridge/operations.h"
+#include "bridge/products.h"
 #include "pool.h"
 
 namespace nb = nanobind;
@@ -20,10 +21,17 @@ NB_MODULE(exo_native, m) {
   }
 
   m.def("set_threads", &exo::set_threads, "threads"_a);
-  m.def("dense_matmul", &dense_matmul, "x"_a, "weight"_a);
+  m.def("linear", &linear, "x"_a, "weight"_a);
+  m.def("matmul", &matmul, "a"_a, "b"_a);
+  m.def("gather_mm", &gather_mm, "a"_a, "b"_a, "lhs_indices"_a = nb::none(),
+        "rhs_indices"_a = nb::none(), nb::kw_only(), "sorted_indices"_a = false);
   m.def("quantized_matmul", &quantized_matmul, "x"_a, "w"_a, "scales"_a, "biases"_a = nb::none(),
         "transpose"_a = true, "group_size"_a = nb::none(), "bits"_a = nb::none(),
         "mode"_a = "affine");
+  m.def("gather_qmm", &gather_qmm, "x"_a, "w"_a, "scales"_a, "biases"_a = nb::none(),
+        "lhs_indices"_a = nb::none(), "rhs_indices"_a = nb::none(), "transpose"_a = true,
+        "group_size"_a = nb::none(), "bits"_a = nb::none(), "mode"_a = "affine",
+        "global_scale"_a = nb::none(), nb::kw_only(), "sorted_indices"_a = false);
   m.def("attention", &attention, "q"_a, "k"_a, "v"_a, nb::kw_only(), "scale"_a,
         "mask"_a = nb::none(), "sinks"_a = nb::none());
   m.def("rms_norm", &rms_norm, "x"_a, "weight"_a.none(), "eps"_a);

@@ -6,17 +6,6 @@
 namespace exo::operations {
 namespace {
 
-bool is_activation(const mx::array& x) {
-  return mx::default_device().type == mx::Device::cpu && x.dtype() == mx::float32 && x.ndim() > 0 &&
-         x.size() > 0;
-}
-
-bool is_float(const mx::array& a) {
-  return a.dtype() == mx::float32 || a.dtype() == mx::bfloat16 || a.dtype() == mx::float16;
-}
-
-bool is_matrix(const mx::array& a) { return a.ndim() == 2 && a.size() > 0; }
-
 bool is_float_vector(const mx::array& a, int length) {
   return is_float(a) && a.shape() == mx::Shape{length};
 }
@@ -29,17 +18,7 @@ bool broadcasts_to(const mx::array& a, const mx::Shape& shape) {
   return true;
 }
 
-const Tensor* optional_input(const Tensors& in, size_t index) {
-  return index < in.size() ? &in[index] : nullptr;
-}
-
 mx::Shape shape_of_first(const Arrays& in) { return in[0].shape(); }
-
-mx::Shape shape_of_product(const Arrays& in) {
-  mx::Shape shape = in[0].shape();
-  shape.back() = in[1].shape(0);
-  return shape;
-}
 
 mx::Shape shape_of_attention(const Arrays& in) {
   return {in[0].shape(0), in[0].shape(2), in[0].shape(1), in[2].shape(3)};
@@ -55,31 +34,6 @@ bool covers_heads(const mx::array& queries, const mx::array& keys, const mx::arr
 }
 
 }  // namespace
-
-MaybeArray dense_matmul(const mx::array& x, const mx::array& weight) {
-  if (!is_activation(x) || !is_matrix(weight) || !is_float(weight)) return {};
-  if (weight.shape(1) != x.shape(-1)) return {};
-
-  auto run = [](const Tensors& in, const Tensor& out) { kernels::dense_matmul(in[0], in[1], out); };
-  return defer({"ExoDenseMatmul", shape_of_product, run}, {x, weight});
-}
-
-MaybeArray quantized_matmul(const mx::array& x, const mx::array& codes, const mx::array& scales,
-                            const MaybeArray& biases, bool transpose, std::optional<int> group_size,
-                            std::optional<int> bits, const std::string& mode) {
-  const int group = group_size.value_or(64), code_bits = bits.value_or(4);
-  if (mode != "affine" || !transpose || !kernels::covers_affine(code_bits, group)) return {};
-  if (!is_activation(x) || !is_matrix(codes) || codes.dtype() != mx::uint32) return {};
-  const int depth = x.shape(-1);
-  if (depth % group != 0 || codes.shape(1) != depth / 32 * code_bits) return {};
-  if (!is_float(scales) || scales.shape() != mx::Shape{codes.shape(0), depth / group}) return {};
-  if (!biases || biases->dtype() != scales.dtype() || biases->shape() != scales.shape()) return {};
-
-  auto run = [=](const Tensors& in, const Tensor& out) {
-    kernels::quantized_matmul(in[0], {in[1], in[2], in[3], code_bits, group}, out);
-  };
-  return defer({"ExoQuantizedMatmul", shape_of_product, run}, {x, codes, scales, *biases});
-}
 
 MaybeArray attention(const mx::array& queries, const mx::array& keys, const mx::array& values,
                      float scale, const Mask& mask, const MaybeArray& sinks) {

@@ -1,26 +1,16 @@
-// Decides which calls the kernels cover. Each operation takes the arguments of its MLX namesake.
-//
-// An empty result leaves the call to MLX. That includes every invalid call, so errors are MLX's.
+// The operations other than matrix products.
 #pragma once
 
 #include <optional>
 #include <string>
 #include <variant>
 
-#include "bridge/primitive.h"
+#include "bridge/coverage.h"
 
 namespace exo::operations {
 
-using MaybeArray = std::optional<mx::array>;
 using Mask = std::variant<std::monostate, std::string, mx::array>;
 using Offset = std::variant<int, mx::array>;
-
-// x @ weight.T
-MaybeArray dense_matmul(const mx::array& x, const mx::array& weight);
-
-MaybeArray quantized_matmul(const mx::array& x, const mx::array& codes, const mx::array& scales,
-                            const MaybeArray& biases, bool transpose, std::optional<int> group_size,
-                            std::optional<int> bits, const std::string& mode);
 
 MaybeArray attention(const mx::array& queries, const mx::array& keys, const mx::array& values,
                      float scale, const Mask& mask, const MaybeArray& sinks);

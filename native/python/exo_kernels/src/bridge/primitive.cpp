@@ -1,10 +1,10 @@
 #include "bridge/primitive.h"
 
-#include <cstring>
 #include <stdexcept>
 
 #include "mlx/backend/cpu/encoder.h"
 #include "mlx/primitives.h"
+#include "pool.h"
 
 namespace exo {
 namespace {
@@ -15,6 +15,7 @@ Type type_of(mx::Dtype dtype) {
   if (dtype == mx::float16) return Type::kFloat16;
   if (dtype == mx::uint32) return Type::kUint32;
   if (dtype == mx::int32) return Type::kInt32;
+  if (dtype == mx::uint8) return Type::kUint8;
   if (dtype == mx::bool_) return Type::kBool;
   throw std::logic_error("exo_kernels: an operation passed on a type that no kernel reads");
 }
@@ -27,17 +28,24 @@ Tensor borrow(const mx::array& array) {
           std::vector<int64_t>(array.strides().begin(), array.strides().end())};
 }
 
-// Copies a tensor whose rows are scattered, as after a transposition, and points it at the copy.
-std::vector<std::byte> gather_rows(Tensor& tensor) {
-  const int64_t rows = tensor.rows(), bytes = tensor.item_bytes;
-  std::vector<std::byte> copy(rows * tensor.width() * bytes);
-  std::byte* to = copy.data();
-  for (int64_t row = 0; row < rows; row++) {
-    const std::byte* from = tensor.row<std::byte>(row);
-    for (int i = 0; i < tensor.width(); i++, to += bytes) {
-      std::memcpy(to, from + i * tensor.strides.back() * bytes, bytes);
+template <typename T>
+void gather_rows(const Tensor& tensor, std::byte* copy) {
+  const int64_t width = tensor.width(), stride = tensor.strides.back();
+  parallel_for(tensor.rows(), 16 * width, [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; row++) {
+      const T* from = tensor.row<T>(row);
+      T* to = reinterpret_cast<T*>(copy) + row * width;
+      for (int64_t i = 0; i < width; i++) to[i] = from[i * stride];
     }
-  }
+  });
+}
+
+// Copies a tensor whose rows are scattered, as after a transposition, and points it at the copy.
+std::vector<std::byte> make_contiguous(Tensor& tensor) {
+  std::vector<std::byte> copy(tensor.rows() * tensor.width() * tensor.item_bytes);
+  if (tensor.item_bytes == 1) gather_rows<uint8_t>(tensor, copy.data());
+  if (tensor.item_bytes == 2) gather_rows<uint16_t>(tensor, copy.data());
+  if (tensor.item_bytes == 4) gather_rows<uint32_t>(tensor, copy.data());
   tensor.data = copy.data();
   int64_t stride = 1;
   for (int axis = tensor.shape.size() - 1; axis >= 0; axis--) {
@@ -69,7 +77,7 @@ class KernelPrimitive : public mx::UnaryPrimitive {
           std::vector<std::vector<std::byte>> copies;
           for (Tensor& tensor : in) {
             if (tensor.width() > 1 && tensor.strides.back() != 1) {
-              copies.push_back(gather_rows(tensor));
+              copies.push_back(make_contiguous(tensor));
             }
           }
           run(in, out);

@@ -8,22 +8,30 @@
 
 namespace exo::kernels {
 
-// out = x @ weight.T, for a weight of any float type.
-void dense_matmul(const Tensor& x, const Tensor& weight, const Tensor& out);
+// The products compute out = x @ weight.T. A weight may be a stack of matrices, whose leading axes
+// broadcast with those of x. Unless `choices` is null, its leading axes do so in their place: it is
+// [..., 1, 1], and holds indices into the flattened stack. An index beyond it takes the last.
 
-// A matrix in MLX's affine format: an element is scale * code + bias, with its group's pair.
-struct AffineMatrix {
+// For a weight of any float type.
+void dense_matmul(const Tensor& x, const Tensor& weight, const Tensor* choices, const Tensor& out);
+
+// In MLX's affine format, an element is scale * code + bias with its group's pair, both of one
+// float type. The other formats have no biases, and a byte for each scale.
+struct QuantizedWeight {
   const Tensor& codes;
   const Tensor& scales;
-  const Tensor& biases;  // Of the same float type as the scales.
+  const Tensor* biases;
   int bits;
   int group_size;
 };
 
-bool covers_affine(int bits, int group_size);
+// For the affine format and mxfp4. It rounds x as rounding.h describes.
+void integer_matmul(const Tensor& x, const QuantizedWeight& weight, const Tensor* choices,
+                    const Tensor& out);
 
-// out = x @ weight.T, with x rounded to 8 bits in blocks of 32.
-void quantized_matmul(const Tensor& x, const AffineMatrix& weight, const Tensor& out);
+// For mxfp8 and nvfp4.
+void minifloat_matmul(const Tensor& x, const QuantizedWeight& weight, const Tensor* choices,
+                      const Tensor& out);
 
 struct AttentionInputs {
   const Tensor& queries;  // [batch, head, query, width]

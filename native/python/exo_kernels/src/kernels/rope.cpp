@@ -34,7 +34,7 @@ void rotate(const float* x, const float* cosines, const float* sines, int pairs,
 }  // namespace
 
 void rope(const Tensor& x, const Tensor& offsets, const Rotation& rotation, const Tensor& out) {
-  const int length = x.shape[x.shape.size() - 2];
+  const int length = x.height();
   const int64_t tokens = int64_t{x.shape[0]} * length;
   const int64_t heads = x.rows() / tokens;
   const int pairs = rotation.dims / 2;

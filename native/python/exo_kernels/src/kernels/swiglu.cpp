@@ -10,7 +10,7 @@ using simd::Floats;
 // x * sigmoid(x), arranged so that the exponential cannot overflow.
 Floats silu(Floats x) {
   Floats decay = simd::exp_nonpositive(-simd::abs(x));
-  return (x < 0.0f ? x * decay : x) / (1.0f + decay);
+  return simd::select(x < 0.0f, x * decay, x) / (1.0f + decay);
 }
 
 }  // namespace

@@ -9,8 +9,8 @@ constexpr float kLargestFloat16 = 65504;
 
 // NaN fails both comparisons, and so stays.
 simd::Floats saturate(simd::Floats v) {
-  v = v > kLargestFloat16 ? simd::splat(kLargestFloat16) : v;
-  return v < -kLargestFloat16 ? simd::splat(-kLargestFloat16) : v;
+  v = simd::select(v > kLargestFloat16, simd::splat(kLargestFloat16), v);
+  return simd::select(v < -kLargestFloat16, simd::splat(-kLargestFloat16), v);
 }
 
 }  // namespace

@@ -1,7 +1,10 @@
-// The SIMD layer for x86 with AVX2, FMA and F16C. portable.h says what each function does.
+// The SIMD layer for x86 with AVX2, FMA and F16C, and VNNI where the flags allow it.
+// portable.h says what each function does.
 #pragma once
 
 #include <immintrin.h>
+
+#include <algorithm>
 
 #include "simd/types.h"
 
@@ -26,17 +29,28 @@ inline std::array<Floats, 4> transpose_halves(Floats a, Floats b, Floats c, Floa
 inline Floats low_halves(Floats a, Floats b) { return _mm256_permute2f128_ps(a, b, 0x20); }
 inline Floats high_halves(Floats a, Floats b) { return _mm256_permute2f128_ps(a, b, 0x31); }
 
+template <typename Vector>
+Vector select(Ints mask, Vector yes, Vector no) {
+  return mask ? yes : no;
+}
+
+inline Floats to_floats(Ints v) { return _mm256_cvtepi32_ps(__m256i(v)); }
+
 inline Floats splat(float x) { return _mm256_set1_ps(x); }
 
 inline Floats multiply_add(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
 
 inline Floats load(const float* from) { return _mm256_loadu_ps(from); }
 
+inline Ints load(const uint8_t* from) { return Ints(_mm256_cvtepu8_epi32(_mm_loadu_si64(from))); }
+
 inline Floats load(const BFloat16* from) {
   return Floats(_mm256_slli_epi32(_mm256_cvtepu16_epi32(load_16_bytes(from)), 16));
 }
 
 inline Floats load(const Float16* from) { return _mm256_cvtph_ps(load_16_bytes(from)); }
+
+inline void store(float* to, Floats v) { _mm256_storeu_ps(to, v); }
 
 inline void store(Float16* to, Floats v) {
   _mm_storeu_si128(reinterpret_cast<__m128i*>(to), _mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
@@ -71,25 +85,85 @@ inline PerLane<Floats> transpose(const PerLane<Floats>& rows) {
   return columns;
 }
 
-inline std::array<Ints, 4> load_transposed(const PerLane<const uint32_t*>& rows, int offset) {
-  auto pair = [&](int i) {
-    return Floats(
-        _mm256_set_m128i(load_16_bytes(rows[i + 4] + offset), load_16_bytes(rows[i] + offset)));
+template <int Count>
+std::array<Ints, 4> load_transposed(const Rows& rows, int64_t offset) {
+  auto row = [&](int i) {
+    const std::byte* from = rows[i] + offset;
+    if (Count == 1) return _mm_cvtsi32_si128(load_word(from));
+    if (Count == 2) return _mm_loadu_si64(from);
+    if (Count == 3) return _mm_insert_epi32(_mm_loadu_si64(from), load_word(from + 8), 2);
+    return load_16_bytes(from);
   };
+  auto pair = [&](int i) { return Floats(_mm256_set_m128i(row(i + 4), row(i))); };
   auto words = transpose_halves(pair(0), pair(1), pair(2), pair(3));
   return {Ints(words[0]), Ints(words[1]), Ints(words[2]), Ints(words[3])};
 }
 
-inline Ints dot(const Nibbles& nibbles, const int8_t* bytes) {
-  // Each 16-bit sum takes 16 products of at most 15 * 127, so it cannot overflow.
-  __m256i sums = _mm256_setzero_si256();
-  for (int word = 0; word < 8; word++) {
-    // The float broadcast is a plain load, where the integer one can take an arithmetic unit.
-    Floats four = _mm256_broadcast_ss(reinterpret_cast<const float*>(bytes) + word);
-    __m256i products = _mm256_maddubs_epi16(__m256i(nibbles[word]), __m256i(four));
-    sums = _mm256_add_epi16(sums, products);
-  }
-  return Ints(_mm256_madd_epi16(sums, _mm256_set1_epi16(1)));
+inline Ints look_up(const ByteTable& table, Ints indices) {
+  __m256i twice = _mm256_broadcastsi128_si256(load_16_bytes(table.data()));
+  return Ints(_mm256_shuffle_epi8(twice, __m256i(indices)));
 }
+
+// The float broadcast is a plain load, where the integer one can take an arithmetic unit.
+inline __m256i broadcast_word(const void* from) {
+  return __m256i(_mm256_broadcast_ss(static_cast<const float*>(from)));
+}
+
+#if defined(__AVXVNNI__) || (defined(__AVX512VNNI__) && defined(__AVX512VL__))
+
+constexpr int half_of(int byte) { return byte / (kBlockSize / 2); }
+
+template <int Largest>
+Ints dot(const Codes& codes, const Block& block) {
+  __m256i halves[2]{};
+  for (int word = 0; word < 8; word++) {
+    __m256i& sums = halves[half_of(4 * word)];
+    __m256i four = broadcast_word(block.bytes + 4 * word);
+#ifdef __AVXVNNI__
+    sums = _mm256_dpbusd_avx_epi32(sums, __m256i(codes[word]), four);
+#else
+    sums = _mm256_dpbusd_epi32(sums, __m256i(codes[word]), four);
+#endif
+  }
+  if constexpr (kBlockSize / 2 * Largest * Block::kLargestByte <= INT16_MAX) {
+    __m256i both = _mm256_blend_epi16(halves[0], _mm256_bslli_epi128(halves[1], 2), 0xaa);
+    return Ints(_mm256_madd_epi16(both, broadcast_word(block.multipliers)));
+  }
+  return Ints(halves[0]) * int{block.multipliers[0]} + Ints(halves[1]) * int{block.multipliers[1]};
+}
+
+#else
+
+// A lane has two 16-bit sums, and the instruction that joins them multiplies them for nothing.
+constexpr int half_of(int byte) { return byte % 4 / 2; }
+
+template <int Largest>
+Ints dot(const Codes& codes, const Block& block) {
+  // How many words' products a 16-bit sum can take.
+  constexpr int kRun = std::min(8, INT16_MAX / (2 * Largest * Block::kLargestByte));
+  if constexpr (kRun == 0) {
+    Codes low, high;
+    for (int word = 0; word < 8; word++) {
+      low[word] = codes[word] & 0x0f0f0f0f;
+      high[word] = (codes[word] >> 4) & 0x0f0f0f0f;
+    }
+    return dot<15>(low, block) + (dot<15>(high, block) << 4);
+  } else {
+    Ints total{};
+    __m256i sums{};
+    for (int word = 0; word < 8; word++) {
+      __m256i four = broadcast_word(block.bytes + 4 * word);
+      sums = _mm256_add_epi16(sums, _mm256_maddubs_epi16(__m256i(codes[word]), four));
+      asm("" : "+x"(sums));  // Or the compiler puts off the additions, and runs out of registers.
+      if ((word + 1) % kRun == 0 || word == 7) {
+        total += Ints(_mm256_madd_epi16(sums, broadcast_word(block.multipliers)));
+        sums = __m256i{};
+      }
+    }
+    return total;
+  }
+}
+
+#endif
 
 }  // namespace exo::simd

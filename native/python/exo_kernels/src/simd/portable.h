@@ -2,37 +2,50 @@
 #pragma once
 
 #include <bit>
-#include <cstring>
 
 #include "simd/types.h"
 
 namespace exo::simd {
 
-inline Floats splat(float x) { return Floats{x, x, x, x, x, x, x, x}; }
+// The vector with `function(i)` in lane i.
+template <typename Vector>
+Vector each_lane(auto function) {
+  Vector v;
+  for (int i = 0; i < 4; i++) {
+    v.low[i] = function(i);
+    v.high[i] = function(i + 4);
+  }
+  return v;
+}
+
+inline Floats splat(float x) { return x; }
 
 // a * b + c, rounded once or twice.
 inline Floats multiply_add(Floats a, Floats b, Floats c) { return a * b + c; }
 
-// Loads need no alignment.
+// Loads and stores need no alignment.
 inline Floats load(const float* from) {
-  Floats v;
-  std::memcpy(&v, from, sizeof v);
-  return v;
+  return each_lane<Floats>([&](int i) { return from[i]; });
+}
+
+inline Ints load(const uint8_t* from) {
+  return each_lane<Ints>([&](int i) { return from[i]; });
 }
 
 inline Floats load(const BFloat16* from) {
-  Floats v;
-  for (int i = 0; i < kLanes; i++) v[i] = std::bit_cast<float>(uint32_t{from[i].bits} << 16);
-  return v;
+  return Floats(each_lane<Ints>([&](int i) { return from[i].bits; }) << 16);
 }
 
 inline Floats load(const Float16* from) {
-  Ints half;
-  for (int i = 0; i < kLanes; i++) half[i] = from[i].bits;
+  Ints half = each_lane<Ints>([&](int i) { return from[i].bits; });
   // Multiplying corrects the exponent's bias, for subnormal numbers too.
   Ints magnitude = Ints(Floats((half & 0x7fff) << 13) * 0x1p112f);
   Ints not_finite = (half & 0x7c00) == 0x7c00;
   return Floats(magnitude | (not_finite & 0x7f800000) | ((half & 0x8000) << 16));
+}
+
+inline void store(float* to, Floats v) {
+  for (int i = 0; i < kLanes; i++) to[i] = v[i];
 }
 
 // Rounds to the nearest, and ties to even. Each lane is NaN or within float16's range.
@@ -41,8 +54,8 @@ inline void store(Float16* to, Floats v) {
   Ints normal = (magnitude - (112 << 23) + 0xfff + ((magnitude >> 13) & 1)) >> 13;
   // The last bit of 0.5 is worth as much as that of a subnormal float16.
   Ints subnormal = Ints(Floats(magnitude) + 0.5f) - Ints(splat(0.5f));
-  Ints half = Floats(magnitude) < 0x1p-14f ? subnormal : normal;
-  half = (v == v ? half : 0x7e00) | ((Ints(v) >> 16) & 0x8000);
+  Ints half = select(Floats(magnitude) < 0x1p-14f, subnormal, normal);
+  half = select(v == v, half, Ints(0x7e00)) | ((Ints(v) >> 16) & 0x8000);
   for (int i = 0; i < kLanes; i++) to[i].bits = half[i];
 }
 
@@ -50,39 +63,46 @@ inline float sum(Floats v) {
   return ((v[0] + v[1]) + (v[2] + v[3])) + ((v[4] + v[5]) + (v[6] + v[7]));
 }
 
-// Lane i of the result is sum(v[i]).
 inline Floats sum_each(const PerLane<Floats>& v) {
-  Floats sums;
-  for (int i = 0; i < kLanes; i++) sums[i] = sum(v[i]);
-  return sums;
+  return each_lane<Floats>([&](int i) { return sum(v[i]); });
 }
 
 inline PerLane<Floats> transpose(const PerLane<Floats>& rows) {
   PerLane<Floats> columns;
-  for (int i = 0; i < kLanes; i++) {
-    for (int j = 0; j < kLanes; j++) columns[j][i] = rows[i][j];
-  }
+  for (int j = 0; j < kLanes; j++)
+    columns[j] = each_lane<Floats>([&](int i) { return rows[i][j]; });
   return columns;
 }
 
-// Lane i of the result's vector j is rows[i][offset + j].
-inline std::array<Ints, 4> load_transposed(const PerLane<const uint32_t*>& rows, int offset) {
-  std::array<Ints, 4> words;
-  for (int i = 0; i < kLanes; i++) {
-    for (int j = 0; j < 4; j++) words[j][i] = rows[i][offset + j];
+// Reads `Count` words of each row, from byte `offset` on. Lane i of vector j is word j of row i.
+template <int Count>
+std::array<Ints, 4> load_transposed(const Rows& rows, int64_t offset) {
+  std::array<Ints, 4> words{};
+  for (int j = 0; j < Count; j++) {
+    words[j] = each_lane<Ints>([&](int i) { return load_word(rows[i] + offset + 4 * j); });
   }
   return words;
 }
 
-// The dot product of each lane's 32 nibbles with the same 32 bytes, none of which is -128.
-inline Ints dot(const Nibbles& nibbles, const int8_t* bytes) {
-  Ints total{};
-  for (int word = 0; word < 8; word++) {
-    for (int byte = 0; byte < 4; byte++) {
-      total += ((nibbles[word] >> (8 * byte)) & 0xff) * int32_t{bytes[4 * word + byte]};
-    }
+// Replaces each byte, which is below 16, with that entry of `table`.
+inline Ints look_up(const ByteTable& table, Ints indices) {
+  auto bytes = std::bit_cast<std::array<uint8_t, sizeof(Ints)>>(indices);
+  for (uint8_t& byte : bytes) byte = table[byte];
+  return std::bit_cast<Ints>(bytes);
+}
+
+constexpr int half_of(int byte) { return byte / (kBlockSize / 2); }
+
+// The dot product of each lane's codes, none above `Largest`, with the same block.
+template <int Largest>
+Ints dot(const Codes& codes, const Block& block) {
+  Floats halves[2]{};  // Exact, and more processors multiply vectors of floats than of integers.
+  for (int i = 0; i < kBlockSize; i++) {
+    halves[half_of(i)] += to_floats((codes[i / 4] >> (i % 4 * 8)) & 0xff) * float(block.bytes[i]);
   }
-  return total;
+  return each_lane<Ints>([&](int i) {
+    return int(halves[0][i]) * block.multipliers[0] + int(halves[1][i]) * block.multipliers[1];
+  });
 }
 
 }  // namespace exo::simd

@@ -4,8 +4,10 @@
 #include <algorithm>
 #include <cstring>
 
-#if defined(__AVX2__) && defined(__FMA__) && defined(__F16C__)
+#if defined(__AVX2__)
 #include "simd/avx2.h"
+#elif defined(__aarch64__) && !defined(EXO_PORTABLE)
+#include "simd/neon.h"
 #else
 #include "simd/portable.h"
 #endif
@@ -15,7 +17,7 @@ namespace exo::simd {
 // Loads the `available` elements that fit in a vector, and zeros after them. With the matching
 // store, this lets the end of a row take the same arithmetic as the rest.
 template <typename T>
-inline Floats load(const T* from, int available) {
+inline auto load(const T* from, int available) {
   if (available >= kLanes) [[likely]] {
     return load(from);
   }
@@ -23,8 +25,6 @@ inline Floats load(const T* from, int available) {
   std::copy_n(from, available, padded);
   return load(padded);
 }
-
-inline void store(float* to, Floats v) { std::memcpy(to, &v, sizeof v); }
 
 template <typename T>
 inline void store(T* to, Floats v, int available) {
@@ -45,14 +45,16 @@ inline void prefetch(const void* start, int64_t offset, int bytes) {
   }
 }
 
-inline Floats to_floats(Ints v) { return __builtin_convertvector(v, Floats); }
-
 // To the nearest integer, for |v| < 2^22: the addition pushes the fraction out of the mantissa.
 inline Ints round(Floats v) { return Ints(v + 0x1.8p23f) - Ints(splat(0x1.8p23f)); }
 
 inline Floats abs(Floats v) { return Floats(Ints(v) & 0x7fffffff); }
 
-inline Floats max(Floats a, Floats b) { return a > b ? a : b; }
+// Takes `b` where either is NaN.
+template <typename Vector>
+Vector max(Vector a, Vector b) {
+  return select(a > b, a, b);
+}
 
 inline float max(Floats v) {
   return std::max(std::max(std::max(v[0], v[1]), std::max(v[2], v[3])),
@@ -68,7 +70,7 @@ inline Floats exp_nonpositive(Floats x) {
   for (float coefficient : {1.0f / 120, 1.0f / 24, 1.0f / 6, 0.5f, 1.0f, 1.0f}) {
     taylor = multiply_add(taylor, r, splat(coefficient));
   }
-  return x < -80.0f ? Floats{} : taylor * Floats((n + 127) << 23);
+  return select(x < -80.0f, Floats{}, taylor * Floats((n + 127) << 23));
 }
 
 }  // namespace exo::simd

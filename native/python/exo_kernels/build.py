@@ -15,9 +15,9 @@ from types import ModuleType
 from . import cpu, toolchain
 from .toolchain import UnavailableError
 
-_SOURCES = Path(__file__).parent / "src"
+SOURCES = Path(__file__).parent / "src"
 _MODULE = "exo_native"  # As NB_MODULE names it.
-_FLAGS = (
+FLAGS = (
     "-std=c++20",
     "-fPIC",
     "-pthread",
@@ -67,9 +67,9 @@ def load(library: Path) -> ModuleType:
 def _fingerprint(target: cpu.Target) -> str:
     """Covers all that makes a build unusable. Not the compiler, which may be gone by now."""
     versions = [toolchain.package_version(name) for name in ("mlx", "nanobind")]
-    settings = (versions, sysconfig.get_config_var("SOABI"), _FLAGS, target.flags)
+    settings = (versions, sysconfig.get_config_var("SOABI"), FLAGS, target.flags)
     digest = hashlib.sha256(repr(settings).encode())
-    for source in sorted(_SOURCES.rglob("*.*")):
+    for source in sorted(SOURCES.rglob("*.*")):
         digest.update(source.name.encode() + source.read_bytes())
     return digest.hexdigest()[:16]
 
@@ -78,16 +78,16 @@ def _compile(library: Path, target: cpu.Target) -> None:
     compiler = toolchain.find_compiler()
     mlx, nanobind = toolchain.package_folder("mlx"), toolchain.package_folder("nanobind")
     headers = [
-        _SOURCES,
+        SOURCES,
         toolchain.python_headers(),
         mlx / "include",
         nanobind / "include",
         nanobind / "ext/robin_map/include",
     ]
-    flags = [*_FLAGS, *target.flags, *(f"-I{folder}" for folder in headers)]
+    flags = [*FLAGS, *target.flags, *(f"-I{folder}" for folder in headers)]
     # Most of the compile time goes to the glue, and nearly none of the run time.
-    glue = [nanobind / "src/nb_combined.cpp", *sorted(_SOURCES.glob("bridge/*.cpp"))]
-    sources = [*glue, *sorted(set(_SOURCES.rglob("*.cpp")) - set(glue))]
+    glue = [nanobind / "src/nb_combined.cpp", *sorted(SOURCES.glob("bridge/*.cpp"))]
+    sources = [*glue, *sorted(set(SOURCES.rglob("*.cpp")) - set(glue))]
 
     with tempfile.TemporaryDirectory(dir=library.parent) as scratch:
 

@@ -97,9 +97,9 @@ def test_concurrent_builds_compile_once(tmp_path, compiled):
 
 
 def test_other_sources_or_features_get_their_own_build(tmp_path, monkeypatch, compiled):
-    sources = shutil.copytree(build._SOURCES, tmp_path / "src")
+    sources = shutil.copytree(build.SOURCES, tmp_path / "src")
     build.ensure(tmp_path, cpu.PORTABLE)
-    monkeypatch.setattr(build, "_SOURCES", sources)
+    monkeypatch.setattr(build, "SOURCES", sources)
     build.ensure(tmp_path, cpu.PORTABLE)
     assert len(compiled) == 1
 

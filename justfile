@@ -41,6 +41,11 @@ cross:
         go build -o /dev/null ./cmd/exo && go vet ./... || exit 1; \
     done
 
+# Check the CPU kernels for Arm under QEMU, and those for VNNI in software (x86-64 Linux)
+[working-directory('native/python')]
+cross-kernels:
+    PYTHONPATH=. python3 tests/kernels/standalone/run.py
+
 # Search the simulator at random, half of the seeds on each of two cores
 soak seeds="10000" first="1":
     #!/bin/sh

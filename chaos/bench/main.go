@@ -99,12 +99,12 @@ func (p *pass) measure(rows []row) error {
 	defer rig.RemoveBinary()
 	var failures []error
 	for _, r := range rows {
-		start := time.Now()
+		began := time.Now()
 		log.Print(r.name)
 		if !attempt(func(s *scope) { r.measure(&bench{s, p}) }) {
 			failures = append(failures, fmt.Errorf("could not measure %s", r.name))
 		}
-		log.Printf("%s took %v", r.name, time.Since(start).Round(time.Second))
+		log.Printf("%s took %v", r.name, time.Since(began).Round(time.Second))
 	}
 	return errors.Join(failures...)
 }

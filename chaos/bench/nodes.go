@@ -40,6 +40,7 @@ func (b *bench) place(sharding string, options ...[]rig.Option) *rig.Node {
 	_, instance := nodes[0].AwaitReady()
 	for _, n := range nodes {
 		n.AwaitSpare()
+		n.API.HTTP.Timeout = patience
 	}
 	return c.Holder(instance.Ranks[0])
 }

@@ -32,10 +32,10 @@ func measureTensor(b *bench) {
 	split := b.split("Tensor", pinned(first), pinned(second))
 	wide, narrow := b.serve(pinned(first, second)...), b.serve(pinned(first)...)
 	b.repeat(func() {
-		twoCores := b.recordRate(name+": one node on two cores", b.decodeRate(wide))
+		onTwoCores := b.recordRate(name+": one node on two cores", b.decodeRate(wide))
 		twoNodes := b.recordRate(name+": two nodes", b.decodeRate(split))
-		oneCore := b.recordRate(name+": one node on one core", b.decodeRate(narrow))
-		b.recordRatio(name+": against two cores", twoNodes/twoCores, goal{atLeast: 0.9})
-		b.recordRatio(name+": against one core", twoNodes/oneCore, goal{aim: 1.8})
+		onOneCore := b.recordRate(name+": one node on one core", b.decodeRate(narrow))
+		b.recordRatio(name+": against two cores", twoNodes/onTwoCores, goal{atLeast: 0.9})
+		b.recordRatio(name+": against one core", twoNodes/onOneCore, goal{aim: 1.8})
 	})
 }

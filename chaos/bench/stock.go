@@ -4,7 +4,6 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
-	"time"
 
 	"exo/chaos/internal/api"
 	"exo/chaos/internal/rig"
@@ -39,5 +38,5 @@ func measureStock(b *bench) {
 func (b *bench) startMLXServer() api.Client {
 	cmd := exec.Command(python(b), "-m", "mlx_lm.server", "--model", b.model.dir(b))
 	cmd.Env = append(os.Environ(), "HF_HUB_OFFLINE=1")
-	return api.Client{URL: "http://" + startServer(b, cmd), HTTP: &http.Client{Timeout: 10 * time.Minute}}
+	return api.Client{URL: "http://" + startServer(b, cmd), HTTP: &http.Client{Timeout: patience}}
 }

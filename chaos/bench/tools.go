@@ -11,6 +11,9 @@ import (
 	"exo/chaos/internal/rig"
 )
 
+// patience bounds a request, or a wait for a tool. A long prompt takes minutes on a slow machine.
+const patience = 20 * time.Minute
+
 // python returns the engine's Python, which has MLX and mlx-lm.
 func python(t rig.T) string { return rig.Fetch(t, rig.Model) }
 
@@ -42,7 +45,6 @@ func run(t rig.T, cmd *exec.Cmd) string {
 
 // await waits for something that the tool has to bring about before it exits.
 func (p tool) await(what string, done func() bool) {
-	const patience = 20 * time.Minute
 	for deadline := time.Now().Add(patience); ; time.Sleep(50 * time.Millisecond) {
 		hopeless := p.Exited() || time.Now().After(deadline)
 		if done() {

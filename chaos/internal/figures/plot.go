@@ -10,7 +10,7 @@ import (
 
 // The plot's measures, in pixels.
 const (
-	labelsWidth, axisWidth, valuesWidth = 480, 360, 70
+	labelsWidth, axisWidth, valuesWidth = 400, 420, 80
 	headHeight, barPitch, footHeight    = 44, 28, 28
 )
 

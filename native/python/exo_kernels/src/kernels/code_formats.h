@@ -17,8 +17,7 @@ class Packed {
   static constexpr int kLargest = (1 << Bits) - 1;
 
   static constexpr int slot(int code) {
-    int pack = code / kPackCodes;
-    return (pack / 4 * kPackCodes + code % kPackCodes) * 4 + pack % 4;
+    return code % kPackCodes * (simd::kBlockSize / kPackCodes) + code / kPackCodes;
   }
 
   static simd::Codes unpack(const simd::Rows& rows, int block) {
@@ -28,7 +27,7 @@ class Packed {
     for (int i = 0; i < 8 / kPackCodes; i++) {
       simd::Ints packs = four_packs(words, 4 * kPackBits * i);
       for (int j = 0; j < kPackCodes; j++) {
-        codes[i * kPackCodes + j] = (packs >> (j * Bits)) & int32_t(kLargest * 0x01010101u);
+        codes[j * 8 / kPackCodes + i] = (packs >> (j * Bits)) & int32_t(kLargest * 0x01010101u);
       }
     }
     return codes;

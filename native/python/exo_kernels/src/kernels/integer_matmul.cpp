@@ -37,7 +37,9 @@ struct Operands {
   int group_blocks;
 };
 
-// `rows` is the strip's height: an int, or a constant that lets the totals stay in registers.
+using OneRow = std::integral_constant<int, 1>;
+
+// `rows` is the strip's height: an int, or OneRow, which lets the totals stay in registers.
 template <typename Format>
 [[gnu::noinline, gnu::flatten]] void multiply_tile(const Operands& in, auto rows, Columns tile) {
   constexpr int kBytesPerBlock = kLanes * kBlockSize * Format::kBits / 8;
@@ -55,7 +57,18 @@ template <typename Format>
     const int count = std::min(kLanes, groups - first);
     for (int group = 0; group < count; group++) {
       const Floats scale = factors.scales[group];
-      for (int end = block + in.group_blocks; block < end; block++) {
+      const int end = block + in.group_blocks;
+#ifdef EXO_HAS_DOT_NIBBLES
+      if constexpr (std::is_same_v<Format, Packed<4>> && std::is_same_v<decltype(rows), OneRow>) {
+        for (; block + 2 <= end; block += 2, x += 2) {
+          simd::prefetch(code_rows[0], next_tile + block * kBytesPerBlock, 2 * kBytesPerBlock);
+          for (simd::Ints dot : simd::dot_nibbles(code_rows, block * kBlockSize / 2, x)) {
+            totals[0] = simd::multiply_add(simd::to_floats(dot), scale, totals[0]);
+          }
+        }
+      }
+#endif
+      for (; block < end; block++) {
         simd::prefetch(code_rows[0], next_tile + block * kBytesPerBlock, kBytesPerBlock);
         const simd::Codes codes = Format::unpack(code_rows, block);
         for (int row = 0; row < rows; row++, x++) {
@@ -95,7 +108,7 @@ void multiply(const Product& product, const QuantizedWeight& weight) {
       const Columns tile = {column, std::min(column + kLanes, part.end)};
       in.factors.move_to(tile);
       if (strip.rows == 1) {
-        multiply_tile<Format>(in, std::integral_constant<int, 1>{}, tile);
+        multiply_tile<Format>(in, OneRow{}, tile);
       } else {
         multiply_tile<Format>(in, strip.rows, tile);
       }

@@ -164,6 +164,37 @@ Ints dot(const Codes& codes, const Block& block) {
   }
 }
 
+// A shortcut that only this implementation has: what `dot` gives for each of two blocks, where the
+// rows hold nibbles from byte `offset` on. A block's bytes are for the low nibbles, then for the
+// high ones. It transposes sums instead of codes, which is less work if codes are used only once.
+#define EXO_HAS_DOT_NIBBLES
+inline std::array<Ints, 2> dot_nibbles(const Rows& rows, int64_t offset, const Block* blocks) {
+  auto both = [&](int start) {
+    return _mm256_set_m128i(load_16_bytes(blocks[1].bytes + start),
+                            load_16_bytes(blocks[0].bytes + start));
+  };
+  const __m256i for_low = both(0), for_high = both(16);
+  auto one = [&](int row) {
+    Ints codes = Ints(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(rows[row] + offset)));
+    return _mm256_add_epi16(_mm256_maddubs_epi16(__m256i(codes & 0x0f0f0f0f), for_low),
+                            _mm256_maddubs_epi16(__m256i((codes >> 4) & 0x0f0f0f0f), for_high));
+  };
+  auto two = [&](int row) {
+    __m256i a = one(row), b = one(row + 1);
+    return _mm256_add_epi16(_mm256_unpacklo_epi32(a, b), _mm256_unpackhi_epi32(a, b));
+  };
+  auto four = [&](int row) {
+    __m256i a = two(row), b = two(row + 2);
+    return Floats(_mm256_add_epi16(_mm256_unpacklo_epi64(a, b), _mm256_unpackhi_epi64(a, b)));
+  };
+  auto multiplied = [](Floats sums, const Block& block) {
+    return Ints(_mm256_madd_epi16(__m256i(sums), broadcast_word(block.multipliers)));
+  };
+  const Floats top = four(0), bottom = four(4);
+  return {multiplied(low_halves(top, bottom), blocks[0]),
+          multiplied(high_halves(top, bottom), blocks[1])};
+}
+
 #endif
 
 }  // namespace exo::simd

@@ -26,6 +26,8 @@ from .protocol import Start
 _WANT, _READY = "want", "ready"
 _HEAD_START_SECONDS = 0.05
 _DOZE = struct.pack("ll", 0, 1000)  # A timeval: a millisecond, or the system's next tick.
+# MLX sends 512 KiB or more both ways round the ring at once, which a dozing socket holds up.
+_ONE_WAY_BYTES = 500 << 10
 
 
 class Ring:
@@ -42,8 +44,9 @@ class Ring:
             # This rank dials first, and MLX sleeps for a second if nobody listens yet.
             time.sleep(_HEAD_START_SECONDS)
         self._group = _join_jaccl(start) if over_rdma else _join_mlx_ring(start)
-        # The collectives, if the split is by tensor.
-        self.group = Group(self._group, self._transfer) if start.tensor else None
+        # The collectives, if the split is by tensor. Float32 travels wherever a rank has a CPU.
+        most_bytes = _ONE_WAY_BYTES if self._transfer == mx.float32 and not over_rdma else 0
+        self.group = Group(self._group, self._transfer, most_bytes) if start.tensor else None
         for descriptor in set(_sockets()) - ours:
             _tune(descriptor, doze=start.tensor and mx.default_device() == mx.cpu)
 

@@ -43,7 +43,9 @@ def run(start, ring):
     mx.savez(
         str(folder / f"rank-{start.rank}"),
         logits=mx.concatenate(logits[1:])[:, 0],
-        facts=mx.array([abilities.can_batch, counters.layers_loaded, held, peak]),
+        facts=mx.array(
+            [abilities.can_batch, len(model.layers) - counters.layers_loaded, held, peak]
+        ),
     )
 
 

@@ -1,15 +1,18 @@
 import contextlib
+import json
+import os
 import socket
 import threading
 import time
 from concurrent.futures import Future
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from rig import start_order
 
 from exo_runner import frames, links, ring
-from exo_runner.protocol import VERSION
+from exo_runner.protocol import VERSION, Shard
 
 
 def free_ports(count):
@@ -55,6 +58,23 @@ def test_a_rank_turns_an_older_generation_away_and_waits_for_its_own():
 def test_keepalive_reaches_unknown_sockets_and_leaks_no_descriptor():
     with socket.socket() as unknown:
         before = len(list(Path("/dev/fd").iterdir()))
-        ring._keep_sockets_alive()
+        for descriptor in list(ring._sockets()):
+            ring._tune(descriptor, doze=False)
         assert len(list(Path("/dev/fd").iterdir())) == before
         assert unknown.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
+
+
+def test_jaccl_is_given_the_settings_that_mlx_reads(monkeypatch):
+    def init(**options):
+        return options, json.loads(Path(os.environ["MLX_IBV_DEVICES"]).read_text())
+
+    monkeypatch.setattr(os, "environ", {})
+    monkeypatch.setattr(ring.mx.distributed, "init", init)
+    shards = [
+        Shard(0, 4, "10.0.0.1", 52416, 52417, ["", "rdma_en3"], "0.0.0.0"),
+        Shard(0, 4, "10.0.0.2", 52418, 52419, ["rdma_en4", ""], "10.0.0.1"),
+    ]
+    options, devices = ring._join_jaccl(replace(start_order("", rank=1), shards=shards))
+    assert options == {"strict": True, "backend": "jaccl"}
+    assert devices == [[None, "rdma_en3"], ["rdma_en4", None]]
+    assert (os.environ["MLX_RANK"], os.environ["MLX_JACCL_COORDINATOR"]) == ("1", "10.0.0.1:52416")

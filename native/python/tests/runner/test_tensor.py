@@ -51,15 +51,27 @@ CASES = {
         "mxfp4": ("gpt_oss", {}, quantized(4, "mxfp4")),
         "odd vocabulary": ("qwen2", {"vocab_size": 257}, None),
         "odd width": ("llama", {"intermediate_size": 37}, None),
+        "logits in pieces": ("qwen3", {"vocab_size": 60_000, "hidden_size": 8}, None),
         "mixed": ("qwen3", {}, None),
-        "large": ("qwen3", {"hidden_size": 128, "intermediate_size": 2048}, None),
+        "large": ("mistral", {"hidden_size": 128, "intermediate_size": 2048}, None),
     },
     3: {family: (family, {}, None) for family in families("tensor")}
     | {
         "one KV head": ("minimax_m2", {"num_key_value_heads": 1}, None),
+        "sums in pieces": (
+            "qwen3",
+            {"hidden_size": 12_000, "intermediate_size": 3, "head_dim": 2},
+            None,
+        ),
         "six bits": ("nemotron_h", {}, quantized(6)),
     },
 }
+
+
+def settings(family, changes):
+    """Two layers are quicker, and have one of each kind unless the family lists its layers."""
+    listed = {"layer_types", "hybrid_override_pattern"} & tiny.FAMILIES[family].keys()
+    return DIVISIBLE | ({} if listed else {"num_hidden_layers": 2}) | changes
 
 
 def free_ports(count):
@@ -90,7 +102,9 @@ def root(tmp_path_factory):
     root = tmp_path_factory.mktemp("tensor")
     for ranks, cases in CASES.items():
         folders = [
-            tiny.write_model(root / str(ranks) / name, family, DIVISIBLE | changes, quantization)
+            tiny.write_model(
+                root / str(ranks) / name, family, settings(family, changes), quantization
+            )
             for name, (family, changes, quantization) in cases.items()
         ]
         run_ranks(ranks, folders)
@@ -104,7 +118,9 @@ def test_split_equals_whole(ranks, name, root):
     found = mx.load(str(folder / "rank-0.npz"))
     tolerance = 0.05 if name == "mixed" else 2e-3  # There, one rank computes in float16.
     assert mx.abs(found["logits"] - expected).max().item() < tolerance
-    assert found["facts"].tolist()[:2] == [True, tiny.LAYERS]
+    can_batch, layers_unreported, *_ = found["facts"].tolist()
+    assert can_batch
+    assert not layers_unreported
 
 
 def test_a_rank_holds_its_part_and_never_more_than_one_layer_beside(root):

@@ -10,17 +10,10 @@ from pathlib import Path
 
 import pytest
 from rig import start_order
+from splits import free_ports
 
 from exo_runner import frames, links, ring
 from exo_runner.protocol import VERSION, Shard
-
-
-def free_ports(count):
-    with contextlib.ExitStack() as stack:
-        listeners = [
-            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
-        ]
-        return [listener.getsockname()[1] for listener in listeners]
 
 
 def connecting(rank, ports):

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -12,7 +11,7 @@ import mlx.core as mx
 import pytest
 import tiny
 from mlx_lm.utils import load_model
-from splits import families, stock_logits
+from splits import families, free_ports, stock_logits
 
 from exo_runner.cutting import cut
 
@@ -72,14 +71,6 @@ def settings(family, changes):
     """Two layers are quicker, and have one of each kind unless the family lists its layers."""
     listed = {"layer_types", "hybrid_override_pattern"} & tiny.FAMILIES[family].keys()
     return DIVISIBLE | ({} if listed else {"num_hidden_layers": 2}) | changes
-
-
-def free_ports(count):
-    with contextlib.ExitStack() as stack:
-        servers = [
-            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
-        ]
-        return [server.getsockname()[1] for server in servers]
 
 
 def run_ranks(ranks, folders):

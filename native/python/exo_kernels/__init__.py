@@ -38,6 +38,7 @@ def adapt(model: Module) -> None:
 
     Matrices, scales and quantization biases keep their type, and lazy weights stay lazy.
     """
-    from . import precision
+    from . import patch, precision
 
     precision.widen(model)
+    patch.align(model)

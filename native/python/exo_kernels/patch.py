@@ -27,11 +27,14 @@ _KV_CACHES = (
     cache.BatchRotatingKVCache,
 )
 _undo = ExitStack()
+_applied: list[ModuleType] = []  # The kernels in use, if any.
 
 
 def apply(kernels: ModuleType) -> None:
     """Patch MLX with `kernels`, in place of any that were applied before."""
     remove()
+    _applied.append(kernels)
+    _undo.callback(_applied.clear)
 
     def linear(layer: Linear | Embedding, x: mx.array) -> mx.array | None:
         y: mx.array | None = kernels.linear(x, layer["weight"])
@@ -59,7 +62,7 @@ def apply(kernels: ModuleType) -> None:
         _replace(embedding, "__call__", _widening_output(embedding.__call__))
     for projection in precision.CACHE_PROJECTIONS:
         _replace(projection, "__call__", _widening_input(projection.__call__))
-    narrow = _prefer(kernels.to_float16, lambda x: x)
+    narrow = _prefer(kernels.to_float16, _unchanged)
     for kind in _KV_CACHES:
         _replace(kind, "update_and_fetch", _narrowing(kind.update_and_fetch, narrow))
     _replace_imported(activations.swiglu, _prefer(kernels.swiglu, activations.swiglu))
@@ -68,6 +71,16 @@ def apply(kernels: ModuleType) -> None:
 def remove() -> None:
     """Give MLX its own functions back."""
     _undo.close()
+
+
+def align(model: Module) -> None:
+    """Have each matrix copied, when it is evaluated, to memory that the kernels read faster."""
+    for kernels in _applied:
+        model.apply(_prefer(kernels.aligned, _unchanged))
+
+
+def _unchanged(x: mx.array) -> mx.array:
+    return x
 
 
 def _prefer(kernel: Kernel, stock: Operation) -> Operation:

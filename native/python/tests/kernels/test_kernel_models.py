@@ -1,7 +1,10 @@
+import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import mlx.core as mx
 import mlx.nn as nn
+import numpy as np
 import pytest
 from kernel_checks import assert_close, assert_identical, kernels_in, patched
 from mlx.utils import tree_flatten
@@ -52,7 +55,7 @@ def test_llama_matches_stock(kernels, bits):
     with patched(kernels):
         got = adapted_llama(bits)(tokens)
     matmul = "QuantizedMatmul" if bits else "DenseMatmul"
-    assert kernels_in(got) == {matmul, "Attention", "RmsNorm", "Rope", "Swiglu"}
+    assert kernels_in(got) == {matmul, "Aligned", "Attention", "RmsNorm", "Rope", "Swiglu"}
     assert_close(got, want, 0.02 if bits else 1e-5)
 
 
@@ -81,6 +84,16 @@ def test_adapt_widens_no_matrix(bits):
     assert matrix_types(adapted_llama(bits)) == matrix_types(tiny_llama(bits))
 
 
+@WEIGHTS
+def test_adapt_aligns_every_matrix_and_changes_none(kernels, bits):
+    with patched(kernels):
+        adapted = dict(tree_flatten(adapted_llama(bits).parameters()))
+    for name, original in tree_flatten(tiny_llama(bits).parameters()):
+        if original.ndim > 1:
+            assert_identical(adapted[name], original)
+            assert np.asarray(adapted[name].view(mx.uint8)).ctypes.data % 64 == 0
+
+
 def test_only_adapted_models_move_to_float32(kernels):
     with patched(kernels):
         assert tiny_llama().model.embed_tokens(prompt(2)).dtype == mx.bfloat16
@@ -102,6 +115,19 @@ def test_streams_on_several_threads_share_the_pool(kernels):
     with patched(kernels, threads=4), ThreadPoolExecutor(3) as threads:
         want = model(tokens).tolist()
         assert all(threads.map(lambda _: model(tokens).tolist() == want, range(12)))
+
+
+def test_workers_fall_asleep_after_their_work(kernels):
+    def running_threads():
+        states = [path.read_text() for path in Path("/proc/self/task").glob("*/status")]
+        return sum("\tR (running)" in state for state in states)
+
+    with patched(kernels, threads=4):
+        mx.eval(adapted_llama(4)(prompt(64)))
+        deadline = time.monotonic() + 30
+        while running_threads() > 1:
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
 
 
 def test_install_describes_the_kernels_and_may_be_repeated(kernel_cache):

@@ -13,9 +13,10 @@ namespace exo::operations {
 
 using MaybeArray = std::optional<mx::array>;
 
+inline bool on_cpu() { return mx::default_device().type == mx::Device::cpu; }
+
 inline bool is_activation(const mx::array& x) {
-  return mx::default_device().type == mx::Device::cpu && x.dtype() == mx::float32 && x.ndim() > 0 &&
-         x.size() > 0;
+  return on_cpu() && x.dtype() == mx::float32 && x.ndim() > 0 && x.size() > 0;
 }
 
 inline bool is_float(const mx::array& a) {

@@ -38,5 +38,6 @@ NB_MODULE(exo_native, m) {
   m.def("rope", &rope, "a"_a, "dims"_a, nb::kw_only(), "traditional"_a, "base"_a.none(), "scale"_a,
         "offset"_a, "freqs"_a = nb::none());
   m.def("swiglu", &swiglu, "gate"_a, "x"_a);
+  m.def("aligned", &aligned, "weight"_a);
   m.def("to_float16", &to_float16, "x"_a);
 }

@@ -107,4 +107,13 @@ MaybeArray to_float16(const mx::array& x) {
   return defer({"ExoToFloat16", shape_of_first, run, mx::float16}, {x});
 }
 
+MaybeArray aligned(const mx::array& weight) {
+  const bool readable =
+      is_float(weight) || weight.dtype() == mx::uint32 || weight.dtype() == mx::uint8;
+  if (!on_cpu() || !readable || weight.ndim() < 2 || weight.size() == 0) return {};
+
+  auto run = [](const Tensors& in, const Tensor& out) { kernels::copy(in[0], out); };
+  return defer({"ExoAligned", shape_of_first, run, weight.dtype()}, {weight});
+}
+
 }  // namespace exo::operations

@@ -25,4 +25,7 @@ MaybeArray swiglu(const mx::array& gate, const mx::array& x);
 // x.astype(mx.float16), except that it saturates.
 MaybeArray to_float16(const mx::array& x);
 
+// A copy of a weight, in memory that is quicker to read than MLX's.
+MaybeArray aligned(const mx::array& weight);
+
 }  // namespace exo::operations

@@ -1,10 +1,13 @@
 #include "bridge/primitive.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <stdexcept>
 
+#include "kernels/kernels.h"
 #include "mlx/backend/cpu/encoder.h"
 #include "mlx/primitives.h"
-#include "pool.h"
 
 namespace exo {
 namespace {
@@ -28,31 +31,34 @@ Tensor borrow(const mx::array& array) {
           std::vector<int64_t>(array.strides().begin(), array.strides().end())};
 }
 
-template <typename T>
-void gather_rows(const Tensor& tensor, std::byte* copy) {
-  const int64_t width = tensor.width(), stride = tensor.strides.back();
-  parallel_for(tensor.rows(), 16 * width, [&](int64_t begin, int64_t end) {
-    for (int64_t row = begin; row < end; row++) {
-      const T* from = tensor.row<T>(row);
-      T* to = reinterpret_cast<T*>(copy) + row * width;
-      for (int64_t i = 0; i < width; i++) to[i] = from[i * stride];
-    }
-  });
-}
-
 // Copies a tensor whose rows are scattered, as after a transposition, and points it at the copy.
 std::vector<std::byte> make_contiguous(Tensor& tensor) {
+  const Tensor scattered = tensor;
   std::vector<std::byte> copy(tensor.rows() * tensor.width() * tensor.item_bytes);
-  if (tensor.item_bytes == 1) gather_rows<uint8_t>(tensor, copy.data());
-  if (tensor.item_bytes == 2) gather_rows<uint16_t>(tensor, copy.data());
-  if (tensor.item_bytes == 4) gather_rows<uint32_t>(tensor, copy.data());
   tensor.data = copy.data();
   int64_t stride = 1;
   for (int axis = tensor.shape.size() - 1; axis >= 0; axis--) {
     tensor.strides[axis] = stride;
     stride *= tensor.shape[axis];
   }
+  kernels::copy(scattered, tensor);
   return copy;
+}
+
+// MLX's own buffers begin 8 bytes past an aligned address, so that every load of a vector from one
+// costs two. Huge pages spare a kernel that streams through memory most of its page walks.
+void allocate(mx::array& output) {
+  constexpr uintptr_t kAlignment = 64, kHugePageBytes = 2 << 20;
+  output.set_data(mx::allocator::malloc(output.nbytes() + kAlignment));
+  const uintptr_t start = reinterpret_cast<uintptr_t>(output.data<std::byte>());
+  if (output.nbytes() >= kHugePageBytes) {
+    const uintptr_t into_page = start % getpagesize();
+    // It is only advice, so a refusal does no harm.
+    madvise(reinterpret_cast<void*>(start - into_page), into_page + output.nbytes() + kAlignment,
+            MADV_HUGEPAGE);
+  }
+  const int64_t skipped = -start % kAlignment / output.itemsize();
+  output.copy_shared_buffer(output, output.strides(), output.flags(), output.size(), skipped);
 }
 
 class KernelPrimitive : public mx::UnaryPrimitive {
@@ -67,7 +73,7 @@ class KernelPrimitive : public mx::UnaryPrimitive {
   }
 
   void eval_cpu(const Arrays& inputs, mx::array& output) override {
-    output.set_data(mx::allocator::malloc(output.nbytes()));
+    allocate(output);
     Tensors tensors;
     tensors.reserve(inputs.size());
     for (const mx::array& input : inputs) tensors.push_back(borrow(input));

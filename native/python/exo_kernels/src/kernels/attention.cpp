@@ -21,7 +21,7 @@ using simd::kLanes;
 // Queries that share a KV head take turns on one run of keys while it is in the nearest cache.
 constexpr int kTileQueries = 16;
 constexpr int kRunKeys = 64;
-constexpr int kPrefetchKeys = 32;
+constexpr int kPrefetchKeys = 64;
 
 constexpr float kMinusInfinity = -std::numeric_limits<float>::infinity();
 
@@ -113,7 +113,7 @@ void for_each_run(std::span<const Query> tile, auto function) {
 }
 
 template <size_t Size, typename T>
-void score(Team<Size> team, const Head<T> keys, Span span, float scale) {
+[[gnu::noinline]] void score(Team<Size> team, const Head<T> keys, Span span, float scale) {
   constexpr int kKeys = kLanes / Size;
   for (int key = span.begin; key < span.end; key += kKeys) {
     keys.prefetch_after(key, 0, kKeys * keys.width);
@@ -123,11 +123,13 @@ void score(Team<Size> team, const Head<T> keys, Span span, float scale) {
     for (Floats& product : products) product = Floats{};
     int d = 0;
     do {
+      Floats vectors[Size];
+      for (size_t q = 0; q < Size; q++)
+        vectors[q] = simd::in_register(simd::load(team[q].vector + d));
       for (int k = 0; k < kKeys; k++) {
         Floats part = simd::load(rows[k] + d);
         for (size_t q = 0; q < Size; q++) {
-          Floats& product = products[q * kKeys + k];
-          product = simd::multiply_add(simd::load(team[q].vector + d), part, product);
+          products[q * kKeys + k] = simd::multiply_add(vectors[q], part, products[q * kKeys + k]);
         }
       }
     } while ((d += kLanes) < keys.width);
@@ -207,7 +209,7 @@ void blend_part(Team<Size> team, const Head<T> values, Span span, int d) {
 }
 
 template <size_t Size, typename T>
-void blend(Team<Size> team, const Head<T>& values, Span span) {
+[[gnu::noinline]] void blend(Team<Size> team, const Head<T>& values, Span span) {
   constexpr int kVectors = kLanes / Size;
   int d = 0;
   for (; d + kVectors * kLanes <= values.width; d += kVectors * kLanes) {

@@ -63,6 +63,9 @@ void rope(const Tensor& x, const Tensor& offsets, const Rotation& rotation, cons
 // Rounds to float16. What lies beyond its range becomes its largest number.
 void to_float16(const Tensor& x, const Tensor& out);
 
+// For any type, and rows that may be scattered.
+void copy(const Tensor& x, const Tensor& out);
+
 // out = silu(gate) * x.
 void swiglu(const Tensor& gate, const Tensor& x, const Tensor& out);
 

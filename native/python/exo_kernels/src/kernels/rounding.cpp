@@ -13,8 +13,6 @@ using simd::Ints;
 using simd::kBlockSize;
 using simd::kLanes;
 
-constexpr int kBlockVectors = kBlockSize / kLanes;
-
 // Compares the bits as integers, since that ranks NaN above every number.
 float largest_magnitude(const float* x, int count) {
   Ints peaks{};
@@ -25,47 +23,56 @@ float largest_magnitude(const float* x, int count) {
   return std::bit_cast<float>(peak);
 }
 
-class BlockRounder {
- public:
-  explicit BlockRounder(const Slots& slots) : slots_(slots) {
-    float halves[kBlockSize];
-    for (int i = 0; i < kBlockSize; i++) halves[i] = simd::half_of(slots[i]);
-    for (int v = 0; v < kBlockVectors; v++) in_first_[v] = simd::load(halves + v * kLanes) == 0.0f;
-  }
+// Up to eight neighbouring blocks of a row, one in each lane.
+using BySlot = std::array<Floats, kBlockSize>;
 
-  // Returns the sum of the rounded values, in steps.
-  [[gnu::flatten]] float round(const float* x, float per_step, Block& block) const {
-    Floats steps[kBlockVectors], first_peaks{}, second_peaks{};
-    for (int v = 0; v < kBlockVectors; v++) {
-      steps[v] = simd::load(x + v * kLanes) * per_step;
-      Floats magnitudes = simd::abs(steps[v]);
-      first_peaks = simd::max(simd::select(in_first_[v], magnitudes, Floats{}), first_peaks);
-      second_peaks = simd::max(simd::select(in_first_[v], Floats{}, magnitudes), second_peaks);
+BySlot load_blocks(const float* x, int count, const Slots& slots, float per_step) {
+  BySlot steps;
+  for (int start = 0; start < kBlockSize; start += kLanes) {
+    simd::PerLane<Floats> by_block;
+    for (int i = 0; i < kLanes; i++) {
+      by_block[i] = simd::load(x + std::min(i, count - 1) * kBlockSize + start) * per_step;
     }
-    const Floats first = simd::splat(block.multipliers[0] = multiplier_for(first_peaks));
-    const Floats second = simd::splat(block.multipliers[1] = multiplier_for(second_peaks));
-
-    Floats total{};
-    Ints bytes[kBlockVectors];
-    for (int v = 0; v < kBlockVectors; v++) {
-      Floats multipliers = simd::select(in_first_[v], first, second);
-      bytes[v] = simd::round(steps[v] / multipliers);
-      total = simd::multiply_add(simd::to_floats(bytes[v]), multipliers, total);
-    }
-    const auto in_order = std::bit_cast<std::array<int32_t, kBlockSize>>(bytes);
-    for (int i = 0; i < kBlockSize; i++) block.bytes[slots_[i]] = in_order[i];
-    return simd::sum(total);
+    const simd::PerLane<Floats> by_place = simd::transpose(by_block);
+    for (int i = 0; i < kLanes; i++) steps[slots[start + i]] = by_place[i];
   }
+  return steps;
+}
 
- private:
-  // No peak is NaN: simd::max passes over one in its first argument.
-  static int16_t multiplier_for(Floats peaks) {
-    return std::min(int(simd::max(peaks)) / Block::kLargestByte + 1, Block::kLargestMultiplier);
+// The least multiplier, or the one after it, with which a byte reaches `peak`.
+Ints multiplier_for(Floats peak) {
+  const Ints multiplier = simd::round(peak / float{Block::kLargestByte} + 0.5f);
+  const Ints largest = Ints{} + Block::kLargestMultiplier;
+  return simd::select(multiplier > largest, largest, simd::max(multiplier, Ints{} + 1));
+}
+
+// Writes `count` blocks, `stride` apart, and returns the sum of each in steps.
+Floats round_blocks(const BySlot& steps, int count, Block* blocks, int stride) {
+  Floats peaks[2]{};
+#pragma GCC unroll 32
+  for (int slot = 0; slot < kBlockSize; slot++) {
+    Floats& peak = peaks[simd::half_of(slot)];
+    peak = simd::max(simd::abs(steps[slot]), peak);
   }
+  const Ints multipliers[] = {multiplier_for(peaks[0]), multiplier_for(peaks[1])};
+  const Floats inverses[] = {1.0f / simd::to_floats(multipliers[0]),
+                             1.0f / simd::to_floats(multipliers[1])};
 
-  const Slots slots_;
-  Ints in_first_[kBlockVectors];  // Masks of the activations in the block's first half.
-};
+  Ints sums[2]{};
+  simd::PerLane<Floats> words{};
+#pragma GCC unroll 32
+  for (int slot = 0; slot < kBlockSize; slot++) {
+    const Ints bytes = simd::round(steps[slot] * inverses[simd::half_of(slot)]);
+    sums[simd::half_of(slot)] += bytes;
+    words[slot / 4] = Floats(Ints(words[slot / 4]) | (bytes & 0xff) << (slot % 4 * 8));
+  }
+  const simd::PerLane<Floats> by_block = simd::transpose(words);
+  for (int i = 0; i < count; i++, blocks += stride) {
+    std::memcpy(blocks->bytes, &by_block[i], kBlockSize);
+    for (int half = 0; half < 2; half++) blocks->multipliers[half] = multipliers[half][i];
+  }
+  return simd::to_floats(sums[0] * multipliers[0] + sums[1] * multipliers[1]);
+}
 
 }  // namespace
 
@@ -75,24 +82,27 @@ RoundedRows::RoundedRows(const Product& product, const Slots& slots, int group_s
       blocks_(new Block[product.rows().size() * row_blocks_]),
       sums_(product.rows().size() * row_sums_),
       steps_(product.rows().size()) {
-  const BlockRounder rounder(slots);
-  const int groups = product.depth() / group_size, group_blocks = group_size / kBlockSize;
+  const int group_shift = std::countr_zero(unsigned(group_size / kBlockSize));
   auto round_row = [&](const Strip& strip, int64_t row) {
     const float* x = product.rows()[row].x;
     steps_[row] =
         largest_magnitude(x, product.depth()) / (Block::kLargestByte * Block::kLargestMultiplier);
     const float per_step = 1 / steps_[row];
-    Block* block = &blocks_[strip.first * row_blocks_ + (row - strip.first)];
+    Block* blocks = &blocks_[strip.first * row_blocks_ + (row - strip.first)];
     GroupSums* sums = &sums_[strip.first * row_sums_ + (row - strip.first)];
-    for (int group = 0; group < groups; group++) {
-      for (int i = 0; i < group_blocks; i++, x += kBlockSize, block += strip.rows) {
-        sums[group / kLanes * strip.rows][group % kLanes] += rounder.round(x, per_step, *block);
+    for (int first = 0; first < row_blocks_; first += kLanes) {
+      const int count = std::min(kLanes, row_blocks_ - first);
+      const BySlot steps = load_blocks(x + first * kBlockSize, count, slots, per_step);
+      const Floats totals = round_blocks(steps, count, blocks + first * strip.rows, strip.rows);
+      for (int i = 0; i < count; i++) {
+        const int group = (first + i) >> group_shift;
+        sums[group / kLanes * strip.rows][group % kLanes] += totals[i];
       }
     }
   };
   // A strip's rows are interleaved, so threads that shared one would fight over its cache lines.
   const std::vector<Strip>& strips = product.strips();
-  const int64_t cost = 64 * divide_up(steps_.size(), strips.size()) * product.depth();
+  const int64_t cost = 32 * divide_up(steps_.size(), strips.size()) * product.depth();
   parallel_for(strips.size(), cost, [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; i++) {
       for (int row = 0; row < strips[i].rows; row++) round_row(strips[i], strips[i].first + row);

@@ -36,6 +36,12 @@ Vector select(Ints mask, Vector yes, Vector no) {
 
 inline Floats to_floats(Ints v) { return _mm256_cvtepi32_ps(__m256i(v)); }
 
+template <typename Vector>
+Vector in_register(Vector v) {
+  asm("" : "+x"(v));
+  return v;
+}
+
 inline Floats splat(float x) { return _mm256_set1_ps(x); }
 
 inline Floats multiply_add(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
@@ -153,8 +159,8 @@ Ints dot(const Codes& codes, const Block& block) {
     __m256i sums{};
     for (int word = 0; word < 8; word++) {
       __m256i four = broadcast_word(block.bytes + 4 * word);
-      sums = _mm256_add_epi16(sums, _mm256_maddubs_epi16(__m256i(codes[word]), four));
-      asm("" : "+x"(sums));  // Or the compiler puts off the additions, and runs out of registers.
+      // Left alone, the compiler puts off these additions, and runs out of registers.
+      sums = in_register(_mm256_add_epi16(sums, _mm256_maddubs_epi16(__m256i(codes[word]), four)));
       if ((word + 1) % kRun == 0 || word == 7) {
         total += Ints(_mm256_madd_epi16(sums, broadcast_word(block.multipliers)));
         sums = __m256i{};

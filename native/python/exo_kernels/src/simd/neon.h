@@ -15,6 +15,8 @@ inline std::array<float32x4_t, 4> transpose_half(float32x4_t a, float32x4_t b, f
           vzip2q_f32(ac_high, bd_high)};
 }
 
+inline Floats in_register(Floats v) { return v; }
+
 inline Floats splat(float x) { return x; }
 
 inline Floats multiply_add(Floats a, Floats b, Floats c) {

@@ -18,6 +18,9 @@ Vector each_lane(auto function) {
   return v;
 }
 
+// A hint to compute `v` here and once, instead of folding it into each of its uses.
+inline Floats in_register(Floats v) { return v; }
+
 inline Floats splat(float x) { return x; }
 
 // a * b + c, rounded once or twice.

@@ -151,15 +151,15 @@ func TestADraftWithAnotherVocabularyIsRefused(t *testing.T) {
 
 func TestRunningAModelAgainWithADraftReplacesItsInstance(t *testing.T) {
 	w := world.New(t, 1)
-	a := w.Cluster("a", "b")[0]
-	old := a.ServeWith(large, 2, byTensor) // A second copy would not fit.
+	a := w.Cluster("a", "b", "c", "d")[0]
+	old := a.ServeWith(large, 4, byTensor)
 	run := func(draft *wire.Card) wire.InstanceID {
 		return a.Submit(wire.Command{Place: &wire.Place{Card: large, Reuse: true, Options: wire.Options{Draft: draft}}}).WantDone()
 	}
 	id := run(&draft)
 	w.Settle()
 	a.Get(old).Want(wire.NotFound)
-	if leader := a.Rank(id, 0); leader.DraftDir == "" || !leader.Assignment.Tensor {
+	if leader := a.Rank(id, 0); leader.DraftDir == "" || !leader.Assignment.Tensor || len(leader.Assignment.Shards) != 4 {
 		t.Errorf("it runs as %+v", leader.StartRunner)
 	}
 	if run(&draft) != id || run(nil) != id {

@@ -1,7 +1,6 @@
 package planner
 
 import (
-	"cmp"
 	"fmt"
 
 	"exo/core/internal/reducer"
@@ -30,16 +29,21 @@ func (p *Planner) create(id wire.InstanceID, place *wire.Place) wire.Answer {
 	if err := place.Check(place.Card); err != nil {
 		return refuse(wire.Invalid, err.Error())
 	}
-	wish := &wire.Wish{Card: place.Card, MinNodes: place.MinNodes, Options: place.Options}
 	old, suits := p.reusable(place)
 	if suits {
 		p.unpark(p.instance(old.ID))
 		return p.get(old.ID)
-	} else if old.Wish != nil {
-		wish.MinNodes, wish.Tensor, wish.RDMA = old.Wish.MinNodes, old.Wish.Tensor, old.Wish.RDMA
 	}
 
-	shards, err := p.place(cmp.Or(old.ID, id), wish, place.MinNodes, "")
+	wish := &wire.Wish{Card: place.Card, MinNodes: place.MinNodes, Options: place.Options}
+	var shards []wire.Shard
+	var err error
+	if old.Wish == nil {
+		shards, err = p.place(id, wish, wish.MinNodes, "")
+	} else {
+		wish.MinNodes, wish.Tensor, wish.RDMA = old.Wish.MinNodes, old.Wish.Tensor, old.Wish.RDMA
+		shards, err = p.replace(wire.Instance{ID: old.ID}, wish)
+	}
 	if err != nil {
 		return refuse(wire.NoFit, err.Error())
 	}

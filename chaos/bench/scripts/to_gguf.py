@@ -41,8 +41,9 @@ def describe_tokenizer(writer: gguf.GGUFWriter, tokenizer: dict[str, Any]) -> No
 
 def pair_neighbours(weight: mx.array, head_width: int) -> mx.array:
     """The checkpoint's RoPE pairs the two halves of a head, and llama.cpp's adjacent rows."""
-    halves = mx.split(mx.unflatten(weight, 0, (-1, head_width)), 2, axis=1)
-    return mx.stack(halves, axis=2).reshape(weight.shape)
+    heads = mx.unflatten(weight, 0, (-1, head_width))
+    half = head_width // 2
+    return mx.stack([heads[:, :half], heads[:, half:]], axis=2).reshape(weight.shape)
 
 
 def main(folder: Path, output: Path) -> None:
@@ -59,7 +60,7 @@ def main(folder: Path, output: Path) -> None:
         if name.endswith(("q_proj.weight", "k_proj.weight")):
             weight = pair_neighbours(weight, config["hidden_size"] // config["num_attention_heads"])
         weight = weight.astype(mx.float32 if weight.ndim == 1 else mx.float16)
-        writer.add_tensor(names.get_name(name, try_suffixes=[".weight"]), np.array(weight))
+        writer.add_tensor(names[name.removesuffix(".weight")] + ".weight", np.array(weight))
 
     writer.write_header_to_file()
     writer.write_kv_data_to_file()

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from . import parts, rows
 from .model import Cache
 from .parts import Part, Span
-from .plan import Change, Drop, Forget, Mark, Reserve, Restore, Rewind, SaveSnapshot, SaveSpan
+from .plan import Change, Drop, Forget, Keep, Lend, Mark, Reserve, Restore, Rewind, SaveSnapshot
 
 
 class Caches:
@@ -25,7 +25,7 @@ class Caches:
         self._rows: list[int] = []
         self._batch: Cache = []
         self._marks: dict[int, list[Part]] = {}
-        self._spans: dict[int, list[Span]] = {}
+        self._spans: dict[int, list[Span] | Lend] = {}
         self._snapshots: dict[int, list[Part]] = {}
 
     def select(self, sequences: list[int]) -> Cache:
@@ -46,7 +46,7 @@ class Caches:
     def apply(self, changes: list[Change]) -> Iterator[object]:
         """Returns the copies that the changes call for, to be evaluated one layer at a time.
 
-        What is copied and then dropped is thus freed as the copy grows, and what is saved and
+        What is copied and then dropped is thus freed as the copy grows, and what is kept and
         then forgotten is never copied. So only the outcome of the changes has to fit in memory.
         """
         for change in changes:
@@ -61,7 +61,7 @@ class Caches:
                 self._marks.pop(sequence, None)
             case Reserve(sequence, capacity):
                 for part in parts.growing(self._own(sequence)):
-                    parts.fill(part, [parts.contents(part)], part.offset, capacity)
+                    parts.fill(part, [parts.span_of(part, 0, part.offset)], part.offset, capacity)
             case Mark(sequence):
                 self._marks[sequence] = self._snapshot(sequence)
             case Rewind(sequence, tokens):
@@ -69,14 +69,16 @@ class Caches:
                     part.trim(tokens)
                 if (mark := self._marks.pop(sequence, None)) and tokens:
                     parts.overwrite(self._own(sequence), mark)
-            case SaveSpan(item, sequence, start, end):
-                growing = parts.growing(self._peek(sequence))
-                self._spans[item] = [parts.span_of(part, start, end) for part in growing]
+            case Lend(item):
+                self._spans[item] = change
+            case Keep(item):
+                self._spans[item] = [parts.copy_of(span) for span in self._span(item)]
             case SaveSnapshot(item, sequence):
                 self._snapshots[item] = self._snapshot(sequence)
             case Restore(sequence, spans, snapshot, length, capacity):
-                for index, part in enumerate(parts.growing(self._own(sequence))):
-                    parts.fill(part, [self._spans[item][index] for item in spans], length, capacity)
+                by_part = zip(*map(self._span, spans), strict=True)
+                for part, pieces in zip(parts.growing(self._own(sequence)), by_part, strict=True):
+                    parts.fill(part, list(pieces), length, capacity)
                 if snapshot is not None:
                     parts.overwrite(self._own(sequence), self._snapshots[snapshot])
             case Forget(item):
@@ -85,13 +87,20 @@ class Caches:
 
     def _outcome(self, change: Change) -> list[object]:
         match change:
-            case SaveSpan(item):
-                return list(self._spans.get(item, []))
+            case Keep(item) if isinstance(kept := self._spans.get(item), list):
+                return list(kept)
             case SaveSnapshot(item):
                 return [part.state for part in self._snapshots.get(item, [])]
             case Reserve(sequence) | Restore(sequence):
                 return [part.state for part in parts.growing(self._alone.get(sequence, []))]
         return []
+
+    def _span(self, item: int) -> list[Span]:
+        span = self._spans[item]
+        if not isinstance(span, Lend):
+            return span
+        growing = parts.growing(self._own(span.sequence))
+        return [parts.span_of(part, span.start, span.end) for part in growing]
 
     def _snapshot(self, sequence: int) -> list[Part]:
         return [parts.snapshot_of(part) for part in parts.stateful(self._peek(sequence))]

@@ -30,12 +30,12 @@ def _parts(cache: Cache) -> list[Part]:
 
 
 def span_of(part: Part, start: int, end: int) -> Span:
-    # A bare slice would keep the whole cache alive.
-    return tuple(mx.contiguous(array[:, :, start:end]) for array in contents(part))
+    return () if part.keys is None else (part.keys[:, :, start:end], part.values[:, :, start:end])
 
 
-def contents(part: Part) -> Span:
-    return () if part.keys is None else part.keys_and_values()
+def copy_of(span: Span) -> Span:
+    """A bare slice would keep the whole cache alive."""
+    return tuple(map(mx.contiguous, span))
 
 
 def fill(part: Part, spans: list[Span], length: int, capacity: int) -> None:
@@ -59,7 +59,8 @@ def snapshot_of(part: Part) -> Part:
         snapshot.cache = [None if state is None else mx.contiguous(state) for state in part.cache]
     elif type(part) is RotatingKVCache and not part.keep and part._idx > part.max_size:
         # After a chunk, a window also holds the tokens that only that chunk could see.
-        snapshot.keys, snapshot.values = span_of(part, part._idx - part.max_size, part._idx)
+        window = span_of(part, part._idx - part.max_size, part._idx)
+        snapshot.keys, snapshot.values = copy_of(window)
         snapshot._idx = part.max_size
     return snapshot
 

@@ -38,13 +38,20 @@ class Rewind:
 
 
 @dataclass(frozen=True)
-class SaveSpan:
-    """Copy the keys and values of tokens [start, end)."""
+class Lend:
+    """A span is tokens [start, end) of a sequence's cache from now on, and takes no memory."""
 
     item: int
     sequence: int
     start: int
     end: int
+
+
+@dataclass(frozen=True)
+class Keep:
+    """Copy a span out of the sequence that it is lent to."""
+
+    item: int
 
 
 @dataclass(frozen=True)
@@ -71,7 +78,7 @@ class Forget:
     item: int
 
 
-Change = Drop | Reserve | Mark | Rewind | SaveSpan | SaveSnapshot | Restore | Forget
+Change = Drop | Reserve | Mark | Rewind | Lend | Keep | SaveSnapshot | Restore | Forget
 _CHANGES = {kind.__name__: kind for kind in get_args(Change)}
 
 

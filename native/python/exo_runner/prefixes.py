@@ -1,6 +1,7 @@
 """Rank 0's index of the prefix cache: a tree of token spans, in which chats share their beginnings.
 
 The index holds no arrays. It emits the changes that make every rank keep its own layers' share.
+While a running sequence has a span in its own cache, the span is lent to it, and no copy is kept.
 """
 
 import itertools
@@ -9,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from .memory import Bytes, Memory
-from .plan import Change, Forget, Restore, SaveSnapshot, SaveSpan
+from .plan import Change, Forget, Keep, Lend, Restore, SaveSnapshot
 
 # Where two prompts part ways within a span, each stores its own copy of it.
 SPAN_TOKENS = 256
@@ -27,6 +28,7 @@ class _Node:
     children: list["_Node"] = field(default_factory=list)
     # The item that holds the windows and recurrences as they were at `end`.
     snapshot: int | None = None
+    borrower: int | None = None
 
     def path(self) -> list["_Node"]:
         """From this node back to the first span."""
@@ -63,7 +65,7 @@ class Prefixes:
         self._numbers = itertools.count()
         self._root = _Node(-1, None, [], 0)
         # Least recently used first. A span is used after its snapshot and its children.
-        self._items: OrderedDict[int, tuple[_Node, Bytes]] = OrderedDict()
+        self._items: OrderedDict[int, _Node] = OrderedDict()
 
     def search(self, tokens: list[int]) -> Search:
         usable = seen = whole = Match(self._root, 0)
@@ -83,12 +85,16 @@ class Prefixes:
         return Search(usable if usable.length >= SHORTEST else Match(self._root, 0), seen, whole)
 
     def restore(self, sequence: int, match: Match, capacity: int) -> None:
-        spans = [node.item for node in reversed(match.node.path())]
+        path = match.node.path()[::-1]
+        spans = [node.item for node in path]
         self._emit(Restore(sequence, spans, match.node.snapshot, match.length, capacity))
+        for node in path:
+            if node.end <= match.length:
+                self._lend(node, sequence)
         self._use(match.node)
 
     def save(self, sequence: int, tokens: list[int], *, snapshot: bool) -> None:
-        """Keep what is new of `tokens`, which are all that a sequence has read."""
+        """Index what is new of `tokens`, which are all that a sequence has read."""
         if len(tokens) < SHORTEST:
             return
         found = self.search(tokens)
@@ -100,37 +106,51 @@ class Prefixes:
             end = min(node.end + SPAN_TOKENS, len(tokens))
             if node.end + SHORTEST <= found.seen.length < end:
                 end = found.seen.length  # So that the next prompt to part ways here shares it.
-            node = self._add_span(sequence, node, tokens[node.end : end])
+            node = self._add_span(node, tokens[node.end : end])
+            self._lend(node, sequence)
         if snapshot and not self._trimmable and node.snapshot is None:
-            node.snapshot = self._add(node, self._memory.snapshot(node.end))
+            node.snapshot = next(self._numbers)
+            self._items[node.snapshot] = node
+            self.cost += self._memory.snapshot(node.end)
             self._emit(SaveSnapshot(node.snapshot, sequence))
         self._use(node)
+
+    def reclaim(self, sequence: int) -> None:
+        """Take back the spans that a sequence has, before its cache is dropped."""
+        for node in self._items.values():
+            if node.borrower == sequence:
+                node.borrower = None
+                self.cost += self._span_cost(node)
+                self._emit(Keep(node.item))
 
     def evict(self, beside: Bytes) -> None:
         """Forget the least recently used, until the rest fits beside the sequences in flight."""
         while self._items and (
             len(self._items) > _MAX_ITEMS or not self._memory.holds(self.cost + beside)
         ):
-            item, (node, cost) = self._items.popitem(last=False)
-            self.cost -= cost
+            item, node = self._items.popitem(last=False)
             self._emit(Forget(item))
             if item == node.snapshot:
+                self.cost -= self._memory.snapshot(node.end)
                 node.snapshot = None
             elif node.parent:
+                self.cost -= self._span_cost(node)
                 node.parent.children.remove(node)
 
-    def _add_span(self, sequence: int, parent: _Node, tokens: list[int]) -> _Node:
-        node = _Node(-1, parent, tokens, parent.end + len(tokens))
-        node.item = self._add(node, self._memory.span(len(tokens)))
+    def _add_span(self, parent: _Node, tokens: list[int]) -> _Node:
+        node = _Node(next(self._numbers), parent, tokens, parent.end + len(tokens))
         parent.children.append(node)
-        self._emit(SaveSpan(node.item, sequence, parent.end, node.end))
+        self._items[node.item] = node
+        self.cost += self._span_cost(node)
         return node
 
-    def _add(self, node: _Node, cost: Bytes) -> int:
-        item = next(self._numbers)
-        self._items[item] = node, cost
-        self.cost += cost
-        return item
+    def _lend(self, node: _Node, sequence: int) -> None:
+        self.cost -= self._span_cost(node)
+        node.borrower = sequence
+        self._emit(Lend(node.item, sequence, node.end - len(node.tokens), node.end))
+
+    def _span_cost(self, node: _Node) -> Bytes:
+        return self._memory.span(len(node.tokens) if node.borrower is None else 0)
 
     def _use(self, last: _Node) -> None:
         if last.snapshot is not None:

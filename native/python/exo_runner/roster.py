@@ -50,6 +50,7 @@ class Roster:
         (self.running if sequence in self.running else self.waiting).remove(sequence)
         if sequence.read:
             self._save(sequence, snapshot=True)
+            self._prefixes.reclaim(sequence.number)
             self._changes.append(Drop(sequence.number))
         sequence.close()
 
@@ -85,9 +86,7 @@ class Roster:
         at_stop = sequence.read in sequence.stops
         if at_stop or sequence.read - sequence.saved >= SPAN_TOKENS - tokens:
             sequence.saved = sequence.read
-            copy = self.memory.span(sequence.read) + self.memory.snapshot(sequence.read)
-            if self.memory.holds(self._cost(self.running) + copy):
-                self._save(sequence, snapshot=at_stop)
+            self._save(sequence, snapshot=at_stop)
 
     def before_guesses(self, sequence: Sequence) -> None:
         if not self._trimmable:

@@ -2,6 +2,7 @@
 
 import mlx.core as mx
 
+from . import heap
 from .caches import Caches
 from .heartbeat import Heartbeat
 from .model import Cache, Whole
@@ -26,9 +27,11 @@ class Stage:
         self._heartbeat.phase = plan.phase
         for copies in self._caches.apply(plan.changes):
             mx.eval(copies)
+            heap.trim()
             self._heartbeat.advance()
         if plan.phase == Phase.IDLE:
             mx.clear_cache()
+            heap.trim()
         if not plan.sequences:
             return None
 

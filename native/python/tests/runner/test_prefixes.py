@@ -65,6 +65,17 @@ def test_chats_store_their_common_beginning_once(alphabet_model):
     assert one_chat < rank.cache_bytes() < 1.7 * one_chat
 
 
+def test_a_running_chat_is_not_stored_twice(alphabet_model):
+    rank = OneRank(alphabet_model, prefix_cache=True)
+    one_chat = rank.abilities.footprint.per_token * 4 * len(DOCUMENT)
+    for turn in ["a", "abc"]:
+        rank.steps.clear()
+        rank.run(job(DOCUMENT * 4, prefix=turn), until=lambda: len(tokens_of(rank.outputs())) > 1)
+        assert one_chat < rank.cache_bytes() < 1.5 * one_chat
+        rank.run()
+    assert cached(rank.outputs()) > 4 * len(DOCUMENT)
+
+
 def test_prompts_that_arrive_together_share_their_beginning(alphabet_model):
     rank = OneRank(alphabet_model, prefix_cache=True)
     rank.run(*(job(DOCUMENT * 3 + name, request=name, max_tokens=1) for name in "AB"))

@@ -47,6 +47,7 @@ def apply(kernels: ModuleType) -> None:
     for owner, name, kernel in [
         (mx.array, "__matmul__", kernels.matmul),
         (mx, "matmul", kernels.matmul),
+        (mx, "concatenate", kernels.concatenate),
         (mx, "addmm", addmm),
         (mx, "gather_mm", kernels.gather_mm),
         (mx, "gather_qmm", kernels.gather_qmm),

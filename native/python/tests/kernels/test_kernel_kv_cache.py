@@ -1,7 +1,7 @@
 import mlx.core as mx
 import numpy as np
 import pytest
-from kernel_checks import assert_identical, patched
+from kernel_checks import assert_falls_through, assert_identical, assert_matches_stock, patched
 from mlx_lm.models import cache
 
 CACHES = pytest.mark.parametrize(
@@ -51,6 +51,22 @@ def test_decode_updates_the_cache_in_place(kernels, make_cache):
             mx.synchronize()
             addresses.add(np.asarray(kv_cache.keys).ctypes.data)
     assert len(addresses) == 1
+
+
+@pytest.mark.parametrize("axis", [2, -2])
+def test_joining_entries_matches_stock(kernels, axis):
+    whole = mx.random.normal((2, 3, 900, 10)).astype(mx.float16)
+    parts = [whole[:, :, 7:800, :5], whole[:, :, :1, ::2], mx.contiguous(whole[..., 5:])[:, :, 3:]]
+    assert_matches_stock(kernels, "Concatenate", lambda: mx.concatenate(parts, axis=axis), 0)
+
+
+def test_other_joins_fall_through(kernels):
+    part = entries(3).astype(mx.float16)
+    assert_falls_through(kernels, lambda: mx.concatenate([part, part]))
+    assert_falls_through(kernels, lambda: mx.concatenate([part, part], axis=None))
+    assert_falls_through(kernels, lambda: mx.concatenate([part, part[:, :, :0]], axis=2))
+    with patched(kernels), pytest.raises(ValueError, match="concatenate"):
+        mx.concatenate([part, part[:1]], axis=2)
 
 
 def test_rounding_is_to_the_nearest_with_ties_to_even(kernels):

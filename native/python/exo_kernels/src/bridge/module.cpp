@@ -4,6 +4,7 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/variant.h>
+#include <nanobind/stl/vector.h>
 
 #include "bridge/operations.h"
 #include "bridge/products.h"
@@ -38,6 +39,7 @@ NB_MODULE(exo_native, m) {
   m.def("rope", &rope, "a"_a, "dims"_a, nb::kw_only(), "traditional"_a, "base"_a.none(), "scale"_a,
         "offset"_a, "freqs"_a = nb::none());
   m.def("swiglu", &swiglu, "gate"_a, "x"_a);
+  m.def("concatenate", &concatenate, "arrays"_a, "axis"_a = 0);
   m.def("aligned", &aligned, "weight"_a);
   m.def("to_float16", &to_float16, "x"_a);
 }

@@ -24,6 +24,12 @@ mx::Shape shape_of_attention(const Arrays& in) {
   return {in[0].shape(0), in[0].shape(2), in[0].shape(1), in[2].shape(3)};
 }
 
+mx::Shape shape_of_concatenation(const Arrays& in) {
+  mx::Shape shape = in[0].shape();
+  for (size_t i = 1; i < in.size(); i++) shape[2] += in[i].shape(2);
+  return shape;
+}
+
 bool covers_heads(const mx::array& queries, const mx::array& keys, const mx::array& values) {
   for (const mx::array* a : {&queries, &keys, &values}) {
     if (!is_float(*a) || a->ndim() != 4 || a->size() == 0) return false;
@@ -105,6 +111,18 @@ MaybeArray to_float16(const mx::array& x) {
 
   auto run = [](const Tensors& in, const Tensor& out) { kernels::to_float16(in[0], out); };
   return defer({"ExoToFloat16", shape_of_first, run, mx::float16}, {x});
+}
+
+MaybeArray concatenate(const Arrays& parts, int axis) {
+  if (!on_cpu() || parts.size() < 2 || (axis != 2 && axis != -2)) return {};
+  for (const mx::array& part : parts) {
+    if (part.dtype() != mx::float16 || part.ndim() != 4 || part.size() == 0) return {};
+    for (int other : {0, 1, 3}) {
+      if (part.shape(other) != parts[0].shape(other)) return {};
+    }
+  }
+  return defer({"ExoConcatenate", shape_of_concatenation, kernels::concatenate, mx::float16},
+               parts);
 }
 
 MaybeArray aligned(const mx::array& weight) {

@@ -25,6 +25,9 @@ MaybeArray swiglu(const mx::array& gate, const mx::array& x);
 // x.astype(mx.float16), except that it saturates.
 MaybeArray to_float16(const mx::array& x);
 
+// Covers only the joining of float16 keys or values, as when a KV cache grows.
+MaybeArray concatenate(const Arrays& parts, int axis);
+
 // A copy of a weight, in memory that is quicker to read than MLX's.
 MaybeArray aligned(const mx::array& weight);
 

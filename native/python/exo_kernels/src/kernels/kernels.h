@@ -63,8 +63,11 @@ void rope(const Tensor& x, const Tensor& offsets, const Rotation& rotation, cons
 // Rounds to float16. What lies beyond its range becomes its largest number.
 void to_float16(const Tensor& x, const Tensor& out);
 
-// For any type, and rows that may be scattered.
+// For any type. The rows of `x` may be scattered, and `out` may be a view.
 void copy(const Tensor& x, const Tensor& out);
+
+// Joins `parts` along the last axis but one.
+void concatenate(const std::vector<Tensor>& parts, const Tensor& out);
 
 // out = silu(gate) * x.
 void swiglu(const Tensor& gate, const Tensor& x, const Tensor& out);

@@ -9,8 +9,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-
-	"exo/core/wire"
 )
 
 func TestAnnouncementLayoutIsPermanent(t *testing.T) {
@@ -52,13 +50,13 @@ func TestAnotherVersionIsShownOnlyIfItWasMeantToJoin(t *testing.T) {
 	announce := func(protocol uint16, namespace string) {
 		a.hear(newHello(newIdentity(t).ID, 1, protocol, namespace, "2.0", a.Addr().Port()).encode(), loopback)
 	}
-	announce(wire.ProtocolVersion, "lab")
-	announce(99, "lab")
+	announce(1, "lab")
+	announce(2, "lab")
 	if problems := a.Problems(); len(problems) > 0 {
 		t.Errorf("another cluster is a problem: %v", problems)
 	}
-	announce(99, "v99")
-	a.awaitProblem("exo 2.0 with protocol 99, and this node exo 1.0 with protocol 2")
+	announce(2, "v2")
+	a.awaitProblem("exo 2.0 with protocol 2, and this node exo 1.0 with protocol 1")
 }
 
 func TestChoiceOfInterfaces(t *testing.T) {

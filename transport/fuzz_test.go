@@ -34,14 +34,14 @@ func FuzzReadFrame(f *testing.F) {
 }
 
 func addHellos(f *testing.F) {
-	f.Add(newHello(fuzzedNode, 1, wire.ProtocolVersion, "v2", "1.0", 52414).encode())
+	f.Add(newHello(fuzzedNode, 1, wire.ProtocolVersion, "v1", "1.0", 52414).encode())
 	f.Add(append(newHello("ff", 2, 9, "v9", "\xff9.0", 1).encode(), "a later field"...))
 	f.Add(newHello("ff", 3, wire.ProtocolVersion, "lab", "", 0).encode())
 }
 
 func FuzzDecodeHello(f *testing.F) {
 	addHellos(f)
-	ours := newHello(fuzzedNode, 1, wire.ProtocolVersion, "v2", "1.0", 52414)
+	ours := newHello(fuzzedNode, 1, wire.ProtocolVersion, "v1", "1.0", 52414)
 	f.Fuzz(func(t *testing.T, data []byte) {
 		theirs, err := decodeHello(data)
 		if err != nil {
@@ -61,7 +61,7 @@ func FuzzHearAnnouncement(f *testing.F) {
 	addHellos(f)
 	// The mesh trusts nobody, so it sends nothing to the ports that the fuzzer makes up.
 	m, err := Listen(Config{
-		Identity: newIdentity(f), Bind: loopback, Namespace: "v2",
+		Identity: newIdentity(f), Bind: loopback, Namespace: "v1",
 		Trusted: func(netip.Addr) bool { return false }, Log: slog.New(slog.DiscardHandler),
 	})
 	if err != nil {

@@ -110,8 +110,8 @@ func TestAnAbsentPeerIsAProblemUntilItStarts(t *testing.T) {
 
 func TestMismatchedPeersAreRefusedAndShownOnBothSides(t *testing.T) {
 	for reason, other := range map[string]func(t *testing.T, a *testNode) *testNode{
-		"with protocol 1": func(t *testing.T, a *testNode) *testNode {
-			return startSpeaking(t, 1, knowing(a), func(c *Config) { c.Namespace = "v1" })
+		"with protocol 2": func(t *testing.T, a *testNode) *testNode {
+			return startSpeaking(t, 2, knowing(a), func(c *Config) { c.Namespace = "v2" })
 		},
 		"another namespace": func(t *testing.T, a *testNode) *testNode {
 			return start(t, knowing(a), func(c *Config) { c.Namespace = "lab" })

@@ -59,8 +59,8 @@ func TestNodesFindEachOtherOnALAN(t *testing.T) {
 	awaitLink(a, b)
 	a.await("a LAN address", func() bool { return strings.HasPrefix(a.peers[b.id()], "10.77.0.1:") })
 
-	startSpeaking(t, 1, everywhere, func(c *Config) { c.Namespace = "v1" })
-	a.awaitProblem("protocol 1")
+	startSpeaking(t, 2, everywhere, func(c *Config) { c.Namespace = "v2" })
+	a.awaitProblem("protocol 2")
 	stranger.wantNoConnection()
 	hermit.wantNoConnection()
 }

@@ -48,7 +48,7 @@ func startSpeaking(t *testing.T, protocol uint16, tweaks ...func(*Config)) *test
 	t.Helper()
 	n := &testNode{t: t, peers: map[wire.NodeID]string{}}
 	config := Config{
-		Identity: newIdentity(t), Bind: loopback, Namespace: "v2", Release: "1.0",
+		Identity: newIdentity(t), Bind: loopback, Namespace: "v1", Release: "1.0",
 		Log: slog.New(slog.NewTextHandler(n, nil)), Emit: n.record,
 	}
 	for _, tweak := range tweaks {

@@ -12,9 +12,10 @@ from . import build, cpu
 from .toolchain import UnavailableError
 
 if TYPE_CHECKING:
+    import mlx.core as mx
     from mlx.nn.layers.base import Module
 
-__all__ = ["UnavailableError", "adapt", "install"]
+__all__ = ["UnavailableError", "adapt", "install", "ring_sum"]
 
 
 def install(cache: Path, threads: int) -> str:
@@ -42,3 +43,11 @@ def adapt(model: Module) -> None:
 
     precision.widen(model)
     patch.align(model)
+
+
+def ring_sum(part: mx.array, previous: int, following: int, rank: int, ranks: int) -> mx.array:
+    """The sum of every rank's `part`, over two connected sockets. See `src/ring_sum.h`."""
+    from . import patch
+
+    total: mx.array = patch.in_use().ring_sum(part, previous, following, rank, ranks)
+    return total

@@ -74,6 +74,10 @@ def remove() -> None:
     _undo.close()
 
 
+def in_use() -> ModuleType:
+    return _applied[0]
+
+
 def align(model: Module) -> None:
     """Have each matrix copied, when it is evaluated, to memory that the kernels read faster."""
     for kernels in _applied:

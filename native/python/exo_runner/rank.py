@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import NoReturn
 
+import exo_kernels
+
 from . import assembly, device, loading
 from .heartbeat import Heartbeat
 from .language import Language
@@ -24,7 +26,7 @@ def serve(node: Node, *, on_gpu: bool, kernel_cache: Path | None) -> NoReturn:
         device.use_gpu(start)
     else:
         tuned = device.use_cpu(start, kernel_cache)
-    ring = Ring(start) if len(start.shards) > 1 else None
+    ring = Ring(start, exo_kernels.ring_sum if tuned else None) if len(start.shards) > 1 else None
 
     heartbeat.announce(Phase.LOADING)
     model, config = loading.load(start, heartbeat, tuned=tuned, group=ring.group if ring else None)

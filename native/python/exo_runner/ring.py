@@ -12,16 +12,18 @@ import socket
 import stat
 import struct
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import mlx.core as mx
 
 from . import links
-from .group import Group
+from .group import Collective, Group
 from .plan import Plan
 from .protocol import Start
+
+RingSum = Callable[[mx.array, int, int, int, int], mx.array]
 
 _WANT, _READY = "want", "ready"
 _HEAD_START_SECONDS = 0.05
@@ -31,8 +33,8 @@ _ONE_WAY_BYTES = 500 << 10
 
 
 class Ring:
-    def __init__(self, start: Start) -> None:
-        """Waits for all the other ranks."""
+    def __init__(self, start: Start, ring_sum: RingSum | None = None) -> None:
+        """Waits for all the other ranks. If all have a `ring_sum`, it makes the small sums."""
         self.is_first = start.rank == 0
         self.is_last = start.rank == len(start.shards) - 1
         self._transfer: mx.Dtype = getattr(mx, start.transfer or "float32")
@@ -44,16 +46,23 @@ class Ring:
             # This rank dials first, and MLX sleeps for a second if nobody listens yet.
             time.sleep(_HEAD_START_SECONDS)
         self._group = _join_jaccl(start) if over_rdma else _join_mlx_ring(start)
-        # The collectives, if the split is by tensor. Float32 travels wherever a rank has a CPU.
-        most_bytes = _ONE_WAY_BYTES if self._transfer == mx.float32 and not over_rdma else 0
-        self.group = Group(self._group, self._transfer, most_bytes) if start.tensor else None
-        for descriptor in set(_sockets()) - ours:
+        sockets = set(_sockets()) - ours
+        for descriptor in sockets:
             _tune(descriptor, doze=start.tensor and mx.default_device() == mx.cpu)
 
-    def meet(self) -> None:
-        """Sleep until every rank has come this far."""
-        for _ in range(2):  # Once round tells rank 0, and once more tells the others.
-            self.survey(None)
+        # The collectives, if the split is by tensor. Float32 travels wherever a rank has a CPU.
+        self.group: Group | None = None
+        if start.tensor and self._transfer == mx.float32 and not over_rdma:
+            direct = ring_sum and _over_sockets(ring_sum, sockets, start)
+            direct = direct if self.meet(agreed=direct is not None) else None
+            self.group = Group(self._group, self._transfer, _ONE_WAY_BYTES, direct)
+        elif start.tensor:
+            self.group = Group(self._group, self._transfer)
+
+    def meet(self, *, agreed: bool = True) -> bool:
+        """Sleep until every rank has come this far, and return whether all have agreed."""
+        votes = self.survey(agreed)  # Once round tells rank 0, and once more tells the others.
+        return all(self.survey(all(votes)))
 
     def survey(self, own: object) -> list[Any]:
         """Send a value round the ranks. Rank 0 gets them all, in order."""
@@ -120,6 +129,19 @@ def _sockets() -> Iterator[int]:
         with contextlib.suppress(OSError):
             if stat.S_ISSOCK(os.fstat(descriptor).st_mode):
                 yield descriptor
+
+
+def _over_sockets(ring_sum: RingSum, descriptors: set[int], start: Start) -> Collective:
+    """MLX's ring has dialled the next rank, and accepted the previous one."""
+    ranks = len(start.shards)
+    following = start.shards[(start.rank + 1) % ranks]
+
+    def dialled(descriptor: int) -> bool:
+        with socket.fromfd(descriptor, socket.AF_INET, socket.SOCK_STREAM) as duplicate:
+            return bool(duplicate.getpeername() == (following.ip, following.ring_port))
+
+    to_previous, to_next = sorted(descriptors, key=dialled)
+    return lambda part: ring_sum(part, to_previous, to_next, start.rank, ranks)
 
 
 def _tune(descriptor: int, *, doze: bool) -> None:

@@ -14,6 +14,7 @@ import tiny
 from rig import Counters, start_order
 from splits import STEPS, tokens_at
 
+from exo_kernels import build, cpu
 from exo_runner import loading
 from exo_runner.plan import Plan
 from exo_runner.protocol import Phase, Shard
@@ -49,12 +50,20 @@ def run(start, ring):
     )
 
 
+def ring_sum(scratch):
+    if sys.platform != "linux":
+        return None
+    cache = Path(os.environ.get("EXO_KERNEL_CACHE") or Path(scratch).parents[1] / "kernels")
+    return build.load(build.ensure(cache, cpu.best_target())).ring_sum
+
+
 def main(rank, ports, *folders):
     mx.set_default_device(mx.cpu)
     mx.disable_compile()
     shards = [Shard(0, tiny.LAYERS, "127.0.0.1", *pair) for pair in json.loads(ports)]
     start = replace(start_order(""), rank=int(rank), shards=shards, tensor=True)
-    ring = Ring(start)
+    # Of two ranks only one offers direct sums, so both must use MLX's. Of three, all do.
+    ring = Ring(start, ring_sum(folders[0]) if len(shards) == 3 or start.rank == 0 else None)
     for folder in folders:
         run(replace(start, dir=folder), ring)
     ring.meet()

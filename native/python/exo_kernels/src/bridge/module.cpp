@@ -40,6 +40,7 @@ NB_MODULE(exo_native, m) {
         "offset"_a, "freqs"_a = nb::none());
   m.def("swiglu", &swiglu, "gate"_a, "x"_a);
   m.def("concatenate", &concatenate, "arrays"_a, "axis"_a = 0);
+  m.def("ring_sum", &ring_sum, "part"_a, "previous"_a, "next"_a, "rank"_a, "ranks"_a);
   m.def("aligned", &aligned, "weight"_a);
   m.def("to_float16", &to_float16, "x"_a);
 }

@@ -2,6 +2,7 @@
 
 #include "kernels/kernels.h"
 #include "mlx/ops.h"
+#include "ring_sum.h"
 
 namespace exo::operations {
 namespace {
@@ -132,6 +133,14 @@ MaybeArray aligned(const mx::array& weight) {
 
   auto run = [](const Tensors& in, const Tensor& out) { kernels::copy(in[0], out); };
   return defer({"ExoAligned", shape_of_first, run, weight.dtype()}, {weight});
+}
+
+mx::array ring_sum(const mx::array& part, int previous, int next, int rank, int ranks) {
+  if (!is_activation(part)) throw std::invalid_argument("ring_sum takes float32, on the CPU");
+
+  auto run = [ring = Neighbours{previous, next, rank, ranks}](
+                 const Tensors& in, const Tensor& out) { exo::ring_sum(in[0], ring, out); };
+  return defer({"ExoRingSum", shape_of_first, run}, {part});
 }
 
 }  // namespace exo::operations

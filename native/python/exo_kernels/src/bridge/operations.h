@@ -31,4 +31,7 @@ MaybeArray concatenate(const Arrays& parts, int axis);
 // A copy of a weight, in memory that is quicker to read than MLX's.
 MaybeArray aligned(const mx::array& weight);
 
+// `part` is float32. MLX has no equivalent to fall back on.
+mx::array ring_sum(const mx::array& part, int previous, int next, int rank, int ranks);
+
 }  // namespace exo::operations

@@ -15,6 +15,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"sync"
 	"time"
 
@@ -88,6 +89,10 @@ func (e *Engine) Command() *exec.Cmd {
 	cmd := e.module("exo_runner", "--device", device)
 	if e.usesKernels() {
 		cmd.Args = append(cmd.Args, "--kernel-cache", e.paths().kernels)
+		// Decoding streams all weights through the TLB, so malloc is to ask for huge pages. The user's
+		// own tunables come last, and win.
+		tunables := strings.TrimSuffix("glibc.malloc.hugetlb=1:"+os.Getenv("GLIBC_TUNABLES"), ":")
+		cmd.Env = append(os.Environ(), "GLIBC_TUNABLES="+tunables)
 	}
 	return cmd
 }

@@ -40,8 +40,12 @@ func TestRealRunners(t *testing.T) {
 		greedy("chunked", strings.Repeat("A long prompt. ", 30), 20),
 		greedy("brief", "Bye", 5),
 	}
+	// It begins as another does, and without the penalty it repeats itself, which lookup can guess.
+	again := greedy("again", jobs[1].Prompt.Messages[0].Content+"More.", 100)
+	again.Prompt.Sampling.FrequencyPenalty = nil
 
 	n := newNode(t, command)
+	n.config.NoPrefixCache, n.config.NoSpeculation = true, true
 	whole := n.serve(dir, pipeline(t, 0, 4))[0]
 	var want [][]int32
 	for _, job := range jobs {
@@ -51,7 +55,21 @@ func TestRealRunners(t *testing.T) {
 		}
 	}
 	eventually(t, func() bool { return n.HeldBytes() > 10<<20 })
+	wantAgain := n.generate(whole, again)[0]
 	n.Close()
+
+	reusesAndGuesses := func(t *testing.T, n *node, leader effect.RunnerID) {
+		if got := n.generate(leader, again)[0]; !slices.Equal(got, wantAgain) {
+			t.Errorf("with the cache and guesses, got %v, want %v", got, wantAgain)
+		}
+		last := await(n, func(step input.RunnerStepped) bool {
+			output := step.Outputs[len(step.Outputs)-1]
+			return output.Request == again.Request && output.Finish != nil
+		})
+		if f := last.Outputs[len(last.Outputs)-1].Finish; f.CachedTokens < 400 || f.AcceptedTokens == 0 {
+			t.Errorf("%d tokens came from the cache, and %d guesses were right", f.CachedTokens, f.AcceptedTokens)
+		}
+	}
 
 	for _, bounds := range [][]int{{0, 2, 4}, {0, 1, 3, 4}} {
 		t.Run(fmt.Sprintf("batched on %d ranks equals alone on one", len(bounds)-1), func(t *testing.T) {
@@ -60,6 +78,7 @@ func TestRealRunners(t *testing.T) {
 			if got := n.generate(ranks[0], jobs...); !reflect.DeepEqual(got, want) {
 				t.Errorf("got %v, want %v", got, want)
 			}
+			reusesAndGuesses(t, n, ranks[0])
 			for rank, id := range ranks {
 				ready := await(n, func(b input.RunnerBeat) bool { return b.Runner == id && b.Phase == wire.Idle })
 				if want := bounds[rank+1] - bounds[rank]; ready.LayersLoaded != want {
@@ -101,6 +120,7 @@ func TestRealRunners(t *testing.T) {
 		if got := n.generate(ranks[0], jobs...); !reflect.DeepEqual(got, want) {
 			t.Errorf("got %v, want %v", got, want)
 		}
+		reusesAndGuesses(t, n, ranks[0])
 		n.StartJob(effect.StartJob{Runner: ranks[0], Job: greedy("endless", "Hi", 0)})
 		await(n, func(step input.RunnerStepped) bool {
 			return step.Outputs[0].Request == "endless" && step.Outputs[0].Advances()

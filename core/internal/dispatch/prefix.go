@@ -17,6 +17,7 @@ const (
 // A mark stands for the beginning of a prompt, which the core could not tokenize.
 type mark struct {
 	fingerprint uint32
+	length      int
 	endsMessage bool
 }
 
@@ -28,12 +29,12 @@ func marksOf(prompt wire.Prompt) (marks []mark) {
 		text := []byte(message.Role + "\x00" + message.Content + "\x00")
 		for length+len(text) > next {
 			_, _ = hash.Write(text[:next-length])
-			marks = append(marks, mark{fingerprint: hash.Sum32()})
+			marks = append(marks, mark{hash.Sum32(), next, false})
 			text, length, next = text[next-length:], next, 4*next
 		}
 		_, _ = hash.Write(text)
 		if length += len(text); length >= firstMark {
-			marks = append(marks, mark{hash.Sum32(), true})
+			marks = append(marks, mark{hash.Sum32(), length, true})
 		}
 	}
 	return marks
@@ -51,11 +52,11 @@ func remember(prefixes []uint32, marks []mark) []uint32 {
 	return prefixes[max(len(prefixes)-maxPrefixes, 0):]
 }
 
-// longestHeld returns the place, from one, of the last mark that is among the prefixes, or zero.
+// longestHeld returns the length of the last mark that is among the prefixes, or zero.
 func longestHeld(marks []mark, prefixes []uint32) int {
-	for i, m := range slices.Backward(marks) {
+	for _, m := range slices.Backward(marks) {
 		if slices.Contains(prefixes, m.fingerprint) {
-			return i + 1
+			return m.length
 		}
 	}
 	return 0

@@ -14,9 +14,12 @@ import (
 // patience is how long a request waits when no instance of its model is even on its way.
 const patience = 30 * time.Second
 
-// worthWaitingFor is how many more requests than the idlest replica one may have, and still be chosen
-// for its cache. Without a limit, one system prompt would draw every client to one replica.
-const worthWaitingFor = 4
+// A replica may have more requests than the idlest, and still be chosen for its cache: one for every
+// bytesPerRequest more that it holds, up to a limit. Or one system prompt would draw every client.
+const (
+	bytesPerRequest   = 1024
+	mostExtraRequests = 4
+)
 
 // route sends a request to an instance that is ready, or lets it wait, or refuses it.
 func (o *Owner) route(now mono.Time, r *request, state wire.State, settled bool) {
@@ -72,8 +75,10 @@ func (o *Owner) choose(r *request, ready []*wire.Assignment) *wire.Assignment {
 		replicas = append(replicas, replica{a, o.load(a), longestHeld(marks, report.Prefixes)})
 	}
 	slices.SortStableFunc(replicas, func(a, b replica) int { return cmp.Compare(a.load, b.load) })
-	idlest := replicas[0].load
-	replicas = slices.DeleteFunc(replicas, func(r replica) bool { return r.load > idlest+worthWaitingFor })
+	idlest := replicas[0]
+	replicas = slices.DeleteFunc(replicas, func(r replica) bool {
+		return r.load > idlest.load+min((r.held-idlest.held)/bytesPerRequest, mostExtraRequests)
+	})
 	return slices.MaxFunc(replicas, func(a, b replica) int { return cmp.Compare(a.held, b.held) }).Assignment
 }
 

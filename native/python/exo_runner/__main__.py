@@ -1,7 +1,9 @@
 """Imports everything first and reads its orders second, so that a spare process starts at once."""
 
 import argparse
+import contextlib
 import os
+import sys
 import traceback
 from pathlib import Path
 from typing import NoReturn
@@ -20,6 +22,11 @@ def main() -> NoReturn:
     os.environ["HF_HUB_OFFLINE"] = "1"
     os.environ["TRANSFORMERS_VERBOSITY"] = "error"
     os.environ["TOKENIZERS_PARALLELISM"] = "false"
+
+    if arguments.device == "cpu" and sys.platform == "linux":
+        # Inherited by every thread. One that wakes then waits its turn, and interrupts no kernel.
+        with contextlib.suppress(OSError):
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
     node = Node(orders=os.fdopen(3, "rb"), reports=os.fdopen(4, "wb"))
     try:

@@ -1,5 +1,6 @@
 """Puts rank 0's loop together from what the node asked for and what all the ranks can do."""
 
+import sys
 from dataclasses import replace
 
 from . import loading
@@ -9,6 +10,7 @@ from .language import Language
 from .leader import Leader
 from .memory import Memory
 from .node import Node
+from .pacing import ChunkSizer
 from .protocol import Start
 from .roster import Roster
 from .speculation import Speculator
@@ -18,18 +20,20 @@ from .warmup import Abilities, warm_up
 
 def load_draft(
     start: Start, heartbeat: Heartbeat, own: Abilities, *, tuned: bool
-) -> tuple[Draft, Abilities]:
+) -> tuple[Draft | None, Abilities]:
     """The draft, and rank 0's abilities once it has to hold the draft's cache too."""
     layers_loaded = heartbeat.layers_loaded
     alone = replace(start, dir=start.draft_dir, shards=start.shards[:1])
-    model, _ = loading.load(alone, heartbeat, tuned=tuned)
-    heartbeat.layers_loaded = layers_loaded
-    its = warm_up(model, 0, heartbeat)
-    if its.vocabulary_size != own.vocabulary_size:
-        raise ValueError(
-            f"the draft model knows {its.vocabulary_size} tokens, and the model "
-            f"{own.vocabulary_size}: choose a draft of the same family"
-        )
+    try:
+        model, _ = loading.load(alone, heartbeat, tuned=tuned)
+        its = warm_up(model, 0, heartbeat)
+        if its.vocabulary_size != own.vocabulary_size:
+            raise ValueError(f"it knows {its.vocabulary_size} tokens, not {own.vocabulary_size}")
+    except Exception as error:  # A draft only saves time, so it must not take the model down.
+        print(f"serving without the draft model, which cannot be used: {error}", file=sys.stderr)
+        return None, own
+    finally:
+        heartbeat.layers_loaded = layers_loaded
     draft = Draft(Stage(model, None, heartbeat, padded=its.padded), trimmable=its.trimmable)
     return draft, replace(own, footprint=own.footprint + its.footprint, room=its.room)
 
@@ -44,12 +48,16 @@ def new_leader(
     draft: Draft | None,
 ) -> Leader:
     trimmable = all(rank.trimmable for rank in ranks)
+    padded = any(rank.padded for rank in ranks)
     memory = Memory(
-        [rank.footprint for rank in ranks],
-        [rank.room for rank in ranks],
-        padded=any(rank.padded for rank in ranks),
+        [rank.footprint for rank in ranks], [rank.room for rank in ranks], padded=padded
     )
     max_batch = start.max_batch if all(rank.can_batch for rank in ranks) else 1
     roster = Roster(memory, max_batch, trimmable=trimmable, reuse=start.prefix_cache)
-    speculator = Speculator(draft, trimmable=trimmable) if start.speculation else None
-    return Leader(node, heartbeat, stage, language, roster, speculator, stages=len(ranks))
+    # The padded models are those with latent attention, for which a second token in a step can
+    # cost as much as a hundred steps.
+    speculates = start.speculation and not padded
+    speculator = Speculator(draft, trimmable=trimmable) if speculates else None
+    stages = 1 if start.tensor else len(ranks)
+    chunks = ChunkSizer(latent=padded)
+    return Leader(node, heartbeat, stage, language, roster, speculator, chunks, stages)

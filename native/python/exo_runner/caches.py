@@ -3,6 +3,8 @@
 import itertools
 from collections.abc import Callable, Iterator
 
+from mlx_lm.models.cache import CacheList
+
 from . import parts, rows
 from .model import Cache
 from .parts import Part, Span
@@ -121,6 +123,9 @@ class Caches:
     def _join(self, caches: Cache) -> object:
         if type(caches[0]) in rows.KINDS and not self._padded:
             return rows.Rows(caches)
+        if type(caches[0]) is CacheList:
+            by_part = zip(*(cache.caches for cache in caches), strict=True)
+            return CacheList(*(self._join(list(same)) for same in by_part))  # type: ignore[no-untyped-call]
         return caches[0].merge(caches)
 
     def _split_batch(self) -> None:

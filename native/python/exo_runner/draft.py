@@ -26,9 +26,18 @@ class Draft:
         self._chunks = ChunkSizer()
         self._read: list[int] = []
         self._changes: list[Change] = []
+        self._missed = 0.0
 
-    def catch_up(self, tokens: list[int]) -> bool:
-        """Read a chunk, if more than one is unread. Returns whether `guess` may follow."""
+    def forget(self) -> None:
+        self._read, self._changes = [], []
+        self._stage.run(Plan(Phase.IDLE, [Drop(_ONLY)]))
+
+    def catch_up(self, tokens: list[int], worth: float) -> bool:
+        """Returns whether `guess` may follow, which would save `worth` seconds.
+
+        Nobody knows how long an answer will be. So a draft that is far behind reads on only as
+        fast as the savings that it misses add up, and a short answer loses little.
+        """
         shared = common_length(self._read, tokens[:-1])
         if shared < len(self._read) and self._trimmable:
             self._rewind_to(shared)
@@ -39,6 +48,10 @@ class Draft:
         size = self._chunks.size(_CHUNK_SECONDS)
         if len(tokens) - len(self._read) <= size:
             return True
+        self._missed += worth
+        if self._missed < _CHUNK_SECONDS:
+            return False
+        self._missed = 0.0
         began = time.monotonic()
         self._run(tokens[len(self._read) :][:size], samples=0)
         self._chunks.observe(size, time.monotonic() - began, _CHUNK_SECONDS)

@@ -22,6 +22,7 @@ _MAX_WAITING = 1024
 # Tokenizing this much takes about a third of a second, for which every stream waits.
 _INTAKE_CHARACTERS = 1 << 18
 _CHUNK_SECONDS = 1.0
+_MEMORY_POLL_SECONDS = 0.1
 
 
 class Leader:
@@ -33,6 +34,7 @@ class Leader:
         language: Language,
         roster: Roster,
         speculator: Speculator | None,
+        chunks: ChunkSizer,
         stages: int,
     ) -> None:
         """A chunk passes through so many `stages`, one after the other."""
@@ -43,21 +45,29 @@ class Leader:
         self._roster = roster
         self._speculator = speculator
         self._stages = stages
-        self._chunks = ChunkSizer()
+        self._chunks = chunks
         self._numbers = itertools.count()
         self._oldest_turn = itertools.cycle([True, False])
 
     def step(self) -> None:
         """One chunk of a prompt, then a token or more for each sequence that is ready."""
         if not self._roster.waiting and not self._roster.running:
-            self._run([], [])
+            self._rest()
             self._obey(self._node.next_order())
         self._take_orders()
         for sequence in self._roster.rebalance():
             longest = self._roster.memory.longest(below=len(sequence.tokens))
             self._node.report_step([sequence.outgrew(longest)])
+        if self._roster.waiting and not self._roster.running:
+            self._rest()
+            time.sleep(_MEMORY_POLL_SECONDS)
         self._prefill()
         self._decode()
+
+    def _rest(self) -> None:
+        if self._speculator:
+            self._speculator.rest()
+        self._run([], [])
 
     def _take_orders(self) -> None:
         """Those that have come, except that a burst of long prompts is spread over steps."""
@@ -103,6 +113,8 @@ class Leader:
     def _prefill(self) -> None:
         roster = self._roster
         unread = [sequence for sequence in roster.running if not self._ready(sequence)]
+        awaited = len(unread) < len(roster.running)
+        unread = [sequence for sequence in unread if not roster.defer(sequence)]
         if not unread:
             return
         # In turns, so that a long prompt neither holds up short ones nor starves behind them.
@@ -115,9 +127,8 @@ class Leader:
             return
 
         # A token that follows a chunk waits for it at every stage.
-        awaited = len(unread) < len(roster.running)
         allowed = _CHUNK_SECONDS / (self._stages + 1) if awaited else _CHUNK_SECONDS
-        if chunk := sequence.next_chunk(self._chunks.size(allowed)):
+        if chunk := sequence.next_chunk(self._chunks.size(allowed, sequence.read)):
             self._run([], [])  # Copying caches says nothing of how long a chunk takes.
             began = time.monotonic()
             self._run([sequence], [chunk])

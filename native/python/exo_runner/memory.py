@@ -1,6 +1,7 @@
 """What caches cost on each rank, and how much of that the node allows."""
 
 import bisect
+import time
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +17,8 @@ Bytes = NDArray[np.int64]
 UNLIMITED = 1 << 60
 # mlx-lm allocates so many tokens ahead.
 SLACK: int = KVCache.step
+# Another program's need for memory often passes. For so long, a job that it displaces only waits.
+_GRACE_SECONDS = 20.0
 
 
 @dataclass(frozen=True)
@@ -74,10 +77,19 @@ class Memory:
         """`rooms` is what each rank's device has left, which its node may not know."""
         self._footprints = footprints
         self._rooms = self._budget = np.array(rooms, np.int64)
+        self._earlier: list[tuple[float, Bytes]] = []  # Budgets, with when each was replaced.
         self._padded = padded
 
     def allow(self, budget: list[int]) -> None:
+        if self._budget is not self._rooms:
+            self._earlier = [*self._recent(), (time.monotonic(), self._budget)]
         self._budget = np.minimum(self._rooms, budget)
+
+    def may_hold_soon(self, cost: Bytes) -> bool:
+        return self.holds(cost) or any((cost <= budget).all() for _, budget in self._recent())
+
+    def _recent(self) -> list[tuple[float, Bytes]]:
+        return [each for each in self._earlier if time.monotonic() - each[0] < _GRACE_SECONDS]
 
     def holds(self, cost: Bytes) -> bool:
         return bool((cost <= self._budget).all())

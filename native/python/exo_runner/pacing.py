@@ -3,14 +3,18 @@
 _SMALLEST, _LARGEST = 8, 2048
 _FIRST_RATE = 64.0
 _MAX_GROWTH = 4
+_CONTEXT_PER_LATENT_TOKEN = 16
 
 
 class ChunkSizer:
-    def __init__(self) -> None:
+    def __init__(self, *, latent: bool = False) -> None:
+        """Latent attention expands its whole context for each chunk, however short that is."""
         self._rate = _FIRST_RATE
+        self._latent = latent
 
-    def size(self, seconds: float) -> int:
-        whole_tiles = int(self._rate * seconds) // _SMALLEST * _SMALLEST
+    def size(self, seconds: float, context: int = 0) -> int:
+        worthwhile = context // _CONTEXT_PER_LATENT_TOKEN if self._latent else 0
+        whole_tiles = max(int(self._rate * seconds), worthwhile) // _SMALLEST * _SMALLEST
         return max(_SMALLEST, min(whole_tiles, _LARGEST))
 
     def observe(self, tokens: int, seconds: float, allowed: float) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from .memory import SLACK, Bytes, Memory
 from .plan import Change, Drop, Mark, Reserve, Rewind
-from .prefixes import SHORTEST, SPAN_TOKENS, Prefixes
+from .prefixes import SHORTEST, SPAN_TOKENS, Prefixes, common_length
 from .sequence import Sequence
 
 # Templates write the opening of an answer differently once it is history. A snapshot this far
@@ -39,7 +39,7 @@ class Roster:
             self.remove(youngest)
             self.waiting.insert(0, youngest)
         while self.waiting and len(self.running) < self._max_batch:
-            if not self.memory.holds(self._cost(self.waiting[:1])):
+            if not self.memory.may_hold_soon(self._cost(self.waiting[:1])):
                 yield self.waiting.pop(0)
             elif self.memory.holds(self._cost([*self.running, self.waiting[0]])):
                 self.running.append(self.waiting.pop(0))
@@ -53,6 +53,22 @@ class Roster:
             self._prefixes.reclaim(sequence.number)
             self._changes.append(Drop(sequence.number))
         sequence.close()
+
+    def defer(self, sequence: Sequence) -> bool:
+        """Whether another is still reading what this one begins with. It will save that for it."""
+        if sequence.opened or not self._reuse:
+            return False
+        for other in self.running:
+            ahead = max(other.read + 1, SHORTEST)
+            reading = other.opened and not other.answering and other.unread > 1
+            if (
+                reading
+                and ahead < sequence.unread
+                and other.tokens[:ahead] == sequence.tokens[:ahead]
+            ):
+                other.stops.add(common_length(other.tokens[:-1], sequence.tokens[:-1]))
+                return True
+        return False
 
     def work_left(self, sequence: Sequence) -> int:
         """How many tokens a sequence has to read, given what the prefix cache holds by now."""
@@ -70,7 +86,7 @@ class Roster:
         if self._reuse and not self._trimmable:
             # Where this prompt parts from an earlier one, the next will probably part too.
             stops = {found.seen.length, len(sequence.tokens) - _OPENING_TOKENS}
-            sequence.stops = sorted(stop for stop in stops if stop >= sequence.read + SHORTEST)
+            sequence.stops = {stop for stop in stops if stop >= sequence.read + SHORTEST}
 
     def reserve(self, sequence: Sequence) -> bool:
         """Make room for a long prompt, once its first chunk has given the cache a shape."""

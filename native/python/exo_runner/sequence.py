@@ -52,8 +52,8 @@ class Sequence:
         self.answering = False
         # How many tokens its cache holds, and how many of those the prefix cache was offered.
         self.read = self.saved = 0
-        # The lengths at which the prefix cache wants a snapshot, ascending.
-        self.stops: list[int] = []
+        # The lengths at which the prefix cache wants it saved, with a snapshot.
+        self.stops: set[int] = set()
 
     def open(self, restored: int) -> None:
         self.opened = True

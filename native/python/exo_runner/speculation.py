@@ -55,9 +55,14 @@ class Speculator:
         if self._draft:
             chances = [self._draft_chance.value] * most
             draft_gain, draft_count = _best_count(chances, cost + self._draft_cost.value)
-            if draft_gain > gain and self._draft.catch_up(sequence.tokens):
+            worth = statistics.median(self._plain_seconds) * (1 / gain - 1 / draft_gain)
+            if draft_gain > gain and self._draft.catch_up(sequence.tokens, worth):
                 return self._ask(self._draft, sequence, draft_count)
         return [guess.token for guess in found[:count]]
+
+    def rest(self) -> None:
+        if self._draft:
+            self._draft.forget()
 
     def observe(self, guessed: int, right: int, seconds: float) -> None:
         """Take in a step that read one token and so many guesses."""

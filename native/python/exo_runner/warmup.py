@@ -55,6 +55,7 @@ def warm_up(model: Whole, rank: int, heartbeat: Heartbeat) -> Abilities:
         try:
             step(caches, [0], 1)
             step(caches, [0, 1], 1)
+            step(caches, [0, 1, 2], 1)  # Two rows may broadcast over two heads by chance.
             caches.select([0])
         except Exception as error:  # mlx-lm has no way to ask, and models refuse in many ways.
             return error

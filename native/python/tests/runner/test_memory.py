@@ -1,11 +1,13 @@
 """Caches stay within the budget: by eviction first, then by queueing."""
 
+import math
 import random
 
 import pytest
 import tiny
 from rig import OneRank, job, text_of, tokens_of
 
+from exo_runner import memory
 from exo_runner.memory import UNLIMITED, Footprint, Memory
 from exo_runner.protocol import Budget, Cancel
 
@@ -14,7 +16,7 @@ def room_for(rank, *lengths):
     return Budget([sum(map(rank.abilities.footprint.sequence, lengths))])
 
 
-@pytest.mark.parametrize("family", ["llama", "mistral", "qwen3_5", "deepseek_v3"])
+@pytest.mark.parametrize("family", ["llama", "mistral", "qwen3_5", "deepseek_v32"])
 def test_any_mix_of_work_stays_in_budget_and_answers_the_same(family, tmp_path):
     folder, draw = tiny.write_model(tmp_path, family), random.Random(1)
     jobs = [
@@ -42,6 +44,7 @@ def test_any_mix_of_work_stays_in_budget_and_answers_the_same(family, tmp_path):
     rank.run(*jobs, until=watch)
     assert [tokens_of(rank.outputs(each.request)) for each in jobs] == expected
     assert queued
+    assert rank.abilities.padded == (family == "deepseek_v32")
 
 
 def test_when_the_budget_shrinks_the_youngest_waits_and_then_goes_on(random_model):
@@ -55,6 +58,20 @@ def test_when_the_budget_shrinks_the_youngest_waits_and_then_goes_on(random_mode
     assert len(tokens_of(rank.outputs("young"))) == 5
     rank.run()
     assert tokens_of(rank.outputs("young")) == expected
+
+
+@pytest.mark.parametrize("returns", [True, False])
+def test_a_job_outlasts_a_short_shortage_but_not_a_long_one(returns, random_model, monkeypatch):
+    monkeypatch.setattr(memory, "_GRACE_SECONDS", math.inf)
+    rank = OneRank(random_model)
+    rank.run(room_for(rank, 100), job(), until=lambda: len(tokens_of(rank.outputs())) == 5)
+    rank.run(room_for(rank, 10), until=lambda: not rank.orders)
+    assert rank.cache_bytes() == 0
+
+    if not returns:
+        monkeypatch.setattr(memory, "_GRACE_SECONDS", 0)
+    rank.run(room_for(rank, 100 if returns else 10))
+    assert rank.outputs()[-1].finish.completion_tokens == (24 if returns else 5)
 
 
 def test_a_prompt_that_memory_cannot_hold_is_refused_with_both_counts(random_model):
@@ -94,6 +111,6 @@ def test_short_sequences_are_not_padded_to_a_long_one(alphabet_model):
 
 
 def test_the_tightest_rank_decides():
-    memory = Memory([Footprint(1, 0, 0, 0), Footprint(10, 0, 0, 0)], [UNLIMITED] * 2, padded=False)
-    memory.allow([10_000, 5_000])
-    assert memory.longest(below=10**6) == 500 - 256
+    ranks = Memory([Footprint(1, 0, 0, 0), Footprint(10, 0, 0, 0)], [UNLIMITED] * 2, padded=False)
+    ranks.allow([10_000, 5_000])
+    assert ranks.longest(below=10**6) == 500 - 256

@@ -15,3 +15,9 @@ def test_the_short_end_of_a_prompt_changes_nothing():
     before = sizer.size(1)
     sizer.observe(1, 0.5, 1)
     assert sizer.size(1) == before
+
+
+def test_latent_attention_reads_enough_to_be_worth_expanding_its_context():
+    sizer = ChunkSizer(latent=True)
+    sizer.observe(64, 30, 1)
+    assert [sizer.size(1, context) for context in (0, 4096, 10**6)] == [8, 256, 2048]

@@ -76,10 +76,13 @@ def test_a_running_chat_is_not_stored_twice(alphabet_model):
     assert cached(rank.outputs()) > 4 * len(DOCUMENT)
 
 
-def test_prompts_that_arrive_together_share_their_beginning(alphabet_model):
-    rank = OneRank(alphabet_model, prefix_cache=True)
-    rank.run(*(job(DOCUMENT * 3 + name, request=name, max_tokens=1) for name in "AB"))
-    assert cached(rank.outputs("B")) > 2 * len(DOCUMENT)
+@pytest.mark.parametrize("family", ["llama", "mistral"])
+def test_prompts_that_arrive_together_share_their_beginning(family, tmp_path):
+    rank = OneRank(tiny.write_model(tmp_path, family), prefix_cache=True)
+    short = job(DOCUMENT + "B", max_tokens=4)
+    rank.run(job(DOCUMENT + "A" * 100, request="long"), short)
+    assert cached(rank.outputs()) == HEADER + len(DOCUMENT)
+    assert tokens_of(rank.outputs()) == tokens_of(OneRank(tmp_path).answer(short))
 
 
 def test_a_cancelled_prompt_is_not_read_again(alphabet_model):

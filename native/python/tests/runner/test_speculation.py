@@ -7,7 +7,7 @@ import pytest
 import tiny
 from rig import OneRank, job, text_of, tokens_of
 
-from exo_runner import speculation
+from exo_runner import draft, speculation
 from exo_runner.lookup import Lookup
 from exo_runner.speculation import Speculator
 
@@ -27,8 +27,10 @@ class Oracle:
     def observe(self, *_):
         pass
 
+    rest = observe
 
-@pytest.mark.parametrize("family", ["llama", "mistral", "qwen3_5", "nemotron_h", "deepseek_v3"])
+
+@pytest.mark.parametrize("family", ["llama", "mistral", "qwen3_5", "nemotron_h"])
 def test_right_and_wrong_guesses_leave_the_answer_as_it_was(family, tmp_path):
     rank = OneRank(tiny.write_model(tmp_path, family), prefix_cache=True)
     each = job("x" * 40, max_tokens=60, sampling=WILD, logprobs=True)
@@ -65,6 +67,7 @@ def test_a_draft_that_is_the_model_itself_is_always_right(family, tmp_path, monk
     folder = tiny.write_model(tmp_path, family)
     plain, rank = OneRank(folder), OneRank(folder, speculation=True, draft_dir=str(folder))
     rank.leader._speculator._draft_cost.value = rank.leader._speculator._verify_cost.value = 0
+    monkeypatch.setattr(draft, "_CHUNK_SECONDS", 1e-9)  # It catches up at once, 8 tokens a step.
     for prompt in ["x" * 50, "x" * 30 + "y"]:
         each = job(prompt, max_tokens=40, sampling={"temperature": 1.5, "min_p": 0.0})
         outputs = rank.answer(each)
@@ -72,7 +75,19 @@ def test_a_draft_that_is_the_model_itself_is_always_right(family, tmp_path, monk
         assert outputs[-1].finish.accepted_tokens == outputs[-1].finish.drafted_tokens > 10
 
 
-def test_a_draft_that_is_wrong_changes_nothing(random_model, alphabet_model):
+def test_a_draft_that_cannot_be_loaded_is_left_out(random_model, tmp_path, capsys):
+    rank = OneRank(random_model, speculation=True, draft_dir=str(tmp_path))
+    assert "without the draft" in capsys.readouterr().err
+    assert len(tokens_of(rank.answer(job()))) == 24
+
+
+def test_latent_attention_never_guesses(tmp_path):
+    rank = OneRank(tiny.write_model(tmp_path, "deepseek_v3"), speculation=True)
+    assert rank.leader._speculator is None
+
+
+def test_a_draft_that_is_wrong_changes_nothing(random_model, alphabet_model, monkeypatch):
+    monkeypatch.setattr(draft, "_CHUNK_SECONDS", 1e-9)
     rank = OneRank(random_model, speculation=True, draft_dir=str(alphabet_model))
     rank.leader._speculator._draft_cost.value = rank.leader._speculator._verify_cost.value = 0
     outputs = rank.answer(job(sampling=WILD))

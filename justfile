@@ -27,6 +27,7 @@ lint: _linters
     go mod tidy -diff
     {{ golangci }} run ./...
     cd native/python && "{{ linters }}/bin/ruff" check && "{{ linters }}/bin/ruff" format --check && "{{ linters }}/bin/mypy"
+    "{{ linters }}/bin/ruff" check --config native/python/pyproject.toml chaos/bench/scripts
     git ls-files -z '*.cpp' '*.h' | xargs -0 "{{ linters }}/bin/clang-format" --dry-run --Werror
 
 [working-directory('native/engine/requirements')]
@@ -75,6 +76,6 @@ chaos trials="10":
 endure time="20m":
     go test -tags root ./chaos -v -count 1 -timeout 0 -run Mixed -mixed {{ time }}
 
-# Measure start-up, joining, idling and decoding against their targets
+# Measure speed and memory against their targets, and with -llama DIR against llama.cpp
 bench *args:
     go run ./chaos/bench {{ args }}

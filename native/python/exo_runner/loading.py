@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+import mlx.core as mx
 from mlx_lm.utils import load_model
 
 import exo_kernels
@@ -36,6 +37,9 @@ def load(
 
     for layer in model.layers:
         model.load_layer(layer)
+        if tuned and group:
+            exo_kernels.adapt(layer)  # Cutting has moved its weights out of aligned memory.
+            mx.eval(layer.parameters())
         heartbeat.layers_loaded += 1
         heartbeat.advance()
     if start.rank == 0 or group:

@@ -51,7 +51,7 @@ func (b *bench) exchange(prompt, answer int) exchange {
 func (e exchange) next(answer api.Answer, prompt int) exchange {
 	history := slices.Clone(e.Messages)
 	history[len(history)-1].Content += answer.Text
-	e.Messages = append(history, turn(prompt-e.promptTokens-e.MaxTokens-answerEndTokens)...)
+	e.Messages = slices.Concat(history, turn(prompt-e.promptTokens-e.MaxTokens-answerEndTokens))
 	e.promptTokens = prompt
 	return e
 }

@@ -104,7 +104,7 @@ func TestEachRankIsToldItsCablesAndItsCoordinator(t *testing.T) {
 		t.Fatal(err)
 	}
 	for rank, want := range [][]string{{"", "AB", "AC", "0.0.0.0"}, {"BA", "", "BC", "10.0.1.0"}, {"CA", "CB", "", "10.0.2.0"}} {
-		if got := append(shards[rank].Devices, shards[rank].Coordinator); !slices.Equal(got, want) {
+		if got := slices.Concat(shards[rank].Devices, []string{shards[rank].Coordinator}); !slices.Equal(got, want) {
 			t.Errorf("rank %d: got %q, want %q", rank, got, want)
 		}
 	}

@@ -17,8 +17,8 @@ func (w *World) Cable(a, b *Node, plugged bool) {
 		if plugged {
 			port.Peer = far.Name + " to " + near.Name
 		}
-		others := slices.DeleteFunc(slices.Clone(near.rdma), func(p wire.RDMAPort) bool { return p.Device == port.Device })
-		near.rdma = append(others, port)
+		near.rdma = slices.DeleteFunc(slices.Clone(near.rdma), func(p wire.RDMAPort) bool { return p.Device == port.Device })
+		near.rdma = append(near.rdma, port)
 		if near.Up() {
 			near.process.feed(0, input.Profiled{Profile: near.profile()})
 		}

@@ -11,7 +11,10 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"strings"
+	"sync"
+	"sync/atomic"
 )
 
 var failedTest = regexp.MustCompile(`(?m)^--- FAIL: (\w+)`)
@@ -21,21 +24,28 @@ func main() {
 	tests := flag.String("run", "", "run only the tests that match this, such as RandomSearch")
 	flag.Parse()
 
-	caught, missed := 0, 0
+	var caught, missed atomic.Int64
+	var running sync.WaitGroup
+	cores := make(chan struct{}, runtime.GOMAXPROCS(0))
 	for _, m := range mutants {
 		if !strings.Contains(m.name, *only) {
 			continue
 		}
-		if test, err := m.try(*tests); err == nil {
-			caught++
-			fmt.Printf("caught  %-52s by %s\n", m.name, test)
-		} else {
-			missed++
-			fmt.Printf("MISSED  %-52s %v\n", m.name, err)
-		}
+		cores <- struct{}{}
+		running.Go(func() {
+			defer func() { <-cores }()
+			if test, err := m.try(*tests); err == nil {
+				caught.Add(1)
+				fmt.Printf("caught  %-52s by %s\n", m.name, test)
+			} else {
+				missed.Add(1)
+				fmt.Printf("MISSED  %-52s %v\n", m.name, err)
+			}
+		})
 	}
-	fmt.Printf("%d passed, %d failed\n", caught, missed)
-	if missed > 0 || caught == 0 {
+	running.Wait()
+	fmt.Printf("%d passed, %d failed\n", caught.Load(), missed.Load())
+	if missed.Load() > 0 || caught.Load() == 0 {
 		os.Exit(1)
 	}
 }
@@ -69,11 +79,15 @@ func (m mutant) try(tests string) (string, error) {
 		return "", err
 	}
 
-	output, err := exec.Command("go", "test", "-overlay", overlayFile, "-vet=off", "-failfast", "-run", tests, "./sim", "-rapid.shrinktime=1ms").CombinedOutput()
-	if match := failedTest.FindSubmatch(output); match != nil {
-		return string(match[1]), nil
-	} else if err != nil {
-		return "", fmt.Errorf("%w\n%s", err, output)
+	// The scenarios take seconds and catch most faults, so the long searches come second.
+	for _, skip := range []string{"RandomSearch|ThreeHours", ""} {
+		output, err := exec.Command("go", "test", "-overlay", overlayFile, "-vet=off", "-failfast",
+			"-run", tests, "-skip", skip, "./sim", "-rapid.shrinktime=1ms").CombinedOutput()
+		if match := failedTest.FindSubmatch(output); match != nil {
+			return string(match[1]), nil
+		} else if err != nil {
+			return "", fmt.Errorf("%w\n%s", err, output)
+		}
 	}
 	return "", errors.New("every test passes")
 }

@@ -131,17 +131,22 @@ def _sockets() -> Iterator[int]:
                 yield descriptor
 
 
-def _over_sockets(ring_sum: RingSum, descriptors: set[int], start: Start) -> Collective:
+def _over_sockets(ring_sum: RingSum, descriptors: set[int], start: Start) -> Collective | None:
     """MLX's ring has dialled the next rank, and accepted the previous one."""
     ranks = len(start.shards)
     following = start.shards[(start.rank + 1) % ranks]
-
-    def dialled(descriptor: int) -> bool:
-        with socket.fromfd(descriptor, socket.AF_INET, socket.SOCK_STREAM) as duplicate:
-            return bool(duplicate.getpeername() == (following.ip, following.ring_port))
-
-    to_previous, to_next = sorted(descriptors, key=dialled)
-    return lambda part: ring_sum(part, to_previous, to_next, start.rank, ranks)
+    dialled: list[int] = []
+    accepted: list[int] = []
+    for descriptor in descriptors:
+        with (
+            contextlib.suppress(OSError),  # MLX leaves the socket of each failed attempt open.
+            socket.fromfd(descriptor, socket.AF_INET, socket.SOCK_STREAM) as duplicate,
+        ):
+            to_next = duplicate.getpeername() == (following.ip, following.ring_port)
+            (dialled if to_next else accepted).append(descriptor)
+    if len(dialled) != 1 or len(accepted) != 1:
+        return None
+    return lambda part: ring_sum(part, accepted[0], dialled[0], start.rank, ranks)
 
 
 def _tune(descriptor: int, *, doze: bool) -> None:

@@ -100,8 +100,7 @@ func (r *runner) reject(job *wire.Job, err error) {
 }
 
 func (r *runner) readReports(p *process) {
-	// A spare started any sooner would compete with this runner's loading.
-	replenish := sync.OnceFunc(r.pool.replenish)
+	readyBeats := 0
 	pipe := bufio.NewReader(p.reports)
 	for {
 		report, err := readReport(pipe)
@@ -115,8 +114,11 @@ func (r *runner) readReports(p *process) {
 		r.emit(report.input(r.id))
 		if beat := report.Beat; beat != nil {
 			r.metalBytes.Store(beat.MetalBytes)
+			// A spare started any sooner would compete with loading, or with the requests that resume.
 			if beat.Phase.Ready() {
-				replenish()
+				if readyBeats++; readyBeats == beatsBeforeSpare {
+					r.pool.replenish()
+				}
 			}
 		}
 	}

@@ -9,6 +9,9 @@ import (
 // spareLinger is how long a spare is kept after the last runner has gone.
 const spareLinger = time.Minute
 
+// beatsBeforeSpare is how many heartbeats a runner sends, once ready, before a spare is started.
+const beatsBeforeSpare = 3
+
 // A pool hands out processes. While runners are in use it keeps one spare, which has already spent
 // the seconds that importing mlx-lm takes, so that a failed runner is replaced quickly.
 type pool struct {

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"bytes"
 	"fmt"
 	"math"
 	"os/exec"
@@ -22,7 +23,7 @@ import (
 // idleScript prints its process id, reports idle and never reads an order.
 var idleScript = func() string {
 	var escaped strings.Builder
-	for _, b := range framed(`{"beat": {"phase": "idle"}}`) {
+	for _, b := range bytes.Repeat(framed(`{"beat": {"phase": "idle"}}`), beatsBeforeSpare) {
 		fmt.Fprintf(&escaped, `\%03o`, b)
 	}
 	return `echo $$; printf '` + escaped.String() + `' >&4; exec sleep 600`

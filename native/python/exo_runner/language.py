@@ -17,14 +17,25 @@ _DEFAULT_CONTEXT = 1 << 17
 _RAW_BYTE = re.compile(r"<0x([0-9A-Fa-f]{2})>")
 
 
+Tokenizer = Any
+
+
+def read_tokenizer(folder: Path) -> Tokenizer:
+    with readable(folder) as files:
+        _warn_of_broken_settings(files)
+        return load_tokenizer(files, {"trust_remote_code": False})  # type: ignore[no-untyped-call]
+
+
 class Language:
     def __init__(
-        self, folder: Path, config: dict[str, Any], context_length: int, vocabulary_size: int
+        self,
+        tokenizer: Tokenizer,
+        config: dict[str, Any],
+        context_length: int,
+        vocabulary_size: int,
     ) -> None:
         """`config` is as mlx-lm loads it, with the generation config's EOS folded in."""
-        with readable(folder) as files:
-            _warn_of_broken_settings(files)
-            self.tokenizer: Any = load_tokenizer(files, {"trust_remote_code": False})  # type: ignore[no-untyped-call]
+        self.tokenizer = tokenizer
         self.vocabulary_size = vocabulary_size
         text_config = config.get("text_config") or {}
         self.context_length: int = (

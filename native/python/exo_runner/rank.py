@@ -1,5 +1,6 @@
 """The life of a runner: connect, load, warm up, and then lead or follow until it is killed."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NoReturn
 
@@ -7,7 +8,7 @@ import exo_kernels
 
 from . import assembly, device, loading
 from .heartbeat import Heartbeat
-from .language import Language
+from .language import Language, read_tokenizer
 from .node import Node
 from .protocol import Phase, Start
 from .ring import Ring
@@ -26,6 +27,9 @@ def serve(node: Node, *, on_gpu: bool, kernel_cache: Path | None) -> NoReturn:
         device.use_gpu(start)
     else:
         tuned = device.use_cpu(start, kernel_cache)
+    if start.rank == 0:
+        # It takes as long as a small model's weights, and after a failure streams are waiting.
+        tokenizer = ThreadPoolExecutor(1).submit(read_tokenizer, Path(start.dir))
     ring = Ring(start, exo_kernels.ring_sum if tuned else None) if len(start.shards) > 1 else None
 
     heartbeat.announce(Phase.LOADING)
@@ -46,7 +50,7 @@ def serve(node: Node, *, on_gpu: bool, kernel_cache: Path | None) -> NoReturn:
     draft = None
     if start.draft_dir and start.speculation:
         draft, own = assembly.load_draft(start, heartbeat, own, tuned=tuned)
-    language = Language(Path(start.dir), config, start.context_length, own.vocabulary_size)
+    language = Language(tokenizer.result(), config, start.context_length, own.vocabulary_size)
     heartbeat.announce(Phase.IDLE)
     ranks = [Abilities.from_json(each) for each in ring.survey(own.to_json())] if ring else [own]
     leader = assembly.new_leader(start, node, heartbeat, stage, language, ranks, draft)

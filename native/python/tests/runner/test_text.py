@@ -7,13 +7,13 @@ from rig import job
 from tokenizers import Tokenizer, decoders, models
 
 from exo_runner import chat
-from exo_runner.language import Language
+from exo_runner.language import Language, read_tokenizer
 from exo_runner.text import TextStream
 
 
 @pytest.fixture
 def language(random_model):
-    return Language(random_model, {}, 0, tiny.VOCABULARY)
+    return Language(read_tokenizer(random_model), {}, 0, tiny.VOCABULARY)
 
 
 def rendered(language, *messages, **settings):
@@ -51,7 +51,7 @@ def test_sentencepiece_tokens_keep_their_spaces_except_at_the_start(tmp_path):
     settings = {"tokenizer_class": "PreTrainedTokenizerFast"}
     (tmp_path / "tokenizer_config.json").write_text(json.dumps(settings))
 
-    spell = Language(tmp_path, {}, 0, 3).spell
+    spell = Language(read_tokenizer(tmp_path), {}, 0, 3).spell
     assert (spell(1, True), spell(1), spell(2)) == (b"b", b" b", b"\xe2")
 
 

@@ -2,6 +2,7 @@
 
 golangci := "go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0"
 linters := cache_directory() / "exo" / "linters"
+bench-scripts := "../../chaos/bench/scripts"
 
 _list:
     @"{{ just_executable() }}" --list --unsorted
@@ -23,12 +24,16 @@ race:
     go test -race ./transport/... ./storage/... ./native/runner/... ./native/internal/... ./http/... ./cmd/...
 
 # Lint the Go, Python and C++, and check the types of the Python source
-lint: _linters
+lint: _lint-python
     go mod tidy -diff
     {{ golangci }} run ./...
-    cd native/python && "{{ linters }}/bin/ruff" check && "{{ linters }}/bin/ruff" format --check && "{{ linters }}/bin/mypy"
-    "{{ linters }}/bin/ruff" check --config native/python/pyproject.toml chaos/bench/scripts
     git ls-files -z '*.cpp' '*.h' | xargs -0 "{{ linters }}/bin/clang-format" --dry-run --Werror
+
+[working-directory('native/python')]
+_lint-python: _linters
+    "{{ linters }}/bin/ruff" check --config pyproject.toml . {{ bench-scripts }}
+    "{{ linters }}/bin/ruff" format --check --config pyproject.toml . {{ bench-scripts }}
+    "{{ linters }}/bin/mypy" exo_runner exo_kernels {{ bench-scripts }}
 
 [working-directory('native/engine/requirements')]
 _linters:

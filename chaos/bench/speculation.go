@@ -12,6 +12,10 @@ var fileToEdit string
 
 const oldName, newName = "owner", "customer"
 
+// slipsAllowed is how many lines the model may get wrong. One this small embellishes now and then,
+// which only makes prompt lookup's work harder.
+const slipsAllowed = 2
+
 func measureSpeculation(b *bench) {
 	const roomForFile = 400
 	edit := b.chat(roomForFile, api.Message{Role: "user", Content: "```python\n" + fileToEdit + "```\n\n" +
@@ -34,7 +38,16 @@ func measureSpeculation(b *bench) {
 		b.recordRatio(name+": against plain decode", fast/slow, g)
 	}
 	b.repeat(func() {
-		compare("Speculation, edited file", edit, goal{atLeast: 1.5, aim: 2.5}, func(r reply) bool { return strings.Contains(r.Text, edited) })
+		compare("Speculation, edited file", edit, goal{atLeast: 1.5, aim: 2.5}, func(r reply) bool { return missingLines(r.Text, edited) <= slipsAllowed })
 		compare("Speculation, free prose", prose, goal{atLeast: 0.97}, func(r reply) bool { return r.Usage.CompletionTokens == prose.MaxTokens })
 	})
+}
+
+func missingLines(answer, file string) (missing int) {
+	for line := range strings.Lines(file) {
+		if !strings.Contains(answer, line) {
+			missing++
+		}
+	}
+	return missing
 }

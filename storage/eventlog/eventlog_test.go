@@ -9,6 +9,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -93,12 +94,32 @@ func TestEveryWriteSurvivesReopening(t *testing.T) {
 	}
 }
 
+// A crashableDisk keeps clones out of ReuseForWrite, which takes MemFS's read lock twice and so
+// deadlocks with a CrashClone from a compaction's goroutine. Link and Lock do so too, but the log
+// never links, and locks before it has goroutines.
+type crashableDisk struct {
+	*vfs.MemFS
+	cloning sync.Mutex
+}
+
+func (d *crashableDisk) ReuseForWrite(from, to string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	d.cloning.Lock()
+	defer d.cloning.Unlock()
+	return d.MemFS.ReuseForWrite(from, to, category)
+}
+
+func (d *crashableDisk) CrashClone(config vfs.CrashCloneCfg) *vfs.MemFS {
+	d.cloning.Lock()
+	defer d.cloning.Unlock()
+	return d.MemFS.CrashClone(config)
+}
+
 func TestPowerLossKeepsAcknowledgedWritesAndSplitsNone(t *testing.T) {
 	type outage struct {
 		disk         vfs.FS
 		acknowledged int
 	}
-	disk, outages := vfs.NewCrashableMem(), make(chan outage, 10_000)
+	disk, outages := &crashableDisk{MemFS: vfs.NewCrashableMem()}, make(chan outage, 10_000)
 	var acknowledged, seed atomic.Int64
 	cut := func(errorfs.Op) error {
 		done, n := int(acknowledged.Load()), seed.Add(1)

@@ -13,9 +13,9 @@ import (
 	"exo/core/input"
 	"exo/core/wire"
 	"exo/http/internal/access"
-	"exo/http/internal/jsonio"
 	"exo/http/internal/manage"
 	"exo/http/internal/openai"
+	"exo/http/internal/route"
 )
 
 // Node is all that the API needs of a node. An error that is a [*wire.Refusal] is passed on to the
@@ -36,10 +36,14 @@ type PeerProblem = manage.PeerProblem
 type Config struct {
 	Node Node
 	// Card describes a model.
-	Card         func(context.Context, wire.ModelID) (wire.Card, error)
+	Card func(context.Context, wire.ModelID) (wire.Card, error)
+	// Pull downloads a model, and returns once the node's view has it on a shelf.
+	Pull         func(ctx context.Context, model wire.ModelID, progress func(wire.Download)) error
 	PeerProblems func() []PeerProblem
 	Metrics      http.Handler
 
+	// Key, unless it is empty, is what every caller has to show.
+	Key string
 	// Trusted says which addresses may call.
 	Trusted func(netip.Addr) bool
 	// Hosts and Origins are allowed besides the local ones. "*" allows all.
@@ -51,24 +55,11 @@ func New(config Config) http.Handler {
 	chat := openai.API{Node: config.Node}
 	cluster := manage.API{Node: config.Node, Card: config.Card, PeerProblems: config.PeerProblems}
 
-	router := httprouter.New()
-	router.POST("/v1/chat/completions", chat.Complete)
-	router.GET("/v1/models", cluster.Models)
-	router.GET("/node_id", cluster.NodeID)
-	router.GET("/state", cluster.State)
-	router.GET("/state/*path", cluster.State)
-	router.POST("/place_instance", cluster.PlaceInstance)
-	router.GET("/instance/:id", cluster.GetInstance)
-	router.DELETE("/instance/:id", cluster.DeleteInstance)
-	router.Handler(http.MethodGet, "/metrics", config.Metrics)
-	router.NotFound = detail(http.StatusNotFound)
-	router.MethodNotAllowed = detail(http.StatusMethodNotAllowed)
-
+	router := route.Router(append(cluster.Routes(),
+		route.Route{Method: http.MethodPost, Path: "/v1/chat/completions", Handle: chat.Complete},
+		route.Route{Method: http.MethodGet, Path: "/metrics", Handle: func(w http.ResponseWriter, r *http.Request, _ httprouter.Params) {
+			config.Metrics.ServeHTTP(w, r)
+		}},
+	))
 	return access.Guard{Trusted: config.Trusted, Hosts: config.Hosts, Origins: config.Origins}.Wrap(router)
-}
-
-func detail(status int) http.HandlerFunc {
-	return func(w http.ResponseWriter, _ *http.Request) {
-		jsonio.Write(w, status, jsonio.Object{"detail": http.StatusText(status)})
-	}
 }

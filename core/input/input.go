@@ -2,6 +2,8 @@
 package input
 
 import (
+	"time"
+
 	"exo/core/effect"
 	"exo/core/wire"
 )
@@ -54,6 +56,9 @@ type (
 		Request wire.RequestID
 		Model   wire.ModelID
 		Prompt  wire.Prompt
+		// KeepAlive is how long a model that was loaded on demand stays after this request, if not
+		// the usual time. A negative one keeps it until its memory is needed.
+		KeepAlive *time.Duration
 	}
 	// Cancel ends a request that nobody listens to any more.
 	Cancel struct{ Request wire.RequestID }

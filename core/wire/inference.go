@@ -1,6 +1,6 @@
 package wire
 
-// The types here also cross the pipe to the runner, under their JSON names.
+// The types here and in prompt.go also cross the pipe to the runner, under their JSON names.
 
 // A Job is one attempt at a request.
 type Job struct {
@@ -11,44 +11,6 @@ type Job struct {
 	// Replay is the output of earlier attempts. The runner goes on from there, and releases
 	// nothing that those tokens have released already.
 	Replay []int32 `cbor:"4,keyasint,omitempty" json:"replay,omitempty"`
-}
-
-// A Prompt is a request in no API's dialect. The core only takes fingerprints of its messages.
-type Prompt struct {
-	Messages []ChatMessage `cbor:"1,keyasint" json:"messages"`
-	// MaxTokens of zero leaves the context as the only limit.
-	MaxTokens int      `cbor:"2,keyasint,omitempty" json:"max_tokens,omitempty"`
-	Stop      []string `cbor:"3,keyasint,omitempty" json:"stop,omitempty"`
-	// Seed and Date (YYYY-MM-DD, for templates that print it) are the same in every attempt.
-	Seed     uint64   `cbor:"4,keyasint,omitempty" json:"seed"`
-	Date     string   `cbor:"5,keyasint,omitempty" json:"date,omitempty"`
-	Sampling Sampling `cbor:"6,keyasint"           json:"sampling"`
-	// Logprobs asks for each token's log probability, and for TopLogprobs alternatives.
-	Logprobs    bool `cbor:"7,keyasint,omitempty" json:"logprobs,omitempty"`
-	TopLogprobs int  `cbor:"8,keyasint,omitempty" json:"top_logprobs,omitempty"`
-	// Thinking and ReasoningEffort are passed to the chat template when set.
-	Thinking        *bool  `cbor:"9,keyasint,omitempty"  json:"thinking,omitempty"`
-	ReasoningEffort string `cbor:"10,keyasint,omitempty" json:"reasoning_effort,omitempty"`
-}
-
-// A ChatMessage is one turn of a conversation.
-type ChatMessage struct {
-	// Role is "system", "user", "assistant" or "tool".
-	Role    string `cbor:"1,keyasint"           json:"role"`
-	Content string `cbor:"2,keyasint"           json:"content"`
-	Name    string `cbor:"3,keyasint,omitempty" json:"name,omitempty"`
-}
-
-// Sampling says how to choose tokens. The runner has a default for each field that is nil.
-type Sampling struct {
-	Temperature       *float64 `cbor:"1,keyasint,omitempty" json:"temperature,omitempty"`
-	TopP              *float64 `cbor:"2,keyasint,omitempty" json:"top_p,omitempty"`
-	TopK              *int     `cbor:"3,keyasint,omitempty" json:"top_k,omitempty"`
-	MinP              *float64 `cbor:"4,keyasint,omitempty" json:"min_p,omitempty"`
-	RepetitionPenalty *float64 `cbor:"5,keyasint,omitempty" json:"repetition_penalty,omitempty"`
-	RepetitionWindow  *int     `cbor:"6,keyasint,omitempty" json:"repetition_window,omitempty"`
-	PresencePenalty   *float64 `cbor:"7,keyasint,omitempty" json:"presence_penalty,omitempty"`
-	FrequencyPenalty  *float64 `cbor:"8,keyasint,omitempty" json:"frequency_penalty,omitempty"`
 }
 
 // An Output is all that one step of a runner produced for one job. It is taken whole or not at all.
@@ -65,6 +27,9 @@ type Output struct {
 	Logprobs []Logprob `cbor:"6,keyasint,omitempty" json:"logprobs,omitempty"`
 	Prefill  *Prefill  `cbor:"7,keyasint,omitempty" json:"prefill,omitempty"`
 	Finish   *Finish   `cbor:"8,keyasint,omitempty" json:"finish,omitempty"`
+	// Reasoning was released before Text, and Calls after it.
+	Reasoning string     `cbor:"9,keyasint,omitempty" json:"reasoning,omitempty"`
+	Calls     []ToolCall `cbor:"10,keyasint,omitempty" json:"calls,omitempty"`
 }
 
 // Advances reports whether the output is part of the answer, and so must not be lost.
@@ -105,6 +70,12 @@ type Finish struct {
 	// The last attempt guessed DraftedTokens ahead, and AcceptedTokens of them were right.
 	DraftedTokens  int `cbor:"11,keyasint,omitempty" json:"drafted_tokens,omitempty"`
 	AcceptedTokens int `cbor:"12,keyasint,omitempty" json:"accepted_tokens,omitempty"`
+	// ReasoningTokens are among the CompletionTokens.
+	ReasoningTokens int `cbor:"13,keyasint,omitempty" json:"reasoning_tokens,omitempty"`
+	// Embeddings has a vector for each text to Embed, as little-endian float32s.
+	Embeddings [][]byte `cbor:"14,keyasint,omitempty" json:"embeddings,omitempty"`
+	// TooLong says that a prompt was Rejected for being beyond the context.
+	TooLong bool `cbor:"15,keyasint,omitempty" json:"too_long,omitempty"`
 }
 
 // FinishReason says why a runner ended a job.

@@ -103,6 +103,10 @@ type Card struct {
 	// EdgesEverywhere says that every layer reads the embeddings, so that every stage holds them.
 	EdgesEverywhere bool `cbor:"16,keyasint,omitempty"`
 	Vocabulary      int  `cbor:"17,keyasint,omitempty"`
+	// Embeds marks a model that turns texts into vectors, and generates nothing.
+	Embeds bool `cbor:"18,keyasint,omitempty"`
+	// Thinks says that the model's chat template knows of reasoning.
+	Thinks bool `cbor:"19,keyasint,omitempty"`
 }
 
 // DType is an MLX element type, by its MLX name.

@@ -98,6 +98,8 @@ type Command struct {
 	Delete InstanceID `cbor:"3,keyasint,omitempty"`
 	// Get reads a wish in order with all writes.
 	Get InstanceID `cbor:"4,keyasint,omitempty"`
+	// Unload ends a model's on-demand instances as soon as they are idle. There need not be any.
+	Unload ModelID `cbor:"5,keyasint,omitempty"`
 }
 
 // Place makes a wish, if it can be placed now.

@@ -32,7 +32,7 @@ def encode(prompt: Prompt, language: Language) -> list[int]:
 
 def _render(prompt: Prompt, language: Language) -> str:
     tokenizer = language.tokenizer
-    messages = _merge_system_messages(prompt.messages)
+    messages = _merge_system_messages([{"role": m.role, "content": m.content} for m in prompt.messages])
     prefix = messages.pop()["content"] if continues_answer(prompt) else ""
 
     if tokenizer.has_chat_template:
@@ -86,7 +86,7 @@ def _too_long(count: str, language: Language) -> RejectedError:
 
 def continues_answer(prompt: Prompt) -> bool:
     """A final assistant message is the beginning of the answer."""
-    return bool(prompt.messages) and prompt.messages[-1]["role"] == "assistant"
+    return bool(prompt.messages) and prompt.messages[-1].role == "assistant"
 
 
 def _merge_system_messages(messages: list[Message]) -> list[Message]:

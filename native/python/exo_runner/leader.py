@@ -75,7 +75,7 @@ class Leader:
         for order in self._node.pending_orders():
             self._obey(order)
             if isinstance(order, Job):
-                characters += sum(len(message["content"]) for message in order.prompt.messages)
+                characters += sum(len(message.content) for message in order.prompt.messages)
             if characters >= _INTAKE_CHARACTERS:
                 return
 

@@ -50,6 +50,12 @@ class Start:
 
 
 @dataclass(frozen=True)
+class Bias:
+    token: int
+    bias: float
+
+
+@dataclass(frozen=True)
 class Sampling:
     temperature: float = 0.7
     top_p: float = 1.0
@@ -59,11 +65,37 @@ class Sampling:
     repetition_window: int = 20
     presence_penalty: float = 0.0
     frequency_penalty: float = 0.0
+    bias: list[Bias] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    parameters: str
+    description: str = ""
+    strict: bool = False
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    name: str
+    arguments: str
+    id: str | None = None
+
+
+@dataclass(frozen=True)
+class Message:
+    role: str
+    content: str
+    name: str = ""
+    reasoning: str = ""
+    calls: list[ToolCall] = field(default_factory=list)
+    call_id: str = ""
 
 
 @dataclass(frozen=True)
 class Prompt:
-    messages: list[dict[str, str]] = field(repr=False)
+    messages: list[Message] = field(repr=False)
     seed: int
     sampling: Sampling
     max_tokens: int = 0
@@ -73,6 +105,18 @@ class Prompt:
     top_logprobs: int = 0
     thinking: bool | None = None
     reasoning_effort: str = ""
+    thinking_budget: int = 0
+    task: Literal["", "complete", "embed", "count", "load"] = ""
+    texts: list[str] = field(default_factory=list, repr=False)
+    tokens: list[int] = field(default_factory=list, repr=False)
+    truncate: bool = False
+    tools: list[Tool] = field(default_factory=list, repr=False)
+    callable: list[str] = field(default_factory=list, repr=False)
+    tool_use: Literal["", "required", "none"] = ""
+    single_call: bool = False
+    schema: str = field(default="", repr=False)
+    benchmark: bool = False
+    no_prefix_cache: bool = False
 
 
 @dataclass(frozen=True)
@@ -127,6 +171,9 @@ class Finish:
     cached_tokens: int | None = None
     drafted_tokens: int | None = None
     accepted_tokens: int | None = None
+    reasoning_tokens: int | None = None
+    embeddings: list[bytes] | None = None
+    too_long: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -139,6 +186,8 @@ class Output:
     logprobs: list[Logprob] | None = None
     prefill: Prefill | None = None
     finish: Finish | None = None
+    reasoning: str | None = None
+    calls: list[ToolCall] | None = None
 
 
 class RejectedError(Exception):
@@ -147,6 +196,10 @@ class RejectedError(Exception):
     def __init__(self, field: str, message: str) -> None:
         super().__init__(message)
         self.field = field
+
+
+class TooLongError(RejectedError):
+    """A prompt is beyond the context."""
 
 
 def parse_order(message: dict[str, Any]) -> Order:
@@ -158,14 +211,26 @@ def parse_order(message: dict[str, Any]) -> Order:
         start.update(shards=[Shard(**shard) for shard in start["shards"]])
         return Start(**start)
     if "job" in message:
-        prompt = dict(message["job"]["prompt"])
-        prompt.update(messages=prompt["messages"] or [], sampling=Sampling(**prompt["sampling"]))
-        return Job(**message["job"] | {"prompt": Prompt(**prompt)})
+        return Job(**message["job"] | {"prompt": _parse_prompt(**message["job"]["prompt"])})
     if "cancel" in message:
         return Cancel(**message["cancel"])
     if "budget" in message:
         return Budget(**message["budget"])
     raise ValueError(f"an order of no known kind: {list(message)}")
+
+
+def _parse_prompt(**prompt: Any) -> Prompt:  # noqa: ANN401
+    sampling = prompt["sampling"]
+    sampling["bias"] = [Bias(**bias) for bias in sampling.get("bias", [])]
+    messages = prompt["messages"] or []
+    for message in messages:
+        message["calls"] = [ToolCall(**call) for call in message.get("calls", [])]
+    prompt.update(
+        messages=[Message(**message) for message in messages],
+        sampling=Sampling(**sampling),
+        tools=[Tool(**tool) for tool in prompt.get("tools", [])],
+    )
+    return Prompt(**prompt)
 
 
 def to_json(value: object) -> object:

@@ -10,7 +10,7 @@ import tiny
 
 from exo_runner import assembly, loading
 from exo_runner.language import Language, read_tokenizer
-from exo_runner.protocol import Job, Output, Prompt, Sampling, Shard, Start
+from exo_runner.protocol import Job, Message, Output, Prompt, Sampling, Shard, Start
 from exo_runner.stage import Stage
 from exo_runner.warmup import warm_up
 
@@ -37,9 +37,9 @@ def start_order(folder, cuts=(), rank=0, ports=None, generation="g1"):
 
 
 def job(content="Hi", *, request="r", attempt=1, replay=(), prefix=None, sampling=None, **prompt):
-    messages = [{"role": "user", "content": content}]
+    messages = [Message("user", content)]
     if prefix is not None:
-        messages.append({"role": "assistant", "content": prefix})
+        messages.append(Message("assistant", prefix))
     settings = {"seed": 1, "max_tokens": 24, "sampling": Sampling(**sampling or {})} | prompt
     return Job(request, attempt, Prompt(messages, **settings), list(replay))
 

@@ -46,6 +46,7 @@ func (n *Node) publishReading(beat bool) bool {
 		Shelf:     n.shelf,
 		Downloads: n.worker.Downloads(),
 		Runners:   n.worker.Reports(),
+		Demands:   n.owner.Demands(),
 	}
 	n.out.Send(reading, n.mesh.Connected()...)
 	return true

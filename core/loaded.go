@@ -22,21 +22,37 @@ type LoadedModel struct {
 // Loaded returns the models that have an assigned instance.
 func (v View) Loaded() []LoadedModel {
 	var models []LoadedModel
-	for _, instance := range v.State.Instances {
-		wish := v.State.Wish(instance.ID)
-		if wish == nil || instance.Assignment == nil {
+	for instance, wish := range v.State.Wishes() {
+		if instance.Assignment == nil {
 			continue
 		}
 		i := slices.IndexFunc(models, func(m LoadedModel) bool { return m.Card.Model == wish.Card.Model })
 		if i < 0 {
-			i, models = len(models), append(models, LoadedModel{Card: wish.Card})
+			i, models = len(models), append(models, LoadedModel{Card: wish.Card, OnDemand: true, Expires: true})
 		}
+		model := &models[i]
 		for _, shard := range instance.Assignment.Shards {
-			models[i].Bytes += shard.Bytes
+			model.Bytes += shard.Bytes
 			if slices.ContainsFunc(v.Nodes, func(n NodeView) bool { return n.Member == shard.Member && n.Reading.Profile.Backend != wire.CPU }) {
-				models[i].GPUBytes += shard.Bytes
+				model.GPUBytes += shard.Bytes
 			}
 		}
+		left, expires := v.TimeLeft(instance)
+		model.OnDemand = model.OnDemand && instance.OnDemand != nil
+		model.ExpiresIn, model.Expires = max(model.ExpiresIn, left), model.Expires && expires
 	}
 	return models
+}
+
+// TimeLeft returns how long an instance stays if no more requests come, and whether time ends it at
+// all. For one that is answering, the time has yet to start.
+func (v View) TimeLeft(instance wire.Instance) (left time.Duration, expires bool) {
+	if instance.OnDemand == nil {
+		return 0, false
+	}
+	since, idle := v.idle.Since(instance.ID)
+	if !idle {
+		since = v.now
+	}
+	return instance.OnDemand.TimeLeft(v.now.Sub(since))
 }

@@ -41,7 +41,7 @@ func (n *Node) receive(now mono.Time, from *peers.Peer, message wire.Message) {
 		n.peers.Beat(now, from, m.Heartbeat)
 		n.peers.Read(from, m.Reading)
 		if n.master != nil {
-			n.master.admit(now, from, m.Records)
+			n.master.admit(now, from, m)
 		}
 	case *wire.Snapshot:
 		n.install(m.State)

@@ -7,6 +7,7 @@ package core
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"exo/core/effect"
@@ -14,6 +15,7 @@ import (
 	"exo/core/internal/command"
 	"exo/core/internal/dispatch"
 	"exo/core/internal/election"
+	"exo/core/internal/idle"
 	"exo/core/internal/outbox"
 	"exo/core/internal/peers"
 	"exo/core/internal/replication"
@@ -36,6 +38,8 @@ type Config struct {
 	ForceMaster bool
 	Profile     wire.Profile
 	Memory      wire.Memory
+	// KeepAlive applies to the requests that this node accepts, unless they have their own.
+	KeepAlive time.Duration
 	// Snapshot and Entries are what the event log held.
 	Snapshot wire.State
 	Entries  []wire.Entry
@@ -60,6 +64,8 @@ type Node struct {
 
 	profile wire.Profile
 	shelf   wire.Shelf
+	scanned bool
+	idle    idle.Spells
 
 	stale    bool // the facts have changed since the last review
 	nextBeat mono.Time
@@ -91,7 +97,7 @@ func New(now mono.Time, config Config) *Node {
 		commands:   command.NewClient(out),
 		worker:     worker.New(host, table, out),
 		host:       host,
-		owner:      dispatch.NewOwner(table, out),
+		owner:      dispatch.NewOwner(config.KeepAlive, table, out),
 		profile:    config.Profile,
 		nextBeat:   now,
 		outOfTouch: true,
@@ -167,7 +173,7 @@ func (n *Node) take(now mono.Time, in input.Input) {
 		n.profile = in.Profile
 		n.out.Announce(outbox.WithNextBeat)
 	case input.Scanned:
-		n.shelf = in.Shelf
+		n.shelf, n.scanned = in.Shelf, true
 		n.out.Announce(outbox.AtOnce)
 	case input.Stored:
 		n.replica.Written(now, in.Err)
@@ -177,6 +183,10 @@ func (n *Node) take(now mono.Time, in input.Input) {
 		n.owner.Accept(now, in)
 	case input.Cancel:
 		n.owner.Cancel(in.Request)
+	case input.Pull:
+		n.worker.Pull(in)
+	case input.CancelPull:
+		n.worker.CancelPull(in.Pull)
 	case input.Fetched:
 		n.worker.Fetched(in)
 	case input.EnginePrepared:
@@ -208,8 +218,9 @@ func (n *Node) review(now mono.Time) {
 	n.election.Review(now)
 	n.enterSession(now)
 	n.updateHeartbeat()
+	n.idle = n.idle.Update(now, n.replica.State, n.peers)
 	if n.master != nil {
-		n.master.review(now)
+		n.master.review(now, n.idle)
 	}
 	n.replica.Flush(now)
 	n.host.Review(now)
@@ -217,7 +228,11 @@ func (n *Node) review(now mono.Time) {
 	if n.publishReading(beat) {
 		n.stale = true // The master and the owner read this node's runners as they do any other's.
 	}
-	n.owner.Review(now, n.replica.State, n.settled())
+	n.owner.Review(now, n.replica.State, n.settled() && n.scanned)
+	if !slices.Equal(n.owner.Demands(), n.peers.Self.Reading.Demands) {
+		n.out.Announce(outbox.AtOnce)
+		n.stale = true
+	}
 	n.commands.Review(now, n.joined(), beat)
 	n.announceHeartbeat(beat)
 	if beat {

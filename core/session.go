@@ -1,7 +1,10 @@
 package core
 
 import (
+	"slices"
+
 	"exo/core/internal/command"
+	"exo/core/internal/idle"
 	"exo/core/internal/peers"
 	"exo/core/internal/planner"
 	"exo/core/internal/replication"
@@ -16,16 +19,16 @@ type master struct {
 	desk    *command.Desk
 }
 
-func (m *master) review(now mono.Time) {
+func (m *master) review(now mono.Time, spells idle.Spells) {
 	m.log.Prune(now)
-	m.planner.Review(now)
+	m.planner.Review(now, spells)
 	m.desk.Review()
 	m.log.Flush()
 }
 
-func (m *master) admit(now mono.Time, peer *peers.Peer, records []wire.Record) {
-	if m.log.Admit(peer, records) {
-		m.planner.Welcome(now, peer)
+func (m *master) admit(now mono.Time, peer *peers.Peer, join *wire.Join) {
+	if m.log.Admit(peer, join.Records) {
+		m.planner.Welcome(now, peer, join.OnDemand)
 	}
 }
 
@@ -55,6 +58,7 @@ func (n *Node) join() {
 		Heartbeat: n.heartbeatFor(n.session.Master),
 		Reading:   n.peers.Self.Reading,
 		Records:   n.replica.State.Records,
+		OnDemand:  slices.DeleteFunc(slices.Clone(n.replica.State.Instances), func(i wire.Instance) bool { return i.OnDemand == nil }),
 	}, n.session.Master)
 }
 

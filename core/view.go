@@ -3,6 +3,7 @@ package core
 import (
 	"time"
 
+	"exo/core/internal/idle"
 	"exo/core/mono"
 	"exo/core/wire"
 )
@@ -17,6 +18,11 @@ type View struct {
 	Nodes []NodeView
 	// Requests is how many this node owns.
 	Requests int
+	// Log is the latest stretch of entries, which folds to State.
+	Log wire.Log
+
+	now  mono.Time
+	idle idle.Spells
 }
 
 // A NodeView is the latest word from one node.
@@ -27,19 +33,24 @@ type NodeView struct {
 	Memory  wire.Memory
 	Reading wire.Reading
 	Silence time.Duration
+	// Leaving says that the node is shutting down.
+	Leaving bool
 }
 
 // View returns what the node knows now.
 func (n *Node) View(now mono.Time) View {
 	self := n.peers.Self
-	view := View{Self: self.Node, Settled: n.settled(), State: n.replica.State, Requests: n.owner.Len()}
+	view := View{
+		Self: self.Node, Settled: n.settled(), State: n.replica.State, Requests: n.owner.Len(),
+		Log: n.replica.Retained, now: now, idle: n.idle,
+	}
 	// What is published lags by up to a beat, and a progress bar should not.
 	own := self.Reading
 	own.Profile, own.Downloads, own.Runners = n.profile, n.worker.Downloads(), n.worker.Reports()
-	view.Nodes = append(view.Nodes, NodeView{self.Member, n.session.Master, self.Heartbeat.Memory, own, 0})
+	view.Nodes = append(view.Nodes, NodeView{self.Member, n.session.Master, self.Heartbeat.Memory, own, 0, self.Heartbeat.Leaving})
 	for peer := range n.peers.Others() {
 		beat := peer.Heartbeat
-		view.Nodes = append(view.Nodes, NodeView{peer.Member, beat.Standing.Session.Master, beat.Memory, peer.Reading, now.Sub(peer.HeardAt)})
+		view.Nodes = append(view.Nodes, NodeView{peer.Member, beat.Standing.Session.Master, beat.Memory, peer.Reading, now.Sub(peer.HeardAt), beat.Leaving})
 	}
 	return view
 }
@@ -96,10 +107,8 @@ func (v View) Condition(id wire.InstanceID) Condition {
 // Shelved returns the card of a model that is complete on some member's disk, this node's first.
 func (v View) Shelved(model wire.ModelID) (wire.Card, bool) {
 	for _, node := range v.Members() {
-		for _, local := range node.Reading.Shelf.Models {
-			if local.Card.Model == model {
-				return local.Card, true
-			}
+		if card, ok := node.Reading.Shelf.Card(model); ok {
+			return card, true
 		}
 	}
 	return wire.Card{}, false

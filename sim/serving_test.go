@@ -120,18 +120,6 @@ func TestUnknownModelIsRefusedAtOnce(t *testing.T) {
 	}
 }
 
-func TestMistypedModelIsRefusedWithThoseThatAreServed(t *testing.T) {
-	w := world.New(t, 1)
-	a := w.Cluster("a")[0]
-	a.Serve(tiny, 1)
-	a.Serve(other, 1)
-	a.Serve(tiny, 1)
-
-	s := a.Chat(world.Chat{Model: world.Model("tinny", world.GiB), Answer: 5})
-	w.Await(s)
-	wantContains(t, s.Refusal.Reason, `no instance of "tinny", only of other, tiny`)
-}
-
 func TestPromisedMemoryIsNotPromisedAgain(t *testing.T) {
 	w := world.New(t, 1)
 	a := w.Cluster("a", "b")[0]

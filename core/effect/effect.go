@@ -44,7 +44,7 @@ type Store struct {
 
 // For the API.
 type (
-	// Answer ends a command.
+	// Answer ends a command or a pull.
 	Answer struct {
 		Command wire.CommandID
 		Answer  wire.Answer
@@ -124,6 +124,7 @@ const (
 	NoteElection   NoteKind = "election"   // The node began to lead or to follow.
 	NoteMembership NoteKind = "membership" // The master admitted or removed a member.
 	NotePlacement  NoteKind = "placement"  // The master assigned, kept or parked an instance.
+	NoteUnload     NoteKind = "unload"     // The master ended an on-demand instance.
 	NoteReady      NoteKind = "ready"      // A runner of this node can serve.
 	NoteVerdict    NoteKind = "verdict"    // A runner of this node has failed.
 	NoteRecovery   NoteKind = "recovery"   // The master saw a failed instance serve again.

@@ -62,6 +62,14 @@ type (
 	}
 	// Cancel ends a request that nobody listens to any more.
 	Cancel struct{ Request wire.RequestID }
+	// Pull downloads a model to this node, unless some member has it. It is answered by exactly one
+	// [effect.Answer], even after a CancelPull.
+	Pull struct {
+		Pull wire.CommandID
+		Card wire.Card
+	}
+	// CancelPull ends a pull that nobody waits for any more.
+	CancelPull struct{ Pull wire.CommandID }
 )
 
 // From preparations.
@@ -133,6 +141,8 @@ func (Stored) input()         {}
 func (Command) input()        {}
 func (Generate) input()       {}
 func (Cancel) input()         {}
+func (Pull) input()           {}
+func (CancelPull) input()     {}
 func (Downloading) input()    {}
 func (Fetched) input()        {}
 func (EnginePrepared) input() {}

@@ -28,17 +28,19 @@ func check(value any) error {
 			return errors.New("an assignment has no shards")
 		}
 	case *Instance:
-		return checkOptional(v.Assignment)
+		return errors.Join(checkOptional(v.Assignment), checkOptional(v.OnDemand))
+	case *OnDemand:
+		return check(&v.Wish)
 	case *Record:
-		if v.Wish != nil {
-			return v.Wish.Check(v.Wish.Card)
-		}
+		return checkOptional(v.Wish)
+	case *Wish:
+		return v.Check(v.Card)
 	case *Entry:
 		return errors.Join(checkOptional(v.Record), checkOptional(v.Instance))
 	case *State:
 		return errors.Join(checkEach(v.Records), checkEach(v.Instances))
 	case *Join:
-		return errors.Join(check(&v.Reading), checkEach(v.Records))
+		return errors.Join(check(&v.Reading), checkEach(v.Records), checkEach(v.OnDemand))
 	case *Snapshot:
 		return check(&v.State)
 	case *Append:

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 )
 
 var record = flag.Bool("record", false, "write the fixtures that are missing; existing ones are never changed")
@@ -67,7 +68,7 @@ var samples = map[string]Message{
 	"heartbeat": &heartbeat,
 	"reading":   &reading,
 	"goodbye":   &Goodbye{},
-	"join":      &Join{heartbeat, reading, records},
+	"join":      &Join{Heartbeat: heartbeat, Reading: reading, Records: records},
 	"snapshot": &Snapshot{State{
 		Session: session, Index: 9, Records: records, Members: []Member{{"a", 1}}, Expected: []NodeID{"b"}, Instances: []Instance{instance},
 	}},
@@ -95,6 +96,14 @@ var samples = map[string]Message{
 		Profile: Profile{RDMA: []RDMAPort{{"rdma_en3", "near", "far", "80 Gb/s"}}},
 		Runners: []RunnerReport{{Assignment: Assignment{Tensor: true, Shards: []Shard{{Devices: []string{"", "rdma_en3"}, Coordinator: "10.0.0.1"}}}}},
 	},
+	"join-on-demand": &Join{
+		Reading:  Reading{Demands: []Demand{{"org/model", -1, true}}},
+		OnDemand: []Instance{{ID: "instance", OnDemand: &OnDemand{Wish{Card: card}, time.Minute, true}}},
+	},
+	"append-on-demand": &Append{session, []Entry{
+		{Index: 1, Unloaded: "instance"}, {Index: 2, Record: &Record{ID: "chosen", Wish: &Wish{Card: card, Runners: []string{"runner"}}}},
+	}},
+	"submit-layout": &Submit{Command: Command{Place: &Place{Card: card, Instance: "chosen", Layout: []Pin{{"a", 10, 30, "runner"}}}, Unload: "org/model"}},
 }
 
 func TestMessagesMatchTheirFixtures(t *testing.T) {
@@ -151,6 +160,7 @@ func TestUnreadableMessagesAreErrors(t *testing.T) {
 		"cannot have 0 layers": Encode(1, &Join{Records: []Record{{Wish: &Wish{Card: Card{Model: "m"}}}}}),
 		"in groups of 0":       Encode(1, &Join{Records: []Record{{Wish: &Wish{Card: Card{Model: "m", Bytes: 1, Layers: 1, Dimensions: []Dimension{{Size: 8}}}}}}}),
 		"names no model":       Encode(1, &Join{Records: []Record{{Wish: &Wish{Card: card, Options: Options{Draft: &Card{}}}}}}),
+		"cannot have 0 bytes":  Encode(1, &Join{OnDemand: []Instance{{OnDemand: &OnDemand{Wish: Wish{Card: Card{Model: "m", Layers: 1}}}}}}),
 		"cut at layer 30":      Encode(1, &Snapshot{State{Records: []Record{{Wish: &Wish{Card: uncuttable}}}}}),
 	} {
 		if _, _, err := Decode(data); err == nil || !strings.Contains(err.Error(), want) {

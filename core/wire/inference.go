@@ -76,6 +76,8 @@ type Finish struct {
 	Embeddings [][]byte `cbor:"14,keyasint,omitempty" json:"embeddings,omitempty"`
 	// TooLong says that a prompt was Rejected for being beyond the context.
 	TooLong bool `cbor:"15,keyasint,omitempty" json:"too_long,omitempty"`
+	// Overloaded says that a job Errored only because the runner's queue was full.
+	Overloaded bool `cbor:"16,keyasint,omitempty" json:"overloaded,omitempty"`
 }
 
 // FinishReason says why a runner ended a job.

@@ -63,6 +63,8 @@ type Join struct {
 	Heartbeat Heartbeat `cbor:"1,keyasint"`
 	Reading   Reading   `cbor:"2,keyasint"`
 	Records   []Record  `cbor:"3,keyasint,omitempty"`
+	// OnDemand are the instances that the node knows of and that no record describes.
+	OnDemand []Instance `cbor:"4,keyasint,omitempty"`
 }
 
 // Snapshot answers a Join.
@@ -107,9 +109,22 @@ type Place struct {
 	Card     Card `cbor:"1,keyasint"`
 	MinNodes int  `cbor:"2,keyasint,omitempty"`
 	// Reuse accepts an existing wish for the model in place of a new one. If that lacks the
-	// draft that is asked for, the new one takes its place.
+	// draft that is asked for, the new one takes its place. One made on demand becomes the user's.
 	Reuse bool `cbor:"3,keyasint,omitempty"`
 	Options
+	// Instance, if set, is the wish's id. If a wish has it already, nothing is done.
+	Instance InstanceID `cbor:"7,keyasint,omitempty"`
+	// Layout, if set, is the first placement, in rank order.
+	Layout []Pin `cbor:"8,keyasint,omitempty"`
+}
+
+// A Pin is a shard that a caller has chosen: layers [StartLayer, EndLayer) on a node.
+type Pin struct {
+	Node       NodeID `cbor:"1,keyasint"`
+	StartLayer int    `cbor:"2,keyasint"`
+	EndLayer   int    `cbor:"3,keyasint"`
+	// Runner is the caller's name for the rank.
+	Runner string `cbor:"4,keyasint,omitempty"`
 }
 
 // An Answer is the outcome of a Command: a refusal, or the instance that it concerned.

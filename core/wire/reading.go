@@ -14,6 +14,17 @@ type Reading struct {
 	Shelf     Shelf          `cbor:"4,keyasint"`
 	Downloads []Download     `cbor:"5,keyasint,omitempty"`
 	Runners   []RunnerReport `cbor:"6,keyasint,omitempty"`
+	Demands   []Demand       `cbor:"7,keyasint,omitempty"`
+}
+
+// A Demand says that a node has requests, waiting or being answered, for a model that is loaded on
+// demand or is to be.
+type Demand struct {
+	Model ModelID `cbor:"1,keyasint"`
+	// KeepAlive is that of the latest request.
+	KeepAlive time.Duration `cbor:"2,keyasint,omitempty"`
+	// Load says that the node knows of no instance.
+	Load bool `cbor:"3,keyasint,omitempty"`
 }
 
 // Runner returns the node's report on its rank of a generation.
@@ -105,9 +116,18 @@ type Shelf struct {
 	DiskAvailable int64        `cbor:"3,keyasint,omitempty"`
 }
 
+// Card returns the card of a model that is on the shelf.
+func (s Shelf) Card(model ModelID) (Card, bool) {
+	if i := slices.IndexFunc(s.Models, func(local LocalModel) bool { return local.Card.Model == model }); i >= 0 {
+		return s.Models[i].Card, true
+	}
+	return Card{}, false
+}
+
 // Holds reports whether the model is on the shelf.
 func (s Shelf) Holds(model ModelID) bool {
-	return slices.ContainsFunc(s.Models, func(local LocalModel) bool { return local.Card.Model == model })
+	_, ok := s.Card(model)
+	return ok
 }
 
 // A LocalModel is a complete copy of a model.

@@ -2,7 +2,9 @@ package wire
 
 import (
 	"cmp"
+	"iter"
 	"slices"
+	"time"
 )
 
 // State is what a session's log folds to. Every list is sorted by id.
@@ -28,10 +30,55 @@ func (s State) Member(id NodeID) (Member, bool) { return find(s.Members, id, Mem
 // Instance returns the instance with the given id.
 func (s State) Instance(id InstanceID) (Instance, bool) { return find(s.Instances, id, Instance.Key) }
 
-// Wish returns the wish with the given id, or nil if there is none or it was deleted.
+// Wish returns the wish with the given id, be it a user's or one made on demand. It is nil if there
+// is none, or it was deleted.
 func (s State) Wish(id InstanceID) *Wish {
+	if instance, _ := s.Instance(id); instance.OnDemand != nil {
+		return &instance.OnDemand.Wish
+	}
 	record, _ := s.Record(id)
 	return record.Wish
+}
+
+// Wishes yields the wishes of users and then those made on demand, each with its instance. Of an
+// instance that the master has said nothing about, only the ID is set.
+func (s State) Wishes() iter.Seq2[Instance, *Wish] {
+	return func(yield func(Instance, *Wish) bool) {
+		for _, record := range s.Records {
+			if record.Wish == nil {
+				continue
+			}
+			instance, _ := s.Instance(record.ID)
+			if instance.ID = record.ID; !yield(instance, record.Wish) {
+				return
+			}
+		}
+		for _, instance := range s.Instances {
+			if instance.OnDemand != nil && !yield(instance, &instance.OnDemand.Wish) {
+				return
+			}
+		}
+	}
+}
+
+// Deleted reports whether a user has deleted the instance.
+func (s State) Deleted(id InstanceID) bool {
+	record, ok := s.Record(id)
+	return ok && record.Wish == nil
+}
+
+// Witnessed reports whether a wish is this cluster's to serve.
+func (s State) Witnessed(wish *Wish) bool {
+	return len(wish.Witnesses) == 0 || slices.ContainsFunc(wish.Witnesses, func(node NodeID) bool {
+		_, member := s.Member(node)
+		return member || slices.Contains(s.Expected, node)
+	})
+}
+
+// A Log is a state and the entries that followed it.
+type Log struct {
+	Snapshot State
+	Entries  []Entry
 }
 
 func find[T any, K cmp.Ordered](sorted []T, id K, key func(T) K) (found T, ok bool) {
@@ -61,8 +108,11 @@ type Wish struct {
 	MinNodes int `cbor:"2,keyasint,omitempty"`
 	// Witnesses were the members when the wish was made. It is served only where one of them is
 	// a member, so a laptop that visits another cluster leaves nothing loaded there.
+	// A wish made on demand has none.
 	Witnesses []NodeID `cbor:"3,keyasint,omitempty"`
 	Options
+	// Runners are the names that the caller gave the ranks, if it gave any.
+	Runners []string `cbor:"7,keyasint,omitempty"`
 }
 
 // Options say how a model is to be served. Their fields are encoded among those of their holder.
@@ -140,6 +190,27 @@ type Instance struct {
 	Failures int `cbor:"5,keyasint,omitempty"`
 	// LastFailure is what ended the previous generation.
 	LastFailure *Failure `cbor:"6,keyasint,omitempty"`
+	// OnDemand is set if a request brought the instance about, and not a user's wish.
+	OnDemand *OnDemand `cbor:"7,keyasint,omitempty"`
+}
+
+// OnDemand stands in for a record. It belongs to the session, so its end leaves no tombstone.
+type OnDemand struct {
+	Wish Wish `cbor:"1,keyasint"`
+	// KeepAlive is how long the instance stays once it is idle. If it is negative, the instance
+	// stays until its memory is needed.
+	KeepAlive time.Duration `cbor:"2,keyasint,omitempty"`
+	// Dismissed says that a user has asked for it to be unloaded, which no request undoes.
+	Dismissed bool `cbor:"3,keyasint,omitempty"`
+}
+
+// TimeLeft returns how long an instance that has been idle for so long still stays, and whether
+// time ends it at all.
+func (o OnDemand) TimeLeft(idle time.Duration) (left time.Duration, expires bool) {
+	if o.Dismissed || o.KeepAlive < 0 {
+		return 0, o.Dismissed
+	}
+	return max(o.KeepAlive-idle, 0), true
 }
 
 // Key returns the id that instances are sorted by.
@@ -243,4 +314,6 @@ type Entry struct {
 	Expected NodeID    `cbor:"4,keyasint,omitempty"`
 	Left     NodeID    `cbor:"5,keyasint,omitempty"`
 	Instance *Instance `cbor:"6,keyasint,omitempty"`
+	// Unloaded ends an on-demand instance.
+	Unloaded InstanceID `cbor:"7,keyasint,omitempty"`
 }

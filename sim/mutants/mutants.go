@@ -80,7 +80,7 @@ var mutants = []mutant{
 		"if late > lateLimit {", "if false {",
 	},
 	{
-		"forget the memory already promised", internal + "planner/assign.go",
+		"forget the memory already promised", internal + "planner/room.go",
 		"bytes -= shard.Bytes", "",
 	},
 	{
@@ -93,7 +93,7 @@ var mutants = []mutant{
 	},
 	{
 		"stop a joining node's healthy runners", internal + "planner/welcome.go",
-		"p.worthAdopting(&offered) {", "false {",
+		"wished && p.worthAdopting(&offered) {", "wished && false {",
 	},
 	{
 		"never reset the count of failures", internal + "planner/planner.go",
@@ -126,5 +126,53 @@ var mutants = []mutant{
 	{
 		"never run a suspect request alone", internal + "dispatch/owner.go",
 		"r.failures >= aloneAfter,", "false,",
+	},
+	{
+		"evict a model that is answering", internal + "dispatch/route.go",
+		"r.demands = r.loads || p.onDemand", "r.demands = r.loads || (p.onDemand && len(p.ready) == 0)",
+	},
+	{
+		"evict the most recently used first", internal + "planner/room.go",
+		"range r.Idle {", "range slices.Backward(r.Idle) {",
+	},
+	{
+		"evict more than makes room", internal + "planner/room.go",
+		"evicts = fewer", "_ = fewer",
+	},
+	{
+		"load once for each node that asks", internal + "planner/demand.go",
+		"!p.wished(demand.Model, true)", "!p.wished(demand.Model, false)",
+	},
+	{
+		"download rather than wait for a turn", internal + "planner/assign.go",
+		"err == nil || errors.Is(err, errInUse)", "errors.Is(err, nil)",
+	},
+	{
+		"fail a request that races with an unload", internal + "dispatch/route.go",
+		"state.Deleted(r.instance)", "r.sent",
+	},
+	{
+		"refuse a request for its predecessors' failure", internal + "dispatch/route.go",
+		"instance.Parked && !r.demands", "false",
+	},
+	{
+		"drop a newcomer's on-demand instances", "core/session.go",
+		"peer, join.OnDemand)", "peer, nil)",
+	},
+	{
+		"unload what a user has asked to stay", internal + "planner/commands.go",
+		"p.record(old.ID, old.OnDemand.Wish)", "",
+	},
+	{
+		"take jobs without tokens for a stall", internal + "worker/events.go",
+		"r.watch.Served(now)", "",
+	},
+	{
+		"let counting hide a stall", internal + "worker/events.go",
+		"served && !w.jobs.Generating(r.Assignment.Generation)", "served",
+	},
+	{
+		"stop a download that a pull still wants", internal + "worker/supplies.go",
+		" && !slices.ContainsFunc(w.pulls, f.serves)", "",
 	},
 }

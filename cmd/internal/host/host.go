@@ -152,6 +152,7 @@ func (h *Host) openCore(id wire.NodeID) error {
 		ForceMaster: h.settings.ForceMaster,
 		Profile:     h.profile(),
 		Memory:      memory,
+		KeepAlive:   h.settings.KeepAlive,
 		Snapshot:    contents.Snapshot,
 		Entries:     contents.Entries,
 	}, metrics.New(h.release), h.perform)

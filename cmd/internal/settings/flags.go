@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/pflag"
 
@@ -63,6 +64,7 @@ func (f *Flags) Define(set *pflag.FlagSet) {
 	set.StringSliceVar(&s.AllowHosts, "allow-host", nil, "also answer to this host `NAME` (repeatable)")
 	set.StringSliceVar(&s.AllowOrigins, "allow-origin", nil, "let web pages from this `ORIGIN` call the API (repeatable)")
 
+	set.DurationVar(&s.KeepAlive, "keep-alive", 5*time.Minute, "unload a model that a request loaded after this idle `TIME`; if negative, only for its memory")
 	set.BoolVar(&s.NoWorker, "no-worker", false, "run no models on this node")
 	set.IntVar(&s.Threads, "threads", 0, "use at most `N` threads for each model on a CPU (default: every core)")
 	set.BoolVar(&f.noBatch, "no-batch", false, "run one request at a time on each instance")

@@ -12,6 +12,7 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
+	"time"
 
 	"exo/core/wire"
 )
@@ -43,6 +44,8 @@ type Settings struct {
 	FastSynch, NoFastSynch bool
 	// These two apply to the instances whose rank 0 is on this node.
 	NoPrefixCache, NoSpeculation bool
+	// KeepAlive is how long a model that a request loaded stays idle. Negative is until its memory is needed.
+	KeepAlive time.Duration
 	// MemoryOverride, if not zero, is the bytes to report as available.
 	MemoryOverride int64
 

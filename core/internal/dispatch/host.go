@@ -250,6 +250,11 @@ func (h *Host) Requests(g wire.Generation) []wire.RequestID {
 // Prefixes returns fingerprints of what a generation's runner has read lately, and so probably holds.
 func (h *Host) Prefixes(g wire.Generation) []uint32 { return h.prefixes[g] }
 
+// Generating reports whether a generation's runner holds a job that owes tokens.
+func (h *Host) Generating(g wire.Generation) bool {
+	return slices.ContainsFunc(h.jobs, func(j *job) bool { return j.Generation == g && j.state == started && generates(j.Job.Prompt) })
+}
+
 // RunsAlone reports whether a generation's runner holds a job that has it to itself.
 func (h *Host) RunsAlone(g wire.Generation) bool {
 	return slices.ContainsFunc(h.jobs, func(j *job) bool { return j.Generation == g && j.state == started && j.Alone })

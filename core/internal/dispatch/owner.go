@@ -7,6 +7,7 @@
 package dispatch
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -40,9 +41,14 @@ type request struct {
 
 	attempt    uint64 // zero while the request waits
 	host       wire.Member
+	instance   wire.InstanceID
 	generation wire.Generation
 	// since is when the request was last sent, or last had a reason to hope while it waited.
 	since mono.Time
+	// turnBy is when it gives up waiting for other models' requests to end; zero unless it does wait.
+	turnBy mono.Time
+	// demands says that the request keeps an on-demand instance alive, and loads that it needs one made.
+	demands, loads bool
 
 	sent     bool
 	avoid    wire.Generation // dropped the request a moment ago, whatever its reading still says
@@ -53,8 +59,9 @@ type request struct {
 
 // An Owner holds the requests that this node has accepted.
 type Owner struct {
-	out   *outbox.Outbox
-	peers *peers.Table
+	out       *outbox.Outbox
+	peers     *peers.Table
+	keepAlive time.Duration // for the requests that do not say
 
 	requests []*request // in order of arrival
 	byID     map[wire.RequestID]*request
@@ -69,8 +76,8 @@ type host struct {
 }
 
 // NewOwner returns an owner with no requests.
-func NewOwner(table *peers.Table, out *outbox.Outbox) *Owner {
-	return &Owner{out: out, peers: table, byID: map[wire.RequestID]*request{}}
+func NewOwner(keepAlive time.Duration, table *peers.Table, out *outbox.Outbox) *Owner {
+	return &Owner{out: out, peers: table, keepAlive: keepAlive, byID: map[wire.RequestID]*request{}}
 }
 
 // Len returns the number of requests in flight.
@@ -153,7 +160,7 @@ func (o *Owner) detach(now mono.Time, r *request) {
 }
 
 // Review sends the requests that wait, and takes back those whose host is gone.
-// Until the node is settled, it may not have heard of every wish.
+// Until the node is settled, it may not have heard of every wish and shelf.
 func (o *Owner) Review(now mono.Time, state wire.State, settled bool) {
 	for _, r := range slices.Clone(o.requests) {
 		if r.attempt != 0 && o.hostGone(now, r) {
@@ -176,6 +183,7 @@ func (o *Owner) send(now mono.Time, r *request, a *wire.Assignment) {
 	}
 	o.latest++
 	r.attempt, r.host, r.generation, r.since, r.sent = o.latest, a.Shards[0].Member, a.Generation, now, true
+	r.instance, r.turnBy = a.Instance, 0
 	if o.host(r.host) == nil {
 		o.hosts = append(o.hosts, &host{Member: r.host})
 	}
@@ -184,6 +192,22 @@ func (o *Owner) send(now mono.Time, r *request, a *wire.Assignment) {
 		Job:        wire.Job{Request: r.Request, Attempt: r.attempt, Prompt: r.Prompt, Replay: slices.Clip(r.tokens)},
 		Alone:      r.failures >= aloneAfter,
 	}, r.host.Node)
+}
+
+// Demands lists, for this node's reading, the models that its requests need on demand.
+func (o *Owner) Demands() (demands []wire.Demand) {
+	for _, r := range o.requests {
+		if !r.demands {
+			continue
+		}
+		i := slices.IndexFunc(demands, func(d wire.Demand) bool { return d.Model == r.Model })
+		if i < 0 {
+			i, demands = len(demands), append(demands, wire.Demand{Model: r.Model})
+		}
+		demands[i].KeepAlive = *cmp.Or(r.KeepAlive, &o.keepAlive)
+		demands[i].Load = demands[i].Load || r.loads
+	}
+	return demands
 }
 
 // Beat renews the claims on every host. A host that has just been told of none is then forgotten.
@@ -217,7 +241,7 @@ func (o *Owner) host(m wire.Member) *host {
 // Excuse renews the leases, because the node was not listening.
 func (o *Owner) Excuse(now mono.Time) {
 	for _, r := range o.requests {
-		r.since = now
+		r.since, r.turnBy = now, 0
 	}
 }
 

@@ -1,8 +1,10 @@
 package dispatch
 
 import (
+	"encoding/binary"
 	"hash/fnv"
 	"slices"
+	"strings"
 
 	"exo/core/wire"
 )
@@ -25,8 +27,7 @@ type mark struct {
 // fourfold, which find a document that is asked about again.
 func marksOf(prompt wire.Prompt) (marks []mark) {
 	hash, length, next := fnv.New32a(), 0, firstMark
-	for _, message := range prompt.Messages {
-		text := []byte(message.Role + "\x00" + message.Content + "\x00")
+	for _, text := range parts(prompt) {
 		for length+len(text) > next {
 			_, _ = hash.Write(text[:next-length])
 			marks = append(marks, mark{hash.Sum32(), next, false})
@@ -38,6 +39,37 @@ func marksOf(prompt wire.Prompt) (marks []mark) {
 		}
 	}
 	return marks
+}
+
+// parts returns the messages of a prompt, in the order in which a template lays them out: the tools
+// first. It returns none for a task that neither uses a cache nor leaves one.
+func parts(prompt wire.Prompt) (texts [][]byte) {
+	if !generates(prompt) || prompt.NoPrefixCache {
+		return nil
+	}
+	add := func(fields ...string) { texts = append(texts, []byte(strings.Join(fields, "\x00")+"\x00")) }
+	for _, tool := range prompt.Tools {
+		add(tool.Name, tool.Description, tool.Parameters)
+	}
+	for _, message := range prompt.Messages {
+		fields := []string{message.Role, message.Content}
+		for _, call := range message.Calls {
+			fields = append(fields, call.Name, call.Arguments)
+		}
+		add(fields...)
+	}
+	for _, text := range prompt.Texts {
+		add(text)
+	}
+	if len(prompt.Tokens) > 0 {
+		tokens, _ := binary.Append(nil, binary.LittleEndian, prompt.Tokens) // They have a fixed size.
+		texts = append(texts, tokens)
+	}
+	return texts
+}
+
+func generates(prompt wire.Prompt) bool {
+	return prompt.Task == wire.Chat || prompt.Task == wire.Complete
 }
 
 // remember returns the latest fingerprints, with those of another prompt. Of a long chat's turns it

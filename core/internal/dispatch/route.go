@@ -4,15 +4,18 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"exo/core/mono"
 	"exo/core/wire"
 )
 
-// patience is how long a request waits when no instance of its model is even on its way.
-const patience = 30 * time.Second
+const (
+	// patience is how long a request waits when no instance of its model is even on its way.
+	patience = 30 * time.Second
+	// turnPatience is how long it waits for the memory of on-demand instances that are answering.
+	turnPatience = 2 * time.Minute
+)
 
 // A replica may have more requests than the idlest, and still be chosen for its cache: one for every
 // bytesPerRequest more that it holds, up to a limit. Or one system prompt would draw every client.
@@ -21,41 +24,72 @@ const (
 	mostExtraRequests = 4
 )
 
-// route sends a request to an instance that is ready, or lets it wait, or refuses it.
-func (o *Owner) route(now mono.Time, r *request, state wire.State, settled bool) {
-	var ready []*wire.Assignment
-	var wishes, parked int
-	var reason string
-	for _, record := range state.Records {
-		if record.Wish == nil || record.Wish.Card.Model != r.Model {
+// prospects sum up the instances of a request's model.
+type prospects struct {
+	ready             []*wire.Assignment
+	instances, parked int
+	// One is starting, or is queued behind other models, or else does neither for this reason.
+	starting, queued bool
+	reason           string
+	onDemand         bool
+}
+
+func (o *Owner) survey(r *request, state wire.State) (p prospects) {
+	for instance, wish := range state.Wishes() {
+		if wish.Card.Model != r.Model || !state.Witnessed(wish) {
 			continue
 		}
-		wishes++
-		instance, _ := state.Instance(record.ID)
+		p.instances++
+		if instance.OnDemand != nil && instance.Parked && !r.demands {
+			// That is the answer to earlier requests. This one gets a new try once they have had it.
+			p.reason = instance.Waiting
+			continue
+		}
+		p.onDemand = p.onDemand || instance.OnDemand != nil
 		switch a := instance.Assignment; {
+		case instance.Parked:
+			p.reason = instance.Waiting
+			p.parked++
 		case a == nil:
-			reason = instance.Waiting
-			if instance.Parked {
-				parked++
-			}
+			p.reason = instance.Waiting
+			p.queued = p.queued || (instance.OnDemand != nil && instance.LastFailure == nil)
 		case o.peers.Ready(a) && a.Generation != r.avoid:
-			ready = append(ready, a)
+			p.ready = append(p.ready, a)
 		case o.starting(a):
-			r.since = now // A download can take hours, and the watchdogs bound the rest.
+			p.starting = true
 		default:
-			reason = fmt.Sprintf("this node gets no answer from node %s, which runs it", a.Shards[0].Node.Short())
+			p.reason = fmt.Sprintf("this node gets no answer from node %s, which runs it", a.Shards[0].Node.Short())
 		}
 	}
+	return p
+}
 
-	switch {
-	case len(ready) > 0:
-		o.send(now, r, o.choose(r, ready))
-	case wishes == 0 && r.sent:
+// route sends a request to an instance that is ready, or lets it wait, or refuses it.
+func (o *Owner) route(now mono.Time, r *request, state wire.State, settled bool) {
+	p := o.survey(r, state)
+	_, shelved := o.peers.Shelved(state, r.Model)
+	r.loads = p.instances == 0 && shelved
+	r.demands = r.loads || p.onDemand
+
+	giveUp := r.since.Add(patience)
+	if p.starting {
+		r.since, giveUp = now, mono.Never // A download can take hours, and the watchdogs bound the rest.
+	} else if p.queued {
+		r.since, r.turnBy = now, cmp.Or(r.turnBy, now.Add(turnPatience))
+		giveUp = r.turnBy
+	}
+
+	switch absent := p.instances == 0 && !shelved && settled; {
+	case len(p.ready) > 0:
+		o.send(now, r, o.choose(r, p.ready))
+	case p.instances == 0 && state.Deleted(r.instance):
 		o.refuse(r, wire.Unavailable, fmt.Sprintf("the instance of %s was deleted", r.Model))
-	case wishes == 0 && settled:
-		o.refuse(r, wire.NotFound, fmt.Sprintf("the cluster has no instance of %q%s", r.Model, onlyOf(state)))
-	case (wishes > 0 && parked == wishes) || o.out.Due(now, r.since.Add(patience)):
-		o.refuse(r, wire.Unavailable, fmt.Sprintf("%s is unavailable: %s", r.Model, cmp.Or(reason, "the cluster has no master")))
+	case absent && r.sent:
+		o.refuse(r, wire.Unavailable, fmt.Sprintf("%s is no longer on any node's disk", r.Model))
+	case absent:
+		o.refuse(r, wire.NotFound, fmt.Sprintf("no node has the model %q", r.Model))
+	case (p.instances > 0 && p.parked == p.instances) || o.out.Due(now, giveUp):
+		o.refuse(r, wire.Unavailable, fmt.Sprintf("%s is unavailable: %s", r.Model, cmp.Or(p.reason, "no master has placed it")))
 	}
 }
 
@@ -80,21 +114,6 @@ func (o *Owner) choose(r *request, ready []*wire.Assignment) *wire.Assignment {
 		return r.load > idlest.load+min((r.held-idlest.held)/bytesPerRequest, mostExtraRequests)
 	})
 	return slices.MaxFunc(replicas, func(a, b replica) int { return cmp.Compare(a.held, b.held) }).Assignment
-}
-
-// onlyOf names the models that are wished for, to a client that may have mistyped one.
-func onlyOf(state wire.State) string {
-	var models []string
-	for _, record := range state.Records {
-		if record.Wish != nil {
-			models = append(models, string(record.Wish.Card.Model))
-		}
-	}
-	if len(models) == 0 {
-		return ""
-	}
-	slices.Sort(models)
-	return ", only of " + strings.Join(slices.Compact(models), ", ")
 }
 
 func (o *Owner) starting(a *wire.Assignment) bool {

@@ -85,6 +85,34 @@ func (t *Table) Others() iter.Seq[*Peer] {
 	}
 }
 
+// Members yields the linked nodes that are members in a state, in order of id.
+func (t *Table) Members(state wire.State) iter.Seq[*Peer] {
+	return func(yield func(*Peer) bool) {
+		for _, member := range state.Members {
+			if peer, ok := t.Alive(member); ok && !yield(peer) {
+				return
+			}
+		}
+	}
+}
+
+// Shelved returns the card of a model that is complete on some member's disk.
+func (t *Table) Shelved(state wire.State, model wire.ModelID) (wire.Card, bool) {
+	for peer := range t.Members(state) {
+		if card, ok := peer.Reading.Shelf.Card(model); ok {
+			return card, true
+		}
+	}
+	return wire.Card{}, false
+}
+
+// Demanded reports whether some linked node, member or not, has a demand for a model.
+func (t *Table) Demanded(model wire.ModelID) bool {
+	return slices.ContainsFunc(t.peers, func(peer *Peer) bool {
+		return peer.linked && slices.ContainsFunc(peer.Reading.Demands, func(d wire.Demand) bool { return d.Model == model })
+	})
+}
+
 // Report returns what a rank's node last said about that rank.
 func (t *Table) Report(a *wire.Assignment, rank int) (wire.RunnerReport, bool) {
 	if peer, ok := t.Alive(a.Shards[rank].Member); ok {

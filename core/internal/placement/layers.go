@@ -23,8 +23,16 @@ func cost(card wire.Card, start, end int) int64 {
 // cacheCost returns the memory that is reserved for the KV cache of so many layers.
 func cacheCost(card wire.Card, layers int) int64 {
 	const bytesPerNumber = 2
+	if card.Embeds {
+		return 0
+	}
 	tokens := min(cmp.Or(card.ContextLength, reservedTokens), reservedTokens)
 	return int64(layers) * int64(card.KVWidth) * int64(tokens) * bytesPerNumber
+}
+
+// stage returns the shard of a pipeline that has layers [start, end).
+func stage(card wire.Card, start, end int) wire.Shard {
+	return wire.Shard{StartLayer: start, EndLayer: end, Bytes: cost(card, start, end), CacheBytes: cacheCost(card, end-start)}
 }
 
 // splitLayers gives each rank layers in proportion to its free memory, moving the cuts as little as it
@@ -70,12 +78,7 @@ func splitLayers(card wire.Card, ranks []Node) []wire.Shard {
 	shards := make([]wire.Shard, len(ranks))
 	for r := range slices.Backward(ranks) {
 		from := best[r+1][to].from
-		shards[r] = wire.Shard{
-			StartLayer: bounds[from],
-			EndLayer:   bounds[to],
-			Bytes:      cost(card, bounds[from], bounds[to]),
-			CacheBytes: cacheCost(card, bounds[to]-bounds[from]),
-		}
+		shards[r] = stage(card, bounds[from], bounds[to])
 		to = from
 	}
 	return shards

@@ -4,6 +4,7 @@ package placement
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"exo/core/wire"
@@ -21,6 +22,8 @@ type Node struct {
 	// Reaches gives the IPv4 address at which the node reaches each of its peers.
 	Reaches map[wire.NodeID]string
 	RDMA    []wire.RDMAPort
+	// Required nodes are all given a shard.
+	Required bool
 }
 
 func (n Node) label() string { return cmp.Or(n.Name, n.Node.Short()) }
@@ -37,13 +40,18 @@ type request struct {
 // It prefers fewer nodes, because every hop is paid for again on every token; then nodes that have
 // the files; then nodes with more memory. If nothing fits, the error says what is short.
 func Place(card wire.Card, options wire.Options, nodes []Node, minNodes int) (_ []wire.Shard, err error) {
-	r := request{card, options, max(minNodes, 1)}
+	required := countRequired(nodes)
+	r := request{card, options, max(minNodes, required, 1)}
 	if r.RDMA {
 		if nodes, err = withRDMA(nodes, r.minNodes); err != nil {
 			return nil, err
 		}
 	}
 	groups := slices.Concat(r.cliques(nodes, byFiles), r.cliques(nodes, byMemory))
+	groups = slices.DeleteFunc(groups, func(group []Node) bool { return countRequired(group[:min(required, len(group))]) < required })
+	if required > 0 && len(groups) == 0 {
+		return nil, fmt.Errorf("the nodes that were asked for do not %s", r.connected(nodes))
+	}
 	for _, size := range r.sizes() {
 		for _, group := range groups {
 			if len(group) < size {
@@ -56,6 +64,15 @@ func Place(card wire.Card, options wire.Options, nodes []Node, minNodes int) (_ 
 		}
 	}
 	return nil, r.explain(nodes, groups)
+}
+
+func countRequired(nodes []Node) (count int) {
+	for _, node := range nodes {
+		if node.Required {
+			count++
+		}
+	}
+	return count
 }
 
 // sizes returns the numbers of ranks that the request allows, ascending.
@@ -72,16 +89,21 @@ func (r request) sizes() (sizes []int) {
 
 // fit returns the shards of these ranks, or nil if they lack the memory.
 func (r request) fit(ranks []Node) (shards []wire.Shard) {
-	draft := r.draft()
-	ranks[0].Free -= draft.Bytes
+	ranks[0].Free -= r.draft().Bytes
 	if r.Tensor && len(ranks) > 1 {
 		shards = splitTensors(r.card, ranks)
 	} else {
 		shards = splitLayers(r.card, ranks)
 	}
-	if shards == nil {
-		return nil
+	if shards != nil {
+		r.complete(shards, ranks)
 	}
+	return shards
+}
+
+// complete gives shards their nodes and addresses, and rank 0 the draft.
+func (r request) complete(shards []wire.Shard, ranks []Node) {
+	draft := r.draft()
 	shards[0].Bytes += draft.Bytes
 	shards[0].CacheBytes += draft.CacheBytes
 	for rank, node := range ranks {
@@ -91,7 +113,6 @@ func (r request) fit(ranks []Node) (shards []wire.Shard) {
 	if r.RDMA && len(ranks) > 1 {
 		cable(shards, ranks)
 	}
-	return shards
 }
 
 // draft returns what the draft model, if there is one, adds to rank 0.
@@ -106,10 +127,12 @@ func byMemory(a, b Node) int { return cmp.Or(cmp.Compare(b.Free, a.Free), cmp.Co
 
 func byFiles(a, b Node) int { return cmp.Or(cmp.Compare(b.OnDisk, a.OnDisk), byMemory(a, b)) }
 
+func requiredFirst(a, b Node) int { return countRequired([]Node{b}) - countRequired([]Node{a}) }
+
 // cliques grows, from each node in turn, a group whose members all reach each other. Every prefix
 // of a group is such a group too. Ranks watch each other directly, so a bare ring would not do.
 func (r request) cliques(nodes []Node, preference func(a, b Node) int) [][]Node {
-	nodes = slices.SortedFunc(slices.Values(nodes), preference)
+	nodes = slices.SortedFunc(slices.Values(nodes), func(a, b Node) int { return cmp.Or(requiredFirst(a, b), preference(a, b)) })
 	var groups [][]Node
 	for _, seed := range nodes {
 		group := []Node{seed}

@@ -1,7 +1,9 @@
 package planner
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 
 	"exo/core/internal/reducer"
 	"exo/core/wire"
@@ -12,61 +14,92 @@ import (
 func (p *Planner) Execute(command wire.Command) wire.Answer {
 	switch {
 	case command.Place != nil:
-		return p.create(wire.InstanceID(command.ID), command.Place)
+		return p.create(command.ID, command.Place)
 	case command.Delete != "":
 		return p.delete(command.Delete, command.ID)
 	case command.Get != "":
 		return p.get(command.Get)
+	case command.Unload != "":
+		return p.dismiss(command.Unload)
 	}
 	return refuse(wire.Invalid, "the master does not know this command; it may run an older release")
 }
 
-func (p *Planner) create(id wire.InstanceID, place *wire.Place) wire.Answer {
-	state := p.log.State()
-	if _, retried := state.Record(id); retried {
+func (p *Planner) create(by wire.CommandID, place *wire.Place) wire.Answer {
+	state, id := p.log.State(), cmp.Or(place.Instance, wire.InstanceID(by))
+	switch {
+	case state.Wish(id) != nil:
+		return p.get(id)
+	case state.Deleted(id) && place.Instance != "":
+		return refuse(wire.Invalid, fmt.Sprintf("instance %q was deleted, and an id is used only once", id))
+	case state.Deleted(id):
 		return wire.Answer{Instance: p.instance(id), Card: place.Card}
 	}
-	if err := place.Check(place.Card); err != nil {
+	wish := &wire.Wish{Card: place.Card, MinNodes: place.MinNodes, Options: place.Options}
+	for _, pin := range place.Layout {
+		wish.Runners = append(wish.Runners, pin.Runner)
+	}
+	if err := cmp.Or(wish.Check(wish.Card), p.checkRunners(wish.Runners)); err != nil {
 		return refuse(wire.Invalid, err.Error())
 	}
 	old, suits := p.reusable(place)
 	if suits {
+		if old.OnDemand != nil {
+			p.record(old.ID, old.OnDemand.Wish)
+		}
 		p.unpark(p.instance(old.ID))
 		return p.get(old.ID)
 	}
 
-	wish := &wire.Wish{Card: place.Card, MinNodes: place.MinNodes, Options: place.Options}
-	var shards []wire.Shard
+	var fit Fit
 	var err error
-	if old.Wish == nil {
-		shards, err = p.place(id, wish, wish.MinNodes, "")
+	if former := state.Wish(old.ID); old.ID == "" {
+		fit, err = p.room().Fit(Need{Instance: id, Card: wish.Card, Options: wish.Options, MinNodes: wish.MinNodes, Layout: place.Layout})
 	} else {
-		wish.MinNodes, wish.Tensor, wish.RDMA = old.Wish.MinNodes, old.Wish.Tensor, old.Wish.RDMA
-		shards, err = p.replace(wire.Instance{ID: old.ID}, wish)
+		wish.MinNodes, wish.Tensor, wish.RDMA = former.MinNodes, former.Tensor, former.RDMA
+		fit, err = p.replace(wire.Instance{ID: old.ID}, wish)
 	}
 	if err != nil {
 		return refuse(wire.NoFit, err.Error())
 	}
-	if old.Wish != nil {
-		p.delete(old.ID, wire.CommandID(id))
+	if old.ID != "" {
+		p.delete(old.ID, by)
 	}
-	for _, member := range state.Members {
-		wish.Witnesses = append(wish.Witnesses, member.Node)
-	}
-	p.log.Append(wire.Entry{Record: &wire.Record{ID: id, Version: reducer.NextVersion(p.log.State()), Wish: wish}})
-	p.assign(wire.Instance{ID: id}, wish, shards)
+	p.record(id, *wish)
+	p.assign(wire.Instance{ID: id}, wish, fit)
 	return p.get(id)
 }
 
-// reusable returns a wish for the same model, if the caller accepts one, and whether it has the
-// draft that is asked for. One that has is preferred.
-func (p *Planner) reusable(place *wire.Place) (found wire.Record, suits bool) {
-	for _, record := range p.log.State().Records {
-		if wish := record.Wish; place.Reuse && wish != nil && wish.Card.Model == place.Card.Model && p.witnessed(wish) {
-			if place.Draft == nil || (wish.Draft != nil && wish.Draft.Model == place.Draft.Model) {
-				return record, true
+// record makes a wish last, with the members as its witnesses.
+func (p *Planner) record(id wire.InstanceID, wish wire.Wish) {
+	for _, member := range p.log.State().Members {
+		wish.Witnesses = append(wish.Witnesses, member.Node)
+	}
+	p.log.Append(wire.Entry{Record: &wire.Record{ID: id, Version: reducer.NextVersion(p.log.State()), Wish: &wish}})
+}
+
+// checkRunners refuses names that are taken, since clients look runners up by name alone.
+func (p *Planner) checkRunners(names []string) error {
+	for instance, wish := range p.log.State().Wishes() {
+		for _, name := range wish.Runners {
+			if slices.Contains(names, name) {
+				return fmt.Errorf("runner %q belongs to instance %q", name, instance.ID)
 			}
-			found = record
+		}
+	}
+	return nil
+}
+
+// reusable returns an instance of the same model, if the caller accepts one, and whether it has the
+// draft that is asked for. One that has is preferred.
+func (p *Planner) reusable(place *wire.Place) (found wire.Instance, suits bool) {
+	for instance, wish := range p.log.State().Wishes() {
+		queued := instance.OnDemand != nil && instance.Assignment == nil
+		if place.Reuse && wish.Card.Model == place.Card.Model && p.log.State().Witnessed(wish) && !queued {
+			if place.Draft == nil || (wish.Draft != nil && wish.Draft.Model == place.Draft.Model) {
+				return instance, true
+			}
+			found = instance
 		}
 	}
 	return found, false
@@ -74,7 +107,7 @@ func (p *Planner) reusable(place *wire.Place) (found wire.Record, suits bool) {
 
 func (p *Planner) delete(id wire.InstanceID, by wire.CommandID) wire.Answer {
 	record, _ := p.log.State().Record(id)
-	if record.Wish != nil {
+	if p.log.State().Wish(id) != nil {
 		p.log.Append(wire.Entry{Record: &wire.Record{ID: id, Version: reducer.NextVersion(p.log.State()), DeletedBy: by}})
 	} else if record.DeletedBy != by {
 		return notFound(id)

@@ -3,12 +3,14 @@
 package planner
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	"exo/core/effect"
+	"exo/core/internal/idle"
 	"exo/core/internal/outbox"
 	"exo/core/internal/peers"
 	"exo/core/internal/replication"
@@ -38,11 +40,11 @@ type outage struct {
 
 // A Planner lives as long as its node is master of one session.
 type Planner struct {
-	out     *outbox.Outbox
-	peers   *peers.Table
-	log     *replication.Log
-	outages map[wire.InstanceID]outage
-	// nextPort counts the port pairs handed out, so that a generation avoids its predecessor's.
+	out      *outbox.Outbox
+	peers    *peers.Table
+	log      *replication.Log
+	outages  map[wire.InstanceID]outage
+	idle     idle.Spells
 	nextPort uint64
 }
 
@@ -56,7 +58,9 @@ func New(log *replication.Log, table *peers.Table, out *outbox.Outbox) *Planner 
 }
 
 // Review gives every wish a working assignment, or a reason for having none.
-func (p *Planner) Review(now mono.Time) {
+// Users' wishes come first, and so have the first claim on memory.
+func (p *Planner) Review(now mono.Time, spells idle.Spells) {
+	p.idle = spells
 	for _, record := range p.log.State().Records {
 		if record.Wish == nil {
 			delete(p.outages, record.ID)
@@ -69,6 +73,7 @@ func (p *Planner) Review(now mono.Time) {
 			p.restore(now, instance, record.Wish)
 		}
 	}
+	p.reviewOnDemand(now)
 }
 
 func (p *Planner) instance(id wire.InstanceID) wire.Instance {
@@ -88,15 +93,15 @@ func (p *Planner) tend(now mono.Time, instance wire.Instance, wish *wire.Wish) {
 		p.restore(now, p.recordFailure(now, instance, failure), wish)
 		return
 	}
-	if !p.witnessed(wish) {
+	if !p.log.State().Witnessed(wish) {
 		instance.Assignment = nil
 		p.restore(now, instance, wish)
 		return
 	}
 	if slices.ContainsFunc(assignment.Shards, p.leaving) {
 		// If it fits nowhere else, it may as well serve until the node has gone.
-		if shards, err := p.replace(instance, wish); err == nil {
-			p.assign(instance, wish, shards)
+		if fit, err := p.replace(instance, wish); err == nil {
+			p.assign(instance, wish, fit)
 		}
 		return
 	}
@@ -157,17 +162,25 @@ func (p *Planner) restore(now mono.Time, instance wire.Instance, wish *wire.Wish
 		if known {
 			p.wait(instance, wish, "waiting for nodes to rejoin")
 		}
-	case !p.witnessed(wish):
+	case !p.log.State().Witnessed(wish):
 		p.wait(instance, wish, "it was asked for in another cluster, none of whose nodes is here")
 	case !p.out.Due(now, p.outages[instance.ID].retryAt):
 		p.wait(instance, wish, fmt.Sprintf("about to try again after a failure %s", instance.LastFailure))
 	default:
-		shards, err := p.replace(instance, wish)
-		if err == nil {
-			p.assign(instance, wish, shards)
-		} else if !p.shortOfRoom(instance.ID) {
-			p.wait(instance, wish, noRoom+err.Error())
-		}
+		p.seekRoom(instance, wish)
+	}
+}
+
+func (p *Planner) seekRoom(instance wire.Instance, wish *wire.Wish) {
+	switch fit, err := p.replace(instance, wish); {
+	case err == nil:
+		p.assign(instance, wish, fit)
+	case errors.Is(err, errInUse):
+		p.wait(instance, wish, err.Error())
+	case !p.shortOfRoom(instance.ID):
+		// Requests wait for a node that was lost to return, but not for one that was never there.
+		instance.Parked = instance.OnDemand != nil && instance.LastFailure == nil
+		p.wait(instance, wish, noRoom+err.Error())
 	}
 }
 
@@ -185,13 +198,6 @@ func (p *Planner) wait(instance wire.Instance, wish *wire.Wish, reason string) {
 		p.log.Append(wire.Entry{Instance: &instance})
 		p.out.Note(effect.NotePlacement, "%s is not placed: %s", wish.Card.Model, reason)
 	}
-}
-
-func (p *Planner) witnessed(wish *wire.Wish) bool {
-	return slices.ContainsFunc(wish.Witnesses, func(node wire.NodeID) bool {
-		_, member := p.log.State().Member(node)
-		return member || slices.Contains(p.log.State().Expected, node)
-	})
 }
 
 func (p *Planner) leaving(shard wire.Shard) bool {

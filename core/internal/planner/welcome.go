@@ -11,13 +11,15 @@ import (
 
 // Welcome takes stock of a new member, before it is sent the state and stops whatever that leaves
 // out. What it already runs is kept, unless the session has something at least as good.
-func (p *Planner) Welcome(now mono.Time, peer *peers.Peer) {
+func (p *Planner) Welcome(now mono.Time, peer *peers.Peer, onDemand []wire.Instance) {
 	for _, report := range peer.Reading.Runners {
-		if offered := report.Assignment; p.worthAdopting(&offered) {
+		offered := report.Assignment
+		if instance, wished := p.claimant(offered.Instance, onDemand); wished && p.worthAdopting(&offered) {
 			for _, shard := range offered.Shards {
 				p.log.Expect(now, shard.Node)
 			}
-			p.log.Append(wire.Entry{Instance: &wire.Instance{ID: offered.Instance, Assignment: &offered}})
+			instance.Assignment = &offered
+			p.log.Append(wire.Entry{Instance: &instance})
 			p.out.Note(effect.NotePlacement, "keeping generation %s, which node %s runs", offered.Generation, peer.Node.Short())
 		}
 	}
@@ -27,10 +29,20 @@ func (p *Planner) Welcome(now mono.Time, peer *peers.Peer) {
 	}
 }
 
-func (p *Planner) worthAdopting(offered *wire.Assignment) bool {
-	if p.log.State().Wish(offered.Instance) == nil {
-		return false
+// claimant returns the instance that a newcomer's runner would belong to, and whether anyone wants
+// it. Records have been merged by now, but on-demand instances may be known to the newcomer alone.
+func (p *Planner) claimant(id wire.InstanceID, onDemand []wire.Instance) (_ wire.Instance, wished bool) {
+	instance := wire.Instance{ID: id, OnDemand: p.instance(id).OnDemand}
+	if state := p.log.State(); state.Wish(id) != nil || state.Deleted(id) {
+		return instance, !state.Deleted(id)
 	}
+	if i := slices.IndexFunc(onDemand, func(known wire.Instance) bool { return known.ID == id }); i >= 0 {
+		instance.OnDemand = onDemand[i].OnDemand
+	}
+	return instance, instance.OnDemand != nil
+}
+
+func (p *Planner) worthAdopting(offered *wire.Assignment) bool {
 	for rank, shard := range offered.Shards {
 		_, member := p.log.State().Member(shard.Node)
 		_, linked := p.peers.Linked(shard.Node)
@@ -55,7 +67,7 @@ func (p *Planner) promisedSince(shard wire.Shard, id wire.InstanceID) bool {
 		_, reported := peer.Reading.Runner(other.Assignment.Generation)
 		return !reported
 	}
-	return slices.ContainsFunc(p.log.State().Instances, unreported) && free(peer, p.promised(id)) < shard.Bytes
+	return slices.ContainsFunc(p.log.State().Instances, unreported) && free(peer, p.room().promised(id, nil)) < shard.Bytes
 }
 
 // knownReady goes by any rank, since rank 0 may be on a node that the master has not met yet.
@@ -69,6 +81,6 @@ func (p *Planner) knownReady(a *wire.Assignment) bool {
 func (p *Planner) unpark(instance wire.Instance) {
 	if instance.Parked {
 		delete(p.outages, instance.ID)
-		p.log.Append(wire.Entry{Instance: &wire.Instance{ID: instance.ID, LastFailure: instance.LastFailure}})
+		p.log.Append(wire.Entry{Instance: &wire.Instance{ID: instance.ID, LastFailure: instance.LastFailure, OnDemand: instance.OnDemand}})
 	}
 }

@@ -19,6 +19,9 @@ func Apply(s wire.State, e wire.Entry) wire.State {
 		s.Records = with(s.Records, *e.Record, wire.Record.Key)
 		if e.Record.Wish == nil {
 			s.Instances = without(s.Instances, e.Record.ID, wire.Instance.Key)
+		} else if instance, _ := s.Instance(e.Record.ID); instance.OnDemand != nil {
+			instance.OnDemand = nil // A user has asked for it to stay.
+			s.Instances = with(s.Instances, instance, wire.Instance.Key)
 		}
 	case e.Joined != nil:
 		s.Members = with(s.Members, *e.Joined, wire.Member.Key)
@@ -30,6 +33,8 @@ func Apply(s wire.State, e wire.Entry) wire.State {
 		s.Expected = without(s.Expected, e.Left, itself)
 	case e.Instance != nil:
 		s.Instances = with(s.Instances, *e.Instance, wire.Instance.Key)
+	case e.Unloaded != "":
+		s.Instances = without(s.Instances, e.Unloaded, wire.Instance.Key)
 	}
 	return s
 }

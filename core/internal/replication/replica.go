@@ -31,6 +31,8 @@ type position struct {
 // only answers to commands wait for that.
 type Replica struct {
 	State wire.State
+	// Retained folds to State, and has at most snapshotEvery entries. It is for people to read.
+	Retained wire.Log
 
 	out       *outbox.Outbox
 	unwritten []wire.Entry
@@ -49,7 +51,7 @@ func NewReplica(snapshot wire.State, entries []wire.Entry, out *outbox.Outbox) *
 	}
 	// Whatever served these wishes, this run of the node has to hear of it afresh.
 	snapshot.Session, snapshot.Instances = wire.SessionID{}, nil
-	return &Replica{State: snapshot, out: out}
+	return &Replica{State: snapshot, Retained: wire.Log{Snapshot: snapshot}, out: out}
 }
 
 // Progress returns how much of a session's log the replica has applied and stored.
@@ -91,9 +93,14 @@ func (r *Replica) Extend(entries []wire.Entry) bool {
 
 func (r *Replica) replace(state wire.State) {
 	r.State, r.unwritten, r.rewrite = state, nil, true
+	r.Retained = wire.Log{Snapshot: state}
 }
 
 func (r *Replica) apply(entry wire.Entry) {
+	if len(r.Retained.Entries) >= snapshotEvery {
+		r.Retained = wire.Log{Snapshot: r.State}
+	}
+	r.Retained.Entries = append(r.Retained.Entries, entry)
 	r.State = reducer.Apply(r.State, entry)
 	if r.rewrite || r.onDisk+len(r.unwritten) >= snapshotEvery {
 		r.unwritten, r.rewrite = nil, true

@@ -107,6 +107,9 @@ func (w *Watch) Step(now mono.Time, outputs []wire.Output) {
 	}
 }
 
+// Served records progress that made no token.
+func (w *Watch) Served(now mono.Time) { w.movedAt = now }
+
 // Judge returns the runner's failure, or nil, and asks to be woken when that could change.
 func (w *Watch) Judge(now mono.Time, s Situation, out *outbox.Outbox) *wire.Failure {
 	ready := s.Phases[s.Rank].Ready()

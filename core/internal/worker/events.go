@@ -55,8 +55,13 @@ func (w *Worker) Stepped(now mono.Time, in input.RunnerStepped) (ended bool) {
 	for _, output := range in.Outputs {
 		ended = ended || output.Finish != nil
 		r.tokens += len(output.Tokens)
-		if !r.Proven && len(output.Tokens) > 0 && (output.Finish != nil || r.tokens >= provenTokens) {
+		served := output.Finish != nil && (len(output.Tokens) > 0 || output.Finish.Reason == wire.Stopped)
+		if !r.Proven && (served || r.tokens >= provenTokens) {
 			w.prove(r)
+		}
+		// Rank 0 can count a prompt by itself, which must not hide that the ranks owe tokens.
+		if served && !w.jobs.Generating(r.Assignment.Generation) {
+			r.watch.Served(now)
 		}
 	}
 	return ended

@@ -15,7 +15,7 @@ type model struct {
 	dir  string
 }
 
-// A fetch serves every rank that needs its model, so a new generation does not restart a download.
+// A fetch serves every rank and pull that needs its model, so a new generation does not restart a download.
 type fetch struct {
 	id       effect.FetchID
 	model    wire.ModelID
@@ -39,13 +39,20 @@ func (w *Worker) supply(r *rank) bool {
 	supplied := w.engineReady
 	for _, m := range r.models {
 		supplied = supplied && m.dir != ""
-		if m.dir == "" && !slices.ContainsFunc(w.fetches, m.awaits) {
-			w.lastFetch++
-			w.fetches = append(w.fetches, &fetch{id: w.lastFetch, model: m.card.Model})
-			w.out.Emit(effect.Fetch{Fetch: w.lastFetch, Card: m.card})
+		if m.dir == "" {
+			w.fetch(m.card)
 		}
 	}
 	return supplied
+}
+
+// fetch starts fetching a model, unless that is under way.
+func (w *Worker) fetch(card wire.Card) {
+	if !slices.ContainsFunc(w.fetches, func(f *fetch) bool { return f.model == card.Model }) {
+		w.lastFetch++
+		w.fetches = append(w.fetches, &fetch{id: w.lastFetch, model: card.Model})
+		w.out.Emit(effect.Fetch{Fetch: w.lastFetch, Card: card})
+	}
 }
 
 func (m model) awaits(f *fetch) bool { return m.dir == "" && m.card.Model == f.model }
@@ -56,7 +63,7 @@ func (r *rank) awaits(f *fetch) bool {
 
 func (w *Worker) cancelUnwantedFetches() {
 	w.fetches = slices.DeleteFunc(w.fetches, func(f *fetch) bool {
-		unwanted := !slices.ContainsFunc(w.ranks, func(r *rank) bool { return r.awaits(f) })
+		unwanted := !slices.ContainsFunc(w.ranks, func(r *rank) bool { return r.awaits(f) }) && !slices.ContainsFunc(w.pulls, f.serves)
 		if unwanted {
 			w.out.Emit(effect.CancelFetch{Fetch: f.id})
 			w.out.Announce(outbox.WithNextBeat)
@@ -96,6 +103,7 @@ func (w *Worker) Fetched(in input.Fetched) {
 			}
 		}
 	}
+	w.endPulls(w.fetches[i].serves, in.Err)
 	w.fetches = slices.Delete(w.fetches, i, i+1)
 	w.out.Announce(outbox.AtOnce)
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"exo/core/effect"
+	"exo/core/input"
 	"exo/core/internal/dispatch"
 	"exo/core/internal/outbox"
 	"exo/core/internal/peers"
@@ -46,6 +47,7 @@ type Worker struct {
 
 	ranks   []*rank
 	runners effect.RunnerID // the last one used
+	pulls   []input.Pull
 	supplies
 }
 
@@ -76,6 +78,7 @@ func (w *Worker) Review(now mono.Time, state wire.State) {
 			w.reviewBudget(r, state)
 		}
 	}
+	w.reviewPulls(state)
 	w.cancelUnwantedFetches()
 }
 
@@ -258,11 +261,12 @@ func (w *Worker) Excuse(now mono.Time) {
 	}
 }
 
-// Close stops every runner and fetch.
+// Close stops every runner, pull and fetch.
 func (w *Worker) Close() {
 	for _, r := range w.ranks {
 		w.stop(r, nil)
 	}
 	w.ranks = nil
+	w.endPulls(func(input.Pull) bool { return true }, "this node is shutting down")
 	w.cancelUnwantedFetches()
 }

@@ -20,6 +20,8 @@ type Plan struct {
 	Garbling int
 	// Clients stream requests, and Operators make management calls, each one after another.
 	Clients, Operators int
+	// Visitors ask for models that nobody places.
+	Visitors int
 	// Unsplit runs keep to faults that leave one session answering, so their calls must be linearizable.
 	Unsplit  bool
 	Faults   []Fault
@@ -56,6 +58,7 @@ var Plans = rapid.Custom(func(t *rapid.T) Plan {
 		Unsplit:   rapid.Bool().Draw(t, "unsplit"),
 		Clients:   rapid.IntRange(1, 12).Draw(t, "clients"),
 		Operators: rapid.IntRange(1, 4).Draw(t, "operators"),
+		Visitors:  rapid.IntRange(0, 6).Draw(t, "visitors"),
 		Duration:  searchDuration,
 	}
 	size := rapid.SampledFrom([]int{2, 3, 1, 4, 2, 3, 5, 3, 4, 5, 6, 7, 8, 11, 16}).Draw(t, "nodes")

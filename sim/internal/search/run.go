@@ -1,6 +1,7 @@
 package search
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -55,6 +56,7 @@ func Run(t world.T, plan Plan) (*world.World, Tally) {
 	for i, m := range plan.Machines {
 		n := r.Add(fmt.Sprintf("n%02d", i))
 		n.Memory, n.DriftPPM, n.NoWorker, n.ForceMaster = m.MemoryGiB*world.GiB, m.DriftPPM, m.NoWorker, m.ForceMaster
+		r.stock(n, i)
 	}
 	r.StartAll()
 	workers := len(slices.DeleteFunc(slices.Clone(plan.Machines), func(m Machine) bool { return m.NoWorker }))
@@ -70,6 +72,10 @@ func Run(t world.T, plan Plan) (*world.World, Tally) {
 	for range plan.Clients {
 		r.chat()
 	}
+	for range plan.Visitors {
+		r.visit()
+	}
+	r.watchForInterruptions()
 	for range plan.Operators {
 		r.operate()
 	}
@@ -81,6 +87,7 @@ func Run(t world.T, plan Plan) (*world.World, Tally) {
 	r.wantConvergence()
 	r.wantAnswersKept(r.Calls(), r.Nodes()[0].View().State)
 	r.wantService()
+	r.wantLoadingOnDemand()
 	if plan.Unsplit {
 		r.wantLinearizable()
 	}
@@ -148,7 +155,7 @@ func (r *run) operate() {
 				r.wishes = slices.DeleteFunc(r.wishes, func(other wire.InstanceID) bool { return other == id })
 			}
 		default:
-			via.Get(pick(r, r.Calls()[max(len(r.Calls())-6, 0):]).Instance())
+			via.Get(cmp.Or(pick(r, r.Calls()[max(len(r.Calls())-6, 0):]).Instance(), pick(r, r.wishes)))
 		}
 		r.operate()
 	})
@@ -171,7 +178,7 @@ func (r *run) watchForLeaks() {
 		}
 		const perNode, perClient, perInstance = 40, 60, 30
 		nodes := len(r.Nodes())
-		bound := 100 + nodes*(perNode+nodes) + r.plan.Clients*perClient + len(n.View().State.Instances)*perInstance
+		bound := 100 + nodes*(perNode+nodes) + (r.plan.Clients+r.plan.Visitors)*perClient + len(n.View().State.Instances)*perInstance
 		if footprint := n.Footprint(); footprint > bound {
 			r.t.Fatalf("at %s, %s holds %d things, more than %d", r.Now(), n.Name, footprint, bound)
 		}
@@ -198,12 +205,14 @@ func (r *run) wantService() {
 	r.t.Helper()
 	first := r.Nodes()[0]
 	for _, instance := range first.View().State.Instances {
-		if view := first.View(); view.Condition(instance.ID) == core.Ready {
+		if view := first.View(); view.Condition(instance.ID) == core.Ready && instance.OnDemand == nil {
 			r.WantWhole(hungAfter, pick(r, r.Nodes()).Chat(world.Chat{Model: view.State.Wish(instance.ID).Card, Answer: 3}))
 		}
 	}
 	for _, instance := range first.View().State.Instances {
-		first.Delete(instance.ID).WantDone()
+		if instance.OnDemand == nil {
+			first.Delete(instance.ID).WantDone()
+		}
 	}
 	id := first.Serve(models[0], 1)
 	for _, n := range r.Nodes() {

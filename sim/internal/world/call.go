@@ -16,7 +16,9 @@ type Call struct {
 	Answer             *wire.Answer
 	StartedAt, EndedAt time.Duration
 
-	world *World
+	world   *World
+	process *process
+	pulls   wire.ModelID
 }
 
 // Calls returns every call so far.
@@ -24,18 +26,35 @@ func (w *World) Calls() []*Call { return w.calls }
 
 // Submit starts a call through a node that is up.
 func (n *Node) Submit(command wire.Command) *Call {
+	call := &Call{Command: command}
+	return n.call(call, func() input.Input { return input.Command{Command: call.Command} })
+}
+
+// Pull asks a node that is up to download a model.
+func (n *Node) Pull(card wire.Card) *Call {
+	call := &Call{pulls: card.Model}
+	return n.call(call, func() input.Input { return input.Pull{Pull: call.Command.ID, Card: card} })
+}
+
+// Cancel has the caller of a pull leave.
+func (c *Call) Cancel() { c.process.feed(0, input.CancelPull{Pull: c.Command.ID}) }
+
+func (n *Node) call(call *Call, asInput func() input.Input) *Call {
 	w := n.world
-	command.ID = wire.CommandID(fmt.Sprintf("i%d", len(w.calls)+1))
-	call := &Call{Command: command, StartedAt: w.now, world: w}
+	call.Command.ID = wire.CommandID(fmt.Sprintf("i%d", len(w.calls)+1))
+	call.StartedAt, call.world, call.process = w.now, w, n.process
 	w.calls = append(w.calls, call)
-	w.tell(n.Name, "CALL %s: %s", command.ID, call)
+	w.tell(n.Name, "CALL %s: %s", call.Command.ID, call)
 	n.process.calls = append(n.process.calls, call)
 	n.process.after(0, func(p *process) {
-		p.commands[command.ID] = call
-		p.step(input.Command{Command: command})
+		p.commands[call.Command.ID] = call
+		p.step(asInput())
 	})
 	return call
 }
+
+// Unload asks for a model's on-demand instances to go.
+func (n *Node) Unload(card wire.Card) *Call { return n.Submit(wire.Command{Unload: card.Model}) }
 
 // Place asks for a model on at least so many nodes.
 func (n *Node) Place(card wire.Card, minNodes int) *Call {
@@ -91,6 +110,10 @@ func (c *Call) String() string {
 		return fmt.Sprintf("place %s on %d", c.Command.Place.Card.Model, c.Command.Place.MinNodes)
 	case c.Command.Delete != "":
 		return "delete " + string(c.Command.Delete)
+	case c.Command.Unload != "":
+		return "unload " + string(c.Command.Unload)
+	case c.pulls != "":
+		return "pull " + string(c.pulls)
 	}
 	return "get " + string(c.Command.Get)
 }

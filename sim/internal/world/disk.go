@@ -41,9 +41,12 @@ func (n *Node) SlowDisk(d time.Duration) { n.disk.slowness = d }
 // Writes returns how many times the node has written to its event log.
 func (n *Node) Writes() int { return n.disk.writes }
 
-// Shelve puts a model on the disk of a node that has yet to start.
+// Shelve puts a model on the node's disk.
 func (n *Node) Shelve(card wire.Card) {
 	n.disk.models = append(slices.Clip(n.disk.models), wire.LocalModel{Card: card, Dir: "/models/" + string(card.Model)})
+	if n.Up() {
+		n.process.step(input.Scanned{Shelf: wire.Shelf{Models: n.disk.models}})
+	}
 }
 
 // FailDownloads makes the hub answer this node with an error, or with files again if that is empty.
@@ -51,6 +54,9 @@ func (n *Node) FailDownloads(err string) { n.disk.hubAnswer = err }
 
 // Fetches returns how many fetches the node has in flight.
 func (n *Node) Fetches() int { return len(n.process.fetches) }
+
+// Downloaded returns how many bytes of a model the node has taken from the hub.
+func (n *Node) Downloaded(card wire.Card) int64 { return n.disk.partial[card.Model] }
 
 func (n *Node) readLog() (snapshot wire.State, entries []wire.Entry) {
 	var err error
@@ -115,7 +121,6 @@ func (p *process) download(e effect.Fetch) {
 		p.step(input.Fetched{Fetch: e.Fetch, Err: p.disk.hubAnswer})
 	case done >= e.Card.Bytes:
 		p.Shelve(e.Card)
-		p.step(input.Scanned{Shelf: wire.Shelf{Models: p.disk.models}})
 		p.after(0, func(p *process) { p.download(e) })
 	default:
 		if p.disk.partial == nil {

@@ -23,6 +23,9 @@ func footprint(v reflect.Value, seen map[uintptr]bool) (count int) {
 			count = footprint(v.Elem(), seen)
 		}
 	case reflect.Struct:
+		if v.Type() == reflect.TypeFor[wire.Log]() {
+			return 0 // It has a fixed bound, which a scenario checks.
+		}
 		for _, field := range v.Fields() {
 			count += footprint(field, seen)
 		}

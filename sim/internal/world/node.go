@@ -21,6 +21,7 @@ type Node struct {
 	Memory      int64
 	NoWorker    bool
 	ForceMaster bool
+	KeepAlive   time.Duration
 	// DriftPPM is how fast its clock runs, in parts per million too fast.
 	DriftPPM int64
 	// Undiscoverable nodes connect only to those that they are introduced to, or told of by peers.
@@ -62,7 +63,7 @@ type process struct {
 // of the alphabet, have higher ids.
 func (w *World) Add(name string) *Node {
 	n := &Node{
-		Name: name, Memory: 16 * GiB, Pace: usualPace, world: w,
+		Name: name, Memory: 16 * GiB, KeepAlive: 5 * time.Minute, Pace: usualPace, world: w,
 		id: wire.NodeID(name), addr: fmt.Sprintf("10.0.0.%d:52414", len(w.nodes)+1),
 		links: map[*Node]*link{},
 	}
@@ -100,6 +101,7 @@ func (n *Node) Start() {
 	config := core.Config{
 		Self:        wire.Member{Node: n.id, Boot: wire.BootID(w.random.Uint64() | 1)},
 		ForceMaster: n.ForceMaster,
+		KeepAlive:   n.KeepAlive,
 		Profile:     n.profile(),
 		Memory:      wire.Memory{Total: n.Memory, Available: n.Memory},
 	}

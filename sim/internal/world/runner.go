@@ -25,6 +25,8 @@ var usualPace = Pace{
 const (
 	chunkTokens = 1000
 	maxBatch    = 8
+	// A job with fewer than raceTokens may have started before the master heard of its request.
+	raceTokens = 10
 	// poll is how often a runner that waits for another looks again.
 	poll = 50 * time.Millisecond
 )
@@ -93,9 +95,22 @@ func (p *process) stopRunner(id effect.RunnerID) {
 	r := p.runner(id)
 	p.runners = slices.DeleteFunc(p.runners, func(other *Runner) bool { return other == r })
 	if !r.dead {
+		p.noteInterruptions(r)
 		r.die()
 		// The real supervisor reports this death too, when the node may have started a successor.
 		p.feed(p.world.between(0, time.Second), input.RunnerExited{Runner: id, Status: "signal: killed"})
+	}
+}
+
+func (p *process) noteInterruptions(r *Runner) {
+	w, id := p.world, r.Assignment.Instance
+	if state := p.View().State; w.Interrupted == nil || state.Wish(id) != nil || state.Deleted(id) {
+		return
+	}
+	for _, s := range w.streams {
+		if slices.ContainsFunc(r.jobs, func(j *job) bool { return j.Request == s.id && j.position-len(j.Replay) >= raceTokens }) {
+			w.Interrupted(s)
+		}
 	}
 }
 
@@ -217,6 +232,11 @@ func (r *Runner) accept(j wire.Job) {
 	for _, token := range j.Replay {
 		accepted.context = accepted.context.then(token)
 	}
+	if task := j.Prompt.Task; task == wire.Count || task == wire.Load {
+		// These need no other rank, and so end even when the ring is stuck.
+		r.after(r.node.Pace.DecodeStep, func() { r.say(input.RunnerStepped{Runner: r.Runner, Outputs: []wire.Output{accepted.stop()}}) })
+		return
+	}
 	r.jobs = append(r.jobs, accepted)
 	r.after(0, func() {
 		r.say(input.RunnerStepped{Runner: r.Runner, Outputs: []wire.Output{accepted.prefill()}})
@@ -264,7 +284,9 @@ func (r *Runner) endStep(batch []*job, reader *job) {
 			j.read = min(j.read+chunkTokens, j.toRead)
 			outputs = append(outputs, j.prefill())
 		}
-		if j.read == j.toRead {
+		if j.read == j.toRead && j.Prompt.Task == wire.Embed {
+			outputs = append(outputs, j.stop())
+		} else if j.read == j.toRead {
 			outputs = append(outputs, j.decode(r.rounding))
 		}
 	}
@@ -274,7 +296,12 @@ func (r *Runner) endStep(batch []*job, reader *job) {
 	r.beginStep()
 }
 
-func (j *job) done() bool { return j.position >= j.Prompt.MaxTokens }
+func (j *job) done() bool { return j.read == j.toRead && j.position >= j.Prompt.MaxTokens }
+
+// stop ends a job that generates nothing.
+func (j *job) stop() wire.Output {
+	return wire.Output{Request: j.Request, Attempt: j.Attempt, Finish: &wire.Finish{Reason: wire.Stopped, PromptTokens: j.toRead}}
+}
 
 func (j *job) prefill() wire.Output {
 	return wire.Output{Request: j.Request, Attempt: j.Attempt, Position: j.position, Prefill: &wire.Prefill{Done: j.read, Total: j.toRead}}

@@ -97,10 +97,9 @@ func retrying(i wire.Instance) bool {
 }
 
 func (n *Node) unrest(view core.View) string {
-	for _, record := range view.State.Records {
-		if instance, decided := view.State.Instance(record.ID); record.Wish != nil &&
-			(!decided || view.Condition(record.ID) == core.Starting || retrying(instance)) {
-			return fmt.Sprintf("%s sees %s on its way", n.Name, record.ID)
+	for instance := range view.State.Wishes() {
+		if view.Condition(instance.ID) == core.Starting || retrying(instance) {
+			return fmt.Sprintf("%s sees %s on its way", n.Name, instance.ID)
 		}
 	}
 	for _, r := range n.process.runners {

@@ -28,6 +28,9 @@ type Chat struct {
 	Prompt, Answer int
 	// Turns are the conversation so far.
 	Turns []string
+	// A Task that generates nothing needs no Answer.
+	Task      wire.Task
+	KeepAlive *time.Duration
 	// Poison kills every runner that reads the prompt.
 	Poison bool
 	// Then is called when the stream has ended.
@@ -66,8 +69,8 @@ func (n *Node) Chat(chat Chat) *Stream {
 	p.after(0, func(p *process) {
 		p.requests[s.id] = s
 		p.step(input.Generate{
-			Request: s.id, Model: chat.Model.Model,
-			Prompt: wire.Prompt{Messages: prompt(text, chat.Prompt, chat.Turns), MaxTokens: chat.Answer, Seed: seed},
+			Request: s.id, Model: chat.Model.Model, KeepAlive: chat.KeepAlive,
+			Prompt: wire.Prompt{Messages: prompt(text, chat.Prompt, chat.Turns), MaxTokens: chat.Answer, Seed: seed, Task: chat.Task},
 		})
 	})
 	return s
@@ -110,6 +113,7 @@ func (p *process) deliver(output wire.Output) {
 		s.LongestPause, s.lastAt = max(s.LongestPause, s.Silence()), w.now
 	}
 	if finish := output.Finish; finish != nil {
+		s.LongestPause = max(s.LongestPause, s.Silence())
 		if s.Tokens != s.Answer || finish.CompletionTokens != s.Answer {
 			w.broken("%s ended after %d tokens, with %d counted, of %d", s, s.Tokens, finish.CompletionTokens, s.Answer)
 		}

@@ -44,6 +44,8 @@ type World struct {
 	Weather Weather
 	// Garble, if set, makes the messages that it picks unreadable.
 	Garble func(from, to *Node, message wire.Message) bool
+	// Interrupted, if set, hears of each stream whose runner is unloaded under it.
+	Interrupted func(*Stream)
 
 	t      T
 	random *rand.Rand

@@ -1,0 +1,32 @@
+package dispatch
+
+import (
+	"strings"
+	"testing"
+
+	"exo/core/wire"
+)
+
+func TestFingerprintsCoverAllThatARunnerReads(t *testing.T) {
+	for name, prompt := range map[string]func(text string) wire.Prompt{
+		"tools": func(text string) wire.Prompt { return wire.Prompt{Tools: []wire.Tool{{Name: "f", Parameters: text}}} },
+		"calls": func(text string) wire.Prompt {
+			return wire.Prompt{Messages: []wire.ChatMessage{{Role: "assistant", Calls: []wire.ToolCall{{Name: "f", Arguments: text}}}}}
+		},
+		"texts":  func(text string) wire.Prompt { return wire.Prompt{Task: wire.Complete, Texts: []string{text}} },
+		"tokens": func(text string) wire.Prompt { return wire.Prompt{Task: wire.Complete, Tokens: []rune(text)} },
+	} {
+		document := strings.Repeat("words ", 200)
+		held := remember(nil, marksOf(prompt(document)))
+		longer, other := marksOf(prompt(document+"and more")), marksOf(prompt("other "+document))
+		if longestHeld(longer, held) < 1024 || longestHeld(other, held) > 0 {
+			t.Errorf("%s: %d bytes of a longer prompt are held, and %d of another", name, longestHeld(longer, held), longestHeld(other, held))
+		}
+	}
+}
+
+func TestTasksThatLeaveNoCacheLeaveNoFingerprint(t *testing.T) {
+	if marks := marksOf(wire.Prompt{Task: wire.Embed, Texts: []string{strings.Repeat("words ", 200)}}); len(marks) > 0 {
+		t.Fatalf("got %v", marks)
+	}
+}

@@ -1,0 +1,206 @@
+package planner
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"exo/core/internal/idle"
+	"exo/core/internal/peers"
+	"exo/core/internal/placement"
+	"exo/core/wire"
+)
+
+// errInUse is wrapped by the refusal of what will fit once other requests have ended.
+var errInUse = errors.New("the memory that it needs is in use")
+
+// A Room is all that a placement goes by. The master and a preview each make one.
+type Room struct {
+	State   wire.State
+	Members []*peers.Peer
+	Idle    idle.Spells
+	// NextPort counts the port pairs handed out, so that a generation avoids its predecessor's.
+	NextPort *uint64
+}
+
+// A Need is what is to be placed.
+type Need struct {
+	// Instance, if it has shards, gives them up.
+	Instance wire.InstanceID
+	Card     wire.Card
+	Options  wire.Options
+	MinNodes int
+	// Including are nodes that have to take part. Layout, if set, leaves no choice at all.
+	Including []wire.NodeID
+	Layout    []wire.Pin
+}
+
+// A Fit is an assignment that lacks only its name, and the idle instances that have to make way.
+type Fit struct {
+	Assignment wire.Assignment
+	Evicts     []wire.InstanceID
+}
+
+// Fit finds shards in the memory that is not promised to other instances. If that is too little,
+// it takes from idle on-demand instances, the least recently used first.
+func (r Room) Fit(need Need) (Fit, error) {
+	var evicts []wire.InstanceID
+	shards, err := r.place(need, nil)
+	for _, spell := range r.Idle {
+		// It may have been unloaded since the spells were taken, or have become a user's.
+		if instance, _ := r.State.Instance(spell.Instance); err != nil && instance.OnDemand != nil {
+			evicts = append(evicts, instance.ID)
+			shards, err = r.place(need, evicts)
+		}
+	}
+	if err != nil {
+		return Fit{}, r.explain(need, err)
+	}
+	// Those that were on other nodes, or too small to matter, can stay after all.
+	for i := range slices.Backward(evicts) {
+		if fewer := slices.Concat(evicts[:i], evicts[i+1:]); r.holds(shards, r.promised(need.Instance, fewer)) {
+			evicts = fewer
+		}
+	}
+
+	backends := make([]wire.Backend, len(shards))
+	for rank := range shards {
+		backends[rank] = r.member(shards[rank].Node).Reading.Profile.Backend
+		if len(shards) > 1 {
+			if err := r.choosePorts(&shards[rank], slices.Concat(r.promised(need.Instance, evicts), shards[:rank])); err != nil {
+				return Fit{}, err
+			}
+		}
+	}
+	return Fit{
+		wire.Assignment{Shards: shards, Transfer: placement.TransferType(need.Card, backends), Tensor: need.Options.Tensor && len(shards) > 1},
+		evicts,
+	}, nil
+}
+
+// explain names the on-demand instances that are in the way, if nothing else is.
+func (r Room) explain(need Need, err error) error {
+	var all []wire.InstanceID
+	var busy []string
+	for _, instance := range r.State.Instances {
+		if instance.OnDemand == nil || instance.Assignment == nil || instance.ID == need.Instance {
+			continue
+		}
+		all = append(all, instance.ID)
+		if _, isIdle := r.Idle.Since(instance.ID); !isIdle {
+			busy = append(busy, string(instance.OnDemand.Wish.Card.Model))
+		}
+	}
+	if len(busy) == 0 {
+		return err
+	}
+	if _, err := r.place(need, all); err != nil {
+		return err
+	}
+	return fmt.Errorf("%w, answering requests for %s", errInUse, strings.Join(busy, ", "))
+}
+
+// place finds shards as if some instances were gone.
+func (r Room) place(need Need, gone []wire.InstanceID) ([]wire.Shard, error) {
+	promised := r.promised(need.Instance, gone)
+	var nodes []placement.Node
+	for _, peer := range r.Members {
+		if peer.Reading.Profile.Backend != "" && !peer.Heartbeat.Leaving {
+			nodes = append(nodes, candidate(peer, need.Card, promised))
+		}
+	}
+	if len(need.Layout) > 0 {
+		return placement.Follow(need.Card, need.Options, nodes, need.Layout)
+	}
+	for _, id := range need.Including {
+		i := slices.IndexFunc(nodes, func(node placement.Node) bool { return node.Node == id })
+		if i < 0 {
+			return nil, placement.NoSuchWorker(id)
+		}
+		nodes[i].Required = true
+	}
+	return placement.Place(need.Card, need.Options, nodes, need.MinNodes)
+}
+
+// only returns the room on some of the members.
+func (r Room) only(keep func(*peers.Peer) bool) Room {
+	r.Members = slices.DeleteFunc(slices.Clone(r.Members), func(peer *peers.Peer) bool { return !keep(peer) })
+	return r
+}
+
+func (r Room) member(id wire.NodeID) *peers.Peer {
+	return r.Members[slices.IndexFunc(r.Members, func(peer *peers.Peer) bool { return peer.Node == id })]
+}
+
+func (r Room) holds(shards, promised []wire.Shard) bool {
+	return !slices.ContainsFunc(shards, func(shard wire.Shard) bool { return free(r.member(shard.Node), promised) < shard.Bytes })
+}
+
+// promised returns the shards of all instances but one, and but those that are gone.
+func (r Room) promised(except wire.InstanceID, gone []wire.InstanceID) (shards []wire.Shard) {
+	for _, instance := range r.State.Instances {
+		if instance.Assignment != nil && instance.ID != except && !slices.Contains(gone, instance.ID) {
+			shards = append(shards, instance.Assignment.Shards...)
+		}
+	}
+	return shards
+}
+
+// free counts promises instead of use, which treats a shard the same before, while and after it loads.
+func free(peer *peers.Peer, promised []wire.Shard) int64 {
+	bytes := peer.Heartbeat.Memory.Available + peer.Heartbeat.Memory.Held
+	for _, shard := range promised {
+		if shard.Node == peer.Node {
+			bytes -= shard.Bytes
+		}
+	}
+	return bytes
+}
+
+func candidate(peer *peers.Peer, card wire.Card, promised []wire.Shard) placement.Node {
+	node := placement.Node{
+		Member:  peer.Member,
+		Name:    peer.Reading.Profile.Name,
+		Backend: peer.Reading.Profile.Backend,
+		Free:    free(peer, promised),
+		Reaches: map[wire.NodeID]string{},
+		RDMA:    peer.Reading.Profile.RDMA,
+	}
+	for _, link := range peer.Reading.Links {
+		// MLX's ring speaks IPv4 only.
+		if addr, err := netip.ParseAddrPort(link.Addr); err == nil && addr.Addr().Unmap().Is4() {
+			node.Reaches[link.Peer] = addr.Addr().Unmap().String()
+		}
+	}
+	for _, download := range peer.Reading.Downloads {
+		if download.Model == card.Model {
+			node.OnDisk = min(download.Done, card.Bytes)
+		}
+	}
+	if peer.Reading.Shelf.Holds(card.Model) {
+		node.OnDisk = card.Bytes
+	}
+	return node
+}
+
+// choosePorts gives a shard the next free pair of its node's ports. Nodes that share a machine share
+// an address, so a port is taken per address and not per node.
+func (r Room) choosePorts(shard *wire.Shard, taken []wire.Shard) error {
+	ports := r.member(shard.Node).Reading.Profile.RunnerPorts
+	pairs := (ports.Last - ports.First + 1) / 2
+	for range pairs {
+		*r.NextPort++
+		port := ports.First + 2*int(*r.NextPort%uint64(pairs))
+		clashes := func(other wire.Shard) bool {
+			return other.IP == shard.IP && other.RingPort <= port+1 && port <= other.PlanPort
+		}
+		if !slices.ContainsFunc(taken, clashes) {
+			shard.RingPort, shard.PlanPort = port, port+1
+			return nil
+		}
+	}
+	return fmt.Errorf("the runner ports %d-%d of node %s are all in use; give it a wider --runner-ports",
+		ports.First, ports.Last, shard.Node.Short())
+}

@@ -1,0 +1,377 @@
+package sim
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"exo/core"
+	"exo/core/effect"
+	"exo/core/wire"
+	"exo/sim/internal/world"
+)
+
+// Two of these fit on the usual machine, and three do not.
+var (
+	red   = world.Model("red", 7*world.GiB)
+	green = world.Model("green", 7*world.GiB)
+	blue  = world.Model("blue", 7*world.GiB)
+)
+
+// These two do not fit on it together.
+var (
+	left  = world.Model("left", 10*world.GiB)
+	right = world.Model("right", 10*world.GiB)
+)
+
+// loading is the longest pause of a stream whose model has to be loaded.
+const loading = 2 * time.Second
+
+// stocked starts a cluster whose first node has the models on its disk.
+func stocked(w *world.World, names string, models ...wire.Card) []*world.Node {
+	for name := range strings.FieldsSeq(names) {
+		w.Add(name)
+	}
+	for _, card := range models {
+		w.Nodes()[0].Shelve(card)
+	}
+	w.StartAll()
+	return w.Nodes()
+}
+
+// ask wants a short answer, from a model that may have to be loaded.
+func ask(w *world.World, via *world.Node, model wire.Card) {
+	w.WantWhole(loading, chats(via, model, 1, 5)...)
+	w.Run(100 * time.Millisecond)
+}
+
+func wantLoaded(t *testing.T, n *world.Node, want string) {
+	t.Helper()
+	var names []string
+	for _, model := range n.View().Loaded() {
+		names = append(names, string(model.Card.Model))
+	}
+	slices.Sort(names)
+	if got := strings.Join(names, " "); got != want {
+		t.Fatalf("loaded are %q, want %q", got, want)
+	}
+}
+
+func TestModelOnADiskLoadsOnceForAllWaitersWhereItsFilesAre(t *testing.T) {
+	w := world.New(t, 1)
+	w.Add("a").Shelve(tiny)
+	w.Add("b").Memory = 64 * world.GiB
+	w.Add("c")
+	w.StartAll()
+
+	var streams []*world.Stream
+	for _, n := range w.Nodes() {
+		streams = append(streams, chats(n, tiny, 2, 10)...)
+	}
+	w.WantWhole(loading, streams...)
+
+	if loads := w.Notes(effect.NoteReady, ""); len(loads) != 1 || loads[0].Node.Name != "a" {
+		t.Fatalf("loaded as %+v", loads)
+	}
+}
+
+func TestRequestDownloadsOnlyIfTheHoldersCanNeverFitTheModel(t *testing.T) {
+	w := world.New(t, 1)
+	nodes := stocked(w, "a b", left, right, large)
+	a, b := nodes[0], nodes[1]
+
+	busy := chats(a, left, 1, 100)
+	w.Receive(1, busy...)
+	w.WantWhole(15*time.Second, chats(b, right, 1, 5)...)
+	if b.Downloaded(right) > 0 || busy[0].Ending != world.Finished {
+		t.Fatalf("b downloaded %d bytes, and the first stream is %q", b.Downloaded(right), busy[0].Ending)
+	}
+
+	w.WantWhole(20*time.Second, chats(b, large, 1, 5)...)
+	wantLoaded(t, a, "large")
+}
+
+func TestIdleModelUnloadsAfterItsKeepAlive(t *testing.T) {
+	for name, c := range map[string]struct {
+		keepAlive *time.Duration
+		stays     time.Duration
+	}{
+		"usual": {nil, 5 * time.Minute}, "short": {new(10 * time.Second), 10 * time.Second}, "none": {new(time.Duration(0)), 0},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := world.New(t, 1)
+			nodes := stocked(w, "a b c", tiny)
+			w.WantWhole(loading, nodes[0].Chat(world.Chat{Model: tiny, Answer: 5, KeepAlive: new(time.Hour)}))
+			w.Run(time.Minute)
+			// The latest request decides, and its own length does not count.
+			w.WantWhole(smooth, nodes[1].Chat(world.Chat{Model: tiny, Answer: 200, KeepAlive: c.keepAlive}))
+
+			took := w.RunUntil("it is unloaded", func() bool { return len(nodes[0].Runners()) == 0 })
+			if took < c.stays || took > c.stays+time.Second+10*time.Millisecond {
+				t.Fatalf("it stayed for %s", took)
+			}
+		})
+	}
+}
+
+func TestEveryNodeKnowsWhenAModelExpiresAndUseWritesNothing(t *testing.T) {
+	w := world.New(t, 1)
+	nodes := stocked(w, "a b c", tiny)
+	ask(w, nodes[1], tiny)
+	writes := nodes[0].Writes()
+	w.Run(time.Minute)
+	ask(w, nodes[2], tiny)
+	w.Run(2 * time.Minute)
+
+	for _, n := range nodes {
+		if m := n.View().Loaded()[0]; !m.OnDemand || !m.Expires || m.ExpiresIn.Round(time.Second) != 3*time.Minute || m.Bytes != tiny.Bytes {
+			t.Errorf("%s sees %+v", n.Name, m)
+		}
+	}
+	if nodes[0].Writes() != writes {
+		t.Fatalf("%d more writes", nodes[0].Writes()-writes)
+	}
+}
+
+func TestNegativeKeepAliveLastsUntilTheMemoryIsNeeded(t *testing.T) {
+	w := world.New(t, 1)
+	a := stocked(w, "a", left, right)[0]
+	w.WantWhole(loading, a.Chat(world.Chat{Model: left, Task: wire.Load, KeepAlive: new(-time.Second)}))
+	w.Run(time.Hour)
+	if m := a.View().Loaded(); len(m) != 1 || m[0].Expires {
+		t.Fatalf("loaded are %+v", m)
+	}
+	ask(w, a, right)
+	wantLoaded(t, a, "right")
+}
+
+func TestLeastRecentlyUsedMakesWay(t *testing.T) {
+	w := world.New(t, 1)
+	a := stocked(w, "a", tiny, red, green, blue)[0]
+	for _, model := range []wire.Card{tiny, red, green, red, blue} {
+		ask(w, a, model)
+	}
+	wantLoaded(t, a, "blue red tiny") // The oldest is too small to have made room.
+
+	a.Serve(green, 1)
+	wantLoaded(t, a, "blue green tiny")
+}
+
+func TestPlacedModelIsNeverEvicted(t *testing.T) {
+	w := world.New(t, 1)
+	a := stocked(w, "a", left, right)[0]
+	id := a.Serve(left, 1)
+	a.Unload(left).WantDone()
+
+	s := a.Chat(world.Chat{Model: right, Answer: 5})
+	if took := w.Await(s); took > 100*time.Millisecond {
+		t.Fatalf("refused after %s", took)
+	}
+	wantContains(t, s.Refusal.Reason, "4.0 GiB short")
+	wantLoaded(t, a, "left")
+
+	a.Delete(id).WantDone()
+	ask(w, a, right)
+}
+
+func TestAnsweringModelIsNeverEvicted(t *testing.T) {
+	w := world.New(t, 1)
+	nodes := stocked(w, "a", left, right)
+	w.Add("b").NoWorker = true
+	w.StartAll()
+	long := chats(nodes[0], left, 1, 2000)
+	w.Receive(1, long...)
+
+	wantContains(t, nodes[0].Place(right, 1).Want(wire.NoFit).Refusal.Reason, "answering requests for left")
+	s := nodes[0].Chat(world.Chat{Model: right, Answer: 5})
+	if took := w.Await(s); took.Round(time.Second) != 2*time.Minute || s.Refusal.Code != wire.Unavailable {
+		t.Fatalf("after %s: %+v", took, s.Refusal)
+	}
+	wantContains(t, s.Refusal.Reason, "answering requests for left")
+	w.WantWhole(loading, long...)
+	w.WantNotNoted(effect.NoteUnload, effect.NoteResume)
+}
+
+func TestModelsThatDoNotFitTogetherTakeTurnsAndLeaveNoTrace(t *testing.T) {
+	w := world.New(t, 1)
+	a, b := w.Add("a"), w.Add("b")
+	b.NoWorker = true
+	a.Shelve(left)
+	a.Shelve(right)
+	w.StartAll()
+	round := func() { w.WantWhole(2*loading, slices.Concat(chats(a, left, 2, 5), chats(b, right, 2, 5))...) }
+	round()
+	footprint := b.Footprint()
+
+	for range 300 {
+		round()
+	}
+
+	view := b.View()
+	if loads := len(w.Notes(effect.NoteReady, "")); loads < 300 || loads > 2*301 {
+		t.Errorf("%d loads", loads)
+	}
+	if len(view.State.Records) > 0 || len(view.Log.Entries) > 256 || b.Footprint() > footprint+10 {
+		t.Fatalf("left are %d records, %d entries and %d more things", len(view.State.Records), len(view.Log.Entries), b.Footprint()-footprint)
+	}
+}
+
+func TestRequestThatRacesWithAnUnloadIsAnswered(t *testing.T) {
+	w := world.New(t, 1)
+	nodes := stocked(w, "a b c", tiny)
+	w.Weather = world.Weather{Jitter: 20 * time.Millisecond}
+	for i := range 40 {
+		w.WantWhole(2*loading, nodes[1].Chat(world.Chat{Model: tiny, Answer: 2, KeepAlive: new(time.Duration(0))}))
+		w.Run(time.Duration(i) * time.Millisecond)
+	}
+	w.WantNoted(effect.NoteResume, "")
+}
+
+func TestUnloadWaitsForTheAnswer(t *testing.T) {
+	w := world.New(t, 1)
+	nodes := stocked(w, "a b", tiny)
+	nodes[0].Unload(tiny).WantDone()
+	streams := chats(nodes[0], tiny, 1, 50)
+	w.Receive(1, streams...)
+
+	nodes[1].Unload(tiny).WantDone()
+	w.WantWhole(loading, streams...)
+	w.Run(10 * time.Millisecond)
+	wantLoaded(t, nodes[0], "")
+	w.WantNotNoted(effect.NoteResume)
+
+	ask(w, nodes[0], tiny)
+	nodes[0].Unload(tiny).WantDone()
+	wantLoaded(t, nodes[0], "")
+}
+
+func TestDeletingAnOnDemandInstanceEndsItsStreams(t *testing.T) {
+	w := world.New(t, 1)
+	nodes := stocked(w, "a b", tiny)
+	s := nodes[0].Chat(world.Chat{Model: tiny, Answer: 1000})
+	w.Receive(1, s)
+
+	nodes[1].Delete(nodes[1].View().State.Instances[0].ID).WantDone()
+	w.Await(s)
+	wantContains(t, s.Refusal.Reason, "was deleted")
+	wantLoaded(t, nodes[0], "")
+}
+
+func TestPlacingWithReuseMakesAnOnDemandInstanceStay(t *testing.T) {
+	w := world.New(t, 1)
+	a := stocked(w, "a", tiny)[0]
+	ask(w, a, tiny)
+	runner := a.Runners()[0]
+
+	id := a.Submit(wire.Command{Place: &wire.Place{Card: tiny, Reuse: true}}).WantDone()
+	w.Run(10 * time.Minute)
+	if !runner.Alive() || a.View().Loaded()[0].OnDemand {
+		t.Fatalf("loaded are %+v", a.View().Loaded())
+	}
+	a.Crash()
+	w.StartAll()
+	if condition := a.View().Condition(id); condition != core.Ready {
+		t.Fatalf("after a restart it is %s", condition)
+	}
+}
+
+func TestOnDemandInstanceOutlivesItsMaster(t *testing.T) {
+	w := world.New(t, 1)
+	nodes := stocked(w, "a b c", tiny, other)
+	streams := chats(nodes[1], tiny, 2, 300)
+	w.Receive(5, streams...)
+
+	nodes[2].Crash()
+	waiter := chats(nodes[0], other, 1, 5)
+	w.Run(10 * time.Second)
+	newcomer := w.Add("d")
+	newcomer.ForceMaster = true // It has heard of no instance.
+	newcomer.Start()
+
+	w.WantWhole(loading, streams...)
+	w.WantWhole(10*time.Second, waiter...)
+	w.WantNoted(effect.NotePlacement, "keeping generation")
+	w.WantNotNoted(effect.NoteResume)
+	wantLoaded(t, newcomer, "other tiny")
+	w.Run(5*time.Minute + 2*time.Second)
+	wantLoaded(t, newcomer, "")
+}
+
+func TestOnDemandInstanceRecoversOnlyForItsRequests(t *testing.T) {
+	w := world.New(t, 1)
+	a := stocked(w, "a", tiny)[0]
+	streams := chats(a, tiny, 1, 50)
+	w.Receive(5, streams...)
+	a.Runners()[0].Kill("signal: killed")
+	w.WantWhole(loading, streams...)
+
+	a.Runners()[0].Kill("signal: killed")
+	w.Run(time.Second)
+	w.WantNoted(effect.NoteUnload, "lost a runner")
+	wantLoaded(t, a, "")
+}
+
+func TestModelThatKeepsFailingIsRefusedAndTriedAgainLater(t *testing.T) {
+	w := world.New(t, 1)
+	nodes := stocked(w, "a b", tiny)
+	nodes[0].FailLoads = "ValueError: bad weights"
+
+	s := nodes[0].Chat(world.Chat{Model: tiny, Answer: 5})
+	if took := w.Await(s); took > 10*time.Second || nodes[1].Downloaded(tiny) > 0 {
+		t.Fatalf("refused after %s, and %d bytes were downloaded", took, nodes[1].Downloaded(tiny))
+	}
+	wantContains(t, s.Refusal.Reason, "bad weights")
+
+	nodes[0].FailLoads = ""
+	ask(w, nodes[0], tiny) // At once, while the master still holds the failure.
+}
+
+func TestWishFromAnotherClusterIsNoObstacle(t *testing.T) {
+	w := world.New(t, 1)
+	a := w.Cluster("a")[0]
+	a.Serve(tiny, 1)
+	b := w.Add("b")
+	b.Shelve(tiny)
+	w.StartAll()
+	a.Crash()
+	w.Run(10 * time.Second)
+
+	ask(w, b, tiny)
+}
+
+func TestJobsWithoutTokensAreHealthyService(t *testing.T) {
+	w := world.New(t, 1)
+	a := w.Cluster("a")[0]
+	id := a.Serve(tiny, 1)
+	for _, task := range []wire.Task{wire.Count, wire.Embed, wire.Load} {
+		a.Rank(id, 0).Kill("signal: killed")
+		w.WantWhole(loading, a.Chat(world.Chat{Model: tiny, Task: task}))
+		if w.Run(time.Millisecond); instanceOf(a, id).Failures != 0 {
+			t.Fatalf("a job to %s did not clear the failure", task)
+		}
+	}
+
+	w.ForgetNotes()
+	countFor(w, a, 3*time.Minute)
+	w.WantNotNoted(effect.NoteVerdict)
+}
+
+// countFor keeps the runner busy with jobs that overlap, and that move no counter.
+func countFor(w *world.World, via *world.Node, d time.Duration) {
+	for end := w.Now() + d; w.Now() < end; w.Run(60 * time.Millisecond) {
+		via.Chat(world.Chat{Model: tiny, Task: wire.Count})
+	}
+}
+
+func TestCountingDoesNotHideAStall(t *testing.T) {
+	w := world.New(t, 1)
+	a := w.Cluster("a", "b")[0]
+	id := a.Serve(tiny, 2)
+	streams := chats(a, tiny, 1, 100)
+	w.Receive(20, streams...)
+
+	a.Rank(id, 1).Wedge()
+	countFor(w, a, 20*time.Second)
+	w.WantWhole(15*time.Second, streams...)
+}

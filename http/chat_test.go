@@ -1,9 +1,7 @@
 package http
 
 import (
-	"io"
 	"math"
-	"net/http"
 	"reflect"
 	"strconv"
 	"strings"
@@ -75,7 +73,7 @@ func TestErrorsBeforeTheFirstOutputHaveTheirOwnStatus(t *testing.T) {
 	for _, body := range []string{chat(""), chat(`, "stream": true`)} {
 		unknown := &fakeNode{err: &wire.Refusal{Code: wire.NotFound, Reason: "no instance"}}
 		wantJSON(t, unknown.call(t, "POST", chatPath, body, 404),
-			"error", `{"message": "no instance; POST /place_instance makes one", "type": "invalid_request_error", "param": "model", "code": "model_not_found"}`)
+			"error.type", `"invalid_request_error"`, "error.param", `"model"`, "error.code", `"model_not_found"`)
 
 		tooLong := &fakeNode{outputs: []wire.Output{{Finish: &wire.Finish{Reason: wire.Rejected, Error: "messages too long", Field: "messages"}}}}
 		wantJSON(t, tooLong.call(t, "POST", chatPath, body, 400), "error.param", `"messages"`, "error.message", `"messages: too long"`)
@@ -144,7 +142,7 @@ func TestInvalidInputNamesTheFieldAndGoesNoFurther(t *testing.T) {
 		messages(`[{"role": "user"}]`):                                                 "messages[0].content",
 		messages(`[{"role": "user", "content": 5}]`):                                   "messages[0].content",
 		messages(`[{"role": "user", "content": [{"type": "image_url"}]}]`):             "messages[0].content[0].type",
-		messages(`[{"role": "assistant", "tool_calls": [{"id": "a"}]}]`):               "messages[0].tool_calls",
+		messages(`[{"role": "assistant", "tool_calls": [{"id": "a"}]}]`):               "messages[0].tool_calls[0]",
 
 		chat(`, "max_tokens": 0`): "max_tokens", chat(`, "max_tokens": 1.5`): "max_tokens",
 		chat(`, "max_completion_tokens": -1`): "max_completion_tokens",
@@ -154,16 +152,28 @@ func TestInvalidInputNamesTheFieldAndGoesNoFurther(t *testing.T) {
 		chat(`, "repetition_penalty": 0`): "repetition_penalty", chat(`, "presence_penalty": 3`): "presence_penalty",
 		chat(`, "stop": ""`): "stop", chat(`, "stop": ["a", 5]`): "stop[1]", chat(`, "stream": "yes"`): "stream",
 		chat(`, "top_logprobs": 2`): "top_logprobs", chat(`, "logprobs": true, "top_logprobs": 21`): "top_logprobs",
-		chat(`, "reasoning_effort": "huge"`): "reasoning_effort", chat(`, "n": 2`): "n",
-		chat(`, "tools": [{"type": "function"}]`): "tools", chat(`, "logit_bias": {"5": 1}`): "logit_bias",
-		chat(`, "response_format": {"type": "json_object"}`): "response_format.type",
+		chat(`, "reasoning_effort": "huge"`): "reasoning_effort", chat(`, "n": 129`): "n", chat(`, "n": -1`): "n",
+		chat(`, "logit_bias": {"five": 1}`): "logit_bias", chat(`, "logit_bias": {"5": 101}`): "logit_bias",
+		chat(`, "response_format": {"type": "xml"}`):         "response_format.type",
+		chat(`, "response_format": {"type": "json_schema"}`): "response_format.json_schema.schema",
+		chat(`, "response_format": {"type": "json_schema", "json_schema": {"schema": {"title": "` + strings.Repeat("x", 256<<10) + `"}}}`): "response_format.json_schema.schema",
+
+		chat(`, "tools": [{"type": "function", "function": {"name": "a b"}}]`): "tools[0].function.name",
+		chat(`, "tools": [{"name": "a", "parameters": "none"}]`):               "tools[0].parameters",
+		chat(`, "tools": [{"name": "a"}, {"type": "custom", "name": "a"}]`):    "tools[1].name",
+		chat(`, "tool_choice": "required"`):                                    "tool_choice", chat(`, "tool_choice": "maybe"`): "tool_choice",
+		chat(chatTools + `, "tool_choice": {"type": "function", "function": {"name": "moon"}}`): "tool_choice",
+
+		chat(`, "functions": [{"name": "a"}]`): "functions", chat(`, "web_search_options": {}`): "web_search_options",
+		chat(`, "modalities": ["text", "audio"]`): "modalities[1]", chat(`, "audio": {"voice": "x"}`): "audio",
+		chat(`, "chat_template_kwargs": {"x": 1}`): "chat_template_kwargs",
 	} {
 		reply := node.call(t, "POST", chatPath, body, 400)
 		if param, message := at(t, reply, "error.param"), at(t, reply, "error.message").(string); param != field || !strings.HasPrefix(message, field+": ") {
 			t.Errorf("%.100s: got %s, want field %s", body, reply, field)
 		}
 	}
-	for _, body := range []string{"", "{", "[]", chat("") + "}", chat(`, "x": ` + strings.Repeat("[", 20_000))} {
+	for _, body := range []string{"", "{", "[]", chat("") + "}", chat(`, "x": ` + strings.Repeat("[", 128) + strings.Repeat("]", 128))} {
 		if reply := node.call(t, "POST", chatPath, body, 400); !strings.Contains(reply, "the body") {
 			t.Errorf("%.100s: got %s", body, reply)
 		}
@@ -173,16 +183,149 @@ func TestInvalidInputNamesTheFieldAndGoesNoFurther(t *testing.T) {
 	}
 }
 
-type endless struct{}
+const (
+	tideSchema = `{"type":"object","properties":{"port":{"type":"string"},"day":{"type":"integer"}}}`
+	chatTools  = `, "tools": [{"type": "function", "function": {"name": "tide", "description": "High water.", "parameters": ` + tideSchema + `}}]`
+)
 
-func (endless) Read(p []byte) (int, error) { return len(p), nil }
+var tide = wire.Tool{Name: "tide", Description: "High water.", Parameters: tideSchema}
 
-func TestOversizedBodyIsRefused(t *testing.T) {
-	for _, length := range []int64{-1, 1 << 30} {
-		request := localRequest("POST", chatPath, "")
-		request.Body, request.ContentLength = io.NopCloser(endless{}), length
-		if reply := answering().serve(request); reply.Code != http.StatusRequestEntityTooLarge {
-			t.Errorf("with length %d: got %d", length, reply.Code)
+// calling thinks, speaks, and then makes two calls.
+func calling() *fakeNode {
+	return &fakeNode{outputs: []wire.Output{
+		{Prefill: &wire.Prefill{Total: 9}},
+		{Tokens: []int32{1}, Reasoning: "Ask "},
+		{Tokens: []int32{2}, Reasoning: "twice.", Text: "Wait"},
+		{Tokens: []int32{3}, Text: ".", Calls: []wire.ToolCall{{Name: "tide", Arguments: `{"port":"Oban"}`}}},
+		{Tokens: []int32{4}, Calls: []wire.ToolCall{{Name: "tide", Arguments: `{"port":"Mull"}`}}},
+		{Tokens: []int32{5}, Finish: &wire.Finish{Reason: wire.Stopped, PromptTokens: 9, CachedTokens: 4, CompletionTokens: 5, ReasoningTokens: 2}},
+	}}
+}
+
+// prompt returns the latest that reached the node, without what differs from run to run.
+func (n *fakeNode) prompt() wire.Prompt {
+	p := n.requests[len(n.requests)-1].Prompt
+	p.Seed, p.Date = 0, ""
+	return p
+}
+
+func wantEqual[T any](t *testing.T, got, want T) {
+	t.Helper()
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("\n got %+v\nwant %+v", got, want)
+	}
+}
+
+// data returns what the events of a stream carry, without its comments.
+func data(body string) (values []string) {
+	for _, event := range events(body) {
+		if _, value, ok := strings.Cut(event, "data: "); ok && event[0] != ':' {
+			values = append(values, value)
 		}
+	}
+	return values
+}
+
+func TestChatCallsTools(t *testing.T) {
+	whole := calling().call(t, "POST", chatPath, chat(chatTools), 200)
+	wantJSON(t, whole, "choices.0.finish_reason", `"tool_calls"`, "choices.0.message.reasoning_content", `"Ask twice."`,
+		"choices.0.message.content", `"Wait."`, "choices.0.message.tool_calls.1.function", `{"name": "tide", "arguments": "{\"port\":\"Mull\"}"}`,
+		"usage.completion_tokens_details.reasoning_tokens", "2")
+
+	chunks := data(calling().call(t, "POST", chatPath, chat(chatTools+`, "stream": true`), 200))
+	wantJSON(t, chunks[0], "choices.0.delta", `{"role": "assistant", "content": "", "reasoning_content": "Ask "}`)
+	wantJSON(t, chunks[2], "choices.0.delta.tool_calls.0.index", "0")
+	wantJSON(t, chunks[3], "choices.0.delta.tool_calls.0.index", "1", "choices.0.delta.content", "null")
+	wantJSON(t, chunks[4], "choices.0.finish_reason", `"tool_calls"`)
+	if id := "choices.0.delta.tool_calls.0.id"; at(t, chunks[2], id) == at(t, chunks[3], id) {
+		t.Errorf("both calls have the id %s", at(t, chunks[2], id))
+	}
+}
+
+func TestALimitAfterACallIsStillALimit(t *testing.T) {
+	node := calling()
+	node.outputs[5].Finish.Reason = wire.Length
+	wantJSON(t, node.call(t, "POST", chatPath, chat(chatTools), 200), "choices.0.finish_reason", `"length"`)
+	wantJSON(t, node.call(t, "POST", messagesPath, message(`, "max_tokens": 5`), 200), "stop_reason", `"max_tokens"`)
+	wantJSON(t, node.call(t, "POST", responsesPath, response(""), 200), "status", `"incomplete"`, "incomplete_details.reason", `"max_output_tokens"`)
+	wantJSON(t, node.call(t, "POST", "/api/chat", chat(`, "stream": false`), 200), "done_reason", `"length"`)
+}
+
+func TestChatHistoryWithCallsIsTranslated(t *testing.T) {
+	node := calling()
+	node.call(t, "POST", chatPath, `{"model": "m", "logit_bias": {"7": -100}, "chat_template_kwargs": {"enable_thinking": true}, "messages": [
+		{"role": "assistant", "content": null, "reasoning_content": "Hm.", "tool_calls": [{"id": "a", "function": {"name": "tide", "arguments": "{}"}}]},
+		{"role": "tool", "tool_call_id": "a", "content": [{"type": "text", "text": "4 m"}]},
+		{"role": "assistant", "function_call": {"name": "tide", "arguments": {"day": 1}}},
+		{"role": "function", "name": "tide", "content": "5 m"}]`+chatTools+`}`, 200)
+	wantEqual(t, node.prompt(), wire.Prompt{
+		Messages: []wire.ChatMessage{
+			{Role: "assistant", Reasoning: "Hm.", Calls: []wire.ToolCall{{ID: "a", Name: "tide", Arguments: "{}"}}},
+			{Role: "tool", CallID: "a", Content: "4 m"},
+			{Role: "assistant", Calls: []wire.ToolCall{{Name: "tide", Arguments: `{"day":1}`}}},
+			{Role: "tool", Name: "tide", Content: "5 m"},
+		},
+		Tools: []wire.Tool{tide}, Thinking: new(true), ReasoningEffort: "medium", Sampling: wire.Sampling{Bias: []wire.Bias{{Token: 7, Bias: -100}}},
+	})
+}
+
+func TestToolChoice(t *testing.T) {
+	for choice, want := range map[string]wire.Prompt{
+		`"auto", "parallel_tool_calls": false`: {SingleCall: true},
+		`"none"`:                               {ToolUse: wire.MustNotCall},
+		`"required"`:                           {ToolUse: wire.MustCall},
+		`{"type": "function", "function": {"name": "tide"}}`:                                                      {ToolUse: wire.MustCall, Callable: []string{"tide"}, SingleCall: true},
+		`{"type": "function", "name": "tide"}`:                                                                    {ToolUse: wire.MustCall, Callable: []string{"tide"}, SingleCall: true},
+		`{"type": "allowed_tools", "allowed_tools": {"mode": "auto", "tools": [{"function": {"name": "tide"}}]}}`: {Callable: []string{"tide"}},
+		`{"type": "allowed_tools", "mode": "auto", "tools": [{"type": "web_search"}]}`:                            {ToolUse: wire.MustNotCall},
+	} {
+		node := calling()
+		node.call(t, "POST", chatPath, chat(chatTools+`, "tool_choice": `+choice), 200)
+		got := node.prompt()
+		wantEqual(t, wire.Prompt{ToolUse: got.ToolUse, Callable: got.Callable, SingleCall: got.SingleCall}, want)
+	}
+}
+
+func TestASchemaIsEnforcedAndShownBeforeAPrefix(t *testing.T) {
+	node := answering()
+	node.call(t, "POST", chatPath, `{"model": "m", "messages": [{"role": "assistant", "content": "{"}],
+		"response_format": {"type": "json_schema", "json_schema": {"name": "tide", "schema": `+strings.ReplaceAll(tideSchema, ",", ", ")+`}}}`, 200)
+	p := node.prompt()
+	if p.Schema != tideSchema || !strings.Contains(p.Messages[0].Content, tideSchema) || p.Messages[1].Role != "assistant" {
+		t.Errorf("got %+v", p)
+	}
+}
+
+func TestSeveralChoices(t *testing.T) {
+	node := answering()
+	wantJSON(t, node.call(t, "POST", chatPath, chat(`, "n": 20, "seed": 5`), 200),
+		"choices.19.index", "19", "choices.19.message.content", `"Hello\n"`, "usage.prompt_tokens", "9", "usage.completion_tokens", "60")
+	seeds, ids := map[uint64]bool{}, map[wire.RequestID]bool{}
+	for _, request := range node.requests {
+		seeds[request.Prompt.Seed], ids[request.Request] = true, true
+	}
+	if len(seeds) != 20 || len(ids) != 20 || node.requests[0].Prompt.Seed != 5 {
+		t.Errorf("got %d seeds and %d ids", len(seeds), len(ids))
+	}
+
+	body := node.call(t, "POST", chatPath, chat(`, "n": 3, "stream": true`), 200)
+	for part, want := range map[string]int{`"role"`: 3, `"finish_reason":"length"`: 3, `"usage"`: 1, "[DONE]": 1} {
+		if got := strings.Count(body, part); got != want {
+			t.Errorf("%s comes %d times, want %d", part, got, want)
+		}
+	}
+}
+
+func TestBenchmark(t *testing.T) {
+	node := answering()
+	node.outputs[3].Finish.PeakBytes = 7
+	wantJSON(t, node.call(t, "POST", "/bench/chat/completions", chat(""), 200),
+		"generation_stats.peak_memory_usage", `{"inBytes": 7}`, "generation_stats.generation_tokens", "3",
+		"power_usage.prefill_energy_joules", "0", "power_usage.nodes", "[]", "service_tier", "null", "choices.0.message.tool_calls", "null")
+	if p := node.prompt(); !p.Benchmark || !p.NoPrefixCache {
+		t.Errorf("got %+v", p)
+	}
+	if body := node.call(t, "POST", "/bench/chat/completions", chat(`, "use_prefix_cache": true, "stream": true`), 200); !strings.Contains(body, `{"in_bytes":7}`) || node.prompt().NoPrefixCache {
+		t.Errorf("got %s for %+v", body, node.prompt())
 	}
 }

@@ -6,15 +6,17 @@ import (
 	"context"
 	"net/http"
 	"net/netip"
-
-	"github.com/julienschmidt/httprouter"
+	"slices"
 
 	"exo/core"
 	"exo/core/input"
 	"exo/core/wire"
 	"exo/http/internal/access"
+	"exo/http/internal/anthropic"
 	"exo/http/internal/manage"
+	"exo/http/internal/ollama"
 	"exo/http/internal/openai"
+	"exo/http/internal/relay"
 	"exo/http/internal/route"
 )
 
@@ -52,14 +54,23 @@ type Config struct {
 
 // New returns the handler of every route.
 func New(config Config) http.Handler {
-	chat := openai.API{Node: config.Node}
 	cluster := manage.API{Node: config.Node, Card: config.Card, PeerProblems: config.PeerProblems}
 
-	router := route.Router(append(cluster.Routes(),
-		route.Route{Method: http.MethodPost, Path: "/v1/chat/completions", Handle: chat.Complete},
-		route.Route{Method: http.MethodGet, Path: "/metrics", Handle: func(w http.ResponseWriter, r *http.Request, _ httprouter.Params) {
-			config.Metrics.ServeHTTP(w, r)
+	requests := &relay.Relay{Node: config.Node}
+	routes := slices.Concat(
+		openai.Routes(requests),
+		anthropic.Routes(requests),
+		ollama.Routes(ollama.Config{Relay: requests, Submit: config.Node.Submit, Pull: config.Pull}),
+		requests.Routes(),
+		cluster.Routes(),
+		[]route.Route{{
+			Method: http.MethodGet, Path: "/metrics", Streams: "text/plain", Summary: "Give Prometheus its metrics",
+			Serve: func(w http.ResponseWriter, r *http.Request) error {
+				config.Metrics.ServeHTTP(w, r)
+				return nil
+			},
 		}},
-	))
+	)
+	router := route.Router(route.Described(routes), access.Key(config.Key))
 	return access.Guard{Trusted: config.Trusted, Hosts: config.Hosts, Origins: config.Origins}.Wrap(router)
 }

@@ -14,7 +14,15 @@ type Problem struct {
 	// Field is the part of the request at fault, if one is.
 	Field   string
 	Message string
+	// Code tells apart the problems that clients act on. Its values are OpenAI's.
+	Code string
 }
+
+// The codes that more than one dialect looks for.
+const (
+	ModelNotFound   = "model_not_found"
+	ContextExceeded = "context_length_exceeded"
+)
 
 func (p *Problem) Error() string { return p.Message }
 

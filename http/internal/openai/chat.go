@@ -1,104 +1,131 @@
-// Package openai speaks OpenAI's Chat Completions.
 package openai
 
 import (
-	"context"
-	"errors"
 	"net/http"
-	"strings"
-	"time"
 
-	"github.com/google/uuid"
-	"github.com/julienschmidt/httprouter"
-
-	"exo/core/input"
 	"exo/core/wire"
 	"exo/http/internal/jsonio"
+	"exo/http/internal/relay"
+	"exo/http/internal/sse"
 )
 
-// A Generator runs requests.
-type Generator interface {
-	Generate(context.Context, input.Generate) (outputs <-chan *wire.Output, why func() error)
+var chatFields = map[string]string{"schema": "response_format"}
+
+// A chat is a request that has been checked and translated.
+type chat struct {
+	*chatRequest
+	request relay.Request
+	tools   *toolbox
 }
 
-// API serves the dialect's routes.
-type API struct{ Node Generator }
-
-// Complete serves POST /v1/chat/completions.
-func (api API) Complete(w http.ResponseWriter, r *http.Request, _ httprouter.Params) {
+func (api api) chat(w http.ResponseWriter, r *http.Request) error {
 	var request chatRequest
 	if err := jsonio.Read(w, r, &request); err != nil {
-		writeError(w, err)
-		return
+		return err
 	}
-	now := time.Now()
-	prompt, err := request.prompt(now)
+	c, err := request.translate()
 	if err != nil {
-		writeError(w, err)
-		return
+		return err
 	}
-
-	// The server cancels this context when the client leaves or the handler returns.
-	id := uuid.NewString()
-	outputs, why := api.Node.Generate(r.Context(), input.Generate{Request: wire.RequestID(id), Model: wire.ModelID(request.Model), Prompt: prompt})
-	answer := answer{
-		head:     completion{ID: id, Created: now.Unix(), Model: request.Model},
-		logprobs: request.Logprobs,
-		outputs:  outputs,
-		why:      why,
+	if c.Stream {
+		return api.streamChat(w, r, c)
 	}
-	if request.Stream {
-		answer.stream(w, request.StreamOptions.IncludeUsage)
-	} else {
-		answer.collect(w)
+	answers := make(relay.Answers, len(c.request.Prompts))
+	if err := api.relay.Run(r.Context(), c.request, answers); err != nil {
+		return err
 	}
-}
-
-// An answer is a request in flight.
-type answer struct {
-	head     completion
-	logprobs bool
-	outputs  <-chan *wire.Output
-	why      func() error
-}
-
-// failure returns the error, if any, in what was received from outputs.
-func (a answer) failure(output *wire.Output) error {
-	switch {
-	case output == nil:
-		return a.why()
-	case output.Finish == nil:
-		return nil
-	case output.Finish.Reason == wire.Rejected:
-		field := output.Finish.Field
-		return jsonio.Invalid(field, "%s", strings.TrimPrefix(output.Finish.Error, field+" "))
-	case output.Finish.Reason == wire.Errored:
-		return errors.New(output.Finish.Error)
-	}
+	jsonio.Write(w, http.StatusOK, c.reply(answers))
 	return nil
 }
 
-func (a answer) collect(w http.ResponseWriter) {
-	var text strings.Builder
-	var tokens []wire.Logprob
-	for {
-		output := <-a.outputs
-		if err := a.failure(output); err != nil {
-			writeError(w, err)
-			return
+func (c chat) reply(answers relay.Answers) completion {
+	reply, used := newCompletion("chat.completion", c.request), tally{choicesEach: len(answers)}
+	for i := range answers {
+		a := &answers[i]
+		message := c.message(a.Reasoning.String(), a.Text.String(), a.Calls, nil)
+		message["role"] = "assistant"
+		reply.Choices = append(reply.Choices, object{
+			"index": i, "message": message, "logprobs": c.logprobs(a.Logprobs), "finish_reason": finishReason(a.Finish, len(a.Calls)),
+		})
+		used.add(i, a.Finish)
+	}
+	reply.Usage = used.usage()
+	return reply
+}
+
+// message makes a whole message, or a delta, whose calls are numbered by counting on in sent.
+func (c chat) message(reasoning, text string, calls []wire.ToolCall, sent *int) object {
+	message := object{"content": text}
+	if reasoning != "" {
+		message["reasoning_content"] = reasoning
+	}
+	var list []object
+	for _, call := range calls {
+		entry := object{"id": relay.NewID("call_"), "type": "function"}
+		if c.tools.origins[call.Name].kind == customTool {
+			entry["type"], entry["custom"] = customTool, object{"name": call.Name, "input": customInput(call)}
+		} else {
+			entry["function"] = object{"name": call.Name, "arguments": call.Arguments}
 		}
-		text.WriteString(output.Text)
-		tokens = append(tokens, output.Logprobs...)
-		if output.Finish != nil {
-			reply := a.head
-			reply.Object, reply.Usage = "chat.completion", usageOf(output.Finish)
-			reply.Choices = []choice{{
-				Message:      &message{Role: "assistant", Content: text.String()},
-				Logprobs:     a.logprobsOf(tokens),
-				FinishReason: &output.Finish.Reason,
-			}}
-			jsonio.Write(w, http.StatusOK, reply)
-			return
+		if sent != nil {
+			entry["index"] = *sent
+			*sent++
+		}
+		list = append(list, entry)
+	}
+	if len(list) > 0 {
+		message["tool_calls"], message["content"] = list, jsonio.OrNull(text)
+	}
+	return message
+}
+
+func (c chat) logprobs(tokens []wire.Logprob) object {
+	if !c.Logprobs {
+		return nil
+	}
+	return object{"content": relay.Logprobs(tokens), "refusal": nil}
+}
+
+func finishReason(finish *wire.Finish, calls int) string {
+	if relay.EndsInCalls(finish, calls) {
+		return "tool_calls"
+	}
+	return string(finish.Reason)
+}
+
+type chatStream struct {
+	choiceStream
+	chat chat
+	sent []sentChoice
+}
+
+type sentChoice struct {
+	opened bool
+	calls  int
+}
+
+func (api api) streamChat(w http.ResponseWriter, r *http.Request, c chat) error {
+	s := &chatStream{choiceStream: c.newStream(sse.New(w), "chat.completion.chunk", c.request), chat: c}
+	s.sent = make([]sentChoice, len(c.request.Prompts))
+	return s.end(api.relay.Stream(r.Context(), c.request, s))
+}
+
+func (s *chatStream) Take(index int, output *wire.Output) {
+	choice := &s.sent[index]
+	switch {
+	case output.Prefill != nil && !output.Advances():
+		s.Comment("prefill_progress", jsonio.Marshal(prefillProgress(s.head.Model, output.Prefill)))
+	case !choice.opened || output.Reasoning != "" || output.Text != "" || len(output.Calls) > 0 || len(output.Logprobs) > 0:
+		delta := s.chat.message(output.Reasoning, output.Text, output.Calls, &choice.calls)
+		if !choice.opened {
+			choice.opened, delta["role"] = true, "assistant"
+		}
+		s.chunk(nil, object{"index": index, "delta": delta, "logprobs": s.chat.logprobs(output.Logprobs), "finish_reason": nil})
+	}
+	if finish := output.Finish; finish != nil {
+		s.finish(index, finish, object{"index": index, "delta": object{}, "logprobs": nil, "finish_reason": finishReason(finish, choice.calls)})
+		if s.unfinished == 0 {
+			s.Comment("generation_stats", jsonio.Marshal(generationStats(finish, "in_bytes")))
 		}
 	}
 }

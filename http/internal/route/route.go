@@ -4,6 +4,7 @@ package route
 
 import (
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/julienschmidt/httprouter"
@@ -15,8 +16,10 @@ import (
 type Route struct {
 	Method string
 	// Path is as httprouter takes it.
-	Path    string
-	Handle  httprouter.Handle
+	Path   string
+	Handle httprouter.Handle
+	// Serve returns an error only if it has sent nothing. The path's parameters are in the context.
+	Serve   func(http.ResponseWriter, *http.Request) error
 	Summary string
 	// Body is a value of the type that the request's body is read into, if it has one.
 	Body any
@@ -30,20 +33,65 @@ type Route struct {
 	Refuse func(http.ResponseWriter, error)
 }
 
-// Router serves the routes. A literal path wins over one with a parameter, as /instance/previews
-// does over /instance/:id. One httprouter cannot hold both.
-func Router(routes []Route) http.Handler {
+// AlsoUnder returns the routes, and a copy of each under a prefix.
+func AlsoUnder(prefix string, routes []Route) []Route {
+	all := slices.Clone(routes)
+	for _, r := range routes {
+		r.Path = prefix + r.Path
+		all = append(all, r)
+	}
+	return all
+}
+
+// Refusing gives routes their dialect's errors.
+func Refusing(refuse func(http.ResponseWriter, error), routes []Route) []Route {
+	for i := range routes {
+		routes[i].Refuse = refuse
+	}
+	return routes
+}
+
+// Router serves the routes, those that are not open only to the callers that admit accepts.
+//
+// A literal path wins over one with a parameter, as /instance/previews does over /instance/:id.
+// One httprouter cannot hold both.
+func Router(routes []Route, admit func(*http.Request) error) http.Handler {
 	literal, variable := httprouter.New(), httprouter.New()
 	for _, r := range routes {
 		if strings.ContainsAny(r.Path, ":*") {
-			variable.Handle(r.Method, r.Path, r.Handle)
+			variable.Handler(r.Method, r.Path, r.handler(admit))
 		} else {
-			literal.Handle(r.Method, r.Path, r.Handle)
+			literal.Handler(r.Method, r.Path, r.handler(admit))
 		}
 	}
 	literal.NotFound, literal.MethodNotAllowed = variable, detail(http.StatusMethodNotAllowed)
 	variable.NotFound, variable.MethodNotAllowed = detail(http.StatusNotFound), detail(http.StatusMethodNotAllowed)
 	return literal
+}
+
+func (r Route) handler(admit func(*http.Request) error) http.HandlerFunc {
+	if r.Refuse == nil {
+		r.Refuse = jsonio.WriteError
+	}
+	return func(w http.ResponseWriter, request *http.Request) {
+		var err error
+		if !r.Open {
+			err = admit(request)
+		}
+		if err == nil && r.Handle != nil {
+			r.Handle(w, request, httprouter.ParamsFromContext(request.Context()))
+		} else if err == nil {
+			err = r.Serve(w, request)
+		}
+		if err != nil {
+			r.Refuse(w, err)
+		}
+	}
+}
+
+// Param returns a parameter of the request's path.
+func Param(r *http.Request, name string) string {
+	return httprouter.ParamsFromContext(r.Context()).ByName(name)
 }
 
 func detail(status int) http.HandlerFunc {

@@ -1,0 +1,89 @@
+// Package anthropic speaks Anthropic's Messages API.
+package anthropic
+
+import (
+	"cmp"
+	"net/http"
+
+	"exo/http/internal/jsonio"
+	"exo/http/internal/relay"
+	"exo/http/internal/route"
+	"exo/http/internal/sse"
+)
+
+type object = jsonio.Object
+
+type api struct{ relay *relay.Relay }
+
+// Routes lists what the package serves.
+func Routes(r *relay.Relay) []route.Route {
+	api := api{r}
+	return route.Refusing(writeError, []route.Route{
+		{Method: http.MethodPost, Path: "/v1/messages", Serve: api.create, Body: request{}, Streams: sse.ContentType, Summary: "Answer a conversation"},
+		{Method: http.MethodPost, Path: "/v1/messages/count_tokens", Serve: api.count, Body: request{}, Summary: "Count a conversation's tokens"},
+	})
+}
+
+func (api api) create(w http.ResponseWriter, r *http.Request) error {
+	var body request
+	if err := jsonio.Read(w, r, &body); err != nil {
+		return err
+	}
+	if body.MaxTokens == nil {
+		return jsonio.Invalid("max_tokens", "is required")
+	}
+	request, err := body.translate()
+	if err != nil {
+		return err
+	}
+	m := &message{request: request, omitThinking: body.Thinking.Display == "omitted"}
+	if body.Stream {
+		m.Stream = sse.New(w)
+		if err = api.relay.Stream(r.Context(), request, m); err != nil && m.Begun() {
+			m.Event("error", errorBody(jsonio.AsProblem(err)))
+			return nil
+		}
+	} else if err = api.relay.Run(r.Context(), request, m); err == nil {
+		jsonio.Write(w, http.StatusOK, m.whole())
+	}
+	return err
+}
+
+func (api api) count(w http.ResponseWriter, r *http.Request) error {
+	var body request
+	if err := jsonio.Read(w, r, &body); err != nil {
+		return err
+	}
+	request, err := body.translate()
+	if err != nil {
+		return err
+	}
+	tokens, err := api.relay.Count(r.Context(), request)
+	if err == nil {
+		jsonio.Write(w, http.StatusOK, object{"input_tokens": tokens})
+	}
+	return err
+}
+
+var errorTypes = map[int]string{
+	http.StatusUnauthorized:          "authentication_error",
+	http.StatusNotFound:              "not_found_error",
+	http.StatusRequestEntityTooLarge: "request_too_large",
+	http.StatusTooManyRequests:       "rate_limit_error",
+	http.StatusInternalServerError:   "api_error",
+	http.StatusServiceUnavailable:    "api_error",
+	http.StatusGatewayTimeout:        "timeout_error",
+}
+
+func errorBody(p *jsonio.Problem) object {
+	message := p.Message
+	if p.Code == jsonio.ContextExceeded {
+		message = "prompt is too long; " + message // Agents shorten their history when they see these words.
+	}
+	return object{"type": "error", "error": object{"type": cmp.Or(errorTypes[p.Status], "invalid_request_error"), "message": message}}
+}
+
+func writeError(w http.ResponseWriter, err error) {
+	p := jsonio.AsProblem(err)
+	jsonio.Write(w, p.Status, errorBody(p))
+}

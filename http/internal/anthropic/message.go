@@ -1,0 +1,171 @@
+package anthropic
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"strings"
+
+	"exo/core/wire"
+	"exo/http/internal/jsonio"
+	"exo/http/internal/relay"
+	"exo/http/internal/sse"
+)
+
+// A signature proves nothing here. Where the client asked not to see the thinking, it carries that
+// to the next turn.
+const signaturePrefix = "exo:"
+
+func seal(thinking string) string {
+	return signaturePrefix + base64.StdEncoding.EncodeToString([]byte(thinking))
+}
+
+// unseal returns nothing for a signature of Anthropic's own.
+func unseal(signature string) string {
+	encoded, ours := strings.CutPrefix(signature, signaturePrefix)
+	thinking, err := base64.StdEncoding.DecodeString(encoded)
+	if !ours || err != nil {
+		return ""
+	}
+	return string(thinking)
+}
+
+// A message builds its blocks the same way whether or not it is streamed.
+type message struct {
+	*sse.Stream  // nil unless it is
+	request      relay.Request
+	omitThinking bool
+
+	started bool
+	blocks  []object
+	calls   int
+	// open is the type of the block that grows, if one does, and text is what it has so far.
+	open   string
+	text   strings.Builder
+	finish *wire.Finish
+}
+
+func (m *message) Take(_ int, output *wire.Output) {
+	if !m.started {
+		m.started = true
+		m.start(output)
+	}
+	// Some models cannot stop thinking. A client that did not ask for it expects text in the first block.
+	if *m.request.Prompts[0].Thinking {
+		m.write("thinking", output.Reasoning)
+	}
+	m.write("text", output.Text)
+	for _, call := range output.Calls {
+		m.call(call)
+	}
+	if m.finish = output.Finish; m.finish != nil {
+		m.close()
+		m.emit("message_delta", object{"delta": m.ending(), "usage": usage(m.finish)})
+		m.emit("message_stop", object{})
+	}
+}
+
+func (m *message) KeepAlive() { m.Event("ping", object{}) }
+
+// start counts the whole prompt as input. Only the end of the stream says how much of it was cached.
+func (m *message) start(first *wire.Output) {
+	var sofar wire.Finish
+	if first.Prefill != nil {
+		sofar.PromptTokens = first.Prefill.Total
+	}
+	m.emit("message_start", object{"message": m.envelope(object{"stop_reason": nil, "stop_sequence": nil}, &sofar)})
+}
+
+func (m *message) write(kind, text string) {
+	if text == "" {
+		return
+	}
+	if m.open != kind {
+		m.close()
+		m.open = kind
+		m.emitInBlock("content_block_start", object{"content_block": growing(kind, "", "")})
+	}
+	m.text.WriteString(text)
+	if kind == "text" || !m.omitThinking {
+		m.emitInBlock("content_block_delta", object{"delta": object{"type": kind + "_delta", kind: text}})
+	}
+}
+
+func growing(kind, text, signature string) object {
+	if kind == "text" {
+		return object{"type": kind, kind: text}
+	}
+	return object{"type": kind, kind: text, "signature": signature}
+}
+
+func (m *message) close() {
+	kind, text, signature := m.open, m.text.String(), seal("")
+	if kind == "" {
+		return
+	}
+	m.open = ""
+	m.text.Reset()
+	if kind == "thinking" {
+		if m.omitThinking {
+			text, signature = "", seal(text)
+		}
+		m.emitInBlock("content_block_delta", object{"delta": object{"type": "signature_delta", "signature": signature}})
+	}
+	m.finishBlock(growing(kind, text, signature))
+}
+
+func (m *message) call(call wire.ToolCall) {
+	m.close()
+	m.calls++
+	block := object{"type": "tool_use", "id": relay.NewID("toolu_"), "name": call.Name, "input": object{}}
+	m.emitInBlock("content_block_start", object{"content_block": block})
+	m.emitInBlock("content_block_delta", object{"delta": object{"type": "input_json_delta", "partial_json": call.Arguments}})
+	block["input"] = json.RawMessage(call.Arguments)
+	m.finishBlock(block)
+}
+
+func (m *message) finishBlock(block object) {
+	m.emitInBlock("content_block_stop", object{})
+	m.blocks = append(m.blocks, block)
+}
+
+func (m *message) emitInBlock(event string, fields object) {
+	fields["index"] = len(m.blocks)
+	m.emit(event, fields)
+}
+
+func (m *message) emit(event string, fields object) {
+	if m.Stream != nil {
+		m.Event(event, fields)
+	}
+}
+
+func (m *message) ending() object {
+	reason := "end_turn"
+	switch f := m.finish; {
+	case f.Reason == wire.Length && f.CompletionTokens < m.request.Prompts[0].MaxTokens:
+		reason = "model_context_window_exceeded"
+	case f.Reason == wire.Length:
+		reason = "max_tokens"
+	case f.StopString != "":
+		reason = "stop_sequence"
+	case relay.EndsInCalls(f, m.calls):
+		reason = "tool_use"
+	}
+	return object{"stop_reason": reason, "stop_sequence": jsonio.OrNull(m.finish.StopString)}
+}
+
+func (m *message) whole() object { return m.envelope(m.ending(), m.finish) }
+
+func (m *message) envelope(fields object, used *wire.Finish) object {
+	fields["id"], fields["type"], fields["role"], fields["model"] = "msg_"+m.request.ID, "message", "assistant", m.request.Model
+	fields["content"], fields["usage"] = append([]object{}, m.blocks...), usage(used)
+	return fields
+}
+
+// usage leaves the cached tokens out of input_tokens, as Anthropic does.
+func usage(f *wire.Finish) object {
+	return object{
+		"input_tokens": f.PromptTokens - f.CachedTokens, "output_tokens": f.CompletionTokens,
+		"cache_read_input_tokens": f.CachedTokens, "cache_creation_input_tokens": 0,
+	}
+}

@@ -1,0 +1,153 @@
+package anthropic
+
+import (
+	"cmp"
+	"encoding/json"
+	"strings"
+
+	"exo/core/wire"
+	"exo/http/internal/jsonio"
+	"exo/http/internal/prompt"
+	"exo/http/internal/relay"
+)
+
+var fields = map[string]string{"schema": "output_config.format"}
+
+// request has every field that could change the answer, so that none is ignored in silence.
+type request struct {
+	Model         string          `json:"model"`
+	System        json.RawMessage `json:"system"`
+	Messages      json.RawMessage `json:"messages"`
+	Stream        bool            `json:"stream"`
+	MaxTokens     *int            `json:"max_tokens"`
+	StopSequences json.RawMessage `json:"stop_sequences"`
+	prompt.Sampling
+
+	Tools      json.RawMessage `json:"tools"`
+	ToolChoice struct {
+		Type                   string `json:"type"`
+		Name                   string `json:"name"`
+		DisableParallelToolUse bool   `json:"disable_parallel_tool_use"`
+	} `json:"tool_choice"`
+	Thinking struct {
+		Type         string `json:"type"`
+		BudgetTokens *int   `json:"budget_tokens"`
+		Display      string `json:"display"`
+	} `json:"thinking"`
+	OutputConfig struct {
+		Effort string  `json:"effort"`
+		Format *format `json:"format"`
+	} `json:"output_config"`
+	// OutputFormat is where the format was in the beta.
+	OutputFormat *format `json:"output_format"`
+
+	Container  json.RawMessage `json:"container"`
+	MCPServers json.RawMessage `json:"mcp_servers"`
+	Thread     json.RawMessage `json:"thread"`
+}
+
+type format struct {
+	Type   string          `json:"type"`
+	Schema json.RawMessage `json:"schema"`
+}
+
+type tool struct {
+	Type          string          `json:"type"`
+	Name          string          `json:"name"`
+	Description   string          `json:"description"`
+	InputSchema   json.RawMessage `json:"input_schema"`
+	InputExamples json.RawMessage `json:"input_examples"`
+	Strict        bool            `json:"strict"`
+	DeferLoading  bool            `json:"defer_loading"`
+}
+
+func (r *request) translate() (relay.Request, error) {
+	p := prompt.New()
+	c := &conversation{prompt: &p, referenced: map[string]bool{r.ToolChoice.Name: true}}
+	if err := cmp.Or(
+		jsonio.Unsupported("container", r.Container),
+		jsonio.Unsupported("mcp_servers", r.MCPServers),
+		jsonio.Unsupported("thread", r.Thread),
+		jsonio.Required("messages", r.Messages),
+		jsonio.Each(r.Messages, "messages", prompt.MaxMessages, c.add),
+		prompt.NeedMessages(&p, "messages"),
+		c.setSystem(r.System),
+		r.Apply(&p),
+		prompt.SetCount(&p.MaxTokens, "max_tokens", r.MaxTokens),
+		prompt.SetStop(&p, "stop_sequences", r.StopSequences),
+		r.applyThinking(&p),
+		r.addTools(&p, c.referenced),
+		r.chooseTools(&p),
+		r.applyFormat(&p),
+	); err != nil {
+		return relay.Request{}, err
+	}
+	request := relay.NewRequest(r.Model, p)
+	request.Fields = fields
+	return request, nil
+}
+
+// applyThinking leaves it off unless it is asked for, as Anthropic does.
+func (r *request) applyThinking(p *wire.Prompt) error {
+	kind := cmp.Or(r.Thinking.Type, "disabled")
+	on := kind != "disabled"
+	err := cmp.Or(
+		jsonio.OneOf("thinking.type", kind, "enabled", "adaptive", "between_tools", "disabled"),
+		prompt.SetThinking(p, &on, "output_config.effort", r.OutputConfig.Effort),
+	)
+	if on && err == nil {
+		return prompt.SetCount(&p.ThinkingBudget, "thinking.budget_tokens", r.Thinking.BudgetTokens)
+	}
+	return err
+}
+
+// addTools skips the tools that have no schema, which only Anthropic's own servers and models know.
+// A deferred tool waits until a search has found it, unless the search would have been Anthropic's.
+func (r *request) addTools(p *wire.Prompt, referenced map[string]bool) error {
+	hostedSearch := false
+	if err := jsonio.Each(r.Tools, "tools", prompt.MaxTools, func(_ string, t tool) error {
+		hostedSearch = hostedSearch || strings.HasPrefix(t.Type, "tool_search_tool")
+		return nil
+	}); err != nil {
+		return err
+	}
+	return jsonio.Each(r.Tools, "tools", prompt.MaxTools, func(field string, t tool) error {
+		if cmp.Or(t.Type, "custom") != "custom" || (t.DeferLoading && !hostedSearch && !referenced[t.Name]) {
+			return nil
+		}
+		if !jsonio.IsNull(t.InputSchema) {
+			if _, err := prompt.ReadSchema(field+".input_schema", t.InputSchema); err != nil {
+				return err
+			}
+		}
+		if !jsonio.IsNull(t.InputExamples) {
+			t.Description += "\nExamples of its input: " + prompt.Compact(t.InputExamples)
+		}
+		return prompt.AddTool(p, field, prompt.Function{Name: t.Name, Description: t.Description, Parameters: t.InputSchema, Strict: t.Strict})
+	})
+}
+
+func (r *request) chooseTools(p *wire.Prompt) error {
+	const field = "tool_choice"
+	p.SingleCall = r.ToolChoice.DisableParallelToolUse
+	switch r.ToolChoice.Type {
+	case "tool":
+		return prompt.ForceTool(p, field, r.ToolChoice.Name)
+	case "any":
+		return prompt.ChooseTools(p, field, wire.MustCall)
+	case "none":
+		return prompt.ChooseTools(p, field, wire.MustNotCall)
+	}
+	return jsonio.OneOf(field+".type", cmp.Or(r.ToolChoice.Type, "auto"), "auto", "any", "tool", "none")
+}
+
+func (r *request) applyFormat(p *wire.Prompt) error {
+	field, f := "output_config.format", r.OutputConfig.Format
+	if f == nil {
+		field, f = "output_format", r.OutputFormat
+	}
+	if f == nil {
+		return nil
+	}
+	return cmp.Or(jsonio.OneOf(field+".type", f.Type, "json_schema"), prompt.SetSchema(p, field+".schema", f.Schema, ""))
+}

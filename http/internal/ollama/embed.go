@@ -1,0 +1,85 @@
+package ollama
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"net/http"
+	"time"
+
+	"exo/core/wire"
+	"exo/http/internal/jsonio"
+	"exo/http/internal/prompt"
+	"exo/http/internal/relay"
+)
+
+type embedRequest struct {
+	modelRequest
+	Input      json.RawMessage `json:"input"`
+	Truncate   *bool           `json:"truncate"`
+	Dimensions *int            `json:"dimensions"`
+}
+
+type embedOneRequest struct {
+	modelRequest
+	Prompt string `json:"prompt"`
+}
+
+func (api api) embed(w http.ResponseWriter, r *http.Request) error {
+	began := time.Now()
+	var body embedRequest
+	if err := jsonio.Read(w, r, &body); err != nil {
+		return err
+	}
+	e := relay.Embedding{Truncate: *cmp.Or(body.Truncate, new(true)), Dimensions: body.Dimensions}
+	if err := jsonio.OneOrEach(body.Input, "input", prompt.MaxTexts, func(field, text string) error {
+		if text != "" || field != "input" { // An empty string in the place of the array is no text at all.
+			e.Texts = append(e.Texts, text)
+		}
+		return nil
+	}); err != nil {
+		return err
+	}
+	vectors, tokens, err := api.vectors(r.Context(), body.modelRequest, e)
+	if err != nil {
+		return err
+	}
+	for _, vector := range vectors {
+		relay.Normalize(vector)
+	}
+	jsonio.Write(w, http.StatusOK, object{
+		"model": body.Model, "embeddings": append([][]float32{}, vectors...), "prompt_eval_count": tokens, "total_duration": time.Since(began),
+	})
+	return nil
+}
+
+// embedOne serves the older route.
+func (api api) embedOne(w http.ResponseWriter, r *http.Request) error {
+	var body embedOneRequest
+	if err := jsonio.Read(w, r, &body); err != nil {
+		return err
+	}
+	e := relay.Embedding{Truncate: true}
+	if body.Prompt != "" {
+		e.Texts = []string{body.Prompt}
+	}
+	vectors, _, err := api.vectors(r.Context(), body.modelRequest, e)
+	if err == nil {
+		jsonio.Write(w, http.StatusOK, object{"embedding": append(vectors, []float32{})[0]})
+	}
+	return err
+}
+
+// vectors only loads or unloads the model if there is no text.
+func (api api) vectors(ctx context.Context, body modelRequest, e relay.Embedding) ([][]float32, int, error) {
+	request, err := body.newRequest()
+	if err != nil {
+		return nil, 0, err
+	}
+	if len(e.Texts) > 0 {
+		return api.Relay.Embed(ctx, request, e)
+	}
+	request.Prompts = []wire.Prompt{{Task: wire.Load}}
+	_, err = api.loadOrUnload(ctx, request)
+	return nil, 0, err
+}

@@ -1,0 +1,122 @@
+package ollama
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"net/http"
+	"slices"
+	"time"
+
+	"exo/core/wire"
+	"exo/http/internal/jsonio"
+)
+
+// forever is how Ollama shows a model that stays loaded: as expiring in the far future.
+const forever = 100 * 365 * 24 * time.Hour
+
+type nameRequest struct {
+	Model string `json:"model"`
+	// Name is the older name of the field.
+	Name string `json:"name"`
+}
+
+func (r nameRequest) name() string { return cmp.Or(r.Model, r.Name) }
+
+func (api api) tags(w http.ResponseWriter, _ *http.Request) error {
+	var cards []wire.Card
+	for _, node := range api.Relay.Node.View().Members() {
+		for _, local := range node.Reading.Shelf.Models {
+			cards = append(cards, local.Card)
+		}
+	}
+	slices.SortStableFunc(cards, func(a, b wire.Card) int { return cmp.Compare(a.Model, b.Model) })
+	models := []object{}
+	for _, card := range slices.CompactFunc(cards, func(a, b wire.Card) bool { return a.Model == b.Model }) {
+		model := listed(card)
+		model["size"], model["modified_at"] = card.Bytes, time.Now().UTC()
+		models = append(models, model)
+	}
+	jsonio.Write(w, http.StatusOK, object{"models": models})
+	return nil
+}
+
+func (api api) ps(w http.ResponseWriter, _ *http.Request) error {
+	models := []object{}
+	for _, loaded := range api.Relay.Node.View().Loaded() {
+		if !loaded.Expires {
+			loaded.ExpiresIn = forever
+		}
+		model := listed(loaded.Card)
+		model["size"], model["size_vram"], model["context_length"] = loaded.Bytes, loaded.GPUBytes, loaded.Card.ContextLength
+		model["expires_at"] = time.Now().UTC().Add(loaded.ExpiresIn)
+		models = append(models, model)
+	}
+	jsonio.Write(w, http.StatusOK, object{"models": models})
+	return nil
+}
+
+func (api api) show(w http.ResponseWriter, r *http.Request) error {
+	var body nameRequest
+	if err := jsonio.Read(w, r, &body); err != nil {
+		return err
+	}
+	card, err := api.card(body.name())
+	if err != nil {
+		return err
+	}
+	family := cmp.Or(card.Family, "unknown")
+	info := object{"general.architecture": family, "general.basename": card.Model}
+	for key, count := range map[string]int{"context_length": card.ContextLength, "embedding_length": card.HiddenSize, "block_count": card.Layers} {
+		if count > 0 {
+			info[family+"."+key] = count
+		}
+	}
+	jsonio.Write(w, http.StatusOK, object{
+		"modelfile": "FROM " + card.Model, "template": "{{ .Prompt }}", "parameters": nil, "modified_at": time.Now().UTC(),
+		"details": details(card), "model_info": info, "capabilities": capabilities(card),
+	})
+	return nil
+}
+
+// card knows only the models that can answer. Ollama's clients pull one when they get a 404.
+func (api api) card(name string) (wire.Card, error) {
+	id, err := api.Relay.Resolve(name)
+	if err != nil {
+		return wire.Card{}, err
+	}
+	view := api.Relay.Node.View()
+	if card, ok := view.Shelved(id); ok {
+		return card, nil
+	}
+	for _, loaded := range view.Loaded() {
+		if loaded.Card.Model == id {
+			return loaded.Card, nil
+		}
+	}
+	return wire.Card{}, api.Relay.NotFound(name)
+}
+
+func listed(card wire.Card) object {
+	return object{"name": card.Model, "model": card.Model, "digest": digest(string(card.Model) + "@" + card.Revision), "details": details(card)}
+}
+
+// digest gives clients something that tells models apart, in the form that they expect.
+func digest(name string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(name))) }
+
+func details(card wire.Card) object {
+	return object{
+		"parent_model": "", "format": "safetensors", "family": card.Family, "families": []string{card.Family},
+		"parameter_size": "", "quantization_level": card.Quantization,
+	}
+}
+
+func capabilities(card wire.Card) []string {
+	switch {
+	case card.Embeds:
+		return []string{"embedding"}
+	case card.Thinks:
+		return []string{"completion", "tools", "thinking"}
+	}
+	return []string{"completion", "tools"}
+}

@@ -1,0 +1,90 @@
+// Package ollama speaks Ollama's API, at the root and under /ollama.
+package ollama
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+
+	"exo/core/wire"
+	"exo/http/internal/jsonio"
+	"exo/http/internal/push"
+	"exo/http/internal/relay"
+	"exo/http/internal/route"
+)
+
+const (
+	ndjson = "application/x-ndjson"
+	// version is above any that a client asks for before it uses a feature.
+	version = "1.0.0"
+)
+
+type object = jsonio.Object
+
+// Config connects the dialect to a node.
+type Config struct {
+	Relay  *relay.Relay
+	Submit func(context.Context, wire.Command) (wire.Answer, error)
+	Pull   func(context.Context, wire.ModelID, func(wire.Download)) error
+}
+
+type api struct{ Config }
+
+// Routes lists what the package serves.
+func Routes(config Config) []route.Route {
+	api := api{config}
+	const get, head, post = http.MethodGet, http.MethodHead, http.MethodPost
+	chat := route.Route{Method: post, Path: "/api/chat", Serve: api.chat, Body: chatRequest{}, Streams: ndjson, Summary: "Answer a chat"}
+	tags := route.Route{Method: get, Path: "/api/tags", Serve: api.tags, Summary: "List the models on disk"}
+	routes := route.AlsoUnder("/ollama", []route.Route{
+		chat, tags,
+		{Method: post, Path: "/api/generate", Serve: api.generate, Body: generateRequest{}, Streams: ndjson, Summary: "Answer a prompt"},
+		{Method: post, Path: "/api/embed", Serve: api.embed, Body: embedRequest{}, Summary: "Turn texts into vectors"},
+		{Method: post, Path: "/api/embeddings", Serve: api.embedOne, Body: embedOneRequest{}, Summary: "Turn one text into a vector"},
+		{Method: post, Path: "/api/show", Serve: api.show, Body: nameRequest{}, Summary: "Describe a model"},
+		{Method: post, Path: "/api/pull", Serve: api.pull, Body: pullRequest{}, Streams: ndjson, Summary: "Download a model"},
+		{Method: get, Path: "/api/ps", Serve: api.ps, Summary: "List the models in memory"},
+		{Method: get, Path: "/api/version", Serve: showVersion, Summary: "Give the version of Ollama's API"},
+		{Method: head, Path: "/api/version", Serve: showVersion, Summary: "Answer a probe"},
+		{Method: get, Path: "/", Serve: greet, Streams: "text/plain", Open: true, Summary: "Answer a probe"},
+		{Method: head, Path: "/", Serve: greet, Streams: "text/plain", Open: true, Summary: "Answer a probe"},
+	})
+	// Some clients add these paths to a base URL that ends in /api already.
+	for _, base := range []string{"/ollama/api/api", "/ollama/api/v1"} {
+		chat.Path, tags.Path = base+"/chat", base+"/tags"
+		routes = append(routes, chat, tags)
+	}
+	return route.Refusing(writeError, routes)
+}
+
+func showVersion(w http.ResponseWriter, _ *http.Request) error {
+	jsonio.Write(w, http.StatusOK, object{"version": version})
+	return nil
+}
+
+// greet has the words by which some clients know that they have the right address.
+func greet(w http.ResponseWriter, _ *http.Request) error {
+	fmt.Fprint(w, "Ollama is running")
+	return nil
+}
+
+func writeError(w http.ResponseWriter, err error) {
+	p := jsonio.AsProblem(err)
+	jsonio.Write(w, p.Status, object{"error": p.Message})
+}
+
+// lines is a stream of JSON objects.
+type lines struct{ *push.Writer }
+
+func newLines(w http.ResponseWriter) lines { return lines{push.New(w, ndjson)} }
+
+func (l lines) send(line object) { l.Printf("%s\n", jsonio.Marshal(line)) }
+
+// end returns the error if it can still have a status of its own.
+func (l lines) end(err error) error {
+	if err != nil && l.Begun() {
+		l.send(object{"error": err.Error()})
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,73 @@
+package ollama
+
+import (
+	"cmp"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"exo/core/wire"
+	"exo/http/internal/jsonio"
+)
+
+// progressInterval is how often a pull looks whether it has something new to say.
+const progressInterval = 100 * time.Millisecond
+
+type pullRequest struct {
+	nameRequest
+	Stream *bool `json:"stream"`
+}
+
+func (api api) pull(w http.ResponseWriter, r *http.Request) error {
+	var body pullRequest
+	if err := jsonio.Read(w, r, &body); err != nil {
+		return err
+	}
+	model, err := api.Relay.Resolve(body.name())
+	if err != nil {
+		return err
+	}
+	success := object{"status": "success"}
+	if !*cmp.Or(body.Stream, new(true)) {
+		if err = api.Pull(r.Context(), model, func(wire.Download) {}); err == nil {
+			jsonio.Write(w, http.StatusOK, success)
+		}
+		return err
+	}
+
+	// The download never waits for the client, which gets the latest figures whenever it can take them.
+	var latest atomic.Pointer[wire.Download]
+	done := make(chan error, 1)
+	go func() { done <- api.Pull(r.Context(), model, func(d wire.Download) { latest.Store(&d) }) }()
+	stream, ticker := newLines(w), time.NewTicker(progressInterval)
+	defer ticker.Stop()
+	var shown *wire.Download
+	for stream.Err() == nil {
+		select {
+		case <-ticker.C:
+			if d := latest.Load(); d != shown || stream.KeepAliveIn() <= 0 {
+				shown = d
+				stream.send(progress(model, d))
+			}
+		case err := <-done:
+			if err != nil {
+				return stream.end(err)
+			}
+			if d := latest.Load(); d != nil {
+				stream.send(progress(model, &wire.Download{Done: d.Total, Total: d.Total}))
+			}
+			stream.send(success)
+			return nil
+		}
+	}
+	return nil
+}
+
+// progress shows all of a model's files as one of Ollama's layers.
+func progress(model wire.ModelID, d *wire.Download) object {
+	if d == nil {
+		return object{"status": "pulling manifest"}
+	}
+	layer := digest(string(model))
+	return object{"status": "pulling " + layer[:12], "digest": "sha256:" + layer, "total": d.Total, "completed": d.Done}
+}

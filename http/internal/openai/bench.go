@@ -1,0 +1,100 @@
+package openai
+
+import (
+	"cmp"
+	"net/http"
+	"time"
+
+	"exo/core/wire"
+	"exo/http/internal/jsonio"
+	"exo/http/internal/relay"
+)
+
+type benchRequest struct {
+	chatRequest
+	UsePrefixCache bool `json:"use_prefix_cache"`
+}
+
+// A timedAnswer knows when its first token came.
+type timedAnswer struct {
+	relay.Answers
+	firstToken time.Time
+}
+
+func (a *timedAnswer) Take(index int, output *wire.Output) {
+	if a.firstToken.IsZero() && output.Advances() {
+		a.firstToken = time.Now()
+	}
+	a.Answers.Take(index, output)
+}
+
+func (api api) bench(w http.ResponseWriter, r *http.Request) error {
+	var request benchRequest
+	if err := jsonio.Read(w, r, &request); err != nil {
+		return err
+	}
+	c, err := request.translate()
+	if err = cmp.Or(err, jsonio.Within("n", request.N, 1, 1)); err != nil {
+		return err
+	}
+	p := &c.request.Prompts[0]
+	if p.Schema != "" || p.ToolUse == wire.MustCall {
+		return jsonio.Invalid("", "a benchmark never ends early, so it takes no response_format and no forced tool_choice")
+	}
+	p.Benchmark, p.NoPrefixCache = true, !request.UsePrefixCache
+	if c.Stream {
+		return api.streamChat(w, r, c)
+	}
+
+	began, answer := time.Now(), &timedAnswer{Answers: make(relay.Answers, 1)}
+	if err := api.relay.Run(r.Context(), c.request, answer); err != nil {
+		return err
+	}
+	reply := c.reply(answer.Answers)
+	message := reply.Choices[0]["message"].(object)
+	for _, field := range []string{"reasoning_content", "name", "tool_calls", "tool_call_id", "function_call"} {
+		message[field] = nil
+	}
+	jsonio.Write(w, http.StatusOK, struct {
+		completion
+		ServiceTier *string `json:"service_tier"`
+		Stats       object  `json:"generation_stats"`
+		Power       object  `json:"power_usage"`
+	}{reply, nil, generationStats(answer.Answers[0].Finish, "inBytes"), powerUsage(began, answer.firstToken, time.Now())})
+	return nil
+}
+
+// powerUsage has the times of a run. It lists no node, since none measures its power.
+func powerUsage(began, firstToken, ended time.Time) object {
+	return object{
+		"elapsed_seconds": ended.Sub(began).Seconds(), "nodes": []object{},
+		"prefill_seconds": firstToken.Sub(began).Seconds(), "generation_seconds": ended.Sub(firstToken).Seconds(),
+		"total_energy_joules": 0, "prefill_energy_joules": 0, "generation_energy_joules": 0,
+		"total_avg_sys_power_watts": 0, "prefill_avg_sys_power_watts": 0, "generation_avg_sys_power_watts": 0,
+	}
+}
+
+func prefillProgress(model string, p *wire.Prefill) object {
+	return object{"PrefillProgressChunk": object{"model": model, "processed_tokens": p.Done, "total_tokens": p.Total}}
+}
+
+// generationStats takes the key of a size, which clients expect in snake case in a stream only.
+func generationStats(f *wire.Finish, inBytes string) object {
+	return object{
+		"prompt_tps": f.PromptRate, "generation_tps": f.GenerationRate,
+		"prompt_tokens": f.PromptTokens, "generation_tokens": f.CompletionTokens,
+		"peak_memory_usage": object{inBytes: f.PeakBytes},
+		"prefix_cache_hit":  prefixCacheHit(f),
+		"drafted_tokens":    f.DraftedTokens, "accepted_tokens": f.AcceptedTokens,
+	}
+}
+
+func prefixCacheHit(f *wire.Finish) string {
+	switch {
+	case f.CachedTokens == 0:
+		return "none"
+	case f.CachedTokens < f.PromptTokens-1: // The last token is always read.
+		return "partial"
+	}
+	return "exact"
+}

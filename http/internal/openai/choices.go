@@ -1,0 +1,163 @@
+package openai
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"time"
+
+	"exo/core/wire"
+	"exo/http/internal/jsonio"
+	"exo/http/internal/prompt"
+	"exo/http/internal/relay"
+	"exo/http/internal/sse"
+)
+
+const (
+	maxChoices = 128
+	maxBiases  = 1 << 12
+)
+
+// choiceRequest is what the two APIs that answer with choices have in common.
+type choiceRequest struct {
+	Model         string `json:"model"`
+	Stream        bool   `json:"stream"`
+	StreamOptions struct {
+		IncludeUsage bool `json:"include_usage"`
+	} `json:"stream_options"`
+	N         *int               `json:"n"`
+	MaxTokens *int               `json:"max_tokens"`
+	Stop      json.RawMessage    `json:"stop"`
+	LogitBias map[string]float64 `json:"logit_bias"`
+	prompt.Sampling
+}
+
+func (r *choiceRequest) apply(p *wire.Prompt) error {
+	return cmp.Or(
+		r.Sampling.Apply(p),
+		r.applyBias(p),
+		jsonio.Within("n", r.N, 1, maxChoices),
+		prompt.SetCount(&p.MaxTokens, "max_tokens", r.MaxTokens),
+		prompt.SetStop(p, "stop", r.Stop),
+	)
+}
+
+func (r *choiceRequest) applyBias(p *wire.Prompt) error {
+	if len(r.LogitBias) > maxBiases {
+		return jsonio.Invalid("logit_bias", "must have at most %d tokens", maxBiases)
+	}
+	for _, key := range slices.Sorted(maps.Keys(r.LogitBias)) {
+		token, err := strconv.ParseUint(key, 10, 31)
+		if err != nil {
+			return jsonio.Invalid("logit_bias", "must have token ids as its keys, not %.40q", key)
+		}
+		bias := r.LogitBias[key]
+		if err := jsonio.Within("logit_bias", &bias, -100, 100); err != nil {
+			return err
+		}
+		p.Sampling.Bias = append(p.Sampling.Bias, wire.Bias{Token: int32(token), Bias: bias})
+	}
+	return nil
+}
+
+func (r *choiceRequest) choicesEach() int { return *cmp.Or(r.N, new(1)) }
+
+// choices returns n copies of a prompt that draw differently, the first with the client's own seed.
+func (r *choiceRequest) choices(p wire.Prompt) []wire.Prompt {
+	const stride = 0x9e3779b97f4a7c15 // Far from the seeds that a client would try next.
+	prompts := slices.Repeat([]wire.Prompt{p}, r.choicesEach())
+	for i := range prompts {
+		prompts[i].Seed = (p.Seed + uint64(i)*stride) & math.MaxInt64
+	}
+	return prompts
+}
+
+// A completion is a whole reply, or one chunk of a stream.
+type completion struct {
+	ID      string   `json:"id"`
+	Object  string   `json:"object"`
+	Created int64    `json:"created"`
+	Model   string   `json:"model"`
+	Choices []object `json:"choices"`
+	Usage   object   `json:"usage,omitempty"`
+}
+
+func newCompletion(kind string, request relay.Request) completion {
+	return completion{ID: request.ID, Object: kind, Created: time.Now().Unix(), Model: request.Model}
+}
+
+// A tally adds up what choices have used. A prompt counts once, however many choices it has.
+type tally struct {
+	choicesEach                           int
+	prompt, cached, completion, reasoning int
+}
+
+func (t *tally) add(index int, f *wire.Finish) {
+	if index%t.choicesEach == 0 {
+		t.prompt += f.PromptTokens
+		t.cached += f.CachedTokens
+	}
+	t.completion += f.CompletionTokens
+	t.reasoning += f.ReasoningTokens
+}
+
+func (t *tally) usage() object {
+	return object{
+		"prompt_tokens": t.prompt, "completion_tokens": t.completion, "total_tokens": t.prompt + t.completion,
+		"prompt_tokens_details": object{"cached_tokens": t.cached, "audio_tokens": 0},
+		"completion_tokens_details": object{
+			"reasoning_tokens": t.reasoning, "audio_tokens": 0, "accepted_prediction_tokens": 0, "rejected_prediction_tokens": 0,
+		},
+	}
+}
+
+// A choiceStream sends chunks. The usage has one of its own if the client asked, and otherwise is
+// on the one that ends the last choice.
+type choiceStream struct {
+	*sse.Stream
+	head          completion
+	separateUsage bool
+	unfinished    int
+	tally         tally
+}
+
+func (r *choiceRequest) newStream(events *sse.Stream, kind string, request relay.Request) choiceStream {
+	return choiceStream{
+		Stream: events, head: newCompletion(kind, request), separateUsage: r.StreamOptions.IncludeUsage,
+		unfinished: len(request.Prompts), tally: tally{choicesEach: r.choicesEach()},
+	}
+}
+
+func (s *choiceStream) chunk(usage object, choices ...object) {
+	chunk := s.head
+	chunk.Usage, chunk.Choices = usage, append([]object{}, choices...)
+	s.Data(jsonio.Marshal(chunk))
+}
+
+func (s *choiceStream) finish(index int, finish *wire.Finish, last object) {
+	s.tally.add(index, finish)
+	switch s.unfinished--; {
+	case s.unfinished > 0:
+		s.chunk(nil, last)
+	case s.separateUsage:
+		s.chunk(nil, last)
+		s.chunk(s.tally.usage())
+	default:
+		s.chunk(s.tally.usage(), last)
+	}
+}
+
+// end returns the error if it can still have a status of its own.
+func (s *choiceStream) end(err error) error {
+	if !s.Begun() {
+		return err
+	}
+	if err != nil {
+		s.Data(jsonio.Marshal(object{"error": errorBody(jsonio.AsProblem(err))}))
+	}
+	s.Data([]byte("[DONE]"))
+	return nil
+}

@@ -1,0 +1,57 @@
+// Package openai speaks OpenAI's Chat Completions, Responses, Completions and Embeddings.
+package openai
+
+import (
+	"cmp"
+	"net/http"
+
+	"exo/http/internal/jsonio"
+	"exo/http/internal/relay"
+	"exo/http/internal/route"
+	"exo/http/internal/sse"
+)
+
+type object = jsonio.Object
+
+type api struct {
+	relay  *relay.Relay
+	stored *store
+}
+
+// Routes lists what the package serves.
+func Routes(r *relay.Relay) []route.Route {
+	api := api{relay: r, stored: &store{}}
+	const post, events = http.MethodPost, sse.ContentType
+	routes := []route.Route{
+		{Method: post, Path: "/v1/chat/completions", Serve: api.chat, Body: chatRequest{}, Streams: events, Summary: "Answer a chat"},
+		{Method: post, Path: "/v1/completions", Serve: api.complete, Body: textRequest{}, Streams: events, Summary: "Continue a text"},
+		{Method: post, Path: "/v1/embeddings", Serve: api.embed, Body: embeddingRequest{}, Summary: "Turn texts into vectors"},
+		{Method: post, Path: "/v1/responses", Serve: api.respond, Body: responseRequest{}, Streams: events, Summary: "Make a response"},
+		{Method: post, Path: "/v1/responses/input_tokens", Serve: api.countInput, Body: responseRequest{}, Summary: "Count the tokens of a response's input"},
+		{Method: http.MethodGet, Path: "/v1/responses/:id", Serve: api.getResponse, Summary: "Show a stored response"},
+		{Method: http.MethodDelete, Path: "/v1/responses/:id", Serve: api.deleteResponse, Summary: "Forget a stored response"},
+	}
+	routes = append(route.AlsoUnder("/ollama", routes), route.Route{
+		Method: post, Path: "/bench/chat/completions", Serve: api.bench, Body: benchRequest{}, Streams: events,
+		Summary: "Generate exactly max_tokens, and report the speed",
+	})
+	return route.Refusing(writeError, routes)
+}
+
+func errorBody(p *jsonio.Problem) object {
+	kind, code := "invalid_request_error", p.Code
+	switch {
+	case p.Status == http.StatusUnauthorized:
+		code = cmp.Or(code, "invalid_api_key")
+	case p.Status == http.StatusTooManyRequests:
+		kind, code = "rate_limit_error", "rate_limit_exceeded"
+	case p.Status >= http.StatusInternalServerError:
+		kind = "server_error"
+	}
+	return object{"message": p.Message, "type": kind, "param": jsonio.OrNull(p.Field), "code": jsonio.OrNull(code)}
+}
+
+func writeError(w http.ResponseWriter, err error) {
+	p := jsonio.AsProblem(err)
+	jsonio.Write(w, p.Status, object{"error": errorBody(p)})
+}

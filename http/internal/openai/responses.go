@@ -1,0 +1,208 @@
+package openai
+
+import (
+	"cmp"
+	"encoding/json"
+	"net/http"
+	"slices"
+	"time"
+
+	"exo/core/wire"
+	"exo/http/internal/jsonio"
+	"exo/http/internal/prompt"
+	"exo/http/internal/relay"
+	"exo/http/internal/route"
+	"exo/http/internal/sse"
+)
+
+var responseFields = map[string]string{"messages": "input", "schema": "text.format"}
+
+// responseRequest has every field that could change the answer, so that none is ignored in silence.
+type responseRequest struct {
+	Model              string          `json:"model"`
+	Input              json.RawMessage `json:"input"`
+	Instructions       string          `json:"instructions"`
+	PreviousResponseID string          `json:"previous_response_id"`
+	Store              *bool           `json:"store"`
+	Stream             bool            `json:"stream"`
+	Metadata           json.RawMessage `json:"metadata"`
+
+	MaxOutputTokens *int            `json:"max_output_tokens"`
+	Stop            json.RawMessage `json:"stop"`
+	Include         json.RawMessage `json:"include"`
+	TopLogprobs     *int            `json:"top_logprobs"`
+	EnableThinking  *bool           `json:"enable_thinking"`
+	Reasoning       struct {
+		Effort string `json:"effort"`
+	} `json:"reasoning"`
+	Text struct {
+		Verbosity string          `json:"verbosity"`
+		Format    json.RawMessage `json:"format"`
+	} `json:"text"`
+	// ChatTemplateMessages are as in Chat Completions, and take the place of an input that is a string.
+	ChatTemplateMessages json.RawMessage `json:"chat_template_messages"`
+	prompt.Sampling
+	toolRequest
+
+	Background   json.RawMessage `json:"background"`
+	Conversation json.RawMessage `json:"conversation"`
+	Prompt       json.RawMessage `json:"prompt"`
+	Moderation   json.RawMessage `json:"moderation"`
+}
+
+// translate returns a response that has yet to be generated.
+func (r *responseRequest) translate(stored *store) (*response, error) {
+	p := prompt.New()
+	tools := newToolbox(&p)
+	if err := cmp.Or(
+		jsonio.Unsupported("background", r.Background),
+		jsonio.Unsupported("conversation", r.Conversation),
+		jsonio.Unsupported("prompt", r.Prompt),
+		jsonio.Unsupported("moderation", r.Moderation),
+		tools.add("tools", "", r.Tools),
+	); err != nil {
+		return nil, err
+	}
+	t := &transcript{prompt: &p, tools: tools, stored: stored}
+	if err := cmp.Or(t.resume(r.PreviousResponseID), r.readInput(t), prompt.NeedMessages(&p, "input")); err != nil {
+		return nil, err
+	}
+	if r.Instructions != "" { // They are no part of the transcript, so the next response does not inherit them.
+		p.Messages = slices.Insert(p.Messages, 0, wire.ChatMessage{Role: "system", Content: r.Instructions})
+	}
+	if err := cmp.Or(
+		r.Apply(&p),
+		prompt.SetCount(&p.MaxTokens, "max_output_tokens", r.MaxOutputTokens),
+		prompt.SetStop(&p, "stop", r.Stop),
+		prompt.SetThinking(&p, r.EnableThinking, "reasoning.effort", r.Reasoning.Effort),
+		r.applyLogprobs(&p),
+		tools.choose(r.toolRequest),
+		setVerbosity(&p, "text.verbosity", r.Text.Verbosity),
+		r.applyFormat(&p),
+	); err != nil {
+		return nil, err
+	}
+	request := relay.NewRequest(r.Model, p)
+	request.Fields = responseFields
+	return &response{request: request, settings: r.settings(request.ID), tools: tools, history: t.items}, nil
+}
+
+func (r *responseRequest) readInput(t *transcript) error {
+	text, isText := jsonio.AsString(r.Input)
+	switch {
+	case !jsonio.IsNull(r.ChatTemplateMessages) && (isText || jsonio.IsNull(r.Input)):
+		return t.read("chat_template_messages", jsonio.Marshal(item{Type: chatItem, Content: r.ChatTemplateMessages}))
+	case isText:
+		return t.read("input", jsonio.Marshal(object{"role": "user", "content": text}))
+	}
+	return jsonio.Each(r.Input, "input", prompt.MaxMessages, t.read)
+}
+
+func (r *responseRequest) applyLogprobs(p *wire.Prompt) error {
+	wanted := *cmp.Or(r.TopLogprobs, new(0)) > 0
+	err := jsonio.Each(r.Include, "include", prompt.MaxParts, func(_, name string) error {
+		wanted = wanted || name == "message.output_text.logprobs"
+		return nil
+	})
+	return cmp.Or(err, prompt.SetLogprobs(p, wanted, "top_logprobs", r.TopLogprobs))
+}
+
+func (r *responseRequest) applyFormat(p *wire.Prompt) error {
+	const field = "text.format"
+	var format struct {
+		Type string `json:"type"`
+		jsonSchema
+	}
+	if err := jsonio.Decode(orElse(r.Text.Format, "{}"), field, &format); err != nil {
+		return err
+	}
+	return setFormat(p, field, format.Type, field, format.jsonSchema)
+}
+
+// settings are the fields of a response that never change, most of them an echo of the request.
+func (r *responseRequest) settings(id string) object {
+	return object{
+		"id": "resp_" + id, "object": "response", "created_at": time.Now().Unix(), "model": r.Model,
+		"instructions": jsonio.OrNull(r.Instructions), "previous_response_id": jsonio.OrNull(r.PreviousResponseID),
+		"store": r.stores(), "metadata": orElse(r.Metadata, "{}"), "background": false, "truncation": "disabled",
+		"max_output_tokens": r.MaxOutputTokens, "temperature": r.Temperature, "top_p": r.TopP, "top_logprobs": r.TopLogprobs,
+		"tools": orElse(r.Tools, "[]"), "tool_choice": orElse(r.ToolChoice, `"auto"`), "parallel_tool_calls": cmp.Or(r.ParallelToolCalls, new(true)),
+		"reasoning": object{"effort": jsonio.OrNull(r.Reasoning.Effort), "summary": nil},
+		"text":      object{"format": orElse(r.Text.Format, `{"type":"text"}`), "verbosity": cmp.Or(r.Text.Verbosity, "medium")},
+	}
+}
+
+func (r *responseRequest) stores() bool { return *cmp.Or(r.Store, new(true)) }
+
+func orElse(value json.RawMessage, fallback string) json.RawMessage {
+	if jsonio.IsNull(value) {
+		return json.RawMessage(fallback)
+	}
+	return value
+}
+
+func (api api) readResponse(w http.ResponseWriter, r *http.Request) (body responseRequest, _ *response, err error) {
+	if err := jsonio.Read(w, r, &body); err != nil {
+		return body, nil, err
+	}
+	reply, err := body.translate(api.stored)
+	return body, reply, err
+}
+
+func (api api) respond(w http.ResponseWriter, r *http.Request) error {
+	body, reply, err := api.readResponse(w, r)
+	if err != nil {
+		return err
+	}
+	if body.Stream {
+		reply.Stream = sse.New(w)
+		err = api.relay.Stream(r.Context(), reply.request, reply)
+	} else {
+		err = api.relay.Run(r.Context(), reply.request, reply)
+	}
+	if err != nil {
+		return reply.fail(err)
+	}
+	// It is stored before the client learns that it is whole, and may ask to go on from it.
+	whole := reply.snapshot()
+	if body.stores() {
+		api.stored.put(reply.record(whole))
+	}
+	if body.Stream {
+		reply.emit("response."+reply.status(), object{"response": whole})
+	} else {
+		jsonio.Write(w, http.StatusOK, whole)
+	}
+	return nil
+}
+
+func (api api) countInput(w http.ResponseWriter, r *http.Request) error {
+	_, reply, err := api.readResponse(w, r)
+	if err != nil {
+		return err
+	}
+	tokens, err := api.relay.Count(r.Context(), reply.request)
+	if err == nil {
+		jsonio.Write(w, http.StatusOK, object{"object": "response.input_tokens", "input_tokens": tokens})
+	}
+	return err
+}
+
+func (api api) getResponse(w http.ResponseWriter, r *http.Request) error {
+	if r.URL.Query().Get("stream") == "true" {
+		return jsonio.Invalid("stream", "a stored response cannot be streamed again")
+	}
+	found, err := api.stored.get(route.Param(r, "id"))
+	if err == nil {
+		jsonio.Write(w, http.StatusOK, found.body)
+	}
+	return err
+}
+
+func (api api) deleteResponse(w http.ResponseWriter, r *http.Request) error {
+	err := api.stored.forget(route.Param(r, "id"))
+	if err == nil {
+		jsonio.Write(w, http.StatusOK, object{"id": route.Param(r, "id"), "object": "response", "deleted": true})
+	}
+	return err
+}

@@ -1,0 +1,252 @@
+package openai
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"exo/core/wire"
+	"exo/http/internal/jsonio"
+	"exo/http/internal/relay"
+	"exo/http/internal/sse"
+)
+
+// A response builds its output items the same way whether or not it is streamed.
+type response struct {
+	*sse.Stream // nil unless it is
+	request     relay.Request
+	settings    object
+	tools       *toolbox
+	history     []json.RawMessage
+
+	events int
+	output []object
+	open   *passage
+	// unshown are the logprobs of tokens whose text has been held back.
+	unshown []wire.Logprob
+	finish  *wire.Finish
+	failure object
+}
+
+// A passage is an item that grows: reasoning, or a message.
+type passage struct {
+	*passageKind
+	id       string
+	text     strings.Builder
+	logprobs []wire.Logprob
+}
+
+// A passageKind has the names in which the events of reasoning and of a message differ.
+type passageKind struct{ idPrefix, partEvent, textEvent, indexField string }
+
+var (
+	reasoningKind = &passageKind{"rs_", "response.reasoning_summary_part", "response.reasoning_summary_text", "summary_index"}
+	messageKind   = &passageKind{"item_", "response.content_part", "response.output_text", "content_index"}
+)
+
+func (p *passage) part() object {
+	if p.passageKind == reasoningKind {
+		return object{"type": "summary_text", "text": p.text.String()}
+	}
+	return object{"type": "output_text", "text": p.text.String(), "annotations": []object{}, "logprobs": relay.Logprobs(p.logprobs)}
+}
+
+func (p *passage) item(status string, parts []object) object {
+	if p.passageKind == reasoningKind {
+		return object{"id": p.id, "type": "reasoning", "status": status, "summary": parts}
+	}
+	return object{"id": p.id, "type": "message", "status": status, "role": "assistant", "content": parts}
+}
+
+func (r *response) Take(_ int, output *wire.Output) {
+	r.begin()
+	r.unshown = append(r.unshown, output.Logprobs...)
+	r.write(reasoningKind, output.Reasoning)
+	r.write(messageKind, output.Text)
+	for _, call := range output.Calls {
+		r.call(call)
+	}
+	if r.finish = output.Finish; r.finish != nil {
+		r.closePassage(r.status())
+	}
+}
+
+// KeepAlive sends an event, because Codex does not count a comment as a sign of life.
+func (r *response) KeepAlive() {
+	if r.events == 0 {
+		r.begin()
+	} else {
+		r.emit("response.in_progress", object{"response": r.snapshot()})
+	}
+}
+
+func (r *response) begin() {
+	if r.events == 0 {
+		r.emit("response.created", object{"response": r.snapshot()})
+		r.emit("response.in_progress", object{"response": r.snapshot()})
+	}
+}
+
+func (r *response) write(kind *passageKind, text string) {
+	if text == "" {
+		return
+	}
+	if r.open == nil || r.open.passageKind != kind {
+		r.closePassage("completed")
+		r.open = &passage{passageKind: kind, id: r.itemID(kind.idPrefix)}
+		r.emit("response.output_item.added", object{"output_index": len(r.output), "item": r.open.item("in_progress", []object{})})
+		r.emitInPassage(kind.partEvent+".added", object{"part": r.open.part()})
+	}
+	r.open.text.WriteString(text)
+	delta := object{"delta": text}
+	if kind == messageKind {
+		r.open.logprobs, delta["logprobs"] = append(r.open.logprobs, r.unshown...), relay.Logprobs(r.unshown)
+	}
+	r.unshown = nil
+	r.emitInPassage(kind.textEvent+".delta", delta)
+}
+
+// itemID is the request's id with a prefix, and a number if an earlier item has the same.
+func (r *response) itemID(prefix string) string {
+	id := prefix + r.request.ID
+	if slices.ContainsFunc(r.output, func(item object) bool { return item["id"] == id }) {
+		return fmt.Sprintf("%s.%d", id, len(r.output))
+	}
+	return id
+}
+
+func (r *response) closePassage(status string) {
+	p := r.open
+	if p == nil {
+		return
+	}
+	part := p.part()
+	done := maps.Clone(part)
+	delete(done, "annotations")
+	r.emitInPassage(p.textEvent+".done", done)
+	r.emitInPassage(p.partEvent+".done", object{"part": part})
+	r.open = nil
+	r.finishItem(p.item(status, []object{part}))
+}
+
+func (r *response) call(call wire.ToolCall) {
+	r.closePassage("completed")
+	r.unshown = nil
+	from := r.tools.origins[call.Name]
+	item := object{"id": relay.NewID("fc_"), "call_id": relay.NewID("call_"), "name": cmp.Or(from.name, call.Name), "status": "in_progress"}
+	if from.namespace != "" {
+		item["namespace"] = from.namespace
+	}
+	switch from.kind {
+	case customTool:
+		r.spell(item, "custom_tool_call", "input", customInput(call))
+	case searchTool:
+		item["type"], item["execution"], item["arguments"] = "tool_search_call", "client", json.RawMessage(call.Arguments)
+		r.emit("response.output_item.added", object{"output_index": len(r.output), "item": item})
+	default:
+		r.spell(item, "function_call", "arguments", call.Arguments)
+	}
+	item["status"] = "completed"
+	r.finishItem(item)
+}
+
+// spell adds a call whose field is empty, and then sends all of that field as one delta.
+func (r *response) spell(item object, kind, field, text string) {
+	event, index := "response."+kind+"_"+field, len(r.output)
+	item["type"], item[field] = kind, ""
+	r.emit("response.output_item.added", object{"output_index": index, "item": item})
+	r.emit(event+".delta", object{"output_index": index, "item_id": item["id"], "delta": text})
+	r.emit(event+".done", object{"output_index": index, "item_id": item["id"], "name": item["name"], field: text})
+	item[field] = text
+}
+
+func (r *response) finishItem(item object) {
+	r.emit("response.output_item.done", object{"output_index": len(r.output), "item": item})
+	r.output = append(r.output, item)
+}
+
+func (r *response) emitInPassage(event string, fields object) {
+	fields["item_id"], fields["output_index"], fields[r.open.indexField] = r.open.id, len(r.output), 0
+	r.emit(event, fields)
+}
+
+func (r *response) emit(event string, fields object) {
+	fields["sequence_number"] = r.events
+	r.events++
+	if r.Stream != nil {
+		r.Event(event, fields)
+	}
+}
+
+// fail returns the error if it can still have a status of its own.
+func (r *response) fail(err error) error {
+	if r.Stream == nil || !r.Begun() {
+		return err
+	}
+	r.closePassage("incomplete")
+	// Codex goes by the code: it shortens its history after one, and tries again after some others.
+	p := jsonio.AsProblem(err)
+	r.failure = errorBody(p)
+	switch {
+	case p.Status >= http.StatusInternalServerError:
+		r.failure["code"] = "server_error"
+	case p.Status != http.StatusTooManyRequests && p.Code != jsonio.ContextExceeded:
+		r.failure["code"] = "invalid_prompt"
+	}
+	r.emit("response.failed", object{"response": r.snapshot()})
+	return nil
+}
+
+func (r *response) status() string {
+	switch {
+	case r.failure != nil:
+		return "failed"
+	case r.finish == nil:
+		return "in_progress"
+	case r.finish.Reason == wire.Length:
+		return "incomplete"
+	}
+	return "completed"
+}
+
+// snapshot returns the response with the items that are done.
+func (r *response) snapshot() object {
+	var text strings.Builder
+	for _, item := range r.output {
+		if parts, ok := item["content"].([]object); ok {
+			text.WriteString(parts[0]["text"].(string))
+		}
+	}
+	s := object{
+		"status": r.status(), "output": append([]object{}, r.output...), "output_text": text.String(),
+		"error": r.failure, "incomplete_details": nil, "completed_at": nil, "usage": nil,
+	}
+	maps.Copy(s, r.settings)
+	if f := r.finish; f != nil {
+		s["usage"] = object{
+			"input_tokens": f.PromptTokens, "output_tokens": f.CompletionTokens, "total_tokens": f.PromptTokens + f.CompletionTokens,
+			"input_tokens_details":  object{"cached_tokens": f.CachedTokens, "cache_write_tokens": 0},
+			"output_tokens_details": object{"reasoning_tokens": f.ReasoningTokens},
+		}
+		if f.Reason == wire.Length {
+			s["incomplete_details"] = object{"reason": "max_output_tokens"}
+		} else {
+			s["completed_at"] = time.Now().Unix()
+		}
+	}
+	return s
+}
+
+func (r *response) record(whole object) *record {
+	kept := &record{id: whole["id"].(string), body: jsonio.Marshal(whole), items: r.history, output: map[string]json.RawMessage{}}
+	for _, item := range r.output {
+		data := jsonio.Marshal(item)
+		kept.items, kept.output[item["id"].(string)] = append(kept.items, data), data
+	}
+	return kept
+}

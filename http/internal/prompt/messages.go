@@ -1,0 +1,48 @@
+package prompt
+
+import (
+	"bytes"
+	"encoding/json"
+	"slices"
+
+	"exo/core/wire"
+	"exo/http/internal/jsonio"
+)
+
+// Instruct adds a system message. It goes before a final assistant message, which has to stay last
+// to be continued.
+func Instruct(p *wire.Prompt, text string) {
+	at := slices.IndexFunc(p.Messages, func(m wire.ChatMessage) bool { return m.Role != "system" })
+	if at < 0 {
+		at = len(p.Messages)
+	}
+	if text != "" {
+		p.Messages = slices.Insert(p.Messages, at, wire.ChatMessage{Role: "system", Content: text})
+	}
+}
+
+// NeedMessages refuses a conversation that has none.
+func NeedMessages(p *wire.Prompt, field string) error {
+	if len(p.Messages) == 0 {
+		return jsonio.Invalid(field, "must have at least one message")
+	}
+	return nil
+}
+
+// Arguments returns the text of an earlier call's arguments, which clients send as an object or
+// as a string.
+func Arguments(data []byte) string {
+	if text, ok := jsonio.AsString(data); ok && text != "" {
+		return text
+	} else if ok || jsonio.IsNull(data) {
+		return "{}"
+	}
+	return Compact(data)
+}
+
+// Compact returns valid JSON without its white space, which would only cost tokens.
+func Compact(data []byte) string {
+	var text bytes.Buffer
+	_ = json.Compact(&text, data) // It has been parsed as a part of the body.
+	return text.String()
+}

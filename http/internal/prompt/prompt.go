@@ -1,0 +1,115 @@
+// Package prompt has what the dialects share in turning a request into a [wire.Prompt]: the limits,
+// the checks, and the fields that all of them spell alike. Every error is a [*jsonio.Problem].
+package prompt
+
+import (
+	"cmp"
+	"math"
+	"math/rand/v2"
+	"time"
+
+	"exo/core/wire"
+	"exo/http/internal/jsonio"
+)
+
+// Limits on one request.
+const (
+	MaxMessages = 1 << 14
+	// MaxParts bounds the parts of one message, and its calls.
+	MaxParts = 1 << 10
+	MaxTools = 1 << 10
+	// MaxTexts bounds the texts to embed.
+	MaxTexts = 1 << 11
+
+	maxSchemaBytes = 256 << 10
+	maxStops       = 64
+	maxStopBytes   = 1 << 10
+	maxTopLogprobs = 20
+)
+
+// New returns a prompt with a random seed and today's date, which all its attempts will share.
+func New() wire.Prompt {
+	return wire.Prompt{Seed: uint64(rand.Int64()), Date: time.Now().Format(time.DateOnly)}
+}
+
+// Sampling is embedded in the requests that have these fields.
+type Sampling struct {
+	Seed                  *int64   `json:"seed"`
+	Temperature           *float64 `json:"temperature"`
+	TopP                  *float64 `json:"top_p"`
+	TopK                  *int     `json:"top_k"`
+	MinP                  *float64 `json:"min_p"`
+	RepetitionPenalty     *float64 `json:"repetition_penalty"`
+	RepetitionContextSize *int     `json:"repetition_context_size"`
+	PresencePenalty       *float64 `json:"presence_penalty"`
+	FrequencyPenalty      *float64 `json:"frequency_penalty"`
+}
+
+// Apply checks the fields and sets them in p.
+func (s Sampling) Apply(p *wire.Prompt) error {
+	if s.Seed != nil {
+		p.Seed = uint64(*s.Seed)
+	}
+	p.Sampling = wire.Sampling{
+		Temperature: s.Temperature, TopP: s.TopP, TopK: s.TopK, MinP: s.MinP,
+		RepetitionPenalty: s.RepetitionPenalty, RepetitionWindow: s.RepetitionContextSize,
+		PresencePenalty: s.PresencePenalty, FrequencyPenalty: s.FrequencyPenalty,
+	}
+	return cmp.Or(
+		jsonio.Within("seed", s.Seed, 0, math.MaxInt64),
+		jsonio.Within("temperature", s.Temperature, 0, 2),
+		jsonio.Within("top_p", s.TopP, 0, 1),
+		jsonio.Within("top_k", s.TopK, 0, math.MaxInt32),
+		jsonio.Within("min_p", s.MinP, 0, 1),
+		jsonio.Within("repetition_penalty", s.RepetitionPenalty, 0.01, 100),
+		jsonio.Within("repetition_context_size", s.RepetitionContextSize, 1, math.MaxInt32),
+		jsonio.Within("presence_penalty", s.PresencePenalty, -2, 2),
+		jsonio.Within("frequency_penalty", s.FrequencyPenalty, -2, 2),
+	)
+}
+
+// SetCount sets a number of tokens, if the request has one.
+func SetCount(count *int, field string, value *int) error {
+	if value != nil {
+		*count = *value
+	}
+	return jsonio.Within(field, value, 1, math.MaxInt32)
+}
+
+// SetStop takes a string or an array of them.
+func SetStop(p *wire.Prompt, field string, data []byte) error {
+	return jsonio.OneOrEach(data, field, maxStops, func(field, stop string) error {
+		if stop == "" || len(stop) > maxStopBytes {
+			return jsonio.Invalid(field, "must be from 1 to %d bytes long", maxStopBytes)
+		}
+		p.Stop = append(p.Stop, stop)
+		return nil
+	})
+}
+
+// SetLogprobs takes the switch, and the number of alternatives under its field's name.
+func SetLogprobs(p *wire.Prompt, on bool, field string, top *int) error {
+	p.Logprobs, p.TopLogprobs = on, *cmp.Or(top, new(0))
+	if p.TopLogprobs > 0 && !on {
+		return jsonio.Invalid(field, "needs logprobs to be true")
+	}
+	return jsonio.Within(field, top, 0, maxTopLogprobs)
+}
+
+// SetThinking derives either setting from the other, since templates differ in which they read.
+// The field is the effort's.
+func SetThinking(p *wire.Prompt, on *bool, field, effort string) error {
+	p.Thinking, p.ReasoningEffort = on, effort
+	switch {
+	case effort == "max":
+		p.ReasoningEffort = "xhigh" // The highest that a template knows.
+	case effort == "" && on != nil && *on:
+		p.ReasoningEffort = "medium"
+	case effort == "" && on != nil:
+		p.ReasoningEffort = "none"
+	}
+	if on == nil && effort != "" {
+		p.Thinking = new(effort != "none")
+	}
+	return jsonio.OneOf(field, cmp.Or(effort, "none"), "none", "minimal", "low", "medium", "high", "xhigh", "max")
+}

@@ -1,0 +1,65 @@
+package prompt
+
+import (
+	"encoding/json"
+	"regexp"
+	"slices"
+
+	"exo/core/wire"
+	"exo/http/internal/jsonio"
+)
+
+// toolName leaves out whatever some family's call syntax uses to end a name.
+var toolName = regexp.MustCompile(`^[\pL\pN_.:/-]{1,256}$`)
+
+const noParameters = `{"type":"object","properties":{}}`
+
+// A Function is a tool as OpenAI and Ollama describe it.
+type Function struct {
+	Name        string          `json:"name"`
+	Description string          `json:"description"`
+	Parameters  json.RawMessage `json:"parameters"`
+	Strict      bool            `json:"strict"`
+}
+
+// AddTool offers the model a function, whose fields are named under the given one.
+func AddTool(p *wire.Prompt, field string, f Function) (err error) {
+	tool := wire.Tool{Name: f.Name, Description: f.Description, Parameters: noParameters, Strict: f.Strict}
+	switch {
+	case !toolName.MatchString(f.Name):
+		return jsonio.Invalid(field+".name", "must be 1 to 256 letters, digits or any of _.:/-, not %.40q", f.Name)
+	case HasTool(p, f.Name):
+		return jsonio.Invalid(field+".name", "another tool is called %q too", f.Name)
+	case len(p.Tools) == MaxTools:
+		return jsonio.Invalid(field, "is one more than the limit of %d tools", MaxTools)
+	case !jsonio.IsNull(f.Parameters):
+		tool.Parameters, err = ReadSchema(field+".parameters", f.Parameters)
+	}
+	p.Tools = append(p.Tools, tool)
+	return err
+}
+
+// HasTool reports whether the prompt offers a tool of that name.
+func HasTool(p *wire.Prompt, name string) bool {
+	return slices.ContainsFunc(p.Tools, func(t wire.Tool) bool { return t.Name == name })
+}
+
+// ChooseTools says whether the answer calls a tool, and which it may call if not all.
+func ChooseTools(p *wire.Prompt, field string, use wire.ToolUse, names ...string) error {
+	for _, name := range names {
+		if !HasTool(p, name) {
+			return jsonio.Invalid(field, "there is no tool %.40q that this model can call", name)
+		}
+	}
+	if use == wire.MustCall && len(p.Tools) == 0 {
+		return jsonio.Invalid(field, "a call is required, but there is no tool that this model can call")
+	}
+	p.ToolUse, p.Callable = use, names
+	return nil
+}
+
+// ForceTool makes the answer one call of the named tool.
+func ForceTool(p *wire.Prompt, field, name string) error {
+	p.SingleCall = true
+	return ChooseTools(p, field, wire.MustCall, name)
+}

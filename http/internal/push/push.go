@@ -1,0 +1,59 @@
+// Package push writes a reply that reaches the client piece by piece.
+package push
+
+import (
+	"fmt"
+	"net/http"
+	"time"
+)
+
+const (
+	// KeepAliveInterval is the longest that a stream should stay silent, or proxies may close it.
+	KeepAliveInterval = 10 * time.Second
+	// writeTime is how long a client may leave a stream unread.
+	writeTime = time.Minute
+)
+
+// A Writer sends its status and headers with its first piece, and every piece at once.
+// After a write has failed it does nothing.
+type Writer struct {
+	w           http.ResponseWriter
+	conn        *http.ResponseController
+	contentType string
+	begun       bool
+	silentSince time.Time
+	err         error
+}
+
+// New returns a writer that has not begun.
+func New(w http.ResponseWriter, contentType string) *Writer {
+	return &Writer{w: w, conn: http.NewResponseController(w), contentType: contentType, silentSince: time.Now()}
+}
+
+// Begun reports whether it is too late for another status.
+func (p *Writer) Begun() bool { return p.begun }
+
+// Err returns the error of the write that failed.
+func (p *Writer) Err() error { return p.err }
+
+// KeepAliveIn returns how much longer the writer may stay silent.
+func (p *Writer) KeepAliveIn() time.Duration { return KeepAliveInterval - time.Since(p.silentSince) }
+
+// Printf sends a piece.
+func (p *Writer) Printf(format string, args ...any) {
+	if p.err != nil {
+		return
+	}
+	if !p.begun {
+		p.begun = true
+		p.w.Header().Set("Content-Type", p.contentType)
+		p.w.Header().Set("Cache-Control", "no-cache")
+		p.w.Header().Set("Connection", "close")
+		p.w.Header().Set("X-Accel-Buffering", "no")
+	}
+	p.silentSince = time.Now()
+	_ = p.conn.SetWriteDeadline(p.silentSince.Add(writeTime)) // Not every ResponseWriter has deadlines.
+	if _, p.err = fmt.Fprintf(p.w, format, args...); p.err == nil {
+		p.err = p.conn.Flush()
+	}
+}

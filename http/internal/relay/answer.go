@@ -1,0 +1,67 @@
+package relay
+
+import (
+	"crypto/rand"
+	"strings"
+
+	"exo/core/wire"
+	"exo/http/internal/jsonio"
+)
+
+// An Answer is all that one prompt has produced so far.
+type Answer struct {
+	Reasoning, Text strings.Builder
+	Calls           []wire.ToolCall
+	Logprobs        []wire.Logprob
+	// Finish is nil until the answer is whole.
+	Finish *wire.Finish
+}
+
+// Answers is a [Reply] with an answer for each prompt.
+type Answers []Answer
+
+// Take adds an output to its answer.
+func (answers Answers) Take(index int, output *wire.Output) {
+	a := &answers[index]
+	a.Reasoning.WriteString(output.Reasoning)
+	a.Text.WriteString(output.Text)
+	a.Calls = append(a.Calls, output.Calls...)
+	a.Logprobs = append(a.Logprobs, output.Logprobs...)
+	a.Finish = output.Finish
+}
+
+// EndsInCalls reports whether the model stopped to wait for the results of so many calls.
+func EndsInCalls(finish *wire.Finish, calls int) bool {
+	return calls > 0 && finish.Reason == wire.Stopped && finish.StopString == ""
+}
+
+// NewID returns an id for a call. A call is delivered once, so its id need not survive a resume.
+func NewID(prefix string) string { return prefix + rand.Text() }
+
+// Logprobs returns the list that OpenAI and Ollama both use.
+func Logprobs(tokens []wire.Logprob) []jsonio.Object {
+	list := make([]jsonio.Object, len(tokens))
+	for i, token := range tokens {
+		top := make([]jsonio.Object, len(token.Top))
+		for j, other := range token.Top {
+			top[j] = logprob(other)
+		}
+		list[i] = logprob(token)
+		list[i]["top_logprobs"] = top
+	}
+	return list
+}
+
+func logprob(token wire.Logprob) jsonio.Object {
+	bytes := make([]int, len(token.Bytes)) // A []byte would be written as base64.
+	for i, b := range token.Bytes {
+		bytes[i] = int(b)
+	}
+	text, value := Printable(token)
+	return jsonio.Object{"token": text, "logprob": value, "bytes": bytes}
+}
+
+// Printable returns a token as JSON can hold it. OpenAI writes -9999 in the place of -Inf.
+func Printable(token wire.Logprob) (text string, logprob float64) {
+	return strings.ToValidUTF8(string(token.Bytes), "\ufffd"), max(token.Logprob, -9999)
+}

@@ -1,0 +1,36 @@
+package relay
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"exo/http/internal/jsonio"
+	"exo/http/internal/route"
+)
+
+// errCancelled has nginx's status for a request that its client gave up. No SDK retries it.
+var errCancelled = &jsonio.Problem{Status: 499, Message: "the request was cancelled", Code: "cancelled"}
+
+// Routes lists what the package serves.
+func (r *Relay) Routes() []route.Route {
+	return []route.Route{{
+		Method: http.MethodPost, Path: "/v1/cancel/:id", Serve: r.cancel, Summary: "Stop a request that came through this node",
+	}}
+}
+
+// cancel takes a reply's id in any dialect, or a task's from /state.
+func (r *Relay) cancel(w http.ResponseWriter, request *http.Request) error {
+	id, _, _ := strings.Cut(route.Param(request, "id"), ".")
+	id = id[strings.LastIndex(id, "_")+1:]
+	cancel, ok := r.running.Load(id)
+	if !ok {
+		return &jsonio.Problem{
+			Status: http.StatusNotFound, Message: fmt.Sprintf("request %.64q has ended, or came through another node", id),
+		}
+	}
+	cancel.(context.CancelCauseFunc)(errCancelled)
+	jsonio.Write(w, http.StatusOK, jsonio.Object{"message": "Request cancelled.", "command_id": id})
+	return nil
+}

@@ -1,0 +1,79 @@
+package relay
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"math"
+	"slices"
+
+	"exo/core/wire"
+	"exo/http/internal/jsonio"
+)
+
+// textsPerJob keeps a job's vectors far below the largest message, and lets others' jobs in between.
+const textsPerJob = 64
+
+// An Embedding asks for vectors.
+type Embedding struct {
+	Texts    []string
+	Truncate bool
+	// Dimensions, if set, shortens each vector, which is then normalized again.
+	Dimensions *int
+}
+
+// Embed runs a request that has no prompts yet. It returns a vector for each text, and the number
+// of tokens in all of them.
+func (r *Relay) Embed(ctx context.Context, request Request, e Embedding) (vectors [][]float32, tokens int, err error) {
+	if err := jsonio.Within("dimensions", e.Dimensions, 1, math.MaxInt32); err != nil {
+		return nil, 0, err
+	}
+	for texts := range slices.Chunk(e.Texts, textsPerJob) {
+		request.Prompts = append(request.Prompts, wire.Prompt{Task: wire.Embed, Texts: texts, Truncate: e.Truncate})
+	}
+	answers := make(Answers, len(request.Prompts))
+	if err := r.Run(ctx, request, answers); err != nil {
+		return nil, 0, err
+	}
+	for i := range answers {
+		tokens += answers[i].Finish.PromptTokens
+		for _, data := range answers[i].Finish.Embeddings {
+			vector, err := readVector(data, e.Dimensions)
+			if err != nil {
+				return nil, 0, err
+			}
+			vectors = append(vectors, vector)
+		}
+	}
+	return vectors, tokens, nil
+}
+
+func readVector(data []byte, dimensions *int) ([]float32, error) {
+	vector := make([]float32, len(data)/4)
+	_, _ = binary.Decode(data, binary.LittleEndian, vector) // The vector is sized by the data.
+	if norm := length(vector); math.IsNaN(norm) || math.IsInf(norm, 0) {
+		return nil, errors.New("the model made a vector that is not finite")
+	}
+	if err := jsonio.Within("dimensions", dimensions, 1, len(vector)); err != nil || dimensions == nil {
+		return vector, err
+	}
+	return Normalize(vector[:*dimensions]), nil
+}
+
+// Normalize scales a vector to length 1, in place.
+func Normalize(vector []float32) []float32 {
+	if norm := length(vector); norm > 0 {
+		for i, x := range vector {
+			vector[i] = float32(float64(x) / norm)
+		}
+	}
+	return vector
+}
+
+func length(vector []float32) float64 {
+	var squares float64
+	for _, x := range vector {
+		squares += float64(x) * float64(x)
+	}
+	return math.Sqrt(squares)
+}

@@ -1,0 +1,96 @@
+package relay
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+
+	"exo/core/wire"
+	"exo/http/internal/jsonio"
+)
+
+const (
+	maxNameBytes = 256
+	// maxNamed bounds the models that an error lists.
+	maxNamed = 8
+)
+
+var (
+	// ollamaName is a hub id as Ollama's clients write one.
+	ollamaName = regexp.MustCompile(`(?is)^(?:(?:hf|huggingface)\.co/)?(.+?)(?::latest)?$`)
+	// pullable names mean nothing to a shell, so they can be shown in a command.
+	pullable = regexp.MustCompile(`^\w[\w.-]*/\w[\w.-]*$`)
+)
+
+// Resolve returns the id that a client means by a name. It ignores letter case, as the hub does.
+// A name that matches no model of the cluster passes: this node may not have heard of them all.
+func (r *Relay) Resolve(name string) (wire.ModelID, error) {
+	if name == "" || len(name) > maxNameBytes {
+		return "", jsonio.Invalid("model", "must name a model, in at most %d bytes", maxNameBytes)
+	}
+	name, known := plain(name), r.known()
+	if i := slices.IndexFunc(known, func(id string) bool { return strings.EqualFold(id, name) }); i >= 0 && !slices.Contains(known, name) {
+		name = known[i]
+	}
+	return wire.ModelID(name), nil
+}
+
+func plain(name string) string { return ollamaName.FindStringSubmatch(name)[1] }
+
+// known returns the models that are on some member's disk or on their way, in order.
+func (r *Relay) known() (ids []string) {
+	view := r.Node.View()
+	for _, node := range view.Members() {
+		for _, local := range node.Reading.Shelf.Models {
+			ids = append(ids, string(local.Card.Model))
+		}
+	}
+	for _, record := range view.State.Records {
+		if record.Wish != nil {
+			ids = append(ids, string(record.Wish.Card.Model))
+		}
+	}
+	slices.Sort(ids)
+	return slices.Compact(ids)
+}
+
+// NotFound says what to do about a name that Resolve passed and no node has.
+func (r *Relay) NotFound(name string) error {
+	name, known := plain(name), r.known()
+	message := fmt.Sprintf("no node has the model %q.", name)
+	if near := nearest(name, known); near != "" {
+		message += fmt.Sprintf(" Did you mean %q?", near)
+	} else if len(known) > maxNamed {
+		message += fmt.Sprintf(" GET /v1/models lists the %d that are here.", len(known))
+	} else if len(known) > 0 {
+		message += " These are here: " + strings.Join(known, ", ") + "."
+	}
+	if pullable.MatchString(name) {
+		message += " To fetch it, run: exo pull " + name
+	} else {
+		message += " To fetch one from Hugging Face, run: exo pull OWNER/NAME"
+	}
+	return &jsonio.Problem{Status: http.StatusNotFound, Field: "model", Code: jsonio.ModelNotFound, Message: message}
+}
+
+// nearest returns the id that name is a part or a slip of, if there is one.
+func nearest(name string, ids []string) string {
+	name = strings.ToLower(name)
+	distance := func(id string) int {
+		id = strings.ToLower(id)
+		return min(levenshtein.ComputeDistance(name, id), levenshtein.ComputeDistance(path.Base(name), path.Base(id)))
+	}
+	near := slices.DeleteFunc(slices.Clone(ids), func(id string) bool {
+		return distance(id) > len(path.Base(name))/4 && !strings.Contains(strings.ToLower(id), name)
+	})
+	if len(near) == 0 {
+		return ""
+	}
+	return slices.MinFunc(near, func(a, b string) int { return cmp.Compare(distance(a), distance(b)) })
+}

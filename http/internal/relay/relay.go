@@ -1,0 +1,185 @@
+// Package relay runs a client's request on the node and hands the output to the client's dialect.
+package relay
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/google/uuid"
+
+	"exo/core"
+	"exo/core/input"
+	"exo/core/wire"
+	"exo/http/internal/jsonio"
+)
+
+// width bounds the prompts of one request that run at once, so that a request with many leaves
+// room for other clients.
+const width = 8
+
+// A Node runs prompts.
+type Node interface {
+	Generate(context.Context, input.Generate) (outputs <-chan *wire.Output, why func() error)
+	View() core.View
+}
+
+// A Relay is shared by all dialects.
+type Relay struct {
+	Node Node
+	// running maps the id of each request in flight to its [context.CancelCauseFunc].
+	running sync.Map
+}
+
+// A Request is one or more prompts for one model.
+type Request struct {
+	ID        string
+	Model     string
+	Prompts   []wire.Prompt
+	KeepAlive *time.Duration
+	// Fields has the dialect's names for the parts that a runner may reject.
+	Fields map[string]string
+}
+
+// NewRequest gives a request its id.
+func NewRequest(model string, prompts ...wire.Prompt) Request {
+	return Request{ID: uuid.NewString(), Model: model, Prompts: prompts}
+}
+
+// A Reply takes the outputs of a request, each with the index of its prompt. It gets none that is
+// an error.
+type Reply interface {
+	Take(index int, output *wire.Output)
+}
+
+// A Stream is a reply that is sent as it grows.
+//
+// Nothing is sent before the first output or keep-alive. A runner accepts or rejects a job as soon
+// as it gets it, so only a request that has to wait can see its error arrive inside a 200.
+type Stream interface {
+	Reply
+	KeepAlive()
+	KeepAliveIn() time.Duration
+	Err() error
+}
+
+// A piece is an output, or the error that came in its place.
+type piece struct {
+	index  int
+	output *wire.Output
+	err    error
+}
+
+// Run returns when every prompt has finished, or with the first error. No work outlasts it.
+func (r *Relay) Run(ctx context.Context, request Request, reply Reply) error {
+	return r.run(ctx, request, reply, nil)
+}
+
+// Stream is Run that also keeps the connection alive, and stops when that fails.
+func (r *Relay) Stream(ctx context.Context, request Request, stream Stream) error {
+	return r.run(ctx, request, stream, stream)
+}
+
+func (r *Relay) run(ctx context.Context, request Request, reply Reply, stream Stream) error {
+	model, err := r.Resolve(request.Model)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	r.running.Store(request.ID, cancel)
+	defer r.running.Delete(request.ID)
+
+	pieces, started := make(chan piece), 0
+	quiet := time.NewTimer(time.Hour)
+	defer quiet.Stop()
+	for finished := 0; finished < len(request.Prompts); {
+		for ; started < min(finished+width, len(request.Prompts)); started++ {
+			r.start(ctx, request, model, started, pieces)
+		}
+		if stream == nil {
+			quiet.Stop()
+		} else {
+			quiet.Reset(stream.KeepAliveIn())
+		}
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-quiet.C:
+			stream.KeepAlive()
+		case p := <-pieces:
+			if err := r.failure(request, p); err != nil {
+				return err
+			}
+			reply.Take(p.index, p.output)
+			if p.output.Finish != nil {
+				finished++
+			}
+		}
+		if stream != nil && stream.Err() != nil {
+			return stream.Err()
+		}
+	}
+	return nil
+}
+
+func (r *Relay) start(ctx context.Context, request Request, model wire.ModelID, index int, pieces chan<- piece) {
+	id := request.ID
+	if index > 0 {
+		id = fmt.Sprintf("%s.%d", id, index)
+	}
+	outputs, why := r.Node.Generate(ctx, input.Generate{
+		Request: wire.RequestID(id), Model: model, Prompt: request.Prompts[index], KeepAlive: request.KeepAlive,
+	})
+	go func() {
+		for ended := false; !ended; {
+			p := piece{index: index, output: <-outputs}
+			if p.output == nil {
+				p.err = why()
+			}
+			if ctx.Err() != nil {
+				return // The cause says more than the node's error does.
+			}
+			select {
+			case pieces <- p:
+				ended = p.output == nil || p.output.Finish != nil
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+}
+
+func (r *Relay) failure(request Request, p piece) error {
+	if p.output == nil {
+		if jsonio.AsProblem(p.err).Status == http.StatusNotFound {
+			return r.NotFound(request.Model)
+		}
+		return p.err
+	}
+	switch finish := p.output.Finish; {
+	case slices.ContainsFunc(p.output.Calls, func(call wire.ToolCall) bool { return !json.Valid([]byte(call.Arguments)) }):
+		return errors.New("the runner made a call whose arguments are not JSON")
+	case finish == nil:
+	case finish.Reason == wire.Rejected:
+		return rejection(finish, request.Fields)
+	case finish.Reason == wire.Errored:
+		return errors.New(finish.Error)
+	}
+	return nil
+}
+
+func rejection(finish *wire.Finish, names map[string]string) error {
+	problem := jsonio.Invalid(cmp.Or(names[finish.Field], finish.Field), "%s", strings.TrimPrefix(finish.Error, finish.Field+" "))
+	if finish.TooLong {
+		problem.Code = jsonio.ContextExceeded
+	}
+	return problem
+}

@@ -1,0 +1,104 @@
+package route
+
+import (
+	"encoding/json"
+	"net/http"
+	"reflect"
+	"regexp"
+	"strings"
+
+	"exo/http/internal/jsonio"
+)
+
+type object = jsonio.Object
+
+var parameter = regexp.MustCompile(`[:*](\w+)`)
+
+// Described returns the routes, and one more that describes them all in OpenAPI 3.1.
+func Described(routes []Route) []Route {
+	routes = append(routes, Route{Method: http.MethodGet, Path: "/openapi.json", Summary: "Describe this API"})
+	routes[len(routes)-1].Serve = func(w http.ResponseWriter, _ *http.Request) error {
+		jsonio.Write(w, http.StatusOK, describe(routes))
+		return nil
+	}
+	return routes
+}
+
+func describe(routes []Route) object {
+	paths := map[string]object{}
+	for _, r := range routes {
+		path := parameter.ReplaceAllString(r.Path, "{$1}")
+		if paths[path] == nil {
+			paths[path] = object{}
+		}
+		paths[path][strings.ToLower(r.Method)] = r.operation()
+	}
+	return object{
+		"openapi": "3.1.0", "info": object{"title": "exo", "version": "1"}, "paths": paths,
+		"security": []object{{"bearer": []string{}}, {"apiKey": []string{}}, {}},
+		"components": object{"securitySchemes": object{
+			"bearer": object{"type": "http", "scheme": "bearer"},
+			"apiKey": object{"type": "apiKey", "in": "header", "name": "x-api-key"},
+		}},
+	}
+}
+
+func (r Route) operation() object {
+	parameters, text := []object{}, object{"type": "string"}
+	for _, match := range parameter.FindAllStringSubmatch(r.Path, -1) {
+		parameters = append(parameters, object{"name": match[1], "in": "path", "required": true, "schema": text})
+	}
+	for _, name := range r.Query {
+		parameters = append(parameters, object{"name": name, "in": "query", "schema": text})
+	}
+	content := object{}
+	if r.Streams != "" {
+		content[r.Streams] = object{}
+	}
+	if r.Streams == "" || r.Body != nil {
+		content["application/json"] = object{}
+	}
+	operation := object{"summary": r.Summary, "parameters": parameters, "responses": object{
+		"200":     object{"description": "The answer", "content": content},
+		"default": object{"description": "An error that names its cause"},
+	}}
+	if r.Body != nil {
+		operation["requestBody"] = object{"required": true, "content": object{"application/json": object{"schema": schemaOf(reflect.TypeOf(r.Body))}}}
+	}
+	if r.Open {
+		operation["security"] = []object{}
+	}
+	return operation
+}
+
+// schemaOf leaves open a field that has several shapes, or that is only read to be refused.
+func schemaOf(t reflect.Type) object {
+	if t == reflect.TypeFor[json.RawMessage]() {
+		return object{}
+	}
+	switch t.Kind() {
+	case reflect.Pointer:
+		return schemaOf(t.Elem())
+	case reflect.Bool:
+		return object{"type": "boolean"}
+	case reflect.String:
+		return object{"type": "string"}
+	case reflect.Int, reflect.Int64:
+		return object{"type": "integer"}
+	case reflect.Float64:
+		return object{"type": "number"}
+	case reflect.Slice:
+		return object{"type": "array", "items": schemaOf(t.Elem())}
+	case reflect.Map:
+		return object{"type": "object", "additionalProperties": schemaOf(t.Elem())}
+	case reflect.Struct:
+		properties := object{}
+		for _, field := range reflect.VisibleFields(t) {
+			if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" {
+				properties[name] = schemaOf(field.Type)
+			}
+		}
+		return object{"type": "object", "properties": properties}
+	}
+	return object{}
+}

@@ -10,7 +10,7 @@ import (
 )
 
 var (
-	card  = wire.Card{Model: "org/model", Family: "llama", Bytes: 3 << 20, Layers: 30, HiddenSize: 576, ContextLength: 8192}
+	card  = wire.Card{Model: "org/model", Family: "llama", Bytes: 3 << 20, Layers: 30, HiddenSize: 576, ContextLength: 8192, Cuts: []int{20}}
 	split = wire.Instance{ID: "split", Assignment: &wire.Assignment{Instance: "split", Shards: []wire.Shard{
 		{Member: wire.Member{Node: "a", Boot: 1}, EndLayer: 20, IP: "10.0.0.1", RingPort: 52416},
 		{Member: wire.Member{Node: "b", Boot: 1}, StartLayer: 20, EndLayer: 30, IP: "10.0.0.2", RingPort: 52418},

@@ -43,6 +43,8 @@ type Config struct {
 	Pull         func(ctx context.Context, model wire.ModelID, progress func(wire.Download)) error
 	PeerProblems func() []PeerProblem
 	Metrics      http.Handler
+	// OnboardingFile exists once a user has been through the first steps.
+	OnboardingFile string
 
 	// Key, unless it is empty, is what every caller has to show.
 	Key string
@@ -54,9 +56,10 @@ type Config struct {
 
 // New returns the handler of every route.
 func New(config Config) http.Handler {
-	cluster := manage.API{Node: config.Node, Card: config.Card, PeerProblems: config.PeerProblems}
-
 	requests := &relay.Relay{Node: config.Node}
+	cluster := manage.API{
+		Node: config.Node, Names: requests, Card: config.Card, PeerProblems: config.PeerProblems, OnboardingFile: config.OnboardingFile,
+	}
 	routes := slices.Concat(
 		openai.Routes(requests),
 		anthropic.Routes(requests),

@@ -76,7 +76,7 @@ var samples = map[string]Message{
 		{Index: 1, Record: &records[1]}, {Index: 2, Joined: &Member{"a", 1}}, {Index: 3, Expected: "b"}, {Index: 4, Left: "b"}, {Index: 5, Instance: &instance},
 	}},
 	"submit":   &Submit{session, 2, 1, Command{ID: "command", Place: &Place{Card: card, MinNodes: 2, Reuse: true}, Delete: "one", Get: "two"}},
-	"reply":    &Reply{"command", Answer{&Refusal{NoFit, "why"}, instance, card}},
+	"reply":    &Reply{"command", Answer{Refusal: &Refusal{NoFit, "why"}, Instance: instance, Card: card}},
 	"dispatch": &Dispatch{generation, Job{"request", 3, prompt, []int32{1, 70_000}}, true},
 	"claims":   &Claims{4, []Claim{{3, 2}}},
 	"outputs": &Outputs{[]Output{{
@@ -103,6 +103,7 @@ var samples = map[string]Message{
 	"append-on-demand": &Append{session, []Entry{
 		{Index: 1, Unloaded: "instance"}, {Index: 2, Record: &Record{ID: "chosen", Wish: &Wish{Card: card, Runners: []string{"runner"}}}},
 	}},
+	"reply-layout":  &Reply{"command", Answer{Runners: []string{"runner"}}},
 	"submit-layout": &Submit{Command: Command{Place: &Place{Card: card, Instance: "chosen", Layout: []Pin{{"a", 10, 30, "runner"}}}, Unload: "org/model"}},
 }
 

@@ -132,6 +132,8 @@ type Answer struct {
 	Refusal  *Refusal `cbor:"1,keyasint,omitempty"`
 	Instance Instance `cbor:"2,keyasint"`
 	Card     Card     `cbor:"3,keyasint"`
+	// Runners are the wish's.
+	Runners []string `cbor:"4,keyasint,omitempty"`
 }
 
 // A Refusal is the cluster's reason for not doing what a command or request asked.

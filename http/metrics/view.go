@@ -35,10 +35,8 @@ func (look viewCollector) Collect(metrics chan<- prometheus.Metric) {
 		gauge(masterDesc, 0)
 	}
 	instances := map[core.Condition]int{core.Waiting: 0, core.Starting: 0, core.Ready: 0, core.Parked: 0}
-	for _, record := range view.State.Records {
-		if record.Wish != nil {
-			instances[view.Condition(record.ID)]++
-		}
+	for instance := range view.State.Wishes() {
+		instances[view.Condition(instance.ID)]++
 	}
 	for condition, count := range instances {
 		gauge(instancesDesc, count, string(condition))

@@ -120,7 +120,7 @@ func (p *Planner) get(id wire.InstanceID) wire.Answer {
 	if wish == nil {
 		return notFound(id)
 	}
-	return wire.Answer{Instance: p.instance(id), Card: wish.Card}
+	return wire.Answer{Instance: p.instance(id), Card: wish.Card, Runners: wish.Runners}
 }
 
 func notFound(id wire.InstanceID) wire.Answer {

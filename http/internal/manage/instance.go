@@ -13,38 +13,56 @@ import (
 	"exo/http/internal/jsonio"
 )
 
-// shown returns the assignment to show for an instance. A parked one has none, but clients learn of
-// failure only from a runner, so it is shown with one on the node where it last failed.
-func shown(instance wire.Instance, card wire.Card) *wire.Assignment {
+// The variants of an instance and of a shard.
+const (
+	ringTag     = "MlxRingInstance"
+	jacclTag    = "MlxJacclInstance"
+	pipelineTag = "PipelineShardMetadata"
+	tensorTag   = "TensorShardMetadata"
+)
+
+// A layout is an instance as clients see it: runners, each with a shard.
+type layout struct {
+	wire.Assignment
+	card wire.Card
+	// names are those that the caller gave the runners, if any.
+	names []string
+}
+
+// layoutOf shows an instance as it runs now. A parked one does not, but clients learn of failure
+// only from a runner, so it is shown with one on the node where it last failed.
+func layoutOf(instance wire.Instance, card wire.Card, names []string) layout {
+	l := layout{card: card, names: names}
 	if instance.Assignment != nil {
-		return instance.Assignment
+		l.Assignment = *instance.Assignment
+	} else if instance.Parked && instance.LastFailure != nil {
+		l.Shards = []wire.Shard{{Member: wire.Member{Node: instance.LastFailure.Node}, EndLayer: card.Layers}}
 	}
-	a := &wire.Assignment{Instance: instance.ID}
-	if instance.Parked && instance.LastFailure != nil {
-		a.Shards = []wire.Shard{{Member: wire.Member{Node: instance.LastFailure.Node}, EndLayer: card.Layers}}
-	}
-	return a
+	l.Instance = instance.ID
+	return l
 }
 
-// runnerID is the same on every node, and new with each generation.
-func runnerID(a *wire.Assignment, rank int) string {
-	g := a.Generation
-	return uuid.NewSHA1(uuid.Nil, fmt.Append(nil, a.Instance, g.Session.Master, g.Session.Spell, g.Index, rank)).String()
+// runnerID is the same on every node. Unless the caller chose it, it is new with each generation.
+func (l layout) runnerID(rank int) string {
+	if rank < len(l.names) {
+		return l.names[rank]
+	}
+	g := l.Generation
+	return uuid.NewSHA1(uuid.Nil, fmt.Append(nil, l.Instance, g.Session.Master, g.Session.Spell, g.Index, rank)).String()
 }
 
-func taggedInstance(instance wire.Instance, card wire.Card) object {
-	a := shown(instance, card)
+func (l layout) tagged() object {
 	runnerToShard, nodeToRunner := object{}, object{}
-	for rank, shard := range a.Shards {
-		runnerToShard[runnerID(a, rank)] = taggedShard(card, a, rank)
-		nodeToRunner[string(shard.Node)] = runnerID(a, rank)
+	for rank, shard := range l.Shards {
+		runnerToShard[l.runnerID(rank)] = taggedShard(l.card, &l.Assignment, rank)
+		nodeToRunner[string(shard.Node)] = l.runnerID(rank)
 	}
-	tag, body := "MlxRingInstance", ringWiring(a)
-	if a.RDMA() {
-		tag, body = "MlxJacclInstance", jacclWiring(a)
+	tag, body := ringTag, ringWiring(&l.Assignment)
+	if l.RDMA() {
+		tag, body = jacclTag, jacclWiring(&l.Assignment)
 	}
-	body["instanceId"] = instance.ID
-	body["shardAssignments"] = object{"modelId": card.Model, "runnerToShard": runnerToShard, "nodeToRunner": nodeToRunner}
+	body["instanceId"] = l.Instance
+	body["shardAssignments"] = object{"modelId": l.card.Model, "runnerToShard": runnerToShard, "nodeToRunner": nodeToRunner}
 	return tagged(tag, body)
 }
 
@@ -72,9 +90,9 @@ func jacclWiring(a *wire.Assignment) object {
 }
 
 func taggedShard(card wire.Card, a *wire.Assignment, rank int) object {
-	tag, shard := "PipelineShardMetadata", a.Shards[rank]
+	tag, shard := pipelineTag, a.Shards[rank]
 	if a.Tensor {
-		tag = "TensorShardMetadata"
+		tag = tensorTag
 	}
 	return tagged(tag, object{
 		"modelCard": modelCard(card), "deviceRank": rank, "worldSize": len(a.Shards),
@@ -126,13 +144,17 @@ func runnerFailure(f *wire.Failure) object {
 }
 
 // instanceStatus says what Python exo's shapes have no place for.
-func instanceStatus(view core.View, instance wire.Instance) object {
+func instanceStatus(view core.View, instance wire.Instance, wish *wire.Wish) object {
 	ranks := []object{}
 	status := object{
 		"state": view.Condition(instance.ID), "reason": jsonio.OrNull(instance.Waiting),
 		"failures": instance.Failures, "generation": nil, "lastFailure": nil, "draftModel": nil,
+		"onDemand": instance.OnDemand != nil, "expiresInSeconds": nil,
 	}
-	if wish := view.State.Wish(instance.ID); wish != nil && wish.Draft != nil {
+	if left, expires := view.TimeLeft(instance); expires {
+		status["expiresInSeconds"] = int64(left.Seconds())
+	}
+	if wish.Draft != nil {
 		status["draftModel"] = wish.Draft.Model
 	}
 	if a := instance.Assignment; a != nil {
@@ -140,7 +162,7 @@ func instanceStatus(view core.View, instance wire.Instance) object {
 		for rank, shard := range a.Shards {
 			report, _ := view.Report(a, rank)
 			ranks = append(ranks, object{
-				"nodeId": shard.Node, "runnerId": runnerID(a, rank),
+				"nodeId": shard.Node, "runnerId": layoutOf(instance, wish.Card, wish.Runners).runnerID(rank),
 				"phase": cmp.Or(report.Phase, wire.Preparing), "progress": report.Progress,
 			})
 		}

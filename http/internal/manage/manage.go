@@ -3,12 +3,11 @@
 package manage
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"net/http"
 
 	"github.com/google/uuid"
-	"github.com/julienschmidt/httprouter"
 
 	"exo/core"
 	"exo/core/wire"
@@ -23,76 +22,48 @@ type Cluster interface {
 	View() core.View
 }
 
+// Names reads models' names as the routes for inference do.
+type Names interface {
+	Resolve(name string) (wire.ModelID, error)
+	NotFound(name string) error
+}
+
 // API serves the routes.
 type API struct {
 	Node         Cluster
+	Names        Names
 	Card         func(context.Context, wire.ModelID) (wire.Card, error)
 	PeerProblems func() []PeerProblem
+	// OnboardingFile exists once a user has been through the first steps.
+	OnboardingFile string
 }
 
-// NodeID serves GET /node_id.
-func (api API) NodeID(w http.ResponseWriter, _ *http.Request, _ httprouter.Params) {
-	jsonio.Write(w, http.StatusOK, api.Node.View().Self)
-}
-
-type placeRequest struct {
-	ModelID      wire.ModelID `json:"model_id"`
-	Sharding     string       `json:"sharding"`
-	InstanceMeta string       `json:"instance_meta"`
-	MinNodes     *int         `json:"min_nodes"`
-	DraftModel   wire.ModelID `json:"draft_model"`
-}
-
-func (p *placeRequest) check() error {
-	switch {
-	case p.ModelID == "":
-		return jsonio.Invalid("model_id", "is required")
-	case p.Sharding != "" && p.Sharding != "Pipeline" && p.Sharding != "Tensor":
-		return jsonio.Invalid("sharding", `must be "Pipeline" or "Tensor", not %.40q`, p.Sharding)
-	case p.InstanceMeta != "" && p.InstanceMeta != "MlxRing" && p.InstanceMeta != "MlxJaccl":
-		return jsonio.Invalid("instance_meta", `must be "MlxRing" or "MlxJaccl", not %.40q`, p.InstanceMeta)
-	case p.MinNodes != nil && *p.MinNodes < 1:
-		return jsonio.Invalid("min_nodes", "must be at least 1, not %d", *p.MinNodes)
-	}
-	return nil
-}
-
-// PlaceInstance serves POST /place_instance.
-func (api API) PlaceInstance(w http.ResponseWriter, r *http.Request, _ httprouter.Params) {
-	var request placeRequest
-	err := jsonio.Read(w, r, &request)
-	if err == nil {
-		err = request.check()
-	}
-	if err != nil {
-		writeInvalidBody(w, jsonio.AsProblem(err))
-		return
-	}
-	place, err := api.place(r.Context(), request)
-	if err != nil {
-		jsonio.WriteError(w, err)
-		return
-	}
-	api.submit(w, r, wire.Command{Place: place}, func(id wire.CommandID, answer wire.Answer) any {
-		return object{"message": "Instance placed.", "command_id": id, "instance_id": answer.Instance.ID, "model_card": modelCard(place.Card)}
-	})
-}
-
-// place looks up the models that a request names.
-func (api API) place(ctx context.Context, request placeRequest) (*wire.Place, error) {
-	card, err := api.cardNamedBy(ctx, "model_id", request.ModelID)
-	if err != nil {
-		return nil, err
-	}
-	options := wire.Options{Tensor: request.Sharding == "Tensor", RDMA: request.InstanceMeta == "MlxJaccl"}
-	if request.DraftModel != "" {
-		draft, err := api.cardNamedBy(ctx, "draft_model", request.DraftModel)
-		if err != nil {
-			return nil, err
+// replying serves a route whose reply is one value.
+func replying(reply func(*http.Request) (any, error)) func(http.ResponseWriter, *http.Request) error {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		value, err := reply(r)
+		if err == nil {
+			jsonio.Write(w, http.StatusOK, value)
 		}
-		options.Draft = &draft
+		return err
 	}
-	return &wire.Place{Card: card, MinNodes: *cmp.Or(request.MinNodes, new(1)), Options: options}, nil
+}
+
+// reading is replying for a route that has a body.
+func reading[T any](reply func(context.Context, T) (any, error)) func(http.ResponseWriter, *http.Request) error {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		var body T
+		if err := jsonio.Read(w, r, &body); err != nil {
+			return malformed("body", err)
+		}
+		return replying(func(r *http.Request) (any, error) { return reply(r.Context(), body) })(w, r)
+	}
+}
+
+func (api API) submit(ctx context.Context, command wire.Command) (wire.CommandID, wire.Answer, error) {
+	command.ID = wire.CommandID(uuid.NewString())
+	answer, err := api.Node.Submit(ctx, command)
+	return command.ID, answer, err
 }
 
 func (api API) cardNamedBy(ctx context.Context, field string, model wire.ModelID) (wire.Card, error) {
@@ -103,40 +74,30 @@ func (api API) cardNamedBy(ctx context.Context, field string, model wire.ModelID
 	return card, err
 }
 
-// GetInstance serves GET /instance/{id}.
-func (api API) GetInstance(w http.ResponseWriter, r *http.Request, params httprouter.Params) {
-	api.submit(w, r, wire.Command{Get: wire.InstanceID(params.ByName("id"))}, func(_ wire.CommandID, answer wire.Answer) any {
-		return taggedInstance(answer.Instance, answer.Card)
-	})
+// A flaw is a problem in the form of a request's body or query. It has an envelope of its own.
+type flaw struct {
+	*jsonio.Problem
+	part string
 }
 
-// DeleteInstance serves DELETE /instance/{id}.
-func (api API) DeleteInstance(w http.ResponseWriter, r *http.Request, params httprouter.Params) {
-	api.submit(w, r, wire.Command{Delete: wire.InstanceID(params.ByName("id"))}, func(id wire.CommandID, answer wire.Answer) any {
-		return object{"message": "Instance deleted.", "command_id": id, "instance_id": answer.Instance.ID}
-	})
+func malformed(part string, err error) error {
+	if p := jsonio.AsProblem(err); p.Status == http.StatusBadRequest {
+		return flaw{p, part}
+	}
+	return err
 }
 
-func (api API) submit(w http.ResponseWriter, r *http.Request, command wire.Command, reply func(wire.CommandID, wire.Answer) any) {
-	command.ID = wire.CommandID(uuid.NewString())
-	answer, err := api.Node.Submit(r.Context(), command)
-	if err != nil {
+func writeError(w http.ResponseWriter, err error) {
+	f, ok := errors.AsType[flaw](err)
+	if !ok {
 		jsonio.WriteError(w, err)
 		return
 	}
-	jsonio.Write(w, http.StatusOK, reply(command.ID, answer))
-}
-
-func writeInvalidBody(w http.ResponseWriter, p *jsonio.Problem) {
-	if p.Status != http.StatusBadRequest {
-		jsonio.WriteError(w, p)
-		return
-	}
-	location := []string{"body"}
-	if p.Field != "" {
-		location = append(location, p.Field)
+	location := []string{f.part}
+	if f.Field != "" {
+		location = append(location, f.Field)
 	}
 	jsonio.Write(w, http.StatusUnprocessableEntity, object{
-		"detail": []object{{"type": "value_error", "loc": location, "msg": p.Message, "input": nil}},
+		"detail": []object{{"type": "value_error", "loc": location, "msg": f.Message, "input": nil}},
 	})
 }

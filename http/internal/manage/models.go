@@ -5,50 +5,131 @@ import (
 	"net/http"
 	"path"
 	"slices"
+	"strings"
 	"time"
 
-	"github.com/julienschmidt/httprouter"
-
+	"exo/core"
 	"exo/core/wire"
 	"exo/http/internal/jsonio"
+	"exo/http/internal/route"
 )
 
-// Models serves GET /v1/models: those that are complete on some member's disk.
-func (api API) Models(w http.ResponseWriter, _ *http.Request, _ httprouter.Params) {
-	cards := map[wire.ModelID]wire.Card{}
-	for _, node := range api.Node.View().Members() {
+type cards map[wire.ModelID]wire.Card
+
+// downloaded returns the models that are complete on some member's disk.
+func downloaded(view core.View) cards {
+	found := cards{}
+	for _, node := range view.Members() {
 		for _, local := range node.Reading.Shelf.Models {
-			cards[local.Card.Model] = local.Card
+			found[local.Card.Model] = local.Card
 		}
 	}
-	models := []object{}
-	for _, id := range slices.Sorted(maps.Keys(cards)) {
-		models = append(models, listedModel(cards[id]))
+	return found
+}
+
+// answering adds the models that have been given nodes, for which a request would wait.
+func answering(view core.View) cards {
+	found := downloaded(view)
+	for _, model := range view.Loaded() {
+		found[model.Card.Model] = model.Card
 	}
-	jsonio.Write(w, http.StatusOK, object{"object": "list", "data": models})
+	return found
+}
+
+// known adds the models that anyone has asked for.
+func known(view core.View) cards {
+	found := downloaded(view)
+	for _, wish := range view.State.Wishes() {
+		if found[wish.Card.Model] = wish.Card; wish.Draft != nil {
+			found[wish.Draft.Model] = *wish.Draft
+		}
+	}
+	return found
+}
+
+// listing serves a list that both OpenAI's and Anthropic's clients can read. It has one page.
+func (api API) listing(find func(core.View) cards) func(http.ResponseWriter, *http.Request) error {
+	return replying(func(r *http.Request) (any, error) {
+		find := find
+		if r.URL.Query().Get("status") == "downloaded" {
+			find = downloaded
+		}
+		found, models := find(api.Node.View()), []object{}
+		list := object{"object": "list", "has_more": false, "first_id": nil, "last_id": nil}
+		for i, id := range slices.Sorted(maps.Keys(found)) {
+			if i == 0 {
+				list["first_id"] = id
+			}
+			models, list["last_id"] = append(models, listedModel(found[id])), id
+		}
+		list["data"] = models
+		return list, nil
+	})
+}
+
+func (api API) model(r *http.Request) (any, error) {
+	name := strings.TrimPrefix(route.Param(r, "id"), "/")
+	id, err := api.Names.Resolve(name)
+	if err != nil {
+		return nil, err
+	}
+	card, ok := answering(api.Node.View())[id]
+	if !ok {
+		return nil, api.Names.NotFound(name)
+	}
+	return listedModel(card), nil
+}
+
+// writeVendorsError has OpenAI's envelope, and the type by which Anthropic's clients know it too.
+func writeVendorsError(w http.ResponseWriter, err error) {
+	p := jsonio.AsProblem(err)
+	jsonio.Write(w, p.Status, object{"type": "error", "error": object{
+		"type": "invalid_request_error", "code": jsonio.OrNull(p.Code), "param": jsonio.OrNull(p.Field), "message": p.Message,
+	}})
 }
 
 func listedModel(card wire.Card) object {
-	name := path.Base(string(card.Model))
+	name, now, kind := path.Base(string(card.Model)), time.Now().UTC(), kindOf(card)
 	return object{
-		"id": card.Model, "object": "model", "created": time.Now().Unix(), "owned_by": "exo",
+		"id": card.Model, "object": "model", "created": now.Unix(), "owned_by": "exo",
+		"type": "model", "display_name": name, "created_at": now.Format(time.RFC3339),
 		"hugging_face_id": card.Model, "name": name, "description": "", "tags": []string{},
 		"context_length": card.ContextLength, "storage_size_megabytes": (card.Bytes + 1<<19) >> 20,
-		"supports_tensor": card.SupportsTensor, "tasks": []string{"TextGeneration"}, "is_custom": true,
+		"supports_tensor": card.SupportsTensor, "tasks": []string{kind.task}, "is_custom": true,
 		"family": card.Family, "quantization": card.Quantization, "base_model": name,
-		"capabilities": []string{"text"}, "reasoning_dialect": "none",
+		"capabilities": kind.capabilities, "reasoning_dialect": kind.reasoningDialect,
 	}
 }
 
+// A kind is what a model can do. Its dialect tells clients which earlier reasoning to send back.
+type kind struct {
+	task             string
+	capabilities     []string
+	reasoningDialect string
+}
+
+func kindOf(card wire.Card) kind {
+	switch {
+	case card.Embeds:
+		return kind{"TextEmbedding", []string{"embedding"}, "none"}
+	case card.Thinks && card.Family == "gpt_oss":
+		return kind{"TextGeneration", []string{"text", "thinking"}, "channel"}
+	case card.Thinks:
+		return kind{"TextGeneration", []string{"text", "thinking"}, "post_last_user"}
+	}
+	return kind{"TextGeneration", []string{"text"}, "none"}
+}
+
 func modelCard(card wire.Card) object {
+	kind := kindOf(card)
 	return object{
 		"modelId": card.Model, "storageSize": size(card.Bytes), "nLayers": card.Layers,
 		"hiddenSize": card.HiddenSize, "numKeyValueHeads": jsonio.OrNull(card.KVHeads),
 		"contextLength": card.ContextLength, "supportsTensor": card.SupportsTensor,
 		"family": card.Family, "quantization": card.Quantization, "baseModel": path.Base(string(card.Model)),
-		"tasks": []string{"TextGeneration"}, "capabilities": []string{"text"},
+		"tasks": []string{kind.task}, "capabilities": kind.capabilities,
 		"backends":         []wire.Backend{wire.Metal, wire.CUDA, wire.CPU},
-		"reasoningDialect": "none", "usesCfg": false, "trustRemoteCode": false, "isCustom": true,
+		"reasoningDialect": kind.reasoningDialect, "usesCfg": false, "trustRemoteCode": false, "isCustom": true,
 		"components": nil, "vision": nil,
 		"samplingDefaults": object{
 			"temperature": nil, "topP": nil, "topK": nil, "minP": nil, "repetitionPenalty": nil,

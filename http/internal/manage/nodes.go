@@ -23,9 +23,13 @@ var nodeTables = map[string]func(core.NodeView) any{
 	"nodeRdmaCtl":     rdmaSwitch,
 }
 
+// workers leaves out the members that hold no shards: clients take every node listed for a worker.
+func workers(view core.View) []core.NodeView {
+	return slices.DeleteFunc(view.Members(), func(node core.NodeView) bool { return node.Reading.Profile.Backend == "" })
+}
+
 func addNodes(state object, view core.View) {
-	// A node that holds no shards is left out: clients take every node listed for a worker.
-	workers := slices.DeleteFunc(view.Members(), func(node core.NodeView) bool { return node.Reading.Profile.Backend == "" })
+	workers := workers(view)
 	slices.SortFunc(workers, func(a, b core.NodeView) int { return cmp.Compare(a.Node, b.Node) })
 	for name, entry := range nodeTables {
 		table := object{}
@@ -120,9 +124,8 @@ func downloads(node core.NodeView, state wire.State) []object {
 }
 
 func wishedCard(state wire.State, model wire.ModelID) wire.Card {
-	for _, record := range state.Records {
-		switch wish := record.Wish; {
-		case wish == nil:
+	for _, wish := range state.Wishes() {
+		switch {
 		case wish.Card.Model == model:
 			return wish.Card
 		case wish.Draft != nil && wish.Draft.Model == model:

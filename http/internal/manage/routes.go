@@ -2,19 +2,53 @@ package manage
 
 import (
 	"net/http"
+	"slices"
 
 	"exo/http/internal/route"
+	"exo/http/internal/sse"
 )
 
 // Routes lists what the package serves.
 func (api API) Routes() []route.Route {
-	return []route.Route{
-		{Method: http.MethodGet, Path: "/v1/models", Handle: api.Models, Summary: "List the models that can answer"},
-		{Method: http.MethodGet, Path: "/node_id", Handle: api.NodeID, Summary: "Give this node's id"},
-		{Method: http.MethodGet, Path: "/state", Handle: api.State, Summary: "Show the cluster as this node sees it"},
-		{Method: http.MethodGet, Path: "/state/*path", Handle: api.State, Summary: "Show a part of the state"},
-		{Method: http.MethodPost, Path: "/place_instance", Handle: api.PlaceInstance, Summary: "Serve a model, downloading it if need be", Body: placeRequest{}},
-		{Method: http.MethodGet, Path: "/instance/:id", Handle: api.GetInstance, Summary: "Show an instance"},
-		{Method: http.MethodDelete, Path: "/instance/:id", Handle: api.DeleteInstance, Summary: "Delete an instance"},
-	}
+	const get, post, put, remove = http.MethodGet, http.MethodPost, http.MethodPut, http.MethodDelete
+	const linksOff = "Refuse to change instance links, while disaggregation is off"
+	models := route.Refusing(writeVendorsError, route.AlsoUnder("/ollama", []route.Route{
+		{Method: get, Path: "/v1/models", Serve: api.listing(answering), Query: []string{"status"}, Summary: "List the models that can answer"},
+		{Method: get, Path: "/v1/models/*id", Serve: replying(api.model), Summary: "Describe a model that can answer"},
+	}))
+	return slices.Concat(models, route.Refusing(writeError, []route.Route{
+		{Method: get, Path: "/healthz", Serve: replying(api.alive), Open: true, Summary: "Say that the node runs"},
+		{Method: get, Path: "/readyz", Serve: replying(api.ready), Open: true, Summary: "Say whether the node can take requests"},
+		{Method: get, Path: "/node_id", Serve: replying(api.nodeID), Summary: "Give this node's id"},
+		{Method: get, Path: "/onboarding", Serve: replying(api.onboarding), Summary: "Say whether this node's first steps have been completed"},
+		{Method: post, Path: "/onboarding", Serve: replying(api.completeOnboarding), Summary: "Mark this node's first steps as completed"},
+		{Method: get, Path: "/v1/feature-flags", Serve: replying(featureFlags), Summary: "Say which optional features are on"},
+
+		{Method: get, Path: "/state", Serve: replying(api.state), Summary: "Show the cluster as this node sees it"},
+		{Method: get, Path: "/state/*path", Serve: replying(api.state), Summary: "Show a part of the state"},
+		{Method: get, Path: "/events", Serve: replying(api.events), Summary: "Show the retained log"},
+		{Method: get, Path: "/models", Serve: api.listing(known), Query: []string{"status"}, Summary: "List the known models"},
+
+		{Method: post, Path: "/place_instance", Serve: reading(api.placeInstance), Body: placeRequest{}, Summary: "Serve a model, downloading it if need be"},
+		{Method: post, Path: "/instance", Serve: reading(api.createInstance), Body: createRequest{}, Summary: "Serve a model as it was previewed"},
+		{Method: get, Path: "/instance/:id", Serve: replying(api.getInstance), Summary: "Show an instance"},
+		{Method: remove, Path: "/instance/:id", Serve: replying(api.deleteInstance), Summary: "Delete an instance"},
+		{
+			Method: get, Path: "/instance/previews", Serve: replying(api.previews), Query: []string{"model_id", "node_ids"},
+			Summary: "List the ways in which a model could be placed",
+		},
+		{
+			Method: get, Path: "/instance/placement", Serve: replying(api.placement), Query: []string{"model_id", "sharding", "instance_meta", "min_nodes"},
+			Summary: "Show where a model would be placed",
+		},
+		{
+			Method: get, Path: "/instance/await", Serve: api.await, Query: []string{"model_id", "timeout_seconds"}, Streams: sse.ContentType,
+			Summary: "Wait until a model has an instance",
+		},
+
+		{Method: get, Path: "/v1/instance-links", Serve: replying(instanceLinks), Summary: "List the instance links"},
+		{Method: post, Path: "/v1/instance-links", Serve: changeInstanceLink, Summary: linksOff},
+		{Method: put, Path: "/v1/instance-links/:id", Serve: changeInstanceLink, Summary: linksOff},
+		{Method: remove, Path: "/v1/instance-links/:id", Serve: changeInstanceLink, Summary: linksOff},
+	}))
 }

@@ -7,11 +7,10 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/julienschmidt/httprouter"
-
 	"exo/core"
 	"exo/core/wire"
 	"exo/http/internal/jsonio"
+	"exo/http/internal/route"
 )
 
 // A PeerProblem is a node that is heard of but cannot be talked to.
@@ -21,8 +20,8 @@ type PeerProblem struct {
 	Reason string      `json:"reason"`
 }
 
-// State serves GET /state and GET /state/{path}, from this node's own replica and readings.
-func (api API) State(w http.ResponseWriter, _ *http.Request, params httprouter.Params) {
+// state answers from this node's own replica and readings.
+func (api API) state(r *http.Request) (any, error) {
 	view := api.Node.View()
 	state := object{
 		"lastEventAppliedIdx": int64(view.State.Index) - 1,
@@ -35,11 +34,11 @@ func (api API) State(w http.ResponseWriter, _ *http.Request, params httprouter.P
 	addInstances(state, view)
 	addNodes(state, view)
 
-	if part, ok := descend(jsonio.Marshal(state), params.ByName("path")); ok {
-		jsonio.Write(w, http.StatusOK, part)
-	} else {
-		jsonio.WriteError(w, &jsonio.Problem{Status: http.StatusNotFound, Message: fmt.Sprintf("the state has nothing at %q", params.ByName("path"))})
+	path := route.Param(r, "path")
+	if part, ok := descend(jsonio.Marshal(state), path); ok {
+		return part, nil
 	}
+	return nil, &jsonio.Problem{Status: http.StatusNotFound, Message: fmt.Sprintf("the state has nothing at %q", path)}
 }
 
 // strangers are the linked nodes that are in another session.
@@ -56,30 +55,24 @@ func strangers(view core.View) []PeerProblem {
 
 func addInstances(state object, view core.View) {
 	instances, statuses, runners, tasks := object{}, object{}, object{}, object{}
-	for _, record := range view.State.Records {
-		if record.Wish == nil {
-			continue
-		}
-		card := record.Wish.Card
-		instance, _ := view.State.Instance(record.ID)
-		instance.ID = record.ID
-		instances[string(record.ID)] = taggedInstance(instance, card)
-		statuses[string(record.ID)] = instanceStatus(view, instance)
+	for instance, wish := range view.State.Wishes() {
+		l := layoutOf(instance, wish.Card, wish.Runners)
+		instances[string(instance.ID)] = l.tagged()
+		statuses[string(instance.ID)] = instanceStatus(view, instance, wish)
 
-		a := shown(instance, card)
 		var requests []wire.RequestID
-		for rank, shard := range a.Shards {
-			report, _ := view.Report(a, rank)
+		for rank, shard := range l.Shards {
+			report, _ := view.Report(&l.Assignment, rank)
 			if instance.Parked {
 				report.Failure = instance.LastFailure
 			}
 			requests = append(requests, report.Requests...)
-			runners[runnerID(a, rank)] = runnerStatus(report, shard, len(requests) > 0)
+			runners[l.runnerID(rank)] = runnerStatus(report, shard, len(requests) > 0)
 		}
 		for _, id := range requests {
 			tasks[string(id)] = tagged("TextGeneration", object{
-				"taskId": id, "commandId": id, "instanceId": record.ID, "taskStatus": "Running",
-				"taskParams": object{"model": card.Model, "input": []any{}}, "errorType": nil, "errorMessage": nil,
+				"taskId": id, "commandId": id, "instanceId": instance.ID, "taskStatus": "Running",
+				"taskParams": object{"model": wish.Card.Model, "input": []any{}}, "errorType": nil, "errorMessage": nil,
 			})
 		}
 	}

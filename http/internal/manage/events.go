@@ -1,0 +1,58 @@
+package manage
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+
+	"github.com/google/uuid"
+
+	"exo/core/wire"
+)
+
+// events shows the retained log: what its snapshot holds, and then each entry.
+func (api API) events(*http.Request) (any, error) {
+	view, events := api.Node.View(), []object{}
+	add := func(entry wire.Entry, state wire.State, subject string) {
+		if tag, body := event(entry, state); tag != "" {
+			name := fmt.Append(nil, state.Session.Master, state.Session.Spell, " ", state.Index, " ", subject)
+			body["eventId"], body["index"] = uuid.NewSHA1(uuid.Nil, name), int64(state.Index)-1
+			events = append(events, tagged(tag, body))
+		}
+	}
+	snapshot := view.Log.Snapshot
+	for _, member := range snapshot.Members {
+		add(wire.Entry{Joined: &member}, snapshot, string(member.Node))
+	}
+	for instance := range snapshot.Wishes() {
+		add(wire.Entry{Instance: &instance}, snapshot, string(instance.ID))
+	}
+	for entry, state := range view.History() {
+		add(entry, state, "")
+	}
+	return snakeCase(events), nil
+}
+
+// event describes an entry, given the state that it led to. The tag is empty if there is nothing to say.
+func event(e wire.Entry, state wire.State) (tag string, body object) {
+	switch {
+	case e.Joined != nil:
+		return "NodeJoined", object{"nodeId": e.Joined.Node}
+	case e.Expected != "":
+		return "NodeExpected", object{"nodeId": e.Expected}
+	case e.Left != "":
+		return "NodeTimedOut", object{"nodeId": e.Left}
+	case e.Unloaded != "":
+		return "InstanceDeleted", object{"instanceId": e.Unloaded}
+	case e.Record != nil && e.Record.Wish == nil:
+		return "InstanceDeleted", object{"instanceId": e.Record.ID}
+	case e.Record != nil:
+		return "InstanceRequested", object{"instanceId": e.Record.ID, "modelId": e.Record.Wish.Card.Model}
+	case e.Instance == nil || state.Wish(e.Instance.ID) == nil:
+		return "", nil
+	case e.Instance.Assignment == nil:
+		return "InstanceWaiting", object{"instanceId": e.Instance.ID, "reason": cmp.Or(e.Instance.Waiting, "it is about to be placed")}
+	}
+	wish := state.Wish(e.Instance.ID)
+	return "InstanceCreated", object{"instance": layoutOf(*e.Instance, wish.Card, wish.Runners).tagged()}
+}

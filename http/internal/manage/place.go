@@ -1,0 +1,84 @@
+package manage
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+
+	"exo/core/wire"
+	"exo/http/internal/jsonio"
+	"exo/http/internal/route"
+)
+
+// The ways to split a model and to join its ranks, each with the default first.
+var (
+	shardings     = []string{"Pipeline", "Tensor"}
+	instanceMetas = []string{"MlxRing", "MlxJaccl"}
+)
+
+func options(sharding, instanceMeta string) wire.Options {
+	return wire.Options{Tensor: sharding == shardings[1], RDMA: instanceMeta == instanceMetas[1]}
+}
+
+type placeRequest struct {
+	ModelID      wire.ModelID `json:"model_id"`
+	Sharding     string       `json:"sharding"`
+	InstanceMeta string       `json:"instance_meta"`
+	MinNodes     *int         `json:"min_nodes"`
+	DraftModel   wire.ModelID `json:"draft_model"`
+}
+
+func (p placeRequest) check() error {
+	switch {
+	case p.ModelID == "":
+		return jsonio.Invalid("model_id", "is required")
+	case p.MinNodes != nil && *p.MinNodes < 1:
+		return jsonio.Invalid("min_nodes", "must be at least 1, not %d", *p.MinNodes)
+	}
+	return cmp.Or(
+		jsonio.OneOf("sharding", cmp.Or(p.Sharding, shardings[0]), shardings...),
+		jsonio.OneOf("instance_meta", cmp.Or(p.InstanceMeta, instanceMetas[0]), instanceMetas...))
+}
+
+// lookUp checks a request, which came in a body or a query, and finds the models that it names.
+func (api API) lookUp(ctx context.Context, part string, request placeRequest) (*wire.Place, error) {
+	if err := request.check(); err != nil {
+		return nil, malformed(part, err)
+	}
+	card, err := api.cardNamedBy(ctx, "model_id", request.ModelID)
+	if err != nil {
+		return nil, err
+	}
+	place := &wire.Place{Card: card, MinNodes: *cmp.Or(request.MinNodes, new(1)), Options: options(request.Sharding, request.InstanceMeta)}
+	if request.DraftModel != "" {
+		draft, err := api.cardNamedBy(ctx, "draft_model", request.DraftModel)
+		if err != nil {
+			return nil, err
+		}
+		place.Draft = &draft
+	}
+	return place, nil
+}
+
+func (api API) placeInstance(ctx context.Context, request placeRequest) (any, error) {
+	place, err := api.lookUp(ctx, "body", request)
+	if err != nil {
+		return nil, err
+	}
+	return api.place(ctx, place)
+}
+
+func (api API) place(ctx context.Context, place *wire.Place) (any, error) {
+	id, answer, err := api.submit(ctx, wire.Command{Place: place})
+	return object{"message": "Instance placed.", "command_id": id, "instance_id": answer.Instance.ID, "model_card": modelCard(answer.Card)}, err
+}
+
+func (api API) getInstance(r *http.Request) (any, error) {
+	_, answer, err := api.submit(r.Context(), wire.Command{Get: wire.InstanceID(route.Param(r, "id"))})
+	return layoutOf(answer.Instance, answer.Card, answer.Runners).tagged(), err
+}
+
+func (api API) deleteInstance(r *http.Request) (any, error) {
+	id, answer, err := api.submit(r.Context(), wire.Command{Delete: wire.InstanceID(route.Param(r, "id"))})
+	return object{"message": "Instance deleted.", "command_id": id, "instance_id": answer.Instance.ID}, err
+}

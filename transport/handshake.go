@@ -40,8 +40,8 @@ func (e *mismatch) at(addr string) Problem {
 }
 
 // screen refuses an untrusted caller before any cryptography is spent on it.
-func (m *Mesh) screen(ctx context.Context, caller *quic.ClientInfo) (context.Context, error) {
-	if !m.config.Trusted(addrPort(caller.RemoteAddr).Addr()) {
+func (m *Mesh) screen(ctx context.Context, client *quic.ClientInfo) (context.Context, error) {
+	if !m.config.Trusted(addrPort(client.RemoteAddr).Addr()) {
 		return nil, errUntrusted
 	}
 	return ctx, nil
@@ -60,7 +60,7 @@ func (m *Mesh) accept(listener *quic.Listener) {
 
 // answer completes a connection that a peer has made.
 func (m *Mesh) answer(conn *quic.Conn) {
-	_, err := m.greet(conn, conn.AcceptStream)
+	_, err := m.greet(conn, answerer)
 	if err == nil {
 		return
 	}
@@ -81,7 +81,7 @@ func (m *Mesh) connect(addr netip.AddrPort) (wire.NodeID, error) {
 	if err != nil {
 		return "", explainDial(err)
 	}
-	peer, err := m.greet(conn, conn.OpenStreamSync)
+	peer, err := m.greet(conn, caller)
 	if closed, ok := errors.AsType[*quic.ApplicationError](err); ok && closed.ErrorCode == codeReplaced {
 		return provenID(conn), nil
 	}
@@ -99,16 +99,24 @@ func explainDial(err error) error {
 }
 
 // greet exchanges hellos on a connection's first stream, and adopts the connection if they agree.
-func (m *Mesh) greet(conn *quic.Conn, firstStream func(context.Context) (*quic.Stream, error)) (wire.NodeID, error) {
+func (m *Mesh) greet(conn *quic.Conn, as role) (wire.NodeID, error) {
 	ctx, cancel := context.WithTimeout(m.ctx, greetingLimit)
 	defer cancel()
 	ours := m.self
 	ours.Serial = m.serial.Add(1)
-	stream, err := firstStream(ctx)
+	proofs, err := newProofs(m.config.Key, conn)
 	if err != nil {
 		return "", err
 	}
-	theirs, err := exchange(ctx, stream, ours)
+	exchange := call
+	if as == answerer {
+		exchange = respond
+	}
+	greeting, proven, err := exchange(ctx, conn, ours, proofs)
+	if err != nil {
+		return "", err
+	}
+	theirs, err := decodeHello(greeting)
 	switch {
 	case err != nil:
 		return "", err
@@ -120,21 +128,52 @@ func (m *Mesh) greet(conn *quic.Conn, firstStream func(context.Context) (*quic.S
 	if reason := ours.objection(theirs); reason != "" {
 		return "", &mismatch{theirs, reason}
 	}
+	if !proven {
+		return "", &mismatch{theirs, "it has another cluster key: " + shareKey}
+	}
 	m.adopt(newLink(conn, ours, theirs))
 	return theirs.node(), nil
 }
 
-func exchange(ctx context.Context, stream *quic.Stream, ours hello) (hello, error) {
-	defer context.AfterFunc(ctx, func() { _ = stream.SetDeadline(time.Now()) })()
-	if _, err := stream.Write(ours.encode()); err != nil {
-		return hello{}, err
-	}
-	if err := stream.Close(); err != nil {
-		return hello{}, err
-	}
-	data, err := io.ReadAll(io.LimitReader(stream, maxHelloBytes))
+// call speaks first. It returns the peer's greeting, and whether that proves the cluster key.
+func call(ctx context.Context, conn *quic.Conn, ours hello, p proofs) (greeting []byte, proven bool, err error) {
+	stream, err := conn.OpenStreamSync(ctx)
 	if err != nil {
-		return hello{}, err
+		return nil, false, err
 	}
-	return decodeHello(data)
+	defer limit(ctx, stream)()
+	if err := say(stream, ours, p.by(caller)); err != nil {
+		return nil, false, err
+	}
+	greeting, err = io.ReadAll(io.LimitReader(stream, maxHelloBytes))
+	return greeting, p.accepts(greeting, answerer), err
+}
+
+// respond is the other end of call. Only a caller that has proven the key is given a proof.
+func respond(ctx context.Context, conn *quic.Conn, ours hello, p proofs) (greeting []byte, proven bool, err error) {
+	stream, err := conn.AcceptStream(ctx)
+	if err != nil {
+		return nil, false, err
+	}
+	defer limit(ctx, stream)()
+	if greeting, err = io.ReadAll(io.LimitReader(stream, maxHelloBytes)); err != nil {
+		return nil, false, err
+	}
+	proof := p.withheld()
+	if proven = p.accepts(greeting, caller); proven {
+		proof = p.by(answerer)
+	}
+	return greeting, proven, say(stream, ours, proof)
+}
+
+func say(stream *quic.Stream, ours hello, proof []byte) error {
+	if _, err := stream.Write(append(ours.encode(), proof...)); err != nil {
+		return err
+	}
+	return stream.Close()
+}
+
+// limit ends a stream's reads and writes with the context.
+func limit(ctx context.Context, stream *quic.Stream) (stop func() bool) {
+	return context.AfterFunc(ctx, func() { _ = stream.SetDeadline(time.Now()) })
 }

@@ -38,6 +38,10 @@ const (
 
 	// inDefaultNamespace marks a namespace that only repeats the protocol version.
 	inDefaultNamespace = 1 << 0
+	// hasKey marks a node with a cluster key. On a connection, a proof follows its hello.
+	hasKey = 1 << 1
+
+	shareKey = `run "exo key set" on one node with what "exo key show" prints on the other`
 )
 
 func newHello(node wire.NodeID, process uint64, protocol uint16, namespace, release string, port uint16) hello {
@@ -90,6 +94,10 @@ func (h hello) objection(peer hello) string {
 			peer.release(), peer.Protocol, h.release(), h.Protocol)
 	case h.Namespace != peer.Namespace:
 		return "it is in another namespace: give both nodes the same --namespace"
+	case h.Flags&hasKey > peer.Flags&hasKey:
+		return "it has no cluster key, and this node has one: " + shareKey
+	case h.Flags&hasKey < peer.Flags&hasKey:
+		return "it has a cluster key, and this node has none: " + shareKey
 	case h.Node == peer.Node:
 		return "it has this node's identity: give each node its own EXO_HOME, or delete the copied key"
 	}

@@ -39,6 +39,8 @@ type Config struct {
 	// Discovery finds peers by multicast on DiscoveryPort.
 	Discovery     bool
 	DiscoveryPort int
+	// Key, unless it is nil, is a secret that peers have to prove that they share.
+	Key []byte
 	// Trusted says which addresses peers may have. Nil trusts all.
 	Trusted func(netip.Addr) bool
 	Log     *slog.Logger
@@ -119,6 +121,9 @@ func listen(config Config, protocol uint16) (*Mesh, error) {
 		links: map[wire.NodeID]*link{}, leads: map[wire.NodeID][]netip.AddrPort{},
 	}
 	m.self = newHello(config.Identity.ID, rand.Uint64(), protocol, config.Namespace, config.Release, m.Addr().Port())
+	if config.Key != nil {
+		m.self.Flags |= hasKey
+	}
 	m.quic = &quic.Transport{Conn: socket, StatelessResetKey: config.Identity.resetKey(), ConnContext: m.screen}
 	listener, err := m.quic.Listen(tlsConfig, quicConfig)
 	if err != nil {

@@ -27,7 +27,6 @@ func Main(args []string) int {
 	root.Long = root.Short + ".\n\nWith no command, exo does what \"exo run\" does."
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.CompletionOptions.DisableDefaultCmd = true
-	root.SetGlobalNormalizationFunc(settings.Normalize)
 
 	run := nodeCommand("run [MODEL...]", modelIDs)
 	run.Short = "Start a node, and serve the given Hugging Face models"
@@ -35,7 +34,7 @@ func Main(args []string) int {
   exo run                                       lend this computer to the cluster on its network
   exo run --peer 192.168.1.20:52414             join a cluster where multicast does not reach`
 
-	root.AddCommand(run, &cobra.Command{
+	root.AddCommand(run, pullCommand(), keyCommand(), &cobra.Command{
 		Use: "version", Short: "Print exo's version", Args: cobra.NoArgs,
 		Run: func(*cobra.Command, []string) {
 			fmt.Printf("exo %s (protocol %d, %s, %s/%s)\n", release, wire.ProtocolVersion, runtime.Version(), runtime.GOOS, runtime.GOARCH)
@@ -77,8 +76,23 @@ func nodeCommand(use string, args cobra.PositionalArgs) *cobra.Command {
 		return nil
 	}}
 	command.Flags().StringVar(&draft, "draft", "", "guess tokens with this smaller `MODEL`, which has the same vocabulary")
+	command.Flags().SetNormalizeFunc(settings.Normalize)
 	flags.Define(command.Flags())
 	return command
+}
+
+// withSettings runs a command that takes none of a node's flags.
+func withSettings(run func(*cobra.Command, settings.Settings, []string) error) func(*cobra.Command, []string) error {
+	return func(command *cobra.Command, args []string) error {
+		s, err := settings.FromEnvironment()
+		if err != nil {
+			return err
+		}
+		if err := run(command, s, args); err != nil {
+			return failure{err}
+		}
+		return nil
+	}
 }
 
 func modelIDs(_ *cobra.Command, ids []string) error {

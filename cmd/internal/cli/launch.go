@@ -23,9 +23,9 @@ const (
 
 // A launcher is a client of the node, like any other: it asks for a model and watches it come up.
 type launcher struct {
-	node          *host.Host
-	out           *console.Console
-	worker, quiet bool
+	node                 *host.Host
+	out                  *console.Console
+	worker, quiet, keyed bool
 }
 
 // launchAll looks every model up first, so that a typo in the last does not show after hours of downloads.
@@ -132,14 +132,18 @@ func (l launcher) invite(model wire.ModelID) {
 	if l.quiet || !l.node.APIAddr.IsValid() {
 		return
 	}
+	authorization := ""
+	if l.keyed {
+		authorization = ` -H "Authorization: Bearer $(exo key show --api)"`
+	}
 	l.out.Printf(`
 %s is ready. Ask it something:
 
-  curl %s/v1/chat/completions -d '{
+  curl %s/v1/chat/completions%s -d '{
     "model": "%s", "stream": true,
     "messages": [{"role": "user", "content": "Why is the sky blue?"}]}'
 
-`, model, apiURL(l.node.APIAddr), model)
+`, model, apiURL(l.node.APIAddr), authorization, model)
 }
 
 func sleep(ctx context.Context, d time.Duration) error {

@@ -25,11 +25,7 @@ func progress(view core.View, instance wire.Instance, wish *wire.Wish) string {
 		}
 	}
 	if download.Total > 0 {
-		line := fmt.Sprintf("downloading %s %s of %s", bar(download.Done, download.Total), size(download.Done), size(download.Total))
-		if download.BytesPerSecond > 0 {
-			line += fmt.Sprintf(", %s/s, %s left", size(download.BytesPerSecond), download.TimeLeft())
-		}
-		return line
+		return "downloading " + bar(download.Done, download.Total) + " " + figures(download)
 	}
 
 	loaded := 0
@@ -46,6 +42,14 @@ func progress(view core.View, instance wire.Instance, wish *wire.Wish) string {
 		return ""
 	}
 	return fmt.Sprintf("loading     %s %d of %d layers", bar(int64(loaded), int64(card.Layers)), loaded, card.Layers)
+}
+
+func figures(download wire.Download) string {
+	text := fmt.Sprintf("%s of %s", size(download.Done), size(download.Total))
+	if download.BytesPerSecond > 0 {
+		text += fmt.Sprintf(", %s/s, %s left", size(download.BytesPerSecond), download.TimeLeft())
+	}
+	return text
 }
 
 func bar(done, total int64) string {

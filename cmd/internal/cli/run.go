@@ -11,11 +11,16 @@ import (
 	"exo/cmd/internal/console"
 	"exo/cmd/internal/host"
 	"exo/cmd/internal/settings"
+	"exo/cmd/internal/trust"
 	"exo/core/wire"
 )
 
 // runNode runs a node until a signal comes, or one of the wanted models turns out not to be had.
 func runNode(s settings.Settings, wanted []string, draft wire.ModelID) (err error) {
+	key, err := trust.LoadKey(s.ClusterKey)
+	if err != nil {
+		return err
+	}
 	unlock, err := lockPIDFile(s.PIDFile)
 	if err != nil {
 		return err
@@ -25,6 +30,7 @@ func runNode(s settings.Settings, wanted []string, draft wire.ModelID) (err erro
 		return detach(s.LogFile)
 	}
 	defer unlock()
+	_ = os.Unsetenv(trust.KeyVariable) // No runner or installer needs to inherit it.
 	out, err := console.Open(s.LogFile, s.Verbosity)
 	if err != nil {
 		return err
@@ -37,14 +43,21 @@ func runNode(s settings.Settings, wanted []string, draft wire.ModelID) (err erro
 	}()
 	ctx := untilSignal(out)
 
-	node, err := host.Start(s, release, out.Log)
+	node, err := host.Start(s, key, release, out.Log)
 	if err != nil {
 		return err
 	}
 	defer node.Stop()
-	greet(out, node, s)
+	if node.APIAddr.IsValid() {
+		withdraw, err := publishAddress(s.AddressFile, apiURL(node.APIAddr))
+		if err != nil {
+			return err
+		}
+		defer withdraw()
+	}
+	greet(out, node, s, key != nil)
 
-	launcher := launcher{node: node, out: out, worker: !s.NoWorker, quiet: s.Verbosity < 0}
+	launcher := launcher{node: node, out: out, worker: !s.NoWorker, quiet: s.Verbosity < 0, keyed: key != nil}
 	if err := launcher.launchAll(ctx, wanted, draft); err != nil && ctx.Err() == nil {
 		return err
 	}
@@ -69,7 +82,7 @@ func untilSignal(out *console.Console) context.Context {
 	return ctx
 }
 
-func greet(out *console.Console, node *host.Host, s settings.Settings) {
+func greet(out *console.Console, node *host.Host, s settings.Settings, keyed bool) {
 	details := []any{"node", node.View().Self, "namespace", s.Namespace, "mesh", node.MeshAddr}
 	ports := fmt.Sprintf("UDP %d", node.MeshAddr.Port())
 	if !s.NoDiscovery {
@@ -84,7 +97,14 @@ func greet(out *console.Console, node *host.Host, s settings.Settings) {
 	out.Log.Info("exo "+release+" is running", details...)
 	if !s.Bind.IsLoopback() {
 		out.Log.Info("other nodes need to reach " + ports)
-		out.Log.Info("anyone on the local network can join this cluster and use its API; --bind 127.0.0.1 keeps it to this computer")
+	}
+	switch {
+	case keyed:
+		out.Log.Info(`this cluster has a key: nodes need it to join, and callers need the API key that "exo key" shows`)
+	case s.Bind.IsLoopback():
+		out.Log.Info(`this cluster has no key: any program on this computer can join it and use its API; "exo key create" closes it`)
+	default:
+		out.Log.Info(`this cluster has no key: anyone on the local network can join it and use its API; "exo key create" closes it`)
 	}
 	for _, warning := range s.Warnings {
 		out.Log.Warn(warning)

@@ -15,7 +15,6 @@ import (
 	"time"
 
 	"github.com/lmittmann/tint"
-	"golang.org/x/term"
 )
 
 const (
@@ -25,8 +24,6 @@ const (
 	keptLogs    = 5
 	// flushTime bounds the wait for a stuck terminal at exit.
 	flushTime = 2 * time.Second
-
-	clearLine = "\r\x1b[K"
 )
 
 // A Console is safe for concurrent use.
@@ -49,7 +46,7 @@ type Console struct {
 // Open starts a console. Verbosity is negative for warnings only, and positive for everything.
 func Open(logPath string, verbosity int) (*Console, error) {
 	c := &Console{
-		IsTerminal: term.IsTerminal(int(os.Stderr.Fd())) && os.Getenv("TERM") != "dumb",
+		IsTerminal: IsTerminal(),
 		writes:     make(chan func(), queuedWrites), stderr: os.Stderr, logPath: logPath,
 	}
 	if err := c.rotate(); err != nil {
@@ -85,15 +82,11 @@ func (c *Console) Printf(format string, args ...any) {
 
 // Status replaces the line below the log on a terminal. An empty one removes it.
 func (c *Console) Status(line string) {
-	// A line that wrapped could not be erased.
-	if width, _, err := term.GetSize(int(os.Stderr.Fd())); err == nil && width > 1 {
-		runes := []rune(line)
-		line = string(runes[:min(len(runes), width-1)])
-	}
+	line = Fit(line)
 	c.enqueue(func() {
 		if c.IsTerminal && line != c.status {
 			c.status = line
-			_, _ = io.WriteString(c.stderr, clearLine+line)
+			_, _ = io.WriteString(c.stderr, ClearLine+line)
 		}
 	})
 }
@@ -133,7 +126,7 @@ func (q queued) Write(text []byte) (int, error) {
 
 func (c *Console) show(text []byte) {
 	if c.status != "" {
-		text = slices.Concat([]byte(clearLine), text, []byte(c.status))
+		text = slices.Concat([]byte(ClearLine), text, []byte(c.status))
 	}
 	_, _ = c.stderr.Write(text)
 }

@@ -32,7 +32,7 @@ func TestLogLinesGoAboveTheStatus(t *testing.T) {
 	var screen strings.Builder
 	c := &Console{stderr: &screen, status: "50%"}
 	c.show([]byte("line\n"))
-	if want := clearLine + "line\n50%"; screen.String() != want {
+	if want := ClearLine + "line\n50%"; screen.String() != want {
 		t.Fatalf("wrote %q", screen.String())
 	}
 }

@@ -61,8 +61,8 @@ type Host struct {
 	closers    []func()
 }
 
-// Start starts a node. The log must never block.
-func Start(s settings.Settings, release string, log *slog.Logger) (_ *Host, err error) {
+// Start starts a node. The key may be nil, and the log must never block.
+func Start(s settings.Settings, key *trust.Key, release string, log *slog.Logger) (_ *Host, err error) {
 	h := &Host{settings: s, release: release, log: log, fetches: map[effect.FetchID]context.CancelFunc{}}
 	defer func() {
 		if err != nil {
@@ -80,15 +80,15 @@ func Start(s settings.Settings, release string, log *slog.Logger) (_ *Host, err 
 	if err := h.openCore(identity.ID); err != nil {
 		return nil, err
 	}
-	networks := &trust.Networks{Extra: s.AllowNetworks}
-	if err := h.openMesh(identity, networks); err != nil {
+	gate := newGate(s, key)
+	if err := h.openMesh(identity, gate); err != nil {
 		return nil, err
 	}
 	h.openWorker()
 	go h.run()
 	h.tasks.Go(h.watchMachine)
 	if listener != nil {
-		h.serve(listener, networks)
+		h.serve(listener, gate)
 	}
 	return h, nil
 }
@@ -159,12 +159,12 @@ func (h *Host) openCore(id wire.NodeID) error {
 	return nil
 }
 
-func (h *Host) openMesh(identity transport.Identity, networks *trust.Networks) (err error) {
+func (h *Host) openMesh(identity transport.Identity, gate gate) (err error) {
 	s := h.settings
 	h.mesh, err = transport.Listen(transport.Config{
 		Identity: identity, Bind: s.Bind, Port: int(s.MeshPort), Namespace: s.Namespace, Release: h.release,
 		Peers: s.Peers, Discovery: !s.NoDiscovery, DiscoveryPort: int(s.DiscoveryPort),
-		Trusted: networks.Contains, Log: h.log, Emit: h.emit,
+		Key: gate.key.Mesh(), Trusted: gate.trusted, Log: h.log, Emit: h.emit,
 	})
 	if err != nil {
 		return listenError("the mesh", "--mesh-port", err)
@@ -176,10 +176,7 @@ func (h *Host) openMesh(identity transport.Identity, networks *trust.Networks) (
 
 func (h *Host) openWorker() {
 	s := h.settings
-	h.models = models.New(models.Config{
-		DefaultDir: s.DefaultModelsDir, Dirs: s.ModelsDirs, ReadOnlyDirs: s.ReadOnlyModelDirs,
-		Endpoint: s.HubEndpoint, Token: s.HubToken, Offline: s.Offline, NoDownloads: s.NoDownloads, Log: h.log,
-	})
+	h.models = OpenModels(s, h.log)
 	h.engine = engine.New(engine.Config{Dir: s.Engine, Backend: hardware.Backend(), Log: h.log})
 	h.runners = runner.New(runner.Config{
 		Command: h.engine.Command, Threads: s.Threads, MaxBatch: s.MaxBatch, FastSynch: s.FastSynch, NoFastSynch: s.NoFastSynch,
@@ -195,11 +192,12 @@ func (h *Host) openWorker() {
 	})
 }
 
-func (h *Host) serve(listener net.Listener, networks *trust.Networks) {
+func (h *Host) serve(listener net.Listener, gate gate) {
 	h.server = &nethttp.Server{
 		Handler: http.New(http.Config{
 			Node: h.loop, Card: h.Card, PeerProblems: h.peerProblems, Metrics: h.metrics.Handler(h.View, h.mesh.Dropped),
-			Trusted: networks.Contains, Hosts: h.settings.AllowHosts, Origins: h.settings.AllowOrigins,
+			Pull: h.pull, OnboardingFile: h.settings.Onboarding,
+			Key: gate.key.API(), Trusted: gate.trusted, Hosts: gate.hosts, Origins: gate.origins,
 		}),
 		ReadHeaderTimeout: 30 * time.Second,
 		IdleTimeout:       2 * time.Minute,
@@ -224,21 +222,6 @@ func (h *Host) peerProblems() (problems []http.PeerProblem) {
 		problems = append(problems, http.PeerProblem{Node: p.Node, Addr: p.Addr, Reason: p.Reason})
 	}
 	return problems
-}
-
-// Card describes a model, from a copy on some member's disk if there is one, or else from the hub.
-// An error is a [*wire.Refusal].
-func (h *Host) Card(ctx context.Context, model wire.ModelID) (wire.Card, error) {
-	card, found := h.View().Shelved(model)
-	if !found {
-		var err error
-		if card, err = h.models.Card(ctx, model); errors.Is(err, models.ErrUnknownModel) {
-			return card, &wire.Refusal{Code: wire.Invalid, Reason: err.Error()}
-		} else if err != nil {
-			return card, &wire.Refusal{Code: wire.Unavailable, Reason: err.Error()}
-		}
-	}
-	return engine.WithProvenSplits(card), nil
 }
 
 // PrepareEngine builds the runners' environment now, and not when the first shard needs it.

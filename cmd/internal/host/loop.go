@@ -159,21 +159,31 @@ func (l *loop) View() (view core.View) {
 	return view
 }
 
-// Submit returns once the cluster has stored the command, or with a [*wire.Refusal].
-func (l *loop) Submit(ctx context.Context, command wire.Command) (wire.Answer, error) {
+// ask passes the core an input that it answers under the given id.
+func (l *loop) ask(id wire.CommandID, in input.Input) <-chan wire.Answer {
 	answers := make(chan wire.Answer, 1)
 	if !l.call(func() {
-		l.answers[command.ID] = answers
-		l.step(input.Command{Command: command})
+		l.answers[id] = answers
+		l.step(in)
 	}) {
-		return wire.Answer{}, errStopped
+		answers <- wire.Answer{Refusal: errStopped}
 	}
+	return answers
+}
+
+// refusalIn keeps a nil refusal from becoming an error that is not nil.
+func refusalIn(answer wire.Answer) error {
+	if answer.Refusal == nil {
+		return nil
+	}
+	return answer.Refusal
+}
+
+// Submit returns once the cluster has stored the command, or with a [*wire.Refusal].
+func (l *loop) Submit(ctx context.Context, command wire.Command) (wire.Answer, error) {
 	select {
-	case answer := <-answers:
-		if answer.Refusal != nil {
-			return answer, answer.Refusal
-		}
-		return answer, nil
+	case answer := <-l.ask(command.ID, input.Command{Command: command}):
+		return answer, refusalIn(answer)
 	case <-ctx.Done():
 		return wire.Answer{}, ctx.Err()
 	}

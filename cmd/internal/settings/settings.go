@@ -61,7 +61,9 @@ type Settings struct {
 
 // Paths says where a node keeps things.
 type Paths struct {
-	Identity, EventLog, PIDFile, LogFile, Engine string
+	Identity, ClusterKey, EventLog, PIDFile, LogFile, Engine, Onboarding string
+	// AddressFile has the URL of the running node's API.
+	AddressFile string
 
 	DefaultModelsDir              string
 	ModelsDirs, ReadOnlyModelDirs []string
@@ -71,6 +73,13 @@ type Paths struct {
 type environment struct {
 	home string
 	errs []error
+}
+
+// FromEnvironment returns the settings of a command that takes none of a node's flags.
+func FromEnvironment() (Settings, error) {
+	var s Settings
+	err := s.readEnvironment()
+	return s, err
 }
 
 func (s *Settings) readEnvironment() error {
@@ -107,6 +116,10 @@ func (e *environment) paths() Paths {
 		PIDFile:  filepath.Join(cache, "exo.pid"),
 		LogFile:  filepath.Join(cache, "exo_log", "exo.log"),
 		Engine:   e.dir("EXO_ENGINE_DIR", filepath.Join(cache, "engine")),
+
+		ClusterKey:  filepath.Join(config, "cluster.key"),
+		Onboarding:  filepath.Join(cache, "onboarding_complete"),
+		AddressFile: filepath.Join(cache, "exo.url"),
 
 		DefaultModelsDir:  e.dir("EXO_DEFAULT_MODELS_DIR", filepath.Join(data, "models")),
 		ModelsDirs:        e.dirs("EXO_MODELS_DIRS"),

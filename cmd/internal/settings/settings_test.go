@@ -57,6 +57,7 @@ func TestSettings(t *testing.T) {
 		"--zenoh-port 7 -vv -m --bind ::": func(s Settings) bool {
 			return s.MeshPort == 7 && s.Verbosity == 2 && s.ForceMaster && !s.Bind.IsValid()
 		},
+		"--keep-alive -1s":            func(s Settings) bool { return s.KeepAlive < 0 },
 		"--bind localhost -q":         func(s Settings) bool { return s.Bind.IsLoopback() && s.Verbosity < 0 },
 		"EXO_BOOTSTRAP_PEERS=a:1,b:2": func(s Settings) bool { return slices.Equal(s.Peers, []string{"a:1", "b:2"}) },
 		"EXO_BOOTSTRAP_PEERS=z:9 --peer a:1 --bootstrap-peers /ip6/fd00::1/tcp/2,c:3": func(s Settings) bool {

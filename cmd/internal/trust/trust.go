@@ -1,5 +1,5 @@
-// Package trust says which addresses count as the local network. The mesh and the API are open to
-// those and to no others.
+// Package trust says whom the mesh and the API are open to: those who hold the cluster key, or if
+// there is none, the local network.
 package trust
 
 import (

@@ -1,0 +1,68 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/google/uuid"
+
+	"exo/cmd/internal/settings"
+	"exo/core/input"
+	"exo/core/wire"
+	"exo/native/engine"
+	"exo/storage/models"
+)
+
+const progressInterval = 200 * time.Millisecond
+
+// OpenModels returns the store that a node with these settings has. The log may be nil.
+func OpenModels(s settings.Settings, log *slog.Logger) *models.Store {
+	return models.New(models.Config{
+		DefaultDir: s.DefaultModelsDir, Dirs: s.ModelsDirs, ReadOnlyDirs: s.ReadOnlyModelDirs,
+		Endpoint: s.HubEndpoint, Token: s.HubToken, Offline: s.Offline, NoDownloads: s.NoDownloads, Log: log,
+	})
+}
+
+// Card describes a model, from a copy on some member's disk if there is one, or else from the hub.
+// An error is a [*wire.Refusal].
+func (h *Host) Card(ctx context.Context, model wire.ModelID) (wire.Card, error) {
+	return h.card(ctx, model, wire.Invalid)
+}
+
+func (h *Host) card(ctx context.Context, model wire.ModelID, ifUnknown wire.RefusalCode) (wire.Card, error) {
+	card, found := h.View().Shelved(model)
+	if !found {
+		var err error
+		if card, err = h.models.Card(ctx, model); errors.Is(err, models.ErrUnknownModel) {
+			return card, &wire.Refusal{Code: ifUnknown, Reason: err.Error()}
+		} else if err != nil {
+			return card, &wire.Refusal{Code: wire.Unavailable, Reason: err.Error()}
+		}
+	}
+	return engine.WithProvenSplits(card), nil
+}
+
+// pull downloads a model until it is on a shelf, or the context ends. An error is a [*wire.Refusal].
+func (h *Host) pull(ctx context.Context, model wire.ModelID, progress func(wire.Download)) error {
+	card, err := h.card(ctx, model, wire.NotFound)
+	if err != nil {
+		return err
+	}
+	id := wire.CommandID(uuid.NewString())
+	answers := h.ask(id, input.Pull{Pull: id, Card: card})
+	defer context.AfterFunc(ctx, func() { h.emit(input.CancelPull{Pull: id}) })()
+	for {
+		select {
+		case answer := <-answers:
+			return refusalIn(answer)
+		case <-time.After(progressInterval):
+			downloads := h.View().Nodes[0].Reading.Downloads
+			if i := slices.IndexFunc(downloads, func(d wire.Download) bool { return d.Model == model }); i >= 0 {
+				progress(downloads[i])
+			}
+		}
+	}
+}

@@ -1,0 +1,91 @@
+package trust
+
+import (
+	"crypto/hkdf"
+	"crypto/pbkdf2"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+)
+
+const (
+	minKeyLength, maxKeyLength = 32, 256
+	// minPatterns is how many different runs of four characters a key needs. Random text of the least
+	// length has nearly 29.
+	minPatterns = 24
+	// stretching slows down the guessing of a key that a person made up.
+	stretching = 100_000
+)
+
+var keyCharacters = regexp.MustCompile(`^[!-~]*$`)
+
+// A Key is a cluster key. Formatting or logging one does not show it.
+type Key struct{ text string }
+
+// NewKey returns a random key.
+func NewKey() *Key { return &Key{"exo-cluster-" + rand.Text() + rand.Text()} }
+
+// ParseKey accepts any text that could be random. Its errors do not quote the text.
+func ParseKey(text string) (*Key, error) {
+	const advice = `; "exo key create" makes a good one`
+	switch text = strings.TrimSpace(text); {
+	case strings.HasPrefix(text, apiPrefix):
+		return nil, errors.New(`that is an API key; "exo key show" prints the cluster key`)
+	case !keyCharacters.MatchString(text):
+		return nil, errors.New("a cluster key is one word of ASCII letters, digits and punctuation" + advice)
+	case len(text) < minKeyLength || len(text) > maxKeyLength:
+		return nil, fmt.Errorf("a cluster key has %d to %d characters, not %d%s", minKeyLength, maxKeyLength, len(text), advice)
+	case patterns(text) < minPatterns:
+		return nil, errors.New("that cluster key is too regular to be safe" + advice)
+	}
+	return &Key{text}, nil
+}
+
+// patterns goes by the steps between characters, so "abcd" and "5678" are one pattern.
+func patterns(text string) int {
+	seen := map[[3]byte]bool{}
+	for i := range len(text) - 3 {
+		seen[[3]byte{text[i+1] - text[i], text[i+2] - text[i+1], text[i+3] - text[i+2]}] = true
+	}
+	return len(seen)
+}
+
+// Reveal returns the key as people pass it on.
+func (k *Key) Reveal() string { return k.text }
+
+// Format hides the key from every verb.
+func (k *Key) Format(f fmt.State, _ rune) { fmt.Fprint(f, "(a cluster key)") }
+
+const apiPrefix = "exo-api-"
+
+// API returns the API key. Neither the cluster key nor the mesh's secret can be had from it.
+// With no key it is empty.
+func (k *Key) API() string {
+	if k == nil {
+		return ""
+	}
+	return apiPrefix + hex.EncodeToString(k.derive("api")[:24])
+}
+
+// Mesh returns the secret that nodes prove to each other. With no key it is nil.
+func (k *Key) Mesh() []byte {
+	if k == nil {
+		return nil
+	}
+	return k.derive("mesh")
+}
+
+func (k *Key) derive(purpose string) []byte {
+	root, err := pbkdf2.Key(sha256.New, k.text, []byte("exo cluster key 1"), stretching, sha256.Size)
+	if err == nil {
+		root, err = hkdf.Expand(sha256.New, root, purpose, sha256.Size)
+	}
+	if err != nil {
+		panic(err) // Only a wrong length could cause it.
+	}
+	return root
+}

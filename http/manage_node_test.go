@@ -15,10 +15,11 @@ func TestEventsAreTheRetainedLogInSnakeCase(t *testing.T) {
 		Entries: []wire.Entry{
 			{Index: 5, Record: &wire.Record{ID: "split", Wish: &wire.Wish{Card: card, Runners: []string{"firstRunner"}}}},
 			{Index: 6, Instance: &split},
-			{Index: 7, Left: "b"},
-			{Index: 8, Instance: &wire.Instance{ID: "split", Waiting: "it fits nowhere"}},
-			{Index: 9}, // From a later release.
-			{Index: 10, Record: &wire.Record{ID: "split"}},
+			{Index: 7, Instance: &split},
+			{Index: 8, Left: "b"},
+			{Index: 9, Instance: &wire.Instance{ID: "split", Waiting: "it fits nowhere"}},
+			{Index: 10}, // From a later release.
+			{Index: 11, Record: &wire.Record{ID: "split"}},
 		},
 	}
 	events := node.call(t, "GET", "/events", "", 200)
@@ -26,7 +27,7 @@ func TestEventsAreTheRetainedLogInSnakeCase(t *testing.T) {
 	wantJSON(t, events,
 		"0.NodeJoined.node_id", `"a"`, "1.InstanceRequested.model_id", `"org/model"`,
 		shard+".n_layers", "30", shard+".model_card.storage_size", `{"in_bytes": 3145728}`, shard+".model_card.sampling_defaults.top_p", "null",
-		"3.NodeTimedOut.node_id", `"b"`, "4.InstanceWaiting.reason", `"it fits nowhere"`, "5.InstanceDeleted.index", "9")
+		"3.NodeTimedOut.node_id", `"b"`, "4.InstanceWaiting.reason", `"it fits nowhere"`, "5.InstanceDeleted.index", "10")
 	wantKeys(t, events, "5.InstanceDeleted", "event_id index instance_id")
 	if again := node.call(t, "GET", "/events", "", 200); again != events {
 		t.Error("the events' ids are not stable")

@@ -76,6 +76,22 @@ func TestModelOnADiskLoadsOnceForAllWaitersWhereItsFilesAre(t *testing.T) {
 	}
 }
 
+func TestAnotherRevisionDoesNotCountAsTheFiles(t *testing.T) {
+	w := world.New(t, 1)
+	a, b := w.Add("a"), w.Add("b")
+	b.Memory = 64 * world.GiB
+	older, newer := tiny, tiny
+	older.Revision, newer.Revision = "older", "newer"
+	a.Shelve(older)
+	b.Shelve(newer)
+	w.StartAll()
+
+	ask(w, b, tiny)
+	if runners := a.Runners(); len(runners) != 1 || runners[0].Card.Revision != "older" {
+		t.Fatalf("node b would have had to download %+v", b.Runners()[0].Card)
+	}
+}
+
 func TestRequestDownloadsOnlyIfTheHoldersCanNeverFitTheModel(t *testing.T) {
 	w := world.New(t, 1)
 	nodes := stocked(w, "a b", left, right, large)

@@ -69,7 +69,7 @@ func createKey(command *cobra.Command, s settings.Settings, _ []string) error {
 		return err
 	}
 	fmt.Fprintln(command.OutOrStdout(), key.Reveal())
-	reportChange(command, s, `Give this key to "exo key set" on every other node. "exo key show --api" prints the one for clients.`)
+	reportChange(command, `Give this key to "exo key set" on every other node. "exo key show --api" prints the one for clients.`)
 	return nil
 }
 
@@ -92,7 +92,7 @@ func setKey(command *cobra.Command, s settings.Settings, args []string) error {
 	if err := key.Save(s.ClusterKey); err != nil {
 		return err
 	}
-	reportChange(command, s, "The key is set.")
+	reportChange(command, "The key is set.")
 	return nil
 }
 
@@ -100,11 +100,11 @@ func removeKey(command *cobra.Command, s settings.Settings, _ []string) error {
 	if err := os.Remove(s.ClusterKey); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	reportChange(command, s, "This node has no key on disk. Without one, it is open to its local network.")
+	reportChange(command, "This node has no key on disk. Without one, it is open to its local network.")
 	return nil
 }
 
-func reportChange(command *cobra.Command, s settings.Settings, text string) {
+func reportChange(command *cobra.Command, text string) {
 	command.PrintErrln(text)
 	if os.Getenv(trust.KeyVariable) != "" {
 		command.PrintErrln(trust.KeyVariable + " is set, and wins over what is on disk.")

@@ -21,7 +21,11 @@ func (p *Planner) room() Room {
 // replace finds shards for an existing wish, on fewer nodes than it asked for if need be.
 func (p *Planner) replace(instance wire.Instance, wish *wire.Wish) (Fit, error) {
 	room := p.room()
-	holds := func(peer *peers.Peer) bool { return peer.Reading.Shelf.Holds(wish.Card.Model) }
+	holds := func(peer *peers.Peer) bool {
+		// A plain folder has no revision, and passes for any.
+		local, ok := peer.Reading.Shelf.Card(wish.Card.Model)
+		return ok && (local.Revision == wish.Card.Revision || local.Revision == "" || wish.Card.Revision == "")
+	}
 	if instance.OnDemand != nil {
 		// A request would rather wait its turn than for a download.
 		if fit, err := p.refit(room.only(holds), instance, wish); err == nil || errors.Is(err, errInUse) {

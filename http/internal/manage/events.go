@@ -27,10 +27,23 @@ func (api API) events(*http.Request) (any, error) {
 	for instance := range snapshot.Wishes() {
 		add(wire.Entry{Instance: &instance}, snapshot, string(instance.ID))
 	}
+	before := snapshot
 	for entry, state := range view.History() {
-		add(entry, state, "")
+		if !sameGeneration(entry, before) {
+			add(entry, state, "")
+		}
+		before = state
 	}
 	return snakeCase(events), nil
+}
+
+// sameGeneration is true of an entry that only changes a running instance's bookkeeping.
+func sameGeneration(e wire.Entry, before wire.State) bool {
+	if e.Instance == nil || e.Instance.Assignment == nil {
+		return false
+	}
+	was, _ := before.Instance(e.Instance.ID)
+	return was.Assignment != nil && was.Assignment.Generation == e.Instance.Assignment.Generation
 }
 
 // event describes an entry, given the state that it led to. The tag is empty if there is nothing to say.

@@ -87,6 +87,14 @@ func describe(src source) (wire.Card, []file, error) {
 	card := config.card(dtype)
 	card.Model, card.Revision = src.id, src.revision
 	card.Bytes, card.EdgeBytes = totalSize(weights.files), edgeBytes
+	if config.embeds(src) {
+		card, err = asEncoder(card, src)
+	} else {
+		card.Thinks, err = thinks(src)
+	}
+	if err != nil {
+		return wire.Card{}, nil, err
+	}
 	if err := card.Check(); err != nil {
 		return wire.Card{}, nil, unknownError(fmt.Sprintf("%v: check its %s", err, configFile))
 	}

@@ -40,8 +40,10 @@ func readConfig(src source) (modelConfig, error) {
 	if err := json.Unmarshal(nonFinite.ReplaceAll(data, []byte("${1}null")), &config); err != nil {
 		return nil, unknown("%s of %s is not valid JSON: %v", configFile, src.id, err)
 	}
-	if names := config.texts("architectures"); config["is_encoder_decoder"] == true || len(names) > 0 && !slices.ContainsFunc(names, generative.MatchString) {
-		return nil, unknown("%s is a %v, not a decoder-only language model: choose one that generates text", src.id, names)
+	names := config.texts("architectures")
+	generates := config["is_encoder_decoder"] != true && (len(names) == 0 || slices.ContainsFunc(names, generative.MatchString))
+	if !generates && !config.embeds(src) {
+		return nil, unknown("%s is a %v, not a decoder-only language model: choose one that generates text, or a BERT or RoBERTa for embeddings", src.id, names)
 	}
 	for _, keys := range [][]string{layerKeys, hiddenKeys} {
 		if config.languageModel().count(keys...) == 0 {

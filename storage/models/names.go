@@ -37,14 +37,16 @@ const (
 	configFile    = "config.json"
 	indexFile     = "model.safetensors.index.json"
 	partialSuffix = ".partial"
+
+	poolingPattern = "*_Pooling/config.json"
 )
 
 // The files of a repository that MLX reads. No pattern's * matches a slash.
 var (
 	weightPatterns     = []string{"model*.safetensors"}
-	vocabularyPatterns = []string{"tokenizer.json", "vocab.json", "*.model", "*.tiktoken"}
-	supportPatterns    = []string{"*.json", "*.txt", "*.jinja", "additional_chat_templates/*.jinja"}
-	settingsPatterns   = []string{configFile, indexFile, "*_config.json", "*.jinja"}
+	vocabularyPatterns = []string{"tokenizer.json", "vocab.json", "vocab.txt", "*.model", "*.tiktoken"}
+	supportPatterns    = []string{"*.json", "*.txt", "*.jinja", "additional_chat_templates/*.jinja", poolingPattern}
+	settingsPatterns   = []string{configFile, indexFile, "*_config.json", "*.jinja", poolingPattern}
 	// Training runs and other frameworks leave these among the support files.
 	clutterPatterns = []string{".*", "*.bin.index.json", "*.h5.index.json", "*.msgpack.index.json", "*_results.json", "trainer_state.json"}
 )

@@ -1,0 +1,71 @@
+package models
+
+import (
+	"encoding/json"
+	"path"
+	"slices"
+	"strings"
+
+	"exo/core/wire"
+)
+
+// The files in which sentence-transformers says what to make of an encoder's output.
+const (
+	modulesFile  = "modules.json"
+	sentenceFile = "sentence_bert_config.json"
+)
+
+// What the runner's exo_runner/embedding can carry out.
+var (
+	encoderFamilies = []string{"bert", "roberta", "xlm-roberta"}
+	encoderModules  = []string{".Transformer", ".Pooling", ".Normalize"}
+)
+
+// embeds reports whether the model is an encoder that is meant for embeddings, and not for the
+// task of some head, such as classifying.
+func (c modelConfig) embeds(src source) bool {
+	_, hasModules := src.find(modulesFile)
+	hasHead := slices.ContainsFunc(c.texts("architectures"), func(name string) bool { return !strings.HasSuffix(name, "Model") })
+	return slices.Contains(encoderFamilies, c.text("model_type")) && c["is_decoder"] != true && (hasModules || !hasHead)
+}
+
+// asEncoder corrects a card for a model that reads each text whole, on one node, and caches nothing.
+func asEncoder(card wire.Card, src source) (wire.Card, error) {
+	var modules []struct{ Type string }
+	if err := src.readSettings(modulesFile, &modules); err != nil {
+		return wire.Card{}, err
+	}
+	for _, module := range modules {
+		if !slices.Contains(encoderModules, path.Ext(module.Type)) {
+			return wire.Card{}, unknown("%s needs the module %s, which exo lacks: choose a model that only pools and normalizes", src.id, module.Type)
+		}
+	}
+	var sentence modelConfig
+	if err := src.readSettings(sentenceFile, &sentence); err != nil {
+		return wire.Card{}, err
+	}
+	if card.Family != "bert" {
+		card.ContextLength = max(card.ContextLength-2, 0) // RoBERTa's positions begin at 2.
+	}
+	if longest := sentence.count("max_seq_length"); longest > 0 {
+		card.ContextLength = min(card.ContextLength, longest)
+	}
+	card.Embeds, card.KVWidth, card.KVHeads, card.Cuts, card.Dimensions = true, 0, 0, nil, nil
+	return card, nil
+}
+
+// readSettings decodes a JSON file, if the model has it.
+func (s source) readSettings(name string, into any) error {
+	f, ok := s.find(name)
+	if !ok {
+		return nil
+	}
+	data, err := s.readText(f)
+	if err != nil {
+		return err
+	}
+	if err := json.Unmarshal(data, into); err != nil {
+		return unknown("%s of %s is not valid: %v", name, s.id, err)
+	}
+	return nil
+}

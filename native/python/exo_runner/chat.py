@@ -1,117 +1,143 @@
-"""Turns a conversation into the tokens that the model continues."""
+"""Turns a conversation into the text that the model continues."""
 
 import datetime
+import json
 import re
+from dataclasses import dataclass
 
-from .language import Language
-from .protocol import Prompt, RejectedError
-
-Message = dict[str, str]
+from . import schemas, turns
+from .protocol import Message, Prompt, RejectedError
+from .template import Template, Turn
 
 _CLOCK_CALL = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
+# Where this holds, the template of GPT-OSS hides the type of an array's items.
+_LONG_ITEM_TYPE = re.compile(r"inner_type\s*\|\s*length\s*>\s*50")
 
-_PIECE_CHARACTERS = 1 << 16
-# Pieces may have a few more tokens than their whole, so only a wide miss is certain.
-_HOPELESS_CONTEXTS = 1.25
-# Some tokenizers drop characters, so that a text of any length may come to few tokens.
-_MAX_CHARACTERS_PER_TOKEN = 128
+_TOOLS_GUIDE = """You can use these tools:
+{tools}
 
-
-def encode(prompt: Prompt, language: Language) -> list[int]:
-    """Raises RejectedError unless the tokens leave room for an answer."""
-    text = _render(prompt, language)
-    _refuse_if_hopeless(text, language)
-    # A template writes the special tokens itself.
-    tokens = _tokenize(text, language, add_special=not language.tokenizer.has_chat_template)
-    if not tokens:
-        raise RejectedError("messages", "the prompt is empty")
-    if len(tokens) >= language.context_length:
-        raise _too_long(str(len(tokens)), language)
-    return tokens
+To use one, write its name and arguments as JSON, like this:
+<tool_call>
+{{"name": "the tool's name", "arguments": {{"parameter": "value"}}}}
+</tool_call>
+Its result comes back inside <tool_response> tags."""
+_SCHEMA_GUIDE = "Give your answer as JSON that satisfies this schema:\n{schema}"
 
 
-def _render(prompt: Prompt, language: Language) -> str:
-    tokenizer = language.tokenizer
-    messages = _merge_system_messages([{"role": m.role, "content": m.content} for m in prompt.messages])
-    prefix = messages.pop()["content"] if continues_answer(prompt) else ""
+@dataclass(frozen=True)
+class Chat:
+    """The model's turn begins after `context`, and the client wrote its `beginning`."""
 
-    if tokenizer.has_chat_template:
-        template = tokenizer.chat_template if isinstance(tokenizer.chat_template, str) else ""
-        options = _thinking_switches(prompt, template) | _fixed_date(prompt, template)
+    context: str
+    beginning: str
+    # Whether the context ends inside the reasoning, and if not, whether the model may open that.
+    reasoning: bool
+    may_reason: bool
+
+    @property
+    def text(self) -> str:
+        return self.context + self.beginning
+
+
+def render(prompt: Prompt, template: Template) -> Chat:
+    """Raises RejectedError."""
+    if not prompt.messages:
+        raise RejectedError("messages", "there are no messages")
+    messages, beginning = prompt.messages, ""
+    if messages[-1].role == "assistant" and not messages[-1].calls:
+        messages, beginning = messages[:-1], messages[-1].content
+    context = _apply(template, *_prepare(messages, prompt, template))
+    if beginning and not template.exists:
+        context += " "
+
+    if not (thoughts := template.thoughts):
+        return Chat(context, beginning, reasoning=False, may_reason=False)
+    reasoning = context.rstrip().endswith(thoughts.opener)
+    if reasoning and beginning.lstrip().startswith(thoughts.opener):
+        beginning = beginning.lstrip().removeprefix(thoughts.opener)
+    elif reasoning and beginning:
+        beginning = thoughts.to_answer + beginning
+    elif thoughts.envelope and beginning:
+        beginning = thoughts.envelope.answer_header + beginning
+    closed = context.rstrip().endswith(thoughts.closer) or _thinking(prompt) is False
+    return Chat(context, beginning, reasoning, may_reason=template.reasons and not closed)
+
+
+def _prepare(
+    messages: list[Message], prompt: Prompt, template: Template
+) -> tuple[list[Turn], dict[str, object]]:
+    """The turns and the options that the template gets."""
+    options = _thinking_switches(prompt, template.source) | _mended(prompt, template.source)
+    has_calls = prompt.tools or any(m.calls or m.role == "tool" for m in messages)
+    own = template.own_calls if has_calls else None
+    tools = _declarations(prompt)
+
+    # Many templates take only one system message, and only at the start.
+    system = ["\n".join(m.content for m in messages if m.role == "system" and m.content)]
+    if tools and own:
+        options["tools"] = [{"type": "function", "function": tool} for tool in tools]
+    elif tools:
+        listed = "\n".join(json.dumps(tool, ensure_ascii=False) for tool in tools)
+        system.append(_TOOLS_GUIDE.format(tools=listed))
+    if prompt.schema:
+        system.append(_SCHEMA_GUIDE.format(schema=prompt.schema))
+    messages = [message for message in messages if message.role != "system"]
+    # The templates in Python hang the tools on a system message.
+    if any(system) or (tools and not template.source):
+        messages.insert(0, Message("system", "\n\n".join(filter(None, system))))
+
+    if own:
+        return turns.with_own_calls(messages, own, as_text=template.wants_argument_text), options
+    return turns.with_written_calls(messages), options
+
+
+def _declarations(prompt: Prompt) -> list[dict[str, object]]:
+    """Templates take each of these keys for granted."""
+    declarations: list[dict[str, object]] = []
+    for tool in prompt.tools:
+        parameters = schemas.parameters_of(tool)
+        parameters.setdefault("properties", {})
+        declarations.append(
+            {"name": tool.name, "description": tool.description, "parameters": parameters}
+        )
+    return declarations
+
+
+def _apply(template: Template, given: list[Turn], options: dict[str, object]) -> str:
+    """A template that refuses the turns gets them again in a plainer form."""
+    if given and given[0]["role"] == "system" and template.drops_system:
+        given = turns.without_system(given)
+    errors = []
+    for plainer in (list, turns.alternating, turns.without_system):
         try:
-            text: str = tokenizer.apply_chat_template(
-                messages, tokenize=False, add_generation_prompt=True, **options
-            )
-        except Exception as error:  # A template can raise anything.
-            raise RejectedError("messages", f"the model's chat template failed: {error}") from None
-    else:
-        text = "".join(f"{message['role']}: {message['content']}\n" for message in messages)
-        text += "assistant: " if prefix else "assistant:"
-    return text + prefix
+            return template.render(plainer(given), **options)
+        except Exception as error:
+            errors.append(error)
+    raise RejectedError("messages", f"the model's chat template failed: {errors[0]}")
 
 
-def _refuse_if_hopeless(text: str, language: Language) -> None:
-    """Count a long text piece by piece, and stop as soon as it is far beyond the context.
-
-    Tokenizing 16 MB at once would take gigabytes, and hold up every other stream for 20 s.
-    """
-    count = 0
-    for end in range(_PIECE_CHARACTERS, len(text), _PIECE_CHARACTERS):
-        count += len(_tokenize(text[end - _PIECE_CHARACTERS : end], language, add_special=False))
-        if count > _HOPELESS_CONTEXTS * language.context_length:
-            raise _too_long(f"about {count * len(text) // end}", language)
-        if end > _MAX_CHARACTERS_PER_TOKEN * language.context_length:
-            raise RejectedError(
-                "messages",
-                f"the prompt has {len(text)} characters, far too many "
-                f"for the model's context of {language.context_length} tokens",
-            )
+def _thinking(prompt: Prompt) -> bool | None:
+    if prompt.thinking is None and prompt.reasoning_effort:
+        return prompt.reasoning_effort != "none"
+    return prompt.thinking
 
 
-def _tokenize(text: str, language: Language, *, add_special: bool) -> list[int]:
-    try:
-        tokens: list[int] = language.tokenizer.encode(text, add_special_tokens=add_special)
-    except BaseException as error:  # A panic in the tokenizer's Rust is no Exception.
-        raise RejectedError("messages", f"the model's tokenizer failed: {error}") from None
-    return tokens
-
-
-def _too_long(count: str, language: Language) -> RejectedError:
-    return RejectedError(
-        "messages",
-        f"the prompt has {count} tokens, which leaves no room for an answer "
-        f"in the model's context of {language.context_length}",
-    )
-
-
-def continues_answer(prompt: Prompt) -> bool:
-    """A final assistant message is the beginning of the answer."""
-    return bool(prompt.messages) and prompt.messages[-1].role == "assistant"
-
-
-def _merge_system_messages(messages: list[Message]) -> list[Message]:
-    """Many templates take only one, and only at the start."""
-    system = "\n".join(m["content"] for m in messages if m["role"] == "system" and m["content"])
-    others = [message for message in messages if message["role"] != "system"]
-    return [{"role": "system", "content": system}, *others] if system else others
-
-
-def _thinking_switches(prompt: Prompt, template: str) -> dict[str, object]:
-    if prompt.thinking is None and not prompt.reasoning_effort:
+def _thinking_switches(prompt: Prompt, source: str) -> dict[str, object]:
+    if (thinking := _thinking(prompt)) is None:
         return {}
-    thinking = prompt.reasoning_effort != "none" if prompt.thinking is None else prompt.thinking
     effort = prompt.reasoning_effort or ("medium" if thinking else "none")
     # mlx-lm's templates in Python refuse any name that they do not know.
     others = {"thinking": thinking, "reasoning_effort": effort}
-    return {"enable_thinking": thinking} | {k: v for k, v in others.items() if k in template}
+    return {"enable_thinking": thinking} | {k: v for k, v in others.items() if k in source}
 
 
-def _fixed_date(prompt: Prompt, template: str) -> dict[str, object]:
+def _mended(prompt: Prompt, source: str) -> dict[str, object]:
     """An attempt after midnight must see the same prompt as the first.
 
     A template takes only plain data, so its clock cannot be replaced. Its calls to it can.
     """
-    if not prompt.date or not _CLOCK_CALL.search(template):
-        return {}
-    date = datetime.date.fromisoformat(prompt.date)
-    return {"chat_template": _CLOCK_CALL.sub(lambda call: repr(date.strftime(call[2])), template)}
+    mended = _LONG_ITEM_TYPE.sub("false", source)
+    if prompt.date:
+        date = datetime.date.fromisoformat(prompt.date)
+        mended = _CLOCK_CALL.sub(lambda call: repr(date.strftime(call[2])), mended)
+    return {} if mended == source else {"chat_template": mended}

@@ -9,7 +9,9 @@ from typing import Any
 
 from mlx_lm.utils import load_tokenizer
 
+from .answers.thoughts import HARMONY
 from .folder import readable
+from .template import Template
 
 # For models that state no context length, such as recurrent ones.
 _DEFAULT_CONTEXT = 1 << 17
@@ -36,6 +38,7 @@ class Language:
     ) -> None:
         """`config` is as mlx-lm loads it, with the generation config's EOS folded in."""
         self.tokenizer = tokenizer
+        self.template = Template(tokenizer)
         self.vocabulary_size = vocabulary_size
         text_config = config.get("text_config") or {}
         self.context_length: int = (
@@ -47,9 +50,34 @@ class Language:
         self.end_tokens: set[int] = set(self.tokenizer.eos_token_ids)
         for stated in (config.get("eos_token_id"), text_config.get("eos_token_id")):
             self.end_tokens.update(_token_ids(stated))
+        if self.template.thoughts is HARMONY:  # Early copies of GPT-OSS do not list this one.
+            self.end_tokens.update(_token_ids(tokenizer.convert_tokens_to_ids("<|call|>")))
+        self.known_end_tokens = [token for token in self.end_tokens if token < vocabulary_size]
 
         self._anchor: list[int] = self.tokenizer.encode("a", add_special_tokens=False)
         self.spell = functools.cache(self._spell)
+
+    def knows(self, tokens: list[int]) -> bool:
+        return all(0 <= token < self.vocabulary_size for token in tokens)
+
+    def continuation(self, text: str) -> list[int]:
+        """The tokens of a text that follows another, so that SentencePiece adds no space."""
+        tokens: list[int] = self.tokenizer.encode(text, add_special_tokens=False)
+        if b"".join(map(self.spell, tokens)) == text.encode():
+            return tokens
+        lead = self.tokenizer.encode("\0", add_special_tokens=False)
+        tokens = list(self.tokenizer.encode("\0" + text, add_special_tokens=False))
+        return tokens[len(lead) :]
+
+    def spell_all(self) -> list[bytes]:
+        """As `spell` does for each token, but in a fraction of the time."""
+        backend = getattr(self.tokenizer, "backend_tokenizer", None)
+        tokens = range(self.vocabulary_size)
+        if backend is None:
+            return [self._spell(token) for token in tokens]
+        texts = backend.decode_batch([[*self._anchor, token] for token in tokens], False)
+        before = self._decode(self._anchor)
+        return [self._bytes(n, text.removeprefix(before)) for n, text in enumerate(texts)]
 
     def _spell(self, token: int, opens_text: bool = False) -> bytes:
         """A token's text, which need not be whole characters.
@@ -57,7 +85,9 @@ class Language:
         SentencePiece drops the space that opens a text, so later tokens are decoded after another.
         """
         before = [] if opens_text else self._anchor
-        text = self._decode([*before, token]).removeprefix(self._decode(before))
+        return self._bytes(token, self._decode([*before, token]).removeprefix(self._decode(before)))
+
+    def _bytes(self, token: int, text: str) -> bytes:
         if "\ufffd" not in text:
             return text.encode()
 

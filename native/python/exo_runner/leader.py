@@ -6,21 +6,21 @@ import time
 import mlx.core as mx
 import numpy as np
 
+from . import chat, jobs, tokenizing
 from .heartbeat import Heartbeat
 from .language import Language
 from .node import Node
 from .pacing import ChunkSizer
 from .plan import Plan
-from .protocol import Budget, Cancel, Job, Order, Output, Phase
+from .protocol import Budget, Cancel, Finish, Job, Order, Output, Phase, Prompt, RejectedError
 from .roster import Roster
 from .sampling import Scores
-from .sequence import Sequence, failure
+from .sequence import Sequence
 from .speculation import MOST_GUESSES, Speculator
 from .stage import Stage
 
-_MAX_WAITING = 1024
-# Tokenizing this much takes about a third of a second, for which every stream waits.
-_INTAKE_CHARACTERS = 1 << 18
+# Every stream waits while prompts are tokenized and grammars compiled.
+_INTAKE_SECONDS = 0.3
 _CHUNK_SECONDS = 1.0
 _MEMORY_POLL_SECONDS = 0.1
 
@@ -70,13 +70,11 @@ class Leader:
         self._run([], [])
 
     def _take_orders(self) -> None:
-        """Those that have come, except that a burst of long prompts is spread over steps."""
-        characters = 0
+        """Those that have come, except that a burst of costly ones is spread over steps."""
+        began = time.monotonic()
         for order in self._node.pending_orders():
             self._obey(order)
-            if isinstance(order, Job):
-                characters += sum(len(message.content) for message in order.prompt.messages)
-            if characters >= _INTAKE_CHARACTERS:
+            if time.monotonic() - began >= _INTAKE_SECONDS:
                 return
 
     def _obey(self, order: Order) -> None:
@@ -85,25 +83,38 @@ class Leader:
             return
         if not isinstance(order, Job | Cancel):
             raise ValueError("a runner starts only once")
-        # A new attempt ends the earlier ones, just as a cancellation does.
         for sequence in self._roster.running + self._roster.waiting:
-            if sequence.job.request == order.request and sequence.job.attempt <= order.attempt:
+            if jobs.supersedes(order, sequence.job):
                 self._roster.remove(sequence)
         if isinstance(order, Job):
-            self._node.report_step([self._accept(order)])
+            self._heartbeat.phase = Phase.PREFILLING  # Taking a huge job in is no stalled decode.
+            try:
+                output = self._accept(order)
+            except Exception as error:
+                output = jobs.ending(order, jobs.failure(error))
+            self._heartbeat.advance()
+            self._node.report_step([output])
 
     def _accept(self, job: Job) -> Output:
-        self._heartbeat.phase = Phase.PREFILLING  # Tokenizing a huge prompt is no stalled decode.
-        try:
-            if len(self._roster.waiting) >= _MAX_WAITING:
-                raise OverflowError(f"{_MAX_WAITING} requests are waiting for this instance")
-            sequence = Sequence(next(self._numbers), job, self._language)
-        except Exception as error:
-            return Output(job.request, job.attempt, len(job.replay), finish=failure(error))
+        match job.prompt.task:
+            case "load":
+                return jobs.ending(job, Finish("stop"))
+            case "count":
+                return jobs.ending(job, Finish("stop", prompt_tokens=self._count(job.prompt)))
+            case "embed":
+                raise RejectedError("model", "this model generates text, and makes no embeddings")
+        if len(self._roster.waiting) >= jobs.MAX_WAITING:
+            return jobs.ending(job, jobs.overloaded())
+        sequence = Sequence(next(self._numbers), job, self._language)
         output = sequence.accepted()
         if output.finish is None:
             self._roster.waiting.append(sequence)
         return output
+
+    def _count(self, prompt: Prompt) -> int:
+        template = self._language.template
+        text = chat.render(prompt, template).text
+        return tokenizing.count(text, self._language, "messages", add_special=not template.exists)
 
     def _ready(self, sequence: Sequence) -> bool:
         """Rows of a batch read one token each. Alone, a sequence can reread its right guesses."""

@@ -174,6 +174,7 @@ class Finish:
     reasoning_tokens: int | None = None
     embeddings: list[bytes] | None = None
     too_long: bool | None = None
+    overloaded: bool | None = None
 
 
 @dataclass(frozen=True)

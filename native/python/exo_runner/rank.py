@@ -7,6 +7,8 @@ from typing import NoReturn
 import exo_kernels
 
 from . import assembly, device, loading
+from .embedding import model as embedding
+from .embedding.embedder import Embedder
 from .heartbeat import Heartbeat
 from .language import Language, read_tokenizer
 from .node import Node
@@ -27,6 +29,23 @@ def serve(node: Node, *, on_gpu: bool, kernel_cache: Path | None) -> NoReturn:
         device.use_gpu(start)
     else:
         tuned = device.use_cpu(start, kernel_cache)
+    if embedding.is_in(Path(start.dir)):
+        _serve_embeddings(node, start, heartbeat, tuned=tuned)
+    _serve_language(node, start, heartbeat, tuned=tuned)
+
+
+def _serve_embeddings(node: Node, start: Start, heartbeat: Heartbeat, *, tuned: bool) -> NoReturn:
+    heartbeat.announce(Phase.LOADING)
+    model = embedding.EmbeddingModel(Path(start.dir), heartbeat, tuned=tuned)
+    heartbeat.announce(Phase.WARMING_UP)
+    model.embed([[0, 0]])
+    heartbeat.announce(Phase.IDLE)
+    embedder = Embedder(node, heartbeat, model)
+    while True:
+        embedder.step()
+
+
+def _serve_language(node: Node, start: Start, heartbeat: Heartbeat, *, tuned: bool) -> NoReturn:
     if start.rank == 0:
         # It takes as long as a small model's weights, and after a failure streams are waiting.
         tokenizer = ThreadPoolExecutor(1).submit(read_tokenizer, Path(start.dir))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from .memory import SLACK, Bytes, Memory
 from .plan import Change, Drop, Mark, Reserve, Rewind
-from .prefixes import SHORTEST, SPAN_TOKENS, Prefixes, common_length
+from .prefixes import SHORTEST, SPAN_TOKENS, Prefixes, Search, common_length
 from .sequence import Sequence
 
 # Templates write the opening of an answer differently once it is history. A snapshot this far
@@ -56,9 +56,9 @@ class Roster:
 
     def defer(self, sequence: Sequence) -> bool:
         """Whether another is still reading what this one begins with. It will save that for it."""
-        if sequence.opened or not self._reuse:
+        if sequence.opened or not self._shares(sequence):
             return False
-        for other in self.running:
+        for other in filter(self._shares, self.running):
             ahead = max(other.read + 1, SHORTEST)
             reading = other.opened and not other.answering and other.unread > 1
             if (
@@ -74,16 +74,16 @@ class Roster:
         """How many tokens a sequence has to read, given what the prefix cache holds by now."""
         if sequence.opened:
             return sequence.unread
-        return sequence.unread - self._prefixes.search(sequence.tokens[:-1]).usable.length
+        return sequence.unread - self._search(sequence).usable.length
 
     def open(self, sequence: Sequence) -> None:
         """Give a sequence its cache. That is left as late as it can be, to find more in common."""
-        found = self._prefixes.search(sequence.tokens[:-1])
+        found = self._search(sequence)
         sequence.open(found.usable.length)
         if sequence.read:
             self._prefixes.restore(sequence.number, found.usable, _capacity(sequence))
             sequence.reserved = True
-        if self._reuse and not self._trimmable:
+        if self._shares(sequence) and not self._trimmable:
             # Where this prompt parts from an earlier one, the next will probably part too.
             stops = {found.seen.length, len(sequence.tokens) - _OPENING_TOKENS}
             sequence.stops = {stop for stop in stops if stop >= sequence.read + SHORTEST}
@@ -114,8 +114,14 @@ class Roster:
         self._changes.append(Rewind(sequence.number, read - kept))
         self.has_read(sequence, kept)
 
+    def _shares(self, sequence: Sequence) -> bool:
+        return self._reuse and not sequence.job.prompt.no_prefix_cache
+
+    def _search(self, sequence: Sequence) -> Search:
+        return self._prefixes.search(sequence.tokens[:-1] if self._shares(sequence) else [])
+
     def _save(self, sequence: Sequence, *, snapshot: bool) -> None:
-        if self._reuse:
+        if self._shares(sequence):
             read = sequence.tokens[: sequence.read]
             self._prefixes.save(sequence.number, read, snapshot=snapshot)
 

@@ -10,6 +10,8 @@ from .protocol import RejectedError, Sampling
 Scores = NDArray[np.float32]
 Tokens = NDArray[np.intp]
 
+_MAX_BIAS = 100
+
 
 class Sampler:
     """A choice depends only on the logits, the seed and the tokens so far, so it can be resumed."""
@@ -32,6 +34,8 @@ class Sampler:
     def penalize(self, logits: Scores) -> Scores:
         settings = self._settings
         scores = logits.copy()
+        for each in settings.bias:
+            scores[each.token] += each.bias
         if settings.repetition_penalty != 1 and settings.repetition_window > 0:
             recent = np.array(self._history[-settings.repetition_window :])
             penalty, old = settings.repetition_penalty, scores[recent]
@@ -96,3 +100,8 @@ def _check(settings: Sampling, vocabulary_size: int) -> None:
     ]:
         if not valid:
             raise RejectedError(field, f"{field} must be {wanted}")
+    for each in settings.bias:
+        if not 0 <= each.token < vocabulary_size:
+            raise RejectedError("logit_bias", f"the model has no token {each.token}")
+        if abs(each.bias) > _MAX_BIAS:
+            raise RejectedError("logit_bias", f"a bias must be from -{_MAX_BIAS} to {_MAX_BIAS}")

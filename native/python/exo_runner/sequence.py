@@ -1,21 +1,22 @@
 """One job on rank 0, from its prompt to its last token."""
 
 import time
+from dataclasses import replace
 from typing import Any
 
 import mlx.core as mx
 
-from . import chat, sampling
+from . import chat, sampling, tokenizing
+from .answer import Answer
+from .answers.reader import Release
+from .jobs import failure
 from .language import Language
 from .lookup import Lookup
-from .protocol import Finish, Job, Logprob, Output, Prefill, Reason, RejectedError
+from .protocol import Finish, Job, Logprob, Output, Prefill, Prompt, Reason, RejectedError
 from .sampling import Sampler, Scores
-from .text import TextStream
 
 # JSON has no infinity. This is what OpenAI's API reports instead.
 _LEAST_LOGPROB = -9999.0
-# An error may quote the whole prompt, and has to fit in a frame.
-_MAX_ERROR_CHARACTERS = 1000
 
 
 class Sequence:
@@ -25,17 +26,16 @@ class Sequence:
         """Raises RejectedError for a job that cannot be run."""
         self.number = number
         self.job = job
-        self._language = language
-        self.tokens = chat.encode(job.prompt, language)
+        prompt = job.prompt
+        self.tokens, rendered = _encode(prompt, language)
         self._prompt_length = len(self.tokens)
         room = language.context_length - self._prompt_length
-        self._limit = min(room, job.prompt.max_tokens or room)
-        if not all(0 <= token < language.vocabulary_size for token in self.tokens + job.replay):
-            raise RejectedError("messages", "the prompt has a token that the model does not know")
+        self._limit = min(room, prompt.max_tokens or room)
+        if not language.knows(job.replay):
+            raise RejectedError("messages", "the answer has a token that the model does not know")
 
-        prompt = job.prompt
         self._sampler = Sampler(prompt.sampling, prompt.seed, self.tokens, language.vocabulary_size)
-        self._text = TextStream(prompt.stop)
+        self._answer = Answer(prompt, rendered, language)
         self._reason: Reason | None = None
         for token in job.replay:
             self._append(token)  # Its text has reached the client already.
@@ -92,16 +92,18 @@ class Sequence:
         position = self._produced
         try:
             scores = self._sampler.penalize(logits)
+            self._answer.restrict(scores)
             token = self._sampler.choose(scores)
             logprobs = [self._logprob(token, scores)] if self.job.prompt.logprobs else None
-            text = self._append(token)
+            release = self._append(token)
         except Exception as error:
             self._reason = "error"
             return self._output(position, finish=failure(error))
         self.answering = True
         self._first_token_at = self._first_token_at or time.monotonic()
         finish = self._finish(self._reason) if self._reason else None
-        return self._output(position, tokens=[token], text=text, logprobs=logprobs, finish=finish)
+        output = self._output(position, tokens=[token], logprobs=logprobs, finish=finish)
+        return _with(release, output)
 
     def verify(self, guesses: list[int], logits: Scores) -> list[Output]:
         """Add a token, and another for each guess that turns out to be the token before it."""
@@ -121,8 +123,8 @@ class Sequence:
     def outgrew(self, longest: int) -> Output:
         """The last output of a sequence that memory cannot hold, even alone."""
         if self._produced:
-            text = self._text.feed(b"", last=True)
-            return self._output(self._produced, text=text, finish=self._finish("length"))
+            release = self._answer.cut_short()
+            return _with(release, self._output(self._produced, finish=self._finish("length")))
         message = (
             f"the prompt has {len(self.tokens)} tokens, and the memory that is free for this "
             f"model holds {longest}: shorten it, free some memory, or use more nodes"
@@ -133,29 +135,24 @@ class Sequence:
     def _produced(self) -> int:
         return len(self.tokens) - self._prompt_length
 
-    def _spell(self, token: int) -> bytes:
-        opens_text = self._produced == 0 and not chat.continues_answer(self.job.prompt)
-        return self._language.spell(token, opens_text)
-
-    def _append(self, token: int) -> str:
-        """Take a token as the next of the answer, and return the text that it releases."""
-        ends = token in self._language.end_tokens
-        data = b"" if ends else self._spell(token)
+    def _append(self, token: int) -> Release:
+        """Take a token as the next of the answer."""
         self.tokens.append(token)
         self._sampler.record(token)
         full = self._produced >= self._limit
-        text = self._text.feed(data, last=ends or full)
-        if ends or self._text.matched:
+        release = self._answer.add(token, last=full)
+        if self._answer.over:
             self._reason = "stop"
         elif full:
             self._reason = "length"
-        return text
+        return release
 
     def _logprob(self, token: int, scores: Scores) -> Logprob:
         logprobs = sampling.log_softmax(scores)
 
         def entry(token: int, top: list[Logprob] | None = None) -> Logprob:
-            return Logprob(self._spell(token), max(float(logprobs[token]), _LEAST_LOGPROB), top)
+            logprob = max(float(logprobs[token]), _LEAST_LOGPROB)
+            return Logprob(self._answer.spell(token), logprob, top)
 
         wanted = self.job.prompt.top_logprobs
         others = sampling.most_likely(logprobs, wanted).tolist() if wanted > 0 else []
@@ -166,7 +163,7 @@ class Sequence:
         prefilled = self._prefill_total - self._cached
         return Finish(
             reason,
-            stop_string=self._text.matched,
+            stop_string=self._answer.stop_string,
             prompt_tokens=self._prompt_length,
             completion_tokens=self._produced,
             prompt_rate=_rate(prefilled, self._first_token_at - self._began_at),
@@ -175,18 +172,26 @@ class Sequence:
             cached_tokens=min(self._cached, self._prompt_length) or None,
             drafted_tokens=self._drafted or None,
             accepted_tokens=self._accepted or None,
+            reasoning_tokens=self._answer.reasoning_tokens or None,
         )
 
     def _output(self, position: int, **content: Any) -> Output:  # noqa: ANN401
         return Output(self.job.request, self.job.attempt, position, **content)
 
 
-def failure(error: Exception) -> Finish:
-    """The ending for an exception that concerns one job alone."""
-    message = str(error)[:_MAX_ERROR_CHARACTERS]
-    if isinstance(error, RejectedError):
-        return Finish("rejected", error=message, field=error.field)
-    return Finish("error", error=f"{type(error).__name__}: {message}")
+def _encode(prompt: Prompt, language: Language) -> tuple[list[int], chat.Chat | None]:
+    if prompt.task != "complete":
+        rendered = chat.render(prompt, language.template)
+        bare = not language.template.exists  # A template writes the special tokens itself.
+        return tokenizing.encode(rendered.text, language, "messages", add_special=bare), rendered
+    if prompt.texts:
+        return tokenizing.encode(prompt.texts[0], language, "input", add_special=True), None
+    return tokenizing.checked(list(prompt.tokens), language, "input"), None
+
+
+def _with(release: Release, output: Output) -> Output:
+    reasoning, calls = release.reasoning or None, release.calls or None
+    return replace(output, reasoning=reasoning, text=release.text, calls=calls)
 
 
 def _rate(tokens: int, seconds: float) -> float | None:

@@ -2,6 +2,8 @@ import mlx.core as mx
 import pytest
 import tiny
 
+from exo_runner.language import Language, read_tokenizer
+
 
 @pytest.fixture(scope="session", autouse=True)
 def _on_the_cpu():
@@ -12,6 +14,11 @@ def _on_the_cpu():
 @pytest.fixture(scope="session")
 def random_model(tmp_path_factory):
     return tiny.write_model(tmp_path_factory.mktemp("random"), "mistral")
+
+
+@pytest.fixture
+def language(random_model):
+    return Language(read_tokenizer(random_model), {"eos_token_id": tiny.END}, 0, tiny.VOCABULARY)
 
 
 @pytest.fixture(scope="session")

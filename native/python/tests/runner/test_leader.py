@@ -142,7 +142,6 @@ def test_a_new_attempt_replaces_the_old_one_and_survives_its_cancellation(rank):
     [
         (job("raise"), "messages", ["not this"]),
         (job("x" * 5000), "messages", ["5018", str(tiny.CONTEXT)]),
-        (job("\ud800"), "messages", ["tokenizer"]),
         (job(sampling={"top_k": 10**12}), "top_k", [str(tiny.VOCABULARY)]),
         (job(sampling={"repetition_penalty": 0}), "repetition_penalty", ["above 0"]),
         (job(replay=[tiny.VOCABULARY]), "messages", ["token"]),
@@ -181,7 +180,8 @@ def test_a_huge_prompt_is_refused_even_if_the_tokenizer_drops_it(rank):
     assert "16000020 characters" in output.finish.error
 
 
-def test_a_burst_of_long_prompts_lets_other_streams_go_on(rank):
+def test_a_burst_of_long_prompts_lets_other_streams_go_on(rank, monkeypatch):
+    monkeypatch.setattr("exo_runner.leader._INTAKE_SECONDS", 0.001)
     rank.run(job(max_tokens=100), until=lambda: tokens_of(rank.outputs()))
     before = len(tokens_of(rank.outputs()))
     burst = [job("x" * 300_000, request=f"long{n}") for n in range(4)]

@@ -212,7 +212,7 @@ def write_model(folder: Path, family="llama", changes=None, quantization=None) -
     if quantization:
         nn.quantize(model, class_predicate=_has_whole_groups, **quantization)
     mx.save_safetensors(str(folder / "model.safetensors"), dict(tree_flatten(model.parameters())))
-    _write_tokenizer(folder)
+    write_tokenizer(folder)
     return folder
 
 
@@ -237,7 +237,7 @@ def write_alphabet_model(folder: Path) -> Path:
     return folder
 
 
-def _write_tokenizer(folder: Path) -> None:
+def write_tokenizer(folder: Path) -> None:
     letters = {letter: byte for byte, letter in bytes_to_unicode().items()}
     tokenizer = Tokenizer(models.BPE(letters, []))
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)

@@ -1,0 +1,1 @@
+"""Serves a BERT-family encoder, which turns texts into vectors and generates nothing."""

@@ -1,0 +1,42 @@
+"""Compiles a grammar in a process of its own, before the runner does.
+
+llguidance limits most of its work, but a long chain of references overflows its stack, and that
+would end every stream. This file is also that process's script.
+"""
+
+import resource
+import subprocess
+import sys
+import threading
+
+from llguidance import LLMatcher
+
+_CPU_SECONDS = 1
+# Smaller than the runner's, so that what passes here is safe there.
+_STACK_BYTES = 2 << 20
+
+
+def flaw(grammar: str) -> str:
+    """Why the grammar cannot be used, or nothing."""
+    trial = subprocess.run(
+        [sys.executable, "-I", __file__],
+        input=grammar.encode(errors="replace"),
+        capture_output=True,
+        check=False,
+    )
+    return "it is too complex" if trial.returncode else trial.stdout.decode().strip()
+
+
+def _compile() -> None:
+    error = LLMatcher.validate_grammar(sys.stdin.buffer.read().decode())
+    # The rest quotes the grammar, which is not what the client wrote.
+    sys.stdout.buffer.write(
+        error.partition("\n   ")[0].partition(": ")[2].encode() or error.encode()
+    )
+
+
+if __name__ == "__main__":
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    resource.setrlimit(resource.RLIMIT_CPU, (_CPU_SECONDS, _CPU_SECONDS))
+    threading.stack_size(_STACK_BYTES)
+    threading.Thread(target=_compile).start()

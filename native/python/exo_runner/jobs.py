@@ -1,0 +1,32 @@
+"""What holds for a job whichever kind of model it goes to."""
+
+from .protocol import Cancel, Finish, Job, Output, RejectedError, TooLongError
+
+MAX_WAITING = 1024
+
+# An error may quote the whole prompt, and has to fit in a frame.
+_MAX_ERROR_CHARACTERS = 1000
+
+
+def supersedes(order: Job | Cancel, job: Job) -> bool:
+    """A new attempt ends the earlier ones, just as a cancellation does."""
+    return job.request == order.request and job.attempt <= order.attempt
+
+
+def ending(job: Job, finish: Finish) -> Output:
+    """The last output of a job that has added no token."""
+    return Output(job.request, job.attempt, len(job.replay), finish=finish)
+
+
+def overloaded() -> Finish:
+    message = f"{MAX_WAITING} requests are waiting for this instance"
+    return Finish("error", error=message, overloaded=True)
+
+
+def failure(error: Exception) -> Finish:
+    """The ending for an exception that concerns one job alone."""
+    message = str(error)[:_MAX_ERROR_CHARACTERS]
+    if isinstance(error, RejectedError):
+        too_long = isinstance(error, TooLongError) or None
+        return Finish("rejected", error=message, field=error.field, too_long=too_long)
+    return Finish("error", error=f"{type(error).__name__}: {message}")

@@ -1,0 +1,82 @@
+"""Turns a prompt's text into tokens, in a time that does not depend on how long the text is.
+
+Tokenizing 16 MB at once would take gigabytes, and hold up every other stream for 20 s.
+"""
+
+import re
+
+from .language import Language, Tokenizer
+from .protocol import RejectedError, TooLongError
+
+# Some tokenizers drop characters, so that a text of any length may come to few tokens.
+MAX_CHARACTERS_PER_TOKEN = 128
+
+_PIECE_CHARACTERS = 1 << 16
+# Pieces may have a few more tokens than their whole, so only a wide miss is certain.
+_HOPELESS_CONTEXTS = 1.25
+_COUNTED_PIECES = 16
+
+# JSON can spell half of a UTF-16 pair, which no tokenizer takes.
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def tokenize(text: str, tokenizer: Tokenizer, field: str, **options: object) -> list[int]:
+    try:
+        tokens: list[int] = tokenizer.encode(_SURROGATE.sub("\ufffd", text), **options)
+    except BaseException as error:  # A panic in the tokenizer's Rust is no Exception.
+        raise RejectedError(field, f"the model's tokenizer failed: {error}") from None
+    return tokens
+
+
+def encode(text: str, language: Language, field: str, *, add_special: bool) -> list[int]:
+    """Raises RejectedError unless the tokens leave room for an answer."""
+    _refuse_if_hopeless(text, language, field)
+    tokens = tokenize(text, language.tokenizer, field, add_special_tokens=add_special)
+    return checked(tokens, language, field)
+
+
+def checked(tokens: list[int], language: Language, field: str) -> list[int]:
+    if not tokens:
+        raise RejectedError(field, "the prompt is empty")
+    if len(tokens) >= language.context_length:
+        raise _too_long(str(len(tokens)), language, field)
+    if not language.knows(tokens):
+        raise RejectedError(field, "the prompt has a token that the model does not know")
+    return tokens
+
+
+def count(text: str, language: Language, field: str, *, add_special: bool) -> int:
+    """Exact up to a million characters, and beyond that estimated from evenly spread pieces."""
+    stride = len(text) // _COUNTED_PIECES
+    if stride <= _PIECE_CHARACTERS:
+        return len(tokenize(text, language.tokenizer, field, add_special_tokens=add_special))
+    pieces = [_count_piece(text, n * stride, language, field) for n in range(_COUNTED_PIECES)]
+    return sum(pieces) * stride // _PIECE_CHARACTERS
+
+
+def _refuse_if_hopeless(text: str, language: Language, field: str) -> None:
+    """Count a long text piece by piece, and stop as soon as it is far beyond the context."""
+    seen = 0
+    for end in range(_PIECE_CHARACTERS, len(text), _PIECE_CHARACTERS):
+        seen += _count_piece(text, end - _PIECE_CHARACTERS, language, field)
+        if seen > _HOPELESS_CONTEXTS * language.context_length:
+            raise _too_long(f"about {seen * len(text) // end}", language, field)
+        if end > MAX_CHARACTERS_PER_TOKEN * language.context_length:
+            raise TooLongError(
+                field,
+                f"the prompt has {len(text)} characters, far too many "
+                f"for the model's context of {language.context_length} tokens",
+            )
+
+
+def _count_piece(text: str, start: int, language: Language, field: str) -> int:
+    piece = text[start : start + _PIECE_CHARACTERS]
+    return len(tokenize(piece, language.tokenizer, field, add_special_tokens=False))
+
+
+def _too_long(count: str, language: Language, field: str) -> TooLongError:
+    return TooLongError(
+        field,
+        f"the prompt has {count} tokens, which leaves no room for an answer "
+        f"in the model's context of {language.context_length}",
+    )

@@ -1,0 +1,232 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import tiny
+from rig import OneRank, job, text_of, tokens_of
+from samples import ARGUMENTS, CALLS, NOW, TIDE, reasoned, said, thoughts_of
+
+from exo_runner.answer import Answer
+from exo_runner.answers.formats import FORMATS
+from exo_runner.answers.reader import Release
+from exo_runner.chat import Chat
+from exo_runner.grammars import trial
+from exo_runner.protocol import RejectedError, Tool
+from exo_runner.sequence import Sequence
+from exo_runner.speculation import Speculator
+
+ENFORCED = [name for name, form in FORMATS.items() if form.layout]
+SCHEMA = TIDE.parameters
+OWN_TRIAL = trial.flaw
+
+
+@pytest.fixture(autouse=True)
+def _without_the_trial_process(monkeypatch):
+    """It would take most of these tests' time."""
+    monkeypatch.setattr(trial, "flaw", lambda _: "")
+
+
+def begin(language, name="json_tools", *, opened=False, beginning="", **prompt):
+    language.template.own_calls, language.template.thoughts = FORMATS[name], thoughts_of(name)
+    return Answer(job(**prompt).prompt, Chat("", beginning, opened, may_reason=True), language)
+
+
+def write(answer, wish="", seed=0):
+    """Plays a model that writes `wish` and ends. Once thwarted, it writes at random."""
+    wished, draw = [*wish.encode(), tiny.END], np.random.default_rng(seed)
+    whole, thwarted = Release(), False
+    for place in range(2000):
+        scores = draw.random(tiny.VOCABULARY, np.float32)
+        if not thwarted:
+            scores[wished[place]] = 2
+        answer.restrict(scores)
+        token = int(scores.argmax())
+        thwarted = thwarted or token != wished[place]
+        release = answer.add(token, last=False)
+        whole.reasoning += release.reasoning
+        whole.text += release.text
+        whole.calls += release.calls
+        if answer.over:
+            return whole, thwarted
+    raise AssertionError(f"no end to {whole}")
+
+
+def assert_fits(text):
+    value = json.loads(text)
+    assert value.keys() <= ARGUMENTS.keys()
+    assert value.get("days") in [None, *range(1, 10)]
+    assert isinstance(value["port"], str)
+    assert len(value["port"]) <= 8
+    assert len(value.get("units", [])) <= 2
+    assert set(value.get("units", [])) <= {"m", "ft"}
+
+
+@pytest.mark.parametrize("name", ENFORCED)
+def test_a_forced_call_is_in_the_models_own_format_and_fits_the_schema(language, name):
+    forced = {"tools": [NOW, TIDE], "tool_use": "required", "callable": ["tide"]}
+    release, thwarted = write(begin(language, name, **forced), reasoned(name, "Hm") + CALLS[name])
+    assert (release.reasoning, release.text, thwarted) == ("Hm", "", False)
+    assert [json.loads(call.arguments) for call in release.calls] == [ARGUMENTS]
+
+    for seed in range(5):
+        answer = begin(language, name, single_call=True, thinking_budget=5, **forced)
+        release, _ = write(answer, seed=seed)
+        [call] = release.calls
+        assert (call.name, release.text) == ("tide", "")
+        assert_fits(call.arguments)
+
+
+@pytest.mark.parametrize("name", ENFORCED)
+def test_a_model_that_may_call_is_held_only_once_it_does(language, name):
+    def attempt(wish, tool=TIDE, **prompt):
+        prompt |= {"tools": [NOW, tool], "single_call": True, "thinking_budget": 500}
+        return write(begin(language, name, **prompt), wish)
+
+    strict, wrong = replace(TIDE, strict=True), CALLS[name].replace("Öban", "Tobermory")
+    musing = reasoned(name, wrong)
+    assert attempt(musing + said(name, "No."), strict) == (Release(wrong, "No."), False)
+    assert_fits(attempt(wrong, strict)[0].calls[0].arguments)
+    assert not attempt(wrong, callable=["tide"])[1]
+    assert attempt(wrong, replace(strict, name="x"), callable=["x"])[0].calls[0].name == "x"
+
+    release, thwarted = attempt(CALLS[name], tool_use="none")
+    assert (release.calls, thwarted) == ([], True)
+
+
+@pytest.mark.parametrize("name", ["json_tools", "gemma4", "harmony", "muse_spark"])
+def test_a_schema_holds_from_the_end_of_the_reasoning(language, name):
+    for opened, wish in [(False, ""), (False, thoughts_of(name).opener + "Hm"), (True, "Hm")]:
+        answer = begin(language, name, opened=opened, schema=SCHEMA, thinking_budget=30)
+        release, _ = write(answer, wish)
+        assert release.reasoning.startswith("Hm") == bool(wish)
+        assert_fits(release.text)
+
+
+def test_with_tools_and_a_schema_the_answer_is_either(language):
+    both = {"tools": [TIDE], "schema": '{"type": "string"}'}
+    release, thwarted = write(begin(language, **both), CALLS["json_tools"])
+    assert (len(release.calls), release.text, thwarted) == (1, "", False)
+    marked = '"<think><tool_call>"'
+    assert write(begin(language, **both), marked) == (Release(text=marked), False)
+
+
+def test_a_schema_goes_on_from_the_clients_beginning(language):
+    release, _ = write(begin(language, schema=SCHEMA, beginning='{"port": '))
+    assert_fits('{"port": ' + release.text)
+    with pytest.raises(RejectedError, match="beginning"):
+        begin(language, schema=SCHEMA, beginning="Sure")
+
+
+def test_white_space_is_bounded(language):
+    release, thwarted = write(begin(language, schema=SCHEMA), "{" + "\n" * 50)
+    assert thwarted
+    assert release.text.count("\n") < 20
+
+
+def test_what_schema_generators_add_is_no_obstacle(language):
+    members = {
+        "a": {"type": "string", "format": "path", "x-order": 1, "examples": ["b"]},
+        "format": {"type": "string", "format": "email", "pattern": "^(?!\\.).+@.+$"},
+        "c": {"type": "object", "propertyNames": {"type": "string"}},
+        "d": {"oneOf": [{"properties": {"kind": {"const": n}}} for n in (1, 2)]},
+    }
+    schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", "properties": members}
+    wish = '{"a": "x", "format": "a@b.org", "c": {"k": 1}, "d": {"kind": 2}}'
+    assert write(begin(language, schema=json.dumps(schema)), wish) == (Release(text=wish), False)
+
+
+_CHAIN = {str(n): {"$ref": f"#/$defs/{n + 1}"} for n in range(5000)} | {"5000": {}}
+
+
+@pytest.mark.parametrize(
+    ("schema", "complaint"),
+    [
+        ("{", "JSON"),
+        ('{"type": "array", "uniqueItems": true}', "uniqueItems"),
+        ('{"type": "integer", "minimum": 2, "maximum": 1}', "nsatisfiable"),
+        ('{"const": "\\ud800"}', "cannot be enforced"),
+        ('{"items":' * 5000 + "{}" + "}" * 5000, "JSON|deep"),
+        (json.dumps({"$ref": "#/$defs/0", "$defs": _CHAIN}), "too complex"),
+    ],
+    ids=range(6),
+)
+def test_a_schema_that_cannot_be_enforced_is_rejected(
+    language, monkeypatch, capfd, schema, complaint
+):
+    monkeypatch.setattr(trial, "flaw", OWN_TRIAL)
+    tool = Tool(
+        "f",
+        f'{{"properties": {{"a": {schema}}}, "required": ["a"], "$defs": {json.dumps(_CHAIN)}}}',
+    )
+    for field, prompt in [
+        ("schema", {"schema": schema, "tools": [NOW]}),
+        ("tools", {"schema": SCHEMA, "tools": [replace(tool, strict=True)]}),
+    ]:
+        with pytest.raises(RejectedError, match=complaint) as raised:
+            begin(language, **prompt)
+        assert raised.value.field == field
+    assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize(
+    ("name", "prompt", "field"),
+    [
+        ("kimi_k3", {"tools": [TIDE], "tool_use": "required"}, "tool_choice"),
+        ("json_tools", {"tool_use": "required"}, "tool_choice"),
+        ("json_tools", {"tools": [TIDE], "callable": ["ebb"]}, "tool_choice"),
+        ("glm47", {"tools": [Tool("f", '{"minProperties": 1}', strict=True)]}, "tools"),
+        ("gemma4", {"tools": [Tool("a.b", "{}", strict=True)]}, "tools"),
+    ],
+)
+def test_a_choice_that_cannot_be_enforced_is_rejected(language, name, prompt, field):
+    with pytest.raises(RejectedError) as raised:
+        begin(language, name, **prompt)
+    assert raised.value.field == field
+
+
+def released(outputs):
+    return [(o.tokens, o.reasoning, o.text, o.calls) for o in outputs if o.tokens]
+
+
+@pytest.mark.parametrize("name", ["schema", "json_tools", "qwen3_coder", "harmony"])
+def test_a_replay_from_any_position_goes_on_as_the_first_attempt_did(language, name):
+    call = {"tools": [TIDE], "tool_use": "required", "single_call": True}
+    demand = {"schema": SCHEMA} if name == "schema" else call
+    demand |= {"thinking_budget": 3, "sampling": {"temperature": 0}}
+    language.template.own_calls, language.template.thoughts = FORMATS.get(name), thoughts_of(name)
+    language.tokenizer.chat_template = thoughts_of(name).opener
+    logits = np.random.default_rng(0).random((500, tiny.VOCABULARY), np.float32)
+
+    def attempt(replay, most):
+        sequence = Sequence(0, job(replay=replay, max_tokens=0, **demand), language)
+        outputs = []
+        while not sequence.ended and len(outputs) < most:
+            outputs.append(sequence.advance(logits[len(replay) + len(outputs)]))
+        return outputs
+
+    first = attempt([], 500)
+    tokens, finish = tokens_of(first), first[-1].finish
+    assert finish.reason == "stop"
+    assert 3 < finish.reasoning_tokens <= 6 + len(thoughts_of(name).closer)
+    assert_fits(text_of(first) or first[-1].calls[0].arguments)
+    for position in range(1, len(tokens)):
+        resumed = attempt(tokens[:position], 4)
+        assert released(resumed) == released(first)[position:][:4]
+    assert resumed[-1].finish.reasoning_tokens == finish.reasoning_tokens
+
+
+def test_guesses_change_no_guided_answer(random_model, monkeypatch):
+    guided = job(schema='{"type": "string", "minLength": 12, "maxLength": 12}', max_tokens=0)
+    plain = OneRank(random_model).answer(guided)
+    end = plain[-1].finish.prompt_tokens + len(tokens_of(plain))
+
+    def two_right_and_one_that_is_illegal(_, sequence):
+        return [*tokens_of(plain)[len(sequence.tokens) - end :][:2], 0]
+
+    monkeypatch.setattr(Speculator, "guess", two_right_and_one_that_is_illegal)
+    monkeypatch.setattr(Speculator, "observe", lambda *_: None)
+    guessing = OneRank(random_model, speculation=True).answer(guided)
+    assert 0 < guessing[-1].finish.accepted_tokens < guessing[-1].finish.drafted_tokens
+    assert released(guessing) == released(plain)
+    assert len(json.loads(text_of(plain))) == 12

@@ -1,0 +1,29 @@
+import json
+
+import tiny
+from tokenizers import Tokenizer, decoders, models, normalizers
+
+from exo_runner.language import Language, read_tokenizer
+
+
+def test_every_byte_level_token_spells_its_byte(language):
+    assert b"".join(language.spell(token) for token in range(256)) == bytes(range(256))
+    assert language.spell_all() == list(map(language.spell, range(tiny.VOCABULARY)))
+    assert language.spell(tiny.VOCABULARY + 5) == b""  # Heads are often padded.
+
+
+def test_sentencepiece_tokens_keep_their_spaces_except_at_the_start(tmp_path):
+    pieces = {"a": 0, "▁b": 1, "<0xE2>": 2, "▁": 3, "b": 4, "\0": 5}
+    tokenizer = Tokenizer(models.BPE(pieces, [("▁", "b")]))
+    tokenizer.normalizer = normalizers.Prepend("▁")
+    steps = [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()]
+    tokenizer.decoder = decoders.Sequence([*steps, decoders.Strip(" ", 1)])
+    tokenizer.save(str(tmp_path / "tokenizer.json"))
+    settings = {"tokenizer_class": "PreTrainedTokenizerFast"}
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(settings))
+
+    language = Language(read_tokenizer(tmp_path), {}, 0, len(pieces))
+    spell = language.spell
+    assert (spell(1, True), spell(1), spell(2)) == (b"b", b" b", b"\xe2")
+    assert language.spell_all()[:3] == [b"a", b" b", b"\xe2"]
+    assert language.continuation("ba") == [4, 0]

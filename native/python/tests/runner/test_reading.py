@@ -1,0 +1,150 @@
+import json
+import random
+import warnings
+
+import pytest
+from samples import ARGUMENTS, CALLS, NOW, TIDE, reasoned, said, thoughts_of
+
+from exo_runner.answers.formats import FORMATS
+from exo_runner.answers.reader import Reader, Release
+from exo_runner.answers.sections import Sections
+from exo_runner.answers.toolbox import Toolbox
+from exo_runner.protocol import Tool
+
+every_format = pytest.mark.parametrize("name", FORMATS)
+CALL = CALLS["json_tools"]
+
+
+def read_pieces(pieces, name, *, tools=(TIDE, NOW), stop=(), opened=False, cut=False, **options):
+    toolbox = Toolbox(tools, FORMATS[name]) if tools else None
+    sections = Sections(thoughts_of(name), FORMATS[name] if tools else None, reasoning=opened)
+    reader, release = Reader(sections, stop, toolbox, **options), Release()
+    for piece in pieces:
+        reader.feed(piece, release)
+    reader.end(release, cut_short=cut)
+    calls = [(call.name, json.loads(call.arguments)) for call in release.calls]
+    return release.reasoning, release.text, calls
+
+
+def read(text, name="json_tools", **options):
+    """What the text gives when whole, which it must also give however it is cut."""
+    data, draw = text.encode(), random.Random(text)
+    whole = read_pieces([data], name, **options)
+    for chance in (1, 0.5, 0.3, 0.1, 0.1, 0.03):
+        cuts = [place for place in range(1, len(data)) if draw.random() < chance]
+        pieces = [data[a:b] for a, b in zip([0, *cuts], [*cuts, None], strict=True)]
+        assert read_pieces(pieces, name, **options) == whole, pieces
+    return whole
+
+
+@every_format
+def test_a_call_follows_reasoning_in_which_markers_mean_nothing(name):
+    musing = f"Perhaps {CALLS[name]} will do."
+    answer = reasoned(name, musing) + CALLS[name]
+    assert read(answer, name, stop=["tide", "will"]) == (musing, "", [("tide", ARGUMENTS)])
+
+
+@every_format
+def test_text_follows_reasoning(name):
+    answer = reasoned(name, "Add them.") + said(name, "7 < 8 ✓\n")
+    assert read(answer, name) == ("Add them.", "7 < 8 ✓\n", [])
+    assert read(answer, name, tools=()) == ("Add them.", "7 < 8 ✓\n", [])
+
+
+@every_format
+def test_a_call_that_is_cut_off_or_malformed_is_text(name):
+    call = CALLS[name]
+    for end in range(len(call)):
+        assert read_pieces([call[:end].encode()], name, cut=True)[2] == []
+    for broken, cut in [(call[: call.index("ban")], True), (call.replace("tide", "ebb"), False)]:
+        reasoning, text, calls = read(broken, name, cut=cut)
+        assert (reasoning, calls) == ("", [])
+        assert text == broken.rpartition("<|message|>")[2]
+
+
+@every_format
+def test_any_jumble_of_markers_reads_the_same_however_it_is_cut(name):
+    syntax, form, call = thoughts_of(name), FORMATS[name], CALLS[name]
+    parts = [syntax.opener, syntax.closer, form.opener, form.closer, call, said(name, "")]
+    parts += [call[:5], call[:40], call[-9:], " ", "\n\n", "a", "é", "<", '"', "ST", "OP"]
+    draw = random.Random(name)
+    for _ in range(40):
+        jumble = "".join(draw.choices(parts, k=draw.randrange(1, 9)))
+        flags = {flag: draw.random() < 0.3 for flag in ("opened", "cut", "single_call")}
+        _, _, calls = read(jumble, name, stop=["STOP", "TO", "a\n"], **flags)
+        assert all(called == "tide" for called, _ in calls)
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "expected"),
+    [
+        ("Hm.</think>\n7", {"opened": True}, ("Hm.", "7", 0)),
+        ("<think>Hm.</thi", {"cut": True}, ("Hm.</thi", "", 0)),
+        ("<think>\n\n</think>\n\n", {}, ("", "", 0)),
+        (" Write <think> or </think>.", {}, ("", " Write <think> or </think>.", 0)),
+        (f"Let me see.\n{CALL}\n{CALL}\n", {}, ("", "Let me see.", 2)),
+        (f"A\n{CALL}B", {}, ("", "A\nB", 1)),
+        (f"{CALL}{CALL}B", {"single_call": True}, ("", "", 1)),
+        (CALL, {"tools": ()}, ("", CALL, 0)),
+        (f"<tool_call>[]</tool_call>{CALL}", {}, ("", "<tool_call>[]</tool_call>", 1)),
+        (CALL.replace("Öban", "</tool_call>"), {}, ("", "", 1)),
+        (f"aENDz{CALL}", {"stop": ["END"]}, ("", "a", 0)),
+        ("aENEN", {"stop": ["END", ""]}, ("", "aENEN", 0)),
+        ("abcd", {"stop": ["abcd", "bc"]}, ("", "a", 0)),
+    ],
+)
+def test_where_reasoning_text_and_calls_meet(text, options, expected):
+    reasoning, text, calls = read(text, **options)
+    assert (reasoning, text, len(calls)) == expected
+
+
+def test_harmony_may_name_the_tool_before_the_channel_and_speak_before_it_calls():
+    answer = (
+        "<|channel|>commentary<|message|>One moment.<|end|>"
+        "<|start|>assistant to=functions.now<|channel|>commentary json<|message|>{}"
+    )
+    assert read(answer, "harmony") == ("", "One moment.", [("now", {})])
+
+
+def test_text_is_released_as_soon_as_it_is_certain():
+    reader, released = Reader(None, ["END"]), []
+    for piece in [b"\xe2\x82", b"\xacE", b"NE", b"ND!"]:
+        reader.feed(piece, release := Release())
+        released.append(release.text)
+    assert (released, reader.stop_string) == (["", "€", "EN", ""], "END")
+
+
+@pytest.mark.parametrize(
+    ("schema", "written", "from_tags", "from_json"),
+    [
+        ({"type": "string"}, "007", "007", "007"),
+        ({"type": "string"}, "null", "null", "null"),
+        ({"type": "integer"}, "7.0", 7, 7),
+        ({"type": "integer"}, "seven", "seven", "seven"),
+        ({"type": "number"}, "NaN", "NaN", "NaN"),
+        ({"type": ["boolean", "null"]}, "True", True, True),
+        ({"type": ["string", "null"]}, "null", None, "null"),
+        ({"enum": ["1", "2"]}, "1", "1", "1"),
+        ({"oneOf": [{"type": "null"}, {"$ref": "#/$defs/list"}]}, '["1", 2]', [1, 2], [1, 2]),
+        (
+            {"properties": {"b": {"type": "string"}}, "type": "object"},
+            '{"b": 1}',
+            *[{"b": "1"}] * 2,
+        ),
+        ({"$ref": "#/properties/a"}, "x", "x", "x"),
+        ({"$ref": "#/nowhere", "type": 5}, "[1]", [1], "[1]"),
+    ],
+)
+def test_arguments_take_their_types_from_the_schema(schema, written, from_tags, from_json):
+    definitions = {"list": {"type": "array", "items": {"type": "integer"}}}
+    tools = [Tool("f", json.dumps({"properties": {"a": schema}, "$defs": definitions}))]
+    tagged = f"<tool_call>f<arg_key>a</arg_key><arg_value>{written}</arg_value></tool_call>"
+    quoted = f"<tool_call>{json.dumps({'name': 'f', 'arguments': {'a': written}})}</tool_call>"
+    assert read(tagged, "glm47", tools=tools)[2] == [("f", {"a": from_tags})]
+    assert read(quoted, tools=tools)[2] == [("f", {"a": from_json})]
+
+
+def test_no_warning_quotes_an_answer():
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        _, _, calls = read(CALLS["pythonic"].replace("Öban", r"\d"), "pythonic")
+    assert (calls[0][1]["port"], caught) == (r" \d", [])

@@ -3,6 +3,7 @@
 golangci := "go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0"
 linters := cache_directory() / "exo" / "linters"
 bench-scripts := "../../chaos/bench/scripts"
+sdk-tests := "../../chaos/sdk"
 
 _list:
     @"{{ just_executable() }}" --list --unsorted
@@ -15,9 +16,13 @@ build:
 test:
     go test ./...
 
-# Add the suites that need root (Linux, with iproute2 and nftables)
+# Call real clusters through the vendors' SDKs, and with 256 streams at once
+clients:
+    go test -tags clients ./chaos -v -timeout 30m -run 'SDKs|256|HalfWritten'
+
+# Add those, and the suites that need root (Linux, with iproute2 and nftables)
 test-all:
-    go test -tags root -timeout 30m ./...
+    go test -tags root,clients -timeout 30m ./...
 
 # Run the adapters' tests under the race detector
 race:
@@ -32,7 +37,8 @@ lint: _lint-python
 [working-directory('native/python')]
 _lint-python: _linters
     "{{ linters }}/bin/ruff" check --config pyproject.toml . {{ bench-scripts }}
-    "{{ linters }}/bin/ruff" format --check --config pyproject.toml . {{ bench-scripts }}
+    "{{ linters }}/bin/ruff" check --config pyproject.toml --ignore ANN {{ sdk-tests }}
+    "{{ linters }}/bin/ruff" format --check --config pyproject.toml . {{ bench-scripts }} {{ sdk-tests }}
     "{{ linters }}/bin/mypy" exo_runner exo_kernels {{ bench-scripts }}
 
 [working-directory('native/engine/requirements')]

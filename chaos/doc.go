@@ -2,6 +2,7 @@
 // nothing else from the project: all it knows is the binary's flags, log and HTTP API.
 //
 //	go test ./chaos                                    on loopback, without root
+//	go test -tags clients ./chaos                      adds the vendors' SDKs and more models
 //	go test -tags root ./chaos                         adds discovery and faults, in network namespaces
 //	go test -tags root ./chaos -v -timeout 30m -run Faults -trials 10
 //	go test -tags root ./chaos -v -timeout 30m -run Mixed -mixed 20m

@@ -99,6 +99,12 @@ func TestClaudeCode(t *testing.T) {
 	})
 }
 
+func TestAThreadIsAlwaysLostSoThatClientsSendItAgain(t *testing.T) {
+	answering().call(t, "POST", messagesPath, message(`, "thread": {"type": "create"}`), 200)
+	wantJSON(t, answering().call(t, "POST", messagesPath, message(`, "thread": {"type": "continue", "previous_message_id": "m"}`), 404),
+		"error.details.error_code", `"thread_not_found"`)
+}
+
 func TestCountingTokens(t *testing.T) {
 	node := answering()
 	wantJSON(t, node.call(t, "POST", messagesPath+"/count_tokens", chat(""), 200), "", `{"input_tokens": 9}`)

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -16,6 +17,10 @@ type Chat struct {
 	Messages  []Message `json:"messages"`
 	MaxTokens int       `json:"max_tokens"`
 	Stop      string    `json:"stop,omitempty"`
+	// Tools, ToolChoice and ResponseFormat are JSON, as OpenAI has them.
+	Tools          json.RawMessage `json:"tools,omitempty"`
+	ToolChoice     json.RawMessage `json:"tool_choice,omitempty"`
+	ResponseFormat json.RawMessage `json:"response_format,omitempty"`
 	// NoLogprobs spares the server their cost. The answer then has no Tokens.
 	NoLogprobs bool `json:"-"`
 }
@@ -43,6 +48,7 @@ func (c Chat) body(stream bool) []byte {
 // An Answer is a completion, whether or not it was streamed.
 type Answer struct {
 	Text   string
+	Calls  []Call
 	Tokens []Token
 	Finish string
 	Usage  Usage
@@ -52,6 +58,9 @@ type Answer struct {
 	Arrivals []time.Time
 	Ended    time.Time
 }
+
+// A Call is a tool's name and arguments.
+type Call struct{ Name, Arguments string }
 
 // A Token is one step of an answer.
 type Token struct {
@@ -65,17 +74,17 @@ type Usage struct {
 	CompletionTokens int `json:"completion_tokens"`
 }
 
-// Differs says how an answer departs from another in text, tokens, ending or usage, or returns nil.
+// Differs says how an answer departs from another in text, calls, tokens, ending or usage, or returns nil.
 func (a Answer) Differs(want Answer) error {
 	sameToken := func(a, b Token) bool { return a.Text == b.Text }
-	if a.Text == want.Text && slices.EqualFunc(a.Tokens, want.Tokens, sameToken) && a.Finish == want.Finish && a.Usage == want.Usage {
+	if a.Text == want.Text && slices.Equal(a.Calls, want.Calls) && slices.EqualFunc(a.Tokens, want.Tokens, sameToken) && a.Finish == want.Finish && a.Usage == want.Usage {
 		return nil
 	}
 	return fmt.Errorf("the answers differ\n got %v\nwant %v", a, want)
 }
 
 func (a Answer) String() string {
-	return fmt.Sprintf("%q (%d tokens, finish %q, usage %+v)", a.Text, len(a.Tokens), a.Finish, a.Usage)
+	return fmt.Sprintf("%q %v (%d tokens, finish %q, usage %+v)", a.Text, a.Calls, len(a.Tokens), a.Finish, a.Usage)
 }
 
 // completion is a whole reply, or one chunk of a stream.
@@ -89,9 +98,12 @@ type completion struct {
 		} `json:"prompt_tokens_details"`
 	}
 	Choices []struct {
-		Message, Delta Message
-		Logprobs       struct{ Content []Token }
-		FinishReason   string `json:"finish_reason"`
+		Message, Delta struct {
+			Content string
+			Calls   []struct{ Function Call } `json:"tool_calls"`
+		}
+		Logprobs     struct{ Content []Token }
+		FinishReason string `json:"finish_reason"`
 	}
 }
 
@@ -105,6 +117,9 @@ func (a *Answer) add(c completion) error {
 		}
 		if text := choice.Message.Content + choice.Delta.Content; text != "" {
 			a.Text, a.Arrivals = a.Text+text, append(a.Arrivals, time.Now())
+		}
+		for _, call := range append(choice.Message.Calls, choice.Delta.Calls...) {
+			a.Calls = append(a.Calls, call.Function)
 		}
 		if choice.FinishReason != "" {
 			a.Finish, a.Ended = choice.FinishReason, time.Now()

@@ -14,7 +14,9 @@ import (
 
 // A Client talks to one node. It is safe for concurrent use.
 type Client struct {
-	URL  string
+	URL string
+	// Key is the API key, if the cluster needs one.
+	Key  string
 	HTTP *http.Client
 }
 
@@ -42,6 +44,7 @@ func (c Client) open(ctx context.Context, method, path string, body []byte) (io.
 		return nil, err
 	}
 	request.Header.Set("Content-Type", "application/json")
+	request.Header.Set("X-Api-Key", c.Key)
 	reply, err := c.HTTP.Do(request)
 	if err != nil {
 		return nil, err

@@ -1,7 +1,10 @@
 package rig
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -68,4 +71,26 @@ func EngineWithOnly(t T, patterns ...string) Option {
 		}
 	}
 	return Env("EXO_ENGINE_DIR", dir)
+}
+
+// PythonWith returns the Python of a cached environment that has the listed packages.
+func PythonWith(t T, requirements string) string {
+	t.Helper()
+	list, err := os.ReadFile(requirements)
+	Check(t, err)
+	dir := filepath.Join(engineDir(t), fmt.Sprintf("tests-%.8x", sha256.Sum256(list)))
+	python, done := filepath.Join(dir, "bin", "python"), filepath.Join(dir, "done")
+	if _, err := os.Stat(done); err == nil {
+		return python
+	}
+	for _, line := range [][]string{
+		{Fetch(t, Model), "-m", "venv", "--clear", dir},
+		{python, "-m", "pip", "install", "--quiet", "--require-hashes", "--requirement", requirements},
+	} {
+		if output, err := exec.Command(line[0], line[1:]...).CombinedOutput(); err != nil {
+			t.Fatalf("%s: %v\n%s", line, err, output)
+		}
+	}
+	Check(t, os.WriteFile(done, nil, 0o600))
+	return python
 }

@@ -14,6 +14,7 @@ type launch struct {
 	wrapper     []string
 	args, env   []string
 	downloading bool
+	apiKey      string
 }
 
 // An Option changes how a node is started.

@@ -44,6 +44,7 @@ func (c *Cluster) Add(name string, options ...Option) *Node {
 		Check(c.t, err)
 		transport.DialContext = n.host.Dial
 	}
+	n.API.Key = n.launch.apiKey
 	n.API.HTTP = &http.Client{Transport: transport, Timeout: patience}
 	c.t.Cleanup(transport.CloseIdleConnections)
 	c.nodes = append(c.nodes, n)

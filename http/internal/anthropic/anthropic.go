@@ -65,6 +65,8 @@ func (api api) count(w http.ResponseWriter, r *http.Request) error {
 	return err
 }
 
+const threadNotFound = "thread_not_found"
+
 var errorTypes = map[int]string{
 	http.StatusUnauthorized:          "authentication_error",
 	http.StatusNotFound:              "not_found_error",
@@ -76,11 +78,14 @@ var errorTypes = map[int]string{
 }
 
 func errorBody(p *jsonio.Problem) object {
-	message := p.Message
-	if p.Code == jsonio.ContextExceeded {
-		message = "prompt is too long; " + message // Agents shorten their history when they see these words.
+	body := object{"type": cmp.Or(errorTypes[p.Status], "invalid_request_error"), "message": p.Message}
+	switch p.Code {
+	case jsonio.ContextExceeded:
+		body["message"] = "prompt is too long; " + p.Message // Agents shorten their history when they see these words.
+	case threadNotFound:
+		body["details"] = object{"error_code": p.Code}
 	}
-	return object{"type": "error", "error": object{"type": cmp.Or(errorTypes[p.Status], "invalid_request_error"), "message": message}}
+	return object{"type": "error", "error": body}
 }
 
 func writeError(w http.ResponseWriter, err error) {

@@ -3,6 +3,7 @@ package anthropic
 import (
 	"cmp"
 	"encoding/json"
+	"net/http"
 	"strings"
 
 	"exo/core/wire"
@@ -43,7 +44,9 @@ type request struct {
 
 	Container  json.RawMessage `json:"container"`
 	MCPServers json.RawMessage `json:"mcp_servers"`
-	Thread     json.RawMessage `json:"thread"`
+	Thread     struct {
+		Type string `json:"type"`
+	} `json:"thread"`
 }
 
 type format struct {
@@ -67,7 +70,7 @@ func (r *request) translate() (relay.Request, error) {
 	if err := cmp.Or(
 		jsonio.Unsupported("container", r.Container),
 		jsonio.Unsupported("mcp_servers", r.MCPServers),
-		jsonio.Unsupported("thread", r.Thread),
+		r.checkThread(),
 		jsonio.Required("messages", r.Messages),
 		jsonio.Each(r.Messages, "messages", prompt.MaxMessages, c.add),
 		prompt.NeedMessages(&p, "messages"),
@@ -85,6 +88,15 @@ func (r *request) translate() (relay.Request, error) {
 	request := relay.NewRequest(r.Model, p)
 	request.Fields = fields
 	return request, nil
+}
+
+// checkThread passes the first turn of a thread, which has the whole conversation. No thread is kept,
+// so a later turn is told that its thread is lost, upon which the SDKs send everything again.
+func (r *request) checkThread() error {
+	if r.Thread.Type == "continue" {
+		return &jsonio.Problem{Status: http.StatusNotFound, Code: threadNotFound, Message: "thread: none is kept here; send the whole conversation"}
+	}
+	return jsonio.OneOf("thread.type", cmp.Or(r.Thread.Type, "create"), "create", "continue")
 }
 
 // applyThinking leaves it off unless it is asked for, as Anthropic does.

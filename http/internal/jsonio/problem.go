@@ -14,7 +14,7 @@ type Problem struct {
 	// Field is the part of the request at fault, if one is.
 	Field   string
 	Message string
-	// Code tells apart the problems that clients act on. Its values are OpenAI's.
+	// Code tells apart the problems that clients act on.
 	Code string
 }
 

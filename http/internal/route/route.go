@@ -16,8 +16,7 @@ import (
 type Route struct {
 	Method string
 	// Path is as httprouter takes it.
-	Path   string
-	Handle httprouter.Handle
+	Path string
 	// Serve returns an error only if it has sent nothing. The path's parameters are in the context.
 	Serve   func(http.ResponseWriter, *http.Request) error
 	Summary string
@@ -78,9 +77,7 @@ func (r Route) handler(admit func(*http.Request) error) http.HandlerFunc {
 		if !r.Open {
 			err = admit(request)
 		}
-		if err == nil && r.Handle != nil {
-			r.Handle(w, request, httprouter.ParamsFromContext(request.Context()))
-		} else if err == nil {
+		if err == nil {
 			err = r.Serve(w, request)
 		}
 		if err != nil {

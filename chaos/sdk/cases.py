@@ -1,0 +1,51 @@
+"""What the tests of all three vendors ask."""
+
+import json
+from pathlib import Path
+from typing import Literal
+
+import pydantic
+import pytest
+
+SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+CALLER = "ibm-granite/granite-4.0-350m"
+EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
+
+FRANCE = "What is the capital of France?"
+TOO_LONG = "1 " * 9000
+
+WEATHER_QUESTION = "What is the temperature in Oban right now?"
+WEATHER_RESULT = '{"temperature": 17, "unit": "celsius"}'
+WEATHER = {
+    "name": "get_weather",
+    "description": "Get the current temperature in a city.",
+    "parameters": {
+        "type": "object",
+        "properties": {"city": {"type": "string", "description": "The name of the city"}},
+        "required": ["city"],
+    },
+}
+
+
+class City(pydantic.BaseModel):
+    name: str = pydantic.Field(pattern="^[A-Za-z ]{1,20}$")
+    continent: Literal["Africa", "America", "Asia", "Europe", "Oceania"]
+    is_capital: bool
+
+
+def user(text):
+    return [{"role": "user", "content": text}]
+
+
+REFERENCE = json.loads(
+    (Path(__file__).parents[2] / "testdata/embeddings/all-MiniLM-L6-v2.json").read_text()
+)
+
+
+def reference_vectors(longest=None):
+    """The texts of at most so many characters, and what sentence-transformers makes of them."""
+    pairs = zip(REFERENCE["texts"], REFERENCE["vectors"], strict=True)
+    kept = [
+        (text, vector) for text, vector in pairs if text and len(text) <= (longest or len(text))
+    ]
+    return [text for text, _ in kept], [pytest.approx(vector, abs=1e-4) for _, vector in kept]

@@ -47,7 +47,7 @@ func TestRandomSearch(t *testing.T) {
 // threeHours has a fault about every 40 seconds, of each kind in turn.
 func threeHours() search.Plan {
 	plan := search.Plan{
-		Seed: 1, Clients: 12, Operators: 4, Visitors: 2, Duration: 3 * time.Hour,
+		Seed: 1, Clients: 12, Operators: 4, Duration: 3 * time.Hour,
 		Machines: slices.Repeat([]search.Machine{{MemoryGiB: 16}}, 5),
 		Weather:  world.Weather{Loss: 1, Duplication: 1, Reordering: 1, Jitter: 5 * time.Millisecond},
 	}
@@ -63,7 +63,9 @@ func threeHours() search.Plan {
 }
 
 func TestThreeHoursOfFaultsHangNoRequest(t *testing.T) {
-	w, tally := search.Run(t, threeHours())
+	plan := threeHours()
+	plan.Visitors = 2
+	w, tally := search.Run(t, plan)
 
 	t.Logf("%+v", tally)
 	if tally.Finished < 3000 {

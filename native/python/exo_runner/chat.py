@@ -21,7 +21,6 @@ To use one, write its name and arguments as JSON, like this:
 {{"name": "the tool's name", "arguments": {{"parameter": "value"}}}}
 </tool_call>
 Its result comes back inside <tool_response> tags."""
-_SCHEMA_GUIDE = "Give your answer as JSON that satisfies this schema:\n{schema}"
 
 
 @dataclass(frozen=True)
@@ -80,7 +79,7 @@ def _prepare(
         listed = "\n".join(json.dumps(tool, ensure_ascii=False) for tool in tools)
         system.append(_TOOLS_GUIDE.format(tools=listed))
     if prompt.schema:
-        system.append(_SCHEMA_GUIDE.format(schema=prompt.schema))
+        system.append(_schema_guide(prompt.schema))
     messages = [message for message in messages if message.role != "system"]
     # The templates in Python hang the tools on a system message.
     if any(system) or (tools and not template.source):
@@ -89,6 +88,13 @@ def _prepare(
     if own:
         return turns.with_own_calls(messages, own, as_text=template.wants_argument_text), options
     return turns.with_written_calls(messages), options
+
+
+def _schema_guide(schema: str) -> str:
+    """A grammar cannot tell the model what the members mean. Shown a bare schema, it copies it."""
+    if schemas.parse(schema, "schema", "the schema") == {"type": "object"}:
+        return "Give your answer as a JSON object."
+    return f"Give your answer as JSON that satisfies this schema:\n{schema}"
 
 
 def _declarations(prompt: Prompt) -> list[dict[str, object]]:

@@ -29,7 +29,7 @@ def serve(node: Node, *, on_gpu: bool, kernel_cache: Path | None) -> NoReturn:
         device.use_gpu(start)
     else:
         tuned = device.use_cpu(start, kernel_cache)
-    if embedding.is_in(Path(start.dir)):
+    if len(start.shards) == 1 and embedding.is_in(Path(start.dir)):
         _serve_embeddings(node, start, heartbeat, tuned=tuned)
     _serve_language(node, start, heartbeat, tuned=tuned)
 

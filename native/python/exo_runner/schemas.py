@@ -84,7 +84,7 @@ def _both(first: Schema, second: Schema) -> Schema:
 
 
 def _resolve(reference: str, root: Schema) -> object:
-    """A reference that leads nowhere is kept, under a keyword that nothing follows."""
+    """A reference that leads nowhere is kept, under a keyword that no grammar enforces."""
     target: Any = root
     document, *path = unquote(reference).split("/")
     try:

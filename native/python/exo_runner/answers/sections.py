@@ -101,7 +101,7 @@ class Sections:
         """The first marker, or else no marker and the place up to which none can begin."""
         text = self._undecided
         if self.current == Section.OPENING:
-            # One character at a time, since the first that is no marker's ends this section.
+            # The first character that begins no marker ends this section.
             blank = len(text) - len(text.lstrip())
             marker = next((each for each in markers if text.startswith(each, blank)), "")
             possible = marker or any(each.startswith(text[blank:]) for each in markers)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from ..schemas import Schema
 
-FORMATS = (
+_FORMATS = (
     *("date-time", "time", "date", "duration"),
     *("email", "hostname", "ipv4", "ipv6", "uuid", "uri"),
 )
@@ -29,7 +29,7 @@ def tidy(schema: Schema) -> Schema:
         for keyword, idle in _IDLE.items():
             if node.get(keyword) == idle:
                 del node[keyword]
-        if node.get("format") not in FORMATS:
+        if node.get("format") not in _FORMATS:
             node.pop("format", None)
         elif _LOOK_AROUND.search(str(node.get("pattern"))):
             del node["pattern"]  # Zod spells a format out once more.
@@ -37,6 +37,16 @@ def tidy(schema: Schema) -> Schema:
         if not composed and _names_its_members(node):
             node.setdefault("additionalProperties", False)
     return schema
+
+
+def detached(part: Schema, root: Schema) -> Schema:
+    """A part of a schema that stands alone, with its references leading where they did."""
+    reference = '"$ref": "#'
+    if reference not in json.dumps(part):
+        return part
+    text = json.dumps(part | {"$defs": {"root": root}})
+    alone: Schema = json.loads(text.replace(reference, f"{reference}/$defs/root"))
+    return alone
 
 
 def json_rule(schema: Schema, *, lenient: bool) -> str:
@@ -69,6 +79,6 @@ def _composes(node: Schema) -> bool:
 
 def _names_its_members(node: Schema) -> bool:
     members, required = node.get("properties"), node.get("required", [])
-    if not (members and isinstance(members, dict) and isinstance(required, list)):
+    if not (isinstance(members, dict) and isinstance(required, list)):
         return False
     return "minProperties" not in node and all(str(key) in members for key in required)

@@ -11,7 +11,7 @@ import threading
 
 from llguidance import LLMatcher
 
-_CPU_SECONDS = 1
+_CPU_SECONDS = 2
 # Smaller than the runner's, so that what passes here is safe there.
 _STACK_BYTES = 2 << 20
 

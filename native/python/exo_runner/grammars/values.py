@@ -7,9 +7,9 @@ from .. import schemas
 from ..answers.layouts import BraceLayout, KeywordLayout, Layout, TagLayout
 from ..schemas import Schema
 from .lark import ANY_TEXT, SPACE, Lark, either, literal, regex
-from .tidying import json_rule
+from .tidying import detached, json_rule
 
-# Only llguidance's own compiler for JSON can hold a value to these.
+# The keywords that the rules here cannot express.
 _BEYOND_REACH = (
     *("allOf", "anyOf", "oneOf", "not", "if", "$dynamicRef", "dependentRequired"),
     *("patternProperties", "propertyNames", "minProperties", "maxProperties"),
@@ -114,8 +114,7 @@ class Arguments:
         return self._lark.until(ending, self._lark.without(closer, " & ".join(limits) or ANY_TEXT))
 
     def _json(self, schema: object) -> str:
-        tables = {key: self._root[key] for key in ("$defs", "definitions") if key in self._root}
-        whole = tables | (schema if isinstance(schema, dict) else {})
+        whole = detached(schema, self._root) if isinstance(schema, dict) else {}
         return self._lark.rule(json_rule(whole, lenient=self._lenient))
 
     def _within_reach(self, branch: Schema) -> Schema:

@@ -103,6 +103,22 @@ def test_a_schema_holds_from_the_end_of_the_reasoning(language, name):
         assert_fits(release.text)
 
 
+@pytest.mark.parametrize("name", ["json_tools", "glm47", "gemma4", "pythonic"])
+def test_references_lead_to_the_tools_whole_schema(language, name):
+    pair = {"type": "array", "items": {"$ref": "#/properties/a"}, "minItems": 2, "maxItems": 2}
+    schema = {"properties": {"a": {"const": 7}, "b": pair}, "required": ["b"]}
+    tools = [Tool("f", json.dumps(schema))]
+    forced = {"tools": tools, "tool_use": "required", "single_call": True, "thinking_budget": 1}
+    release, _ = write(begin(language, name, **forced))
+    assert json.loads(release.calls[0].arguments)["b"] == [7, 7]
+
+
+def test_a_forced_call_makes_up_no_arguments(language):
+    tools = [Tool("tide", '{"type": "object", "properties": {}}')]
+    answer = begin(language, tools=tools, tool_use="required", single_call=True)
+    assert write(answer, CALLS["json_tools"])[0].calls[0].arguments == "{}"
+
+
 def test_with_tools_and_a_schema_the_answer_is_either(language):
     both = {"tools": [TIDE], "schema": '{"type": "string"}'}
     release, thwarted = write(begin(language, **both), CALLS["json_tools"])

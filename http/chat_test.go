@@ -286,12 +286,12 @@ func TestToolChoice(t *testing.T) {
 	}
 }
 
-func TestASchemaIsEnforcedAndShownBeforeAPrefix(t *testing.T) {
+func TestASchemasDescriptionGoesBeforeAPrefix(t *testing.T) {
 	node := answering()
 	node.call(t, "POST", chatPath, `{"model": "m", "messages": [{"role": "assistant", "content": "{"}],
-		"response_format": {"type": "json_schema", "json_schema": {"name": "tide", "schema": `+strings.ReplaceAll(tideSchema, ",", ", ")+`}}}`, 200)
+		"response_format": {"type": "json_schema", "json_schema": {"name": "tide", "description": "A tide.", "schema": `+strings.ReplaceAll(tideSchema, ",", ", ")+`}}}`, 200)
 	p := node.prompt()
-	if p.Schema != tideSchema || !strings.Contains(p.Messages[0].Content, tideSchema) || p.Messages[1].Role != "assistant" {
+	if p.Schema != tideSchema || p.Messages[0].Content != "A tide." || p.Messages[1].Role != "assistant" {
 		t.Errorf("got %+v", p)
 	}
 }

@@ -60,9 +60,14 @@ func TestEveryDialectHasItsOwnErrors(t *testing.T) {
 			if got := at(t, tooLong.call(t, "POST", d.path, body, 400), d.message).(string); !strings.HasSuffix(got, ": 9 tokens of 8") {
 				t.Errorf("%s says %q", d.path, got)
 			}
-			busy := (&fakeNode{err: &wire.Refusal{Code: wire.Busy, Reason: "full"}}).serve(localRequest("POST", d.path, body))
-			if busy.Code != 429 || busy.Header().Get("Retry-After") == "" || at(t, busy.Body.String(), d.message) != "full" {
-				t.Errorf("%s, when busy, answers %d %v %s", d.path, busy.Code, busy.Header(), busy.Body)
+			for _, node := range []*fakeNode{
+				{err: &wire.Refusal{Code: wire.Busy, Reason: "full"}},
+				{outputs: []wire.Output{{Finish: &wire.Finish{Reason: wire.Errored, Error: "full", Overloaded: true}}}},
+			} {
+				busy := node.serve(localRequest("POST", d.path, body))
+				if busy.Code != 429 || busy.Header().Get("Retry-After") == "" || at(t, busy.Body.String(), d.message) != "full" {
+					t.Errorf("%s, when busy, answers %d %v %s", d.path, busy.Code, busy.Header(), busy.Body)
+				}
 			}
 		}
 	}

@@ -161,5 +161,5 @@ func (r *request) applyFormat(p *wire.Prompt) error {
 	if f == nil {
 		return nil
 	}
-	return cmp.Or(jsonio.OneOf(field+".type", f.Type, "json_schema"), prompt.SetSchema(p, field+".schema", f.Schema, ""))
+	return cmp.Or(jsonio.OneOf(field+".type", f.Type, "json_schema"), prompt.SetSchema(p, field+".schema", f.Schema))
 }

@@ -54,13 +54,14 @@ func (api API) listing(find func(core.View) cards) func(http.ResponseWriter, *ht
 		if r.URL.Query().Get("status") == "downloaded" {
 			find = downloaded
 		}
+		shape := modelShapeFor(r)
 		found, models := find(api.Node.View()), []object{}
 		list := object{"object": "list", "has_more": false, "first_id": nil, "last_id": nil}
 		for i, id := range slices.Sorted(maps.Keys(found)) {
 			if i == 0 {
 				list["first_id"] = id
 			}
-			models, list["last_id"] = append(models, listedModel(found[id])), id
+			models, list["last_id"] = append(models, shape(found[id])), id
 		}
 		list["data"] = models
 		return list, nil
@@ -77,7 +78,7 @@ func (api API) model(r *http.Request) (any, error) {
 	if !ok {
 		return nil, api.Names.NotFound(name)
 	}
-	return listedModel(card), nil
+	return modelShapeFor(r)(card), nil
 }
 
 // writeVendorsError has OpenAI's envelope, and the type by which Anthropic's clients know it too.
@@ -86,6 +87,18 @@ func writeVendorsError(w http.ResponseWriter, err error) {
 	jsonio.Write(w, p.Status, object{"type": "error", "error": object{
 		"type": "invalid_request_error", "code": jsonio.OrNull(p.Code), "param": jsonio.OrNull(p.Field), "message": p.Message,
 	}})
+}
+
+// modelShapeFor tells Anthropic's clients by their header. Its capabilities are not a list of words.
+func modelShapeFor(r *http.Request) func(wire.Card) object {
+	if r.Header.Get("Anthropic-Version") == "" {
+		return listedModel
+	}
+	return func(card wire.Card) object {
+		model := listedModel(card)
+		model["capabilities"], model["lifecycle"], model["max_input_tokens"] = nil, "active", jsonio.OrNull(card.ContextLength)
+		return model
+	}
 }
 
 func listedModel(card wire.Card) object {

@@ -90,14 +90,13 @@ func (r *answerRequest) translate(p wire.Prompt, messagesField string) (relay.Re
 	return request, err
 }
 
-// applyFormat does not show the model the schema, since Ollama leaves that to the client.
 func (r *answerRequest) applyFormat(p *wire.Prompt) (err error) {
 	name, isName := jsonio.AsString(r.Format)
 	switch {
 	case isName && name != "":
 		p.Schema, err = prompt.AnyObject, jsonio.OneOf("format", name, "json")
 	case !isName && !jsonio.IsNull(r.Format):
-		p.Schema, err = prompt.ReadSchema("format", r.Format)
+		err = prompt.SetSchema(p, "format", r.Format)
 	}
 	return err
 }

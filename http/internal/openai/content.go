@@ -50,7 +50,8 @@ type jsonSchema struct {
 func setFormat(p *wire.Prompt, field, kind, schemaField string, s jsonSchema) error {
 	switch kind {
 	case "json_schema":
-		return prompt.SetSchema(p, schemaField+".schema", s.Schema, s.Description)
+		prompt.Instruct(p, s.Description)
+		return prompt.SetSchema(p, schemaField+".schema", s.Schema)
 	case "json_object":
 		p.Schema = prompt.AnyObject
 	}

@@ -1,8 +1,6 @@
 package prompt
 
 import (
-	"strings"
-
 	"exo/core/wire"
 	"exo/http/internal/jsonio"
 )
@@ -22,11 +20,8 @@ func ReadSchema(field string, data []byte) (string, error) {
 	return schema, nil
 }
 
-// SetSchema holds the answer to a schema, and shows that to the model: a grammar cannot tell it
-// what the fields mean.
-func SetSchema(p *wire.Prompt, field string, data []byte, description string) (err error) {
-	if p.Schema, err = ReadSchema(field, data); err == nil {
-		Instruct(p, strings.TrimSpace(description+"\nAnswer with JSON that follows this schema: "+p.Schema))
-	}
+// SetSchema holds the answer to a schema.
+func SetSchema(p *wire.Prompt, field string, data []byte) (err error) {
+	p.Schema, err = ReadSchema(field, data)
 	return err
 }

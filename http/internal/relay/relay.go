@@ -170,6 +170,8 @@ func (r *Relay) failure(request Request, p piece) error {
 	case finish == nil:
 	case finish.Reason == wire.Rejected:
 		return rejection(finish, request.Fields)
+	case finish.Overloaded:
+		return &wire.Refusal{Code: wire.Busy, Reason: finish.Error}
 	case finish.Reason == wire.Errored:
 		return errors.New(finish.Error)
 	}

@@ -314,6 +314,50 @@ func TestOnDemandInstanceOutlivesItsMaster(t *testing.T) {
 	wantLoaded(t, newcomer, "")
 }
 
+func TestMasterThatSleptBringsNoUnloadedModelBack(t *testing.T) {
+	w := world.New(t, 1)
+	w.Add("a").Shelve(left)
+	master := w.Add("b")
+	master.NoWorker, master.ForceMaster = true, true
+	w.StartAll()
+	a := w.Nodes()[0]
+	ask(w, a, left)
+
+	master.Pause(time.Minute)
+	w.Run(15 * time.Second)
+	id := a.Place(right, 1).WantDone()
+	w.Run(30 * time.Second)
+	runner := a.Rank(id, 0)
+	w.Run(20 * time.Second)
+
+	if wantLoaded(t, master, "right"); !runner.Alive() {
+		t.Fatal("the placed model was started anew")
+	}
+}
+
+func TestRunnerWhoseMemoryIsPromisedAwayStopsAtOnce(t *testing.T) {
+	w := world.New(t, 1)
+	a, master, absent := w.Add("a"), w.Add("b"), w.Add("c")
+	master.NoWorker, master.ForceMaster, absent.NoWorker = true, true, true
+	w.StartAll()
+	a.Shelve(left)
+	a.Shelve(right)
+	a.Serve(left, 1)
+
+	// The master sleeps through a failure, and then waits for a node, deciding nothing new meanwhile.
+	master.Pause(2 * time.Minute)
+	absent.Crash()
+	a.FailLoads = "MemoryError"
+	a.Runners()[0].Kill("signal: killed")
+	w.Run(time.Minute)
+	a.FailLoads = ""
+	a.Place(right, 1).WantDone()
+	w.Run(70 * time.Second)
+
+	wantLoaded(t, master, "left")
+	w.WantNoted(effect.NotePlacement, "its memory has gone")
+}
+
 func TestOnDemandInstanceRecoversOnlyForItsRequests(t *testing.T) {
 	w := world.New(t, 1)
 	a := stocked(w, "a", tiny)[0]

@@ -160,6 +160,14 @@ var mutants = []mutant{
 		"peer, join.OnDemand)", "peer, nil)",
 	},
 	{
+		"bring an unloaded model back after sleeping", internal + "planner/welcome.go",
+		"p.unload(instance, \"its node does not run it\")", "continue",
+	},
+	{
+		"keep a runner whose memory is promised away", internal + "planner/welcome.go",
+		"wished && p.crowdedOut(&offered, peer)", "false",
+	},
+	{
 		"unload what a user has asked to stay", internal + "planner/commands.go",
 		"p.record(old.ID, old.OnDemand.Wish)", "",
 	},

@@ -12,6 +12,14 @@ import (
 // Welcome takes stock of a new member, before it is sent the state and stops whatever that leaves
 // out. What it already runs is kept, unless the session has something at least as good.
 func (p *Planner) Welcome(now mono.Time, peer *peers.Peer, onDemand []wire.Instance) {
+	// A master that has slept may still list what another has unloaded since.
+	for _, instance := range p.log.State().Instances {
+		if a := instance.Assignment; instance.OnDemand != nil && a != nil && a.Rank(peer.Member) >= 0 {
+			if _, running := peer.Reading.Runner(a.Generation); !running {
+				p.unload(instance, "its node does not run it")
+			}
+		}
+	}
 	for _, report := range peer.Reading.Runners {
 		offered := report.Assignment
 		if instance, wished := p.claimant(offered.Instance, onDemand); wished && p.worthAdopting(&offered) {
@@ -21,6 +29,9 @@ func (p *Planner) Welcome(now mono.Time, peer *peers.Peer, onDemand []wire.Insta
 			instance.Assignment = &offered
 			p.log.Append(wire.Entry{Instance: &instance})
 			p.out.Note(effect.NotePlacement, "keeping generation %s, which node %s runs", offered.Generation, peer.Node.Short())
+		} else if wished && p.crowdedOut(&offered, peer) {
+			// Told nothing, the node would keep it beside what has been promised its memory.
+			p.wait(instance, p.log.State().Wish(instance.ID), "its memory has gone to other instances")
 		}
 	}
 	// The newcomer may be just what a parked instance lacked.
@@ -54,6 +65,14 @@ func (p *Planner) worthAdopting(offered *wire.Assignment) bool {
 	}
 	own := p.instance(offered.Instance).Assignment
 	return own == nil || (own.Generation != offered.Generation && !p.peers.Ready(own) && p.knownReady(offered))
+}
+
+// crowdedOut reports whether a user's wish that the session has said nothing about has lost its
+// room on a node.
+func (p *Planner) crowdedOut(offered *wire.Assignment, peer *peers.Peer) bool {
+	_, decided := p.log.State().Instance(offered.Instance)
+	rank := offered.Rank(peer.Member)
+	return !decided && p.log.State().Wish(offered.Instance) != nil && rank >= 0 && p.promisedSince(offered.Shards[rank], offered.Instance)
 }
 
 // promisedSince reports whether a shard's memory has gone to other instances since its node last

@@ -42,7 +42,8 @@ func (n *Node) publishReading(beat bool) bool {
 	*reading = wire.Reading{
 		Version:   reading.Version + 1,
 		Profile:   n.profile,
-		Links:     n.mesh.Links(),
+		Links:     n.mesh.Links(n.survey.Fastest),
+		Bandwidth: n.survey.Bandwidth(),
 		Shelf:     n.shelf,
 		Downloads: n.worker.Downloads(),
 		Runners:   n.worker.Reports(),

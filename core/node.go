@@ -19,6 +19,7 @@ import (
 	"exo/core/internal/outbox"
 	"exo/core/internal/peers"
 	"exo/core/internal/replication"
+	"exo/core/internal/survey"
 	"exo/core/internal/worker"
 	"exo/core/mono"
 	"exo/core/wire"
@@ -60,6 +61,7 @@ type Node struct {
 	worker   *worker.Worker
 	host     *dispatch.Host
 	owner    *dispatch.Owner
+	survey   *survey.Survey
 	master   *master // nil unless the node leads
 
 	profile wire.Profile
@@ -98,6 +100,7 @@ func New(now mono.Time, config Config) *Node {
 		worker:     worker.New(host, table, out),
 		host:       host,
 		owner:      dispatch.NewOwner(config.KeepAlive, table, out),
+		survey:     survey.New(table, out),
 		profile:    config.Profile,
 		nextBeat:   now,
 		outOfTouch: true,
@@ -161,7 +164,7 @@ func (n *Node) take(now mono.Time, in input.Input) {
 		n.worker.Downloading(in)
 		return
 	case input.Measured:
-		n.peers.Self.Heartbeat.Memory = in.Memory
+		n.peers.Self.Heartbeat.Memory, n.peers.Self.Heartbeat.Usage = in.Memory, in.Usage
 		return
 
 	case input.Connected:
@@ -170,8 +173,14 @@ func (n *Node) take(now mono.Time, in input.Input) {
 	case input.Disconnected:
 		n.mesh.Disconnect(in.Peer)
 	case input.Profiled:
-		n.profile = in.Profile
-		n.out.Announce(outbox.WithNextBeat)
+		if !wire.Same(n.profile, in.Profile) {
+			n.profile = in.Profile
+			n.out.Announce(outbox.AtOnce)
+		}
+	case input.Gauged:
+		n.survey.Gauged(now, in)
+	case input.Probed:
+		n.survey.Probed(now, in)
 	case input.Scanned:
 		n.shelf, n.scanned = in.Shelf, true
 		n.out.Announce(outbox.AtOnce)
@@ -225,6 +234,7 @@ func (n *Node) review(now mono.Time) {
 	n.replica.Flush(now)
 	n.host.Review(now)
 	n.worker.Review(now, n.replica.State)
+	n.survey.Review(now, n.mesh.Addr, n.owner.Len() > 0)
 	if n.publishReading(beat) {
 		n.stale = true // The master and the owner read this node's runners as they do any other's.
 	}

@@ -31,6 +31,7 @@ type NodeView struct {
 	// Master is whom the node follows; empty while it seeks.
 	Master  wire.NodeID
 	Memory  wire.Memory
+	Usage   *wire.Usage
 	Reading wire.Reading
 	Silence time.Duration
 	// Leaving says that the node is shutting down.
@@ -47,10 +48,10 @@ func (n *Node) View(now mono.Time) View {
 	// What is published lags by up to a beat, and a progress bar should not.
 	own := self.Reading
 	own.Profile, own.Downloads, own.Runners = n.profile, n.worker.Downloads(), n.worker.Reports()
-	view.Nodes = append(view.Nodes, NodeView{self.Member, n.session.Master, self.Heartbeat.Memory, own, 0, self.Heartbeat.Leaving})
+	view.Nodes = append(view.Nodes, NodeView{self.Member, n.session.Master, self.Heartbeat.Memory, self.Heartbeat.Usage, own, 0, self.Heartbeat.Leaving})
 	for peer := range n.peers.Others() {
 		beat := peer.Heartbeat
-		view.Nodes = append(view.Nodes, NodeView{peer.Member, beat.Standing.Session.Master, beat.Memory, peer.Reading, now.Sub(peer.HeardAt), beat.Leaving})
+		view.Nodes = append(view.Nodes, NodeView{peer.Member, beat.Standing.Session.Master, beat.Memory, beat.Usage, peer.Reading, now.Sub(peer.HeardAt), beat.Leaving})
 	}
 	return view
 }

@@ -60,8 +60,13 @@ func (m *Mesh) accept(listener *quic.Listener) {
 
 // answer completes a connection that a peer has made.
 func (m *Mesh) answer(conn *quic.Conn) {
-	_, err := m.greet(conn, answerer)
-	if err == nil {
+	ours, theirs, err := m.greet(conn, answerer, 0)
+	switch {
+	case err == nil && theirs.Flags&aside != 0:
+		m.serveErrand(conn, theirs.node())
+		return
+	case err == nil:
+		m.adopt(newLink(conn, ours, theirs))
 		return
 	}
 	if refused, ok := errors.AsType[*mismatch](err); ok {
@@ -74,21 +79,31 @@ func (m *Mesh) answer(conn *quic.Conn) {
 
 // connect links with whichever node is at addr, and returns its id.
 func (m *Mesh) connect(addr netip.AddrPort) (wire.NodeID, error) {
-	if !m.config.Trusted(addr.Addr()) {
-		return "", errUntrusted
-	}
-	conn, err := m.quic.Dial(m.ctx, udpAddr(addr), m.tls, quicConfig)
+	conn, err := m.dial(m.ctx, addr, quicConfig)
 	if err != nil {
-		return "", explainDial(err)
+		return "", err
 	}
-	peer, err := m.greet(conn, caller)
+	ours, theirs, err := m.greet(conn, caller, 0)
 	if closed, ok := errors.AsType[*quic.ApplicationError](err); ok && closed.ErrorCode == codeReplaced {
 		return provenID(conn), nil
 	}
 	if err != nil {
 		_ = conn.CloseWithError(codeDone, "")
+		return "", err
 	}
-	return peer, err
+	m.adopt(newLink(conn, ours, theirs))
+	return theirs.node(), nil
+}
+
+func (m *Mesh) dial(ctx context.Context, addr netip.AddrPort, config *quic.Config) (*quic.Conn, error) {
+	if !m.config.Trusted(addr.Addr()) {
+		return nil, errUntrusted
+	}
+	conn, err := m.quic.Dial(ctx, udpAddr(addr), m.tls, config)
+	if err != nil {
+		return nil, explainDial(err)
+	}
+	return conn, nil
 }
 
 func explainDial(err error) error {
@@ -98,15 +113,16 @@ func explainDial(err error) error {
 	return fmt.Errorf("it cannot be reached (%w): check that it is running and that UDP can get to its port", err)
 }
 
-// greet exchanges hellos on a connection's first stream, and adopts the connection if they agree.
-func (m *Mesh) greet(conn *quic.Conn, as role) (wire.NodeID, error) {
+// greet exchanges hellos on a connection's first stream, and fails unless they agree.
+func (m *Mesh) greet(conn *quic.Conn, as role, flags uint8) (ours, theirs hello, err error) {
 	ctx, cancel := context.WithTimeout(m.ctx, greetingLimit)
 	defer cancel()
-	ours := m.self
+	ours = m.self
+	ours.Flags |= flags
 	ours.Serial = m.serial.Add(1)
 	proofs, err := newProofs(m.config.Key, conn)
 	if err != nil {
-		return "", err
+		return ours, theirs, err
 	}
 	exchange := call
 	if as == answerer {
@@ -114,25 +130,24 @@ func (m *Mesh) greet(conn *quic.Conn, as role) (wire.NodeID, error) {
 	}
 	greeting, proven, err := exchange(ctx, conn, ours, proofs)
 	if err != nil {
-		return "", err
+		return ours, theirs, err
 	}
-	theirs, err := decodeHello(greeting)
+	theirs, err = decodeHello(greeting)
 	switch {
 	case err != nil:
-		return "", err
+		return ours, theirs, err
 	case theirs.node() != provenID(conn):
-		return "", errors.New("its key does not match its id")
+		return ours, theirs, errors.New("its key does not match its id")
 	case ours.isSelf(theirs):
-		return "", errSelf
+		return ours, theirs, errSelf
 	}
 	if reason := ours.objection(theirs); reason != "" {
-		return "", &mismatch{theirs, reason}
+		return ours, theirs, &mismatch{theirs, reason}
 	}
 	if !proven {
-		return "", &mismatch{theirs, "it has another cluster key: " + shareKey}
+		return ours, theirs, &mismatch{theirs, "it has another cluster key: " + shareKey}
 	}
-	m.adopt(newLink(conn, ours, theirs))
-	return theirs.node(), nil
+	return ours, theirs, nil
 }
 
 // call speaks first. It returns the peer's greeting, and whether that proves the cluster key.

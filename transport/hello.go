@@ -40,6 +40,8 @@ const (
 	inDefaultNamespace = 1 << 0
 	// hasKey marks a node with a cluster key. On a connection, a proof follows its hello.
 	hasKey = 1 << 1
+	// aside marks a caller that wants a connection for one errand, and no link.
+	aside = 1 << 2
 
 	shareKey = `run "exo key set" on one node with what "exo key show" prints on the other`
 )

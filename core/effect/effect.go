@@ -103,6 +103,19 @@ type (
 	}
 )
 
+// For the machine. A node has at most one Gauge or Probe in flight, and each ends within a minute.
+type (
+	// Gauge measures how fast the device that runners use reads its memory.
+	Gauge struct{}
+	// Probe measures the way to a peer's mesh at one address, "ip:port".
+	Probe struct {
+		Peer wire.NodeID
+		Addr string
+	}
+	// StayAwake keeps the machine from sleeping, until one comes that is not On.
+	StayAwake struct{ On bool }
+)
+
 // Exit says that the node has finished shutting down.
 type Exit struct{}
 
@@ -148,5 +161,8 @@ func (Budget) effect()        {}
 func (StopRunner) effect()    {}
 func (StartJob) effect()      {}
 func (StopJob) effect()       {}
+func (Gauge) effect()         {}
+func (Probe) effect()         {}
+func (StayAwake) effect()     {}
 func (Exit) effect()          {}
 func (Note) effect()          {}

@@ -38,8 +38,18 @@ type (
 type (
 	// Profiled replaces the node's profile.
 	Profiled struct{ Profile wire.Profile }
-	// Measured replaces the node's memory figures.
-	Measured struct{ Memory wire.Memory }
+	// Measured replaces the node's figures for memory and usage. Usage is nil if there are none.
+	Measured struct {
+		Memory wire.Memory
+		Usage  *wire.Usage
+	}
+	// Gauged answers an [effect.Gauge], with zero if the device cannot be measured yet.
+	Gauged struct{ BytesPerSecond int64 }
+	// Probed answers an [effect.Probe], with zeros if the peer did not answer there.
+	Probed struct {
+		Latency        time.Duration
+		BytesPerSecond int64
+	}
 	// Scanned replaces the node's list of complete models.
 	Scanned struct{ Shelf wire.Shelf }
 	// Stored answers the oldest [effect.Store] that has no answer yet. Err is empty on success.
@@ -136,6 +146,8 @@ func (Disconnected) input()   {}
 func (Received) input()       {}
 func (Profiled) input()       {}
 func (Measured) input()       {}
+func (Gauged) input()         {}
+func (Probed) input()         {}
 func (Scanned) input()        {}
 func (Stored) input()         {}
 func (Command) input()        {}

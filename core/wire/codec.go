@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/fxamacker/cbor/v2"
 )
@@ -87,6 +88,11 @@ func Decode(data []byte) (BootID, Message, error) {
 		return 0, nil, err
 	}
 	return from, m, check(m)
+}
+
+// Same reports whether two values of this package would be sent alike.
+func Same[T any](a, b T) bool {
+	return slices.Equal(must(encoder.Marshal(a)), must(encoder.Marshal(b)))
 }
 
 // Stored is what goes into the event log.

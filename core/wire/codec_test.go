@@ -45,7 +45,7 @@ var (
 			Name: "name", Machine: "machine", Chip: "chip", OSVersion: "os", OSBuild: "build", Release: "0.1.0", Backend: Metal,
 			Interfaces: []Interface{{"en0", "10.0.0.1"}}, RunnerPorts: PortRange{52416, 52479},
 		},
-		Links:     []Link{{"b", "10.0.0.2:52414"}},
+		Links:     []Link{{Peer: "b", Addr: "10.0.0.2:52414"}},
 		Shelf:     Shelf{Models: []LocalModel{{card, "/models", 1, true}}, DiskTotal: 2, DiskAvailable: 3},
 		Downloads: []Download{{Model: "org/model", Dir: "/models", Done: 1, Total: 2, Resumed: 3, BytesPerSecond: 4, FilesDone: 5, Files: 6}},
 		Runners: []RunnerReport{{

@@ -42,7 +42,8 @@ type Heartbeat struct {
 	// Read is the version of the receiver's Reading that the sender holds.
 	Read uint64 `cbor:"7,keyasint,omitempty"`
 	// Leaving asks for the sender's shards to be moved while it still serves them.
-	Leaving bool `cbor:"8,keyasint,omitempty"`
+	Leaving bool   `cbor:"8,keyasint,omitempty"`
+	Usage   *Usage `cbor:"9,keyasint,omitempty"`
 }
 
 // Standing is a node's part in the election.

@@ -123,51 +123,13 @@ type Options struct {
 	RDMA bool `cbor:"5,keyasint,omitempty"`
 	// Draft is a small model that rank 0 guesses tokens with.
 	Draft *Card `cbor:"6,keyasint,omitempty"`
+	// Numbers 7 and 8 are taken in the holders.
+
+	// Either leaves the choice between a pipeline and a tensor split to placement.
+	Either bool `cbor:"9,keyasint,omitempty"`
+	// Context is how many tokens each shard keeps room for, if not the usual number.
+	Context int `cbor:"10,keyasint,omitempty"`
 }
-
-// A Card is what the cluster needs to know about a model.
-type Card struct {
-	Model ModelID `cbor:"1,keyasint"`
-	// Revision is the hub commit that every node fetches. It is empty for a plain local folder.
-	Revision string `cbor:"2,keyasint,omitempty"`
-	// Family is the model_type of config.json.
-	Family string `cbor:"3,keyasint,omitempty"`
-	// Quantization is a label, such as "4bit" or "bf16".
-	Quantization string `cbor:"4,keyasint,omitempty"`
-	// DType is the type that the model computes in on a GPU; empty if unknown.
-	DType DType `cbor:"5,keyasint,omitempty"`
-	// Bytes is the size of all weights, and EdgeBytes the part in the embedding and the head.
-	Bytes     int64 `cbor:"6,keyasint"`
-	EdgeBytes int64 `cbor:"7,keyasint,omitempty"`
-	// KVWidth is how many numbers one layer caches for one token, keys and values together.
-	KVWidth        int  `cbor:"8,keyasint,omitempty"`
-	Layers         int  `cbor:"9,keyasint"`
-	HiddenSize     int  `cbor:"10,keyasint,omitempty"`
-	KVHeads        int  `cbor:"11,keyasint,omitempty"`
-	ContextLength  int  `cbor:"12,keyasint,omitempty"`
-	SupportsTensor bool `cbor:"13,keyasint,omitempty"`
-	// Cuts are the layers, ascending, at which a pipeline stage other than the first may begin.
-	Cuts []int `cbor:"14,keyasint,omitempty"`
-	// Dimensions are what a tensor split divides. With none, there is no such split.
-	Dimensions []Dimension `cbor:"15,keyasint,omitempty"`
-	// EdgesEverywhere says that every layer reads the embeddings, so that every stage holds them.
-	EdgesEverywhere bool `cbor:"16,keyasint,omitempty"`
-	Vocabulary      int  `cbor:"17,keyasint,omitempty"`
-	// Embeds marks a model that turns texts into vectors, and generates nothing.
-	Embeds bool `cbor:"18,keyasint,omitempty"`
-	// Thinks says that the model's chat template knows of reasoning.
-	Thinks bool `cbor:"19,keyasint,omitempty"`
-}
-
-// DType is an MLX element type, by its MLX name.
-type DType string
-
-// The types in which hidden states travel.
-const (
-	Float32  DType = "float32"
-	Float16  DType = "float16"
-	BFloat16 DType = "bfloat16"
-)
 
 // A Member is one run of one node in a session.
 type Member struct {
@@ -215,48 +177,6 @@ func (o OnDemand) TimeLeft(idle time.Duration) (left time.Duration, expires bool
 
 // Key returns the id that instances are sorted by.
 func (i Instance) Key() InstanceID { return i.ID }
-
-// An Assignment says which node runs which layers.
-type Assignment struct {
-	Instance   InstanceID `cbor:"1,keyasint"`
-	Generation Generation `cbor:"2,keyasint"`
-	// Shards are in rank order. There is at least one.
-	Shards []Shard `cbor:"3,keyasint"`
-	// Transfer is the type that hidden states have between ranks, whatever each computes in.
-	Transfer DType `cbor:"4,keyasint,omitempty"`
-	// Tensor says that there are several ranks, each with a part of every layer.
-	Tensor bool `cbor:"5,keyasint,omitempty"`
-}
-
-// RDMA reports whether the ranks are joined by JACCL.
-func (a Assignment) RDMA() bool { return len(a.Shards) > 0 && len(a.Shards[0].Devices) > 0 }
-
-// Rank returns the rank that m holds, or -1.
-func (a Assignment) Rank(m Member) int {
-	return slices.IndexFunc(a.Shards, func(s Shard) bool { return s.Member == m })
-}
-
-// A Shard is one rank's share of a model: layers [StartLayer, EndLayer), and on rank 0 the
-// embedding and the head. In a tensor split it is a part of all layers, and the embedding.
-type Shard struct {
-	Member     `cbor:"1,keyasint"`
-	StartLayer int `cbor:"2,keyasint"`
-	EndLayer   int `cbor:"3,keyasint"`
-	// Bytes is the memory promised to the shard.
-	Bytes int64 `cbor:"4,keyasint"`
-	// IP is the IPv4 address at which the previous rank reaches this one, and the only one that
-	// this rank listens on. It and the ports are unset when there is one rank.
-	IP string `cbor:"5,keyasint,omitempty"`
-	// RingPort carries hidden states, and PlanPort what rank 0 decided for each step.
-	RingPort int `cbor:"6,keyasint,omitempty"`
-	PlanPort int `cbor:"7,keyasint,omitempty"`
-	// CacheBytes is the part of Bytes that is for the KV cache.
-	CacheBytes int64 `cbor:"8,keyasint,omitempty"`
-	// Under JACCL, Devices has this rank's RDMA device towards each rank, and nothing for itself.
-	// Coordinator is the address at which it meets the others, on rank 0's RingPort.
-	Devices     []string `cbor:"9,keyasint,omitempty"`
-	Coordinator string   `cbor:"10,keyasint,omitempty"`
-}
 
 // A Failure is a verdict on a generation.
 type Failure struct {

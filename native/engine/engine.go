@@ -82,11 +82,7 @@ func (e *Engine) Prepare(ctx context.Context) error {
 
 // Command returns a new command that starts a runner. It works once Prepare has succeeded.
 func (e *Engine) Command() *exec.Cmd {
-	device := "gpu"
-	if e.Backend == wire.CPU {
-		device = "cpu"
-	}
-	cmd := e.module("exo_runner", "--device", device)
+	cmd := e.module("exo_runner", "--device", e.device())
 	if e.usesKernels() {
 		cmd.Args = append(cmd.Args, "--kernel-cache", e.paths().kernels)
 		// Decoding streams all weights through the TLB, so malloc is to ask for huge pages. The user's
@@ -95,6 +91,13 @@ func (e *Engine) Command() *exec.Cmd {
 		cmd.Env = append(os.Environ(), "GLIBC_TUNABLES="+tunables)
 	}
 	return cmd
+}
+
+func (e *Engine) device() string {
+	if e.Backend == wire.CPU {
+		return "cpu"
+	}
+	return "gpu"
 }
 
 // module runs one of the embedded packages, deaf to the user's PYTHONPATH and its like.

@@ -37,6 +37,12 @@ func (h *Host) perform(e effect.Effect) {
 		h.runners.StopJob(e)
 	case effect.Budget:
 		h.runners.Budget(e)
+	case effect.Gauge:
+		h.tasks.Go(func() { h.emit(h.gauge()) })
+	case effect.Probe:
+		h.tasks.Go(func() { h.emit(h.mesh.Probe(h.background, e)) })
+	case effect.StayAwake:
+		h.stayAwake(e.On)
 	case effect.Note:
 		h.note(e)
 	default:

@@ -24,6 +24,9 @@ func NewMesh(table *Table) *Mesh { return &Mesh{table: table, addrs: map[wire.No
 // Connected returns the nodes that messages can be sent to, in order of id.
 func (m *Mesh) Connected() []wire.NodeID { return m.connected }
 
+// Addr returns the "ip:port" of a node's connection, or nothing.
+func (m *Mesh) Addr(node wire.NodeID) string { return m.addrs[node] }
+
 // Connect records a connection.
 func (m *Mesh) Connect(node wire.NodeID, addr string) {
 	m.addrs[node] = addr
@@ -42,11 +45,11 @@ func (m *Mesh) changed() {
 }
 
 // Links lists the linked peers for this node's reading.
-func (m *Mesh) Links() []wire.Link {
+func (m *Mesh) Links(fastest func(wire.NodeID) *wire.Path) []wire.Link {
 	var links []wire.Link
 	for peer := range m.table.Others() {
 		if addr, ok := m.addrs[peer.Node]; ok {
-			links = append(links, wire.Link{Peer: peer.Node, Addr: addr})
+			links = append(links, wire.Link{Peer: peer.Node, Addr: addr, Fastest: fastest(peer.Node)})
 		}
 	}
 	return links

@@ -21,7 +21,7 @@ const marker = ".complete"
 // Build calls fill with dir empty, unless an earlier call has succeeded and left a file at
 // witness, a path inside dir. While another process is building, it calls waiting and waits.
 func Build(ctx context.Context, dir, witness string, waiting func(), fill func() error) error {
-	if complete(dir, witness) {
+	if Complete(dir, witness) {
 		return nil
 	}
 	if err := os.MkdirAll(filepath.Dir(dir), 0o755); err != nil {
@@ -38,7 +38,7 @@ func Build(ctx context.Context, dir, witness string, waiting func(), fill func()
 	}
 	defer func() { _ = lock.Unlock() }()
 
-	if complete(dir, witness) {
+	if Complete(dir, witness) {
 		return nil
 	}
 	if err := empty(dir); err != nil {
@@ -53,7 +53,8 @@ func Build(ctx context.Context, dir, witness string, waiting func(), fill func()
 	return os.WriteFile(filepath.Join(dir, marker), nil, 0o644)
 }
 
-func complete(dir, witness string) bool {
+// Complete reports whether Build would find nothing to do.
+func Complete(dir, witness string) bool {
 	_, markerErr := os.Stat(filepath.Join(dir, marker))
 	_, witnessErr := os.Stat(filepath.Join(dir, witness))
 	return markerErr == nil && witnessErr == nil

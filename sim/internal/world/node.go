@@ -29,6 +29,7 @@ type Node struct {
 	// Pace and FailLoads apply at once. FailLoads is the error that its runners raise when loading.
 	Pace      Pace
 	FailLoads string
+	Wiring
 
 	world *World
 	id    wire.NodeID
@@ -47,6 +48,7 @@ type process struct {
 	startedAt time.Duration
 	wakeAt    time.Duration // when the pending wake-up is due
 
+	awake   bool
 	leaving bool
 	paused  bool
 	backlog []func() // what happened while it was paused
@@ -113,6 +115,7 @@ func (n *Node) Start() {
 
 func (n *Node) profile() wire.Profile {
 	profile := wire.Profile{Name: n.Name, Backend: wire.CPU, RunnerPorts: wire.PortRange{First: 52416, Last: 52479}, RDMA: n.rdma}
+	profile.Interfaces = n.Interfaces
 	if n.NoWorker {
 		profile.Backend = ""
 	}
@@ -232,6 +235,12 @@ func (p *process) perform(e effect.Effect) {
 		p.runner(e.Runner).cancel(e)
 	case effect.Budget:
 		p.runner(e.Runner).Budget = e.Bytes
+	case effect.Gauge:
+		p.gauge()
+	case effect.Probe:
+		p.probe(e)
+	case effect.StayAwake:
+		p.awake = e.On
 	case effect.Answer:
 		p.answer(e)
 	case effect.Deliver:

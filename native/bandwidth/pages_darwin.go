@@ -1,0 +1,3 @@
+package bandwidth
+
+func preferHugePages([]byte) {}

@@ -1,0 +1,27 @@
+package engine
+
+import (
+	"context"
+	"strconv"
+	"strings"
+	"time"
+
+	"exo/native/internal/once"
+)
+
+const bandwidthLimit = time.Minute
+
+// Bandwidth returns the bytes a second that MLX reads on the engine's device. That is not worth
+// building an engine for, so it is zero until there is one.
+func (e *Engine) Bandwidth(ctx context.Context) (int64, error) {
+	if paths := e.paths(); !once.Complete(paths.venv, venvPython) || !once.Complete(paths.sources, "exo_runner") {
+		return 0, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, bandwidthLimit)
+	defer cancel()
+	output, err := run(ctx, e.module("exo_runner.gauge", e.device()))
+	if err != nil {
+		return 0, err
+	}
+	return strconv.ParseInt(strings.TrimSpace(string(output)), 10, 64)
+}

@@ -55,3 +55,18 @@ func (d Download) TimeLeft() time.Duration {
 	}
 	return time.Duration((d.Total-d.Done)/d.BytesPerSecond) * time.Second
 }
+
+// BytesOf returns how much of a model is on the node's disks, whole or in part.
+func (r Reading) BytesOf(model ModelID) (bytes int64) {
+	for _, local := range r.Shelf.Models {
+		if local.Card.Model == model {
+			bytes = max(bytes, local.Bytes, local.Card.Bytes)
+		}
+	}
+	for _, download := range r.Downloads {
+		if download.Model == model {
+			bytes = max(bytes, download.Done)
+		}
+	}
+	return bytes
+}

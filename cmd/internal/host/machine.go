@@ -5,7 +5,6 @@ import (
 
 	"exo/core/input"
 	"exo/core/wire"
-	"exo/native/engine"
 	"exo/native/hardware"
 	"exo/native/rdma"
 )
@@ -44,16 +43,6 @@ func (h *Host) every(interval time.Duration, do func()) {
 			return
 		}
 	}
-}
-
-func (h *Host) scan() {
-	h.shelfMu.Lock()
-	defer h.shelfMu.Unlock()
-	shelf := h.models.Scan()
-	for i, local := range shelf.Models {
-		shelf.Models[i].Card = engine.WithProvenSplits(local.Card)
-	}
-	h.emit(input.Scanned{Shelf: shelf})
 }
 
 // survey adds to the profile what takes too long to learn while the node starts.

@@ -66,3 +66,13 @@ func (h *Host) pull(ctx context.Context, model wire.ModelID, progress func(wire.
 		}
 	}
 }
+
+func (h *Host) scan() {
+	h.shelfMu.Lock()
+	defer h.shelfMu.Unlock()
+	shelf := h.models.Scan()
+	for i, local := range shelf.Models {
+		shelf.Models[i].Card = engine.WithProvenSplits(local.Card)
+	}
+	h.emit(input.Scanned{Shelf: shelf})
+}

@@ -16,7 +16,7 @@ func (api API) Routes() []route.Route {
 		{Method: get, Path: "/v1/models", Serve: api.listing(answering), Query: []string{"status"}, Summary: "List the models that can answer"},
 		{Method: get, Path: "/v1/models/*id", Serve: replying(api.model), Summary: "Describe a model that can answer"},
 	}))
-	return slices.Concat(models, route.Refusing(writeError, []route.Route{
+	return slices.Concat(models, api.downloadRoutes(), route.Refusing(writeError, []route.Route{
 		{Method: get, Path: "/healthz", Serve: replying(api.alive), Open: true, Summary: "Say that the node runs"},
 		{Method: get, Path: "/readyz", Serve: replying(api.ready), Open: true, Summary: "Say whether the node can take requests"},
 		{Method: get, Path: "/node_id", Serve: replying(api.nodeID), Summary: "Give this node's id"},

@@ -103,6 +103,13 @@ var samples = map[string]Message{
 	"append-on-demand": &Append{session, []Entry{
 		{Index: 1, Unloaded: "instance"}, {Index: 2, Record: &Record{ID: "chosen", Wish: &Wish{Card: card, Runners: []string{"runner"}}}},
 	}},
+	"order": &Order{"command", DeleteFiles, card},
+	"reading-downloads": &Reading{
+		Shelf:     Shelf{Parts: []Part{{card, "/models", 1, 2, []string{"config.json"}, 3}}, Offline: true, NoDownloads: true},
+		Downloads: []Download{{Model: "org/model", Revision: "commit", Each: []FileProgress{{"config.json", 4, 3, 2, 1, FileTaken}}, Hubless: true}},
+		Pulls:     []Pull{{"pull", "b", card}},
+		Setbacks:  []Setback{{"org/model", "why", []CommandID{"pull"}}},
+	},
 	"reply-layout":  &Reply{"command", Answer{Runners: []string{"runner"}}},
 	"submit-layout": &Submit{Command: Command{Place: &Place{Card: card, Instance: "chosen", Layout: []Pin{{"a", 10, 30, "runner"}}}, Unload: "org/model"}},
 }

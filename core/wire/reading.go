@@ -14,6 +14,9 @@ type Reading struct {
 	Demands   []Demand       `cbor:"7,keyasint,omitempty"`
 	// Bandwidth is how many bytes a second the node's device reads from memory, once that is measured.
 	Bandwidth int64 `cbor:"8,keyasint,omitempty"`
+
+	Pulls    []Pull    `cbor:"15,keyasint,omitempty"`
+	Setbacks []Setback `cbor:"16,keyasint,omitempty"`
 }
 
 // A Demand says that a node has requests, waiting or being answered, for a model that is loaded on

@@ -1,29 +1,44 @@
 package wire
 
-import (
-	"slices"
-	"time"
-)
+import "slices"
 
-// A Shelf is the complete models on a node's disks, and the room left beside them.
+// A Shelf is the models on a node's disks, and the room left beside them.
 type Shelf struct {
 	Models        []LocalModel `cbor:"1,keyasint,omitempty"`
 	DiskTotal     int64        `cbor:"2,keyasint,omitempty"`
 	DiskAvailable int64        `cbor:"3,keyasint,omitempty"`
+	Parts         []Part       `cbor:"4,keyasint,omitempty"`
+	// An Offline node takes files from its peers only, and one with NoDownloads from nowhere.
+	Offline     bool `cbor:"5,keyasint,omitempty"`
+	NoDownloads bool `cbor:"6,keyasint,omitempty"`
 }
 
-// Card returns the card of a model that is on the shelf.
-func (s Shelf) Card(model ModelID) (Card, bool) {
+// Model returns the complete copy of a model.
+func (s Shelf) Model(model ModelID) (LocalModel, bool) {
 	if i := slices.IndexFunc(s.Models, func(local LocalModel) bool { return local.Card.Model == model }); i >= 0 {
-		return s.Models[i].Card, true
+		return s.Models[i], true
 	}
-	return Card{}, false
+	return LocalModel{}, false
 }
 
-// Holds reports whether the model is on the shelf.
+// Card returns the card of a model that is complete on the shelf.
+func (s Shelf) Card(model ModelID) (Card, bool) {
+	local, ok := s.Model(model)
+	return local.Card, ok
+}
+
+// Holds reports whether the model is complete on the shelf.
 func (s Shelf) Holds(model ModelID) bool {
-	_, ok := s.Card(model)
+	_, ok := s.Model(model)
 	return ok
+}
+
+// Part returns the incomplete copy of a model.
+func (s Shelf) Part(model ModelID) (Part, bool) {
+	if i := slices.IndexFunc(s.Parts, func(part Part) bool { return part.Card.Model == model }); i >= 0 {
+		return s.Parts[i], true
+	}
+	return Part{}, false
 }
 
 // A LocalModel is a complete copy of a model.
@@ -35,38 +50,48 @@ type LocalModel struct {
 	ReadOnly bool  `cbor:"4,keyasint,omitempty"`
 }
 
-// A Download is a fetch in progress.
-type Download struct {
-	Model ModelID `cbor:"1,keyasint"`
-	Dir   string  `cbor:"2,keyasint,omitempty"`
-	// Done of Total bytes are on disk. Resumed of them were there before this fetch began.
-	Done           int64 `cbor:"3,keyasint,omitempty"`
-	Total          int64 `cbor:"4,keyasint,omitempty"`
-	Resumed        int64 `cbor:"5,keyasint,omitempty"`
-	BytesPerSecond int64 `cbor:"6,keyasint,omitempty"`
-	FilesDone      int   `cbor:"7,keyasint,omitempty"`
-	Files          int   `cbor:"8,keyasint,omitempty"`
+// A Part is an incomplete copy of a model: a shard's files, or what a download has left.
+type Part struct {
+	// Card has only the model and the revision while the configuration is missing.
+	Card Card   `cbor:"1,keyasint"`
+	Dir  string `cbor:"2,keyasint"`
+	// Bytes of the model's Total are on disk. Total is zero if the folder has no list of its files.
+	Bytes int64 `cbor:"3,keyasint,omitempty"`
+	Total int64 `cbor:"4,keyasint,omitempty"`
+	// Held are those of the model's Files that are whole.
+	Held  []string `cbor:"5,keyasint,omitempty"`
+	Files int      `cbor:"6,keyasint,omitempty"`
 }
 
-// TimeLeft returns how long the rest takes at the present speed, or zero if nothing is arriving.
-func (d Download) TimeLeft() time.Duration {
-	if d.BytesPerSecond <= 0 {
-		return 0
+// Assemble finds a model on some shelves: complete on one, the earliest, or else spread over several.
+func Assemble(shelves []Shelf, model ModelID) (LocalModel, bool) {
+	var parts []Part
+	for _, shelf := range shelves {
+		if local, ok := shelf.Model(model); ok {
+			return local, true
+		}
+		if part, ok := shelf.Part(model); ok {
+			parts = append(parts, part)
+		}
 	}
-	return time.Duration((d.Total-d.Done)/d.BytesPerSecond) * time.Second
+	for _, part := range parts {
+		var held []string
+		for _, other := range parts {
+			if other.Card.Revision == part.Card.Revision && other.Total == part.Total {
+				held = append(held, other.Held...)
+			}
+		}
+		if slices.Sort(held); part.Card.Layers > 0 && len(slices.Compact(held)) == part.Files {
+			return LocalModel{Card: part.Card, Bytes: part.Total}, true
+		}
+	}
+	return LocalModel{}, false
 }
 
 // BytesOf returns how much of a model is on the node's disks, whole or in part.
-func (r Reading) BytesOf(model ModelID) (bytes int64) {
-	for _, local := range r.Shelf.Models {
-		if local.Card.Model == model {
-			bytes = max(bytes, local.Bytes, local.Card.Bytes)
-		}
-	}
-	for _, download := range r.Downloads {
-		if download.Model == model {
-			bytes = max(bytes, download.Done)
-		}
-	}
-	return bytes
+func (r Reading) BytesOf(model ModelID) int64 {
+	local, _ := r.Shelf.Model(model)
+	part, _ := r.Shelf.Part(model)
+	download, _ := r.Download(model)
+	return max(local.Bytes, local.Card.Bytes, part.Bytes, download.Done)
 }

@@ -6,10 +6,18 @@ import (
 	"exo/core/wire"
 )
 
-// Preview returns the assignment that a master with this view would make for a new wish, on nodes
-// that include the given ones. The assignment has no instance and no generation.
-func (v View) Preview(card wire.Card, options wire.Options, minNodes int, including []wire.NodeID) (wire.Assignment, error) {
-	if err := options.Check(card); err != nil {
+// A Preference narrows a preview.
+type Preference struct {
+	// Including are nodes that have to take part.
+	Including []wire.NodeID
+	// Fewest takes no more nodes than it must, however much faster more would be.
+	Fewest bool
+}
+
+// Preview returns the assignment that a master with this view would make for a new wish. It has no
+// instance and no generation.
+func (v View) Preview(place *wire.Place, prefer Preference) (wire.Assignment, error) {
+	if err := place.Check(place.Card); err != nil {
 		return wire.Assignment{}, err
 	}
 	room := planner.Room{State: v.State, Idle: v.idle, NextPort: new(uint64)}
@@ -18,6 +26,6 @@ func (v View) Preview(card wire.Card, options wire.Options, minNodes int, includ
 			Member: node.Member, Heartbeat: wire.Heartbeat{Memory: node.Memory, Leaving: node.Leaving}, Reading: node.Reading,
 		})
 	}
-	fit, err := room.Fit(planner.Need{Card: card, Options: options, MinNodes: minNodes, Including: including})
+	fit, err := room.Fit(planner.Need{Card: place.Card, Options: place.Options, MinNodes: place.MinNodes, Including: prefer.Including, Fewest: prefer.Fewest})
 	return fit.Assignment, err
 }

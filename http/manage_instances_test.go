@@ -53,9 +53,9 @@ func TestPreviewsHaveEachNodeCountAndOneErrorForEachWay(t *testing.T) {
 	if want := []string{"Pipeline MlxRing b", "Pipeline MlxRing a+b", "Pipeline MlxJaccl ", "Tensor MlxRing ", "Tensor MlxJaccl "}; !slices.Equal(got, want) {
 		t.Fatalf("got %q", got)
 	}
-	wantKeys(t, previews, "previews.0", "model_id sharding instance_meta instance memory_delta_by_node error")
+	wantKeys(t, previews, "previews.0", "model_id predicted_tokens_per_second sharding instance_meta instance memory_delta_by_node predicted_tokens_per_second error")
 	wantKeys(t, previews, "previews.1.instance.MlxRingInstance", "instanceId shardAssignments hostsByNode ephemeralPort")
-	wantJSON(t, previews, "previews.1.memory_delta_by_node", `{"a": 1572864, "b": 1572864}`, "previews.1.error", "null", "previews.2.instance", "null")
+	wantJSON(t, previews, "previews.1.memory_delta_by_node", `{"a": 289406976, "b": 288358400}`, "previews.1.error", "null", "previews.2.instance", "null")
 
 	wantKeys(t, node.call(t, "GET", "/instance/previews?model_id=org/model&node_ids=a", "", 200), "previews.0.memory_delta_by_node", "a")
 	wantJSON(t, node.call(t, "GET", "/instance/previews", "", 422), "detail.0.loc", `["query", "model_id"]`)

@@ -60,7 +60,7 @@ func TestLayoutThatCannotWorkIsRefused(t *testing.T) {
 		"rank 1 has [16, 30)":           {pin("a", 0, 15), pin("c", 16, 30)},
 		"rank 0 has [0, 15)":            {pin("a", 0, 15)},
 		"cannot be cut at layer 14":     {pin("a", 0, 14), pin("c", 14, 30)},
-		"rank 1 of large needs 20.0 Gi": {pin("a", 0, 5), pin("c", 5, 30)},
+		"rank 1 of large needs 20.3 Gi": {pin("a", 0, 5), pin("c", 5, 30)},
 	} {
 		wantContains(t, nodes[2].Submit(pinned("mine", card, layout...)).Want(wire.NoFit).Refusal.Reason, reason)
 	}
@@ -72,7 +72,7 @@ func TestPreviewIsWhatTheMasterWouldDo(t *testing.T) {
 	a := nodes[0]
 	ask(w, a, left) // Its memory counts as free.
 
-	preview, err := a.View().Preview(large, wire.Options{}, 1, nil)
+	preview, err := a.View().Preview(&wire.Place{Card: large}, core.Preference{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -93,12 +93,12 @@ func TestPreviewIncludesTheNodesThatAreAskedFor(t *testing.T) {
 	w.Run(10 * time.Second)
 	view := w.Nodes()[0].View()
 
-	a, err := view.Preview(left, wire.Options{}, 1, []wire.NodeID{"small"})
+	a, err := view.Preview(&wire.Place{Card: left}, core.Preference{Including: []wire.NodeID{"small"}})
 	if err != nil || len(a.Shards) != 2 || a.Shards[1].Node != "small" {
 		t.Fatalf("got %+v, %v", a, err)
 	}
 	for reason, ids := range map[string][]wire.NodeID{"do not all reach each other": {"a", "b"}, `no node "z"`: {"z"}} {
-		if _, err := view.Preview(left, wire.Options{}, 1, ids); err == nil {
+		if _, err := view.Preview(&wire.Place{Card: left}, core.Preference{Including: ids}); err == nil {
 			t.Errorf("%v were accepted", ids)
 		} else {
 			wantContains(t, err.Error(), reason)

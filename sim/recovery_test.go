@@ -147,7 +147,7 @@ func TestStreamEndsWithTheReasonWhenNothingFitsAnyMore(t *testing.T) {
 	if took := w.Await(s); took > 40*time.Second || s.Refusal.Code != wire.Unavailable {
 		t.Fatalf("after %s: %+v", took, s.Refusal)
 	}
-	wantContains(t, s.Refusal.Reason, "8.0 GiB short")
+	wantContains(t, s.Refusal.Reason, "8.3 GiB short")
 	w.StartAll()
 	if condition := a.View().Condition(id); condition != core.Ready {
 		t.Fatalf("with the node back, the model is %s", condition)

@@ -125,7 +125,7 @@ func TestPromisedMemoryIsNotPromisedAgain(t *testing.T) {
 	a := w.Cluster("a", "b")[0]
 	first := a.Place(large, 1).WantDone()
 
-	wantContains(t, a.Place(large, 1).Want(wire.NoFit).Refusal.Reason, "16.0 GiB short")
+	wantContains(t, a.Place(large, 1).Want(wire.NoFit).Refusal.Reason, "17.0 GiB short")
 	a.Delete(first).WantDone()
 	a.Serve(large, 1)
 }

@@ -6,7 +6,6 @@ import (
 	"testing"
 	"time"
 
-	"exo/core"
 	"exo/core/effect"
 	"exo/core/wire"
 	"exo/sim/internal/world"
@@ -83,7 +82,7 @@ func TestAnIllegalTensorSplitIsRefusedBeforeAnyDownload(t *testing.T) {
 	}
 }
 
-func TestJACCLTakesOnlyAFullMeshAndWaitsForOne(t *testing.T) {
+func TestJACCLTakesOnlyAFullMeshAndFallsBackToTheRing(t *testing.T) {
 	w := world.New(t, 1)
 	nodes := w.Cluster("a", "b", "c")
 	a, b, c := nodes[0], nodes[1], nodes[2]
@@ -107,11 +106,8 @@ func TestJACCLTakesOnlyAFullMeshAndWaitsForOne(t *testing.T) {
 	}
 
 	w.Cable(b, c, false)
-	a.Chat(world.Chat{Model: large, Answer: 5})
-	w.RunUntil("it waits", func() bool { return a.View().Condition(id) == core.Waiting })
-	w.WantNoted(effect.NotePlacement, "no Thunderbolt cable joins")
-	w.Cable(a, b, true)
-	w.RunUntil("it serves again", func() bool { return a.View().Condition(id) == core.Ready })
+	w.WantWhole(time.Minute, a.Chat(world.Chat{Model: large, Answer: 5}))
+	w.WantNoted(effect.NotePlacement, "over TCP, since RDMA does not work")
 }
 
 var draft = world.Model("draft", world.GiB)

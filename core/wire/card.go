@@ -40,6 +40,8 @@ type Card struct {
 	LookupBytes int64 `cbor:"22,keyasint,omitempty"`
 	// Backends, if set, are the only ones that can run the model.
 	Backends []Backend `cbor:"23,keyasint,omitempty"`
+	// UsesCFG marks a model that runs a positive and a negative prompt, which can share out the nodes.
+	UsesCFG bool `cbor:"24,keyasint,omitempty"`
 }
 
 // DType is an MLX element type, by its MLX name.

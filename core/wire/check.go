@@ -8,6 +8,7 @@ import (
 // Limits on a card, far above any real model. They keep placement's arithmetic within 64 bits.
 const (
 	MaxLayers     = 1 << 12
+	MaxContext    = 1 << 24
 	maxModelBytes = 1 << 46
 	maxKVWidth    = 1 << 24
 	maxDimension  = 1 << 30
@@ -76,6 +77,8 @@ func (c Card) Check() error {
 		return fmt.Errorf("%s cannot have %d layers", c.Model, c.Layers)
 	case c.Bytes < 1 || c.Bytes > maxModelBytes || c.EdgeBytes < 0 || c.EdgeBytes > c.Bytes:
 		return fmt.Errorf("%s cannot have %d bytes of weights, %d outside its layers", c.Model, c.Bytes, c.EdgeBytes)
+	case c.HiddenSize < 0 || c.HiddenSize > maxDimension:
+		return fmt.Errorf("%s cannot have %d channels", c.Model, c.HiddenSize)
 	case c.KVWidth < 0 || c.KVWidth > maxKVWidth || c.ContextLength < 0:
 		return fmt.Errorf("%s cannot cache %d numbers a layer for %d tokens", c.Model, c.KVWidth, c.ContextLength)
 	}
@@ -96,6 +99,9 @@ func (c Card) Check() error {
 
 // Check says why no cluster could serve a card with these options.
 func (o Options) Check(card Card) error {
+	if o.Context < 0 || o.Context > MaxContext {
+		return fmt.Errorf("no room can be kept for a context of %d tokens", o.Context)
+	}
 	if err := card.Check(); err != nil || o.Draft == nil {
 		return err
 	}

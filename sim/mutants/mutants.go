@@ -7,6 +7,18 @@ const internal = "core/internal/"
 
 var mutants = []mutant{
 	{
+		"measure while serving", internal + "survey/survey.go",
+		"if !s.measuring && !working {", "if !s.measuring {",
+	},
+	{
+		"keep to the fastest address when it fails", internal + "planner/assign.go",
+		"Cautious: failedToConnect(instance)", "Cautious: false && failedToConnect(instance)",
+	},
+	{
+		"wait for a cable that is gone", internal + "planner/assign.go",
+		"return []wire.Options{asked, ring}", "return []wire.Options{asked}",
+	},
+	{
 		"ignore the ring's abort line", internal + "watchdog/stderr.go",
 		"else if ringAborted.MatchString(line)", "else if false",
 	},
@@ -89,7 +101,7 @@ var mutants = []mutant{
 	},
 	{
 		"promise no memory to the draft", internal + "placement/placement.go",
-		"shards[0].Bytes += draft.Bytes", "",
+		"shards[0].Bytes += s.draft.Bytes", "",
 	},
 	{
 		"stop a joining node's healthy runners", internal + "planner/welcome.go",

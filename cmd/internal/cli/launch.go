@@ -30,7 +30,7 @@ type launcher struct {
 
 // launchAll looks every model up first, so that a typo in the last does not show after hours of downloads.
 func (l launcher) launchAll(ctx context.Context, models []string, draft wire.ModelID) (err error) {
-	var options wire.Options
+	options := wire.Options{Either: true}
 	if draft != "" {
 		card, err := l.card(ctx, draft)
 		if err != nil {

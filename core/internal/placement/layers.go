@@ -4,110 +4,122 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"time"
 
 	"exo/core/wire"
 )
 
-// reservedTokens is how much context each shard keeps room for.
-const reservedTokens = 4096
-
-// cost returns the memory that layers [start, end) take on a node.
-func cost(card wire.Card, start, end int) int64 {
-	bytes := (card.Bytes-card.EdgeBytes)*int64(end-start)/int64(card.Layers) + cacheCost(card, end-start)
-	if start == 0 || card.EdgesEverywhere {
-		bytes += card.EdgeBytes
+// splitLayers divides the layers as evenly as a token's time limit allows. Speed alone would fill
+// the fastest rank to the brim, however slight its lead, and leave no room for caches and no stages
+// to share a prompt.
+func (s *search) splitLayers(ranks []int, limit time.Duration) []wire.Shard {
+	const blends = 8
+	rooms := make([]int64, len(ranks))
+	for rank, i := range ranks {
+		rooms[rank] = s.room(i, rank == 0)
 	}
-	return bytes
+	even, fastest := ends(shares(s.Card.Layers, s.capacities(ranks, rooms))), s.fastestEnds(ranks)
+	for blend := 0; ; blend++ {
+		ideal := make([]int, len(ranks))
+		for rank := range ideal {
+			ideal[rank] = even[rank] + (fastest[rank]-even[rank])*blend/blends
+		}
+		if shards := s.cutNear(ideal, rooms); blend == blends || s.pipelineTime(ranks, shards) <= limit {
+			return shards
+		}
+	}
 }
 
-// cacheCost returns the memory that is reserved for the KV cache of so many layers.
-func cacheCost(card wire.Card, layers int) int64 {
-	const bytesPerNumber = 2
-	if card.Embeds {
-		return 0
+// capacities weighs each rank's room by its speed.
+func (s *search) capacities(ranks []int, rooms []int64) []int64 {
+	const whole = 64
+	last := len(s.bounds) - 1
+	quickest := s.times[slices.MinFunc(ranks, s.bySpeed)][last]
+	capacities := slices.Clone(rooms)
+	for rank, i := range ranks {
+		if quickest > 0 {
+			capacities[rank] = rooms[rank] / whole * int64(quickest*whole/s.times[i][last])
+		}
 	}
-	tokens := min(cmp.Or(card.ContextLength, reservedTokens), reservedTokens)
-	return int64(layers) * int64(card.KVWidth) * int64(tokens) * bytesPerNumber
+	return capacities
 }
 
-// stage returns the shard of a pipeline that has layers [start, end).
-func stage(card wire.Card, start, end int) wire.Shard {
-	return wire.Shard{StartLayer: start, EndLayer: end, Bytes: cost(card, start, end), CacheBytes: cacheCost(card, end-start)}
+// fastestEnds returns the layer at which each rank ends if nothing but speed counts.
+func (s *search) fastestEnds(ranks []int) []int {
+	reaches, ends := s.reachesOf(ranks), make([]int, len(ranks))
+	to := len(s.bounds) - 1
+	for rank, i := range slices.Backward(ranks) {
+		ends[rank] = s.bounds[to]
+		from := to - 1
+		for reaches[rank][from]+s.times[i][to]-s.times[i][from] != reaches[rank+1][to] {
+			from--
+		}
+		to = from
+	}
+	return ends
 }
 
-// splitLayers gives each rank layers in proportion to its free memory, moving the cuts as little as it
-// must to make them legal and to fit every rank. It returns nil if no cuts do.
-func splitLayers(card wire.Card, ranks []Node) []wire.Shard {
-	var free int64
-	for _, node := range ranks {
-		free += max(node.Free, 0)
-	}
-	if free < card.Bytes {
-		return nil
-	}
-	ideal := shares(card, ranks)
-	bounds := slices.Concat([]int{0}, card.Cuts, []int{card.Layers})
-
+// cutNear moves the ranks' ends as little as it must to make them legal and to fit every rank's room.
+// It returns nil if no cuts do.
+func (s *search) cutNear(ideal []int, rooms []int64) []wire.Shard {
 	// best[r][b] is the best way for the ranks before r to end at bounds[b].
 	type way struct{ moved, from int }
 	const impossible = math.MaxInt
-	best := make([][]way, len(ranks)+1)
+	best := make([][]way, len(rooms)+1)
 	for r := range best {
-		best[r] = slices.Repeat([]way{{moved: impossible}}, len(bounds))
+		best[r] = slices.Repeat([]way{{moved: impossible}}, len(s.bounds))
 	}
 	best[0][0].moved = 0
-	idealEnd := 0
-	for r, node := range ranks {
-		idealEnd += ideal[r]
+	for r, room := range rooms {
 		for from, before := range best[r] {
 			if before.moved == impossible {
 				continue
 			}
-			for to := from + 1; to < len(bounds) && cost(card, bounds[from], bounds[to]) <= node.Free; to++ {
-				if moved := before.moved + max(bounds[to]-idealEnd, idealEnd-bounds[to]); moved < best[r+1][to].moved {
+			for to := from + 1; to < len(s.bounds) && s.memory[to]-s.memory[from] <= room; to++ {
+				if moved := before.moved + max(s.bounds[to]-ideal[r], ideal[r]-s.bounds[to]); moved < best[r+1][to].moved {
 					best[r+1][to] = way{moved, from}
 				}
 			}
 		}
 	}
 
-	to := len(bounds) - 1
-	if best[len(ranks)][to].moved == impossible {
+	to := len(s.bounds) - 1
+	if best[len(rooms)][to].moved == impossible {
 		return nil
 	}
-	shards := make([]wire.Shard, len(ranks))
-	for r := range slices.Backward(ranks) {
+	shards := make([]wire.Shard, len(rooms))
+	for r := range slices.Backward(rooms) {
 		from := best[r+1][to].from
-		shards[r] = stage(card, bounds[from], bounds[to])
+		shards[r] = s.stage(s.bounds[from], s.bounds[to])
 		to = from
 	}
 	return shards
 }
 
 // shares divides the layers by the largest remainder method. Ties go to the lower rank.
-func shares(card wire.Card, ranks []Node) []int {
-	weights := make([]int64, len(ranks))
+func shares(layers int, capacities []int64) []int {
 	var total int64
-	for r, node := range ranks {
-		room := node.Free
-		if r == 0 || card.EdgesEverywhere {
-			room -= card.EdgeBytes
-		}
-		weights[r] = max(room, 1)
-		total += weights[r]
+	for _, capacity := range capacities {
+		total += max(capacity, 1)
 	}
-
-	layers, left := make([]int, len(ranks)), card.Layers
-	order := make([]int, len(ranks))
-	for r, weight := range weights {
-		layers[r] = int(int64(card.Layers) * weight / total)
-		left -= layers[r]
-		order[r] = r
+	each, left := make([]int, len(capacities)), layers
+	order, remainders := make([]int, len(capacities)), make([]int64, len(capacities))
+	for r, capacity := range capacities {
+		quota := int64(layers) * max(capacity, 1)
+		order[r], each[r], remainders[r] = r, int(quota/total), quota%total
+		left -= each[r]
 	}
-	remainder := func(r int) int64 { return int64(card.Layers) * weights[r] % total }
-	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(remainder(b), remainder(a)) })
+	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(remainders[b], remainders[a]) })
 	for _, r := range order[:left] {
-		layers[r]++
+		each[r]++
+	}
+	return each
+}
+
+// ends turns each rank's number of layers into the layer at which it ends.
+func ends(layers []int) []int {
+	for r := 1; r < len(layers); r++ {
+		layers[r] += layers[r-1]
 	}
 	return layers
 }

@@ -9,32 +9,38 @@ import (
 
 // Follow is [Place] for a layout that the caller has chosen. It returns those shards, or why they
 // could not work.
-func Follow(card wire.Card, options wire.Options, nodes []Node, layout []wire.Pin) ([]wire.Shard, error) {
-	r := request{card, options, len(layout)}
-	ranks, err := r.pinnedNodes(nodes, layout)
+func Follow(r Request, nodes []Node, layout []wire.Pin) (Plan, error) {
+	pinned, err := r.pinnedNodes(nodes, layout)
 	if err != nil {
-		return nil, err
+		return Plan{}, err
 	}
-	shards, err := r.pinnedShards(layout)
+	s, ranks := newSearch(r, nodes), make([]int, len(layout))
+	for rank, pin := range layout {
+		ranks[rank] = slices.IndexFunc(s.nodes, func(node Node) bool { return node.Node == pin.Node })
+	}
+	shards, err := s.pinnedShards(layout)
 	if err != nil {
-		return nil, err
+		return Plan{}, err
 	}
-	r.complete(shards, ranks)
-	for rank, node := range ranks {
+	plan := s.plan(ranks, shards, r.Tensor && len(ranks) > 1)
+	for rank, node := range pinned {
 		if need := shards[rank].Bytes; need > node.Free {
-			return nil, fmt.Errorf("rank %d of %s needs %s with its cache, and free memory is %s on %s",
-				rank, card.Model, size(need), size(node.Free), node.label())
+			return Plan{}, fmt.Errorf("rank %d of %s needs %s with its cache, and free memory is %s on %s: %s short",
+				rank, r.Card.Model, size(need), size(node.Free), node.label(), size(need-node.Free))
 		}
 	}
-	return shards, nil
+	return plan, nil
 }
 
-func (r request) pinnedNodes(nodes []Node, layout []wire.Pin) (ranks []Node, err error) {
+func (r Request) pinnedNodes(nodes []Node, layout []wire.Pin) (ranks []Node, err error) {
 	for _, pin := range layout {
 		named := func(node Node) bool { return node.Node == pin.Node }
 		i := slices.IndexFunc(nodes, named)
 		if i < 0 {
 			return nil, NoSuchWorker(pin.Node)
+		}
+		if !r.runsOn(nodes[i]) {
+			return nil, fmt.Errorf("%s runs only on %v, which %s does not have", r.Card.Model, r.Card.Backends, nodes[i].label())
 		}
 		if slices.ContainsFunc(ranks, named) {
 			return nil, fmt.Errorf("%s cannot hold two ranks of one instance", nodes[i].label())
@@ -52,13 +58,13 @@ func (r request) pinnedNodes(nodes []Node, layout []wire.Pin) (ranks []Node, err
 	return ranks, err
 }
 
-func (r request) pinnedShards(layout []wire.Pin) (shards []wire.Shard, err error) {
-	card := r.card
-	if r.Tensor && len(layout) > 1 {
+func (s *search) pinnedShards(layout []wire.Pin) (shards []wire.Shard, err error) {
+	card := s.Card
+	if s.Tensor && len(layout) > 1 {
 		if !slices.Contains(card.TensorRanks(), len(layout)) {
 			return nil, indivisible(card, len(layout))
 		}
-		return slices.Repeat([]wire.Shard{tensorShard(card, len(layout))}, len(layout)), nil
+		return slices.Repeat([]wire.Shard{s.tensorShard(len(layout))}, len(layout)), nil
 	}
 	next := 0
 	for rank, pin := range layout {
@@ -69,7 +75,7 @@ func (r request) pinnedShards(layout []wire.Pin) (shards []wire.Shard, err error
 		case !last && !slices.Contains(card.Cuts, pin.EndLayer):
 			return nil, fmt.Errorf("%s cannot be cut at layer %d", card.Model, pin.EndLayer)
 		}
-		shards, next = append(shards, stage(card, next, pin.EndLayer)), pin.EndLayer
+		shards, next = append(shards, s.stage(next, pin.EndLayer)), pin.EndLayer
 	}
 	return shards, nil
 }

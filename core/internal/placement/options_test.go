@@ -52,11 +52,11 @@ func TestMemoryAndRefusalsUnderOptions(t *testing.T) {
 		},
 		"one node too small": {
 			divisible(), tensor, mesh(30, 19), 1,
-			"m needs 19.5 GiB on each of 2 nodes with its cache, and free memory is 30.0 GiB on A, 19.0 GiB on B; a tensor split gives every node the same share",
+			"m needs 19.5 GiB on each of 2 nodes with its cache, and free memory is 30.0 GiB on A, 19.0 GiB on B: B is 512 MiB short; a tensor split gives every node the same share",
 		},
 		"room only on an illegal number": {
 			divisible(), tensor, mesh(16, 16, 16), 1,
-			"16.0 GiB on C; m has 2 KV heads, which 3 nodes cannot share; a tensor split of it takes 2 or 4 nodes",
+			"16.0 GiB on C: B is 3.5 GiB short; m has 2 KV heads, which 3 nodes cannot share; a tensor split of it takes 2 or 4 nodes",
 		},
 		"too few groups": {
 			divisible(), tensor, mesh(9, 9, 9, 9, 9, 9), 6,
@@ -76,10 +76,10 @@ func TestMemoryAndRefusalsUnderOptions(t *testing.T) {
 			divisible(), wire.Options{Tensor: true, Draft: &draft}, mesh(20, 24), 1, "B 22.6 GiB (640 MiB), A 19.5 GiB (512 MiB)",
 		},
 		"no room for the draft": {
-			divisible(), wire.Options{Draft: &draft}, mesh(36), 1, "38.1 GiB with its cache and its draft, and free memory is 36.0 GiB on A: 2.1 GiB short",
+			divisible(), wire.Options{Draft: &draft}, mesh(36), 1, "38.1 GiB with its cache and its draft, and free memory is 36.0 GiB on A: 2.1 GiB short; weights of about 31.9 GiB would fit, in place of 34.0 GiB",
 		},
 	} {
-		if got := promises(Place(c.card, c.options, c.nodes, c.minNodes)); !strings.HasSuffix(got, c.want) {
+		if got := promises(place(c.card, c.options, c.nodes, c.minNodes)); !strings.HasSuffix(got, c.want) {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
 		}
 	}
@@ -99,7 +99,7 @@ func cabled(nodes []Node, pairs ...string) []Node {
 
 func TestEachRankIsToldItsCablesAndItsCoordinator(t *testing.T) {
 	rdma := wire.Options{RDMA: true}
-	shards, err := Place(model(30, 3), rdma, cabled(mesh(8, 8, 8), "AB", "BC", "AC"), 3)
+	shards, err := place(model(30, 3), rdma, cabled(mesh(8, 8, 8), "AB", "BC", "AC"), 3)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -108,7 +108,7 @@ func TestEachRankIsToldItsCablesAndItsCoordinator(t *testing.T) {
 			t.Errorf("rank %d: got %q, want %q", rank, got, want)
 		}
 	}
-	if shards, _ = Place(model(30, 3), rdma, cabled(mesh(8, 8), "AB"), 2); shards[0].Coordinator != "10.0.1.0" {
+	if shards, _ = place(model(30, 3), rdma, cabled(mesh(8, 8), "AB"), 2); shards[0].Coordinator != "10.0.1.0" {
 		t.Errorf("rank 0 is known by one address, and listens on %s", shards[0].Coordinator)
 	}
 }
@@ -119,7 +119,7 @@ func TestRDMARefusals(t *testing.T) {
 		"RDMA is on in 2 of 3": cabled(mesh(8, 8, 8), "AB"),
 		"at most 2 all reach each other over RDMA: no Thunderbolt cable joins A and C": cabled(mesh(8, 8, 8), "AB", "BC"),
 	} {
-		if _, err := Place(model(30, 3), wire.Options{RDMA: true}, nodes, 3); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := place(model(30, 3), wire.Options{RDMA: true}, nodes, 3); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

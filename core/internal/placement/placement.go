@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	"exo/core/wire"
 )
@@ -17,10 +18,12 @@ type Node struct {
 	Backend wire.Backend
 	// Free is the memory that is not promised to another shard.
 	Free int64
+	// Bandwidth is how many bytes of it the node reads in a second, or zero if that is unknown.
+	Bandwidth int64
 	// OnDisk is how many bytes of the model the node has already.
 	OnDisk int64
-	// Reaches gives the IPv4 address at which the node reaches each of its peers.
-	Reaches map[wire.NodeID]string
+	// Reaches gives the way to each peer. One that has not been measured has only its IP.
+	Reaches map[wire.NodeID]wire.Path
 	RDMA    []wire.RDMAPort
 	// Required nodes are all given a shard.
 	Required bool
@@ -28,42 +31,68 @@ type Node struct {
 
 func (n Node) label() string { return cmp.Or(n.Name, n.Node.Short()) }
 
-// A request is what is to be placed.
-type request struct {
-	card wire.Card
+// A Request is what is to be placed.
+type Request struct {
+	Card wire.Card
 	wire.Options
-	minNodes int
+	Reserves
+	MinNodes int
+	// Fewest takes no more nodes than it must, however much faster more would be.
+	Fewest bool
 }
 
-// Place returns shards on at least minNodes nodes, complete but for their ports.
+// A Plan has shards that are complete but for their ports.
+type Plan struct {
+	Shards []wire.Shard
+	Tensor bool
+	// TokenTime is the predicted time of a decode step, or zero if no node has been measured.
+	TokenTime time.Duration
+}
+
+// Place returns the fastest layout, or rather the one on fewest nodes of those within 5% of it.
+// Among equals it prefers nodes that have the files, and then nodes with more memory. Until some
+// node has been measured, all layouts are equally fast. If nothing fits, the error says what is short.
 //
-// It prefers fewer nodes, because every hop is paid for again on every token; then nodes that have
-// the files; then nodes with more memory. If nothing fits, the error says what is short.
-func Place(card wire.Card, options wire.Options, nodes []Node, minNodes int) (_ []wire.Shard, err error) {
+// Every layout of up to [exhaustiveNodes] nodes is considered. Beyond that, the work is bounded.
+func Place(r Request, nodes []Node) (Plan, error) {
 	required := countRequired(nodes)
-	r := request{card, options, max(minNodes, required, 1)}
+	r.MinNodes = max(r.MinNodes, required, 1)
+	nodes, err := r.able(nodes)
+	if err != nil {
+		return Plan{}, err
+	}
+	s := newSearch(r, nodes)
+	groups := s.groups()
+	if required > 0 && (len(groups) == 0 || countRequired(nodes) < required) {
+		return Plan{}, fmt.Errorf("the nodes that were asked for do not %s", r.connected(nodes))
+	}
+	s.tryPipelines(groups)
+	s.tryTensorSplits(groups)
+	if len(s.found) == 0 {
+		return Plan{}, s.explain(groups)
+	}
+	best, limit := s.choose()
+	return s.plan(best.ranks, s.shards(best, limit), best.tensor), nil
+}
+
+// able returns the nodes that could take a shard if they had the memory.
+func (r Request) able(nodes []Node) ([]Node, error) {
+	able := slices.DeleteFunc(slices.Clone(nodes), func(node Node) bool { return !r.runsOn(node) })
+	if len(able) == 0 && len(nodes) > 0 {
+		return nil, fmt.Errorf("%s runs only on %v, which no node has", r.Card.Model, r.Card.Backends)
+	}
 	if r.RDMA {
-		if nodes, err = withRDMA(nodes, r.minNodes); err != nil {
-			return nil, err
-		}
+		return withRDMA(able, r.MinNodes)
 	}
-	groups := slices.Concat(r.cliques(nodes, byFiles), r.cliques(nodes, byMemory))
-	groups = slices.DeleteFunc(groups, func(group []Node) bool { return countRequired(group[:min(required, len(group))]) < required })
-	if required > 0 && len(groups) == 0 {
-		return nil, fmt.Errorf("the nodes that were asked for do not %s", r.connected(nodes))
-	}
-	for _, size := range r.sizes() {
-		for _, group := range groups {
-			if len(group) < size {
-				continue
-			}
-			// Rank 0 holds more than its share, so it is the one with most memory.
-			if shards := r.fit(slices.SortedFunc(slices.Values(group[:size]), byMemory)); shards != nil {
-				return shards, nil
-			}
-		}
-	}
-	return nil, r.explain(nodes, groups)
+	return able, nil
+}
+
+func (r Request) runsOn(node Node) bool {
+	return len(r.Card.Backends) == 0 || slices.Contains(r.Card.Backends, node.Backend)
+}
+
+func (r Request) reaches(from, to Node) bool {
+	return from.Reaches[to.Node].IP != "" && (!r.RDMA || from.device(to) != "")
 }
 
 func countRequired(nodes []Node) (count int) {
@@ -75,83 +104,37 @@ func countRequired(nodes []Node) (count int) {
 	return count
 }
 
-// sizes returns the numbers of ranks that the request allows, ascending.
-func (r request) sizes() (sizes []int) {
-	if !r.Tensor {
-		for size := 1; size <= len(r.card.Cuts)+1; size++ {
-			sizes = append(sizes, size)
-		}
-	} else if legal := r.card.TensorRanks(); len(legal) > 0 {
-		sizes = slices.Concat([]int{1}, legal)
+// shards divides the model among a candidate's ranks, such that a token takes no longer than limit.
+func (s *search) shards(c candidate, limit time.Duration) []wire.Shard {
+	switch {
+	case c.tensor:
+		return slices.Repeat([]wire.Shard{s.tensorShard(len(c.ranks))}, len(c.ranks))
+	case s.branches(len(c.ranks)):
+		return s.splitBranches(c.ranks)
 	}
-	return slices.DeleteFunc(sizes, func(size int) bool { return size < r.minNodes || (r.RDMA && size > maxRDMARanks) })
+	return s.splitLayers(c.ranks, limit)
 }
 
-// fit returns the shards of these ranks, or nil if they lack the memory.
-func (r request) fit(ranks []Node) (shards []wire.Shard) {
-	ranks[0].Free -= r.draft().Bytes
-	if r.Tensor && len(ranks) > 1 {
-		shards = splitTensors(r.card, ranks)
+// plan gives shards their nodes and addresses, and rank 0 the draft.
+func (s *search) plan(ranks []int, shards []wire.Shard, tensor bool) Plan {
+	plan := Plan{Shards: shards, Tensor: tensor}
+	if tensor {
+		plan.TokenTime = s.tensorTime(ranks)
 	} else {
-		shards = splitLayers(r.card, ranks)
+		plan.TokenTime = s.pipelineTime(ranks, shards)
 	}
-	if shards != nil {
-		r.complete(shards, ranks)
+	shards[0].Bytes += s.draft.Bytes
+	shards[0].CacheBytes += s.draft.CacheBytes
+	nodes := make([]Node, len(ranks))
+	for rank, i := range ranks {
+		nodes[rank] = s.nodes[i]
+		previous := s.nodes[ranks[(rank+len(ranks)-1)%len(ranks)]]
+		shards[rank].Member, shards[rank].IP = nodes[rank].Member, previous.Reaches[nodes[rank].Node].IP
 	}
-	return shards
-}
-
-// complete gives shards their nodes and addresses, and rank 0 the draft.
-func (r request) complete(shards []wire.Shard, ranks []Node) {
-	draft := r.draft()
-	shards[0].Bytes += draft.Bytes
-	shards[0].CacheBytes += draft.CacheBytes
-	for rank, node := range ranks {
-		previous := ranks[(rank+len(ranks)-1)%len(ranks)]
-		shards[rank].Member, shards[rank].IP = node.Member, previous.Reaches[node.Node]
+	if s.RDMA && len(ranks) > 1 {
+		cable(shards, nodes)
 	}
-	if r.RDMA && len(ranks) > 1 {
-		cable(shards, ranks)
-	}
-}
-
-// draft returns what the draft model, if there is one, adds to rank 0.
-func (r request) draft() wire.Shard {
-	if r.Draft == nil {
-		return wire.Shard{}
-	}
-	return wire.Shard{Bytes: cost(*r.Draft, 0, r.Draft.Layers), CacheBytes: cacheCost(*r.Draft, r.Draft.Layers)}
-}
-
-func byMemory(a, b Node) int { return cmp.Or(cmp.Compare(b.Free, a.Free), cmp.Compare(a.Node, b.Node)) }
-
-func byFiles(a, b Node) int { return cmp.Or(cmp.Compare(b.OnDisk, a.OnDisk), byMemory(a, b)) }
-
-func requiredFirst(a, b Node) int { return countRequired([]Node{b}) - countRequired([]Node{a}) }
-
-// cliques grows, from each node in turn, a group whose members all reach each other. Every prefix
-// of a group is such a group too. Ranks watch each other directly, so a bare ring would not do.
-func (r request) cliques(nodes []Node, preference func(a, b Node) int) [][]Node {
-	nodes = slices.SortedFunc(slices.Values(nodes), func(a, b Node) int { return cmp.Or(requiredFirst(a, b), preference(a, b)) })
-	var groups [][]Node
-	for _, seed := range nodes {
-		group := []Node{seed}
-		for _, node := range nodes {
-			apart := func(other Node) bool { return !r.reaches(node, other) || !r.reaches(other, node) }
-			if node.Node != seed.Node && !slices.ContainsFunc(group, apart) {
-				group = append(group, node)
-			}
-		}
-		groups = append(groups, group)
-		if len(group) == len(nodes) {
-			break // A full mesh, which is the usual case: other seeds could only do worse.
-		}
-	}
-	return groups
-}
-
-func (r request) reaches(from, to Node) bool {
-	return from.Reaches[to.Node] != "" && (!r.RDMA || from.device(to) != "")
+	return plan
 }
 
 // TransferType returns the type in which hidden states travel. Runners on a CPU compute in float32,

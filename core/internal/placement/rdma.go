@@ -33,7 +33,7 @@ func cable(shards []wire.Shard, ranks []Node) {
 			}
 		}
 		if r > 0 {
-			if shards[r].Coordinator = node.Reaches[ranks[0].Node]; shards[r].Coordinator != shards[0].IP {
+			if shards[r].Coordinator = node.Reaches[ranks[0].Node].IP; shards[r].Coordinator != shards[0].IP {
 				shards[0].Coordinator = "0.0.0.0"
 			}
 		}

@@ -9,33 +9,78 @@ import (
 	"exo/core/wire"
 )
 
-// tensorShard returns what each of so many ranks takes. All are promised as much as the largest needs.
-func tensorShard(card wire.Card, ranks int) wire.Shard {
-	layers, cache := card.Bytes-card.EdgeBytes, cacheCost(card, card.Layers)
-	var ownLayers, ownCache int64
-	for _, d := range card.Dimensions {
-		share := func(bytes int64) int64 { return (bytes/int64(d.Size) + 1) * int64(d.Share(ranks)) }
-		if d.Rule == wire.Repeated {
-			ownCache = max(ownCache, min(share(cache), cache))
-		} else {
-			ownLayers = max(ownLayers, share(layers))
+// tensorShare returns the most that any of so many ranks has of bytes that are spread over the layers.
+func (s *search) tensorShare(bytes int64, ranks int) (most int64) {
+	for _, d := range s.Card.Dimensions {
+		if d.Rule != wire.Repeated {
+			most = max(most, share(bytes, d, ranks))
 		}
 	}
-	if ownCache == 0 {
-		ownCache = cache // Latent attention has no KV heads to divide.
-	}
-	// A layer is read whole before it is cut. That much also covers routers and norms, which are never cut.
-	reading := layers / int64(card.Layers)
-	return wire.Shard{EndLayer: card.Layers, Bytes: card.EdgeBytes + ownLayers + reading + ownCache, CacheBytes: ownCache}
+	return most
 }
 
-// splitTensors gives each rank a part of every layer. It returns nil if some rank has no room for one.
-func splitTensors(card wire.Card, ranks []Node) []wire.Shard {
-	shard := tensorShard(card, len(ranks))
-	if slices.ContainsFunc(ranks, func(node Node) bool { return node.Free < shard.Bytes }) {
+func share(bytes int64, d wire.Dimension, ranks int) int64 {
+	return (bytes/int64(d.Size) + 1) * int64(d.Share(ranks))
+}
+
+// tensorShard returns what each of so many ranks takes. All are promised as much as the largest needs.
+func (s *search) tensorShard(ranks int) wire.Shard {
+	layers := s.Card.Layers
+	cache := s.cache(layers) // Latent attention has no KV heads to divide.
+	for _, d := range s.Card.Dimensions {
+		if d.Rule == wire.Repeated {
+			cache = min(share(cache, d, ranks), cache)
+		}
+	}
+	// A layer is read whole before it is cut. That much also covers routers and norms, which are never cut.
+	var reading int64
+	for layer := range layers {
+		reading = max(reading, s.weights[layer+1]-s.weights[layer])
+	}
+	return wire.Shard{EndLayer: layers, Bytes: s.fixed(true) + s.tensorShare(s.weights[layers], ranks) + reading + cache, CacheBytes: cache}
+}
+
+// tensorSizes returns the numbers of ranks, ascending, over which the request allows a tensor split.
+func (s *search) tensorSizes() []int {
+	if !s.Tensor && !s.Either {
 		return nil
 	}
-	return slices.Repeat([]wire.Shard{shard}, len(ranks))
+	return slices.DeleteFunc(s.Card.TensorRanks(), func(size int) bool { return size < s.MinNodes || (s.RDMA && size > maxRDMARanks) })
+}
+
+// tryTensorSplits tries each group's best nodes that have the room, and in a small cluster every set.
+// The order of ranks does not matter to them, except that rank 0 holds the draft.
+func (s *search) tryTensorSplits(groups [][]int) {
+	sizes := slices.DeleteFunc(s.tensorSizes(), func(size int) bool { return size > len(s.nodes) })
+	if len(sizes) > 0 && len(s.nodes) <= exhaustiveNodes {
+		groups = slices.Concat(groups, s.everyGroup())
+	}
+	required := countRequired(s.nodes)
+	for _, size := range sizes {
+		bytes := s.tensorShard(size).Bytes
+		for _, group := range groups {
+			roomy := slices.DeleteFunc(slices.Clone(group), func(i int) bool { return s.nodes[i].Free < bytes })
+			if len(roomy) < size {
+				continue
+			}
+			ranks := slices.Sorted(slices.Values(roomy[:size]))
+			if s.nodes[ranks[0]].Free >= bytes+s.draft.Bytes && s.required(ranks...) == required && (s.Tensor || !s.shareAMachine(ranks)) {
+				s.add(candidate{ranks: ranks, tensor: true, time: s.tensorTime(ranks)})
+			}
+		}
+	}
+}
+
+func (s *search) everyGroup() [][]int {
+	groups := [][]int{{}}
+	for i := range s.nodes {
+		for _, group := range groups {
+			if s.joins(group, i) {
+				groups = append(groups, append(slices.Clip(group), i))
+			}
+		}
+	}
+	return groups
 }
 
 // indivisible says why so many ranks cannot split the card's tensors, and how many can.

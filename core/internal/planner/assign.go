@@ -14,6 +14,9 @@ import (
 // shunAfter failures in a row, the node where the last one showed is used only if nothing else fits.
 const shunAfter = 3
 
+// ringAfter failures in a row, RDMA is given up.
+const ringAfter = 2
+
 func (p *Planner) room() Room {
 	return Room{State: p.log.State(), Members: slices.Collect(p.peers.Members(p.log.State())), Idle: p.idle, NextPort: &p.nextPort}
 }
@@ -46,13 +49,35 @@ func (p *Planner) refit(room Room, instance wire.Instance, wish *wire.Wish) (fit
 		// What may be a request's fault is not worth making all the others wait for a download.
 		needsFiles := without != "" && p.outages[instance.ID].tried
 		for minNodes := max(min(wish.MinNodes, len(room.Members)), 1); minNodes >= 1; minNodes-- {
-			fit, err = rest.Fit(Need{Instance: instance.ID, Card: wish.Card, Options: wish.Options, MinNodes: minNodes})
-			if err == nil && (!needsFiles || !slices.ContainsFunc(fit.Assignment.Shards, lacksFiles)) {
-				return fit, nil
+			for _, options := range transports(instance, wish.Options) {
+				fit, err = rest.Fit(Need{Instance: instance.ID, Card: wish.Card, Options: options, MinNodes: minNodes, Cautious: failedToConnect(instance)})
+				if err == nil && (!needsFiles || !slices.ContainsFunc(fit.Assignment.Shards, lacksFiles)) {
+					return fit, nil
+				}
 			}
 		}
 	}
 	return Fit{}, err
+}
+
+// transports returns the ways to join an instance's ranks, the best first. A ring is slower than
+// RDMA, but better than a cable that is gone or that fails again and again.
+func transports(instance wire.Instance, asked wire.Options) []wire.Options {
+	ring := asked
+	ring.RDMA = false
+	switch {
+	case !asked.RDMA:
+		return []wire.Options{asked}
+	case instance.Failures >= ringAfter:
+		return []wire.Options{ring, asked}
+	}
+	return []wire.Options{asked, ring}
+}
+
+// failedToConnect reports whether the last generation may have been lost to its addresses.
+func failedToConnect(instance wire.Instance) bool {
+	failure := instance.LastFailure
+	return instance.Failures > 0 && failure != nil && failure.Cause != wire.CauseSetup
 }
 
 // assign starts a new generation.
@@ -71,6 +96,9 @@ func (p *Planner) assign(instance wire.Instance, wish *wire.Wish, fit Fit) {
 		if a.Tensor {
 			layout[rank] = "a part of every layer on " + shard.Node.Short()
 		}
+	}
+	if wish.RDMA && !a.RDMA() && len(a.Shards) > 1 {
+		layout = append(layout, "over TCP, since RDMA does not work between them")
 	}
 	p.out.Note(effect.NotePlacement, "%s is generation %s: %s", wish.Card.Model, a.Generation, strings.Join(layout, ", "))
 }

@@ -56,7 +56,8 @@ func (p *Planner) create(by wire.CommandID, place *wire.Place) wire.Answer {
 	if former := state.Wish(old.ID); old.ID == "" {
 		fit, err = p.room().Fit(Need{Instance: id, Card: wish.Card, Options: wish.Options, MinNodes: wish.MinNodes, Layout: place.Layout})
 	} else {
-		wish.MinNodes, wish.Tensor, wish.RDMA = former.MinNodes, former.Tensor, former.RDMA
+		wish.MinNodes, wish.Options = former.MinNodes, former.Options
+		wish.Draft = place.Draft
 		fit, err = p.replace(wire.Instance{ID: old.ID}, wish)
 	}
 	if err != nil {

@@ -38,7 +38,7 @@ func (p *Planner) reviewOnDemand(now mono.Time) {
 func (p *Planner) load(demand wire.Demand) {
 	state := p.log.State()
 	if card, ok := p.peers.Shelved(state, demand.Model); ok && card.Check() == nil {
-		onDemand := &wire.OnDemand{Wish: wire.Wish{Card: card}, KeepAlive: demand.KeepAlive}
+		onDemand := &wire.OnDemand{Wish: wire.Wish{Card: card, Options: wire.Options{Either: true}}, KeepAlive: demand.KeepAlive}
 		p.seekRoom(wire.Instance{ID: newID(state), OnDemand: onDemand}, &onDemand.Wish)
 	}
 }

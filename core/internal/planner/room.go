@@ -35,6 +35,10 @@ type Need struct {
 	// Including are nodes that have to take part. Layout, if set, leaves no choice at all.
 	Including []wire.NodeID
 	Layout    []wire.Pin
+	// Fewest takes no more nodes than it must.
+	Fewest bool
+	// Cautious joins the ranks at the addresses that the mesh uses, which are known to work this instant.
+	Cautious bool
 }
 
 // A Fit is an assignment that lacks only its name, and the idle instances that have to make way.
@@ -47,17 +51,18 @@ type Fit struct {
 // it takes from idle on-demand instances, the least recently used first.
 func (r Room) Fit(need Need) (Fit, error) {
 	var evicts []wire.InstanceID
-	shards, err := r.place(need, nil)
+	plan, err := r.place(need, nil)
 	for _, spell := range r.Idle {
 		// It may have been unloaded since the spells were taken, or have become a user's.
 		if instance, _ := r.State.Instance(spell.Instance); err != nil && instance.OnDemand != nil {
 			evicts = append(evicts, instance.ID)
-			shards, err = r.place(need, evicts)
+			plan, err = r.place(need, evicts)
 		}
 	}
 	if err != nil {
 		return Fit{}, r.explain(need, err)
 	}
+	shards := plan.Shards
 	// Those that were on other nodes, or too small to matter, can stay after all.
 	for i := range slices.Backward(evicts) {
 		if fewer := slices.Concat(evicts[:i], evicts[i+1:]); r.holds(shards, r.promised(need.Instance, fewer)) {
@@ -75,7 +80,7 @@ func (r Room) Fit(need Need) (Fit, error) {
 		}
 	}
 	return Fit{
-		wire.Assignment{Shards: shards, Transfer: placement.TransferType(need.Card, backends), Tensor: need.Options.Tensor && len(shards) > 1},
+		wire.Assignment{Shards: shards, Transfer: placement.TransferType(need.Card, backends), Tensor: plan.Tensor, TokenTime: plan.TokenTime},
 		evicts,
 	}, nil
 }
@@ -103,25 +108,29 @@ func (r Room) explain(need Need, err error) error {
 }
 
 // place finds shards as if some instances were gone.
-func (r Room) place(need Need, gone []wire.InstanceID) ([]wire.Shard, error) {
+func (r Room) place(need Need, gone []wire.InstanceID) (placement.Plan, error) {
 	promised := r.promised(need.Instance, gone)
 	var nodes []placement.Node
 	for _, peer := range r.Members {
 		if peer.Reading.Profile.Backend != "" && !peer.Heartbeat.Leaving {
-			nodes = append(nodes, candidate(peer, need.Card, promised))
+			nodes = append(nodes, candidate(peer, need, promised))
 		}
 	}
+	request := placement.Request{
+		Card: need.Card, Options: need.Options, Reserves: placement.UsualReserves(need.Card, need.Options.Context),
+		MinNodes: need.MinNodes, Fewest: need.Fewest,
+	}
 	if len(need.Layout) > 0 {
-		return placement.Follow(need.Card, need.Options, nodes, need.Layout)
+		return placement.Follow(request, nodes, need.Layout)
 	}
 	for _, id := range need.Including {
 		i := slices.IndexFunc(nodes, func(node placement.Node) bool { return node.Node == id })
 		if i < 0 {
-			return nil, placement.NoSuchWorker(id)
+			return placement.Plan{}, placement.NoSuchWorker(id)
 		}
 		nodes[i].Required = true
 	}
-	return placement.Place(need.Card, need.Options, nodes, need.MinNodes)
+	return placement.Place(request, nodes)
 }
 
 // only returns the room on some of the members.
@@ -159,28 +168,25 @@ func free(peer *peers.Peer, promised []wire.Shard) int64 {
 	return bytes
 }
 
-func candidate(peer *peers.Peer, card wire.Card, promised []wire.Shard) placement.Node {
+func candidate(peer *peers.Peer, need Need, promised []wire.Shard) placement.Node {
 	node := placement.Node{
-		Member:  peer.Member,
-		Name:    peer.Reading.Profile.Name,
-		Backend: peer.Reading.Profile.Backend,
-		Free:    free(peer, promised),
-		Reaches: map[wire.NodeID]string{},
-		RDMA:    peer.Reading.Profile.RDMA,
+		Member:    peer.Member,
+		Name:      peer.Reading.Profile.Name,
+		Backend:   peer.Reading.Profile.Backend,
+		Free:      free(peer, promised),
+		Bandwidth: peer.Reading.Bandwidth,
+		OnDisk:    min(peer.Reading.BytesOf(need.Card.Model), need.Card.Bytes),
+		Reaches:   map[wire.NodeID]wire.Path{},
+		RDMA:      peer.Reading.Profile.RDMA,
 	}
 	for _, link := range peer.Reading.Links {
 		// MLX's ring speaks IPv4 only.
 		if addr, err := netip.ParseAddrPort(link.Addr); err == nil && addr.Addr().Unmap().Is4() {
-			node.Reaches[link.Peer] = addr.Addr().Unmap().String()
+			node.Reaches[link.Peer] = wire.Path{IP: addr.Addr().Unmap().String()}
 		}
-	}
-	for _, download := range peer.Reading.Downloads {
-		if download.Model == card.Model {
-			node.OnDisk = min(download.Done, card.Bytes)
+		if usual := node.Reaches[link.Peer].IP; link.Fastest != nil && (!need.Cautious || usual == "" || usual == link.Fastest.IP) {
+			node.Reaches[link.Peer] = *link.Fastest
 		}
-	}
-	if peer.Reading.Shelf.Holds(card.Model) {
-		node.OnDisk = card.Bytes
 	}
 	return node
 }

@@ -18,7 +18,7 @@ import (
 
 const (
 	// A figure is taken again after freshFor, and a failure after retryAfter.
-	freshFor   = time.Hour
+	freshFor   = 6 * time.Hour
 	retryAfter = 5 * time.Minute
 	// typicalHop weighs latency against throughput: a few dozen tokens' hidden states.
 	typicalHop = 256 << 10

@@ -7,8 +7,8 @@ import (
 	"exo/core/wire"
 )
 
-// runnerBytes is what a runner takes beside its weights and cache: Python, the tokenizer and buffers.
-const runnerBytes = 512 << 20
+// slackBytes is held back for each runner, in case it takes more working space than it was promised.
+const slackBytes = 256 << 20
 
 // reviewBudget tells rank 0 how much cache each rank may hold, unless that has hardly changed.
 func (w *Worker) reviewBudget(r *rank, state wire.State) {
@@ -34,7 +34,7 @@ func (w *Worker) loan(member wire.Member, state wire.State) int64 {
 	for _, instance := range state.Instances {
 		if a := instance.Assignment; a != nil && a.Rank(member) >= 0 {
 			spare -= a.Shards[a.Rank(member)].Bytes
-			spare -= runnerBytes
+			spare -= slackBytes
 			shards++
 		}
 	}

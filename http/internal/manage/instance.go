@@ -149,7 +149,7 @@ func instanceStatus(view core.View, instance wire.Instance, wish *wire.Wish) obj
 	status := object{
 		"state": view.Condition(instance.ID), "reason": jsonio.OrNull(instance.Waiting),
 		"failures": instance.Failures, "generation": nil, "lastFailure": nil, "draftModel": nil,
-		"onDemand": instance.OnDemand != nil, "expiresInSeconds": nil,
+		"onDemand": instance.OnDemand != nil, "expiresInSeconds": nil, "predictedTokensPerSecond": predictedSpeed(instance.Assignment),
 	}
 	if left, expires := view.TimeLeft(instance); expires {
 		status["expiresInSeconds"] = int64(left.Seconds())

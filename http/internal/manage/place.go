@@ -10,22 +10,23 @@ import (
 	"exo/http/internal/route"
 )
 
-// The ways to split a model and to join its ranks, each with the default first.
+// The ways to split a model and to join its ranks.
 var (
 	shardings     = []string{"Pipeline", "Tensor"}
 	instanceMetas = []string{"MlxRing", "MlxJaccl"}
 )
 
-func options(sharding, instanceMeta string) wire.Options {
-	return wire.Options{Tensor: sharding == shardings[1], RDMA: instanceMeta == instanceMetas[1]}
+func options(sharding, instanceMeta string, context int) wire.Options {
+	return wire.Options{Either: sharding == "", Tensor: sharding == shardings[1], RDMA: instanceMeta == instanceMetas[1], Context: context}
 }
 
 type placeRequest struct {
-	ModelID      wire.ModelID `json:"model_id"`
-	Sharding     string       `json:"sharding"`
-	InstanceMeta string       `json:"instance_meta"`
-	MinNodes     *int         `json:"min_nodes"`
-	DraftModel   wire.ModelID `json:"draft_model"`
+	ModelID       wire.ModelID `json:"model_id"`
+	Sharding      string       `json:"sharding"`
+	InstanceMeta  string       `json:"instance_meta"`
+	MinNodes      *int         `json:"min_nodes"`
+	ContextLength *int         `json:"context_length"`
+	DraftModel    wire.ModelID `json:"draft_model"`
 }
 
 func (p placeRequest) check() error {
@@ -36,6 +37,7 @@ func (p placeRequest) check() error {
 		return jsonio.Invalid("min_nodes", "must be at least 1, not %d", *p.MinNodes)
 	}
 	return cmp.Or(
+		jsonio.Within("context_length", p.ContextLength, 1, wire.MaxContext),
 		jsonio.OneOf("sharding", cmp.Or(p.Sharding, shardings[0]), shardings...),
 		jsonio.OneOf("instance_meta", cmp.Or(p.InstanceMeta, instanceMetas[0]), instanceMetas...))
 }
@@ -49,7 +51,8 @@ func (api API) lookUp(ctx context.Context, part string, request placeRequest) (*
 	if err != nil {
 		return nil, err
 	}
-	place := &wire.Place{Card: card, MinNodes: *cmp.Or(request.MinNodes, new(1)), Options: options(request.Sharding, request.InstanceMeta)}
+	place := &wire.Place{Card: card, MinNodes: *cmp.Or(request.MinNodes, new(1))}
+	place.Options = options(request.Sharding, request.InstanceMeta, *cmp.Or(request.ContextLength, new(0)))
 	if request.DraftModel != "" {
 		draft, err := api.cardNamedBy(ctx, "draft_model", request.DraftModel)
 		if err != nil {

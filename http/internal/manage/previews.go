@@ -1,9 +1,8 @@
 package manage
 
 import (
-	"cmp"
+	"math"
 	"net/http"
-	"slices"
 	"strconv"
 
 	"github.com/google/uuid"
@@ -14,8 +13,8 @@ import (
 )
 
 // preview asks the core where a model would go, and names the result so that it can be posted back.
-func preview(view core.View, place *wire.Place, including []wire.NodeID) (layout, error) {
-	a, err := view.Preview(place.Card, place.Options, place.MinNodes, including)
+func preview(view core.View, place *wire.Place, prefer core.Preference) (layout, error) {
+	a, err := view.Preview(place, prefer)
 	if err != nil {
 		return layout{}, jsonio.Invalid("", "%v", err)
 	}
@@ -25,17 +24,11 @@ func preview(view core.View, place *wire.Place, including []wire.NodeID) (layout
 
 func (api API) placement(r *http.Request) (any, error) {
 	query := r.URL.Query()
-	minNodes, err := strconv.Atoi(cmp.Or(query.Get("min_nodes"), "1"))
-	if err != nil {
-		return nil, malformed("query", jsonio.Invalid("min_nodes", "must be an integer, not %.40q", query.Get("min_nodes")))
-	}
-	place, err := api.lookUp(r.Context(), "query", placeRequest{
-		ModelID: wire.ModelID(query.Get("model_id")), Sharding: query.Get("sharding"), InstanceMeta: query.Get("instance_meta"), MinNodes: &minNodes,
-	})
+	place, err := api.lookUpQuery(r, placeRequest{Sharding: query.Get("sharding"), InstanceMeta: query.Get("instance_meta")})
 	if err != nil {
 		return nil, err
 	}
-	l, err := preview(api.Node.View(), place, nil)
+	l, err := preview(api.Node.View(), place, core.Preference{})
 	return l.tagged(), err
 }
 
@@ -43,32 +36,33 @@ func (api API) placement(r *http.Request) (any, error) {
 // one for the first that does not.
 func (api API) previews(r *http.Request) (any, error) {
 	query := r.URL.Query()
-	place, err := api.lookUp(r.Context(), "query", placeRequest{ModelID: wire.ModelID(query.Get("model_id"))})
+	place, err := api.lookUpQuery(r, placeRequest{})
 	if err != nil {
 		return nil, err
 	}
-	var including []wire.NodeID
+	prefer := core.Preference{Fewest: true}
 	for _, id := range query["node_ids"] {
-		including = append(including, wire.NodeID(id))
+		prefer.Including = append(prefer.Including, wire.NodeID(id))
 	}
 
 	view, previews := api.Node.View(), []object{}
 	nodes := len(workers(view))
 	for _, sharding := range shardings {
 		for _, instanceMeta := range instanceMetas {
-			place.Options = options(sharding, instanceMeta)
+			place.Options = options(sharding, instanceMeta, place.Context)
 			for place.MinNodes = 1; place.MinNodes <= nodes; {
 				entry := object{
 					"model_id": place.Card.Model, "sharding": sharding, "instance_meta": instanceMeta,
-					"instance": nil, "memory_delta_by_node": nil, "error": nil,
+					"instance": nil, "memory_delta_by_node": nil, "predicted_tokens_per_second": nil, "error": nil,
 				}
 				previews = append(previews, entry)
-				l, err := preview(view, place, including)
+				l, err := preview(view, place, prefer)
 				if err != nil {
 					entry["error"] = err.Error()
 					break
 				}
-				entry["instance"], entry["memory_delta_by_node"] = l.tagged(), evenShares(l)
+				entry["instance"], entry["memory_delta_by_node"] = l.tagged(), promised(l)
+				entry["predicted_tokens_per_second"] = predictedSpeed(&l.Assignment)
 				place.MinNodes = len(l.Shards) + 1
 			}
 		}
@@ -76,12 +70,35 @@ func (api API) previews(r *http.Request) (any, error) {
 	return object{"previews": previews}, nil
 }
 
-// evenShares divides the weights as Python exo's previews do, whatever the layers.
-func evenShares(l layout) map[wire.NodeID]int64 {
-	byID := slices.SortedFunc(slices.Values(l.Shards), func(a, b wire.Shard) int { return cmp.Compare(a.Node, b.Node) })
-	shares, count := map[wire.NodeID]int64{}, int64(len(byID))
-	for i, shard := range byID {
-		shares[shard.Node] = (l.card.Bytes + count - 1 - int64(i)) / count
+// promised returns the memory that each node would set aside.
+func promised(l layout) map[wire.NodeID]int64 {
+	bytes := map[wire.NodeID]int64{}
+	for _, shard := range l.Shards {
+		bytes[shard.Node] = shard.Bytes
 	}
-	return shares
+	return bytes
+}
+
+// predictedSpeed is in tokens a second, or null if no node has been measured.
+func predictedSpeed(a *wire.Assignment) any {
+	if a == nil || a.TokenTime <= 0 {
+		return nil
+	}
+	return math.Round(10/a.TokenTime.Seconds()) / 10
+}
+
+// lookUpQuery completes a request with the model and the numbers in a query.
+func (api API) lookUpQuery(r *http.Request, request placeRequest) (*wire.Place, error) {
+	query := r.URL.Query()
+	request.ModelID = wire.ModelID(query.Get("model_id"))
+	for name, field := range map[string]**int{"min_nodes": &request.MinNodes, "context_length": &request.ContextLength} {
+		if text := query.Get(name); text != "" {
+			number, err := strconv.Atoi(text)
+			if err != nil {
+				return nil, malformed("query", jsonio.Invalid(name, "must be an integer, not %.40q", text))
+			}
+			*field = &number
+		}
+	}
+	return api.lookUp(r.Context(), "query", request)
 }

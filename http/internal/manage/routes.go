@@ -34,11 +34,11 @@ func (api API) Routes() []route.Route {
 		{Method: get, Path: "/instance/:id", Serve: replying(api.getInstance), Summary: "Show an instance"},
 		{Method: remove, Path: "/instance/:id", Serve: replying(api.deleteInstance), Summary: "Delete an instance"},
 		{
-			Method: get, Path: "/instance/previews", Serve: replying(api.previews), Query: []string{"model_id", "node_ids"},
+			Method: get, Path: "/instance/previews", Serve: replying(api.previews), Query: []string{"model_id", "node_ids", "context_length"},
 			Summary: "List the ways in which a model could be placed",
 		},
 		{
-			Method: get, Path: "/instance/placement", Serve: replying(api.placement), Query: []string{"model_id", "sharding", "instance_meta", "min_nodes"},
+			Method: get, Path: "/instance/placement", Serve: replying(api.placement), Query: []string{"model_id", "sharding", "instance_meta", "min_nodes", "context_length"},
 			Summary: "Show where a model would be placed",
 		},
 		{

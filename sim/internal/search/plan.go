@@ -30,6 +30,7 @@ type Plan struct {
 
 // A Machine is one node's hardware and flags.
 type Machine struct {
+	BandwidthGB           int64
 	MemoryGiB             int64
 	DriftPPM              int64
 	NoWorker, ForceMaster bool
@@ -84,6 +85,7 @@ var Plans = rapid.Custom(func(t *rapid.T) Plan {
 var machines = rapid.Custom(func(t *rapid.T) Machine {
 	return Machine{
 		MemoryGiB:   rapid.SampledFrom([]int64{16, 8, 32}).Draw(t, "memory"),
+		BandwidthGB: rapid.SampledFrom([]int64{0, 50, 400}).Draw(t, "bandwidth"),
 		DriftPPM:    rapid.SampledFrom([]int64{0, 20_000, -20_000}).Draw(t, "drift"),
 		NoWorker:    rapid.IntRange(0, 7).Draw(t, "no worker") == 5,
 		ForceMaster: rapid.IntRange(0, 7).Draw(t, "force master") == 5,

@@ -56,6 +56,9 @@ func Run(t world.T, plan Plan) (*world.World, Tally) {
 	for i, m := range plan.Machines {
 		n := r.Add(fmt.Sprintf("n%02d", i))
 		n.Memory, n.DriftPPM, n.NoWorker, n.ForceMaster = m.MemoryGiB*world.GiB, m.DriftPPM, m.NoWorker, m.ForceMaster
+		if n.Bandwidth = m.BandwidthGB * 1e9; n.Bandwidth > 0 {
+			n.Plug(fmt.Sprintf("10.1.0.%d", i), 50*time.Microsecond, 1e9)
+		}
 		r.stock(n, i)
 	}
 	r.StartAll()

@@ -1,0 +1,96 @@
+package placement
+
+import (
+	"cmp"
+	"slices"
+
+	"exo/core/wire"
+)
+
+const (
+	usualTokens = 4096
+	// runnerBytes is what Python, MLX and a tokenizer take.
+	runnerBytes = 256 << 20
+	// stepNumbers is how many numbers a step holds at once for each channel of the model: a chunk of
+	// 512 tokens, through an MLP that is several times as wide.
+	stepNumbers = 512 * 16
+)
+
+// Reserves are what each shard takes beside its weights.
+type Reserves struct {
+	// Tokens is how much context its KV cache holds.
+	Tokens int
+	// Working is the runner itself, and the buffers of one step.
+	Working int64
+}
+
+// UsualReserves returns those for a context of so many tokens, or else for the usual one.
+func UsualReserves(card wire.Card, tokens int) Reserves {
+	return Reserves{Tokens: cmp.Or(tokens, usualTokens), Working: runnerBytes + int64(card.HiddenSize)*stepNumbers*4}
+}
+
+// A meter measures runs of a model's layers.
+type meter struct {
+	card     wire.Card
+	reserves Reserves
+	// weights[i] is the bytes in the layers before i.
+	weights []int64
+}
+
+func newMeter(card wire.Card, reserves Reserves) meter {
+	each := card.LayerBytes
+	rest := card.Bytes - card.EdgeBytes
+	for _, bytes := range each {
+		rest -= min(max(bytes, 0), card.Bytes)
+	}
+	if len(each) != card.Layers || rest < 0 || slices.Min(each) < 0 {
+		each, rest = make([]int64, card.Layers), card.Bytes-card.EdgeBytes
+	}
+	weights, known := make([]int64, card.Layers+1), int64(0)
+	for i, bytes := range each {
+		known += bytes
+		weights[i+1] = known + rest*int64(i+1)/int64(card.Layers)
+	}
+	return meter{card, reserves, weights}
+}
+
+// tokenBytes is what one token takes in one layer's cache.
+func (m meter) tokenBytes() int64 {
+	const bytesPerNumber = 2
+	if m.card.Embeds {
+		return 0
+	}
+	return int64(m.card.KVWidth) * bytesPerNumber
+}
+
+func (m meter) contextTokens() int {
+	return min(m.reserves.Tokens, cmp.Or(m.card.ContextLength, m.reserves.Tokens))
+}
+
+func (m meter) cache(layers int) int64 {
+	return int64(layers) * m.tokenBytes() * int64(m.contextTokens())
+}
+
+// before returns the memory that the layers before one take, with their cache.
+func (m meter) before(layer int) int64 { return m.weights[layer] + m.cache(layer) }
+
+// fixed returns what a stage takes whatever its layers.
+func (m meter) fixed(first bool) int64 {
+	if first || m.card.EdgesEverywhere {
+		return m.reserves.Working + m.card.EdgeBytes
+	}
+	return m.reserves.Working
+}
+
+// stage returns the shard of a pipeline that has layers [start, end).
+func (m meter) stage(start, end int) wire.Shard {
+	return wire.Shard{StartLayer: start, EndLayer: end, Bytes: m.fixed(start == 0) + m.before(end) - m.before(start), CacheBytes: m.cache(end - start)}
+}
+
+// draftShard returns what the draft model, if there is one, adds to rank 0.
+func (r Request) draftShard() wire.Shard {
+	if r.Draft == nil {
+		return wire.Shard{}
+	}
+	return newMeter(*r.Draft, Reserves{Tokens: r.Tokens}).stage(0, r.Draft.Layers)
+}

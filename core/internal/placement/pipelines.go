@@ -1,0 +1,230 @@
+package placement
+
+import (
+	"slices"
+	"time"
+)
+
+// stepsBeyondExhaustive bounds the stages that are tried in a large cluster, after its likeliest layouts.
+const stepsBeyondExhaustive = 2000
+
+// stages has the figures of every legal cut, so that trying a stage takes one pass over them.
+type stages struct {
+	// bounds are the layers at which a stage can begin or end.
+	bounds []int
+	// memory[b] is what the layers before bounds[b] take, and times[i][b] how long on node i.
+	memory []int64
+	times  [][]time.Duration
+	// rest[b] is the least time that any nodes could take for the layers from bounds[b].
+	rest []time.Duration
+	hops [][]time.Duration
+	// leastHop is the quickest of those.
+	leastHop time.Duration
+	window   []int
+}
+
+// A reach has, for each bound, the least time in which some stages get there, or never.
+type reach []time.Duration
+
+func (s *search) measureStages() {
+	s.bounds = slices.Concat([]int{0}, s.Card.Cuts, []int{s.Card.Layers})
+	for _, layer := range s.bounds {
+		s.memory = append(s.memory, s.before(layer))
+	}
+	steps := slices.Repeat([]time.Duration{never}, len(s.bounds))
+	s.leastHop = never
+	for i := range s.nodes {
+		times, hops := make([]time.Duration, len(s.bounds)), make([]time.Duration, len(s.nodes))
+		for b := 1; b < len(times); b++ {
+			times[b] = s.timeBefore(i, s.bounds[b])
+			steps[b] = min(steps[b], times[b]-times[b-1])
+		}
+		for j := range hops {
+			if s.linked[i][j] {
+				hops[j] = s.hop(i, j)
+				s.leastHop = min(s.leastHop, hops[j])
+			}
+		}
+		s.times, s.hops = append(s.times, times), append(s.hops, hops)
+	}
+	s.leastHop %= never
+	s.rest = make([]time.Duration, len(s.bounds))
+	for b := len(s.bounds) - 2; b >= 0; b-- {
+		s.rest[b] = min(s.rest[b+1]+steps[b+1], never)
+	}
+}
+
+// room returns the memory that a node has for layers.
+func (s *search) room(i int, first bool) int64 {
+	room := s.nodes[i].Free - s.fixed(first)
+	if first {
+		room -= s.draft.Bytes
+	}
+	return room
+}
+
+func (s *search) start() reach {
+	nowhere := slices.Repeat(reach{never}, len(s.bounds))
+	nowhere[0] = 0
+	return nowhere
+}
+
+// extend fills in how far the stages get with node i as one more, and reports whether that is anywhere.
+func (s *search) extend(from, to reach, i int, first bool) (anywhere bool) {
+	room, times := s.room(i, first), s.times[i]
+	// The window holds the bounds at which the stage could begin, each better than those after it.
+	window, oldest := s.window[:0], 0
+	for b := range to {
+		for oldest < len(window) && s.memory[b]-s.memory[window[oldest]] > room {
+			oldest++
+		}
+		if to[b] = never; oldest < len(window) {
+			to[b], anywhere = from[window[oldest]]+times[b]-times[window[oldest]], true
+		}
+		if from[b] < never {
+			for last := len(window) - 1; last >= oldest && from[window[last]]-times[window[last]] >= from[b]-times[b]; last-- {
+				window = window[:last]
+			}
+			window = append(window, b)
+		}
+	}
+	s.window = window
+	return anywhere
+}
+
+// reachesOf returns how far the ranks get, before each of them and after the last.
+func (s *search) reachesOf(ranks []int) []reach {
+	all := []reach{s.start()}
+	for rank, i := range ranks {
+		all = append(all, make(reach, len(s.bounds)))
+		s.extend(all[rank], all[rank+1], i, rank == 0)
+	}
+	return all
+}
+
+// around returns the time that a token spends outside the layers.
+func (s *search) around(ranks []int) time.Duration {
+	total := s.work(ranks[0], s.headBytes(), 0)
+	for rank, i := range ranks {
+		total += s.hops[i][ranks[(rank+1)%len(ranks)]]
+	}
+	return total
+}
+
+// mostStages is one for a tensor split, which keeps a model whole if it fits.
+func (s *search) mostStages() int {
+	switch {
+	case s.Tensor && len(s.Card.TensorRanks()) == 0:
+		return 0
+	case s.Tensor:
+		return 1
+	case s.RDMA:
+		return min(len(s.bounds)-1, maxRDMARanks)
+	}
+	return len(s.bounds) - 1
+}
+
+// tryPipelines begins with the shortest prefix of each group that fits, and then looks for better.
+func (s *search) tryPipelines(groups [][]int) {
+	most := s.mostStages()
+	for _, group := range groups {
+		var room int64
+		for size := 1; size <= min(len(group), most); size++ {
+			room += max(s.room(group[size-1], false), 0)
+			// Rank 0 holds more than its share, so it is the one with most memory.
+			if size >= s.MinNodes && room >= s.before(s.Card.Layers) && s.tryRanks(slices.Sorted(slices.Values(group[:size]))) {
+				break
+			}
+		}
+	}
+	if s.Card.UsesCFG {
+		return // Its orders are not free, and its speed is not a token's.
+	}
+	w := walk{search: s, order: s.sorted(s.bySpeed), most: min(most, len(s.nodes)), required: countRequired(s.nodes), steps: stepsBeyondExhaustive}
+	if len(s.nodes) <= exhaustiveNodes {
+		w.steps = -1
+	}
+	for i := range s.nodes {
+		w.spare += max(s.room(i, false), 0)
+	}
+	for range w.most + 1 {
+		w.reaches = append(w.reaches, s.start())
+	}
+	w.deepen(0)
+}
+
+func (s *search) tryRanks(ranks []int) (fits bool) {
+	if s.branches(len(ranks)) {
+		ranks = mirrored(ranks)
+		if fits = s.splitBranches(ranks) != nil; fits {
+			s.add(candidate{ranks: ranks})
+		}
+		return fits
+	}
+	layers := s.reachesOf(ranks)[len(ranks)][len(s.bounds)-1]
+	if layers < never {
+		s.add(candidate{ranks: ranks, time: layers + s.around(ranks)})
+	}
+	return layers < never
+}
+
+// A walk tries the orders of nodes depth first, and turns back wherever that is hopeless.
+type walk struct {
+	*search
+	order          []int
+	most, required int
+	steps          int // that are left, or negative for no limit
+
+	ranks   []int
+	reaches []reach
+	// spare is the room on the nodes that are not among the ranks.
+	spare int64
+}
+
+// deepen tries each node as the next rank. So much time has gone on the head and the hops so far.
+func (w *walk) deepen(spent time.Duration) {
+	depth := len(w.ranks)
+	for _, i := range w.order {
+		if depth == w.most || w.steps == 0 || !w.joins(w.ranks, i) {
+			continue
+		}
+		w.steps--
+		next := w.reaches[depth+1]
+		if !w.extend(w.reaches[depth], next, i, depth == 0) {
+			continue
+		}
+		spent, room := spent, max(w.room(i, false), 0)
+		if depth == 0 {
+			spent += w.work(i, w.headBytes(), 0)
+		} else {
+			spent += w.hops[w.ranks[depth-1]][i]
+		}
+		w.ranks, w.spare = append(w.ranks, i), w.spare-room
+		if layers := next[len(next)-1]; layers < never && depth+1 >= w.MinNodes && w.search.required(w.ranks...) == w.required {
+			if total := spent + layers + w.hops[i][w.ranks[0]]; !w.hopeless(depth+1, total) {
+				w.add(candidate{ranks: w.ranks, time: total})
+			}
+		}
+		if w.promising(next, spent) {
+			w.deepen(spent)
+		}
+		w.ranks, w.spare = w.ranks[:depth], w.spare+room
+	}
+}
+
+// promising supposes that the remaining layers ran at the best speed, on the largest nodes, over
+// the quickest links.
+func (w *walk) promising(so reach, spent time.Duration) bool {
+	least, left := never, int64(0)
+	for b, t := range so[:len(so)-1] {
+		if t < never {
+			least, left = min(least, t+w.rest[b]), w.memory[len(so)-1]-w.memory[b]
+		}
+	}
+	if least == never || left > w.spare {
+		return false
+	}
+	largest := max(w.room(0, false), 1)
+	more := max(int((left+largest-1)/largest), w.MinNodes-len(w.ranks), 1)
+	return !w.hopeless(len(w.ranks)+more, spent+least+time.Duration(more+1)*w.leastHop)
+}

@@ -1,0 +1,132 @@
+package placement
+
+import (
+	"cmp"
+	"net/netip"
+	"time"
+
+	"exo/core/wire"
+)
+
+// A decode step reads every weight that it uses once, so its time is mostly those bytes over the
+// memory's bandwidth. The rest is overheads, which docs/placement.md accounts for.
+type overheads struct {
+	// layer is for building and dispatching one layer's graph.
+	layer time.Duration
+	// hop is for handing a hidden state to the next stage, and sum for one all-reduce, beside the
+	// time on the network.
+	hop, sum time.Duration
+}
+
+const microsecond = time.Microsecond
+
+var (
+	cpuOverheads  = overheads{layer: 600 * microsecond, hop: 1500 * microsecond, sum: 250 * microsecond}
+	gpuOverheads  = overheads{layer: 200 * microsecond, hop: 2000 * microsecond, sum: 1800 * microsecond}
+	rdmaOverheads = overheads{layer: gpuOverheads.layer, hop: 100 * microsecond, sum: 50 * microsecond}
+
+	// An unmeasured link is taken for gigabit Ethernet, and RDMA for what Thunderbolt 5 promises.
+	usualPath = wire.Path{Latency: 250 * microsecond, BytesPerSecond: 100e6}
+	rdmaPath  = wire.Path{Latency: 10 * microsecond, BytesPerSecond: 5e9}
+)
+
+func (s *search) overheads(i int) overheads {
+	switch {
+	case s.RDMA:
+		return rdmaOverheads
+	case s.nodes[i].Backend == wire.CPU:
+		return cpuOverheads
+	}
+	return gpuOverheads
+}
+
+// slowest returns the least bandwidth that has been measured, or zero.
+func slowest(nodes []Node) (least int64) {
+	for _, node := range nodes {
+		if node.Bandwidth > 0 {
+			least = min(cmp.Or(least, node.Bandwidth), node.Bandwidth)
+		}
+	}
+	return least
+}
+
+// work returns the time in which a node reads so many bytes, in so many layers. One that has not
+// been measured is taken for as slow as any.
+func (s *search) work(i int, bytes int64, layers int) time.Duration {
+	if s.slowest == 0 {
+		return 0
+	}
+	return wire.TimeFor(bytes, max(s.nodes[i].Bandwidth, s.slowest)) + time.Duration(layers)*s.overheads(i).layer
+}
+
+// readBefore returns the bytes that a token reads in the layers before one.
+func (s *search) readBefore(layer int) int64 {
+	const whole = 1 << 12
+	all := s.weights[s.Card.Layers]
+	unread := min(max(s.Card.UnreadBytes, 0), all) * whole / max(all, 1)
+	return s.weights[layer] * (whole - unread) / whole
+}
+
+func (s *search) headBytes() int64 {
+	return s.Card.EdgeBytes - min(max(s.Card.LookupBytes, 0), s.Card.EdgeBytes)
+}
+
+// transfer returns the time on the network of one of so many parts of a hidden state.
+func (s *search) transfer(from, to, parts int) time.Duration {
+	path := s.nodes[from].Reaches[s.nodes[to].Node]
+	switch {
+	case s.RDMA:
+		path = rdmaPath
+	case path.BytesPerSecond <= 0:
+		path = usualPath
+	}
+	path.Latency = min(max(path.Latency, 0), time.Second) // A peer's figure must not overflow the sums.
+	return path.Time(int64(s.Card.HiddenSize) * 4 / int64(parts))
+}
+
+func (s *search) hop(from, to int) time.Duration {
+	if from == to || s.slowest == 0 {
+		return 0
+	}
+	return s.overheads(from).hop + s.transfer(from, to, 1)
+}
+
+// pipelineTime adds up the stages, since a token is in one of them at a time.
+func (s *search) pipelineTime(ranks []int, shards []wire.Shard) time.Duration {
+	if s.branches(len(ranks)) {
+		return 0 // It makes no tokens.
+	}
+	total := s.work(ranks[0], s.headBytes(), 0)
+	for rank, i := range ranks {
+		total += s.timeBefore(i, shards[rank].EndLayer) - s.timeBefore(i, shards[rank].StartLayer) + s.hop(i, ranks[(rank+1)%len(ranks)])
+	}
+	return total
+}
+
+func (s *search) timeBefore(i, layer int) time.Duration { return s.work(i, s.readBefore(layer), layer) }
+
+// tensorTime goes by the slowest rank and the slowest link, since all wait for them twice a layer.
+func (s *search) tensorTime(ranks []int) time.Duration {
+	if s.slowest == 0 {
+		return 0
+	}
+	n, layers := len(ranks), s.Card.Layers
+	bytes := s.tensorShare(s.readBefore(layers), n) + s.headBytes()/int64(n)
+	steps := time.Duration(2 * (n - 1)) // Twice round a ring.
+	var compute, sum time.Duration
+	for _, i := range ranks {
+		compute = max(compute, s.work(i, bytes, layers))
+		for _, j := range ranks {
+			if i != j {
+				sum = max(sum, s.overheads(i).sum+steps*s.transfer(i, j, n))
+			}
+		}
+	}
+	return compute + time.Duration(2*layers+1)*sum
+}
+
+// shareAMachine reports whether two ranks read the same memory, and so gain nothing by reading at once.
+func (s *search) shareAMachine(ranks []int) bool {
+	addr, err := netip.ParseAddr(s.nodes[ranks[0]].Reaches[s.nodes[ranks[1]].Node].IP)
+	return err == nil && addr.IsLoopback()
+}

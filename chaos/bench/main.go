@@ -36,6 +36,7 @@ var rows = []row{
 	{"pipeline", measurePipeline},
 	{"pipeline-prefill", measurePipelinePrefill},
 	{"tensor", measureTensor},
+	{"predict", measurePrediction},
 	{"speculation", measureSpeculation},
 	{"perplexity", measurePerplexity},
 	{"overhead", measureOverhead},

@@ -14,6 +14,8 @@ type Instance struct {
 	State      string
 	Generation string
 	Ranks      []Rank
+	// PredictedTokensPerSecond is zero if no node had been measured.
+	PredictedTokensPerSecond float64
 }
 
 // A Rank is one shard of an instance.

@@ -114,6 +114,46 @@ func TestBodiesAsPeopleSendThem(t *testing.T) {
 	}
 }
 
+func TestWhatWouldChangeTheAnswerIsRefusedByName(t *testing.T) {
+	const cited = `{"type": "document", "source": {"type": "text", "data": "a"}, "citations": {"enabled": true}}`
+	completions, generate := dialects[1], dialects[5]
+	for _, c := range []struct {
+		dialect
+		fields, name string
+	}{
+		{dialects[0], `"guided_json": {"type": "object"}`, "guided_json"},
+		{completions, `"ignore_eos": true`, "ignore_eos"},
+		{completions, `"suffix": "}"`, "suffix"},
+		{generate, `"suffix": " "`, "suffix"},
+		{dialects[3], `"messages": [{"role": "user", "content": [` + cited + `]}]`, "messages[0].content[0].citations"},
+	} {
+		if got := at(t, answering().call(t, "POST", c.path, c.with(c.fields), 400), c.message).(string); !strings.HasPrefix(got, c.name+":") {
+			t.Errorf("%s says %q, want it to name %s", c.path, got, c.name)
+		}
+	}
+
+	node := answering()
+	node.call(t, "POST", completions.path, completions.with(
+		`"min_tokens": 0, "ignore_eos": false, "stop_token_ids": [ ], "response_format": {"type": "json_object"}`), 200)
+	wantEqual(t, node.requests[0].Prompt.Schema, `{"type":"object"}`)
+}
+
+func TestCallsAreLimitedOverTheWholeConversation(t *testing.T) {
+	many := func(element string, n int) string { return "[" + strings.Repeat(element+",", n-1) + element + "]" }
+	const call = `{"type": "tool_use", "name": "f", "function": {"name": "f"}}`
+	turns := many(`{"role": "assistant", "tool_calls": `+many(call, 1000)+`}`, 17)
+	for d, fields := range map[dialect]string{
+		dialects[0]: `"messages": ` + turns,
+		dialects[2]: `"chat_template_messages": ` + turns,
+		dialects[3]: `"messages": ` + many(`{"role": "assistant", "content": `+many(call, 1000)+`}`, 17),
+		dialects[4]: `"messages": ` + turns,
+	} {
+		if got := answering().call(t, "POST", d.path, d.with(fields), 400); !strings.Contains(got, "as many calls") {
+			t.Errorf("%s says %s", d.path, got)
+		}
+	}
+}
+
 type endless struct{}
 
 func (endless) Read(p []byte) (int, error) { return len(p), nil }

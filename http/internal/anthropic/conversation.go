@@ -38,6 +38,13 @@ type block struct {
 	Title   string          `json:"title"`
 	Context string          `json:"context"`
 	Source  json.RawMessage `json:"source"`
+	// Citations is a switch in a document, and a list in the text of an earlier answer.
+	Citations json.RawMessage `json:"citations"`
+}
+
+func (b block) wantsCitations() bool {
+	var citations struct{ Enabled bool }
+	return json.Unmarshal(b.Citations, &citations) == nil && citations.Enabled
 }
 
 // A conversation turns blocks into messages.
@@ -122,6 +129,8 @@ func (c *conversation) textOf(field string, b block, nesting int) (string, error
 	switch {
 	case b.Type == "text":
 		return b.Text, nil
+	case b.wantsCitations():
+		return "", jsonio.Invalid(field+".citations", "are not supported")
 	case b.Type == "tool_reference":
 		c.referenced[b.ToolName] = true
 		return "The tool " + b.ToolName + " can now be called.", nil

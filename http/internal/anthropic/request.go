@@ -12,7 +12,7 @@ import (
 	"exo/http/internal/relay"
 )
 
-var fields = map[string]string{"schema": "output_config.format"}
+var fields = map[string]string{"schema": "output_config.format", "stop": "stop_sequences"}
 
 // request has every field that could change the answer, so that none is ignored in silence.
 type request struct {
@@ -73,7 +73,7 @@ func (r *request) translate() (relay.Request, error) {
 		r.checkThread(),
 		jsonio.Required("messages", r.Messages),
 		jsonio.Each(r.Messages, "messages", prompt.MaxMessages, c.add),
-		prompt.NeedMessages(&p, "messages"),
+		prompt.CheckMessages(&p, "messages"),
 		c.setSystem(r.System),
 		r.Apply(&p),
 		prompt.SetCount(&p.MaxTokens, "max_tokens", r.MaxTokens),

@@ -1,7 +1,7 @@
 package jsonio
 
 import (
-	"bytes"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -28,9 +28,11 @@ func OneOf(field, value string, allowed ...string) error {
 	return Invalid(field, `must be "%s", not %.40q`, strings.Join(allowed, `" or "`), value)
 }
 
-// Unsupported refuses a field that would change the answer, unless it is null, false or empty.
+var idle = regexp.MustCompile(`^(false|0|""|\[\s*\]|\{\s*\})$`)
+
+// Unsupported refuses a field that would change the answer, unless it is null, false, 0 or empty.
 func Unsupported(field string, value []byte) error {
-	if IsNull(value) || string(value) == "false" || len(bytes.Trim(value, "[]{}\" \t\r\n")) == 0 {
+	if IsNull(value) || idle.Match(value) {
 		return nil
 	}
 	return Invalid(field, "is not supported")

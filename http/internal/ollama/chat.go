@@ -61,6 +61,8 @@ func (api api) chat(w http.ResponseWriter, r *http.Request) error {
 	}
 	if len(p.Messages) == 0 {
 		p.Task = wire.Load
+	} else if err := prompt.CheckMessages(&p, "messages"); err != nil {
+		return err
 	}
 	request, err := body.translate(p, "messages")
 	if err != nil {

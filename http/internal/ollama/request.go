@@ -86,7 +86,9 @@ func (r *answerRequest) translate(p wire.Prompt, messagesField string) (relay.Re
 		return relay.Request{}, err
 	}
 	request, err := r.newRequest(p)
-	request.Fields = map[string]string{"schema": "format", "top_k": "options.top_k", "messages": messagesField, "input": messagesField}
+	request.Fields = map[string]string{
+		"schema": "format", "top_k": "options.top_k", "stop": "options.stop", "messages": messagesField, "input": messagesField,
+	}
 	return request, err
 }
 

@@ -25,10 +25,6 @@ type chatRequest struct {
 	// ChatTemplateKwargs is where clients of vLLM and llama.cpp put the switch for thinking.
 	ChatTemplateKwargs map[string]json.RawMessage `json:"chat_template_kwargs"`
 	Verbosity          string                     `json:"verbosity"`
-	ResponseFormat     struct {
-		Type       string     `json:"type"`
-		JSONSchema jsonSchema `json:"json_schema"`
-	} `json:"response_format"`
 
 	Functions        json.RawMessage `json:"functions"`
 	Audio            json.RawMessage `json:"audio"`
@@ -70,7 +66,7 @@ func (r *chatRequest) translate() (chat, error) {
 		r.checkSupported(),
 		jsonio.Required("messages", r.Messages),
 		readChat(&p, "messages", r.Messages),
-		prompt.NeedMessages(&p, "messages"),
+		prompt.CheckMessages(&p, "messages"),
 		r.apply(&p),
 		prompt.SetCount(&p.MaxTokens, "max_completion_tokens", r.MaxCompletionTokens),
 		prompt.SetLogprobs(&p, r.Logprobs, "top_logprobs", r.TopLogprobs),
@@ -78,7 +74,7 @@ func (r *chatRequest) translate() (chat, error) {
 		tools.add("tools", "", r.Tools),
 		tools.choose(r.toolRequest),
 		setVerbosity(&p, "verbosity", r.Verbosity),
-		setFormat(&p, "response_format", r.ResponseFormat.Type, "response_format.json_schema", r.ResponseFormat.JSONSchema),
+		r.applyFormat(&p),
 	); err != nil {
 		return chat{}, err
 	}

@@ -33,16 +33,26 @@ type choiceRequest struct {
 	Stop      json.RawMessage    `json:"stop"`
 	LogitBias map[string]float64 `json:"logit_bias"`
 	prompt.Sampling
+	ResponseFormat struct {
+		Type       string     `json:"type"`
+		JSONSchema jsonSchema `json:"json_schema"`
+	} `json:"response_format"`
+	foreignFields
 }
 
 func (r *choiceRequest) apply(p *wire.Prompt) error {
 	return cmp.Or(
-		r.Sampling.Apply(p),
+		r.refuseForeign(),
+		r.Apply(p),
 		r.applyBias(p),
 		jsonio.Within("n", r.N, 1, maxChoices),
 		prompt.SetCount(&p.MaxTokens, "max_tokens", r.MaxTokens),
 		prompt.SetStop(p, "stop", r.Stop),
 	)
+}
+
+func (r *choiceRequest) applyFormat(p *wire.Prompt) error {
+	return setFormat(p, "response_format", r.ResponseFormat.Type, "response_format.json_schema", r.ResponseFormat.JSONSchema)
 }
 
 func (r *choiceRequest) applyBias(p *wire.Prompt) error {

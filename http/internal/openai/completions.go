@@ -23,7 +23,7 @@ const (
 )
 
 var (
-	textFields = map[string]string{"messages": "prompt", "input": "prompt"}
+	textFields = map[string]string{"messages": "prompt", "input": "prompt", "schema": "response_format"}
 	// tokenIDs matches the beginning of an array of numbers.
 	tokenIDs = regexp.MustCompile(`^\[\s*[\d-]`)
 )
@@ -42,6 +42,7 @@ func (r *textRequest) translate() (request relay.Request, err error) {
 	p.Task, p.MaxTokens = wire.Complete, defaultTextTokens
 	if err := cmp.Or(
 		r.apply(&p),
+		r.applyFormat(&p),
 		prompt.SetLogprobs(&p, r.Logprobs != nil, "logprobs", r.Logprobs),
 		jsonio.Within("best_of", r.BestOf, r.choicesEach(), r.choicesEach()),
 		jsonio.Unsupported("suffix", r.Suffix),

@@ -64,7 +64,7 @@ func (r *responseRequest) translate(stored *store) (*response, error) {
 		return nil, err
 	}
 	t := &transcript{prompt: &p, tools: tools, stored: stored}
-	if err := cmp.Or(t.resume(r.PreviousResponseID), r.readInput(t), prompt.NeedMessages(&p, "input")); err != nil {
+	if err := cmp.Or(t.resume(r.PreviousResponseID), r.readInput(t), prompt.CheckMessages(&p, "input")); err != nil {
 		return nil, err
 	}
 	if r.Instructions != "" { // They are no part of the transcript, so the next response does not inherit them.

@@ -21,10 +21,18 @@ func Instruct(p *wire.Prompt, text string) {
 	}
 }
 
-// NeedMessages refuses a conversation that has none.
-func NeedMessages(p *wire.Prompt, field string) error {
-	if len(p.Messages) == 0 {
+// CheckMessages refuses a conversation that is empty, or has so many pieces that a runner's other
+// streams would wait long for its template.
+func CheckMessages(p *wire.Prompt, field string) error {
+	calls := 0
+	for _, m := range p.Messages {
+		calls += len(m.Calls)
+	}
+	switch {
+	case len(p.Messages) == 0:
 		return jsonio.Invalid(field, "must have at least one message")
+	case len(p.Messages) > MaxMessages || calls > MaxMessages:
+		return jsonio.Invalid(field, "must come to at most %d messages, and as many calls", MaxMessages)
 	}
 	return nil
 }

@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import os
+import resource
 import sys
 import traceback
 from pathlib import Path
@@ -17,6 +18,8 @@ def main() -> NoReturn:
     parser.add_argument("--device", choices=["cpu", "gpu"], required=True)
     parser.add_argument("--kernel-cache", type=Path, help="use the CPU kernels, built here")
     arguments = parser.parse_args()
+
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # A dump would put prompts on the disk.
 
     # The libraries read these as they are imported.
     os.environ["HF_HUB_OFFLINE"] = "1"

@@ -48,7 +48,7 @@ class Answer:
             scores[self._language.known_end_tokens] = -np.inf
 
     def add(self, token: int, *, last: bool) -> Release:
-        """With `last`, there is no room for another."""
+        """With `last`, there is no room for another. Raises RejectedError."""
         release, reader = Release(), self._reader
         ends = token in self._language.end_tokens
         if not ends:
@@ -62,6 +62,8 @@ class Answer:
             ends = self._guide.complete
         if ends or last:
             reader.end(release, cut_short=not ends)
+        if self._prompt.schema and reader.stop_string:  # It would pass for a whole answer.
+            raise RejectedError("stop", "a stop string cut the JSON short: leave it out")
         self.over = ends or reader.over
         return release
 

@@ -62,6 +62,15 @@ def render(prompt: Prompt, template: Template) -> Chat:
     return Chat(context, beginning, reasoning, may_reason=template.reasons and not closed)
 
 
+def gist(prompt: Prompt) -> str:
+    """The texts that a template shows. Many take quadratic time to put them together."""
+    texts = [text for tool in prompt.tools for text in (tool.description, tool.parameters)]
+    for message in prompt.messages:
+        texts += [message.name, message.content]
+        texts += [text for call in message.calls for text in (call.name, call.arguments)]
+    return "".join(texts)
+
+
 def _prepare(
     messages: list[Message], prompt: Prompt, template: Template
 ) -> tuple[list[Turn], dict[str, object]]:

@@ -112,6 +112,8 @@ class Leader:
         return output
 
     def _count(self, prompt: Prompt) -> int:
+        if about := tokenizing.hopeless_count(chat.gist(prompt), self._language, "messages"):
+            return about
         template = self._language.template
         text = chat.render(prompt, template).text
         return tokenizing.count(text, self._language, "messages", add_special=not template.exists)

@@ -19,6 +19,8 @@ _TYPE_NAMES = {
     dict: "object",
 }
 _ANY_TYPE = frozenset(_TYPE_NAMES.values())
+# Far more than JSON Schema has. Each branch of a union gets a copy of those that stand beside it.
+_MOST_KEYWORDS = 256
 
 
 def parse(text: str, field: str, what: str) -> Schema:
@@ -55,7 +57,10 @@ def listed(branch: Schema) -> list[Any] | None:
 
 
 def branches(schema: object, root: Schema) -> list[Schema]:
-    """The alternatives that a schema stands for, through its unions and references."""
+    """The alternatives that a schema stands for, through its unions and references.
+
+    Raises ValueError for one that would take too much memory.
+    """
     return list(_branches(schema, root, set()))
 
 
@@ -77,6 +82,8 @@ def _branches(schema: object, root: Schema, followed: set[str]) -> Iterator[Sche
 
 
 def _both(first: Schema, second: Schema) -> Schema:
+    if len(first) + len(second) > _MOST_KEYWORDS:
+        raise ValueError(f"a union has over {_MOST_KEYWORDS} keywords")
     clash = first.keys() & second.keys() - {"description", "title", "default", "$defs"}
     if any(first[key] != second[key] for key in clash):
         return first | second | {"allOf": [first, second]}

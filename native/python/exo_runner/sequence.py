@@ -181,6 +181,7 @@ class Sequence:
 
 def _encode(prompt: Prompt, language: Language) -> tuple[list[int], chat.Chat | None]:
     if prompt.task != "complete":
+        tokenizing.refuse_hopeless_gist(chat.gist(prompt), language, "messages")
         rendered = chat.render(prompt, language.template)
         bare = not language.template.exists  # A template writes the special tokens itself.
         return tokenizing.encode(rendered.text, language, "messages", add_special=bare), rendered

@@ -15,6 +15,8 @@ _PIECE_CHARACTERS = 1 << 16
 # Pieces may have a few more tokens than their whole, so only a wide miss is certain.
 _HOPELESS_CONTEXTS = 1.25
 _COUNTED_PIECES = 16
+# A template may leave a part of the conversation out, such as earlier reasoning.
+_HOPELESS_GIST_CONTEXTS = 2
 
 # JSON can spell half of a UTF-16 pair, which no tokenizer takes.
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -46,12 +48,33 @@ def checked(tokens: list[int], language: Language, field: str) -> list[int]:
 
 
 def count(text: str, language: Language, field: str, *, add_special: bool) -> int:
-    """Exact up to a million characters, and beyond that estimated from evenly spread pieces."""
-    stride = len(text) // _COUNTED_PIECES
-    if stride <= _PIECE_CHARACTERS:
-        return len(tokenize(text, language.tokenizer, field, add_special_tokens=add_special))
-    pieces = [_count_piece(text, n * stride, language, field) for n in range(_COUNTED_PIECES)]
-    return sum(pieces) * stride // _PIECE_CHARACTERS
+    """Exact, unless the text is huge."""
+    if _is_huge(text):
+        return _estimate(text, language, field)
+    return len(tokenize(text, language.tokenizer, field, add_special_tokens=add_special))
+
+
+def hopeless_count(gist: str, language: Language, field: str) -> int:
+    """About how many tokens a huge conversation has, if it is not worth rendering. Otherwise 0."""
+    about = _estimate(gist, language, field) if _is_huge(gist) else 0
+    return about if about > _HOPELESS_GIST_CONTEXTS * language.context_length else 0
+
+
+def refuse_hopeless_gist(gist: str, language: Language, field: str) -> None:
+    if about := hopeless_count(gist, language, field):
+        raise _too_long(f"about {about}", language, field)
+
+
+def _is_huge(text: str) -> bool:
+    """A tokenizer's time goes by bytes, and not by characters."""
+    return len(text.encode(errors="replace")) > _COUNTED_PIECES * _PIECE_CHARACTERS
+
+
+def _estimate(text: str, language: Language, field: str) -> int:
+    """From evenly spread samples, which together are one piece."""
+    stride, size = len(text) // _COUNTED_PIECES, _PIECE_CHARACTERS // _COUNTED_PIECES
+    samples = [text[n * stride : n * stride + size] for n in range(_COUNTED_PIECES)]
+    return sum(_count_piece(sample, 0, language, field) for sample in samples) * stride // size
 
 
 def _refuse_if_hopeless(text: str, language: Language, field: str) -> None:

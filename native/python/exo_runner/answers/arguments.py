@@ -16,7 +16,9 @@ class Bare(str):
 
 def typed(value: Any, candidates: list[object], root: Schema) -> Any:  # noqa: ANN401
     """`value` should satisfy one of the `candidates`. What does not convert is left as it is."""
-    branches = [branch for schema in candidates for branch in schemas.branches(schema, root)]
+    # Without this, a recursive union would multiply them at each level.
+    distinct = {id(schema): schema for schema in candidates}.values()
+    branches = [branch for schema in distinct for branch in schemas.branches(schema, root)]
     wanted = {name for branch in branches for name in schemas.types(branch)}
     if isinstance(value, str):
         value = _from_text(value, wanted)
@@ -27,8 +29,7 @@ def typed(value: Any, candidates: list[object], root: Schema) -> Any:  # noqa: A
     if isinstance(value, dict):
         return {key: typed(item, _of_member(fitting, key), root) for key, item in value.items()}
     if isinstance(value, list):
-        items = [branch.get("items") for branch in fitting] or [None]
-        return [typed(item, items, root) for item in value]
+        return [typed(item, _of_item(fitting, place), root) for place, item in enumerate(value)]
     return value
 
 
@@ -61,7 +62,19 @@ def _of_member(objects: list[Schema], key: str) -> list[object]:
     ]
     tables = [each["properties"] for each in objects if isinstance(each.get("properties"), dict)]
     named = [table[key] for table in tables if key in table]
-    return named or [each.get("additionalProperties") for each in objects] or [None]
+    # Any pattern may be the key's. To match them could take for ever.
+    patterns = [each.get("patternProperties") for each in objects]
+    patterned = [part for table in patterns if isinstance(table, dict) for part in table.values()]
+    return named or [each.get("additionalProperties") for each in objects] + patterned or [None]
+
+
+def _of_item(arrays: list[Schema], place: int) -> list[object]:
+    found: list[object] = []
+    for each in arrays:
+        # Older drafts have a tuple's first items under `items`.
+        first = _listed(each, "prefixItems") or _listed(each, "items")
+        found.append(first[place] if place < len(first) else each.get("items"))
+    return found or [None]
 
 
 def _listed(schema: Schema, keyword: str) -> list[object]:

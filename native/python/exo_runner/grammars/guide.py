@@ -13,6 +13,9 @@ from ..protocol import Prompt, RejectedError
 from . import trial, vocabulary
 from .answer import grammar
 
+# Each optional member that may come next takes four. The limit on a step's work still holds.
+_MOST_ITEMS_IN_ROW = 20_000
+
 
 class Guide:
     """Its state depends only on the tokens so far, so a replay restores it."""
@@ -54,6 +57,7 @@ class Guide:
             raise self._unenforceable(self._matcher.get_error().partition("\n")[0])
 
     def _unenforceable(self, reason: str) -> RejectedError:
+        reason = reason.replace("NoExtensionBias", "no token satisfies it")
         return RejectedError(self._field, f"the {self._field} cannot be enforced: {reason}")
 
 
@@ -66,7 +70,7 @@ def _compiled(text: str, language: Language) -> LLMatcher:
     """Only ever copied. Clients send the same schema or tools again and again."""
     if flaw := trial.flaw(text):
         raise _UnusableError(flaw)
-    limits = LLParserLimits(verbose_errors=False)
+    limits = LLParserLimits(max_items_in_row=_MOST_ITEMS_IN_ROW, verbose_errors=False)
     matcher = LLMatcher(vocabulary.of(language), text, log_level=0, limits=limits)
     matcher.compute_bitmask()
     if matcher.is_error():

@@ -5,14 +5,19 @@ from collections.abc import Iterable
 
 from llguidance import regex_to_lark
 
+from ..protocol import RejectedError
+
 ANY_TEXT = "/(?s:.*)/"
 # Bounded, or a small model may never leave it.
 SPACE = r"/[ \n]{1,4}/?"
+# A rule that has a reference holds its tool's whole schema, so a grammar can grow quadratically.
+_MOST_BYTES = 4 << 20
 
 
 class Lark:
     def __init__(self) -> None:
         self._rules: list[str] = []
+        self._bytes = 0
 
     def reserve(self) -> str:
         """The name of a rule that is defined later, so that it can refer to itself."""
@@ -20,6 +25,10 @@ class Lark:
         return f"r{len(self._rules) - 1}"
 
     def define(self, name: str, body: str, options: str = "") -> str:
+        """Raises RejectedError for too much, and ValueError for half of a UTF-16 pair."""
+        self._bytes += len(body.encode())
+        if self._bytes > _MOST_BYTES:
+            raise RejectedError("tools", "the tools cannot be enforced: they are too complex")
         self._rules[int(name[1:])] = f"{name}{options}: {body}"
         return name
 

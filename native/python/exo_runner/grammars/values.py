@@ -28,8 +28,10 @@ class Arguments:
         self._braced_rules: dict[str, str] = {}
 
     def rule(self, layout: Layout) -> str:
+        if "object" not in schemas.types(self._root):
+            raise ValueError("its parameters are not an object")
         if not isinstance(layout, TagLayout | KeywordLayout | BraceLayout):
-            return self._json({"type": "object"} | self._root)
+            return self._json(self._root | {"type": "object"})
         objects = [self._within_reach(each) for each in schemas.branches(self._root, self._root)]
         return either(self._object(each, layout) for each in objects)
 

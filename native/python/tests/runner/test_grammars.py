@@ -134,6 +134,22 @@ def test_a_schema_goes_on_from_the_clients_beginning(language):
         begin(language, schema=SCHEMA, beginning="Sure")
 
 
+def test_an_object_may_have_hundreds_of_optional_members(language):
+    schema = json.dumps({"properties": {f"k{n}": {"type": "null"} for n in range(700)}})
+    wish = '{"k0": null, "k699": null}'
+    assert write(begin(language, schema=schema), wish) == (Release(text=wish), False)
+
+
+def test_json_that_a_stop_string_cuts_is_no_answer(language):
+    def attempt(wish):
+        return write(begin(language, schema='{"type": "string"}', stop=["END"]), wish)[0]
+
+    assert attempt('<think>END</think>"EN"') == Release("END", '"EN"')
+    with pytest.raises(RejectedError) as raised:
+        attempt('"The END"')
+    assert raised.value.field == "stop"
+
+
 def test_white_space_is_bounded(language):
     release, thwarted = write(begin(language, schema=SCHEMA), "{" + "\n" * 50)
     assert thwarted
@@ -185,6 +201,13 @@ def test_a_schema_that_cannot_be_enforced_is_rejected(
     assert capfd.readouterr().err == ""
 
 
+_SELF = {"$ref": "#"}
+
+
+def forcing(schema):
+    return {"tools": [Tool("f", json.dumps(schema))], "tool_use": "required"}
+
+
 @pytest.mark.parametrize(
     ("name", "prompt", "field"),
     [
@@ -193,6 +216,11 @@ def test_a_schema_that_cannot_be_enforced_is_rejected(
         ("json_tools", {"tools": [TIDE], "callable": ["ebb"]}, "tool_choice"),
         ("glm47", {"tools": [Tool("f", '{"minProperties": 1}', strict=True)]}, "tools"),
         ("gemma4", {"tools": [Tool("a.b", "{}", strict=True)]}, "tools"),
+        ("json_tools", forcing({"type": "string"}), "tools"),
+        ("glm47", forcing({"type": "array"}), "tools"),
+        ("glm47", forcing({"properties": {"a": {"const": "\ud800"}}}), "tools"),
+        ("glm47", forcing(dict.fromkeys(range(300)) | {"anyOf": [{}]}), "tools"),
+        ("pythonic", forcing({"properties": dict.fromkeys(range(5000), _SELF)}), "tools"),
     ],
 )
 def test_a_choice_that_cannot_be_enforced_is_rejected(language, name, prompt, field):

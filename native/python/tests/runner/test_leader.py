@@ -160,7 +160,8 @@ def test_odd_but_legal_jobs_are_answered(alphabet):
     assert text_of(alphabet.answer(odd)) == "xyz"
 
 
-def test_a_huge_prompt_is_refused_without_tokenizing_it_all(rank):
+@pytest.mark.parametrize(("length", "count"), [(1_000_000, "999"), (16_000_000, "16000000")])
+def test_a_huge_prompt_is_refused_without_tokenizing_it_all(rank, length, count):
     encode, lengths = rank.language.tokenizer.encode, []
 
     def counting(text, **options):
@@ -168,8 +169,8 @@ def test_a_huge_prompt_is_refused_without_tokenizing_it_all(rank):
         return encode(text[:100_000], **options)
 
     rank.language.tokenizer.encode = counting
-    [output] = rank.answer(job("x" * 16_000_000))
-    assert "about 15999" in output.finish.error
+    [output] = rank.answer(job("x" * length))
+    assert f"about {count}" in output.finish.error
     assert str(tiny.CONTEXT) in output.finish.error
     assert sum(lengths) < 100_000
 

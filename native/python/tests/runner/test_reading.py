@@ -144,6 +144,27 @@ def test_arguments_take_their_types_from_the_schema(schema, written, from_tags, 
     assert read(quoted, tools=tools)[2] == [("f", {"a": from_json})]
 
 
+def arguments_read(schema, arguments):
+    call = f"<tool_call>{json.dumps({'name': 'f', 'arguments': arguments})}</tool_call>"
+    return read_pieces([call.encode()], "json_tools", tools=[Tool("f", json.dumps(schema))])[2]
+
+
+def test_arguments_that_fit_their_schema_stay_as_they_are():
+    number, text = {"type": "integer"}, {"type": "string"}
+    members = {
+        "a": {"prefixItems": [number], "items": text},
+        "b": {"patternProperties": {"^n": number}, "additionalProperties": text},
+    }
+    arguments = {"a": [1, "2"], "b": {"n": 1, "s": "2"}}
+    assert arguments_read({"properties": members}, arguments) == [("f", arguments)]
+
+
+def test_deep_arguments_of_a_recursive_union_are_read_at_once():
+    schema = {"anyOf": [{"properties": {"of": {"$ref": "#"}}}] * 4}
+    arguments = json.loads('{"of":' * 40 + "{}" + "}" * 40)
+    assert arguments_read(schema, arguments) == [("f", arguments)]
+
+
 def test_no_warning_quotes_an_answer():
     with warnings.catch_warnings(record=True, action="always") as caught:
         _, _, calls = read(CALLS["pythonic"].replace("Öban", r"\d"), "pythonic")

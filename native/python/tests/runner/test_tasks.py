@@ -2,7 +2,7 @@ import pytest
 import tiny
 from rig import OneRank, job, text_of, tokens_of
 
-from exo_runner import jobs
+from exo_runner import chat, jobs
 from exo_runner.protocol import Bias, Finish, Tool
 
 
@@ -30,6 +30,17 @@ def test_a_huge_count_is_estimated(rank, monkeypatch):
     monkeypatch.setattr("exo_runner.tokenizing._PIECE_CHARACTERS", 1000)
     [counted] = rank.answer(job("é" * 1_000_000, task="count"))
     assert counted.finish.prompt_tokens == pytest.approx(2_000_000, rel=0.01)
+
+
+@pytest.mark.parametrize("tool", [False, True])
+def test_a_hopeless_conversation_never_reaches_the_template(rank, monkeypatch, tool):
+    monkeypatch.delattr(chat, "render")
+    huge = "x" * 2_000_000
+    prompt = {"tools": [Tool("f", "{}", huge)]} if tool else {"content": huge}
+    [refused], [counted] = rank.answer(job(**prompt)), rank.answer(job(task="count", **prompt))
+    assert (refused.finish.too_long, refused.finish.field) == (True, "messages")
+    assert "about 2000000 tokens" in refused.finish.error
+    assert counted.finish.prompt_tokens == 2_000_000
 
 
 def test_a_benchmark_never_ends_early(rank):

@@ -35,6 +35,7 @@ func (b *bench) place(sharding string, options ...[]rig.Option) *rig.Node {
 	for i := range options {
 		nodes = append(nodes, c.Start(strconv.Itoa(i), options[i]...))
 		c.Settle()
+		nodes[0].AwaitMeasured() // One after another, or they would measure each other.
 	}
 	nodes[0].PlaceAs(api.Placement{Model: b.model.id(), MinNodes: len(nodes), Sharding: sharding})
 	_, instance := nodes[0].AwaitReady()

@@ -7,6 +7,11 @@ type State struct {
 	Master string
 	// Instances is keyed by instance id.
 	Instances map[string]Instance `json:"instanceStatus"`
+	// Measurements is keyed by node id, as are its Paths.
+	Measurements map[string]struct {
+		MemoryBytesPerSecond int64
+		Paths                map[string]struct{ IPAddress string }
+	} `json:"nodeMeasurements"`
 }
 
 // An Instance is a model as it is placed.

@@ -101,6 +101,18 @@ func (c *Cluster) Settle() (master *Node) {
 	return master
 }
 
+// AwaitMeasured waits until a node has heard that all have measured their memory and their links.
+// None of them may be without a worker.
+func (n *Node) AwaitMeasured() {
+	n.t.Helper()
+	n.cluster.Await("the nodes to measure themselves", func() bool {
+		running, all := n.cluster.running(), n.State().Measurements
+		return !slices.ContainsFunc(running, func(other *Node) bool {
+			return all[other.ID].MemoryBytesPerSecond == 0 || len(all[other.ID].Paths) < len(running)-1
+		})
+	})
+}
+
 func (c *Cluster) running() []*Node {
 	return slices.DeleteFunc(slices.Clone(c.nodes), func(n *Node) bool { return !n.up })
 }

@@ -132,7 +132,7 @@ func tolerable(fastest time.Duration) time.Duration { return fastest + fastest/2
 // hopeless reports whether a layout on at least so many nodes, and no faster than so, is not worth finding.
 func (s *search) hopeless(nodes int, least time.Duration) bool {
 	switch {
-	case nodes > len(s.nodes) || least >= s.fastest[nodes]:
+	case nodes > len(s.nodes) || least+time.Microsecond > s.fastest[nodes]: // Less than that is rounding.
 		return true
 	case s.Fewest:
 		return s.fastest[nodes-1] < never

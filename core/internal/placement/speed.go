@@ -21,7 +21,7 @@ type overheads struct {
 const microsecond = time.Microsecond
 
 var (
-	cpuOverheads  = overheads{layer: 600 * microsecond, hop: 1500 * microsecond, sum: 250 * microsecond}
+	cpuOverheads  = overheads{layer: 700 * microsecond, hop: 1500 * microsecond, sum: 250 * microsecond}
 	gpuOverheads  = overheads{layer: 200 * microsecond, hop: 2000 * microsecond, sum: 1800 * microsecond}
 	rdmaOverheads = overheads{layer: gpuOverheads.layer, hop: 100 * microsecond, sum: 50 * microsecond}
 
@@ -56,7 +56,8 @@ func (s *search) work(i int, bytes int64, layers int) time.Duration {
 	if s.slowest == 0 {
 		return 0
 	}
-	return wire.TimeFor(bytes, max(s.nodes[i].Bandwidth, s.slowest)) + time.Duration(layers)*s.overheads(i).layer
+	// Multiplying by the weights is an eighth slower than only reading them.
+	return wire.TimeFor(bytes, max(s.nodes[i].Bandwidth, s.slowest)/8*7) + time.Duration(layers)*s.overheads(i).layer
 }
 
 // readBefore returns the bytes that a token reads in the layers before one.

@@ -42,7 +42,7 @@ func TestMeasuredPlacement(t *testing.T) {
 		"no node more for 4%":             {Request{Card: model(40, 30)}, measured(mesh(64, 16, 16), lan, 100, 105, 105), "A:40"},
 		"no download for 4%":              {Request{Card: model(40, 10)}, changed(measured(mesh(64, 16), lan, 104, 100), func(n *[]Node) { (*n)[1].OnDisk = gib }), "B:40"},
 		"more layers on the faster":       {Request{Card: model(40, 30)}, measured(mesh(24, 24), lan, 100, 400), "A:9 B:31"},
-		"even between near equals":        {Request{Card: model(40, 10), MinNodes: 2}, measured(mesh(24, 24), lan, 102, 100), "B:20 A:20"},
+		"even between near equals":        {Request{Card: model(40, 10), MinNodes: 2}, measured(mesh(24, 24), lan, 102, 100), "A:20 B:20"},
 		"around a slow link":              {Request{Card: model(40, 30)}, farFromB, "A:21 C:19"},
 		"unmeasured counts as slowest":    {Request{Card: model(40, 10)}, measured(mesh(64, 16, 16), lan, 0, 50, 100), "C:40"},
 		"tensor over a quick link":        {Request{Card: divisible(), Options: either}, measured(mesh(64, 64), lan, 100, 100), "A:32 B:32"},
@@ -59,8 +59,8 @@ func TestMeasuredPlacement(t *testing.T) {
 
 func TestOnlyTheChosenExpertsAndTheHeadAreRead(t *testing.T) {
 	card := wire.Card{Layers: 10, Bytes: 14e9, EdgeBytes: 4e9, LookupBytes: 2e9, UnreadBytes: 7.5e9}
-	plan, err := Place(Request{Card: card}, measured(mesh(64), 0, 100))
-	if want := 45*time.Millisecond + 10*cpuOverheads.layer; err != nil || plan.TokenTime != want {
+	plan, err := Place(Request{Card: card}, measured(mesh(64), 0, 80))
+	if want := wire.TimeFor(2.5e9, 70e9) + wire.TimeFor(2e9, 70e9) + 10*cpuOverheads.layer; err != nil || plan.TokenTime != want {
 		t.Errorf("got %s (%v), want %s", plan.TokenTime, err, want)
 	}
 }

@@ -13,14 +13,15 @@ import (
 
 // nodeTables are the parts of the state that have one entry for each member, unless it is nil.
 var nodeTables = map[string]func(core.NodeView) any{
-	"lastSeen":        lastSeen,
-	"nodeIdentities":  identity,
-	"nodeMemory":      memory,
-	"nodeDisk":        disk,
-	"nodeNetwork":     network,
-	"nodeBackends":    backends,
-	"nodeThunderbolt": thunderbolt,
-	"nodeRdmaCtl":     rdmaSwitch,
+	"lastSeen":         lastSeen,
+	"nodeIdentities":   identity,
+	"nodeMeasurements": measurements,
+	"nodeMemory":       memory,
+	"nodeDisk":         disk,
+	"nodeNetwork":      network,
+	"nodeBackends":     backends,
+	"nodeThunderbolt":  thunderbolt,
+	"nodeRdmaCtl":      rdmaSwitch,
 }
 
 // workers leaves out the members that hold no shards: clients take every node listed for a worker.

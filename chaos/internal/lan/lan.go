@@ -8,6 +8,7 @@ package lan
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -50,6 +51,26 @@ func (l *LAN) AddHost() (*Host, error) {
 	}
 	return host, host.ip("link set lo up", fmt.Sprintf("address add 10.78.0.%d/24 dev eth0", n), "link set eth0 up")
 }
+
+// Cable joins the first two hosts directly, at 10.79.0.1 and 10.79.0.2, and slows the switch to
+// 20 Mbit/s for them.
+func (l *LAN) Cable() error {
+	if err := l.hosts[0].ip(fmt.Sprintf("link add cable type veth peer name cable netns /proc/%d/fd/%d", os.Getpid(), l.hosts[1].namespace.Fd())); err != nil {
+		return err
+	}
+	for i, host := range l.hosts[:2] {
+		if err := errors.Join(
+			host.ip(fmt.Sprintf("address add 10.79.0.%d/24 dev cable", i+1), "link set cable up"),
+			host.feed("qdisc add dev eth0 root tbf rate 20mbit burst 32k latency 50ms", "tc", "-batch", "-"),
+		); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// PullCable undoes Cable. The switch stays slow.
+func (l *LAN) PullCable() error { return l.hosts[0].ip("link delete cable") }
 
 // Close lets go of every namespace.
 func (l *LAN) Close() {

@@ -27,7 +27,7 @@ func (m *master) review(now mono.Time, spells idle.Spells) {
 }
 
 func (m *master) admit(now mono.Time, peer *peers.Peer, join *wire.Join) {
-	if m.log.Admit(peer, join.Records) {
+	if m.log.Admit(peer, join) {
 		m.planner.Welcome(now, peer, join.OnDemand)
 	}
 }
@@ -55,10 +55,11 @@ func (n *Node) enterSession(now mono.Time) {
 func (n *Node) join() {
 	n.updateHeartbeat()
 	n.out.Send(&wire.Join{
-		Heartbeat: n.heartbeatFor(n.session.Master),
-		Reading:   n.peers.Self.Reading,
-		Records:   n.replica.State.Records,
-		OnDemand:  slices.DeleteFunc(slices.Clone(n.replica.State.Instances), func(i wire.Instance) bool { return i.OnDemand == nil }),
+		Heartbeat:   n.heartbeatFor(n.session.Master),
+		Reading:     n.peers.Self.Reading,
+		Records:     n.replica.State.Records,
+		CustomCards: n.replica.State.CustomCards,
+		OnDemand:    slices.DeleteFunc(slices.Clone(n.replica.State.Instances), func(i wire.Instance) bool { return i.OnDemand == nil }),
 	}, n.session.Master)
 }
 

@@ -34,14 +34,18 @@ func check(value any) error {
 		return check(&v.Wish)
 	case *Record:
 		return checkOptional(v.Wish)
+	case *CustomCard:
+		return checkOptional(v.Listing)
+	case *Listing:
+		return v.Card.Check()
 	case *Wish:
 		return v.Check(v.Card)
 	case *Entry:
-		return errors.Join(checkOptional(v.Record), checkOptional(v.Instance))
+		return errors.Join(checkOptional(v.Record), checkOptional(v.Instance), checkOptional(v.CustomCard))
 	case *State:
-		return errors.Join(checkEach(v.Records), checkEach(v.Instances))
+		return errors.Join(checkEach(v.Records), checkEach(v.Instances), checkEach(v.CustomCards))
 	case *Join:
-		return errors.Join(check(&v.Reading), checkEach(v.Records), checkEach(v.OnDemand))
+		return errors.Join(check(&v.Reading), checkEach(v.Records), checkEach(v.OnDemand), checkEach(v.CustomCards))
 	case *Snapshot:
 		return check(&v.State)
 	case *Append:

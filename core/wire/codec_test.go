@@ -43,7 +43,7 @@ var (
 		Version: 3,
 		Profile: Profile{
 			Name: "name", Machine: "machine", Chip: "chip", OSVersion: "os", OSBuild: "build", Release: "0.1.0", Backend: Metal,
-			Interfaces: []Interface{{"en0", "10.0.0.1"}}, RunnerPorts: PortRange{52416, 52479},
+			Interfaces: []Interface{{Name: "en0", IP: "10.0.0.1"}}, RunnerPorts: PortRange{52416, 52479},
 		},
 		Links:     []Link{{Peer: "b", Addr: "10.0.0.2:52414"}},
 		Shelf:     Shelf{Models: []LocalModel{{card, "/models", 1, true}}, DiskTotal: 2, DiskAvailable: 3},

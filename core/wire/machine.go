@@ -15,11 +15,23 @@ type Profile struct {
 	Interfaces []Interface `cbor:"8,keyasint,omitempty"`
 	// RunnerPorts are the TCP ports that the node's runners may listen on.
 	RunnerPorts PortRange `cbor:"9,keyasint"`
-	// RDMA is empty unless the machine has it switched on.
-	RDMA []RDMAPort `cbor:"10,keyasint,omitempty"`
+	// RDMA are the ports whose RDMA device is up. There are none unless RDMAEnabled.
+	RDMA        []RDMAPort `cbor:"10,keyasint,omitempty"`
+	RDMAEnabled bool       `cbor:"11,keyasint,omitempty"`
+	// Thunderbolt has every port, if the machine uses them for RDMA or for its Bridge.
+	Thunderbolt []RDMAPort `cbor:"12,keyasint,omitempty"`
+	Bridge      *Bridge    `cbor:"13,keyasint,omitempty"`
+	// Device tells people what the runners compute on, and why.
+	Device string `cbor:"14,keyasint,omitempty"`
 }
 
-// An RDMAPort is a Thunderbolt port that has an RDMA device.
+// A Bridge is the network service with which macOS joins its Thunderbolt ports into one Ethernet.
+type Bridge struct {
+	Service string `cbor:"1,keyasint"`
+	Enabled bool   `cbor:"2,keyasint,omitempty"`
+}
+
+// An RDMAPort is a Thunderbolt port, under the name of its RDMA device.
 type RDMAPort struct {
 	Device string `cbor:"1,keyasint"`
 	// Domain is the port's UUID, and Peer that of the port at the other end of its cable, if any.
@@ -47,7 +59,20 @@ const (
 type Interface struct {
 	Name string `cbor:"1,keyasint"`
 	IP   string `cbor:"2,keyasint"`
+	// Kind is empty, and the link's rated Megabits a second are zero, if unknown.
+	Kind     InterfaceKind `cbor:"3,keyasint,omitempty"`
+	Megabits int           `cbor:"4,keyasint,omitempty"`
 }
+
+// InterfaceKind is the medium of an interface.
+type InterfaceKind string
+
+// The kinds of interface, by their names in the API.
+const (
+	WiFi        InterfaceKind = "wifi"
+	Ethernet    InterfaceKind = "ethernet"
+	Thunderbolt InterfaceKind = "thunderbolt"
+)
 
 // A PortRange includes both its ends.
 type PortRange struct {

@@ -65,7 +65,8 @@ type Join struct {
 	Reading   Reading   `cbor:"2,keyasint"`
 	Records   []Record  `cbor:"3,keyasint,omitempty"`
 	// OnDemand are the instances that the node knows of and that no record describes.
-	OnDemand []Instance `cbor:"4,keyasint,omitempty"`
+	OnDemand    []Instance   `cbor:"4,keyasint,omitempty"`
+	CustomCards []CustomCard `cbor:"5,keyasint,omitempty"`
 }
 
 // Snapshot answers a Join.
@@ -102,7 +103,9 @@ type Command struct {
 	// Get reads a wish in order with all writes.
 	Get InstanceID `cbor:"4,keyasint,omitempty"`
 	// Unload ends a model's on-demand instances as soon as they are idle. There need not be any.
-	Unload ModelID `cbor:"5,keyasint,omitempty"`
+	Unload     ModelID  `cbor:"5,keyasint,omitempty"`
+	AddCard    *AddCard `cbor:"6,keyasint,omitempty"`
+	RemoveCard ModelID  `cbor:"7,keyasint,omitempty"`
 }
 
 // Place makes a wish, if it can be placed now.

@@ -21,6 +21,10 @@ func (p *Planner) Execute(command wire.Command) wire.Answer {
 		return p.get(command.Get)
 	case command.Unload != "":
 		return p.dismiss(command.Unload)
+	case command.AddCard != nil:
+		return p.addCard(command.AddCard, command.ID)
+	case command.RemoveCard != "":
+		return p.removeCard(command.RemoveCard, command.ID)
 	}
 	return refuse(wire.Invalid, "the master does not know this command; it may run an older release")
 }

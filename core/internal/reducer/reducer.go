@@ -35,6 +35,8 @@ func Apply(s wire.State, e wire.Entry) wire.State {
 		s.Instances = with(s.Instances, *e.Instance, wire.Instance.Key)
 	case e.Unloaded != "":
 		s.Instances = without(s.Instances, e.Unloaded, wire.Instance.Key)
+	case e.CustomCard != nil:
+		s.CustomCards = with(s.CustomCards, *e.CustomCard, wire.CustomCard.Key)
 	}
 	return s
 }
@@ -48,6 +50,14 @@ func Missing(s wire.State, offered []wire.Record) []wire.Record {
 		}
 	}
 	return missing
+}
+
+// MissingCards is [Missing] for custom cards.
+func MissingCards(s wire.State, offered []wire.CustomCard) []wire.CustomCard {
+	return slices.DeleteFunc(slices.Clone(offered), func(card wire.CustomCard) bool {
+		held, ok := s.CustomCard(card.Model)
+		return ok && held.Version.Compare(card.Version) >= 0
+	})
 }
 
 func supersedes(a, b wire.Record) bool {

@@ -30,9 +30,10 @@ type Log struct {
 func Lead(now mono.Time, awaitFormer bool, replica *Replica, table *peers.Table, out *outbox.Outbox) *Log {
 	former := replica.State
 	replica.replace(wire.State{
-		Session:   table.Self.Heartbeat.Standing.Session,
-		Records:   former.Records,
-		Instances: former.Instances,
+		Session:     table.Self.Heartbeat.Standing.Session,
+		Records:     former.Records,
+		Instances:   former.Instances,
+		CustomCards: former.CustomCards,
 	})
 	log := &Log{out: out, peers: table, replica: replica}
 	log.Append(wire.Entry{Joined: &wire.Member{Node: table.Self.Node, Boot: table.Self.Boot}})
@@ -69,12 +70,15 @@ func (l *Log) Expect(now mono.Time, node wire.NodeID) {
 }
 
 // Admit answers a join, and reports whether it made a new member.
-func (l *Log) Admit(peer *peers.Peer, records []wire.Record) bool {
+func (l *Log) Admit(peer *peers.Peer, join *wire.Join) bool {
 	if !l.follows(peer.Member) {
 		return false
 	}
-	for _, record := range reducer.Missing(l.State(), records) {
+	for _, record := range reducer.Missing(l.State(), join.Records) {
 		l.Append(wire.Entry{Record: &record})
+	}
+	for _, card := range reducer.MissingCards(l.State(), join.CustomCards) {
+		l.Append(wire.Entry{CustomCard: &card})
 	}
 	l.joining = append(l.joining, peer.Node)
 	if member, _ := l.State().Member(peer.Node); member == peer.Member {

@@ -71,7 +71,7 @@ func (r *Replica) Install(state wire.State) bool {
 	if state.Session == r.State.Session && state.Index <= r.State.Index {
 		return true
 	}
-	if len(reducer.Missing(state, r.State.Records)) > 0 {
+	if len(reducer.Missing(state, r.State.Records)) > 0 || len(reducer.MissingCards(state, r.State.CustomCards)) > 0 {
 		return false
 	}
 	r.replace(state)

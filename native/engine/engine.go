@@ -104,6 +104,9 @@ func (e *Engine) device() string {
 func (e *Engine) module(args ...string) *exec.Cmd {
 	cmd := exec.Command(e.paths().interpreter, append([]string{"-E", "-m"}, args...)...)
 	cmd.Dir = e.paths().sources
+	if e.Backend == wire.CUDA {
+		cmd.Env = append(cmd.Environ(), "CUDA_DEVICE_ORDER=PCI_BUS_ID") // As nvidia-smi numbers them.
+	}
 	return cmd
 }
 

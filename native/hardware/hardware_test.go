@@ -3,18 +3,21 @@ package hardware
 import (
 	"slices"
 	"testing"
-	"testing/fstest"
 
 	"exo/core/wire"
 )
 
 func TestThisMachine(t *testing.T) {
-	profile := Profile()
+	m := New(Config{Backend: Backend()})
+	profile := m.Profile()
 	loopback := slices.ContainsFunc(profile.Interfaces, func(i wire.Interface) bool { return i.IP == "127.0.0.1" })
 	if !loopback || slices.Contains([]string{profile.Name, profile.Machine, profile.Chip, profile.OSVersion}, "") {
 		t.Errorf("profile %+v", profile)
 	}
-	if memory, err := Memory(); err != nil || memory.Available <= 0 || memory.Available > memory.Total {
+	if !wire.Same(profile, m.Profile()) {
+		t.Error("the profile changes while the machine does not")
+	}
+	if memory, err := m.Memory(Held{}); err != nil || memory.Available <= 0 || memory.Available > memory.Total {
 		t.Errorf("memory %+v, %v", memory, err)
 	}
 }
@@ -40,11 +43,7 @@ func TestCgroupLimits(t *testing.T) {
 			"sys/fs/cgroup/memory/memory.usage_in_bytes": "310\n",
 		}, wire.Memory{Total: 300}},
 	} {
-		root := fstest.MapFS{}
-		for path, text := range test.files {
-			root[path] = &fstest.MapFile{Data: []byte(text)}
-		}
-		if got := withinCgroups(root, machine); got != test.want {
+		if got := withinCgroups(files(test.files), machine); got != test.want {
 			t.Errorf("%s: got %+v, want %+v", name, got, test.want)
 		}
 	}

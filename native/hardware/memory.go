@@ -1,6 +1,7 @@
 package hardware
 
 import (
+	"cmp"
 	"fmt"
 	"io/fs"
 	"os"
@@ -13,8 +14,11 @@ import (
 	"exo/core/wire"
 )
 
-// Memory measures what this process and its children may use. It leaves Held zero.
-func Memory() (wire.Memory, error) {
+// Held is the memory of the node's own runners, as the system and as MLX count it.
+type Held struct{ Resident, OnGPU int64 }
+
+// Memory measures what the runners may use.
+func (m *Machine) Memory(held Held) (wire.Memory, error) {
 	ram, err := mem.VirtualMemory()
 	if err != nil {
 		return wire.Memory{}, fmt.Errorf("measure memory: %w", err)
@@ -23,7 +27,33 @@ func Memory() (wire.Memory, error) {
 	if swap, err := mem.SwapMemory(); err == nil {
 		memory.SwapTotal, memory.SwapAvailable = int64(swap.Total), int64(swap.Free)
 	}
-	return withinCgroups(os.DirFS("/"), memory), nil
+	return m.onDevice(withinCgroups(os.DirFS("/"), memory), held, wiredLimit()), nil
+}
+
+// onDevice turns the system's figures into those of the device that the runners compute on.
+func (m *Machine) onDevice(memory wire.Memory, held Held, wiredLimit int64) wire.Memory {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	memory.Held = max(held.Resident, held.OnGPU)
+	if m.gpu.TotalBytes > 0 {
+		memory.Total, memory.Available, memory.Held = m.gpu.TotalBytes, m.gpu.FreeBytes, held.OnGPU
+	}
+	if m.gpuLost() {
+		memory.Available = 0
+	}
+	if m.config.Backend == wire.Metal {
+		limit := cmp.Or(wiredLimit, m.workingSet, usualWorkingSet(memory.Total))
+		memory.Available = min(memory.Available, max(0, limit-memory.Held))
+	}
+	return memory
+}
+
+// usualWorkingSet is the part of its memory that a Mac lets Metal keep resident, at the least.
+func usualWorkingSet(total int64) int64 {
+	if total <= 32<<30 {
+		return total / 3 * 2
+	}
+	return total / 4 * 3
 }
 
 // A cgroupLayout says where one version of Linux's control groups keeps its memory figures.

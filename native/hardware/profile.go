@@ -1,8 +1,7 @@
-// Package hardware describes the machine. Nothing here starts a process, so every call is quick.
 package hardware
 
 import (
-	"net"
+	"cmp"
 	"os"
 	"runtime"
 	"strings"
@@ -11,13 +10,13 @@ import (
 	"exo/native/internal/nvidia"
 )
 
-// Profile describes the machine, leaving out what it cannot learn, and Release and RunnerPorts.
-func Profile() wire.Profile {
+// Profile describes the machine, as far as that takes no process.
+func (m *Machine) Profile() wire.Profile {
 	profile := describeSystem()
 	name, _ := os.Hostname()
 	profile.Name = strings.TrimSuffix(name, ".local")
-	profile.Backend = Backend()
-	profile.Interfaces = interfaces()
+	profile.Backend, profile.Device = m.device()
+	profile.Interfaces = interfaces(m.config.Bind)
 	return profile
 }
 
@@ -33,20 +32,22 @@ func Backend() wire.Backend {
 	}
 }
 
-// interfaces lists each address of each interface that is up.
-func interfaces() []wire.Interface {
-	var found []wire.Interface
-	links, _ := net.Interfaces()
-	for _, link := range links {
-		if link.Flags&net.FlagUp == 0 {
-			continue
-		}
-		addrs, _ := link.Addrs()
-		for _, addr := range addrs {
-			if prefix, ok := addr.(*net.IPNet); ok {
-				found = append(found, wire.Interface{Name: link.Name, IP: prefix.IP.String()})
-			}
-		}
+// device returns what new runners would compute on, if anything, and says so in words.
+func (m *Machine) device() (wire.Backend, string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	switch backend := m.config.Backend; {
+	case m.config.NoWorker:
+		return "", "none: --no-worker is set"
+	case backend == wire.Metal:
+		return backend, "Metal"
+	case backend == wire.CPU && m.config.GPUOnly:
+		return "", "none: --gpu-only is set, and " + nvidia.Absence()
+	case backend == wire.CPU:
+		return backend, "CPU: " + nvidia.Absence()
+	case m.gpuLost():
+		return "", "none: " + m.gpu.Name + " has stopped answering"
+	default:
+		return backend, "CUDA: " + cmp.Or(m.gpu.Name, "nvidia-smi has not answered, so the memory shown is the system's")
 	}
-	return found
 }

@@ -19,3 +19,9 @@ func sysctl(name string) string {
 	value, _ := unix.Sysctl(name)
 	return value
 }
+
+// wiredLimit is what the operator lets the GPU keep resident, or zero for the default.
+func wiredLimit() int64 {
+	megabytes, _ := unix.SysctlUint32("iogpu.wired_limit_mb")
+	return int64(megabytes) << 20
+}

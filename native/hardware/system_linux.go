@@ -21,3 +21,6 @@ func describeSystem() wire.Profile {
 		OSBuild:   readText(root, "proc/sys/kernel/osrelease"),
 	}
 }
+
+// wiredLimit is a setting of macOS.
+func wiredLimit() int64 { return 0 }

@@ -14,3 +14,9 @@ var Sources embed.FS
 //
 //go:embed families.txt
 var Families string
+
+// ModelTypes has a line for each model_type that the pinned mlx-lm loads, under any of its names.
+// test_model_types.py in tests/runner checks the list, and prints a new one.
+//
+//go:embed model_types.txt
+var ModelTypes string

@@ -74,8 +74,8 @@ type beat struct {
 	Phase        wire.Phase `json:"phase"`
 	Progress     uint64     `json:"progress"`
 	LayersLoaded int        `json:"layers_loaded"`
-	// MetalBytes is memory that macOS leaves out of the process's resident size.
-	MetalBytes int64 `json:"metal_bytes"`
+	// GPUBytes is what MLX holds on a GPU, which the resident size leaves out.
+	GPUBytes int64 `json:"gpu_bytes"`
 }
 
 type raised struct {

@@ -36,7 +36,7 @@ type runner struct {
 	// stop kills the process. A cause that is an errProtocol is emitted.
 	stop context.CancelCauseFunc
 
-	residentBytes, metalBytes atomic.Int64
+	residentBytes, gpuBytes atomic.Int64
 }
 
 // send never blocks.
@@ -113,7 +113,7 @@ func (r *runner) readReports(p *process) {
 		}
 		r.emit(report.input(r.id))
 		if beat := report.Beat; beat != nil {
-			r.metalBytes.Store(beat.MetalBytes)
+			r.gpuBytes.Store(beat.GPUBytes)
 			// A spare started any sooner would compete with loading, or with the requests that resume.
 			if beat.Phase.Ready() {
 				if readyBeats++; readyBeats == beatsBeforeSpare {

@@ -28,6 +28,8 @@ type Config struct {
 	FastSynch, NoFastSynch bool
 	// NoPrefixCache has every prompt read in full, and NoSpeculation has each step make one token.
 	NoPrefixCache, NoSpeculation bool
+	// CheckRDMA is asked about a rank's RDMA devices, if it has any, just before the rank starts.
+	CheckRDMA func(ctx context.Context, devices []string) error
 	// Log receives each runner's process id, and every line that it prints.
 	Log *slog.Logger
 	// Emit is called from the supervisor's own goroutines, never from within one of its methods.
@@ -84,13 +86,22 @@ func (s *Supervisor) StartRunner(e effect.StartRunner) {
 	r.send(startOrder(e, s.config))
 	s.runners[e.Runner] = r
 	s.running.Go(func() {
-		status := r.run(ctx)
+		status := s.run(ctx, r, e)
 		stop(nil)
 		s.mu.Lock()
 		delete(s.runners, e.Runner)
 		s.mu.Unlock()
 		s.emit(input.RunnerExited{Runner: e.Runner, Status: status})
 	})
+}
+
+func (s *Supervisor) run(ctx context.Context, r *runner, e effect.StartRunner) (status string) {
+	if shards := e.Assignment.Shards; e.Rank < len(shards) && len(shards[e.Rank].Devices) > 0 {
+		if err := s.config.CheckRDMA(ctx, shards[e.Rank].Devices); err != nil {
+			return "could not start: " + err.Error()
+		}
+	}
+	return r.run(ctx)
 }
 
 // StopRunner kills a runner, whatever state it is in.
@@ -122,14 +133,14 @@ func (s *Supervisor) Budget(e effect.Budget) {
 }
 
 // HeldBytes returns the memory that the runners were using at most a second ago.
-func (s *Supervisor) HeldBytes() int64 {
+func (s *Supervisor) HeldBytes() (resident, onGPU int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	var held int64
 	for _, r := range s.runners {
-		held += max(r.residentBytes.Load(), r.metalBytes.Load())
+		resident += r.residentBytes.Load()
+		onGPU += r.gpuBytes.Load()
 	}
-	return held
+	return resident, onGPU
 }
 
 // Close kills every process and waits until all are reaped. Their deaths are not emitted.

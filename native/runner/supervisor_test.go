@@ -2,6 +2,8 @@ package runner
 
 import (
 	"bytes"
+	"context"
+	"errors"
 	"fmt"
 	"math"
 	"os/exec"
@@ -119,8 +121,17 @@ func TestFrozenRunnerShowsNoActivityAndCanBeKilled(t *testing.T) {
 	if exit := await(n, anyOne[input.RunnerExited]); exit.Status != "signal: killed" {
 		t.Errorf("status %q", exit.Status)
 	}
-	if held := n.HeldBytes(); held != 0 {
+	if held, _ := n.HeldBytes(); held != 0 {
 		t.Errorf("%d bytes are still held", held)
+	}
+}
+
+func TestNoRunnerStartsOnADeadRDMADevice(t *testing.T) {
+	n := newNode(t, script("exit 3"))
+	n.config.CheckRDMA = func(_ context.Context, devices []string) error { return errors.New(devices[1] + " is down") }
+	n.start(effect.StartRunner{Assignment: wire.Assignment{Shards: []wire.Shard{{Devices: []string{"", "rdma_en3"}}, {}}}})
+	if exit := await(n, anyOne[input.RunnerExited]); exit.Status != "could not start: rdma_en3 is down" {
+		t.Errorf("status %q", exit.Status)
 	}
 }
 

@@ -6,7 +6,7 @@ import (
 	"exo/core/input"
 	"exo/core/wire"
 	"exo/native/hardware"
-	"exo/native/rdma"
+	"exo/native/ports"
 )
 
 const (
@@ -48,15 +48,20 @@ func (h *Host) every(interval time.Duration, do func()) {
 // survey adds to the profile what takes too long to learn while the node starts.
 func (h *Host) survey() {
 	profile := h.profile()
-	var err error
-	if profile.RDMA, err = rdma.Ports(h.background); err != nil && h.background.Err() == nil {
+	var found ports.Ports
+	if err := found.Survey(h.background); err != nil && h.background.Err() == nil {
 		h.log.Warn("cannot tell where the Thunderbolt cables lead", "error", err)
 	}
+	found.AddTo(&profile)
 	h.emit(input.Profiled{Profile: profile})
 }
 
+func (h *Host) hardware() *hardware.Machine {
+	return hardware.New(hardware.Config{Backend: hardware.Backend(), Bind: h.settings.Bind, Log: h.log})
+}
+
 func (h *Host) profile() wire.Profile {
-	profile := hardware.Profile()
+	profile := h.hardware().Profile()
 	profile.Release, profile.RunnerPorts = h.release, h.settings.RunnerPorts
 	if h.settings.NoWorker {
 		profile.Backend = ""
@@ -65,11 +70,11 @@ func (h *Host) profile() wire.Profile {
 }
 
 func (h *Host) memory() (wire.Memory, error) {
-	memory, err := hardware.Memory()
+	memory, err := h.hardware().Memory(hardware.Held{})
 	if override := h.settings.MemoryOverride; override != 0 {
 		memory.Available = override
 	} else if h.runners != nil {
-		memory.Held = h.runners.HeldBytes()
+		memory.Held = max(h.runners.HeldBytes())
 	}
 	return memory, err
 }

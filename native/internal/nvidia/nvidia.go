@@ -1,4 +1,4 @@
-// Package nvidia finds out from files alone, without the slow nvidia-smi, whether CUDA can be used.
+// Package nvidia finds out from files alone whether CUDA can be used, and reads what nvidia-smi says.
 package nvidia
 
 import (
@@ -12,15 +12,38 @@ import (
 // CUDAVersion returns the newest major version of CUDA that both MLX and this machine support,
 // or zero if there is none or CUDA_VISIBLE_DEVICES hides every GPU.
 func CUDAVersion() int {
-	if visible, set := os.LookupEnv("CUDA_VISIBLE_DEVICES"); set && (visible == "" || visible == "-1") {
+	if hidden() {
 		return 0
 	}
 	return cudaVersion(os.DirFS("/"))
 }
 
+// Absence says why a node that started with a [CUDAVersion] of zero has no GPU.
+func Absence() string {
+	switch root := os.DirFS("/"); {
+	case !present(root):
+		return "there is no Apple or NVIDIA GPU"
+	case hidden():
+		return "CUDA_VISIBLE_DEVICES hides the GPU"
+	case cudaVersion(root) == 0:
+		return "the NVIDIA driver is missing or older than 550"
+	}
+	return "the GPU appeared after exo started, so restart exo to use it"
+}
+
+func hidden() bool {
+	visible, set := os.LookupEnv("CUDA_VISIBLE_DEVICES")
+	return set && (visible == "" || visible == "-1")
+}
+
+// present looks for a device, since a container without a GPU still sees its host's driver.
+func present(root fs.FS) bool {
+	gpus, _ := fs.Glob(root, "dev/nvidia[0-9]*")
+	return len(gpus) > 0
+}
+
 func cudaVersion(root fs.FS) int {
-	// A container without a GPU still sees its host's driver.
-	if gpus, _ := fs.Glob(root, "dev/nvidia[0-9]*"); len(gpus) == 0 {
+	if !present(root) {
 		return 0
 	}
 	switch driver := driverVersion(root); {

@@ -26,3 +26,16 @@ func TestCUDAVersion(t *testing.T) {
 		}
 	}
 }
+
+func TestSamples(t *testing.T) {
+	for line, want := range map[string]Sample{
+		"24564, 20000, 37, 61, 212.50, NVIDIA GeForce RTX 4090":   {"NVIDIA GeForce RTX 4090", 24564 << 20, 20000 << 20, 37, 61, 212.5},
+		"[N/A], [N/A], 0, 40, [Not Supported], NVIDIA GB10":       {Name: "NVIDIA GB10", Celsius: 40},
+		"[GPU is lost], [GPU is lost], 0, 0, 0, NVIDIA H100 PCIe": {},
+		"No devices were found":                                   {},
+	} {
+		if got, err := ParseSample(line); got != want || (err != nil) != (want == Sample{}) {
+			t.Errorf("%s: got %+v, %v", line, got, err)
+		}
+	}
+}

@@ -36,6 +36,6 @@ class Heartbeat:
             self._beat()
 
     def _beat(self) -> None:
-        metal = mx.get_active_memory() + mx.get_cache_memory() if mx.metal.is_available() else 0
+        on_gpu = mx.get_active_memory() + mx.get_cache_memory() if mx.is_available(mx.gpu) else 0
         with self._beating:
-            self._node.report_beat(self.phase, self.progress, self.layers_loaded, metal)
+            self._node.report_beat(self.phase, self.progress, self.layers_loaded, on_gpu)

@@ -30,12 +30,12 @@ class Node:
         for _ in range(self._orders.qsize()):
             yield self._orders.get()
 
-    def report_beat(self, phase: Phase, progress: int, layers: int, metal_bytes: int) -> None:
+    def report_beat(self, phase: Phase, progress: int, layers: int, gpu_bytes: int) -> None:
         beat = {
             "phase": phase,
             "progress": progress,
             "layers_loaded": layers,
-            "metal_bytes": metal_bytes,
+            "gpu_bytes": gpu_bytes,
         }
         self._report({"beat": beat})
 

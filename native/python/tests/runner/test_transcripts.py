@@ -14,7 +14,7 @@ TRANSCRIPTS = sorted((PACKAGES.parents[1] / "testdata/runner").glob("*.jsonl"))
 assert TRANSCRIPTS
 
 # These vary from run to run, so only their presence is compared.
-MEASURED = {"prompt_rate", "generation_rate", "peak_bytes", "logprob", "progress", "metal_bytes"}
+MEASURED = {"prompt_rate", "generation_rate", "peak_bytes", "logprob", "progress", "gpu_bytes"}
 
 
 def comparable(value):

@@ -1,0 +1,98 @@
+// Package awake keeps the machine from going to sleep for idleness.
+package awake
+
+import (
+	"context"
+	"log/slog"
+	"os/exec"
+	"runtime"
+	"sync/atomic"
+	"time"
+
+	"exo/native/internal/tether"
+)
+
+// A Keeper runs a program whose life holds sleep off.
+type Keeper struct {
+	command []string
+	// linger spares a run of short requests a process each.
+	linger time.Duration
+	log    *slog.Logger
+
+	wanted  atomic.Bool
+	changed chan struct{}
+}
+
+// New starts nothing.
+func New(log *slog.Logger) *Keeper {
+	command := []string{"systemd-inhibit", "--what=idle:sleep", "--who=exo", "--why=A model is at work", "sleep", "infinity"}
+	if runtime.GOOS == "darwin" {
+		command = []string{"caffeinate", "-i"}
+	}
+	return &Keeper{command: command, linger: 30 * time.Second, log: log, changed: make(chan struct{}, 1)}
+}
+
+// Set says whether the machine is to stay awake. It never blocks.
+func (k *Keeper) Set(on bool) {
+	k.wanted.Store(on)
+	select {
+	case k.changed <- struct{}{}:
+	default:
+	}
+}
+
+// Run does as Set says until the context ends. On a machine without the program it does nothing.
+func (k *Keeper) Run(ctx context.Context) {
+	if _, err := exec.LookPath(k.command[0]); err != nil {
+		return
+	}
+	for level := slog.LevelWarn; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-k.changed:
+		}
+		if !k.wanted.Load() {
+			continue
+		}
+		if err := k.hold(ctx); err != nil {
+			k.log.Log(ctx, level, "cannot keep this machine awake", "program", k.command[0], "error", err)
+			level = slog.LevelDebug
+		}
+	}
+}
+
+// hold returns once the machine may sleep again. A program that fails is not replaced before then.
+func (k *Keeper) hold(ctx context.Context) error {
+	process, err := tether.Start(exec.Command(k.command[0], k.command[1:]...))
+	if err != nil {
+		return err
+	}
+	exited := make(chan error, 1)
+	go func() { exited <- process.Wait() }()
+	k.awaitRest(ctx)
+	select {
+	case err := <-exited:
+		return err
+	default:
+		process.Kill()
+		<-exited
+		return nil
+	}
+}
+
+func (k *Keeper) awaitRest(ctx context.Context) {
+	for {
+		var rested <-chan time.Time
+		if !k.wanted.Load() {
+			rested = time.After(k.linger)
+		}
+		select {
+		case <-k.changed:
+		case <-rested:
+			return
+		case <-ctx.Done():
+			return
+		}
+	}
+}

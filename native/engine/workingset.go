@@ -1,0 +1,27 @@
+package engine
+
+import (
+	"context"
+	"os/exec"
+	"strconv"
+	"strings"
+	"time"
+
+	"exo/native/internal/once"
+)
+
+const workingSetLimit = 10 * time.Second
+
+// WorkingSet asks Metal how much memory it will keep resident. It is zero if there is no answer, as
+// until the engine has been built.
+func (e *Engine) WorkingSet(ctx context.Context) int64 {
+	if !once.Complete(e.paths().venv, venvPython) {
+		return 0
+	}
+	ctx, cancel := context.WithTimeout(ctx, workingSetLimit)
+	defer cancel()
+	const script = `import mlx.core as mx; print(mx.device_info()["max_recommended_working_set_size"])`
+	output, _ := run(ctx, exec.Command(e.paths().interpreter, "-I", "-c", script))
+	bytes, _ := strconv.ParseInt(strings.TrimSpace(string(output)), 10, 64)
+	return bytes
+}

@@ -1,0 +1,117 @@
+// Package hardware describes the machine, and measures its memory and how hard it works.
+package hardware
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"net/netip"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/shirou/gopsutil/v4/cpu"
+
+	"exo/core/wire"
+	"exo/native/internal/nvidia"
+	"exo/native/internal/tool"
+)
+
+// silenceLimit is how long a tool's last sample stands.
+const silenceLimit = 30 * time.Second
+
+// Config is what the operator has chosen.
+type Config struct {
+	// Backend is the one that the engine is built for.
+	Backend           wire.Backend
+	NoWorker, GPUOnly bool
+	// Bind, if valid, is the only address that the node listens on.
+	Bind       netip.Addr
+	MacmonPath string
+	Log        *slog.Logger
+}
+
+// A Machine is safe for concurrent use. None of its methods waits for a process, except Watch.
+type Machine struct {
+	config Config
+
+	mu         sync.Mutex
+	sensors    *sensors
+	workingSet int64
+	// gpu and usage are a tool's latest words, and heardAt their time.
+	gpu     nvidia.Sample
+	usage   wire.Usage
+	heardAt time.Time
+}
+
+// New starts nothing.
+func New(config Config) *Machine {
+	return &Machine{config: config, sensors: findSensors(os.DirFS("/"))}
+}
+
+// Watch follows the GPU's tool, if there is one, until the context ends. It calls changed when an
+// NVIDIA GPU starts to answer, since that changes both the profile and the memory.
+func (m *Machine) Watch(ctx context.Context, changed func()) {
+	feed := tool.Feed{Silence: silenceLimit, Failed: func(err error) { m.config.Log.Warn("cannot measure the GPU", "error", err) }}
+	switch {
+	case m.config.NoWorker:
+	case m.config.Backend == wire.Metal:
+		feed.Command, feed.Take = macmonCommand(m.config.MacmonPath), func(line string) error {
+			usage, err := parseMacmon(line)
+			if err == nil {
+				m.hear(usage, nvidia.Sample{})
+			}
+			return err
+		}
+	case m.config.Backend == wire.CUDA:
+		feed.Command, feed.Take = nvidia.SampleCommand(), func(line string) error {
+			gpu, err := nvidia.ParseSample(line)
+			usage := wire.Usage{GPUUsage: milli(gpu.Percent / 100), MilliCelsius: milli(gpu.Celsius), Milliwatts: milli(gpu.Watts)}
+			if err == nil && m.hear(usage, gpu) {
+				changed()
+			}
+			return err
+		}
+	}
+	if feed.Command != nil {
+		feed.Follow(ctx)
+	}
+}
+
+// hear reports whether the sample ends a silence.
+func (m *Machine) hear(usage wire.Usage, gpu nvidia.Sample) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	was := m.silent()
+	m.usage, m.gpu, m.heardAt = usage, gpu, time.Now()
+	return was
+}
+
+func (m *Machine) silent() bool { return time.Since(m.heardAt) > silenceLimit }
+
+func (m *Machine) gpuLost() bool { return m.gpu.Name != "" && m.silent() }
+
+// Usage returns how hard the machine has worked since the last call.
+func (m *Machine) Usage() *wire.Usage {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	var usage wire.Usage
+	if !m.silent() {
+		if usage = m.usage; m.config.Backend == wire.Metal {
+			return &usage
+		}
+	}
+	if percents, err := cpu.Percent(0, false); err == nil && len(percents) > 0 {
+		usage.PerformanceCPUUsage = milli(percents[0] / 100)
+	}
+	usage.MilliCelsius = cmp.Or(usage.MilliCelsius, m.sensors.milliCelsius())
+	usage.Milliwatts += m.sensors.milliwatts(time.Now())
+	return &usage
+}
+
+// SetWorkingSet takes Metal's own figure, in place of an estimate.
+func (m *Machine) SetWorkingSet(bytes int64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.workingSet = bytes
+}

@@ -1,0 +1,50 @@
+package nvidia
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+)
+
+// A Sample is a GPU at one moment. A figure that it does not give is zero, as its memory is if it
+// shares the system's.
+type Sample struct {
+	Name                    string
+	TotalBytes, FreeBytes   int64
+	Percent, Celsius, Watts float64
+}
+
+// SampleCommand prints a line for [ParseSample] each second, about the GPU that runners use.
+func SampleCommand() []string {
+	first, _, _ := strings.Cut(os.Getenv("CUDA_VISIBLE_DEVICES"), ",")
+	return []string{
+		"nvidia-smi", "--id=" + cmp.Or(first, "0"), "--loop=1", "--format=csv,noheader,nounits",
+		"--query-gpu=memory.total,memory.free,utilization.gpu,temperature.gpu,power.draw,name",
+	}
+}
+
+// ParseSample reads a line from [SampleCommand].
+func ParseSample(line string) (Sample, error) {
+	var figures [5]float64
+	fields := strings.SplitN(line, ", ", len(figures)+1)
+	if len(fields) <= len(figures) {
+		return Sample{}, fmt.Errorf("it says %.200q", line)
+	}
+	for i := range figures {
+		var err error
+		if figures[i], err = strconv.ParseFloat(fields[i], 64); err != nil && !lacking(fields[i]) {
+			return Sample{}, fmt.Errorf("it says %.200q", line)
+		}
+	}
+	return Sample{
+		Name: fields[5], TotalBytes: int64(figures[0]) << 20, FreeBytes: int64(figures[1]) << 20,
+		Percent: figures[2], Celsius: figures[3], Watts: figures[4],
+	}, nil
+}
+
+// lacking tells a figure that a GPU never has from a fault, such as "[GPU is lost]".
+func lacking(field string) bool {
+	return strings.Contains(field, "N/A") || strings.Contains(field, "Not Supported") || strings.Contains(field, "Permission")
+}

@@ -1,0 +1,37 @@
+package tool
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestAFeedIsStartedAgain(t *testing.T) {
+	for script, want := range map[string]string{
+		"echo good":                     "it exited",
+		"echo good; sleep 60":           "it was silent",
+		"echo good; echo bad; sleep 60": "unreadable",
+	} {
+		ctx, cancel := context.WithCancel(t.Context())
+		var failure error
+		Feed{
+			Command: []string{"sh", "-c", script}, Silence: 300 * time.Millisecond,
+			Take: func(line string) error {
+				if line != "good" {
+					return errors.New("unreadable")
+				}
+				if failure != nil {
+					cancel()
+				}
+				return nil
+			},
+			Failed: func(err error) { failure = err },
+		}.Follow(ctx)
+		cancel()
+		if !strings.Contains(failure.Error(), want) {
+			t.Errorf("%s: got %v, want %s", script, failure, want)
+		}
+	}
+}

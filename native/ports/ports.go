@@ -1,0 +1,104 @@
+// Package ports finds out what a Mac's network ports are, what its Thunderbolt cables lead to, and
+// which of them can do RDMA. That takes several of the system's programs, and can take seconds.
+package ports
+
+import (
+	"context"
+	"runtime"
+	"slices"
+	"strings"
+
+	"exo/core/wire"
+	"exo/native/internal/tool"
+)
+
+// A runTool runs one of the system's programs, and returns what it prints.
+type runTool func(ctx context.Context, name string, args ...string) (string, error)
+
+// Ports is what a survey finds. The zero value is that of any machine but a Mac.
+type Ports struct {
+	kinds       map[string]wire.InterfaceKind
+	bridge      *wire.Bridge
+	thunderbolt []wire.RDMAPort
+	rdmaEnabled bool
+	active      []string
+}
+
+// Survey looks at the ports again. What it cannot learn stays as it was, except that an RDMA device
+// never counts as up without proof.
+func (p *Ports) Survey(ctx context.Context) error {
+	if runtime.GOOS != "darwin" {
+		return nil
+	}
+	return p.survey(ctx, tool.Run)
+}
+
+// AddTo completes a profile.
+func (p *Ports) AddTo(profile *wire.Profile) {
+	profile.Bridge, profile.Thunderbolt, profile.RDMAEnabled = p.bridge, p.thunderbolt, p.rdmaEnabled
+	for _, port := range p.thunderbolt {
+		if slices.Contains(p.active, port.Device) {
+			profile.RDMA = append(profile.RDMA, port)
+		}
+	}
+	for i, link := range profile.Interfaces {
+		if kind, ok := p.kinds[link.Name]; ok {
+			profile.Interfaces[i].Kind = kind
+		}
+	}
+}
+
+func (p *Ports) survey(ctx context.Context, run runTool) error {
+	status, _ := run(ctx, "rdma_ctl", "status") // Before macOS 26.2 there is no such program.
+	p.active = activeDevices(ctx, run)
+	p.rdmaEnabled = len(p.active) > 0 || strings.Contains(strings.ToLower(status), "enabled")
+
+	listing, err := run(ctx, "networksetup", "-listallhardwareports")
+	if err != nil {
+		return err
+	}
+	interfaces := interfacesByPort(listing)
+	p.kinds = map[string]wire.InterfaceKind{}
+	for port, name := range interfaces {
+		p.kinds[name] = kindOf(port)
+	}
+	bridge, err := findBridge(ctx, run, interfaces)
+	if err != nil {
+		return err
+	}
+	if p.bridge = bridge; !p.rdmaEnabled && (bridge == nil || !bridge.Enabled) {
+		p.thunderbolt = nil // The cables are of no use, and system_profiler is slow.
+		return nil
+	}
+	cabled, err := findCables(ctx, run, interfaces)
+	if err == nil {
+		p.thunderbolt = cabled
+	}
+	return err
+}
+
+// interfacesByPort reads networksetup's list, which maps "Thunderbolt 1" to "en2", for example.
+func interfacesByPort(listing string) map[string]string {
+	interfaces, port := map[string]string{}, ""
+	for line := range strings.Lines(listing) {
+		switch key, value, _ := strings.Cut(line, ":"); key {
+		case "Hardware Port":
+			port = strings.TrimSpace(value)
+		case "Device":
+			interfaces[port] = strings.TrimSpace(value)
+		}
+	}
+	return interfaces
+}
+
+func kindOf(port string) wire.InterfaceKind {
+	switch {
+	case strings.Contains(port, "Wi-Fi"):
+		return wire.WiFi
+	case strings.Contains(port, "Ethernet") || strings.Contains(port, "LAN"):
+		return wire.Ethernet
+	case strings.HasPrefix(port, "Thunderbolt"):
+		return wire.Thunderbolt
+	}
+	return ""
+}

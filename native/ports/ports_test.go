@@ -1,0 +1,80 @@
+package ports
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"exo/core/wire"
+)
+
+// mac answers from testdata, where each file is named for a program and its last argument. They are
+// not recordings, but are written in the programs' formats. Those in broken fail.
+func mac(broken ...string) runTool {
+	return func(_ context.Context, name string, args ...string) (string, error) {
+		if slices.Contains(broken, name) {
+			return "", errors.New(name + ": killed")
+		}
+		if len(args) > 0 {
+			name += "-" + strings.TrimPrefix(args[len(args)-1], "-")
+		}
+		text, err := os.ReadFile(filepath.Join("testdata", name))
+		return string(text), err
+	}
+}
+
+func surveyed(t *testing.T, p *Ports, run runTool) (wire.Profile, error) {
+	err := p.survey(t.Context(), run)
+	profile := wire.Profile{Interfaces: []wire.Interface{{Name: "en0"}, {Name: "en1"}, {Name: "en3"}, {Name: "lo0"}}}
+	p.AddTo(&profile)
+	return profile, err
+}
+
+func TestOnlyLivePortsDoRDMAAndOnlyComputersArePeers(t *testing.T) {
+	live := wire.RDMAPort{Device: "rdma_en3", Domain: "NEAR-2", Peer: "FAR-2", Speed: "80 Gb/s"}
+	docked := wire.RDMAPort{Device: "rdma_en4", Domain: "NEAR-3", Speed: "40 Gb/s"}
+	got, err := surveyed(t, &Ports{}, mac())
+	if err != nil || !got.RDMAEnabled || !slices.Equal(got.RDMA, []wire.RDMAPort{live}) || !slices.Contains(got.Thunderbolt, docked) {
+		t.Errorf("got %+v, %v", got, err)
+	}
+	if *got.Bridge != (wire.Bridge{Service: "Pont Thunderbolt"}) {
+		t.Errorf("got the bridge %+v", got.Bridge)
+	}
+	for i, want := range []wire.InterfaceKind{wire.Ethernet, wire.WiFi, wire.Thunderbolt, ""} {
+		if got.Interfaces[i].Kind != want {
+			t.Errorf("got %+v, want %q", got.Interfaces[i], want)
+		}
+	}
+}
+
+func TestAMacWithoutRDMAOrABridgeIsNotAskedForItsCables(t *testing.T) {
+	if got, err := surveyed(t, &Ports{}, mac("rdma_ctl", "ibv_devinfo", "system_profiler")); err != nil || got.RDMAEnabled || got.RDMA != nil {
+		t.Errorf("got %+v, %v", got, err)
+	}
+}
+
+func TestAFailingToolIsNamedAndChangesNothing(t *testing.T) {
+	var p Ports
+	want, _ := surveyed(t, &p, mac())
+	for _, name := range []string{"networksetup", "system_profiler"} {
+		if got, err := surveyed(t, &p, mac(name)); err == nil || !strings.HasPrefix(err.Error(), name) || !wire.Same(got, want) {
+			t.Errorf("%s: got %+v, %v", name, got, err)
+		}
+	}
+	if got, _ := surveyed(t, &p, mac("ibv_devinfo")); got.RDMA != nil || !got.RDMAEnabled {
+		t.Errorf("without word of its devices: got %+v", got)
+	}
+}
+
+func TestADeadDeviceIsNamed(t *testing.T) {
+	if err := checkRDMA(t.Context(), mac(), []string{"", "rdma_en3"}); err != nil {
+		t.Error(err)
+	}
+	if err := checkRDMA(t.Context(), mac(), []string{"rdma_en3", "", "rdma_en4"}); err == nil || !strings.Contains(err.Error(), "rdma_en4") {
+		t.Errorf("got %v", err)
+	}
+}

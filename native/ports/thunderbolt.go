@@ -1,0 +1,69 @@
+package ports
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"exo/core/wire"
+)
+
+// A bus is one Thunderbolt port as system_profiler shows it, or something plugged into one.
+type bus struct {
+	Domain     string `json:"domain_uuid_key"`
+	Receptacle struct {
+		Number string `json:"receptacle_id_key"`
+		Speed  string `json:"current_speed_key"`
+	} `json:"receptacle_1_tag"`
+	Attached []bus `json:"_items"`
+}
+
+func findCables(ctx context.Context, run runTool, interfaces map[string]string) (ports []wire.RDMAPort, _ error) {
+	text, err := run(ctx, "system_profiler", "SPThunderboltDataType", "-json")
+	if err != nil {
+		return nil, err
+	}
+	var report struct {
+		Buses []bus `json:"SPThunderboltDataType"`
+	}
+	if err := json.Unmarshal([]byte(text), &report); err != nil {
+		return nil, fmt.Errorf("system_profiler: %w", err)
+	}
+	for _, b := range report.Buses {
+		if name := interfaces["Thunderbolt "+b.Receptacle.Number]; name != "" && b.Domain != "" {
+			ports = append(ports, wire.RDMAPort{Device: "rdma_" + name, Domain: b.Domain, Peer: b.peer(), Speed: b.Receptacle.Speed})
+		}
+	}
+	slices.SortFunc(ports, func(a, b wire.RDMAPort) int { return strings.Compare(a.Device, b.Device) })
+	return ports, nil
+}
+
+// peer returns the domain of the computer on a bus. Docks and displays have none.
+func (b bus) peer() string {
+	for _, attached := range b.Attached {
+		if attached.Domain != "" {
+			return attached.Domain
+		}
+	}
+	return ""
+}
+
+// bridgeService matches a service's rank, which is an asterisk if it is off, its name and its device.
+var bridgeService = regexp.MustCompile(`(?m)^\((\d+|\*)\) (.+)\n\(Hardware Port: .*, Device: (bridge\d+)\)`)
+
+// findBridge goes by a bridge's members, since its name can be changed and is translated.
+func findBridge(ctx context.Context, run runTool, interfaces map[string]string) (*wire.Bridge, error) {
+	services, err := run(ctx, "networksetup", "-listnetworkserviceorder")
+	for _, service := range bridgeService.FindAllStringSubmatch(services, -1) {
+		members, _ := run(ctx, "ifconfig", service[3]) // A service can outlive its device.
+		for port, name := range interfaces {
+			if kindOf(port) == wire.Thunderbolt && strings.Contains(members, "member: "+name+" ") {
+				return &wire.Bridge{Service: service[2], Enabled: service[1] != "*"}, nil
+			}
+		}
+	}
+	return nil, err
+}

@@ -140,6 +140,8 @@ func TestStateShowsRDMA(t *testing.T) {
 	wantJSON(t, node.call(t, "GET", "/state", "", 200), "nodeRdmaCtl", `{"b": {"enabled": false}}`, "nodeThunderbolt", `{}`)
 	node.view.Nodes[0].Reading.Profile.RDMA = []wire.RDMAPort{{Device: "rdma_en3", Domain: "x", Peer: "y"}}
 	node.view.Nodes[1].Reading.Profile.RDMA = []wire.RDMAPort{{Device: "rdma_en4", Domain: "y", Peer: "x", Speed: "80 Gb/s"}}
+	b := &node.view.Nodes[1].Reading.Profile
+	b.Thunderbolt, b.RDMAEnabled = b.RDMA, true
 	wantJSON(t, node.call(t, "GET", "/state", "", 200), "nodeRdmaCtl.b.enabled", "true",
 		"nodeThunderbolt.b.interfaces", `[{"rdmaInterface": "rdma_en4", "domainUuid": "y", "linkSpeed": "80 Gb/s"}]`,
 		"topology.connections.a.b.1", `{"sourceRdmaIface": "rdma_en3", "sinkRdmaIface": "rdma_en4"}`)

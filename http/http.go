@@ -34,6 +34,12 @@ type Node interface {
 // A PeerProblem is a node that is heard of but cannot be talked to.
 type PeerProblem = manage.PeerProblem
 
+// Catalog is what is known of models that no node need have.
+type Catalog = manage.Catalog
+
+// Found is a model in the results of a search.
+type Found = manage.Found
+
 // Config connects the API to the rest of a node.
 type Config struct {
 	Node Node
@@ -41,6 +47,7 @@ type Config struct {
 	Card func(context.Context, wire.ModelID) (wire.Card, error)
 	// Pull downloads a model, and returns once the node's view has it on a shelf.
 	Pull         func(ctx context.Context, model wire.ModelID, progress func(wire.Download)) error
+	Catalog      Catalog
 	PeerProblems func() []PeerProblem
 	Metrics      http.Handler
 	// OnboardingFile exists once a user has been through the first steps.
@@ -56,9 +63,10 @@ type Config struct {
 
 // New returns the handler of every route.
 func New(config Config) http.Handler {
-	requests := &relay.Relay{Node: config.Node}
+	requests := &relay.Relay{Node: config.Node, Catalog: config.Catalog.BuiltIn}
 	cluster := manage.API{
 		Node: config.Node, Names: requests, Card: config.Card, PeerProblems: config.PeerProblems, OnboardingFile: config.OnboardingFile,
+		Catalog: config.Catalog,
 	}
 	routes := slices.Concat(
 		openai.Routes(requests),

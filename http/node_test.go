@@ -57,6 +57,9 @@ func (n *fakeNode) serve(request *http.Request) *httptest.ResponseRecorder {
 		}
 		return card, nil
 	}
+	if config.Catalog.Loadable == nil {
+		config.Catalog.Loadable = func(wire.Listing) error { return nil }
+	}
 	reply := httptest.NewRecorder()
 	New(config).ServeHTTP(reply, request)
 	return reply

@@ -36,9 +36,20 @@ func answering(view core.View) cards {
 	return found
 }
 
-// known adds the models that anyone has asked for.
-func known(view core.View) cards {
-	found := downloaded(view)
+// known adds the catalogue, and the models that anyone has asked for.
+func (api API) known(view core.View) cards {
+	listings, found := slices.Clone(api.Catalog.BuiltIn), cards{}
+	for _, custom := range view.State.CustomCards {
+		if custom.Listing != nil {
+			listings = append(listings, *custom.Listing)
+		}
+	}
+	for _, listing := range listings {
+		if api.Catalog.ImageModels || !listing.Draws() {
+			found[listing.Key()] = listing.Card
+		}
+	}
+	maps.Copy(found, downloaded(view))
 	for _, wish := range view.State.Wishes() {
 		if found[wish.Card.Model] = wish.Card; wish.Draft != nil {
 			found[wish.Draft.Model] = *wish.Draft
@@ -54,17 +65,17 @@ func (api API) listing(find func(core.View) cards) func(http.ResponseWriter, *ht
 		if r.URL.Query().Get("status") == "downloaded" {
 			find = downloaded
 		}
-		shape := modelShapeFor(r)
-		found, models := find(api.Node.View()), []object{}
-		list := object{"object": "list", "has_more": false, "first_id": nil, "last_id": nil}
+		view, shape := api.Node.View(), modelShapeFor(r)
+		found, models := find(view), []object{}
+		page := object{"object": "list", "has_more": false, "first_id": nil, "last_id": nil}
 		for i, id := range slices.Sorted(maps.Keys(found)) {
 			if i == 0 {
-				list["first_id"] = id
+				page["first_id"] = id
 			}
-			models, list["last_id"] = append(models, shape(found[id])), id
+			models, page["last_id"] = append(models, shape(api.describe(view.State, found[id]))), id
 		}
-		list["data"] = models
-		return list, nil
+		page["data"] = models
+		return page, nil
 	})
 }
 
@@ -74,11 +85,12 @@ func (api API) model(r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	card, ok := answering(api.Node.View())[id]
+	view := api.Node.View()
+	card, ok := answering(view)[id]
 	if !ok {
 		return nil, api.Names.NotFound(name)
 	}
-	return modelShapeFor(r)(card), nil
+	return modelShapeFor(r)(api.describe(view.State, card)), nil
 }
 
 // writeVendorsError has OpenAI's envelope, and the type by which Anthropic's clients know it too.
@@ -90,64 +102,27 @@ func writeVendorsError(w http.ResponseWriter, err error) {
 }
 
 // modelShapeFor tells Anthropic's clients by their header. Its capabilities are not a list of words.
-func modelShapeFor(r *http.Request) func(wire.Card) object {
+func modelShapeFor(r *http.Request) func(description) object {
 	if r.Header.Get("Anthropic-Version") == "" {
 		return listedModel
 	}
-	return func(card wire.Card) object {
-		model := listedModel(card)
-		model["capabilities"], model["lifecycle"], model["max_input_tokens"] = nil, "active", jsonio.OrNull(card.ContextLength)
+	return func(d description) object {
+		model := listedModel(d)
+		model["capabilities"], model["lifecycle"], model["max_input_tokens"] = nil, "active", jsonio.OrNull(d.Card.ContextLength)
 		return model
 	}
 }
 
-func listedModel(card wire.Card) object {
-	name, now, kind := path.Base(string(card.Model)), time.Now().UTC(), kindOf(card)
+func listedModel(d description) object {
+	card, name, now := d.Card, path.Base(string(d.Card.Model)), time.Now().UTC()
 	return object{
 		"id": card.Model, "object": "model", "created": now.Unix(), "owned_by": "exo",
 		"type": "model", "display_name": name, "created_at": now.Format(time.RFC3339),
-		"hugging_face_id": card.Model, "name": name, "description": "", "tags": []string{},
+		"hugging_face_id": card.Model, "name": name, "description": d.obstacle, "loadable": d.obstacle == "", "tags": []string{},
 		"context_length": card.ContextLength, "storage_size_megabytes": (card.Bytes + 1<<19) >> 20,
-		"supports_tensor": card.SupportsTensor, "tasks": []string{kind.task}, "is_custom": true,
-		"family": card.Family, "quantization": card.Quantization, "base_model": name,
-		"capabilities": kind.capabilities, "reasoning_dialect": kind.reasoningDialect,
-	}
-}
-
-// A kind is what a model can do. Its dialect tells clients which earlier reasoning to send back.
-type kind struct {
-	task             string
-	capabilities     []string
-	reasoningDialect string
-}
-
-func kindOf(card wire.Card) kind {
-	switch {
-	case card.Embeds:
-		return kind{"TextEmbedding", []string{"embedding"}, "none"}
-	case card.Thinks && card.Family == "gpt_oss":
-		return kind{"TextGeneration", []string{"text", "thinking"}, "channel"}
-	case card.Thinks:
-		return kind{"TextGeneration", []string{"text", "thinking"}, "post_last_user"}
-	}
-	return kind{"TextGeneration", []string{"text"}, "none"}
-}
-
-func modelCard(card wire.Card) object {
-	kind := kindOf(card)
-	return object{
-		"modelId": card.Model, "storageSize": size(card.Bytes), "nLayers": card.Layers,
-		"hiddenSize": card.HiddenSize, "numKeyValueHeads": jsonio.OrNull(card.KVHeads),
-		"contextLength": card.ContextLength, "supportsTensor": card.SupportsTensor,
-		"family": card.Family, "quantization": card.Quantization, "baseModel": path.Base(string(card.Model)),
-		"tasks": []string{kind.task}, "capabilities": kind.capabilities,
-		"backends":         []wire.Backend{wire.Metal, wire.CUDA, wire.CPU},
-		"reasoningDialect": kind.reasoningDialect, "usesCfg": false, "trustRemoteCode": false, "isCustom": true,
-		"components": nil, "vision": nil,
-		"samplingDefaults": object{
-			"temperature": nil, "topP": nil, "topK": nil, "minP": nil, "repetitionPenalty": nil,
-			"presencePenalty": nil, "frequencyPenalty": nil, "thinking": nil, "nonThinking": nil,
-		},
+		"supports_tensor": card.SupportsTensor, "tasks": list(d.Tasks), "is_custom": d.custom,
+		"family": d.Brand, "quantization": card.Quantization, "base_model": d.BaseModel,
+		"capabilities": list(d.Capabilities), "reasoning_dialect": d.ReasoningDialect,
 	}
 }
 

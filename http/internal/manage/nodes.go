@@ -9,19 +9,22 @@ import (
 
 	"exo/core"
 	"exo/core/wire"
+	"exo/http/internal/jsonio"
 )
 
 // nodeTables are the parts of the state that have one entry for each member, unless it is nil.
 var nodeTables = map[string]func(core.NodeView) any{
-	"lastSeen":         lastSeen,
-	"nodeIdentities":   identity,
-	"nodeMeasurements": measurements,
-	"nodeMemory":       memory,
-	"nodeDisk":         disk,
-	"nodeNetwork":      network,
-	"nodeBackends":     backends,
-	"nodeThunderbolt":  thunderbolt,
-	"nodeRdmaCtl":      rdmaSwitch,
+	"lastSeen":              lastSeen,
+	"nodeIdentities":        identity,
+	"nodeMeasurements":      measurements,
+	"nodeMemory":            memory,
+	"nodeDisk":              disk,
+	"nodeNetwork":           network,
+	"nodeBackends":          backends,
+	"nodeThunderbolt":       thunderbolt,
+	"nodeRdmaCtl":           rdmaSwitch,
+	"nodeSystem":            system,
+	"nodeThunderboltBridge": bridge,
 }
 
 // workers leaves out the members that hold no shards: clients take every node listed for a worker.
@@ -46,6 +49,13 @@ func addNodes(state object, view core.View) {
 		byNode[string(node.Node)] = downloads(node, view.State)
 	}
 	state["downloads"], state["topology"] = byNode, topology(workers)
+
+	// This has the members that hold no shards too, to say why they do not.
+	devices := object{}
+	for _, node := range view.Members() {
+		devices[string(node.Node)] = node.Reading.Profile.Device
+	}
+	state["nodeDevices"] = devices
 }
 
 func lastSeen(node core.NodeView) any {
@@ -76,7 +86,9 @@ func disk(node core.NodeView) any {
 func network(node core.NodeView) any {
 	interfaces := []object{}
 	for _, i := range node.Reading.Profile.Interfaces {
-		interfaces = append(interfaces, object{"name": i.Name, "ipAddress": i.IP, "interfaceType": "unknown"})
+		interfaces = append(interfaces, object{
+			"name": i.Name, "ipAddress": i.IP, "interfaceType": cmp.Or(i.Kind, "unknown"), "linkSpeedMbps": jsonio.OrNull(i.Megabits),
+		})
 	}
 	return object{"interfaces": interfaces}
 }
@@ -87,7 +99,7 @@ func backends(node core.NodeView) any {
 
 func thunderbolt(node core.NodeView) any {
 	var interfaces []object
-	for _, port := range node.Reading.Profile.RDMA {
+	for _, port := range node.Reading.Profile.Thunderbolt {
 		interfaces = append(interfaces, object{"rdmaInterface": port.Device, "domainUuid": port.Domain, "linkSpeed": port.Speed})
 	}
 	if interfaces == nil {
@@ -100,7 +112,29 @@ func rdmaSwitch(node core.NodeView) any {
 	if node.Reading.Profile.Backend != wire.Metal {
 		return nil
 	}
-	return object{"enabled": len(node.Reading.Profile.RDMA) > 0}
+	return object{"enabled": node.Reading.Profile.RDMAEnabled}
+}
+
+func bridge(node core.NodeView) any {
+	switch p := node.Reading.Profile; {
+	case p.Bridge != nil:
+		return object{"exists": true, "enabled": p.Bridge.Enabled, "serviceName": p.Bridge.Service}
+	case p.Backend == wire.Metal:
+		return object{"exists": false, "enabled": false, "serviceName": nil}
+	}
+	return nil
+}
+
+func system(node core.NodeView) any {
+	u := node.Usage
+	if u == nil {
+		return nil
+	}
+	whole := func(thousandths int) float64 { return float64(thousandths) / 1000 }
+	return object{
+		"gpuUsage": whole(u.GPUUsage), "pcpuUsage": whole(u.PerformanceCPUUsage), "ecpuUsage": whole(u.EfficiencyCPUUsage),
+		"temp": whole(u.MilliCelsius), "sysPower": whole(u.Milliwatts),
+	}
 }
 
 func topology(nodes []core.NodeView) object {

@@ -27,18 +27,21 @@ func (api API) Routes() []route.Route {
 		{Method: get, Path: "/state", Serve: replying(api.state), Summary: "Show the cluster as this node sees it"},
 		{Method: get, Path: "/state/*path", Serve: replying(api.state), Summary: "Show a part of the state"},
 		{Method: get, Path: "/events", Serve: replying(api.events), Summary: "Show the retained log"},
-		{Method: get, Path: "/models", Serve: api.listing(known), Query: []string{"status"}, Summary: "List the known models"},
+		{Method: get, Path: "/models", Serve: api.listing(api.known), Query: []string{"status"}, Summary: "List the known models"},
+		{Method: get, Path: "/models/search", Serve: replying(api.searchModels), Query: []string{"query", "limit"}, Summary: "Search the hub"},
+		{Method: post, Path: "/models/add", Serve: reading(api.addModel), Body: addRequest{}, Summary: "Add a model to the cluster's catalogue"},
+		{Method: remove, Path: "/models/custom/*id", Serve: replying(api.removeModel), Summary: "Remove a custom card"},
 
 		{Method: post, Path: "/place_instance", Serve: reading(api.placeInstance), Body: placeRequest{}, Summary: "Serve a model, downloading it if need be"},
 		{Method: post, Path: "/instance", Serve: reading(api.createInstance), Body: createRequest{}, Summary: "Serve a model as it was previewed"},
 		{Method: get, Path: "/instance/:id", Serve: replying(api.getInstance), Summary: "Show an instance"},
 		{Method: remove, Path: "/instance/:id", Serve: replying(api.deleteInstance), Summary: "Delete an instance"},
 		{
-			Method: get, Path: "/instance/previews", Serve: replying(api.previews), Query: []string{"model_id", "node_ids", "context_length"},
+			Method: get, Path: "/instance/previews", Serve: replying(api.estimating().previews), Query: []string{"model_id", "node_ids", "context_length"},
 			Summary: "List the ways in which a model could be placed",
 		},
 		{
-			Method: get, Path: "/instance/placement", Serve: replying(api.placement), Query: []string{"model_id", "sharding", "instance_meta", "min_nodes", "context_length"},
+			Method: get, Path: "/instance/placement", Serve: replying(api.estimating().placement), Query: []string{"model_id", "sharding", "instance_meta", "min_nodes", "context_length"},
 			Summary: "Show where a model would be placed",
 		},
 		{

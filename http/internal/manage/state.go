@@ -24,12 +24,13 @@ type PeerProblem struct {
 func (api API) state(r *http.Request) (any, error) {
 	view := api.Node.View()
 	state := object{
-		"lastEventAppliedIdx": int64(view.State.Index) - 1,
-		"master":              jsonio.OrNull(view.Nodes[0].Master),
-		"peerProblems":        append(strangers(view), api.PeerProblems()...),
+		"lastEventAppliedIdx":     int64(view.State.Index) - 1,
+		"master":                  jsonio.OrNull(view.Nodes[0].Master),
+		"peerProblems":            append(strangers(view), api.PeerProblems()...),
+		"thunderboltBridgeCycles": list(view.BridgeLoops()),
+		"customModelCards":        customCards(view.State),
 		// Nothing fills these, but clients insist on every key.
-		"nodeSystem": object{}, "nodeThunderboltBridge": object{},
-		"thunderboltBridgeCycles": []any{}, "instanceLinks": object{}, "prefillServerPorts": object{}, "customModelCards": object{},
+		"instanceLinks": object{}, "prefillServerPorts": object{},
 	}
 	addInstances(state, view)
 	addNodes(state, view)

@@ -46,8 +46,11 @@ func (api api) bench(w http.ResponseWriter, r *http.Request) error {
 		return api.streamChat(w, r, c)
 	}
 
+	stopLogging := logPower(api.relay.Node.View)
 	began, answer := time.Now(), &timedAnswer{Answers: make(relay.Answers, 1)}
-	if err := api.relay.Run(r.Context(), c.request, answer); err != nil {
+	err = api.relay.Run(r.Context(), c.request, answer)
+	ended, power := time.Now(), stopLogging()
+	if err != nil {
 		return err
 	}
 	reply := c.reply(answer.Answers)
@@ -60,18 +63,8 @@ func (api api) bench(w http.ResponseWriter, r *http.Request) error {
 		ServiceTier *string `json:"service_tier"`
 		Stats       object  `json:"generation_stats"`
 		Power       object  `json:"power_usage"`
-	}{reply, nil, generationStats(answer.Answers[0].Finish, "inBytes"), powerUsage(began, answer.firstToken, time.Now())})
+	}{reply, nil, generationStats(answer.Answers[0].Finish, "inBytes"), power.usage(began, answer.firstToken, ended)})
 	return nil
-}
-
-// powerUsage has the times of a run. It lists no node, since none measures its power.
-func powerUsage(began, firstToken, ended time.Time) object {
-	return object{
-		"elapsed_seconds": ended.Sub(began).Seconds(), "nodes": []object{},
-		"prefill_seconds": firstToken.Sub(began).Seconds(), "generation_seconds": ended.Sub(firstToken).Seconds(),
-		"total_energy_joules": 0, "prefill_energy_joules": 0, "generation_energy_joules": 0,
-		"total_avg_sys_power_watts": 0, "prefill_avg_sys_power_watts": 0, "generation_avg_sys_power_watts": 0,
-	}
 }
 
 func prefillProgress(model string, p *wire.Prefill) object {

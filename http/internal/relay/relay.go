@@ -33,7 +33,8 @@ type Node interface {
 
 // A Relay is shared by all dialects.
 type Relay struct {
-	Node Node
+	Node    Node
+	Catalog wire.Catalog
 	// running maps the id of each request in flight to its [context.CancelCauseFunc].
 	running sync.Map
 }
@@ -91,6 +92,11 @@ func (r *Relay) run(ctx context.Context, request Request, reply Reply, stream St
 	model, err := r.Resolve(request.Model)
 	if err != nil {
 		return err
+	}
+	if listing, ok := r.Catalog.Find(r.Node.View().State, model); ok {
+		for i, prompt := range request.Prompts {
+			request.Prompts[i] = withDefaults(prompt, listing)
+		}
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)

@@ -1,0 +1,99 @@
+package manage
+
+import (
+	"cmp"
+	"path"
+
+	"exo/core/wire"
+	"exo/http/internal/jsonio"
+)
+
+// A description is all that is shown of a model.
+type description struct {
+	wire.Listing
+	// custom is true of all but the built-in models.
+	custom bool
+	// obstacle says why no runner could load the model.
+	obstacle string
+}
+
+// describe gives a card the labels of its listing, or else those that follow from the card.
+func (api API) describe(state wire.State, card wire.Card) description {
+	model := unlisted(card)
+	if listing, ok := api.Catalog.BuiltIn.Find(state, card.Model); ok {
+		custom, _ := state.CustomCard(card.Model)
+		card.Quantization = cmp.Or(listing.Card.Quantization, card.Quantization)
+		listing.Card = card
+		model = description{Listing: listing, custom: custom.Listing != nil}
+	}
+	if err := api.Catalog.Loadable(model.Listing); err != nil {
+		model.obstacle = err.Error()
+	}
+	return model
+}
+
+func unlisted(card wire.Card) description {
+	l := wire.Listing{
+		Card: card, Brand: card.Family, BaseModel: path.Base(string(card.Model)),
+		Tasks: []string{"TextGeneration"}, Capabilities: []string{"text"}, ReasoningDialect: "none",
+	}
+	switch {
+	case card.Embeds:
+		l.Tasks, l.Capabilities = []string{"TextEmbedding"}, []string{"embedding"}
+	case card.Thinks && card.Family == "gpt_oss":
+		l.Capabilities, l.ReasoningDialect = []string{"text", "thinking"}, "channel"
+	case card.Thinks:
+		l.Capabilities, l.ReasoningDialect = []string{"text", "thinking"}, "post_last_user"
+	}
+	return description{Listing: l, custom: true}
+}
+
+func modelCard(card wire.Card) object { return unlisted(card).modelCard() }
+
+func (d description) modelCard() object {
+	card, backends := d.Card, d.Card.Backends
+	if len(backends) == 0 {
+		backends = []wire.Backend{wire.Metal, wire.CUDA, wire.CPU}
+	}
+	defaults := samplingTable(&d.Sampling)
+	defaults["thinking"], defaults["nonThinking"] = samplingTable(d.Thinking), samplingTable(d.NonThinking)
+	return object{
+		"modelId": card.Model, "storageSize": size(card.Bytes), "nLayers": card.Layers,
+		"hiddenSize": card.HiddenSize, "numKeyValueHeads": jsonio.OrNull(card.KVHeads),
+		"contextLength": card.ContextLength, "supportsTensor": card.SupportsTensor,
+		"family": d.Brand, "quantization": card.Quantization, "baseModel": d.BaseModel,
+		"tasks": list(d.Tasks), "capabilities": list(d.Capabilities), "backends": backends,
+		"reasoningDialect": d.ReasoningDialect, "usesCfg": card.UsesCFG, "trustRemoteCode": false, "isCustom": d.custom,
+		"components": componentTables(d.Components), "vision": visionTable(d.Vision), "samplingDefaults": defaults,
+	}
+}
+
+func samplingTable(s *wire.Sampling) object {
+	if s == nil {
+		return nil
+	}
+	return object{
+		"temperature": s.Temperature, "topP": s.TopP, "topK": s.TopK, "minP": s.MinP,
+		"repetitionPenalty": s.RepetitionPenalty, "presencePenalty": s.PresencePenalty, "frequencyPenalty": s.FrequencyPenalty,
+	}
+}
+
+func visionTable(v *wire.Vision) object {
+	if v == nil {
+		return nil
+	}
+	return object{
+		"imageTokenId": v.ImageTokenID, "modelType": v.ModelType, "weightsRepo": v.WeightsRepo,
+		"imageToken": jsonio.OrNull(v.ImageToken), "processorRepo": jsonio.OrNull(v.ProcessorRepo),
+	}
+}
+
+func componentTables(components []wire.Component) (tables []object) {
+	for _, c := range components {
+		tables = append(tables, object{
+			"componentName": c.Name, "componentPath": c.Path, "storageSize": size(c.Bytes),
+			"nLayers": jsonio.OrNull(c.Layers), "canShard": c.CanShard, "safetensorsIndexFilename": jsonio.OrNull(c.Index),
+		})
+	}
+	return tables
+}

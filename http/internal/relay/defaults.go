@@ -1,0 +1,26 @@
+package relay
+
+import (
+	"cmp"
+
+	"exo/core/wire"
+)
+
+// withDefaults fills in the sampling that a prompt leaves unset, from its model's listing.
+func withDefaults(prompt wire.Prompt, listing wire.Listing) wire.Prompt {
+	defaults := &listing.Sampling
+	if prompt.Thinking != nil && *prompt.Thinking {
+		defaults = cmp.Or(listing.Thinking, defaults)
+	} else if prompt.Thinking != nil {
+		defaults = cmp.Or(listing.NonThinking, defaults)
+	}
+	s := &prompt.Sampling
+	s.Temperature = cmp.Or(s.Temperature, defaults.Temperature)
+	s.TopP = cmp.Or(s.TopP, defaults.TopP)
+	s.TopK = cmp.Or(s.TopK, defaults.TopK)
+	s.MinP = cmp.Or(s.MinP, defaults.MinP)
+	s.RepetitionPenalty = cmp.Or(s.RepetitionPenalty, defaults.RepetitionPenalty)
+	s.PresencePenalty = cmp.Or(s.PresencePenalty, defaults.PresencePenalty)
+	s.FrequencyPenalty = cmp.Or(s.FrequencyPenalty, defaults.FrequencyPenalty)
+	return prompt
+}

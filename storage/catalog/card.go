@@ -1,0 +1,176 @@
+package catalog
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"exo/core/wire"
+	"exo/storage/models"
+)
+
+// A card has the keys of Python exo's cards, and model_type.
+type card struct {
+	ModelID          wire.ModelID   `json:"model_id"`
+	ModelType        string         `json:"model_type"`
+	Size             size           `json:"storage_size"`
+	Layers           int            `json:"n_layers"`
+	HiddenSize       int            `json:"hidden_size"`
+	KVHeads          int            `json:"num_key_value_heads"`
+	ContextLength    int            `json:"context_length"`
+	SupportsTensor   bool           `json:"supports_tensor"`
+	UsesCFG          bool           `json:"uses_cfg"`
+	Tasks            []string       `json:"tasks"`
+	Backends         []wire.Backend `json:"backends"`
+	Family           string         `json:"family"`
+	Quantization     string         `json:"quantization"`
+	BaseModel        string         `json:"base_model"`
+	Capabilities     []string       `json:"capabilities"`
+	ReasoningDialect string         `json:"reasoning_dialect"`
+	Defaults         defaults       `json:"sampling_defaults"`
+	Vision           *vision        `json:"vision"`
+	Components       []component    `json:"components"`
+
+	// These are read and ignored.
+	TrustRemoteCode bool `json:"trust_remote_code"`
+	IsCustom        bool `json:"is_custom"`
+}
+
+type size struct {
+	Bytes int64 `json:"in_bytes"`
+}
+
+type defaults struct {
+	sampling
+	Thinking    *sampling `json:"thinking"`
+	NonThinking *sampling `json:"non_thinking"`
+}
+
+type sampling struct {
+	Temperature       *float64 `json:"temperature"`
+	TopP              *float64 `json:"top_p"`
+	TopK              *int     `json:"top_k"`
+	MinP              *float64 `json:"min_p"`
+	RepetitionPenalty *float64 `json:"repetition_penalty"`
+	PresencePenalty   *float64 `json:"presence_penalty"`
+	FrequencyPenalty  *float64 `json:"frequency_penalty"`
+}
+
+type vision struct {
+	ImageTokenID  int          `json:"image_token_id"`
+	ModelType     string       `json:"model_type"`
+	WeightsRepo   wire.ModelID `json:"weights_repo"`
+	ImageToken    string       `json:"image_token"`
+	ProcessorRepo wire.ModelID `json:"processor_repo"`
+}
+
+type component struct {
+	Name     string `json:"component_name"`
+	Path     string `json:"component_path"`
+	Size     size   `json:"storage_size"`
+	Layers   int    `json:"n_layers"`
+	CanShard bool   `json:"can_shard"`
+	Index    string `json:"safetensors_index_filename"`
+}
+
+func decode(keys table) (wire.Listing, error) {
+	c := card{Tasks: []string{"TextGeneration"}, ReasoningDialect: "none"}
+	if err := fill(&c, keys); err != nil {
+		return wire.Listing{}, err
+	}
+	for _, key := range []string{"model_id", "storage_size", "n_layers", "hidden_size"} {
+		if keys[key] == nil {
+			return wire.Listing{}, errors.New(key + " is missing")
+		}
+	}
+	if err := c.check(); err != nil {
+		return wire.Listing{}, err
+	}
+	return c.listing(), nil
+}
+
+func (c card) check() error {
+	if err := models.CheckID(string(c.ModelID)); err != nil {
+		return fmt.Errorf("model_id: %w", err)
+	}
+	return cmp.Or(
+		within("storage_size.in_bytes", &c.Size.Bytes, 1, 1<<46),
+		within("n_layers", &c.Layers, 1, wire.MaxLayers),
+		within("hidden_size", &c.HiddenSize, 1, 1<<20),
+		within("num_key_value_heads", &c.KVHeads, 0, 1<<12),
+		within("context_length", &c.ContextLength, 0, math.MaxInt32),
+		among("tasks", c.Tasks, "TextGeneration", "TextEmbedding", "TextToImage", "ImageToImage"),
+		among("backends", c.Backends, wire.Metal, wire.CUDA, wire.CPU, "Vllm"),
+		among("reasoning_dialect", []string{c.ReasoningDialect}, "none", "post_last_user", "suffix", "channel", "tool_conditional"),
+		c.Defaults.check("sampling_defaults."),
+		c.Defaults.Thinking.check("sampling_defaults.thinking."),
+		c.Defaults.NonThinking.check("sampling_defaults.non_thinking."),
+	)
+}
+
+// check has the limits that a request has.
+func (s *sampling) check(prefix string) error {
+	if s == nil {
+		return nil
+	}
+	return cmp.Or(
+		within(prefix+"temperature", s.Temperature, 0, 2),
+		within(prefix+"top_p", s.TopP, 0, 1),
+		within(prefix+"top_k", s.TopK, 0, math.MaxInt32),
+		within(prefix+"min_p", s.MinP, 0, 1),
+		within(prefix+"repetition_penalty", s.RepetitionPenalty, 0.01, 100),
+		within(prefix+"presence_penalty", s.PresencePenalty, -2, 2),
+		within(prefix+"frequency_penalty", s.FrequencyPenalty, -2, 2),
+	)
+}
+
+func within[T cmp.Ordered](key string, value *T, least, most T) error {
+	if value != nil && (*value < least || *value > most) {
+		return fmt.Errorf("%s must be from %v to %v, not %v", key, least, most, *value)
+	}
+	return nil
+}
+
+func among[T ~string](key string, values []T, allowed ...T) error {
+	for _, value := range values {
+		if !slices.Contains(allowed, value) {
+			return fmt.Errorf("%s takes %q, not %q", key, allowed, value)
+		}
+	}
+	return nil
+}
+
+func (c card) listing() wire.Listing {
+	listing := wire.Listing{
+		Card: estimate(wire.Card{
+			Model: c.ModelID, Family: c.ModelType, Quantization: c.Quantization, Bytes: c.Size.Bytes,
+			Layers: c.Layers, HiddenSize: c.HiddenSize, KVHeads: c.KVHeads, ContextLength: c.ContextLength,
+			SupportsTensor: c.SupportsTensor, Backends: c.Backends, UsesCFG: c.UsesCFG,
+			Embeds: slices.Contains(c.Tasks, "TextEmbedding"), Thinks: slices.Contains(c.Capabilities, "thinking"),
+		}),
+		Brand: c.Family, BaseModel: c.BaseModel, Tasks: c.Tasks, Capabilities: c.Capabilities, ReasoningDialect: c.ReasoningDialect,
+		Sampling: *c.Defaults.onWire(), Thinking: c.Defaults.Thinking.onWire(), NonThinking: c.Defaults.NonThinking.onWire(),
+		Vision: (*wire.Vision)(c.Vision),
+	}
+	if listing.Vision != nil {
+		listing.Vision.WeightsRepo = cmp.Or(listing.Vision.WeightsRepo, c.ModelID)
+	}
+	for _, part := range c.Components {
+		listing.Components = append(listing.Components, wire.Component{
+			Name: part.Name, Path: part.Path, Bytes: part.Size.Bytes, Layers: part.Layers, CanShard: part.CanShard, Index: part.Index,
+		})
+	}
+	return listing
+}
+
+func (s *sampling) onWire() *wire.Sampling {
+	if s == nil {
+		return nil
+	}
+	return &wire.Sampling{
+		Temperature: s.Temperature, TopP: s.TopP, TopK: s.TopK, MinP: s.MinP,
+		RepetitionPenalty: s.RepetitionPenalty, PresencePenalty: s.PresencePenalty, FrequencyPenalty: s.FrequencyPenalty,
+	}
+}

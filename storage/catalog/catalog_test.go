@@ -1,0 +1,109 @@
+package catalog
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"golang.org/x/text/encoding/unicode"
+
+	"exo/core/wire"
+)
+
+func TestBuiltInModelsAreDistinctAndInheritFromTheirGroups(t *testing.T) {
+	models := BuiltIn()
+	for i, listing := range models {
+		if err := listing.Card.Check(); err != nil || (i > 0 && models[i-1].Key() == listing.Key()) || (listing.Card.Family == "") != listing.Draws() {
+			t.Errorf("%s is listed twice or lacks a type: %v", listing.Key(), err)
+		}
+	}
+	qwen, _ := models.Find(wire.State{}, "mlx-community/Qwen3-0.6B-4bit")
+	if c := qwen.Card; c.Family != "qwen3" || c.Bytes != 342884352 || c.SupportsTensor || len(c.Cuts) != 27 || *qwen.NonThinking.TopP != 0.8 {
+		t.Errorf("got %+v", qwen)
+	}
+	image, _ := models.Find(wire.State{}, "exolabs/Qwen-Image-Edit-2509")
+	if !image.Card.UsesCFG || !slices.Equal(image.Card.Backends, []wire.Backend{wire.Metal}) || len(image.Components) != 3 {
+		t.Errorf("got %+v", image)
+	}
+}
+
+const handWritten = `# Mine.
+model_id = "me/model"
+n_layers = 4
+hidden_size = 64
+supports_tensor = false
+tasks = ["TextGeneration"]
+backends = ["MlxCpu", "Vllm"]
+trust_remote_code = true
+
+[storage_size]
+in_bytes = 1000
+
+[sampling_defaults]
+temperature = 1
+
+[sampling_defaults.non_thinking]
+top_p = 0.5
+`
+
+func read(t *testing.T, texts ...string) ([]Custom, []error) {
+	t.Helper()
+	dir := t.TempDir()
+	for i, text := range texts {
+		if err := os.WriteFile(filepath.Join(dir, string(rune('a'+i))+".toml"), []byte(text), 0o400); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return ReadCustom(dir)
+}
+
+func TestHowACardIsSavedChangesNothing(t *testing.T) {
+	want, problems := read(t, handWritten)
+	if len(want) != 1 || *want[0].Listing.Sampling.Temperature != 1 || want[0].Listing.Card.Bytes != 1000 {
+		t.Fatalf("got %+v, %v", want, problems)
+	}
+	wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(handWritten)
+	for name, text := range map[string]string{
+		"BOM": "\ufeff" + handWritten, "CRLF": strings.ReplaceAll(handWritten, "\n", "\r\n"), "UTF-16": wide,
+		"camelCase":      strings.NewReplacer("_i", "I", "_l", "L", "_s", "S", "_t", "T", "_d", "D", "_p", "P").Replace(handWritten),
+		"no remote code": strings.Replace(handWritten, "code = true", "code = false", 1),
+	} {
+		if got, problems := read(t, text); len(got) != 1 || got[0].Digest != want[0].Digest {
+			t.Errorf("%s: got %+v, %v", name, got, problems)
+		}
+	}
+	if edited, _ := read(t, strings.Replace(handWritten, "0.5", "0.6", 1)); edited[0].Digest == want[0].Digest {
+		t.Error("an edit goes unnoticed")
+	}
+}
+
+func TestAWrongCardIsNamedWithItsKeyAndSparesTheOthers(t *testing.T) {
+	for _, test := range []struct{ old, new, want string }{
+		{"n_layers = 4", `n_layers = "4"`, "n_layers must be a whole number"},
+		{"n_layers = 4", "n_layers = 0", "n_layers must be from 1"},
+		{"n_layers = 4", "", "n_layers is missing"},
+		{"n_layers = 4", "n_layers = 4\nnLayers = 5", "nLayers and n_layers are the same key"},
+		{"n_layers = 4", "n_layers = four", "line 3"},
+		{"n_layers", "n_levels", `unknown key "n_levels"`},
+		{"1000", "1.5", "storage_size.in_bytes must be a whole number"},
+		{"temperature = 1", "temperature = true", "sampling_defaults.temperature must be a number"},
+		{"temperature = 1", "temperature = nan", "sampling_defaults.temperature cannot be NaN"},
+		{"0.5", "5", "sampling_defaults.non_thinking.top_p must be from 0 to 1"},
+		{"Vllm", "Cuda", "backends takes"},
+		{"me/model", "../model", "model_id: "},
+		{"", "", "model_id is that of"},
+	} {
+		cards, problems := read(t, handWritten, strings.Replace(handWritten, test.old, test.new, 1))
+		if len(cards) != 1 || len(problems) != 1 || !strings.Contains(problems[0].Error(), "b.toml: "+test.want) {
+			t.Errorf("%q: got %d cards and %v, want %s", test.new, len(cards), problems, test.want)
+		}
+	}
+}
+
+func TestNoDirectoryIsNoProblem(t *testing.T) {
+	if cards, problems := ReadCustom(filepath.Join(t.TempDir(), "absent")); cards != nil || problems != nil {
+		t.Errorf("got %v, %v", cards, problems)
+	}
+}

@@ -110,8 +110,21 @@ var samples = map[string]Message{
 		Pulls:     []Pull{{"pull", "b", card}},
 		Setbacks:  []Setback{{"org/model", "why", []CommandID{"pull"}}},
 	},
+	"submit-card": &Submit{Command: Command{AddCard: &AddCard{listing, &CardFile{"a", "digest"}}, RemoveCard: "org/model"}},
+	"join-cards": &Join{
+		Reading: Reading{Profile: Profile{
+			Interfaces: []Interface{{"eth0", "10.0.0.1", Ethernet, 1000}}, RDMAEnabled: true,
+			Thunderbolt: []RDMAPort{{Device: "rdma_en2"}}, Bridge: &Bridge{"service", true}, Device: "Metal",
+		}},
+		CustomCards: []CustomCard{{"org/model", Version{1, "a"}, "command", &listing, []CardFile{{"a", "digest"}}}},
+	},
 	"reply-layout":  &Reply{"command", Answer{Runners: []string{"runner"}}},
 	"submit-layout": &Submit{Command: Command{Place: &Place{Card: card, Instance: "chosen", Layout: []Pin{{"a", 10, 30, "runner"}}}, Unload: "org/model"}},
+}
+
+var listing = Listing{
+	card, "brand", "base", []string{"task"}, []string{"text"}, "none", Sampling{TopK: new(20)}, &Sampling{TopP: new(0.5)}, &Sampling{},
+	&Vision{1, "type", "org/weights", "<image>", "org/processor"}, []Component{{"vae", "vae/", 1, 2, true, "index"}},
 }
 
 func TestMessagesMatchTheirFixtures(t *testing.T) {

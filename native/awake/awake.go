@@ -68,11 +68,14 @@ func (k *Keeper) hold(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	exited := make(chan error, 1)
-	go func() { exited <- process.Wait() }()
+	exited := make(chan struct{})
+	go func() {
+		defer close(exited)
+		err = process.Wait()
+	}()
 	k.awaitRest(ctx)
 	select {
-	case err := <-exited:
+	case <-exited:
 		return err
 	default:
 		process.Kill()

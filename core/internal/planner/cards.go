@@ -22,8 +22,8 @@ func (p *Planner) addCard(add *wire.AddCard, by wire.CommandID) wire.Answer {
 	case card.Listing == nil && listed(state) >= maxCustomCards:
 		return refuse(wire.Invalid, fmt.Sprintf("the cluster has %d custom cards already: remove one", maxCustomCards))
 	case add.File != nil:
-		others := slices.DeleteFunc(slices.Clone(card.Files), func(f wire.CardFile) bool { return f.Node == add.File.Node })
-		card.Files = append(others, *add.File)
+		card.Files = slices.DeleteFunc(slices.Clone(card.Files), func(f wire.CardFile) bool { return f.Node == add.File.Node })
+		card.Files = append(card.Files, *add.File)
 	}
 	card.Model, card.Listing = add.Listing.Key(), &add.Listing
 	p.writeCard(card, by)

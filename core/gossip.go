@@ -44,11 +44,10 @@ func (n *Node) publishReading(beat bool) bool {
 		Profile:   n.profile,
 		Links:     n.mesh.Links(n.survey.Fastest),
 		Bandwidth: n.survey.Bandwidth(),
-		Shelf:     n.shelf,
-		Downloads: n.worker.Downloads(),
 		Runners:   n.worker.Reports(),
 		Demands:   n.owner.Demands(),
 	}
+	n.files.Describe(reading)
 	n.out.Send(reading, n.mesh.Connected()...)
 	return true
 }

@@ -55,6 +55,9 @@ func (n *Node) receive(now mono.Time, from *peers.Peer, message wire.Message) {
 		}
 	case *wire.Reply:
 		n.commands.Replied(m)
+		n.orders.Replied(m)
+	case *wire.Order:
+		n.files.Ordered(now, from.Node, m)
 
 	case *wire.Dispatch:
 		n.host.Dispatch(now, from.Member, m)

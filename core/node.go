@@ -20,6 +20,7 @@ import (
 	"exo/core/internal/peers"
 	"exo/core/internal/replication"
 	"exo/core/internal/survey"
+	"exo/core/internal/transfer"
 	"exo/core/internal/worker"
 	"exo/core/mono"
 	"exo/core/wire"
@@ -59,14 +60,14 @@ type Node struct {
 	replica  *replication.Replica
 	commands *command.Client
 	worker   *worker.Worker
+	files    *transfer.Transfers
+	orders   *transfer.Orders
 	host     *dispatch.Host
 	owner    *dispatch.Owner
 	survey   *survey.Survey
 	master   *master // nil unless the node leads
 
 	profile wire.Profile
-	shelf   wire.Shelf
-	scanned bool
 	idle    idle.Spells
 
 	stale    bool // the facts have changed since the last review
@@ -89,7 +90,7 @@ func New(now mono.Time, config Config) *Node {
 	out := outbox.New(config.Self)
 	table := peers.NewTable(config.Self, out)
 	table.Self.Heartbeat = wire.Heartbeat{Memory: config.Memory, Standing: wire.Standing{Forced: config.ForceMaster}}
-	host := dispatch.NewHost(table, out)
+	host, files := dispatch.NewHost(table, out), transfer.New(table, out)
 	return &Node{
 		out:        out,
 		peers:      table,
@@ -97,7 +98,9 @@ func New(now mono.Time, config Config) *Node {
 		election:   election.New(now, table, out),
 		replica:    replication.NewReplica(config.Snapshot, config.Entries, out),
 		commands:   command.NewClient(out),
-		worker:     worker.New(host, table, out),
+		worker:     worker.New(host, files, table, out),
+		files:      files,
+		orders:     transfer.NewOrders(table, out),
 		host:       host,
 		owner:      dispatch.NewOwner(config.KeepAlive, table, out),
 		survey:     survey.New(table, out),
@@ -161,7 +164,7 @@ func (n *Node) take(now mono.Time, in input.Input) {
 		n.worker.Sampled(now, in)
 		return
 	case input.Downloading:
-		n.worker.Downloading(in)
+		n.files.Downloading(in)
 		return
 	case input.Measured:
 		n.peers.Self.Heartbeat.Memory, n.peers.Self.Heartbeat.Usage = in.Memory, in.Usage
@@ -182,8 +185,7 @@ func (n *Node) take(now mono.Time, in input.Input) {
 	case input.Probed:
 		n.survey.Probed(now, in)
 	case input.Scanned:
-		n.shelf, n.scanned = in.Shelf, true
-		n.out.Announce(outbox.AtOnce)
+		n.files.Scanned(in)
 	case input.Stored:
 		n.replica.Written(now, in.Err)
 	case input.Command:
@@ -193,11 +195,19 @@ func (n *Node) take(now mono.Time, in input.Input) {
 	case input.Cancel:
 		n.owner.Cancel(in.Request)
 	case input.Pull:
-		n.worker.Pull(in)
+		n.files.Pull(in)
 	case input.CancelPull:
-		n.worker.CancelPull(in.Pull)
+		n.files.CancelPull(in.Pull)
 	case input.Fetched:
-		n.worker.Fetched(in)
+		n.files.Fetched(in)
+	case input.Listed:
+		n.files.Listed(now, in)
+	case input.Copied:
+		n.files.Copied(now, in)
+	case input.Deleted:
+		n.files.Deleted(in)
+	case input.Order:
+		n.orders.Accept(now, in)
 	case input.EnginePrepared:
 		n.worker.EnginePrepared(in)
 	case input.RunnerBeat:
@@ -234,11 +244,13 @@ func (n *Node) review(now mono.Time) {
 	n.replica.Flush(now)
 	n.host.Review(now)
 	n.worker.Review(now, n.replica.State)
+	n.files.Review(now, n.replica.State, n.worker.Uses)
+	n.orders.Review(now, beat)
 	n.survey.Review(now, n.mesh.Addr, n.owner.Len() > 0)
 	if n.publishReading(beat) {
 		n.stale = true // The master and the owner read this node's runners as they do any other's.
 	}
-	n.owner.Review(now, n.replica.State, n.settled() && n.scanned)
+	n.owner.Review(now, n.replica.State, n.settled() && n.files.HasScanned())
 	if !slices.Equal(n.owner.Demands(), n.peers.Self.Reading.Demands) {
 		n.out.Announce(outbox.AtOnce)
 		n.stale = true
@@ -275,5 +287,7 @@ func (n *Node) exit() {
 	n.owner.Close()
 	n.out.Send(&wire.Goodbye{}, n.mesh.Connected()...)
 	n.worker.Close()
+	n.files.Close()
+	n.orders.Close()
 	n.out.Emit(effect.Exit{})
 }

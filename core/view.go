@@ -1,6 +1,7 @@
 package core
 
 import (
+	"slices"
 	"time"
 
 	"exo/core/internal/idle"
@@ -47,7 +48,8 @@ func (n *Node) View(now mono.Time) View {
 	}
 	// What is published lags by up to a beat, and a progress bar should not.
 	own := self.Reading
-	own.Profile, own.Downloads, own.Runners = n.profile, n.worker.Downloads(), n.worker.Reports()
+	own.Profile, own.Runners = n.profile, n.worker.Reports()
+	n.files.Describe(&own)
 	view.Nodes = append(view.Nodes, NodeView{self.Member, n.session.Master, self.Heartbeat.Memory, self.Heartbeat.Usage, own, 0, self.Heartbeat.Leaving})
 	for peer := range n.peers.Others() {
 		beat := peer.Heartbeat
@@ -105,12 +107,35 @@ func (v View) Condition(id wire.InstanceID) Condition {
 	return Ready
 }
 
-// Shelved returns the card of a model that is complete on some member's disk, this node's first.
+// Shelved returns the card of a model whose files are all on the members' disks, by this node's copy if it has one.
 func (v View) Shelved(model wire.ModelID) (wire.Card, bool) {
-	for _, node := range v.Members() {
-		if card, ok := node.Reading.Shelf.Card(model); ok {
-			return card, true
+	local, ok := wire.Assemble(v.shelves(), model)
+	return local.Card, ok
+}
+
+// Models returns the complete copies on the members' disks, this node's first, and then the models
+// that are complete only between them.
+func (v View) Models() (models []wire.LocalModel) {
+	shelves := v.shelves()
+	for _, shelf := range shelves {
+		models = append(models, shelf.Models...)
+	}
+	for _, shelf := range shelves {
+		for _, part := range shelf.Parts {
+			if slices.ContainsFunc(models, func(m wire.LocalModel) bool { return m.Card.Model == part.Card.Model }) {
+				continue
+			}
+			if spread, ok := wire.Assemble(shelves, part.Card.Model); ok {
+				models = append(models, spread)
+			}
 		}
 	}
-	return wire.Card{}, false
+	return models
+}
+
+func (v View) shelves() (shelves []wire.Shelf) {
+	for _, node := range v.Members() {
+		shelves = append(shelves, node.Reading.Shelf)
+	}
+	return shelves
 }

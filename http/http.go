@@ -46,7 +46,9 @@ type Config struct {
 	// Card describes a model.
 	Card func(context.Context, wire.ModelID) (wire.Card, error)
 	// Pull downloads a model, and returns once the node's view has it on a shelf.
-	Pull         func(ctx context.Context, model wire.ModelID, progress func(wire.Download)) error
+	Pull func(ctx context.Context, model wire.ModelID, progress func(wire.Download)) error
+	// Order returns once a node has acted on its copy of a model, or has refused to.
+	Order        func(context.Context, wire.NodeID, wire.Order) error
 	Catalog      Catalog
 	PeerProblems func() []PeerProblem
 	Metrics      http.Handler
@@ -65,7 +67,7 @@ type Config struct {
 func New(config Config) http.Handler {
 	requests := &relay.Relay{Node: config.Node, Catalog: config.Catalog.BuiltIn}
 	cluster := manage.API{
-		Node: config.Node, Names: requests, Card: config.Card, PeerProblems: config.PeerProblems, OnboardingFile: config.OnboardingFile,
+		Node: config.Node, Names: requests, Card: config.Card, Order: config.Order, PeerProblems: config.PeerProblems, OnboardingFile: config.OnboardingFile,
 		Catalog: config.Catalog,
 	}
 	routes := slices.Concat(

@@ -16,7 +16,10 @@ import (
 type errand byte
 
 // An errand's number is the first byte of its stream, and is permanent.
-const errandProbe errand = 1
+const (
+	errandProbe errand = 1
+	errandFiles errand = 2
+)
 
 // errandWindow fills 10 Gbit/s at a round trip of several milliseconds.
 const errandWindow = 8 << 20
@@ -56,7 +59,7 @@ func (m *Mesh) sendErrand(ctx context.Context, peer wire.NodeID, addr string, ki
 }
 
 // serveErrand leaves it to the caller to hang up, since that could discard what it has yet to read.
-func (m *Mesh) serveErrand(conn *quic.Conn, _ wire.NodeID) {
+func (m *Mesh) serveErrand(conn *quic.Conn) {
 	hangUp := func() { _ = conn.CloseWithError(codeDone, "") }
 	defer hangUp()
 	defer context.AfterFunc(m.ctx, hangUp)()
@@ -70,8 +73,11 @@ func (m *Mesh) serveErrand(conn *quic.Conn, _ wire.NodeID) {
 	if _, err := io.ReadFull(stream, kind[:]); err != nil {
 		return
 	}
-	if errand(kind[0]) == errandProbe {
+	switch errand(kind[0]) {
+	case errandProbe:
 		answerProbe(stream)
+	case errandFiles:
+		m.answerFiles(stream)
 	}
 	_ = stream.Close()
 	m.pause(quicConfig.MaxIdleTimeout, conn.Context().Done())

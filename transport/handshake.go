@@ -63,7 +63,7 @@ func (m *Mesh) answer(conn *quic.Conn) {
 	ours, theirs, err := m.greet(conn, answerer, 0)
 	switch {
 	case err == nil && theirs.Flags&aside != 0:
-		m.serveErrand(conn, theirs.node())
+		m.serveErrand(conn)
 		return
 	case err == nil:
 		m.adopt(newLink(conn, ours, theirs))

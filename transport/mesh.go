@@ -7,6 +7,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"math/rand/v2"
 	"net"
@@ -48,6 +49,8 @@ type Config struct {
 	// before Listen returns. Messages from a peer come only between the other two. Emit may block,
 	// which slows the sender, but must return once the host is closing.
 	Emit func(input.Input)
+	// Files answers a peer's [Mesh.AskFiles]. The context ends when the peer hangs up.
+	Files func(ctx context.Context, question []byte, reply io.Writer)
 }
 
 const (

@@ -44,7 +44,7 @@ type Store struct {
 
 // For the API.
 type (
-	// Answer ends a command or a pull.
+	// Answer ends a command, a pull or an order.
 	Answer struct {
 		Command wire.CommandID
 		Answer  wire.Answer
@@ -58,15 +58,34 @@ type (
 	}
 )
 
+// A Source is the hub, or a peer's mesh at Addr ("ip:port"). The zero value is neither.
+type Source struct {
+	Hub  bool
+	Peer wire.NodeID
+	Addr string
+}
+
 // For preparations.
 type (
-	// Fetch finds a complete copy of a model, downloading what is missing.
+	// Fetch lists a model's files, and readies a folder with room for those that the shares need.
+	// It asks From only if the disk has no list. After a failure it may be repeated.
 	Fetch struct {
-		Fetch FetchID
-		Card  wire.Card
+		Fetch  FetchID
+		Card   wire.Card
+		Shares []wire.Share
+		From   Source
 	}
-	// CancelFetch stops a Fetch, and keeps what it has downloaded.
-	CancelFetch struct{ Fetch FetchID }
+	// Copy brings one listed file into the folder, going on from what is there, and verifies it.
+	// It ends by itself if the source stalls.
+	Copy struct {
+		Fetch FetchID
+		Path  string
+		From  Source
+	}
+	// EndFetch stops whatever a Fetch is doing, and keeps what has arrived.
+	EndFetch struct{ Fetch FetchID }
+	// Delete removes a model's files from every writable directory.
+	Delete struct{ Model wire.ModelID }
 	// PrepareEngine builds the runners' environment, unless it exists.
 	PrepareEngine struct{}
 )
@@ -142,6 +161,7 @@ const (
 	NoteVerdict    NoteKind = "verdict"    // A runner of this node has failed.
 	NoteRecovery   NoteKind = "recovery"   // The master saw a failed instance serve again.
 	NoteResume     NoteKind = "resume"     // A request was sent again.
+	NoteTransfer   NoteKind = "transfer"   // A source of a model's files has failed.
 	NoteUnreadable NoteKind = "unreadable" // A message was dropped.
 	NoteDisk       NoteKind = "disk"       // The event log could not be written.
 	NoteOverslept  NoteKind = "overslept"  // The node was woken late.
@@ -154,7 +174,9 @@ func (Answer) effect()        {}
 func (Deliver) effect()       {}
 func (Refuse) effect()        {}
 func (Fetch) effect()         {}
-func (CancelFetch) effect()   {}
+func (Copy) effect()          {}
+func (EndFetch) effect()      {}
+func (Delete) effect()        {}
 func (PrepareEngine) effect() {}
 func (StartRunner) effect()   {}
 func (Budget) effect()        {}

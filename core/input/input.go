@@ -50,7 +50,7 @@ type (
 		Latency        time.Duration
 		BytesPerSecond int64
 	}
-	// Scanned replaces the node's list of complete models.
+	// Scanned replaces the node's list of models.
 	Scanned struct{ Shelf wire.Shelf }
 	// Stored answers the oldest [effect.Store] that has no answer yet. Err is empty on success.
 	Stored struct{ Err string }
@@ -72,27 +72,59 @@ type (
 	}
 	// Cancel ends a request that nobody listens to any more.
 	Cancel struct{ Request wire.RequestID }
-	// Pull downloads a model to this node, unless some member has it. It is answered by exactly one
-	// [effect.Answer], even after a CancelPull.
+	// Pull downloads a model to this node or a better suited one, unless the members have it. It is
+	// answered by exactly one [effect.Answer], even after a CancelPull.
 	Pull struct {
 		Pull wire.CommandID
 		Card wire.Card
 	}
 	// CancelPull ends a pull that nobody waits for any more.
 	CancelPull struct{ Pull wire.CommandID }
+	// Order is for the named node, which may be this one. It is answered by exactly one [effect.Answer].
+	Order struct {
+		Node  wire.NodeID
+		Order wire.Order
+	}
 )
+
+// A TransferFailure is zero on success.
+type TransferFailure struct {
+	Err string
+	// Final says that the source would answer the same again, and Local that this node's disk is to blame.
+	Final, Local bool
+}
 
 // From preparations.
 type (
-	// Downloading reports the progress of an [effect.Fetch].
+	// Listed answers an [effect.Fetch]. Files are in order of path, and those in Held are whole
+	// in Dir. A complete copy has no files to list.
+	Listed struct {
+		Fetch         effect.FetchID
+		Dir, Revision string
+		Files         []wire.File
+		Held          []string
+		Failure       TransferFailure
+	}
+	// Downloading reports the progress of all the listed files.
 	Downloading struct {
 		Fetch    effect.FetchID
 		Download wire.Download
 	}
-	// Fetched answers an [effect.Fetch]. Err is empty on success.
+	// Copied answers an [effect.Copy].
+	Copied struct {
+		Fetch   effect.FetchID
+		Path    string
+		Failure TransferFailure
+	}
+	// Fetched answers an [effect.EndFetch], after a Scanned. Err is set if all the files are there
+	// and make no model.
 	Fetched struct {
 		Fetch effect.FetchID
-		Model wire.LocalModel
+		Err   string
+	}
+	// Deleted answers an [effect.Delete], after a Scanned. Err is empty on success.
+	Deleted struct {
+		Model wire.ModelID
 		Err   string
 	}
 	// EnginePrepared answers an [effect.PrepareEngine]. Err is empty on success.
@@ -156,6 +188,10 @@ func (Cancel) input()         {}
 func (Pull) input()           {}
 func (CancelPull) input()     {}
 func (Downloading) input()    {}
+func (Order) input()          {}
+func (Listed) input()         {}
+func (Copied) input()         {}
+func (Deleted) input()        {}
 func (Fetched) input()        {}
 func (EnginePrepared) input() {}
 func (RunnerBeat) input()     {}

@@ -192,7 +192,23 @@ var mutants = []mutant{
 		"served && !w.jobs.Generating(r.Assignment.Generation)", "served",
 	},
 	{
-		"stop a download that a pull still wants", internal + "worker/supplies.go",
-		" && !slices.ContainsFunc(w.pulls, f.serves)", "",
+		"stop a download that a pull still wants", internal + "transfer/transfer.go",
+		"want{pull.Card, wire.WholeModel}", "want{pull.Card, wire.Share{}}",
+	},
+	{
+		"take a file from the hub before a rival claim can arrive", internal + "transfer/claims.go",
+		"claimWait = 300 * time.Millisecond", "claimWait = 0 * time.Millisecond",
+	},
+	{
+		"go back to a source that has just failed", internal + "transfer/sources.go",
+		"return !e.hasFailed(s) }", "return true }",
+	},
+	{
+		"give up at the hub's first failure", internal + "transfer/fetch.go",
+		"f.hubless || why.Final", "true",
+	},
+	{
+		"delete a model that is in use", internal + "transfer/duties.go",
+		"case inUse:", "case false:",
 	},
 }

@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"exo/core/wire"
 )
 
 // spareBytes is what a download leaves free, so that the node can still write its logs.
@@ -29,9 +31,9 @@ func diskSpace(dir string) (space, error) {
 	return space{total: int64(stat.Blocks * block), available: int64(stat.Bavail * block)}, err
 }
 
-// chooseRoot returns a writable root with room for the rest of a model: the one that has most of
-// it already, and among equals the first.
-func (s *Store) chooseRoot(r *repo) (root, error) {
+// chooseRoot returns a writable root with room for the rest of some files: the one that has most of
+// them already, and among equals the first.
+func (s *Store) chooseRoot(id wire.ModelID, files []file) (root, error) {
 	type candidate struct {
 		root
 		needs int64
@@ -40,12 +42,11 @@ func (s *Store) chooseRoot(r *repo) (root, error) {
 	for _, root := range s.roots {
 		// A missing directory may be the mount point of a disk that is not plugged in.
 		if _, exists := sizeOf(root.dir); !root.readOnly && (exists || root.dir == filepath.Clean(s.config.DefaultDir)) {
-			present, _ := onDisk(root.folderOf(r.id), r.files)
-			candidates = append(candidates, candidate{root, totalSize(r.files) - present + spareBytes})
+			candidates = append(candidates, candidate{root, totalSize(files) - bytesOnDisk(root.folderOf(id), files) + spareBytes})
 		}
 	}
 	if len(candidates) == 0 {
-		return root{}, fmt.Errorf("no models directory is writable for %s: name one in EXO_MODELS_DIRS", r.id)
+		return root{}, fmt.Errorf("no models directory is writable for %s: name one in EXO_MODELS_DIRS", id)
 	}
 	slices.SortStableFunc(candidates, func(a, b candidate) int { return cmp.Compare(a.needs, b.needs) })
 	var shortfalls []string
@@ -59,5 +60,5 @@ func (s *Store) chooseRoot(r *repo) (root, error) {
 			return c.root, nil
 		}
 	}
-	return root{}, fmt.Errorf("no room for %s (%s): free some space, or add a disk to EXO_MODELS_DIRS", r.id, strings.Join(shortfalls, "; "))
+	return root{}, fmt.Errorf("no room for %s (%s): free some space, or add a disk to EXO_MODELS_DIRS", id, strings.Join(shortfalls, "; "))
 }

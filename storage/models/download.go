@@ -9,9 +9,7 @@ import (
 	"fmt"
 	"hash"
 	"io"
-	"net/http"
 	"os"
-	"path/filepath"
 )
 
 const copyBufferBytes = 256 << 10
@@ -24,19 +22,21 @@ type partial struct {
 	size   int64
 }
 
-// download fetches one file, going on from its partial copy. It gives the file its name only when
-// the hash is right and the content is durable.
-func (r *repo) download(ctx context.Context, f file, dir string) error {
-	if err := os.MkdirAll(filepath.Dir(f.in(dir)), 0o755); err != nil {
-		return err
-	}
+// An origin has use read bytes [from, to) of a file, or those from an earlier start.
+type origin func(ctx context.Context, name string, from, to int64, use func(start int64, body io.Reader) error) error
+
+var errWrongHash = errors.New("its content does not match its hash")
+
+// download has complete finish a file's partial copy. It gives the file its name only when the hash
+// is right and the content is durable.
+func download(ctx context.Context, f file, dir string, complete func(*partial) error) error {
 	out, err := os.OpenFile(f.in(dir)+partialSuffix, os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o644)
 	if err != nil {
 		return err
 	}
 	p := &partial{want: f, out: out, digest: f.newDigest()}
 	if p.size, err = hashAll(ctx, p.digest, out); err == nil {
-		err = r.complete(ctx, p)
+		err = complete(p)
 	}
 	if err == nil {
 		err = out.Sync()
@@ -47,31 +47,21 @@ func (r *repo) download(ctx context.Context, f file, dir string) error {
 	return os.Rename(out.Name(), f.in(dir))
 }
 
-func (r *repo) complete(ctx context.Context, p *partial) error {
-	// Only passing the furthest point so far is progress, so starting over cannot go on for ever.
-	furthest := min(p.size, p.want.Size)
-	return r.hub.retry(ctx, fileTries, func() (progressed bool, err error) {
-		if p.size < p.want.Size {
-			byteRange := ""
-			if p.size > 0 {
-				byteRange = fmt.Sprintf("%d-", p.size)
-			}
-			err = r.requestFile(ctx, p.want.Path, byteRange, p.receive)
+// finish makes one try at the rest of the file. A copy that proves wrong is thrown away.
+func (p *partial) finish(ctx context.Context, from origin) error {
+	if p.size < p.want.Size {
+		if err := from(ctx, p.want.Path, p.size, p.want.Size, p.receive); err != nil {
+			return err
 		}
-		progressed, furthest = p.size > furthest, max(p.size, furthest)
-		if err == nil && !p.want.matchesDigest(p.digest) {
-			err = errors.Join(errors.New("its content does not match the hub's hash"), p.restart())
-		}
-		return progressed, err
-	})
+	}
+	if !p.want.matchesDigest(p.digest) {
+		return errors.Join(errWrongHash, p.restart())
+	}
+	return nil
 }
 
 // receive appends a reply's body, or starts over if the server ignored the range.
-func (p *partial) receive(reply *http.Response) error {
-	start, err := startOf(reply)
-	if err != nil {
-		return err
-	}
+func (p *partial) receive(start int64, body io.Reader) error {
 	if start != p.size {
 		if err := p.restart(); err != nil {
 			return err
@@ -80,13 +70,15 @@ func (p *partial) receive(reply *http.Response) error {
 			return errWrongRange
 		}
 	}
-	if _, err := io.CopyBuffer(p, io.LimitReader(reply.Body, p.want.Size-p.size), make([]byte, copyBufferBytes)); err != nil {
-		return err
-	}
-	if p.size < p.want.Size {
+	return copyExactly(p, body, p.want.Size-p.size)
+}
+
+func copyExactly(to io.Writer, from io.Reader, length int64) error {
+	n, err := io.CopyBuffer(to, io.LimitReader(from, length), make([]byte, copyBufferBytes))
+	if err == nil && n < length {
 		return io.ErrUnexpectedEOF
 	}
-	return nil
+	return err
 }
 
 func (p *partial) Write(data []byte) (int, error) {

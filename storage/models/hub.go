@@ -25,6 +25,8 @@ type hub struct {
 	// stallLimit is how long a request may go without a byte. Nothing limits its total time.
 	stallLimit   time.Duration
 	firstBackoff time.Duration
+	// rangeBytes is the least that is worth a connection of its own.
+	rangeBytes int64
 }
 
 func newHub(config Config) *hub {
@@ -46,6 +48,7 @@ func newHub(config Config) *hub {
 		log:          config.Log,
 		stallLimit:   30 * time.Second,
 		firstBackoff: time.Second,
+		rangeBytes:   32 << 20,
 	}
 }
 

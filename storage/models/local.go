@@ -17,25 +17,31 @@ import (
 type inspection struct {
 	fingerprint string
 	model       wire.LocalModel
+	part        *wire.Part // set if a download has left the folder incomplete
 	flaw        error
 }
 
-// Scan lists the complete models, each at the copy that would be used, sorted by id. The disk
-// figures are those of the default directory. Unchanged folders are listed but not read again.
+// Scan lists the complete models, each at the copy that would be used, sorted by id, and the
+// incomplete ones. The disk figures are those of the default directory.
+// Unchanged folders are listed but not read again.
 func (s *Store) Scan() wire.Shelf {
-	var shelf wire.Shelf
+	shelf := wire.Shelf{Offline: s.config.Offline, NoDownloads: s.config.NoDownloads}
 	for _, r := range s.roots {
 		entries, _ := os.ReadDir(r.dir) // A root may be on a disk that is not plugged in.
 		for _, entry := range entries {
-			id, ok := idOfFolder(entry.Name())
-			if !ok || slices.ContainsFunc(shelf.Models, func(m wire.LocalModel) bool { return m.Card.Model == id }) {
+			id, ok := r.idOfFolder(entry.Name())
+			if !ok || shelf.Holds(id) {
 				continue
 			}
-			if model, err := s.inspect(r, id); err == nil {
-				shelf.Models = append(shelf.Models, model)
+			found := s.inspect(r, id)
+			if _, listed := shelf.Part(id); found.flaw == nil {
+				shelf.Models = append(shelf.Models, found.model)
+			} else if found.part != nil && !listed {
+				shelf.Parts = append(shelf.Parts, *found.part)
 			}
 		}
 	}
+	shelf.Parts = slices.DeleteFunc(shelf.Parts, func(part wire.Part) bool { return shelf.Holds(part.Card.Model) })
 	slices.SortFunc(shelf.Models, func(a, b wire.LocalModel) int { return cmp.Compare(a.Card.Model, b.Card.Model) })
 	if disk, err := s.diskSpace(s.config.DefaultDir); err == nil {
 		shelf.DiskTotal, shelf.DiskAvailable = disk.total, disk.available
@@ -48,7 +54,8 @@ func (s *Store) Scan() wire.Shelf {
 func (s *Store) lookUp(id wire.ModelID, revision string) (wire.LocalModel, error) {
 	var flaw error
 	for _, r := range s.roots {
-		model, err := s.inspect(r, id)
+		found := s.inspect(r, id)
+		model, err := found.model, found.flaw
 		if have := model.Card.Revision; have != "" && revision != "" && have != revision {
 			err = fmt.Errorf("it holds commit %.8s, not %.8s", have, revision)
 		}
@@ -62,28 +69,72 @@ func (s *Store) lookUp(id wire.ModelID, revision string) (wire.LocalModel, error
 	return wire.LocalModel{}, cmp.Or(flaw, fmt.Errorf("%s is in no models directory", id))
 }
 
-// inspect returns the complete copy of a model in a root, or says why there is none.
-func (s *Store) inspect(r root, id wire.ModelID) (wire.LocalModel, error) {
+// inspect judges a model's folder in a root.
+func (s *Store) inspect(r root, id wire.ModelID) inspection {
 	dir := r.folderOf(id)
 	files, fingerprint, err := listFolder(dir)
 	if err != nil {
-		return wire.LocalModel{}, err
+		return inspection{flaw: err}
 	}
 	s.mu.Lock()
 	last, ok := s.inspections[dir]
 	s.mu.Unlock()
 	if ok && last.fingerprint == fingerprint {
-		return last.model, last.flaw
+		return last
 	}
 	card, err := describeFolder(dir, id, files)
 	if _, mayPass := errors.AsType[*fs.PathError](err); mayPass {
-		return wire.LocalModel{}, err
+		return inspection{flaw: err}
 	}
-	model := wire.LocalModel{Card: card, Dir: dir, Bytes: totalSize(files), ReadOnly: r.readOnly}
+	if r.hubCache {
+		card.Revision = filepath.Base(dir)
+	}
+	found := inspection{fingerprint: fingerprint, flaw: err}
+	found.model = wire.LocalModel{Card: card, Dir: dir, Bytes: totalSize(files), ReadOnly: r.readOnly}
+	if err != nil && !r.readOnly && !errors.Is(err, errNewerManifest) {
+		found.part = describePart(dir, id, files)
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.inspections[dir] = inspection{fingerprint, model, err}
-	return model, err
+	s.inspections[dir] = found
+	return found
+}
+
+// describePart describes an incomplete folder.
+func describePart(dir string, id wire.ModelID, present []file) *wire.Part {
+	part := &wire.Part{Card: wire.Card{Model: id}, Dir: dir, Bytes: totalSize(present)}
+	m, err := readManifest(dir)
+	if err != nil {
+		return part
+	}
+	src := folderSource(dir, id, m.Files)
+	src.revision, part.Card.Revision = m.Revision, m.Revision
+	if card, _, err := describe(src); err == nil {
+		part.Card = card
+	}
+	part.Bytes, part.Total, part.Files = bytesOnDisk(dir, m.Files), totalSize(m.Files), len(m.Files)
+	for _, f := range m.Files {
+		if _, whole := f.onDisk(dir); whole {
+			part.Held = append(part.Held, f.Path)
+		}
+	}
+	return part
+}
+
+// folderSource reads a folder, and in place of a weight file that is not there, its header.
+func folderSource(dir string, id wire.ModelID, files []file) source {
+	return source{id: id, files: files, readAt: func(path string, offset, length int64) ([]byte, error) {
+		f, err := os.Open(filepath.Join(dir, path))
+		if errors.Is(err, fs.ErrNotExist) && matches(path, weightPatterns) {
+			f, err = os.Open(filepath.Join(dir, headersDir, path))
+		}
+		if err != nil {
+			return nil, err
+		}
+		data := make([]byte, length)
+		_, err = f.ReadAt(data, offset)
+		return data, errors.Join(err, f.Close())
+	}}
 }
 
 // listFolder returns a folder's visible files, following links, and a text that changes with them.
@@ -109,15 +160,7 @@ func listFolder(dir string) ([]file, string, error) {
 
 // describeFolder returns the card of the model in a folder, if the folder is complete.
 func describeFolder(dir string, id wire.ModelID, files []file) (wire.Card, error) {
-	src := source{id: id, files: files, readAt: func(path string, offset, length int64) ([]byte, error) {
-		f, err := os.Open(filepath.Join(dir, path))
-		if err != nil {
-			return nil, err
-		}
-		data := make([]byte, length)
-		_, err = f.ReadAt(data, offset)
-		return data, errors.Join(err, f.Close())
-	}}
+	src := folderSource(dir, id, files)
 	manifest, err := readManifest(dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return describeForeign(src)

@@ -80,19 +80,28 @@ func (m manifest) filesIn(dir string) (files []file, finished bool) {
 	return files, len(files) > 0
 }
 
-// onDisk counts the bytes of files that are in a folder, partial ones included, and the whole files.
-func onDisk(dir string, files []file) (bytes int64, done int) {
-	for _, f := range files {
-		// In this order, a file that is renamed meanwhile is still seen.
-		partial, _ := sizeOf(f.in(dir) + partialSuffix)
-		if size, ok := sizeOf(f.in(dir)); ok && size == f.Size {
-			bytes += size
-			done++
-		} else if partial <= f.Size {
-			bytes += partial
-		}
+// onDisk returns how much of a file is in a folder, and whether it is there under its own name.
+func (f file) onDisk(dir string) (bytes int64, whole bool) {
+	// In this order, a file that is renamed meanwhile is still seen.
+	partial, _ := sizeOf(f.in(dir) + partialSuffix)
+	if gaps, ok := readGaps(f, dir); ok {
+		partial = f.Size - gaps.bytes()
 	}
-	return bytes, done
+	if size, ok := sizeOf(f.in(dir)); ok && size == f.Size {
+		return size, true
+	}
+	if partial > f.Size {
+		return 0, false
+	}
+	return partial, false
+}
+
+func bytesOnDisk(dir string, files []file) (total int64) {
+	for _, f := range files {
+		bytes, _ := f.onDisk(dir)
+		total += bytes
+	}
+	return total
 }
 
 func (f file) in(dir string) string { return filepath.Join(dir, filepath.FromSlash(f.Path)) }

@@ -25,12 +25,20 @@ func CheckID(id string) error {
 }
 
 func (r root) folderOf(id wire.ModelID) string {
-	return filepath.Join(r.dir, strings.ReplaceAll(string(id), "/", "--"))
+	name := strings.ReplaceAll(string(id), "/", "--")
+	if r.hubCache {
+		return snapshotIn(filepath.Join(r.dir, hubCachePrefix+name))
+	}
+	return filepath.Join(r.dir, name)
 }
 
-func idOfFolder(name string) (wire.ModelID, bool) {
+func (r root) idOfFolder(name string) (wire.ModelID, bool) {
+	ok := true
+	if r.hubCache {
+		name, ok = strings.CutPrefix(name, hubCachePrefix)
+	}
 	id := strings.Replace(name, "--", "/", 1)
-	return wire.ModelID(id), CheckID(id) == nil
+	return wire.ModelID(id), ok && CheckID(id) == nil
 }
 
 const (

@@ -1,6 +1,7 @@
 package models
 
 import (
+	"slices"
 	"time"
 
 	"exo/core/wire"
@@ -12,26 +13,32 @@ const (
 	speedSamples = 16
 )
 
-// watchProgress reports each change in a download, until stop has reported the last one.
-// It looks at the disk, so it is just as true while another process does the downloading.
-func watchProgress(r *repo, dir string, report func(wire.Download)) (stop func()) {
-	last := wire.Download{Model: r.id, Dir: dir, Total: totalSize(r.files), Files: len(r.files)}
-	last.Done, last.FilesDone = onDisk(dir, r.files)
-	last.Resumed = last.Done
-	report(last)
-
-	var meter speedometer
-	meter.observe(time.Now(), last.Done)
+// Watch reports each change in the listed files, until stop has reported the last one.
+func (t *Transfer) Watch(report func(wire.Download)) (stop func()) {
+	last := wire.Download{Model: t.id, Dir: t.Dir, Total: totalSize(t.listing.Files), Files: len(t.Files)}
+	for _, f := range t.listing.Files {
+		last.Each = append(last.Each, wire.FileProgress{Path: f.Path, Size: f.Size, Resumed: f.Size})
+	}
+	meters := make([]speedometer, len(last.Each))
 	update := func() {
 		next := last
-		next.Done, next.FilesDone = onDisk(dir, r.files)
-		next.Resumed = min(next.Resumed, next.Done) // What was there may have proved useless.
-		next.BytesPerSecond = meter.observe(time.Now(), next.Done)
-		if next != last {
+		next.Each, next.Done, next.Resumed, next.FilesDone, next.BytesPerSecond = slices.Clone(last.Each), 0, 0, 0, 0
+		for i, f := range t.listing.Files {
+			p := &next.Each[i]
+			var whole bool
+			if p.Done, whole = f.onDisk(t.Dir); whole {
+				next.FilesDone++
+			}
+			p.Resumed = min(p.Resumed, p.Done) // What was there may have proved useless.
+			p.BytesPerSecond = meters[i].observe(time.Now(), p.Done)
+			next.Done, next.Resumed, next.BytesPerSecond = next.Done+p.Done, next.Resumed+p.Resumed, next.BytesPerSecond+p.BytesPerSecond
+		}
+		if !wire.Same(next, last) {
 			last = next
 			report(next)
 		}
 	}
+	update()
 	quit := make(chan struct{})
 	go func() {
 		for {

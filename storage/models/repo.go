@@ -132,6 +132,25 @@ func (r *repo) requestFile(ctx context.Context, name, byteRange string, use func
 	return err
 }
 
+// origin asks for no more of a range than it must, since a server may have none.
+func (r *repo) origin(size int64) origin {
+	return func(ctx context.Context, name string, from, to int64, use func(int64, io.Reader) error) error {
+		var byteRange string
+		if to < size {
+			byteRange = fmt.Sprintf("%d-%d", from, to-1)
+		} else if from > 0 {
+			byteRange = fmt.Sprintf("%d-", from)
+		}
+		return r.requestFile(ctx, name, byteRange, func(reply *http.Response) error {
+			start, err := startOf(reply)
+			if err != nil {
+				return err
+			}
+			return use(start, reply.Body)
+		})
+	}
+}
+
 func (r *repo) source(ctx context.Context) source {
 	return source{id: r.id, revision: r.commit, files: r.files, readAt: func(name string, offset, length int64) ([]byte, error) {
 		data := make([]byte, length)

@@ -13,13 +13,17 @@ type tensor struct {
 
 func (t tensor) size() int64 { return t.Offsets[1] - t.Offsets[0] }
 
-// readTensors reads the header of a safetensors file: its length in eight little-endian bytes,
-// then JSON. It refuses a file that is too short for the tensors listed there.
-func readTensors(src source, f file) (map[string]tensor, error) {
-	const prefixBytes = 8
-	damaged := unknown("%s of %s is cut short or is not a safetensors file", f.Path, src.id)
+// prefixBytes begin a safetensors file, and give the length of the JSON that follows.
+const prefixBytes = 8
+
+func damagedWeights(src source, f file) error {
+	return unknown("%s of %s is cut short or is not a safetensors file", f.Path, src.id)
+}
+
+// readHeader returns the start of a safetensors file, up to its first tensor.
+func readHeader(src source, f file) ([]byte, error) {
 	if f.Size < prefixBytes {
-		return nil, damaged
+		return nil, damagedWeights(src, f)
 	}
 	prefix, err := src.readAt(f.Path, 0, prefixBytes)
 	if err != nil {
@@ -27,20 +31,26 @@ func readTensors(src source, f file) (map[string]tensor, error) {
 	}
 	length := int64(binary.LittleEndian.Uint64(prefix))
 	if length < 1 || length > min(f.Size-prefixBytes, maxMetadataBytes) {
-		return nil, damaged
+		return nil, damagedWeights(src, f)
 	}
-	header, err := src.readAt(f.Path, prefixBytes, length)
+	text, err := src.readAt(f.Path, prefixBytes, length)
+	return append(prefix, text...), err
+}
+
+// readTensors lists the tensors of a safetensors file. It refuses a file that is too short for them.
+func readTensors(src source, f file) (map[string]tensor, error) {
+	header, err := readHeader(src, f)
 	if err != nil {
 		return nil, err
 	}
 	var tensors map[string]tensor
-	if json.Unmarshal(header, &tensors) != nil {
-		return nil, damaged
+	if json.Unmarshal(header[prefixBytes:], &tensors) != nil {
+		return nil, damagedWeights(src, f)
 	}
 	delete(tensors, "__metadata__")
 	for _, t := range tensors {
-		if t.Offsets[0] < 0 || t.size() < 0 || t.Offsets[1] > f.Size-prefixBytes-length {
-			return nil, damaged
+		if t.Offsets[0] < 0 || t.size() < 0 || t.Offsets[1] > f.Size-int64(len(header)) {
+			return nil, damagedWeights(src, f)
 		}
 	}
 	return tensors, nil

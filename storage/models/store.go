@@ -1,5 +1,5 @@
 // Package models finds language models on this machine's disks, describes them in cards, and
-// downloads them from a Hugging Face hub.
+// copies them from a Hugging Face hub or from other nodes.
 package models
 
 import (
@@ -20,10 +20,12 @@ type Config struct {
 	Dirs []string
 	// ReadOnlyDirs are searched first and never changed, even if also listed as writable.
 	ReadOnlyDirs []string
+	// HubCache is the Hugging Face libraries' cache. It is searched last and never changed.
+	HubCache string
 	// Endpoint is the hub or a mirror of it, by default https://huggingface.co.
 	// Token is sent there and nowhere else.
 	Endpoint, Token string
-	// Offline forbids every request. NoDownloads forbids fetching models, but not their cards.
+	// Offline forbids every request to the hub. NoDownloads forbids fetching models, but not their cards.
 	Offline, NoDownloads bool
 	Log                  *slog.Logger
 }
@@ -49,23 +51,33 @@ type Store struct {
 
 	mu          sync.Mutex
 	inspections map[string]inspection // By folder.
+
+	serving chan struct{} // Holds a token for each peer's question that is being answered.
+	hashes  sync.Map      // Of files without a manifest, by path, size and time.
 }
 
 // A root is a directory that holds a folder for each model.
 type root struct {
 	dir      string
 	readOnly bool
+	hubCache bool // It has the layout of the Hugging Face libraries' cache.
 }
 
 // New returns a store. It touches neither disk nor network.
 func New(config Config) *Store {
 	config.Log = cmp.Or(config.Log, slog.New(slog.DiscardHandler))
-	s := &Store{config: config, hub: newHub(config), diskSpace: diskSpace, inspections: map[string]inspection{}}
+	s := &Store{config: config, hub: newHub(config), diskSpace: diskSpace, inspections: map[string]inspection{}, serving: make(chan struct{}, maxServed)}
 	for i, dir := range slices.Concat(config.ReadOnlyDirs, []string{config.DefaultDir}, config.Dirs) {
 		listed := slices.ContainsFunc(s.roots, func(r root) bool { return r.dir == filepath.Clean(dir) })
 		if dir != "" && !listed {
 			s.roots = append(s.roots, root{dir: filepath.Clean(dir), readOnly: i < len(config.ReadOnlyDirs)})
 		}
+	}
+	if config.DefaultDir != "" {
+		s.roots = append(s.roots, root{dir: filepath.Join(config.DefaultDir, linksDir), readOnly: true})
+	}
+	if config.HubCache != "" {
+		s.roots = append(s.roots, root{dir: config.HubCache, readOnly: true, hubCache: true})
 	}
 	return s
 }

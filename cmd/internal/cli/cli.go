@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"slices"
 
 	"github.com/spf13/cobra"
 
+	"exo/cmd/internal/host"
 	"exo/cmd/internal/settings"
 	"exo/core/wire"
 	"exo/storage/models"
@@ -28,8 +30,8 @@ func Main(args []string) int {
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.CompletionOptions.DisableDefaultCmd = true
 
-	run := nodeCommand("run [MODEL...]", modelIDs)
-	run.Short = "Start a node, and serve the given Hugging Face models"
+	run := nodeCommand("run [MODEL...]", modelsOrFolders)
+	run.Short = "Start a node, and serve the given Hugging Face models or folders"
 	run.Example = `  exo run HuggingFaceTB/SmolLM2-135M-Instruct   serve a model, downloading it first
   exo run                                       lend this computer to the cluster on its network
   exo run --peer 192.168.1.20:52414             join a cluster where multicast does not reach`
@@ -66,9 +68,12 @@ func nodeCommand(use string, args cobra.PositionalArgs) *cobra.Command {
 			return errors.New("--draft needs exactly one model to draft for")
 		}
 		if draft != "" {
-			if err := models.CheckID(draft); err != nil {
+			if err := modelsOrFolders(nil, []string{draft}); err != nil {
 				return err
 			}
+		}
+		if err := linkFolders(s, wanted, &draft); err != nil {
+			return failure{err}
 		}
 		if err := runNode(s, wanted, wire.ModelID(draft)); err != nil {
 			return failure{err}
@@ -99,6 +104,28 @@ func modelIDs(_ *cobra.Command, ids []string) error {
 	for _, id := range ids {
 		if err := models.CheckID(id); err != nil {
 			return err
+		}
+	}
+	return nil
+}
+
+func modelsOrFolders(command *cobra.Command, names []string) error {
+	return modelIDs(command, slices.DeleteFunc(slices.Clone(names), models.IsPath))
+}
+
+// linkFolders replaces each path with the id under which its folder is then known.
+func linkFolders(s settings.Settings, wanted []string, draft *string) error {
+	names := []*string{draft}
+	for i := range wanted {
+		names = append(names, &wanted[i])
+	}
+	for _, name := range names {
+		if models.IsPath(*name) {
+			id, err := host.OpenModels(s, nil).Link(*name)
+			if err != nil {
+				return err
+			}
+			*name = string(id)
 		}
 	}
 	return nil

@@ -7,7 +7,6 @@ import (
 
 	"exo/core/effect"
 	"exo/core/input"
-	"exo/core/wire"
 )
 
 // perform starts an effect. It runs on the loop, so whatever can take time gets a goroutine.
@@ -20,11 +19,13 @@ func (h *Host) perform(e effect.Effect) {
 	case effect.Store:
 		h.tasks.Go(func() { h.emit(input.Stored{Err: text(h.eventLog.Write(e))}) })
 	case effect.Fetch:
-		ctx, cancel := context.WithCancel(h.background)
-		h.fetches[e.Fetch] = cancel
-		h.tasks.Go(func() { h.fetch(ctx, e) })
-	case effect.CancelFetch:
+		h.fetch(e)
+	case effect.Copy:
+		h.copy(e)
+	case effect.EndFetch:
 		h.endFetch(e.Fetch)
+	case effect.Delete:
+		h.tasks.Go(func() { h.deleteFiles(e.Model) })
 	case effect.PrepareEngine:
 		h.tasks.Go(func() { h.emit(input.EnginePrepared{Err: text(h.engine.Prepare(h.background))}) })
 	case effect.StartRunner:
@@ -50,28 +51,8 @@ func (h *Host) perform(e effect.Effect) {
 	}
 }
 
-func (h *Host) fetch(ctx context.Context, e effect.Fetch) {
-	local, err := h.models.Fetch(ctx, e.Card, func(download wire.Download) {
-		h.emit(input.Downloading{Fetch: e.Fetch, Download: download})
-	})
-	if err == nil {
-		h.scan()
-	}
-	h.post(func() {
-		h.endFetch(e.Fetch)
-		h.step(input.Fetched{Fetch: e.Fetch, Model: local, Err: text(err)})
-	})
-}
-
-func (h *Host) endFetch(id effect.FetchID) {
-	if cancel, ok := h.fetches[id]; ok {
-		cancel()
-		delete(h.fetches, id)
-	}
-}
-
 var warnings = map[effect.NoteKind]bool{
-	effect.NoteVerdict: true, effect.NoteUnreadable: true, effect.NoteDisk: true, effect.NoteOverslept: true,
+	effect.NoteVerdict: true, effect.NoteUnreadable: true, effect.NoteDisk: true, effect.NoteOverslept: true, effect.NoteTransfer: true,
 }
 
 func (h *Host) note(note effect.Note) {

@@ -56,14 +56,14 @@ type Host struct {
 	// background is the context of everything that tasks waits for.
 	background context.Context
 	tasks      sync.WaitGroup
-	fetches    map[effect.FetchID]context.CancelFunc // the loop's
-	shelfMu    sync.Mutex                            // keeps an old scan from overtaking a newer one
+	fetches    map[effect.FetchID]*fetch // the loop's
+	shelfMu    sync.Mutex                // keeps an old scan from overtaking a newer one
 	closers    []func()
 }
 
 // Start starts a node. The key may be nil, and the log must never block.
 func Start(s settings.Settings, key *trust.Key, release string, log *slog.Logger) (_ *Host, err error) {
-	h := &Host{settings: s, release: release, log: log, fetches: map[effect.FetchID]context.CancelFunc{}}
+	h := &Host{settings: s, release: release, log: log, fetches: map[effect.FetchID]*fetch{}, models: OpenModels(s, log)}
 	defer func() {
 		if err != nil {
 			h.close()
@@ -164,7 +164,7 @@ func (h *Host) openMesh(identity transport.Identity, gate gate) (err error) {
 	h.mesh, err = transport.Listen(transport.Config{
 		Identity: identity, Bind: s.Bind, Port: int(s.MeshPort), Namespace: s.Namespace, Release: h.release,
 		Peers: s.Peers, Discovery: !s.NoDiscovery, DiscoveryPort: int(s.DiscoveryPort),
-		Key: gate.key.Mesh(), Trusted: gate.trusted, Log: h.log, Emit: h.emit,
+		Key: gate.key.Mesh(), Trusted: gate.trusted, Log: h.log, Emit: h.emit, Files: h.models.Serve,
 	})
 	if err != nil {
 		return listenError("the mesh", "--mesh-port", err)
@@ -176,7 +176,6 @@ func (h *Host) openMesh(identity transport.Identity, gate gate) (err error) {
 
 func (h *Host) openWorker() {
 	s := h.settings
-	h.models = OpenModels(s, h.log)
 	h.engine = engine.New(engine.Config{Dir: s.Engine, Backend: hardware.Backend(), Log: h.log})
 	h.runners = runner.New(runner.Config{
 		Command: h.engine.Command, Threads: s.Threads, MaxBatch: s.MaxBatch, FastSynch: s.FastSynch, NoFastSynch: s.NoFastSynch,
@@ -196,7 +195,7 @@ func (h *Host) serve(listener net.Listener, gate gate) {
 	h.server = &nethttp.Server{
 		Handler: http.New(http.Config{
 			Node: h.loop, Card: h.Card, PeerProblems: h.peerProblems, Metrics: h.metrics.Handler(h.View, h.mesh.Dropped),
-			Pull: h.pull, OnboardingFile: h.settings.Onboarding,
+			Pull: h.pull, Order: h.order, OnboardingFile: h.settings.Onboarding,
 			Key: gate.key.API(), Trusted: gate.trusted, Hosts: gate.hosts, Origins: gate.origins,
 		}),
 		ReadHeaderTimeout: 30 * time.Second,

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"slices"
 	"time"
 
 	"github.com/google/uuid"
@@ -21,7 +20,7 @@ const progressInterval = 200 * time.Millisecond
 // OpenModels returns the store that a node with these settings has. The log may be nil.
 func OpenModels(s settings.Settings, log *slog.Logger) *models.Store {
 	return models.New(models.Config{
-		DefaultDir: s.DefaultModelsDir, Dirs: s.ModelsDirs, ReadOnlyDirs: s.ReadOnlyModelDirs,
+		DefaultDir: s.DefaultModelsDir, Dirs: s.ModelsDirs, ReadOnlyDirs: s.ReadOnlyModelDirs, HubCache: s.HubCache,
 		Endpoint: s.HubEndpoint, Token: s.HubToken, Offline: s.Offline, NoDownloads: s.NoDownloads, Log: log,
 	})
 }
@@ -59,11 +58,23 @@ func (h *Host) pull(ctx context.Context, model wire.ModelID, progress func(wire.
 		case answer := <-answers:
 			return refusalIn(answer)
 		case <-time.After(progressInterval):
-			downloads := h.View().Nodes[0].Reading.Downloads
-			if i := slices.IndexFunc(downloads, func(d wire.Download) bool { return d.Model == model }); i >= 0 {
-				progress(downloads[i])
+			for _, node := range h.View().Nodes {
+				if download, ok := node.Reading.Download(model); ok {
+					progress(download)
+					break
+				}
 			}
 		}
+	}
+}
+
+// order returns once a node has carried an order out, or with a [*wire.Refusal].
+func (h *Host) order(ctx context.Context, node wire.NodeID, order wire.Order) error {
+	select {
+	case answer := <-h.ask(order.ID, input.Order{Node: node, Order: order}):
+		return refusalIn(answer)
+	case <-ctx.Done():
+		return ctx.Err()
 	}
 }
 
@@ -73,6 +84,9 @@ func (h *Host) scan() {
 	shelf := h.models.Scan()
 	for i, local := range shelf.Models {
 		shelf.Models[i].Card = engine.WithProvenSplits(local.Card)
+	}
+	for i, part := range shelf.Parts {
+		shelf.Parts[i].Card = engine.WithProvenSplits(part.Card)
 	}
 	h.emit(input.Scanned{Shelf: shelf})
 }

@@ -67,6 +67,8 @@ type Paths struct {
 
 	DefaultModelsDir              string
 	ModelsDirs, ReadOnlyModelDirs []string
+	// HubCache is where the Hugging Face libraries keep models.
+	HubCache string
 }
 
 // environment reads variables, and keeps the errors in them.
@@ -124,6 +126,7 @@ func (e *environment) paths() Paths {
 		DefaultModelsDir:  e.dir("EXO_DEFAULT_MODELS_DIR", filepath.Join(data, "models")),
 		ModelsDirs:        e.dirs("EXO_MODELS_DIRS"),
 		ReadOnlyModelDirs: e.dirs("EXO_MODELS_READ_ONLY_DIRS"),
+		HubCache:          e.dir("HF_HUB_CACHE", filepath.Join(e.hubHome(), "hub")),
 	}
 }
 
@@ -181,10 +184,14 @@ func (e *environment) count(name string, most int64) int64 {
 	return n
 }
 
+func (e *environment) hubHome() string {
+	return e.dir("HF_HOME", filepath.Join(e.dir("XDG_CACHE_HOME", filepath.Join(e.home, ".cache")), "huggingface"))
+}
+
 func (e *environment) hubToken() string {
 	token := os.Getenv("HF_TOKEN")
 	if token == "" {
-		saved, _ := os.ReadFile(filepath.Join(e.dir("HF_HOME", filepath.Join(e.home, ".cache", "huggingface")), "token")) // Most users have none.
+		saved, _ := os.ReadFile(filepath.Join(e.hubHome(), "token")) // Most users have none.
 		token = strings.TrimPrefix(string(saved), "\ufeff")
 	}
 	return strings.TrimSpace(token)

@@ -96,14 +96,14 @@ func (t *Table) Members(state wire.State) iter.Seq[*Peer] {
 	}
 }
 
-// Shelved returns the card of a model that is complete on some member's disk.
+// Shelved returns the card of a model whose files are all on the members' disks.
 func (t *Table) Shelved(state wire.State, model wire.ModelID) (wire.Card, bool) {
+	var shelves []wire.Shelf
 	for peer := range t.Members(state) {
-		if card, ok := peer.Reading.Shelf.Card(model); ok {
-			return card, true
-		}
+		shelves = append(shelves, peer.Reading.Shelf)
 	}
-	return wire.Card{}, false
+	local, ok := wire.Assemble(shelves, model)
+	return local.Card, ok
 }
 
 // Demanded reports whether some linked node, member or not, has a demand for a model.

@@ -8,10 +8,10 @@ import (
 	"time"
 
 	"exo/core/effect"
-	"exo/core/input"
 	"exo/core/internal/dispatch"
 	"exo/core/internal/outbox"
 	"exo/core/internal/peers"
+	"exo/core/internal/transfer"
 	"exo/core/internal/watchdog"
 	"exo/core/mono"
 	"exo/core/wire"
@@ -47,13 +47,12 @@ type Worker struct {
 
 	ranks   []*rank
 	runners effect.RunnerID // the last one used
-	pulls   []input.Pull
 	supplies
 }
 
 // New returns a worker with no ranks.
-func New(jobs *dispatch.Host, table *peers.Table, out *outbox.Outbox) *Worker {
-	return &Worker{out: out, peers: table, jobs: jobs}
+func New(jobs *dispatch.Host, transfers *transfer.Transfers, table *peers.Table, out *outbox.Outbox) *Worker {
+	return &Worker{out: out, peers: table, jobs: jobs, supplies: supplies{transfers: transfers}}
 }
 
 // Review brings the node's ranks into line with the state, and moves each on as far as it can go.
@@ -78,8 +77,6 @@ func (w *Worker) Review(now mono.Time, state wire.State) {
 			w.reviewBudget(r, state)
 		}
 	}
-	w.reviewPulls(state)
-	w.cancelUnwantedFetches()
 }
 
 // wanted errs towards keeping: a master that has said nothing about a wish may yet adopt its runners.
@@ -94,9 +91,10 @@ func (w *Worker) take(a *wire.Assignment, wish *wire.Wish) {
 		return
 	}
 	if index := a.Rank(w.peers.Self.Member); index >= 0 {
-		r := &rank{RunnerReport: wire.RunnerReport{Assignment: *a}, index: index, card: wish.Card, models: []model{{card: wish.Card}}}
+		r := &rank{RunnerReport: wire.RunnerReport{Assignment: *a}, index: index, card: wish.Card}
+		r.models = []model{{card: wish.Card, share: shareOf(*a, index, wish.Card)}}
 		if index == 0 && wish.Draft != nil {
-			r.models = append(r.models, model{card: *wish.Draft})
+			r.models = append(r.models, model{card: *wish.Draft, share: wire.WholeModel})
 		}
 		w.ranks = append(w.ranks, r)
 		w.enter(r, wire.Preparing)
@@ -261,12 +259,10 @@ func (w *Worker) Excuse(now mono.Time) {
 	}
 }
 
-// Close stops every runner, pull and fetch.
+// Close stops every runner.
 func (w *Worker) Close() {
 	for _, r := range w.ranks {
 		w.stop(r, nil)
 	}
 	w.ranks = nil
-	w.endPulls(func(input.Pull) bool { return true }, "this node is shutting down")
-	w.cancelUnwantedFetches()
 }

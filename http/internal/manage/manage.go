@@ -33,6 +33,7 @@ type API struct {
 	Node         Cluster
 	Names        Names
 	Card         func(context.Context, wire.ModelID) (wire.Card, error)
+	Order        func(context.Context, wire.NodeID, wire.Order) error
 	Catalog      Catalog
 	PeerProblems func() []PeerProblem
 	// OnboardingFile exists once a user has been through the first steps.

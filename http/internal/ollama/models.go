@@ -25,10 +25,8 @@ func (r nameRequest) name() string { return cmp.Or(r.Model, r.Name) }
 
 func (api api) tags(w http.ResponseWriter, _ *http.Request) error {
 	var cards []wire.Card
-	for _, node := range api.Relay.Node.View().Members() {
-		for _, local := range node.Reading.Shelf.Models {
-			cards = append(cards, local.Card)
-		}
+	for _, local := range api.Relay.Node.View().Models() {
+		cards = append(cards, local.Card)
 	}
 	slices.SortStableFunc(cards, func(a, b wire.Card) int { return cmp.Compare(a.Model, b.Model) })
 	models := []object{}

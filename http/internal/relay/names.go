@@ -46,10 +46,8 @@ func plain(name string) string { return ollamaName.FindStringSubmatch(name)[1] }
 // known returns the models that are on some member's disk or on their way, in order.
 func (r *Relay) known() (ids []string) {
 	view := r.Node.View()
-	for _, node := range view.Members() {
-		for _, local := range node.Reading.Shelf.Models {
-			ids = append(ids, string(local.Card.Model))
-		}
+	for _, local := range view.Models() {
+		ids = append(ids, string(local.Card.Model))
 	}
 	for _, record := range view.State.Records {
 		if record.Wish != nil {

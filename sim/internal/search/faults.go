@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"exo/core/wire"
 	"exo/sim/internal/world"
 )
 
@@ -45,6 +46,19 @@ var faultTypes = []faultType{
 	{"failing hub", false, func(t target) {
 		t.node.FailDownloads("503")
 		t.undo(func() { t.node.FailDownloads("") })
+	}},
+	{"stalling peer", false, func(t target) {
+		t.node.Stalling = true
+		t.undo(func() { t.node.Stalling = false })
+	}},
+	{"corrupting peer", false, func(t target) {
+		t.node.Corrupting = true
+		t.undo(func() { t.node.Corrupting = false })
+	}},
+	{"deleted files", false, func(t target) {
+		if t.node.Up() {
+			t.node.Order(t.other, wire.DeleteFiles, pick(t.run, models))
+		}
 	}},
 	{"poison", false, func(t target) {
 		if t.node.Up() {

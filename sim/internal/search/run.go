@@ -91,6 +91,9 @@ func Run(t world.T, plan Plan) (*world.World, Tally) {
 	r.wantAnswersKept(r.Calls(), r.Nodes()[0].View().State)
 	r.wantService()
 	r.wantLoadingOnDemand()
+	if twice := r.SentTwice(); len(twice) > 0 && len(plan.Faults) == 0 && plan.Weather == (world.Weather{}) && plan.Garbling == 0 {
+		t.Fatalf("with no fault, the hub sent %v more than once", twice)
+	}
 	if plan.Unsplit {
 		r.wantLinearizable()
 	}

@@ -69,7 +69,7 @@ func (r *run) wantLoadingOnDemand() {
 	downloaded := func() (bytes int64) {
 		for _, n := range r.Nodes() {
 			for _, card := range guests {
-				bytes += n.Downloaded(card)
+				bytes += n.Downloaded(card) + n.Copied(card)
 			}
 		}
 		return bytes

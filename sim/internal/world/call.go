@@ -18,7 +18,7 @@ type Call struct {
 
 	world   *World
 	process *process
-	pulls   wire.ModelID
+	files   string // describes a pull or an order
 }
 
 // Calls returns every call so far.
@@ -32,8 +32,16 @@ func (n *Node) Submit(command wire.Command) *Call {
 
 // Pull asks a node that is up to download a model.
 func (n *Node) Pull(card wire.Card) *Call {
-	call := &Call{pulls: card.Model}
+	call := &Call{files: "pull " + string(card.Model)}
 	return n.call(call, func() input.Input { return input.Pull{Pull: call.Command.ID, Card: card} })
+}
+
+// Order has a node that is up tell another, or itself, what to do with its copy of a model.
+func (n *Node) Order(target *Node, verb wire.Verb, card wire.Card) *Call {
+	call := &Call{files: string(verb) + " " + string(card.Model) + " on " + target.Name}
+	return n.call(call, func() input.Input {
+		return input.Order{Node: target.id, Order: wire.Order{ID: call.Command.ID, Verb: verb, Card: card}}
+	})
 }
 
 // Cancel has the caller of a pull leave.
@@ -112,8 +120,8 @@ func (c *Call) String() string {
 		return "delete " + string(c.Command.Delete)
 	case c.Command.Unload != "":
 		return "unload " + string(c.Command.Unload)
-	case c.pulls != "":
-		return "pull " + string(c.pulls)
+	case c.files != "":
+		return c.files
 	}
 	return "get " + string(c.Command.Get)
 }

@@ -30,6 +30,7 @@ type Node struct {
 	Pace      Pace
 	FailLoads string
 	Wiring
+	Library
 
 	world *World
 	id    wire.NodeID
@@ -54,7 +55,7 @@ type process struct {
 	backlog []func() // what happened while it was paused
 
 	storing  bool
-	fetches  map[effect.FetchID]bool
+	fetches  map[effect.FetchID]*fetch
 	runners  []*Runner
 	requests map[wire.RequestID]*Stream
 	commands map[wire.CommandID]*Call // those that the core has taken in
@@ -98,7 +99,7 @@ func (n *Node) Start() {
 	w.tell(n.Name, "STARTS")
 	p := &process{
 		Node: n, startedAt: w.now, wakeAt: -1,
-		fetches: map[effect.FetchID]bool{}, requests: map[wire.RequestID]*Stream{}, commands: map[wire.CommandID]*Call{},
+		fetches: map[effect.FetchID]*fetch{}, requests: map[wire.RequestID]*Stream{}, commands: map[wire.CommandID]*Call{},
 	}
 	config := core.Config{
 		Self:        wire.Member{Node: n.id, Boot: wire.BootID(w.random.Uint64() | 1)},
@@ -109,7 +110,7 @@ func (n *Node) Start() {
 	}
 	config.Snapshot, config.Entries = n.readLog()
 	p.core, n.process = core.New(p.clock(), config), p
-	p.step(input.Scanned{Shelf: wire.Shelf{Models: n.disk.models}})
+	p.scan()
 	p.discover()
 }
 
@@ -221,8 +222,12 @@ func (p *process) perform(e effect.Effect) {
 		p.store(e)
 	case effect.Fetch:
 		p.fetch(e)
-	case effect.CancelFetch:
-		delete(p.fetches, e.Fetch)
+	case effect.Copy:
+		p.copy(e)
+	case effect.EndFetch:
+		p.endFetch(e.Fetch)
+	case effect.Delete:
+		p.deleteFiles(e.Model)
 	case effect.PrepareEngine:
 		p.feed(10*time.Millisecond, input.EnginePrepared{})
 	case effect.StartRunner:

@@ -1,7 +1,6 @@
 package world
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -126,11 +125,7 @@ func (p *process) startRunner(e effect.StartRunner) {
 	if promised > p.Memory {
 		w.broken("node %s runs shards of %d bytes in a memory of %d", p.Name, promised, p.Memory)
 	}
-	for _, dir := range []string{e.Dir, cmp.Or(e.DraftDir, e.Dir)} {
-		if !slices.ContainsFunc(p.disk.models, func(local wire.LocalModel) bool { return local.Dir == dir }) {
-			w.broken("node %s starts a runner on %q, which is not on its disk", p.Name, dir)
-		}
-	}
+	p.wantFiles(e)
 	if ranks := len(e.Assignment.Shards); e.Assignment.Tensor && !slices.Contains(e.Card.TensorRanks(), ranks) {
 		w.broken("node %s starts a tensor split of %s over %d ranks", p.Name, e.Card.Model, ranks)
 	}

@@ -59,6 +59,7 @@ type World struct {
 	streams  []*Stream // those that are open
 	requests int
 	calls    []*Call
+	hub      hub
 
 	overhear func(input.Input) // hears whatever runners say
 	notes    []Note

@@ -1,0 +1,236 @@
+package transfer
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"exo/core/effect"
+	"exo/core/input"
+	"exo/core/internal/outbox"
+	"exo/core/mono"
+	"exo/core/wire"
+)
+
+const (
+	// patience is how long a fetch may go without a source, as through an outage of the hub.
+	patience = time.Minute
+	// retryAfter so long, a source that has failed gets another chance.
+	retryAfter = 5 * time.Second
+	// grace lets a node that has no hub hear of the peers that started together with it.
+	grace = time.Second
+)
+
+type phase int
+
+const (
+	unlisted phase = iota // It needs a source for the list of files.
+	listing
+	copying
+	closing // It still tells peers of its files, until they show on the shelf.
+	closed
+)
+
+// A fetch serves everything on this node that needs its model, so a new generation restarts nothing.
+type fetch struct {
+	id     effect.FetchID
+	card   wire.Card
+	shares []wire.Share
+	phase  phase
+	err    string // why it is closing, if it has failed
+
+	list     errand
+	dir      string
+	revision string
+	files    []*file
+	// downloads says that something was not on disk.
+	downloads bool
+	speed     int64
+	furthest  int64 // the most bytes that it has had; only passing that is progress
+
+	// hubless is for good, and hubRestsUntil follows a failure that may pass.
+	hubless       bool
+	hubRestsUntil mono.Time
+	startedAt     mono.Time
+	// stuckSince is when it last began to fail, and lastErr its latest failure.
+	stuckSince mono.Time
+	lastErr    string
+}
+
+// An errand is the getting of one thing: a file, or the list of them.
+type errand struct {
+	from   *effect.Source // nil unless under way
+	failed []failure
+}
+
+type failure struct {
+	source effect.Source
+	at     mono.Time
+}
+
+type file struct {
+	wire.File
+	errand
+	progress  wire.FileProgress
+	stage     wire.FileStage
+	claimedAt mono.Time
+}
+
+func newFetch(now mono.Time, id effect.FetchID, card wire.Card, shelf wire.Shelf) *fetch {
+	return &fetch{id: id, card: card, hubless: shelf.Offline || shelf.NoDownloads, startedAt: now, stuckSince: mono.Never}
+}
+
+func (f *fetch) covers(share wire.Share) bool {
+	return f.dir != "" && !slices.ContainsFunc(f.files, func(file *file) bool { return share.Needs(file.File) && file.stage != wire.FileHeld })
+}
+
+// patient reports whether sources that have failed still get another chance.
+func (f *fetch) patient(now mono.Time) bool {
+	return f.stuckSince == mono.Never || now < f.stuckSince.Add(patience)
+}
+
+func (f *fetch) wants(file *file) bool {
+	return slices.ContainsFunc(f.shares, func(share wire.Share) bool { return share.Needs(file.File) })
+}
+
+func (t *Transfers) advance(now mono.Time, f *fetch) {
+	switch {
+	case f.phase >= closing:
+	case !slices.ContainsFunc(f.shares, func(share wire.Share) bool { return !f.covers(share) }):
+		t.end(f, "")
+	case f.phase == unlisted:
+		t.judge(now, f, t.askForList(now, f))
+	case f.phase == copying:
+		t.judge(now, f, t.moveFiles(now, f))
+	}
+}
+
+// judge gives up on a fetch that has been getting nowhere for too long. Only a hub can bring a file
+// that no node has, so without any there is nothing to wait for.
+func (t *Transfers) judge(now mono.Time, f *fetch, moving bool) {
+	if moving {
+		return
+	}
+	f.stuckSince = min(f.stuckSince, now)
+	hopeless := f.hubless && !t.hopeInPeers(f) && (t.alone() || t.out.Due(now, f.startedAt.Add(grace)))
+	if hopeless || t.out.Due(now, f.stuckSince.Add(patience)) {
+		t.end(f, cmp.Or(f.lastErr, t.lack(f)))
+	}
+}
+
+func (t *Transfers) lack(f *fetch) string {
+	model := string(f.card.Model)
+	switch {
+	case t.shelf.NoDownloads:
+		return "this node lacks files of " + model + ": copy the model here, or start without --no-downloads"
+	case t.shelf.Offline:
+		return "no node has all the files of " + model + ", and this one is offline: pull it on a node that is not"
+	}
+	return "no node has all the files of " + model + ", and they did not come from the hub: start the node that has them"
+}
+
+func (t *Transfers) end(f *fetch, err string) {
+	if f.phase < closing {
+		f.phase, f.err = closing, err
+		t.out.Emit(effect.EndFetch{Fetch: f.id})
+	}
+}
+
+func (t *Transfers) fetchIn(id effect.FetchID, p phase) *fetch {
+	return t.find(func(f *fetch) bool { return f.id == id && f.phase == p })
+}
+
+// Listed takes in a model's list of files.
+func (t *Transfers) Listed(now mono.Time, in input.Listed) {
+	f := t.fetchIn(in.Fetch, listing)
+	if f == nil {
+		return
+	}
+	if in.Failure.Err != "" {
+		f.phase = unlisted
+		t.blame(now, f, &f.list, in.Failure)
+		return
+	}
+	f.phase, f.dir, f.revision = copying, in.Dir, in.Revision
+	f.hubless = f.hubless || f.revision == "" // The hub knows nothing of somebody's own folder.
+	f.stuckSince, f.lastErr = mono.Never, ""
+	for _, listed := range in.Files {
+		file := &file{File: listed}
+		if slices.Contains(in.Held, listed.Path) {
+			file.stage = wire.FileHeld
+		}
+		f.files = append(f.files, file)
+	}
+}
+
+// Copied takes in the end of one try at a file.
+func (t *Transfers) Copied(now mono.Time, in input.Copied) {
+	f := t.fetchIn(in.Fetch, copying)
+	if f == nil {
+		return
+	}
+	file := f.files[slices.IndexFunc(f.files, func(file *file) bool { return file.Path == in.Path })]
+	if in.Failure.Err != "" {
+		t.blame(now, f, &file.errand, in.Failure)
+		return
+	}
+	file.errand, f.stuckSince, f.lastErr = errand{}, mono.Never, ""
+	t.enter(file, wire.FileHeld)
+}
+
+func (t *Transfers) blame(now mono.Time, f *fetch, e *errand, why input.TransferFailure) {
+	source := *e.from
+	e.from, f.lastErr, f.stuckSince = nil, why.Err, min(f.stuckSince, now)
+	e.failed = append(slices.DeleteFunc(e.failed, func(old failure) bool { return old.source == source }), failure{source, now})
+	switch {
+	case why.Local:
+		t.end(f, why.Err)
+	case source.Hub:
+		f.hubless, f.hubRestsUntil = f.hubless || why.Final, now.Add(retryAfter)
+		t.out.Announce(outbox.AtOnce)
+	}
+	if source != (effect.Source{}) {
+		t.out.Note(effect.NoteTransfer, "fetching %s: %s", f.card.Model, why.Err)
+	}
+}
+
+// Downloading takes in a fetch's progress.
+func (t *Transfers) Downloading(in input.Downloading) {
+	f := t.fetchIn(in.Fetch, copying)
+	if f == nil || len(in.Download.Each) != len(f.files) {
+		return
+	}
+	for i, file := range f.files {
+		file.progress = in.Download.Each[i]
+	}
+	if f.speed = in.Download.BytesPerSecond; in.Download.Done > f.furthest {
+		f.furthest, f.stuckSince = in.Download.Done, mono.Never
+	}
+	t.out.Announce(outbox.WithNextBeat)
+}
+
+// Fetched takes in that a fetch has let go of its folder.
+func (t *Transfers) Fetched(in input.Fetched) {
+	if f := t.fetchIn(in.Fetch, closing); f != nil {
+		f.phase, f.err = closed, cmp.Or(f.err, in.Err)
+	}
+}
+
+// describe counts only the files that the node has or is to have, so that the time left is true.
+func (f *fetch) describe() wire.Download {
+	d := wire.Download{Model: f.card.Model, Dir: f.dir, Revision: f.revision, BytesPerSecond: f.speed, Hubless: f.hubless}
+	for _, file := range f.files {
+		if file.stage != wire.FileHeld && file.from == nil && !f.wants(file) {
+			continue
+		}
+		p := file.progress
+		p.Path, p.Size, p.Stage = file.Path, file.Size, file.stage
+		if file.stage == wire.FileHeld {
+			p.Done, p.BytesPerSecond = p.Size, 0
+			d.FilesDone++
+		}
+		d.Each, d.Files = append(d.Each, p), d.Files+1
+		d.Done, d.Total, d.Resumed = d.Done+p.Done, d.Total+p.Size, d.Resumed+p.Resumed
+	}
+	return d
+}

@@ -1,0 +1,136 @@
+package transfer
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+
+	"exo/core/effect"
+	"exo/core/mono"
+	"exo/core/wire"
+)
+
+// A holder is a peer that has the list of a model's files, and perhaps some of them.
+type holder struct {
+	node     wire.NodeID
+	sources  []effect.Source // its addresses, the best first
+	revision string
+	complete bool
+	held     []string
+	each     []wire.FileProgress
+}
+
+func (h holder) stage(path string) wire.FileStage {
+	if h.complete || slices.Contains(h.held, path) {
+		return wire.FileHeld
+	}
+	if i, ok := slices.BinarySearchFunc(h.each, path, func(p wire.FileProgress, path string) int { return cmp.Compare(p.Path, path) }); ok {
+		return h.each[i].Stage
+	}
+	return wire.FileMissing
+}
+
+// holders returns the peers whose copies are not known to be of another revision.
+func (t *Transfers) holders(f *fetch, revision string) (holders []holder) {
+	if t.shelf.NoDownloads {
+		return nil
+	}
+	fits := func(theirs string) bool { return theirs == revision || theirs == "" || revision == "" }
+	for _, link := range t.peers.Self.Reading.Links {
+		peer, linked := t.peers.Linked(link.Peer)
+		if !linked {
+			continue
+		}
+		h, known := holder{node: peer.Node}, false
+		if part, ok := peer.Reading.Shelf.Part(f.card.Model); ok && part.Files > 0 && fits(part.Card.Revision) {
+			h.revision, h.held, known = part.Card.Revision, part.Held, true
+		}
+		if download, ok := peer.Reading.Download(f.card.Model); ok && fits(download.Revision) {
+			h.revision, h.each, known = download.Revision, download.Each, true
+		}
+		if card, ok := peer.Reading.Shelf.Card(f.card.Model); ok && fits(card.Revision) {
+			h.revision, h.complete, known = card.Revision, true, true
+		}
+		if known {
+			h.sources = addresses(link)
+			holders = append(holders, h)
+		}
+	}
+	return holders
+}
+
+// addresses keeps the link's own in reserve, since the fastest cable may have been pulled.
+func addresses(link wire.Link) []effect.Source {
+	sources := []effect.Source{{Peer: link.Peer, Addr: link.Addr}}
+	if usual, err := netip.ParseAddrPort(link.Addr); err == nil && link.Fastest != nil {
+		if ip, err := netip.ParseAddr(link.Fastest.IP); err == nil && ip != usual.Addr() {
+			return slices.Insert(sources, 0, effect.Source{Peer: link.Peer, Addr: netip.AddrPortFrom(ip, usual.Port()).String()})
+		}
+	}
+	return sources
+}
+
+// peersWith lists where a file can be copied from: first the peers that have failed this fetch
+// least, and of those the ones that are sending it least.
+func (f *fetch) peersWith(file *file, holders []holder) (sources []effect.Source) {
+	if f.moving(func(s effect.Source) bool { return !s.Hub }) < peerFiles {
+		holders = slices.Clone(holders)
+		burden := func(h holder) int {
+			return f.failuresOf(h.node)*peerFiles + f.moving(func(s effect.Source) bool { return s.Peer == h.node })
+		}
+		slices.SortStableFunc(holders, func(a, b holder) int { return cmp.Compare(burden(a), burden(b)) })
+	}
+	for _, h := range holders {
+		if h.stage(file.Path) == wire.FileHeld {
+			sources = append(sources, h.sources...)
+		}
+	}
+	return sources
+}
+
+func (f *fetch) failuresOf(node wire.NodeID) (failures int) {
+	for _, file := range f.files {
+		if slices.ContainsFunc(file.failed, func(old failure) bool { return old.source.Peer == node }) {
+			failures++
+		}
+	}
+	return failures
+}
+
+func (e *errand) hasFailed(source effect.Source) bool {
+	return slices.ContainsFunc(e.failed, func(old failure) bool { return old.source == source })
+}
+
+// choose returns the first source that has not failed, or else the one that has rested longest.
+func (e *errand) choose(now mono.Time, sources []effect.Source) (effect.Source, bool) {
+	if i := slices.IndexFunc(sources, func(s effect.Source) bool { return !e.hasFailed(s) }); i >= 0 {
+		return sources[i], true
+	}
+	for _, old := range e.failed {
+		if now >= old.at.Add(retryAfter) && slices.Contains(sources, old.source) {
+			return old.source, true
+		}
+	}
+	return effect.Source{}, false
+}
+
+// hopeInPeers reports whether a peer may yet bring a missing file: it can reach the hub and is
+// fetching the model, or it has the file and gets another chance.
+func (t *Transfers) hopeInPeers(f *fetch) bool {
+	for peer := range t.peers.Others() {
+		if download, ok := peer.Reading.Download(f.card.Model); ok && !download.Hubless && !t.shelf.NoDownloads {
+			return true
+		}
+	}
+	fromPeer := func(old failure) bool { return old.source.Peer != "" }
+	return slices.ContainsFunc(f.list.failed, fromPeer) ||
+		slices.ContainsFunc(f.files, func(file *file) bool { return slices.ContainsFunc(file.failed, fromPeer) })
+}
+
+func (t *Transfers) alone() bool { return len(t.peers.Self.Reading.Links) == 0 }
+
+// offset is this node's place among its peers.
+func (t *Transfers) offset() int {
+	i, _ := slices.BinarySearchFunc(t.peers.Self.Reading.Links, t.peers.Self.Node, func(l wire.Link, id wire.NodeID) int { return cmp.Compare(l.Peer, id) })
+	return i
+}

@@ -1,0 +1,188 @@
+// Package transfer decides which files of which models this node fetches, and from where.
+//
+// It needs no master. Nodes say in their readings which files they hold and which they are taking
+// from the hub, and each copies from a peer whatever a peer has or is about to have.
+package transfer
+
+import (
+	"slices"
+
+	"exo/core/effect"
+	"exo/core/input"
+	"exo/core/internal/outbox"
+	"exo/core/internal/peers"
+	"exo/core/mono"
+	"exo/core/wire"
+)
+
+// maxSetbacks bounds those that a node remembers.
+const maxSetbacks = 16
+
+// A want is a reason to have some of a model's files.
+type want struct {
+	card  wire.Card
+	share wire.Share
+}
+
+// Transfers holds a node's shelf, and all that is adding to it or taking from it.
+type Transfers struct {
+	out   *outbox.Outbox
+	peers *peers.Table
+
+	shelf   wire.Shelf
+	scanned bool
+
+	needs     []want      // the ranks', since the last review
+	manual    []wire.Card // downloads that users have started here
+	pulls     []wire.Pull // those asked of this node's API, wherever they run
+	fetches   []*fetch    // at most one for each model
+	lastFetch effect.FetchID
+	setbacks  []wire.Setback
+	duties    []*duty
+}
+
+// New returns the transfers of a node that has yet to scan its disks.
+func New(table *peers.Table, out *outbox.Outbox) *Transfers {
+	return &Transfers{out: out, peers: table}
+}
+
+// HasScanned reports whether the node knows what is on its disks.
+func (t *Transfers) HasScanned() bool { return t.scanned }
+
+// Scanned takes in a scan. Free space drifts all the time, which is no news to the peers of an idle node.
+func (t *Transfers) Scanned(in input.Scanned) {
+	t.shelf, t.scanned = in.Shelf, true
+	told := t.peers.Self.Reading.Shelf
+	if drift := in.Shelf.DiskAvailable - told.DiskAvailable; max(drift, -drift) <= told.DiskTotal/100 {
+		told.DiskAvailable = in.Shelf.DiskAvailable
+	}
+	if !wire.Same(told, in.Shelf) {
+		t.out.Announce(outbox.AtOnce)
+	}
+}
+
+// Need asks, until the next Review, for the files of a share. It returns their folder once they are
+// all there, or else why they cannot be had, or else nothing.
+func (t *Transfers) Need(card wire.Card, share wire.Share) (dir, err string) {
+	switch f := t.fetchOf(card.Model); {
+	case f == nil:
+	case f.phase == closed && f.err != "":
+		return "", f.err
+	case f.phase == copying && f.covers(share):
+		return f.dir, ""
+	}
+	t.needs = append(t.needs, want{card, share})
+	return "", ""
+}
+
+// Review starts, advances and ends fetches. inUse tells the models of this node's ranks.
+func (t *Transfers) Review(now mono.Time, state wire.State, inUse func(wire.ModelID) bool) {
+	t.fetches = slices.DeleteFunc(t.fetches, func(f *fetch) bool {
+		if f.phase == closed {
+			t.conclude(f)
+		}
+		return f.phase == closed
+	})
+	if t.scanned {
+		t.reviewPulls(state)
+		t.reviewDuties(now, inUse)
+		t.reviewFetches(now)
+	}
+	t.needs = nil
+}
+
+func (t *Transfers) reviewFetches(now mono.Time) {
+	wants := slices.Clone(t.needs)
+	for _, card := range t.manual {
+		wants = append(wants, want{card, wire.WholeModel})
+	}
+	for _, pull := range t.pullsHere() {
+		wants = append(wants, want{pull.Card, wire.WholeModel})
+	}
+	for _, w := range wants {
+		if t.fetchOf(w.card.Model) == nil && !t.deleting(w.card.Model) {
+			t.lastFetch++
+			t.fetches = append(t.fetches, newFetch(now, t.lastFetch, w.card, t.shelf))
+			t.forgetSetback(w.card.Model)
+		}
+	}
+	for _, f := range t.fetches {
+		f.shares = nil
+		for _, w := range wants {
+			if w.card.Model == f.card.Model {
+				f.shares = append(f.shares, w.share)
+			}
+		}
+		t.advance(now, f)
+	}
+}
+
+// conclude ends what was waiting for a fetch. Whatever else is still wanted starts another.
+func (t *Transfers) conclude(f *fetch) {
+	if f.err != "" {
+		t.abandon(f.card.Model, f.err)
+	} else if f.covers(wire.WholeModel) {
+		t.stopManual(f.card.Model)
+	}
+	t.out.Announce(outbox.AtOnce)
+}
+
+// abandon ends a model's manual download and its pulls.
+func (t *Transfers) abandon(model wire.ModelID, err string) {
+	setback := wire.Setback{Model: model, Err: err}
+	for _, pull := range t.pullsHere() {
+		if pull.Card.Model == model {
+			setback.Pulls = append(setback.Pulls, pull.ID)
+		}
+	}
+	t.stopManual(model)
+	t.forgetSetback(model)
+	t.setbacks = append(t.setbacks[max(len(t.setbacks)+1-maxSetbacks, 0):], setback)
+	t.reviewSetbacks()
+	t.out.Announce(outbox.AtOnce)
+}
+
+func (t *Transfers) stopManual(model wire.ModelID) {
+	t.manual = slices.DeleteFunc(t.manual, func(card wire.Card) bool { return card.Model == model })
+}
+
+func (t *Transfers) forgetSetback(model wire.ModelID) {
+	if i := slices.IndexFunc(t.setbacks, func(s wire.Setback) bool { return s.Model == model }); i >= 0 {
+		t.setbacks = slices.Delete(t.setbacks, i, i+1)
+		t.out.Announce(outbox.AtOnce)
+	}
+}
+
+func (t *Transfers) fetchOf(model wire.ModelID) *fetch {
+	return t.find(func(f *fetch) bool { return f.card.Model == model })
+}
+
+func (t *Transfers) find(matches func(*fetch) bool) *fetch {
+	if i := slices.IndexFunc(t.fetches, matches); i >= 0 {
+		return t.fetches[i]
+	}
+	return nil
+}
+
+// Describe fills in the parts of this node's reading that are about its files.
+func (t *Transfers) Describe(reading *wire.Reading) {
+	reading.Shelf, reading.Setbacks, reading.Pulls, reading.Downloads = t.shelf, slices.Clone(t.setbacks), nil, nil
+	for _, pull := range t.pulls {
+		if pull.Node != t.peers.Self.Node {
+			reading.Pulls = append(reading.Pulls, pull)
+		}
+	}
+	for _, f := range t.fetches {
+		if f.downloads {
+			reading.Downloads = append(reading.Downloads, f.describe())
+		}
+	}
+}
+
+// Close ends every pull and fetch, because the node is stopping.
+func (t *Transfers) Close() {
+	t.endPulls(func(wire.Pull) bool { return true }, &wire.Refusal{Code: wire.Unavailable, Reason: "this node is shutting down"})
+	for _, f := range t.fetches {
+		t.end(f, "")
+	}
+}

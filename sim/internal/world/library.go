@@ -1,0 +1,158 @@
+package world
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"exo/core/effect"
+	"exo/core/input"
+	"exo/core/wire"
+)
+
+// layersPerFile cuts a model's weights into files.
+const layersPerFile = 5
+
+// A Library is a machine's model files, and how it comes by them.
+type Library struct {
+	// Offline and NoDownloads take effect when the node next starts.
+	Offline, NoDownloads bool
+	// Peers that copy from a Stalling machine get nothing, and from a Corrupting one wrong bytes.
+	Stalling, Corrupting bool
+	// NoRoom makes every download fail for want of space.
+	NoRoom bool
+
+	folders   []*folder
+	hubAnswer string
+	fromHub   map[wire.ModelID]int64
+	fromPeers map[wire.ModelID]int64
+}
+
+// A folder holds some bytes of each of a model's files.
+type folder struct {
+	card     wire.Card
+	files    []wire.File
+	bytes    []int64
+	readOnly bool
+}
+
+// newFolder is empty. Its files' sizes add up to the card's.
+func newFolder(card wire.Card) *folder {
+	f, left := &folder{card: card}, card.Bytes-1
+	f.files = []wire.File{{Path: "config.json", Size: 1}}
+	for layer := 0; layer < card.Layers; layer += layersPerFile {
+		size := left / int64((card.Layers-layer+layersPerFile-1)/layersPerFile)
+		holds := wire.Share{StartLayer: layer, EndLayer: layer + layersPerFile, Edges: layer == 0}
+		f.files, left = append(f.files, wire.File{Path: fmt.Sprintf("model-%04d", layer), Size: size, Holds: holds}), left-size
+	}
+	f.bytes = make([]int64, len(f.files))
+	return f
+}
+
+func (f *folder) dir() string { return "/models/" + string(f.card.Model) }
+
+func (f *folder) held() (paths []string) {
+	for i, file := range f.files {
+		if f.bytes[i] == file.Size {
+			paths = append(paths, file.Path)
+		}
+	}
+	return paths
+}
+
+func (f *folder) complete() bool { return len(f.held()) == len(f.files) }
+
+func (f *folder) total() (bytes int64) {
+	for _, b := range f.bytes {
+		bytes += b
+	}
+	return bytes
+}
+
+func (l *Library) folderOf(model wire.ModelID) *folder {
+	if i := slices.IndexFunc(l.folders, func(f *folder) bool { return f.card.Model == model }); i >= 0 {
+		return l.folders[i]
+	}
+	return nil
+}
+
+// Shelve puts a model on the node's disk.
+func (n *Node) Shelve(card wire.Card) { n.shelve(card, false) }
+
+// ShelveReadOnly puts a model where exo may not change it.
+func (n *Node) ShelveReadOnly(card wire.Card) { n.shelve(card, true) }
+
+func (n *Node) shelve(card wire.Card, readOnly bool) {
+	f := newFolder(card)
+	for i, file := range f.files {
+		f.bytes[i] = file.Size
+	}
+	f.readOnly, n.folders = readOnly, append(n.folders, f)
+	if n.Up() {
+		n.process.scan()
+	}
+}
+
+// Stored returns how many bytes of a model are on the node's disk.
+func (n *Node) Stored(card wire.Card) int64 {
+	if f := n.folderOf(card.Model); f != nil {
+		return f.total()
+	}
+	return 0
+}
+
+// Rescan has a node that is up look at its disk, and find so much of a terabyte free.
+func (n *Node) Rescan(free int64) { n.process.scanWith(free) }
+
+func (p *process) scan() { p.scanWith(512 * GiB) }
+
+func (p *process) scanWith(free int64) {
+	shelf := wire.Shelf{Offline: p.Offline, NoDownloads: p.NoDownloads, DiskTotal: 1024 * GiB, DiskAvailable: free}
+	for _, f := range p.folders {
+		if f.complete() {
+			shelf.Models = append(shelf.Models, wire.LocalModel{Card: f.card, Dir: f.dir(), ReadOnly: f.readOnly})
+		} else {
+			shelf.Parts = append(shelf.Parts, wire.Part{Card: f.card, Dir: f.dir(), Bytes: f.total(), Total: f.card.Bytes, Held: f.held(), Files: len(f.files)})
+		}
+	}
+	p.step(input.Scanned{Shelf: shelf})
+}
+
+func (p *process) deleteFiles(model wire.ModelID) {
+	for _, f := range p.fetches {
+		if f.folder != nil && f.folder.card.Model == model {
+			p.world.broken("node %s deletes %s while it fetches it", p.Name, model)
+		}
+	}
+	for _, r := range p.Runners() {
+		if r.Card.Model == model {
+			p.world.broken("node %s deletes %s under its runner", p.Name, model)
+		}
+	}
+	p.world.hub.forget(model)
+	p.folders = slices.DeleteFunc(p.folders, func(f *folder) bool { return f.card.Model == model && !f.readOnly })
+	p.after(20*time.Millisecond, func(p *process) {
+		p.scan()
+		p.step(input.Deleted{Model: model})
+	})
+}
+
+// wantFiles wants on disk all that a runner is about to read.
+func (p *process) wantFiles(e effect.StartRunner) {
+	shard := e.Assignment.Shards[e.Rank]
+	for _, dir := range []string{e.Dir, e.DraftDir} {
+		i := slices.IndexFunc(p.folders, func(f *folder) bool { return f.dir() == dir })
+		if i < 0 && (dir != "" || e.Dir == "") {
+			p.world.broken("node %s starts a runner on %q, which is not on its disk", p.Name, dir)
+		} else if i < 0 {
+			continue
+		}
+		for j, file := range p.folders[i].files {
+			inShard := file.Holds.StartLayer < shard.EndLayer && shard.StartLayer < file.Holds.EndLayer
+			read := j == 0 || inShard || dir == e.DraftDir || e.Assignment.Tensor || (file.Holds.Edges && (e.Rank == 0 || e.Card.EdgesEverywhere))
+			if read && p.folders[i].bytes[j] < file.Size {
+				p.world.broken("node %s starts a runner without %s/%s", p.Name, dir, file.Path)
+			}
+		}
+	}
+}

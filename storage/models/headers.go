@@ -1,0 +1,99 @@
+package models
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"sync"
+
+	"exo/core/wire"
+)
+
+// headersDir has the header of every weight file of a model. With them a shard's folder describes
+// the whole model, and the runner's folder.py makes stand-ins for the files of other ranks.
+const headersDir = ".exo-headers"
+
+var (
+	layerTensor = regexp.MustCompile(`^(?:(?:model|language_model|transformer|backbone)\.)*(?:layers|h|blocks)\.(\d{1,4})\.`)
+	// Rank 0 alone reads these, beside the embedding and the head.
+	outerTensor = regexp.MustCompile(`^(?:(?:model|language_model|transformer|backbone)\.)*(?:norm|norm_f|ln_f)\.|vision|visual|audio|multi_modal`)
+)
+
+// readHeaders returns those of a model's weight files. A single file is needed whole, so it has none.
+func readHeaders(src source) (headers map[string][]byte, err error) {
+	weights := slices.DeleteFunc(slices.Clone(src.files), func(f file) bool { return !matches(f.Path, weightPatterns) })
+	if len(weights) < 2 {
+		return nil, nil
+	}
+	headers = map[string][]byte{}
+	var mu sync.Mutex
+	failed := func() bool { mu.Lock(); defer mu.Unlock(); return err != nil }
+	inParallel(weights, parallelFiles*parallelRanges, func(f file) {
+		if failed() {
+			return
+		}
+		header, readErr := readHeader(src, f)
+		mu.Lock()
+		defer mu.Unlock()
+		if headers[f.Path] = header; readErr != nil {
+			err = readErr
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	return headers, nil
+}
+
+func writeHeaders(dir string, headers map[string][]byte) error {
+	dir = filepath.Join(dir, headersDir)
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	for name, header := range headers {
+		// A runner may be reading the one that is there.
+		path := filepath.Join(dir, name)
+		if err := os.WriteFile(path+partialSuffix, header, 0o644); err != nil {
+			return err
+		}
+		if err := os.Rename(path+partialSuffix, path); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// layerOf returns the layer of the language model that a tensor belongs to.
+func layerOf(name string) (layer int, ok bool) {
+	if match := layerTensor.FindStringSubmatch(name); match != nil {
+		layer, _ = strconv.Atoi(match[1])
+		return layer, layer < wire.MaxLayers
+	}
+	return 0, false
+}
+
+// shareIn returns the part of a model that is in a weight file. A tensor of unknown use makes it a
+// file that every rank needs.
+func shareIn(header []byte) (share wire.Share) {
+	var tensors map[string]json.RawMessage
+	if len(header) < prefixBytes || json.Unmarshal(header[prefixBytes:], &tensors) != nil {
+		return wire.Share{}
+	}
+	delete(tensors, "__metadata__")
+	for name := range tensors {
+		switch layer, ok := layerOf(name); {
+		case ok && share.EndLayer == 0:
+			share.StartLayer, share.EndLayer = layer, layer+1
+		case ok:
+			share.StartLayer, share.EndLayer = min(share.StartLayer, layer), max(share.EndLayer, layer+1)
+		case isEdge(name) || outerTensor.MatchString(name):
+			share.Edges = true
+		default:
+			return wire.Share{}
+		}
+	}
+	return share
+}

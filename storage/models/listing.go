@@ -1,0 +1,107 @@
+package models
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"exo/core/wire"
+)
+
+// A listing is all that it takes to fetch a model, or a part of one, and to verify it.
+type listing struct {
+	// Revision is empty for a model that did not come from the hub.
+	Revision string `json:"revision"`
+	Files    []file `json:"files"`
+	// Headers has the start of each weight file, up to its first tensor, if there are several.
+	Headers map[string][]byte `json:"headers"`
+}
+
+func (h *hub) listing(ctx context.Context, card wire.Card) (listing, error) {
+	if card.Revision != "" && !commitPattern.MatchString(card.Revision) {
+		return listing{}, unknown("%q is not a commit of %s", card.Revision, card.Model)
+	}
+	r, err := h.open(ctx, card.Model, card.Revision)
+	if err != nil {
+		return listing{}, err
+	}
+	headers, err := readHeaders(r.source(ctx))
+	return listing{r.commit, r.files, headers}, err
+}
+
+// listingIn returns the listing under which a folder is being filled.
+func listingIn(dir string) (listing, bool) {
+	m, err := readManifest(dir)
+	if err != nil || len(m.Files) == 0 {
+		return listing{}, false
+	}
+	headers, _ := readHeaders(folderSource(dir, "", m.Files)) // Without them, every rank needs every file.
+	return listing{m.Revision, m.Files, headers}, true
+}
+
+// check refuses a peer's listing that would have this node write outside the model's folder.
+func (r listing) check() error {
+	for i, f := range r.Files {
+		if !needed(f.Path) || f.Size < 0 || (i > 0 && r.Files[i-1].Path >= f.Path) {
+			return fmt.Errorf("it lists %q, which cannot be a file of the model", f.Path)
+		}
+	}
+	for name := range r.Headers {
+		if !needed(name) || filepath.Base(name) != name {
+			return fmt.Errorf("it has a header for %q, which cannot be a file of the model", name)
+		}
+	}
+	if len(r.Files) == 0 {
+		return errors.New("it lists no files")
+	}
+	return nil
+}
+
+// described returns the files as the core knows them.
+func (r listing) described() (files []wire.File) {
+	for _, f := range r.Files {
+		files = append(files, wire.File{Path: f.Path, Size: f.Size, Holds: shareIn(r.Headers[f.Path])})
+	}
+	return files
+}
+
+// takeOver puts a folder under the listing's manifest, and returns the files that it lacks. Whatever
+// another tool or another commit left there is kept if its hash is right.
+func (r listing) takeOver(ctx context.Context, dir string) (missing []file, err error) {
+	former, err := readManifest(dir)
+	if errors.Is(err, errNewerManifest) {
+		return nil, err
+	}
+	if err != nil {
+		// Without a manifest, the folder could pass for complete while it is being changed.
+		if err := writeManifest(dir, r.Revision, nil); err != nil {
+			return nil, err
+		}
+	}
+	for _, f := range r.Files {
+		size, exists := sizeOf(f.in(dir))
+		if !exists || size != f.Size || !slices.Contains(former.Files, f) && !f.matchesContent(ctx, f.in(dir)) {
+			missing = append(missing, f)
+		}
+	}
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx) // An interrupted check says nothing against a file.
+	}
+	// MLX loads every weight file that it finds, so those of the former commit must go.
+	obsolete := slices.DeleteFunc(former.Files, func(old file) bool {
+		return slices.ContainsFunc(r.Files, func(f file) bool { return f.Path == old.Path })
+	})
+	for _, f := range slices.Concat(missing, obsolete) {
+		if err := os.Remove(f.in(dir)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+	}
+	if err := writeHeaders(dir, r.Headers); err != nil {
+		return nil, err
+	}
+	return missing, writeManifest(dir, r.Revision, r.Files)
+}

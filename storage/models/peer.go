@@ -1,0 +1,77 @@
+package models
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"exo/core/wire"
+)
+
+const (
+	peerStallLimit = 15 * time.Second
+	maxReplyBytes  = 4 * maxMetadataBytes
+)
+
+// A Peer puts a question to another node's [Store.Serve], and has read take the reply.
+type Peer func(ctx context.Context, question []byte, read func(io.Reader) error) error
+
+// A question asks for bytes [From, To) of a file, or without a path for the model's listing.
+type question struct {
+	Model    wire.ModelID `json:"model"`
+	Revision string       `json:"revision"`
+	Path     string       `json:"path"`
+	From     int64        `json:"from"`
+	To       int64        `json:"to"`
+}
+
+// A reply is followed directly by the bytes asked for. Spaces before it say that the peer is at work.
+type reply struct {
+	Err     string  `json:"error"`
+	Listing listing `json:"listing"`
+}
+
+func (p Peer) ask(ctx context.Context, q question, use func(reply, io.Reader) error) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	watchdog := time.AfterFunc(peerStallLimit, func() { cancel(fmt.Errorf("the peer sent nothing for %v", peerStallLimit)) })
+	defer watchdog.Stop()
+	text, _ := json.Marshal(q)
+	err := p(ctx, text, func(stream io.Reader) error {
+		body := watchedBody{io.NopCloser(stream), watchdog, peerStallLimit}
+		var head reply
+		decoder := json.NewDecoder(io.LimitReader(body, maxReplyBytes))
+		if err := decoder.Decode(&head); err != nil {
+			return err
+		}
+		if head.Err != "" {
+			return errors.New("the peer says: " + head.Err)
+		}
+		return use(head, io.MultiReader(decoder.Buffered(), body))
+	})
+	if err != nil {
+		return cmp.Or(context.Cause(ctx), err)
+	}
+	return nil
+}
+
+func (p Peer) listing(ctx context.Context, card wire.Card) (list listing, err error) {
+	err = p.ask(ctx, question{Model: card.Model, Revision: card.Revision}, func(head reply, _ io.Reader) error {
+		list = head.Listing
+		return list.check()
+	})
+	if err != nil {
+		return listing{}, fmt.Errorf("asking a peer for the files of %s: %w", card.Model, err)
+	}
+	return list, nil
+}
+
+func (p Peer) origin(card wire.Card) origin {
+	return func(ctx context.Context, name string, from, to int64, use func(int64, io.Reader) error) error {
+		return p.ask(ctx, question{card.Model, card.Revision, name, from, to}, func(_ reply, body io.Reader) error { return use(from, body) })
+	}
+}

@@ -1,0 +1,197 @@
+package models
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"exo/core/input"
+	"exo/core/wire"
+)
+
+const (
+	lockFile = ".exo-lock"
+	lockPoll = 100 * time.Millisecond
+)
+
+// A Source is the hub, or a peer. The zero value is neither.
+type Source struct {
+	Hub  bool
+	Peer Peer
+}
+
+// A Transfer is a model's folder, held for filling. A complete copy needs none, and lists no files.
+type Transfer struct {
+	Dir, Revision string
+	Files         []wire.File
+	// Held are the files that were whole when the transfer was opened.
+	Held []string
+
+	store   *Store
+	root    root
+	id      wire.ModelID
+	listing listing
+	lock    *flock.Flock
+}
+
+// A diskError is this node's own fault, which no other source would cure.
+type diskError struct{ error }
+
+// Failure puts an error of [Store.Open] or [Transfer.Copy], or nil, as the core takes it.
+func Failure(err error) input.TransferFailure {
+	if err == nil {
+		return input.TransferFailure{}
+	}
+	_, disk := errors.AsType[diskError](err)
+	_, path := errors.AsType[*fs.PathError](err)
+	return input.TransferFailure{Err: err.Error(), Final: errors.Is(err, ErrUnknownModel), Local: disk || path}
+}
+
+// Open lists a model's files, and readies a folder with room for those that the shares need. It asks
+// the source only if the disk has no list. Nodes that share the folder take turns.
+func (s *Store) Open(ctx context.Context, card wire.Card, shares []wire.Share, from Source) (*Transfer, error) {
+	if err := CheckID(string(card.Model)); err != nil {
+		return nil, err
+	}
+	model, absence := s.lookUp(card.Model, card.Revision)
+	if absence == nil {
+		return &Transfer{Dir: model.Dir, Revision: model.Card.Revision}, nil
+	}
+	list, err := s.list(ctx, card, from, absence)
+	if err != nil {
+		return nil, err
+	}
+	t := &Transfer{Revision: list.Revision, Files: list.described(), store: s, id: card.Model, listing: list}
+	var wanted []file
+	for i, f := range t.Files {
+		if slices.ContainsFunc(shares, func(share wire.Share) bool { return share.Needs(f) }) {
+			wanted = append(wanted, list.Files[i])
+		}
+	}
+	if t.root, err = s.chooseRoot(t.id, wanted); err == nil {
+		t.Dir = t.root.folderOf(t.id)
+		err = t.occupy(ctx)
+	}
+	if err != nil && ctx.Err() == nil {
+		return nil, diskError{err}
+	} else if err != nil {
+		return nil, err
+	}
+	return t, nil
+}
+
+func (s *Store) list(ctx context.Context, card wire.Card, from Source, absence error) (listing, error) {
+	for _, r := range s.roots {
+		if list, ok := listingIn(r.folderOf(card.Model)); ok && !r.readOnly && (card.Revision == "" || list.Revision == card.Revision) {
+			return list, nil
+		}
+	}
+	switch {
+	case from.Peer != nil:
+		return from.Peer.listing(ctx, card)
+	case from.Hub && s.mayUseHub():
+		return s.hub.listing(ctx, card)
+	}
+	return listing{}, unknown("%v, and this node may not download: copy the model here, or start without --offline and --no-downloads", absence)
+}
+
+func (s *Store) mayUseHub() bool { return !s.config.Offline && !s.config.NoDownloads }
+
+func (t *Transfer) occupy(ctx context.Context) error {
+	if err := os.MkdirAll(t.Dir, 0o755); err != nil {
+		return err
+	}
+	t.lock = flock.New(filepath.Join(t.Dir, lockFile), flock.SetPermissions(0o666))
+	if _, err := t.lock.TryLockContext(ctx, lockPoll); err != nil {
+		return fmt.Errorf("locking %s: %w", t.Dir, err)
+	}
+	missing, err := t.listing.takeOver(ctx, t.Dir)
+	if err != nil {
+		return errors.Join(fmt.Errorf("preparing %s: %w", t.Dir, err), t.lock.Close())
+	}
+	for _, f := range t.listing.Files {
+		if !slices.Contains(missing, f) {
+			t.Held = append(t.Held, f.Path)
+		}
+	}
+	return nil
+}
+
+// Copy brings one of the listed files into the folder, going on from its partial copy. It may be
+// called for several files at once.
+func (t *Transfer) Copy(ctx context.Context, path string, from Source) error {
+	f := t.listing.Files[slices.IndexFunc(t.listing.Files, func(f file) bool { return f.Path == path })]
+	if err := os.MkdirAll(filepath.Dir(f.in(t.Dir)), 0o755); err != nil {
+		return err
+	}
+	switch {
+	case from.Peer != nil:
+		return t.copyFromPeer(ctx, f, from.Peer)
+	case from.Hub && t.store.mayUseHub():
+		r := &repo{hub: t.store.hub, id: t.id, commit: t.Revision}
+		if err := r.download(ctx, f, t.Dir); err != nil {
+			return r.explain(fmt.Errorf("%s: %w", path, err))
+		}
+		return nil
+	}
+	return unknown("%s lacks %s, and this node may not download: start without --offline and --no-downloads", t.Dir, path)
+}
+
+func (r *repo) download(ctx context.Context, f file, dir string) error {
+	from := r.origin(f.Size)
+	if err := cutIntoRanges(f, dir, r.hub.rangeBytes); err != nil {
+		return err
+	}
+	if err := fillGaps(ctx, f, dir, from, func(try func() (bool, error)) error { return r.hub.retry(ctx, fileTries, try) }); err != nil {
+		return err
+	}
+	return download(ctx, f, dir, func(p *partial) error {
+		// Only passing the furthest point so far is progress, so starting over cannot go on for ever.
+		furthest := min(p.size, f.Size)
+		return r.hub.retry(ctx, fileTries, func() (progressed bool, err error) {
+			err = p.finish(ctx, from)
+			progressed, furthest = p.size > furthest, max(p.size, furthest)
+			return progressed, err
+		})
+	})
+}
+
+// copyFromPeer does not insist, since the core may know of a better source.
+func (t *Transfer) copyFromPeer(ctx context.Context, f file, peer Peer) error {
+	from := peer.origin(wire.Card{Model: t.id, Revision: t.Revision})
+	err := fillGaps(ctx, f, t.Dir, from, func(try func() (bool, error)) error { _, err := try(); return err })
+	if err == nil {
+		err = download(ctx, f, t.Dir, func(p *partial) error {
+			resumed := p.size > 0
+			err := p.finish(ctx, from)
+			if resumed && errors.Is(err, errWrongHash) {
+				return p.finish(ctx, from) // The wrong bytes may have been another source's.
+			}
+			return err
+		})
+	}
+	if err != nil {
+		return fmt.Errorf("copying %s of %s: %w", f.Path, t.id, err)
+	}
+	return nil
+}
+
+// Close lets go of the folder, once every Copy has returned. It fails if all the files are there
+// and make no model.
+func (t *Transfer) Close() error {
+	if t.lock == nil {
+		return nil
+	}
+	defer func() { _ = t.lock.Close() }()
+	if _, finished := (manifest{Files: t.listing.Files}).filesIn(t.Dir); !finished {
+		return nil
+	}
+	return t.store.inspect(t.root, t.id).flaw
+}

@@ -71,7 +71,7 @@ func choosePuller(s settings.Settings) (puller, error) {
 func intoDirectory(s settings.Settings) puller {
 	store := host.OpenModels(s, nil)
 	return func(ctx context.Context, model wire.ModelID, progress func(done, total int64)) error {
-		card, err := store.Card(ctx, model)
+		card, err := host.LoadableCard(wire.State{}, model, func() (wire.Card, error) { return store.Card(ctx, model) })
 		if err == nil {
 			_, err = store.Fetch(ctx, card, func(d wire.Download) { progress(d.Done, d.Total) })
 		}

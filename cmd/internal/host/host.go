@@ -46,12 +46,14 @@ type Host struct {
 	release  string
 	log      *slog.Logger
 
-	eventLog *eventlog.Log
-	mesh     *transport.Mesh
-	models   *models.Store
-	engine   *engine.Engine
-	runners  *runner.Supervisor
-	server   *nethttp.Server
+	eventLog  *eventlog.Log
+	mesh      *transport.Mesh
+	models    *models.Store
+	engine    *engine.Engine
+	runners   *runner.Supervisor
+	server    *nethttp.Server
+	machine   machine
+	stayAwake func(bool)
 
 	// background is the context of everything that tasks waits for.
 	background context.Context
@@ -69,6 +71,7 @@ func Start(s settings.Settings, key *trust.Key, release string, log *slog.Logger
 			h.close()
 		}
 	}()
+	h.openMachine()
 	identity, err := transport.LoadIdentity(s.Identity)
 	if err != nil {
 		return nil, err
@@ -85,6 +88,7 @@ func Start(s settings.Settings, key *trust.Key, release string, log *slog.Logger
 		return nil, err
 	}
 	h.openWorker()
+	h.startKeeper()
 	go h.run()
 	h.tasks.Go(h.watchMachine)
 	if listener != nil {
@@ -179,7 +183,7 @@ func (h *Host) openWorker() {
 	h.engine = engine.New(engine.Config{Dir: s.Engine, Backend: hardware.Backend(), Log: h.log})
 	h.runners = runner.New(runner.Config{
 		Command: h.engine.Command, Threads: s.Threads, MaxBatch: s.MaxBatch, FastSynch: s.FastSynch, NoFastSynch: s.NoFastSynch,
-		NoPrefixCache: s.NoPrefixCache, NoSpeculation: s.NoSpeculation, Log: h.log, Emit: h.emit,
+		NoPrefixCache: s.NoPrefixCache, NoSpeculation: s.NoSpeculation, CheckRDMA: h.checkRDMA, Log: h.log, Emit: h.emit,
 	})
 	h.onClose(h.runners.Close)
 
@@ -195,7 +199,7 @@ func (h *Host) serve(listener net.Listener, gate gate) {
 	h.server = &nethttp.Server{
 		Handler: http.New(http.Config{
 			Node: h.loop, Card: h.Card, PeerProblems: h.peerProblems, Metrics: h.metrics.Handler(h.View, h.mesh.Dropped),
-			Pull: h.pull, Order: h.order, OnboardingFile: h.settings.Onboarding,
+			Pull: h.pull, Order: h.order, Catalog: h.catalog(), OnboardingFile: h.settings.Onboarding,
 			Key: gate.key.API(), Trusted: gate.trusted, Hosts: gate.hosts, Origins: gate.origins,
 		}),
 		ReadHeaderTimeout: 30 * time.Second,

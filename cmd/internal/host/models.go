@@ -32,6 +32,10 @@ func (h *Host) Card(ctx context.Context, model wire.ModelID) (wire.Card, error) 
 }
 
 func (h *Host) card(ctx context.Context, model wire.ModelID, ifUnknown wire.RefusalCode) (wire.Card, error) {
+	return LoadableCard(h.View().State, model, func() (wire.Card, error) { return h.lookUp(ctx, model, ifUnknown) })
+}
+
+func (h *Host) lookUp(ctx context.Context, model wire.ModelID, ifUnknown wire.RefusalCode) (wire.Card, error) {
 	card, found := h.View().Shelved(model)
 	if !found {
 		var err error

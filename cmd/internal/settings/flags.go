@@ -66,6 +66,7 @@ func (f *Flags) Define(set *pflag.FlagSet) {
 
 	set.DurationVar(&s.KeepAlive, "keep-alive", 5*time.Minute, "unload a model that a request loaded after this idle `TIME`; if negative, only for its memory")
 	set.BoolVar(&s.NoWorker, "no-worker", false, "run no models on this node")
+	set.BoolVar(&s.GPUOnly, "gpu-only", false, "run no models on this node unless it has a GPU")
 	set.IntVar(&s.Threads, "threads", 0, "use at most `N` threads for each model on a CPU (default: every core)")
 	set.BoolVar(&f.noBatch, "no-batch", false, "run one request at a time on each instance")
 	set.BoolVar(&s.NoPrefixCache, "no-prefix-cache", false, "read every prompt in full, and keep no cache once a request ends")

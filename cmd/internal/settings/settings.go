@@ -38,6 +38,7 @@ type Settings struct {
 	AllowOrigins  []string
 
 	NoWorker bool
+	GPUOnly  bool
 	Threads  int
 	MaxBatch int
 	// With neither of these, fast synch is on for JACCL and off for rings.
@@ -48,11 +49,13 @@ type Settings struct {
 	KeepAlive time.Duration
 	// MemoryOverride, if not zero, is the bytes to report as available.
 	MemoryOverride int64
+	MacmonPath     string
 
 	Offline     bool
 	NoDownloads bool
 	HubEndpoint string
 	HubToken    string
+	ImageModels bool
 
 	Paths
 	// Warnings name the variables that are set but have no effect.
@@ -64,6 +67,8 @@ type Paths struct {
 	Identity, ClusterKey, EventLog, PIDFile, LogFile, Engine, Onboarding string
 	// AddressFile has the URL of the running node's API.
 	AddressFile string
+	// CustomCards is the directory of hand-written model cards.
+	CustomCards string
 
 	DefaultModelsDir              string
 	ModelsDirs, ReadOnlyModelDirs []string
@@ -102,7 +107,8 @@ func (s *Settings) readEnvironment() error {
 	s.MemoryOverride = env.count("OVERRIDE_MEMORY_MB", 1<<26) << 20
 	s.HubEndpoint = cmp.Or(os.Getenv("HF_ENDPOINT"), "https://huggingface.co")
 	s.HubToken = env.hubToken()
-	for _, name := range []string{"EXO_ENABLE_IMAGE_MODELS", "EXO_TRACING_ENABLED", "ENABLE_DISAGGREGATION"} {
+	s.ImageModels, s.MacmonPath = env.flag("EXO_ENABLE_IMAGE_MODELS"), env.expand(os.Getenv("EXO_MACMON_PATH"))
+	for _, name := range []string{"EXO_TRACING_ENABLED", "ENABLE_DISAGGREGATION"} {
 		if env.flag(name) {
 			s.Warnings = append(s.Warnings, name+" has no effect: this release lacks that feature")
 		}
@@ -122,6 +128,7 @@ func (e *environment) paths() Paths {
 		ClusterKey:  filepath.Join(config, "cluster.key"),
 		Onboarding:  filepath.Join(cache, "onboarding_complete"),
 		AddressFile: filepath.Join(cache, "exo.url"),
+		CustomCards: filepath.Join(data, "custom_model_cards"),
 
 		DefaultModelsDir:  e.dir("EXO_DEFAULT_MODELS_DIR", filepath.Join(data, "models")),
 		ModelsDirs:        e.dirs("EXO_MODELS_DIRS"),

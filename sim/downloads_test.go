@@ -10,7 +10,11 @@ import (
 	"exo/sim/internal/world"
 )
 
-var weighty = world.Model("weighty", 12*world.GiB)
+var weighty = func() wire.Card {
+	card := world.Model("weighty", 12*world.GiB)
+	card.Revision = "commit"
+	return card
+}()
 
 func wantFromHub(t *testing.T, w *world.World, want int64) {
 	t.Helper()

@@ -37,7 +37,7 @@ func TestCallersLayoutBindsOnlyTheFirstPlacement(t *testing.T) {
 	wantContains(t, a.Submit(pinned("yours", tiny, pin("b", 0, 30))).Want(wire.Invalid).Refusal.Reason, `belongs to instance "mine"`)
 
 	nodes[1].Crash()
-	w.Run(10 * time.Second)
+	w.Run(15 * time.Second) // Its layers have to be fetched too.
 	if condition := a.View().Condition(id); condition != core.Ready {
 		t.Fatalf("without node b it is %s", condition)
 	}

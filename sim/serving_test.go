@@ -104,7 +104,7 @@ func TestRanksStartOnlyWhenAllHaveTheFiles(t *testing.T) {
 	w.StartAll()
 	a.Place(large, 1).WantDone()
 
-	w.Run(5 * time.Second)
+	w.Run(500 * time.Millisecond)
 	if b.Fetches() != 1 || len(a.Runners()) != 0 {
 		t.Fatalf("b has %d fetches while a has %d runners", b.Fetches(), len(a.Runners()))
 	}

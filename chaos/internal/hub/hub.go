@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -26,6 +27,8 @@ type Hub struct {
 	URL string
 	// Release lets the downloads finish.
 	Release func()
+	// Sent counts the bytes of files that have been served.
+	Sent atomic.Int64
 
 	server   *httptest.Server
 	files    map[string][]byte
@@ -96,5 +99,7 @@ func (f file) ReadAt(into []byte, offset int64) (int, error) {
 	if isWeights(f.name) && offset > int64(len(content)/2) {
 		<-f.hub.released
 	}
-	return copy(into, content[offset:]), nil
+	n := copy(into, content[offset:])
+	f.hub.Sent.Add(int64(n))
+	return n, nil
 }

@@ -58,7 +58,7 @@ func (n *Node) command() *exec.Cmd {
 			args = append(args, "--peer", peer.mesh)
 		}
 	}
-	env := append(slices.DeleteFunc(os.Environ(), configuresExo), "EXO_HOME="+n.Home, "EXO_ENGINE_DIR="+engineDir(n.t))
+	env := append(slices.DeleteFunc(os.Environ(), configuresExo), "EXO_HOME="+n.Home, "EXO_ENGINE_DIR="+engineDir(n.t), "HF_HUB_CACHE="+n.Home)
 	if !n.launch.downloading {
 		env = append(env, "EXO_OFFLINE=true", "EXO_MODELS_READ_ONLY_DIRS="+modelsDir(n.t))
 	}

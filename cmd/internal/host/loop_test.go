@@ -31,7 +31,9 @@ func newRig(t *testing.T) *rig {
 		case effect.PrepareEngine:
 			go r.emit(input.EnginePrepared{})
 		case effect.Fetch:
-			go r.emit(input.Fetched{Fetch: e.Fetch, Model: wire.LocalModel{Dir: "dir"}})
+			go r.emit(input.Listed{Fetch: e.Fetch, Dir: "dir"})
+		case effect.EndFetch:
+			go r.emit(input.Fetched{Fetch: e.Fetch})
 		case effect.StartRunner:
 			go r.keepAlive(e.Runner)
 		case effect.StartJob, effect.StopJob:
@@ -39,6 +41,7 @@ func newRig(t *testing.T) *rig {
 		}
 	})
 	go r.run()
+	r.emit(input.Scanned{})
 	t.Cleanup(r.stop)
 	if _, err := r.Submit(t.Context(), wire.Command{ID: "i", Place: &wire.Place{Card: wire.Card{Model: "m", Bytes: 1, Layers: 1}}}); err != nil {
 		t.Fatal(err)

@@ -19,10 +19,8 @@ type cards map[wire.ModelID]wire.Card
 // downloaded returns the models that are complete on some member's disk.
 func downloaded(view core.View) cards {
 	found := cards{}
-	for _, node := range view.Members() {
-		for _, local := range node.Reading.Shelf.Models {
-			found[local.Card.Model] = local.Card
-		}
+	for _, local := range view.Models() {
+		found[local.Card.Model] = local.Card
 	}
 	return found
 }

@@ -1,0 +1,49 @@
+package chaos
+
+import (
+	"bytes"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"exo/chaos/internal/hub"
+	"exo/chaos/internal/rig"
+)
+
+func TestThreeNodesTakeAModelFromTheHubOnce(t *testing.T) {
+	c, dir := rig.OnLoopback(t), rig.ModelDir(t, rig.Model)
+	mirror, err := hub.Serve(rig.Model, dir)
+	rig.Check(t, err)
+	t.Cleanup(mirror.Close)
+	weights, err := os.Stat(filepath.Join(dir, "model.safetensors"))
+	rig.Check(t, err)
+	var nodes []*rig.Node
+	for _, name := range []string{"a", "b", "c"} {
+		nodes = append(nodes, c.Start(name, rig.Downloading(), rig.Env("HF_ENDPOINT", mirror.URL), rig.Env("HF_TOKEN", "not-the-developers")))
+	}
+	c.Settle()
+	send := func(method, path, body string) []byte {
+		reply, err := nodes[0].API.Send(method, path, []byte(body))
+		rig.Check(t, err)
+		return reply
+	}
+	completed := func() int {
+		return bytes.Count(send(http.MethodGet, "/state/downloads", ""), []byte("DownloadCompleted"))
+	}
+
+	for _, n := range nodes {
+		send(http.MethodPost, "/download/start", fmt.Sprintf(
+			`{"targetNodeId": %q, "shardMetadata": {"PipelineShardMetadata": {"modelCard": {"modelId": %q}}}}`, n.ID, rig.Model))
+	}
+	mirror.Release()
+	c.Await("every node has the model", func() bool { return completed() == len(nodes) })
+	ratio := float64(mirror.Sent.Load()) / float64(weights.Size())
+	if t.Logf("the hub sent %.4f times the weights", ratio); ratio > 1.02 {
+		t.Fail()
+	}
+
+	send(http.MethodDelete, "/download/"+nodes[1].ID+"/"+rig.Model, "")
+	c.Await("one copy has gone", func() bool { return completed() == len(nodes)-1 })
+}

@@ -1,0 +1,54 @@
+package host
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"exo/core/effect"
+	"exo/core/input"
+	"exo/core/wire"
+	"exo/storage/models"
+	"exo/transport"
+)
+
+// BenchmarkVerifiedCopy moves a file between two stores over QUIC on loopback. The target is 200 MB/s.
+func BenchmarkVerifiedCopy(b *testing.B) {
+	const model, name, size = "model", "model.safetensors", 256 << 20
+	check := func(err error) {
+		if err != nil {
+			b.Fatal(err)
+		}
+	}
+	node := func(dir string) (*Host, wire.NodeID) {
+		h := &Host{models: models.New(models.Config{DefaultDir: dir, Offline: true})}
+		identity, err := transport.LoadIdentity(filepath.Join(b.TempDir(), "key"))
+		check(err)
+		h.mesh, err = transport.Listen(transport.Config{
+			Identity: identity, Bind: netip.MustParseAddr("127.0.0.1"), Emit: func(input.Input) {}, Files: h.models.Serve,
+		})
+		check(err)
+		b.Cleanup(h.mesh.Close)
+		return h, identity.ID
+	}
+	root, content := b.TempDir(), make([]byte, size)
+	manifest := fmt.Appendf(nil, `{"format": 1, "files": [{"path": %q, "size": %d, "hash": "%x"}]}`, name, size, sha256.Sum256(content))
+	dir := filepath.Join(root, model)
+	check(errors.Join(os.Mkdir(dir, 0o755), os.WriteFile(filepath.Join(dir, name), content, 0o644),
+		os.WriteFile(filepath.Join(dir, ".exo-manifest.json"), manifest, 0o644)))
+	giver, id := node(root)
+	taker, _ := node(b.TempDir())
+	from := taker.source(effect.Source{Peer: id, Addr: giver.mesh.Addr().String()})
+	transfer, err := taker.models.Open(b.Context(), wire.Card{Model: model}, []wire.Share{wire.WholeModel}, from)
+	check(err)
+
+	b.SetBytes(size)
+	for b.Loop() {
+		check(transfer.Copy(b.Context(), name, from))
+		check(os.Remove(filepath.Join(transfer.Dir, name)))
+	}
+}

@@ -80,13 +80,13 @@ func describe(src source) (wire.Card, []file, error) {
 	if !slices.ContainsFunc(src.files, func(f file) bool { return matches(f.Path, vocabularyPatterns) }) {
 		return wire.Card{}, nil, unknown("%s has no tokenizer", src.id)
 	}
-	edgeBytes, dtype, err := measureEdges(src, weights.edges)
+	tally, err := countTensors(src, weights.edges)
 	if err != nil {
 		return wire.Card{}, nil, err
 	}
-	card := config.card(dtype)
-	card.Model, card.Revision = src.id, src.revision
-	card.Bytes, card.EdgeBytes = totalSize(weights.files), edgeBytes
+	card := config.card(tally.dtype())
+	card.Model, card.Revision, card.Bytes = src.id, src.revision, totalSize(weights.files)
+	tally.apportion(&card, config.languageModel(), len(weights.edges) == len(weights.files))
 	if config.embeds(src) {
 		card, err = asEncoder(card, src)
 	} else {

@@ -19,7 +19,7 @@ func TestHubAndFolderGiveTheSameCard(t *testing.T) {
 	hub := newMockHub(t, files, nil)
 	want := wire.Card{
 		Model: tinyID, Revision: firstCommit, Family: "llama", Quantization: "bf16", DType: wire.BFloat16,
-		Bytes: int64(len(files[weightsFile])), EdgeBytes: 1200, KVWidth: 64, Layers: 2, HiddenSize: 64,
+		Bytes: int64(len(files[weightsFile])), EdgeBytes: 1200, LookupBytes: 1000, KVWidth: 64, Layers: 2, HiddenSize: 64,
 		KVHeads: 2, ContextLength: 512, Cuts: []int{1},
 		Dimensions: []wire.Dimension{{Name: "attention heads", Size: 4, Group: 1, Rule: wire.Evenly}, {Name: "KV heads", Size: 2, Group: 1, Rule: wire.Repeated}},
 	}
@@ -218,5 +218,14 @@ func TestManifestFormat1StaysReadable(t *testing.T) {
 	models := New(Config{DefaultDir: rootWith(t, with(tinyModel(), manifestFile, string(fixture)))}).Scan().Models
 	if len(models) != 1 || models[0].Card.Revision != firstCommit {
 		t.Errorf("found %+v", models)
+	}
+}
+
+func TestACardKnowsUnevenLayersAndIdleExperts(t *testing.T) {
+	files := with(tinyModel(), configFile, `{"num_hidden_layers": 2, "hidden_size": 8, "num_experts": 4, "num_experts_per_tok": 1}`)
+	files[weightsFile] = safetensors(map[string]int64{"model.layers.0.mlp.w": 1000, "model.layers.1.mlp.switch_mlp.w": 8000})
+	card, err := New(Config{ReadOnlyDirs: []string{rootWith(t, files)}}).Card(t.Context(), tinyID)
+	if err != nil || !reflect.DeepEqual(card.LayerBytes, []int64{1000, 8000}) || card.UnreadBytes != 6000 {
+		t.Errorf("got %+v, %v", card, err)
 	}
 }

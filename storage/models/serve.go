@@ -21,7 +21,7 @@ const maxServed = 8
 func (s *Store) Serve(ctx context.Context, text []byte, to io.Writer) {
 	stopSpaces := sendSpaces(to)
 	var head reply
-	var body io.Reader = io.MultiReader()
+	body := io.MultiReader()
 	select {
 	case s.serving <- struct{}{}:
 		defer func() { <-s.serving }()

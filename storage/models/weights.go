@@ -94,28 +94,3 @@ func impliedShards(present []file) map[string]bool {
 	}
 	return shards
 }
-
-// measureEdges returns the size of the embedding and the head, and the floating-point type of most
-// bytes beside them. In a quantized model that is the type of the scales, which MLX computes in.
-func measureEdges(src source, files []file) (edgeBytes int64, dtype wire.DType, err error) {
-	bytesOf := map[wire.DType]int64{}
-	for _, f := range files {
-		tensors, err := readTensors(src, f)
-		if err != nil {
-			return 0, "", err
-		}
-		for name, t := range tensors {
-			bytesOf[floatTypes[t.DType]] += t.size()
-			if isEdge(name) {
-				edgeBytes += t.size()
-			}
-		}
-	}
-	var most int64
-	for _, candidate := range []wire.DType{wire.BFloat16, wire.Float16, wire.Float32} {
-		if bytesOf[candidate] > most {
-			dtype, most = candidate, bytesOf[candidate]
-		}
-	}
-	return edgeBytes, dtype, nil
-}

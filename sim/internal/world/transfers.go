@@ -19,6 +19,8 @@ const (
 	copyStep = time.Second / 4
 	// stallLimit is how long a copy waits for a peer that sends nothing.
 	stallLimit = 15 * time.Second
+	// idleLimit is how long its connection outlasts a peer that is gone.
+	idleLimit = 8 * time.Second
 )
 
 // A hub counts how often it has sent the end of each file.
@@ -61,7 +63,9 @@ func (p *process) reach(from effect.Source, model wire.ModelID) (*folder, input.
 		return nil, input.TransferFailure{Err: p.hubAnswer, Final: strings.HasPrefix(p.hubAnswer, "4")}
 	case peer == nil:
 		return nil, input.TransferFailure{Err: string(model) + " is in no models directory", Final: true}
-	case !peer.Up() || peer.process.paused || peer.Stalling || !reachable(p.Node, peer):
+	case !peer.Up() || peer.process.paused || !reachable(p.Node, peer):
+		return nil, input.TransferFailure{Err: "node " + peer.Name + " " + unreachable}
+	case peer.Stalling:
 		return nil, input.TransferFailure{Err: "node " + peer.Name + " " + sentNothing}
 	case peer.folderOf(model) == nil:
 		return nil, input.TransferFailure{Err: "node " + peer.Name + " has no such model"}
@@ -69,13 +73,15 @@ func (p *process) reach(from effect.Source, model wire.ModelID) (*folder, input.
 	return peer.folderOf(model), input.TransferFailure{}
 }
 
-const sentNothing = "sent nothing"
+const sentNothing, unreachable = "sent nothing", "cannot be reached"
 
 // fail reports a failure when it would be noticed, unless the fetch has ended by then.
 func (p *process) fail(id effect.FetchID, why input.TransferFailure, report func(*fetch)) {
 	wait := time.Millisecond
 	if strings.HasSuffix(why.Err, sentNothing) {
 		wait = stallLimit
+	} else if strings.HasSuffix(why.Err, unreachable) {
+		wait = idleLimit
 	}
 	p.during(id, wait, report)
 }

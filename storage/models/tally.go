@@ -1,0 +1,87 @@
+package models
+
+import (
+	"regexp"
+	"slices"
+
+	"exo/core/wire"
+)
+
+var (
+	headTensor   = regexp.MustCompile(`(^|\.)(lm_head|embed_out|output)\.`)
+	expertTensor = regexp.MustCompile(`\.(switch_mlp|switch_glu|experts)\.`)
+)
+
+// A tally sorts the bytes of some weight files by what they are for.
+type tally struct {
+	edges, head, experts, inLayers int64
+	byLayer                        map[int]int64
+	byType                         map[wire.DType]int64
+}
+
+func countTensors(src source, files []file) (tally, error) {
+	t := tally{byLayer: map[int]int64{}, byType: map[wire.DType]int64{}}
+	for _, f := range files {
+		tensors, err := readTensors(src, f)
+		if err != nil {
+			return tally{}, err
+		}
+		for name, tensor := range tensors {
+			t.add(name, tensor)
+		}
+	}
+	return t, nil
+}
+
+func (t *tally) add(name string, tensor tensor) {
+	size := tensor.size()
+	t.byType[floatTypes[tensor.DType]] += size
+	if layer, ok := layerOf(name); ok {
+		t.byLayer[layer] += size
+		if t.inLayers += size; expertTensor.MatchString(name) {
+			t.experts += size
+		}
+	} else if isEdge(name) {
+		if t.edges += size; headTensor.MatchString(name) {
+			t.head += size
+		}
+	}
+}
+
+// dtype returns the commonest floating-point type. In a quantized model that is the type of the
+// scales, which MLX computes in.
+func (t *tally) dtype() (dtype wire.DType) {
+	var most int64
+	for _, candidate := range []wire.DType{wire.BFloat16, wire.Float16, wire.Float32} {
+		if t.byType[candidate] > most {
+			dtype, most = candidate, t.byType[candidate]
+		}
+	}
+	return dtype
+}
+
+// apportion says on a card where its bytes are. Unless the tally is of all the weight files, the
+// layers in it stand for the others, since each further header would cost two requests.
+func (t *tally) apportion(card *wire.Card, config modelConfig, ofAll bool) {
+	if card.EdgeBytes = t.edges; t.head > 0 {
+		card.LookupBytes = t.edges - t.head
+	}
+	experts := config.count("num_experts", "num_local_experts", "n_routed_experts", "moe_num_experts")
+	if chosen := config.count("num_experts_per_tok", "experts_per_token", "moe_top_k", "top_k_experts"); 0 < chosen && chosen < experts && t.experts > 0 {
+		bytes := t.experts
+		if !ofAll {
+			bytes = int64(float64(card.Bytes-t.edges) * float64(t.experts) / float64(t.inLayers))
+		}
+		card.UnreadBytes = bytes / int64(experts) * int64(experts-chosen)
+	}
+	if !ofAll || card.Layers > wire.MaxLayers {
+		return
+	}
+	layers := make([]int64, card.Layers)
+	for i := range layers {
+		layers[i] = t.byLayer[i]
+	}
+	if least := slices.Min(layers); least > 0 && least < slices.Max(layers) {
+		card.LayerBytes = layers
+	}
+}

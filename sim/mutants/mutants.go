@@ -193,15 +193,15 @@ var mutants = []mutant{
 	},
 	{
 		"stop a download that a pull still wants", internal + "transfer/transfer.go",
-		"want{pull.Card, wire.WholeModel}", "want{pull.Card, wire.Share{}}",
+		"t.pullsHere() {\n\t\twants", "t.pullsHere()[:0] {\n\t\twants",
 	},
 	{
 		"take a file from the hub before a rival claim can arrive", internal + "transfer/claims.go",
 		"claimWait = 300 * time.Millisecond", "claimWait = 0 * time.Millisecond",
 	},
 	{
-		"go back to a source that has just failed", internal + "transfer/sources.go",
-		"return !e.hasFailed(s) }", "return true }",
+		"go back to a source that has just failed", internal + "transfer/fetch.go",
+		"failure{source, now})", "failure{effect.Source{}, now})",
 	},
 	{
 		"give up at the hub's first failure", internal + "transfer/fetch.go",

@@ -13,7 +13,7 @@ import (
 var guests = []wire.Card{
 	world.Model("resident", 4*world.GiB),
 	world.Model("guest", 5*world.GiB),
-	world.Model("bulky", 7*world.GiB),
+	world.Model("bulky", 6*world.GiB),
 }
 
 // keepAlives are those of visitors' requests. None is longer than a node's own.

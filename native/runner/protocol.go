@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"bytes"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -108,10 +109,13 @@ func startOrder(e effect.StartRunner, config Config) order {
 }
 
 func (o order) frame() ([]byte, error) {
-	body, err := json.Marshal(o)
-	if err != nil {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false) // A prompt full of markup would grow sixfold.
+	if err := encoder.Encode(o); err != nil {
 		return nil, err
 	}
+	body := bytes.TrimSpace(text.Bytes())
 	if len(body) > maxFrameBytes {
 		return nil, fmt.Errorf("it takes %d bytes, and the limit is %d", len(body), maxFrameBytes)
 	}

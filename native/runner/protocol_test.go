@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"strings"
 	"testing"
 
 	"exo/core/effect"
@@ -93,5 +94,13 @@ func TestFastSynchIsOnForJACCLUnlessItIsTurnedOff(t *testing.T) {
 		if got := startOrder(c.start, c.config).Start; got.FastSynch != c.want {
 			t.Errorf("with %+v: got %+v", c.config, got)
 		}
+	}
+}
+
+func TestMarkupDoesNotGrowOnItsWayToARunner(t *testing.T) {
+	markup := strings.Repeat("<&>", 1000)
+	frame, err := order{Job: &wire.Job{Prompt: wire.Prompt{Texts: []string{markup}}}}.frame()
+	if err != nil || !strings.Contains(string(frame), markup) {
+		t.Errorf("got %d bytes, %v", len(frame), err)
 	}
 }

@@ -87,7 +87,9 @@ func TestSimulatedRunnerFollowsTheRealOnesTranscript(t *testing.T) {
 		}
 		job.Prompt.Messages, job.Prompt.MaxTokens = prompt("hello", finish.PromptTokens, nil), finish.CompletionTokens
 		runner.accept(job)
-		w.RunUntil("the job ends", func() bool { return runner.Jobs() == 0 })
+		w.RunUntil("the job ends", func() bool {
+			return slices.ContainsFunc(got.outputs[job.Request], func(o wire.Output) bool { return o.Finish != nil })
+		})
 		if simulated := outline(got.outputs[job.Request]); !slices.Equal(simulated, outline(outputs)) {
 			t.Errorf("job %s:\n%q, not\n%q", job.Request, simulated, outline(outputs))
 		}

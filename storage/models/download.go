@@ -1,6 +1,7 @@
 package models
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha1"
 	"crypto/sha256"
@@ -12,7 +13,11 @@ import (
 	"os"
 )
 
-const copyBufferBytes = 256 << 10
+const (
+	copyBufferBytes = 256 << 10
+	// The disk is set to work after so many bytes, while the next arrive, and not only at the end.
+	flushBytes = 16 << 20
+)
 
 // A partial is a file being downloaded, and the hash of what it has so far.
 type partial struct {
@@ -20,6 +25,7 @@ type partial struct {
 	out    *os.File
 	digest hash.Hash
 	size   int64
+	grown  chan struct{}
 }
 
 // An origin has use read bytes [from, to) of a file, or those from an earlier start.
@@ -34,11 +40,20 @@ func download(ctx context.Context, f file, dir string, complete func(*partial) e
 	if err != nil {
 		return err
 	}
-	p := &partial{want: f, out: out, digest: f.newDigest()}
+	p := &partial{want: f, out: out, digest: f.newDigest(), grown: make(chan struct{}, 1)}
+	flushed := make(chan error)
+	go func() {
+		var err error // The system reports a failed write only once.
+		for range p.grown {
+			err = cmp.Or(err, out.Sync())
+		}
+		flushed <- err
+	}()
 	if p.size, err = hashAll(ctx, p.digest, out); err == nil {
 		err = complete(p)
 	}
-	if err == nil {
+	close(p.grown)
+	if err = cmp.Or(err, <-flushed); err == nil {
 		err = out.Sync()
 	}
 	if err := errors.Join(err, out.Close()); err != nil {
@@ -84,7 +99,12 @@ func copyExactly(to io.Writer, from io.Reader, length int64) error {
 func (p *partial) Write(data []byte) (int, error) {
 	n, err := p.out.Write(data)
 	p.digest.Write(data[:n])
-	p.size += int64(n)
+	if p.size += int64(n); p.size%flushBytes < int64(n) {
+		select {
+		case p.grown <- struct{}{}:
+		default:
+		}
+	}
 	return n, err
 }
 

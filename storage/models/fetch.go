@@ -53,13 +53,13 @@ func inParallel[T any](items []T, most int, do func(T)) {
 }
 
 // Delete removes a model's folder, complete or not, from every writable root. Of a folder that is
-// a link, it removes only the link.
+// a link, it removes only the link. It leaves alone whatever a scan would not list.
 func (s *Store) Delete(id wire.ModelID) (err error) {
 	if err := CheckID(string(id)); err != nil {
 		return err
 	}
 	for _, r := range s.roots {
-		if !r.readOnly {
+		if found := s.inspect(r, id); !r.readOnly && (found.flaw == nil || found.part != nil) {
 			err = errors.Join(err, os.RemoveAll(r.folderOf(id)))
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"exo/core/wire"
@@ -14,7 +15,9 @@ import (
 
 const (
 	// linksDir, in the default root, has a link to each folder that a user has named.
-	linksDir       = ".linked"
+	linksDir = ".linked"
+	// localOwner begins the ids of those folders, which mean nothing to the hub.
+	localOwner     = "local/"
 	hubCachePrefix = "models--"
 )
 
@@ -54,7 +57,11 @@ func (s *Store) Link(path string) (wire.ModelID, error) {
 	if name = strings.Trim(name[:min(len(name), 80)], ".-"); name == "" {
 		name = "model"
 	}
-	for n, id := 2, wire.ModelID("local/"+name); ; n, id = n+1, wire.ModelID(fmt.Sprintf("local/%s-%d", name, n)) {
+	for n, id := 2, wire.ModelID(localOwner+name); ; n, id = n+1, wire.ModelID(fmt.Sprintf("%s%s-%d", localOwner, name, n)) {
+		// A copy of a peer's folder of that name would be found before the link.
+		if slices.ContainsFunc(s.roots, func(r root) bool { _, taken := sizeOf(r.folderOf(id)); return taken && r.dir != links.dir }) {
+			continue
+		}
 		if target, _ := os.Readlink(links.folderOf(id)); target == dir {
 			return id, nil
 		}

@@ -91,13 +91,25 @@ func (s *Store) inspect(r root, id wire.ModelID) inspection {
 	}
 	found := inspection{fingerprint: fingerprint, flaw: err}
 	found.model = wire.LocalModel{Card: card, Dir: dir, Bytes: totalSize(files), ReadOnly: r.readOnly}
-	if err != nil && !r.readOnly && !errors.Is(err, errNewerManifest) {
+	if err != nil && !r.readOnly && !errors.Is(err, errNewerManifest) && isBegun(dir, id, files) {
 		found.part = describePart(dir, id, files)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.inspections[dir] = found
 	return found
+}
+
+// isBegun tells what a download has left from a user's other folders, which a root may also hold
+// and which must never be offered for deletion.
+func isBegun(dir string, id wire.ModelID, files []file) bool {
+	if _, ours := sizeOf(filepath.Join(dir, manifestFile)); ours {
+		return true
+	}
+	return strings.Contains(string(id), "/") && slices.ContainsFunc(files, func(f file) bool {
+		name := strings.TrimSuffix(f.Path, partialSuffix)
+		return name == configFile || name == indexFile || matches(name, weightPatterns)
+	})
 }
 
 // describePart describes an incomplete folder.

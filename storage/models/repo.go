@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"regexp"
 	"slices"
+	"strings"
 
 	"exo/core/wire"
 )
@@ -32,6 +33,10 @@ type repo struct {
 
 // open lists a model at a commit, or at its latest if commit is empty.
 func (h *hub) open(ctx context.Context, id wire.ModelID, commit string) (*repo, error) {
+	if strings.HasPrefix(string(id), localOwner) {
+		// The hub would learn a private folder's name, and might answer with a stranger's model.
+		return nil, unknown("%s names a folder that no node has: give its path to exo run", id)
+	}
 	r := &repo{hub: h, id: id, commit: commit}
 	var err error
 	if commit == "" {

@@ -119,10 +119,15 @@ func (t *Transfers) reviewFetches(now mono.Time) {
 
 // conclude ends what was waiting for a fetch. Whatever else is still wanted starts another.
 func (t *Transfers) conclude(f *fetch) {
-	if f.err != "" {
-		t.abandon(f.card.Model, f.err)
-	} else if f.covers(wire.WholeModel) {
-		t.stopManual(f.card.Model)
+	switch model := f.card.Model; {
+	case f.err != "":
+		t.abandon(model, f.err)
+	case !f.covers(wire.WholeModel):
+	case slices.ContainsFunc(t.pullsHere(), func(pull wire.Pull) bool { return pull.Card.Model == model }):
+		// A disk that ignores case finds a folder that it lists otherwise, so the pull would never end.
+		t.abandon(model, f.dir+" is complete, but is not listed as "+string(model)+": check the id's upper and lower case")
+	default:
+		t.stopManual(model)
 	}
 	t.out.Announce(outbox.AtOnce)
 }

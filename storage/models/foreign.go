@@ -1,13 +1,13 @@
 package models
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 
 	"exo/core/wire"
@@ -57,16 +57,29 @@ func (s *Store) Link(path string) (wire.ModelID, error) {
 	if name = strings.Trim(name[:min(len(name), 80)], ".-"); name == "" {
 		name = "model"
 	}
-	for n, id := 2, wire.ModelID(localOwner+name); ; n, id = n+1, wire.ModelID(fmt.Sprintf("%s%s-%d", localOwner, name, n)) {
-		// A copy of a peer's folder of that name would be found before the link.
-		if slices.ContainsFunc(s.roots, func(r root) bool { _, taken := sizeOf(r.folderOf(id)); return taken && r.dir != links.dir }) {
-			continue
-		}
-		if target, _ := os.Readlink(links.folderOf(id)); target == dir {
-			return id, nil
-		}
-		if err := os.Symlink(dir, links.folderOf(id)); !errors.Is(err, fs.ErrExist) {
-			return id, err
+	id := wire.ModelID(localOwner + name + "-" + stamp(dir, files))
+	earlier, _ := os.ReadDir(links.dir)
+	for _, entry := range earlier {
+		link := filepath.Join(links.dir, entry.Name())
+		if target, _ := os.Readlink(link); target == dir && link != links.folderOf(id) {
+			err = errors.Join(err, os.Remove(link)) // Its id names weights that the folder has no more.
 		}
 	}
+	if linkErr := os.Symlink(dir, links.folderOf(id)); !errors.Is(linkErr, fs.ErrExist) {
+		err = errors.Join(err, linkErr)
+	}
+	return id, err
+}
+
+// stamp stands in for a revision. Without it, a split could mix a peer's copy of the old weights with
+// the new ones, or two folders of one name.
+func stamp(dir string, files []file) string {
+	digest := sha256.New()
+	fmt.Fprintln(digest, dir)
+	for _, f := range files {
+		if info, err := os.Stat(f.in(dir)); err == nil && matches(f.Path, weightPatterns) {
+			fmt.Fprintln(digest, f.Path, f.Size, info.ModTime().UnixNano())
+		}
+	}
+	return fmt.Sprintf("%.4x", digest.Sum(nil))
 }

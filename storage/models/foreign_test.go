@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"exo/core/wire"
 )
@@ -42,6 +43,20 @@ func TestALinkIsNotHiddenByACopyOfTheSameName(t *testing.T) {
 	local, _ := store.Scan().Model(id)
 	if target, _ := os.Readlink(local.Dir); target != folder {
 		t.Errorf("%s is served from %s", id, local.Dir)
+	}
+}
+
+func TestChangedWeightsGetANewID(t *testing.T) {
+	folder, store := filepath.Join(rootWith(t, tinyModel()), tinyFolder), New(Config{DefaultDir: t.TempDir()})
+	link := func() wire.ModelID {
+		id, err := store.Link(folder)
+		must(t, err)
+		return id
+	}
+	before, again := link(), link()
+	must(t, os.Chtimes(filepath.Join(folder, weightsFile), time.Time{}, time.Now().Add(time.Hour)))
+	if after, shelf := link(), store.Scan(); again != before || after == before || shelf.Holds(before) || !shelf.Holds(after) {
+		t.Errorf("the ids are %s, %s and %s, and the shelf is %+v", before, again, after, shelf.Models)
 	}
 }
 

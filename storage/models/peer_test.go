@@ -66,7 +66,7 @@ func TestFoldersAndTheHubsCacheAreUsedInPlace(t *testing.T) {
 	store := New(Config{DefaultDir: t.TempDir(), HubCache: cache, Offline: true})
 	id, err := store.Link(folder)
 	must(t, err)
-	if card, _ := store.Scan().Card(tinyID); card.Revision != firstCommit || id != "local/org-tiny" || !store.Scan().Holds(id) {
+	if card, _ := store.Scan().Card(tinyID); card.Revision != firstCommit || !strings.HasPrefix(string(id), "local/org-tiny-") || !store.Scan().Holds(id) {
 		t.Errorf("linked as %s, and the shelf is %+v", id, store.Scan())
 	}
 }

@@ -19,9 +19,14 @@ func TestThreeNodesTakeAModelFromTheHubOnce(t *testing.T) {
 	t.Cleanup(mirror.Close)
 	weights, err := os.Stat(filepath.Join(dir, "model.safetensors"))
 	rig.Check(t, err)
+	// The mirror is also the proxy through which alone its name is known. It passes nothing on, so the
+	// nodes' copies from each other cannot have gone through it.
+	hubBehindProxy := []rig.Option{
+		rig.Downloading(), rig.Env("HF_ENDPOINT", "http://hub.invalid"), rig.Env("HTTP_PROXY", mirror.URL), rig.Env("HF_TOKEN", "not-the-developers"),
+	}
 	var nodes []*rig.Node
 	for _, name := range []string{"a", "b", "c"} {
-		nodes = append(nodes, c.Start(name, rig.Downloading(), rig.Env("HF_ENDPOINT", mirror.URL), rig.Env("HF_TOKEN", "not-the-developers")))
+		nodes = append(nodes, c.Start(name, hubBehindProxy...))
 	}
 	c.Settle()
 	send := func(method, path, body string) []byte {

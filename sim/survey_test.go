@@ -72,9 +72,9 @@ func TestRanksTakeTheFastestAddressUnlessThatHasJustFailed(t *testing.T) {
 
 func TestANodeThatServesStaysAwakeAndMeasuresNothing(t *testing.T) {
 	w := world.New(t, 1)
-	nodes := wired(w, 100, 100)
+	nodes := wired(w, 100, 0)
 	nodes[0].Serve(tiny, 2)
-	w.Run(4*time.Minute + 30*time.Second) // The address that did not answer is nearly due again.
+	w.Run(4*time.Minute + 30*time.Second) // The address and the memory that gave no figure are nearly due again.
 	before := []int{nodes[0].Measurements, nodes[1].Measurements}
 
 	stream := nodes[0].Chat(world.Chat{Model: tiny, Answer: 100_000})

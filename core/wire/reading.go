@@ -82,6 +82,19 @@ type RunnerReport struct {
 	Tried bool `cbor:"8,keyasint,omitempty"`
 	// Prefixes are fingerprints of how rank 0's latest prompts began.
 	Prefixes []uint32 `cbor:"9,keyasint,omitempty"`
+	// Load is set on rank 0.
+	Load Workload `cbor:"10,keyasint,omitzero"`
+}
+
+// Workload is how busy a generation is.
+type Workload struct {
+	// Running requests are in the batch, and Waiting ones in the queue before it.
+	Running int `cbor:"1,keyasint,omitempty"`
+	Waiting int `cbor:"2,keyasint,omitempty"`
+	// CacheUse is the share of the tightest rank's cache budget that requests hold, in thousandths.
+	CacheUse int `cbor:"3,keyasint,omitempty"`
+	// Generated counts the generation's tokens.
+	Generated uint64 `cbor:"4,keyasint,omitempty"`
 }
 
 // Phase is how far a rank has come.

@@ -145,6 +145,11 @@ type (
 		Runner  effect.RunnerID
 		Outputs []wire.Output
 	}
+	// RunnerLoad comes from rank 0 whenever one of its figures, which are a [wire.Workload]'s, changes.
+	RunnerLoad struct {
+		Runner                     effect.RunnerID
+		Running, Waiting, CacheUse int
+	}
 	// RunnerLogged is one line of standard error.
 	RunnerLogged struct {
 		Runner effect.RunnerID
@@ -196,6 +201,7 @@ func (Fetched) input()        {}
 func (EnginePrepared) input() {}
 func (RunnerBeat) input()     {}
 func (RunnerStepped) input()  {}
+func (RunnerLoad) input()     {}
 func (RunnerLogged) input()   {}
 func (RunnerSampled) input()  {}
 func (RunnerRaised) input()   {}

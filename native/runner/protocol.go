@@ -68,6 +68,7 @@ type budget struct {
 type report struct {
 	Beat   *beat         `json:"beat,omitempty"`
 	Step   []wire.Output `json:"step,omitempty"`
+	Load   *load         `json:"load,omitempty"`
 	Raised *raised       `json:"raised,omitempty"`
 }
 
@@ -77,6 +78,12 @@ type beat struct {
 	LayersLoaded int        `json:"layers_loaded"`
 	// GPUBytes is what MLX holds on a GPU, which the resident size leaves out.
 	GPUBytes int64 `json:"gpu_bytes"`
+}
+
+type load struct {
+	Running  int `json:"running"`
+	Waiting  int `json:"waiting"`
+	CacheUse int `json:"cache_use"`
 }
 
 type raised struct {
@@ -141,7 +148,7 @@ func readReport(pipe io.Reader) (report, error) {
 	if err := json.Unmarshal(body, &r); err != nil {
 		return report{}, err
 	}
-	if r.Beat == nil && r.Step == nil && r.Raised == nil {
+	if r.Beat == nil && r.Step == nil && r.Load == nil && r.Raised == nil {
 		return report{}, errors.New("a report of no known kind")
 	}
 	return r, nil
@@ -151,6 +158,8 @@ func (r report) input(id effect.RunnerID) input.Input {
 	switch {
 	case r.Beat != nil:
 		return input.RunnerBeat{Runner: id, Phase: r.Beat.Phase, Progress: r.Beat.Progress, LayersLoaded: r.Beat.LayersLoaded}
+	case r.Load != nil:
+		return input.RunnerLoad{Runner: id, Running: r.Load.Running, Waiting: r.Load.Waiting, CacheUse: r.Load.CacheUse}
 	case r.Raised != nil:
 		return input.RunnerRaised{Runner: id, Err: r.Raised.Error, Ring: r.Raised.Ring}
 	default:

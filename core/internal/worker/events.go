@@ -54,9 +54,12 @@ func (w *Worker) Stepped(now mono.Time, in input.RunnerStepped) (ended bool) {
 	w.jobs.Relay(now, r.Assignment.Generation, in.Outputs)
 	for _, output := range in.Outputs {
 		ended = ended || output.Finish != nil
-		r.tokens += len(output.Tokens)
+		if len(output.Tokens) > 0 {
+			r.Load.Generated += uint64(len(output.Tokens))
+			w.out.Announce(outbox.WithNextBeat)
+		}
 		served := output.Finish != nil && (len(output.Tokens) > 0 || output.Finish.Reason == wire.Stopped)
-		if !r.Proven && (served || r.tokens >= provenTokens) {
+		if !r.Proven && (served || r.Load.Generated >= provenTokens) {
 			w.prove(r)
 		}
 		// Rank 0 can count a prompt by itself, which must not hide that the ranks owe tokens.
@@ -65,6 +68,14 @@ func (w *Worker) Stepped(now mono.Time, in input.RunnerStepped) (ended bool) {
 		}
 	}
 	return ended
+}
+
+// Load takes in how busy rank 0 is. Nothing is decided by that, so peers hear of it with the next beat.
+func (w *Worker) Load(in input.RunnerLoad) {
+	if r := w.running(in.Runner); r != nil {
+		r.Load.Running, r.Load.Waiting, r.Load.CacheUse = in.Running, in.Waiting, in.CacheUse
+		w.out.Announce(outbox.WithNextBeat)
+	}
 }
 
 // Logged takes in a line of standard error.

@@ -35,7 +35,6 @@ type rank struct {
 	watch   *watchdog.Watch
 	warm    bool // the runner has said that it is ready
 	readyAt mono.Time
-	tokens  int     // how many it has made
 	budget  []int64 // as rank 0's runner last had it
 }
 
@@ -212,7 +211,7 @@ func (w *Worker) stop(r *rank, failure *wire.Failure) {
 	if r.runner != 0 {
 		w.out.Emit(effect.StopRunner{Runner: r.runner})
 		w.jobs.Close(r.Assignment.Generation, failure)
-		r.runner = 0
+		r.runner, r.Load = 0, wire.Workload{Generated: r.Load.Generated}
 	}
 }
 

@@ -52,12 +52,14 @@ class Leader:
     def step(self) -> None:
         """One chunk of a prompt, then a token or more for each sequence that is ready."""
         if not self._roster.waiting and not self._roster.running:
+            self._node.report_load(self._roster.load())
             self._rest()
             self._obey(self._node.next_order())
         self._take_orders()
         for sequence in self._roster.rebalance():
             longest = self._roster.memory.longest(below=len(sequence.tokens))
             self._node.report_step([sequence.outgrew(longest)])
+        self._node.report_load(self._roster.load())
         if self._roster.waiting and not self._roster.running:
             self._rest()
             time.sleep(_MEMORY_POLL_SECONDS)

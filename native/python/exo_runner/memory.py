@@ -94,6 +94,10 @@ class Memory:
     def holds(self, cost: Bytes) -> bool:
         return bool((cost <= self._budget).all())
 
+    def thousandths(self, cost: Bytes) -> int:
+        """How much of its budget a cost takes on the rank where that is most."""
+        return min(int(np.ceil((1000 * cost / np.maximum(self._budget, 1)).max())), 1000)
+
     def sequences(self, lengths: list[int]) -> Bytes:
         if self._padded and lengths:
             lengths = [max(lengths)] * len(lengths)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from . import frames
-from .protocol import Order, Output, Phase, parse_order, to_json
+from .protocol import Load, Order, Output, Phase, parse_order, to_json
 
 # Beyond this, orders wait in the pipe, and then in the node's own bounded queue.
 _MAX_UNREAD_ORDERS = 1024
@@ -19,6 +19,7 @@ class Node:
     def __init__(self, orders: BinaryIO, reports: BinaryIO) -> None:
         self._reports = reports
         self._writing = threading.Lock()
+        self._load = Load()
         self._orders: queue.Queue[Order] = queue.Queue(_MAX_UNREAD_ORDERS)
         threading.Thread(target=self._read, args=[orders], name="orders", daemon=True).start()
 
@@ -41,6 +42,12 @@ class Node:
 
     def report_step(self, outputs: list[Output]) -> None:
         self._report({"step": to_json(outputs)})
+
+    def report_load(self, load: Load) -> None:
+        """Says nothing unless the load has changed."""
+        if load != self._load:
+            self._load = load
+            self._report({"load": to_json(load)})
 
     def report_failure(self, error: str, *, ring: bool) -> None:
         self._report({"raised": {"error": error, "ring": ring}})

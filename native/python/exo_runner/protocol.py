@@ -191,6 +191,14 @@ class Output:
     calls: list[ToolCall] | None = None
 
 
+@dataclass(frozen=True)
+class Load:
+    running: int = 0
+    waiting: int = 0
+    # The share of the tightest rank's budget that the running jobs take, in thousandths.
+    cache_use: int = 0
+
+
 class RejectedError(Exception):
     """A job is at fault. The message goes to its client, and to no log."""
 

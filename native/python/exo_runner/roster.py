@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from .memory import SLACK, Bytes, Memory
 from .plan import Change, Drop, Mark, Reserve, Rewind
 from .prefixes import SHORTEST, SPAN_TOKENS, Prefixes, Search, common_length
+from .protocol import Load
 from .sequence import Sequence
 
 # Templates write the opening of an answer differently once it is history. A snapshot this far
@@ -45,6 +46,11 @@ class Roster:
                 self.running.append(self.waiting.pop(0))
             else:
                 return
+
+    def load(self) -> Load:
+        """The prefix cache is not counted, since it gives way."""
+        cache_use = self.memory.thousandths(self._cost(self.running))
+        return Load(len(self.running), len(self.waiting), cache_use)
 
     def remove(self, sequence: Sequence) -> None:
         (self.running if sequence in self.running else self.waiting).remove(sequence)

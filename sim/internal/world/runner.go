@@ -24,6 +24,8 @@ var usualPace = Pace{
 const (
 	chunkTokens = 1000
 	maxBatch    = 8
+	// cacheNumberBytes is the size of each number in a cache.
+	cacheNumberBytes = 2
 	// A job with fewer than raceTokens may have started before the master heard of its request.
 	raceTokens = 10
 	// poll is how often a runner that waits for another looks again.
@@ -51,6 +53,7 @@ type Runner struct {
 
 	jobs     []*job
 	stepping bool
+	reported input.RunnerLoad
 }
 
 type job struct {
@@ -249,6 +252,7 @@ func (r *Runner) beginStep() {
 		return
 	}
 	batch := slices.Clone(r.jobs[:min(len(r.jobs), maxBatch)])
+	r.reportLoad(batch)
 	if len(batch) == 0 {
 		r.phase = wire.Idle
 		return
@@ -261,6 +265,23 @@ func (r *Runner) beginStep() {
 		took += r.node.Pace.PrefillChunk * time.Duration(min(reader.toRead-reader.read, chunkTokens)) / chunkTokens
 	}
 	r.after(took, func() { r.endStep(batch, reader) })
+}
+
+func (r *Runner) reportLoad(batch []*job) {
+	load := input.RunnerLoad{Running: len(batch), Waiting: len(r.jobs) - len(batch)}
+	var tokens int64
+	for _, j := range batch {
+		tokens += int64(j.toRead + j.position - len(j.Replay))
+	}
+	for rank, shard := range r.Assignment.Shards {
+		held := tokens * int64(max(r.Card.KVWidth, 1)) * int64(shard.EndLayer-shard.StartLayer) * cacheNumberBytes
+		budget := max(r.Budget[rank], 1)
+		load.CacheUse = max(load.CacheUse, int(min((1000*held+budget-1)/budget, 1000)))
+	}
+	if load != r.reported {
+		r.reported, load.Runner = load, r.Runner
+		r.say(load)
+	}
 }
 
 func (r *Runner) endStep(batch []*job, reader *job) {

@@ -9,7 +9,7 @@ import mlx.core as mx
 from .. import heap, jobs
 from ..heartbeat import Heartbeat
 from ..node import Node
-from ..protocol import Cancel, Finish, Job, Order, Output, Phase, Prefill, RejectedError
+from ..protocol import Cancel, Finish, Job, Load, Order, Output, Phase, Prefill, RejectedError
 from .model import EmbeddingModel
 
 # A step takes texts until it has so many tokens, which bounds its memory.
@@ -51,6 +51,7 @@ class Embedder:
     def step(self) -> None:
         if not self._queue:
             self._heartbeat.phase = Phase.IDLE
+            self._node.report_load(Load())
             mx.clear_cache()
             heap.trim()
             self._obey(self._node.next_order())
@@ -60,6 +61,7 @@ class Embedder:
             if time.monotonic() - began >= _INTAKE_SECONDS:
                 break
         if self._queue:
+            self._node.report_load(Load(running=len(self._queue)))
             self._node.report_step([self._advance(self._queue.popleft())])
 
     def _obey(self, order: Order) -> None:

@@ -63,6 +63,7 @@ class OneRank:
         """The options are those of `Start`."""
         self.orders = deque()
         self.steps: list[list[Output]] = []
+        self.loads = []
         self.counters = Counters()
         start = replace(start_order(folder), **options)
         model, config = loading.load(start, self.counters, tuned=False)
@@ -118,3 +119,6 @@ class OneRank:
 
     def report_step(self, outputs):
         self.steps.append(outputs)
+
+    def report_load(self, load):
+        self.loads.append(load)

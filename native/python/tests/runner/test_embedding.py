@@ -28,7 +28,7 @@ def write_recipe(folder, pooling, *modules):
 
 class EmbeddingRank(OneRank):
     def __init__(self, folder):
-        self.orders, self.steps, self.counters = deque(), [], Counters()
+        self.orders, self.steps, self.loads, self.counters = deque(), [], [], Counters()
         self.leader = Embedder(
             self, self.counters, EmbeddingModel(folder, self.counters, tuned=False)
         )

@@ -7,7 +7,7 @@ import pytest
 import tiny
 from rig import OneRank, job, text_of, tokens_of
 
-from exo_runner.protocol import Cancel, Phase, Prefill
+from exo_runner.protocol import Cancel, Load, Phase, Prefill
 
 WILD = {"temperature": 1.5, "min_p": 0.0, "repetition_penalty": 1.3, "frequency_penalty": 0.5}
 
@@ -225,3 +225,12 @@ def test_code_in_a_models_folder_never_runs(tmp_path):
     with pytest.raises(ValueError, match="custom module"):
         OneRank(tmp_path)
     assert not (tmp_path / "ran").exists()
+
+
+def test_the_load_follows_the_batch_and_the_queue(random_model):
+    rank = OneRank(random_model, max_batch=2)
+    rank.run(*[job(request=f"r{n}") for n in range(3)])
+    busiest = max(rank.loads, key=lambda load: load.waiting)
+    assert (busiest.running, busiest.waiting) == (2, 1)
+    assert busiest.cache_use > 0
+    assert rank.loads[-1] == Load()

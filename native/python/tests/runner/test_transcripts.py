@@ -23,7 +23,7 @@ def comparable(value):
     return [comparable(item) for item in value] if isinstance(value, list) else value
 
 
-def reports_of(runner):
+def reports_of(runner, *, with_load):
     """Without the beats that only time brings: transcripts have one for each phase of start-up."""
     phases = set()
     while True:
@@ -32,7 +32,8 @@ def reports_of(runner):
             if report["beat"]["phase"] in phases or "idle" in phases:
                 continue
             phases.add(report["beat"]["phase"])
-        yield report
+        if with_load or "load" not in report:
+            yield report
 
 
 @pytest.mark.parametrize("transcript", TRANSCRIPTS, ids=lambda path: path.stem)
@@ -40,7 +41,7 @@ def test_the_runner_says_what_the_transcript_does(transcript, alphabet_model):
     command = ["sh", "-c", 'exec "$0" -m exo_runner --device cpu 3<&0 4>&1 >&2', sys.executable]
     pipe = subprocess.PIPE
     with subprocess.Popen(command, cwd=PACKAGES, stdin=pipe, stdout=pipe) as runner:
-        reports = reports_of(runner)
+        reports = reports_of(runner, with_load='{"load":' in transcript.read_text())
         for line in transcript.read_text().splitlines():
             entry = json.loads(line.replace("/models/alphabet", str(alphabet_model)))
             if "order" in entry:

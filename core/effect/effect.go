@@ -81,6 +81,10 @@ type (
 		Fetch FetchID
 		Path  string
 		From  Source
+		// Shares are all that the fetch now serves. If they have grown, the copy fails unless they have room.
+		Shares []wire.Share
+		// AsIs takes a peer's settings file even if its user has edited it.
+		AsIs bool
 	}
 	// EndFetch stops whatever a Fetch is doing, and keeps what has arrived.
 	EndFetch struct{ Fetch FetchID }

@@ -42,6 +42,26 @@ type Card struct {
 	Backends []Backend `cbor:"23,keyasint,omitempty"`
 	// UsesCFG marks a model that runs a positive and a negative prompt, which can share out the nodes.
 	UsesCFG bool `cbor:"24,keyasint,omitempty"`
+	// Stamp is a digest of samples of the weights. It tells apart the copies that have no revision,
+	// and is empty on a card from the hub.
+	Stamp string `cbor:"25,keyasint,omitempty"`
+}
+
+// Accepts reports whether a copy of the model may stand for the card's weights. One that cannot be
+// compared does, unless it is a hub's commit and the card is of somebody's own folder.
+func (c Card) Accepts(copied Card) bool {
+	switch {
+	case c.Revision != "" && copied.Revision != "":
+		return c.Revision == copied.Revision
+	case c.Stamp != "" && copied.Stamp != "":
+		return c.Stamp == copied.Stamp
+	}
+	return c.Stamp == "" || copied.Revision == ""
+}
+
+// Clashes reports whether two cards are known to name different weights of one model.
+func (c Card) Clashes(other Card) bool {
+	return c.Model == other.Model && !c.Accepts(other) && !other.Accepts(c)
 }
 
 // DType is an MLX element type, by its MLX name.

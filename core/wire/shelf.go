@@ -77,7 +77,7 @@ func Assemble(shelves []Shelf, model ModelID) (LocalModel, bool) {
 	for _, part := range parts {
 		var held []string
 		for _, other := range parts {
-			if other.Card.Revision == part.Card.Revision && other.Total == part.Total {
+			if other.Card.Revision == part.Card.Revision && other.Total == part.Total && !other.Card.Clashes(part.Card) {
 				held = append(held, other.Held...)
 			}
 		}

@@ -26,6 +26,8 @@ type source struct {
 	files    []file
 	// readAt returns exactly length bytes of a file.
 	readAt func(path string, offset, length int64) ([]byte, error)
+	// headers is nil where reading again costs little.
+	headers *headerCache
 }
 
 func (s source) find(path string) (file, bool) {
@@ -52,7 +54,7 @@ func (s *Store) Card(ctx context.Context, id wire.ModelID) (wire.Card, error) {
 	if err := CheckID(string(id)); err != nil {
 		return wire.Card{}, err
 	}
-	local, absence := s.lookUp(id, "")
+	local, absence := s.lookUp(wire.Card{Model: id})
 	if absence == nil {
 		return local.Card, nil
 	}
@@ -63,42 +65,41 @@ func (s *Store) Card(ctx context.Context, id wire.ModelID) (wire.Card, error) {
 	if err != nil {
 		return wire.Card{}, err
 	}
-	card, _, err := describe(repo.source(ctx))
-	return card, err
+	return describe(repo.source(ctx))
 }
 
-// describe makes a model's card, and also returns its weight files.
-func describe(src source) (wire.Card, []file, error) {
+// describe makes a model's card.
+func describe(src source) (wire.Card, error) {
 	config, err := readConfig(src)
 	if err != nil {
-		return wire.Card{}, nil, err
+		return wire.Card{}, err
 	}
 	weights, err := findWeights(src)
 	if err != nil {
-		return wire.Card{}, nil, err
+		return wire.Card{}, err
 	}
 	if !slices.ContainsFunc(src.files, func(f file) bool { return matches(f.Path, vocabularyPatterns) }) {
-		return wire.Card{}, nil, unknown("%s has no tokenizer", src.id)
+		return wire.Card{}, unknown("%s has no tokenizer", src.id)
 	}
-	tally, err := countTensors(src, weights.edges)
+	tally, err := countTensors(src, weights)
 	if err != nil {
-		return wire.Card{}, nil, err
+		return wire.Card{}, err
 	}
 	card := config.card(tally.dtype())
-	card.Model, card.Revision, card.Bytes = src.id, src.revision, totalSize(weights.files)
-	tally.apportion(&card, config.languageModel(), len(weights.edges) == len(weights.files))
+	card.Model, card.Revision, card.Bytes = src.id, src.revision, totalSize(weights)
+	tally.apportion(&card, config.languageModel())
 	if config.embeds(src) {
 		card, err = asEncoder(card, src)
 	} else {
 		card.Thinks, err = thinks(src)
 	}
 	if err != nil {
-		return wire.Card{}, nil, err
+		return wire.Card{}, err
 	}
 	if err := card.Check(); err != nil {
-		return wire.Card{}, nil, unknownError(fmt.Sprintf("%v: check its %s", err, configFile))
+		return wire.Card{}, unknownError(fmt.Sprintf("%v: check its %s", err, configFile))
 	}
-	return card, weights.files, nil
+	return card, nil
 }
 
 func totalSize(files []file) (total int64) {

@@ -2,7 +2,9 @@ package models
 
 import (
 	"encoding/binary"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -30,7 +32,7 @@ func TestHubAndFolderGiveTheSameCard(t *testing.T) {
 	requests := hub.count("")
 	files = with(tinyModel(), configFile, "\ufeff"+strings.ReplaceAll(tinyConfig, "\n", "\r\n"))
 	store := hub.store(t, Config{ReadOnlyDirs: []string{rootWith(t, files)}})
-	want.Revision = ""
+	want.Revision, want.Stamp = "", tinyStamp
 	if got, err := store.Card(t.Context(), tinyID); err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("from a folder: %+v, %v", got, err)
 	}
@@ -61,12 +63,52 @@ func TestFilesInUTF16ReadLikeCleanOnes(t *testing.T) {
 	}
 }
 
-func TestACardReadsOnlyTheShardsWithEdges(t *testing.T) {
-	hub := newMockHub(t, shardedModel(), nil)
-	card, err := hub.store(t, Config{}).Card(t.Context(), tinyID)
+func TestAShardedCardCountsEveryLayerAndReadsEachHeaderOnce(t *testing.T) {
+	files := map[string]string{
+		configFile: `{"num_hidden_layers": 3, "hidden_size": 8, "num_experts": 4, "num_experts_per_tok": 1}`, "tokenizer.json": "{}",
+	}
+	index := map[string]string{}
+	for i, tensors := range []map[string]int64{
+		{"model.embed_tokens.weight": 100, "model.layers.0.mlp.w": 1000},
+		{"model.layers.1.mlp.switch_mlp.w": 8000},
+		{"model.layers.2.mlp.switch_mlp.w": 4000},
+	} {
+		name := fmt.Sprintf("model-%05d-of-00003.safetensors", i+1)
+		files[name] = safetensors(tensors)
+		for tensor := range tensors {
+			index[tensor] = name
+		}
+	}
+	text, _ := json.Marshal(map[string]any{"weight_map": index})
+	hub := newMockHub(t, with(files, indexFile, string(text)), nil)
+	store := hub.store(t, Config{})
+	wantTrue := func(card wire.Card) {
+		t.Helper()
+		if !reflect.DeepEqual(card.LayerBytes, []int64{1000, 8000, 4000}) || card.UnreadBytes != 9000 {
+			t.Errorf("got %+v", card)
+		}
+	}
+	card, err := store.Card(t.Context(), tinyID)
 	must(t, err)
-	if card.EdgeBytes != 1000 || card.Bytes < 5000 || hub.count("00002-of") > 0 {
-		t.Errorf("got %+v after %v", card, hub.requests)
+	wantTrue(card)
+
+	transfer, err := store.Open(t.Context(), card, nil, Source{Hub: true})
+	must(t, err)
+	must(t, errors.Join(copyAll(t, transfer, Source{Hub: true}, wire.Share{}), transfer.Close()))
+	part, _ := store.Scan().Part(tinyID)
+	if wantTrue(part.Card); hub.count("-of-00003") != 2*3 {
+		t.Errorf("requests: %v", hub.requests)
+	}
+}
+
+func TestTheHeaderCacheIsBounded(t *testing.T) {
+	var cache headerCache
+	header := make([]byte, cachedHeaderBytes/2)
+	for _, commit := range []string{"1", "2", "2", "3"} {
+		cache.put(headerKey{commit: commit}, header)
+	}
+	if _, kept := cache.get(headerKey{commit: "1"}); kept || len(cache.headers) != 2 {
+		t.Errorf("it holds %v", cache.order)
 	}
 }
 

@@ -39,26 +39,51 @@ func (s *Store) chooseRoot(id wire.ModelID, files []file) (root, error) {
 		needs int64
 	}
 	var candidates []candidate
+	var shortfalls []string
 	for _, root := range s.roots {
 		// A missing directory may be the mount point of a disk that is not plugged in.
-		if _, exists := sizeOf(root.dir); !root.readOnly && (exists || root.dir == filepath.Clean(s.config.DefaultDir)) {
-			candidates = append(candidates, candidate{root, totalSize(files) - bytesOnDisk(root.folderOf(id), files) + spareBytes})
+		_, exists := sizeOf(root.dir)
+		if !s.mayChange(root, id) || (!exists && root.dir != filepath.Clean(s.config.DefaultDir)) {
+			continue
 		}
+		dir := root.folderOf(id)
+		if _, ours := sizeOf(filepath.Join(dir, manifestFile)); !ours && s.inspect(root, id).flaw == nil {
+			// They may be the only copy of somebody's training.
+			shortfalls = append(shortfalls, dir+" holds other weights, which exo did not download and will not replace: rename it")
+			continue
+		}
+		candidates = append(candidates, candidate{root, bytesNeeded(dir, files)})
 	}
-	if len(candidates) == 0 {
+	if len(candidates) == 0 && len(shortfalls) > 0 {
+		return root{}, errors.New(strings.Join(shortfalls, "; "))
+	} else if len(candidates) == 0 {
 		return root{}, fmt.Errorf("no models directory is writable for %s: name one in EXO_MODELS_DIRS", id)
 	}
 	slices.SortStableFunc(candidates, func(a, b candidate) int { return cmp.Compare(a.needs, b.needs) })
-	var shortfalls []string
 	for _, c := range candidates {
-		switch disk, err := s.diskSpace(c.dir); {
-		case err != nil:
-			shortfalls = append(shortfalls, fmt.Sprintf("%s: %v", c.dir, err))
-		case disk.available < c.needs:
-			shortfalls = append(shortfalls, fmt.Sprintf("%s needs %d MB and has %d MB free", c.dir, c.needs/1e6, disk.available/1e6))
-		default:
+		err := s.checkRoom(c.root, c.needs)
+		if err == nil {
 			return c.root, nil
 		}
+		shortfalls = append(shortfalls, err.Error())
 	}
-	return root{}, fmt.Errorf("no room for %s (%s): free some space, or add a disk to EXO_MODELS_DIRS", id, strings.Join(shortfalls, "; "))
+	return root{}, noRoom(id, shortfalls...)
+}
+
+func bytesNeeded(dir string, files []file) int64 {
+	return totalSize(files) - bytesOnDisk(dir, files) + spareBytes
+}
+
+func (s *Store) checkRoom(r root, needs int64) error {
+	disk, err := s.diskSpace(r.dir)
+	if err != nil {
+		return fmt.Errorf("%s: %w", r.dir, err)
+	} else if disk.available < needs {
+		return fmt.Errorf("%s needs %d MB and has %d MB free", r.dir, needs/1e6, disk.available/1e6)
+	}
+	return nil
+}
+
+func noRoom(id wire.ModelID, shortfalls ...string) error {
+	return fmt.Errorf("no room for %s (%s): free some space, or add a disk to EXO_MODELS_DIRS", id, strings.Join(shortfalls, "; "))
 }

@@ -35,7 +35,7 @@ func (s *Store) Fetch(ctx context.Context, card wire.Card, progress func(wire.Do
 	if err := errors.Join(context.Cause(ctx), t.Close()); err != nil {
 		return wire.LocalModel{}, err
 	}
-	return s.lookUp(card.Model, card.Revision)
+	return s.lookUp(card)
 }
 
 // inParallel works on so many items at once, and returns when all are done.
@@ -59,7 +59,7 @@ func (s *Store) Delete(id wire.ModelID) (err error) {
 		return err
 	}
 	for _, r := range s.roots {
-		if found := s.inspect(r, id); !r.readOnly && (found.flaw == nil || found.part != nil) {
+		if found := s.inspect(r, id); s.mayChange(r, id) && (found.flaw == nil || found.part != nil) {
 			err = errors.Join(err, os.RemoveAll(r.folderOf(id)))
 		}
 	}

@@ -52,6 +52,7 @@ func TestFetchTakesWhatMLXNeedsOnce(t *testing.T) {
 	if last.Done != local.Bytes || last.Total != local.Bytes || last.FilesDone != 4 || last.Resumed != 0 {
 		t.Errorf("the last report is %+v, of %d bytes", last, local.Bytes)
 	}
+	card.Stamp = tinyStamp
 	if shelf := store.Scan(); !reflect.DeepEqual(local.Card, card) || !reflect.DeepEqual(shelf.Models, []wire.LocalModel{local}) {
 		t.Errorf("asked for %+v, got %+v, and the shelf has %+v", card, local, shelf)
 	}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 
 	"exo/core/wire"
 )
@@ -15,6 +16,8 @@ import (
 // headersDir has the header of every weight file of a model. With them a shard's folder describes
 // the whole model, and the runner's folder.py makes stand-ins for the files of other ranks.
 const headersDir = ".exo-headers"
+
+const parallelReads = 16
 
 var (
 	layerTensor = regexp.MustCompile(`^(?:(?:model|language_model|transformer|backbone)\.)*(?:layers|h|blocks)\.(\d{1,4})\.`)
@@ -30,22 +33,35 @@ func readHeaders(src source) (headers map[string][]byte, err error) {
 	}
 	headers = map[string][]byte{}
 	var mu sync.Mutex
-	failed := func() bool { mu.Lock(); defer mu.Unlock(); return err != nil }
-	inParallel(weights, parallelFiles*parallelRanges, func(f file) {
-		if failed() {
-			return
-		}
-		header, readErr := readHeader(src, f)
+	err = readEach(weights, func(f file) error {
+		header, err := readHeader(src, f)
 		mu.Lock()
 		defer mu.Unlock()
-		if headers[f.Path] = header; readErr != nil {
-			err = readErr
-		}
+		headers[f.Path] = header
+		return err
 	})
 	if err != nil {
 		return nil, err
 	}
 	return headers, nil
+}
+
+// readEach reads a little of many files at once, since each read may be a round trip to the hub.
+// It begins no more after the first error.
+func readEach(files []file, read func(file) error) error {
+	var first atomic.Pointer[error]
+	inParallel(files, parallelReads, func(f file) {
+		if first.Load() != nil {
+			return
+		}
+		if err := read(f); err != nil {
+			first.CompareAndSwap(nil, &err)
+		}
+	})
+	if err := first.Load(); err != nil {
+		return *err
+	}
+	return nil
 }
 
 func writeHeaders(dir string, headers map[string][]byte) error {

@@ -27,6 +27,7 @@ type hub struct {
 	firstBackoff time.Duration
 	// rangeBytes is the least that is worth a connection of its own.
 	rangeBytes int64
+	headers    headerCache
 }
 
 func newHub(config Config) *hub {
@@ -37,7 +38,7 @@ func newHub(config Config) *hub {
 		Proxy:               http.ProxyFromEnvironment,
 		Protocols:           &protocols,
 		DisableCompression:  true, // Ranges and sizes are those of the plain bytes.
-		MaxIdleConnsPerHost: parallelFiles,
+		MaxIdleConnsPerHost: parallelReads,
 		IdleConnTimeout:     30 * time.Second,
 		TLSHandshakeTimeout: 30 * time.Second,
 	}

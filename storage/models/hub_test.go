@@ -29,7 +29,9 @@ const (
 	tinyConfig = `{"model_type": "llama", "architectures": ["LlamaForCausalLM"], "num_hidden_layers": 2,
 		"hidden_size": 64, "num_attention_heads": 4, "num_key_value_heads": 2, "max_position_embeddings": 512}`
 	weightsFile = "model.safetensors"
-	pageSize    = 3
+	// tinyStamp must be the same in every release.
+	tinyStamp = "14f27845243b7d01"
+	pageSize  = 3
 )
 
 var (

@@ -16,6 +16,7 @@ import (
 type listing struct {
 	// Revision is empty for a model that did not come from the hub.
 	Revision string `json:"revision"`
+	Stamp    string `json:"stamp,omitempty"`
 	Files    []file `json:"files"`
 	// Headers has the start of each weight file, up to its first tensor, if there are several.
 	Headers map[string][]byte `json:"headers"`
@@ -29,9 +30,21 @@ func (h *hub) listing(ctx context.Context, card wire.Card) (listing, error) {
 	if err != nil {
 		return listing{}, err
 	}
-	headers, err := readHeaders(r.source(ctx))
-	return listing{r.commit, r.files, headers}, err
+	list := listing{Revision: r.commit, Files: r.files}
+	if card.Revision == "" && card.Stamp != "" {
+		// The card is of a plain folder, which may or may not have come from this repository.
+		if list.Stamp, err = stampWeights(r.source(ctx)); err != nil {
+			return listing{}, err
+		} else if list.Stamp != card.Stamp {
+			return listing{}, unknown("the hub's %s has other weights than the folder that was placed: start the node that has it", card.Model)
+		}
+	}
+	list.Headers, err = readHeaders(r.source(ctx))
+	return list, err
 }
+
+// weights says which the listing is of, as a card does.
+func (r listing) weights() wire.Card { return wire.Card{Revision: r.Revision, Stamp: r.Stamp} }
 
 // listingIn returns the listing under which a folder is being filled.
 func listingIn(dir string) (listing, bool) {
@@ -40,7 +53,7 @@ func listingIn(dir string) (listing, bool) {
 		return listing{}, false
 	}
 	headers, _ := readHeaders(folderSource(dir, "", m.Files)) // Without them, every rank needs every file.
-	return listing{m.Revision, m.Files, headers}, true
+	return listing{m.Revision, m.Stamp, m.Files, headers}, true
 }
 
 // check refuses a peer's listing that would have this node write outside the model's folder.
@@ -70,19 +83,25 @@ func (r listing) described() (files []wire.File) {
 }
 
 // takeOver puts a folder under the listing's manifest, and returns the files that it lacks. Whatever
-// another tool or another commit left there is kept if its hash is right.
-func (r listing) takeOver(ctx context.Context, dir string) (missing []file, err error) {
+// another tool or another commit left there is kept if its hash is right. keepEdits is for a node that
+// might get no other copy of an edited file.
+func (r listing) takeOver(ctx context.Context, dir string, keepEdits bool) (missing []file, err error) {
 	former, err := readManifest(dir)
 	if errors.Is(err, errNewerManifest) {
 		return nil, err
 	}
 	if err != nil {
 		// Without a manifest, the folder could pass for complete while it is being changed.
-		if err := writeManifest(dir, r.Revision, nil); err != nil {
+		if err := writeManifest(dir, listing{Revision: r.Revision}); err != nil {
 			return nil, err
 		}
 	}
+	// In a folder that has all its files and is no model, an edit is the likely cause.
+	_, finished := former.filesIn(dir)
 	for _, f := range r.Files {
+		if _, edited := f.editedIn(dir); edited && keepEdits && !finished && slices.Contains(former.Files, f) {
+			continue
+		}
 		size, exists := sizeOf(f.in(dir))
 		if !exists || size != f.Size || !slices.Contains(former.Files, f) && !f.matchesContent(ctx, f.in(dir)) {
 			missing = append(missing, f)
@@ -103,5 +122,5 @@ func (r listing) takeOver(ctx context.Context, dir string) (missing []file, err 
 	if err := writeHeaders(dir, r.Headers); err != nil {
 		return nil, err
 	}
-	return missing, writeManifest(dir, r.Revision, r.Files)
+	return missing, writeManifest(dir, r)
 }

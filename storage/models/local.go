@@ -49,15 +49,16 @@ func (s *Store) Scan() wire.Shelf {
 	return shelf
 }
 
-// lookUp returns the first complete copy that is not known to be of another revision.
+// lookUp returns the first complete copy that a card accepts.
 // Its error says what is wrong with the first folder that it had to pass over.
-func (s *Store) lookUp(id wire.ModelID, revision string) (wire.LocalModel, error) {
+func (s *Store) lookUp(want wire.Card) (wire.LocalModel, error) {
 	var flaw error
+	id := want.Model
 	for _, r := range s.roots {
 		found := s.inspect(r, id)
 		model, err := found.model, found.flaw
-		if have := model.Card.Revision; have != "" && revision != "" && have != revision {
-			err = fmt.Errorf("it holds commit %.8s, not %.8s", have, revision)
+		if err == nil && !want.Accepts(model.Card) {
+			err = mismatch(want, model.Card)
 		}
 		if err == nil {
 			return model, nil
@@ -67,6 +68,13 @@ func (s *Store) lookUp(id wire.ModelID, revision string) (wire.LocalModel, error
 		}
 	}
 	return wire.LocalModel{}, cmp.Or(flaw, fmt.Errorf("%s is in no models directory", id))
+}
+
+func mismatch(want, have wire.Card) error {
+	if want.Revision != "" && have.Revision != "" {
+		return fmt.Errorf("it holds commit %.8s, not %.8s", have.Revision, want.Revision)
+	}
+	return errors.New("it holds other weights than those that the model was placed with")
 }
 
 // inspect judges a model's folder in a root.
@@ -89,9 +97,9 @@ func (s *Store) inspect(r root, id wire.ModelID) inspection {
 	if r.hubCache {
 		card.Revision = filepath.Base(dir)
 	}
-	found := inspection{fingerprint: fingerprint, flaw: err}
-	found.model = wire.LocalModel{Card: card, Dir: dir, Bytes: totalSize(files), ReadOnly: r.readOnly}
-	if err != nil && !r.readOnly && !errors.Is(err, errNewerManifest) && isBegun(dir, id, files) {
+	found, readOnly := inspection{fingerprint: fingerprint, flaw: err}, !s.mayChange(r, id)
+	found.model = wire.LocalModel{Card: card, Dir: dir, Bytes: totalSize(files), ReadOnly: readOnly}
+	if err != nil && !readOnly && !errors.Is(err, errNewerManifest) && isBegun(dir, id, files) {
 		found.part = describePart(dir, id, files)
 	}
 	s.mu.Lock()
@@ -119,11 +127,16 @@ func describePart(dir string, id wire.ModelID, present []file) *wire.Part {
 	if err != nil {
 		return part
 	}
-	src := folderSource(dir, id, m.Files)
-	src.revision, part.Card.Revision = m.Revision, m.Revision
-	if card, _, err := describe(src); err == nil {
+	src := folderSource(dir, id, slices.Clone(m.Files))
+	for i, f := range src.files {
+		if size, edited := f.editedIn(dir); edited {
+			src.files[i].Size = size
+		}
+	}
+	if card, err := describe(src); err == nil {
 		part.Card = card
 	}
+	part.Card.Revision, part.Card.Stamp = m.Revision, m.Stamp
 	part.Bytes, part.Total, part.Files = bytesOnDisk(dir, m.Files), totalSize(m.Files), len(m.Files)
 	for _, f := range m.Files {
 		if _, whole := f.onDisk(dir); whole {
@@ -184,7 +197,14 @@ func describeFolder(dir string, id wire.ModelID, files []file) (wire.Card, error
 		return wire.Card{}, errors.New("its download is unfinished")
 	}
 	src.revision, src.files = manifest.Revision, listed
-	card, _, err := describe(src)
+	return describeStamped(src)
+}
+
+func describeStamped(src source) (wire.Card, error) {
+	card, err := describe(src)
+	if err == nil {
+		card.Stamp, err = stampWeights(src)
+	}
 	return card, err
 }
 
@@ -197,11 +217,5 @@ func describeForeign(src source) (wire.Card, error) {
 			}
 		}
 	}
-	card, weights, err := describe(src)
-	for _, f := range weights {
-		if _, err := readTensors(src, f); err != nil {
-			return wire.Card{}, err
-		}
-	}
-	return card, err
+	return describeStamped(src)
 }

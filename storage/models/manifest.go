@@ -7,6 +7,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+
+	"exo/core/wire"
 )
 
 const (
@@ -19,7 +21,9 @@ const (
 type manifest struct {
 	Format   int    `json:"format"`
 	Revision string `json:"revision"`
-	Files    []file `json:"files"`
+	// Stamp is that of the whole model, if it was copied from a node that had it.
+	Stamp string `json:"stamp,omitempty"`
+	Files []file `json:"files"`
 }
 
 // errNewerManifest keeps this release's hands off a folder that a later one manages.
@@ -41,8 +45,8 @@ func readManifest(dir string) (manifest, error) {
 	return m, nil
 }
 
-func writeManifest(dir, revision string, files []file) error {
-	data, err := json.MarshalIndent(manifest{manifestFormat, revision, files}, "", "  ")
+func writeManifest(dir string, list listing) error {
+	data, err := json.MarshalIndent(manifest{manifestFormat, list.Revision, list.Stamp, list.Files}, "", "  ")
 	if err != nil {
 		return err
 	}
@@ -66,18 +70,38 @@ func writeManifest(dir, revision string, files []file) error {
 	return folder.Close()
 }
 
+func (m manifest) weights() wire.Card { return wire.Card{Revision: m.Revision, Stamp: m.Stamp} }
+
+// holds reports whether a file is listed, and whole in the folder.
+func (m manifest) holds(dir, path string) bool {
+	i := slices.IndexFunc(m.Files, func(f file) bool { return f.Path == path })
+	if i < 0 {
+		return false
+	}
+	_, whole := m.Files[i].onDisk(dir)
+	return whole
+}
+
 // filesIn returns the manifest's files at their present sizes, if the download is finished.
 // Settings may have any size, since people edit them and another download would undo that.
 func (m manifest) filesIn(dir string) (files []file, finished bool) {
 	for _, f := range m.Files {
 		size, exists := sizeOf(f.in(dir))
-		edited := size > 0 && matches(f.Path, settingsPatterns)
-		if !exists || size != f.Size && !edited {
+		if _, edited := f.editedIn(dir); !exists || size != f.Size && !edited {
 			return nil, false
 		}
 		files = append(files, file{Path: f.Path, Size: size})
 	}
 	return files, len(files) > 0
+}
+
+// editedIn returns the size of a settings file that a folder has at another size than the listed one.
+func (f file) editedIn(dir string) (size int64, edited bool) {
+	if !matches(f.Path, settingsPatterns) {
+		return 0, false
+	}
+	size, _ = sizeOf(f.in(dir))
+	return size, size > 0 && size != f.Size
 }
 
 // onDisk returns how much of a file is in a folder, and whether it is there under its own name.
@@ -89,6 +113,9 @@ func (f file) onDisk(dir string) (bytes int64, whole bool) {
 	}
 	if size, ok := sizeOf(f.in(dir)); ok && size == f.Size {
 		return size, true
+	}
+	if _, edited := f.editedIn(dir); edited {
+		return f.Size, true
 	}
 	if partial > f.Size {
 		return 0, false

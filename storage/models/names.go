@@ -55,6 +55,13 @@ var (
 	vocabularyPatterns = []string{"tokenizer.json", "vocab.json", "vocab.txt", "*.model", "*.tiktoken"}
 	supportPatterns    = []string{"*.json", "*.txt", "*.jinja", "additional_chat_templates/*.jinja", poolingPattern}
 	settingsPatterns   = []string{configFile, indexFile, "*_config.json", "*.jinja", poolingPattern}
+	// ownPatterns are all that leaves a folder without a manifest, where a user may keep anything.
+	ownPatterns = slices.Concat(weightPatterns, vocabularyPatterns, []string{
+		configFile, indexFile, "generation_config.json", "hf_quant_config.json",
+		"tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "merges.txt", "tekken.json",
+		"chat_template.json", "chat_template*.jinja", "additional_chat_templates/*.jinja", "*processor_config.json",
+		"modules.json", "sentence_*_config.json", "config_sentence_transformers.json", poolingPattern,
+	})
 	// Training runs and other frameworks leave these among the support files.
 	clutterPatterns = []string{".*", "*.bin.index.json", "*.h5.index.json", "*.msgpack.index.json", "*_results.json", "trainer_state.json"}
 )

@@ -27,12 +27,24 @@ type question struct {
 	Path     string       `json:"path"`
 	From     int64        `json:"from"`
 	To       int64        `json:"to"`
+	Stamp    string       `json:"stamp,omitempty"`
+	// AsIs asks how long a settings file now is, and for its hash.
+	AsIs bool `json:"as_is,omitempty"`
+}
+
+func questionOn(card wire.Card) question {
+	return question{Model: card.Model, Revision: card.Revision, Stamp: card.Stamp}
+}
+
+func (q question) card() wire.Card {
+	return wire.Card{Model: q.Model, Revision: q.Revision, Stamp: q.Stamp}
 }
 
 // A reply is followed directly by the bytes asked for. Spaces before it say that the peer is at work.
 type reply struct {
 	Err     string  `json:"error"`
 	Listing listing `json:"listing"`
+	AsIs    *file   `json:"as_is,omitempty"`
 }
 
 func (p Peer) ask(ctx context.Context, q question, use func(reply, io.Reader) error) error {
@@ -60,8 +72,10 @@ func (p Peer) ask(ctx context.Context, q question, use func(reply, io.Reader) er
 }
 
 func (p Peer) listing(ctx context.Context, card wire.Card) (list listing, err error) {
-	err = p.ask(ctx, question{Model: card.Model, Revision: card.Revision}, func(head reply, _ io.Reader) error {
-		list = head.Listing
+	err = p.ask(ctx, questionOn(card), func(head reply, _ io.Reader) error {
+		if list = head.Listing; !card.Accepts(list.weights()) {
+			return mismatch(card, list.weights())
+		}
 		return list.check()
 	})
 	if err != nil {
@@ -70,8 +84,23 @@ func (p Peer) listing(ctx context.Context, card wire.Card) (list listing, err er
 	return list, nil
 }
 
+// asIs describes a listed file as the peer has it. A peer that does not say is held to the listing.
+func (p Peer) asIs(ctx context.Context, card wire.Card, f file) (file, error) {
+	q := questionOn(card)
+	q.Path, q.AsIs = f.Path, true
+	err := p.ask(ctx, q, func(head reply, _ io.Reader) error {
+		if theirs := head.AsIs; theirs != nil && theirs.Size > 0 && theirs.Size <= maxMetadataBytes {
+			f.Size, f.Hash = theirs.Size, theirs.Hash
+		}
+		return nil
+	})
+	return f, err
+}
+
 func (p Peer) origin(card wire.Card) origin {
 	return func(ctx context.Context, name string, from, to int64, use func(int64, io.Reader) error) error {
-		return p.ask(ctx, question{card.Model, card.Revision, name, from, to}, func(_ reply, body io.Reader) error { return use(from, body) })
+		q := questionOn(card)
+		q.Path, q.From, q.To = name, from, to
+		return p.ask(ctx, q, func(_ reply, body io.Reader) error { return use(from, body) })
 	}
 }

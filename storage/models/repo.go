@@ -157,7 +157,7 @@ func (r *repo) origin(size int64) origin {
 }
 
 func (r *repo) source(ctx context.Context) source {
-	return source{id: r.id, revision: r.commit, files: r.files, readAt: func(name string, offset, length int64) ([]byte, error) {
+	return source{id: r.id, revision: r.commit, files: r.files, headers: &r.hub.headers, readAt: func(name string, offset, length int64) ([]byte, error) {
 		data := make([]byte, length)
 		fill := func(reply *http.Response) error {
 			start, err := startOf(reply)

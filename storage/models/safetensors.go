@@ -25,6 +25,10 @@ func readHeader(src source, f file) ([]byte, error) {
 	if f.Size < prefixBytes {
 		return nil, damagedWeights(src, f)
 	}
+	key := headerKey{src.id, src.revision, f}
+	if header, ok := src.headers.get(key); ok {
+		return header, nil
+	}
 	prefix, err := src.readAt(f.Path, 0, prefixBytes)
 	if err != nil {
 		return nil, err
@@ -34,7 +38,11 @@ func readHeader(src source, f file) ([]byte, error) {
 		return nil, damagedWeights(src, f)
 	}
 	text, err := src.readAt(f.Path, prefixBytes, length)
-	return append(prefix, text...), err
+	header := append(prefix, text...)
+	if err == nil && src.headers != nil && json.Valid(text) { // A garbled reply must not outlast its cause.
+		src.headers.put(key, header)
+	}
+	return header, err
 }
 
 // readTensors lists the tensors of a safetensors file. It refuses a file that is too short for them.
@@ -43,6 +51,10 @@ func readTensors(src source, f file) (map[string]tensor, error) {
 	if err != nil {
 		return nil, err
 	}
+	return parseTensors(src, f, header)
+}
+
+func parseTensors(src source, f file, header []byte) (map[string]tensor, error) {
 	var tensors map[string]tensor
 	if json.Unmarshal(header[prefixBytes:], &tensors) != nil {
 		return nil, damagedWeights(src, f)

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"time"
 )
 
 // Config says where models are kept and where they come from.
@@ -53,7 +54,10 @@ type Store struct {
 	inspections map[string]inspection // By folder.
 
 	serving chan struct{} // Holds a token for each peer's question that is being answered.
-	hashes  sync.Map      // Of files without a manifest, by path, size and time.
+	served  progress      // Of all the answers together.
+	// diskStallLimit is how long an answer may wait for a disk that gives nothing.
+	diskStallLimit time.Duration
+	hashes         sync.Map // Of files without a manifest, by path, size and time.
 }
 
 // A root is a directory that holds a folder for each model.
@@ -67,6 +71,7 @@ type root struct {
 func New(config Config) *Store {
 	config.Log = cmp.Or(config.Log, slog.New(slog.DiscardHandler))
 	s := &Store{config: config, hub: newHub(config), diskSpace: diskSpace, inspections: map[string]inspection{}, serving: make(chan struct{}, maxServed)}
+	s.diskStallLimit = 3 * peerStallLimit // A sleeping disk or a network share may take that long to wake.
 	for i, dir := range slices.Concat(config.ReadOnlyDirs, []string{config.DefaultDir}, config.Dirs) {
 		listed := slices.ContainsFunc(s.roots, func(r root) bool { return r.dir == filepath.Clean(dir) })
 		if dir != "" && !listed {

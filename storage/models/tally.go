@@ -3,6 +3,7 @@ package models
 import (
 	"regexp"
 	"slices"
+	"sync"
 
 	"exo/core/wire"
 )
@@ -12,25 +13,26 @@ var (
 	expertTensor = regexp.MustCompile(`\.(switch_mlp|switch_glu|experts)\.`)
 )
 
-// A tally sorts the bytes of some weight files by what they are for.
+// A tally sorts the bytes of the weight files by what they are for.
 type tally struct {
-	edges, head, experts, inLayers int64
-	byLayer                        map[int]int64
-	byType                         map[wire.DType]int64
+	edges, head, experts int64
+	byLayer              map[int]int64
+	byType               map[wire.DType]int64
 }
 
 func countTensors(src source, files []file) (tally, error) {
 	t := tally{byLayer: map[int]int64{}, byType: map[wire.DType]int64{}}
-	for _, f := range files {
+	var mu sync.Mutex
+	err := readEach(files, func(f file) error {
 		tensors, err := readTensors(src, f)
-		if err != nil {
-			return tally{}, err
-		}
+		mu.Lock()
+		defer mu.Unlock()
 		for name, tensor := range tensors {
 			t.add(name, tensor)
 		}
-	}
-	return t, nil
+		return err
+	})
+	return t, err
 }
 
 func (t *tally) add(name string, tensor tensor) {
@@ -38,7 +40,7 @@ func (t *tally) add(name string, tensor tensor) {
 	t.byType[floatTypes[tensor.DType]] += size
 	if layer, ok := layerOf(name); ok {
 		t.byLayer[layer] += size
-		if t.inLayers += size; expertTensor.MatchString(name) {
+		if expertTensor.MatchString(name) {
 			t.experts += size
 		}
 	} else if isEdge(name) {
@@ -60,21 +62,16 @@ func (t *tally) dtype() (dtype wire.DType) {
 	return dtype
 }
 
-// apportion says on a card where its bytes are. Unless the tally is of all the weight files, the
-// layers in it stand for the others, since each further header would cost two requests.
-func (t *tally) apportion(card *wire.Card, config modelConfig, ofAll bool) {
+// apportion says on a card where its bytes are.
+func (t *tally) apportion(card *wire.Card, config modelConfig) {
 	if card.EdgeBytes = t.edges; t.head > 0 {
 		card.LookupBytes = t.edges - t.head
 	}
 	experts := config.count("num_experts", "num_local_experts", "n_routed_experts", "moe_num_experts")
 	if chosen := config.count("num_experts_per_tok", "experts_per_token", "moe_top_k", "top_k_experts"); 0 < chosen && chosen < experts && t.experts > 0 {
-		bytes := t.experts
-		if !ofAll {
-			bytes = int64(float64(card.Bytes-t.edges) * float64(t.experts) / float64(t.inLayers))
-		}
-		card.UnreadBytes = bytes / int64(experts) * int64(experts-chosen)
+		card.UnreadBytes = t.experts / int64(experts) * int64(experts-chosen)
 	}
-	if !ofAll || card.Layers > wire.MaxLayers {
+	if card.Layers > wire.MaxLayers {
 		return
 	}
 	layers := make([]int64, card.Layers)

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -25,6 +26,8 @@ const (
 type Source struct {
 	Hub  bool
 	Peer Peer
+	// AsIs takes a settings file as the peer has it, edited or not.
+	AsIs bool
 }
 
 // A Transfer is a model's folder, held for filling. A complete copy needs none, and lists no files.
@@ -39,6 +42,9 @@ type Transfer struct {
 	id      wire.ModelID
 	listing listing
 	lock    *flock.Flock
+
+	mu       sync.Mutex
+	reserved []file // those for which there was found to be room
 }
 
 // A diskError is this node's own fault, which no other source would cure.
@@ -60,7 +66,7 @@ func (s *Store) Open(ctx context.Context, card wire.Card, shares []wire.Share, f
 	if err := CheckID(string(card.Model)); err != nil {
 		return nil, err
 	}
-	model, absence := s.lookUp(card.Model, card.Revision)
+	model, absence := s.lookUp(card)
 	if absence == nil {
 		return &Transfer{Dir: model.Dir, Revision: model.Card.Revision}, nil
 	}
@@ -69,13 +75,8 @@ func (s *Store) Open(ctx context.Context, card wire.Card, shares []wire.Share, f
 		return nil, err
 	}
 	t := &Transfer{Revision: list.Revision, Files: list.described(), store: s, id: card.Model, listing: list}
-	var wanted []file
-	for i, f := range t.Files {
-		if slices.ContainsFunc(shares, func(share wire.Share) bool { return share.Needs(f) }) {
-			wanted = append(wanted, list.Files[i])
-		}
-	}
-	if t.root, err = s.chooseRoot(t.id, wanted); err == nil {
+	t.reserved = t.neededBy(shares)
+	if t.root, err = s.chooseRoot(t.id, t.reserved); err == nil {
 		t.Dir = t.root.folderOf(t.id)
 		err = t.occupy(ctx)
 	}
@@ -87,9 +88,34 @@ func (s *Store) Open(ctx context.Context, card wire.Card, shares []wire.Share, f
 	return t, nil
 }
 
+func (t *Transfer) neededBy(shares []wire.Share) (files []file) {
+	for i, f := range t.Files {
+		if slices.ContainsFunc(shares, func(share wire.Share) bool { return share.Needs(f) }) {
+			files = append(files, t.listing.Files[i])
+		}
+	}
+	return files
+}
+
+// Reserve fails if the shares need more files than the transfer was opened for, and its disk has no
+// room for them.
+func (t *Transfer) Reserve(shares []wire.Share) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	files := t.neededBy(shares)
+	if !slices.ContainsFunc(files, func(f file) bool { return !slices.Contains(t.reserved, f) }) {
+		return nil
+	}
+	if err := t.store.checkRoom(t.root, bytesNeeded(t.Dir, files)); err != nil {
+		return diskError{noRoom(t.id, err.Error())}
+	}
+	t.reserved = files
+	return nil
+}
+
 func (s *Store) list(ctx context.Context, card wire.Card, from Source, absence error) (listing, error) {
 	for _, r := range s.roots {
-		if list, ok := listingIn(r.folderOf(card.Model)); ok && !r.readOnly && (card.Revision == "" || list.Revision == card.Revision) {
+		if list, ok := listingIn(r.folderOf(card.Model)); ok && s.mayChange(r, card.Model) && resumes(list, card) {
 			return list, nil
 		}
 	}
@@ -102,6 +128,15 @@ func (s *Store) list(ctx context.Context, card wire.Card, from Source, absence e
 	return listing{}, unknown("%v, and this node may not download: copy the model here, or start without --offline and --no-downloads", absence)
 }
 
+// resumes reports whether a download may go on under the listing that is on disk. Unlike a complete
+// copy, that has to show that it is of the card's weights, since a source can be asked instead.
+func resumes(list listing, card wire.Card) bool {
+	if card.Revision == "" {
+		return card.Stamp == "" || list.Stamp == card.Stamp
+	}
+	return list.Revision == card.Revision
+}
+
 func (s *Store) mayUseHub() bool { return !s.config.Offline && !s.config.NoDownloads }
 
 func (t *Transfer) occupy(ctx context.Context) error {
@@ -112,7 +147,7 @@ func (t *Transfer) occupy(ctx context.Context) error {
 	if _, err := t.lock.TryLockContext(ctx, lockPoll); err != nil {
 		return fmt.Errorf("locking %s: %w", t.Dir, err)
 	}
-	missing, err := t.listing.takeOver(ctx, t.Dir)
+	missing, err := t.listing.takeOver(ctx, t.Dir, !t.store.mayUseHub())
 	if err != nil {
 		return errors.Join(fmt.Errorf("preparing %s: %w", t.Dir, err), t.lock.Close())
 	}
@@ -133,7 +168,7 @@ func (t *Transfer) Copy(ctx context.Context, path string, from Source) error {
 	}
 	switch {
 	case from.Peer != nil:
-		return t.copyFromPeer(ctx, f, from.Peer)
+		return t.copyFromPeer(ctx, f, from)
 	case from.Hub && t.store.mayUseHub():
 		r := &repo{hub: t.store.hub, id: t.id, commit: t.Revision}
 		if err := r.download(ctx, f, t.Dir); err != nil {
@@ -164,9 +199,15 @@ func (r *repo) download(ctx context.Context, f file, dir string) error {
 }
 
 // copyFromPeer does not insist, since the core may know of a better source.
-func (t *Transfer) copyFromPeer(ctx context.Context, f file, peer Peer) error {
-	from := peer.origin(wire.Card{Model: t.id, Revision: t.Revision})
-	err := fillGaps(ctx, f, t.Dir, from, func(try func() (bool, error)) error { _, err := try(); return err })
+func (t *Transfer) copyFromPeer(ctx context.Context, f file, source Source) (err error) {
+	card := wire.Card{Model: t.id, Revision: t.Revision, Stamp: t.listing.Stamp}
+	from := source.Peer.origin(card)
+	if source.AsIs && matches(f.Path, settingsPatterns) {
+		f, err = source.Peer.asIs(ctx, card, f)
+	}
+	if err == nil {
+		err = fillGaps(ctx, f, t.Dir, from, func(try func() (bool, error)) error { _, err := try(); return err })
+	}
 	if err == nil {
 		err = download(ctx, f, t.Dir, func(p *partial) error {
 			resumed := p.size > 0

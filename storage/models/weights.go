@@ -23,38 +23,32 @@ var (
 // isEdge reports whether a tensor belongs to the language model's embedding or head.
 func isEdge(name string) bool { return edgeTensor.MatchString(name) && !innerTensor.MatchString(name) }
 
-// A weightSet is a model's weight files, and those of them that may hold its embedding and head.
-type weightSet struct{ files, edges []file }
-
 // findWeights returns a model's weight files, or says which one is missing.
-func findWeights(src source) (weightSet, error) {
+func findWeights(src source) ([]file, error) {
 	present := slices.DeleteFunc(slices.Clone(src.files), func(f file) bool { return !matches(f.Path, weightPatterns) })
 	if len(present) == 0 {
-		return weightSet{}, unknown("%s has no safetensors weights: choose a version of it for MLX, such as mlx-community's", src.id)
+		return nil, unknown("%s has no safetensors weights: choose a version of it for MLX, such as mlx-community's", src.id)
 	}
 	shards, err := readIndex(src)
 	if err != nil {
-		return weightSet{}, err
+		return nil, err
 	}
 	// Converted models often keep the original's index, which then names none of their files.
-	if !slices.ContainsFunc(present, func(f file) bool { _, named := shards[f.Path]; return named }) {
+	if !slices.ContainsFunc(present, func(f file) bool { return shards[f.Path] }) {
 		shards = impliedShards(present)
 	}
-	var set weightSet
+	var files []file
 	for _, name := range slices.Sorted(maps.Keys(shards)) {
 		f, ok := src.find(name)
 		if !ok {
-			return weightSet{}, unknown("%s lacks its weight file %s", src.id, name)
+			return nil, unknown("%s lacks its weight file %s", src.id, name)
 		}
-		set.files = append(set.files, f)
-		if shards[name] {
-			set.edges = append(set.edges, f)
-		}
+		files = append(files, f)
 	}
-	return set, nil
+	return files, nil
 }
 
-// readIndex maps the weight files that the index names to whether they hold an edge tensor.
+// readIndex returns the set of weight files that the index names.
 func readIndex(src source) (map[string]bool, error) {
 	f, ok := src.find(indexFile)
 	if !ok {
@@ -71,9 +65,9 @@ func readIndex(src source) (map[string]bool, error) {
 		return nil, unknown("%s of %s is not valid: %v", indexFile, src.id, err)
 	}
 	shards := map[string]bool{}
-	for name, shard := range index.WeightMap {
+	for _, shard := range index.WeightMap {
 		if matches(shard, weightPatterns) {
-			shards[shard] = shards[shard] || isEdge(name)
+			shards[shard] = true
 		}
 	}
 	return shards, nil

@@ -45,8 +45,7 @@ func LoadableCard(state wire.State, model wire.ModelID, lookUp func() (wire.Card
 	if err := engine.CheckLoadable(wire.Listing{Card: card}); err != nil {
 		return wire.Card{}, &wire.Refusal{Code: wire.Invalid, Reason: err.Error()}
 	}
-	card.Backends, card.UsesCFG = listing.Card.Backends, listing.Card.UsesCFG
-	return card, nil
+	return catalog.BuiltIn().Restrict(state, card), nil
 }
 
 // watchCards offers the cluster the hand-written cards, and logs each problem once while it lasts.

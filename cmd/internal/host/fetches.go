@@ -56,7 +56,12 @@ func (h *Host) fetch(e effect.Fetch) {
 func (h *Host) copy(e effect.Copy) {
 	f := h.fetches[e.Fetch]
 	f.work.Go(func() {
-		err := f.transfer.Copy(f.ctx, e.Path, h.source(e.From))
+		from := h.source(e.From)
+		from.AsIs = e.AsIs
+		err := f.transfer.Reserve(e.Shares)
+		if err == nil {
+			err = f.transfer.Copy(f.ctx, e.Path, from)
+		}
 		h.emit(input.Copied{Fetch: e.Fetch, Path: e.Path, Failure: models.Failure(err)})
 	})
 }

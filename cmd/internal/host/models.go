@@ -12,6 +12,7 @@ import (
 	"exo/core/input"
 	"exo/core/wire"
 	"exo/native/engine"
+	"exo/storage/catalog"
 	"exo/storage/models"
 )
 
@@ -87,10 +88,15 @@ func (h *Host) scan() {
 	defer h.shelfMu.Unlock()
 	shelf := h.models.Scan()
 	for i, local := range shelf.Models {
-		shelf.Models[i].Card = engine.WithProvenSplits(local.Card)
+		shelf.Models[i].Card = shelved(local.Card)
 	}
 	for i, part := range shelf.Parts {
-		shelf.Parts[i].Card = engine.WithProvenSplits(part.Card)
+		shelf.Parts[i].Card = shelved(part.Card)
 	}
 	h.emit(input.Scanned{Shelf: shelf})
+}
+
+// shelved adds to a folder's card what this release knows of the model, for loading it on demand.
+func shelved(card wire.Card) wire.Card {
+	return engine.WithProvenSplits(catalog.BuiltIn().Restrict(wire.State{}, card))
 }

@@ -25,9 +25,8 @@ func (p *Planner) room() Room {
 func (p *Planner) replace(instance wire.Instance, wish *wire.Wish) (Fit, error) {
 	room := p.room()
 	holds := func(peer *peers.Peer) bool {
-		// A plain folder has no revision, and passes for any.
 		local, ok := peer.Reading.Shelf.Card(wish.Card.Model)
-		return ok && (local.Revision == wish.Card.Revision || local.Revision == "" || wish.Card.Revision == "")
+		return ok && wish.Card.Accepts(local)
 	}
 	if instance.OnDemand != nil {
 		// A request would rather wait its turn than for a download.

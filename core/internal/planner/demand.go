@@ -38,6 +38,7 @@ func (p *Planner) reviewOnDemand(now mono.Time) {
 func (p *Planner) load(demand wire.Demand) {
 	state := p.log.State()
 	if card, ok := p.peers.Shelved(state, demand.Model); ok && card.Check() == nil {
+		card = wire.Catalog{}.Restrict(state, card) // A shelf's card has the built-in limits already.
 		onDemand := &wire.OnDemand{Wish: wire.Wish{Card: card, Options: wire.Options{Either: true}}, KeepAlive: demand.KeepAlive}
 		p.seekRoom(wire.Instance{ID: newID(state), OnDemand: onDemand}, &onDemand.Wish)
 	}

@@ -110,12 +110,39 @@ func (r Room) explain(need Need, err error) error {
 // place finds shards as if some instances were gone.
 func (r Room) place(need Need, gone []wire.InstanceID) (placement.Plan, error) {
 	promised := r.promised(need.Instance, gone)
+	rivals := r.rivals(need, gone)
 	var nodes []placement.Node
 	for _, peer := range r.Members {
-		if peer.Reading.Profile.Backend != "" && !peer.Heartbeat.Leaving {
+		if peer.Reading.Profile.Backend != "" && !peer.Heartbeat.Leaving && !slices.Contains(rivals, peer.Node) {
 			nodes = append(nodes, candidate(peer, need, promised))
 		}
 	}
+	plan, err := placeOn(nodes, need)
+	if err != nil && len(rivals) > 0 {
+		err = fmt.Errorf("node %s runs other weights under the same id, and has one folder for both; without it, %w", rivals[0].Short(), err)
+	}
+	return plan, err
+}
+
+// rivals returns the nodes on which another instance reads other weights of the needed models.
+func (r Room) rivals(need Need, gone []wire.InstanceID) (nodes []wire.NodeID) {
+	clashes := func(card *wire.Card) bool {
+		return card != nil && (card.Clashes(need.Card) || (need.Options.Draft != nil && card.Clashes(*need.Options.Draft)))
+	}
+	for instance, wish := range r.State.Wishes() {
+		if instance.Assignment == nil || instance.ID == need.Instance || slices.Contains(gone, instance.ID) {
+			continue
+		}
+		for rank, shard := range instance.Assignment.Shards {
+			if clashes(&wish.Card) || (rank == 0 && clashes(wish.Draft)) {
+				nodes = append(nodes, shard.Node)
+			}
+		}
+	}
+	return nodes
+}
+
+func placeOn(nodes []placement.Node, need Need) (placement.Plan, error) {
 	request := placement.Request{
 		Card: need.Card, Options: need.Options, Reserves: placement.UsualReserves(need.Card, need.Options.Context),
 		MinNodes: need.MinNodes, Fewest: need.Fewest,

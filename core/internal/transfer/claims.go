@@ -22,7 +22,7 @@ const (
 // disk may have all that it takes.
 func (t *Transfers) askForList(now mono.Time, f *fetch) bool {
 	var sources []effect.Source
-	holders := t.holders(f, f.card.Revision)
+	holders := t.holders(f)
 	// A plain folder passes for any revision, but only the hub's hashes can show that it is one.
 	for _, h := range holders {
 		if f.card.Revision == "" || h.revision != "" {
@@ -55,7 +55,7 @@ func (t *Transfers) moveFiles(now mono.Time, f *fetch) (moving bool) {
 		f.downloads = true
 		t.out.Announce(outbox.AtOnce)
 	}
-	holders := t.holders(f, f.revision)
+	holders := t.holders(f)
 	for i := range f.files {
 		// Nodes that copy the same files begin at different ones, and can then serve each other.
 		file := f.files[(i+t.offset())%len(f.files)]
@@ -112,7 +112,9 @@ func (t *Transfers) rival(file *file, holders []holder) bool {
 func (t *Transfers) start(f *fetch, file *file, source effect.Source, most int) {
 	if f.moving(func(other effect.Source) bool { return other.Hub == source.Hub }) < most {
 		file.from = &source
-		t.out.Emit(effect.Copy{Fetch: f.id, Path: file.Path, From: source})
+		// A peer is tried again only when nothing better is left, so its edits will have to do.
+		asIs := !source.Hub && file.hasFailed(source)
+		t.out.Emit(effect.Copy{Fetch: f.id, Path: file.Path, From: source, Shares: f.shares, AsIs: asIs})
 	}
 }
 

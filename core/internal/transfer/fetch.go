@@ -31,7 +31,7 @@ const (
 	closed
 )
 
-// A fetch serves everything on this node that needs its model, so a new generation restarts nothing.
+// A fetch serves everything on this node that needs its weights, so a new generation restarts nothing.
 type fetch struct {
 	id     effect.FetchID
 	card   wire.Card
@@ -78,6 +78,13 @@ type file struct {
 
 func newFetch(now mono.Time, id effect.FetchID, card wire.Card, shelf wire.Shelf) *fetch {
 	return &fetch{id: id, card: card, hubless: shelf.Offline || shelf.NoDownloads, startedAt: now, stuckSince: mono.Never}
+}
+
+// weights is the fetch's card, at the revision that its listing has settled.
+func (f *fetch) weights() wire.Card {
+	card := f.card
+	card.Revision = cmp.Or(f.revision, card.Revision)
+	return card
 }
 
 func (f *fetch) covers(share wire.Share) bool {

@@ -30,25 +30,25 @@ func (h holder) stage(path string) wire.FileStage {
 	return wire.FileMissing
 }
 
-// holders returns the peers whose copies are not known to be of another revision.
-func (t *Transfers) holders(f *fetch, revision string) (holders []holder) {
+// holders returns the peers whose copies are not known to be of other weights.
+func (t *Transfers) holders(f *fetch) (holders []holder) {
 	if t.shelf.NoDownloads {
 		return nil
 	}
-	fits := func(theirs string) bool { return theirs == revision || theirs == "" || revision == "" }
+	ours := f.weights()
 	for _, link := range t.peers.Self.Reading.Links {
 		peer, linked := t.peers.Linked(link.Peer)
 		if !linked {
 			continue
 		}
 		h, known := holder{node: peer.Node}, false
-		if part, ok := peer.Reading.Shelf.Part(f.card.Model); ok && part.Files > 0 && fits(part.Card.Revision) {
+		if part, ok := peer.Reading.Shelf.Part(f.card.Model); ok && part.Files > 0 && ours.Accepts(part.Card) {
 			h.revision, h.held, known = part.Card.Revision, part.Held, true
 		}
-		if download, ok := peer.Reading.Download(f.card.Model); ok && fits(download.Revision) {
+		if download, ok := peer.Reading.Download(f.card.Model); ok && !ours.Clashes(wire.Card{Model: ours.Model, Revision: download.Revision}) {
 			h.revision, h.each, known = download.Revision, download.Each, true
 		}
-		if card, ok := peer.Reading.Shelf.Card(f.card.Model); ok && fits(card.Revision) {
+		if card, ok := peer.Reading.Shelf.Card(f.card.Model); ok && ours.Accepts(card) {
 			h.revision, h.complete, known = card.Revision, true, true
 		}
 		if known {

@@ -65,7 +65,7 @@ func (t *Transfers) Scanned(in input.Scanned) {
 // all there, or else why they cannot be had, or else nothing.
 func (t *Transfers) Need(card wire.Card, share wire.Share) (dir, err string) {
 	switch f := t.fetchOf(card.Model); {
-	case f == nil:
+	case f == nil || f.weights().Clashes(card):
 	case f.phase == closed && f.err != "":
 		return "", f.err
 	case f.phase == copying && f.covers(share):
@@ -86,18 +86,18 @@ func (t *Transfers) Review(now mono.Time, state wire.State, inUse func(wire.Mode
 	if t.scanned {
 		t.reviewPulls(state)
 		t.reviewDuties(now, inUse)
-		t.reviewFetches(now)
+		t.reviewFetches(now, inUse)
 	}
 	t.needs = nil
 }
 
-func (t *Transfers) reviewFetches(now mono.Time) {
+func (t *Transfers) reviewFetches(now mono.Time, inUse func(wire.ModelID) bool) {
 	wants := slices.Clone(t.needs)
 	for _, card := range t.manual {
-		wants = append(wants, want{card, wire.WholeModel})
+		wants = append(wants, t.wantWhole(card, inUse))
 	}
 	for _, pull := range t.pullsHere() {
-		wants = append(wants, want{pull.Card, wire.WholeModel})
+		wants = append(wants, t.wantWhole(pull.Card, inUse))
 	}
 	for _, w := range wants {
 		if t.fetchOf(w.card.Model) == nil && !t.deleting(w.card.Model) {
@@ -107,13 +107,32 @@ func (t *Transfers) reviewFetches(now mono.Time) {
 		}
 	}
 	for _, f := range t.fetches {
-		f.shares = nil
-		for _, w := range wants {
-			if w.card.Model == f.card.Model {
-				f.shares = append(f.shares, w.share)
-			}
-		}
+		t.share(f, wants)
 		t.advance(now, f)
+	}
+}
+
+// wantWhole is a user's download. Any revision will do, so it replaces no files that a rank reads.
+func (t *Transfers) wantWhole(card wire.Card, inUse func(wire.ModelID) bool) want {
+	if part, ok := t.shelf.Part(card.Model); ok && part.Files > 0 && inUse(card.Model) && !card.Accepts(part.Card) {
+		card = part.Card
+	}
+	return want{card, wire.WholeModel}
+}
+
+// share gives a fetch its part of the wants, of which the ranks' come first. A model has one folder,
+// so a rank that needs other weights waits its turn, and a fetch that serves no rank makes way.
+func (t *Transfers) share(f *fetch, wants []want) {
+	f.shares = nil
+	waiting := false
+	for i, w := range wants {
+		switch ofRank := i < len(t.needs); {
+		case w.card.Model != f.card.Model:
+		case ofRank && f.weights().Clashes(w.card):
+			waiting = true
+		case ofRank || !waiting || len(f.shares) > 0:
+			f.shares = append(f.shares, w.share)
+		}
 	}
 }
 

@@ -178,3 +178,31 @@ func TestDriftingFreeSpaceIsNoNews(t *testing.T) {
 		}
 	}
 }
+
+func TestAnEditedConfigurationIsCopiedOnlyForWantOfAnother(t *testing.T) {
+	for _, offline := range []bool{false, true} {
+		w := world.New(t, 1)
+		a, b := w.Add("a"), w.Add("b")
+		a.Edited, b.Offline = true, offline
+		a.Shelve(weighty)
+		w.StartAll()
+		a.Order(b, wire.StartDownload, weighty).WantDone()
+		awaitCopy(w, b)
+		if w.WantNoted(effect.NoteTransfer, "hash"); (b.Downloaded(weighty) == 0) != offline {
+			t.Fatalf("b took %d bytes from the hub", b.Downloaded(weighty))
+		}
+	}
+}
+
+func TestAShareThatOutgrowsTheDiskFailsBeforeFillingIt(t *testing.T) {
+	w := world.New(t, 1)
+	nodes := w.Cluster("a", "b")
+	a := nodes[0]
+	a.RoomEach = weighty.Bytes * 3 / 4
+	a.Place(weighty, 2).WantDone()
+	w.RunUntil("a fetches its layers", func() bool { return a.Stored(weighty) > 0 })
+	wantContains(t, a.Pull(weighty).Want(wire.Unavailable).Refusal.Reason, "no room")
+	if w.WantWhole(time.Minute, chats(a, weighty, 1, 5)...); a.Stored(weighty) > a.RoomEach {
+		t.Fatalf("a holds %d bytes", a.Stored(weighty))
+	}
+}

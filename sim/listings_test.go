@@ -93,3 +93,18 @@ func TestCustomCardFileCountsOnlyWhenItChanges(t *testing.T) {
 		wantLabel(t, left, edit, nodes...)
 	}
 }
+
+func TestLoadingOnDemandKeepsToACardsBackends(t *testing.T) {
+	w := world.New(t, 1)
+	a, forMacs := w.Cluster("a")[0], left
+	forMacs.Backends = []wire.Backend{wire.Metal}
+	a.Shelve(left)
+	addCard(a, forMacs, "for Macs").WantDone()
+	refused := a.Chat(world.Chat{Model: left, Answer: 3})
+	w.Await(refused)
+	wantContains(t, refused.Refusal.Reason, "runs only on")
+
+	removeCard(a, left).WantDone()
+	w.Run(time.Second)
+	w.WantWhole(time.Minute, a.Chat(world.Chat{Model: left, Answer: 3}))
+}

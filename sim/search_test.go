@@ -24,6 +24,7 @@ var (
 
 // Each seed is a check of its own, so that a failure is shrunk and the search goes on.
 func TestRandomSearch(t *testing.T) {
+	var runs, contested int
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 		t.Run(strconv.Itoa(seed), func(t *testing.T) {
 			for name, value := range map[string]string{
@@ -39,8 +40,17 @@ func TestRandomSearch(t *testing.T) {
 					t.Logf("replay it with: go test ./sim -run RandomSearch -seed %d -seeds 1 -timeline", seed)
 				}
 			})
-			rapid.Check(t, func(t *rapid.T) { search.Run(t, search.Plans.Draw(t, "plan")) })
+			rapid.Check(t, func(t *rapid.T) {
+				_, tally := search.Run(t, search.Plans.Draw(t, "plan"))
+				if runs++; tally.Rivals > 1 {
+					contested++
+				}
+			})
 		})
+	}
+	t.Logf("%d of %d runs held several nodes to one download", contested, runs)
+	if runs >= 20 && contested < runs/2 {
+		t.Error("that is too few")
 	}
 }
 

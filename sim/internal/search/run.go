@@ -37,6 +37,8 @@ var options = []wire.Options{{}, {Tensor: true}, {Draft: &models[0]}, {Tensor: t
 // A Tally is how much a run did.
 type Tally struct {
 	Tokens, Finished, Refused, Cancelled, Orphaned, Calls int
+	// Rivals is how many nodes were held to taking a model from the hub once between them.
+	Rivals int
 }
 
 type run struct {
@@ -91,13 +93,11 @@ func Run(t world.T, plan Plan) (*world.World, Tally) {
 	r.wantAnswersKept(r.Calls(), r.Nodes()[0].View().State)
 	r.wantService()
 	r.wantLoadingOnDemand()
-	if twice := r.SentTwice(); len(twice) > 0 && len(plan.Faults) == 0 && plan.Weather == (world.Weather{}) && plan.Garbling == 0 {
-		t.Fatalf("with no fault, the hub sent %v more than once", twice)
-	}
 	if plan.Unsplit {
 		r.wantLinearizable()
 	}
 	r.tally.Calls = len(r.Calls())
+	r.wantEachByteOnce()
 	if r.tally.Tokens < 20 || r.tally.Calls < 10 {
 		t.Fatalf("the run did too little to show anything: %+v", r.tally)
 	}

@@ -21,6 +21,10 @@ type Library struct {
 	Stalling, Corrupting bool
 	// NoRoom makes every download fail for want of space.
 	NoRoom bool
+	// RoomEach, if set, is the most of any one model that the disk has room for.
+	RoomEach int64
+	// Edited says that the configurations here are not the hub's.
+	Edited bool
 
 	folders   []*folder
 	hubAnswer string
@@ -67,6 +71,18 @@ func (f *folder) total() (bytes int64) {
 		bytes += b
 	}
 	return bytes
+}
+
+func (l *Library) lacksRoom(f *folder, shares []wire.Share) bool {
+	var bytes int64
+	for i, file := range f.files {
+		if slices.ContainsFunc(shares, func(share wire.Share) bool { return share.Needs(file) }) {
+			bytes += file.Size
+		} else {
+			bytes += f.bytes[i]
+		}
+	}
+	return l.RoomEach > 0 && bytes > l.RoomEach
 }
 
 func (l *Library) folderOf(model wire.ModelID) *folder {
@@ -146,6 +162,9 @@ func (p *process) wantFiles(e effect.StartRunner) {
 			p.world.broken("node %s starts a runner on %q, which is not on its disk", p.Name, dir)
 		} else if i < 0 {
 			continue
+		}
+		if have := p.folders[i].card; dir == e.Dir && have.Clashes(e.Card) {
+			p.world.broken("node %s starts a runner of %+v on the files of %+v", p.Name, e.Card, have)
 		}
 		for j, file := range p.folders[i].files {
 			inShard := file.Holds.StartLayer < shard.EndLayer && shard.StartLayer < file.Holds.EndLayer

@@ -99,6 +99,9 @@ func (p *process) fetch(e effect.Fetch) {
 	p.during(e.Fetch, p.world.between(time.Millisecond, 20*time.Millisecond), func(f *fetch) {
 		var why input.TransferFailure
 		card, folder := e.Card, p.folderOf(e.Card.Model)
+		if folder != nil && !card.Accepts(folder.card) {
+			folder = nil
+		}
 		if folder == nil {
 			theirs, failure := p.reach(e.From, card.Model)
 			if why = failure; theirs != nil {
@@ -107,20 +110,37 @@ func (p *process) fetch(e effect.Fetch) {
 				card.Revision = cmp.Or(card.Revision, "latest")
 			}
 		}
-		if p.NoRoom && why.Err == "" && (folder == nil || !folder.complete()) {
-			why = input.TransferFailure{Err: "no room for " + string(card.Model), Local: true}
+		isNew := folder == nil
+		if isNew {
+			folder = newFolder(card)
+		}
+		if (p.NoRoom || p.lacksRoom(folder, e.Shares)) && why.Err == "" && !folder.complete() {
+			why = noRoom(card.Model)
 		}
 		if why.Err != "" {
 			p.fail(e.Fetch, why, func(*fetch) { p.step(input.Listed{Fetch: e.Fetch, Failure: why}) })
 			return
 		}
-		if folder == nil {
-			folder = newFolder(card)
-			p.folders = append(p.folders, folder)
+		if isNew {
+			p.replaceFolder(folder)
 		}
 		f.folder = folder
 		p.step(input.Listed{Fetch: e.Fetch, Dir: folder.dir(), Revision: folder.card.Revision, Files: folder.files, Held: folder.held()})
 	})
+}
+
+func noRoom(model wire.ModelID) input.TransferFailure {
+	return input.TransferFailure{Err: "no room for " + string(model), Local: true}
+}
+
+// replaceFolder puts an empty folder in the place of any that holds other weights of its model.
+func (p *process) replaceFolder(empty *folder) {
+	for _, r := range p.Runners() {
+		if r.Card.Clashes(empty.card) {
+			p.world.broken("node %s replaces the files of %s under its runner", p.Name, r.Card.Model)
+		}
+	}
+	p.folders = append(slices.DeleteFunc(p.folders, func(f *folder) bool { return f.card.Model == empty.card.Model }), empty)
 }
 
 func (p *process) copy(e effect.Copy) {
@@ -146,6 +166,9 @@ func (p *process) carry(e effect.Copy, f *fetch) {
 		if theirs != nil && theirs.bytes[i] < size {
 			why.Err = "the peer has no such file"
 		}
+		if p.lacksRoom(f.folder, e.Shares) {
+			why = noRoom(model)
+		}
 		if why.Err == "" {
 			if *counts == nil {
 				*counts = map[wire.ModelID]int64{}
@@ -153,7 +176,7 @@ func (p *process) carry(e effect.Copy, f *fetch) {
 			(*counts)[model] += piece
 			f.folder.bytes[i] += piece
 		}
-		if f.folder.bytes[i] == size && theirs != nil && p.world.byID[e.From.Peer].Corrupting {
+		if f.folder.bytes[i] == size && theirs != nil && p.world.byID[e.From.Peer].sendsOther(e, theirs, f.folder) {
 			f.folder.bytes[i], why.Err = 0, "its content does not match its hash"
 		}
 		p.step(input.Downloading{Fetch: e.Fetch, Download: f.folder.progress(rate)})
@@ -173,6 +196,11 @@ func (p *process) carry(e effect.Copy, f *fetch) {
 			end(f)
 		}
 	})
+}
+
+// sendsOther reports whether a peer's copy of a file would fail its check.
+func (n *Node) sendsOther(e effect.Copy, theirs, ours *folder) bool {
+	return n.Corrupting || theirs.card.Clashes(ours.card) || (n.Edited && e.Path == ours.files[0].Path && !e.AsIs)
 }
 
 func (h *hub) count(name string) {

@@ -1,0 +1,34 @@
+package search
+
+import (
+	"slices"
+	"time"
+
+	"exo/core/wire"
+	"exo/sim/internal/world"
+)
+
+// wantEachByteOnce has every node of the healed cluster download a new model, all but at once, while
+// some also need a part of it for a rank. A fault may rightly cost a second download, so this is
+// the only stretch of a run in which the hub's bytes have a bound.
+func (r *run) wantEachByteOnce() {
+	r.t.Helper()
+	card, nodes := world.Model("fresh", 3*world.GiB), r.Nodes()
+	card.Revision = "commit"
+	spread := pick(r, []time.Duration{time.Millisecond, 400 * time.Millisecond, 2 * time.Second})
+	pick(r, nodes).Place(card, 1+r.Random().IntN(2))
+	for _, n := range nodes {
+		r.After(time.Duration(r.Random().Int64N(int64(spread))), func() { pick(r, nodes).Order(n, wire.StartDownload, card) })
+	}
+	r.RunUntil("every node has the new model", func() bool {
+		return !slices.ContainsFunc(nodes, func(n *world.Node) bool { return n.Stored(card) < card.Bytes })
+	})
+	var sent int64
+	for _, n := range nodes {
+		sent += n.Downloaded(card)
+	}
+	if sent != card.Bytes {
+		r.t.Fatalf("the hub sent %d bytes of a model of %d; twice: %v", sent, card.Bytes, r.SentTwice())
+	}
+	r.tally.Rivals = len(nodes)
+}

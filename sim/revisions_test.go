@@ -1,0 +1,63 @@
+package sim
+
+import (
+	"testing"
+	"time"
+
+	"exo/core/wire"
+	"exo/sim/internal/world"
+)
+
+// In all of these, the world sees to it that a runner starts on its own card's files, and keeps them.
+
+func version(revision, stamp string) wire.Card {
+	card := world.Model("changing", 6*world.GiB)
+	card.Revision, card.Stamp = revision, stamp
+	return card
+}
+
+func TestARankDoesNotTakeTheFilesOfAPullOfAnotherCommit(t *testing.T) {
+	w := world.New(t, 1)
+	a, older, newer := w.Cluster("a")[0], version("older", ""), version("newer", "")
+	pull := a.Pull(older)
+	w.RunUntil("the pull is under way", func() bool { return a.Stored(older) > 0 })
+	a.Serve(newer, 1)
+	if pull.WantDone(); a.Downloaded(newer) >= 2*newer.Bytes {
+		t.Fatal("the rank waited for files that it had no use for")
+	}
+}
+
+func TestAPullOfAnotherCommitCompletesARanksFolder(t *testing.T) {
+	w := world.New(t, 1)
+	a, older := w.Cluster("a", "b")[0], version("older", "")
+	a.Serve(older, 2)
+	a.Order(a, wire.StartDownload, version("newer", "")).WantDone()
+	w.RunUntil("a has the whole model", func() bool { return a.View().Nodes[0].Reading.Shelf.Holds(older.Model) })
+	if card, _ := a.View().Shelved(older.Model); card.Revision != older.Revision {
+		t.Fatalf("a has %+v", card)
+	}
+}
+
+func TestTwoCommitsOfAModelShareNoNode(t *testing.T) {
+	w := world.New(t, 1)
+	a := w.Cluster("a", "b")[0]
+	a.Serve(version("older", ""), 1)
+	a.Serve(version("newer", ""), 1)
+	refused := a.Place(version("newest", ""), 1)
+	w.RunUntil("the third is answered", func() bool { return refused.Answer != nil })
+	if refused.Answer.Refusal == nil {
+		t.Fatal("a third commit was placed on two nodes that run others")
+	}
+	wantContains(t, refused.Answer.Refusal.Reason, "other weights under the same id")
+}
+
+func TestASplitDoesNotMixPlainFoldersOfOneName(t *testing.T) {
+	w := world.New(t, 1)
+	a, b, c, mine := w.Add("a"), w.Add("b"), w.Add("c"), version("", "mine")
+	a.Shelve(version("", "theirs"))
+	b.Shelve(mine)
+	a.Offline, b.Offline, c.Offline = true, true, true
+	w.StartAll()
+	b.Serve(mine, 3)
+	w.WantWhole(time.Second, chats(c, mine, 1, 5)...)
+}

@@ -7,7 +7,10 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"runtime"
+	"runtime/metrics"
 	"testing"
+	"time"
 
 	"exo/core/effect"
 	"exo/core/input"
@@ -16,7 +19,8 @@ import (
 	"exo/transport"
 )
 
-// BenchmarkVerifiedCopy moves a file between two stores over QUIC on loopback. The target is 200 MB/s.
+// BenchmarkVerifiedCopy moves a file between two stores over QUIC on loopback. The targets are 200 MB/s,
+// and 64 MB of heap for both ends, whatever the size of the file.
 func BenchmarkVerifiedCopy(b *testing.B) {
 	const model, name, size = "model", "model.safetensors", 256 << 20
 	check := func(err error) {
@@ -47,8 +51,34 @@ func BenchmarkVerifiedCopy(b *testing.B) {
 	check(err)
 
 	b.SetBytes(size)
+	defer reportPeakHeap(b)()
 	for b.Loop() {
 		check(transfer.Copy(b.Context(), name, from))
 		check(os.Remove(filepath.Join(transfer.Dir, name)))
+	}
+}
+
+// reportPeakHeap watches how far the heap grows, garbage included, until stop is called.
+func reportPeakHeap(b *testing.B) (stop func()) {
+	heap := func() int64 {
+		sample := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
+		metrics.Read(sample)
+		return int64(sample[0].Value.Uint64())
+	}
+	runtime.GC()
+	before, peak, quit := heap(), int64(0), make(chan struct{})
+	go func() {
+		for {
+			select {
+			case <-time.After(5 * time.Millisecond):
+				peak = max(peak, heap())
+			case <-quit:
+				return
+			}
+		}
+	}()
+	return func() {
+		quit <- struct{}{}
+		b.ReportMetric(float64(peak-before)/1e6, "peak-heap-MB")
 	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"exo/core/effect"
 	"exo/core/input"
+	"exo/core/internal/chronicle"
 	"exo/core/internal/command"
 	"exo/core/internal/dispatch"
 	"exo/core/internal/election"
@@ -67,8 +68,9 @@ type Node struct {
 	survey   *survey.Survey
 	master   *master // nil unless the node leads
 
-	profile wire.Profile
-	idle    idle.Spells
+	profile   wire.Profile
+	idle      idle.Spells
+	chronicle chronicle.Chronicle
 
 	stale    bool // the facts have changed since the last review
 	nextBeat mono.Time
@@ -160,6 +162,9 @@ func (n *Node) take(now mono.Time, in input.Input) {
 		if ended := n.worker.Stepped(now, in); !ended {
 			return
 		}
+	case input.RunnerLoad:
+		n.worker.Load(in)
+		return
 	case input.RunnerSampled:
 		n.worker.Sampled(now, in)
 		return
@@ -256,6 +261,9 @@ func (n *Node) review(now mono.Time) {
 		n.stale = true
 	}
 	n.commands.Review(now, n.joined(), beat)
+	if n.settled() {
+		n.chronicle.Review(now, n.replica.State, n.peers)
+	}
 	n.announceHeartbeat(beat)
 	if beat {
 		n.beat(now)

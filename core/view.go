@@ -22,8 +22,9 @@ type View struct {
 	// Log is the latest stretch of entries, which folds to State.
 	Log wire.Log
 
-	now  mono.Time
-	idle idle.Spells
+	now       mono.Time
+	idle      idle.Spells
+	incidents []Incident
 }
 
 // A NodeView is the latest word from one node.
@@ -44,7 +45,7 @@ func (n *Node) View(now mono.Time) View {
 	self := n.peers.Self
 	view := View{
 		Self: self.Node, Settled: n.settled(), State: n.replica.State, Requests: n.owner.Len(),
-		Log: n.replica.Retained, now: now, idle: n.idle,
+		Log: n.replica.Retained, now: now, idle: n.idle, incidents: n.chronicle.Incidents(),
 	}
 	// What is published lags by up to a beat, and a progress bar should not.
 	own := self.Reading

@@ -23,8 +23,8 @@ func footprint(v reflect.Value, seen map[uintptr]bool) (count int) {
 			count = footprint(v.Elem(), seen)
 		}
 	case reflect.Struct:
-		if v.Type() == reflect.TypeFor[wire.Log]() {
-			return 0 // It has a fixed bound, which a scenario checks.
+		if v.Type() == reflect.TypeFor[wire.Log]() || v.Type().Name() == "Chronicle" {
+			return 0 // Each has a fixed bound, which a scenario checks.
 		}
 		for _, field := range v.Fields() {
 			count += footprint(field, seen)

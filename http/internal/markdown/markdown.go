@@ -1,0 +1,114 @@
+// Package markdown turns a model's answer into HTML that can run nothing and load nothing.
+//
+// HTML in the text stays text, an image becomes a link, and no element has a style of its own, which
+// the dashboard's content security policy would refuse.
+package markdown
+
+import (
+	"bytes"
+	"html"
+	"html/template"
+	"net/url"
+	"slices"
+
+	"github.com/yuin/goldmark"
+	"github.com/yuin/goldmark/ast"
+	"github.com/yuin/goldmark/extension"
+	"github.com/yuin/goldmark/parser"
+	"github.com/yuin/goldmark/renderer"
+	goldmarkhtml "github.com/yuin/goldmark/renderer/html"
+	"github.com/yuin/goldmark/util"
+)
+
+const (
+	// maxBytes is the longest text that is formatted. Some shapes cost more than linear time.
+	maxBytes = 128 << 10
+	// maxOpeners bounds the characters that open a nested block or span, for the same reason.
+	maxOpeners = 8192
+)
+
+var converter = goldmark.New(
+	goldmark.WithExtensions(
+		extension.NewTable(extension.WithTableCellAlignMethod(extension.TableCellAlignAttribute)),
+		extension.Strikethrough, extension.Linkify, extension.TaskList),
+	goldmark.WithParserOptions(parser.WithInlineParsers(util.Prioritized(formulaParser{}, 50))),
+	goldmark.WithRendererOptions(goldmarkhtml.WithHardWraps(), renderer.WithNodeRenderers(util.Prioritized(inert{}, 100))),
+)
+
+// Render formats a text, or shows it as it is if it is too long or too tangled.
+func Render(text string) template.HTML {
+	var out bytes.Buffer
+	if len(text) > maxBytes || openers(text) > maxOpeners || converter.Convert([]byte(text), &out) != nil {
+		return template.HTML(`<p class="plain">` + html.EscapeString(text) + "</p>")
+	}
+	return template.HTML(out.String())
+}
+
+func openers(text string) (count int) {
+	for i := range len(text) {
+		switch text[i] {
+		case '[', '>', '<', '*', '~', '$':
+			count++
+		}
+	}
+	return count
+}
+
+// inert replaces the renderers of whatever could be more than text.
+type inert struct{}
+
+func (inert) RegisterFuncs(r renderer.NodeRendererFuncRegisterer) {
+	r.Register(ast.KindRawHTML, leaf(func(source []byte, n ast.Node) string {
+		return html.EscapeString(string(n.(*ast.RawHTML).Segments.Value(source)))
+	}))
+	r.Register(ast.KindHTMLBlock, leaf(func(source []byte, n ast.Node) string {
+		text := n.Lines().Value(source)
+		if block := n.(*ast.HTMLBlock); block.HasClosure() {
+			text = append(text, block.ClosureLine.Value(source)...)
+		}
+		return `<p class="plain">` + html.EscapeString(string(text)) + "</p>"
+	}))
+	r.Register(ast.KindFencedCodeBlock, leaf(func(source []byte, n ast.Node) string {
+		return string(Code(string(n.(*ast.FencedCodeBlock).Language(source)), string(n.Lines().Value(source))))
+	}))
+	r.Register(ast.KindCodeBlock, leaf(func(source []byte, n ast.Node) string {
+		return string(Code("", string(n.Lines().Value(source))))
+	}))
+	r.Register(ast.KindAutoLink, leaf(func(source []byte, n ast.Node) string {
+		link := n.(*ast.AutoLink)
+		return anchor(link.URL(source)) + html.EscapeString(string(link.Label(source))) + "</a>"
+	}))
+	r.Register(ast.KindLink, around(func(n ast.Node) []byte { return n.(*ast.Link).Destination }))
+	r.Register(ast.KindImage, around(func(n ast.Node) []byte { return n.(*ast.Image).Destination }))
+	r.Register(kindFormula, leaf(func(_ []byte, n ast.Node) string { return n.(*formula).mathML() }))
+}
+
+func leaf(render func(source []byte, n ast.Node) string) renderer.NodeRendererFunc {
+	return func(w util.BufWriter, source []byte, n ast.Node, entering bool) (ast.WalkStatus, error) {
+		if !entering {
+			return ast.WalkContinue, nil
+		}
+		_, err := w.WriteString(render(source, n))
+		return ast.WalkSkipChildren, err
+	}
+}
+
+func around(destination func(ast.Node) []byte) renderer.NodeRendererFunc {
+	return func(w util.BufWriter, _ []byte, n ast.Node, entering bool) (ast.WalkStatus, error) {
+		tag := "</a>"
+		if entering {
+			tag = anchor(util.URLEscape(destination(n), true))
+		}
+		_, err := w.WriteString(tag)
+		return ast.WalkContinue, err
+	}
+}
+
+// anchor opens a link. Only one to another site or to an email address leads anywhere.
+func anchor(destination []byte) string {
+	target, err := url.Parse(string(destination))
+	if err != nil || !slices.Contains([]string{"http", "https", "mailto"}, target.Scheme) {
+		return "<a>"
+	}
+	return `<a href="` + html.EscapeString(target.String()) + `" target="_blank" rel="noopener noreferrer">`
+}

@@ -1,0 +1,61 @@
+package markdown
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"golang.org/x/net/html"
+)
+
+func TestAnswersAreFormatted(t *testing.T) {
+	for text, want := range map[string]string{
+		"**a**\nb":                      "<strong>a</strong><br>\nb",
+		"|a|\n|-:|\n|1|":                `<td align="right">1</td>`,
+		"```go\nreturn \"<\" // x":      `<span class="keyword">return</span> <span class="string">&#34;&lt;&#34;</span> <span class="comment">// x</span></code>`,
+		"```nothing\n<b>\n```":          "<code>&lt;b&gt;</code>",
+		"so $x_1$ and $y_2$":            "so <math><mrow><msub><mi>x</mi>",
+		"\\[\na*b*c\n\\]":               `<math display="block"><mrow><mi>a</mi>`,
+		"from $5 to $10, or $5-$10":     "from $5 to $10, or $5-$10",
+		`\(\unknown<\)`:                 `<code>\(\unknown&lt;\)</code>`,
+		"`$x$`":                         "<code>$x$</code>",
+		"a <b>tag</b>":                  "a &lt;b&gt;tag&lt;/b&gt;",
+		"<script>\nx\n</script>":        "&lt;script&gt;\nx\n&lt;/script&gt;",
+		"![cat](https://example.com/c)": `<a href="https://example.com/c" target="_blank" rel="noopener noreferrer">cat</a>`,
+		"[x](javascript:alert(1))":      "<a>x</a>",
+		strings.Repeat("*a* ", 1<<16):   `<p class="plain">*a* *a*`,
+		strings.Repeat(">", 1<<14):      `<p class="plain">&gt;&gt;`,
+	} {
+		if got := string(Render(text)); !strings.Contains(got, want) {
+			t.Errorf("%.60q: got %.300s, want %s", text, got, want)
+		}
+	}
+}
+
+func FuzzNothingRunsOrLoads(f *testing.F) {
+	for _, seed := range []string{
+		`<img src=x onerror=alert(1)>`, `[a](JaVaScRiPt:x) <javascript:x> [b](&#106;avascript:x) [c](/state) ![d](data:image/png,x)`,
+		"```\"><script>\nx\n```", `$\text{</math><script>}$ $$\left<\right>$$ $\begin{"onload=x}\end{"onload=x}$`, "[a](http://a\"onclick=x 'b\"')",
+		"- [x] <svg/onload=x>\n\n<!-- x --><style>", "<a@b.c> www.example.com",
+	} {
+		f.Add(seed)
+	}
+	elements := strings.Fields(`p br hr em strong del a code pre figure figcaption span button blockquote ul ol li input table thead tbody
+		tr th td h1 h2 h3 h4 h5 h6 math mrow mi mn mo mtext mspace mfrac msqrt mroot msub msup msubsup munder mover munderover mtable mtr mtd`)
+	attributes := strings.Fields(`class href target rel align start type checked disabled tabindex data-action display stretchy
+		mathvariant accent linethickness width lspace rspace`)
+	f.Fuzz(func(t *testing.T, text string) {
+		markup := string(Render(text))
+		for tokens := html.NewTokenizer(strings.NewReader(markup)); tokens.Next() != html.ErrorToken; {
+			token := tokens.Token()
+			if token.Type != html.TextToken && !slices.Contains(elements, token.Data) {
+				t.Fatalf("%s in %s", token, markup)
+			}
+			for _, a := range token.Attr {
+				if !slices.Contains(attributes, a.Key) || (a.Key == "href" && !strings.HasPrefix(a.Val, "http") && !strings.HasPrefix(a.Val, "mailto:")) {
+					t.Fatalf("%s in %s", token, markup)
+				}
+			}
+		}
+	})
+}

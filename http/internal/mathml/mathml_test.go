@@ -1,0 +1,38 @@
+package mathml
+
+import (
+	"regexp"
+	"strings"
+	"testing"
+)
+
+func TestFormulas(t *testing.T) {
+	noise := regexp.MustCompile(`</?(math|mrow)[^>]*>| (stretchy|mathvariant|class|lspace|rspace)="[^"]*"`)
+	for tex, want := range map[string]string{
+		`x^2 - 10.5`:        `<msup><mi>x</mi><mn>2</mn></msup><mo>−</mo><mn>10.5</mn>`,
+		`\frac12`:           `<mfrac><mn>1</mn><mn>2</mn></mfrac>`,
+		`\sqrt[3]{\pi}`:     `<mroot><mi>π</mi><mn>3</mn></mroot>`,
+		`\sum^n_i`:          `<munderover><mo>∑</mo><mi>i</mi><mi>n</mi></munderover>`,
+		`\mathbb{RA}x`:      `<mi>ℝ</mi><mi>𝔸</mi><mi>x</mi>`,
+		`\left\{ a \right.`: `<mo>{</mo><mi>a</mi><mo></mo>`,
+		`\text{<b> if}`:     "<mtext>&lt;b&gt;\u00a0if</mtext>",
+		`a<b \ln x`:         `<mi>a</mi><mo>&lt;</mo><mi>b</mi><mo>ln</mo><mi>x</mi>`,
+		`\begin{pmatrix}1&2\\3&4\end{pmatrix}`: `<mo>(</mo><mtable><mtr><mtd><mn>1</mn></mtd><mtd><mn>2</mn></mtd></mtr>` +
+			`<mtr><mtd><mn>3</mn></mtd><mtd><mn>4</mn></mtd></mtr></mtable><mo>)</mo>`,
+	} {
+		if markup, ok := FromTeX(tex, true); !ok || noise.ReplaceAllString(markup, "") != want {
+			t.Errorf("%s: got %s, %v", tex, markup, ok)
+		}
+	}
+}
+
+func TestWhatIsNotUnderstoodIsRefused(t *testing.T) {
+	for _, tex := range []string{
+		`\frac{1}`, `{x`, `x}`, `x^`, `\`, `\href{a}{b}`, `\left( x`, `\begin{matrix}1\end{cases}`, `\begin{x"y}1\end{x"y}`, `\text{x`,
+		strings.Repeat("{", 100) + strings.Repeat("}", 100), strings.Repeat(`\sqrt[`, 1000),
+	} {
+		if markup, ok := FromTeX(tex, false); ok {
+			t.Errorf("%.40s: got %s", tex, markup)
+		}
+	}
+}

@@ -1,0 +1,83 @@
+package mathml
+
+import (
+	"slices"
+	"strings"
+)
+
+var (
+	letters = pairs(`alpha α beta β gamma γ delta δ epsilon ϵ varepsilon ε zeta ζ eta η theta θ vartheta ϑ iota ι kappa κ
+		lambda λ mu μ nu ν xi ξ pi π rho ρ sigma σ tau τ upsilon υ phi ϕ varphi φ chi χ psi ψ omega ω ell ℓ hbar ℏ partial ∂`)
+	uprights = pairs(`Gamma Γ Delta Δ Theta Θ Lambda Λ Xi Ξ Pi Π Sigma Σ Phi Φ Psi Ψ Omega Ω infty ∞ nabla ∇ emptyset ∅
+		varnothing ∅ aleph ℵ angle ∠ triangle △ square □ top ⊤ checkmark ✓ % % $ $ # # _ _`)
+	operators = pairs(`times × cdot ⋅ div ÷ pm ± mp ∓ ast ∗ star ⋆ circ ∘ bullet ∙ oplus ⊕ otimes ⊗ odot ⊙ le ≤ leq ≤ ge ≥ geq ≥
+		ne ≠ neq ≠ lt < gt > ll ≪ gg ≫ approx ≈ sim ∼ simeq ≃ cong ≅ equiv ≡ propto ∝ perp ⊥ parallel ∥ mid ∣ in ∈ notin ∉
+		subset ⊂ subseteq ⊆ supset ⊃ supseteq ⊇ cup ∪ cap ∩ setminus ∖ forall ∀ exists ∃ neg ¬ land ∧ wedge ∧ lor ∨ vee ∨
+		to → rightarrow → longrightarrow ⟶ leftarrow ← gets ← leftrightarrow ↔ Rightarrow ⇒ Leftarrow ⇐ Leftrightarrow ⇔
+		implies ⟹ iff ⟺ mapsto ↦ therefore ∴ dots … ldots … cdots ⋯ vdots ⋮ ddots ⋱ prime ′ dagger † sum ∑ prod ∏ int ∫
+		iint ∬ iiint ∭ oint ∮ bigcup ⋃ bigcap ⋂ langle ⟨ rangle ⟩ lfloor ⌊ rfloor ⌋ lceil ⌈ rceil ⌉ vert | lvert | rvert |
+		Vert ‖ lVert ‖ rVert ‖ | ‖ { { } } & &`)
+	accents = pairs(`hat ^ widehat ^ bar ¯ overline ¯ vec → tilde ~ widetilde ~ dot ˙ ddot ¨`)
+	spaces  = map[string]string{",": "0.17em", ":": "0.22em", ";": "0.28em", " ": "0.33em", "quad": "1em", "qquad": "2em"}
+
+	functions = strings.Fields(`sin cos tan cot sec csc arcsin arccos arctan sinh cosh tanh exp log ln lg det dim gcd ker deg arg
+		mod bmod lim max min sup inf Pr`)
+	// stacked have their scripts above and below, in a displayed formula.
+	stacked = strings.Fields(`sum prod bigcup bigcap lim max min sup inf`)
+	// ignored only adjust sizes and spacing.
+	ignored = strings.Fields(`! displaystyle textstyle big Big bigg Bigg bigl bigr Bigl Bigr hline nonumber`)
+)
+
+var environments = map[string]struct{ open, close, class string }{
+	"matrix": {}, "array": {}, "equation": {}, "gather": {}, "pmatrix": {open: "(", close: ")"}, "bmatrix": {open: "[", close: "]"},
+	"vmatrix": {open: "|", close: "|"}, "cases": {open: "{", class: "cases"},
+	"align": {class: "aligned"}, "aligned": {class: "aligned"}, "split": {class: "aligned"},
+}
+
+// Browsers ignore mathvariant, so a font is a range of Unicode.
+var fonts = map[string]func(rune) rune{
+	"mathrm": alphabet('A', ""), "mathsf": alphabet('𝖠', ""), "mathtt": alphabet('𝙰', ""), "mathit": alphabet('𝐴', "hℎ"),
+	"mathbf": alphabet('𝐀', ""), "boldsymbol": alphabet('𝑨', ""), "mathbb": alphabet('𝔸', "CℂHℍNℕPℙQℚRℝZℤ"),
+	"mathcal": alphabet('𝒜', "BℬEℰFℱHℋIℐLℒMℳRℛeℯgℊoℴ"),
+}
+
+// alphabet maps letters to a range that begins at capital A. Each exception is followed by its image.
+func alphabet(capitalA rune, exceptions string) func(rune) rune {
+	images := []rune(exceptions)
+	return func(r rune) rune {
+		switch i := slices.Index(images, r); {
+		case capitalA == 'A' || !isASCIILetter(r):
+			return r
+		case i >= 0:
+			return images[i+1]
+		case r >= 'a':
+			return capitalA + 26 + r - 'a'
+		}
+		return capitalA + r - 'A'
+	}
+}
+
+// symbol returns the markup of a command that takes no argument.
+func symbol(name string) (string, bool) {
+	switch {
+	case letters[name] != "":
+		return tag("mi", letters[name]), true
+	case uprights[name] != "":
+		return `<mi mathvariant="normal">` + uprights[name] + "</mi>", true
+	case operators[name] != "":
+		return operator(operators[name]), true
+	case spaces[name] != "":
+		return `<mspace width="` + spaces[name] + `"></mspace>`, true
+	case slices.Contains(functions, name):
+		return `<mo lspace="0.1em" rspace="0.1em">` + strings.TrimPrefix(name, "b") + "</mo>", true
+	}
+	return "<mrow></mrow>", slices.Contains(ignored, name)
+}
+
+func pairs(list string) map[string]string {
+	table := map[string]string{}
+	for pair := range slices.Chunk(strings.Fields(list), 2) {
+		table[pair[0]] = pair[1]
+	}
+	return table
+}

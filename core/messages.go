@@ -9,7 +9,7 @@ import (
 )
 
 func (n *Node) decode(now mono.Time, in input.Received) {
-	boot, message, err := wire.Decode(in.Data)
+	boot, message, err := n.peers.Decode(in.From, in.Data)
 	if err != nil {
 		n.out.Note(effect.NoteUnreadable, "dropped a message from node %s: %v", in.From.Short(), err)
 		return

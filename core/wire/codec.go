@@ -75,6 +75,10 @@ func Encode(from BootID, m Message) []byte {
 
 // Decode is the reverse of [Encode]. A message that it returns is safe for the core to act on.
 func Decode(data []byte) (BootID, Message, error) {
+	return decode(data, func(body []byte, m Message) error { return decoder.Unmarshal(body, m) })
+}
+
+func decode(data []byte, unmarshal func(body []byte, into Message) error) (BootID, Message, error) {
 	if len(data) < headerBytes || len(data) > MaxMessageBytes {
 		return 0, nil, fmt.Errorf("a message cannot be %d bytes long", len(data))
 	}
@@ -86,7 +90,7 @@ func Decode(data []byte) (BootID, Message, error) {
 		return 0, nil, errors.New("the message names no boot")
 	}
 	m := blanks[data[0]]()
-	if err := decoder.Unmarshal(data[headerBytes:], m); err != nil {
+	if err := unmarshal(data[headerBytes:], m); err != nil {
 		return 0, nil, err
 	}
 	return from, m, check(m)

@@ -29,6 +29,7 @@ type Peer struct {
 
 	linked   bool
 	departed bool
+	recall   wire.Recall
 }
 
 // A Table holds the nodes heard within the silence limit. The node itself is one of them, and is
@@ -98,7 +99,7 @@ func (t *Table) Members(state wire.State) iter.Seq[*Peer] {
 
 // Shelved returns the card of a model whose files are all on the members' disks.
 func (t *Table) Shelved(state wire.State, model wire.ModelID) (wire.Card, bool) {
-	var shelves []wire.Shelf
+	shelves := make([]wire.Shelf, 0, len(state.Members))
 	for peer := range t.Members(state) {
 		shelves = append(shelves, peer.Reading.Shelf)
 	}
@@ -108,9 +109,8 @@ func (t *Table) Shelved(state wire.State, model wire.ModelID) (wire.Card, bool) 
 
 // Demanded reports whether some linked node, member or not, has a demand for a model.
 func (t *Table) Demanded(model wire.ModelID) bool {
-	return slices.ContainsFunc(t.peers, func(peer *Peer) bool {
-		return peer.linked && slices.ContainsFunc(peer.Reading.Demands, func(d wire.Demand) bool { return d.Model == model })
-	})
+	wanted := func(d wire.Demand) bool { return d.Model == model }
+	return slices.ContainsFunc(t.peers, func(peer *Peer) bool { return peer.linked && slices.ContainsFunc(peer.Reading.Demands, wanted) })
 }
 
 // Report returns what a rank's node last said about that rank.
@@ -125,6 +125,14 @@ func (t *Table) Report(a *wire.Assignment, rank int) (wire.RunnerReport, bool) {
 func (t *Table) Ready(a *wire.Assignment) bool {
 	report, ok := t.Report(a, 0)
 	return ok && report.Phase.Ready()
+}
+
+// Decode reads a node's message, which the caller must then take in.
+func (t *Table) Decode(from wire.NodeID, data []byte) (wire.BootID, wire.Message, error) {
+	if peer, ok := t.Heard(from); ok && peer != t.Self {
+		return peer.recall.Decode(data, &peer.Reading)
+	}
+	return wire.Decode(data)
 }
 
 // Meet returns the sender of a message, and whether that run of it is new to the table.

@@ -294,7 +294,7 @@ func (r *Runner) endStep(batch []*job, reader *job) {
 		return
 	}
 	r.ring.advance()
-	var outputs []wire.Output
+	outputs := make([]wire.Output, 0, len(batch))
 	for _, j := range batch {
 		if j == reader {
 			j.read = min(j.read+chunkTokens, j.toRead)

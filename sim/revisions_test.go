@@ -27,6 +27,19 @@ func TestARankDoesNotTakeTheFilesOfAPullOfAnotherCommit(t *testing.T) {
 	}
 }
 
+func TestARankDoesNotTakeItsLayersFromAStuckPullOfAnotherCommit(t *testing.T) {
+	w := world.New(t, 1)
+	a, older := w.Cluster("a", "b", "c")[0], version("older", "")
+	a.Pull(older)
+	w.RunUntil("a has the first two thirds", func() bool { return a.Stored(older) > older.Bytes*3/4 })
+	a.FailDownloads("503")
+	w.After(10*time.Second, func() { a.FailDownloads("") })
+	if w.Run(time.Second); a.Fetches() != 1 {
+		t.Fatal("the pull is not stuck")
+	}
+	a.Serve(version("newer", ""), 3)
+}
+
 func TestAPullOfAnotherCommitCompletesARanksFolder(t *testing.T) {
 	w := world.New(t, 1)
 	a, older := w.Cluster("a", "b")[0], version("older", "")

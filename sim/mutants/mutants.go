@@ -211,4 +211,28 @@ var mutants = []mutant{
 		"delete a model that is in use", internal + "transfer/duties.go",
 		"case inUse:", "case false:",
 	},
+	{
+		"give a rank the files of another commit", internal + "transfer/transfer.go",
+		"f == nil || f.weights().Clashes(card)", "f == nil",
+	},
+	{
+		"replace a rank's files for a pull", internal + "transfer/transfer.go",
+		"card = part.Card", "_ = part.Card",
+	},
+	{
+		"never take an edited configuration", internal + "transfer/claims.go",
+		"AsIs: asIs}", "AsIs: asIs && false}",
+	},
+	{
+		"let a share grow without room", internal + "transfer/claims.go",
+		"Shares: f.shares, AsIs", "AsIs",
+	},
+	{
+		"put two commits of a model on one node", internal + "planner/room.go",
+		" && !slices.Contains(rivals, peer.Node)", "",
+	},
+	{
+		"load on demand on any backend", internal + "planner/demand.go",
+		"card = wire.Catalog{}.Restrict(state, card)", "",
+	},
 }

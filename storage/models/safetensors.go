@@ -3,6 +3,7 @@ package models
 import (
 	"encoding/binary"
 	"encoding/json"
+	"slices"
 )
 
 // A tensor is an entry in the header of a safetensors file.
@@ -38,7 +39,7 @@ func readHeader(src source, f file) ([]byte, error) {
 		return nil, damagedWeights(src, f)
 	}
 	text, err := src.readAt(f.Path, prefixBytes, length)
-	header := append(prefix, text...)
+	header := slices.Concat(prefix, text)
 	if err == nil && src.headers != nil && json.Valid(text) { // A garbled reply must not outlast its cause.
 		src.headers.put(key, header)
 	}

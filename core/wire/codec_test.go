@@ -118,8 +118,11 @@ var samples = map[string]Message{
 		}},
 		CustomCards: []CustomCard{{"org/model", Version{1, "a"}, "command", &listing, []CardFile{{"a", "digest"}}}},
 	},
-	"reply-layout":  &Reply{"command", Answer{Runners: []string{"runner"}}},
-	"submit-layout": &Submit{Command: Command{Place: &Place{Card: card, Instance: "chosen", Layout: []Pin{{"a", 10, 30, "runner"}}}, Unload: "org/model"}},
+	"dispatch-traced": &Dispatch{Job: Job{Prompt: Prompt{Trace: true}}},
+	"outputs-traced":  &Outputs{[]Output{{Request: "request", Trace: &Trace{9, []Span{{"layers", "decode/compute", 1, 2, 3}}}}}},
+	"reading-load":    &Reading{Runners: []RunnerReport{{Assignment: Assignment{Shards: []Shard{{}}}, Load: Workload{1, 2, 3, 4}}}},
+	"reply-layout":    &Reply{"command", Answer{Runners: []string{"runner"}}},
+	"submit-layout":   &Submit{Command: Command{Place: &Place{Card: card, Instance: "chosen", Layout: []Pin{{"a", 10, 30, "runner"}}}, Unload: "org/model"}},
 }
 
 var listing = Listing{

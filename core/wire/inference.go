@@ -30,6 +30,8 @@ type Output struct {
 	// Reasoning was released before Text, and Calls after it.
 	Reasoning string     `cbor:"9,keyasint,omitempty" json:"reasoning,omitempty"`
 	Calls     []ToolCall `cbor:"10,keyasint,omitempty" json:"calls,omitempty"`
+	// Trace comes with some of the outputs that advance, if the prompt asked.
+	Trace *Trace `cbor:"11,keyasint,omitempty" json:"trace,omitempty"`
 }
 
 // Advances reports whether the output is part of the answer, and so must not be lost.

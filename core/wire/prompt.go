@@ -39,6 +39,8 @@ type Prompt struct {
 	// Benchmark bans the end tokens, and leaves reasoning and calls in the text.
 	Benchmark     bool `cbor:"21,keyasint,omitempty" json:"benchmark,omitempty"`
 	NoPrefixCache bool `cbor:"22,keyasint,omitempty" json:"no_prefix_cache,omitempty"`
+	// Trace asks what each rank spends its time on.
+	Trace bool `cbor:"23,keyasint,omitempty" json:"trace,omitempty"`
 }
 
 // A Task is what a runner is to do with a prompt.

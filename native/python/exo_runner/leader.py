@@ -159,10 +159,30 @@ class Leader:
             outputs = self._advance(ready)
         else:
             return
+        if any(sequence.trace for sequence in ready):
+            self._attach_traces(ready, outputs)
         self._node.report_step(outputs)
         for sequence in ready:
             if sequence.ended:
                 self._roster.remove(sequence)
+
+    def _attach_traces(self, ready: list[Sequence], outputs: list[Output]) -> None:
+        """The last outputs are one for each sequence. Any before them are of right guesses."""
+        self._stage.timeline.lap("sample", "compute")
+        due = {
+            place: sequence.trace
+            for place, sequence in enumerate(ready, len(outputs) - len(ready))
+            if sequence.trace and sequence.trace.is_due(outputs[place])
+        }
+        if not due:
+            return
+        traces = {each.number: each.trace for each in self._roster.running + self._roster.waiting}
+        for rank, laps in enumerate(self._stage.collect()):
+            for lap in laps:
+                for trace in filter(None, map(traces.get, lap.sequences)):
+                    trace.add(rank, lap)
+        for place, trace in due.items():
+            outputs[place] = trace.attach(outputs[place])
 
     def _advance(self, sequences: list[Sequence]) -> list[Output]:
         unread = [sequence.tokens[sequence.read :] for sequence in sequences]
@@ -173,7 +193,10 @@ class Leader:
         return outputs
 
     def _speculate(self, speculator: Speculator, sequence: Sequence) -> list[Output]:
+        self._stage.timeline.begin(_traced([sequence]), "decode")
         guesses = speculator.guess(sequence)
+        if guesses:
+            self._stage.timeline.lap("guess", "compute")
         # Any other step may have to wait behind a chunk, which says nothing of its cost.
         undisturbed = sequence.answering and len(self._roster.running) == 1
         began = time.monotonic()
@@ -198,10 +221,15 @@ class Leader:
     ) -> mx.array | None:
         numbers = [sequence.number for sequence in sequences]
         changes = self._roster.take_changes()
-        return self._stage.run(Plan(self._phase(), changes, numbers, tokens, samples))
+        plan = Plan(self._phase(), changes, numbers, tokens, samples, _traced(sequences))
+        return self._stage.run(plan)
 
     def _phase(self) -> Phase:
         # Until its first token is out, a prompt's last chunks may still be in the later stages.
         if any(not sequence.answering for sequence in self._roster.running):
             return Phase.PREFILLING
         return Phase.DECODING if self._roster.running else Phase.IDLE
+
+
+def _traced(sequences: list[Sequence]) -> list[int]:
+    return [each.number for each in sequences if each.trace and each.trace.has_room]

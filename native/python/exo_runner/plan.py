@@ -94,9 +94,16 @@ class Plan:
     # At how many final positions rank 0 wants logits. With none, nothing returns to it, and it
     # may begin the next step.
     samples: int = 0
+    # The sequences for which to time this step.
+    traced: list[int] = field(default_factory=list)
+    # Instead of a step, the ranks hand their timelines to rank 0.
+    collect: bool = False
 
-    def to_json(self) -> object:
-        return vars(self) | {"changes": [(type(c).__name__, vars(c)) for c in self.changes]}
+    def to_json(self, *, tracing: bool) -> object:
+        """A rank that cannot trace fails on those fields, as on any that it does not know."""
+        left_out = () if tracing and (self.traced or self.collect) else ("traced", "collect")
+        fields = {name: value for name, value in vars(self).items() if name not in left_out}
+        return fields | {"changes": [(type(c).__name__, vars(c)) for c in self.changes]}
 
     @classmethod
     def from_json(cls, message: dict[str, Any]) -> "Plan":

@@ -117,6 +117,7 @@ class Prompt:
     schema: str = field(default="", repr=False)
     benchmark: bool = False
     no_prefix_cache: bool = False
+    trace: bool = False
 
 
 @dataclass(frozen=True)
@@ -178,6 +179,21 @@ class Finish:
 
 
 @dataclass(frozen=True)
+class Span:
+    name: str
+    category: str
+    rank: int
+    start_us: int
+    duration_us: int
+
+
+@dataclass(frozen=True)
+class Trace:
+    sent_us: int
+    spans: list[Span]
+
+
+@dataclass(frozen=True)
 class Output:
     request: str
     attempt: int
@@ -189,6 +205,7 @@ class Output:
     finish: Finish | None = None
     reasoning: str | None = None
     calls: list[ToolCall] | None = None
+    trace: Trace | None = None
 
 
 @dataclass(frozen=True)

@@ -62,7 +62,7 @@ def _serve_language(node: Node, start: Start, heartbeat: Heartbeat, *, tuned: bo
 
     if ring and not ring.is_first:
         heartbeat.announce(Phase.IDLE)
-        ring.survey(own.to_json())
+        ring.introduce(own.to_json())
         while True:
             stage.run(ring.next_plan())
 
@@ -71,7 +71,7 @@ def _serve_language(node: Node, start: Start, heartbeat: Heartbeat, *, tuned: bo
         draft, own = assembly.load_draft(start, heartbeat, own, tuned=tuned)
     language = Language(tokenizer.result(), config, start.context_length, own.vocabulary_size)
     heartbeat.announce(Phase.IDLE)
-    ranks = [Abilities.from_json(each) for each in ring.survey(own.to_json())] if ring else [own]
+    ranks = list(map(Abilities.from_json, ring.introduce(own.to_json()))) if ring else [own]
     leader = assembly.new_leader(start, node, heartbeat, stage, language, ranks, draft)
     while True:
         leader.step()

@@ -22,10 +22,12 @@ from . import links
 from .group import Collective, Group
 from .plan import Plan
 from .protocol import Start
+from .timeline import Timeline
 
 RingSum = Callable[[mx.array, int, int, int, int], mx.array]
 
 _WANT, _READY = "want", "ready"
+_TRACES = "traces"
 _HEAD_START_SECONDS = 0.05
 _DOZE = struct.pack("ll", 0, 1000)  # A timeval: a millisecond, or the system's next tick.
 # MLX sends 512 KiB or more both ways round the ring at once, which a dozing socket holds up.
@@ -39,6 +41,8 @@ class Ring:
         self.is_last = start.rank == len(start.shards) - 1
         self._transfer: mx.Dtype = getattr(mx, start.transfer or "float32")
         self._incoming: mx.array | None = None
+        # Only rank 0 learns otherwise, and then no plan speaks of tracing.
+        self.all_trace = True
         self._previous, self._next = links.connect(start)
         ours = set(_sockets())
         over_rdma = bool(start.shards[0].devices)
@@ -61,12 +65,26 @@ class Ring:
 
     def meet(self, *, agreed: bool = True) -> bool:
         """Sleep until every rank has come this far, and return whether all have agreed."""
-        votes = self.survey(agreed)  # Once round tells rank 0, and once more tells the others.
-        return all(self.survey(all(votes)))
+        votes = self.survey(lambda: agreed)  # Once round tells rank 0, and once more the others.
+        return all(self.survey(lambda: all(votes)))
 
-    def survey(self, own: object) -> list[Any]:
-        """Send a value round the ranks. Rank 0 gets them all, in order."""
-        values = [*([] if self.is_first else self._previous.receive()), own]
+    def introduce(self, abilities: dict[str, Any]) -> list[dict[str, Any]]:
+        """Give rank 0 the abilities of all ranks, and have it learn whether they can trace.
+
+        Release 0.1 fails on a key that it does not know, so a rank adds one only if rank 0 has.
+        """
+        earlier = [] if self.is_first else self._previous.receive()
+        offer = {_TRACES: True} if self.is_first or _TRACES in earlier[0] else {}
+        ranks = self._go_round([*earlier, abilities | offer])
+        offers = [rank.pop(_TRACES, False) for rank in ranks]
+        self.all_trace = all(offers) or not self.is_first
+        return ranks
+
+    def survey(self, own: Callable[[], object]) -> list[Any]:
+        """Send round the ranks a value that each makes in its turn. Rank 0 gets all, in order."""
+        return self._go_round([*([] if self.is_first else self._previous.receive()), own()])
+
+    def _go_round(self, values: list[Any]) -> list[Any]:
         self._next.send(values)
         return list(self._previous.receive()) if self.is_first else values
 
@@ -75,7 +93,7 @@ class Ring:
 
     def pass_on(self, plan: Plan) -> None:
         if not self.is_last:
-            self._next.send(plan.to_json())
+            self._next.send(plan.to_json(tracing=self.all_trace))
 
     def expect(self, like: mx.array) -> mx.array:
         """The previous rank's hidden state, to build a graph on. Evaluate after `receive`."""
@@ -85,17 +103,22 @@ class Ring:
         )
         return self._incoming.astype(like.dtype)
 
-    def receive(self) -> None:
+    def receive(self, timeline: Timeline) -> None:
         self._previous.expect(_READY)
+        timeline.lap("wait for input", "wait")
         mx.eval(self._incoming)
         self._incoming = None
+        timeline.lap("receive", "comms")
 
-    def send(self, hidden: mx.array) -> None:
+    def send(self, hidden: mx.array, timeline: Timeline) -> None:
         hidden = hidden.astype(self._transfer)
         mx.eval(hidden)
+        timeline.lap("layers", "compute")
         self._next.expect(_WANT)
+        timeline.lap("wait for next rank", "wait")
         self._next.send(_READY)
         mx.eval(mx.distributed.send(hidden, self._next.peer, group=self._group, stream=mx.cpu))
+        timeline.lap("send", "comms")
 
 
 def _join_mlx_ring(start: Start) -> mx.distributed.Group:

@@ -14,6 +14,7 @@ from .language import Language
 from .lookup import Lookup
 from .protocol import Finish, Job, Logprob, Output, Prefill, Prompt, Reason, RejectedError
 from .sampling import Sampler, Scores
+from .tracing import JobTrace
 
 # JSON has no infinity. This is what OpenAI's API reports instead.
 _LEAST_LOGPROB = -9999.0
@@ -27,6 +28,7 @@ class Sequence:
         self.number = number
         self.job = job
         prompt = job.prompt
+        self.trace = JobTrace() if prompt.trace else None
         self.tokens, rendered = _encode(prompt, language)
         self._prompt_length = len(self.tokens)
         room = language.context_length - self._prompt_length
@@ -44,6 +46,8 @@ class Sequence:
         self._cached = self._drafted = self._accepted = 0
         self.lookup = Lookup()
         self.close()
+        if self.trace:
+            self.trace.accepted()
 
     def close(self) -> None:
         """The sequence holds no cache: not yet, or no more."""
@@ -58,6 +62,8 @@ class Sequence:
     def open(self, restored: int) -> None:
         self.opened = True
         self.read = self.saved = restored
+        if self.trace:
+            self.trace.opened()
         if not self._began_at:  # Its rates count from when it first left the queue.
             self._began_at, self._cached = time.monotonic(), restored
 

@@ -2,13 +2,14 @@
 
 import mlx.core as mx
 
-from . import heap
+from . import heap, tracing
 from .caches import Caches
 from .heartbeat import Heartbeat
 from .model import Cache, Whole
 from .plan import Plan
 from .protocol import Phase
 from .ring import Ring
+from .timeline import Lap, Timeline
 
 
 class Stage:
@@ -19,11 +20,23 @@ class Stage:
         self._ring = ring
         self._heartbeat = heartbeat
         self._caches = Caches(model.new_cache, padded=padded)
+        self.timeline = Timeline()
+
+    def collect(self) -> list[list[Lap]]:
+        """On rank 0, what each rank has timed: only its own laps, if another cannot trace."""
+        ring = self._ring if self._ring and self._ring.all_trace else None
+        if ring:
+            ring.pass_on(Plan(self._heartbeat.phase, collect=True))
+        return tracing.collect(self.timeline, ring)
 
     def run(self, plan: Plan) -> mx.array | None:
         """On rank 0, returns logits by sequence and position, if the plan samples."""
         if self._ring:
             self._ring.pass_on(plan)  # First, so that all ranks build their graphs at once.
+        if plan.collect:
+            tracing.collect(self.timeline, self._ring)
+            return None
+        self.timeline.begin(plan.traced, "decode" if plan.samples else "prefill")
         self._heartbeat.phase = plan.phase
         for copies in self._caches.apply(plan.changes):
             mx.eval(copies)
@@ -40,6 +53,7 @@ class Stage:
             logits = self._run_part(self._ring, tokens, cache, plan.samples)
         else:
             logits = self._run_whole(tokens, cache, plan.samples)
+            self.timeline.lap("layers", "compute")
         self._heartbeat.advance()
         return logits
 
@@ -57,21 +71,26 @@ class Stage:
             hidden = self._model.forward(tokens, cache)
         else:
             hidden = self._model.forward(tokens, cache, ring.expect)
-            ring.receive()
+            self.timeline.lap("prepare", "compute")
+            ring.receive(self.timeline)
 
         if not samples:
             fill_by_layer(cache, self._heartbeat)
-            if not ring.is_last:
-                ring.send(hidden)
+            if ring.is_last:
+                self.timeline.lap("layers", "compute")
+            else:
+                ring.send(hidden, self.timeline)
             return None
 
         _evaluated(hidden, cache)
-        ring.send(hidden[:, -samples:] if ring.is_last else hidden)
+        ring.send(hidden[:, -samples:] if ring.is_last else hidden, self.timeline)
         if not ring.is_first:
             return None
         logits = self._model.head(ring.expect(hidden[:, -samples:]), samples)
-        ring.receive()
-        return _evaluated(logits, cache)
+        ring.receive(self.timeline)
+        _evaluated(logits, cache)
+        self.timeline.lap("head", "compute")
+        return logits
 
 
 def fill_by_layer(cache: Cache, heartbeat: Heartbeat) -> None:

@@ -28,7 +28,7 @@ class Abilities:
     # The bytes that the device has left for caches.
     room: int
 
-    def to_json(self) -> object:
+    def to_json(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
 
     @classmethod

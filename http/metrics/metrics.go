@@ -16,6 +16,14 @@ import (
 	"exo/core/wire"
 )
 
+var (
+	outcomes = []string{string(wire.Stopped), string(wire.Length), string(wire.Rejected), string(wire.Errored), "refused", "cancelled"}
+	causes   = []string{
+		string(wire.CauseSetup), string(wire.CauseExit), string(wire.CauseRingAbort), string(wire.CauseFrozen),
+		string(wire.CauseStalled), string(wire.CauseStartup), string(wire.CauseNodeLost),
+	}
+)
+
 // Metrics counts what a node does. It is safe for concurrent use.
 type Metrics struct {
 	registry *prometheus.Registry
@@ -28,6 +36,7 @@ type Metrics struct {
 	recoveries       *prometheus.CounterVec
 	recoveryTime     prometheus.Histogram
 	notes            map[effect.NoteKind]prometheus.Counter
+	inference        *inference
 }
 
 // New returns metrics that are all zero.
@@ -38,11 +47,16 @@ func New(release string) *Metrics {
 	counter := func(name, help string) prometheus.Counter {
 		return with.NewCounter(prometheus.CounterOpts{Name: name, Help: help})
 	}
-	counters := func(name, help, label string) *prometheus.CounterVec {
-		return with.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, []string{label})
+	// A series that first appeared with its first event would show Prometheus no increase.
+	counters := func(name, help, label string, values []string) *prometheus.CounterVec {
+		vector := with.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, []string{label})
+		for _, value := range values {
+			vector.WithLabelValues(value)
+		}
+		return vector
 	}
 	seconds := func(name, help string) prometheus.Histogram {
-		return with.NewHistogram(prometheus.HistogramOpts{Name: name, Help: help, Buckets: prometheus.ExponentialBuckets(1.0/64, 2, 15)})
+		return with.NewHistogram(prometheus.HistogramOpts{Name: name, Help: help, Buckets: secondsBuckets})
 	}
 	with.NewGauge(prometheus.GaugeOpts{
 		Name: "exo_build_info", Help: "Always 1.", ConstLabels: prometheus.Labels{"release": release},
@@ -50,18 +64,24 @@ func New(release string) *Metrics {
 
 	return &Metrics{
 		registry:         registry,
-		requests:         counters("exo_requests_total", "Requests that this node accepted, by how they ended.", "outcome"),
+		requests:         counters("exo_requests_total", "Requests that this node accepted, by how they ended.", "outcome", outcomes),
 		promptTokens:     counter("exo_prompt_tokens_total", "Prompt tokens of this node's finished requests."),
 		generationTokens: counter("exo_generation_tokens_total", "Tokens generated for this node's requests."),
 		firstToken:       seconds("exo_time_to_first_token_seconds", "From accepting a request to its first token."),
-		failures:         counters("exo_runner_failures_total", "Verdicts on this node's runners.", "cause"),
-		recoveries:       counters("exo_recoveries_total", "Failed instances that this node, as master, saw serve again.", "cause"),
+		failures:         counters("exo_runner_failures_total", "Verdicts on this node's runners.", "cause", causes),
+		recoveries:       counters("exo_recoveries_total", "Failed instances that this node, as master, saw serve again.", "cause", causes),
 		recoveryTime:     seconds("exo_recovery_seconds", "From the master hearing of a failure to the instance serving again."),
 		notes: map[effect.NoteKind]prometheus.Counter{
 			effect.NoteResume:     counter("exo_resumed_requests_total", "Times that this node sent a request again."),
 			effect.NoteUnreadable: counter("exo_unreadable_messages_total", "Messages from peers that could not be decoded."),
 			effect.NoteElection:   counter("exo_master_changes_total", "Times that this node began to lead or to follow."),
+			effect.NotePeer:       counter("exo_link_changes_total", "Times that this node gained or lost a link."),
+			effect.NoteMembership: counter("exo_membership_changes_total", "Times that this node, as master, admitted or removed a member."),
+			effect.NoteTransfer:   counter("exo_download_source_failures_total", "Times that the hub or a peer failed to give this node a model's files."),
+			effect.NoteDisk:       counter("exo_event_log_failures_total", "Times that this node's event log became unwritable."),
+			effect.NoteOverslept:  counter("exo_node_pauses_total", "Times that this node was suspended or starved for over two seconds."),
 		},
+		inference: &inference{with: with, models: map[string]*model{}},
 	}
 }
 
@@ -73,6 +93,14 @@ func (m *Metrics) Handler(view func() core.View, dropped func() uint64) http.Han
 		func() float64 { return float64(dropped()) },
 	))
 	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{})
+}
+
+// CountPeerProblems adds a gauge of the nodes that are heard of but cannot be talked to. It may be called once.
+func (m *Metrics) CountPeerProblems(count func() int) {
+	m.registry.MustRegister(prometheus.NewGaugeFunc(
+		prometheus.GaugeOpts{Name: "exo_peer_problems", Help: "Nodes that are heard of but unreachable, incompatible or without the same key."},
+		func() float64 { return float64(count()) },
+	))
 }
 
 // Note counts what a note tells of.
@@ -97,7 +125,7 @@ func (m *Metrics) Delivered(output wire.Output, age time.Duration) {
 		m.firstToken.Observe(age.Seconds())
 	}
 	if finish := output.Finish; finish != nil {
-		m.promptTokens.Add(float64(max(finish.PromptTokens, 0)))
+		m.promptTokens.Add(count(finish.PromptTokens))
 		m.requests.WithLabelValues(string(finish.Reason)).Inc()
 	}
 }

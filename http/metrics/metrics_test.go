@@ -1,6 +1,7 @@
 package metrics
 
 import (
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -40,4 +41,68 @@ func TestEventsAreCounted(t *testing.T) {
 			t.Errorf("the metrics lack %s", want)
 		}
 	}
+}
+
+func wantLines(t *testing.T, m *Metrics, view core.View, wanted ...string) string {
+	t.Helper()
+	reply := httptest.NewRecorder()
+	m.Handler(func() core.View { return view }, func() uint64 { return 0 }).ServeHTTP(reply, httptest.NewRequest(http.MethodGet, "/metrics", nil))
+	for _, want := range wanted {
+		if !strings.Contains(reply.Body.String(), "\nexo_"+want+"\n") {
+			t.Errorf("the metrics lack exo_%s", want)
+		}
+	}
+	return reply.Body.String()
+}
+
+var alone = core.View{Self: "a", Nodes: make([]core.NodeView, 1)}
+
+func TestARequestsTimeIsDividedIntoQueuePrefillAndDecode(t *testing.T) {
+	m := New("test")
+	finish := &wire.Finish{Reason: wire.Length, PromptTokens: 30, CachedTokens: 10, PromptRate: 10, CompletionTokens: 2}
+	for _, lastAttempt := range []uint64{1, 2} {
+		r := m.Request("m")
+		r.Delivered(wire.Output{Attempt: 1, Prefill: &wire.Prefill{Total: 30}}, time.Second)
+		r.Delivered(wire.Output{Attempt: 1, Tokens: []int32{1}}, 5*time.Second)
+		r.Delivered(wire.Output{Attempt: lastAttempt, Position: 1, Tokens: []int32{2}, Finish: finish}, 6*time.Second)
+	}
+	wantLines(t, m, alone,
+		`request_queue_time_seconds_sum{model_name="m"} 3`, `request_prefill_time_seconds_sum{model_name="m"} 2`, // Not of the one that resumed.
+		`request_decode_time_seconds_sum{model_name="m"} 2`, `e2e_request_latency_seconds_sum{model_name="m"} 12`,
+		`inter_token_latency_seconds_count{model_name="m"} 2`, "time_to_first_token_seconds_sum 10",
+		`prefix_cache_queries_total{model_name="m"} 60`, `prefix_cache_hits_total{model_name="m"} 20`,
+		`request_success_total{finished_reason="length",model_name="m"} 2`)
+}
+
+func TestCallersCannotMultiplyLabels(t *testing.T) {
+	m := New("test")
+	m.Request("made/up").Delivered(wire.Output{Finish: &wire.Finish{Reason: wire.Rejected}}, 0)
+	for i := range maxModels + 5 {
+		m.Request(wire.ModelID(fmt.Sprint("m\xff", i))).Delivered(wire.Output{Tokens: []int32{1}, Finish: &wire.Finish{Reason: wire.Stopped, CachedTokens: -1}}, 0)
+	}
+	if text := wantLines(t, m, alone, `request_success_total{finished_reason="stop",model_name="other"} 5`); strings.Contains(text, "made/up") {
+		t.Error("a model that never answered has a label")
+	}
+}
+
+func TestANodeSpeaksOfItsOwnRunnersLinksAndDownloads(t *testing.T) {
+	a, b := wire.Member{Node: "a", Boot: 1}, wire.Member{Node: "b", Boot: 1}
+	report := func(first, second wire.Member, load wire.Workload) wire.RunnerReport {
+		return wire.RunnerReport{Assignment: wire.Assignment{Instance: "i", Shards: []wire.Shard{{Member: first}, {Member: second}}}, Load: load}
+	}
+	view := core.View{Self: "a", State: wire.State{Records: []wire.Record{{ID: "i", Wish: &wire.Wish{Card: wire.Card{Model: "m"}}}}}, Nodes: []core.NodeView{
+		{Member: a, Usage: &wire.Usage{Milliwatts: 1500}, Reading: wire.Reading{
+			Runners: []wire.RunnerReport{
+				report(a, b, wire.Workload{Running: 2, Waiting: 1, CacheUse: 250}), report(a, b, wire.Workload{Running: 1, CacheUse: 100}), report(b, a, wire.Workload{}),
+			},
+			Links:     []wire.Link{{Peer: "b", Fastest: &wire.Path{Latency: time.Millisecond, BytesPerSecond: 9}}},
+			Downloads: []wire.Download{{Done: 3, Total: 10, BytesPerSecond: 2}},
+			Setbacks:  []wire.Setback{{Err: "gated"}, {}},
+		}},
+		{Member: b, Silence: time.Second, Reading: wire.Reading{Runners: []wire.RunnerReport{report(b, a, wire.Workload{Running: 8})}}},
+	}}
+	wantLines(t, New("test"), view,
+		`num_requests_running{model_name="m"} 3`, `num_requests_waiting{model_name="m"} 1`, `kv_cache_usage_perc{model_name="m"} 0.25`,
+		`link_latency_seconds{peer="b"} 0.001`, `link_silence_seconds{peer="b"} 1`, "node_power_watts 1.5",
+		`downloads{state="active"} 1`, `downloads{state="failed"} 1`, "download_remaining_bytes 7")
 }

@@ -1,44 +1,147 @@
 package metrics
 
 import (
+	"strings"
+
 	"github.com/prometheus/client_golang/prometheus"
 
 	"exo/core"
+	"exo/core/wire"
 )
 
-var (
-	membersDesc   = prometheus.NewDesc("exo_cluster_members", "Nodes in this node's session.", nil, nil)
-	masterDesc    = prometheus.NewDesc("exo_is_master", "1 if this node is master.", nil, nil)
-	inFlightDesc  = prometheus.NewDesc("exo_requests_in_flight", "Requests that this node has accepted and not ended.", nil, nil)
-	instancesDesc = prometheus.NewDesc("exo_instances", "Instances in the cluster.", []string{"state"}, nil)
-)
-
-// viewCollector reads its gauges at each scrape, so an idle node spends nothing on them.
+// viewCollector reads its gauges at each scrape, so an idle node spends nothing on them. Each node
+// speaks only of its own machine, links and runners, so that sums over a cluster count nothing twice.
 type viewCollector func() core.View
 
-func (viewCollector) Describe(descs chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{membersDesc, masterDesc, inFlightDesc, instancesDesc} {
-		descs <- desc
+// Describe names no metric, since which there are depends on the machine.
+func (viewCollector) Describe(chan<- *prometheus.Desc) {}
+
+func (look viewCollector) Collect(metrics chan<- prometheus.Metric) {
+	view, g := look(), gauges(metrics)
+	self := view.Nodes[0]
+	g.cluster(view)
+	g.workloads(view)
+	g.machine(self)
+	g.links(view)
+	g.downloads(self.Reading)
+}
+
+type gauges chan<- prometheus.Metric
+
+// set takes labels as names and values in turn.
+func (g gauges) set(name, help string, value float64, labels ...string) {
+	fixed := prometheus.Labels{}
+	for i := 0; i+1 < len(labels); i += 2 {
+		fixed[labels[i]] = label(labels[i+1])
+	}
+	g <- prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, nil, fixed), prometheus.GaugeValue, value)
+}
+
+// setKnown is for the figures in which zero stands for unknown.
+func (g gauges) setKnown(name, help string, value float64) {
+	if value != 0 {
+		g.set(name, help, value)
 	}
 }
 
-func (look viewCollector) Collect(metrics chan<- prometheus.Metric) {
-	gauge := func(desc *prometheus.Desc, value int, labels ...string) {
-		metrics <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(value), labels...)
+// label mends a host's or folder's name, which need not be UTF-8.
+func label(value string) string { return strings.ToValidUTF8(value, "?") }
+
+func oneIf(holds bool) float64 {
+	if holds {
+		return 1
 	}
-	view := look()
-	gauge(membersDesc, len(view.Members()))
-	gauge(inFlightDesc, view.Requests)
-	if view.Nodes[0].Master == view.Self {
-		gauge(masterDesc, 1)
-	} else {
-		gauge(masterDesc, 0)
-	}
+	return 0
+}
+
+func (g gauges) cluster(view core.View) {
+	g.set("exo_cluster_members", "Nodes in this node's session.", float64(len(view.Members())))
+	g.set("exo_is_master", "1 if this node is master.", oneIf(view.Nodes[0].Master == view.Self))
+	g.set("exo_cluster_settled", "0 during an election, and while former members are awaited.", oneIf(view.Settled))
+	g.set("exo_requests_in_flight", "Requests that this node has accepted and not ended.", float64(view.Requests))
 	instances := map[core.Condition]int{core.Waiting: 0, core.Starting: 0, core.Ready: 0, core.Parked: 0}
 	for instance := range view.State.Wishes() {
 		instances[view.Condition(instance.ID)]++
 	}
 	for condition, count := range instances {
-		gauge(instancesDesc, count, string(condition))
+		g.set("exo_instances", "Instances in the cluster.", float64(count), "state", string(condition))
 	}
+}
+
+func (g gauges) workloads(view core.View) {
+	self, byModel := view.Nodes[0], map[wire.ModelID]wire.Workload{}
+	for _, report := range self.Reading.Runners {
+		if wish := view.State.Wish(report.Assignment.Instance); wish != nil && report.Assignment.Rank(self.Member) == 0 {
+			sum, load := byModel[wish.Card.Model], report.Load
+			byModel[wish.Card.Model] = wire.Workload{
+				Running: sum.Running + load.Running, Waiting: sum.Waiting + load.Waiting, CacheUse: max(sum.CacheUse, load.CacheUse),
+			}
+		}
+	}
+	for model, load := range byModel {
+		name := []string{modelLabel, string(model)}
+		g.set("exo_num_requests_running", "Requests in the batches that this node leads.", float64(load.Running), name...)
+		g.set("exo_num_requests_waiting", "Requests queued before the batches that this node leads.", float64(load.Waiting), name...)
+		g.set("exo_kv_cache_usage_perc", "The share, from 0 to 1, of the tightest rank's cache budget that requests hold.", float64(load.CacheUse)/1000, name...)
+	}
+}
+
+func (g gauges) machine(self core.NodeView) {
+	profile, shelf := self.Reading.Profile, self.Reading.Shelf
+	g.set("exo_node_info", "Always 1.", 1, "node", self.Node.Short(), "name", profile.Name, "backend", string(profile.Backend))
+	g.set("exo_node_runners", "Ranks that this node holds.", float64(len(self.Reading.Runners)))
+	g.set("exo_node_memory_total_bytes", "The memory of this node's device.", float64(self.Memory.Total))
+	g.set("exo_node_memory_available_bytes", "What of that memory is free.", float64(self.Memory.Available))
+	g.set("exo_node_memory_held_bytes", "What of that memory this node's runners hold.", float64(self.Memory.Held))
+	g.setKnown("exo_node_memory_bandwidth_bytes_per_second", "How fast the device reads its memory.", float64(self.Reading.Bandwidth))
+	if shelf.DiskTotal > 0 {
+		g.set("exo_node_disk_total_bytes", "The size of the disk for models.", float64(shelf.DiskTotal))
+		g.set("exo_node_disk_available_bytes", "What of that disk is free.", float64(shelf.DiskAvailable))
+	}
+	if usage := self.Usage; usage != nil {
+		g.set("exo_node_cpu_usage_ratio", "How busy the performance cores are.", float64(usage.PerformanceCPUUsage)/1000)
+		if profile.Backend == wire.Metal || profile.Backend == wire.CUDA {
+			g.set("exo_node_gpu_usage_ratio", "How busy the GPU is.", float64(usage.GPUUsage)/1000)
+		}
+		g.setKnown("exo_node_temperature_celsius", "The device's temperature.", float64(usage.MilliCelsius)/1000)
+		g.setKnown("exo_node_power_watts", "The power that the machine or its GPU draws.", float64(usage.Milliwatts)/1000)
+	}
+}
+
+func (g gauges) links(view core.View) {
+	g.set("exo_links", "Nodes that this one is linked to, whether members or not.", float64(len(view.Nodes)-1))
+	paths := map[wire.NodeID]*wire.Path{}
+	for _, link := range view.Nodes[0].Reading.Links {
+		paths[link.Peer] = link.Fastest
+	}
+	seen := map[string]bool{} // One repeated series would fail the whole scrape.
+	for _, node := range view.Nodes[1:] {
+		peer := node.Node.Short()
+		if seen[peer] {
+			continue
+		}
+		seen[peer] = true
+		g.set("exo_link_silence_seconds", "Since the peer's last heartbeat.", node.Silence.Seconds(), "peer", peer)
+		if path := paths[node.Node]; path != nil {
+			g.set("exo_link_latency_seconds", "Half a round trip on the best path to the peer.", path.Latency.Seconds(), "peer", peer)
+			g.set("exo_link_bandwidth_bytes_per_second", "The measured speed of the best path to the peer.", float64(path.BytesPerSecond), "peer", peer)
+		}
+	}
+}
+
+func (g gauges) downloads(reading wire.Reading) {
+	var remaining, speed int64
+	for _, d := range reading.Downloads {
+		remaining, speed = remaining+d.Total-d.Done, speed+d.BytesPerSecond
+	}
+	failed := 0.0
+	for _, setback := range reading.Setbacks {
+		failed += oneIf(setback.Err != "")
+	}
+	const help = "Models that this node is fetching, or has failed to."
+	g.set("exo_downloads", help, float64(len(reading.Downloads)), "state", "active")
+	g.set("exo_downloads", help, failed, "state", "failed")
+	g.set("exo_download_remaining_bytes", "What this node's downloads still lack.", float64(remaining))
+	g.set("exo_download_bytes_per_second", "How fast this node's downloads arrive.", float64(speed))
+	g.set("exo_node_models", "Models that are complete on this node's disks.", float64(len(reading.Shelf.Models)))
 }

@@ -38,6 +38,7 @@ type loop struct {
 type stream struct {
 	outputs chan *wire.Output
 	began   time.Time
+	metrics *metrics.Request
 	why     error // set before outputs is closed
 }
 
@@ -105,7 +106,7 @@ func (l *loop) deliver(output wire.Output) bool {
 		l.metrics.Cancelled()
 		return false
 	}
-	l.metrics.Delivered(output, time.Since(s.began))
+	s.metrics.Delivered(output, time.Since(s.began))
 	if output.Finish != nil {
 		l.endStream(output.Request, nil)
 	}
@@ -191,7 +192,7 @@ func (l *loop) Submit(ctx context.Context, command wire.Command) (wire.Answer, e
 
 // Generate runs a request until it ends or the context does.
 func (l *loop) Generate(ctx context.Context, request input.Generate) (<-chan *wire.Output, func() error) {
-	s := &stream{outputs: make(chan *wire.Output, queuedOutputs), began: time.Now()}
+	s := &stream{outputs: make(chan *wire.Output, queuedOutputs), began: time.Now(), metrics: l.metrics.Request(request.Model)}
 	if !l.call(func() {
 		l.streams[request.Request] = s
 		l.step(request)

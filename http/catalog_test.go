@@ -3,6 +3,7 @@ package http
 import (
 	"context"
 	"errors"
+	"strings"
 	"testing"
 	"time"
 
@@ -45,6 +46,15 @@ func TestCatalogIsListedAndLabelsWhatCanAnswer(t *testing.T) {
 	}
 	node.config.Catalog.ImageModels = true
 	wantJSON(t, node.call(t, "GET", "/models", "", 200), "first_id", `"org/a-painter"`)
+}
+
+func TestCardsInsideInstancesHaveTheCatalogsLabels(t *testing.T) {
+	node := withCatalog(cluster())
+	for _, path := range []string{"/state/instances", "/state/downloads", "/instance/await?model_id=org/model"} {
+		if reply := node.call(t, "GET", path, "", 200); !strings.Contains(reply, `"The Model"`) {
+			t.Errorf("%s gave %s", path, reply)
+		}
+	}
 }
 
 func TestOnlyPreviewsMakeDoWithTheCatalogsFigures(t *testing.T) {

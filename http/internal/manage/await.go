@@ -38,7 +38,8 @@ func (api API) await(w http.ResponseWriter, r *http.Request) error {
 		view := api.Node.View()
 		for instance, wish := range view.State.Wishes() {
 			if wish.Card.Model == model {
-				stream.Data(jsonio.Marshal(snakeCase(object{"type": "ready", "instance": layoutOf(instance, wish.Card, wish.Runners).tagged()})))
+				shown := layoutOf(instance, wish.Card, wish.Runners).tagged(api.labeller(view.State))
+				stream.Data(jsonio.Marshal(snakeCase(object{"type": "ready", "instance": shown})))
 				return nil
 			}
 		}

@@ -48,7 +48,12 @@ func unlisted(card wire.Card) description {
 	return description{Listing: l, custom: true}
 }
 
-func modelCard(card wire.Card) object { return unlisted(card).modelCard() }
+// A labeller shows a card as the catalogue and the cluster's custom cards describe it.
+type labeller func(wire.Card) object
+
+func (api API) labeller(state wire.State) labeller {
+	return func(card wire.Card) object { return api.describe(state, card).modelCard() }
+}
 
 func (d description) modelCard() object {
 	card, backends := d.Card, d.Card.Backends

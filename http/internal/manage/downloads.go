@@ -76,11 +76,11 @@ func (api API) order(ctx context.Context, node wire.NodeID, verb wire.Verb, card
 }
 
 // downloads has one entry for each model of which the node has files, or has failed to get them.
-func downloads(node core.NodeView, state wire.State) []object {
+func downloads(node core.NodeView, state wire.State, label labeller) []object {
 	list := []object{}
 	add := func(tag string, card wire.Card, dir string, body object) {
 		body["nodeId"], body["modelDirectory"] = node.Node, dir
-		body["shardMetadata"] = taggedShard(card, &wire.Assignment{Shards: []wire.Shard{{EndLayer: card.Layers}}}, 0)
+		body["shardMetadata"] = taggedShard(label, card, &wire.Assignment{Shards: []wire.Shard{{EndLayer: card.Layers}}}, 0)
 		list = append(list, tagged(tag, body))
 	}
 	for _, local := range node.Reading.Shelf.Models {

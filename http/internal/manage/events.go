@@ -14,7 +14,7 @@ import (
 func (api API) events(*http.Request) (any, error) {
 	view, events := api.Node.View(), []object{}
 	add := func(entry wire.Entry, state wire.State, subject string) {
-		if tag, body := event(entry, state); tag != "" {
+		if tag, body := api.event(entry, state); tag != "" {
 			name := fmt.Append(nil, state.Session.Master, state.Session.Spell, " ", state.Index, " ", subject)
 			body["eventId"], body["index"] = uuid.NewSHA1(uuid.Nil, name), int64(state.Index)-1
 			events = append(events, tagged(tag, body))
@@ -47,7 +47,7 @@ func sameGeneration(e wire.Entry, before wire.State) bool {
 }
 
 // event describes an entry, given the state that it led to. The tag is empty if there is nothing to say.
-func event(e wire.Entry, state wire.State) (tag string, body object) {
+func (api API) event(e wire.Entry, state wire.State) (tag string, body object) {
 	switch {
 	case e.Joined != nil:
 		return "NodeJoined", object{"nodeId": e.Joined.Node}
@@ -67,5 +67,5 @@ func event(e wire.Entry, state wire.State) (tag string, body object) {
 		return "InstanceWaiting", object{"instanceId": e.Instance.ID, "reason": cmp.Or(e.Instance.Waiting, "it is about to be placed")}
 	}
 	wish := state.Wish(e.Instance.ID)
-	return "InstanceCreated", object{"instance": layoutOf(*e.Instance, wish.Card, wish.Runners).tagged()}
+	return "InstanceCreated", object{"instance": layoutOf(*e.Instance, wish.Card, wish.Runners).tagged(api.labeller(state))}
 }

@@ -51,10 +51,10 @@ func (l layout) runnerID(rank int) string {
 	return uuid.NewSHA1(uuid.Nil, fmt.Append(nil, l.Instance, g.Session.Master, g.Session.Spell, g.Index, rank)).String()
 }
 
-func (l layout) tagged() object {
+func (l layout) tagged(label labeller) object {
 	runnerToShard, nodeToRunner := object{}, object{}
 	for rank, shard := range l.Shards {
-		runnerToShard[l.runnerID(rank)] = taggedShard(l.card, &l.Assignment, rank)
+		runnerToShard[l.runnerID(rank)] = taggedShard(label, l.card, &l.Assignment, rank)
 		nodeToRunner[string(shard.Node)] = l.runnerID(rank)
 	}
 	tag, body := ringTag, ringWiring(&l.Assignment)
@@ -89,13 +89,13 @@ func jacclWiring(a *wire.Assignment) object {
 	return object{"jacclDevices": devices, "jacclCoordinators": coordinators}
 }
 
-func taggedShard(card wire.Card, a *wire.Assignment, rank int) object {
+func taggedShard(label labeller, card wire.Card, a *wire.Assignment, rank int) object {
 	tag, shard := pipelineTag, a.Shards[rank]
 	if a.Tensor {
 		tag = tensorTag
 	}
 	return tagged(tag, object{
-		"modelCard": modelCard(card), "deviceRank": rank, "worldSize": len(a.Shards),
+		"modelCard": label(card), "deviceRank": rank, "worldSize": len(a.Shards),
 		"startLayer": shard.StartLayer, "endLayer": shard.EndLayer, "nLayers": card.Layers,
 		"immediateException": false, "shouldTimeout": nil,
 	})

@@ -32,7 +32,7 @@ func workers(view core.View) []core.NodeView {
 	return slices.DeleteFunc(view.Members(), func(node core.NodeView) bool { return node.Reading.Profile.Backend == "" })
 }
 
-func addNodes(state object, view core.View) {
+func addNodes(state object, view core.View, label labeller) {
 	workers := workers(view)
 	slices.SortFunc(workers, func(a, b core.NodeView) int { return cmp.Compare(a.Node, b.Node) })
 	for name, entry := range nodeTables {
@@ -46,7 +46,7 @@ func addNodes(state object, view core.View) {
 	}
 	byNode := object{}
 	for _, node := range workers {
-		byNode[string(node.Node)] = downloads(node, view.State)
+		byNode[string(node.Node)] = downloads(node, view.State, label)
 	}
 	state["downloads"], state["topology"] = byNode, topology(workers)
 

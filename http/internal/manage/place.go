@@ -78,7 +78,7 @@ func (api API) place(ctx context.Context, place *wire.Place) (any, error) {
 
 func (api API) getInstance(r *http.Request) (any, error) {
 	_, answer, err := api.submit(r.Context(), wire.Command{Get: wire.InstanceID(route.Param(r, "id"))})
-	return layoutOf(answer.Instance, answer.Card, answer.Runners).tagged(), err
+	return layoutOf(answer.Instance, answer.Card, answer.Runners).tagged(api.labeller(api.Node.View().State)), err
 }
 
 func (api API) deleteInstance(r *http.Request) (any, error) {

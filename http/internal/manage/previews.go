@@ -28,8 +28,9 @@ func (api API) placement(r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	l, err := preview(api.Node.View(), place, core.Preference{})
-	return l.tagged(), err
+	view := api.Node.View()
+	l, err := preview(view, place, core.Preference{})
+	return l.tagged(api.labeller(view.State)), err
 }
 
 // previews has, for each way to split and join, an entry for each number of nodes that works and
@@ -61,7 +62,7 @@ func (api API) previews(r *http.Request) (any, error) {
 					entry["error"] = err.Error()
 					break
 				}
-				entry["instance"], entry["memory_delta_by_node"] = l.tagged(), promised(l)
+				entry["instance"], entry["memory_delta_by_node"] = l.tagged(api.labeller(view.State)), promised(l)
 				entry["predicted_tokens_per_second"] = predictedSpeed(&l.Assignment)
 				place.MinNodes = len(l.Shards) + 1
 			}

@@ -32,8 +32,8 @@ func (api API) state(r *http.Request) (any, error) {
 		// Nothing fills these, but clients insist on every key.
 		"instanceLinks": object{}, "prefillServerPorts": object{},
 	}
-	addInstances(state, view)
-	addNodes(state, view)
+	addInstances(state, view, api.labeller(view.State))
+	addNodes(state, view, api.labeller(view.State))
 
 	path := route.Param(r, "path")
 	if part, ok := descend(jsonio.Marshal(state), path); ok {
@@ -54,11 +54,11 @@ func strangers(view core.View) []PeerProblem {
 	return problems
 }
 
-func addInstances(state object, view core.View) {
+func addInstances(state object, view core.View, label labeller) {
 	instances, statuses, runners, tasks := object{}, object{}, object{}, object{}
 	for instance, wish := range view.State.Wishes() {
 		l := layoutOf(instance, wish.Card, wish.Runners)
-		instances[string(instance.ID)] = l.tagged()
+		instances[string(instance.ID)] = l.tagged(label)
 		statuses[string(instance.ID)] = instanceStatus(view, instance, wish)
 
 		var requests []wire.RequestID

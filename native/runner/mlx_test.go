@@ -33,6 +33,27 @@ func greedy(request wire.RequestID, content string, maxTokens int) wire.Job {
 	}}
 }
 
+// wantTraced wants every rank to have timed every step of a request.
+func wantTraced(t *testing.T, n *node, request wire.RequestID, ranks int) {
+	t.Helper()
+	steps := make([]int, ranks)
+	for _, step := range emitted[input.RunnerStepped](n) {
+		for _, output := range step.Outputs {
+			if output.Request != request || output.Trace == nil {
+				continue
+			}
+			for _, span := range output.Trace.Spans {
+				if span.Name == "layers" {
+					steps[span.Rank]++
+				}
+			}
+		}
+	}
+	if steps[0] == 0 || slices.Min(steps) != slices.Max(steps) {
+		t.Errorf("the ranks timed %v steps", steps)
+	}
+}
+
 func TestRealRunners(t *testing.T) {
 	dir, command := tinyModel(t)
 	jobs := []wire.Job{
@@ -43,6 +64,7 @@ func TestRealRunners(t *testing.T) {
 	// It begins as another does, and without the penalty it repeats itself, which lookup can guess.
 	again := greedy("again", jobs[1].Prompt.Messages[0].Content+"More.", 100)
 	again.Prompt.Sampling.FrequencyPenalty = nil
+	jobs[1].Prompt.Trace, again.Prompt.Trace = true, true
 
 	n := newNode(t, command)
 	n.config.NoPrefixCache, n.config.NoSpeculation = true, true
@@ -79,6 +101,7 @@ func TestRealRunners(t *testing.T) {
 				t.Errorf("got %v, want %v", got, want)
 			}
 			reusesAndGuesses(t, n, ranks[0])
+			wantTraced(t, n, jobs[1].Request, len(ranks))
 			for rank, id := range ranks {
 				ready := await(n, func(b input.RunnerBeat) bool { return b.Runner == id && b.Phase == wire.Idle })
 				if want := bounds[rank+1] - bounds[rank]; ready.LayersLoaded != want {
@@ -121,6 +144,7 @@ func TestRealRunners(t *testing.T) {
 			t.Errorf("got %v, want %v", got, want)
 		}
 		reusesAndGuesses(t, n, ranks[0])
+		wantTraced(t, n, jobs[1].Request, len(ranks))
 		n.StartJob(effect.StartJob{Runner: ranks[0], Job: greedy("endless", "Hi", 0)})
 		await(n, func(step input.RunnerStepped) bool {
 			return step.Outputs[0].Request == "endless" && step.Outputs[0].Advances()

@@ -5,6 +5,7 @@ from rig import OneRank, job, tokens_of
 from exo_runner import tracing
 from exo_runner.plan import Plan
 from exo_runner.protocol import Phase
+from exo_runner.timeline import Timeline, now_us
 
 
 def spans_of(outputs):
@@ -48,6 +49,20 @@ def test_a_long_job_stops_being_timed(random_model, monkeypatch):
 def test_clocks_are_compared_as_a_message_goes_round():
     # Each hop takes 100, rank 1's clock is 5,000 ahead, and rank 2's is 700 behind.
     assert tracing.clock_offsets([1000, 6100, 500], returned=1300) == [0, 5000, -700]
+
+
+def test_the_laps_of_a_rank_whose_clock_is_an_hour_ahead_come_onto_rank_0s():
+    hour, began = 3_600_000_000, now_us()
+
+    class Ring:
+        is_first = True
+
+        def survey(self, own):
+            lap = [[1], "layers", "decode/compute", began + hour, 5]
+            return [own(), now_us() + hour if own is now_us else [lap]]
+
+    _, (lap,) = tracing.collect(Timeline(), Ring())
+    assert abs(lap.start_us - began) <= now_us() - began
 
 
 def test_a_rank_that_cannot_trace_gets_only_the_fields_that_it_knows():

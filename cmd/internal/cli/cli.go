@@ -16,8 +16,8 @@ import (
 	"exo/storage/models"
 )
 
-// release is exo's version.
-const release = "0.1.0"
+// release is exo's version. Packages take theirs from "exo version".
+const release = "0.2.0"
 
 // A failure is an error that is not the command line's fault.
 type failure struct{ error }
@@ -28,7 +28,6 @@ func Main(args []string) int {
 	root.Short = "Turn your computers into one cluster that serves language models"
 	root.Long = root.Short + ".\n\nWith no command, exo does what \"exo run\" does."
 	root.SilenceErrors, root.SilenceUsage = true, true
-	root.CompletionOptions.DisableDefaultCmd = true
 
 	run := nodeCommand("run [MODEL...]", modelsOrFolders)
 	run.Short = "Start a node, and serve the given Hugging Face models or folders"
@@ -58,11 +57,14 @@ func Main(args []string) int {
 
 func nodeCommand(use string, args cobra.PositionalArgs) *cobra.Command {
 	var flags settings.Flags
-	var draft string
 	command := &cobra.Command{Use: use, Args: args, RunE: func(_ *cobra.Command, wanted []string) error {
-		s, err := flags.Resolve()
+		s, err := flags.Resolve(wanted...)
 		if err != nil {
 			return err
+		}
+		wanted, draft := s.Models, s.Draft
+		if err := modelsOrFolders(nil, wanted); err != nil { // The arguments have passed already.
+			return fmt.Errorf("%s: models: %w", s.ConfigFile, err)
 		}
 		if draft != "" && len(wanted) != 1 {
 			return errors.New("--draft needs exactly one model to draft for")
@@ -80,7 +82,6 @@ func nodeCommand(use string, args cobra.PositionalArgs) *cobra.Command {
 		}
 		return nil
 	}}
-	command.Flags().StringVar(&draft, "draft", "", "guess tokens with this smaller `MODEL`, which has the same vocabulary")
 	command.Flags().SetNormalizeFunc(settings.Normalize)
 	flags.Define(command.Flags())
 	return command
@@ -92,6 +93,9 @@ func withSettings(run func(*cobra.Command, settings.Settings, []string) error) f
 		s, err := settings.FromEnvironment()
 		if err != nil {
 			return err
+		}
+		for _, warning := range s.Warnings {
+			command.PrintErrln("exo: " + warning)
 		}
 		if err := run(command, s, args); err != nil {
 			return failure{err}

@@ -39,8 +39,9 @@ func Normalize(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 
 // Flags holds the command line's values until they are resolved.
 type Flags struct {
+	set                                    *pflag.FlagSet
 	settings                               Settings
-	bind, runnerPorts                      string
+	bind, runnerPorts, logFormat           string
 	networks                               []string
 	quiet, noBatch, fastSynch, noFastSynch bool
 }
@@ -48,7 +49,8 @@ type Flags struct {
 // Define adds a node's flags to a set.
 func (f *Flags) Define(set *pflag.FlagSet) {
 	s := &f.settings
-	set.SortFlags = false
+	f.set, set.SortFlags = set, false
+	set.StringVar(&s.Draft, "draft", "", "guess tokens with this smaller `MODEL`, which has the same vocabulary")
 	set.StringSliceVar(&s.Peers, "peer", nil, "keep trying to reach the node at `HOST:PORT` (repeatable; also --bootstrap-peers)")
 	set.StringVar(&s.Namespace, "namespace", "", "only nodes with the same `NAME` form a cluster (default: the protocol version)")
 	set.BoolVar(&s.NoDiscovery, "no-discovery", false, "do not look for nodes on the local network")
@@ -79,12 +81,48 @@ func (f *Flags) Define(set *pflag.FlagSet) {
 	set.BoolVar(&s.LegacyDaemon, "legacy-daemon", false, "detach from the terminal")
 	set.CountVarP(&s.Verbosity, "verbose", "v", "log more")
 	set.BoolVarP(&f.quiet, "quiet", "q", false, "log only warnings and errors")
+	set.StringVar(&f.logFormat, "log-format", "text", "log as `FORMAT`: text, or json for one object a line")
+	set.BoolVar(&s.Trace, "trace", false, "record what each shard does for the text requests that this node accepts")
 }
 
-// Resolve checks the flags and combines them with the environment, over which they win.
-func (f *Flags) Resolve() (Settings, error) {
+func defaultFlags() *Flags {
+	f := &Flags{}
+	f.Define(pflag.NewFlagSet("", pflag.ContinueOnError))
+	return f
+}
+
+// Resolve combines the flags and the models after them with the environment and config.toml, and
+// checks the result. A flag wins over a variable, and a variable over the file.
+func (f *Flags) Resolve(models ...string) (Settings, error) {
+	f.settings.Models = models
+	s, err := f.combine()
+	if peers := os.Getenv("EXO_BOOTSTRAP_PEERS"); len(f.settings.Peers) == 0 {
+		err = errors.Join(err, s.readPeers("EXO_BOOTSTRAP_PEERS", strings.Split(peers, ",")))
+	}
+	return s, err
+}
+
+func (f *Flags) combine() (Settings, error) {
+	env, err := newEnvironment()
+	if err != nil {
+		return Settings{}, err
+	}
+	f.settings.Paths = env.paths()
+	if err := f.readFile(env); err != nil {
+		return Settings{}, err
+	}
+	f.readEnvironment(env)
+	s, err := f.check()
+	return s, errors.Join(append(env.errs, err)...)
+}
+
+// check turns the values into settings, and says which cannot be.
+func (f *Flags) check() (Settings, error) {
 	s := f.settings
-	errs := []error{s.readEnvironment(), s.readBind(f.bind), s.readRunnerPorts(f.runnerPorts), s.readPeers(), s.readNetworks(f.networks)}
+	errs := []error{
+		s.readBind(f.bind), s.readRunnerPorts(f.runnerPorts), s.readPeers("--peer", s.Peers), s.readNetworks(f.networks),
+		s.readLogFormat("--log-format", f.logFormat),
+	}
 	if f.fastSynch && f.noFastSynch {
 		errs = append(errs, errors.New("--fast-synch and --no-fast-synch exclude each other"))
 	}
@@ -143,11 +181,7 @@ func port(text string) int {
 }
 
 // readPeers also takes Python exo's multiaddrs, such as /ip4/10.0.0.2/tcp/52414.
-func (s *Settings) readPeers() error {
-	given, source := s.Peers, "--peer"
-	if len(given) == 0 {
-		given, source = strings.Split(os.Getenv("EXO_BOOTSTRAP_PEERS"), ","), "EXO_BOOTSTRAP_PEERS"
-	}
+func (s *Settings) readPeers(source string, given []string) error {
 	s.Peers = nil
 	for _, peer := range given {
 		if peer = strings.TrimSpace(peer); peer == "" {
@@ -171,6 +205,13 @@ func (s *Settings) readNetworks(texts []string) error {
 			return fmt.Errorf("--allow-network must be a range such as 203.0.113.0/24, not %q", text)
 		}
 		s.AllowNetworks = append(s.AllowNetworks, prefix)
+	}
+	return nil
+}
+
+func (s *Settings) readLogFormat(source, format string) error {
+	if s.LogJSON = strings.EqualFold(format, "json"); !s.LogJSON && !strings.EqualFold(format, "text") {
+		return fmt.Errorf("%s must be text or json, not %q", source, format)
 	}
 	return nil
 }

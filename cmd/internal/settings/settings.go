@@ -1,10 +1,9 @@
-// Package settings turns flags and environment variables into a node's configuration. It accepts
-// those of Python exo, and uses its directories.
+// Package settings turns flags, environment variables and config.toml into a node's configuration.
+// It accepts those of Python exo, and uses its directories.
 package settings
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"net/netip"
 	"os"
@@ -21,6 +20,12 @@ import (
 type Settings struct {
 	Verbosity    int // negative is quiet
 	LegacyDaemon bool
+	LogJSON      bool
+	Trace        bool
+
+	// Models are served from the start, the only one with Draft if that is set. Each may be a folder.
+	Models []string
+	Draft  string
 
 	Bind          netip.Addr // the zero value is every address
 	APIPort       uint16
@@ -58,13 +63,14 @@ type Settings struct {
 	ImageModels bool
 
 	Paths
-	// Warnings name the variables that are set but have no effect.
+	// Warnings name the variables and keys that are set but have no effect.
 	Warnings []string
 }
 
 // Paths says where a node keeps things.
 type Paths struct {
 	Identity, ClusterKey, EventLog, PIDFile, LogFile, Engine, Onboarding string
+	ConfigFile, Traces                                                   string
 	// AddressFile has the URL of the running node's API.
 	AddressFile string
 	// CustomCards is the directory of hand-written model cards.
@@ -82,22 +88,22 @@ type environment struct {
 	errs []error
 }
 
-// FromEnvironment returns the settings of a command that takes none of a node's flags.
-func FromEnvironment() (Settings, error) {
-	var s Settings
-	err := s.readEnvironment()
-	return s, err
-}
+// FromEnvironment returns the settings of a command that takes none of a node's flags: those of
+// the variables and config.toml, and else the defaults.
+func FromEnvironment() (Settings, error) { return defaultFlags().combine() }
 
-func (s *Settings) readEnvironment() error {
+func newEnvironment() (*environment, error) {
 	home, err := os.UserHomeDir()
 	if err != nil && !filepath.IsAbs(os.Getenv("EXO_HOME")) {
-		return fmt.Errorf("%w; set it, or set EXO_HOME to an absolute path", err)
+		return nil, fmt.Errorf("%w; set it, or set EXO_HOME to an absolute path", err)
 	}
-	env := &environment{home: home}
-	s.Paths = env.paths()
+	return &environment{home: home}, nil
+}
+
+func (f *Flags) readEnvironment(env *environment) {
+	s := &f.settings
 	s.Namespace = cmp.Or(s.Namespace, os.Getenv("EXO_ZENOH_NAMESPACE"), os.Getenv("EXO_LIBP2P_NAMESPACE"), fmt.Sprintf("v%d", wire.ProtocolVersion))
-	s.Offline = s.Offline || env.flag("EXO_OFFLINE")
+	s.Offline = s.Offline || (env.flag("EXO_OFFLINE") && !f.set.Changed("offline"))
 	s.FastSynch = env.flag("EXO_FAST_SYNCH")
 	s.NoFastSynch = !s.FastSynch && os.Getenv("EXO_FAST_SYNCH") != ""
 	s.MaxBatch = int(env.count("EXO_MAX_CONCURRENT_REQUESTS", 1<<10))
@@ -108,12 +114,19 @@ func (s *Settings) readEnvironment() error {
 	s.HubEndpoint = cmp.Or(os.Getenv("HF_ENDPOINT"), "https://huggingface.co")
 	s.HubToken = env.hubToken()
 	s.ImageModels, s.MacmonPath = env.flag("EXO_ENABLE_IMAGE_MODELS"), env.expand(os.Getenv("EXO_MACMON_PATH"))
-	for _, name := range []string{"EXO_TRACING_ENABLED", "ENABLE_DISAGGREGATION"} {
-		if env.flag(name) {
-			s.Warnings = append(s.Warnings, name+" has no effect: this release lacks that feature")
+	if env.flag("ENABLE_DISAGGREGATION") {
+		s.Warnings = append(s.Warnings, "ENABLE_DISAGGREGATION has no effect: this release lacks that feature")
+	}
+	if !f.set.Changed("trace") {
+		s.Trace = s.Trace || env.flag("EXO_TRACING_ENABLED") || strings.TrimSpace(os.Getenv("EXO_TRACING_ENABLED")) == "1"
+	}
+	if format := strings.TrimSpace(os.Getenv("EXO_LOG_FORMAT")); format != "" && !f.set.Changed("log-format") {
+		if err := s.readLogFormat("EXO_LOG_FORMAT", format); err != nil {
+			env.errs = append(env.errs, err)
+		} else {
+			f.logFormat = format
 		}
 	}
-	return errors.Join(env.errs...)
 }
 
 func (e *environment) paths() Paths {
@@ -125,6 +138,8 @@ func (e *environment) paths() Paths {
 		LogFile:  filepath.Join(cache, "exo_log", "exo.log"),
 		Engine:   e.dir("EXO_ENGINE_DIR", filepath.Join(cache, "engine")),
 
+		ConfigFile:  filepath.Join(config, "config.toml"),
+		Traces:      filepath.Join(cache, "traces"),
 		ClusterKey:  filepath.Join(config, "cluster.key"),
 		Onboarding:  filepath.Join(cache, "onboarding_complete"),
 		AddressFile: filepath.Join(cache, "exo.url"),

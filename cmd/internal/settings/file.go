@@ -1,0 +1,171 @@
+package settings
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+	"github.com/spf13/pflag"
+)
+
+// modelsKey stands for the arguments of "exo run". Every other key is a flag's name.
+const modelsKey = "models"
+
+// rivals lists the other flags and the variables that choose the same thing as a key, and so win over it.
+var rivals = map[string][]string{
+	"peer":          {"EXO_BOOTSTRAP_PEERS"},
+	"namespace":     {"EXO_ZENOH_NAMESPACE", "EXO_LIBP2P_NAMESPACE"},
+	"offline":       {"EXO_OFFLINE"},
+	"no-batch":      {"EXO_NO_BATCH", "EXO_MAX_CONCURRENT_REQUESTS"},
+	"fast-synch":    {"--no-fast-synch", "EXO_FAST_SYNCH"},
+	"no-fast-synch": {"--fast-synch", "EXO_FAST_SYNCH"},
+	"trace":         {"EXO_TRACING_ENABLED"},
+	"log-format":    {"EXO_LOG_FORMAT"},
+	"verbose":       {"--quiet"},
+	"quiet":         {"--verbose"},
+}
+
+var typeNames = map[string]string{
+	"bool": "true or false", "count": "true or false", "uint16": "a port from 0 to 65535", "int": "a whole number",
+	"duration": `a time with its unit, such as "5m"`, "string": "a string", "stringSlice": "a list of strings",
+}
+
+// A configFile is being read into flags.
+type configFile struct {
+	path  string
+	env   *environment
+	flags *Flags
+	// alone has only what the file says, so a mistake in it shows even while a flag hides it.
+	alone *Flags
+	lines map[string]int
+}
+
+// readFile gives the flags that are not chosen otherwise their values from config.toml, if there is one.
+func (f *Flags) readFile(env *environment) error {
+	file := configFile{path: f.settings.ConfigFile, env: env, flags: f, alone: defaultFlags(), lines: map[string]int{}}
+	data, err := os.ReadFile(file.path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	entries, err := parseTOML(file.path, data)
+	errs, modelsGiven := []error{err}, len(f.settings.Models) > 0
+	for _, e := range entries {
+		if err := file.take(e, modelsGiven); err != nil {
+			errs = append(errs, fmt.Errorf("%s:%d: %w", file.path, e.line, err))
+			file.alone = defaultFlags() // Or every later line would be blamed too.
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (c *configFile) take(e entry, modelsGiven bool) error {
+	written := strings.Join(e.path, ".")
+	name, distance := c.nearest(e.path[len(e.path)-1])
+	switch {
+	case distance == 0 && len(e.path) > 1:
+		return fmt.Errorf("%s belongs before the first [table], not in [%s]", e.path[len(e.path)-1], e.path[0])
+	case distance > 0 && distance <= min(len(name)/4, 2) && len(e.path) == 1:
+		return fmt.Errorf("unknown key %q; did you mean %q?", written, name)
+	case distance > 0:
+		// It may be meant for Python exo, which shares the file, or for a later release.
+		warning := fmt.Sprintf("%s:%d: unknown key %q is ignored; the nearest is %q", c.path, e.line, written, name)
+		c.flags.settings.Warnings = append(c.flags.settings.Warnings, warning)
+		return nil
+	case c.lines[name] > 0:
+		return fmt.Errorf("%s is set on line %d already", name, c.lines[name])
+	}
+	c.lines[name] = e.line
+	if err := c.assign(c.alone, name, e.value); err != nil {
+		return err
+	}
+	if _, err := c.alone.check(); err != nil {
+		return errors.New(strings.ReplaceAll(strings.TrimPrefix(err.Error(), "--"), " --", " "))
+	}
+	if c.overridden(name) || (modelsGiven && (name == modelsKey || name == "draft")) {
+		return nil
+	}
+	return c.assign(c.flags, name, e.value)
+}
+
+// nearest finds the name that a key is most like, whatever its case and its separators.
+func (c *configFile) nearest(key string) (name string, distance int) {
+	names := map[string]string{modelsKey: modelsKey}
+	c.alone.set.VisitAll(func(flag *pflag.Flag) { names[flag.Name] = flag.Name })
+	for alias, flag := range aliases {
+		names[alias] = flag
+	}
+	bare := strings.NewReplacer("-", "", "_", "", " ", "").Replace
+	distance = -1
+	for spelling, flag := range names {
+		d := levenshtein.ComputeDistance(bare(strings.ToLower(key)), bare(spelling))
+		if distance < 0 || d < distance || (d == distance && flag < name) {
+			name, distance = flag, d
+		}
+	}
+	return name, distance
+}
+
+func (c *configFile) overridden(name string) bool {
+	return c.flags.set.Changed(name) || slices.ContainsFunc(rivals[name], func(rival string) bool {
+		if flag, ok := strings.CutPrefix(rival, "--"); ok {
+			return c.flags.set.Changed(flag)
+		}
+		return os.Getenv(rival) != ""
+	})
+}
+
+func (c *configFile) assign(to *Flags, name string, value any) error {
+	kind, set := "stringSlice", func(text string) error {
+		to.settings.Models = append(to.settings.Models, text)
+		return nil
+	}
+	if name != modelsKey {
+		flag := to.set.Lookup(name).Value
+		kind, set = flag.Type(), flag.Set
+	}
+	values := []any{value}
+	if list, ok := value.([]any); ok && kind == "stringSlice" {
+		values = list
+	}
+	for _, value := range values {
+		text, fits := asText(value, kind)
+		if name == modelsKey || name == "draft" {
+			text = c.locate(text)
+		}
+		if !fits || set(text) != nil {
+			return fmt.Errorf("%s must be %s, not %q", name, typeNames[kind], fmt.Sprint(value))
+		}
+	}
+	return nil
+}
+
+// asText writes a value as it would stand after a flag of some kind.
+func asText(value any, kind string) (text string, fits bool) {
+	switch value := value.(type) {
+	case string:
+		return strings.TrimSpace(value), true
+	case int64:
+		return fmt.Sprint(value), true
+	case bool:
+		if kind == "count" {
+			return map[bool]string{true: "1", false: "0"}[value], true
+		}
+		return fmt.Sprint(value), kind == "bool"
+	}
+	return "", false
+}
+
+// locate makes a model's folder mean the same wherever the node is started.
+func (c *configFile) locate(model string) string {
+	if strings.HasPrefix(model, "./") || strings.HasPrefix(model, "../") {
+		return filepath.Join(filepath.Dir(c.path), model)
+	}
+	return c.env.expand(model)
+}

@@ -12,6 +12,10 @@ _list:
 build:
     go build -o bin/exo ./cmd/exo
 
+# Build the archives, the Debian packages and their checksums into dist
+release *args:
+    go run ./cmd/internal/release {{ args }}
+
 # Run the tests that need no root
 test:
     go test ./...
@@ -19,6 +23,10 @@ test:
 # Call real clusters through the vendors' SDKs, and with 256 streams at once
 clients:
     go test -tags clients ./chaos -v -timeout 30m -run 'SDKs|256|HalfWritten'
+
+# Check the metrics with Prometheus, traces, the packages, and a cluster with the previous release
+operations:
+    go test -tags clients ./chaos -v -timeout 30m -run 'Prometheus|Traces|Package|PreviousRelease'
 
 # Add those, and the suites that need root (Linux, with iproute2 and nftables)
 test-all:
@@ -28,8 +36,8 @@ test-all:
 race:
     go test -race ./transport/... ./storage/... ./native/runner/... ./native/internal/... ./http/... ./cmd/...
 
-# Lint the Go, Python and C++, and check the types of the Python source
-lint: _lint-python
+# Lint the Go, Python, JavaScript and C++, and check the types of the Python and JavaScript source
+lint: _lint-python _lint-dashboard
     go mod tidy -diff
     {{ golangci }} run ./...
     git ls-files -z '*.cpp' '*.h' | xargs -0 "{{ linters }}/bin/clang-format" --dry-run --Werror
@@ -40,6 +48,12 @@ _lint-python: _linters
     "{{ linters }}/bin/ruff" check --config pyproject.toml --ignore ANN {{ sdk-tests }}
     "{{ linters }}/bin/ruff" format --check --config pyproject.toml . {{ bench-scripts }} {{ sdk-tests }}
     "{{ linters }}/bin/mypy" exo_runner exo_kernels {{ bench-scripts }}
+
+[working-directory('http/internal/dashboard')]
+_lint-dashboard $DENO_NO_UPDATE_CHECK="1": _linters
+    "{{ linters }}/bin/deno" lint
+    "{{ linters }}/bin/deno" fmt --check
+    "{{ linters }}/bin/deno" check assets/main.js
 
 [working-directory('native/engine/requirements')]
 _linters:

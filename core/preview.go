@@ -1,6 +1,8 @@
 package core
 
 import (
+	"slices"
+
 	"exo/core/internal/peers"
 	"exo/core/internal/planner"
 	"exo/core/wire"
@@ -12,6 +14,17 @@ type Preference struct {
 	Including []wire.NodeID
 	// Fewest takes no more nodes than it must, however much faster more would be.
 	Fewest bool
+}
+
+// Emptied returns the view as it would be if no instance and no other program held any memory.
+func (v View) Emptied() View {
+	v.State.Records, v.State.Instances, v.idle = nil, nil, nil
+	v.Nodes = slices.Clone(v.Nodes)
+	for i := range v.Nodes {
+		total := v.Nodes[i].Memory.Total
+		v.Nodes[i].Memory = wire.Memory{Total: total, Available: total}
+	}
+	return v
 }
 
 // Preview returns the assignment that a master with this view would make for a new wish. It has no

@@ -3,7 +3,9 @@
 package http
 
 import (
+	"cmp"
 	"context"
+	"log/slog"
 	"net/http"
 	"net/netip"
 	"slices"
@@ -13,11 +15,15 @@ import (
 	"exo/core/wire"
 	"exo/http/internal/access"
 	"exo/http/internal/anthropic"
+	"exo/http/internal/dashboard"
 	"exo/http/internal/manage"
 	"exo/http/internal/ollama"
 	"exo/http/internal/openai"
 	"exo/http/internal/relay"
+	"exo/http/internal/requestlog"
 	"exo/http/internal/route"
+	"exo/http/internal/traces"
+	"exo/http/overview"
 )
 
 // Node is all that the API needs of a node. An error that is a [*wire.Refusal] is passed on to the
@@ -32,7 +38,7 @@ type Node interface {
 }
 
 // A PeerProblem is a node that is heard of but cannot be talked to.
-type PeerProblem = manage.PeerProblem
+type PeerProblem = overview.PeerProblem
 
 // Catalog is what is known of models that no node need have.
 type Catalog = manage.Catalog
@@ -43,6 +49,8 @@ type Found = manage.Found
 // Config connects the API to the rest of a node.
 type Config struct {
 	Node Node
+	// Lifetime ends the dashboard's sampling and its streams, which no client would.
+	Lifetime context.Context
 	// Card describes a model.
 	Card func(context.Context, wire.ModelID) (wire.Card, error)
 	// Pull downloads a model, and returns once the node's view has it on a shelf.
@@ -54,6 +62,11 @@ type Config struct {
 	Metrics      http.Handler
 	// OnboardingFile exists once a user has been through the first steps.
 	OnboardingFile string
+	// TracesDir holds the traces of text requests, which are recorded if Tracing is set.
+	TracesDir string
+	Tracing   bool
+	// Log gets a line for each request. It may be nil.
+	Log *slog.Logger
 
 	// Key, unless it is empty, is what every caller has to show.
 	Key string
@@ -65,10 +78,15 @@ type Config struct {
 
 // New returns the handler of every route.
 func New(config Config) http.Handler {
+	config.Lifetime = cmp.Or(config.Lifetime, context.Background())
 	requests := &relay.Relay{Node: config.Node, Catalog: config.Catalog.BuiltIn}
+	log, traceStore := cmp.Or(config.Log, slog.New(slog.DiscardHandler)), &traces.Store{Dir: config.TracesDir}
+	if config.Tracing {
+		requests.Node = traces.Recorder{Node: config.Node, Store: traceStore, Log: log}
+	}
 	cluster := manage.API{
 		Node: config.Node, Names: requests, Card: config.Card, Order: config.Order, PeerProblems: config.PeerProblems, OnboardingFile: config.OnboardingFile,
-		Catalog: config.Catalog,
+		Catalog: config.Catalog, Tracing: config.Tracing, Keyed: config.Key != "",
 	}
 	routes := slices.Concat(
 		openai.Routes(requests),
@@ -76,6 +94,7 @@ func New(config Config) http.Handler {
 		ollama.Routes(ollama.Config{Relay: requests, Submit: config.Node.Submit, Pull: config.Pull}),
 		requests.Routes(),
 		cluster.Routes(),
+		traceStore.Routes(),
 		[]route.Route{{
 			Method: http.MethodGet, Path: "/metrics", Streams: "text/plain", Summary: "Give Prometheus its metrics",
 			Serve: func(w http.ResponseWriter, r *http.Request) error {
@@ -84,6 +103,6 @@ func New(config Config) http.Handler {
 			},
 		}},
 	)
-	router := route.Router(route.Described(routes), access.Key(config.Key))
-	return access.Guard{Trusted: config.Trusted, Hosts: config.Hosts, Origins: config.Origins}.Wrap(router)
+	router := route.Router(dashboard.New(config.Lifetime, cluster).Mount(route.Described(routes)), access.Key(config.Key))
+	return requestlog.Wrap(access.Guard{Trusted: config.Trusted, Hosts: config.Hosts, Origins: config.Origins}.Wrap(router), log)
 }

@@ -48,6 +48,9 @@ func (n *fakeNode) Generate(_ context.Context, request input.Generate) (<-chan *
 func (n *fakeNode) serve(request *http.Request) *httptest.ResponseRecorder {
 	config := n.config
 	config.Node = n
+	over, end := context.WithCancel(context.Background())
+	end()
+	config.Lifetime = over // A live stream then has one frame.
 	config.Trusted = netip.Addr.IsLoopback
 	config.Metrics = metrics.New("test").Handler(n.View, func() uint64 { return 3 })
 	config.PeerProblems = func() []PeerProblem { return []PeerProblem{{Node: "old", Addr: "10.0.0.9:1", Reason: "protocol 0"}} }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"iter"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -157,6 +158,13 @@ type Instance struct {
 	// OnDemand is set if a request brought the instance about, and not a user's wish.
 	OnDemand *OnDemand `cbor:"7,keyasint,omitempty"`
 }
+
+// NoRoom begins the one reason for waiting whose figures change by the second. It is written once,
+// or a cluster that cannot place a model would never stop writing to its disks.
+const NoRoom = "it fits nowhere: "
+
+// ShortOfRoom reports whether the instance waits for memory.
+func (i Instance) ShortOfRoom() bool { return strings.HasPrefix(i.Waiting, NoRoom) }
 
 // OnDemand stands in for a record. It belongs to the session, so its end leaves no tombstone.
 type OnDemand struct {

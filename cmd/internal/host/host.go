@@ -63,8 +63,8 @@ type Host struct {
 	closers    []func()
 }
 
-// Start starts a node. The key may be nil, and the log must never block.
-func Start(s settings.Settings, key *trust.Key, release string, log *slog.Logger) (_ *Host, err error) {
+// Start starts a node. The key may be nil, and the logs must never block.
+func Start(s settings.Settings, key *trust.Key, release string, log, requestLog *slog.Logger) (_ *Host, err error) {
 	h := &Host{settings: s, release: release, log: log, fetches: map[effect.FetchID]*fetch{}, models: OpenModels(s, log)}
 	defer func() {
 		if err != nil {
@@ -92,7 +92,7 @@ func Start(s settings.Settings, key *trust.Key, release string, log *slog.Logger
 	go h.run()
 	h.tasks.Go(h.watchMachine)
 	if listener != nil {
-		h.serve(listener, gate)
+		h.serve(listener, gate, requestLog)
 	}
 	return h, nil
 }
@@ -195,11 +195,14 @@ func (h *Host) openWorker() {
 	})
 }
 
-func (h *Host) serve(listener net.Listener, gate gate) {
+func (h *Host) serve(listener net.Listener, gate gate, requestLog *slog.Logger) {
+	h.metrics.CountPeerProblems(func() int { return len(h.mesh.Problems()) })
+	lifetime, end := context.WithCancel(context.Background())
 	h.server = &nethttp.Server{
 		Handler: http.New(http.Config{
-			Node: h.loop, Card: h.Card, PeerProblems: h.peerProblems, Metrics: h.metrics.Handler(h.View, h.mesh.Dropped),
+			Lifetime: lifetime, Node: h.loop, Card: h.Card, PeerProblems: h.peerProblems, Metrics: h.metrics.Handler(h.View, h.mesh.Dropped),
 			Pull: h.pull, Order: h.order, Catalog: h.catalog(), OnboardingFile: h.settings.Onboarding,
+			TracesDir: h.settings.Traces, Tracing: h.settings.Trace, Log: requestLog,
 			Key: gate.key.API(), Trusted: gate.trusted, Hosts: gate.hosts, Origins: gate.origins,
 		}),
 		ReadHeaderTimeout: 30 * time.Second,
@@ -212,6 +215,7 @@ func (h *Host) serve(listener net.Listener, gate gate) {
 		}
 	})
 	h.onClose(func() {
+		end()
 		ctx, cancel := context.WithTimeout(context.Background(), httpDrain)
 		defer cancel()
 		if h.server.Shutdown(ctx) != nil {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"exo/core/effect"
@@ -177,19 +176,11 @@ func (p *Planner) seekRoom(instance wire.Instance, wish *wire.Wish) {
 		p.assign(instance, wish, fit)
 	case errors.Is(err, errInUse):
 		p.wait(instance, wish, err.Error())
-	case !p.shortOfRoom(instance.ID):
+	case !p.instance(instance.ID).ShortOfRoom():
 		// Requests wait for a node that was lost to return, but not for one that was never there.
 		instance.Parked = instance.OnDemand != nil && instance.LastFailure == nil
-		p.wait(instance, wish, noRoom+err.Error())
+		p.wait(instance, wish, wire.NoRoom+err.Error())
 	}
-}
-
-// noRoom begins the one reason for waiting whose figures change by the second. It is written once,
-// or a cluster that cannot place a model would never stop writing to its disks.
-const noRoom = "it fits nowhere: "
-
-func (p *Planner) shortOfRoom(id wire.InstanceID) bool {
-	return strings.HasPrefix(p.instance(id).Waiting, noRoom)
 }
 
 func (p *Planner) wait(instance wire.Instance, wish *wire.Wish, reason string) {

@@ -1,6 +1,7 @@
 package manage
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"regexp"
@@ -14,7 +15,8 @@ import (
 var callersID = regexp.MustCompile(`^\w[\w.-]{0,127}$`)
 
 type createRequest struct {
-	Instance json.RawMessage `json:"instance"`
+	Instance      json.RawMessage `json:"instance"`
+	ContextLength *int            `json:"context_length"`
 }
 
 // postedInstance is what counts of an instance that a caller posts. Its card and addresses do not:
@@ -48,7 +50,7 @@ func (api API) createInstance(ctx context.Context, request createRequest) (any, 
 
 // read returns the model, and a command that lacks only its card.
 func (c createRequest) read() (wire.ModelID, *wire.Place, error) {
-	if err := jsonio.Required("instance", c.Instance); err != nil {
+	if err := cmp.Or(jsonio.Required("instance", c.Instance), jsonio.Within("context_length", c.ContextLength, 1, wire.MaxContext)); err != nil {
 		return "", nil, err
 	}
 	var posted postedInstance
@@ -62,6 +64,7 @@ func (c createRequest) read() (wire.ModelID, *wire.Place, error) {
 		return "", nil, jsonio.Invalid("instance.shardAssignments.modelId", "is required")
 	}
 	place := &wire.Place{Instance: wire.InstanceID(posted.ID), MinNodes: len(posted.Assignments.NodeToRunner)}
+	place.Context = *cmp.Or(c.ContextLength, new(0))
 	place.RDMA = tag == jacclTag || (tag == "" && posted.JacclDevices != nil)
 	place.Layout, place.Tensor, err = posted.pins()
 	return posted.Assignments.Model, place, err

@@ -2,11 +2,39 @@ package manage
 
 import (
 	"cmp"
+	"maps"
 	"path"
+	"slices"
 
+	"exo/core"
 	"exo/core/wire"
 	"exo/http/internal/jsonio"
 )
+
+// A Model is a listing, whether or not the catalogue has it.
+type Model struct {
+	wire.Listing
+	// Added says that the cluster has a custom card for it.
+	Added bool
+	// Obstacle says why no runner could load it.
+	Obstacle string
+}
+
+// Model describes a card.
+func (api API) Model(state wire.State, card wire.Card) Model {
+	d := api.describe(state, card)
+	custom, _ := state.CustomCard(card.Model)
+	return Model{Listing: d.Listing, Added: custom.Listing != nil, Obstacle: d.obstacle}
+}
+
+// Models returns what GET /models lists, with only the splits that runners can carry out.
+func (api API) Models(view core.View) (models []Model) {
+	known := api.known(view)
+	for _, id := range slices.Sorted(maps.Keys(known)) {
+		models = append(models, api.Model(view.State, api.Catalog.Proven(known[id])))
+	}
+	return models
+}
 
 // A description is all that is shown of a model.
 type description struct {

@@ -12,6 +12,7 @@ import (
 	"exo/core"
 	"exo/core/wire"
 	"exo/http/internal/jsonio"
+	"exo/http/overview"
 )
 
 type object = jsonio.Object
@@ -35,9 +36,12 @@ type API struct {
 	Card         func(context.Context, wire.ModelID) (wire.Card, error)
 	Order        func(context.Context, wire.NodeID, wire.Order) error
 	Catalog      Catalog
-	PeerProblems func() []PeerProblem
+	PeerProblems func() []overview.PeerProblem
+	// Keyed says that callers need the API key.
+	Keyed bool
 	// OnboardingFile exists once a user has been through the first steps.
 	OnboardingFile string
+	Tracing        bool
 }
 
 // replying serves a route whose reply is one value.

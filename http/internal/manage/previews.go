@@ -33,48 +33,64 @@ func (api API) placement(r *http.Request) (any, error) {
 	return l.tagged(api.labeller(view.State)), err
 }
 
-// previews has, for each way to split and join, an entry for each number of nodes that works and
-// one for the first that does not.
-func (api API) previews(r *http.Request) (any, error) {
-	query := r.URL.Query()
-	place, err := api.lookUpQuery(r, placeRequest{})
+// A Preview is one way to place a model, or the reason why that way does not work.
+type Preview struct {
+	Sharding, InstanceMeta string
+	Assignment             wire.Assignment
+	// Instance is what POST /instance takes.
+	Instance object
+	Err      error
+}
+
+// Previews answers a query for previews. For each way to split and join, it has an entry for each
+// number of nodes that works and one for the first that does not.
+func (api API) Previews(r *http.Request, view core.View) (card wire.Card, previews []Preview, err error) {
+	place, err := api.estimating().lookUpQuery(r, placeRequest{})
 	if err != nil {
-		return nil, err
+		return card, nil, err
 	}
 	prefer := core.Preference{Fewest: true}
-	for _, id := range query["node_ids"] {
+	for _, id := range r.URL.Query()["node_ids"] {
 		prefer.Including = append(prefer.Including, wire.NodeID(id))
 	}
-
-	view, previews := api.Node.View(), []object{}
 	nodes := len(workers(view))
 	for _, sharding := range shardings {
 		for _, instanceMeta := range instanceMetas {
 			place.Options = options(sharding, instanceMeta, place.Context)
 			for place.MinNodes = 1; place.MinNodes <= nodes; {
-				entry := object{
-					"model_id": place.Card.Model, "sharding": sharding, "instance_meta": instanceMeta,
-					"instance": nil, "memory_delta_by_node": nil, "predicted_tokens_per_second": nil, "error": nil,
-				}
-				previews = append(previews, entry)
 				l, err := preview(view, place, prefer)
 				if err != nil {
-					entry["error"] = err.Error()
+					previews = append(previews, Preview{Sharding: sharding, InstanceMeta: instanceMeta, Err: err})
 					break
 				}
-				entry["instance"], entry["memory_delta_by_node"] = l.tagged(api.labeller(view.State)), promised(l)
-				entry["predicted_tokens_per_second"] = predictedSpeed(&l.Assignment)
+				previews = append(previews, Preview{Sharding: sharding, InstanceMeta: instanceMeta, Assignment: l.Assignment, Instance: l.tagged(api.labeller(view.State))})
 				place.MinNodes = len(l.Shards) + 1
 			}
 		}
 	}
-	return object{"previews": previews}, nil
+	return place.Card, previews, nil
+}
+
+func (api API) previews(r *http.Request) (any, error) {
+	card, previews, err := api.Previews(r, api.Node.View())
+	entries := []object{}
+	for _, p := range previews {
+		entry := object{
+			"model_id": card.Model, "sharding": p.Sharding, "instance_meta": p.InstanceMeta, "instance": p.Instance,
+			"memory_delta_by_node": promised(p.Assignment), "predicted_tokens_per_second": predictedSpeed(&p.Assignment), "error": nil,
+		}
+		if p.Err != nil {
+			entry["memory_delta_by_node"], entry["error"] = nil, p.Err.Error()
+		}
+		entries = append(entries, entry)
+	}
+	return object{"previews": entries}, err
 }
 
 // promised returns the memory that each node would set aside.
-func promised(l layout) map[wire.NodeID]int64 {
+func promised(a wire.Assignment) map[wire.NodeID]int64 {
 	bytes := map[wire.NodeID]int64{}
-	for _, shard := range l.Shards {
+	for _, shard := range a.Shards {
 		bytes[shard.Node] = shard.Bytes
 	}
 	return bytes

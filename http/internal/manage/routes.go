@@ -22,8 +22,9 @@ func (api API) Routes() []route.Route {
 		{Method: get, Path: "/node_id", Serve: replying(api.nodeID), Summary: "Give this node's id"},
 		{Method: get, Path: "/onboarding", Serve: replying(api.onboarding), Summary: "Say whether this node's first steps have been completed"},
 		{Method: post, Path: "/onboarding", Serve: replying(api.completeOnboarding), Summary: "Mark this node's first steps as completed"},
-		{Method: get, Path: "/v1/feature-flags", Serve: replying(featureFlags), Summary: "Say which optional features are on"},
+		{Method: get, Path: "/v1/feature-flags", Serve: replying(api.featureFlags), Summary: "Say which optional features are on"},
 
+		{Method: get, Path: "/v1/cluster", Serve: replying(api.cluster), Summary: "Sum up the cluster, with its warnings and latest incidents"},
 		{Method: get, Path: "/state", Serve: replying(api.state), Summary: "Show the cluster as this node sees it"},
 		{Method: get, Path: "/state/*path", Serve: replying(api.state), Summary: "Show a part of the state"},
 		{Method: get, Path: "/events", Serve: replying(api.events), Summary: "Show the retained log"},
@@ -37,7 +38,7 @@ func (api API) Routes() []route.Route {
 		{Method: get, Path: "/instance/:id", Serve: replying(api.getInstance), Summary: "Show an instance"},
 		{Method: remove, Path: "/instance/:id", Serve: replying(api.deleteInstance), Summary: "Delete an instance"},
 		{
-			Method: get, Path: "/instance/previews", Serve: replying(api.estimating().previews), Query: []string{"model_id", "node_ids", "context_length"},
+			Method: get, Path: "/instance/previews", Serve: replying(api.previews), Query: []string{"model_id", "node_ids", "context_length"},
 			Summary: "List the ways in which a model could be placed",
 		},
 		{

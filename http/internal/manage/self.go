@@ -35,7 +35,9 @@ func (api API) completeOnboarding(*http.Request) (any, error) {
 	return object{"completed": true}, os.WriteFile(api.OnboardingFile, []byte("true"), 0o600)
 }
 
-func featureFlags(*http.Request) (any, error) { return object{"disaggregation": false}, nil }
+func (api API) featureFlags(*http.Request) (any, error) {
+	return object{"disaggregation": false, "tracing": api.Tracing}, nil
+}
 
 func instanceLinks(*http.Request) (any, error) { return []any{}, nil }
 

@@ -6,19 +6,21 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"time"
 
 	"exo/core"
 	"exo/core/wire"
 	"exo/http/internal/jsonio"
 	"exo/http/internal/route"
+	"exo/http/overview"
 )
 
-// A PeerProblem is a node that is heard of but cannot be talked to.
-type PeerProblem struct {
-	Node   wire.NodeID `json:"nodeId"`
-	Addr   string      `json:"address"`
-	Reason string      `json:"reason"`
+// Overview tells people what a view holds.
+func (api API) Overview(view core.View) overview.Cluster {
+	return overview.Of(overview.Facts{View: view, Now: time.Now().UTC(), Keyed: api.Keyed, Problems: api.PeerProblems()})
 }
+
+func (api API) cluster(*http.Request) (any, error) { return api.Overview(api.Node.View()), nil }
 
 // state answers from this node's own replica and readings.
 func (api API) state(r *http.Request) (any, error) {
@@ -26,7 +28,7 @@ func (api API) state(r *http.Request) (any, error) {
 	state := object{
 		"lastEventAppliedIdx":     int64(view.State.Index) - 1,
 		"master":                  jsonio.OrNull(view.Nodes[0].Master),
-		"peerProblems":            append(strangers(view), api.PeerProblems()...),
+		"peerProblems":            append(overview.Strangers(view), api.PeerProblems()...),
 		"thunderboltBridgeCycles": list(view.BridgeLoops()),
 		"customModelCards":        customCards(view.State),
 		// Nothing fills these, but clients insist on every key.
@@ -40,18 +42,6 @@ func (api API) state(r *http.Request) (any, error) {
 		return part, nil
 	}
 	return nil, &jsonio.Problem{Status: http.StatusNotFound, Message: fmt.Sprintf("the state has nothing at %q", path)}
-}
-
-// strangers are the linked nodes that are in another session.
-func strangers(view core.View) []PeerProblem {
-	problems := []PeerProblem{}
-	for _, node := range view.Nodes[1:] {
-		if node.Master != "" && node.Master != view.Nodes[0].Master {
-			problems = append(problems, PeerProblem{Node: node.Node, Reason: fmt.Sprintf(
-				"it follows master %s, which has no two-way link with this node's master", node.Master.Short())})
-		}
-	}
-	return problems
 }
 
 func addInstances(state object, view core.View, label labeller) {

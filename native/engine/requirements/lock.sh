@@ -28,4 +28,4 @@ lock cuda13.txt "mlx-cuda-13==$mlx; sys_platform == 'linux'"
 # Tools for developers, at versions that can be installed beside the runner's.
 options="$options --constraints runner.txt"
 lock test.txt pytest
-lock lint.txt ruff mypy clang-format
+lock lint.txt ruff mypy clang-format deno

@@ -1,0 +1,131 @@
+// Calls to the node that served the page.
+
+import { byId, fieldsOf, messageOf, patch } from "./dom.js";
+
+// The key is never a cookie, which a browser would also send for other sites' pages.
+const keyName = "exo.key";
+
+class Unauthorized extends Error {}
+
+/** @typedef {{method?: string, body?: unknown, signal?: AbortSignal}} Call */
+
+/**
+ * Throws the node's own words if it refuses.
+ * @param {string} path
+ * @param {Call} [options]
+ */
+export async function call(path, options) {
+  try {
+    return await send(path, storedKey(), options);
+  } catch (error) {
+    if (error instanceof Unauthorized) signOut();
+    throw error;
+  }
+}
+
+/**
+ * @param {string} path
+ * @param {string | null} key
+ * @param {Call} [options]
+ */
+async function send(path, key, { method, body, signal } = {}) {
+  const reply = await fetch(path, {
+    method: method ?? (body ? "POST" : "GET"),
+    headers: key ? { "x-api-key": key } : {},
+    body: body ? JSON.stringify(body) : null,
+    signal,
+  }).catch((error) => {
+    throw error instanceof TypeError ? new Error("This node does not answer.") : error;
+  });
+  if (reply.ok) return reply;
+  if (reply.status === 401) throw new Unauthorized("That is not this cluster's API key.");
+  const { error, detail } = await reply.json().catch(() => ({}));
+  throw new Error(error?.message ?? error ?? detail?.[0]?.msg ?? detail ?? reply.statusText);
+}
+
+/**
+ * @param {string} path
+ * @param {Call} [options]
+ */
+export async function json(path, options) {
+  return await (await call(path, options)).json();
+}
+
+/** @type {WeakMap<Element, AbortController>} */
+const loading = new WeakMap();
+
+/**
+ * Fills an element with a fragment. A later call for the same element cancels this one.
+ * @param {Element} target
+ * @param {string} path
+ * @param {[string, string][]} [query]
+ */
+export async function fill(target, path, query = []) {
+  const control = new AbortController();
+  empty(target, { keepContent: true });
+  loading.set(target, control);
+  const reply = await call(`${path}?${new URLSearchParams(query)}`, { signal: control.signal });
+  patch(target, await reply.text());
+}
+
+/** @param {Element} target */
+export function empty(target, { keepContent = false } = {}) {
+  loading.get(target)?.abort();
+  if (!keepContent) target.replaceChildren();
+}
+
+/**
+ * Yields the lines of a stream of server-sent events. EventSource can neither post nor show a key.
+ * @param {Response} reply
+ */
+export async function* linesOf(reply) {
+  const reader = /** @type {ReadableStream} */ (reply.body).pipeThrough(new TextDecoderStream()).getReader();
+  let unfinished = "";
+  for (let piece = await reader.read(); !piece.done; piece = await reader.read()) {
+    const lines = (unfinished + piece.value).split("\n");
+    unfinished = lines.pop() ?? "";
+    yield* lines;
+  }
+}
+
+/**
+ * Escapes a model's id for a path, where its slash is allowed.
+ * @param {string} model
+ */
+export function inPath(model) {
+  return model.split("/").map(encodeURIComponent).join("/");
+}
+
+function storedKey() {
+  return sessionStorage.getItem(keyName) ?? localStorage.getItem(keyName);
+}
+
+/** Returns once the page has whatever key it needs. */
+export async function signIn() {
+  if (!("keyed" in document.documentElement.dataset) || storedKey()) return;
+  const [dialog, form] = [byId("sign-in", HTMLDialogElement), byId("sign-in-form", HTMLFormElement)];
+  dialog.oncancel = (event) => event.preventDefault();
+  dialog.showModal();
+  await new Promise((resolve) => {
+    form.onsubmit = async (event) => {
+      event.preventDefault();
+      const { key, remember } = Object.fromEntries(fieldsOf(form));
+      try {
+        // Anything else is not a key, and would not be a header either.
+        await send("/node_id", key.replace(/[^!-~]/g, "") || "?");
+        (remember ? localStorage : sessionStorage).setItem(keyName, key.replace(/[^!-~]/g, ""));
+        resolve(null);
+      } catch (error) {
+        byId("sign-in-problem").textContent = messageOf(error);
+      }
+    };
+  });
+  form.reset();
+  dialog.close();
+}
+
+export function signOut() {
+  sessionStorage.removeItem(keyName);
+  localStorage.removeItem(keyName);
+  location.reload();
+}

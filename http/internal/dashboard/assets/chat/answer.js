@@ -1,0 +1,80 @@
+// Streams one answer into the last message of a conversation.
+
+/** @import { Conversation, Message } from "./conversation.js" */
+
+import { call, linesOf } from "../api.js";
+import { textOf } from "./conversation.js";
+import { shortName, whereIs } from "./loading.js";
+
+const numbers = ["temperature", "top_p", "top_k", "min_p", "repetition_penalty", "max_tokens", "seed"];
+
+/**
+ * A message that has text already is continued. Only the controls that are set are sent, so the
+ * model's own defaults hold.
+ * @param {Conversation} conversation
+ */
+function requestFor({ model, settings, messages }) {
+  const turns = messages.map((message) => ({ role: String(message.role), content: textOf(message) }));
+  return {
+    model,
+    stream: true,
+    messages: [{ role: "system", content: settings.system }, ...turns].filter(({ content }) => content),
+    ...Object.fromEntries(numbers.filter((name) => settings[name]).map((name) => [name, Number(settings[name])])),
+    ...settings.thinking && { enable_thinking: settings.thinking === "on" },
+    ...settings.confidence !== "off" && { logprobs: true, top_logprobs: 5 },
+  };
+}
+
+/**
+ * @param {Conversation} conversation
+ * @param {Message} message
+ * @param {AbortSignal} signal
+ * @param {(prefill?: number) => void} changed Gets the share of the prompt that has been read, until it all has.
+ */
+export async function streamAnswer(conversation, message, signal, changed) {
+  const [{ model }, began, decoder] = [conversation, performance.now(), new TextDecoder()];
+  let [firstAt, count, ending] = [0, 0, ""];
+  /** @param {number} speed */
+  const describe = (speed) => {
+    const figures = [
+      `first token in ${((firstAt - began) / 1000).toFixed(1)} s`,
+      speed > 0 && `${speed.toFixed(1)} tok/s`,
+    ];
+    message.remark = [`${shortName(model)} ${whereIs(model)}`, ...figures, ending].filter(Boolean).join(" · ");
+  };
+
+  for await (const line of linesOf(await call("/v1/chat/completions", { body: requestFor(conversation), signal }))) {
+    const [, kind, data] = /^(data:|: \w+) (.*)/s.exec(line) ?? [];
+    if (data === "[DONE]") return;
+    if (kind === ": prefill_progress") {
+      const { processed_tokens, total_tokens } = JSON.parse(data).PrefillProgressChunk;
+      changed(firstAt ? undefined : processed_tokens / total_tokens);
+    } else if (kind === ": generation_stats") {
+      describe(JSON.parse(data).generation_tps);
+    } else if (kind === "data:") {
+      const { error, choices } = JSON.parse(data);
+      if (error) throw new Error(error.message);
+      const { delta = {}, logprobs, finish_reason } = choices[0] ?? {};
+      firstAt ||= performance.now();
+      message.content += delta.content ?? "";
+      for (const { bytes, logprob, top_logprobs } of logprobs?.content ?? []) {
+        /** @type {{token: string, logprob: number}[]} */
+        const top = top_logprobs;
+        const text = decoder.decode(new Uint8Array(bytes), { stream: true }); // A character may span tokens.
+        (message.tokens ??= []).push({
+          text,
+          p: Math.exp(logprob),
+          others: top.map((t) => [t.token, Math.exp(t.logprob)]),
+        });
+      }
+      if (delta.reasoning_content) {
+        message.reasoning = (message.reasoning ?? "") + delta.reasoning_content;
+        if (!message.content) message.tokens = [];
+      }
+      if (finish_reason === "length") ending = "cut off at its limit";
+      describe(1000 * count++ / Math.max(performance.now() - firstAt, 1));
+      changed();
+    }
+  }
+  throw new Error("The connection to this node ended before the answer did.");
+}

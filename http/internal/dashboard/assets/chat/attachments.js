@@ -1,0 +1,85 @@
+// Files that go with the next message, by button, drop or paste.
+
+/** @import { Attachment } from "./conversation.js" */
+
+import { attempt, button, byId, handle } from "../dom.js";
+
+const maxFileBytes = 1 << 20;
+const maxFiles = 16;
+const picker = byId("attach-files", HTMLInputElement);
+
+/** @type {Attachment[]} */
+let pending = [];
+
+/** Returns the attachments, and forgets them. */
+export function takeAttachments() {
+  const taken = pending;
+  show([]);
+  return taken;
+}
+
+export function hasAttachments() {
+  return pending.length > 0;
+}
+
+/** @param {Attachment[]} attachments */
+function show(attachments) {
+  pending = attachments;
+  byId("attachments").replaceChildren(...pending.map((attachment) => {
+    const chip = button(`${attachment.name} ×`, () => show(pending.filter((other) => other !== attachment)), "");
+    chip.ariaLabel = `Remove ${attachment.name}`;
+    return chip;
+  }));
+}
+
+/**
+ * Reads a file as editors save it: with or without a byte order mark, and with any line ending.
+ * @param {File} file
+ * @param {number} maxBytes
+ */
+export async function readText(file, maxBytes) {
+  if (file.size > maxBytes) throw new Error(`${file.name} is larger than ${maxBytes >> 20} MiB.`);
+  const bytes = new Uint8Array(await file.arrayBuffer());
+  const marked = { "255,254": "utf-16le", "254,255": "utf-16be" }[bytes.slice(0, 2).join()];
+  let text;
+  try {
+    text = new TextDecoder(marked ?? "utf-8", { fatal: true }).decode(bytes);
+  } catch {
+    text = new TextDecoder("windows-1252").decode(bytes);
+  }
+  if (text.includes("\0") || text.startsWith("%PDF-")) throw new Error(`${file.name} is not a text file.`);
+  return text.replace(/\r\n?/g, "\n");
+}
+
+/** @param {Iterable<File>} files */
+async function attach(files) {
+  for (const file of [...files]) {
+    await attempt(async () => {
+      if (pending.length >= maxFiles) throw new Error(`${file.name} is left out: a message takes ${maxFiles} files.`);
+      const text = await readText(file, maxFileBytes);
+      show([...pending, { name: file.name, text }]);
+    });
+  }
+}
+
+picker.addEventListener("change", () => {
+  attach(picker.files ?? []);
+  picker.value = "";
+});
+
+const talk = byId("talk");
+talk.addEventListener("dragover", (event) => event.dataTransfer?.types.includes("Files") && event.preventDefault());
+talk.addEventListener("drop", (event) => intercept(event, event.dataTransfer));
+talk.addEventListener("paste", (event) => intercept(event, event.clipboardData));
+
+/**
+ * @param {Event} event
+ * @param {DataTransfer | null} data
+ */
+function intercept(event, data) {
+  if (!data?.files.length) return;
+  event.preventDefault();
+  attach(data.files);
+}
+
+handle({ "attach": () => picker.click() });

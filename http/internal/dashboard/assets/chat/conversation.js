@@ -1,0 +1,112 @@
+// What a conversation is, as it is stored, exported and imported.
+
+/** A later format has to read this one, in browsers and in files. */
+export const version = 1;
+
+/**
+ * @typedef {object} Conversation
+ * @property {number} version
+ * @property {string} id
+ * @property {string} title
+ * @property {number} updated
+ * @property {string} model
+ * @property {Record<string, string>} settings The controls' fields. An empty one leaves it to the model.
+ * @property {Message[]} messages
+ *
+ * @typedef {object} Message
+ * @property {"user" | "assistant"} role
+ * @property {string} content
+ * @property {Attachment[]} [attachments]
+ * @property {string} [reasoning]
+ * @property {Token[]} [tokens]
+ * @property {string} [remark] The model and its speed.
+ * @property {string} [error]
+ *
+ * @typedef {{name: string, text: string}} Attachment
+ * @typedef {{text: string, p: number, others: [string, number][]}} Token
+ */
+
+/**
+ * @param {string} model
+ * @returns {Conversation}
+ */
+export function begin(model) {
+  const id = Array.from(crypto.getRandomValues(new Uint32Array(2)), (n) => n.toString(36)).join("");
+  return { version, id, title: "", updated: Date.now(), model, settings: {}, messages: [] };
+}
+
+/**
+ * Returns a message as the model reads it.
+ * @param {Message} message
+ */
+export function textOf({ content, attachments = [] }) {
+  const quoted = attachments.map(({ name, text }) => {
+    const longest = (text.match(/`+/g) ?? []).reduce((most, run) => Math.max(most, run.length), 2);
+    const fence = "`".repeat(longest + 1);
+    return `${name}:\n${fence}\n${text}\n${fence}`;
+  });
+  return [...quoted, content].join("\n\n");
+}
+
+/** @param {Conversation} conversation */
+export function toMarkdown({ title, settings, messages }) {
+  const turns = messages.map((m) => `## ${m.role === "user" ? "You" : "Assistant"}\n\n${textOf(m)}`);
+  return [`# ${title}`, ...settings.system ? [`## System\n\n${settings.system}`] : [], ...turns].join("\n\n") + "\n";
+}
+
+// A string names a type, a list has the shape of its elements, and a field with "?" may be absent.
+const shape = {
+  id: "string",
+  title: "string",
+  updated: "number",
+  model: "string",
+  settings: {},
+  messages: [{
+    "role": "string",
+    "content": "string",
+    "attachments?": [{ name: "string", text: "string" }],
+    "reasoning?": "string",
+    "tokens?": [{ text: "string", p: "number", others: [{ 0: "string", 1: "number" }] }],
+    "remark?": "string",
+    "error?": "string",
+  }],
+};
+
+/**
+ * Reads an export. If any of it is wrong it throws, so that nothing is half imported.
+ * @param {string} text
+ * @returns {Conversation[]}
+ */
+export function parse(text) {
+  const conversations = JSON.parse(text)?.conversations;
+  if (!Array.isArray(conversations)) throw new Error("it has no list of conversations");
+  conversations.forEach((conversation, i) => {
+    if (conversation?.version !== version) {
+      throw new Error(`conversations[${i}] has version ${conversation?.version}, and this release reads ${version}`);
+    }
+    check(conversation, shape, `conversations[${i}]`);
+  });
+  return conversations;
+}
+
+/**
+ * @param {unknown} value
+ * @param {string | object} wanted
+ * @param {string} path
+ */
+function check(value, wanted, path) {
+  /** @param {unknown} thing */
+  const kind = (thing) => Array.isArray(thing) ? "list" : thing === null ? "null" : typeof thing;
+  if (typeof wanted === "string") {
+    if (kind(value) !== wanted) throw new Error(`${path} must be a ${wanted}`);
+  } else if (Array.isArray(wanted)) {
+    if (!Array.isArray(value)) throw new Error(`${path} must be a list`);
+    value.forEach((element, i) => check(element, wanted[0], `${path}[${i}]`));
+  } else {
+    if (typeof value !== "object" || !value) throw new Error(`${path} must be an object`);
+    for (const [key, inner] of Object.entries(wanted)) {
+      const name = key.replace("?", "");
+      if (name === key || name in value) check(Reflect.get(value, name), inner, `${path}.${name}`);
+    }
+  }
+}

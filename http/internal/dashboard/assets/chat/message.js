@@ -1,0 +1,137 @@
+// Draws one message.
+
+/** @import { Message, Token } from "./conversation.js" */
+
+import { call } from "../api.js";
+import { attempt, button, copy, make, patch, sleep } from "../dom.js";
+import { confidenceView } from "./confidence.js";
+
+/**
+ * @typedef {object} Edits
+ * @property {(message: Message, text: string) => unknown} rewrite
+ * @property {(message: Message, kept: Token[]) => unknown} regenerate
+ * @property {(message: Message) => unknown} remove
+ */
+
+/** Markdown that the node formats, as often as is cheap for a node that is also generating. */
+class Formatted {
+  element = make("div", { className: "prose" });
+  #wanted = "";
+  #shown = "";
+  #busy = false;
+
+  /** @param {string} text */
+  async show(text) {
+    this.#wanted = text;
+    if (this.#busy) return;
+    for (this.#busy = true; this.#shown !== this.#wanted;) {
+      const began = performance.now();
+      this.#shown = this.#wanted;
+      try {
+        patch(this.element, await (await call("/ui/markdown", { body: { text: this.#shown } })).text());
+      } catch {
+        this.element.replaceChildren(make("p", { className: "plain" }, this.#shown));
+      }
+      await sleep(Math.min(Math.max(80, 6 * (performance.now() - began)), 1_000));
+    }
+    this.#busy = false;
+  }
+}
+
+export class MessageView {
+  #message;
+  #edits;
+  #answer = new Formatted();
+  #thoughts = new Formatted();
+  #reasoning = make("details", { className: "reasoning" }, make("summary"), this.#thoughts.element);
+  #body = make("div", { className: "body" });
+  #prefill = make("progress", { ariaLabel: "Reading the prompt" });
+  #error = make("p", { className: "problem", role: "alert" });
+  #remark = make("span", { className: "muted" });
+  #confidence = button("Confidence", () => this.#toggleConfidence());
+
+  /**
+   * @param {Message} message
+   * @param {Edits} edits
+   */
+  constructor(message, edits) {
+    this.#message = message;
+    this.#edits = edits;
+    const fromModel = message.role === "assistant";
+    const footer = make(
+      "footer",
+      {},
+      button("Copy", () => copy(message.content)),
+      button("Edit", () => this.#edit()),
+      fromModel && button("Regenerate", () => edits.regenerate(message, [])),
+      fromModel && this.#confidence,
+      button("Delete", () => edits.remove(message), "quiet danger"),
+      this.#remark,
+    );
+    const files = (message.attachments ?? []).map(({ name, text }) =>
+      make("details", {}, make("summary", {}, name), make("pre", {}, text))
+    );
+    this.element = make(
+      "li",
+      { className: message.role },
+      ...files,
+      this.#reasoning,
+      this.#body,
+      this.#prefill,
+      this.#error,
+      footer,
+    );
+    this.#showText();
+    this.update(false);
+  }
+
+  /**
+   * @param {boolean} streaming
+   * @param {number} [prefill] The share of the prompt that has been read.
+   */
+  update(streaming, prefill) {
+    const { role, content, reasoning = "", tokens, remark = "", error = "" } = this.#message;
+    this.element.ariaBusy = String(streaming);
+    this.#reasoning.hidden = !reasoning;
+    this.#reasoning.children[0].textContent = streaming && !content ? "Thinking…" : "Reasoning";
+    this.#thoughts.show(reasoning);
+    if (role === "assistant") this.#answer.show(content);
+    this.#prefill.hidden = !streaming || (prefill === undefined && Boolean(content || reasoning));
+    if (prefill !== undefined) this.#prefill.value = prefill;
+    this.#remark.textContent = prefill === undefined ? remark : `Reading the prompt, ${Math.round(100 * prefill)}%`;
+    this.#error.textContent = error;
+    this.#confidence.hidden = !tokens?.length;
+  }
+
+  #showText() {
+    this.#confidence.ariaPressed = "false";
+    const { role, content } = this.#message;
+    this.#body.replaceChildren(
+      role === "assistant" ? this.#answer.element : make("p", { className: "plain" }, content),
+    );
+  }
+
+  #toggleConfidence() {
+    if (this.#confidence.ariaPressed === "true") return this.#showText();
+    this.#confidence.ariaPressed = "true";
+    this.#body.replaceChildren(confidenceView(this.#message, (kept) => this.#edits.regenerate(this.#message, kept)));
+  }
+
+  #edit() {
+    const field = make("textarea", { value: this.#message.content, ariaLabel: "Edited message" });
+    const submit = make("button", { className: "primary" }, this.#message.role === "user" ? "Send again" : "Save");
+    const form = make(
+      "form",
+      { className: "editing" },
+      field,
+      make("footer", {}, button("Cancel", () => this.#showText()), submit),
+    );
+    form.onsubmit = (event) => {
+      event.preventDefault();
+      attempt(() => this.#edits.rewrite(this.#message, field.value));
+    };
+    field.addEventListener("keydown", ({ key }) => key === "Escape" && this.#showText());
+    this.#body.replaceChildren(form);
+    field.focus();
+  }
+}

@@ -1,0 +1,79 @@
+// Keeps the visible data-live elements up to date, through one stream.
+
+import { call, linesOf } from "./api.js";
+import { byId, patch, sleep } from "./dom.js";
+
+/**
+ * @typedef {object} Instance
+ * @property {string} id
+ * @property {string} model
+ * @property {"waiting" | "starting" | "ready" | "parked"} state
+ * @property {string} activity
+ * @property {number | null} progress
+ * @property {boolean} tensor
+ * @property {unknown[]} shards
+ */
+
+// The node sends a frame each second.
+const silenceLimit = 6_000;
+
+/** @type {Instance[]} */
+export let instances = [];
+
+/** Sends "frame" each second, and "change" when an instance comes, goes or changes its state. */
+export const cluster = new EventTarget();
+
+let following = new AbortController();
+
+/** @param {HTMLElement} page */
+export async function follow(page) {
+  following.abort();
+  const { signal } = following = new AbortController();
+  const parts = [...byId("top").querySelectorAll("[data-live]"), ...page.querySelectorAll("[data-live]")];
+  // A browser allows six connections to a host, so a hidden tab gives its own up.
+  for (let failures = 0; !signal.aborted && !document.hidden; await sleep(1_000)) {
+    await listen(parts, signal, () => failures = 0).catch(() => {});
+    if (!signal.aborted && ++failures > 1) byId("offline").hidden = false;
+  }
+}
+
+/**
+ * @param {Element[]} parts
+ * @param {AbortSignal} cancelled
+ * @param {() => void} onFrame
+ */
+async function listen(parts, cancelled, onFrame) {
+  const silence = new AbortController();
+  let timer = setTimeout(() => silence.abort(), silenceLimit);
+  const names = parts.map((part) => part.getAttribute("data-live") ?? "");
+  const query = new URLSearchParams(names.map((name) => ["part", name]));
+  const reply = await call(`/ui/live?${query}`, { signal: AbortSignal.any([cancelled, silence.signal]) });
+  for await (const line of linesOf(reply)) {
+    if (!line.startsWith("data: ")) continue;
+    clearTimeout(timer);
+    timer = setTimeout(() => silence.abort(), silenceLimit);
+    const frame = JSON.parse(line.slice("data: ".length));
+    names.forEach((name, i) => name in frame.parts && patch(parts[i], frame.parts[name]));
+    byId("offline").hidden = true;
+    onFrame();
+    const changed = outline(frame.instances) !== outline(instances);
+    instances = frame.instances;
+    cluster.dispatchEvent(new Event("frame"));
+    if (changed) cluster.dispatchEvent(new Event("change"));
+  }
+}
+
+/** @param {Instance[]} list */
+function outline(list) {
+  return list.map(({ id, state }) => id + state).join();
+}
+
+/**
+ * Returns the instance of a model that is nearest to serving.
+ * @param {string} model
+ * @param {Instance[]} [among]
+ */
+export function instanceOf(model, among = instances) {
+  const own = among.filter((instance) => instance.model === model);
+  return ["ready", "starting", "waiting", "parked"].flatMap((state) => own.filter((i) => i.state === state)).at(0);
+}

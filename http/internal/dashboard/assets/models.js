@@ -1,0 +1,83 @@
+// The catalogue, the hub's search, and the dialog that launches a model.
+
+import { call, empty, fill, inPath } from "./api.js";
+import { attempt, byId, fieldsOf, handle, make, toast } from "./dom.js";
+import { cluster } from "./live.js";
+import { recall, recallList, remember, rememberUse } from "./prefs.js";
+
+const search = byId("model-search", HTMLFormElement);
+const dialog = byId("launch", HTMLDialogElement);
+const wishes = byId("launch-form", HTMLFormElement);
+const [catalogue, hub] = [byId("catalogue"), byId("hub")];
+
+let family = "";
+let shown = "";
+
+export async function showModels() {
+  const query = fieldsOf(search);
+  const { q, show } = Object.fromEntries(query);
+  if (show === "hub") {
+    empty(catalogue);
+  } else {
+    query.push(["family", family]);
+    for (const list of ["favourite", "recent"]) recallList(list).forEach((model) => query.push([list, model]));
+    await fill(catalogue, "/ui/models", query);
+  }
+  if (show === "hub" || (q.trim() && catalogue.querySelector("[data-nothing]"))) await fill(hub, "/ui/hub", [["q", q]]);
+  else empty(hub);
+}
+
+let typing = 0;
+search.addEventListener("submit", (event) => event.preventDefault());
+search.addEventListener("input", () => {
+  clearTimeout(typing);
+  typing = setTimeout(() => attempt(showModels), 200);
+});
+cluster.addEventListener("change", () => search.checkVisibility() && attempt(showModels));
+
+function showWays() {
+  return fill(byId("launch-ways"), "/ui/launch", [["model_id", shown], ...fieldsOf(wishes)]);
+}
+
+wishes.context_length.value = recall("context", "4096");
+wishes.addEventListener("change", () => {
+  remember("context", wishes.context_length.value);
+  attempt(showWays);
+});
+// Free memory and measurements change.
+setInterval(() => dialog.open && showWays().catch(() => {}), 15_000);
+
+handle({
+  "family"(data) {
+    family = data("family");
+    return showModels();
+  },
+  "favourite"(data) {
+    const favourites = new Set(recallList("favourite"));
+    if (!favourites.delete(data("model"))) favourites.add(data("model"));
+    remember("favourite", [...favourites]);
+    return showModels();
+  },
+  "show-model"(data) {
+    byId("launch-title").textContent = shown = data("model");
+    byId("launch-ways").replaceChildren(make("p", { className: "empty" }, "Looking the model up…"));
+    dialog.showModal();
+    attempt(showWays);
+  },
+  async "launch"(data) {
+    const context_length = Number(wishes.context_length.value);
+    await call("/instance", { body: { instance: JSON.parse(data("instance")), context_length } });
+    rememberUse(shown);
+    location.hash = "/cluster";
+  },
+  async "add-model"(data) {
+    await call("/models/add", { body: { model_id: data("model") } });
+    toast(`${data("model")} is in the catalogue now.`);
+    await showModels();
+  },
+  async "remove-model"() {
+    await call(`/models/custom/${inPath(shown)}`, { method: "DELETE" });
+    dialog.close();
+    await showModels();
+  },
+});

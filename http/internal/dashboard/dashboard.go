@@ -1,0 +1,140 @@
+// Package dashboard serves the pages for people.
+//
+// The shell and its assets are open, and say nothing about the cluster. Scripts then fetch fragments,
+// which templates here have escaped, and change things through the public API. The routes under /ui
+// belong to those scripts, and to no other program.
+package dashboard
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"embed"
+	"fmt"
+	"html/template"
+	"io/fs"
+	"net/http"
+	"path"
+	"strings"
+	"sync"
+	"time"
+
+	"exo/http/internal/jsonio"
+	"exo/http/internal/manage"
+	"exo/http/internal/markdown"
+	"exo/http/internal/route"
+)
+
+// policy lets a page run only our own modules, and insert markup only through the one that marks
+// what came from this server.
+const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data: blob:; connect-src 'self'; " +
+	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types exo"
+
+//go:embed assets templates
+var files embed.FS
+
+var templates = sync.OnceValue(func() *template.Template {
+	return template.Must(template.New("").Funcs(helpers).ParseFS(files, "templates/*.html"))
+})
+
+// Not every system has a table of these.
+var contentTypes = map[string]string{".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
+
+// A Dashboard is safe for concurrent use.
+type Dashboard struct {
+	cluster  manage.API
+	history  *history
+	lifetime context.Context
+}
+
+// New returns a dashboard that takes samples for its charts until the context ends, as its streams do.
+func New(lifetime context.Context, cluster manage.API) *Dashboard {
+	d := &Dashboard{cluster: cluster, history: &history{}, lifetime: lifetime}
+	go d.history.keep(lifetime, cluster.Node.View)
+	return d
+}
+
+// Mount adds the dashboard to an API's routes. Browsers get it at the root, and all else what was there.
+func (d *Dashboard) Mount(routes []route.Route) []route.Route {
+	for i, r := range routes {
+		if r.Method == http.MethodGet && r.Path == "/" {
+			routes[i].Serve = d.shellOr(r.Serve)
+		}
+	}
+	return append(routes,
+		route.Route{Method: http.MethodGet, Path: "/ui/assets/*name", Serve: asset, Open: true},
+		route.Route{Method: http.MethodGet, Path: "/ui/live", Serve: d.live},
+		route.Route{Method: http.MethodGet, Path: "/ui/models", Serve: fragment("models", d.shelf)},
+		route.Route{Method: http.MethodGet, Path: "/ui/hub", Serve: fragment("hub", d.hub)},
+		route.Route{Method: http.MethodGet, Path: "/ui/picks", Serve: fragment("picks", d.picks)},
+		route.Route{Method: http.MethodGet, Path: "/ui/launch", Serve: fragment("launch", d.launch)},
+		route.Route{Method: http.MethodGet, Path: "/ui/integrations", Serve: fragment("integrations", d.integrations)},
+		route.Route{Method: http.MethodPost, Path: "/ui/markdown", Serve: formatted},
+	)
+}
+
+func (d *Dashboard) shellOr(probe func(http.ResponseWriter, *http.Request) error) func(http.ResponseWriter, *http.Request) error {
+	shell := fragment("shell", func(*http.Request) (bool, error) { return d.cluster.Keyed, nil })
+	return func(w http.ResponseWriter, r *http.Request) error {
+		w.Header().Add("Vary", "Accept")
+		if strings.Contains(r.Header.Get("Accept"), "text/html") {
+			return shell(w, r)
+		}
+		return probe(w, r)
+	}
+}
+
+func fragment[T any](name string, gather func(*http.Request) (T, error)) func(http.ResponseWriter, *http.Request) error {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		data, err := gather(r)
+		if err != nil {
+			return err
+		}
+		markup, err := render(name, data)
+		if err == nil {
+			send(w, r, "text/html", []byte(markup))
+		}
+		return err
+	}
+}
+
+func render(name string, data any) (string, error) {
+	var markup strings.Builder
+	err := templates().ExecuteTemplate(&markup, name, data)
+	return markup.String(), err
+}
+
+func asset(w http.ResponseWriter, r *http.Request) error {
+	name := route.Param(r, "name")
+	content, err := fs.ReadFile(files, "assets"+name)
+	if err != nil {
+		return &jsonio.Problem{Status: http.StatusNotFound, Message: "the dashboard has no such file"}
+	}
+	w.Header().Set("ETag", fmt.Sprintf(`"%.8x"`, sha256.Sum256(content)))
+	send(w, r, contentTypes[path.Ext(name)], content)
+	return nil
+}
+
+func formatted(w http.ResponseWriter, r *http.Request) error {
+	var body struct {
+		Text string `json:"text"`
+	}
+	err := jsonio.Read(w, r, &body)
+	if err == nil {
+		send(w, r, "text/html", []byte(markdown.Render(body.Text)))
+	}
+	return err
+}
+
+func send(w http.ResponseWriter, r *http.Request, contentType string, content []byte) {
+	header := w.Header()
+	header.Set("Content-Type", contentType+"; charset=utf-8")
+	header.Set("Content-Security-Policy", policy)
+	header.Set("X-Content-Type-Options", "nosniff")
+	header.Set("Referrer-Policy", "no-referrer")
+	header.Set("Cache-Control", "no-cache")
+	if header.Get("ETag") == "" {
+		header.Set("Cache-Control", "no-store")
+	}
+	http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(content))
+}

@@ -1,0 +1,83 @@
+package dashboard
+
+import (
+	"cmp"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+	"text/template"
+
+	"exo/core"
+	"exo/core/wire"
+	"exo/http/internal/jsonio"
+	"exo/http/overview"
+)
+
+// A setUp is how to point one program at the cluster. Its Code is the template of that name.
+type setUp struct{ Name, Where, Language, Code string }
+
+var setUps = []setUp{
+	{"curl", "In a shell.", "sh", "curl"},
+	{"OpenAI SDK", "After pip install openai.", "python", "openai"},
+	{"Anthropic SDK", "After pip install anthropic.", "python", "anthropic"},
+	{"Ollama SDK", "After pip install ollama.", "python", "ollama"},
+	{"Claude Code", "In a shell. It needs a model that calls tools well, and a long context.", "sh", "claude"},
+	{"Codex", "In ~/.codex/config.toml.", "toml", "codex"},
+	{"OpenCode", "In opencode.json, in your project or in ~/.config/opencode.", "json", "opencode"},
+	{"Open WebUI", "In a shell, after pip install open-webui. Inside Docker, use host.docker.internal for localhost.", "sh", "webui"},
+	{"Pi", "In ~/.pi/agent/models.json.", "json", "pi"},
+	{"OpenClaw", "In ~/.openclaw/openclaw.json.", "json", "openclaw"},
+	{"n8n", "Create an OpenAI credential with these fields, and use it in an OpenAI Chat Model node.", "", "n8n"},
+	{"Firefox", "Its sidebar shows a chat page. Set these in about:config, once Open WebUI runs on port 8080.", "", "firefox"},
+}
+
+var snippets = sync.OnceValue(func() *template.Template {
+	return template.Must(template.New("").Funcs(template.FuncMap{
+		"sh": overview.ShellWord,
+		// A JSON string is also one of Python's and of TOML's.
+		"str": func(text string) string { return string(jsonio.Marshal(text)) },
+	}).ParseFS(files, "templates/setups.txt"))
+})
+
+// integrations fills in the set-ups. The key is left to a variable, so that none ends up in a file.
+type integrations struct {
+	Base, Model string
+	Context     int
+	Keyed       bool
+	Models      []wire.ModelID
+	SetUps      []setUp
+}
+
+func (d *Dashboard) integrations(r *http.Request) (integrations, error) {
+	// Behind a proxy only the browser knows the address that works.
+	origin, err := url.Parse(r.URL.Query().Get("origin"))
+	if err != nil || origin.Host == "" {
+		return integrations{}, jsonio.Invalid("origin", "must be the page's own, such as http://localhost:52415")
+	}
+	page := integrations{Base: origin.Scheme + "://" + origin.Host, Model: "MODEL", Context: 32768, Keyed: d.cluster.Keyed}
+	offers := d.offers(func(o offer) bool { return o.Can("text") && (o.Downloaded || o.State != "") })
+	if len(offers) > 0 {
+		asked := slices.IndexFunc(offers, func(o offer) bool { return string(o.ID()) == r.URL.Query().Get("model") })
+		if asked < 0 {
+			asked = max(slices.IndexFunc(offers, func(o offer) bool { return o.State == core.Ready }), 0)
+		}
+		page.Model, page.Context = string(offers[asked].ID()), cmp.Or(offers[asked].Card.ContextLength, page.Context)
+	}
+	for _, o := range offers {
+		page.Models = append(page.Models, o.ID())
+	}
+	for _, s := range setUps {
+		var code strings.Builder
+		if err := snippets().ExecuteTemplate(&code, s.Code, page); err != nil {
+			return page, err
+		}
+		s.Code = strings.TrimSpace(code.String())
+		page.SetUps = append(page.SetUps, s)
+	}
+	return page, nil
+}
+
+// Output is a limit on answers, for the programs that insist on one.
+func (i integrations) Output() int { return min(i.Context/4, 32768) }

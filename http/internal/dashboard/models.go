@@ -1,0 +1,125 @@
+package dashboard
+
+import (
+	"cmp"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	"exo/core"
+	"exo/core/wire"
+	"exo/http/internal/manage"
+)
+
+const hubResults = 30
+
+// sizeRanges are in GiB.
+var sizeRanges = map[string][2]int64{"small": {0, 10}, "medium": {10, 50}, "large": {50, 200}, "huge": {200, 1 << 30}}
+
+// A shelf is the result of a search among the known models.
+type shelf struct {
+	Sections []section
+	Families []string
+	Family   string
+}
+
+type section struct {
+	Title  string
+	Groups []group
+}
+
+// A group is the quantizations of one model, the smallest first.
+type group []offer
+
+func (g group) First() offer { return g[0] }
+
+func (d *Dashboard) shelf(r *http.Request) (shelf, error) {
+	query := r.URL.Query()
+	s := shelf{Family: query.Get("family")}
+	offers := d.offers(func(o offer) bool {
+		s.Families = append(s.Families, o.Brand)
+		return o.matches(query)
+	})
+	s.Families = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(s.Families))), func(name string) bool { return name == "" })
+	for i := range offers {
+		offers[i].Favourite = slices.Contains(query["favourite"], string(offers[i].ID()))
+	}
+	groups := grouped(offers)
+	for _, rule := range []struct {
+		title string
+		takes func(offer) bool
+	}{
+		{"Favourites", func(o offer) bool { return o.Favourite }},
+		{"On this cluster", func(o offer) bool { return o.Downloaded || o.State != "" || o.Added }},
+		{"Recently used", func(o offer) bool { return slices.Contains(query["recent"], string(o.ID())) }},
+		{"Fits now", func(o offer) bool { return o.Fit == fitsNow }},
+		{"Fits if memory is freed", func(o offer) bool { return o.Fit == fitsIfFreed }},
+		{"Needs a larger cluster", func(o offer) bool { return o.Obstacle == "" }},
+		{"Cannot be loaded", func(offer) bool { return true }},
+	} {
+		taken := section{Title: rule.title}
+		groups = slices.DeleteFunc(groups, func(g group) bool {
+			takes := slices.ContainsFunc(g, rule.takes)
+			if takes {
+				taken.Groups = append(taken.Groups, g)
+			}
+			return takes
+		})
+		if taken.Groups != nil {
+			s.Sections = append(s.Sections, taken)
+		}
+	}
+	return s, nil
+}
+
+func (o offer) matches(query url.Values) bool {
+	text := strings.ToLower(string(o.ID()) + " " + o.BaseModel + " " + o.Brand + " " + o.Card.Quantization)
+	for word := range strings.FieldsSeq(strings.ToLower(query.Get("q"))) {
+		if !strings.Contains(text, word) {
+			return false
+		}
+	}
+	if bounds, ok := sizeRanges[query.Get("size")]; ok && (o.Card.Bytes>>30 < bounds[0] || o.Card.Bytes>>30 >= bounds[1]) {
+		return false
+	}
+	family, capability, show := query.Get("family"), query.Get("capability"), query.Get("show")
+	return (family == "" || family == o.Brand) && (capability == "" || o.Can(capability)) &&
+		(show != "downloaded" || o.Downloaded) && (show != "ready" || o.State == core.Ready)
+}
+
+func grouped(offers []offer) (groups []group) {
+	slices.SortStableFunc(offers, func(a, b offer) int {
+		return cmp.Or(cmp.Compare(strings.ToLower(a.BaseModel), strings.ToLower(b.BaseModel)), cmp.Compare(a.Card.Bytes, b.Card.Bytes))
+	})
+	for i, o := range offers {
+		if i == 0 || o.BaseModel == "" || !strings.EqualFold(o.BaseModel, offers[i-1].BaseModel) {
+			groups = append(groups, nil)
+		}
+		groups[len(groups)-1] = append(groups[len(groups)-1], o)
+	}
+	return groups
+}
+
+// pastedID finds a repository in its id or its address.
+var pastedID = regexp.MustCompile(`^(?:(?:https?://)?(?:huggingface|hf)\.co/)?([\w.-]+/[\w.-]+)(?:/.*)?$`)
+
+// hubSearch is what the hub found. A hub that cannot be reached is an ordinary state of the page.
+type hubSearch struct {
+	Pasted  wire.ModelID
+	Found   []manage.Found
+	Problem string
+}
+
+func (d *Dashboard) hub(r *http.Request) (result hubSearch, _ error) {
+	query := strings.TrimSpace(r.URL.Query().Get("q"))
+	if match := pastedID.FindStringSubmatch(query); match != nil {
+		result.Pasted, query = wire.ModelID(match[1]), match[1]
+	}
+	var err error
+	if result.Found, err = d.cluster.Catalog.Search(r.Context(), query, hubResults); err != nil {
+		result.Problem = err.Error()
+	}
+	return result, nil
+}

@@ -1,0 +1,114 @@
+package dashboard
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+	"strings"
+
+	"exo/core"
+	"exo/core/wire"
+	"exo/http/internal/manage"
+	"exo/http/overview"
+)
+
+// A fit says whether a model could be placed. Its values are also the style sheet's classes.
+type fit string
+
+const (
+	fitsNow     fit = "fits"
+	fitsIfFreed fit = "tight"
+	fitsNever   fit = "unfit"
+)
+
+// An offer is a model, as this cluster could serve it.
+type offer struct {
+	manage.Model
+	Fit fit
+	// Why explains the fit.
+	Why string
+	// Speed is predicted for the fewest nodes, in tokens a second.
+	Speed                 float64
+	State                 core.Condition
+	Downloaded, Favourite bool
+}
+
+func (o offer) ID() wire.ModelID { return o.Card.Model }
+
+func (o offer) Can(capability string) bool {
+	return slices.Contains(o.Capabilities, capability) || (capability == "code" && strings.Contains(strings.ToLower(string(o.ID())), "coder"))
+}
+
+// offers weighs the known models that a filter keeps.
+func (d *Dashboard) offers(keep func(offer) bool) (offers []offer) {
+	view := d.cluster.Node.View()
+	emptied, states := view.Emptied(), map[wire.ModelID]core.Condition{}
+	for instance, wish := range view.State.Wishes() {
+		if states[wish.Card.Model] != core.Ready {
+			states[wish.Card.Model] = view.Condition(instance.ID)
+		}
+	}
+	for _, model := range d.cluster.Models(view) {
+		o := offer{Model: model, State: states[model.Card.Model]}
+		if _, o.Downloaded = view.Shelved(o.ID()); keep(o) {
+			o.weigh(view, emptied)
+			offers = append(offers, o)
+		}
+	}
+	return offers
+}
+
+func (o *offer) weigh(view, emptied core.View) {
+	if o.Obstacle != "" {
+		o.Fit, o.Why = fitsNever, o.Obstacle
+		return
+	}
+	place, fewest := &wire.Place{Card: o.Card, MinNodes: 1, Options: wire.Options{Either: true}}, core.Preference{Fewest: true}
+	a, err := view.Preview(place, fewest)
+	switch {
+	case err == nil:
+		layout := overview.Layout(o.Card, a)
+		o.Fit, o.Why, o.Speed = fitsNow, "Fits now: "+layout.Split(), layout.PredictedTokensPerSecond
+	case o.State == core.Ready || o.State == core.Starting:
+		o.Fit, o.Why = fitsNow, "Loaded"
+	default:
+		o.Fit, o.Why = fitsIfFreed, "Fits if memory is freed"
+		if _, err := emptied.Preview(place, fewest); err != nil {
+			o.Fit, o.Why = fitsNever, "Does not fit: "+err.Error()
+		}
+	}
+}
+
+// A pick is a recommendation.
+type pick struct {
+	offer
+	Title, Reason string
+}
+
+// readingSpeed is about what people can follow, in tokens a second.
+const readingSpeed = 8
+
+func (d *Dashboard) picks(*http.Request) ([]pick, error) {
+	offers := d.offers(func(o offer) bool { return o.Can("text") })
+	offers = slices.DeleteFunc(offers, func(o offer) bool { return o.Fit != fitsNow })
+	slices.SortStableFunc(offers, func(a, b offer) int { return cmp.Compare(b.Card.Bytes, a.Card.Bytes) })
+	var picks []pick
+	choose := func(title, reason string, from []offer, suits func(offer) bool) {
+		i := slices.IndexFunc(from, suits)
+		if i >= 0 && !slices.ContainsFunc(picks, func(p pick) bool { return p.ID() == from[i].ID() }) {
+			picks = append(picks, pick{from[i], title, reason})
+		}
+	}
+	smallest := slices.Clone(offers)
+	slices.Reverse(smallest)
+	whichever := func(offer) bool { return true }
+	usable := func(capability string) func(offer) bool {
+		return func(o offer) bool { return o.Can(capability) && (o.Speed == 0 || o.Speed >= readingSpeed/2) }
+	}
+	choose("Quickest start", "The smallest download. It shows that everything works, but it is not clever.", smallest, whichever)
+	choose("Everyday", "The largest that should write as fast as you read.", offers, func(o offer) bool { return o.Speed >= readingSpeed })
+	choose("Coding", "The largest for code that runs well here.", offers, usable("code"))
+	choose("Reasoning", "The largest that runs well here and thinks before it answers.", offers, usable("thinking"))
+	choose("Largest", "The most that this cluster can hold, however slowly it runs.", offers, whichever)
+	return picks, nil
+}

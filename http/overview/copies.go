@@ -1,0 +1,92 @@
+package overview
+
+import (
+	"cmp"
+	"slices"
+
+	"exo/core"
+	"exo/core/wire"
+)
+
+// A Copy is what one node has of one model's files.
+type Copy struct {
+	Node  wire.NodeID  `json:"node"`
+	Model wire.ModelID `json:"model"`
+	State CopyState    `json:"state"`
+	// Bytes of TotalBytes are on disk. The total is zero if it is not known.
+	Bytes          int64   `json:"bytes"`
+	TotalBytes     int64   `json:"total_bytes"`
+	BytesPerSecond int64   `json:"bytes_per_second"`
+	SecondsLeft    float64 `json:"seconds_left"`
+	ReadOnly       bool    `json:"read_only"`
+	Directory      string  `json:"directory"`
+	Error          string  `json:"error"`
+	// Files are listed during a download.
+	Files []File `json:"files"`
+}
+
+// A File is one file of a download.
+type File struct {
+	Path       string `json:"path"`
+	Bytes      int64  `json:"bytes"`
+	TotalBytes int64  `json:"total_bytes"`
+}
+
+// CopyState is how far a Copy has come.
+type CopyState string
+
+// The states of a Copy.
+const (
+	Complete    CopyState = "complete"
+	Downloading CopyState = "downloading"
+	Partial     CopyState = "partial" // A shard's files, or what a paused download has left.
+	Failed      CopyState = "failed"
+)
+
+// Copy returns what a node has of a model.
+func (c Cluster) Copy(node wire.NodeID, model wire.ModelID) (Copy, bool) {
+	if i := slices.IndexFunc(c.Copies, func(held Copy) bool { return held.Node == node && held.Model == model }); i >= 0 {
+		return c.Copies[i], true
+	}
+	return Copy{}, false
+}
+
+func copies(members []core.NodeView) []Copy {
+	all := []Copy{}
+	for _, member := range members {
+		for model, held := range copiesOn(member.Reading) {
+			held.Node, held.Model, held.Files = member.Node, model, append([]File{}, held.Files...)
+			all = append(all, held)
+		}
+	}
+	slices.SortFunc(all, func(a, b Copy) int { return cmp.Or(cmp.Compare(a.Model, b.Model), cmp.Compare(a.Node, b.Node)) })
+	return all
+}
+
+// copiesOn lets the later kinds of news replace the earlier.
+func copiesOn(reading wire.Reading) map[wire.ModelID]Copy {
+	found := map[wire.ModelID]Copy{}
+	for _, part := range reading.Shelf.Parts {
+		found[part.Card.Model] = Copy{State: Partial, Bytes: part.Bytes, TotalBytes: part.Total, Directory: part.Dir}
+	}
+	for _, setback := range reading.Setbacks {
+		if held := found[setback.Model]; setback.Err != "" {
+			held.State, held.Error = Failed, setback.Err
+			found[setback.Model] = held
+		}
+	}
+	for _, local := range reading.Shelf.Models {
+		found[local.Card.Model] = Copy{State: Complete, Bytes: local.Bytes, TotalBytes: local.Bytes, ReadOnly: local.ReadOnly, Directory: local.Dir}
+	}
+	for _, d := range reading.Downloads {
+		held := Copy{
+			State: Downloading, Bytes: d.Done, TotalBytes: d.Total, Directory: d.Dir,
+			BytesPerSecond: d.BytesPerSecond, SecondsLeft: d.TimeLeft().Seconds(),
+		}
+		for _, file := range d.Each {
+			held.Files = append(held.Files, File{Path: file.Path, Bytes: file.Done, TotalBytes: file.Size})
+		}
+		found[d.Model] = held
+	}
+	return found
+}

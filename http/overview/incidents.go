@@ -1,0 +1,102 @@
+package overview
+
+import (
+	"cmp"
+	"time"
+
+	"exo/core"
+	"exo/core/wire"
+)
+
+// An Incident is a failure or a change of members, timed from when the node learnt of it.
+type Incident struct {
+	// Kind is instance_failed, instance_moved, node_lost, node_left, node_joined, node_restarted or master_changed.
+	Kind string    `json:"kind"`
+	At   time.Time `json:"at"`
+	// Outcome is ongoing, recovered, parked or unloaded, or instant for a kind that does not last.
+	Outcome string  `json:"outcome"`
+	Seconds float64 `json:"seconds"`
+
+	Node     wire.NodeID     `json:"node"`
+	Instance wire.InstanceID `json:"instance"`
+	Model    wire.ModelID    `json:"model"`
+	Cause    wire.Cause      `json:"cause"`
+	// Summary says what happened, Detail why, and Ending what came of it.
+	Summary string `json:"summary"`
+	Detail  string `json:"detail"`
+	Ending  string `json:"ending"`
+	// Evidence is the last lines that the runner wrote.
+	Evidence []string `json:"evidence"`
+}
+
+var causes = map[wire.Cause]string{
+	wire.CauseSetup:     "could not be set up on",
+	wire.CauseExit:      "lost its runner on",
+	wire.CauseRingAbort: "lost the connection to its shard on",
+	wire.CauseFrozen:    "froze on",
+	wire.CauseStalled:   "stalled on",
+	wire.CauseStartup:   "did not finish starting on",
+	wire.CauseNodeLost:  "lost its shard with",
+}
+
+func (c Cluster) incidents(view core.View, now time.Time) []Incident {
+	all := []Incident{}
+	for seen, age := range view.Incidents() {
+		name := c.Name(seen.Node)
+		if name == seen.Node.Short() {
+			name = cmp.Or(seen.Name, name)
+		}
+		if seen.Outcome == core.StillOngoing {
+			seen.Took = age
+		}
+		incident := Incident{
+			Kind: string(seen.Kind), At: now.Add(-age).Round(time.Millisecond), Outcome: string(seen.Outcome), Seconds: seen.Took.Seconds(),
+			Node: seen.Node, Instance: seen.Instance, Model: seen.Model, Summary: summary(seen, name), Ending: ending(seen), Evidence: []string{},
+		}
+		if f := seen.Failure; f != nil {
+			incident.Cause, incident.Detail, incident.Evidence = f.Cause, f.Detail, append(incident.Evidence, f.Evidence...)
+		}
+		all = append(all, incident)
+	}
+	return all
+}
+
+func summary(i core.Incident, node string) string {
+	switch i.Kind {
+	case core.InstanceFailed:
+		return ShortName(i.Model) + " " + cmp.Or(causes[i.Failure.Cause], "failed on") + " " + node
+	case core.InstanceMoved:
+		return ShortName(i.Model) + " was placed again"
+	case core.NodeLost:
+		return node + " stopped answering"
+	case core.NodeLeft:
+		return node + " shut down"
+	case core.NodeRestarted:
+		return node + " restarted"
+	case core.MasterChanged:
+		return node + " became master"
+	}
+	return node + " joined"
+}
+
+func ending(i core.Incident) string {
+	took := Duration(i.Took)
+	if i.Retries > 0 {
+		took += " and " + Count(i.Retries, "further failure")
+	}
+	switch model := i.Instance != ""; {
+	case i.Outcome == core.StillOngoing && model:
+		return "down for " + took
+	case i.Outcome == core.StillOngoing:
+		return "away for " + took
+	case i.Outcome == core.Recovered && model:
+		return "recovered in " + took
+	case i.Outcome == core.Recovered:
+		return "back after " + took
+	case i.Outcome == core.GivenUp:
+		return "parked after " + took
+	case i.Outcome == core.Unloaded:
+		return "unloaded after " + took
+	}
+	return ""
+}

@@ -1,0 +1,158 @@
+package overview
+
+import (
+	"cmp"
+	"fmt"
+
+	"exo/core"
+	"exo/core/wire"
+)
+
+// An Instance is a model that is being served, or is to be.
+type Instance struct {
+	ID    wire.InstanceID `json:"id"`
+	Model wire.ModelID    `json:"model"`
+	Draft wire.ModelID    `json:"draft"`
+	State core.Condition  `json:"state"`
+	// Activity says in a few words what it is doing, or waiting for.
+	Activity string `json:"activity"`
+	// Progress is from 0 to 1 while it downloads or loads, and otherwise null.
+	Progress *float64 `json:"progress"`
+	Layers   int      `json:"layers"`
+	Tensor   bool     `json:"tensor"`
+	RDMA     bool     `json:"rdma"`
+	Shards   []Shard  `json:"shards"`
+
+	OnDemand bool `json:"on_demand"`
+	// ExpiresInSeconds is null unless time unloads it.
+	ExpiresInSeconds *int64 `json:"expires_in_seconds"`
+	// PredictedTokensPerSecond is zero until its nodes have been measured.
+	PredictedTokensPerSecond float64 `json:"predicted_tokens_per_second"`
+	Running                  int     `json:"running"`
+	Waiting                  int     `json:"waiting"`
+	// CacheUse is from 0 to 1.
+	CacheUse float64 `json:"cache_use"`
+}
+
+// A Shard is one rank: layers [StartLayer, EndLayer), or in a tensor split a part of each.
+type Shard struct {
+	Node       wire.NodeID `json:"node"`
+	StartLayer int         `json:"start_layer"`
+	EndLayer   int         `json:"end_layer"`
+	Bytes      int64       `json:"bytes"`
+	Phase      wire.Phase  `json:"phase"`
+}
+
+// Layout returns an instance that has only what an assignment says.
+func Layout(card wire.Card, a wire.Assignment) Instance {
+	i := Instance{ID: a.Instance, Model: card.Model, Layers: card.Layers, Tensor: a.Tensor, RDMA: a.RDMA(), Shards: []Shard{}}
+	if a.TokenTime > 0 {
+		i.PredictedTokensPerSecond = 1 / a.TokenTime.Seconds()
+	}
+	for _, shard := range a.Shards {
+		i.Shards = append(i.Shards, Shard{Node: shard.Node, StartLayer: shard.StartLayer, EndLayer: shard.EndLayer, Bytes: shard.Bytes})
+	}
+	return i
+}
+
+// Split says how the instance is spread, as in "pipeline over 2 nodes".
+func (i Instance) Split() string {
+	kind, transport := "pipeline", ""
+	if i.Tensor {
+		kind = "tensor split"
+	}
+	if i.RDMA {
+		transport = ", by RDMA"
+	}
+	switch len(i.Shards) {
+	case 0:
+		return "not placed"
+	case 1:
+		return "one node"
+	}
+	return fmt.Sprintf("%s over %d nodes%s", kind, len(i.Shards), transport)
+}
+
+// Holds says what one of the instance's shards has, as in "layers 0–14".
+func (i Instance) Holds(shard Shard) string {
+	switch {
+	case i.Tensor:
+		return fmt.Sprintf("1/%d of each layer", len(i.Shards))
+	case shard.EndLayer-shard.StartLayer == 1:
+		return fmt.Sprintf("layer %d", shard.StartLayer)
+	}
+	return fmt.Sprintf("layers %d–%d", shard.StartLayer, shard.EndLayer-1)
+}
+
+func (c Cluster) instances(view core.View) []Instance {
+	all := []Instance{}
+	for instance, wish := range view.State.Wishes() {
+		a := cmp.Or(instance.Assignment, &wire.Assignment{})
+		i := Layout(wish.Card, *a)
+		i.ID, i.State, i.OnDemand = instance.ID, view.Condition(instance.ID), instance.OnDemand != nil
+		if wish.Draft != nil {
+			i.Draft = wish.Draft.Model
+		}
+		if left, expires := view.TimeLeft(instance); expires {
+			i.ExpiresInSeconds = new(int64(left.Seconds()))
+		}
+		loaded := 0
+		for rank := range a.Shards {
+			report, _ := view.Report(a, rank)
+			i.Shards[rank].Phase = cmp.Or(report.Phase, wire.Preparing)
+			loaded += report.LayersLoaded
+			if rank == 0 {
+				i.Running, i.Waiting, i.CacheUse = report.Load.Running, report.Load.Waiting, float64(report.Load.CacheUse)/1000
+			}
+		}
+		switch i.State {
+		case core.Starting:
+			i.Activity, i.Progress = c.startUp(i, loaded)
+		case core.Ready:
+			i.Activity = serving(i)
+		default:
+			i.Activity = cmp.Or(instance.Waiting, "waiting for the master")
+		}
+		all = append(all, i)
+	}
+	return all
+}
+
+func serving(i Instance) string {
+	switch {
+	case i.Running == 0 && i.Waiting == 0:
+		return "idle"
+	case i.Waiting > 0:
+		return fmt.Sprintf("answering %d, with %d waiting", i.Running, i.Waiting)
+	}
+	return "answering " + Count(i.Running, "request")
+}
+
+// startUp tells of the rank that is furthest behind, since the others wait for it.
+func (c Cluster) startUp(i Instance, layersLoaded int) (activity string, progress *float64) {
+	var done, total, rate int64
+	var layers int
+	phases := map[wire.Phase]bool{}
+	for _, shard := range i.Shards {
+		phases[shard.Phase] = true
+		layers += shard.EndLayer - shard.StartLayer
+		for _, model := range []wire.ModelID{i.Model, i.Draft} {
+			if held, _ := c.Copy(shard.Node, model); held.State == Downloading {
+				done, total, rate = done+held.Bytes, total+held.TotalBytes, rate+held.BytesPerSecond
+			}
+		}
+	}
+	switch {
+	case phases[wire.Failed]:
+		return "restarting after a failure", nil
+	case done < total:
+		return fmt.Sprintf("downloading, %s of %s at %s", Size(done), Size(total), Rate(rate)), new(float64(done) / float64(total))
+	case phases[wire.Preparing]:
+		return "preparing the engine, which takes minutes only the first time", nil
+	case phases[wire.Prepared] || phases[wire.Starting] || phases[wire.Connecting]:
+		return "starting", nil
+	case phases[wire.Loading]:
+		return "loading", new(min(float64(layersLoaded)/float64(max(layers, 1)), 1))
+	}
+	return "warming up", nil
+}

@@ -1,0 +1,83 @@
+package overview
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+
+	"exo/core"
+	"exo/core/wire"
+)
+
+// A Link is the best way between two members. Two that do not hear each other have none.
+type Link struct {
+	From wire.NodeID `json:"from"`
+	To   wire.NodeID `json:"to"`
+	// Kind is rdma, thunderbolt, ethernet, wifi, loopback or unknown.
+	Kind string `json:"kind"`
+	// Address is To's, and Interface is the one that has it.
+	Address   string `json:"address"`
+	Interface string `json:"interface"`
+	// These are zero until the link has been measured.
+	LatencySeconds float64 `json:"latency_seconds"`
+	BytesPerSecond int64   `json:"bytes_per_second"`
+}
+
+// Link returns the link between two nodes, in either direction.
+func (c Cluster) Link(a, b wire.NodeID) (Link, bool) {
+	if i := slices.IndexFunc(c.Links, func(l Link) bool { return (l.From == a && l.To == b) || (l.From == b && l.To == a) }); i >= 0 {
+		return c.Links[i], true
+	}
+	return Link{}, false
+}
+
+func links(members []core.NodeView) []Link {
+	all := []Link{}
+	for i, a := range members {
+		for _, b := range members[i+1:] {
+			there, hears := link(a, b)
+			back, heard := link(b, a)
+			if !hears && !heard {
+				continue
+			}
+			best := there
+			if !hears || back.BytesPerSecond > there.BytesPerSecond {
+				best = back
+			}
+			// One end on Wi-Fi is enough to make it slow.
+			if there.Kind == string(wire.WiFi) || back.Kind == string(wire.WiFi) {
+				best.Kind = string(wire.WiFi)
+			}
+			if cabled(a.Reading.Profile.RDMA, b.Reading.Profile.RDMA) {
+				best.Kind = "rdma"
+			}
+			all = append(all, best)
+		}
+	}
+	return all
+}
+
+func link(from, to core.NodeView) (Link, bool) {
+	i := slices.IndexFunc(from.Reading.Links, func(l wire.Link) bool { return l.Peer == to.Node })
+	if i < 0 {
+		return Link{}, false
+	}
+	mesh, _ := netip.ParseAddrPort(from.Reading.Links[i].Addr)
+	l := Link{From: from.Node, To: to.Node, Kind: "unknown", Address: mesh.Addr().Unmap().String()}
+	if path := from.Reading.Links[i].Fastest; path != nil {
+		l.Address, l.LatencySeconds, l.BytesPerSecond = path.IP, path.Latency.Seconds(), path.BytesPerSecond
+	}
+	for _, port := range to.Reading.Profile.Interfaces {
+		if port.IP == l.Address {
+			l.Kind, l.Interface = cmp.Or(string(port.Kind), l.Kind), port.Name
+		}
+	}
+	if addr, _ := netip.ParseAddr(l.Address); addr.IsLoopback() {
+		l.Kind = "loopback"
+	}
+	return l, true
+}
+
+func cabled(near, far []wire.RDMAPort) bool {
+	return slices.ContainsFunc(near, func(port wire.RDMAPort) bool { return slices.ContainsFunc(far, port.Reaches) })
+}

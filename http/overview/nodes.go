@@ -1,0 +1,105 @@
+package overview
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"exo/core"
+	"exo/core/wire"
+)
+
+// A Node is a member of the cluster. A figure that is not known is zero.
+type Node struct {
+	ID wire.NodeID `json:"id"`
+	// Name is the host's, with the start of the id if another member has it too.
+	Name    string `json:"name"`
+	Machine string `json:"machine"`
+	// Shape is studio, mini or laptop for a Mac that is one, and otherwise computer.
+	Shape   string `json:"shape"`
+	Chip    string `json:"chip"`
+	OS      string `json:"os"`
+	Release string `json:"release"`
+	// Backend is empty if the node holds no shards. Device says why, or what it computes on.
+	Backend wire.Backend `json:"backend"`
+	Device  string       `json:"device"`
+	Leaving bool         `json:"leaving"`
+
+	MemoryBytes          int64 `json:"memory_bytes"`
+	MemoryUsedBytes      int64 `json:"memory_used_bytes"`
+	MemoryPromisedBytes  int64 `json:"memory_promised_bytes"`
+	MemoryBytesPerSecond int64 `json:"memory_bytes_per_second"`
+	DiskBytes            int64 `json:"disk_bytes"`
+	DiskFreeBytes        int64 `json:"disk_free_bytes"`
+	// Load is from 0 to 1, on the device that runners use.
+	Load    float64 `json:"load"`
+	Celsius float64 `json:"celsius"`
+	Watts   float64 `json:"watts"`
+
+	Interfaces []Interface `json:"interfaces"`
+	// RDMA are the devices that are up.
+	RDMAEnabled   bool     `json:"rdma_enabled"`
+	RDMA          []string `json:"rdma"`
+	BridgeEnabled bool     `json:"bridge_enabled"`
+}
+
+// An Interface is one address of a node.
+type Interface struct {
+	Name     string             `json:"name"`
+	IP       string             `json:"ip"`
+	Kind     wire.InterfaceKind `json:"kind"`
+	Megabits int                `json:"megabits"`
+}
+
+func nodes(view core.View, members []core.NodeView) []Node {
+	promised := map[wire.NodeID]int64{}
+	for _, instance := range view.State.Instances {
+		if instance.Assignment != nil {
+			for _, shard := range instance.Assignment.Shards {
+				promised[shard.Node] += shard.Bytes
+			}
+		}
+	}
+	all := make([]Node, len(members))
+	for i, member := range members {
+		all[i] = node(member)
+		all[i].Name, all[i].MemoryPromisedBytes = distinctName(member, members), promised[member.Node]
+	}
+	return all
+}
+
+func node(member core.NodeView) Node {
+	p, shelf := member.Reading.Profile, member.Reading.Shelf
+	n := Node{
+		ID: member.Node, Machine: p.Machine, Shape: shape(p.Machine), Chip: p.Chip, OS: strings.TrimSpace(p.OSVersion), Release: p.Release,
+		Backend: p.Backend, Device: p.Device, Leaving: member.Leaving,
+		MemoryBytes: member.Memory.Total, MemoryUsedBytes: max(member.Memory.Total-member.Memory.Available, 0),
+		MemoryBytesPerSecond: member.Reading.Bandwidth, DiskBytes: shelf.DiskTotal, DiskFreeBytes: shelf.DiskAvailable,
+		Interfaces: []Interface{}, RDMAEnabled: p.RDMAEnabled, RDMA: []string{}, BridgeEnabled: p.Bridge != nil && p.Bridge.Enabled,
+	}
+	if u := member.Usage; u != nil {
+		load := u.PerformanceCPUUsage
+		if p.Backend == wire.Metal || p.Backend == wire.CUDA {
+			load = u.GPUUsage
+		}
+		n.Load, n.Celsius, n.Watts = float64(load)/1000, float64(u.MilliCelsius)/1000, float64(u.Milliwatts)/1000
+	}
+	for _, i := range p.Interfaces {
+		n.Interfaces = append(n.Interfaces, Interface(i))
+	}
+	for _, port := range p.RDMA {
+		n.RDMA = append(n.RDMA, port.Device)
+	}
+	return n
+}
+
+func distinctName(member core.NodeView, members []core.NodeView) string {
+	name := member.Reading.Profile.Name
+	shared := slices.ContainsFunc(members, func(other core.NodeView) bool {
+		return other.Node != member.Node && other.Reading.Profile.Name == name
+	})
+	if shared && name != "" {
+		return name + "-" + string(member.Node[:min(len(member.Node), 4)])
+	}
+	return cmp.Or(name, member.Node.Short())
+}

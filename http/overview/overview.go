@@ -1,0 +1,65 @@
+// Package overview tells people how a cluster is doing: what runs where, what went wrong, and what to
+// do about it. It is the reply of GET /v1/cluster, and all that the dashboard and `exo status` show.
+package overview
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"exo/core"
+	"exo/core/wire"
+)
+
+// A Cluster is one node's view of its session. No list in it is null.
+type Cluster struct {
+	Self wire.NodeID `json:"self"`
+	// Master is empty during an election.
+	Master    wire.NodeID `json:"master"`
+	Keyed     bool        `json:"keyed"`
+	Nodes     []Node      `json:"nodes"`
+	Links     []Link      `json:"links"`
+	Instances []Instance  `json:"instances"`
+	Copies    []Copy      `json:"copies"`
+	// Warnings are the gravest first, and Incidents the latest first.
+	Warnings  []Warning  `json:"warnings"`
+	Incidents []Incident `json:"incidents"`
+}
+
+// A PeerProblem is a node that is heard of but cannot be talked to.
+type PeerProblem struct {
+	Node   wire.NodeID `json:"nodeId"`
+	Addr   string      `json:"address"`
+	Reason string      `json:"reason"`
+}
+
+// Facts are what an overview is made from.
+type Facts struct {
+	View     core.View
+	Now      time.Time
+	Keyed    bool
+	Problems []PeerProblem
+}
+
+// Of returns the overview of some facts.
+func Of(facts Facts) Cluster {
+	view, members := facts.View, facts.View.Members()
+	// An order that every node agrees on, and in which nothing jumps when another node is asked.
+	slices.SortFunc(members, func(a, b core.NodeView) int {
+		return cmp.Or(cmp.Compare(a.Reading.Profile.Name, b.Reading.Profile.Name), cmp.Compare(a.Node, b.Node))
+	})
+	c := Cluster{Self: view.Self, Master: view.Nodes[0].Master, Keyed: facts.Keyed}
+	c.Nodes, c.Links, c.Copies = nodes(view, members), links(members), copies(members)
+	c.Instances = c.instances(view)
+	c.Incidents = c.incidents(view, facts.Now)
+	c.Warnings = c.warnings(facts, members)
+	return c
+}
+
+// Name returns what a node is called, or the start of its id if it is not a member.
+func (c Cluster) Name(id wire.NodeID) string {
+	if i := slices.IndexFunc(c.Nodes, func(n Node) bool { return n.ID == id }); i >= 0 {
+		return c.Nodes[i].Name
+	}
+	return id.Short()
+}

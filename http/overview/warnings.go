@@ -1,0 +1,196 @@
+package overview
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"exo/core"
+	"exo/core/wire"
+)
+
+// A Warning is a cause of trouble, and its fix. What merely follows from one is not another.
+type Warning struct {
+	// Code is stable, for scripts.
+	Code     string   `json:"code"`
+	Severity Severity `json:"severity"`
+	Message  string   `json:"message"`
+	Fix      string   `json:"fix"`
+	// Command, if there is one, is to be run in a shell as part of the fix.
+	Command string `json:"command"`
+}
+
+// Severity is how much a Warning matters.
+type Severity string
+
+// The severities, the gravest first.
+const (
+	Broken   Severity = "error"   // Something that was asked for does not work.
+	Degraded Severity = "warning" // It works, but worse than it could.
+	Notice   Severity = "notice"
+)
+
+var severities = []Severity{Broken, Degraded, Notice}
+
+// lowDisk is too little for any but the smallest models.
+const lowDisk = 2 << 30
+
+func (c Cluster) warnings(facts Facts, members []core.NodeView) []Warning {
+	all := slices.Concat(
+		c.aboutInstances(facts.View), c.aboutFiles(), c.aboutPeers(facts), c.aboutLinks(), c.aboutNodes(), c.aboutMacs(facts.View, members))
+	if !c.Keyed {
+		all = append(all, Warning{
+			Code: "no_key", Severity: Notice, Message: "This cluster has no key, so anyone who can reach it on the local network can use it and join it.",
+			Fix: `Create a key, give it to the other nodes with "exo key set", and restart them all.`, Command: "exo key create",
+		})
+	}
+	slices.SortStableFunc(all, func(a, b Warning) int {
+		return slices.Index(severities, a.Severity) - slices.Index(severities, b.Severity)
+	})
+	return append([]Warning{}, all...)
+}
+
+func (c Cluster) aboutInstances(view core.View) (all []Warning) {
+	for _, i := range c.Instances {
+		name, unload := ShortName(i.Model), "exo unload "+ShellWord(string(i.ID))
+		instance, _ := view.State.Instance(i.ID)
+		switch {
+		case instance.ShortOfRoom():
+			all = append(all, Warning{
+				Code: "no_room", Severity: Broken, Message: fmt.Sprintf("%s is not running: %s.", name, i.Activity),
+				Fix: "Start exo on another computer, or free some memory. It starts by itself once it fits. To give it up:", Command: unload,
+			})
+		case i.State == core.Parked:
+			all = append(all, Warning{
+				Code: "parked", Severity: Broken, Message: fmt.Sprintf("%s is parked: %s.", name, i.Activity),
+				Fix: "The dashboard's timeline and that node's log have the runner's last words. Mend the cause, unload it and load it again.", Command: unload,
+			})
+		}
+	}
+	return all
+}
+
+func (c Cluster) aboutFiles() (all []Warning) {
+	for _, held := range c.Copies {
+		if held.State == Failed {
+			all = append(all, Warning{
+				Code: "download_failed", Severity: Broken,
+				Message: fmt.Sprintf("%s could not download %s: %s.", c.Name(held.Node), ShortName(held.Model), held.Error),
+				Fix:     "Mend the cause, and try again on that node. What has arrived is kept.", Command: "exo pull " + ShellWord(string(held.Model)),
+			})
+		}
+	}
+	for _, n := range c.Nodes {
+		if n.Backend != "" && n.DiskBytes > 0 && n.DiskFreeBytes < lowDisk {
+			all = append(all, Warning{
+				Code: "low_disk", Severity: Degraded, Message: fmt.Sprintf("%s has only %s of disk left for models.", n.Name, Size(n.DiskFreeBytes)),
+				Fix: `Delete a model with "exo rm", or add a directory to EXO_MODELS_DIRS.`,
+			})
+		}
+	}
+	return all
+}
+
+// Strangers returns the linked nodes that are in another session.
+func Strangers(view core.View) []PeerProblem {
+	problems := []PeerProblem{}
+	for _, node := range view.Nodes[1:] {
+		if node.Master != "" && node.Master != view.Nodes[0].Master {
+			problems = append(problems, PeerProblem{Node: node.Node, Reason: fmt.Sprintf(
+				"it follows master %s, which has no two-way link with this node's master", node.Master.Short())})
+		}
+	}
+	return problems
+}
+
+const openTheMesh = "Let UDP through to each node's mesh port, 52414 by default. On a Mac, also allow exo under Privacy & Security, Local Network."
+
+func (c Cluster) aboutPeers(facts Facts) (all []Warning) {
+	for _, problem := range facts.Problems {
+		w := Warning{Code: "peer_unreachable", Severity: Degraded, Fix: "Check that exo runs there. " + openTheMesh}
+		reason := problem.Reason
+		// Any other reason ends in its own remedy.
+		if cause, remedy, found := strings.Cut(reason, ": "); !strings.HasPrefix(reason, "it cannot be reached") {
+			w.Code, w.Fix = "peer_incompatible", "Connect the nodes through a private network, or give them one cluster key."
+			if found && remedy != "" {
+				reason, w.Fix = cause, strings.ToUpper(remedy[:1])+remedy[1:]+"."
+			}
+		}
+		w.Message = fmt.Sprintf("The node at %s cannot join: %s.", cmp.Or(problem.Addr, problem.Node.Short()), reason)
+		all = append(all, w)
+	}
+	if facts.View.Settled {
+		for _, stranger := range Strangers(facts.View) {
+			all = append(all, Warning{
+				Code: "split_cluster", Severity: Degraded, Fix: openTheMesh,
+				Message: fmt.Sprintf("Node %s is not in this cluster: %s.", stranger.Node.Short(), stranger.Reason),
+			})
+		}
+	}
+	return all
+}
+
+func (c Cluster) aboutLinks() (all []Warning) {
+	linked := map[[2]wire.NodeID]bool{}
+	for _, l := range c.Links {
+		linked[[2]wire.NodeID{l.From, l.To}], linked[[2]wire.NodeID{l.To, l.From}] = true, true
+	}
+	for i, a := range c.Nodes {
+		var unlinked []string
+		for _, b := range c.Nodes[i+1:] {
+			if !linked[[2]wire.NodeID{a.ID, b.ID}] && !a.Leaving && !b.Leaving {
+				unlinked = append(unlinked, b.Name)
+			}
+		}
+		if len(unlinked) > 0 {
+			all = append(all, Warning{
+				Code: "missing_link", Severity: Degraded, Fix: openTheMesh,
+				Message: fmt.Sprintf("%s has no link to %s, so they cannot share a model.", a.Name, strings.Join(unlinked, ", ")),
+			})
+		}
+	}
+	for _, i := range c.Instances {
+		for rank := 1; rank < len(i.Shards); rank++ {
+			if l, _ := c.Link(i.Shards[rank-1].Node, i.Shards[rank].Node); l.Kind == string(wire.WiFi) {
+				all = append(all, Warning{
+					Code: "split_over_wifi", Severity: Degraded,
+					Message: fmt.Sprintf("Each token of %s crosses Wi-Fi, between %s and %s.", ShortName(i.Model), c.Name(l.From), c.Name(l.To)),
+					Fix:     "Join them by Ethernet or Thunderbolt, and load the model again.",
+				})
+				break
+			}
+		}
+	}
+	return all
+}
+
+func (c Cluster) aboutNodes() (all []Warning) {
+	if !slices.ContainsFunc(c.Nodes, func(n Node) bool { return n.Backend != "" }) {
+		all = append(all, Warning{
+			Code: "no_workers", Severity: Broken, Message: "No node of this cluster holds shards, so no model can run.",
+			Fix: "Start a node without --no-worker or --gpu-only.",
+		})
+	}
+	if releases := differing(c.Nodes, func(n Node) string { return n.Release }); releases != "" {
+		all = append(all, Warning{
+			Code: "mixed_releases", Severity: Notice, Message: "The nodes run different releases of exo: " + releases + ".",
+			Fix: "They work together, but upgrade the older ones to have every feature.",
+		})
+	}
+	return all
+}
+
+// differing lists each value that the nodes have, with the first that has it, if there are several.
+func differing(nodes []Node, value func(Node) string) string {
+	var seen, listed []string
+	for _, n := range nodes {
+		if v := value(n); v != "" && !slices.Contains(seen, v) {
+			seen, listed = append(seen, v), append(listed, v+" on "+n.Name)
+		}
+	}
+	if len(seen) < 2 {
+		return ""
+	}
+	return strings.Join(listed, ", ")
+}

@@ -1,0 +1,68 @@
+package overview
+
+import (
+	"fmt"
+	"path"
+	"regexp"
+	"strings"
+	"time"
+
+	"exo/core/wire"
+)
+
+// Size writes bytes as placement's refusals do, in powers of two.
+func Size(bytes int64) string {
+	switch b := float64(bytes); {
+	case bytes >= 1<<40:
+		return fmt.Sprintf("%.1f TiB", b/(1<<40))
+	case bytes >= 1<<30:
+		return fmt.Sprintf("%.1f GiB", b/(1<<30))
+	case bytes >= 1<<20:
+		return fmt.Sprintf("%.0f MiB", b/(1<<20))
+	default:
+		return fmt.Sprintf("%.0f KiB", b/(1<<10))
+	}
+}
+
+// Rate writes bytes a second.
+func Rate(bytesPerSecond int64) string { return Size(bytesPerSecond) + "/s" }
+
+// Duration writes a time in the one unit that suits it.
+func Duration(d time.Duration) string {
+	switch {
+	case d < time.Millisecond:
+		return fmt.Sprintf("%d µs", d.Microseconds())
+	case d < time.Second:
+		return fmt.Sprintf("%d ms", d.Milliseconds())
+	case d < 10*time.Second:
+		return fmt.Sprintf("%.1f s", d.Seconds())
+	case d < 90*time.Second:
+		return fmt.Sprintf("%.0f s", d.Seconds())
+	case d < 90*time.Minute:
+		return fmt.Sprintf("%.0f min", d.Minutes())
+	case d < 48*time.Hour:
+		return fmt.Sprintf("%.0f h", d.Hours())
+	}
+	return fmt.Sprintf("%.0f days", d.Hours()/24)
+}
+
+// Count writes a number of things whose plural ends in s.
+func Count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s", n, noun)
+}
+
+// ShortName is a model's id without its owner.
+func ShortName(model wire.ModelID) string { return path.Base(string(model)) }
+
+var plainWord = regexp.MustCompile(`^[\w@%+:,./][\w@%+=:,./-]*$`)
+
+// ShellWord makes any text one argument of a POSIX shell's command.
+func ShellWord(text string) string {
+	if plainWord.MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}

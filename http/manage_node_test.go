@@ -85,7 +85,7 @@ func TestOnboardingIsKeptOnDisk(t *testing.T) {
 
 func TestDisaggregationIsOff(t *testing.T) {
 	node := cluster()
-	wantJSON(t, node.call(t, "GET", "/v1/feature-flags", "", 200), "", `{"disaggregation": false}`)
+	wantJSON(t, node.call(t, "GET", "/v1/feature-flags", "", 200), "", `{"disaggregation": false, "tracing": false}`)
 	wantJSON(t, node.call(t, "GET", "/v1/instance-links", "", 200), "", "[]")
 	for method, path := range map[string]string{"POST": "", "PUT": "/link", "DELETE": "/link"} {
 		wantJSON(t, node.call(t, method, "/v1/instance-links"+path, "{}", 404), "error.code", "404")

@@ -31,7 +31,7 @@ func runNode(s settings.Settings, wanted []string, draft wire.ModelID) (err erro
 	}
 	defer unlock()
 	_ = os.Unsetenv(trust.KeyVariable) // No runner or installer needs to inherit it.
-	out, err := console.Open(s.LogFile, s.Verbosity)
+	out, err := console.Open(s.LogFile, s.Verbosity, s.LogJSON)
 	if err != nil {
 		return err
 	}
@@ -43,7 +43,7 @@ func runNode(s settings.Settings, wanted []string, draft wire.ModelID) (err erro
 	}()
 	ctx := untilSignal(out)
 
-	node, err := host.Start(s, key, release, out.Log)
+	node, err := host.Start(s, key, release, out.Log, out.Requests)
 	if err != nil {
 		return err
 	}

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -29,9 +30,12 @@ const (
 // A Console is safe for concurrent use.
 type Console struct {
 	Log *slog.Logger
+	// Requests is Log, except that the file gets its every line.
+	Requests *slog.Logger
 	// IsTerminal says that a status line can be redrawn in place.
 	IsTerminal bool
 
+	asJSON  bool
 	writes  chan func()
 	dropped atomic.Int64
 
@@ -44,10 +48,10 @@ type Console struct {
 }
 
 // Open starts a console. Verbosity is negative for warnings only, and positive for everything.
-func Open(logPath string, verbosity int) (*Console, error) {
+func Open(logPath string, verbosity int, asJSON bool) (*Console, error) {
 	c := &Console{
-		IsTerminal: IsTerminal(),
-		writes:     make(chan func(), queuedWrites), stderr: os.Stderr, logPath: logPath,
+		IsTerminal: IsTerminal() && !asJSON, asJSON: asJSON,
+		writes: make(chan func(), queuedWrites), stderr: os.Stderr, logPath: logPath,
 	}
 	if err := c.rotate(); err != nil {
 		return nil, fmt.Errorf("cannot open the log file: %w", err)
@@ -58,12 +62,9 @@ func Open(logPath string, verbosity int) (*Console, error) {
 	} else if verbosity > 0 {
 		level = slog.LevelDebug
 	}
-	c.Log = slog.New(slog.NewMultiHandler(
-		tint.NewTextHandler(queued{c, c.show}, &tint.Options{
-			Level: level, TimeFormat: time.TimeOnly, NoColor: !c.IsTerminal || os.Getenv("NO_COLOR") != "",
-		}),
-		slog.NewTextHandler(queued{c, c.record}, &slog.HandlerOptions{Level: min(level, slog.LevelInfo)}),
-	))
+	screen := c.screenHandler(level)
+	c.Log = slog.New(slog.NewMultiHandler(screen, c.fileHandler(min(level, slog.LevelInfo))))
+	c.Requests = slog.New(slog.NewMultiHandler(screen, c.fileHandler(slog.LevelDebug)))
 	go func() {
 		for write := range c.writes {
 			write()
@@ -75,8 +76,28 @@ func Open(logPath string, verbosity int) (*Console, error) {
 	return c, nil
 }
 
-// Printf shows text that is not part of the log.
+func (c *Console) screenHandler(level slog.Level) slog.Handler {
+	if c.asJSON {
+		return slog.NewJSONHandler(queued{c, c.show}, &slog.HandlerOptions{Level: level})
+	}
+	return tint.NewTextHandler(queued{c, c.show}, &tint.Options{
+		Level: level, TimeFormat: time.TimeOnly, NoColor: !c.IsTerminal || os.Getenv("NO_COLOR") != "",
+	})
+}
+
+func (c *Console) fileHandler(level slog.Level) slog.Handler {
+	if c.asJSON {
+		return slog.NewJSONHandler(queued{c, c.record}, &slog.HandlerOptions{Level: level})
+	}
+	return slog.NewTextHandler(queued{c, c.record}, &slog.HandlerOptions{Level: level})
+}
+
+// Printf shows text that is not part of the log, unless every line has to be JSON.
 func (c *Console) Printf(format string, args ...any) {
+	if c.asJSON {
+		c.Log.Info(strings.TrimSpace(fmt.Sprintf(format, args...)))
+		return
+	}
 	_, _ = fmt.Fprintf(queued{c, c.show}, format, args...)
 }
 

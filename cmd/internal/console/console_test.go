@@ -1,6 +1,8 @@
 package console
 
 import (
+	"bytes"
+	"encoding/json"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -11,7 +13,7 @@ import (
 func TestEachStartSetsTheLogAsideAndFewAreKept(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "exo_log", "exo.log")
 	for run := range keptLogs + 3 {
-		c, err := Open(path, -1)
+		c, err := Open(path, -1, false)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -44,5 +46,44 @@ func TestStuckOutputBlocksNobody(t *testing.T) {
 	}
 	if dropped := c.dropped.Load(); dropped != 3 {
 		t.Fatalf("dropped %d lines", dropped)
+	}
+}
+
+func TestAFullLogIsSetAside(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "exo.log")
+	c, err := Open(path, -1, false)
+	if err != nil {
+		t.Fatal(err)
+	}
+	c.record([]byte("old"))
+	c.logBytes = maxLogBytes
+	c.record([]byte("new"))
+	current, _ := os.ReadFile(path)
+	if older, _ := os.ReadFile(path + ".1"); string(older) != "old" || string(current) != "new" {
+		t.Fatalf("the files hold %q and %q", older, current)
+	}
+}
+
+func TestTheFileHasEveryRequestAsJSONEvenWhenQuiet(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "exo.log")
+	c, err := Open(path, -1, true)
+	if err != nil {
+		t.Fatal(err)
+	}
+	c.Log.Debug("detail")
+	c.Requests.Debug("request")
+	c.Printf("\nready:\n  %s\n", "ask")
+	c.Flush()
+	text, _ := os.ReadFile(path)
+	var messages []string
+	for line := range bytes.Lines(text) {
+		var record struct{ Msg string }
+		if err := json.Unmarshal(line, &record); err != nil {
+			t.Fatal(err)
+		}
+		messages = append(messages, record.Msg)
+	}
+	if got := strings.Join(messages, "|"); got != "request|ready:\n  ask" {
+		t.Fatalf("logged %q", got)
 	}
 }

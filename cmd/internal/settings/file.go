@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -98,9 +99,7 @@ func (c *configFile) take(e entry, modelsGiven bool) error {
 func (c *configFile) nearest(key string) (name string, distance int) {
 	names := map[string]string{modelsKey: modelsKey}
 	c.alone.set.VisitAll(func(flag *pflag.Flag) { names[flag.Name] = flag.Name })
-	for alias, flag := range aliases {
-		names[alias] = flag
-	}
+	maps.Copy(names, aliases)
 	bare := strings.NewReplacer("-", "", "_", "", " ", "").Replace
 	distance = -1
 	for spelling, flag := range names {

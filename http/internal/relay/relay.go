@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"slices"
 	"strings"
@@ -19,6 +20,7 @@ import (
 	"exo/core/input"
 	"exo/core/wire"
 	"exo/http/internal/jsonio"
+	"exo/http/internal/requestlog"
 )
 
 // width bounds the prompts of one request that run at once, so that a request with many leaves
@@ -88,11 +90,14 @@ func (r *Relay) Stream(ctx context.Context, request Request, stream Stream) erro
 	return r.run(ctx, request, stream, stream)
 }
 
-func (r *Relay) run(ctx context.Context, request Request, reply Reply, stream Stream) error {
+func (r *Relay) run(ctx context.Context, request Request, reply Reply, stream Stream) (err error) {
 	model, err := r.Resolve(request.Model)
 	if err != nil {
 		return err
 	}
+	requestlog.Add(ctx, slog.String("task", request.ID), slog.String("model", fmt.Sprintf("%.200s", model)))
+	// A stream's status is sent before its outcome is known.
+	defer func() { requestlog.Add(ctx, slog.String("outcome", outcome(err))) }()
 	if listing, ok := r.Catalog.Find(r.Node.View().State, model); ok {
 		for i, prompt := range request.Prompts {
 			request.Prompts[i] = withDefaults(prompt, listing)
@@ -134,6 +139,19 @@ func (r *Relay) run(ctx context.Context, request Request, reply Reply, stream St
 		}
 	}
 	return nil
+}
+
+// outcome names how a request ended, without the error's text, which may quote the prompt.
+func outcome(err error) string {
+	switch {
+	case err == nil:
+		return "answered"
+	case errors.Is(err, context.Canceled):
+		return "cancelled"
+	case jsonio.AsProblem(err).Status < http.StatusInternalServerError:
+		return "rejected"
+	}
+	return "failed"
 }
 
 func (r *Relay) start(ctx context.Context, request Request, model wire.ModelID, index int, pieces chan<- piece) {

@@ -1,0 +1,105 @@
+package traces
+
+import (
+	"fmt"
+	"net/http"
+
+	"exo/http/internal/jsonio"
+	"exo/http/internal/route"
+)
+
+// isoTime writes UTC as +00:00, as Python does.
+const isoTime = "2006-01-02T15:04:05.000000-07:00"
+
+type deleteRequest struct {
+	Tasks []string `json:"taskIds"`
+	// Python exo takes every field in either case.
+	SnakeTasks []string `json:"task_ids"`
+}
+
+// Routes lists what the package serves.
+func (s *Store) Routes() []route.Route {
+	const get = http.MethodGet
+	return []route.Route{
+		{Method: get, Path: "/v1/traces", Serve: s.serveList, Summary: "List this node's traces"},
+		{Method: get, Path: "/v1/traces/:id", Serve: s.showing(trace.listing), Summary: "Show a trace's spans"},
+		{Method: get, Path: "/v1/traces/:id/stats", Serve: s.showing(trace.stats), Summary: "Sum a trace up by category and rank"},
+		{Method: get, Path: "/v1/traces/:id/raw", Serve: s.serveRaw, Summary: "Download a trace in Chrome's format"},
+		{Method: http.MethodPost, Path: "/v1/traces/delete", Serve: s.serveDelete, Body: deleteRequest{}, Summary: "Delete traces"},
+	}
+}
+
+func (s *Store) serveList(w http.ResponseWriter, _ *http.Request) error {
+	entries, err := s.list()
+	if err != nil {
+		return err
+	}
+	listed := []object{}
+	for _, e := range entries {
+		listed = append(listed, object{"taskId": e.Task, "modelId": e.Model, "createdAt": e.Created.Format(isoTime), "fileSize": e.size})
+	}
+	jsonio.Write(w, http.StatusOK, object{"traces": listed})
+	return nil
+}
+
+func (t trace) listing() object {
+	spans := []object{}
+	for _, s := range t.spans {
+		spans = append(spans, object{"name": s.Name, "startUs": s.StartUs, "durationUs": s.DurationUs, "rank": s.Rank, "category": s.Category})
+	}
+	return object{"taskId": t.Task, "traces": spans}
+}
+
+func (s *Store) showing(show func(trace) object) func(http.ResponseWriter, *http.Request) error {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		task := route.Param(r, "id")
+		data, err := s.read(task)
+		if err != nil {
+			return err
+		}
+		t, err := decode(data)
+		if err != nil {
+			return fmt.Errorf("%s is damaged: %w", fileName(task), err)
+		}
+		jsonio.Write(w, http.StatusOK, show(t))
+		return nil
+	}
+}
+
+func (s *Store) serveRaw(w http.ResponseWriter, r *http.Request) error {
+	task := route.Param(r, "id")
+	data, err := s.read(task)
+	if err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Content-Disposition", fmt.Sprintf("attachment; filename=%q", fileName(task)))
+	_, _ = w.Write(data) // The client has left.
+	return nil
+}
+
+func (s *Store) serveDelete(w http.ResponseWriter, r *http.Request) error {
+	var request deleteRequest
+	if err := jsonio.Read(w, r, &request); err != nil {
+		return err
+	}
+	if request.Tasks == nil && request.SnakeTasks == nil {
+		return jsonio.Invalid("taskIds", "is required")
+	}
+	request.Tasks = append(request.Tasks, request.SnakeTasks...)
+	for _, task := range request.Tasks {
+		if _, err := s.path(task); err != nil {
+			return err
+		}
+	}
+	byOutcome := map[bool][]string{true: {}, false: {}}
+	for _, task := range request.Tasks {
+		found, err := s.remove(task)
+		if err != nil {
+			return err
+		}
+		byOutcome[found] = append(byOutcome[found], task)
+	}
+	jsonio.Write(w, http.StatusOK, object{"deleted": byOutcome[true], "notFound": byOutcome[false]})
+	return nil
+}

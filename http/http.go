@@ -49,7 +49,7 @@ type Found = manage.Found
 // Config connects the API to the rest of a node.
 type Config struct {
 	Node Node
-	// Lifetime ends the dashboard's sampling and its streams, which no client would.
+	// Lifetime ends the dashboard's sampling and its streams, which no client would. Without it, there are no charts.
 	Lifetime context.Context
 	// Card describes a model.
 	Card func(context.Context, wire.ModelID) (wire.Card, error)
@@ -78,7 +78,6 @@ type Config struct {
 
 // New returns the handler of every route.
 func New(config Config) http.Handler {
-	config.Lifetime = cmp.Or(config.Lifetime, context.Background())
 	requests := &relay.Relay{Node: config.Node, Catalog: config.Catalog.BuiltIn}
 	log, traceStore := cmp.Or(config.Log, slog.New(slog.DiscardHandler)), &traces.Store{Dir: config.TracesDir}
 	if config.Tracing {

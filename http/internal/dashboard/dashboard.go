@@ -42,15 +42,19 @@ var contentTypes = map[string]string{".js": "text/javascript", ".css": "text/css
 
 // A Dashboard is safe for concurrent use.
 type Dashboard struct {
-	cluster  manage.API
-	history  *history
-	lifetime context.Context
+	cluster manage.API
+	history *history
+	ended   <-chan struct{}
 }
 
-// New returns a dashboard that takes samples for its charts until the context ends, as its streams do.
+// New returns a dashboard that takes samples for its charts during its lifetime, if it is given one.
+// Its streams end with that.
 func New(lifetime context.Context, cluster manage.API) *Dashboard {
-	d := &Dashboard{cluster: cluster, history: &history{}, lifetime: lifetime}
-	go d.history.keep(lifetime, cluster.Node.View)
+	d := &Dashboard{cluster: cluster, history: &history{}}
+	if lifetime != nil {
+		d.ended = lifetime.Done()
+		go d.history.keep(lifetime, cluster.Node.View)
+	}
 	return d
 }
 

@@ -56,7 +56,7 @@ func (d *Dashboard) live(w http.ResponseWriter, r *http.Request) error {
 		case <-ticker.C:
 		case <-r.Context().Done():
 			return nil
-		case <-d.lifetime.Done():
+		case <-d.ended:
 			return nil
 		}
 	}

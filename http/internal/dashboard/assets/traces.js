@@ -60,16 +60,16 @@ function draw(entry, spans) {
   /** @param {Span} span */
   const mark = (span) => {
     const title = `${span.name}: ${duration(span.durationUs)}, at ${duration(span.startUs - first)}`;
-    const element = make("i", { className: `hue-${categories.indexOf(span.category) % 6}`, title });
+    const element = make("i", { className: colourOf(span.category), title });
     element.style.left = `${100 * (span.startUs - first) / wall}%`;
     element.style.width = `${100 * span.durationUs / wall}%`;
     return element;
   };
   /** @param {Span[]} own */
   const totals = (own) =>
-    categories.flatMap((category, i) => {
+    categories.flatMap((category) => {
       const total = own.reduce((sum, span) => sum + (span.category === category ? span.durationUs : 0), 0);
-      return total ? make("li", { className: `hue-${i % 6}` }, `${category} `, make("b", {}, duration(total))) : [];
+      return total ? make("li", { className: colourOf(category) }, `${category} `, make("b", {}, duration(total))) : [];
     });
   const lanes = make("div", { className: "lanes" });
   for (const [rank, own] of ranks) {
@@ -101,6 +101,16 @@ function draw(entry, spans) {
     ),
     lanes,
   );
+}
+
+/**
+ * Waiting is grey and sending orange in every phase, so that work stands out.
+ * @param {string} category
+ */
+function colourOf(category) {
+  const [phase, kind] = category.split("/");
+  return { wait: "idle", comms: "hue-2" }[kind] ?? { prefill: "hue-1", sync: "hue-1", intake: "hue-5" }[phase] ??
+    "hue-0";
 }
 
 /** @param {number} microseconds */

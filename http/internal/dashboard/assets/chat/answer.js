@@ -33,6 +33,8 @@ function requestFor({ model, settings, messages }) {
  */
 export async function streamAnswer(conversation, message, signal, changed) {
   const [{ model }, began, decoder] = [conversation, performance.now(), new TextDecoder()];
+  // Tokens are kept only if they spell the whole answer, which they do not after an edit.
+  if (!message.content) message.tokens = [];
   let [firstAt, count, ending] = [0, 0, ""];
   /** @param {number} speed */
   const describe = (speed) => {
@@ -61,7 +63,7 @@ export async function streamAnswer(conversation, message, signal, changed) {
         /** @type {{token: string, logprob: number}[]} */
         const top = top_logprobs;
         const text = decoder.decode(new Uint8Array(bytes), { stream: true }); // A character may span tokens.
-        (message.tokens ??= []).push({
+        message.tokens?.push({
           text,
           p: Math.exp(logprob),
           others: top.map((t) => [t.token, Math.exp(t.logprob)]),

@@ -163,6 +163,10 @@ function editsOf(conversation) {
       const content = tokens.map(({ text }) => text).join("");
       if (await cut(message)) await answer(conversation, { role: "assistant", content, tokens });
     },
+    async goOn(message) {
+      const { error: _, ...kept } = message;
+      if (await cut(message)) await answer(conversation, kept);
+    },
     remove(message) {
       if (answering.get(conversation.id)?.message === message) stop(conversation.id);
       messages.splice(messages.indexOf(message), 1);

@@ -10,6 +10,7 @@ import { confidenceView } from "./confidence.js";
  * @typedef {object} Edits
  * @property {(message: Message, text: string) => unknown} rewrite
  * @property {(message: Message, kept: Token[]) => unknown} regenerate
+ * @property {(message: Message) => unknown} goOn
  * @property {(message: Message) => unknown} remove
  */
 
@@ -64,6 +65,7 @@ export class MessageView {
       button("Copy", () => copy(message.content)),
       button("Edit", () => this.#edit()),
       fromModel && button("Regenerate", () => edits.regenerate(message, [])),
+      fromModel && button("Continue", () => edits.goOn(message)),
       fromModel && this.#confidence,
       button("Delete", () => edits.remove(message), "quiet danger"),
       this.#remark,

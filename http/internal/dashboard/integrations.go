@@ -30,7 +30,7 @@ var setUps = []setUp{
 	{"Pi", "In ~/.pi/agent/models.json.", "json", "pi"},
 	{"OpenClaw", "In ~/.openclaw/openclaw.json.", "json", "openclaw"},
 	{"n8n", "Create an OpenAI credential with these fields, and use it in an OpenAI Chat Model node.", "", "n8n"},
-	{"Firefox", "Its sidebar shows a chat page. Set these in about:config, once Open WebUI runs on port 8080.", "", "firefox"},
+	{"Firefox", "Set these in about:config, and its sidebar asks this dashboard's chat.", "", "firefox"},
 }
 
 var snippets = sync.OnceValue(func() *template.Template {

@@ -1,7 +1,7 @@
 // Starts the dashboard, and shows the page that the address names.
 
 import { call, fill, json, signIn, signOut } from "./api.js";
-import { showChat } from "./chat/chat.js";
+import { ask, showChat } from "./chat/chat.js";
 import { attempt, byId, confirmed, copy, handle } from "./dom.js";
 import "./downloads.js";
 import { follow } from "./live.js";
@@ -34,7 +34,7 @@ function route() {
   }
   byId("launch", HTMLDialogElement).close();
   follow(current);
-  attempt(() => pages[name](decodeURIComponent(argument)));
+  return attempt(() => pages[name](decodeURIComponent(argument)));
 }
 
 /** @param {string} model */
@@ -79,7 +79,12 @@ handle({
 });
 
 await signIn();
-if (!location.hash && await isFirstRun().catch(() => false)) history.replaceState(null, "", "#/welcome");
+const query = new URLSearchParams(location.search);
+if (query.has("q")) history.replaceState(null, "", "/#/chat");
+else if (query.has("reset-onboarding") || (!location.hash && await isFirstRun().catch(() => false))) {
+  history.replaceState(null, "", "/#/welcome");
+}
 addEventListener("hashchange", route);
 document.addEventListener("visibilitychange", () => follow(current));
-route();
+await route();
+if (query.has("q")) ask(query.get("q") ?? "");

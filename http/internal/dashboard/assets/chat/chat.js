@@ -176,6 +176,12 @@ function editsOf(conversation) {
   };
 }
 
+/** @param {string} text */
+export function ask(text) {
+  prompt.value = text;
+  composer.requestSubmit();
+}
+
 async function send() {
   if (answering.has(open.id) || (!prompt.value.trim() && !hasAttachments()) || !(open.model || await takeFirstPick())) {
     return;
@@ -244,10 +250,7 @@ handle({
   },
   "new-chat": startAfresh,
   "stop": () => stop(open.id),
-  "suggest"(_, source) {
-    prompt.value = source.textContent ?? "";
-    composer.requestSubmit();
-  },
+  "suggest": (_, source) => ask(source.textContent ?? ""),
   "export-markdown": () =>
     saveFile(`${open.title.slice(0, 60) || "chat"}.md`, new Blob([toMarkdown(open)], { type: "text/markdown" })),
   "delete-chat": async () => await confirmed("Delete this chat?", "Delete") && forget([open.id]),

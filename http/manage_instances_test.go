@@ -110,6 +110,15 @@ func TestPostedInstanceNeedsNoTagsAndMayMixCasings(t *testing.T) {
 	}
 }
 
+func TestAPostedInstanceTakesADraftAndAPlacementMayReuse(t *testing.T) {
+	node := roomy()
+	node.call(t, "POST", "/instance", `{"draft_model": "org/model", `+untaggedTensorSplit[1:], 200)
+	node.call(t, "POST", "/place_instance", `{"model_id": "org/model", "reuse": true}`, 200)
+	if posted, placed := node.commands[0].Place, node.commands[1].Place; posted.Draft == nil || posted.Reuse || !placed.Reuse {
+		t.Fatalf("the node got %+v and %+v", posted, placed)
+	}
+}
+
 func TestMalformedInstanceIsRefusedByField(t *testing.T) {
 	node := roomy()
 	for _, c := range []struct{ right, wrong, field string }{

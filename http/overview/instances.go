@@ -22,6 +22,8 @@ type Instance struct {
 	Tensor   bool     `json:"tensor"`
 	RDMA     bool     `json:"rdma"`
 	Shards   []Shard  `json:"shards"`
+	// ContextLength is zero unless one was asked for.
+	ContextLength int `json:"context_length"`
 
 	OnDemand bool `json:"on_demand"`
 	// ExpiresInSeconds is null unless time unloads it.
@@ -90,6 +92,7 @@ func (c Cluster) instances(view core.View) []Instance {
 		a := cmp.Or(instance.Assignment, &wire.Assignment{})
 		i := Layout(wish.Card, *a)
 		i.ID, i.State, i.OnDemand = instance.ID, view.Condition(instance.ID), instance.OnDemand != nil
+		i.ContextLength = wish.Context
 		if wish.Draft != nil {
 			i.Draft = wish.Draft.Model
 		}

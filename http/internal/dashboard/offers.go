@@ -9,7 +9,6 @@ import (
 	"exo/core"
 	"exo/core/wire"
 	"exo/http/internal/manage"
-	"exo/http/overview"
 )
 
 // A fit says whether a model could be placed. Its values are also the style sheet's classes.
@@ -42,7 +41,7 @@ func (o offer) Can(capability string) bool {
 // offers weighs the known models that a filter keeps.
 func (d *Dashboard) offers(keep func(offer) bool) (offers []offer) {
 	view := d.cluster.Node.View()
-	emptied, states := view.Emptied(), map[wire.ModelID]core.Condition{}
+	states := map[wire.ModelID]core.Condition{}
 	for instance, wish := range view.State.Wishes() {
 		if states[wish.Card.Model] != core.Ready {
 			states[wish.Card.Model] = view.Condition(instance.ID)
@@ -51,32 +50,12 @@ func (d *Dashboard) offers(keep func(offer) bool) (offers []offer) {
 	for _, model := range d.cluster.Models(view) {
 		o := offer{Model: model, State: states[model.Card.Model]}
 		if _, o.Downloaded = view.Shelved(o.ID()); keep(o) {
-			o.weigh(view, emptied)
+			weighed := manage.Weigh(view, model)
+			o.Fit, o.Why, o.Speed = fit(weighed.Verdict), weighed.Reason, weighed.Speed
 			offers = append(offers, o)
 		}
 	}
 	return offers
-}
-
-func (o *offer) weigh(view, emptied core.View) {
-	if o.Obstacle != "" {
-		o.Fit, o.Why = fitsNever, o.Obstacle
-		return
-	}
-	place, fewest := &wire.Place{Card: o.Card, MinNodes: 1, Options: wire.Options{Either: true}}, core.Preference{Fewest: true}
-	a, err := view.Preview(place, fewest)
-	switch {
-	case err == nil:
-		layout := overview.Layout(o.Card, a)
-		o.Fit, o.Why, o.Speed = fitsNow, "Fits now: "+layout.Split(), layout.PredictedTokensPerSecond
-	case o.State == core.Ready || o.State == core.Starting:
-		o.Fit, o.Why = fitsNow, "Loaded"
-	default:
-		o.Fit, o.Why = fitsIfFreed, "Fits if memory is freed"
-		if _, err := emptied.Preview(place, fewest); err != nil {
-			o.Fit, o.Why = fitsNever, "Does not fit: "+err.Error()
-		}
-	}
 }
 
 // A pick is a recommendation.

@@ -17,6 +17,7 @@ var callersID = regexp.MustCompile(`^\w[\w.-]{0,127}$`)
 type createRequest struct {
 	Instance      json.RawMessage `json:"instance"`
 	ContextLength *int            `json:"context_length"`
+	DraftModel    wire.ModelID    `json:"draft_model"`
 }
 
 // postedInstance is what counts of an instance that a caller posts. Its card and addresses do not:
@@ -43,6 +44,9 @@ func (api API) createInstance(ctx context.Context, request createRequest) (any, 
 		return nil, malformed("body", err)
 	}
 	if place.Card, err = api.cardNamedBy(ctx, "instance.shardAssignments.modelId", model); err != nil {
+		return nil, err
+	}
+	if place.Draft, err = api.draft(ctx, request.DraftModel); err != nil {
 		return nil, err
 	}
 	return api.place(ctx, place)

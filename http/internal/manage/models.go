@@ -70,7 +70,11 @@ func (api API) listing(find func(core.View) cards) func(http.ResponseWriter, *ht
 			if i == 0 {
 				page["first_id"] = id
 			}
-			models, page["last_id"] = append(models, shape(api.describe(view.State, found[id]))), id
+			model := shape(api.describe(view.State, found[id]))
+			if r.URL.Query().Get("fit") == "true" {
+				model["fit"] = Weigh(view, api.Model(view.State, api.Catalog.Proven(found[id])))
+			}
+			models, page["last_id"] = append(models, model), id
 		}
 		page["data"] = models
 		return page, nil

@@ -27,6 +27,7 @@ type placeRequest struct {
 	MinNodes      *int         `json:"min_nodes"`
 	ContextLength *int         `json:"context_length"`
 	DraftModel    wire.ModelID `json:"draft_model"`
+	Reuse         bool         `json:"reuse"`
 }
 
 func (p placeRequest) check() error {
@@ -51,16 +52,18 @@ func (api API) lookUp(ctx context.Context, part string, request placeRequest) (*
 	if err != nil {
 		return nil, err
 	}
-	place := &wire.Place{Card: card, MinNodes: *cmp.Or(request.MinNodes, new(1))}
+	place := &wire.Place{Card: card, MinNodes: *cmp.Or(request.MinNodes, new(1)), Reuse: request.Reuse}
 	place.Options = options(request.Sharding, request.InstanceMeta, *cmp.Or(request.ContextLength, new(0)))
-	if request.DraftModel != "" {
-		draft, err := api.cardNamedBy(ctx, "draft_model", request.DraftModel)
-		if err != nil {
-			return nil, err
-		}
-		place.Draft = &draft
+	place.Draft, err = api.draft(ctx, request.DraftModel)
+	return place, err
+}
+
+func (api API) draft(ctx context.Context, model wire.ModelID) (*wire.Card, error) {
+	if model == "" {
+		return nil, nil
 	}
-	return place, nil
+	card, err := api.cardNamedBy(ctx, "draft_model", model)
+	return &card, err
 }
 
 func (api API) placeInstance(ctx context.Context, request placeRequest) (any, error) {

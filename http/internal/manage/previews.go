@@ -24,13 +24,20 @@ func preview(view core.View, place *wire.Place, prefer core.Preference) (layout,
 
 func (api API) placement(r *http.Request) (any, error) {
 	query := r.URL.Query()
-	place, err := api.lookUpQuery(r, placeRequest{Sharding: query.Get("sharding"), InstanceMeta: query.Get("instance_meta")})
+	place, err := api.lookUpQuery(r, placeRequest{Sharding: query.Get("sharding"), InstanceMeta: query.Get("instance_meta"), DraftModel: wire.ModelID(query.Get("draft_model"))})
 	if err != nil {
 		return nil, err
 	}
 	view := api.Node.View()
-	l, err := preview(view, place, core.Preference{})
+	l, err := preview(view, place, core.Preference{Including: requiredNodes(r)})
 	return l.tagged(api.labeller(view.State)), err
+}
+
+func requiredNodes(r *http.Request) (ids []wire.NodeID) {
+	for _, id := range r.URL.Query()["node_ids"] {
+		ids = append(ids, wire.NodeID(id))
+	}
+	return ids
 }
 
 // A Preview is one way to place a model, or the reason why that way does not work.
@@ -49,10 +56,7 @@ func (api API) Previews(r *http.Request, view core.View) (card wire.Card, previe
 	if err != nil {
 		return card, nil, err
 	}
-	prefer := core.Preference{Fewest: true}
-	for _, id := range r.URL.Query()["node_ids"] {
-		prefer.Including = append(prefer.Including, wire.NodeID(id))
-	}
+	prefer := core.Preference{Fewest: true, Including: requiredNodes(r)}
 	nodes := len(workers(view))
 	for _, sharding := range shardings {
 		for _, instanceMeta := range instanceMetas {

@@ -28,7 +28,7 @@ func (api API) Routes() []route.Route {
 		{Method: get, Path: "/state", Serve: replying(api.state), Summary: "Show the cluster as this node sees it"},
 		{Method: get, Path: "/state/*path", Serve: replying(api.state), Summary: "Show a part of the state"},
 		{Method: get, Path: "/events", Serve: replying(api.events), Summary: "Show the retained log"},
-		{Method: get, Path: "/models", Serve: api.listing(api.known), Query: []string{"status"}, Summary: "List the known models"},
+		{Method: get, Path: "/models", Serve: api.listing(api.known), Query: []string{"status", "fit"}, Summary: "List the known models"},
 		{Method: get, Path: "/models/search", Serve: replying(api.searchModels), Query: []string{"query", "limit"}, Summary: "Search the hub"},
 		{Method: post, Path: "/models/add", Serve: reading(api.addModel), Body: addRequest{}, Summary: "Add a model to the cluster's catalogue"},
 		{Method: remove, Path: "/models/custom/*id", Serve: replying(api.removeModel), Summary: "Remove a custom card"},
@@ -42,7 +42,7 @@ func (api API) Routes() []route.Route {
 			Summary: "List the ways in which a model could be placed",
 		},
 		{
-			Method: get, Path: "/instance/placement", Serve: replying(api.estimating().placement), Query: []string{"model_id", "sharding", "instance_meta", "min_nodes", "context_length"},
+			Method: get, Path: "/instance/placement", Serve: replying(api.estimating().placement), Query: []string{"model_id", "sharding", "instance_meta", "min_nodes", "context_length", "draft_model", "node_ids"},
 			Summary: "Show where a model would be placed",
 		},
 		{

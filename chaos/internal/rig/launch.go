@@ -74,3 +74,10 @@ func configuresExo(variable string) bool {
 	name, _, _ := strings.Cut(variable, "=")
 	return name == "OVERRIDE_MEMORY_MB" || (strings.HasPrefix(name, "EXO_") && name != "EXO_PYTHON")
 }
+
+// Command returns another command of exo, as a user of the node's computer would run it.
+func (n *Node) Command(args ...string) *exec.Cmd {
+	cmd, node := exec.Command(n.launch.binary, args...), n.command()
+	cmd.Dir, cmd.Env = node.Dir, node.Env
+	return cmd
+}

@@ -38,3 +38,12 @@ func runningNode(path string) (url string, err error) {
 	data, err := os.ReadFile(path)
 	return strings.TrimSpace(string(data)), err
 }
+
+// nodeHolds reports whether a node has locked its PID file. That is empty after a clean exit.
+func nodeHolds(pidFile string) bool {
+	if info, err := os.Stat(pidFile); err != nil || info.Size() == 0 {
+		return false
+	}
+	pid, _ := runningNode(pidFile)
+	return pid != ""
+}

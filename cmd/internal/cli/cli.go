@@ -2,15 +2,20 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
-	"os"
 	"runtime"
 	"slices"
+	"strings"
 
+	"github.com/agnivade/levenshtein"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
+	"exo/cmd/internal/client"
 	"exo/cmd/internal/host"
+	"exo/cmd/internal/screen"
 	"exo/cmd/internal/settings"
 	"exo/core/wire"
 	"exo/storage/models"
@@ -19,40 +24,105 @@ import (
 // release is exo's version. Packages take theirs from "exo version".
 const release = "0.2.0"
 
+// The exit statuses, other than 0.
+const (
+	exitFailure     = 1
+	exitUsage       = 2
+	exitNoNode      = 3
+	exitUnhealthy   = 4
+	exitInterrupted = 130
+)
+
 // A failure is an error that is not the command line's fault.
 type failure struct{ error }
 
-// Main runs exo and returns its exit status: 1 for a failure, 2 for a wrong command line.
-func Main(args []string) int {
-	root := nodeCommand("exo", cobra.NoArgs)
+// A usage is the command line's fault, though it was found late.
+type usage struct{ error }
+
+// errUnhealthy follows output that has said why.
+var errUnhealthy = errors.New("something is broken")
+
+// Main runs exo and returns its exit status.
+func Main(args []string) int { return exitStatus(rootCommand(), args) }
+
+func exitStatus(root *cobra.Command, args []string) int {
+	root.SetArgs(args)
+	command, err := root.ExecuteC()
+	failed, isFailure := errors.AsType[failure](err)
+	switch {
+	case err == nil:
+		return 0
+	case errors.Is(failed.error, errUnhealthy):
+		return exitUnhealthy
+	case errors.Is(failed.error, context.Canceled):
+		return exitInterrupted
+	}
+	root.PrintErrln("exo: " + screen.Clean(err.Error()))
+	if _, absent := errors.AsType[client.Unreachable](failed.error); absent {
+		return exitNoNode
+	} else if _, misused := errors.AsType[usage](failed.error); isFailure && !misused {
+		return exitFailure
+	}
+	root.PrintErrf("See \"%s --help\".\n", command.CommandPath())
+	return exitUsage
+}
+
+func rootCommand() *cobra.Command {
+	cobra.EnableCommandSorting = false
+	root := nodeCommand("exo", noCommand)
 	root.Short = "Turn your computers into one cluster that serves language models"
-	root.Long = root.Short + ".\n\nWith no command, exo does what \"exo run\" does."
+	root.Long = root.Short + ".\n\nWith no command, exo does what \"exo run\" does, and takes its flags."
+	root.Example = `  exo run                                                  on each computer
+  exo load HuggingFaceTB/SmolLM2-135M-Instruct --nodes 2   then, on any of them
+  exo chat`
 	root.SilenceErrors, root.SilenceUsage = true, true
+	// pflag shows a value after every switch, which buries their names.
+	cobra.AddTemplateFunc("switches", strings.NewReplacer("[=true|false]", "             ").Replace)
+	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".FlagUsages", ".FlagUsages | switches"))
+	root.Flags().VisitAll(func(flag *pflag.Flag) { flag.Hidden = true })
 
 	run := nodeCommand("run [MODEL...]", modelsOrFolders)
 	run.Short = "Start a node, and serve the given Hugging Face models or folders"
 	run.Example = `  exo run HuggingFaceTB/SmolLM2-135M-Instruct   serve a model, downloading it first
   exo run                                       lend this computer to the cluster on its network
   exo run --peer 192.168.1.20:52414             join a cluster where multicast does not reach`
+	run.SuggestFor = []string{"serve", "start", "up"}
 
-	root.AddCommand(run, pullCommand(), keyCommand(), &cobra.Command{
+	group := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+		for _, command := range commands {
+			command.GroupID = title
+			root.AddCommand(command)
+		}
+	}
+	group("Run a cluster", run, statusCommand(), doctorCommand(), serviceCommand(), keyCommand())
+	group("Use models", chatCommand(), modelsCommand(), pullCommand(), loadCommand(), unloadCommand(), removeCommand())
+	group("Compare placements", planCommand(), benchCommand())
+	root.AddCommand(&cobra.Command{
 		Use: "version", Short: "Print exo's version", Args: cobra.NoArgs,
 		Run: func(*cobra.Command, []string) {
 			fmt.Printf("exo %s (protocol %d, %s, %s/%s)\n", release, wire.ProtocolVersion, runtime.Version(), runtime.GOOS, runtime.GOARCH)
 		},
 	})
+	return root
+}
 
-	root.SetArgs(args)
-	command, err := root.ExecuteC()
-	if err == nil {
-		return 0
+// noCommand refuses an argument where only a subcommand could stand, and names the nearest.
+func noCommand(command *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return nil
 	}
-	fmt.Fprintf(os.Stderr, "exo: %v\n", err)
-	if _, failed := errors.AsType[failure](err); failed {
-		return 1
+	hint := ""
+	command.SuggestionsMinimumDistance = 2
+	if near := command.SuggestionsFor(args[0]); len(near) > 0 {
+		nearest := slices.MinFunc(near, func(a, b string) int {
+			return levenshtein.ComputeDistance(args[0], a) - levenshtein.ComputeDistance(args[0], b)
+		})
+		hint = fmt.Sprintf(`. Did you mean "%s %s"?`, command.CommandPath(), nearest)
+	} else if !command.HasParent() && strings.Contains(args[0], "/") {
+		hint = `. To serve a model, use "exo run MODEL"`
 	}
-	fmt.Fprintf(os.Stderr, "See \"%s --help\".\n", command.CommandPath())
-	return 2
+	return fmt.Errorf("unknown command %q for %q%s", args[0], command.CommandPath(), hint)
 }
 
 func nodeCommand(use string, args cobra.PositionalArgs) *cobra.Command {

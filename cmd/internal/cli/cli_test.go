@@ -19,7 +19,10 @@ import (
 // newHome is offline, so that no test can reach a hub.
 func newHome(t *testing.T) string {
 	home := t.TempDir()
-	for name, value := range map[string]string{"EXO_HOME": home, "EXO_OFFLINE": "true", trust.KeyVariable: ""} {
+	for name, value := range map[string]string{
+		"EXO_HOME": home, "EXO_OFFLINE": "true", trust.KeyVariable: "", "EXO_URL": "", "EXO_API_KEY": "",
+		"HF_HUB_CACHE": home, "EXO_DEFAULT_MODELS_DIR": "", "EXO_MODELS_DIRS": "", "EXO_MODELS_READ_ONLY_DIRS": "",
+	} {
 		t.Setenv(name, value)
 	}
 	return home

@@ -19,7 +19,7 @@ var errNoKey = errors.New(`this node has no cluster key, and so is open to its l
 
 func keyCommand() *cobra.Command {
 	key := &cobra.Command{
-		Use: "key", Short: "Show or change the key that closes the cluster to others", Args: cobra.NoArgs, RunE: withSettings(describeKey),
+		Use: "key", Short: "Show or change the key that closes the cluster to others", Args: noCommand, RunE: withSettings(describeKey),
 		Long: "With a cluster key, nodes need it to join, and every caller needs the API key that is derived from it.\n\n" +
 			"With no command, this shows both.",
 		Example: `  exo key create                            on the first node

@@ -137,13 +137,15 @@ func (l launcher) invite(model wire.ModelID) {
 		authorization = ` -H "Authorization: Bearer $(exo key show --api)"`
 	}
 	l.out.Printf(`
-%s is ready. Ask it something:
+%[1]s is ready. Ask it something in the dashboard, at %[2]s, or with either of:
 
-  curl %s/v1/chat/completions%s -d '{
-    "model": "%s", "stream": true,
+  exo chat %[1]s
+
+  curl %[2]s/v1/chat/completions%[3]s -d '{
+    "model": "%[1]s", "stream": true,
     "messages": [{"role": "user", "content": "Why is the sky blue?"}]}'
 
-`, model, apiURL(l.node.APIAddr), authorization, model)
+`, model, apiURL(l.node.APIAddr), authorization)
 }
 
 func sleep(ctx context.Context, d time.Duration) error {

@@ -2,13 +2,11 @@ package cli
 
 import (
 	"fmt"
-	"strings"
 
+	"exo/cmd/internal/screen"
 	"exo/core"
 	"exo/core/wire"
 )
-
-const barWidth = 24
 
 // progress describes an instance that is starting, summed over its nodes. It is empty when there is
 // nothing to count.
@@ -25,7 +23,7 @@ func progress(view core.View, instance wire.Instance, wish *wire.Wish) string {
 		}
 	}
 	if download.Total > 0 {
-		return "downloading " + bar(download.Done, download.Total) + " " + figures(download)
+		return "downloading " + screen.Bar(download.Done, download.Total) + " " + figures(download)
 	}
 
 	loaded := 0
@@ -41,7 +39,7 @@ func progress(view core.View, instance wire.Instance, wish *wire.Wish) string {
 	if loaded == 0 {
 		return ""
 	}
-	return fmt.Sprintf("loading     %s %d of %d layers", bar(int64(loaded), int64(card.Layers)), loaded, card.Layers)
+	return fmt.Sprintf("loading     %s %d of %d layers", screen.Bar(int64(loaded), int64(card.Layers)), loaded, card.Layers)
 }
 
 func figures(download wire.Download) string {
@@ -50,12 +48,6 @@ func figures(download wire.Download) string {
 		text += fmt.Sprintf(", %s/s, %s left", size(download.BytesPerSecond), download.TimeLeft())
 	}
 	return text
-}
-
-func bar(done, total int64) string {
-	done = min(max(done, 0), total)
-	filled := int(done * barWidth / total)
-	return fmt.Sprintf("%s%s %3d%%", strings.Repeat("█", filled), strings.Repeat("░", barWidth-filled), done*100/total)
 }
 
 func size(bytes int64) string {

@@ -1,128 +1,81 @@
 package cli
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
-	"net/http"
-	"os"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"exo/cmd/internal/console"
 	"exo/cmd/internal/host"
-	"exo/cmd/internal/settings"
-	"exo/cmd/internal/trust"
+	"exo/cmd/internal/screen"
 	"exo/core/wire"
 )
 
-// A puller downloads one model.
-type puller func(ctx context.Context, model wire.ModelID, progress func(done, total int64)) error
-
 func pullCommand() *cobra.Command {
-	return &cobra.Command{
+	return calling(&cobra.Command{
 		Use: "pull MODEL...", Short: "Download Hugging Face models, which then load when a request names them",
-		Example: "  exo pull HuggingFaceTB/SmolLM2-135M-Instruct",
-		Args:    cobra.MatchAll(cobra.MinimumNArgs(1), modelIDs), RunE: withSettings(pullAll),
-	}
+		Example: "  exo pull HuggingFaceTB/SmolLM2-135M-Instruct", SuggestFor: []string{"download", "get", "fetch"},
+		Args: cobra.MatchAll(some("model"), modelIDs), ValidArgsFunction: completing(anyNumber, knownModels),
+	}, pullAll)
 }
 
 // pullAll goes on after a failure: it may have been left to run overnight.
-func pullAll(command *cobra.Command, s settings.Settings, models []string) error {
-	pull, err := choosePuller(s)
-	if err != nil {
-		return err
+func pullAll(ctx context.Context, c call, models []string) (err error) {
+	type outcome struct {
+		Model string `json:"model"`
+		Error string `json:"error"`
 	}
+	var outcomes []outcome
 	var failed []string
 	for _, model := range models {
-		meter := &meter{model: model}
-		err := pull(command.Context(), wire.ModelID(model), meter.show)
-		meter.clear()
-		switch {
-		case err == nil:
-			fmt.Fprintln(command.OutOrStdout(), model+" is on disk")
-		case len(models) == 1:
-			return err
-		default:
-			command.PrintErrf("exo: %v\n", err)
-			failed = append(failed, model)
+		o := outcome{Model: model}
+		if err = c.pull(ctx, wire.ModelID(model)); err != nil {
+			o.Error, failed = err.Error(), append(failed, model)
+		}
+		if outcomes = append(outcomes, o); err != nil && len(models) > 1 {
+			c.err.Line("exo: %v", err)
+		} else if err == nil && !c.json {
+			c.out.Line("%s is on disk", model)
 		}
 	}
-	if len(failed) > 0 {
-		return errors.New("could not pull " + strings.Join(failed, ", "))
+	if len(failed) > 0 && len(models) > 1 {
+		err = errors.New("could not pull " + strings.Join(failed, ", "))
+	} else if err != nil {
+		err = errors.New(err.Error()) // Scripts know a failed pull by status 1, whatever its cause.
 	}
-	return nil
+	if c.json {
+		return errors.Join(err, c.out.JSON(outcomes))
+	}
+	return err
 }
 
-// choosePuller prefers the running node, whose cluster may have the model or be fetching it.
-func choosePuller(s settings.Settings) (puller, error) {
-	url, err := runningNode(s.AddressFile)
-	if err != nil || url == "" {
-		return intoDirectory(s), err
+// pull prefers the running node, whose cluster may have the model or be fetching it.
+func (c call) pull(ctx context.Context, model wire.ModelID) error {
+	meter := &downloadMeter{Meter: c.err.Meter(), model: model, terminal: c.err.Terminal}
+	defer meter.Clear()
+	if c.node != nil {
+		return c.node.Pull(ctx, model, meter.show)
 	}
-	key, err := trust.LoadKey(s.ClusterKey)
-	return throughNode(url, key.API()), err
+	store := host.OpenModels(c.settings, nil)
+	card, err := host.LoadableCard(wire.State{}, model, func() (wire.Card, error) { return store.Card(ctx, model) })
+	if err == nil {
+		_, err = store.Fetch(ctx, card, func(d wire.Download) { meter.show(d.Done, d.Total) })
+	}
+	return err
 }
 
-func intoDirectory(s settings.Settings) puller {
-	store := host.OpenModels(s, nil)
-	return func(ctx context.Context, model wire.ModelID, progress func(done, total int64)) error {
-		card, err := host.LoadableCard(wire.State{}, model, func() (wire.Card, error) { return store.Card(ctx, model) })
-		if err == nil {
-			_, err = store.Fetch(ctx, card, func(d wire.Download) { progress(d.Done, d.Total) })
-		}
-		return err
-	}
-}
-
-func throughNode(url, apiKey string) puller {
-	client := &http.Client{Transport: &http.Transport{}} // With no proxy, which would be shown the key.
-	return func(ctx context.Context, model wire.ModelID, progress func(done, total int64)) error {
-		body, _ := json.Marshal(map[string]any{"model": model})
-		request, err := http.NewRequestWithContext(ctx, http.MethodPost, url+"/api/pull", bytes.NewReader(body))
-		if err != nil {
-			return err
-		}
-		request.Header.Set("X-Api-Key", apiKey)
-		reply, err := client.Do(request)
-		if err != nil {
-			return fmt.Errorf("cannot reach the running node: %w", err)
-		}
-		defer reply.Body.Close()
-		if reply.StatusCode == http.StatusUnauthorized {
-			return fmt.Errorf("the running node was started with another cluster key: restart it, or set %s to that one", trust.KeyVariable)
-		}
-		for lines := json.NewDecoder(reply.Body); ; {
-			var line struct {
-				Status, Error    string
-				Completed, Total int64
-			}
-			switch err := lines.Decode(&line); {
-			case err != nil:
-				return fmt.Errorf("the node's answer (%s) broke off: %w", reply.Status, err)
-			case line.Error != "":
-				return errors.New(line.Error)
-			case line.Status == "success":
-				return nil
-			}
-			progress(line.Completed, line.Total)
-		}
-	}
-}
-
-// A meter shows a download on standard error: as a bar on a terminal, and elsewhere as a line now and then.
-type meter struct {
-	model string
+type downloadMeter struct {
+	*screen.Meter
+	model    wire.ModelID
+	terminal bool
 	// The speed is the average since the first figures, which may count an earlier download's bytes.
-	first            int64
-	firstAt, shownAt time.Time
+	first   int64
+	firstAt time.Time
 }
 
-func (m *meter) show(done, total int64) {
+func (m *downloadMeter) show(done, total int64) {
 	if total == 0 {
 		return
 	}
@@ -133,16 +86,9 @@ func (m *meter) show(done, total int64) {
 	if took := time.Since(m.firstAt); took >= time.Second {
 		download.BytesPerSecond = int64(float64(done-m.first) / took.Seconds())
 	}
-	if console.IsTerminal() {
-		fmt.Fprint(os.Stderr, console.ClearLine+console.Fit(bar(done, total)+" "+figures(download)+"  "+m.model))
-	} else if time.Since(m.shownAt) >= reportInterval {
-		m.shownAt = time.Now()
-		fmt.Fprintf(os.Stderr, "downloading %s: %s\n", m.model, figures(download))
+	text := "downloading " + string(m.model) + ": " + figures(download)
+	if m.terminal { // Its end may be cut off.
+		text = figures(download) + "  " + string(m.model)
 	}
-}
-
-func (m *meter) clear() {
-	if console.IsTerminal() {
-		fmt.Fprint(os.Stderr, console.ClearLine)
-	}
+	m.Show(text, new(float64(done)/float64(total)))
 }

@@ -106,6 +106,9 @@ func greet(out *console.Console, node *host.Host, s settings.Settings, keyed boo
 	default:
 		out.Log.Info(`this cluster has no key: anyone on the local network can join it and use its API; "exo key create" closes it`)
 	}
+	if node.APIAddr.IsValid() {
+		out.Log.Info("the dashboard is at " + apiURL(node.APIAddr))
+	}
 	for _, warning := range s.Warnings {
 		out.Log.Warn(warning)
 	}

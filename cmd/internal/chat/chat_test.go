@@ -1,0 +1,66 @@
+package chat
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"testing"
+
+	"exo/cmd/internal/client"
+	"exo/cmd/internal/screen"
+)
+
+// typing returns the conversation of each request that some keys lead to, and what is said besides answers.
+func typing(t *testing.T, keys string) (requests []string, remarks string) {
+	seen := make(chan string, 16)
+	node := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var question client.Question
+		_ = json.NewDecoder(r.Body).Decode(&question)
+		var turns []string
+		for _, message := range question.Messages {
+			turns = append(turns, message.Content)
+		}
+		if seen <- strings.Join(turns, "|"); slices.Contains(turns, "fail") {
+			http.Error(w, `{"error": {"message": "too long"}}`, http.StatusBadRequest)
+			return
+		}
+		fmt.Fprint(w, `data: {"choices": [{"delta": {"content": "A"}}]}`+"\n\ndata: [DONE]\n\n")
+	}))
+	defer node.Close()
+	var errs bytes.Buffer
+	c := Chat{Node: client.New(node.URL, "", false), Out: screen.New(io.Discard), Err: screen.New(&errs)}
+	if err := c.converse(t.Context(), newEditor(strings.NewReader(keys), io.Discard).read); err != nil {
+		t.Fatal(err)
+	}
+	for len(seen) > 0 {
+		requests = append(requests, <-seen)
+	}
+	return requests, errs.String()
+}
+
+func TestKeysBecomeRequests(t *testing.T) {
+	const up, left = "\x1b[A", "\x1b[D"
+	for keys, want := range map[string][]string{
+		"a\rb\r/clear\r/system S\rc\r/bye\rd\r":           {"a", "a|A|b", "S|c"},
+		"ac" + left + "b\r/clear\r" + up + up + "\r":      {"abc", "abc"},
+		"dropped" + left + "\x03kept\r":                   {"kept"},
+		"Sum: " + pasteStart + "x~\ry" + pasteEnd + "!\r": {"Sum: x~\ny!"},
+		`"""` + "\rx\r\ry\r" + `"""` + "\r":               {"x\n\ny"},
+		"fail\r/etc/hosts is\r":                           {"fail", "/etc/hosts is"},
+	} {
+		if got, _ := typing(t, keys); !slices.Equal(got, want) {
+			t.Errorf("%q: got %q, want %q", keys, got, want)
+		}
+	}
+}
+
+func TestMistakesAreExplained(t *testing.T) {
+	if _, remarks := typing(t, "/wipe\rfail\r"); !strings.Contains(remarks, "no command /wipe") || !strings.Contains(remarks, "error: too long") {
+		t.Errorf("got %q", remarks)
+	}
+}

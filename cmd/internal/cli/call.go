@@ -1,0 +1,162 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"exo/cmd/internal/client"
+	"exo/cmd/internal/screen"
+	"exo/cmd/internal/settings"
+	"exo/cmd/internal/trust"
+	"exo/core/wire"
+	"exo/http/overview"
+)
+
+// A call is one run of a command that talks to a node.
+type call struct {
+	command  *cobra.Command
+	settings settings.Settings
+	// node is nil if none runs here and none is named.
+	node     *client.Client
+	out, err *screen.Screen
+	json     bool
+}
+
+func addNodeFlags(command *cobra.Command) {
+	command.Flags().SortFlags = false
+	command.Flags().String("url", "", "ask the node at this `URL`, with the key in EXO_API_KEY (default: EXO_URL, or this computer's node)")
+	command.Flags().Bool("json", false, "print the result as JSON")
+}
+
+// calling makes a command of one that can do without a node.
+func calling(command *cobra.Command, run func(context.Context, call, []string) error) *cobra.Command {
+	addNodeFlags(command)
+	command.RunE = withSettings(func(command *cobra.Command, s settings.Settings, args []string) error {
+		c, err := newCall(command, s)
+		if err != nil {
+			return err
+		}
+		return run(command.Context(), c, args)
+	})
+	return command
+}
+
+// asking makes a command of one that starts from the cluster's overview.
+func asking(command *cobra.Command, run func(context.Context, call, overview.Cluster, []string) error) *cobra.Command {
+	return calling(command, func(ctx context.Context, c call, args []string) error {
+		cluster, err := c.cluster(ctx)
+		if err != nil {
+			return err
+		}
+		return run(ctx, c, cluster, args)
+	})
+}
+
+func newCall(command *cobra.Command, s settings.Settings) (c call, err error) {
+	c = call{command: command, settings: s, out: screen.New(command.OutOrStdout()), err: screen.New(command.ErrOrStderr())}
+	c.json, _ = command.Flags().GetBool("json")
+	named, _ := command.Flags().GetString("url")
+	c.node, err = findNode(s, named)
+	return c, err
+}
+
+// findNode gives the key on disk only to the node that has this home.
+func findNode(s settings.Settings, named string) (*client.Client, error) {
+	given, source := strings.TrimSpace(os.Getenv("EXO_API_KEY")), "--url"
+	if named == "" {
+		named, source = strings.TrimSpace(os.Getenv("EXO_URL")), "EXO_URL"
+	}
+	if named != "" {
+		url, err := client.ParseURL(named)
+		if err != nil {
+			return nil, usage{fmt.Errorf("%s %w", source, err)}
+		}
+		return client.New(url, given, false), nil
+	}
+	url, err := runningNode(s.AddressFile)
+	if err != nil || url == "" {
+		return nil, err
+	}
+	key, err := trust.LoadKey(s.ClusterKey)
+	return client.New(url, cmp.Or(key.API(), given), true), err
+}
+
+func (c call) cluster(ctx context.Context) (overview.Cluster, error) {
+	if c.node == nil {
+		return overview.Cluster{}, client.ErrNoNode
+	}
+	return c.node.Cluster(ctx)
+}
+
+// interruptible is for work that has to be tidied up after. A second signal ends the process.
+func interruptible(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	context.AfterFunc(ctx, stop)
+	return ctx, stop
+}
+
+// one wants exactly one argument, and says what it is.
+func one(what string) cobra.PositionalArgs {
+	return func(command *cobra.Command, args []string) error {
+		if len(args) > 1 {
+			return fmt.Errorf("%s takes one %s, not %d", command.Name(), what, len(args))
+		}
+		return some(what)(command, args)
+	}
+}
+
+func some(what string) cobra.PositionalArgs {
+	return func(command *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return fmt.Errorf("%s needs a %s", command.Name(), what)
+		}
+		return nil
+	}
+}
+
+// atLeastOne refuses counts below 1 in the flags that were given.
+func atLeastOne(flags ...string) func(*cobra.Command, []string) error {
+	return func(command *cobra.Command, _ []string) (err error) {
+		for _, flag := range flags {
+			if n, _ := command.Flags().GetInt(flag); n < 1 && command.Flags().Changed(flag) {
+				err = errors.Join(err, fmt.Errorf("--%s must be at least 1, not %d", flag, n))
+			}
+		}
+		return err
+	}
+}
+
+func nodesNamed(cluster overview.Cluster, names []string) (ids []wire.NodeID, _ error) {
+	for _, name := range names {
+		id, err := client.Node(cluster, name)
+		if err != nil {
+			return nil, err
+		}
+		ids = append(ids, id)
+	}
+	return ids, nil
+}
+
+// shortID is enough of an instance's id for "exo unload".
+func shortID(cluster overview.Cluster, id wire.InstanceID) string {
+	short := string(id[:min(len(id), 8)])
+	if found, err := client.Instances(cluster, short); err != nil || found[0].ID != id {
+		return string(id)
+	}
+	return short
+}
+
+func speed(tokensPerSecond float64) string {
+	if tokensPerSecond <= 0 {
+		return "-"
+	}
+	return fmt.Sprintf("%.1f tok/s", tokensPerSecond)
+}

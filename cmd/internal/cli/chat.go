@@ -1,0 +1,162 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"exo/cmd/internal/chat"
+	"exo/cmd/internal/client"
+	"exo/cmd/internal/screen"
+	"exo/core"
+	"exo/core/wire"
+	"exo/http/overview"
+)
+
+// maxPiped is the API's limit on a request.
+const maxPiped = 16 << 20
+
+func chatCommand() *cobra.Command {
+	var talk chat.Chat
+	var temperature float64
+	var think bool
+	command := &cobra.Command{
+		Use: "chat [MODEL] [PROMPT]", Short: "Talk to a model, downloading and loading it if need be", SuggestFor: []string{"ask", "talk"},
+		Long: "Talk to a model, downloading and loading it if need be.\n\n" +
+			"With no MODEL, it takes the one that is loaded. With a PROMPT, or text on standard input, it prints the answer and exits.",
+		Example: `  exo chat HuggingFaceTB/SmolLM2-135M-Instruct
+  exo chat "Why is the sky blue?"
+  git diff | exo chat MODEL "Write a commit message for this" > message.txt`,
+		PreRunE: atLeastOne("max-tokens"), ValidArgsFunction: completing(1, knownModels),
+	}
+	set := command.Flags()
+	set.StringVar(&talk.System, "system", "", "use this `TEXT` as the system prompt")
+	set.Float64Var(&temperature, "temperature", 0, "sample at this `HEAT`, from 0 to 2 (default: the model's)")
+	set.IntVar(&talk.Question.MaxTokens, "max-tokens", 0, "end each answer after `N` tokens")
+	set.BoolVar(&think, "think", false, "have the model reason first; --think=false has it not (default: the model's way)")
+	set.BoolVar(&talk.Stats, "stats", false, "show each answer's speed")
+	return asking(command, func(ctx context.Context, c call, cluster overview.Cluster, args []string) (err error) {
+		if set.Changed("temperature") {
+			if talk.Question.Temperature = &temperature; !(temperature >= 0 && temperature <= 2) {
+				return usage{fmt.Errorf("--temperature must be from 0 to 2, not %v", temperature)}
+			}
+		}
+		if set.Changed("think") {
+			talk.Question.Thinking = &think
+		}
+		if len(args) == 0 || strings.ContainsAny(args[0], " \t\n?") { // No model's name has these.
+			talk.Question.Model, err = c.obviousModel(ctx, cluster)
+		} else {
+			talk.Question.Model, err = c.node.Model(ctx, cluster, args[0])
+			args = args[1:]
+		}
+		if err != nil {
+			return err
+		}
+		talk.Node, talk.Out, talk.Err = c.node, c.out, c.err
+		return c.chat(ctx, cluster, &talk, strings.Join(args, " "))
+	})
+}
+
+func (c call) chat(ctx context.Context, cluster overview.Cluster, talk *chat.Chat, prompt string) error {
+	keyboard, _ := c.command.InOrStdin().(*os.File)
+	if keyboard == nil || !term.IsTerminal(int(keyboard.Fd())) {
+		piped, err := io.ReadAll(io.LimitReader(c.command.InOrStdin(), maxPiped+1))
+		switch {
+		case err != nil:
+			return fmt.Errorf("cannot read standard input: %w", err)
+		case len(piped) > maxPiped:
+			return errors.New("standard input has more than 16 MiB, which no request can hold")
+		case !utf8.Valid(piped):
+			return errors.New("standard input is not text in UTF-8")
+		}
+		prompt, keyboard = strings.Trim(prompt+"\n\n"+string(piped), "\r\n"), nil
+	}
+	once := strings.TrimSpace(prompt) != ""
+	if !once && (keyboard == nil || c.json) {
+		return usage{errors.New("there is nothing to ask: give a prompt, or text on standard input")}
+	}
+	if err := c.summon(ctx, cluster, talk.Question.Model); err != nil {
+		return err
+	}
+	if !once {
+		c.err.Line("%v", screen.Dim.Of(fmt.Sprintf("Chatting with %s. /help lists the commands.", talk.Question.Model)))
+		return talk.Converse(ctx, keyboard)
+	}
+	if c.json {
+		talk.Out = screen.New(io.Discard)
+	}
+	answer, err := talk.Say(ctx, prompt)
+	if err != nil || !c.json {
+		return err
+	}
+	return c.out.JSON(map[string]any{
+		"model": talk.Question.Model, "content": answer.Content, "reasoning": answer.Reasoning, "finish_reason": answer.Finish, "stats": answer.Stats,
+	})
+}
+
+// obviousModel is the only one that can chat among the loaded, or else among those on disk.
+func (c call) obviousModel(ctx context.Context, cluster overview.Cluster) (wire.ModelID, error) {
+	known, err := c.node.Models(ctx, false)
+	if err != nil {
+		return "", err
+	}
+	var loaded, onDisk []string
+	for _, model := range known {
+		if held := holding(cluster, model.ID); !slices.Contains(model.Capabilities, "text") {
+			continue
+		} else if held.State != "" {
+			loaded = append(loaded, string(model.ID))
+		} else if held.complete() {
+			onDisk = append(onDisk, string(model.ID))
+		}
+	}
+	if loaded == nil {
+		loaded = onDisk
+	}
+	switch len(loaded) {
+	case 0:
+		return "", errors.New(`the cluster has no model to chat with. "exo models --fits" lists some; for a small one, run: exo chat HuggingFaceTB/SmolLM2-135M-Instruct`)
+	case 1:
+		return wire.ModelID(loaded[0]), nil
+	}
+	return "", usage{errors.New("name one of the models:\n  exo chat " + strings.Join(loaded, "\n  exo chat "))}
+}
+
+// summon readies a model as a request would, so that it is unloaded when it has been idle.
+func (c call) summon(ctx context.Context, cluster overview.Cluster, model wire.ModelID) error {
+	switch held := holding(cluster, model); {
+	case held.State == core.Ready:
+		return nil
+	case held.State == core.Starting:
+		return c.await(ctx, held.Instances[len(held.Instances)-1])
+	case held.State == "" && !held.complete():
+		// Hours of download are not to end in a refusal that could have come first.
+		if _, err := c.node.Choice(ctx, client.Wish{Model: model}); err != nil {
+			return err
+		}
+		if err := c.pull(ctx, model); err != nil {
+			return err
+		}
+	}
+	summoned, meter := make(chan error, 1), c.err.Meter()
+	defer meter.Clear()
+	go func() { summoned <- c.node.Summon(ctx, model) }()
+	return c.node.Watch(ctx, func(cluster overview.Cluster) (bool, error) {
+		if len(summoned) > 0 {
+			return true, <-summoned
+		}
+		if found, err := client.Instances(cluster, string(model)); err == nil && found[0].State != core.Ready {
+			meter.Show(found[0].Activity, found[0].Progress)
+		}
+		return false, nil
+	})
+}

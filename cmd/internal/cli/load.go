@@ -1,0 +1,163 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"exo/cmd/internal/client"
+	"exo/core"
+	"exo/core/wire"
+	"exo/http/overview"
+)
+
+// wishFlags are the flags that narrow a placement.
+type wishFlags struct {
+	nodes, context         int
+	tensor, pipeline, rdma bool
+	draft                  string
+	required               []string
+}
+
+// define adds those that every command about placement has.
+func (f *wishFlags) define(command *cobra.Command) {
+	command.Flags().StringArrayVar(&f.required, "node", nil, "give the node of this `NAME` a part (repeatable)")
+	command.Flags().IntVar(&f.context, "context", 0, "keep memory for `N` tokens (default 4096)")
+	_ = command.RegisterFlagCompletionFunc("node", completing(anyNumber, nodeNames))
+}
+
+func (f *wishFlags) wish(ctx context.Context, c call, cluster overview.Cluster, model string) (wish client.Wish, err error) {
+	wish.MinNodes, wish.Context = f.nodes, f.context
+	if f.tensor {
+		wish.Sharding = client.Tensor
+	} else if f.pipeline {
+		wish.Sharding = client.Pipeline
+	}
+	if f.rdma {
+		wish.Transport = client.RDMA
+	}
+	if wish.Required, err = nodesNamed(cluster, f.required); err != nil {
+		return wish, err
+	}
+	if wish.Model, err = c.node.Model(ctx, cluster, model); err == nil && f.draft != "" {
+		wish.Draft, err = c.node.Model(ctx, cluster, f.draft)
+	}
+	return wish, err
+}
+
+func loadCommand() *cobra.Command {
+	var flags wishFlags
+	var replace, noWait bool
+	command := &cobra.Command{
+		Use: "load MODEL", Short: "Serve a model until it is unloaded, downloading it if need be", Args: one("model"),
+		Long: "Serve a model until it is unloaded, downloading it if need be.\n\n" +
+			"Placement takes the fastest layout that the flags allow. An instance that meets them already is kept.",
+		Example: `  exo load HuggingFaceTB/SmolLM2-135M-Instruct
+  exo load SmolLM2-135M-Instruct --nodes 2             split it, even if it fits one node
+  exo load MODEL --tensor --node studio --node mini`,
+		PreRunE: atLeastOne("nodes", "context"), ValidArgsFunction: completing(1, knownModels),
+	}
+	set := command.Flags()
+	set.IntVarP(&flags.nodes, "nodes", "n", 0, "split it over at least `N` nodes")
+	set.BoolVar(&flags.pipeline, "pipeline", false, "give each node some of the layers")
+	set.BoolVar(&flags.tensor, "tensor", false, "give each node a part of every layer")
+	set.BoolVar(&flags.rdma, "rdma", false, "join the nodes by RDMA over Thunderbolt")
+	flags.define(command)
+	set.StringVar(&flags.draft, "draft", "", "guess tokens with this smaller `MODEL`")
+	set.BoolVar(&replace, "replace", false, "first unload the model's instances that do not meet the flags")
+	set.BoolVar(&noWait, "no-wait", false, "return once it is placed")
+	command.MarkFlagsMutuallyExclusive("tensor", "pipeline")
+	_ = command.RegisterFlagCompletionFunc("draft", completing(anyNumber, knownModels))
+	return asking(command, func(ctx context.Context, c call, cluster overview.Cluster, args []string) error {
+		wish, err := flags.wish(ctx, c, cluster, args[0])
+		if err != nil {
+			return err
+		}
+		id, err := c.load(ctx, cluster, wish, replace)
+		if err != nil {
+			return err
+		}
+		if !noWait {
+			if err := c.await(ctx, id); err != nil {
+				return err
+			}
+		}
+		return c.showLoaded(ctx, id)
+	})
+}
+
+func (c call) load(ctx context.Context, cluster overview.Cluster, wish client.Wish, replace bool) (id wire.InstanceID, err error) {
+	if len(cluster.Nodes) < wish.MinNodes {
+		return "", fmt.Errorf(`--nodes is %d, but the cluster has %s. Start "exo run" on another computer; if it does not join, "exo doctor" says why`,
+			wish.MinNodes, overview.Count(len(cluster.Nodes), "node"))
+	}
+	var suiting []overview.Instance
+	others, unloaded := 0, false
+	for _, i := range cluster.Instances {
+		switch {
+		case i.Model != wish.Model:
+		case wish.MetBy(i):
+			suiting = append(suiting, i)
+		case replace || (i.OnDemand && i.Running+i.Waiting == 0): // It would share the requests, and nobody chose it.
+			if err := c.node.Unload(ctx, i.ID); err != nil {
+				return "", err
+			}
+			c.err.Line("unloaded instance %s (%s)", shortID(cluster, i.ID), i.Split())
+			unloaded = true
+		default:
+			others++
+		}
+	}
+	if i := slices.IndexFunc(suiting, func(i overview.Instance) bool { return !i.OnDemand && i.State != core.Parked }); i >= 0 {
+		return suiting[i].ID, nil
+	}
+	// The master may reuse any instance of the model, so all of them have to suit.
+	if wish.Reuse = len(suiting) > 0 && others == 0; !unloaded {
+		return c.node.Place(ctx, wish)
+	}
+	err = client.Insist(ctx, http.StatusBadRequest, func() error {
+		id, err = c.node.Place(ctx, wish)
+		return err
+	})
+	return id, err
+}
+
+// await shows an instance's start. That goes on without the command.
+func (c call) await(ctx context.Context, id wire.InstanceID) error {
+	ctx, stop := interruptible(ctx)
+	defer stop()
+	meter := c.err.Meter()
+	_, err := c.node.AwaitReady(ctx, id, func(i overview.Instance) { meter.Show(i.Activity, i.Progress) })
+	if meter.Clear(); err != nil && ctx.Err() != nil {
+		c.err.Line("It goes on loading. To stop it: exo unload %s", overview.ShellWord(string(id)))
+		return context.Canceled
+	}
+	return err
+}
+
+func (c call) showLoaded(ctx context.Context, id wire.InstanceID) error {
+	cluster, err := c.node.Cluster(ctx)
+	if err != nil {
+		return err
+	}
+	loaded := overview.Instance{ID: id, State: core.Starting, Shards: []overview.Shard{}} // With --no-wait, the view may lag.
+	if found, err := client.Instances(cluster, string(id)); err == nil {
+		loaded = found[0]
+	}
+	if c.json {
+		return c.out.JSON(loaded)
+	}
+	showInstance(c.out, cluster, loaded)
+	for _, i := range cluster.Instances {
+		if i.Model == loaded.Model && i.ID != id {
+			c.err.Line("\nAnother instance (%s) shares its requests. To end that one: exo unload %s", i.Split(), overview.ShellWord(shortID(cluster, i.ID)))
+		}
+	}
+	if c.err.Watched() && loaded.State == core.Ready {
+		c.err.Line("\nTry it with \"exo chat %s\", or at %s", overview.ShellWord(overview.ShortName(loaded.Model)), c.node.URL)
+	}
+	return nil
+}

@@ -1,0 +1,186 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"exo/cmd/internal/client"
+	"exo/cmd/internal/host"
+	"exo/cmd/internal/screen"
+	"exo/core"
+	"exo/core/wire"
+	"exo/http/overview"
+)
+
+func modelsCommand() *cobra.Command {
+	var all, fits, hub bool
+	command := &cobra.Command{
+		Use: "models [WORD...]", Aliases: []string{"ls", "list"}, Short: "List the cluster's models, or search the catalogue or the hub",
+		SuggestFor: []string{"search"}, ValidArgsFunction: cobra.NoFileCompletions,
+		Example: `  exo models               those on disk or loaded
+  exo models --fits qwen   the catalogue's that have the word, and fit this cluster
+  exo models --hub gemma   the most downloaded on Hugging Face`,
+	}
+	command.Flags().BoolVarP(&all, "all", "a", false, "list the catalogue, with what fits")
+	command.Flags().BoolVar(&fits, "fits", false, "list only the catalogue's models that fit")
+	command.Flags().BoolVar(&hub, "hub", false, "search Hugging Face")
+	command.MarkFlagsMutuallyExclusive("hub", "all")
+	command.MarkFlagsMutuallyExclusive("hub", "fits")
+	return calling(command, func(ctx context.Context, c call, words []string) error {
+		switch {
+		case c.node == nil && (all || fits || hub):
+			return client.ErrNoNode
+		case hub:
+			return c.searchHub(ctx, strings.Join(words, " "))
+		case all || fits:
+			return c.listCatalogue(ctx, words, fits)
+		}
+		cluster, err := c.clusterOrDisk(ctx)
+		if err != nil {
+			return err
+		}
+		return c.listHeld(cluster, words)
+	})
+}
+
+// clusterOrDisk stands this computer's files in for a cluster, if no node runs.
+func (c call) clusterOrDisk(ctx context.Context) (overview.Cluster, error) {
+	if c.node != nil {
+		return c.node.Cluster(ctx)
+	}
+	cluster, shelf := overview.Cluster{Nodes: []overview.Node{{Name: "this computer"}}}, host.OpenModels(c.settings, nil).Scan()
+	for _, m := range shelf.Models {
+		cluster.Copies = append(cluster.Copies, overview.Copy{
+			Model: m.Card.Model, State: overview.Complete, Bytes: m.Bytes, TotalBytes: m.Bytes, ReadOnly: m.ReadOnly, Directory: m.Dir, Files: []overview.File{},
+		})
+	}
+	for _, p := range shelf.Parts {
+		if !shelf.Holds(p.Card.Model) {
+			cluster.Copies = append(cluster.Copies, overview.Copy{
+				Model: p.Card.Model, State: overview.Partial, Bytes: p.Bytes, TotalBytes: p.Total, Directory: p.Dir, Files: []overview.File{},
+			})
+		}
+	}
+	return cluster, nil
+}
+
+func hasAll(text string, words []string) bool {
+	return !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(strings.ToLower(text), strings.ToLower(word)) })
+}
+
+type heldModel struct {
+	ID    wire.ModelID `json:"id"`
+	Bytes int64        `json:"bytes"`
+	// State is empty if it has no instance.
+	State     core.Condition    `json:"state"`
+	Instances []wire.InstanceID `json:"instances"`
+	Copies    []overview.Copy   `json:"copies"`
+}
+
+func holding(cluster overview.Cluster, id wire.ModelID) heldModel {
+	m := heldModel{ID: id, Instances: []wire.InstanceID{}, Copies: []overview.Copy{}}
+	for _, held := range cluster.Copies {
+		if held.Model == id {
+			m.Copies, m.Bytes = append(m.Copies, held), max(m.Bytes, held.TotalBytes)
+		}
+	}
+	for _, i := range cluster.Instances {
+		if i.Model != id {
+			continue
+		}
+		if m.Instances = append(m.Instances, i.ID); m.State != core.Ready {
+			m.State = i.State
+		}
+	}
+	return m
+}
+
+func (m heldModel) complete() bool {
+	return slices.ContainsFunc(m.Copies, func(held overview.Copy) bool { return held.State == overview.Complete })
+}
+
+func (m heldModel) size() string {
+	if m.Bytes == 0 {
+		return "-"
+	}
+	return overview.Size(m.Bytes)
+}
+
+func (m heldModel) places(cluster overview.Cluster) string {
+	var places []string
+	for _, held := range m.Copies {
+		place := cluster.Name(held.Node)
+		if held.State != overview.Complete {
+			place += fmt.Sprintf(" (%s, %s)", held.State, overview.Size(held.Bytes))
+		} else if held.ReadOnly {
+			place += " (read-only)"
+		}
+		places = append(places, place)
+	}
+	slices.Sort(places)
+	return strings.Join(places, ", ")
+}
+
+func (c call) listHeld(cluster overview.Cluster, words []string) error {
+	models := []heldModel{}
+	var rows []screen.Row
+	for _, id := range client.Held(cluster) {
+		if m := holding(cluster, id); hasAll(string(id), words) {
+			models = append(models, m)
+			rows = append(rows, screen.Row{id, m.size(), stateStyles[m.State].Of(cmp.Or(m.State, "-")), m.places(cluster)})
+		}
+	}
+	return c.list(models, screen.Row{"MODEL", "SIZE", "LOADED", "ON DISK"}, rows,
+		`No such model is on disk or loaded. "exo models --fits" lists those that this cluster could run.`)
+}
+
+// list prints a table, or else says what to try, or prints JSON.
+func (c call) list(value any, header screen.Row, rows []screen.Row, ifEmpty string) error {
+	switch {
+	case c.json:
+		return c.out.JSON(value)
+	case len(rows) == 0:
+		c.err.Line("%s", ifEmpty)
+	default:
+		c.out.Table(header, rows)
+	}
+	return nil
+}
+
+var verdicts = map[string]screen.Text{"fits": screen.Green.Of("yes"), "tight": screen.Yellow.Of("if freed"), "unfit": screen.Dim.Of("no")}
+
+func (c call) listCatalogue(ctx context.Context, words []string, onlyFitting bool) error {
+	models, err := c.node.Models(ctx, true)
+	if err != nil {
+		return err
+	}
+	if slices.ContainsFunc(models, func(m client.Model) bool { return m.Fit == nil }) {
+		return fmt.Errorf("the node at %s is too old to say what fits: upgrade it", c.node.URL)
+	}
+	models = slices.DeleteFunc(models, func(m client.Model) bool {
+		return (onlyFitting && m.Fit.Verdict == "unfit") || !hasAll(fmt.Sprint(m.ID, " ", m.Family, " ", m.Quantization, m.Capabilities), words)
+	})
+	slices.SortStableFunc(models, func(a, b client.Model) int { return cmp.Compare(a.Megabytes, b.Megabytes) })
+	var rows []screen.Row
+	for _, m := range models {
+		rows = append(rows, screen.Row{m.ID, overview.Size(m.Megabytes << 20), verdicts[m.Fit.Verdict], speed(m.Fit.Speed)})
+	}
+	return c.list(models, screen.Row{"MODEL", "SIZE", "FITS", "PREDICTED"}, rows, `The catalogue has no such model. --hub searches Hugging Face.`)
+}
+
+func (c call) searchHub(ctx context.Context, query string) error {
+	found, err := c.node.Search(ctx, query)
+	if err != nil {
+		return err
+	}
+	var rows []screen.Row
+	for _, m := range found {
+		rows = append(rows, screen.Row{m.ID, m.Downloads, m.Likes})
+	}
+	return c.list(found, screen.Row{"MODEL", "DOWNLOADS", "LIKES"}, rows, "The hub has no model with that in its name.")
+}

@@ -1,0 +1,164 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"exo/cmd/internal/client"
+	"exo/cmd/internal/screen"
+	"exo/core/wire"
+	"exo/http/overview"
+)
+
+// A plan is all that placement says about a model. Its layouts are the fastest first.
+type plan struct {
+	Model    wire.ModelID      `json:"model"`
+	Layouts  []plannedLayout   `json:"layouts"`
+	Reason   string            `json:"reason"`
+	Refusals []client.Obstacle `json:"refusals"`
+}
+
+type plannedLayout struct {
+	Split     string           `json:"split"`
+	Tensor    bool             `json:"tensor"`
+	RDMA      bool             `json:"rdma"`
+	Shards    []overview.Shard `json:"shards"`
+	Predicted float64          `json:"predicted_tokens_per_second"`
+	Chosen    bool             `json:"chosen"`
+	layout    client.Layout
+}
+
+func planCommand() *cobra.Command {
+	var flags wishFlags
+	command := &cobra.Command{
+		Use: "plan MODEL", Short: "Show what would go where, and why, without loading anything", Args: one("model"),
+		Example: "  exo plan mlx-community/Qwen3-30B-A3B-4bit\n  exo plan MODEL --context 32768",
+		PreRunE: atLeastOne("context"), ValidArgsFunction: completing(1, knownModels),
+	}
+	flags.define(command)
+	return asking(command, func(ctx context.Context, c call, cluster overview.Cluster, args []string) error {
+		wish, err := flags.wish(ctx, c, cluster, args[0])
+		if err != nil {
+			return err
+		}
+		p, err := c.plan(ctx, cluster, wish)
+		if err != nil {
+			return err
+		}
+		if c.json {
+			err = c.out.JSON(p)
+		} else {
+			p.show(c.out, cluster)
+		}
+		if len(p.Layouts) == 0 {
+			return fmt.Errorf("%s cannot be placed on this cluster", p.Model)
+		}
+		return err
+	})
+}
+
+func (c call) plan(ctx context.Context, cluster overview.Cluster, wish client.Wish) (plan, error) {
+	p := plan{Model: wish.Model, Layouts: []plannedLayout{}, Refusals: []client.Obstacle{}}
+	layouts, obstacles, err := c.node.Layouts(ctx, wish)
+	if err != nil {
+		return p, err
+	}
+	hasMacs := slices.ContainsFunc(cluster.Nodes, func(n overview.Node) bool { return n.Backend == wire.Metal })
+	p.Refusals = append(p.Refusals, slices.DeleteFunc(obstacles, func(o client.Obstacle) bool { return o.RDMA && !hasMacs })...)
+	choice, err := c.node.Choice(ctx, wish)
+	if client.Refused(err, http.StatusBadRequest) {
+		p.Reason = err.Error()
+	} else if err != nil {
+		return p, err
+	}
+	slices.SortStableFunc(layouts, func(a, b client.Layout) int {
+		return cmp.Or(cmp.Compare(b.PredictedTokensPerSecond, a.PredictedTokensPerSecond), len(a.Shards)-len(b.Shards))
+	})
+	for _, l := range layouts {
+		// With larger layouts in the running, placement may divide the same split otherwise.
+		if l.Split() == choice.Split() && !slices.EqualFunc(l.Shards, choice.Shards, func(a, b overview.Shard) bool { return a.Node == b.Node && a.EndLayer == b.EndLayer }) {
+			choice.PredictedTokensPerSecond = l.PredictedTokensPerSecond
+			l = choice
+		}
+		p.Layouts = append(p.Layouts, plannedLayout{l.Split(), l.Tensor, l.RDMA, l.Shards, l.PredictedTokensPerSecond, l.Split() == choice.Split(), l})
+	}
+	if i := slices.IndexFunc(p.Layouts, func(l plannedLayout) bool { return l.Chosen }); i >= 0 {
+		p.Reason = p.explain(p.Layouts[i])
+	}
+	return p, nil
+}
+
+// explain puts into words how placement's choice compares with the fastest layout.
+func (p plan) explain(chosen plannedLayout) string {
+	switch fastest := p.Layouts[0]; {
+	case len(p.Layouts) == 1:
+		return "it is the only layout that works"
+	case fastest.Predicted == 0:
+		return "the nodes have not been measured yet, so the fewest win"
+	case fastest.Chosen:
+		return "it is predicted to be the fastest"
+	case chosen.Predicted >= 0.95*fastest.Predicted && len(chosen.Shards) < len(fastest.Shards):
+		return "it is within 5% of the fastest, on fewer nodes"
+	case fastest.RDMA:
+		return "the fastest needs RDMA, which is used only with --rdma"
+	case fastest.Tensor && chosen.Predicted < 0.95*fastest.Predicted:
+		return "nodes that share a machine get a tensor split only with --tensor"
+	}
+	return "it is about as fast as the fastest"
+}
+
+// flags are those with which "exo load" gives the layout.
+func (l plannedLayout) flags() string {
+	if len(l.Shards) == 1 {
+		return "" // No flag limits the nodes.
+	}
+	flags := fmt.Sprintf("--nodes %d --pipeline", len(l.Shards))
+	if l.Tensor {
+		flags = fmt.Sprintf("--nodes %d --tensor", len(l.Shards))
+	}
+	if l.RDMA {
+		flags += " --rdma"
+	}
+	return flags
+}
+
+func (p plan) show(out *screen.Screen, cluster overview.Cluster) {
+	out.Line("%v on %s", screen.Bold.Of(p.Model), overview.Count(len(cluster.Nodes), "node"))
+	for _, l := range p.Layouts {
+		note := screen.Dim.Of(l.flags())
+		if l.Chosen {
+			note = screen.Green.Of("← chosen")
+		}
+		predicted := "speed not yet known"
+		if l.Predicted > 0 {
+			predicted = speed(l.Predicted) + " predicted"
+		}
+		out.Line("\n%v, %s  %v", screen.Bold.Of(l.Split), predicted, note)
+		showShards(out, cluster, l.layout.Instance)
+	}
+	if len(p.Refusals) > 0 {
+		out.Line("\n%v", screen.Bold.Of("refused"))
+	}
+	for _, r := range p.Refusals {
+		way := map[bool]string{false: r.Way, true: "RDMA"}[r.RDMA]
+		out.Hanging(screen.Dim.Of("  "+way), 12, r.Reason)
+	}
+	if i := slices.IndexFunc(p.Layouts, func(l plannedLayout) bool { return l.Chosen }); i >= 0 {
+		out.Line("")
+		out.Hanging("", 0, fmt.Sprintf(`"exo load" would take %s: %s.`, p.Layouts[i].Split, p.Reason))
+	}
+	if holding(cluster, p.Model).State != "" {
+		out.Line("\nIt is loaded already, so this is the plan for one more instance.")
+	}
+}
+
+// obstacle is the error of a plan with no layout.
+func (p plan) obstacle() error {
+	return errors.New(cmp.Or(p.Reason, string(p.Model)+" cannot be placed on this cluster"))
+}

@@ -1,0 +1,126 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"exo/cmd/internal/client"
+	"exo/cmd/internal/host"
+	"exo/core/wire"
+	"exo/http/overview"
+)
+
+// A removal is what became of one copy.
+type removal struct {
+	Model wire.ModelID `json:"model"`
+	Node  wire.NodeID  `json:"node"`
+	Bytes int64        `json:"bytes"`
+	// Outcome is deleted, read_only or failed.
+	Outcome string `json:"outcome"`
+	Error   string `json:"error"`
+}
+
+func removeCommand() *cobra.Command {
+	var nodes []string
+	var force bool
+	command := &cobra.Command{
+		Use: "rm MODEL...", Short: "Delete a model's files from every node", Args: some("model"), SuggestFor: []string{"remove", "delete"},
+		Long:              "Delete a model's files from every node.\n\nCopies in read-only directories and in Hugging Face's cache are never changed.",
+		Example:           "  exo rm SmolLM2-135M-Instruct\n  exo rm MODEL --node laptop --force",
+		ValidArgsFunction: completing(anyNumber, heldModels),
+	}
+	command.Flags().StringArrayVar(&nodes, "node", nil, "delete only from the node of this `NAME` (repeatable)")
+	command.Flags().BoolVarP(&force, "force", "f", false, "first unload the instances that use the files")
+	_ = command.RegisterFlagCompletionFunc("node", completing(anyNumber, nodeNames))
+	return calling(command, func(ctx context.Context, c call, names []string) error {
+		if c.node == nil && len(nodes) > 0 {
+			return client.ErrNoNode
+		}
+		cluster, err := c.clusterOrDisk(ctx)
+		if err != nil {
+			return err
+		}
+		copies, err := copiesNamed(cluster, names, nodes)
+		if err != nil {
+			return err
+		}
+		if users := usersOf(cluster, copies); len(users) > 0 {
+			if !force {
+				return fmt.Errorf(`%s is loaded, and uses those files. Run "exo unload %s" first, or add --force`,
+					users[0].Model, overview.ShellWord(shortID(cluster, users[0].ID)))
+			} else if err := c.unload(ctx, users); err != nil {
+				return err
+			}
+		}
+		return c.remove(ctx, cluster, copies)
+	})
+}
+
+// copiesNamed takes no part of a name, since what is deleted takes long to fetch again.
+func copiesNamed(cluster overview.Cluster, names, nodeNames []string) ([]overview.Copy, error) {
+	nodes, err := nodesNamed(cluster, nodeNames)
+	if err != nil {
+		return nil, err
+	}
+	copies := slices.DeleteFunc(slices.Clone(cluster.Copies), func(held overview.Copy) bool { return nodes != nil && !slices.Contains(nodes, held.Node) })
+	held := client.Held(overview.Cluster{Copies: copies})
+	var models []wire.ModelID
+	for _, name := range names {
+		model, err := client.MatchModel(name, held)
+		if err != nil {
+			return nil, err
+		} else if model == "" {
+			return nil, fmt.Errorf(`there are no files of %q to delete.%s "exo models" lists what is where`, name, client.Suggest(name, held))
+		}
+		models = append(models, model)
+	}
+	return slices.DeleteFunc(copies, func(held overview.Copy) bool { return !slices.Contains(models, held.Model) }), nil
+}
+
+func usersOf(cluster overview.Cluster, copies []overview.Copy) []overview.Instance {
+	return slices.DeleteFunc(slices.Clone(cluster.Instances), func(i overview.Instance) bool {
+		return !slices.ContainsFunc(copies, func(held overview.Copy) bool {
+			there := len(i.Shards) == 0 || slices.ContainsFunc(i.Shards, func(s overview.Shard) bool { return s.Node == held.Node })
+			return !held.ReadOnly && there && (held.Model == i.Model || held.Model == i.Draft)
+		})
+	})
+}
+
+func (c call) remove(ctx context.Context, cluster overview.Cluster, copies []overview.Copy) (result error) {
+	var removals []removal
+	for _, held := range copies {
+		r, node := removal{Model: held.Model, Node: held.Node, Bytes: held.Bytes, Outcome: "deleted"}, cluster.Name(held.Node)
+		if held.ReadOnly {
+			r.Outcome = "read_only"
+			c.err.Line("kept %s on %s: %s is read-only to exo", held.Model, node, held.Directory)
+		} else if err := c.deleteCopy(ctx, held); err != nil {
+			r.Outcome, r.Error = "failed", err.Error()
+			result = errors.Join(result, fmt.Errorf("cannot delete %s from %s: %w", held.Model, node, err))
+		} else if !c.json {
+			c.out.Line("deleted %s from %s (%s)", held.Model, node, overview.Size(held.Bytes))
+		}
+		removals = append(removals, r)
+	}
+	if !slices.ContainsFunc(copies, func(held overview.Copy) bool { return !held.ReadOnly }) {
+		result = errors.New("nothing was deleted: a read-only copy has to be removed by hand")
+	}
+	if c.json {
+		return errors.Join(result, c.out.JSON(removals))
+	}
+	return result
+}
+
+func (c call) deleteCopy(ctx context.Context, held overview.Copy) error {
+	if c.node == nil {
+		if nodeHolds(c.settings.PIDFile) {
+			return errors.New("a node without an API runs here, and may be using the files. Stop it, or name another with --url")
+		}
+		return host.OpenModels(c.settings, nil).Delete(held.Model)
+	}
+	return client.Insist(ctx, http.StatusConflict, func() error { return c.node.DeleteFiles(ctx, held.Node, held.Model) })
+}

@@ -1,0 +1,105 @@
+package client
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"strings"
+
+	"exo/core/wire"
+)
+
+// A Message is a turn of a conversation, or a piece of one.
+type Message struct {
+	Role      string `json:"role"`
+	Content   string `json:"content"`
+	Reasoning string `json:"reasoning_content,omitempty"`
+}
+
+// A Question is a request for the next turn.
+type Question struct {
+	Model       wire.ModelID `json:"model"`
+	Messages    []Message    `json:"messages"`
+	MaxTokens   int          `json:"max_tokens,omitempty"`
+	Temperature *float64     `json:"temperature,omitempty"`
+	Thinking    *bool        `json:"enable_thinking,omitempty"`
+}
+
+// Stats are what rank 0 measured. Speeds are in tokens a second.
+type Stats struct {
+	PromptTokens int     `json:"prompt_tokens"`
+	Tokens       int     `json:"generation_tokens"`
+	PrefillSpeed float64 `json:"prompt_tps"`
+	DecodeSpeed  float64 `json:"generation_tps"`
+}
+
+// An Answer is a whole turn, or as much as came before an error.
+type Answer struct {
+	Message
+	Finish string
+	Stats  Stats
+}
+
+// Ask streams an answer. It reports how much of the prompt has been read, and then each piece.
+func (c *Client) Ask(ctx context.Context, question Question, reading func(done, total int), piece func(Message)) (answer Answer, _ error) {
+	answer.Role = "assistant"
+	reply, err := c.open(ctx, http.MethodPost, "/v1/chat/completions", struct {
+		Question
+		Stream bool `json:"stream"`
+	}{question, true})
+	if err != nil {
+		return answer, err
+	}
+	defer reply.Close()
+	lines := bufio.NewScanner(reply)
+	for lines.Buffer(nil, 16<<20); lines.Scan(); {
+		var event struct {
+			Error   problem
+			Choices []struct {
+				Delta  Message
+				Finish string `json:"finish_reason"`
+			}
+			Prefill struct {
+				Done  int `json:"processed_tokens"`
+				Total int `json:"total_tokens"`
+			} `json:"PrefillProgressChunk"`
+		}
+		switch kind, data, _ := strings.Cut(strings.TrimPrefix(lines.Text(), ": "), " "); {
+		case kind == "generation_stats":
+			_ = json.Unmarshal([]byte(data), &answer.Stats) // An answer is good without them.
+		case kind == "prefill_progress" && json.Unmarshal([]byte(data), &event) == nil && event.Prefill.Total > 0:
+			reading(event.Prefill.Done, event.Prefill.Total)
+		case kind != "data:":
+		case data == "[DONE]":
+			return answer, nil
+		case json.Unmarshal([]byte(data), &event) != nil:
+			return answer, cmp.Or(ctx.Err(), errors.New("the node's answer cannot be read"))
+		case event.Error != "":
+			return answer, errors.New(string(event.Error))
+		case len(event.Choices) > 0:
+			choice := event.Choices[0]
+			answer.Content += choice.Delta.Content
+			answer.Reasoning += choice.Delta.Reasoning
+			answer.Finish = cmp.Or(choice.Finish, answer.Finish)
+			piece(choice.Delta)
+		}
+	}
+	return answer, cmp.Or(ctx.Err(), errors.New("the node's answer broke off"))
+}
+
+// A Trial is one run of the benchmark route. Power is zero where no node reports it.
+type Trial struct {
+	Stats `json:"generation_stats"`
+	Power struct {
+		Watts float64 `json:"generation_avg_sys_power_watts"`
+	} `json:"power_usage"`
+}
+
+// Bench generates exactly MaxTokens, without the prefix cache.
+func (c *Client) Bench(ctx context.Context, question Question) (trial Trial, err error) {
+	err = c.wait(ctx, http.MethodPost, "/bench/chat/completions", question, &trial)
+	return trial, err
+}

@@ -1,0 +1,162 @@
+// Package client is how the command line talks to a node: through its HTTP API, like anyone else.
+package client
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+)
+
+const (
+	defaultPort = "52415"
+	// callLimit allows for a look-up on a slow hub. Streams have no limit.
+	callLimit = 3 * time.Minute
+	// viewLimit is for what a node answers from memory.
+	viewLimit = 15 * time.Second
+)
+
+// Unreachable is the error when no node answers.
+type Unreachable struct{ error }
+
+// ErrNoNode is the [Unreachable] of a computer that runs none.
+var ErrNoNode error = Unreachable{errors.New(`no node is running on this computer. Start one with "exo run", or name another with --url`)}
+
+// A Refusal is a node's answer other than success.
+type Refusal struct {
+	Status  int
+	Message string
+}
+
+func (r *Refusal) Error() string { return r.Message }
+
+// Refused reports whether err is a refusal with the given status.
+func Refused(err error, status int) bool {
+	refusal, ok := errors.AsType[*Refusal](err)
+	return ok && refusal.Status == status
+}
+
+// A Client calls one node.
+type Client struct {
+	URL string
+	// Local says that the node has this user's files.
+	Local bool
+	key   string
+	http  *http.Client
+}
+
+// New calls nothing yet.
+func New(address, apiKey string, local bool) *Client {
+	return &Client{URL: address, Local: local, key: apiKey, http: &http.Client{
+		// A proxy, or the target of a redirect, would be shown the key.
+		Transport:     &http.Transport{DialContext: (&net.Dialer{Timeout: 5 * time.Second}).DialContext},
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}}
+}
+
+// ParseURL takes HOST, HOST:PORT or a URL, which may be the one that OpenAI's SDKs are given.
+func ParseURL(text string) (string, error) {
+	bare := !strings.Contains(text, "://")
+	full := text
+	if bare {
+		full = "http://" + text
+	}
+	u, err := url.Parse(full)
+	if err != nil || u.Hostname() == "" || (u.Scheme != "http" && u.Scheme != "https") || u.User != nil || u.RawQuery != "" || u.Fragment != "" {
+		return "", errors.New("must be HOST, HOST:PORT or a URL such as http://studio.local:" + defaultPort)
+	}
+	if bare && u.Port() == "" {
+		u.Host = net.JoinHostPort(u.Hostname(), defaultPort)
+	}
+	return strings.TrimSuffix(strings.TrimRight(u.String(), "/"), "/v1"), nil
+}
+
+// open returns the body of a successful reply.
+func (c *Client) open(ctx context.Context, method, path string, body any) (io.ReadCloser, error) {
+	var data []byte
+	if body != nil {
+		var err error
+		if data, err = json.Marshal(body); err != nil {
+			return nil, err
+		}
+	}
+	request, err := http.NewRequestWithContext(ctx, method, c.URL+path, bytes.NewReader(data))
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	if c.key != "" {
+		request.Header.Set("X-Api-Key", c.key)
+	}
+	reply, err := c.http.Do(request)
+	switch {
+	case err != nil && errors.Is(ctx.Err(), context.Canceled):
+		return nil, ctx.Err()
+	case err != nil && ctx.Err() != nil:
+		return nil, Unreachable{fmt.Errorf("the node at %s did not answer in time", c.URL)}
+	case err != nil:
+		return nil, Unreachable{fmt.Errorf("cannot reach the node at %s: %w", c.URL, cmp.Or(errors.Unwrap(err), err))}
+	case reply.StatusCode != http.StatusOK:
+		defer reply.Body.Close()
+		return nil, &Refusal{reply.StatusCode, c.reason(reply)}
+	}
+	return reply.Body, nil
+}
+
+func (c *Client) reason(reply *http.Response) string {
+	switch {
+	case reply.StatusCode == http.StatusUnauthorized && c.Local:
+		return "the running node was started with another cluster key: restart it, or set EXO_CLUSTER_KEY to that one"
+	case reply.StatusCode == http.StatusUnauthorized:
+		return "the node at " + c.URL + ` needs its API key: set EXO_API_KEY to what "exo key show --api" prints there`
+	}
+	var envelope struct {
+		Error  problem
+		Detail []struct{ Msg string }
+	}
+	_ = json.NewDecoder(io.LimitReader(reply.Body, 1<<20)).Decode(&envelope) // Without one, the status has to do.
+	if len(envelope.Detail) > 0 {
+		return envelope.Detail[0].Msg
+	}
+	message := strings.TrimPrefix(strings.TrimPrefix(string(envelope.Error), "model_id: "), "model: ")
+	return cmp.Or(message, fmt.Sprintf("%s answered %s; is it an exo node, of this release?", c.URL, reply.Status))
+}
+
+// A problem is the message of an error in any of the API's envelopes.
+type problem string
+
+func (p *problem) UnmarshalJSON(data []byte) error {
+	var object struct{ Message string }
+	if json.Unmarshal(data, &object) != nil {
+		return json.Unmarshal(data, (*string)(p))
+	}
+	*p = problem(object.Message)
+	return nil
+}
+
+func (c *Client) call(ctx context.Context, method, path string, body, result any) error {
+	ctx, cancel := context.WithTimeout(ctx, callLimit)
+	defer cancel()
+	return c.wait(ctx, method, path, body, result)
+}
+
+// wait is call with no limit on time.
+func (c *Client) wait(ctx context.Context, method, path string, body, result any) error {
+	reply, err := c.open(ctx, method, path, body)
+	if err != nil {
+		return err
+	}
+	defer reply.Close()
+	if err := json.NewDecoder(reply).Decode(result); err != nil {
+		return cmp.Or(ctx.Err(), fmt.Errorf("cannot read the answer of %s (%w); is it an exo node?", c.URL, err))
+	}
+	return nil
+}

@@ -1,0 +1,165 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"time"
+
+	"exo/core"
+	"exo/core/wire"
+	"exo/http/overview"
+)
+
+const pollInterval = 150 * time.Millisecond
+
+// Cluster returns the node's overview.
+func (c *Client) Cluster(ctx context.Context) (cluster overview.Cluster, err error) {
+	ctx, cancel := context.WithTimeout(ctx, viewLimit)
+	defer cancel()
+	if err = c.wait(ctx, http.MethodGet, "/v1/cluster", nil, &cluster); err == nil && cluster.Self == "" {
+		err = fmt.Errorf("%s is not an exo node", c.URL)
+	}
+	return cluster, err
+}
+
+// Watch shows the overview to done until that returns true or an error.
+func (c *Client) Watch(ctx context.Context, done func(overview.Cluster) (bool, error)) error {
+	for {
+		cluster, err := c.Cluster(ctx)
+		if err != nil {
+			return err
+		}
+		if finished, err := done(cluster); finished || err != nil {
+			return err
+		}
+		select {
+		case <-time.After(pollInterval):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// AwaitReady reports on an instance until it can answer, or never will.
+func (c *Client) AwaitReady(ctx context.Context, id wire.InstanceID, report func(overview.Instance)) (ready overview.Instance, err error) {
+	began, seen := time.Now(), false
+	err = c.Watch(ctx, func(cluster overview.Cluster) (bool, error) {
+		i := slices.IndexFunc(cluster.Instances, func(i overview.Instance) bool { return i.ID == id })
+		switch {
+		case i < 0 && (seen || time.Since(began) > viewLimit): // The answer to a command can overtake the view.
+			return false, errors.New("it was unloaded before it was ready")
+		case i < 0:
+			return false, nil
+		}
+		if ready, seen = cluster.Instances[i], true; ready.State == core.Parked {
+			return false, fmt.Errorf("%s cannot start: %s", ready.Model, ready.Activity)
+		} else if ready.State != core.Ready {
+			report(ready)
+		}
+		return ready.State == core.Ready, nil
+	})
+	return ready, err
+}
+
+// A Wish is a model and how it is to be served. Zero values leave the choice to placement.
+type Wish struct {
+	Model    wire.ModelID `json:"model_id"`
+	Draft    wire.ModelID `json:"draft_model,omitempty"`
+	MinNodes int          `json:"min_nodes,omitempty"`
+	Context  int          `json:"context_length,omitempty"`
+	// Sharding is Pipeline or Tensor, and Transport MlxRing or MlxJaccl.
+	Sharding  string `json:"sharding,omitempty"`
+	Transport string `json:"instance_meta,omitempty"`
+	// Reuse accepts any instance of the model, and makes one that was loaded on demand stay.
+	Reuse    bool          `json:"reuse,omitempty"`
+	Required []wire.NodeID `json:"-"`
+}
+
+// The values of a Wish's Sharding and Transport.
+const (
+	Pipeline = "Pipeline"
+	Tensor   = "Tensor"
+	RDMA     = "MlxJaccl"
+)
+
+// MetBy reports whether an instance is all that the wish asks for.
+func (w Wish) MetBy(i overview.Instance) bool {
+	lacks := func(node wire.NodeID) bool {
+		return !slices.ContainsFunc(i.Shards, func(s overview.Shard) bool { return s.Node == node })
+	}
+	whole := len(i.Shards) == 1 // Every way to split is the same on one node.
+	return i.Model == w.Model && len(i.Shards) >= w.MinNodes && !slices.ContainsFunc(w.Required, lacks) &&
+		(w.Draft == "" || w.Draft == i.Draft) && w.Context <= i.ContextLength &&
+		(w.Sharding == "" || whole || i.Tensor == (w.Sharding == Tensor)) && (w.Transport != RDMA || whole || i.RDMA)
+}
+
+func (w Wish) query() string {
+	query := url.Values{}
+	for name, value := range map[string]string{
+		"model_id": string(w.Model), "draft_model": string(w.Draft), "sharding": w.Sharding, "instance_meta": w.Transport,
+		"min_nodes": strconv.Itoa(w.MinNodes), "context_length": strconv.Itoa(w.Context),
+	} {
+		if value != "" && value != "0" {
+			query.Set(name, value)
+		}
+	}
+	for _, node := range w.Required {
+		query.Add("node_ids", string(node))
+	}
+	return "?" + query.Encode()
+}
+
+// Place has the cluster serve a model until it is unloaded.
+func (c *Client) Place(ctx context.Context, wish Wish) (wire.InstanceID, error) {
+	if len(wish.Required) > 0 && !wish.Reuse {
+		layout, err := c.Choice(ctx, wish)
+		if err != nil {
+			return "", err
+		}
+		return layout.ID, c.Create(ctx, wish, layout)
+	}
+	var reply struct {
+		ID wire.InstanceID `json:"instance_id"`
+	}
+	err := c.call(ctx, http.MethodPost, "/place_instance", wish, &reply)
+	return reply.ID, err
+}
+
+// Create serves a layout as it is, under its id.
+func (c *Client) Create(ctx context.Context, wish Wish, layout Layout) error {
+	return c.call(ctx, http.MethodPost, "/instance", struct {
+		Instance json.RawMessage `json:"instance"`
+		Context  int             `json:"context_length,omitempty"`
+		Draft    wire.ModelID    `json:"draft_model,omitempty"`
+	}{layout.posted, wish.Context, wish.Draft}, &struct{}{})
+}
+
+// Unload ends an instance and its requests. One that is gone already is no error.
+func (c *Client) Unload(ctx context.Context, id wire.InstanceID) error {
+	err := c.call(ctx, http.MethodDelete, "/instance/"+url.PathEscape(string(id)), nil, &struct{}{})
+	if Refused(err, http.StatusNotFound) {
+		return nil
+	}
+	return err
+}
+
+// Insist repeats a call for a while as long as it is refused with the status: the runners of an
+// instance that has just been unloaded take a moment to let go of their memory and files.
+func Insist(ctx context.Context, status int, call func() error) error {
+	for deadline := time.Now().Add(10 * time.Second); ; {
+		if err := call(); !Refused(err, status) || time.Now().After(deadline) {
+			return err
+		}
+		select {
+		case <-time.After(2 * pollInterval):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}

@@ -1,0 +1,93 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+
+	"exo/core/wire"
+)
+
+// A Model is an entry of the catalogue.
+type Model struct {
+	ID           wire.ModelID `json:"id"`
+	Megabytes    int64        `json:"storage_size_megabytes"`
+	Context      int          `json:"context_length"`
+	Quantization string       `json:"quantization"`
+	Family       string       `json:"family"`
+	Capabilities []string     `json:"capabilities"`
+	Fit          *Fit         `json:"fit"`
+}
+
+// A Fit is placement's word on a model. Its verdict is fits, tight or unfit.
+type Fit struct {
+	Verdict string  `json:"verdict"`
+	Reason  string  `json:"reason"`
+	Speed   float64 `json:"predicted_tokens_per_second"`
+}
+
+// Models lists the catalogue and the cluster's own models, and has each weighed if asked to.
+func (c *Client) Models(ctx context.Context, weighed bool) ([]Model, error) {
+	var page struct{ Data []Model }
+	err := c.call(ctx, http.MethodGet, fmt.Sprintf("/models?fit=%t", weighed), nil, &page)
+	return page.Data, err
+}
+
+// Found is a model on the hub.
+type Found struct {
+	ID        string `json:"id"`
+	Downloads int64  `json:"downloads"`
+	Likes     int64  `json:"likes"`
+}
+
+// Search has the node search the hub.
+func (c *Client) Search(ctx context.Context, query string) (found []Found, err error) {
+	err = c.call(ctx, http.MethodGet, "/models/search?query="+url.QueryEscape(query), nil, &found)
+	return found, err
+}
+
+// Pull returns once some member has a model.
+func (c *Client) Pull(ctx context.Context, model wire.ModelID, progress func(done, total int64)) error {
+	return c.follow(ctx, "/api/pull", model, progress)
+}
+
+// Summon returns once a model is ready, having loaded it on demand if it had no instance.
+func (c *Client) Summon(ctx context.Context, model wire.ModelID) error {
+	return c.follow(ctx, "/api/generate", model, func(int64, int64) {})
+}
+
+// follow reads one of Ollama's streams to its end.
+func (c *Client) follow(ctx context.Context, path string, model wire.ModelID, progress func(done, total int64)) error {
+	reply, err := c.open(ctx, http.MethodPost, path, map[string]any{"model": model})
+	if err != nil {
+		return err
+	}
+	defer reply.Close()
+	for lines := json.NewDecoder(reply); ; {
+		var line struct {
+			Status           string
+			Error            problem
+			Done             bool
+			Completed, Total int64
+		}
+		switch err := lines.Decode(&line); {
+		case err != nil:
+			return cmp.Or(ctx.Err(), fmt.Errorf("the node's answer broke off: %w", err))
+		case line.Error != "":
+			return errors.New(string(line.Error))
+		case line.Status == "success" || line.Done:
+			return nil
+		}
+		progress(line.Completed, line.Total)
+	}
+}
+
+// DeleteFiles removes a model from one node's disk.
+func (c *Client) DeleteFiles(ctx context.Context, node wire.NodeID, model wire.ModelID) error {
+	path := (&url.URL{Path: "/download/" + string(node) + "/" + string(model)}).EscapedPath()
+	return c.call(ctx, http.MethodDelete, path, nil, &struct{}{})
+}

@@ -1,0 +1,149 @@
+package client
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+
+	"exo/core/wire"
+	"exo/http/overview"
+)
+
+// maxNamed bounds the candidates that an error lists.
+const maxNamed = 4
+
+var hubAddress = regexp.MustCompile(`^(?:https?://)?(?:huggingface|hf)\.co/|:latest$`)
+
+// Held lists the models that have files or an instance in a cluster.
+func Held(cluster overview.Cluster) (models []wire.ModelID) {
+	for _, held := range cluster.Copies {
+		models = append(models, held.Model)
+	}
+	for _, i := range cluster.Instances {
+		models = append(models, i.Model)
+	}
+	return slices.Compact(slices.Sorted(slices.Values(models)))
+}
+
+// MatchModel finds a model by its id, or its id without the owner, in any letter case. It returns
+// nothing if none matches, and an error if several do.
+func MatchModel(name string, among []wire.ModelID) (wire.ModelID, error) {
+	if name = hubAddress.ReplaceAllString(name, ""); slices.Contains(among, wire.ModelID(name)) {
+		return wire.ModelID(name), nil
+	}
+	return only(name, among, func(id wire.ModelID) bool {
+		return strings.EqualFold(string(id), name) || strings.EqualFold(overview.ShortName(id), name)
+	})
+}
+
+// Model finds what a user means by a name: one of the cluster's models, then one of the catalogue's,
+// and else any id on the hub. For the cluster's own, a part of the name will do.
+func (c *Client) Model(ctx context.Context, cluster overview.Cluster, name string) (wire.ModelID, error) {
+	name, held := hubAddress.ReplaceAllString(name, ""), Held(cluster)
+	if id, err := MatchModel(name, held); id != "" || err != nil {
+		return id, err
+	}
+	catalogue, err := c.Models(ctx, false)
+	if err != nil {
+		return "", err
+	}
+	var listed []wire.ModelID
+	for _, model := range catalogue {
+		listed = append(listed, model.ID)
+	}
+	if id, err := MatchModel(name, listed); id != "" || err != nil {
+		return id, err
+	}
+	if strings.Contains(name, "/") {
+		return wire.ModelID(name), nil
+	}
+	if id, err := only(name, held, containing(name)); name != "" && (id != "" || err != nil) {
+		return id, err
+	}
+	return "", fmt.Errorf(`no model is called %q.%s Give its whole id, as OWNER/NAME; "exo models --all" lists some`, name, Suggest(name, listed))
+}
+
+func containing(part string) func(wire.ModelID) bool {
+	return func(id wire.ModelID) bool {
+		return strings.Contains(strings.ToLower(string(id)), strings.ToLower(part))
+	}
+}
+
+// Suggest returns a sentence, after a space, about the models that a name is a part or a slip of.
+func Suggest(name string, among []wire.ModelID) string {
+	short := strings.ToLower(overview.ShortName(wire.ModelID(name)))
+	near := slices.DeleteFunc(slices.Clone(among), func(id wire.ModelID) bool {
+		return !containing(name)(id) && levenshtein.ComputeDistance(short, strings.ToLower(overview.ShortName(id))) > min(len(short)/4, 3)
+	})
+	if len(near) == 0 {
+		return ""
+	}
+	return " Did you mean " + list(near) + "?"
+}
+
+// Node finds a member by its name, or the start of its id.
+func Node(cluster overview.Cluster, name string) (wire.NodeID, error) {
+	var ids []wire.NodeID
+	var names []string
+	for _, n := range cluster.Nodes {
+		if n.Name == name {
+			return n.ID, nil
+		}
+		ids, names = append(ids, n.ID), append(names, n.Name)
+	}
+	id, err := only(name, ids, func(id wire.NodeID) bool {
+		return name != "" && (strings.EqualFold(cluster.Name(id), name) || strings.HasPrefix(string(id), name))
+	})
+	if id == "" && err == nil {
+		err = fmt.Errorf("the cluster has no node %q, only %s", name, list(names))
+	}
+	return id, err
+}
+
+// Instances finds all those of a model, or the one whose id starts with the name.
+func Instances(cluster overview.Cluster, name string) ([]overview.Instance, error) {
+	var ids []wire.InstanceID
+	var models []wire.ModelID
+	for _, i := range cluster.Instances {
+		if string(i.ID) == name {
+			return []overview.Instance{i}, nil
+		}
+		ids, models = append(ids, i.ID), append(models, i.Model)
+	}
+	models = slices.Compact(slices.Sorted(slices.Values(models)))
+	var id wire.InstanceID
+	model, err := MatchModel(name, models)
+	if model == "" && err == nil {
+		id, err = only(name, ids, func(id wire.InstanceID) bool { return name != "" && strings.HasPrefix(string(id), name) })
+	}
+	if err == nil && model == "" && id == "" {
+		err = fmt.Errorf(`%q is neither a loaded model nor an instance's id.%s "exo status" lists them`, name, Suggest(name, models))
+	}
+	return slices.DeleteFunc(slices.Clone(cluster.Instances), func(i overview.Instance) bool { return i.Model != model && i.ID != id }), err
+}
+
+func only[T ~string](name string, among []T, matches func(T) bool) (T, error) {
+	switch found := slices.DeleteFunc(slices.Clone(among), func(item T) bool { return !matches(item) }); len(found) {
+	case 0:
+		return "", nil
+	case 1:
+		return found[0], nil
+	default:
+		return "", fmt.Errorf("%q could be any of %s", name, list(found))
+	}
+}
+
+func list[T ~string](items []T) string {
+	var words []string
+	for _, item := range items[:min(len(items), maxNamed)] {
+		words = append(words, string(item))
+	}
+	if len(items) > maxNamed {
+		return fmt.Sprintf("%s or %d more", strings.Join(words, ", "), len(items)-maxNamed)
+	}
+	return strings.Join(words, ", ")
+}

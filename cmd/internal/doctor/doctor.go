@@ -1,0 +1,163 @@
+// Package doctor finds what would keep a node from working, on this computer or in its cluster, and
+// names the fix. It changes nothing.
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"exo/cmd/internal/client"
+	"exo/cmd/internal/settings"
+	"exo/http/overview"
+)
+
+// A Finding is the result of one check. Its severity is OK, or one of a warning's.
+type Finding struct {
+	Check    string            `json:"check"`
+	Severity overview.Severity `json:"severity"`
+	Message  string            `json:"message"`
+	Fix      string            `json:"fix"`
+	Command  string            `json:"command"`
+}
+
+// OK is the severity of a check that has passed.
+const OK overview.Severity = "ok"
+
+func passed(check, format string, args ...any) Finding {
+	return Finding{Check: check, Severity: OK, Message: fmt.Sprintf(format, args...)}
+}
+
+// A Doctor examines this computer, as a node with these settings would use it.
+type Doctor struct {
+	Settings settings.Settings
+	Release  string
+	// Node is nil if there is none to ask. Running says that one runs here, if only without an API.
+	Node    *client.Client
+	Running bool
+
+	goos    string
+	tool    func(ctx context.Context, command ...string) string
+	cluster overview.Cluster
+}
+
+type probe struct {
+	name  string
+	limit time.Duration
+	run   func(context.Context) []Finding
+}
+
+// Examine runs the checks side by side, and reports their findings in a fixed order.
+func (d Doctor) Examine(ctx context.Context, report func(Finding)) {
+	d.goos, d.tool = runtime.GOOS, runTool
+	node := d.node(ctx)
+	probes := []probe{
+		{"python", 45 * time.Second, d.engine},
+		{"device", 15 * time.Second, d.device},
+		{"disk", 15 * time.Second, d.disk},
+		{"hub", 10 * time.Second, d.hub},
+		{"ports", 10 * time.Second, d.ports},
+		{"firewall", 10 * time.Second, d.firewall},
+	}
+	if d.goos == "darwin" {
+		probes = append(probes, probe{"network", 5 * time.Second, d.localNetwork}, probe{"thunderbolt", 45 * time.Second, d.thunderbolt})
+	}
+	var results []func() []Finding
+	for _, p := range probes {
+		results = append(results, p.start(ctx))
+	}
+	for _, result := range append(results, func() []Finding { return node }) {
+		for _, finding := range result() {
+			report(finding)
+		}
+	}
+}
+
+// start gives up even on a probe that is stuck in the kernel, as on a network drive that is gone.
+func (p probe) start(ctx context.Context) (wait func() []Finding) {
+	done, late := make(chan []Finding, 1), time.After(p.limit+p.limit/10)
+	go func() {
+		ctx, cancel := context.WithTimeout(ctx, p.limit)
+		defer cancel()
+		done <- p.run(ctx)
+	}()
+	return func() []Finding {
+		select {
+		case findings := <-done:
+			return findings
+		case <-late:
+			if len(done) > 0 {
+				return <-done
+			}
+		}
+		return []Finding{{
+			Check: p.name, Severity: overview.Degraded, Message: fmt.Sprintf("The check did not finish in %s.", overview.Duration(p.limit)),
+			Fix: "Look for a program or a network drive that hangs, and run it again.",
+		}}
+	}
+}
+
+// topics are the checks that the cluster's warnings fall under, by their codes.
+var topics = map[string]string{
+	"peer_unreachable": "peers", "peer_incompatible": "peers", "split_cluster": "peers", "missing_link": "peers", "split_over_wifi": "peers",
+	"mixed_releases": "versions", "mixed_macos": "versions", "low_disk": "disk", "no_key": "key",
+	"bridge_loop": "thunderbolt", "rdma_off": "thunderbolt", "rdma_wrong_port": "thunderbolt", "rdma_port_down": "thunderbolt",
+}
+
+func (d *Doctor) node(ctx context.Context) []Finding {
+	err := client.ErrNoNode
+	if d.Node != nil {
+		d.cluster, err = d.Node.Cluster(ctx)
+	}
+	switch {
+	case errors.Is(err, client.ErrNoNode) && d.Running:
+		return []Finding{{Check: "node", Severity: overview.Notice, Message: "A node runs here without an API, so its cluster was not checked.", Fix: "Name another node with --url."}}
+	case errors.Is(err, client.ErrNoNode):
+		return []Finding{{Check: "node", Severity: overview.Notice, Message: "No node is running here, so peers and versions were not checked.", Fix: "Start one:", Command: "exo run"}}
+	case err != nil:
+		return []Finding{{Check: "node", Severity: overview.Broken, Message: sentence(err.Error()), Fix: "Check that it runs, and that TCP gets through to that port."}}
+	}
+	findings := []Finding{passed("node", "%s answers at %s", d.cluster.Name(d.cluster.Self), d.Node.URL)}
+	for _, w := range d.cluster.Warnings {
+		topic, ok := topics[w.Code]
+		if !ok {
+			topic = "cluster"
+		}
+		findings = append(findings, Finding{topic, w.Severity, w.Message, w.Fix, w.Command})
+	}
+	quiet := func(topic string) bool {
+		return !slices.ContainsFunc(findings, func(f Finding) bool { return f.Check == topic })
+	}
+	if quiet("peers") && len(d.cluster.Nodes) > 1 {
+		findings = append(findings, passed("peers", "all %d nodes reach each other", len(d.cluster.Nodes)))
+	} else if quiet("peers") {
+		findings = append(findings, Finding{
+			Check: "peers", Severity: overview.Notice, Message: "No other node has been heard.",
+			Fix: `If one runs, multicast may not reach it: start either with "--peer HOST:52414", and both with the same --namespace.`,
+		})
+	}
+	for _, n := range d.cluster.Nodes {
+		if n.ID == d.cluster.Self && n.Release != d.Release {
+			findings = append(findings, Finding{
+				Check: "versions", Severity: overview.Notice, Message: fmt.Sprintf("This command is exo %s, and the node runs %s.", d.Release, n.Release),
+				Fix: "Upgrade the older one, and restart the node.",
+			})
+		}
+	}
+	if quiet("versions") {
+		findings = append(findings, passed("versions", "exo %s everywhere", d.Release))
+	}
+	return findings
+}
+
+func sentence(text string) string {
+	if text == "" {
+		return ""
+	}
+	first := []rune(text)[0]
+	return strings.ToUpper(string(first)) + strings.TrimSuffix(strings.TrimPrefix(text, string(first)), ".") + "."
+}

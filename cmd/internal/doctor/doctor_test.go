@@ -1,0 +1,107 @@
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"exo/core/wire"
+	"exo/http/overview"
+)
+
+func want(t *testing.T, findings []Finding, severity overview.Severity, words string) {
+	t.Helper()
+	if len(findings) == 0 {
+		t.Fatalf("got nothing, want %q", words)
+	}
+	if f := findings[0]; f.Severity != severity || !strings.Contains(fmt.Sprint(f), words) || (severity != OK && f.Fix == "") {
+		t.Errorf("got %+v, want %s and %q", findings, severity, words)
+	}
+}
+
+func TestHubIsLeftAloneWhenOffline(t *testing.T) {
+	var requests atomic.Int32
+	hub := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		if requests.Add(1) > 1 {
+			w.WriteHeader(http.StatusBadGateway)
+		}
+	}))
+	var d Doctor
+	d.Settings.HubEndpoint, d.Settings.Offline = hub.URL, true
+	want(t, d.hub(t.Context()), OK, "offline")
+	d.Settings.Offline = false
+	want(t, d.hub(t.Context()), OK, "answers in") // So it was the first request.
+	want(t, d.hub(t.Context()), overview.Degraded, "502")
+	hub.Close()
+	want(t, d.hub(t.Context()), overview.Degraded, "cannot be reached")
+}
+
+func TestATakenPortIsNamed(t *testing.T) {
+	taken, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer taken.Close()
+	var d Doctor
+	d.Settings.Bind, d.Settings.APIPort = netip.MustParseAddr("127.0.0.1"), uint16(taken.Addr().(*net.TCPAddr).Port)
+	want(t, d.ports(t.Context()), overview.Broken, "--api-port")
+	d.Running = true
+	want(t, d.ports(t.Context()), OK, "running node")
+}
+
+func TestAMissingPythonAndAnUnusableDirectory(t *testing.T) {
+	dir := t.TempDir()
+	t.Setenv("EXO_PYTHON", filepath.Join(dir, "none"))
+	var d Doctor
+	d.Settings.Engine, d.Settings.DefaultModelsDir = dir, filepath.Join(dir, "later", "models")
+	want(t, d.engine(t.Context()), overview.Broken, "EXO_PYTHON")
+	if err := os.WriteFile(filepath.Join(dir, "later"), nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	want(t, d.disk(t.Context()), overview.Broken, "not a directory")
+}
+
+func TestAStuckProbeIsLeftBehind(t *testing.T) {
+	stuck := probe{"disk", time.Millisecond, func(context.Context) []Finding {
+		<-t.Context().Done()
+		return nil
+	}}
+	want(t, stuck.start(t.Context())(), overview.Degraded, "did not finish")
+}
+
+func TestAFirewallMattersMoreWithSymptoms(t *testing.T) {
+	on := func(goos, output string) Doctor {
+		return Doctor{goos: goos, tool: func(context.Context, ...string) string { return output }}
+	}
+	want(t, on("darwin", "Firewall is disabled. (State = 0)").firewall(t.Context()), OK, "none")
+	want(t, on("darwin", "Firewall is enabled. (State = 1)").firewall(t.Context()), overview.Notice, "--unblockapp")
+	want(t, on("darwin", "Firewall is blocking all non-essential incoming connections. (State = 2)").firewall(t.Context()), overview.Notice, "--setblockall off")
+	want(t, on("linux", "ENABLED=yes").firewall(t.Context()), overview.Notice, "ufw allow")
+	d := on("linux", "active")
+	d.cluster.Warnings = []overview.Warning{{Code: "peer_unreachable"}}
+	want(t, d.firewall(t.Context()), overview.Degraded, "firewall-cmd")
+	d = on("linux", "")
+	d.cluster.Incidents = []overview.Incident{{Outcome: "ongoing", Cause: wire.CauseStartup, Detail: "the ranks did not connect within 30s"}}
+	want(t, d.firewall(t.Context()), overview.Degraded, "Let TCP")
+}
+
+func TestAMacsPermissionAndCables(t *testing.T) {
+	want(t, []Finding{judgeLocalNetwork(&net.OpError{Op: "write", Err: syscall.EHOSTUNREACH})}, overview.Broken, "Local Network")
+	want(t, []Finding{judgeLocalNetwork(syscall.ENETUNREACH)}, overview.Degraded, "Join a network")
+
+	var d Doctor
+	cabled := []wire.RDMAPort{{Device: "rdma_en3", Peer: "FAR"}}
+	want(t, d.judgeThunderbolt(wire.Profile{}), overview.Notice, "rdma_ctl enable")
+	want(t, d.judgeThunderbolt(wire.Profile{RDMAEnabled: true, Thunderbolt: cabled}), overview.Degraded, "ibv_devinfo -d rdma_en3")
+	want(t, d.judgeThunderbolt(wire.Profile{RDMAEnabled: true, Thunderbolt: cabled, RDMA: cabled}), OK, "up on rdma_en3")
+}

@@ -1,0 +1,188 @@
+// Package screen writes the command line's output. Models and peers choose much of that text, so
+// whatever is given as a value loses its power over the terminal.
+package screen
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"reflect"
+	"strings"
+	"unicode"
+
+	"golang.org/x/term"
+	"golang.org/x/text/width"
+)
+
+// A Screen is standard output or standard error.
+type Screen struct {
+	io.Writer
+	// Terminal says that lines can be redrawn.
+	Terminal bool
+	colour   bool
+	fd       int
+}
+
+// New uses colour only on a terminal, and not if NO_COLOR is set.
+func New(w io.Writer) *Screen {
+	s := &Screen{Writer: w, fd: -1}
+	if file, ok := w.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
+		s.fd, s.Terminal = int(file.Fd()), os.Getenv("TERM") != "dumb"
+		s.colour = s.Terminal && os.Getenv("NO_COLOR") == ""
+	}
+	return s
+}
+
+// Watched reports whether a person reads this directly, if only on a dumb terminal.
+func (s *Screen) Watched() bool { return s.fd >= 0 }
+
+// columns is zero where lines have no limit.
+func (s *Screen) columns() int {
+	columns, _, _ := term.GetSize(s.fd)
+	return max(columns, 0)
+}
+
+// A Style is a terminal's code for one.
+type Style string
+
+// The styles.
+const (
+	Plain  Style = ""
+	Bold   Style = "1"
+	Dim    Style = "2"
+	Red    Style = "31"
+	Green  Style = "32"
+	Yellow Style = "33"
+	Cyan   Style = "36"
+)
+
+// Text is a value with a style.
+type Text struct {
+	style Style
+	value any
+}
+
+// Of gives a value the style.
+func (s Style) Of(value any) Text { return Text{s, value} }
+
+// Clean replaces control characters, other than line breaks and tabs, and those that reorder text.
+func Clean(text string) string {
+	return strings.Map(func(r rune) rune {
+		switch {
+		case r == '\n' || r == '\t':
+			return r
+		case r == '\r':
+			return -1
+		case unicode.IsControl(r) || (r >= 0x202a && r <= 0x202e) || (r >= 0x2066 && r <= 0x2069):
+			return unicode.ReplacementChar
+		}
+		return r
+	}, text)
+}
+
+var breaks = strings.NewReplacer("\n", " ", "\t", " ")
+
+// unwrap makes any value one clean line, so that it cannot pass for another row.
+func unwrap(value any) (Style, string) {
+	style := Plain
+	if text, ok := value.(Text); ok {
+		style, value = text.style, text.value
+	}
+	return style, breaks.Replace(Clean(fmt.Sprint(value)))
+}
+
+func (s *Screen) paint(style Style, text string) string {
+	if !s.colour || style == Plain || text == "" {
+		return text
+	}
+	return "\x1b[" + string(style) + "m" + text + "\x1b[0m"
+}
+
+// Line prints a format, which is trusted, with values, which are not. A [Text] takes %v.
+func (s *Screen) Line(format string, values ...any) {
+	safe := make([]any, len(values))
+	for i, value := range values {
+		if v := reflect.ValueOf(value); v.CanInt() || v.CanUint() || v.CanFloat() {
+			safe[i] = value
+		} else {
+			safe[i] = s.paint(unwrap(value))
+		}
+	}
+	fmt.Fprintln(s, fmt.Sprintf(format, safe...))
+}
+
+// Hanging prints a label of the given width, and then text that wraps at words and stays clear of it.
+func (s *Screen) Hanging(label any, indent int, text any) {
+	labelStyle, name := unwrap(label)
+	style, words := unwrap(text)
+	head, room := s.paint(labelStyle, name)+strings.Repeat(" ", max(indent-cells(name), 0)), s.columns()-indent-1
+	line := ""
+	for word := range strings.FieldsSeq(words) {
+		if line != "" && room > 20 && cells(line)+1+cells(word) > room {
+			fmt.Fprintln(s, head+s.paint(style, line))
+			head, line = strings.Repeat(" ", indent), ""
+		}
+		line = strings.TrimPrefix(line+" "+word, " ")
+	}
+	fmt.Fprintln(s, head+s.paint(style, line))
+}
+
+// A Row is the cells of a table's line.
+type Row []any
+
+// Table prints rows in columns, under a header if there is one.
+func (s *Screen) Table(header Row, rows []Row) {
+	if header != nil {
+		titles := Row{}
+		for _, title := range header {
+			titles = append(titles, Dim.Of(title))
+		}
+		rows = append([]Row{titles}, rows...)
+	}
+	widths := map[int]int{}
+	for _, row := range rows {
+		for i, cell := range row {
+			_, text := unwrap(cell)
+			widths[i] = max(widths[i], cells(text))
+		}
+	}
+	for _, row := range rows {
+		var line strings.Builder
+		for i, cell := range row {
+			style, text := unwrap(cell)
+			line.WriteString(s.paint(style, text) + strings.Repeat(" ", widths[i]-cells(text)+2))
+		}
+		fmt.Fprintln(s, strings.TrimRight(line.String(), " "))
+	}
+}
+
+// cells is how wide a terminal draws a text.
+func cells(text string) (n int) {
+	for _, r := range text {
+		if kind := width.LookupRune(r).Kind(); kind == width.EastAsianWide || kind == width.EastAsianFullwidth {
+			n += 2
+		} else if !unicode.Is(unicode.Mn, r) {
+			n++
+		}
+	}
+	return n
+}
+
+// JSON prints a value for scripts.
+func (s *Screen) JSON(value any) error {
+	data, err := json.MarshalIndent(value, "", "  ")
+	if err != nil {
+		return err
+	}
+	var text strings.Builder
+	for _, r := range string(data) {
+		if r >= 0x7f && r <= 0x9f { // JSON lets these controls through.
+			fmt.Fprintf(&text, `\u%04x`, r)
+		} else {
+			text.WriteRune(r)
+		}
+	}
+	_, err = fmt.Fprintln(s, text.String())
+	return err
+}

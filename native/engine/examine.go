@@ -1,0 +1,58 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+
+	"exo/native/internal/once"
+	"exo/native/python"
+)
+
+// ExaminePython says what runners would start on, or why they cannot and how to put that right.
+// It builds and fetches nothing. The path is empty if that Python is still to be fetched.
+func (e *Engine) ExaminePython(ctx context.Context) (path, words string, err error) {
+	if paths := e.paths(); once.Complete(paths.venv, venvPython) {
+		found, err := probe(ctx, paths.interpreter)
+		if err != nil {
+			return "", "", fmt.Errorf("%w: delete %s, and exo builds it again", err, paths.venv)
+		}
+		return paths.interpreter, fmt.Sprintf("Python %s, with MLX installed in %s", found.Version, e.Dir), nil
+	}
+	var found interpreter
+	if dirs := searchDirs(); os.Getenv(pythonVariable) != "" {
+		found, err = e.choosePython(ctx)
+	} else if found, err = bestInstalled(ctx, dirs, e.usesKernels()); err != nil && len(executables(dirs, "uv")) > 0 {
+		return "", "none is suitable, so uv will fetch one on first use", ctx.Err()
+	}
+	if err == nil {
+		err = found.checkSystem()
+	}
+	if err != nil {
+		return "", "", err
+	}
+	return found.Path, fmt.Sprintf("Python %s at %s; MLX will be installed on first use", found.Version, found.Path), nil
+}
+
+// toolchainProbe follows the source of the kernels' own toolchain.py.
+const toolchainProbe = `
+try:
+    python_headers()
+    print(find_compiler())
+except UnavailableError as error:
+    sys.exit(str(error))
+`
+
+// ExamineCompiler names the compiler that would build the CPU kernels for a Python, or says what is
+// missing. The name is empty if the engine uses no kernels.
+func (e *Engine) ExamineCompiler(ctx context.Context, pythonPath string) (string, error) {
+	if !e.usesKernels() {
+		return "", nil
+	}
+	source, unread := python.Sources.ReadFile("exo_kernels/toolchain.py")
+	name, err := run(ctx, exec.Command(pythonPath, "-I", "-c", string(source)+toolchainProbe))
+	return strings.TrimSpace(string(name)), errors.Join(unread, err)
+}

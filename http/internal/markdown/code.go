@@ -4,6 +4,8 @@ import (
 	"html"
 	"html/template"
 	"strings"
+	"sync"
+	"time"
 
 	"github.com/alecthomas/chroma/v2"
 	"github.com/alecthomas/chroma/v2/lexers"
@@ -12,42 +14,81 @@ import (
 const (
 	maxHighlighted = 32 << 10
 	maxLanguage    = 32
+	// highlightLimit is for lexers that backtrack. What they have not reached by then has no colours.
+	highlightLimit = time.Second
 )
+
+// languages are those that are highlighted. Some of the library's rarer lexers loop for ever on text
+// that they do not expect, and cannot be interrupted.
+const languages = `bash batchfile c c# c++ clojure cmake console css dart diff docker elixir erlang fish fortran go graphql groovy haskell
+	hcl html ini java javascript json julia kotlin lua makefile matlab nginx nix objective-c ocaml perl php powershell protobuf
+	python r react ruby rust scala scss sql swift terraform tex toml typescript xml yaml zig`
+
+// lexerOf has each language's aliases and file endings. The library's own search takes milliseconds.
+var lexerOf = sync.OnceValue(func() map[string]chroma.Lexer {
+	byName := map[string]chroma.Lexer{}
+	for language := range strings.FieldsSeq(languages) {
+		lexer := lexers.Get(language)
+		for _, pattern := range lexer.Config().Filenames {
+			if ending := strings.TrimPrefix(pattern, "*."); byName[ending] == nil {
+				byName[ending] = lexer
+			}
+		}
+		for _, alias := range lexer.Config().Aliases {
+			byName[alias] = lexer
+		}
+		byName[language] = lexer
+	}
+	return byName
+})
 
 // Code returns a block of code with a button that copies it. An unknown language is not highlighted.
 func Code(language, code string) template.HTML {
+	return template.HTML(codeBlock(language, code, time.Now().Add(highlightLimit)))
+}
+
+func codeBlock(language, code string, deadline time.Time) string {
 	if len(language) > maxLanguage {
 		language = ""
 	}
-	return template.HTML(`<figure class="code"><figcaption><span>` + html.EscapeString(language) +
+	return `<figure class="code"><figcaption><span>` + html.EscapeString(language) +
 		`</span><button type="button" class="quiet" data-action="copy-code">Copy</button></figcaption><pre tabindex="0"><code>` +
-		highlight(language, strings.TrimSuffix(code, "\n")) + "</code></pre></figure>")
+		highlight(lexerOf()[strings.ToLower(language)], strings.TrimSuffix(code, "\n"), deadline) + "</code></pre></figure>"
 }
 
-func highlight(language, code string) string {
-	if language == "" || len(code) > maxHighlighted {
+func highlight(lexer chroma.Lexer, code string, deadline time.Time) string {
+	if lexer == nil || len(code) > maxHighlighted || time.Now().After(deadline) {
 		return html.EscapeString(code)
 	}
-	lexer := lexers.Get(language)
-	if lexer == nil {
-		return html.EscapeString(code)
-	}
-	tokens, err := chroma.Tokenise(chroma.Coalesce(lexer), nil, code)
+	next, err := lexer.Tokenise(&chroma.TokeniseOptions{State: "root"}, code)
 	if err != nil {
 		return html.EscapeString(code)
 	}
 	var out strings.Builder
-	for i, token := range tokens {
-		if i == len(tokens)-1 {
-			token.Value = strings.TrimSuffix(token.Value, "\n") // Some lexers add one.
+	open := ""
+	turnTo := func(class string) {
+		if class != open && open != "" {
+			out.WriteString("</span>")
 		}
-		if class := classOf(token.Type); class != "" {
-			out.WriteString(`<span class="` + class + `">` + html.EscapeString(token.Value) + "</span>")
-		} else {
-			out.WriteString(html.EscapeString(token.Value))
+		if class != open && class != "" {
+			out.WriteString(`<span class="` + class + `">`)
 		}
+		open = class
 	}
-	return out.String()
+	for token := next(); token != chroma.EOF && time.Now().Before(deadline); token = next() {
+		if len(token.Value) > len(code) { // Some lexers add a newline.
+			token.Value = code
+		}
+		rest, follows := strings.CutPrefix(code, token.Value)
+		if !follows {
+			break
+		}
+		turnTo(classOf(token.Type))
+		out.WriteString(html.EscapeString(token.Value))
+		code = rest
+	}
+	turnTo("")
+	return out.String() + html.EscapeString(code)
 }
 
 // classOf folds the lexers' many types into the five that the style sheet colours.

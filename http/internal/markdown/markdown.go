@@ -5,11 +5,11 @@
 package markdown
 
 import (
-	"bytes"
 	"html"
 	"html/template"
 	"net/url"
 	"slices"
+	"time"
 
 	"github.com/yuin/goldmark"
 	"github.com/yuin/goldmark/ast"
@@ -17,14 +17,8 @@ import (
 	"github.com/yuin/goldmark/parser"
 	"github.com/yuin/goldmark/renderer"
 	goldmarkhtml "github.com/yuin/goldmark/renderer/html"
+	"github.com/yuin/goldmark/text"
 	"github.com/yuin/goldmark/util"
-)
-
-const (
-	// maxBytes is the longest text that is formatted. Some shapes cost more than linear time.
-	maxBytes = 128 << 10
-	// maxOpeners bounds the characters that open a nested block or span, for the same reason.
-	maxOpeners = 8192
 )
 
 var converter = goldmark.New(
@@ -36,23 +30,20 @@ var converter = goldmark.New(
 )
 
 // Render formats a text, or shows it as it is if it is too long or too tangled.
-func Render(text string) template.HTML {
-	var out bytes.Buffer
-	if len(text) > maxBytes || openers(text) > maxOpeners || converter.Convert([]byte(text), &out) != nil {
-		return template.HTML(`<p class="plain">` + html.EscapeString(text) + "</p>")
-	}
-	return template.HTML(out.String())
-}
-
-func openers(text string) (count int) {
-	for i := range len(text) {
-		switch text[i] {
-		case '[', '>', '<', '*', '~', '$':
-			count++
+func Render(answer string) template.HTML {
+	if source := []byte(answer); affordable(answer) {
+		var out boundedMarkup
+		document := converter.Parser().Parse(text.NewReader(source))
+		document.OwnerDocument().AddMeta(deadlineKey, time.Now().Add(highlightLimit))
+		if converter.Renderer().Render(&out, source, document) == nil {
+			return template.HTML(out.markup.String())
 		}
 	}
-	return count
+	return template.HTML(`<p class="plain">` + html.EscapeString(answer) + "</p>")
 }
+
+// deadlineKey holds the time that all of a document's code shares.
+const deadlineKey = "deadline"
 
 // inert replaces the renderers of whatever could be more than text.
 type inert struct{}
@@ -62,14 +53,15 @@ func (inert) RegisterFuncs(r renderer.NodeRendererFuncRegisterer) {
 		return html.EscapeString(string(n.(*ast.RawHTML).Segments.Value(source)))
 	}))
 	r.Register(ast.KindHTMLBlock, leaf(func(source []byte, n ast.Node) string {
-		text := n.Lines().Value(source)
+		lines := n.Lines().Value(source)
 		if block := n.(*ast.HTMLBlock); block.HasClosure() {
-			text = append(text, block.ClosureLine.Value(source)...)
+			lines = append(lines, block.ClosureLine.Value(source)...)
 		}
-		return `<p class="plain">` + html.EscapeString(string(text)) + "</p>"
+		return `<p class="plain">` + html.EscapeString(string(lines)) + "</p>"
 	}))
 	r.Register(ast.KindFencedCodeBlock, leaf(func(source []byte, n ast.Node) string {
-		return string(Code(string(n.(*ast.FencedCodeBlock).Language(source)), string(n.Lines().Value(source))))
+		deadline := n.OwnerDocument().Meta()[deadlineKey].(time.Time)
+		return codeBlock(string(n.(*ast.FencedCodeBlock).Language(source)), string(n.Lines().Value(source)), deadline)
 	}))
 	r.Register(ast.KindCodeBlock, leaf(func(source []byte, n ast.Node) string {
 		return string(Code("", string(n.Lines().Value(source))))

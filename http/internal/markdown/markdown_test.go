@@ -1,9 +1,11 @@
 package markdown
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/net/html"
 )
@@ -30,6 +32,45 @@ func TestAnswersAreFormatted(t *testing.T) {
 			t.Errorf("%.60q: got %.300s, want %s", text, got, want)
 		}
 	}
+}
+
+func TestShapesThatCostTheSquareOfTheirSizeArePlain(t *testing.T) {
+	times := strings.Repeat
+	for name, text := range map[string]string{
+		"padded table":    times("|a", 300) + "\n" + times("|-", 300) + "\n" + times("a\n", 300),
+		"quoted table":    ">" + times("|a", 300) + "\r\n>" + times("|-", 300) + "\r\n" + times(">a\r\n", 300),
+		"repeated link":   "[a]: http://x/" + times("a", 20_000) + "\n\n" + times("[a] ", 2000),
+		"nested lists":    times("- 1. ", 100) + "a",
+		"unpaired stress": times("_a ", 8000) + times("a* ", 8000),
+	} {
+		if got := string(Render(text)); !strings.HasPrefix(got, `<p class="plain">`) {
+			t.Errorf("%s: got %d bytes of %.60s", name, len(got), got)
+		}
+	}
+}
+
+func TestCodeStaysWholeWhenItsTimeRunsOut(t *testing.T) {
+	code := "return " + strings.Repeat("a ", 16_000) // A minute for this lexer.
+	began := time.Now()
+	got := highlight(lexerOf()["java"], code, began.Add(50*time.Millisecond))
+	if took := time.Since(began); took > 10*time.Second || textOf(got) != code {
+		t.Errorf("got %.80s after %v", got, took)
+	}
+}
+
+func FuzzHighlightingEndsAndKeepsTheText(f *testing.F) {
+	f.Add("x = \"a\" # <b> /* 1 */ {[(\\ $'`@\r\n\té?%")
+	f.Fuzz(func(t *testing.T, code string) {
+		for language := range strings.FieldsSeq(languages) {
+			if got := highlight(lexerOf()[language], code, time.Now().Add(highlightLimit)); textOf(got) != code {
+				t.Errorf("%s: got %q", language, got)
+			}
+		}
+	})
+}
+
+func textOf(markup string) string {
+	return html.UnescapeString(regexp.MustCompile(`</?span[^>]*>`).ReplaceAllString(markup, ""))
 }
 
 func FuzzNothingRunsOrLoads(f *testing.F) {

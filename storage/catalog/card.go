@@ -11,7 +11,7 @@ import (
 	"exo/storage/models"
 )
 
-// A card has the keys of Python exo's cards, and model_type.
+// A card has the keys of Python exo's cards, model_type and experts.
 type card struct {
 	ModelID          wire.ModelID   `json:"model_id"`
 	ModelType        string         `json:"model_type"`
@@ -20,6 +20,7 @@ type card struct {
 	HiddenSize       int            `json:"hidden_size"`
 	KVHeads          int            `json:"num_key_value_heads"`
 	ContextLength    int            `json:"context_length"`
+	Experts          experts        `json:"experts"`
 	SupportsTensor   bool           `json:"supports_tensor"`
 	UsesCFG          bool           `json:"uses_cfg"`
 	Tasks            []string       `json:"tasks"`
@@ -40,6 +41,19 @@ type card struct {
 
 type size struct {
 	Bytes int64 `json:"in_bytes"`
+}
+
+// experts has the parameters of a mixture of experts: all of them, and those that one token reads.
+type experts struct {
+	Total  float64 `json:"total_billions"`
+	Active float64 `json:"active_billions"`
+}
+
+func (e experts) unread(bytes int64) int64 {
+	if e.Active == 0 {
+		return 0
+	}
+	return int64(float64(bytes) * (1 - e.Active/e.Total))
 }
 
 type defaults struct {
@@ -101,6 +115,8 @@ func (c card) check() error {
 		within("hidden_size", &c.HiddenSize, 1, 1<<20),
 		within("num_key_value_heads", &c.KVHeads, 0, 1<<12),
 		within("context_length", &c.ContextLength, 0, math.MaxInt32),
+		within("experts.total_billions", &c.Experts.Total, 0, 1e6),
+		within("experts.active_billions", &c.Experts.Active, 0, c.Experts.Total),
 		among("tasks", c.Tasks, "TextGeneration", "TextEmbedding", "TextToImage", "ImageToImage"),
 		among("backends", c.Backends, wire.Metal, wire.CUDA, wire.CPU, "Vllm"),
 		among("reasoning_dialect", []string{c.ReasoningDialect}, "none", "post_last_user", "suffix", "channel", "tool_conditional"),
@@ -147,7 +163,7 @@ func (c card) listing() wire.Listing {
 		Card: estimate(wire.Card{
 			Model: c.ModelID, Family: c.ModelType, Quantization: c.Quantization, Bytes: c.Size.Bytes,
 			Layers: c.Layers, HiddenSize: c.HiddenSize, KVHeads: c.KVHeads, ContextLength: c.ContextLength,
-			SupportsTensor: c.SupportsTensor, Backends: c.Backends, UsesCFG: c.UsesCFG,
+			SupportsTensor: c.SupportsTensor, Backends: c.Backends, UsesCFG: c.UsesCFG, UnreadBytes: c.Experts.unread(c.Size.Bytes),
 			Embeds: slices.Contains(c.Tasks, "TextEmbedding"), Thinks: slices.Contains(c.Capabilities, "thinking"),
 		}),
 		Brand: c.Family, BaseModel: c.BaseModel, Tasks: c.Tasks, Capabilities: c.Capabilities, ReasoningDialect: c.ReasoningDialect,

@@ -1,9 +1,12 @@
 package catalog
 
 import (
+	"math"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -26,6 +29,26 @@ func TestBuiltInModelsAreDistinctAndInheritFromTheirGroups(t *testing.T) {
 	image, _ := models.Find(wire.State{}, "exolabs/Qwen-Image-Edit-2509")
 	if !image.Card.UsesCFG || !slices.Equal(image.Card.Backends, []wire.Backend{wire.Metal}) || len(image.Components) != 3 {
 		t.Errorf("got %+v", image)
+	}
+}
+
+func TestATokenReadsTheShareOfAMixtureThatItsNameGives(t *testing.T) {
+	named, mixtures := regexp.MustCompile(`(?i)-(\d+)B-A(\d+)B`), 0
+	for _, listing := range BuiltIn() {
+		card := listing.Card
+		if match := named.FindStringSubmatch(string(card.Model)); match != nil {
+			total, _ := strconv.ParseFloat(match[1], 64)
+			active, _ := strconv.ParseFloat(match[2], 64)
+			if read := 1 - float64(card.UnreadBytes)/float64(card.Bytes); math.Abs(read-active/total) > 0.001 {
+				t.Errorf("a token reads %.3f of %s", read, card.Model)
+			}
+			mixtures++
+		} else if card.Family == "llama" && card.UnreadBytes != 0 {
+			t.Errorf("%s is dense", card.Model)
+		}
+	}
+	if mixtures == 0 {
+		t.Error("no name gives a share")
 	}
 }
 
@@ -91,6 +114,7 @@ func TestAWrongCardIsNamedWithItsKeyAndSparesTheOthers(t *testing.T) {
 		{"temperature = 1", "temperature = true", "sampling_defaults.temperature must be a number"},
 		{"temperature = 1", "temperature = nan", "sampling_defaults.temperature cannot be NaN"},
 		{"0.5", "5", "sampling_defaults.non_thinking.top_p must be from 0 to 1"},
+		{"n_layers = 4", "n_layers = 4\nexperts.active_billions = 3", "experts.active_billions must be from 0 to 0"},
 		{"Vllm", "Cuda", "backends takes"},
 		{"me/model", "../model", "model_id: "},
 		{"", "", "model_id is that of"},

@@ -21,6 +21,7 @@ func TestEachRequestIsLoggedUnderTheIDInItsReply(t *testing.T) {
 	for _, c := range []struct{ method, path, id, key, want string }{
 		{"POST", chatPath + "?word=sesame", "proxy-7", "exo-sesame", "INFO 200 org/model failed"},
 		{"GET", "/node_id", "not an id", "exo-sesame", "DEBUG 200  "},
+		{"POST", "/ui/markdown", "", "exo-sesame", "DEBUG 200  "},
 		{"POST", chatPath, "", "exo-sesame2", "INFO 401  "},
 	} {
 		log.Reset()

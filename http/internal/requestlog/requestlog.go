@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net/http"
 	"regexp"
+	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -64,9 +65,9 @@ func Wrap(next http.Handler, log *slog.Logger) http.Handler {
 		next.ServeHTTP(e, r.WithContext(context.WithValue(r.Context(), contextKey{}, e)))
 
 		level := slog.LevelInfo
-		if reads := r.Method == http.MethodGet || r.Method == http.MethodHead || r.Method == http.MethodOptions; e.status >= http.StatusInternalServerError {
+		if e.status >= http.StatusInternalServerError {
 			level = slog.LevelWarn
-		} else if reads {
+		} else if reads(r) {
 			level = slog.LevelDebug
 		}
 		details := append([]slog.Attr{
@@ -76,4 +77,10 @@ func Wrap(next http.Handler, log *slog.Logger) http.Handler {
 		}, e.details...)
 		log.LogAttrs(r.Context(), level, "request", details...)
 	})
+}
+
+// reads includes the dashboard's own routes, which change nothing. It posts an answer to be formatted
+// ten times a second.
+func reads(r *http.Request) bool {
+	return r.Method == http.MethodGet || r.Method == http.MethodHead || r.Method == http.MethodOptions || strings.HasPrefix(r.URL.Path, "/ui/")
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"exo/core/internal/peers"
+	"exo/core/internal/placement"
 	"exo/core/internal/planner"
 	"exo/core/wire"
 )
@@ -15,6 +16,9 @@ type Preference struct {
 	// Fewest takes no more nodes than it must, however much faster more would be.
 	Fewest bool
 }
+
+// ContextOf returns how many tokens each shard of a wish keeps room for.
+func ContextOf(wish *wire.Wish) int { return placement.UsualReserves(wish.Card, wish.Context).Tokens }
 
 // Emptied returns the view as it would be if no instance and no other program held any memory.
 func (v View) Emptied() View {

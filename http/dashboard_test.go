@@ -139,10 +139,20 @@ func TestSetUpsAreWellFormedWhateverTheModelIsCalled(t *testing.T) {
 	}
 }
 
+func TestAnEmbedderOffersNoChat(t *testing.T) {
+	node := dashboardCluster()
+	chats := func() int { return strings.Count(markup(t, node, "/ui/live?part=instances"), `data-action="chat"`) }
+	before := chats()
+	node.view.State.Records[2].Wish.Card.Embeds = true
+	if after := chats(); after != before-1 {
+		t.Errorf("%d instances offered a chat, and now %d do", before, after)
+	}
+}
+
 func TestTheOverviewSaysWhatRunsWhereAndWhatIsWrong(t *testing.T) {
 	wantJSON(t, cluster().call(t, "GET", "/v1/cluster", "", 200),
 		"master", `"a"`, "nodes.1.backend", `"MlxMetal"`, "nodes.0.memory_used_bytes", "5", "links.0.address", `"10.0.0.2"`,
-		"instances.1.state", `"starting"`, "instances.1.progress", "0.2", "instances.1.shards.1.start_layer", "20",
+		"instances.1.state", `"starting"`, "instances.1.progress", "0.2", "instances.1.context_length", "4096", "instances.1.shards.1.start_layer", "20",
 		"copies.0.state", `"downloading"`, "copies.1.read_only", "true", "incidents", "[]",
 		"warnings.0.code", `"parked"`, "warnings.0.command", `"exo unload parked"`, "warnings.1.code", `"peer_incompatible"`)
 }

@@ -22,8 +22,10 @@ type Instance struct {
 	Tensor   bool     `json:"tensor"`
 	RDMA     bool     `json:"rdma"`
 	Shards   []Shard  `json:"shards"`
-	// ContextLength is zero unless one was asked for.
+	// ContextLength is the tokens that it keeps memory for.
 	ContextLength int `json:"context_length"`
+	// Embeds marks a model that turns texts into vectors, and cannot chat.
+	Embeds bool `json:"embeds"`
 
 	OnDemand bool `json:"on_demand"`
 	// ExpiresInSeconds is null unless time unloads it.
@@ -92,7 +94,7 @@ func (c Cluster) instances(view core.View) []Instance {
 		a := cmp.Or(instance.Assignment, &wire.Assignment{})
 		i := Layout(wish.Card, *a)
 		i.ID, i.State, i.OnDemand = instance.ID, view.Condition(instance.ID), instance.OnDemand != nil
-		i.ContextLength = wish.Context
+		i.ContextLength, i.Embeds = core.ContextOf(wish), wish.Card.Embeds
 		if wish.Draft != nil {
 			i.Draft = wish.Draft.Model
 		}

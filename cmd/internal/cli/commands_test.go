@@ -98,6 +98,7 @@ func TestLoadWaitsAndReusesWhatMatches(t *testing.T) {
 	n.exo("load TINY --nodes 2 --pipeline", "", 0, "loading (50%)", "ready", "pipeline over 2 nodes")
 	n.wantCalls(`POST /place_instance {"model_id":"org/tiny","min_nodes":2,"sharding":"Pipeline"}`)
 	n.exo("load tiny --node mini --json", "", 0, `"id": "placed"`)
+	n.exo("load tiny --context 2048", "", 0, "id placed")
 	n.wantCalls()
 
 	n.change(func(c *overview.Cluster) { c.Instances[0].OnDemand = true })

@@ -24,6 +24,12 @@ func TestNoTwoBoxesOverlap(t *testing.T) {
 	}
 }
 
+func TestClippedNamesStayApart(t *testing.T) {
+	if got := clip(21, "SmolLM2-135M-Instruct-4bit"); got != "SmolLM2-135M-…ct-4bit" {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestSpeedCountsOnlyTheTokensOfItsOwnTime(t *testing.T) {
 	var h history
 	now := time.Now()

@@ -51,10 +51,10 @@ func nodeHue(c overview.Cluster, id wire.NodeID) string {
 	return hue(slices.IndexFunc(c.Nodes, func(n overview.Node) bool { return n.ID == id }))
 }
 
-// clip shortens a text for a drawing, where it cannot wrap.
+// clip shortens a text for a drawing, where it cannot wrap. The end stays, since that is where names differ.
 func clip(most int, text string) string {
 	if runes := []rune(text); len(runes) > most {
-		return string(runes[:most-1]) + "…"
+		return string(runes[:most-1-most/3]) + "…" + string(runes[len(runes)-most/3:])
 	}
 	return text
 }

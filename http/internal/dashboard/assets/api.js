@@ -64,8 +64,17 @@ export async function fill(target, path, query = []) {
   const control = new AbortController();
   empty(target, { keepContent: true });
   loading.set(target, control);
-  const reply = await call(`${path}?${new URLSearchParams(query)}`, { signal: control.signal });
-  patch(target, await reply.text());
+  try {
+    const reply = await call(`${path}?${new URLSearchParams(query)}`, { signal: control.signal });
+    patch(target, await reply.text());
+  } finally {
+    if (loading.get(target) === control) loading.delete(target);
+  }
+}
+
+/** @param {Element} target */
+export function isFilling(target) {
+  return loading.has(target);
 }
 
 /** @param {Element} target */

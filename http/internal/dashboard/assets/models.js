@@ -1,6 +1,6 @@
 // The catalogue, the hub's search, and the dialog that launches a model.
 
-import { call, empty, fill, inPath } from "./api.js";
+import { call, empty, fill, inPath, isFilling } from "./api.js";
 import { attempt, byId, fieldsOf, handle, make, toast } from "./dom.js";
 import { cluster } from "./live.js";
 import { recall, recallList, remember, rememberUse } from "./prefs.js";
@@ -44,8 +44,8 @@ wishes.addEventListener("change", () => {
   remember("context", wishes.context_length.value);
   attempt(showWays);
 });
-// Free memory and measurements change.
-setInterval(() => dialog.open && showWays().catch(() => {}), 15_000);
+// Free memory and measurements change. A look-up that waits for a silent hub is left to end.
+setInterval(() => dialog.open && !isFilling(byId("launch-ways")) && showWays().catch(() => {}), 15_000);
 
 handle({
   "family"(data) {

@@ -65,6 +65,9 @@ func TestMemoryAndRefusalsUnderOptions(t *testing.T) {
 		"no legal number": {
 			with(func(c *wire.Card) { c.Dimensions[0].Size = 1 }), tensor, mesh(40), 1, "which 2 nodes cannot share; it has no tensor split",
 		},
+		"only a card": {
+			with(func(c *wire.Card) { c.Dimensions, c.SupportsTensor = nil, true }), tensor, mesh(40, 40), 2, "needs its files, or the hub",
+		},
 		"an untested family": {model(4, 4), tensor, mesh(40, 40), 2, `models of type "llama" cannot be split that way yet`},
 
 		"embeddings on every stage": {

@@ -20,6 +20,8 @@ func (s *search) explain(groups [][]int) error {
 	switch stages := len(card.Cuts) + 1; {
 	case len(nodes) == 0:
 		return fmt.Errorf("no node of the cluster can run %s", card.Model)
+	case r.Tensor && len(card.Dimensions) == 0 && card.SupportsTensor:
+		return fmt.Errorf("a tensor split of %s cannot be planned from its card alone: that needs its files, or the hub", card.Model)
 	case r.Tensor && len(card.Dimensions) == 0:
 		return fmt.Errorf("%s has no tensor split: models of type %q cannot be split that way yet", card.Model, card.Family)
 	case len(usable) > 0:

@@ -94,7 +94,9 @@ func (api API) estimating() API {
 			return card, nil
 		}
 		if listing, ok := api.Catalog.BuiltIn.Find(api.Node.View().State, model); ok && api.Catalog.Loadable(listing) == nil {
-			return api.Catalog.Proven(listing.Card), nil
+			card = api.Catalog.Proven(listing.Card)
+			card.SupportsTensor = listing.Card.SupportsTensor // So that a refusal does not blame its type.
+			return card, nil
 		}
 		return card, err
 	}

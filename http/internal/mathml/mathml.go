@@ -90,13 +90,11 @@ func (p *parser) term() string {
 	}
 	_ = p.accept(`\limits`) || p.accept(`\nolimits`)
 	var below, above string
-	for {
+	for range 2 { // They come in either order.
 		if below == "" && p.accept("_") {
 			below = p.atom(false)
 		} else if above == "" && p.accept("^") {
 			above = p.atom(false)
-		} else {
-			break
 		}
 	}
 	names := [...]string{"msub", "msup", "msubsup"}

@@ -159,6 +159,15 @@ func TestDashboardPausesResumesAndDeletesADownload(t *testing.T) {
 	page.See(".empty", "No node has a model")
 }
 
+func TestDashboardJoinsTheQuestionsAroundAnAnswerThatNeverBegan(t *testing.T) {
+	page := browser.Open(t, rig.OnLoopback(t).Start("a").API.URL)
+	browser.Eval[bool](page, `!!import("/ui/assets/chat/answer.js").then(({requestFor}) => window.sent = requestFor({settings: {},
+		messages: [{role: "user", content: "a"}, {role: "assistant", content: ""}, {role: "user", content: "b"}]}))`)
+	if sent := browser.Eval[string](page, "JSON.stringify(window.sent?.messages)"); sent != `[{"role":"user","content":"a\n\nb"}]` {
+		t.Errorf("it would send %s", sent)
+	}
+}
+
 func TestDashboardKeepsSavedChatsWholeAndTheirTextAsText(t *testing.T) {
 	node := rig.OnLoopback(t).Start("a")
 	page := browser.Open(t, node.API.URL+"/#/chat")
@@ -187,7 +196,18 @@ func TestDashboardKeepsSavedChatsWholeAndTheirTextAsText(t *testing.T) {
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("exported %v", got)
 	}
-	page.Click("#history button", "Delete all")
-	page.Click("#confirm button", "Delete all")
-	page.Miss("#conversations a")
+
+	page.Upload("#attach-files", "../testdata/dashboard/note.pdf")
+	page.See("#attachments", "note.pdf")
+
+	other := page.Tab(browser.Eval[string](page, "location.href"))
+	other.Click("[aria-controls=controls]", "")
+	other.Type("[name=title]", "Renamed\t")
+	page.See("#conversations a[aria-current]", "Renamed")
+	if title := browser.Eval[string](page, `document.querySelector("[name=title]").value`); title != "Renamed" {
+		t.Errorf("the first tab would save %q over the second's title", title)
+	}
+	other.Click("#history button", "Delete all")
+	other.Click("#confirm button", "Delete all")
+	page.Miss("#conversations a, #messages li")
 }

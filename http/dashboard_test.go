@@ -68,6 +68,7 @@ func TestAKeyGuardsAllOfTheDashboardThatKnowsAnything(t *testing.T) {
 		node.call(t, "GET", path, "", 401)
 	}
 	node.call(t, "POST", "/ui/markdown", `{"text": "a"}`, 401)
+	node.call(t, "POST", "/ui/pdf", "%PDF-", 401)
 	node.call(t, "GET", "/ui/assets/main.js", "", 200)
 }
 

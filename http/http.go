@@ -60,6 +60,8 @@ type Config struct {
 	Catalog      Catalog
 	PeerProblems func() []PeerProblem
 	Metrics      http.Handler
+	// ReadPDF returns the text of a document that is attached to a chat.
+	ReadPDF func(context.Context, []byte) (string, error)
 	// OnboardingFile exists once a user has been through the first steps.
 	OnboardingFile string
 	// TracesDir holds the traces of text requests, which are recorded if Tracing is set.
@@ -102,6 +104,8 @@ func New(config Config) http.Handler {
 			},
 		}},
 	)
-	router := route.Router(dashboard.New(config.Lifetime, cluster).Mount(route.Described(routes)), access.Key(config.Key))
+	pages := dashboard.New(config.Lifetime, cluster)
+	pages.ReadPDF = config.ReadPDF
+	router := route.Router(pages.Mount(route.Described(routes)), access.Key(config.Key))
 	return requestlog.Wrap(access.Guard{Trusted: config.Trusted, Hosts: config.Hosts, Origins: config.Origins}.Wrap(router), log)
 }

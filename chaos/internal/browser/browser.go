@@ -167,6 +167,15 @@ func (p *Page) Downloaded(name string) []byte {
 	}
 }
 
+// Tab opens a page in another tab of the same browser. Its console is not watched.
+func (p *Page) Tab(url string) *Page {
+	p.t.Helper()
+	ctx, _ := chromedp.NewContext(p.ctx)
+	tab := &Page{t: p.t, ctx: ctx}
+	rig.Check(p.t, chromedp.Do(ctx, chromedp.Navigate(url))) // The tab lives as long as its first call's context.
+	return tab
+}
+
 // Reload loads the page again.
 func (p *Page) Reload() { p.t.Helper(); p.do(chromedp.Reload()) }
 

@@ -18,6 +18,7 @@ import (
 	"exo/cmd/internal/screen"
 	"exo/cmd/internal/settings"
 	"exo/core/wire"
+	"exo/native/pdftext"
 	"exo/storage/models"
 )
 
@@ -103,6 +104,9 @@ func rootCommand() *cobra.Command {
 		Run: func(*cobra.Command, []string) {
 			fmt.Printf("exo %s (protocol %d, %s, %s/%s)\n", release, wire.ProtocolVersion, runtime.Version(), runtime.GOOS, runtime.GOARCH)
 		},
+	})
+	root.AddCommand(&cobra.Command{
+		Use: pdftext.Command, Hidden: true, RunE: func(*cobra.Command, []string) error { return pdftext.Serve() },
 	})
 	return root
 }

@@ -27,6 +27,7 @@ import (
 	"exo/http/metrics"
 	"exo/native/engine"
 	"exo/native/hardware"
+	"exo/native/pdftext"
 	"exo/native/runner"
 	"exo/storage/eventlog"
 	"exo/storage/models"
@@ -202,7 +203,7 @@ func (h *Host) serve(listener net.Listener, gate gate, requestLog *slog.Logger) 
 		Handler: http.New(http.Config{
 			Lifetime: lifetime, Node: h.loop, Card: h.Card, PeerProblems: h.peerProblems, Metrics: h.metrics.Handler(h.View, h.mesh.Dropped),
 			Pull: h.pull, Order: h.order, Catalog: h.catalog(), OnboardingFile: h.settings.Onboarding,
-			TracesDir: h.settings.Traces, Tracing: h.settings.Trace, Log: requestLog,
+			TracesDir: h.settings.Traces, Tracing: h.settings.Trace, Log: requestLog, ReadPDF: pdftext.Read,
 			Key: gate.key.API(), Trusted: gate.trusted, Hosts: gate.hosts, Origins: gate.origins,
 		}),
 		ReadHeaderTimeout: 30 * time.Second,

@@ -42,6 +42,9 @@ var contentTypes = map[string]string{".js": "text/javascript", ".css": "text/css
 
 // A Dashboard is safe for concurrent use.
 type Dashboard struct {
+	// ReadPDF returns the text of an attachment.
+	ReadPDF func(context.Context, []byte) (string, error)
+
 	cluster manage.API
 	history *history
 	ended   <-chan struct{}
@@ -74,6 +77,7 @@ func (d *Dashboard) Mount(routes []route.Route) []route.Route {
 		route.Route{Method: http.MethodGet, Path: "/ui/launch", Serve: fragment("launch", d.launch)},
 		route.Route{Method: http.MethodGet, Path: "/ui/integrations", Serve: fragment("integrations", d.integrations)},
 		route.Route{Method: http.MethodPost, Path: "/ui/markdown", Serve: formatted},
+		route.Route{Method: http.MethodPost, Path: "/ui/pdf", Serve: d.pdfText},
 	)
 }
 

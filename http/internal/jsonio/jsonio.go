@@ -28,20 +28,29 @@ const (
 // An Object is a JSON object that is only ever written.
 type Object = map[string]any
 
-// Read decodes the body into value, whatever its content type. An error is a [*Problem].
-func Read(w http.ResponseWriter, r *http.Request, value any) error {
+// ReadBytes returns the body as it is. An error is a [*Problem].
+func ReadBytes(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 	tooLarge := &Problem{Status: http.StatusRequestEntityTooLarge, Message: fmt.Sprintf("the body is larger than %d MiB", MaxBodyBytes>>20)}
 	if r.ContentLength > MaxBodyBytes {
-		return tooLarge
+		return nil, tooLarge
 	}
 	conn := http.NewResponseController(w)
 	_ = conn.SetReadDeadline(time.Now().Add(bodyTime)) // Not every ResponseWriter has deadlines.
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, MaxBodyBytes))
 	_ = conn.SetReadDeadline(time.Time{})
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return tooLarge
+		return nil, tooLarge
 	} else if err != nil {
-		return Invalid("", "the body could not be read: %v", err)
+		return nil, Invalid("", "the body could not be read: %v", err)
+	}
+	return body, nil
+}
+
+// Read decodes the body into value, whatever its content type. An error is a [*Problem].
+func Read(w http.ResponseWriter, r *http.Request, value any) error {
+	body, err := ReadBytes(w, r)
+	if err != nil {
+		return err
 	}
 	// Editors and shells on Windows save a body with a byte order mark, and often in UTF-16.
 	if body, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), body); err != nil {

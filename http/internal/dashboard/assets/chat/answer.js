@@ -13,12 +13,18 @@ const numbers = ["temperature", "top_p", "top_k", "min_p", "repetition_penalty",
  * model's own defaults hold.
  * @param {Conversation} conversation
  */
-function requestFor({ model, settings, messages }) {
-  const turns = messages.map((message) => ({ role: String(message.role), content: textOf(message) }));
+export function requestFor({ model, settings, messages }) {
+  const turns = settings.system ? [{ role: "system", content: settings.system }] : [];
+  for (const message of messages) {
+    const [last, content] = [turns.at(-1), textOf(message)];
+    // An answer that never began leaves two questions in a row, which some templates refuse.
+    if (content && last?.role === message.role) last.content += `\n\n${content}`;
+    else if (content) turns.push({ role: message.role, content });
+  }
   return {
     model,
     stream: true,
-    messages: [{ role: "system", content: settings.system }, ...turns].filter(({ content }) => content),
+    messages: turns,
     ...Object.fromEntries(numbers.filter((name) => settings[name]).map((name) => [name, Number(settings[name])])),
     ...settings.thinking && { enable_thinking: settings.thinking === "on" },
     ...settings.confidence !== "off" && { logprobs: true, top_logprobs: 5 },

@@ -2,9 +2,11 @@
 
 /** @import { Attachment } from "./conversation.js" */
 
-import { attempt, button, byId, handle } from "../dom.js";
+import { call } from "../api.js";
+import { attempt, button, byId, handle, messageOf, toast } from "../dom.js";
 
 const maxFileBytes = 1 << 20;
+const maxPDFBytes = 16 << 20;
 const maxFiles = 16;
 const picker = byId("attach-files", HTMLInputElement);
 
@@ -47,16 +49,38 @@ export async function readText(file, maxBytes) {
   } catch {
     text = new TextDecoder("windows-1252").decode(bytes);
   }
-  if (text.includes("\0") || text.startsWith("%PDF-")) throw new Error(`${file.name} is not a text file.`);
+  if (text.includes("\0")) throw new Error(`${file.name} is not a text file.`);
   return text.replace(/\r\n?/g, "\n");
 }
 
+/** @param {File} file */
+async function readAttachment(file) {
+  if (await file.slice(0, 5).text() !== "%PDF-") return readText(file, maxFileBytes);
+  if (file.size > maxPDFBytes) throw new Error(`${file.name} is larger than ${maxPDFBytes >> 20} MiB.`);
+  const reply = await call("/ui/pdf", { body: file }).catch((error) => {
+    throw new Error(`${file.name} is left out: ${messageOf(error)}`);
+  });
+  const text = await reply.text();
+  const [, shortfall] = /\n\[(Only the first .*)\]$/.exec(text) ?? [];
+  if (shortfall) toast(`${file.name}: ${shortfall}`, "error");
+  return text;
+}
+
+/** Settles when every file so far has been read or refused. */
+export let attaching = Promise.resolve();
+
 /** @param {Iterable<File>} files */
-async function attach(files) {
-  for (const file of [...files]) {
+function attach(files) {
+  const chosen = [...files];
+  attaching = attaching.then(() => attachEach(chosen));
+}
+
+/** @param {File[]} files */
+async function attachEach(files) {
+  for (const file of files) {
     await attempt(async () => {
       if (pending.length >= maxFiles) throw new Error(`${file.name} is left out: a message takes ${maxFiles} files.`);
-      const text = await readText(file, maxFileBytes);
+      const text = await readAttachment(file);
       show([...pending, { name: file.name, text }]);
     });
   }

@@ -7,8 +7,8 @@ import { attempt, byId, confirmed, fieldsOf, handle, isAbort, messageOf, saveFil
 import { cluster, instanceOf } from "../live.js";
 import { recallList, rememberUse } from "../prefs.js";
 import { streamAnswer } from "./answer.js";
-import { hasAttachments, takeAttachments } from "./attachments.js";
-import { begin, toMarkdown } from "./conversation.js";
+import { attaching, hasAttachments, takeAttachments } from "./attachments.js";
+import { begin, newId, toMarkdown } from "./conversation.js";
 import { listConversations } from "./history.js";
 import { closeDrawers, jumpToEnd } from "./layout.js";
 import { load, modelsAtHand, showReadiness, untilReady } from "./loading.js";
@@ -36,13 +36,37 @@ let views = new Map();
 export async function showChat(id) {
   if (id && id !== open.id) open = answering.get(id)?.conversation ?? await store.load(id) ?? begin(open.model);
   closeDrawers();
+  const shown = showOpen();
+  prompt.focus();
+  await shown;
+}
+
+async function showOpen() {
   draw();
   for (const field of controls.querySelectorAll("[name]")) {
     const name = field.getAttribute("name") ?? "";
     Object.assign(field, { value: name === "title" ? open.title : open.settings[name] ?? "" });
   }
-  prompt.focus();
   await Promise.all([listModels(), listConversations(open.id)]);
+}
+
+/**
+ * Takes over what another tab has saved or deleted. An answer under way here goes on in a copy.
+ * @param {string[]} ids
+ */
+async function catchUp(ids) {
+  const shown = ids.includes(open.id);
+  for (const id of ids.filter((id) => id === open.id || answering.has(id))) {
+    const [saved, turn] = [await store.load(id), answering.get(id)];
+    if (turn && saved) {
+      answering.delete(id);
+      answering.set(turn.conversation.id = newId(), turn);
+    } else {
+      abandon(id);
+      if (id === open.id) open = saved ?? begin(open.model);
+    }
+  }
+  await (shown ? showOpen() : listConversations());
 }
 
 function draw() {
@@ -102,7 +126,7 @@ async function answer(conversation, message = { role: "assistant", content: "" }
   draw();
   attempt(() => keep(conversation));
   const saving = setInterval(
-    () => conversation.messages.length && store.save(conversation).catch(() => {}),
+    () => conversation.messages.length && store.saveQuietly(conversation).catch(() => {}),
     saveInterval,
   );
   try {
@@ -183,6 +207,7 @@ export function ask(text) {
 }
 
 async function send() {
+  await attaching;
   if (answering.has(open.id) || (!prompt.value.trim() && !hasAttachments()) || !(open.model || await takeFirstPick())) {
     return;
   }
@@ -209,12 +234,15 @@ function startAfresh() {
   else return showChat("");
 }
 
+/** @param {string} id */
+function abandon(id) {
+  answering.get(id)?.conversation.messages.splice(0); // Or the end of its answer would save it again.
+  stop(id);
+}
+
 /** @param {string[]} ids */
 async function forget(ids) {
-  for (const id of ids) {
-    answering.get(id)?.conversation.messages.splice(0); // Or the end of its answer would save it again.
-    stop(id);
-  }
+  ids.forEach(abandon);
   await store.remove(...ids);
   await startAfresh();
 }
@@ -239,6 +267,7 @@ controls.addEventListener("input", () => {
   Object.assign(open, { title, settings });
 });
 controls.addEventListener("change", () => attempt(() => keep(open)));
+store.otherTabs.addEventListener("message", ({ data }) => attempt(() => catchUp(data)));
 cluster.addEventListener("frame", () => showReadiness(open.model));
 cluster.addEventListener("change", () => picker.checkVisibility() && listModels().catch(() => {}));
 

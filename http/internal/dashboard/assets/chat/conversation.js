@@ -31,8 +31,11 @@ export const version = 1;
  * @returns {Conversation}
  */
 export function begin(model) {
-  const id = Array.from(crypto.getRandomValues(new Uint32Array(2)), (n) => n.toString(36)).join("");
-  return { version, id, title: "", updated: Date.now(), model, settings: {}, messages: [] };
+  return { version, id: newId(), title: "", updated: Date.now(), model, settings: {}, messages: [] };
+}
+
+export function newId() {
+  return Array.from(crypto.getRandomValues(new Uint32Array(2)), (n) => n.toString(36)).join("");
 }
 
 /**

@@ -5,6 +5,9 @@
 /** @type {Promise<IDBDatabase> | undefined} */
 let database;
 
+/** Tells the browser's other tabs the ids that have changed, so that none saves an old copy over them. */
+export const otherTabs = new BroadcastChannel("exo.chats");
+
 /**
  * @template T
  * @param {IDBTransactionMode} mode
@@ -41,11 +44,18 @@ export async function load(id) {
 }
 
 /** @param {Conversation[]} conversations */
-export function save(...conversations) {
+export async function save(...conversations) {
+  await saveQuietly(...conversations);
+  otherTabs.postMessage(conversations.map(({ id }) => id));
+}
+
+/** @param {Conversation[]} conversations */
+export function saveQuietly(...conversations) {
   return transact("readwrite", (store) => conversations.forEach((conversation) => store.put(conversation)));
 }
 
 /** @param {string[]} ids */
-export function remove(...ids) {
-  return transact("readwrite", (store) => ids.forEach((id) => store.delete(id)));
+export async function remove(...ids) {
+  await transact("readwrite", (store) => ids.forEach((id) => store.delete(id)));
+  otherTabs.postMessage(ids);
 }

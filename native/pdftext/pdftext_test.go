@@ -1,0 +1,74 @@
+package pdftext
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestMain(m *testing.M) {
+	if slices.Contains(os.Args, Command) {
+		if Serve() != nil {
+			os.Exit(1)
+		}
+		return
+	}
+	m.Run()
+}
+
+// document has one page over and over. Its pages are object 2, and the page is object 3.
+func document(pages int, content string) []byte {
+	objects := []string{
+		"<< /Type /Catalog /Pages 2 0 R >>",
+		fmt.Sprintf("<< /Type /Pages /Count %d /Kids [%s] >>", pages, strings.Repeat("3 0 R ", pages)),
+		"<< /Type /Page /Parent 2 0 R /Contents 4 0 R /Resources << /Font << /F 5 0 R " +
+			"/Wide << /DescendantFonts [<< /W [24930 [500] 25187 25187 2000] >>] >> >> >> >>",
+		fmt.Sprintf("<< /Length %d >>\nstream\n%s\nendstream", len(content), content),
+		"<< /Type /Font /BaseFont /Courier /Encoding /WinAnsiEncoding /FirstChar 97 /LastChar 99 /Widths [600 600 600] >>",
+	}
+	file, table := "%PDF-1.4\n", "xref\n0 6\n0000000000 65535 f \n"
+	for i, object := range objects {
+		table += fmt.Sprintf("%010d 00000 n \n", len(file))
+		file += fmt.Sprintf("%d 0 obj\n%s\nendobj\n", i+1, object)
+	}
+	return fmt.Appendf(nil, "%s%strailer\n<< /Size 6 /Root 1 0 R >>\nstartxref\n%d\n%%%%EOF\n", file, table, len(file))
+}
+
+func TestTextOrTheReasonWhyNot(t *testing.T) {
+	const words = "BT /F 10 Tf [(a) 20 (b) -300 (c)] TJ 0 -12 Td (caf\\351 au lait) Tj ET"
+	for name, c := range map[string]struct {
+		document []byte
+		want     string
+	}{
+		"words":      {document(1, words), "ab c\ncafé au lait"},
+		"wide codes": {document(1, "BT /Wide 10 Tf (ab) Tj 8 0 Td (bc) Tj 20 0 Td (ab) Tj ET"), "ab bcab"},
+		"version 2":  {bytes.Replace(document(1, words), []byte("1.4"), []byte("2.0"), 1), "au lait"},
+		"many pages": {document(21, words), "lait\n\n[Only the first 20 of 21 pages"},
+		"long":       {document(2, "BT /F 10 Tf ("+strings.Repeat("a", 50_001)+") Tj ET"), "a\n\n[Only the first 100000 characters"},
+		"a scan":     {document(1, "0 0 1 1 re"), "no text"},
+		"cut short":  {document(1, words)[:200], "damaged"},
+		"bad page":   {document(1, "1 cm"), "damaged"},
+		"a flood":    {document(1, strings.Repeat("q ", 8<<20)), "too much memory"},
+	} {
+		if text, err := Read(t.Context(), c.document); !strings.Contains(fmt.Sprint(text, err), c.want) {
+			t.Errorf("%s: got %.100q and %v", name, text, err)
+		}
+	}
+}
+
+func TestAReaderIsStoppedAndGivesUpItsTurn(t *testing.T) {
+	slow := document(20, strings.Repeat("q Q ", 1<<20))
+	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	defer cancel()
+	if _, err := Read(ctx, slow); err == nil || !strings.Contains(err.Error(), "too long") {
+		t.Errorf("got %v", err)
+	}
+	if text, err := Read(t.Context(), document(1, "BT /F 10 Tf (a) Tj ET")); text != "a" {
+		t.Errorf("the next got %q and %v", text, err)
+	}
+}

@@ -1,5 +1,7 @@
 package wire
 
+import "slices"
+
 // A Profile describes a machine.
 type Profile struct {
 	// Name is the host name, Machine the hardware model and Chip the processor.
@@ -23,7 +25,23 @@ type Profile struct {
 	Bridge      *Bridge    `cbor:"13,keyasint,omitempty"`
 	// Device tells people what the runners compute on, and why.
 	Device string `cbor:"14,keyasint,omitempty"`
+	// Features are those that the node's release has, and that its operator has not left off.
+	Features []Feature `cbor:"15,keyasint,omitempty"`
 }
+
+// A Feature is work that not every node can do. One that lacks it would skip the fields that ask
+// for it, and so is given none.
+type Feature string
+
+// The features.
+const (
+	ReadsImages   Feature = "vision"
+	DrawsImages   Feature = "images"
+	SharesPrefill Feature = "disaggregation"
+)
+
+// Has reports whether the node has a feature.
+func (p Profile) Has(feature Feature) bool { return slices.Contains(p.Features, feature) }
 
 // A Bridge is the network service with which macOS joins its Thunderbolt ports into one Ethernet.
 type Bridge struct {

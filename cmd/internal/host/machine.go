@@ -102,7 +102,12 @@ func (h *Host) checkRDMA(ctx context.Context, devices []string) error {
 func (h *Host) profile() wire.Profile {
 	profile := h.machine.Profile()
 	profile.Release, profile.RunnerPorts = h.release, h.settings.RunnerPorts
+	profile.Features = h.features()
 	return profile
+}
+
+func (h *Host) features() (features []wire.Feature) {
+	return features
 }
 
 func (h *Host) measure() {

@@ -1,0 +1,88 @@
+// Package picture checks the images that clients send, so that a runner only gets those it can read.
+package picture
+
+import (
+	"bytes"
+	"encoding/base64"
+	"errors"
+	"image"
+	_ "image/gif" // Each of these adds a format to package image.
+	_ "image/jpeg"
+	_ "image/png"
+	"strings"
+
+	_ "golang.org/x/image/webp"
+
+	"exo/http/internal/jsonio"
+)
+
+// The limits on one image. The pixels are those of a 48-megapixel camera, with room to spare.
+const (
+	MaxBytes  = 20 << 20
+	MaxPixels = 50_000_000
+)
+
+// decoding bounds the memory that checks take, which is up to 8 bytes a pixel.
+var decoding = make(chan struct{}, 2)
+
+// A Picture is an image file that decodes.
+type Picture struct {
+	Data []byte
+	// Format is "png", "jpeg", "webp" or "gif". The sides are as stored, before any EXIF rotation.
+	Format        string
+	Width, Height int
+}
+
+// Check goes by the content, whatever type the client claimed. Its error is a 400 that names field.
+func Check(field string, data []byte) (Picture, error) {
+	if len(data) > MaxBytes {
+		return Picture{}, TooLarge(field)
+	}
+	config, format, err := image.DecodeConfig(bytes.NewReader(data))
+	switch {
+	case errors.Is(err, image.ErrFormat):
+		return Picture{}, jsonio.Invalid(field, "this is not a PNG, JPEG, WebP or GIF image")
+	case err != nil:
+		return Picture{}, broken(field, format, err)
+	case config.Width < 1 || config.Height < 1:
+		return Picture{}, jsonio.Invalid(field, "the image has no pixels")
+	case int64(config.Width)*int64(config.Height) > MaxPixels:
+		return Picture{}, jsonio.Invalid(field, "the image has %dx%d pixels, and the limit is %d million",
+			config.Width, config.Height, MaxPixels/1_000_000)
+	}
+	decoding <- struct{}{}
+	defer func() { <-decoding }()
+	if _, _, err := image.Decode(bytes.NewReader(data)); err != nil {
+		return Picture{}, broken(field, format, err)
+	}
+	return Picture{Data: data, Format: format, Width: config.Width, Height: config.Height}, nil
+}
+
+// FromBase64 checks an image that is in base64, bare or as a data URL.
+func FromBase64(field, text string) (Picture, error) {
+	if rest, isURL := strings.CutPrefix(text, "data:"); isURL {
+		header, payload, _ := strings.Cut(rest, ",")
+		if !strings.HasSuffix(header, ";base64") {
+			return Picture{}, jsonio.Invalid(field, "a data URL must have the form data:image/png;base64,...")
+		}
+		text = payload
+	}
+	// Line breaks are allowed, so the exact size is known only afterwards.
+	if len(text) > 2*MaxBytes {
+		return Picture{}, TooLarge(field)
+	}
+	data, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(text, "=\r\n"))
+	if err != nil {
+		return Picture{}, jsonio.Invalid(field, "the image is not valid base64: %v", err)
+	}
+	return Check(field, data)
+}
+
+// TooLarge is the error for an image of over MaxBytes, for callers that stop reading there.
+func TooLarge(field string) error {
+	return jsonio.Invalid(field, "the image is larger than the limit of %d MiB", MaxBytes>>20)
+}
+
+func broken(field, format string, err error) error {
+	return jsonio.Invalid(field, "the %s image cannot be decoded: %v", strings.ToUpper(format), err)
+}

@@ -90,8 +90,8 @@ type (
 	EndFetch struct{ Fetch FetchID }
 	// Delete removes a model's files from every writable directory.
 	Delete struct{ Model wire.ModelID }
-	// PrepareEngine builds the runners' environment, unless it exists.
-	PrepareEngine struct{}
+	// PrepareEngine builds the environment for runners of a stack, unless it exists.
+	PrepareEngine struct{ Stack wire.Stack }
 )
 
 // For runners.

@@ -128,7 +128,10 @@ type (
 		Err   string
 	}
 	// EnginePrepared answers an [effect.PrepareEngine]. Err is empty on success.
-	EnginePrepared struct{ Err string }
+	EnginePrepared struct {
+		Stack wire.Stack
+		Err   string
+	}
 )
 
 // From runners. The node ignores any about a runner that it has stopped.

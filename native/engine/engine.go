@@ -48,7 +48,7 @@ func New(config Config) *Engine {
 		config.Dir = dir
 	}
 	return &Engine{Config: config, paths: sync.OnceValue(func() paths {
-		venv := filepath.Join(config.Dir, "venv-"+environmentKey(config.Backend))
+		venv := filepath.Join(config.Dir, "venv-"+environmentKey(requirements(config.Backend)))
 		return paths{
 			venv:        venv,
 			interpreter: filepath.Join(venv, venvPython),
@@ -61,23 +61,31 @@ func New(config Config) *Engine {
 // Prepare builds whatever is missing. An error says what is wrong and how to put it right.
 func (e *Engine) Prepare(ctx context.Context) error {
 	paths := e.paths()
-	waiting := func() { e.Log.Info("waiting for another exo to finish building the engine", "dir", e.Dir) }
-
 	// The interpreter is a link, which dangles once the Python that it came from is uninstalled.
-	err := once.Build(ctx, paths.venv, venvPython, waiting, func() error { return e.install(ctx) })
+	err := once.Build(ctx, paths.venv, venvPython, e.waiting, func() error { return e.install(ctx) })
 	if err != nil {
 		return err
 	}
-	err = once.Build(ctx, paths.sources, "exo_runner", waiting, func() error {
-		return os.CopyFS(paths.sources, python.Sources)
-	})
-	if err != nil {
-		return fmt.Errorf("unpack the runner: %w", err)
+	if err := e.unpack(ctx); err != nil {
+		return err
 	}
 	if e.usesKernels() {
 		e.buildKernels(ctx)
 	}
 	return ctx.Err()
+}
+
+func (e *Engine) unpack(ctx context.Context) error {
+	sources := e.paths().sources
+	err := once.Build(ctx, sources, "exo_runner", e.waiting, func() error { return os.CopyFS(sources, python.Sources) })
+	if err != nil {
+		return fmt.Errorf("unpack the runner: %w", err)
+	}
+	return nil
+}
+
+func (e *Engine) waiting() {
+	e.Log.Info("waiting for another exo to finish building the engine", "dir", e.Dir)
 }
 
 // Command returns a new command that starts a runner. It works once Prepare has succeeded.

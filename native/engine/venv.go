@@ -31,24 +31,37 @@ var (
 
 // requirements lists every package to install, with its hashes.
 func requirements(backend wire.Backend) string {
+	return runnerRequirements + deviceRequirements(backend)
+}
+
+// deviceRequirements lists what MLX needs in order to compute on a backend.
+func deviceRequirements(backend wire.Backend) string {
 	switch {
 	case backend == wire.Metal:
-		return runnerRequirements
+		return ""
 	case backend == wire.CPU:
-		return runnerRequirements + cpuRequirements
+		return cpuRequirements
 	case nvidia.CUDAVersion() == 13:
-		return runnerRequirements + cuda13Requirements
+		return cuda13Requirements
 	default:
-		return runnerRequirements + cuda12Requirements
+		return cuda12Requirements
 	}
 }
 
-func environmentKey(backend wire.Backend) string {
-	return key(requirements(backend), runtime.GOOS, runtime.GOARCH, os.Getenv(pythonVariable))
+func environmentKey(requirements string) string {
+	return key(requirements, runtime.GOOS, runtime.GOARCH, os.Getenv(pythonVariable))
 }
 
-// install fills the empty folder of the virtual environment.
+// install fills the empty folder of the runner's virtual environment.
 func (e *Engine) install(ctx context.Context) error {
+	if err := e.create(ctx, "MLX", e.paths().venv, requirements(e.Backend)); err != nil {
+		return err
+	}
+	return e.checkImport(ctx, "MLX", e.paths().venv, "mlx_lm")
+}
+
+// create makes a virtual environment with a Python of the machine's, and installs packages in it.
+func (e *Engine) create(ctx context.Context, what, venv, requirements string) error {
 	base, err := e.choosePython(ctx)
 	if err != nil {
 		return err
@@ -56,28 +69,33 @@ func (e *Engine) install(ctx context.Context) error {
 	if err := base.checkSystem(); err != nil {
 		return err
 	}
+	return e.createWith(ctx, base.Path, what, venv, requirements)
+}
 
-	paths := e.paths()
-	e.Log.Info("installing MLX, once; this can take a few minutes", "python", base.Path, "dir", paths.venv)
-	if _, err := run(ctx, exec.Command(base.Path, "-I", "-m", "venv", paths.venv)); err != nil {
-		return fmt.Errorf("create a virtual environment with %s: %w", base.Path, err)
+func (e *Engine) createWith(ctx context.Context, python, what, venv, requirements string) error {
+	e.Log.Info("installing "+what+", once; this can take a few minutes", "python", python, "dir", venv)
+	if _, err := run(ctx, exec.Command(python, "-I", "-m", "venv", venv)); err != nil {
+		return fmt.Errorf("create a virtual environment with %s: %w", python, err)
 	}
-	list := filepath.Join(paths.venv, "requirements.txt")
-	if err := os.WriteFile(list, []byte(requirements(e.Backend)), 0o644); err != nil {
+	list := filepath.Join(venv, "requirements.txt")
+	if err := os.WriteFile(list, []byte(requirements), 0o644); err != nil {
 		return err
 	}
 	// pip would byte-compile thousands of modules that no runner imports.
-	pip := exec.Command(paths.interpreter, "-I", "-m", "pip", "install", "--requirement", list,
+	pip := exec.Command(filepath.Join(venv, venvPython), "-I", "-m", "pip", "install", "--requirement", list,
 		"--require-hashes", "--only-binary", ":all:", "--no-deps", "--no-compile", "--no-user",
 		"--no-input", "--quiet", "--disable-pip-version-check")
 	pip.Env = slices.DeleteFunc(os.Environ(), divertsPip)
 	if _, err := run(ctx, pip); err != nil {
-		return fmt.Errorf("install MLX (check the network, pip's settings and the room in %s): %w", e.Dir, err)
+		return fmt.Errorf("install %s (check the network, pip's settings and the room in %s): %w", what, e.Dir, err)
 	}
+	return nil
+}
 
-	e.Log.Info("checking that MLX loads")
-	if _, err := run(ctx, exec.Command(paths.interpreter, "-I", "-c", "import mlx_lm")); err != nil {
-		return fmt.Errorf("MLX was installed but does not load: %w", err)
+func (e *Engine) checkImport(ctx context.Context, what, venv, module string) error {
+	e.Log.Info("checking that " + what + " loads")
+	if _, err := run(ctx, exec.Command(filepath.Join(venv, venvPython), "-I", "-c", "import "+module)); err != nil {
+		return fmt.Errorf("%s was installed but does not load: %w", what, err)
 	}
 	return nil
 }

@@ -30,6 +30,7 @@ var errProtocol = errors.New("the runner broke the protocol")
 type runner struct {
 	id     effect.RunnerID
 	pool   *pool
+	stack  wire.Stack
 	log    *slog.Logger
 	emit   func(input.Input)
 	orders chan order
@@ -50,7 +51,7 @@ func (r *runner) send(o order) {
 
 // run returns how the process ended, once all that it wrote has been emitted.
 func (r *runner) run(ctx context.Context) (status string) {
-	p, err := r.pool.take()
+	p, err := r.pool.take(r.stack)
 	if err != nil {
 		return "could not start: " + err.Error()
 	}
@@ -117,7 +118,7 @@ func (r *runner) readReports(p *process) {
 			// A spare started any sooner would compete with loading, or with the requests that resume.
 			if beat.Phase.Ready() {
 				if readyBeats++; readyBeats == beatsBeforeSpare {
-					r.pool.replenish()
+					r.pool.replenish(r.stack)
 				}
 			}
 		}

@@ -4,6 +4,8 @@ import (
 	"os/exec"
 	"sync"
 	"time"
+
+	"exo/core/wire"
 )
 
 // spareLinger is how long a spare is kept after the last runner has gone.
@@ -14,29 +16,32 @@ const beatsBeforeSpare = 3
 
 // A pool hands out processes. While runners are in use it keeps one spare, which has already spent
 // the seconds that importing mlx-lm takes, so that a failed runner is replaced quickly.
+// The spare has the stack of the runner that was last to become ready.
 type pool struct {
-	command func() *exec.Cmd
+	command func(wire.Stack) *exec.Cmd
 	linger  time.Duration
 
 	mu     sync.Mutex
 	spare  *process
+	stack  wire.Stack // the spare's
 	inUse  int
 	expiry *time.Timer
 	closed bool
 }
 
-// take returns the spare, or else a new process. Unless it fails, the caller must call release.
-func (p *pool) take() (*process, error) {
+// take returns the spare if it suits, or else a new process. Unless it fails, the caller must call release.
+func (p *pool) take(stack wire.Stack) (*process, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.spare != nil && !p.spare.alive() {
 		p.dropSpare()
 	}
 	taken := p.spare
-	p.spare = nil
-	if taken == nil {
+	if taken != nil && p.stack == stack {
+		p.spare = nil
+	} else {
 		var err error
-		if taken, err = spawn(p.command()); err != nil {
+		if taken, err = spawn(p.command(stack)); err != nil {
 			return nil, err
 		}
 	}
@@ -44,12 +49,16 @@ func (p *pool) take() (*process, error) {
 	return taken, nil
 }
 
-// replenish starts a spare unless there is one. If it cannot, the next take will say why.
-func (p *pool) replenish() {
+// replenish starts a spare unless there is one that suits. If it cannot, the next take will say why.
+func (p *pool) replenish(stack wire.Stack) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if p.stack != stack {
+		p.dropSpare()
+	}
 	if p.spare == nil && !p.closed {
-		p.spare, _ = spawn(p.command())
+		p.stack = stack
+		p.spare, _ = spawn(p.command(stack))
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"exo/core/effect"
 	"exo/core/input"
+	"exo/core/wire"
 )
 
 const defaultMaxBatch = 8
@@ -20,6 +21,8 @@ const defaultMaxBatch = 8
 type Config struct {
 	// Command returns a new command that starts a runner, as engine.Engine.Command does.
 	Command func() *exec.Cmd
+	// CommandFor, if set, takes its place, and starts a runner that has a stack's packages.
+	CommandFor func(wire.Stack) *exec.Cmd
 	// Threads limits each runner's CPU kernels. Zero means every core.
 	Threads int
 	// MaxBatch is how many jobs a runner works on at once. Zero means 8.
@@ -52,10 +55,13 @@ type Supervisor struct {
 // New starts no process.
 func New(config Config) *Supervisor {
 	config.MaxBatch = cmp.Or(config.MaxBatch, defaultMaxBatch)
+	if config.CommandFor == nil {
+		config.CommandFor = func(wire.Stack) *exec.Cmd { return config.Command() }
+	}
 	ctx, cancel := context.WithCancel(context.Background())
 	return &Supervisor{
 		config:  config,
-		pool:    &pool{command: config.Command, linger: spareLinger},
+		pool:    &pool{command: config.CommandFor, linger: spareLinger},
 		ctx:     ctx,
 		cancel:  cancel,
 		runners: map[effect.RunnerID]*runner{},
@@ -78,6 +84,7 @@ func (s *Supervisor) StartRunner(e effect.StartRunner) {
 	r := &runner{
 		id:     e.Runner,
 		pool:   s.pool,
+		stack:  e.Card.Stack(),
 		log:    s.config.Log.With("model", e.Card.Model, "rank", e.Rank),
 		emit:   s.emit,
 		orders: make(chan order, maxQueuedOrders),

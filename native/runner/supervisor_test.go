@@ -160,7 +160,7 @@ func TestSpareIsKeptOnlyAroundRunners(t *testing.T) {
 
 func TestDeadSpareIsNotHandedOut(t *testing.T) {
 	n := newNode(t, script(idleScript))
-	n.pool.replenish()
+	n.pool.replenish(wire.TextStack)
 	n.pool.spare.Kill()
 	<-n.pool.spare.exited
 	if pid := n.pidOf(n.start(effect.StartRunner{})); !exists(pid) {
@@ -176,5 +176,22 @@ func TestCloseReapsEverything(t *testing.T) {
 	n.Close()
 	if exists(runner) || exists(spare) {
 		t.Errorf("runner %d or spare %d is left", runner, spare)
+	}
+}
+
+func TestSpareServesOnlyItsOwnStack(t *testing.T) {
+	p := &pool{linger: time.Hour, command: func(wire.Stack) *exec.Cmd { return exec.Command("sleep", "600") }}
+	defer p.close()
+	p.replenish("other")
+	spare := p.spare
+	for _, stack := range []wire.Stack{wire.TextStack, "other"} {
+		taken, err := p.take(stack)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if (taken == spare) != (stack == "other") {
+			t.Errorf("a runner of the stack %q got the spare: %t", stack, taken == spare)
+		}
+		taken.discard()
 	}
 }

@@ -59,7 +59,7 @@ func (l launcher) launchAll(ctx context.Context, models []string, draft wire.Mod
 func (l launcher) launch(ctx context.Context, place *wire.Place) error {
 	// Found out here, a missing prerequisite is one message and not five failed generations.
 	if l.worker {
-		if err := l.node.PrepareEngine(ctx); err != nil {
+		if err := l.node.PrepareEngine(ctx, place.Card.Stack()); err != nil {
 			return err
 		}
 	}

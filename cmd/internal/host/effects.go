@@ -27,7 +27,9 @@ func (h *Host) perform(e effect.Effect) {
 	case effect.Delete:
 		h.tasks.Go(func() { h.deleteFiles(e.Model) })
 	case effect.PrepareEngine:
-		h.tasks.Go(func() { h.emit(input.EnginePrepared{Err: text(h.engine.Prepare(h.background))}) })
+		h.tasks.Go(func() {
+			h.emit(input.EnginePrepared{Stack: e.Stack, Err: text(h.engine.PrepareFor(h.background, e.Stack))})
+		})
 	case effect.StartRunner:
 		h.runners.StartRunner(e)
 	case effect.StopRunner:

@@ -183,7 +183,7 @@ func (h *Host) openWorker() {
 	s := h.settings
 	h.engine = engine.New(engine.Config{Dir: s.Engine, Backend: hardware.Backend(), Log: h.log})
 	h.runners = runner.New(runner.Config{
-		Command: h.engine.Command, Threads: s.Threads, MaxBatch: s.MaxBatch, FastSynch: s.FastSynch, NoFastSynch: s.NoFastSynch,
+		CommandFor: h.engine.CommandFor, Threads: s.Threads, MaxBatch: s.MaxBatch, FastSynch: s.FastSynch, NoFastSynch: s.NoFastSynch,
 		NoPrefixCache: s.NoPrefixCache, NoSpeculation: s.NoSpeculation, CheckRDMA: h.checkRDMA, Log: h.log, Emit: h.emit,
 	})
 	h.onClose(h.runners.Close)
@@ -232,5 +232,7 @@ func (h *Host) peerProblems() (problems []http.PeerProblem) {
 	return problems
 }
 
-// PrepareEngine builds the runners' environment now, and not when the first shard needs it.
-func (h *Host) PrepareEngine(ctx context.Context) error { return h.engine.Prepare(ctx) }
+// PrepareEngine builds a stack's environment now, and not when the first shard needs it.
+func (h *Host) PrepareEngine(ctx context.Context, stack wire.Stack) error {
+	return h.engine.PrepareFor(ctx, stack)
+}

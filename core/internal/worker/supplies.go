@@ -18,9 +18,9 @@ type model struct {
 
 // supplies are what a runner needs before it can start: its models' files and the engine.
 type supplies struct {
-	transfers       *transfer.Transfers
-	preparingEngine bool
-	engineReady     bool
+	transfers *transfer.Transfers
+	// engines has the stacks that have been asked for, and whether each is ready.
+	engines map[wire.Stack]bool
 }
 
 // shareOf returns the part of a model that a rank reads from disk.
@@ -34,11 +34,12 @@ func shareOf(a wire.Assignment, index int, card wire.Card) wire.Share {
 
 // supply asks for whatever r still lacks, and reports whether that is nothing.
 func (w *Worker) supply(r *rank) bool {
-	if !w.engineReady && !w.preparingEngine {
-		w.preparingEngine = true
-		w.out.Emit(effect.PrepareEngine{})
+	stack := r.card.Stack()
+	supplied, asked := w.engines[stack]
+	if !asked {
+		w.engines[stack] = false
+		w.out.Emit(effect.PrepareEngine{Stack: stack})
 	}
-	supplied := w.engineReady
 	for i, m := range r.models {
 		if m.dir != "" {
 			continue
@@ -62,9 +63,13 @@ func (w *Worker) Uses(id wire.ModelID) bool {
 
 // EnginePrepared takes in the end of the engine's preparation.
 func (w *Worker) EnginePrepared(in input.EnginePrepared) {
-	w.preparingEngine, w.engineReady = false, in.Err == ""
+	if in.Err == "" {
+		w.engines[in.Stack] = true
+		return
+	}
+	delete(w.engines, in.Stack)
 	for _, r := range w.ranks {
-		if in.Err != "" && r.Phase == wire.Preparing {
+		if r.card.Stack() == in.Stack && r.Phase == wire.Preparing {
 			w.fail(r, &wire.Failure{Cause: wire.CauseSetup, Detail: in.Err})
 		}
 	}

@@ -51,7 +51,7 @@ type Worker struct {
 
 // New returns a worker with no ranks.
 func New(jobs *dispatch.Host, transfers *transfer.Transfers, table *peers.Table, out *outbox.Outbox) *Worker {
-	return &Worker{out: out, peers: table, jobs: jobs, supplies: supplies{transfers: transfers}}
+	return &Worker{out: out, peers: table, jobs: jobs, supplies: supplies{transfers: transfers, engines: map[wire.Stack]bool{}}}
 }
 
 // Review brings the node's ranks into line with the state, and moves each on as far as it can go.

@@ -229,7 +229,7 @@ func (p *process) perform(e effect.Effect) {
 	case effect.Delete:
 		p.deleteFiles(e.Model)
 	case effect.PrepareEngine:
-		p.feed(10*time.Millisecond, input.EnginePrepared{})
+		p.feed(10*time.Millisecond, input.EnginePrepared{Stack: e.Stack})
 	case effect.StartRunner:
 		p.startRunner(e)
 	case effect.StopRunner:

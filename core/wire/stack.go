@@ -1,0 +1,15 @@
+package wire
+
+// A Stack is the set of Python packages that a model's runners need. A node installs one when a
+// model first needs it.
+type Stack string
+
+// The stacks.
+const (
+	TextStack Stack = ""
+)
+
+// Stack returns the packages that the model's runners need.
+func (c Card) Stack() Stack {
+	return TextStack
+}

@@ -1,0 +1,91 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+
+	"exo/core/wire"
+	"exo/native/internal/once"
+)
+
+// A stack is packages that only some models need. It has a virtual environment of its own.
+type stack struct {
+	// what names it for people, and probe is a module whose import shows that it works.
+	what, probe string
+	// requirements is a file that requirements/lock.sh wrote.
+	requirements string
+	// program is the embedded package that runs in place of exo_runner, on these packages and MLX's
+	// for the device alone. Without one, exo_runner runs, and sees these packages before its own.
+	program string
+}
+
+var stacks = map[wire.Stack]stack{}
+
+// PrepareFor builds whatever a stack's runners lack.
+func (e *Engine) PrepareFor(ctx context.Context, name wire.Stack) error {
+	s, known := stacks[name]
+	switch {
+	case name == wire.TextStack:
+		return e.Prepare(ctx)
+	case !known:
+		return fmt.Errorf("this release of exo has no packages for %s", name)
+	}
+	first := e.unpack
+	if s.program == "" {
+		first = e.Prepare
+	}
+	if err := first(ctx); err != nil {
+		return err
+	}
+	venv := e.venvOf(name)
+	return once.Build(ctx, venv, venvPython, e.waiting, func() error {
+		if err := e.installStack(ctx, s, venv); err != nil {
+			return err
+		}
+		return e.checkImport(ctx, s.what, venv, s.probe)
+	})
+}
+
+// CommandFor returns a new command that starts a runner. It works once PrepareFor has succeeded.
+func (e *Engine) CommandFor(name wire.Stack) *exec.Cmd {
+	cmd := e.Command()
+	if name == wire.TextStack {
+		return cmd
+	}
+	if program := stacks[name].program; program != "" {
+		cmd = e.module(program, "--device", e.device())
+	}
+	cmd.Path = filepath.Join(e.venvOf(name), venvPython)
+	cmd.Args[0] = cmd.Path
+	return cmd
+}
+
+// venvOf changes with the runner's packages too, if the stack rests on them.
+func (e *Engine) venvOf(name wire.Stack) string {
+	s, beneath := stacks[name], deviceRequirements(e.Backend)
+	if s.program == "" {
+		beneath = requirements(e.Backend)
+	}
+	return filepath.Join(e.Dir, string(name)+"-"+environmentKey(s.requirements+beneath))
+}
+
+func (e *Engine) installStack(ctx context.Context, s stack, venv string) error {
+	if s.program != "" {
+		return e.create(ctx, s.what, venv, s.requirements+deviceRequirements(e.Backend))
+	}
+	// Compiled packages of both environments meet in one process, so both need the same Python.
+	if err := e.createWith(ctx, e.paths().interpreter, s.what, venv, s.requirements); err != nil {
+		return err
+	}
+	packages, _ := fs.Glob(os.DirFS(venv), "lib/python*/site-packages") // The pattern is well formed.
+	if len(packages) != 1 {
+		return fmt.Errorf("%s has %d folders for packages", venv, len(packages))
+	}
+	// Python appends the folder that a .pth file names to its path.
+	runners := filepath.Join("../../../..", filepath.Base(e.paths().venv), packages[0])
+	return os.WriteFile(filepath.Join(venv, packages[0], "exo-runner.pth"), []byte(runners+"\n"), 0o644)
+}

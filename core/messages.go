@@ -44,7 +44,7 @@ func (n *Node) receive(now mono.Time, from *peers.Peer, message wire.Message) {
 			n.master.admit(now, from, m)
 		}
 	case *wire.Snapshot:
-		n.install(m.State)
+		n.install(m)
 	case *wire.Append:
 		if n.follows(m.Session) && n.joined() == m.Session && !n.replica.Extend(m.Entries) {
 			n.join()

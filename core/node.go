@@ -54,19 +54,20 @@ type Config struct {
 // compare what is with what should be. That is why no lost, repeated or reordered message can leave
 // the node waiting for ever. Tokens skip the review.
 type Node struct {
-	out      *outbox.Outbox
-	peers    *peers.Table
-	mesh     *peers.Mesh
-	election *election.Election
-	replica  *replication.Replica
-	commands *command.Client
-	worker   *worker.Worker
-	files    *transfer.Transfers
-	orders   *transfer.Orders
-	host     *dispatch.Host
-	owner    *dispatch.Owner
-	survey   *survey.Survey
-	master   *master // nil unless the node leads
+	out       *outbox.Outbox
+	peers     *peers.Table
+	mesh      *peers.Mesh
+	election  *election.Election
+	replica   *replication.Replica
+	commands  *command.Client
+	worker    *worker.Worker
+	files     *transfer.Transfers
+	orders    *transfer.Orders
+	host      *dispatch.Host
+	owner     *dispatch.Owner
+	delegates *dispatch.Delegates
+	survey    *survey.Survey
+	master    *master // nil unless the node leads
 
 	profile   wire.Profile
 	idle      idle.Spells
@@ -93,6 +94,7 @@ func New(now mono.Time, config Config) *Node {
 	table := peers.NewTable(config.Self, out)
 	table.Self.Heartbeat = wire.Heartbeat{Memory: config.Memory, Standing: wire.Standing{Forced: config.ForceMaster}}
 	host, files := dispatch.NewHost(table, out), transfer.New(table, out)
+	owner := dispatch.NewOwner(config.KeepAlive, table, out)
 	return &Node{
 		out:        out,
 		peers:      table,
@@ -104,7 +106,8 @@ func New(now mono.Time, config Config) *Node {
 		files:      files,
 		orders:     transfer.NewOrders(table, out),
 		host:       host,
-		owner:      dispatch.NewOwner(config.KeepAlive, table, out),
+		owner:      owner,
+		delegates:  dispatch.NewDelegates(owner, host, table, out),
 		survey:     survey.New(table, out),
 		profile:    config.Profile,
 		nextBeat:   now,
@@ -159,6 +162,7 @@ func (n *Node) take(now mono.Time, in input.Input) {
 		n.decode(now, in)
 		return
 	case input.RunnerStepped:
+		n.delegates.Stepped(now, in)
 		if ended := n.worker.Stepped(now, in); !ended {
 			return
 		}
@@ -217,6 +221,8 @@ func (n *Node) take(now mono.Time, in input.Input) {
 		n.worker.EnginePrepared(in)
 	case input.RunnerBeat:
 		n.worker.Beat(now, in)
+	case input.RunnerNeeds:
+		n.delegates.Need(in)
 	case input.RunnerLogged:
 		n.worker.Logged(in)
 	case input.RunnerRaised:
@@ -247,7 +253,7 @@ func (n *Node) review(now mono.Time) {
 		n.master.review(now, n.idle)
 	}
 	n.replica.Flush(now)
-	n.host.Review(now)
+	n.host.Review(now, n.replica.State)
 	n.worker.Review(now, n.replica.State)
 	n.files.Review(now, n.replica.State, n.worker.Uses)
 	n.orders.Review(now, beat)
@@ -256,6 +262,7 @@ func (n *Node) review(now mono.Time) {
 		n.stale = true // The master and the owner read this node's runners as they do any other's.
 	}
 	n.owner.Review(now, n.replica.State, n.settled() && n.files.HasScanned())
+	n.delegates.Review(now, n.replica.State, n.worker.Helped)
 	if !slices.Equal(n.owner.Demands(), n.peers.Self.Reading.Demands) {
 		n.out.Announce(outbox.AtOnce)
 		n.stale = true
@@ -280,6 +287,7 @@ func (n *Node) overslept(now mono.Time, late time.Duration) {
 	n.worker.Excuse(now)
 	n.host.Excuse(now)
 	n.owner.Excuse(now)
+	n.delegates.Excuse(now)
 	// By now its peers have gone on without it, and it must not speak for a session that is over.
 	if late+peers.BeatInterval >= peers.SilenceLimit {
 		n.outOfTouch = true

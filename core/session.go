@@ -55,18 +55,19 @@ func (n *Node) enterSession(now mono.Time) {
 func (n *Node) join() {
 	n.updateHeartbeat()
 	n.out.Send(&wire.Join{
-		Heartbeat:   n.heartbeatFor(n.session.Master),
-		Reading:     n.peers.Self.Reading,
-		Records:     n.replica.State.Records,
-		CustomCards: n.replica.State.CustomCards,
-		OnDemand:    slices.DeleteFunc(slices.Clone(n.replica.State.Instances), func(i wire.Instance) bool { return i.OnDemand == nil }),
+		Heartbeat:     n.heartbeatFor(n.session.Master),
+		Reading:       n.peers.Self.Reading,
+		Records:       n.replica.State.Records,
+		CustomCards:   n.replica.State.CustomCards,
+		InstanceLinks: n.replica.State.InstanceLinks,
+		OnDemand:      slices.DeleteFunc(slices.Clone(n.replica.State.Instances), func(i wire.Instance) bool { return i.OnDemand == nil }),
 	}, n.session.Master)
 }
 
-func (n *Node) install(state wire.State) {
+func (n *Node) install(snapshot *wire.Snapshot) {
 	switch {
-	case !n.follows(state.Session):
-	case n.replica.Install(state):
+	case !n.follows(snapshot.State.Session):
+	case n.replica.Install(snapshot):
 		n.outOfTouch = false
 	default:
 		n.join()

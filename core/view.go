@@ -44,7 +44,7 @@ type NodeView struct {
 func (n *Node) View(now mono.Time) View {
 	self := n.peers.Self
 	view := View{
-		Self: self.Node, Settled: n.settled(), State: n.replica.State, Requests: n.owner.Len(),
+		Self: self.Node, Settled: n.settled(), State: n.replica.State, Requests: n.owner.Accepted(),
 		Log: n.replica.Retained, now: now, idle: n.idle, incidents: n.chronicle.Incidents(),
 	}
 	// What is published lags by up to a beat, and a progress bar should not.

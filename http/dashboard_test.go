@@ -16,7 +16,7 @@ import (
 	"exo/core/wire"
 )
 
-const everyPart = "/ui/live?part=status&part=summary&part=warnings&part=topology&part=minimap&part=instances&part=charts&part=timeline&part=devices&part=downloads"
+const everyPart = "/ui/live?part=status&part=summary&part=warnings&part=topology&part=minimap&part=instances&part=charts&part=timeline&part=devices&part=downloads&part=links"
 
 var fragments = []string{everyPart, "/ui/models", "/ui/picks", "/ui/launch?model_id=org/model", "/ui/integrations?origin=http://studio:52415"}
 

@@ -67,6 +67,8 @@ type Config struct {
 	// TracesDir holds the traces of text requests, which are recorded if Tracing is set.
 	TracesDir string
 	Tracing   bool
+	// Disaggregation opens the routes for instance links.
+	Disaggregation bool
 	// Log gets a line for each request. It may be nil.
 	Log *slog.Logger
 
@@ -87,7 +89,7 @@ func New(config Config) http.Handler {
 	}
 	cluster := manage.API{
 		Node: config.Node, Names: requests, Card: config.Card, Order: config.Order, PeerProblems: config.PeerProblems, OnboardingFile: config.OnboardingFile,
-		Catalog: config.Catalog, Tracing: config.Tracing, Keyed: config.Key != "",
+		Catalog: config.Catalog, Tracing: config.Tracing, Disaggregation: config.Disaggregation, Keyed: config.Key != "",
 	}
 	routes := slices.Concat(
 		openai.Routes(requests),

@@ -17,8 +17,9 @@ type errand byte
 
 // An errand's number is the first byte of its stream, and is permanent.
 const (
-	errandProbe errand = 1
-	errandFiles errand = 2
+	errandProbe   errand = 1
+	errandFiles   errand = 2
+	errandParcels errand = 3
 )
 
 // errandWindow fills 10 Gbit/s at a round trip of several milliseconds.
@@ -78,6 +79,8 @@ func (m *Mesh) serveErrand(conn *quic.Conn) {
 		answerProbe(stream)
 	case errandFiles:
 		m.answerFiles(stream)
+	case errandParcels:
+		m.takeParcels(stream)
 	}
 	_ = stream.Close()
 	m.pause(quicConfig.MaxIdleTimeout, conn.Context().Done())

@@ -51,6 +51,8 @@ type Config struct {
 	Emit func(input.Input)
 	// Files answers a peer's [Mesh.AskFiles]. The context ends when the peer hangs up.
 	Files func(ctx context.Context, question []byte, reply io.Writer)
+	// Parcels reads what a peer sends by [Mesh.SendParcels]. An error ends the stream.
+	Parcels func(io.Reader) error
 }
 
 const (

@@ -36,6 +36,7 @@ var rows = []row{
 	{"pipeline", measurePipeline},
 	{"pipeline-prefill", measurePipelinePrefill},
 	{"tensor", measureTensor},
+	{"link", measureLink},
 	{"predict", measurePrediction},
 	{"speculation", measureSpeculation},
 	{"perplexity", measurePerplexity},

@@ -118,6 +118,12 @@ type (
 		Runner RunnerID
 		Job    wire.Job
 	}
+	// TakeBack has rank 0 wait no longer for a linked instance, and read the rest of a prompt itself.
+	TakeBack struct {
+		Runner  RunnerID
+		Request wire.RequestID
+		Attempt uint64
+	}
 	// StopJob takes a job away from rank 0, which does not answer.
 	StopJob struct {
 		Runner  RunnerID
@@ -165,6 +171,8 @@ const (
 	NoteVerdict    NoteKind = "verdict"    // A runner of this node has failed.
 	NoteRecovery   NoteKind = "recovery"   // The master saw a failed instance serve again.
 	NoteResume     NoteKind = "resume"     // A request was sent again.
+	NoteDelegated  NoteKind = "delegated"  // A prompt went to a linked instance.
+	NoteTakenBack  NoteKind = "taken_back" // That failed.
 	NoteTransfer   NoteKind = "transfer"   // A source of a model's files has failed.
 	NoteUnreadable NoteKind = "unreadable" // A message was dropped.
 	NoteDisk       NoteKind = "disk"       // The event log could not be written.
@@ -186,6 +194,7 @@ func (StartRunner) effect()   {}
 func (Budget) effect()        {}
 func (StopRunner) effect()    {}
 func (StartJob) effect()      {}
+func (TakeBack) effect()      {}
 func (StopJob) effect()       {}
 func (Gauge) effect()         {}
 func (Probe) effect()         {}

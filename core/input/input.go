@@ -153,6 +153,11 @@ type (
 		Runner                     effect.RunnerID
 		Running, Waiting, CacheUse int
 	}
+	// RunnerNeeds comes from rank 0, for a job that may delegate.
+	RunnerNeeds struct {
+		Runner effect.RunnerID
+		wire.Need
+	}
 	// RunnerLogged is one line of standard error.
 	RunnerLogged struct {
 		Runner effect.RunnerID
@@ -205,6 +210,7 @@ func (EnginePrepared) input() {}
 func (RunnerBeat) input()     {}
 func (RunnerStepped) input()  {}
 func (RunnerLoad) input()     {}
+func (RunnerNeeds) input()    {}
 func (RunnerLogged) input()   {}
 func (RunnerSampled) input()  {}
 func (RunnerRaised) input()   {}

@@ -69,7 +69,7 @@ var samples = map[string]Message{
 	"reading":   &reading,
 	"goodbye":   &Goodbye{},
 	"join":      &Join{Heartbeat: heartbeat, Reading: reading, Records: records},
-	"snapshot": &Snapshot{State{
+	"snapshot": &Snapshot{State: State{
 		Session: session, Index: 9, Records: records, Members: []Member{{"a", 1}}, Expected: []NodeID{"b"}, Instances: []Instance{instance},
 	}},
 	"append": &Append{session, []Entry{
@@ -77,7 +77,7 @@ var samples = map[string]Message{
 	}},
 	"submit":   &Submit{session, 2, 1, Command{ID: "command", Place: &Place{Card: card, MinNodes: 2, Reuse: true}, Delete: "one", Get: "two"}},
 	"reply":    &Reply{"command", Answer{Refusal: &Refusal{NoFit, "why"}, Instance: instance, Card: card}},
-	"dispatch": &Dispatch{generation, Job{"request", 3, prompt, []int32{1, 70_000}}, true},
+	"dispatch": &Dispatch{generation, Job{Request: "request", Attempt: 3, Prompt: prompt, Replay: []int32{1, 70_000}}, true},
 	"claims":   &Claims{4, []Claim{{3, 2}}},
 	"outputs": &Outputs{[]Output{{
 		Request: "request", Attempt: 3, Position: 2, Tokens: []int32{5}, Text: "text", Prefill: &Prefill{1, 2},
@@ -103,7 +103,13 @@ var samples = map[string]Message{
 	"append-on-demand": &Append{session, []Entry{
 		{Index: 1, Unloaded: "instance"}, {Index: 2, Record: &Record{ID: "chosen", Wish: &Wish{Card: card, Runners: []string{"runner"}}}},
 	}},
-	"order": &Order{"command", DeleteFiles, card},
+	"snapshot-links":      &Snapshot{State{InstanceLinks: []InstanceLink{link}}, true},
+	"join-links":          &Join{Reading: Reading{Profile: Profile{Features: []Feature{SharesPrefill}}}, InstanceLinks: []InstanceLink{link}},
+	"append-links":        &Append{session, []Entry{{Index: 1, InstanceLink: &link}}},
+	"submit-link":         &Submit{Command: Command{Link: &link}},
+	"dispatch-read-ahead": &Dispatch{Job: Job{Prompt: Prompt{Task: ReadAhead, Delivery: &Delivery{"request", 1, "g", 2, []Recipient{{"a", []int{3}}}}}}},
+	"outputs-delegated":   &Outputs{[]Output{{Request: "request", Finish: &Finish{Reason: Length, DelegatedTokens: 1}}}},
+	"order":               &Order{"command", DeleteFiles, card},
 	"reading-downloads": &Reading{
 		Shelf:     Shelf{Parts: []Part{{card, "/models", 1, 2, []string{"config.json"}, 3}}, Offline: true, NoDownloads: true},
 		Downloads: []Download{{Model: "org/model", Revision: "commit", Each: []FileProgress{{"config.json", 4, 3, 2, 1, FileTaken}}, Hubless: true}},
@@ -124,6 +130,8 @@ var samples = map[string]Message{
 	"reply-layout":    &Reply{"command", Answer{Runners: []string{"runner"}}},
 	"submit-layout":   &Submit{Command: Command{Place: &Place{Card: card, Instance: "chosen", Layout: []Pin{{"a", 10, 30, "runner"}}}, Unload: "org/model"}},
 }
+
+var link = InstanceLink{"link", Version{1, "a"}, "command", []InstanceID{"one"}, []InstanceID{"two"}}
 
 var listing = Listing{
 	card, "brand", "base", []string{"task"}, []string{"text"}, "none", Sampling{TopK: new(20)}, &Sampling{TopP: new(0.5)}, &Sampling{},
@@ -185,7 +193,7 @@ func TestUnreadableMessagesAreErrors(t *testing.T) {
 		"in groups of 0":       Encode(1, &Join{Records: []Record{{Wish: &Wish{Card: Card{Model: "m", Bytes: 1, Layers: 1, Dimensions: []Dimension{{Size: 8}}}}}}}),
 		"names no model":       Encode(1, &Join{Records: []Record{{Wish: &Wish{Card: card, Options: Options{Draft: &Card{}}}}}}),
 		"cannot have 0 bytes":  Encode(1, &Join{OnDemand: []Instance{{OnDemand: &OnDemand{Wish: Wish{Card: Card{Model: "m", Layers: 1}}}}}}),
-		"cut at layer 30":      Encode(1, &Snapshot{State{Records: []Record{{Wish: &Wish{Card: uncuttable}}}}}),
+		"cut at layer 30":      Encode(1, &Snapshot{State: State{Records: []Record{{Wish: &Wish{Card: uncuttable}}}}}),
 	} {
 		if _, _, err := Decode(data); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)

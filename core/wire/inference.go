@@ -11,6 +11,8 @@ type Job struct {
 	// Replay is the output of earlier attempts. The runner goes on from there, and releases
 	// nothing that those tokens have released already.
 	Replay []int32 `cbor:"4,keyasint,omitempty" json:"replay,omitempty"`
+	// MayDelegate lets the runner ask for a long prompt to be read elsewhere. Rank 0's node sets it.
+	MayDelegate bool `cbor:"-" json:"may_delegate,omitempty"`
 }
 
 // An Output is all that one step of a runner produced for one job. It is taken whole or not at all.
@@ -80,6 +82,9 @@ type Finish struct {
 	TooLong bool `cbor:"15,keyasint,omitempty" json:"too_long,omitempty"`
 	// Overloaded says that a job Errored only because the runner's queue was full.
 	Overloaded bool `cbor:"16,keyasint,omitempty" json:"overloaded,omitempty"`
+
+	// DelegatedTokens of the prompt were read by a linked instance.
+	DelegatedTokens int `cbor:"20,keyasint,omitempty" json:"delegated_tokens,omitempty"`
 }
 
 // FinishReason says why a runner ended a job.

@@ -65,13 +65,16 @@ type Join struct {
 	Reading   Reading   `cbor:"2,keyasint"`
 	Records   []Record  `cbor:"3,keyasint,omitempty"`
 	// OnDemand are the instances that the node knows of and that no record describes.
-	OnDemand    []Instance   `cbor:"4,keyasint,omitempty"`
-	CustomCards []CustomCard `cbor:"5,keyasint,omitempty"`
+	OnDemand      []Instance     `cbor:"4,keyasint,omitempty"`
+	CustomCards   []CustomCard   `cbor:"5,keyasint,omitempty"`
+	InstanceLinks []InstanceLink `cbor:"6,keyasint,omitempty"`
 }
 
 // Snapshot answers a Join.
 type Snapshot struct {
 	State State `cbor:"1,keyasint"`
+	// KeepsLinks is unset by a master whose release knows no instance links, and so drops them.
+	KeepsLinks bool `cbor:"2,keyasint,omitempty"`
 }
 
 // Append carries consecutive entries from a master to its members.
@@ -106,6 +109,8 @@ type Command struct {
 	Unload     ModelID  `cbor:"5,keyasint,omitempty"`
 	AddCard    *AddCard `cbor:"6,keyasint,omitempty"`
 	RemoveCard ModelID  `cbor:"7,keyasint,omitempty"`
+	// Link makes or replaces a link, or removes it if both sides are empty. The master gives it its version.
+	Link *InstanceLink `cbor:"8,keyasint,omitempty"`
 }
 
 // Place makes a wish, if it can be placed now.

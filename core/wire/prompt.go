@@ -41,6 +41,9 @@ type Prompt struct {
 	NoPrefixCache bool `cbor:"22,keyasint,omitempty" json:"no_prefix_cache,omitempty"`
 	// Trace asks what each rank spends its time on.
 	Trace bool `cbor:"23,keyasint,omitempty" json:"trace,omitempty"`
+
+	// Delivery is for the task ReadAhead.
+	Delivery *Delivery `cbor:"30,keyasint,omitempty" json:"delivery,omitempty"`
 }
 
 // A Task is what a runner is to do with a prompt.
@@ -53,6 +56,8 @@ const (
 	Embed    Task = "embed"
 	Count    Task = "count" // Only count a chat's PromptTokens, be they more than the context.
 	Load     Task = "load"  // Do nothing, once the model is ready to.
+	// ReadAhead reads all Tokens but the last, and delivers their cache to another instance.
+	ReadAhead Task = "read_ahead"
 )
 
 // A Tool is a function that the model may call.

@@ -1,6 +1,9 @@
 package wire
 
-import "time"
+import (
+	"net/netip"
+	"time"
+)
 
 // A Reading is what a node says about itself. It goes straight to every peer, the latest wins,
 // and it is never stored.
@@ -46,6 +49,16 @@ type Link struct {
 	Addr string `cbor:"2,keyasint"`
 	// Fastest is the best way to the peer that has been measured, if any has.
 	Fastest *Path `cbor:"3,keyasint,omitempty"`
+}
+
+// FastestAddr returns the "ip:port" of the peer's mesh on the best way to it.
+func (l Link) FastestAddr() string {
+	if usual, err := netip.ParseAddrPort(l.Addr); err == nil && l.Fastest != nil {
+		if ip, err := netip.ParseAddr(l.Fastest.IP); err == nil && ip != usual.Addr() {
+			return netip.AddrPortFrom(ip, usual.Port()).String()
+		}
+	}
+	return l.Addr
 }
 
 // A Path is one IPv4 address of a peer, as a probe found it.

@@ -20,8 +20,9 @@ type State struct {
 	// lacks, so the master answers no command until each has joined or been given up on.
 	Expected  []NodeID   `cbor:"5,keyasint,omitempty"`
 	Instances []Instance `cbor:"6,keyasint,omitempty"`
-	// CustomCards last and merge as Records do.
-	CustomCards []CustomCard `cbor:"7,keyasint,omitempty"`
+	// CustomCards and InstanceLinks last and merge as Records do.
+	CustomCards   []CustomCard   `cbor:"7,keyasint,omitempty"`
+	InstanceLinks []InstanceLink `cbor:"8,keyasint,omitempty"`
 }
 
 // Record returns the record with the given id, tombstones included.
@@ -245,6 +246,7 @@ type Entry struct {
 	Left     NodeID    `cbor:"5,keyasint,omitempty"`
 	Instance *Instance `cbor:"6,keyasint,omitempty"`
 	// Unloaded ends an on-demand instance.
-	Unloaded   InstanceID  `cbor:"7,keyasint,omitempty"`
-	CustomCard *CustomCard `cbor:"8,keyasint,omitempty"`
+	Unloaded     InstanceID    `cbor:"7,keyasint,omitempty"`
+	CustomCard   *CustomCard   `cbor:"8,keyasint,omitempty"`
+	InstanceLink *InstanceLink `cbor:"9,keyasint,omitempty"`
 }

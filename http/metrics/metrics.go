@@ -72,6 +72,8 @@ func New(release string) *Metrics {
 		recoveries:       counters("exo_recoveries_total", "Failed instances that this node, as master, saw serve again.", "cause", causes),
 		recoveryTime:     seconds("exo_recovery_seconds", "From the master hearing of a failure to the instance serving again."),
 		notes: map[effect.NoteKind]prometheus.Counter{
+			effect.NoteDelegated:  counter("exo_delegated_prefills_total", "Prompts that this node handed to a linked instance."),
+			effect.NoteTakenBack:  counter("exo_delegated_prefill_failures_total", "Prompts that it had to read itself after all."),
 			effect.NoteResume:     counter("exo_resumed_requests_total", "Times that this node sent a request again."),
 			effect.NoteUnreadable: counter("exo_unreadable_messages_total", "Messages from peers that could not be decoded."),
 			effect.NoteElection:   counter("exo_master_changes_total", "Times that this node began to lead or to follow."),

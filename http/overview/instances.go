@@ -27,7 +27,9 @@ type Instance struct {
 	// Embeds marks a model that turns texts into vectors, and cannot chat.
 	Embeds bool `json:"embeds"`
 
-	OnDemand bool `json:"on_demand"`
+	// Role is "prefill", "decode" or "prefill and decode" if it is in a link.
+	Role     string `json:"role"`
+	OnDemand bool   `json:"on_demand"`
 	// ExpiresInSeconds is null unless time unloads it.
 	ExpiresInSeconds *int64 `json:"expires_in_seconds"`
 	// PredictedTokensPerSecond is zero until its nodes have been measured.
@@ -95,6 +97,7 @@ func (c Cluster) instances(view core.View) []Instance {
 		i := Layout(wish.Card, *a)
 		i.ID, i.State, i.OnDemand = instance.ID, view.Condition(instance.ID), instance.OnDemand != nil
 		i.ContextLength, i.Embeds = core.ContextOf(wish), wish.Card.Embeds
+		i.Role = role(view.State.Roles(instance.ID))
 		if wish.Draft != nil {
 			i.Draft = wish.Draft.Model
 		}

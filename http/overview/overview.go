@@ -15,12 +15,13 @@ import (
 type Cluster struct {
 	Self wire.NodeID `json:"self"`
 	// Master is empty during an election.
-	Master    wire.NodeID `json:"master"`
-	Keyed     bool        `json:"keyed"`
-	Nodes     []Node      `json:"nodes"`
-	Links     []Link      `json:"links"`
-	Instances []Instance  `json:"instances"`
-	Copies    []Copy      `json:"copies"`
+	Master        wire.NodeID    `json:"master"`
+	Keyed         bool           `json:"keyed"`
+	Nodes         []Node         `json:"nodes"`
+	Links         []Link         `json:"links"`
+	Instances     []Instance     `json:"instances"`
+	InstanceLinks []InstanceLink `json:"instance_links"`
+	Copies        []Copy         `json:"copies"`
 	// Warnings are the gravest first, and Incidents the latest first.
 	Warnings  []Warning  `json:"warnings"`
 	Incidents []Incident `json:"incidents"`
@@ -50,7 +51,7 @@ func Of(facts Facts) Cluster {
 	})
 	c := Cluster{Self: view.Self, Master: view.Nodes[0].Master, Keyed: facts.Keyed}
 	c.Nodes, c.Links, c.Copies = nodes(view, members), links(members), copies(members)
-	c.Instances = c.instances(view)
+	c.Instances, c.InstanceLinks = c.instances(view), instanceLinks(view.State)
 	c.Incidents = c.incidents(view, facts.Now)
 	c.Warnings = c.warnings(facts, members)
 	return c

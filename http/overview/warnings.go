@@ -38,7 +38,8 @@ const lowDisk = 2 << 30
 
 func (c Cluster) warnings(facts Facts, members []core.NodeView) []Warning {
 	all := slices.Concat(
-		c.aboutInstances(facts.View), c.aboutFiles(), c.aboutPeers(facts), c.aboutLinks(), c.aboutNodes(), c.aboutMacs(facts.View, members))
+		c.aboutInstances(facts.View), c.aboutInstanceLinks(facts.View),
+		c.aboutFiles(), c.aboutPeers(facts), c.aboutLinks(), c.aboutNodes(), c.aboutMacs(facts.View, members))
 	if !c.Keyed {
 		all = append(all, Warning{
 			Code: "no_key", Severity: Notice, Message: "This cluster has no key, so anyone who can reach it on the local network can use it and join it.",

@@ -22,10 +22,11 @@ const (
 
 // An order goes to a runner. Exactly one field is set.
 type order struct {
-	Start  *start    `json:"start,omitempty"`
-	Job    *wire.Job `json:"job,omitempty"`
-	Cancel *cancel   `json:"cancel,omitempty"`
-	Budget *budget   `json:"budget,omitempty"`
+	Start    *start    `json:"start,omitempty"`
+	Job      *wire.Job `json:"job,omitempty"`
+	Cancel   *cancel   `json:"cancel,omitempty"`
+	Budget   *budget   `json:"budget,omitempty"`
+	TakeBack *cancel   `json:"take_back,omitempty"`
 }
 
 type start struct {
@@ -69,6 +70,7 @@ type report struct {
 	Beat   *beat         `json:"beat,omitempty"`
 	Step   []wire.Output `json:"step,omitempty"`
 	Load   *load         `json:"load,omitempty"`
+	Need   *wire.Need    `json:"need,omitempty"`
 	Raised *raised       `json:"raised,omitempty"`
 }
 
@@ -148,7 +150,7 @@ func readReport(pipe io.Reader) (report, error) {
 	if err := json.Unmarshal(body, &r); err != nil {
 		return report{}, err
 	}
-	if r.Beat == nil && r.Step == nil && r.Load == nil && r.Raised == nil {
+	if r.Beat == nil && r.Step == nil && r.Load == nil && r.Need == nil && r.Raised == nil {
 		return report{}, errors.New("a report of no known kind")
 	}
 	return r, nil
@@ -160,6 +162,8 @@ func (r report) input(id effect.RunnerID) input.Input {
 		return input.RunnerBeat{Runner: id, Phase: r.Beat.Phase, Progress: r.Beat.Progress, LayersLoaded: r.Beat.LayersLoaded}
 	case r.Load != nil:
 		return input.RunnerLoad{Runner: id, Running: r.Load.Running, Waiting: r.Load.Waiting, CacheUse: r.Load.CacheUse}
+	case r.Need != nil:
+		return input.RunnerNeeds{Runner: id, Need: *r.Need}
 	case r.Raised != nil:
 		return input.RunnerRaised{Runner: id, Err: r.Raised.Error, Ring: r.Raised.Ring}
 	default:

@@ -34,6 +34,10 @@ type runner struct {
 	log    *slog.Logger
 	emit   func(input.Input)
 	orders chan order
+	// generation addresses the runner, and inbox holds the parcels that have come for it.
+	generation string
+	inbox      chan []byte
+	ship       Ship
 	// stop kills the process. A cause that is an errProtocol is emitted.
 	stop context.CancelCauseFunc
 
@@ -65,6 +69,8 @@ func (r *runner) run(ctx context.Context) (status string) {
 	pumps.Go(func() { r.readReports(p) })
 	pumps.Go(func() { r.readLines(p) })
 	pumps.Go(func() { r.sample(p) })
+	pumps.Go(func() { r.writeParcels(p) })
+	pumps.Go(func() { r.shipParcels(ctx, p) })
 	pumps.Wait()
 
 	if cause := context.Cause(ctx); errors.Is(cause, errProtocol) {

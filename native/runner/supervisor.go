@@ -33,6 +33,8 @@ type Config struct {
 	NoPrefixCache, NoSpeculation bool
 	// CheckRDMA is asked about a rank's RDMA devices, if it has any, just before the rank starts.
 	CheckRDMA func(ctx context.Context, devices []string) error
+	// Ship carries the parcels that runners send.
+	Ship Ship
 	// Log receives each runner's process id, and every line that it prints.
 	Log *slog.Logger
 	// Emit is called from the supervisor's own goroutines, never from within one of its methods.
@@ -89,6 +91,10 @@ func (s *Supervisor) StartRunner(e effect.StartRunner) {
 		emit:   s.emit,
 		orders: make(chan order, maxQueuedOrders),
 		stop:   stop,
+
+		generation: e.Assignment.Generation.String(),
+		inbox:      make(chan []byte, 1),
+		ship:       s.config.Ship,
 	}
 	r.send(startOrder(e, s.config))
 	s.runners[e.Runner] = r
@@ -129,6 +135,13 @@ func (s *Supervisor) StartJob(e effect.StartJob) {
 func (s *Supervisor) StopJob(e effect.StopJob) {
 	if r := s.find(e.Runner); r != nil {
 		r.send(order{Cancel: &cancel{Request: e.Request, Attempt: e.Attempt}})
+	}
+}
+
+// TakeBack queues the end of a job's wait for another instance.
+func (s *Supervisor) TakeBack(e effect.TakeBack) {
+	if r := s.find(e.Runner); r != nil {
+		r.send(order{TakeBack: &cancel{Request: e.Request, Attempt: e.Attempt}})
 	}
 }
 

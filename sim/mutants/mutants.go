@@ -7,6 +7,22 @@ const internal = "core/internal/"
 
 var mutants = []mutant{
 	{
+		"wait for ever for a cache that is lost", internal + "dispatch/delegate.go",
+		"case d.read > d.arrived:", "case false:",
+	},
+	{
+		"take a linked instance's work for a stall", internal + "dispatch/delegate.go",
+		"helped(now, d.Runner)", "_ = helped",
+	},
+	{
+		"wait for a linked instance that has stalled", internal + "dispatch/delegate.go",
+		"case ds.out.Due(now, max(d.movedAt, d.cameAt).Add(stillLimit)):", "case false:",
+	},
+	{
+		"go on prefilling for a request that has gone", internal + "dispatch/delegate.go",
+		"if closes && d.request != nil {", "if false {",
+	},
+	{
 		"measure while serving", internal + "survey/survey.go",
 		"if !s.measuring && !working {", "if !s.measuring {",
 	},

@@ -38,6 +38,8 @@ func (h *Host) perform(e effect.Effect) {
 		h.runners.StartJob(e)
 	case effect.StopJob:
 		h.runners.StopJob(e)
+	case effect.TakeBack:
+		h.runners.TakeBack(e)
 	case effect.Budget:
 		h.runners.Budget(e)
 	case effect.Gauge:
@@ -55,6 +57,7 @@ func (h *Host) perform(e effect.Effect) {
 
 var warnings = map[effect.NoteKind]bool{
 	effect.NoteVerdict: true, effect.NoteUnreadable: true, effect.NoteDisk: true, effect.NoteOverslept: true, effect.NoteTransfer: true,
+	effect.NoteTakenBack: true,
 }
 
 func (h *Host) note(note effect.Note) {

@@ -169,7 +169,7 @@ func (h *Host) openMesh(identity transport.Identity, gate gate) (err error) {
 	h.mesh, err = transport.Listen(transport.Config{
 		Identity: identity, Bind: s.Bind, Port: int(s.MeshPort), Namespace: s.Namespace, Release: h.release,
 		Peers: s.Peers, Discovery: !s.NoDiscovery, DiscoveryPort: int(s.DiscoveryPort),
-		Key: gate.key.Mesh(), Trusted: gate.trusted, Log: h.log, Emit: h.emit, Files: h.models.Serve,
+		Key: gate.key.Mesh(), Trusted: gate.trusted, Log: h.log, Emit: h.emit, Files: h.models.Serve, Parcels: h.takeParcels,
 	})
 	if err != nil {
 		return listenError("the mesh", "--mesh-port", err)
@@ -184,7 +184,7 @@ func (h *Host) openWorker() {
 	h.engine = engine.New(engine.Config{Dir: s.Engine, Backend: hardware.Backend(), Log: h.log})
 	h.runners = runner.New(runner.Config{
 		CommandFor: h.engine.CommandFor, Threads: s.Threads, MaxBatch: s.MaxBatch, FastSynch: s.FastSynch, NoFastSynch: s.NoFastSynch,
-		NoPrefixCache: s.NoPrefixCache, NoSpeculation: s.NoSpeculation, CheckRDMA: h.checkRDMA, Log: h.log, Emit: h.emit,
+		NoPrefixCache: s.NoPrefixCache, NoSpeculation: s.NoSpeculation, CheckRDMA: h.checkRDMA, Ship: h.ship, Log: h.log, Emit: h.emit,
 	})
 	h.onClose(h.runners.Close)
 
@@ -204,6 +204,7 @@ func (h *Host) serve(listener net.Listener, gate gate, requestLog *slog.Logger) 
 			Lifetime: lifetime, Node: h.loop, Card: h.Card, PeerProblems: h.peerProblems, Metrics: h.metrics.Handler(h.View, h.mesh.Dropped),
 			Pull: h.pull, Order: h.order, Catalog: h.catalog(), OnboardingFile: h.settings.Onboarding,
 			TracesDir: h.settings.Traces, Tracing: h.settings.Trace, Log: requestLog, ReadPDF: pdftext.Read,
+			Disaggregation: h.settings.Disaggregation,
 			Key: gate.key.API(), Trusted: gate.trusted, Hosts: gate.hosts, Origins: gate.origins,
 		}),
 		ReadHeaderTimeout: 30 * time.Second,

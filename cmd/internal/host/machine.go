@@ -107,6 +107,9 @@ func (h *Host) profile() wire.Profile {
 }
 
 func (h *Host) features() (features []wire.Feature) {
+	if h.settings.Disaggregation {
+		features = append(features, wire.SharesPrefill)
+	}
 	return features
 }
 

@@ -73,6 +73,7 @@ func (f *Flags) Define(set *pflag.FlagSet) {
 	set.BoolVar(&f.noBatch, "no-batch", false, "run one request at a time on each instance")
 	set.BoolVar(&s.NoPrefixCache, "no-prefix-cache", false, "read every prompt in full, and keep no cache once a request ends")
 	set.BoolVar(&s.NoSpeculation, "no-speculation", false, "never guess tokens ahead")
+	set.BoolVar(&s.Disaggregation, "disaggregation", false, "let linked instances read long prompts for each other")
 	set.BoolVar(&f.fastSynch, "fast-synch", false, "have Metal spin while it waits for other shards (default: with JACCL only)")
 	set.BoolVar(&f.noFastSynch, "no-fast-synch", false, "never have Metal spin")
 	set.BoolVar(&s.Offline, "offline", false, "never contact the model hub")

@@ -18,10 +18,11 @@ import (
 
 // Settings is everything that an operator can choose.
 type Settings struct {
-	Verbosity    int // negative is quiet
-	LegacyDaemon bool
-	LogJSON      bool
-	Trace        bool
+	Verbosity      int // negative is quiet
+	LegacyDaemon   bool
+	LogJSON        bool
+	Trace          bool
+	Disaggregation bool
 
 	// Models are served from the start, the only one with Draft if that is set. Each may be a folder.
 	Models []string
@@ -114,8 +115,8 @@ func (f *Flags) readEnvironment(env *environment) {
 	s.HubEndpoint = cmp.Or(os.Getenv("HF_ENDPOINT"), "https://huggingface.co")
 	s.HubToken = env.hubToken()
 	s.ImageModels, s.MacmonPath = env.flag("EXO_ENABLE_IMAGE_MODELS"), env.expand(os.Getenv("EXO_MACMON_PATH"))
-	if env.flag("ENABLE_DISAGGREGATION") {
-		s.Warnings = append(s.Warnings, "ENABLE_DISAGGREGATION has no effect: this release lacks that feature")
+	if !f.set.Changed("disaggregation") {
+		s.Disaggregation = s.Disaggregation || env.flag("ENABLE_DISAGGREGATION")
 	}
 	if !f.set.Changed("trace") {
 		s.Trace = s.Trace || env.flag("EXO_TRACING_ENABLED") || strings.TrimSpace(os.Getenv("EXO_TRACING_ENABLED")) == "1"

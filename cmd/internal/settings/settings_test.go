@@ -53,7 +53,7 @@ func TestSettings(t *testing.T) {
 		"EXO_FAST_SYNCH=false":                      func(s Settings) bool { return s.NoFastSynch },
 		"EXO_ZENOH_NAMESPACE=lab":                   func(s Settings) bool { return s.Namespace == "lab" },
 		"EXO_ZENOH_NAMESPACE=lab --name=home":       func(s Settings) bool { return s.Namespace == "home" },
-		"ENABLE_DISAGGREGATION=true":                func(s Settings) bool { return len(s.Warnings) == 1 },
+		"ENABLE_DISAGGREGATION=true":                func(s Settings) bool { return s.Disaggregation },
 		"EXO_TRACING_ENABLED=true":                  func(s Settings) bool { return s.Trace && len(s.Warnings) == 0 },
 		"EXO_TRACING_ENABLED=1 EXO_LOG_FORMAT=JSON": func(s Settings) bool { return s.Trace && s.LogJSON },
 		"EXO_TRACING_ENABLED=1 --trace=false":       func(s Settings) bool { return !s.Trace },

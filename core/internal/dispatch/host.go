@@ -193,7 +193,7 @@ func (h *Host) Relay(now mono.Time, g wire.Generation, outputs []wire.Output) {
 }
 
 // Review stops the jobs whose owner is gone, and starts those that may start.
-func (h *Host) Review(now mono.Time) {
+func (h *Host) Review(now mono.Time, state wire.State) {
 	h.remove(func(j *job) bool {
 		_, alive := h.peers.Alive(j.owner)
 		return !alive || now.Sub(j.claimedAt) >= lease
@@ -209,7 +209,11 @@ func (h *Host) Review(now mono.Time) {
 		}
 		if j.state == held && !reserved[j.Generation] && (!j.Alone || !occupied[j.Generation]) {
 			j.state = started
-			h.out.Emit(effect.StartJob{Runner: h.runners[j.Generation], Job: j.Job})
+			start := effect.StartJob{Runner: h.runners[j.Generation], Job: j.Job}
+			// A job that runs alone may have been brought down by a cache that it was sent.
+			_, helpers := helpersOf(j.Generation, state, h.peers)
+			start.Job.MayDelegate = len(helpers) > 0 && !j.Alone && generates(j.Job.Prompt)
+			h.out.Emit(start)
 			h.out.Announce(outbox.WithNextBeat)
 			if marks := marksOf(j.Job.Prompt); len(marks) > 0 {
 				h.prefixes[j.Generation] = remember(h.prefixes[j.Generation], marks)
@@ -234,6 +238,14 @@ func (h *Host) remove(matches func(*job) bool) {
 		delete(h.byAttempt, attempt{j.Job.Request, j.Job.Attempt})
 		return true
 	})
+}
+
+// running returns an attempt if a runner holds it.
+func (h *Host) running(runner effect.RunnerID, request wire.RequestID, number uint64) *job {
+	if j := h.byAttempt[attempt{request, number}]; j != nil && j.state == started && h.runners[j.Generation] == runner {
+		return j
+	}
+	return nil
 }
 
 // Requests returns the requests that a generation's runner holds.

@@ -38,6 +38,8 @@ const (
 type request struct {
 	input.Generate
 	tokens []int32
+	// delegation is set on a request that no client made. That has one attempt.
+	delegation *delegation
 
 	attempt    uint64 // zero while the request waits
 	host       wire.Member
@@ -83,6 +85,21 @@ func NewOwner(keepAlive time.Duration, table *peers.Table, out *outbox.Outbox) *
 // Len returns the number of requests in flight.
 func (o *Owner) Len() int { return len(o.requests) }
 
+// Accepted returns the number of clients' requests in flight.
+func (o *Owner) Accepted() (count int) {
+	for _, r := range o.requests {
+		if r.delegation == nil {
+			count++
+		}
+	}
+	return count
+}
+
+func (o *Owner) delegate(now mono.Time, r *request, to *wire.Assignment) {
+	o.requests, o.byID[r.Request] = append(o.requests, r), r
+	o.send(now, r, to)
+}
+
 // Accept takes on a request. The next Review sends it.
 func (o *Owner) Accept(now mono.Time, in input.Generate) {
 	r := &request{Generate: in, since: now}
@@ -122,7 +139,11 @@ func (o *Owner) Outputs(now mono.Time, from wire.Member, outputs []wire.Output) 
 		} else if len(r.tokens) > 0 {
 			continue // The client need not know of a replay.
 		}
-		o.out.Emit(effect.Deliver{Output: output})
+		if r.delegation != nil {
+			r.delegation.heard(now, output)
+		} else {
+			o.out.Emit(effect.Deliver{Output: output})
+		}
 		if output.Finish != nil {
 			o.forget(r)
 			ended = true
@@ -153,6 +174,10 @@ func (o *Owner) Dropped(now mono.Time, dropped *wire.Dropped) {
 }
 
 func (o *Owner) detach(now mono.Time, r *request) {
+	if r.delegation != nil {
+		o.refuse(r, wire.Unavailable, fmt.Sprintf("instance %s has failed or is out of reach", r.instance))
+		return
+	}
 	r.attempt, r.avoid, r.since = 0, r.generation, now
 	if r.barren++; r.barren >= maxBarren {
 		o.refuse(r, wire.Unavailable, fmt.Sprintf("%d attempts in a row to run the request came to nothing", maxBarren))
@@ -257,6 +282,10 @@ func (o *Owner) Close() {
 
 func (o *Owner) refuse(r *request, code wire.RefusalCode, reason string) {
 	o.forget(r)
+	if r.delegation != nil {
+		r.delegation.failure = reason
+		return
+	}
 	o.out.Emit(effect.Refuse{Request: r.Request, Refusal: wire.Refusal{Code: code, Reason: reason}})
 }
 

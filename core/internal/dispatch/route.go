@@ -81,7 +81,7 @@ func (o *Owner) route(now mono.Time, r *request, state wire.State, settled bool)
 
 	switch absent := p.instances == 0 && !shelved && settled; {
 	case len(p.ready) > 0:
-		o.send(now, r, o.choose(r, p.ready))
+		o.send(now, r, o.choose(r, forClients(p.ready, state)))
 	case p.instances == 0 && state.Deleted(r.instance):
 		o.refuse(r, wire.Unavailable, fmt.Sprintf("the instance of %s was deleted", r.Model))
 	case absent && r.sent:
@@ -91,6 +91,18 @@ func (o *Owner) route(now mono.Time, r *request, state wire.State, settled bool)
 	case (p.instances > 0 && p.parked == p.instances) || o.out.Due(now, giveUp):
 		o.refuse(r, wire.Unavailable, fmt.Sprintf("%s is unavailable: %s", r.Model, cmp.Or(p.reason, "no master has placed it")))
 	}
+}
+
+// forClients leaves out the instances that only prefill for others, unless no other is ready.
+func forClients(ready []*wire.Assignment, state wire.State) []*wire.Assignment {
+	others := slices.DeleteFunc(slices.Clone(ready), func(a *wire.Assignment) bool {
+		prefills, decodes := state.Roles(a.Instance)
+		return prefills && !decodes
+	})
+	if len(others) == 0 {
+		return ready
+	}
+	return others
 }
 
 // choose prefers the replica that holds the longest prefix of the prompt, and then the least busy.

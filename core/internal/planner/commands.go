@@ -25,6 +25,8 @@ func (p *Planner) Execute(command wire.Command) wire.Answer {
 		return p.addCard(command.AddCard, command.ID)
 	case command.RemoveCard != "":
 		return p.removeCard(command.RemoveCard, command.ID)
+	case command.Link != nil:
+		return p.link(*command.Link, command.ID)
 	}
 	return refuse(wire.Invalid, "the master does not know this command; it may run an older release")
 }

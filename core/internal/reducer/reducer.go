@@ -37,6 +37,8 @@ func Apply(s wire.State, e wire.Entry) wire.State {
 		s.Instances = without(s.Instances, e.Unloaded, wire.Instance.Key)
 	case e.CustomCard != nil:
 		s.CustomCards = with(s.CustomCards, *e.CustomCard, wire.CustomCard.Key)
+	case e.InstanceLink != nil:
+		s.InstanceLinks = with(s.InstanceLinks, *e.InstanceLink, wire.InstanceLink.Key)
 	}
 	return s
 }
@@ -57,6 +59,14 @@ func MissingCards(s wire.State, offered []wire.CustomCard) []wire.CustomCard {
 	return slices.DeleteFunc(slices.Clone(offered), func(card wire.CustomCard) bool {
 		held, ok := s.CustomCard(card.Model)
 		return ok && held.Version.Compare(card.Version) >= 0
+	})
+}
+
+// MissingLinks is [Missing] for instance links.
+func MissingLinks(s wire.State, offered []wire.InstanceLink) []wire.InstanceLink {
+	return slices.DeleteFunc(slices.Clone(offered), func(link wire.InstanceLink) bool {
+		held, ok := s.InstanceLink(link.ID)
+		return ok && held.Version.Compare(link.Version) >= 0
 	})
 }
 

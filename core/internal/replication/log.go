@@ -30,10 +30,11 @@ type Log struct {
 func Lead(now mono.Time, awaitFormer bool, replica *Replica, table *peers.Table, out *outbox.Outbox) *Log {
 	former := replica.State
 	replica.replace(wire.State{
-		Session:     table.Self.Heartbeat.Standing.Session,
-		Records:     former.Records,
-		Instances:   former.Instances,
-		CustomCards: former.CustomCards,
+		Session:       table.Self.Heartbeat.Standing.Session,
+		Records:       former.Records,
+		Instances:     former.Instances,
+		CustomCards:   former.CustomCards,
+		InstanceLinks: former.InstanceLinks,
 	})
 	log := &Log{out: out, peers: table, replica: replica}
 	log.Append(wire.Entry{Joined: &wire.Member{Node: table.Self.Node, Boot: table.Self.Boot}})
@@ -79,6 +80,9 @@ func (l *Log) Admit(peer *peers.Peer, join *wire.Join) bool {
 	}
 	for _, card := range reducer.MissingCards(l.State(), join.CustomCards) {
 		l.Append(wire.Entry{CustomCard: &card})
+	}
+	for _, link := range reducer.MissingLinks(l.State(), join.InstanceLinks) {
+		l.Append(wire.Entry{InstanceLink: &link})
 	}
 	l.joining = append(l.joining, peer.Node)
 	if member, _ := l.State().Member(peer.Node); member == peer.Member {
@@ -136,7 +140,7 @@ func (l *Log) Flush() {
 		l.out.Send(&wire.Append{Session: l.State().Session, Entries: l.unsent}, followers...)
 	}
 	if len(l.joining) > 0 {
-		l.out.Send(&wire.Snapshot{State: l.State()}, l.joining...)
+		l.out.Send(&wire.Snapshot{State: l.State(), KeepsLinks: true}, l.joining...)
 	}
 	l.unsent, l.joining = nil, nil
 }

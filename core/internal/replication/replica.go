@@ -67,11 +67,15 @@ func (r *Replica) Progress(session wire.SessionID) (applied, stored uint64) {
 
 // Install takes the state of the master that the node follows. It reports false if that would lose
 // a record, in which case the node has to offer its records again.
-func (r *Replica) Install(state wire.State) bool {
+func (r *Replica) Install(snapshot *wire.Snapshot) bool {
+	state := snapshot.State
 	if state.Session == r.State.Session && state.Index <= r.State.Index {
 		return true
 	}
 	if len(reducer.Missing(state, r.State.Records)) > 0 || len(reducer.MissingCards(state, r.State.CustomCards)) > 0 {
+		return false
+	}
+	if snapshot.KeepsLinks && len(reducer.MissingLinks(state, r.State.InstanceLinks)) > 0 {
 		return false
 	}
 	r.replace(state)

@@ -2,7 +2,6 @@ package transfer
 
 import (
 	"cmp"
-	"net/netip"
 	"slices"
 
 	"exo/core/effect"
@@ -62,10 +61,8 @@ func (t *Transfers) holders(f *fetch) (holders []holder) {
 // addresses keeps the link's own in reserve, since the fastest cable may have been pulled.
 func addresses(link wire.Link) []effect.Source {
 	sources := []effect.Source{{Peer: link.Peer, Addr: link.Addr}}
-	if usual, err := netip.ParseAddrPort(link.Addr); err == nil && link.Fastest != nil {
-		if ip, err := netip.ParseAddr(link.Fastest.IP); err == nil && ip != usual.Addr() {
-			return slices.Insert(sources, 0, effect.Source{Peer: link.Peer, Addr: netip.AddrPortFrom(ip, usual.Port()).String()})
-		}
+	if fastest := link.FastestAddr(); fastest != link.Addr {
+		return slices.Insert(sources, 0, effect.Source{Peer: link.Peer, Addr: fastest})
 	}
 	return sources
 }

@@ -78,6 +78,13 @@ func (w *Worker) Load(in input.RunnerLoad) {
 	}
 }
 
+// Helped takes in that a linked instance has made progress for a runner that waits for it.
+func (w *Worker) Helped(now mono.Time, runner effect.RunnerID) {
+	if r := w.running(runner); r != nil {
+		r.watch.Served(now)
+	}
+}
+
 // Logged takes in a line of standard error.
 func (w *Worker) Logged(in input.RunnerLogged) {
 	if r := w.running(in.Runner); r != nil {

@@ -82,7 +82,7 @@ func (d *Dashboard) Mount(routes []route.Route) []route.Route {
 }
 
 func (d *Dashboard) shellOr(probe func(http.ResponseWriter, *http.Request) error) func(http.ResponseWriter, *http.Request) error {
-	shell := fragment("shell", func(*http.Request) (bool, error) { return d.cluster.Keyed, nil })
+	shell := fragment("shell", func(*http.Request) (manage.API, error) { return d.cluster, nil })
 	return func(w http.ResponseWriter, r *http.Request) error {
 		w.Header().Add("Vary", "Accept")
 		if strings.Contains(r.Header.Get("Accept"), "text/html") {

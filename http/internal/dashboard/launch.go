@@ -19,6 +19,7 @@ type launch struct {
 	Problem  string
 	Required []string
 	Ways     []way
+	Pair     *pair
 	Refusals []refusal
 }
 
@@ -26,6 +27,10 @@ type way struct {
 	overview.Instance
 	// Posted is the instance as POST /instance takes it.
 	Posted string
+}
+
+func wayOf(card wire.Card, p manage.Preview) way {
+	return way{overview.Layout(card, p.Assignment), string(jsonio.Marshal(p.Instance))}
 }
 
 type refusal struct{ Way, Reason string }
@@ -42,12 +47,13 @@ func (d *Dashboard) launch(r *http.Request) (launch, error) {
 			l.refuse(p)
 			continue
 		}
-		layout := overview.Layout(card, p.Assignment)
+		next := wayOf(card, p)
 		// On one node every way is the same way.
-		if !slices.ContainsFunc(l.Ways, func(w way) bool { return w.Split() == layout.Split() }) {
-			l.Ways = append(l.Ways, way{layout, string(jsonio.Marshal(p.Instance))})
+		if !slices.ContainsFunc(l.Ways, func(w way) bool { return w.Split() == next.Split() }) {
+			l.Ways = append(l.Ways, next)
 		}
 	}
+	d.offerPair(&l, r, view)
 	slices.SortStableFunc(l.Ways, func(a, b way) int {
 		return cmp.Or(cmp.Compare(b.PredictedTokensPerSecond, a.PredictedTokensPerSecond), len(a.Shards)-len(b.Shards))
 	})

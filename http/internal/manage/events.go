@@ -27,6 +27,9 @@ func (api API) events(*http.Request) (any, error) {
 	for instance := range snapshot.Wishes() {
 		add(wire.Entry{Instance: &instance}, snapshot, string(instance.ID))
 	}
+	for _, link := range snapshot.LiveLinks() {
+		add(wire.Entry{InstanceLink: &link}, snapshot, link.ID)
+	}
 	before := snapshot
 	for entry, state := range view.History() {
 		if !sameGeneration(entry, before) {
@@ -61,6 +64,10 @@ func (api API) event(e wire.Entry, state wire.State) (tag string, body object) {
 		return "InstanceDeleted", object{"instanceId": e.Record.ID}
 	case e.Record != nil:
 		return "InstanceRequested", object{"instanceId": e.Record.ID, "modelId": e.Record.Wish.Card.Model}
+	case e.InstanceLink != nil && len(e.InstanceLink.Prefill) == 0:
+		return "InstanceLinkDeleted", object{"linkId": e.InstanceLink.ID}
+	case e.InstanceLink != nil:
+		return "InstanceLinkCreated", object{"link": shownLink(*e.InstanceLink)}
 	case e.Instance == nil || state.Wish(e.Instance.ID) == nil:
 		return "", nil
 	case e.Instance.Assignment == nil:

@@ -42,6 +42,7 @@ type API struct {
 	// OnboardingFile exists once a user has been through the first steps.
 	OnboardingFile string
 	Tracing        bool
+	Disaggregation bool
 }
 
 // replying serves a route whose reply is one value.

@@ -10,13 +10,12 @@ import (
 
 // Routes lists what the package serves.
 func (api API) Routes() []route.Route {
-	const get, post, put, remove = http.MethodGet, http.MethodPost, http.MethodPut, http.MethodDelete
-	const linksOff = "Refuse to change instance links, while disaggregation is off"
+	const get, post, remove = http.MethodGet, http.MethodPost, http.MethodDelete
 	models := route.Refusing(writeVendorsError, route.AlsoUnder("/ollama", []route.Route{
 		{Method: get, Path: "/v1/models", Serve: api.listing(answering), Query: []string{"status"}, Summary: "List the models that can answer"},
 		{Method: get, Path: "/v1/models/*id", Serve: replying(api.model), Summary: "Describe a model that can answer"},
 	}))
-	return slices.Concat(models, api.downloadRoutes(), route.Refusing(writeError, []route.Route{
+	return slices.Concat(models, api.downloadRoutes(), api.linkRoutes(), route.Refusing(writeError, []route.Route{
 		{Method: get, Path: "/healthz", Serve: replying(api.alive), Open: true, Summary: "Say that the node runs"},
 		{Method: get, Path: "/readyz", Serve: replying(api.ready), Open: true, Summary: "Say whether the node can take requests"},
 		{Method: get, Path: "/node_id", Serve: replying(api.nodeID), Summary: "Give this node's id"},
@@ -49,10 +48,5 @@ func (api API) Routes() []route.Route {
 			Method: get, Path: "/instance/await", Serve: api.await, Query: []string{"model_id", "timeout_seconds"}, Streams: sse.ContentType,
 			Summary: "Wait until a model has an instance",
 		},
-
-		{Method: get, Path: "/v1/instance-links", Serve: replying(instanceLinks), Summary: "List the instance links"},
-		{Method: post, Path: "/v1/instance-links", Serve: changeInstanceLink, Summary: linksOff},
-		{Method: put, Path: "/v1/instance-links/:id", Serve: changeInstanceLink, Summary: linksOff},
-		{Method: remove, Path: "/v1/instance-links/:id", Serve: changeInstanceLink, Summary: linksOff},
 	}))
 }

@@ -36,11 +36,5 @@ func (api API) completeOnboarding(*http.Request) (any, error) {
 }
 
 func (api API) featureFlags(*http.Request) (any, error) {
-	return object{"disaggregation": false, "tracing": api.Tracing}, nil
-}
-
-func instanceLinks(*http.Request) (any, error) { return []any{}, nil }
-
-func changeInstanceLink(http.ResponseWriter, *http.Request) error {
-	return &jsonio.Problem{Status: http.StatusNotFound, Message: "instance links need disaggregation, which this release lacks"}
+	return object{"disaggregation": api.Disaggregation, "tracing": api.Tracing}, nil
 }

@@ -31,8 +31,8 @@ func (api API) state(r *http.Request) (any, error) {
 		"peerProblems":            append(overview.Strangers(view), api.PeerProblems()...),
 		"thunderboltBridgeCycles": list(view.BridgeLoops()),
 		"customModelCards":        customCards(view.State),
-		// Nothing fills these, but clients insist on every key.
-		"instanceLinks": object{}, "prefillServerPorts": object{},
+		"instanceLinks":           linksByID(view.State),
+		"prefillServerPorts":      object{}, // Caches travel over the mesh, but clients insist on every key.
 	}
 	addInstances(state, view, api.labeller(view.State))
 	addNodes(state, view, api.labeller(view.State))

@@ -79,6 +79,7 @@ func generationStats(f *wire.Finish, inBytes string) object {
 		"peak_memory_usage": object{inBytes: f.PeakBytes},
 		"prefix_cache_hit":  prefixCacheHit(f),
 		"drafted_tokens":    f.DraftedTokens, "accepted_tokens": f.AcceptedTokens,
+		"delegated_tokens": f.DelegatedTokens,
 	}
 }
 

@@ -2,17 +2,31 @@
 
 import itertools
 import time
+from typing import Any
 
 import mlx.core as mx
 import numpy as np
 
 from . import chat, jobs, tokenizing
+from .handover.delegating import COUNT_SECONDS, Delegations
+from .handover.errands import Errand
 from .heartbeat import Heartbeat
 from .language import Language
 from .node import Node
 from .pacing import ChunkSizer
 from .plan import Plan
-from .protocol import Budget, Cancel, Finish, Job, Order, Output, Phase, Prompt, RejectedError
+from .protocol import (
+    Budget,
+    Cancel,
+    Finish,
+    Job,
+    Order,
+    Output,
+    Phase,
+    Prompt,
+    RejectedError,
+    TakeBack,
+)
 from .roster import Roster
 from .sampling import Scores
 from .sequence import Sequence
@@ -46,6 +60,7 @@ class Leader:
         self._speculator = speculator
         self._stages = stages
         self._chunks = chunks
+        self._delegations = Delegations(node, heartbeat, roster, self._run_errand)
         self._numbers = itertools.count()
         self._oldest_turn = itertools.cycle([True, False])
 
@@ -59,12 +74,15 @@ class Leader:
         for sequence in self._roster.rebalance():
             longest = self._roster.memory.longest(below=len(sequence.tokens))
             self._node.report_step([sequence.outgrew(longest)])
+        self._delegations.review()
         self._node.report_load(self._roster.load())
         if self._roster.waiting and not self._roster.running:
             self._rest()
             time.sleep(_MEMORY_POLL_SECONDS)
-        self._prefill()
-        self._decode()
+        prefilled, decoded = self._prefill(), self._decode()
+        if not prefilled and not decoded and any(each.away for each in self._roster.running):
+            self._run([], [])
+            time.sleep(COUNT_SECONDS / 2)
 
     def _rest(self) -> None:
         if self._speculator:
@@ -82,6 +100,11 @@ class Leader:
     def _obey(self, order: Order) -> None:
         if isinstance(order, Budget):
             self._roster.memory.allow(order.bytes)
+            return
+        if isinstance(order, TakeBack):
+            for sequence in self._roster.running:
+                if (sequence.job.request, sequence.job.attempt) == (order.request, order.attempt):
+                    self._delegations.take_back(sequence)
             return
         if not isinstance(order, Job | Cancel):
             raise ValueError("a runner starts only once")
@@ -125,21 +148,25 @@ class Leader:
         alone = sequence.answering and len(self._roster.running) == 1
         return sequence.opened and sequence.unread <= (MOST_GUESSES + 1 if alone else 1)
 
-    def _prefill(self) -> None:
+    def _prefill(self) -> bool:
+        """Returns whether there was anything to read."""
         roster = self._roster
         unread = [sequence for sequence in roster.running if not self._ready(sequence)]
         awaited = len(unread) < len(roster.running)
-        unread = [sequence for sequence in unread if not roster.defer(sequence)]
+        unread = [each for each in unread if not each.away and not roster.defer(each)]
         if not unread:
-            return
+            return False
         # In turns, so that a long prompt neither holds up short ones nor starves behind them.
         oldest = len(unread) == 1 or next(self._oldest_turn)
         sequence = unread[0] if oldest else min(unread, key=roster.work_left)
         if not sequence.opened:
             roster.open(sequence)
+            self._delegations.offer(sequence)
+            if sequence.away:
+                return True
         elif roster.reserve(sequence):
             self._run([], [])
-            return
+            return True
 
         # A token that follows a chunk waits for it at every stage.
         allowed = _CHUNK_SECONDS / (self._stages + 1) if awaited else _CHUNK_SECONDS
@@ -150,21 +177,25 @@ class Leader:
             self._chunks.observe(len(chunk), time.monotonic() - began, allowed)
             roster.has_read(sequence, len(chunk))
         self._node.report_step([sequence.progress()])
+        self._delegations.deliver(sequence)
+        return True
 
-    def _decode(self) -> None:
+    def _decode(self) -> bool:
+        """Returns whether any sequence was ready."""
         ready = [sequence for sequence in self._roster.running if self._ready(sequence)]
         if len(ready) == 1 and ready[0].unread == 1 and self._speculator:
             outputs = self._speculate(self._speculator, ready[0])
         elif ready:
             outputs = self._advance(ready)
         else:
-            return
+            return False
         if any(sequence.trace for sequence in ready):
             self._attach_traces(ready, outputs)
         self._node.report_step(outputs)
         for sequence in ready:
             if sequence.ended:
                 self._roster.remove(sequence)
+        return True
 
     def _attach_traces(self, ready: list[Sequence], outputs: list[Output]) -> None:
         """The last outputs are one for each sequence. Any before them are of right guesses."""
@@ -223,6 +254,10 @@ class Leader:
         changes = self._roster.take_changes()
         plan = Plan(self._phase(), changes, numbers, tokens, samples, _traced(sequences))
         return self._stage.run(plan)
+
+    def _run_errand(self, errand: Errand) -> list[Any]:
+        self._run([], [])  # The caches have to be as the roster has them.
+        return self._stage.run_errand(errand)
 
     def _phase(self) -> Phase:
         # Until its first token is out, a prompt's last chunks may still be in the later stages.

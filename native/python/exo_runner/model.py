@@ -31,6 +31,11 @@ class Whole:
         self.layers: list[Module] = list(model.layers)
         self._model = model
 
+    @property
+    def slots(self) -> list[int]:
+        """Where this rank's caches are in the whole model's list of them."""
+        return list(range(len(self.new_cache())))
+
     def load_layer(self, layer: Module) -> None:
         mx.eval(layer.parameters())
 
@@ -67,6 +72,10 @@ class Slice(Whole):
         self._passing = self._find_passing()
         self._own_slots = self._find_own_slots()
         self._sources = [self._source_of(slot) for slot in range(len(self._blank))]
+
+    @property
+    def slots(self) -> list[int]:
+        return self._own_slots
 
     def new_cache(self) -> Cache:
         whole = super().new_cache()

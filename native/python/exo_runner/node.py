@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from . import frames
-from .protocol import Load, Order, Output, Phase, parse_order, to_json
+from .protocol import Load, Need, Order, Output, Phase, parse_order, to_json
 
 # Beyond this, orders wait in the pipe, and then in the node's own bounded queue.
 _MAX_UNREAD_ORDERS = 1024
@@ -48,6 +48,9 @@ class Node:
         if load != self._load:
             self._load = load
             self._report({"load": to_json(load)})
+
+    def report_need(self, need: Need) -> None:
+        self._report({"need": to_json(need)})
 
     def report_failure(self, error: str, *, ring: bool) -> None:
         self._report({"raised": {"error": error, "ring": ring}})

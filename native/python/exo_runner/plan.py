@@ -6,6 +6,7 @@ Ranks know a sequence, and each item of the prefix cache, by a number.
 from dataclasses import dataclass, field
 from typing import Any, get_args
 
+from .handover import errands
 from .protocol import Phase
 
 
@@ -98,14 +99,20 @@ class Plan:
     traced: list[int] = field(default_factory=list)
     # Instead of a step, the ranks hand their timelines to rank 0.
     collect: bool = False
+    # Also instead of a step. The node allows one only if every rank's release knows it.
+    errand: errands.Errand | None = None
 
     def to_json(self, *, tracing: bool) -> object:
         """A rank that cannot trace fails on those fields, as on any that it does not know."""
         left_out = () if tracing and (self.traced or self.collect) else ("traced", "collect")
         fields = {name: value for name, value in vars(self).items() if name not in left_out}
+        if errand := fields.pop("errand"):
+            fields["errand"] = errands.to_json(errand)
         return fields | {"changes": [(type(c).__name__, vars(c)) for c in self.changes]}
 
     @classmethod
     def from_json(cls, message: dict[str, Any]) -> "Plan":
         changes = [_CHANGES[kind](**fields) for kind, fields in message.pop("changes")]
+        if "errand" in message:
+            message["errand"] = errands.from_json(message["errand"])
         return cls(changes=changes, **message)

@@ -94,6 +94,21 @@ class Message:
 
 
 @dataclass(frozen=True)
+class Recipient:
+    node: str
+    slots: list[int] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Delivery:
+    request: str
+    attempt: int
+    generation: str
+    start: int
+    ranks: list[Recipient]
+
+
+@dataclass(frozen=True)
 class Prompt:
     messages: list[Message] = field(repr=False)
     seed: int
@@ -106,7 +121,7 @@ class Prompt:
     thinking: bool | None = None
     reasoning_effort: str = ""
     thinking_budget: int = 0
-    task: Literal["", "complete", "embed", "count", "load"] = ""
+    task: Literal["", "complete", "embed", "count", "load", "read_ahead"] = ""
     texts: list[str] = field(default_factory=list, repr=False)
     tokens: list[int] = field(default_factory=list, repr=False)
     truncate: bool = False
@@ -118,6 +133,7 @@ class Prompt:
     benchmark: bool = False
     no_prefix_cache: bool = False
     trace: bool = False
+    delivery: Delivery | None = None
 
 
 @dataclass(frozen=True)
@@ -126,6 +142,7 @@ class Job:
     attempt: int
     prompt: Prompt
     replay: list[int] = field(default_factory=list, repr=False)
+    may_delegate: bool = False
 
 
 @dataclass(frozen=True)
@@ -135,11 +152,17 @@ class Cancel:
 
 
 @dataclass(frozen=True)
+class TakeBack:
+    request: str
+    attempt: int
+
+
+@dataclass(frozen=True)
 class Budget:
     bytes: list[int]
 
 
-Order = Start | Job | Cancel | Budget
+Order = Start | Job | Cancel | TakeBack | Budget
 
 
 @dataclass(frozen=True)
@@ -176,6 +199,7 @@ class Finish:
     embeddings: list[bytes] | None = None
     too_long: bool | None = None
     overloaded: bool | None = None
+    delegated_tokens: int | None = None
 
 
 @dataclass(frozen=True)
@@ -216,6 +240,17 @@ class Load:
     cache_use: int = 0
 
 
+@dataclass(frozen=True)
+class Need:
+    """Without tokens, it says that the job waits no more."""
+
+    request: str
+    attempt: int
+    tokens: list[int] | None = field(default=None, repr=False)
+    start: int | None = None
+    slots: list[list[int]] | None = None
+
+
 class RejectedError(Exception):
     """A job is at fault. The message goes to its client, and to no log."""
 
@@ -240,6 +275,8 @@ def parse_order(message: dict[str, Any]) -> Order:
         return Job(**message["job"] | {"prompt": _parse_prompt(**message["job"]["prompt"])})
     if "cancel" in message:
         return Cancel(**message["cancel"])
+    if "take_back" in message:
+        return TakeBack(**message["take_back"])
     if "budget" in message:
         return Budget(**message["budget"])
     raise ValueError(f"an order of no known kind: {list(message)}")
@@ -256,6 +293,9 @@ def _parse_prompt(**prompt: Any) -> Prompt:  # noqa: ANN401
         sampling=Sampling(**sampling),
         tools=[Tool(**tool) for tool in prompt.get("tools", [])],
     )
+    if delivery := prompt.get("delivery"):
+        ranks = [Recipient(**rank) for rank in delivery["ranks"]]
+        prompt["delivery"] = Delivery(**delivery | {"ranks": ranks})
     return Prompt(**prompt)
 
 

@@ -21,7 +21,7 @@ class Roster:
         self.waiting: list[Sequence] = []
         self.memory = memory
         self._max_batch = max_batch
-        self._trimmable = trimmable
+        self.trimmable = trimmable
         self._reuse = reuse
         self._changes: list[Change] = []
         self._prefixes = Prefixes(memory, self._changes.append, trimmable=trimmable)
@@ -87,9 +87,9 @@ class Roster:
         found = self._search(sequence)
         sequence.open(found.usable.length)
         if sequence.read:
-            self._prefixes.restore(sequence.number, found.usable, _capacity(sequence))
+            self._prefixes.restore(sequence.number, found.usable, capacity_of(sequence))
             sequence.reserved = True
-        if self._shares(sequence) and not self._trimmable:
+        if self._shares(sequence) and not self.trimmable:
             # Where this prompt parts from an earlier one, the next will probably part too.
             stops = {found.seen.length, len(sequence.tokens) - _OPENING_TOKENS}
             sequence.stops = {stop for stop in stops if stop >= sequence.read + SHORTEST}
@@ -98,7 +98,7 @@ class Roster:
         """Make room for a long prompt, once its first chunk has given the cache a shape."""
         if sequence.reserved or not sequence.read or sequence.unread <= SLACK:
             return False
-        self._changes.append(Reserve(sequence.number, _capacity(sequence)))
+        self._changes.append(Reserve(sequence.number, capacity_of(sequence)))
         sequence.reserved = True
         return True
 
@@ -111,12 +111,12 @@ class Roster:
             self._save(sequence, snapshot=at_stop)
 
     def before_guesses(self, sequence: Sequence) -> None:
-        if not self._trimmable:
+        if not self.trimmable:
             self._changes.append(Mark(sequence.number))
 
     def after_guesses(self, sequence: Sequence, *, read: int, right: int) -> None:
         """A step read so many tokens, of which the first `right` are the sequence's own."""
-        kept = right if self._trimmable or right == read else 0
+        kept = right if self.trimmable or right == read else 0
         self._changes.append(Rewind(sequence.number, read - kept))
         self.has_read(sequence, kept)
 
@@ -135,5 +135,5 @@ class Roster:
         return self.memory.sequences([len(sequence.tokens) for sequence in sequences])
 
 
-def _capacity(sequence: Sequence) -> int:
+def capacity_of(sequence: Sequence) -> int:
     return len(sequence.tokens) + min(sequence.tokens_left, SLACK)

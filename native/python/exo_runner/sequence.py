@@ -44,6 +44,9 @@ class Sequence:
         self._prefill_total = len(self.tokens)
         self._began_at = self._first_token_at = 0.0
         self._cached = self._drafted = self._accepted = 0
+        self.may_delegate = job.may_delegate
+        # The tokens that another instance read for this job, or that this job has sent to one.
+        self.delegated = self.delivered = 0
         self.lookup = Lookup()
         self.close()
         if self.trace:
@@ -52,6 +55,8 @@ class Sequence:
     def close(self) -> None:
         """The sequence holds no cache: not yet, or no more."""
         self.opened = self.reserved = False
+        # Whether it waits for another instance to read its prompt.
+        self.away = False
         # Whether it has made a token since it was opened.
         self.answering = False
         # How many tokens its cache holds, and how many of those the prefix cache was offered.
@@ -89,8 +94,13 @@ class Sequence:
         stops = [stop for stop in self.stops if stop > self.read]
         return self.tokens[self.read : min(self.read + size, len(self.tokens) - 1, *stops)]
 
-    def progress(self) -> Output:
-        done = self.read if self.unread > 1 else len(self.tokens)
+    def read_ahead(self) -> Output:
+        """The last output of a job whose prompt was read for another instance."""
+        return self._output(0, finish=Finish("stop", prompt_tokens=self._prompt_length))
+
+    def progress(self, arrived: int = 0) -> Output:
+        read = arrived or self.read
+        done = read if read < len(self.tokens) - 1 else len(self.tokens)
         return self._output(self._produced, prefill=Prefill(done, len(self.tokens)))
 
     def advance(self, logits: Scores) -> Output:
@@ -176,6 +186,7 @@ class Sequence:
             generation_rate=_rate(since_first, time.monotonic() - self._first_token_at),
             peak_bytes=mx.get_peak_memory(),
             cached_tokens=min(self._cached, self._prompt_length) or None,
+            delegated_tokens=self.delegated or None,
             drafted_tokens=self._drafted or None,
             accepted_tokens=self._accepted or None,
             reasoning_tokens=self._answer.reasoning_tokens or None,
@@ -186,7 +197,7 @@ class Sequence:
 
 
 def _encode(prompt: Prompt, language: Language) -> tuple[list[int], chat.Chat | None]:
-    if prompt.task != "complete":
+    if prompt.task not in ("complete", "read_ahead"):
         tokenizing.refuse_hopeless_gist(chat.gist(prompt), language, "messages")
         rendered = chat.render(prompt, language.template)
         bare = not language.template.exists  # A template writes the special tokens itself.

@@ -1,9 +1,14 @@
 """Carries out plans on this rank's layers. Every rank runs the same code here."""
 
+import socket
+from typing import Any
+
 import mlx.core as mx
 
 from . import heap, tracing
 from .caches import Caches
+from .handover.errands import Count, Errand, Expect
+from .handover.shipping import Shipping
 from .heartbeat import Heartbeat
 from .model import Cache, Whole
 from .plan import Plan
@@ -20,6 +25,7 @@ class Stage:
         self._ring = ring
         self._heartbeat = heartbeat
         self._caches = Caches(model.new_cache, padded=padded)
+        self._shipping = Shipping(model, self._caches, heartbeat, _parcel_socket)
         self.timeline = Timeline()
 
     def collect(self) -> list[list[Lap]]:
@@ -29,8 +35,19 @@ class Stage:
             ring.pass_on(Plan(self._heartbeat.phase, collect=True))
         return tracing.collect(self.timeline, ring)
 
+    def run_errand(self, errand: Errand) -> list[Any]:
+        """On rank 0, returns each rank's answer, if the errand wants one."""
+        if self._ring:
+            self._ring.pass_on(Plan(self._heartbeat.phase, errand=errand))
+        answer = self._shipping.do(errand)
+        asks = isinstance(errand, Expect | Count)
+        return self._ring.survey(lambda: answer) if self._ring and asks else [answer]
+
     def run(self, plan: Plan) -> mx.array | None:
         """On rank 0, returns logits by sequence and position, if the plan samples."""
+        if plan.errand:
+            self.run_errand(plan.errand)
+            return None
         if self._ring:
             self._ring.pass_on(plan)  # First, so that all ranks build their graphs at once.
         if plan.collect:
@@ -91,6 +108,10 @@ class Stage:
         _evaluated(logits, cache)
         self.timeline.lap("head", "compute")
         return logits
+
+
+def _parcel_socket() -> socket.socket:
+    return socket.socket(fileno=5)
 
 
 def fill_by_layer(cache: Cache, heartbeat: Heartbeat) -> None:

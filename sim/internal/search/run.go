@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"exo/core"
+	"exo/core/effect"
 	"exo/core/wire"
 	"exo/sim/internal/world"
 )
@@ -39,6 +40,8 @@ type Tally struct {
 	Tokens, Finished, Refused, Cancelled, Orphaned, Calls int
 	// Rivals is how many nodes were held to taking a model from the hub once between them.
 	Rivals int
+	// Delegated prompts went to a linked instance, and TakenBack is how many of those came back.
+	Delegated, TakenBack int
 }
 
 type run struct {
@@ -61,11 +64,15 @@ func Run(t world.T, plan Plan) (*world.World, Tally) {
 		if n.Bandwidth = m.BandwidthGB * 1e9; n.Bandwidth > 0 {
 			n.Plug(fmt.Sprintf("10.1.0.%d", i), 50*time.Microsecond, 1e9)
 		}
+		n.Disaggregation = true
 		r.stock(n, i)
 	}
 	r.StartAll()
 	workers := len(slices.DeleteFunc(slices.Clone(plan.Machines), func(m Machine) bool { return m.NoWorker }))
-	r.Nodes()[0].Serve(models[0], min(workers, 2))
+	staple := r.Nodes()[0].Serve(models[0], min(workers, 2))
+	if plan.Seed%3 == 0 {
+		r.link(staple)
+	}
 
 	r.Weather = plan.Weather
 	if plan.Garbling > 0 {
@@ -96,12 +103,22 @@ func Run(t world.T, plan Plan) (*world.World, Tally) {
 	if plan.Unsplit {
 		r.wantLinearizable()
 	}
+	r.tally.Delegated, r.tally.TakenBack = len(r.Notes(effect.NoteDelegated, "")), len(r.Notes(effect.NoteTakenBack, ""))
 	r.tally.Calls = len(r.Calls())
 	r.wantEachByteOnce()
 	if r.tally.Tokens < 20 || r.tally.Calls < 10 {
 		t.Fatalf("the run did too little to show anything: %+v", r.tally)
 	}
 	return r.World, r.tally
+}
+
+// link gives an instance another to read its long prompts, if there is room for one.
+func (r *run) link(decoder wire.InstanceID) {
+	via := r.Nodes()[0]
+	place := via.Place(models[0], 1)
+	if r.RunUntil("a second instance is placed or refused", func() bool { return place.Answer != nil }); place.Code() == "" {
+		via.Link("link", []wire.InstanceID{place.Instance()}, []wire.InstanceID{decoder}).Want("")
+	}
 }
 
 func pick[T any](r *run, from []T) T { return from[r.Random().IntN(len(from))] }

@@ -120,6 +120,8 @@ func (c *Call) String() string {
 		return "delete " + string(c.Command.Delete)
 	case c.Command.Unload != "":
 		return "unload " + string(c.Command.Unload)
+	case c.Command.Link != nil:
+		return "link " + c.Command.Link.ID
 	case c.files != "":
 		return c.files
 	}

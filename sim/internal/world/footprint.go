@@ -10,6 +10,7 @@ import (
 // growing are the lists that may grow: tombstones are kept for ever, and the numbers are tokens.
 var growing = []reflect.Type{
 	reflect.TypeFor[[]wire.Record](), reflect.TypeFor[[]wire.Output](), reflect.TypeFor[[]int32](), reflect.TypeFor[[]int](),
+	reflect.TypeFor[[]wire.InstanceLink](),
 }
 
 // Footprint counts the elements of all the slices and maps that the core of a node can reach.

@@ -31,6 +31,9 @@ func prompt(text string, tokens int, turns []string) []wire.ChatMessage {
 }
 
 func readPrompt(p wire.Prompt) (text string, tokens int) {
+	if p.Task == wire.ReadAhead {
+		return "", len(p.Tokens)
+	}
 	count, text, _ := strings.Cut(p.Messages[0].Content, " ")
 	tokens, _ = strconv.Atoi(count)
 	return text, tokens

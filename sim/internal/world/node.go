@@ -21,7 +21,9 @@ type Node struct {
 	Memory      int64
 	NoWorker    bool
 	ForceMaster bool
-	KeepAlive   time.Duration
+	// Disaggregation lets its instances take part in links.
+	Disaggregation bool
+	KeepAlive      time.Duration
 	// DriftPPM is how fast its clock runs, in parts per million too fast.
 	DriftPPM int64
 	// Undiscoverable nodes connect only to those that they are introduced to, or told of by peers.
@@ -117,6 +119,9 @@ func (n *Node) Start() {
 func (n *Node) profile() wire.Profile {
 	profile := wire.Profile{Name: n.Name, Backend: wire.CPU, RunnerPorts: wire.PortRange{First: 52416, Last: 52479}, RDMA: n.rdma}
 	profile.Interfaces = n.Interfaces
+	if n.Disaggregation {
+		profile.Features = append(profile.Features, wire.SharesPrefill)
+	}
 	if n.NoWorker {
 		profile.Backend = ""
 	}
@@ -238,6 +243,8 @@ func (p *process) perform(e effect.Effect) {
 		p.runner(e.Runner).accept(e.Job)
 	case effect.StopJob:
 		p.runner(e.Runner).cancel(e)
+	case effect.TakeBack:
+		p.runner(e.Runner).takeBack(e)
 	case effect.Budget:
 		p.runner(e.Runner).Budget = e.Bytes
 	case effect.Gauge:

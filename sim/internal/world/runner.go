@@ -35,6 +35,8 @@ const (
 // A Runner is one rank's process.
 type Runner struct {
 	effect.StartRunner
+	// Prefilled counts the tokens of prompts that it has read itself.
+	Prefilled int
 	// Budget is the bytes of cache that each rank may hold, as rank 0 was last told.
 	Budget []int64
 
@@ -63,6 +65,10 @@ type job struct {
 	read     int // how much of the prompt and the replay has been prefilled
 	toRead   int
 	poisoned bool
+	// arrivals is set while the job waits for a linked instance: how far each layer's cache has come.
+	arrivals []int
+	// delivered is how much of a read-ahead's cache has been sent.
+	delivered int
 }
 
 // Runners returns the machine's runner processes that are alive.
@@ -238,6 +244,7 @@ func (r *Runner) accept(j wire.Job) {
 	r.jobs = append(r.jobs, accepted)
 	r.after(0, func() {
 		r.say(input.RunnerStepped{Runner: r.Runner, Outputs: []wire.Output{accepted.prefill()}})
+		r.delegate(accepted)
 		r.beginStep()
 	})
 }
@@ -258,9 +265,12 @@ func (r *Runner) beginStep() {
 		return
 	}
 	r.stepping, r.phase = true, wire.Decoding
+	if slices.ContainsFunc(batch, func(j *job) bool { return j.arrivals != nil }) {
+		r.phase = wire.Prefilling
+	}
 	took := r.node.Pace.DecodeStep
 	var reader *job
-	if i := slices.IndexFunc(batch, func(j *job) bool { return j.read < j.toRead }); i >= 0 {
+	if i := slices.IndexFunc(batch, func(j *job) bool { return j.read < j.toRead && j.arrivals == nil }); i >= 0 {
 		reader, r.phase = batch[i], wire.Prefilling
 		took += r.node.Pace.PrefillChunk * time.Duration(min(reader.toRead-reader.read, chunkTokens)) / chunkTokens
 	}
@@ -293,14 +303,20 @@ func (r *Runner) endStep(batch []*job, reader *job) {
 		r.Kill("signal: segmentation fault")
 		return
 	}
-	r.ring.advance()
+	if slices.ContainsFunc(batch, func(j *job) bool { return j.arrivals == nil }) {
+		r.ring.advance() // Waiting is no progress.
+	}
 	outputs := make([]wire.Output, 0, len(batch))
 	for _, j := range batch {
 		if j == reader {
-			j.read = min(j.read+chunkTokens, j.toRead)
+			chunk := min(chunkTokens, j.toRead-j.read)
+			j.read, r.Prefilled = j.read+chunk, r.Prefilled+chunk
+			outputs = append(outputs, j.prefill())
+			r.deliver(j)
+		} else if j.arrivals != nil && r.adopt(j) {
 			outputs = append(outputs, j.prefill())
 		}
-		if j.read == j.toRead && j.Prompt.Task == wire.Embed {
+		if j.read == j.toRead && (j.Prompt.Task == wire.Embed || j.Prompt.Task == wire.ReadAhead) {
 			outputs = append(outputs, j.stop())
 		} else if j.read == j.toRead {
 			outputs = append(outputs, j.decode(r.rounding))

@@ -61,6 +61,8 @@ type World struct {
 	calls    []*Call
 	hub      hub
 
+	losesParcels bool
+
 	overhear func(input.Input) // hears whatever runners say
 	notes    []Note
 	timeline []string

@@ -4,6 +4,7 @@ import { call, fill, json, signIn, signOut } from "./api.js";
 import { ask, showChat } from "./chat/chat.js";
 import { attempt, byId, confirmed, copy, handle } from "./dom.js";
 import "./downloads.js";
+import "./links.js";
 import { follow } from "./live.js";
 import { showModels } from "./models.js";
 import { recall, remember } from "./prefs.js";
@@ -13,6 +14,7 @@ import { showTraces } from "./traces.js";
 const pages = {
   cluster() {},
   downloads() {},
+  links() {},
   chat: showChat,
   models: showModels,
   traces: showTraces,

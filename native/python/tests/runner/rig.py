@@ -64,6 +64,7 @@ class OneRank:
         self.orders = deque()
         self.steps: list[list[Output]] = []
         self.loads = []
+        self.needs = []
         self.counters = Counters()
         start = replace(start_order(folder), **options)
         model, config = loading.load(start, self.counters, tuned=False)
@@ -119,6 +120,9 @@ class OneRank:
 
     def report_step(self, outputs):
         self.steps.append(outputs)
+
+    def report_need(self, need):
+        self.needs.append(need)
 
     def report_load(self, load):
         self.loads.append(load)

@@ -1,0 +1,82 @@
+//go:build clients
+
+package chaos
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"syscall"
+	"testing"
+
+	"exo/chaos/internal/api"
+	"exo/chaos/internal/browser"
+	"exo/chaos/internal/rig"
+)
+
+var disaggregating = rig.Args("--disaggregation", "--no-prefix-cache")
+
+// longCount has the model go on with a count of over 1,200 tokens. It can only if it has read the end.
+func longCount() api.Chat {
+	var count strings.Builder
+	for i := 1; i <= 280; i++ {
+		fmt.Fprintf(&count, " %d,", i)
+	}
+	chat := rig.Counting(24)
+	chat.Messages[1].Content = strings.TrimSpace(count.String())
+	return chat
+}
+
+// Node b is in both instances, so one cache goes over the mesh and another stays within a node.
+func TestAPromptReadByAnotherSplitGivesTheSameText(t *testing.T) {
+	c := rig.OnLoopback(t)
+	a, b, d := c.Start("a", disaggregating), c.Start("b", disaggregating), c.Start("d", disaggregating)
+	c.Settle()
+	d.Pin("decoder", rig.Model, []*rig.Node{d, b}, 0, 20, 30)
+	local := d.Ask(longCount())
+	if !strings.HasPrefix(local.Text, " 281, 282,") {
+		t.Fatalf("the model says %v", local)
+	}
+	d.Pin("reader", rig.Model, []*rig.Node{a, b}, 0, 8, 30)
+	d.Link("reader", "decoder")
+
+	rig.Check(t, a.Ask(longCount()).Differs(local))
+	if sent, failed := d.Metric("exo_delegated_prefills_total"), d.Metric("exo_delegated_prefill_failures_total"); sent != 1 || failed != 0 {
+		t.Fatalf("%v prompts were delegated, and %v of them in vain", sent, failed)
+	}
+
+	before := a.State().Instances["reader"].Ranks[0].Progress
+	answers := make(chan error)
+	go func() {
+		answer, err := d.API.Stream(context.Background(), longCount(), nil)
+		if err == nil {
+			err = answer.Differs(local)
+		}
+		answers <- err
+	}()
+	c.Await("the reader to be under way", func() bool { return a.State().Instances["reader"].Ranks[0].Progress > before })
+	a.SignalRunner(syscall.SIGKILL)
+	rig.Check(t, <-answers)
+	if failed, resumed := d.Metric("exo_delegated_prefill_failures_total"), d.Metric("exo_resumed_requests_total"); failed != 1 || resumed != 0 {
+		t.Fatalf("%v prompts were taken back, and %v requests resumed", failed, resumed)
+	}
+}
+
+func TestDashboardLaunchesAndEditsALinkedPair(t *testing.T) {
+	c := rig.OnLoopback(t)
+	a, _ := c.Start("a", disaggregating), c.Start("b", disaggregating)
+	c.Settle()
+	page := browser.Open(t, a.API.URL+"/#/models")
+	page.Click(fmt.Sprintf(".variant[data-model=%q]", rig.Model), "")
+	page.Click("[data-pair] button", "Launch")
+	page.See(".instance .badge", "^prefill$")
+	page.See(".instance .badge", "^decode$")
+
+	page.Click("nav a", "Links")
+	page.Click("form button", "Remove")
+	page.Miss("[data-action=remove-link]")
+	page.Click("form li:first-child [value=decode]", "")
+	page.Click("form li:last-child [value=prefill]", "")
+	page.Click("form button", "Link them")
+	page.See("form:has(li:first-child [value=decode]:checked) h2", "^Link ")
+}

@@ -1,0 +1,54 @@
+package core
+
+import (
+	"fmt"
+	"slices"
+
+	"exo/core/internal/dispatch"
+	"exo/core/wire"
+)
+
+// LinkObstacle says why an instance takes no part in its links as it runs now, or nothing if it does.
+func (v View) LinkObstacle(id wire.InstanceID) string {
+	instance, _ := v.State.Instance(id)
+	if instance.Assignment == nil {
+		return ""
+	}
+	return dispatch.Obstacle(instance.Assignment, func(m wire.Member) (wire.Profile, bool) {
+		if i := slices.IndexFunc(v.Nodes, func(n NodeView) bool { return n.Member == m }); i >= 0 {
+			return v.Nodes[i].Reading.Profile, true
+		}
+		return wire.Profile{}, false
+	})
+}
+
+// PreviewPair returns two assignments of a model that share no node, to be linked. The one that
+// decodes chooses first, since it is the one that every request waits for.
+func (v View) PreviewPair(card wire.Card, context int) (prefill, decode wire.Assignment, err error) {
+	place := &wire.Place{Card: card, MinNodes: 1, Options: wire.Options{Context: context}}
+	on := func(nodes func(NodeView) bool) (wire.Assignment, error) {
+		narrowed := v
+		narrowed.Nodes = slices.Clone(v.Nodes)
+		for i, node := range narrowed.Nodes {
+			narrowed.Nodes[i].Leaving = node.Leaving || !node.Reading.Profile.Has(wire.SharesPrefill) || !nodes(node)
+		}
+		return narrowed.Preview(place, Preference{Fewest: true})
+	}
+	if decode, err = on(func(NodeView) bool { return true }); err != nil {
+		return prefill, decode, fmt.Errorf("on the nodes that run with --disaggregation: %w", err)
+	}
+	if prefill, err = on(func(n NodeView) bool { return decode.Rank(n.Member) < 0 }); err != nil {
+		return prefill, decode, fmt.Errorf("on the nodes that run with --disaggregation and are left for prefill: %w", err)
+	}
+	return prefill, decode, nil
+}
+
+// Addr returns the "ip:port" at which this node reaches a peer's mesh fastest.
+func (v View) Addr(peer wire.NodeID) (string, bool) {
+	for _, link := range v.Nodes[0].Reading.Links {
+		if link.Peer == peer {
+			return link.FastestAddr(), true
+		}
+	}
+	return "", false
+}

@@ -1,0 +1,35 @@
+package dashboard
+
+import (
+	"net/http"
+
+	"exo/core"
+	"exo/http/overview"
+)
+
+// LinkForms are the links, and an empty one if there are instances enough to make another.
+func (s scene) LinkForms() []overview.InstanceLink {
+	if len(s.Instances) < 2 {
+		return nil
+	}
+	return append(s.InstanceLinks, overview.InstanceLink{})
+}
+
+// A pair is a way to launch two instances and link them.
+type pair struct {
+	Prefill, Decode way
+	Sides           [][]slice
+}
+
+func (d *Dashboard) offerPair(l *launch, r *http.Request, view core.View) {
+	if !d.cluster.Disaggregation || !l.Chats() {
+		return
+	}
+	prefill, decode, err := d.cluster.PreviewPair(r, view)
+	if err != nil {
+		l.Refusals = append(l.Refusals, refusal{"Prefill and decode apart", err.Error()})
+		return
+	}
+	l.Pair = &pair{Prefill: wayOf(l.Card, prefill), Decode: wayOf(l.Card, decode)}
+	l.Pair.Sides = [][]slice{barOf(l.Cluster, l.Pair.Prefill.Instance), barOf(l.Cluster, l.Pair.Decode.Instance)}
+}

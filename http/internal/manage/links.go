@@ -1,0 +1,130 @@
+package manage
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+
+	"github.com/google/uuid"
+
+	"exo/core"
+	"exo/core/wire"
+	"exo/http/internal/jsonio"
+	"exo/http/internal/route"
+)
+
+const maxLinked = 256
+
+var errLinksOff = &jsonio.Problem{
+	Status: http.StatusNotFound, Message: "instance links are off; start the nodes with --disaggregation or ENABLE_DISAGGREGATION=true",
+}
+
+func (api API) linkRoutes() []route.Route {
+	routes := []route.Route{
+		{
+			Method: http.MethodGet, Path: "/v1/instance-links/preview", Serve: replying(api.previewPair), Query: []string{"model_id", "context_length"},
+			Summary: "Show where a model would prefill and where it would decode",
+		},
+		{Method: http.MethodPost, Path: "/v1/instance-links", Serve: api.putLink, Body: linkRequest{}, Summary: "Link instances that prefill to ones that decode"},
+		{Method: http.MethodPut, Path: "/v1/instance-links/:id", Serve: api.putLink, Body: linkRequest{}, Summary: "Make or replace a link"},
+		{Method: http.MethodDelete, Path: "/v1/instance-links/:id", Serve: replying(api.deleteLink), Summary: "Remove a link"},
+	}
+	for i := range routes {
+		if !api.Disaggregation {
+			routes[i].Serve = func(http.ResponseWriter, *http.Request) error { return errLinksOff }
+		}
+	}
+	return route.Refusing(writeError, append(routes,
+		route.Route{Method: http.MethodGet, Path: "/v1/instance-links", Serve: replying(api.listLinks), Summary: "List the instance links"}))
+}
+
+type linkRequest struct {
+	Prefill []wire.InstanceID `json:"prefill_instances"`
+	Decode  []wire.InstanceID `json:"decode_instances"`
+}
+
+func (api API) putLink(w http.ResponseWriter, r *http.Request) error {
+	return reading(func(ctx context.Context, body linkRequest) (any, error) {
+		link := &wire.InstanceLink{ID: cmp.Or(route.Param(r, "id"), uuid.NewString()), Prefill: body.Prefill, Decode: body.Decode}
+		if !callersID.MatchString(link.ID) {
+			return nil, malformed("path", jsonio.Invalid("id", "must be up to 128 letters, digits, dots and dashes"))
+		}
+		if err := cmp.Or(checkSide("prefill_instances", link.Prefill), checkSide("decode_instances", link.Decode)); err != nil {
+			return nil, malformed("body", err)
+		}
+		id, _, err := api.submit(ctx, wire.Command{Link: link})
+		return object{"message": "Instances linked.", "command_id": id, "link_id": link.ID}, err
+	})(w, r)
+}
+
+func checkSide(field string, ids []wire.InstanceID) error {
+	if len(ids) == 0 || len(ids) > maxLinked {
+		return jsonio.Invalid(field, "must have 1 to %d instance ids", maxLinked)
+	}
+	for _, id := range ids {
+		if !callersID.MatchString(string(id)) {
+			return jsonio.Invalid(field, "%.40q is not an instance's id", id)
+		}
+	}
+	return nil
+}
+
+func (api API) deleteLink(r *http.Request) (any, error) {
+	id, _, err := api.submit(r.Context(), wire.Command{Link: &wire.InstanceLink{ID: route.Param(r, "id")}})
+	return object{"message": "Link deleted.", "command_id": id}, err
+}
+
+func (api API) listLinks(*http.Request) (any, error) {
+	links := []object{}
+	for _, link := range api.Node.View().State.LiveLinks() {
+		if api.Disaggregation {
+			links = append(links, shownLink(link))
+		}
+	}
+	return links, nil
+}
+
+func linksByID(state wire.State) object {
+	links := object{}
+	for _, link := range state.LiveLinks() {
+		links[link.ID] = shownLink(link)
+	}
+	return links
+}
+
+func shownLink(link wire.InstanceLink) object {
+	return object{"linkId": link.ID, "prefillInstances": link.Prefill, "decodeInstances": link.Decode}
+}
+
+// PreviewPair answers a query with an instance to prefill and one to decode, on different nodes.
+func (api API) PreviewPair(r *http.Request, view core.View) (prefill, decode Preview, err error) {
+	place, err := api.estimating().lookUpQuery(r, placeRequest{})
+	if err == nil {
+		err = place.Card.SharesCache(place.Card)
+	}
+	if err == nil {
+		prefill.Assignment, decode.Assignment, err = view.PreviewPair(place.Card, place.Context)
+	}
+	if err != nil {
+		if place != nil {
+			err = jsonio.Invalid("", "%v", err)
+		}
+		return prefill, decode, err
+	}
+	for _, side := range []*Preview{&prefill, &decode} {
+		side.Assignment.Instance = wire.InstanceID(uuid.NewString())
+		side.Instance = layout{Assignment: side.Assignment, card: place.Card}.tagged(api.labeller(view.State))
+	}
+	return prefill, decode, nil
+}
+
+func (api API) previewPair(r *http.Request) (any, error) {
+	prefill, decode, err := api.PreviewPair(r, api.Node.View())
+	side := func(p Preview) object {
+		return object{
+			"instance": p.Instance, "instance_id": p.Assignment.Instance,
+			"memory_delta_by_node": promised(p.Assignment), "predicted_tokens_per_second": predictedSpeed(&p.Assignment),
+		}
+	}
+	return object{"prefill": side(prefill), "decode": side(decode)}, err
+}

@@ -1,0 +1,54 @@
+package overview
+
+import (
+	"fmt"
+	"slices"
+
+	"exo/core"
+	"exo/core/wire"
+)
+
+// An InstanceLink lets its Decode instances hand long prompts to its Prefill ones.
+type InstanceLink struct {
+	ID      string            `json:"id"`
+	Prefill []wire.InstanceID `json:"prefill"`
+	Decode  []wire.InstanceID `json:"decode"`
+}
+
+// Role says which side of the link an instance is on: "prefill", "decode" or neither.
+func (l InstanceLink) Role(id wire.InstanceID) string {
+	return role(slices.Contains(l.Prefill, id), slices.Contains(l.Decode, id))
+}
+
+func role(prefills, decodes bool) string {
+	switch {
+	case prefills && decodes:
+		return "prefill and decode"
+	case prefills:
+		return "prefill"
+	case decodes:
+		return "decode"
+	}
+	return ""
+}
+
+func instanceLinks(state wire.State) []InstanceLink {
+	all := []InstanceLink{}
+	for _, link := range state.LiveLinks() {
+		all = append(all, InstanceLink{ID: link.ID, Prefill: link.Prefill, Decode: link.Decode})
+	}
+	return all
+}
+
+func (c Cluster) aboutInstanceLinks(view core.View) (all []Warning) {
+	for _, i := range c.Instances {
+		if obstacle := view.LinkObstacle(i.ID); i.Role != "" && i.State == core.Ready && obstacle != "" {
+			all = append(all, Warning{
+				Code: "link_unused", Severity: Degraded,
+				Message: fmt.Sprintf("Instance %.8s of %s takes no part in its link: %s.", i.ID, ShortName(i.Model), obstacle),
+				Fix:     "Run it as a pipeline or on one node, and start each of its nodes with --disaggregation.",
+			})
+		}
+	}
+	return all
+}

@@ -1,0 +1,137 @@
+"""Sends this rank's layers of a cache, and takes in those that are sent to it.
+
+Both sides name a layer's cache by its slot, its place in the whole model's list. So neither needs
+to know how the other is split.
+"""
+
+import functools
+import socket
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import mlx.core as mx
+from mlx_lm.models.cache import ArraysCache, RotatingKVCache
+
+from .. import parts
+from ..caches import Caches
+from ..heartbeat import Heartbeat
+from ..model import Cache, Whole
+from .errands import Adopt, Errand, Expect, Export
+from .packing import pack, unpack
+from .post import Header, Post
+
+_PARCEL_BYTES = 8 << 20
+# The kinds of state whose fields are only arrays and numbers.
+_PORTABLE = (RotatingKVCache, ArraysCache)
+
+
+@dataclass
+class _Arrivals:
+    expected: Expect
+    # For each slot, its parcels in order, with no gap.
+    parcels: dict[int, list[tuple[Header, bytes]]]
+
+    def reached(self, slot: int) -> int:
+        held = self.parcels[slot]
+        return int(held[-1][0]["end"]) if held else self.expected.start
+
+
+class Shipping:
+    def __init__(
+        self,
+        model: Whole,
+        caches: Caches,
+        heartbeat: Heartbeat,
+        connect: Callable[[], socket.socket],
+    ) -> None:
+        self._model = model
+        self._caches = caches
+        self._heartbeat = heartbeat
+        self._connect = connect
+        self._arrivals: dict[int, _Arrivals] = {}
+
+    def do(self, errand: Errand) -> object:
+        """Returns this rank's answer, if the errand wants one."""
+        match errand:
+            case Expect():
+                return self._expect(errand)
+            case Export():
+                self._export(errand)
+            case Adopt():
+                self._adopt(errand)
+            case _:
+                return [self._count(self._arrivals[sequence]) for sequence in errand.sequences]
+        return None
+
+    @functools.cached_property
+    def _post(self) -> Post:
+        return Post(self._connect(), self._take)
+
+    @functools.cached_property
+    def _specimen(self) -> Cache:
+        """A cache with the types that this rank's have. It is never evaluated."""
+        cache = self._model.new_cache()
+        self._model.forward(mx.zeros((1, 1), mx.int32), cache)
+        return cache
+
+    def _expect(self, errand: Expect) -> list[int] | None:
+        self._arrivals[errand.sequence] = _Arrivals(errand, {s: [] for s in self._model.slots})
+        if not all(type(part) in _PORTABLE for part in parts.stateful(self._specimen)):
+            return None
+        _ = self._post  # It listens from now on.
+        return self._model.slots
+
+    def _take(self, header: Header, body: bytes) -> None:
+        for arrivals in list(self._arrivals.values()):
+            if arrivals.expected.transfer != header["transfer"]:
+                continue
+            slot, start, end = header["slot"], header["start"], header["end"]
+            if arrivals.reached(slot) == start < end <= arrivals.expected.end:
+                arrivals.parcels[slot].append((header, body))
+
+    def _count(self, arrivals: _Arrivals) -> int:
+        return min(map(arrivals.reached, arrivals.parcels), default=arrivals.expected.end)
+
+    def _export(self, errand: Export) -> None:
+        layers = dict(zip(self._model.slots, self._caches.select([errand.sequence]), strict=True))
+        for node, slots in errand.recipients:
+            address = {"node": node, "generation": errand.generation, "transfer": errand.transfer}
+            for slot in filter(layers.__contains__, slots):
+                self._export_layer(errand, layers[slot], address | {"slot": slot})
+                self._heartbeat.advance()
+
+    def _export_layer(self, errand: Export, layer: object, address: Header) -> None:
+        growing = parts.growing([layer])
+        token_bytes = sum(array.nbytes for part in growing for array in parts.span_of(part, 0, 1))
+        step = max(_PARCEL_BYTES // max(token_bytes, 1), 1)
+        for start in range(errand.start, errand.end, step):
+            end, body = min(start + step, errand.end), bytearray()
+            spans = pack([parts.span_of(part, start, end) for part in growing], body)
+            header = address | {"start": start, "end": end, "spans": spans}
+            if errand.last and end == errand.end:
+                state = [vars(parts.snapshot_of(part)) for part in parts.stateful([layer])]
+                header["state"] = pack(state, body)
+            self._post.send(header, body)
+
+    def _adopt(self, errand: Adopt) -> None:
+        arrivals = self._arrivals.pop(errand.sequence)
+        if errand.length <= arrivals.expected.start:
+            return
+        cache = self._caches.select([errand.sequence])
+        for slot, layer, specimen in zip(self._model.slots, cache, self._specimen, strict=True):
+            # Layer by layer, so that the parcels are freed as the cache grows.
+            parcels = list(arrivals.parcels[slot])
+            arrivals.parcels[slot].clear()
+            like = [parts.span_of(part, 0, 1) for part in parts.growing([specimen])]
+            spans = [unpack(header["spans"], body, like) for header, body in parcels]
+            for i, part in enumerate(parts.growing([layer])):
+                own = [parts.span_of(part, 0, part.offset)] if part.offset else []
+                pieces = own + [tuple(span[i]) for span in spans]
+                parts.fill(part, pieces, errand.length, errand.capacity)
+            if stateful := parts.stateful([layer]):
+                header, body = parcels[-1]
+                state = unpack(header["state"], body, list(map(vars, parts.stateful([specimen]))))
+                for part, fields in zip(stateful, state, strict=True):
+                    vars(part).update(fields)
+            mx.eval(layer.state)
+            self._heartbeat.advance()

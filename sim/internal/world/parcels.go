@@ -1,0 +1,100 @@
+package world
+
+import (
+	"slices"
+	"time"
+
+	"exo/core/effect"
+	"exo/core/input"
+	"exo/core/wire"
+)
+
+const (
+	// delegateAbove so many tokens, a runner asks for a prompt to be read elsewhere.
+	delegateAbove = 1000
+	parcelTime    = 200 * time.Millisecond
+)
+
+// Link has some instances prefill for others, under an id. With neither, it removes the link.
+func (n *Node) Link(id string, prefill, decode []wire.InstanceID) *Call {
+	return n.Submit(wire.Command{Link: &wire.InstanceLink{ID: id, Prefill: prefill, Decode: decode}})
+}
+
+// LoseParcels has every cache that is sent from now on vanish, or arrive again.
+func (w *World) LoseParcels(lose bool) { w.losesParcels = lose }
+
+func (r *Runner) delegate(j *job) {
+	if !j.MayDelegate || j.toRead <= delegateAbove || j.poisoned || !slices.Contains(r.jobs, j) {
+		return
+	}
+	need := wire.Need{Request: j.Request, Attempt: j.Attempt, Tokens: make([]int32, j.toRead)}
+	for _, shard := range r.Assignment.Shards {
+		var slots []int
+		for layer := shard.StartLayer; layer < shard.EndLayer; layer++ {
+			slots = append(slots, layer)
+		}
+		need.Slots = append(need.Slots, slots)
+	}
+	j.arrivals = make([]int, r.Card.Layers)
+	r.say(input.RunnerNeeds{Runner: r.Runner, Need: need})
+}
+
+// deliver has each rank send what it has just read to the ranks that hold the same layers.
+func (r *Runner) deliver(j *job) {
+	delivery := j.Prompt.Delivery
+	if delivery == nil {
+		return
+	}
+	w, start, end := r.node.world, j.delivered, j.read
+	j.delivered = end
+	for _, sender := range r.ring.ranks {
+		shard := sender.Assignment.Shards[sender.Rank]
+		for _, to := range delivery.Ranks {
+			slots := slices.DeleteFunc(slices.Clone(to.Slots), func(slot int) bool { return slot < shard.StartLayer || slot >= shard.EndLayer })
+			sender.after(parcelTime, func() {
+				if node := w.byID[to.Node]; !w.losesParcels && reachable(sender.Node(), node) {
+					node.receiveParcel(delivery, sender.Card, slots, start, end)
+				}
+			})
+		}
+	}
+}
+
+func (n *Node) receiveParcel(delivery *wire.Delivery, card wire.Card, slots []int, start, end int) {
+	for _, r := range n.Runners() {
+		if r.Assignment.Generation.String() != delivery.Generation || r.frozen {
+			continue
+		}
+		if r.Card.Model != card.Model || r.Assignment.Tensor {
+			n.world.broken("node %s was sent a cache of %s that it cannot use", n.Name, card.Model)
+		}
+		for _, j := range r.ring.ranks[0].jobs {
+			for _, slot := range slots {
+				if j.Request == delivery.Request && j.Attempt == delivery.Attempt && j.arrivals != nil && j.arrivals[slot] == start {
+					j.arrivals[slot] = end
+				}
+			}
+		}
+	}
+}
+
+// adopt takes what every layer has by now, and reports whether that is more than before.
+func (r *Runner) adopt(j *job) bool {
+	arrived := slices.Min(j.arrivals)
+	if arrived == j.read {
+		return false
+	}
+	if j.read = arrived; j.read == j.toRead {
+		j.arrivals = nil
+		r.say(input.RunnerNeeds{Runner: r.Runner, Need: wire.Need{Request: j.Request, Attempt: j.Attempt}})
+	}
+	return true
+}
+
+func (r *Runner) takeBack(e effect.TakeBack) {
+	for _, j := range r.jobs {
+		if j.Request == e.Request && j.Attempt == e.Attempt {
+			j.arrivals = nil
+		}
+	}
+}

@@ -141,7 +141,7 @@ func TestInvalidInputNamesTheFieldAndGoesNoFurther(t *testing.T) {
 		messages(`[{"role": 5, "content": "Hi"}]`):                                     "messages[0].role",
 		messages(`[{"role": "user"}]`):                                                 "messages[0].content",
 		messages(`[{"role": "user", "content": 5}]`):                                   "messages[0].content",
-		messages(`[{"role": "user", "content": [{"type": "image_url"}]}]`):             "messages[0].content[0].type",
+		messages(`[{"role": "user", "content": [{"type": "input_audio"}]}]`):           "messages[0].content[0].type",
 		messages(`[{"role": "assistant", "tool_calls": [{"id": "a"}]}]`):               "messages[0].tool_calls[0]",
 
 		chat(`, "max_tokens": 0`): "max_tokens", chat(`, "max_tokens": 1.5`): "max_tokens",

@@ -19,6 +19,7 @@ import (
 	"exo/http/internal/manage"
 	"exo/http/internal/ollama"
 	"exo/http/internal/openai"
+	"exo/http/internal/picture"
 	"exo/http/internal/relay"
 	"exo/http/internal/requestlog"
 	"exo/http/internal/route"
@@ -67,6 +68,8 @@ type Config struct {
 	// TracesDir holds the traces of text requests, which are recorded if Tracing is set.
 	TracesDir string
 	Tracing   bool
+	// ImageNetworks are the private ones that the images of requests may be fetched from.
+	ImageNetworks []netip.Prefix
 	// Disaggregation opens the routes for instance links.
 	Disaggregation bool
 	// Log gets a line for each request. It may be nil.
@@ -82,7 +85,7 @@ type Config struct {
 
 // New returns the handler of every route.
 func New(config Config) http.Handler {
-	requests := &relay.Relay{Node: config.Node, Catalog: config.Catalog.BuiltIn}
+	requests := &relay.Relay{Node: config.Node, Catalog: config.Catalog.BuiltIn, Pictures: picture.Fetcher{Allowed: config.ImageNetworks}}
 	log, traceStore := cmp.Or(config.Log, slog.New(slog.DiscardHandler)), &traces.Store{Dir: config.TracesDir}
 	if config.Tracing {
 		requests.Node = traces.Recorder{Node: config.Node, Store: traceStore, Log: log}

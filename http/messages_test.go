@@ -121,9 +121,9 @@ func TestMessagesRefuseWhatTheyCannotHonour(t *testing.T) {
 		message(`, "tool_choice": {"type": "any"}`): "tool_choice", message(`, "thinking": {"type": "deep"}`): "thinking.type",
 		message(`, "tools": [{"name": "a", "input_schema": 5}]`):          "tools[0].input_schema",
 		message(`, "output_config": {"format": {"type": "json_schema"}}`): "output_config.format.schema",
-		blocks(`{"type": "image"}`):                                       "messages[0].content[0].type",
+		blocks(`{"type": "image"}`):                                       "messages[0].content[0].source",
 		blocks(`{"type": "document", "source": {"type": "base64"}}`):      "messages[0].content[0].source.type",
-		blocks(`{"type": "tool_result", "content": [{"type": "image"}]}`): "messages[0].content[0].content[0].type",
+		blocks(`{"type": "tool_result", "content": [{"type": "image"}]}`): "messages[0].content[0].content[0].source",
 	} {
 		reply := answering().call(t, "POST", messagesPath, body, 400)
 		if at(t, reply, "error.type") != "invalid_request_error" || !strings.HasPrefix(at(t, reply, "error.message").(string), field+": ") {

@@ -141,11 +141,11 @@ func TestResponsesRefuseWhatTheyCannotHonour(t *testing.T) {
 	for fields, field := range map[string]string{
 		`"input": []`: "input", `"background": true`: "background", `"conversation": "conv_1"`: "conversation",
 		`"max_output_tokens": 0`: "max_output_tokens", `"text": {"format": {"type": "json_schema"}}`: "text.format.schema",
-		`"input": [{"role": "user", "content": [{"type": "input_image"}]}]`: "input[0].content[0].type",
-		`"input": [{"type": "hologram"}]`:                                   "input[0].type",
-		`"input": [{"id": "item_1"}]`:                                       "input[0]",
-		`"tools": [{"type": "web_search"}], "tool_choice": "required"`:      "tool_choice",
-		`"tools": [{"name": "a"}], "tool_choice": {"type": "file_search"}`:  "tool_choice",
+		`"input": [{"role": "user", "content": [{"type": "input_file"}]}]`: "input[0].content[0].type",
+		`"input": [{"type": "hologram"}]`:                                  "input[0].type",
+		`"input": [{"id": "item_1"}]`:                                      "input[0]",
+		`"tools": [{"type": "web_search"}], "tool_choice": "required"`:     "tool_choice",
+		`"tools": [{"name": "a"}], "tool_choice": {"type": "file_search"}`: "tool_choice",
 	} {
 		wantJSON(t, answering().call(t, "POST", responsesPath, response(", "+fields), 400), "error.param", `"`+field+`"`)
 	}

@@ -45,6 +45,8 @@ type Card struct {
 	// Stamp is a digest of samples of the weights. It tells apart the copies that have no revision,
 	// and is empty on a card from the hub.
 	Stamp string `cbor:"25,keyasint,omitempty"`
+	// Sees says that the model has a vision tower that runners know. EdgeBytes counts it.
+	Sees bool `cbor:"30,keyasint,omitempty"`
 }
 
 // Accepts reports whether a copy of the model may stand for the card's weights. One that cannot be

@@ -109,6 +109,8 @@ var samples = map[string]Message{
 	"submit-link":         &Submit{Command: Command{Link: &link}},
 	"dispatch-read-ahead": &Dispatch{Job: Job{Prompt: Prompt{Task: ReadAhead, Delivery: &Delivery{"request", 1, "g", 2, []Recipient{{"a", []int{3}}}}}}},
 	"outputs-delegated":   &Outputs{[]Output{{Request: "request", Finish: &Finish{Reason: Length, DelegatedTokens: 1}}}},
+	"dispatch-images":     &Dispatch{Job: Job{Prompt: Prompt{Messages: []ChatMessage{{Images: []Image{{At: 1, Data: []byte{2}}}}}}}},
+	"order-sees":          &Order{Card: Card{Sees: true}},
 	"order":               &Order{"command", DeleteFiles, card},
 	"reading-downloads": &Reading{
 		Shelf:     Shelf{Parts: []Part{{card, "/models", 1, 2, []string{"config.json"}, 3}}, Offline: true, NoDownloads: true},

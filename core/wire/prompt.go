@@ -1,5 +1,7 @@
 package wire
 
+import "slices"
+
 // A Prompt is a request in no API's dialect. The core only takes fingerprints of its messages.
 type Prompt struct {
 	Messages []ChatMessage `cbor:"1,keyasint" json:"messages"`
@@ -98,6 +100,22 @@ type ChatMessage struct {
 	Reasoning string     `cbor:"4,keyasint,omitempty" json:"reasoning,omitempty"`
 	Calls     []ToolCall `cbor:"5,keyasint,omitempty" json:"calls,omitempty"`
 	CallID    string     `cbor:"6,keyasint,omitempty" json:"call_id,omitempty"`
+	// Images are in order.
+	Images []Image `cbor:"7,keyasint,omitempty" json:"images,omitempty"`
+}
+
+// An Image is a PNG, JPEG, WebP or GIF file that stands At a byte of its message's content.
+type Image struct {
+	At   int    `cbor:"1,keyasint,omitempty" json:"at"`
+	Data []byte `cbor:"2,keyasint" json:"data"`
+	// Source is the URL or base64 that the request had in Field, until the API has read it.
+	Field  string `cbor:"-" json:"-"`
+	Source string `cbor:"-" json:"-"`
+}
+
+// HasImages reports whether any message has one.
+func (p Prompt) HasImages() bool {
+	return slices.ContainsFunc(p.Messages, func(m ChatMessage) bool { return len(m.Images) > 0 })
 }
 
 // Sampling says how to choose tokens. The runner has a default for each field that is nil.

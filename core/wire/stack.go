@@ -6,10 +6,14 @@ type Stack string
 
 // The stacks.
 const (
-	TextStack Stack = ""
+	TextStack   Stack = ""
+	VisionStack Stack = "vision"
 )
 
 // Stack returns the packages that the model's runners need.
 func (c Card) Stack() Stack {
+	if c.Sees {
+		return VisionStack
+	}
 	return TextStack
 }

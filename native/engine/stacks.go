@@ -23,7 +23,9 @@ type stack struct {
 	program string
 }
 
-var stacks = map[wire.Stack]stack{}
+var stacks = map[wire.Stack]stack{
+	wire.VisionStack: {what: "mlx-vlm", probe: "mlx_vlm.utils", requirements: visionRequirements},
+}
 
 // PrepareFor builds whatever a stack's runners lack.
 func (e *Engine) PrepareFor(ctx context.Context, name wire.Stack) error {

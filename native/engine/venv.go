@@ -27,6 +27,8 @@ var (
 	cuda12Requirements string
 	//go:embed requirements/cuda13.txt
 	cuda13Requirements string
+	//go:embed requirements/vision.txt
+	visionRequirements string
 )
 
 // requirements lists every package to install, with its hashes.

@@ -18,24 +18,23 @@ import (
 
 func TestPytestSuites(t *testing.T) {
 	e := enginetest.Prepare(t)
-	env := append(os.Environ(),
-		"PYTHONPATH="+installPytest(t, e),
-		"EXO_KERNEL_CACHE="+filepath.Join(e.Dir, "kernels"),
-		"HF_HUB_OFFLINE=1",
-	)
 	files(t, "../../testdata/runner")
 	for _, suite := range []string{"runner", "kernels"} {
 		t.Run(suite, func(t *testing.T) {
 			t.Parallel()
-			dir := filepath.Join("tests", suite)
-			files(t, dir)
-			pytest := exec.CommandContext(t.Context(), e.Command().Path, "-m", "pytest", dir,
-				"-q", "--tb=short", "-p", "no:cacheprovider", "--basetemp", t.TempDir())
-			pytest.Env, pytest.Stdout, pytest.Stderr = env, t.Output(), t.Output()
-			if err := pytest.Run(); err != nil {
-				t.Fatal(err)
-			}
+			runSuite(t, e, e.Command().Path, suite)
 		})
+	}
+}
+
+func runSuite(t *testing.T, e *engine.Engine, python, suite string) {
+	dir := filepath.Join("tests", suite)
+	files(t, dir)
+	pytest := exec.CommandContext(t.Context(), python, "-m", "pytest", dir, "-q", "--tb=short", "-p", "no:cacheprovider", "--basetemp", t.TempDir())
+	pytest.Env = append(os.Environ(), "PYTHONPATH="+installPytest(t, e), "EXO_KERNEL_CACHE="+filepath.Join(e.Dir, "kernels"), "HF_HUB_OFFLINE=1")
+	pytest.Stdout, pytest.Stderr = t.Output(), t.Output()
+	if err := pytest.Run(); err != nil {
+		t.Fatal(err)
 	}
 }
 

@@ -97,7 +97,8 @@ func eventually(t *testing.T, holds func() bool) {
 func tinyModel(t *testing.T) (dir string, command func() *exec.Cmd) {
 	e := enginetest.Prepare(t)
 	dir = t.TempDir()
-	write := exec.Command(e.Command().Path, "-I", "../python/tests/runner/tiny.py", dir)
+	write := exec.Command(e.Command().Path, "-E", "-B", "-m", "tests.runner.tiny", dir)
+	write.Dir = "../python"
 	if output, err := write.CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, output)
 	}

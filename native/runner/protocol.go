@@ -44,6 +44,7 @@ type start struct {
 	Speculation   bool       `json:"speculation"`
 	DraftDir      string     `json:"draft_dir,omitempty"`
 	Tensor        bool       `json:"tensor,omitempty"`
+	Sees          bool       `json:"sees,omitempty"`
 }
 
 type shard struct {
@@ -110,6 +111,7 @@ func startOrder(e effect.StartRunner, config Config) order {
 		Speculation: !config.NoSpeculation,
 		DraftDir:    e.DraftDir,
 		Tensor:      e.Assignment.Tensor,
+		Sees:        e.Card.Sees,
 	}
 	for _, each := range e.Assignment.Shards {
 		s.Shards = append(s.Shards, shard{each.StartLayer, each.EndLayer, each.IP, each.RingPort, each.PlanPort, each.Devices, each.Coordinator})

@@ -87,6 +87,7 @@ func describe(src source) (wire.Card, error) {
 	}
 	card := config.card(tally.dtype())
 	card.Model, card.Revision, card.Bytes = src.id, src.revision, totalSize(weights)
+	card.Sees = config.sees(tally)
 	tally.apportion(&card, config.languageModel())
 	if config.embeds(src) {
 		card, err = asEncoder(card, src)

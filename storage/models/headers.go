@@ -20,9 +20,9 @@ const headersDir = ".exo-headers"
 const parallelReads = 16
 
 var (
-	layerTensor = regexp.MustCompile(`^(?:(?:model|language_model|transformer|backbone)\.)*(?:layers|h|blocks)\.(\d{1,4})\.`)
+	layerTensor = regexp.MustCompile(`^(?:(?:model|language_model|text_model|transformer|backbone)\.)*(?:layers|h|blocks)\.(\d{1,4})\.`)
 	// Rank 0 alone reads these, beside the embedding and the head.
-	outerTensor = regexp.MustCompile(`^(?:(?:model|language_model|transformer|backbone)\.)*(?:norm|norm_f|ln_f)\.|vision|visual|audio|multi_modal`)
+	outerTensor = regexp.MustCompile(`^(?:(?:model|language_model|text_model|transformer|backbone)\.)*(?:norm|norm_f|ln_f)\.|vision|visual|audio|multi_modal|connector|mm_projector`)
 )
 
 // readHeaders returns those of a model's weight files. A single file is needed whole, so it has none.

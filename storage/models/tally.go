@@ -15,9 +15,9 @@ var (
 
 // A tally sorts the bytes of the weight files by what they are for.
 type tally struct {
-	edges, head, experts int64
-	byLayer              map[int]int64
-	byType               map[wire.DType]int64
+	edges, head, experts, tower int64
+	byLayer                     map[int]int64
+	byType                      map[wire.DType]int64
 }
 
 func countTensors(src source, files []file) (tally, error) {
@@ -38,7 +38,9 @@ func countTensors(src source, files []file) (tally, error) {
 func (t *tally) add(name string, tensor tensor) {
 	size := tensor.size()
 	t.byType[floatTypes[tensor.DType]] += size
-	if layer, ok := layerOf(name); ok {
+	if towerTensor.MatchString(name) {
+		t.tower += size
+	} else if layer, ok := layerOf(name); ok {
 		t.byLayer[layer] += size
 		if expertTensor.MatchString(name) {
 			t.experts += size
@@ -66,6 +68,10 @@ func (t *tally) dtype() (dtype wire.DType) {
 func (t *tally) apportion(card *wire.Card, config modelConfig) {
 	if card.EdgeBytes = t.edges; t.head > 0 {
 		card.LookupBytes = t.edges - t.head
+	}
+	// Rank 0 holds a tower, and no token reads it.
+	if card.Sees {
+		card.EdgeBytes, card.LookupBytes = card.EdgeBytes+t.tower, card.LookupBytes+t.tower
 	}
 	experts := config.count("num_experts", "num_local_experts", "n_routed_experts", "moe_num_experts")
 	if chosen := config.count("num_experts_per_tok", "experts_per_token", "moe_top_k", "top_k_experts"); 0 < chosen && chosen < experts && t.experts > 0 {

@@ -29,6 +29,17 @@ type Chat struct {
 type Message struct {
 	Role    string `json:"role"`
 	Content string `json:"content"`
+	// Image is the URL of one that comes before the content.
+	Image string `json:"-"`
+}
+
+// MarshalJSON writes the content as parts if there is an image.
+func (m Message) MarshalJSON() ([]byte, error) {
+	var content any = m.Content
+	if m.Image != "" {
+		content = []map[string]any{{"type": "image_url", "image_url": map[string]string{"url": m.Image}}, {"type": "text", "text": m.Content}}
+	}
+	return json.Marshal(map[string]any{"role": m.Role, "content": content})
 }
 
 func (c Chat) body(stream bool) []byte {

@@ -204,7 +204,7 @@ func (h *Host) serve(listener net.Listener, gate gate, requestLog *slog.Logger) 
 			Lifetime: lifetime, Node: h.loop, Card: h.Card, PeerProblems: h.peerProblems, Metrics: h.metrics.Handler(h.View, h.mesh.Dropped),
 			Pull: h.pull, Order: h.order, Catalog: h.catalog(), OnboardingFile: h.settings.Onboarding,
 			TracesDir: h.settings.Traces, Tracing: h.settings.Trace, Log: requestLog, ReadPDF: pdftext.Read,
-			Disaggregation: h.settings.Disaggregation,
+			Disaggregation: h.settings.Disaggregation, ImageNetworks: h.settings.ImageNetworks,
 			Key: gate.key.API(), Trusted: gate.trusted, Hosts: gate.hosts, Origins: gate.origins,
 		}),
 		ReadHeaderTimeout: 30 * time.Second,

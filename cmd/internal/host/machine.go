@@ -106,7 +106,8 @@ func (h *Host) profile() wire.Profile {
 	return profile
 }
 
-func (h *Host) features() (features []wire.Feature) {
+func (h *Host) features() []wire.Feature {
+	features := []wire.Feature{wire.ReadsImages}
 	if h.settings.Disaggregation {
 		features = append(features, wire.SharesPrefill)
 	}

@@ -27,7 +27,7 @@ func withFile(t *testing.T, text string) string {
 func TestEveryFlagMeansTheSameInTheFile(t *testing.T) {
 	samples := map[string]string{
 		"bool": "true", "count": "2", "uint16": "7", "int": "3", "duration": `"1h"`, "string": `"word"`, "stringSlice": `"a:1"`,
-		"bind": `"127.0.0.1"`, "runner-ports": `"7-9"`, "allow-network": `"203.0.113.0/24"`, "log-format": `"json"`,
+		"bind": `"127.0.0.1"`, "runner-ports": `"7-9"`, "allow-network": `"203.0.113.0/24"`, "allow-image-network": `"10.0.0.0/8"`, "log-format": `"json"`,
 	}
 	defaultFlags().set.VisitAll(func(flag *pflag.Flag) {
 		value, ok := samples[flag.Name]

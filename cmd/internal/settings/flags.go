@@ -42,7 +42,7 @@ type Flags struct {
 	set                                    *pflag.FlagSet
 	settings                               Settings
 	bind, runnerPorts, logFormat           string
-	networks                               []string
+	networks, imageNetworks                []string
 	quiet, noBatch, fastSynch, noFastSynch bool
 }
 
@@ -65,6 +65,7 @@ func (f *Flags) Define(set *pflag.FlagSet) {
 	set.StringSliceVar(&f.networks, "allow-network", nil, "also trust callers and nodes in this `CIDR` (repeatable)")
 	set.StringSliceVar(&s.AllowHosts, "allow-host", nil, "also answer to this host `NAME` (repeatable)")
 	set.StringSliceVar(&s.AllowOrigins, "allow-origin", nil, "let web pages from this `ORIGIN` call the API (repeatable)")
+	set.StringSliceVar(&f.imageNetworks, "allow-image-network", nil, "also fetch the images of requests from this private `CIDR` (repeatable)")
 
 	set.DurationVar(&s.KeepAlive, "keep-alive", 5*time.Minute, "unload a model that a request loaded after this idle `TIME`; if negative, only for its memory")
 	set.BoolVar(&s.NoWorker, "no-worker", false, "run no models on this node")
@@ -121,7 +122,8 @@ func (f *Flags) combine() (Settings, error) {
 func (f *Flags) check() (Settings, error) {
 	s := f.settings
 	errs := []error{
-		s.readBind(f.bind), s.readRunnerPorts(f.runnerPorts), s.readPeers("--peer", s.Peers), s.readNetworks(f.networks),
+		s.readBind(f.bind), s.readRunnerPorts(f.runnerPorts), s.readPeers("--peer", s.Peers),
+		readNetworks(&s.AllowNetworks, "--allow-network", f.networks), readNetworks(&s.ImageNetworks, "--allow-image-network", f.imageNetworks),
 		s.readLogFormat("--log-format", f.logFormat),
 	}
 	if f.fastSynch && f.noFastSynch {
@@ -199,13 +201,13 @@ func (s *Settings) readPeers(source string, given []string) error {
 	return nil
 }
 
-func (s *Settings) readNetworks(texts []string) error {
+func readNetworks(into *[]netip.Prefix, flag string, texts []string) error {
 	for _, text := range texts {
 		prefix, err := netip.ParsePrefix(text)
 		if err != nil {
-			return fmt.Errorf("--allow-network must be a range such as 203.0.113.0/24, not %q", text)
+			return fmt.Errorf("%s must be a range such as 203.0.113.0/24, not %q", flag, text)
 		}
-		s.AllowNetworks = append(s.AllowNetworks, prefix)
+		*into = append(*into, prefix)
 	}
 	return nil
 }

@@ -18,10 +18,12 @@ import (
 
 // Settings is everything that an operator can choose.
 type Settings struct {
-	Verbosity      int // negative is quiet
-	LegacyDaemon   bool
-	LogJSON        bool
-	Trace          bool
+	Verbosity    int // negative is quiet
+	LegacyDaemon bool
+	LogJSON      bool
+	Trace        bool
+	// ImageNetworks are the private ones that the images of requests may be fetched from.
+	ImageNetworks  []netip.Prefix
 	Disaggregation bool
 
 	// Models are served from the start, the only one with Draft if that is set. Each may be a folder.

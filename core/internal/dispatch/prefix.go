@@ -56,6 +56,10 @@ func parts(prompt wire.Prompt) (texts [][]byte) {
 		for _, call := range message.Calls {
 			fields = append(fields, call.Name, call.Arguments)
 		}
+		for _, image := range message.Images {
+			// Its end is as good as all of it for telling which replica has seen it.
+			fields = append(fields, string(image.Data[max(len(image.Data)-256, 0):]))
+		}
 		add(fields...)
 	}
 	for _, text := range prompt.Texts {

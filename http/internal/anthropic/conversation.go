@@ -74,7 +74,8 @@ func (c *conversation) add(field string, t turn) error {
 		return err
 	}
 	message := wire.ChatMessage{Role: t.Role}
-	var texts, thoughts []string
+	var content prompt.Content
+	var thoughts []string
 	before := len(c.prompt.Messages)
 	err := eachBlock(field+".content", t.Content, func(field string, b block) error {
 		switch {
@@ -87,14 +88,12 @@ func (c *conversation) add(field string, t turn) error {
 		case b.Type == "tool_result":
 			return c.addResult(field, b)
 		default:
-			text, err := c.textOf(field, b, maxNesting)
-			texts = append(texts, text)
-			return err
+			return c.addPart(&content, field, b)
 		}
 		return nil
 	})
-	message.Content, message.Reasoning = strings.Join(texts, "\n"), strings.Join(thoughts, "\n")
-	if onlyResults := len(c.prompt.Messages) > before && len(texts) == 0; !onlyResults {
+	err, message.Reasoning = cmp.Or(err, content.PutIn(&message)), strings.Join(thoughts, "\n")
+	if onlyResults := len(c.prompt.Messages) > before && content.Empty(); !onlyResults {
 		c.prompt.Messages = append(c.prompt.Messages, message)
 	}
 	if err == nil && len(c.prompt.Messages) > prompt.MaxMessages {
@@ -104,12 +103,33 @@ func (c *conversation) add(field string, t turn) error {
 }
 
 func (c *conversation) addResult(field string, b block) error {
-	text, err := c.text(field+".content", b.Content, maxNesting)
+	var content prompt.Content
 	if b.IsError {
-		text = "Error: " + text
+		content.Label("Error: ")
 	}
-	c.prompt.Messages = append(c.prompt.Messages, wire.ChatMessage{Role: "tool", CallID: b.ToolUseID, Content: text})
+	result := wire.ChatMessage{Role: "tool", CallID: b.ToolUseID}
+	err := eachBlock(field+".content", b.Content, func(field string, b block) error { return c.addPart(&content, field, b) })
+	err = cmp.Or(err, content.PutIn(&result))
+	c.prompt.Messages = append(c.prompt.Messages, result)
 	return err
+}
+
+func (c *conversation) addPart(content *prompt.Content, field string, b block) error {
+	if b.Type != "image" {
+		text, err := c.textOf(field, b, maxNesting)
+		content.AddText(text)
+		return err
+	}
+	var source struct {
+		Type string `json:"type"`
+		Data string `json:"data"`
+		URL  string `json:"url"`
+	}
+	field += ".source"
+	if err := cmp.Or(jsonio.Required(field, b.Source), jsonio.Decode(b.Source, field, &source)); err != nil {
+		return err
+	}
+	return cmp.Or(jsonio.OneOf(field+".type", source.Type, "base64", "url"), content.AddImage(field, cmp.Or(source.Data, source.URL)))
 }
 
 // maxNesting lets a document or a search result hold text, but no further document.

@@ -73,6 +73,9 @@ func unlisted(card wire.Card) description {
 	case card.Thinks:
 		l.Capabilities, l.ReasoningDialect = []string{"text", "thinking"}, "post_last_user"
 	}
+	if card.Sees {
+		l.Capabilities = append(l.Capabilities, "vision")
+	}
 	return description{Listing: l, custom: true}
 }
 

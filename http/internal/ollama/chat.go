@@ -87,16 +87,24 @@ func (api api) chat(w http.ResponseWriter, r *http.Request) error {
 	})
 }
 
+// setContent puts the images first, as Ollama does.
+func setContent(message *wire.ChatMessage, text, field string, images json.RawMessage) error {
+	var content prompt.Content
+	err := content.AddImages(field, images)
+	content.AddText(text)
+	return cmp.Or(err, content.PutIn(message))
+}
+
 func (m chatMessage) addTo(p *wire.Prompt, field string) error {
 	message := wire.ChatMessage{
-		Role: strings.ToLower(m.Role), Content: m.Content, Reasoning: m.Thinking, Name: cmp.Or(m.ToolName, m.Name), CallID: m.ToolCallID,
+		Role: strings.ToLower(m.Role), Reasoning: m.Thinking, Name: cmp.Or(m.ToolName, m.Name), CallID: m.ToolCallID,
 	}
 	if message.Role == "developer" {
 		message.Role = "system"
 	}
 	err := cmp.Or(
 		jsonio.OneOf(field+".role", message.Role, "system", "user", "assistant", "tool"),
-		jsonio.Unsupported(field+".images", m.Images),
+		setContent(&message, m.Content, field+".images", m.Images),
 		jsonio.Each(m.ToolCalls, field+".tool_calls", prompt.MaxParts, func(_ string, c chatCall) error {
 			message.Calls = append(message.Calls, wire.ToolCall{ID: c.ID, Name: c.Function.Name, Arguments: prompt.Arguments(c.Function.Arguments)})
 			return nil

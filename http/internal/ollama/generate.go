@@ -24,22 +24,27 @@ type generateRequest struct {
 
 func (r *generateRequest) prompt() (wire.Prompt, error) {
 	p := prompt.New()
+	question := wire.ChatMessage{Role: "user"}
+	if err := setContent(&question, r.Prompt, "images", r.Images); err != nil {
+		return p, err
+	}
 	switch {
-	case r.Prompt == "":
+	case r.Raw && len(question.Images) > 0:
+		return p, jsonio.Invalid("images", "have no place in a raw prompt")
+	case r.Prompt == "" && len(question.Images) == 0:
 		p.Task = wire.Load
 	case r.Raw && r.System != "":
 		return p, jsonio.Invalid("system", "has no place in a raw prompt")
 	case r.Raw:
 		p.Task, p.Texts = wire.Complete, []string{r.Prompt}
 	default:
-		p.Messages = []wire.ChatMessage{{Role: "user", Content: r.Prompt}}
+		p.Messages = []wire.ChatMessage{question}
 		prompt.Instruct(&p, r.System)
 	}
 	return p, cmp.Or(
 		jsonio.Unsupported("suffix", r.Suffix),
 		jsonio.Unsupported("template", r.Template),
 		jsonio.Unsupported("context", r.Context),
-		jsonio.Unsupported("images", r.Images),
 	)
 }
 

@@ -110,11 +110,15 @@ func details(card wire.Card) object {
 }
 
 func capabilities(card wire.Card) []string {
-	switch {
-	case card.Embeds:
+	if card.Embeds {
 		return []string{"embedding"}
-	case card.Thinks:
-		return []string{"completion", "tools", "thinking"}
 	}
-	return []string{"completion", "tools"}
+	all := []string{"completion", "tools"}
+	if card.Thinks {
+		all = append(all, "thinking")
+	}
+	if card.Sees {
+		all = append(all, "vision")
+	}
+	return all
 }

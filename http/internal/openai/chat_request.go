@@ -117,7 +117,7 @@ func readChat(p *wire.Prompt, field string, data []byte) error {
 			return err
 		}
 		message := wire.ChatMessage{Role: role, Name: m.Name, CallID: m.ToolCallID}
-		if message.Content, err = readText(field+".content", m.Content); err != nil {
+		if err = readContent(&message, field+".content", m.Content); err != nil {
 			return err
 		}
 		if role == "assistant" {

@@ -3,7 +3,6 @@ package openai
 import (
 	"cmp"
 	"encoding/json"
-	"strings"
 
 	"exo/core/wire"
 	"exo/http/internal/jsonio"
@@ -19,26 +18,46 @@ func readRole(field, role string, others ...string) (string, error) {
 }
 
 type part struct {
-	Type    string `json:"type"`
-	Text    string `json:"text"`
-	Refusal string `json:"refusal"`
+	Type     string          `json:"type"`
+	Text     string          `json:"text"`
+	Refusal  string          `json:"refusal"`
+	ImageURL json.RawMessage `json:"image_url"`
 }
 
-// readText takes a string, a part, or an array of parts.
-func readText(field string, data []byte) (string, error) {
+// readContent takes a string, a part, or an array of parts, for a message that has its role.
+func readContent(message *wire.ChatMessage, field string, data []byte) error {
+	var content prompt.Content
 	if text, ok := jsonio.AsString(data); ok {
-		return text, nil
+		message.Content = text
+		return nil
 	}
-	var texts []string
 	err := jsonio.OneOrEach(data, field, prompt.MaxParts, func(field string, p part) error {
 		switch p.Type {
 		case "text", "input_text", "output_text", "summary_text", "reasoning_text", "refusal":
-			texts = append(texts, cmp.Or(p.Text, p.Refusal))
+			content.AddText(cmp.Or(p.Text, p.Refusal))
 			return nil
+		case "image_url", "input_image":
+			return content.AddImage(field+".image_url", p.imageURL())
 		}
-		return jsonio.Invalid(field+".type", "only text is supported, not %.40q", p.Type)
+		return jsonio.Invalid(field+".type", "only text and images are supported, not %.40q", p.Type)
 	})
-	return strings.Join(texts, "\n"), err
+	return cmp.Or(err, content.PutIn(message))
+}
+
+// imageURL is in an object in Chat Completions, and bare in Responses.
+func (p part) imageURL() string {
+	var wrapped struct{ URL string }
+	if url, ok := jsonio.AsString(p.ImageURL); ok || json.Unmarshal(p.ImageURL, &wrapped) != nil {
+		return url
+	}
+	return wrapped.URL
+}
+
+// readText is for where no image belongs.
+func readText(field string, data []byte) (string, error) {
+	var message wire.ChatMessage
+	err := readContent(&message, field, data)
+	return message.Content, err
 }
 
 type jsonSchema struct {

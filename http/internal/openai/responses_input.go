@@ -117,8 +117,9 @@ func (t *transcript) add(field string, it item) error {
 		t.answer(it.CallID, prompt.Compact(it.Tools))
 		return t.tools.add(field+".tools", "", it.Tools)
 	case kind == "function_call_output" || kind == "custom_tool_call_output":
-		output, err := readText(field+".output", it.Output)
-		t.answer(it.CallID, output)
+		result := wire.ChatMessage{Role: "tool", CallID: it.CallID}
+		err := readContent(&result, field+".output", it.Output)
+		t.say(result)
 		return err
 	case strings.HasSuffix(kind, "_call_output"):
 		t.answer(cmp.Or(it.CallID, it.ID), it.result())
@@ -130,13 +131,14 @@ func (t *transcript) add(field string, it item) error {
 
 func (t *transcript) addMessage(field string, it item) error {
 	role, roleErr := readRole(field+".role", it.Role)
-	text, textErr := readText(field+".content", it.Content)
+	message := wire.ChatMessage{Role: role}
+	contentErr := readContent(&message, field+".content", it.Content)
 	if role == "assistant" && t.turn().Content == "" {
-		t.turn().Content = text
+		t.turn().Content = message.Content
 	} else {
-		t.say(wire.ChatMessage{Role: role, Content: text})
+		t.say(message)
 	}
-	return cmp.Or(roleErr, jsonio.Required(field+".content", it.Content), textErr)
+	return cmp.Or(roleErr, jsonio.Required(field+".content", it.Content), contentErr)
 }
 
 func (t *transcript) addReasoning(field string, it item) error {

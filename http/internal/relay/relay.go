@@ -20,6 +20,7 @@ import (
 	"exo/core/input"
 	"exo/core/wire"
 	"exo/http/internal/jsonio"
+	"exo/http/internal/picture"
 	"exo/http/internal/requestlog"
 )
 
@@ -35,8 +36,9 @@ type Node interface {
 
 // A Relay is shared by all dialects.
 type Relay struct {
-	Node    Node
-	Catalog wire.Catalog
+	Node     Node
+	Catalog  wire.Catalog
+	Pictures picture.Fetcher
 	// running maps the id of each request in flight to its [context.CancelCauseFunc].
 	running sync.Map
 }
@@ -98,6 +100,9 @@ func (r *Relay) run(ctx context.Context, request Request, reply Reply, stream St
 	requestlog.Add(ctx, slog.String("task", request.ID), slog.String("model", fmt.Sprintf("%.200s", model)))
 	// A stream's status is sent before its outcome is known.
 	defer func() { requestlog.Add(ctx, slog.String("outcome", outcome(err))) }()
+	if err := r.readImages(ctx, request.Prompts); err != nil {
+		return err
+	}
 	if listing, ok := r.Catalog.Find(r.Node.View().State, model); ok {
 		for i, prompt := range request.Prompts {
 			request.Prompts[i] = withDefaults(prompt, listing)

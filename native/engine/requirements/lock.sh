@@ -28,4 +28,8 @@ lock cuda13.txt "mlx-cuda-13==$mlx; sys_platform == 'linux'"
 # Tools for developers, at versions that can be installed beside the runner's.
 options="$options --constraints runner.txt"
 lock test.txt pytest
-lock lint.txt ruff mypy clang-format deno
+lock lint.txt ruff mypy clang-format deno pillow
+
+# These go on top of runner.txt. The towers need nothing else of what mlx-vlm asks for.
+options="$options --no-deps"
+lock vision.txt mlx-vlm==0.8.6 pillow requests certifi charset-normalizer idna urllib3

@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 from . import loading
 from .draft import Draft
@@ -15,6 +16,7 @@ from .protocol import Start
 from .roster import Roster
 from .speculation import Speculator
 from .stage import Stage
+from .vision.sight import Eyes
 from .warmup import Abilities, warm_up
 
 
@@ -46,6 +48,8 @@ def new_leader(
     language: Language,
     ranks: list[Abilities],
     draft: Draft | None,
+    *,
+    tuned: bool = False,
 ) -> Leader:
     trimmable = all(rank.trimmable for rank in ranks)
     padded = any(rank.padded for rank in ranks)
@@ -60,4 +64,5 @@ def new_leader(
     speculator = Speculator(draft, trimmable=trimmable) if speculates else None
     stages = 1 if start.tensor else len(ranks)
     chunks = ChunkSizer(latent=padded)
-    return Leader(node, heartbeat, stage, language, roster, speculator, chunks, stages)
+    eyes = Eyes(Path(start.dir), language, heartbeat, tuned=tuned) if start.sees else None
+    return Leader(node, heartbeat, stage, language, roster, speculator, chunks, stages, eyes)

@@ -32,6 +32,8 @@ from .sampling import Scores
 from .sequence import Sequence
 from .speculation import MOST_GUESSES, Speculator
 from .stage import Stage
+from .vision.overlay import Overlay
+from .vision.sight import Eyes, Sight, has_images
 
 # Every stream waits while prompts are tokenized and grammars compiled.
 _INTAKE_SECONDS = 0.3
@@ -50,6 +52,7 @@ class Leader:
         speculator: Speculator | None,
         chunks: ChunkSizer,
         stages: int,
+        eyes: Eyes | None,
     ) -> None:
         """A chunk passes through so many `stages`, one after the other."""
         self._node = node
@@ -59,6 +62,7 @@ class Leader:
         self._roster = roster
         self._speculator = speculator
         self._stages = stages
+        self._eyes = eyes
         self._chunks = chunks
         self._delegations = Delegations(node, heartbeat, roster, self._run_errand)
         self._numbers = itertools.count()
@@ -130,7 +134,7 @@ class Leader:
                 raise RejectedError("model", "this model generates text, and makes no embeddings")
         if len(self._roster.waiting) >= jobs.MAX_WAITING:
             return jobs.ending(job, jobs.overloaded())
-        sequence = Sequence(next(self._numbers), job, self._language)
+        sequence = Sequence(next(self._numbers), job, self._language, self._eyes)
         output = sequence.accepted()
         if output.finish is None:
             self._roster.waiting.append(sequence)
@@ -139,6 +143,8 @@ class Leader:
     def _count(self, prompt: Prompt) -> int:
         if about := tokenizing.hopeless_count(chat.gist(prompt), self._language, "messages"):
             return about
+        if has_images(prompt):
+            return len(Sight(prompt, self._language, self._eyes).tokens)
         template = self._language.template
         text = chat.render(prompt, template).text
         return tokenizing.count(text, self._language, "messages", add_special=not template.exists)
@@ -170,15 +176,28 @@ class Leader:
 
         # A token that follows a chunk waits for it at every stage.
         allowed = _CHUNK_SECONDS / (self._stages + 1) if awaited else _CHUNK_SECONDS
+        if sequence.sight and not self._look(sequence, sequence.sight, allowed):
+            return True
         if chunk := sequence.next_chunk(self._chunks.size(allowed, sequence.read)):
             self._run([], [])  # Copying caches says nothing of how long a chunk takes.
             began = time.monotonic()
-            self._run([sequence], [chunk])
+            overlay = sequence.sight.overlay(sequence.read, len(chunk)) if sequence.sight else None
+            self._run([sequence], [chunk], overlay=overlay)
             self._chunks.observe(len(chunk), time.monotonic() - began, allowed)
             roster.has_read(sequence, len(chunk))
         self._node.report_step([sequence.progress()])
         self._delegations.deliver(sequence)
         return True
+
+    def _look(self, sequence: Sequence, sight: Sight, seconds: float) -> bool:
+        """Returns whether the sequence has the features that its next chunk needs."""
+        self._run([], [])  # All ranks are to know that this is no idleness.
+        try:
+            return sight.look(sequence.read, seconds)
+        except Exception as error:
+            self._node.report_step([sequence.failed(error)])
+            self._roster.remove(sequence)
+            return False
 
     def _decode(self) -> bool:
         """Returns whether any sequence was ready."""
@@ -248,11 +267,17 @@ class Leader:
         return np.array(logits.astype(mx.float32))
 
     def _run(
-        self, sequences: list[Sequence], tokens: list[list[int]], samples: int = 0
+        self,
+        sequences: list[Sequence],
+        tokens: list[list[int]],
+        samples: int = 0,
+        overlay: Overlay | None = None,
     ) -> mx.array | None:
         numbers = [sequence.number for sequence in sequences]
         changes = self._roster.take_changes()
-        plan = Plan(self._phase(), changes, numbers, tokens, samples, _traced(sequences))
+        plan = Plan(
+            self._phase(), changes, numbers, tokens, samples, _traced(sequences), overlay=overlay
+        )
         return self._stage.run(plan)
 
     def _run_errand(self, errand: Errand) -> list[Any]:

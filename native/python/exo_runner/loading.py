@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import mlx.core as mx
-from mlx_lm.utils import load_model
+from mlx_lm.utils import _get_classes, load_model
 
 import exo_kernels
 
@@ -14,8 +14,15 @@ from .heartbeat import Heartbeat
 from .model import Slice, Whole
 from .protocol import Start
 from .tensor import Share
+from .vision import idefics
 
 Config = dict[str, Any]
+
+
+def classes_of(config: Config) -> Any:  # noqa: ANN401
+    if config["model_type"] in idefics.TYPES:
+        return idefics.Model, idefics.Arguments
+    return _get_classes(config)
 
 
 def load(
@@ -23,7 +30,9 @@ def load(
 ) -> tuple[Whole, Config]:
     """`group` is given for a tensor split, and for nothing else."""
     with readable(Path(start.dir)) as folder:  # MLX keeps the weight files open.
-        module, config = load_model(folder, lazy=True, trust_remote_code=False)
+        module, config = load_model(
+            folder, lazy=True, get_model_classes=classes_of, trust_remote_code=False
+        )
     if tuned:
         exo_kernels.adapt(module)
     model: Whole

@@ -5,6 +5,7 @@ of caches, and cutting that list short breaks them. So the list keeps its length
 is replaced by a stand-in through which a slice steers the model's own loop.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -35,6 +36,10 @@ class Whole:
     def slots(self) -> list[int]:
         """Where this rank's caches are in the whole model's list of them."""
         return list(range(len(self.new_cache())))
+
+    @functools.cached_property
+    def embedding(self) -> Module:
+        return next(m for name, m in self._model.named_modules() if name.endswith("embed_tokens"))
 
     def load_layer(self, layer: Module) -> None:
         mx.eval(layer.parameters())

@@ -8,6 +8,7 @@ from typing import Any, get_args
 
 from .handover import errands
 from .protocol import Phase
+from .vision.overlay import Overlay
 
 
 @dataclass(frozen=True)
@@ -101,6 +102,8 @@ class Plan:
     collect: bool = False
     # Also instead of a step. The node allows one only if every rank's release knows it.
     errand: errands.Errand | None = None
+    # The features of an image among the tokens. The same holds for that.
+    overlay: Overlay | None = None
 
     def to_json(self, *, tracing: bool) -> object:
         """A rank that cannot trace fails on those fields, as on any that it does not know."""
@@ -108,6 +111,8 @@ class Plan:
         fields = {name: value for name, value in vars(self).items() if name not in left_out}
         if errand := fields.pop("errand"):
             fields["errand"] = errands.to_json(errand)
+        if overlay := fields.pop("overlay"):
+            fields["overlay"] = vars(overlay)
         return fields | {"changes": [(type(c).__name__, vars(c)) for c in self.changes]}
 
     @classmethod
@@ -115,4 +120,6 @@ class Plan:
         changes = [_CHANGES[kind](**fields) for kind, fields in message.pop("changes")]
         if "errand" in message:
             message["errand"] = errands.from_json(message["errand"])
+        if "overlay" in message:
+            message["overlay"] = Overlay(**message["overlay"])
         return cls(changes=changes, **message)

@@ -47,6 +47,7 @@ class Start:
     speculation: bool = False
     draft_dir: str = ""
     tensor: bool = False
+    sees: bool = False
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,13 @@ class ToolCall:
 
 
 @dataclass(frozen=True)
+class Image:
+    # Where it stands in its message's content, in bytes of UTF-8.
+    at: int
+    data: bytes = field(repr=False)
+
+
+@dataclass(frozen=True)
 class Message:
     role: str
     content: str
@@ -91,6 +99,7 @@ class Message:
     reasoning: str = ""
     calls: list[ToolCall] = field(default_factory=list)
     call_id: str = ""
+    images: list[Image] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -288,6 +297,8 @@ def _parse_prompt(**prompt: Any) -> Prompt:  # noqa: ANN401
     messages = prompt["messages"] or []
     for message in messages:
         message["calls"] = [ToolCall(**call) for call in message.get("calls", [])]
+        images = message.get("images", [])
+        message["images"] = [Image(each["at"], base64.b64decode(each["data"])) for each in images]
     prompt.update(
         messages=[Message(**message) for message in messages],
         sampling=Sampling(**sampling),

@@ -72,6 +72,6 @@ def _serve_language(node: Node, start: Start, heartbeat: Heartbeat, *, tuned: bo
     language = Language(tokenizer.result(), config, start.context_length, own.vocabulary_size)
     heartbeat.announce(Phase.IDLE)
     ranks = list(map(Abilities.from_json, ring.introduce(own.to_json()))) if ring else [own]
-    leader = assembly.new_leader(start, node, heartbeat, stage, language, ranks, draft)
+    leader = assembly.new_leader(start, node, heartbeat, stage, language, ranks, draft, tuned=tuned)
     while True:
         leader.step()

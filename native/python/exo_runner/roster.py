@@ -67,12 +67,8 @@ class Roster:
         for other in filter(self._shares, self.running):
             ahead = max(other.read + 1, SHORTEST)
             reading = other.opened and not other.answering and other.unread > 1
-            if (
-                reading
-                and ahead < sequence.unread
-                and other.tokens[:ahead] == sequence.tokens[:ahead]
-            ):
-                other.stops.add(common_length(other.tokens[:-1], sequence.tokens[:-1]))
+            if reading and ahead < sequence.unread and other.keys[:ahead] == sequence.keys[:ahead]:
+                other.stops.add(common_length(other.keys[:-1], sequence.keys[:-1]))
                 return True
         return False
 
@@ -124,11 +120,11 @@ class Roster:
         return self._reuse and not sequence.job.prompt.no_prefix_cache
 
     def _search(self, sequence: Sequence) -> Search:
-        return self._prefixes.search(sequence.tokens[:-1] if self._shares(sequence) else [])
+        return self._prefixes.search(sequence.keys[:-1] if self._shares(sequence) else [])
 
     def _save(self, sequence: Sequence, *, snapshot: bool) -> None:
         if self._shares(sequence):
-            read = sequence.tokens[: sequence.read]
+            read = sequence.keys[: sequence.read]
             self._prefixes.save(sequence.number, read, snapshot=snapshot)
 
     def _cost(self, sequences: list[Sequence]) -> Bytes:

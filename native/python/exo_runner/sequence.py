@@ -15,6 +15,7 @@ from .lookup import Lookup
 from .protocol import Finish, Job, Logprob, Output, Prefill, Prompt, Reason, RejectedError
 from .sampling import Sampler, Scores
 from .tracing import JobTrace
+from .vision.sight import Eyes, Sight, has_images
 
 # JSON has no infinity. This is what OpenAI's API reports instead.
 _LEAST_LOGPROB = -9999.0
@@ -23,13 +24,13 @@ _LEAST_LOGPROB = -9999.0
 class Sequence:
     """Prefill reads all tokens but the last. Each decode step reads that one, and adds another."""
 
-    def __init__(self, number: int, job: Job, language: Language) -> None:
+    def __init__(self, number: int, job: Job, language: Language, eyes: Eyes | None = None) -> None:
         """Raises RejectedError for a job that cannot be run."""
         self.number = number
         self.job = job
         prompt = job.prompt
         self.trace = JobTrace() if prompt.trace else None
-        self.tokens, rendered = _encode(prompt, language)
+        self.tokens, rendered, self.sight = _encode(prompt, language, eyes)
         self._prompt_length = len(self.tokens)
         room = language.context_length - self._prompt_length
         self._limit = min(room, prompt.max_tokens or room)
@@ -44,7 +45,7 @@ class Sequence:
         self._prefill_total = len(self.tokens)
         self._began_at = self._first_token_at = 0.0
         self._cached = self._drafted = self._accepted = 0
-        self.may_delegate = job.may_delegate
+        self.may_delegate = job.may_delegate and not self.sight
         # The tokens that another instance read for this job, or that this job has sent to one.
         self.delegated = self.delivered = 0
         self.lookup = Lookup()
@@ -63,6 +64,8 @@ class Sequence:
         self.read = self.saved = 0
         # The lengths at which the prefix cache wants it saved, with a snapshot.
         self.stops: set[int] = set()
+        if self.sight:
+            self.sight.forget()
 
     def open(self, restored: int) -> None:
         self.opened = True
@@ -71,6 +74,11 @@ class Sequence:
             self.trace.opened()
         if not self._began_at:  # Its rates count from when it first left the queue.
             self._began_at, self._cached = time.monotonic(), restored
+
+    @property
+    def keys(self) -> list[int]:
+        """What the prefix cache knows its tokens by."""
+        return self.sight.keys(self.tokens) if self.sight else self.tokens
 
     @property
     def unread(self) -> int:
@@ -92,7 +100,12 @@ class Sequence:
 
     def next_chunk(self, size: int) -> list[int]:
         stops = [stop for stop in self.stops if stop > self.read]
+        if self.sight:
+            stops.append(self.sight.reach(self.read))
         return self.tokens[self.read : min(self.read + size, len(self.tokens) - 1, *stops)]
+
+    def failed(self, error: Exception) -> Output:
+        return self._output(self._produced, finish=failure(error))
 
     def read_ahead(self) -> Output:
         """The last output of a job whose prompt was read for another instance."""
@@ -115,6 +128,8 @@ class Sequence:
         except Exception as error:
             self._reason = "error"
             return self._output(position, finish=failure(error))
+        if self.sight:
+            self.sight.forget()
         self.answering = True
         self._first_token_at = self._first_token_at or time.monotonic()
         finish = self._finish(self._reason) if self._reason else None
@@ -196,15 +211,24 @@ class Sequence:
         return Output(self.job.request, self.job.attempt, position, **content)
 
 
-def _encode(prompt: Prompt, language: Language) -> tuple[list[int], chat.Chat | None]:
+def _encode(
+    prompt: Prompt, language: Language, eyes: Eyes | None
+) -> tuple[list[int], chat.Chat | None, Sight | None]:
     if prompt.task not in ("complete", "read_ahead"):
         tokenizing.refuse_hopeless_gist(chat.gist(prompt), language, "messages")
+        if has_images(prompt):
+            sight = Sight(prompt, language, eyes)
+            return tokenizing.checked(sight.tokens, language, "messages"), sight.chat, sight
         rendered = chat.render(prompt, language.template)
         bare = not language.template.exists  # A template writes the special tokens itself.
-        return tokenizing.encode(rendered.text, language, "messages", add_special=bare), rendered
+        return (
+            tokenizing.encode(rendered.text, language, "messages", add_special=bare),
+            rendered,
+            None,
+        )
     if prompt.texts:
-        return tokenizing.encode(prompt.texts[0], language, "input", add_special=True), None
-    return tokenizing.checked(list(prompt.tokens), language, "input"), None
+        return tokenizing.encode(prompt.texts[0], language, "input", add_special=True), None, None
+    return tokenizing.checked(list(prompt.tokens), language, "input"), None, None
 
 
 def _with(release: Release, output: Output) -> Output:

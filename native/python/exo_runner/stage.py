@@ -1,6 +1,7 @@
 """Carries out plans on this rank's layers. Every rank runs the same code here."""
 
 import socket
+from contextlib import nullcontext
 from typing import Any
 
 import mlx.core as mx
@@ -15,6 +16,7 @@ from .plan import Plan
 from .protocol import Phase
 from .ring import Ring
 from .timeline import Lap, Timeline
+from .vision.overlay import intercepted
 
 
 class Stage:
@@ -66,11 +68,14 @@ class Stage:
             return None
 
         tokens, cache = mx.array(plan.tokens), self._caches.select(plan.sequences)
-        if self._ring and not self._ring.group:
-            logits = self._run_part(self._ring, tokens, cache, plan.samples)
-        else:
-            logits = self._run_whole(tokens, cache, plan.samples)
-            self.timeline.lap("layers", "compute")
+        with (
+            intercepted(self._model.embedding, plan.overlay.over) if plan.overlay else nullcontext()
+        ):
+            if self._ring and not self._ring.group:
+                logits = self._run_part(self._ring, tokens, cache, plan.samples)
+            else:
+                logits = self._run_whole(tokens, cache, plan.samples)
+                self.timeline.lap("layers", "compute")
         self._heartbeat.advance()
         return logits
 

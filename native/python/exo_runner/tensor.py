@@ -42,8 +42,7 @@ class Share(Whole):
             owner = modules[name.rpartition(".")[0]]
             owner.lm_head = _head(owner.lm_head, self._group, tied=False)
         else:
-            embedding = next(m for name, m in modules.items() if name.endswith("embed_tokens"))
-            embedding.as_linear = _head(embedding, self._group, tied=True)
+            self.embedding.as_linear = _head(self.embedding, self._group, tied=True)
         mx.clear_cache()
 
     def forward(self, tokens: mx.array, cache: Cache, inlet: Inlet | None = None) -> mx.array:

@@ -37,6 +37,12 @@ def encode(text: str, language: Language, field: str, *, add_special: bool) -> l
     return checked(tokens, language, field)
 
 
+def piece(text: str, language: Language, *, add_special: bool) -> list[int]:
+    """The tokens of a conversation's text between two images."""
+    _refuse_if_hopeless(text, language, "messages")
+    return tokenize(text, language.tokenizer, "messages", add_special_tokens=add_special)
+
+
 def checked(tokens: list[int], language: Language, field: str) -> list[int]:
     if not tokens:
         raise RejectedError(field, "the prompt is empty")

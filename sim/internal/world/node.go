@@ -23,7 +23,9 @@ type Node struct {
 	ForceMaster bool
 	// Disaggregation lets its instances take part in links.
 	Disaggregation bool
-	KeepAlive      time.Duration
+	// Blind nodes are of a release that reads no images.
+	Blind     bool
+	KeepAlive time.Duration
 	// DriftPPM is how fast its clock runs, in parts per million too fast.
 	DriftPPM int64
 	// Undiscoverable nodes connect only to those that they are introduced to, or told of by peers.
@@ -119,6 +121,9 @@ func (n *Node) Start() {
 func (n *Node) profile() wire.Profile {
 	profile := wire.Profile{Name: n.Name, Backend: wire.CPU, RunnerPorts: wire.PortRange{First: 52416, Last: 52479}, RDMA: n.rdma}
 	profile.Interfaces = n.Interfaces
+	if !n.Blind {
+		profile.Features = append(profile.Features, wire.ReadsImages)
+	}
 	if n.Disaggregation {
 		profile.Features = append(profile.Features, wire.SharesPrefill)
 	}

@@ -228,6 +228,9 @@ func (r *Runner) accept(j wire.Job) {
 	if slices.ContainsFunc(r.jobs, func(other *job) bool { return other.Request == j.Request }) {
 		w.broken("a runner on node %s holds request %s twice", r.node.Name, j.Request)
 	}
+	if j.Prompt.HasImages() && (!r.Card.Sees || slices.ContainsFunc(r.ring.ranks, func(rank *Runner) bool { return rank.node.Blind })) {
+		w.broken("node %s gave an image to ranks that would not see it", r.node.Name)
+	}
 	text, tokens := readPrompt(j.Prompt)
 	accepted := &job{
 		Job: j, context: newContext(j.Request, j.Prompt.Seed),

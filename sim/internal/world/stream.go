@@ -31,6 +31,8 @@ type Chat struct {
 	// A Task that generates nothing needs no Answer.
 	Task      wire.Task
 	KeepAlive *time.Duration
+	// Image is shown with the prompt, unless it is empty.
+	Image string
 	// Poison kills every runner that reads the prompt.
 	Poison bool
 	// Then is called when the stream has ended.
@@ -65,12 +67,16 @@ func (n *Node) Chat(chat Chat) *Stream {
 		chat.Prompt = 20
 	}
 	s.context = newContext(s.id, seed)
+	messages := prompt(text, chat.Prompt, chat.Turns)
+	if chat.Image != "" {
+		messages[0].Images = []wire.Image{{Data: []byte(chat.Image)}}
+	}
 	w.streams = append(w.streams, s)
 	p.after(0, func(p *process) {
 		p.requests[s.id] = s
 		p.step(input.Generate{
 			Request: s.id, Model: chat.Model.Model, KeepAlive: chat.KeepAlive,
-			Prompt: wire.Prompt{Messages: prompt(text, chat.Prompt, chat.Turns), MaxTokens: chat.Answer, Seed: seed, Task: chat.Task},
+			Prompt: wire.Prompt{Messages: messages, MaxTokens: chat.Answer, Seed: seed, Task: chat.Task},
 		})
 	})
 	return s

@@ -9,6 +9,8 @@ import tiny
 from mlx_lm.models.cache import make_prompt_cache
 from mlx_lm.utils import load_model
 
+from exo_runner.loading import classes_of
+
 # Sequences and tokens a row. Sequence 0 outgrows the window in prefill, and 1 while decoding in a
 # batch. Sequence 2 joins with an empty cache, and then they leave one by one.
 STEPS = [
@@ -30,7 +32,7 @@ def tokens_at(step):
 
 def stock_logits(folder):
     """Each sequence by itself, on mlx-lm alone."""
-    model, _ = load_model(folder)
+    model, _ = load_model(folder, get_model_classes=classes_of)
     caches = [make_prompt_cache(model) for _ in range(3)]
     for step, (sequences, _) in enumerate(STEPS):
         rows = zip(sequences, tokens_at(step), strict=True)

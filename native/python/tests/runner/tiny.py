@@ -4,15 +4,18 @@
 """
 
 import json
+import re
 import sys
 from pathlib import Path
 
 import mlx.core as mx
 from mlx import nn
 from mlx.utils import tree_flatten, tree_map
-from mlx_lm.utils import _get_classes
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 from transformers.convert_slow_tokenizer import bytes_to_unicode
+
+from exo_runner.loading import classes_of
+from exo_runner.vision import idefics
 
 LAYERS = 4
 WINDOW = 8
@@ -94,10 +97,12 @@ _GEMMA_4 = _EXPERTS | {
 }
 
 # Families that wrap a language model, whose settings go in "text_config".
-_WRAPPERS = ("gemma4", "kimi_k25", "qwen3_vl", "qwen3_vl_moe")
+_WRAPPERS = ("gemma4", "idefics3", "smolvlm", "kimi_k25", "qwen3_vl", "qwen3_vl_moe")
 
 FAMILIES = {
     "llama": {"tie_word_embeddings": True},
+    "idefics3": {},
+    "smolvlm": {},
     "mistral": _WINDOWED,
     "qwen2": {},
     "qwen3": {},
@@ -205,13 +210,15 @@ def write_model(folder: Path, family="llama", changes=None, quantization=None) -
     (folder / "config.json").write_text(json.dumps(stored))
 
     mx.random.seed(1)
-    model_class, arguments_class = _get_classes(config)
+    model_class, arguments_class = classes_of(config)
     model = model_class(arguments_class.from_dict(config))
     # With its initial weights a model barely attends, and would hide a wrong mask or cache.
     model.update(tree_map(lambda w: w + 0.2 * mx.random.normal(w.shape), model.parameters()))
     if quantization:
         nn.quantize(model, class_predicate=_has_whole_groups, **quantization)
-    mx.save_safetensors(str(folder / "model.safetensors"), dict(tree_flatten(model.parameters())))
+    prefix = "model.text_model." if family in idefics.TYPES else "model."
+    weights = {re.sub(r"^model\.", prefix, k): v for k, v in tree_flatten(model.parameters())}
+    mx.save_safetensors(str(folder / "model.safetensors"), weights)
     write_tokenizer(folder)
     return folder
 

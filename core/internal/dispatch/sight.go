@@ -1,0 +1,38 @@
+package dispatch
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"exo/core/wire"
+)
+
+// blindness says why a model's images would go unseen, or nothing if they would not. It leaves only
+// those of the ready instances that see. A request is refused rather than answered from its text alone.
+func (o *Owner) blindness(r *request, state wire.State, p *prospects) (reason string) {
+	if !r.Prompt.HasImages() {
+		return ""
+	}
+	textOnly := fmt.Sprintf("%s reads only text, and no images", r.Model)
+	if card, shelved := o.peers.Shelved(state, r.Model); p.instances == 0 && shelved && !card.Sees {
+		return textOnly
+	}
+	p.ready = slices.DeleteFunc(p.ready, func(a *wire.Assignment) bool {
+		if !state.Wish(a.Instance).Card.Sees {
+			reason = textOnly
+			return true
+		}
+		for _, shard := range a.Shards {
+			if peer, ok := o.peers.Alive(shard.Member); ok && !peer.Reading.Profile.Has(wire.ReadsImages) {
+				reason = fmt.Sprintf("%s runs on node %s, whose release of exo reads no images", r.Model, cmp.Or(peer.Reading.Profile.Name, peer.Node.Short()))
+				return true
+			}
+		}
+		return false
+	})
+	if len(p.ready) > 0 || p.starting {
+		return ""
+	}
+	return reason
+}

@@ -1,0 +1,56 @@
+package prompt
+
+import (
+	"encoding/json"
+	"strings"
+
+	"exo/core/wire"
+	"exo/http/internal/jsonio"
+)
+
+// A Content gathers a message's texts and images, in their order.
+type Content struct {
+	text      strings.Builder
+	images    []wire.Image
+	afterText bool
+	parts     int
+}
+
+// AddText begins a new line if it follows another text.
+func (c *Content) AddText(text string) {
+	if c.afterText {
+		c.text.WriteByte('\n')
+	}
+	c.text.WriteString(text)
+	c.afterText, c.parts = true, c.parts+1
+}
+
+// Label puts a word before the first part.
+func (c *Content) Label(word string) { c.text.WriteString(word) }
+
+// AddImage takes a URL or base64, which is read only when the request runs.
+func (c *Content) AddImage(field, source string) error {
+	if source == "" {
+		return jsonio.Invalid(field, "must be an image's URL, or the image in base64")
+	}
+	c.images = append(c.images, wire.Image{At: c.text.Len(), Field: field, Source: source})
+	c.afterText, c.parts = false, c.parts+1
+	return nil
+}
+
+// AddImages takes a list of them.
+func (c *Content) AddImages(field string, sources json.RawMessage) error {
+	return jsonio.Each(sources, field, MaxParts, c.AddImage)
+}
+
+// Empty reports whether nothing has been added, not even an empty text.
+func (c *Content) Empty() bool { return c.parts == 0 }
+
+// PutIn gives a message that has its role this content.
+func (c *Content) PutIn(message *wire.ChatMessage) error {
+	message.Content, message.Images = c.text.String(), c.images
+	if len(c.images) > 0 && message.Role != "user" && message.Role != "tool" {
+		return jsonio.Invalid(c.images[0].Field, "only users and tools can send images")
+	}
+	return nil
+}

@@ -1,0 +1,1 @@
+"""Lets a language model read images. Only `tower` and `families` need the packages for vision."""

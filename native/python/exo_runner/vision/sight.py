@@ -1,0 +1,163 @@
+"""The images of one prompt: where they stand among its tokens, and their features when due."""
+
+import functools
+import hashlib
+import re
+import secrets
+import time
+from collections.abc import Callable, Generator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import mlx.core as mx
+
+from .. import chat, tokenizing
+from ..heartbeat import Heartbeat
+from ..language import Language
+from ..protocol import Message, Prompt, RejectedError
+from .overlay import Overlay
+
+if TYPE_CHECKING:
+    from .tower import Tower
+
+# Its embedding is replaced. Gemma 4 also looks it up for each layer, and there wants this one.
+_PLACE = 0
+# So many features of the widest model fit in a plan.
+_MOST_FEATURES = 512
+
+
+class Eyes:
+    def __init__(
+        self, folder: Path, language: Language, heartbeat: Heartbeat, *, tuned: bool
+    ) -> None:
+        self.heartbeat = heartbeat
+        self._folder = folder
+        self._language = language
+        self._tuned = tuned
+
+    @functools.cached_property
+    def tower(self) -> "Tower":
+        """A model that is never shown an image does not pay for one."""
+        from .tower import Tower
+
+        def spell(text: str) -> list[int]:
+            return self._language.tokenizer.encode(text, add_special_tokens=False) if text else []
+
+        return Tower(self._folder, spell, tuned=self._tuned)
+
+
+@dataclass
+class _Shown:
+    digest: bytes
+    data: bytes
+    # Its tokens are [start, end) of the prompt, and its features go at `places`.
+    start: int
+    end: int
+    places: list[int]
+
+
+class Sight:
+    def __init__(self, prompt: Prompt, language: Language, eyes: Eyes | None) -> None:
+        """Raises RejectedError. The tokens may be more than the context holds."""
+        if eyes is None:
+            raise RejectedError("messages", "this model reads only text, and no images")
+        self._eyes = eyes
+        self._shown: list[_Shown] = []
+        self._encoding: Generator[None, None, mx.array] | None = None
+        self._current: _Shown | None = None
+        self._features: mx.array | None = None
+
+        # Images pass through the template as words that no client can know, so any template
+        # keeps their order, and no text can pass for one.
+        files: list[bytes] = []
+        word = "image" + secrets.token_hex(8)
+
+        def mark(data: bytes) -> str:
+            files.append(data)
+            return f"{word}{len(files) - 1}x"
+
+        messages = [_marked(message, mark) for message in prompt.messages]
+        self.chat = chat.render(replace(prompt, messages=messages), language.template)
+        first, *rest = re.split(rf"{word}(\d+)x", self.chat.text)
+        if {int(number) for number in rest[::2]} != set(range(len(files))):
+            raise RejectedError("messages", "the model's chat template leaves an image out")
+        self.tokens = tokenizing.piece(first, language, add_special=not language.template.exists)
+        for number, text in zip(rest[::2], rest[1::2], strict=True):
+            self._show(files[int(number)], number=int(number) + 1)
+            self.tokens += tokenizing.piece(text, language, add_special=False)
+
+    def _show(self, data: bytes, number: int) -> None:
+        tower, digest, start = self._eyes.tower, hashlib.sha256(data).digest(), len(self.tokens)
+        try:
+            layout = tower.layout(digest, data)
+        except Exception as error:  # Decoders and processors refuse in many ways.
+            raise RejectedError("messages", f"image {number} cannot be read: {error}") from None
+        self._eyes.heartbeat.advance()
+        self.tokens += [_PLACE if token is None else token for token in layout]
+        places = [start + i for i, token in enumerate(layout) if token is None]
+        self._shown.append(_Shown(digest, data, start, len(self.tokens), places))
+
+    def keys(self, tokens: list[int]) -> list[int]:
+        """The tokens as the prefix cache knows them: those of two images never look alike."""
+        keys = tokens.copy()
+        for shown in self._shown:
+            keys[shown.start : shown.end] = [-1 - int.from_bytes(shown.digest)] * (
+                shown.end - shown.start
+            )
+        return keys
+
+    def look(self, read: int, seconds: float) -> bool:
+        """Work for so long on the image that the next token is of. Returns whether it is ready."""
+        shown = next((each for each in self._shown if each.start <= read < each.end), None)
+        if shown is not self._current:
+            self._current, self._features = shown, None
+            self._encoding = self._eyes.tower.encode(shown.digest, shown.data) if shown else None
+        deadline = time.monotonic() + seconds
+        while self._encoding:
+            try:
+                next(self._encoding)
+            except StopIteration as end:
+                self._encoding, self._features = None, end.value
+                if shown and len(end.value) != len(shown.places):
+                    raise ValueError(
+                        f"{len(end.value)} features for {len(shown.places)} places"
+                    ) from None
+            self._eyes.heartbeat.advance()
+            if time.monotonic() >= deadline:
+                break
+        return self._encoding is None
+
+    def reach(self, read: int) -> int:
+        """A chunk that begins here ends by then, so that it needs no image but the current."""
+        ends = [shown.start for shown in self._shown if shown.start > read]
+        if self._current:
+            ends += [self._current.end, read + _MOST_FEATURES]
+        return min(ends, default=1 << 62)
+
+    def overlay(self, read: int, length: int) -> Overlay | None:
+        if not self._current or self._features is None:
+            return None
+        places = self._current.places
+        rows = [row for row, place in enumerate(places) if read <= place < read + length]
+        if not rows:
+            return None
+        return Overlay.of(
+            [places[row] - read for row in rows], self._features[rows[0] : rows[-1] + 1]
+        )
+
+    def forget(self) -> None:
+        """The features are not held while the job waits or answers."""
+        self._current = self._encoding = self._features = None
+
+
+def _marked(message: Message, mark: Callable[[bytes], str]) -> Message:
+    content, pieces, done = message.content.encode(), [], 0
+    for image in message.images:
+        pieces += [content[done : image.at].decode(), mark(image.data)]
+        done = image.at
+    return replace(message, content="".join([*pieces, content[done:].decode()]), images=[])
+
+
+def has_images(prompt: Prompt) -> bool:
+    return any(message.images for message in prompt.messages)

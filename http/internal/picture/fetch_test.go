@@ -65,7 +65,7 @@ func web(t *testing.T, names map[string]string) (Fetcher, *[]string) {
 }
 
 func TestOnlyPublicAddressesAreDialled(t *testing.T) {
-	for _, inner := range strings.Fields(`127.0.0.1 10.1.2.3 172.16.0.1 192.168.0.1 169.254.7.7 100.64.0.1 0.0.0.0 224.0.0.1
+	for inner := range strings.FieldsSeq(`127.0.0.1 10.1.2.3 172.16.0.1 192.168.0.1 169.254.7.7 100.64.0.1 0.0.0.0 224.0.0.1
 		::1 :: fe80::1 fd00::1 ::ffff:10.0.0.1 64:ff9b::a00:1 2002:a00:1::`) {
 		fetcher, dialled := web(t, map[string]string{"inner.test": inner, "outer.test": public, "both.test": inner + " " + public})
 		for _, url := range []string{"http://" + net.JoinHostPort(inner, "80") + "/dot", "http://inner.test/dot", "http://outer.test/to?http://inner.test/dot"} {

@@ -50,12 +50,24 @@ func Check(field string, data []byte) (Picture, error) {
 		return Picture{}, jsonio.Invalid(field, "the image has %dx%d pixels, and the limit is %d million",
 			config.Width, config.Height, MaxPixels/1_000_000)
 	}
-	decoding <- struct{}{}
-	defer func() { <-decoding }()
-	if _, _, err := image.Decode(bytes.NewReader(data)); err != nil {
+	if err := decode(firstFrame(data), config); err != nil {
 		return Picture{}, broken(field, format, err)
 	}
 	return Picture{Data: data, Format: format, Width: config.Width, Height: config.Height}, nil
+}
+
+func decode(frame []byte, canvas image.Config) error {
+	own, _, err := image.DecodeConfig(bytes.NewReader(frame))
+	if err != nil {
+		return err
+	}
+	if own.Width > canvas.Width || own.Height > canvas.Height {
+		return errors.New("its first frame is larger than the image")
+	}
+	decoding <- struct{}{}
+	defer func() { <-decoding }()
+	_, _, err = image.Decode(bytes.NewReader(frame))
+	return err
 }
 
 // FromBase64 checks an image that is in base64, bare or as a data URL.

@@ -36,6 +36,28 @@ func TestEachFormatIsRead(t *testing.T) {
 	}
 }
 
+func TestAnAnimatedWebPIsCheckedByItsFirstFrame(t *testing.T) {
+	for kind, text := range map[string]string{ // Pillow wrote both, with two frames of 3x2.
+		"lossless": "UklGRoQAAABXRUJQVlA4WAoAAAACAAAAAgAAAQAAQU5JTQYAAAAAAAAAAABBTk1GKAAAAAAAAAAAAAIAAAEAAAAAAAJWUDhMDwAAAC8CQAAABxD9j/4HIqL/" +
+			"AQBBTk1GKAAAAAAAAAAAAAIAAAEAAAAAAABWUDhMDwAAAC8CQAAABxDR//4HIqL/AQA=",
+		"lossy with alpha": "UklGRuQAAABXRUJQVlA4WAoAAAASAAAAAgAAAQAAQU5JTQYAAAAAAAAAAABBTk1GWgAAAAAAAAAAAAIAAAEAAAAAAAJBTFBIBwAAAACAgICAgIAAVlA4IDIA" +
+			"AAAwAQCdASoDAAIAAUAmJaAAA3AA/vLrf//5sD/28/8EegH//9Lg//6XB//0uD/0pAAAAEFOTUZWAAAAAAAAAAAAAgAAAQAAAAAAAkFMUEgHAAAAAGRkZGRk" +
+			"ZABWUDggLgAAADABAJ0BKgMAAgABQCYloAADcAD++1Xj//9Lg//6XB//0uD/0uD/+tXlV6yroAA=",
+	} {
+		got, err := FromBase64("image", text)
+		if err != nil || got.Width != 3 || got.Height != 2 || base64.StdEncoding.EncodeToString(got.Data) != text {
+			t.Fatalf("%s: got %dx%d, %v", kind, got.Width, got.Height, err)
+		}
+		if _, err := Check("image", got.Data[:80]); err == nil {
+			t.Errorf("%s: a frame that is cut short passes", kind)
+		}
+		got.Data[bytes.Index(got.Data, []byte("ANMF"))+15] = 0xff // The frame's width.
+		if _, err := Check("image", got.Data); err == nil || !strings.Contains(err.Error(), "larger than the image") {
+			t.Errorf("%s: a frame beyond the canvas gives %v", kind, err)
+		}
+	}
+}
+
 func TestRefusalsNameTheirCause(t *testing.T) {
 	all, encode := files(t), base64.StdEncoding.EncodeToString
 	huge := bytes.Clone(all["gif"])

@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"exo/core"
 	"exo/core/effect"
 	"exo/core/wire"
 	"exo/sim/internal/world"
@@ -51,6 +52,17 @@ func TestATextModelIsNeitherShownNorLoadedForAnImage(t *testing.T) {
 	wantUnseen(t, w, show(node, other), "reads only text")
 	if instances := node.View().State.Instances; len(instances) != 1 {
 		t.Fatalf("there are %+v", instances)
+	}
+}
+
+func TestAnImageDoesNotWaitForATextModelToBeReady(t *testing.T) {
+	w := world.New(t, 1)
+	node := w.Cluster("a")[0]
+	id := node.Place(tiny, 1).WantDone()
+
+	wantUnseen(t, w, show(node, tiny), "reads only text")
+	if node.View().Condition(id) == core.Ready {
+		t.Fatal("the refusal came only once the instance was ready")
 	}
 }
 

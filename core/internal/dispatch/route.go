@@ -32,6 +32,8 @@ type prospects struct {
 	starting, queued bool
 	reason           string
 	onDemand         bool
+	// sees is whether any of them has a vision tower, ready or not.
+	sees bool
 }
 
 func (o *Owner) survey(r *request, state wire.State) (p prospects) {
@@ -40,6 +42,7 @@ func (o *Owner) survey(r *request, state wire.State) (p prospects) {
 			continue
 		}
 		p.instances++
+		p.sees = p.sees || wish.Card.Sees
 		if instance.OnDemand != nil && instance.Parked && !r.demands {
 			// That is the answer to earlier requests. This one gets a new try once they have had it.
 			p.reason = instance.Waiting

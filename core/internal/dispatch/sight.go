@@ -15,7 +15,8 @@ func (o *Owner) blindness(r *request, state wire.State, p *prospects) (reason st
 		return ""
 	}
 	textOnly := fmt.Sprintf("%s reads only text, and no images", r.Model)
-	if card, shelved := o.peers.Shelved(state, r.Model); p.instances == 0 && shelved && !card.Sees {
+	// Waiting for such a model to download and load would change nothing.
+	if card, shelved := o.peers.Shelved(state, r.Model); (p.instances > 0 && !p.sees) || (p.instances == 0 && shelved && !card.Sees) {
 		return textOnly
 	}
 	p.ready = slices.DeleteFunc(p.ready, func(a *wire.Assignment) bool {

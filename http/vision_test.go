@@ -12,17 +12,17 @@ import (
 	"exo/core/wire"
 )
 
-func greyPNG(t *testing.T, width int) (data []byte, text string) {
+func greyPNG(t *testing.T, width, height int) (data []byte, text string) {
 	var file bytes.Buffer
-	if err := png.Encode(&file, image.NewGray(image.Rect(0, 0, width, 1))); err != nil {
+	if err := png.Encode(&file, image.NewGray(image.Rect(0, 0, width, height))); err != nil {
 		t.Fatal(err)
 	}
 	return file.Bytes(), base64.StdEncoding.EncodeToString(file.Bytes())
 }
 
 func TestImagesKeepTheirOrderInEveryDialect(t *testing.T) {
-	one, first := greyPNG(t, 1)
-	two, second := greyPNG(t, 2)
+	one, first := greyPNG(t, 1, 1)
+	two, second := greyPNG(t, 2, 1)
 	fill := strings.NewReplacer("ONE", first, "TWO", second, "MODEL", `"model": "org/model", "max_tokens": 1, "stream": false`).Replace
 	between := wire.ChatMessage{Role: "user", Content: "é\nb", Images: []wire.Image{{At: 0, Data: one}, {At: 4, Data: two}}}
 	before := wire.ChatMessage{Role: "user", Content: "a", Images: []wire.Image{{Data: one}, {Data: two}}}
@@ -39,6 +39,9 @@ func TestImagesKeepTheirOrderInEveryDialect(t *testing.T) {
 			{"type": "text", "text": "é\nb"}, {"type": "image", "source": {"type": "url", "url": "data:image/png;base64,TWO"}}]}]}`, between},
 		{messagesPath, `{MODEL, "messages": [{"role": "user", "content": [{"type": "tool_result", "tool_use_id": "c", "is_error": true,
 			"content": [{"type": "image", "source": {"type": "base64", "data": "ONE"}}]}]}]}`, result},
+		{"/v1/responses", `{MODEL, "input": [{"type": "computer_call_output", "call_id": "c",
+			"output": {"type": "computer_screenshot", "image_url": "data:image/png;base64,ONE"}}]}`,
+			wire.ChatMessage{Role: "tool", CallID: "c", Images: []wire.Image{{Data: one}}}},
 		{"/api/chat", `{MODEL, "messages": [{"role": "user", "content": "a", "images": ["ONE", "TWO"]}]}`, before},
 		{"/api/generate", `{MODEL, "prompt": "a", "images": ["ONE", "TWO"]}`, before},
 	} {
@@ -53,7 +56,8 @@ func TestImagesKeepTheirOrderInEveryDialect(t *testing.T) {
 }
 
 func TestAnImageThatCannotBeUsedIsNamedAndNothingRuns(t *testing.T) {
-	data, good := greyPNG(t, 1)
+	data, good := greyPNG(t, 1, 1)
+	_, vast := greyPNG(t, 7000, 7000)
 	with := func(role string, urls ...string) string {
 		var parts []string
 		for _, url := range urls {
@@ -66,6 +70,7 @@ func TestAnImageThatCannotBeUsedIsNamedAndNothingRuns(t *testing.T) {
 		"content[0].image_url: must be an image's":   with("user", ""),
 		"only users and tools":                       with("system", good),
 		"at most 64 images":                          with("user", strings.Fields(strings.Repeat(good+" ", 65))...),
+		"at most 250 million pixels":                 with("user", vast, vast, vast, vast, vast, vast),
 	} {
 		node := answering()
 		if reply := node.call(t, "POST", chatPath, body, 400); !strings.Contains(at(t, reply, "error.message").(string), want) || len(node.requests) > 0 {

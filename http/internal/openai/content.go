@@ -36,7 +36,7 @@ func readContent(message *wire.ChatMessage, field string, data []byte) error {
 		case "text", "input_text", "output_text", "summary_text", "reasoning_text", "refusal":
 			content.AddText(cmp.Or(p.Text, p.Refusal))
 			return nil
-		case "image_url", "input_image":
+		case "image_url", "input_image", "computer_screenshot":
 			return content.AddImage(field+".image_url", p.imageURL())
 		}
 		return jsonio.Invalid(field+".type", "only text and images are supported, not %.40q", p.Type)

@@ -116,7 +116,7 @@ func (t *transcript) add(field string, it item) error {
 	case kind == "tool_search_output":
 		t.answer(it.CallID, prompt.Compact(it.Tools))
 		return t.tools.add(field+".tools", "", it.Tools)
-	case kind == "function_call_output" || kind == "custom_tool_call_output":
+	case kind == "function_call_output" || kind == "custom_tool_call_output" || kind == "computer_call_output":
 		result := wire.ChatMessage{Role: "tool", CallID: it.CallID}
 		err := readContent(&result, field+".output", it.Output)
 		t.say(result)

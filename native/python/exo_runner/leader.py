@@ -2,6 +2,7 @@
 
 import itertools
 import time
+from collections.abc import Iterator
 from typing import Any
 
 import mlx.core as mx
@@ -63,6 +64,8 @@ class Leader:
         self._speculator = speculator
         self._stages = stages
         self._eyes = eyes
+        # Jobs that are not taken in until their images are sized, each with what is left of that.
+        self._unsized: list[tuple[Job, Iterator[int]]] = []
         self._chunks = chunks
         self._delegations = Delegations(node, heartbeat, roster, self._run_errand)
         self._numbers = itertools.count()
@@ -70,11 +73,12 @@ class Leader:
 
     def step(self) -> None:
         """One chunk of a prompt, then a token or more for each sequence that is ready."""
-        if not self._roster.waiting and not self._roster.running:
+        if not self._roster.waiting and not self._roster.running and not self._unsized:
             self._node.report_load(self._roster.load())
             self._rest()
             self._obey(self._node.next_order())
         self._take_orders()
+        self._size_images()
         for sequence in self._roster.rebalance():
             longest = self._roster.memory.longest(below=len(sequence.tokens))
             self._node.report_step([sequence.outgrew(longest)])
@@ -115,14 +119,35 @@ class Leader:
         for sequence in self._roster.running + self._roster.waiting:
             if jobs.supersedes(order, sequence.job):
                 self._roster.remove(sequence)
-        if isinstance(order, Job):
-            self._heartbeat.phase = Phase.PREFILLING  # Taking a huge job in is no stalled decode.
-            try:
-                output = self._accept(order)
-            except Exception as error:
-                output = jobs.ending(order, jobs.failure(error))
-            self._heartbeat.advance()
-            self._node.report_step([output])
+        self._unsized = [each for each in self._unsized if not jobs.supersedes(order, each[0])]
+        if isinstance(order, Cancel):
+            return
+        if not self._eyes or not has_images(order.prompt):
+            self._take_in(order)
+        elif len(self._unsized) + len(self._roster.waiting) >= jobs.MAX_WAITING:
+            self._node.report_step([jobs.ending(order, jobs.overloaded())])
+        else:
+            self._unsized.append((order, self._eyes.size(order.prompt)))
+
+    def _size_images(self) -> None:
+        """One can take a second, so those of a job are spread over steps."""
+        if self._unsized:
+            self._run([], [])  # All ranks are to know that this is no idleness.
+        began = time.monotonic()
+        while self._unsized:
+            if next(self._unsized[0][1], None) is None:
+                self._take_in(self._unsized.pop(0)[0])
+            if time.monotonic() - began >= _INTAKE_SECONDS:
+                return
+
+    def _take_in(self, job: Job) -> None:
+        self._heartbeat.phase = Phase.PREFILLING  # Taking a huge job in is no stalled decode.
+        try:
+            output = self._accept(job)
+        except Exception as error:
+            output = jobs.ending(job, jobs.failure(error))
+        self._heartbeat.advance()
+        self._node.report_step([output])
 
     def _accept(self, job: Job) -> Output:
         match job.prompt.task:
@@ -286,7 +311,7 @@ class Leader:
 
     def _phase(self) -> Phase:
         # Until its first token is out, a prompt's last chunks may still be in the later stages.
-        if any(not sequence.answering for sequence in self._roster.running):
+        if self._unsized or any(not sequence.answering for sequence in self._roster.running):
             return Phase.PREFILLING
         return Phase.DECODING if self._roster.running else Phase.IDLE
 

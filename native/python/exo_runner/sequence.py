@@ -118,7 +118,7 @@ class Sequence:
 
     def advance(self, logits: Scores) -> Output:
         """Add a token. Whatever goes wrong ends this job alone."""
-        position = self._produced
+        position = self._produced  # A failure may come after the token is counted.
         try:
             scores = self._sampler.penalize(logits)
             self._answer.restrict(scores)

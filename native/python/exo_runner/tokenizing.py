@@ -43,6 +43,12 @@ def piece(text: str, language: Language, *, add_special: bool) -> list[int]:
     return tokenize(text, language.tokenizer, "messages", add_special_tokens=add_special)
 
 
+def refuse_if_full(beginning: list[int], language: Language) -> None:
+    """For a conversation whose remainder is costly to tokenize."""
+    if len(beginning) >= language.context_length:
+        raise _too_long(f"over {len(beginning)}", language, "messages")
+
+
 def checked(tokens: list[int], language: Language, field: str) -> list[int]:
     if not tokens:
         raise RejectedError(field, "the prompt is empty")

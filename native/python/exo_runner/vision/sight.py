@@ -1,11 +1,12 @@
 """The images of one prompt: where they stand among its tokens, and their features when due."""
 
+import contextlib
 import functools
 import hashlib
 import re
 import secrets
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -46,6 +47,17 @@ class Eyes:
 
         return Tower(self._folder, spell, tuned=self._tuned)
 
+    def size(self, prompt: Prompt) -> Iterator[int]:
+        """Does the slow part of making a Sight, an image at a time. Yields the tokens so far."""
+        tokens = 0
+        with contextlib.suppress(Exception):  # The Sight meets the same, and says so.
+            for image in (image for message in prompt.messages for image in message.images):
+                if tokens >= self._language.context_length and prompt.task != "count":
+                    return
+                tokens += len(self.tower.layout(hashlib.sha256(image.data).digest(), image.data))
+                self.heartbeat.advance()
+                yield tokens
+
 
 @dataclass
 class _Shown:
@@ -84,6 +96,8 @@ class Sight:
             raise RejectedError("messages", "the model's chat template leaves an image out")
         self.tokens = tokenizing.piece(first, language, add_special=not language.template.exists)
         for number, text in zip(rest[::2], rest[1::2], strict=True):
+            if prompt.task != "count":  # Sizing the rest would be slow, and of no use.
+                tokenizing.refuse_if_full(self.tokens, language)
             self._show(files[int(number)], number=int(number) + 1)
             self.tokens += tokenizing.piece(text, language, add_special=False)
 

@@ -15,6 +15,13 @@ def test_each_format_gives_its_colours(kind):
     assert image.getpixel((3, 3)) == pytest.approx(RED, abs=4)
 
 
+@pytest.mark.parametrize("kind", ["PNG", "WEBP", "GIF"])
+def test_an_animation_is_its_first_frame(kind):
+    first, second = Image.new("RGB", (8, 8), RED), Image.new("RGB", (8, 8), WHITE)
+    image = pixels.decode(saved(first, kind, save_all=True, append_images=[second]))
+    assert image.getpixel((3, 3)) == pytest.approx(RED, abs=4)
+
+
 @pytest.mark.parametrize("kind", ["PNG", "JPEG", "WEBP"])
 def test_a_photo_is_turned_upright(kind):
     lying, exif = Image.new("RGB", (64, 32), WHITE), Image.Exif()

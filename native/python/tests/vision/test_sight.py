@@ -13,7 +13,7 @@ from rig import Counters, OneRank, job, start_order, tokens_of
 from seeing import noise, saved
 
 from exo_runner import loading, pacing
-from exo_runner.protocol import Image, Message
+from exo_runner.protocol import Cancel, Image, Message
 from exo_runner.sequence import Sequence
 from exo_runner.vision import families, tower
 from exo_runner.vision.overlay import intercepted
@@ -129,7 +129,7 @@ def test_other_answers_go_on_between_the_blocks_of_the_tower(folder, monkeypatch
     rank = seer(folder)
     rank.run(job(request="other", max_tokens=100), until=lambda: tokens_of(rank.outputs("other")))
     rank.run(showing(noise(16, 16)))
-    steps = [step[0] for step in rank.steps if step]
+    steps = [output for step in rank.steps for output in step]
     reading = steps[: steps.index(next(o for o in rank.outputs() if o.tokens))]
     runs = [
         len(list(run))
@@ -137,6 +137,18 @@ def test_other_answers_go_on_between_the_blocks_of_the_tower(folder, monkeypatch
         if request == "other"
     ]
     assert max(runs[1:]) >= 3
+
+
+def test_other_answers_go_on_while_images_are_sized_and_a_cancel_ends_that(folder, monkeypatch):
+    monkeypatch.setattr("exo_runner.leader._INTAKE_SECONDS", 0)
+    rank, shown = seer(folder), showing(noise(16, 16), noise(16, 16, seed=1))
+    rank.run(job(request="other", max_tokens=20), until=lambda: tokens_of(rank.outputs("other")))
+    before, sized = len(tokens_of(rank.outputs("other"))), rank.leader._eyes.tower._layouts
+    rank.run(shown, until=lambda: sized)
+    assert (len(sized), rank.outputs()) == (1, [])
+    assert len(tokens_of(rank.outputs("other"))) > before
+    rank.run(Cancel(shown.request, shown.attempt))
+    assert (len(sized), rank.outputs()) == (1, [])
 
 
 def test_an_attempt_goes_on_from_the_tokens_of_the_last(folder):
@@ -149,6 +161,15 @@ def test_images_are_counted(folder):
     rank = seer(folder)
     counted = rank.answer(showing(noise(32, 32), task="count"))[-1].finish.prompt_tokens
     assert counted == rank.answer(showing(noise(32, 32)))[-1].finish.prompt_tokens > 16
+
+
+def test_no_image_is_sized_once_the_context_is_full(folder):
+    rank, shown = seer(folder), (noise(64, 64), noise(64, 64, seed=1))
+    rank.language.context_length = 64
+    finish = rank.answer(showing(*shown))[-1].finish
+    assert (finish.too_long, finish.error[:19]) == (True, "the prompt has over")
+    assert len(rank.leader._eyes.tower._layouts) == 1
+    assert rank.answer(showing(*shown, task="count"))[-1].finish.prompt_tokens > 128
 
 
 def test_an_image_that_cannot_be_seen_is_never_passed_over(folder, monkeypatch):

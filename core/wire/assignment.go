@@ -22,6 +22,11 @@ type Assignment struct {
 // RDMA reports whether the ranks are joined by JACCL.
 func (a Assignment) RDMA() bool { return len(a.Shards) > 0 && len(a.Shards[0].Devices) > 0 }
 
+// Branched reports whether the ranks form two pipelines, for an image model's two prompts.
+func (a Assignment) Branched() bool {
+	return !a.Tensor && len(a.Shards) > 1 && a.Shards[len(a.Shards)-1].StartLayer == 0
+}
+
 // Rank returns the rank that m holds, or -1.
 func (a Assignment) Rank(m Member) int {
 	return slices.IndexFunc(a.Shards, func(s Shard) bool { return s.Member == m })

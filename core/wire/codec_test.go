@@ -126,11 +126,13 @@ var samples = map[string]Message{
 		}},
 		CustomCards: []CustomCard{{"org/model", Version{1, "a"}, "command", &listing, []CardFile{{"a", "digest"}}}},
 	},
-	"dispatch-traced": &Dispatch{Job: Job{Prompt: Prompt{Trace: true}}},
-	"outputs-traced":  &Outputs{[]Output{{Request: "request", Trace: &Trace{9, []Span{{"layers", "decode/compute", 1, 2, 3}}}}}},
-	"reading-load":    &Reading{Runners: []RunnerReport{{Assignment: Assignment{Shards: []Shard{{}}}, Load: Workload{1, 2, 3, 4}}}},
-	"reply-layout":    &Reply{"command", Answer{Runners: []string{"runner"}}},
-	"submit-layout":   &Submit{Command: Command{Place: &Place{Card: card, Instance: "chosen", Layout: []Pin{{"a", 10, 30, "runner"}}}, Unload: "org/model"}},
+	"dispatch-drawing": &Dispatch{Job: Job{Prompt: Prompt{Task: Draw, Drawing: &Drawing{"a cat", 64, 96, 2, "low", "webp", 80, 1, "a dog", 4, 3, 2.5, []byte{1}}}}},
+	"outputs-picture":  &Outputs{[]Output{{Request: "request", Tokens: []int32{1}, Picture: &Picture{1, 2, 3, 64, 96, []byte{4}, 5, 6, 7, 8}}}},
+	"dispatch-traced":  &Dispatch{Job: Job{Prompt: Prompt{Trace: true}}},
+	"outputs-traced":   &Outputs{[]Output{{Request: "request", Trace: &Trace{9, []Span{{"layers", "decode/compute", 1, 2, 3}}}}}},
+	"reading-load":     &Reading{Runners: []RunnerReport{{Assignment: Assignment{Shards: []Shard{{}}}, Load: Workload{1, 2, 3, 4}}}},
+	"reply-layout":     &Reply{"command", Answer{Runners: []string{"runner"}}},
+	"submit-layout":    &Submit{Command: Command{Place: &Place{Card: card, Instance: "chosen", Layout: []Pin{{"a", 10, 30, "runner"}}}, Unload: "org/model"}},
 }
 
 var link = InstanceLink{"link", Version{1, "a"}, "command", []InstanceID{"one"}, []InstanceID{"two"}}

@@ -34,6 +34,8 @@ type Output struct {
 	Calls     []ToolCall `cbor:"10,keyasint,omitempty" json:"calls,omitempty"`
 	// Trace comes with some of the outputs that advance, if the prompt asked.
 	Trace *Trace `cbor:"11,keyasint,omitempty" json:"trace,omitempty"`
+
+	Picture *Picture `cbor:"12,keyasint,omitempty" json:"picture,omitempty"`
 }
 
 // Advances reports whether the output is part of the answer, and so must not be lost.

@@ -97,7 +97,7 @@ func (c Catalog) Find(s State, model ModelID) (Listing, bool) {
 // Restrict gives a card the limits of its model's listing, if there is one.
 func (c Catalog) Restrict(s State, card Card) Card {
 	if listing, ok := c.Find(s, card.Model); ok {
-		card.Backends, card.UsesCFG = listing.Card.Backends, listing.Card.UsesCFG
+		card.Backends, card.UsesCFG = listing.Card.Backends, listing.Card.UsesCFG || (card.Draws() && card.UsesCFG)
 	}
 	return card
 }

@@ -44,6 +44,7 @@ type Prompt struct {
 	// Trace asks what each rank spends its time on.
 	Trace bool `cbor:"23,keyasint,omitempty" json:"trace,omitempty"`
 
+	Drawing *Drawing `cbor:"26,keyasint,omitempty" json:"drawing,omitempty"`
 	// Delivery is for the task ReadAhead.
 	Delivery *Delivery `cbor:"30,keyasint,omitempty" json:"delivery,omitempty"`
 }
@@ -58,6 +59,7 @@ const (
 	Embed    Task = "embed"
 	Count    Task = "count" // Only count a chat's PromptTokens, be they more than the context.
 	Load     Task = "load"  // Do nothing, once the model is ready to.
+	Draw     Task = "draw"  // Make the pictures of a Drawing. Its steps are reported as a Prefill.
 	// ReadAhead reads all Tokens but the last, and delivers their cache to another instance.
 	ReadAhead Task = "read_ahead"
 )

@@ -8,12 +8,16 @@ type Stack string
 const (
 	TextStack   Stack = ""
 	VisionStack Stack = "vision"
+	ImageStack  Stack = "images"
 )
 
 // Stack returns the packages that the model's runners need.
 func (c Card) Stack() Stack {
 	if c.Sees {
 		return VisionStack
+	}
+	if c.Draws() {
+		return ImageStack
 	}
 	return TextStack
 }

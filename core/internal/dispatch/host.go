@@ -138,6 +138,7 @@ func (h *Host) Claims(now mono.Time, owner wire.Member, claims *wire.Claims) (en
 		}
 	}
 	if len(claims.Claims) > 0 {
+		reply.Outputs = thatFit(reply.Outputs)
 		h.out.Send(reply, owner.Node)
 	}
 	return ended
@@ -149,7 +150,7 @@ func (j *job) acknowledge(now mono.Time, position int) []wire.Output {
 	before := len(j.unacked)
 	j.unacked = slices.DeleteFunc(j.unacked, func(o wire.Output) bool { return o.Position < position })
 	advanced := len(j.unacked) < before
-	if !advanced && now.Sub(j.sentAt) < resendAfter {
+	if !advanced && now.Sub(j.sentAt) < resendAfter+transit(j.unacked) {
 		return nil
 	}
 	j.sentAt = now

@@ -136,7 +136,7 @@ func (o *Owner) Outputs(now mono.Time, from wire.Member, outputs []wire.Output) 
 		}
 		if output.Advances() {
 			r.tokens, r.barren = append(r.tokens, output.Tokens...), 0
-		} else if len(r.tokens) > 0 {
+		} else if len(r.tokens) > 0 && r.Prompt.Task != wire.Draw {
 			continue // The client need not know of a replay.
 		}
 		if r.delegation != nil {

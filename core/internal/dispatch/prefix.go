@@ -73,7 +73,7 @@ func parts(prompt wire.Prompt) (texts [][]byte) {
 }
 
 func generates(prompt wire.Prompt) bool {
-	return prompt.Task == wire.Chat || prompt.Task == wire.Complete
+	return prompt.Task == wire.Chat || prompt.Task == wire.Complete || prompt.Task == wire.Draw
 }
 
 // remember returns the latest fingerprints, with those of another prompt. Of a long chat's turns it

@@ -69,6 +69,10 @@ func (o *Owner) survey(r *request, state wire.State) (p prospects) {
 
 // route sends a request to an instance that is ready, or lets it wait, or refuses it.
 func (o *Owner) route(now mono.Time, r *request, state wire.State, settled bool) {
+	if reason := o.unfit(r, state, settled); reason != "" {
+		o.refuse(r, wire.Invalid, reason)
+		return
+	}
 	p := o.survey(r, state)
 	if reason := o.blindness(r, state, &p); reason != "" {
 		o.refuse(r, wire.Invalid, reason)

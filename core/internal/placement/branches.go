@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"fmt"
 	"slices"
 
 	"exo/core/wire"
@@ -25,7 +26,21 @@ func (s *search) splitBranches(ranks []int) []wire.Shard {
 	for stage := range rooms {
 		rooms[stage] = min(s.room(ranks[stage], stage == 0), s.room(ranks[len(ranks)-1-stage], stage == 0))
 	}
-	shards := s.cutNear(ends(shares(s.Card.Layers, rooms)), rooms)
+	return withMirror(s.cutNear(ends(shares(s.Card.Layers, rooms)), rooms))
+}
+
+// pinnedBranches takes two pipelines that a caller has chosen.
+func (s *search) pinnedBranches(layout []wire.Pin) ([]wire.Shard, error) {
+	for rank, pin := range layout {
+		if twin := layout[len(layout)-1-rank]; twin.StartLayer != pin.StartLayer || twin.EndLayer != pin.EndLayer {
+			return nil, fmt.Errorf("in two pipelines of %s, ranks %d and %d must have the same layers", s.Card.Model, rank, len(layout)-1-rank)
+		}
+	}
+	shards, err := s.pinnedStages(layout[:len(layout)/2])
+	return withMirror(shards), err
+}
+
+func withMirror(shards []wire.Shard) []wire.Shard {
 	for _, shard := range slices.Backward(shards) {
 		shards = append(shards, shard)
 	}

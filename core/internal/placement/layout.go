@@ -39,6 +39,9 @@ func (r Request) pinnedNodes(nodes []Node, layout []wire.Pin) (ranks []Node, err
 		if i < 0 {
 			return nil, NoSuchWorker(pin.Node)
 		}
+		if r.Card.Draws() && !nodes[i].Draws {
+			return nil, fmt.Errorf("%w, and %s does not", wire.ImagesOff(r.Card.Model), nodes[i].label())
+		}
 		if !r.runsOn(nodes[i]) {
 			return nil, fmt.Errorf("%s runs only on %v, which %s does not have", r.Card.Model, r.Card.Backends, nodes[i].label())
 		}
@@ -66,7 +69,14 @@ func (s *search) pinnedShards(layout []wire.Pin) (shards []wire.Shard, err error
 		}
 		return slices.Repeat([]wire.Shard{s.tensorShard(len(layout))}, len(layout)), nil
 	}
-	next := 0
+	if s.branches(len(layout)) && layout[len(layout)-1].StartLayer == 0 {
+		return s.pinnedBranches(layout)
+	}
+	return s.pinnedStages(layout)
+}
+
+func (s *search) pinnedStages(layout []wire.Pin) (shards []wire.Shard, err error) {
+	card, next := s.Card, 0
 	for rank, pin := range layout {
 		switch last := rank == len(layout)-1; {
 		case pin.StartLayer != next || pin.EndLayer <= next || (last && pin.EndLayer != card.Layers):

@@ -25,6 +25,8 @@ type Node struct {
 	// Reaches gives the way to each peer. One that has not been measured has only its IP.
 	Reaches map[wire.NodeID]wire.Path
 	RDMA    []wire.RDMAPort
+	// Draws says that the node may hold an image model.
+	Draws bool
 	// Required nodes are all given a shard.
 	Required bool
 }
@@ -78,6 +80,9 @@ func Place(r Request, nodes []Node) (Plan, error) {
 // able returns the nodes that could take a shard if they had the memory.
 func (r Request) able(nodes []Node) ([]Node, error) {
 	able := slices.DeleteFunc(slices.Clone(nodes), func(node Node) bool { return !r.runsOn(node) })
+	if r.Card.Draws() && !slices.ContainsFunc(nodes, func(node Node) bool { return node.Draws }) {
+		return nil, wire.ImagesOff(r.Card.Model)
+	}
 	if len(able) == 0 && len(nodes) > 0 {
 		return nil, fmt.Errorf("%s runs only on %v, which no node has", r.Card.Model, r.Card.Backends)
 	}
@@ -88,6 +93,9 @@ func (r Request) able(nodes []Node) ([]Node, error) {
 }
 
 func (r Request) runsOn(node Node) bool {
+	if r.Card.Draws() && !node.Draws {
+		return false
+	}
 	return len(r.Card.Backends) == 0 || slices.Contains(r.Card.Backends, node.Backend)
 }
 
@@ -122,6 +130,9 @@ func (s *search) plan(ranks []int, shards []wire.Shard, tensor bool) Plan {
 		plan.TokenTime = s.tensorTime(ranks)
 	} else {
 		plan.TokenTime = s.pipelineTime(ranks, shards)
+	}
+	if s.Card.Draws() {
+		plan.TokenTime = 0 // It makes no tokens.
 	}
 	shards[0].Bytes += s.draft.Bytes
 	shards[0].CacheBytes += s.draft.CacheBytes

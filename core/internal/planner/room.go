@@ -205,6 +205,7 @@ func candidate(peer *peers.Peer, need Need, promised []wire.Shard) placement.Nod
 		OnDisk:    min(peer.Reading.BytesOf(need.Card.Model), need.Card.Bytes),
 		Reaches:   map[wire.NodeID]wire.Path{},
 		RDMA:      peer.Reading.Profile.RDMA,
+		Draws:     peer.Reading.Profile.Has(wire.DrawsImages),
 	}
 	for _, link := range peer.Reading.Links {
 		// MLX's ring speaks IPv4 only.

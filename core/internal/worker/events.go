@@ -54,7 +54,7 @@ func (w *Worker) Stepped(now mono.Time, in input.RunnerStepped) (ended bool) {
 	w.jobs.Relay(now, r.Assignment.Generation, in.Outputs)
 	for _, output := range in.Outputs {
 		ended = ended || output.Finish != nil
-		if len(output.Tokens) > 0 {
+		if len(output.Tokens) > 0 && output.Picture == nil {
 			r.Load.Generated += uint64(len(output.Tokens))
 			w.out.Announce(outbox.WithNextBeat)
 		}

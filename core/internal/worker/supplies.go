@@ -25,7 +25,7 @@ type supplies struct {
 
 // shareOf returns the part of a model that a rank reads from disk.
 func shareOf(a wire.Assignment, index int, card wire.Card) wire.Share {
-	if a.Tensor || len(a.Shards) == 1 {
+	if a.Tensor || len(a.Shards) == 1 || card.Draws() {
 		return wire.WholeModel
 	}
 	shard := a.Shards[index]
@@ -34,6 +34,10 @@ func shareOf(a wire.Assignment, index int, card wire.Card) wire.Share {
 
 // supply asks for whatever r still lacks, and reports whether that is nothing.
 func (w *Worker) supply(r *rank) bool {
+	if r.card.Draws() && !w.peers.Self.Reading.Profile.Has(wire.DrawsImages) { // A master of an earlier release cannot know.
+		w.fail(r, &wire.Failure{Cause: wire.CauseSetup, Detail: wire.ImagesOff(r.card.Model).Error()})
+		return false
+	}
 	stack := r.card.Stack()
 	supplied, asked := w.engines[stack]
 	if !asked {

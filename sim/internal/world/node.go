@@ -21,6 +21,8 @@ type Node struct {
 	Memory      int64
 	NoWorker    bool
 	ForceMaster bool
+	// Draws lets it hold image models.
+	Draws bool
 	// Disaggregation lets its instances take part in links.
 	Disaggregation bool
 	// Blind nodes are of a release that reads no images.
@@ -126,6 +128,9 @@ func (n *Node) profile() wire.Profile {
 	}
 	if n.Disaggregation {
 		profile.Features = append(profile.Features, wire.SharesPrefill)
+	}
+	if n.Draws {
+		profile.Features = append(profile.Features, wire.DrawsImages)
 	}
 	if n.NoWorker {
 		profile.Backend = ""

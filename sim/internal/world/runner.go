@@ -14,11 +14,13 @@ type Pace struct {
 	Start, LoadLayer, WarmUp, DecodeStep time.Duration
 	// PrefillChunk is the time for chunkTokens of a prompt.
 	PrefillChunk time.Duration
+	// Block is the time for one block of an image model, in one step.
+	Block time.Duration
 }
 
 var usualPace = Pace{
 	Start: 300 * time.Millisecond, LoadLayer: 15 * time.Millisecond, WarmUp: 200 * time.Millisecond,
-	DecodeStep: 100 * time.Millisecond, PrefillChunk: time.Second,
+	DecodeStep: 100 * time.Millisecond, PrefillChunk: time.Second, Block: 20 * time.Millisecond,
 }
 
 const (
@@ -135,6 +137,9 @@ func (p *process) startRunner(e effect.StartRunner) {
 		w.broken("node %s runs shards of %d bytes in a memory of %d", p.Name, promised, p.Memory)
 	}
 	p.wantFiles(e)
+	if e.Card.Draws() && !p.Draws {
+		w.broken("node %s starts an image model, which its operator has not allowed", p.Name)
+	}
 	if ranks := len(e.Assignment.Shards); e.Assignment.Tensor && !slices.Contains(e.Card.TensorRanks(), ranks) {
 		w.broken("node %s starts a tensor split of %s over %d ranks", p.Name, e.Card.Model, ranks)
 	}
@@ -230,6 +235,10 @@ func (r *Runner) accept(j wire.Job) {
 	}
 	if j.Prompt.HasImages() && (!r.Card.Sees || slices.ContainsFunc(r.ring.ranks, func(rank *Runner) bool { return rank.node.Blind })) {
 		w.broken("node %s gave an image to ranks that would not see it", r.node.Name)
+	}
+	if j.Prompt.Drawing != nil {
+		r.commission(j)
+		return
 	}
 	text, tokens := readPrompt(j.Prompt)
 	accepted := &job{

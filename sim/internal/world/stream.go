@@ -33,6 +33,8 @@ type Chat struct {
 	KeepAlive *time.Duration
 	// Image is shown with the prompt, unless it is empty.
 	Image string
+	// Drawing asks for pictures in place of text. Answer is then their number, partial ones included.
+	Drawing *wire.Drawing
 	// Poison kills every runner that reads the prompt.
 	Poison bool
 	// Then is called when the stream has ended.
@@ -45,6 +47,8 @@ type Stream struct {
 	Ending  Ending
 	Refusal wire.Refusal
 	Tokens  int
+	// Steps is the progress that a drawing last reported.
+	Steps int
 	// LongestPause is the longest wait for a token, the first included.
 	LongestPause time.Duration
 
@@ -66,6 +70,9 @@ func (n *Node) Chat(chat Chat) *Stream {
 	if chat.Prompt == 0 {
 		chat.Prompt = 20
 	}
+	if chat.Drawing != nil {
+		chat.Task = wire.Draw
+	}
 	s.context = newContext(s.id, seed)
 	messages := prompt(text, chat.Prompt, chat.Turns)
 	if chat.Image != "" {
@@ -76,7 +83,7 @@ func (n *Node) Chat(chat Chat) *Stream {
 		p.requests[s.id] = s
 		p.step(input.Generate{
 			Request: s.id, Model: chat.Model.Model, KeepAlive: chat.KeepAlive,
-			Prompt: wire.Prompt{Messages: messages, MaxTokens: chat.Answer, Seed: seed, Task: chat.Task},
+			Prompt: wire.Prompt{Messages: messages, MaxTokens: chat.Answer, Seed: seed, Task: chat.Task, Drawing: chat.Drawing},
 		})
 	})
 	return s
@@ -110,6 +117,10 @@ func (p *process) stream(id wire.RequestID) *Stream {
 
 func (p *process) deliver(output wire.Output) {
 	w, s := p.world, p.stream(output.Request)
+	if s.Drawing != nil {
+		s.takePicture(output)
+		return
+	}
 	for _, token := range output.Tokens {
 		if !s.context.allows(token) {
 			w.broken("%s got a token that does not continue its first %d", s, s.Tokens)

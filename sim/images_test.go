@@ -1,0 +1,151 @@
+package sim
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"exo/core/effect"
+	"exo/core/wire"
+	"exo/sim/internal/world"
+)
+
+var (
+	flux   = world.ImageModel("flux", wire.FluxDev, world.GiB)
+	guided = world.ImageModel("guided", wire.QwenImage, world.GiB)
+	// Each step takes 0.6 s.
+	album = wire.Drawing{Count: 3, Partials: 2, Steps: 10}
+)
+
+// studio has so many nodes that draw, and last one that does not.
+func studio(t *testing.T, seed uint64, drawing int) (w *world.World, front *world.Node) {
+	w = world.New(t, seed)
+	for i := range drawing {
+		w.Add(string(rune('a' + i))).Draws = true
+	}
+	front = w.Add("z")
+	w.StartAll()
+	return w, front
+}
+
+func TestEachPictureArrivesOnceWhateverFails(t *testing.T) {
+	for name, fail := range map[string]func(*world.Runner){
+		"killed": func(r *world.Runner) { r.Kill("signal: killed") },
+		"frozen": (*world.Runner).Freeze,
+		"wedged": (*world.Runner).Wedge,
+		"lost":   func(r *world.Runner) { r.Node().Crash() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			for rank := range 2 {
+				w, front := studio(t, 1, 3)
+				id := front.Serve(flux, 2)
+				s, queued := front.Draw(flux, album), front.Draw(flux, album)
+				w.Receive(4, s) // One image, and a preview of the next.
+				fail(front.Rank(id, rank))
+
+				w.WantWhole(2*time.Minute, s, queued)
+				w.WantNoted(effect.NoteResume, "at token 4")
+				if s.Steps != album.Count*album.Steps {
+					t.Errorf("the client last heard of step %d", s.Steps)
+				}
+			}
+		})
+	}
+}
+
+func TestADrawingThatIsSlowIsLeftAlone(t *testing.T) {
+	w, front := studio(t, 1, 2)
+	front.Serve(flux, 2)
+	w.WantWhole(time.Minute, front.Draw(flux, album))
+	for _, n := range w.Nodes() {
+		n.Pace.Block = 30 * time.Second // The counter of rank 0 stands still for over seven minutes.
+	}
+	w.WantWhole(time.Hour, front.Draw(flux, wire.Drawing{Count: 1, Steps: 1}))
+	w.WantNotNoted(effect.NoteVerdict, effect.NoteResume)
+}
+
+func TestLargePicturesThatWereLostAreSentAgainInMessagesThatFit(t *testing.T) {
+	w, front := studio(t, 1, 1)
+	host := front.Rank(front.Serve(flux, 1), 0).Node()
+	s := front.Draw(flux, wire.Drawing{Count: 5, Steps: 1, Width: 3000, Height: 3000})
+	w.RunUntil("the job has begun", func() bool { return host.Runners()[0].Jobs() > 0 })
+	w.CutOneWay(host, front)
+	w.Run(3200 * time.Millisecond)
+	w.Heal()
+	if s.Tokens > 0 {
+		t.Fatal("no picture was lost")
+	}
+	w.WantWhole(time.Minute, s)
+	w.WantNotNoted(effect.NoteResume, effect.NoteUnreadable)
+}
+
+func TestACancelledDrawingMakesWayForTheNext(t *testing.T) {
+	w, front := studio(t, 1, 2)
+	front.Serve(flux, 2)
+	endless := front.Draw(flux, wire.Drawing{Count: 10, Partials: 1, Steps: 100})
+	next := front.Draw(flux, wire.Drawing{Count: 1, Steps: 1})
+	w.Receive(1, endless)
+	endless.Cancel()
+	w.WantWhole(3*time.Second, next)
+}
+
+func TestOnlyNodesThatDrawHoldImageModels(t *testing.T) {
+	w, front := studio(t, 1, 2)
+	front.Place(flux, 3).Want(wire.NoFit)
+	front.Shelve(flux)
+	w.Settle()
+	w.WantWhole(5*time.Minute, front.Draw(flux, album)) // On demand, and not where the files are.
+
+	w, front = studio(t, 1, 0)
+	front.Shelve(flux)
+	w.Settle()
+	s := front.Draw(flux, album)
+	if took := w.Await(s); took > time.Second || !strings.Contains(s.Refusal.Reason, "--image-models") {
+		t.Errorf("after %s, the request was %s: %s", took, s.Ending, s.Refusal.Reason)
+	}
+	if reason := front.Place(flux, 1).Want(wire.NoFit).Refusal.Reason; !strings.Contains(reason, "--image-models") {
+		t.Errorf("the placement was refused because %s", reason)
+	}
+}
+
+func TestARequestOfTheWrongKindLoadsNothing(t *testing.T) {
+	w, front := studio(t, 1, 1)
+	kontext := world.ImageModel("kontext", wire.FluxKontext, world.GiB)
+	for _, card := range []wire.Card{tiny, flux, kontext} {
+		front.Shelve(card)
+	}
+	w.Settle()
+	for reason, s := range map[string]*world.Stream{
+		"no text":              front.Chat(world.Chat{Model: flux, Answer: 1}),
+		"does not make images": front.Draw(tiny, album),
+		"only edits":           front.Draw(kontext, album),
+		"cannot edit":          front.Draw(flux, wire.Drawing{Count: 1, Steps: 1, Original: []byte{1}}),
+	} {
+		if w.Await(s); s.Refusal.Code != wire.Invalid || !strings.Contains(s.Refusal.Reason, reason) {
+			t.Errorf("got %+v, want %q", s.Refusal, reason)
+		}
+	}
+	w.WantNotNoted(effect.NotePlacement)
+}
+
+func TestTwoPipelinesBecomeOneWhenANodeIsLost(t *testing.T) {
+	w, front := studio(t, 1, 4)
+	id := front.Serve(guided, 4)
+	branched := front.Rank(id, 0).Assignment
+	s := front.Draw(guided, album)
+	w.Receive(2, s)
+	front.Rank(id, 3).Node().Crash()
+	w.WantWhole(time.Minute, s)
+	if now := front.Rank(id, 0).Assignment; !branched.Branched() || now.Branched() || len(now.Shards) != 3 {
+		t.Errorf("the shards were %+v, and are %+v", branched.Shards, now.Shards)
+	}
+}
+
+func TestACallerCanChooseTwoPipelines(t *testing.T) {
+	w, front := studio(t, 1, 4)
+	pins := []wire.Pin{{Node: "a", EndLayer: 10}, {Node: "b", StartLayer: 10, EndLayer: 30}, {Node: "c", StartLayer: 11, EndLayer: 30}, {Node: "d", EndLayer: 10}}
+	front.Submit(wire.Command{Place: &wire.Place{Card: guided, Layout: pins}}).Want(wire.NoFit)
+	pins[2].StartLayer = 10
+	front.Submit(wire.Command{Place: &wire.Place{Card: guided, Layout: pins}}).WantDone()
+	w.WantWhole(5*time.Minute, front.Draw(guided, album))
+}

@@ -174,6 +174,9 @@ func (c card) listing() wire.Listing {
 		listing.Vision.WeightsRepo = cmp.Or(listing.Vision.WeightsRepo, c.ModelID)
 	}
 	for _, part := range c.Components {
+		if part.CanShard && part.Size.Bytes > 0 && part.Size.Bytes <= c.Size.Bytes {
+			listing.Card.EdgeBytes = c.Size.Bytes - part.Size.Bytes
+		}
 		listing.Components = append(listing.Components, wire.Component{
 			Name: part.Name, Path: part.Path, Bytes: part.Size.Bytes, Layers: part.Layers, CanShard: part.CanShard, Index: part.Index,
 		})

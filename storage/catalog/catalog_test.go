@@ -18,7 +18,7 @@ import (
 func TestBuiltInModelsAreDistinctAndInheritFromTheirGroups(t *testing.T) {
 	models := BuiltIn()
 	for i, listing := range models {
-		if err := listing.Card.Check(); err != nil || (i > 0 && models[i-1].Key() == listing.Key()) || (listing.Card.Family == "") != listing.Draws() {
+		if err := listing.Card.Check(); err != nil || (i > 0 && models[i-1].Key() == listing.Key()) || listing.Card.Family == "" || listing.Card.Draws() != listing.Draws() {
 			t.Errorf("%s is listed twice or lacks a type: %v", listing.Key(), err)
 		}
 	}

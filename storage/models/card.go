@@ -70,6 +70,9 @@ func (s *Store) Card(ctx context.Context, id wire.ModelID) (wire.Card, error) {
 
 // describe makes a model's card.
 func describe(src source) (wire.Card, error) {
+	if isPainter(src.files) {
+		return describePainter(src)
+	}
 	config, err := readConfig(src)
 	if err != nil {
 		return wire.Card{}, err

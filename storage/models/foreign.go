@@ -77,7 +77,7 @@ func stamp(dir string, files []file) string {
 	digest := sha256.New()
 	fmt.Fprintln(digest, dir)
 	for _, f := range files {
-		if info, err := os.Stat(f.in(dir)); err == nil && matches(f.Path, weightPatterns) {
+		if info, err := os.Stat(f.in(dir)); err == nil && (matches(f.Path, weightPatterns) || ofPainter(f.Path)) {
 			fmt.Fprintln(digest, f.Path, f.Size, info.ModTime().UnixNano())
 		}
 	}

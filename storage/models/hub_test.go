@@ -43,7 +43,7 @@ var (
 func safetensors(sizes map[string]int64) string {
 	header, end := map[string]any{"__metadata__": map[string]string{"format": "mlx"}}, int64(0)
 	for _, name := range slices.Sorted(maps.Keys(sizes)) {
-		header[name] = tensor{"BF16", [2]int64{end, end + sizes[name]}}
+		header[name] = tensor{DType: "BF16", Offsets: [2]int64{end, end + sizes[name]}}
 		end += sizes[name]
 	}
 	text, _ := json.Marshal(header)
@@ -188,6 +188,7 @@ func rootWith(t *testing.T, files map[string]string) string {
 	root := t.TempDir()
 	must(t, os.Mkdir(filepath.Join(root, tinyFolder), 0o755))
 	for name, content := range files {
+		must(t, os.MkdirAll(filepath.Dir(filepath.Join(root, tinyFolder, name)), 0o755))
 		must(t, os.WriteFile(filepath.Join(root, tinyFolder, name), []byte(content), 0o644))
 	}
 	return root

@@ -116,7 +116,7 @@ func isBegun(dir string, id wire.ModelID, files []file) bool {
 	}
 	return strings.Contains(string(id), "/") && slices.ContainsFunc(files, func(f file) bool {
 		name := strings.TrimSuffix(f.Path, partialSuffix)
-		return name == configFile || name == indexFile || matches(name, weightPatterns)
+		return name == configFile || name == indexFile || ofPainter(name) || matches(name, weightPatterns)
 	})
 }
 
@@ -163,7 +163,13 @@ func folderSource(dir string, id wire.ModelID, files []file) source {
 }
 
 // listFolder returns a folder's visible files, following links, and a text that changes with them.
+// Of the folders inside, it takes those of an image model.
 func listFolder(dir string) ([]file, string, error) {
+	_, err := os.Stat(filepath.Join(dir, transformerFolder))
+	return listFiles(dir, err == nil)
+}
+
+func listFiles(dir string, descend bool) ([]file, string, error) {
 	entries, err := os.ReadDir(dir)
 	if err != nil {
 		return nil, "", err
@@ -178,6 +184,16 @@ func listFolder(dir string) ([]file, string, error) {
 		fmt.Fprintln(&fingerprint, entry.Name(), info.Size(), info.ModTime().UnixNano())
 		if info.Mode().IsRegular() && !strings.HasPrefix(entry.Name(), ".") {
 			files = append(files, file{Path: entry.Name(), Size: info.Size()})
+		}
+		if info.IsDir() && descend && slices.Contains(painterFolders, entry.Name()) {
+			inner, text, err := listFiles(filepath.Join(dir, entry.Name()), false)
+			if err != nil {
+				return nil, "", err
+			}
+			fingerprint.WriteString(text)
+			for _, f := range inner {
+				files = append(files, file{Path: entry.Name() + "/" + f.Path, Size: f.Size})
+			}
 		}
 	}
 	return files, fingerprint.String(), nil

@@ -48,7 +48,7 @@ func (s *Store) fileFor(q question) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if m, _ := readManifest(dir); !matches(q.Path, ownPatterns) && !m.holds(dir, q.Path) {
+	if m, _ := readManifest(dir); !matches(q.Path, ownPatterns) && !m.holds(dir, q.Path) && !slices.Contains(painterNames(dir), q.Path) {
 		return nil, refusal
 	}
 	return os.Open(file{Path: q.Path}.in(dir))
@@ -69,6 +69,7 @@ func (s *Store) listingFor(ctx context.Context, q question, work io.Writer) (lis
 		found, _ := fs.Glob(os.DirFS(dir), pattern) // The patterns are constants.
 		names = append(names, found...)
 	}
+	names = append(names, painterNames(dir)...)
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
 		f := file{Path: name}

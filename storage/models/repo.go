@@ -66,12 +66,17 @@ func (r *repo) latestCommit(ctx context.Context) (string, error) {
 	})
 	if hasStatus(err, http.StatusNotFound) || hasStatus(err, http.StatusForbidden) {
 		// Some mirrors have no such route, but name the commit with each file.
-		err = r.hub.get(ctx, http.MethodHead, r.filePath(mainBranch, configFile), "", func(reply *http.Response) error {
-			for ; reply != nil; reply = reply.Request.Response { // Back through the redirects.
-				info.SHA = cmp.Or(reply.Header.Get("X-Repo-Commit"), info.SHA)
-			}
-			return nil
-		})
+		ask := func(name string) error {
+			return r.hub.get(ctx, http.MethodHead, r.filePath(mainBranch, name), "", func(reply *http.Response) error {
+				for ; reply != nil; reply = reply.Request.Response { // Back through the redirects.
+					info.SHA = cmp.Or(reply.Header.Get("X-Repo-Commit"), info.SHA)
+				}
+				return nil
+			})
+		}
+		if err = ask(configFile); hasStatus(err, http.StatusNotFound) {
+			err = ask(pipelineFile)
+		}
 	}
 	if err == nil && !commitPattern.MatchString(info.SHA) {
 		err = errors.New("the hub named no commit")
@@ -107,7 +112,7 @@ func (r *repo) list(ctx context.Context, ref string) ([]file, error) {
 		link := nextPage.FindStringSubmatch(links)
 		if link == nil {
 			slices.SortFunc(files, func(a, b file) int { return cmp.Compare(a.Path, b.Path) })
-			return slices.CompactFunc(files, func(a, b file) bool { return a.Path == b.Path }), nil
+			return slices.CompactFunc(ofItsKind(files), func(a, b file) bool { return a.Path == b.Path }), nil
 		}
 		// Only the query is taken, because a mirror's link may point at the hub behind it.
 		next, err := url.Parse(link[1])

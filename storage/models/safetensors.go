@@ -9,6 +9,7 @@ import (
 // A tensor is an entry in the header of a safetensors file.
 type tensor struct {
 	DType   string   `json:"dtype"`
+	Shape   []int    `json:"shape,omitempty"`
 	Offsets [2]int64 `json:"data_offsets"`
 }
 

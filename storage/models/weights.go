@@ -25,6 +25,9 @@ func isEdge(name string) bool { return edgeTensor.MatchString(name) && !innerTen
 
 // findWeights returns a model's weight files, or says which one is missing.
 func findWeights(src source) ([]file, error) {
+	if isPainter(src.files) {
+		return painterWeights(src)
+	}
 	present := slices.DeleteFunc(slices.Clone(src.files), func(f file) bool { return !matches(f.Path, weightPatterns) })
 	if len(present) == 0 {
 		return nil, unknown("%s has no safetensors weights: choose a version of it for MLX, such as mlx-community's", src.id)

@@ -22,7 +22,7 @@ test:
 
 # Call real clusters through the vendors' SDKs, and with 256 streams at once
 clients:
-    go test -tags clients ./chaos -v -timeout 30m -run 'SDKs|256|HalfWritten'
+    go test -tags clients ./chaos -v -timeout 30m -run 'SDKs|256|HalfWritten|ImageModels'
 
 # Check the metrics with Prometheus, traces, the packages, and a cluster with the previous release
 operations:
@@ -47,7 +47,7 @@ _lint-python: _linters
     "{{ linters }}/bin/ruff" check --config pyproject.toml . {{ bench-scripts }}
     "{{ linters }}/bin/ruff" check --config pyproject.toml --ignore ANN {{ sdk-tests }}
     "{{ linters }}/bin/ruff" format --check --config pyproject.toml . {{ bench-scripts }} {{ sdk-tests }}
-    "{{ linters }}/bin/mypy" exo_runner exo_kernels {{ bench-scripts }}
+    "{{ linters }}/bin/mypy" exo_runner exo_images exo_kernels {{ bench-scripts }}
 
 [working-directory('http/internal/dashboard')]
 _lint-dashboard $DENO_NO_UPDATE_CHECK="1": _linters

@@ -11,7 +11,7 @@ import (
 // WithProvenSplits returns the card without the splits that its configuration allows, but that no
 // test has shown to give the same answers for its family.
 func WithProvenSplits(card wire.Card) wire.Card {
-	if !proven(card.Family, "pipeline") {
+	if !proven(card.Family, "pipeline") && !card.Draws() { // chaos/images_test.go splits each of those.
 		card.Cuts = nil
 	}
 	if !proven(card.Family, "tensor") {

@@ -25,6 +25,7 @@ type stack struct {
 
 var stacks = map[wire.Stack]stack{
 	wire.VisionStack: {what: "mlx-vlm", probe: "mlx_vlm.utils", requirements: visionRequirements},
+	wire.ImageStack:  {what: "mflux", probe: "mflux.models.flux.variants.txt2img.flux", requirements: imageRequirements, program: "exo_images"},
 }
 
 // PrepareFor builds whatever a stack's runners lack.

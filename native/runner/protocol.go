@@ -45,6 +45,7 @@ type start struct {
 	DraftDir      string     `json:"draft_dir,omitempty"`
 	Tensor        bool       `json:"tensor,omitempty"`
 	Sees          bool       `json:"sees,omitempty"`
+	Painter       string     `json:"painter,omitempty"`
 }
 
 type shard struct {
@@ -112,6 +113,9 @@ func startOrder(e effect.StartRunner, config Config) order {
 		DraftDir:    e.DraftDir,
 		Tensor:      e.Assignment.Tensor,
 		Sees:        e.Card.Sees,
+	}
+	if e.Card.Draws() {
+		s.Painter = e.Card.Family
 	}
 	for _, each := range e.Assignment.Shards {
 		s.Shards = append(s.Shards, shard{each.StartLayer, each.EndLayer, each.IP, each.RingPort, each.PlanPort, each.Devices, each.Coordinator})

@@ -235,5 +235,8 @@ func (h *Host) peerProblems() (problems []http.PeerProblem) {
 
 // PrepareEngine builds a stack's environment now, and not when the first shard needs it.
 func (h *Host) PrepareEngine(ctx context.Context, stack wire.Stack) error {
+	if stack == wire.ImageStack && !h.settings.ImageModels {
+		return nil // Other nodes may hold the model.
+	}
 	return h.engine.PrepareFor(ctx, stack)
 }

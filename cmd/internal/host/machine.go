@@ -111,6 +111,9 @@ func (h *Host) features() []wire.Feature {
 	if h.settings.Disaggregation {
 		features = append(features, wire.SharesPrefill)
 	}
+	if h.settings.ImageModels {
+		features = append(features, wire.DrawsImages)
+	}
 	return features
 }
 

@@ -26,6 +26,7 @@ var rivals = map[string][]string{
 	"fast-synch":    {"--no-fast-synch", "EXO_FAST_SYNCH"},
 	"no-fast-synch": {"--fast-synch", "EXO_FAST_SYNCH"},
 	"trace":         {"EXO_TRACING_ENABLED"},
+	"image-models":  {"EXO_ENABLE_IMAGE_MODELS"},
 	"log-format":    {"EXO_LOG_FORMAT"},
 	"verbose":       {"--quiet"},
 	"quiet":         {"--verbose"},

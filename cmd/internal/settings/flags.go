@@ -80,11 +80,12 @@ func (f *Flags) Define(set *pflag.FlagSet) {
 	set.BoolVar(&s.Offline, "offline", false, "never contact the model hub")
 	set.BoolVar(&s.NoDownloads, "no-downloads", false, "download no models to this node")
 
+	set.BoolVar(&s.ImageModels, "image-models", false, "run models that make images, and list them in the catalogue")
 	set.BoolVar(&s.LegacyDaemon, "legacy-daemon", false, "detach from the terminal")
 	set.CountVarP(&s.Verbosity, "verbose", "v", "log more")
 	set.BoolVarP(&f.quiet, "quiet", "q", false, "log only warnings and errors")
 	set.StringVar(&f.logFormat, "log-format", "text", "log as `FORMAT`: text, or json for one object a line")
-	set.BoolVar(&s.Trace, "trace", false, "record what each shard does for the text requests that this node accepts")
+	set.BoolVar(&s.Trace, "trace", false, "record what each shard does for the requests that this node accepts")
 }
 
 func defaultFlags() *Flags {

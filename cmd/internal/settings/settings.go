@@ -116,7 +116,10 @@ func (f *Flags) readEnvironment(env *environment) {
 	s.MemoryOverride = env.count("OVERRIDE_MEMORY_MB", 1<<26) << 20
 	s.HubEndpoint = cmp.Or(os.Getenv("HF_ENDPOINT"), "https://huggingface.co")
 	s.HubToken = env.hubToken()
-	s.ImageModels, s.MacmonPath = env.flag("EXO_ENABLE_IMAGE_MODELS"), env.expand(os.Getenv("EXO_MACMON_PATH"))
+	s.MacmonPath = env.expand(os.Getenv("EXO_MACMON_PATH"))
+	if !f.set.Changed("image-models") {
+		s.ImageModels = s.ImageModels || env.flag("EXO_ENABLE_IMAGE_MODELS")
+	}
 	if !f.set.Changed("disaggregation") {
 		s.Disaggregation = s.Disaggregation || env.flag("ENABLE_DISAGGREGATION")
 	}

@@ -25,6 +25,14 @@ lock cpu.txt "mlx-cpu==$mlx; sys_platform == 'linux'"
 lock cuda12.txt "mlx-cuda-12==$mlx; sys_platform == 'linux'"
 lock cuda13.txt "mlx-cuda-13==$mlx; sys_platform == 'linux'"
 
+# Image models have an environment of their own. mflux asks for CUDA on any Linux, and for packages
+# that only its other models import.
+edits=$(mktemp -d)
+echo "mlx==$mlx" >"$edits/overrides"
+printf '%s\n' fonttools hf-transfer matplotlib opencv-python torch >"$edits/excludes"
+(options="$options --overrides $edits/overrides --excludes $edits/excludes" && lock images.txt mflux==0.24.0)
+rm -r "$edits"
+
 # Tools for developers, at versions that can be installed beside the runner's.
 options="$options --constraints runner.txt"
 lock test.txt pytest

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import importlib
 import os
 import resource
 import sys
@@ -13,8 +14,9 @@ from .links import PeerLostError
 from .node import Node
 
 
-def main() -> NoReturn:
-    parser = argparse.ArgumentParser(prog="python -m exo_runner", description="started by exo")
+def main(package: str = "exo_runner") -> NoReturn:
+    """Runs `serve` of the package's module `rank`."""
+    parser = argparse.ArgumentParser(prog=f"python -m {package}", description="started by exo")
     parser.add_argument("--device", choices=["cpu", "gpu"], required=True)
     parser.add_argument("--kernel-cache", type=Path, help="use the CPU kernels, built here")
     arguments = parser.parse_args()
@@ -33,8 +35,7 @@ def main() -> NoReturn:
 
     node = Node(orders=os.fdopen(3, "rb"), reports=os.fdopen(4, "wb"))
     try:
-        from . import rank
-
+        rank = importlib.import_module(f"{package}.rank")
         rank.serve(node, on_gpu=arguments.device == "gpu", kernel_cache=arguments.kernel_cache)
     except Exception as error:
         lost_peer = isinstance(error, PeerLostError) or any(

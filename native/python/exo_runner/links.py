@@ -39,6 +39,22 @@ class Link:
         except (OSError, EOFError, ValueError) as error:
             raise PeerLostError(f"cannot hear rank {self.peer}: {error}") from error
 
+    def send_bytes(self, data: memoryview) -> None:
+        try:
+            self._stream.write(data)
+            self._stream.flush()
+        except OSError as error:
+            raise PeerLostError(f"cannot send to rank {self.peer}: {error}") from error
+
+    def receive_bytes(self, size: int) -> bytes:
+        try:
+            data = self._stream.read(size)
+        except OSError as error:
+            raise PeerLostError(f"cannot hear rank {self.peer}: {error}") from error
+        if len(data) < size:
+            raise PeerLostError(f"rank {self.peer} closed the connection")
+        return data
+
     def expect(self, message: object) -> None:
         if self.receive(_HELLO_BYTES) != message:
             raise PeerLostError(f"rank {self.peer} is out of step")

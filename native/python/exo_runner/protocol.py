@@ -48,6 +48,7 @@ class Start:
     draft_dir: str = ""
     tensor: bool = False
     sees: bool = False
+    painter: str = ""  # The family of an image model.
 
 
 @dataclass(frozen=True)
@@ -130,7 +131,7 @@ class Prompt:
     thinking: bool | None = None
     reasoning_effort: str = ""
     thinking_budget: int = 0
-    task: Literal["", "complete", "embed", "count", "load", "read_ahead"] = ""
+    task: Literal["", "complete", "embed", "count", "load", "read_ahead", "draw"] = ""
     texts: list[str] = field(default_factory=list, repr=False)
     tokens: list[int] = field(default_factory=list, repr=False)
     truncate: bool = False
@@ -143,6 +144,7 @@ class Prompt:
     no_prefix_cache: bool = False
     trace: bool = False
     delivery: Delivery | None = None
+    drawing: dict[str, Any] | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)
@@ -227,6 +229,20 @@ class Trace:
 
 
 @dataclass(frozen=True)
+class Picture:
+    index: int
+    partial: int
+    partials: int
+    width: int
+    height: int
+    data: bytes = field(repr=False)
+    steps: int
+    took_us: int
+    text_tokens: int
+    image_tokens: int
+
+
+@dataclass(frozen=True)
 class Output:
     request: str
     attempt: int
@@ -239,6 +255,7 @@ class Output:
     reasoning: str | None = None
     calls: list[ToolCall] | None = None
     trace: Trace | None = None
+    picture: Picture | None = None
 
 
 @dataclass(frozen=True)

@@ -86,4 +86,6 @@ func (l launch) Files(node wire.NodeID) string {
 	return "to download"
 }
 
-func (l launch) Chats() bool { return slices.Contains(l.Capabilities, "text") }
+func (l launch) Chats() bool {
+	return slices.ContainsFunc(l.Capabilities, func(c string) bool { return c == "text" || c == "image_gen" || c == "image_edit" })
+}

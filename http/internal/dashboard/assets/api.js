@@ -32,7 +32,7 @@ async function send(path, key, { method, body, signal } = {}) {
   const reply = await fetch(path, {
     method: method ?? (body ? "POST" : "GET"),
     headers: key ? { "x-api-key": key } : {},
-    body: body instanceof Blob ? body : body ? JSON.stringify(body) : null,
+    body: body instanceof Blob || body instanceof FormData ? body : body ? JSON.stringify(body) : null,
     signal,
   }).catch((error) => {
     throw error instanceof TypeError ? new Error("This node does not answer.") : error;

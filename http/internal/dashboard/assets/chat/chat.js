@@ -9,6 +9,8 @@ import { recallList, rememberUse } from "../prefs.js";
 import { streamAnswer } from "./answer.js";
 import { attaching, hasAttachments, takeAttachments } from "./attachments.js";
 import { begin, newId, toMarkdown } from "./conversation.js";
+import { streamPictures } from "./drawing.js";
+import { craftOf, lookUp, setOriginal, showControlsFor, takeOriginal } from "./easel.js";
 import { listConversations } from "./history.js";
 import { closeDrawers, jumpToEnd } from "./layout.js";
 import { load, modelsAtHand, showReadiness, untilReady } from "./loading.js";
@@ -95,6 +97,7 @@ async function listModels() {
   picker.replaceChildren(...options, new Option("Find another model…", "?"));
   picker.value = open.model;
   showReadiness(open.model);
+  await showControlsFor(open.model);
   if (open.model) empty(byId("chat-picks"));
   else await fill(byId("chat-picks"), "/ui/picks");
 }
@@ -103,6 +106,7 @@ async function listModels() {
 function choose(model) {
   open.model = model;
   rememberUse(model);
+  attempt(() => showControlsFor(model));
   attempt(() => load(model));
   attempt(() => call("/onboarding", { method: "POST" }));
 }
@@ -120,6 +124,7 @@ async function keep(conversation) {
  * @param {Message} message
  */
 async function answer(conversation, message = { role: "assistant", content: "" }) {
+  if (craftOf(conversation.model)) message.pictures = [];
   const turn = { conversation, message, stop: new AbortController() };
   answering.set(conversation.id, turn);
   conversation.messages.push(message);
@@ -131,7 +136,9 @@ async function answer(conversation, message = { role: "assistant", content: "" }
   );
   try {
     await untilReady(conversation.model, turn.stop.signal);
-    await streamAnswer(conversation, message, turn.stop.signal, (prefill) => views.get(message)?.update(true, prefill));
+    await lookUp(conversation.model);
+    const stream = craftOf(conversation.model) ? streamPictures : streamAnswer;
+    await stream(conversation, message, turn.stop.signal, (prefill) => views.get(message)?.update(true, prefill));
   } catch (error) {
     if (isAbort(error)) message.remark = [message.remark, "stopped"].filter(Boolean).join(" · ");
     else message.error = messageOf(error);
@@ -191,6 +198,13 @@ function editsOf(conversation) {
       const { error: _, ...kept } = message;
       if (await cut(message)) await answer(conversation, kept);
     },
+    async editPicture(picture) {
+      const editor = [open.model, ...await modelsAtHand()].find((model) => craftOf(model) === "edit");
+      if (!editor) throw new Error("No model that edits images is on a disk. Find one under Models.");
+      if (editor !== open.model) choose(picker.value = editor);
+      setOriginal(picture);
+      prompt.focus();
+    },
     remove(message) {
       if (answering.get(conversation.id)?.message === message) stop(conversation.id);
       messages.splice(messages.indexOf(message), 1);
@@ -213,7 +227,7 @@ async function send() {
   }
   const message = { role: /** @type {const} */ ("user"), content: prompt.value, attachments: takeAttachments() };
   prompt.value = "";
-  open.messages.push(message);
+  open.messages.push({ ...message, ...takeOriginal() });
   open.title ||= [...message.content.trim() || message.attachments[0].name].slice(0, 80).join("");
   Object.assign(controls.elements.namedItem("title") ?? {}, { value: open.title });
   await answer(open);

@@ -17,12 +17,14 @@ export const version = 1;
  * @property {"user" | "assistant"} role
  * @property {string} content
  * @property {Attachment[]} [attachments]
+ * @property {Picture[]} [pictures] What an image model made, or was given to edit.
  * @property {string} [reasoning]
  * @property {Token[]} [tokens]
  * @property {string} [remark] The model and its speed.
  * @property {string} [error]
  *
  * @typedef {{name: string, text: string}} Attachment
+ * @typedef {{src: string, partial?: boolean}} Picture The source is a data URL.
  * @typedef {{text: string, p: number, others: [string, number][]}} Token
  */
 
@@ -68,6 +70,7 @@ const shape = {
     "role": "string",
     "content": "string",
     "attachments?": [{ name: "string", text: "string" }],
+    "pictures?": [{ "src": "string", "partial?": "boolean" }],
     "reasoning?": "string",
     "tokens?": [{ text: "string", p: "number", others: [{ 0: "string", 1: "number" }] }],
     "remark?": "string",

@@ -3,15 +3,17 @@
 import { call, json } from "../api.js";
 import { byId, make, sleep } from "../dom.js";
 import { instanceOf } from "../live.js";
+import { craftOf, learnOf } from "./easel.js";
 
 /** @type {Map<string, Promise<unknown>>} */
 const asked = new Map();
 
-/** @returns {Promise<string[]>} The models that can chat without a download. */
+/** @returns {Promise<string[]>} The models that can chat or draw without a download. */
 export async function modelsAtHand() {
   /** @type {{data: {id: string, capabilities: string[]}[]}} */
   const { data } = await json("/v1/models");
-  return data.filter(({ capabilities }) => capabilities.includes("text")).map(({ id }) => id);
+  learnOf(data);
+  return data.filter(({ id, capabilities }) => capabilities.includes("text") || craftOf(id)).map(({ id }) => id);
 }
 
 /**

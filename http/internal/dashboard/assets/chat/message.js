@@ -1,10 +1,11 @@
 // Draws one message.
 
-/** @import { Message, Token } from "./conversation.js" */
+/** @import { Message, Picture, Token } from "./conversation.js" */
 
 import { call } from "../api.js";
 import { attempt, button, copy, make, patch, sleep } from "../dom.js";
 import { confidenceView } from "./confidence.js";
+import { PicturesView } from "./pictures.js";
 
 /**
  * @typedef {object} Edits
@@ -12,6 +13,7 @@ import { confidenceView } from "./confidence.js";
  * @property {(message: Message, kept: Token[]) => unknown} regenerate
  * @property {(message: Message) => unknown} goOn
  * @property {(message: Message) => unknown} remove
+ * @property {(picture: Picture) => unknown} editPicture
  */
 
 /** Markdown that the node formats, as often as is cheap for a node that is also generating. */
@@ -46,6 +48,7 @@ export class MessageView {
   #thoughts = new Formatted();
   #reasoning = make("details", { className: "reasoning" }, make("summary"), this.#thoughts.element);
   #body = make("div", { className: "body" });
+  #pictures = new PicturesView((picture) => this.#edits.editPicture(picture));
   #prefill = make("progress", { ariaLabel: "Reading the prompt" });
   #error = make("p", { className: "problem", role: "alert" });
   #remark = make("span", { className: "muted" });
@@ -59,13 +62,14 @@ export class MessageView {
     this.#message = message;
     this.#edits = edits;
     const fromModel = message.role === "assistant";
+    const drawn = fromModel && Boolean(message.pictures);
     const footer = make(
       "footer",
       {},
-      button("Copy", () => copy(message.content)),
-      button("Edit", () => this.#edit()),
+      !drawn && button("Copy", () => copy(message.content)),
+      !drawn && button("Edit", () => this.#edit()),
       fromModel && button("Regenerate", () => edits.regenerate(message, [])),
-      fromModel && button("Continue", () => edits.goOn(message)),
+      fromModel && !drawn && button("Continue", () => edits.goOn(message)),
       fromModel && this.#confidence,
       button("Delete", () => edits.remove(message), "quiet danger"),
       this.#remark,
@@ -77,6 +81,7 @@ export class MessageView {
       "li",
       { className: message.role },
       ...files,
+      this.#pictures.element,
       this.#reasoning,
       this.#body,
       this.#prefill,
@@ -92,7 +97,7 @@ export class MessageView {
    * @param {number} [prefill] The share of the prompt that has been read.
    */
   update(streaming, prefill) {
-    const { role, content, reasoning = "", tokens, remark = "", error = "" } = this.#message;
+    const { role, content, reasoning = "", tokens, pictures, remark = "", error = "" } = this.#message;
     this.element.ariaBusy = String(streaming);
     this.#reasoning.hidden = !reasoning;
     this.#reasoning.children[0].textContent = streaming && !content ? "Thinking…" : "Reasoning";
@@ -100,7 +105,11 @@ export class MessageView {
     if (role === "assistant") this.#answer.show(content);
     this.#prefill.hidden = !streaming || (prefill === undefined && Boolean(content || reasoning));
     if (prefill !== undefined) this.#prefill.value = prefill;
-    this.#remark.textContent = prefill === undefined ? remark : `Reading the prompt, ${Math.round(100 * prefill)}%`;
+    this.#pictures.show(pictures ?? []);
+    if (pictures) this.#prefill.ariaLabel = "Drawing";
+    this.#remark.textContent = prefill === undefined || pictures
+      ? remark
+      : `Reading the prompt, ${Math.round(100 * prefill)}%`;
     this.#error.textContent = error;
     this.#confidence.hidden = !tokens?.length;
   }

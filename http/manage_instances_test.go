@@ -129,7 +129,7 @@ func TestMalformedInstanceIsRefusedByField(t *testing.T) {
 		{`, "b": "second"`, ``, "instance.shardAssignments"},
 		{`"deviceRank": 1`, `"deviceRank": 0`, "instance.shardAssignments.runnerToShard"},
 		{`"deviceRank": 1`, `"deviceRank": "1"`, "instance.shardAssignments.runnerToShard.second.device_rank"},
-		{`{"deviceRank": 1, "endLayer": 30}`, `{"CfgShardMetadata": {}}`, "instance.shardAssignments.runnerToShard.second"},
+		{`{"deviceRank": 1, "endLayer": 30}`, `{"OtherShardMetadata": {}}`, "instance.shardAssignments.runnerToShard.second"},
 	} {
 		body := strings.Replace(untaggedTensorSplit, c.right, c.wrong, 1)
 		wantJSON(t, node.call(t, "POST", "/instance", body, 422), "detail.0.loc", `["body", "`+c.field+`"]`)

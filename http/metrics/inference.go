@@ -92,6 +92,9 @@ func (m *Metrics) Request(model wire.ModelID) *Request { return &Request{metrics
 
 // Delivered does what [Metrics.Delivered] does, and also counts the piece for its model.
 func (r *Request) Delivered(output wire.Output, age time.Duration) {
+	if output.Picture != nil {
+		return // Its token is none of a text's.
+	}
 	r.metrics.Delivered(output, age)
 	if len(output.Tokens) > 0 {
 		if r.model == nil {

@@ -67,6 +67,9 @@ func (i Instance) Split() string {
 	if i.Tensor {
 		kind = "tensor split"
 	}
+	if last := len(i.Shards) - 1; !i.Tensor && last > 0 && i.Shards[last].StartLayer == 0 {
+		kind = "a pipeline for each prompt"
+	}
 	if i.RDMA {
 		transport = ", by RDMA"
 	}

@@ -88,7 +88,7 @@ func (p postedInstance) pins() (pins []wire.Pin, tensor bool, err error) {
 			return nil, false, jsonio.Invalid(field+".nodeToRunner", "%.40q must be an id that runnerToShard has", runner)
 		}
 		var shard postedShard
-		tag, err := untag(data, field+".runnerToShard."+runner, &shard, pipelineTag, tensorTag)
+		tag, err := untag(data, field+".runnerToShard."+runner, &shard, pipelineTag, tensorTag, cfgTag)
 		if err != nil {
 			return nil, false, err
 		}

@@ -66,6 +66,10 @@ func unlisted(card wire.Card) description {
 		Tasks: []string{"TextGeneration"}, Capabilities: []string{"text"}, ReasoningDialect: "none",
 	}
 	switch {
+	case card.Edits():
+		l.Tasks, l.Capabilities = []string{"ImageToImage"}, []string{"image_edit"}
+	case card.Draws():
+		l.Tasks, l.Capabilities = []string{"TextToImage"}, []string{"image_gen"}
 	case card.Embeds:
 		l.Tasks, l.Capabilities = []string{"TextEmbedding"}, []string{"embedding"}
 	case card.Thinks && card.Family == "gpt_oss":

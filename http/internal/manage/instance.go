@@ -19,6 +19,7 @@ const (
 	jacclTag    = "MlxJacclInstance"
 	pipelineTag = "PipelineShardMetadata"
 	tensorTag   = "TensorShardMetadata"
+	cfgTag      = "CfgShardMetadata"
 )
 
 // A layout is an instance as clients see it: runners, each with a shard.
@@ -94,11 +95,16 @@ func taggedShard(label labeller, card wire.Card, a *wire.Assignment, rank int) o
 	if a.Tensor {
 		tag = tensorTag
 	}
-	return tagged(tag, object{
+	fields := object{
 		"modelCard": label(card), "deviceRank": rank, "worldSize": len(a.Shards),
 		"startLayer": shard.StartLayer, "endLayer": shard.EndLayer, "nLayers": card.Layers,
 		"immediateException": false, "shouldTimeout": nil,
-	})
+	}
+	if stages := len(a.Shards) / 2; card.UsesCFG && a.Branched() {
+		tag, fields["cfgRank"], fields["cfgWorldSize"] = cfgTag, rank/stages, 2
+		fields["pipelineRank"], fields["pipelineWorldSize"] = min(rank, len(a.Shards)-1-rank), stages
+	}
+	return tagged(tag, fields)
 }
 
 func runnerStatus(report wire.RunnerReport, shard wire.Shard, busy bool) object {

@@ -61,13 +61,23 @@ func addInstances(state object, view core.View, label labeller) {
 			runners[l.runnerID(rank)] = runnerStatus(report, shard, len(requests) > 0)
 		}
 		for _, id := range requests {
-			tasks[string(id)] = tagged("TextGeneration", object{
+			tasks[string(id)] = tagged(taskTag(wish.Card), object{
 				"taskId": id, "commandId": id, "instanceId": instance.ID, "taskStatus": "Running",
 				"taskParams": object{"model": wish.Card.Model, "input": []any{}}, "errorType": nil, "errorMessage": nil,
 			})
 		}
 	}
 	state["instances"], state["instanceStatus"], state["runners"], state["tasks"] = instances, statuses, runners, tasks
+}
+
+func taskTag(card wire.Card) string {
+	switch {
+	case card.Edits():
+		return "ImageEdits"
+	case card.Draws():
+		return "ImageGeneration"
+	}
+	return "TextGeneration"
 }
 
 // descend follows a path of keys and indices. Segments past a scalar are skipped.

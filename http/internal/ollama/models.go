@@ -110,6 +110,9 @@ func details(card wire.Card) object {
 }
 
 func capabilities(card wire.Card) []string {
+	if card.Draws() {
+		return []string{"image"}
+	}
 	if card.Embeds {
 		return []string{"embedding"}
 	}

@@ -1,4 +1,4 @@
-// Package openai speaks OpenAI's Chat Completions, Responses, Completions and Embeddings.
+// Package openai speaks OpenAI's Chat Completions, Responses, Completions, Embeddings and Images.
 package openai
 
 import (
@@ -35,7 +35,7 @@ func Routes(r *relay.Relay) []route.Route {
 		Method: post, Path: "/bench/chat/completions", Serve: api.bench, Body: benchRequest{}, Streams: events,
 		Summary: "Generate exactly max_tokens, and report the speed",
 	})
-	return route.Refusing(writeError, routes)
+	return route.Refusing(writeError, append(routes, imageRoutes(r)...))
 }
 
 func errorBody(p *jsonio.Problem) object {

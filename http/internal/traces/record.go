@@ -1,4 +1,4 @@
-// Package traces records what each rank does for the text requests that this node accepts, keeps
+// Package traces records what each rank does for the requests that this node accepts, keeps
 // the latest traces in Chrome's format, and serves them.
 package traces
 
@@ -17,7 +17,7 @@ import (
 // maxSpans bounds what the runners may add to one trace.
 const maxSpans = 20_000
 
-// A Recorder is a node that traces every request which generates text.
+// A Recorder is a node that traces every request which generates text or images.
 type Recorder struct {
 	relay.Node
 	Store *Store
@@ -26,7 +26,7 @@ type Recorder struct {
 
 // Generate stores a trace before it passes on the request's end, so a client can ask for it at once.
 func (r Recorder) Generate(ctx context.Context, request input.Generate) (<-chan *wire.Output, func() error) {
-	if task := request.Prompt.Task; task != wire.Chat && task != wire.Complete {
+	if task := request.Prompt.Task; task != wire.Chat && task != wire.Complete && task != wire.Draw {
 		return r.Node.Generate(ctx, request)
 	}
 	request.Prompt.Trace = true

@@ -1,0 +1,105 @@
+// Package gallery keeps the images that clients have asked to fetch by URL. They stay in memory,
+// since no user's content is to reach a disk.
+package gallery
+
+import (
+	"bytes"
+	"crypto/rand"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"exo/http/internal/jsonio"
+	"exo/http/internal/route"
+)
+
+const (
+	lifetime = time.Hour
+	// Beyond either of these, the oldest images go early.
+	maxBytes  = 256 << 20
+	maxImages = 1024
+)
+
+type image struct {
+	id, contentType string
+	data            []byte
+	expires         time.Time
+	expiry          *time.Timer
+}
+
+// A Gallery is ready to use, and safe for concurrent use.
+type Gallery struct {
+	mu     sync.Mutex
+	images []*image // the oldest first
+	bytes  int
+}
+
+// Add keeps an image file, and returns its URL for the client that sent a request.
+func (g *Gallery) Add(r *http.Request, format string, data []byte) string {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	added := &image{id: rand.Text(), contentType: "image/" + format, data: data, expires: time.Now().Add(lifetime)}
+	added.expiry = time.AfterFunc(lifetime, func() {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		g.remove(added)
+	})
+	g.images, g.bytes = append(g.images, added), g.bytes+len(data)
+	for g.bytes > maxBytes || len(g.images) > maxImages {
+		g.remove(g.images[0])
+	}
+	return added.url(r)
+}
+
+func (g *Gallery) remove(old *image) {
+	if i := slices.Index(g.images, old); i >= 0 {
+		old.expiry.Stop()
+		g.images, g.bytes = slices.Delete(g.images, i, i+1), g.bytes-len(old.data)
+	}
+}
+
+func (g *Gallery) all() []*image {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return slices.Clone(g.images)
+}
+
+func (i *image) url(r *http.Request) string {
+	scheme := "http"
+	if r.Header.Get("X-Forwarded-Proto") == "https" {
+		scheme = "https"
+	}
+	return scheme + "://" + r.Host + "/v1/images/" + i.id
+}
+
+// Routes lists what the package serves.
+func (g *Gallery) Routes() []route.Route {
+	show := route.Route{Method: http.MethodGet, Path: "/images/:id", Serve: g.show, Streams: "image/*", Summary: "Fetch a stored image"}
+	return append(route.AlsoUnder("/v1", []route.Route{show}),
+		route.Route{Method: http.MethodGet, Path: "/images", Serve: g.list, Summary: "List the images that this node has stored"})
+}
+
+func (g *Gallery) list(w http.ResponseWriter, r *http.Request) error {
+	data := []jsonio.Object{}
+	for _, i := range g.all() {
+		data = append(data, jsonio.Object{
+			"image_id": i.id, "url": i.url(r), "content_type": i.contentType, "expires_at": float64(i.expires.UnixMilli()) / 1000,
+		})
+	}
+	jsonio.Write(w, http.StatusOK, jsonio.Object{"data": data})
+	return nil
+}
+
+func (g *Gallery) show(w http.ResponseWriter, r *http.Request) error {
+	for _, i := range g.all() {
+		if i.id == route.Param(r, "id") {
+			w.Header().Set("Content-Type", i.contentType)
+			w.Header().Set("X-Content-Type-Options", "nosniff")
+			w.Header().Set("Cache-Control", "private")
+			http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(i.data))
+			return nil
+		}
+	}
+	return &jsonio.Problem{Status: http.StatusNotFound, Message: "there is no such image: it has expired, or another node made it"}
+}

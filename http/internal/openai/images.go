@@ -1,0 +1,162 @@
+package openai
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"exo/core/wire"
+	"exo/http/internal/gallery"
+	"exo/http/internal/jsonio"
+	"exo/http/internal/relay"
+	"exo/http/internal/route"
+	"exo/http/internal/sse"
+)
+
+// A studio serves one of the routes that make images.
+type studio struct {
+	relay   *relay.Relay
+	gallery *gallery.Gallery
+	read    func(http.ResponseWriter, *http.Request) (imageRequest, error)
+	// events begins the names of OpenAI's events.
+	events string
+}
+
+func imageRoutes(r *relay.Relay) []route.Route {
+	stored := &gallery.Gallery{}
+	generate, edit := studio{r, stored, readGeneration, "image_generation"}, studio{r, stored, readEdit, "image_edit"}
+	const post, events = http.MethodPost, sse.ContentType
+	return slices.Concat(stored.Routes(), []route.Route{
+		{Method: post, Path: "/v1/images/generations", Serve: generate.draw, Body: imageRequest{}, Streams: events, Summary: "Make images"},
+		{Method: post, Path: "/v1/images/edits", Serve: edit.draw, Body: editRequest{}, Streams: events, Summary: "Edit an image, sent in a form or in JSON"},
+		{Method: post, Path: "/bench/images/generations", Serve: generate.bench, Body: imageRequest{}, Summary: "Make images, and report the speed"},
+		{Method: post, Path: "/bench/images/edits", Serve: edit.bench, Body: editRequest{}, Summary: "Edit an image, and report the speed"},
+	})
+}
+
+// A commission is a request for images, and what it has produced so far.
+type commission struct {
+	imageRequest
+	studio
+	client  *http.Request
+	request relay.Request
+	drawing *wire.Drawing
+
+	pictures []*wire.Picture
+	finish   *wire.Finish
+}
+
+func (s studio) accept(w http.ResponseWriter, r *http.Request) (*commission, error) {
+	body, err := s.read(w, r)
+	if err != nil {
+		return nil, err
+	}
+	prompt, err := body.prompt()
+	if err != nil {
+		return nil, err
+	}
+	c := &commission{imageRequest: body, studio: s, client: r, request: relay.NewRequest(body.Model, prompt), drawing: prompt.Drawing}
+	c.request.Fields = map[string]string{"negative_prompt": "advanced_params.negative_prompt"}
+	w.Header().Set("X-Request-Id", c.request.ID) // No reply has an id, by which to cancel it or find its trace.
+	return c, nil
+}
+
+func (s studio) draw(w http.ResponseWriter, r *http.Request) error {
+	c, err := s.accept(w, r)
+	if err != nil {
+		return err
+	}
+	// The two kinds of event both have a type, so one stream cannot suit both kinds of client.
+	openAI := c.StreamFormat == "openai" || (c.StreamFormat == "" && strings.Contains(r.UserAgent(), "OpenAI/"))
+	if partials := *cmp.Or(c.PartialImages, new(0)); c.Stream && (openAI || partials > 0) {
+		c.drawing.Partials = partials
+		stream := &imageStream{Stream: sse.New(w), c: c, openAI: openAI}
+		return stream.end(s.relay.Stream(r.Context(), c.request, stream))
+	}
+	if err := s.relay.Run(r.Context(), c.request, c); err != nil {
+		return err
+	}
+	jsonio.Write(w, http.StatusOK, c.reply())
+	return nil
+}
+
+func (s studio) bench(w http.ResponseWriter, r *http.Request) error {
+	c, err := s.accept(w, r)
+	if err != nil {
+		return err
+	}
+	stopLogging, began := logPower(s.relay.Node.View), time.Now()
+	err = s.relay.Run(r.Context(), c.request, c)
+	ended, power := time.Now(), stopLogging()
+	if err != nil {
+		return err
+	}
+	reply := c.reply()
+	reply["generation_stats"], reply["power_usage"] = c.stats(), withoutPhases(power.usage(began, began, ended))
+	jsonio.Write(w, http.StatusOK, reply)
+	return nil
+}
+
+func (c *commission) Take(_ int, output *wire.Output) {
+	if c.finish = output.Finish; output.Picture != nil {
+		c.pictures = append(c.pictures, output.Picture)
+	}
+}
+
+// content returns a picture as the client wants it. A preview is never stored.
+func (c *commission) content(p *wire.Picture) object {
+	if c.ResponseFormat == "url" && p.Partial == 0 {
+		return object{"url": c.gallery.Add(c.client, c.drawing.Format, p.Data)}
+	}
+	return object{"b64_json": p.Data}
+}
+
+func (c *commission) reply() object {
+	reply := object{"created": time.Now().Unix(), "output_format": c.drawing.Format, "quality": c.drawing.Quality, "usage": imageUsage(c.pictures...)}
+	data := []object{}
+	for _, p := range c.pictures {
+		content := c.content(p)
+		content["revised_prompt"], reply["size"] = nil, sizeOf(p.Width, p.Height)
+		data = append(data, content)
+	}
+	reply["data"] = data
+	return reply
+}
+
+func imageUsage(pictures ...*wire.Picture) object {
+	var text, image, output int
+	for _, p := range pictures {
+		text, image, output = p.TextTokens, p.ImageTokens, output+(p.Width/tokenPixels)*(p.Height/tokenPixels)
+	}
+	return object{
+		"input_tokens": text + image, "input_tokens_details": object{"text_tokens": text, "image_tokens": image},
+		"output_tokens": output, "total_tokens": text + image + output,
+	}
+}
+
+func (c *commission) stats() object {
+	var seconds float64
+	var last wire.Picture
+	for _, p := range c.pictures {
+		seconds, last = seconds+float64(p.TookUs)/1e6, *p
+	}
+	return object{
+		"seconds_per_step": seconds / float64(max(last.Steps*len(c.pictures), 1)), "total_generation_time": seconds,
+		"num_inference_steps": last.Steps, "num_images": len(c.pictures), "image_width": last.Width, "image_height": last.Height,
+		"peak_memory_usage": object{"inBytes": c.finish.PeakBytes},
+	}
+}
+
+// withoutPhases blanks the figures that are split at a first token, which an image does not have.
+func withoutPhases(usage object) object {
+	for _, figures := range append(slices.Clone(usage["nodes"].([]object)), usage) {
+		for name := range figures {
+			if strings.HasPrefix(name, "prefill_") || strings.HasPrefix(name, "generation_") {
+				figures[name] = nil
+			}
+		}
+	}
+	return usage
+}

@@ -1,0 +1,109 @@
+package openai
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"strings"
+	"unicode/utf8"
+
+	"exo/core/wire"
+	"exo/http/internal/jsonio"
+)
+
+const (
+	maxImagePrompt = 32_000
+	maxImages      = 10
+	maxPartials    = 10
+	maxImageSteps  = 100
+	// A side is a whole number of tokens.
+	tokenPixels, minSide, usualSide, maxSide = 16, 64, 1024, 2048
+)
+
+type imageRequest struct {
+	Model          string `json:"model"`
+	Prompt         string `json:"prompt"`
+	N              *int   `json:"n"`
+	Size           string `json:"size"`
+	Quality        string `json:"quality"`
+	OutputFormat   string `json:"output_format"`
+	Compression    *int   `json:"output_compression"`
+	ResponseFormat string `json:"response_format"`
+	Stream         bool   `json:"stream"`
+	StreamFormat   string `json:"stream_format"`
+	PartialImages  *int   `json:"partial_images"`
+	// InputFidelity is checked and has no effect: these models always read the whole original.
+	InputFidelity string          `json:"input_fidelity"`
+	Mask          json.RawMessage `json:"mask"`
+	Advanced      struct {
+		Seed      *int64   `json:"seed"`
+		Steps     *int     `json:"num_inference_steps"`
+		SyncSteps *int     `json:"num_sync_steps"`
+		Guidance  *float64 `json:"guidance"`
+		Negative  string   `json:"negative_prompt"`
+	} `json:"advanced_params"`
+
+	original []byte
+}
+
+// qualities has the names that OpenAI's models have had for the three that there are here.
+var qualities = map[string]string{"": "medium", "auto": "medium", "standard": "medium", "hd": "high", "xhigh": "high", "max": "high"}
+
+func (r *imageRequest) prompt() (wire.Prompt, error) {
+	value := func(number *int) int { return *cmp.Or(number, new(0)) }
+	a := r.Advanced
+	d := &wire.Drawing{
+		Prompt: r.Prompt, Negative: a.Negative, Original: r.original, Count: cmp.Or(value(r.N), 1),
+		Quality: cmp.Or(qualities[r.Quality], r.Quality), Format: cmp.Or(r.OutputFormat, "png"),
+		Steps: value(a.Steps), SyncSteps: value(a.SyncSteps), Guidance: *cmp.Or(a.Guidance, new(0.0)),
+	}
+	if r.Compression != nil {
+		d.Compression = max(*r.Compression, 1)
+	}
+	if strings.TrimSpace(r.Prompt) == "" {
+		return wire.Prompt{}, jsonio.Invalid("prompt", "is required")
+	}
+	seed := *cmp.Or(a.Seed, new(int64(rand.Uint32())))
+	return wire.Prompt{Task: wire.Draw, Seed: uint64(seed), Drawing: d}, cmp.Or(
+		short("prompt", r.Prompt),
+		readSize(r.Size, d),
+		jsonio.Within("n", r.N, 1, maxImages),
+		jsonio.OneOf("quality", d.Quality, "low", "medium", "high"),
+		jsonio.OneOf("output_format", d.Format, "png", "jpeg", "webp"),
+		jsonio.Within("output_compression", r.Compression, 0, 100),
+		jsonio.OneOf("response_format", cmp.Or(r.ResponseFormat, "b64_json"), "b64_json", "url"),
+		jsonio.OneOf("stream_format", cmp.Or(r.StreamFormat, "exo"), "exo", "openai"),
+		jsonio.Within("partial_images", r.PartialImages, 0, maxPartials),
+		jsonio.OneOf("input_fidelity", cmp.Or(r.InputFidelity, "low"), "low", "high"),
+		jsonio.Unsupported("mask", r.Mask),
+		jsonio.Within("advanced_params.seed", a.Seed, 0, math.MaxInt64),
+		jsonio.Within("advanced_params.num_inference_steps", a.Steps, 1, maxImageSteps),
+		jsonio.Within("advanced_params.num_sync_steps", a.SyncSteps, 1, maxImageSteps),
+		jsonio.Within("advanced_params.guidance", a.Guidance, 1, 20),
+		short("advanced_params.negative_prompt", a.Negative),
+	)
+}
+
+func short(field, text string) error {
+	if count := utf8.RuneCountInString(text); count > maxImagePrompt {
+		return jsonio.Invalid(field, "has %d characters, and the limit is %d", count, maxImagePrompt)
+	}
+	return nil
+}
+
+func readSize(size string, d *wire.Drawing) error {
+	if size == "" || size == "auto" {
+		d.Width, d.Height = usualSide, usualSide
+		return nil
+	}
+	_, _ = fmt.Sscanf(size, "%dx%d", &d.Width, &d.Height) // Only one that was read whole reads back.
+	fits := func(side int) bool { return side >= minSide && side <= maxSide && side%tokenPixels == 0 }
+	if size != sizeOf(d.Width, d.Height) || !fits(d.Width) || !fits(d.Height) {
+		return jsonio.Invalid("size", `must be "auto" or like "1024x768", in multiples of %d from %d to %d, not %.40q`, tokenPixels, minSide, maxSide, size)
+	}
+	return nil
+}
+
+func sizeOf(width, height int) string { return fmt.Sprintf("%dx%d", width, height) }

@@ -1,0 +1,60 @@
+package openai
+
+import (
+	"time"
+
+	"exo/core/wire"
+	"exo/http/internal/jsonio"
+	"exo/http/internal/sse"
+)
+
+// An imageStream sends pictures as they come, in OpenAI's events or in those of Python exo.
+type imageStream struct {
+	*sse.Stream
+	c      *commission
+	openAI bool
+}
+
+func (s *imageStream) Take(_ int, output *wire.Output) {
+	switch p := output.Picture; {
+	case output.Prefill != nil:
+		s.Comment("image_progress", jsonio.Marshal(object{"steps_done": output.Prefill.Done, "total_steps": output.Prefill.Total}))
+	case p == nil:
+	case s.openAI:
+		s.event(p)
+	default:
+		chunk := object{"type": "final", "image_index": p.Index, "format": s.c.drawing.Format, "data": s.c.content(p)}
+		if p.Partial > 0 {
+			chunk["type"], chunk["partial_index"], chunk["total_partials"] = "partial", p.Partial-1, p.Partials
+		}
+		s.Data(jsonio.Marshal(chunk))
+	}
+}
+
+func (s *imageStream) event(p *wire.Picture) {
+	event := object{
+		"b64_json": p.Data, "created_at": time.Now().Unix(), "size": sizeOf(p.Width, p.Height), "image_index": p.Index,
+		"background": "opaque", "quality": s.c.drawing.Quality, "output_format": s.c.drawing.Format,
+	}
+	if p.Partial > 0 {
+		event["partial_image_index"] = p.Partial - 1
+		s.Event(s.c.events+".partial_image", event)
+		return
+	}
+	event["usage"] = imageUsage(p)
+	s.Event(s.c.events+".completed", event)
+}
+
+// end returns the error if it can still be a status.
+func (s *imageStream) end(err error) error {
+	if err != nil && !s.Begun() {
+		return err
+	}
+	if err != nil {
+		s.Data(jsonio.Marshal(object{"error": errorBody(jsonio.AsProblem(err))}))
+	}
+	if !s.openAI {
+		s.Data([]byte("[DONE]"))
+	}
+	return nil
+}

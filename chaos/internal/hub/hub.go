@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"io/fs"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -38,18 +39,16 @@ type Hub struct {
 // Serve offers the files in dir as a model.
 func Serve(model, dir string) (*Hub, error) {
 	h := &Hub{files: map[string][]byte{}, released: make(chan struct{})}
-	entries, err := os.ReadDir(dir)
-	if err != nil {
-		return nil, err
-	}
 	var tree []any
-	for _, entry := range entries {
-		if name := entry.Name(); !entry.IsDir() && name[0] != '.' {
-			if h.files[name], err = os.ReadFile(filepath.Join(dir, name)); err != nil {
-				return nil, err
-			}
+	err := fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() && name[0] != '.' {
+			h.files[name], err = os.ReadFile(filepath.Join(dir, name))
 			tree = append(tree, describe(name, h.files[name]))
 		}
+		return err
+	})
+	if err != nil {
+		return nil, err
 	}
 	routes := http.NewServeMux()
 	routes.Handle("GET /api/models/"+model+"/revision/main", reply(map[string]string{"sha": commit}))

@@ -26,7 +26,9 @@ func (n *Node) Runner() int {
 
 // Runners returns the process ids of the node's living runners, the spare included.
 func (n *Node) Runners() []int {
-	return slices.DeleteFunc(proc.Children(n.Pid()), func(pid int) bool { return !slices.Contains(proc.Args(pid), "exo_runner") })
+	return slices.DeleteFunc(proc.Children(n.Pid()), func(pid int) bool {
+		return !slices.ContainsFunc(proc.Args(pid), func(arg string) bool { return arg == "exo_runner" || arg == "exo_images" })
+	})
 }
 
 // SignalRunner signals the node's latest runner, having made sure that the id is still that runner's.

@@ -1,6 +1,6 @@
 // Streams one answer into the last message of a conversation.
 
-/** @import { Conversation, Message } from "./conversation.js" */
+/** @import { Conversation, Message, Picture } from "./conversation.js" */
 
 import { call, linesOf } from "../api.js";
 import { textOf } from "./conversation.js";
@@ -8,23 +8,36 @@ import { shortName, whereIs } from "./loading.js";
 
 const numbers = ["temperature", "top_p", "top_k", "min_p", "repetition_penalty", "max_tokens", "seed"];
 
+/** @typedef {{role: string, texts: string[], pictures: Picture[]}} Turn */
+
+/** @param {Turn} turn */
+function spell({ role, texts, pictures }) {
+  const text = texts.filter(Boolean).join("\n\n");
+  const images = pictures.map(({ src }) => ({ type: "image_url", image_url: { url: src } }));
+  return { role, content: images.length > 0 ? [...images, { type: "text", text }] : text };
+}
+
 /**
  * A message that has text already is continued. Only the controls that are set are sent, so the
  * model's own defaults hold.
  * @param {Conversation} conversation
  */
 export function requestFor({ model, settings, messages }) {
-  const turns = settings.system ? [{ role: "system", content: settings.system }] : [];
+  /** @type {Turn[]} */
+  const turns = settings.system ? [{ role: "system", texts: [settings.system], pictures: [] }] : [];
   for (const message of messages) {
-    const [last, content] = [turns.at(-1), textOf(message)];
+    const { role } = message;
+    const [text, pictures] = [textOf(message), role === "user" && message.pictures || []];
+    if (!text && pictures.length === 0) continue;
     // An answer that never began leaves two questions in a row, which some templates refuse.
-    if (content && last?.role === message.role) last.content += `\n\n${content}`;
-    else if (content) turns.push({ role: message.role, content });
+    if (turns.at(-1)?.role !== role) turns.push({ role, texts: [], pictures: [] });
+    turns.at(-1)?.texts.push(text);
+    turns.at(-1)?.pictures.push(...pictures);
   }
   return {
     model,
     stream: true,
-    messages: turns,
+    messages: turns.map(spell),
     ...Object.fromEntries(numbers.filter((name) => settings[name]).map((name) => [name, Number(settings[name])])),
     ...settings.thinking && { enable_thinking: settings.thinking === "on" },
     ...settings.confidence !== "off" && { logprobs: true, top_logprobs: 5 },

@@ -1,30 +1,32 @@
 // Files that go with the next message, by button, drop or paste.
 
-/** @import { Attachment } from "./conversation.js" */
+/** @import { Attachment, Picture } from "./conversation.js" */
 
 import { call } from "../api.js";
 import { attempt, button, byId, handle, messageOf, toast } from "../dom.js";
+import { isImage, readImageForPrompt } from "./imagefile.js";
 
 const maxFileBytes = 1 << 20;
 const maxPDFBytes = 16 << 20;
 const maxFiles = 16;
 const picker = byId("attach-files", HTMLInputElement);
 
-/** @type {Attachment[]} */
+/** @type {(Attachment | Picture & {name: string})[]} */
 let pending = [];
 
-/** Returns the attachments, and forgets them. */
+/** Returns what the next message is to have of texts and pictures, and forgets it. */
 export function takeAttachments() {
-  const taken = pending;
+  const attachments = pending.filter((file) => "text" in file);
+  const pictures = pending.filter((file) => "src" in file).map(({ src }) => ({ src }));
   show([]);
-  return taken;
+  return { attachments, ...pictures.length > 0 && { pictures } };
 }
 
 export function hasAttachments() {
   return pending.length > 0;
 }
 
-/** @param {Attachment[]} attachments */
+/** @param {typeof pending} attachments */
 function show(attachments) {
   pending = attachments;
   byId("attachments").replaceChildren(...pending.map((attachment) => {
@@ -80,8 +82,8 @@ async function attachEach(files) {
   for (const file of files) {
     await attempt(async () => {
       if (pending.length >= maxFiles) throw new Error(`${file.name} is left out: a message takes ${maxFiles} files.`);
-      const text = await readAttachment(file);
-      show([...pending, { name: file.name, text }]);
+      const content = isImage(file) ? await readImageForPrompt(file) : { text: await readAttachment(file) };
+      show([...pending, { name: file.name, ...content }]);
     });
   }
 }

@@ -225,10 +225,10 @@ async function send() {
   if (answering.has(open.id) || (!prompt.value.trim() && !hasAttachments()) || !(open.model || await takeFirstPick())) {
     return;
   }
-  const message = { role: /** @type {const} */ ("user"), content: prompt.value, attachments: takeAttachments() };
+  const message = { role: /** @type {const} */ ("user"), content: prompt.value, ...takeAttachments() };
   prompt.value = "";
   open.messages.push({ ...message, ...takeOriginal() });
-  open.title ||= [...message.content.trim() || message.attachments[0].name].slice(0, 80).join("");
+  open.title ||= [...message.content.trim() || (message.attachments[0]?.name ?? "An image")].slice(0, 80).join("");
   Object.assign(controls.elements.namedItem("title") ?? {}, { value: open.title });
   await answer(open);
 }

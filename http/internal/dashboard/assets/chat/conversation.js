@@ -17,7 +17,7 @@ export const version = 1;
  * @property {"user" | "assistant"} role
  * @property {string} content
  * @property {Attachment[]} [attachments]
- * @property {Picture[]} [pictures] What an image model made, or was given to edit.
+ * @property {Picture[]} [pictures] What the user attached, or an image model made.
  * @property {string} [reasoning]
  * @property {Token[]} [tokens]
  * @property {string} [remark] The model and its speed.

@@ -4,8 +4,8 @@
 
 import { json } from "../api.js";
 import { attempt, button, byId, handle, make } from "../dom.js";
+import { readImage } from "./imagefile.js";
 
-const maxBytes = 20 << 20;
 const page = byId("page-chat");
 
 /** @type {Map<string, string[]>} */
@@ -67,11 +67,7 @@ export function takeOriginal() {
 /** @param {File} file */
 async function open(file) {
   if (page.dataset.craft !== "edit") throw new Error("This model takes no files. Choose one that edits images.");
-  if (!/^image\/(png|jpeg|webp|gif)$/.test(file.type)) throw new Error(`${file.name} is not a PNG, JPEG, WebP or GIF.`);
-  if (file.size > maxBytes) throw new Error(`${file.name} is larger than ${maxBytes >> 20} MiB.`);
-  const reader = new FileReader();
-  await new Promise((onload, onerror) => Object.assign(reader, { onload, onerror }).readAsDataURL(file));
-  setOriginal({ src: String(reader.result) });
+  setOriginal(await readImage(file));
 }
 
 /**

@@ -22,7 +22,15 @@ test:
 
 # Call real clusters through the vendors' SDKs, and with 256 streams at once
 clients:
-    go test -tags clients ./chaos -v -timeout 30m -run 'SDKs|256|HalfWritten|ImageModels'
+    go test -tags clients ./chaos -v -timeout 30m -run 'SDKs|256|HalfWritten'
+
+# Use real clusters through the dashboard in Chromium, and through the command line
+interfaces:
+    go test -tags clients ./chaos -v -timeout 30m -run 'Dashboard|CommandLine|ChatDownloads'
+
+# Check images in prompts, image generation, and prefill on a linked instance
+engines:
+    go test -tags clients ./chaos ./native/python -v -timeout 30m -run 'Vision|SmolVLM|ImageModels|AnotherSplit'
 
 # Check the metrics with Prometheus, traces, the packages, and a cluster with the previous release
 operations:

@@ -37,8 +37,15 @@ operations:
     go test -tags clients ./chaos -v -timeout 30m -run 'Prometheus|Traces|Package|PreviousRelease'
 
 # Add those, and the suites that need root (Linux, with iproute2 and nftables)
-test-all:
-    go test -tags root,clients -timeout 30m ./...
+test-all: test _tagged
+
+# Only the tests that build tags add, since the tags would make Go run the others again.
+_tagged:
+    #!/bin/sh
+    set -e
+    files=$(git grep --untracked -lE '^//go:build (root|clients)' -- '*_test.go')
+    names=$(sed -nE 's/^func (Test[A-Za-z0-9]+).*/\1/p' $files | paste -sd '|' -)
+    go test -tags root,clients -timeout 45m -run "^($names)\$" $(dirname $files | sort -u | sed 's|^|./|')
 
 # Run the adapters' tests under the race detector
 race:

@@ -34,10 +34,17 @@ func TestImageModels(t *testing.T) {
 		t.Fatalf("%v\n%s", err, output)
 	}
 	models := tinyImages(dir)
-	t.Run("ThroughTheSDK", models.testSDK)
-	t.Run("AKilledRunnerGivesTheSamePictures", models.testRecovery)
-	t.Run("TwoPipelinesOfTwoStagesFromTheHub", models.testBranches)
-	t.Run("InTheDashboard", models.testDashboard)
+	// Stock MLX computes on one core, so the longest runs beside the others.
+	t.Run("ThroughTheSDK", func(t *testing.T) {
+		t.Parallel()
+		models.testSDK(t)
+	})
+	t.Run("OnClusters", func(t *testing.T) {
+		t.Parallel()
+		t.Run("AKilledRunnerGivesTheSamePictures", models.testRecovery)
+		t.Run("TwoPipelinesOfTwoStagesFromTheHub", models.testBranches)
+		t.Run("InTheDashboard", models.testDashboard)
+	})
 }
 
 // mfluxPython has exo install mflux, by showing it the least that passes for an image model.

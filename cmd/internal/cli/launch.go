@@ -111,7 +111,7 @@ func (l launcher) watch(ctx context.Context, id wire.InstanceID, card wire.Card)
 		case condition == core.Parked:
 			return fmt.Errorf("cannot serve %s: %s", card.Model, instance.Waiting)
 		case condition == core.Ready:
-			l.invite(card.Model)
+			l.invite(card)
 			return nil
 		}
 		if line := progress(view, instance, view.State.Wish(id)); l.out.IsTerminal && !l.quiet {
@@ -127,7 +127,7 @@ func (l launcher) watch(ctx context.Context, id wire.InstanceID, card wire.Card)
 }
 
 // invite can quote the model as it does because an id has no quotes in it.
-func (l launcher) invite(model wire.ModelID) {
+func (l launcher) invite(card wire.Card) {
 	l.out.Status("")
 	if l.quiet || !l.node.APIAddr.IsValid() {
 		return
@@ -136,16 +136,28 @@ func (l launcher) invite(model wire.ModelID) {
 	if l.keyed {
 		authorization = ` -H "Authorization: Bearer $(exo key show --api)"`
 	}
-	l.out.Printf(`
-%[1]s is ready. Ask it something in the dashboard, at %[2]s, or with either of:
+	route, body := exampleFor(card)
+	url := apiURL(l.node.APIAddr)
+	l.out.Printf("\n%s is ready. Ask it something in the dashboard, at %s, or with:\n\n", card.Model, url)
+	if !card.Draws() {
+		l.out.Printf("  exo chat %s\n\n", card.Model)
+	}
+	l.out.Printf("  curl %s/v1/%s%s %s\n\n", url, route, authorization, fmt.Sprintf(body, card.Model))
+}
 
-  exo chat %[1]s
-
-  curl %[2]s/v1/chat/completions%[3]s -d '{
-    "model": "%[1]s", "stream": true,
-    "messages": [{"role": "user", "content": "Why is the sky blue?"}]}'
-
-`, model, apiURL(l.node.APIAddr), authorization)
+// exampleFor returns a route, and curl's arguments with a place for the model.
+func exampleFor(card wire.Card) (route, body string) {
+	switch {
+	case card.Edits():
+		return "images/edits", `-F image=@photo.jpg \
+    -F model=%s -F 'prompt=Make it winter' -F response_format=url`
+	case card.Draws():
+		return "images/generations", `-d '{
+    "model": "%s", "prompt": "A lighthouse at dusk", "response_format": "url"}'`
+	}
+	return "chat/completions", `-d '{
+    "model": "%s", "stream": true,
+    "messages": [{"role": "user", "content": "Why is the sky blue?"}]}'`
 }
 
 func sleep(ctx context.Context, d time.Duration) error {

@@ -201,7 +201,7 @@ var mutants = []mutant{
 	},
 	{
 		"take jobs without tokens for a stall", internal + "worker/events.go",
-		"r.watch.Served(now)", "",
+		"\t\t\tr.watch.Served(now)", "",
 	},
 	{
 		"let counting hide a stall", internal + "worker/events.go",

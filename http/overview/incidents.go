@@ -32,7 +32,7 @@ type Incident struct {
 var causes = map[wire.Cause]string{
 	wire.CauseSetup:     "could not be set up on",
 	wire.CauseExit:      "lost its runner on",
-	wire.CauseRingAbort: "lost the connection to its shard on",
+	wire.CauseRingAbort: "lost touch with a shard, as seen from",
 	wire.CauseFrozen:    "froze on",
 	wire.CauseStalled:   "stalled on",
 	wire.CauseStartup:   "did not finish starting on",

@@ -42,6 +42,7 @@ func (dir tinyImages) testDashboard(t *testing.T) {
 	page.Type("#prompt", "make it blue\r")
 	page.See(finishedAnswer, "flux-kontext on one node · 64x64")
 
+	page.See("#conversations", "flux-kontext on one node") // The list is drawn from what has been saved.
 	page.Reload()
 	page.See("#messages:has(.user img):has(.assistant ~ .assistant img)", "make it blue")
 	page.Miss(".problem")

@@ -24,7 +24,7 @@ var (
 
 // Each seed is a check of its own, so that a failure is shrunk and the search goes on.
 func TestRandomSearch(t *testing.T) {
-	var runs, contested, delegated, takenBack int
+	var runs, contested, delegated, takenBack, pictures int
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 		t.Run(strconv.Itoa(seed), func(t *testing.T) {
 			for name, value := range map[string]string{
@@ -42,7 +42,7 @@ func TestRandomSearch(t *testing.T) {
 			})
 			rapid.Check(t, func(t *rapid.T) {
 				_, tally := search.Run(t, search.Plans.Draw(t, "plan"))
-				delegated, takenBack = delegated+tally.Delegated, takenBack+tally.TakenBack
+				delegated, takenBack, pictures = delegated+tally.Delegated, takenBack+tally.TakenBack, pictures+tally.Pictures
 				if runs++; tally.Rivals > 1 {
 					contested++
 				}
@@ -51,7 +51,8 @@ func TestRandomSearch(t *testing.T) {
 	}
 	t.Logf("%d of %d runs held several nodes to one download", contested, runs)
 	t.Logf("%d prompts went to a linked instance, and %d were taken back", delegated, takenBack)
-	if (runs >= 20 && contested < runs/2) || (runs >= 100 && takenBack == 0) {
+	t.Logf("%d pictures arrived", pictures)
+	if (runs >= 20 && contested < runs/2) || (runs >= 100 && (takenBack == 0 || pictures == 0)) {
 		t.Error("that is too few")
 	}
 }

@@ -32,12 +32,15 @@ var models = []wire.Card{
 	world.Model("wide", 20*world.GiB),
 }
 
+// painter is placed in some runs, and one client keeps asking it for pictures.
+var painter = world.ImageModel("painter", wire.FluxDev, 1*world.GiB)
+
 // options are the ways in which operators ask for a model.
 var options = []wire.Options{{}, {Tensor: true}, {Draft: &models[0]}, {Tensor: true, Draft: &models[0]}}
 
 // A Tally is how much a run did.
 type Tally struct {
-	Tokens, Finished, Refused, Cancelled, Orphaned, Calls int
+	Tokens, Finished, Refused, Cancelled, Orphaned, Calls, Pictures int
 	// Rivals is how many nodes were held to taking a model from the hub once between them.
 	Rivals int
 	// Delegated prompts went to a linked instance, and TakenBack is how many of those came back.
@@ -64,7 +67,7 @@ func Run(t world.T, plan Plan) (*world.World, Tally) {
 		if n.Bandwidth = m.BandwidthGB * 1e9; n.Bandwidth > 0 {
 			n.Plug(fmt.Sprintf("10.1.0.%d", i), 50*time.Microsecond, 1e9)
 		}
-		n.Disaggregation = true
+		n.Disaggregation, n.Draws = true, true
 		r.stock(n, i)
 	}
 	r.StartAll()
@@ -72,6 +75,10 @@ func Run(t world.T, plan Plan) (*world.World, Tally) {
 	staple := r.Nodes()[0].Serve(models[0], min(workers, 2))
 	if plan.Seed%3 == 0 {
 		r.link(staple)
+	}
+	if plan.Seed%5 == 2 {
+		r.Nodes()[0].Serve(painter, min(workers, 2))
+		r.draw()
 	}
 
 	r.Weather = plan.Weather
@@ -148,6 +155,19 @@ func (r *run) chat() {
 		})
 		if r.Random().IntN(8) == 0 {
 			r.After(time.Duration(r.Random().Int64N(int64(10*time.Second))), s.Cancel)
+		}
+	})
+}
+
+func (r *run) draw() {
+	r.later(2*time.Second, func(via *world.Node) {
+		d := wire.Drawing{Count: 1 + r.Random().IntN(3), Partials: r.Random().IntN(3), Steps: 4}
+		s := via.Chat(world.Chat{Model: painter, Drawing: &d, Answer: d.Count * (d.Partials + 1), Then: func(s *world.Stream) {
+			r.tally.Pictures += s.Tokens
+			r.draw()
+		}})
+		if r.Random().IntN(8) == 0 {
+			r.After(time.Duration(r.Random().Int64N(int64(5*time.Second))), s.Cancel)
 		}
 	})
 }
@@ -229,7 +249,11 @@ func (r *run) wantService() {
 	first := r.Nodes()[0]
 	for _, instance := range first.View().State.Instances {
 		if view := first.View(); view.Condition(instance.ID) == core.Ready && instance.OnDemand == nil {
-			r.WantWhole(hungAfter, pick(r, r.Nodes()).Chat(world.Chat{Model: view.State.Wish(instance.ID).Card, Answer: 3}))
+			chat := world.Chat{Model: view.State.Wish(instance.ID).Card, Answer: 3}
+			if chat.Model.Draws() {
+				chat.Drawing = &wire.Drawing{Count: chat.Answer, Steps: 1}
+			}
+			r.WantWhole(hungAfter, pick(r, r.Nodes()).Chat(chat))
 		}
 	}
 	for _, instance := range first.View().State.Instances {

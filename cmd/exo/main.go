@@ -1,4 +1,4 @@
-// Exo joins this computer to a cluster that serves language models.
+// Exo joins this computer to a cluster that serves language and image models.
 package main
 
 import (

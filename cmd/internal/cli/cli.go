@@ -71,7 +71,7 @@ func exitStatus(root *cobra.Command, args []string) int {
 func rootCommand() *cobra.Command {
 	cobra.EnableCommandSorting = false
 	root := nodeCommand("exo", noCommand)
-	root.Short = "Turn your computers into one cluster that serves language models"
+	root.Short = "Turn your computers into one cluster that serves language and image models"
 	root.Long = root.Short + ".\n\nWith no command, exo does what \"exo run\" does, and takes its flags."
 	root.Example = `  exo run                                                  on each computer
   exo load HuggingFaceTB/SmolLM2-135M-Instruct --nodes 2   then, on any of them

@@ -6,7 +6,7 @@ section: science
 maintainer: The exo developers
 license: Apache-2.0
 description: |-
-  Joins computers into one cluster that serves language models
+  Joins computers into one cluster that serves language and image models
   Each node builds its runner's Python environment when it first serves a model.
 depends: [ca-certificates, libc6 (>= 2.35)]
 # Without them exo needs uv for a Python, and is many times slower on a CPU.

@@ -115,7 +115,7 @@ func (v View) Shelved(model wire.ModelID) (wire.Card, bool) {
 }
 
 // Models returns the complete copies on the members' disks, this node's first, and then the models
-// that are complete only between them.
+// that are complete only between them. A tower by itself is no model.
 func (v View) Models() (models []wire.LocalModel) {
 	shelves := v.shelves()
 	for _, shelf := range shelves {
@@ -131,7 +131,7 @@ func (v View) Models() (models []wire.LocalModel) {
 			}
 		}
 	}
-	return models
+	return slices.DeleteFunc(models, func(m wire.LocalModel) bool { return m.Card.IsTower })
 }
 
 func (v View) shelves() (shelves []wire.Shelf) {

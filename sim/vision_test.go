@@ -79,3 +79,59 @@ func TestImagesAvoidARankOfAReleaseThatWouldSkipThem(t *testing.T) {
 	current.Submit(wire.Command{Place: &wire.Place{Card: seer, Layout: whole}}).WantDone()
 	w.WantWhole(5*time.Second, show(current, seer), show(current, seer), show(current, seer))
 }
+
+// parted returns a model whose files have no tower, and the tower that its listing names.
+func parted(via *world.Node) (model, tower wire.Card) {
+	model, tower = world.Model("parted", 4*world.GiB), world.Model("tower", 1*world.GiB)
+	tower.IsTower = true
+	listing := wire.Listing{Card: model, Vision: &wire.Vision{WeightsRepo: tower.Model}}
+	via.Submit(wire.Command{AddCard: &wire.AddCard{Listing: listing}}).WantDone()
+	return wire.Catalog{}.Restrict(via.View().State, model), tower
+}
+
+func TestATowerFromAnotherRepositoryFollowsRankZero(t *testing.T) {
+	w := world.New(t, 1)
+	c := w.Cluster("a", "b", "c")[2]
+	model, tower := parted(c)
+	id := c.Serve(model.WithTower(tower), 2)
+	first, second := c.Rank(id, 0), c.Rank(id, 1)
+	if first.Node().Stored(tower) != tower.Bytes || second.Node().Stored(tower) != 0 {
+		t.Errorf("the ranks have %d and %d bytes of the tower", first.Node().Stored(tower), second.Node().Stored(tower))
+	}
+	if total := first.Assignment.Shards[0].Bytes + first.Assignment.Shards[1].Bytes; total < model.Bytes+tower.Bytes-2 {
+		t.Errorf("only %d bytes are promised", total)
+	}
+	c.Order(first.Node(), wire.DeleteFiles, tower).Want(wire.Conflict)
+
+	first.Node().Crash()
+	w.Settle()
+	w.WantWhole(smooth, show(c, model))
+}
+
+func TestAModelLoadedOnDemandSeesOnceItsTowerIsOnSomeDisk(t *testing.T) {
+	w := world.New(t, 1)
+	nodes := w.Cluster("a", "b")
+	a, b := nodes[0], nodes[1]
+	model, tower := parted(a)
+	a.Shelve(model)
+	wantUnseen(t, w, show(a, model), "reads only text")
+
+	b.Shelve(tower)
+	w.Run(time.Second)
+	w.WantWhole(time.Minute, show(a, model))
+	if listed := a.View().Models(); len(listed) != 1 {
+		t.Errorf("the models are %+v", listed)
+	}
+	a.Place(tower, 1).Want(wire.Invalid)
+}
+
+func TestADownloadBringsTheTowerThatACompleteModelLacks(t *testing.T) {
+	w := world.New(t, 1)
+	a := w.Cluster("a")[0]
+	model, tower := parted(a)
+	a.Shelve(model)
+	a.Order(a, wire.StartDownload, model.WithTower(tower)).WantDone()
+	if w.Settle(); a.Stored(tower) != tower.Bytes {
+		t.Errorf("%d bytes of the tower are there", a.Stored(tower))
+	}
+}

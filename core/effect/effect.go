@@ -105,6 +105,8 @@ type (
 		Rank       int
 		// DraftDir holds the draft model, on rank 0 of an instance that has one.
 		DraftDir string
+		// TowerDir holds the card's Tower, likewise.
+		TowerDir string
 	}
 	// Budget tells rank 0 how many bytes of KV cache each rank may hold from now on.
 	Budget struct {

@@ -47,6 +47,11 @@ type Card struct {
 	Stamp string `cbor:"25,keyasint,omitempty"`
 	// Sees says that the model has a vision tower that runners know. EdgeBytes counts it.
 	Sees bool `cbor:"30,keyasint,omitempty"`
+	// TowerRepo has the tower that the model's own files lack, and Tower is its card once that is found.
+	TowerRepo ModelID `cbor:"31,keyasint,omitempty"`
+	Tower     *Card   `cbor:"32,keyasint,omitempty"`
+	// IsTower marks such a card. Its files are kept and copied as a model's are, but it cannot be placed.
+	IsTower bool `cbor:"33,keyasint,omitempty"`
 }
 
 // Accepts reports whether a copy of the model may stand for the card's weights. One that cannot be

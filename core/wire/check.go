@@ -77,6 +77,8 @@ func (c Card) Check() error {
 	switch {
 	case c.Model == "":
 		return errors.New("the card names no model")
+	case c.IsTower:
+		return fmt.Errorf("%s is only a vision tower: run the model that it belongs to", c.Model)
 	case c.Layers < 1 || c.Layers > MaxLayers:
 		return fmt.Errorf("%s cannot have %d layers", c.Model, c.Layers)
 	case c.Bytes < 1 || c.Bytes > maxModelBytes || c.EdgeBytes < 0 || c.EdgeBytes > c.Bytes:

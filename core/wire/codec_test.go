@@ -111,6 +111,7 @@ var samples = map[string]Message{
 	"outputs-delegated":   &Outputs{[]Output{{Request: "request", Finish: &Finish{Reason: Length, DelegatedTokens: 1}}}},
 	"dispatch-images":     &Dispatch{Job: Job{Prompt: Prompt{Messages: []ChatMessage{{Images: []Image{{At: 1, Data: []byte{2}}}}}}}},
 	"order-sees":          &Order{Card: Card{Sees: true}},
+	"order-tower":         &Order{Card: Card{TowerRepo: "org/tower", Tower: &Card{Model: "org/tower", IsTower: true}}},
 	"order":               &Order{"command", DeleteFiles, card},
 	"reading-downloads": &Reading{
 		Shelf:     Shelf{Parts: []Part{{card, "/models", 1, 2, []string{"config.json"}, 3}}, Offline: true, NoDownloads: true},

@@ -94,10 +94,10 @@ func (c Catalog) Find(s State, model ModelID) (Listing, bool) {
 	return find(c, model, Listing.Key)
 }
 
-// Restrict gives a card the limits of its model's listing, if there is one.
+// Restrict gives a card the limits and the TowerRepo of its model's listing, if there is one.
 func (c Catalog) Restrict(s State, card Card) Card {
 	if listing, ok := c.Find(s, card.Model); ok {
 		card.Backends, card.UsesCFG = listing.Card.Backends, listing.Card.UsesCFG || (card.Draws() && card.UsesCFG)
 	}
-	return card
+	return c.NameTower(s, card)
 }

@@ -45,6 +45,7 @@ type start struct {
 	DraftDir      string     `json:"draft_dir,omitempty"`
 	Tensor        bool       `json:"tensor,omitempty"`
 	Sees          bool       `json:"sees,omitempty"`
+	TowerDir      string     `json:"tower_dir,omitempty"`
 	Painter       string     `json:"painter,omitempty"`
 }
 
@@ -113,6 +114,7 @@ func startOrder(e effect.StartRunner, config Config) order {
 		DraftDir:    e.DraftDir,
 		Tensor:      e.Assignment.Tensor,
 		Sees:        e.Card.Sees,
+		TowerDir:    e.TowerDir,
 	}
 	if e.Card.Draws() {
 		s.Painter = e.Card.Family

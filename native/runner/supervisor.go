@@ -77,7 +77,7 @@ func (s *Supervisor) StartRunner(e effect.StartRunner) {
 	if s.ctx.Err() != nil {
 		return
 	}
-	for _, dir := range []*string{&e.Dir, &e.DraftDir} {
+	for _, dir := range []*string{&e.Dir, &e.DraftDir, &e.TowerDir} {
 		if absolute, err := filepath.Abs(*dir); err == nil && *dir != "" {
 			*dir = absolute // The runner has a working directory of its own.
 		}

@@ -73,6 +73,9 @@ func describe(src source) (wire.Card, error) {
 	if isPainter(src.files) {
 		return describePainter(src)
 	}
+	if isTower(src.files) {
+		return describeTower(src)
+	}
 	config, err := readConfig(src)
 	if err != nil {
 		return wire.Card{}, err

@@ -27,7 +27,7 @@ var (
 	dtypeLabels = map[wire.DType]string{wire.Float32: "fp32", wire.Float16: "fp16", wire.BFloat16: "bf16"}
 )
 
-func readConfig(src source) (modelConfig, error) {
+func parseConfig(src source) (modelConfig, error) {
 	f, ok := src.find(configFile)
 	if !ok {
 		return nil, unknown("%s has no %s: choose a model in MLX or Transformers format", src.id, configFile)
@@ -39,6 +39,15 @@ func readConfig(src source) (modelConfig, error) {
 	var config modelConfig
 	if err := json.Unmarshal(nonFinite.ReplaceAll(data, []byte("${1}null")), &config); err != nil {
 		return nil, unknown("%s of %s is not valid JSON: %v", configFile, src.id, err)
+	}
+	return config, nil
+}
+
+// readConfig refuses what is no language model.
+func readConfig(src source) (modelConfig, error) {
+	config, err := parseConfig(src)
+	if err != nil {
+		return nil, err
 	}
 	names := config.texts("architectures")
 	generates := config["is_encoder_decoder"] != true && (len(names) == 0 || slices.ContainsFunc(names, generative.MatchString))

@@ -76,5 +76,6 @@ func matches(name string, patterns []string) bool {
 // needed reports whether a path in a repository is of use. None that leaves the folder is.
 func needed(name string) bool {
 	return filepath.IsLocal(name) && !strings.ContainsAny(name, "\\\x00") && !matches(name, clutterPatterns) &&
-		(matches(name, weightPatterns) || matches(name, vocabularyPatterns) || matches(name, supportPatterns) || ofPainter(name))
+		(matches(name, weightPatterns) || matches(name, vocabularyPatterns) || matches(name, supportPatterns) ||
+			matches(name, towerPatterns) || ofPainter(name))
 }

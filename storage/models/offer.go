@@ -48,11 +48,14 @@ func (s *Store) fileFor(q question) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if m, _ := readManifest(dir); !matches(q.Path, ownPatterns) && !m.holds(dir, q.Path) && !slices.Contains(painterNames(dir), q.Path) {
+	if m, _ := readManifest(dir); !matches(q.Path, ownPatterns) && !m.holds(dir, q.Path) && !slices.Contains(namesOfItsKind(dir), q.Path) {
 		return nil, refusal
 	}
 	return os.Open(file{Path: q.Path}.in(dir))
 }
+
+// namesOfItsKind are the files beside ownPatterns that may leave a folder without a manifest.
+func namesOfItsKind(dir string) []string { return slices.Concat(painterNames(dir), towerNames(dir)) }
 
 // listingFor lists a folder by its manifest, or else by hashing the model's files in it.
 func (s *Store) listingFor(ctx context.Context, q question, work io.Writer) (listing, error) {
@@ -69,7 +72,7 @@ func (s *Store) listingFor(ctx context.Context, q question, work io.Writer) (lis
 		found, _ := fs.Glob(os.DirFS(dir), pattern) // The patterns are constants.
 		names = append(names, found...)
 	}
-	names = append(names, painterNames(dir)...)
+	names = append(names, namesOfItsKind(dir)...)
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
 		f := file{Path: name}

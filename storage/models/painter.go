@@ -37,11 +37,14 @@ func isPainter(files []file) bool {
 	return slices.ContainsFunc(files, func(f file) bool { return path.Dir(f.Path) == transformerFolder && ofPainter(f.Path) })
 }
 
-// ofItsKind leaves out what only the other kind of model needs. An image model's repository may
+// ofItsKind leaves out what only another kind of model needs. An image model's repository may
 // hold all its weights a second time, in one file at the top.
 func ofItsKind(files []file) []file {
-	painter := isPainter(files)
+	painter, tower := isPainter(files), isTower(files)
 	return slices.DeleteFunc(files, func(f file) bool {
+		if matches(f.Path, towerPatterns) && !matches(f.Path, weightPatterns) {
+			return !tower
+		}
 		if painter {
 			return matches(f.Path, weightPatterns)
 		}

@@ -28,6 +28,9 @@ func findWeights(src source) ([]file, error) {
 	if isPainter(src.files) {
 		return painterWeights(src)
 	}
+	if isTower(src.files) {
+		return towerWeights(src.files), nil
+	}
 	present := slices.DeleteFunc(slices.Clone(src.files), func(f file) bool { return !matches(f.Path, weightPatterns) })
 	if len(present) == 0 {
 		return nil, unknown("%s has no safetensors weights: choose a version of it for MLX, such as mlx-community's", src.id)

@@ -15,7 +15,7 @@ func progress(view core.View, instance wire.Instance, wish *wire.Wish) string {
 	var download wire.Download
 	for _, node := range view.Members() {
 		for _, d := range node.Reading.Downloads {
-			if d.Model == card.Model || (wish.Draft != nil && d.Model == wish.Draft.Model) {
+			if d.Model == card.Model || d.Model == card.TowerRepo || (wish.Draft != nil && d.Model == wish.Draft.Model) {
 				download.Done += d.Done
 				download.Total += d.Total
 				download.BytesPerSecond += d.BytesPerSecond

@@ -63,6 +63,12 @@ func (c call) pull(ctx context.Context, model wire.ModelID) error {
 	if err == nil {
 		_, err = store.Fetch(ctx, card, func(d wire.Download) { meter.show(d.Done, d.Total) })
 	}
+	if err != nil {
+		return err
+	}
+	if tower := store.WithTower(ctx, card).Tower; tower != nil {
+		_, err = store.Fetch(ctx, *tower, nil)
+	}
 	return err
 }
 

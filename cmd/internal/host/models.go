@@ -33,7 +33,12 @@ func (h *Host) Card(ctx context.Context, model wire.ModelID) (wire.Card, error) 
 }
 
 func (h *Host) card(ctx context.Context, model wire.ModelID, ifUnknown wire.RefusalCode) (wire.Card, error) {
-	return LoadableCard(h.View().State, model, func() (wire.Card, error) { return h.lookUp(ctx, model, ifUnknown) })
+	card, err := LoadableCard(h.View().State, model, func() (wire.Card, error) { return h.lookUp(ctx, model, ifUnknown) })
+	if err != nil || !card.LacksTower() {
+		return card, err
+	}
+	tower, _ := h.View().Shelved(card.TowerRepo)
+	return h.models.WithTower(ctx, card.WithTower(tower)), nil
 }
 
 func (h *Host) lookUp(ctx context.Context, model wire.ModelID, ifUnknown wire.RefusalCode) (wire.Card, error) {
@@ -49,12 +54,19 @@ func (h *Host) lookUp(ctx context.Context, model wire.ModelID, ifUnknown wire.Re
 	return engine.WithProvenSplits(card), nil
 }
 
-// pull downloads a model until it is on a shelf, or the context ends. An error is a [*wire.Refusal].
+// pull downloads a model and its tower until they are on a shelf, or the context ends. An error is a [*wire.Refusal].
 func (h *Host) pull(ctx context.Context, model wire.ModelID, progress func(wire.Download)) error {
 	card, err := h.card(ctx, model, wire.NotFound)
-	if err != nil {
-		return err
+	if err == nil {
+		err = h.pullFiles(ctx, card, progress)
 	}
+	if err == nil && card.Tower != nil {
+		err = h.pullFiles(ctx, *card.Tower, func(wire.Download) {}) // Clients' meters never go back.
+	}
+	return err
+}
+
+func (h *Host) pullFiles(ctx context.Context, card wire.Card, progress func(wire.Download)) error {
 	id := wire.CommandID(uuid.NewString())
 	answers := h.ask(id, input.Pull{Pull: id, Card: card})
 	defer context.AfterFunc(ctx, func() { h.emit(input.CancelPull{Pull: id}) })()
@@ -64,7 +76,7 @@ func (h *Host) pull(ctx context.Context, model wire.ModelID, progress func(wire.
 			return refusalIn(answer)
 		case <-time.After(progressInterval):
 			for _, node := range h.View().Nodes {
-				if download, ok := node.Reading.Download(model); ok {
+				if download, ok := node.Reading.Download(card.Model); ok {
 					progress(download)
 					break
 				}

@@ -97,14 +97,20 @@ func (t *Table) Members(state wire.State) iter.Seq[*Peer] {
 	}
 }
 
-// Shelved returns the card of a model whose files are all on the members' disks.
+// Shelved returns the card of a model whose files are all on the members' disks, with its tower
+// if that is there too.
 func (t *Table) Shelved(state wire.State, model wire.ModelID) (wire.Card, bool) {
 	shelves := make([]wire.Shelf, 0, len(state.Members))
 	for peer := range t.Members(state) {
 		shelves = append(shelves, peer.Reading.Shelf)
 	}
 	local, ok := wire.Assemble(shelves, model)
-	return local.Card, ok
+	card := wire.Catalog{}.NameTower(state, local.Card) // A shelf's card has the built-in listing's already.
+	if card.LacksTower() {
+		tower, _ := wire.Assemble(shelves, card.TowerRepo)
+		card = card.WithTower(tower.Card)
+	}
+	return card, ok
 }
 
 // Demanded reports whether some linked node, member or not, has a demand for a model.

@@ -126,15 +126,16 @@ func (r Room) place(need Need, gone []wire.InstanceID) (placement.Plan, error) {
 
 // rivals returns the nodes on which another instance reads other weights of the needed models.
 func (r Room) rivals(need Need, gone []wire.InstanceID) (nodes []wire.NodeID) {
+	needed := []*wire.Card{&need.Card, need.Options.Draft, need.Card.Tower}
 	clashes := func(card *wire.Card) bool {
-		return card != nil && (card.Clashes(need.Card) || (need.Options.Draft != nil && card.Clashes(*need.Options.Draft)))
+		return card != nil && slices.ContainsFunc(needed, func(other *wire.Card) bool { return other != nil && card.Clashes(*other) })
 	}
 	for instance, wish := range r.State.Wishes() {
 		if instance.Assignment == nil || instance.ID == need.Instance || slices.Contains(gone, instance.ID) {
 			continue
 		}
 		for rank, shard := range instance.Assignment.Shards {
-			if clashes(&wish.Card) || (rank == 0 && clashes(wish.Draft)) {
+			if clashes(&wish.Card) || (rank == 0 && (clashes(wish.Draft) || clashes(wish.Card.Tower))) {
 				nodes = append(nodes, shard.Node)
 			}
 		}

@@ -82,6 +82,10 @@ func (t *Transfers) reviewDuties(now mono.Time, inUse func(wire.ModelID) bool) {
 func (t *Transfers) startDownload(now mono.Time, d *duty) {
 	model, f := d.Card.Model, t.fetchOf(d.Card.Model)
 	setback := slices.IndexFunc(t.setbacks, func(s wire.Setback) bool { return s.Model == model && s.Err != "" })
+	if tower := d.Card.Tower; tower != nil && !d.begun && !t.shelf.NoDownloads && !t.shelf.Holds(tower.Model) && len(t.manual) < maxCalls-1 {
+		t.stopManual(tower.Model)
+		t.manual = append(t.manual, *tower) // It is a download of its own from here on.
+	}
 	switch {
 	case t.shelf.Holds(model):
 		t.reply(d, wire.Answer{})

@@ -30,7 +30,7 @@ type rank struct {
 	wire.RunnerReport
 	index   int
 	card    wire.Card
-	models  []model         // the card's, and on rank 0 then the draft
+	models  []model         // the card's, and on rank 0 then the draft and the tower
 	runner  effect.RunnerID // zero unless a process runs
 	watch   *watchdog.Watch
 	warm    bool // the runner has said that it is ready
@@ -92,8 +92,10 @@ func (w *Worker) take(a *wire.Assignment, wish *wire.Wish) {
 	if index := a.Rank(w.peers.Self.Member); index >= 0 {
 		r := &rank{RunnerReport: wire.RunnerReport{Assignment: *a}, index: index, card: wish.Card}
 		r.models = []model{{card: wish.Card, share: shareOf(*a, index, wish.Card)}}
-		if index == 0 && wish.Draft != nil {
-			r.models = append(r.models, model{card: *wish.Draft, share: wire.WholeModel})
+		for _, card := range []*wire.Card{wish.Draft, wish.Card.Tower} {
+			if index == 0 && card != nil {
+				r.models = append(r.models, model{card: *card, share: wire.WholeModel})
+			}
 		}
 		w.ranks = append(w.ranks, r)
 		w.enter(r, wire.Preparing)
@@ -166,8 +168,12 @@ func (w *Worker) start(now mono.Time, r *rank) {
 	r.runner, r.watch = w.runners, watchdog.New(now)
 	w.enter(r, wire.Starting)
 	start := effect.StartRunner{Runner: r.runner, Dir: r.models[0].dir, Card: r.card, Assignment: r.Assignment, Rank: r.index}
-	if len(r.models) > 1 {
-		start.DraftDir = r.models[1].dir
+	for _, m := range r.models[1:] {
+		if m.card.IsTower {
+			start.TowerDir = m.dir
+		} else {
+			start.DraftDir = m.dir
+		}
 	}
 	w.out.Emit(start)
 }

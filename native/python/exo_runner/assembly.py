@@ -2,7 +2,6 @@
 
 import sys
 from dataclasses import replace
-from pathlib import Path
 
 from . import loading
 from .draft import Draft
@@ -64,5 +63,5 @@ def new_leader(
     speculator = Speculator(draft, trimmable=trimmable) if speculates else None
     stages = 1 if start.tensor else len(ranks)
     chunks = ChunkSizer(latent=padded)
-    eyes = Eyes(Path(start.dir), language, heartbeat, tuned=tuned) if start.sees else None
+    eyes = Eyes(start, language, heartbeat, tuned=tuned) if start.sees else None
     return Leader(node, heartbeat, stage, language, roster, speculator, chunks, stages, eyes)

@@ -48,6 +48,7 @@ class Start:
     draft_dir: str = ""
     tensor: bool = False
     sees: bool = False
+    tower_dir: str = ""  # Unless the tower is among the model's own files.
     painter: str = ""  # The family of an image model.
 
 

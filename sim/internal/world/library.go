@@ -155,8 +155,11 @@ func (p *process) deleteFiles(model wire.ModelID) {
 
 // wantFiles wants on disk all that a runner is about to read.
 func (p *process) wantFiles(e effect.StartRunner) {
+	if (e.TowerDir != "") != (e.Rank == 0 && e.Card.Tower != nil) {
+		p.world.broken("node %s starts rank %d of %s with the tower %q", p.Name, e.Rank, e.Card.Model, e.TowerDir)
+	}
 	shard := e.Assignment.Shards[e.Rank]
-	for _, dir := range []string{e.Dir, e.DraftDir} {
+	for _, dir := range []string{e.Dir, e.DraftDir, e.TowerDir} {
 		i := slices.IndexFunc(p.folders, func(f *folder) bool { return f.dir() == dir })
 		if i < 0 && (dir != "" || e.Dir == "") {
 			p.world.broken("node %s starts a runner on %q, which is not on its disk", p.Name, dir)
@@ -168,7 +171,7 @@ func (p *process) wantFiles(e effect.StartRunner) {
 		}
 		for j, file := range p.folders[i].files {
 			inShard := file.Holds.StartLayer < shard.EndLayer && shard.StartLayer < file.Holds.EndLayer
-			read := j == 0 || inShard || dir == e.DraftDir || e.Assignment.Tensor || (file.Holds.Edges && (e.Rank == 0 || e.Card.EdgesEverywhere))
+			read := j == 0 || inShard || dir != e.Dir || e.Assignment.Tensor || (file.Holds.Edges && (e.Rank == 0 || e.Card.EdgesEverywhere))
 			if read && p.folders[i].bytes[j] < file.Size {
 				p.world.broken("node %s starts a runner without %s/%s", p.Name, dir, file.Path)
 			}

@@ -1,1 +1,1 @@
-"""Lets a language model read images. Only `tower` and `families` need the packages for vision."""
+"""Lets a language model read images. Only `tower` and what it imports need mlx-vlm."""

@@ -16,7 +16,7 @@ import mlx.core as mx
 from .. import chat, tokenizing
 from ..heartbeat import Heartbeat
 from ..language import Language
-from ..protocol import Message, Prompt, RejectedError
+from ..protocol import Message, Prompt, RejectedError, Start
 from .overlay import Overlay
 
 if TYPE_CHECKING:
@@ -30,10 +30,11 @@ _MOST_FEATURES = 512
 
 class Eyes:
     def __init__(
-        self, folder: Path, language: Language, heartbeat: Heartbeat, *, tuned: bool
+        self, start: Start, language: Language, heartbeat: Heartbeat, *, tuned: bool
     ) -> None:
         self.heartbeat = heartbeat
-        self._folder = folder
+        self._folder = Path(start.dir)
+        self._lone = Path(start.tower_dir) if start.tower_dir else None
         self._language = language
         self._tuned = tuned
 
@@ -45,7 +46,7 @@ class Eyes:
         def spell(text: str) -> list[int]:
             return self._language.tokenizer.encode(text, add_special_tokens=False) if text else []
 
-        return Tower(self._folder, spell, tuned=self._tuned)
+        return Tower(self._folder, self._lone, spell, tuned=self._tuned)
 
     def size(self, prompt: Prompt) -> Iterator[int]:
         """Does the slow part of making a Sight, an image at a time. Yields the tokens so far."""

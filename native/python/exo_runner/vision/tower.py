@@ -7,30 +7,32 @@ from pathlib import Path
 
 import mlx.core as mx
 from mlx.nn.layers.base import Module as Base
-from mlx_vlm.utils import load_model
 
 import exo_kernels
 
 from ..folder import readable
 from ..model import Module
-from . import pixels
+from . import pixels, weights
 from .families import FAMILIES, Prepared, Spell, settings_in
 from .overlay import intercepted
 
 CACHE_BYTES = 128 << 20
 _CACHED_LAYOUTS = 1024
-_UNUSED = ("language_model", "audio_tower", "embed_audio")
 
 
 class Tower:
     """Both caches go by a digest of the whole file, and so by its dimensions too."""
 
-    def __init__(self, folder: Path, spell: Spell, *, tuned: bool) -> None:
+    def __init__(self, folder: Path, lone: Path | None, spell: Spell, *, tuned: bool) -> None:
+        """`lone` has the tower, if the model's `folder` does not."""
         with readable(folder) as files:
-            self._model = load_model(files, lazy=True)
             self._settings = settings_in(files)
-        for name in _UNUSED:
-            self._model.pop(name, None)  # They were never read.
+            if lone:
+                with readable(lone) as its:
+                    self._model = weights.read_lone(files, its)
+                    self._settings |= settings_in(its)
+            else:
+                self._model = weights.read_own(files)
         if tuned:
             exo_kernels.adapt(self._model)
         self._family = FAMILIES[self._model.config.model_type]

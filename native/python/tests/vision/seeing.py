@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 
 import mlx.core as mx
 import numpy as np
@@ -95,6 +96,27 @@ def write_model(folder, family):
     weights = dict(tree_flatten(model.parameters()))
     mx.save_safetensors(str(folder / "model.safetensors"), weights, {"format": "mlx"})
     return folder
+
+
+def part_kimi(folder, tower):
+    """Move the tower to a folder of its own, under the publisher's names and in PyTorch's order."""
+    config, file = json.loads((folder / "config.json").read_text()), folder / "model.safetensors"
+    tower.mkdir()
+    (tower / "config.json").write_text(json.dumps({"vision_config": config.pop("vision_config")}))
+    (folder / "config.json").write_text(json.dumps(config))
+    (folder / "processor_config.json").unlink()
+
+    weights = mx.load(str(file))
+    moved = {
+        re.sub(r"(blocks|final_layernorm)", r"encoder.\1", name).replace("attn.", ""): weight
+        for name, weight in weights.items()
+        if not name.startswith("language_model.")
+    }
+    patches = "vision_tower.patch_embed.proj.weight"
+    moved[patches] = moved[patches].transpose(0, 3, 1, 2)
+    mx.eval(weights)
+    mx.save_safetensors(str(tower / "kimi_k26_vision.safetensors"), moved, {"format": "pt"})
+    mx.save_safetensors(str(file), {k: v for k, v in weights.items() if "language_model." in k})
 
 
 def noise(width, height, seed=0):

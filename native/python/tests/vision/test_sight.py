@@ -89,6 +89,20 @@ def sureness(outputs):
     return [round(output.logprobs[0].logprob, 3) for output in outputs if output.tokens]
 
 
+def test_a_tower_from_another_repository_sees_the_same(tmp_path):
+    folder, lone = seeing.write_model(tmp_path / "model", "kimi_k25"), tmp_path / "tower"
+    shown = showing(noise(40, 24))
+    whole = sureness(seer(folder).answer(shown))
+    seeing.part_kimi(folder, lone)
+    assert sureness(seer(folder, tower_dir=str(lone)).answer(shown)) == whole != []
+
+    file = str(next(lone.glob("*.safetensors")))
+    lacking = {name: weight for name, weight in mx.load(file).items() if "wqkv" not in name}
+    mx.eval(lacking)
+    mx.save_safetensors(file, lacking)
+    assert "Missing" in seer(folder, tower_dir=str(lone)).answer(shown)[-1].finish.error
+
+
 def test_images_keep_their_places_among_the_words(folder):
     rank, one, other = seer(folder), noise(16, 16), noise(16, 16, seed=1)
     tokens = sequence_of(rank, showing(one, other)).tokens

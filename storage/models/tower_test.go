@@ -1,0 +1,77 @@
+package models
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+
+	"exo/core/wire"
+)
+
+const towerFile = "kimi_k26_vision.safetensors"
+
+// parted is a model whose tower is the mock hub's repository.
+var parted = wire.Card{Model: "org/parted", Layers: 2, Bytes: 5000, EdgeBytes: 1000, TowerRepo: tinyID}
+
+func loneTower() map[string]string {
+	return map[string]string{
+		configFile: `{"vision_config": {"patch_size": 14}}`,
+		towerFile:  safetensors(map[string]int64{"vision_tower.encoder.blocks.0.wqkv.weight": 300, "mm_projector.proj.0.weight": 100}),
+	}
+}
+
+func TestATowerIsFetchedVerifiedAndFoundAgainWithoutTheHub(t *testing.T) {
+	corrupting := false
+	store := newMockHub(t, with(loneTower(), "extract.py", "pass"), func(w http.ResponseWriter, r *http.Request) bool {
+		if !corrupting || !strings.HasSuffix(r.URL.Path, towerFile) {
+			return false
+		}
+		_, _ = w.Write(make([]byte, len(loneTower()[towerFile])))
+		return true
+	}).store(t, Config{})
+	card, size := store.WithTower(t.Context(), parted), int64(len(loneTower()[towerFile]))
+	if !card.Sees || card.Tower.Revision != firstCommit || card.Bytes != parted.Bytes+size || card.EdgeBytes != parted.EdgeBytes+size {
+		t.Fatalf("got %+v with %+v", card, card.Tower)
+	}
+
+	corrupting = true
+	_, err := store.Fetch(t.Context(), *card.Tower, nil)
+	wantError(t, err, "does not match its hash")
+	corrupting = false
+	local, err := store.Fetch(t.Context(), *card.Tower, nil)
+	must(t, err)
+	wantFolder(t, local.Dir, loneTower())
+
+	if offline := New(Config{DefaultDir: store.config.DefaultDir, Offline: true}); !offline.WithTower(t.Context(), parted).Sees {
+		t.Error("the copy on disk was not found")
+	}
+}
+
+func TestATowerThatWasPutThereByHandIsCopiedBetweenNodes(t *testing.T) {
+	giver := New(Config{DefaultDir: rootWith(t, with(loneTower(), "private.safetensors", "mine")), NoDownloads: true})
+	tower := giver.WithTower(t.Context(), parted).Tower
+	wantFolder(t, copyModel(t, New(Config{DefaultDir: t.TempDir(), Offline: true}), *tower, peerOf(giver)), loneTower())
+}
+
+func TestAModelReadsOnlyTextIfItsTowerCannotBeHad(t *testing.T) {
+	for name, c := range map[string]struct {
+		files  map[string]string
+		config Config
+	}{
+		"offline":          {loneTower(), Config{Offline: true}},
+		"no downloads":     {loneTower(), Config{NoDownloads: true}},
+		"a whole model":    {files: tinyModel()},
+		"no vision_config": {files: with(loneTower(), configFile, "{}")},
+		"other weights":    {files: with(loneTower(), towerFile, tinyModel()[weightsFile])},
+	} {
+		if card := newMockHub(t, c.files, nil).store(t, c.config).WithTower(t.Context(), parted); !wire.Same(card, parted) {
+			t.Errorf("%s: got %+v", name, card)
+		}
+	}
+}
+
+func TestAModelsSecondCopyOfItsTowerIsNotFetched(t *testing.T) {
+	local, err := newMockHub(t, with(tinyModel(), towerFile, loneTower()[towerFile]), nil).store(t, Config{}).Fetch(t.Context(), tinyCard, nil)
+	must(t, err)
+	wantFolder(t, local.Dir, tinyModel())
+}

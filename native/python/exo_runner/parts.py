@@ -52,6 +52,17 @@ def fill(part: Part, spans: list[Span], length: int, capacity: int) -> None:
         part.offset = length
 
 
+def extend(part: Part, span: Span, capacity: int) -> None:
+    """Append a span in place, after making room for `capacity` tokens if there is less."""
+    if not span:
+        return
+    if part.keys is not None and part.keys.shape[2] >= capacity:
+        part.update_and_fetch(*span)
+    else:
+        held = [span_of(part, 0, part.offset)] if part.offset else []
+        fill(part, [*held, span], part.offset + span[0].shape[2], capacity)
+
+
 def snapshot_of(part: Part) -> Part:
     """A copy that shares buffers until one side writes, and holds no more than it needs."""
     snapshot = copy.deepcopy(part)

@@ -57,6 +57,7 @@ class Roster:
         if sequence.read:
             self._save(sequence, snapshot=True)
             self._prefixes.reclaim(sequence.number)
+        if sequence.opened:
             self._changes.append(Drop(sequence.number))
         sequence.close()
 
@@ -88,7 +89,9 @@ class Roster:
         if self._shares(sequence) and not self.trimmable:
             # Where this prompt parts from an earlier one, the next will probably part too.
             stops = {found.seen.length, len(sequence.tokens) - _OPENING_TOKENS}
-            sequence.stops = {stop for stop in stops if stop >= sequence.read + SHORTEST}
+            sequence.stops = {
+                sequence.next_cut(stop) for stop in stops if stop >= sequence.read + SHORTEST
+            }
 
     def reserve(self, sequence: Sequence) -> bool:
         """Make room for a long prompt, once its first chunk has given the cache a shape."""

@@ -41,9 +41,11 @@ class Delegations:
             return
         sequence.may_delegate = False  # Once, or the parcels of two tries could mix.
         transfer = transfer_of(job.request, job.attempt)
-        slots = self._run(Expect(sequence.number, transfer, sequence.read, end))
+        slots = self._run(
+            Expect(sequence.number, transfer, sequence.read, end, capacity_of(sequence))
+        )
         if None in slots:
-            self._run(Adopt(sequence.number, 0, 0))
+            self._run(Adopt(sequence.number, 0))
             return
         sequence.away, self._waiting[sequence] = True, sequence.read
         self._node.report_need(
@@ -75,7 +77,7 @@ class Delegations:
         del self._waiting[sequence]
         sequence.away = False
         self._node.report_need(Need(sequence.job.request, sequence.job.attempt))
-        self._run(Adopt(sequence.number, length, capacity_of(sequence)))
+        self._run(Adopt(sequence.number, length))
         if length > sequence.read:
             sequence.delegated, sequence.reserved = length - sequence.read, True
             self._roster.has_read(sequence, sequence.delegated)

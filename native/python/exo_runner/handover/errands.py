@@ -6,12 +6,16 @@ from typing import Any, get_args
 
 @dataclass(frozen=True)
 class Expect:
-    """Accept parcels for tokens [start, end). Each rank answers with its slots, or None."""
+    """Accept parcels for tokens [start, end), in room for `capacity`.
+
+    Each rank answers with its slots, or None.
+    """
 
     sequence: int
     transfer: str
     start: int
     end: int
+    capacity: int
 
 
 @dataclass(frozen=True)
@@ -27,7 +31,6 @@ class Adopt:
 
     sequence: int
     length: int
-    capacity: int
 
 
 @dataclass(frozen=True)

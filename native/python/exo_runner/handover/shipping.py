@@ -7,7 +7,6 @@ to know how the other is split.
 import functools
 import socket
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import mlx.core as mx
 from mlx_lm.models.cache import ArraysCache, RotatingKVCache
@@ -16,24 +15,16 @@ from .. import parts
 from ..caches import Caches
 from ..heartbeat import Heartbeat
 from ..model import Cache, Whole
+from .arrivals import Arrivals
 from .errands import Adopt, Errand, Expect, Export
-from .packing import pack, unpack
+from .packing import pack
 from .post import Header, Post
 
 _PARCEL_BYTES = 8 << 20
+# A processor writes so much fresh memory in about the time of a token.
+_BYTES_BETWEEN_STEPS = 128 << 20
 # The kinds of state whose fields are only arrays and numbers.
 _PORTABLE = (RotatingKVCache, ArraysCache)
-
-
-@dataclass
-class _Arrivals:
-    expected: Expect
-    # For each slot, its parcels in order, with no gap.
-    parcels: dict[int, list[tuple[Header, bytes]]]
-
-    def reached(self, slot: int) -> int:
-        held = self.parcels[slot]
-        return int(held[-1][0]["end"]) if held else self.expected.start
 
 
 class Shipping:
@@ -48,7 +39,7 @@ class Shipping:
         self._caches = caches
         self._heartbeat = heartbeat
         self._connect = connect
-        self._arrivals: dict[int, _Arrivals] = {}
+        self._arrivals: dict[int, Arrivals] = {}
 
     def do(self, errand: Errand) -> object:
         """Returns this rank's answer, if the errand wants one."""
@@ -58,9 +49,9 @@ class Shipping:
             case Export():
                 self._export(errand)
             case Adopt():
-                self._adopt(errand)
+                self._arrivals.pop(errand.sequence).finish(errand.length, self._heartbeat)
             case _:
-                return [self._count(self._arrivals[sequence]) for sequence in errand.sequences]
+                return self._count(errand.sequences)
         return None
 
     @functools.cached_property
@@ -75,22 +66,22 @@ class Shipping:
         return cache
 
     def _expect(self, errand: Expect) -> list[int] | None:
-        self._arrivals[errand.sequence] = _Arrivals(errand, {s: [] for s in self._model.slots})
+        cache, slots = self._caches.select([errand.sequence]), self._model.slots
+        self._arrivals[errand.sequence] = Arrivals(errand, slots, cache, self._specimen)
         if not all(type(part) in _PORTABLE for part in parts.stateful(self._specimen)):
             return None
         _ = self._post  # It listens from now on.
-        return self._model.slots
+        return slots
 
     def _take(self, header: Header, body: bytes) -> None:
         for arrivals in list(self._arrivals.values()):
-            if arrivals.expected.transfer != header["transfer"]:
-                continue
-            slot, start, end = header["slot"], header["start"], header["end"]
-            if arrivals.reached(slot) == start < end <= arrivals.expected.end:
-                arrivals.parcels[slot].append((header, body))
+            arrivals.take(header, body)
 
-    def _count(self, arrivals: _Arrivals) -> int:
-        return min(map(arrivals.reached, arrivals.parcels), default=arrivals.expected.end)
+    def _count(self, sequences: list[int]) -> list[int]:
+        waiting = [self._arrivals[sequence] for sequence in sequences]
+        for arrivals in waiting:
+            arrivals.write(_BYTES_BETWEEN_STEPS // len(waiting))
+        return [arrivals.count() for arrivals in waiting]
 
     def _export(self, errand: Export) -> None:
         layers = dict(zip(self._model.slots, self._caches.select([errand.sequence]), strict=True))
@@ -112,26 +103,3 @@ class Shipping:
                 state = [vars(parts.snapshot_of(part)) for part in parts.stateful([layer])]
                 header["state"] = pack(state, body)
             self._post.send(header, body)
-
-    def _adopt(self, errand: Adopt) -> None:
-        arrivals = self._arrivals.pop(errand.sequence)
-        if errand.length <= arrivals.expected.start:
-            return
-        cache = self._caches.select([errand.sequence])
-        for slot, layer, specimen in zip(self._model.slots, cache, self._specimen, strict=True):
-            # Layer by layer, so that the parcels are freed as the cache grows.
-            parcels = list(arrivals.parcels[slot])
-            arrivals.parcels[slot].clear()
-            like = [parts.span_of(part, 0, 1) for part in parts.growing([specimen])]
-            spans = [unpack(header["spans"], body, like) for header, body in parcels]
-            for i, part in enumerate(parts.growing([layer])):
-                own = [parts.span_of(part, 0, part.offset)] if part.offset else []
-                pieces = own + [tuple(span[i]) for span in spans]
-                parts.fill(part, pieces, errand.length, errand.capacity)
-            if stateful := parts.stateful([layer]):
-                header, body = parcels[-1]
-                state = unpack(header["state"], body, list(map(vars, parts.stateful([specimen]))))
-                for part, fields in zip(stateful, state, strict=True):
-                    vars(part).update(fields)
-            mx.eval(layer.state)
-            self._heartbeat.advance()

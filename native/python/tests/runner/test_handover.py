@@ -58,7 +58,7 @@ def test_a_cache_passes_between_different_splits(family, tmp_path, monkeypatch):
         helper, own = Pipeline(folder, helper_cuts), Pipeline(folder, own_cuts)
         monkeypatch.setattr(Shipping, "_post", DirectPost(own))
         own.read(tokens[:3])  # As if from its prefix cache.
-        slots = own.do(Expect(0, "t", 3, end))
+        slots = own.do(Expect(0, "t", 3, end, 32))
         if family == "deepseek_v41":
             assert None in slots
             return
@@ -67,10 +67,27 @@ def test_a_cache_passes_between_different_splits(family, tmp_path, monkeypatch):
             helper.read(tokens[first:stop])
             helper.do(Export(0, "t", "g", recipients, start, stop, stop == end))
             assert min(own.do(Count([0]))) == [stop]
-        own.do(Adopt(0, end, 32))
+        own.do(Adopt(0, end))
         for at in range(end, len(tokens)):
             step = tokens[at : at + 1]
             assert mx.abs(own.read(step) - helper.read(step)).max().item() < 1e-3
+
+
+def test_parcels_are_written_between_steps_a_little_at_a_time(tmp_path, monkeypatch):
+    folder = tiny.write_model(tmp_path, "llama")
+    helper, own = Pipeline(folder, []), Pipeline(folder, [])
+    monkeypatch.setattr(Shipping, "_post", DirectPost(own))
+    monkeypatch.setattr(shipping, "_BYTES_BETWEEN_STEPS", 1)
+    [slots] = own.do(Expect(0, "t", 0, 20, 32))
+    helper.read(mx.arange(10))
+    helper.do(Export(0, "t", "g", [("0", slots)], 0, 10, False))
+
+    cache = own.ranks[0][1].select([0])
+    for written in (1, 2):
+        assert own.do(Count([0])) == [[10]]
+        assert [layer.offset for layer in cache] == [10] * written + [0] * (len(cache) - written)
+    own.do(Adopt(0, 7))
+    assert {(layer.offset, layer.keys.shape[2]) for layer in cache} == {(7, 32)}
 
 
 def test_arrays_take_the_type_of_their_recipient():
@@ -140,9 +157,10 @@ def test_a_prompt_that_is_taken_back_keeps_what_it_can(pair):
 
 def test_a_cancelled_prompt_leaves_nothing_behind(pair):
     own, helper, _ = pair
-    ahead = ask(own)
+    helper.run(ask(own), until=lambda: len(helper.outputs("ahead")) > 1)
+    own.run(until=lambda: own.outputs()[-1].prefill.done)
     own.run(Cancel("r", 1))
-    helper.answer(ahead)
+    helper.run()
     assert own.needs[-1].tokens is None
     assert not own._stage._shipping._arrivals
     assert own.cache_bytes() == 0

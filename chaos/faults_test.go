@@ -31,7 +31,7 @@ type fault struct {
 
 func (f fault) harmless() bool { return len(f.causes) == 0 }
 
-// The master may hear first from the rank that died, or from the one that lost it.
+// On a busy machine, the master may hear first from the neighbour of a rank that died.
 var exitOrAbort = []string{"exit", "ring_abort"}
 
 var faults = []fault{

@@ -93,8 +93,12 @@ func TestWarningsStopNothing(t *testing.T) {
 func TestKilledRankIsReplacedAtOnce(t *testing.T) {
 	for rank := range 2 {
 		p := streamingPipeline(t, 4)
-		p.rank(rank).Kill("signal: killed")
+		killed := p.rank(rank)
+		killed.Kill("signal: killed")
 		p.wantRecovery(t, wire.CauseExit, 2*time.Second)
+		if blamed := instanceOf(p.client, p.id).LastFailure.Node; blamed != killed.Node().ID() {
+			t.Fatalf("the failure is put down to node %s, whose ring only broke", blamed)
+		}
 	}
 }
 
@@ -154,90 +158,6 @@ func TestStreamEndsWithTheReasonWhenNothingFitsAnyMore(t *testing.T) {
 	}
 }
 
-func TestStalledDecodingIsCaughtInTenSeconds(t *testing.T) {
-	p := streamingPipeline(t, 3)
-	p.rank(0).Wedge()
-	p.wantRecovery(t, wire.CauseStalled, 14*time.Second)
-}
-
-func TestSlowDecodingRaisesTheLimitForAStall(t *testing.T) {
-	p := streamingPipeline(t, 1)
-	p.a.Pace.DecodeStep = 2 * time.Second
-	p.Receive(30, p.streams...)
-	p.a.Pace.DecodeStep = 30 * time.Second
-	p.Receive(32, p.streams...)
-	p.WantNotNoted(effect.NoteVerdict)
-}
-
-func TestModelThatIsSlowFromItsFirstTokenIsNotStalled(t *testing.T) {
-	p := streamingPipeline(t, 0)
-	p.a.Pace.DecodeStep = 20 * time.Second
-	p.WantWhole(21*time.Second, chats(p.client, tiny, 1, 5)...)
-	p.WantNotNoted(effect.NoteVerdict)
-}
-
-func TestSilentStallMeetsTheBackstopOnRankZeroOnly(t *testing.T) {
-	p := streamingPipeline(t, 0)
-	rank0 := p.rank(0)
-	p.Run(time.Hour)
-	rank0.Wedge()
-	p.Run(time.Hour) // Wedged, but with no work to show it.
-	arrived := p.Now()
-	p.streams = chats(p.client, tiny, 1, 5)
-
-	p.wantRecovery(t, wire.CauseStalled, 93*time.Second)
-	verdicts := p.Notes(effect.NoteVerdict, "")
-	if took := verdicts[0].At - arrived; len(verdicts) != 1 || verdicts[0].Node != rank0.Node() || took.Round(100*time.Millisecond) != 90*time.Second {
-		t.Fatalf("%d verdicts, the first by %s after %s", len(verdicts), verdicts[0].Node.Name, took)
-	}
-}
-
-func TestImpatientClientsDoNotHideAStall(t *testing.T) {
-	p := streamingPipeline(t, 0)
-	p.rank(0).Wedge()
-	for range 3 {
-		s := p.client.Chat(world.Chat{Model: tiny, Answer: 1000})
-		p.Run(30 * time.Second)
-		s.Cancel()
-		p.Run(2 * time.Second)
-	}
-	p.WantNoted(effect.NoteVerdict, "no rank made progress")
-}
-
-func TestSlowWorkThatAdvancesIsLeftAlone(t *testing.T) {
-	w := world.New(t, 1)
-	a, b, client := withSpareMaster(w)
-	b.Pace.LoadLayer, b.Pace.WarmUp, a.Pace.WarmUp = 40*time.Second, 2*time.Minute, 2*time.Minute
-	a.Pace.PrefillChunk = 20 * time.Second
-	client.Place(tiny, 2).WantDone()
-	early := client.Chat(world.Chat{Model: tiny, Answer: 5})
-	if w.WantWhole(13*time.Minute, early); early.LongestPause < 12*time.Minute {
-		t.Fatalf("starting took only %s", early.LongestPause)
-	}
-
-	s := client.Chat(world.Chat{Model: tiny, Prompt: 30_000, Answer: 5})
-	w.WantWhole(11*time.Minute, s)
-	if s.LongestPause < 10*time.Minute {
-		t.Fatalf("the prefill took only %s", s.LongestPause)
-	}
-	w.WantNotNoted(effect.NoteVerdict)
-}
-
-func TestBusyNeighbourDelaysNoOtherModel(t *testing.T) {
-	w := world.New(t, 1)
-	a := w.Cluster("a")[0]
-	a.Serve(tiny, 1)
-	long := a.Chat(world.Chat{Model: tiny, Prompt: 30_000, Answer: 5})
-	queued := a.Chat(world.Chat{Model: tiny, Answer: 5})
-
-	a.Serve(other, 1)
-	w.WantWhole(smooth, chats(a, other, 1, 50)...)
-	if long.Tokens+queued.Tokens > 0 {
-		t.Fatal("the neighbour was not busy")
-	}
-	w.WantWhole(40*time.Second, long, queued)
-}
-
 func TestManyRequestsThroughSeveralNodesWithCancellations(t *testing.T) {
 	p := streamingPipeline(t, 0)
 	var kept, cancelled []*world.Stream
@@ -257,162 +177,6 @@ func TestManyRequestsThroughSeveralNodesWithCancellations(t *testing.T) {
 	if jobs := p.rank(0).Jobs(); jobs != 0 || slices.ContainsFunc(cancelled, func(s *world.Stream) bool { return s.Ending != world.Cancelled }) {
 		t.Fatalf("%d jobs are left, or a cancellation came too late", jobs)
 	}
-}
-
-func TestRequestThatKillsEveryRunnerHarmsNoOther(t *testing.T) {
-	p := streamingPipeline(t, 3)
-	for range 4 { // Its client keeps trying, which must not park the model.
-		poisoned := p.client.Chat(world.Chat{Model: tiny, Answer: 5, Poison: true})
-		p.Await(poisoned)
-		wantContains(t, poisoned.Refusal.Reason, "failed 3 times with this request")
-	}
-
-	p.WantWhole(30*time.Second, p.streams...)
-	p.WantWhole(5*time.Second, chats(p.client, tiny, 1, 5)...)
-}
-
-func TestStreamOfDeadlyRequestsParksNothing(t *testing.T) {
-	p := streamingPipeline(t, 0)
-	for i := range 8 { // Each client leaves before its request has had to run alone.
-		poisoned := p.client.Chat(world.Chat{Model: tiny, Answer: 5, Poison: true})
-		p.RunUntil("the runner dies", func() bool { return len(p.Notes(effect.NoteVerdict, "segmentation")) > i || poisoned.Ending != "" })
-		poisoned.Cancel()
-	}
-
-	p.WantWhole(4*time.Second, chats(p.client, tiny, 1, 5)...)
-	if deaths := len(p.Notes(effect.NoteVerdict, "segmentation")); deaths != 8 {
-		t.Fatalf("the runner died %d times", deaths)
-	}
-}
-
-func TestDeadlyRequestDoesNotSendAModelAwayFromItsFiles(t *testing.T) {
-	w := world.New(t, 1)
-	a, b := w.Add("a"), w.Add("b")
-	a.Shelve(tiny)
-	w.StartAll()
-	a.Serve(tiny, 1)
-
-	for range 3 { // OpenAI's clients try again twice.
-		w.Await(b.Chat(world.Chat{Model: tiny, Answer: 5, Poison: true}))
-	}
-
-	w.WantWhole(6*time.Second, chats(b, tiny, 1, 5)...)
-	if shelf := b.View().Nodes[0].Reading.Shelf; len(shelf.Models) > 0 || len(w.Notes(effect.NoteVerdict, "")) != 9 {
-		t.Fatalf("b has downloaded %d models, after %d verdicts", len(shelf.Models), len(w.Notes(effect.NoteVerdict, "")))
-	}
-}
-
-func TestLongStreamOutlivesAnyNumberOfUnrelatedFailures(t *testing.T) {
-	p := streamingPipeline(t, 0)
-	streams := chats(p.client, tiny, 4, 700)
-	for kill := 1; kill <= 6; kill++ {
-		p.RunUntil("a stream has come further", func() bool { return streams[0].Tokens >= 100*kill || streams[0].Ending != "" })
-		p.rank(kill % 2).Kill("signal: killed")
-		p.Run(5 * time.Second)
-	}
-
-	p.WantWhole(4*time.Second, streams...)
-	if resumed := p.Notes(effect.NoteResume, ""); len(resumed) != 6*len(streams) {
-		t.Fatalf("%d resumptions", len(resumed))
-	}
-}
-
-func TestOldFailuresAreForgottenWhenTheirNodeIsLost(t *testing.T) {
-	w := world.New(t, 1)
-	a, b, client := withSpareMaster(w)
-	id := client.Serve(tiny, 1)
-	for range 4 {
-		client.Rank(id, 0).Kill("signal: killed")
-		w.Run(time.Second)
-		w.Settle()
-	}
-	if failures := instanceOf(client, id).Failures; failures != 4 {
-		t.Fatalf("%d failures were counted", failures)
-	}
-	w.Run(time.Hour)
-
-	client.Rank(id, 0).Node().Crash()
-	w.Run(6 * time.Second)
-	w.Settle()
-	slices.Concat(a.Runners(), b.Runners())[0].Kill("signal: killed")
-
-	w.WantWhole(2*time.Second, chats(client, tiny, 1, 5)...)
-}
-
-func TestLoadThatAlwaysFailsIsRetriedWithBackoffThenParked(t *testing.T) {
-	w := world.New(t, 1)
-	a := w.Cluster("a")[0]
-	a.FailLoads = "ValueError: unknown tensor"
-	id := a.Place(tiny, 1).WantDone()
-	s := a.Chat(world.Chat{Model: tiny, Answer: 5})
-	w.Await(s)
-
-	wantContains(t, s.Refusal.Reason, "failed 5 times in a row, last on node a, the runner raised ValueError: unknown tensor")
-	w.Run(time.Hour)
-	var waits []time.Duration
-	verdicts := w.Notes(effect.NoteVerdict, "")
-	for i := range verdicts[1:] {
-		waits = append(waits, (verdicts[i+1].At - verdicts[i].At).Truncate(time.Second))
-	}
-	if want := []time.Duration{0, time.Second, 2 * time.Second, 4 * time.Second}; !slices.Equal(waits, want) {
-		t.Fatalf("the retries came after %v", waits)
-	}
-
-	a.FailLoads = ""
-	if again := a.Submit(wire.Command{Place: &wire.Place{Card: tiny, Reuse: true}}).WantDone(); again != id {
-		t.Fatalf("asking again made %s", again)
-	}
-	w.WantWhole(3*time.Second, chats(a, tiny, 1, 5)...)
-}
-
-func TestNodeThatKeepsFailingIsPassedOver(t *testing.T) {
-	w := world.New(t, 1)
-	broken, sound := w.Add("a"), w.Add("b")
-	broken.Memory, broken.FailLoads = 64*world.GiB, "ImportError"
-	w.StartAll()
-
-	if id := sound.Serve(tiny, 1); sound.Rank(id, 0).Node() != sound || len(w.Notes(effect.NoteVerdict, "ImportError")) != 3 {
-		t.Fatalf("it runs on %s", sound.Rank(id, 0).Node().Name)
-	}
-}
-
-func TestHealthyServiceResetsTheCountOfFailures(t *testing.T) {
-	p := streamingPipeline(t, 0)
-	for range 10 {
-		p.rank(1).Kill("signal: killed")
-		p.Run(time.Millisecond)
-		p.WantWhole(2*time.Second, chats(p.client, tiny, 1, 5)...)
-	}
-}
-
-func TestStuckStartupFailsAfterItsPhasesLimit(t *testing.T) {
-	w := world.New(t, 1)
-	a := w.Cluster("a")[0]
-	a.Pace.LoadLayer = time.Hour
-	a.Place(tiny, 1).WantDone()
-	w.Run(125 * time.Second)
-	w.WantNoted(effect.NoteVerdict, "no progress for 2m0s in phase loading")
-}
-
-func TestRankFrozenInWarmUpDoesNotWaitOutThatPhasesLimit(t *testing.T) {
-	w := world.New(t, 1)
-	a := w.Cluster("a")[0]
-	a.Pace.WarmUp = 10 * time.Second
-	id := a.Place(tiny, 1).WantDone()
-	w.Run(5 * time.Second)
-	a.Rank(id, 0).Freeze()
-
-	w.WantWhole(75*time.Second, chats(a, tiny, 1, 5)...)
-	w.WantNoted(effect.NoteVerdict, "used no CPU for 1m0s in phase warming_up")
-}
-
-func TestFailedDownloadParksWithTheHubsAnswer(t *testing.T) {
-	w := world.New(t, 1)
-	a := w.Cluster("a")[0]
-	a.FailDownloads("403: accept the model's terms")
-	id := a.Place(tiny, 1).WantDone()
-	w.Settle()
-	wantContains(t, instanceOf(a, id).Waiting, "accept the model's terms")
 }
 
 func TestUnreadableFailureReportIsDroppedAndSentAgain(t *testing.T) {

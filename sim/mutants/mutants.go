@@ -35,6 +35,10 @@ var mutants = []mutant{
 		"return []wire.Options{asked, ring}", "return []wire.Options{asked}",
 	},
 	{
+		"blame the rank whose ring broke", internal + "worker/worker.go",
+		"r.brokenAt.Add(causeWait)", "r.brokenAt",
+	},
+	{
 		"ignore the ring's abort line", internal + "watchdog/stderr.go",
 		"else if ringAborted.MatchString(line)", "else if false",
 	},
@@ -56,8 +60,8 @@ var mutants = []mutant{
 	},
 	{
 		"take exit status 0 for no failure", internal + "worker/events.go",
-		"r != nil {\n\t\tw.fail(r, &wire.Failure{Cause: wire.CauseExit, Detail: \"the runner ended",
-		"r != nil && in.Status != \"exit status 0\" {\n\t\tw.fail(r, &wire.Failure{Cause: wire.CauseExit, Detail: \"the runner ended",
+		"r.brokenRing == nil {\n\t\tw.fail(r, &wire.Failure{Cause: wire.CauseExit, Detail: \"the runner ended",
+		"r.brokenRing == nil && in.Status != \"exit status 0\" {\n\t\tw.fail(r, &wire.Failure{Cause: wire.CauseExit, Detail: \"the runner ended",
 	},
 	{
 		"accept a stale generation's runner", internal + "worker/events.go",

@@ -86,10 +86,10 @@ func (w *Worker) Helped(now mono.Time, runner effect.RunnerID) {
 }
 
 // Logged takes in a line of standard error.
-func (w *Worker) Logged(in input.RunnerLogged) {
+func (w *Worker) Logged(now mono.Time, in input.RunnerLogged) {
 	if r := w.running(in.Runner); r != nil {
 		if failure := r.watch.Log(in.Line); failure != nil {
-			w.fail(r, failure)
+			r.loseRing(now, failure)
 		}
 	}
 }
@@ -102,17 +102,24 @@ func (w *Worker) Sampled(now mono.Time, in input.RunnerSampled) {
 }
 
 // Raised takes in a runner's own word that it has failed.
-func (w *Worker) Raised(in input.RunnerRaised) {
+func (w *Worker) Raised(now mono.Time, in input.RunnerRaised) {
 	if r := w.running(in.Runner); r != nil && in.Ring {
-		w.fail(r, &wire.Failure{Cause: wire.CauseRingAbort, Detail: "the connection between ranks broke: " + in.Err})
-	} else if r != nil {
+		r.loseRing(now, &wire.Failure{Cause: wire.CauseRingAbort, Detail: "the connection between ranks broke: " + in.Err})
+	} else if r != nil && r.brokenRing == nil {
 		w.fail(r, &wire.Failure{Cause: wire.CauseExit, Detail: "the runner raised " + in.Err})
 	}
 }
 
 // Exited takes in the end of a process. Runners never end by themselves, so any status is a failure.
 func (w *Worker) Exited(in input.RunnerExited) {
-	if r := w.running(in.Runner); r != nil {
+	if r := w.running(in.Runner); r != nil && r.brokenRing == nil {
 		w.fail(r, &wire.Failure{Cause: wire.CauseExit, Detail: "the runner ended (" + in.Status + ")"})
+	}
+}
+
+// loseRing keeps the first sign. Whatever the runner does afterwards follows from it.
+func (r *rank) loseRing(now mono.Time, failure *wire.Failure) {
+	if r.brokenRing == nil {
+		r.brokenRing, r.brokenAt = failure, now
 	}
 }

@@ -24,6 +24,10 @@ const (
 	provenTokens = 256
 )
 
+// causeWait is how long a broken ring waits for word of what broke it. A runner that dies closes its
+// sockets before its own node can reap it, so its neighbours are the first to know.
+const causeWait = 200 * time.Millisecond
+
 // A rank is this node's part in one generation. A failed one stays, to be reported, until the master
 // replaces the generation.
 type rank struct {
@@ -36,6 +40,10 @@ type rank struct {
 	warm    bool // the runner has said that it is ready
 	readyAt mono.Time
 	budget  []int64 // as rank 0's runner last had it
+
+	// brokenRing is the verdict that stands unless another rank has a better one by brokenAt + causeWait.
+	brokenRing *wire.Failure
+	brokenAt   mono.Time
 }
 
 // A Worker holds this node's ranks.
@@ -104,6 +112,12 @@ func (w *Worker) take(a *wire.Assignment, wish *wire.Wish) {
 
 func (w *Worker) advance(now mono.Time, r *rank) {
 	situation, failure := w.survey(r)
+	if r.brokenRing != nil && (failure == nil || failure.Cause == wire.CauseRingAbort) {
+		if failure != nil || w.out.Due(now, r.brokenAt.Add(causeWait)) {
+			w.fail(r, r.brokenRing)
+		}
+		return
+	}
 	if failure != nil {
 		w.fail(r, failure)
 		return

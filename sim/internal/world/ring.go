@@ -91,11 +91,14 @@ func (r *Runner) tell(what string) {
 	r.node.world.tell(r.node.Name, "RANK %d OF %s %s", r.Rank, r.Assignment.Generation, what)
 }
 
+const reaping = 50 * time.Millisecond
+
 // Kill ends the process with the given status.
 func (r *Runner) Kill(status string) {
 	r.tell("ENDS: " + status)
 	r.die()
-	r.say(input.RunnerExited{Runner: r.Runner, Status: status})
+	// Reaping a process can take longer than its neighbours need to miss it.
+	r.node.after(reaping, func(*process) { r.say(input.RunnerExited{Runner: r.Runner, Status: status}) })
 }
 
 // Freeze stops the process for good, as SIGSTOP does.

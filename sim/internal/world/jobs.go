@@ -1,0 +1,162 @@
+package world
+
+import (
+	"slices"
+	"time"
+
+	"exo/core/effect"
+	"exo/core/input"
+	"exo/core/wire"
+)
+
+type job struct {
+	wire.Job
+	context  context
+	position int
+	read     int // how much of the prompt and the replay has been prefilled
+	toRead   int
+	poisoned bool
+	// arrivals is set while the job waits for a linked instance: how far each layer's cache has come.
+	arrivals []int
+	// delivered is how much of a read-ahead's cache has been sent.
+	delivered int
+}
+
+func (r *Runner) accept(j wire.Job) {
+	w := r.node.world
+	if r.Rank != 0 || r.ring.anyIn(wire.Starting, wire.Connecting, wire.Loading, wire.WarmingUp) {
+		w.broken("node %s gave a job to rank %d, or before every rank was ready", r.node.Name, r.Rank)
+	}
+	if len(r.Budget) != len(r.Assignment.Shards) {
+		w.broken("node %s gave a job to a runner that has no budget", r.node.Name)
+	}
+	if slices.ContainsFunc(r.jobs, func(other *job) bool { return other.Request == j.Request }) {
+		w.broken("a runner on node %s holds request %s twice", r.node.Name, j.Request)
+	}
+	if j.Prompt.HasImages() && (!r.Card.Sees || slices.ContainsFunc(r.ring.ranks, func(rank *Runner) bool { return rank.node.Blind })) {
+		w.broken("node %s gave an image to ranks that would not see it", r.node.Name)
+	}
+	if j.Prompt.Drawing != nil {
+		r.commission(j)
+		return
+	}
+	text, tokens := readPrompt(j.Prompt)
+	accepted := &job{
+		Job: j, context: newContext(j.Request, j.Prompt.Seed),
+		position: len(j.Replay), toRead: tokens + len(j.Replay), poisoned: text == poison,
+	}
+	for _, token := range j.Replay {
+		accepted.context = accepted.context.then(token)
+	}
+	if task := j.Prompt.Task; task == wire.Count || task == wire.Load {
+		// These need no other rank, and so end even when the ring is stuck.
+		r.after(r.node.Pace.DecodeStep, func() { r.say(input.RunnerStepped{Runner: r.Runner, Outputs: []wire.Output{accepted.stop()}}) })
+		return
+	}
+	r.jobs = append(r.jobs, accepted)
+	r.after(0, func() {
+		r.say(input.RunnerStepped{Runner: r.Runner, Outputs: []wire.Output{accepted.prefill()}})
+		r.delegate(accepted)
+		r.beginStep()
+	})
+}
+
+func (r *Runner) cancel(e effect.StopJob) {
+	r.jobs = slices.DeleteFunc(r.jobs, func(j *job) bool { return j.Request == e.Request && j.Attempt == e.Attempt })
+}
+
+// beginStep plans a step: one token for each job that decodes, and a chunk of the first that does not.
+func (r *Runner) beginStep() {
+	if r.stepping {
+		return
+	}
+	batch := slices.Clone(r.jobs[:min(len(r.jobs), maxBatch)])
+	r.reportLoad(batch)
+	if len(batch) == 0 {
+		r.phase = wire.Idle
+		return
+	}
+	r.stepping, r.phase = true, wire.Decoding
+	if slices.ContainsFunc(batch, func(j *job) bool { return j.arrivals != nil }) {
+		r.phase = wire.Prefilling
+	}
+	took := r.node.Pace.DecodeStep
+	var reader *job
+	if i := slices.IndexFunc(batch, func(j *job) bool { return j.read < j.toRead && j.arrivals == nil }); i >= 0 {
+		reader, r.phase = batch[i], wire.Prefilling
+		took += r.node.Pace.PrefillChunk * time.Duration(min(reader.toRead-reader.read, chunkTokens)) / chunkTokens
+	}
+	r.after(took, func() { r.endStep(batch, reader) })
+}
+
+func (r *Runner) reportLoad(batch []*job) {
+	load := input.RunnerLoad{Running: len(batch), Waiting: len(r.jobs) - len(batch)}
+	var tokens int64
+	for _, j := range batch {
+		tokens += int64(j.toRead + j.position - len(j.Replay))
+	}
+	for rank, shard := range r.Assignment.Shards {
+		held := tokens * int64(max(r.Card.KVWidth, 1)) * int64(shard.EndLayer-shard.StartLayer) * cacheNumberBytes
+		budget := max(r.Budget[rank], 1)
+		load.CacheUse = max(load.CacheUse, int(min((1000*held+budget-1)/budget, 1000)))
+	}
+	if load != r.reported {
+		r.reported, load.Runner = load, r.Runner
+		r.say(load)
+	}
+}
+
+func (r *Runner) endStep(batch []*job, reader *job) {
+	if !r.ring.flows() {
+		r.after(poll, func() { r.endStep(batch, reader) })
+		return
+	}
+	if reader != nil && reader.poisoned {
+		r.Kill("signal: segmentation fault")
+		return
+	}
+	if slices.ContainsFunc(batch, func(j *job) bool { return j.arrivals == nil }) {
+		r.ring.advance() // Waiting is no progress.
+	}
+	outputs := make([]wire.Output, 0, len(batch))
+	for _, j := range batch {
+		if j == reader {
+			chunk := min(chunkTokens, j.toRead-j.read)
+			j.read, r.Prefilled = j.read+chunk, r.Prefilled+chunk
+			outputs = append(outputs, j.prefill())
+			r.deliver(j)
+		} else if j.arrivals != nil && r.adopt(j) {
+			outputs = append(outputs, j.prefill())
+		}
+		if j.read == j.toRead && (j.Prompt.Task == wire.Embed || j.Prompt.Task == wire.ReadAhead) {
+			outputs = append(outputs, j.stop())
+		} else if j.read == j.toRead {
+			outputs = append(outputs, j.decode(r.rounding))
+		}
+	}
+	r.jobs = slices.DeleteFunc(r.jobs, (*job).done)
+	r.say(input.RunnerStepped{Runner: r.Runner, Outputs: outputs})
+	r.stepping = false
+	r.beginStep()
+}
+
+func (j *job) done() bool { return j.read == j.toRead && j.position >= j.Prompt.MaxTokens }
+
+// stop ends a job that generates nothing.
+func (j *job) stop() wire.Output {
+	return wire.Output{Request: j.Request, Attempt: j.Attempt, Finish: &wire.Finish{Reason: wire.Stopped, PromptTokens: j.toRead}}
+}
+
+func (j *job) prefill() wire.Output {
+	return wire.Output{Request: j.Request, Attempt: j.Attempt, Position: j.position, Prefill: &wire.Prefill{Done: j.read, Total: j.toRead}}
+}
+
+func (j *job) decode(rounding uint8) wire.Output {
+	token := j.context.sample(rounding)
+	output := wire.Output{Request: j.Request, Attempt: j.Attempt, Position: j.position, Tokens: []int32{token}}
+	j.context = j.context.then(token)
+	if j.position++; j.done() {
+		output.Finish = &wire.Finish{Reason: wire.Length, CompletionTokens: j.position}
+	}
+	return output
+}

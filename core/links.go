@@ -42,13 +42,3 @@ func (v View) PreviewPair(card wire.Card, context int) (prefill, decode wire.Ass
 	}
 	return prefill, decode, nil
 }
-
-// Addr returns the "ip:port" at which this node reaches a peer's mesh fastest.
-func (v View) Addr(peer wire.NodeID) (string, bool) {
-	for _, link := range v.Nodes[0].Reading.Links {
-		if link.Peer == peer {
-			return link.FastestAddr(), true
-		}
-	}
-	return "", false
-}

@@ -140,3 +140,13 @@ func (v View) shelves() (shelves []wire.Shelf) {
 	}
 	return shelves
 }
+
+// Addr returns the "ip:port" at which this node reaches a peer's mesh fastest.
+func (v View) Addr(peer wire.NodeID) (string, bool) {
+	for _, link := range v.Nodes[0].Reading.Links {
+		if link.Peer == peer {
+			return link.FastestAddr(), true
+		}
+	}
+	return "", false
+}

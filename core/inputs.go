@@ -1,0 +1,95 @@
+package core
+
+import (
+	"fmt"
+
+	"exo/core/input"
+	"exo/core/internal/outbox"
+	"exo/core/mono"
+	"exo/core/wire"
+)
+
+// take updates the facts. Whatever could call for a decision falls through to make the node stale.
+func (n *Node) take(now mono.Time, in input.Input) {
+	switch in := in.(type) {
+	case input.Wake:
+		return
+	case input.Received:
+		n.decode(now, in)
+		return
+	case input.RunnerStepped:
+		n.delegates.Stepped(now, in)
+		if ended := n.worker.Stepped(now, in); !ended {
+			return
+		}
+	case input.RunnerLoad:
+		n.worker.Load(in)
+		return
+	case input.RunnerSampled:
+		n.worker.Sampled(now, in)
+		return
+	case input.Downloading:
+		n.files.Downloading(in)
+		return
+	case input.Measured:
+		n.peers.Self.Heartbeat.Memory, n.peers.Self.Heartbeat.Usage = in.Memory, in.Usage
+		return
+
+	case input.Connected:
+		n.mesh.Connect(in.Peer, in.Addr)
+		n.sendHeartbeat(in.Peer)
+	case input.Disconnected:
+		n.mesh.Disconnect(in.Peer)
+	case input.Profiled:
+		if !wire.Same(n.profile, in.Profile) {
+			n.profile = in.Profile
+			n.out.Announce(outbox.AtOnce)
+		}
+	case input.Gauged:
+		n.survey.Gauged(now, in)
+	case input.Probed:
+		n.survey.Probed(now, in)
+	case input.Scanned:
+		n.files.Scanned(in)
+	case input.Stored:
+		n.replica.Written(now, in.Err)
+	case input.Command:
+		n.commands.Accept(now, in.Command)
+	case input.Generate:
+		n.owner.Accept(now, in)
+	case input.Cancel:
+		n.owner.Cancel(in.Request)
+	case input.Pull:
+		n.files.Pull(in)
+	case input.CancelPull:
+		n.files.CancelPull(in.Pull)
+	case input.Fetched:
+		n.files.Fetched(in)
+	case input.Listed:
+		n.files.Listed(now, in)
+	case input.Copied:
+		n.files.Copied(now, in)
+	case input.Deleted:
+		n.files.Deleted(in)
+	case input.Order:
+		n.orders.Accept(now, in)
+	case input.EnginePrepared:
+		n.worker.EnginePrepared(in)
+	case input.RunnerBeat:
+		n.worker.Beat(now, in)
+	case input.RunnerNeeds:
+		n.delegates.Need(in)
+	case input.RunnerLogged:
+		n.worker.Logged(now, in)
+	case input.RunnerRaised:
+		n.worker.Raised(now, in)
+	case input.RunnerExited:
+		n.worker.Exited(in)
+	case input.Shutdown:
+		n.exitBy = min(n.exitBy, now.Add(drainLimit))
+		n.owner.Drain()
+	default:
+		panic(fmt.Sprintf("core: no case for %T", in))
+	}
+	n.stale = true
+}

@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -101,37 +100,6 @@ func interruptible(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	context.AfterFunc(ctx, stop)
 	return ctx, stop
-}
-
-// one wants exactly one argument, and says what it is.
-func one(what string) cobra.PositionalArgs {
-	return func(command *cobra.Command, args []string) error {
-		if len(args) > 1 {
-			return fmt.Errorf("%s takes one %s, not %d", command.Name(), what, len(args))
-		}
-		return some(what)(command, args)
-	}
-}
-
-func some(what string) cobra.PositionalArgs {
-	return func(command *cobra.Command, args []string) error {
-		if len(args) == 0 {
-			return fmt.Errorf("%s needs a %s", command.Name(), what)
-		}
-		return nil
-	}
-}
-
-// atLeastOne refuses counts below 1 in the flags that were given.
-func atLeastOne(flags ...string) func(*cobra.Command, []string) error {
-	return func(command *cobra.Command, _ []string) (err error) {
-		for _, flag := range flags {
-			if n, _ := command.Flags().GetInt(flag); n < 1 && command.Flags().Changed(flag) {
-				err = errors.Join(err, fmt.Errorf("--%s must be at least 1, not %d", flag, n))
-			}
-		}
-		return err
-	}
 }
 
 func nodesNamed(cluster overview.Cluster, names []string) (ids []wire.NodeID, _ error) {

@@ -6,20 +6,16 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
-	"slices"
 	"strings"
 
-	"github.com/agnivade/levenshtein"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"exo/cmd/internal/client"
-	"exo/cmd/internal/host"
 	"exo/cmd/internal/screen"
 	"exo/cmd/internal/settings"
 	"exo/core/wire"
 	"exo/native/pdftext"
-	"exo/storage/models"
 )
 
 // release is exo's version. Packages take theirs from "exo version".
@@ -111,56 +107,6 @@ func rootCommand() *cobra.Command {
 	return root
 }
 
-// noCommand refuses an argument where only a subcommand could stand, and names the nearest.
-func noCommand(command *cobra.Command, args []string) error {
-	if len(args) == 0 {
-		return nil
-	}
-	hint := ""
-	command.SuggestionsMinimumDistance = 2
-	if near := command.SuggestionsFor(args[0]); len(near) > 0 {
-		nearest := slices.MinFunc(near, func(a, b string) int {
-			return levenshtein.ComputeDistance(args[0], a) - levenshtein.ComputeDistance(args[0], b)
-		})
-		hint = fmt.Sprintf(`. Did you mean "%s %s"?`, command.CommandPath(), nearest)
-	} else if !command.HasParent() && strings.Contains(args[0], "/") {
-		hint = `. To serve a model, use "exo run MODEL"`
-	}
-	return fmt.Errorf("unknown command %q for %q%s", args[0], command.CommandPath(), hint)
-}
-
-func nodeCommand(use string, args cobra.PositionalArgs) *cobra.Command {
-	var flags settings.Flags
-	command := &cobra.Command{Use: use, Args: args, RunE: func(_ *cobra.Command, wanted []string) error {
-		s, err := flags.Resolve(wanted...)
-		if err != nil {
-			return err
-		}
-		wanted, draft := s.Models, s.Draft
-		if err := modelsOrFolders(nil, wanted); err != nil { // The arguments have passed already.
-			return fmt.Errorf("%s: models: %w", s.ConfigFile, err)
-		}
-		if draft != "" && len(wanted) != 1 {
-			return errors.New("--draft needs exactly one model to draft for")
-		}
-		if draft != "" {
-			if err := modelsOrFolders(nil, []string{draft}); err != nil {
-				return err
-			}
-		}
-		if err := linkFolders(s, wanted, &draft); err != nil {
-			return failure{err}
-		}
-		if err := runNode(s, wanted, wire.ModelID(draft)); err != nil {
-			return failure{err}
-		}
-		return nil
-	}}
-	command.Flags().SetNormalizeFunc(settings.Normalize)
-	flags.Define(command.Flags())
-	return command
-}
-
 // withSettings runs a command that takes none of a node's flags.
 func withSettings(run func(*cobra.Command, settings.Settings, []string) error) func(*cobra.Command, []string) error {
 	return func(command *cobra.Command, args []string) error {
@@ -176,35 +122,4 @@ func withSettings(run func(*cobra.Command, settings.Settings, []string) error) f
 		}
 		return nil
 	}
-}
-
-func modelIDs(_ *cobra.Command, ids []string) error {
-	for _, id := range ids {
-		if err := models.CheckID(id); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func modelsOrFolders(command *cobra.Command, names []string) error {
-	return modelIDs(command, slices.DeleteFunc(slices.Clone(names), models.IsPath))
-}
-
-// linkFolders replaces each path with the id under which its folder is then known.
-func linkFolders(s settings.Settings, wanted []string, draft *string) error {
-	names := []*string{draft}
-	for i := range wanted {
-		names = append(names, &wanted[i])
-	}
-	for _, name := range names {
-		if models.IsPath(*name) {
-			id, err := host.OpenModels(s, nil).Link(*name)
-			if err != nil {
-				return err
-			}
-			*name = string(id)
-		}
-	}
-	return nil
 }

@@ -8,16 +8,16 @@ import (
 
 	"github.com/google/uuid"
 
+	"exo/cmd/internal/client"
 	"exo/cmd/internal/console"
 	"exo/cmd/internal/host"
+	"exo/cmd/internal/screen"
 	"exo/core"
 	"exo/core/wire"
 )
 
 const (
 	redrawInterval = 100 * time.Millisecond
-	// Where the status cannot be redrawn, it is logged this often.
-	reportInterval = 2 * time.Second
 	askInterval    = time.Second
 )
 
@@ -77,7 +77,7 @@ func (l launcher) card(ctx context.Context, model wire.ModelID) (wire.Card, erro
 		if _, shelved := view.Shelved(model); shelved || view.Settled {
 			return l.node.Card(ctx, model)
 		}
-		if err := sleep(ctx, redrawInterval); err != nil {
+		if err := client.Sleep(ctx, redrawInterval); err != nil {
 			return wire.Card{}, err
 		}
 	}
@@ -93,7 +93,7 @@ func (l launcher) place(ctx context.Context, place *wire.Place) (wire.InstanceID
 		if !told {
 			l.out.Log.Warn(err.Error() + ". Waiting for more nodes or more memory")
 		}
-		if err := sleep(ctx, askInterval); err != nil {
+		if err := client.Sleep(ctx, askInterval); err != nil {
 			return "", err
 		}
 	}
@@ -116,11 +116,11 @@ func (l launcher) watch(ctx context.Context, id wire.InstanceID, card wire.Card)
 		}
 		if line := progress(view, instance, view.State.Wish(id)); l.out.IsTerminal && !l.quiet {
 			l.out.Status(line)
-		} else if line != "" && time.Since(reported) >= reportInterval {
+		} else if line != "" && time.Since(reported) >= screen.ReportInterval {
 			reported = time.Now()
 			l.out.Log.Info(line)
 		}
-		if err := sleep(ctx, redrawInterval); err != nil {
+		if err := client.Sleep(ctx, redrawInterval); err != nil {
 			return err
 		}
 	}
@@ -158,13 +158,4 @@ func exampleFor(card wire.Card) (route, body string) {
 	return "chat/completions", `-d '{
     "model": "%s", "stream": true,
     "messages": [{"role": "user", "content": "Why is the sky blue?"}]}'`
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

@@ -6,6 +6,7 @@ import (
 	"exo/cmd/internal/screen"
 	"exo/core"
 	"exo/core/wire"
+	"exo/http/overview"
 )
 
 // progress describes an instance that is starting, summed over its nodes. It is empty when there is
@@ -43,16 +44,9 @@ func progress(view core.View, instance wire.Instance, wish *wire.Wish) string {
 }
 
 func figures(download wire.Download) string {
-	text := fmt.Sprintf("%s of %s", size(download.Done), size(download.Total))
+	text := fmt.Sprintf("%s of %s", overview.Size(download.Done), overview.Size(download.Total))
 	if download.BytesPerSecond > 0 {
-		text += fmt.Sprintf(", %s/s, %s left", size(download.BytesPerSecond), download.TimeLeft())
+		text += fmt.Sprintf(", %s, %s left", overview.Rate(download.BytesPerSecond), download.TimeLeft())
 	}
 	return text
-}
-
-func size(bytes int64) string {
-	if bytes >= 1e9 {
-		return fmt.Sprintf("%.1f GB", float64(bytes)/1e9)
-	}
-	return fmt.Sprintf("%.0f MB", float64(bytes)/1e6)
 }

@@ -2,17 +2,21 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/netip"
 	"os"
 	"os/signal"
 	"syscall"
 
+	"github.com/spf13/cobra"
+
 	"exo/cmd/internal/console"
 	"exo/cmd/internal/host"
 	"exo/cmd/internal/settings"
 	"exo/cmd/internal/trust"
 	"exo/core/wire"
+	"exo/storage/models"
 )
 
 // runNode runs a node until a signal comes, or one of the wanted models turns out not to be had.
@@ -119,4 +123,56 @@ func apiURL(addr netip.AddrPort) string {
 		return fmt.Sprintf("http://localhost:%d", addr.Port())
 	}
 	return "http://" + netip.AddrPortFrom(addr.Addr().Unmap(), addr.Port()).String()
+}
+
+var errDraft = errors.New("--draft needs exactly one model to draft for")
+
+func nodeCommand(use string, args cobra.PositionalArgs) *cobra.Command {
+	var flags settings.Flags
+	command := &cobra.Command{Use: use, Args: args, RunE: func(_ *cobra.Command, wanted []string) error {
+		s, err := flags.Resolve(wanted...)
+		if err != nil {
+			return err
+		}
+		wanted, draft := s.Models, s.Draft
+		if err := modelsOrFolders(nil, wanted); err != nil { // The arguments have passed already.
+			return fmt.Errorf("%s: models: %w", s.ConfigFile, err)
+		}
+		if draft != "" && len(wanted) != 1 {
+			return errDraft
+		}
+		if draft != "" {
+			if err := modelsOrFolders(nil, []string{draft}); err != nil {
+				return err
+			}
+		}
+		if err := linkFolders(s, wanted, &draft); err != nil {
+			return failure{err}
+		}
+		if err := runNode(s, wanted, wire.ModelID(draft)); err != nil {
+			return failure{err}
+		}
+		return nil
+	}}
+	command.Flags().SetNormalizeFunc(settings.Normalize)
+	flags.Define(command.Flags())
+	return command
+}
+
+// linkFolders replaces each path with the id under which its folder is then known.
+func linkFolders(s settings.Settings, wanted []string, draft *string) error {
+	names := []*string{draft}
+	for i := range wanted {
+		names = append(names, &wanted[i])
+	}
+	for _, name := range names {
+		if models.IsPath(*name) {
+			id, err := host.OpenModels(s, nil).Link(*name)
+			if err != nil {
+				return err
+			}
+			*name = string(id)
+		}
+	}
+	return nil
 }

@@ -53,7 +53,7 @@ func installCommand() *cobra.Command {
 			case s.LegacyDaemon:
 				return errors.New("a service cannot have --legacy-daemon: its manager keeps it in the background")
 			case s.Draft != "" && len(s.Models) != 1:
-				return errors.New("--draft needs exactly one model to draft for")
+				return errDraft
 			}
 			if err := install(command, s, args, system, dryRun); err != nil {
 				return failure{err}

@@ -3,17 +3,16 @@
 package console
 
 import (
-	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"log/slog"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"exo/cmd/internal/screen"
 
 	"github.com/lmittmann/tint"
 )
@@ -50,7 +49,7 @@ type Console struct {
 // Open starts a console. Verbosity is negative for warnings only, and positive for everything.
 func Open(logPath string, verbosity int, asJSON bool) (*Console, error) {
 	c := &Console{
-		IsTerminal: IsTerminal() && !asJSON, asJSON: asJSON,
+		IsTerminal: screen.New(os.Stderr).Terminal && !asJSON, asJSON: asJSON,
 		writes: make(chan func(), queuedWrites), stderr: os.Stderr, logPath: logPath,
 	}
 	if err := c.rotate(); err != nil {
@@ -62,9 +61,9 @@ func Open(logPath string, verbosity int, asJSON bool) (*Console, error) {
 	} else if verbosity > 0 {
 		level = slog.LevelDebug
 	}
-	screen := c.screenHandler(level)
-	c.Log = slog.New(slog.NewMultiHandler(screen, c.fileHandler(min(level, slog.LevelInfo))))
-	c.Requests = slog.New(slog.NewMultiHandler(screen, c.fileHandler(slog.LevelDebug)))
+	shown := c.screenHandler(level)
+	c.Log = slog.New(slog.NewMultiHandler(shown, c.fileHandler(min(level, slog.LevelInfo))))
+	c.Requests = slog.New(slog.NewMultiHandler(shown, c.fileHandler(slog.LevelDebug)))
 	go func() {
 		for write := range c.writes {
 			write()
@@ -103,11 +102,11 @@ func (c *Console) Printf(format string, args ...any) {
 
 // Status replaces the line below the log on a terminal. An empty one removes it.
 func (c *Console) Status(line string) {
-	line = Fit(line)
+	line = screen.New(os.Stderr).Fit(line)
 	c.enqueue(func() {
 		if c.IsTerminal && line != c.status {
 			c.status = line
-			_, _ = io.WriteString(c.stderr, ClearLine+line)
+			_, _ = io.WriteString(c.stderr, screen.ClearLine+line)
 		}
 	})
 }
@@ -143,43 +142,10 @@ func (q queued) Write(text []byte) (int, error) {
 	return len(text), nil
 }
 
-// Errors are ignored from here on, since there is nowhere left to report them.
-
+// show ignores errors, since there is nowhere left to report them.
 func (c *Console) show(text []byte) {
 	if c.status != "" {
-		text = slices.Concat([]byte(ClearLine), text, []byte(c.status))
+		text = slices.Concat([]byte(screen.ClearLine), text, []byte(c.status))
 	}
 	_, _ = c.stderr.Write(text)
-}
-
-func (c *Console) record(text []byte) {
-	if c.logBytes += len(text); c.logBytes > maxLogBytes {
-		_ = c.rotate()
-	}
-	_, _ = c.logFile.Write(text)
-}
-
-func (c *Console) rotate() error {
-	if err := os.MkdirAll(filepath.Dir(c.logPath), 0o700); err != nil {
-		return err
-	}
-	for age := keptLogs; age > 0; age-- {
-		if err := os.Rename(c.aged(age-1), c.aged(age)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
-	}
-	file, err := os.OpenFile(c.logPath, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
-	if err != nil {
-		return err
-	}
-	_ = c.logFile.Close()
-	c.logFile, c.logBytes = file, 0
-	return nil
-}
-
-func (c *Console) aged(age int) string {
-	if age == 0 {
-		return c.logPath
-	}
-	return fmt.Sprintf("%s.%d", c.logPath, age)
 }

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"exo/cmd/internal/screen"
 )
 
 func TestEachStartSetsTheLogAsideAndFewAreKept(t *testing.T) {
@@ -31,11 +33,11 @@ func TestEachStartSetsTheLogAsideAndFewAreKept(t *testing.T) {
 }
 
 func TestLogLinesGoAboveTheStatus(t *testing.T) {
-	var screen strings.Builder
-	c := &Console{stderr: &screen, status: "50%"}
+	var shown strings.Builder
+	c := &Console{stderr: &shown, status: "50%"}
 	c.show([]byte("line\n"))
-	if want := ClearLine + "line\n50%"; screen.String() != want {
-		t.Fatalf("wrote %q", screen.String())
+	if want := screen.ClearLine + "line\n50%"; shown.String() != want {
+		t.Fatalf("wrote %q", shown.String())
 	}
 }
 

@@ -26,10 +26,6 @@ func runTool(ctx context.Context, command ...string) string {
 	return strings.TrimSpace(string(output))
 }
 
-func (d Doctor) warned(codes ...string) bool {
-	return slices.ContainsFunc(d.cluster.Warnings, func(w overview.Warning) bool { return slices.Contains(codes, w.Code) })
-}
-
 func (d Doctor) hub(ctx context.Context) []Finding {
 	if d.Settings.Offline {
 		return []Finding{passed("hub", "not contacted, as this node is offline")}

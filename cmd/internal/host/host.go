@@ -8,14 +8,11 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
-	"net"
 	nethttp "net/http"
 	"net/netip"
 	"slices"
-	"strconv"
 	"sync"
 	"syscall"
-	"time"
 
 	"exo/cmd/internal/settings"
 	"exo/cmd/internal/trust"
@@ -23,19 +20,14 @@ import (
 	"exo/core/effect"
 	"exo/core/input"
 	"exo/core/wire"
-	"exo/http"
 	"exo/http/metrics"
 	"exo/native/engine"
 	"exo/native/hardware"
-	"exo/native/pdftext"
 	"exo/native/runner"
 	"exo/storage/eventlog"
 	"exo/storage/models"
 	"exo/transport"
 )
-
-// httpDrain is how long replies that are complete get to reach their clients at shutdown.
-const httpDrain = 2 * time.Second
 
 // A Host is a running node.
 type Host struct {
@@ -113,23 +105,6 @@ func (h *Host) close() {
 
 func (h *Host) onClose(do func()) { h.closers = append(h.closers, do) }
 
-func (h *Host) listen() (net.Listener, error) {
-	if h.settings.NoAPI {
-		return nil, nil
-	}
-	address := ""
-	if h.settings.Bind.IsValid() {
-		address = h.settings.Bind.String()
-	}
-	listener, err := net.Listen("tcp", net.JoinHostPort(address, strconv.Itoa(int(h.settings.APIPort))))
-	if err != nil {
-		return nil, listenError("the API", "--api-port", err)
-	}
-	h.onClose(func() { _ = listener.Close() }) // The server has closed it already, if it got that far.
-	h.APIAddr = listener.Addr().(*net.TCPAddr).AddrPort()
-	return listener, nil
-}
-
 func listenError(what, flag string, err error) error {
 	if errors.Is(err, syscall.EADDRINUSE) {
 		return fmt.Errorf("cannot start %s: %w; stop the other program, or choose another %s", what, err, flag)
@@ -194,43 +169,6 @@ func (h *Host) openWorker() {
 		cancel()
 		h.tasks.Wait()
 	})
-}
-
-func (h *Host) serve(listener net.Listener, gate gate, requestLog *slog.Logger) {
-	h.metrics.CountPeerProblems(func() int { return len(h.mesh.Problems()) })
-	lifetime, end := context.WithCancel(context.Background())
-	h.server = &nethttp.Server{
-		Handler: http.New(http.Config{
-			Lifetime: lifetime, Node: h.loop, Card: h.Card, PeerProblems: h.peerProblems, Metrics: h.metrics.Handler(h.View, h.mesh.Dropped),
-			Pull: h.pull, Order: h.order, Catalog: h.catalog(), OnboardingFile: h.settings.Onboarding,
-			TracesDir: h.settings.Traces, Tracing: h.settings.Trace, Log: requestLog, ReadPDF: pdftext.Read,
-			Disaggregation: h.settings.Disaggregation, ImageNetworks: h.settings.ImageNetworks,
-			Key: gate.key.API(), Trusted: gate.trusted, Hosts: gate.hosts, Origins: gate.origins,
-		}),
-		ReadHeaderTimeout: 30 * time.Second,
-		IdleTimeout:       2 * time.Minute,
-		ErrorLog:          slog.NewLogLogger(h.log.Handler(), slog.LevelWarn),
-	}
-	h.tasks.Go(func() {
-		if err := h.server.Serve(listener); !errors.Is(err, nethttp.ErrServerClosed) {
-			h.log.Error("the API has stopped", "error", err)
-		}
-	})
-	h.onClose(func() {
-		end()
-		ctx, cancel := context.WithTimeout(context.Background(), httpDrain)
-		defer cancel()
-		if h.server.Shutdown(ctx) != nil {
-			_ = h.server.Close()
-		}
-	})
-}
-
-func (h *Host) peerProblems() (problems []http.PeerProblem) {
-	for _, p := range h.mesh.Problems() {
-		problems = append(problems, http.PeerProblem{Node: p.Node, Addr: p.Addr, Reason: p.Reason})
-	}
-	return problems
 }
 
 // PrepareEngine builds a stack's environment now, and not when the first shard needs it.

@@ -7,10 +7,11 @@ import (
 )
 
 const (
-	barWidth  = 24
-	clearLine = "\r\x1b[K"
-	// Where a line cannot be redrawn, figures are printed this often.
-	reportInterval = 2 * time.Second
+	barWidth = 24
+	// ClearLine erases the line that a terminal's cursor is on.
+	ClearLine = "\r\x1b[K"
+	// ReportInterval is how often figures are printed where a line cannot be redrawn.
+	ReportInterval = 2 * time.Second
 )
 
 var spinner = []rune("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏")
@@ -41,7 +42,7 @@ func (m *Meter) Show(activity string, progress *float64) {
 		if progress != nil {
 			line += fmt.Sprintf(" (%.0f%%)", *progress*100)
 		}
-		if line != m.shown && (progress == nil || !m.figures || time.Since(m.shownAt) >= reportInterval) {
+		if line != m.shown && (progress == nil || !m.figures || time.Since(m.shownAt) >= ReportInterval) {
 			m.shown, m.shownAt, m.figures = line, time.Now(), progress != nil
 			fmt.Fprintln(m.screen, line)
 		}
@@ -52,19 +53,23 @@ func (m *Meter) Show(activity string, progress *float64) {
 	} else {
 		line = string(spinner[m.frame%len(spinner)]) + " " + line
 	}
-	// A line that wrapped could not be erased.
-	for columns := m.screen.columns(); columns > 1 && cells(line) >= columns; {
+	m.shown = m.screen.Fit(line)
+	fmt.Fprint(m.screen, ClearLine+m.shown)
+}
+
+// Fit cuts a line to the terminal's width. One that wrapped could not be erased.
+func (s *Screen) Fit(line string) string {
+	for columns := s.columns(); columns > 1 && cells(line) >= columns; {
 		runes := []rune(line)
 		line = string(runes[:min(len(runes), columns)-1])
 	}
-	m.shown = line
-	fmt.Fprint(m.screen, clearLine+line)
+	return line
 }
 
 // Clear makes way for other output.
 func (m *Meter) Clear() {
 	if m.screen.Terminal && m.shown != "" {
 		m.shown = ""
-		fmt.Fprint(m.screen, clearLine)
+		fmt.Fprint(m.screen, ClearLine)
 	}
 }

@@ -15,7 +15,7 @@ func TestValuesCannotCommandTheTerminal(t *testing.T) {
 	s.Hanging(hostile, 4, hostile)
 	s.Flow(Dim).Add(hostile)
 	s.Meter().Show(hostile, nil)
-	if text := strings.ReplaceAll(out.String(), clearLine, ""); strings.ContainsAny(text, "\x1b\u009b\u202e\r\a") || strings.Contains(text, "\x9b") {
+	if text := strings.ReplaceAll(out.String(), ClearLine, ""); strings.ContainsAny(text, "\x1b\u009b\u202e\r\a") || strings.Contains(text, "\x9b") {
 		t.Errorf("got %q", text)
 	}
 }

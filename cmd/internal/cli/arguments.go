@@ -1,0 +1,75 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"exo/storage/models"
+
+	"github.com/agnivade/levenshtein"
+	"github.com/spf13/cobra"
+)
+
+// one wants exactly one argument, and says what it is.
+func one(what string) cobra.PositionalArgs {
+	return func(command *cobra.Command, args []string) error {
+		if len(args) > 1 {
+			return fmt.Errorf("%s takes one %s, not %d", command.Name(), what, len(args))
+		}
+		return some(what)(command, args)
+	}
+}
+
+func some(what string) cobra.PositionalArgs {
+	return func(command *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return fmt.Errorf("%s needs a %s", command.Name(), what)
+		}
+		return nil
+	}
+}
+
+// atLeastOne refuses counts below 1 in the flags that were given.
+func atLeastOne(flags ...string) func(*cobra.Command, []string) error {
+	return func(command *cobra.Command, _ []string) (err error) {
+		for _, flag := range flags {
+			if n, _ := command.Flags().GetInt(flag); n < 1 && command.Flags().Changed(flag) {
+				err = errors.Join(err, fmt.Errorf("--%s must be at least 1, not %d", flag, n))
+			}
+		}
+		return err
+	}
+}
+
+// noCommand refuses an argument where only a subcommand could stand, and names the nearest.
+func noCommand(command *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return nil
+	}
+	hint := ""
+	command.SuggestionsMinimumDistance = 2
+	if near := command.SuggestionsFor(args[0]); len(near) > 0 {
+		nearest := slices.MinFunc(near, func(a, b string) int {
+			return levenshtein.ComputeDistance(args[0], a) - levenshtein.ComputeDistance(args[0], b)
+		})
+		hint = fmt.Sprintf(`. Did you mean "%s %s"?`, command.CommandPath(), nearest)
+	} else if !command.HasParent() && strings.Contains(args[0], "/") {
+		hint = `. To serve a model, use "exo run MODEL"`
+	}
+	return fmt.Errorf("unknown command %q for %q%s", args[0], command.CommandPath(), hint)
+}
+
+func modelIDs(_ *cobra.Command, ids []string) error {
+	for _, id := range ids {
+		if err := models.CheckID(id); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func modelsOrFolders(command *cobra.Command, names []string) error {
+	return modelIDs(command, slices.DeleteFunc(slices.Clone(names), models.IsPath))
+}

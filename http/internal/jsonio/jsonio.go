@@ -8,8 +8,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"reflect"
-	"strings"
 	"time"
 
 	"golang.org/x/text/encoding/unicode"
@@ -78,103 +76,6 @@ func tooDeep(data []byte) bool {
 		}
 	}
 	return depth > maxDepth
-}
-
-// Decode decodes a part of a body, and names it as field in an error.
-func Decode(data []byte, field string, value any) error {
-	err := json.Unmarshal(data, value)
-	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		// The path also has the Go names of embedded structs, which no client has heard of.
-		for name := range strings.SplitSeq(wrong.Field, ".") {
-			if name != "" && !embedded(reflect.TypeOf(value).Elem(), name) {
-				field = strings.TrimPrefix(field+"."+name, ".")
-			}
-		}
-		if field == "" {
-			return Invalid("", "the body must be %s, not %s", describe(wrong.Type), wrong.Value)
-		}
-		return Invalid(field, "must be %s, not %s", describe(wrong.Type), wrong.Value)
-	} else if err != nil {
-		return Invalid(field, "the body is not valid JSON: %v", err)
-	}
-	return nil
-}
-
-func embedded(t reflect.Type, name string) bool {
-	if t.Kind() != reflect.Struct {
-		return false
-	}
-	field, ok := t.FieldByName(name)
-	return ok && field.Anonymous
-}
-
-// Each decodes an array one element at a time, so that one with more than limit elements is refused
-// before it takes up memory, and so that an error names the element. The data must be valid JSON.
-// An array that is absent or null is empty.
-func Each[T any](data []byte, field string, limit int, visit func(field string, element T) error) error {
-	if IsNull(data) {
-		return nil
-	}
-	array := json.NewDecoder(bytes.NewReader(data))
-	if opening, _ := array.Token(); opening != json.Delim('[') {
-		return Invalid(field, "must be an array")
-	}
-	for i := 0; array.More(); i++ {
-		if i == limit {
-			return Invalid(field, "must have at most %d elements", limit)
-		}
-		var raw json.RawMessage
-		var element T
-		name := fmt.Sprintf("%s[%d]", field, i)
-		if err := array.Decode(&raw); err != nil {
-			return err
-		}
-		if err := Decode(raw, name, &element); err != nil {
-			return err
-		}
-		if err := visit(name, element); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// OneOrEach is [Each] for a field where a single element may stand without its brackets.
-func OneOrEach[T any](data []byte, field string, limit int, visit func(field string, element T) error) error {
-	if IsNull(data) || data[0] == '[' {
-		return Each(data, field, limit, visit)
-	}
-	var element T
-	if err := Decode(data, field, &element); err != nil {
-		return err
-	}
-	return visit(field, element)
-}
-
-// IsNull is true of a field that is absent or null.
-func IsNull(value []byte) bool { return len(value) == 0 || string(value) == "null" }
-
-// AsString returns a field's text, if it is a string.
-func AsString(value []byte) (text string, ok bool) {
-	ok = len(value) > 0 && value[0] == '"' && json.Unmarshal(value, &text) == nil
-	return text, ok
-}
-
-func describe(t reflect.Type) string {
-	switch t.Kind() {
-	case reflect.Bool:
-		return "true or false"
-	case reflect.String:
-		return "a string"
-	case reflect.Float64:
-		return "a number"
-	case reflect.Slice:
-		return "an array"
-	case reflect.Struct, reflect.Map:
-		return "an object"
-	default:
-		return "an integer of 64 bits"
-	}
 }
 
 // Marshal encodes a reply on one line.

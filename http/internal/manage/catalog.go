@@ -53,7 +53,7 @@ func (api API) addModel(ctx context.Context, request addRequest) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	model := api.describe(api.Node.View().State, card)
+	model := api.Model(api.Node.View().State, card)
 	model.custom = true
 	_, _, err = api.submit(ctx, wire.Command{AddCard: &wire.AddCard{Listing: model.Listing}})
 	return listedModel(model), err
@@ -107,11 +107,8 @@ func customCards(state wire.State) object {
 	cards := object{}
 	for _, card := range state.CustomCards {
 		if card.Listing != nil {
-			cards[string(card.Model)] = description{Listing: *card.Listing, custom: true}.modelCard()
+			cards[string(card.Model)] = Model{Listing: *card.Listing, custom: true}.modelCard()
 		}
 	}
 	return cards
 }
-
-// list keeps an empty slice from being written as null.
-func list[T any](items []T) []T { return append([]T{}, items...) }

@@ -18,13 +18,8 @@ type Model struct {
 	Added bool
 	// Obstacle says why no runner could load it.
 	Obstacle string
-}
-
-// Model describes a card.
-func (api API) Model(state wire.State, card wire.Card) Model {
-	d := api.describe(state, card)
-	custom, _ := state.CustomCard(card.Model)
-	return Model{Listing: d.Listing, Added: custom.Listing != nil, Obstacle: d.obstacle}
+	// custom is true of all but the built-in models.
+	custom bool
 }
 
 // Models returns what GET /models lists, with only the splits that runners can carry out.
@@ -36,31 +31,22 @@ func (api API) Models(view core.View) (models []Model) {
 	return models
 }
 
-// A description is all that is shown of a model.
-type description struct {
-	wire.Listing
-	// custom is true of all but the built-in models.
-	custom bool
-	// obstacle says why no runner could load the model.
-	obstacle string
-}
-
-// describe gives a card the labels of its listing, or else those that follow from the card.
-func (api API) describe(state wire.State, card wire.Card) description {
+// Model gives a card the labels of its listing, or else those that follow from the card.
+func (api API) Model(state wire.State, card wire.Card) Model {
 	model := unlisted(card)
 	if listing, ok := api.Catalog.BuiltIn.Find(state, card.Model); ok {
 		custom, _ := state.CustomCard(card.Model)
 		card.Quantization = cmp.Or(listing.Card.Quantization, card.Quantization)
 		listing.Card = card
-		model = description{Listing: listing, custom: custom.Listing != nil}
+		model = Model{Listing: listing, Added: custom.Listing != nil, custom: custom.Listing != nil}
 	}
 	if err := api.Catalog.Loadable(model.Listing); err != nil {
-		model.obstacle = err.Error()
+		model.Obstacle = err.Error()
 	}
 	return model
 }
 
-func unlisted(card wire.Card) description {
+func unlisted(card wire.Card) Model {
 	l := wire.Listing{
 		Card: card, Brand: card.Family, BaseModel: path.Base(string(card.Model)),
 		Tasks: []string{"TextGeneration"}, Capabilities: []string{"text"}, ReasoningDialect: "none",
@@ -80,31 +66,31 @@ func unlisted(card wire.Card) description {
 	if card.Sees {
 		l.Capabilities = append(l.Capabilities, "vision")
 	}
-	return description{Listing: l, custom: true}
+	return Model{Listing: l, custom: true}
 }
 
 // A labeller shows a card as the catalogue and the cluster's custom cards describe it.
 type labeller func(wire.Card) object
 
 func (api API) labeller(state wire.State) labeller {
-	return func(card wire.Card) object { return api.describe(state, card).modelCard() }
+	return func(card wire.Card) object { return api.Model(state, card).modelCard() }
 }
 
-func (d description) modelCard() object {
-	card, backends := d.Card, d.Card.Backends
+func (m Model) modelCard() object {
+	card, backends := m.Card, m.Card.Backends
 	if len(backends) == 0 {
 		backends = []wire.Backend{wire.Metal, wire.CUDA, wire.CPU}
 	}
-	defaults := samplingTable(&d.Sampling)
-	defaults["thinking"], defaults["nonThinking"] = samplingTable(d.Thinking), samplingTable(d.NonThinking)
+	defaults := samplingTable(&m.Sampling)
+	defaults["thinking"], defaults["nonThinking"] = samplingTable(m.Thinking), samplingTable(m.NonThinking)
 	return object{
 		"modelId": card.Model, "storageSize": size(card.Bytes), "nLayers": card.Layers,
 		"hiddenSize": card.HiddenSize, "numKeyValueHeads": jsonio.OrNull(card.KVHeads),
 		"contextLength": card.ContextLength, "supportsTensor": card.SupportsTensor,
-		"family": d.Brand, "quantization": card.Quantization, "baseModel": d.BaseModel,
-		"tasks": list(d.Tasks), "capabilities": list(d.Capabilities), "backends": backends,
-		"reasoningDialect": d.ReasoningDialect, "usesCfg": card.UsesCFG, "trustRemoteCode": false, "isCustom": d.custom,
-		"components": componentTables(d.Components), "vision": visionTable(d.Vision), "samplingDefaults": defaults,
+		"family": m.Brand, "quantization": card.Quantization, "baseModel": m.BaseModel,
+		"tasks": list(m.Tasks), "capabilities": list(m.Capabilities), "backends": backends,
+		"reasoningDialect": m.ReasoningDialect, "usesCfg": card.UsesCFG, "trustRemoteCode": false, "isCustom": m.custom,
+		"components": componentTables(m.Components), "vision": visionTable(m.Vision), "samplingDefaults": defaults,
 	}
 }
 

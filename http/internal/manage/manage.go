@@ -108,3 +108,11 @@ func writeError(w http.ResponseWriter, err error) {
 		"detail": []object{{"type": "value_error", "loc": location, "msg": f.Message, "input": nil}},
 	})
 }
+
+func size(bytes int64) object { return object{"inBytes": bytes} }
+
+// tagged wraps a value in the name of its variant.
+func tagged(tag string, value object) object { return object{tag: value} }
+
+// list keeps an empty slice from being written as null.
+func list[T any](items []T) []T { return append([]T{}, items...) }

@@ -70,7 +70,7 @@ func (api API) listing(find func(core.View) cards) func(http.ResponseWriter, *ht
 			if i == 0 {
 				page["first_id"] = id
 			}
-			model := shape(api.describe(view.State, found[id]))
+			model := shape(api.Model(view.State, found[id]))
 			if r.URL.Query().Get("fit") == "true" {
 				model["fit"] = Weigh(view, api.Model(view.State, api.Catalog.Proven(found[id])))
 			}
@@ -92,7 +92,7 @@ func (api API) model(r *http.Request) (any, error) {
 	if !ok {
 		return nil, api.Names.NotFound(name)
 	}
-	return modelShapeFor(r)(api.describe(view.State, card)), nil
+	return modelShapeFor(r)(api.Model(view.State, card)), nil
 }
 
 // writeVendorsError has OpenAI's envelope, and the type by which Anthropic's clients know it too.
@@ -104,31 +104,26 @@ func writeVendorsError(w http.ResponseWriter, err error) {
 }
 
 // modelShapeFor tells Anthropic's clients by their header. Its capabilities are not a list of words.
-func modelShapeFor(r *http.Request) func(description) object {
+func modelShapeFor(r *http.Request) func(Model) object {
 	if r.Header.Get("Anthropic-Version") == "" {
 		return listedModel
 	}
-	return func(d description) object {
-		model := listedModel(d)
-		model["capabilities"], model["lifecycle"], model["max_input_tokens"] = nil, "active", jsonio.OrNull(d.Card.ContextLength)
+	return func(m Model) object {
+		model := listedModel(m)
+		model["capabilities"], model["lifecycle"], model["max_input_tokens"] = nil, "active", jsonio.OrNull(m.Card.ContextLength)
 		return model
 	}
 }
 
-func listedModel(d description) object {
-	card, name, now := d.Card, path.Base(string(d.Card.Model)), time.Now().UTC()
+func listedModel(m Model) object {
+	card, name, now := m.Card, path.Base(string(m.Card.Model)), time.Now().UTC()
 	return object{
 		"id": card.Model, "object": "model", "created": now.Unix(), "owned_by": "exo",
 		"type": "model", "display_name": name, "created_at": now.Format(time.RFC3339),
-		"hugging_face_id": card.Model, "name": name, "description": d.obstacle, "loadable": d.obstacle == "", "tags": []string{},
+		"hugging_face_id": card.Model, "name": name, "description": m.Obstacle, "loadable": m.Obstacle == "", "tags": []string{},
 		"context_length": card.ContextLength, "storage_size_megabytes": (card.Bytes + 1<<19) >> 20,
-		"supports_tensor": card.SupportsTensor, "tasks": list(d.Tasks), "is_custom": d.custom,
-		"family": d.Brand, "quantization": card.Quantization, "base_model": d.BaseModel,
-		"capabilities": list(d.Capabilities), "reasoning_dialect": d.ReasoningDialect,
+		"supports_tensor": card.SupportsTensor, "tasks": list(m.Tasks), "is_custom": m.custom,
+		"family": m.Brand, "quantization": card.Quantization, "base_model": m.BaseModel,
+		"capabilities": list(m.Capabilities), "reasoning_dialect": m.ReasoningDialect,
 	}
 }
-
-func size(bytes int64) object { return object{"inBytes": bytes} }
-
-// tagged wraps a value in the name of its variant.
-func tagged(tag string, value object) object { return object{tag: value} }

@@ -2,8 +2,6 @@ package manage
 
 import (
 	"cmp"
-	"fmt"
-	"net/netip"
 	"slices"
 	"time"
 
@@ -137,48 +135,15 @@ func system(node core.NodeView) any {
 	}
 }
 
-func topology(nodes []core.NodeView) object {
-	ids, connections := []wire.NodeID{}, object{}
-	for _, node := range nodes {
-		ids = append(ids, node.Node)
-	}
-	for _, node := range nodes {
-		sinks := object{}
-		for _, other := range nodes {
-			if found := edges(node, other); len(found) > 0 {
-				sinks[string(other.Node)] = found
-			}
-		}
-		if len(sinks) > 0 {
-			connections[string(node.Node)] = sinks
-		}
-	}
-	return object{"nodes": ids, "connections": connections}
-}
-
-func edges(from, to core.NodeView) (found []object) {
-	for _, link := range from.Reading.Links {
-		if addr, err := netip.ParseAddrPort(link.Addr); err == nil && link.Peer == to.Node {
-			found = append(found, object{"sinkMultiaddr": multiaddr(addr)})
-		}
-	}
-	for _, near := range from.Reading.Profile.RDMA {
-		for _, far := range to.Reading.Profile.RDMA {
-			if near.Reaches(far) {
-				found = append(found, object{"sourceRdmaIface": near.Device, "sinkRdmaIface": far.Device})
+// measurements is what placement knows of a node's speed.
+func measurements(node core.NodeView) any {
+	paths := object{}
+	for _, link := range node.Reading.Links {
+		if path := link.Fastest; path != nil {
+			paths[string(link.Peer)] = object{
+				"ipAddress": path.IP, "latencySeconds": path.Latency.Seconds(), "bytesPerSecond": path.BytesPerSecond,
 			}
 		}
 	}
-	return found
-}
-
-func multiaddr(addr netip.AddrPort) object {
-	family := "ip6"
-	if addr.Addr().Is4() {
-		family = "ip4"
-	}
-	return object{
-		"address":      fmt.Sprintf("/%s/%s/udp/%d", family, addr.Addr(), addr.Port()),
-		"address_type": family, "ip_address": addr.Addr(), "port": addr.Port(),
-	}
+	return object{"memoryBytesPerSecond": jsonio.OrNull(node.Reading.Bandwidth), "paths": paths}
 }

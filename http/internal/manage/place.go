@@ -76,7 +76,7 @@ func (api API) placeInstance(ctx context.Context, request placeRequest) (any, er
 
 func (api API) place(ctx context.Context, place *wire.Place) (any, error) {
 	id, answer, err := api.submit(ctx, wire.Command{Place: place})
-	return object{"message": "Instance placed.", "command_id": id, "instance_id": answer.Instance.ID, "model_card": api.describe(api.Node.View().State, answer.Card).modelCard()}, err
+	return object{"message": "Instance placed.", "command_id": id, "instance_id": answer.Instance.ID, "model_card": api.Model(api.Node.View().State, answer.Card).modelCard()}, err
 }
 
 func (api API) getInstance(r *http.Request) (any, error) {

@@ -11,6 +11,7 @@ from mflux.models.flux.latent_creator.flux_latent_creator import FluxLatentCreat
 from mflux.utils.image_util import ImageUtil
 from PIL.Image import Image
 
+from . import tiles
 from .drawing import Drawing, sides_of_edit
 from .model import Geometry, Model
 from .pipeline import Pipeline
@@ -62,7 +63,8 @@ class Canvas:
         latent = FluxLatentCreator.unpack_latents(
             self._latent, self.config.height, self.config.width
         )
-        picture: Image = ImageUtil.to_pil(VAEUtil.decode(self._model.whole.vae, latent))
+        decoded = VAEUtil.decode(self._model.whole.vae, latent, tiles.for_size(self.config))
+        picture: Image = ImageUtil.to_pil(decoded)
         self._pipeline.lap("decode", "image")
         return picture
 

@@ -7,6 +7,7 @@ read both links at all times, so a stage can hand a band on while the next is st
 import math
 import queue
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,6 +19,8 @@ from exo_runner.protocol import Start
 
 # Names the messages and what they mean. Ranks that disagree on it cannot work together.
 _VERSION = 1
+# States take 50 MB or more, which is minutes on a poor link. Each piece of them counts as progress.
+_PIECE_BYTES = 1 << 20
 
 
 @dataclass
@@ -39,9 +42,10 @@ class _Packet:
 
 
 class Circuit:
-    def __init__(self, start: Start) -> None:
+    def __init__(self, start: Start, advance: Callable[[], None]) -> None:
         """Waits for the neighbours. A single rank has none, and never sends."""
         self._is_first = start.rank == 0
+        self._advance = advance
         # Rank 0 has at most one band a stage and prompt under way, which bounds this.
         self._inbox: queue.SimpleQueue[_Packet | Exception] = queue.SimpleQueue()
         self._sending = {False: threading.Lock(), True: threading.Lock()}
@@ -91,10 +95,18 @@ class Circuit:
                 if header["version"] != _VERSION:
                     raise ValueError(f"rank {link.peer} runs another release of exo")
                 sizes = [getattr(mx, t).size * math.prod(shape) for t, shape in header["arrays"]]
-                packet = _Packet(header, [memoryview(link.receive_bytes(n)) for n in sizes])
+                packet = _Packet(header, [self._read_buffer(link, n) for n in sizes])
                 if header["homeward"] and not self._is_first:
                     self._write(packet)
                 else:
                     self._inbox.put(packet)
         except Exception as error:
             self._inbox.put(error)
+
+    def _read_buffer(self, link: links.Link, size: int) -> memoryview:
+        buffer = memoryview(bytearray(size))
+        for start in range(0, size, _PIECE_BYTES):
+            piece = buffer[start : start + _PIECE_BYTES]
+            piece[:] = link.receive_bytes(len(piece))
+            self._advance()
+        return buffer

@@ -5,16 +5,15 @@ import io
 import math
 from dataclasses import dataclass, field
 
-from mflux.utils.image_util import ImageUtil
 from PIL import Image
 
 from exo_runner.protocol import Prompt, RejectedError
+from exo_runner.vision import pixels
 
 from .model import Family
 
 _QUALITIES = ["low", "medium", "high"]
 _EDIT_MULTIPLE = 32
-_MOST_ELONGATED = 8
 
 
 @dataclass(frozen=True)
@@ -44,15 +43,12 @@ class Drawing:
         return file.getvalue()
 
     def open_original(self) -> Image.Image | None:
-        """Upright, and on white where it is transparent."""
         if not self.original:
             return None
         try:
-            file = Image.open(io.BytesIO(base64.b64decode(self.original)))
-            original: Image.Image = ImageUtil.load_image(file)
-        except (OSError, ValueError, SyntaxError) as error:
+            return pixels.decode(base64.b64decode(self.original))
+        except Exception as error:  # Pillow raises many kinds, and none should end the runner.
             raise RejectedError("image", f"image cannot be decoded: {error}") from None
-        return original
 
 
 def read(prompt: Prompt, family: Family) -> Drawing:
@@ -68,8 +64,6 @@ def read(prompt: Prompt, family: Family) -> Drawing:
 def sides_of_edit(original: tuple[int, int], area: int) -> tuple[int, int]:
     """Those with the original's proportions and about so many pixels."""
     ratio = original[0] / original[1]
-    if max(ratio, 1 / ratio) > _MOST_ELONGATED:
-        raise RejectedError("image", f"image has one side over {_MOST_ELONGATED} times the other")
     width, height = (
         max(round(math.sqrt(area * r) / _EDIT_MULTIPLE), 1) * _EDIT_MULTIPLE
         for r in (ratio, 1 / ratio)

@@ -4,16 +4,16 @@ from pathlib import Path
 
 import mlx.core as mx
 from mflux.models.common.config.config import Config
-from mflux.models.common.config.model_config import AVAILABLE_MODELS
 from mflux.models.flux.model.flux_text_encoder.prompt_encoder import PromptEncoder
 from mflux.models.flux.model.flux_transformer.common import attention_utils
 from mflux.models.flux.model.flux_transformer.joint_transformer_block import JointTransformerBlock
 from mflux.models.flux.variants.kontext.flux_kontext import Flux1Kontext
 from mflux.models.flux.variants.kontext.kontext_util import KontextUtil
 from mflux.models.flux.variants.txt2img.flux import Flux1
+from mflux.models.flux.weights.flux_weight_definition import FluxWeightDefinition
 from PIL.Image import Image
 
-from . import sizes
+from . import checkpoint, sizes, tiles
 from .model import Conditioning, Family, Geometry, Model, Module, Rotation, States
 
 
@@ -22,8 +22,8 @@ class Flux(Model):
 
     def __init__(self, folder: Path, family: Family) -> None:
         variant = Flux1Kontext if family.edits else Flux1
-        whole = variant(model_path=str(folder), model_config=AVAILABLE_MODELS[family.name])
-        sizes.fit_flux(whole, folder)
+        whole, stored = checkpoint.read(folder, family, variant, FluxWeightDefinition)
+        sizes.fit_flux(whole, stored)
         super().__init__(family, whole)
 
     def take_blocks(self) -> list[Module]:
@@ -48,7 +48,7 @@ class Flux(Model):
 
     def encode_original(self, original: Image, config: Config) -> mx.array:
         tokens: mx.array = KontextUtil.create_image_conditioning_latents(
-            vae=self.whole.vae, height=config.height, width=config.width, image_path=original
+            self.whole.vae, config.height, config.width, original, tiles.for_size(config)
         )[0]
         return tokens
 

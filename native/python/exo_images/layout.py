@@ -2,7 +2,8 @@
 
 from exo_runner.protocol import Shard
 
-POSITIVE, NEGATIVE = 0, 1
+# The place of the negative prompt among a picture's prompts.
+NEGATIVE = 1
 
 
 class Layout:

@@ -25,12 +25,12 @@ from exo_runner.protocol import (
 from exo_runner.tracing import JobTrace
 
 from . import drawing as drawings
-from . import loading
 from .canvas import Canvas
 from .circuit import Circuit
 from .drawing import Drawing, partial_steps
 from .layout import Layout
 from .model import Model
+from .pacing import pace
 from .pipeline import Pipeline
 from .stage import Stage
 
@@ -67,7 +67,7 @@ class Leader:
         self._waiting: list[_Task] = []
         self._running: _Task | None = None
         stage.show_progress(self._tick)
-        loading.pace(model.outer(), self._tick)
+        pace(model.outer(), self._tick)
 
     def warm_up(self) -> None:
         """Takes every rank through a sync step and a patch step."""

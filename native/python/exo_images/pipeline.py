@@ -8,9 +8,10 @@ from exo_runner.timeline import Lap, now_us
 from exo_runner.tracing import JobTrace, clock_offsets
 
 from .circuit import Circuit, Message
+from .follower import CLOCKS, FORGET, PASS, onward
 from .layout import NEGATIVE, Layout
 from .model import Geometry, States
-from .stage import CLOCKS, FORGET, PASS, Pass, Stage, onward, with_text_for
+from .stage import Pass, Stage, with_text_for
 
 # So often, a rank 0 that waits for the others looks at its orders.
 _LOOK_SECONDS = 0.1

@@ -1,20 +1,21 @@
 """Qwen-Image: joint blocks only, guided by a negative prompt."""
 
+import sys
 from pathlib import Path
 
 import mlx.core as mx
 from mflux.models.common.config.config import Config
-from mflux.models.common.config.model_config import AVAILABLE_MODELS
 from mflux.models.qwen.model.qwen_text_encoder.qwen_prompt_encoder import QwenPromptEncoder
 from mflux.models.qwen.model.qwen_transformer import qwen_attention
 from mflux.models.qwen.variants.edit.qwen_edit_util import QwenEditUtil
 from mflux.models.qwen.variants.edit.qwen_image_edit import QwenImageEdit
 from mflux.models.qwen.variants.txt2img.qwen_image import QwenImage
+from mflux.models.qwen.weights.qwen_weight_definition import QwenWeightDefinition
 from PIL.Image import Image
 
 from exo_runner.protocol import RejectedError
 
-from . import sizes
+from . import checkpoint, sizes, tiles
 from .model import TOKEN_PIXELS, Conditioning, Family, Geometry, Model, Module, Rotation, States
 
 
@@ -23,9 +24,15 @@ class Qwen(Model):
 
     def __init__(self, folder: Path, family: Family) -> None:
         variant = QwenImageEdit if family.edits else QwenImage
-        whole = variant(model_path=str(folder), model_config=AVAILABLE_MODELS[family.name])
-        sizes.fit_qwen(whole, folder)
+        whole, stored = checkpoint.read(folder, family, variant, QwenWeightDefinition)
+        sizes.fit_qwen(whole, stored)
         super().__init__(family, whole)
+        self._sees = whole.text_encoder.encoder.visual is not None
+        if family.edits and not self._sees:
+            print(
+                "no vision tower in these files: prompts are read by themselves",
+                file=sys.stderr,
+            )
 
     def take_blocks(self) -> list[Module]:
         return list(self.transformer.pop("transformer_blocks"))
@@ -36,7 +43,7 @@ class Qwen(Model):
     def encode(
         self, prompt: str, negative: str, original: Image | None, config: Config
     ) -> list[Conditioning]:
-        if original is None:
+        if original is None or not self._sees:
             encoded = QwenPromptEncoder.encode_prompt(
                 prompt=prompt,
                 negative_prompt=negative,
@@ -60,7 +67,7 @@ class Qwen(Model):
 
     def encode_original(self, original: Image, config: Config) -> mx.array:
         tokens: mx.array = QwenEditUtil.create_image_conditioning_latents(
-            vae=self.whole.vae, height=config.height, width=config.width, image_paths=[original]
+            self.whole.vae, config.height, config.width, [original], tiles.for_size(config)
         )[0]
         return tokens
 

@@ -10,11 +10,12 @@ from exo_runner.protocol import Phase, Start
 
 from . import flux, loading, qwen
 from .circuit import Circuit
+from .follower import follow
 from .layout import Layout
 from .leader import Leader
-from .stage import Stage, follow
+from .stage import Stage
 
-_FAMILIES = flux.FAMILIES | qwen.FAMILIES
+FAMILIES = flux.FAMILIES | qwen.FAMILIES
 
 
 def serve(node: Node, *, on_gpu: bool, kernel_cache: Path | None) -> NoReturn:
@@ -27,10 +28,10 @@ def serve(node: Node, *, on_gpu: bool, kernel_cache: Path | None) -> NoReturn:
     else:
         device.use_cpu(start, kernel_cache)
     layout = Layout(start.shards)
-    circuit = Circuit(start)
+    circuit = Circuit(start, heartbeat.advance)
 
     heartbeat.announce(Phase.LOADING)
-    family = _FAMILIES[start.painter]
+    family = FAMILIES[start.painter]
     model = family.open(Path(start.dir), family)
     shard = start.shards[start.rank]
     blocks = loading.load(model, shard, heartbeat, leads=start.rank == 0)

@@ -1,20 +1,13 @@
 """One rank's blocks, and the keys and values that they keep for patch steps (PipeFusion)."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
-from typing import Any, NoReturn
+from dataclasses import dataclass, field
+from typing import Any
 
 import mlx.core as mx
 
-from exo_runner.heartbeat import Heartbeat
-from exo_runner.timeline import Timeline, now_us
-
-from . import loading
-from .circuit import Circuit, Message
 from .model import Geometry, Model, Module, States
-
-# The kinds of message. All but a prediction come from rank 0.
-PASS, PREDICTION, CLOCKS, FORGET = "pass", "prediction", "clocks", "forget"
+from .pacing import pace
 
 
 @dataclass
@@ -52,7 +45,7 @@ class Stage:
     def show_progress(self, tick: Callable[[], None]) -> None:
         self._tick = tick
         if mx.default_device() == mx.cpu:
-            loading.pace(self._blocks, tick)
+            pace(self._blocks, tick)
 
     def run(self, trip: Pass, states: States) -> list[mx.array]:
         """Returns the states for the next stage, or if there is none, the prediction."""
@@ -94,33 +87,3 @@ def _splice(trip: Pass, fresh: mx.array, stored: mx.array) -> mx.array:
     text = trip.geometry.text
     parts = [fresh] if trip.start == 0 else [stored[:, :, : text + trip.start], fresh[:, :, 1:]]
     return mx.concatenate([*parts, stored[:, :, text + trip.stop :]], axis=2).astype(fresh.dtype)
-
-
-def onward(stage: Stage, trip: Pass, arrays: list[mx.array], *, backwards: bool) -> Message:
-    kind = PREDICTION if stage.ends else PASS
-    return Message(kind, asdict(trip), arrays, backwards=backwards, homeward=stage.ends)
-
-
-def follow(stage: Stage, circuit: Circuit, rank: int, heartbeat: Heartbeat) -> NoReturn:
-    """Does what each message says. It knows of no job, so a cancellation needs no word."""
-    stage.show_progress(heartbeat.advance)
-    timeline = Timeline()
-    while True:
-        message = circuit.receive()
-        if message.kind == PASS:
-            trip = Pass(**message.fields)
-            trip.geometry = Geometry(*trip.geometry)  # JSON has made it a list.
-            timeline.begin([0] if trip.traced else [], trip.phase)
-            arrays = stage.run(trip, States(*message.arrays))
-            timeline.lap("blocks", "compute")
-            # The last pass's time on the wire travels with this one.
-            trip.laps += [[rank, lap] for lap in timeline.take()]
-            circuit.send(onward(stage, trip, arrays, backwards=message.backwards))
-            timeline.lap("send", "comms")
-        elif message.kind == CLOCKS:
-            message.fields["readings"].append(now_us())
-            circuit.send(message)
-        else:
-            stage.forget()
-            timeline.take()
-            circuit.send(message)

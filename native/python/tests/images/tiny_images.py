@@ -1,6 +1,6 @@
 """Builds tiny image models from mflux's own classes, and draws with mflux alone for comparison.
 
-It runs in the environment of image models, for chaos/images_test.go. In the folder that it is
+The tests beside it import it, and chaos/images_test.go runs it. In the folder that it is then
 given, it writes each family's model as tiny--FAMILY, what mflux draws with it as FAMILY.png, and
 the picture that the edits start from.
 """
@@ -27,11 +27,9 @@ from tokenizers.pre_tokenizers import ByteLevel
 from transformers import CLIPTokenizer, Qwen2Tokenizer, T5Tokenizer
 
 sys.path.insert(0, str(Path(__file__).parents[2]))
-from exo_images import flux, qwen
-from exo_images.model import Geometry, States
-from exo_images.stage import Pass, Stage, with_text_for
+from exo_images import flux
+from exo_images.rank import FAMILIES
 
-FAMILIES = flux.FAMILIES | qwen.FAMILIES
 PIPELINES = {
     "flux-schnell": "FluxPipeline",
     "flux-dev": "FluxPipeline",
@@ -140,28 +138,6 @@ def draw(name, folder, original):
     return whole.generate_image(seed=7, prompt="a cat", **settings).image
 
 
-def check_bands(name, folder):
-    """If nothing has changed since the keys were stored, bands must predict what the whole does."""
-    family = FAMILIES[name]
-    model = family.open(folder, family)
-    stock = model.attention.scaled_dot_product_attention
-    stage = Stage(model, model.take_blocks(), ends=True)
-    geometry = Geometry(5, 64, 48, family.edits)
-    width, tokens = (3072 if "flux" in name else HEAD), geometry.rows * geometry.columns
-    text, image = mx.random.normal((1, 5, width)), mx.random.normal((1, tokens, width))
-    time = mx.random.normal((1, SMALL if "flux" in name else HEAD))
-
-    def predict(start, stop, patch):
-        trip = Pass(0, 0, geometry, start, stop, patch=patch, stores=True, traced=False)
-        return stage.run(trip, with_text_for(trip, States(text, image[:, start:stop], time)))[0]
-
-    whole = predict(0, tokens, False)
-    bands = mx.concatenate([predict(a, b, True) for a, b in [(0, 4), (4, 8), (8, tokens)]], axis=1)
-    error = (mx.abs(bands - whole).max() / mx.abs(whole).max()).item()
-    assert error < 0.005, f"the bands of {name} are off by {error}"
-    model.attention.scaled_dot_product_attention = stock
-
-
 if __name__ == "__main__":
     mx.set_default_device(mx.cpu)
     root = Path(sys.argv[1])
@@ -171,4 +147,3 @@ if __name__ == "__main__":
         folder = root / f"tiny--{name}"
         build(name, folder)
         draw(name, folder, str(original)).save(root / f"{name}.png")
-        check_bands(name, folder)

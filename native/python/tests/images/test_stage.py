@@ -1,0 +1,31 @@
+import mlx.core as mx
+import pytest
+from drawing_alone import opened
+from tiny_images import HEAD, SMALL
+
+from exo_images.model import Geometry, States
+from exo_images.stage import Pass, Stage, with_text_for
+
+
+@pytest.mark.parametrize("edits", [False, True])
+@pytest.mark.parametrize(
+    ("name", "width", "time_width"),
+    [("flux-kontext", 3072, SMALL), ("qwen-image-edit", HEAD, HEAD)],
+)
+def test_bands_predict_what_the_whole_does_while_keys_are_current(
+    saved, name, width, time_width, edits
+):
+    model = opened(name, saved(name))
+    stage = Stage(model, model.take_blocks(), ends=True)
+    geometry = Geometry(5, 64, 48, edits)
+    tokens = geometry.rows * geometry.columns
+    text, image = mx.random.normal((1, 5, width)), mx.random.normal((1, tokens, width))
+    time = mx.random.normal((1, time_width))
+
+    def predict(start, stop, patch):
+        trip = Pass(0, 0, geometry, start, stop, patch=patch, stores=True, traced=False)
+        return stage.run(trip, with_text_for(trip, States(text, image[:, start:stop], time)))[0]
+
+    whole = predict(0, tokens, False)
+    bands = mx.concatenate([predict(a, b, True) for a, b in [(0, 4), (4, 8), (8, tokens)]], axis=1)
+    assert (mx.abs(bands - whole).max() / mx.abs(whole).max()).item() < 0.005

@@ -115,6 +115,13 @@ func readJSON(src source, f file, into any) error {
 	return nil
 }
 
+func readIfThere(src source, name string, into any) error {
+	if f, ok := src.find(name); ok {
+		return readJSON(src, f, into)
+	}
+	return nil
+}
+
 // describePainter makes an image model's card, from its tensors: mflux saves no configuration.
 func describePainter(src source) (wire.Card, error) {
 	weights, err := painterWeights(src)
@@ -192,10 +199,11 @@ func painterFamily(src source, tensors map[string]tensor) (string, error) {
 	var pipeline struct {
 		Class string `json:"_class_name"`
 	}
-	if f, ok := src.find(pipelineFile); ok {
-		if err := readJSON(src, f, &pipeline); err != nil {
-			return "", err
-		}
+	var transformer struct {
+		OriginalAtTimeZero bool `json:"zero_cond_t"`
+	}
+	if err := cmp.Or(readIfThere(src, pipelineFile, &pipeline), readIfThere(src, transformerFolder+"/"+configFile, &transformer)); err != nil {
+		return "", err
 	}
 	has := func(name string) bool { return tensors[name].size() > 0 }
 	name := strings.ToLower(pipeline.Class + " " + path.Base(string(src.id)))
@@ -203,6 +211,8 @@ func painterFamily(src source, tensors map[string]tensor) (string, error) {
 	flux, qwen := has("x_embedder.weight") && has("context_embedder.weight"), has("img_in.weight") && has("txt_norm.weight")
 	switch {
 	case !slices.Contains(known, pipeline.Class):
+	case transformer.OriginalAtTimeZero: // It has the tensors of 2509, and run as that it would blur its edits.
+		return "", unknown("%s sets zero_cond_t, as Qwen-Image-Edit-2511 does, which exo cannot run yet", src.id)
 	case qwen && strings.Contains(name, "edit"):
 		return wire.QwenImageEdit, nil
 	case qwen:

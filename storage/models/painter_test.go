@@ -48,12 +48,23 @@ func TestAnImageModelIsFetchedWithItsFoldersAndPassedOn(t *testing.T) {
 	}
 }
 
+func TestAQuantizedImageModelMayKeepTheOriginalsIndex(t *testing.T) {
+	repo := with(fluxModel(), "text_encoder_2/"+indexFile, `{"weight_map": {"a": "model-00001-of-00002.safetensors"}}`)
+	store := newMockHub(t, repo, nil).store(t, Config{})
+	card, err := store.Card(t.Context(), tinyID)
+	must(t, err)
+	local, err := store.Fetch(t.Context(), card, nil)
+	must(t, err)
+	wantFolder(t, local.Dir, repo)
+}
+
 func TestAnImageModelsFlawIsNamed(t *testing.T) {
 	for flaw, files := range map[string]map[string]string{
 		"lacks its weight file " + secondShard: without(fluxModel(), secondShard),
 		"lacks text_encoder_2/*.safetensors":   without(fluxModel(), "text_encoder_2/model.safetensors"),
 		"lacks tokenizer/*":                    without(fluxModel(), "tokenizer/merges.txt"),
 		"neither FLUX.1 nor Qwen-Image":        with(fluxModel(), pipelineFile, `{"_class_name": "FluxFillPipeline"}`),
+		"sets zero_cond_t":                     with(fluxModel(), "transformer/config.json", `{"zero_cond_t": true}`),
 		"cut short":                            with(fluxModel(), firstShard, fluxModel()[firstShard][:500]),
 	} {
 		_, err := New(Config{DefaultDir: rootWith(t, files), Offline: true}).Card(t.Context(), tinyID)

@@ -91,17 +91,21 @@ func (n *fakeNode) edit(namesAndValues ...string) *httptest.ResponseRecorder {
 }
 
 func TestAnEditComesAsAFormOrAsJSON(t *testing.T) {
-	var file bytes.Buffer
-	if err := png.Encode(&file, image.NewGray(image.Rect(0, 0, 2, 2))); err != nil {
-		t.Fatal(err)
+	blank := func(width int) string {
+		var file bytes.Buffer
+		if err := png.Encode(&file, image.NewGray(image.Rect(0, 0, width, 2))); err != nil {
+			t.Fatal(err)
+		}
+		return file.String()
 	}
-	node, original := painter(), file.String()
+	node, original := painter(), blank(16)
 	node.edit("image", original, "n", "2", "advanced_params", `{"seed": 3, "negative_prompt": "7"}`)
-	node.edit("image[]", original, "n", "2", "advanced_params[seed]", "3", "advanced_params[negative_prompt]", "7")
+	node.edit("image[]", original, "n", "2", "advanced_params[seed]", "3", "advanced_params[negative_prompt]", "7",
+		"advanced_params[guidance]", "", "input_fidelity", "high")
 	node.call(t, "POST", "/v1/images/edits", `{"model": "m", "prompt": "12", "n": 2, "advanced_params": {"seed": 3, "negative_prompt": "7"},
-		"images": [{"image_url": "data:image/png;base64,`+base64.StdEncoding.EncodeToString(file.Bytes())+`"}]}`, 200)
+		"images": [{"image_url": "data:image/png;base64,`+base64.StdEncoding.EncodeToString([]byte(original))+`"}]}`, 200)
 	want := wire.Prompt{Task: wire.Draw, Seed: 3, Drawing: &wire.Drawing{
-		Prompt: "12", Negative: "7", Width: 1024, Height: 1024, Count: 2, Quality: "medium", Format: "png", Original: file.Bytes(),
+		Prompt: "12", Negative: "7", Width: 1024, Height: 1024, Count: 2, Quality: "medium", Format: "png", Original: []byte(original),
 	}}
 	for i := range 3 {
 		if got := node.requests[i].Prompt; !reflect.DeepEqual(got, want) {
@@ -113,6 +117,8 @@ func TestAnEditComesAsAFormOrAsJSON(t *testing.T) {
 		"one file, not 2":                    {"image[]", original, "image[]", original},
 		"cannot be decoded":                  {"image", original[:40]},
 		"limit of 20 MiB":                    {"image", strings.Repeat("x", 22<<20)},
+		"at most 8 times the other":          {"image", blank(17)},
+		"input_fidelity: must be":            {"image", original, "input_fidelity", "some"},
 		"mask: is not supported":             {"image", original, "mask", original},
 		"size: must be":                      {"image", original, "size", "huge"},
 		"advanced_params: must be an object": {"image", original, "advanced_params", "{seed"},

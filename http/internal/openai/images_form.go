@@ -59,8 +59,8 @@ func readEditJSON(w http.ResponseWriter, r *http.Request) (imageRequest, error) 
 	if len(edit.Images) != 1 || !strings.HasPrefix(edit.Images[0].URL, "data:") {
 		return imageRequest{}, jsonio.Invalid("images", "must have one image_url, a data URL; or send a multipart form with the file as image")
 	}
-	original, err := picture.FromBase64("images[0].image_url", edit.Images[0].URL)
-	edit.original = original.Data
+	var err error
+	edit.original, err = picture.FromBase64("images[0].image_url", edit.Images[0].URL)
 	return edit.imageRequest, err
 }
 
@@ -80,12 +80,14 @@ func readForm(parts *multipart.Reader) (request imageRequest, _ error) {
 			return request, unreadableForm(err)
 		}
 		name := part.FormName()
-		if inner, nested := strings.CutPrefix(name, "advanced_params["); nested { // As OpenAI's SDKs write an object.
+		switch inner, nested := strings.CutPrefix(name, "advanced_params["); {
+		case name == "image" || name == "image[]":
+			images = append(images, data)
+		case len(data) == 0: // A form sends the fields that were left blank.
+		case nested: // As OpenAI's SDKs write an object.
 			inner = strings.TrimSuffix(inner, "]")
 			advanced[inner], fields["advanced_params"] = formValue(inner, data), advanced
-		} else if name == "image" || name == "image[]" {
-			images = append(images, data)
-		} else if len(data) > 0 {
+		default:
 			fields[name] = formValue(name, data)
 		}
 	}
@@ -95,8 +97,8 @@ func readForm(parts *multipart.Reader) (request imageRequest, _ error) {
 	if err := jsonio.Decode(jsonio.Marshal(fields), "", &request); err != nil {
 		return request, err
 	}
-	request.original = images[0]
-	_, err := picture.Check("image", request.original)
+	var err error
+	request.original, err = picture.Check("image", images[0])
 	return request, err
 }
 

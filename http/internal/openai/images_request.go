@@ -11,6 +11,7 @@ import (
 
 	"exo/core/wire"
 	"exo/http/internal/jsonio"
+	"exo/http/internal/picture"
 )
 
 const (
@@ -18,6 +19,7 @@ const (
 	maxImages      = 10
 	maxPartials    = 10
 	maxImageSteps  = 100
+	maxElongation  = 8
 	// A side is a whole number of tokens.
 	tokenPixels, minSide, usualSide, maxSide = 16, 64, 1024, 2048
 )
@@ -34,7 +36,7 @@ type imageRequest struct {
 	Stream         bool   `json:"stream"`
 	StreamFormat   string `json:"stream_format"`
 	PartialImages  *int   `json:"partial_images"`
-	// InputFidelity is checked and has no effect: these models always read the whole original.
+	// InputFidelity is only checked. These models always attend to the whole original, which is what "high" asks for.
 	InputFidelity string          `json:"input_fidelity"`
 	Mask          json.RawMessage `json:"mask"`
 	Advanced      struct {
@@ -45,7 +47,7 @@ type imageRequest struct {
 		Negative  string   `json:"negative_prompt"`
 	} `json:"advanced_params"`
 
-	original []byte
+	original picture.Picture
 }
 
 // qualities has the names that OpenAI's models have had for the three that there are here.
@@ -55,7 +57,7 @@ func (r *imageRequest) prompt() (wire.Prompt, error) {
 	value := func(number *int) int { return *cmp.Or(number, new(0)) }
 	a := r.Advanced
 	d := &wire.Drawing{
-		Prompt: r.Prompt, Negative: a.Negative, Original: r.original, Count: cmp.Or(value(r.N), 1),
+		Prompt: r.Prompt, Negative: a.Negative, Original: r.original.Data, Count: cmp.Or(value(r.N), 1),
 		Quality: cmp.Or(qualities[r.Quality], r.Quality), Format: cmp.Or(r.OutputFormat, "png"),
 		Steps: value(a.Steps), SyncSteps: value(a.SyncSteps), Guidance: *cmp.Or(a.Guidance, new(0.0)),
 	}
@@ -69,6 +71,7 @@ func (r *imageRequest) prompt() (wire.Prompt, error) {
 	return wire.Prompt{Task: wire.Draw, Seed: uint64(seed), Drawing: d}, cmp.Or(
 		short("prompt", r.Prompt),
 		readSize(r.Size, d),
+		proportionate(r.original),
 		jsonio.Within("n", r.N, 1, maxImages),
 		jsonio.OneOf("quality", d.Quality, "low", "medium", "high"),
 		jsonio.OneOf("output_format", d.Format, "png", "jpeg", "webp"),
@@ -89,6 +92,13 @@ func (r *imageRequest) prompt() (wire.Prompt, error) {
 func short(field, text string) error {
 	if count := utf8.RuneCountInString(text); count > maxImagePrompt {
 		return jsonio.Invalid(field, "has %d characters, and the limit is %d", count, maxImagePrompt)
+	}
+	return nil
+}
+
+func proportionate(original picture.Picture) error {
+	if max(original.Width, original.Height) > maxElongation*min(original.Width, original.Height) {
+		return jsonio.Invalid("image", "is %s, and one side may be at most %d times the other", sizeOf(original.Width, original.Height), maxElongation)
 	}
 	return nil
 }

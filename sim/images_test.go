@@ -91,7 +91,9 @@ func TestACancelledDrawingMakesWayForTheNext(t *testing.T) {
 
 func TestOnlyNodesThatDrawHoldImageModels(t *testing.T) {
 	w, front := studio(t, 1, 2)
-	front.Place(flux, 3).Want(wire.NoFit)
+	if reason := front.Place(flux, 3).Want(wire.NoFit).Refusal.Reason; !strings.Contains(reason, "2 with --image-models") {
+		t.Errorf("three nodes were refused because %s", reason)
+	}
 	front.Shelve(flux)
 	w.Settle()
 	w.WantWhole(5*time.Minute, front.Draw(flux, album)) // On demand, and not where the files are.
@@ -148,4 +150,50 @@ func TestACallerCanChooseTwoPipelines(t *testing.T) {
 	pins[2].StartLayer = 10
 	front.Submit(wire.Command{Place: &wire.Place{Card: guided, Layout: pins}}).WantDone()
 	w.WantWhole(5*time.Minute, front.Draw(guided, album))
+}
+
+func TestALongDrawingOutlivesFailuresBetweenItsPictures(t *testing.T) {
+	w, front := studio(t, 1, 1)
+	id := front.Serve(flux, 1)
+	w.WantWhole(time.Minute, front.Draw(flux, album))
+	s := front.Draw(flux, wire.Drawing{Count: 7, Steps: 100})
+	for _, pictures := range []int{1, 3, 5} {
+		w.RunUntil("more pictures have come", func() bool { return s.Tokens >= pictures || s.Ending != "" })
+		front.Rank(id, 0).Kill("signal: killed")
+	}
+	w.WantWhole(10*time.Minute, s)
+}
+
+// The card is Qwen-Image-Edit's in 4 bits.
+func TestEachRankIsPromisedTheMemoryThatItsPartInAPictureTakes(t *testing.T) {
+	card := world.ImageModel("edit", wire.QwenImageEdit, 27*world.GiB)
+	card.EdgeBytes, card.HiddenSize, card.KVWidth = 16*world.GiB, 3072, 8*3072
+	for name, c := range map[string]struct {
+		gibs    []int64
+		refusal string
+		caches  bool
+	}{
+		"one node keeps no keys":                 {gibs: []int64{32}},
+		"the VAE needs room":                     {gibs: []int64{30}, refusal: "1.3 GiB short"},
+		"the second prompt has no text encoder":  {gibs: []int64{32, 14}},
+		"stages keep keys":                       {gibs: []int64{28, 12, 12}, caches: true},
+		"a picture has no context to be shorter": {gibs: []int64{24, 6, 6}, refusal: "short; weights of about"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := world.New(t, 1)
+			for i, gibs := range c.gibs {
+				n := w.Add(string(rune('a' + i)))
+				n.Draws, n.Memory = true, gibs*world.GiB
+			}
+			w.StartAll()
+			first := w.Nodes()[0]
+			if c.refusal != "" {
+				if reason := first.Place(card, len(c.gibs)).Want(wire.NoFit).Refusal.Reason; !strings.Contains(reason, c.refusal) {
+					t.Errorf("the placement was refused because %s", reason)
+				}
+			} else if shards := first.Rank(first.Serve(card, len(c.gibs)), 0).Assignment.Shards; (shards[0].CacheBytes > 0) != c.caches {
+				t.Errorf("the shards are %+v", shards)
+			}
+		})
+	}
 }

@@ -25,8 +25,8 @@ const (
 	maxRequests = 1024
 	// aloneAfter so many runner failures, a request runs by itself. If that fails too, it ends.
 	aloneAfter = 2
-	// clearedAfter so many more tokens, a request is not what made the runner fail: a replay would
-	// have done so again.
+	// clearedAfter so many more tokens, or one picture, a request is not what made the runner fail: a
+	// replay would have done so again.
 	clearedAfter = 64
 	// maxBarren bounds the attempts in a row that produce nothing, whatever the reason.
 	maxBarren = 20
@@ -160,7 +160,7 @@ func (o *Owner) Dropped(now mono.Time, dropped *wire.Dropped) {
 	}
 	r := o.requests[i]
 	if failure := dropped.Failure; failure != nil && failure.Cause != wire.CauseNodeLost {
-		if len(r.tokens) >= r.failedAt+clearedAfter {
+		if gained := len(r.tokens) - r.failedAt; gained >= clearedAfter || (gained > 0 && r.Prompt.Task == wire.Draw) {
 			r.failures = 0
 		}
 		r.failedAt = len(r.tokens)

@@ -24,9 +24,9 @@ func mirrored(nodes []int) []int {
 func (s *search) splitBranches(ranks []int) []wire.Shard {
 	rooms := make([]int64, len(ranks)/2)
 	for stage := range rooms {
-		rooms[stage] = min(s.room(ranks[stage], stage == 0), s.room(ranks[len(ranks)-1-stage], stage == 0))
+		rooms[stage] = min(s.room(ranks[stage], stage == 0), s.room(ranks[len(ranks)-1-stage], false))
 	}
-	return withMirror(s.cutNear(ends(shares(s.Card.Layers, rooms)), rooms))
+	return s.withMirror(s.cutNear(ends(shares(s.Card.Layers, rooms)), rooms))
 }
 
 // pinnedBranches takes two pipelines that a caller has chosen.
@@ -37,11 +37,13 @@ func (s *search) pinnedBranches(layout []wire.Pin) ([]wire.Shard, error) {
 		}
 	}
 	shards, err := s.pinnedStages(layout[:len(layout)/2])
-	return withMirror(shards), err
+	return s.withMirror(shards), err
 }
 
-func withMirror(shards []wire.Shard) []wire.Shard {
-	for _, shard := range slices.Backward(shards) {
+// withMirror adds the second pipeline, which has no text encoder and no VAE.
+func (s *search) withMirror(shards []wire.Shard) []wire.Shard {
+	for stage, shard := range slices.Backward(shards) {
+		shard.Bytes += s.fixed(false) - s.fixed(stage == 0)
 		shards = append(shards, shard)
 	}
 	return shards

@@ -14,6 +14,9 @@ func Follow(r Request, nodes []Node, layout []wire.Pin) (Plan, error) {
 	if err != nil {
 		return Plan{}, err
 	}
+	if r.Card.Draws() && !slices.ContainsFunc(layout, func(pin wire.Pin) bool { return pin.StartLayer > 0 }) {
+		r.Tokens = 0 // As in [placeDrawing].
+	}
 	s, ranks := newSearch(r, nodes), make([]int, len(layout))
 	for rank, pin := range layout {
 		ranks[rank] = slices.IndexFunc(s.nodes, func(node Node) bool { return node.Node == pin.Node })

@@ -11,9 +11,9 @@ const (
 	usualTokens = 4096
 	// runnerBytes is what Python, MLX and a tokenizer take.
 	runnerBytes = 256 << 20
-	// stepNumbers is how many numbers a step holds at once for each channel of the model: a chunk of
-	// 512 tokens, through an MLP that is several times as wide.
-	stepNumbers = 512 * 16
+	// numbersPerChannel is how many a step holds at once for each token, in an MLP that is several
+	// times as wide as the model. A step has a chunk of so many tokens.
+	numbersPerChannel, chunkTokens = 16, 512
 )
 
 // Reserves are what each shard takes beside its weights.
@@ -22,11 +22,16 @@ type Reserves struct {
 	Tokens int
 	// Working is the runner itself, and the buffers of one step.
 	Working int64
+	// Leading is what rank 0 takes beyond that.
+	Leading int64
 }
 
 // UsualReserves returns those for a context of so many tokens, or else for the usual one.
 func UsualReserves(card wire.Card, tokens int) Reserves {
-	return Reserves{Tokens: cmp.Or(tokens, usualTokens), Working: runnerBytes + int64(card.HiddenSize)*stepNumbers*4}
+	if card.Draws() {
+		return drawingReserves(card)
+	}
+	return Reserves{Tokens: cmp.Or(tokens, usualTokens), Working: runnerBytes + int64(card.HiddenSize)*chunkTokens*numbersPerChannel*4}
 }
 
 // A meter measures runs of a model's layers.
@@ -76,7 +81,10 @@ func (m meter) before(layer int) int64 { return m.weights[layer] + m.cache(layer
 
 // fixed returns what a stage takes whatever its layers.
 func (m meter) fixed(first bool) int64 {
-	if first || m.card.EdgesEverywhere {
+	switch {
+	case first:
+		return m.reserves.Working + m.card.EdgeBytes + m.reserves.Leading
+	case m.card.EdgesEverywhere:
 		return m.reserves.Working + m.card.EdgeBytes
 	}
 	return m.reserves.Working

@@ -57,6 +57,13 @@ type Plan struct {
 //
 // Every layout of up to [exhaustiveNodes] nodes is considered. Beyond that, the work is bounded.
 func Place(r Request, nodes []Node) (Plan, error) {
+	if r.Card.Draws() {
+		return placeDrawing(r, nodes)
+	}
+	return findBest(r, nodes)
+}
+
+func findBest(r Request, nodes []Node) (Plan, error) {
 	required := countRequired(nodes)
 	r.MinNodes = max(r.MinNodes, required, 1)
 	nodes, err := r.able(nodes)

@@ -30,6 +30,8 @@ func (s *search) explain(groups [][]int) error {
 		return fmt.Errorf("%s runs on one node only: models of type %q cannot be split yet", card.Model, card.Family)
 	case !r.Tensor && r.MinNodes > stages:
 		return fmt.Errorf("%s splits into at most %d stages, not %d", card.Model, stages, r.MinNodes)
+	case r.MinNodes > len(nodes) && card.Draws():
+		return fmt.Errorf("%d nodes were asked for, and the cluster has %d with --image-models that can run %s", r.MinNodes, len(nodes), card.Model)
 	case r.MinNodes > len(nodes):
 		return fmt.Errorf("%d nodes were asked for, and the cluster has %d that can run models", r.MinNodes, len(nodes))
 	case r.MinNodes > widest:
@@ -94,7 +96,7 @@ func (s *search) shortage(widest, ranks int) error {
 func (s *search) remedy(short int64) string {
 	const leastContext = 512
 	text := size(short) + " short"
-	if perToken := s.tokenBytes() * int64(s.Card.Layers); perToken > 0 {
+	if perToken := s.tokenBytes() * int64(s.Card.Layers); perToken > 0 && !s.Card.Draws() {
 		if tokens := (int64(s.contextTokens()) - short/perToken - 1) / leastContext * leastContext; tokens > 0 {
 			return fmt.Sprintf("%s; a context of about %d tokens would fit, in place of %d", text, tokens, s.contextTokens())
 		}

@@ -3,6 +3,7 @@
 import itertools
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import mlx.core as mx
@@ -300,9 +301,10 @@ class Leader:
     ) -> mx.array | None:
         numbers = [sequence.number for sequence in sequences]
         changes = self._roster.take_changes()
-        plan = Plan(
-            self._phase(), changes, numbers, tokens, samples, _traced(sequences), overlay=overlay
-        )
+        plan = Plan(self._phase(), changes, numbers, tokens, samples, _traced(sequences))
+        if any(sequence.sight for sequence in sequences):
+            shifts = [sequence.shift for sequence in sequences]
+            plan = replace(plan, overlay=overlay, shifts=shifts if any(shifts) else [])
         return self._stage.run(plan)
 
     def _run_errand(self, errand: Errand) -> list[Any]:

@@ -30,6 +30,7 @@ class Whole:
 
     def __init__(self, model: Module) -> None:
         self.layers: list[Module] = list(model.layers)
+        self.first_layer = 0
         self._model = model
 
     @property
@@ -40,6 +41,11 @@ class Whole:
     @functools.cached_property
     def embedding(self) -> Module:
         return next(m for name, m in self._model.named_modules() if name.endswith("embed_tokens"))
+
+    @functools.cached_property
+    def rotary(self) -> list[Module]:
+        """The blocks of these layers that rotate queries and keys by their positions."""
+        return [block for layer in self.layers for block in layer.modules() if "rope" in block]
 
     def load_layer(self, layer: Module) -> None:
         mx.eval(layer.parameters())
@@ -68,6 +74,7 @@ class Slice(Whole):
         super().__init__(model)
         self._all_layers = self.layers
         self.layers = self.layers[start:end]
+        self.first_layer = start
         self._own = range(start, end)
         self._blank = super().new_cache()
         self._visit: _Visit

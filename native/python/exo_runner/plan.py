@@ -104,6 +104,8 @@ class Plan:
     errand: errands.Errand | None = None
     # The features of an image among the tokens. The same holds for that.
     overlay: Overlay | None = None
+    # What earlier images add to each row's positions, if anything. And the same for that.
+    shifts: list[int] = field(default_factory=list)
 
     def to_json(self, *, tracing: bool) -> object:
         """A rank that cannot trace fails on those fields, as on any that it does not know."""
@@ -113,6 +115,8 @@ class Plan:
             fields["errand"] = errands.to_json(errand)
         if overlay := fields.pop("overlay"):
             fields["overlay"] = vars(overlay)
+        if not self.shifts:
+            del fields["shifts"]
         return fields | {"changes": [(type(c).__name__, vars(c)) for c in self.changes]}
 
     @classmethod

@@ -81,6 +81,11 @@ class Sequence:
         return self.sight.keys(self.tokens) if self.sight else self.tokens
 
     @property
+    def shift(self) -> int:
+        """What its images add to the position of the next token to be read."""
+        return self.sight.shift(self.read) if self.sight else 0
+
+    @property
     def unread(self) -> int:
         return len(self.tokens) - self.read
 
@@ -102,7 +107,12 @@ class Sequence:
         stops = [stop for stop in self.stops if stop > self.read]
         if self.sight:
             stops.append(self.sight.reach(self.read))
-        return self.tokens[self.read : min(self.read + size, len(self.tokens) - 1, *stops)]
+        end = min(self.read + size, len(self.tokens) - 1, *stops)
+        return self.tokens[self.read : self.next_cut(end)]
+
+    def next_cut(self, length: int) -> int:
+        """The least length from this one on at which a chunk, and so a snapshot, may end."""
+        return self.sight.next_cut(length) if self.sight else length
 
     def failed(self, error: Exception) -> Output:
         return self._output(self._produced, finish=failure(error))

@@ -16,7 +16,7 @@ from .plan import Plan
 from .protocol import Phase
 from .ring import Ring
 from .timeline import Lap, Timeline
-from .vision.overlay import intercepted
+from .vision.steering import steered
 
 
 class Stage:
@@ -68,9 +68,8 @@ class Stage:
             return None
 
         tokens, cache = mx.array(plan.tokens), self._caches.select(plan.sequences)
-        with (
-            intercepted(self._model.embedding, plan.overlay.over) if plan.overlay else nullcontext()
-        ):
+        seeing = plan.overlay or plan.shifts
+        with steered(self._model, plan.overlay, plan.shifts) if seeing else nullcontext():
             if self._ring and not self._ring.group:
                 logits = self._run_part(self._ring, tokens, cache, plan.samples)
             else:

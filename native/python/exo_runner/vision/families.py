@@ -5,7 +5,7 @@ storage/models has the same list of types, for a card.
 
 import functools
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from PIL.Image import Image
 from transformers.models.idefics3.image_processing_pil_idefics3 import Idefics3ImageProcessorPil
 
 from ..model import Module
+from .layout import Grid, Layout
 
 Settings = dict[str, Any]
 Spell = Callable[[str], list[int]]
@@ -26,10 +27,9 @@ Spell = Callable[[str], list[int]]
 
 @dataclass(frozen=True)
 class Prepared:
-    # What stands for the image in a prompt. None is a place for a feature.
-    tokens: list[int | None]
-    # Each builds the graph for the next rows of features.
-    pieces: list[Callable[[], mx.array]]
+    layout: Layout
+    # Each builds the graph for the next rows of features. A row may have several levels.
+    pieces: Sequence[Callable[[], mx.array]]
 
 
 def settings_in(folder: Path) -> Settings:
@@ -46,13 +46,16 @@ def _qwen(model: Module, settings: Settings, _: Spell, image: Image) -> Prepared
     processor, config = Qwen3VLImageProcessor(**settings), model.config
     inputs = processor([image])
     grid = inputs["image_grid_thw"]
-    places = [None] * (int(grid.prod()) // processor.merge_size**2)
+    rows, columns = (int(patches) // processor.merge_size for patches in grid[0, 1:])
 
     def features() -> mx.array:
-        hidden: mx.array = model.vision_tower(_typed(inputs, model.vision_tower), mx.array(grid))[0]
-        return hidden
+        hidden, deep = model.vision_tower(_typed(inputs, model.vision_tower), mx.array(grid))
+        return mx.stack([hidden, *deep], axis=1)
 
-    return Prepared([config.vision_start_token_id, *places, config.vision_end_token_id], [features])
+    text = config.text_config
+    sections = (getattr(text, "rope_parameters", None) or text.rope_scaling)["mrope_section"]
+    tokens = [config.vision_start_token_id, *[None] * (rows * columns), config.vision_end_token_id]
+    return Prepared(Layout(tokens, Grid(rows, columns, list(sections))), [features])
 
 
 def _gemma(model: Module, settings: Settings, _: Spell, image: Image) -> Prepared:
@@ -64,8 +67,9 @@ def _gemma(model: Module, settings: Settings, _: Spell, image: Image) -> Prepare
         hidden: mx.array = model.encode_image(mx.array(inputs["pixel_values"]))[0] / scale
         return hidden
 
-    places = [None] * counts[0]
-    return Prepared([model.config.boi_token_id, *places, model.config.eoi_token_id], [features])
+    tokens = [model.config.boi_token_id, *[None] * counts[0], model.config.eoi_token_id]
+    mutual = model.config.text_config.use_bidirectional_attention == "vision"
+    return Prepared(Layout(tokens, mutual=mutual), [features])
 
 
 def _kimi(model: Module, settings: Settings, spell: Spell, image: Image) -> Prepared:
@@ -85,7 +89,7 @@ def _kimi(model: Module, settings: Settings, spell: Spell, image: Image) -> Prep
 
     places = [None] * (grid.prod().item() // (high * wide))
     opening, closing = spell("<|media_begin|>image<|media_content|>"), spell("<|media_end|>\n")
-    return Prepared([*opening, *places, *closing], [features])
+    return Prepared(Layout([*opening, *places, *closing]), [features])
 
 
 def _idefics(model: Module, settings: Settings, spell: Spell, image: Image) -> Prepared:
@@ -104,7 +108,8 @@ def _idefics(model: Module, settings: Settings, spell: Spell, image: Image) -> P
         rows, columns, each, "<fake_token_around_image>", "\0", "<global-img>"
     )
     tokens = [token for piece in text.split("\0") for token in (None, *spell(piece))][1:]
-    return Prepared(tokens, [functools.partial(features, index) for index in range(len(tiles))])
+    pieces = [functools.partial(features, index) for index in range(len(tiles))]
+    return Prepared(Layout(tokens), pieces)
 
 
 def _typed(inputs: Settings, tower: Module) -> mx.array:

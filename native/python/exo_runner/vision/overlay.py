@@ -1,10 +1,7 @@
-"""Puts an image's features in the place of some tokens' embeddings, in any family's own loop."""
+"""An image's part in one chunk of a prompt."""
 
 import base64
-import contextlib
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 import mlx.core as mx
 import numpy as np
@@ -14,31 +11,30 @@ import numpy as np
 class Overlay:
     """It is a part of a plan, since some splits compute the embeddings on every rank."""
 
-    # Places in the chunk, and a row of float32s for each, in base64.
+    # Places in the chunk, and for each level a row of float32s for each place, in base64. The
+    # first level replaces their embeddings. Any others are added after the first layers, in order.
     places: list[int]
-    features: str = field(repr=False)
-
-    @classmethod
-    def of(cls, places: list[int], features: mx.array) -> "Overlay":
-        return cls(places, base64.b64encode(np.array(features.astype(mx.float32)).data).decode())
+    levels: list[str] = field(repr=False)
+    # If the image lies on a grid: each of the chunk's positions in time, in height and in width,
+    # and how many of the rotary frequencies follow each of the three.
+    positions: list[list[int]] = field(default_factory=list, repr=False)
+    sections: list[int] = field(default_factory=list)
+    # Whether the places attend to each other both ways.
+    mutual: bool = False
 
     def over(self, embeddings: mx.array) -> mx.array:
-        rows = np.frombuffer(base64.b64decode(self.features), np.float32)
-        features = mx.array(rows).reshape(len(self.places), -1)
-        embeddings[0, mx.array(self.places)] = features.astype(embeddings.dtype)
+        embeddings[0, mx.array(self.places)] = self._features(0).astype(embeddings.dtype)
         return embeddings
 
+    def onto(self, level: int, hidden: mx.array) -> mx.array:
+        return hidden.at[0, mx.array(self.places)].add(self._features(level).astype(hidden.dtype))
 
-@contextlib.contextmanager
-def intercepted(module: Any, change: Callable[[Any], Any]) -> Iterator[None]:  # noqa: ANN401
-    """Passes what a module returns through `change`. Python looks `__call__` up on the class."""
-    own = type(module)
+    def _features(self, level: int) -> mx.array:
+        rows = np.frombuffer(base64.b64decode(self.levels[level]), np.float32)
+        return mx.array(rows).reshape(len(self.places), -1)
 
-    def call(self: object, *args: object, **kwargs: object) -> object:
-        return change(own.__call__(self, *args, **kwargs))
 
-    object.__setattr__(module, "__class__", type(own.__name__, (own,), {"__call__": call}))
-    try:
-        yield
-    finally:
-        object.__setattr__(module, "__class__", own)
+def levels_of(features: mx.array) -> list[str]:
+    """`features` go by place, then by level if there are several."""
+    rows = np.array(features.astype(mx.float32)).reshape(len(features), -1, features.shape[-1])
+    return [base64.b64encode(level.tobytes()).decode() for level in rows.swapaxes(0, 1)]

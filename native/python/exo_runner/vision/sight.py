@@ -17,15 +17,16 @@ from .. import chat, tokenizing
 from ..heartbeat import Heartbeat
 from ..language import Language
 from ..protocol import Message, Prompt, RejectedError, Start
-from .overlay import Overlay
+from .layout import Layout
+from .overlay import Overlay, levels_of
 
 if TYPE_CHECKING:
     from .tower import Tower
 
 # Its embedding is replaced. Gemma 4 also looks it up for each layer, and there wants this one.
 _PLACE = 0
-# So many features of the widest model fit in a plan.
-_MOST_FEATURES = 512
+# So many numbers of features fill a third of a plan.
+_MOST_NUMBERS = 4 << 20
 
 
 class Eyes:
@@ -55,7 +56,8 @@ class Eyes:
             for image in (image for message in prompt.messages for image in message.images):
                 if tokens >= self._language.context_length and prompt.task != "count":
                     return
-                tokens += len(self.tower.layout(hashlib.sha256(image.data).digest(), image.data))
+                digest = hashlib.sha256(image.data).digest()
+                tokens += len(self.tower.layout(digest, image.data).tokens)
                 self.heartbeat.advance()
                 yield tokens
 
@@ -64,6 +66,7 @@ class Eyes:
 class _Shown:
     digest: bytes
     data: bytes
+    layout: Layout
     # Its tokens are [start, end) of the prompt, and its features go at `places`.
     start: int
     end: int
@@ -109,9 +112,9 @@ class Sight:
         except Exception as error:  # Decoders and processors refuse in many ways.
             raise RejectedError("messages", f"image {number} cannot be read: {error}") from None
         self._eyes.heartbeat.advance()
-        self.tokens += [_PLACE if token is None else token for token in layout]
-        places = [start + i for i, token in enumerate(layout) if token is None]
-        self._shown.append(_Shown(digest, data, start, len(self.tokens), places))
+        self.tokens += [_PLACE if token is None else token for token in layout.tokens]
+        places = [start + i for i, token in enumerate(layout.tokens) if token is None]
+        self._shown.append(_Shown(digest, data, layout, start, len(self.tokens), places))
 
     def keys(self, tokens: list[int]) -> list[int]:
         """The tokens as the prefix cache knows them: those of two images never look alike."""
@@ -146,9 +149,21 @@ class Sight:
     def reach(self, read: int) -> int:
         """A chunk that begins here ends by then, so that it needs no image but the current."""
         ends = [shown.start for shown in self._shown if shown.start > read]
-        if self._current:
-            ends += [self._current.end, read + _MOST_FEATURES]
+        if self._current and self._features is not None:
+            ends += [self._current.end, read + _MOST_NUMBERS // self._features[0].size]
         return min(ends, default=1 << 62)
+
+    def next_cut(self, length: int) -> int:
+        """The least length from this one on that parts no places which attend both ways."""
+        for shown in self._shown:
+            if shown.layout.mutual and shown.places[0] < length <= shown.places[-1]:
+                return shown.places[-1] + 1
+        return length
+
+    def shift(self, index: int) -> int:
+        """What the images before a token add to its position."""
+        grids = (shown.layout.grid for shown in self._shown if shown.places[-1] < index)
+        return sum(grid.shift for grid in grids if grid)
 
     def overlay(self, read: int, length: int) -> Overlay | None:
         if not self._current or self._features is None:
@@ -157,9 +172,18 @@ class Sight:
         rows = [row for row, place in enumerate(places) if read <= place < read + length]
         if not rows:
             return None
-        return Overlay.of(
-            [places[row] - read for row in rows], self._features[rows[0] : rows[-1] + 1]
+        overlay = Overlay(
+            [places[row] - read for row in rows],
+            levels_of(self._features[rows[0] : rows[-1] + 1]),
+            mutual=self._current.layout.mutual,
         )
+        if not (grid := self._current.layout.grid):
+            return overlay
+        origin = places[0] + self.shift(places[0])
+        on_grid = {places[row]: grid.position(origin, row) for row in rows}
+        by_token = [on_grid.get(i) or (i + self.shift(i),) * 3 for i in range(read, read + length)]
+        by_axis = [list(axis) for axis in zip(*by_token, strict=True)]
+        return replace(overlay, positions=by_axis, sections=grid.sections)
 
     def forget(self) -> None:
         """The features are not held while the job waits or answers."""

@@ -14,7 +14,8 @@ from ..folder import readable
 from ..model import Module
 from . import pixels, weights
 from .families import FAMILIES, Prepared, Spell, settings_in
-from .overlay import intercepted
+from .hooks import intercepted
+from .layout import Layout
 
 CACHE_BYTES = 128 << 20
 _CACHED_LAYOUTS = 1024
@@ -37,12 +38,14 @@ class Tower:
             exo_kernels.adapt(self._model)
         self._family = FAMILIES[self._model.config.model_type]
         self._spell = spell
-        self._layouts: OrderedDict[bytes, list[int | None]] = OrderedDict()
+        self._layouts: OrderedDict[bytes, Layout] = OrderedDict()
         self._features: OrderedDict[bytes, mx.array] = OrderedDict()
 
-    def layout(self, digest: bytes, data: bytes) -> list[int | None]:
-        """The tokens that stand for an image. Its pixels are not kept, since the job may wait."""
-        self._layouts[digest] = self._layouts.pop(digest, []) or self._prepare(data).tokens
+    def layout(self, digest: bytes, data: bytes) -> Layout:
+        """The image's pixels are not kept, since the job may wait."""
+        if digest not in self._layouts:
+            self._layouts[digest] = self._prepare(data).layout
+        self._layouts.move_to_end(digest)
         if len(self._layouts) > _CACHED_LAYOUTS:
             self._layouts.popitem(last=False)
         return self._layouts[digest]

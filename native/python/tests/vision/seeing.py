@@ -13,6 +13,13 @@ from PIL import Image
 
 IMAGE, OPENING, CLOSING = 250, 251, 252
 
+# What the larger Gemma 4 models have, and the smaller do not.
+BOTH_WAYS = {
+    "use_bidirectional_attention": "vision",
+    "num_kv_shared_layers": 0,
+    "hidden_size_per_layer_input": 0,
+}
+
 _TOWER = {"hidden_size": 16, "intermediate_size": 32, "patch_size": 4}
 _QWEN = {
     "vision_config": _TOWER
@@ -20,13 +27,17 @@ _QWEN = {
     "vision_start_token_id": OPENING,
     "vision_end_token_id": CLOSING,
 }
+# Its tower also feeds three layers, so both ranks of a split have some.
+_DEEP = _QWEN | {
+    "vision_config": _QWEN["vision_config"] | {"depth": 3, "deepstack_visual_indexes": [0, 1, 2]}
+}
 _QWEN_PROCESSOR = {"patch_size": 4, "size": {"shortest_edge": 64, "longest_edge": 4096}}
 _LAYERED = _TOWER | {"num_hidden_layers": 2, "num_attention_heads": 2}
 
 # What each configuration has beside the language model, and the processor's settings.
 FAMILIES = {
-    "qwen3_vl": (_QWEN, _QWEN_PROCESSOR),
-    "qwen3_vl_moe": (_QWEN, _QWEN_PROCESSOR),
+    "qwen3_vl": (_DEEP, _QWEN_PROCESSOR),
+    "qwen3_vl_moe": (_DEEP, _QWEN_PROCESSOR),
     "qwen3_5": (_QWEN, _QWEN_PROCESSOR),
     "qwen3_5_moe": (_QWEN, _QWEN_PROCESSOR),
     "gemma4": (
@@ -67,12 +78,18 @@ FAMILIES = {
 }
 
 
-def write_model(folder, family):
+def write_model(folder, family, **changes):
+    """`changes` are to the language model's settings."""
     text = json.loads((tiny.write_model(folder, family) / "config.json").read_text())
     outer, processor = FAMILIES[family]
-    text = text.get("text_config", text)
+    text = text.get("text_config", text) | changes
+    if family.startswith("qwen3_5"):  # Half of each head is rotated, and two ranks can share it.
+        rope = {"type": "default", "mrope_section": [3, 2, 1], "partial_rotary_factor": 0.5}
+        text |= {"head_dim": 24, "linear_num_key_heads": 2}
+        text["rope_parameters"] = rope | {"rope_theta": 100.0}
     if family.startswith("qwen3_vl"):
         text["rope_scaling"] = {"type": "default", "mrope_section": [2, 1, 1]}
+        text["rope_theta"] = 10.0  # Even the slowest frequency tells near positions apart.
     if family == "gemma4":  # The two libraries have different defaults.
         text["rope_parameters"] = {
             kind: {"rope_theta": 1e4, "rope_type": "default"} for kind in text["layer_types"]

@@ -1,83 +1,25 @@
 """Images through rank 0's whole loop, against mlx-vlm by itself."""
 
 import itertools
-from dataclasses import replace
 
 import mlx.core as mx
-import numpy as np
 import pytest
 import seeing
-from mlx_lm.utils import load_model as load_text_model
-from mlx_vlm.utils import load_model
-from rig import Counters, OneRank, job, start_order, tokens_of
+from rig import OneRank, job, tokens_of
 from seeing import noise, saved
+from showing import seer, sequence_of, showing, want_stock_answer
 
-from exo_runner import loading, pacing
-from exo_runner.protocol import Cancel, Image, Message
-from exo_runner.sequence import Sequence
+from exo_runner import pacing
+from exo_runner.protocol import Cancel
 from exo_runner.vision import families, tower
-from exo_runner.vision.overlay import intercepted
-
-
-def showing(*images, text="Sée  then .", **prompt):
-    """The images stand after the first word and before the full stop."""
-    shown = [Image(at, saved(image)) for at, image in zip((5, 11), images, strict=False)]
-    plain = job(sampling={"temperature": 0}, logprobs=True, **{"max_tokens": 4} | prompt)
-    return replace(
-        plain, prompt=replace(plain.prompt, messages=[Message("user", text, images=shown)])
-    )
-
-
-def seer(folder, **options):
-    return OneRank(folder, sees=True, **options)
-
-
-def sequence_of(rank, shown):
-    return Sequence(0, shown, rank.language, rank.leader._eyes)
-
-
-def stock_logits(folder, family, sequence, image):
-    """mlx-vlm's, except that Qwen's language model is mlx-lm's, with its plain positions."""
-    tokens = np.array([sequence.tokens])
-    tokens[0, sequence.sight._shown[0].places] = seeing.IMAGE
-    settings, model = families.settings_in(folder), load_model(folder)
-    if family == "gemma4":
-        inputs = families.Gemma4ImageProcessor(**settings)([image])[0]
-    elif family == "kimi_k25":
-        inputs = families.KimiK25ImageProcessor(patch_size=4)([image])
-    elif family == "idefics3":
-        inputs = families.Idefics3ImageProcessorPil(**settings)([[image]])
-    else:
-        inputs = families.Qwen3VLImageProcessor(**settings)([image])
-    inputs = {name: mx.array(value) for name, value in inputs.items()}
-    if not family.startswith("qwen"):
-        return model(mx.array(tokens), **inputs).logits[0, -1]
-    embeddings = model.get_input_embeddings(mx.array(tokens), **inputs).inputs_embeds
-    return load_text_model(folder)[0](mx.array(tokens), input_embeddings=embeddings)[0, -1]
 
 
 @pytest.mark.parametrize("family", seeing.FAMILIES)
-def test_a_family_sees_as_mlx_vlm_does_whole_and_split(family, tmp_path, monkeypatch):
-    folder, image = seeing.write_model(tmp_path, family), noise(40, 24)
+def test_a_family_sees_as_mlx_vlm_does(family, tmp_path, monkeypatch):
     monkeypatch.setattr(pacing, "_LARGEST", 8)  # Chunks begin and end within the image.
-    rank = seer(folder)
-    sequence = sequence_of(rank, showing(image))
-    expected = stock_logits(folder, family, sequence, image)
-
-    first = next(output for output in rank.answer(showing(image)) if output.tokens)
-    assert first.tokens == [expected.argmax().item()]
-    assert first.logprobs[0].logprob == pytest.approx(
-        (expected.max() - expected.logsumexp()).item(), abs=2e-3
-    )
-
-    sequence.sight.look(sequence.sight._shown[0].start, 1e9)
-    overlay, hidden = sequence.sight.overlay(0, len(sequence.tokens)), None
-    stages = [loading.load(start_order(folder, [2], i), Counters(), tuned=False)[0] for i in (0, 1)]
-    for stage in stages:
-        inlet = None if hidden is None else lambda _, handed=hidden: handed
-        with intercepted(stage.embedding, overlay.over):
-            hidden = stage.forward(mx.array([sequence.tokens]), stage.new_cache(), inlet)
-    assert mx.abs(stages[0].head(hidden, 1)[0, 0] - expected).max().item() < 2e-3
+    rank, shown = seer(seeing.write_model(tmp_path, family)), showing(noise(40, 24))
+    rank.run(shown)
+    want_stock_answer(rank, shown)
 
 
 @pytest.fixture(scope="module")
@@ -129,13 +71,13 @@ def test_the_same_pixels_in_another_shape_share_no_cache(folder):
 
 
 def test_the_cache_of_features_is_used_and_bounded(folder, monkeypatch):
-    monkeypatch.setattr(tower, "CACHE_BYTES", 2 * 4 * 32 * 4)  # Two images of four features.
+    monkeypatch.setattr(tower, "CACHE_BYTES", 2 * 16 * 32 * 4)  # Two images, 4 places, 4 levels.
     rank, steps = seer(folder), []
     for seed in (0, 1, 0, 2, 0, 1):
         steps.append(
             len(list(rank.leader._eyes.tower.encode(bytes([seed]), saved(noise(16, 16, seed)))))
         )
-    assert steps == [2, 2, 0, 2, 0, 2]
+    assert steps == [3, 3, 0, 3, 0, 3]
 
 
 def test_other_answers_go_on_between_the_blocks_of_the_tower(folder, monkeypatch):
@@ -163,12 +105,6 @@ def test_other_answers_go_on_while_images_are_sized_and_a_cancel_ends_that(folde
     assert len(tokens_of(rank.outputs("other"))) > before
     rank.run(Cancel(shown.request, shown.attempt))
     assert (len(sized), rank.outputs()) == (1, [])
-
-
-def test_an_attempt_goes_on_from_the_tokens_of_the_last(folder):
-    shown = showing(noise(16, 16), max_tokens=8)
-    whole = tokens_of(seer(folder).answer(shown))
-    assert tokens_of(seer(folder).answer(replace(shown, attempt=2, replay=whole[:3]))) == whole[3:]
 
 
 def test_images_are_counted(folder):

@@ -1,0 +1,74 @@
+"""Jobs with images, and what mlx-vlm by itself makes of them."""
+
+import io
+from dataclasses import replace
+
+import mlx.core as mx
+import numpy as np
+import PIL.Image
+import pytest
+import seeing
+from mlx.utils import tree_map
+from mlx_vlm.utils import load_model
+from rig import OneRank, job, tokens_of
+
+from exo_runner.protocol import Bias, Image, Message
+from exo_runner.sequence import Sequence
+from exo_runner.vision import families
+
+# mlx-vlm would take them for another image, if an answer had them.
+_MARKS = [seeing.IMAGE, seeing.OPENING]
+
+
+def showing(*images, text="Sée  then .", **prompt):
+    """The images stand after the first word and before the full stop."""
+    shown = [Image(at, seeing.saved(image)) for at, image in zip((5, 11), images, strict=False)]
+    sampling = {"temperature": 0, "bias": [Bias(token, -100) for token in _MARKS]}
+    plain = job(sampling=sampling, logprobs=True, **{"max_tokens": 4} | prompt)
+    return replace(
+        plain, prompt=replace(plain.prompt, messages=[Message("user", text, images=shown)])
+    )
+
+
+def seer(folder, **options):
+    return OneRank(folder, sees=True, **options)
+
+
+def sequence_of(rank, shown):
+    return Sequence(0, shown, rank.language, rank.leader._eyes)
+
+
+def want_stock_answer(rank, shown):
+    """Every token that the rank gave for a job is mlx-vlm's choice, and as sure."""
+    outputs = [output for output in rank.outputs(shown.request) if output.tokens]
+    assert len(shown.replay) + len(outputs) == shown.prompt.max_tokens
+    logits = _stock_logits(rank, shown, tokens_of(outputs)[:-1])[-len(outputs) :]
+    logits[:, mx.array(_MARKS)] -= 100
+    assert [output.logprobs[0].logprob for output in outputs] == pytest.approx(
+        (logits.max(-1) - logits.logsumexp(-1)).tolist(), abs=5e-4
+    )
+    assert tokens_of(outputs) == logits.argmax(-1).tolist()
+
+
+def _stock_logits(rank, shown, answer):
+    """In one pass, with no cache."""
+    sequence, folder = sequence_of(rank, shown), rank.leader._eyes._folder
+    tokens, model = np.array([sequence.tokens + answer]), load_model(folder)
+    if not sequence.sight:
+        return model(mx.array(tokens)).logits[0]
+    kinds = np.zeros_like(tokens)
+    for each in sequence.sight._shown:
+        tokens[0, each.places], kinds[0, each.places] = seeing.IMAGE, 1
+    images = [PIL.Image.open(io.BytesIO(each.data)) for each in sequence.sight._shown]
+    settings = families.settings_in(folder)
+    match model.config.model_type:
+        case "gemma4":
+            inputs = families.Gemma4ImageProcessor(**settings)(images)[0]
+            inputs["mm_token_type_ids"] = kinds
+        case "kimi_k25":
+            inputs = families.KimiK25ImageProcessor(patch_size=4)(images)
+        case "idefics3":
+            inputs = families.Idefics3ImageProcessorPil(**settings)([images])
+        case _:
+            inputs = families.Qwen3VLImageProcessor(**settings)(images)
+    return model(mx.array(tokens), **tree_map(mx.array, dict(inputs))).logits[0]

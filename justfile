@@ -30,7 +30,7 @@ interfaces:
 
 # Check images in prompts, image generation, and prefill on a linked instance
 engines:
-    go test -tags clients ./chaos ./native/python -v -timeout 30m -run 'Vision|SmolVLM|ImageModels|AnotherSplit'
+    go test -tags clients ./chaos ./native/python/... -v -timeout 30m -run 'Vision|SmolVLM|ImageModels|AnotherSplit'
 
 # Check the metrics with Prometheus, traces, the packages, and a cluster with the previous release
 operations:

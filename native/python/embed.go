@@ -10,7 +10,7 @@ import "embed"
 var Sources embed.FS
 
 // Families has a line for each model type that may be split: the type, then "pipeline", "tensor" or
-// both. test_pipeline.py and test_tensor.py in tests/runner show for each that split equals whole.
+// both. test_pipeline.py and test_tensor.py in tests/splitting show for each that split equals whole.
 //
 //go:embed families.txt
 var Families string

@@ -1,4 +1,4 @@
-"""The test plays the other rank. tests/runner/test_tensor.py has real rings."""
+"""The test plays the other rank. tests/splitting/test_tensor.py has real rings."""
 
 import socket
 from concurrent.futures import ThreadPoolExecutor

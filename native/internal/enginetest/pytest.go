@@ -1,4 +1,4 @@
-package python_test
+package enginetest
 
 import (
 	"crypto/sha256"
@@ -10,45 +10,38 @@ import (
 	"strings"
 	"testing"
 
+	"exo/core/wire"
 	"exo/native/engine"
-	"exo/native/internal/enginetest"
 	"exo/native/internal/once"
-	"exo/native/python"
 )
 
-func TestPytestSuites(t *testing.T) {
-	e := enginetest.Prepare(t)
-	files(t, "../../testdata/runner")
-	for _, suite := range []string{"runner", "kernels"} {
-		t.Run(suite, func(t *testing.T) {
-			t.Parallel()
-			runSuite(t, e, e.Command().Path, suite)
-		})
+// Pytest runs the Python tests in the calling package's folder, which is one of native/python/tests.
+// Each suite is a package so that it has Go's time limit to itself.
+func Pytest(t *testing.T, stack wire.Stack) {
+	e := Prepare(t)
+	if err := e.PrepareFor(t.Context(), stack); err != nil {
+		t.Fatal(err)
 	}
-}
-
-func runSuite(t *testing.T, e *engine.Engine, python, suite string) {
-	dir := filepath.Join("tests", suite)
-	files(t, dir)
-	pytest := exec.CommandContext(t.Context(), python, "-m", "pytest", dir, "-q", "--tb=short", "-p", "no:cacheprovider", "--basetemp", t.TempDir())
+	for _, read := range []string{".", "../runner", "../../../../testdata/runner"} { // The second has the rig.
+		Sources(t, read)
+	}
+	suite, err := os.Getwd()
+	if err != nil {
+		t.Fatal(err)
+	}
+	pytest := exec.CommandContext(t.Context(), e.CommandFor(stack).Path,
+		"-m", "pytest", suite, "-q", "--tb=short", "-p", "no:cacheprovider", "--basetemp", t.TempDir())
 	pytest.Env = append(os.Environ(), "PYTHONPATH="+installPytest(t, e), "EXO_KERNEL_CACHE="+filepath.Join(e.Dir, "kernels"), "HF_HUB_OFFLINE=1")
+	pytest.Dir = "../.."
 	pytest.Stdout, pytest.Stderr = t.Output(), t.Output()
 	if err := pytest.Run(); err != nil {
 		t.Fatal(err)
 	}
 }
 
-func TestEverySourceFileIsEmbedded(t *testing.T) {
-	for _, path := range append(files(t, "exo_runner"), files(t, "exo_kernels")...) {
-		if _, err := fs.Stat(python.Sources, path); err != nil {
-			t.Errorf("%s matches no pattern in embed.go", path)
-		}
-	}
-}
-
 // installPytest puts it beside the runner's environment, which so stays exactly what users get.
 func installPytest(t *testing.T, e *engine.Engine) (dir string) {
-	const list = "../engine/requirements/test.txt"
+	const list = "../../../engine/requirements/test.txt"
 	requirements, err := os.ReadFile(list)
 	if err != nil {
 		t.Fatal(err)
@@ -66,8 +59,8 @@ func installPytest(t *testing.T, e *engine.Engine) (dir string) {
 	return dir
 }
 
-// files lists the sources under dir. Go's test cache cannot see what Python reads, but it sees this.
-func files(t *testing.T, dir string) []string {
+// Sources lists those under dir. Go's test cache cannot see what Python reads, but it sees this.
+func Sources(t *testing.T, dir string) []string {
 	var paths []string
 	err := filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() || strings.HasSuffix(path, ".pyc") || entry.Name()[0] == '.' {

@@ -51,7 +51,8 @@ def test_a_quantized_split_equals_whole(family, tmp_path):
     assert mx.abs(mx.concatenate(list(split_logits(folder, [1, 2]))) - expected).max().item() < 1e-3
 
 
-def test_a_later_rank_holds_only_its_own_layers(random_model):
+def test_a_later_rank_holds_only_its_own_layers(tmp_path):
+    random_model = tiny.write_model(tmp_path, "mistral")
     def bytes_held(cuts, rank):
         before, counters = mx.get_active_memory(), Counters()
         model, _ = loading.load(start_order(random_model, cuts, rank), counters, tuned=False)

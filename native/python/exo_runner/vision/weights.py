@@ -9,7 +9,7 @@ from mlx_vlm.utils import get_model_and_args, load_config, load_model, update_mo
 from ..model import Module
 
 _UNUSED = ("language_model", "audio_tower", "embed_audio")
-# storage/models fetches the same.
+# storage/models fetches the same. It too passes over hidden files, such as macOS's "._" twins.
 _LONE_FILES = "*vision*.safetensors"
 # Kimi's projector goes by three names.
 _PROJECTOR = re.compile(r"^multi_modal_projector\.(mm_projector\.)?")
@@ -27,7 +27,7 @@ def read_lone(folder: Path, tower: Path) -> Module:
     model = classes.Model(update_module_configs(settings, classes, config, ["text", "vision"]))
 
     weights: dict[str, mx.array] = {}
-    for file in tower.glob(_LONE_FILES):
+    for file in set(tower.glob(_LONE_FILES)) - set(tower.glob(".*")):
         stored = mx.load(str(file))
         assert isinstance(stored, dict)
         weights |= {_PROJECTOR.sub("mm_projector.", name): each for name, each in stored.items()}

@@ -36,9 +36,10 @@ def test_a_tower_from_another_repository_sees_the_same(tmp_path):
     shown = showing(noise(40, 24))
     whole = sureness(seer(folder).answer(shown))
     seeing.part_kimi(folder, lone)
+    (lone / "._kimi_k26_vision.safetensors").write_bytes(b"What macOS leaves on a FAT disk.")
     assert sureness(seer(folder, tower_dir=str(lone)).answer(shown)) == whole != []
 
-    file = str(next(lone.glob("*.safetensors")))
+    file = str(lone / "kimi_k26_vision.safetensors")
     lacking = {name: weight for name, weight in mx.load(file).items() if "wqkv" not in name}
     mx.eval(lacking)
     mx.save_safetensors(file, lacking)

@@ -53,6 +53,7 @@ def test_a_quantized_split_equals_whole(family, tmp_path):
 
 def test_a_later_rank_holds_only_its_own_layers(tmp_path):
     random_model = tiny.write_model(tmp_path, "mistral")
+
     def bytes_held(cuts, rank):
         before, counters = mx.get_active_memory(), Counters()
         model, _ = loading.load(start_order(random_model, cuts, rank), counters, tuned=False)

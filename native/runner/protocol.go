@@ -13,7 +13,7 @@ import (
 	"exo/core/wire"
 )
 
-// The protocol is described in docs/runner.md, and its other half is exo_runner/protocol.py.
+// The protocol is described in docs/runner.md, and its other half is exo_runner/protocol.py and codec.py.
 const (
 	protocolVersion = 1
 	headerBytes     = 4

@@ -6,6 +6,7 @@ from dataclasses import replace
 from . import loading
 from .draft import Draft
 from .heartbeat import Heartbeat
+from .intake import Intake
 from .language import Language
 from .leader import Leader
 from .memory import Memory
@@ -64,4 +65,5 @@ def new_leader(
     stages = 1 if start.tensor else len(ranks)
     chunks = ChunkSizer(latent=padded)
     eyes = Eyes(start, language, heartbeat, tuned=tuned) if start.sees else None
-    return Leader(node, heartbeat, stage, language, roster, speculator, chunks, stages, eyes)
+    intake = Intake(node, heartbeat, language, roster, eyes)
+    return Leader(node, heartbeat, stage, intake, roster, speculator, chunks, stages)

@@ -1,11 +1,28 @@
 """What holds for a job whichever kind of model it goes to."""
 
+import time
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
 from .protocol import Cancel, Finish, Job, Output, RejectedError, TooLongError
 
 MAX_WAITING = 1024
 
 # An error may quote the whole prompt, and has to fit in a frame.
 _MAX_ERROR_CHARACTERS = 1000
+# Every stream waits while prompts are tokenized, images sized and grammars compiled.
+_INTAKE_SECONDS = 0.3
+
+_T = TypeVar("_T")
+
+
+def while_time_remains(work: Iterable[_T]) -> Iterator[_T]:
+    """Yields at least one item, and leaves the rest of a costly burst for the next step."""
+    began = time.monotonic()
+    for item in work:
+        yield item
+        if time.monotonic() - began >= _INTAKE_SECONDS:
+            return
 
 
 def supersedes(order: Job | Cancel, job: Job) -> bool:

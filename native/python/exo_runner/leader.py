@@ -1,44 +1,30 @@
-"""Rank 0's loop: takes jobs in, decides what each step holds, and reports what came of it."""
+"""Rank 0's loop: obeys the node, decides what each step holds, and reports what came of it."""
 
 import itertools
 import time
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import mlx.core as mx
 import numpy as np
 
-from . import chat, jobs, tokenizing
+from . import jobs
 from .handover.delegating import COUNT_SECONDS, Delegations
 from .handover.errands import Errand
 from .heartbeat import Heartbeat
-from .language import Language
+from .intake import Intake
 from .node import Node
 from .pacing import ChunkSizer
 from .plan import Plan
-from .protocol import (
-    Budget,
-    Cancel,
-    Finish,
-    Job,
-    Order,
-    Output,
-    Phase,
-    Prompt,
-    RejectedError,
-    TakeBack,
-)
+from .protocol import Budget, Cancel, Job, Order, Output, Phase, TakeBack
 from .roster import Roster
 from .sampling import Scores
 from .sequence import Sequence
 from .speculation import MOST_GUESSES, Speculator
 from .stage import Stage
 from .vision.overlay import Overlay
-from .vision.sight import Eyes, Sight, has_images
+from .vision.sight import Sight
 
-# Every stream waits while prompts are tokenized and grammars compiled.
-_INTAKE_SECONDS = 0.3
 _CHUNK_SECONDS = 1.0
 _MEMORY_POLL_SECONDS = 0.1
 
@@ -49,37 +35,35 @@ class Leader:
         node: Node,
         heartbeat: Heartbeat,
         stage: Stage,
-        language: Language,
+        intake: Intake,
         roster: Roster,
         speculator: Speculator | None,
         chunks: ChunkSizer,
         stages: int,
-        eyes: Eyes | None,
     ) -> None:
         """A chunk passes through so many `stages`, one after the other."""
         self._node = node
         self._heartbeat = heartbeat
         self._stage = stage
-        self._language = language
+        self._intake = intake
         self._roster = roster
         self._speculator = speculator
         self._stages = stages
-        self._eyes = eyes
-        # Jobs that are not taken in until their images are sized, each with what is left of that.
-        self._unsized: list[tuple[Job, Iterator[int]]] = []
         self._chunks = chunks
         self._delegations = Delegations(node, heartbeat, roster, self._run_errand)
-        self._numbers = itertools.count()
         self._oldest_turn = itertools.cycle([True, False])
 
     def step(self) -> None:
         """One chunk of a prompt, then a token or more for each sequence that is ready."""
-        if not self._roster.waiting and not self._roster.running and not self._unsized:
+        if not self._roster.waiting and not self._roster.running and not self._intake.busy:
             self._node.report_load(self._roster.load())
             self._rest()
             self._obey(self._node.next_order())
-        self._take_orders()
-        self._size_images()
+        for order in jobs.while_time_remains(self._node.pending_orders()):
+            self._obey(order)
+        if self._intake.busy:
+            self._run([], [])  # All ranks are to know that this is no idleness.
+            self._intake.size_images()
         for sequence in self._roster.rebalance():
             longest = self._roster.memory.longest(below=len(sequence.tokens))
             self._node.report_step([sequence.outgrew(longest)])
@@ -98,14 +82,6 @@ class Leader:
             self._speculator.rest()
         self._run([], [])
 
-    def _take_orders(self) -> None:
-        """Those that have come, except that a burst of costly ones is spread over steps."""
-        began = time.monotonic()
-        for order in self._node.pending_orders():
-            self._obey(order)
-            if time.monotonic() - began >= _INTAKE_SECONDS:
-                return
-
     def _obey(self, order: Order) -> None:
         if isinstance(order, Budget):
             self._roster.memory.allow(order.bytes)
@@ -120,60 +96,9 @@ class Leader:
         for sequence in self._roster.running + self._roster.waiting:
             if jobs.supersedes(order, sequence.job):
                 self._roster.remove(sequence)
-        self._unsized = [each for each in self._unsized if not jobs.supersedes(order, each[0])]
-        if isinstance(order, Cancel):
-            return
-        if not self._eyes or not has_images(order.prompt):
-            self._take_in(order)
-        elif len(self._unsized) + len(self._roster.waiting) >= jobs.MAX_WAITING:
-            self._node.report_step([jobs.ending(order, jobs.overloaded())])
-        else:
-            self._unsized.append((order, self._eyes.size(order.prompt)))
-
-    def _size_images(self) -> None:
-        """One can take a second, so those of a job are spread over steps."""
-        if self._unsized:
-            self._run([], [])  # All ranks are to know that this is no idleness.
-        began = time.monotonic()
-        while self._unsized:
-            if next(self._unsized[0][1], None) is None:
-                self._take_in(self._unsized.pop(0)[0])
-            if time.monotonic() - began >= _INTAKE_SECONDS:
-                return
-
-    def _take_in(self, job: Job) -> None:
-        self._heartbeat.phase = Phase.PREFILLING  # Taking a huge job in is no stalled decode.
-        try:
-            output = self._accept(job)
-        except Exception as error:
-            output = jobs.ending(job, jobs.failure(error))
-        self._heartbeat.advance()
-        self._node.report_step([output])
-
-    def _accept(self, job: Job) -> Output:
-        match job.prompt.task:
-            case "load":
-                return jobs.ending(job, Finish("stop"))
-            case "count":
-                return jobs.ending(job, Finish("stop", prompt_tokens=self._count(job.prompt)))
-            case "embed":
-                raise RejectedError("model", "this model generates text, and makes no embeddings")
-        if len(self._roster.waiting) >= jobs.MAX_WAITING:
-            return jobs.ending(job, jobs.overloaded())
-        sequence = Sequence(next(self._numbers), job, self._language, self._eyes)
-        output = sequence.accepted()
-        if output.finish is None:
-            self._roster.waiting.append(sequence)
-        return output
-
-    def _count(self, prompt: Prompt) -> int:
-        if about := tokenizing.hopeless_count(chat.gist(prompt), self._language, "messages"):
-            return about
-        if has_images(prompt):
-            return len(Sight(prompt, self._language, self._eyes).tokens)
-        template = self._language.template
-        text = chat.render(prompt, template).text
-        return tokenizing.count(text, self._language, "messages", add_special=not template.exists)
+        self._intake.drop_superseded(order)
+        if isinstance(order, Job):
+            self._intake.offer(order)
 
     def _ready(self, sequence: Sequence) -> bool:
         """Rows of a batch read one token each. Alone, a sequence can reread its right guesses."""
@@ -313,7 +238,7 @@ class Leader:
 
     def _phase(self) -> Phase:
         # Until its first token is out, a prompt's last chunks may still be in the later stages.
-        if self._unsized or any(not sequence.answering for sequence in self._roster.running):
+        if self._intake.busy or any(not sequence.answering for sequence in self._roster.running):
             return Phase.PREFILLING
         return Phase.DECODING if self._roster.running else Phase.IDLE
 

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from . import frames
-from .protocol import Load, Need, Order, Output, Phase, parse_order, to_json
+from .codec import parse_order, to_json
+from .protocol import Load, Need, Order, Output, Phase
 
 # Beyond this, orders wait in the pipe, and then in the node's own bounded queue.
 _MAX_UNREAD_ORDERS = 1024

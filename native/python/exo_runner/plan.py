@@ -100,11 +100,13 @@ class Plan:
     traced: list[int] = field(default_factory=list)
     # Instead of a step, the ranks hand their timelines to rank 0.
     collect: bool = False
-    # Also instead of a step. The node allows one only if every rank's release knows it.
+
+    # The node allows jobs that need the rest only if every rank's release knows these fields.
+    # Something for the ranks to do instead of a step.
     errand: errands.Errand | None = None
-    # The features of an image among the tokens. The same holds for that.
+    # The features of an image among the tokens.
     overlay: Overlay | None = None
-    # What earlier images add to each row's positions, if anything. And the same for that.
+    # What earlier images add to each row's positions, if anything.
     shifts: list[int] = field(default_factory=list)
 
     def to_json(self, *, tracing: bool) -> object:

@@ -1,6 +1,5 @@
 """The loop of a runner that holds an embedding model."""
 
-import time
 from collections import deque
 from dataclasses import dataclass, field
 
@@ -14,8 +13,6 @@ from .model import EmbeddingModel
 
 # A step takes texts until it has so many tokens, which bounds its memory.
 _STEP_TOKENS = 256
-# Every job waits while new ones are tokenized.
-_INTAKE_SECONDS = 0.3
 
 
 @dataclass
@@ -55,11 +52,8 @@ class Embedder:
             mx.clear_cache()
             heap.trim()
             self._obey(self._node.next_order())
-        began = time.monotonic()
-        for order in self._node.pending_orders():
+        for order in jobs.while_time_remains(self._node.pending_orders()):
             self._obey(order)
-            if time.monotonic() - began >= _INTAKE_SECONDS:
-                break
         if self._queue:
             self._node.report_load(Load(running=len(self._queue)))
             self._node.report_step([self._advance(self._queue.popleft())])

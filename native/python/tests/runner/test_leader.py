@@ -182,7 +182,7 @@ def test_a_huge_prompt_is_refused_even_if_the_tokenizer_drops_it(rank):
 
 
 def test_a_burst_of_long_prompts_lets_other_streams_go_on(rank, monkeypatch):
-    monkeypatch.setattr("exo_runner.leader._INTAKE_SECONDS", 0.001)
+    monkeypatch.setattr("exo_runner.jobs._INTAKE_SECONDS", 0.001)
     rank.run(job(max_tokens=100), until=lambda: tokens_of(rank.outputs()))
     before = len(tokens_of(rank.outputs()))
     burst = [job("x" * 300_000, request=f"long{n}") for n in range(4)]

@@ -35,7 +35,7 @@ def seer(folder, **options):
 
 
 def sequence_of(rank, shown):
-    return Sequence(0, shown, rank.language, rank.leader._eyes)
+    return Sequence(0, shown, rank.language, rank.leader._intake._eyes)
 
 
 def want_stock_answer(rank, shown):
@@ -52,7 +52,7 @@ def want_stock_answer(rank, shown):
 
 def _stock_logits(rank, shown, answer):
     """In one pass, with no cache."""
-    sequence, folder = sequence_of(rank, shown), rank.leader._eyes._folder
+    sequence, folder = sequence_of(rank, shown), rank.leader._intake._eyes._folder
     tokens, model = np.array([sequence.tokens + answer]), load_model(folder)
     if not sequence.sight:
         return model(mx.array(tokens)).logits[0]

@@ -73,11 +73,9 @@ def test_the_same_pixels_in_another_shape_share_no_cache(folder):
 
 def test_the_cache_of_features_is_used_and_bounded(folder, monkeypatch):
     monkeypatch.setattr(tower, "CACHE_BYTES", 2 * 16 * 32 * 4)  # Two images, 4 places, 4 levels.
-    rank, steps = seer(folder), []
+    encode, steps = seer(folder).leader._intake._eyes.tower.encode, []
     for seed in (0, 1, 0, 2, 0, 1):
-        steps.append(
-            len(list(rank.leader._eyes.tower.encode(bytes([seed]), saved(noise(16, 16, seed)))))
-        )
+        steps.append(len(list(encode(bytes([seed]), saved(noise(16, 16, seed))))))
     assert steps == [3, 3, 0, 3, 0, 3]
 
 
@@ -97,10 +95,10 @@ def test_other_answers_go_on_between_the_blocks_of_the_tower(folder, monkeypatch
 
 
 def test_other_answers_go_on_while_images_are_sized_and_a_cancel_ends_that(folder, monkeypatch):
-    monkeypatch.setattr("exo_runner.leader._INTAKE_SECONDS", 0)
+    monkeypatch.setattr("exo_runner.jobs._INTAKE_SECONDS", 0)
     rank, shown = seer(folder), showing(noise(16, 16), noise(16, 16, seed=1))
     rank.run(job(request="other", max_tokens=20), until=lambda: tokens_of(rank.outputs("other")))
-    before, sized = len(tokens_of(rank.outputs("other"))), rank.leader._eyes.tower._layouts
+    before, sized = len(tokens_of(rank.outputs("other"))), rank.leader._intake._eyes.tower._layouts
     rank.run(shown, until=lambda: sized)
     assert (len(sized), rank.outputs()) == (1, [])
     assert len(tokens_of(rank.outputs("other"))) > before
@@ -119,7 +117,7 @@ def test_no_image_is_sized_once_the_context_is_full(folder):
     rank.language.context_length = 64
     finish = rank.answer(showing(*shown))[-1].finish
     assert (finish.too_long, finish.error[:19]) == (True, "the prompt has over")
-    assert len(rank.leader._eyes.tower._layouts) == 1
+    assert len(rank.leader._intake._eyes.tower._layouts) == 1
     assert rank.answer(showing(*shown, task="count"))[-1].finish.prompt_tokens > 128
 
 

@@ -10,7 +10,7 @@ const popover = byId("alternatives");
  * Returns the tokens that spell the answer, without the tags that ended its reasoning.
  * @param {Message} message
  */
-export function answerTokens({ tokens = [], content, reasoning }) {
+function answerTokens({ tokens = [], content, reasoning }) {
   const opening = content.trimStart().slice(0, 8);
   /** @param {number} from */
   const opens = (from) =>

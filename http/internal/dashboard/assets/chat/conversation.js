@@ -1,7 +1,7 @@
 // What a conversation is, as it is stored, exported and imported.
 
 /** A later format has to read this one, in browsers and in files. */
-export const version = 1;
+const version = 1;
 
 /**
  * @typedef {object} Conversation

@@ -19,7 +19,7 @@ func TestRunDownloadsWithProgress(t *testing.T) {
 
 	n := c.Start("a", rig.Args(rig.Model), rig.Downloading(),
 		rig.Env("HF_ENDPOINT", mirror.URL), rig.Env("HF_TOKEN", "not-the-developers"))
-	n.AwaitLog(`downloading █+░+ +(49|5\d)% 1\d\d MB of 27\d MB`)
+	n.AwaitLog(`downloading █+░+ +(49|5\d)% 1\d\d MiB of 26\d MiB`)
 	mirror.Release()
 
 	n.AwaitLog("is ready. Ask it something")

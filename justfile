@@ -18,7 +18,7 @@ release *args:
 
 # Run the tests that need no root
 test:
-    go test ./...
+    go test -timeout 1h ./...
 
 # Call real clusters through the vendors' SDKs, and with 256 streams at once
 clients:

@@ -36,6 +36,24 @@ func TestAModelGoesToTheFasterNode(t *testing.T) {
 	}
 }
 
+func TestMachinesOfOneKindShareLayersEvenlyThoughTheirReadingsDiffer(t *testing.T) {
+	for _, c := range []struct {
+		chip      string
+		bandwidth int64
+		even      bool
+	}{{"Ryzen", 16e9, true}, {"Ryzen", 26e9, false}, {"Xeon", 16e9, false}} {
+		w := world.New(t, 1)
+		a, b := w.Add("a"), w.Add("b")
+		a.Chip, a.Bandwidth, b.Chip, b.Bandwidth = "Ryzen", 12.6e9, c.chip, c.bandwidth
+		w.StartAll()
+		w.Run(5 * time.Second)
+		shards := assignmentOf(a, a.Serve(large, 2)).Shards
+		if even := 2*shards[0].EndLayer == shards[1].EndLayer; even != c.even {
+			t.Errorf("beside %+v, the shards are %+v", c, shards)
+		}
+	}
+}
+
 func TestATensorSplitIsChosenWhereItIsFasterAndAllowed(t *testing.T) {
 	w := world.New(t, 1)
 	n := wired(w, 100, 100)[0]

@@ -255,4 +255,8 @@ var mutants = []mutant{
 		"load on demand on any backend", internal + "planner/demand.go",
 		"card = wire.Catalog{}.Restrict(state, card)", "",
 	},
+	{
+		"believe that twins differ in speed", internal + "planner/room.go",
+		"r.bandwidth(peer)", "peer.Reading.Bandwidth",
+	},
 }

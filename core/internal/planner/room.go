@@ -114,7 +114,7 @@ func (r Room) place(need Need, gone []wire.InstanceID) (placement.Plan, error) {
 	var nodes []placement.Node
 	for _, peer := range r.Members {
 		if peer.Reading.Profile.Backend != "" && !peer.Heartbeat.Leaving && !slices.Contains(rivals, peer.Node) {
-			nodes = append(nodes, candidate(peer, need, promised))
+			nodes = append(nodes, r.candidate(peer, need, promised))
 		}
 	}
 	plan, err := placeOn(nodes, need)
@@ -196,13 +196,13 @@ func free(peer *peers.Peer, promised []wire.Shard) int64 {
 	return bytes
 }
 
-func candidate(peer *peers.Peer, need Need, promised []wire.Shard) placement.Node {
+func (r Room) candidate(peer *peers.Peer, need Need, promised []wire.Shard) placement.Node {
 	node := placement.Node{
 		Member:    peer.Member,
 		Name:      peer.Reading.Profile.Name,
 		Backend:   peer.Reading.Profile.Backend,
 		Free:      free(peer, promised),
-		Bandwidth: peer.Reading.Bandwidth,
+		Bandwidth: r.bandwidth(peer),
 		OnDisk:    min(peer.Reading.BytesOf(need.Card.Model), need.Card.Bytes),
 		Reaches:   map[wire.NodeID]wire.Path{},
 		RDMA:      peer.Reading.Profile.RDMA,

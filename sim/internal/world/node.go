@@ -100,7 +100,7 @@ func (n *Node) Start() {
 }
 
 func (n *Node) profile() wire.Profile {
-	profile := wire.Profile{Name: n.Name, Backend: wire.CPU, RunnerPorts: wire.PortRange{First: 52416, Last: 52479}, RDMA: n.rdma}
+	profile := wire.Profile{Name: n.Name, Chip: n.Chip, Backend: wire.CPU, RunnerPorts: wire.PortRange{First: 52416, Last: 52479}, RDMA: n.rdma}
 	profile.Interfaces = n.Interfaces
 	if !n.Blind {
 		profile.Features = append(profile.Features, wire.ReadsImages)

@@ -11,6 +11,8 @@ import (
 
 // Wiring is what a machine's measurements find. A machine that has none cannot be measured.
 type Wiring struct {
+	// Chip names its processor, if anything does.
+	Chip string
 	// Bandwidth is that of its memory, in bytes a second.
 	Bandwidth int64
 	// Interfaces are the addresses that it lists, and Paths what a probe finds at those that answer.

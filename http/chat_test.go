@@ -158,6 +158,8 @@ func TestInvalidInputNamesTheFieldAndGoesNoFurther(t *testing.T) {
 		chat(`, "response_format": {"type": "json_schema"}`): "response_format.json_schema.schema",
 		chat(`, "response_format": {"type": "json_schema", "json_schema": {"schema": {"title": "` + strings.Repeat("x", 256<<10) + `"}}}`): "response_format.json_schema.schema",
 
+		chat(`, "tools": [{"name": "` + strings.Repeat("é", 257) + `"}]`): "tools[0].name",
+
 		chat(`, "tools": [{"type": "function", "function": {"name": "a b"}}]`): "tools[0].function.name",
 		chat(`, "tools": [{"name": "a", "parameters": "none"}]`):               "tools[0].parameters",
 		chat(`, "tools": [{"name": "a"}, {"type": "custom", "name": "a"}]`):    "tools[1].name",

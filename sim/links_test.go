@@ -71,6 +71,14 @@ func TestALongPromptIsReadElsewhereWhileStreamsGoOn(t *testing.T) {
 	p.WantNotNoted(effect.NoteTakenBack, effect.NoteVerdict)
 }
 
+func TestALinkedInstanceCachesAPromptUnderItsSalt(t *testing.T) {
+	p := linked(t)
+	p.WantWhole(10*time.Second, p.client.Chat(world.Chat{Model: tiny, Prompt: 8000, Answer: 10, CacheSalt: "ann"}))
+	if salt := p.client.Rank(p.prefill, 0).CacheSalt; salt != "ann" {
+		t.Fatalf("it was prefilled under the salt %q", salt)
+	}
+}
+
 func TestTheLeastBusyLinkedInstancePrefills(t *testing.T) {
 	p := linked(t)
 	second := p.pin("r", tiny.Layers, "")

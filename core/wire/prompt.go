@@ -43,6 +43,9 @@ type Prompt struct {
 	NoPrefixCache bool `cbor:"22,keyasint,omitempty" json:"no_prefix_cache,omitempty"`
 	// Trace asks what each rank spends its time on.
 	Trace bool `cbor:"23,keyasint,omitempty" json:"trace,omitempty"`
+	// CacheSalt keeps caches apart: prompts share a cached prefix only if they have the same salt.
+	// The API sets it from the caller's key, and never from a request's body.
+	CacheSalt string `cbor:"31,keyasint,omitempty" json:"cache_salt,omitempty"`
 
 	Drawing *Drawing `cbor:"26,keyasint,omitempty" json:"drawing,omitempty"`
 	// Delivery is for the task ReadAhead.

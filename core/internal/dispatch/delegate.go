@@ -112,7 +112,10 @@ func (ds *Delegates) send(now mono.Time, d *delegation, j *job, state wire.State
 	}
 	d.request = &request{delegation: d, Generate: input.Generate{
 		Request: wire.RequestID(fmt.Sprintf("%s-prefill-%d", d.Request, d.Attempt)), Model: state.Wish(own.Instance).Card.Model,
-		Prompt: wire.Prompt{Task: wire.ReadAhead, Tokens: d.Tokens, Delivery: delivery, NoPrefixCache: j.Job.Prompt.NoPrefixCache},
+		Prompt: wire.Prompt{
+			Task: wire.ReadAhead, Tokens: d.Tokens, Delivery: delivery,
+			NoPrefixCache: j.Job.Prompt.NoPrefixCache, CacheSalt: j.Job.Prompt.CacheSalt,
+		},
 	}}
 	d.movedAt, d.cameAt = now, now
 	ds.owner.delegate(now, d.request, &d.helper)

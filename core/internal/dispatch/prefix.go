@@ -27,6 +27,9 @@ type mark struct {
 // fourfold, which find a document that is asked about again.
 func marksOf(prompt wire.Prompt) (marks []mark) {
 	hash, length, next := fnv.New32a(), 0, firstMark
+	if prompt.CacheSalt != "" { // It adds nothing to the length, since it saves no prefill.
+		_, _ = hash.Write([]byte(prompt.CacheSalt + "\x01"))
+	}
 	for _, text := range parts(prompt) {
 		for length+len(text) > next {
 			_, _ = hash.Write(text[:next-length])

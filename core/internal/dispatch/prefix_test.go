@@ -30,3 +30,15 @@ func TestTasksThatLeaveNoCacheLeaveNoFingerprint(t *testing.T) {
 		t.Fatalf("got %v", marks)
 	}
 }
+
+func TestOnlyPromptsOfOneSaltShareFingerprints(t *testing.T) {
+	marks := func(salt string) []mark {
+		return marksOf(wire.Prompt{Task: wire.Complete, Texts: []string{strings.Repeat("words ", 200)}, CacheSalt: salt})
+	}
+	held := remember(nil, marks("ann"))
+	for salt, shares := range map[string]bool{"ann": true, "bo": false, "": false} {
+		if got := longestHeld(marks(salt), held); (got > 0) != shares {
+			t.Errorf("%d bytes are held for the salt %q", got, salt)
+		}
+	}
+}

@@ -27,18 +27,20 @@ class Draft:
         self._read: list[int] = []
         self._changes: list[Change] = []
         self._missed = 0.0
+        self._salt = ""
 
     def forget(self) -> None:
         self._read, self._changes = [], []
         self._stage.run(Plan(Phase.IDLE, [Drop(_ONLY)]))
 
-    def catch_up(self, tokens: list[int], worth: float) -> bool:
+    def catch_up(self, tokens: list[int], salt: str, worth: float) -> bool:
         """Returns whether `guess` may follow, which would save `worth` seconds.
 
         Nobody knows how long an answer will be. So a draft that is far behind reads on only as
         fast as the savings that it misses add up, and a short answer loses little.
         """
-        shared = common_length(self._read, tokens[:-1])
+        shared = common_length(self._read, tokens[:-1]) if salt == self._salt else 0
+        self._salt = salt
         if shared < len(self._read) and self._trimmable:
             self._rewind_to(shared)
         elif shared < len(self._read):

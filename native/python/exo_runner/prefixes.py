@@ -2,6 +2,7 @@
 
 The index holds no arrays. It emits the changes that make every rank keep its own layers' share.
 While a running sequence has a span in its own cache, the span is lent to it, and no copy is kept.
+A span is found only by prompts of the salt that it was saved under.
 """
 
 import itertools
@@ -25,6 +26,7 @@ class _Node:
     parent: "_Node | None"
     tokens: list[int]
     end: int
+    salt: str = ""
     children: list["_Node"] = field(default_factory=list)
     # The item that holds the windows and recurrences as they were at `end`.
     snapshot: int | None = None
@@ -67,13 +69,15 @@ class Prefixes:
         # Least recently used first. A span is used after its snapshot and its children.
         self._items: OrderedDict[int, _Node] = OrderedDict()
 
-    def search(self, tokens: list[int]) -> Search:
+    def search(self, tokens: list[int], salt: str) -> Search:
         usable = seen = whole = Match(self._root, 0)
         matched = [self._root]
         while matched:
             parent = matched.pop()
             ahead = tokens[parent.end : parent.end + SPAN_TOKENS]
             for node in parent.children:
+                if node.salt != salt:
+                    continue
                 match = Match(node, parent.end + common_length(node.tokens, ahead))
                 seen = _longer(seen, match)
                 if match.length == node.end:
@@ -93,11 +97,11 @@ class Prefixes:
                 self._lend(node, sequence)
         self._use(match.node)
 
-    def save(self, sequence: int, tokens: list[int], *, snapshot: bool) -> None:
+    def save(self, sequence: int, tokens: list[int], salt: str, *, snapshot: bool) -> None:
         """Index what is new of `tokens`, which are all that a sequence has read."""
         if len(tokens) < SHORTEST:
             return
-        found = self.search(tokens)
+        found = self.search(tokens, salt)
         if self._trimmable and found.seen.length == len(tokens):
             self._use(found.seen.node)
             return
@@ -106,7 +110,7 @@ class Prefixes:
             end = min(node.end + SPAN_TOKENS, len(tokens))
             if node.end + SHORTEST <= found.seen.length < end:
                 end = found.seen.length  # So that the next prompt to part ways here shares it.
-            node = self._add_span(node, tokens[node.end : end])
+            node = self._add_span(node, tokens[node.end : end], salt)
             self._lend(node, sequence)
         if snapshot and not self._trimmable and node.snapshot is None:
             node.snapshot = next(self._numbers)
@@ -137,8 +141,8 @@ class Prefixes:
                 self.cost -= self._span_cost(node)
                 node.parent.children.remove(node)
 
-    def _add_span(self, parent: _Node, tokens: list[int]) -> _Node:
-        node = _Node(next(self._numbers), parent, tokens, parent.end + len(tokens))
+    def _add_span(self, parent: _Node, tokens: list[int], salt: str) -> _Node:
+        node = _Node(next(self._numbers), parent, tokens, parent.end + len(tokens), salt)
         parent.children.append(node)
         self._items[node.item] = node
         self.cost += self._span_cost(node)

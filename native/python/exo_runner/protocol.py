@@ -142,6 +142,7 @@ class Prompt:
     benchmark: bool = False
     no_prefix_cache: bool = False
     trace: bool = False
+    cache_salt: str = field(default="", repr=False)
     delivery: Delivery | None = None
     drawing: dict[str, Any] | None = field(default=None, repr=False)
 

@@ -66,6 +66,8 @@ class Roster:
         if sequence.opened or not self._shares(sequence):
             return False
         for other in filter(self._shares, self.running):
+            if other.salt != sequence.salt:
+                continue
             ahead = max(other.read + 1, SHORTEST)
             reading = other.opened and not other.answering and other.unread > 1
             if reading and ahead < sequence.unread and other.keys[:ahead] == sequence.keys[:ahead]:
@@ -123,12 +125,13 @@ class Roster:
         return self._reuse and not sequence.job.prompt.no_prefix_cache
 
     def _search(self, sequence: Sequence) -> Search:
-        return self._prefixes.search(sequence.keys[:-1] if self._shares(sequence) else [])
+        keys = sequence.keys[:-1] if self._shares(sequence) else []
+        return self._prefixes.search(keys, sequence.salt)
 
     def _save(self, sequence: Sequence, *, snapshot: bool) -> None:
         if self._shares(sequence):
             read = sequence.keys[: sequence.read]
-            self._prefixes.save(sequence.number, read, snapshot=snapshot)
+            self._prefixes.save(sequence.number, read, sequence.salt, snapshot=snapshot)
 
     def _cost(self, sequences: list[Sequence]) -> Bytes:
         return self.memory.sequences([len(sequence.tokens) for sequence in sequences])

@@ -29,6 +29,7 @@ class Sequence:
         self.number = number
         self.job = job
         prompt = job.prompt
+        self.salt = prompt.cache_salt
         self.trace = JobTrace() if prompt.trace else None
         self.tokens, rendered, self.sight = _encode(prompt, language, eyes)
         self._prompt_length = len(self.tokens)

@@ -56,7 +56,7 @@ class Speculator:
             chances = [self._draft_chance.value] * most
             draft_gain, draft_count = _best_count(chances, cost + self._draft_cost.value)
             worth = statistics.median(self._plain_seconds) * (1 / gain - 1 / draft_gain)
-            if draft_gain > gain and self._draft.catch_up(sequence.tokens, worth):
+            if draft_gain > gain and self._draft.catch_up(sequence.tokens, sequence.salt, worth):
                 return self._ask(self._draft, sequence, draft_count)
         return [guess.token for guess in found[:count]]
 

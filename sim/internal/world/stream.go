@@ -31,6 +31,8 @@ type Chat struct {
 	// A Task that generates nothing needs no Answer.
 	Task      wire.Task
 	KeepAlive *time.Duration
+	// CacheSalt stands for the caller's API key.
+	CacheSalt string
 	// Image is shown with the prompt, unless it is empty.
 	Image string
 	// Drawing asks for pictures in place of text. Answer is then their number, partial ones included.
@@ -83,7 +85,7 @@ func (n *Node) Chat(chat Chat) *Stream {
 		p.requests[s.id] = s
 		p.step(input.Generate{
 			Request: s.id, Model: chat.Model.Model, KeepAlive: chat.KeepAlive,
-			Prompt: wire.Prompt{Messages: messages, MaxTokens: chat.Answer, Seed: seed, Task: chat.Task, Drawing: chat.Drawing},
+			Prompt: wire.Prompt{Messages: messages, MaxTokens: chat.Answer, Seed: seed, Task: chat.Task, Drawing: chat.Drawing, CacheSalt: chat.CacheSalt},
 		})
 	})
 	return s

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-import hashlib
+import hmac
 import re
 import secrets
 import time
@@ -56,7 +56,7 @@ class Eyes:
             for image in (image for message in prompt.messages for image in message.images):
                 if tokens >= self._language.context_length and prompt.task != "count":
                     return
-                digest = hashlib.sha256(image.data).digest()
+                digest = _digest(image.data, prompt.cache_salt)
                 tokens += len(self.tower.layout(digest, image.data).tokens)
                 self.heartbeat.advance()
                 yield tokens
@@ -79,6 +79,7 @@ class Sight:
         if eyes is None:
             raise RejectedError("messages", "this model reads only text, and no images")
         self._eyes = eyes
+        self._salt = prompt.cache_salt
         self._shown: list[_Shown] = []
         self._encoding: Generator[None, None, mx.array] | None = None
         self._current: _Shown | None = None
@@ -106,7 +107,7 @@ class Sight:
             self.tokens += tokenizing.piece(text, language, add_special=False)
 
     def _show(self, data: bytes, number: int) -> None:
-        tower, digest, start = self._eyes.tower, hashlib.sha256(data).digest(), len(self.tokens)
+        tower, digest, start = self._eyes.tower, _digest(data, self._salt), len(self.tokens)
         try:
             layout = tower.layout(digest, data)
         except Exception as error:  # Decoders and processors refuse in many ways.
@@ -188,6 +189,11 @@ class Sight:
     def forget(self) -> None:
         """The features are not held while the job waits or answers."""
         self._current = self._encoding = self._features = None
+
+
+def _digest(data: bytes, salt: str) -> bytes:
+    """What the caches know an image by. A quick answer must not show that another has sent it."""
+    return hmac.digest(salt.encode(), data, "sha256")
 
 
 def _marked(message: Message, mark: Callable[[bytes], str]) -> Message:

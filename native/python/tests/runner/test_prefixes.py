@@ -101,3 +101,17 @@ def test_the_least_recently_used_chat_goes_first(alphabet_model):
     rank.run(Budget([rank.cache_bytes() * 2 // 3]))
     rank.run(Budget([1 << 30]))
     assert [cached(rank.answer(each)) > len(DOCUMENT) for each in (a, c, b)] == [True, True, False]
+
+
+@pytest.mark.parametrize("family", ["llama", "mistral"])
+def test_only_prompts_of_one_salt_share_a_prefix(family, tmp_path):
+    rank = OneRank(tiny.write_model(tmp_path, family), prefix_cache=True)
+    salts = ["ann", "bo", "", "ann", "bo", ""]
+    hits = [cached(rank.answer(job(DOCUMENT, max_tokens=1, cache_salt=salt))) for salt in salts]
+    assert [hit > 0 for hit in hits] == [False] * 3 + [True] * 3
+
+
+def test_prompts_of_two_salts_that_arrive_together_share_nothing(alphabet_model):
+    rank = OneRank(alphabet_model, prefix_cache=True)
+    rank.run(job(DOCUMENT * 2, request="long", cache_salt="ann"), job(DOCUMENT, cache_salt="bo"))
+    assert cached(rank.outputs()) == cached(rank.outputs("long")) == 0

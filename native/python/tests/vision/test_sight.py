@@ -79,6 +79,13 @@ def test_the_cache_of_features_is_used_and_bounded(folder, monkeypatch):
     assert steps == [3, 3, 0, 3, 0, 3]
 
 
+def test_only_prompts_of_one_salt_share_an_images_features(folder):
+    rank = seer(folder)
+    for salt in ("ann", "bo", "ann"):
+        rank.answer(showing(noise(16, 16, 0), cache_salt=salt))
+    assert len(rank.leader._intake._eyes.tower._features) == 2
+
+
 def test_other_answers_go_on_between_the_blocks_of_the_tower(folder, monkeypatch):
     monkeypatch.setattr("exo_runner.leader._CHUNK_SECONDS", 1e-9)
     rank = seer(folder)

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"sync"
 
@@ -32,6 +33,9 @@ type Log struct {
 	mu     sync.Mutex
 	lock   *pebble.Lock // Nil once closed.
 	writer *writer      // Nil before the first write, and after a failed one.
+	format int
+	head   head
+	marker marker
 }
 
 // A writer is one spell of Pebble being open for writing. It lasts until its fuse blows.
@@ -41,30 +45,56 @@ type writer struct {
 }
 
 // Open reads the log in dir, creating it if there is none. It writes nothing to an existing log,
-// so a node can start on a full disk.
+// so a node can start on a full disk. It refuses a log that lacks any write that was acknowledged.
 func Open(dir string, log *slog.Logger) (*Log, Contents, error) { return open(vfs.Default, dir, log) }
 
 func open(disk vfs.FS, dir string, log *slog.Logger) (*Log, Contents, error) {
 	if log == nil {
 		log = slog.New(slog.DiscardHandler)
 	}
-	if err := ensureFormat(disk, dir); err != nil {
-		return nil, Contents{}, fmt.Errorf("the event log in %s: %w", dir, err)
+	format, err := readFormat(disk, dir)
+	if err == nil {
+		err = makeDir(disk, dir)
+	}
+	if err != nil {
+		return nil, Contents{}, fmt.Errorf("cannot open the event log in %s: %w", dir, err)
 	}
 	lock, err := pebble.LockDirectory(dir, disk)
 	if err != nil {
 		return nil, Contents{}, fmt.Errorf("cannot lock the event log in %s; if another node uses it, give each its own EXO_HOME: %w", dir, err)
 	}
-	l := &Log{dir: dir, disk: disk, log: log, lock: lock}
+	l := &Log{dir: dir, disk: disk, log: log, lock: lock, format: format}
 	contents, err := l.read()
 	if err != nil {
-		err = fmt.Errorf("cannot read the event log in %s; move it away to start afresh and catch up from other nodes: %w", dir, err)
-		return nil, Contents{}, errors.Join(err, lock.Close())
+		return nil, Contents{}, errors.Join(fmt.Errorf("cannot open the event log in %s: %w", dir, err), lock.Close())
 	}
 	return l, contents, nil
 }
 
-func (l *Log) read() (Contents, error) {
+// damaged adds the remedy. What is left of a log is not used, because it may lack a removal.
+func damaged(cause error) error {
+	return fmt.Errorf("it is damaged (%w), and running on what is left could bring back what was deleted or revoked. "+
+		"Move the folder away and start again. If this node is one of several, join it to them again, and it gets the cluster's state back", cause)
+}
+
+func (l *Log) read() (contents Contents, err error) {
+	if l.marker, err = readMarker(l.disk, l.dir); err != nil {
+		return contents, err
+	}
+	switch contents, err = l.readPebble(); {
+	case errors.Is(err, fs.ErrPermission):
+		return contents, err
+	case err != nil:
+		return contents, damaged(err)
+	case !l.marker.exists && (l.format >= 2 || l.head.Write > 0):
+		return contents, damaged(errors.New("its " + markerPrefix + "* file is missing"))
+	case l.head.Write < l.marker.write:
+		return contents, damaged(fmt.Errorf("it ends at write %d of %d", l.head.Write, l.marker.write))
+	}
+	return contents, nil
+}
+
+func (l *Log) readPebble() (contents Contents, err error) {
 	options := l.options(l.disk)
 	options.ReadOnly = true
 	db, err := pebble.Open(l.dir, options)
@@ -73,7 +103,7 @@ func (l *Log) read() (Contents, error) {
 	} else if err != nil {
 		return Contents{}, err
 	}
-	contents, err := load(db)
+	contents, l.head, err = load(db)
 	return contents, errors.Join(err, db.Close())
 }
 
@@ -92,6 +122,9 @@ func (l *Log) Write(change effect.Store) error {
 }
 
 func (l *Log) write(change effect.Store) error {
+	if err := l.upgrade(); err != nil {
+		return err
+	}
 	if l.writer == nil {
 		if err := l.openWriter(); err != nil {
 			return err
@@ -100,7 +133,26 @@ func (l *Log) write(change effect.Store) error {
 	if err := l.writer.fuse.fault(); err != nil {
 		return err
 	}
-	return errors.Join(commit(l.writer.db, change), l.writer.fuse.fault())
+	if err := errors.Join(commit(l.writer.db, &l.head, change), l.writer.fuse.fault()); err != nil {
+		return err
+	}
+	return l.marker.move(l.head.Write)
+}
+
+// upgrade brings a new or an older log to today's format. It comes before the first write, so an
+// older release never opens a log with records that it would drop.
+func (l *Log) upgrade() error {
+	if l.format == formatVersion {
+		return nil
+	}
+	if err := l.marker.create(); err != nil {
+		return err
+	}
+	if err := writeFormat(l.disk, l.dir); err != nil {
+		return err
+	}
+	l.format = formatVersion
+	return nil
 }
 
 func (l *Log) openWriter() error {

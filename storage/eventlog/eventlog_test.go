@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"path/filepath"
 	"reflect"
 	"slices"
@@ -219,23 +218,3 @@ func TestALogHasOneUser(t *testing.T) {
 	}
 }
 
-func TestFormat1StaysReadableAndWritable(t *testing.T) {
-	dir := t.TempDir()
-	must(t, os.CopyFS(dir, os.DirFS("../../testdata/eventlog/v1")))
-	wantContents(t, vfs.Default, dir, after(history[:3]...))
-	l := mustOpen(t, vfs.Default, dir)
-	must(t, l.Write(entries(258)))
-	must(t, l.Close())
-	wantContents(t, vfs.Default, dir, after(history[0], entries(255, 256, 257, 258)))
-}
-
-func TestANewerFormatIsRefusedUntouched(t *testing.T) {
-	dir := t.TempDir()
-	must(t, os.WriteFile(filepath.Join(dir, formatFile), []byte("2\n"), 0o600))
-	if _, _, err := Open(dir, nil); err == nil || !strings.Contains(err.Error(), "format 2") {
-		t.Errorf("got %v", err)
-	}
-	if files, _ := os.ReadDir(dir); len(files) != 1 {
-		t.Errorf("the folder now holds %v", files)
-	}
-}

@@ -13,41 +13,40 @@ import (
 )
 
 const (
-	// formatVersion covers the keys, the values and pebbleFormat. It is kept in a file of its own,
-	// so that a newer log is recognised without letting Pebble near it.
-	formatVersion = 1
+	// formatVersion covers the files, the keys, the values and pebbleFormat. It is kept in a file of
+	// its own, so that a newer log is recognised without letting Pebble near it.
+	//
+	// Format 2 adds the head and the marker, and records that a reader of format 1 would drop.
+	formatVersion = 2
 	formatFile    = "EXO_FORMAT"
 
 	// pebbleFormat is pinned so that upgrading the library cannot shut older releases out.
 	pebbleFormat = pebble.FormatWALSyncChunks
 )
 
-// ensureFormat refuses a log that this release cannot read, and marks a new one.
-func ensureFormat(disk vfs.FS, dir string) error {
+// readFormat returns a log's format, or 0 if it has none yet. It refuses one that is too new.
+func readFormat(disk vfs.FS, dir string) (int, error) {
 	file, err := disk.Open(disk.PathJoin(dir, formatFile))
 	if errors.Is(err, fs.ErrNotExist) {
-		return writeFormat(disk, dir)
+		return 0, nil
 	} else if err != nil {
-		return err
+		return 0, err
 	}
 	text, err := io.ReadAll(file)
 	if err := errors.Join(err, file.Close()); err != nil {
-		return err
+		return 0, err
 	}
 	version, err := strconv.Atoi(strings.TrimSpace(string(text)))
 	switch {
 	case err != nil || version < 1:
-		return fmt.Errorf("its %s file is damaged: move the folder away to start afresh", formatFile)
+		return 0, damaged(fmt.Errorf("%s holds %.20q, which is no format", formatFile, text))
 	case version > formatVersion:
-		return fmt.Errorf("a newer exo wrote it in format %d, and this one reads format %d: upgrade exo, or move the folder away", version, formatVersion)
+		return 0, fmt.Errorf("a newer exo wrote it in format %d, and this one reads format %d: upgrade exo, or move the folder away", version, formatVersion)
 	}
-	return nil
+	return version, nil
 }
 
 func writeFormat(disk vfs.FS, dir string) error {
-	if err := makeDir(disk, dir); err != nil {
-		return err
-	}
 	path := disk.PathJoin(dir, formatFile)
 	draft, err := disk.Create(path+".new", vfs.WriteCategoryUnspecified)
 	if err != nil {

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"hash/crc32"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -11,62 +12,94 @@ import (
 	"exo/core/wire"
 )
 
-// The snapshot is under "s". An entry is under "e" and its big-endian index, so entries sort.
+// The snapshot is under "s" and the head under "h". An entry is under "e" and its big-endian index,
+// so entries sort.
 var (
 	snapshotKey  = []byte("s")
+	headKey      = []byte("h")
 	entriesStart = []byte("e")
 	entriesEnd   = []byte("f")
 )
 
 func entryKey(index uint64) []byte { return binary.BigEndian.AppendUint64([]byte("e"), index) }
 
-func commit(db *pebble.DB, change effect.Store) error {
+// A head is part of every write. It shows whether Pebble gave back all that the write rests on.
+type head struct {
+	// Write counts the log's writes. It is zero until the first in format 2.
+	Write uint64
+	// Sum is the CRC-32 of the snapshot and the entries, in order.
+	Sum uint32
+}
+
+func (h *head) add(value []byte) []byte {
+	h.Sum = crc32.Update(h.Sum, crc32.IEEETable, value)
+	return value
+}
+
+// commit writes a change, and advances the head past it.
+func commit(db *pebble.DB, h *head, change effect.Store) error {
 	batch := db.NewBatch()
+	h.Write++
 	var err error
 	if change.Snapshot != nil {
+		h.Sum = 0
 		// Every entry goes, whatever its index: a new session counts from the start again.
 		err = errors.Join(
 			batch.DeleteRange(entriesStart, entriesEnd, nil),
-			batch.Set(snapshotKey, wire.Marshal(*change.Snapshot), nil),
+			batch.Set(snapshotKey, h.add(wire.Marshal(*change.Snapshot)), nil),
 		)
 	}
 	for _, entry := range change.Entries {
-		err = errors.Join(err, batch.Set(entryKey(entry.Index), wire.Marshal(entry), nil))
+		err = errors.Join(err, batch.Set(entryKey(entry.Index), h.add(wire.Marshal(entry)), nil))
 	}
-	if err == nil {
+	encoded, encodeErr := binary.Append(nil, binary.BigEndian, h)
+	if err = errors.Join(err, encodeErr, batch.Set(headKey, encoded, nil)); err == nil {
 		err = batch.Commit(pebble.Sync)
 	}
 	return errors.Join(err, batch.Close())
 }
 
-func load(db *pebble.DB) (Contents, error) {
-	snapshot, err := loadSnapshot(db)
+func load(db *pebble.DB) (contents Contents, found head, err error) {
+	err = get(db, snapshotKey, func(value []byte) (err error) {
+		contents.Snapshot, err = wire.Unmarshal[wire.State](found.add(value))
+		return err
+	})
 	if err != nil {
-		return Contents{}, fmt.Errorf("the snapshot: %w", err)
+		return contents, found, fmt.Errorf("the snapshot: %w", err)
 	}
-	entries, err := loadEntries(db)
-	return Contents{snapshot, entries}, err
+	if contents.Entries, err = loadEntries(db, &found); err != nil {
+		return contents, found, err
+	}
+	written := found
+	err = get(db, headKey, func(value []byte) error {
+		_, err := binary.Decode(value, binary.BigEndian, &written)
+		return err
+	})
+	if err == nil && written.Sum != found.Sum {
+		err = errors.New("its snapshot and entries are not those that were written")
+	}
+	return contents, written, err
 }
 
-func loadSnapshot(db *pebble.DB) (wire.State, error) {
-	value, closer, err := db.Get(snapshotKey)
+// get reads a key's value, if it has one.
+func get(db *pebble.DB, key []byte, read func([]byte) error) error {
+	value, closer, err := db.Get(key)
 	if errors.Is(err, pebble.ErrNotFound) {
-		return wire.State{}, nil
+		return nil
 	} else if err != nil {
-		return wire.State{}, err
+		return err
 	}
-	state, err := wire.Unmarshal[wire.State](value)
-	return state, errors.Join(err, closer.Close())
+	return errors.Join(read(value), closer.Close())
 }
 
-func loadEntries(db *pebble.DB) ([]wire.Entry, error) {
+func loadEntries(db *pebble.DB, found *head) ([]wire.Entry, error) {
 	iter, err := db.NewIter(&pebble.IterOptions{LowerBound: entriesStart, UpperBound: entriesEnd})
 	if err != nil {
 		return nil, err
 	}
 	var entries []wire.Entry
 	for valid := iter.First(); valid; valid = iter.Next() {
-		entry, err := wire.Unmarshal[wire.Entry](iter.Value())
+		entry, err := wire.Unmarshal[wire.Entry](found.add(iter.Value()))
 		if err != nil {
 			return nil, fmt.Errorf("entry %d after the snapshot: %w", len(entries)+1, errors.Join(err, iter.Close()))
 		}

@@ -55,6 +55,7 @@ func (n *Node) publishReading(beat bool) bool {
 func (n *Node) updateHeartbeat() {
 	beat := &n.peers.Self.Heartbeat
 	beat.Applied, beat.Stored = n.replica.Progress(n.session)
+	beat.DiskError = n.replica.DiskError()
 	beat.Leaving = n.exitBy != mono.Never
 	beat.Standing.Members = 0
 	if n.master != nil {
@@ -68,7 +69,7 @@ func (n *Node) announceHeartbeat(beat bool) {
 	was, is := n.announced, n.peers.Self.Heartbeat
 	n.announced = is
 	switch {
-	case beat || is.Standing != was.Standing || is.Leaving != was.Leaving:
+	case beat || is.Standing != was.Standing || is.Leaving != was.Leaving || is.DiskError != was.DiskError:
 		for _, node := range n.mesh.Connected() {
 			n.sendHeartbeat(node)
 		}

@@ -161,6 +161,7 @@ func (n *Node) review(now mono.Time) {
 	n.peers.Expire(now)
 	n.election.Review(now)
 	n.enterSession(now)
+	n.replica.Watch(now)
 	n.updateHeartbeat()
 	n.idle = n.idle.Update(now, n.replica.State, n.peers)
 	if n.master != nil {

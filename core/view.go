@@ -38,6 +38,8 @@ type NodeView struct {
 	Silence time.Duration
 	// Leaving says that the node is shutting down.
 	Leaving bool
+	// DiskError says why the node cannot write its event log, if it cannot.
+	DiskError string
 }
 
 // View returns what the node knows now.
@@ -51,10 +53,10 @@ func (n *Node) View(now mono.Time) View {
 	own := self.Reading
 	own.Profile, own.Runners = n.profile, n.worker.Reports()
 	n.files.Describe(&own)
-	view.Nodes = append(view.Nodes, NodeView{self.Member, n.session.Master, self.Heartbeat.Memory, self.Heartbeat.Usage, own, 0, self.Heartbeat.Leaving})
+	view.Nodes = append(view.Nodes, NodeView{self.Member, n.session.Master, self.Heartbeat.Memory, self.Heartbeat.Usage, own, 0, self.Heartbeat.Leaving, self.Heartbeat.DiskError})
 	for peer := range n.peers.Others() {
 		beat := peer.Heartbeat
-		view.Nodes = append(view.Nodes, NodeView{peer.Member, beat.Standing.Session.Master, beat.Memory, beat.Usage, peer.Reading, now.Sub(peer.HeardAt), beat.Leaving})
+		view.Nodes = append(view.Nodes, NodeView{peer.Member, beat.Standing.Session.Master, beat.Memory, beat.Usage, peer.Reading, now.Sub(peer.HeardAt), beat.Leaving, beat.DiskError})
 	}
 	return view
 }

@@ -148,7 +148,7 @@ func TestStateShowsRDMA(t *testing.T) {
 }
 
 func TestRefusalsKeepTheirReason(t *testing.T) {
-	for code, status := range map[wire.RefusalCode]int{wire.NoFit: 400, wire.NotFound: 404, wire.TimedOut: 504, "later": 500} {
+	for code, status := range map[wire.RefusalCode]int{wire.NoFit: 400, wire.NotFound: 404, wire.TimedOut: 504, wire.NotStored: 507, "later": 500} {
 		node := &fakeNode{err: &wire.Refusal{Code: code, Reason: "why"}}
 		wantJSON(t, node.call(t, "POST", "/place_instance", `{"model_id": "org/model"}`, status), "error.message", `"why"`)
 	}

@@ -78,24 +78,6 @@ func TestRefusalAfterAFailoverIsNotTakenAsFinal(t *testing.T) {
 	a.Get(call.Instance()).WantDone()
 }
 
-func TestFullDiskHoldsUpCommandsButNotRecovery(t *testing.T) {
-	w := world.New(t, 1)
-	a, b, _ := withSpareMaster(w)
-	id := a.Serve(tiny, 2)
-	b.FillDisk(true)
-	s := a.Chat(world.Chat{Model: tiny, Answer: 50})
-	w.Receive(5, s)
-	a.Rank(id, 1).Kill("signal: killed")
-
-	w.WantWhole(3*time.Second, s)
-	a.Place(other, 1).Want(wire.TimedOut)
-	if notes := w.Notes(effect.NoteDisk, "no space left"); len(notes) != 1 {
-		t.Fatalf("the full disk was noted %d times", len(notes))
-	}
-	b.FillDisk(false)
-	a.Delete(id).WantDone()
-}
-
 func TestLogIsTrimmedAndStillReadsBack(t *testing.T) {
 	w := world.New(t, 1)
 	nodes := w.Cluster("a", "b")

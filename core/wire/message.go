@@ -44,6 +44,8 @@ type Heartbeat struct {
 	// Leaving asks for the sender's shards to be moved while it still serves them.
 	Leaving bool   `cbor:"8,keyasint,omitempty"`
 	Usage   *Usage `cbor:"9,keyasint,omitempty"`
+	// DiskError says why the sender cannot write its event log, if it cannot.
+	DiskError string `cbor:"40,keyasint,omitempty"`
 }
 
 // Standing is a node's part in the election.
@@ -165,6 +167,8 @@ const (
 	Unavailable RefusalCode = "unavailable"
 	// TimedOut commands may still take effect.
 	TimedOut RefusalCode = "timed_out"
+	// NotStored commands were carried out, but no member can write the outcome to its disk.
+	NotStored RefusalCode = "not_stored"
 )
 
 // Dispatch carries a job from a request's owner to the node of rank 0.

@@ -39,7 +39,7 @@ const lowDisk = 2 << 30
 func (c Cluster) warnings(facts Facts, members []core.NodeView) []Warning {
 	all := slices.Concat(
 		c.aboutInstances(facts.View), c.aboutInstanceLinks(facts.View),
-		c.aboutFiles(), c.aboutPeers(facts), c.aboutLinks(), c.aboutNodes(), c.aboutMacs(facts.View, members))
+		c.aboutFiles(), c.aboutEventLogs(members), c.aboutPeers(facts), c.aboutLinks(), c.aboutNodes(), c.aboutMacs(facts.View, members))
 	if !c.Keyed {
 		all = append(all, Warning{
 			Code: "no_key", Severity: Notice, Message: "This cluster has no key, so anyone who can reach it on the local network can use it and join it.",
@@ -87,6 +87,23 @@ func (c Cluster) aboutFiles() (all []Warning) {
 			all = append(all, Warning{
 				Code: "low_disk", Severity: Degraded, Message: fmt.Sprintf("%s has only %s of disk left for models.", n.Name, Size(n.DiskFreeBytes)),
 				Fix: `Delete a model with "exo rm", or add a directory to EXO_MODELS_DIRS.`,
+			})
+		}
+	}
+	return all
+}
+
+func (c Cluster) aboutEventLogs(members []core.NodeView) (all []Warning) {
+	severity := Broken
+	if slices.ContainsFunc(members, func(m core.NodeView) bool { return m.DiskError == "" }) {
+		severity = Degraded // Another disk keeps the changes.
+	}
+	for _, member := range members {
+		if member.DiskError != "" {
+			all = append(all, Warning{
+				Code: "log_unwritable", Severity: severity,
+				Message: fmt.Sprintf("%s cannot write its event log, and would forget changes if it restarted: %s.", c.Name(member.Node), member.DiskError),
+				Fix:     `Free some space on that disk, as with "exo rm", or mend it. The node then catches up by itself.`,
 			})
 		}
 	}

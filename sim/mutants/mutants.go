@@ -85,7 +85,19 @@ var mutants = []mutant{
 	},
 	{
 		"acknowledge before storing", internal + "command/desk.go",
-		" && t.index <= d.log.Committed()", "",
+		"case t.index <= d.log.Committed():", "case true:",
+	},
+	{
+		"wait for a member whose disk is full", internal + "replication/log.go",
+		"if peer.Heartbeat.DiskError == \"\" {\n\t\t\tbyAll", "if true {\n\t\t\tbyAll",
+	},
+	{
+		"acknowledge what no disk can store", internal + "replication/log.go",
+		"return min(byAll, byOne)", "return byAll",
+	},
+	{
+		"wait for a write that hangs", internal + "replication/replica.go",
+		"r.out.Due(now, r.writeBy)", "false",
 	},
 	{
 		"answer before former members have rejoined", internal + "command/desk.go",

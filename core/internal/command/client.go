@@ -57,7 +57,7 @@ func (c *Client) Review(now mono.Time, session wire.SessionID, again bool) {
 		if late {
 			c.refuse(call.command.ID, wire.TimedOut, fmt.Sprintf(
 				"the cluster did not confirm the call within %s, though it may still take effect; "+
-					"a node may be unreachable or unable to write its disk", timeLimit))
+					"a node may be unreachable, or its disk very slow", timeLimit))
 		}
 		return late
 	})
@@ -79,7 +79,7 @@ func (c *Client) Replied(reply *wire.Reply) {
 	call := c.calls[i]
 	c.calls = slices.Delete(c.calls, i, i+1)
 	// The earlier master may have the write on its disk, and bring it along when it returns.
-	if refusal := reply.Answer.Refusal; refusal != nil && call.strayed && call.command.Get == "" {
+	if refusal := reply.Answer.Refusal; refusal != nil && call.strayed && refusal.Code != wire.NotStored && call.command.Get == "" {
 		c.refuse(reply.Command, wire.TimedOut, "the master changed during the call, which may still take effect; the new one says: "+refusal.Reason)
 		return
 	}

@@ -60,16 +60,37 @@ func (d *Desk) Submit(from wire.Member, submit *wire.Submit) {
 }
 
 // Review decides the commands that have arrived, unless a node is expected. It releases an answer,
-// be it to a read or a refusal, once every member has stored all that the answer rests on.
+// be it to a read or a refusal, once all that the answer rests on is committed.
 func (d *Desk) Review() {
 	for _, t := range d.tickets {
 		if t.answer == nil && len(d.log.State().Expected) == 0 {
 			answer := d.execute(t.command)
 			t.answer, t.index = &answer, d.log.State().Index
 		}
-		if t.answer != nil && !t.answered && t.index <= d.log.Committed() {
-			t.answered = true
-			d.out.Send(&wire.Reply{Command: t.command.ID, Answer: *t.answer}, t.from.Node)
+		switch {
+		case t.answer == nil || t.answered:
+		case t.index <= d.log.Committed():
+			d.reply(t, *t.answer)
+		case d.log.Unwritable():
+			// The command still took effect: unloading a model is how a user comes to free the disk.
+			d.reply(t, unconfirmed(*t.answer, d.log.Unstored()))
 		}
 	}
+}
+
+func (d *Desk) reply(t *ticket, answer wire.Answer) {
+	t.answered = true
+	d.out.Send(&wire.Reply{Command: t.command.ID, Answer: answer}, t.from.Node)
+}
+
+// unconfirmed marks an answer that rests on records which no disk has. A refusal keeps its reason.
+func unconfirmed(answer wire.Answer, unstored *wire.Refusal) wire.Answer {
+	switch {
+	case unstored == nil:
+	case answer.Refusal == nil:
+		answer.Refusal = unstored
+	default:
+		answer = wire.Answer{Refusal: &wire.Refusal{Code: unstored.Code, Reason: answer.Refusal.Reason + "; besides, " + unstored.Reason}}
+	}
+	return answer
 }

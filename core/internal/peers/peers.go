@@ -172,7 +172,8 @@ func (t *Table) Beat(now mono.Time, peer *Peer, beat wire.Heartbeat) (news bool)
 	case !hearsUs:
 		t.unlink(peer, "it does not hear this node")
 	}
-	return beat.Hears != was.Hears || beat.Standing != was.Standing || beat.Stored != was.Stored || beat.Leaving != was.Leaving
+	return beat.Hears != was.Hears || beat.Standing != was.Standing || beat.Stored != was.Stored || beat.Leaving != was.Leaving ||
+		beat.DiskError != was.DiskError
 }
 
 // Read takes in a reading.

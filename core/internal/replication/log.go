@@ -1,6 +1,7 @@
 package replication
 
 import (
+	"fmt"
 	"math"
 	"slices"
 
@@ -115,17 +116,41 @@ func (l *Log) Prune(now mono.Time) {
 	}
 }
 
-// Committed returns the index up to which every member has stored the log.
+// Committed returns the index up to which the log is stored by every member that can write its
+// disk, and by one member at least.
 func (l *Log) Committed() uint64 {
-	committed := uint64(math.MaxUint64)
+	byAll, byOne := uint64(math.MaxUint64), uint64(0)
 	for _, member := range l.State().Members {
 		if !l.follows(member) {
 			return 0
 		}
 		peer, _ := l.peers.Alive(member)
-		committed = min(committed, peer.Heartbeat.Stored)
+		byOne = max(byOne, peer.Heartbeat.Stored)
+		if peer.Heartbeat.DiskError == "" {
+			byAll = min(byAll, peer.Heartbeat.Stored)
+		}
 	}
-	return committed
+	return min(byAll, byOne)
+}
+
+// Unwritable reports whether no member can write its disk.
+func (l *Log) Unwritable() bool {
+	for peer := range l.peers.Members(l.State()) {
+		if peer.Heartbeat.DiskError == "" {
+			return false
+		}
+	}
+	return true
+}
+
+// Unstored returns why the master's disk lacks some of the records, or nil if it has them all.
+func (l *Log) Unstored() *wire.Refusal {
+	if l.replica.RecordsStored() {
+		return nil
+	}
+	return &wire.Refusal{Code: wire.NotStored, Reason: fmt.Sprintf(
+		"no node can write its event log, so changes take effect but a restart would undo them; "+
+			"they are stored once a disk has room or is mended (on node %s: %s)", l.peers.Self.Node.Short(), l.replica.DiskError())}
 }
 
 // Flush sends the new entries to the members, and the whole state to those who asked.

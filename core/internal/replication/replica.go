@@ -19,13 +19,10 @@ const (
 	snapshotEvery = 256
 	// diskRetry spaces the attempts to write to a disk that fails.
 	diskRetry = time.Second
+	// writeLimit is how long a write may take before its disk counts as failing. It leaves a call
+	// the time to be answered without that disk.
+	writeLimit = 10 * time.Second
 )
-
-// position is a place in one session's log.
-type position struct {
-	session wire.SessionID
-	index   uint64
-}
 
 // A Replica is a node's copy of the state. Entries take effect at once and reach the disk later:
 // only answers to commands wait for that.
@@ -38,9 +35,10 @@ type Replica struct {
 	unwritten []wire.Entry
 	rewrite   bool // the next write must be a snapshot
 	onDisk    int  // entries since the last snapshot
-	writing   *position
-	stored    position
-	failing   bool
+	writing   *wire.State
+	writeBy   mono.Time
+	stored    wire.State // as of the last write that succeeded
+	diskError string
 	retryAt   mono.Time
 }
 
@@ -51,7 +49,7 @@ func NewReplica(snapshot wire.State, entries []wire.Entry, out *outbox.Outbox) *
 	}
 	// Whatever served these wishes, this run of the node has to hear of it afresh.
 	snapshot.Session, snapshot.Instances = wire.SessionID{}, nil
-	return &Replica{State: snapshot, Retained: wire.Log{Snapshot: snapshot}, out: out}
+	return &Replica{State: snapshot, Retained: wire.Log{Snapshot: snapshot}, out: out, stored: snapshot}
 }
 
 // Progress returns how much of a session's log the replica has applied and stored.
@@ -59,8 +57,8 @@ func (r *Replica) Progress(session wire.SessionID) (applied, stored uint64) {
 	if r.State.Session == session {
 		applied = r.State.Index
 	}
-	if r.stored.session == session {
-		stored = r.stored.index
+	if r.stored.Session == session {
+		stored = r.stored.Index
 	}
 	return applied, stored
 }
@@ -126,18 +124,43 @@ func (r *Replica) Flush(now mono.Time) {
 		r.onDisk += len(r.unwritten)
 	}
 	r.unwritten, r.rewrite = nil, false
-	r.writing = &position{r.State.Session, r.State.Index}
+	r.writing, r.writeBy = new(r.State), now.Add(writeLimit)
+	r.Watch(now)
+}
+
+// Watch gives up waiting for a write that hangs.
+func (r *Replica) Watch(now mono.Time) {
+	if r.writing != nil && r.diskError == "" && r.out.Due(now, r.writeBy) {
+		r.fail("a write has not ended after " + writeLimit.String())
+	}
 }
 
 // Written takes in the result of the write in flight.
 func (r *Replica) Written(now mono.Time, err string) {
 	if err == "" {
-		r.stored = *r.writing
+		r.stored, r.diskError = *r.writing, ""
 	} else {
 		r.unwritten, r.rewrite, r.retryAt = nil, true, now.Add(diskRetry)
-		if !r.failing {
-			r.out.Note(effect.NoteDisk, "cannot write the event log, so management calls will time out until that is mended: %s", err)
-		}
+		r.fail(err)
 	}
-	r.writing, r.failing = nil, err != ""
+	r.writing = nil
+}
+
+// fail keeps the first cause, since later ones differ only in the names of files.
+func (r *Replica) fail(cause string) {
+	if r.diskError == "" {
+		r.diskError = cause
+		r.out.Note(effect.NoteDisk, "cannot write the event log, so this node would forget changes if it restarted: %s", cause)
+	}
+}
+
+// DiskError says why the event log cannot be written. It is empty once a write has succeeded.
+func (r *Replica) DiskError() string { return r.diskError }
+
+// RecordsStored reports whether the disk has all of the state that outlives a session.
+func (r *Replica) RecordsStored() bool { return wire.Same(records(r.State), records(r.stored)) }
+
+func records(s wire.State) wire.State {
+	s.Session, s.Index, s.Members, s.Expected, s.Instances = wire.SessionID{}, 0, nil, nil, nil
+	return s
 }

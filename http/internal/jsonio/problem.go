@@ -42,6 +42,7 @@ var statuses = map[wire.RefusalCode]int{
 	wire.Busy:        http.StatusTooManyRequests,
 	wire.Unavailable: http.StatusServiceUnavailable,
 	wire.TimedOut:    http.StatusGatewayTimeout,
+	wire.NotStored:   http.StatusInsufficientStorage,
 }
 
 // AsProblem gives any error a status.

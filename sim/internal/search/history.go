@@ -39,7 +39,7 @@ var register = porcupine.Model{
 		switch {
 		case call.Command.Place != nil:
 			return true, code != wire.NoFit
-		case code == wire.TimedOut:
+		case call.Uncertain():
 			return true, exists && call.Command.Delete == ""
 		default:
 			return exists == (code == ""), exists && call.Command.Delete == ""
@@ -54,7 +54,7 @@ func (r *run) wantLinearizable() {
 	histories := map[wire.InstanceID][]porcupine.Operation{}
 	for _, call := range r.Calls() {
 		operation := porcupine.Operation{Input: call, Call: int64(call.StartedAt), Return: int64(call.EndedAt)}
-		if call.Code() == wire.TimedOut {
+		if call.Uncertain() {
 			operation.Return = math.MaxInt64
 		}
 		histories[call.Instance()] = append(histories[call.Instance()], operation)

@@ -96,6 +96,9 @@ func (c *Call) Code() wire.RefusalCode {
 	return c.Answer.Refusal.Code
 }
 
+// Uncertain reports whether the call has ended without saying if its effect lasts.
+func (c *Call) Uncertain() bool { return c.Code() == wire.TimedOut || c.Code() == wire.NotStored }
+
 // Want lets the call end, and wants the given refusal, or success if that is empty.
 func (c *Call) Want(code wire.RefusalCode) wire.Answer {
 	c.world.t.Helper()

@@ -69,6 +69,9 @@ func (n *Node) take(now mono.Time, in input.Input) {
 		n.files.Listed(now, in)
 	case input.Copied:
 		n.files.Copied(now, in)
+	case input.Verified:
+		n.files.Verified(in)
+		n.worker.Verified(in)
 	case input.Deleted:
 		n.files.Deleted(in)
 	case input.Order:

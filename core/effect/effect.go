@@ -69,6 +69,7 @@ type Source struct {
 type (
 	// Fetch lists a model's files, and readies a folder with room for those that the shares need.
 	// It asks From only if the disk has no list. After a failure it may be repeated.
+	// A file that may have changed since its hash was last checked is checked first.
 	Fetch struct {
 		Fetch  FetchID
 		Card   wire.Card
@@ -88,6 +89,15 @@ type (
 	}
 	// EndFetch stops whatever a Fetch is doing, and keeps what has arrived.
 	EndFetch struct{ Fetch FetchID }
+	// Verify checks files against their hashes although they seem unchanged: for a runner those of a
+	// share in Dir, unless that was done lately, and for a pull all that the node has of the model.
+	Verify struct {
+		Model  wire.ModelID
+		Runner RunnerID
+		Dir    string
+		Share  wire.Share
+		Pull   wire.CommandID
+	}
 	// Delete removes a model's files from every writable directory.
 	Delete struct{ Model wire.ModelID }
 	// PrepareEngine builds the environment for runners of a stack, unless it exists.
@@ -176,6 +186,7 @@ const (
 	NoteDelegated  NoteKind = "delegated"  // A prompt went to a linked instance.
 	NoteTakenBack  NoteKind = "taken_back" // That failed.
 	NoteTransfer   NoteKind = "transfer"   // A source of a model's files has failed.
+	NoteDamage     NoteKind = "damage"     // A file of a model on this node is damaged, or is sound again.
 	NoteUnreadable NoteKind = "unreadable" // A message was dropped.
 	NoteDisk       NoteKind = "disk"       // The event log could not be written.
 	NoteOverslept  NoteKind = "overslept"  // The node was woken late.
@@ -190,6 +201,7 @@ func (Refuse) effect()        {}
 func (Fetch) effect()         {}
 func (Copy) effect()          {}
 func (EndFetch) effect()      {}
+func (Verify) effect()        {}
 func (Delete) effect()        {}
 func (PrepareEngine) effect() {}
 func (StartRunner) effect()   {}

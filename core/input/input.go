@@ -97,7 +97,7 @@ type TransferFailure struct {
 // From preparations.
 type (
 	// Listed answers an [effect.Fetch]. Files are in order of path, and those in Held are whole
-	// in Dir. A complete copy has no files to list.
+	// in Dir. A complete copy has no files to list, and is good for the shares that were asked for.
 	Listed struct {
 		Fetch         effect.FetchID
 		Dir, Revision string
@@ -121,6 +121,12 @@ type (
 	Fetched struct {
 		Fetch effect.FetchID
 		Err   string
+	}
+	// Verified answers an [effect.Verify], after a Scanned. Err names a damaged file, if there is one.
+	Verified struct {
+		Runner effect.RunnerID
+		Pull   wire.CommandID
+		Err    string
 	}
 	// Deleted answers an [effect.Delete], after a Scanned. Err is empty on success.
 	Deleted struct {
@@ -204,6 +210,7 @@ func (Downloading) input()    {}
 func (Order) input()          {}
 func (Listed) input()         {}
 func (Copied) input()         {}
+func (Verified) input()       {}
 func (Deleted) input()        {}
 func (Fetched) input()        {}
 func (EnginePrepared) input() {}

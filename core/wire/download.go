@@ -83,7 +83,8 @@ const (
 	FileHeld                     // It has it, verified.
 )
 
-// A Pull asks a node to download a model, for as long as the asker's reading lists it.
+// A Pull asks every node to verify its files of a model, and Node, if set, to download the model. It
+// stands for as long as the asker's reading lists it.
 type Pull struct {
 	ID   CommandID `cbor:"1,keyasint"`
 	Node NodeID    `cbor:"2,keyasint"`

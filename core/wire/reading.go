@@ -20,6 +20,10 @@ type Reading struct {
 
 	Pulls    []Pull    `cbor:"15,keyasint,omitempty"`
 	Setbacks []Setback `cbor:"16,keyasint,omitempty"`
+	// Verified are the pulls for which the node has checked its files.
+	Verified []CommandID `cbor:"40,keyasint,omitempty"`
+	// Mending are the models whose damaged files it is fetching again.
+	Mending []ModelID `cbor:"41,keyasint,omitempty"`
 }
 
 // A Demand says that a node has requests, waiting or being answered, for a model that is loaded on

@@ -11,6 +11,32 @@ type Shelf struct {
 	// An Offline node takes files from its peers only, and one with NoDownloads from nowhere.
 	Offline     bool `cbor:"5,keyasint,omitempty"`
 	NoDownloads bool `cbor:"6,keyasint,omitempty"`
+	// Damage is that of the models of which the node has no sound copy.
+	Damage []Damage `cbor:"7,keyasint,omitempty"`
+}
+
+// Damage is a file of a model that is not what it should be. It counts as missing.
+type Damage struct {
+	Model ModelID `cbor:"1,keyasint"`
+	Dir   string  `cbor:"2,keyasint"`
+	Path  string  `cbor:"3,keyasint"`
+	// Reason is what is wrong with it, as in "it does not match its hash".
+	Reason string `cbor:"4,keyasint"`
+}
+
+func (d Damage) String() string { return d.Dir + "/" + d.Path + " is damaged: " + d.Reason }
+
+// Remedy is what a user can do about damage that a node cannot mend by itself.
+func (d Damage) Remedy() string {
+	return `restore the file, or run "exo pull ` + string(d.Model) + `" on a node that can reach the hub`
+}
+
+// DamageOf returns the first damaged file of a model.
+func (s Shelf) DamageOf(model ModelID) (Damage, bool) {
+	if i := slices.IndexFunc(s.Damage, func(d Damage) bool { return d.Model == model }); i >= 0 {
+		return s.Damage[i], true
+	}
+	return Damage{}, false
 }
 
 // Model returns the complete copy of a model.

@@ -39,7 +39,7 @@ const lowDisk = 2 << 30
 func (c Cluster) warnings(facts Facts, members []core.NodeView) []Warning {
 	all := slices.Concat(
 		c.aboutInstances(facts.View), c.aboutInstanceLinks(facts.View),
-		c.aboutFiles(), c.aboutEventLogs(members), c.aboutPeers(facts), c.aboutLinks(), c.aboutNodes(), c.aboutMacs(facts.View, members))
+		c.aboutFiles(), c.aboutDamage(members), c.aboutEventLogs(members), c.aboutPeers(facts), c.aboutLinks(), c.aboutNodes(), c.aboutMacs(facts.View, members))
 	if !c.Keyed {
 		all = append(all, Warning{
 			Code: "no_key", Severity: Notice, Message: "This cluster has no key, so anyone who can reach it on the local network can use it and join it.",
@@ -88,6 +88,22 @@ func (c Cluster) aboutFiles() (all []Warning) {
 				Code: "low_disk", Severity: Degraded, Message: fmt.Sprintf("%s has only %s of disk left for models.", n.Name, Size(n.DiskFreeBytes)),
 				Fix: `Delete a model with "exo rm", or add a directory to EXO_MODELS_DIRS.`,
 			})
+		}
+	}
+	return all
+}
+
+func (c Cluster) aboutDamage(members []core.NodeView) (all []Warning) {
+	for _, member := range members {
+		for _, d := range member.Reading.Shelf.Damage {
+			w := Warning{
+				Code: "damaged_file", Severity: Broken, Message: fmt.Sprintf("On %s, %s.", c.Name(member.Node), d),
+				Fix: "Restore the file, or fetch it again on a node that can reach the hub:", Command: "exo pull " + ShellWord(string(d.Model)),
+			}
+			if slices.Contains(member.Reading.Mending, d.Model) {
+				w.Severity, w.Fix, w.Command = Degraded, "The node is fetching it again. If this recurs, check its disk.", ""
+			}
+			all = append(all, w)
 		}
 	}
 	return all

@@ -52,6 +52,9 @@ func TestEachTroubleGetsOneWarningThatNamesItsFix(t *testing.T) {
 		}},
 		{"download_failed", "exo pull org/x", func(_ *Facts, _, b reading) { b.Setbacks = []wire.Setback{{Model: "org/x", Err: "404"}} }},
 		{"low_disk", "exo rm", func(_ *Facts, _, b reading) { b.Shelf = wire.Shelf{DiskTotal: 1 << 40, DiskAvailable: 1 << 20} }},
+		{"damaged_file", "On studio-b, /m/w is damaged: it is empty", func(_ *Facts, _, b reading) {
+			b.Shelf.Damage = []wire.Damage{{Model: "org/x", Dir: "/m", Path: "w", Reason: "it is empty"}}
+		}},
 		{"log_unwritable", "studio-b cannot write", func(f *Facts, _, _ reading) { f.View.Nodes[1].DiskError = "no space left" }},
 		{"peer_unreachable", "UDP", func(f *Facts, _, _ reading) {
 			f.Problems = []PeerProblem{{Addr: "x:1", Reason: "it cannot be reached (timeout): check"}}

@@ -256,6 +256,22 @@ var mutants = []mutant{
 		"AsIs: asIs}", "AsIs: asIs && false}",
 	},
 	{
+		"go on serving damaged weights", internal + "worker/supplies.go",
+		"r != nil && in.Err != \"\"", "r != nil && false",
+	},
+	{
+		"end a pull before the copies are verified", internal + "transfer/pulls.go",
+		"case busy:", "case busy && false:",
+	},
+	{
+		"mend again and again", internal + "transfer/mend.go",
+		"false, now.Add(mendEvery)", "false, now.Add(time.Second)",
+	},
+	{
+		"refuse a request while its model is being mended", internal + "dispatch/route.go",
+		"\tcase mending:\n", "",
+	},
+	{
 		"let a share grow without room", internal + "transfer/claims.go",
 		"Shares: f.shares, AsIs", "AsIs",
 	},

@@ -217,4 +217,3 @@ func TestALogHasOneUser(t *testing.T) {
 		t.Error("a closed log took a write")
 	}
 }
-

@@ -1,6 +1,7 @@
 package models
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,17 +19,29 @@ func (t *Transfer) Copy(ctx context.Context, path string, from Source) error {
 	if err := os.MkdirAll(filepath.Dir(f.in(t.Dir)), 0o755); err != nil {
 		return err
 	}
+	if err := t.copyFrom(ctx, f, from); err != nil {
+		return err
+	}
+	t.store.trust(t.Dir, f)
+	return nil
+}
+
+func (t *Transfer) copyFrom(ctx context.Context, f file, from Source) error {
 	switch {
 	case from.Peer != nil:
 		return t.copyFromPeer(ctx, f, from)
 	case from.Hub && t.store.mayUseHub():
 		r := &repo{hub: t.store.hub, id: t.id, commit: t.Revision}
 		if err := r.download(ctx, f, t.Dir); err != nil {
-			return r.explain(fmt.Errorf("%s: %w", path, err))
+			return r.explain(fmt.Errorf("%s: %w", f.Path, err))
 		}
 		return nil
 	}
-	return unknown("%s lacks %s, and this node may not download: start without --offline and --no-downloads", t.Dir, path)
+	lack := t.Dir + " lacks " + f.Path
+	if damage := t.store.damageIn(t.Dir, t.id, []file{f}); len(damage) > 0 {
+		lack = damage[0].String()
+	}
+	return unknown("%s, and this node may not download: start without --offline and --no-downloads", lack)
 }
 
 func (r *repo) download(ctx context.Context, f file, dir string) error {
@@ -69,6 +82,10 @@ func (t *Transfer) copyFromPeer(ctx context.Context, f file, source Source) (err
 			}
 			return err
 		})
+	}
+	if errors.Is(err, errWrongHash) && !matches(f.Path, settingsPatterns) {
+		// The peer may not know, and would send the same again to everyone.
+		err = cmp.Or(source.Peer.verify(ctx, card, f), err)
 	}
 	if err != nil {
 		return fmt.Errorf("copying %s of %s: %w", f.Path, t.id, err)

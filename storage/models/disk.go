@@ -47,12 +47,18 @@ func (s *Store) chooseRoot(id wire.ModelID, files []file) (root, error) {
 			continue
 		}
 		dir := root.folderOf(id)
-		if _, ours := sizeOf(filepath.Join(dir, manifestFile)); !ours && s.inspect(root, id).flaw == nil {
-			// They may be the only copy of somebody's training.
-			shortfalls = append(shortfalls, dir+" holds other weights, which exo did not download and will not replace: rename it")
-			continue
+		if _, ours := sizeOf(filepath.Join(dir, manifestFile)); !ours {
+			// Its weights may be the only copy of somebody's training.
+			switch found := s.inspect(root, id); {
+			case found.flaw == nil:
+				shortfalls = append(shortfalls, dir+" holds other weights, which exo did not download and will not replace: rename it")
+				continue
+			case found.complete:
+				shortfalls = append(shortfalls, found.damage[0].String()+", in a folder that exo did not download and will not replace: restore the file, or rename the folder")
+				continue
+			}
 		}
-		candidates = append(candidates, candidate{root, bytesNeeded(dir, files)})
+		candidates = append(candidates, candidate{root, s.bytesNeeded(dir, files)})
 	}
 	if len(candidates) == 0 && len(shortfalls) > 0 {
 		return root{}, errors.New(strings.Join(shortfalls, "; "))
@@ -70,8 +76,8 @@ func (s *Store) chooseRoot(id wire.ModelID, files []file) (root, error) {
 	return root{}, noRoom(id, shortfalls...)
 }
 
-func bytesNeeded(dir string, files []file) int64 {
-	return totalSize(files) - bytesOnDisk(dir, files) + spareBytes
+func (s *Store) bytesNeeded(dir string, files []file) int64 {
+	return totalSize(files) - s.bytesPresent(dir, files) + spareBytes
 }
 
 func (s *Store) checkRoom(r root, needs int64) error {

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"hash"
 	"io"
+	"io/fs"
 	"os"
 )
 
@@ -34,7 +35,7 @@ type origin func(ctx context.Context, name string, from, to int64, use func(star
 var errWrongHash = errors.New("its content does not match its hash")
 
 // download has complete finish a file's partial copy. It gives the file its name only when the hash
-// is right and the content is durable.
+// is right and the content is durable. A file that has the name by then is a damaged one.
 func download(ctx context.Context, f file, dir string, complete func(*partial) error) error {
 	out, err := os.OpenFile(f.in(dir)+partialSuffix, os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o644)
 	if err != nil {
@@ -57,6 +58,9 @@ func download(ctx context.Context, f file, dir string, complete func(*partial) e
 		err = out.Sync()
 	}
 	if err := errors.Join(err, out.Close()); err != nil {
+		return err
+	}
+	if err := os.Rename(f.in(dir), f.in(dir)+damagedSuffix); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	return os.Rename(out.Name(), f.in(dir))
@@ -126,15 +130,16 @@ func (f file) matchesDigest(digest hash.Hash) bool {
 	return hex.EncodeToString(digest.Sum(nil)) == f.Hash
 }
 
-func (f file) matchesContent(ctx context.Context, path string) bool {
+// hashesRight shows work all that it reads.
+func (f file) hashesRight(ctx context.Context, path string, work io.Writer) (bool, error) {
 	in, err := os.Open(path)
 	if err != nil {
-		return false
+		return false, err
 	}
 	defer func() { _ = in.Close() }()
 	digest := f.newDigest()
-	_, err = hashAll(ctx, digest, in)
-	return err == nil && f.matchesDigest(digest)
+	_, err = hashAll(ctx, digest, io.TeeReader(in, work))
+	return err == nil && f.matchesDigest(digest), err
 }
 
 // hashAll reads a file into a digest, in steps so that it can be cancelled.

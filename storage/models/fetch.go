@@ -61,6 +61,7 @@ func (s *Store) Delete(id wire.ModelID) (err error) {
 	for _, r := range s.roots {
 		if found := s.inspect(r, id); s.mayChange(r, id) && (found.flaw == nil || found.part != nil) {
 			err = errors.Join(err, os.RemoveAll(r.folderOf(id)))
+			s.verdicts.forget(r.folderOf(id))
 		}
 	}
 	return err

@@ -25,7 +25,7 @@ func isBegun(dir string, id wire.ModelID, files []file) bool {
 }
 
 // describePart describes an incomplete folder.
-func describePart(dir string, id wire.ModelID, present []file) *wire.Part {
+func (s *Store) describePart(dir string, id wire.ModelID, present []file) *wire.Part {
 	part := &wire.Part{Card: wire.Card{Model: id}, Dir: dir, Bytes: totalSize(present)}
 	m, err := readManifest(dir)
 	if err != nil {
@@ -41,9 +41,9 @@ func describePart(dir string, id wire.ModelID, present []file) *wire.Part {
 		part.Card = card
 	}
 	part.Card.Revision, part.Card.Stamp = m.Revision, m.Stamp
-	part.Bytes, part.Total, part.Files = bytesOnDisk(dir, m.Files), totalSize(m.Files), len(m.Files)
+	part.Bytes, part.Total, part.Files = s.bytesPresent(dir, m.Files), totalSize(m.Files), len(m.Files)
 	for _, f := range m.Files {
-		if _, whole := f.onDisk(dir); whole {
+		if _, whole := s.present(dir, f); whole {
 			part.Held = append(part.Held, f.Path)
 		}
 	}
@@ -85,7 +85,8 @@ func listFiles(dir string, descend bool) ([]file, string, error) {
 		if err != nil {
 			continue // A broken link, or a file that was just renamed.
 		}
-		fmt.Fprintln(&fingerprint, entry.Name(), info.Size(), info.ModTime().UnixNano())
+		state, _, _ := stateOf(file{Path: entry.Name()}, dir)
+		fmt.Fprintln(&fingerprint, entry.Name(), info.ModTime().UnixNano(), state)
 		if info.Mode().IsRegular() && !strings.HasPrefix(entry.Name(), ".") {
 			files = append(files, file{Path: entry.Name(), Size: info.Size()})
 		}

@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"exo/core/wire"
 )
@@ -83,9 +85,9 @@ func (r listing) described() (files []wire.File) {
 }
 
 // takeOver puts a folder under the listing's manifest, and returns the files that it lacks. Whatever
-// another tool or another commit left there is kept if its hash is right. keepEdits is for a node that
-// might get no other copy of an edited file.
-func (r listing) takeOver(ctx context.Context, dir string, keepEdits bool) (missing []file, err error) {
+// another tool or another commit left there is kept if its hash is right. A damaged file stays until
+// there is another to take its place.
+func (s *Store) takeOver(ctx context.Context, dir string, r listing) (missing []file, err error) {
 	former, err := readManifest(dir)
 	if errors.Is(err, errNewerManifest) {
 		return nil, err
@@ -96,15 +98,27 @@ func (r listing) takeOver(ctx context.Context, dir string, keepEdits bool) (miss
 			return nil, err
 		}
 	}
-	// In a folder that has all its files and is no model, an edit is the likely cause.
+	kept := slices.DeleteFunc(slices.Clone(r.Files), func(f file) bool { return !slices.Contains(former.Files, f) })
+	anyDamage := s.verifyAll(ctx, dir, kept, time.Time{}, parallelFiles) != nil
+	// In a folder that has all its files and is no model, an edit is the likely cause, unless damage
+	// is. Otherwise edits stay on a node that might get no other copy.
 	_, finished := former.filesIn(dir)
+	keepEdits := anyDamage || (!finished && !s.mayUseHub())
+	var damaged []file
 	for _, f := range r.Files {
-		if _, edited := f.editedIn(dir); edited && keepEdits && !finished && slices.Contains(former.Files, f) {
-			continue
-		}
 		size, exists := sizeOf(f.in(dir))
-		if !exists || size != f.Size || !slices.Contains(former.Files, f) && !f.matchesContent(ctx, f.in(dir)) {
+		switch _, edited := f.editedIn(dir); {
+		case slices.Contains(kept, f) && s.damageOf(dir, f) != "":
+			damaged = append(damaged, f)
+		case slices.Contains(kept, f) && edited && keepEdits:
+		case !exists || size != f.Size:
 			missing = append(missing, f)
+		case !slices.Contains(kept, f):
+			if sound, _ := f.hashesRight(ctx, f.in(dir), io.Discard); sound {
+				s.trust(dir, f)
+			} else {
+				missing = append(missing, f)
+			}
 		}
 	}
 	if ctx.Err() != nil {
@@ -122,5 +136,5 @@ func (r listing) takeOver(ctx context.Context, dir string, keepEdits bool) (miss
 	if err := writeHeaders(dir, r.Headers); err != nil {
 		return nil, err
 	}
-	return missing, writeManifest(dir, r)
+	return append(missing, damaged...), writeManifest(dir, r)
 }

@@ -2,12 +2,14 @@ package models
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"exo/core/wire"
 )
@@ -17,6 +19,8 @@ type inspection struct {
 	fingerprint string
 	model       wire.LocalModel
 	part        *wire.Part // set if a download has left the folder incomplete
+	damage      []wire.Damage
+	complete    bool // but for the damage
 	flaw        error
 }
 
@@ -33,6 +37,7 @@ func (s *Store) Scan() wire.Shelf {
 				continue
 			}
 			found := s.inspect(r, id)
+			shelf.Damage = append(shelf.Damage, found.damage...)
 			if _, listed := shelf.Part(id); found.flaw == nil {
 				shelf.Models = append(shelf.Models, found.model)
 			} else if found.part != nil && !listed {
@@ -41,11 +46,26 @@ func (s *Store) Scan() wire.Shelf {
 		}
 	}
 	shelf.Parts = slices.DeleteFunc(shelf.Parts, func(part wire.Part) bool { return shelf.Holds(part.Card.Model) })
+	shelf.Damage = slices.DeleteFunc(shelf.Damage, func(d wire.Damage) bool { return shelf.Holds(d.Model) })
 	slices.SortFunc(shelf.Models, func(a, b wire.LocalModel) int { return cmp.Compare(a.Card.Model, b.Card.Model) })
 	if disk, err := s.diskSpace(s.config.DefaultDir); err == nil {
 		shelf.DiskTotal, shelf.DiskAvailable = disk.total, disk.available
 	}
 	return shelf
+}
+
+// lookUpVerified is lookUp for a copy whose shares are about to be loaded. It reads the files that
+// may have changed since they were last checked.
+func (s *Store) lookUpVerified(ctx context.Context, want wire.Card, shares []wire.Share) (wire.LocalModel, error) {
+	for checked := ""; ctx.Err() == nil; {
+		model, err := s.lookUp(want)
+		if err != nil || model.Dir == checked {
+			return model, err
+		}
+		checked = model.Dir
+		_ = s.verifyAll(ctx, checked, expectedFor(checked, shares), time.Time{}, parallelFiles) // The next look sees any damage.
+	}
+	return wire.LocalModel{}, context.Cause(ctx)
 }
 
 // lookUp returns the first complete copy that a card accepts.
@@ -63,7 +83,9 @@ func (s *Store) lookUp(want wire.Card) (wire.LocalModel, error) {
 			return model, nil
 		}
 		if flaw == nil && !errors.Is(err, fs.ErrNotExist) {
-			flaw = fmt.Errorf("%s cannot be used (%w)", r.folderOf(id), err)
+			if flaw = err; len(found.damage) == 0 { // Damage names its folder.
+				flaw = fmt.Errorf("%s cannot be used (%w)", r.folderOf(id), err)
+			}
 		}
 	}
 	return wire.LocalModel{}, cmp.Or(flaw, fmt.Errorf("%s is in no models directory", id))
@@ -83,6 +105,7 @@ func (s *Store) inspect(r root, id wire.ModelID) inspection {
 	if err != nil {
 		return inspection{flaw: err}
 	}
+	fingerprint += fmt.Sprint(s.verdicts.changes.Load())
 	s.mu.Lock()
 	last, ok := s.inspections[dir]
 	s.mu.Unlock()
@@ -93,13 +116,20 @@ func (s *Store) inspect(r root, id wire.ModelID) inspection {
 	if _, mayPass := errors.AsType[*fs.PathError](err); mayPass {
 		return inspection{flaw: err}
 	}
+	found, readOnly := inspection{fingerprint: fingerprint, complete: err == nil}, !s.mayChange(r, id)
+	if found.complete || isBegun(dir, id, files) {
+		found.damage = s.glance(dir, id, found.complete)
+	}
+	if len(found.damage) > 0 {
+		err = errors.New(found.damage[0].String())
+	}
 	if r.hubCache {
 		card.Revision = filepath.Base(dir)
 	}
-	found, readOnly := inspection{fingerprint: fingerprint, flaw: err}, !s.mayChange(r, id)
+	found.flaw = err
 	found.model = wire.LocalModel{Card: card, Dir: dir, Bytes: totalSize(files), ReadOnly: readOnly}
 	if err != nil && !readOnly && !errors.Is(err, errNewerManifest) && isBegun(dir, id, files) {
-		found.part = describePart(dir, id, files)
+		found.part = s.describePart(dir, id, files)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -72,13 +72,15 @@ func writeManifest(dir string, list listing) error {
 
 func (m manifest) weights() wire.Card { return wire.Card{Revision: m.Revision, Stamp: m.Stamp} }
 
+func (m manifest) find(path string) (file, bool) { return source{files: m.Files}.find(path) }
+
 // holds reports whether a file is listed, and whole in the folder.
 func (m manifest) holds(dir, path string) bool {
-	i := slices.IndexFunc(m.Files, func(f file) bool { return f.Path == path })
-	if i < 0 {
+	f, listed := m.find(path)
+	if !listed {
 		return false
 	}
-	_, whole := m.Files[i].onDisk(dir)
+	_, whole := f.onDisk(dir)
 	return whole
 }
 
@@ -107,28 +109,25 @@ func (f file) editedIn(dir string) (size int64, edited bool) {
 // onDisk returns how much of a file is in a folder, and whether it is there under its own name.
 func (f file) onDisk(dir string) (bytes int64, whole bool) {
 	// In this order, a file that is renamed meanwhile is still seen.
-	partial, _ := sizeOf(f.in(dir) + partialSuffix)
-	if gaps, ok := readGaps(f, dir); ok {
-		partial = f.Size - gaps.bytes()
-	}
+	partial := f.partialIn(dir)
 	if size, ok := sizeOf(f.in(dir)); ok && size == f.Size {
 		return size, true
 	}
 	if _, edited := f.editedIn(dir); edited {
 		return f.Size, true
 	}
-	if partial > f.Size {
-		return 0, false
-	}
 	return partial, false
 }
 
-func bytesOnDisk(dir string, files []file) (total int64) {
-	for _, f := range files {
-		bytes, _ := f.onDisk(dir)
-		total += bytes
+// partialIn returns how much of a file a download has brought so far.
+func (f file) partialIn(dir string) int64 {
+	if gaps, ok := readGaps(f, dir); ok {
+		return f.Size - gaps.bytes()
 	}
-	return total
+	if size, _ := sizeOf(f.in(dir) + partialSuffix); size <= f.Size {
+		return size
+	}
+	return 0
 }
 
 func (f file) in(dir string) string { return filepath.Join(dir, filepath.FromSlash(f.Path)) }

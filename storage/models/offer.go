@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"slices"
+	"time"
 
 	"exo/core/wire"
 )
@@ -24,7 +25,9 @@ func (s *Store) folderFor(q question) (dir string, weights wire.Card, err error)
 		// Judging a folder that changes with every write would mean reading it again each time.
 		dir := r.folderOf(q.Model)
 		if m, err := readManifest(dir); err == nil && q.Path != "" && m.Revision == q.Revision && q.card().Accepts(m.weights()) && m.holds(dir, q.Path) {
-			return dir, m.weights(), nil
+			if f, _ := m.find(q.Path); s.damageOf(dir, f) == "" {
+				return dir, m.weights(), nil
+			}
 		}
 	}
 	model, absence := s.lookUp(q.card())
@@ -39,7 +42,8 @@ func (s *Store) folderFor(q question) (dir string, weights wire.Card, err error)
 	return "", wire.Card{}, absence
 }
 
-func (s *Store) fileFor(q question) (*os.File, error) {
+// fileFor opens the file that a question is about, unless it is damaged. It shows work all that it reads.
+func (s *Store) fileFor(ctx context.Context, q question, work io.Writer) (*os.File, error) {
 	refusal := fmt.Errorf("bytes %d to %d of %q are no part of a model", q.From, q.To, q.Path)
 	if !needed(q.Path) || q.From < 0 || q.To < q.From {
 		return nil, refusal
@@ -50,6 +54,14 @@ func (s *Store) fileFor(q question) (*os.File, error) {
 	}
 	if m, _ := readManifest(dir); !matches(q.Path, ownPatterns) && !m.holds(dir, q.Path) && !slices.Contains(namesOfItsKind(dir), q.Path) {
 		return nil, refusal
+	}
+	if f, expected := (source{files: expectedIn(dir)}).find(q.Path); expected {
+		if q.Verify {
+			s.verify(ctx, dir, f, time.Now(), work)
+		}
+		if damage := s.damageOf(dir, f); damage != "" {
+			return nil, errors.New("its copy is damaged: " + damage)
+		}
 	}
 	return os.Open(file{Path: q.Path}.in(dir))
 }
@@ -74,13 +86,17 @@ func (s *Store) listingFor(ctx context.Context, q question, work io.Writer) (lis
 	}
 	names = append(names, namesOfItsKind(dir)...)
 	slices.Sort(names)
+	expected := source{files: expectedIn(dir)}
 	for _, name := range slices.Compact(names) {
 		f := file{Path: name}
 		info, err := os.Stat(f.in(dir))
 		if err != nil || !info.Mode().IsRegular() || !needed(name) {
 			continue
 		}
-		if f.Hash, err = s.hashOf(ctx, f.in(dir), info, work); err != nil {
+		// Hashing a damaged file afresh would vouch for it.
+		if known, _ := expected.find(name); known.Hash != "" && !matches(name, settingsPatterns) {
+			f.Hash = known.Hash
+		} else if f.Hash, err = s.hashOf(ctx, f.in(dir), info, work); err != nil {
 			return listing{}, err
 		}
 		f.Size = info.Size()

@@ -30,6 +30,8 @@ type question struct {
 	Stamp    string       `json:"stamp,omitempty"`
 	// AsIs asks how long a settings file now is, and for its hash.
 	AsIs bool `json:"as_is,omitempty"`
+	// Verify has the peer read its copy of the file, and fail if that is damaged.
+	Verify bool `json:"verify,omitempty"`
 }
 
 func questionOn(card wire.Card) question {
@@ -95,6 +97,12 @@ func (p Peer) asIs(ctx context.Context, card wire.Card, f file) (file, error) {
 		return nil
 	})
 	return f, err
+}
+
+func (p Peer) verify(ctx context.Context, card wire.Card, f file) error {
+	q := questionOn(card)
+	q.Path, q.Verify = f.Path, true
+	return p.ask(ctx, q, func(reply, io.Reader) error { return nil })
 }
 
 func (p Peer) origin(card wire.Card) origin {

@@ -26,7 +26,7 @@ func (t *Transfer) Watch(report func(wire.Download)) (stop func()) {
 		for i, f := range t.listing.Files {
 			p := &next.Each[i]
 			var whole bool
-			if p.Done, whole = f.onDisk(t.Dir); whole {
+			if p.Done, whole = t.store.present(t.Dir, f); whole {
 				next.FilesDone++
 			}
 			p.Resumed = min(p.Resumed, p.Done) // What was there may have proved useless.

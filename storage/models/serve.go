@@ -90,7 +90,7 @@ func (s *Store) prepare(ctx context.Context, text []byte, work io.Writer) (a ans
 	if err == nil && q.Path == "" {
 		a.head.Listing, err = s.listingFor(ctx, q, work)
 	} else if err == nil {
-		in, err = s.fileFor(q)
+		in, err = s.fileFor(ctx, q, work)
 		a.body = io.NewSectionReader(in, q.From, q.To-q.From)
 	}
 	if err == nil && in != nil && q.AsIs {

@@ -23,6 +23,8 @@ type Config struct {
 	ReadOnlyDirs []string
 	// HubCache is the Hugging Face libraries' cache. It is searched last and never changed.
 	HubCache string
+	// VerdictsDir remembers which files have been checked against their hashes, from one run to the next.
+	VerdictsDir string
 	// Endpoint is the hub or a mirror of it, by default https://huggingface.co.
 	// Token is sent there and nowhere else.
 	Endpoint, Token string
@@ -53,6 +55,10 @@ type Store struct {
 	mu          sync.Mutex
 	inspections map[string]inspection // By folder.
 
+	verdicts verdicts
+	reading  sync.Map      // A mutex for each file that has been verified, by path.
+	damaged  chan struct{} // Holds a token once damage has been found.
+
 	serving chan struct{} // Holds a token for each peer's question that is being answered.
 	served  progress      // Of all the answers together.
 	// diskStallLimit is how long an answer may wait for a disk that gives nothing.
@@ -71,6 +77,7 @@ type root struct {
 func New(config Config) *Store {
 	config.Log = cmp.Or(config.Log, slog.New(slog.DiscardHandler))
 	s := &Store{config: config, hub: newHub(config), diskSpace: diskSpace, inspections: map[string]inspection{}, serving: make(chan struct{}, maxServed)}
+	s.verdicts.dir, s.verdicts.folders, s.damaged = config.VerdictsDir, map[string]map[string]verdict{}, make(chan struct{}, 1)
 	s.diskStallLimit = 3 * peerStallLimit // A sleeping disk or a network share may take that long to wake.
 	for i, dir := range slices.Concat(config.ReadOnlyDirs, []string{config.DefaultDir}, config.Dirs) {
 		listed := slices.ContainsFunc(s.roots, func(r root) bool { return r.dir == filepath.Clean(dir) })

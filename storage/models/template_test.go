@@ -12,7 +12,7 @@ func TestOnlyTheTemplateSaysThatAModelThinks(t *testing.T) {
 		{tokenizerFile, `{"chat_template": [{"template": "{% if enable_thinking %}"}]}`, true},
 		{tokenizerFile, `{"chat_template_type": "deepseek_v32"}`, true},
 		{tokenizerFile, `{"chat_template": "{{ m.content }}", "extra_special_tokens": ["<think>"]}`, false},
-		{tokenizerFile, `{`, false},
+		{tokenizerFile, `[]`, false},
 	} {
 		store := New(Config{ReadOnlyDirs: []string{rootWith(t, with(tinyModel(), c.file, c.content))}, Offline: true})
 		if card, err := store.Card(t.Context(), tinyID); err != nil || card.Thinks != c.want {

@@ -66,7 +66,7 @@ func (s *Store) Open(ctx context.Context, card wire.Card, shares []wire.Share, f
 	if err := CheckID(string(card.Model)); err != nil {
 		return nil, err
 	}
-	model, absence := s.lookUp(card)
+	model, absence := s.lookUpVerified(ctx, card, shares)
 	if absence == nil {
 		return &Transfer{Dir: model.Dir, Revision: model.Card.Revision}, nil
 	}
@@ -106,7 +106,7 @@ func (t *Transfer) Reserve(shares []wire.Share) error {
 	if !slices.ContainsFunc(files, func(f file) bool { return !slices.Contains(t.reserved, f) }) {
 		return nil
 	}
-	if err := t.store.checkRoom(t.root, bytesNeeded(t.Dir, files)); err != nil {
+	if err := t.store.checkRoom(t.root, t.store.bytesNeeded(t.Dir, files)); err != nil {
 		return diskError{noRoom(t.id, err.Error())}
 	}
 	t.reserved = files
@@ -147,7 +147,7 @@ func (t *Transfer) occupy(ctx context.Context) error {
 	if _, err := t.lock.TryLockContext(ctx, lockPoll); err != nil {
 		return fmt.Errorf("locking %s: %w", t.Dir, err)
 	}
-	missing, err := t.listing.takeOver(ctx, t.Dir, !t.store.mayUseHub())
+	missing, err := t.store.takeOver(ctx, t.Dir, t.listing)
 	if err != nil {
 		return errors.Join(fmt.Errorf("preparing %s: %w", t.Dir, err), t.lock.Close())
 	}
@@ -169,5 +169,8 @@ func (t *Transfer) Close() error {
 	if _, finished := (manifest{Files: t.listing.Files}).filesIn(t.Dir); !finished {
 		return nil
 	}
-	return t.store.inspect(t.root, t.id).flaw
+	if found := t.store.inspect(t.root, t.id); len(found.damage) == 0 { // A damaged file is not there.
+		return found.flaw
+	}
+	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/google/uuid"
@@ -74,7 +75,8 @@ func (l launcher) launch(ctx context.Context, place *wire.Place) error {
 func (l launcher) card(ctx context.Context, model wire.ModelID) (wire.Card, error) {
 	for {
 		view := l.node.View()
-		if _, shelved := view.Shelved(model); shelved || view.Settled {
+		mending := slices.ContainsFunc(view.Members(), func(n core.NodeView) bool { return slices.Contains(n.Reading.Mending, model) })
+		if _, shelved := view.Shelved(model); shelved || (view.Settled && !mending) {
 			return l.node.Card(ctx, model)
 		}
 		if err := client.Sleep(ctx, redrawInterval); err != nil {

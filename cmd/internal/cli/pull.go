@@ -16,6 +16,8 @@ import (
 func pullCommand() *cobra.Command {
 	return calling(&cobra.Command{
 		Use: "pull MODEL...", Short: "Download Hugging Face models, which then load when a request names them",
+		Long: "Download Hugging Face models, which then load when a request names them.\n\n" +
+			"Files that the nodes have already are checked against their hashes, and damaged ones are fetched again.",
 		Example: "  exo pull HuggingFaceTB/SmolLM2-135M-Instruct", SuggestFor: []string{"download", "get", "fetch"},
 		Args: cobra.MatchAll(some("model"), modelIDs), ValidArgsFunction: completing(anyNumber, knownModels),
 	}, pullAll)
@@ -55,10 +57,20 @@ func pullAll(ctx context.Context, c call, models []string) (err error) {
 func (c call) pull(ctx context.Context, model wire.ModelID) error {
 	meter := &downloadMeter{Meter: c.err.Meter(), model: model, terminal: c.err.Terminal}
 	defer meter.Clear()
+	if meter.terminal {
+		meter.Show("checking "+string(model), nil)
+	}
 	if c.node != nil {
 		return c.node.Pull(ctx, model, meter.show)
 	}
 	store := host.OpenModels(c.settings, nil)
+	verify := func(model wire.ModelID) {
+		if err := store.Verify(ctx, model); err != nil && ctx.Err() == nil {
+			meter.Clear()
+			c.err.Line("%v", err) // The fetch mends it, or says why it cannot.
+		}
+	}
+	verify(model)
 	card, err := host.LoadableCard(wire.State{}, model, func() (wire.Card, error) { return store.Card(ctx, model) })
 	if err == nil {
 		_, err = store.Fetch(ctx, card, func(d wire.Download) { meter.show(d.Done, d.Total) })
@@ -67,6 +79,7 @@ func (c call) pull(ctx context.Context, model wire.ModelID) error {
 		return err
 	}
 	if tower := store.WithTower(ctx, card).Tower; tower != nil {
+		verify(tower.Model)
 		_, err = store.Fetch(ctx, *tower, nil)
 	}
 	return err

@@ -24,6 +24,8 @@ func (h *Host) perform(e effect.Effect) {
 		h.copy(e)
 	case effect.EndFetch:
 		h.endFetch(e.Fetch)
+	case effect.Verify:
+		h.tasks.Go(func() { h.verify(e) })
 	case effect.Delete:
 		h.tasks.Go(func() { h.deleteFiles(e.Model) })
 	case effect.PrepareEngine:
@@ -57,7 +59,7 @@ func (h *Host) perform(e effect.Effect) {
 
 var warnings = map[effect.NoteKind]bool{
 	effect.NoteVerdict: true, effect.NoteUnreadable: true, effect.NoteDisk: true, effect.NoteOverslept: true, effect.NoteTransfer: true,
-	effect.NoteTakenBack: true,
+	effect.NoteTakenBack: true, effect.NoteDamage: true,
 }
 
 func (h *Host) note(note effect.Note) {

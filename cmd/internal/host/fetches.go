@@ -42,6 +42,9 @@ func (h *Host) fetch(e effect.Fetch) {
 	}
 	f.work.Go(func() {
 		t, err := h.models.Open(f.ctx, e.Card, e.Shares, h.source(e.From))
+		if err != nil || len(t.Files) > 0 {
+			h.scan() // The core is to hear of any damage before it hears what follows from that.
+		}
 		if err != nil {
 			h.emit(input.Listed{Fetch: e.Fetch, Failure: models.Failure(err)})
 			return
@@ -78,6 +81,19 @@ func (h *Host) endFetch(id effect.FetchID) {
 		h.scan()
 		h.emit(input.Fetched{Fetch: id, Err: text(err)})
 	})
+}
+
+func (h *Host) verify(e effect.Verify) {
+	var err error
+	if e.Pull != "" {
+		err = h.models.Verify(h.background, e.Model)
+	} else {
+		err = h.models.Scrub(h.background, e.Dir, e.Share)
+	}
+	if err != nil || e.Pull != "" {
+		h.scan()
+	}
+	h.emit(input.Verified{Runner: e.Runner, Pull: e.Pull, Err: text(err)})
 }
 
 func (h *Host) deleteFiles(model wire.ModelID) {

@@ -51,6 +51,7 @@ func (h *Host) watchMachine() {
 		})
 	})
 	h.tasks.Go(h.watchCards)
+	h.tasks.Go(h.watchDamage)
 	h.every(measureInterval, h.measure)
 }
 

@@ -21,7 +21,7 @@ const progressInterval = 200 * time.Millisecond
 // OpenModels returns the store that a node with these settings has. The log may be nil.
 func OpenModels(s settings.Settings, log *slog.Logger) *models.Store {
 	return models.New(models.Config{
-		DefaultDir: s.DefaultModelsDir, Dirs: s.ModelsDirs, ReadOnlyDirs: s.ReadOnlyModelDirs, HubCache: s.HubCache,
+		DefaultDir: s.DefaultModelsDir, Dirs: s.ModelsDirs, ReadOnlyDirs: s.ReadOnlyModelDirs, HubCache: s.HubCache, VerdictsDir: s.Verdicts,
 		Endpoint: s.HubEndpoint, Token: s.HubToken, Offline: s.Offline, NoDownloads: s.NoDownloads, Log: log,
 	})
 }
@@ -92,6 +92,18 @@ func (h *Host) order(ctx context.Context, node wire.NodeID, order wire.Order) er
 		return refusalIn(answer)
 	case <-ctx.Done():
 		return ctx.Err()
+	}
+}
+
+// watchDamage tells the core at once of what a fetch or a peer's question has found.
+func (h *Host) watchDamage() {
+	for {
+		select {
+		case <-h.models.Damaged():
+			h.scan()
+		case <-h.background.Done():
+			return
+		}
 	}
 }
 

@@ -83,6 +83,8 @@ type Paths struct {
 	ModelsDirs, ReadOnlyModelDirs []string
 	// HubCache is where the Hugging Face libraries keep models.
 	HubCache string
+	// Verdicts is the directory that remembers which files of models have been verified.
+	Verdicts string
 }
 
 // environment reads variables, and keeps the errors in them.
@@ -151,6 +153,7 @@ func (e *environment) paths() Paths {
 		AddressFile: filepath.Join(cache, "exo.url"),
 		CustomCards: filepath.Join(data, "custom_model_cards"),
 
+		Verdicts:          filepath.Join(cache, "verified"),
 		DefaultModelsDir:  e.dir("EXO_DEFAULT_MODELS_DIR", filepath.Join(data, "models")),
 		ModelsDirs:        e.dirs("EXO_MODELS_DIRS"),
 		ReadOnlyModelDirs: e.dirs("EXO_MODELS_READ_ONLY_DIRS"),

@@ -82,19 +82,28 @@ func (o *Owner) route(now mono.Time, r *request, state wire.State, settled bool)
 	r.loads = p.instances == 0 && shelved
 	r.demands = r.loads || p.onDemand
 
+	absent := p.instances == 0 && !shelved && settled
+	damage, mending := "", false
+	if absent {
+		damage, mending = o.damage(state, r.Model)
+	}
+
 	giveUp := r.since.Add(patience)
-	if p.starting {
+	if p.starting || mending {
 		r.since, giveUp = now, mono.Never // A download can take hours, and the watchdogs bound the rest.
 	} else if p.queued {
 		r.since, r.turnBy = now, cmp.Or(r.turnBy, now.Add(turnPatience))
 		giveUp = r.turnBy
 	}
 
-	switch absent := p.instances == 0 && !shelved && settled; {
+	switch {
 	case len(p.ready) > 0:
 		o.send(now, r, o.choose(r, forClients(p.ready, state)))
 	case p.instances == 0 && state.Deleted(r.instance):
 		o.refuse(r, wire.Unavailable, fmt.Sprintf("the instance of %s was deleted", r.Model))
+	case mending:
+	case damage != "":
+		o.refuse(r, wire.Unavailable, damage)
 	case absent && r.sent:
 		o.refuse(r, wire.Unavailable, fmt.Sprintf("%s is no longer on any node's disk", r.Model))
 	case absent:
@@ -102,6 +111,17 @@ func (o *Owner) route(now mono.Time, r *request, state wire.State, settled bool)
 	case (p.instances > 0 && p.parked == p.instances) || o.out.Due(now, giveUp):
 		o.refuse(r, wire.Unavailable, fmt.Sprintf("%s is unavailable: %s", r.Model, cmp.Or(p.reason, "no master has placed it")))
 	}
+}
+
+// damage says why a model that members have cannot be loaded, and whether one of them is mending it.
+func (o *Owner) damage(state wire.State, model wire.ModelID) (reason string, mending bool) {
+	for peer := range o.peers.Members(state) {
+		if d, damaged := peer.Reading.Shelf.DamageOf(model); damaged {
+			reason = fmt.Sprintf("%s is unavailable: on node %s, %s; %s", model, peer.Node.Short(), d, d.Remedy())
+			mending = mending || slices.Contains(peer.Reading.Mending, model)
+		}
+	}
+	return reason, mending
 }
 
 // forClients leaves out the instances that only prefill for others, unless no other is ready.

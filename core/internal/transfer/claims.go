@@ -39,7 +39,7 @@ func (t *Transfers) askForList(now mono.Time, f *fetch) bool {
 	if len(f.list.failed) > 0 && (!found || !f.patient(now)) {
 		return false
 	}
-	f.phase, f.list.from = listing, &source
+	f.phase, f.list.from, f.asked = listing, &source, f.shares
 	t.out.Emit(effect.Fetch{Fetch: f.id, Card: f.card, Shares: f.shares, From: source})
 	return true
 }

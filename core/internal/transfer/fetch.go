@@ -36,10 +36,13 @@ type fetch struct {
 	id     effect.FetchID
 	card   wire.Card
 	shares []wire.Share
+	paths  []string // damaged files that it is to replace
 	phase  phase
 	err    string // why it is closing, if it has failed
+	spoilt bool   // it is closing because a file that it held has proved damaged
 
 	list     errand
+	asked    []wire.Share // the shares that the list was asked for
 	dir      string
 	revision string
 	files    []*file
@@ -88,7 +91,10 @@ func (f *fetch) weights() wire.Card {
 }
 
 func (f *fetch) covers(share wire.Share) bool {
-	return f.dir != "" && !slices.ContainsFunc(f.files, func(file *file) bool { return share.Needs(file.File) && file.stage != wire.FileHeld })
+	if len(f.files) == 0 { // Of a complete copy, only what was asked for has been checked.
+		return f.dir != "" && (slices.Contains(f.asked, share) || slices.Contains(f.asked, wire.WholeModel))
+	}
+	return !slices.ContainsFunc(f.files, func(file *file) bool { return share.Needs(file.File) && file.stage != wire.FileHeld })
 }
 
 // patient reports whether sources that have failed still get another chance.
@@ -97,13 +103,19 @@ func (f *fetch) patient(now mono.Time) bool {
 }
 
 func (f *fetch) wants(file *file) bool {
-	return slices.ContainsFunc(f.shares, func(share wire.Share) bool { return share.Needs(file.File) })
+	return slices.Contains(f.paths, file.Path) || slices.ContainsFunc(f.shares, func(share wire.Share) bool { return share.Needs(file.File) })
+}
+
+// done reports whether there is nothing more that this fetch could bring.
+func (f *fetch) done() bool {
+	lacks := func(file *file) bool { return file.stage != wire.FileHeld && f.wants(file) }
+	return len(f.shares) == 0 || (f.phase == copying && !slices.ContainsFunc(f.files, lacks))
 }
 
 func (t *Transfers) advance(now mono.Time, f *fetch) {
 	switch {
 	case f.phase >= closing:
-	case !slices.ContainsFunc(f.shares, func(share wire.Share) bool { return !f.covers(share) }):
+	case f.done():
 		t.end(f, "")
 	case f.phase == unlisted:
 		t.judge(now, f, t.askForList(now, f))
@@ -121,7 +133,7 @@ func (t *Transfers) judge(now mono.Time, f *fetch, moving bool) {
 	f.stuckSince = min(f.stuckSince, now)
 	hopeless := f.hubless && !t.hopeInPeers(f) && (t.alone() || t.out.Due(now, f.startedAt.Add(grace)))
 	if hopeless || t.out.Due(now, f.stuckSince.Add(patience)) {
-		t.end(f, cmp.Or(f.lastErr, t.lack(f)))
+		t.end(f, cmp.Or(f.lastErr, t.unmended(f.card.Model), t.lack(f)))
 	}
 }
 

@@ -15,7 +15,7 @@ import (
 // maxCalls bounds the pulls, the orders and the manual downloads that one node has open.
 const maxCalls = 256
 
-// Pull takes on a download that no rank needs. The next Review starts it.
+// Pull takes on a download that no rank needs, or the check of the copies that there are. The next Review starts it.
 func (t *Transfers) Pull(in input.Pull) {
 	pull := wire.Pull{ID: in.Pull, Card: in.Card}
 	if len(t.pulls) >= maxCalls {
@@ -23,6 +23,7 @@ func (t *Transfers) Pull(in input.Pull) {
 		return
 	}
 	t.pulls = append(t.pulls, pull)
+	t.out.Announce(outbox.AtOnce)
 }
 
 // CancelPull ends a pull. Its download goes on if anything else needs it.
@@ -31,14 +32,19 @@ func (t *Transfers) CancelPull(id wire.CommandID) {
 }
 
 func (t *Transfers) reviewPulls(state wire.State) {
-	t.endPulls(func(pull wire.Pull) bool {
-		_, shelved := t.peers.Shelved(state, pull.Card.Model)
-		return shelved || t.shelf.Holds(pull.Card.Model)
-	}, nil)
 	t.reviewSetbacks()
-	for i, pull := range t.pulls {
-		if _, linked := t.peers.Linked(pull.Node); !linked {
-			t.pulls[i].Node = t.keeper(state, pull.Card.Model)
+	for _, pull := range slices.Clone(t.pulls) {
+		model, isPull := pull.Card.Model, func(other wire.Pull) bool { return other.ID == pull.ID }
+		_, shelved := t.peers.Shelved(state, model)
+		_, linked := t.peers.Linked(pull.Node)
+		switch busy, damage := t.checks(state, pull); {
+		case busy: // What is missing is not known yet.
+		case (shelved || t.shelf.Holds(model)) && damage != "":
+			t.endPulls(isPull, &wire.Refusal{Code: wire.Unavailable, Reason: damage})
+		case shelved || t.shelf.Holds(model):
+			t.endPulls(isPull, nil)
+		case !linked:
+			t.pulls[slices.IndexFunc(t.pulls, isPull)].Node = t.keeper(state, model)
 			t.out.Announce(outbox.AtOnce)
 		}
 	}
@@ -82,14 +88,18 @@ func (t *Transfers) keeper(state wire.State, model wire.ModelID) wire.NodeID {
 
 // pullsHere returns the pulls, whoever was asked for them, that this node has yet to carry out.
 func (t *Transfers) pullsHere() []wire.Pull {
+	return slices.DeleteFunc(t.allPulls(), func(pull wire.Pull) bool {
+		_, givenUp := setbackOf(pull, t.setbacks)
+		return pull.Node != t.peers.Self.Node || givenUp || t.shelf.Holds(pull.Card.Model)
+	})
+}
+
+func (t *Transfers) allPulls() []wire.Pull {
 	pulls := slices.Clone(t.pulls)
 	for peer := range t.peers.Others() {
 		pulls = append(pulls, peer.Reading.Pulls...)
 	}
-	return slices.DeleteFunc(pulls, func(pull wire.Pull) bool {
-		_, givenUp := setbackOf(pull, t.setbacks)
-		return pull.Node != t.peers.Self.Node || givenUp || t.shelf.Holds(pull.Card.Model)
-	})
+	return pulls
 }
 
 func (t *Transfers) endPulls(matches func(wire.Pull) bool, refusal *wire.Refusal) {

@@ -119,7 +119,13 @@ func (t *Transfers) hopeInPeers(f *fetch) bool {
 			return true
 		}
 	}
-	fromPeer := func(old failure) bool { return old.source.Peer != "" }
+	fromPeer := func(old failure) bool {
+		if peer, linked := t.peers.Linked(old.source.Peer); linked {
+			_, damaged := peer.Reading.Shelf.DamageOf(f.card.Model)
+			return !damaged
+		}
+		return old.source.Peer != ""
+	}
 	return slices.ContainsFunc(f.list.failed, fromPeer) ||
 		slices.ContainsFunc(f.files, func(file *file) bool { return slices.ContainsFunc(file.failed, fromPeer) })
 }

@@ -22,6 +22,7 @@ const maxSetbacks = 16
 type want struct {
 	card  wire.Card
 	share wire.Share
+	paths []string // more files, beside the share's
 }
 
 // Transfers holds a node's shelf, and all that is adding to it or taking from it.
@@ -39,6 +40,9 @@ type Transfers struct {
 	lastFetch effect.FetchID
 	setbacks  []wire.Setback
 	duties    []*duty
+
+	mends         []*mend
+	verifications []*verification
 }
 
 // New returns the transfers of a node that has yet to scan its disks.
@@ -51,6 +55,7 @@ func (t *Transfers) HasScanned() bool { return t.scanned }
 
 // Scanned takes in a scan. Free space drifts all the time, which is no news to the peers of an idle node.
 func (t *Transfers) Scanned(in input.Scanned) {
+	t.compareDamage(in.Shelf)
 	t.shelf, t.scanned = in.Shelf, true
 	told := t.peers.Self.Reading.Shelf
 	if drift := in.Shelf.DiskAvailable - told.DiskAvailable; max(drift, -drift) <= told.DiskTotal/100 {
@@ -71,7 +76,7 @@ func (t *Transfers) Need(card wire.Card, share wire.Share) (dir, err string) {
 	case f.phase == copying && f.covers(share):
 		return f.dir, ""
 	}
-	t.needs = append(t.needs, want{card, share})
+	t.needs = append(t.needs, want{card: card, share: share})
 	return "", ""
 }
 
@@ -80,10 +85,13 @@ func (t *Transfers) Review(now mono.Time, state wire.State, inUse func(wire.Mode
 	t.fetches = slices.DeleteFunc(t.fetches, func(f *fetch) bool {
 		if f.phase == closed {
 			t.conclude(f)
+			t.endMend(now, f)
 		}
 		return f.phase == closed
 	})
 	if t.scanned {
+		t.reviewVerifications()
+		t.reviewMends(now)
 		t.reviewPulls(state)
 		t.reviewDuties(now, inUse)
 		t.reviewFetches(now, inUse)
@@ -99,6 +107,7 @@ func (t *Transfers) reviewFetches(now mono.Time, inUse func(wire.ModelID) bool) 
 	for _, pull := range t.pullsHere() {
 		wants = append(wants, t.wantWhole(pull.Card, inUse))
 	}
+	wants = append(wants, t.wantMends()...)
 	for _, w := range wants {
 		if t.fetchOf(w.card.Model) == nil && !t.deleting(w.card.Model) {
 			t.lastFetch++
@@ -117,13 +126,13 @@ func (t *Transfers) wantWhole(card wire.Card, inUse func(wire.ModelID) bool) wan
 	if part, ok := t.shelf.Part(card.Model); ok && part.Files > 0 && inUse(card.Model) && !card.Accepts(part.Card) {
 		card = part.Card
 	}
-	return want{card, wire.WholeModel}
+	return want{card: card, share: wire.WholeModel}
 }
 
 // share gives a fetch its part of the wants, of which the ranks' come first. A model has one folder,
 // so a rank that needs other weights waits its turn, and a fetch that serves no rank makes way.
 func (t *Transfers) share(f *fetch, wants []want) {
-	f.shares = nil
+	f.shares, f.paths = nil, nil
 	waiting := false
 	for i, w := range wants {
 		switch ofRank := i < len(t.needs); {
@@ -131,7 +140,7 @@ func (t *Transfers) share(f *fetch, wants []want) {
 		case ofRank && f.weights().Clashes(w.card):
 			waiting = true
 		case ofRank || !waiting || len(f.shares) > 0:
-			f.shares = append(f.shares, w.share)
+			f.shares, f.paths = append(f.shares, w.share), append(f.paths, w.paths...)
 		}
 	}
 }
@@ -142,6 +151,7 @@ func (t *Transfers) conclude(f *fetch) {
 	case f.err != "":
 		t.abandon(model, f.err)
 	case !f.covers(wire.WholeModel):
+	case f.spoilt: // Another fetch follows.
 	case slices.ContainsFunc(t.pullsHere(), func(pull wire.Pull) bool { return pull.Card.Model == model }):
 		// A disk that ignores case finds a folder that it lists otherwise, so the pull would never end.
 		t.abandon(model, f.dir+" is complete, but is not listed as "+string(model)+": check the id's upper and lower case")
@@ -190,12 +200,8 @@ func (t *Transfers) find(matches func(*fetch) bool) *fetch {
 
 // Describe fills in the parts of this node's reading that are about its files.
 func (t *Transfers) Describe(reading *wire.Reading) {
-	reading.Shelf, reading.Setbacks, reading.Pulls, reading.Downloads = t.shelf, slices.Clone(t.setbacks), nil, nil
-	for _, pull := range t.pulls {
-		if pull.Node != t.peers.Self.Node {
-			reading.Pulls = append(reading.Pulls, pull)
-		}
-	}
+	reading.Shelf, reading.Setbacks, reading.Pulls, reading.Downloads = t.shelf, slices.Clone(t.setbacks), slices.Clone(t.pulls), nil
+	reading.Verified, reading.Mending = t.verified(), t.mending()
 	for _, f := range t.fetches {
 		if f.downloads {
 			reading.Downloads = append(reading.Downloads, f.describe())

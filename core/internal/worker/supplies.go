@@ -78,3 +78,10 @@ func (w *Worker) EnginePrepared(in input.EnginePrepared) {
 		}
 	}
 }
+
+// Verified takes in the check of a runner's files. One that has loaded damaged weights answers nonsense.
+func (w *Worker) Verified(in input.Verified) {
+	if r := w.running(in.Runner); in.Runner != 0 && r != nil && in.Err != "" {
+		w.fail(r, &wire.Failure{Cause: wire.CauseSetup, Detail: in.Err})
+	}
+}

@@ -190,6 +190,10 @@ func (w *Worker) start(now mono.Time, r *rank) {
 		}
 	}
 	w.out.Emit(start)
+	// Decay leaves no trace in a file's dates, so only reading finds it. Nothing waits for that.
+	for _, m := range r.models {
+		w.out.Emit(effect.Verify{Model: m.card.Model, Runner: r.runner, Dir: m.dir, Share: m.share})
+	}
 }
 
 func (w *Worker) open(now mono.Time, r *rank) {

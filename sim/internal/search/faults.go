@@ -55,6 +55,7 @@ var faultTypes = []faultType{
 		t.node.Corrupting = true
 		t.undo(func() { t.node.Corrupting = false })
 	}},
+	{"decayed file", false, func(t target) { t.node.Decay(pick(t.run, models), t.Random().IntN(2)) }},
 	{"deleted files", false, func(t target) {
 		if t.node.Up() {
 			t.node.Order(t.other, wire.DeleteFiles, pick(t.run, models))

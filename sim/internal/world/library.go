@@ -37,6 +37,7 @@ type folder struct {
 	card     wire.Card
 	files    []wire.File
 	bytes    []int64
+	damage   []damage
 	readOnly bool
 }
 
@@ -49,7 +50,7 @@ func newFolder(card wire.Card) *folder {
 		holds := wire.Share{StartLayer: layer, EndLayer: layer + layersPerFile, Edges: layer == 0}
 		f.files, left = append(f.files, wire.File{Path: fmt.Sprintf("model-%04d", layer), Size: size, Holds: holds}), left-size
 	}
-	f.bytes = make([]int64, len(f.files))
+	f.bytes, f.damage = make([]int64, len(f.files)), make([]damage, len(f.files))
 	return f
 }
 
@@ -125,9 +126,10 @@ func (p *process) scan() { p.scanWith(512 * GiB) }
 func (p *process) scanWith(free int64) {
 	shelf := wire.Shelf{Offline: p.Offline, NoDownloads: p.NoDownloads, DiskTotal: 1024 * GiB, DiskAvailable: free}
 	for _, f := range p.folders {
+		shelf.Damage = append(shelf.Damage, f.knownDamage()...)
 		if f.complete() {
 			shelf.Models = append(shelf.Models, wire.LocalModel{Card: f.card, Dir: f.dir(), ReadOnly: f.readOnly})
-		} else {
+		} else if !f.readOnly {
 			shelf.Parts = append(shelf.Parts, wire.Part{Card: f.card, Dir: f.dir(), Bytes: f.total(), Total: f.card.Bytes, Held: f.held(), Files: len(f.files)})
 		}
 	}
@@ -172,6 +174,9 @@ func (p *process) wantFiles(e effect.StartRunner) {
 		for j, file := range p.folders[i].files {
 			inShard := file.Holds.StartLayer < shard.EndLayer && shard.StartLayer < file.Holds.EndLayer
 			read := j == 0 || inShard || dir != e.Dir || e.Assignment.Tensor || (file.Holds.Edges && (e.Rank == 0 || e.Card.EdgesEverywhere))
+			if read && p.folders[i].damage[j] == overwritten {
+				p.world.broken("node %s starts a runner on %s/%s, which has changed since it was checked", p.Name, dir, file.Path)
+			}
 			if read && p.folders[i].bytes[j] < file.Size {
 				p.world.broken("node %s starts a runner without %s/%s", p.Name, dir, file.Path)
 			}

@@ -91,6 +91,8 @@ func (p *process) perform(e effect.Effect) {
 		p.copy(e)
 	case effect.EndFetch:
 		p.endFetch(e.Fetch)
+	case effect.Verify:
+		p.verify(e)
 	case effect.Delete:
 		p.deleteFiles(e.Model)
 	case effect.PrepareEngine:

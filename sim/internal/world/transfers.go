@@ -102,6 +102,12 @@ func (p *process) fetch(e effect.Fetch) {
 		if folder != nil && !card.Accepts(folder.card) {
 			folder = nil
 		}
+		if folder != nil && folder.check(overwritten, e.Shares) {
+			p.scan()
+		}
+		if folder != nil && folder.readOnly && !folder.complete() {
+			folder = nil
+		}
 		if folder == nil {
 			theirs, failure := p.reach(e.From, card.Model)
 			if why = failure; theirs != nil {
@@ -125,7 +131,12 @@ func (p *process) fetch(e effect.Fetch) {
 			p.replaceFolder(folder)
 		}
 		f.folder = folder
-		p.step(input.Listed{Fetch: e.Fetch, Dir: folder.dir(), Revision: folder.card.Revision, Files: folder.files, Held: folder.held()})
+		listed := input.Listed{Fetch: e.Fetch, Dir: folder.dir(), Revision: folder.card.Revision}
+		if !folder.complete() {
+			folder.check(overwritten, []wire.Share{wire.WholeModel})
+			listed.Files, listed.Held = folder.files, folder.held()
+		}
+		p.step(listed)
 	})
 }
 
@@ -179,6 +190,11 @@ func (p *process) carry(e effect.Copy, f *fetch) {
 		if f.folder.bytes[i] == size && theirs != nil && p.world.byID[e.From.Peer].sendsOther(e, theirs, f.folder) {
 			f.folder.bytes[i], why.Err = 0, "its content does not match its hash"
 		}
+		if f.folder.bytes[i] == size && theirs != nil && theirs.damage[i] != sound {
+			f.folder.bytes[i], why.Err = 0, "node "+p.world.byID[e.From.Peer].Name+" says that its copy is damaged"
+			theirs.condemn(i)
+			p.world.byID[e.From.Peer].process.after(0, (*process).scan)
+		}
 		p.step(input.Downloading{Fetch: e.Fetch, Download: f.folder.progress(rate)})
 		end := func(f *fetch) {
 			f.moving = slices.DeleteFunc(f.moving, func(path string) bool { return path == e.Path })
@@ -190,7 +206,7 @@ func (p *process) carry(e effect.Copy, f *fetch) {
 		case f.folder.bytes[i] < size:
 			p.carry(e, f)
 		default:
-			if e.From.Hub {
+			if f.folder.damage[i] = sound; e.From.Hub {
 				p.world.hub.count(string(model) + "/" + e.Path)
 			}
 			end(f)

@@ -13,7 +13,7 @@ const (
 )
 
 // The runner's template.py has the same signs. The last names a template that is written in Python.
-var signsOfReasoning = regexp.MustCompile(`think>|enable_thinking|reasoning_content|reasoning_effort|deepseek_v32`)
+var signsOfReasoning = regexp.MustCompile(`think>|THINK]|enable_thinking|reasoning_content|reasoning_effort|deepseek_v32`)
 
 // thinks reports whether the chat template knows of reasoning. It reads one file. The vocabulary
 // would not tell, since models that never reason have the markers too.

@@ -90,4 +90,4 @@ class Intake:
             return len(Sight(prompt, self._language, self._eyes).tokens)
         template = self._language.template
         text = chat.render(prompt, template).text
-        return tokenizing.count(text, self._language, "messages", add_special=not template.exists)
+        return tokenizing.count(text, self._language, add_special=not template.exists)

@@ -9,8 +9,10 @@ from typing import Any
 
 from mlx_lm.utils import load_tokenizer
 
+from .answers.formats import LLAMA
 from .answers.thoughts import HARMONY
 from .folder import readable
+from .sampling import model_defaults
 from .template import Template
 
 # For models that state no context length, such as recurrent ones.
@@ -28,6 +30,15 @@ def read_tokenizer(folder: Path) -> Tokenizer:
         return load_tokenizer(files, {"trust_remote_code": False})  # type: ignore[no-untyped-call]
 
 
+def read_generation_config(folder: Path) -> dict[str, Any]:
+    """Empty if it is missing or broken. JSON's reader knows the byte-order marks."""
+    try:
+        config = json.loads((folder / "generation_config.json").read_bytes())
+    except (FileNotFoundError, ValueError):
+        return {}
+    return config if isinstance(config, dict) else {}
+
+
 class Language:
     def __init__(
         self,
@@ -35,11 +46,13 @@ class Language:
         config: dict[str, Any],
         context_length: int,
         vocabulary_size: int,
+        generation_config: dict[str, Any] | None = None,
     ) -> None:
         """`config` is as mlx-lm loads it, with the generation config's EOS folded in."""
         self.tokenizer = tokenizer
         self.template = Template(tokenizer)
         self.vocabulary_size = vocabulary_size
+        self.sampling = model_defaults(generation_config or {}, vocabulary_size)
         text_config = config.get("text_config") or {}
         self.context_length: int = (
             context_length
@@ -52,6 +65,8 @@ class Language:
             self.end_tokens.update(_token_ids(stated))
         if self.template.thoughts is HARMONY:  # Early copies of GPT-OSS do not list this one.
             self.end_tokens.update(_token_ids(tokenizer.convert_tokens_to_ids("<|call|>")))
+        if self.template.own_calls is LLAMA:  # It ends a call, and some copies do not list it.
+            self.end_tokens.update(_token_ids(tokenizer.get_added_vocab().get("<|eom_id|>")))
         self.known_end_tokens = [token for token in self.end_tokens if token < vocabulary_size]
 
         self._anchor: list[int] = self.tokenizer.encode("a", add_special_tokens=False)
@@ -111,7 +126,7 @@ def _warn_of_broken_settings(folder: Path) -> None:
         except FileNotFoundError:
             pass
         except ValueError as error:
-            print(f"{name} is not valid JSON, so its end tokens are lost: {error}", file=sys.stderr)
+            print(f"{name} is not valid JSON, so its settings are lost: {error}", file=sys.stderr)
 
 
 def _token_ids(stated: int | str | list[int | str] | None) -> list[int]:

@@ -58,14 +58,16 @@ class Bias:
 
 @dataclass(frozen=True)
 class Sampling:
-    temperature: float = 0.7
-    top_p: float = 1.0
-    top_k: int = 0
-    min_p: float = 0.05
-    repetition_penalty: float = 1.0
-    repetition_window: int = 20
-    presence_penalty: float = 0.0
-    frequency_penalty: float = 0.0
+    """What is None is left to the model."""
+
+    temperature: float | None = None
+    top_p: float | None = None
+    top_k: int | None = None
+    min_p: float | None = None
+    repetition_penalty: float | None = None
+    repetition_window: int | None = None
+    presence_penalty: float | None = None
+    frequency_penalty: float | None = None
     bias: list[Bias] = field(default_factory=list)
 
 

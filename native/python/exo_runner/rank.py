@@ -10,7 +10,7 @@ from . import assembly, device, loading
 from .embedding import model as embedding
 from .embedding.embedder import Embedder
 from .heartbeat import Heartbeat
-from .language import Language, read_tokenizer
+from .language import Language, read_generation_config, read_tokenizer
 from .node import Node
 from .protocol import Phase, Start
 from .ring import Ring
@@ -69,7 +69,10 @@ def _serve_language(node: Node, start: Start, heartbeat: Heartbeat, *, tuned: bo
     draft = None
     if start.draft_dir and start.speculation:
         draft, own = assembly.load_draft(start, heartbeat, own, tuned=tuned)
-    language = Language(tokenizer.result(), config, start.context_length, own.vocabulary_size)
+    generation_config = read_generation_config(Path(start.dir))
+    language = Language(
+        tokenizer.result(), config, start.context_length, own.vocabulary_size, generation_config
+    )
     heartbeat.announce(Phase.IDLE)
     ranks = list(map(Abilities.from_json, ring.introduce(own.to_json()))) if ring else [own]
     leader = assembly.new_leader(start, node, heartbeat, stage, language, ranks, draft, tuned=tuned)

@@ -18,6 +18,9 @@ _TYPE_NAMES = {
     list: "array",
     dict: "object",
 }
+_TABLES = ("properties", "patternProperties", "$defs", "definitions")
+COMBINERS = ("anyOf", "oneOf", "allOf", "$ref")
+_PARTS = (*COMBINERS, "items", "prefixItems", "additionalItems", "additionalProperties")
 _ANY_TYPE = frozenset(_TYPE_NAMES.values())
 # Far more than JSON Schema has. Each branch of a union gets a copy of those that stand beside it.
 _MOST_KEYWORDS = 256
@@ -36,6 +39,18 @@ def parse(text: str, field: str, what: str) -> Schema:
 def parameters_of(tool: Tool) -> Schema:
     schema = parse(tool.parameters or "{}", "tools", f"the schema of the tool {tool.name}")
     return schema or {"type": "object", "properties": {}}
+
+
+def nodes(schema: object) -> Iterator[Schema]:
+    """A schema and all that are part of it."""
+    if isinstance(schema, list):
+        for each in schema:
+            yield from nodes(each)
+    elif isinstance(schema, dict):
+        yield schema
+        tables = [schema[key] for key in _TABLES if isinstance(schema.get(key), dict)]
+        yield from nodes([each for table in tables for each in table.values()])
+        yield from nodes([schema.get(key) for key in _PARTS if key in schema])
 
 
 def type_of(value: object) -> str:
@@ -71,7 +86,7 @@ def _branches(schema: object, root: Schema, followed: set[str]) -> Iterator[Sche
     for keyword in ("$ref", "anyOf", "oneOf", "allOf"):
         parts = schema.get(keyword)
         if keyword == "$ref" and isinstance(parts, str):
-            parts = [] if parts in followed else [_resolve(parts, root)]
+            parts = [] if parts in followed else [resolve(parts, root)]
             followed.add(schema["$ref"])
         if isinstance(parts, list) and (keyword != "allOf" or len(parts) == 1):
             beside = {key: value for key, value in schema.items() if key != keyword}
@@ -90,7 +105,7 @@ def _both(first: Schema, second: Schema) -> Schema:
     return first | second
 
 
-def _resolve(reference: str, root: Schema) -> object:
+def resolve(reference: str, root: Schema) -> object:
     """A reference that leads nowhere is kept, under a keyword that no grammar enforces."""
     target: Any = root
     document, *path = unquote(reference).split("/")

@@ -38,7 +38,8 @@ class Sequence:
         if not language.knows(job.replay):
             raise RejectedError("messages", "the answer has a token that the model does not know")
 
-        self._sampler = Sampler(prompt.sampling, prompt.seed, self.tokens, language.vocabulary_size)
+        settings = language.sampling.overridden_by(prompt.sampling)
+        self._sampler = Sampler(settings, prompt.seed, self.tokens, language.vocabulary_size)
         self._answer = Answer(prompt, rendered, language)
         self._reason: Reason | None = None
         for token in job.replay:
@@ -232,13 +233,10 @@ def _encode(
             return tokenizing.checked(sight.tokens, language, "messages"), sight.chat, sight
         rendered = chat.render(prompt, language.template)
         bare = not language.template.exists  # A template writes the special tokens itself.
-        return (
-            tokenizing.encode(rendered.text, language, "messages", add_special=bare),
-            rendered,
-            None,
-        )
+        tokens = tokenizing.piece(rendered.text, language, add_special=bare)
+        return tokenizing.checked(tokens, language, "messages"), rendered, None
     if prompt.texts:
-        return tokenizing.encode(prompt.texts[0], language, "input", add_special=True), None, None
+        return tokenizing.raw(prompt.texts[0], language), None, None
     return tokenizing.checked(list(prompt.tokens), language, "input"), None, None
 
 

@@ -1,20 +1,31 @@
 """What a model's chat template can show, found by trying it. Names of models say too little."""
 
 import re
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from .answers import formats, thoughts
 from .answers.formats import CallFormat
 from .answers.thoughts import Thoughts
+from .control_tokens import ControlTokens
 
 Turn = dict[str, Any]
+# Templates differ in which of these they read.
+REASONING_KEYS = ("reasoning_content", "reasoning", "thinking")
 
 # storage/models has the same signs, for a card.
-_SIGNS_OF_REASONING = re.compile("think>|enable_thinking|reasoning_content|reasoning_effort")
+_SIGNS_OF_REASONING = re.compile(
+    r"think>|THINK]|enable_thinking|reasoning_content|reasoning_effort"
+)
 
 _QUESTION = [{"role": "system", "content": "x_system"}, {"role": "user", "content": "x_user"}]
-_PARAMETERS = {"type": "object", "properties": {"x_key": {"type": "string", "description": "x"}}}
+_FOLLOW_UP = [{"role": "assistant", "content": "x_answer"}, {"role": "user", "content": "x_again"}]
+_REASONING = dict.fromkeys(REASONING_KEYS, "x_thought")
+_PARAMETERS = {
+    "type": "object",
+    "properties": {"x_key": {"type": "string", "description": "x"}},
+    "$defs": {"x_definition": {"type": "string"}},
+}
 _TOOL = {
     "type": "function",
     "function": {"name": "x_tool", "description": "x_purpose", "parameters": _PARAMETERS},
@@ -39,10 +50,18 @@ class Template:
         """A template can raise anything."""
         if not self.exists:
             return "".join(f"{turn['role']}: {turn['content']}\n" for turn in turns) + "assistant:"
-        text: str = self._tokenizer.apply_chat_template(
-            turns, tokenize=False, add_generation_prompt=True, **options
+        # mlx-lm's wrapper would switch thinking on wherever the vocabulary has its markers.
+        apply = self._tokenizer._chat_template or partial(
+            self._tokenizer._tokenizer.apply_chat_template, tokenize=False
         )
+        text: str = apply(turns, add_generation_prompt=True, **options)
         return text
+
+    @cached_property
+    def control_tokens(self) -> ControlTokens:
+        markers = [self.thoughts.opener, self.thoughts.closer] if self.thoughts else []
+        shown = self._try_round_trip(as_text=self.wants_argument_text)
+        return ControlTokens(self._tokenizer, "\n".join([self.source, shown, *markers]))
 
     @cached_property
     def thoughts(self) -> Thoughts | None:
@@ -54,7 +73,8 @@ class Template:
         if tokenizer.has_thinking:
             ignored = tokenizer.structural_markers
             return Thoughts(tokenizer.think_start, tokenizer.think_end, ignored=ignored)
-        return thoughts.THINK_TAGS if thoughts.THINK_TAGS.closer in self.source else None
+        known = (thoughts.THINK_TAGS, thoughts.MISTRAL)
+        return next((each for each in known if each.closer in self.source), None)
 
     @property
     def reasons(self) -> bool:
@@ -69,13 +89,47 @@ class Template:
         return "x_user" in text and "x_system" not in text
 
     @cached_property
-    def own_calls(self) -> CallFormat | None:
-        """The model's own format, if it is known, and the template shows tools and their use."""
+    def takes_later_system_messages(self) -> bool:
+        """Whether one is a turn in its place. Templates also refuse it, drop it or move it up."""
+        later = {"role": "system", "content": "x_later"}
+        for before in ([*_QUESTION, *_FOLLOW_UP], [*_QUESTION[1:], *_FOLLOW_UP]):
+            history, _, opening = self._try(before).partition("x_again")
+            text = self._try([*before, later])
+            if not (text.startswith(f"{history}x_again") and text.endswith(f"x_later{opening}")):
+                return False
+        return True
+
+    @cached_property
+    def takes_user_after_result(self) -> bool:
+        """Whether that leaves the call as it was. Templates also refuse, or drop its reasoning."""
+        as_text = self.wants_argument_text
+        history = self._try_round_trip(as_text=as_text).partition("x_result")[0]
+        return self._try_round_trip(_FOLLOW_UP[1], as_text=as_text).startswith(history)
+
+    @cached_property
+    def shows_tools(self) -> bool:
+        return "x_purpose" in self._try_round_trip(as_text=self.wants_argument_text)
+
+    @cached_property
+    def hides_definitions(self) -> bool:
+        """Whether it shows a tool's schema without what the references in that lead to."""
         shown = self._try_round_trip(as_text=self.wants_argument_text)
-        if not all(word in shown for word in ("x_purpose", "x_value", "x_result")):
+        return self.shows_tools and "x_definition" not in shown
+
+    @cached_property
+    def own_calls(self) -> CallFormat | None:
+        """The model's own format, if it is known, and the template shows calls and results."""
+        shown = self._try_round_trip(as_text=self.wants_argument_text)
+        if "x_value" not in shown or "x_result" not in shown:
+            return None
+        if formats.DEEPSEEK_V31.head_of("x_tool") in shown:  # Its tools go in the system message.
+            return formats.DEEPSEEK_V31
+        if not self.shows_tools:
             return None
         if self.thoughts is thoughts.HARMONY:
             return formats.HARMONY
+        if f"<|end_header_id|>\n\n{formats.LLAMA.head_of('x_tool')}" in shown:
+            return formats.LLAMA
         name = self._tokenizer.init_kwargs.get("tool_parser_type")
         if name == "mistral" and "[ARGS]" not in shown:
             name = "mistral_list"
@@ -93,13 +147,14 @@ class Template:
         shown = self._try_round_trip(as_text=False)
         return "x_value" not in shown or "{'x_key'" in shown
 
-    def _try_round_trip(self, *, as_text: bool) -> str:
+    def _try_round_trip(self, *following: Turn, as_text: bool) -> str:
         arguments = '{"x_key": "x_value"}' if as_text else {"x_key": "x_value"}
         function = {"name": "x_tool", "arguments": arguments}
         call = {"id": "call00000", "type": "function", "function": function}
         turns: list[Turn] = [
-            {"role": "assistant", "content": "", "tool_calls": [call]},
+            {"role": "assistant", "content": "", "tool_calls": [call]} | _REASONING,
             {"role": "tool", "content": "x_result", "name": "x_tool", "tool_call_id": call["id"]},
+            *following,
         ]
         with_system = self._try([*_QUESTION, *turns], tools=[_TOOL])
         return with_system or self._try([*_QUESTION[1:], *turns], tools=[_TOOL])

@@ -5,6 +5,7 @@ Tokenizing 16 MB at once would take gigabytes, and hold up every other stream fo
 
 import re
 
+from .control_tokens import unescape
 from .language import Language, Tokenizer
 from .protocol import RejectedError, TooLongError
 
@@ -30,17 +31,22 @@ def tokenize(text: str, tokenizer: Tokenizer, field: str, **options: object) -> 
     return tokens
 
 
-def encode(text: str, language: Language, field: str, *, add_special: bool) -> list[int]:
-    """Raises RejectedError unless the tokens leave room for an answer."""
-    _refuse_if_hopeless(text, language, field)
-    tokens = tokenize(text, language.tokenizer, field, add_special_tokens=add_special)
-    return checked(tokens, language, field)
+def raw(text: str, language: Language) -> list[int]:
+    """A text to complete, whose client may write control tokens. Raises RejectedError."""
+    _refuse_if_hopeless(text, language, "input")
+    tokens = tokenize(text, language.tokenizer, "input", add_special_tokens=True)
+    return checked(tokens, language, "input")
 
 
 def piece(text: str, language: Language, *, add_special: bool) -> list[int]:
-    """The tokens of a conversation's text between two images."""
-    _refuse_if_hopeless(text, language, "messages")
-    return tokenize(text, language.tokenizer, "messages", add_special_tokens=add_special)
+    """The tokens of a rendered conversation, or of its text between two images."""
+    _refuse_if_hopeless(unescape(text), language, "messages")
+    return _tokenize_chat(text, language, add_special=add_special)
+
+
+def _tokenize_chat(text: str, language: Language, *, add_special: bool) -> list[int]:
+    tokenizer = language.template.control_tokens
+    return tokenize(text, tokenizer, "messages", add_special_tokens=add_special)
 
 
 def refuse_if_full(beginning: list[int], language: Language) -> None:
@@ -59,11 +65,11 @@ def checked(tokens: list[int], language: Language, field: str) -> list[int]:
     return tokens
 
 
-def count(text: str, language: Language, field: str, *, add_special: bool) -> int:
-    """Exact, unless the text is huge."""
-    if _is_huge(text):
-        return _estimate(text, language, field)
-    return len(tokenize(text, language.tokenizer, field, add_special_tokens=add_special))
+def count(text: str, language: Language, *, add_special: bool) -> int:
+    """Of a rendered conversation. Exact, unless that is huge."""
+    if _is_huge(plain := unescape(text)):
+        return _estimate(plain, language, "messages")
+    return len(_tokenize_chat(text, language, add_special=add_special))
 
 
 def hopeless_count(gist: str, language: Language, field: str) -> int:

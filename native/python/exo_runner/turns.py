@@ -2,17 +2,44 @@
 
 import itertools
 import json
+from collections.abc import Iterator
 from dataclasses import replace
 
-from .answers.formats import HARMONY, JSON, CallFormat
+from .answers.formats import HARMONY, JSON, LLAMA, CallFormat
 from .protocol import Message, ToolCall
-from .template import Turn
+from .template import REASONING_KEYS, Template, Turn
+
+
+def with_later_system_messages(
+    messages: list[Message], template: Template, own: CallFormat | None
+) -> list[Message]:
+    """Each stays in its place, so that the prefix cache still holds all that came before it.
+
+    Where the template has no such turn, it is a note from the user's side.
+    """
+    placed: list[Message] = []
+    for message in _paired(list(_results_first(messages)), ""):
+        note = f"[System message]\n{message.content}"
+        after_result = own and placed and placed[-1].role == "tool"
+        if message.role != "system" or (message.content and template.takes_later_system_messages):
+            placed.append(message)
+        elif message.content and after_result and not template.takes_user_after_result:
+            placed[-1] = replace(placed[-1], content=f"{placed[-1].content}\n\n{note}")
+        elif message.content:
+            placed.append(Message("user", note))
+    return placed
+
+
+def _results_first(messages: list[Message]) -> Iterator[Message]:
+    """No template takes a turn between a call and its results."""
+    for _, run in itertools.groupby(messages, lambda message: message.role in ("system", "tool")):
+        yield from sorted(run, key=lambda message: message.role == "system")
 
 
 def with_own_calls(messages: list[Message], own: CallFormat, *, as_text: bool) -> list[Turn]:
     """For a template that shows calls and results. Some take arguments only `as_text`."""
     messages = _paired(messages, own.ids)
-    if own is HARMONY:
+    if own is HARMONY or own is LLAMA:
         messages = _one_call_each(messages)
     turns = [_turn(message) for message in messages]
     for turn, message in zip(turns, messages, strict=True):
@@ -38,13 +65,17 @@ def with_written_calls(messages: list[Message]) -> list[Turn]:
 
 
 def alternating(turns: list[Turn]) -> list[Turn]:
-    """The user speaks first, and neither side speaks twice in a row."""
+    """The user speaks first, neither side speaks twice in a row, and results are answered."""
     merged: list[Turn] = []
     for turn in turns:
+        if turn["role"] == "assistant" and not (turn["content"] or "tool_calls" in turn):
+            continue
         last = merged[-1] if merged else {"role": "system"}
         if last["role"] == "system" and turn["role"] == "assistant":
             merged.append({"role": "user", "content": ""})
-        if merged and last["role"] == turn["role"] != "tool" and "tool_calls" not in last:
+        if (last["role"], turn["role"]) == ("tool", "user"):
+            merged[-1] = last | {"content": f"{last['content']}\n\n{turn['content']}"}
+        elif merged and last["role"] == turn["role"] != "tool" and "tool_calls" not in last:
             merged[-1] = last | turn | {"content": f"{last['content']}\n\n{turn['content']}"}
         else:
             merged.append(turn)
@@ -60,7 +91,7 @@ def _turn(message: Message) -> Turn:
     if message.name:
         turn["name"] = message.name
     if message.reasoning:
-        turn |= dict.fromkeys(["reasoning_content", "reasoning", "thinking"], message.reasoning)
+        turn |= dict.fromkeys(REASONING_KEYS, message.reasoning)
     return turn
 
 
@@ -103,7 +134,7 @@ def _in_order(results: list[Message], sent: list[ToolCall], calls: list[ToolCall
 
 
 def _one_call_each(messages: list[Message]) -> list[Message]:
-    """Harmony's template shows only a message's first call, and beside it text or reasoning."""
+    """For templates that take one call a message, and beside it at most reasoning."""
     spread: list[Message] = []
     unshown: dict[str | None, ToolCall] = {}
     for message in messages:

@@ -15,6 +15,14 @@ _JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"', re.DOTALL)
 
 
 @dataclass(frozen=True)
+class BareBlock:
+    """Both ends are a part of it. Without an `end`, it can only be the whole answer."""
+
+    start: str
+    end: str = ""
+
+
+@dataclass(frozen=True)
 class CallFormat:
     """A block holds calls. One without a closer lasts to the end of the answer."""
 
@@ -30,6 +38,12 @@ class CallFormat:
     names: str = r'[^\s"<>\\]+'
     # The form of a call's id in the history, if the template insists on one.
     ids: str = ""
+    # Models also leave the opener out. The block is then known by how it begins.
+    bare: BareBlock | None = None
+
+    def head_of(self, name: str) -> str:
+        """What stands before the arguments of a call."""
+        return self.layout.head.replace("NAME", name) if self.layout else ""
 
     def read(self, block: str) -> list[Call]:
         """The calls between an opener and a closer. A malformed block raises anything."""
@@ -81,6 +95,30 @@ def _parse_mistral(block: str) -> Call | list[Call]:
     return calls
 
 
+def _parse_llama(block: str) -> list[Call]:
+    calls, decoder = [], json.JSONDecoder()
+    while block := block.lstrip("; \n"):
+        call, end = decoder.raw_decode(block)
+        calls.append(call)
+        block = block[end:]
+    return calls
+
+
+def _parse_deepseek_v31(block: str) -> list[Call]:
+    before, *written = block.split(_deepseek("call begin"))
+    if before.strip():
+        raise ValueError("not a call")
+    calls = []
+    for call in written:
+        name, arguments = call.strip().removesuffix(_deepseek("call end")).split(_deepseek("sep"))
+        calls.append({"name": name.strip(), "arguments": json.loads(arguments)})
+    return calls
+
+
+def _deepseek(words: str) -> str:
+    return f"<\uff5ctool {words}\uff5c>".replace(" ", "\u2581")
+
+
 JSON = CallFormat(
     "<tool_call>",
     "</tool_call>",
@@ -94,8 +132,24 @@ HARMONY = CallFormat(
     _parse_harmony,
     JSONLayout(f"<|channel|>commentary to=functions.NAME <|constrain|>json{HEADER_END}", ""),
 )
+LLAMA = CallFormat(
+    "<|python_tag|>",
+    "",
+    _parse_llama,
+    JSONLayout('{"name": "NAME", "parameters": ', "}"),
+    joiner="; ",
+    bare=BareBlock('{"name"'),
+)
+DEEPSEEK_V31 = CallFormat(
+    _deepseek("calls begin"),
+    _deepseek("calls end"),
+    _parse_deepseek_v31,
+    JSONLayout(f"{_deepseek('call begin')}NAME{_deepseek('sep')}", _deepseek("call end")),
+    joiner="",
+)
 
 _DSML = "\uff5cDSML\uff5c"
+_QWEN_CODER = TagLayout("<function=NAME>", "</function>", "<parameter=KEY>\n", "\n</parameter>")
 _MINICPM = TagLayout('"NAME">', "", '<param name="KEY">', "</param>", cdata=True)
 _MISTRAL = CallFormat(
     "[TOOL_CALLS]",
@@ -109,10 +163,11 @@ _MISTRAL = CallFormat(
 
 FORMATS = {
     "json_tools": JSON,
-    "qwen3_coder": _tagged(
-        "tool_call",
-        TagLayout("<function=NAME>", "</function>", "<parameter=KEY>\n", "\n</parameter>"),
+    "qwen3_coder": replace(
+        _tagged("tool_call", _QWEN_CODER), bare=BareBlock("<function=", "</function>")
     ),
+    "llama3_json": LLAMA,
+    "deepseek_v31": DEEPSEEK_V31,
     "glm47": _key_value(""),
     "laguna": _key_value(""),
     "longcat": _key_value("longcat_"),

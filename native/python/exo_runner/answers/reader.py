@@ -1,13 +1,17 @@
 """Turns an answer's bytes into what is safe to release. How they are cut makes no difference."""
 
 import codecs
+import re
 from dataclasses import dataclass, field
 
 from ..protocol import ToolCall
 from .sections import Piece, Pieces, Section, Sections
-from .stops import Stops
+from .stops import Stops, possible_start
 from .thoughts import HEADER_END
 from .toolbox import Toolbox
+
+# Each is a place to try reading from, and other streams wait meanwhile.
+_MOST_CALLS_IN_REASONING = 32
 
 
 @dataclass
@@ -56,6 +60,8 @@ class Reader:
         self._stops = Stops(stop_strings)
         self._reasoning = _Spacing(trims_start=True)
         self._text = _Spacing(trims_start=trims_start)
+        # Reasoning from a call's opener on. It is a call if the answer ends there.
+        self._possible_calls = ""
 
     @property
     def reasoning(self) -> bool:
@@ -88,6 +94,9 @@ class Reader:
         self._feed(self._decoder.decode(b"", final=True), release)
         if self._sections:
             self._sort(self._sections.end(cut_short=cut_short), release)
+            if not cut_short:
+                self._take_calls_from_reasoning(release)
+            self._release_possible_calls(release)
         if not self.over:
             trailing = "" if self._text.after_marker else self._text.held
             release.text += self._stops.feed(trailing, last=True)
@@ -103,14 +112,44 @@ class Reader:
             if self.over:
                 return
             if piece == Piece.MARKER:
+                self._release_possible_calls(release)
                 self._text.after_marker = True
             elif piece == Piece.REASONING:
-                release.reasoning += self._reasoning.feed(text, hold=True)
+                self._reason(text, release)
             elif piece == Piece.TEXT:
                 hold = self._toolbox is not None
                 release.text += self._stops.feed(self._text.feed(text, hold=hold))
             elif self._toolbox:
                 self._close_block(self._toolbox, text, release, whole=piece == Piece.BLOCK)
+
+    def _reason(self, text: str, release: Release) -> None:
+        text = self._possible_calls + text
+        opener = self._toolbox.format.opener if self._toolbox else ""
+        cut = text.find(opener) if opener and opener in text else possible_start(text, [opener])
+        self._possible_calls = text[cut:]
+        release.reasoning += self._reasoning.feed(text[:cut], hold=True)
+
+    def _release_possible_calls(self, release: Release) -> None:
+        release.reasoning += self._reasoning.feed(self._possible_calls, hold=True)
+        self._possible_calls = ""
+
+    def _take_calls_from_reasoning(self, release: Release) -> None:
+        """Qwen3.5 may go straight from its reasoning to its calls, and never close the former."""
+        if not self._toolbox or not (text := self._possible_calls):
+            return
+        form = self._toolbox.format
+        starts = [found.start() for found in re.finditer(re.escape(form.opener), text)]
+        for start in starts[-_MOST_CALLS_IN_REASONING:]:
+            reader, rest = (
+                Reader(Sections(None, form, reasoning=False), [], self._toolbox),
+                Release(),
+            )
+            reader.feed(text[start:].encode(), rest)
+            reader.end(rest, cut_short=False)
+            if rest.calls and not rest.text.strip():
+                self._possible_calls = text[:start]
+                release.calls += rest.calls[:1] if self._single_call else rest.calls
+                return
 
     def _close_block(self, toolbox: Toolbox, block: str, release: Release, *, whole: bool) -> None:
         release.text += self._stops.feed("", last=True)
@@ -119,5 +158,8 @@ class Reader:
             self._called = self._text.after_marker = True
             return
         opener, closer = toolbox.format.opener, toolbox.format.closer if whole else ""
-        written = opener + block + closer if opener else block.partition(HEADER_END)[2]
+        if self._sections and self._sections.bare:
+            written = block
+        else:
+            written = opener + block + closer if opener else block.partition(HEADER_END)[2]
         release.text += self._text.feed(written, hold=True)

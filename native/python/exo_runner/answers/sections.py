@@ -46,6 +46,8 @@ class Sections:
         self.current = Section.REASONING if reasoning else first
         # What could begin a marker, and before that, what is of use only once it is whole.
         self._undecided = self._gathered = ""
+        # Whether the latest block of calls came without its opener.
+        self.bare = False
 
     def feed(self, text: str) -> Pieces:
         self._undecided += text
@@ -88,9 +90,17 @@ class Sections:
             if section == Section.OPENING:
                 markers[thoughts.opener] = Section.REASONING
         if calls and section == Section.CALLS:
-            markers[calls.closer] = Section.TEXT
+            markers[calls.bare.end if self.bare and calls.bare else calls.closer] = Section.TEXT
         elif calls and (section == Section.OPENING or self._may_call_in(section)):
             markers[calls.opener] = Section.CALLS
+            if (
+                calls.bare
+                and self._calls_in_text
+                and (calls.bare.end or section == Section.OPENING)
+            ):
+                markers[calls.bare.start] = Section.CALLS
+            if self.bare:  # The model may close what it never opened.
+                markers[calls.closer] = section
         markers.pop("", None)
         return markers
 
@@ -126,10 +136,14 @@ class Sections:
             if self._calls.quotes(self._gathered):
                 self._gathered += marker
                 return
-            yield Piece.BLOCK, self._gathered
+            yield Piece.BLOCK, self._gathered + (marker if self.bare else "")
             following = following if self._envelope or self._calls_in_text else Section.OPENING
-        is_header_of_call = (self.current, following) == (Section.HEADER, Section.CALLS)
-        self._gathered = self._gathered + marker if is_header_of_call else ""
+        elif following == Section.CALLS and self._calls:
+            self.bare = marker != self._calls.opener
+        is_part_of_call = following == Section.CALLS and (
+            self.bare or self.current == Section.HEADER
+        )
+        self._gathered = self._gathered + marker if is_part_of_call else ""
         self.current = following
         yield Piece.MARKER, ""
 

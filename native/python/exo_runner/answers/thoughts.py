@@ -32,6 +32,7 @@ class Thoughts:
 HEADER_END = "<|message|>"
 
 THINK_TAGS = Thoughts("<think>", "</think>")
+MISTRAL = Thoughts("[THINK]", "[/THINK]")
 HARMONY = Thoughts(
     f"<|channel|>analysis{HEADER_END}",
     "<|end|>",

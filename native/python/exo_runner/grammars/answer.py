@@ -57,10 +57,20 @@ def _choices(lark: Lark, prompt: Prompt, template: Template) -> str:
         return only_calls
     if answer:
         return either([only_calls, answer])
-    after_text = f"{lark.until(calls.opener)} {block}"
+    text = _without_bare_calls(lark, calls)
+    after_text = f"{lark.until(calls.opener, text)} {block}"
     if calls.closer:
-        return f"{header} ({after_text})* {ANY_TEXT}"
-    return f"{header} {either([after_text, ANY_TEXT])}"
+        return f"{header} ({after_text})* {text}"
+    bare = [f"{SPACE} {block}"] if calls.bare else []
+    return f"{header} {either([after_text, text, *bare])}"
+
+
+def _without_bare_calls(lark: Lark, calls: CallFormat) -> str:
+    """Text in which no call gets past the grammar by leaving its opener out."""
+    if not calls.bare:
+        return ANY_TEXT
+    before = ANY_TEXT if calls.bare.end else r"/\s*/"
+    return lark.terminal(f"{ANY_TEXT} & ~({before} {literal(calls.bare.start)} {ANY_TEXT})")
 
 
 def _schema(lark: Lark, text: str) -> str:

@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterator
 
+from .. import schemas
 from ..schemas import Schema
 
 _FORMATS = (
@@ -11,17 +11,21 @@ _FORMATS = (
     *("email", "hostname", "ipv4", "ipv6", "uuid", "uri"),
 )
 
-_TABLES = ("properties", "patternProperties", "$defs", "definitions")
-_COMBINERS = ("anyOf", "oneOf", "allOf", "$ref")
-_PARTS = (*_COMBINERS, "items", "prefixItems", "additionalItems", "additionalProperties")
 # llguidance lacks these keywords, but with these values they rule nothing out.
 _IDLE = {"uniqueItems": False, "propertyNames": {"type": "string"}}
+# llguidance's formats allow the year 0, 29 February in any year, and a 61st second in any minute.
+_FOURTH = "(0[48]|[2468][048]|[13579][26])"
+_YEAR = "([1-9][0-9]{3}|0[1-9][0-9]{2}|00[1-9][0-9]|000[1-9])"
+_DAY = "((0[13-9]|1[0-2])-[0-9]{2}|02-([01][0-9]|2[0-8]))"
+_DATE = f"({_YEAR}-{_DAY}|([0-9]{{2}}{_FOURTH}|{_FOURTH}00)-02-29)"
+_TIME = "[0-9]{2}:[0-9]{2}:[0-5]"
+_REAL_MOMENTS = {"date": f"^{_DATE}$", "date-time": f"^{_DATE}[Tt]{_TIME}", "time": f"^{_TIME}"}
 _LOOK_AROUND = re.compile(r"\(\?<?[=!]")
 
 
 def tidy(schema: Schema) -> Schema:
     """Changes it in place, so that it takes no more than before, annotations apart."""
-    nodes = list(_nodes(schema))
+    nodes = list(schemas.nodes(schema))
     composed = any(map(_composes, nodes))
     for node in nodes:
         for keyword in ("x-guidance", "$id", "$schema", "description"):
@@ -33,6 +37,10 @@ def tidy(schema: Schema) -> Schema:
             node.pop("format", None)
         elif _LOOK_AROUND.search(str(node.get("pattern"))):
             del node["pattern"]  # Zod spells a format out once more.
+        if pattern := _REAL_MOMENTS.get(node.get("format", "")):
+            if "pattern" in node:
+                node["allOf"] = [*node.get("allOf", []), {"pattern": node["pattern"]}]
+            node["pattern"] = pattern
         # A small model would make up members for ever.
         if not composed and _names_its_members(node):
             node.setdefault("additionalProperties", False)
@@ -59,22 +67,11 @@ def json_rule(schema: Schema, *, lenient: bool) -> str:
     return f"%json {json.dumps(schema | {'x-guidance': options})}"
 
 
-def _nodes(schema: object) -> Iterator[Schema]:
-    if isinstance(schema, list):
-        for each in schema:
-            yield from _nodes(each)
-    elif isinstance(schema, dict):
-        yield schema
-        tables = [schema[key] for key in _TABLES if isinstance(schema.get(key), dict)]
-        yield from _nodes([each for table in tables for each in table.values()])
-        yield from _nodes([schema.get(key) for key in _PARTS if key in schema])
-
-
 def _composes(node: Schema) -> bool:
     """Whether an object gets its members from several schemas, none of which lists them all."""
     parts = node.get("allOf")
     several = isinstance(parts, list) and len(parts) > 1
-    return several or ("properties" in node and any(key in node for key in _COMBINERS))
+    return several or ("properties" in node and any(key in node for key in schemas.COMBINERS))
 
 
 def _names_its_members(node: Schema) -> bool:

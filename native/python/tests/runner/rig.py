@@ -9,7 +9,7 @@ import mlx.core as mx
 import tiny
 
 from exo_runner import assembly, loading
-from exo_runner.language import Language, read_tokenizer
+from exo_runner.language import Language, read_generation_config, read_tokenizer
 from exo_runner.protocol import Job, Message, Output, Prompt, Sampling, Shard, Start
 from exo_runner.stage import Stage
 from exo_runner.warmup import warm_up
@@ -72,7 +72,9 @@ class OneRank:
         if start.draft_dir:
             draft, own = assembly.load_draft(start, self.counters, own, tuned=False)
         self.abilities = own
-        self.language = Language(read_tokenizer(folder), config, 0, own.vocabulary_size)
+        self.language = Language(
+            read_tokenizer(folder), config, 0, own.vocabulary_size, read_generation_config(folder)
+        )
         stage = self._stage = Stage(model, None, self.counters, padded=own.padded)
         self.leader = assembly.new_leader(
             start, self, self.counters, stage, self.language, [own], draft

@@ -52,6 +52,11 @@ CALLS = {
         "<parameter={}>\n{}\n</parameter>\n",
         "</function>\n</tool_call>",
     ),
+    "llama3_json": f'<|python_tag|>{{"name": "tide", "parameters": {_JSON}}}',
+    "deepseek_v31": "<@tool_calls_begin@><@tool_call_begin@>tide<@tool_sep@>{}<@tool_call_end@>"
+    "<@tool_calls_end@>".replace("@", "\uff5c")
+    .replace("_", "\u2581")
+    .format(_JSON),
     "glm47": _GLM,
     "laguna": _GLM.replace("\n", ""),
     "longcat": _GLM.replace("<", "<longcat_").replace("<longcat_/", "</longcat_"),

@@ -1,4 +1,5 @@
 import json
+import random
 from dataclasses import replace
 
 import pytest
@@ -8,8 +9,9 @@ from samples import NOW, TIDE
 
 from exo_runner import chat
 from exo_runner.answers.formats import FORMATS
+from exo_runner.control_tokens import unescape
 from exo_runner.language import read_tokenizer
-from exo_runner.protocol import Message, RejectedError, ToolCall
+from exo_runner.protocol import Message, RejectedError, Tool, ToolCall
 from exo_runner.template import Template
 
 HI = Message("user", "Hi")
@@ -49,12 +51,199 @@ def template(random_model, tmp_path):
 
 
 def render(template, *messages, **settings):
-    return chat.render(replace(job(**settings).prompt, messages=list(messages)), template)
+    rendered = chat.render(replace(job(**settings).prompt, messages=list(messages)), template)
+    return replace(
+        rendered, context=unescape(rendered.context), escaped_beginning=rendered.beginning
+    )
 
 
-def test_system_messages_merge(template):
-    turns = [Message("system", "A"), HI, Message("system", ""), Message("system", "B")]
-    assert render(template(), *turns).text == "<s>[system]A\nB[user]Hi[assistant]"
+def each_turn(body, before="", messages="messages"):
+    return f"{before}{{% for m in {messages} %}}{body}{{% endfor %}}[assistant]"
+
+
+TURN = "[{{ m.role }}]{{ m.content }};"
+LATE = "m.role == 'system' and not loop.first"
+# What templates do with a system message that is not the first.
+LATER_SYSTEM = {
+    "shows": each_turn(TURN),
+    "refuses": each_turn(f"{{% if {LATE} %}}{{{{ raise_exception('no') }}}}{{% endif %}}{TURN}"),
+    "drops": each_turn(f"{{% if not ({LATE}) %}}{TURN}{{% endif %}}"),
+    "moves": each_turn(
+        TURN,
+        before=f"{{% for m in messages if m.role == 'system' %}}{TURN}{{% endfor %}}",
+        messages="messages if m.role != 'system'",
+    ),
+}
+
+
+def test_only_the_system_messages_at_the_start_merge(template):
+    turns = [Message("system", "A"), Message("system", "B"), HI, Message("system", "")]
+    rendered = render(template(), *turns, Message("system", "C"))
+    assert rendered.text == "<s>[system]A\nB[user]Hi[system]C[assistant]"
+
+
+@pytest.mark.parametrize("kind", LATER_SYSTEM)
+def test_a_system_message_after_an_answer_asks_for_a_new_one(template, kind):
+    turns = [HI, Message("assistant", "Oh"), Message("system", "S")]
+    rendered = render(template(LATER_SYSTEM[kind]), *turns)
+    note = "[system]S" if kind == "shows" else "[user][System message]\nS"
+    assert (rendered.context, rendered.beginning) == (
+        f"[user]Hi;[assistant]Oh;{note};[assistant]",
+        "",
+    )
+
+
+@pytest.mark.parametrize("kind", LATER_SYSTEM)
+def test_adding_a_message_changes_no_earlier_token(template, kind):
+    own, draw = template(LATER_SYSTEM[kind]), random.Random(kind)
+
+    def tokens(messages):
+        prompt = replace(job(tools=[NOW]).prompt, messages=messages)
+        text = chat.render(prompt, own).text.removesuffix("[assistant]")
+        return own.control_tokens.encode(text, add_special_tokens=False)
+
+    for _ in range(20):
+        messages = [Message("system", "S"), HI][draw.randrange(2) :]
+        for number in range(8):
+            before, text = tokens(messages), draw.choice(["a", "</s>", "<b>"]) + str(number)
+            call = Message("assistant", "", calls=[ToolCall("now", "{}", text)])
+            messages += draw.choice(
+                [
+                    [Message("system", text)],
+                    [Message("user", text)],
+                    [Message("assistant", text), Message(draw.choice(["user", "system"]), text)],
+                    [call, Message("tool", text, call_id=text)],
+                ]
+            )
+            after = tokens(messages)
+            assert after[: len(before)] == before, messages
+            assert text.encode() in bytes(t for t in after[len(before) :] if t < 256)
+
+
+def test_a_system_message_keeps_calls_and_results_together(template):
+    turns = [*ROUND_TRIP[:3], Message("system", "S"), ROUND_TRIP[3]]
+    text = render(template(with_tools("<arg_key>")), *turns).text
+    assert text.endswith("[tool]high from tide A[tool]noon from now B[system]S")
+
+
+def test_a_note_joins_a_result_if_a_turn_of_its_own_would_cost_the_reasoning(template):
+    forgetful = with_tools("<arg_key>").replace(
+        "{{ m.reasoning_content }}",
+        "{{ m.reasoning_content if messages[-1].role == 'tool' }}"
+        f"{{{{ raise_exception('no') if {LATE} }}}}",
+    )
+    text = render(template(forgetful), *ROUND_TRIP, Message("system", "S")).text
+    assert "[assistant]Hm<A" in text
+    assert text.endswith("[tool]noon\n\n[System message]\nS from now B")
+
+
+@pytest.mark.parametrize(
+    ("refused", "turns"),
+    [
+        ("m.role == 'user' and loop.index > 2 and loop.previtem.role == 'tool'", ROUND_TRIP),
+        ("m.role == 'tool' and loop.previtem.role == 'user'", [HI, Message("tool", "noon")]),
+        ("not m.content and not m.tool_calls", [Message("user", "noon"), Message("assistant", "")]),
+    ],
+    ids=["a user after a result", "a result without its call", "an empty answer"],
+)
+def test_no_history_leaves_a_conversation_stuck(template, refused, turns):
+    check = f"{{{{ raise_exception('no') if {refused} }}}}"
+    picky = template(with_tools("<arg_key>").replace("[{{ m.role }}]", check))
+    assert picky.own_calls
+    text = render(picky, *turns, Message("user", "Stop")).text
+    assert text.index("noon") < text.index("Stop")
+
+
+@pytest.mark.parametrize(("thinking", "shown"), [(None, "unset"), (True, "True"), (False, "False")])
+def test_thinking_is_left_to_the_template_unless_the_caller_chooses(template, thinking, shown):
+    own = template(
+        "{{ enable_thinking | default('unset') }}", extra_special_tokens=["<think>", "</think>"]
+    )
+    assert own.thoughts
+    assert render(own, HI, thinking=thinking).text == shown
+
+
+def test_mistrals_reasoning_is_known_by_its_markers(template):
+    own = template("[THINK]Hm[/THINK]")
+    assert (own.thoughts.opener, own.thoughts.closer, own.reasons) == ("[THINK]", "[/THINK]", True)
+
+
+def with_calls(call, tools=""):
+    return each_turn(
+        "<|end_header_id|>{{ '\n\n' }}{{ m.content }}"
+        f"{{% for c in m.tool_calls %}}{call}{{% endfor %}}",
+        before=tools,
+    )
+
+
+def test_llama_gets_its_own_format_and_one_call_a_message(template):
+    call = '{"name": "{{ c.function.name }}", "parameters": {{ c.function.arguments | tojson }}}'
+    llama = template(with_calls(call, "{{ tools | tojson }}"))
+    assert llama.calls is FORMATS["llama3_json"]
+    text = render(llama, *ROUND_TRIP).text
+    assert text.index("Oban") < text.index("high") < text.index('"now"') < text.index("noon")
+
+
+def test_deepseek_v31_is_told_of_tools_in_its_own_format(template):
+    form = FORMATS["deepseek_v31"]
+    deepseek = template(
+        with_calls(form.head_of("{{ c.function.name }}") + "{{ c.function.arguments }}")
+    )
+    assert deepseek.calls is form
+    text = render(deepseek, *ROUND_TRIP, tools=[TIDE]).text
+    assert text.index("maxLength") < text.index(form.opener) < text.index(form.head_of("tide"))
+    assert "<tool_" not in text
+
+
+# As that of GPT-OSS, it shows some keywords of each parameter, and takes a default for a string.
+TYPESCRIPT = with_tools("<|channel|> <|message|>") + (
+    "{% for t in tools or [] %}{% for param_spec in t.function.parameters.properties.values() %}"
+    "{{ param_spec | tojson }}"
+    "{% if param_spec.default is defined %}{{ ' default ' + param_spec.default }}{% endif %}"
+    "{% endfor %}{% endfor %}"
+)
+
+
+@pytest.mark.parametrize(
+    ("member", "shown"),
+    [
+        ({"enum": [1, 2], "default": 1}, '"type": ["1", "2"]} default 1'),
+        ({"type": "string", "enum": ["m"], "default": "m"}, "} default m"),
+        ({"anyOf": [{"type": "null"}], "default": None}, '[{"type": ["null"]}]} default null'),
+        (
+            {"allOf": [{"$ref": "#/$defs/Port"}]},
+            '{"name": {"type": "string"}, "next": {"type": "object"}}',
+        ),
+    ],
+)
+def test_harmony_shows_a_schema_whole(template, member, shown):
+    port = {"properties": {"name": {"type": "string"}, "next": {"$ref": "#/$defs/Port"}}}
+    tool = Tool("f", json.dumps({"properties": {"a": member}, "$defs": {"Port": port}}))
+    assert shown in render(template(TYPESCRIPT), HI, tools=[tool]).text
+
+
+def test_references_to_references_stay_small(template):
+    definitions = {
+        str(n): {"properties": {key: {"$ref": f"#/$defs/{n + 1}"} for key in "abcd"}}
+        for n in range(30)
+    }
+    tool = Tool("f", json.dumps({"$ref": "#/$defs/0", "$defs": definitions}))
+    assert 1000 < len(render(template(TYPESCRIPT), HI, tools=[tool]).text) < 200_000
+
+
+@pytest.mark.parametrize(
+    ("asked", "shown"),
+    [
+        ({"thinking": False}, "low"),
+        ({"reasoning_effort": "none"}, "low"),
+        ({"reasoning_effort": "minimal"}, "low"),
+        ({"reasoning_effort": "xhigh"}, "high"),
+        ({"thinking": True}, "medium"),
+    ],
+)
+def test_harmony_gets_only_the_efforts_that_it_knows(template, asked, shown):
+    harmony = template("{# <|channel|> <|message|> #}{{ reasoning_effort }}")
+    assert render(harmony, HI, **asked).text == shown
 
 
 def test_a_final_assistant_message_is_continued_unless_it_calls(template):

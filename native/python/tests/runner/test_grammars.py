@@ -1,3 +1,4 @@
+import calendar
 import json
 from dataclasses import replace
 
@@ -274,3 +275,34 @@ def test_guesses_change_no_guided_answer(random_model, monkeypatch):
     assert 0 < guessing[-1].finish.accepted_tokens < guessing[-1].finish.drafted_tokens
     assert released(guessing) == released(plain)
     assert len(json.loads(text_of(plain))) == 12
+
+
+@pytest.mark.parametrize("name", ["qwen3_coder", "llama3_json"])
+def test_no_call_escapes_a_strict_tools_schema_by_leaving_its_opener_out(language, name):
+    wrong = CALLS[name].removeprefix(FORMATS[name].opener).replace("Öban", "Tobermory")
+    answer = begin(language, name, tools=[replace(TIDE, strict=True)], single_call=True)
+    release, thwarted = write(answer, wrong)
+    assert thwarted
+    for call in release.calls:
+        assert_fits(call.arguments)
+
+
+def takes(language, schema, text):
+    answer = begin(language, schema=json.dumps({"type": "string"} | schema))
+    return not write(answer, json.dumps(text))[1]
+
+
+def test_a_date_is_taken_only_if_it_exists(language):
+    for year in (0, 1, 4, 400, 1900, 1996, 2000, 2023, 2024, 2100):
+        for month, day in [(1, 31), (2, 28), (2, 29), (2, 30), (4, 31), (12, 31)]:
+            exists = year > 0 and day <= calendar.monthrange(year, month)[1]
+            date = f"{year:04}-{month:02}-{day:02}"
+            assert takes(language, {"format": "date"}, date) == exists, date
+            assert takes(language, {"format": "date-time"}, f"{date}T10:00:59Z") == exists, date
+    assert not takes(language, {"format": "time"}, "10:00:60Z")
+
+
+def test_a_dates_own_pattern_still_holds(language):
+    schema = {"format": "date", "pattern": "^202"}
+    dates = ["2024-02-29", "2023-02-29", "1999-01-01"]
+    assert [takes(language, schema, date) for date in dates] == [True, False, False]

@@ -98,6 +98,37 @@ def test_where_reasoning_text_and_calls_meet(text, options, expected):
     assert (reasoning, text, len(calls)) == expected
 
 
+QWEN = CALLS["qwen3_coder"]
+BARE = QWEN.removeprefix("<tool_call>\n")
+LLAMA = CALLS["llama3_json"].removeprefix("<|python_tag|>")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "options", "expected"),
+    [
+        ("qwen3_coder", f"Hm.\n{QWEN}\n{QWEN}\n", {"opened": True}, ("Hm.", "", 2)),
+        ("qwen3_coder", f"A <tool_call>?\n{QWEN}", {"opened": True}, ("A <tool_call>?", "", 1)),
+        ("qwen3_coder", f"{QWEN} No.", {"opened": True}, (f"{QWEN} No.", "", 0)),
+        ("qwen3_coder", QWEN, {"opened": True, "cut": True}, (QWEN, "", 0)),
+        ("qwen3_coder", f"{QWEN}</think>No.", {"opened": True}, (QWEN, "No.", 0)),
+        ("qwen3_coder", f"Let me see.\n{BARE}\n{QWEN}", {}, ("", "Let me see.", 2)),
+        ("qwen3_coder", BARE.removesuffix("</tool_call>") * 2, {}, ("", "", 2)),
+        (
+            "qwen3_coder",
+            "Write <function=f></function>.",
+            {},
+            ("", "Write <function=f></function>.", 0),
+        ),
+        ("llama3_json", f"{LLAMA}; {LLAMA}", {}, ("", "", 2)),
+        ("llama3_json", f"Write {LLAMA}", {}, ("", f"Write {LLAMA}", 0)),
+        ("llama3_json", '{"name": "Bo"}', {}, ("", '{"name": "Bo"}', 0)),
+    ],
+)
+def test_calls_that_lack_a_marker(name, text, options, expected):
+    reasoning, text, calls = read(text, name, **options)
+    assert (reasoning, text, calls) == (*expected[:2], [("tide", ARGUMENTS)] * expected[2])
+
+
 def test_harmony_may_name_the_tool_before_the_channel_and_speak_before_it_calls():
     answer = (
         "<|channel|>commentary<|message|>One moment.<|end|>"

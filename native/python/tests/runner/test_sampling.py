@@ -1,17 +1,19 @@
+import json
 from collections import Counter
 
 import numpy as np
 import pytest
+import tiny
+from rig import OneRank, job, tokens_of
 
-from exo_runner.protocol import Sampling
-from exo_runner.sampling import Sampler
+from exo_runner.sampling import Sampler, Settings, model_defaults
 
 CHANCES = np.array([0.1, 0.5, 0.02, 0.3, 0.08])
 LOGITS = np.log(CHANCES).astype(np.float32)
 
 
 def shares(**settings):
-    sampler = Sampler(Sampling(**{"temperature": 1, "min_p": 0} | settings), 7, [], len(LOGITS))
+    sampler = Sampler(Settings(**settings), 7, [], len(LOGITS))
     counts = Counter()
     for _ in range(2000):
         counts[token := sampler.choose(LOGITS)] += 1
@@ -43,7 +45,7 @@ def test_filters_keep_the_likeliest_tokens(settings, kept):
 
 
 def penalized(**settings):
-    sampler = Sampler(Sampling(**settings), 0, [0, 1], 4)
+    sampler = Sampler(Settings(**settings), 0, [0, 1], 4)
     for token in (2, 2, 3):
         sampler.record(token)
     return sampler.penalize(np.array([4, 4, 4, -4], np.float32)).tolist()
@@ -59,4 +61,29 @@ def test_presence_and_frequency_penalties_see_only_the_answer():
 
 def test_logits_that_are_not_numbers_are_an_error():
     with pytest.raises(FloatingPointError):
-        Sampler(Sampling(), 0, [], 2).choose(np.array([1, np.nan], np.float32))
+        Sampler(Settings(), 0, [], 2).choose(np.array([1, np.nan], np.float32))
+
+
+@pytest.mark.parametrize(
+    ("stated", "expected"),
+    [
+        ({}, Settings(temperature=1, top_p=1, top_k=0, min_p=0, repetition_penalty=1)),
+        ({"temperature": 0.6, "top_p": 0.9, "top_k": 20.0}, Settings(0.6, 0.9, 20)),
+        ({"do_sample": False, "temperature": 0.6}, Settings(temperature=0)),
+        ({"repetition_penalty": 1.05}, Settings(repetition_penalty=1.05, repetition_window=2**31)),
+        ({"temperature": "hot", "top_p": 9, "top_k": 999, "min_p": None}, Settings()),
+    ],
+)
+def test_the_defaults_are_the_generation_configs(stated, expected):
+    assert model_defaults(stated, 100) == expected
+
+
+def test_a_caller_overrides_the_models_defaults_one_by_one(tmp_path):
+    (tiny.write_model(tmp_path) / "generation_config.json").write_text(json.dumps({"top_k": 1}))
+    rank = OneRank(tmp_path)
+
+    def answers(**sampling):
+        return {tuple(tokens_of(rank.answer(job(seed=n, sampling=sampling)))) for n in range(3)}
+
+    assert answers() == answers(temperature=2) == answers(temperature=0)
+    assert len(answers(top_k=0)) == 3

@@ -129,7 +129,7 @@ func listen(config Config, protocol uint16) (*Mesh, error) {
 	if config.Key != nil {
 		m.self.Flags |= hasKey
 	}
-	m.quic = &quic.Transport{Conn: socket, StatelessResetKey: config.Identity.resetKey(), ConnContext: m.screen}
+	m.quic = &quic.Transport{Conn: lossySocket{socket}, StatelessResetKey: config.Identity.resetKey(), ConnContext: m.screen}
 	listener, err := m.quic.Listen(tlsConfig, quicConfig)
 	if err != nil {
 		return nil, errors.Join(err, socket.Close())

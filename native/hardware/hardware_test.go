@@ -1,8 +1,11 @@
 package hardware
 
 import (
+	"errors"
 	"slices"
 	"testing"
+
+	"github.com/shirou/gopsutil/v4/mem"
 
 	"exo/core/wire"
 )
@@ -46,5 +49,23 @@ func TestCgroupLimits(t *testing.T) {
 		if got := withinCgroups(files(test.files), machine); got != test.want {
 			t.Errorf("%s: got %+v, want %+v", name, got, test.want)
 		}
+	}
+}
+
+func TestAMacsFileCacheIsAvailable(t *testing.T) {
+	const page, gib = 16 << 10, 1 << 30
+	ram := &mem.VirtualMemoryStat{Total: 64 * gib, Available: 21 * gib}
+	for name, test := range map[string]struct{ free, files, purgeable, want int64 }{
+		"after a download":            {1, 40, 2, 43},
+		"with little cached":          {1, 3, 0, 21},
+		"with counts that have moved": {30, 40, 0, 64},
+	} {
+		sizes := map[string]int64{"vm.page_free_count": test.free, "vm.page_pageable_external_count": test.files, "vm.page_purgeable_count": test.purgeable}
+		if got := availableOnMac(ram, page, func(name string) (uint32, error) { return uint32(sizes[name] * gib / page), nil }); got != test.want*gib {
+			t.Errorf("%s: %d GiB are available, want %d", name, got/gib, test.want)
+		}
+	}
+	if got := availableOnMac(ram, page, func(string) (uint32, error) { return 0, errors.New("unknown") }); got != 21*gib {
+		t.Errorf("without the counts, %d GiB are available", got/gib)
 	}
 }

@@ -23,11 +23,22 @@ func (m *Machine) Memory(held Held) (wire.Memory, error) {
 	if err != nil {
 		return wire.Memory{}, fmt.Errorf("measure memory: %w", err)
 	}
-	memory := wire.Memory{Total: int64(ram.Total), Available: int64(ram.Available)}
+	memory := wire.Memory{Total: int64(ram.Total), Available: available(ram)}
 	if swap, err := mem.SwapMemory(); err == nil {
 		memory.SwapTotal, memory.SwapAvailable = int64(swap.Total), int64(swap.Free)
 	}
 	return m.onDevice(withinCgroups(os.DirFS("/"), memory), held, wiredLimit()), nil
+}
+
+// availableOnMac counts the file cache as free, as Linux does. The library counts only free and
+// inactive pages, and a model that has just been downloaded or read fills the active ones.
+func availableOnMac(ram *mem.VirtualMemoryStat, pageBytes int, sysctl func(name string) (uint32, error)) int64 {
+	files, _ := sysctl("vm.page_pageable_external_count")
+	purgeable, _ := sysctl("vm.page_purgeable_count")
+	// The free pages that the library counts include speculative ones, which are among the files' too.
+	free, _ := sysctl("vm.page_free_count")
+	reclaimable := (uint64(free) + uint64(files) + uint64(purgeable)) * uint64(pageBytes)
+	return int64(min(max(ram.Available, reclaimable), ram.Total))
 }
 
 // onDevice turns the system's figures into those of the device that the runners compute on.

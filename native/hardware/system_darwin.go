@@ -1,6 +1,7 @@
 package hardware
 
 import (
+	"github.com/shirou/gopsutil/v4/mem"
 	"golang.org/x/sys/unix"
 
 	"exo/core/wire"
@@ -24,4 +25,8 @@ func sysctl(name string) string {
 func wiredLimit() int64 {
 	megabytes, _ := unix.SysctlUint32("iogpu.wired_limit_mb")
 	return int64(megabytes) << 20
+}
+
+func available(ram *mem.VirtualMemoryStat) int64 {
+	return availableOnMac(ram, unix.Getpagesize(), unix.SysctlUint32)
 }

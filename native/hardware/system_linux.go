@@ -5,6 +5,8 @@ import (
 	"os"
 	"runtime"
 
+	"github.com/shirou/gopsutil/v4/mem"
+
 	"exo/core/wire"
 )
 
@@ -24,3 +26,5 @@ func describeSystem() wire.Profile {
 
 // wiredLimit is a setting of macOS.
 func wiredLimit() int64 { return 0 }
+
+func available(ram *mem.VirtualMemoryStat) int64 { return int64(ram.Available) }

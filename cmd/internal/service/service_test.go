@@ -99,3 +99,13 @@ func TestPlistlibReadsTheSameWords(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 }
+
+func TestTheServiceGetsTheHubsPathsButNoToken(t *testing.T) {
+	for name, value := range map[string]string{"SECRETS": "/run/secrets", "HF_TOKEN_PATH": "$SECRETS/hub", "HUGGINGFACE_HUB_CACHE": "/hub", "HUGGING_FACE_HUB_TOKEN": "x"} {
+		t.Setenv(name, value)
+	}
+	kept, withheld := Environment()
+	if !slices.Contains(kept, "HF_TOKEN_PATH=/run/secrets/hub") || !slices.Contains(kept, "HUGGINGFACE_HUB_CACHE=/hub") || !slices.Contains(withheld, "HUGGING_FACE_HUB_TOKEN") {
+		t.Errorf("it gets %q, and not %q", kept, withheld)
+	}
+}

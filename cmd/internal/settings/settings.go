@@ -157,7 +157,7 @@ func (e *environment) paths() Paths {
 		DefaultModelsDir:  e.dir("EXO_DEFAULT_MODELS_DIR", filepath.Join(data, "models")),
 		ModelsDirs:        e.dirs("EXO_MODELS_DIRS"),
 		ReadOnlyModelDirs: e.dirs("EXO_MODELS_READ_ONLY_DIRS"),
-		HubCache:          e.dir("HF_HUB_CACHE", filepath.Join(e.hubHome(), "hub")),
+		HubCache:          e.hubPath("HF_HUB_CACHE", e.hubPath("HUGGINGFACE_HUB_CACHE", filepath.Join(e.hubHome(), "hub"))),
 	}
 }
 
@@ -215,14 +215,22 @@ func (e *environment) count(name string, most int64) int64 {
 	return n
 }
 
+// hubPath reads a variable as huggingface_hub does, which expands the variables in it.
+func (e *environment) hubPath(name, fallback string) string {
+	if value := os.Getenv(name); value != "" {
+		return e.absolute(os.ExpandEnv(value))
+	}
+	return fallback
+}
+
 func (e *environment) hubHome() string {
-	return e.dir("HF_HOME", filepath.Join(e.dir("XDG_CACHE_HOME", filepath.Join(e.home, ".cache")), "huggingface"))
+	return e.hubPath("HF_HOME", filepath.Join(e.dir("XDG_CACHE_HOME", filepath.Join(e.home, ".cache")), "huggingface"))
 }
 
 func (e *environment) hubToken() string {
-	token := os.Getenv("HF_TOKEN")
+	token := cmp.Or(os.Getenv("HF_TOKEN"), os.Getenv("HUGGING_FACE_HUB_TOKEN"))
 	if token == "" {
-		saved, _ := os.ReadFile(filepath.Join(e.hubHome(), "token")) // Most users have none.
+		saved, _ := os.ReadFile(e.hubPath("HF_TOKEN_PATH", filepath.Join(e.hubHome(), "token"))) // Most users have none.
 		token = strings.TrimPrefix(string(saved), "\ufeff")
 	}
 	return strings.TrimSpace(token)

@@ -78,6 +78,20 @@ func TestWrongCommandLineExitsWith2(t *testing.T) {
 	}
 }
 
+func TestACrashIsNotTakenForAWrongCommandLineAndLeavesItsTrace(t *testing.T) {
+	c := rig.OnLoopback(t)
+	n := c.Start("a")
+	if status := n.Crash(); status == 0 || status == 2 {
+		t.Errorf("status %d, after which systemd restarts nothing", status)
+	}
+
+	n.Start()
+	trace, err := os.ReadFile(n.AwaitLog(`crashed when it last ran trace=(\S+)`)[1])
+	if !strings.Contains(string(trace), "host.(*loop).run") {
+		t.Errorf("the trace is %.200q (%v)", trace, err)
+	}
+}
+
 func TestLegacyDaemonDetaches(t *testing.T) {
 	c := rig.OnLoopback(t)
 	n := c.Add("a", rig.Args("--legacy-daemon"))

@@ -97,6 +97,13 @@ func (n *Node) Kill() {
 	n.awaitExit()
 }
 
+// Crash has Go's runtime end the node as it does after a fatal error, and returns the exit status.
+func (n *Node) Crash() int {
+	n.t.Helper()
+	n.process.Signal(syscall.SIGQUIT)
+	return n.awaitExit()
+}
+
 // Pid returns the process id of the latest start.
 func (n *Node) Pid() int { return n.process.Pid() }
 

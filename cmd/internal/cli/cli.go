@@ -13,6 +13,7 @@ import (
 
 	"exo/cmd/internal/client"
 	"exo/cmd/internal/screen"
+	"exo/cmd/internal/service"
 	"exo/cmd/internal/settings"
 	"exo/core/wire"
 	"exo/native/pdftext"
@@ -40,7 +41,13 @@ type usage struct{ error }
 var errUnhealthy = errors.New("something is broken")
 
 // Main runs exo and returns its exit status.
-func Main(args []string) int { return exitStatus(rootCommand(), args) }
+func Main(args []string) int {
+	status := exitStatus(rootCommand(), args)
+	if status == exitUsage && service.UnderLaunchd() {
+		return 0 // After any other, launchd would start the node with the same wrong setting for ever.
+	}
+	return status
+}
 
 func exitStatus(root *cobra.Command, args []string) int {
 	root.SetArgs(args)

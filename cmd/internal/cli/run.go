@@ -13,6 +13,7 @@ import (
 
 	"exo/cmd/internal/console"
 	"exo/cmd/internal/host"
+	"exo/cmd/internal/service"
 	"exo/cmd/internal/settings"
 	"exo/cmd/internal/trust"
 	"exo/core/wire"
@@ -39,8 +40,9 @@ func runNode(s settings.Settings, wanted []string, draft wire.ModelID) (err erro
 	if err != nil {
 		return err
 	}
+	out.KeepCrashes()
 	defer func() {
-		if err != nil && detached() {
+		if err != nil && (detached() || service.UnderLaunchd()) {
 			out.Log.Error(err.Error()) // Nobody sees a daemon's standard error.
 		}
 		out.Flush()

@@ -71,6 +71,12 @@ func Find(goos string, system bool) (Manager, error) {
 	}, err
 }
 
+// UnderLaunchd reports whether this process is the one that launchd started for the service.
+func UnderLaunchd() bool { return startedByLaunchd(os.Getenv("XPC_SERVICE_NAME"), os.Getppid()) }
+
+// startedByLaunchd looks at the parent too, since the node's own children inherit the job's name.
+func startedByLaunchd(job string, parent int) bool { return job == label && parent == 1 }
+
 func systemd(system bool) (Manager, error) {
 	m := Manager{File: "/etc/systemd/system/" + unitName, describe: func(n Node) (string, error) { return unit(n, system) }}
 	tool := []string{"systemctl"}

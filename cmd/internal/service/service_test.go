@@ -109,3 +109,9 @@ func TestTheServiceGetsTheHubsPathsButNoToken(t *testing.T) {
 		t.Errorf("it gets %q, and not %q", kept, withheld)
 	}
 }
+
+func TestOnlyTheServicesOwnProcessIsUnderLaunchd(t *testing.T) {
+	if !startedByLaunchd(label, 1) || startedByLaunchd(label, 4242) || startedByLaunchd("", 1) {
+		t.Error("the node was taken for its child or for a daemon, or one of those for the node")
+	}
+}

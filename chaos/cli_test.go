@@ -82,3 +82,16 @@ func TestChatDownloadsAndLoadsItsModel(t *testing.T) {
 	node := rig.OnLoopback(t).Start("a", rig.Downloading(), rig.Env("HF_ENDPOINT", mirror.URL), rig.Env("HF_TOKEN", "not-the-developers"))
 	commandLine(t, node)(0, "What is the capital of France?", "chat "+rig.Model+" --temperature 0 --max-tokens 12", "Paris")
 }
+
+func TestTheCommandLineSetsAContextThatIsEnforced(t *testing.T) {
+	exo := commandLine(t, rig.OnLoopback(t).Start("a"))
+	long, chat := strings.Repeat("word ", 100), "chat "+rig.Model+" --max-tokens 1"
+
+	exo(0, "", "load "+rig.Model+" --context 64", "context of 64 tokens")
+	exo(1, long, chat, "64")
+	exo(0, "Hello", chat)
+	exo(0, "", "load "+rig.Model+" --context 512", "context of 512 tokens")
+	exo(0, long, chat)
+	exo(1, "", "load "+rig.Model+" --context 1000000", "at most 8192")
+	exo(0, "", "status", "1 instance.", "context of 512 tokens")
+}

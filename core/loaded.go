@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -9,6 +10,7 @@ import (
 
 // A LoadedModel sums up the assigned instances of one model.
 type LoadedModel struct {
+	// Card has the context that every one of the instances allows.
 	Card wire.Card
 	// Bytes is the memory promised to all its shards, and GPUBytes the part of that on GPUs.
 	Bytes, GPUBytes int64
@@ -31,6 +33,9 @@ func (v View) Loaded() []LoadedModel {
 			i, models = len(models), append(models, LoadedModel{Card: wish.Card, OnDemand: true, Expires: true})
 		}
 		model := &models[i]
+		if limit := wish.ContextLimit(); limit > 0 {
+			model.Card.ContextLength = min(limit, cmp.Or(model.Card.ContextLength, limit))
+		}
 		for _, shard := range instance.Assignment.Shards {
 			model.Bytes += shard.Bytes
 			if slices.ContainsFunc(v.Nodes, func(n NodeView) bool { return n.Member == shard.Member && n.Reading.Profile.Backend != wire.CPU }) {

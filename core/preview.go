@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"slices"
 
 	"exo/core/internal/peers"
@@ -18,7 +19,10 @@ type Preference struct {
 }
 
 // ContextOf returns how many tokens each shard of a wish keeps room for.
-func ContextOf(wish *wire.Wish) int { return placement.UsualReserves(wish.Card, wish.Context).Tokens }
+func ContextOf(wish *wire.Wish) int {
+	tokens := placement.UsualReserves(wish.Card, wish.Context).Tokens
+	return min(tokens, cmp.Or(wish.Card.ContextLength, tokens))
+}
 
 // Emptied returns the view as it would be if no instance and no other program held any memory.
 func (v View) Emptied() View {

@@ -108,6 +108,9 @@ func (o Options) Check(card Card) error {
 	if o.Context < 0 || o.Context > MaxContext {
 		return fmt.Errorf("no room can be kept for a context of %d tokens", o.Context)
 	}
+	if o.Limited && card.ContextLength > 0 && o.Context > card.ContextLength {
+		return fmt.Errorf("%s has a context of %d tokens, so it cannot be given one of %d", card.Model, card.ContextLength, o.Context)
+	}
 	if err := card.Check(); err != nil || o.Draft == nil {
 		return err
 	}

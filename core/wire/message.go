@@ -120,7 +120,7 @@ type Place struct {
 	Card     Card `cbor:"1,keyasint"`
 	MinNodes int  `cbor:"2,keyasint,omitempty"`
 	// Reuse accepts an existing wish for the model in place of a new one. If that lacks the
-	// draft that is asked for, the new one takes its place. One made on demand becomes the user's.
+	// draft or the context that is asked for, the new one takes its place. One made on demand becomes the user's.
 	Reuse bool `cbor:"3,keyasint,omitempty"`
 	Options
 	// Instance, if set, is the wish's id. If a wish has it already, nothing is done.

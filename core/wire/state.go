@@ -133,6 +133,16 @@ type Options struct {
 	Either bool `cbor:"9,keyasint,omitempty"`
 	// Context is how many tokens each shard keeps room for, if not the usual number.
 	Context int `cbor:"10,keyasint,omitempty"`
+	// Limited makes Context the most that a request may have, too. Wishes in a log of format 1 lack it.
+	Limited bool `cbor:"40,keyasint,omitempty"`
+}
+
+// ContextLimit returns the most tokens that a request may have, or zero if the card does not say.
+func (w Wish) ContextLimit() int {
+	if w.Limited {
+		return w.Context
+	}
+	return w.Card.ContextLength
 }
 
 // A Member is one run of one node in a session.

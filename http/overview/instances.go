@@ -24,6 +24,8 @@ type Instance struct {
 	Shards   []Shard  `json:"shards"`
 	// ContextLength is the tokens that it keeps memory for.
 	ContextLength int `json:"context_length"`
+	// ContextLimit is the most tokens that a request may have, or zero if that is not known.
+	ContextLimit int `json:"context_limit"`
 	// Embeds marks a model that turns texts into vectors, and cannot chat.
 	Embeds bool `json:"embeds"`
 
@@ -99,7 +101,7 @@ func (c Cluster) instances(view core.View) []Instance {
 		a := cmp.Or(instance.Assignment, &wire.Assignment{})
 		i := Layout(wish.Card, *a)
 		i.ID, i.State, i.OnDemand = instance.ID, view.Condition(instance.ID), instance.OnDemand != nil
-		i.ContextLength, i.Embeds = core.ContextOf(wish), wish.Card.Embeds
+		i.ContextLength, i.ContextLimit, i.Embeds = core.ContextOf(wish), wish.ContextLimit(), wish.Card.Embeds
 		i.Role = role(view.State.Roles(instance.ID))
 		if wish.Draft != nil {
 			i.Draft = wish.Draft.Model

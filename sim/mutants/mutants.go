@@ -272,6 +272,10 @@ var mutants = []mutant{
 		"\tcase mending:\n", "",
 	},
 	{
+		"keep an instance whose context is another", internal + "planner/commands.go",
+		"wish.Limited && wish.Context == place.Context", "wish.Limited",
+	},
+	{
 		"let a share grow without room", internal + "transfer/claims.go",
 		"Shares: f.shares, AsIs", "AsIs",
 	},

@@ -98,7 +98,6 @@ func TestLoadWaitsAndReusesWhatMatches(t *testing.T) {
 	n.exo("load TINY --nodes 2 --pipeline", "", 0, "loading (50%)", "ready", "pipeline over 2 nodes")
 	n.wantCalls(`POST /place_instance {"model_id":"org/tiny","min_nodes":2,"sharding":"Pipeline"}`)
 	n.exo("load tiny --node mini --json", "", 0, `"id": "placed"`)
-	n.exo("load tiny --context 2048", "", 0, "id placed")
 	n.wantCalls()
 
 	n.change(func(c *overview.Cluster) { c.Instances[0].OnDemand = true })
@@ -109,7 +108,44 @@ func TestLoadWaitsAndReusesWhatMatches(t *testing.T) {
 	n.reply("/instance/placement", http.StatusOK, halved)
 	n.exo("load tiny --node bb --replace", "", 0, "unloaded instance old", "id halved")
 	n.wantCalls("DELETE /instance/old", "POST /instance {")
-	n.exo("load tiny --context 8192", "", 0, "exo unload halved")
+	n.exo("load tiny --draft vast", "", 0, "exo unload halved")
+}
+
+func TestLoadLeavesNoInstanceWithAnotherContext(t *testing.T) {
+	n := newFakeNode(t)
+	limited := func(id string, nodes, context int) overview.Instance {
+		i := instanceOn(id, nodes)
+		i.ContextLength, i.ContextLimit = context, context
+		return i
+	}
+	running := func(instances ...overview.Instance) { n.change(func(c *overview.Cluster) { c.Instances = instances }) }
+
+	running(limited("short", 1, 512), limited("long", 1, 2048))
+	n.exo("load tiny --context 512", "", 0, "unloaded instance long", "id short", "context of 512 tokens")
+	n.wantCalls("DELETE /instance/long")
+	n.exo("load tiny --context 1024", "", 0)
+	n.wantCalls(`POST /place_instance {"model_id":"org/tiny","context_length":1024,"reuse":true}`)
+
+	running(limited("short", 1, 512))
+	n.exo("load tiny --context 1024 --nodes 2", "", 0)
+	n.wantCalls("DELETE /instance/short", `POST /place_instance {"model_id":"org/tiny","min_nodes":2,"context_length":1024}`)
+
+	running(limited("short", 1, 512))
+	n.reply("/instance/placement", http.StatusUnprocessableEntity, `{"error": {"message": "must be at most 8192"}}`)
+	n.exo("load tiny --context 1000000 --nodes 2", "", 1, "at most 8192")
+	n.wantCalls()
+}
+
+func TestAFullDiskDoesNotKeepAModelFromBeingUnloaded(t *testing.T) {
+	n := newFakeNode(t)
+	n.change(func(c *overview.Cluster) {
+		c.Instances = []overview.Instance{instanceOn("busy", 1)}
+		n.replies["/instance/busy"] = func(w http.ResponseWriter, _ *http.Request) {
+			c.Instances = nil
+			http.Error(w, `{"error": {"message": "no node can write its event log"}}`, http.StatusInsufficientStorage)
+		}
+	})
+	n.exo("rm tiny --force", "", 0, "no node can write", "deleted org/tiny from studio")
 }
 
 func TestLoadSaysWhyItCannot(t *testing.T) {

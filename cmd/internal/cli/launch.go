@@ -89,7 +89,12 @@ func (l launcher) card(ctx context.Context, model wire.ModelID) (wire.Card, erro
 func (l launcher) place(ctx context.Context, place *wire.Place) (wire.InstanceID, error) {
 	for told := false; ; told = true {
 		answer, err := l.node.Submit(ctx, wire.Command{ID: wire.CommandID(uuid.NewString()), Place: place})
-		if refusal, ok := errors.AsType[*wire.Refusal](err); !ok || (refusal.Code != wire.NoFit && refusal.Code != wire.TimedOut) {
+		refusal, refused := errors.AsType[*wire.Refusal](err)
+		if refused && refusal.Code == wire.NotStored && answer.Instance.ID != "" {
+			l.out.Log.Warn(err.Error()) // The next start asks for the model again anyway.
+			return answer.Instance.ID, nil
+		}
+		if !refused || (refusal.Code != wire.NoFit && refusal.Code != wire.TimedOut && refusal.Code != wire.NotStored) {
 			return answer.Instance.ID, err
 		}
 		if !told {

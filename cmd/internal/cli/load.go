@@ -25,7 +25,7 @@ type wishFlags struct {
 // define adds those that every command about placement has.
 func (f *wishFlags) define(command *cobra.Command) {
 	command.Flags().StringArrayVar(&f.required, "node", nil, "give the node of this `NAME` a part (repeatable)")
-	command.Flags().IntVar(&f.context, "context", 0, "keep memory for `N` tokens (default 4096)")
+	command.Flags().IntVar(&f.context, "context", 0, "allow requests `N` tokens, and keep memory for as many (default: the model's own limit, with memory kept for 4096)")
 	_ = command.RegisterFlagCompletionFunc("node", completing(anyNumber, nodeNames))
 }
 
@@ -54,7 +54,8 @@ func loadCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use: "load MODEL", Short: "Serve a model until it is unloaded, downloading it if need be", Args: one("model"),
 		Long: "Serve a model until it is unloaded, downloading it if need be.\n\n" +
-			"Placement takes the fastest layout that the flags allow. An instance that meets them already is kept.",
+			"Placement takes the fastest layout that the flags allow. An instance that meets them already is kept,\n" +
+			"and one with another context than --context is replaced.",
 		Example: `  exo load HuggingFaceTB/SmolLM2-135M-Instruct
   exo load SmolLM2-135M-Instruct --nodes 2             split it, even if it fits one node
   exo load MODEL --tensor --node studio --node mini`,
@@ -94,28 +95,42 @@ func (c call) load(ctx context.Context, cluster overview.Cluster, wish client.Wi
 		return "", fmt.Errorf(`--nodes is %d, but the cluster has %s. Start "exo run" on another computer; if it does not join, "exo doctor" says why`,
 			wish.MinNodes, overview.Count(len(cluster.Nodes), "node"))
 	}
-	var suiting []overview.Instance
-	others, unloaded := 0, false
+	var suiting, resized, doomed []overview.Instance
+	others := 0
 	for _, i := range cluster.Instances {
 		switch {
 		case i.Model != wish.Model:
 		case wish.MetBy(i):
 			suiting = append(suiting, i)
-		case replace || (i.OnDemand && i.Running+i.Waiting == 0): // It would share the requests, and nobody chose it.
-			if err := c.node.Unload(ctx, i.ID); err != nil {
-				return "", err
-			}
-			c.err.Line("unloaded instance %s (%s)", shortID(cluster, i.ID), i.Split())
-			unloaded = true
+		case wish.DiffersOnlyInContext(i) && !replace:
+			resized = append(resized, i)
+		// It would share the requests, though nobody chose it or its limit is another.
+		case replace || (i.OnDemand && i.Running+i.Waiting == 0) || !wish.ContextMetBy(i):
+			doomed = append(doomed, i)
 		default:
 			others++
 		}
 	}
-	if i := slices.IndexFunc(suiting, func(i overview.Instance) bool { return !i.OnDemand && i.State != core.Parked }); i >= 0 {
+	// The master replaces one instance, and only if the new one fits. It may take any of the model's.
+	if len(suiting) == 0 && others == 0 && len(resized) > 0 {
+		suiting, resized = resized[:1], resized[1:]
+	}
+	doomed = append(doomed, resized...)
+	if wish.Context > 0 && len(doomed) > 0 {
+		if _, err := c.node.Choice(ctx, wish); client.Refused(err, http.StatusUnprocessableEntity) {
+			return "", err // Nothing is unloaded for a context that the model does not have.
+		}
+	}
+	for _, i := range doomed {
+		if err := c.unloadOne(ctx, i.ID); err != nil {
+			return "", err
+		}
+		c.err.Line("unloaded instance %s (%s)", shortID(cluster, i.ID), i.Split())
+	}
+	if i := slices.IndexFunc(suiting, func(i overview.Instance) bool { return wish.MetBy(i) && !i.OnDemand && i.State != core.Parked }); i >= 0 {
 		return suiting[i].ID, nil
 	}
-	// The master may reuse any instance of the model, so all of them have to suit.
-	if wish.Reuse = len(suiting) > 0 && others == 0; !unloaded {
+	if wish.Reuse = len(suiting) > 0 && others == 0; len(doomed) == 0 {
 		return c.node.Place(ctx, wish)
 	}
 	err = client.Insist(ctx, http.StatusBadRequest, func() error {

@@ -142,6 +142,9 @@ func showInstance(out *screen.Screen, cluster overview.Cluster, i overview.Insta
 	}
 	out.Line("%v  %v, %s", screen.Bold.Of(i.Model), stateStyles[i.State].Of(i.State), activity)
 	facts := []string{"id " + shortID(cluster, i.ID), i.Split()}
+	if i.ContextLimit > 0 {
+		facts = append(facts, fmt.Sprintf("context of %d tokens", i.ContextLimit))
+	}
 	if i.PredictedTokensPerSecond > 0 {
 		facts = append(facts, speed(i.PredictedTokensPerSecond)+" predicted")
 	}

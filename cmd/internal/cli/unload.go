@@ -3,11 +3,13 @@ package cli
 import (
 	"context"
 	"errors"
+	"net/http"
 	"slices"
 
 	"github.com/spf13/cobra"
 
 	"exo/cmd/internal/client"
+	"exo/core/wire"
 	"exo/http/overview"
 )
 
@@ -59,11 +61,21 @@ func among(instances []overview.Instance) func(overview.Instance) bool {
 // unload returns once the node shows the instances no more, so that the next command does not either.
 func (c call) unload(ctx context.Context, instances []overview.Instance) error {
 	for _, i := range instances {
-		if err := c.node.Unload(ctx, i.ID); err != nil {
+		if err := c.unloadOne(ctx, i.ID); err != nil {
 			return err
 		}
 	}
 	return c.node.Watch(ctx, func(cluster overview.Cluster) (bool, error) {
 		return !slices.ContainsFunc(cluster.Instances, among(instances)), nil
 	})
+}
+
+// unloadOne goes on where no disk can store the change, since "exo rm --force" is how one is freed.
+func (c call) unloadOne(ctx context.Context, id wire.InstanceID) error {
+	err := c.node.Unload(ctx, id)
+	if client.Refused(err, http.StatusInsufficientStorage) {
+		c.err.Line("exo: %v", err)
+		return nil
+	}
+	return err
 }

@@ -40,8 +40,21 @@ func (w Wish) MetBy(i overview.Instance) bool {
 	}
 	whole := len(i.Shards) == 1 // Every way to split is the same on one node.
 	return i.Model == w.Model && len(i.Shards) >= w.MinNodes && !slices.ContainsFunc(w.Required, lacks) &&
-		(w.Draft == "" || w.Draft == i.Draft) && w.Context <= i.ContextLength &&
+		(w.Draft == "" || w.Draft == i.Draft) && w.ContextMetBy(i) &&
 		(w.Sharding == "" || whole || i.Tensor == (w.Sharding == Tensor)) && (w.Transport != RDMA || whole || i.RDMA)
+}
+
+// ContextMetBy reports whether an instance has the context that the wish asks for, if it asks for one.
+func (w Wish) ContextMetBy(i overview.Instance) bool {
+	return w.Context == 0 || (i.ContextLength == w.Context && i.ContextLimit == w.Context)
+}
+
+// DiffersOnlyInContext reports whether the master can put what the wish asks for in an instance's
+// place. It keeps the instance's other options, and chooses the nodes itself.
+func (w Wish) DiffersOnlyInContext(i overview.Instance) bool {
+	rest := w
+	rest.Context = 0
+	return !w.ContextMetBy(i) && rest.MetBy(i) && len(w.Required) == 0 && w.Sharding == "" && w.Transport == ""
 }
 
 func (w Wish) query() string {

@@ -62,8 +62,14 @@ func (p *Planner) create(by wire.CommandID, place *wire.Place) wire.Answer {
 	if former := state.Wish(old.ID); old.ID == "" {
 		fit, err = p.room().Fit(Need{Instance: id, Card: wish.Card, Options: wish.Options, MinNodes: wish.MinNodes, Layout: place.Layout})
 	} else {
-		wish.MinNodes, wish.Options = former.MinNodes, former.Options
-		wish.Draft = place.Draft
+		wish.MinNodes, wish.Options = max(former.MinNodes, place.MinNodes), former.Options
+		wish.Draft = cmp.Or(place.Draft, former.Draft)
+		if place.Limited {
+			wish.Context, wish.Limited = place.Context, true
+		}
+		if err := wish.Check(wish.Card); err != nil { // What it keeps was checked against the former card.
+			return refuse(wire.Invalid, err.Error())
+		}
 		fit, err = p.replace(wire.Instance{ID: old.ID}, wish)
 	}
 	if err != nil {
@@ -98,12 +104,13 @@ func (p *Planner) checkRunners(names []string) error {
 }
 
 // reusable returns an instance of the same model, if the caller accepts one, and whether it has the
-// draft that is asked for. One that has is preferred.
+// draft and the context that are asked for. One that has is preferred.
 func (p *Planner) reusable(place *wire.Place) (found wire.Instance, suits bool) {
 	for instance, wish := range p.log.State().Wishes() {
 		queued := instance.OnDemand != nil && instance.Assignment == nil
 		if place.Reuse && wish.Card.Model == place.Card.Model && p.log.State().Witnessed(wish) && !queued {
-			if place.Draft == nil || (wish.Draft != nil && wish.Draft.Model == place.Draft.Model) {
+			hasDraft := place.Draft == nil || (wish.Draft != nil && wish.Draft.Model == place.Draft.Model)
+			if hasDraft && (!place.Limited || (wish.Limited && wish.Context == place.Context)) {
 				return instance, true
 			}
 			found = instance

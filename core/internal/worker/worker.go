@@ -99,6 +99,7 @@ func (w *Worker) take(a *wire.Assignment, wish *wire.Wish) {
 	}
 	if index := a.Rank(w.peers.Self.Member); index >= 0 {
 		r := &rank{RunnerReport: wire.RunnerReport{Assignment: *a}, index: index, card: wish.Card}
+		r.card.ContextLength = wish.ContextLimit()
 		r.models = []model{{card: wish.Card, share: shareOf(*a, index, wish.Card)}}
 		for _, card := range []*wire.Card{wish.Draft, wish.Card.Tower} {
 			if index == 0 && card != nil {

@@ -46,6 +46,9 @@ func (api API) createInstance(ctx context.Context, request createRequest) (any, 
 	if place.Card, err = api.cardNamedBy(ctx, "instance.shardAssignments.modelId", model); err != nil {
 		return nil, err
 	}
+	if err := checkContext(place); err != nil {
+		return nil, malformed("body", err)
+	}
 	if place.Draft, err = api.draft(ctx, request.DraftModel); err != nil {
 		return nil, err
 	}
@@ -68,7 +71,7 @@ func (c createRequest) read() (wire.ModelID, *wire.Place, error) {
 		return "", nil, jsonio.Invalid("instance.shardAssignments.modelId", "is required")
 	}
 	place := &wire.Place{Instance: wire.InstanceID(posted.ID), MinNodes: len(posted.Assignments.NodeToRunner)}
-	place.Context = *cmp.Or(c.ContextLength, new(0))
+	place.Context, place.Limited = *cmp.Or(c.ContextLength, new(0)), c.ContextLength != nil
 	place.RDMA = tag == jacclTag || (tag == "" && posted.JacclDevices != nil)
 	place.Layout, place.Tensor, err = posted.pins()
 	return posted.Assignments.Model, place, err

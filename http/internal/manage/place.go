@@ -17,7 +17,7 @@ var (
 )
 
 func options(sharding, instanceMeta string, context int) wire.Options {
-	return wire.Options{Either: sharding == "", Tensor: sharding == shardings[1], RDMA: instanceMeta == instanceMetas[1], Context: context}
+	return wire.Options{Either: sharding == "", Tensor: sharding == shardings[1], RDMA: instanceMeta == instanceMetas[1], Context: context, Limited: context > 0}
 }
 
 type placeRequest struct {
@@ -54,8 +54,19 @@ func (api API) lookUp(ctx context.Context, part string, request placeRequest) (*
 	}
 	place := &wire.Place{Card: card, MinNodes: *cmp.Or(request.MinNodes, new(1)), Reuse: request.Reuse}
 	place.Options = options(request.Sharding, request.InstanceMeta, *cmp.Or(request.ContextLength, new(0)))
+	if err := checkContext(place); err != nil {
+		return nil, malformed(part, err)
+	}
 	place.Draft, err = api.draft(ctx, request.DraftModel)
 	return place, err
+}
+
+// checkContext names the field. The master would refuse it too, but like a model that does not fit.
+func checkContext(place *wire.Place) error {
+	if own := place.Card.ContextLength; own > 0 && place.Context > own {
+		return jsonio.Invalid("context_length", "must be at most %d, the context of %s, not %d", own, place.Card.Model, place.Context)
+	}
+	return nil
 }
 
 func (api API) draft(ctx context.Context, model wire.ModelID) (*wire.Card, error) {

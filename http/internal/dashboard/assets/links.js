@@ -23,7 +23,7 @@ handle({
   },
   "remove-link": (data) => call(pathOf(data("link")), { method: "DELETE" }),
   async "launch-pair"(data) {
-    const context_length = Number(byId("launch-form", HTMLFormElement).context_length.value);
+    const context_length = Number(byId("launch-form", HTMLFormElement).context_length.value) || undefined;
     /** @param {string} side */
     const launch = async (side) => [
       (await json("/instance", { body: { instance: JSON.parse(data(side)), context_length } })).instance_id,

@@ -3,7 +3,7 @@
 import { call, empty, fill, inPath, isFilling } from "./api.js";
 import { attempt, byId, fieldsOf, handle, make, toast } from "./dom.js";
 import { cluster } from "./live.js";
-import { recall, recallList, remember, rememberUse } from "./prefs.js";
+import { recallList, remember, rememberUse } from "./prefs.js";
 
 const search = byId("model-search", HTMLFormElement);
 const dialog = byId("launch", HTMLDialogElement);
@@ -39,11 +39,7 @@ function showWays() {
   return fill(byId("launch-ways"), "/ui/launch", [["model_id", shown], ...fieldsOf(wishes)]);
 }
 
-wishes.context_length.value = recall("context", "4096");
-wishes.addEventListener("change", () => {
-  remember("context", wishes.context_length.value);
-  attempt(showWays);
-});
+wishes.addEventListener("change", () => attempt(showWays));
 // Free memory and measurements change. A look-up that waits for a silent hub is left to end.
 setInterval(() => dialog.open && !isFilling(byId("launch-ways")) && showWays().catch(() => {}), 15_000);
 
@@ -59,13 +55,14 @@ handle({
     return showModels();
   },
   "show-model"(data) {
+    wishes.context_length.value = ""; // The last model's limit may be beyond this one's context.
     byId("launch-title").textContent = shown = data("model");
     byId("launch-ways").replaceChildren(make("p", { className: "empty" }, "Looking the model up…"));
     dialog.showModal();
     attempt(showWays);
   },
   async "launch"(data) {
-    const context_length = Number(wishes.context_length.value);
+    const context_length = Number(wishes.context_length.value) || undefined;
     await call("/instance", { body: { instance: JSON.parse(data("instance")), context_length } });
     rememberUse(shown);
     location.hash = "/cluster";

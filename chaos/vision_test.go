@@ -85,6 +85,9 @@ func TestSmolVLMTellsPicturesApartOnOneNodeAndOnTwo(t *testing.T) {
 
 	page, file := browser.Open(t, b.API.URL+"/#/chat"), filepath.Join(t.TempDir(), "circle.png")
 	rig.Check(t, os.WriteFile(file, circle, 0o600))
+	if said := commandLine(t, b)(0, "", "chat SmolVLM --temperature 0 --max-tokens 16 "+file+" "+question, "Attached"); !strings.Contains(strings.ToLower(said), "red") {
+		t.Errorf("exo chat says %q", said)
+	}
 	page.See("#model-state", "Ready")
 	page.Click("[aria-controls=controls]", "")
 	page.Type("[name=temperature]", "0")

@@ -21,6 +21,8 @@ type Chat struct {
 	// Question has the model, the sampling and the turns so far.
 	Question client.Question
 	System   string
+	// Images go with the next message.
+	Images []Image
 	// Stats has each answer followed by its speed.
 	Stats bool
 	// Out gets the answers and nothing else.
@@ -28,8 +30,16 @@ type Chat struct {
 }
 
 // Say shows the answer to a message as it comes. The turn is kept if any of it came.
-func (c *Chat) Say(ctx context.Context, text string) (client.Answer, error) {
-	turns := append(slices.Clone(c.Question.Messages), client.Message{Role: "user", Content: text})
+func (c *Chat) Say(ctx context.Context, text string, images ...Image) (client.Answer, error) {
+	message := client.Message{Role: "user", Content: text}
+	for _, image := range slices.Concat(c.Images, images) {
+		if !slices.Contains(message.Images, image.URL) {
+			message.Images = append(message.Images, image.URL)
+			c.remark("Attached %s.", image.Label)
+		}
+	}
+	c.Images = nil
+	turns := append(slices.Clone(c.Question.Messages), message)
 	question := c.Question
 	if question.Messages = turns; c.System != "" {
 		question.Messages = slices.Insert(slices.Clone(turns), 0, client.Message{Role: "system", Content: c.System})
@@ -102,6 +112,7 @@ const help = `  /system TEXT   set the system prompt; alone, show it; "/system o
   /stats         show each answer's speed, or stop showing it
   /bye           leave, as Ctrl-D does
   """            begin and end a message of several lines; a paste needs none
+  a file's path  in a message, attaches that image; so does dropping it here
   Ctrl-C         stop the answer, or clear the line
   Up, Down       earlier messages`
 
@@ -133,7 +144,11 @@ func (c *Chat) converse(ctx context.Context, read func() (string, error)) error 
 func (c *Chat) answer(ctx context.Context, text string) {
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt)
 	defer stop()
-	if _, err := c.Say(ctx, text); err != nil && ctx.Err() == nil {
+	images, err := c.ImagesNamed(ctx, text)
+	if err == nil {
+		_, err = c.Say(ctx, text, images...)
+	}
+	if err != nil && ctx.Err() == nil {
 		c.Err.Line("%v %v", screen.Red.Of("error:"), err)
 	}
 	c.Err.Line("")

@@ -28,12 +28,15 @@ func chatCommand() *cobra.Command {
 	var talk chat.Chat
 	var temperature float64
 	var think bool
+	var images []string
 	command := &cobra.Command{
 		Use: "chat [MODEL] [PROMPT]", Short: "Talk to a model, downloading and loading it if need be", SuggestFor: []string{"ask", "talk"},
 		Long: "Talk to a model, downloading and loading it if need be.\n\n" +
-			"With no MODEL, it takes the one that is loaded. With a PROMPT, or text on standard input, it prints the answer and exits.",
+			"With no MODEL, it takes the one that is loaded. With a PROMPT, or text on standard input, it prints the answer and exits.\n" +
+			"An image is attached if a message has its path, if it is on standard input, or with --image.",
 		Example: `  exo chat HuggingFaceTB/SmolLM2-135M-Instruct
   exo chat "Why is the sky blue?"
+  exo chat SmolVLM "Describe photo.jpg"
   git diff | exo chat MODEL "Write a commit message for this" > message.txt`,
 		PreRunE: atLeastOne("max-tokens"), ValidArgsFunction: completing(1, knownModels),
 	}
@@ -42,6 +45,7 @@ func chatCommand() *cobra.Command {
 	set.Float64Var(&temperature, "temperature", 0, "sample at this `HEAT`, from 0 to 2 (default: the model's)")
 	set.IntVar(&talk.Question.MaxTokens, "max-tokens", 0, "end each answer after `N` tokens")
 	set.BoolVar(&think, "think", false, "have the model reason first; --think=false has it not (default: the model's way)")
+	set.StringArrayVar(&images, "image", nil, "attach the image in this `FILE`, or at this URL, to the first message (repeatable)")
 	set.BoolVar(&talk.Stats, "stats", false, "show each answer's speed")
 	return asking(command, func(ctx context.Context, c call, cluster overview.Cluster, args []string) (err error) {
 		if set.Changed("temperature") {
@@ -51,6 +55,13 @@ func chatCommand() *cobra.Command {
 		}
 		if set.Changed("think") {
 			talk.Question.Thinking = &think
+		}
+		for _, name := range images {
+			image, err := chat.OpenImage(name)
+			if err != nil {
+				return err
+			}
+			talk.Images = append(talk.Images, image)
 		}
 		if len(args) == 0 || strings.ContainsAny(args[0], " \t\n?") { // No model's name has these.
 			talk.Question.Model, err = c.obviousModel(ctx, cluster)
@@ -66,19 +77,15 @@ func chatCommand() *cobra.Command {
 	})
 }
 
-func (c call) chat(ctx context.Context, cluster overview.Cluster, talk *chat.Chat, prompt string) error {
+func (c call) chat(ctx context.Context, cluster overview.Cluster, talk *chat.Chat, words string) error {
+	prompt := words
 	keyboard, _ := c.command.InOrStdin().(*os.File)
 	if keyboard == nil || !term.IsTerminal(int(keyboard.Fd())) {
-		piped, err := io.ReadAll(io.LimitReader(c.command.InOrStdin(), maxPiped+1))
-		switch {
-		case err != nil:
-			return fmt.Errorf("cannot read standard input: %w", err)
-		case len(piped) > maxPiped:
-			return errors.New("standard input has more than 16 MiB, which no request can hold")
-		case !utf8.Valid(piped):
-			return errors.New("standard input is not text in UTF-8")
+		piped, err := readPiped(c.command.InOrStdin(), talk)
+		if err != nil {
+			return err
 		}
-		prompt, keyboard = strings.Trim(prompt+"\n\n"+string(piped), "\r\n"), nil
+		prompt, keyboard = strings.Trim(words+"\n\n"+piped, "\r\n"), nil
 	}
 	once := strings.TrimSpace(prompt) != ""
 	if !once && (keyboard == nil || c.json) {
@@ -94,13 +101,35 @@ func (c call) chat(ctx context.Context, cluster overview.Cluster, talk *chat.Cha
 	if c.json {
 		talk.Out = screen.New(io.Discard)
 	}
-	answer, err := talk.Say(ctx, prompt)
+	images, err := talk.ImagesNamed(ctx, words) // What is piped may be a stranger's text, which must not choose files.
+	if err != nil {
+		return err
+	}
+	answer, err := talk.Say(ctx, prompt, images...)
 	if err != nil || !c.json {
 		return err
 	}
 	return c.out.JSON(map[string]any{
 		"model": talk.Question.Model, "content": answer.Content, "reasoning": answer.Reasoning, "finish_reason": answer.Finish, "stats": answer.Stats,
 	})
+}
+
+// readPiped returns the text on standard input, or gives the chat the image that is there.
+func readPiped(in io.Reader, talk *chat.Chat) (string, error) {
+	piped, err := io.ReadAll(io.LimitReader(in, maxPiped+1))
+	switch {
+	case err != nil:
+		return "", fmt.Errorf("cannot read standard input: %w", err)
+	case len(piped) > maxPiped:
+		return "", errors.New("standard input has more than 16 MiB, which no request can hold")
+	case utf8.Valid(piped):
+		return string(piped), nil
+	case !chat.IsImage(piped):
+		return "", errors.New("standard input is not text in UTF-8, nor a PNG, JPEG, WebP or GIF image")
+	}
+	image, err := chat.NewImage("standard input", piped)
+	talk.Images = append(talk.Images, image)
+	return "", err
 }
 
 // obviousModel is the only one that can chat among the loaded, or else among those on disk.

@@ -17,6 +17,21 @@ type Message struct {
 	Role      string `json:"role"`
 	Content   string `json:"content"`
 	Reasoning string `json:"reasoning_content,omitempty"`
+	// Images are URLs, data URLs included. They come before the text.
+	Images []string `json:"-"`
+}
+
+// MarshalJSON spells the content as a list of parts if there are images.
+func (m Message) MarshalJSON() ([]byte, error) {
+	type plain Message
+	if len(m.Images) == 0 {
+		return json.Marshal(plain(m))
+	}
+	var parts []map[string]any
+	for _, url := range m.Images {
+		parts = append(parts, map[string]any{"type": "image_url", "image_url": map[string]string{"url": url}})
+	}
+	return json.Marshal(map[string]any{"role": m.Role, "content": append(parts, map[string]any{"type": "text", "text": m.Content})})
 }
 
 // A Question is a request for the next turn.

@@ -36,6 +36,8 @@ const (
 // Config is what a node knows when it starts.
 type Config struct {
 	Self wire.Member
+	// Entropy is random, new at each start, and known to no other process.
+	Entropy string
 	// ForceMaster wins the election against every node without it.
 	ForceMaster bool
 	Profile     wire.Profile
@@ -101,7 +103,7 @@ func New(now mono.Time, config Config) *Node {
 		election:   election.New(now, table, out),
 		replica:    replication.NewReplica(config.Snapshot, config.Entries, out),
 		commands:   command.NewClient(out),
-		worker:     worker.New(host, files, table, out),
+		worker:     worker.New(config.Entropy, host, files, table, out),
 		files:      files,
 		orders:     transfer.NewOrders(table, out),
 		host:       host,

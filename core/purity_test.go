@@ -13,7 +13,7 @@ import (
 // pureImports are all that the core may import besides itself. None reads a clock, a file, the
 // network, the environment or a random source.
 var pureImports = []string{
-	"cmp", "encoding/binary", "errors", "fmt", "hash/fnv", "iter", "maps", "math", "net/netip", "regexp", "slices",
+	"cmp", "crypto/sha256", "encoding/binary", "errors", "fmt", "hash/fnv", "iter", "maps", "math", "net/netip", "regexp", "slices",
 	"strconv", "strings", "time", "github.com/fxamacker/cbor/v2",
 }
 

@@ -236,3 +236,18 @@ func TestJobsOfADeadOwnerAreStopped(t *testing.T) {
 		t.Fatalf("it took %s", took)
 	}
 }
+
+func TestEachGenerationsRunnersHaveASecretOfTheirOwn(t *testing.T) {
+	w := world.New(t, 1)
+	a := w.Cluster("a", "b")[0]
+	id := a.Serve(tiny, 2)
+	var secrets []string
+	for range 3 {
+		secrets = append(secrets, a.Rank(id, 1).Secret)
+		a.Rank(id, 1).Kill("signal: killed")
+		w.WantWhole(time.Minute, chats(a, tiny, 1, 5)...)
+	}
+	if slices.Sort(secrets); secrets[0] == "" || len(slices.Compact(secrets)) != 3 {
+		t.Fatalf("the secrets are %q", secrets)
+	}
+}

@@ -117,6 +117,8 @@ type (
 		DraftDir string
 		// TowerDir holds the card's Tower, likewise.
 		TowerDir string
+		// Secret is what the generation's runners know each other by.
+		Secret string
 	}
 	// Budget tells rank 0 how many bytes of KV cache each rank may hold from now on.
 	Budget struct {

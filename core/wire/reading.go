@@ -101,6 +101,8 @@ type RunnerReport struct {
 	Prefixes []uint32 `cbor:"9,keyasint,omitempty"`
 	// Load is set on rank 0.
 	Load Workload `cbor:"10,keyasint,omitzero"`
+	// Secret is set on rank 0, and lets a runner connect to the generation's others. Only members may see it.
+	Secret string `cbor:"30,keyasint,omitempty" json:"-"`
 }
 
 // Workload is how busy a generation is.

@@ -9,9 +9,9 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"reflect"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -114,6 +114,38 @@ func TestRealRunners(t *testing.T) {
 		})
 	}
 
+	t.Run("strangers at its ports change nothing", func(t *testing.T) {
+		n, assignment := newNode(t, command), pipeline(t, 0, 2, 4)
+		start := func(rank int) effect.RunnerID {
+			return n.start(effect.StartRunner{Dir: dir, Assignment: assignment, Rank: rank, Secret: "ours"})
+		}
+		visit := func(port int) (answered bool) {
+			for _, says := range []string{"", "GET / HTTP/1.1\r\n\r\n", strings.Repeat("\xff", 4096)} {
+				if stranger, err := net.Dial("tcp4", fmt.Sprint("127.0.0.1:", port)); err == nil {
+					t.Cleanup(func() { _ = stranger.Close() })
+					_, _ = io.WriteString(stranger, says)
+					answered = true
+				}
+			}
+			return answered
+		}
+		leader := start(0)
+		eventually(t, func() bool { return visit(assignment.Shards[0].PlanPort) && visit(assignment.Shards[0].RingPort) })
+		follower := start(1)
+		await(n, func(b input.RunnerBeat) bool {
+			n.wantNoExit(leader, follower)
+			return b.Runner == follower && b.Phase == wire.Idle
+		})
+		if got := n.generate(leader, jobs[0])[0]; !slices.Equal(got, want[0]) {
+			t.Errorf("got %v, want %v", got, want[0])
+		}
+		for _, shard := range assignment.Shards {
+			if visit(shard.RingPort) || visit(shard.PlanPort) {
+				t.Error("a port is still open after the ranks have met")
+			}
+		}
+	})
+
 	t.Run("a job outlives its ring", func(t *testing.T) {
 		n := newNode(t, command)
 		ranks := n.serve(dir, pipeline(t, 0, 2, 4))
@@ -187,41 +219,24 @@ func TestRealRunners(t *testing.T) {
 	})
 }
 
-// The test plays rank 0, and never dials rank 1's ring port. That leaves rank 1 inside
-// mx.distributed.init for good, holding the GIL.
+// The runner is inside mx.distributed.init for good, holding the GIL, so it cannot see its pipes close.
 func TestStuckRunnerDiesWithItsNode(t *testing.T) {
-	const assignmentVariable = "EXO_TEST_DOOMED_NODE"
-	if encoded := os.Getenv(assignmentVariable); encoded != "" {
-		runDoomedNode(t, decode[wire.Assignment](t, []byte(encoded)))
+	const addressVariable = "EXO_TEST_DOOMED_NODE"
+	python := enginetest.Prepare(t).Command().Path
+	if address := os.Getenv(addressVariable); address != "" {
+		runDoomedNode(t, python, address)
 	}
-	enginetest.Prepare(t)
-	assignment := pipeline(t, 0, 2, 4)
-	address := func(port int) string { return "127.0.0.1:" + strconv.Itoa(port) }
-	listen := func(port int) (accept func() net.Conn) {
-		listener := must(net.Listen("tcp4", address(port))).(*net.TCPListener)
-		t.Cleanup(func() { _ = listener.Close() })
-		_ = listener.SetDeadline(time.Now().Add(patience))
-		return func() net.Conn { return must(listener.Accept()) }
-	}
-	acceptPlans, acceptRing := listen(assignment.Shards[0].PlanPort), listen(assignment.Shards[0].RingPort)
+	listener := must(net.Listen("tcp4", "127.0.0.1:0")).(*net.TCPListener)
+	defer listener.Close()
+	_ = listener.SetDeadline(time.Now().Add(patience))
 
 	doomed := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
-	doomed.Env = append(os.Environ(), assignmentVariable+"="+string(must(json.Marshal(assignment))))
+	doomed.Env = append(os.Environ(), addressVariable+"="+listener.Addr().String(), "TMPDIR="+t.TempDir())
 	if err := doomed.Start(); err != nil {
 		t.Fatal(err)
 	}
-
-	var toRunner net.Conn
-	eventually(t, func() bool {
-		toRunner, _ = net.Dial("tcp4", address(assignment.Shards[1].PlanPort))
-		return toRunner != nil
-	})
-	hello := framed(`{"version": 1, "generation": ".0.0", "rank": 0}`)
-	must(toRunner.Write(hello))
-	fromRunner := acceptPlans()
-	must(fromRunner.Write(hello))
-	ring := acceptRing()
-	defer func() { _ = errors.Join(toRunner.Close(), fromRunner.Close(), ring.Close()) }()
+	ring := must(listener.Accept())
+	defer ring.Close()
 
 	_ = doomed.Process.Kill()
 	_ = doomed.Wait()
@@ -232,13 +247,22 @@ func TestStuckRunnerDiesWithItsNode(t *testing.T) {
 	}
 }
 
-func runDoomedNode(t *testing.T, assignment wire.Assignment) {
+// runDoomedNode starts the last rank of a ring, which dials the address and then waits for a call.
+func runDoomedNode(t *testing.T, python, address string) {
+	hosts := filepath.Join(t.TempDir(), "hosts.json")
+	if err := os.WriteFile(hosts, must(json.Marshal([][]string{{address}, {"127.0.0.1:0"}})), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	t.Setenv("MLX_HOSTFILE", hosts)
+	t.Setenv("MLX_RANK", "1")
 	s := New(Config{
-		Command: enginetest.Prepare(t).Command,
-		Log:     slog.New(slog.DiscardHandler),
-		Emit:    func(input.Input) {},
+		Command: func() *exec.Cmd {
+			return exec.Command(python, "-c", "import mlx.core as mx; mx.distributed.init(True, 'ring')")
+		},
+		Log:  slog.New(slog.DiscardHandler),
+		Emit: func(input.Input) {},
 	})
-	s.StartRunner(effect.StartRunner{Assignment: assignment, Rank: 1})
+	s.StartRunner(effect.StartRunner{})
 	time.Sleep(patience)
 	os.Exit(1)
 }

@@ -47,6 +47,7 @@ type start struct {
 	Sees          bool       `json:"sees,omitempty"`
 	TowerDir      string     `json:"tower_dir,omitempty"`
 	Painter       string     `json:"painter,omitempty"`
+	Secret        string     `json:"secret,omitempty"`
 }
 
 type shard struct {
@@ -108,13 +109,14 @@ func startOrder(e effect.StartRunner, config Config) order {
 		Transfer:    e.Assignment.Transfer,
 		Threads:     config.Threads,
 		MaxBatch:    config.MaxBatch,
-		FastSynch:   config.FastSynch || (e.Assignment.RDMA() && !config.NoFastSynch),
+		FastSynch:   config.FastSynch,
 		PrefixCache: !config.NoPrefixCache,
 		Speculation: !config.NoSpeculation,
 		DraftDir:    e.DraftDir,
 		Tensor:      e.Assignment.Tensor,
 		Sees:        e.Card.Sees,
 		TowerDir:    e.TowerDir,
+		Secret:      e.Secret,
 	}
 	if e.Card.Draws() {
 		s.Painter = e.Card.Family

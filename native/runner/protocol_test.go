@@ -83,14 +83,14 @@ func FuzzReadReport(f *testing.F) {
 	})
 }
 
-func TestFastSynchIsOnForJACCLUnlessItIsTurnedOff(t *testing.T) {
+func TestFastSynchIsOffUnlessAskedFor(t *testing.T) {
 	ring := effect.StartRunner{Assignment: wire.Assignment{Shards: []wire.Shard{{}, {}}}}
 	jaccl := effect.StartRunner{Assignment: wire.Assignment{Shards: []wire.Shard{{Devices: []string{"", "a"}}, {Devices: []string{"b", ""}}}}}
 	for _, c := range []struct {
 		start  effect.StartRunner
 		config Config
 		want   bool
-	}{{ring, Config{}, false}, {ring, Config{FastSynch: true}, true}, {jaccl, Config{}, true}, {jaccl, Config{NoFastSynch: true}, false}} {
+	}{{ring, Config{}, false}, {ring, Config{FastSynch: true}, true}, {jaccl, Config{}, false}, {jaccl, Config{FastSynch: true}, true}} {
 		if got := startOrder(c.start, c.config).Start; got.FastSynch != c.want {
 			t.Errorf("with %+v: got %+v", c.config, got)
 		}

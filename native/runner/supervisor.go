@@ -27,8 +27,8 @@ type Config struct {
 	Threads int
 	// MaxBatch is how many jobs a runner works on at once. Zero means 8.
 	MaxBatch int
-	// FastSynch makes Metal wait for transfers by spinning. Under JACCL it does unless NoFastSynch is set.
-	FastSynch, NoFastSynch bool
+	// FastSynch makes Metal wait for transfers by spinning. That can wedge the GPU until a reboot.
+	FastSynch bool
 	// NoPrefixCache has every prompt read in full, and NoSpeculation has each step make one token.
 	NoPrefixCache, NoSpeculation bool
 	// CheckRDMA is asked about a rank's RDMA devices, if it has any, just before the rank starts.

@@ -4,6 +4,7 @@ package host
 
 import (
 	"context"
+	cryptorand "crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -129,6 +130,7 @@ func (h *Host) openCore(id wire.NodeID) error {
 	})
 	h.loop = newLoop(core.Config{
 		Self:        wire.Member{Node: id, Boot: wire.BootID(rand.Uint64() | 1)},
+		Entropy:     cryptorand.Text(),
 		ForceMaster: h.settings.ForceMaster,
 		Profile:     h.profile(),
 		Memory:      memory,
@@ -158,7 +160,7 @@ func (h *Host) openWorker() {
 	s := h.settings
 	h.engine = engine.New(engine.Config{Dir: s.Engine, Backend: hardware.Backend(), Log: h.log})
 	h.runners = runner.New(runner.Config{
-		CommandFor: h.engine.CommandFor, Threads: s.Threads, MaxBatch: s.MaxBatch, FastSynch: s.FastSynch, NoFastSynch: s.NoFastSynch,
+		CommandFor: h.engine.CommandFor, Threads: s.Threads, MaxBatch: s.MaxBatch, FastSynch: s.FastSynch,
 		NoPrefixCache: s.NoPrefixCache, NoSpeculation: s.NoSpeculation, CheckRDMA: h.checkRDMA, Ship: h.ship, Log: h.log, Emit: h.emit,
 	})
 	h.onClose(h.runners.Close)

@@ -43,7 +43,8 @@ func TestEveryFlagMeansTheSameInTheFile(t *testing.T) {
 			t.Fatal(err)
 		}
 		flagged, _ := resolve(t, home+"--"+flag.Name+"="+strings.Trim(value, `"`))
-		if usual, _ := resolve(t, home); !reflect.DeepEqual(filed, flagged) || reflect.DeepEqual(filed, usual) {
+		usual, _ := resolve(t, home)
+		if isDefault := flag.Name == "no-fast-synch"; !reflect.DeepEqual(filed, flagged) || reflect.DeepEqual(filed, usual) != isDefault {
 			t.Errorf("%s = %s gives %+v, and the flag %+v", flag.Name, value, filed, flagged)
 		}
 	})

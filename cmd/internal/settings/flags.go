@@ -75,7 +75,7 @@ func (f *Flags) Define(set *pflag.FlagSet) {
 	set.BoolVar(&s.NoPrefixCache, "no-prefix-cache", false, "read every prompt in full, and keep no cache once a request ends")
 	set.BoolVar(&s.NoSpeculation, "no-speculation", false, "never guess tokens ahead")
 	set.BoolVar(&s.Disaggregation, "disaggregation", false, "let linked instances read long prompts for each other")
-	set.BoolVar(&f.fastSynch, "fast-synch", false, "have Metal spin while it waits for other shards (default: with JACCL only)")
+	set.BoolVar(&f.fastSynch, "fast-synch", false, "have Metal spin while it waits for other shards: quicker with JACCL, but it can hang the GPU")
 	set.BoolVar(&f.noFastSynch, "no-fast-synch", false, "never have Metal spin")
 	set.BoolVar(&s.Offline, "offline", false, "never contact the model hub")
 	set.BoolVar(&s.NoDownloads, "no-downloads", false, "download no models to this node")
@@ -137,7 +137,7 @@ func (f *Flags) check() (Settings, error) {
 		errs = append(errs, errors.New("--discovery-port cannot be 0: nodes find each other only on the same one"))
 	}
 	if f.fastSynch || f.noFastSynch {
-		s.FastSynch, s.NoFastSynch = f.fastSynch, f.noFastSynch
+		s.FastSynch = f.fastSynch
 	}
 	if f.noBatch {
 		s.MaxBatch = 1

@@ -45,12 +45,11 @@ type Settings struct {
 	AllowHosts    []string
 	AllowOrigins  []string
 
-	NoWorker bool
-	GPUOnly  bool
-	Threads  int
-	MaxBatch int
-	// With neither of these, fast synch is on for JACCL and off for rings.
-	FastSynch, NoFastSynch bool
+	NoWorker  bool
+	GPUOnly   bool
+	Threads   int
+	MaxBatch  int
+	FastSynch bool
 	// These two apply to the instances whose rank 0 is on this node.
 	NoPrefixCache, NoSpeculation bool
 	// KeepAlive is how long a model that a request loaded stays idle. Negative is until its memory is needed.
@@ -110,7 +109,6 @@ func (f *Flags) readEnvironment(env *environment) {
 	s.Namespace = cmp.Or(s.Namespace, os.Getenv("EXO_ZENOH_NAMESPACE"), os.Getenv("EXO_LIBP2P_NAMESPACE"), fmt.Sprintf("v%d", wire.ProtocolVersion))
 	s.Offline = s.Offline || (env.flag("EXO_OFFLINE") && !f.set.Changed("offline"))
 	s.FastSynch = env.flag("EXO_FAST_SYNCH")
-	s.NoFastSynch = !s.FastSynch && os.Getenv("EXO_FAST_SYNCH") != ""
 	s.MaxBatch = int(env.count("EXO_MAX_CONCURRENT_REQUESTS", 1<<10))
 	if os.Getenv("EXO_NO_BATCH") != "" {
 		s.MaxBatch = 1

@@ -3,6 +3,8 @@
 package worker
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -51,6 +53,8 @@ type Worker struct {
 	out   *outbox.Outbox
 	peers *peers.Table
 	jobs  *dispatch.Host
+	// entropy is what the secrets of the generations that it leads are made from.
+	entropy string
 
 	ranks   []*rank
 	runners effect.RunnerID // the last one used
@@ -58,8 +62,8 @@ type Worker struct {
 }
 
 // New returns a worker with no ranks.
-func New(jobs *dispatch.Host, transfers *transfer.Transfers, table *peers.Table, out *outbox.Outbox) *Worker {
-	return &Worker{out: out, peers: table, jobs: jobs, supplies: supplies{transfers: transfers, engines: map[wire.Stack]bool{}}}
+func New(entropy string, jobs *dispatch.Host, transfers *transfer.Transfers, table *peers.Table, out *outbox.Outbox) *Worker {
+	return &Worker{out: out, peers: table, jobs: jobs, entropy: entropy, supplies: supplies{transfers: transfers, engines: map[wire.Stack]bool{}}}
 }
 
 // Review brings the node's ranks into line with the state, and moves each on as far as it can go.
@@ -105,6 +109,9 @@ func (w *Worker) take(a *wire.Assignment, wish *wire.Wish) {
 			if index == 0 && card != nil {
 				r.models = append(r.models, model{card: *card, share: wire.WholeModel})
 			}
+		}
+		if index == 0 && len(a.Shards) > 1 {
+			r.Secret = fmt.Sprintf("%x", sha256.Sum256([]byte(fmt.Sprintf("runners %#v %s", a.Generation, w.entropy))))
 		}
 		w.ranks = append(w.ranks, r)
 		w.enter(r, wire.Preparing)
@@ -182,7 +189,11 @@ func (w *Worker) start(now mono.Time, r *rank) {
 	w.runners++
 	r.runner, r.watch = w.runners, watchdog.New(now)
 	w.enter(r, wire.Starting)
-	start := effect.StartRunner{Runner: r.runner, Dir: r.models[0].dir, Card: r.card, Assignment: r.Assignment, Rank: r.index}
+	start := effect.StartRunner{Runner: r.runner, Dir: r.models[0].dir, Card: r.card, Assignment: r.Assignment, Rank: r.index, Secret: r.Secret}
+	if first, alive := w.peers.Alive(r.Assignment.Shards[0].Member); alive && r.index > 0 {
+		report, _ := first.Reading.Runner(r.Assignment.Generation) // No rank starts before all have reported.
+		start.Secret = report.Secret
+	}
 	for _, m := range r.models[1:] {
 		if m.card.IsTower {
 			start.TowerDir = m.dir

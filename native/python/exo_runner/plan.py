@@ -100,8 +100,6 @@ class Plan:
     traced: list[int] = field(default_factory=list)
     # Instead of a step, the ranks hand their timelines to rank 0.
     collect: bool = False
-
-    # The node allows jobs that need the rest only if every rank's release knows these fields.
     # Something for the ranks to do instead of a step.
     errand: errands.Errand | None = None
     # The features of an image among the tokens.
@@ -109,16 +107,12 @@ class Plan:
     # What earlier images add to each row's positions, if anything.
     shifts: list[int] = field(default_factory=list)
 
-    def to_json(self, *, tracing: bool) -> object:
-        """A rank that cannot trace fails on those fields, as on any that it does not know."""
-        left_out = () if tracing and (self.traced or self.collect) else ("traced", "collect")
-        fields = {name: value for name, value in vars(self).items() if name not in left_out}
+    def to_json(self) -> object:
+        fields = dict(vars(self))
         if errand := fields.pop("errand"):
             fields["errand"] = errands.to_json(errand)
         if overlay := fields.pop("overlay"):
             fields["overlay"] = vars(overlay)
-        if not self.shifts:
-            del fields["shifts"]
         return fields | {"changes": [(type(c).__name__, vars(c)) for c in self.changes]}
 
     @classmethod

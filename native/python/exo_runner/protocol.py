@@ -48,6 +48,8 @@ class Start:
     sees: bool = False
     tower_dir: str = ""  # Unless the tower is among the model's own files.
     painter: str = ""  # The family of an image model.
+    # What the ranks of this generation know each other by.
+    secret: str = field(default="", repr=False)
 
 
 @dataclass(frozen=True)

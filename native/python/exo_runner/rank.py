@@ -62,7 +62,7 @@ def _serve_language(node: Node, start: Start, heartbeat: Heartbeat, *, tuned: bo
 
     if ring and not ring.is_first:
         heartbeat.announce(Phase.IDLE)
-        ring.introduce(own.to_json())
+        ring.survey(own.to_json)
         while True:
             stage.run(ring.next_plan())
 
@@ -74,7 +74,7 @@ def _serve_language(node: Node, start: Start, heartbeat: Heartbeat, *, tuned: bo
         tokenizer.result(), config, start.context_length, own.vocabulary_size, generation_config
     )
     heartbeat.announce(Phase.IDLE)
-    ranks = list(map(Abilities.from_json, ring.introduce(own.to_json()))) if ring else [own]
+    ranks = list(map(Abilities.from_json, ring.survey(own.to_json))) if ring else [own]
     leader = assembly.new_leader(start, node, heartbeat, stage, language, ranks, draft, tuned=tuned)
     while True:
         leader.step()

@@ -31,11 +31,10 @@ class Stage:
         self.timeline = Timeline()
 
     def collect(self) -> list[list[Lap]]:
-        """On rank 0, what each rank has timed: only its own laps, if another cannot trace."""
-        ring = self._ring if self._ring and self._ring.all_trace else None
-        if ring:
-            ring.pass_on(Plan(self._heartbeat.phase, collect=True))
-        return tracing.collect(self.timeline, ring)
+        """On rank 0, what each rank has timed."""
+        if self._ring:
+            self._ring.pass_on(Plan(self._heartbeat.phase, collect=True))
+        return tracing.collect(self.timeline, self._ring)
 
     def run_errand(self, errand: Errand) -> list[Any]:
         """On rank 0, returns each rank's answer, if the errand wants one."""

@@ -87,6 +87,7 @@ func (n *Node) Start() {
 		fetches: map[effect.FetchID]*fetch{}, requests: map[wire.RequestID]*Stream{}, commands: map[wire.CommandID]*Call{},
 	}
 	config := core.Config{
+		Entropy:     fmt.Sprint(n.Name, w.now),
 		Self:        wire.Member{Node: n.id, Boot: wire.BootID(w.random.Uint64() | 1)},
 		ForceMaster: n.ForceMaster,
 		KeepAlive:   n.KeepAlive,

@@ -25,6 +25,11 @@ func (w *World) joinRing(r *Runner) *ring {
 	if w.rings[g] == nil || w.rings[g].ranks[r.Rank] != nil {
 		w.rings[g] = &ring{world: w, ranks: make([]*Runner, len(r.Assignment.Shards))}
 	}
+	for _, other := range w.rings[g].ranks {
+		if other != nil && (other.Secret != r.Secret || r.Secret == "") {
+			w.broken("ranks %d and %d of a generation have no secret in common", other.Rank, r.Rank)
+		}
+	}
 	w.rings[g].ranks[r.Rank] = r
 	return w.rings[g]
 }

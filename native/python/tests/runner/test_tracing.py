@@ -65,13 +65,6 @@ def test_the_laps_of_a_rank_whose_clock_is_an_hour_ahead_come_onto_rank_0s():
     assert abs(lap.start_us - began) <= now_us() - began
 
 
-def test_a_rank_that_cannot_trace_gets_only_the_fields_that_it_knows():
+def test_a_plan_says_what_to_trace():
     plan = Plan(Phase.DECODING, traced=[1])
-    assert set(plan.to_json(tracing=False)) == {
-        "phase",
-        "changes",
-        "sequences",
-        "tokens",
-        "samples",
-    }
-    assert Plan.from_json(plan.to_json(tracing=True)) == plan
+    assert Plan.from_json(plan.to_json()) == plan

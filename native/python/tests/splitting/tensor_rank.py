@@ -6,7 +6,6 @@ It runs the model in each folder over one real ring, and leaves what it found be
 import json
 import os
 import sys
-import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,7 +16,6 @@ from splits import STEPS, tokens_at
 
 from exo_kernels import build, cpu
 from exo_runner import loading
-from exo_runner import ring as ring_module
 from exo_runner.plan import Plan
 from exo_runner.protocol import Phase, Shard
 from exo_runner.ring import Ring
@@ -64,9 +62,6 @@ def main(rank, ports, *folders):
     mx.disable_compile()
     shards = [Shard(0, tiny.LAYERS, "127.0.0.1", *pair) for pair in json.loads(ports)]
     start = replace(start_order(""), rank=int(rank), shards=shards, tensor=True)
-    if start.rank == 0:  # It listens late, so the last rank has to dial again.
-        join = ring_module._join_mlx_ring
-        ring_module._join_mlx_ring = lambda start: time.sleep(0.3) or join(start)
     # Of two ranks only one offers direct sums, so both must use MLX's. Of three, all do.
     ring = Ring(start, ring_sum(folders[0]) if len(shards) == 3 or start.rank == 0 else None)
     assert bool(ring.group._direct_sum) == (len(shards) == 3 and sys.platform == "linux")

@@ -44,7 +44,7 @@ def tell(folder, monkeypatch):
     story, run = Story(folder, rank, {}, [], []), rank._stage.run
 
     def record(plan):
-        story.plans.append(plan.to_json(tracing=False))
+        story.plans.append(plan.to_json())
         if (logits := run(plan)) is not None:
             story.logits.append(logits.flatten())
         return logits

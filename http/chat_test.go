@@ -145,8 +145,8 @@ func TestInvalidInputNamesTheFieldAndGoesNoFurther(t *testing.T) {
 		messages(`[{"role": "assistant", "tool_calls": [{"id": "a"}]}]`):               "messages[0].tool_calls[0]",
 
 		chat(`, "max_tokens": 0`): "max_tokens", chat(`, "max_tokens": 1.5`): "max_tokens",
-		chat(`, "max_completion_tokens": -1`): "max_completion_tokens",
-		chat(`, "seed": -1`):                  "seed", chat(`, "seed": 1e30`): "seed",
+		chat(`, "max_completion_tokens": -2`): "max_completion_tokens",
+		chat(`, "seed": -2`):                  "seed", chat(`, "seed": 1e30`): "seed",
 		chat(`, "temperature": -0.1`): "temperature", chat(`, "temperature": "hot"`): "temperature",
 		chat(`, "top_p": 1.5`): "top_p", chat(`, "top_k": -2`): "top_k", chat(`, "min_p": 2`): "min_p",
 		chat(`, "repetition_penalty": 0`): "repetition_penalty", chat(`, "presence_penalty": 3`): "presence_penalty",

@@ -54,12 +54,8 @@ func (n *fakeNode) keep() func(t *testing.T, method, path, body string, status i
 }
 
 func TestEveryDialectHasItsOwnErrors(t *testing.T) {
-	tooLong := &fakeNode{outputs: []wire.Output{{Finish: &wire.Finish{Reason: wire.Rejected, Field: "messages", Error: "9 tokens of 8", TooLong: true}}}}
 	for _, d := range dialects {
 		for _, body := range []string{d.with(`"stream": true`), d.with(`"stream": false`)} {
-			if got := at(t, tooLong.call(t, "POST", d.path, body, 400), d.message).(string); !strings.HasSuffix(got, ": 9 tokens of 8") {
-				t.Errorf("%s says %q", d.path, got)
-			}
 			for _, node := range []*fakeNode{
 				{err: &wire.Refusal{Code: wire.Busy, Reason: "full"}},
 				{outputs: []wire.Output{{Finish: &wire.Finish{Reason: wire.Errored, Error: "full", Overloaded: true}}}},
@@ -71,8 +67,6 @@ func TestEveryDialectHasItsOwnErrors(t *testing.T) {
 			}
 		}
 	}
-	wantJSON(t, tooLong.call(t, "POST", responsesPath, response(""), 400), "error.code", `"context_length_exceeded"`, "error.param", `"input"`)
-	wantJSON(t, tooLong.call(t, "POST", messagesPath, message(""), 400), "error.message", `"prompt is too long; messages: 9 tokens of 8"`)
 }
 
 func TestNamesOfModels(t *testing.T) {

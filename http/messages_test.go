@@ -116,7 +116,7 @@ func TestMessagesRefuseWhatTheyCannotHonour(t *testing.T) {
 		return message(`, "messages": [{"role": "user", "content": [` + list + `]}]`)
 	}
 	for body, field := range map[string]string{
-		chat(""): "max_tokens", message(`, "messages": []`): "messages", message(`, "top_k": -1`): "top_k",
+		chat(""): "max_tokens", message(`, "messages": []`): "messages", message(`, "top_k": -2`): "top_k",
 		message(`, "stop_sequences": [""]`): "stop_sequences[0]", message(`, "mcp_servers": [{"url": "u"}]`): "mcp_servers",
 		message(`, "tool_choice": {"type": "any"}`): "tool_choice", message(`, "thinking": {"type": "deep"}`): "thinking.type",
 		message(`, "tools": [{"name": "a", "input_schema": 5}]`):          "tools[0].input_schema",

@@ -74,7 +74,7 @@ func TestALongPromptIsReadElsewhereWhileStreamsGoOn(t *testing.T) {
 func TestALinkedInstanceCachesAPromptUnderItsSalt(t *testing.T) {
 	p := linked(t)
 	p.WantWhole(10*time.Second, p.client.Chat(world.Chat{Model: tiny, Prompt: 8000, Answer: 10, CacheSalt: "ann"}))
-	if salt := p.client.Rank(p.prefill, 0).CacheSalt; salt != "ann" {
+	if salt := p.client.Rank(p.prefill, 0).Latest.CacheSalt; salt != "ann" {
 		t.Fatalf("it was prefilled under the salt %q", salt)
 	}
 }

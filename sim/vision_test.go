@@ -55,6 +55,21 @@ func TestATextModelIsNeitherShownNorLoadedForAnImage(t *testing.T) {
 	}
 }
 
+func TestAToolsImageIsLeftOutOnlyForATextModel(t *testing.T) {
+	w := world.New(t, 1)
+	node := w.Add("a")
+	node.Shelve(other)
+	w.StartAll()
+	for _, model := range []wire.Card{tiny, seer} {
+		id := node.Serve(model, 1)
+		w.WantWhole(smooth, node.Chat(world.Chat{Model: model, Answer: 5, Image: "a cat", ImageFrom: "tool"}))
+		if shown := node.Rank(id, 0).Latest.Messages[1]; (len(shown.Images) == 1) != model.Sees || (shown.Content == wire.LeftOut) == model.Sees {
+			t.Errorf("%s was shown %+v", model.Model, shown)
+		}
+	}
+	w.WantWhole(time.Minute, node.Chat(world.Chat{Model: other, Answer: 5, Image: "a cat", ImageFrom: "tool"}))
+}
+
 func TestAnImageDoesNotWaitForATextModelToBeReady(t *testing.T) {
 	w := world.New(t, 1)
 	node := w.Cluster("a")[0]

@@ -110,7 +110,9 @@ def test_models(claude):
 
 def test_errors(claude, ask):
     assert claude.messages.count_tokens(model=SMALL, messages=user(TOO_LONG)).input_tokens > 18000
-    with pytest.raises(anthropic.BadRequestError, match=r"prompt is too long.*180\d\d.* 8192"):
+    with pytest.raises(
+        anthropic.BadRequestError, match=r"prompt is too long: 180\d\d tokens > 8192 maximum"
+    ):
         ask(model=SMALL, messages=user(TOO_LONG))
     with pytest.raises(anthropic.NotFoundError, match=SMALL):
         ask(model=SMALL[:-1], messages=user("Hi"))

@@ -205,7 +205,9 @@ def test_errors(gpt):
         client.chat.completions.create(**{"model": SMALL, "messages": user("Hi")} | changes)
 
     ask(max_tokens=1)  # Once the model is loaded, even a stream has the status of its error.
-    with pytest.raises(openai.BadRequestError, match=r"180\d\d tokens.* 8192") as raised:
+    with pytest.raises(
+        openai.BadRequestError, match=r"maximum context length is 8192 tokens.*180\d\d"
+    ) as raised:
         ask(messages=user(TOO_LONG), stream=True)
     assert raised.value.code == "context_length_exceeded"
     schema = {"name": "x", "schema": {"$ref": "#/nowhere"}}

@@ -80,8 +80,10 @@ type Finish struct {
 	ReasoningTokens int `cbor:"13,keyasint,omitempty" json:"reasoning_tokens,omitempty"`
 	// Embeddings has a vector for each text to Embed, as little-endian float32s.
 	Embeddings [][]byte `cbor:"14,keyasint,omitempty" json:"embeddings,omitempty"`
-	// TooLong says that a prompt was Rejected for being beyond the context.
-	TooLong bool `cbor:"15,keyasint,omitempty" json:"too_long,omitempty"`
+	// TooLong says that a prompt was Rejected because its PromptTokens, which may be an estimate, leave
+	// no room in ContextLength. That is less than the model's own if memory is short.
+	TooLong       bool `cbor:"15,keyasint,omitempty" json:"too_long,omitempty"`
+	ContextLength int  `cbor:"17,keyasint,omitempty" json:"context_length,omitempty"`
 	// Overloaded says that a job Errored only because the runner's queue was full.
 	Overloaded bool `cbor:"16,keyasint,omitempty" json:"overloaded,omitempty"`
 

@@ -116,6 +116,8 @@ type Image struct {
 	// Source is the URL or base64 that the request had in Field, until the API has read it.
 	Field  string `cbor:"-" json:"-"`
 	Source string `cbor:"-" json:"-"`
+	// Flaw says why the API cannot read it, as when the attachment is no image at all.
+	Flaw string `cbor:"-" json:"-"`
 }
 
 // HasImages reports whether any message has one.

@@ -98,6 +98,7 @@ func (o *Owner) route(now mono.Time, r *request, state wire.State, settled bool)
 
 	switch {
 	case len(p.ready) > 0:
+		r.Prompt = shownTo(state.Wish(p.ready[0].Instance).Card, r.Prompt)
 		o.send(now, r, o.choose(r, forClients(p.ready, state)))
 	case p.instances == 0 && state.Deleted(r.instance):
 		o.refuse(r, wire.Unavailable, fmt.Sprintf("the instance of %s was deleted", r.Model))

@@ -8,10 +8,12 @@ import (
 	"exo/core/wire"
 )
 
-// blindness says why a model's images would go unseen, or nothing if they would not. It leaves only
-// those of the ready instances that see. A request is refused rather than answered from its text alone.
+// blindness says why the images of a request's question would go unseen, or nothing if they would not.
+// Such a request is refused rather than answered from its text alone. It leaves only those of the
+// ready instances that see, unless the request can do without and no instance sees.
 func (o *Owner) blindness(r *request, state wire.State, p *prospects) (reason string) {
-	if !r.Prompt.HasImages() {
+	question := r.Prompt.Question()
+	if needed := question >= 0 && len(r.Prompt.Messages[question].Images) > 0; !needed && (!p.sees || !r.Prompt.HasImages()) {
 		return ""
 	}
 	textOnly := fmt.Sprintf("%s reads only text, and no images", r.Model)
@@ -36,4 +38,12 @@ func (o *Owner) blindness(r *request, state wire.State, p *prospects) (reason st
 		return ""
 	}
 	return reason
+}
+
+// shownTo returns a prompt as a model can read it.
+func shownTo(card wire.Card, prompt wire.Prompt) wire.Prompt {
+	if card.Sees || !prompt.HasImages() {
+		return prompt
+	}
+	return prompt.WithoutImages()
 }

@@ -3,6 +3,7 @@ package anthropic
 
 import (
 	"cmp"
+	"fmt"
 	"net/http"
 
 	"exo/http/internal/jsonio"
@@ -36,7 +37,7 @@ func (api api) create(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	m := &message{request: request, omitThinking: body.Thinking.Display == "omitted"}
+	m := &message{request: request, omitThinking: body.Thinking.Display == "omitted", onlyCaches: *body.MaxTokens == 0}
 	if body.Stream {
 		m.Stream = sse.New(w)
 		if err = api.relay.Stream(r.Context(), request, m); err != nil && m.Begun() {
@@ -81,7 +82,9 @@ func errorBody(p *jsonio.Problem) object {
 	body := object{"type": cmp.Or(errorTypes[p.Status], "invalid_request_error"), "message": p.Message}
 	switch p.Code {
 	case jsonio.ContextExceeded:
-		body["message"] = "prompt is too long; " + p.Message // Agents shorten their history when they see these words.
+		// Agents shorten their history by the difference when they see these words. A prompt that
+		// fills the context is one token too long.
+		body["message"] = fmt.Sprintf("prompt is too long: %d tokens > %d maximum", p.Tokens, min(p.ContextLength, p.Tokens-1))
 	case threadNotFound:
 		body["details"] = object{"error_code": p.Code}
 	}

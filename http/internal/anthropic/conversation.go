@@ -3,6 +3,8 @@ package anthropic
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -15,9 +17,17 @@ import (
 // metadataLine differs in each of Claude Code's requests, and would defeat the prefix cache.
 var metadataLine = regexp.MustCompile(`(?m)^x-anthropic-.*;[ \t\r]*\n?`)
 
+// opaque blocks mean something only to Anthropic's own servers.
+var opaque = []string{"redacted_thinking", "fallback", "mcp_tool_listing"}
+
 type turn struct {
 	Role    string          `json:"role"`
 	Content json.RawMessage `json:"content"`
+	// These are a system message's.
+	ClearAt      string `json:"clear_at"`
+	OutputConfig *struct {
+		Effort string `json:"effort"`
+	} `json:"output_config"`
 }
 
 // A block has the fields of all the kinds of content block.
@@ -34,6 +44,12 @@ type block struct {
 	Content   json.RawMessage `json:"content"`
 	IsError   bool            `json:"is_error"`
 	ToolName  string          `json:"tool_name"`
+	Tabs      json.RawMessage `json:"tabs"`
+	// Tool is the one that is added or removed.
+	Tool struct {
+		Name       string `json:"name"`
+		Definition *tool  `json:"definition"`
+	} `json:"tool"`
 
 	Title   string          `json:"title"`
 	Context string          `json:"context"`
@@ -52,6 +68,13 @@ type conversation struct {
 	prompt *wire.Prompt
 	// referenced are the tools that have been called or found, and so are deferred no more.
 	referenced map[string]bool
+	// defined and removed are the changes that system messages have made to the tools.
+	defined []tool
+	removed map[string]bool
+	// expiring are the indexes of the system messages that the next user's turn clears.
+	expiring []int
+	// effort is that of the latest system message with one, which outranks the request's own.
+	effort string
 }
 
 func eachBlock(field string, data []byte, visit func(field string, b block) error) error {
@@ -70,9 +93,16 @@ func (c *conversation) setSystem(data []byte) error {
 }
 
 func (c *conversation) add(field string, t turn) error {
+	if t.OutputConfig != nil {
+		if c.effort = cmp.Or(t.OutputConfig.Effort, c.effort); jsonio.IsNull(t.Content) {
+			return nil
+		}
+	}
 	if err := cmp.Or(jsonio.OneOf(field+".role", t.Role, "user", "assistant", "system"), jsonio.Required(field+".content", t.Content)); err != nil {
 		return err
 	}
+	c.expire(t)
+	var instructions []wire.ChatMessage
 	message := wire.ChatMessage{Role: t.Role}
 	var content prompt.Content
 	var thoughts []string
@@ -81,7 +111,13 @@ func (c *conversation) add(field string, t turn) error {
 		switch {
 		case b.Type == "thinking":
 			thoughts = append(thoughts, cmp.Or(b.Thinking, unseal(b.Signature)))
-		case b.Type == "redacted_thinking": // Only Anthropic can read it.
+		case slices.Contains(opaque, b.Type):
+		case b.Type == "mid_conv_system":
+			text, err := c.text(field+".content", b.Content, 0)
+			instructions = append(instructions, wire.ChatMessage{Role: "system", Content: cmp.Or(text, b.Text)})
+			return err
+		case b.wantsCitations():
+			return jsonio.Invalid(field+".citations", "are not supported")
 		case b.Type == "tool_use" && t.Role == "assistant":
 			c.referenced[b.Name] = true
 			message.Calls = append(message.Calls, wire.ToolCall{ID: b.ID, Name: b.Name, Arguments: prompt.Arguments(b.Input)})
@@ -93,13 +129,29 @@ func (c *conversation) add(field string, t turn) error {
 		return nil
 	})
 	err, message.Reasoning = cmp.Or(err, content.PutIn(&message)), strings.Join(thoughts, "\n")
-	if onlyResults := len(c.prompt.Messages) > before && content.Empty(); !onlyResults {
+	empty := content.Empty() && len(message.Calls) == 0
+	if madeOthers := len(c.prompt.Messages) > before || len(instructions) > 0; !empty || !madeOthers {
 		c.prompt.Messages = append(c.prompt.Messages, message)
 	}
+	c.prompt.Messages = append(c.prompt.Messages, instructions...)
 	if err == nil && len(c.prompt.Messages) > prompt.MaxMessages {
 		return jsonio.Invalid("messages", "must come to at most %d messages and tool results", prompt.MaxMessages)
 	}
 	return err
+}
+
+// expire empties the system messages that were meant only until this turn.
+func (c *conversation) expire(t turn) {
+	if t.Role == "user" {
+		for _, i := range c.expiring {
+			if c.prompt.Messages[i].Role == "system" {
+				c.prompt.Messages[i].Content = ""
+			}
+		}
+		c.expiring = nil
+	} else if t.Role == "system" && t.ClearAt == "next_user_message" {
+		c.expiring = append(c.expiring, len(c.prompt.Messages))
+	}
 }
 
 func (c *conversation) addResult(field string, b block) error {
@@ -117,6 +169,10 @@ func (c *conversation) addResult(field string, b block) error {
 func (c *conversation) addPart(content *prompt.Content, field string, b block) error {
 	if b.Type != "image" {
 		text, err := c.textOf(field, b, maxNesting)
+		if unreadable, ok := errors.AsType[*unreadableError](err); ok {
+			content.AddUnreadable(unreadable.field, unreadable.flaw)
+			return nil
+		}
 		content.AddText(text)
 		return err
 	}
@@ -129,8 +185,15 @@ func (c *conversation) addPart(content *prompt.Content, field string, b block) e
 	if err := cmp.Or(jsonio.Required(field, b.Source), jsonio.Decode(b.Source, field, &source)); err != nil {
 		return err
 	}
-	return cmp.Or(jsonio.OneOf(field+".type", source.Type, "base64", "url"), content.AddImage(field, cmp.Or(source.Data, source.URL)))
+	content.AddImage(field, cmp.Or(source.Data, source.URL))
+	return nil
 }
+
+// An unreadableError is for a block that is well formed, but that no model here can be shown.
+type unreadableError struct{ field, flaw string }
+
+func (e *unreadableError) Error() string { return e.Unwrap().Error() }
+func (e *unreadableError) Unwrap() error { return jsonio.Invalid(e.field, "%s", e.flaw) }
 
 // maxNesting lets a document or a search result hold text, but no further document.
 const maxNesting = 1
@@ -149,8 +212,13 @@ func (c *conversation) textOf(field string, b block, nesting int) (string, error
 	switch {
 	case b.Type == "text":
 		return b.Text, nil
-	case b.wantsCitations():
-		return "", jsonio.Invalid(field+".citations", "are not supported")
+	case b.Type == "compaction":
+		summary, _ := jsonio.AsString(b.Content)
+		return summary, nil
+	case b.Type == "browser_state":
+		return "Open tabs: " + prompt.Compact(b.Tabs), nil
+	case b.Type == "tool_addition" || b.Type == "tool_removal":
+		return c.changeTools(b), nil
 	case b.Type == "tool_reference":
 		c.referenced[b.ToolName] = true
 		return "The tool " + b.ToolName + " can now be called.", nil
@@ -166,7 +234,19 @@ func (c *conversation) textOf(field string, b block, nesting int) (string, error
 		text, err := c.document(field+".source", b.Source, nesting-1)
 		return lines(b.Title, b.Context, text), err
 	}
-	return "", jsonio.Invalid(field+".type", "%.40q is not supported here", b.Type)
+	return "", &unreadableError{field + ".type", fmt.Sprintf("%.40q is not supported here", b.Type)}
+}
+
+func (c *conversation) changeTools(b block) string {
+	name := b.Tool.Name
+	if definition := b.Tool.Definition; definition != nil {
+		name, c.defined = definition.Name, append(c.defined, *definition)
+	}
+	if c.removed[name] = b.Type == "tool_removal"; c.removed[name] {
+		return "The tool " + name + " can no longer be called."
+	}
+	c.referenced[name] = true
+	return "The tool " + name + " can now be called."
 }
 
 func (c *conversation) document(field string, data []byte, nesting int) (string, error) {
@@ -178,10 +258,13 @@ func (c *conversation) document(field string, data []byte, nesting int) (string,
 	if err := cmp.Or(jsonio.Required(field, data), jsonio.Decode(data, field, &source)); err != nil {
 		return "", err
 	}
-	if source.Type == "content" {
+	switch source.Type {
+	case "content":
 		return c.text(field+".content", source.Content, nesting)
+	case "text":
+		return source.Data, nil
 	}
-	return source.Data, jsonio.OneOf(field+".type", source.Type, "text", "content")
+	return "", &unreadableError{field + ".type", fmt.Sprintf(`must be "text" or "content", not %.40q`, source.Type)}
 }
 
 func lines(texts ...string) string {

@@ -34,6 +34,8 @@ type message struct {
 	*sse.Stream  // nil unless it is
 	request      relay.Request
 	omitThinking bool
+	// onlyCaches is for a client that asked for no tokens.
+	onlyCaches bool
 
 	started bool
 	blocks  []object
@@ -45,6 +47,9 @@ type message struct {
 }
 
 func (m *message) Take(_ int, output *wire.Output) {
+	if m.onlyCaches {
+		output = withoutAnswer(output)
+	}
 	if !m.started {
 		m.started = true
 		m.start(output)
@@ -62,6 +67,14 @@ func (m *message) Take(_ int, output *wire.Output) {
 		m.emit("message_delta", object{"delta": m.ending(), "usage": usage(m.finish)})
 		m.emit("message_stop", object{})
 	}
+}
+
+func withoutAnswer(output *wire.Output) *wire.Output {
+	bare := &wire.Output{Prefill: output.Prefill}
+	if f := output.Finish; f != nil {
+		bare.Finish = &wire.Finish{Reason: wire.Length, PromptTokens: f.PromptTokens, CachedTokens: f.CachedTokens}
+	}
+	return bare
 }
 
 func (m *message) KeepAlive() { m.Event("ping", object{}) }
@@ -142,7 +155,7 @@ func (m *message) emit(event string, fields object) {
 func (m *message) ending() object {
 	reason := "end_turn"
 	switch f := m.finish; {
-	case f.Reason == wire.Length && f.CompletionTokens < m.request.Prompts[0].MaxTokens:
+	case f.Reason == wire.Length && !m.onlyCaches && f.CompletionTokens < m.request.Prompts[0].MaxTokens:
 		reason = "model_context_window_exceeded"
 	case f.Reason == wire.Length:
 		reason = "max_tokens"

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"net/http"
+	"slices"
 	"strings"
 
 	"exo/core/wire"
@@ -66,7 +67,11 @@ type tool struct {
 
 func (r *request) translate() (relay.Request, error) {
 	p := prompt.New()
-	c := &conversation{prompt: &p, referenced: map[string]bool{r.ToolChoice.Name: true}}
+	c := &conversation{prompt: &p, referenced: map[string]bool{r.ToolChoice.Name: true}, removed: map[string]bool{}}
+	limit := r.MaxTokens
+	if limit != nil && *limit == 0 {
+		limit = new(1) // Only to fill the prefix cache. The reply leaves that token out.
+	}
 	if err := cmp.Or(
 		jsonio.Unsupported("container", r.Container),
 		jsonio.Unsupported("mcp_servers", r.MCPServers),
@@ -76,10 +81,10 @@ func (r *request) translate() (relay.Request, error) {
 		prompt.CheckMessages(&p, "messages"),
 		c.setSystem(r.System),
 		r.Apply(&p),
-		prompt.SetCount(&p.MaxTokens, "max_tokens", r.MaxTokens),
+		prompt.SetCount(&p.MaxTokens, "max_tokens", limit),
 		prompt.SetStop(&p, "stop_sequences", r.StopSequences),
-		r.applyThinking(&p),
-		r.addTools(&p, c.referenced),
+		r.applyThinking(&p, cmp.Or(c.effort, r.OutputConfig.Effort)),
+		r.addTools(&p, c),
 		r.chooseTools(&p),
 		r.applyFormat(&p),
 	); err != nil {
@@ -100,12 +105,12 @@ func (r *request) checkThread() error {
 }
 
 // applyThinking leaves it off unless it is asked for, as Anthropic does.
-func (r *request) applyThinking(p *wire.Prompt) error {
+func (r *request) applyThinking(p *wire.Prompt, effort string) error {
 	kind := cmp.Or(r.Thinking.Type, "disabled")
 	on := kind != "disabled"
 	err := cmp.Or(
 		jsonio.OneOf("thinking.type", kind, "enabled", "adaptive", "between_tools", "disabled"),
-		prompt.SetThinking(p, &on, "output_config.effort", r.OutputConfig.Effort),
+		prompt.SetThinking(p, &on, "output_config.effort", effort),
 	)
 	if on && err == nil {
 		return prompt.SetCount(&p.ThinkingBudget, "thinking.budget_tokens", r.Thinking.BudgetTokens)
@@ -115,7 +120,7 @@ func (r *request) applyThinking(p *wire.Prompt) error {
 
 // addTools skips the tools that have no schema, which only Anthropic's own servers and models know.
 // A deferred tool waits until a search has found it, unless the search would have been Anthropic's.
-func (r *request) addTools(p *wire.Prompt, referenced map[string]bool) error {
+func (r *request) addTools(p *wire.Prompt, c *conversation) error {
 	hostedSearch := false
 	if err := jsonio.Each(r.Tools, "tools", prompt.MaxTools, func(_ string, t tool) error {
 		hostedSearch = hostedSearch || strings.HasPrefix(t.Type, "tool_search_tool")
@@ -123,8 +128,8 @@ func (r *request) addTools(p *wire.Prompt, referenced map[string]bool) error {
 	}); err != nil {
 		return err
 	}
-	return jsonio.Each(r.Tools, "tools", prompt.MaxTools, func(field string, t tool) error {
-		if cmp.Or(t.Type, "custom") != "custom" || (t.DeferLoading && !hostedSearch && !referenced[t.Name]) {
+	add := func(field string, t tool) error {
+		if cmp.Or(t.Type, "custom") != "custom" || c.removed[t.Name] || (t.DeferLoading && !hostedSearch && !c.referenced[t.Name]) {
 			return nil
 		}
 		if !jsonio.IsNull(t.InputSchema) {
@@ -136,7 +141,17 @@ func (r *request) addTools(p *wire.Prompt, referenced map[string]bool) error {
 			t.Description += "\nExamples of its input: " + prompt.Compact(t.InputExamples)
 		}
 		return prompt.AddTool(p, field, prompt.Function{Name: t.Name, Description: t.Description, Parameters: t.InputSchema, Strict: t.Strict})
-	})
+	}
+	if err := jsonio.Each(r.Tools, "tools", prompt.MaxTools, add); err != nil {
+		return err
+	}
+	for _, t := range c.defined { // A later definition replaces an earlier one.
+		p.Tools = slices.DeleteFunc(p.Tools, func(earlier wire.Tool) bool { return earlier.Name == t.Name })
+		if err := add("messages.tool.definition", t); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (r *request) chooseTools(p *wire.Prompt) error {

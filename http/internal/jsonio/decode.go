@@ -11,7 +11,7 @@ import (
 
 // Decode decodes a part of a body, and names it as field in an error.
 func Decode(data []byte, field string, value any) error {
-	err := json.Unmarshal(data, value)
+	err := unmarshal(data, value)
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		// The path also has the Go names of embedded structs, which no client has heard of.
 		for name := range strings.SplitSeq(wrong.Field, ".") {

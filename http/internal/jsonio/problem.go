@@ -16,6 +16,8 @@ type Problem struct {
 	Message string
 	// Code tells apart the problems that clients act on.
 	Code string
+	// Tokens and ContextLength go with ContextExceeded.
+	Tokens, ContextLength int
 }
 
 // The codes that more than one dialect looks for.

@@ -32,7 +32,7 @@ func (api api) tags(w http.ResponseWriter, _ *http.Request) error {
 	models := []object{}
 	for _, card := range slices.CompactFunc(cards, func(a, b wire.Card) bool { return a.Model == b.Model }) {
 		model := listed(card)
-		model["size"], model["modified_at"] = card.Bytes, time.Now().UTC()
+		model["size"], model["modified_at"], model["capabilities"] = card.Bytes, time.Now().UTC(), capabilities(card)
 		models = append(models, model)
 	}
 	jsonio.Write(w, http.StatusOK, object{"models": models})

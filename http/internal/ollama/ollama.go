@@ -38,6 +38,7 @@ func Routes(config Config) []route.Route {
 	tags := route.Route{Method: get, Path: "/api/tags", Serve: api.tags, Summary: "List the models on disk"}
 	routes := route.AlsoUnder("/ollama", []route.Route{
 		chat, tags,
+		{Method: head, Path: "/api/tags", Serve: api.tags, Summary: "Answer a probe"},
 		{Method: post, Path: "/api/generate", Serve: api.generate, Body: generateRequest{}, Streams: ndjson, Summary: "Answer a prompt"},
 		{Method: post, Path: "/api/embed", Serve: api.embed, Body: embedRequest{}, Summary: "Turn texts into vectors"},
 		{Method: post, Path: "/api/embeddings", Serve: api.embedOne, Body: embedOneRequest{}, Summary: "Turn one text into a vector"},
@@ -69,8 +70,15 @@ func greet(w http.ResponseWriter, _ *http.Request) error {
 }
 
 func writeError(w http.ResponseWriter, err error) {
+	jsonio.Write(w, jsonio.AsProblem(err).Status, errorBody(err))
+}
+
+func errorBody(err error) object {
 	p := jsonio.AsProblem(err)
-	jsonio.Write(w, p.Status, object{"error": p.Message})
+	if p.Code == jsonio.ContextExceeded { // Clients know it by these words.
+		return object{"error": "the input length exceeds the context length; " + p.Message}
+	}
+	return object{"error": p.Message}
 }
 
 // lines is a stream of JSON objects.
@@ -83,7 +91,7 @@ func (l lines) send(line object) { l.Printf("%s\n", jsonio.Marshal(line)) }
 // end returns the error if it can still have a status of its own.
 func (l lines) end(err error) error {
 	if err != nil && l.Begun() {
-		l.send(object{"error": err.Error()})
+		l.send(errorBody(err))
 		return nil
 	}
 	return err

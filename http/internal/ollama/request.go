@@ -61,7 +61,7 @@ type answerRequest struct {
 type options struct {
 	NumPredict       *float64        `json:"num_predict"`
 	Stop             json.RawMessage `json:"stop"`
-	Seed             *json.Number    `json:"seed"`
+	Seed             *int64          `json:"seed"`
 	Temperature      *float64        `json:"temperature"`
 	TopP             *float64        `json:"top_p"`
 	TopK             *float64        `json:"top_k"`
@@ -118,7 +118,7 @@ var optionNames = strings.NewReplacer("repetition_penalty", "repeat_penalty", "r
 
 func (o options) apply(p *wire.Prompt) error {
 	s := prompt.Sampling{
-		Temperature: o.Temperature, TopP: o.TopP, TopK: whole(o.TopK), MinP: o.MinP,
+		Seed: o.Seed, Temperature: o.Temperature, TopP: o.TopP, TopK: whole(o.TopK), MinP: o.MinP,
 		RepetitionPenalty: o.RepeatPenalty, RepetitionContextSize: whole(o.RepeatLastN),
 		PresencePenalty: o.PresencePenalty, FrequencyPenalty: o.FrequencyPenalty,
 	}
@@ -129,11 +129,10 @@ func (o options) apply(p *wire.Prompt) error {
 		s.RepetitionContextSize = new(math.MaxInt32)
 	}
 	limit := whole(o.NumPredict)
-	if limit != nil && (*limit == -1 || *limit == -2) { // No limit, and the context as the limit.
+	if limit != nil && *limit == -2 { // The context as the limit.
 		limit = nil
 	}
 	err := cmp.Or(
-		o.readSeed(&s),
 		prompt.SetCount(&p.MaxTokens, "num_predict", limit),
 		prompt.SetStop(p, "stop", o.Stop),
 		jsonio.Within("mirostat", o.Mirostat, 0, 0),
@@ -142,21 +141,6 @@ func (o options) apply(p *wire.Prompt) error {
 	)
 	if err = cmp.Or(err, s.Apply(p)); err != nil {
 		return jsonio.Invalid("", "options.%s", optionNames.Replace(err.Error()))
-	}
-	return nil
-}
-
-// readSeed takes -1 as Ollama does, for a random one.
-func (o options) readSeed(s *prompt.Sampling) error {
-	if o.Seed == nil {
-		return nil
-	}
-	seed, err := strconv.ParseInt(strings.TrimSuffix(o.Seed.String(), ".0"), 10, 64)
-	if err != nil {
-		return jsonio.Invalid("seed", "must be an integer of 64 bits, not %.40s", o.Seed)
-	}
-	if seed != -1 {
-		s.Seed = &seed
 	}
 	return nil
 }

@@ -121,7 +121,7 @@ func readChat(p *wire.Prompt, field string, data []byte) error {
 			return err
 		}
 		if role == "assistant" {
-			message.Content, message.Reasoning = cmp.Or(message.Content, m.Refusal), cmp.Or(m.ReasoningContent, m.Reasoning)
+			message.Content, message.Reasoning = cmp.Or(message.Content, m.Refusal), cmp.Or(m.ReasoningContent, m.Reasoning, message.Reasoning)
 			message.Calls, err = m.calls(field)
 		} else if role != "tool" {
 			err = jsonio.Required(field+".content", m.Content)

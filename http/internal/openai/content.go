@@ -3,6 +3,8 @@ package openai
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
+	"strings"
 
 	"exo/core/wire"
 	"exo/http/internal/jsonio"
@@ -22,25 +24,39 @@ type part struct {
 	Text     string          `json:"text"`
 	Refusal  string          `json:"refusal"`
 	ImageURL json.RawMessage `json:"image_url"`
+	// Thinking is a string, or in Mistral's API a list of parts.
+	Thinking json.RawMessage `json:"thinking"`
+	// EncryptedContent is plain text, unless it comes from OpenAI's own servers.
+	EncryptedContent string `json:"encrypted_content"`
 }
 
 // readContent takes a string, a part, or an array of parts, for a message that has its role.
 func readContent(message *wire.ChatMessage, field string, data []byte) error {
 	var content prompt.Content
+	var thoughts []string
 	if text, ok := jsonio.AsString(data); ok {
 		message.Content = text
 		return nil
 	}
 	err := jsonio.OneOrEach(data, field, prompt.MaxParts, func(field string, p part) error {
 		switch p.Type {
-		case "text", "input_text", "output_text", "summary_text", "reasoning_text", "refusal":
-			content.AddText(cmp.Or(p.Text, p.Refusal))
-			return nil
+		case "text", "input_text", "output_text", "summary_text", "reasoning_text", "refusal", "encrypted_content":
+			content.AddText(cmp.Or(p.Text, p.Refusal, p.EncryptedContent))
+		case "thinking", "reasoning":
+			thought, err := readText(field+".thinking", p.Thinking)
+			thoughts = append(thoughts, cmp.Or(thought, p.Text))
+			return err
+		case "redacted_thinking": // Only its vendor can read it.
 		case "image_url", "input_image", "computer_screenshot":
-			return content.AddImage(field+".image_url", p.imageURL())
+			content.AddImage(field+".image_url", p.imageURL())
+		default:
+			content.AddUnreadable(field+".type", fmt.Sprintf("only text and images are supported, not %.40q", p.Type))
 		}
-		return jsonio.Invalid(field+".type", "only text and images are supported, not %.40q", p.Type)
+		return nil
 	})
+	if message.Role == "assistant" {
+		message.Reasoning = strings.Join(thoughts, "\n")
+	}
 	return cmp.Or(err, content.PutIn(message))
 }
 

@@ -3,6 +3,7 @@ package openai
 
 import (
 	"cmp"
+	"fmt"
 	"net/http"
 
 	"exo/http/internal/jsonio"
@@ -39,8 +40,10 @@ func Routes(r *relay.Relay) []route.Route {
 }
 
 func errorBody(p *jsonio.Problem) object {
-	kind, code := "invalid_request_error", p.Code
+	kind, code, message := "invalid_request_error", p.Code, p.Message
 	switch {
+	case p.Code == jsonio.ContextExceeded: // Agents shorten their history when they see these words.
+		message = fmt.Sprintf("This model's maximum context length is %d tokens. However, you requested %d tokens (%s).", p.ContextLength, p.Tokens, message)
 	case p.Status == http.StatusUnauthorized:
 		code = cmp.Or(code, "invalid_api_key")
 	case p.Status == http.StatusTooManyRequests:
@@ -48,7 +51,7 @@ func errorBody(p *jsonio.Problem) object {
 	case p.Status >= http.StatusInternalServerError:
 		kind = "server_error"
 	}
-	return object{"message": p.Message, "type": kind, "param": jsonio.OrNull(p.Field), "code": jsonio.OrNull(code)}
+	return object{"message": message, "type": kind, "param": jsonio.OrNull(p.Field), "code": jsonio.OrNull(code)}
 }
 
 func writeError(w http.ResponseWriter, err error) {

@@ -74,7 +74,7 @@ func (r *responseRequest) translate(stored *store) (*response, error) {
 		r.Apply(&p),
 		prompt.SetCount(&p.MaxTokens, "max_output_tokens", r.MaxOutputTokens),
 		prompt.SetStop(&p, "stop", r.Stop),
-		prompt.SetThinking(&p, r.EnableThinking, "reasoning.effort", r.Reasoning.Effort),
+		prompt.SetThinking(&p, r.EnableThinking, "reasoning.effort", cmp.Or(t.effort, r.Reasoning.Effort)),
 		r.applyLogprobs(&p),
 		tools.choose(r.toolRequest),
 		setVerbosity(&p, "text.verbosity", r.Text.Verbosity),

@@ -3,6 +3,7 @@ package openai
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"strings"
 
 	"exo/core/wire"
@@ -23,6 +24,12 @@ type item struct {
 	Summary          json.RawMessage `json:"summary"`
 	EncryptedContent string          `json:"encrypted_content"`
 	Tools            json.RawMessage `json:"tools"`
+	Author           string          `json:"author"`
+	Recipient        string          `json:"recipient"`
+	CurrentTime      string          `json:"current_time"`
+	Reasoning        struct {
+		Effort string `json:"effort"`
+	} `json:"reasoning"`
 
 	CallID    string          `json:"call_id"`
 	Namespace string          `json:"namespace"`
@@ -36,6 +43,7 @@ type item struct {
 
 	Output            json.RawMessage `json:"output"`
 	Outputs           json.RawMessage `json:"outputs"`
+	Result            json.RawMessage `json:"result"`
 	Results           json.RawMessage `json:"results"`
 	Error             json.RawMessage `json:"error"`
 	Status            string          `json:"status"`
@@ -55,6 +63,8 @@ type transcript struct {
 	stored *store
 	items  []json.RawMessage
 	bytes  int
+	// effort is that of the latest update, which outranks the request's own.
+	effort string
 }
 
 func (t *transcript) resume(id string) error {
@@ -99,6 +109,16 @@ func (t *transcript) add(field string, it item) error {
 	switch kind := it.Type; {
 	case kind == "message" || kind == "":
 		return t.addMessage(field, it)
+	case kind == "agent_message":
+		return t.addAgentMessage(field, it)
+	case kind == "current_time_reminder":
+		t.say(wire.ChatMessage{Role: "system", Content: "The time is now " + it.CurrentTime})
+	case kind == "configuration_update":
+		t.effort = cmp.Or(it.Reasoning.Effort, t.effort)
+	case kind == "reasoning_deadline": // It records a limit that OpenAI's servers keep.
+	case kind == "program_output":
+		result, _ := jsonio.AsString(it.Result)
+		t.answer(it.CallID, result)
 	case kind == "reasoning":
 		return t.addReasoning(field, it)
 	case kind == chatItem:
@@ -111,7 +131,7 @@ func (t *transcript) add(field string, it item) error {
 		t.say(wire.ChatMessage{Role: "system", Content: "Tools of an MCP server: " + prompt.Compact(it.Tools)})
 	case kind == "mcp_approval_response":
 		t.answer(it.ApprovalRequestID, string(jsonio.Marshal(object{"approved": it.Approve})))
-	case kind == "mcp_approval_request" || strings.HasSuffix(kind, "_call"):
+	case kind == "mcp_approval_request" || kind == "program" || strings.HasSuffix(kind, "_call"):
 		t.addCall(it)
 	case kind == "tool_search_output":
 		t.answer(it.CallID, prompt.Compact(it.Tools))
@@ -134,11 +154,24 @@ func (t *transcript) addMessage(field string, it item) error {
 	message := wire.ChatMessage{Role: role}
 	contentErr := readContent(&message, field+".content", it.Content)
 	if role == "assistant" && t.turn().Content == "" {
-		t.turn().Content = message.Content
+		t.turn().Content, t.turn().Reasoning = message.Content, cmp.Or(t.turn().Reasoning, message.Reasoning)
 	} else {
 		t.say(message)
 	}
 	return cmp.Or(roleErr, jsonio.Required(field+".content", it.Content), contentErr)
+}
+
+// addAgentMessage shows what another agent has written as a user's turn, under both their names.
+func (t *transcript) addAgentMessage(field string, it item) error {
+	message := wire.ChatMessage{Role: "user"}
+	err := readContent(&message, field+".content", it.Content)
+	heading := fmt.Sprintf("Message from %s to %s:\n", it.Author, it.Recipient)
+	message.Content = heading + message.Content
+	for i := range message.Images {
+		message.Images[i].At += len(heading)
+	}
+	t.say(message)
+	return cmp.Or(jsonio.Required(field+".content", it.Content), err)
 }
 
 func (t *transcript) addReasoning(field string, it item) error {

@@ -1,6 +1,7 @@
 package prompt
 
 import (
+	"cmp"
 	"encoding/json"
 	"strings"
 
@@ -29,18 +30,30 @@ func (c *Content) AddText(text string) {
 func (c *Content) Label(word string) { c.text.WriteString(word) }
 
 // AddImage takes a URL or base64, which is read only when the request runs.
-func (c *Content) AddImage(field, source string) error {
+func (c *Content) AddImage(field, source string) {
 	if source == "" {
-		return jsonio.Invalid(field, "must be an image's URL, or the image in base64")
+		c.AddUnreadable(field, "must be an image's URL, or the image in base64")
+	} else {
+		c.attach(wire.Image{Field: field, Source: source})
 	}
-	c.images = append(c.images, wire.Image{At: c.text.Len(), Field: field, Source: source})
+}
+
+// AddUnreadable takes an attachment that no model here can read. Its place in the conversation
+// decides whether the request is refused for that flaw, or goes on without it.
+func (c *Content) AddUnreadable(field, flaw string) { c.attach(wire.Image{Field: field, Flaw: flaw}) }
+
+func (c *Content) attach(image wire.Image) {
+	image.At = c.text.Len()
+	c.images = append(c.images, image)
 	c.afterText, c.parts = false, c.parts+1
-	return nil
 }
 
 // AddImages takes a list of them.
 func (c *Content) AddImages(field string, sources json.RawMessage) error {
-	return jsonio.Each(sources, field, MaxParts, c.AddImage)
+	return jsonio.Each(sources, field, MaxParts, func(field, source string) error {
+		c.AddImage(field, source)
+		return nil
+	})
 }
 
 // Empty reports whether nothing has been added, not even an empty text.
@@ -49,8 +62,12 @@ func (c *Content) Empty() bool { return c.parts == 0 }
 // PutIn gives a message that has its role this content.
 func (c *Content) PutIn(message *wire.ChatMessage) error {
 	message.Content, message.Images = c.text.String(), c.images
-	if len(c.images) > 0 && message.Role != "user" && message.Role != "tool" {
-		return jsonio.Invalid(c.images[0].Field, "only users and tools can send images")
+	switch {
+	case len(c.images) == 0 || message.Role == "user" || message.Role == "tool":
+	case message.Role == "assistant": // Another vendor's model may have made them.
+		*message = message.Without(func(wire.Image) bool { return true })
+	default:
+		return jsonio.Invalid(c.images[0].Field, "%s", cmp.Or(c.images[0].Flaw, "only users and tools can send images"))
 	}
 	return nil
 }

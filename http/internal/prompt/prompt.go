@@ -47,6 +47,7 @@ type Sampling struct {
 
 // Apply checks the fields and sets them in p.
 func (s Sampling) Apply(p *wire.Prompt) error {
+	s.Seed, s.TopK = unlessUnset(s.Seed), unlessUnset(s.TopK)
 	if s.Seed != nil {
 		p.Seed = uint64(*s.Seed)
 	}
@@ -68,12 +69,20 @@ func (s Sampling) Apply(p *wire.Prompt) error {
 	)
 }
 
-// SetCount sets a number of tokens, if the request has one.
+// unlessUnset takes -1 for no value, as clients of llama.cpp and vLLM send it.
+func unlessUnset[T int | int64](value *T) *T {
+	if value != nil && *value == -1 {
+		return nil
+	}
+	return value
+}
+
+// SetCount sets a limit on tokens, if the request has one. With -1, there is no limit.
 func SetCount(count *int, field string, value *int) error {
 	if value != nil {
-		*count = *value
+		*count = max(*value, 0)
 	}
-	return jsonio.Within(field, value, 1, math.MaxInt32)
+	return jsonio.Within(field, unlessUnset(value), 1, math.MaxInt32)
 }
 
 // SetStop takes a string or an array of them.

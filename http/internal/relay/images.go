@@ -2,6 +2,7 @@ package relay
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"exo/core/wire"
@@ -18,34 +19,47 @@ const (
 	allImagesTime  = time.Minute
 )
 
-// readImages gives each image its data. The prompts of one request share theirs, so each is read once.
+// readImages gives each image its data. The prompts of one request share their messages, so each is
+// read once. One that cannot be read is left out, unless it is in [wire.Prompt.Question]. The latest
+// come first, so it is the oldest that a long conversation loses to the limits.
 func (r *Relay) readImages(ctx context.Context, prompts []wire.Prompt) error {
-	var unread []*wire.Image
-	for _, prompt := range prompts[:min(len(prompts), 1)] {
-		for _, message := range prompt.Messages {
-			for i := range message.Images {
-				unread = append(unread, &message.Images[i])
-			}
-		}
-	}
-	if len(unread) > maxImages {
-		return jsonio.Invalid(unread[maxImages].Field, "a request may have at most %d images", maxImages)
-	}
 	ctx, cancel := context.WithTimeout(ctx, allImagesTime)
 	defer cancel()
-	total, pixels := 0, 0
-	for _, image := range unread {
-		picture, err := r.Pictures.Read(ctx, image.Field, image.Source)
-		if err != nil {
-			return err
+	var used imageBudget
+	for _, prompt := range prompts[:min(len(prompts), 1)] {
+		question := prompt.Question()
+		for i, message := range slices.Backward(prompt.Messages) {
+			for j, image := range message.Images {
+				data, err := r.readImage(ctx, image, &used)
+				if err != nil && i == question {
+					return err
+				}
+				message.Images[j] = wire.Image{At: image.At, Data: data}
+			}
+			prompt.Messages[i] = message.Without(func(image wire.Image) bool { return image.Data == nil })
 		}
-		if total += len(picture.Data); total > maxImageBytes {
-			return jsonio.Invalid(image.Field, "the images of a request may come to at most %d MiB", maxImageBytes>>20)
-		}
-		if pixels += picture.Width * picture.Height; pixels > maxImagePixels {
-			return jsonio.Invalid(image.Field, "the images of a request may come to at most %d million pixels", maxImagePixels/1_000_000)
-		}
-		*image = wire.Image{At: image.At, Data: picture.Data}
 	}
 	return nil
+}
+
+type imageBudget struct{ images, bytes, pixels int }
+
+func (r *Relay) readImage(ctx context.Context, image wire.Image, used *imageBudget) ([]byte, error) {
+	if image.Flaw != "" {
+		return nil, jsonio.Invalid(image.Field, "%s", image.Flaw)
+	}
+	if used.images++; used.images > maxImages {
+		return nil, jsonio.Invalid(image.Field, "a request may have at most %d images", maxImages)
+	}
+	picture, err := r.Pictures.Read(ctx, image.Field, image.Source)
+	if err != nil {
+		return nil, err
+	}
+	if used.bytes += len(picture.Data); used.bytes > maxImageBytes {
+		return nil, jsonio.Invalid(image.Field, "the images of a request may come to at most %d MiB", maxImageBytes>>20)
+	}
+	if used.pixels += picture.Width * picture.Height; used.pixels > maxImagePixels {
+		return nil, jsonio.Invalid(image.Field, "the images of a request may come to at most %d million pixels", maxImagePixels/1_000_000)
+	}
+	return picture.Data, nil
 }

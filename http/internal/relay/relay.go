@@ -210,7 +210,7 @@ func (r *Relay) failure(request Request, p piece) error {
 func rejection(finish *wire.Finish, names map[string]string) error {
 	problem := jsonio.Invalid(cmp.Or(names[finish.Field], finish.Field), "%s", strings.TrimPrefix(finish.Error, finish.Field+" "))
 	if finish.TooLong {
-		problem.Code = jsonio.ContextExceeded
+		problem.Code, problem.Tokens, problem.ContextLength = jsonio.ContextExceeded, finish.PromptTokens, finish.ContextLength
 	}
 	return problem
 }

@@ -43,7 +43,15 @@ def overloaded() -> Finish:
 def failure(error: Exception) -> Finish:
     """The ending for an exception that concerns one job alone."""
     message = str(error)[:_MAX_ERROR_CHARACTERS]
+    if isinstance(error, TooLongError):
+        return Finish(
+            "rejected",
+            error=message,
+            field=error.field,
+            too_long=True,
+            prompt_tokens=error.tokens,
+            context_length=error.context_length,
+        )
     if isinstance(error, RejectedError):
-        too_long = isinstance(error, TooLongError) or None
-        return Finish("rejected", error=message, field=error.field, too_long=too_long)
+        return Finish("rejected", error=message, field=error.field)
     return Finish("error", error=f"{type(error).__name__}: {message}")

@@ -213,6 +213,7 @@ class Finish:
     reasoning_tokens: int | None = None
     embeddings: list[bytes] | None = None
     too_long: bool | None = None
+    context_length: int | None = None
     overloaded: bool | None = None
     delegated_tokens: int | None = None
 
@@ -290,4 +291,9 @@ class RejectedError(Exception):
 
 
 class TooLongError(RejectedError):
-    """A prompt is beyond the context."""
+    """A prompt is beyond the context. Each dialect has its own words for the two counts."""
+
+    def __init__(self, field: str, message: str, tokens: int, context_length: int) -> None:
+        super().__init__(field, message)
+        self.tokens = tokens
+        self.context_length = context_length

@@ -12,7 +12,17 @@ from .answers.reader import Release
 from .jobs import failure
 from .language import Language
 from .lookup import Lookup
-from .protocol import Finish, Job, Logprob, Output, Prefill, Prompt, Reason, RejectedError
+from .protocol import (
+    Finish,
+    Job,
+    Logprob,
+    Output,
+    Prefill,
+    Prompt,
+    Reason,
+    RejectedError,
+    TooLongError,
+)
 from .sampling import Sampler, Scores
 from .tracing import JobTrace
 from .vision.sight import Eyes, Sight, has_images
@@ -172,7 +182,9 @@ class Sequence:
             f"the prompt has {len(self.tokens)} tokens, and the memory that is free for this "
             f"model holds {longest}: shorten it, free some memory, or use more nodes"
         )
-        return self._output(0, finish=failure(RejectedError("messages", message)))
+        return self._output(
+            0, finish=failure(TooLongError("messages", message, len(self.tokens), longest))
+        )
 
     @property
     def _produced(self) -> int:

@@ -52,14 +52,14 @@ def _tokenize_chat(text: str, language: Language, *, add_special: bool) -> list[
 def refuse_if_full(beginning: list[int], language: Language) -> None:
     """For a conversation whose remainder is costly to tokenize."""
     if len(beginning) >= language.context_length:
-        raise _too_long(f"over {len(beginning)}", language, "messages")
+        raise _too_long(len(beginning), language, "messages", "over ")
 
 
 def checked(tokens: list[int], language: Language, field: str) -> list[int]:
     if not tokens:
         raise RejectedError(field, "the prompt is empty")
     if len(tokens) >= language.context_length:
-        raise _too_long(str(len(tokens)), language, field)
+        raise _too_long(len(tokens), language, field)
     if not language.knows(tokens):
         raise RejectedError(field, "the prompt has a token that the model does not know")
     return tokens
@@ -80,7 +80,7 @@ def hopeless_count(gist: str, language: Language, field: str) -> int:
 
 def refuse_hopeless_gist(gist: str, language: Language, field: str) -> None:
     if about := hopeless_count(gist, language, field):
-        raise _too_long(f"about {about}", language, field)
+        raise _too_long(about, language, field, "about ")
 
 
 def _is_huge(text: str) -> bool:
@@ -101,12 +101,14 @@ def _refuse_if_hopeless(text: str, language: Language, field: str) -> None:
     for end in range(_PIECE_CHARACTERS, len(text), _PIECE_CHARACTERS):
         seen += _count_piece(text, end - _PIECE_CHARACTERS, language, field)
         if seen > _HOPELESS_CONTEXTS * language.context_length:
-            raise _too_long(f"about {seen * len(text) // end}", language, field)
+            raise _too_long(seen * len(text) // end, language, field, "about ")
         if end > MAX_CHARACTERS_PER_TOKEN * language.context_length:
             raise TooLongError(
                 field,
                 f"the prompt has {len(text)} characters, far too many "
                 f"for the model's context of {language.context_length} tokens",
+                len(text) // MAX_CHARACTERS_PER_TOKEN,
+                language.context_length,
             )
 
 
@@ -115,9 +117,11 @@ def _count_piece(text: str, start: int, language: Language, field: str) -> int:
     return len(tokenize(piece, language.tokenizer, field, add_special_tokens=False))
 
 
-def _too_long(count: str, language: Language, field: str) -> TooLongError:
+def _too_long(count: int, language: Language, field: str, hedge: str = "") -> TooLongError:
     return TooLongError(
         field,
-        f"the prompt has {count} tokens, which leaves no room for an answer "
+        f"the prompt has {hedge}{count} tokens, which leaves no room for an answer "
         f"in the model's context of {language.context_length}",
+        count,
+        language.context_length,
     )

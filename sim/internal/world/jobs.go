@@ -40,7 +40,7 @@ func (r *Runner) accept(j wire.Job) {
 		r.commission(j)
 		return
 	}
-	r.CacheSalt = j.Prompt.CacheSalt
+	r.Latest = j.Prompt
 	text, tokens := readPrompt(j.Prompt)
 	accepted := &job{
 		Job: j, context: newContext(j.Request, j.Prompt.Seed),

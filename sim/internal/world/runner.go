@@ -39,8 +39,8 @@ type Runner struct {
 	effect.StartRunner
 	// Prefilled counts the tokens of prompts that it has read itself.
 	Prefilled int
-	// CacheSalt is that of the job that it took last.
-	CacheSalt string
+	// Latest is the prompt of the job that it took last.
+	Latest wire.Prompt
 	// Budget is the bytes of cache that each rank may hold, as rank 0 was last told.
 	Budget []int64
 

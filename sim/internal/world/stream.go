@@ -1,6 +1,7 @@
 package world
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -33,8 +34,8 @@ type Chat struct {
 	KeepAlive *time.Duration
 	// CacheSalt stands for the caller's API key.
 	CacheSalt string
-	// Image is shown with the prompt, unless it is empty.
-	Image string
+	// Image is shown with the prompt, unless it is empty. ImageFrom is its message's role, if not "user".
+	Image, ImageFrom string
 	// Drawing asks for pictures in place of text. Answer is then their number, partial ones included.
 	Drawing *wire.Drawing
 	// Poison kills every runner that reads the prompt.
@@ -78,7 +79,7 @@ func (n *Node) Chat(chat Chat) *Stream {
 	s.context = newContext(s.id, seed)
 	messages := prompt(text, chat.Prompt, chat.Turns)
 	if chat.Image != "" {
-		messages[0].Images = []wire.Image{{Data: []byte(chat.Image)}}
+		messages = append(messages, wire.ChatMessage{Role: cmp.Or(chat.ImageFrom, "user"), Images: []wire.Image{{Data: []byte(chat.Image)}}})
 	}
 	w.streams = append(w.streams, s)
 	p.after(0, func(p *process) {

@@ -54,10 +54,10 @@ class EmbeddingModel:
             max_length=self._longest if truncate else None,
         )
         if not truncate and (len(tokens) > self._longest or not whole):
-            count = len(tokens) if whole else f"about {len(tokens) * len(text) // len(part)}"
-            raise TooLongError(
-                "input", f"a text has {count} tokens, and the model's context is {self._longest}"
-            )
+            count = len(tokens) if whole else len(tokens) * len(text) // len(part)
+            size = f"{'' if whole else 'about '}{count} tokens"
+            message = f"a text has {size}, and the model's context is {self._longest}"
+            raise TooLongError("input", message, count, self._longest)
         if not tokens or max(tokens) >= self._encoder.shape.vocab_size:
             raise RejectedError("input", "a text has no token, or one that the model does not know")
         return tokens

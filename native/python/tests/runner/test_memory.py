@@ -81,6 +81,7 @@ def test_a_prompt_that_memory_cannot_hold_is_refused_with_both_counts(random_mod
     assert (finish.reason, finish.field) == ("rejected", "messages")
     assert "has 518 tokens" in finish.error
     assert "holds 100" in finish.error
+    assert (finish.too_long, finish.prompt_tokens, finish.context_length) == (True, 518, 100)
     assert rank.outputs("small")[-1].finish.reason == "length"
 
 

@@ -52,3 +52,24 @@ func TestThreeNodesTakeAModelFromTheHubOnce(t *testing.T) {
 	send(http.MethodDelete, "/download/"+nodes[1].ID+"/"+rig.Model, "")
 	c.Await("one copy has gone", func() bool { return completed() == len(nodes)-1 })
 }
+
+func TestAModelThatCannotStartIsRefusedBeforeItsWeights(t *testing.T) {
+	dir := t.TempDir()
+	for _, name := range []string{"config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"} {
+		rig.Check(t, os.Symlink(filepath.Join(rig.ModelDir(t, rig.Model), name), filepath.Join(dir, name)))
+	}
+	rig.Check(t, os.WriteFile(filepath.Join(dir, "chat_template.jinja"), []byte("{% for %}"), 0o600))
+	mirror, err := hub.Serve(rig.Model, dir)
+	rig.Check(t, err)
+	t.Cleanup(mirror.Close)
+	mirror.Release()
+	n := rig.OnLoopback(t).Start("a", rig.Downloading(), rig.Env("HF_ENDPOINT", mirror.URL))
+
+	output, err := n.Command("pull", rig.Model).CombinedOutput()
+	if err == nil || !bytes.Contains(output, []byte("its chat template cannot be used")) {
+		t.Errorf("exo pull gives %v: %s", err, output)
+	}
+	if sent := mirror.Sent.Load(); sent > 10<<20 {
+		t.Errorf("the hub sent %d bytes", sent)
+	}
+}

@@ -72,6 +72,8 @@ func (n *Node) take(now mono.Time, in input.Input) {
 	case input.Verified:
 		n.files.Verified(in)
 		n.worker.Verified(in)
+	case input.Preflighted:
+		n.files.Preflighted(in)
 	case input.Deleted:
 		n.files.Deleted(in)
 	case input.Order:

@@ -40,8 +40,8 @@ func TestAChangedFileIsMendedFromTheHubBeforeARunnerReadsIt(t *testing.T) {
 
 	ask(w, a, fromHub)
 	wantOneFile(t, a.Downloaded(fromHub), fromHub)
-	w.WantNoted(effect.NoteDamage, "model-0005 is damaged")
-	w.WantNoted(effect.NoteDamage, "has a sound model-0005")
+	w.WantNoted(effect.NoteDamage, "model-0005.safetensors is damaged")
+	w.WantNoted(effect.NoteDamage, "has a sound model-0005.safetensors")
 	if failures := w.Notes(effect.NoteVerdict, ""); len(failures) > 0 {
 		t.Fatalf("a runner failed: %+v", failures)
 	}
@@ -77,14 +77,14 @@ func TestAHolderLearnsOfItsDamageFromAPeerAndIsTheOneNamed(t *testing.T) {
 	}
 	s := b.Chat(world.Chat{Model: fromHub, Answer: 3})
 	w.Run(100 * time.Millisecond)
-	wantContains(t, s.Refusal.Reason, "on node "+a.View().Self.Short()+", /models/"+string(fromHub.Model)+"/model-0005 is damaged")
+	wantContains(t, s.Refusal.Reason, "on node "+a.View().Self.Short()+", /models/"+string(fromHub.Model)+"/model-0005.safetensors is damaged")
 }
 
 func TestAMendWaitsForASourceAndRequestsWaitForTheMend(t *testing.T) {
 	w := world.New(t, 1)
 	a := offline(w, 1, "a")[0]
 	a.Decay(fromHub, 2)
-	wantContains(t, a.Pull(fromHub).Want(wire.Unavailable).Refusal.Reason, "model-0005 is damaged")
+	wantContains(t, a.Pull(fromHub).Want(wire.Unavailable).Refusal.Reason, "model-0005.safetensors is damaged")
 
 	a.Crash()
 	a.Offline = false

@@ -87,6 +87,11 @@ type (
 		// AsIs takes a peer's settings file even if its user has edited it.
 		AsIs bool
 	}
+	// Preflight tries whether a runner could start on a Fetch's folder, were the weights in it too.
+	Preflight struct {
+		Fetch FetchID
+		Dir   string
+	}
 	// EndFetch stops whatever a Fetch is doing, and keeps what has arrived.
 	EndFetch struct{ Fetch FetchID }
 	// Verify checks files against their hashes although they seem unchanged: for a runner those of a
@@ -202,6 +207,7 @@ func (Deliver) effect()       {}
 func (Refuse) effect()        {}
 func (Fetch) effect()         {}
 func (Copy) effect()          {}
+func (Preflight) effect()     {}
 func (EndFetch) effect()      {}
 func (Verify) effect()        {}
 func (Delete) effect()        {}

@@ -133,6 +133,11 @@ type (
 		Model wire.ModelID
 		Err   string
 	}
+	// Preflighted answers an [effect.Preflight]. Flaw is empty unless the model is known to be unable to start.
+	Preflighted struct {
+		Fetch effect.FetchID
+		Flaw  string
+	}
 	// EnginePrepared answers an [effect.PrepareEngine]. Err is empty on success.
 	EnginePrepared struct {
 		Stack wire.Stack
@@ -213,6 +218,7 @@ func (Copied) input()         {}
 func (Verified) input()       {}
 func (Deleted) input()        {}
 func (Fetched) input()        {}
+func (Preflighted) input()    {}
 func (EnginePrepared) input() {}
 func (RunnerBeat) input()     {}
 func (RunnerStepped) input()  {}

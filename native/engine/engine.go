@@ -60,19 +60,21 @@ func New(config Config) *Engine {
 
 // Prepare builds whatever is missing. An error says what is wrong and how to put it right.
 func (e *Engine) Prepare(ctx context.Context) error {
-	paths := e.paths()
-	// The interpreter is a link, which dangles once the Python that it came from is uninstalled.
-	err := once.Build(ctx, paths.venv, venvPython, e.waiting, func() error { return e.install(ctx) })
-	if err != nil {
-		return err
-	}
-	if err := e.unpack(ctx); err != nil {
+	if err := e.prepareEnvironment(ctx, e.waiting); err != nil {
 		return err
 	}
 	if e.usesKernels() {
 		e.buildKernels(ctx)
 	}
 	return ctx.Err()
+}
+
+func (e *Engine) prepareEnvironment(ctx context.Context, waiting func()) error {
+	// The interpreter is a link, which dangles once the Python that it came from is uninstalled.
+	if err := once.Build(ctx, e.paths().venv, venvPython, waiting, func() error { return e.install(ctx) }); err != nil {
+		return err
+	}
+	return e.unpack(ctx)
 }
 
 func (e *Engine) unpack(ctx context.Context) error {

@@ -22,6 +22,14 @@ func (h *Host) perform(e effect.Effect) {
 		h.fetch(e)
 	case effect.Copy:
 		h.copy(e)
+	case effect.Preflight:
+		h.tasks.Go(func() {
+			flaw, err := h.engine.Preflight(h.background, e.Dir)
+			if err != nil && h.background.Err() == nil {
+				h.log.Warn("fetching a model without having tried whether it can start", "dir", e.Dir, "reason", err)
+			}
+			h.emit(input.Preflighted{Fetch: e.Fetch, Flaw: flaw})
+		})
 	case effect.EndFetch:
 		h.endFetch(e.Fetch)
 	case effect.Verify:

@@ -55,7 +55,8 @@ func (t *Transfers) moveFiles(now mono.Time, f *fetch) (moving bool) {
 		f.downloads = true
 		t.out.Announce(outbox.AtOnce)
 	}
-	holders := t.holders(f)
+	holders, cleared := t.holders(f), t.clearedForWeights(f)
+	moving = f.preflight == trying
 	for i := range f.files {
 		// Nodes that copy the same files begin at different ones, and can then serve each other.
 		file := f.files[(i+t.offset())%len(f.files)]
@@ -63,7 +64,7 @@ func (t *Transfers) moveFiles(now mono.Time, f *fetch) (moving bool) {
 		case file.stage == wire.FileHeld:
 		case file.from != nil:
 			moving = true
-		case !f.wants(file):
+		case !f.wants(file) || (!cleared && isWeights(file)):
 			t.enter(file, wire.FileMissing)
 		default:
 			moving = t.seek(now, f, file, holders) || moving

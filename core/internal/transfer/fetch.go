@@ -41,11 +41,12 @@ type fetch struct {
 	err    string // why it is closing, if it has failed
 	spoilt bool   // it is closing because a file that it held has proved damaged
 
-	list     errand
-	asked    []wire.Share // the shares that the list was asked for
-	dir      string
-	revision string
-	files    []*file
+	list      errand
+	asked     []wire.Share // the shares that the list was asked for
+	dir       string
+	revision  string
+	files     []*file
+	preflight preflight
 	// downloads says that something was not on disk.
 	downloads bool
 	speed     int64

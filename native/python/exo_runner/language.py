@@ -1,5 +1,6 @@
 """A model's tokens: how text becomes them, what each spells, and which ones end an answer."""
 
+import contextlib
 import functools
 import json
 import re
@@ -9,6 +10,7 @@ from typing import Any
 
 from mlx_lm.utils import load_tokenizer
 
+from . import kimi_tokenizer
 from .answers.formats import LLAMA
 from .answers.thoughts import HARMONY
 from .folder import readable
@@ -25,8 +27,11 @@ Tokenizer = Any
 
 
 def read_tokenizer(folder: Path) -> Tokenizer:
-    with readable(folder) as files:
+    with contextlib.ExitStack() as stack:
+        files = stack.enter_context(readable(folder))
         _warn_of_broken_settings(files)
+        if kimi_tokenizer.is_in(files):
+            files = stack.enter_context(kimi_tokenizer.converted(files))
         return load_tokenizer(files, {"trust_remote_code": False})  # type: ignore[no-untyped-call]
 
 

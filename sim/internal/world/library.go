@@ -19,6 +19,8 @@ type Library struct {
 	Offline, NoDownloads bool
 	// Peers that copy from a Stalling machine get nothing, and from a Corrupting one wrong bytes.
 	Stalling, Corrupting bool
+	// Flaw is what a preflight finds in any model.
+	Flaw string
 	// NoRoom makes every download fail for want of space.
 	NoRoom bool
 	// RoomEach, if set, is the most of any one model that the disk has room for.
@@ -48,7 +50,7 @@ func newFolder(card wire.Card) *folder {
 	for layer := 0; layer < card.Layers; layer += layersPerFile {
 		size := left / int64((card.Layers-layer+layersPerFile-1)/layersPerFile)
 		holds := wire.Share{StartLayer: layer, EndLayer: layer + layersPerFile, Edges: layer == 0}
-		f.files, left = append(f.files, wire.File{Path: fmt.Sprintf("model-%04d", layer), Size: size, Holds: holds}), left-size
+		f.files, left = append(f.files, wire.File{Path: fmt.Sprintf("model-%04d.safetensors", layer), Size: size, Holds: holds}), left-size
 	}
 	f.bytes, f.damage = make([]int64, len(f.files)), make([]damage, len(f.files))
 	return f

@@ -89,6 +89,8 @@ func (p *process) perform(e effect.Effect) {
 		p.fetch(e)
 	case effect.Copy:
 		p.copy(e)
+	case effect.Preflight:
+		p.feed(p.Pace.Preflight, input.Preflighted{Fetch: e.Fetch, Flaw: p.Flaw})
 	case effect.EndFetch:
 		p.endFetch(e.Fetch)
 	case effect.Verify:

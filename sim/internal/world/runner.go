@@ -11,7 +11,7 @@ import (
 
 // A Pace is how long a machine's runners take over things.
 type Pace struct {
-	Start, LoadLayer, WarmUp, DecodeStep time.Duration
+	Preflight, Start, LoadLayer, WarmUp, DecodeStep time.Duration
 	// PrefillChunk is the time for chunkTokens of a prompt.
 	PrefillChunk time.Duration
 	// Block is the time for one block of an image model, in one step.
@@ -21,6 +21,7 @@ type Pace struct {
 var usualPace = Pace{
 	Start: 300 * time.Millisecond, LoadLayer: 15 * time.Millisecond, WarmUp: 200 * time.Millisecond,
 	DecodeStep: 100 * time.Millisecond, PrefillChunk: time.Second, Block: 20 * time.Millisecond,
+	Preflight: 100 * time.Millisecond,
 }
 
 const (

@@ -1,0 +1,30 @@
+package engine
+
+import (
+	"context"
+	"encoding/json"
+	"path/filepath"
+	"strings"
+	"time"
+)
+
+// preflightLimit is for a check that takes a few seconds.
+const preflightLimit = 2 * time.Minute
+
+// Preflight tries a model's configuration, tokenizer and template, for which it needs no weights.
+// It returns why no runner could start, if none could. An error says nothing about the model.
+func (e *Engine) Preflight(ctx context.Context, dir string) (flaw string, err error) {
+	if dir, err = filepath.Abs(dir); err != nil {
+		return "", err
+	}
+	if err := e.prepareEnvironment(ctx, func() {}); err != nil {
+		return "", err
+	}
+	ctx, cancel := context.WithTimeout(ctx, preflightLimit)
+	defer cancel()
+	output, err := run(ctx, e.module("exo_runner.preflight", dir))
+	if err == nil {
+		err = json.Unmarshal(output, &flaw)
+	}
+	return strings.ToValidUTF8(flaw, "?"), err
+}

@@ -179,6 +179,13 @@ func (p *Page) Tab(url string) *Page {
 // Reload loads the page again.
 func (p *Page) Reload() { p.t.Helper(); p.do(chromedp.Reload()) }
 
+// Leave goes to an empty page, and excuses what the console has had.
+func (p *Page) Leave() {
+	p.t.Helper()
+	p.do(chromedp.Navigate("about:blank"))
+	p.Complaints()
+}
+
 // Resize gives the page a window of so many pixels.
 func (p *Page) Resize(width, height int64) {
 	p.t.Helper()

@@ -11,29 +11,36 @@ const maxPDFBytes = 16 << 20;
 const maxFiles = 16;
 const picker = byId("attach-files", HTMLInputElement);
 
-/** @type {(Attachment | Picture & {name: string})[]} */
+/** @typedef {Attachment | Picture & {name: string}} Pending */
+
+/** @type {Pending[]} */
 let pending = [];
 
 /** Returns what the next message is to have of texts and pictures, and forgets it. */
 export function takeAttachments() {
   const attachments = pending.filter((file) => "text" in file);
   const pictures = pending.filter((file) => "src" in file).map(({ src }) => ({ src }));
-  show([]);
+  setPendingFiles([]);
   return { attachments, ...pictures.length > 0 && { pictures } };
 }
 
-export function hasAttachments() {
-  return pending.length > 0;
+export function pendingFiles() {
+  return pending;
 }
 
-/** @param {typeof pending} attachments */
-function show(attachments) {
+/** @param {Pending[]} attachments */
+export function setPendingFiles(attachments) {
   pending = attachments;
   byId("attachments").replaceChildren(...pending.map((attachment) => {
-    const chip = button(`${attachment.name} ×`, () => show(pending.filter((other) => other !== attachment)), "");
+    const chip = button(
+      `${attachment.name} ×`,
+      () => setPendingFiles(pending.filter((other) => other !== attachment)),
+      "",
+    );
     chip.ariaLabel = `Remove ${attachment.name}`;
     return chip;
   }));
+  byId("composer").dispatchEvent(new Event("files"));
 }
 
 /**
@@ -83,7 +90,7 @@ async function attachEach(files) {
     await attempt(async () => {
       if (pending.length >= maxFiles) throw new Error(`${file.name} is left out: a message takes ${maxFiles} files.`);
       const content = isImage(file) ? await readImageForPrompt(file) : { text: await readAttachment(file) };
-      show([...pending, { name: file.name, ...content }]);
+      setPendingFiles([...pending, { name: file.name, ...content }]);
     });
   }
 }

@@ -3,19 +3,21 @@
 /** @import { Conversation, Message } from "./conversation.js" */
 
 import { call, empty, fill } from "../api.js";
-import { attempt, byId, confirmed, fieldsOf, handle, isAbort, messageOf, saveFile } from "../dom.js";
+import { attempt, byId, confirmed, fieldsOf, handle, isAbort, messageOf, saveFile, toast } from "../dom.js";
 import { cluster, instanceOf } from "../live.js";
 import { recallList, rememberUse } from "../prefs.js";
 import { streamAnswer } from "./answer.js";
-import { attaching, hasAttachments, takeAttachments } from "./attachments.js";
+import { attaching, pendingFiles, setPendingFiles, takeAttachments } from "./attachments.js";
 import { begin, newId, toMarkdown } from "./conversation.js";
+import * as drafts from "./drafts.js";
 import { streamPictures } from "./drawing.js";
 import { craftOf, lookUp, setOriginal, showControlsFor, takeOriginal } from "./easel.js";
-import { listConversations } from "./history.js";
+import { importWith, listConversations } from "./history.js";
 import { closeDrawers, jumpToEnd } from "./layout.js";
 import { load, modelsAtHand, showReadiness, untilReady } from "./loading.js";
 import { MessageView } from "./message.js";
 import * as store from "./store.js";
+import * as undo from "./undo.js";
 
 const picker = byId("chat-model", HTMLSelectElement);
 const prompt = byId("prompt", HTMLTextAreaElement);
@@ -23,20 +25,45 @@ const composer = byId("composer", HTMLFormElement);
 const controls = byId("settings", HTMLFormElement);
 const saveInterval = 2_000;
 
-let open = begin("");
+/** @type {WeakSet<Conversation>} Those that have had no message yet. */
+const unsent = new WeakSet();
+
+let open = afresh("");
+
+/**
+ * @typedef {object} Turn
+ * @property {Conversation} conversation
+ * @property {Message} message
+ * @property {AbortController} stop
+ * @property {Former | undefined} former Set until there is something of an answer that replaces another.
+ *
+ * @typedef {object} Former
+ * @property {Message[]} messages They stay saved, and come back if no answer does.
+ * @property {{message: Message, text: string}} [edit] The edit that they were replaced for.
+ */
 
 /**
  * Answers go on while another conversation or page is shown.
- * @type {Map<string, {conversation: Conversation, message: Message, stop: AbortController}>}
+ * @type {Map<string, Turn>}
  */
 const answering = new Map();
 
 /** @type {Map<Message, MessageView>} */
 let views = new Map();
 
+/** @param {string} model */
+function afresh(model) {
+  const conversation = begin(model);
+  unsent.add(conversation);
+  return conversation;
+}
+
 /** @param {string} id A saved conversation's, or else the page stays with the one that it has. */
 export async function showChat(id) {
-  if (id && id !== open.id) open = answering.get(id)?.conversation ?? await store.load(id) ?? begin(open.model);
+  if (id && id !== open.id) {
+    open = answering.get(id)?.conversation ?? await store.load(id) ?? { ...begin(open.model), id };
+    undo.forget();
+  }
   closeDrawers();
   const shown = showOpen();
   prompt.focus();
@@ -44,28 +71,64 @@ export async function showChat(id) {
 }
 
 async function showOpen() {
+  const conversation = open;
   draw();
-  for (const field of controls.querySelectorAll("[name]")) {
-    const name = field.getAttribute("name") ?? "";
-    Object.assign(field, { value: name === "title" ? open.title : open.settings[name] ?? "" });
+  showControls();
+  const draft = await drafts.show(unsent.has(conversation) ? drafts.unsent : conversation.id);
+  if (draft && conversation === open) {
+    if (draft.controls) {
+      Object.assign(open, draft.controls, { model: open.model || draft.controls.model });
+      showControls();
+    }
+    for (const { index, content, text } of draft.edits ?? []) {
+      const view = views.get(open.messages[index]);
+      if (open.messages[index]?.content === content && view?.editing === undefined) view?.edit(text);
+    }
   }
   await Promise.all([listModels(), listConversations(open.id)]);
 }
 
+function showControls() {
+  for (const field of controls.querySelectorAll("[name]")) {
+    const name = field.getAttribute("name") ?? "";
+    Object.assign(field, { value: name === "title" ? open.title : open.settings[name] ?? "" });
+  }
+}
+
+function saveEdits() {
+  const edits = open.messages.flatMap((message, index) => {
+    const text = views.get(message)?.editing;
+    return text === undefined ? [] : { index, content: message.content, text };
+  });
+  return drafts.save({ edits: edits.length > 0 ? edits : undefined });
+}
+
 /**
- * Takes over what another tab has saved or deleted. An answer under way here goes on in a copy.
+ * Lets an answer that is under way go on in a copy, because its chat is about to be another.
+ * @param {string} id
+ */
+function divert(id) {
+  const turn = answering.get(id);
+  if (!turn) return;
+  answering.delete(id);
+  answering.set(turn.conversation.id = newId(), turn);
+  if (turn.conversation === open) attempt(() => drafts.moveTo(open.id));
+}
+
+/**
+ * Takes over what another tab or an import has saved or deleted.
  * @param {string[]} ids
  */
-async function catchUp(ids) {
-  const shown = ids.includes(open.id);
+async function catchUp(ids, shown = ids.includes(open.id)) {
   for (const id of ids.filter((id) => id === open.id || answering.has(id))) {
-    const [saved, turn] = [await store.load(id), answering.get(id)];
-    if (turn && saved) {
-      answering.delete(id);
-      answering.set(turn.conversation.id = newId(), turn);
+    const saved = await store.load(id);
+    if (saved && answering.has(id)) {
+      divert(id);
     } else {
       abandon(id);
-      if (id === open.id) open = saved ?? begin(open.model);
+      if (id !== open.id) continue;
+      open = saved ?? afresh(open.model);
+      undo.forget();
     }
   }
   await (shown ? showOpen() : listConversations());
@@ -111,39 +174,66 @@ function choose(model) {
   attempt(() => call("/onboarding", { method: "POST" }));
 }
 
+/**
+ * Returns a conversation as it is to be stored.
+ * @param {Conversation} conversation
+ */
+function lasting(conversation) {
+  return { ...conversation, messages: answering.get(conversation.id)?.former?.messages ?? conversation.messages };
+}
+
 /** @param {Conversation} conversation */
 async function keep(conversation) {
   conversation.updated = Date.now();
-  await (conversation.messages.length > 0 ? store.save(conversation) : store.remove(conversation.id));
+  const kept = lasting(conversation);
+  await Promise.all([
+    kept.messages.length > 0 ? store.save(kept) : store.remove(kept.id),
+    conversation === open && saveEdits(),
+    conversation === open && kept.messages.length > 0 && drafts.save({ controls: undefined }),
+  ]);
   await listConversations(open.id);
+}
+
+/**
+ * Measures how much there is of an answer. A preview of a picture is none.
+ * @param {Message} message
+ */
+function extent({ content, reasoning = "", pictures = [] }) {
+  return content.length + reasoning.length + pictures.filter(({ partial }) => !partial).length;
 }
 
 /**
  * Adds a message to a conversation, and has the model write it or go on with it.
  * @param {Conversation} conversation
+ * @param {Former} [former]
  * @param {Message} message
  */
-async function answer(conversation, message = { role: "assistant", content: "" }) {
+async function answer(conversation, former, message = { role: "assistant", content: "" }) {
   if (craftOf(conversation.model)) message.pictures = [];
-  const turn = { conversation, message, stop: new AbortController() };
+  const [turn, given] = [{ conversation, message, stop: new AbortController(), former }, extent(message)];
   answering.set(conversation.id, turn);
   conversation.messages.push(message);
   draw();
-  attempt(() => keep(conversation));
+  if (!former) attempt(() => keep(conversation));
   const saving = setInterval(
-    () => conversation.messages.length && store.saveQuietly(conversation).catch(() => {}),
+    () => conversation.messages.length && store.saveQuietly(lasting(conversation)).catch(() => {}),
     saveInterval,
   );
   try {
     await untilReady(conversation.model, turn.stop.signal);
     await lookUp(conversation.model);
     const stream = craftOf(conversation.model) ? streamPictures : streamAnswer;
-    await stream(conversation, message, turn.stop.signal, (prefill) => views.get(message)?.update(true, prefill));
+    await stream(conversation, message, turn.stop.signal, (prefill) => {
+      if (extent(message) > given) dropFormer(turn);
+      views.get(message)?.update(true, prefill);
+    });
   } catch (error) {
     if (isAbort(error)) message.remark = [message.remark, "stopped"].filter(Boolean).join(" · ");
     else message.error = messageOf(error);
   }
   clearInterval(saving);
+  if (turn.former) toast(`No new answer came, so the old one stays. ${message.error ?? ""}`, "error");
+  restoreFormer(turn);
   if (answering.get(conversation.id) === turn) answering.delete(conversation.id);
   views.get(message)?.update(false);
   byId("send").hidden = answering.has(open.id);
@@ -151,10 +241,30 @@ async function answer(conversation, message = { role: "assistant", content: "" }
   await keep(conversation);
 }
 
+/** @param {Turn} turn */
+function dropFormer(turn) {
+  if (turn.former && turn.conversation === open) undo.offer("The answer was replaced.", turn.former.messages);
+  turn.former = undefined;
+}
+
+/** @param {Turn} turn */
+function restoreFormer(turn) {
+  const { conversation, former } = turn;
+  if (!former) return;
+  turn.former = undefined;
+  conversation.messages.splice(0, Infinity, ...former.messages);
+  if (conversation !== open) return;
+  draw();
+  if (former.edit) views.get(former.edit.message)?.edit(former.edit.text);
+}
+
 /** @param {string} id */
 function stop(id) {
-  answering.get(id)?.stop.abort();
+  const turn = answering.get(id);
+  if (!turn) return;
+  turn.stop.abort();
   answering.delete(id);
+  restoreFormer(turn);
 }
 
 /**
@@ -164,39 +274,54 @@ function stop(id) {
 function editsOf(conversation) {
   const { messages } = conversation;
   /**
-   * Cuts off a message and those after it, and reports whether it did.
+   * Cuts off a message and those after it. It returns all that there were, unless the user declines.
    * @param {Message} message
    */
   const cut = async (message) => {
-    const later = messages.slice(messages.indexOf(message) + 1).some(({ role }) => role === "user");
-    if (later && !await confirmed("This replaces the messages after it.", "Replace")) return false;
+    const index = messages.indexOf(message);
+    const later = messages.slice(index + 1).some(({ role }) => role === "user");
+    if (later && !await confirmed("This replaces the messages after it.", "Replace")) return;
+    const [former, before] = [{ messages: [...lasting(conversation).messages] }, messages.slice(0, index)];
     stop(conversation.id);
-    messages.length = messages.indexOf(message);
-    return true;
+    messages.splice(0, Infinity, ...before);
+    return former;
+  };
+  /**
+   * Changes the messages, and with them any that are waiting to be replaced.
+   * @param {string} what
+   * @param {Message} message
+   * @param {Message[]} others Those that take its place.
+   */
+  const replace = (what, message, ...others) => {
+    const turn = answering.get(conversation.id);
+    if (turn?.message === message) stop(conversation.id);
+    if (messages.includes(message)) undo.offer(what, [...lasting(conversation).messages]);
+    for (const list of [messages, turn?.former?.messages ?? []]) {
+      if (list.includes(message)) list.splice(list.indexOf(message), 1, ...others);
+    }
+    draw();
+    return keep(conversation);
   };
   return {
+    typed: saveEdits,
+    remove: (message) => replace("The message was deleted.", message),
     async rewrite(message, content) {
-      if (message.role === "assistant") {
-        messages[messages.indexOf(message)] = {
-          role: "assistant",
-          content,
-          reasoning: message.reasoning ?? "",
-          remark: "edited",
-        };
-        draw();
-        await keep(conversation);
-      } else if (await cut(message)) {
-        messages.push({ ...message, content });
-        await answer(conversation);
+      const { role, reasoning = "" } = message;
+      if (role === "assistant") {
+        return replace("The answer was edited.", message, { role, content, reasoning, remark: "edited" });
       }
+      const former = await cut(message);
+      if (!former) return;
+      messages.push({ ...message, content });
+      await answer(conversation, { ...former, edit: { message, text: content } });
     },
     async regenerate(message, tokens) {
-      const content = tokens.map(({ text }) => text).join("");
-      if (await cut(message)) await answer(conversation, { role: "assistant", content, tokens });
+      const [former, content] = [await cut(message), tokens.map(({ text }) => text).join("")];
+      if (former) await answer(conversation, former, { role: "assistant", content, tokens });
     },
     async goOn(message) {
-      const { error: _, ...kept } = message;
-      if (await cut(message)) await answer(conversation, kept);
+      const [former, { error: _, ...kept }] = [await cut(message), structuredClone(message)];
+      if (former) await answer(conversation, former, kept);
     },
     async editPicture(picture) {
       const editor = [open.model, ...await modelsAtHand()].find((model) => craftOf(model) === "edit");
@@ -205,32 +330,46 @@ function editsOf(conversation) {
       setOriginal(picture);
       prompt.focus();
     },
-    remove(message) {
-      if (answering.get(conversation.id)?.message === message) stop(conversation.id);
-      messages.splice(messages.indexOf(message), 1);
-      draw();
-      return keep(conversation);
-    },
   };
 }
 
-/** @param {string} text */
+/**
+ * Sends a text by itself, and leaves the draft as it is.
+ * @param {string} text
+ */
 export function ask(text) {
-  prompt.value = text;
-  composer.requestSubmit();
+  return attempt(async () => {
+    if (!text.trim()) return;
+    try {
+      if (await canSend()) return post({ role: "user", content: text });
+    } finally {
+      if (open.messages.length === 0) prompt.value ||= text;
+    }
+  });
+}
+
+async function canSend() {
+  return !answering.has(open.id) && Boolean(open.model || await takeFirstPick());
 }
 
 async function send() {
   await attaching;
-  if (answering.has(open.id) || (!prompt.value.trim() && !hasAttachments()) || !(open.model || await takeFirstPick())) {
-    return;
-  }
-  const message = { role: /** @type {const} */ ("user"), content: prompt.value, ...takeAttachments() };
+  if ((!prompt.value.trim() && pendingFiles().length === 0) || !await canSend()) return;
+  const content = prompt.value;
   prompt.value = "";
-  open.messages.push({ ...message, ...takeOriginal() });
-  open.title ||= [...message.content.trim() || (message.attachments[0]?.name ?? "An image")].slice(0, 80).join("");
+  attempt(drafts.savePrompt);
+  await post({ role: "user", content, ...takeAttachments(), ...takeOriginal() });
+}
+
+/** @param {Message} message */
+function post(message) {
+  open.messages.push(message);
+  open.title ||= [...message.content.trim() || (message.attachments?.[0]?.name ?? "An image")].slice(0, 80).join("");
   Object.assign(controls.elements.namedItem("title") ?? {}, { value: open.title });
-  await answer(open);
+  undo.forget();
+  unsent.delete(open);
+  attempt(() => drafts.moveTo(open.id));
+  return answer(open);
 }
 
 async function takeFirstPick() {
@@ -243,21 +382,25 @@ async function takeFirstPick() {
 }
 
 function startAfresh() {
-  open = begin(open.model);
+  open = afresh(open.model);
+  undo.forget();
   if (location.hash !== "#/chat") location.hash = "/chat";
   else return showChat("");
 }
 
 /** @param {string} id */
 function abandon(id) {
-  answering.get(id)?.conversation.messages.splice(0); // Or the end of its answer would save it again.
+  const turn = answering.get(id);
   stop(id);
+  turn?.conversation.messages.splice(0); // Or the end of its answer would save it again.
 }
 
 /** @param {string[]} ids */
 async function forget(ids) {
   ids.forEach(abandon);
-  await store.remove(...ids);
+  prompt.value = "";
+  setPendingFiles([]);
+  await Promise.all([store.remove(...ids), drafts.remove(...ids, ...unsent.has(open) ? [drafts.unsent] : [])]);
   await startAfresh();
 }
 
@@ -265,6 +408,8 @@ composer.addEventListener("submit", (event) => {
   event.preventDefault();
   attempt(send);
 });
+composer.addEventListener("files", () => attempt(drafts.saveFiles));
+prompt.addEventListener("input", () => attempt(drafts.savePrompt));
 prompt.addEventListener("keydown", (event) => {
   if (event.key === "Escape") stop(open.id);
   if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
@@ -279,26 +424,44 @@ controls.addEventListener("submit", (event) => event.preventDefault());
 controls.addEventListener("input", () => {
   const { title, ...settings } = Object.fromEntries(fieldsOf(controls));
   Object.assign(open, { title, settings });
+  attempt(() => drafts.save({ controls: { title, settings, model: open.model } }));
 });
 controls.addEventListener("change", () => attempt(() => keep(open)));
 store.otherTabs.addEventListener("message", ({ data }) => attempt(() => catchUp(data)));
+importWith(async (conversations) => {
+  const ids = conversations.map(({ id }) => id);
+  const shown = ids.includes(open.id);
+  ids.forEach(divert); // Before the import is saved, which the answer would otherwise write over.
+  await store.save(...conversations);
+  await catchUp(ids, shown);
+});
 cluster.addEventListener("frame", () => showReadiness(open.model));
 cluster.addEventListener("change", () => picker.checkVisibility() && listModels().catch(() => {}));
 
 handle({
   "chat"(data) {
-    open = begin("");
+    open = afresh("");
     choose(data("model"));
     return startAfresh();
   },
   "new-chat": startAfresh,
   "stop": () => stop(open.id),
-  "suggest": (_, source) => ask(source.textContent ?? ""),
+  "undo"() {
+    const messages = undo.take();
+    if (!messages) return;
+    const turn = answering.get(open.id);
+    if (turn && !messages.includes(turn.message)) stop(open.id);
+    open.messages.splice(0, Infinity, ...messages);
+    draw();
+    return keep(open);
+  },
+  "suggest": (_, source) => void ask(source.textContent ?? ""),
   "export-markdown": () =>
     saveFile(`${open.title.slice(0, 60) || "chat"}.md`, new Blob([toMarkdown(open)], { type: "text/markdown" })),
   "delete-chat": async () => await confirmed("Delete this chat?", "Delete") && forget([open.id]),
   async "delete-all-chats"() {
     if (await confirmed("Delete every chat in this browser?", "Delete all")) {
+      await drafts.removeAll();
       await forget((await store.all()).map(({ id }) => id));
     }
   },

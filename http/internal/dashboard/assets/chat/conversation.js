@@ -116,3 +116,35 @@ function check(value, wanted, path) {
     }
   }
 }
+
+/**
+ * Returns what to save of an import. The newer of two copies of a chat keeps its id. The older stays
+ * beside it if it has messages that no other chat has.
+ * @param {Conversation[]} held
+ * @param {Conversation[]} incoming
+ */
+export function merge(held, incoming) {
+  const all = new Map(held.map((conversation) => [conversation.id, conversation]));
+  for (const theirs of incoming) {
+    const ours = all.get(theirs.id);
+    const [older, newer] = ours && ours.updated >= theirs.updated ? [theirs, ours] : [ours, theirs];
+    all.set(newer.id, newer);
+    if (older && ![...all.values()].some((other) => beginsWith(other, older))) {
+      const id = newId();
+      all.set(id, { ...older, id, title: `${older.title} (older copy)` });
+    }
+  }
+  return [...all.values()].filter((conversation) => !held.includes(conversation));
+}
+
+/**
+ * @param {Conversation} whole
+ * @param {Conversation} start Its last answer may have been saved half written.
+ */
+function beginsWith(whole, start) {
+  return start.messages.every((message, i) => {
+    const other = whole.messages[i];
+    if (other?.role !== message.role || !textOf(other).startsWith(textOf(message))) return false;
+    return (message.pictures ?? []).every(({ src, partial }, j) => partial || other.pictures?.[j]?.src === src);
+  });
+}

@@ -45,7 +45,7 @@ export async function showControlsFor(model) {
   const craft = page.dataset.craft = craftOf(wanted);
   const hints = { "": "Message", "generate": "Describe an image", "edit": "Say what to change" };
   byId("prompt", HTMLTextAreaElement).placeholder = hints[craft];
-  if (craft !== "edit") setOriginal();
+  if (craft !== "edit" && original.length > 0) setOriginal();
 }
 
 /** @param {Picture} [picture] */
@@ -55,6 +55,11 @@ export function setOriginal(picture) {
     make("img", { src, alt: "The image to edit" }),
     button("Remove", () => setOriginal()),
   ]));
+  byId("composer").dispatchEvent(new Event("files"));
+}
+
+export function pendingOriginal() {
+  return original.at(0);
 }
 
 /** Returns what the next message is to have of pictures, and forgets it. */

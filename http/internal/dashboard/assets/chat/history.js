@@ -1,8 +1,10 @@
 // The list of saved conversations, and their export and import.
 
+/** @import { Conversation } from "./conversation.js" */
+
 import { attempt, byId, handle, make, messageOf, saveFile, toast } from "../dom.js";
 import { readText } from "./attachments.js";
-import { parse } from "./conversation.js";
+import { merge, parse } from "./conversation.js";
 import * as store from "./store.js";
 
 const search = byId("history-search", HTMLInputElement);
@@ -31,8 +33,11 @@ export async function listConversations(id = currentId) {
 
 search.addEventListener("input", () => attempt(listConversations));
 
-/** @param {File} file */
-async function importFile(file) {
+/**
+ * @param {File} file
+ * @param {(conversations: Conversation[]) => Promise<void>} save
+ */
+async function importFile(file, save) {
   const text = await readText(file, maxImportBytes);
   let incoming;
   try {
@@ -40,18 +45,18 @@ async function importFile(file) {
   } catch (error) {
     throw new Error(`${file.name} is not an export of chats: ${messageOf(error)}`);
   }
-  // An old export must not undo what was said since.
-  const updated = new Map((await store.all()).map((held) => [held.id, held.updated]));
-  const newer = incoming.filter((conversation) => conversation.updated > (updated.get(conversation.id) ?? -1));
-  await store.save(...newer);
-  await listConversations();
-  toast(`Imported ${newer.length} of ${incoming.length} chats.`);
+  const fresh = merge(await store.all(), incoming);
+  await save(fresh);
+  toast(`Imported ${Math.min(fresh.length, incoming.length)} of ${incoming.length} chats.`);
 }
 
-picker.addEventListener("change", () => {
-  for (const file of picker.files ?? []) attempt(() => importFile(file));
-  picker.value = "";
-});
+/** @param {(conversations: Conversation[]) => Promise<void>} save It has to mind the chat that is open. */
+export function importWith(save) {
+  picker.addEventListener("change", () => {
+    for (const file of picker.files ?? []) attempt(() => importFile(file, save));
+    picker.value = "";
+  });
+}
 
 handle({
   "import": () => picker.click(),

@@ -14,6 +14,7 @@ import { PicturesView } from "./pictures.js";
  * @property {(message: Message) => unknown} goOn
  * @property {(message: Message) => unknown} remove
  * @property {(picture: Picture) => unknown} editPicture
+ * @property {() => unknown} typed An edit has changed, or has been given up.
  */
 
 /** Markdown that the node formats, as often as is cheap for a node that is also generating. */
@@ -67,7 +68,7 @@ export class MessageView {
       "footer",
       {},
       !drawn && button("Copy", () => copy(message.content)),
-      !drawn && button("Edit", () => this.#edit()),
+      !drawn && button("Edit", () => this.edit(this.editing ?? message.content)),
       fromModel && button("Regenerate", () => edits.regenerate(message, [])),
       fromModel && !drawn && button("Continue", () => edits.goOn(message)),
       fromModel && this.#confidence,
@@ -114,6 +115,16 @@ export class MessageView {
     this.#confidence.hidden = !tokens?.length;
   }
 
+  /** The text of an edit that is under way. */
+  get editing() {
+    return this.#body.querySelector("textarea")?.value;
+  }
+
+  #cancelEdit() {
+    this.#showText();
+    attempt(this.#edits.typed);
+  }
+
   #showText() {
     this.#confidence.ariaPressed = "false";
     const { role, content } = this.#message;
@@ -123,25 +134,28 @@ export class MessageView {
   }
 
   #toggleConfidence() {
+    if (this.editing !== undefined) return;
     if (this.#confidence.ariaPressed === "true") return this.#showText();
     this.#confidence.ariaPressed = "true";
     this.#body.replaceChildren(confidenceView(this.#message, (kept) => this.#edits.regenerate(this.#message, kept)));
   }
 
-  #edit() {
-    const field = make("textarea", { value: this.#message.content, ariaLabel: "Edited message" });
+  /** @param {string} text */
+  edit(text) {
+    const field = make("textarea", { value: text, ariaLabel: "Edited message" });
     const submit = make("button", { className: "primary" }, this.#message.role === "user" ? "Send again" : "Save");
     const form = make(
       "form",
       { className: "editing" },
       field,
-      make("footer", {}, button("Cancel", () => this.#showText()), submit),
+      make("footer", {}, button("Cancel", () => this.#cancelEdit()), submit),
     );
     form.onsubmit = (event) => {
       event.preventDefault();
       attempt(() => this.#edits.rewrite(this.#message, field.value));
     };
-    field.addEventListener("keydown", ({ key }) => key === "Escape" && this.#showText());
+    field.addEventListener("keydown", ({ key }) => key === "Escape" && this.#cancelEdit());
+    field.addEventListener("input", () => attempt(this.#edits.typed));
     this.#body.replaceChildren(form);
     field.focus();
   }

@@ -2,32 +2,12 @@
 
 /** @import { Conversation } from "./conversation.js" */
 
-/** @type {Promise<IDBDatabase> | undefined} */
-let database;
+import { database } from "./database.js";
+
+const transact = database("exo", "conversations", { keyPath: "id" });
 
 /** Tells the browser's other tabs the ids that have changed, so that none saves an old copy over them. */
 export const otherTabs = new BroadcastChannel("exo.chats");
-
-/**
- * @template T
- * @param {IDBTransactionMode} mode
- * @param {(store: IDBObjectStore) => T} use
- * @returns {Promise<T>}
- */
-async function transact(mode, use) {
-  database ??= new Promise((resolve, reject) => {
-    const opening = indexedDB.open("exo", 1);
-    opening.onupgradeneeded = () => opening.result.createObjectStore("conversations", { keyPath: "id" });
-    opening.onsuccess = () => resolve(opening.result);
-    opening.onerror = () => reject(new Error(`This browser cannot keep chats: ${opening.error?.message}`));
-  });
-  const transaction = (await database).transaction("conversations", mode);
-  const result = use(transaction.objectStore("conversations"));
-  return new Promise((resolve, reject) => {
-    transaction.oncomplete = () => resolve(result);
-    transaction.onabort = () => reject(new Error(`The chat was not saved: ${transaction.error?.message}`));
-  });
-}
 
 /** @returns {Promise<Conversation[]>} The latest first. */
 export async function all() {

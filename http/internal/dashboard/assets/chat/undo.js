@@ -1,0 +1,34 @@
+// The way back from deleting or replacing messages, for as long as a chat stays open and is not added to.
+
+/** @import { Message } from "./conversation.js" */
+
+import { byId } from "../dom.js";
+
+/** @type {{what: string, messages: Message[]}[]} */
+let steps = [];
+
+/**
+ * @param {string} what Says what was done.
+ * @param {Message[]} messages Those from before it.
+ */
+export function offer(what, messages) {
+  steps.push({ what, messages });
+  show();
+}
+
+/** Returns the messages from before the last step, and forgets that. */
+export function take() {
+  const step = steps.pop();
+  show();
+  return step?.messages;
+}
+
+export function forget() {
+  steps = [];
+  show();
+}
+
+function show() {
+  byId("undo").hidden = steps.length === 0;
+  byId("undo-what").textContent = steps.at(-1)?.what ?? "";
+}

@@ -38,7 +38,7 @@ func FuzzPeer(f *testing.F) {
 
 		step(time.Second, input.Wake{})
 		step(time.Second, input.Wake{})
-		step(0, input.Connected{Peer: "master", Addr: "10.0.0.2:52414"})
+		step(0, input.Connected{Peer: "master", Addr: "10.0.0.2:52414", Credentials: wire.Credentials{Local: true}})
 		beat := wire.Heartbeat{Seq: 1, Hears: 1, Standing: wire.Standing{Session: node.View(now).State.Session}}
 		if peerLeads {
 			beat.Standing = wire.Standing{Session: wire.SessionID{Master: "master", Spell: 7}, Members: 2}

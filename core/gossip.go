@@ -46,6 +46,7 @@ func (n *Node) publishReading(beat bool) bool {
 		Bandwidth: n.survey.Bandwidth(),
 		Runners:   n.worker.Reports(),
 		Demands:   n.owner.Demands(),
+		KeyUse:    n.gate.InFlight(),
 	}
 	n.files.Describe(reading)
 	n.out.Send(reading, n.mesh.Connected()...)
@@ -86,6 +87,7 @@ func (n *Node) sendHeartbeat(to wire.NodeID) {
 func (n *Node) heartbeatFor(to wire.NodeID) wire.Heartbeat {
 	n.peers.Self.Heartbeat.Seq++
 	beat := n.peers.Self.Heartbeat
+	beat.Access, beat.AccessStored = n.gate.Digest(), n.replica.AccessStored()
 	if peer, ok := n.peers.Heard(to); ok {
 		beat.Hears, beat.Read = peer.Boot, peer.Reading.Version
 	}

@@ -36,10 +36,13 @@ func (n *Node) take(now mono.Time, in input.Input) {
 		return
 
 	case input.Connected:
-		n.mesh.Connect(in.Peer, in.Addr)
-		n.sendHeartbeat(in.Peer)
+		if n.gate.Connect(in.Peer, in.Addr, in.Credentials) {
+			n.sendHeartbeat(in.Peer)
+		}
 	case input.Disconnected:
-		n.mesh.Disconnect(in.Peer)
+		n.gate.Disconnect(in.Peer)
+	case input.Access:
+		n.gate.Accept(now, in)
 	case input.Profiled:
 		if !wire.Same(n.profile, in.Profile) {
 			n.profile = in.Profile

@@ -9,12 +9,12 @@ import (
 )
 
 func (n *Node) decode(now mono.Time, in input.Received) {
+	if in.From == n.peers.Self.Node || !n.gate.Admits(in.From) {
+		return
+	}
 	boot, message, err := n.peers.Decode(in.From, in.Data)
 	if err != nil {
 		n.out.Note(effect.NoteUnreadable, "dropped a message from node %s: %v", in.From.Short(), err)
-		return
-	}
-	if in.From == n.peers.Self.Node {
 		return
 	}
 	peer, isNew := n.peers.Meet(now, wire.Member{Node: in.From, Boot: boot})
@@ -36,6 +36,10 @@ func (n *Node) receive(now mono.Time, from *peers.Peer, message wire.Message) {
 		n.mesh.DialFriendsOf(from)
 	case *wire.Goodbye:
 		n.peers.Depart(from)
+	case *wire.Access:
+		if changed = n.gate.Learn(*m); changed {
+			n.sendHeartbeat(from.Node) // A call may be waiting for this node to have the change.
+		}
 
 	case *wire.Join:
 		n.peers.Beat(now, from, m.Heartbeat)
@@ -44,6 +48,7 @@ func (n *Node) receive(now mono.Time, from *peers.Peer, message wire.Message) {
 			n.master.admit(now, from, m)
 		}
 	case *wire.Snapshot:
+		n.gate.Learn(m.State.Access)
 		n.install(m)
 	case *wire.Append:
 		if n.follows(m.Session) && n.joined() == m.Session && !n.replica.Extend(m.Entries) {

@@ -11,6 +11,7 @@ import (
 
 	"exo/core/effect"
 	"exo/core/input"
+	"exo/core/internal/access"
 	"exo/core/internal/chronicle"
 	"exo/core/internal/command"
 	"exo/core/internal/dispatch"
@@ -38,6 +39,10 @@ type Config struct {
 	Self wire.Member
 	// Entropy is random, new at each start, and known to no other process.
 	Entropy string
+	// ClusterKey is a fingerprint of the node's cluster key, if it has one. Without one, Open lets in
+	// the nodes of the local network that are open too.
+	ClusterKey string
+	Open       bool
 	// ForceMaster wins the election against every node without it.
 	ForceMaster bool
 	Profile     wire.Profile
@@ -58,6 +63,7 @@ type Node struct {
 	out       *outbox.Outbox
 	peers     *peers.Table
 	mesh      *peers.Mesh
+	gate      *access.Gate
 	election  *election.Election
 	replica   *replication.Replica
 	commands  *command.Client
@@ -96,12 +102,15 @@ func New(now mono.Time, config Config) *Node {
 	table.Self.Heartbeat = wire.Heartbeat{Memory: config.Memory, Standing: wire.Standing{Forced: config.ForceMaster}}
 	host, files := dispatch.NewHost(table, out), transfer.New(table, out)
 	owner := dispatch.NewOwner(config.KeepAlive, table, out)
+	mesh, replica := peers.NewMesh(table), replication.NewReplica(config.Snapshot, config.Entries, out)
+	self := wire.NodeRecord{Node: config.Self.Node, Name: config.Profile.Name, ClusterKey: config.ClusterKey, Open: config.Open}
 	return &Node{
 		out:        out,
 		peers:      table,
-		mesh:       peers.NewMesh(table),
+		mesh:       mesh,
+		gate:       access.New(self, replica, mesh, table, out),
 		election:   election.New(now, table, out),
-		replica:    replication.NewReplica(config.Snapshot, config.Entries, out),
+		replica:    replica,
 		commands:   command.NewClient(out),
 		worker:     worker.New(config.Entropy, host, files, table, out),
 		files:      files,
@@ -123,6 +132,11 @@ func (n *Node) NextWake() mono.Time {
 		return mono.Never
 	}
 	return min(n.nextBeat, n.out.Wake())
+}
+
+// Verdict says whether a node that shows some credentials may link. It changes nothing.
+func (n *Node) Verdict(node wire.NodeID, shown wire.Credentials) wire.Verdict {
+	return n.gate.Verdict(node, shown)
 }
 
 // Step takes in one input and returns what is to be done. Now must never go back.
@@ -161,6 +175,7 @@ func (n *Node) review(now mono.Time) {
 	beat := now >= n.nextBeat
 
 	n.peers.Expire(now)
+	n.gate.Review(now, beat)
 	n.election.Review(now)
 	n.enterSession(now)
 	n.replica.Watch(now)
@@ -217,6 +232,7 @@ func (n *Node) overslept(now mono.Time, late time.Duration) {
 func (n *Node) exit() {
 	n.exited = true
 	n.commands.Close()
+	n.gate.Close()
 	n.owner.Close()
 	n.out.Send(&wire.Goodbye{}, n.mesh.Connected()...)
 	n.worker.Close()

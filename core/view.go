@@ -17,6 +17,10 @@ type View struct {
 	State   wire.State
 	// Nodes are this node, first, and those linked to it, whether members or not.
 	Nodes []NodeView
+	// Admitted are this node and all that belong to its cluster, running or not, in order of id.
+	Admitted []Admission
+	// Keys are the API keys that are valid.
+	Keys []wire.APIKey
 	// Requests is how many this node owns.
 	Requests int
 	// Log is the latest stretch of entries, which folds to State.
@@ -47,6 +51,7 @@ func (n *Node) View(now mono.Time) View {
 	self := n.peers.Self
 	view := View{
 		Self: self.Node, Settled: n.settled(), State: n.replica.State, Requests: n.owner.Accepted(),
+		Admitted: n.gate.Members(), Keys: n.gate.Keys(),
 		Log: n.replica.Retained, now: now, idle: n.idle, incidents: n.chronicle.Incidents(),
 	}
 	// What is published lags by up to a beat, and a progress bar should not.

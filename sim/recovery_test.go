@@ -212,7 +212,7 @@ func TestAnyMessageMayBeUnreadable(t *testing.T) {
 	w.Run(time.Second)
 	w.Settle()
 
-	if len(seen) != 12 || len(w.Notes(effect.NoteUnreadable, "")) < len(seen) {
+	if len(seen) != 13 || len(w.Notes(effect.NoteUnreadable, "")) < len(seen) {
 		t.Fatalf("garbled only %v", seen)
 	}
 }

@@ -27,11 +27,13 @@ type (
 		Lane wire.Lane
 		Data []byte
 	}
-	// Dial tries once to connect to a node that a peer has told of.
+	// Dial tries once to connect to a node at "host:port".
 	Dial struct {
 		Peer wire.NodeID
 		Addr string
 	}
+	// Disconnect ends every connection with a node that is not a member, those for files included.
+	Disconnect struct{ Peer wire.NodeID }
 )
 
 // Store makes a change to the event log durable, whole or not at all: it either replaces the log
@@ -44,11 +46,14 @@ type Store struct {
 
 // For the API.
 type (
-	// Answer ends a command, a pull or an order.
+	// Answer ends a command, a pull, an order or a call about access.
 	Answer struct {
 		Command wire.CommandID
 		Answer  wire.Answer
 	}
+	// SetKeys replaces the API keys that are valid, of which there are none at first. The requests
+	// of any other key end.
+	SetKeys struct{ Keys []wire.APIKey }
 	// Deliver is the next piece of a request's answer. One with a Finish is the last.
 	Deliver struct{ Output wire.Output }
 	// Refuse ends a request that the cluster cannot serve, or cannot serve any further.
@@ -182,6 +187,7 @@ type NoteKind string
 // The kinds of Note.
 const (
 	NotePeer       NoteKind = "peer"       // A peer was linked or lost.
+	NoteAccess     NoteKind = "access"     // Who may join or call has changed, or a code was tried.
 	NoteElection   NoteKind = "election"   // The node began to lead or to follow.
 	NoteMembership NoteKind = "membership" // The master admitted or removed a member.
 	NotePlacement  NoteKind = "placement"  // The master assigned, kept or parked an instance.
@@ -201,6 +207,8 @@ const (
 
 func (Send) effect()          {}
 func (Dial) effect()          {}
+func (Disconnect) effect()    {}
+func (SetKeys) effect()       {}
 func (Store) effect()         {}
 func (Answer) effect()        {}
 func (Deliver) effect()       {}

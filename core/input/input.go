@@ -22,8 +22,9 @@ type (
 	// Connected says that messages can now be sent to Peer, whose mesh is at Addr ("ip:port").
 	// It is repeated whenever the connection is replaced.
 	Connected struct {
-		Peer wire.NodeID
-		Addr string
+		Peer        wire.NodeID
+		Addr        string
+		Credentials wire.Credentials
 	}
 	// Disconnected undoes Connected. It is no verdict on the peer: only silence is.
 	Disconnected struct{ Peer wire.NodeID }

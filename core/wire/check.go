@@ -43,7 +43,11 @@ func check(value any) error {
 	case *Entry:
 		return errors.Join(checkOptional(v.Record), checkOptional(v.Instance), checkOptional(v.CustomCard))
 	case *State:
-		return errors.Join(checkEach(v.Records), checkEach(v.Instances), checkEach(v.CustomCards))
+		return errors.Join(checkEach(v.Records), checkEach(v.Instances), checkEach(v.CustomCards), check(&v.Access))
+	case *Access:
+		return checkEach(v.Keys)
+	case *APIKey:
+		return v.Check()
 	case *Join:
 		return errors.Join(check(&v.Reading), checkEach(v.Records), checkEach(v.OnDemand), checkEach(v.CustomCards))
 	case *Snapshot:

@@ -32,12 +32,13 @@ func (*Claims) kind() kind    { return 10 }
 func (*Outputs) kind() kind   { return 11 }
 func (*Dropped) kind() kind   { return 12 }
 func (*Order) kind() kind     { return 13 }
+func (*Access) kind() kind    { return 14 }
 
 var blanks = [...]func() Message{
 	1: blank[Heartbeat], 2: blank[Reading], 3: blank[Goodbye], 4: blank[Join],
 	5: blank[Snapshot], 6: blank[Append], 7: blank[Submit], 8: blank[Reply],
 	9: blank[Dispatch], 10: blank[Claims], 11: blank[Outputs], 12: blank[Dropped],
-	13: blank[Order],
+	13: blank[Order], 14: blank[Access],
 }
 
 func blank[T any, P interface {

@@ -132,8 +132,14 @@ var samples = map[string]Message{
 	"dispatch-traced":  &Dispatch{Job: Job{Prompt: Prompt{Trace: true}}},
 	"outputs-traced":   &Outputs{[]Output{{Request: "request", Trace: &Trace{9, []Span{{"layers", "decode/compute", 1, 2, 3}}}}}},
 	"reading-load":     &Reading{Runners: []RunnerReport{{Assignment: Assignment{Shards: []Shard{{}}}, Load: Workload{1, 2, 3, 4}}}},
-	"reply-layout":     &Reply{"command", Answer{Runners: []string{"runner"}}},
-	"submit-layout":    &Submit{Command: Command{Place: &Place{Card: card, Instance: "chosen", Layout: []Pin{{"a", 10, 30, "runner"}}}, Unload: "org/model"}},
+	"heartbeat-access": &Heartbeat{Access: 1 << 63, AccessStored: true},
+	"reading-keys":     &Reading{KeyUse: []KeyUse{{"hash", 2}}},
+	"access": &Access{
+		[]NodeRecord{{"a", 2, "name", "fingerprint", true, true}}, []Pairing{{"a", "b", true, "studio:52414"}},
+		[]APIKey{{"hash", "phone", RoleUse, 2, []NodeID{"a"}, true}},
+	},
+	"reply-layout":  &Reply{"command", Answer{Runners: []string{"runner"}}},
+	"submit-layout": &Submit{Command: Command{Place: &Place{Card: card, Instance: "chosen", Layout: []Pin{{"a", 10, 30, "runner"}}}, Unload: "org/model"}},
 }
 
 var link = InstanceLink{"link", Version{1, "a"}, "command", []InstanceID{"one"}, []InstanceID{"two"}}

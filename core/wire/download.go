@@ -117,6 +117,3 @@ const (
 	CancelDownload Verb = "cancel"
 	DeleteFiles    Verb = "delete"
 )
-
-// Conflict refuses an order that the state of the model or the node forbids.
-const Conflict RefusalCode = "conflict"

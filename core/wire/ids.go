@@ -11,7 +11,7 @@ import (
 
 // ProtocolVersion rises only when nodes of the two versions cannot work together.
 // Adding a field or a kind of message does not raise it, unless a node that skipped it would do harm.
-const ProtocolVersion = 1
+const ProtocolVersion = 2
 
 type (
 	// NodeID is 32 hex digits derived from a node's public key.

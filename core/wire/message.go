@@ -44,6 +44,9 @@ type Heartbeat struct {
 	// Leaving asks for the sender's shards to be moved while it still serves them.
 	Leaving bool   `cbor:"8,keyasint,omitempty"`
 	Usage   *Usage `cbor:"9,keyasint,omitempty"`
+	// Access is the digest of the sender's [Access], and AccessStored says that its disk has that.
+	Access       uint64 `cbor:"10,keyasint,omitempty"`
+	AccessStored bool   `cbor:"11,keyasint,omitempty"`
 	// DiskError says why the sender cannot write its event log, if it cannot.
 	DiskError string `cbor:"40,keyasint,omitempty"`
 }
@@ -145,6 +148,8 @@ type Answer struct {
 	Card     Card     `cbor:"3,keyasint"`
 	// Runners are the wish's.
 	Runners []string `cbor:"4,keyasint,omitempty"`
+	// Code is an invitation's. It never leaves the node.
+	Code string `cbor:"-"`
 }
 
 // A Refusal is the cluster's reason for not doing what a command or request asked.
@@ -165,6 +170,8 @@ const (
 	Invalid     RefusalCode = "invalid"
 	Busy        RefusalCode = "busy"
 	Unavailable RefusalCode = "unavailable"
+	Forbidden   RefusalCode = "forbidden"
+	Conflict    RefusalCode = "conflict"
 	// TimedOut commands may still take effect.
 	TimedOut RefusalCode = "timed_out"
 	// NotStored commands were carried out, but no member can write the outcome to its disk.

@@ -16,7 +16,8 @@ type Reading struct {
 	Runners   []RunnerReport `cbor:"6,keyasint,omitempty"`
 	Demands   []Demand       `cbor:"7,keyasint,omitempty"`
 	// Bandwidth is how many bytes a second the node's device reads from memory, once that is measured.
-	Bandwidth int64 `cbor:"8,keyasint,omitempty"`
+	Bandwidth int64    `cbor:"8,keyasint,omitempty"`
+	KeyUse    []KeyUse `cbor:"9,keyasint,omitempty"`
 
 	Pulls    []Pull    `cbor:"15,keyasint,omitempty"`
 	Setbacks []Setback `cbor:"16,keyasint,omitempty"`

@@ -23,6 +23,8 @@ type State struct {
 	// CustomCards and InstanceLinks last and merge as Records do.
 	CustomCards   []CustomCard   `cbor:"7,keyasint,omitempty"`
 	InstanceLinks []InstanceLink `cbor:"8,keyasint,omitempty"`
+	// Access is stored with the rest, but no entry changes it.
+	Access Access `cbor:"9,keyasint,omitzero"`
 }
 
 // Record returns the record with the given id, tombstones included.

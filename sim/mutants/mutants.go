@@ -7,6 +7,38 @@ const internal = "core/internal/"
 
 var mutants = []mutant{
 	{
+		"take in a stranger's connection", internal + "access/access.go",
+		"if g.Verdict(node, shown) != wire.Admitted {", "if false {",
+	},
+	{
+		"let a code be used twice", internal + "access/invitation.go",
+		"\tg.invitation = nil\n", "",
+	},
+	{
+		"allow any number of guesses", internal + "access/invitation.go",
+		"len(i.guessers) >= MaxGuesses", "false",
+	},
+	{
+		"keep whom a removed node has let in", internal + "access/members.go",
+		"!next.Removed && ", "!(next.Removed && len(paired[s.to]) < 2) && ",
+	},
+	{
+		"let a node's own record undo its removal", internal + "access/merge.go",
+		"a.Removed = removed", "_ = removed",
+	},
+	{
+		"keep the keys that a removed node has made", internal + "access/keys.go",
+		"key.Revoked || !issuedBy(key, members)", "key.Revoked",
+	},
+	{
+		"confirm a revocation before it is stored", internal + "access/calls.go",
+		"case stored && (spread || !c.everywhere):", "case spread || !c.everywhere:",
+	},
+	{
+		"send a prompt through a ring with a removed node", internal + "peers/peers.go",
+		" && t.Admitted(a)", "",
+	},
+	{
 		"wait for ever for a cache that is lost", internal + "dispatch/delegate.go",
 		"case d.read > d.arrived:", "case false:",
 	},
@@ -137,7 +169,7 @@ var mutants = []mutant{
 	},
 	{
 		"stop a joining node's healthy runners", internal + "planner/welcome.go",
-		"wished && p.worthAdopting(&offered) {", "wished && false {",
+		" && p.worthAdopting(&offered) {", " && false {",
 	},
 	{
 		"never reset the count of failures", internal + "planner/planner.go",

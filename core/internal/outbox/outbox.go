@@ -21,6 +21,9 @@ const (
 
 // An Outbox is shared by all parts of one node.
 type Outbox struct {
+	// Admits says which other nodes may be sent anything.
+	Admits func(wire.NodeID) bool
+
 	self    wire.Member
 	effects []effect.Effect
 	local   []wire.Message
@@ -46,6 +49,9 @@ func (o *Outbox) Send(m wire.Message, to ...wire.NodeID) {
 	for _, node := range to {
 		if node == o.self.Node {
 			o.local = append(o.local, m)
+			continue
+		}
+		if !o.Admits(node) {
 			continue
 		}
 		if data == nil {

@@ -130,7 +130,12 @@ func (t *Table) Report(a *wire.Assignment, rank int) (wire.RunnerReport, bool) {
 // Ready reports whether an assignment can serve. Rank 0 speaks for all its ranks.
 func (t *Table) Ready(a *wire.Assignment) bool {
 	report, ok := t.Report(a, 0)
-	return ok && report.Phase.Ready()
+	return ok && report.Phase.Ready() && t.Admitted(a)
+}
+
+// Admitted reports whether every rank is on a member. Rank 0's node may not have heard of a removal.
+func (t *Table) Admitted(a *wire.Assignment) bool {
+	return !slices.ContainsFunc(a.Shards, func(shard wire.Shard) bool { return !t.out.Admits(shard.Node) })
 }
 
 // Decode reads a node's message, which the caller must then take in.
@@ -173,6 +178,7 @@ func (t *Table) Beat(now mono.Time, peer *Peer, beat wire.Heartbeat) (news bool)
 		t.unlink(peer, "it does not hear this node")
 	}
 	return beat.Hears != was.Hears || beat.Standing != was.Standing || beat.Stored != was.Stored || beat.Leaving != was.Leaving ||
+		beat.Access != was.Access ||
 		beat.DiskError != was.DiskError
 }
 
@@ -188,6 +194,14 @@ func (t *Table) Read(peer *Peer, reading wire.Reading) {
 func (t *Table) Depart(peer *Peer) {
 	peer.departed = true
 	t.unlink(peer, "it said goodbye")
+}
+
+// Expel forgets a node that is no longer a member.
+func (t *Table) Expel(node wire.NodeID) {
+	if i, ok := t.search(node); ok && t.peers[i] != t.Self {
+		t.unlink(t.peers[i], "it is not a member")
+		t.peers = slices.Delete(t.peers, i, i+1)
+	}
 }
 
 // Expire forgets the nodes that have fallen silent.

@@ -22,7 +22,7 @@ func (p *Planner) Welcome(now mono.Time, peer *peers.Peer, onDemand []wire.Insta
 	}
 	for _, report := range peer.Reading.Runners {
 		offered := report.Assignment
-		if instance, wished := p.claimant(offered.Instance, onDemand); wished && p.worthAdopting(&offered) {
+		if instance, wished := p.claimant(offered.Instance, onDemand); wished && p.peers.Admitted(&offered) && p.worthAdopting(&offered) {
 			for _, shard := range offered.Shards {
 				p.log.Expect(now, shard.Node)
 			}

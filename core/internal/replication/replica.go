@@ -31,15 +31,16 @@ type Replica struct {
 	// Retained folds to State, and has at most snapshotEvery entries. It is for people to read.
 	Retained wire.Log
 
-	out       *outbox.Outbox
-	unwritten []wire.Entry
-	rewrite   bool // the next write must be a snapshot
-	onDisk    int  // entries since the last snapshot
-	writing   *wire.State
-	writeBy   mono.Time
-	stored    wire.State // as of the last write that succeeded
-	diskError string
-	retryAt   mono.Time
+	out            *outbox.Outbox
+	unwritten      []wire.Entry
+	rewrite        bool // the next write must be a snapshot
+	onDisk         int  // entries since the last snapshot
+	writing        *wire.State
+	writeBy        mono.Time
+	stored         wire.State // as of the last write that succeeded
+	accessUnstored bool       // kept, since every heartbeat asks
+	diskError      string
+	retryAt        mono.Time
 }
 
 // NewReplica returns the replica that a node's event log describes.
@@ -93,7 +94,19 @@ func (r *Replica) Extend(entries []wire.Entry) bool {
 	return true
 }
 
+// SetAccess replaces the records of who may join and call, which no session's state overwrites.
+func (r *Replica) SetAccess(access wire.Access) {
+	r.State.Access, r.Retained.Snapshot.Access = access, access
+	if r.accessUnstored = !wire.Same(access, r.stored.Access); r.accessUnstored {
+		r.unwritten, r.rewrite = nil, true
+	}
+}
+
+// AccessStored reports whether the disk has those records.
+func (r *Replica) AccessStored() bool { return !r.accessUnstored }
+
 func (r *Replica) replace(state wire.State) {
+	state.Access = r.State.Access
 	r.State, r.unwritten, r.rewrite = state, nil, true
 	r.Retained = wire.Log{Snapshot: state}
 }
@@ -139,6 +152,7 @@ func (r *Replica) Watch(now mono.Time) {
 func (r *Replica) Written(now mono.Time, err string) {
 	if err == "" {
 		r.stored, r.diskError = *r.writing, ""
+		r.accessUnstored = r.accessUnstored && !wire.Same(r.State.Access, r.stored.Access)
 	} else {
 		r.unwritten, r.rewrite, r.retryAt = nil, true, now.Add(diskRetry)
 		r.fail(err)
@@ -161,6 +175,6 @@ func (r *Replica) DiskError() string { return r.diskError }
 func (r *Replica) RecordsStored() bool { return wire.Same(records(r.State), records(r.stored)) }
 
 func records(s wire.State) wire.State {
-	s.Session, s.Index, s.Members, s.Expected, s.Instances = wire.SessionID{}, 0, nil, nil, nil
+	s.Session, s.Index, s.Members, s.Expected, s.Instances, s.Access = wire.SessionID{}, 0, nil, nil, nil, wire.Access{}
 	return s
 }

@@ -67,6 +67,9 @@ func Run(t world.T, plan Plan) (*world.World, Tally) {
 		n.Disaggregation, n.Draws = true, true
 		r.stock(n, i)
 	}
+	if plan.Seed%4 == 1 {
+		r.invite()
+	}
 	r.StartAll()
 	workers := len(slices.DeleteFunc(slices.Clone(plan.Machines), func(m Machine) bool { return m.NoWorker }))
 	staple := r.Nodes()[0].Serve(models[0], min(workers, 2))
@@ -114,6 +117,16 @@ func Run(t world.T, plan Plan) (*world.World, Tally) {
 		t.Fatalf("the run did too little to show anything: %+v", r.tally)
 	}
 	return r.World, r.tally
+}
+
+// invite has the machines do without a cluster key. Each is invited by an earlier one.
+func (r *run) invite() {
+	for i, n := range r.Nodes() {
+		n.ClusterKey = ""
+		if n.Start(); i > 0 {
+			pick(r, r.Nodes()[:i]).Admit(n)
+		}
+	}
 }
 
 // link gives an instance another to read its long prompts, if there is room for one.

@@ -18,7 +18,8 @@ type Call struct {
 
 	world   *World
 	process *process
-	files   string // describes a pull or an order
+	what    string // describes anything but a command
+	then    func(wire.Answer)
 }
 
 // Calls returns every call so far.
@@ -32,13 +33,13 @@ func (n *Node) Submit(command wire.Command) *Call {
 
 // Pull asks a node that is up to download a model.
 func (n *Node) Pull(card wire.Card) *Call {
-	call := &Call{files: "pull " + string(card.Model)}
+	call := &Call{what: "pull " + string(card.Model)}
 	return n.call(call, func() input.Input { return input.Pull{Pull: call.Command.ID, Card: card} })
 }
 
 // Order has a node that is up tell another, or itself, what to do with its copy of a model.
 func (n *Node) Order(target *Node, verb wire.Verb, card wire.Card) *Call {
-	call := &Call{files: string(verb) + " " + string(card.Model) + " on " + target.Name}
+	call := &Call{what: string(verb) + " " + string(card.Model) + " on " + target.Name}
 	return n.call(call, func() input.Input {
 		return input.Order{Node: target.id, Order: wire.Order{ID: call.Command.ID, Verb: verb, Card: card}}
 	})
@@ -125,8 +126,8 @@ func (c *Call) String() string {
 		return "unload " + string(c.Command.Unload)
 	case c.Command.Link != nil:
 		return "link " + c.Command.Link.ID
-	case c.files != "":
-		return c.files
+	case c.what != "":
+		return c.what
 	}
 	return "get " + string(c.Command.Get)
 }
@@ -144,5 +145,8 @@ func (p *process) answer(e effect.Answer) {
 func (c *Call) end(answer wire.Answer) {
 	if c.Answer == nil {
 		c.Answer, c.EndedAt = &answer, c.world.now
+		if c.then != nil {
+			c.then(answer)
+		}
 	}
 }

@@ -36,6 +36,7 @@ func (r *Runner) accept(j wire.Job) {
 	if j.Prompt.HasImages() && (!r.Card.Sees || slices.ContainsFunc(r.ring.ranks, func(rank *Runner) bool { return rank.node.Blind })) {
 		w.broken("node %s gave an image to ranks that would not see it", r.node.Name)
 	}
+	r.wantMembers(j.Request)
 	if j.Prompt.Drawing != nil {
 		r.commission(j)
 		return

@@ -112,9 +112,16 @@ func (p *process) connect(other *Node) {
 	if far == nil || far.paused || !reachable(p.Node, other) || (there.near == p && there.far == far && back.far == p) {
 		return
 	}
+	if p.admits(far) && far.admits(p) {
+		p.link(far)
+	}
+}
+
+func (p *process) link(far *process) {
+	there, back := p.links[far.Node], far.links[p.Node]
 	there.near, there.far, back.near, back.far = p, far, far, p
-	p.feed(0, input.Connected{Peer: other.id, Addr: other.addr})
-	far.feed(0, input.Connected{Peer: p.id, Addr: p.addr})
+	p.feed(0, input.Connected{Peer: far.id, Addr: far.addr, Credentials: p.credentials(far)})
+	far.feed(0, input.Connected{Peer: p.id, Addr: p.addr, Credentials: far.credentials(p)})
 }
 
 func (w *World) disconnect(n, from *Node) {
@@ -138,6 +145,7 @@ func (p *process) hangUp() {
 func (p *process) send(e effect.Send) {
 	w := p.world
 	to := w.byID[e.To]
+	p.wantMember(to, p.world.now, "a message")
 	l := p.links[to]
 	l.bytes += len(e.Data)
 	var stamp [8]byte

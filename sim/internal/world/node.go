@@ -20,6 +20,11 @@ type Node struct {
 	Memory      int64
 	NoWorker    bool
 	ForceMaster bool
+	// ClusterKey is the same on all machines at first. With none, a node needs an invitation, or Open.
+	ClusterKey string
+	Open       bool
+	// Computer, unless it is empty, is shared by the nodes that have the same.
+	Computer string
 	// Draws lets it hold image models.
 	Draws bool
 	// Disaggregation lets its instances take part in links.
@@ -44,6 +49,9 @@ type Node struct {
 	disk  disk
 	rdma  []wire.RDMAPort
 
+	// expelledAt is when an operator of this node was told that another had been removed.
+	expelledAt map[*Node]time.Duration
+
 	process *process // nil while the node is down
 }
 
@@ -51,9 +59,9 @@ type Node struct {
 // of the alphabet, have higher ids.
 func (w *World) Add(name string) *Node {
 	n := &Node{
-		Name: name, Memory: 16 * GiB, KeepAlive: 5 * time.Minute, Pace: usualPace, world: w,
+		Name: name, ClusterKey: "fleet", Memory: 16 * GiB, KeepAlive: 5 * time.Minute, Pace: usualPace, world: w,
 		id: wire.NodeID(name), addr: fmt.Sprintf("10.0.0.%d:52414", len(w.nodes)+1),
-		links: map[*Node]*link{},
+		links: map[*Node]*link{}, expelledAt: map[*Node]time.Duration{},
 	}
 	for _, other := range w.nodes {
 		n.links[other], other.links[n] = &link{}, &link{}
@@ -83,12 +91,14 @@ func (n *Node) Start() {
 	w := n.world
 	w.tell(n.Name, "STARTS")
 	p := &process{
-		Node: n, startedAt: w.now, wakeAt: -1,
+		Node: n, startedAt: w.now, wakeAt: -1, clusterKey: n.ClusterKey, open: n.Open,
 		fetches: map[effect.FetchID]*fetch{}, requests: map[wire.RequestID]*Stream{}, commands: map[wire.CommandID]*Call{},
 	}
 	config := core.Config{
 		Entropy:     fmt.Sprint(n.Name, w.now),
 		Self:        wire.Member{Node: n.id, Boot: wire.BootID(w.random.Uint64() | 1)},
+		ClusterKey:  n.ClusterKey,
+		Open:        n.Open,
 		ForceMaster: n.ForceMaster,
 		KeepAlive:   n.KeepAlive,
 		Profile:     n.profile(),

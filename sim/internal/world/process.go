@@ -17,6 +17,10 @@ type process struct {
 	startedAt time.Duration
 	wakeAt    time.Duration // when the pending wake-up is due
 
+	clusterKey string
+	open       bool
+	keys       []wire.APIKey
+
 	awake   bool
 	leaving bool
 	paused  bool
@@ -83,6 +87,11 @@ func (p *process) perform(e effect.Effect) {
 		p.send(e)
 	case effect.Dial:
 		p.dial(e)
+	case effect.Disconnect:
+		p.world.disconnect(p.Node, p.world.byID[e.Peer])
+		p.world.disconnect(p.world.byID[e.Peer], p.Node)
+	case effect.SetKeys:
+		p.keys = e.Keys
 	case effect.Store:
 		p.store(e)
 	case effect.Fetch:

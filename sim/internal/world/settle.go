@@ -51,7 +51,7 @@ func (n *Node) ServeWith(card wire.Card, minNodes int, options wire.Options) wir
 // Master returns the node that n follows, or nil.
 func (n *Node) Master() *Node { return n.world.byID[n.View().Nodes[0].Master] }
 
-// Settle lets time pass until the nodes that are up have converged, and returns how much did.
+// Settle lets time pass until the nodes that are up, outsiders aside, have converged, and returns how much did.
 func (w *World) Settle() time.Duration {
 	w.t.Helper()
 	start := w.now
@@ -70,7 +70,7 @@ func (w *World) Settle() time.Duration {
 // unrest says how the cluster falls short of one session, with one state, that runs just what the
 // state says.
 func (w *World) unrest() string {
-	up := slices.DeleteFunc(slices.Clone(w.nodes), func(n *Node) bool { return !n.Up() })
+	up := slices.DeleteFunc(slices.Clone(w.nodes), func(n *Node) bool { return !n.Up() || slices.Contains(w.Outsiders, n) })
 	var first core.View
 	for i, n := range up {
 		view := n.View()

@@ -59,13 +59,14 @@ type Stream struct {
 	process *process
 	context context
 	lastAt  time.Duration
+	began   time.Duration
 }
 
 // Chat starts a request through a node that is up.
 func (n *Node) Chat(chat Chat) *Stream {
 	w, p := n.world, n.process
 	w.requests++
-	s := &Stream{Chat: chat, id: wire.RequestID(fmt.Sprintf("r%d", w.requests)), process: p, lastAt: w.now}
+	s := &Stream{Chat: chat, id: wire.RequestID(fmt.Sprintf("r%d", w.requests)), process: p, lastAt: w.now, began: w.now}
 	text, seed := "hello", w.random.Uint64()
 	if chat.Poison {
 		text = poison

@@ -65,6 +65,8 @@ func (p *process) reach(from effect.Source, model wire.ModelID) (*folder, input.
 		return nil, input.TransferFailure{Err: string(model) + " is in no models directory", Final: true}
 	case !peer.Up() || peer.process.paused || !reachable(p.Node, peer):
 		return nil, input.TransferFailure{Err: "node " + peer.Name + " " + unreachable}
+	case !p.admits(peer.process) || !peer.process.admits(p):
+		return nil, input.TransferFailure{Err: "node " + peer.Name + " is not a member"}
 	case peer.Stalling:
 		return nil, input.TransferFailure{Err: "node " + peer.Name + " " + sentNothing}
 	case peer.folderOf(model) == nil:

@@ -44,6 +44,8 @@ type World struct {
 	Weather Weather
 	// Garble, if set, makes the messages that it picks unreadable.
 	Garble func(from, to *Node, message wire.Message) bool
+	// Outsiders are not expected to be in the cluster.
+	Outsiders []*Node
 	// Interrupted, if set, hears of each stream whose runner is unloaded under it.
 	Interrupted func(*Stream)
 
@@ -62,6 +64,8 @@ type World struct {
 	hub      hub
 
 	losesParcels bool
+	// paired has the nodes that have had a ground to trust each other.
+	paired map[[2]*Node]bool
 
 	overhear func(input.Input) // hears whatever runners say
 	notes    []Note
@@ -80,7 +84,7 @@ type Note struct {
 func New(t T, seed uint64) *World {
 	w := &World{
 		t: t, random: rand.New(rand.NewPCG(seed, 0)), trace: fnv.New64a(),
-		byID: map[wire.NodeID]*Node{}, rings: map[wire.Generation]*ring{},
+		byID: map[wire.NodeID]*Node{}, rings: map[wire.Generation]*ring{}, paired: map[[2]*Node]bool{},
 	}
 	t.Cleanup(func() {
 		if *alwaysTimeline {

@@ -1,0 +1,66 @@
+package input
+
+import "exo/core/wire"
+
+// Access asks for a decision on who may join or call. It is answered by exactly one [effect.Answer].
+type Access struct {
+	ID wire.CommandID
+	Op AccessOp
+}
+
+func (Access) input() {}
+
+// An AccessOp is one of the types below.
+type AccessOp interface{ accessOp() }
+
+// On the node that invites.
+type (
+	// Invite opens an invitation, in place of any other. The code is random.
+	Invite struct{ Code string }
+	// Guess asks whether a node may try a code, and counts the try. The answer has the code to test
+	// it against.
+	Guess struct{ Node wire.NodeID }
+	// Redeem says that a node which was allowed to guess has proven that it knows Code.
+	Redeem struct {
+		Node       wire.NodeID
+		Name, Code string
+	}
+)
+
+// On the node that joins.
+type (
+	// MayJoin asks whether the node may try a code at all. Unless Merge is set, it may not if that
+	// would take other computers along.
+	MayJoin struct{ Merge bool }
+	// Joined says that an inviter has proven that it knows the code. Addr is set if it was not
+	// found by discovery.
+	Joined struct {
+		Inviter    wire.NodeID
+		Name, Addr string
+	}
+)
+
+// On any node.
+type (
+	// RemoveMember shuts a node out for good.
+	RemoveMember struct{ Node wire.NodeID }
+	// AddKey makes a key valid.
+	AddKey struct{ Key wire.APIKey }
+	// RevokeKey ends the key with a name.
+	RevokeKey struct{ Name string }
+	// Acquire counts a request against its key's limit until a Release, unless it is refused.
+	Acquire struct{ Hash string }
+	// Release undoes an Acquire.
+	Release struct{ Hash string }
+)
+
+func (Invite) accessOp()       {}
+func (Guess) accessOp()        {}
+func (Redeem) accessOp()       {}
+func (MayJoin) accessOp()      {}
+func (Joined) accessOp()       {}
+func (RemoveMember) accessOp() {}
+func (AddKey) accessOp()       {}
+func (RevokeKey) accessOp()    {}
+func (Acquire) accessOp()      {}
+func (Release) accessOp()      {}

@@ -1,0 +1,199 @@
+// Package access decides which nodes may link and which keys may call.
+//
+// A node is a member if a chain of invitations, shared computers and shared cluster keys leads to
+// it from this one. The records of those only grow, so any node may add to them at once, on either
+// side of a split, and a removal or a revocation always wins.
+package access
+
+import (
+	"slices"
+	"time"
+
+	"exo/core/effect"
+	"exo/core/internal/outbox"
+	"exo/core/internal/peers"
+	"exo/core/internal/replication"
+	"exo/core/mono"
+	"exo/core/wire"
+)
+
+// redialEvery spaces the dials to an inviter that discovery does not find.
+const redialEvery = 2 * time.Second
+
+// A Gate is one node's view of who belongs.
+type Gate struct {
+	out     *outbox.Outbox
+	peers   *peers.Table
+	mesh    *peers.Mesh
+	replica *replication.Replica
+
+	self wire.NodeRecord // as this run of the node was started
+	// These follow from the records in the replica.
+	digest  uint64
+	grounds map[wire.NodeID]Ground
+	members []Member
+	keys    []wire.APIKey
+
+	shown      map[wire.NodeID]wire.Credentials // by each connected node
+	invitation *invitation
+	calls      []call
+	inFlight   []wire.KeyUse
+	redialAt   mono.Time
+}
+
+// New returns the gate of a node that has just started with the settings in self.
+func New(self wire.NodeRecord, replica *replication.Replica, mesh *peers.Mesh, table *peers.Table, out *outbox.Outbox) *Gate {
+	g := &Gate{out: out, peers: table, mesh: mesh, replica: replica, self: self, shown: map[wire.NodeID]wire.Credentials{}}
+	out.Admits = g.Admits
+	g.add(wire.Access{})
+	return g
+}
+
+func (g *Gate) records() wire.Access { return g.replica.State.Access }
+
+// Digest sums the records up for a heartbeat.
+func (g *Gate) Digest() uint64 { return g.digest }
+
+// Members returns this node and all that it admits, in order of id.
+func (g *Gate) Members() []Member { return g.members }
+
+// Verdict says whether a node that shows some credentials may link.
+func (g *Gate) Verdict(node wire.NodeID, shown wire.Credentials) wire.Verdict {
+	if record, _ := g.records().Node(node); record.Removed {
+		return wire.Removed
+	}
+	if g.grounds[node] != "" || shown.ClusterKey || g.isLocal(shown) || (shown.Open && g.self.Open) {
+		return wire.Admitted
+	}
+	return wire.Stranger
+}
+
+func (g *Gate) isLocal(shown wire.Credentials) bool { return shown.Local && g.self.ClusterKey == "" }
+
+// Admits reports whether a node may be sent anything.
+func (g *Gate) Admits(node wire.NodeID) bool {
+	_, connected := g.shown[node]
+	return connected || g.grounds[node] != ""
+}
+
+// Connect takes in a connection, or ends it. It reports whether the node was admitted.
+func (g *Gate) Connect(node wire.NodeID, addr string, shown wire.Credentials) bool {
+	if g.Verdict(node, shown) != wire.Admitted {
+		g.shutOut(node)
+		return false
+	}
+	g.shown[node] = shown
+	g.mesh.Connect(node, addr)
+	if !g.pairLocally() {
+		g.out.Send(new(g.records()), node)
+	}
+	return true
+}
+
+// Disconnect takes in the end of a connection.
+func (g *Gate) Disconnect(node wire.NodeID) {
+	delete(g.shown, node)
+	g.mesh.Disconnect(node)
+}
+
+func (g *Gate) shutOut(node wire.NodeID) {
+	g.Disconnect(node)
+	g.peers.Expel(node)
+	g.out.Emit(effect.Disconnect{Peer: node})
+}
+
+// pairLocally vouches for the nodes on this computer, so that the other members admit them too.
+// It reports whether that changed the records.
+func (g *Gate) pairLocally() bool {
+	var pairings []wire.Pairing
+	for _, node := range g.mesh.Connected() {
+		if g.grounds[node] == "" && g.isLocal(g.shown[node]) {
+			pairings = append(pairings, wire.Pairing{Inviter: min(node, g.self.Node), Joiner: max(node, g.self.Node), Local: true})
+		}
+	}
+	return len(pairings) > 0 && g.write(wire.Access{Pairings: pairings})
+}
+
+// Learn takes in a member's records, and reports whether they had anything new.
+func (g *Gate) Learn(records wire.Access) bool { return records.Digest() != g.digest && g.add(records) }
+
+// write adds records that begin here, and tells the peers at once.
+func (g *Gate) write(records wire.Access) bool {
+	changed := g.add(records)
+	if changed {
+		g.out.Send(new(g.records()), g.mesh.Connected()...)
+	}
+	return changed
+}
+
+// add merges records in and acts on them. It reports whether they had anything new.
+func (g *Gate) add(records wire.Access) bool {
+	records = g.withSelf(merge(g.records(), records))
+	digest := records.Digest()
+	if digest == g.digest {
+		return false
+	}
+	g.digest = digest
+	g.replica.SetAccess(records)
+
+	former := g.members
+	g.grounds, g.members = reach(records, g.self.Node, allGrounds...), nil
+	for _, record := range records.Nodes {
+		if ground := g.grounds[record.Node]; ground != "" {
+			g.members = append(g.members, Member{record, ground})
+		}
+	}
+	for _, node := range g.mesh.Connected() {
+		if g.Verdict(node, g.shown[node]) != wire.Admitted {
+			g.shutOut(node)
+		}
+	}
+	for _, member := range former {
+		if !g.Admits(member.Node) {
+			g.out.Note(effect.NoteAccess, "node %s is no longer a member", member.Node.Short())
+			g.shutOut(member.Node) // It may be copying files, which needs no link.
+		}
+	}
+	g.publishKeys()
+	return true
+}
+
+// withSelf makes sure that the records describe this node as it is now.
+func (g *Gate) withSelf(records wire.Access) wire.Access {
+	held, _ := records.Node(g.self.Node)
+	own := g.self
+	if own.Version, own.Removed = held.Version, held.Removed; own == held && own.Version > 0 {
+		return records
+	}
+	own.Version++
+	return merge(records, wire.Access{Nodes: []wire.NodeRecord{own}})
+}
+
+// Review answers the calls that are done. On a beat it also repeats what a peer has missed.
+func (g *Gate) Review(now mono.Time, beat bool) {
+	g.pairLocally()
+	g.answerCalls(now)
+	if !beat {
+		return
+	}
+	var behind []wire.NodeID
+	for peer := range g.peers.Others() {
+		if peer.Heartbeat.Access != g.digest {
+			behind = append(behind, peer.Node)
+		}
+	}
+	g.out.Send(new(g.records()), behind...)
+	if now >= g.redialAt {
+		g.redialAt = now.Add(redialEvery)
+		g.redial()
+	}
+}
+
+// redial keeps a node that joined by an address in its cluster over restarts.
+func (g *Gate) redial() {
+	for _, p := range g.records().Pairings {
+		if p.Joiner == g.self.Node && p.Addr != "" && g.grounds[p.Inviter] != "" && !slices.Contains(g.mesh.Connected(), p.Inviter) {
+			g.out.Emit(effect.Dial{Peer: p.Inviter, Addr: p.Addr})
+		}
+	}
+}

@@ -176,6 +176,10 @@ func TestJoiningTakesNoOtherComputerAlongUnasked(t *testing.T) {
 	laptop.Admit(w.AddFresh("home"))
 	laptop.Ask(input.MayJoin{}).Want(wire.Conflict)
 	laptop.Ask(input.MayJoin{Merge: true}).Want("")
+	laptop.Ask(input.MayJoin{Inviter: "home"}).Want("")
+
+	laptop.Remove(beside).Want("")
+	laptop.Ask(input.MayJoin{Inviter: beside.ID(), Merge: true}).Want(wire.Forbidden)
 }
 
 func TestNodesOnOneComputerNeedNoCodeAnywhereInTheCluster(t *testing.T) {

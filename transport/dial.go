@@ -23,9 +23,26 @@ const (
 // Dial tries once, in the background, to link with a node. It does nothing if the node is linked
 // or that address is already being tried.
 func (m *Mesh) Dial(dial effect.Dial) {
-	addr, err := netip.ParseAddrPort(dial.Addr)
-	if err == nil && dial.Peer != m.config.Identity.ID && m.linkTo(dial.Peer) == nil {
-		m.addLead(dial.Peer, addr)
+	if dial.Peer == m.config.Identity.ID || m.linkTo(dial.Peer) != nil {
+		return
+	}
+	m.spawn(func() {
+		addrs, err := resolve(m.ctx, dial.Addr)
+		if err != nil {
+			m.reportFailure(dial.Peer, dial.Addr, err)
+		}
+		for _, addr := range addrs {
+			m.addLead(dial.Peer, addr)
+		}
+	})
+}
+
+// spawn starts a task, unless the mesh is closing.
+func (m *Mesh) spawn(task func()) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.ctx.Err() == nil {
+		m.tasks.Go(task)
 	}
 }
 
@@ -86,7 +103,9 @@ func (m *Mesh) reportFailure(node wire.NodeID, addr string, err error) {
 	if refused, ok := errors.AsType[*mismatch](err); ok {
 		problem = refused.at(addr)
 	}
-	m.problems.report(time.Now(), problem)
+	if problem.Reason != "" {
+		m.problems.report(time.Now(), problem)
+	}
 }
 
 // pause waits for d, or until early is closed. It reports whether the mesh is still open.

@@ -3,6 +3,8 @@ package transport
 import (
 	"net/netip"
 	"time"
+
+	"exo/core/wire"
 )
 
 const (
@@ -55,7 +57,16 @@ func (m *Mesh) hear(data []byte, from netip.Addr) bool {
 		return false
 	}
 	if l := m.linkTo(peer.node()); l != nil && l.peer.Process == peer.Process {
+		m.neighbours.see(time.Now(), peer, addr, wire.Admitted)
 		return false
 	}
-	return m.addLead(peer.node(), addr)
+	// Only a connection shows whether two cluster keys are the same.
+	verdict := m.config.Gate.Verdict(peer.node(), m.credentials(peer, from, m.self.Flags&peer.Flags&hasKey != 0))
+	if verdict == wire.Admitted {
+		return m.addLead(peer.node(), addr)
+	}
+	if verdict == wire.Stranger && m.self.Flags&hasKey != 0 {
+		m.problems.report(time.Now(), (&mismatch{peer, lacksKey}).at(addr.String()))
+	}
+	return m.neighbours.see(time.Now(), peer, addr, verdict)
 }

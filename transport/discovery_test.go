@@ -9,10 +9,11 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 )
 
-func TestAnnouncementLayoutIsPermanent(t *testing.T) {
-	text, err := os.ReadFile("../testdata/discovery/announcement-v1.hex")
+func announcement(t *testing.T, layout string) []byte {
+	text, err := os.ReadFile("../testdata/discovery/announcement-" + layout + ".hex")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -20,17 +21,43 @@ func TestAnnouncementLayoutIsPermanent(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	return golden
+}
+
+func TestAnnouncementLayoutIsPermanent(t *testing.T) {
 	want := newHello("00112233445566778899aabbccddeeff", 0x0102030405060708, 1, "v1", "0.1.0", 52414)
-	if got := want.encode(); !slices.Equal(got, golden) {
-		t.Errorf("encoded as %x", got)
-	}
-	if got, err := decodeHello(append(golden, "a later field"...)); err != nil || got != want {
-		t.Errorf("decoded as %+v, %v", got, err)
-	}
-	for _, bad := range [][]byte{nil, golden[:len(golden)-1], make([]byte, len(golden))} {
-		if _, err := decodeHello(bad); err == nil {
-			t.Errorf("%x was accepted", bad)
+	copy(want.Name[:], "studio")
+	for _, layout := range []string{"v2", "v1"} {
+		golden := announcement(t, layout)
+		if got := want.encode(); !slices.Equal(got[:len(golden)], golden) {
+			t.Errorf("%s is encoded as %x", layout, got)
 		}
+		if got, err := decodeHello(append(golden, "a later field"...)); err != nil || got != want {
+			t.Errorf("%s is decoded as %+v, %v", layout, got, err)
+		}
+		for _, bad := range [][]byte{nil, golden[:len(golden)-1], make([]byte, len(golden))} {
+			if _, err := decodeHello(bad); err == nil {
+				t.Errorf("%x was accepted", bad)
+			}
+		}
+		want.Layout, want.Name = 1, [nameBytes]byte{}
+	}
+}
+
+func TestAStrangerIsShownAsNearbyAndNeverDialled(t *testing.T) {
+	a, b := start(t, elsewhere), start(t, func(c *Config) { c.Name = "caf\u00e9\n\x1b[2J\xff" })
+	if !a.hear(b.self.encode(), loopback) || a.hear(b.self.encode(), loopback) {
+		t.Error("b was not a newcomer once")
+	}
+	if got := a.Nearby(); len(got) != 1 || got[0].Node != b.id() || got[0].Name != "caf\u00e9[2J" || got[0].Addr != b.Addr() {
+		t.Errorf("nearby: %+v", got)
+	}
+	if late := a.neighbours.current(time.Now().Add(time.Minute)); len(late) > 0 {
+		t.Errorf("a minute later: %+v", late)
+	}
+	a.Close()
+	if a.serial.Load() > 0 || len(a.Problems()) > 0 || strings.Count(a.logged.String(), "exo invite") != 1 {
+		t.Errorf("%d connections, the problems %v, and the log:\n%s", a.serial.Load(), a.Problems(), &a.logged)
 	}
 }
 

@@ -44,10 +44,13 @@ func (m *Mesh) sendErrand(ctx context.Context, peer wire.NodeID, addr string, ki
 	hangUp := func() { _ = conn.CloseWithError(codeDone, "") }
 	defer hangUp()
 	defer context.AfterFunc(ctx, hangUp)()
-	if _, theirs, err := m.greet(conn, caller, aside); err != nil {
-		return err
-	} else if theirs.node() != peer {
+	if provenID(conn) != peer {
 		return errors.New("another node has that address")
+	}
+	if g, err := m.greet(conn, caller, aside); err != nil {
+		return err
+	} else if err := m.admit(g); err != nil {
+		return err
 	}
 	stream, err := conn.OpenStreamSync(ctx)
 	if err != nil {

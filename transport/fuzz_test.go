@@ -47,7 +47,7 @@ func FuzzDecodeHello(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if !bytes.HasPrefix(data, theirs.encode()) {
+		if known := theirs.encode(); !bytes.HasPrefix(data, known[:len(known)-nameBytes]) {
 			t.Errorf("%x was read as %+v", data, theirs)
 		}
 		here, there := ours.objection(theirs), theirs.objection(ours)
@@ -62,7 +62,7 @@ func FuzzHearAnnouncement(f *testing.F) {
 	// The mesh trusts nobody, so it sends nothing to the ports that the fuzzer makes up.
 	m, err := Listen(Config{
 		Identity: newIdentity(f), Bind: loopback, Namespace: "v1",
-		Trusted: func(netip.Addr) bool { return false }, Log: slog.New(slog.DiscardHandler),
+		Gate: &fakeGate{}, Local: func(netip.Addr) bool { return false }, Log: slog.New(slog.DiscardHandler),
 	})
 	if err != nil {
 		f.Fatal(err)
@@ -73,7 +73,7 @@ func FuzzHearAnnouncement(f *testing.F) {
 		problems := len(m.Problems())
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		if len(m.leads) > maxDialledNodes || problems > maxProblems {
+		if len(m.leads) > maxDialledNodes || problems > maxProblems || len(m.Nearby()) > maxNeighbours {
 			t.Errorf("%d nodes are being dialled, and %d problems kept", len(m.leads), problems)
 		}
 	})

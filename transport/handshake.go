@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,29 +23,19 @@ const (
 	codeReplaced                                  // Another connection to the same node won.
 )
 
-var (
-	errSelf      = errors.New("the address is this node's own")
-	errUntrusted = errors.New("its address is outside the trusted networks")
-)
+var errSelf = errors.New("the address is this node's own")
 
-// A mismatch is a node that answered, but that this one must not link with.
+// A mismatch is a node that answered, but that this one must not link with. It has no reason if
+// that is as it should be.
 type mismatch struct {
 	peer   hello
 	reason string
 }
 
-func (e *mismatch) Error() string { return e.reason }
+func (e *mismatch) Error() string { return cmp.Or(e.reason, "it is not a member") }
 
 func (e *mismatch) at(addr string) Problem {
 	return Problem{Node: e.peer.node(), Addr: addr, Reason: e.reason, Protocol: int(e.peer.Protocol), Release: e.peer.release()}
-}
-
-// screen refuses an untrusted caller before any cryptography is spent on it.
-func (m *Mesh) screen(ctx context.Context, client *quic.ClientInfo) (context.Context, error) {
-	if !m.config.Trusted(addrPort(client.RemoteAddr).Addr()) {
-		return nil, errUntrusted
-	}
-	return ctx, nil
 }
 
 func (m *Mesh) accept(listener *quic.Listener) {
@@ -60,19 +51,22 @@ func (m *Mesh) accept(listener *quic.Listener) {
 
 // answer completes a connection that a peer has made.
 func (m *Mesh) answer(conn *quic.Conn) {
-	ours, theirs, err := m.greet(conn, answerer, 0)
-	switch {
-	case err == nil && theirs.Flags&aside != 0:
-		m.serveErrand(conn)
-		return
-	case err == nil:
-		m.adopt(newLink(conn, ours, theirs))
-		return
+	g, err := m.greet(conn, answerer, 0)
+	if err == nil && g.theirs.Flags&hasCode != 0 {
+		m.answerCode(g)
+	} else if err == nil {
+		if err = m.admit(g); err == nil && g.theirs.Flags&aside != 0 {
+			m.serveErrand(conn)
+			return
+		} else if err == nil {
+			m.adopt(newLink(g))
+			return
+		}
 	}
-	if refused, ok := errors.AsType[*mismatch](err); ok {
-		m.problems.report(time.Now(), refused.at(conn.RemoteAddr().String()))
+	if _, refused := errors.AsType[*mismatch](err); refused {
+		m.reportFailure("", conn.RemoteAddr().String(), err)
 	}
-	// Closing at once could discard our hello, from which the caller learns what is wrong.
+	// Closing at once could discard our last words, from which the caller learns what is wrong.
 	m.pause(greetingLimit, conn.Context().Done())
 	_ = conn.CloseWithError(codeDone, "")
 }
@@ -83,7 +77,10 @@ func (m *Mesh) connect(addr netip.AddrPort) (wire.NodeID, error) {
 	if err != nil {
 		return "", err
 	}
-	ours, theirs, err := m.greet(conn, caller, 0)
+	g, err := m.greet(conn, caller, 0)
+	if err == nil {
+		err = m.admit(g)
+	}
 	if closed, ok := errors.AsType[*quic.ApplicationError](err); ok && closed.ErrorCode == codeReplaced {
 		return provenID(conn), nil
 	}
@@ -91,67 +88,76 @@ func (m *Mesh) connect(addr netip.AddrPort) (wire.NodeID, error) {
 		_ = conn.CloseWithError(codeDone, "")
 		return "", err
 	}
-	m.adopt(newLink(conn, ours, theirs))
-	return theirs.node(), nil
+	m.adopt(newLink(g))
+	return g.theirs.node(), nil
 }
 
 func (m *Mesh) dial(ctx context.Context, addr netip.AddrPort, config *quic.Config) (*quic.Conn, error) {
-	if !m.config.Trusted(addr.Addr()) {
-		return nil, errUntrusted
-	}
 	conn, err := m.quic.Dial(ctx, udpAddr(addr), m.tls, config)
 	if err != nil {
-		return nil, explainDial(err)
+		return nil, fmt.Errorf("it cannot be reached (%w): check that it is running and that UDP can get to its port", err)
 	}
 	return conn, nil
 }
 
-func explainDial(err error) error {
-	if failed, ok := errors.AsType[*quic.TransportError](err); ok && failed.ErrorCode == quic.ConnectionRefused {
-		return errors.New("it refuses this node's address, which is outside the networks that it trusts")
-	}
-	return fmt.Errorf("it cannot be reached (%w): check that it is running and that UDP can get to its port", err)
+// A greeting is a connection whose ends have introduced themselves. Neither has admitted the other yet.
+type greeting struct {
+	conn         *quic.Conn
+	as           role
+	ours, theirs hello
+	shown        wire.Credentials
 }
 
 // greet exchanges hellos on a connection's first stream, and fails unless they agree.
-func (m *Mesh) greet(conn *quic.Conn, as role, flags uint8) (ours, theirs hello, err error) {
+func (m *Mesh) greet(conn *quic.Conn, as role, flags uint8) (greeting, error) {
 	ctx, cancel := context.WithTimeout(m.ctx, greetingLimit)
 	defer cancel()
-	ours = m.self
-	ours.Flags |= flags
-	ours.Serial = m.serial.Add(1)
+	g := greeting{conn: conn, as: as, ours: m.self}
+	g.ours.Flags |= flags
+	g.ours.Serial = m.serial.Add(1)
 	proofs, err := newProofs(m.config.Key, conn)
 	if err != nil {
-		return ours, theirs, err
+		return g, err
 	}
 	exchange := call
 	if as == answerer {
 		exchange = respond
 	}
-	greeting, proven, err := exchange(ctx, conn, ours, proofs)
+	said, proven, err := exchange(ctx, conn, g.ours, proofs)
 	if err != nil {
-		return ours, theirs, err
+		return g, err
 	}
-	theirs, err = decodeHello(greeting)
+	g.theirs, err = decodeHello(said)
 	switch {
 	case err != nil:
-		return ours, theirs, err
-	case theirs.node() != provenID(conn):
-		return ours, theirs, errors.New("its key does not match its id")
-	case ours.isSelf(theirs):
-		return ours, theirs, errSelf
+		return g, err
+	case g.theirs.node() != provenID(conn):
+		return g, errors.New("its key does not match its id")
+	case g.ours.isSelf(g.theirs):
+		return g, errSelf
 	}
-	if reason := ours.objection(theirs); reason != "" {
-		return ours, theirs, &mismatch{theirs, reason}
+	if reason := g.ours.objection(g.theirs); reason != "" {
+		return g, &mismatch{g.theirs, reason}
 	}
-	if !proven {
-		return ours, theirs, &mismatch{theirs, "it has another cluster key: " + shareKey}
-	}
-	return ours, theirs, nil
+	g.shown = m.credentials(g.theirs, addrPort(conn.RemoteAddr()).Addr(), proven)
+	return g, nil
 }
 
-// call speaks first. It returns the peer's greeting, and whether that proves the cluster key.
-func call(ctx context.Context, conn *quic.Conn, ours hello, p proofs) (greeting []byte, proven bool, err error) {
+// converse opens the stream that follows the hellos. Its reads and writes end with the context.
+func (g greeting) converse(ctx context.Context) (stream *quic.Stream, err error) {
+	if g.as == caller {
+		stream, err = g.conn.OpenStreamSync(ctx)
+	} else {
+		stream, err = g.conn.AcceptStream(ctx)
+	}
+	if err == nil {
+		limit(ctx, stream)
+	}
+	return stream, err
+}
+
+// call speaks first. It returns what the peer said, and whether that proves the cluster key.
+func call(ctx context.Context, conn *quic.Conn, ours hello, p proofs) (said []byte, proven bool, err error) {
 	stream, err := conn.OpenStreamSync(ctx)
 	if err != nil {
 		return nil, false, err
@@ -160,25 +166,25 @@ func call(ctx context.Context, conn *quic.Conn, ours hello, p proofs) (greeting 
 	if err := say(stream, ours, p.by(caller)); err != nil {
 		return nil, false, err
 	}
-	greeting, err = io.ReadAll(io.LimitReader(stream, maxHelloBytes))
-	return greeting, p.accepts(greeting, answerer), err
+	said, err = io.ReadAll(io.LimitReader(stream, maxHelloBytes))
+	return said, p.accepts(said, answerer), err
 }
 
 // respond is the other end of call. Only a caller that has proven the key is given a proof.
-func respond(ctx context.Context, conn *quic.Conn, ours hello, p proofs) (greeting []byte, proven bool, err error) {
+func respond(ctx context.Context, conn *quic.Conn, ours hello, p proofs) (said []byte, proven bool, err error) {
 	stream, err := conn.AcceptStream(ctx)
 	if err != nil {
 		return nil, false, err
 	}
 	defer limit(ctx, stream)()
-	if greeting, err = io.ReadAll(io.LimitReader(stream, maxHelloBytes)); err != nil {
+	if said, err = io.ReadAll(io.LimitReader(stream, maxHelloBytes)); err != nil {
 		return nil, false, err
 	}
 	proof := p.withheld()
-	if proven = p.accepts(greeting, caller); proven {
+	if proven = p.accepts(said, caller); proven {
 		proof = p.by(answerer)
 	}
-	return greeting, proven, say(stream, ours, proof)
+	return said, proven, say(stream, ours, proof)
 }
 
 func say(stream *quic.Stream, ours hello, proof []byte) error {

@@ -1,14 +1,17 @@
 package transport
 
 import (
-	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"exo/core/wire"
 )
@@ -28,12 +31,14 @@ type hello struct {
 	Process   uint64 // Random, to tell a restarted node from its predecessor.
 	Serial    uint64 // Counts the sender's connections. Zero in an announcement.
 	Port      uint16
-	Release   [46]byte // Padded with zeros.
+	Release   [46]byte        // Padded with zeros.
+	Name      [nameBytes]byte // Likewise. Layout 1 ends before it.
 }
 
 const (
 	helloMagic    = "exo\x00"
-	helloLayout   = 1
+	helloLayout   = 2
+	nameBytes     = 64
 	maxHelloBytes = 1024
 
 	// inDefaultNamespace marks a namespace that only repeats the protocol version.
@@ -42,8 +47,10 @@ const (
 	hasKey = 1 << 1
 	// aside marks a caller that wants a connection for one errand, and no link.
 	aside = 1 << 2
-
-	shareKey = `run "exo key set" on one node with what "exo key show" prints on the other`
+	// isOpen marks a node that trusts its network.
+	isOpen = 1 << 3
+	// hasCode marks a caller that wants to use an invitation, and no link yet.
+	hasCode = 1 << 4
 )
 
 func newHello(node wire.NodeID, process uint64, protocol uint16, namespace, release string, port uint16) hello {
@@ -67,6 +74,9 @@ func (h hello) encode() []byte {
 
 func decodeHello(data []byte) (hello, error) {
 	var h hello
+	if short := binary.Size(h) - nameBytes; len(data) >= short && data[len(helloMagic)] == 1 {
+		data = slices.Concat(data[:short], make([]byte, nameBytes))
+	}
 	if _, err := binary.Decode(data, binary.BigEndian, &h); err != nil || string(h.Magic[:]) != helloMagic {
 		return hello{}, errors.New("it is not an exo node")
 	}
@@ -75,8 +85,18 @@ func decodeHello(data []byte) (hello, error) {
 
 func (h hello) node() wire.NodeID { return wire.NodeID(hex.EncodeToString(h.Node[:])) }
 
-func (h hello) release() string {
-	return strings.ToValidUTF8(string(bytes.TrimRight(h.Release[:], "\x00")), "")
+func (h hello) release() string { return printable(h.Release[:]) }
+
+func (h hello) name() string { return cmp.Or(printable(h.Name[:]), h.node().Short()) }
+
+// printable keeps a stranger's text from steering a terminal or forging lines in a log.
+func printable(padded []byte) string {
+	return strings.Map(func(r rune) rune {
+		if r == utf8.RuneError || !unicode.IsPrint(r) {
+			return -1
+		}
+		return r
+	}, string(padded))
 }
 
 // isSelf reports whether peer is this very process.
@@ -88,7 +108,7 @@ func (h hello) seeks(peer hello) bool {
 	return h.Namespace == peer.Namespace || h.Flags&peer.Flags&inDefaultNamespace != 0
 }
 
-// objection says why this node cannot link with peer, or is empty. Both ends reach one verdict.
+// objection says why this node could not link with peer even as a member, or is empty. Both ends reach one verdict.
 func (h hello) objection(peer hello) string {
 	switch {
 	case h.Protocol != peer.Protocol:
@@ -96,10 +116,6 @@ func (h hello) objection(peer hello) string {
 			peer.release(), peer.Protocol, h.release(), h.Protocol)
 	case h.Namespace != peer.Namespace:
 		return "it is in another namespace: give both nodes the same --namespace"
-	case h.Flags&hasKey > peer.Flags&hasKey:
-		return "it has no cluster key, and this node has one: " + shareKey
-	case h.Flags&hasKey < peer.Flags&hasKey:
-		return "it has a cluster key, and this node has none: " + shareKey
 	case h.Node == peer.Node:
 		return "it has this node's identity: give each node its own EXO_HOME, or delete the copied key"
 	}

@@ -16,9 +16,10 @@ import (
 
 // A link is a connection whose ends have agreed to work together.
 type link struct {
-	conn *quic.Conn
-	peer hello
-	addr netip.AddrPort
+	conn  *quic.Conn
+	peer  hello
+	addr  netip.AddrPort
+	shown wire.Credentials
 	// rank is the serial number that the end with the lower id gave the connection. Both ends
 	// know it, so whatever order connections complete in, both keep the same one: the latest.
 	rank  uint64
@@ -27,10 +28,10 @@ type link struct {
 	silent chan struct{}
 }
 
-func newLink(conn *quic.Conn, ours, theirs hello) *link {
-	l := &link{conn: conn, peer: theirs, addr: addrPort(conn.RemoteAddr()), rank: theirs.Serial, silent: make(chan struct{})}
-	if ours.node() < theirs.node() {
-		l.rank = ours.Serial
+func newLink(g greeting) *link {
+	l := &link{conn: g.conn, peer: g.theirs, addr: addrPort(g.conn.RemoteAddr()), shown: g.shown, rank: g.theirs.Serial, silent: make(chan struct{})}
+	if g.ours.node() < g.theirs.node() {
+		l.rank = g.ours.Serial
 	}
 	for i := range l.lanes {
 		l.lanes[i] = newLane(laneLimits[i])
@@ -95,7 +96,7 @@ func (m *Mesh) serve(l, former *link) {
 		former.close(codeReplaced)
 		<-former.silent
 	}
-	m.config.Emit(input.Connected{Peer: node, Addr: l.addr.String()})
+	m.config.Emit(input.Connected{Peer: node, Addr: l.addr.String(), Credentials: l.shown})
 
 	var writers sync.WaitGroup
 	for i := range wire.Lane(wire.Lanes) {

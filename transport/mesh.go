@@ -31,6 +31,8 @@ type Config struct {
 	Bind netip.Addr
 	// Port is the mesh's UDP port. Zero picks a free one.
 	Port int
+	// Name is the node's, for those nearby to show.
+	Name string
 	// Namespace keeps clusters apart. The default one is "v" and the protocol version.
 	Namespace string
 	// Release is exo's version, for incompatible peers to show.
@@ -40,11 +42,15 @@ type Config struct {
 	// Discovery finds peers by multicast on DiscoveryPort.
 	Discovery     bool
 	DiscoveryPort int
-	// Key, unless it is nil, is a secret that peers have to prove that they share.
+	// Gate decides who may link, by the credentials that the next three fields give a connection.
+	Gate Gate
+	// Key, unless it is nil, is the secret that peers with the cluster key prove.
 	Key []byte
-	// Trusted says which addresses peers may have. Nil trusts all.
-	Trusted func(netip.Addr) bool
-	Log     *slog.Logger
+	// Local says which addresses are this computer's.
+	Local func(netip.Addr) bool
+	// Open, unless it is nil, says which addresses an open node trusts.
+	Open func(netip.Addr) bool
+	Log  *slog.Logger
 	// Emit receives Connected, Received and Disconnected, from several goroutines and possibly
 	// before Listen returns. Messages from a peer come only between the other two. Emit may block,
 	// which slows the sender, but must return once the host is closing.
@@ -53,6 +59,13 @@ type Config struct {
 	Files func(ctx context.Context, question []byte, reply io.Writer)
 	// Parcels reads what a peer sends by [Mesh.SendParcels]. An error ends the stream.
 	Parcels func(io.Reader) error
+}
+
+// A Gate is the core's say in who may link. Its methods are called from several goroutines.
+type Gate interface {
+	Verdict(wire.NodeID, wire.Credentials) wire.Verdict
+	// Ask returns once the core has decided. An error is a [*wire.Refusal] or the context's.
+	Ask(context.Context, input.AccessOp) (wire.Answer, error)
 }
 
 const (
@@ -69,6 +82,8 @@ var quicConfig = &quic.Config{
 	MaxIdleTimeout:        8 * time.Second,
 	KeepAlivePeriod:       2 * time.Second,
 	MaxIncomingUniStreams: wire.Lanes,
+	// One each for hellos, verdicts and an errand. More would only buffer a stranger's bytes.
+	MaxIncomingStreams: 3,
 	// Full lanes cannot use up the connection's window, and so never block another lane.
 	MaxStreamReceiveWindow:         laneWindow,
 	InitialConnectionReceiveWindow: 2 * wire.Lanes * laneWindow,
@@ -79,14 +94,15 @@ var quicConfig = &quic.Config{
 
 // A Mesh is a node's connections. Its methods may be called from any goroutine.
 type Mesh struct {
-	config   Config
-	self     hello
-	tls      *tls.Config
-	socket   *net.UDPConn // Dials too, so the address that peers see is one that they can pass on.
-	quic     *quic.Transport
-	problems *problemList
-	serial   atomic.Uint64
-	dropped  atomic.Uint64
+	config     Config
+	self       hello
+	tls        *tls.Config
+	socket     *net.UDPConn // Dials too, so the address that peers see is one that they can pass on.
+	quic       *quic.Transport
+	problems   *problemList
+	neighbours *neighbourList
+	serial     atomic.Uint64
+	dropped    atomic.Uint64
 
 	ctx   context.Context // Ends when Close begins.
 	stop  context.CancelFunc
@@ -94,6 +110,7 @@ type Mesh struct {
 
 	mu    sync.Mutex
 	links map[wire.NodeID]*link
+	conns map[*quic.Conn]wire.NodeID       // All that are open, for links or not.
 	leads map[wire.NodeID][]netip.AddrPort // Addresses still to try; the first is being dialled.
 }
 
@@ -104,9 +121,6 @@ func listen(config Config, protocol uint16) (*Mesh, error) {
 	config.Bind = config.Bind.Unmap()
 	if config.Log == nil {
 		config.Log = slog.New(slog.DiscardHandler)
-	}
-	if config.Trusted == nil {
-		config.Trusted = func(netip.Addr) bool { return true }
 	}
 	for _, peer := range config.Peers {
 		if _, _, err := splitPeer(peer); err != nil {
@@ -123,13 +137,18 @@ func listen(config Config, protocol uint16) (*Mesh, error) {
 	}
 	m := &Mesh{
 		config: config, tls: tlsConfig, socket: socket, problems: newProblemList(config.Log),
+		neighbours: newNeighbourList(config.Log), conns: map[*quic.Conn]wire.NodeID{},
 		links: map[wire.NodeID]*link{}, leads: map[wire.NodeID][]netip.AddrPort{},
 	}
 	m.self = newHello(config.Identity.ID, rand.Uint64(), protocol, config.Namespace, config.Release, m.Addr().Port())
 	if config.Key != nil {
 		m.self.Flags |= hasKey
 	}
-	m.quic = &quic.Transport{Conn: lossySocket{socket}, StatelessResetKey: config.Identity.resetKey(), ConnContext: m.screen}
+	if config.Open != nil {
+		m.self.Flags |= isOpen
+	}
+	copy(m.self.Name[:], config.Name)
+	m.quic = &quic.Transport{Conn: lossySocket{socket}, StatelessResetKey: config.Identity.resetKey()}
 	listener, err := m.quic.Listen(tlsConfig, quicConfig)
 	if err != nil {
 		return nil, errors.Join(err, socket.Close())

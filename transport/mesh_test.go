@@ -3,7 +3,6 @@ package transport
 import (
 	"errors"
 	"fmt"
-	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
@@ -136,16 +135,6 @@ func TestMismatchedPeersAreRefusedAndShownOnBothSides(t *testing.T) {
 			}
 		})
 	}
-}
-
-func TestUntrustedAddressesAreRefused(t *testing.T) {
-	a := start(t, func(c *Config) { c.Trusted = func(netip.Addr) bool { return false } })
-	b := start(t, knowing(a))
-	b.awaitProblem("refuses this node's address")
-	if _, err := a.connect(b.Addr()); !errors.Is(err, errUntrusted) {
-		t.Errorf("dialling an untrusted address: %v", err)
-	}
-	a.wantNoConnection()
 }
 
 func TestDiallingOneselfIsHarmless(t *testing.T) {

@@ -43,7 +43,9 @@ func plugIn(t *testing.T) {
 }
 
 func discovering(bind netip.Addr) func(*Config) {
-	return func(c *Config) { c.Bind, c.Discovery, c.DiscoveryPort = bind, true, 52413 }
+	return func(c *Config) {
+		c.Bind, c.Discovery, c.DiscoveryPort, c.Local = bind, true, 52413, netip.Addr.IsValid
+	}
 }
 
 func TestNodesFindEachOtherOnALAN(t *testing.T) {

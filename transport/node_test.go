@@ -2,6 +2,7 @@ package transport
 
 import (
 	"bytes"
+	"context"
 	"log/slog"
 	"net/netip"
 	"path/filepath"
@@ -21,7 +22,8 @@ var loopback = netip.MustParseAddr("127.0.0.1")
 // A testNode is a mesh and what it has emitted. It fails the test if inputs come out of order.
 type testNode struct {
 	*Mesh
-	t *testing.T
+	t    *testing.T
+	gate *fakeGate
 
 	mu          sync.Mutex
 	peers       map[wire.NodeID]string
@@ -41,14 +43,15 @@ func newIdentity(t testing.TB) Identity {
 
 func start(t *testing.T, tweaks ...func(*Config)) *testNode {
 	t.Helper()
-	return startSpeaking(t, wire.ProtocolVersion, tweaks...)
+	return startSpeaking(t, 1, tweaks...)
 }
 
 func startSpeaking(t *testing.T, protocol uint16, tweaks ...func(*Config)) *testNode {
 	t.Helper()
-	n := &testNode{t: t, peers: map[wire.NodeID]string{}}
+	n := &testNode{t: t, gate: &fakeGate{}, peers: map[wire.NodeID]string{}}
 	config := Config{
 		Identity: newIdentity(t), Bind: loopback, Namespace: "v1", Release: "1.0",
+		Name: "studio", Gate: n.gate, Local: netip.Addr.IsLoopback,
 		Log: slog.New(slog.NewTextHandler(n, nil)), Emit: n.record,
 	}
 	for _, tweak := range tweaks {
@@ -61,6 +64,52 @@ func startSpeaking(t *testing.T, protocol uint16, tweaks ...func(*Config)) *test
 	t.Cleanup(n.Close)
 	return n
 }
+
+// A fakeGate admits whoever shows a credential or has paired. The core's own is tested in the
+// simulator, and with this package in chaos.
+type fakeGate struct {
+	mu       sync.Mutex
+	verdicts map[wire.NodeID]wire.Verdict
+	code     Code
+	asked    []input.AccessOp
+}
+
+func (g *fakeGate) Verdict(node wire.NodeID, shown wire.Credentials) wire.Verdict {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if verdict, ok := g.verdicts[node]; ok || shown == (wire.Credentials{}) {
+		return verdict
+	}
+	return wire.Admitted
+}
+
+func (g *fakeGate) set(node wire.NodeID, verdict wire.Verdict) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.verdicts == nil {
+		g.verdicts = map[wire.NodeID]wire.Verdict{}
+	}
+	g.verdicts[node] = verdict
+}
+
+func (g *fakeGate) Ask(_ context.Context, op input.AccessOp) (wire.Answer, error) {
+	switch op := op.(type) {
+	case input.Redeem:
+		g.set(op.Node, wire.Admitted)
+	case input.Joined:
+		g.set(op.Inviter, wire.Admitted)
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.asked = append(g.asked, op)
+	if _, guess := op.(input.Guess); guess && g.code == "" {
+		return wire.Answer{}, &wire.Refusal{Code: wire.NotFound, Reason: "words for the inviter's log"}
+	}
+	return wire.Answer{Code: string(g.code)}, nil
+}
+
+// elsewhere has a node take all others for other computers.
+func elsewhere(c *Config) { c.Local = func(netip.Addr) bool { return false } }
 
 func knowing(n *testNode) func(*Config) {
 	return func(c *Config) { c.Peers = append(c.Peers, n.Addr().String()) }

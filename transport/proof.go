@@ -46,5 +46,5 @@ func (p proofs) withheld() []byte { return bytes.Repeat([]byte{0}, len(p.by(answ
 
 // accepts reports whether a greeting ends with the proof of one role.
 func (p proofs) accepts(greeting []byte, r role) bool {
-	return p.key == nil || hmac.Equal(greeting[max(len(greeting)-proofBytes, 0):], p.by(r))
+	return p.key != nil && hmac.Equal(greeting[max(len(greeting)-proofBytes, 0):], p.by(r))
 }

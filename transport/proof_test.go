@@ -11,7 +11,12 @@ import (
 	"exo/core/wire"
 )
 
-func holding(key string) func(*Config) { return func(c *Config) { c.Key = []byte(key) } }
+func holding(key string) func(*Config) {
+	return func(c *Config) {
+		c.Key = []byte(key)
+		elsewhere(c)
+	}
+}
 
 func TestNodesWithTheSameKeyLink(t *testing.T) {
 	a := start(t, holding("ours"))
@@ -74,6 +79,9 @@ func TestAProofHoldsOnlyOnItsOwnConnectionAndInItsOwnRole(t *testing.T) {
 		}
 		if reply, _ := io.ReadAll(stream); !bytes.HasSuffix(reply, make([]byte, proofBytes)) || len(reply) != len(a.self.encode())+proofBytes {
 			t.Errorf("%s: the reply is %x", name, reply)
+		}
+		if verdict, err := b.exchangeVerdicts(greeting{conn: conn, as: caller}, wire.Admitted); verdict != wire.Stranger || err != nil {
+			t.Errorf("%s: the verdict is %d, %v", name, verdict, err)
 		}
 	}
 	a.awaitProblem("another cluster key")

@@ -29,9 +29,12 @@ type (
 
 // On the node that joins.
 type (
-	// MayJoin asks whether the node may try a code at all. Unless Merge is set, it may not if that
-	// would take other computers along.
-	MayJoin struct{ Merge bool }
+	// MayJoin asks whether the node may try a code on another. Unless Merge is set, it may not if
+	// that would take other computers along.
+	MayJoin struct {
+		Inviter wire.NodeID
+		Merge   bool
+	}
 	// Joined says that an inviter has proven that it knows the code. Addr is set if it was not
 	// found by discovery.
 	Joined struct {

@@ -34,9 +34,10 @@ func (g *Gate) Accept(now mono.Time, in input.Access) {
 	case input.Redeem:
 		answer.Refusal, writes = g.redeem(now, op), true
 	case input.MayJoin:
-		answer.Refusal = g.mayJoin(op.Merge)
+		answer.Refusal = g.mayJoin(op)
 	case input.Joined:
-		answer.Refusal, writes = g.joined(op), true
+		g.joined(op)
+		writes = true
 	case input.RemoveMember:
 		answer.Refusal, writes, everywhere = g.remove(op.Node), true, true
 	case input.AddKey:

@@ -71,7 +71,10 @@ func (g *Gate) closedTo(now mono.Time, node wire.NodeID) *wire.Refusal {
 }
 
 // mayJoin keeps a laptop that joins a friend's cluster from bringing its home's along unasked.
-func (g *Gate) mayJoin(merge bool) *wire.Refusal {
+func (g *Gate) mayJoin(op input.MayJoin) *wire.Refusal {
+	if g.Verdict(op.Inviter, wire.Credentials{}) == wire.Removed {
+		return refusal(wire.Forbidden, "the code is from node %s, which has been removed from this node's cluster", op.Inviter.Short())
+	}
 	beside := reach(g.records(), g.self.Node, Local)
 	var others []string
 	for _, member := range g.members {
@@ -79,21 +82,17 @@ func (g *Gate) mayJoin(merge bool) *wire.Refusal {
 			others = append(others, cmp.Or(member.Name, member.Node.Short()))
 		}
 	}
-	if merge || len(others) == 0 {
+	if op.Merge || g.grounds[op.Inviter] != "" || len(others) == 0 {
 		return nil
 	}
 	return refusal(wire.Conflict, "this node is in a cluster with %s, and joining would make one cluster of both, with all their members and API keys",
 		strings.Join(others, ", "))
 }
 
-func (g *Gate) joined(op input.Joined) *wire.Refusal {
-	if g.Verdict(op.Inviter, wire.Credentials{}) == wire.Removed {
-		return refusal(wire.Forbidden, "the code is from node %s, which has been removed from this node's cluster", op.Inviter.Short())
-	}
+func (g *Gate) joined(op input.Joined) {
 	g.out.Note(effect.NoteAccess, "joined the cluster of node %s", op.Inviter.Short())
 	g.write(wire.Access{
 		Nodes:    []wire.NodeRecord{{Node: op.Inviter, Name: op.Name}},
 		Pairings: []wire.Pairing{{Inviter: op.Inviter, Joiner: g.self.Node, Addr: op.Addr}},
 	})
-	return nil
 }

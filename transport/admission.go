@@ -1,0 +1,100 @@
+package transport
+
+import (
+	"context"
+	"io"
+	"net/netip"
+	"time"
+
+	"github.com/quic-go/quic-go"
+
+	"exo/core/effect"
+	"exo/core/wire"
+)
+
+const (
+	shareKey = `run "exo key set" on one node with what "exo key show" prints on the other, or let it in with "exo invite"`
+	lacksKey = "it has no cluster key, and this node has one: " + shareKey
+	// wasRemoved has no way back but a new identity, or a thief could take it too.
+	wasRemoved = `it has removed this node from its cluster: stop this node and delete its node.key, and it can be invited as a new one`
+)
+
+func (m *Mesh) credentials(peer hello, at netip.Addr, provedKey bool) wire.Credentials {
+	return wire.Credentials{
+		Local: m.config.Local(at), ClusterKey: provedKey, Open: m.self.Flags&peer.Flags&isOpen != 0 && m.config.Open(at),
+	}
+}
+
+// admit has each end say whether it takes the other for a member, and fails unless both do.
+func (m *Mesh) admit(g greeting) error {
+	node := g.theirs.node()
+	m.track(g.conn, node) // First, so that a removal right after the verdict finds the connection.
+	ours := m.config.Gate.Verdict(node, g.shown)
+	theirs, err := m.exchangeVerdicts(g, ours)
+	if err != nil {
+		return err
+	}
+	m.neighbours.see(time.Now(), g.theirs, addrPort(g.conn.RemoteAddr()), ours)
+	if ours == wire.Admitted && theirs == wire.Admitted {
+		return nil
+	}
+	return &mismatch{g.theirs, g.whyNot(ours, theirs)}
+}
+
+func (m *Mesh) exchangeVerdicts(g greeting, ours wire.Verdict) (theirs wire.Verdict, err error) {
+	ctx, cancel := context.WithTimeout(m.ctx, greetingLimit)
+	defer cancel()
+	stream, err := g.converse(ctx)
+	if err != nil {
+		return theirs, err
+	}
+	if _, err := stream.Write([]byte{byte(ours)}); err != nil {
+		return theirs, err
+	}
+	var said [1]byte
+	_, err = io.ReadFull(stream, said[:])
+	return wire.Verdict(said[0]), err
+}
+
+// whyNot is empty for two nodes that nobody has meant to be together.
+func (g greeting) whyNot(ours, theirs wire.Verdict) string {
+	switch ourKey, theirKey := g.ours.Flags&hasKey != 0, g.theirs.Flags&hasKey != 0; {
+	case ours == wire.Removed:
+		return ""
+	case theirs == wire.Removed:
+		return wasRemoved
+	case ourKey && !theirKey:
+		return lacksKey
+	case theirKey && !ourKey:
+		return "it has a cluster key, and this node has none: " + shareKey
+	case ourKey && !g.shown.ClusterKey:
+		return "it has another cluster key: " + shareKey
+	case ours == wire.Admitted:
+		return `it does not count this node as a member: run "exo invite" on one of the two, and "exo join CODE" on the other`
+	case g.ours.Flags&g.theirs.Flags&isOpen != 0:
+		return "its address is outside the trusted networks: connect the nodes through a private network, or use --allow-network"
+	}
+	return ""
+}
+
+func (m *Mesh) track(conn *quic.Conn, node wire.NodeID) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.conns[conn] = node
+	context.AfterFunc(conn.Context(), func() {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		delete(m.conns, conn)
+	})
+}
+
+// Disconnect ends every connection with a node, in the background.
+func (m *Mesh) Disconnect(disconnect effect.Disconnect) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for conn, node := range m.conns {
+		if node == disconnect.Peer && m.ctx.Err() == nil {
+			m.tasks.Go(func() { _ = conn.CloseWithError(codeDone, "") })
+		}
+	}
+}

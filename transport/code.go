@@ -1,0 +1,51 @@
+package transport
+
+import (
+	"crypto/rand"
+	"fmt"
+	"math/big"
+	"regexp"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"exo/core/wire"
+)
+
+// A Code is an invitation's nine digits. Seven are secret. The first two follow from the inviter's
+// id, so that a joiner spends no guess on the other nodes nearby.
+type Code string
+
+const prefixDigits = 2
+
+var codeDigits = regexp.MustCompile(`^[0-9]{9}$`)
+
+// NewCode returns a random code for a node to invite with.
+func NewCode(inviter wire.NodeID) Code {
+	secret, _ := rand.Int(rand.Reader, big.NewInt(1e7)) // That reader never fails.
+	return Code(fmt.Sprintf("%s%07d", prefixOf(inviter), secret))
+}
+
+// ParseCode takes a code however its digits are grouped. Its error does not quote the text.
+func ParseCode(text string) (Code, error) {
+	digits := strings.Map(func(r rune) rune {
+		if unicode.IsSpace(r) || unicode.IsPunct(r) {
+			return -1
+		}
+		return r
+	}, text)
+	if !codeDigits.MatchString(digits) {
+		return "", &wire.Refusal{Code: wire.Invalid, Reason: `a code has nine digits, such as 123-456-789; "exo invite" prints one`}
+	}
+	return Code(digits), nil
+}
+
+// String groups the digits for reading out.
+func (c Code) String() string { return string(c[:3] + "-" + c[3:6] + "-" + c[6:]) }
+
+func (c Code) couldBeFrom(node wire.NodeID) bool { return string(c[:prefixDigits]) == prefixOf(node) }
+
+func prefixOf(node wire.NodeID) string {
+	start, _ := strconv.ParseUint(node.Short(), 16, 32) // Ids are hex.
+	return fmt.Sprintf("%02d", start%100)
+}

@@ -1,0 +1,152 @@
+package transport
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	"exo/core"
+	"exo/core/input"
+	"exo/core/wire"
+)
+
+const (
+	// searchLimit is how long a joiner looks for its inviter. After a refusal it looks only for
+	// hearingTime, by which it has heard every node nearby.
+	searchLimit = 10 * time.Second
+	hearingTime = 2 * announceEvery
+	searchPause = 20 * time.Millisecond
+	// maxTries bounds the nodes that a joiner shows a code to, since each gets one guess at it.
+	maxTries = 3
+)
+
+// What a joiner makes of its inviter's refusals. Each is said of the inviter's name.
+var refusedBy = map[wire.RefusalCode]string{
+	wire.Invalid:   `the code is not the one that %s gave: check it, and try again`,
+	wire.NotFound:  fmt.Sprintf(`%%s has no open invitation: a code works once, for %.0f minutes; "exo invite" makes another`, core.InvitationLife.Minutes()),
+	wire.Busy:      `the invitation of %s has ended after too many wrong codes; "exo invite" makes another`,
+	wire.Forbidden: `%s has removed this node for good: stop this node and delete its node.key, and it can join as a new one`,
+	wire.NotStored: `%s cannot write its event log, so it could not store this node`,
+}
+
+// A candidate is an address at which the inviter may be. Peer is as the user named it, if they did.
+type candidate struct {
+	addr netip.AddrPort
+	peer string
+}
+
+// A search is one use of a code.
+type search struct {
+	*Mesh
+	code  Code
+	merge bool
+	tried []wire.NodeID
+	// refusal is a node's answer to the code, and trouble why some address gave none.
+	refusal, trouble error
+}
+
+// Join finds the node that gave a code, among those nearby and at the given HOST:PORT addresses, and
+// pairs with it. Merge allows that to bring other computers along. An error is a [*wire.Refusal] or
+// the context's.
+func (m *Mesh) Join(ctx context.Context, code Code, peers []string, merge bool) (inviter Neighbour, _ error) {
+	for _, peer := range peers {
+		if _, _, err := splitPeer(peer); err != nil {
+			return inviter, &wire.Refusal{Code: wire.Invalid, Reason: err.Error()}
+		}
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(m.ctx, cancel)()
+
+	s, began := &search{Mesh: m, code: code, merge: merge}, time.Now()
+	for next := map[candidate]time.Time{}; time.Since(began) < searchLimit && (s.refusal == nil || time.Since(began) < hearingTime); {
+		for _, c := range s.candidates(ctx, peers) {
+			if time.Now().Before(next[c]) || len(s.tried) >= maxTries || time.Since(began) >= searchLimit {
+				continue
+			}
+			if inviter, paired := s.try(ctx, c); paired {
+				m.addLead(inviter.Node, inviter.Addr)
+				return inviter, nil
+			}
+			next[c] = time.Now().Add(announceEvery)
+		}
+		if !m.pause(searchPause, ctx.Done()) || ctx.Err() != nil {
+			return inviter, context.Canceled
+		}
+	}
+	return inviter, cmp.Or(s.refusal, s.trouble, error(&wire.Refusal{Code: wire.NotFound, Reason: "no node nearby gave that code: " +
+		"check its first digits, and that exo runs there; across networks, name that node with --peer HOST:PORT"}))
+}
+
+func (s *search) candidates(ctx context.Context, peers []string) (all []candidate) {
+	for _, peer := range peers {
+		addrs, err := resolve(ctx, peer)
+		s.fail(peer, err)
+		for _, addr := range addrs {
+			all = append(all, candidate{addr, peer})
+		}
+	}
+	for _, n := range s.neighbours.current(time.Now()) {
+		if s.code.couldBeFrom(n.Node) && !slices.Contains(s.tried, n.Node) {
+			all = append(all, candidate{addr: n.Addr})
+		}
+	}
+	return all
+}
+
+func (s *search) fail(addr string, err error) {
+	if err != nil && !errors.Is(err, errSelf) {
+		s.trouble = &wire.Refusal{Code: wire.Unavailable, Reason: fmt.Sprintf("cannot join the node at %s: %v", addr, err)}
+	}
+}
+
+func (s *search) try(ctx context.Context, c candidate) (inviter Neighbour, paired bool) {
+	ctx, cancel := context.WithTimeout(ctx, pairingLimit)
+	defer cancel()
+	conn, err := s.dial(ctx, c.addr, quicConfig)
+	if err != nil {
+		s.fail(c.addr.String(), err)
+		return inviter, false
+	}
+	defer func() { _ = conn.CloseWithError(codeDone, "") }()
+	g, err := s.greet(conn, caller, hasCode)
+	if err == nil && !s.code.couldBeFrom(g.theirs.node()) {
+		err = errors.New("the code is not from that node: check its first digits")
+	}
+	if s.fail(c.addr.String(), err); err != nil || slices.Contains(s.tried, g.theirs.node()) {
+		return inviter, false
+	}
+	s.tried = append(s.tried, g.theirs.node())
+
+	err = s.pair(ctx, g, c.peer)
+	if refusal, ok := errors.AsType[*wire.Refusal](err); ok {
+		if refusal.Reason == "" {
+			refusal.Reason = fmt.Sprintf(cmp.Or(refusedBy[refusal.Code], "%s cannot take this node now"), g.theirs.name())
+		}
+		// A node that invites nobody may only share the code's first digits.
+		if s.refusal == nil || refusal.Code != wire.NotFound {
+			s.refusal = refusal
+		}
+	} else {
+		s.fail(c.addr.String(), err)
+	}
+	return Neighbour{Node: g.theirs.node(), Name: g.theirs.name(), Release: g.theirs.release(), Addr: c.addr}, err == nil
+}
+
+func (s *search) pair(ctx context.Context, g greeting, peer string) error {
+	if _, err := s.config.Gate.Ask(ctx, input.MayJoin{Inviter: g.theirs.node(), Merge: s.merge}); err != nil {
+		return err
+	}
+	p, err := g.beginPairing(ctx)
+	if err == nil {
+		err = p.proveCode(s.code)
+	}
+	if err == nil {
+		_, err = s.config.Gate.Ask(ctx, input.Joined{Inviter: g.theirs.node(), Name: g.theirs.name(), Addr: peer})
+	}
+	return err
+}

@@ -1,0 +1,197 @@
+package transport
+
+import (
+	"cmp"
+	"context"
+	"crypto/ed25519"
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/quic-go/quic-go"
+
+	"exo/core/input"
+	"exo/core/wire"
+)
+
+func (n *testNode) invite() Code {
+	n.gate.mu.Lock()
+	defer n.gate.mu.Unlock()
+	n.gate.code = NewCode(n.id())
+	return n.gate.code
+}
+
+// count returns how often a node's gate was asked one kind of thing.
+func count[T input.AccessOp](n *testNode) (times int) {
+	n.gate.mu.Lock()
+	defer n.gate.mu.Unlock()
+	for _, op := range n.gate.asked {
+		if _, ok := op.(T); ok {
+			times++
+		}
+	}
+	return times
+}
+
+// lookalike returns an identity whose codes begin as those of a node do.
+func lookalike(n *testNode) func(*Config) {
+	for {
+		if public, private, _ := ed25519.GenerateKey(nil); prefixOf(idOf(public)) == prefixOf(n.id()) {
+			return func(c *Config) { c.Identity = Identity{idOf(public), private} }
+		}
+	}
+}
+
+func wantRefusal(t *testing.T, err error, code wire.RefusalCode, reason string) {
+	t.Helper()
+	if refusal, ok := errors.AsType[*wire.Refusal](err); !ok || refusal.Code != code || !strings.Contains(refusal.Reason, reason) {
+		t.Fatalf("got %v, want %s with %q", err, code, reason)
+	}
+}
+
+func TestACodeReadsAsPeopleTypeIt(t *testing.T) {
+	for _, text := range []string{"012-345-678", "012345678", " 012 345 678\r\n", "012\u2013345\u2013678.", `"01 23 45 67 8"`} {
+		if code, err := ParseCode(text); err != nil || code.String() != "012-345-678" {
+			t.Errorf("%q gives %q, %v", text, string(code), err)
+		}
+	}
+	for _, text := range []string{"", "012-345-67", "012-345-6789", "O12-345-678"} {
+		_, err := ParseCode(text)
+		wantRefusal(t, err, wire.Invalid, "nine digits")
+	}
+}
+
+func TestAJoinerFindsItsInviterAmongThoseNearby(t *testing.T) {
+	inviter, joiner := start(t, elsewhere), start(t, elsewhere)
+	idle := start(t, elsewhere, lookalike(inviter), func(c *Config) { c.Name = "asked first" })
+	code := inviter.invite()
+	joiner.hear(idle.self.encode(), loopback)
+	joiner.hear(inviter.self.encode(), loopback)
+
+	found, err := joiner.Join(t.Context(), code, nil, false)
+	if err != nil || found.Node != inviter.id() || found.Name != "studio" || count[input.Guess](idle) != 1 {
+		t.Fatalf("found %+v, %v", found, err)
+	}
+	awaitLink(inviter, joiner)
+	if nearby := joiner.Nearby(); slices.ContainsFunc(nearby, func(n Neighbour) bool { return n.Node == inviter.id() }) {
+		t.Errorf("a member is nearby: %+v", nearby)
+	}
+}
+
+func TestAWrongCodeCostsOneGuessAndAdmitsNobody(t *testing.T) {
+	t.Parallel()
+	inviter, joiner := start(t, elsewhere), start(t, elsewhere)
+	peers := []string{inviter.Addr().String()}
+	_, err := joiner.Join(t.Context(), NewCode(inviter.id()), peers, false)
+	wantRefusal(t, err, wire.NotFound, "studio has no open invitation")
+
+	code := inviter.invite()
+	_, err = joiner.Join(t.Context(), code[:8]+Code('0'+(code[8]-'0'+1)%10), peers, false)
+	wantRefusal(t, err, wire.Invalid, "not the one that studio gave")
+	if count[input.Guess](inviter) != 2 || count[input.Redeem](inviter)+count[input.Joined](joiner) > 0 {
+		t.Fatalf("the inviter was asked %+v, and the joiner %+v", inviter.gate.asked, joiner.gate.asked)
+	}
+
+	if _, err = joiner.Join(t.Context(), code, peers, false); err != nil || !slices.Contains(joiner.gate.asked, input.AccessOp(input.Joined{Inviter: inviter.id(), Name: "studio", Addr: peers[0]})) {
+		t.Fatalf("the right code gives %v after %+v", err, joiner.gate.asked)
+	}
+}
+
+func TestImpostorsGetFewGuessesFromAJoiner(t *testing.T) {
+	t.Parallel()
+	inviter, joiner := start(t, elsewhere), start(t, elsewhere)
+	var impostors []*testNode
+	for range maxTries + 2 {
+		impostor := start(t, elsewhere, lookalike(inviter))
+		impostor.gate.code = Code(prefixOf(inviter.id()) + "wrong")
+		impostors = append(impostors, impostor)
+		joiner.hear(impostor.self.encode(), loopback)
+	}
+	_, err := joiner.Join(t.Context(), inviter.invite(), nil, false)
+	guesses := 0
+	for _, impostor := range impostors {
+		guesses += count[input.Guess](impostor)
+	}
+	if err == nil || guesses > maxTries || count[input.Joined](joiner) > 0 {
+		t.Fatalf("got %v after %d guesses", err, guesses)
+	}
+}
+
+// beginPairing connects to a node as a joiner does.
+func (n *testNode) beginPairing(with *testNode) pairing {
+	conn, err := n.dial(n.t.Context(), with.Addr(), quicConfig)
+	if err != nil {
+		n.t.Fatal(err)
+	}
+	g, err := n.greet(conn, caller, hasCode)
+	if err != nil {
+		n.t.Fatal(err)
+	}
+	p, err := g.beginPairing(n.t.Context())
+	if err != nil {
+		n.t.Fatal(err)
+	}
+	return p
+}
+
+// TestAPairingCannotBePassedOn has a node in the middle forward every word, and then pretend success.
+func TestAPairingCannotBePassedOn(t *testing.T) {
+	inviter, middle, joiner := start(t, elsewhere), start(t, elsewhere), start(t, elsewhere)
+	code, onward := inviter.invite(), middle.beginPairing(inviter)
+	socket, err := openSocket(loopback, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer socket.Close()
+	listener, err := quic.Listen(socket, middle.tls, quicConfig)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	relayed := make(chan error, 1)
+	go func() { relayed <- relay(t.Context(), middle, listener, onward) }()
+
+	err = joiner.beginPairing(&testNode{Mesh: &Mesh{socket: socket}}).proveCode(code)
+	wantRefusal(t, err, wire.Invalid, "")
+	wantRefusal(t, <-relayed, wire.Invalid, "")
+	if count[input.Guess](inviter) != 1 || count[input.Redeem](inviter) > 0 {
+		t.Fatalf("the inviter was asked %+v", inviter.gate.asked)
+	}
+}
+
+// relay returns the inviter's answer to the joiner's proof.
+func relay(ctx context.Context, middle *testNode, listener *quic.Listener, onward pairing) (answer error) {
+	conn, err := listener.Accept(ctx)
+	if err != nil {
+		return err
+	}
+	g, err := middle.greet(conn, answerer, 0)
+	if err != nil {
+		return err
+	}
+	p, err := g.beginPairing(ctx)
+	if err != nil {
+		return err
+	}
+	err = errors.Join(p.reply(onward.ask), p.reply(func(proof []byte) ([]byte, error) {
+		_, answer = onward.ask(proof)
+		return proof, nil
+	}))
+	return cmp.Or(err, answer)
+}
+
+func TestAnInviterOutlivesAnyHalfOfAPAKE(t *testing.T) {
+	inviter, stranger := start(t, elsewhere), start(t, elsewhere)
+	code := inviter.invite()
+	for _, half := range []string{"", "null", "{}", `{"Role": 1}`, `{"Xᵤ": 0, "Xᵥ": 0}`, `{"Xᵤ": -1, "Xᵥ": 1e400}`} {
+		p := stranger.beginPairing(inviter)
+		if err := writeFrame(p.stream, []byte(half)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	eventually(t, "each to count as a guess", func() bool { return count[input.Guess](inviter) == 6 })
+	if err := stranger.beginPairing(inviter).proveCode(code); err != nil || count[input.Redeem](inviter) != 1 {
+		t.Fatalf("got %v", err)
+	}
+}

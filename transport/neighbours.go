@@ -1,0 +1,84 @@
+package transport
+
+import (
+	"cmp"
+	"log/slog"
+	"maps"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"exo/core/wire"
+)
+
+// A Neighbour is a node that has lately announced itself or connected. All but Addr is its own word.
+type Neighbour struct {
+	Node          wire.NodeID
+	Name, Release string
+	Addr          netip.AddrPort
+
+	verdict wire.Verdict
+	seenAt  time.Time
+}
+
+const (
+	maxNeighbours = 256
+	// neighbourLife is several times the pause between announcements, and between dials.
+	neighbourLife = 10 * time.Second
+)
+
+type neighbourList struct {
+	log *slog.Logger
+
+	mu     sync.Mutex
+	byAddr map[netip.AddrPort]Neighbour
+}
+
+func newNeighbourList(log *slog.Logger) *neighbourList {
+	return &neighbourList{log: log, byAddr: map[netip.AddrPort]Neighbour{}}
+}
+
+// see records a node and this one's verdict on it, and reports whether it is new.
+func (l *neighbourList) see(now time.Time, peer hello, addr netip.AddrPort, verdict wire.Verdict) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.expire(now)
+	if _, replaces := l.byAddr[addr]; !replaces && len(l.byAddr) >= maxNeighbours {
+		return false
+	}
+	isNew := true
+	for at, other := range l.byAddr {
+		if other.Node == peer.node() {
+			other.verdict, isNew = verdict, false
+			l.byAddr[at] = other
+		}
+	}
+	// One address that keeps changing its id is no news, or it could fill the log.
+	_, reused := l.byAddr[addr]
+	l.byAddr[addr] = Neighbour{peer.node(), peer.name(), peer.release(), addr, verdict, now}
+	if isNew = isNew && !reused; isNew && verdict == wire.Stranger {
+		l.log.Info(`a node is nearby, but not in this cluster; to join them, run "exo invite" on one and "exo join CODE" on the other`,
+			"name", peer.name(), "addr", addr)
+	}
+	return isNew
+}
+
+func (l *neighbourList) current(now time.Time) []Neighbour {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.expire(now)
+	return slices.SortedFunc(maps.Values(l.byAddr), func(a, b Neighbour) int {
+		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Node, b.Node), a.Addr.Compare(b.Addr))
+	})
+}
+
+func (l *neighbourList) expire(now time.Time) {
+	maps.DeleteFunc(l.byAddr, func(_ netip.AddrPort, n Neighbour) bool { return now.Sub(n.seenAt) > neighbourLife })
+}
+
+// Nearby lists the strangers that this node could invite or join, each once, by name.
+func (m *Mesh) Nearby() []Neighbour {
+	strangers := slices.DeleteFunc(m.neighbours.current(time.Now()), func(n Neighbour) bool { return n.verdict != wire.Stranger })
+	return slices.CompactFunc(strangers, func(a, b Neighbour) bool { return a.Node == b.Node })
+}

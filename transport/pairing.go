@@ -1,0 +1,152 @@
+package transport
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"io"
+	"time"
+
+	"github.com/quic-go/quic-go"
+	"github.com/schollz/pake/v3"
+
+	"exo/core/input"
+	"exo/core/wire"
+)
+
+// Pairing shows that two nodes know one code, and tells neither a listener nor an impostor anything
+// that a guess could be tested against:
+//
+//	joiner                        inviter
+//	its half of a PAKE     ──▶    counts a guess
+//	                       ◀──    an outcome, its half of the PAKE
+//	proof of the PAKE's key ─▶    stores the pairing
+//	                       ◀──    an outcome, proof of the PAKE's key
+//
+// The key is bound to both ids, and the proofs to the TLS session, so neither can be passed on.
+
+const (
+	// pairingLimit leaves the inviter time to write its disk.
+	pairingLimit    = 20 * time.Second
+	maxPairingBytes = 8 << 10
+	// goAhead is the outcome that refuses nothing. Any other is a [wire.RefusalCode].
+	goAhead = "ok"
+)
+
+// A pairing is one end of that conversation.
+type pairing struct {
+	greeting
+	stream *quic.Stream
+	heard  io.Reader
+}
+
+func (g greeting) beginPairing(ctx context.Context) (pairing, error) {
+	stream, err := g.converse(ctx)
+	return pairing{g, stream, io.LimitReader(stream, maxPairingBytes)}, err
+}
+
+func (p pairing) newPAKE(code Code) (*pake.Pake, error) {
+	side, joiner, inviter := 0, p.ours.node(), p.theirs.node()
+	if p.as == answerer {
+		side, joiner, inviter = 1, inviter, joiner
+	}
+	password := sha256.Sum256([]byte(code)) // The library takes it for a scalar as it is.
+	return pake.InitCurveWithIdentities(password[:], side, "p256", []byte(joiner), []byte(inviter))
+}
+
+// finish takes in the other end's half.
+func (p pairing) finish(exchange *pake.Pake, half []byte) (proofs, error) {
+	if err := exchange.Update(half); err != nil {
+		return proofs{}, err
+	}
+	key, err := exchange.SessionKey()
+	if err != nil {
+		return proofs{}, err
+	}
+	return newProofs(key, p.conn)
+}
+
+// ask sends a message, and returns the inviter's reply or its [*wire.Refusal], which has no reason:
+// a stranger's words are not for showing.
+func (p pairing) ask(message []byte) ([]byte, error) {
+	if err := writeFrame(p.stream, message); err != nil {
+		return nil, err
+	}
+	outcome, err := readFrame(p.heard)
+	if err != nil {
+		return nil, err
+	} else if string(outcome) != goAhead {
+		return nil, &wire.Refusal{Code: wire.RefusalCode(outcome)}
+	}
+	return readFrame(p.heard)
+}
+
+// reply answers the joiner's next message.
+func (p pairing) reply(to func(message []byte) ([]byte, error)) error {
+	message, err := readFrame(p.heard)
+	if err != nil {
+		return err
+	}
+	reply, err := to(message)
+	if refusal, ok := errors.AsType[*wire.Refusal](err); ok {
+		return errors.Join(err, writeFrame(p.stream, []byte(refusal.Code)))
+	} else if err != nil {
+		return err
+	}
+	return errors.Join(writeFrame(p.stream, []byte(goAhead)), writeFrame(p.stream, reply))
+}
+
+// proveCode is the joiner's end. It returns nil only if the inviter knows the code too.
+func (p pairing) proveCode(code Code) error {
+	exchange, err := p.newPAKE(code)
+	if err != nil {
+		return err
+	}
+	half, err := p.ask(exchange.Bytes())
+	if err != nil {
+		return err
+	}
+	proofs, err := p.finish(exchange, half)
+	if err != nil {
+		return err
+	}
+	proof, err := p.ask(proofs.by(caller))
+	if err == nil && !proofs.accepts(proof, answerer) {
+		return &wire.Refusal{Code: wire.Invalid}
+	}
+	return err
+}
+
+// answerCode is the inviter's end.
+func (m *Mesh) answerCode(g greeting) {
+	ctx, cancel := context.WithTimeout(m.ctx, pairingLimit)
+	defer cancel()
+	p, err := g.beginPairing(ctx)
+	if err != nil {
+		return
+	}
+	var code string
+	var proofs proofs
+	if p.reply(func(half []byte) ([]byte, error) {
+		answer, err := m.config.Gate.Ask(ctx, input.Guess{Node: g.theirs.node()})
+		if err != nil {
+			return nil, err
+		}
+		code = answer.Code
+		exchange, err := p.newPAKE(Code(code))
+		if err != nil {
+			return nil, err
+		}
+		proofs, err = p.finish(exchange, half)
+		return exchange.Bytes(), err
+	}) != nil {
+		return
+	}
+	_ = p.reply(func(proof []byte) ([]byte, error) { // The joiner is told of any error.
+		if !proofs.accepts(proof, caller) {
+			return nil, &wire.Refusal{Code: wire.Invalid}
+		}
+		_, err := m.config.Gate.Ask(ctx, input.Redeem{Node: g.theirs.node(), Name: g.theirs.name(), Code: code})
+		return proofs.by(answerer), err
+	})
+}

@@ -32,9 +32,9 @@ interfaces:
 engines:
     go test -tags clients ./chaos ./native/python/... -v -timeout 30m -run 'Vision|SmolVLM|ImageModels|AnotherSplit'
 
-# Check the metrics with Prometheus, traces, the packages, and a cluster with the previous release
+# Check the metrics with Prometheus, traces, and the packages
 operations:
-    go test -tags clients ./chaos -v -timeout 30m -run 'Prometheus|Traces|Package|PreviousRelease'
+    go test -tags clients ./chaos -v -timeout 30m -run 'Prometheus|Traces|Package'
 
 # Add those, and the suites that need root (Linux, with iproute2 and nftables)
 test-all: test _tagged

@@ -94,7 +94,7 @@ func TestDashboardLeadsFromAnEmptyKeyedClusterToAnAnswer(t *testing.T) {
 	page := browser.Open(t, node.API.URL)
 
 	page.Type("[name=key]", "wrong\r")
-	page.See("#sign-in-problem", "not this cluster's")
+	page.See("#sign-in-problem", "not an API key")
 	page.Type("[name=key]", key.API+"\r")
 	page.See("h1", "Welcome")
 	if refusals := page.Complaints(); len(refusals) != 1 || !strings.Contains(refusals[0], "401") {

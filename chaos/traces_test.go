@@ -94,3 +94,31 @@ func TestTracesMergeTheRanksAndOutliveARunner(t *testing.T) {
 		t.Error("a prompt or an answer is in a log")
 	}
 }
+
+// splitFrom splits the model over two nodes, with rank 0 on the first.
+func splitFrom(t *testing.T, c *rig.Cluster, first, second *rig.Node) {
+	t.Helper()
+	var planned []byte
+	c.Await("a placement on both nodes", func() bool {
+		var err error
+		planned, err = first.API.Send(http.MethodGet, "/instance/placement?min_nodes=2&sharding=Pipeline&model_id="+rig.Model, nil)
+		return err == nil
+	})
+	var instance map[string]struct {
+		ShardAssignments struct {
+			NodeToRunner  map[string]string
+			RunnerToShard map[string]map[string]struct{ DeviceRank int }
+		}
+	}
+	decodeJSON(t, planned, &instance)
+	text, shards := string(planned), instance["MlxRingInstance"].ShardAssignments
+	if shards.RunnerToShard[shards.NodeToRunner[first.ID]]["PipelineShardMetadata"].DeviceRank != 0 {
+		text = strings.NewReplacer(first.ID, second.ID, second.ID, first.ID).Replace(text)
+	}
+	_, err := first.API.Send(http.MethodPost, "/instance", []byte(`{"instance": `+text+`}`))
+	rig.Check(t, err)
+	second.AwaitReady()
+	if _, placed := first.AwaitReady(); c.Holder(placed.Ranks[0]) != first {
+		t.Fatalf("rank 0 is not on node %s", first.Name)
+	}
+}

@@ -1,84 +1,73 @@
-//go:build clients && linux
+//go:build root && linux
 
 package chaos
 
 import (
-	"fmt"
 	"net/http"
 	"os/exec"
-	"strings"
 	"testing"
 
 	"exo/chaos/internal/rig"
 )
 
-// previousRelease is the commit of 0.1.0.
-const previousRelease = "118aeaa"
+// previousRelease is the commit of 0.2.0.
+const previousRelease = "0563dbe"
 
-func TestAClusterWithThePreviousReleaseServesASplitModel(t *testing.T) {
+func TestAClusterOfThePreviousReleaseIsWholeAfterTheChangelogsSteps(t *testing.T) {
 	if exec.Command("git", "cat-file", "-e", previousRelease+"^{commit}").Run() != nil {
 		t.Skipf("this clone lacks commit %s, the previous release; \"git fetch --unshallow\" gets it", previousRelease)
 	}
 	source := t.TempDir()
-	runIn(t, "..", "sh", "-c", `git archive "$0" | tar -x -C "$1"`, previousRelease, source)
+	rig.Check(t, exec.Command("sh", "-c", `git -C .. archive "$0" | tar -x -C "$1"`, previousRelease, source).Run())
 	// Built as a release is, so that it is cached, whatever its folder.
 	t.Setenv("GOFLAGS", "-trimpath")
 	t.Setenv("CGO_ENABLED", "0")
 	previous, err := rig.Install(source, t.TempDir())
 	rig.Check(t, err)
 
-	for _, oldLeads := range []bool{true, false} {
-		t.Run(fmt.Sprintf("the old node is master: %v", oldLeads), func(t *testing.T) {
-			c := rig.OnLoopback(t)
-			old := c.Start("old", rig.Binary(previous), rig.Args(fmt.Sprint("--force-master=", oldLeads)))
-			current := c.Start("new", rig.Args("--trace", fmt.Sprint("--force-master=", !oldLeads)))
-			master, other := old, current
-			if !oldLeads {
-				master, other = current, old
+	for _, keyed := range []bool{false, true} {
+		t.Run(map[bool]string{false: "without a key", true: "with a key"}[keyed], func(t *testing.T) {
+			c := rig.OnLAN(t)
+			a, b := c.Add("a", rig.NoFlags(), rig.Binary(previous)), c.Add("b", rig.NoFlags(), rig.Binary(previous))
+			if keyed {
+				b.MustExo("key", "set", a.MustExo("key", "create"))
+				a.API.Key = a.MustExo("key", "show", "--api")
+				b.API.Key = a.API.Key
 			}
-			if c.Settle() != master || old.Metric(`exo_build_info{release="0.1.0"}`) != 1 || current.Metric(`exo_build_info{release="0.1.0"}`) != 0 {
-				t.Fatal("the master or the releases are not as they were set")
+			a.Start()
+			b.Start()
+			a.Delete(a.Place(1))
+			id := a.Place(2)
+			b.AwaitReady()
+			before := wantSense(t, b)
+
+			b.Stop()
+			b.Upgrade()
+			b.Start()
+			awaitStatus(c, b, "Upgrade the older one")
+			a.Stop()
+			a.Upgrade()
+			a.Start()
+			if !keyed {
+				awaitStatus(c, a, "Nearby")
+				b.MustExo("join", a.MustExo("invite"))
 			}
 
-			// So each release gets to be rank 0, whose plans the other has to read.
-			splitFrom(t, c, other, master)
-			wantSplit(t, c, old, current, capitalOfFrance, wantSense(t, current))
-			if spans := latestTrace(t, current); oldLeads == (spans[0].Category == "untraced") {
-				t.Errorf("with rank 0 on the %s node, the trace begins with %+v", other.Name, spans[0])
-			}
-			for _, n := range []*rig.Node{old, current} {
-				if n.Metric("exo_unreadable_messages_total") > 0 || n.Metric(`exo_runner_failures_total{cause="exit"}`) > 0 {
-					t.Errorf("the %s node could not read a message, or lost a runner", n.Name)
+			c.Settle()
+			for _, n := range []*rig.Node{a, b} {
+				if kept, _ := n.AwaitReady(); kept != id || wantSense(t, n).Text != before.Text {
+					t.Errorf("node %s serves instance %s, not %s, or answers otherwise", n.Name, kept, id)
 				}
 			}
+			caller := b.ClientOf(a)
+			_, err := caller.NodeID()
+			wantRefusal(t, err, http.StatusUnauthorized, "API key")
+			if caller.Key = a.API.Key; !keyed {
+				caller.Key = a.MustExo("api-key", "create", "laptop")
+			}
+			if got, err := caller.NodeID(); err != nil || got != a.ID {
+				t.Errorf("with a key, another computer gets %q, %v", got, err)
+			}
 		})
-	}
-}
-
-// splitFrom splits the model over two nodes, with rank 0 on the first.
-func splitFrom(t *testing.T, c *rig.Cluster, first, second *rig.Node) {
-	t.Helper()
-	var planned []byte
-	c.Await("a placement on both nodes", func() bool {
-		var err error
-		planned, err = first.API.Send(http.MethodGet, "/instance/placement?min_nodes=2&sharding=Pipeline&model_id="+rig.Model, nil)
-		return err == nil
-	})
-	var instance map[string]struct {
-		ShardAssignments struct {
-			NodeToRunner  map[string]string
-			RunnerToShard map[string]map[string]struct{ DeviceRank int }
-		}
-	}
-	decodeJSON(t, planned, &instance)
-	text, shards := string(planned), instance["MlxRingInstance"].ShardAssignments
-	if shards.RunnerToShard[shards.NodeToRunner[first.ID]]["PipelineShardMetadata"].DeviceRank != 0 {
-		text = strings.NewReplacer(first.ID, second.ID, second.ID, first.ID).Replace(text)
-	}
-	_, err := first.API.Send(http.MethodPost, "/instance", []byte(`{"instance": `+text+`}`))
-	rig.Check(t, err)
-	second.AwaitReady()
-	if _, placed := first.AwaitReady(); c.Holder(placed.Ranks[0]) != first {
-		t.Fatalf("rank 0 is not on node %s", first.Name)
 	}
 }

@@ -182,31 +182,3 @@ func TestSmallRoutes(t *testing.T) {
 		}
 	}
 }
-
-func TestOnlyLocalCallersHostsAndOriginsGetIn(t *testing.T) {
-	for _, c := range []struct {
-		caller, host, origin string
-		status               int
-	}{
-		{"127.0.0.1:1", "10.0.0.1:52415", "", 200},
-		{"[::1]:1", "[::1]:52415", "http://localhost:3000", 200},
-		{"127.0.0.1:1", "Studio.LOCAL.:52415", "http://studio.local.:52415", 200},
-		{"127.0.0.1:1", "studio", "https://chat.example", 200},
-		{"127.0.0.1:1", "exo.example", "", 200},
-		{"192.0.2.1:1", "localhost", "", 403},
-		{"127.0.0.1:1", "rebound.example", "", 403},
-		{"127.0.0.1:1", "localhost", "https://localhost.example", 403},
-		{"127.0.0.1:1", "localhost", "null", 403},
-	} {
-		node := cluster()
-		node.config = Config{Hosts: []string{"exo.example"}, Origins: []string{"https://chat.example/"}}
-		request := localRequest("DELETE", "/instance/split", "")
-		request.RemoteAddr, request.Host = c.caller, c.host
-		request.Header.Set("Origin", c.origin)
-		reply := node.serve(request)
-		if allowed := c.status == 200; reply.Code != c.status || allowed != (len(node.commands) == 1) ||
-			(allowed && reply.Header().Get("Access-Control-Allow-Origin") != c.origin) {
-			t.Errorf("%+v: got %d %s after %d commands", c, reply.Code, reply.Body, len(node.commands))
-		}
-	}
-}

@@ -63,7 +63,7 @@ func TestTheDashboardLoadsNothingFromElsewhere(t *testing.T) {
 
 func TestAKeyGuardsAllOfTheDashboardThatKnowsAnything(t *testing.T) {
 	node := dashboardCluster()
-	node.config.Key = "exo-sesame"
+	node.config.Guard.ClusterKey = "exo-sesame"
 	for _, path := range append(fragments, "/ui/hub") {
 		node.call(t, "GET", path, "", 401)
 	}

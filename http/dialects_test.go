@@ -18,6 +18,7 @@ import (
 
 	"exo/core/input"
 	"exo/core/wire"
+	"exo/http/metrics"
 )
 
 // A dialect is a route that generates, and where its errors keep their message.
@@ -37,7 +38,7 @@ func (d dialect) with(fields string) string {
 }
 
 func handlerOf(node Node) http.Handler {
-	return New(Config{Node: node, Trusted: netip.Addr.IsLoopback})
+	return New(Config{Node: node, Guard: Guard{Keys: &Keyring{}, Local: netip.Addr.IsLoopback}, Used: metrics.New("test").Used})
 }
 
 // keep is call for an API that lasts from one call to the next.
@@ -278,7 +279,7 @@ func TestDescriptionAndManualHaveEveryRoute(t *testing.T) {
 func TestAKeyGuardsEveryDescribedRouteButTheProbes(t *testing.T) {
 	const key = "exo-sesame"
 	node := answering()
-	node.config.Key = key
+	node.config.Guard.ClusterKey = key
 	probes := regexp.MustCompile(`^(/ollama)?/(healthz|readyz)?$`)
 	for _, operation := range described(t) {
 		for _, shown := range []string{"", "Bearer", "Bearer " + key[:5], "Bearer " + key + "x", "Basic " + key, key} {

@@ -32,6 +32,8 @@ import (
 type Node interface {
 	// Submit returns once the cluster has stored or refused the command.
 	Submit(context.Context, wire.Command) (wire.Answer, error)
+	// Ask returns once the core has decided something about who may join or call.
+	Ask(context.Context, input.AccessOp) (wire.Answer, error)
 	// Generate runs a request until it ends or the context does. If outputs is closed before one
 	// with a Finish, why then gives the reason.
 	Generate(context.Context, input.Generate) (outputs <-chan *wire.Output, why func() error)
@@ -40,6 +42,12 @@ type Node interface {
 
 // A PeerProblem is a node that is heard of but cannot be talked to.
 type PeerProblem = overview.PeerProblem
+
+// A Guard says who may call.
+type Guard = access.Guard
+
+// A Keyring holds the API keys that are valid.
+type Keyring = access.Keyring
 
 // Catalog is what is known of models that no node need have.
 type Catalog = manage.Catalog
@@ -60,7 +68,12 @@ type Config struct {
 	Order        func(context.Context, wire.NodeID, wire.Order) error
 	Catalog      Catalog
 	PeerProblems func() []PeerProblem
+	Mesh         manage.Mesh
 	Metrics      http.Handler
+	// Used counts what each API key uses.
+	Used relay.Used
+	// PublicURL is where other computers find the API, or is empty.
+	PublicURL func() string
 	// ReadPDF returns the text of a document that is attached to a chat.
 	ReadPDF func(context.Context, []byte) (string, error)
 	// OnboardingFile exists once a user has been through the first steps.
@@ -73,32 +86,29 @@ type Config struct {
 	// Disaggregation opens the routes for instance links.
 	Disaggregation bool
 	// Log gets a line for each request. It may be nil.
-	Log *slog.Logger
-
-	// Key, unless it is empty, is what every caller has to show.
-	Key string
-	// Trusted says which addresses may call.
-	Trusted func(netip.Addr) bool
-	// Hosts and Origins are allowed besides the local ones. "*" allows all.
-	Hosts, Origins []string
+	Log   *slog.Logger
+	Guard Guard
 }
 
 // New returns the handler of every route.
 func New(config Config) http.Handler {
-	requests := &relay.Relay{Node: config.Node, Catalog: config.Catalog.BuiltIn, Pictures: picture.Fetcher{Allowed: config.ImageNetworks}}
+	requests := &relay.Relay{Node: config.Node, Catalog: config.Catalog.BuiltIn, Pictures: picture.Fetcher{Allowed: config.ImageNetworks}, Used: config.Used}
 	log, traceStore := cmp.Or(config.Log, slog.New(slog.DiscardHandler)), &traces.Store{Dir: config.TracesDir}
 	if config.Tracing {
 		requests.Node = traces.Recorder{Node: config.Node, Store: traceStore, Log: log}
 	}
 	cluster := manage.API{
 		Node: config.Node, Names: requests, Card: config.Card, Order: config.Order, PeerProblems: config.PeerProblems, OnboardingFile: config.OnboardingFile,
-		Catalog: config.Catalog, Tracing: config.Tracing, Disaggregation: config.Disaggregation, Keyed: config.Key != "",
+		Catalog: config.Catalog, Tracing: config.Tracing, Disaggregation: config.Disaggregation, Keyed: config.Guard.ClusterKey != "",
+		Mesh: config.Mesh, PublicURL: config.PublicURL,
 	}
 	routes := slices.Concat(
-		openai.Routes(requests),
-		anthropic.Routes(requests),
-		ollama.Routes(ollama.Config{Relay: requests, Submit: config.Node.Submit, Pull: config.Pull}),
-		requests.Routes(),
+		route.Needing(wire.RoleUse, slices.Concat(
+			openai.Routes(requests),
+			anthropic.Routes(requests),
+			ollama.Routes(ollama.Config{Relay: requests, Submit: config.Node.Submit, Pull: config.Pull}),
+			requests.Routes(),
+		)),
 		cluster.Routes(),
 		traceStore.Routes(),
 		[]route.Route{{
@@ -111,6 +121,6 @@ func New(config Config) http.Handler {
 	)
 	pages := dashboard.New(config.Lifetime, cluster)
 	pages.ReadPDF = config.ReadPDF
-	router := route.Router(pages.Mount(route.Described(routes)), access.Key(config.Key))
-	return requestlog.Wrap(access.Guard{Trusted: config.Trusted, Hosts: config.Hosts, Origins: config.Origins}.Wrap(router), log)
+	router := route.Router(pages.Mount(route.Described(routes)), access.Require)
+	return requestlog.Wrap(config.Guard.Wrap(router), log)
 }

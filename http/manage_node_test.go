@@ -63,7 +63,7 @@ func TestOneModel(t *testing.T) {
 
 func TestProbesNeedNoKeyAndRevealNothing(t *testing.T) {
 	node := cluster()
-	node.config.Key = "secret"
+	node.config.Guard.ClusterKey = "secret"
 	self := &node.view.Nodes[0]
 	wantJSON(t, node.call(t, "GET", "/readyz", "", 200), "", `{"status": "ok"}`)
 	self.Leaving = true

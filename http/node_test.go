@@ -15,6 +15,7 @@ import (
 	"exo/core/input"
 	"exo/core/wire"
 	"exo/http/metrics"
+	"exo/http/overview"
 )
 
 // fakeNode records what reaches it, and answers as it is told. The real one is tested in chaos.
@@ -26,6 +27,9 @@ type fakeNode struct {
 	config   Config
 	requests []input.Generate
 	commands []wire.Command
+	asked    []input.AccessOp
+	keys     Keyring
+	nearby   []overview.Neighbour
 }
 
 func (n *fakeNode) View() core.View { return n.view }
@@ -33,6 +37,23 @@ func (n *fakeNode) View() core.View { return n.view }
 func (n *fakeNode) Submit(_ context.Context, command wire.Command) (wire.Answer, error) {
 	n.commands = append(n.commands, command)
 	return n.answer, n.err
+}
+
+func (n *fakeNode) Ask(_ context.Context, op input.AccessOp) (wire.Answer, error) {
+	n.asked = append(n.asked, op)
+	return n.answer, n.err
+}
+
+func (n *fakeNode) Nearby() []overview.Neighbour { return n.nearby }
+
+func (n *fakeNode) Invite(ctx context.Context) (string, error) {
+	_, err := n.Ask(ctx, input.Invite{})
+	return "123-456-789", err
+}
+
+func (n *fakeNode) Join(ctx context.Context, _ string, _ []string, merge bool) (overview.Neighbour, error) {
+	_, err := n.Ask(ctx, input.MayJoin{Merge: merge})
+	return overview.Neighbour{Name: "studio"}, err
 }
 
 func (n *fakeNode) Generate(_ context.Context, request input.Generate) (<-chan *wire.Output, func() error) {
@@ -46,13 +67,21 @@ func (n *fakeNode) Generate(_ context.Context, request input.Generate) (<-chan *
 }
 
 func (n *fakeNode) serve(request *http.Request) *httptest.ResponseRecorder {
+	reply := httptest.NewRecorder()
+	n.handler().ServeHTTP(reply, request)
+	return reply
+}
+
+func (n *fakeNode) handler() http.Handler {
 	config := n.config
-	config.Node = n
+	config.Node, config.Mesh = n, n
 	over, end := context.WithCancel(context.Background())
 	end()
 	config.Lifetime = over // A live stream then has one frame.
-	config.Trusted = netip.Addr.IsLoopback
-	config.Metrics = metrics.New("test").Handler(n.View, func() uint64 { return 3 })
+	config.Guard.Keys, config.Guard.Local = &n.keys, netip.Addr.IsLoopback
+	config.PublicURL = func() string { return "http://10.0.0.1:52415" }
+	counts := metrics.New("test")
+	config.Metrics, config.Used = counts.Handler(n.View, func() uint64 { return 3 }), counts.Used
 	config.PeerProblems = func() []PeerProblem { return []PeerProblem{{Node: "old", Addr: "10.0.0.9:1", Reason: "protocol 0"}} }
 	config.Card = func(_ context.Context, id wire.ModelID) (wire.Card, error) {
 		if id != card.Model {
@@ -63,9 +92,7 @@ func (n *fakeNode) serve(request *http.Request) *httptest.ResponseRecorder {
 	if config.Catalog.Loadable == nil {
 		config.Catalog.Loadable = func(wire.Listing) error { return nil }
 	}
-	reply := httptest.NewRecorder()
-	New(config).ServeHTTP(reply, request)
-	return reply
+	return New(config)
 }
 
 func localRequest(method, path, body string) *http.Request {

@@ -14,7 +14,7 @@ import (
 func TestEachRequestIsLoggedUnderTheIDInItsReply(t *testing.T) {
 	var log bytes.Buffer
 	node := answering()
-	node.config.Key = "exo-sesame"
+	node.config.Guard.ClusterKey = "exo-sesame"
 	node.config.Log = slog.New(slog.NewJSONHandler(&log, &slog.HandlerOptions{Level: slog.LevelDebug}))
 	node.outputs[3].Finish = &wire.Finish{Reason: wire.Errored, Error: "cannot read sesame"}
 

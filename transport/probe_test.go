@@ -19,7 +19,7 @@ func TestAProbeMeasuresAPeerAndLeavesItsLinkAlone(t *testing.T) {
 }
 
 func TestAProbeFindsNothingWhereThePeerIsNot(t *testing.T) {
-	a, b, keyed := start(t), start(t), start(t, func(c *Config) { c.Key = []byte("another") })
+	a, b, keyed := start(t), start(t), start(t, holding("another"))
 	for _, probe := range []effect.Probe{
 		{Peer: keyed.id(), Addr: b.Addr().String()}, {Peer: b.id(), Addr: a.Addr().String()}, {Peer: keyed.id(), Addr: keyed.Addr().String()},
 	} {

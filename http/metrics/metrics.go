@@ -37,6 +37,7 @@ type Metrics struct {
 	recoveryTime     prometheus.Histogram
 	notes            map[effect.NoteKind]prometheus.Counter
 	inference        *inference
+	keys             keyUsage
 }
 
 // New returns metrics that are all zero.
@@ -83,6 +84,7 @@ func New(release string) *Metrics {
 			effect.NoteDisk:       counter("exo_event_log_failures_total", "Times that this node's event log became unwritable."),
 			effect.NoteOverslept:  counter("exo_node_pauses_total", "Times that this node was suspended or starved for over two seconds."),
 		},
+		keys:      newKeyUsage(with),
 		inference: &inference{with: with, models: map[string]*model{}},
 	}
 }

@@ -15,8 +15,11 @@ import (
 type Cluster struct {
 	Self wire.NodeID `json:"self"`
 	// Master is empty during an election.
-	Master        wire.NodeID    `json:"master"`
-	Keyed         bool           `json:"keyed"`
+	Master wire.NodeID `json:"master"`
+	Keyed  bool        `json:"keyed"`
+	// Members belong to the cluster, and Nodes are those of them that are in the session.
+	Members       []Member       `json:"members"`
+	Nearby        []Neighbour    `json:"nearby"`
 	Nodes         []Node         `json:"nodes"`
 	Links         []Link         `json:"links"`
 	Instances     []Instance     `json:"instances"`
@@ -40,6 +43,7 @@ type Facts struct {
 	Now      time.Time
 	Keyed    bool
 	Problems []PeerProblem
+	Nearby   []Neighbour
 }
 
 // Of returns the overview of some facts.
@@ -50,6 +54,7 @@ func Of(facts Facts) Cluster {
 		return cmp.Or(cmp.Compare(a.Reading.Profile.Name, b.Reading.Profile.Name), cmp.Compare(a.Node, b.Node))
 	})
 	c := Cluster{Self: view.Self, Master: view.Nodes[0].Master, Keyed: facts.Keyed}
+	c.Members, c.Nearby = Members(view), append([]Neighbour{}, facts.Nearby...)
 	c.Nodes, c.Links, c.Copies = nodes(view, members), links(members), copies(members)
 	c.Instances, c.InstanceLinks = c.instances(view), instanceLinks(view.State)
 	c.Incidents = c.incidents(view, facts.Now)
@@ -57,7 +62,7 @@ func Of(facts Facts) Cluster {
 	return c
 }
 
-// Name returns what a node is called, or the start of its id if it is not a member.
+// Name returns what a node is called, or the start of its id if it is not in the session.
 func (c Cluster) Name(id wire.NodeID) string {
 	if i := slices.IndexFunc(c.Nodes, func(n Node) bool { return n.ID == id }); i >= 0 {
 		return c.Nodes[i].Name

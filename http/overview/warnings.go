@@ -39,13 +39,7 @@ const lowDisk = 2 << 30
 func (c Cluster) warnings(facts Facts, members []core.NodeView) []Warning {
 	all := slices.Concat(
 		c.aboutInstances(facts.View), c.aboutInstanceLinks(facts.View),
-		c.aboutFiles(), c.aboutDamage(members), c.aboutEventLogs(members), c.aboutPeers(facts), c.aboutLinks(), c.aboutNodes(), c.aboutMacs(facts.View, members))
-	if !c.Keyed {
-		all = append(all, Warning{
-			Code: "no_key", Severity: Notice, Message: "This cluster has no key, so anyone who can reach it on the local network can use it and join it.",
-			Fix: `Create a key, give it to the other nodes with "exo key set", and restart them all.`, Command: "exo key create",
-		})
-	}
+		c.aboutFiles(), c.aboutDamage(members), c.aboutEventLogs(members), c.aboutPeers(facts), c.aboutLinks(), c.aboutNodes(), c.aboutMacs(facts.View, members), c.aboutAccess(facts.View))
 	slices.SortStableFunc(all, func(a, b Warning) int {
 		return slices.Index(severities, a.Severity) - slices.Index(severities, b.Severity)
 	})
@@ -146,7 +140,7 @@ func (c Cluster) aboutPeers(facts Facts) (all []Warning) {
 		reason := problem.Reason
 		// Any other reason ends in its own remedy.
 		if cause, remedy, found := strings.Cut(reason, ": "); !strings.HasPrefix(reason, "it cannot be reached") {
-			w.Code, w.Fix = "peer_incompatible", "Connect the nodes through a private network, or give them one cluster key."
+			w.Code, w.Fix = "peer_incompatible", "The log of either node says more."
 			if found && remedy != "" {
 				reason, w.Fix = cause, strings.ToUpper(remedy[:1])+remedy[1:]+"."
 			}

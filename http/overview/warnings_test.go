@@ -43,7 +43,10 @@ func TestEachTroubleGetsOneWarningThatNamesItsFix(t *testing.T) {
 		code, says string
 		cause      func(f *Facts, a, b reading)
 	}{
-		{"no_key", "exo key create", func(f *Facts, _, _ reading) { f.Keyed = false }},
+		{"no_key", "--open is set on studio", func(f *Facts, _, _ reading) {
+			f.View.Admitted = []core.Admission{{NodeRecord: wire.NodeRecord{Name: "studio", Open: true}}}
+		}},
+		{"nearby", "exo invite", func(f *Facts, _, _ reading) { f.Nearby = []Neighbour{{Name: "laptop"}} }},
 		{"no_room", "exo unload i", func(f *Facts, _, _ reading) {
 			f.View.State.Instances[0] = wire.Instance{ID: "i", Waiting: wire.NoRoom + "1 GiB short"}
 		}},

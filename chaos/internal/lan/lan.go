@@ -45,11 +45,12 @@ func (l *LAN) AddHost() (*Host, error) {
 	}
 	l.hosts = append(l.hosts, host)
 	n := len(l.hosts)
+	host.IP = fmt.Sprint("10.78.0.", n)
 	cable := fmt.Sprintf("link add port%d up master switch type veth peer name eth0 netns /proc/%d/fd/%d", n, os.Getpid(), host.namespace.Fd())
 	if err := l.bridge.ip(cable); err != nil {
 		return nil, err
 	}
-	return host, host.ip("link set lo up", fmt.Sprintf("address add 10.78.0.%d/24 dev eth0", n), "link set eth0 up")
+	return host, host.ip("link set lo up", "address add "+host.IP+"/24 dev eth0", "link set eth0 up")
 }
 
 // Cable joins the first two hosts directly, at 10.79.0.1 and 10.79.0.2, and slows the switch to
@@ -103,7 +104,10 @@ func (l *LAN) nft(script string) error {
 }
 
 // A Host is one computer's network stack.
-type Host struct{ namespace *os.File }
+type Host struct {
+	IP        string
+	namespace *os.File
+}
 
 // Dial connects as a program on the host would. The address must be numeric.
 func (h *Host) Dial(ctx context.Context, network, address string) (conn net.Conn, err error) {

@@ -88,11 +88,11 @@ func (c *Cluster) Await(what string, done func() bool) {
 	}
 }
 
-// Settle waits until the running nodes all belong to one master, and returns it.
-func (c *Cluster) Settle() (master *Node) {
+// Settle waits until the running nodes, outsiders aside, all belong to one master, and returns it.
+func (c *Cluster) Settle(outsiders ...*Node) (master *Node) {
 	c.t.Helper()
 	c.Await("the nodes to agree on a master", func() bool {
-		running := c.running()
+		running := slices.DeleteFunc(c.running(), func(n *Node) bool { return slices.Contains(outsiders, n) })
 		master = c.node(running[0].State().Master)
 		return master != nil && master.up && !slices.ContainsFunc(running, func(n *Node) bool {
 			return n.State().Master != master.ID || n.Metric("exo_cluster_members") != float64(len(running))

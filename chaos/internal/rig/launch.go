@@ -6,15 +6,18 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"exo/chaos/internal/lan"
 )
 
 // launch is how a node differs from the usual one, which is offline and reads the cached models.
 type launch struct {
-	binary      string
-	wrapper     []string
-	args, env   []string
-	downloading bool
-	apiKey      string
+	binary               string
+	wrapper              []string
+	args, env            []string
+	downloading, noFlags bool
+	apiKey               string
+	host                 *lan.Host
 }
 
 // An Option changes how a node is started.
@@ -44,6 +47,16 @@ func OnCores(cores ...int) Option {
 	return func(l *launch) { l.wrapper = []string{"taskset", "--cpu-list", strings.Join(list, ",")} }
 }
 
+// NoFlags starts a node on a LAN as a new user would. The others there are open.
+func NoFlags() Option {
+	return func(l *launch) { l.noFlags = true }
+}
+
+// Beside puts a node of a LAN on another's computer.
+func Beside(other *Node) Option {
+	return func(l *launch) { l.host = other.host }
+}
+
 // Downloading hides the cached models from a node, and lets it use the hub.
 func Downloading() Option {
 	return func(l *launch) { l.downloading = true }
@@ -57,6 +70,10 @@ func (n *Node) command() *exec.Cmd {
 		for _, peer := range c.running() {
 			args = append(args, "--peer", peer.mesh)
 		}
+	} else if n.launch.noFlags {
+		args = nil
+	} else if n.launch.apiKey == "" {
+		args = append(args, "--open")
 	}
 	env := append(slices.DeleteFunc(os.Environ(), configuresExo), "EXO_HOME="+n.Home, "EXO_ENGINE_DIR="+engineDir(n.t), "HF_HUB_CACHE="+n.Home)
 	if !n.launch.downloading {
@@ -81,3 +98,32 @@ func (n *Node) Command(args ...string) *exec.Cmd {
 	cmd.Dir, cmd.Env = node.Dir, node.Env
 	return cmd
 }
+
+// Exo runs such a command on the node's computer, and returns its standard output and error.
+func (n *Node) Exo(args ...string) (stdout, stderr string, err error) {
+	var out, notes strings.Builder
+	cmd := n.Command(args...)
+	cmd.Stdout, cmd.Stderr = &out, &notes
+	err = n.onHost(cmd.Run)
+	return strings.TrimSpace(out.String()), notes.String(), err
+}
+
+// MustExo is [Node.Exo] for a command that has to succeed.
+func (n *Node) MustExo(args ...string) (stdout string) {
+	n.t.Helper()
+	stdout, stderr, err := n.Exo(args...)
+	if err != nil {
+		n.t.Fatalf("exo %s on node %s: %v\n%s%s", strings.Join(args, " "), n.Name, err, stdout, stderr)
+	}
+	return stdout
+}
+
+func (n *Node) onHost(do func() error) error {
+	if n.host == nil {
+		return do()
+	}
+	return n.host.Do(do)
+}
+
+// Upgrade has the node's next start run this source tree's exo.
+func (n *Node) Upgrade() { n.launch.binary = builtBinary(n.t) }

@@ -39,9 +39,11 @@ func (c *Cluster) Add(name string, options ...Option) *Node {
 	}
 	transport := new(http.Transport)
 	if c.LAN != nil {
-		var err error
-		n.host, err = c.LAN.AddHost()
-		Check(c.t, err)
+		if n.host = n.launch.host; n.host == nil {
+			var err error
+			n.host, err = c.LAN.AddHost()
+			Check(c.t, err)
+		}
 		transport.DialContext = n.host.Dial
 	}
 	n.API.Key = n.launch.apiKey
@@ -51,15 +53,15 @@ func (c *Cluster) Add(name string, options ...Option) *Node {
 	return n
 }
 
-// Start runs the node, and returns once its API answers.
-func (n *Node) Start() {
+// Start runs the node, and returns once its API answers. More arguments hold for this start alone.
+func (n *Node) Start(more ...string) {
 	n.t.Helper()
-	n.spawn()
+	n.spawn(more...)
 	n.up = true
 	n.Attach(n.AwaitLog(`is running .*\n`)[0])
 }
 
-var greeting = regexp.MustCompile(`is running.*mesh=(\S+) api=http://\S+:(\d+)`)
+var greeting = regexp.MustCompile(`is running.*mesh=(\S+) api=(https?)://\S+:(\d+)`)
 
 // Attach connects to the node whose log is given.
 func (n *Node) Attach(log string) {
@@ -68,7 +70,7 @@ func (n *Node) Attach(log string) {
 	if addresses == nil {
 		n.t.Fatalf("node %s does not say where it listens: %s", n.Name, log)
 	}
-	n.mesh, n.API.URL = addresses[1], "http://127.0.0.1:"+addresses[2]
+	n.mesh, n.API.URL = addresses[1], addresses[2]+"://127.0.0.1:"+addresses[3]
 	var err error
 	n.ID, err = n.API.NodeID()
 	Check(n.t, err)
@@ -121,19 +123,15 @@ func (n *Node) AwaitLog(pattern string) (match []string) {
 	return match
 }
 
-func (n *Node) spawn() {
+func (n *Node) spawn(more ...string) {
 	n.t.Helper()
 	cmd := n.command()
+	cmd.Args = append(cmd.Args, more...)
 	var process *proc.Process
-	start := func() (err error) {
+	Check(n.t, n.onHost(func() (err error) {
 		process, err = proc.Start(cmd)
 		return err
-	}
-	if n.host != nil {
-		Check(n.t, n.host.Do(start))
-	} else {
-		Check(n.t, start())
-	}
+	}))
 	n.process = process
 	n.t.Cleanup(func() {
 		process.Signal(syscall.SIGKILL)
@@ -156,3 +154,11 @@ func tail(log string) string {
 	lines := strings.SplitAfter(log, "\n")
 	return strings.Join(lines[max(len(lines)-mostLines, 0):], "")
 }
+
+// ClientOf returns a client that calls another node of a LAN from this node's computer, with no key.
+func (n *Node) ClientOf(other *Node) api.Client {
+	return api.Client{URL: strings.Replace(other.API.URL, "127.0.0.1", other.IP(), 1), HTTP: n.API.HTTP}
+}
+
+// IP returns the node's address on its LAN.
+func (n *Node) IP() string { return n.host.IP }

@@ -20,7 +20,7 @@ import (
 )
 
 // release is exo's version. Packages take theirs from "exo version".
-const release = "0.2.0"
+const release = "0.3.0"
 
 // The exit statuses, other than 0.
 const (
@@ -76,7 +76,9 @@ func rootCommand() *cobra.Command {
 	root := nodeCommand("exo", noCommand)
 	root.Short = "Turn your computers into one cluster that serves language and image models"
 	root.Long = root.Short + ".\n\nWith no command, exo does what \"exo run\" does, and takes its flags."
-	root.Example = `  exo run                                                  on each computer
+	root.Example = `  exo run                                                  on one computer
+  exo invite                                               there too
+  exo join CODE                                            on another
   exo load HuggingFaceTB/SmolLM2-135M-Instruct --nodes 2   then, on any of them
   exo chat`
 	root.SilenceErrors, root.SilenceUsage = true, true
@@ -88,8 +90,8 @@ func rootCommand() *cobra.Command {
 	run := nodeCommand("run [MODEL...]", modelsOrFolders)
 	run.Short = "Start a node, and serve the given Hugging Face models or folders"
 	run.Example = `  exo run HuggingFaceTB/SmolLM2-135M-Instruct   serve a model, downloading it first
-  exo run                                       lend this computer to the cluster on its network
-  exo run --peer 192.168.1.20:52414             join a cluster where multicast does not reach`
+  exo run                                       lend this computer to its cluster
+  exo run --peer 192.168.1.20:52414             find a member where multicast does not reach`
 	run.SuggestFor = []string{"serve", "start", "up"}
 
 	group := func(title string, commands ...*cobra.Command) {
@@ -99,7 +101,8 @@ func rootCommand() *cobra.Command {
 			root.AddCommand(command)
 		}
 	}
-	group("Run a cluster", run, statusCommand(), doctorCommand(), serviceCommand(), keyCommand())
+	group("Run a cluster", run, statusCommand(), doctorCommand(), serviceCommand())
+	group("Let computers and programs in", inviteCommand(), joinCommand(), membersCommand(), apiKeyCommand(), keyCommand())
 	group("Use models", chatCommand(), modelsCommand(), pullCommand(), loadCommand(), unloadCommand(), removeCommand())
 	group("Compare placements", planCommand(), benchCommand())
 	root.AddCommand(&cobra.Command{

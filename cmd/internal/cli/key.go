@@ -15,12 +15,13 @@ import (
 	"exo/cmd/internal/trust"
 )
 
-var errNoKey = errors.New(`this node has no cluster key, and so is open to its local network; "exo key create" makes one`)
+var errNoKey = errors.New(`this node has no cluster key; "exo key create" makes one, and "exo api-key create NAME" a key for one caller`)
 
 func keyCommand() *cobra.Command {
 	key := &cobra.Command{
-		Use: "key", Short: "Show or change the key that closes the cluster to others", Args: noCommand, RunE: withSettings(describeKey),
-		Long: "With a cluster key, nodes need it to join, and every caller needs the API key that is derived from it.\n\n" +
+		Use: "key", Short: "Show or change the cluster key, which admits nodes with no invitation", Args: noCommand, RunE: withSettings(describeKey),
+		Long: "Any node that has the cluster key joins, which suits fleets and containers. Every caller then needs an API key,\n" +
+			"on this computer too: a named one, or the one that is derived from the cluster key.\n\n" +
 			"With no command, this shows both.",
 		Example: `  exo key create                            on the first node
   exo key show | ssh studio exo key set     for each of the others
@@ -32,7 +33,7 @@ func keyCommand() *cobra.Command {
 	show.Flags().Bool("api", false, "print the API key instead")
 	key.AddCommand(create, show,
 		&cobra.Command{Use: "set [KEY]", Short: "Use a cluster's key, read from standard input if none is given", Args: cobra.MaximumNArgs(1), RunE: withSettings(setKey)},
-		&cobra.Command{Use: "remove", Short: "Open this node to its local network again", Args: cobra.NoArgs, RunE: withSettings(removeKey)})
+		&cobra.Command{Use: "remove", Short: "Delete the cluster key from this node", Args: cobra.NoArgs, RunE: withSettings(removeKey)})
 	return key
 }
 
@@ -100,7 +101,7 @@ func removeKey(command *cobra.Command, s settings.Settings, _ []string) error {
 	if err := os.Remove(s.ClusterKey); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	reportChange(command, "This node has no key on disk. Without one, it is open to its local network.")
+	reportChange(command, "This node has no key on disk. Without one, its cluster is the nodes that were invited.")
 	return nil
 }
 

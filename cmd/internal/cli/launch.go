@@ -144,7 +144,7 @@ func (l launcher) invite(card wire.Card) {
 		authorization = ` -H "Authorization: Bearer $(exo key show --api)"`
 	}
 	route, body := exampleFor(card)
-	url := apiURL(l.node.APIAddr)
+	url := l.node.LocalURL()
 	l.out.Printf("\n%s is ready. Ask it something in the dashboard, at %s, or with:\n\n", card.Model, url)
 	if !card.Draws() {
 		l.out.Printf("  exo chat %s\n\n", card.Model)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/netip"
 	"os"
 	"os/signal"
 	"syscall"
@@ -21,7 +20,8 @@ import (
 )
 
 // runNode runs a node until a signal comes, or one of the wanted models turns out not to be had.
-func runNode(s settings.Settings, wanted []string, draft wire.ModelID) (err error) {
+// It calls started, unless that is nil, before it serves them.
+func runNode(s settings.Settings, wanted []string, draft wire.ModelID, started func(context.Context, *host.Host) error) (err error) {
 	key, err := trust.LoadKey(s.ClusterKey)
 	if err != nil {
 		return err
@@ -55,7 +55,7 @@ func runNode(s settings.Settings, wanted []string, draft wire.ModelID) (err erro
 	}
 	defer node.Stop()
 	if node.APIAddr.IsValid() {
-		withdraw, err := publishAddress(s.AddressFile, apiURL(node.APIAddr))
+		withdraw, err := publishAddress(s.AddressFile, node.LocalURL())
 		if err != nil {
 			return err
 		}
@@ -63,6 +63,11 @@ func runNode(s settings.Settings, wanted []string, draft wire.ModelID) (err erro
 	}
 	greet(out, node, s, key != nil)
 
+	if started != nil {
+		if err := started(ctx, node); err != nil {
+			return err
+		}
+	}
 	launcher := launcher{node: node, out: out, worker: !s.NoWorker, quiet: s.Verbosity < 0, keyed: key != nil}
 	if err := launcher.launchAll(ctx, wanted, draft); err != nil && ctx.Err() == nil {
 		return err
@@ -98,7 +103,7 @@ func greet(out *console.Console, node *host.Host, s settings.Settings, keyed boo
 		ports += fmt.Sprintf(", TCP %d-%d", s.RunnerPorts.First, s.RunnerPorts.Last)
 	}
 	if node.APIAddr.IsValid() {
-		details = append(details, "api", apiURL(node.APIAddr))
+		details = append(details, "api", node.LocalURL())
 	}
 	out.Log.Info("exo "+release+" is running", details...)
 	if !s.Bind.IsLoopback() {
@@ -106,25 +111,18 @@ func greet(out *console.Console, node *host.Host, s settings.Settings, keyed boo
 	}
 	switch {
 	case keyed:
-		out.Log.Info(`this cluster has a key: nodes need it to join, and callers need the API key that "exo key" shows`)
-	case s.Bind.IsLoopback():
-		out.Log.Info(`this cluster has no key: any program on this computer can join it and use its API; "exo key create" closes it`)
-	default:
-		out.Log.Info(`this cluster has no key: anyone on the local network can join it and use its API; "exo key create" closes it`)
+		out.Log.Info(`this cluster has a key: nodes need it or a code to join, and every caller needs an API key, such as the one that "exo key" shows`)
+	case s.Open:
+		out.Log.Info("this node is open: anyone on the local network can use its API, and join with --open")
+	case !s.Bind.IsLoopback():
+		out.Log.Info(`other computers need a code from "exo invite" to join, and a key from "exo api-key create" to call`)
 	}
 	if node.APIAddr.IsValid() {
-		out.Log.Info("the dashboard is at " + apiURL(node.APIAddr))
+		out.Log.Info("the dashboard is at " + node.LocalURL())
 	}
 	for _, warning := range s.Warnings {
 		out.Log.Warn(warning)
 	}
-}
-
-func apiURL(addr netip.AddrPort) string {
-	if addr.Addr().IsUnspecified() {
-		return fmt.Sprintf("http://localhost:%d", addr.Port())
-	}
-	return "http://" + netip.AddrPortFrom(addr.Addr().Unmap(), addr.Port()).String()
 }
 
 var errDraft = errors.New("--draft needs exactly one model to draft for")
@@ -136,29 +134,34 @@ func nodeCommand(use string, args cobra.PositionalArgs) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		wanted, draft := s.Models, s.Draft
-		if err := modelsOrFolders(nil, wanted); err != nil { // The arguments have passed already.
-			return fmt.Errorf("%s: models: %w", s.ConfigFile, err)
-		}
-		if draft != "" && len(wanted) != 1 {
-			return errDraft
-		}
-		if draft != "" {
-			if err := modelsOrFolders(nil, []string{draft}); err != nil {
-				return err
-			}
-		}
-		if err := linkFolders(s, wanted, &draft); err != nil {
-			return failure{err}
-		}
-		if err := runNode(s, wanted, wire.ModelID(draft)); err != nil {
-			return failure{err}
-		}
-		return nil
+		return serve(s, nil)
 	}}
 	command.Flags().SetNormalizeFunc(settings.Normalize)
 	flags.Define(command.Flags())
 	return command
+}
+
+// serve checks the models in the settings, and runs a node that serves them.
+func serve(s settings.Settings, started func(context.Context, *host.Host) error) error {
+	wanted, draft := s.Models, s.Draft
+	if err := modelsOrFolders(nil, wanted); err != nil { // The arguments have passed already.
+		return fmt.Errorf("%s: models: %w", s.ConfigFile, err)
+	}
+	if draft != "" && len(wanted) != 1 {
+		return errDraft
+	}
+	if draft != "" {
+		if err := modelsOrFolders(nil, []string{draft}); err != nil {
+			return err
+		}
+	}
+	if err := linkFolders(s, wanted, &draft); err != nil {
+		return failure{err}
+	}
+	if err := runNode(s, wanted, wire.ModelID(draft), started); err != nil {
+		return failure{err}
+	}
+	return nil
 }
 
 // linkFolders replaces each path with the id under which its folder is then known.

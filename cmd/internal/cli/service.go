@@ -83,6 +83,8 @@ func nodeArguments(flags *pflag.FlagSet, wanted []string) []string {
 			values = list.GetSlice()
 		} else if flag.Name == "draft" {
 			values[0] = anchor(values[0])
+		} else if absolute, err := filepath.Abs(values[0]); err == nil && values[0] != "" && slices.Contains(settings.FileFlags, flag.Name) {
+			values[0] = absolute
 		}
 		for _, value := range values {
 			if flag.Hidden { // The others are this command's own.

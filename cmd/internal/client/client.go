@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -57,7 +58,11 @@ type Client struct {
 func New(address, apiKey string, local bool) *Client {
 	return &Client{URL: address, Local: local, key: apiKey, http: &http.Client{
 		// A proxy, or the target of a redirect, would be shown the key.
-		Transport:     &http.Transport{DialContext: (&net.Dialer{Timeout: 5 * time.Second}).DialContext},
+		Transport: &http.Transport{
+			DialContext: (&net.Dialer{Timeout: 5 * time.Second}).DialContext,
+			// A local node's lock proves that the port is its own, and its certificate is for another name.
+			TLSClientConfig: &tls.Config{InsecureSkipVerify: local},
+		},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
 }
@@ -113,10 +118,12 @@ func (c *Client) open(ctx context.Context, method, path string, body any) (io.Re
 
 func (c *Client) reason(reply *http.Response) string {
 	switch {
+	case reply.StatusCode == http.StatusUnauthorized && strings.HasPrefix(c.key, "exo-key-"):
+		return "the key in EXO_API_KEY has been revoked, or is another cluster's"
 	case reply.StatusCode == http.StatusUnauthorized && c.Local:
 		return "the running node was started with another cluster key: restart it, or set EXO_CLUSTER_KEY to that one"
 	case reply.StatusCode == http.StatusUnauthorized:
-		return "the node at " + c.URL + ` needs its API key: set EXO_API_KEY to what "exo key show --api" prints there`
+		return "the node at " + c.URL + ` needs an API key: set EXO_API_KEY to what "exo api-key create NAME" prints there`
 	}
 	var envelope struct {
 		Error  problem

@@ -104,6 +104,29 @@ func Node(cluster overview.Cluster, name string) (wire.NodeID, error) {
 	return id, err
 }
 
+// Member finds a member, running or not, by its name or the start of its id. A name that two share is refused.
+func Member(cluster overview.Cluster, name string) (overview.Member, error) {
+	var found []overview.Member
+	var matching, all []string
+	for _, m := range cluster.Members {
+		label := fmt.Sprintf("%s (%s)", m.Name, m.ID.Short())
+		all = append(all, label)
+		if strings.EqualFold(m.Name, name) || (len(name) >= shortestID && strings.HasPrefix(string(m.ID), strings.ToLower(name))) {
+			found, matching = append(found, m), append(matching, label)
+		}
+	}
+	switch len(found) {
+	case 0:
+		return overview.Member{}, fmt.Errorf("the cluster has no member %q, only %s", name, list(all))
+	case 1:
+		return found[0], nil
+	}
+	return overview.Member{}, fmt.Errorf("%q could be %s: give the id", name, list(matching))
+}
+
+// shortestID keeps a mistyped name such as "b" from removing whichever node's id begins with it.
+const shortestID = 4
+
 // Instances finds all those of a model, or the one whose id starts with the name.
 func Instances(cluster overview.Cluster, name string) ([]overview.Instance, error) {
 	var ids []wire.InstanceID

@@ -13,7 +13,7 @@ import (
 // topics are the checks that the cluster's warnings fall under, by their codes.
 var topics = map[string]string{
 	"peer_unreachable": "peers", "peer_incompatible": "peers", "split_cluster": "peers", "missing_link": "peers", "split_over_wifi": "peers",
-	"mixed_releases": "versions", "mixed_macos": "versions", "low_disk": "disk", "no_key": "key",
+	"mixed_releases": "versions", "mixed_macos": "versions", "low_disk": "disk", "no_key": "key", "nearby": "peers",
 	"bridge_loop": "thunderbolt", "rdma_off": "thunderbolt", "rdma_wrong_port": "thunderbolt", "rdma_port_down": "thunderbolt",
 }
 

@@ -124,7 +124,7 @@ func (d Doctor) activeFirewall(ctx context.Context) (name, opening string) {
 		return "firewalld", fmt.Sprintf("sudo firewall-cmd --permanent --add-port=%d/udp --add-port=%d/udp --add-port=%d-%d/tcp && sudo firewall-cmd --reload",
 			s.DiscoveryPort, s.MeshPort, s.RunnerPorts.First, s.RunnerPorts.Last)
 	case d.tool(ctx, "grep", "-x", "ENABLED=yes", "/etc/ufw/ufw.conf") != "":
-		// The runners' ports have no encryption and no key, so they are not opened to everyone.
+		// The runners' ports have no encryption, so they are not opened to everyone.
 		return "ufw", fmt.Sprintf("sudo ufw allow proto udp from YOUR_SUBNET to any port %d,%d && sudo ufw allow proto tcp from YOUR_SUBNET to any port %d:%d",
 			s.DiscoveryPort, s.MeshPort, s.RunnerPorts.First, s.RunnerPorts.Last)
 	}

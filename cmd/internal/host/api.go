@@ -2,13 +2,17 @@ package host
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"log/slog"
 	"net"
 	nethttp "net/http"
+	"net/netip"
 	"strconv"
 	"time"
 
+	"exo/cmd/internal/trust"
+	"exo/core/wire"
 	"exo/http"
 	"exo/native/pdftext"
 )
@@ -19,6 +23,12 @@ const httpDrain = 2 * time.Second
 func (h *Host) listen() (net.Listener, error) {
 	if h.settings.NoAPI {
 		return nil, nil
+	}
+	if h.settings.TLSCert != "" {
+		var err error
+		if h.certificate, err = trust.LoadCertificate(h.settings.TLSCert, h.settings.TLSKey, h.log); err != nil {
+			return nil, err
+		}
 	}
 	address := ""
 	if h.settings.Bind.IsValid() {
@@ -33,7 +43,8 @@ func (h *Host) listen() (net.Listener, error) {
 	return listener, nil
 }
 
-func (h *Host) serve(listener net.Listener, gate gate, requestLog *slog.Logger) {
+func (h *Host) serve(listener net.Listener, gate http.Guard, requestLog *slog.Logger) {
+	h.call(func() {}) // The core's first step fills the keyring.
 	h.metrics.CountPeerProblems(func() int { return len(h.mesh.Problems()) })
 	lifetime, end := context.WithCancel(context.Background())
 	h.server = &nethttp.Server{
@@ -42,11 +53,14 @@ func (h *Host) serve(listener net.Listener, gate gate, requestLog *slog.Logger) 
 			Pull: h.pull, Order: h.order, Catalog: h.catalog(), OnboardingFile: h.settings.Onboarding,
 			TracesDir: h.settings.Traces, Tracing: h.settings.Trace, Log: requestLog, ReadPDF: pdftext.Read,
 			Disaggregation: h.settings.Disaggregation, ImageNetworks: h.settings.ImageNetworks,
-			Key: gate.key.API(), Trusted: gate.trusted, Hosts: gate.hosts, Origins: gate.origins,
+			Guard: gate, Mesh: h, PublicURL: h.PublicURL, Used: h.metrics.Used,
 		}),
 		ReadHeaderTimeout: 30 * time.Second,
 		IdleTimeout:       2 * time.Minute,
 		ErrorLog:          slog.NewLogLogger(h.log.Handler(), slog.LevelWarn),
+	}
+	if h.certificate != nil {
+		listener = tls.NewListener(listener, &tls.Config{GetCertificate: h.certificate.Get, NextProtos: []string{"h2", "http/1.1"}})
 	}
 	h.tasks.Go(func() {
 		if err := h.server.Serve(listener); !errors.Is(err, nethttp.ErrServerClosed) {
@@ -61,6 +75,44 @@ func (h *Host) serve(listener net.Listener, gate gate, requestLog *slog.Logger) 
 			_ = h.server.Close()
 		}
 	})
+}
+
+// LocalURL is where this computer finds the API.
+func (h *Host) LocalURL() string {
+	if addr := h.APIAddr.Addr(); !addr.IsUnspecified() {
+		return h.urlAt(addr.Unmap().String())
+	}
+	return h.urlAt("localhost")
+}
+
+// PublicURL is where other computers most likely find the API. It is empty if they cannot.
+func (h *Host) PublicURL() string {
+	switch addr := h.APIAddr.Addr(); {
+	case addr.IsLoopback():
+		return ""
+	case h.certificate != nil && h.certificate.Name() != "":
+		return h.urlAt(h.certificate.Name())
+	case !addr.IsUnspecified():
+		return h.LocalURL()
+	}
+	// A phone is on Wi-Fi, which leads to this computer's Wi-Fi or Ethernet, and not to its tunnels.
+	interfaces := h.View().Nodes[0].Reading.Profile.Interfaces
+	for _, kind := range []wire.InterfaceKind{wire.WiFi, wire.Ethernet, ""} {
+		for _, i := range interfaces {
+			if ip, err := netip.ParseAddr(i.IP); err == nil && ip.Is4() && ip.IsGlobalUnicast() && (i.Kind == kind || kind == "") {
+				return h.urlAt(i.IP)
+			}
+		}
+	}
+	return ""
+}
+
+func (h *Host) urlAt(host string) string {
+	scheme := "http://"
+	if h.certificate != nil {
+		scheme = "https://"
+	}
+	return scheme + net.JoinHostPort(host, strconv.Itoa(int(h.APIAddr.Port())))
 }
 
 func (h *Host) peerProblems() (problems []http.PeerProblem) {

@@ -16,6 +16,13 @@ func (h *Host) perform(e effect.Effect) {
 		h.mesh.Send(e)
 	case effect.Dial:
 		h.mesh.Dial(e)
+	case effect.Disconnect:
+		h.mesh.Disconnect(e)
+	case effect.SetKeys:
+		h.keys.Set(e.Keys)
+		for _, key := range e.Keys {
+			h.metrics.Used(key.Name, 0, 0, 0)
+		}
 	case effect.Store:
 		h.tasks.Go(func() { h.emit(input.Stored{Err: text(h.eventLog.Write(e))}) })
 	case effect.Fetch:

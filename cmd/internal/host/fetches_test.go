@@ -19,6 +19,10 @@ import (
 	"exo/transport"
 )
 
+type admitAll struct{ transport.Gate }
+
+func (admitAll) Verdict(wire.NodeID, wire.Credentials) wire.Verdict { return wire.Admitted }
+
 // BenchmarkVerifiedCopy moves a file between two stores over QUIC on loopback. The targets are 200 MB/s,
 // and 64 MB of heap for both ends, whatever the size of the file.
 func BenchmarkVerifiedCopy(b *testing.B) {
@@ -34,6 +38,7 @@ func BenchmarkVerifiedCopy(b *testing.B) {
 		check(err)
 		h.mesh, err = transport.Listen(transport.Config{
 			Identity: identity, Bind: netip.MustParseAddr("127.0.0.1"), Emit: func(input.Input) {}, Files: h.models.Serve,
+			Gate: admitAll{}, Local: netip.Addr.IsLoopback,
 		})
 		check(err)
 		b.Cleanup(h.mesh.Close)

@@ -1,25 +1,25 @@
 package host
 
 import (
-	"net/netip"
+	"errors"
+	"os"
 
 	"exo/cmd/internal/settings"
 	"exo/cmd/internal/trust"
+	"exo/http"
 )
 
-// A gate says who may reach the mesh and the API.
-type gate struct {
-	key            *trust.Key
-	trusted        func(netip.Addr) bool
-	hosts, origins []string
-}
-
-// newGate goes by where a caller is only if there is no key. A key is better proof than an address,
-// and a web page that a browser was lured to does not have it.
-func newGate(s settings.Settings, key *trust.Key) gate {
-	if key != nil {
-		return gate{key: key, trusted: netip.Addr.IsValid, hosts: []string{"*"}, origins: []string{"*"}}
-	}
+// newGate says who may call the API. The mesh goes by the same addresses. The key may be nil.
+func newGate(s settings.Settings, key *trust.Key) (http.Guard, error) {
 	networks := &trust.Networks{Extra: s.AllowNetworks}
-	return gate{trusted: networks.Contains, hosts: s.AllowHosts, origins: s.AllowOrigins}
+	hostname, _ := os.Hostname() // Without it, fewer names are answered to.
+	gate := http.Guard{
+		Keys: &http.Keyring{}, ClusterKey: key.API(), Local: networks.Own, Hostname: hostname, Hosts: s.AllowHosts, Origins: s.AllowOrigins,
+	}
+	if s.Open && key != nil {
+		return gate, errors.New(`--open and a cluster key exclude each other: drop the flag, or run "exo key remove"`)
+	} else if s.Open {
+		gate.Open = networks.Contains
+	}
+	return gate, nil
 }

@@ -2,19 +2,23 @@ package host
 
 import (
 	"net/netip"
-	"slices"
 	"testing"
 
 	"exo/cmd/internal/settings"
 	"exo/cmd/internal/trust"
 )
 
-func TestOnlyAKeyLiftsTheLimitsOnWhereCallersAre(t *testing.T) {
-	public := netip.MustParseAddr("198.51.100.1")
-	for _, key := range []*trust.Key{nil, trust.NewKey()} {
-		g, keyed := newGate(settings.Settings{}, key), key != nil
-		if g.trusted(public) != keyed || slices.Contains(g.hosts, "*") != keyed || slices.Contains(g.origins, "*") != keyed || (g.key.API() != "") != keyed {
-			t.Errorf("with key %v, the gate is %+v", key, g)
-		}
+func TestOnlyOpenTrustsTheNetwork(t *testing.T) {
+	neighbour, far := netip.MustParseAddr("192.168.77.77"), netip.MustParseAddr("203.0.113.9")
+	closed, err := newGate(settings.Settings{AllowNetworks: []netip.Prefix{netip.PrefixFrom(far, 32)}}, nil)
+	if err != nil || closed.Open != nil || closed.Local(neighbour) || closed.Local(far) || !closed.Local(netip.IPv6Loopback()) {
+		t.Errorf("with no settings: %+v, %v", closed, err)
+	}
+	open, err := newGate(settings.Settings{Open: true}, nil)
+	if err != nil || !open.Open(neighbour) || open.Open(far) {
+		t.Errorf("with --open: %+v, %v", open, err)
+	}
+	if _, err := newGate(settings.Settings{Open: true}, trust.NewKey()); err == nil {
+		t.Error("--open undoes a cluster key")
 	}
 }

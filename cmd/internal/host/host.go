@@ -21,6 +21,7 @@ import (
 	"exo/core/effect"
 	"exo/core/input"
 	"exo/core/wire"
+	"exo/http"
 	"exo/http/metrics"
 	"exo/native/engine"
 	"exo/native/hardware"
@@ -36,18 +37,20 @@ type Host struct {
 	// APIAddr is not valid if the node serves no API.
 	APIAddr, MeshAddr netip.AddrPort
 
-	settings settings.Settings
-	release  string
-	log      *slog.Logger
+	settings      settings.Settings
+	name, release string
+	log           *slog.Logger
 
-	eventLog  *eventlog.Log
-	mesh      *transport.Mesh
-	models    *models.Store
-	engine    *engine.Engine
-	runners   *runner.Supervisor
-	server    *nethttp.Server
-	machine   machine
-	stayAwake func(bool)
+	eventLog    *eventlog.Log
+	mesh        *transport.Mesh
+	models      *models.Store
+	engine      *engine.Engine
+	runners     *runner.Supervisor
+	server      *nethttp.Server
+	certificate *trust.Certificate // nil without HTTPS
+	keys        *http.Keyring
+	machine     machine
+	stayAwake   func(bool)
 
 	// background is the context of everything that tasks waits for.
 	background context.Context
@@ -65,6 +68,11 @@ func Start(s settings.Settings, key *trust.Key, release string, log, requestLog 
 			h.close()
 		}
 	}()
+	gate, err := newGate(s, key)
+	if err != nil {
+		return nil, err
+	}
+	h.keys = gate.Keys
 	h.openMachine()
 	identity, err := transport.LoadIdentity(s.Identity)
 	if err != nil {
@@ -74,11 +82,10 @@ func Start(s settings.Settings, key *trust.Key, release string, log, requestLog 
 	if err != nil {
 		return nil, err
 	}
-	if err := h.openCore(identity.ID); err != nil {
+	if err := h.openCore(identity.ID, key); err != nil {
 		return nil, err
 	}
-	gate := newGate(s, key)
-	if err := h.openMesh(identity, gate); err != nil {
+	if err := h.openMesh(identity, key, gate); err != nil {
 		return nil, err
 	}
 	h.openWorker()
@@ -113,7 +120,7 @@ func listenError(what, flag string, err error) error {
 	return fmt.Errorf("cannot start %s: %w", what, err)
 }
 
-func (h *Host) openCore(id wire.NodeID) error {
+func (h *Host) openCore(id wire.NodeID, key *trust.Key) error {
 	memory, err := h.memory()
 	if err != nil {
 		return fmt.Errorf("cannot measure memory: %w", err)
@@ -128,11 +135,15 @@ func (h *Host) openCore(id wire.NodeID) error {
 			h.log.Warn("cannot close the event log", "error", err)
 		}
 	})
+	profile := h.profile()
+	h.name = profile.Name
 	h.loop = newLoop(core.Config{
 		Self:        wire.Member{Node: id, Boot: wire.BootID(rand.Uint64() | 1)},
 		Entropy:     cryptorand.Text(),
+		ClusterKey:  key.Fingerprint(),
+		Open:        h.settings.Open,
 		ForceMaster: h.settings.ForceMaster,
-		Profile:     h.profile(),
+		Profile:     profile,
 		Memory:      memory,
 		KeepAlive:   h.settings.KeepAlive,
 		Snapshot:    contents.Snapshot,
@@ -141,12 +152,13 @@ func (h *Host) openCore(id wire.NodeID) error {
 	return nil
 }
 
-func (h *Host) openMesh(identity transport.Identity, gate gate) (err error) {
+func (h *Host) openMesh(identity transport.Identity, key *trust.Key, gate http.Guard) (err error) {
 	s := h.settings
 	h.mesh, err = transport.Listen(transport.Config{
 		Identity: identity, Bind: s.Bind, Port: int(s.MeshPort), Namespace: s.Namespace, Release: h.release,
 		Peers: s.Peers, Discovery: !s.NoDiscovery, DiscoveryPort: int(s.DiscoveryPort),
-		Key: gate.key.Mesh(), Trusted: gate.trusted, Log: h.log, Emit: h.emit, Files: h.models.Serve, Parcels: h.takeParcels,
+		Name: h.name, Gate: h.loop, Key: key.Mesh(), Local: gate.Local, Open: gate.Open,
+		Log: h.log, Emit: h.emit, Files: h.models.Serve, Parcels: h.takeParcels,
 	})
 	if err != nil {
 		return listenError("the mesh", "--mesh-port", err)

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/google/uuid"
+
 	"exo/core"
 	"exo/core/effect"
 	"exo/core/input"
@@ -182,8 +184,24 @@ func refusalIn(answer wire.Answer) error {
 
 // Submit returns once the cluster has stored the command, or with a [*wire.Refusal].
 func (l *loop) Submit(ctx context.Context, command wire.Command) (wire.Answer, error) {
+	return await(ctx, l.ask(command.ID, input.Command{Command: command}))
+}
+
+// Ask returns once the core has decided something about who may join or call, or with a [*wire.Refusal].
+func (l *loop) Ask(ctx context.Context, op input.AccessOp) (wire.Answer, error) {
+	id := wire.CommandID(uuid.NewString())
+	return await(ctx, l.ask(id, input.Access{ID: id, Op: op}))
+}
+
+// Verdict says whether a node may link. A node that has stopped admits none.
+func (l *loop) Verdict(node wire.NodeID, shown wire.Credentials) (verdict wire.Verdict) {
+	l.call(func() { verdict = l.node.Verdict(node, shown) })
+	return verdict
+}
+
+func await(ctx context.Context, answers <-chan wire.Answer) (wire.Answer, error) {
 	select {
-	case answer := <-l.ask(command.ID, input.Command{Command: command}):
+	case answer := <-answers:
 		return answer, refusalIn(answer)
 	case <-ctx.Done():
 		return wire.Answer{}, ctx.Err()

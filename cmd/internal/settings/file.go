@@ -32,6 +32,9 @@ var rivals = map[string][]string{
 	"quiet":         {"--verbose"},
 }
 
+// FileFlags are the flags whose values are paths.
+var FileFlags = []string{"tls-cert", "tls-key"}
+
 var typeNames = map[string]string{
 	"bool": "true or false", "count": "true or false", "uint16": "a port from 0 to 65535", "int": "a whole number",
 	"duration": `a time with its unit, such as "5m"`, "string": "a string", "stringSlice": "a list of strings",
@@ -138,6 +141,10 @@ func (c *configFile) assign(to *Flags, name string, value any) error {
 		text, fits := asText(value, kind)
 		if name == modelsKey || name == "draft" {
 			text = c.locate(text)
+		} else if path := c.env.expand(text); slices.Contains(FileFlags, name) && text != "" {
+			if text = path; !filepath.IsAbs(path) {
+				text = filepath.Join(filepath.Dir(c.path), path)
+			}
 		}
 		if !fits || set(text) != nil {
 			return fmt.Errorf("%s must be %s, not %q", name, typeNames[kind], fmt.Sprint(value))

@@ -62,9 +62,12 @@ func (f *Flags) Define(set *pflag.FlagSet) {
 	set.Uint16Var(&s.DiscoveryPort, "discovery-port", 52413, "UDP `PORT` of discovery")
 	set.StringVar(&f.runnerPorts, "runner-ports", "52416-52479", "TCP ports, `FIRST-LAST`, between the shards of a split model")
 	set.BoolVar(&s.NoAPI, "no-api", false, "serve no API")
-	set.StringSliceVar(&f.networks, "allow-network", nil, "also trust callers and nodes in this `CIDR` (repeatable)")
-	set.StringSliceVar(&s.AllowHosts, "allow-host", nil, "also answer to this host `NAME` (repeatable)")
-	set.StringSliceVar(&s.AllowOrigins, "allow-origin", nil, "let web pages from this `ORIGIN` call the API (repeatable)")
+	set.StringVar(&s.TLSCert, "tls-cert", "", "serve HTTPS with the certificate chain in this PEM `FILE`")
+	set.StringVar(&s.TLSKey, "tls-key", "", "the PEM `FILE` of that certificate's private key")
+	set.BoolVar(&s.Open, "open", false, "let anyone on the local network call the API, and any open node there join")
+	set.StringSliceVar(&f.networks, "allow-network", nil, "with --open, also trust callers and nodes in this `CIDR` (repeatable)")
+	set.StringSliceVar(&s.AllowHosts, "allow-host", nil, "also answer to this host `NAME` without a key (repeatable)")
+	set.StringSliceVar(&s.AllowOrigins, "allow-origin", nil, "let web pages from this `ORIGIN` call the API without a key (repeatable)")
 	set.StringSliceVar(&f.imageNetworks, "allow-image-network", nil, "also fetch the images of requests from this private `CIDR` (repeatable)")
 
 	set.DurationVar(&s.KeepAlive, "keep-alive", 5*time.Minute, "unload a model that a request loaded after this idle `TIME`; if negative, only for its memory")
@@ -116,6 +119,13 @@ func (f *Flags) combine() (Settings, error) {
 	}
 	f.readEnvironment(env)
 	s, err := f.check()
+	// These span several keys, and check also runs after each key of the file.
+	if (s.TLSCert == "") != (s.TLSKey == "") {
+		err = errors.Join(err, errors.New("--tls-cert and --tls-key go together"))
+	}
+	if len(s.AllowNetworks) > 0 && !s.Open {
+		s.Warnings = append(s.Warnings, "--allow-network has no effect without --open")
+	}
 	return s, errors.Join(append(env.errs, err)...)
 }
 

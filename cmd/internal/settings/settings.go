@@ -41,9 +41,13 @@ type Settings struct {
 	NoDiscovery   bool
 	ForceMaster   bool
 
+	// Open trusts the local network, and AllowNetworks besides.
+	Open          bool
 	AllowNetworks []netip.Prefix
 	AllowHosts    []string
 	AllowOrigins  []string
+	// TLSCert and TLSKey are files. With them the API is HTTPS.
+	TLSCert, TLSKey string
 
 	NoWorker  bool
 	GPUOnly   bool

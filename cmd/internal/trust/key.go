@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"sync"
 )
 
 const (
@@ -24,16 +25,25 @@ const (
 var keyCharacters = regexp.MustCompile(`^[!-~]*$`)
 
 // A Key is a cluster key. Formatting or logging one does not show it.
-type Key struct{ text string }
+type Key struct {
+	text string
+	root func() ([]byte, error) // Stretching is slow, so it is done once.
+}
+
+func newKey(text string) *Key {
+	return &Key{text, sync.OnceValues(func() ([]byte, error) {
+		return pbkdf2.Key(sha256.New, text, []byte("exo cluster key 1"), stretching, sha256.Size)
+	})}
+}
 
 // NewKey returns a random key.
-func NewKey() *Key { return &Key{"exo-cluster-" + rand.Text() + rand.Text()} }
+func NewKey() *Key { return newKey("exo-cluster-" + rand.Text() + rand.Text()) }
 
 // ParseKey accepts any text that could be random. Its errors do not quote the text.
 func ParseKey(text string) (*Key, error) {
 	const advice = `; "exo key create" makes a good one`
 	switch text = strings.TrimSpace(text); {
-	case strings.HasPrefix(text, apiPrefix):
+	case strings.HasPrefix(text, apiPrefix) || strings.HasPrefix(text, "exo-key-"):
 		return nil, errors.New(`that is an API key; "exo key show" prints the cluster key`)
 	case !keyCharacters.MatchString(text):
 		return nil, errors.New("a cluster key is one word of ASCII letters, digits and punctuation" + advice)
@@ -42,7 +52,7 @@ func ParseKey(text string) (*Key, error) {
 	case patterns(text) < minPatterns:
 		return nil, errors.New("that cluster key is too regular to be safe" + advice)
 	}
-	return &Key{text}, nil
+	return newKey(text), nil
 }
 
 // patterns goes by the steps between characters, so "abcd" and "5678" are one pattern.
@@ -79,8 +89,16 @@ func (k *Key) Mesh() []byte {
 	return k.derive("mesh")
 }
 
+// Fingerprint lets members tell which nodes share the key, and opens nothing. With no key it is empty.
+func (k *Key) Fingerprint() string {
+	if k == nil {
+		return ""
+	}
+	return hex.EncodeToString(k.derive("fingerprint")[:8])
+}
+
 func (k *Key) derive(purpose string) []byte {
-	root, err := pbkdf2.Key(sha256.New, k.text, []byte("exo cluster key 1"), stretching, sha256.Size)
+	root, err := k.root()
 	if err == nil {
 		root, err = hkdf.Expand(sha256.New, root, purpose, sha256.Size)
 	}

@@ -46,7 +46,7 @@ func TestFixtureGivesTheSameSecrets(t *testing.T) {
 
 func TestSavedKeyIsPrivateAndInTheFixturesFormat(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "config", "cluster.key")
-	for _, key := range []*Key{NewKey(), {fixtureKey}} {
+	for _, key := range []*Key{NewKey(), newKey(fixtureKey)} {
 		if err := key.Save(path); err != nil {
 			t.Fatal(err)
 		}
@@ -122,7 +122,7 @@ func TestWeakKeysAreRefused(t *testing.T) {
 
 func TestKeyDoesNotShowInLogs(t *testing.T) {
 	var logged bytes.Buffer
-	key := &Key{fixtureKey}
+	key := newKey(fixtureKey)
 	slog.New(slog.NewTextHandler(&logged, nil)).Info(fmt.Sprintf("%v %+v %#v %s", key, key, key, key), "key", key)
 	if strings.Contains(logged.String(), fixtureKey) {
 		t.Fatal(&logged)

@@ -25,7 +25,7 @@ const (
 )
 
 // LoadKey returns the node's cluster key, or nil if it has none. A key that is there but cannot be
-// used is an error, since going on without it would open the node up.
+// used is an error, since going on without it would let this whole computer in.
 func LoadKey(path string) (*Key, error) {
 	if text := os.Getenv(KeyVariable); text != "" {
 		key, err := ParseKey(text)

@@ -1,5 +1,5 @@
-// Package trust says whom the mesh and the API are open to: those who hold the cluster key, or if
-// there is none, the local network.
+// Package trust holds what a node is told to trust: its cluster key, its TLS certificate, and which
+// addresses are its own computer's and its local network's.
 package trust
 
 import (
@@ -26,7 +26,15 @@ type Networks struct {
 	listedAt time.Time
 }
 
-// Contains reports whether addr is trusted.
+// Own reports whether addr is this computer's. A connection from one cannot be forged, since the
+// replies never leave the computer.
+func (n *Networks) Own(addr netip.Addr) bool {
+	addr = addr.Unmap().WithZone("")
+	// The same link-local address can be another computer's on another link.
+	return addr.IsLoopback() || (!addr.IsLinkLocalUnicast() && slices.ContainsFunc(n.links(), func(link netip.Prefix) bool { return link.Addr() == addr }))
+}
+
+// Contains reports whether an open node trusts addr.
 func (n *Networks) Contains(addr netip.Addr) bool {
 	addr = addr.Unmap().WithZone("")
 	contains := func(prefix netip.Prefix) bool { return prefix.Contains(addr) }

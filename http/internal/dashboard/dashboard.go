@@ -19,6 +19,8 @@ import (
 	"sync"
 	"time"
 
+	"exo/core/wire"
+	"exo/http/internal/access"
 	"exo/http/internal/jsonio"
 	"exo/http/internal/manage"
 	"exo/http/internal/markdown"
@@ -76,13 +78,22 @@ func (d *Dashboard) Mount(routes []route.Route) []route.Route {
 		route.Route{Method: http.MethodGet, Path: "/ui/picks", Serve: fragment("picks", d.picks)},
 		route.Route{Method: http.MethodGet, Path: "/ui/launch", Serve: fragment("launch", d.launch)},
 		route.Route{Method: http.MethodGet, Path: "/ui/integrations", Serve: fragment("integrations", d.integrations)},
-		route.Route{Method: http.MethodPost, Path: "/ui/markdown", Serve: formatted},
-		route.Route{Method: http.MethodPost, Path: "/ui/pdf", Serve: d.pdfText},
+		route.Route{Method: http.MethodPost, Path: "/ui/markdown", Serve: formatted, Role: wire.RoleUse},
+		route.Route{Method: http.MethodPost, Path: "/ui/pdf", Serve: d.pdfText, Role: wire.RoleUse},
+		route.Route{Method: http.MethodGet, Path: "/ui/keys", Serve: fragment("keys", d.keys), Role: wire.RoleManage},
+		route.Route{Method: http.MethodPost, Path: "/ui/qr", Serve: qrCode},
 	)
 }
 
+type shellOptions struct {
+	// Keyed says that this browser has to sign in.
+	Keyed, Disaggregation bool
+}
+
 func (d *Dashboard) shellOr(probe func(http.ResponseWriter, *http.Request) error) func(http.ResponseWriter, *http.Request) error {
-	shell := fragment("shell", func(*http.Request) (manage.API, error) { return d.cluster, nil })
+	shell := fragment("shell", func(r *http.Request) (shellOptions, error) {
+		return shellOptions{Keyed: access.CallerOf(r.Context()).Role == "", Disaggregation: d.cluster.Disaggregation}, nil
+	})
 	return func(w http.ResponseWriter, r *http.Request) error {
 		w.Header().Add("Vary", "Accept")
 		if strings.Contains(r.Header.Get("Accept"), "text/html") {
@@ -136,7 +147,10 @@ func formatted(w http.ResponseWriter, r *http.Request) error {
 
 func send(w http.ResponseWriter, r *http.Request, contentType string, content []byte) {
 	header := w.Header()
-	header.Set("Content-Type", contentType+"; charset=utf-8")
+	if contentType != png {
+		contentType += "; charset=utf-8"
+	}
+	header.Set("Content-Type", contentType)
 	header.Set("Content-Security-Policy", policy)
 	header.Set("X-Content-Type-Options", "nosniff")
 	header.Set("Referrer-Policy", "no-referrer")

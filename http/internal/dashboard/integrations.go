@@ -11,6 +11,7 @@ import (
 
 	"exo/core"
 	"exo/core/wire"
+	"exo/http/internal/access"
 	"exo/http/internal/jsonio"
 	"exo/http/overview"
 )
@@ -26,7 +27,7 @@ var setUps = []setUp{
 	{"Claude Code", "In a shell. It needs a model that calls tools well, and a long context.", "sh", "claude"},
 	{"Codex", "In ~/.codex/config.toml.", "toml", "codex"},
 	{"OpenCode", "In opencode.json, in your project or in ~/.config/opencode.", "json", "opencode"},
-	{"Open WebUI", "In a shell, after pip install open-webui. Inside Docker, use host.docker.internal for localhost.", "sh", "webui"},
+	{"Open WebUI", "In a shell, after pip install open-webui. Inside Docker, use host.docker.internal for localhost, and an API key.", "sh", "webui"},
 	{"Pi", "In ~/.pi/agent/models.json.", "json", "pi"},
 	{"OpenClaw", "In ~/.openclaw/openclaw.json.", "json", "openclaw"},
 	{"n8n", "Create an OpenAI credential with these fields, and use it in an OpenAI Chat Model node.", "", "n8n"},
@@ -56,7 +57,7 @@ func (d *Dashboard) integrations(r *http.Request) (integrations, error) {
 	if err != nil || origin.Host == "" {
 		return integrations{}, jsonio.Invalid("origin", "must be the page's own, such as http://localhost:52415")
 	}
-	page := integrations{Base: origin.Scheme + "://" + origin.Host, Model: "MODEL", Context: 32768, Keyed: d.cluster.Keyed}
+	page := integrations{Base: origin.Scheme + "://" + origin.Host, Model: "MODEL", Context: 32768, Keyed: access.CallerOf(r.Context()).ID != ""}
 	offers := d.offers(func(o offer) bool { return o.Can("text") && (o.Downloaded || o.State != "") })
 	if len(offers) > 0 {
 		asked := slices.IndexFunc(offers, func(o offer) bool { return string(o.ID()) == r.URL.Query().Get("model") })

@@ -14,7 +14,7 @@ import (
 const frameInterval = time.Second
 
 // liveParts are the templates that a page may ask to have kept up to date.
-var liveParts = []string{"status", "summary", "warnings", "topology", "minimap", "instances", "charts", "timeline", "devices", "downloads", "links"}
+var liveParts = []string{"status", "summary", "warnings", "topology", "minimap", "instances", "charts", "timeline", "devices", "downloads", "links", "members"}
 
 // A scene is what the live parts show.
 type scene struct {

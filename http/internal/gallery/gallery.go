@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"exo/http/internal/access"
 	"exo/http/internal/jsonio"
 	"exo/http/internal/route"
 )
@@ -22,10 +23,10 @@ const (
 )
 
 type image struct {
-	id, contentType string
-	data            []byte
-	expires         time.Time
-	expiry          *time.Timer
+	id, owner, contentType string
+	data                   []byte
+	expires                time.Time
+	expiry                 *time.Timer
 }
 
 // A Gallery is ready to use, and safe for concurrent use.
@@ -39,7 +40,7 @@ type Gallery struct {
 func (g *Gallery) Add(r *http.Request, format string, data []byte) string {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	added := &image{id: rand.Text(), contentType: "image/" + format, data: data, expires: time.Now().Add(lifetime)}
+	added := &image{id: rand.Text(), owner: access.CallerOf(r.Context()).ID, contentType: "image/" + format, data: data, expires: time.Now().Add(lifetime)}
 	added.expiry = time.AfterFunc(lifetime, func() {
 		g.mu.Lock()
 		defer g.mu.Unlock()
@@ -59,15 +60,17 @@ func (g *Gallery) remove(old *image) {
 	}
 }
 
-func (g *Gallery) all() []*image {
+// of returns the images that were made with a request's key.
+func (g *Gallery) of(r *http.Request) []*image {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return slices.Clone(g.images)
+	owner := access.CallerOf(r.Context()).ID
+	return slices.DeleteFunc(slices.Clone(g.images), func(i *image) bool { return i.owner != owner })
 }
 
 func (i *image) url(r *http.Request) string {
 	scheme := "http"
-	if r.Header.Get("X-Forwarded-Proto") == "https" {
+	if r.TLS != nil || r.Header.Get("X-Forwarded-Proto") == "https" {
 		scheme = "https"
 	}
 	return scheme + "://" + r.Host + "/v1/images/" + i.id
@@ -82,7 +85,7 @@ func (g *Gallery) Routes() []route.Route {
 
 func (g *Gallery) list(w http.ResponseWriter, r *http.Request) error {
 	data := []jsonio.Object{}
-	for _, i := range g.all() {
+	for _, i := range g.of(r) {
 		data = append(data, jsonio.Object{
 			"image_id": i.id, "url": i.url(r), "content_type": i.contentType, "expires_at": float64(i.expires.UnixMilli()) / 1000,
 		})
@@ -92,7 +95,7 @@ func (g *Gallery) list(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (g *Gallery) show(w http.ResponseWriter, r *http.Request) error {
-	for _, i := range g.all() {
+	for _, i := range g.of(r) {
 		if i.id == route.Param(r, "id") {
 			w.Header().Set("Content-Type", i.contentType)
 			w.Header().Set("X-Content-Type-Options", "nosniff")
@@ -101,5 +104,5 @@ func (g *Gallery) show(w http.ResponseWriter, r *http.Request) error {
 			return nil
 		}
 	}
-	return &jsonio.Problem{Status: http.StatusNotFound, Message: "there is no such image: it has expired, or another node made it"}
+	return &jsonio.Problem{Status: http.StatusNotFound, Message: "there is no such image: it has expired, or another node or key made it"}
 }

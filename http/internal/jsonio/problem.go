@@ -41,6 +41,8 @@ var statuses = map[wire.RefusalCode]int{
 	wire.NotFound:    http.StatusNotFound,
 	wire.NoFit:       http.StatusBadRequest,
 	wire.Invalid:     http.StatusBadRequest,
+	wire.Forbidden:   http.StatusForbidden,
+	wire.Conflict:    http.StatusConflict,
 	wire.Busy:        http.StatusTooManyRequests,
 	wire.Unavailable: http.StatusServiceUnavailable,
 	wire.TimedOut:    http.StatusGatewayTimeout,

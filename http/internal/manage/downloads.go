@@ -2,7 +2,6 @@ package manage
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"net/http"
 	"slices"
@@ -69,9 +68,6 @@ func (api API) order(ctx context.Context, node wire.NodeID, verb wire.Verb, card
 	}
 	id := wire.CommandID(uuid.NewString())
 	err := api.Order(ctx, node, wire.Order{ID: id, Verb: verb, Card: card})
-	if refusal, ok := errors.AsType[*wire.Refusal](err); ok && refusal.Code == wire.Conflict {
-		return nil, &jsonio.Problem{Status: http.StatusConflict, Message: refusal.Reason}
-	}
 	return object{"commandId": id}, err
 }
 

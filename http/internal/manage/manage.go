@@ -10,6 +10,7 @@ import (
 	"github.com/google/uuid"
 
 	"exo/core"
+	"exo/core/input"
 	"exo/core/wire"
 	"exo/http/internal/jsonio"
 	"exo/http/overview"
@@ -20,6 +21,7 @@ type object = jsonio.Object
 // A Cluster can be looked at and told what to do.
 type Cluster interface {
 	Submit(context.Context, wire.Command) (wire.Answer, error)
+	Ask(context.Context, input.AccessOp) (wire.Answer, error)
 	View() core.View
 }
 
@@ -37,7 +39,10 @@ type API struct {
 	Order        func(context.Context, wire.NodeID, wire.Order) error
 	Catalog      Catalog
 	PeerProblems func() []overview.PeerProblem
-	// Keyed says that callers need the API key.
+	Mesh         Mesh
+	// PublicURL is where other computers find the API, or is empty.
+	PublicURL func() string
+	// Keyed says that the node has a cluster key.
 	Keyed bool
 	// OnboardingFile exists once a user has been through the first steps.
 	OnboardingFile string

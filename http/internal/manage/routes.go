@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"slices"
 
+	"exo/core/wire"
 	"exo/http/internal/route"
 	"exo/http/internal/sse"
 )
@@ -15,12 +16,12 @@ func (api API) Routes() []route.Route {
 		{Method: get, Path: "/v1/models", Serve: api.listing(answering), Query: []string{"status"}, Summary: "List the models that can answer"},
 		{Method: get, Path: "/v1/models/*id", Serve: replying(api.model), Summary: "Describe a model that can answer"},
 	}))
-	return slices.Concat(models, api.downloadRoutes(), api.linkRoutes(), route.Refusing(writeError, []route.Route{
+	return slices.Concat(models, api.downloadRoutes(), api.linkRoutes(), api.memberRoutes(), api.keyRoutes(), route.Refusing(writeError, []route.Route{
 		{Method: get, Path: "/healthz", Serve: replying(api.alive), Open: true, Summary: "Say that the node runs"},
 		{Method: get, Path: "/readyz", Serve: replying(api.ready), Open: true, Summary: "Say whether the node can take requests"},
 		{Method: get, Path: "/node_id", Serve: replying(api.nodeID), Summary: "Give this node's id"},
 		{Method: get, Path: "/onboarding", Serve: replying(api.onboarding), Summary: "Say whether this node's first steps have been completed"},
-		{Method: post, Path: "/onboarding", Serve: replying(api.completeOnboarding), Summary: "Mark this node's first steps as completed"},
+		{Method: post, Path: "/onboarding", Serve: replying(api.completeOnboarding), Role: wire.RoleUse, Summary: "Mark this node's first steps as completed"},
 		{Method: get, Path: "/v1/feature-flags", Serve: replying(api.featureFlags), Summary: "Say which optional features are on"},
 
 		{Method: get, Path: "/v1/cluster", Serve: replying(api.cluster), Summary: "Sum up the cluster, with its warnings and latest incidents"},

@@ -17,7 +17,7 @@ import (
 
 // Overview tells people what a view holds.
 func (api API) Overview(view core.View) overview.Cluster {
-	return overview.Of(overview.Facts{View: view, Now: time.Now().UTC(), Keyed: api.Keyed, Problems: api.PeerProblems()})
+	return overview.Of(overview.Facts{View: view, Now: time.Now().UTC(), Keyed: api.Keyed, Problems: api.PeerProblems(), Nearby: api.Mesh.Nearby()})
 }
 
 func (api API) cluster(*http.Request) (any, error) { return api.Overview(api.Node.View()), nil }

@@ -43,7 +43,7 @@ func Routes(config Config) []route.Route {
 		{Method: post, Path: "/api/embed", Serve: api.embed, Body: embedRequest{}, Summary: "Turn texts into vectors"},
 		{Method: post, Path: "/api/embeddings", Serve: api.embedOne, Body: embedOneRequest{}, Summary: "Turn one text into a vector"},
 		{Method: post, Path: "/api/show", Serve: api.show, Body: nameRequest{}, Summary: "Describe a model"},
-		{Method: post, Path: "/api/pull", Serve: api.pull, Body: pullRequest{}, Streams: ndjson, Summary: "Download a model"},
+		{Method: post, Path: "/api/pull", Serve: api.pull, Body: pullRequest{}, Streams: ndjson, Role: wire.RoleManage, Summary: "Download a model"},
 		{Method: get, Path: "/api/ps", Serve: api.ps, Summary: "List the models in memory"},
 		{Method: get, Path: "/api/version", Serve: showVersion, Summary: "Give the version of Ollama's API"},
 		{Method: head, Path: "/api/version", Serve: showVersion, Summary: "Answer a probe"},

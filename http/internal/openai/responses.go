@@ -51,7 +51,7 @@ type responseRequest struct {
 }
 
 // translate returns a response that has yet to be generated.
-func (r *responseRequest) translate(stored *store) (*response, error) {
+func (r *responseRequest) translate(stored partition) (*response, error) {
 	p := prompt.New()
 	tools := newToolbox(&p)
 	if err := cmp.Or(
@@ -145,7 +145,7 @@ func (api api) readResponse(w http.ResponseWriter, r *http.Request) (body respon
 	if err := jsonio.Read(w, r, &body); err != nil {
 		return body, nil, err
 	}
-	reply, err := body.translate(api.stored)
+	reply, err := body.translate(api.stored.of(r))
 	return body, reply, err
 }
 
@@ -166,7 +166,7 @@ func (api api) respond(w http.ResponseWriter, r *http.Request) error {
 	// It is stored before the client learns that it is whole, and may ask to go on from it.
 	whole := reply.snapshot()
 	if body.stores() {
-		api.stored.put(reply.record(whole))
+		api.stored.of(r).put(reply.record(whole))
 	}
 	if body.Stream {
 		reply.emit("response."+reply.status(), object{"response": whole})
@@ -192,7 +192,7 @@ func (api api) getResponse(w http.ResponseWriter, r *http.Request) error {
 	if r.URL.Query().Get("stream") == "true" {
 		return jsonio.Invalid("stream", "a stored response cannot be streamed again")
 	}
-	found, err := api.stored.get(route.Param(r, "id"))
+	found, err := api.stored.of(r).get(route.Param(r, "id"))
 	if err == nil {
 		jsonio.Write(w, http.StatusOK, found.body)
 	}
@@ -200,7 +200,7 @@ func (api api) getResponse(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (api api) deleteResponse(w http.ResponseWriter, r *http.Request) error {
-	err := api.stored.forget(route.Param(r, "id"))
+	err := api.stored.of(r).forget(route.Param(r, "id"))
 	if err == nil {
 		jsonio.Write(w, http.StatusOK, object{"id": route.Param(r, "id"), "object": "response", "deleted": true})
 	}

@@ -60,7 +60,7 @@ var hostedCalls = map[string]bool{
 type transcript struct {
 	prompt *wire.Prompt
 	tools  *toolbox
-	stored *store
+	stored partition
 	items  []json.RawMessage
 	bytes  int
 	// effort is that of the latest update, which outranks the request's own.

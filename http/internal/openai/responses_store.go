@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 
+	"exo/http/internal/access"
 	"exo/http/internal/jsonio"
 )
 
@@ -17,8 +18,9 @@ const (
 
 // A record is a stored response. It never changes.
 type record struct {
-	id   string
-	body json.RawMessage
+	id    string
+	owner string
+	body  json.RawMessage
 	// items are the whole conversation, so that no record needs another. Those of one chain share memory.
 	items []json.RawMessage
 	// output has the response's own items, by id.
@@ -41,7 +43,16 @@ type store struct {
 	bytes   int
 }
 
-func (s *store) put(r *record) {
+// A partition is the part of a store that one caller's key can see.
+type partition struct {
+	*store
+	owner string
+}
+
+func (s *store) of(r *http.Request) partition { return partition{s, access.CallerOf(r.Context()).ID} }
+
+func (s partition) put(r *record) {
+	r.owner = s.owner
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.records, s.bytes = append(s.records, r), s.bytes+r.size()
@@ -50,7 +61,7 @@ func (s *store) put(r *record) {
 	}
 }
 
-func (s *store) get(id string) (*record, error) {
+func (s partition) get(id string) (*record, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if i := s.index(id); i >= 0 {
@@ -59,18 +70,18 @@ func (s *store) get(id string) (*record, error) {
 	return nil, notStored("response", id)
 }
 
-func (s *store) item(id string) (json.RawMessage, error) {
+func (s partition) item(id string) (json.RawMessage, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, r := range slices.Backward(s.records) {
-		if item, ok := r.output[id]; ok {
+		if item, ok := r.output[id]; ok && r.owner == s.owner {
 			return item, nil
 		}
 	}
 	return nil, notStored("item", id)
 }
 
-func (s *store) forget(id string) error {
+func (s partition) forget(id string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	i := s.index(id)
@@ -81,8 +92,8 @@ func (s *store) forget(id string) error {
 	return nil
 }
 
-func (s *store) index(id string) int {
-	return slices.IndexFunc(s.records, func(r *record) bool { return r.id == id })
+func (s partition) index(id string) int {
+	return slices.IndexFunc(s.records, func(r *record) bool { return r.id == id && r.owner == s.owner })
 }
 
 func (s *store) remove(i int) {
@@ -92,5 +103,5 @@ func (s *store) remove(i int) {
 
 func notStored(what, id string) error {
 	return &jsonio.Problem{Status: http.StatusNotFound, Message: fmt.Sprintf(
-		"%s %.64q is not stored: a node keeps only its own latest responses, and only until it stops", what, id)}
+		"%s %.64q is not stored: a node keeps only its own latest responses, for the key that made them, and only until it stops", what, id)}
 }

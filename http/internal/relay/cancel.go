@@ -6,12 +6,19 @@ import (
 	"net/http"
 	"strings"
 
+	"exo/core/wire"
+	"exo/http/internal/access"
 	"exo/http/internal/jsonio"
 	"exo/http/internal/route"
 )
 
 // errCancelled has nginx's status for a request that its client gave up. No SDK retries it.
 var errCancelled = &jsonio.Problem{Status: 499, Message: "the request was cancelled", Code: "cancelled"}
+
+type flight struct {
+	caller string
+	cancel context.CancelCauseFunc
+}
 
 // Routes lists what the package serves.
 func (r *Relay) Routes() []route.Route {
@@ -24,13 +31,14 @@ func (r *Relay) Routes() []route.Route {
 func (r *Relay) cancel(w http.ResponseWriter, request *http.Request) error {
 	id, _, _ := strings.Cut(route.Param(request, "id"), ".")
 	id = id[strings.LastIndex(id, "_")+1:]
-	cancel, ok := r.running.Load(id)
-	if !ok {
+	running, _ := r.running.Load(id)
+	f, ok := running.(flight)
+	if caller := access.CallerOf(request.Context()); !ok || (caller.ID != f.caller && caller.Role != wire.RoleManage) {
 		return &jsonio.Problem{
-			Status: http.StatusNotFound, Message: fmt.Sprintf("request %.64q has ended, or came through another node", id),
+			Status: http.StatusNotFound, Message: fmt.Sprintf("request %.64q has ended, or came through another node or with another key", id),
 		}
 	}
-	cancel.(context.CancelCauseFunc)(errCancelled)
+	f.cancel(errCancelled)
 	jsonio.Write(w, http.StatusOK, jsonio.Object{"message": "Request cancelled.", "command_id": id})
 	return nil
 }

@@ -19,6 +19,7 @@ import (
 	"exo/core"
 	"exo/core/input"
 	"exo/core/wire"
+	"exo/http/internal/access"
 	"exo/http/internal/jsonio"
 	"exo/http/internal/picture"
 	"exo/http/internal/requestlog"
@@ -31,6 +32,7 @@ const width = 8
 // A Node runs prompts.
 type Node interface {
 	Generate(context.Context, input.Generate) (outputs <-chan *wire.Output, why func() error)
+	Ask(context.Context, input.AccessOp) (wire.Answer, error)
 	View() core.View
 }
 
@@ -39,7 +41,8 @@ type Relay struct {
 	Node     Node
 	Catalog  wire.Catalog
 	Pictures picture.Fetcher
-	// running maps the id of each request in flight to its [context.CancelCauseFunc].
+	Used     Used
+	// running maps the id of each request in flight to its [flight].
 	running sync.Map
 }
 
@@ -100,6 +103,13 @@ func (r *Relay) run(ctx context.Context, request Request, reply Reply, stream St
 	requestlog.Add(ctx, slog.String("task", request.ID), slog.String("model", fmt.Sprintf("%.200s", model)))
 	// A stream's status is sent before its outcome is known.
 	defer func() { requestlog.Add(ctx, slog.String("outcome", outcome(err))) }()
+	caller := access.CallerOf(ctx)
+	release, err := r.admit(ctx, caller)
+	if err != nil {
+		return err
+	}
+	defer release()
+	meter := r.meter(caller, len(request.Prompts))
 	if err := r.readImages(ctx, request.Prompts); err != nil {
 		return err
 	}
@@ -108,9 +118,12 @@ func (r *Relay) run(ctx context.Context, request Request, reply Reply, stream St
 			request.Prompts[i] = withDefaults(prompt, listing)
 		}
 	}
+	for i := range request.Prompts {
+		request.Prompts[i].CacheSalt = caller.ID
+	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	r.running.Store(request.ID, cancel)
+	r.running.Store(request.ID, flight{caller.ID, cancel})
 	defer r.running.Delete(request.ID)
 
 	pieces, started := make(chan piece), 0
@@ -134,6 +147,7 @@ func (r *Relay) run(ctx context.Context, request Request, reply Reply, stream St
 			if err := r.failure(request, p); err != nil {
 				return err
 			}
+			meter.take(p.index, p.output)
 			reply.Take(p.index, p.output)
 			if p.output.Finish != nil {
 				finished++

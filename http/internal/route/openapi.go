@@ -67,6 +67,8 @@ func (r Route) operation() object {
 	}
 	if r.Open {
 		operation["security"] = []object{}
+	} else {
+		operation["x-role"] = r.role()
 	}
 	return operation
 }

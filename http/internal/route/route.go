@@ -3,12 +3,14 @@
 package route
 
 import (
+	"cmp"
 	"net/http"
 	"slices"
 	"strings"
 
 	"github.com/julienschmidt/httprouter"
 
+	"exo/core/wire"
 	"exo/http/internal/jsonio"
 )
 
@@ -28,6 +30,9 @@ type Route struct {
 	Streams string
 	// Open routes need no API key.
 	Open bool
+	// Role is what the others need. If it is not set, reading needs the role to use, and all else
+	// the role to manage.
+	Role wire.Role
 	// Refuse writes an error in the route's dialect. If it is nil, the error has exo's own shape.
 	Refuse func(http.ResponseWriter, error)
 }
@@ -50,11 +55,26 @@ func Refusing(refuse func(http.ResponseWriter, error), routes []Route) []Route {
 	return routes
 }
 
+// Needing gives a role to the routes that name none.
+func Needing(role wire.Role, routes []Route) []Route {
+	for i := range routes {
+		routes[i].Role = cmp.Or(routes[i].Role, role)
+	}
+	return routes
+}
+
+func (r Route) role() wire.Role {
+	if r.Method == http.MethodGet || r.Method == http.MethodHead {
+		return cmp.Or(r.Role, wire.RoleUse)
+	}
+	return cmp.Or(r.Role, wire.RoleManage)
+}
+
 // Router serves the routes, those that are not open only to the callers that admit accepts.
 //
 // A literal path wins over one with a parameter, as /instance/previews does over /instance/:id.
 // One httprouter cannot hold both.
-func Router(routes []Route, admit func(*http.Request) error) http.Handler {
+func Router(routes []Route, admit func(*http.Request, wire.Role) error) http.Handler {
 	literal, variable := httprouter.New(), httprouter.New()
 	for _, r := range routes {
 		if strings.ContainsAny(r.Path, ":*") {
@@ -68,14 +88,14 @@ func Router(routes []Route, admit func(*http.Request) error) http.Handler {
 	return literal
 }
 
-func (r Route) handler(admit func(*http.Request) error) http.HandlerFunc {
+func (r Route) handler(admit func(*http.Request, wire.Role) error) http.HandlerFunc {
 	if r.Refuse == nil {
 		r.Refuse = jsonio.WriteError
 	}
 	return func(w http.ResponseWriter, request *http.Request) {
 		var err error
 		if !r.Open {
-			err = admit(request)
+			err = admit(request, r.role())
 		}
 		if err == nil {
 			err = r.Serve(w, request)

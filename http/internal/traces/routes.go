@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 
+	"exo/core/wire"
 	"exo/http/internal/jsonio"
 	"exo/http/internal/route"
 )
@@ -20,13 +21,13 @@ type deleteRequest struct {
 // Routes lists what the package serves.
 func (s *Store) Routes() []route.Route {
 	const get = http.MethodGet
-	return []route.Route{
+	return route.Needing(wire.RoleManage, []route.Route{
 		{Method: get, Path: "/v1/traces", Serve: s.serveList, Summary: "List this node's traces"},
 		{Method: get, Path: "/v1/traces/:id", Serve: s.showing(trace.listing), Summary: "Show a trace's spans"},
 		{Method: get, Path: "/v1/traces/:id/stats", Serve: s.showing(trace.stats), Summary: "Sum a trace up by category and rank"},
 		{Method: get, Path: "/v1/traces/:id/raw", Serve: s.serveRaw, Summary: "Download a trace in Chrome's format"},
 		{Method: http.MethodPost, Path: "/v1/traces/delete", Serve: s.serveDelete, Body: deleteRequest{}, Summary: "Delete traces"},
-	}
+	})
 }
 
 func (s *Store) serveList(w http.ResponseWriter, _ *http.Request) error {

@@ -5,7 +5,17 @@ import { byId, fieldsOf, messageOf, patch } from "./dom.js";
 // The key is never a cookie, which a browser would also send for other sites' pages.
 const keyName = "exo.key";
 
-class Unauthorized extends Error {}
+/** A reply other than success, in the node's own words. */
+export class Refusal extends Error {
+  /**
+   * @param {string} message
+   * @param {number} status
+   */
+  constructor(message, status) {
+    super(message);
+    this.status = status;
+  }
+}
 
 /** @typedef {{method?: string, body?: unknown, signal?: AbortSignal}} Call */
 
@@ -18,7 +28,7 @@ export async function call(path, options) {
   try {
     return await send(path, storedKey(), options);
   } catch (error) {
-    if (error instanceof Unauthorized) signOut();
+    if (error instanceof Refusal && error.status === 401) signOut();
     throw error;
   }
 }
@@ -38,9 +48,9 @@ async function send(path, key, { method, body, signal } = {}) {
     throw error instanceof TypeError ? new Error("This node does not answer.") : error;
   });
   if (reply.ok) return reply;
-  if (reply.status === 401) throw new Unauthorized("That is not this cluster's API key.");
+  if (reply.status === 401) throw new Refusal("That is not an API key of this cluster.", 401);
   const { error, detail } = await reply.json().catch(() => ({}));
-  throw new Error(error?.message ?? error ?? detail?.[0]?.msg ?? detail ?? reply.statusText);
+  throw new Refusal(error?.message ?? error ?? detail?.[0]?.msg ?? detail ?? reply.statusText, reply.status);
 }
 
 /**
@@ -107,6 +117,17 @@ export function inPath(model) {
 
 function storedKey() {
   return sessionStorage.getItem(keyName) ?? localStorage.getItem(keyName);
+}
+
+/** Stores the key of a QR code's link, takes it out of the address, and says whether there was one. */
+export function takeLinkedKey() {
+  const key = location.hash.match(/^#key=([!-~]+)$/)?.[1];
+  if (key) {
+    sessionStorage.removeItem(keyName);
+    localStorage.setItem(keyName, key);
+    history.replaceState(null, "", "/#/chat");
+  }
+  return Boolean(key);
 }
 
 /** Returns once the page has whatever key it needs. */

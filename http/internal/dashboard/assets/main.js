@@ -1,6 +1,7 @@
 // Starts the dashboard, and shows the page that the address names.
 
-import { call, fill, json, signIn, signOut } from "./api.js";
+import { showKeys } from "./access.js";
+import { call, fill, json, signIn, signOut, takeLinkedKey } from "./api.js";
 import { ask, showChat } from "./chat/chat.js";
 import { attempt, byId, confirmed, copy, handle } from "./dom.js";
 import "./downloads.js";
@@ -15,6 +16,7 @@ const pages = {
   cluster() {},
   downloads() {},
   links() {},
+  access: showKeys,
   chat: showChat,
   models: showModels,
   traces: showTraces,
@@ -80,13 +82,14 @@ handle({
   },
 });
 
+takeLinkedKey();
 await signIn();
 const query = new URLSearchParams(location.search);
 if (query.has("q")) history.replaceState(null, "", "/#/chat");
 else if (query.has("reset-onboarding") || (!location.hash && await isFirstRun().catch(() => false))) {
   history.replaceState(null, "", "/#/welcome");
 }
-addEventListener("hashchange", route);
+addEventListener("hashchange", () => takeLinkedKey() ? location.reload() : route());
 document.addEventListener("visibilitychange", () => follow(current));
 await route();
 if (query.has("q")) ask(query.get("q") ?? "");

@@ -1,0 +1,51 @@
+package client
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+
+	"exo/core/wire"
+	"exo/http/overview"
+)
+
+// An Invitation lets one node join.
+type Invitation struct {
+	Code             string  `json:"code"`
+	ExpiresInSeconds float64 `json:"expires_in_seconds"`
+}
+
+// Invite opens an invitation on the node.
+func (c *Client) Invite(ctx context.Context) (invitation Invitation, err error) {
+	err = c.call(ctx, http.MethodPost, "/v1/invitations", nil, &invitation)
+	return invitation, err
+}
+
+// Join has the node join the cluster that gave a code, and returns the inviter.
+func (c *Client) Join(ctx context.Context, code string, peers []string, merge bool) (overview.Neighbour, error) {
+	var reply struct{ Inviter overview.Neighbour }
+	err := c.call(ctx, http.MethodPost, "/v1/join", map[string]any{"code": code, "peers": peers, "merge": merge}, &reply)
+	return reply.Inviter, err
+}
+
+// RemoveMember shuts a node out for good.
+func (c *Client) RemoveMember(ctx context.Context, id wire.NodeID) error {
+	return c.call(ctx, http.MethodDelete, "/v1/members/"+url.PathEscape(string(id)), nil, new(any))
+}
+
+// Keys lists the API keys.
+func (c *Client) Keys(ctx context.Context) (keys []overview.Key, err error) {
+	err = c.call(ctx, http.MethodGet, "/v1/keys", nil, &keys)
+	return keys, err
+}
+
+// CreateKey makes an API key.
+func (c *Client) CreateKey(ctx context.Context, key overview.Key) (made overview.NewKey, err error) {
+	err = c.call(ctx, http.MethodPost, "/v1/keys", key, &made)
+	return made, err
+}
+
+// RevokeKey ends an API key.
+func (c *Client) RevokeKey(ctx context.Context, name string) error {
+	return c.call(ctx, http.MethodDelete, "/v1/keys/"+url.PathEscape(name), nil, new(any))
+}

@@ -1,0 +1,61 @@
+package manage
+
+import (
+	"context"
+	"net/http"
+
+	"exo/core"
+	"exo/core/input"
+	"exo/core/wire"
+	"exo/http/internal/jsonio"
+	"exo/http/internal/route"
+	"exo/http/overview"
+)
+
+// Mesh is how a node meets others.
+type Mesh interface {
+	// Nearby lists the nodes that are heard but are not members.
+	Nearby() []overview.Neighbour
+	// Invite opens an invitation, and returns its code.
+	Invite(context.Context) (code string, _ error)
+	// Join pairs with the node that gave a code, which is nearby or at one of the peers.
+	Join(ctx context.Context, code string, peers []string, merge bool) (inviter overview.Neighbour, _ error)
+}
+
+func (api API) memberRoutes() []route.Route {
+	return route.Refusing(writeError, []route.Route{
+		{Method: http.MethodGet, Path: "/v1/members", Serve: replying(api.listMembers), Summary: "List the cluster's members, running or not"},
+		{Method: http.MethodDelete, Path: "/v1/members/:id", Serve: replying(api.removeMember), Summary: "Shut a member out for good"},
+		{Method: http.MethodPost, Path: "/v1/invitations", Serve: replying(api.invite), Summary: "Make a code with which one node can join"},
+		{Method: http.MethodPost, Path: "/v1/join", Serve: reading(api.join), Body: joinRequest{}, Summary: "Join the cluster that gave a code"},
+	})
+}
+
+func (api API) listMembers(*http.Request) (any, error) { return overview.Members(api.Node.View()), nil }
+
+func (api API) removeMember(r *http.Request) (any, error) {
+	node := wire.NodeID(route.Param(r, "id"))
+	_, err := api.Node.Ask(r.Context(), input.RemoveMember{Node: node})
+	return object{"message": "Member removed.", "id": node}, err
+}
+
+func (api API) invite(r *http.Request) (any, error) {
+	code, err := api.Mesh.Invite(r.Context())
+	return object{"code": code, "expires_in_seconds": core.InvitationLife.Seconds()}, err
+}
+
+type joinRequest struct {
+	Code  string   `json:"code"`
+	Peers []string `json:"peers"`
+	Merge bool     `json:"merge"`
+}
+
+const maxPeers = 16
+
+func (api API) join(ctx context.Context, body joinRequest) (any, error) {
+	if len(body.Peers) > maxPeers {
+		return nil, malformed("body", jsonio.Invalid("peers", "can have at most %d addresses", maxPeers))
+	}
+	inviter, err := api.Mesh.Join(ctx, body.Code, body.Peers, body.Merge)
+	return object{"inviter": inviter}, err
+}

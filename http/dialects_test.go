@@ -251,7 +251,7 @@ func described(t *testing.T) (operations [][2]string) {
 
 func TestDescriptionAndManualHaveEveryRoute(t *testing.T) {
 	var manual []byte
-	for _, page := range []string{"api", "images", "disaggregation", "management", "models", "operations", "storage"} {
+	for _, page := range []string{"api", "images", "disaggregation", "management", "models", "operations", "security", "storage"} {
 		text, err := os.ReadFile("../docs/" + page + ".md")
 		if err != nil {
 			t.Fatal(err)

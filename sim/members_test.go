@@ -86,6 +86,9 @@ func TestOneCodeJoinsEveryMemberAndLastsOverRestarts(t *testing.T) {
 
 	began := w.Now()
 	nodes[0].Admit(c)
+	if members := c.View().State.Members; len(members) != 3 {
+		t.Fatalf("the join is answered in a session of %v", members)
+	}
 	w.Settle()
 	if took := w.Now() - began; took > 2*time.Second {
 		t.Fatalf("joining took %s", took)

@@ -69,7 +69,6 @@ func (m *Mesh) Join(ctx context.Context, code Code, peers []string, merge bool) 
 				continue
 			}
 			if inviter, paired := s.try(ctx, c); paired {
-				m.addLead(inviter.Node, inviter.Addr)
 				return inviter, nil
 			}
 			next[c] = time.Now().Add(announceEvery)
@@ -146,7 +145,7 @@ func (s *search) pair(ctx context.Context, g greeting, peer string) error {
 		err = p.proveCode(s.code)
 	}
 	if err == nil {
-		_, err = s.config.Gate.Ask(ctx, input.Joined{Inviter: g.theirs.node(), Name: g.theirs.name(), Addr: peer})
+		_, err = s.config.Gate.Ask(ctx, input.Joined{Inviter: g.theirs.node(), Name: g.theirs.name(), Addr: g.conn.RemoteAddr().String(), Peer: peer})
 	}
 	return err
 }

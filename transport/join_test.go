@@ -11,6 +11,7 @@ import (
 
 	"github.com/quic-go/quic-go"
 
+	"exo/core/effect"
 	"exo/core/input"
 	"exo/core/wire"
 )
@@ -73,6 +74,7 @@ func TestAJoinerFindsItsInviterAmongThoseNearby(t *testing.T) {
 	if err != nil || found.Node != inviter.id() || found.Name != "studio" || count[input.Guess](idle) != 1 {
 		t.Fatalf("found %+v, %v", found, err)
 	}
+	joiner.Dial(effect.Dial{Peer: found.Node, Addr: found.Addr.String()})
 	awaitLink(inviter, joiner)
 	if nearby := joiner.Nearby(); slices.ContainsFunc(nearby, func(n Neighbour) bool { return n.Node == inviter.id() }) {
 		t.Errorf("a member is nearby: %+v", nearby)
@@ -93,7 +95,7 @@ func TestAWrongCodeCostsOneGuessAndAdmitsNobody(t *testing.T) {
 		t.Fatalf("the inviter was asked %+v, and the joiner %+v", inviter.gate.asked, joiner.gate.asked)
 	}
 
-	if _, err = joiner.Join(t.Context(), code, peers, false); err != nil || !slices.Contains(joiner.gate.asked, input.AccessOp(input.Joined{Inviter: inviter.id(), Name: "studio", Addr: peers[0]})) {
+	if _, err = joiner.Join(t.Context(), code, peers, false); err != nil || !slices.Contains(joiner.gate.asked, input.AccessOp(input.Joined{Inviter: inviter.id(), Name: "studio", Addr: peers[0], Peer: peers[0]})) {
 		t.Fatalf("the right code gives %v after %+v", err, joiner.gate.asked)
 	}
 }

@@ -35,11 +35,11 @@ type (
 		Inviter wire.NodeID
 		Merge   bool
 	}
-	// Joined says that an inviter has proven that it knows the code. Addr is set if it was not
-	// found by discovery.
+	// Joined says that an inviter at Addr has proven that it knows the code. Peer is the address
+	// that the user gave for it, if any. The answer waits a little for the two to be in one session.
 	Joined struct {
-		Inviter    wire.NodeID
-		Name, Addr string
+		Inviter          wire.NodeID
+		Name, Addr, Peer string
 	}
 )
 

@@ -138,8 +138,9 @@ var samples = map[string]Message{
 		[]NodeRecord{{"a", 2, "name", "fingerprint", true, true}}, []Pairing{{"a", "b", true, "studio:52414"}},
 		[]APIKey{{"hash", "phone", RoleUse, 2, []NodeID{"a"}, true}},
 	},
-	"reply-layout":  &Reply{"command", Answer{Runners: []string{"runner"}}},
-	"submit-layout": &Submit{Command: Command{Place: &Place{Card: card, Instance: "chosen", Layout: []Pin{{"a", 10, 30, "runner"}}}, Unload: "org/model"}},
+	"snapshot-access": &Snapshot{State: State{Access: Access{Nodes: []NodeRecord{{Node: "a", Removed: true}}}}},
+	"reply-layout":    &Reply{"command", Answer{Runners: []string{"runner"}}},
+	"submit-layout":   &Submit{Command: Command{Place: &Place{Card: card, Instance: "chosen", Layout: []Pin{{"a", 10, 30, "runner"}}}, Unload: "org/model"}},
 }
 
 var link = InstanceLink{"link", Version{1, "a"}, "command", []InstanceID{"one"}, []InstanceID{"two"}}

@@ -54,7 +54,7 @@ func (c Cluster) aboutInstances(view core.View) (all []Warning) {
 		case instance.ShortOfRoom():
 			all = append(all, Warning{
 				Code: "no_room", Severity: Broken, Message: fmt.Sprintf("%s is not running: %s.", name, i.Activity),
-				Fix: "Start exo on another computer, or free some memory. It starts by itself once it fits. To give it up:", Command: unload,
+				Fix: "Add a computer with \"exo invite\", or free some memory. It starts by itself once it fits. To give it up:", Command: unload,
 			})
 		case i.State == core.Parked:
 			all = append(all, Warning{

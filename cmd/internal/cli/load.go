@@ -92,7 +92,7 @@ func loadCommand() *cobra.Command {
 
 func (c call) load(ctx context.Context, cluster overview.Cluster, wish client.Wish, replace bool) (id wire.InstanceID, err error) {
 	if len(cluster.Nodes) < wish.MinNodes {
-		return "", fmt.Errorf(`--nodes is %d, but the cluster has %s. Start "exo run" on another computer; if it does not join, "exo doctor" says why`,
+		return "", fmt.Errorf(`--nodes is %d, but the cluster has %s. "exo invite" adds another computer; if a member is missing, "exo doctor" says why`,
 			wish.MinNodes, overview.Count(len(cluster.Nodes), "node"))
 	}
 	var suiting, resized, doomed []overview.Instance

@@ -30,6 +30,9 @@ func TestEveryFlagMeansTheSameInTheFile(t *testing.T) {
 		"bind": `"127.0.0.1"`, "runner-ports": `"7-9"`, "allow-network": `"203.0.113.0/24"`, "allow-image-network": `"10.0.0.0/8"`, "log-format": `"json"`,
 	}
 	defaultFlags().set.VisitAll(func(flag *pflag.Flag) {
+		if slices.Contains(FileFlags, flag.Name) {
+			return // They go together, and have their own test.
+		}
 		value, ok := samples[flag.Name]
 		if !ok {
 			value = samples[flag.Value.Type()]
@@ -48,6 +51,17 @@ func TestEveryFlagMeansTheSameInTheFile(t *testing.T) {
 			t.Errorf("%s = %s gives %+v, and the flag %+v", flag.Name, value, filed, flagged)
 		}
 	})
+}
+
+func TestTheFilesOfHTTPSGoTogetherAndAreBesideTheFile(t *testing.T) {
+	home := withFile(t, "tls-cert = 'tls/cert.pem'\ntls-key = '/etc/key.pem'")
+	s, err := resolve(t, home)
+	if err != nil || s.TLSCert != filepath.Join(filepath.Dir(s.ConfigFile), "tls", "cert.pem") || s.TLSKey != "/etc/key.pem" {
+		t.Errorf("got %q and %q, %v", s.TLSCert, s.TLSKey, err)
+	}
+	if _, err := resolve(t, home+"--tls-key="); err == nil || !strings.Contains(err.Error(), "go together") {
+		t.Errorf("half of the pair gives %v", err)
+	}
 }
 
 func TestAFlagWinsOverAVariableAndThatOverTheFile(t *testing.T) {

@@ -40,7 +40,7 @@ func TestSettings(t *testing.T) {
 	defaultKey := map[string]string{"linux": "/home/ann/.config/exo/node.key", "darwin": "/home/ann/.exo/node.key"}[runtime.GOOS]
 	for line, holds := range map[string]func(Settings) bool{
 		"": func(s Settings) bool {
-			return s.APIPort == 52415 && s.MeshPort == 52414 && s.Namespace == "v1" && !s.Bind.IsValid() && s.Identity == defaultKey
+			return s.APIPort == 52415 && s.MeshPort == 52414 && s.Namespace == "v2" && !s.Bind.IsValid() && s.Identity == defaultKey
 		},
 		"XDG_DATA_HOME=/data":                               func(s Settings) bool { return (s.DefaultModelsDir == "/data/exo/models") == (runtime.GOOS == "linux") },
 		"EXO_HOME=second XDG_CACHE_HOME=/cache":             func(s Settings) bool { return s.Engine == "/home/ann/second/engine" },

@@ -21,3 +21,14 @@ func TestContains(t *testing.T) {
 		}
 	}
 }
+
+func TestOwn(t *testing.T) {
+	networks := &Networks{
+		onLink: []netip.Prefix{netip.MustParsePrefix("192.168.1.5/24"), netip.MustParsePrefix("fe80::1/64")}, listedAt: time.Now().Add(time.Hour),
+	}
+	for addr, want := range map[string]bool{"127.0.0.2": true, "::ffff:192.168.1.5": true, "192.168.1.6": false, "fe80::1%en0": false} {
+		if got := networks.Own(netip.MustParseAddr(addr)); got != want {
+			t.Errorf("%s: got %t", addr, got)
+		}
+	}
+}

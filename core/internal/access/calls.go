@@ -7,6 +7,7 @@ import (
 
 	"exo/core/effect"
 	"exo/core/input"
+	"exo/core/internal/peers"
 	"exo/core/mono"
 	"exo/core/wire"
 )
@@ -20,12 +21,16 @@ type call struct {
 	deadline mono.Time
 	// everywhere calls also wait until each linked node has the change.
 	everywhere bool
+	// A join also waits for its inviter to be in the session, so that the next command finds it there.
+	inviter wire.NodeID
+	meetBy  mono.Time
 }
 
 // Accept decides a call.
 func (g *Gate) Accept(now mono.Time, in input.Access) {
 	var answer wire.Answer
 	var writes, everywhere bool
+	var inviter wire.NodeID
 	switch op := in.Op.(type) {
 	case input.Invite:
 		g.invite(now, op.Code)
@@ -37,7 +42,7 @@ func (g *Gate) Accept(now mono.Time, in input.Access) {
 		answer.Refusal = g.mayJoin(op)
 	case input.Joined:
 		g.joined(op)
-		writes = true
+		writes, inviter = true, op.Inviter
 	case input.RemoveMember:
 		answer.Refusal, writes, everywhere = g.remove(op.Node), true, true
 	case input.AddKey:
@@ -52,7 +57,7 @@ func (g *Gate) Accept(now mono.Time, in input.Access) {
 		panic(fmt.Sprintf("access: no case for %T", op))
 	}
 	if writes && answer.Refusal == nil {
-		g.calls = append(g.calls, call{in.ID, now.Add(callLimit), everywhere})
+		g.calls = append(g.calls, call{in.ID, now.Add(callLimit), everywhere, inviter, now.Add(peers.SilenceLimit)})
 	} else {
 		g.out.Emit(effect.Answer{Command: in.ID, Answer: answer})
 	}
@@ -82,6 +87,8 @@ func (g *Gate) answerCalls(now mono.Time) {
 	g.calls = slices.DeleteFunc(g.calls, func(c call) bool {
 		var answer wire.Answer
 		switch {
+		case c.inviter != "" && !g.inSession(c.inviter) && !g.out.Due(now, c.meetBy):
+			return false
 		case stored && (spread || !c.everywhere):
 		case !g.out.Due(now, c.deadline):
 			return false
@@ -93,6 +100,12 @@ func (g *Gate) answerCalls(now mono.Time) {
 		g.out.Emit(effect.Answer{Command: c.id, Answer: answer})
 		return true
 	})
+}
+
+func (g *Gate) inSession(node wire.NodeID) bool {
+	_, member := g.replica.State.Member(node)
+	_, linked := g.peers.Linked(node)
+	return member && linked && g.replica.State.Session == g.peers.Self.Heartbeat.Standing.Session
 }
 
 // Close ends every call, because the node is stopping.

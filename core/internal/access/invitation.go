@@ -93,6 +93,7 @@ func (g *Gate) joined(op input.Joined) {
 	g.out.Note(effect.NoteAccess, "joined the cluster of node %s", op.Inviter.Short())
 	g.write(wire.Access{
 		Nodes:    []wire.NodeRecord{{Node: op.Inviter, Name: op.Name}},
-		Pairings: []wire.Pairing{{Inviter: op.Inviter, Joiner: g.self.Node, Addr: op.Addr}},
+		Pairings: []wire.Pairing{{Inviter: op.Inviter, Joiner: g.self.Node, Addr: op.Peer}},
 	})
+	g.out.Emit(effect.Dial{Peer: op.Inviter, Addr: op.Addr})
 }

@@ -67,13 +67,11 @@ func (n *Node) Join(inviter *Node, code string) wire.RefusalCode {
 	if call = ask(inviter, input.Redeem{Node: n.id, Name: n.Name, Code: code}); call.Code() != "" {
 		return call.Code()
 	}
-	joined := input.Joined{Inviter: inviter.id, Name: inviter.Name}
+	joined := input.Joined{Inviter: inviter.id, Name: inviter.Name, Addr: inviter.addr}
 	if n.Undiscoverable || inviter.Undiscoverable {
-		joined.Addr = inviter.addr
+		joined.Peer = inviter.addr
 	}
-	call = ask(n, joined)
-	n.process.after(0, func(p *process) { p.connect(inviter) })
-	return call.Code()
+	return ask(n, joined).Code()
 }
 
 // Admit has a node that is up invite others, which then join.

@@ -17,6 +17,7 @@ const (
 	NodeLost       = chronicle.NodeLost
 	NodeLeft       = chronicle.NodeLeft
 	NodeJoined     = chronicle.NodeJoined
+	NodeRemoved    = chronicle.NodeRemoved
 	NodeRestarted  = chronicle.NodeRestarted
 	MasterChanged  = chronicle.MasterChanged
 

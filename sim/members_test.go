@@ -219,6 +219,13 @@ func TestRemovingAShardsNodeLosesNoStream(t *testing.T) {
 			w.WantWhole(8*time.Second, append(streams, chats(via, tiny, 2, 10)...)...)
 			w.Settle()
 			wantAlone(t, laptop)
+			var kinds []any
+			for incident := range via.View().Incidents() {
+				kinds = append(kinds, incident.Kind)
+			}
+			if !slices.Contains(kinds, any(core.NodeRemoved)) || slices.Contains(kinds, any(core.NodeLost)) {
+				t.Fatalf("the timeline has %v", kinds)
+			}
 			if got := laptop.Join(via, via.Invite()); got != wire.Forbidden {
 				t.Fatalf("with a new code, the removed node gets %q", got)
 			}

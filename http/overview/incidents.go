@@ -10,7 +10,7 @@ import (
 
 // An Incident is a failure or a change of members, timed from when the node learnt of it.
 type Incident struct {
-	// Kind is instance_failed, instance_moved, node_lost, node_left, node_joined, node_restarted or master_changed.
+	// Kind is instance_failed, instance_moved, node_lost, node_left, node_joined, node_removed, node_restarted or master_changed.
 	Kind string    `json:"kind"`
 	At   time.Time `json:"at"`
 	// Outcome is ongoing, recovered, parked or unloaded, or instant for a kind that does not last.
@@ -44,7 +44,8 @@ func (c Cluster) incidents(view core.View, now time.Time) []Incident {
 	for seen, age := range view.Incidents() {
 		name := c.Name(seen.Node)
 		if name == seen.Node.Short() {
-			name = cmp.Or(seen.Name, name)
+			record, _ := view.State.Access.Node(seen.Node)
+			name = cmp.Or(seen.Name, record.Name, name)
 		}
 		if seen.Outcome == core.StillOngoing {
 			seen.Took = age
@@ -71,6 +72,8 @@ func summary(i core.Incident, node string) string {
 		return node + " stopped answering"
 	case core.NodeLeft:
 		return node + " shut down"
+	case core.NodeRemoved:
+		return node + " was removed"
 	case core.NodeRestarted:
 		return node + " restarted"
 	case core.MasterChanged:

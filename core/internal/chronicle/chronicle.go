@@ -26,6 +26,7 @@ const (
 	NodeLost       Kind = "node_lost"
 	NodeLeft       Kind = "node_left" // It said goodbye.
 	NodeJoined     Kind = "node_joined"
+	NodeRemoved    Kind = "node_removed"
 	NodeRestarted  Kind = "node_restarted"
 	MasterChanged  Kind = "master_changed"
 )
@@ -92,10 +93,14 @@ func (c *Chronicle) Review(now mono.Time, state wire.State, table *peers.Table) 
 		}
 	}
 	for i := range c.incidents {
-		if incident := &c.incidents[i]; incident.Outcome == Ongoing {
-			if incident.Outcome = outcome(incident, state, table); incident.Outcome != Ongoing {
-				incident.Took = now.Sub(incident.Began)
-			}
+		incident := &c.incidents[i]
+		if incident.Outcome != Ongoing {
+			continue
+		}
+		if record, _ := state.Access.Node(incident.Node); incident.Instance == "" && record.Removed {
+			incident.Kind, incident.Outcome = NodeRemoved, Instant
+		} else if incident.Outcome = outcome(incident, state, table); incident.Outcome != Ongoing {
+			incident.Took = now.Sub(incident.Began)
 		}
 	}
 }

@@ -38,7 +38,9 @@ async function createKey(body) {
       make("p", { className: "muted" }, `A phone that scans this is signed in at ${new URL(sign_in_url).origin}.`),
     );
   } else {
-    content.push(make("p", { className: "muted" }, "There is no QR code, since only this computer can reach the node."));
+    content.push(
+      make("p", { className: "muted" }, "There is no QR code, since only this computer can reach the node."),
+    );
   }
   reveal(`The key ${name}`, ...content);
   await showKeys();

@@ -65,14 +65,15 @@ func Downloading() Option {
 func (n *Node) command() *exec.Cmd {
 	c := n.cluster
 	args := []string{"run", "--namespace", c.namespace, "--runner-ports", c.runnerPorts, "--api-port", "0", "--mesh-port", "0"}
-	if n.host == nil {
+	switch {
+	case n.host == nil:
 		args = append(args, "--bind", "127.0.0.1", "--no-discovery")
 		for _, peer := range c.running() {
 			args = append(args, "--peer", peer.mesh)
 		}
-	} else if n.launch.noFlags {
+	case n.launch.noFlags:
 		args = nil
-	} else if n.launch.apiKey == "" {
+	case n.launch.apiKey == "":
 		args = append(args, "--open")
 	}
 	env := append(slices.DeleteFunc(os.Environ(), configuresExo), "EXO_HOME="+n.Home, "EXO_ENGINE_DIR="+engineDir(n.t), "HF_HUB_CACHE="+n.Home)

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -30,7 +31,11 @@ func lockPIDFile(path string) (unlock func(), err error) {
 		_ = os.Truncate(path, 0)
 		_ = lock.Unlock()
 	}
-	if err := os.WriteFile(path, []byte(strconv.Itoa(os.Getpid())+"\n"), 0o600); err != nil {
+	err = os.WriteFile(path, []byte(strconv.Itoa(os.Getpid())+"\n"), 0o600)
+	if errors.Is(err, syscall.ENOSPC) {
+		err = os.Truncate(path, 1) // A hole takes no room, and an empty file would say that no node runs.
+	}
+	if err != nil {
 		unlock()
 		return nil, err
 	}

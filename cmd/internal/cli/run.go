@@ -55,11 +55,14 @@ func runNode(s settings.Settings, wanted []string, draft wire.ModelID, started f
 	}
 	defer node.Stop()
 	if node.APIAddr.IsValid() {
-		withdraw, err := publishAddress(s.AddressFile, node.LocalURL())
-		if err != nil {
+		switch withdraw, err := publishAddress(s.AddressFile, node.LocalURL()); {
+		case errors.Is(err, syscall.ENOSPC):
+			out.Log.Warn("commands will find this node only with --url "+node.LocalURL(), "error", err)
+		case err != nil:
 			return err
+		default:
+			defer withdraw()
 		}
-		defer withdraw()
 	}
 	greet(out, node, s, key != nil)
 

@@ -153,3 +153,9 @@ func TestOllamasTagsAnswerAProbeAndNameCapabilities(t *testing.T) {
 	node.call(t, "HEAD", "/api/tags", "", 200)
 	wantJSON(t, node.call(t, "GET", "/api/tags", "", 200), "models.0.capabilities", `["completion", "tools", "thinking"]`)
 }
+
+func TestOllamasEmptyWindowTurnsOffEvenTheModelsOwnPenalty(t *testing.T) {
+	node := answering()
+	node.call(t, "POST", "/api/chat", chat(`, "options": {"repeat_last_n": 0, "repeat_penalty": 1.3}`), 200)
+	wantEqual(t, node.prompt().Sampling, wire.Sampling{RepetitionPenalty: new(1.0)})
+}

@@ -123,8 +123,8 @@ func (o options) apply(p *wire.Prompt) error {
 		PresencePenalty: o.PresencePenalty, FrequencyPenalty: o.FrequencyPenalty,
 	}
 	switch window := *cmp.Or(s.RepetitionContextSize, new(1)); window {
-	case 0: // No penalty.
-		s.RepetitionPenalty, s.RepetitionContextSize = nil, nil
+	case 0: // No penalty, not even the model's own.
+		s.RepetitionPenalty, s.RepetitionContextSize = new(1.0), nil
 	case -1: // The whole context.
 		s.RepetitionContextSize = new(math.MaxInt32)
 	}

@@ -103,7 +103,7 @@ def test_the_plans_of_text_say_nothing_of_images(stories):
     text = next(plan["sequences"][0] for plan in story.plans if len(plan["sequences"]) == 3)
     alone = [plan for plan in story.plans if plan["sequences"] == [text]]
     assert alone
-    assert not any({"overlay", "shifts"} & plan.keys() for plan in alone)
+    assert not any(plan.get("overlay") or plan["shifts"] for plan in alone)
 
 
 def test_places_that_attend_both_ways_are_never_parted(stories):

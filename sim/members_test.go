@@ -302,6 +302,24 @@ func TestNoPromptGoesThroughAMemberThatHasNotHeardOfARemoval(t *testing.T) {
 	w.WantWhole(12*time.Second, stream)
 }
 
+func TestANewIdentityBringsNoRemovalOfTheOldOneAlong(t *testing.T) {
+	w := world.New(t, 1)
+	nodes := invited(w, "a", "b", "laptop")
+	a, b, laptop := nodes[0], nodes[1], nodes[2]
+	a.Remove(laptop).Want("")
+	laptop.Remove(a).Want("") // To it they only seem to be off.
+	laptop.Remove(b).Want("")
+
+	found := laptop.Reborn("found")
+	found.Start()
+	found.Ask(input.MayJoin{Inviter: a.ID()}).Want("")
+	a.Admit(found)
+	w.Settle()
+	for _, n := range []*world.Node{a, b, found} {
+		wantMembers(t, n, "a", "b", "found")
+	}
+}
+
 func TestOnlyAnotherMemberCanBeRemoved(t *testing.T) {
 	w := world.New(t, 1)
 	nodes := fresh(w, "a", "stranger")
@@ -354,5 +372,19 @@ func TestOpenNodesLinkOnlyWithEachOtherAndOnlyWhileOpen(t *testing.T) {
 	a.Open = false
 	restart(w, a)
 	wantAlone(t, b)
+	wantKeys(t, a)
+}
+
+func TestARemovalDoesNotKeepTheKeysOfOtherOpenNodes(t *testing.T) {
+	w := world.New(t, 1)
+	a, b, c := w.AddFresh("a"), w.AddFresh("b"), w.AddFresh("c")
+	a.Open, b.Open, c.Open = true, true, true
+	w.StartAll()
+	b.Ask(addKey("theirs", 0)).Want("")
+	a.Remove(c).Want("")
+	wantKeys(t, a, "theirs")
+
+	a.Open = false
+	restart(w, a)
 	wantKeys(t, a)
 }

@@ -11,6 +11,10 @@ var mutants = []mutant{
 		"if g.Verdict(node, shown) != wire.Admitted {", "if false {",
 	},
 	{
+		"keep the records of a former identity", internal + "access/access.go",
+		"replica.SetAccess(wire.Access{})", "",
+	},
+	{
 		"let a code be used twice", internal + "access/invitation.go",
 		"\tg.invitation = nil\n", "",
 	},

@@ -99,7 +99,7 @@ func (c call) reportJoin(inviter overview.Neighbour, err error) error {
 	refusal, _ := errors.AsType[*wire.Refusal](err)
 	switch {
 	case client.Refused(err, http.StatusConflict) || (refusal != nil && refusal.Code == wire.Conflict):
-		return fmt.Errorf(`%w. --merge does that, and "exo members remove NODE" leaves a node behind`, err)
+		return fmt.Errorf(`%w. --merge does that. To leave them instead, stop this node and delete %s`, err, c.settings.Identity)
 	case err != nil:
 		return err
 	case c.json:

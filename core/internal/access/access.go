@@ -45,6 +45,10 @@ type Gate struct {
 func New(self wire.NodeRecord, replica *replication.Replica, mesh *peers.Mesh, table *peers.Table, out *outbox.Outbox) *Gate {
 	g := &Gate{out: out, peers: table, mesh: mesh, replica: replica, self: self, shown: map[wire.NodeID]wire.Credentials{}}
 	out.Admits = g.Admits
+	// A new identity starts clean, or its next cluster would take on whatever the old one had removed.
+	if _, known := g.records().Node(self.Node); !known {
+		replica.SetAccess(wire.Access{})
+	}
 	g.add(wire.Access{})
 	return g
 }

@@ -93,6 +93,7 @@ func without(a wire.Access, self, node wire.NodeID) wire.Access {
 			after = reach(a, self, Local, Invitation, ClusterKey)
 		}
 	}
+	after = reach(a, self, allGrounds...) // An open node's keys must still end with --open.
 	keys = slices.DeleteFunc(keys, func(key wire.APIKey) bool { return issuedBy(key, after) })
 	for i := range keys {
 		keys[i].Issuers = []wire.NodeID{self}

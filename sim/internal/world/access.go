@@ -16,6 +16,14 @@ func (w *World) AddFresh(name string) *Node {
 	return n
 }
 
+// Reborn crashes a node and deletes its key pair. It returns the new node that has its disk.
+func (n *Node) Reborn(name string) *Node {
+	n.Crash()
+	next := n.world.Add(name)
+	next.ClusterKey, next.disk, n.disk = n.ClusterKey, n.disk, disk{}
+	return next
+}
+
 func (p *process) credentials(far *process) wire.Credentials {
 	return wire.Credentials{
 		Local: p.Computer != "" && p.Computer == far.Computer, ClusterKey: p.clusterKey != "" && p.clusterKey == far.clusterKey, Open: far.open,

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
@@ -11,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	"exo/core/input"
 	"exo/core/wire"
@@ -219,6 +221,51 @@ func TestOnlyItsOwnKeyCancelsARequestAndARevocationEndsIt(t *testing.T) {
 	got = append(got, <-anns, <-statusOf("ann", chatPath), <-statusOf("bob", "/v1/cancel/"+string(bobsID)), <-bobs)
 	if want := []int{404, 401, 401, 200, 499}; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+// revokingNode revokes every key when it is asked anything, and answers unless that ends the call.
+type revokingNode struct {
+	*fakeNode
+	keys *Keyring
+}
+
+func (n revokingNode) Ask(ctx context.Context, op input.AccessOp) (wire.Answer, error) {
+	n.asked = append(n.asked, op)
+	n.keys.Set(nil)
+	if ctx.Done() != nil {
+		<-ctx.Done()
+	}
+	return wire.Answer{}, ctx.Err()
+}
+
+func TestAKeyThatIsRevokedDuringAManagementCall(t *testing.T) {
+	for _, c := range []struct {
+		method, path  string
+		held          bool // the body comes only after the revocation
+		status, asked int
+	}{
+		{"POST", "/v1/keys", true, 401, 0},
+		{"POST", "/v1/keys", false, 401, 1},
+		{"DELETE", "/v1/keys/root", false, 200, 1},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			node := revokingNode{cluster(), &Keyring{}}
+			node.keys.Set([]wire.APIKey{keyNamed("root", wire.RoleManage, 0)})
+			body, sender := io.Pipe()
+			defer body.Close()
+			request, reply := httptest.NewRequest(c.method, c.path, body), httptest.NewRecorder()
+			request.Header.Set("X-Api-Key", "exo-key-root")
+			go New(Config{Node: node, Guard: Guard{Keys: node.keys}, PublicURL: func() string { return "" }}).ServeHTTP(reply, request)
+			if synctest.Wait(); c.held {
+				node.keys.Set(nil)
+				synctest.Wait()
+			}
+			go func() { _, _ = io.WriteString(sender, `{"name": "late"}`); sender.Close() }()
+			if synctest.Wait(); reply.Code != c.status || reply.Body.Len() == 0 || len(node.asked) != c.asked {
+				t.Errorf("%+v: got %d %s after %+v", c, reply.Code, reply.Body, node.asked)
+			}
+		})
 	}
 }
 

@@ -3,6 +3,7 @@ package jsonio
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -36,6 +37,10 @@ func ReadBytes(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 	_ = conn.SetReadDeadline(time.Now().Add(bodyTime)) // Not every ResponseWriter has deadlines.
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, MaxBodyBytes))
 	_ = conn.SetReadDeadline(time.Time{})
+	// A body that is held back must not outlast the revocation of its key.
+	if ended, ok := errors.AsType[*Problem](context.Cause(r.Context())); ok {
+		return nil, ended
+	}
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return nil, tooLarge
 	} else if err != nil {

@@ -41,6 +41,7 @@ func (api API) createKey(ctx context.Context, body keyRequest) (any, error) {
 
 func (api API) revokeKey(r *http.Request) (any, error) {
 	name := route.Param(r, "name")
-	_, err := api.Node.Ask(r.Context(), input.RevokeKey{Name: name})
+	// The caller may be revoking its own key, and still has to hear whether that was stored.
+	_, err := api.Node.Ask(context.WithoutCancel(r.Context()), input.RevokeKey{Name: name})
 	return object{"message": "Key revoked.", "name": name}, err
 }

@@ -4,6 +4,8 @@ package route
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"net/http"
 	"slices"
 	"strings"
@@ -99,6 +101,9 @@ func (r Route) handler(admit func(*http.Request, wire.Role) error) http.HandlerF
 		}
 		if err == nil {
 			err = r.Serve(w, request)
+		}
+		if errors.Is(err, context.Canceled) { // The cause may be a revoked key.
+			err = cmp.Or(context.Cause(request.Context()), err)
 		}
 		if err != nil {
 			r.Refuse(w, err)

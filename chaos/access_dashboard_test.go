@@ -48,3 +48,19 @@ func TestDashboardInvitesJoinsRemovesAndSignsAPhoneIn(t *testing.T) {
 	page.Click("#confirm-yes", "")
 	page.Miss("#member-" + b.ID)
 }
+
+func TestDashboardChatsWithAKeyThatMayOnlyUseAndCanSignOutOfIt(t *testing.T) {
+	a := rig.OnLoopback(t).Start("a")
+	page := browser.Open(t, a.API.URL+"/#key="+a.MustExo("api-key", "create", "phone"))
+	page.Click("[aria-controls=controls]", "")
+	page.Type("[name=max_tokens]", "8")
+	page.Type("#prompt", "Hello.\r")
+	page.See(finishedAnswer, "tok/s")
+	page.Click("nav a", "Access")
+	page.See("#toasts p", `needs "manage"`)
+	page.Complaints()
+
+	page.Click("button", "Sign out") // This browser needs no key, and then manages again.
+	page.See("#keys li", "phone")
+	page.Miss("#sign-out")
+}

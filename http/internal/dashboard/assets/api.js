@@ -115,7 +115,7 @@ export function inPath(model) {
   return model.split("/").map(encodeURIComponent).join("/");
 }
 
-function storedKey() {
+export function storedKey() {
   return sessionStorage.getItem(keyName) ?? localStorage.getItem(keyName);
 }
 

@@ -1,7 +1,7 @@
 // Starts the dashboard, and shows the page that the address names.
 
 import { showKeys } from "./access.js";
-import { call, fill, json, signIn, signOut, takeLinkedKey } from "./api.js";
+import { call, fill, json, signIn, signOut, storedKey, takeLinkedKey } from "./api.js";
 import { ask, showChat } from "./chat/chat.js";
 import { attempt, byId, confirmed, copy, handle } from "./dom.js";
 import "./downloads.js";
@@ -84,6 +84,7 @@ handle({
 
 takeLinkedKey();
 await signIn();
+byId("sign-out").hidden = !storedKey();
 const query = new URLSearchParams(location.search);
 if (query.has("q")) history.replaceState(null, "", "/#/chat");
 else if (query.has("reset-onboarding") || (!location.hash && await isFirstRun().catch(() => false))) {

@@ -77,8 +77,11 @@ func (m *Mesh) Join(ctx context.Context, code Code, peers []string, merge bool) 
 			return inviter, context.Canceled
 		}
 	}
-	return inviter, cmp.Or(s.refusal, s.trouble, error(&wire.Refusal{Code: wire.NotFound, Reason: "no node nearby gave that code: " +
-		"check its first digits, and that exo runs there; across networks, name that node with --peer HOST:PORT"}))
+	advice := "check its first digits, and that exo runs there; across networks, name that node with --peer HOST:PORT"
+	if code.couldBeFrom(m.config.Identity.ID) {
+		advice = `it looks like this node's own, so run "exo join" on the other computer`
+	}
+	return inviter, cmp.Or(s.refusal, s.trouble, error(&wire.Refusal{Code: wire.NotFound, Reason: "no node nearby gave that code: " + advice}))
 }
 
 func (s *search) candidates(ctx context.Context, peers []string) (all []candidate) {

@@ -100,6 +100,13 @@ func TestAWrongCodeCostsOneGuessAndAdmitsNobody(t *testing.T) {
 	}
 }
 
+func TestANodeThatIsGivenItsOwnCodeSaysSo(t *testing.T) {
+	t.Parallel()
+	n := start(t, elsewhere)
+	_, err := n.Join(t.Context(), n.invite(), nil, false)
+	wantRefusal(t, err, wire.NotFound, "on the other computer")
+}
+
 func TestImpostorsGetFewGuessesFromAJoiner(t *testing.T) {
 	t.Parallel()
 	inviter, joiner := start(t, elsewhere), start(t, elsewhere)

@@ -2,6 +2,9 @@ package cli
 
 import (
 	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"testing"
 
 	"exo/core"
@@ -40,7 +43,22 @@ func TestJoinSaysWhatToDoNext(t *testing.T) {
 	n.exo("join", "", exitUsage, "nine digits")
 	n.exo("join 123-456", "", exitUsage, "nine digits")
 	n.reply("/v1/join", http.StatusConflict, `{"error": {"message": "this node is in a cluster with mini"}}`)
-	n.exo("join 123 456 789", "", exitFailure, "with mini", "--merge")
+	n.exo("join 123 456 789", "", exitFailure, "with mini", "--merge", "node.key")
 	n.reply("/v1/join", http.StatusOK, `{"inviter": {"name": "studio"}}`)
 	n.exo("join 123456789 --merge --no-worker", "", 0, "joined the cluster of studio", "in place of --no-worker")
+}
+
+func TestANodeWithHTTPSOrWithNoAPIIsNotTakenForNone(t *testing.T) {
+	n := newFakeNode(t)
+	secure := httptest.NewTLSServer(n)
+	defer secure.Close()
+	n.exo("invite --url "+secure.Listener.Addr().String(), "", exitFailure, "use --url "+secure.URL)
+
+	t.Setenv("EXO_URL", "")
+	unlock, err := lockPIDFile(filepath.Join(os.Getenv("EXO_HOME"), "exo.pid"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer unlock()
+	n.exo("invite", "", exitNoNode, "--no-api")
 }

@@ -90,9 +90,17 @@ func findNode(s settings.Settings, named string) (*client.Client, error) {
 
 func (c call) cluster(ctx context.Context) (overview.Cluster, error) {
 	if c.node == nil {
-		return overview.Cluster{}, client.ErrNoNode
+		return overview.Cluster{}, c.noNode()
 	}
 	return c.node.Cluster(ctx)
+}
+
+// noNode says why there is none to ask.
+func (c call) noNode() error {
+	if nodeHolds(c.settings.PIDFile) {
+		return client.ErrNoAPI
+	}
+	return client.ErrNoNode
 }
 
 // interruptible is for work that has to be tidied up after. A second signal ends the process.

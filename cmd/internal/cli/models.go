@@ -34,7 +34,7 @@ func modelsCommand() *cobra.Command {
 	return calling(command, func(ctx context.Context, c call, words []string) error {
 		switch {
 		case c.node == nil && (all || fits || hub):
-			return client.ErrNoNode
+			return c.noNode()
 		case hub:
 			return c.searchHub(ctx, strings.Join(words, " "))
 		case all || fits:

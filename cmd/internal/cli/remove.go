@@ -39,7 +39,7 @@ func removeCommand() *cobra.Command {
 	_ = command.RegisterFlagCompletionFunc("node", completing(anyNumber, nodeNames))
 	return calling(command, func(ctx context.Context, c call, names []string) error {
 		if c.node == nil && len(nodes) > 0 {
-			return client.ErrNoNode
+			return c.noNode()
 		}
 		cluster, err := c.clusterOrDisk(ctx)
 		if err != nil {

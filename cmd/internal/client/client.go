@@ -31,6 +31,9 @@ type Unreachable struct{ error }
 // ErrNoNode is the [Unreachable] of a computer that runs none.
 var ErrNoNode error = Unreachable{errors.New(`no node is running on this computer. Start one with "exo run", or name another with --url`)}
 
+// ErrNoAPI is the [Unreachable] of a computer whose node has published no address.
+var ErrNoAPI error = Unreachable{errors.New("the node on this computer has published no API: it is still starting, or has --no-api. Name a node with --url")}
+
 // A Refusal is a node's answer other than success.
 type Refusal struct {
 	Status  int
@@ -129,7 +132,11 @@ func (c *Client) reason(reply *http.Response) string {
 		Error  problem
 		Detail []struct{ Msg string }
 	}
-	_ = json.NewDecoder(io.LimitReader(reply.Body, 1<<20)).Decode(&envelope) // Without one, the status has to do.
+	body, _ := io.ReadAll(io.LimitReader(reply.Body, 1<<20))
+	if bytes.HasPrefix(body, []byte("Client sent an HTTP request to an HTTPS server")) { // net/http's words.
+		return "the node serves HTTPS: use --url " + strings.Replace(c.URL, "http://", "https://", 1)
+	}
+	_ = json.Unmarshal(body, &envelope) // Without one, the status has to do.
 	if len(envelope.Detail) > 0 {
 		return envelope.Detail[0].Msg
 	}

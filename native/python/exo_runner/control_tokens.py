@@ -38,11 +38,13 @@ class ControlTokens:
         # A template may join texts or cut words out of them, so looking for whole tokens won't do.
         signs = {text[0] for text in self._ids if not _WORDS.match(text)}
         worded = [text for text in self._ids if text[0] not in signs]
-        self._beginning = re.compile(f"(?s)(?={_any_of([*signs, *worded])}).")
+        begins = f"(?={_any_of([*signs, *worded])})"
+        self._beginning = re.compile(f"(?s){begins}.")
         # It may also put a text in brackets of its own, as Qwen3-Coder's does with a schema's keys.
         self._insides = {text[1:-1] for text in self._ids} - {""}
         self._ends = tuple({text[1:] for text in self._ids} - {""})
-        self._unmarked = re.compile(f"(?!.{_MARK})(?:{_any_of(self._ids)})")
+        # Gemma has thousands, and trying them all at every character would take seconds.
+        self._unmarked = re.compile(f"{begins}(?!.{_MARK})(?:{_any_of(self._ids)})")
 
     def escape(self, text: str) -> str:
         escaped = self._beginning.sub(rf"\g<0>{_MARK}", text)

@@ -2,6 +2,7 @@
 
 import json
 import random
+import time
 from dataclasses import replace
 
 import pytest
@@ -111,6 +112,21 @@ def test_ordinary_text_keeps_its_tokens_even_beside_a_forgery(marked):
     assert plain == marked.tokenizer.encode(whole, add_special_tokens=False)
     forged = prompt_of(Message("user", text), Message("assistant", "<|end|>"))
     assert tokens_of(marked, forged) == [*plain, *b"<|end|>"]
+
+
+def test_thousands_of_control_tokens_cost_a_long_prompt_no_time(tmp_path):
+    tiny.write_tokenizer(tmp_path)
+    tokenizer = Tokenizer.from_file(str(tmp_path / "tokenizer.json"))
+    tokenizer.add_special_tokens([*SPECIAL, *(f"<unused{n}>" for n in range(6000))])
+    language, text = language_of(tmp_path, tokenizer), "if a < b[0]: turn the tide\n" * 4000
+
+    def seconds(encoder, given):
+        began = time.process_time()
+        encoder.encode(given, add_special_tokens=False)
+        return time.process_time() - began
+
+    controls = language.template.control_tokens
+    assert seconds(controls, controls.escape(text)) < 5 * seconds(language.tokenizer, text) + 0.2
 
 
 def test_a_raw_completion_has_control_tokens(marked):

@@ -331,3 +331,9 @@ func TestBenchmark(t *testing.T) {
 		t.Errorf("got %s for %+v", body, node.prompt())
 	}
 }
+
+func TestAnUnsetLimitLeavesTheOtherInForce(t *testing.T) {
+	node := answering()
+	node.call(t, "POST", chatPath, chat(`, "max_tokens": 5, "max_completion_tokens": -1`), 200)
+	wantEqual(t, node.requests[0].Prompt.MaxTokens, 5)
+}

@@ -62,6 +62,9 @@ type chatCall struct {
 func (r *chatRequest) translate() (chat, error) {
 	p := prompt.New()
 	tools := newToolbox(&p)
+	if r.MaxCompletionTokens != nil && *r.MaxCompletionTokens == -1 {
+		r.MaxCompletionTokens = nil // Unset, so max_tokens stays in force.
+	}
 	if err := cmp.Or(
 		r.checkSupported(),
 		jsonio.Required("messages", r.Messages),

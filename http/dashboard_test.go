@@ -109,6 +109,15 @@ func TestNamesStayText(t *testing.T) {
 	}
 }
 
+func TestSetUpsHaveTheContextThatTheModelIsLoadedWith(t *testing.T) {
+	node := dashboardCluster()
+	node.view.State.Records[2].Wish.Options = wire.Options{Context: 2048, Limited: true}
+	page := markup(t, node, "/ui/integrations?origin=https://studio&model=org/model")
+	if !strings.Contains(page, ">2048<") || strings.Contains(page, ">8192<") {
+		t.Errorf("the page is %s", page)
+	}
+}
+
 func TestSetUpsAreWellFormedWhateverTheModelIsCalled(t *testing.T) {
 	const name = `it's/"$(false)\`
 	node := dashboardCluster()

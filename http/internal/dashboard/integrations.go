@@ -65,6 +65,11 @@ func (d *Dashboard) integrations(r *http.Request) (integrations, error) {
 			asked = max(slices.IndexFunc(offers, func(o offer) bool { return o.State == core.Ready }), 0)
 		}
 		page.Model, page.Context = string(offers[asked].ID()), cmp.Or(offers[asked].Card.ContextLength, page.Context)
+		for _, loaded := range d.cluster.Node.View().Loaded() { // An agent compacts by this figure, so it is the one in effect.
+			if loaded.Card.Model == offers[asked].ID() {
+				page.Context = cmp.Or(loaded.Card.ContextLength, page.Context)
+			}
+		}
 	}
 	for _, o := range offers {
 		page.Models = append(page.Models, o.ID())

@@ -15,6 +15,29 @@ const (
 // The runner's template.py has the same signs. The last names a template that is written in Python.
 var signsOfReasoning = regexp.MustCompile(`think>|THINK]|enable_thinking|reasoning_content|reasoning_effort|deepseek_v32`)
 
+// A templateToken is a comment, a raw block, a whole tag with its first word, or the start of one that never ends.
+var templateToken = regexp.MustCompile(`(?s)\{#.*?#\}|\{%[-+]?\s*raw\s*[-+]?%\}.*?\{%[-+]?\s*endraw\s*[-+]?%\}|` +
+	`\{\{` + insideTag + `\}\}|\{%[-+]?\s*(\w+)` + insideTag + `%\}|\{[{%#]`)
+
+const insideTag = `(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[^"'])*?`
+
+// endsEarly reports whether a Jinja template stops inside a tag or a block, as no working edit does.
+func endsEarly(template []byte) bool {
+	open := 0
+	for _, token := range templateToken.FindAllSubmatch(template, -1) {
+		switch string(token[1]) {
+		case "if", "for", "macro":
+			open++
+		case "endif", "endfor", "endmacro":
+			open--
+		}
+		if len(token[0]) == len("{%") {
+			return true
+		}
+	}
+	return open > 0
+}
+
 // thinks reports whether the chat template knows of reasoning. It reads one file. The vocabulary
 // would not tell, since models that never reason have the markers too.
 func thinks(src source) (bool, error) {

@@ -109,7 +109,7 @@ func (s *Store) verify(ctx context.Context, dir string, f file, since time.Time,
 	if !exists || settled(state) {
 		return
 	}
-	damage, err := f.examine(ctx, dir, size, work)
+	damage, err := s.examine(ctx, dir, f, size, work)
 	if errors.Is(err, syscall.EIO) {
 		damage, err = "the disk cannot read it", nil
 	}
@@ -123,7 +123,7 @@ func (s *Store) verify(ctx context.Context, dir string, f file, since time.Time,
 }
 
 // examine returns what is wrong with a file. People edit settings, so those need only be well-formed.
-func (f file) examine(ctx context.Context, dir string, size int64, work io.Writer) (damage string, err error) {
+func (s *Store) examine(ctx context.Context, dir string, f file, size int64, work io.Writer) (damage string, err error) {
 	if f.Hash != "" && size == f.Size {
 		if sound, err := f.hashesRight(ctx, f.in(dir), work); sound || err != nil {
 			return "", err
@@ -136,12 +136,28 @@ func (f file) examine(ctx context.Context, dir string, size int64, work io.Write
 		return "it does not match its hash", nil
 	case size == 0 && f.Size > 0:
 		return "it is empty", nil
-	case !strings.HasSuffix(f.Path, ".json") || size > maxMetadataBytes:
+	}
+	if damage, err = f.malformed(dir, size); damage == "" && err == nil && f.Hash != "" {
+		// Damage that leaves a file well-formed looks the same.
+		s.config.Log.Warn(f.in(dir) + ` is not as it was downloaded, and is taken for an edit. If it is none, delete it and run "exo pull"`)
+	}
+	return damage, err
+}
+
+// malformed judges a template only if it is known to have changed, since it reads Jinja but roughly.
+func (f file) malformed(dir string, size int64) (damage string, err error) {
+	changedTemplate := strings.HasSuffix(f.Path, ".jinja") && f.Hash != ""
+	if (!changedTemplate && !strings.HasSuffix(f.Path, ".json")) || size > maxMetadataBytes {
 		return "", nil
 	}
 	data, err := os.ReadFile(f.in(dir))
-	if data = plainUTF8(data); err != nil || json.Valid(data) {
+	switch data = plainUTF8(data); {
+	case err != nil:
 		return "", err
+	case changedTemplate && endsEarly(data):
+		return "it ends inside a tag or a block", nil
+	case changedTemplate || json.Valid(data):
+		return "", nil
 	}
 	if err := json.Unmarshal(nonFinite.ReplaceAll(data, []byte("${1}null")), new(json.RawMessage)); err != nil {
 		return fmt.Sprintf("it is not valid JSON (%v)", err), nil

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
@@ -14,8 +15,10 @@ import (
 	"exo/core/wire"
 )
 
+const tinyTemplate = `{# {% if #}{%- for m in messages %}{{ "{% for '" + m.content }}{% endfor -%}assistant:`
+
 func withSettings() map[string]string {
-	return with(tinyModel(), tokenizerFile, `{"eos_token": "</s>"}`)
+	return with(with(tinyModel(), tokenizerFile, `{"eos_token": "</s>"}`), templateFile, tinyTemplate)
 }
 
 func flipped(content string, at int) string {
@@ -76,6 +79,7 @@ func TestDamageIsNamedAndOnlyThatFileIsFetchedAgain(t *testing.T) {
 		"a tokenizer":          {"tokenizer.json", "[]", "does not match its hash", false},
 		"settings cut short":   {tokenizerFile, `{"eos`, "not valid JSON", true},
 		"settings zeroed":      {configFile, strings.Repeat("\x00", len(tinyConfig)), "not valid JSON", true},
+		"a template cut short": {templateFile, tinyTemplate[:35], "ends inside", true},
 		"settings emptied":     {tokenizerFile, "", "is empty", true},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -114,7 +118,32 @@ func TestAMendLeavesEditsAloneAndACorrectedEditNeedsNoMend(t *testing.T) {
 	overwrite(t, dir, weightsFile, spoiltWeights)
 	_, err := store.Fetch(t.Context(), tinyCard, nil)
 	must(t, err)
-	wantFolder(t, dir, with(with(tinyModel(), tokenizerFile, edit), weightsFile+damagedSuffix, spoiltWeights))
+	wantFolder(t, dir, with(with(withSettings(), tokenizerFile, edit), weightsFile+damagedSuffix, spoiltWeights))
+}
+
+func TestATemplateEndsEarlyWhereverItIsCutInsideABlock(t *testing.T) {
+	for end := strings.Index(tinyTemplate, "{%-") + 2; end < strings.Index(tinyTemplate, "assistant"); end++ {
+		if !endsEarly([]byte(tinyTemplate[:end])) {
+			t.Errorf("%q passes", tinyTemplate[:end])
+		}
+	}
+}
+
+func TestAnEditedTemplateIsUsedAndTheLogSaysSo(t *testing.T) {
+	_, store, dir := fetched(t, withSettings())
+	var log strings.Builder
+	store.config.Log = slog.New(slog.NewTextHandler(&log, nil))
+	if store.Scan(); log.Len() > 0 {
+		t.Fatalf("before any edit, the log has %s", &log)
+	}
+	for _, edit := range []string{
+		"It's " + tinyTemplate, `{% raw %}{% if {{{% endraw %}`, `{{ {"a": {"b": '\'{{'}} | tojson }} {"c": 1}`, `{% set a %}{{ 1 if b }}{% endset %}`,
+	} {
+		log.Reset()
+		if overwrite(t, dir, templateFile, edit); !store.Scan().Holds(tinyID) || !strings.Contains(log.String(), templateFile+" is not as it was downloaded") {
+			t.Errorf("with %s, the shelf is %+v and the log has %q", edit, store.Scan(), &log)
+		}
+	}
 }
 
 func TestARestartReadsNoUnchangedFileUntilItsRunnerIsLoading(t *testing.T) {

@@ -21,6 +21,11 @@ _BARE_DEFAULT = re.compile(r"\+\s*(param_spec\.default)(?=\s*-?}})")
 # It was trained with three efforts, and cannot stop reasoning.
 _HARMONY_EFFORTS = {"none": "low", "minimal": "low", "xhigh": "high"}
 
+_BROKEN_TEMPLATE = (
+    "its chat template is broken, so restore chat_template.jinja, or else tokenizer_config.json, "
+    "and load the model again"
+)
+
 _TOOLS_GUIDE = """You can use these tools:
 {tools}
 
@@ -54,6 +59,8 @@ def render(prompt: Prompt, template: Template) -> Chat:
     """Raises RejectedError."""
     if not prompt.messages:
         raise RejectedError("messages", "there are no messages")
+    if flaw := template.syntax_error or (template.drops_user and "it leaves the messages out"):
+        raise RejectedError("model", f"{_BROKEN_TEMPLATE}: {flaw}")
     messages, beginning = prompt.messages, ""
     if messages[-1].role == "assistant" and not messages[-1].calls:
         messages, beginning = messages[:-1], _escaped_beginning(messages[-1].content, template)

@@ -40,8 +40,11 @@ def flaw(folder: Path) -> str:
             return "its tokenizer has no vocabulary"
 
         part = "chat template"
-        if generates:
-            chat.render(Prompt([Message("user", "Hello")], 0, Sampling()), Template(tokenizer))
+        template = Template(tokenizer)
+        if generates and template.syntax_error:
+            return f"its {part} cannot be used: {template.syntax_error}"
+        if generates and not template.drops_user:  # A reranker's does, and it completes texts.
+            chat.render(Prompt([Message("user", "Hello")], 0, Sampling()), template)
     except Exception as error:
         if isinstance(error, MemoryError) or getattr(error, "errno", None) not in (
             None,

@@ -4,6 +4,8 @@ import re
 from functools import cached_property, partial
 from typing import Any
 
+from jinja2 import TemplateSyntaxError
+
 from .answers import formats, thoughts
 from .answers.formats import CallFormat
 from .answers.thoughts import Thoughts
@@ -82,6 +84,22 @@ class Template:
         if self.thoughts is None:
             return False
         return bool(self.thoughts.envelope or _SIGNS_OF_REASONING.search(self.source or "think>"))
+
+    @cached_property
+    def syntax_error(self) -> str:
+        try:
+            self.render(_QUESTION)
+        except Exception as error:
+            return str(error) if isinstance(error, TemplateSyntaxError) else ""
+        return ""
+
+    @cached_property
+    def drops_user(self) -> bool:
+        """A file that was cut short between two blocks is still a template."""
+        try:
+            return not any("x_user" in self.render(each) for each in (_QUESTION[1:], _QUESTION))
+        except Exception:
+            return False
 
     @cached_property
     def drops_system(self) -> bool:

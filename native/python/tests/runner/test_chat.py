@@ -62,6 +62,7 @@ def each_turn(body, before="", messages="messages"):
 
 
 TURN = "[{{ m.role }}]{{ m.content }};"
+SAID = "{{ messages[-1].content }} "
 LATE = "m.role == 'system' and not loop.first"
 # What templates do with a system message that is not the first.
 LATER_SYSTEM = {
@@ -157,10 +158,11 @@ def test_no_history_leaves_a_conversation_stuck(template, refused, turns):
 @pytest.mark.parametrize(("thinking", "shown"), [(None, "unset"), (True, "True"), (False, "False")])
 def test_thinking_is_left_to_the_template_unless_the_caller_chooses(template, thinking, shown):
     own = template(
-        "{{ enable_thinking | default('unset') }}", extra_special_tokens=["<think>", "</think>"]
+        SAID + "{{ enable_thinking | default('unset') }}",
+        extra_special_tokens=["<think>", "</think>"],
     )
     assert own.thoughts
-    assert render(own, HI, thinking=thinking).text == shown
+    assert render(own, HI, thinking=thinking).text == f"Hi {shown}"
 
 
 def test_mistrals_reasoning_is_known_by_its_markers(template):
@@ -242,8 +244,8 @@ def test_references_to_references_stay_small(template):
     ],
 )
 def test_harmony_gets_only_the_efforts_that_it_knows(template, asked, shown):
-    harmony = template("{# <|channel|> <|message|> #}{{ reasoning_effort }}")
-    assert render(harmony, HI, **asked).text == shown
+    harmony = template(SAID + "{# <|channel|> <|message|> #}{{ reasoning_effort }}")
+    assert render(harmony, HI, **asked).text == f"Hi {shown}"
 
 
 def test_a_final_assistant_message_is_continued_unless_it_calls(template):
@@ -252,16 +254,18 @@ def test_a_final_assistant_message_is_continued_unless_it_calls(template):
 
 
 def test_a_beginning_is_no_part_of_reasoning_that_the_template_opens(template):
-    thinking = template("{# </think> #}<think> ")
+    thinking = template(SAID + "{# </think> #}<think> ")
     assert render(thinking, HI).reasoning
-    assert render(thinking, HI, Message("assistant", "Oh")).text == "<think> </think>Oh"
-    assert render(thinking, HI, Message("assistant", "<think>Hm")).text == "<think> Hm"
+    assert render(thinking, HI, Message("assistant", "Oh")).text == "Hi <think> </think>Oh"
+    assert render(thinking, HI, Message("assistant", "<think>Hm")).text == "Hi <think> Hm"
 
 
 def test_templates_get_the_requests_date_and_thinking_switch(template):
-    dated = template("{{ strftime_now('%d %b %Y') }} {{ enable_thinking }} {{ reasoning_effort }}")
+    dated = template(
+        SAID + "{{ strftime_now('%d %b %Y') }} {{ enable_thinking }} {{ reasoning_effort }}"
+    )
     rendered = render(dated, HI, date="2001-02-03", reasoning_effort="none")
-    assert rendered.text == "03 Feb 2001 False none"
+    assert rendered.text == "Hi 03 Feb 2001 False none"
 
 
 def test_a_model_without_a_template_gets_a_plain_transcript(template):
@@ -334,6 +338,14 @@ def test_odd_history_is_shown_all_the_same(template, arguments):
     turns = [Message("tool", "stray"), call, Message("tool", "high"), Message("tool", "extra")]
     text = render(template(with_tools("<arg_key>")), *turns).text
     assert all(part in text for part in ["stray", '{"input": ', "high from tide call_0", "extra"])
+
+
+def test_a_template_that_is_cut_short_is_named_and_the_messages_are_not_blamed(template):
+    whole = each_turn(TURN, before="{% set unused = 1 %}Be kind.")
+    for end in range(5, whole.index("[assistant]"), 4):
+        with pytest.raises(RejectedError, match=r"restore chat_template\.jinja") as caught:
+            render(template(whole[:end]), Message("user", "Hi"))
+        assert caught.value.field == "model"
 
 
 def test_no_messages_are_a_rejection(template):

@@ -240,7 +240,7 @@ def test_a_replay_from_any_position_goes_on_as_the_first_attempt_did(language, n
     demand = {"schema": SCHEMA} if name == "schema" else call
     demand |= {"thinking_budget": 3, "sampling": {"temperature": 0}}
     language.template.own_calls, language.template.thoughts = FORMATS.get(name), thoughts_of(name)
-    language.tokenizer.chat_template = thoughts_of(name).opener
+    language.tokenizer.chat_template = "{{ messages[-1].content }}" + thoughts_of(name).opener
     logits = np.random.default_rng(0).random((500, tiny.VOCABULARY), np.float32)
 
     def attempt(replay, most):

@@ -47,6 +47,11 @@ def test_a_flaw_is_named(folder, name, changes, words):
     assert words in flaw(folder)
 
 
+def test_a_template_for_other_roles_is_no_flaw(folder):
+    change(folder / "tokenizer_config.json", chat_template="Query: {{ query }}")
+    assert flaw(folder) == ""
+
+
 def test_a_tokenizer_that_is_only_code_is_a_flaw(tmp_path):
     (tiny.write_model(tmp_path, "kimi_k2") / "tokenizer.json").unlink()
     code = {"AutoTokenizer": ["custom.Tokenizer", None]}

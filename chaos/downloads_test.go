@@ -65,10 +65,15 @@ func TestAModelThatCannotStartIsRefusedBeforeItsWeights(t *testing.T) {
 	mirror.Release()
 	n := rig.OnLoopback(t).Start("a", rig.Downloading(), rig.Env("HF_ENDPOINT", mirror.URL))
 
-	output, err := n.Command("pull", rig.Model).CombinedOutput()
-	if err == nil || !bytes.Contains(output, []byte("its chat template cannot be used")) {
-		t.Errorf("exo pull gives %v: %s", err, output)
+	pull := func(how string) {
+		output, err := n.Command("pull", rig.Model).CombinedOutput()
+		if err == nil || !bytes.Contains(output, []byte("its chat template cannot be used")) {
+			t.Errorf("exo pull %s gives %v: %s", how, err, output)
+		}
 	}
+	pull("through the node")
+	n.Stop()
+	pull("by itself")
 	if sent := mirror.Sent.Load(); sent > 10<<20 {
 		t.Errorf("the hub sent %d bytes", sent)
 	}

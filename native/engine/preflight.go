@@ -6,10 +6,15 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"exo/native/internal/once"
 )
 
 // preflightLimit is for a check that takes a few seconds.
 const preflightLimit = 2 * time.Minute
+
+// Installed reports whether Preflight would have no packages to install first.
+func (e *Engine) Installed() bool { return once.Complete(e.paths().venv, venvPython) }
 
 // Preflight tries a model's configuration, tokenizer and template, for which it needs no weights.
 // It returns why no runner could start, if none could. An error says nothing about the model.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 
 	"exo/core/wire"
@@ -17,6 +18,12 @@ const parallelFiles = 4
 //
 // progress, which may be nil, is called from one goroutine at a time and never after Fetch returns.
 func (s *Store) Fetch(ctx context.Context, card wire.Card, progress func(wire.Download)) (wire.LocalModel, error) {
+	return s.FetchIf(ctx, card, progress, nil)
+}
+
+// FetchIf is Fetch, except that it takes the first weights only once try has accepted a folder with
+// all the other files. A nil try accepts any.
+func (s *Store) FetchIf(ctx context.Context, card wire.Card, progress func(wire.Download), try func(dir string) error) (wire.LocalModel, error) {
 	t, err := s.Open(ctx, card, []wire.Share{wire.WholeModel}, Source{Hub: true})
 	if err != nil {
 		return wire.LocalModel{}, err
@@ -26,12 +33,31 @@ func (s *Store) Fetch(ctx context.Context, card wire.Card, progress func(wire.Do
 	}
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	missing := slices.DeleteFunc(slices.Clone(t.Files), func(f wire.File) bool { return slices.Contains(t.Held, f.Path) })
-	inParallel(missing, parallelFiles, func(f wire.File) {
-		if err := t.Copy(ctx, f.Path, Source{Hub: true}); err != nil {
+	isWeights := func(path string) bool { return strings.HasSuffix(path, ".safetensors") }
+	var weights, others []string
+	for _, f := range t.Files {
+		switch {
+		case slices.Contains(t.Held, f.Path):
+		case isWeights(f.Path) && try != nil:
+			weights = append(weights, f.Path)
+		default:
+			others = append(others, f.Path)
+		}
+	}
+	take := func(path string) {
+		if err := t.Copy(ctx, path, Source{Hub: true}); err != nil {
 			fail(err)
 		}
-	})
+	}
+	inParallel(others, parallelFiles, take)
+	if len(weights) > 0 && ctx.Err() == nil && !slices.ContainsFunc(t.Held, isWeights) {
+		if err := try(t.Dir); err != nil {
+			fail(err)
+		}
+	}
+	if ctx.Err() == nil {
+		inParallel(weights, parallelFiles, take)
+	}
 	if err := errors.Join(context.Cause(ctx), t.Close()); err != nil {
 		return wire.LocalModel{}, err
 	}

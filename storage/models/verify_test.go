@@ -246,3 +246,24 @@ func TestSomebodysOwnFolderIsNotReplacedForABrokenSettingsFile(t *testing.T) {
 	wantError(t, err, "will not replace: restore the file")
 	wantFolder(t, filepath.Join(root, tinyFolder), own)
 }
+
+func TestAFetchTakesNoWeightsOfAFolderThatFailsItsTrial(t *testing.T) {
+	store := newMockHub(t, withSettings(), nil).store(t, Config{})
+	trials := 0
+	fetch := func(verdict error) error {
+		_, err := store.FetchIf(t.Context(), tinyCard, nil, func(dir string) error {
+			_, hasSettings := sizeOf(filepath.Join(dir, tokenizerFile))
+			if _, hasWeights := sizeOf(filepath.Join(dir, weightsFile)); hasWeights || !hasSettings {
+				t.Errorf("the trial has weights: %t, and settings: %t", hasWeights, hasSettings)
+			}
+			trials++
+			return verdict
+		})
+		return err
+	}
+	wantError(t, fetch(errors.New("no vocabulary")), "no vocabulary")
+	must(t, errors.Join(fetch(nil), fetch(errors.New("a whole copy was tried"))))
+	if trials != 2 {
+		t.Errorf("%d trials", trials)
+	}
+}

@@ -73,7 +73,7 @@ func (c call) pull(ctx context.Context, model wire.ModelID) error {
 	verify(model)
 	card, err := host.LoadableCard(wire.State{}, model, func() (wire.Card, error) { return store.Card(ctx, model) })
 	if err == nil {
-		_, err = store.Fetch(ctx, card, func(d wire.Download) { meter.show(d.Done, d.Total) })
+		_, err = store.FetchIf(ctx, card, func(d wire.Download) { meter.show(d.Done, d.Total) }, host.Preflight(ctx, c.settings, card))
 	}
 	if err != nil {
 		return err

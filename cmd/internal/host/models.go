@@ -3,6 +3,7 @@ package host
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 	"exo/core/input"
 	"exo/core/wire"
 	"exo/native/engine"
+	"exo/native/hardware"
 	"exo/storage/catalog"
 	"exo/storage/models"
 )
@@ -24,6 +26,21 @@ func OpenModels(s settings.Settings, log *slog.Logger) *models.Store {
 		DefaultDir: s.DefaultModelsDir, Dirs: s.ModelsDirs, ReadOnlyDirs: s.ReadOnlyModelDirs, HubCache: s.HubCache, VerdictsDir: s.Verdicts,
 		Endpoint: s.HubEndpoint, Token: s.HubToken, Offline: s.Offline, NoDownloads: s.NoDownloads, Log: log,
 	})
+}
+
+// Preflight returns what tries a model's small files for a download with no node, or nil if nothing
+// can. It installs no engine, since this computer may never run a model.
+func Preflight(ctx context.Context, s settings.Settings, card wire.Card) func(dir string) error {
+	e := engine.New(engine.Config{Dir: s.Engine, Backend: hardware.Backend(), Log: slog.New(slog.DiscardHandler)})
+	if card.Draws() || card.IsTower || !e.Installed() {
+		return nil
+	}
+	return func(dir string) error {
+		if flaw, _ := e.Preflight(ctx, dir); flaw != "" { // An error says nothing about the model.
+			return fmt.Errorf("%s cannot start, so its weights were not fetched: %s", card.Model, flaw)
+		}
+		return nil
+	}
 }
 
 // Card describes a model, from a copy on some member's disk if there is one, or else from the hub.

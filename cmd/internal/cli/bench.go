@@ -55,6 +55,9 @@ func benchCommand() *cobra.Command {
 		if b.tokens < 2 || b.promptTokens > 1<<20 {
 			return usage{errors.New("--tokens must be at least 2, since the first comes with the prompt, and --prompt-tokens at most 1048576")}
 		}
+		if flags.context > 0 && flags.context <= b.promptTokens+b.tokens {
+			return usage{fmt.Errorf("--context must be more than the %d of --prompt-tokens and --tokens together", b.promptTokens+b.tokens)}
+		}
 		b.call = c
 		if b.wish, err = flags.wish(ctx, c, cluster, args[0]); err != nil {
 			return err

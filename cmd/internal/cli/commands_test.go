@@ -222,6 +222,7 @@ func TestPlanShowsEachLayoutAndTheChoice(t *testing.T) {
 func TestBenchMeasuresEachLayoutAndLeavesNothing(t *testing.T) {
 	const create, measure = "POST /instance {", "POST /bench"
 	n := newFakeNode(t)
+	n.exo("bench tiny --context 300", "", 2, "--context must be more than the 320")
 	n.exo("bench tiny --runs 1", "", 0, "300.0 tok/s  20.0 tok/s  40.0 tok/s (+100%)  30 W, 1.50 J/token")
 	n.wantCalls(create, measure, measure, "DELETE /instance/halved", create, measure, measure, "DELETE /instance/whole")
 

@@ -80,6 +80,18 @@ func TestAHolderLearnsOfItsDamageFromAPeerAndIsTheOneNamed(t *testing.T) {
 	wantContains(t, s.Refusal.Reason, "on node "+a.View().Self.Short()+", /models/"+string(fromHub.Model)+"/model-0005.safetensors is damaged")
 }
 
+func TestTheRequestThatFindsDamageWithNoSourceWaitsForNoRetries(t *testing.T) {
+	w := world.New(t, 1)
+	a := offline(w, 1, "a")[0]
+	a.Overwrite(fromHub, 2)
+
+	s := a.Chat(world.Chat{Model: fromHub, Answer: 3})
+	if w.Run(3 * time.Second); s.Refusal.Reason == "" {
+		t.Fatal("the request still waits")
+	}
+	wantContains(t, s.Refusal.Reason, "model-0005.safetensors is damaged")
+}
+
 func TestAMendWaitsForASourceAndRequestsWaitForTheMend(t *testing.T) {
 	w := world.New(t, 1)
 	a := offline(w, 1, "a")[0]

@@ -28,6 +28,8 @@ const (
 type prospects struct {
 	ready             []*wire.Assignment
 	instances, parked int
+	// spoilt counts those that have just failed to be set up on a node whose copy is damaged.
+	spoilt int
 	// One is starting, or is queued behind other models, or else does neither for this reason.
 	starting, queued bool
 	reason           string
@@ -43,6 +45,9 @@ func (o *Owner) survey(r *request, state wire.State) (p prospects) {
 		}
 		p.instances++
 		p.sees = p.sees || wish.Card.Sees
+		if f := instance.LastFailure; instance.Failures > 0 && f != nil && f.Cause == wire.CauseSetup && o.hasDamage(state, f.Node, r.Model) {
+			p.spoilt++
+		}
 		if instance.OnDemand != nil && instance.Parked && !r.demands {
 			// That is the answer to earlier requests. This one gets a new try once they have had it.
 			p.reason = instance.Waiting
@@ -84,7 +89,7 @@ func (o *Owner) route(now mono.Time, r *request, state wire.State, settled bool)
 
 	absent := p.instances == 0 && !shelved && settled
 	damage, mending := "", false
-	if absent {
+	if absent || (!shelved && settled && p.instances > 0 && p.spoilt == p.instances && o.hubless(state)) {
 		damage, mending = o.damage(state, r.Model)
 	}
 
@@ -123,6 +128,25 @@ func (o *Owner) damage(state wire.State, model wire.ModelID) (reason string, men
 		}
 	}
 	return reason, mending
+}
+
+func (o *Owner) hasDamage(state wire.State, node wire.NodeID, model wire.ModelID) bool {
+	for peer := range o.peers.Members(state) {
+		if _, damaged := peer.Reading.Shelf.DamageOf(model); damaged && peer.Node == node {
+			return true
+		}
+	}
+	return false
+}
+
+// hubless reports whether no member may download, so that trying a model again brings no new file.
+func (o *Owner) hubless(state wire.State) bool {
+	for peer := range o.peers.Members(state) {
+		if shelf := peer.Reading.Shelf; !shelf.Offline && !shelf.NoDownloads {
+			return false
+		}
+	}
+	return true
 }
 
 // forClients leaves out the instances that only prefill for others, unless no other is ready.

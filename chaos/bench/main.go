@@ -28,6 +28,7 @@ type row struct {
 var rows = []row{
 	{"start", eachRun(measureStart)},
 	{"join", eachRun(measureJoin)},
+	{"invite", eachRun(measureInvite)},
 	{"idle", eachRun(measureIdle)},
 	{"decode", measureDecode},
 	{"prefill", measurePrefill},

@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"strings"
 	"testing"
-	"time"
 
 	"exo/chaos/internal/rig"
 )
@@ -31,22 +30,20 @@ func TestFreshNodesShareNothingUntilOneIsInvited(t *testing.T) {
 	a, b := c.Start("a", rig.NoFlags()), c.Start("b", rig.NoFlags())
 	stranger := c.Start("stranger", rig.NoFlags(), rig.Env("EXO_MODELS_READ_ONLY_DIRS", ""))
 	a.MustExo("load", rig.Model)
-	b.MustExo("load", rig.Model)
 	alone := wantSense(t, a)
+	if len(b.State().Instances) > 0 {
+		t.Error("a node nearby knows of the instance")
+	}
+	a.MustExo("unload", "--all")
 	for _, n := range []*rig.Node{a, b} {
-		n.MustExo("unload", "--all")
 		n.AwaitLog(`is nearby.*exo invite`)
 		awaitStatus(c, n, "Nearby, but not in this cluster")
 		wantAlone(t, n)
 	}
 
 	code := a.MustExo("invite")
-	began := time.Now()
 	b.MustExo("join", code)
-	t.Logf("exo join returned after %v", time.Since(began))
 	b.MustExo("load", rig.Model, "--nodes", "2")
-	wantSense(t, b)
-	t.Logf("the split model answered %v after the code", time.Since(began))
 	wantSplit(t, c, a, b, capitalOfFrance, alone)
 
 	if _, why, err := stranger.Exo("join", code); err == nil || !strings.Contains(why, "no open invitation") {

@@ -46,7 +46,7 @@ func with(t *testing.T, disk vfs.FS, name string, data []byte) vfs.FS {
 	if data != nil {
 		file, err := copied.Create(copied.PathJoin(memDir, name), vfs.WriteCategoryUnspecified)
 		must(t, err)
-		_, err = file.Write(data)
+		_, err = file.Write(slices.Clone(data)) // Under the race detector, MemFS scrambles what it is given.
 		must(t, err)
 		must(t, file.Close())
 	}

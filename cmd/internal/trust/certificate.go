@@ -1,13 +1,18 @@
 package trust
 
 import (
+	"cmp"
 	"crypto/tls"
 	"fmt"
 	"log/slog"
+	"os"
 	"slices"
 	"strings"
 	"sync"
 	"time"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // rereadAfter is how soon a renewed certificate is served.
@@ -31,12 +36,22 @@ func LoadCertificate(certFile, keyFile string, log *slog.Logger) (*Certificate, 
 
 func (c *Certificate) read() error {
 	c.readAt = time.Now()
-	pair, err := tls.LoadX509KeyPair(c.certFile, c.keyFile)
-	if err != nil {
+	chain, chainErr := readText(c.certFile)
+	key, keyErr := readText(c.keyFile)
+	pair, err := tls.X509KeyPair(chain, key)
+	if err = cmp.Or(chainErr, keyErr, err); err != nil {
 		return fmt.Errorf("cannot use --tls-cert %s and --tls-key %s: %w", c.certFile, c.keyFile, err)
 	}
 	c.pair = &pair
 	return nil
+}
+
+func readText(path string) ([]byte, error) {
+	data, err := os.ReadFile(path)
+	if err == nil {
+		data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	}
+	return data, err
 }
 
 // Get is for [tls.Config.GetCertificate]. Files that are half renewed leave the old one in use.

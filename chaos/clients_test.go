@@ -54,10 +54,11 @@ func TestNoneOf256StreamsIsLost(t *testing.T) {
 
 func TestASchemaAndAHalfWrittenCallOutliveTheirRunner(t *testing.T) {
 	c := rig.OnLoopback(t)
-	a, _ := c.Pipeline()
+	// Drafts would copy the answer from the prompt in a few steps, and end it before the kill.
+	a, _ := c.Pipeline(rig.Args("--no-speculation"))
 
 	// Only the grammar makes the model write this, so it cannot go on by itself.
-	const value = `{"depths": [3, 1, 4, 1, 5, 9, 2, 6, 5, 3, 5, 8, 9, 7, 9, 3]}`
+	const value = `{"depths": [3, 1, 4, 1, 5, 9, 2, 6, 5, 3, 5, 8, 9, 7, 9, 3, 2, 3, 8, 4, 6, 2, 6, 4, 3, 3, 8, 3, 2, 7, 9, 5, 0, 2, 8, 8, 4, 1, 9, 7]}`
 	const schema = `{"const": ` + value + `}`
 	formatted, forced := rig.Question("Hello."), rig.Question("Hello.")
 	formatted.ResponseFormat = []byte(`{"type": "json_schema", "json_schema": {"name": "log", "schema": ` + schema + `}}`)

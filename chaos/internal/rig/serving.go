@@ -104,11 +104,11 @@ func (c *Cluster) Serve(name string, options ...Option) *Node {
 }
 
 // Pipeline starts two nodes, the first of them master, and splits [Model] over them.
-func (c *Cluster) Pipeline() (a, b *Node) {
+func (c *Cluster) Pipeline(options ...Option) (a, b *Node) {
 	c.t.Helper()
-	a = c.Start("a")
+	a = c.Start("a", options...)
 	c.Settle()
-	b = c.Start("b")
+	b = c.Start("b", options...)
 	a.Place(2)
 	a.AwaitReady()
 	b.AwaitReady()

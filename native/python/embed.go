@@ -5,7 +5,8 @@ import "embed"
 
 // Sources holds the packages exo_runner, exo_images and exo_kernels.
 //
-//go:embed exo_runner/*.py exo_runner/*/*.py exo_images/*.py exo_kernels/*.py
+//go:embed exo_runner/*.py exo_runner/*/*.py exo_runner/*/*/*.py exo_runner/*/*/*/*.py
+//go:embed exo_images/*.py exo_kernels/*.py
 //go:embed exo_kernels/src/*.cpp exo_kernels/src/*.h exo_kernels/src/*/*.cpp exo_kernels/src/*/*.h
 var Sources embed.FS
 

@@ -15,7 +15,7 @@ const (
 	sentenceFile = "sentence_bert_config.json"
 )
 
-// What the runner's exo_runner/embedding can carry out.
+// What the runner's exo_runner/engines/mlx/embedding can carry out.
 var (
 	encoderFamilies = []string{"bert", "roberta", "xlm-roberta"}
 	encoderModules  = []string{".Transformer", ".Pooling", ".Normalize"}

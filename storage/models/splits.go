@@ -33,7 +33,7 @@ func (c modelConfig) cuts() (cuts []int) {
 }
 
 // dimensions returns the sizes that the runner divides in a tensor split, as its table in
-// exo_runner/divisions.py has them. A cut through a projection's inputs must spare their groups.
+// exo_runner/engines/mlx/divisions.py has them. A cut through a projection's inputs must spare their groups.
 func (c modelConfig) dimensions() (found []wire.Dimension) {
 	add := func(name string, size, group int, rule wire.Rule) {
 		if size%group != 0 {

@@ -6,6 +6,8 @@ cd "$(dirname "$0")"
 
 mlx=0.32.5
 options="$*"
+# Every runner needs these for its messages, and for the certificate of its channel.
+messages="msgspec cryptography"
 
 # lock FILE REQUIREMENT... resolves for every platform and Python version at once.
 lock() {
@@ -18,7 +20,7 @@ lock() {
 }
 
 # The kernels share types with MLX's bindings, so nanobind must be the release that built MLX.
-lock runner.txt "mlx==$mlx" mlx-lm==0.32.2 nanobind==3.1.0 llguidance==1.9.1
+lock runner.txt "mlx==$mlx" mlx-lm==0.32.2 nanobind==3.1.0 llguidance==1.9.1 $messages
 
 # On Linux, one of these is installed beside runner.txt. On macOS, that alone brings Metal.
 lock cpu.txt "mlx-cpu==$mlx; sys_platform == 'linux'"
@@ -30,7 +32,7 @@ lock cuda13.txt "mlx-cuda-13==$mlx; sys_platform == 'linux'"
 edits=$(mktemp -d)
 echo "mlx==$mlx" >"$edits/overrides"
 printf '%s\n' fonttools hf-transfer matplotlib opencv-python torch >"$edits/excludes"
-(options="$options --overrides $edits/overrides --excludes $edits/excludes" && lock images.txt mflux==0.24.0)
+(options="$options --overrides $edits/overrides --excludes $edits/excludes" && lock images.txt mflux==0.24.0 $messages)
 rm -r "$edits"
 
 # Tools for developers, at versions that can be installed beside the runner's.

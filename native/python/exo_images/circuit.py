@@ -15,7 +15,7 @@ import mlx.core as mx
 import numpy as np
 
 from exo_runner import links
-from exo_runner.protocol import Start
+from exo_runner.protocol.messages import Start
 
 # Names the messages and what they mean. Ranks that disagree on it cannot work together.
 _VERSION = 1

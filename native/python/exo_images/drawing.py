@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 from PIL import Image
 
-from exo_runner.protocol import Prompt, RejectedError
-from exo_runner.vision import pixels
+from exo_runner.frontend import pixels
+from exo_runner.protocol.messages import Prompt, RejectedError
 
 from .model import Family
 

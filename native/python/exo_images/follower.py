@@ -5,8 +5,8 @@ from typing import NoReturn
 
 import mlx.core as mx
 
-from exo_runner.heartbeat import Heartbeat
-from exo_runner.timeline import Timeline, now_us
+from exo_runner.distributed.timeline import Timeline, now_us
+from exo_runner.protocol.heartbeat import Heartbeat
 
 from .circuit import Circuit, Message
 from .model import Geometry, States

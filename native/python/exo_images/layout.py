@@ -1,6 +1,6 @@
 """Which rank holds which stage of which pipeline."""
 
-from exo_runner.protocol import Shard
+from exo_runner.protocol.messages import Shard
 
 # The place of the negative prompt among a picture's prompts.
 NEGATIVE = 1

@@ -7,10 +7,9 @@ from dataclasses import dataclass, replace
 import mlx.core as mx
 from PIL import Image
 
-from exo_runner import jobs
-from exo_runner.heartbeat import Heartbeat
-from exo_runner.node import Node
-from exo_runner.protocol import (
+from exo_runner.protocol import jobs
+from exo_runner.protocol.heartbeat import Heartbeat
+from exo_runner.protocol.messages import (
     Cancel,
     Finish,
     Job,
@@ -22,6 +21,7 @@ from exo_runner.protocol import (
     Prefill,
     RejectedError,
 )
+from exo_runner.protocol.node import Node
 from exo_runner.tracing import JobTrace
 
 from . import drawing as drawings

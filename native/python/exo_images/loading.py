@@ -3,8 +3,8 @@
 import mlx.core as mx
 from mlx.utils import tree_flatten
 
-from exo_runner.heartbeat import Heartbeat
-from exo_runner.protocol import Shard
+from exo_runner.protocol.heartbeat import Heartbeat
+from exo_runner.protocol.messages import Shard
 
 from .model import Model, Module
 

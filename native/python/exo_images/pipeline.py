@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import mlx.core as mx
 
-from exo_runner.timeline import Lap, now_us
+from exo_runner.distributed.timeline import Lap, now_us
 from exo_runner.tracing import JobTrace, clock_offsets
 
 from .circuit import Circuit, Message

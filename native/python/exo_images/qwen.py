@@ -13,7 +13,7 @@ from mflux.models.qwen.variants.txt2img.qwen_image import QwenImage
 from mflux.models.qwen.weights.qwen_weight_definition import QwenWeightDefinition
 from PIL.Image import Image
 
-from exo_runner.protocol import RejectedError
+from exo_runner.protocol.messages import RejectedError
 
 from . import checkpoint, sizes, tiles
 from .model import TOKEN_PIXELS, Conditioning, Family, Geometry, Model, Module, Rotation, States

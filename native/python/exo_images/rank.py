@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import NoReturn
 
-from exo_runner import device
-from exo_runner.heartbeat import Heartbeat
-from exo_runner.node import Node
-from exo_runner.protocol import Phase, Start
+from exo_runner.engines.mlx import device
+from exo_runner.protocol.heartbeat import Heartbeat
+from exo_runner.protocol.messages import Phase, Start
+from exo_runner.protocol.node import Node
 
 from . import flux, loading, qwen
 from .circuit import Circuit

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from .links import PeerLostError
-from .node import Node
+from .protocol.node import Node
 
 
 def main(package: str = "exo_runner") -> NoReturn:

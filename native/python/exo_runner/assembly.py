@@ -3,21 +3,21 @@
 import sys
 from dataclasses import replace
 
-from . import loading
 from .draft import Draft
-from .heartbeat import Heartbeat
+from .engines.mlx import loading
+from .engines.mlx.vision.sight import Eyes
+from .engines.mlx.warmup import Abilities, warm_up
+from .frontend.language import Language
 from .intake import Intake
-from .language import Language
 from .leader import Leader
-from .memory import Memory
-from .node import Node
-from .pacing import ChunkSizer
-from .protocol import Start
+from .protocol.heartbeat import Heartbeat
+from .protocol.messages import Start
+from .protocol.node import Node
 from .roster import Roster
-from .speculation import Speculator
+from .scheduler.chunking import ChunkSizer
+from .scheduler.memory import Memory
+from .scheduler.speculation import Speculator
 from .stage import Stage
-from .vision.sight import Eyes
-from .warmup import Abilities, warm_up
 
 
 def load_draft(

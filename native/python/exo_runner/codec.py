@@ -4,7 +4,7 @@ import base64
 import dataclasses
 from typing import Any
 
-from .protocol import (
+from .protocol.messages import (
     VERSION,
     Bias,
     Budget,
@@ -47,7 +47,7 @@ def parse_order(message: dict[str, Any]) -> Order:
 def _parse_prompt(**prompt: Any) -> Prompt:  # noqa: ANN401
     sampling = prompt["sampling"]
     sampling["bias"] = [Bias(**bias) for bias in sampling.get("bias", [])]
-    messages = prompt["messages"] or []
+    messages = prompt.get("messages") or []
     for message in messages:
         message["calls"] = [ToolCall(**call) for call in message.get("calls", [])]
         images = message.get("images", [])

@@ -6,11 +6,11 @@ from collections.abc import Callable
 import mlx.core as mx
 import numpy as np
 
-from .pacing import ChunkSizer
+from .frontend.sampling import Scores
 from .plan import Change, Drop, Mark, Plan, Rewind
-from .prefixes import common_length
-from .protocol import Phase
-from .sampling import Scores
+from .protocol.messages import Phase
+from .scheduler.chunking import ChunkSizer
+from .scheduler.prefix_cache import common_length
 from .stage import Stage
 
 _CHUNK_SECONDS = 0.25

@@ -11,7 +11,7 @@ import secrets
 import socket
 import sys
 
-from .protocol import VERSION, Start
+from .protocol.messages import VERSION, Start
 
 _NONCE_BYTES = 16
 _PROOF_BYTES = 32

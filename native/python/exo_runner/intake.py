@@ -3,14 +3,15 @@
 import itertools
 from collections.abc import Iterator
 
-from . import chat, jobs, tokenizing
-from .heartbeat import Heartbeat
-from .language import Language
-from .node import Node
-from .protocol import Cancel, Finish, Job, Output, Phase, Prompt, RejectedError
+from .engines.mlx.vision.sight import Eyes, Sight, has_images
+from .frontend import chat, tokenizing
+from .frontend.language import Language
+from .protocol import jobs
+from .protocol.heartbeat import Heartbeat
+from .protocol.messages import Cancel, Finish, Job, Output, Phase, Prompt, RejectedError
+from .protocol.node import Node
 from .roster import Roster
 from .sequence import Sequence
-from .vision.sight import Eyes, Sight, has_images
 
 
 class Intake:

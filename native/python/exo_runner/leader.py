@@ -8,22 +8,22 @@ from typing import Any
 import mlx.core as mx
 import numpy as np
 
-from . import jobs
-from .handover.delegating import COUNT_SECONDS, Delegations
-from .handover.errands import Errand
-from .heartbeat import Heartbeat
+from .engines.mlx.kv_transfer.delegating import COUNT_SECONDS, Delegations
+from .engines.mlx.kv_transfer.errands import Errand
+from .engines.mlx.vision.overlay import Overlay
+from .engines.mlx.vision.sight import Sight
+from .frontend.sampling import Scores
 from .intake import Intake
-from .node import Node
-from .pacing import ChunkSizer
 from .plan import Plan
-from .protocol import Budget, Cancel, Job, Order, Output, Phase, TakeBack
+from .protocol import jobs
+from .protocol.heartbeat import Heartbeat
+from .protocol.messages import Budget, Cancel, Job, Order, Output, Phase, TakeBack
+from .protocol.node import Node
 from .roster import Roster
-from .sampling import Scores
+from .scheduler.chunking import ChunkSizer
+from .scheduler.speculation import MOST_GUESSES, Speculator
 from .sequence import Sequence
-from .speculation import MOST_GUESSES, Speculator
 from .stage import Stage
-from .vision.overlay import Overlay
-from .vision.sight import Sight
 
 _CHUNK_SECONDS = 1.0
 _MEMORY_POLL_SECONDS = 0.1

@@ -5,8 +5,9 @@ import socket
 import sys
 from typing import Any, BinaryIO, cast
 
-from . import frames, handshake
-from .protocol import Start
+from . import handshake
+from .protocol import frames
+from .protocol.messages import Start
 
 _SIGNAL_BYTES = 1024
 

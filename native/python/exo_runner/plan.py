@@ -6,9 +6,9 @@ Ranks know a sequence, and each item of the prefix cache, by a number.
 from dataclasses import dataclass, field
 from typing import Any, get_args
 
-from .handover import errands
-from .protocol import Phase
-from .vision.overlay import Overlay
+from .engines.mlx.kv_transfer import errands
+from .engines.mlx.vision.overlay import Overlay
+from .protocol.messages import Phase
 
 
 @dataclass(frozen=True)

@@ -17,12 +17,13 @@ def flaw(folder: Path) -> str:
     # The libraries read their settings as they are imported.
     from mlx_lm.utils import load_config
 
-    from . import chat, loading
-    from .embedding import model as embedding
-    from .folder import readable
-    from .language import read_tokenizer
-    from .protocol import Message, Prompt, Sampling
-    from .template import Template
+    from .engines.mlx import loading
+    from .engines.mlx.embedding import model as embedding
+    from .engines.mlx.folder import readable
+    from .frontend import chat
+    from .frontend.language import read_tokenizer
+    from .frontend.template import Template
+    from .protocol.messages import Message, Prompt, Sampling
 
     part = "config.json"
     try:

@@ -6,16 +6,17 @@ from typing import NoReturn
 
 import exo_kernels
 
-from . import assembly, device, loading
-from .embedding import model as embedding
-from .embedding.embedder import Embedder
-from .heartbeat import Heartbeat
-from .language import Language, read_generation_config, read_tokenizer
-from .node import Node
-from .protocol import Phase, Start
+from . import assembly
+from .engines.mlx import device, loading
+from .engines.mlx.embedding import model as embedding
+from .engines.mlx.embedding.embedder import Embedder
+from .engines.mlx.warmup import Abilities, warm_up
+from .frontend.language import Language, read_generation_config, read_tokenizer
+from .protocol.heartbeat import Heartbeat
+from .protocol.messages import Phase, Start
+from .protocol.node import Node
 from .ring import Ring
 from .stage import Stage
-from .warmup import Abilities, warm_up
 
 
 def serve(node: Node, *, on_gpu: bool, kernel_cache: Path | None) -> NoReturn:

@@ -12,11 +12,12 @@ from typing import Any
 
 import mlx.core as mx
 
-from . import backends, handshake, links
-from .group import Collective, Group
+from . import handshake, links
+from .distributed.timeline import Timeline
+from .engines.mlx import backends
+from .engines.mlx.group import Collective, Group
 from .plan import Plan
-from .protocol import Start
-from .timeline import Timeline
+from .protocol.messages import Start
 
 RingSum = Callable[[mx.array, int, int, int, int], mx.array]
 

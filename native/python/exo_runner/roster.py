@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from .memory import SLACK, Bytes, Memory
 from .plan import Change, Drop, Mark, Reserve, Rewind
-from .prefixes import SHORTEST, SPAN_TOKENS, Prefixes, Search, common_length
-from .protocol import Load
+from .protocol.messages import Load
+from .scheduler.memory import SLACK, Bytes, Memory
+from .scheduler.prefix_cache import SHORTEST, SPAN_TOKENS, Prefixes, Search, common_length
 from .sequence import Sequence
 
 # Templates write the opening of an answer differently once it is history. A snapshot this far

@@ -6,13 +6,14 @@ from typing import Any
 
 import mlx.core as mx
 
-from . import chat, sampling, tokenizing
-from .answer import Answer
-from .answers.reader import Release
-from .jobs import failure
-from .language import Language
-from .lookup import Lookup
-from .protocol import (
+from .engines.mlx.vision.sight import Eyes, Sight, has_images
+from .frontend import chat, sampling, tokenizing
+from .frontend.answer import Answer
+from .frontend.answers.reader import Release
+from .frontend.language import Language
+from .frontend.sampling import Sampler, Scores
+from .protocol.jobs import failure
+from .protocol.messages import (
     Finish,
     Job,
     Logprob,
@@ -23,9 +24,8 @@ from .protocol import (
     RejectedError,
     TooLongError,
 )
-from .sampling import Sampler, Scores
+from .scheduler.lookup import Lookup
 from .tracing import JobTrace
-from .vision.sight import Eyes, Sight, has_images
 
 # JSON has no infinity. This is what OpenAI's API reports instead.
 _LEAST_LOGPROB = -9999.0

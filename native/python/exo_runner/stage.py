@@ -6,17 +6,18 @@ from typing import Any
 
 import mlx.core as mx
 
-from . import heap, tracing
-from .caches import Caches
-from .handover.errands import Count, Errand, Expect
-from .handover.shipping import Shipping
-from .heartbeat import Heartbeat
-from .model import Cache, Whole
+from . import tracing
+from .distributed.timeline import Lap, Timeline
+from .engines.mlx import heap
+from .engines.mlx.caches import Caches
+from .engines.mlx.kv_transfer.errands import Count, Errand, Expect
+from .engines.mlx.kv_transfer.shipping import Shipping
+from .engines.mlx.model import Cache, Whole
+from .engines.mlx.vision.steering import steered
 from .plan import Plan
-from .protocol import Phase
+from .protocol.heartbeat import Heartbeat
+from .protocol.messages import Phase
 from .ring import Ring
-from .timeline import Lap, Timeline
-from .vision.steering import steered
 
 
 class Stage:

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from .protocol import Output, Span, Trace
+from .distributed.timeline import Lap, Timeline, now_us
+from .protocol.messages import Output, Span, Trace
 from .ring import Ring
-from .timeline import Lap, Timeline, now_us
 
 # So often, a job's spans go out with a token. That bounds what a failure loses and clocks drift.
 _COLLECT_US = 2_000_000

@@ -11,7 +11,7 @@ from exo_images.layout import Layout
 from exo_images.pipeline import Pipeline
 from exo_images.rank import FAMILIES
 from exo_images.stage import Stage
-from exo_runner.protocol import Shard
+from exo_runner.protocol.messages import Shard
 
 
 def opened(name, folder):

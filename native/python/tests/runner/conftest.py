@@ -2,7 +2,7 @@ import mlx.core as mx
 import pytest
 import tiny
 
-from exo_runner.language import Language, read_tokenizer
+from exo_runner.frontend.language import Language, read_tokenizer
 
 
 @pytest.fixture(scope="session", autouse=True)

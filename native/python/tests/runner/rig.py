@@ -8,11 +8,12 @@ from pathlib import Path
 import mlx.core as mx
 import tiny
 
-from exo_runner import assembly, loading
-from exo_runner.language import Language, read_generation_config, read_tokenizer
-from exo_runner.protocol import Job, Message, Output, Prompt, Sampling, Shard, Start
+from exo_runner import assembly
+from exo_runner.engines.mlx import loading
+from exo_runner.engines.mlx.warmup import warm_up
+from exo_runner.frontend.language import Language, read_generation_config, read_tokenizer
+from exo_runner.protocol.messages import Job, Message, Output, Prompt, Sampling, Shard, Start
 from exo_runner.stage import Stage
-from exo_runner.warmup import warm_up
 
 
 @dataclass

@@ -2,8 +2,8 @@
 
 import json
 
-from exo_runner.answers import thoughts
-from exo_runner.protocol import Tool
+from exo_runner.frontend.answers import thoughts
+from exo_runner.protocol.messages import Tool
 
 TIDE = Tool(
     "tide",

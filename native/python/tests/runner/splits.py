@@ -9,7 +9,7 @@ import tiny
 from mlx_lm.models.cache import make_prompt_cache
 from mlx_lm.utils import load_model
 
-from exo_runner.loading import classes_of
+from exo_runner.engines.mlx.loading import classes_of
 
 # Sequences and tokens a row. Sequence 0 outgrows the window in prefill, and 1 while decoding in a
 # batch. Sequence 2 joins with an empty cache, and then they leave one by one.

@@ -7,12 +7,12 @@ import tiny
 from rig import job
 from samples import NOW, TIDE
 
-from exo_runner import chat
-from exo_runner.answers.formats import FORMATS
-from exo_runner.control_tokens import unescape
-from exo_runner.language import read_tokenizer
-from exo_runner.protocol import Message, RejectedError, Tool, ToolCall
-from exo_runner.template import Template
+from exo_runner.frontend import chat
+from exo_runner.frontend.answers.formats import FORMATS
+from exo_runner.frontend.control_tokens import unescape
+from exo_runner.frontend.language import read_tokenizer
+from exo_runner.frontend.template import Template
+from exo_runner.protocol.messages import Message, RejectedError, Tool, ToolCall
 
 HI = Message("user", "Hi")
 ROUND_TRIP = [

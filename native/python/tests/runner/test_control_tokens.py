@@ -10,10 +10,10 @@ import tiny
 from rig import job
 from tokenizers import AddedToken, Tokenizer, decoders, models, normalizers, pre_tokenizers
 
-from exo_runner import chat
-from exo_runner.control_tokens import unescape
-from exo_runner.language import Language, read_tokenizer
-from exo_runner.protocol import Message, Tool, ToolCall
+from exo_runner.frontend import chat
+from exo_runner.frontend.control_tokens import unescape
+from exo_runner.frontend.language import Language, read_tokenizer
+from exo_runner.protocol.messages import Message, Tool, ToolCall
 from exo_runner.sequence import Sequence
 
 SPECIAL = ["<|turn|>", "<|end|>", "[INST]", "Human:"]

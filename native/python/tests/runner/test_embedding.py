@@ -10,11 +10,11 @@ import tiny
 from mlx.utils import tree_flatten
 from rig import Counters, OneRank, job
 
-from exo_runner.embedding.embedder import Embedder
-from exo_runner.embedding.encoder import Encoder, Shape
-from exo_runner.embedding.model import EmbeddingModel
-from exo_runner.embedding.recipe import Recipe
-from exo_runner.protocol import Cancel, Finish
+from exo_runner.engines.mlx.embedding.embedder import Embedder
+from exo_runner.engines.mlx.embedding.encoder import Encoder, Shape
+from exo_runner.engines.mlx.embedding.model import EmbeddingModel
+from exo_runner.engines.mlx.embedding.recipe import Recipe
+from exo_runner.protocol.messages import Cancel, Finish
 
 LONGEST = 200
 

@@ -7,8 +7,8 @@ import tiny
 from mlx_lm.utils import load_model
 from rig import OneRank, job, text_of
 
-from exo_runner.folder import readable
-from exo_runner.model import Slice
+from exo_runner.engines.mlx.folder import readable
+from exo_runner.engines.mlx.model import Slice
 
 
 def ending(folder):

@@ -8,14 +8,14 @@ import tiny
 from rig import OneRank, job, text_of, tokens_of
 from samples import ARGUMENTS, CALLS, NOW, TIDE, reasoned, said, thoughts_of
 
-from exo_runner.answer import Answer
-from exo_runner.answers.formats import FORMATS
-from exo_runner.answers.reader import Release
-from exo_runner.chat import Chat
-from exo_runner.grammars import trial
-from exo_runner.protocol import RejectedError, Tool
+from exo_runner.frontend.answer import Answer
+from exo_runner.frontend.answers.formats import FORMATS
+from exo_runner.frontend.answers.reader import Release
+from exo_runner.frontend.chat import Chat
+from exo_runner.frontend.grammars import trial
+from exo_runner.protocol.messages import RejectedError, Tool
+from exo_runner.scheduler.speculation import Speculator
 from exo_runner.sequence import Sequence
-from exo_runner.speculation import Speculator
 
 ENFORCED = [name for name, form in FORMATS.items() if form.layout]
 SCHEMA = TIDE.parameters

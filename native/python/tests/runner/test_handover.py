@@ -9,13 +9,14 @@ import tiny
 from rig import Counters, OneRank, job, start_order, tokens_of
 from splits import families
 
-from exo_runner import loading, stage
-from exo_runner.caches import Caches
-from exo_runner.handover import delegating, shipping
-from exo_runner.handover.errands import Adopt, Count, Expect, Export
-from exo_runner.handover.packing import pack, unpack
-from exo_runner.handover.shipping import Shipping
-from exo_runner.protocol import Cancel, Delivery, Recipient, TakeBack
+from exo_runner import stage
+from exo_runner.engines.mlx import loading
+from exo_runner.engines.mlx.caches import Caches
+from exo_runner.engines.mlx.kv_transfer import delegating, shipping
+from exo_runner.engines.mlx.kv_transfer.errands import Adopt, Count, Expect, Export
+from exo_runner.engines.mlx.kv_transfer.packing import pack, unpack
+from exo_runner.engines.mlx.kv_transfer.shipping import Shipping
+from exo_runner.protocol.messages import Cancel, Delivery, Recipient, TakeBack
 
 
 class Pipeline:

@@ -7,7 +7,7 @@ import pytest
 import tiny
 from rig import OneRank, job, text_of, tokens_of
 
-from exo_runner.protocol import Cancel, Load, Phase, Prefill
+from exo_runner.protocol.messages import Cancel, Load, Phase, Prefill
 
 WILD = {"temperature": 1.5, "min_p": 0.0, "repetition_penalty": 1.3, "frequency_penalty": 0.5}
 
@@ -182,7 +182,7 @@ def test_a_huge_prompt_is_refused_even_if_the_tokenizer_drops_it(rank):
 
 
 def test_a_burst_of_long_prompts_lets_other_streams_go_on(rank, monkeypatch):
-    monkeypatch.setattr("exo_runner.jobs._INTAKE_SECONDS", 0.001)
+    monkeypatch.setattr("exo_runner.protocol.jobs._INTAKE_SECONDS", 0.001)
     rank.run(job(max_tokens=100), until=lambda: tokens_of(rank.outputs()))
     before = len(tokens_of(rank.outputs()))
     burst = [job("x" * 300_000, request=f"long{n}") for n in range(4)]

@@ -13,8 +13,9 @@ import pytest
 from rig import start_order
 from splits import free_ports
 
-from exo_runner import backends, handshake, links
-from exo_runner.protocol import Shard
+from exo_runner import handshake, links
+from exo_runner.engines.mlx import backends
+from exo_runner.protocol.messages import Shard
 from exo_runner.ring import Ring
 
 

@@ -7,9 +7,9 @@ import pytest
 import tiny
 from rig import OneRank, job, text_of, tokens_of
 
-from exo_runner import memory
-from exo_runner.memory import UNLIMITED, Footprint, Memory
-from exo_runner.protocol import Budget, Cancel
+from exo_runner.protocol.messages import Budget, Cancel
+from exo_runner.scheduler import memory
+from exo_runner.scheduler.memory import UNLIMITED, Footprint, Memory
 
 
 def room_for(rank, *lengths):

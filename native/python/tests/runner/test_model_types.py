@@ -5,7 +5,7 @@ from pathlib import Path
 
 from mlx_lm import utils
 
-from exo_runner.vision import idefics
+from exo_runner.engines.mlx.vision import idefics
 
 _DEFINES_MODEL = re.compile(r"^(class Model\b|from .* import .*\bModel\b|Model = )", re.MULTILINE)
 

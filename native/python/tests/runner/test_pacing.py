@@ -1,4 +1,4 @@
-from exo_runner.pacing import ChunkSizer
+from exo_runner.scheduler.chunking import ChunkSizer
 
 
 def test_chunks_grow_and_shrink_to_take_the_time_allowed():

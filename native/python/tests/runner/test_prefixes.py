@@ -4,7 +4,7 @@ import pytest
 import tiny
 from rig import OneRank, job, text_of, tokens_of
 
-from exo_runner.protocol import Budget, Cancel
+from exo_runner.protocol.messages import Budget, Cancel
 
 DOCUMENT = "".join(chr(97 + n * n % 26) for n in range(300))
 # Plain attention, windows, a recurrence, and latent attention, whose batches are padded.

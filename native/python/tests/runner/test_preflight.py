@@ -6,7 +6,7 @@ import json
 import pytest
 import tiny
 
-from exo_runner.language import Language, read_tokenizer
+from exo_runner.frontend.language import Language, read_tokenizer
 from exo_runner.preflight import flaw
 
 # Ranks from 256 on. Some can be reached only by cutting words in the wrong places.

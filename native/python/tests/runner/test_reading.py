@@ -5,11 +5,11 @@ import warnings
 import pytest
 from samples import ARGUMENTS, CALLS, NOW, TIDE, reasoned, said, thoughts_of
 
-from exo_runner.answers.formats import FORMATS
-from exo_runner.answers.reader import Reader, Release
-from exo_runner.answers.sections import Sections
-from exo_runner.answers.toolbox import Toolbox
-from exo_runner.protocol import Tool
+from exo_runner.frontend.answers.formats import FORMATS
+from exo_runner.frontend.answers.reader import Reader, Release
+from exo_runner.frontend.answers.sections import Sections
+from exo_runner.frontend.answers.toolbox import Toolbox
+from exo_runner.protocol.messages import Tool
 
 every_format = pytest.mark.parametrize("name", FORMATS)
 CALL = CALLS["json_tools"]

@@ -6,7 +6,7 @@ import pytest
 import tiny
 from rig import OneRank, job, tokens_of
 
-from exo_runner.sampling import Sampler, Settings, model_defaults
+from exo_runner.frontend.sampling import Sampler, Settings, model_defaults
 
 CHANCES = np.array([0.1, 0.5, 0.02, 0.3, 0.08])
 LOGITS = np.log(CHANCES).astype(np.float32)

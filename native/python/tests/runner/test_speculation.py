@@ -7,9 +7,10 @@ import pytest
 import tiny
 from rig import OneRank, job, text_of, tokens_of
 
-from exo_runner import draft, speculation
-from exo_runner.lookup import Lookup
-from exo_runner.speculation import Speculator
+from exo_runner import draft
+from exo_runner.scheduler import speculation
+from exo_runner.scheduler.lookup import Lookup
+from exo_runner.scheduler.speculation import Speculator
 
 WILD = {"temperature": 1.5, "min_p": 0.0, "repetition_penalty": 1.3, "frequency_penalty": 0.5}
 

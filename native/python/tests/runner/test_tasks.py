@@ -2,8 +2,9 @@ import pytest
 import tiny
 from rig import OneRank, job, text_of, tokens_of
 
-from exo_runner import chat, jobs
-from exo_runner.protocol import Bias, Finish, Tool
+from exo_runner.frontend import chat
+from exo_runner.protocol import jobs
+from exo_runner.protocol.messages import Bias, Finish, Tool
 
 
 @pytest.fixture
@@ -27,7 +28,7 @@ def test_counting_and_loading_wait_for_nothing_and_a_full_queue_refuses_the_rest
 
 
 def test_a_huge_count_is_estimated(rank, monkeypatch):
-    monkeypatch.setattr("exo_runner.tokenizing._PIECE_CHARACTERS", 1000)
+    monkeypatch.setattr("exo_runner.frontend.tokenizing._PIECE_CHARACTERS", 1000)
     [counted] = rank.answer(job("é" * 1_000_000, task="count"))
     assert counted.finish.prompt_tokens == pytest.approx(2_000_000, rel=0.01)
 

@@ -3,9 +3,9 @@ import itertools
 from rig import OneRank, job, tokens_of
 
 from exo_runner import tracing
+from exo_runner.distributed.timeline import Timeline, now_us
 from exo_runner.plan import Plan
-from exo_runner.protocol import Phase
-from exo_runner.timeline import Timeline, now_us
+from exo_runner.protocol.messages import Phase
 
 
 def spans_of(outputs):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from exo_runner import frames
+from exo_runner.protocol import frames
 
 PACKAGES = Path(__file__).parents[2]
 TRANSCRIPTS = sorted((PACKAGES.parents[1] / "testdata/runner").glob("*.jsonl"))

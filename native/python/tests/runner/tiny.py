@@ -14,8 +14,8 @@ from mlx.utils import tree_flatten, tree_map
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 from transformers.convert_slow_tokenizer import bytes_to_unicode
 
-from exo_runner.loading import classes_of
-from exo_runner.vision import idefics
+from exo_runner.engines.mlx.loading import classes_of
+from exo_runner.engines.mlx.vision import idefics
 
 LAYERS = 4
 WINDOW = 8

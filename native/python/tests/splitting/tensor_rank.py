@@ -15,12 +15,12 @@ from rig import Counters, start_order
 from splits import STEPS, tokens_at
 
 from exo_kernels import build, cpu
-from exo_runner import loading
+from exo_runner.engines.mlx import loading
+from exo_runner.engines.mlx.warmup import warm_up
 from exo_runner.plan import Plan
-from exo_runner.protocol import Phase, Shard
+from exo_runner.protocol.messages import Phase, Shard
 from exo_runner.ring import Ring
 from exo_runner.stage import Stage
-from exo_runner.warmup import warm_up
 
 
 def run(start, ring):

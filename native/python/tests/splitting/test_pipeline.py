@@ -8,9 +8,9 @@ import tiny
 from rig import Counters, start_order
 from splits import STEPS, families, stock_logits, tokens_at
 
-from exo_runner import loading
-from exo_runner.caches import Caches
-from exo_runner.warmup import warm_up
+from exo_runner.engines.mlx import loading
+from exo_runner.engines.mlx.caches import Caches
+from exo_runner.engines.mlx.warmup import warm_up
 
 EVERY_CUT = [cuts for n in (0, 1, 2) for cuts in itertools.combinations(range(1, tiny.LAYERS), n)]
 # Its last layer uses the keys and values of the one before.

@@ -13,7 +13,7 @@ import tiny
 from mlx_lm.utils import load_model
 from splits import families, free_ports, stock_logits
 
-from exo_runner.cutting import cut
+from exo_runner.engines.mlx.cutting import cut
 
 # Two and three ranks share the heads evenly, in whole groups. Neither can do so with the MLPs.
 DIVISIBLE = {

@@ -13,12 +13,12 @@ import mlx.core as mx
 import tiny
 from rig import Counters, start_order
 
-from exo_runner import loading
+from exo_runner.engines.mlx import loading
+from exo_runner.engines.mlx.warmup import warm_up
 from exo_runner.plan import Plan
-from exo_runner.protocol import Shard
+from exo_runner.protocol.messages import Shard
 from exo_runner.ring import Ring
 from exo_runner.stage import Stage
-from exo_runner.warmup import warm_up
 
 
 def replay(start, ring, split):

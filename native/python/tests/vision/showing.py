@@ -12,9 +12,9 @@ from mlx.utils import tree_map
 from mlx_vlm.utils import load_model
 from rig import OneRank, job, tokens_of
 
-from exo_runner.protocol import Bias, Image, Message
+from exo_runner.engines.mlx.vision import families
+from exo_runner.protocol.messages import Bias, Image, Message
 from exo_runner.sequence import Sequence
-from exo_runner.vision import families
 
 # mlx-vlm would take them for another image, if an answer had them.
 _MARKS = [seeing.IMAGE, seeing.OPENING]

@@ -3,7 +3,7 @@ import pytest
 from PIL import Image
 from seeing import noise, saved
 
-from exo_runner.vision import pixels
+from exo_runner.frontend import pixels
 
 RED, WHITE = (255, 0, 0), (255, 255, 255)
 

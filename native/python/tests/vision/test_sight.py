@@ -9,9 +9,9 @@ from rig import OneRank, job, tokens_of
 from seeing import noise, saved
 from showing import seer, sequence_of, showing, want_stock_answer
 
-from exo_runner import pacing
-from exo_runner.protocol import Cancel
-from exo_runner.vision import families, tower
+from exo_runner.engines.mlx.vision import families, tower
+from exo_runner.protocol.messages import Cancel
+from exo_runner.scheduler import chunking as pacing
 
 
 @pytest.mark.parametrize("family", seeing.FAMILIES)
@@ -102,7 +102,7 @@ def test_other_answers_go_on_between_the_blocks_of_the_tower(folder, monkeypatch
 
 
 def test_other_answers_go_on_while_images_are_sized_and_a_cancel_ends_that(folder, monkeypatch):
-    monkeypatch.setattr("exo_runner.jobs._INTAKE_SECONDS", 0)
+    monkeypatch.setattr("exo_runner.protocol.jobs._INTAKE_SECONDS", 0)
     rank, shown = seer(folder), showing(noise(16, 16), noise(16, 16, seed=1))
     rank.run(job(request="other", max_tokens=20), until=lambda: tokens_of(rank.outputs("other")))
     before, sized = len(tokens_of(rank.outputs("other"))), rank.leader._intake._eyes.tower._layouts

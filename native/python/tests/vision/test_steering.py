@@ -16,9 +16,9 @@ from seeing import noise
 from showing import seer, sequence_of, showing, want_stock_answer
 from splits import free_ports
 
-from exo_runner import pacing
-from exo_runner.protocol import Job
-from exo_runner.speculation import Speculator
+from exo_runner.protocol.messages import Job
+from exo_runner.scheduler import chunking as pacing
+from exo_runner.scheduler.speculation import Speculator
 
 MODELS = {"qwen3_vl": {}, "qwen3_5": {}, "gemma4": seeing.BOTH_WAYS}
 WIDE, TALL = noise(56, 40), noise(24, 48, seed=1)

@@ -1,0 +1,1 @@
+"""The engine for safetensors models, on MLX. Importing this package imports none of it."""

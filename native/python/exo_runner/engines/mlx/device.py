@@ -1,0 +1,37 @@
+"""Sets MLX up for the device that this node computes on."""
+
+import os
+import sys
+from pathlib import Path
+
+import mlx.core as mx
+
+import exo_kernels
+from exo_runner.protocol.messages import Start
+
+# MLX keeps freed buffers for reuse, by default until they fill the machine.
+_GPU_BUFFER_CACHE_BYTES = 2 << 30
+_CPU_BUFFER_CACHE_BYTES = 128 << 20
+
+
+def use_gpu(start: Start) -> None:
+    os.environ["MLX_METAL_FAST_SYNCH"] = "1" if start.fast_synch else "0"  # Read at first use.
+    mx.set_default_device(mx.gpu)
+    mx.set_cache_limit(_GPU_BUFFER_CACHE_BYTES)
+    if mx.metal.is_available():
+        # Or macOS pages the weights out between tokens.
+        mx.set_wired_limit(int(mx.device_info()["max_recommended_working_set_size"]))
+
+
+def use_cpu(start: Start, kernel_cache: Path | None) -> bool:
+    """Returns whether exo's kernels are in place."""
+    mx.set_default_device(mx.cpu)
+    mx.set_cache_limit(_CPU_BUFFER_CACHE_BYTES)
+    if kernel_cache is None:
+        return False
+    try:
+        print(f"CPU kernels: {exo_kernels.install(kernel_cache, start.threads)}", file=sys.stderr)
+    except exo_kernels.UnavailableError as error:
+        print(f"THIS MODEL WILL BE SLOW: it runs on stock MLX, because {error}", file=sys.stderr)
+        return False
+    return True

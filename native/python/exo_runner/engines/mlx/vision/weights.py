@@ -1,0 +1,43 @@
+"""Reads a tower, from among a model's own files or from a repository that has nothing else."""
+
+import re
+from pathlib import Path
+
+import mlx.core as mx
+from mlx_vlm.utils import get_model_and_args, load_config, load_model, update_module_configs
+
+from exo_runner.engines.mlx.model import Module
+
+_UNUSED = ("language_model", "audio_tower", "embed_audio")
+# storage/models fetches the same. It too passes over hidden files, such as macOS's "._" twins.
+_LONE_FILES = "*vision*.safetensors"
+# Kimi's projector goes by three names.
+_PROJECTOR = re.compile(r"^multi_modal_projector\.(mm_projector\.)?")
+
+
+def read_own(folder: Path) -> Module:
+    return _tower_of(load_model(folder, lazy=True))
+
+
+def read_lone(folder: Path, tower: Path) -> Module:
+    """A conversion that drops the tower drops its configuration too, so that is the tower's."""
+    config = load_config(folder) | {"vision_config": load_config(tower)["vision_config"]}
+    classes, _ = get_model_and_args(config)
+    settings = classes.ModelConfig.from_dict(config)
+    model = classes.Model(update_module_configs(settings, classes, config, ["text", "vision"]))
+
+    weights: dict[str, mx.array] = {}
+    for file in set(tower.glob(_LONE_FILES)) - set(tower.glob(".*")):
+        stored = mx.load(str(file))
+        assert isinstance(stored, dict)
+        weights |= {_PROJECTOR.sub("mm_projector.", name): each for name, each in stored.items()}
+    weights = model.vision_tower.sanitize(model.sanitize(weights))
+    _tower_of(model).load_weights(list(weights.items()))  # It refuses to leave any as they were.
+    model.eval()
+    return model
+
+
+def _tower_of(model: Module) -> Module:
+    for name in _UNUSED:
+        model.pop(name, None)  # They were never read.
+    return model

@@ -1,0 +1,1 @@
+"""Text in and out: templates, tokens, stop strings, reasoning and tool parsers, grammars."""

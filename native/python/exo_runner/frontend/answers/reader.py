@@ -1,0 +1,166 @@
+"""Turns an answer's bytes into what is safe to release. How they are cut makes no difference."""
+
+import codecs
+import re
+from dataclasses import dataclass, field
+
+from exo_runner.protocol.messages import ToolCall
+
+from .sections import Piece, Pieces, Section, Sections
+from .stops import Stops, possible_start
+from .thoughts import HEADER_END
+from .toolbox import Toolbox
+
+# Each is a place to try reading from, and other streams wait meanwhile.
+_MOST_CALLS_IN_REASONING = 32
+
+
+@dataclass
+class Release:
+    reasoning: str = ""
+    text: str = ""
+    calls: list[ToolCall] = field(default_factory=list)
+
+
+class _Spacing:
+    """Holds white space back until words follow, since beside a marker it is only layout."""
+
+    def __init__(self, *, trims_start: bool) -> None:
+        self.held = ""
+        self.begun = False
+        self.after_marker = trims_start
+
+    def feed(self, text: str, *, hold: bool) -> str:
+        text = self.held + text
+        if self.after_marker and not self.begun:
+            text = text.lstrip()
+        words = text.rstrip()
+        if words:
+            self.begun, self.after_marker = True, False
+        released = words if hold or not self.begun else text
+        self.held = text[len(released) :]
+        return released
+
+
+class Reader:
+    def __init__(
+        self,
+        sections: Sections | None,
+        stop_strings: list[str],
+        toolbox: Toolbox | None = None,
+        *,
+        single_call: bool = False,
+        trims_start: bool = False,
+    ) -> None:
+        """Without `sections`, all is text."""
+        self._sections = sections
+        self._toolbox = toolbox
+        self._single_call = single_call
+        self._called = False
+        self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+        self._stops = Stops(stop_strings)
+        self._reasoning = _Spacing(trims_start=True)
+        self._text = _Spacing(trims_start=trims_start)
+        # Reasoning from a call's opener on. It is a call if the answer ends there.
+        self._possible_calls = ""
+
+    @property
+    def reasoning(self) -> bool:
+        return self._sections is not None and self._sections.current == Section.REASONING
+
+    @property
+    def within_character(self) -> bool:
+        return bool(self._decoder.getstate()[0])
+
+    @property
+    def stop_string(self) -> str | None:
+        return self._stops.matched
+
+    @property
+    def over(self) -> bool:
+        return self._stops.matched is not None or (self._single_call and self._called)
+
+    def skip(self, beginning: str) -> None:
+        """Take in a beginning of the answer that the client wrote itself."""
+        if self._sections:
+            for piece, text in [*self._sections.feed(beginning), *self._sections.settle()]:
+                spacing = self._reasoning if piece == Piece.REASONING else self._text
+                spacing.feed(text, hold=False)
+                spacing.held = ""
+
+    def feed(self, data: bytes, release: Release) -> None:
+        self._feed(self._decoder.decode(data), release)
+
+    def end(self, release: Release, *, cut_short: bool) -> None:
+        self._feed(self._decoder.decode(b"", final=True), release)
+        if self._sections:
+            self._sort(self._sections.end(cut_short=cut_short), release)
+            if not cut_short:
+                self._take_calls_from_reasoning(release)
+            self._release_possible_calls(release)
+        if not self.over:
+            trailing = "" if self._text.after_marker else self._text.held
+            release.text += self._stops.feed(trailing, last=True)
+
+    def _feed(self, text: str, release: Release) -> None:
+        if self._sections:
+            self._sort(self._sections.feed(text), release)
+        else:
+            release.text += self._stops.feed(text)
+
+    def _sort(self, pieces: Pieces, release: Release) -> None:
+        for piece, text in pieces:
+            if self.over:
+                return
+            if piece == Piece.MARKER:
+                self._release_possible_calls(release)
+                self._text.after_marker = True
+            elif piece == Piece.REASONING:
+                self._reason(text, release)
+            elif piece == Piece.TEXT:
+                hold = self._toolbox is not None
+                release.text += self._stops.feed(self._text.feed(text, hold=hold))
+            elif self._toolbox:
+                self._close_block(self._toolbox, text, release, whole=piece == Piece.BLOCK)
+
+    def _reason(self, text: str, release: Release) -> None:
+        text = self._possible_calls + text
+        opener = self._toolbox.format.opener if self._toolbox else ""
+        cut = text.find(opener) if opener and opener in text else possible_start(text, [opener])
+        self._possible_calls = text[cut:]
+        release.reasoning += self._reasoning.feed(text[:cut], hold=True)
+
+    def _release_possible_calls(self, release: Release) -> None:
+        release.reasoning += self._reasoning.feed(self._possible_calls, hold=True)
+        self._possible_calls = ""
+
+    def _take_calls_from_reasoning(self, release: Release) -> None:
+        """Qwen3.5 may go straight from its reasoning to its calls, and never close the former."""
+        if not self._toolbox or not (text := self._possible_calls):
+            return
+        form = self._toolbox.format
+        starts = [found.start() for found in re.finditer(re.escape(form.opener), text)]
+        for start in starts[-_MOST_CALLS_IN_REASONING:]:
+            reader, rest = (
+                Reader(Sections(None, form, reasoning=False), [], self._toolbox),
+                Release(),
+            )
+            reader.feed(text[start:].encode(), rest)
+            reader.end(rest, cut_short=False)
+            if rest.calls and not rest.text.strip():
+                self._possible_calls = text[:start]
+                release.calls += rest.calls[:1] if self._single_call else rest.calls
+                return
+
+    def _close_block(self, toolbox: Toolbox, block: str, release: Release, *, whole: bool) -> None:
+        release.text += self._stops.feed("", last=True)
+        if calls := toolbox.read(block) if whole else []:
+            release.calls += calls[:1] if self._single_call else calls
+            self._called = self._text.after_marker = True
+            return
+        opener, closer = toolbox.format.opener, toolbox.format.closer if whole else ""
+        if self._sections and self._sections.bare:
+            written = block
+        else:
+            written = opener + block + closer if opener else block.partition(HEADER_END)[2]
+        release.text += self._text.feed(written, hold=True)

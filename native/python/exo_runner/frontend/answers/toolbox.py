@@ -1,0 +1,33 @@
+"""The tools of one request, and the calls to them that a block of the answer holds."""
+
+import json
+
+from exo_runner.frontend import schemas
+from exo_runner.protocol.messages import Tool, ToolCall
+
+from .arguments import typed
+from .formats import CallFormat
+from .layouts import Call
+
+
+class Toolbox:
+    def __init__(self, tools: list[Tool], call_format: CallFormat) -> None:
+        self.format = call_format
+        self._schemas = {tool.name: schemas.parameters_of(tool) for tool in tools}
+
+    def read(self, block: str) -> list[ToolCall]:
+        """No calls, unless all are well formed and to these tools."""
+        try:
+            return [self._checked(call) for call in self.format.read(block)]
+        except Exception:  # A model can write anything, and each parser fails in its own way.
+            return []
+
+    def _checked(self, call: Call) -> ToolCall:
+        schema = self._schemas[call["name"]]
+        arguments = call.get("arguments", call.get("parameters", {}))
+        if isinstance(arguments, str):
+            arguments = json.loads(arguments)
+        if not isinstance(arguments, dict):
+            raise ValueError("the arguments are not an object")
+        arguments = typed(arguments, [schema], schema)
+        return ToolCall(call["name"], json.dumps(arguments, ensure_ascii=False, allow_nan=False))

@@ -1,0 +1,86 @@
+"""Says which tokens an answer may go on with."""
+
+import functools
+from dataclasses import replace
+
+import numpy as np
+from llguidance import LLMatcher, LLParserLimits
+from numpy.typing import NDArray
+
+from exo_runner.frontend.chat import Chat
+from exo_runner.frontend.language import Language
+from exo_runner.protocol.messages import Prompt, RejectedError
+
+from . import trial, vocabulary
+from .answer import grammar
+
+# Each optional member that may come next takes four. The limit on a step's work still holds.
+_MOST_ITEMS_IN_ROW = 20_000
+
+
+class Guide:
+    """Its state depends only on the tokens so far, so a replay restores it."""
+
+    def __init__(self, prompt: Prompt, chat: Chat | None, language: Language) -> None:
+        """Raises RejectedError."""
+        self._language = language
+        self._field = "schema" if prompt.schema else "tools"
+        try:
+            self._matcher = _compiled(
+                grammar(prompt, chat, language.template), language
+            ).deep_copy()
+        except _UnusableError as error:
+            self._field = _culprit(prompt, chat, language)
+            raise self._unenforceable(str(error)) from None
+        beginning = language.continuation(chat.beginning) if chat else []
+        if beginning and not self._matcher.consume_tokens(beginning):
+            raise RejectedError("messages", f"the answer's beginning breaks the {self._field}")
+
+    @property
+    def complete(self) -> bool:
+        """Whether nothing can follow."""
+        return self._matcher.is_stopped()
+
+    def allowed(self) -> NDArray[np.bool_]:
+        mask = np.frombuffer(self._matcher.compute_bitmask(), np.uint8)
+        self._check()
+        size = self._language.vocabulary_size
+        allowed = np.unpackbits(mask, count=size, bitorder="little").view(np.bool_)
+        allowed[self._language.known_end_tokens] = self._matcher.is_accepting()
+        return allowed
+
+    def take(self, token: int) -> None:
+        self._matcher.consume_token(token)
+        self._check()
+
+    def _check(self) -> None:
+        if self._matcher.is_error():
+            raise self._unenforceable(self._matcher.get_error().partition("\n")[0])
+
+    def _unenforceable(self, reason: str) -> RejectedError:
+        reason = reason.replace("NoExtensionBias", "no token satisfies it")
+        return RejectedError(self._field, f"the {self._field} cannot be enforced: {reason}")
+
+
+class _UnusableError(Exception):
+    pass
+
+
+@functools.lru_cache(maxsize=32)
+def _compiled(text: str, language: Language) -> LLMatcher:
+    """Only ever copied. Clients send the same schema or tools again and again."""
+    if flaw := trial.flaw(text):
+        raise _UnusableError(flaw)
+    limits = LLParserLimits(max_items_in_row=_MOST_ITEMS_IN_ROW, verbose_errors=False)
+    matcher = LLMatcher(vocabulary.of(language), text, log_level=0, limits=limits)
+    matcher.compute_bitmask()
+    if matcher.is_error():
+        raise _UnusableError(matcher.get_error().partition("\n")[0])
+    return matcher
+
+
+def _culprit(prompt: Prompt, chat: Chat | None, language: Language) -> str:
+    if prompt.schema and prompt.tools:
+        alone = grammar(replace(prompt, tools=[]), chat, language.template)
+        return "schema" if trial.flaw(alone) else "tools"
+    return "schema" if prompt.schema else "tools"

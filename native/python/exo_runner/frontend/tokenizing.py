@@ -1,0 +1,128 @@
+"""Turns a prompt's text into tokens, in a time that does not depend on how long the text is.
+
+Tokenizing 16 MB at once would take gigabytes, and hold up every other stream for 20 s.
+"""
+
+import re
+
+from exo_runner.protocol.messages import RejectedError, TooLongError
+
+from .control_tokens import unescape
+from .language import Language, Tokenizer
+
+# Some tokenizers drop characters, so that a text of any length may come to few tokens.
+MAX_CHARACTERS_PER_TOKEN = 128
+
+_PIECE_CHARACTERS = 1 << 16
+# Pieces may have a few more tokens than their whole, so only a wide miss is certain.
+_HOPELESS_CONTEXTS = 1.25
+_COUNTED_PIECES = 16
+# A template may leave a part of the conversation out, such as earlier reasoning.
+_HOPELESS_GIST_CONTEXTS = 2
+
+# JSON can spell half of a UTF-16 pair, which no tokenizer takes.
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def tokenize(text: str, tokenizer: Tokenizer, field: str, **options: object) -> list[int]:
+    try:
+        tokens: list[int] = tokenizer.encode(_SURROGATE.sub("\ufffd", text), **options)
+    except BaseException as error:  # A panic in the tokenizer's Rust is no Exception.
+        raise RejectedError(field, f"the model's tokenizer failed: {error}") from None
+    return tokens
+
+
+def raw(text: str, language: Language) -> list[int]:
+    """A text to complete, whose client may write control tokens. Raises RejectedError."""
+    _refuse_if_hopeless(text, language, "input")
+    tokens = tokenize(text, language.tokenizer, "input", add_special_tokens=True)
+    return checked(tokens, language, "input")
+
+
+def piece(text: str, language: Language, *, add_special: bool) -> list[int]:
+    """The tokens of a rendered conversation, or of its text between two images."""
+    _refuse_if_hopeless(unescape(text), language, "messages")
+    return _tokenize_chat(text, language, add_special=add_special)
+
+
+def _tokenize_chat(text: str, language: Language, *, add_special: bool) -> list[int]:
+    tokenizer = language.template.control_tokens
+    return tokenize(text, tokenizer, "messages", add_special_tokens=add_special)
+
+
+def refuse_if_full(beginning: list[int], language: Language) -> None:
+    """For a conversation whose remainder is costly to tokenize."""
+    if len(beginning) >= language.context_length:
+        raise _too_long(len(beginning), language, "messages", "over ")
+
+
+def checked(tokens: list[int], language: Language, field: str) -> list[int]:
+    if not tokens:
+        raise RejectedError(field, "the prompt is empty")
+    if len(tokens) >= language.context_length:
+        raise _too_long(len(tokens), language, field)
+    if not language.knows(tokens):
+        raise RejectedError(field, "the prompt has a token that the model does not know")
+    return tokens
+
+
+def count(text: str, language: Language, *, add_special: bool) -> int:
+    """Of a rendered conversation. Exact, unless that is huge."""
+    if _is_huge(plain := unescape(text)):
+        return _estimate(plain, language, "messages")
+    return len(_tokenize_chat(text, language, add_special=add_special))
+
+
+def hopeless_count(gist: str, language: Language, field: str) -> int:
+    """About how many tokens a huge conversation has, if it is not worth rendering. Otherwise 0."""
+    about = _estimate(gist, language, field) if _is_huge(gist) else 0
+    return about if about > _HOPELESS_GIST_CONTEXTS * language.context_length else 0
+
+
+def refuse_hopeless_gist(gist: str, language: Language, field: str) -> None:
+    if about := hopeless_count(gist, language, field):
+        raise _too_long(about, language, field, "about ")
+
+
+def _is_huge(text: str) -> bool:
+    """A tokenizer's time goes by bytes, and not by characters."""
+    return len(text.encode(errors="replace")) > _COUNTED_PIECES * _PIECE_CHARACTERS
+
+
+def _estimate(text: str, language: Language, field: str) -> int:
+    """From evenly spread samples, which together are one piece."""
+    stride, size = len(text) // _COUNTED_PIECES, _PIECE_CHARACTERS // _COUNTED_PIECES
+    samples = [text[n * stride : n * stride + size] for n in range(_COUNTED_PIECES)]
+    return sum(_count_piece(sample, 0, language, field) for sample in samples) * stride // size
+
+
+def _refuse_if_hopeless(text: str, language: Language, field: str) -> None:
+    """Count a long text piece by piece, and stop as soon as it is far beyond the context."""
+    seen = 0
+    for end in range(_PIECE_CHARACTERS, len(text), _PIECE_CHARACTERS):
+        seen += _count_piece(text, end - _PIECE_CHARACTERS, language, field)
+        if seen > _HOPELESS_CONTEXTS * language.context_length:
+            raise _too_long(seen * len(text) // end, language, field, "about ")
+        if end > MAX_CHARACTERS_PER_TOKEN * language.context_length:
+            raise TooLongError(
+                field,
+                f"the prompt has {len(text)} characters, far too many "
+                f"for the model's context of {language.context_length} tokens",
+                len(text) // MAX_CHARACTERS_PER_TOKEN,
+                language.context_length,
+            )
+
+
+def _count_piece(text: str, start: int, language: Language, field: str) -> int:
+    piece = text[start : start + _PIECE_CHARACTERS]
+    return len(tokenize(piece, language.tokenizer, field, add_special_tokens=False))
+
+
+def _too_long(count: int, language: Language, field: str, hedge: str = "") -> TooLongError:
+    return TooLongError(
+        field,
+        f"the prompt has {hedge}{count} tokens, which leaves no room for an answer "
+        f"in the model's context of {language.context_length}",
+        count,
+        language.context_length,
+    )

@@ -5,17 +5,18 @@ Call `install` once, then `adapt` on each model. What the kernels do not cover r
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from . import build, cpu
+from . import build, cpu, native
 from .toolchain import UnavailableError
 
 if TYPE_CHECKING:
     import mlx.core as mx
     from mlx.nn.layers.base import Module
 
-__all__ = ["UnavailableError", "adapt", "install", "ring_sum"]
+__all__ = ["UnavailableError", "adapt", "host_call", "install", "ring_sum"]
 
 
 def install(cache: Path, threads: int) -> str:
@@ -45,9 +46,20 @@ def adapt(model: Module) -> None:
     patch.align(model)
 
 
+def host_call(
+    x: mx.array, shape: Sequence[int], function: Callable[[memoryview, memoryview], object]
+) -> mx.array:
+    """A lazy array of x's type, which `function(source, result)` fills. It needs `install`.
+
+    The function runs on the thread of MLX's CPU stream, and must neither raise nor evaluate an
+    array. Both views are contiguous bytes, and last until it returns. It needs the GIL, so wait
+    for it only in ways that release the GIL, as `mx.eval` does.
+    """
+    result: mx.array = native.required().host_call(x, shape, function)
+    return result
+
+
 def ring_sum(part: mx.array, previous: int, following: int, rank: int, ranks: int) -> mx.array:
     """The sum of every rank's `part`, over two connected sockets. See `src/ring_sum.h`."""
-    from . import patch
-
-    total: mx.array = patch.in_use().ring_sum(part, previous, following, rank, ranks)
+    total: mx.array = native.required().ring_sum(part, previous, following, rank, ranks)
     return total

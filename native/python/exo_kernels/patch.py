@@ -13,7 +13,7 @@ from mlx.nn.layers.embedding import Embedding
 from mlx.nn.layers.linear import Linear
 from mlx_lm.models import activations, cache
 
-from . import precision
+from . import native, precision
 
 Operation = Callable[..., mx.array]
 Kernel = Callable[..., mx.array | None]  # None means that the call is not covered.
@@ -27,14 +27,13 @@ _KV_CACHES = (
     cache.BatchRotatingKVCache,
 )
 _undo = ExitStack()
-_applied: list[ModuleType] = []  # The kernels in use, if any.
 
 
 def apply(kernels: ModuleType) -> None:
     """Patch MLX with `kernels`, in place of any that were applied before."""
     remove()
-    _applied.append(kernels)
-    _undo.callback(_applied.clear)
+    native.use(kernels)
+    _undo.callback(native.use, None)
 
     def linear(layer: Linear | Embedding, x: mx.array) -> mx.array | None:
         y: mx.array | None = kernels.linear(x, layer["weight"])
@@ -74,13 +73,9 @@ def remove() -> None:
     _undo.close()
 
 
-def in_use() -> ModuleType:
-    return _applied[0]
-
-
 def align(model: Module) -> None:
     """Have each matrix copied, when it is evaluated, to memory that the kernels read faster."""
-    for kernels in _applied:
+    if kernels := native.kernels:
         model.apply(_prefer(kernels.aligned, _unchanged))
 
 

@@ -3,9 +3,11 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
+#include "bridge/host_call.h"
 #include "bridge/operations.h"
 #include "bridge/products.h"
 #include "pool.h"
@@ -43,4 +45,8 @@ NB_MODULE(exo_native, m) {
   m.def("ring_sum", &ring_sum, "part"_a, "previous"_a, "next"_a, "rank"_a, "ranks"_a);
   m.def("aligned", &aligned, "weight"_a);
   m.def("to_float16", &to_float16, "x"_a);
+  m.def("sample", &sample, "scores"_a, "rows"_a);
+  m.def("mask_scores", &mask_scores, "scores"_a, "allowed"_a);
+  m.def("host_call", &exo::host_call, "x"_a, "shape"_a, "function"_a);
+  nb::module_::import_("atexit").attr("register")(nb::cpp_function(&exo::finish_host_calls));
 }

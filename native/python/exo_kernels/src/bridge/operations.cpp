@@ -135,6 +135,31 @@ MaybeArray aligned(const mx::array& weight) {
   return defer({"ExoAligned", shape_of_first, run, weight.dtype()}, {weight});
 }
 
+mx::array sample(const mx::array& scores, const std::vector<SamplingRow>& rows) {
+  if (!is_activation(scores) || scores.ndim() != 2 || scores.shape(0) != int(rows.size())) {
+    throw std::invalid_argument("sample takes a row of float32 scores for each set of parameters");
+  }
+  std::vector<kernels::Sampling> samplings;
+  for (auto [min_p, top_k, top_p, temperature, draw] : rows) {
+    if (!(min_p <= 1 && top_p >= 0 && temperature >= 0 && draw >= 0)) {
+      throw std::invalid_argument("a sampling parameter is out of range");
+    }
+    samplings.push_back({min_p, top_k, top_p, temperature, draw});
+  }
+  auto shape = [](const Arrays& in) { return mx::Shape{in[0].shape(0)}; };
+  auto run = [=](const Tensors& in, const Tensor& out) { kernels::sample(in[0], samplings, out); };
+  return defer({"ExoSample", shape, run, mx::int32}, {scores});
+}
+
+mx::array mask_scores(const mx::array& scores, const mx::array& allowed) {
+  if (!is_activation(scores) || scores.ndim() != 2 || allowed.dtype() != mx::uint8 ||
+      allowed.shape() != mx::Shape{scores.shape(0), int(divide_up(scores.shape(1), 8))}) {
+    throw std::invalid_argument("mask_scores takes rows of float32 scores, and a bit for each");
+  }
+  auto run = [](const Tensors& in, const Tensor& out) { kernels::mask_scores(in[0], in[1], out); };
+  return defer({"ExoMaskScores", shape_of_first, run}, {scores, allowed});
+}
+
 mx::array ring_sum(const mx::array& part, int previous, int next, int rank, int ranks) {
   if (!is_activation(part)) throw std::invalid_argument("ring_sum takes float32, on the CPU");
 

@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <tuple>
 #include <variant>
 
 #include "bridge/coverage.h"
@@ -30,6 +31,13 @@ MaybeArray concatenate(const Arrays& parts, int axis);
 
 // A copy of a weight, in memory that is quicker to read than MLX's.
 MaybeArray aligned(const mx::array& weight);
+
+// min_p, top_k, top_p, temperature and draw.
+using SamplingRow = std::tuple<double, int, double, double, double>;
+
+// These two take float32 scores, [rows, vocabulary], and throw for anything else.
+mx::array sample(const mx::array& scores, const std::vector<SamplingRow>& rows);
+mx::array mask_scores(const mx::array& scores, const mx::array& allowed);
 
 // `part` is float32. MLX has no equivalent to fall back on.
 mx::array ring_sum(const mx::array& part, int previous, int next, int rank, int ranks);

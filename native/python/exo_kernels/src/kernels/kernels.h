@@ -72,4 +72,19 @@ void concatenate(const std::vector<Tensor>& parts, const Tensor& out);
 // out = silu(gate) * x.
 void swiglu(const Tensor& gate, const Tensor& x, const Tensor& out);
 
+// The fields of the runner's SamplingParams that act on a row's final scores.
+struct Sampling {
+  double min_p;
+  int top_k;
+  double top_p;
+  double temperature;
+  double draw;
+};
+
+// A token for each row, as int32: -1 if its best score is not finite. Ties go to the lowest ids.
+void sample(const Tensor& scores, const std::vector<Sampling>& rows, const Tensor& out);
+
+// Minus infinity for each score whose bit in `allowed` is clear, least significant first.
+void mask_scores(const Tensor& scores, const Tensor& allowed, const Tensor& out);
+
 }  // namespace exo::kernels

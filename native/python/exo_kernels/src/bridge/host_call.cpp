@@ -1,0 +1,148 @@
+#include "bridge/host_call.h"
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <stdexcept>
+
+#include "mlx/backend/cpu/encoder.h"
+#include "mlx/ops.h"
+#include "mlx/primitives.h"
+
+namespace exo {
+namespace {
+
+namespace mx = mlx::core;
+namespace nb = nanobind;
+
+std::atomic<int> queued_calls{0};
+
+// MLX destroys a primitive on any thread, perhaps under a lock of its own, where waiting for the
+// GIL could deadlock. So references are left here for a thread that has the GIL anyway.
+class Discarded {
+ public:
+  void add(PyObject* object) {
+    std::lock_guard lock(mutex_);
+    if (closed_) return;
+    objects_.push_back(object);
+    if (objects_.size() > 1) return;
+    // If Python's queue is full, the next host call releases them.
+    Py_AddPendingCall([](void* self) { return static_cast<Discarded*>(self)->release(), 0; }, this);
+  }
+
+  // Needs the GIL.
+  void release() {
+    std::vector<PyObject*> objects;
+    {
+      std::lock_guard lock(mutex_);
+      objects.swap(objects_);
+    }
+    for (PyObject* object : objects) Py_DECREF(object);
+  }
+
+  void close() {
+    std::lock_guard lock(mutex_);
+    closed_ = true;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::vector<PyObject*> objects_;
+  bool closed_ = false;
+};
+
+Discarded& discarded = *new Discarded;  // Never destroyed: MLX's threads outlive our statics.
+
+// Holds the GIL, with a thread state that lasts: making one costs more than a short call does.
+class StreamGil {
+ public:
+  StreamGil() {
+    if (state_) {
+      PyEval_RestoreThread(state_);
+    } else {
+      PyGILState_Ensure();
+    }
+  }
+
+  ~StreamGil() { state_ = PyEval_SaveThread(); }
+
+ private:
+  static inline thread_local PyThreadState* state_ = nullptr;
+};
+
+struct Bytes {
+  char* data;
+  size_t size;
+
+  explicit Bytes(const mx::array& array)
+      : data(array.size() > 0 ? const_cast<char*>(array.data<char>()) : nullptr),
+        size(array.nbytes()) {}
+
+  nb::object view(int access) const {
+    static char nothing;
+    return nb::steal(PyMemoryView_FromMemory(data ? data : &nothing, size, access));
+  }
+};
+
+void call(nb::handle function, Bytes source, Bytes result) {
+  StreamGil gil;
+  try {
+    const nb::object from = source.view(PyBUF_READ), to = result.view(PyBUF_WRITE);
+    function(from, to);
+    // MLX reuses the memory, so a view that the function has kept must stop working.
+    from.attr("release")();
+    to.attr("release")();
+  } catch (nb::python_error& error) {
+    error.discard_as_unraisable(function);
+  }
+}
+
+class HostCall : public mx::UnaryPrimitive {
+ public:
+  HostCall(mx::Stream stream, nb::callable function)
+      : UnaryPrimitive(stream),
+        function_(function.release().ptr(), [](PyObject* object) { discarded.add(object); }) {}
+
+  const char* name() const override { return "ExoHostCall"; }
+
+  void eval_cpu(const std::vector<mx::array>& inputs, mx::array& output) override {
+    output.set_data(mx::allocator::malloc(output.nbytes()));
+    queued_calls++;
+    mx::cpu::get_command_encoder(stream()).dispatch(
+        [function = function_, source = Bytes(inputs[0]), result = Bytes(output)] {
+          call(function.get(), source, result);
+          if (--queued_calls == 0) queued_calls.notify_all();
+        });
+  }
+
+  void eval_gpu(const std::vector<mx::array>&, mx::array&) override {
+    throw std::logic_error("exo_kernels: a host call was put on a GPU stream");
+  }
+
+ private:
+  std::shared_ptr<PyObject> function_;
+};
+
+}  // namespace
+
+mx::array host_call(const mx::array& x, const std::vector<int>& shape, nb::callable function) {
+  for (int size : shape) {
+    if (size < 0) throw std::invalid_argument("host_call: the shape has a negative size");
+  }
+  discarded.release();
+  const mx::Stream stream = mx::default_stream(mx::Device::cpu);
+  return mx::array(mx::Shape(shape.begin(), shape.end()), x.dtype(),
+                   std::make_shared<HostCall>(stream, std::move(function)),
+                   {mx::contiguous(x, false, stream)});
+}
+
+void finish_host_calls() {
+  {
+    nb::gil_scoped_release others_may_run;
+    while (int left = queued_calls) queued_calls.wait(left);
+  }
+  discarded.close();
+  discarded.release();
+}
+
+}  // namespace exo

@@ -1,0 +1,243 @@
+// Sampling without a sort. Every filter keeps the likeliest tokens down to some cutoff, which
+// histograms of ever narrower ranges find.
+
+#include <cmath>
+#include <limits>
+#include <numeric>
+
+#include "kernels/kernels.h"
+#include "pool.h"
+#include "simd/simd.h"
+
+namespace exo::kernels {
+namespace {
+
+using simd::Floats;
+using simd::Ints;
+using simd::kLanes;
+
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
+constexpr float kLargest = std::numeric_limits<float>::max();
+constexpr int kAll = std::numeric_limits<int>::max();
+constexpr int kNoToken = -1;
+
+// Scores less the best one, padded to whole vectors with minus infinity.
+using Relative = std::vector<float>;
+
+void pad(Relative& values) { values.resize(divide_up(values.size(), kLanes) * kLanes, -kInfinity); }
+
+bool any(Ints mask) { return simd::sum(simd::to_floats(mask)) != 0; }
+
+Ints lane_numbers() {
+  constexpr uint8_t kNumbers[kLanes] = {0, 1, 2, 3, 4, 5, 6, 7};
+  return simd::load(kNumbers);
+}
+
+// NaN if any score is.
+float best_of(const float* scores, int count) {
+  Floats best = simd::splat(-kInfinity);
+  Ints numbers = best == best;
+  int i = 0;
+  for (; i + kLanes <= count; i += kLanes) {
+    const Floats v = simd::load(scores + i);
+    best = simd::max(v, best);
+    numbers = numbers & (v == v);
+  }
+  if (any(numbers == 0)) return NAN;
+  float result = simd::max(best);
+  for (; i < count; i++) {
+    if (std::isnan(scores[i])) return NAN;
+    result = std::max(result, scores[i]);
+  }
+  return result;
+}
+
+// The index just after the first `wanted` elements that equal `value`, or `count` if it has fewer.
+int after_matches(const float* values, int count, float value, int wanted) {
+  int i = 0;
+  for (; i + kLanes <= count; i += kLanes) {
+    const int matches = -simd::sum(simd::to_floats(simd::load(values + i) == value));
+    if (matches >= wanted) break;
+    wanted -= matches;
+  }
+  for (; i < count && wanted > 0; i++) wanted -= values[i] == value;
+  return i;
+}
+
+// Keeps the tokens above `score`, and the first `ties` that have it.
+struct Cutoff {
+  float score = -kLargest;
+  int ties = kAll;
+
+  void tighten(const Cutoff& other) {
+    if (other.score > score || (other.score == score && other.ties < ties)) *this = other;
+  }
+};
+
+// Equal bins from the highest value down to the lowest that is at least `floor`.
+class Bins {
+ public:
+  static constexpr int kCount = 2048;
+
+  Bins(const Relative& values, float floor) {
+    Floats high = simd::splat(-kInfinity), minus_low = high;
+    for (size_t i = 0; i < values.size(); i += kLanes) {
+      const Floats v = simd::load(&values[i]);
+      high = simd::max(v, high);
+      minus_low = simd::max(simd::select(v < floor, simd::splat(-kInfinity), -v), minus_low);
+    }
+    highest = simd::max(high);
+    lowest = -simd::max(minus_low);
+  }
+
+  // What lies below the range goes to a spare bin for each lane, so that no sum waits for another.
+  Ints of(Floats v) const {
+    const Floats place = (highest - v) / (highest - lowest) * float(kCount - 1);
+    return simd::select(v < lowest, lane_numbers() + kCount, simd::round(place));
+  }
+
+  float highest, lowest;
+};
+
+// The fewest of the highest values whose weights reach `needed(the weight of all)`. None of those
+// is below `floor`.
+Cutoff find_cutoff(const Relative& all, float floor, auto weigh, auto needed) {
+  Relative narrowed;
+  double missing = 0;
+  for (const Relative* values = &all;; values = &narrowed) {
+    const Bins bins(*values, floor);
+    const bool tied = bins.highest == bins.lowest;
+    double weights[Bins::kCount + kLanes] = {};
+    for (size_t i = 0; i < values->size(); i += kLanes) {
+      const Floats v = simd::load(&(*values)[i]);
+      const Floats weight = weigh(v);
+      if (tied) {
+        weights[0] += simd::sum(weight);
+        continue;
+      }
+      const Ints bin = bins.of(v);
+      for (int lane = 0; lane < kLanes; lane++) weights[bin[lane]] += weight[lane];
+    }
+    if (values == &all) missing = needed(std::accumulate(weights, std::end(weights), 0.0));
+    if (tied) {
+      const double ties = std::ceil(missing / weigh(simd::splat(bins.highest))[0]);
+      return {bins.highest, int(std::clamp<double>(ties, 1, kAll))};
+    }
+
+    // The first bin and the last are never empty, so each round leaves fewer values.
+    int last = 0;
+    while (last < Bins::kCount - 1 && weights[last] < missing) missing -= weights[last++];
+    Relative inside;
+    for (size_t i = 0; i < values->size(); i += kLanes) {
+      const Ints found = bins.of(simd::load(&(*values)[i])) == last;
+      if (!any(found)) continue;
+      for (int lane = 0; lane < kLanes; lane++) {
+        if (found[lane]) inside.push_back((*values)[i + lane]);
+      }
+    }
+    pad(inside);
+    narrowed = std::move(inside);
+  }
+}
+
+Cutoff filter(const Relative& relative, int count, const Sampling& sampling) {
+  Cutoff cutoff;
+  if (sampling.min_p > 0) cutoff.score = std::log(sampling.min_p);
+  if (sampling.top_k > 0 && sampling.top_k < count) {
+    auto one = [](Floats) { return simd::splat(1); };
+    cutoff.tighten(
+        find_cutoff(relative, cutoff.score, one, [&](double) { return sampling.top_k; }));
+  }
+  if (sampling.top_p < 1) {
+    // All that lie below this cannot make up the rest together.
+    const float floor = std::log((1 - sampling.top_p) / count);
+    auto probability = [](Floats v) { return simd::exp_nonpositive(v); };
+    auto share = [&](double total) { return sampling.top_p * total; };
+    cutoff.tighten(find_cutoff(relative, floor, probability, share));
+  }
+  return cutoff;
+}
+
+// The first index at which the running sum exceeds `target`, which loses what came before. If
+// rounding leaves none, the last that has any weight.
+template <typename T>
+int locate(const T* weights, int count, double& target) {
+  int last = 0;
+  for (int i = 0; i < count; i++) {
+    if (weights[i] == 0) continue;
+    if (weights[i] > target) return i;
+    target -= weights[i];
+    last = i;
+  }
+  target = kInfinity;
+  return last;
+}
+
+// Overwrites `relative` with the weights.
+int draw(Relative& relative, const Cutoff& cutoff, const Sampling& sampling) {
+  constexpr int kBlock = 256;
+  const int count = relative.size();
+  float* values = relative.data();
+  const int ties_end =
+      cutoff.ties == kAll ? count : after_matches(values, count, cutoff.score, cutoff.ties);
+  const float coldness = std::min<double>(1 / sampling.temperature, kLargest);
+
+  std::vector<double> blocks(divide_up(count, kBlock));
+  for (int start = 0; start < count; start += kBlock) {
+    Floats sum{};
+    for (int i = start; i < std::min(start + kBlock, count); i += kLanes) {
+      const Floats v = simd::load(values + i);
+      const Ints kept =
+          (v > cutoff.score) | ((v == cutoff.score) & (lane_numbers() < ties_end - i));
+      const Floats weight = simd::select(kept, simd::exp_nonpositive(v * coldness), Floats{});
+      simd::store(values + i, weight);
+      sum = sum + weight;
+    }
+    blocks[start / kBlock] = simd::sum(sum);
+  }
+  double target = sampling.draw * std::accumulate(blocks.begin(), blocks.end(), 0.0);
+  const int start = kBlock * locate(blocks.data(), blocks.size(), target);
+  return start + locate(values + start, std::min(kBlock, count - start), target);
+}
+
+int choose(const float* scores, int count, const Sampling& sampling) {
+  const float best = best_of(scores, count);
+  if (!std::isfinite(best)) return kNoToken;
+  if (sampling.temperature == 0) return after_matches(scores, count, best, 1) - 1;
+
+  thread_local Relative relative;  // Fresh memory would cost a page fault for every 1,024 tokens.
+  relative.resize(count);
+  std::transform(scores, scores + count, relative.begin(), [=](float x) { return x - best; });
+  pad(relative);
+  return draw(relative, filter(relative, count, sampling), sampling);
+}
+
+}  // namespace
+
+void sample(const Tensor& scores, const std::vector<Sampling>& rows, const Tensor& out) {
+  parallel_for(scores.rows(), int64_t{32} * scores.width(), [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; row++) {
+      out.at<int32_t>()[row] = choose(scores.row<float>(row), scores.width(), rows[row]);
+    }
+  });
+}
+
+void mask_scores(const Tensor& scores, const Tensor& allowed, const Tensor& out) {
+  static_assert(kLanes == 8, "a byte of the mask covers one vector");
+  constexpr uint8_t kBits[kLanes] = {1, 2, 4, 8, 16, 32, 64, 128};
+  const int width = scores.width();
+  parallel_for(scores.rows(), 4 * width, [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; row++) {
+      const float* from = scores.row<float>(row);
+      const uint8_t* bytes = allowed.row<uint8_t>(row);
+      float* to = out.row<float>(row);
+      for (int i = 0; i < width; i += kLanes) {
+        const Ints banned = (simd::load(kBits) & int(bytes[i / kLanes])) == 0;
+        const Floats v = simd::load(from + i, width - i);
+        simd::store(to + i, simd::select(banned, simd::splat(-kInfinity), v), width - i);
+      }
+    }
+  });
+}
+
+}  // namespace exo::kernels

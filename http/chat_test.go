@@ -111,6 +111,7 @@ func TestRequestIsTranslated(t *testing.T) {
 		Messages:  []wire.ChatMessage{{Role: "system", Content: "Be brief."}, {Role: "user", Content: "One\ntwo", Name: "ann"}},
 		MaxTokens: 7, Stop: []string{"END"}, Date: got.Date, Thinking: new(false), ReasoningEffort: "none",
 		Sampling: wire.Sampling{Temperature: new(0.0), TopK: new(100000), RepetitionWindow: new(8)},
+		Caller:   got.Caller, Group: got.Group,
 	}
 	if !reflect.DeepEqual(got, want) || len(got.Date) != len("2006-01-02") {
 		t.Fatalf("got %+v", got)
@@ -207,7 +208,7 @@ func calling() *fakeNode {
 // prompt returns the latest that reached the node, without what differs from run to run.
 func (n *fakeNode) prompt() wire.Prompt {
 	p := n.requests[len(n.requests)-1].Prompt
-	p.Seed, p.Date = 0, ""
+	p.Seed, p.Date, p.Caller, p.Group = 0, "", "", ""
 	return p
 }
 

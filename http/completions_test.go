@@ -57,6 +57,8 @@ func TestEmbeddings(t *testing.T) {
 
 	wantJSON(t, embed(`"input": [`+strings.Repeat(`"a", `, 64)+`"last"]`, 200), "usage.prompt_tokens", "8")
 	wantEqual(t, node.prompt().Texts, []string{"last"})
+	embed(`"input": ["`+strings.Repeat("long ", 20_000)+`", "a", "b"]`, 200)
+	wantEqual(t, node.prompt().Texts, []string{"a", "b"})
 
 	embedding(float32(math.NaN())).call(t, "POST", "/v1/embeddings", `{"model": "m", "input": "a"}`, 500)
 }

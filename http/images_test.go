@@ -108,7 +108,8 @@ func TestAnEditComesAsAFormOrAsJSON(t *testing.T) {
 		Prompt: "12", Negative: "7", Width: 1024, Height: 1024, Count: 2, Quality: "medium", Format: "png", Original: []byte(original),
 	}}
 	for i := range 3 {
-		if got := node.requests[i].Prompt; !reflect.DeepEqual(got, want) {
+		got := node.requests[i].Prompt
+		if got.Caller, got.Group = "", ""; !reflect.DeepEqual(got, want) {
 			t.Errorf("request %d asks for %+v", i, got.Drawing)
 		}
 	}

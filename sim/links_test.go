@@ -79,6 +79,14 @@ func TestALinkedInstanceCachesAPromptUnderItsSalt(t *testing.T) {
 	}
 }
 
+func TestALinkedInstancePrefillsOnTheCallersShare(t *testing.T) {
+	p := linked(t)
+	p.WantWhole(10*time.Second, p.client.Chat(world.Chat{Model: tiny, Prompt: 8000, Answer: 10, Caller: "ann", Group: "first"}))
+	if got := p.client.Rank(p.prefill, 0).Latest; got.Caller != "ann" || got.Group != "first" {
+		t.Fatalf("it was prefilled for caller %q, in group %q", got.Caller, got.Group)
+	}
+}
+
 func TestTheLeastBusyLinkedInstancePrefills(t *testing.T) {
 	p := linked(t)
 	second := p.pin("r", tiny.Layers, "")

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -223,8 +224,23 @@ func TestTooManyRequestsAreRefusedAtOnce(t *testing.T) {
 	w := world.New(t, 1)
 	a := w.Cluster("a")[0]
 	a.Serve(tiny, 1)
-	streams := chats(a, tiny, 1025, 1000)
+	var streams []*world.Stream
+	for i := range 1025 {
+		streams = append(streams, a.Chat(world.Chat{Model: tiny, Answer: 1000, Caller: strconv.Itoa(i)}))
+	}
 	if last := streams[1024]; w.Await(last) > 0 || last.Refusal.Code != wire.Busy || streams[1023].Ending != "" {
 		t.Fatalf("the last request ended with %+v", last.Refusal)
+	}
+}
+
+func TestOneCallerCannotTakeEveryPlace(t *testing.T) {
+	w := world.New(t, 1)
+	a := w.Cluster("a")[0]
+	a.Serve(tiny, 1)
+	streams := chats(a, tiny, 1024, 1000)
+	other := a.Chat(world.Chat{Model: tiny, Answer: 10, Caller: "other"})
+	w.Run(time.Second)
+	if streams[959].Ending != "" || streams[960].Ending != world.Refused || other.Ending != "" {
+		t.Fatalf("its 960th request is %q, its 961st %q, and another caller's %q", streams[959].Ending, streams[960].Ending, other.Ending)
 	}
 }

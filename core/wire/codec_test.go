@@ -129,6 +129,7 @@ var samples = map[string]Message{
 	},
 	"dispatch-drawing": &Dispatch{Job: Job{Prompt: Prompt{Task: Draw, Drawing: &Drawing{"a cat", 64, 96, 2, "low", "webp", 80, 1, "a dog", 4, 3, 2.5, []byte{1}}}}},
 	"outputs-picture":  &Outputs{[]Output{{Request: "request", Tokens: []int32{1}, Picture: &Picture{1, 2, 3, 64, 96, []byte{4}, 5, 6, 7, 8}}}},
+	"dispatch-caller":  &Dispatch{Job: Job{Prompt: Prompt{Caller: "caller", Group: "group"}}},
 	"dispatch-traced":  &Dispatch{Job: Job{Prompt: Prompt{Trace: true}}},
 	"outputs-traced":   &Outputs{[]Output{{Request: "request", Trace: &Trace{9, []Span{{"layers", "decode/compute", 1, 2, 3}}}}}},
 	"reading-load":     &Reading{Runners: []RunnerReport{{Assignment: Assignment{Shards: []Shard{{}}}, Load: Workload{1, 2, 3, 4}}}},

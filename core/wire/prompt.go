@@ -4,7 +4,7 @@ import "slices"
 
 // A Prompt is a request in no API's dialect. The core only takes fingerprints of its messages.
 type Prompt struct {
-	Messages []ChatMessage `cbor:"1,keyasint" json:"messages"`
+	Messages []ChatMessage `cbor:"1,keyasint" json:"messages,omitempty"`
 	// MaxTokens of zero leaves the context as the only limit.
 	MaxTokens int      `cbor:"2,keyasint,omitempty" json:"max_tokens,omitempty"`
 	Stop      []string `cbor:"3,keyasint,omitempty" json:"stop,omitempty"`
@@ -46,6 +46,10 @@ type Prompt struct {
 	// CacheSalt keeps caches apart: prompts share a cached prefix only if they have the same salt.
 	// The API sets it from the caller's key, and never from a request's body.
 	CacheSalt string `cbor:"31,keyasint,omitempty" json:"cache_salt,omitempty"`
+	// A runner shares its steps between callers, and a caller's between groups. Both are opaque. Caller
+	// stands for an API key or a client's address, and Group for one HTTP request.
+	Caller string `cbor:"32,keyasint,omitempty" json:"caller,omitempty"`
+	Group  string `cbor:"33,keyasint,omitempty" json:"group,omitempty"`
 
 	Drawing *Drawing `cbor:"26,keyasint,omitempty" json:"drawing,omitempty"`
 	// Delivery is for the task ReadAhead.

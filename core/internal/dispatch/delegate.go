@@ -115,6 +115,7 @@ func (ds *Delegates) send(now mono.Time, d *delegation, j *job, state wire.State
 		Prompt: wire.Prompt{
 			Task: wire.ReadAhead, Tokens: d.Tokens, Delivery: delivery,
 			NoPrefixCache: j.Job.Prompt.NoPrefixCache, CacheSalt: j.Job.Prompt.CacheSalt,
+			Caller: j.Job.Prompt.Caller, Group: j.Job.Prompt.Group,
 		},
 	}}
 	d.movedAt, d.cameAt = now, now

@@ -23,6 +23,9 @@ import (
 const (
 	// maxRequests bounds the requests that one node owns.
 	maxRequests = 1024
+	// reservedRequests of those are for callers with fewer than fewRequests, so that no one caller
+	// can shut the others out.
+	reservedRequests, fewRequests = 64, 8
 	// aloneAfter so many runner failures, a request runs by itself. If that fails too, it ends.
 	aloneAfter = 2
 	// clearedAfter so many more tokens, or one picture, a request is not what made the runner fail: a
@@ -108,10 +111,21 @@ func (o *Owner) Accept(now mono.Time, in input.Generate) {
 		o.refuse(r, wire.Unavailable, "this node is shutting down")
 	case len(o.requests) >= maxRequests:
 		o.refuse(r, wire.Busy, fmt.Sprintf("this node has %d requests in flight already", maxRequests))
+	case len(o.requests) >= maxRequests-reservedRequests && o.ownedFor(in.Prompt.Caller) >= fewRequests:
+		o.refuse(r, wire.Busy, fmt.Sprintf("this node has %d requests in flight already, and keeps its last places for other callers", len(o.requests)))
 	default:
 		o.requests = append(o.requests, r)
 		o.byID[in.Request] = r
 	}
+}
+
+func (o *Owner) ownedFor(caller string) (count int) {
+	for _, r := range o.requests {
+		if r.Prompt.Caller == caller {
+			count++
+		}
+	}
+	return count
 }
 
 // Cancel ends a request, and frees its place in the runner at once.

@@ -7,10 +7,12 @@ import (
 	"context"
 	"crypto/subtle"
 	"fmt"
+	"hash/maphash"
 	"log/slog"
 	"net/http"
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 
 	"exo/core/wire"
@@ -27,6 +29,19 @@ type Caller struct {
 	ID string
 	// Limited says that the key, whose hash ID then is, has a limit on concurrent requests.
 	Limited bool
+	// Addr is where a caller without a key is.
+	Addr netip.Addr
+}
+
+// addrSeed is this process's own, so that clients of two nodes differ though both are on loopback.
+var addrSeed = maphash.MakeSeed()
+
+// Share names the caller for a fair share of a model: by its key, or else by its address on this node.
+func (c Caller) Share() string {
+	if c.ID != "" {
+		return c.ID
+	}
+	return strconv.FormatUint(maphash.String(addrSeed, c.Addr.Unmap().String()), 16)
 }
 
 // A Guard identifies callers.
@@ -109,7 +124,7 @@ func (g Guard) identify(r *http.Request) (_ identity, revoked context.Context) {
 	for _, secret := range shown {
 		hash := hashOf(secret)
 		if key, ok := g.Keys.find(hash); ok {
-			return identity{Caller: Caller{key.Name, key.Role, key.Hash, key.MaxConcurrent > 0}}, key.revoked
+			return identity{Caller: Caller{Name: key.Name, Role: key.Role, ID: key.Hash, Limited: key.MaxConcurrent > 0}}, key.revoked
 		}
 		if g.ClusterKey != "" && subtle.ConstantTimeCompare([]byte(hash), []byte(hashOf(g.ClusterKey))) == 1 {
 			return identity{Caller: Caller{Name: wire.ClusterKeyCaller, Role: wire.RoleManage, ID: wire.ClusterKeyCaller}}, context.Background()
@@ -147,5 +162,5 @@ func (g Guard) withoutKey(r *http.Request) identity {
 	if reason := g.objection(r, local); reason != "" {
 		return identity{refusal: &jsonio.Problem{Status: http.StatusForbidden, Message: reason}}
 	}
-	return identity{Caller: Caller{Name: name, Role: wire.RoleManage}}
+	return identity{Caller: Caller{Name: name, Role: wire.RoleManage, Addr: from.Addr()}}
 }

@@ -5,14 +5,16 @@ import (
 	"encoding/binary"
 	"errors"
 	"math"
-	"slices"
 
 	"exo/core/wire"
 	"exo/http/internal/jsonio"
 )
 
-// textsPerJob keeps a job's vectors far below the largest message, and lets others' jobs in between.
-const textsPerJob = 64
+// A job's texts and its vectors each travel as one message, which other callers' wait behind.
+const (
+	textsPerJob = 64
+	bytesPerJob = 64 << 10
+)
 
 // An Embedding asks for vectors.
 type Embedding struct {
@@ -28,7 +30,7 @@ func (r *Relay) Embed(ctx context.Context, request Request, e Embedding) (vector
 	if err := jsonio.Within("dimensions", e.Dimensions, 1, math.MaxInt32); err != nil {
 		return nil, 0, err
 	}
-	for texts := range slices.Chunk(e.Texts, textsPerJob) {
+	for _, texts := range cutCorpus(e.Texts) {
 		request.Prompts = append(request.Prompts, wire.Prompt{Task: wire.Embed, Texts: texts, Truncate: e.Truncate})
 	}
 	answers := make(Answers, len(request.Prompts))
@@ -46,6 +48,18 @@ func (r *Relay) Embed(ctx context.Context, request Request, e Embedding) (vector
 		}
 	}
 	return vectors, tokens, nil
+}
+
+// cutCorpus returns the texts of each job. A text beyond bytesPerJob is a job by itself.
+func cutCorpus(texts []string) (jobs [][]string) {
+	for len(texts) > 0 {
+		count, bytes := 1, len(texts[0])
+		for ; count < min(len(texts), textsPerJob) && bytes+len(texts[count]) <= bytesPerJob; count++ {
+			bytes += len(texts[count])
+		}
+		jobs, texts = append(jobs, texts[:count]), texts[count:]
+	}
+	return jobs
 }
 
 func readVector(data []byte, dimensions *int) ([]float32, error) {

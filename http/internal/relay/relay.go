@@ -119,7 +119,8 @@ func (r *Relay) run(ctx context.Context, request Request, reply Reply, stream St
 		}
 	}
 	for i := range request.Prompts {
-		request.Prompts[i].CacheSalt = caller.ID
+		prompt := &request.Prompts[i]
+		prompt.CacheSalt, prompt.Caller, prompt.Group = caller.ID, caller.Share(), request.ID
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)

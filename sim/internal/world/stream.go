@@ -34,6 +34,8 @@ type Chat struct {
 	KeepAlive *time.Duration
 	// CacheSalt stands for the caller's API key.
 	CacheSalt string
+	// Caller and Group say whose share of the runner it takes.
+	Caller, Group string
 	// Image is shown with the prompt, unless it is empty. ImageFrom is its message's role, if not "user".
 	Image, ImageFrom string
 	// Drawing asks for pictures in place of text. Answer is then their number, partial ones included.
@@ -87,7 +89,10 @@ func (n *Node) Chat(chat Chat) *Stream {
 		p.requests[s.id] = s
 		p.step(input.Generate{
 			Request: s.id, Model: chat.Model.Model, KeepAlive: chat.KeepAlive,
-			Prompt: wire.Prompt{Messages: messages, MaxTokens: chat.Answer, Seed: seed, Task: chat.Task, Drawing: chat.Drawing, CacheSalt: chat.CacheSalt},
+			Prompt: wire.Prompt{
+				Messages: messages, MaxTokens: chat.Answer, Seed: seed, Task: chat.Task, Drawing: chat.Drawing,
+				CacheSalt: chat.CacheSalt, Caller: chat.Caller, Group: chat.Group,
+			},
 		})
 	})
 	return s

@@ -53,7 +53,9 @@ func TestPrometheusHasDataForEveryPanelAndRule(t *testing.T) {
 		t.Fatalf("found only %d queries", len(queries))
 	}
 	for _, query := range queries {
-		awaitData(t, c, prometheus, query)
+		if query != "exo_kernel_fallback" { // This model has a kernel for everything, and so no series.
+			awaitData(t, c, prometheus, query)
+		}
 	}
 	awaitData(t, c, prometheus, `sum(exo_prefix_cache_hits_total) > 0 and sum(exo_request_queue_time_seconds_count) >= 2`)
 

@@ -112,7 +112,7 @@ func New(now mono.Time, config Config) *Node {
 		election:   election.New(now, table, out),
 		replica:    replica,
 		commands:   command.NewClient(out),
-		worker:     worker.New(config.Entropy, host, files, table, out),
+		worker:     worker.New(config.Entropy, config.Open, host, files, table, out),
 		files:      files,
 		orders:     transfer.NewOrders(table, out),
 		host:       host,

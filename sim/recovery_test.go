@@ -60,7 +60,7 @@ func TestRingAbortRebuildsAndResumes(t *testing.T) {
 	if !slices.Equal(after.LastFailure.Diagnostics, want) {
 		t.Fatalf("the diagnostics are %+v", after.LastFailure.Diagnostics)
 	}
-	if after.Assignment.Shards[0].RingPort == before.Shards[0].RingPort {
+	if after.Assignment.Shards[0].PlanPort == before.Shards[0].PlanPort {
 		t.Fatal("the new generation has the old one's port")
 	}
 }

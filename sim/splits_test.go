@@ -54,6 +54,37 @@ func TestAStreamOutlivesAnyRankOfATensorSplit(t *testing.T) {
 	}
 }
 
+func TestOnlyATensorSplitOfOpenNodesGoesUnencrypted(t *testing.T) {
+	w := world.New(t, 1)
+	a, b := w.AddFresh("a"), w.AddFresh("b")
+	a.Open, b.Open, a.Computer, b.Computer = true, true, "one", "one"
+	w.StartAll()
+	wantOpen := func(id wire.InstanceID, want bool) {
+		t.Helper()
+		if first, second := a.Rank(id, 0).Open, a.Rank(id, 1).Open; first != want || second != want {
+			t.Fatalf("the ranks are open: %v and %v, want %v", first, second, want)
+		}
+	}
+	pipeline := a.Serve(tiny, 2)
+	wantOpen(pipeline, false)
+	wantOpen(a.ServeWith(tiny, 2, byTensor), true)
+
+	b.Open = false
+	restart(w, b)
+	wantOpen(a.ServeWith(tiny, 2, byTensor), false)
+}
+
+func TestANodeReportsItsRunnersFallbacks(t *testing.T) {
+	w := world.New(t, 1)
+	a := w.Cluster("a", "b")[0]
+	runner := a.Rank(a.Serve(tiny, 2), 1)
+	runner.Fallbacks = []string{"GatherMM"}
+	w.Run(3 * time.Second)
+	if got := runner.Node().View().Nodes[0].Reading.Runners[0].Fallbacks; !slices.Equal(got, runner.Fallbacks) {
+		t.Fatalf("it reports %q", got)
+	}
+}
+
 func TestATensorSplitShrinksToTheNextLegalSize(t *testing.T) {
 	w := world.New(t, 1)
 	nodes := w.Cluster("a", "b", "c", "d")

@@ -129,6 +129,8 @@ type (
 		TowerDir string
 		// Secret is what the generation's runners know each other by.
 		Secret string
+		// Open lets a tensor split's collectives travel unencrypted. All ranks get the same.
+		Open bool
 	}
 	// Budget tells rank 0 how many bytes of KV cache each rank may hold from now on.
 	Budget struct {

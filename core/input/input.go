@@ -154,6 +154,8 @@ type (
 		Phase        wire.Phase
 		Progress     uint64
 		LayersLoaded int
+		// Fallbacks are as in a [wire.RunnerReport].
+		Fallbacks []string
 	}
 	// RunnerStepped is the output of one step of rank 0.
 	RunnerStepped struct {

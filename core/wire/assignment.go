@@ -43,7 +43,7 @@ type Shard struct {
 	// IP is the IPv4 address at which the previous rank reaches this one, and the only one that
 	// this rank listens on. It and the ports are unset when there is one rank.
 	IP string `cbor:"5,keyasint,omitempty"`
-	// RingPort carries hidden states, and PlanPort what rank 0 decided for each step.
+	// PlanPort is for the channel between ranks. RingPort is only for MLX's own ring, and for JACCL.
 	RingPort int `cbor:"6,keyasint,omitempty"`
 	PlanPort int `cbor:"7,keyasint,omitempty"`
 	// CacheBytes is the part of Bytes that is for the KV cache.

@@ -104,6 +104,10 @@ type RunnerReport struct {
 	Load Workload `cbor:"10,keyasint,omitzero"`
 	// Secret is set on rank 0, and lets a runner connect to the generation's others. Only members may see it.
 	Secret string `cbor:"30,keyasint,omitempty" json:"-"`
+	// Open says that the rank's node runs with --open.
+	Open bool `cbor:"31,keyasint,omitempty"`
+	// Fallbacks name the operations that the runner leaves to stock MLX, for want of a CPU kernel.
+	Fallbacks []string `cbor:"32,keyasint,omitempty"`
 }
 
 // Workload is how busy a generation is.

@@ -60,6 +60,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Requests fill the cache of {{ $labels.model_name }}. Place it with a larger context_length or on more nodes."
+      - alert: ExoKernelFallback
+        expr: exo_kernel_fallback > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.model_name }} runs {{ $labels.operation }} on stock MLX on {{ $labels.instance }}, which is far slower. Its log has the warning."
       - alert: ExoDownloadFailed
         expr: exo_downloads{state="failed"} > 0
         for: 5m

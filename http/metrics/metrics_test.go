@@ -106,3 +106,17 @@ func TestANodeSpeaksOfItsOwnRunnersLinksAndDownloads(t *testing.T) {
 		`link_latency_seconds{peer="b"} 0.001`, `link_silence_seconds{peer="b"} 1`, "node_power_watts 1.5",
 		`downloads{state="active"} 1`, `downloads{state="failed"} 1`, "download_remaining_bytes 7")
 }
+
+func TestEachFallbackOfAnyRankHereIsNamedOnce(t *testing.T) {
+	report := func(instance wire.InstanceID, operations ...string) wire.RunnerReport {
+		return wire.RunnerReport{Assignment: wire.Assignment{Instance: instance}, Fallbacks: operations}
+	}
+	view := core.View{Self: "a", State: wire.State{Records: []wire.Record{{ID: "i", Wish: &wire.Wish{Card: wire.Card{Model: "m"}}}}}, Nodes: []core.NodeView{
+		{Member: wire.Member{Node: "a"}, Reading: wire.Reading{Runners: []wire.RunnerReport{report("i", "GatherMM"), report("i", "GatherMM", "Matmul"), report("deleted", "Scan")}}},
+		{Member: wire.Member{Node: "b"}, Reading: wire.Reading{Runners: []wire.RunnerReport{report("i", "Scan")}}},
+	}}
+	text := wantLines(t, New("test"), view, `kernel_fallback{model_name="m",operation="GatherMM"} 1`, `kernel_fallback{model_name="m",operation="Matmul"} 1`)
+	if strings.Contains(text, "Scan") {
+		t.Error("it speaks for another node, or of an instance that is gone")
+	}
+}

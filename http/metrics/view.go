@@ -21,6 +21,7 @@ func (look viewCollector) Collect(metrics chan<- prometheus.Metric) {
 	self := view.Nodes[0]
 	g.cluster(view)
 	g.workloads(view)
+	g.fallbacks(view)
 	g.machine(self)
 	g.links(view)
 	g.downloads(self.Reading)
@@ -83,6 +84,23 @@ func (g gauges) workloads(view core.View) {
 		g.set("exo_num_requests_running", "Requests in the batches that this node leads.", float64(load.Running), name...)
 		g.set("exo_num_requests_waiting", "Requests queued before the batches that this node leads.", float64(load.Waiting), name...)
 		g.set("exo_kv_cache_usage_perc", "The share, from 0 to 1, of the tightest rank's cache budget that requests hold.", float64(load.CacheUse)/1000, name...)
+	}
+}
+
+func (g gauges) fallbacks(view core.View) {
+	seen := map[[2]string]bool{} // Two instances of a model would repeat a series.
+	for _, report := range view.Nodes[0].Reading.Runners {
+		wish := view.State.Wish(report.Assignment.Instance)
+		if wish == nil {
+			continue
+		}
+		for _, operation := range report.Fallbacks {
+			if series := [2]string{string(wish.Card.Model), operation}; !seen[series] {
+				seen[series] = true
+				g.set("exo_kernel_fallback", "1 for each operation that a runner here leaves to stock MLX, which is far slower than the CPU kernels.",
+					1, modelLabel, series[0], "operation", operation)
+			}
+		}
 	}
 }
 

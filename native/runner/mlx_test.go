@@ -130,7 +130,7 @@ func TestRealRunners(t *testing.T) {
 			return answered
 		}
 		leader := start(0)
-		eventually(t, func() bool { return visit(assignment.Shards[0].PlanPort) && visit(assignment.Shards[0].RingPort) })
+		eventually(t, func() bool { return visit(assignment.Shards[0].PlanPort) })
 		follower := start(1)
 		await(n, func(b input.RunnerBeat) bool {
 			n.wantNoExit(leader, follower)

@@ -7,13 +7,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"exo/core/effect"
 	"exo/core/input"
 	"exo/core/wire"
 )
 
-// The protocol is described in docs/runner.md, and its other half is exo_runner/protocol.py and codec.py.
+// The protocol is described in docs/runner.md, and its other half is exo_runner.protocol.
 const (
 	protocolVersion = 1
 	headerBytes     = 4
@@ -48,6 +49,7 @@ type start struct {
 	TowerDir      string     `json:"tower_dir,omitempty"`
 	Painter       string     `json:"painter,omitempty"`
 	Secret        string     `json:"secret,omitempty"`
+	Open          bool       `json:"open,omitempty"`
 }
 
 type shard struct {
@@ -83,7 +85,18 @@ type beat struct {
 	Progress     uint64     `json:"progress"`
 	LayersLoaded int        `json:"layers_loaded"`
 	// GPUBytes is what MLX holds on a GPU, which the resident size leaves out.
-	GPUBytes int64 `json:"gpu_bytes"`
+	GPUBytes  int64    `json:"gpu_bytes"`
+	Fallbacks []string `json:"fallbacks,omitempty"`
+}
+
+// Fallbacks become labels of a metric, and travel in every reading.
+const maxFallbacks, maxFallbackBytes = 16, 64
+
+func (b beat) boundedFallbacks() (names []string) {
+	for _, name := range b.Fallbacks[:min(len(b.Fallbacks), maxFallbacks)] {
+		names = append(names, strings.ToValidUTF8(name[:min(len(name), maxFallbackBytes)], ""))
+	}
+	return names
 }
 
 type load struct {
@@ -117,6 +130,7 @@ func startOrder(e effect.StartRunner, config Config) order {
 		Sees:        e.Card.Sees,
 		TowerDir:    e.TowerDir,
 		Secret:      e.Secret,
+		Open:        e.Open,
 	}
 	if e.Card.Draws() {
 		s.Painter = e.Card.Family
@@ -169,7 +183,9 @@ func readReport(pipe io.Reader) (report, error) {
 func (r report) input(id effect.RunnerID) input.Input {
 	switch {
 	case r.Beat != nil:
-		return input.RunnerBeat{Runner: id, Phase: r.Beat.Phase, Progress: r.Beat.Progress, LayersLoaded: r.Beat.LayersLoaded}
+		return input.RunnerBeat{
+			Runner: id, Phase: r.Beat.Phase, Progress: r.Beat.Progress, LayersLoaded: r.Beat.LayersLoaded, Fallbacks: r.Beat.boundedFallbacks(),
+		}
 	case r.Load != nil:
 		return input.RunnerLoad{Runner: id, Running: r.Load.Running, Waiting: r.Load.Waiting, CacheUse: r.Load.CacheUse}
 	case r.Need != nil:

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"exo/core/effect"
+	"exo/core/input"
 	"exo/core/wire"
 )
 
@@ -70,6 +71,22 @@ func TestStartOrder(t *testing.T) {
 		},
 	}, Config{Threads: 2, MaxBatch: 8})
 	wantSameJSON(t, must(got.frame())[headerBytes:], transcript(t, "chat.jsonl")[0].Order)
+}
+
+func TestOpenIsSaidOnlyWhenItHolds(t *testing.T) {
+	for _, open := range []bool{false, true} {
+		if frame := must(startOrder(effect.StartRunner{Open: open}, Config{}).frame()); bytes.Contains(frame, []byte(`"open"`)) != open {
+			t.Errorf("got %s", frame[headerBytes:])
+		}
+	}
+}
+
+func TestFallbacksAreBounded(t *testing.T) {
+	names := `"GatherMM"` + strings.Repeat(`, "`+strings.Repeat("x", 1000)+`"`, 100)
+	read := must(readReport(bytes.NewReader(framed(`{"beat": {"fallbacks": [` + names + `]}}`))))
+	if got := read.input(1).(input.RunnerBeat).Fallbacks; len(got) != maxFallbacks || got[0] != "GatherMM" || len(got[1]) != maxFallbackBytes {
+		t.Errorf("got %q", got)
+	}
 }
 
 func FuzzReadReport(f *testing.F) {

@@ -141,7 +141,11 @@ func (r *runner) readLines(p *process) {
 		if !inLongLine && len(piece) > 0 {
 			// The line may travel to other nodes as evidence, and their codec insists on UTF-8.
 			line := strings.ToValidUTF8(string(piece), "?")
-			r.log.Info("runner: " + line)
+			if warning, ok := strings.CutPrefix(line, "warning: "); ok {
+				r.log.Warn("runner: " + warning)
+			} else {
+				r.log.Info("runner: " + line)
+			}
 			r.emit(input.RunnerLogged{Runner: r.id, Line: line})
 		}
 		inLongLine = more

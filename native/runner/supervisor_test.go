@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"math"
 	"os/exec"
 	"slices"
@@ -58,6 +59,18 @@ func TestExitComesAfterTheLastLineAndLongLinesAreCut(t *testing.T) {
 	}
 	if want := []string{strings.Repeat("0", maxLineBytes), "bad ?", "last"}; !slices.Equal(lines, want) {
 		t.Errorf("got %q", lines)
+	}
+}
+
+func TestAWarningIsLoggedAsOne(t *testing.T) {
+	var log bytes.Buffer
+	n := newNode(t, script(`echo 'warning: GatherMM is slow'; echo 'no warning: all is well'`))
+	n.config.Log = slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelWarn}))
+	n.start(effect.StartRunner{})
+	await(n, anyOne[input.RunnerExited])
+	n.Close()
+	if got := log.String(); !strings.Contains(got, `level=WARN msg="runner: GatherMM is slow"`) || strings.Contains(got, "all is well") {
+		t.Errorf("the warnings are %q", got)
 	}
 }
 

@@ -32,6 +32,10 @@ func (w *Worker) Beat(now mono.Time, in input.RunnerBeat) {
 		r.Progress, r.LayersLoaded = in.Progress, in.LayersLoaded
 		w.out.Announce(outbox.WithNextBeat)
 	}
+	if !slices.Equal(in.Fallbacks, r.Fallbacks) {
+		r.Fallbacks = in.Fallbacks
+		w.out.Announce(outbox.WithNextBeat)
+	}
 	switch {
 	case r.Phase.Ready():
 		if in.Phase.Ready() {

@@ -55,6 +55,8 @@ type Worker struct {
 	jobs  *dispatch.Host
 	// entropy is what the secrets of the generations that it leads are made from.
 	entropy string
+	// trustsNetwork is set by --open.
+	trustsNetwork bool
 
 	ranks   []*rank
 	runners effect.RunnerID // the last one used
@@ -62,8 +64,11 @@ type Worker struct {
 }
 
 // New returns a worker with no ranks.
-func New(entropy string, jobs *dispatch.Host, transfers *transfer.Transfers, table *peers.Table, out *outbox.Outbox) *Worker {
-	return &Worker{out: out, peers: table, jobs: jobs, entropy: entropy, supplies: supplies{transfers: transfers, engines: map[wire.Stack]bool{}}}
+func New(entropy string, open bool, jobs *dispatch.Host, transfers *transfer.Transfers, table *peers.Table, out *outbox.Outbox) *Worker {
+	return &Worker{
+		out: out, peers: table, jobs: jobs, entropy: entropy, trustsNetwork: open,
+		supplies: supplies{transfers: transfers, engines: map[wire.Stack]bool{}},
+	}
 }
 
 // Review brings the node's ranks into line with the state, and moves each on as far as it can go.
@@ -102,7 +107,7 @@ func (w *Worker) take(a *wire.Assignment, wish *wire.Wish) {
 		return
 	}
 	if index := a.Rank(w.peers.Self.Member); index >= 0 {
-		r := &rank{RunnerReport: wire.RunnerReport{Assignment: *a}, index: index, card: wish.Card}
+		r := &rank{RunnerReport: wire.RunnerReport{Assignment: *a, Open: w.trustsNetwork}, index: index, card: wish.Card}
 		r.card.ContextLength = wish.ContextLimit()
 		r.models = []model{{card: wish.Card, share: shareOf(*a, index, wish.Card)}}
 		for _, card := range []*wire.Card{wish.Draft, wish.Card.Tower} {
@@ -194,6 +199,7 @@ func (w *Worker) start(now mono.Time, r *rank) {
 		report, _ := first.Reading.Runner(r.Assignment.Generation) // No rank starts before all have reported.
 		start.Secret = report.Secret
 	}
+	start.Open = r.Assignment.Tensor && w.allOpen(r)
 	for _, m := range r.models[1:] {
 		if m.card.IsTower {
 			start.TowerDir = m.dir
@@ -206,6 +212,17 @@ func (w *Worker) start(now mono.Time, r *rank) {
 	for _, m := range r.models {
 		w.out.Emit(effect.Verify{Model: m.card.Model, Runner: r.runner, Dir: m.dir, Share: m.share})
 	}
+}
+
+// allOpen goes by each rank's own report, which holds for as long as its process. So all ranks
+// agree, and no master's stale word can make a node send in the clear.
+func (w *Worker) allOpen(r *rank) bool {
+	for index := range r.Assignment.Shards {
+		if report, _ := w.peers.Report(&r.Assignment, index); index != r.index && !report.Open {
+			return false
+		}
+	}
+	return r.Open
 }
 
 func (w *Worker) open(now mono.Time, r *rank) {
@@ -247,7 +264,7 @@ func (w *Worker) stop(r *rank, failure *wire.Failure) {
 	if r.runner != 0 {
 		w.out.Emit(effect.StopRunner{Runner: r.runner})
 		w.jobs.Close(r.Assignment.Generation, failure)
-		r.runner, r.Load = 0, wire.Workload{Generated: r.Load.Generated}
+		r.runner, r.Load, r.Fallbacks = 0, wire.Workload{Generated: r.Load.Generated}, nil
 	}
 }
 

@@ -136,3 +136,13 @@ tests:
         exp_alerts:
           - exp_labels: {job: exo, instance: a, severity: critical}
             exp_annotations: {summary: "a could not write its event log, which makes management calls time out. Check its disk."}
+  - interval: 1m
+    input_series:
+      - {series: 'exo_kernel_fallback{job="exo",instance="a",model_name="m",operation="GatherMM"}', values: _x21 1x20}
+    alert_rule_test:
+      - {alertname: ExoKernelFallback, eval_time: 20m}
+      - alertname: ExoKernelFallback
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {job: exo, instance: a, model_name: m, operation: GatherMM, severity: warning}
+            exp_annotations: {summary: "m runs GatherMM on stock MLX on a, which is far slower. Its log has the warning."}

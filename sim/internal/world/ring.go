@@ -29,6 +29,9 @@ func (w *World) joinRing(r *Runner) *ring {
 		if other != nil && (other.Secret != r.Secret || r.Secret == "") {
 			w.broken("ranks %d and %d of a generation have no secret in common", other.Rank, r.Rank)
 		}
+		if other != nil && other.Open != r.Open {
+			w.broken("ranks %d and %d of a generation disagree on whether to encrypt", other.Rank, r.Rank)
+		}
 	}
 	w.rings[g].ranks[r.Rank] = r
 	return w.rings[g]

@@ -44,6 +44,8 @@ type Runner struct {
 	Latest wire.Prompt
 	// Budget is the bytes of cache that each rank may hold, as rank 0 was last told.
 	Budget []int64
+	// Fallbacks are said with each beat.
+	Fallbacks []string
 
 	node     *process
 	ring     *ring
@@ -127,6 +129,9 @@ func (p *process) startRunner(e effect.StartRunner) {
 		w.broken("node %s runs shards of %d bytes in a memory of %d", p.Name, promised, p.Memory)
 	}
 	p.wantFiles(e)
+	if e.Open && !p.open {
+		w.broken("node %s sends in the clear, which its operator has not allowed", p.Name)
+	}
 	if e.Card.Draws() && !p.Draws {
 		w.broken("node %s starts an image model, which its operator has not allowed", p.Name)
 	}
@@ -173,7 +178,7 @@ func (r *Runner) tick() {
 
 func (r *Runner) beat() {
 	if !r.silenced {
-		r.say(input.RunnerBeat{Runner: r.Runner, Phase: r.phase, Progress: r.progress, LayersLoaded: r.loaded})
+		r.say(input.RunnerBeat{Runner: r.Runner, Phase: r.phase, Progress: r.progress, LayersLoaded: r.loaded, Fallbacks: r.Fallbacks})
 	}
 }
 

@@ -53,7 +53,7 @@ func TestPreviewsHaveEachNodeCountAndOneErrorForEachWay(t *testing.T) {
 	if want := []string{"Pipeline MlxRing b", "Pipeline MlxRing a+b", "Pipeline MlxJaccl ", "Tensor MlxRing ", "Tensor MlxJaccl "}; !slices.Equal(got, want) {
 		t.Fatalf("got %q", got)
 	}
-	wantKeys(t, previews, "previews.0", "model_id sharding instance_meta instance memory_delta_by_node predicted_tokens_per_second error")
+	wantKeys(t, previews, "previews.0", "model_id sharding instance_meta instance memory_delta_by_node predicted_tokens_per_second predicted_total_tokens_per_second error")
 	wantKeys(t, previews, "previews.1.instance.MlxRingInstance", "instanceId shardAssignments hostsByNode ephemeralPort")
 	wantJSON(t, previews, "previews.1.memory_delta_by_node", `{"a": 289406976, "b": 288358400}`, "previews.1.error", "null", "previews.2.instance", "null")
 

@@ -31,7 +31,7 @@ func TestAModelGoesToTheFasterNode(t *testing.T) {
 	w := world.New(t, 1)
 	nodes := wired(w, 50, 400, 100)
 	a := assignmentOf(nodes[0], nodes[0].Serve(tiny, 1))
-	if len(a.Shards) != 1 || a.Shards[0].Node != nodes[1].ID() || a.TokenTime == 0 {
+	if len(a.Shards) != 1 || a.Shards[0].Node != nodes[1].ID() || a.BusyTokenTime == 0 || a.BusyTokenTime >= a.TokenTime {
 		t.Errorf("it runs on %+v", a)
 	}
 }

@@ -17,6 +17,8 @@ type Assignment struct {
 	Tensor bool `cbor:"5,keyasint,omitempty"`
 	// TokenTime is how long placement expected a token to take. It is zero if it could not tell.
 	TokenTime time.Duration `cbor:"6,keyasint,omitempty"`
+	// BusyTokenTime is the expected time between any two tokens while clients fill every batch.
+	BusyTokenTime time.Duration `cbor:"7,keyasint,omitempty"`
 }
 
 // RDMA reports whether the ranks are joined by JACCL.

@@ -134,6 +134,7 @@ var samples = map[string]Message{
 	"outputs-traced":   &Outputs{[]Output{{Request: "request", Trace: &Trace{9, []Span{{"layers", "decode/compute", 1, 2, 3}}}}}},
 	"reading-load":     &Reading{Runners: []RunnerReport{{Assignment: Assignment{Shards: []Shard{{}}}, Load: Workload{1, 2, 3, 4}}}},
 	"reading-open":     &Reading{Runners: []RunnerReport{{Assignment: Assignment{Shards: []Shard{{}}}, Open: true, Fallbacks: []string{"GatherMM"}}}},
+	"append-busy":      &Append{session, []Entry{{Index: 1, Instance: &Instance{Assignment: &Assignment{Shards: []Shard{{}}, TokenTime: 8, BusyTokenTime: 3}}}}},
 	"heartbeat-access": &Heartbeat{Access: 1 << 63, AccessStored: true},
 	"reading-keys":     &Reading{KeyUse: []KeyUse{{"hash", 2}}},
 	"access": &Access{

@@ -34,10 +34,11 @@ type Instance struct {
 	OnDemand bool   `json:"on_demand"`
 	// ExpiresInSeconds is null unless time unloads it.
 	ExpiresInSeconds *int64 `json:"expires_in_seconds"`
-	// PredictedTokensPerSecond is zero until its nodes have been measured.
-	PredictedTokensPerSecond float64 `json:"predicted_tokens_per_second"`
-	Running                  int     `json:"running"`
-	Waiting                  int     `json:"waiting"`
+	// The predictions are for one stream, and for the total of many. They are zero until its nodes have been measured.
+	PredictedTokensPerSecond      float64 `json:"predicted_tokens_per_second"`
+	PredictedTotalTokensPerSecond float64 `json:"predicted_total_tokens_per_second"`
+	Running                       int     `json:"running"`
+	Waiting                       int     `json:"waiting"`
 	// CacheUse is from 0 to 1.
 	CacheUse float64 `json:"cache_use"`
 }
@@ -56,6 +57,9 @@ func Layout(card wire.Card, a wire.Assignment) Instance {
 	i := Instance{ID: a.Instance, Model: card.Model, Layers: card.Layers, Tensor: a.Tensor, RDMA: a.RDMA(), Shards: []Shard{}}
 	if a.TokenTime > 0 {
 		i.PredictedTokensPerSecond = 1 / a.TokenTime.Seconds()
+	}
+	if a.BusyTokenTime > 0 {
+		i.PredictedTotalTokensPerSecond = 1 / a.BusyTokenTime.Seconds()
 	}
 	for _, shard := range a.Shards {
 		i.Shards = append(i.Shards, Shard{Node: shard.Node, StartLayer: shard.StartLayer, EndLayer: shard.EndLayer, Bytes: shard.Bytes})

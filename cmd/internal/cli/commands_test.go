@@ -213,6 +213,8 @@ func TestPlanShowsEachLayoutAndTheChoice(t *testing.T) {
 	if strings.Count(out, "one node,") != 1 || strings.Contains(out, "RDMA") {
 		t.Errorf("got %s", out)
 	}
+	n.exo("plan tiny", "", 0, "41.0 tok/s predicted, about 230 in total")
+	n.exo("plan tiny --json", "", 0, `"predicted_total_tokens_per_second": 230.4`)
 	n.reply("/instance/previews", http.StatusOK, `{"previews": [{"sharding": "Pipeline", "error": "800 GiB short"}]}`)
 	n.reply("/instance/placement", http.StatusBadRequest, `{"error": {"message": "800 GiB short"}}`)
 	n.exo("plan vast --json", "", 1, `"layouts": []`, `"reason": "800 GiB short"`)

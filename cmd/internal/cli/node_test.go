@@ -71,7 +71,7 @@ var usualReplies = map[string]string{
 	"/models/search":      `[{"id": "org/found", "downloads": 12}]`,
 	"/instance/placement": whole,
 	"/instance/previews": `{"previews": [{"instance": ` + whole + `, "predicted_tokens_per_second": 40, "memory_delta_by_node": {"aa11": 7340032}},
-		{"instance": ` + halved + `, "predicted_tokens_per_second": 41}, {"instance": ` + whole + `},
+		{"instance": ` + halved + `, "predicted_tokens_per_second": 41, "predicted_total_tokens_per_second": 230.4}, {"instance": ` + whole + `},
 		{"sharding": "Tensor", "error": "9 heads cannot be shared"}, {"instance_meta": "MlxJaccl", "error": "no RDMA"}]}`,
 	"/place_instance":         `{"instance_id": "placed"}`,
 	"/api/pull":               `{"total": 10, "completed": 5}` + "\n" + `{"status": "success"}`,

@@ -30,6 +30,7 @@ type plannedLayout struct {
 	RDMA      bool             `json:"rdma"`
 	Shards    []overview.Shard `json:"shards"`
 	Predicted float64          `json:"predicted_tokens_per_second"`
+	Total     float64          `json:"predicted_total_tokens_per_second"`
 	Chosen    bool             `json:"chosen"`
 	layout    client.Layout
 }
@@ -83,10 +84,12 @@ func (c call) plan(ctx context.Context, cluster overview.Cluster, wish client.Wi
 	for _, l := range layouts {
 		// With larger layouts in the running, placement may divide the same split otherwise.
 		if l.Split() == choice.Split() && !slices.EqualFunc(l.Shards, choice.Shards, func(a, b overview.Shard) bool { return a.Node == b.Node && a.EndLayer == b.EndLayer }) {
-			choice.PredictedTokensPerSecond = l.PredictedTokensPerSecond
+			choice.PredictedTokensPerSecond, choice.PredictedTotalTokensPerSecond = l.PredictedTokensPerSecond, l.PredictedTotalTokensPerSecond
 			l = choice
 		}
-		p.Layouts = append(p.Layouts, plannedLayout{l.Split(), l.Tensor, l.RDMA, l.Shards, l.PredictedTokensPerSecond, l.Split() == choice.Split(), l})
+		p.Layouts = append(p.Layouts, plannedLayout{
+			l.Split(), l.Tensor, l.RDMA, l.Shards, l.PredictedTokensPerSecond, l.PredictedTotalTokensPerSecond, l.Split() == choice.Split(), l,
+		})
 	}
 	if i := slices.IndexFunc(p.Layouts, func(l plannedLayout) bool { return l.Chosen }); i >= 0 {
 		p.Reason = p.explain(p.Layouts[i])
@@ -139,6 +142,9 @@ func (p plan) show(out *screen.Screen, cluster overview.Cluster) {
 		if l.Predicted > 0 {
 			predicted = speed(l.Predicted) + " predicted"
 		}
+		if l.Total > 0 {
+			predicted += fmt.Sprintf(", about %.0f in total", l.Total)
+		}
 		out.Line("\n%v, %s  %v", screen.Bold.Of(l.Split), predicted, note)
 		showShards(out, cluster, l.layout.Instance)
 	}
@@ -152,6 +158,9 @@ func (p plan) show(out *screen.Screen, cluster overview.Cluster) {
 	if i := slices.IndexFunc(p.Layouts, func(l plannedLayout) bool { return l.Chosen }); i >= 0 {
 		out.Line("")
 		out.Hanging("", 0, fmt.Sprintf(`"exo load" would take %s: %s.`, p.Layouts[i].Split, p.Reason))
+	}
+	if slices.ContainsFunc(p.Layouts, func(l plannedLayout) bool { return l.Total > 0 }) {
+		out.Hanging("", 0, "That goes by one stream's speed. A total is a rough estimate, for enough clients to fill every batch.")
 	}
 	if holding(cluster, p.Model).State != "" {
 		out.Line("\nIt is loaded already, so this is the plan for one more instance.")

@@ -42,6 +42,7 @@ func (c *Client) Layouts(ctx context.Context, wish Wish) (layouts []Layout, obst
 			Transport       string                `json:"instance_meta"`
 			Memory          map[wire.NodeID]int64 `json:"memory_delta_by_node"`
 			Speed           float64               `json:"predicted_tokens_per_second"`
+			Total           float64               `json:"predicted_total_tokens_per_second"`
 		}
 	}
 	if err := c.call(ctx, http.MethodGet, "/instance/previews"+wish.query(), nil, &reply); err != nil {
@@ -58,7 +59,7 @@ func (c *Client) Layouts(ctx context.Context, wish Wish) (layouts []Layout, obst
 		if err != nil {
 			return nil, nil, err
 		}
-		layout.PredictedTokensPerSecond = p.Speed
+		layout.PredictedTokensPerSecond, layout.PredictedTotalTokensPerSecond = p.Speed, p.Total
 		for rank, shard := range layout.Shards {
 			layout.Shards[rank].Bytes = p.Memory[shard.Node]
 		}

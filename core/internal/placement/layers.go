@@ -30,6 +30,34 @@ func (s *search) splitLayers(ranks []int, limit time.Duration) []wire.Shard {
 	}
 }
 
+// makeUpForHead moves layers from rank 0 to the others, if that shortens the slowest stage and
+// costs one stream nothing. It rounds towards moving fewer, since a prompt does not run the head.
+func (s *search) makeUpForHead(ranks []int, shards []wire.Shard, limit time.Duration) []wire.Shard {
+	first, others := ranks[0], len(ranks)-1
+	if others == 0 || s.slowest == 0 || s.Card.Draws() {
+		return shards
+	}
+	rooms, headless := make([]int64, len(ranks)), make([]int64, len(ranks))
+	for rank, i := range ranks {
+		rooms[rank], headless[rank] = s.room(i, rank == 0), s.room(i, false)
+	}
+	layerTime := s.timeBefore(first, s.Card.Layers) / time.Duration(s.Card.Layers)
+	moved := int(s.work(first, s.headBytes(), 0) / time.Duration(len(ranks)) * time.Duration(others) / layerTime)
+	if moved == 0 {
+		return shards
+	}
+	ideal := ends(shares(s.Card.Layers, s.capacities(ranks, headless)))
+	for rank := range ideal {
+		ideal[rank] -= moved * (others - rank) / others
+	}
+	balanced := s.cutNear(ideal, rooms)
+	if s.pipelineTime(ranks, balanced) > min(s.pipelineTime(ranks, shards)+time.Microsecond, limit) || // Less than that is rounding.
+		slices.Max(s.stageTimes(ranks, balanced)) >= slices.Max(s.stageTimes(ranks, shards)) {
+		return shards
+	}
+	return balanced
+}
+
 // capacities weighs each rank's room by its speed.
 func (s *search) capacities(ranks []int, rooms []int64) []int64 {
 	const whole = 64

@@ -49,6 +49,8 @@ type Plan struct {
 	Tensor bool
 	// TokenTime is the predicted time of a decode step, or zero if no node has been measured.
 	TokenTime time.Duration
+	// BusyTokenTime is the predicted time between any two tokens while clients fill every batch.
+	BusyTokenTime time.Duration
 }
 
 // Place returns the fastest layout, or rather the one on fewest nodes of those within 5% of it.
@@ -127,19 +129,19 @@ func (s *search) shards(c candidate, limit time.Duration) []wire.Shard {
 	case s.branches(len(c.ranks)):
 		return s.splitBranches(c.ranks)
 	}
-	return s.splitLayers(c.ranks, limit)
+	return s.makeUpForHead(c.ranks, s.splitLayers(c.ranks, limit), limit)
 }
 
 // plan gives shards their nodes and addresses, and rank 0 the draft.
 func (s *search) plan(ranks []int, shards []wire.Shard, tensor bool) Plan {
 	plan := Plan{Shards: shards, Tensor: tensor}
 	if tensor {
-		plan.TokenTime = s.tensorTime(ranks)
+		plan.TokenTime, plan.BusyTokenTime = s.tensorTime(ranks, 1), s.tensorTime(ranks, fullBatch)/fullBatch
 	} else {
-		plan.TokenTime = s.pipelineTime(ranks, shards)
+		plan.TokenTime, plan.BusyTokenTime = s.pipelineTime(ranks, shards), s.batchInterval(ranks, shards)/fullBatch
 	}
 	if s.Card.Draws() {
-		plan.TokenTime = 0 // It makes no tokens.
+		plan.TokenTime, plan.BusyTokenTime = 0, 0 // It makes no tokens.
 	}
 	shards[0].Bytes += s.draft.Bytes
 	shards[0].CacheBytes += s.draft.CacheBytes

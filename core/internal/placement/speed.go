@@ -16,14 +16,17 @@ type overheads struct {
 	// hop is for handing a hidden state to the next stage, and sum for one all-reduce, beside the
 	// time on the network.
 	hop, sum time.Duration
+	// rowsPerRead is how many more sequences in a batch take as long again as reading the weights. It
+	// stands in for the device's arithmetic, which is not measured.
+	rowsPerRead int64
 }
 
 const microsecond = time.Microsecond
 
 var (
-	cpuOverheads  = overheads{layer: 700 * microsecond, hop: 1500 * microsecond, sum: 250 * microsecond}
-	gpuOverheads  = overheads{layer: 200 * microsecond, hop: 2000 * microsecond, sum: 1800 * microsecond}
-	rdmaOverheads = overheads{layer: gpuOverheads.layer, hop: 100 * microsecond, sum: 50 * microsecond}
+	cpuOverheads  = overheads{layer: 700 * microsecond, hop: 1500 * microsecond, sum: 250 * microsecond, rowsPerRead: 3}
+	gpuOverheads  = overheads{layer: 200 * microsecond, hop: 2000 * microsecond, sum: 1800 * microsecond, rowsPerRead: 8}
+	rdmaOverheads = overheads{layer: gpuOverheads.layer, hop: 100 * microsecond, sum: 50 * microsecond, rowsPerRead: gpuOverheads.rowsPerRead}
 
 	// An unmeasured link is taken for gigabit Ethernet, and RDMA for what Thunderbolt 5 promises.
 	usualPath = wire.Path{Latency: 250 * microsecond, BytesPerSecond: 100e6}
@@ -72,8 +75,10 @@ func (s *search) headBytes() int64 {
 	return s.Card.EdgeBytes - min(max(s.Card.LookupBytes, 0), s.Card.EdgeBytes)
 }
 
-// transfer returns the time on the network of one of so many parts of a hidden state.
-func (s *search) transfer(from, to, parts int) time.Duration {
+// hiddenBytes is the size of one token's hidden state.
+func (s *search) hiddenBytes() int64 { return int64(s.Card.HiddenSize) * 4 }
+
+func (s *search) path(from, to int) wire.Path {
 	path := s.nodes[from].Reaches[s.nodes[to].Node]
 	switch {
 	case s.RDMA:
@@ -82,14 +87,14 @@ func (s *search) transfer(from, to, parts int) time.Duration {
 		path = usualPath
 	}
 	path.Latency = min(max(path.Latency, 0), time.Second) // A peer's figure must not overflow the sums.
-	return path.Time(int64(s.Card.HiddenSize) * 4 / int64(parts))
+	return path
 }
 
 func (s *search) hop(from, to int) time.Duration {
 	if from == to || s.slowest == 0 {
 		return 0
 	}
-	return s.overheads(from).hop + s.transfer(from, to, 1)
+	return s.overheads(from).hop + s.path(from, to).Time(s.hiddenBytes())
 }
 
 // pipelineTime adds up the stages, since a token is in one of them at a time.
@@ -106,20 +111,21 @@ func (s *search) pipelineTime(ranks []int, shards []wire.Shard) time.Duration {
 
 func (s *search) timeBefore(i, layer int) time.Duration { return s.work(i, s.readBefore(layer), layer) }
 
-// tensorTime goes by the slowest rank and the slowest link, since all wait for them twice a layer.
-func (s *search) tensorTime(ranks []int) time.Duration {
+// tensorTime is that of a step of so many sequences. It goes by the slowest rank and the slowest
+// link, since all wait for them twice a layer.
+func (s *search) tensorTime(ranks []int, rows int64) time.Duration {
 	if s.slowest == 0 {
 		return 0
 	}
 	n, layers := len(ranks), s.Card.Layers
-	bytes := s.tensorShare(s.readBefore(layers), n) + s.headBytes()/int64(n)
 	steps := time.Duration(2 * (n - 1)) // Twice round a ring.
 	var compute, sum time.Duration
 	for _, i := range ranks {
+		bytes := s.tensorShare(s.layersCost(i, 0, layers, rows), n) + s.batchCost(i, s.headBytes(), rows)/int64(n)
 		compute = max(compute, s.work(i, bytes, layers))
 		for _, j := range ranks {
 			if i != j {
-				sum = max(sum, s.overheads(i).sum+steps*s.transfer(i, j, n))
+				sum = max(sum, s.overheads(i).sum+steps*s.path(i, j).Time(rows*s.hiddenBytes()/int64(n)))
 			}
 		}
 	}

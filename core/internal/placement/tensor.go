@@ -65,7 +65,7 @@ func (s *search) tryTensorSplits(groups [][]int) {
 			}
 			ranks := slices.Sorted(slices.Values(roomy[:size]))
 			if s.nodes[ranks[0]].Free >= bytes+s.draft.Bytes && s.required(ranks...) == required && (s.Tensor || !s.shareAMachine(ranks)) {
-				s.add(candidate{ranks: ranks, tensor: true, time: s.tensorTime(ranks)})
+				s.add(candidate{ranks: ranks, tensor: true, time: s.tensorTime(ranks, 1)})
 			}
 		}
 	}

@@ -80,7 +80,10 @@ func (r Room) Fit(need Need) (Fit, error) {
 		}
 	}
 	return Fit{
-		wire.Assignment{Shards: shards, Transfer: placement.TransferType(need.Card, backends), Tensor: plan.Tensor, TokenTime: plan.TokenTime},
+		wire.Assignment{
+			Shards: shards, Transfer: placement.TransferType(need.Card, backends), Tensor: plan.Tensor,
+			TokenTime: plan.TokenTime, BusyTokenTime: plan.BusyTokenTime,
+		},
 		evicts,
 	}, nil
 }

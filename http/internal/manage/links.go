@@ -123,7 +123,8 @@ func (api API) previewPair(r *http.Request) (any, error) {
 	side := func(p Preview) object {
 		return object{
 			"instance": p.Instance, "instance_id": p.Assignment.Instance,
-			"memory_delta_by_node": promised(p.Assignment), "predicted_tokens_per_second": predictedSpeed(&p.Assignment),
+			"memory_delta_by_node":        promised(p.Assignment),
+			"predicted_tokens_per_second": speed(p.Assignment.TokenTime), "predicted_total_tokens_per_second": speed(p.Assignment.BusyTokenTime),
 		}
 	}
 	return object{"prefill": side(prefill), "decode": side(decode)}, err

@@ -4,6 +4,7 @@ import (
 	"math"
 	"net/http"
 	"strconv"
+	"time"
 
 	"github.com/google/uuid"
 
@@ -81,7 +82,8 @@ func (api API) previews(r *http.Request) (any, error) {
 	for _, p := range previews {
 		entry := object{
 			"model_id": card.Model, "sharding": p.Sharding, "instance_meta": p.InstanceMeta, "instance": p.Instance,
-			"memory_delta_by_node": promised(p.Assignment), "predicted_tokens_per_second": predictedSpeed(&p.Assignment), "error": nil,
+			"memory_delta_by_node": promised(p.Assignment), "error": nil,
+			"predicted_tokens_per_second": speed(p.Assignment.TokenTime), "predicted_total_tokens_per_second": speed(p.Assignment.BusyTokenTime),
 		}
 		if p.Err != nil {
 			entry["memory_delta_by_node"], entry["error"] = nil, p.Err.Error()
@@ -100,12 +102,12 @@ func promised(a wire.Assignment) map[wire.NodeID]int64 {
 	return bytes
 }
 
-// predictedSpeed is in tokens a second, or null if no node has been measured.
-func predictedSpeed(a *wire.Assignment) any {
-	if a == nil || a.TokenTime <= 0 {
+// speed turns a predicted time into tokens a second, or null if no node has been measured.
+func speed(tokenTime time.Duration) any {
+	if tokenTime <= 0 {
 		return nil
 	}
-	return math.Round(10/a.TokenTime.Seconds()) / 10
+	return math.Round(10/tokenTime.Seconds()) / 10
 }
 
 // lookUpQuery completes a request with the model and the numbers in a query.

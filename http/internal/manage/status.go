@@ -59,7 +59,10 @@ func instanceStatus(view core.View, instance wire.Instance, wish *wire.Wish) obj
 	status := object{
 		"state": view.Condition(instance.ID), "reason": jsonio.OrNull(instance.Waiting),
 		"failures": instance.Failures, "generation": nil, "lastFailure": nil, "draftModel": nil,
-		"onDemand": instance.OnDemand != nil, "expiresInSeconds": nil, "predictedTokensPerSecond": predictedSpeed(instance.Assignment),
+		"onDemand": instance.OnDemand != nil, "expiresInSeconds": nil, "predictedTokensPerSecond": nil, "predictedTotalTokensPerSecond": nil,
+	}
+	if a := instance.Assignment; a != nil {
+		status["predictedTokensPerSecond"], status["predictedTotalTokensPerSecond"] = speed(a.TokenTime), speed(a.BusyTokenTime)
 	}
 	if left, expires := view.TimeLeft(instance); expires {
 		status["expiresInSeconds"] = int64(left.Seconds())

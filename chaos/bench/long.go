@@ -66,7 +66,7 @@ func (b *bench) startBystander(n *rig.Node) *bystander {
 	go func() {
 		defer close(s.left)
 		defer begin()
-		s.answer, s.err = n.API.Stream(staying, b.counting(b.lengths.firstTurn), func(answer api.Answer) {
+		s.answer, s.err = n.API.Stream(staying, b.counting(max(b.lengths.firstTurn, endless)), func(answer api.Answer) {
 			if answer.Text != "" {
 				begin()
 			}

@@ -1,11 +1,14 @@
 package main
 
 import (
+	_ "embed" // For the script.
 	"encoding/json"
 	"os"
 	"os/exec"
 	"path"
 	"path/filepath"
+	"strconv"
+	"strings"
 
 	"exo/chaos/internal/rig"
 )
@@ -18,6 +21,14 @@ const (
 	smallModel model = rig.Model
 )
 
+const wideSuffix, wideVocabulary = "-wide", 150_000
+
+//go:embed scripts/widen.py
+var widenScript string
+
+// widened is the model with a vocabulary as large as most have today.
+func (m model) widened() model { return m + wideSuffix }
+
 func (m model) name() string { return path.Base(string(m)) }
 
 // id is what nodes call the 4-bit copy.
@@ -26,6 +37,10 @@ func (m model) id() string { return "local/" + m.name() + "-4bit" }
 // dir returns the folder of the 4-bit copy, having made it if need be.
 func (m model) dir(t rig.T) string {
 	return cached(t, rig.ModelDir(t, m.id()), func(draft string) {
+		if narrow, ok := strings.CutSuffix(string(m), wideSuffix); ok {
+			run(t, exec.Command(python(t), "-E", "-c", widenScript, model(narrow).dir(t), draft, strconv.Itoa(wideVocabulary)))
+			return
+		}
 		run(t, exec.Command(python(t), "-m", "mlx_lm", "convert", "-q", "--hf-path", m.originalDir(t), "--mlx-path", draft))
 	})
 }

@@ -26,6 +26,12 @@ func (b *bench) split(sharding string, options ...[]rig.Option) *rig.Node {
 	return n
 }
 
+// awaitRest waits until a node's runners have let go of the requests that were cancelled.
+func awaitRest(n *rig.Node) {
+	n.Await("node "+n.Name+" to come to rest", func() bool { return n.Metric("exo_requests_in_flight") == 0 })
+	n.AwaitSpare()
+}
+
 // place shares the model among new nodes, one for each list of options. It returns the node of rank
 // 0 once the spares are at rest, since their imports would compete for the cores.
 func (b *bench) place(sharding string, options ...[]rig.Option) *rig.Node {

@@ -30,16 +30,18 @@ type lengths struct {
 	// firstTurn, an answer and another question make up longContext.
 	firstTurn, longContext int
 	prose                  int
+	// window is how many tokens of all clients a total rate is taken over. It is whole batches.
+	window int
 }
 
 var (
 	fullLengths = lengths{
 		context: 128, answer: 64, prefill: 512, pipelinePrefill: 2048, batchPrompt: 40, batchAnswer: 32,
-		firstTurn: 4000, longContext: 4096, prose: 128,
+		firstTurn: 4000, longContext: 4096, prose: 128, window: 256,
 	}
 	shortLengths = lengths{
 		context: 40, answer: 8, prefill: 64, pipelinePrefill: 128, batchPrompt: 34, batchAnswer: 8,
-		firstTurn: 200, longContext: 256, prose: 32,
+		firstTurn: 200, longContext: 256, prose: 32, window: 64,
 	}
 )
 

@@ -12,6 +12,9 @@ func (b *bench) chat(answer int, messages ...api.Message) api.Chat {
 	return api.Chat{Model: b.model.id(), Messages: messages, MaxTokens: answer, NoLogprobs: true}
 }
 
+// endless is a limit on an answer that no measurement waits for.
+const endless = 1000
+
 // counting has the shortest prompt whose answer does not end by itself.
 func (b *bench) counting(answer int) api.Chat {
 	return b.chat(answer, rig.Counting(answer).Messages...)
@@ -30,14 +33,19 @@ const systemTokens, turnTokens, answerEndTokens = 7, 27, 2
 // filler has words of one token each.
 var filler = strings.Fields("the river runs past the old mill and under a stone bridge where children stand to watch small boats go down to the sea")
 
+// words returns so many of them, each after a space.
+func words(count int) string {
+	var text strings.Builder
+	for i := range count {
+		text.WriteString(" " + filler[i%len(filler)])
+	}
+	return text.String()
+}
+
 // turn returns a question, padded to so many tokens, and the beginning of a long answer.
 func turn(tokens int) []api.Message {
-	var notes strings.Builder
-	for i := range tokens - turnTokens {
-		notes.WriteString(" " + filler[i%len(filler)])
-	}
 	return []api.Message{
-		{Role: "user", Content: "Notes:" + notes.String() + "\nCount to 500."},
+		{Role: "user", Content: "Notes:" + words(tokens-turnTokens) + "\nCount to 500."},
 		{Role: "assistant", Content: "1, 2, 3,"},
 	}
 }

@@ -1,6 +1,10 @@
 package main
 
-import "fmt"
+import (
+	"fmt"
+
+	"exo/chaos/internal/rig"
+)
 
 func measurePipeline(b *bench) {
 	const name = "Pipeline of two, decode"
@@ -9,7 +13,7 @@ func measurePipeline(b *bench) {
 	b.repeat(func() {
 		one := b.recordRate(name+": one node", b.decodeRate(whole))
 		two := b.recordRate(name+": two nodes", b.decodeRate(split))
-		b.recordRatio(name+": against one node", two/one, goal{atLeast: 0.9, aim: 0.97})
+		b.recordRatio(name+": against one node", two/one, goal{atLeast: 0.95, aim: 0.99})
 		compare(two)
 	})
 }
@@ -23,6 +27,31 @@ func measurePipelinePrefill(b *bench) {
 		one := b.recordRate(name+": one node on one core", b.prefillRate(whole, tokens))
 		two := b.recordRate(name+": two nodes", b.prefillRate(split, tokens))
 		b.recordRatio(name+": against one core", two/one, goal{atLeast: 1.7, aim: 1.9})
+	})
+}
+
+func measurePipelineBatch(b *bench) {
+	const twoBatches = 2 * clients
+	name := fmt.Sprintf("Pipeline, a core each, %d clients in total", twoBatches)
+	first, second := twoCores(b)
+	whole, split := b.serve(pinned(first)...), b.split("Pipeline", pinned(first), pinned(second))
+	b.repeat(func() {
+		one := b.recordRate(name+": one node on one core", b.totalRate(whole, twoBatches, b.counting(endless)))
+		two := b.recordRate(name+": two nodes", b.totalRate(split, twoBatches, b.counting(endless)))
+		b.recordRatio(name+": against one core", two/one, goal{atLeast: 1.6, aim: 1.9})
+	})
+}
+
+func measureTensorOpen(b *bench) {
+	const name = "Tensor split, a core each, encryption"
+	first, second := twoCores(b)
+	trusting := rig.Args("--open")
+	closed := b.split("Tensor", pinned(first), pinned(second))
+	open := b.split("Tensor", append(pinned(first), trusting), append(pinned(second), trusting))
+	b.repeat(func() {
+		unencrypted := b.recordRate(name+": with --open", b.decodeRate(open))
+		encrypted := b.recordRate(name+": encrypted", b.decodeRate(closed))
+		b.recordRatio(name+": against --open", encrypted/unencrypted, goal{atLeast: 0.9, aim: 0.97})
 	})
 }
 

@@ -11,12 +11,16 @@ import (
 
 const chatPath = "/v1/chat/completions"
 
-// A Chat is a request for a completion. It is always greedy, so that answers can be compared.
+// A Chat is a request for a completion. It is greedy unless it says otherwise, so that answers can be compared.
 type Chat struct {
-	Model     string    `json:"model"`
-	Messages  []Message `json:"messages"`
-	MaxTokens int       `json:"max_tokens"`
-	Stop      string    `json:"stop,omitempty"`
+	Model       string    `json:"model"`
+	Messages    []Message `json:"messages"`
+	MaxTokens   int       `json:"max_tokens"`
+	Stop        string    `json:"stop,omitempty"`
+	Temperature float64   `json:"temperature"`
+	TopP        float64   `json:"top_p,omitempty"`
+	// Choices is only for [Client.Begin], since an Answer holds one.
+	Choices int `json:"n,omitempty"`
 	// Tools, ToolChoice and ResponseFormat are JSON, as OpenAI has them.
 	Tools          json.RawMessage `json:"tools,omitempty"`
 	ToolChoice     json.RawMessage `json:"tool_choice,omitempty"`
@@ -52,7 +56,6 @@ func (c Chat) body(stream bool) []byte {
 		Stream        bool            `json:"stream"`
 		StreamOptions map[string]bool `json:"stream_options,omitempty"`
 		Logprobs      bool            `json:"logprobs"`
-		Temperature   float64         `json:"temperature"`
 	}{Chat: c, Stream: stream, StreamOptions: options, Logprobs: !c.NoLogprobs})
 }
 

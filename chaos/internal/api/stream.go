@@ -14,7 +14,7 @@ import (
 // Stream asks for an answer as server-sent events, and shows it to watch, if that is not nil, each
 // time that it grows. Anything but one well-formed stream with exactly one ending is an error.
 func (c Client) Stream(ctx context.Context, chat Chat, watch func(Answer)) (Answer, error) {
-	events, err := c.open(ctx, http.MethodPost, chatPath, chat.body(true))
+	events, err := c.Begin(ctx, chat)
 	if err != nil {
 		return Answer{}, err
 	}
@@ -24,6 +24,11 @@ func (c Client) Stream(ctx context.Context, chat Chat, watch func(Answer)) (Answ
 		err = fmt.Errorf("after %v: %w", answer, err)
 	}
 	return answer, err
+}
+
+// Begin asks for a stream, and returns it unread once a runner has accepted the request.
+func (c Client) Begin(ctx context.Context, chat Chat) (io.ReadCloser, error) {
+	return c.open(ctx, http.MethodPost, chatPath, chat.body(true))
 }
 
 func readStream(events io.Reader, watch func(Answer)) (answer Answer, err error) {

@@ -112,6 +112,12 @@ func (n *Node) Pid() int { return n.process.Pid() }
 // Log returns what the node has printed since its latest start.
 func (n *Node) Log() string { return n.process.Output() }
 
+// Await is its cluster's [Cluster.Await].
+func (n *Node) Await(what string, done func() bool) {
+	n.t.Helper()
+	n.cluster.Await(what, done)
+}
+
 // AwaitLog waits for the log to match a regular expression, and returns the match and its groups.
 func (n *Node) AwaitLog(pattern string) (match []string) {
 	n.t.Helper()

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <limits>
 #include <numeric>
+#include <optional>
+#include <span>
 
 #include "kernels/kernels.h"
 #include "pool.h"
@@ -12,6 +14,7 @@
 namespace exo::kernels {
 namespace {
 
+using simd::any;
 using simd::Floats;
 using simd::Ints;
 using simd::kLanes;
@@ -22,11 +25,20 @@ constexpr int kAll = std::numeric_limits<int>::max();
 constexpr int kNoToken = -1;
 
 // Scores less the best one, padded to whole vectors with minus infinity.
-using Relative = std::vector<float>;
+using Relative = std::span<float>;
 
-void pad(Relative& values) { values.resize(divide_up(values.size(), kLanes) * kLanes, -kInfinity); }
+// Fresh memory would cost a page fault for every 1,024 tokens.
+thread_local std::vector<float> relative_scratch, narrowed_scratch;
 
-bool any(Ints mask) { return simd::sum(simd::to_floats(mask)) != 0; }
+float* room_for(size_t count, std::vector<float>& scratch) {
+  if (scratch.size() < count + kLanes) scratch.resize(count + kLanes);
+  return scratch.data();
+}
+
+Relative padded(float* values, size_t count) {
+  std::fill_n(values + count, kLanes, -kInfinity);
+  return {values, size_t(divide_up(count, kLanes) * kLanes)};
+}
 
 Ints lane_numbers() {
   constexpr uint8_t kNumbers[kLanes] = {0, 1, 2, 3, 4, 5, 6, 7};
@@ -56,7 +68,9 @@ float best_of(const float* scores, int count) {
 int after_matches(const float* values, int count, float value, int wanted) {
   int i = 0;
   for (; i + kLanes <= count; i += kLanes) {
-    const int matches = -simd::sum(simd::to_floats(simd::load(values + i) == value));
+    const Ints equal = simd::load(values + i) == value;
+    if (!any(equal)) continue;
+    const int matches = -simd::sum(simd::to_floats(equal));
     if (matches >= wanted) break;
     wanted -= matches;
   }
@@ -74,12 +88,14 @@ struct Cutoff {
   }
 };
 
-// Equal bins from the highest value down to the lowest that is at least `floor`.
-class Bins {
- public:
-  static constexpr int kCount = 2048;
+// Equal bins from the highest value down to the lowest that is at least `floor`. One more bin
+// takes what lies below.
+struct Bins {
+  static constexpr int kCount = 256;
 
-  Bins(const Relative& values, float floor) {
+  float highest, lowest;
+
+  Bins(Relative values, float floor) {
     Floats high = simd::splat(-kInfinity), minus_low = high;
     for (size_t i = 0; i < values.size(); i += kLanes) {
       const Floats v = simd::load(&values[i]);
@@ -90,57 +106,78 @@ class Bins {
     lowest = -simd::max(minus_low);
   }
 
-  // What lies below the range goes to a spare bin for each lane, so that no sum waits for another.
   Ints of(Floats v) const {
     const Floats place = (highest - v) / (highest - lowest) * float(kCount - 1);
-    return simd::select(v < lowest, lane_numbers() + kCount, simd::round(place));
+    return simd::select(v < lowest, Ints{} + kCount, simd::round(place));
   }
-
-  float highest, lowest;
 };
+
+using Histogram = std::array<double, Bins::kCount + 1>;
+
+Histogram histogram_of(Relative values, const Bins bins, auto weigh) {
+  constexpr size_t kRun = 32;  // Vectors at a time, so that each inner loop does one kind of work.
+  double by_lane[(Bins::kCount + 1) * kLanes] = {};  // Or each sum would wait for the one before.
+  for (size_t start = 0; start < values.size(); start += kRun * kLanes) {
+    const size_t count = std::min(kRun * kLanes, values.size() - start);
+    float weights[kRun * kLanes];
+    int32_t places[kRun * kLanes];
+    for (size_t i = 0; i < count; i += kLanes) {
+      const Floats v = simd::load(&values[start + i]);
+      const Ints place = bins.of(v) * kLanes + lane_numbers();
+      simd::store(weights + i, weigh(v));
+      std::memcpy(places + i, &place, sizeof place);
+    }
+#pragma GCC unroll 8
+    for (size_t i = 0; i < count; i++) by_lane[places[i]] += weights[i];
+  }
+  Histogram histogram{};
+  for (size_t i = 0; i < std::size(by_lane); i++) histogram[i / kLanes] += by_lane[i];
+  return histogram;
+}
+
+// Copies the values of one bin to `to`, which may be where they are.
+Relative narrow(Relative values, const Bins bins, int bin, float* to) {
+  size_t count = 0;
+  for (size_t i = 0; i < values.size(); i += kLanes) {
+    const Floats v = simd::load(&values[i]);
+    const Ints inside = bins.of(v) == bin;
+    if (!any(inside)) continue;
+    for (int lane = 0; lane < kLanes; lane++) {
+      to[count] = v[lane];
+      count -= inside[lane];
+    }
+  }
+  return padded(to, count);
+}
+
+double total_of(Relative values, auto weigh) {
+  double total = 0;
+  for (size_t i = 0; i < values.size(); i += kLanes) {
+    total += simd::sum(weigh(simd::load(&values[i])));
+  }
+  return total;
+}
 
 // The fewest of the highest values whose weights reach `needed(the weight of all)`. None of those
 // is below `floor`.
-Cutoff find_cutoff(const Relative& all, float floor, auto weigh, auto needed) {
-  Relative narrowed;
-  double missing = 0;
-  for (const Relative* values = &all;; values = &narrowed) {
-    const Bins bins(*values, floor);
-    const bool tied = bins.highest == bins.lowest;
-    double weights[Bins::kCount + kLanes] = {};
-    for (size_t i = 0; i < values->size(); i += kLanes) {
-      const Floats v = simd::load(&(*values)[i]);
-      const Floats weight = weigh(v);
-      if (tied) {
-        weights[0] += simd::sum(weight);
-        continue;
-      }
-      const Ints bin = bins.of(v);
-      for (int lane = 0; lane < kLanes; lane++) weights[bin[lane]] += weight[lane];
-    }
-    if (values == &all) missing = needed(std::accumulate(weights, std::end(weights), 0.0));
-    if (tied) {
-      const double ties = std::ceil(missing / weigh(simd::splat(bins.highest))[0]);
-      return {bins.highest, int(std::clamp<double>(ties, 1, kAll))};
-    }
-
-    // The first bin and the last are never empty, so each round leaves fewer values.
+Cutoff find_cutoff(Relative values, float floor, auto weigh, auto needed) {
+  float* scratch = room_for(values.size(), narrowed_scratch);
+  std::optional<double> missing;
+  Bins bins(values, floor);
+  // The first bin and the last are never empty, so each round leaves fewer values.
+  for (; bins.highest > bins.lowest; bins = Bins(values, floor)) {
+    const Histogram weights = histogram_of(values, bins, weigh);
+    if (!missing) missing = needed(std::accumulate(weights.begin(), weights.end(), 0.0));
     int last = 0;
-    while (last < Bins::kCount - 1 && weights[last] < missing) missing -= weights[last++];
-    Relative inside;
-    for (size_t i = 0; i < values->size(); i += kLanes) {
-      const Ints found = bins.of(simd::load(&(*values)[i])) == last;
-      if (!any(found)) continue;
-      for (int lane = 0; lane < kLanes; lane++) {
-        if (found[lane]) inside.push_back((*values)[i + lane]);
-      }
-    }
-    pad(inside);
-    narrowed = std::move(inside);
+    while (last < Bins::kCount - 1 && weights[last] < *missing) *missing -= weights[last++];
+    values = narrow(values, bins, last, scratch);
   }
+  if (!missing) missing = needed(total_of(values, weigh));
+  const double ties = std::ceil(*missing / weigh(simd::splat(bins.highest))[0]);
+  return {bins.highest, int(std::clamp<double>(ties, 1, kAll))};
 }
 
-Cutoff filter(const Relative& relative, int count, const Sampling& sampling) {
+Cutoff filter(Relative relative, int count, const Sampling& sampling) {
   Cutoff cutoff;
   if (sampling.min_p > 0) cutoff.score = std::log(sampling.min_p);
   if (sampling.top_k > 0 && sampling.top_k < count) {
@@ -174,7 +211,7 @@ int locate(const T* weights, int count, double& target) {
 }
 
 // Overwrites `relative` with the weights.
-int draw(Relative& relative, const Cutoff& cutoff, const Sampling& sampling) {
+int draw(Relative relative, const Cutoff cutoff, const Sampling& sampling) {
   constexpr int kBlock = 256;
   const int count = relative.size();
   float* values = relative.data();
@@ -205,10 +242,9 @@ int choose(const float* scores, int count, const Sampling& sampling) {
   if (!std::isfinite(best)) return kNoToken;
   if (sampling.temperature == 0) return after_matches(scores, count, best, 1) - 1;
 
-  thread_local Relative relative;  // Fresh memory would cost a page fault for every 1,024 tokens.
-  relative.resize(count);
-  std::transform(scores, scores + count, relative.begin(), [=](float x) { return x - best; });
-  pad(relative);
+  float* values = room_for(count, relative_scratch);
+  std::transform(scores, scores + count, values, [=](float x) { return x - best; });
+  const Relative relative = padded(values, count);
   return draw(relative, filter(relative, count, sampling), sampling);
 }
 

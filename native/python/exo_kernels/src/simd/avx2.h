@@ -34,6 +34,8 @@ Vector select(Ints mask, Vector yes, Vector no) {
   return mask ? yes : no;
 }
 
+inline bool any(Ints mask) { return _mm256_movemask_ps(Floats(mask)) != 0; }
+
 inline Floats to_floats(Ints v) { return _mm256_cvtepi32_ps(__m256i(v)); }
 
 template <typename Vector>

@@ -46,6 +46,12 @@ RegisterPair<T> select(RegisterPair<int32_t> mask, RegisterPair<T> yes, Register
   return {mask.low ? yes.low : no.low, mask.high ? yes.high : no.high};
 }
 
+// Whether the comparison that gave `mask` holds in any lane.
+inline bool any(RegisterPair<int32_t> mask) {
+  const auto either = mask.low | mask.high;
+  return (either[0] | either[1] | either[2] | either[3]) != 0;
+}
+
 inline RegisterPair<float> to_floats(RegisterPair<int32_t> v) {
   using Register = RegisterPair<float>::Register;
   return {__builtin_convertvector(v.low, Register), __builtin_convertvector(v.high, Register)};

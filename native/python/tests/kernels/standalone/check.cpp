@@ -206,6 +206,24 @@ void check_row_operations() {
   expect("to_float16", halves, 0x1p-11, [&](int64_t i) { return element(x, i); });
 }
 
+// The scores rise in pairs, so each filter keeps a run at the end, and may cut a pair.
+void check_sampling() {
+  constexpr int kWidth = 1002;
+  const std::vector<Sampling> rows = {{0, 0, 1, 0, 0},
+                                      {0, 301, 1, 1, 0},
+                                      {0, 0, 0.5, 1, 0},
+                                      {0.1, 0, 1, 1, 0},
+                                      {0, 3, 1, 1, 0.999}};
+  const int wanted[] = {1000, 700, 864, 540, 1001};
+  const Tensor scores = zeros(Type::kFloat32, {int(rows.size()), kWidth});
+  for (int64_t i = 0; i < size(scores); i++) scores.at<float>()[i] = i % kWidth / 2 * 0.01f;
+  const Tensor tokens = zeros(Type::kInt32, {int(rows.size())});
+  const Tensor out = zeros(Type::kFloat32, tokens.shape);
+  sample(scores, rows, tokens);
+  std::copy_n(tokens.at<int32_t>(), rows.size(), out.at<float>());
+  expect("sample", out, 0, [&](int64_t i) { return wanted[i]; });
+}
+
 }  // namespace
 
 int main() {
@@ -223,6 +241,7 @@ int main() {
   check_small_floats("mxfp8", 8, 32);
   check_small_floats("nvfp4", 4, 16);
   check_row_operations();
+  check_sampling();
   std::printf("%d of %d checks passed\n", checks - failures, checks);
   return failures > 0;
 }

@@ -1,6 +1,7 @@
 """Threaded, vectorised CPU kernels inside stock MLX, compiled on first use.
 
-Call `install` once, then `adapt` on each model. What the kernels do not cover runs on MLX.
+Call `install` once, then `adapt` on each model. What the kernels do not cover runs on MLX, and
+`fallbacks` names it.
 """
 
 from __future__ import annotations
@@ -9,41 +10,54 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from . import build, cpu, native
+from . import build, cpu, native, slow_paths
 from .toolchain import UnavailableError
 
 if TYPE_CHECKING:
     import mlx.core as mx
     from mlx.nn.layers.base import Module
 
-__all__ = ["UnavailableError", "adapt", "host_call", "install", "ring_sum"]
+__all__ = ["UnavailableError", "adapt", "audit", "fallbacks", "host_call", "install", "ring_sum"]
 
 
 def install(cache: Path, threads: int) -> str:
-    """Route MLX's operations to the kernels, and describe them: "avx2, 2 threads".
+    """Load the kernels, and describe them: "avx2, 2 threads". Raises UnavailableError.
 
     The kernels are compiled into `cache` unless they are there already. With `threads` at 0 they
-    use every core that this process may. On UnavailableError, MLX is left as it was.
+    use every core that this process may.
     """
-    from . import patch  # Imports mlx-lm, which takes seconds that a mere build need not pay.
-
     target = cpu.best_target()
     kernels = build.load(build.ensure(cache, target))
     threads = threads or cpu.usable_cores()  # Only Linux gets this far, and only it can tell.
     kernels.set_threads(threads)
-    patch.apply(kernels)
+    native.use(kernels)
     return f"{target.name}, {threads} thread{'' if threads == 1 else 's'}"
 
 
 def adapt(model: Module) -> None:
-    """Make `model` compute with float32 activations, which the kernels require.
+    """Make `model` compute on the kernels, with float32 activations. It may be repeated.
 
     Matrices, scales and quantization biases keep their type, and lazy weights stay lazy.
     """
-    from . import patch, precision
+    from . import layers, routing  # They import mlx-lm, which not every environment has.
 
-    precision.widen(model)
-    patch.align(model)
+    routing.route_to_kernels()
+    layers.adapt(model)
+
+
+def fallbacks() -> list[str]:
+    """The sorted names of the heavy operations that this process has left to stock MLX."""
+    return slow_paths.names()
+
+
+def audit(*lazy: object) -> None:
+    """Add to `fallbacks` what evaluating these arrays, or lists of them, would leave to MLX.
+
+    That finds operations which no kernel was asked to take. Without kernels it does nothing.
+    """
+    from . import graph
+
+    graph.audit(lazy)
 
 
 def host_call(

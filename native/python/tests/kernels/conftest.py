@@ -5,7 +5,9 @@ from pathlib import Path
 import mlx.core as mx
 import pytest
 
-from exo_kernels import build, cpu, patch
+from exo_kernels import build, cpu, native, routing, slow_paths
+
+sys.path.append(str(Path(__file__).parents[1] / "runner"))  # For its tiny models.
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -26,11 +28,12 @@ def kernels(request, kernel_cache):
 
 
 @pytest.fixture(autouse=True)
-def _seeded_stock_mlx_on_the_cpu():
+def _seeded_stock_mlx_on_the_cpu(monkeypatch):
     device = mx.default_device()
     mx.set_default_device(mx.cpu)
     mx.random.seed(7)
-    patch.remove()
+    monkeypatch.setattr(native, "kernels", None)
+    monkeypatch.setattr(slow_paths, "_names", frozenset())
+    routing.route_to_kernels()
     yield
-    patch.remove()
     mx.set_default_device(device)

@@ -6,19 +6,19 @@ from contextlib import contextmanager
 
 import mlx.core as mx
 
-from exo_kernels import patch
+from exo_kernels import native
 
 ROUNDING = 0.015  # What rounding the activations to 8 bits may cost.
 
 
 @contextmanager
-def patched(kernels, threads=2):
+def using(kernels, threads=2):
     kernels.set_threads(threads)
-    patch.apply(kernels)
+    native.use(kernels)
     try:
         yield
     finally:
-        patch.remove()
+        native.use(None)
 
 
 def primitives_in(lazy):
@@ -45,18 +45,18 @@ def assert_identical(got, want):
 def assert_matches_stock(kernels, name, compute, tolerance=1e-5):
     """The kernel `name` runs, agrees with MLX, and gives the same bits on any thread count."""
     want = compute()
-    with patched(kernels, threads=1):
+    with using(kernels, threads=1):
         got = compute()
         assert kernels_in(got) == {name}
         assert_close(got, want, tolerance)
     for threads in (2, 5):
-        with patched(kernels, threads):
+        with using(kernels, threads):
             assert_identical(compute(), got)
 
 
 def assert_falls_through(kernels, compute):
     want = compute()
-    with patched(kernels):
+    with using(kernels):
         got = compute()
     assert kernels_in(got) == set()
     assert_identical(got, want)

@@ -1,11 +1,13 @@
 import mlx.core as mx
 import pytest
-from kernel_checks import assert_falls_through, assert_identical, assert_matches_stock, patched
+from kernel_checks import assert_falls_through, assert_identical, assert_matches_stock, using
 from mlx_lm.models.base import create_causal_mask
+
+from exo_kernels import ops
 
 
 def attend(queries, keys, values, **options):
-    return mx.fast.scaled_dot_product_attention(queries, keys, values, scale=0.2, **options)
+    return ops.scaled_dot_product_attention(queries, keys, values, scale=0.2, **options)
 
 
 def heads(
@@ -63,7 +65,7 @@ def test_keys_and_values_may_differ_in_type(kernels):
 
 def test_a_row_that_an_additive_mask_hides_stays_finite(kernels):
     inputs = heads()
-    with patched(kernels):
+    with using(kernels):
         hidden = attend(*inputs, mask=mx.array(-mx.inf))
         assert_identical(hidden, attend(*inputs, mask=mx.array(False)))
 
@@ -75,7 +77,7 @@ def test_large_scores_do_not_overflow(kernels):
 
 def test_a_query_depends_on_neither_chunking_nor_padding(kernels):
     queries, keys, values = heads(batch=1, queries=90, keys=90)
-    with patched(kernels):
+    with using(kernels):
         whole = attend(queries, keys, values, mask="causal")
         chunk = attend(queries[:, :, 33:70], keys[:, :, :70], values[:, :, :70], mask="causal")
         assert_identical(chunk, whole[:, :, 33:70])

@@ -7,11 +7,10 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import mlx.core as mx
 import pytest
 
 import exo_kernels
-from exo_kernels import UnavailableError, build, cpu
+from exo_kernels import UnavailableError, build, cpu, native
 
 
 def run_build_without_a_compiler(cache):
@@ -47,13 +46,12 @@ def test_a_cached_build_needs_no_compiler(kernel_cache):
     ],
     ids=["missing", "old", "failing"],
 )
-def test_an_unusable_compiler_leaves_mlx_alone(tmp_path, monkeypatch, compiler, cause):
+def test_an_unusable_compiler_installs_nothing(tmp_path, monkeypatch, compiler, cause):
     monkeypatch.setenv("CXX", compiler)
-    stock = mx.quantized_matmul
     with pytest.raises(UnavailableError) as raised:
         exo_kernels.install(tmp_path, 0)
     assert cause in str(raised.value)
-    assert mx.quantized_matmul is stock
+    assert native.kernels is None
     assert [path.suffix for path in tmp_path.iterdir()] == [".lock"]
 
 

@@ -1,8 +1,10 @@
 import mlx.core as mx
 import numpy as np
 import pytest
-from kernel_checks import assert_falls_through, assert_identical, assert_matches_stock, patched
+from kernel_checks import assert_falls_through, assert_identical, assert_matches_stock, using
 from mlx_lm.models import cache
+
+from exo_kernels import ops
 
 CACHES = pytest.mark.parametrize(
     "make_cache",
@@ -27,7 +29,7 @@ def test_float32_is_stored_as_float16(kernels, make_cache):
     for length in (5, 1, 7, 1, 1):
         keys, values = entries(length), entries(length)
         want = stock.update_and_fetch(keys.astype(mx.float16), values.astype(mx.float16))
-        with patched(kernels):
+        with using(kernels):
             got = narrowing.update_and_fetch(keys, values)
         assert_identical(mx.stack(got), mx.stack(want))
         assert narrowing.keys.dtype == narrowing.values.dtype == mx.float16
@@ -35,17 +37,17 @@ def test_float32_is_stored_as_float16(kernels, make_cache):
 
 def test_bfloat16_is_stored_as_it_is(kernels):
     keys = entries(2).astype(mx.bfloat16)
-    with patched(kernels):
+    with using(kernels):
         assert cache.KVCache().update_and_fetch(keys, keys)[0].dtype == mx.bfloat16
 
 
 @CACHES
 def test_decode_updates_the_cache_in_place(kernels, make_cache):
     kv_cache, addresses = make_cache(), set()
-    with patched(kernels):
+    with using(kernels):
         for _ in range(12):
             fetched = kv_cache.update_and_fetch(entries(1), entries(1))
-            attended = mx.fast.scaled_dot_product_attention(entries(1), *fetched, scale=1)
+            attended = ops.scaled_dot_product_attention(entries(1), *fetched, scale=1)
             del fetched
             mx.eval(attended)
             mx.synchronize()
@@ -57,16 +59,16 @@ def test_decode_updates_the_cache_in_place(kernels, make_cache):
 def test_joining_entries_matches_stock(kernels, axis):
     whole = mx.random.normal((2, 3, 900, 10)).astype(mx.float16)
     parts = [whole[:, :, 7:800, :5], whole[:, :, :1, ::2], mx.contiguous(whole[..., 5:])[:, :, 3:]]
-    assert_matches_stock(kernels, "Concatenate", lambda: mx.concatenate(parts, axis=axis), 0)
+    assert_matches_stock(kernels, "Concatenate", lambda: ops.concatenate(parts, axis=axis), 0)
 
 
 def test_other_joins_fall_through(kernels):
     part = entries(3).astype(mx.float16)
-    assert_falls_through(kernels, lambda: mx.concatenate([part, part]))
-    assert_falls_through(kernels, lambda: mx.concatenate([part, part], axis=None))
-    assert_falls_through(kernels, lambda: mx.concatenate([part, part[:, :, :0]], axis=2))
-    with patched(kernels), pytest.raises(ValueError, match="concatenate"):
-        mx.concatenate([part, part[:1]], axis=2)
+    assert_falls_through(kernels, lambda: ops.concatenate([part, part]))
+    assert_falls_through(kernels, lambda: ops.concatenate([part, part], axis=None))
+    assert_falls_through(kernels, lambda: ops.concatenate([part, part[:, :, :0]], axis=2))
+    with using(kernels), pytest.raises(ValueError, match="concatenate"):
+        ops.concatenate([part, part[:1]], axis=2)
 
 
 def test_rounding_is_to_the_nearest_with_ties_to_even(kernels):

@@ -1,13 +1,14 @@
 import mlx.core as mx
-import mlx.nn as nn
 import pytest
 from kernel_checks import (
     ROUNDING,
     assert_falls_through,
     assert_identical,
     assert_matches_stock,
-    patched,
+    using,
 )
+
+from exo_kernels import layers, ops
 
 FLOAT_TYPES = pytest.mark.parametrize("dtype", [mx.bfloat16, mx.float16, mx.float32], ids=str)
 BITS = pytest.mark.parametrize("bits", [1, 2, 3, 4, 5, 6, 8])
@@ -17,11 +18,11 @@ def quantized(columns, depth, dtype=mx.float32, **scheme):
     """A function that multiplies by a random quantized matrix."""
     weight = mx.quantize(mx.random.normal((columns, depth)).astype(dtype), **scheme)
     mx.eval(weight)
-    return lambda x, **options: mx.quantized_matmul(x, *weight, **scheme, **options)
+    return lambda x, **options: ops.quantized_matmul(x, *weight, **scheme, **options)
 
 
 def dense(columns, depth, dtype=mx.bfloat16, bias=False):
-    layer = nn.Linear(depth, columns, bias=bias)
+    layer = layers.Linear(depth, columns, bias=bias)
     layer.set_dtype(dtype)
     return layer
 
@@ -65,7 +66,7 @@ def test_affine_is_exact_where_rounding_loses_nothing(kernels, bits):
     assert_matches_stock(
         kernels,
         "QuantizedMatmul",
-        lambda: mx.quantized_matmul(x, codes.view(mx.uint32), scales, biases, bits=bits),
+        lambda: ops.quantized_matmul(x, codes.view(mx.uint32), scales, biases, bits=bits),
     )
 
 
@@ -78,7 +79,7 @@ def test_every_small_float_is_read_exactly(kernels, mode, bits, group_size):
     scales = mx.random.randint(1, 127, (numbers.size, 32 // group_size)).astype(mx.uint8) | 64
     weight = codes.reshape(-1, bits), mx.minimum(scales, 126)
     want = mx.dequantize(*weight, mode=mode, dtype=mx.float32)
-    got = kernels.quantized_matmul(mx.eye(32), *weight, mode=mode).T
+    got = kernels.quantized_matmul(mx.eye(32), *weight, None, True, group_size, bits, mode).T
     assert mx.allclose(got, want, rtol=1e-6, atol=0).item()
 
 
@@ -88,7 +89,7 @@ def test_an_outlier_leaves_the_rest_of_its_row_precise(kernels):
     weight = mx.quantize(weight)
     weight[1][:, 0] = 0
     assert_matches_stock(
-        kernels, "QuantizedMatmul", lambda: mx.quantized_matmul(x, *weight), ROUNDING
+        kernels, "QuantizedMatmul", lambda: ops.quantized_matmul(x, *weight), ROUNDING
     )
 
 
@@ -97,7 +98,7 @@ def test_an_outlier_leaves_the_rest_of_its_row_precise(kernels):
 def test_one_bad_activation_spoils_its_row_and_no_other(kernels, poison, place):
     multiply, x = quantized(9, 128), mx.random.normal((3, 128))
     x[1, place] = poison
-    with patched(kernels):
+    with using(kernels):
         assert mx.isfinite(multiply(x)).sum(axis=1).tolist() == [9, 0, 9]
 
 
@@ -112,7 +113,7 @@ def test_dense_matches_stock(kernels, dtype, bias, leading, columns, depth):
 
 
 def test_tied_head_matches_stock(kernels):
-    embedding, x = nn.Embedding(100, 24), mx.random.normal((2, 24))
+    embedding, x = layers.Embedding(100, 24), mx.random.normal((2, 24))
     assert_matches_stock(kernels, "DenseMatmul", lambda: embedding.as_linear(x))
 
 
@@ -146,7 +147,7 @@ def test_weights_may_be_shards_of_larger_ones(kernels):
     layer.weight = whole[:, 128:]
     assert_matches_stock(kernels, "DenseMatmul", lambda: layer(x))
     assert_matches_stock(
-        kernels, "QuantizedMatmul", lambda: mx.quantized_matmul(x, *shard), ROUNDING
+        kernels, "QuantizedMatmul", lambda: ops.quantized_matmul(x, *shard), ROUNDING
     )
 
 
@@ -154,14 +155,14 @@ def test_a_row_does_not_depend_on_its_batch(kernels):
     x = mx.random.normal((71, 192))
     schemes = [{"bits": 4}, {"bits": 5}, {"bits": 8}, {"mode": "mxfp4"}, {"mode": "nvfp4"}]
     for multiply in [dense(29, 192), *(quantized(29, 192, **scheme) for scheme in schemes)]:
-        with patched(kernels):
+        with using(kernels):
             pieces = [multiply(piece) for piece in mx.split(x, [1, 4, 37])]
             assert_identical(mx.concatenate(pieces), multiply(x))
 
 
 def test_a_shapeless_compiled_function_follows_its_input(kernels):
     multiply = quantized(12, 64)
-    with patched(kernels):
+    with using(kernels):
         compiled = mx.compile(multiply, shapeless=True)
         for rows in (2, 5):
             x = mx.random.normal((rows, 64))
@@ -173,19 +174,16 @@ def test_a_call_that_names_a_stream_falls_through(kernels):
     assert_falls_through(kernels, lambda: multiply(x, stream=mx.cpu))
 
 
-@pytest.mark.parametrize("bias", [False, True])
-@pytest.mark.parametrize("kind", [nn.AllToShardedLinear, nn.ShardedToAllLinear])
-def test_sharded_linears_match_stock(kernels, kind, bias):
-    layer, x = kind(40, 21, bias=bias), mx.random.normal((2, 3, 40))
-    layer.set_dtype(mx.bfloat16)
-    assert_matches_stock(kernels, "DenseMatmul", lambda: layer(x))
+def test_addmm_matches_stock(kernels):
+    x, weight, bias = mx.random.normal((2, 3, 40)), mx.random.normal((21, 40)), mx.arange(21.0)
+    assert_matches_stock(kernels, "DenseMatmul", lambda: ops.addmm(bias, x, weight.T))
 
 
 def test_other_products_fall_through(kernels):
     x, weight, bias = mx.random.normal((2, 8)), mx.random.normal((8, 3)), mx.ones(3)
-    assert_falls_through(kernels, lambda: mx.addmm(bias, x, weight, alpha=2))
-    assert_falls_through(kernels, lambda: x @ x[0])
-    assert_falls_through(kernels, lambda: x[0] @ weight[None])
+    assert_falls_through(kernels, lambda: ops.addmm(bias, x, weight, alpha=2))
+    assert_falls_through(kernels, lambda: ops.matmul(x, x[0]))
+    assert_falls_through(kernels, lambda: ops.matmul(x[0], weight[None]))
 
 
 def test_16_bit_and_empty_activations_fall_through(kernels):
@@ -197,9 +195,9 @@ def test_16_bit_and_empty_activations_fall_through(kernels):
 
 
 def test_mismatched_shapes_get_the_error_of_mlx(kernels):
-    with patched(kernels):
+    with using(kernels):
         for multiply in dense(8, 64), quantized(8, 64):
             with pytest.raises(ValueError, match="matmul"):
                 multiply(mx.zeros((2, 128)))
         with pytest.raises(ValueError, match="broadcast"):
-            mx.zeros((2, 1, 8)) @ mx.zeros((3, 8, 1))
+            ops.matmul(mx.zeros((2, 1, 8)), mx.zeros((3, 8, 1)))

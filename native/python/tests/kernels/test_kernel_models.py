@@ -6,7 +6,7 @@ import mlx.core as mx
 import mlx.nn as nn
 import numpy as np
 import pytest
-from kernel_checks import assert_close, assert_identical, kernels_in, patched
+from kernel_checks import assert_close, assert_identical, kernels_in, using
 from mlx.utils import tree_flatten
 from mlx_lm.models import llama
 from mlx_lm.models.cache import BatchKVCache, make_prompt_cache
@@ -52,7 +52,7 @@ def test_llama_matches_stock(kernels, bits):
     stock, tokens = tiny_llama(bits), prompt(37)
     stock.set_dtype(mx.float32)
     want = stock(tokens)
-    with patched(kernels):
+    with using(kernels):
         got = adapted_llama(bits)(tokens)
     matmul = "QuantizedMatmul" if bits else "DenseMatmul"
     assert kernels_in(got) == {matmul, "Aligned", "Attention", "RmsNorm", "Rope", "Swiglu"}
@@ -62,10 +62,10 @@ def test_llama_matches_stock(kernels, bits):
 @WEIGHTS
 def test_logits_depend_on_neither_threads_nor_chunks_nor_batch(kernels, bits):
     model, tokens, longer = adapted_llama(bits), prompt(40), prompt(45)
-    with patched(kernels, threads=1):
+    with using(kernels, threads=1):
         whole = model(tokens, make_prompt_cache(model))
         mx.eval(whole)
-    with patched(kernels, threads=3):
+    with using(kernels, threads=3):
         cache = make_prompt_cache(model)
         chunks = [model(chunk, cache) for chunk in mx.split(tokens, [3, 38, 39], axis=1)]
         assert_identical(mx.concatenate(chunks, axis=1), whole)
@@ -86,7 +86,7 @@ def test_adapt_widens_no_matrix(bits):
 
 @WEIGHTS
 def test_adapt_aligns_every_matrix_and_changes_none(kernels, bits):
-    with patched(kernels):
+    with using(kernels):
         adapted = dict(tree_flatten(adapted_llama(bits).parameters()))
     for name, original in tree_flatten(tiny_llama(bits).parameters()):
         if original.ndim > 1:
@@ -95,7 +95,7 @@ def test_adapt_aligns_every_matrix_and_changes_none(kernels, bits):
 
 
 def test_only_adapted_models_move_to_float32(kernels):
-    with patched(kernels):
+    with using(kernels):
         assert tiny_llama().model.embed_tokens(prompt(2)).dtype == mx.bfloat16
         assert adapted_llama().model.embed_tokens(prompt(2)).dtype == mx.float32
 
@@ -105,14 +105,14 @@ def test_a_stage_without_an_embedding_keeps_float32(kernels):
     del model.model["embed_tokens"]
     model.model.layers[0] = None
     exo_kernels.adapt(model)
-    with patched(kernels):
+    with using(kernels):
         assert model.layers[1](mx.ones((1, 3, 128))).dtype == mx.float32
 
 
 def test_streams_on_several_threads_share_the_pool(kernels):
     model, tokens = adapted_llama(4), prompt(64)
     mx.eval(model.parameters(), tokens)
-    with patched(kernels, threads=4), ThreadPoolExecutor(3) as threads:
+    with using(kernels, threads=4), ThreadPoolExecutor(3) as threads:
         want = model(tokens).tolist()
         assert all(threads.map(lambda _: model(tokens).tolist() == want, range(12)))
 
@@ -122,7 +122,7 @@ def test_workers_fall_asleep_after_their_work(kernels):
         states = [path.read_text() for path in Path("/proc/self/task").glob("*/status")]
         return sum("\tR (running)" in state for state in states)
 
-    with patched(kernels, threads=4):
+    with using(kernels, threads=4):
         mx.eval(adapted_llama(4)(prompt(64)))
         deadline = time.monotonic() + 30
         while running_threads() > 1:

@@ -3,6 +3,8 @@ import pytest
 from kernel_checks import assert_falls_through, assert_matches_stock
 from mlx_lm.models import llama
 
+from exo_kernels import ops
+
 SHAPES = pytest.mark.parametrize("shape", [(3,), (2, 5, 64), (130, 203)], ids=str)
 
 
@@ -11,7 +13,7 @@ SHAPES = pytest.mark.parametrize("shape", [(3,), (2, 5, 64), (130, 203)], ids=st
 def test_rms_norm_matches_stock(kernels, shape, dtype):
     x = mx.random.normal(shape)
     weight = None if dtype is None else mx.random.normal(shape[-1:]).astype(dtype)
-    assert_matches_stock(kernels, "RmsNorm", lambda: mx.fast.rms_norm(x, weight, 0.01))
+    assert_matches_stock(kernels, "RmsNorm", lambda: ops.rms_norm(x, weight, 0.01))
 
 
 @SHAPES
@@ -23,7 +25,7 @@ def test_swiglu_matches_stock_in_a_model_imported_earlier(kernels, shape, spread
 
 def rope(x, dims=20, **options):
     defaults = {"traditional": False, "base": 10000.0, "scale": 1.0, "offset": 0}
-    return mx.fast.rope(x, dims, **defaults | options)
+    return ops.rope(x, dims, **defaults | options)
 
 
 @pytest.mark.parametrize("traditional", [False, True])
@@ -47,6 +49,6 @@ def test_rope_matches_stock(kernels, traditional, shape, options):
 def test_other_calls_fall_through(kernels):
     x = mx.random.normal((2, 3, 20))
     narrow = x.astype(mx.bfloat16)
-    assert_falls_through(kernels, lambda: mx.fast.rms_norm(narrow, None, 0.01))
+    assert_falls_through(kernels, lambda: ops.rms_norm(narrow, None, 0.01))
     assert_falls_through(kernels, lambda: rope(narrow))
     assert_falls_through(kernels, lambda: llama.swiglu(x, x[0]))

@@ -10,8 +10,8 @@ from kernel_checks import (
     assert_identical,
     assert_matches_stock,
     kernels_in,
-    patched,
     primitives_in,
+    using,
 )
 from mlx_lm.models import deepseek_v3
 from mlx_lm.models.cache import KVCache
@@ -19,6 +19,7 @@ from mlx_lm.models.mla import MultiLinear
 from mlx_lm.models.switch_layers import SwitchGLU, SwitchLinear
 
 import exo_kernels
+from exo_kernels import ops
 
 SCHEMES = pytest.mark.parametrize(
     "scheme",
@@ -62,7 +63,7 @@ def test_a_token_gets_the_same_from_sorted_and_unsorted_experts(kernels, quantiz
         nn.quantize(layer)
     x, indices = mx.random.normal((1, 50, 64)), mx.random.randint(0, 7, (1, 50, 2))
     want = layer(x, indices)
-    with patched(kernels):
+    with using(kernels):
         whole = layer(x, indices)  # mlx-lm sorts from 64 choices on.
         assert_close(whole, want, 2 * ROUNDING)
         assert_identical(layer(x[:, 9:12], indices[:, 9:12]), whole[:, 9:12])
@@ -70,13 +71,13 @@ def test_a_token_gets_the_same_from_sorted_and_unsorted_experts(kernels, quantiz
 
 def test_an_index_out_of_range_reads_nothing_beyond_the_stack(kernels):
     layer, x = SwitchLinear(8, 3, num_experts=2, bias=False), mx.random.normal((1, 8))
-    with patched(kernels):
+    with using(kernels):
         assert_identical(layer(x, mx.array([2, -1])), layer(x, mx.array([1, 1])))
 
 
 def test_gathered_activations_fall_through(kernels):
     x, weight, indices = mx.ones((2, 1, 8)), mx.random.normal((2, 8, 3)), mx.array([1, 0])
-    assert_falls_through(kernels, lambda: mx.gather_mm(x, weight, indices, indices))
+    assert_falls_through(kernels, lambda: ops.gather_mm(x, weight, indices, indices))
 
 
 @SCHEMES
@@ -104,7 +105,7 @@ def test_latent_attention_runs_on_the_kernels_from_a_float16_cache(kernels, dtyp
         x = mx.random.normal((2, length, 64))
         mask = cache.make_mask(length, return_array=True, window_size=None)
         want = layer(x, mask, stock_cache)
-        with patched(kernels):
+        with using(kernels):
             got = layer(x, mask, cache)
         assert not {"Matmul", "QuantizedMatmul"} & primitives_in(got)
         assert "Attention" in kernels_in(got)

@@ -99,11 +99,11 @@ MaybeArray linear(const mx::array& x, const mx::array& weight) {
 }
 
 MaybeArray matmul(const mx::array& a, const mx::array& b) {
-  return operations::gather_mm(a, b, {}, {}, false);
+  return operations::gather_mm(a, b, {}, {});
 }
 
 MaybeArray gather_mm(const mx::array& a, const mx::array& b, const MaybeArray& lhs_indices,
-                     const MaybeArray& rhs_indices, bool) {
+                     const MaybeArray& rhs_indices) {
   if (lhs_indices || !is_stack(b)) return {};
   // Models pass a transposed weight, so this gives back the stored one, and nothing is copied.
   return dense_product(a, mx::swapaxes(b, -1, -2), rhs_indices);
@@ -113,14 +113,14 @@ MaybeArray quantized_matmul(const mx::array& x, const mx::array& codes, const mx
                             const MaybeArray& biases, bool transpose, std::optional<int> group_size,
                             std::optional<int> bits, const std::string& mode) {
   return operations::gather_qmm(x, codes, scales, biases, {}, {}, transpose, group_size, bits, mode,
-                                {}, false);
+                                {});
 }
 
 MaybeArray gather_qmm(const mx::array& x, const mx::array& codes, const mx::array& scales,
                       const MaybeArray& biases, const MaybeArray& lhs_indices,
                       const MaybeArray& rhs_indices, bool transpose, std::optional<int> group_size,
                       std::optional<int> bits, const std::string& mode,
-                      const MaybeArray& global_scale, bool) {
+                      const MaybeArray& global_scale) {
   const std::optional<Scheme> scheme = find_scheme(mode, bits, group_size);
   if (lhs_indices || global_scale || !is_activation(x)) return {};
   if (!scheme || !encodes_stack(*scheme, codes, scales, biases)) return {};

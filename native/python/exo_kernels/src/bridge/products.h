@@ -13,7 +13,7 @@ MaybeArray linear(const mx::array& x, const mx::array& weight);
 MaybeArray matmul(const mx::array& a, const mx::array& b);
 
 MaybeArray gather_mm(const mx::array& a, const mx::array& b, const MaybeArray& lhs_indices,
-                     const MaybeArray& rhs_indices, bool sorted_indices);
+                     const MaybeArray& rhs_indices);
 
 MaybeArray quantized_matmul(const mx::array& x, const mx::array& codes, const mx::array& scales,
                             const MaybeArray& biases, bool transpose, std::optional<int> group_size,
@@ -23,6 +23,6 @@ MaybeArray gather_qmm(const mx::array& x, const mx::array& codes, const mx::arra
                       const MaybeArray& biases, const MaybeArray& lhs_indices,
                       const MaybeArray& rhs_indices, bool transpose, std::optional<int> group_size,
                       std::optional<int> bits, const std::string& mode,
-                      const MaybeArray& global_scale, bool sorted_indices);
+                      const MaybeArray& global_scale);
 
 }  // namespace exo::operations

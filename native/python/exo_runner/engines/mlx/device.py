@@ -7,6 +7,7 @@ from pathlib import Path
 import mlx.core as mx
 
 import exo_kernels
+from exo_kernels import slow_paths
 from exo_runner.protocol.messages import Start
 
 # MLX keeps freed buffers for reuse, by default until they fill the machine.
@@ -28,10 +29,14 @@ def use_cpu(start: Start, kernel_cache: Path | None) -> bool:
     mx.set_default_device(mx.cpu)
     mx.set_cache_limit(_CPU_BUFFER_CACHE_BYTES)
     if kernel_cache is None:
-        return False
-    try:
-        print(f"CPU kernels: {exo_kernels.install(kernel_cache, start.threads)}", file=sys.stderr)
-    except exo_kernels.UnavailableError as error:
-        print(f"THIS MODEL WILL BE SLOW: it runs on stock MLX, because {error}", file=sys.stderr)
-        return False
-    return True
+        reason = "the CPU kernels are turned off"
+    else:
+        try:
+            described = exo_kernels.install(kernel_cache, start.threads)
+        except exo_kernels.UnavailableError as error:
+            reason = str(error)
+        else:
+            print(f"CPU kernels: {described}", file=sys.stderr)
+            return True
+    slow_paths.record("all", f"THIS MODEL WILL BE SLOW: it runs on stock MLX, because {reason}")
+    return False

@@ -10,6 +10,8 @@ from typing import Any
 import mlx.core as mx
 from mlx_lm.models.cache import KVCache, RotatingKVCache
 
+from exo_kernels import attention, routing
+
 KINDS = (KVCache, RotatingKVCache)
 
 
@@ -47,22 +49,22 @@ class Rows:
         return self._caches[row]
 
 
-class _AttentionByRow:
-    def __init__(self, attend: Any) -> None:  # noqa: ANN401
-        self._attend = attend
-
-    def __call__(self, queries: mx.array, keys: Any, values: Any, **options: Any) -> mx.array:  # noqa: ANN401
-        if not isinstance(keys, _ByRow):
-            whole: mx.array = self._attend(queries, keys, values, **options)
-            return whole
-        count, mask = len(keys.items), options.pop("mask", None)
-        masks = [None] * count if mask is None else mask.items
-        rows = zip(mx.split(queries, count), keys.items, values.items, masks, strict=True)
-        return mx.concatenate([self._attend(q, k, v, mask=m, **options) for q, k, v, m in rows])
+def _attend_by_row(
+    attend: attention.Attention,
+    queries: mx.array,
+    keys: Any,  # noqa: ANN401
+    values: Any,  # noqa: ANN401
+    **options: Any,  # noqa: ANN401
+) -> mx.array:
+    if not isinstance(keys, _ByRow):
+        return attend(queries, keys, values, **options)
+    count, mask = len(keys.items), options.pop("mask", None)
+    masks = [None] * count if mask is None else mask.items
+    rows = zip(mx.split(queries, count), keys.items, values.items, masks, strict=True)
+    return mx.concatenate([attend(q, k, v, mask=m, **options) for q, k, v, m in rows])
 
 
 def install() -> None:
-    """Teach MLX's attention, or the kernel that stands in for it, to take rows."""
-    attend = mx.fast.scaled_dot_product_attention
-    if not isinstance(attend, _AttentionByRow):
-        mx.fast.scaled_dot_product_attention = _AttentionByRow(attend)  # type: ignore[assignment]
+    """Teach the attention of every model that has been loaded to take rows."""
+    routing.route_functions()
+    attention.wrap(_attend_by_row)

@@ -12,6 +12,8 @@ from mlx.nn.layers.linear import Linear
 from mlx.nn.layers.normalization import LayerNorm
 from mlx_lm.models.base import BaseModelArgs
 
+from exo_kernels import ops
+
 FAMILIES = ("bert", "roberta", "xlm-roberta")
 
 # From the names in a checkpoint to those here, in order.
@@ -111,7 +113,7 @@ class _Layer(Module):
     def _attend(self, *inputs: mx.array) -> mx.array:
         length = len(inputs[0])
         q, k, v = (each.reshape(1, length, self.heads, -1).swapaxes(1, 2) for each in inputs)
-        result = mx.fast.scaled_dot_product_attention(q, k, v, scale=q.shape[-1] ** -0.5)
+        result = ops.scaled_dot_product_attention(q, k, v, scale=q.shape[-1] ** -0.5)
         return result.swapaxes(1, 2).reshape(length, -1)
 
 

@@ -10,6 +10,8 @@ from typing import Any
 
 import mlx.core as mx
 
+from exo_kernels import routing
+from exo_kernels.attention import wrapped as wrapped_attention
 from exo_runner.engines.mlx.model import Module, Whole
 
 from .hooks import intercepted, wrapped
@@ -34,8 +36,9 @@ def steered(model: Whole, overlay: Overlay | None, shifts: list[int]) -> Iterato
             for level, layer in zip(deep, model.layers, strict=False):
                 stack.enter_context(intercepted(layer, functools.partial(overlay.onto, level)))
         if overlay and overlay.mutual:
+            routing.route_functions()
             attend = functools.partial(_attend_both_ways, overlay.places)
-            stack.enter_context(wrapped(mx.fast, "scaled_dot_product_attention", attend))
+            stack.enter_context(wrapped_attention(attend))
         yield
 
 

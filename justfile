@@ -62,7 +62,7 @@ _lint-python: _linters
     "{{ linters }}/bin/ruff" check --config pyproject.toml . {{ bench-scripts }}
     "{{ linters }}/bin/ruff" check --config pyproject.toml --ignore ANN {{ sdk-tests }}
     "{{ linters }}/bin/ruff" format --check --config pyproject.toml . {{ bench-scripts }} {{ sdk-tests }}
-    "{{ linters }}/bin/mypy" exo_runner exo_images exo_kernels {{ bench-scripts }}
+    "{{ linters }}/bin/mypy" exo_runner exo_kernels {{ bench-scripts }}
 
 [working-directory('http/internal/dashboard')]
 _lint-dashboard $DENO_NO_UPDATE_CHECK="1": _linters

@@ -62,7 +62,7 @@ func mfluxPython(t *testing.T) string {
 	node.PlaceAs(api.Placement{Model: "tiny/empty", MinNodes: 1})
 	node.AwaitLog("runner started")
 	var args []string
-	c.Await("the runner's command line", func() bool { args = proc.Args(node.Runner()); return slices.Contains(args, "exo_images") })
+	c.Await("the runner's command line", func() bool { args = proc.Args(node.Runner()); return slices.Contains(args, "mflux") })
 	node.Stop()
 	return args[0]
 }

@@ -27,7 +27,7 @@ func (e *Engine) Preflight(ctx context.Context, dir string) (flaw string, err er
 	}
 	ctx, cancel := context.WithTimeout(ctx, preflightLimit)
 	defer cancel()
-	output, err := run(ctx, e.module("exo_runner.preflight", dir))
+	output, err := run(ctx, e.module("exo_runner.engines.mlx.preflight", dir))
 	if err == nil {
 		err = json.Unmarshal(output, &flaw)
 	}

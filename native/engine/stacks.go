@@ -18,14 +18,14 @@ type stack struct {
 	what, probe string
 	// requirements is a file that requirements/lock.sh wrote.
 	requirements string
-	// program is the embedded package that runs in place of exo_runner, on these packages and MLX's
-	// for the device alone. Without one, exo_runner runs, and sees these packages before its own.
-	program string
+	// runtime is what the runner starts in place of its usual one, on these packages and MLX's for
+	// the device alone. Without one, the runner sees these packages before its own.
+	runtime string
 }
 
 var stacks = map[wire.Stack]stack{
 	wire.VisionStack: {what: "mlx-vlm", probe: "mlx_vlm.utils", requirements: visionRequirements},
-	wire.ImageStack:  {what: "mflux", probe: "mflux.models.flux.variants.txt2img.flux", requirements: imageRequirements, program: "exo_images"},
+	wire.ImageStack:  {what: "mflux", probe: "mflux.models.flux.variants.txt2img.flux", requirements: imageRequirements, runtime: "mflux"},
 }
 
 // PrepareFor builds whatever a stack's runners lack.
@@ -38,7 +38,7 @@ func (e *Engine) PrepareFor(ctx context.Context, name wire.Stack) error {
 		return fmt.Errorf("this release of exo has no packages for %s", name)
 	}
 	first := e.unpack
-	if s.program == "" {
+	if s.runtime == "" {
 		first = e.Prepare
 	}
 	if err := first(ctx); err != nil {
@@ -59,8 +59,8 @@ func (e *Engine) CommandFor(name wire.Stack) *exec.Cmd {
 	if name == wire.TextStack {
 		return cmd
 	}
-	if program := stacks[name].program; program != "" {
-		cmd = e.module(program, "--device", e.device())
+	if runtime := stacks[name].runtime; runtime != "" {
+		cmd = e.module("exo_runner", "--runtime", runtime, "--device", e.device())
 	}
 	cmd.Path = filepath.Join(e.venvOf(name), venvPython)
 	cmd.Args[0] = cmd.Path
@@ -70,14 +70,14 @@ func (e *Engine) CommandFor(name wire.Stack) *exec.Cmd {
 // venvOf changes with the runner's packages too, if the stack rests on them.
 func (e *Engine) venvOf(name wire.Stack) string {
 	s, beneath := stacks[name], deviceRequirements(e.Backend)
-	if s.program == "" {
+	if s.runtime == "" {
 		beneath = requirements(e.Backend)
 	}
 	return filepath.Join(e.Dir, string(name)+"-"+environmentKey(s.requirements+beneath))
 }
 
 func (e *Engine) installStack(ctx context.Context, s stack, venv string) error {
-	if s.program != "" {
+	if s.runtime != "" {
 		return e.create(ctx, s.what, venv, s.requirements+deviceRequirements(e.Backend))
 	}
 	// Compiled packages of both environments meet in one process, so both need the same Python.

@@ -49,13 +49,13 @@ func TestStackBesideTheRunnersIsInstalledOnlyWhenNeeded(t *testing.T) {
 	}
 }
 
-func TestStackWithItsOwnProgramLeavesOutTheRunnersPackages(t *testing.T) {
-	e, name := withStack(t, stack{what: "more", requirements: "more==1\n", program: "exo_more"})
+func TestStackWithItsOwnRuntimeLeavesOutTheRunnersPackages(t *testing.T) {
+	e, name := withStack(t, stack{what: "more", requirements: "more==1\n", runtime: "more"})
 	if err := e.PrepareFor(t.Context(), name); err != nil {
 		t.Fatal(err)
 	}
 	cmd := e.CommandFor(name)
-	if got := installed(t, cmd.Path); got != "more==1\n"+cpuRequirements || !slices.Contains(cmd.Args, "exo_more") {
+	if got := installed(t, cmd.Path); got != "more==1\n"+cpuRequirements || !slices.Contains(cmd.Args, "more") {
 		t.Errorf("installed %q for %v", got, cmd.Args)
 	}
 	if _, err := os.Stat(e.Command().Path); err == nil {

@@ -3,10 +3,10 @@ package python
 
 import "embed"
 
-// Sources holds the packages exo_runner, exo_images and exo_kernels.
+// Sources holds the packages exo_runner and exo_kernels.
 //
 //go:embed exo_runner/*.py exo_runner/*/*.py exo_runner/*/*/*.py exo_runner/*/*/*/*.py
-//go:embed exo_images/*.py exo_kernels/*.py
+//go:embed exo_kernels/*.py
 //go:embed exo_kernels/src/*.cpp exo_kernels/src/*.h exo_kernels/src/*/*.cpp exo_kernels/src/*/*.h
 var Sources embed.FS
 

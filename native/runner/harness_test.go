@@ -133,7 +133,7 @@ func (n *node) serve(dir string, assignment wire.Assignment) []effect.RunnerID {
 	n.t.Helper()
 	var ranks []effect.RunnerID
 	for rank := range assignment.Shards {
-		ranks = append(ranks, n.start(effect.StartRunner{Dir: dir, Assignment: assignment, Rank: rank}))
+		ranks = append(ranks, n.start(effect.StartRunner{Dir: dir, Assignment: assignment, Rank: rank, Secret: "ours"}))
 	}
 	for _, id := range ranks {
 		await(n, func(beat input.RunnerBeat) bool {

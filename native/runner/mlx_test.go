@@ -182,13 +182,9 @@ func TestRealRunners(t *testing.T) {
 			return step.Outputs[0].Request == "endless" && step.Outputs[0].Advances()
 		})
 		n.StopRunner(effect.StopRunner{Runner: ranks[1]})
-		// Within a sum, MLX says that it has given up and then hangs. The node acts on either sign.
-		eventually(t, func() bool {
-			return slices.ContainsFunc(emitted[input.RunnerRaised](n), func(r input.RunnerRaised) bool { return r.Ring }) ||
-				slices.ContainsFunc(emitted[input.RunnerLogged](n), func(l input.RunnerLogged) bool {
-					return strings.HasPrefix(l.Line, "[ring] Too many send/recv errors.")
-				})
-		})
+		if raised := await(n, anyOne[input.RunnerRaised]); raised.Runner != ranks[0] || !raised.Ring {
+			t.Errorf("got %+v, want rank 0 to blame the ring", raised)
+		}
 	})
 
 	t.Run("a cancelled job gives up its place", func(t *testing.T) {

@@ -27,7 +27,7 @@ func (n *Node) Runner() int {
 // Runners returns the process ids of the node's living runners, the spare included.
 func (n *Node) Runners() []int {
 	return slices.DeleteFunc(proc.Children(n.Pid()), func(pid int) bool {
-		return !slices.ContainsFunc(proc.Args(pid), func(arg string) bool { return arg == "exo_runner" || arg == "exo_images" })
+		return !slices.Contains(proc.Args(pid), "exo_runner")
 	})
 }
 

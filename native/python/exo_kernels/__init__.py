@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     import mlx.core as mx
     from mlx.nn.layers.base import Module
 
-__all__ = ["UnavailableError", "adapt", "audit", "fallbacks", "host_call", "install", "ring_sum"]
+__all__ = ["UnavailableError", "adapt", "audit", "fallbacks", "host_call", "install"]
 
 
 def install(cache: Path, threads: int) -> str:
@@ -71,9 +71,3 @@ def host_call(
     """
     result: mx.array = native.required().host_call(x, shape, function)
     return result
-
-
-def ring_sum(part: mx.array, previous: int, following: int, rank: int, ranks: int) -> mx.array:
-    """The sum of every rank's `part`, over two connected sockets. See `src/ring_sum.h`."""
-    total: mx.array = native.required().ring_sum(part, previous, following, rank, ranks)
-    return total

@@ -1,4 +1,4 @@
-"""Imports everything first and reads its orders second, so that a spare process starts at once."""
+"""Imports everything first and reads its commands second, so that a spare starts at once."""
 
 import argparse
 import contextlib
@@ -6,22 +6,25 @@ import importlib
 import os
 import resource
 import sys
-import traceback
 from pathlib import Path
 from typing import NoReturn
 
-from .links import PeerLostError
 from .protocol.node import Node
 
+_RUNTIMES = {"mlx": "mlx.runtime", "mflux": "mlx.diffusion.runtime"}
+# So long at most, the loop waits for a thread of the intake to let go of the interpreter.
+_SWITCH_SECONDS = 0.001
 
-def main(package: str = "exo_runner") -> NoReturn:
-    """Runs `serve` of the package's module `rank`."""
-    parser = argparse.ArgumentParser(prog=f"python -m {package}", description="started by exo")
+
+def main() -> NoReturn:
+    parser = argparse.ArgumentParser(prog="python -m exo_runner", description="started by exo")
+    parser.add_argument("--runtime", choices=_RUNTIMES, default="mlx")
     parser.add_argument("--device", choices=["cpu", "gpu"], required=True)
     parser.add_argument("--kernel-cache", type=Path, help="use the CPU kernels, built here")
     arguments = parser.parse_args()
 
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # A dump would put prompts on the disk.
+    sys.setswitchinterval(_SWITCH_SECONDS)
 
     # The libraries read these as they are imported.
     os.environ["HF_HUB_OFFLINE"] = "1"
@@ -33,19 +36,14 @@ def main(package: str = "exo_runner") -> NoReturn:
         with contextlib.suppress(OSError):
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
-    node = Node(orders=os.fdopen(3, "rb"), reports=os.fdopen(4, "wb"))
+    node = Node(commands=os.fdopen(3, "rb"), reports=os.fdopen(4, "wb"))
     try:
-        rank = importlib.import_module(f"{package}.rank")
-        rank.serve(node, on_gpu=arguments.device == "gpu", kernel_cache=arguments.kernel_cache)
-    except Exception as error:
-        lost_peer = isinstance(error, PeerLostError) or any(
-            tag in str(error) for tag in ("[ring]", "[jaccl]")
-        )
-        if not lost_peer:
-            traceback.print_exc()
-        node.report_failure(f"{type(error).__name__}: {error}", ring=lost_peer)
-    finally:
-        os._exit(1)  # An orderly exit would wait for MLX's threads, which may be stuck.
+        from .lifecycle import serve
+
+        runtime = importlib.import_module(f"exo_runner.engines.{_RUNTIMES[arguments.runtime]}")
+        serve(node, runtime, arguments.device, arguments.kernel_cache)
+    except BaseException as error:
+        node.fail(error)
 
 
 if __name__ == "__main__":

@@ -1,94 +1,84 @@
-"""Puts each new job in the roster's queue, unless it can be answered or refused at once."""
+"""Prepares jobs beside the loop, so that no stream waits for a grammar, a text or an image."""
 
-import itertools
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Generic, TypeVar
 
-from .engines.mlx.vision.sight import Eyes, Sight, has_images
-from .frontend import chat, tokenizing
-from .frontend.language import Language
+from .frontend import chat, images
 from .protocol import jobs
-from .protocol.heartbeat import Heartbeat
-from .protocol.messages import Cancel, Finish, Job, Output, Phase, Prompt, RejectedError
-from .protocol.node import Node
-from .roster import Roster
-from .sequence import Sequence
+from .protocol.messages import Cancel, Job, Output, Prompt
+from .scheduler.fair_queue import FairQueue
+
+# A job with less text than this, and no grammar or image, is prepared in a few milliseconds.
+_QUICK_CHARACTERS = 1 << 15
+
+_R = TypeVar("_R")
+# Gives a job's first output, and unless that is also its last, what is to be scheduled.
+Prepare = Callable[[Job], tuple[Output, _R | None]]
 
 
-class Intake:
-    def __init__(
-        self,
-        node: Node,
-        heartbeat: Heartbeat,
-        language: Language,
-        roster: Roster,
-        eyes: Eyes | None,
-    ) -> None:
-        self._node = node
-        self._heartbeat = heartbeat
-        self._language = language
-        self._roster = roster
-        self._eyes = eyes
-        self._numbers = itertools.count()
-        # Jobs that are not taken in until their images are sized, each with what is left of that.
-        self._unsized: list[tuple[Job, Iterator[int]]] = []
+@dataclass(eq=False)
+class _Entry(Generic[_R]):
+    job: Job
+    started: bool = False
+    prepared: tuple[Output, _R | None] | None = None
 
-    @property
-    def busy(self) -> bool:
-        """Whether `size_images` has work to do."""
-        return bool(self._unsized)
 
-    def offer(self, job: Job) -> None:
-        if not self._eyes or not has_images(job.prompt):
-            self._take_in(job)
-        elif len(self._unsized) + len(self._roster.waiting) >= jobs.MAX_WAITING:
-            self._node.report_step([jobs.ending(job, jobs.overloaded())])
-        else:
-            self._unsized.append((job, self._eyes.size(job.prompt)))
+class Intake(Generic[_R]):
+    """One thread takes only quick jobs, so that those never wait for slow ones."""
 
-    def drop_superseded(self, order: Job | Cancel) -> None:
-        self._unsized = [each for each in self._unsized if not jobs.supersedes(order, each[0])]
+    def __init__(self, prepare: Prepare[_R], wake: Callable[[], None]) -> None:
+        self._prepare = prepare
+        self._wake = wake
+        self._changed = threading.Condition()
+        self._queues: dict[bool, FairQueue[_Entry[_R]]] = {True: FairQueue(), False: FairQueue()}
+        for queue in self._queues.values():
+            threading.Thread(target=self._work, args=[queue], name="intake", daemon=True).start()
 
-    def size_images(self) -> None:
-        """One can take a second, so those of a job are spread over steps."""
-        for job, sizing in jobs.while_time_remains(self._oldest_unsized()):
-            if next(sizing, None) is None:
-                del self._unsized[0]
-                self._take_in(job)
+    def __len__(self) -> int:
+        with self._changed:
+            return sum(map(len, self._queues.values()))
 
-    def _oldest_unsized(self) -> Iterator[tuple[Job, Iterator[int]]]:
-        while self._unsized:
-            yield self._unsized[0]
+    def add(self, job: Job) -> None:
+        with self._changed:
+            self._queues[_is_quick(job.prompt)].add(_Entry(job))
+            self._changed.notify_all()
 
-    def _take_in(self, job: Job) -> None:
-        self._heartbeat.phase = Phase.PREFILLING  # Taking a huge job in is no stalled decode.
+    def cancel(self, command: Job | Cancel) -> None:
+        self._remove(lambda entry: jobs.supersedes(command, entry.job))
+
+    def take(self) -> list[tuple[Output, _R | None]]:
+        done = self._remove(lambda entry: entry.prepared is not None)
+        return [entry.prepared for entry in done if entry.prepared]
+
+    def _remove(self, matches: Callable[[_Entry[_R]], bool]) -> list[_Entry[_R]]:
+        removed = []
+        with self._changed:
+            for queue in self._queues.values():
+                for entry in list(filter(matches, queue)):
+                    queue.remove(entry)
+                    removed.append(entry)
+        return removed
+
+    def _work(self, queue: FairQueue[_Entry[_R]]) -> None:
+        while True:
+            self._prepare_next(queue)
+            self._wake()
+
+    def _prepare_next(self, queue: FairQueue[_Entry[_R]]) -> None:
+        with self._changed:
+            while not (entry := next((each for each in queue if not each.started), None)):
+                self._changed.wait()
+            entry.started = True
+            queue.rotate(entry)
         try:
-            output = self._accept(job)
-        except Exception as error:
-            output = jobs.ending(job, jobs.failure(error))
-        self._heartbeat.advance()
-        self._node.report_step([output])
+            entry.prepared = self._prepare(entry.job)
+        except BaseException as error:  # A panic in a library's Rust is no Exception.
+            entry.prepared = jobs.ending(entry.job, jobs.failure(error)), None
 
-    def _accept(self, job: Job) -> Output:
-        match job.prompt.task:
-            case "load":
-                return jobs.ending(job, Finish("stop"))
-            case "count":
-                return jobs.ending(job, Finish("stop", prompt_tokens=self._count(job.prompt)))
-            case "embed":
-                raise RejectedError("model", "this model generates text, and makes no embeddings")
-        if len(self._roster.waiting) >= jobs.MAX_WAITING:
-            return jobs.ending(job, jobs.overloaded())
-        sequence = Sequence(next(self._numbers), job, self._language, self._eyes)
-        output = sequence.accepted()
-        if output.finish is None:
-            self._roster.waiting.append(sequence)
-        return output
 
-    def _count(self, prompt: Prompt) -> int:
-        if about := tokenizing.hopeless_count(chat.gist(prompt), self._language, "messages"):
-            return about
-        if has_images(prompt):
-            return len(Sight(prompt, self._language, self._eyes).tokens)
-        template = self._language.template
-        text = chat.render(prompt, template).text
-        return tokenizing.count(text, self._language, add_special=not template.exists)
+def _is_quick(prompt: Prompt) -> bool:
+    if prompt.schema or prompt.tools or images.has_images(prompt):
+        return False
+    return len(chat.gist(prompt)) + sum(map(len, prompt.texts)) < _QUICK_CHARACTERS

@@ -1,47 +1,59 @@
-"""What one rank spends its time on, in the steps that hold a traced job."""
+"""What a rank spends its time on in traced steps, and how its clock relates to rank 0's."""
 
-import time
+import contextlib
 from collections import deque
-from typing import NamedTuple
+from collections.abc import Iterator
 
-# Rank 0 collects every few seconds. Only those of cancelled jobs can pile up.
-_MOST_LAPS = 20_000
+from msgspec.structs import replace
 
+from exo_runner.protocol.ranks import Receipt
+from exo_runner.protocol.trace import Interval, now_us
 
-class Lap(NamedTuple):
-    sequences: list[int]
-    name: str
-    category: str
-    start_us: int
-    duration_us: int
-
-
-def now_us() -> int:
-    return time.monotonic_ns() // 1000
+# Clocks drift, so only so many rounds are compared.
+_ROUNDS = 64
 
 
 class Timeline:
-    """Works as a stopwatch does: each lap begins where the last one ended."""
+    def __init__(self) -> None:
+        self._intervals: list[Interval] = []
+
+    @contextlib.contextmanager
+    def timing(self, sequences: list[int], name: str, category: str) -> Iterator[None]:
+        """With no sequences, nothing is recorded."""
+        began = now_us()
+        yield
+        self.add(sequences, name, category, began)
+
+    def add(self, sequences: list[int], name: str, category: str, began_us: int) -> None:
+        if sequences:
+            self._intervals.append(
+                Interval(sequences, name, category, began_us, now_us() - began_us)
+            )
+
+    def take(self) -> list[Interval]:
+        intervals, self._intervals = self._intervals, []
+        return intervals
+
+
+class Clocks:
+    """Compares the ranks' clocks by the frames that go round, as NTP does.
+
+    All hops are taken to be equally long, so the error is less than the quickest round's transit.
+    """
 
     def __init__(self) -> None:
-        self._laps: deque[Lap] = deque(maxlen=_MOST_LAPS)
-        self._sequences: list[int] = []
-        self._phase = ""
-        self._since = 0
+        self._rounds: deque[tuple[int, list[int]]] = deque(maxlen=_ROUNDS)
 
-    def begin(self, sequences: list[int], phase: str) -> None:
-        """Time a step for these sequences. With none, laps are not recorded."""
-        self._sequences, self._phase = sequences, phase
-        if sequences:
-            self._since = now_us()
+    def observe(self, receipts: list[Receipt], returned_us: int) -> None:
+        left = receipts[0].sent_us
+        transit = returned_us - left - sum(each.sent_us - each.arrived_us for each in receipts[1:])
+        offsets = [0]
+        for receipt in receipts[1:]:
+            arrived = left + transit // len(receipts)
+            offsets.append(receipt.arrived_us - arrived)
+            left = arrived + receipt.sent_us - receipt.arrived_us
+        self._rounds.append((transit, offsets))
 
-    def lap(self, name: str, kind: str) -> None:
-        if self._sequences:
-            began, self._since = self._since, now_us()
-            category = f"{self._phase}/{kind}"
-            self._laps.append(Lap(self._sequences, name, category, began, self._since - began))
-
-    def take(self) -> list[Lap]:
-        laps = list(self._laps)
-        self._laps.clear()
-        return laps
+    def by_rank_0(self, rank: int, intervals: list[Interval]) -> list[Interval]:
+        offset = min(self._rounds)[1][rank] if rank and intervals else 0
+        return [replace(each, start_us=each.start_us - offset) for each in intervals]

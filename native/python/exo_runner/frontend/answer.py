@@ -1,17 +1,20 @@
 """What a job writes: which tokens it may add, and what each of them releases."""
 
+import sys
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
-from exo_runner.protocol.messages import Prompt, RejectedError
+from exo_runner.protocol.errors import RejectedError
+from exo_runner.protocol.messages import Prompt
 
 from .answers.reader import Reader, Release
 from .answers.sections import Sections
 from .answers.toolbox import Toolbox
 from .chat import Chat
 from .language import Language
-from .sampling import Scores
 
 if TYPE_CHECKING:
     from .grammars.guide import Guide
@@ -39,14 +42,22 @@ class Answer:
     def spell(self, token: int) -> bytes:
         return self._language.spell(token, self._opens_text)
 
-    def restrict(self, scores: Scores) -> None:
-        """Rule out the tokens that may not come next."""
+    @property
+    def most_drafts(self) -> int:
+        """No token is forced at so many positions beyond the next."""
+        if not self._prompt.thinking_budget:
+            return sys.maxsize
+        left = self._prompt.thinking_budget - self.reasoning_tokens
+        if left > 0:
+            return left - 1
+        return 0 if self._forced or self._reader.reasoning else sys.maxsize
+
+    def allowed(self, drafts: Iterable[int] = ()) -> Iterator[NDArray[np.bool_]]:
+        """The tokens that may come next, and after each draft. Beyond its end, any may come."""
         if self._forced:
-            scores[np.arange(len(scores)) != self._forced[0]] = -np.inf
+            yield np.arange(self._language.vocabulary_size) == self._forced[0]
         elif self._guide:
-            scores[~self._guide.allowed()] = -np.inf
-        if self._prompt.benchmark:
-            scores[self._language.known_end_tokens] = -np.inf
+            yield from self._guide.allowed(drafts)
 
     def add(self, token: int, *, last: bool) -> Release:
         """With `last`, there is no room for another. Raises RejectedError."""

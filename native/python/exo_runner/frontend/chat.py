@@ -5,9 +5,12 @@ import itertools
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from exo_runner.protocol.messages import Message, Prompt, RejectedError, ToolCall
+from msgspec.structs import replace
+
+from exo_runner.protocol.errors import RejectedError
+from exo_runner.protocol.messages import Message, Prompt, ToolCall
 
 from . import declarations, schemas, turns
 from .answers import formats, thoughts

@@ -1,18 +1,13 @@
 """A model's tokens: how text becomes them, what each spells, and which ones end an answer."""
 
-import contextlib
 import functools
 import json
 import re
-import sys
 from pathlib import Path
 from typing import Any
 
-from mlx_lm.utils import load_tokenizer
+from exo_runner.protocol.engine import Tokenizer
 
-from exo_runner.engines.mlx.folder import readable
-
-from . import kimi_tokenizer
 from .answers.formats import LLAMA
 from .answers.thoughts import HARMONY
 from .sampling import model_defaults
@@ -24,22 +19,10 @@ _DEFAULT_CONTEXT = 1 << 17
 _RAW_BYTE = re.compile(r"<0x([0-9A-Fa-f]{2})>")
 
 
-Tokenizer = Any
-
-
-def read_tokenizer(folder: Path) -> Tokenizer:
-    with contextlib.ExitStack() as stack:
-        files = stack.enter_context(readable(folder))
-        _warn_of_broken_settings(files)
-        if kimi_tokenizer.is_in(files):
-            files = stack.enter_context(kimi_tokenizer.converted(files))
-        return load_tokenizer(files, {"trust_remote_code": False})  # type: ignore[no-untyped-call]
-
-
-def read_generation_config(folder: Path) -> dict[str, Any]:
+def read_generation_config(folder: str | Path) -> dict[str, Any]:
     """Empty if it is missing or broken. JSON's reader knows the byte-order marks."""
     try:
-        config = json.loads((folder / "generation_config.json").read_bytes())
+        config = json.loads(Path(folder, "generation_config.json").read_bytes())
     except (FileNotFoundError, ValueError):
         return {}
     return config if isinstance(config, dict) else {}
@@ -54,7 +37,7 @@ class Language:
         vocabulary_size: int,
         generation_config: dict[str, Any] | None = None,
     ) -> None:
-        """`config` is as mlx-lm loads it, with the generation config's EOS folded in."""
+        """`config` has the generation config's end tokens folded in."""
         self.tokenizer = tokenizer
         self.template = Template(tokenizer)
         self.vocabulary_size = vocabulary_size
@@ -122,17 +105,6 @@ class Language:
     def _decode(self, tokens: list[int]) -> str:
         text: str = self.tokenizer.decode(tokens, clean_up_tokenization_spaces=False)
         return text
-
-
-def _warn_of_broken_settings(folder: Path) -> None:
-    """mlx-lm skips the first of these in silence, and refuses the second without naming it."""
-    for name in ("generation_config.json", "tokenizer_config.json"):
-        try:
-            json.loads((folder / name).read_bytes())
-        except FileNotFoundError:
-            pass
-        except ValueError as error:
-            print(f"{name} is not valid JSON, so its settings are lost: {error}", file=sys.stderr)
 
 
 def _token_ids(stated: int | str | list[int | str] | None) -> list[int]:

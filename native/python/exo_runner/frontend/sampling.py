@@ -1,17 +1,18 @@
-"""Chooses tokens. In NumPy, because MLX sorts slowly on a CPU and its randomness is shared."""
+"""A job's sampling settings, and what they come to at each position. The engine does the rest."""
 
 import contextlib
+import math
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from msgspec.structs import asdict
 from numpy.typing import NDArray
 
-from exo_runner.protocol.messages import Bias, RejectedError, Sampling
-
-Scores = NDArray[np.float32]
-Tokens = NDArray[np.intp]
+from exo_runner.protocol.errors import RejectedError
+from exo_runner.protocol.messages import Bias, Sampling
+from exo_runner.protocol.sampling import SamplingParams, Scores
 
 _MAX_BIAS = 100
 _WHOLE_CONTEXT = 1 << 31
@@ -32,7 +33,7 @@ class Settings:
     bias: list[Bias] = field(default_factory=list)
 
     def overridden_by(self, asked: Sampling) -> "Settings":
-        return replace(self, **{k: v for k, v in vars(asked).items() if v is not None})
+        return replace(self, **{k: v for k, v in asdict(asked).items() if v is not None})
 
 
 def model_defaults(generation_config: dict[str, Any], vocabulary_size: int) -> Settings:
@@ -56,7 +57,12 @@ class Sampler:
     """A choice depends only on the logits, the seed and the tokens so far, so it can be resumed."""
 
     def __init__(
-        self, settings: Settings, seed: int, prompt: list[int], vocabulary_size: int
+        self,
+        settings: Settings,
+        seed: int,
+        prompt: list[int],
+        vocabulary_size: int,
+        banned: list[int] | None = None,
     ) -> None:
         _check(settings, vocabulary_size)
         self._settings = settings
@@ -64,60 +70,44 @@ class Sampler:
         self._history = list(prompt)
         self._produced: Counter[int] = Counter()
         self._position = 0
+        self._bias: dict[int, float] = dict.fromkeys(banned or [], -math.inf)
+        for each in settings.bias:
+            self._bias[each.token] = self._bias.get(each.token, 0) + each.bias
 
     def record(self, token: int) -> None:
         self._history.append(token)
         self._produced[token] += 1
         self._position += 1
 
-    def penalize(self, logits: Scores) -> Scores:
+    def params(self, drafts: list[int]) -> SamplingParams:
+        """For the position after these tokens, which are taken to come next."""
+        settings, params = self._settings, self.plain_params(len(drafts))
+        if settings.repetition_penalty != 1 and (window := settings.repetition_window) > 0:
+            recent = np.unique(np.array((self._history[-window:] + drafts)[-window:], np.int32))
+            params = replace(
+                params, repetition_penalty=settings.repetition_penalty, repeated=recent
+            )
+        if settings.presence_penalty or settings.frequency_penalty:
+            penalties = {
+                token: settings.presence_penalty + settings.frequency_penalty * count
+                for token, count in (self._produced + Counter(drafts)).items()
+            }
+            params = replace(params, penalties=penalties)
+        return params
+
+    def plain_params(self, ahead: int) -> SamplingParams:
+        """Without penalties. A draft model that has the answer's own draws agrees more often."""
         settings = self._settings
-        scores = logits.copy()
-        for each in settings.bias:
-            scores[each.token] += each.bias
-        if settings.repetition_penalty != 1 and settings.repetition_window > 0:
-            recent = np.array(self._history[-settings.repetition_window :])
-            penalty, old = settings.repetition_penalty, scores[recent]
-            scores[recent] = np.where(old > 0, old / penalty, old * penalty)
-        if self._produced and (settings.presence_penalty or settings.frequency_penalty):
-            tokens, counts = np.array(list(self._produced.items())).T
-            scores[tokens] -= settings.presence_penalty + settings.frequency_penalty * counts
-        return scores
-
-    def choose(self, scores: Scores, ahead: int = 0) -> int:
-        """The next token, or with the draw that a later position will have."""
-        best = int(scores.argmax())  # The first NaN, if there is one.
-        if not np.isfinite(scores[best]):
-            raise FloatingPointError("the model's output is not a number")
-        if self._settings.temperature == 0:
-            return best
-
-        relative = scores - scores[best]
-        candidates = self._filter(relative)
-        with np.errstate(over="ignore"):
-            weights = np.exp(relative[candidates].astype(np.float64) / self._settings.temperature)
-        bounds = np.cumsum(weights)
-        draw = np.random.default_rng([self._seed, self._position + ahead]).random()
-        return int(candidates[np.searchsorted(bounds, draw * bounds[-1], side="right")])
-
-    def _filter(self, relative: Scores) -> Tokens:
-        """Each filter keeps the most likely tokens, so the cheap ones can go before the sort."""
-        settings = self._settings
-        floor = np.log(settings.min_p) if settings.min_p > 0 else -np.inf
-        if settings.top_p < 1:  # All that lie below this cannot make up the rest together.
-            floor = max(floor, np.log((1 - settings.top_p) / len(relative)))
-        candidates = np.flatnonzero(relative >= floor)
-        if len(candidates) == len(relative) and settings.top_k <= 0 and settings.top_p == 1:
-            return candidates
-        if 0 < settings.top_k < len(candidates):
-            candidates = candidates[most_likely(relative[candidates], settings.top_k)]
-        if settings.top_p < 1:
-            candidates = candidates[np.argsort(-relative[candidates])]
-            mass = np.cumsum(np.exp(relative[candidates]), dtype=np.float64)
-            enough = np.searchsorted(mass, settings.top_p * np.exp(relative).sum())
-            candidates = candidates[: enough + 1]
-        # In a fixed order, so that rounding which swaps two near-equals does not change the draw.
-        return np.sort(candidates)
+        if settings.temperature == 0:
+            return SamplingParams(self._bias)
+        return SamplingParams(
+            self._bias,
+            min_p=settings.min_p,
+            top_k=settings.top_k,
+            top_p=settings.top_p,
+            temperature=settings.temperature,
+            draw=np.random.default_rng([self._seed, self._position + ahead]).random(),
+        )
 
 
 def log_softmax(scores: Scores) -> Scores:
@@ -126,7 +116,7 @@ def log_softmax(scores: Scores) -> Scores:
     return logprobs
 
 
-def most_likely(scores: Scores, count: int) -> Tokens:
+def most_likely(scores: Scores, count: int) -> NDArray[np.intp]:
     """The indices of the `count` highest scores, highest first."""
     count = min(count, len(scores))
     best = np.argpartition(-scores, count - 1)[:count]

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote
 
-from exo_runner.protocol.messages import RejectedError, Tool
+from exo_runner.protocol.errors import RejectedError
+from exo_runner.protocol.messages import Tool
 
 Schema = dict[str, Any]
 

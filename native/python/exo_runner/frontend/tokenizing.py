@@ -1,14 +1,15 @@
 """Turns a prompt's text into tokens, in a time that does not depend on how long the text is.
 
-Tokenizing 16 MB at once would take gigabytes, and hold up every other stream for 20 s.
+Tokenizing 16 MB at once would take gigabytes, and hold up the prompts behind it for 20 s.
 """
 
 import re
 
-from exo_runner.protocol.messages import RejectedError, TooLongError
+from exo_runner.protocol.engine import Tokenizer
+from exo_runner.protocol.errors import RejectedError, TooLongError
 
 from .control_tokens import unescape
-from .language import Language, Tokenizer
+from .language import Language
 
 # Some tokenizers drop characters, so that a text of any length may come to few tokens.
 MAX_CHARACTERS_PER_TOKEN = 128

@@ -3,7 +3,8 @@
 import itertools
 import json
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from exo_runner.protocol.messages import Message, ToolCall
 

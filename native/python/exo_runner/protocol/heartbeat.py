@@ -2,32 +2,44 @@
 
 import threading
 import time
+from collections.abc import Callable
+from dataclasses import dataclass
 
-import mlx.core as mx
-
-from .messages import Phase
+from .messages import Beat, Phase, Report
 from .node import Node
 
 
-class Heartbeat:
-    """Beats come from a thread of their own, so they show life. Only `progress` shows work."""
+@dataclass
+class Progress:
+    """Beats show life. Only `count` shows work, and the node's watchdog goes by that."""
 
-    def __init__(self, node: Node) -> None:
-        self.phase = Phase.CONNECTING
-        self.progress = 0
-        self.layers_loaded = 0
+    phase: Phase = Phase.CONNECTING
+    count: int = 0
+    layers_loaded: int = 0
+
+    def advance(self) -> None:
+        self.count += 1
+
+
+@dataclass(frozen=True)
+class DeviceStatus:
+    gpu_bytes: int
+    fallbacks: list[str]
+
+
+class Heartbeat:
+    def __init__(self, node: Node, device_status: Callable[[], DeviceStatus]) -> None:
+        self.progress = Progress()
         self._node = node
+        self._device_status = device_status
         self._beating = threading.Lock()  # Or a beat could overtake one with a later phase.
         self._beat()
         threading.Thread(target=self._keep_beating, name="heartbeat", daemon=True).start()
 
-    def advance(self) -> None:
-        self.progress += 1
-
     def announce(self, phase: Phase) -> None:
         """Enter a phase of start-up, which the node should not wait a second to hear of."""
-        self.phase = phase
-        self.advance()
+        self.progress.phase = phase
+        self.progress.advance()
         self._beat()
 
     def _keep_beating(self) -> None:
@@ -36,6 +48,7 @@ class Heartbeat:
             self._beat()
 
     def _beat(self) -> None:
-        on_gpu = mx.get_active_memory() + mx.get_cache_memory() if mx.is_available(mx.gpu) else 0
+        device, now = self._device_status(), self.progress
         with self._beating:
-            self._node.report_beat(self.phase, self.progress, self.layers_loaded, on_gpu)
+            beat = Beat(now.phase, now.count, now.layers_loaded, device.gpu_bytes, device.fallbacks)
+            self._node.send(Report(beat=beat))

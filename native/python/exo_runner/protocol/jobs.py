@@ -1,33 +1,28 @@
 """What holds for a job whichever kind of model it goes to."""
 
-import time
-from collections.abc import Iterable, Iterator
-from typing import TypeVar
+from collections.abc import Generator
+from dataclasses import dataclass
 
-from .messages import Cancel, Finish, Job, Output, RejectedError, TooLongError
-
-MAX_WAITING = 1024
+from .errors import RejectedError, TooLongError
+from .messages import Cancel, Finish, Job, Output
 
 # An error may quote the whole prompt, and has to fit in a frame.
 _MAX_ERROR_CHARACTERS = 1000
-# Every stream waits while prompts are tokenized, images sized and grammars compiled.
-_INTAKE_SECONDS = 0.3
-
-_T = TypeVar("_T")
 
 
-def while_time_remains(work: Iterable[_T]) -> Iterator[_T]:
-    """Yields at least one item, and leaves the rest of a costly burst for the next step."""
-    began = time.monotonic()
-    for item in work:
-        yield item
-        if time.monotonic() - began >= _INTAKE_SECONDS:
-            return
+@dataclass(eq=False)
+class Task:
+    """A job for a model that keeps no KV: embeddings, or images."""
+
+    job: Job
+    # Each item takes one step of work. The last has the finish.
+    steps: Generator[Output, None, None]
+    cancelled: bool = False
 
 
-def supersedes(order: Job | Cancel, job: Job) -> bool:
+def supersedes(command: Job | Cancel, job: Job) -> bool:
     """A new attempt ends the earlier ones, just as a cancellation does."""
-    return job.request == order.request and job.attempt <= order.attempt
+    return job.request == command.request and job.attempt <= command.attempt
 
 
 def ending(job: Job, finish: Finish) -> Output:
@@ -35,12 +30,7 @@ def ending(job: Job, finish: Finish) -> Output:
     return Output(job.request, job.attempt, len(job.replay), finish=finish)
 
 
-def overloaded() -> Finish:
-    message = f"{MAX_WAITING} requests are waiting for this instance"
-    return Finish("error", error=message, overloaded=True)
-
-
-def failure(error: Exception) -> Finish:
+def failure(error: BaseException) -> Finish:
     """The ending for an exception that concerns one job alone."""
     message = str(error)[:_MAX_ERROR_CHARACTERS]
     if isinstance(error, TooLongError):

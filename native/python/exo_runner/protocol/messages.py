@@ -3,11 +3,23 @@
 The node leaves out a field that has its zero value, and the defaults here stand in for it.
 """
 
-from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any, Literal
+from typing import Literal
+
+from msgspec import Struct
 
 VERSION = 1
+
+
+class _Record(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """Node and runner come from one binary, so an unknown field is a bug."""
+
+
+class _Private(_Record, frozen=True):
+    """It holds a user's text or a secret, which no traceback may show."""
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(...)"
 
 
 class Phase(StrEnum):
@@ -19,19 +31,18 @@ class Phase(StrEnum):
     DECODING = "decoding"
 
 
-@dataclass(frozen=True)
-class Shard:
+class Shard(_Record, frozen=True):
     start_layer: int
     end_layer: int
     ip: str
     ring_port: int
     plan_port: int
-    devices: list[str] = field(default_factory=list)
+    devices: list[str] = []
     coordinator: str = ""
 
 
-@dataclass(frozen=True)
-class Start:
+class Start(_Private, frozen=True):
+    version: int
     dir: str
     context_length: int
     generation: str
@@ -45,22 +56,25 @@ class Start:
     speculation: bool = False
     draft_dir: str = ""
     tensor: bool = False
+    # Whether a tensor split's collectives may travel in the clear.
     open: bool = False
     sees: bool = False
     tower_dir: str = ""  # Unless the tower is among the model's own files.
     painter: str = ""  # The family of an image model.
     # What the ranks of this generation know each other by.
-    secret: str = field(default="", repr=False)
+    secret: str = ""
+
+    def __post_init__(self) -> None:
+        if self.version != VERSION:
+            raise ValueError(f"the node speaks protocol {self.version}, and this runner {VERSION}")
 
 
-@dataclass(frozen=True)
-class Bias:
+class Bias(_Record, frozen=True):
     token: int
     bias: float
 
 
-@dataclass(frozen=True)
-class Sampling:
+class Sampling(_Record, frozen=True):
     """What is None is left to the model."""
 
     temperature: float | None = None
@@ -71,50 +85,44 @@ class Sampling:
     repetition_window: int | None = None
     presence_penalty: float | None = None
     frequency_penalty: float | None = None
-    bias: list[Bias] = field(default_factory=list)
+    bias: list[Bias] = []
 
 
-@dataclass(frozen=True)
-class Tool:
+class Tool(_Record, frozen=True):
     name: str
     parameters: str
     description: str = ""
     strict: bool = False
 
 
-@dataclass(frozen=True)
-class ToolCall:
+class ToolCall(_Record, frozen=True):
     name: str
     arguments: str
     id: str | None = None
 
 
-@dataclass(frozen=True)
-class Image:
+class Image(_Private, frozen=True):
     # Where it stands in its message's content, in bytes of UTF-8.
     at: int
-    data: bytes = field(repr=False)
+    data: bytes
 
 
-@dataclass(frozen=True)
-class Message:
+class Message(_Private, frozen=True):
     role: str
     content: str
     name: str = ""
     reasoning: str = ""
-    calls: list[ToolCall] = field(default_factory=list)
+    calls: list[ToolCall] = []
     call_id: str = ""
-    images: list[Image] = field(default_factory=list)
+    images: list[Image] = []
 
 
-@dataclass(frozen=True)
-class Recipient:
+class Recipient(_Record, frozen=True):
     node: str
-    slots: list[int] = field(default_factory=list)
+    slots: list[int] = []
 
 
-@dataclass(frozen=True)
-class Delivery:
+class Delivery(_Record, frozen=True):
     request: str
     attempt: int
     generation: str
@@ -122,13 +130,30 @@ class Delivery:
     ranks: list[Recipient]
 
 
-@dataclass(frozen=True)
-class Prompt:
-    messages: list[Message] = field(repr=False)
-    seed: int
-    sampling: Sampling
+class Drawing(_Private, frozen=True):
+    """A request for images. Where it has a zero, the model's own setting applies."""
+
+    prompt: str
+    width: int
+    height: int
+    count: int = 1
+    quality: Literal["low", "medium", "high"] = "medium"
+    format: str = "png"
+    compression: int = 0
+    partials: int = 0
+    negative: str = ""
+    steps: int = 0
+    sync_steps: int = 0
+    guidance: float = 0.0
+    original: bytes = b""
+
+
+class Prompt(_Private, frozen=True):
+    messages: list[Message] = []
+    seed: int = 0
+    sampling: Sampling = Sampling()
     max_tokens: int = 0
-    stop: list[str] = field(default_factory=list, repr=False)
+    stop: list[str] = []
     date: str = ""
     logprobs: bool = False
     top_logprobs: int = 0
@@ -136,62 +161,64 @@ class Prompt:
     reasoning_effort: str = ""
     thinking_budget: int = 0
     task: Literal["", "complete", "embed", "count", "load", "read_ahead", "draw"] = ""
-    texts: list[str] = field(default_factory=list, repr=False)
-    tokens: list[int] = field(default_factory=list, repr=False)
+    texts: list[str] = []
+    tokens: list[int] = []
     truncate: bool = False
-    tools: list[Tool] = field(default_factory=list, repr=False)
-    callable: list[str] = field(default_factory=list, repr=False)
+    tools: list[Tool] = []
+    callable: list[str] = []
     tool_use: Literal["", "required", "none"] = ""
     single_call: bool = False
-    schema: str = field(default="", repr=False)
+    schema: str = ""
     benchmark: bool = False
     no_prefix_cache: bool = False
     trace: bool = False
+    # Steps are shared between callers, and a caller's between its groups: one for each request.
     caller: str = ""
     group: str = ""
-    cache_salt: str = field(default="", repr=False)
+    cache_salt: str = ""
     delivery: Delivery | None = None
-    drawing: dict[str, Any] | None = field(default=None, repr=False)
+    drawing: Drawing | None = None
 
 
-@dataclass(frozen=True)
-class Job:
+class Job(_Private, frozen=True):
     request: str
     attempt: int
     prompt: Prompt
-    replay: list[int] = field(default_factory=list, repr=False)
+    replay: list[int] = []
     may_delegate: bool = False
 
 
-@dataclass(frozen=True)
-class Cancel:
+class Cancel(_Record, frozen=True):
     request: str
     attempt: int
 
 
-@dataclass(frozen=True)
-class TakeBack:
+class TakeBack(_Record, frozen=True):
     request: str
     attempt: int
 
 
-@dataclass(frozen=True)
-class Budget:
+class Budget(_Record, frozen=True):
     bytes: list[int]
 
 
-Order = Start | Job | Cancel | TakeBack | Budget
+class Command(_Record, frozen=True):
+    """What a node sends. Exactly one field is set."""
+
+    start: Start | None = None
+    job: Job | None = None
+    cancel: Cancel | None = None
+    take_back: TakeBack | None = None
+    budget: Budget | None = None
 
 
-@dataclass(frozen=True)
-class Logprob:
+class Logprob(_Record, frozen=True):
     bytes: bytes
     logprob: float
     top: list["Logprob"] | None = None
 
 
-@dataclass(frozen=True)
-class Prefill:
+class Prefill(_Record, frozen=True):
     done: int
     total: int
 
@@ -199,8 +226,7 @@ class Prefill:
 Reason = Literal["stop", "length", "rejected", "error"]
 
 
-@dataclass(frozen=True)
-class Finish:
+class Finish(_Record, frozen=True):
     reason: Reason
     stop_string: str | None = None
     error: str | None = None
@@ -221,8 +247,7 @@ class Finish:
     delegated_tokens: int | None = None
 
 
-@dataclass(frozen=True)
-class Span:
+class Span(_Record, frozen=True):
     name: str
     category: str
     rank: int
@@ -230,28 +255,25 @@ class Span:
     duration_us: int
 
 
-@dataclass(frozen=True)
-class Trace:
+class Trace(_Record, frozen=True):
     sent_us: int
     spans: list[Span]
 
 
-@dataclass(frozen=True)
-class Picture:
+class Picture(_Private, frozen=True):
     index: int
     partial: int
     partials: int
     width: int
     height: int
-    data: bytes = field(repr=False)
+    data: bytes
     steps: int
     took_us: int
     text_tokens: int
     image_tokens: int
 
 
-@dataclass(frozen=True)
-class Output:
+class Output(_Record, frozen=True):
     request: str
     attempt: int
     position: int
@@ -266,37 +288,43 @@ class Output:
     picture: Picture | None = None
 
 
-@dataclass(frozen=True)
-class Load:
-    running: int = 0
-    waiting: int = 0
+class Load(_Record, frozen=True):
+    running: int
+    waiting: int
     # The share of the tightest rank's budget that the running jobs take, in thousandths.
-    cache_use: int = 0
+    cache_use: int
 
 
-@dataclass(frozen=True)
-class Need:
+class Need(_Private, frozen=True):
     """Without tokens, it says that the job waits no more."""
 
     request: str
     attempt: int
-    tokens: list[int] | None = field(default=None, repr=False)
+    tokens: list[int] | None = None
     start: int | None = None
     slots: list[list[int]] | None = None
 
 
-class RejectedError(Exception):
-    """A job is at fault. The message goes to its client, and to no log."""
+class Beat(_Record, frozen=True):
+    phase: Phase
+    progress: int
+    layers_loaded: int
+    gpu_bytes: int
+    # The operations that have run without exo's kernels, and so far slower.
+    fallbacks: list[str] = []
 
-    def __init__(self, field: str, message: str) -> None:
-        super().__init__(message)
-        self.field = field
+
+class Raised(_Record, frozen=True):
+    error: str
+    # Whether the runner lost another rank.
+    ring: bool
 
 
-class TooLongError(RejectedError):
-    """A prompt is beyond the context. Each dialect has its own words for the two counts."""
+class Report(_Record, frozen=True):
+    """What a runner sends. Exactly one field is set."""
 
-    def __init__(self, field: str, message: str, tokens: int, context_length: int) -> None:
-        super().__init__(field, message)
-        self.tokens = tokens
-        self.context_length = context_length
+    beat: Beat | None = None
+    step: list[Output] | None = None
+    load: Load | None = None
+    need: Need | None = None
+    raised: Raised | None = None

@@ -1,73 +1,69 @@
 """The runner's end of the pipes to its node."""
 
+import contextlib
+import json
 import os
 import queue
 import threading
-from collections.abc import Iterator
-from typing import BinaryIO
+import traceback
+from typing import BinaryIO, NoReturn
 
-from exo_runner.codec import parse_order, to_json
+import msgspec
 
 from . import frames
-from .messages import Load, Need, Order, Output, Phase
+from .errors import PeerLostError
+from .messages import Command, Raised, Report
 
-# Beyond this, orders wait in the pipe, and then in the node's own bounded queue.
-_MAX_UNREAD_ORDERS = 1024
+# Beyond this, commands wait in the pipe, and then in the node's own bounded queue.
+_MAX_UNREAD = 1024
 
 
 class Node:
     """Reports may come from any thread. When the node closes its pipe, the process ends."""
 
-    def __init__(self, orders: BinaryIO, reports: BinaryIO) -> None:
+    def __init__(self, commands: BinaryIO, reports: BinaryIO) -> None:
         self._reports = reports
         self._writing = threading.Lock()
-        self._load = Load()
-        self._orders: queue.Queue[Order] = queue.Queue(_MAX_UNREAD_ORDERS)
-        threading.Thread(target=self._read, args=[orders], name="orders", daemon=True).start()
+        self._unread: queue.Queue[Command | None] = queue.Queue(_MAX_UNREAD)
+        threading.Thread(target=self._read, args=[commands], name="commands", daemon=True).start()
 
-    def next_order(self) -> Order:
-        return self._orders.get()
+    def next_command(self) -> Command | None:
+        return self._unread.get()
 
-    def pending_orders(self) -> Iterator[Order]:
-        """Those that are here now, so that a steady stream of them cannot starve the caller."""
-        for _ in range(self._orders.qsize()):
-            yield self._orders.get()
+    def receive(self, timeout: float | None) -> list[Command]:
+        """Waits so long for a command or a `wake`, and returns all the commands that are here."""
+        try:
+            first = self._unread.get(timeout=timeout)
+        except queue.Empty:
+            return []
+        rest = [self._unread.get() for _ in range(self._unread.qsize())]
+        return [command for command in (first, *rest) if command]
 
-    def report_beat(self, phase: Phase, progress: int, layers: int, gpu_bytes: int) -> None:
-        beat = {
-            "phase": phase,
-            "progress": progress,
-            "layers_loaded": layers,
-            "gpu_bytes": gpu_bytes,
-        }
-        self._report({"beat": beat})
+    def wake(self) -> None:
+        with contextlib.suppress(queue.Full):
+            self._unread.put_nowait(None)
 
-    def report_step(self, outputs: list[Output]) -> None:
-        self._report({"step": to_json(outputs)})
-
-    def report_load(self, load: Load) -> None:
-        """Says nothing unless the load has changed."""
-        if load != self._load:
-            self._load = load
-            self._report({"load": to_json(load)})
-
-    def report_need(self, need: Need) -> None:
-        self._report({"need": to_json(need)})
-
-    def report_failure(self, error: str, *, ring: bool) -> None:
-        self._report({"raised": {"error": error, "ring": ring}})
-
-    def _report(self, message: object) -> None:
+    def send(self, report: Report) -> None:
+        # A model can write half of a surrogate pair, which msgspec's own encoder refuses.
+        text = json.dumps(msgspec.to_builtins(report), separators=(",", ":"), allow_nan=False)
         with self._writing:
-            frames.write(self._reports, message)
+            frames.write(self._reports, text.encode())
 
-    def _read(self, orders: BinaryIO) -> None:
+    def fail(self, error: BaseException) -> NoReturn:
+        try:
+            lost_peer = isinstance(error, PeerLostError)
+            if not lost_peer:
+                traceback.print_exception(error)
+            self.send(Report(raised=Raised(f"{type(error).__name__}: {error}", lost_peer)))
+        finally:
+            os._exit(1)  # An orderly exit would wait for the engine's threads, which may be stuck.
+
+    def _read(self, commands: BinaryIO) -> None:
+        decoder = msgspec.json.Decoder(Command)
         try:
             while True:
-                self._orders.put(parse_order(frames.read(orders)))
-        except (ValueError, TypeError, KeyError) as error:
-            self.report_failure(f"unreadable order: {error}", ring=False)
+                self._unread.put(decoder.decode(frames.read(commands)))
         except EOFError:
             os._exit(0)
-        finally:
-            os._exit(1)
+        except Exception as error:
+            self.fail(error)

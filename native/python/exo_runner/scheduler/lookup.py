@@ -1,4 +1,4 @@
-"""Guesses that an answer goes on as its own text, or the prompt's, did after the same tokens."""
+"""Prompt lookup: drafts what followed the same tokens earlier in the prompt or the answer."""
 
 import bisect
 from dataclasses import dataclass
@@ -10,40 +10,40 @@ _LEARNING_RATE = 1 / 12
 
 
 @dataclass(frozen=True)
-class Guess:
+class Draft:
     token: int
     # That it is right, if those before it are.
     chance: float
 
 
 class Lookup:
-    """It learns from every guess, verified or not: the next call shows what really came."""
+    """It learns from every draft, verified or not: the next call shows what really came."""
 
     def __init__(self) -> None:
         self._text = ""  # A character for each token, so that searching runs at the speed of C.
         self._chances = list(_FIRST_CHANCES)
-        self._guessed: list[int] = []
+        self._drafted: list[int] = []
         self._matched = 0
 
-    def guess(self, tokens: list[int], most: int) -> list[Guess]:
+    def propose(self, tokens: list[int], most: int) -> list[Draft]:
         """`tokens` only ever grows."""
         new = tokens[len(self._text) :]
         self._learn(new)
         self._text += "".join(map(chr, new))
 
-        self._guessed = []
+        self._drafted = []
         for length in _LENGTHS:
             start = self._text.rfind(self._text[-length:], 0, -1)
             if start < 0:
                 break
-            self._guessed, self._matched = tokens[start + length : start + length + most], length
-        return [Guess(t, self._chances[self._level(i)]) for i, t in enumerate(self._guessed)]
+            self._drafted, self._matched = tokens[start + length : start + length + most], length
+        return [Draft(t, self._chances[self._level(i)]) for i, t in enumerate(self._drafted)]
 
     def _learn(self, came: list[int]) -> None:
-        for index, (guessed, token) in enumerate(zip(self._guessed, came, strict=False)):
+        for index, (drafted, token) in enumerate(zip(self._drafted, came, strict=False)):
             level = self._level(index)
-            self._chances[level] += _LEARNING_RATE * ((guessed == token) - self._chances[level])
-            if guessed != token:
+            self._chances[level] += _LEARNING_RATE * ((drafted == token) - self._chances[level])
+            if drafted != token:
                 return
 
     def _level(self, index: int) -> int:

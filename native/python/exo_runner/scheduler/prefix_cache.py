@@ -1,6 +1,6 @@
 """Rank 0's index of the prefix cache: a tree of token spans, in which chats share their beginnings.
 
-The index holds no arrays. It emits the changes that make every rank keep its own layers' share.
+The index holds no arrays. It emits the operations that make every rank keep its own layers' share.
 While a running sequence has a span in its own cache, the span is lent to it, and no copy is kept.
 A span is found only by prompts of the salt that it was saved under.
 """
@@ -10,13 +10,13 @@ from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from exo_runner.plan import Change, Forget, Keep, Lend, Restore, SaveSnapshot
+from exo_runner.protocol.kv import Forget, Keep, Lend, Operation, Restore, SaveSnapshot
 
 from .memory import Bytes, Memory
 
 # Where two prompts part ways within a span, each stores its own copy of it.
 SPAN_TOKENS = 256
-# Less than this is read about as soon as it is restored.
+# Less than this is prefilled about as soon as it is restored.
 SHORTEST = 32
 _MAX_ITEMS = 8192
 
@@ -52,14 +52,16 @@ class Match:
 
 @dataclass(frozen=True)
 class Search:
-    # The most that can be restored; the most that was ever read; the most in whole spans.
+    # The most that can be restored; the most that was ever computed; the most in whole spans.
     usable: Match
     seen: Match
     whole: Match
 
 
-class Prefixes:
-    def __init__(self, memory: Memory, emit: Callable[[Change], None], *, trimmable: bool) -> None:
+class PrefixCache:
+    def __init__(
+        self, memory: Memory, emit: Callable[[Operation], None], *, trimmable: bool
+    ) -> None:
         """Unless every layer of the model is `trimmable`, a prefix needs a snapshot at its end."""
         self.cost = memory.span(0)
         self._memory = memory
@@ -99,7 +101,7 @@ class Prefixes:
         self._use(match.node)
 
     def save(self, sequence: int, tokens: list[int], salt: str, *, snapshot: bool) -> None:
-        """Index what is new of `tokens`, which are all that a sequence has read."""
+        """Index what is new of `tokens`, which are all that a sequence has computed."""
         if len(tokens) < SHORTEST:
             return
         found = self.search(tokens, salt)

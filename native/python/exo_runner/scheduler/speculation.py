@@ -1,21 +1,29 @@
-"""Decides how many tokens to guess ahead, from how often guesses are right and what they cost.
+"""Speculative decoding: how many tokens to draft, from how often they are right and what they cost.
 
-A step reads the guesses along with the last token, and samples each position as plain decoding
-would. A guess only says whether the next position's logits are valid, so it cannot change the text.
+A step computes the drafts along with the last token, and samples each position as plain decoding
+would. A draft only says whether the next position's logits are valid, so it cannot change the text.
 """
 
+import itertools
+import operator
 import statistics
-import time
-from collections import deque
+from collections import defaultdict, deque
+from collections.abc import Callable
 
-from exo_runner.draft import Draft
-from exo_runner.sequence import Sequence
+from exo_runner.protocol.engine import Result
+from exo_runner.protocol.messages import Output, Phase
+from exo_runner.protocol.trace import Interval
 
-MOST_GUESSES = 15
+from .batch import Batch
+from .draft_model import DraftModel
+from .limits import MOST_DRAFTS
+from .lookup import Draft, Lookup
+from .plugin import Plugin
+from .sequence import Sequence
 
 # Speculating has to promise this much more than a plain step, which covers errors in the estimates.
 _MARGIN = 1.1
-# As shares of a plain step: verifying one guess, and drafting one.
+# As shares of a plain step: verifying one more position, and drafting it for one sequence.
 _FIRST_VERIFY_COST, _FIRST_DRAFT_COST = 0.35, 0.2
 _FIRST_DRAFT_CHANCE = 0.8
 
@@ -33,65 +41,130 @@ class _Estimate:
         self.value += (self._first - self.value) / 256
 
 
-class Speculator:
-    def __init__(self, draft: Draft | None, *, trimmable: bool) -> None:
-        self._draft = draft
-        # Without trimming, a wrong guess has the right ones before it read again.
-        self._readings = 1 if trimmable else 2
-        self._plain_seconds: deque[float] = deque(maxlen=5)
-        self._verify_cost = _Estimate(_FIRST_VERIFY_COST)
-        self._draft_cost = _Estimate(_FIRST_DRAFT_COST)
-        self._draft_chance = _Estimate(_FIRST_DRAFT_CHANCE)
-        self._drafted = False
+class _Costs:
+    """Of batches of one size."""
 
-    def guess(self, sequence: Sequence) -> list[int]:
-        most = min(MOST_GUESSES, sequence.tokens_left - 1)
-        found = sequence.lookup.guess(sequence.tokens, most)
-        self._drafted = False
-        if not self._plain_seconds:
-            return []
-        cost = self._verify_cost.value * self._readings
-        gain, count = _best_count([guess.chance for guess in found], cost)
-        if self._draft:
-            chances = [self._draft_chance.value] * most
-            draft_gain, draft_count = _best_count(chances, cost + self._draft_cost.value)
-            worth = statistics.median(self._plain_seconds) * (1 / gain - 1 / draft_gain)
-            if draft_gain > gain and self._draft.catch_up(sequence.tokens, sequence.salt, worth):
-                return self._ask(self._draft, sequence, draft_count)
-        return [guess.token for guess in found[:count]]
+    def __init__(self) -> None:
+        self.plain_seconds: deque[float] = deque(maxlen=5)
+        self.verify = _Estimate(_FIRST_VERIFY_COST)
+        self.draft = _Estimate(_FIRST_DRAFT_COST)
 
-    def rest(self) -> None:
-        if self._draft:
-            self._draft.forget()
+    @property
+    def plain(self) -> float:
+        return max(statistics.median(self.plain_seconds), 1e-6)
 
-    def observe(self, guessed: int, right: int, seconds: float) -> None:
-        """Take in a step that read one token and so many guesses."""
-        if not guessed:
-            self._plain_seconds.append(seconds)
-            for estimate in (self._verify_cost, self._draft_cost, self._draft_chance):
-                estimate.relax()
+
+class Speculation(Plugin):
+    def __init__(
+        self, model: DraftModel | None, clock: Callable[[], float], *, trimmable: bool
+    ) -> None:
+        self._model = model
+        self._clock = clock
+        self._trimmable = trimmable
+        self._lookups: defaultdict[Sequence, Lookup] = defaultdict(Lookup)
+        self._costs: defaultdict[int, _Costs] = defaultdict(_Costs)
+        self._model_chance = _Estimate(_FIRST_DRAFT_CHANCE)
+        self._drafted_by_model: set[Sequence] = set()
+
+    def on_free(self, sequence: Sequence) -> None:
+        self._lookups.pop(sequence, None)
+        self._drafted_by_model.discard(sequence)
+        if self._model:
+            self._model.free(sequence)
+
+    def needs_last_tokens(self, sequences: list[Sequence]) -> bool:
+        return bool(self._by_lookup(sequences)[1] or self._by_model(sequences)[1])
+
+    def before_step(self, batch: Batch) -> None:
+        step = batch.step
+        if not step.samples or batch.runs_ahead or len(step.tokens[0]) > 1:
             return
-        self._verify_cost.observe(min(max(self._in_steps(seconds) - 1, 0) / guessed, 2), guessed)
-        if self._drafted:
-            for index in range(min(right + 1, guessed)):
-                self._draft_chance.observe(index < right)
+        if not all(sequence.computed for sequence in batch.sequences):
+            return  # An empty cache cannot be marked.
+        began, drafts = self._clock(), self.propose(batch.sequences)
+        if not any(drafts):
+            return
+        if not self._trimmable:  # Padding would be a wrong draft, and undo its whole row.
+            drafts = [row[: min(map(len, drafts))] for row in drafts]
+        if any(drafts):
+            batch.add_drafts(drafts)
+        took = int(began * 1e6), int((self._clock() - began) * 1e6)
+        for trace in filter(None, (sequence.request.trace for sequence in batch.sequences)):
+            trace.add(0, Interval([], "draft", "decode/compute", *took))
 
-    def _ask(self, draft: Draft, sequence: Sequence, count: int) -> list[int]:
-        began = time.monotonic()
-        guesses = draft.guess(sequence.tokens, count, sequence.choose_ahead)
-        self._draft_cost.observe(min(self._in_steps(time.monotonic() - began) / count, 2))
-        self._drafted = True
-        return guesses
+    def propose(self, sequences: list[Sequence]) -> list[list[int]]:
+        gain, width, found = self._by_lookup(sequences)
+        drafts = [[draft.token for draft in row[:width]] for row in found]
+        model_gain, model_width = self._by_model(sequences)
+        if not self._model or model_gain <= gain:
+            return drafts
 
-    def _in_steps(self, seconds: float) -> float:
-        return seconds / max(statistics.median(self._plain_seconds), 1e-6)
+        costs = self._costs[len(sequences)]
+        saving = costs.plain * (1 / gain - 1 / model_gain) / len(sequences)
+        for row, sequence in enumerate(sequences):
+            count = min(model_width, _most(sequence))
+            if count and self._model.catch_up(sequence, saving):
+                began = self._clock()
+                drafts[row] = self._model.propose(sequence, count)
+                costs.draft.observe(min((self._clock() - began) / costs.plain / count, 2))
+                self._drafted_by_model.add(sequence)
+        return drafts
+
+    def on_result(self, batch: Batch, result: Result, outputs: list[Output]) -> None:
+        if not result.samples:
+            return
+        for row, sequence in enumerate(batch.sequences):
+            if sequence in self._drafted_by_model:
+                self._drafted_by_model.remove(sequence)
+                sampled = result.samples.tokens[row * batch.step.samples :]
+                self._score_model(batch.drafts_of(row), sampled)
+
+        # A step that may have waited behind a chunk says nothing of its own cost.
+        width, costs = batch.step.samples - 1, self._costs[len(batch.sequences)]
+        if batch.step.phase != Phase.DECODING or len(batch.step.tokens[0]) > width + 1:
+            return
+        if not width:
+            costs.plain_seconds.append(result.seconds)
+            for estimate in (costs.verify, costs.draft, self._model_chance):
+                estimate.relax()
+        elif costs.plain_seconds:
+            costs.verify.observe(min(max(result.seconds / costs.plain - 1, 0) / width, 2), width)
+
+    def _score_model(self, drafts: list[int], sampled: list[int]) -> None:
+        for draft, token in zip(drafts, sampled, strict=False):
+            self._model_chance.observe(draft == token)
+            if draft != token:
+                return
+
+    def _by_lookup(self, sequences: list[Sequence]) -> tuple[float, int, list[list[Draft]]]:
+        found = [self._lookups[each].propose(each.tokens, _most(each)) for each in sequences]
+        return *self._best([[draft.chance for draft in row] for row in found], 0), found
+
+    def _by_model(self, sequences: list[Sequence]) -> tuple[float, int]:
+        if not self._model:
+            return _MARGIN, 0
+        chances = [[self._model_chance.value] * _most(each) for each in sequences]
+        return self._best(chances, self._costs[len(sequences)].draft.value * len(sequences))
+
+    def _best(self, chances: list[list[float]], draft_cost: float) -> tuple[float, int]:
+        """The most tokens that a row promises in a plain step's time, and from how many drafts."""
+        costs, best = self._costs[len(chances)], (_MARGIN, 0)
+        if not costs.plain_seconds:
+            return best
+        # Without trimming, a wrong draft has the right ones before it computed again.
+        cost = costs.verify.value * (1 if self._trimmable else 2) + draft_cost
+        all_right = [itertools.accumulate(row, operator.mul) for row in chances]
+        by_position = (
+            itertools.zip_longest(*all_right, fillvalue=0.0)
+            if self._trimmable
+            else zip(*all_right, strict=False)
+        )
+        expected = 1.0
+        for width, position in enumerate(by_position, 1):
+            expected += sum(position) / len(chances)
+            best = max(best, (expected / (1 + cost * width), width))
+        return best
 
 
-def _best_count(chances: list[float], cost: float) -> tuple[float, int]:
-    """The most tokens to be expected in the time of a plain step, and from how many guesses."""
-    best, expected, all_right = (_MARGIN, 0), 1.0, 1.0
-    for count, chance in enumerate(chances, 1):
-        all_right *= chance
-        expected += all_right
-        best = max(best, (expected / (1 + cost * count), count))
-    return best
+def _most(sequence: Sequence) -> int:
+    return min(MOST_DRAFTS, sequence.request.most_drafts)

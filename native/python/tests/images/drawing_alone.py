@@ -1,17 +1,15 @@
 """Runs a model as one rank does, without a node."""
 
-import base64
 import io
 
 from PIL import Image
 
-from exo_images.canvas import Canvas
-from exo_images.drawing import Drawing
-from exo_images.layout import Layout
-from exo_images.pipeline import Pipeline
-from exo_images.rank import FAMILIES
-from exo_images.stage import Stage
-from exo_runner.protocol.messages import Shard
+from exo_runner.engines.mlx.diffusion.canvas import Canvas
+from exo_runner.engines.mlx.diffusion.layout import Layout
+from exo_runner.engines.mlx.diffusion.pipeline import Pipeline
+from exo_runner.engines.mlx.diffusion.runtime import FAMILIES
+from exo_runner.engines.mlx.diffusion.stage import Stage
+from exo_runner.protocol.messages import Drawing, Shard
 
 
 def opened(name, folder):
@@ -21,7 +19,7 @@ def opened(name, folder):
 def encoded(image):
     file = io.BytesIO()
     image.save(file, "png")
-    return base64.b64encode(file.getvalue()).decode()
+    return file.getvalue()
 
 
 def painter(model):
@@ -31,9 +29,9 @@ def painter(model):
     pipeline = Pipeline(Stage(model, blocks, ends=True), layout, None, lambda: None)
 
     def paint(width=32, height=32, colour="red"):
-        original = encoded(Image.new("RGB", (width, height), colour)) if model.family.edits else ""
+        original = encoded(Image.new("RGB", (width, height), colour)) if model.family.edits else b""
         canvas = Canvas(model, pipeline, Drawing("a", width, height, steps=1, original=original))
-        canvas.paint(7, lambda _: None)
+        list(canvas.denoise(7))
         return canvas.picture()
 
     return paint

@@ -2,13 +2,14 @@ import pytest
 from drawing_alone import encoded, opened, painter
 from PIL import Image
 
-from exo_images import tiles
-from exo_images.drawing import Drawing, partial_steps, sides_of_edit
+from exo_runner.engines.mlx.diffusion import tiles
+from exo_runner.engines.mlx.diffusion.drawing import original_of, partial_steps, sides_of_edit
+from exo_runner.protocol.messages import Drawing
 
 
 def test_an_original_in_16_bits_of_grey_does_not_turn_white():
     drawing = Drawing("a", 64, 64, original=encoded(Image.new("I;16", (2, 2), 0x4000)))
-    assert drawing.open_original().getpixel((0, 0)) == (64, 64, 64)
+    assert original_of(drawing).getpixel((0, 0)) == (64, 64, 64)
 
 
 def test_an_edit_keeps_the_originals_proportions():

@@ -3,8 +3,9 @@ import pytest
 from drawing_alone import opened
 from tiny_images import HEAD, SMALL
 
-from exo_images.model import Geometry, States
-from exo_images.stage import Pass, Stage, with_text_for
+from exo_runner.engines.mlx.diffusion.model import Geometry, States
+from exo_runner.engines.mlx.diffusion.stage import Stage, with_text_for
+from exo_runner.protocol.ranks import Pass
 
 
 @pytest.mark.parametrize("edits", [False, True])

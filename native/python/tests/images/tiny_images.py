@@ -27,8 +27,8 @@ from tokenizers.pre_tokenizers import ByteLevel
 from transformers import CLIPTokenizer, Qwen2Tokenizer, T5Tokenizer
 
 sys.path.insert(0, str(Path(__file__).parents[2]))
-from exo_images import flux
-from exo_images.rank import FAMILIES
+from exo_runner.engines.mlx.diffusion import flux
+from exo_runner.engines.mlx.diffusion.runtime import FAMILIES
 
 PIPELINES = {
     "flux-schnell": "FluxPipeline",

@@ -109,9 +109,9 @@ def test_a_cpu_without_kernels_falls_back_for_all_and_needs_no_mlx_lm():
     out, err = output_of("""
 import sys
 sys.modules["mlx_lm"] = None
-import exo_kernels
 from exo_runner.engines.mlx import device
-print(device.use_cpu(None, None), exo_kernels.fallbacks())
+device.use_device(None, "cpu", None)
+print(device.has_kernels(), device.device_status().fallbacks)
 """)
     assert out == "False ['all']\n"
     assert err.startswith("warning: THIS MODEL WILL BE SLOW")

@@ -2,7 +2,8 @@ import mlx.core as mx
 import pytest
 import tiny
 
-from exo_runner.frontend.language import Language, read_tokenizer
+from exo_runner.engines.mlx.tokenizer import read_tokenizer
+from exo_runner.frontend.language import Language
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,40 +1,47 @@
 """The runner's parts, put together inside the test's process."""
 
 import itertools
+import time
 from collections import deque
-from dataclasses import dataclass, replace
 from pathlib import Path
 
 import mlx.core as mx
 import tiny
+from msgspec.structs import replace
 
-from exo_runner import assembly
-from exo_runner.engines.mlx import loading
-from exo_runner.engines.mlx.warmup import warm_up
-from exo_runner.frontend.language import Language, read_generation_config, read_tokenizer
-from exo_runner.protocol.messages import Job, Message, Output, Prompt, Sampling, Shard, Start
-from exo_runner.stage import Stage
+from exo_runner.engines.mlx import runtime
+from exo_runner.protocol import jobs
+from exo_runner.protocol.heartbeat import Progress
+from exo_runner.protocol.messages import (
+    VERSION,
+    Budget,
+    Cancel,
+    Command,
+    Job,
+    Message,
+    Output,
+    Prompt,
+    Sampling,
+    Shard,
+    Start,
+    TakeBack,
+)
+from exo_runner.scheduler.speculation import Speculation
+from exo_runner.services import service_of
+
+_FIELDS = {Job: "job", Cancel: "cancel", TakeBack: "take_back", Budget: "budget"}
 
 
-@dataclass
-class Counters:
-    """A heartbeat without its thread."""
-
-    phase: str = ""
-    progress: int = 0
-    layers_loaded: int = 0
-
-    def advance(self):
-        self.progress += 1
-
-
-def start_order(folder, cuts=(), rank=0, ports=None, generation="g1"):
+def start_command(folder, cuts=(), rank=0, ports=None, **changes):
     bounds = itertools.pairwise([0, *cuts, tiny.LAYERS])
     shards = [
         Shard(first, end, "127.0.0.1", 0, ports[i] if ports else 0)
         for i, (first, end) in enumerate(bounds)
     ]
-    return Start(str(folder), 0, generation, rank, shards, "float32", 1, 8, False)
+    start = Start(
+        VERSION, str(folder), 0, "g1", rank, shards, "float32", 1, 8, False, secret="ours"
+    )
+    return replace(start, **changes)
 
 
 def job(content="Hi", *, request="r", attempt=1, replay=(), prefix=None, sampling=None, **prompt):
@@ -57,36 +64,69 @@ class _NothingToDoError(Exception):
     pass
 
 
-class OneRank:
-    """A leader with the whole model. This object plays its node."""
+class _InlineIntake(list):
+    """Prepares each job as it comes, so that a test has the same steps every time."""
 
-    def __init__(self, folder: Path, **options):
-        """The options are those of `Start`."""
-        self.orders = deque()
+    def __init__(self, prepare):
+        self.prepare = prepare
+
+    def add(self, job):
+        try:
+            self.append((job, self.prepare(job)))
+        except Exception as error:
+            self.append((job, (jobs.ending(job, jobs.failure(error)), None)))
+
+    def cancel(self, command):
+        self[:] = [each for each in self if not jobs.supersedes(command, each[0])]
+
+    def take(self):
+        prepared, self[:] = [each for _, each in self], []
+        return prepared
+
+
+class OneRank:
+    """Rank 0's loop, by default with the whole model. This object plays its node."""
+
+    def __init__(self, folder: Path, *, run_ahead=False, threads=False, channel=None, **options):
+        """It may `run_ahead` as on a GPU, and have the intake's `threads`. Others are Start's."""
+        self.commands = deque()
         self.steps: list[list[Output]] = []
         self.loads = []
         self.needs = []
-        self.counters = Counters()
-        start = replace(start_order(folder), **options)
-        model, config = loading.load(start, self.counters, tuned=False)
-        own, draft = warm_up(model, 0, self.counters), None
-        if start.draft_dir:
-            draft, own = assembly.load_draft(start, self.counters, own, tuned=False)
-        self.abilities = own
-        self.language = Language(
-            read_tokenizer(folder), config, 0, own.vocabulary_size, read_generation_config(folder)
-        )
-        stage = self._stage = Stage(model, None, self.counters, padded=own.padded)
-        self.leader = assembly.new_leader(
-            start, self, self.counters, stage, self.language, [own], draft
-        )
+        self.progress = Progress()
+        start = start_command(folder, **options)
+        loaded = runtime.load(start, channel, self.progress)
+        self.service = service_of(start, loaded, channel, self.progress)
+        self.service.warm_up()
+        if run_ahead:
+            self.service.capabilities = replace(self.capabilities, asynchronous=True)
+        self.loop = self.service.lead(self)
+        if not threads:
+            self.loop.intake = _InlineIntake(self.loop.intake._prepare)
 
-    def run(self, *orders, until=lambda: False):
-        """Step until the leader is idle, or the condition holds."""
-        self.orders.extend(orders)
+    @property
+    def language(self):
+        return self.service.language
+
+    @property
+    def capabilities(self):
+        return self.service.capabilities
+
+    @property
+    def engine(self):
+        return self.service.worker.engine
+
+    @property
+    def speculation(self):
+        return next((p for p in self.loop.scheduler.plugins if isinstance(p, Speculation)), None)
+
+    def run(self, *commands, until=lambda: False):
+        """Step until the loop is idle, or the condition holds."""
+        self.commands.extend(Command(**{_FIELDS[type(each)]: each}) for each in commands)
+        self.loop.poll()
         try:
             while not until():
-                self.leader.step()
+                self.loop.step()
         except _NothingToDoError:
             pass
 
@@ -102,7 +142,7 @@ class OneRank:
                 return sum(map(size, value))
             return size(value.state) if hasattr(value, "state") else 0
 
-        return size(vars(self._stage._caches))
+        return size(vars(self.engine.caches))
 
     def outputs(self, request="r"):
         return [output for step in self.steps for output in step if output.request == request]
@@ -112,20 +152,18 @@ class OneRank:
         self.run(job)
         return self.outputs(job.request)
 
-    def next_order(self):
-        if not self.orders:
+    def receive(self, timeout):
+        if timeout is None and not len(self.loop.intake):
             raise _NothingToDoError
-        return self.orders.popleft()
+        if timeout != 0:
+            time.sleep(0.001)
+        commands, self.commands = self.commands, deque()
+        return commands
 
-    def pending_orders(self):
-        while self.orders:
-            yield self.orders.popleft()
+    def wake(self):
+        pass
 
-    def report_step(self, outputs):
-        self.steps.append(outputs)
-
-    def report_need(self, need):
-        self.needs.append(need)
-
-    def report_load(self, load):
-        self.loads.append(load)
+    def send(self, report):
+        for kept, news in [(self.steps, "step"), (self.needs, "need"), (self.loads, "load")]:
+            if getattr(report, news):
+                kept.append(getattr(report, news))

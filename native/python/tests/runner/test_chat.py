@@ -1,18 +1,20 @@
+import dataclasses
 import json
 import random
-from dataclasses import replace
 
 import pytest
 import tiny
+from msgspec.structs import replace
 from rig import job
 from samples import NOW, TIDE
 
+from exo_runner.engines.mlx.tokenizer import read_tokenizer
 from exo_runner.frontend import chat
 from exo_runner.frontend.answers.formats import FORMATS
 from exo_runner.frontend.control_tokens import unescape
-from exo_runner.frontend.language import read_tokenizer
 from exo_runner.frontend.template import Template
-from exo_runner.protocol.messages import Message, RejectedError, Tool, ToolCall
+from exo_runner.protocol.errors import RejectedError
+from exo_runner.protocol.messages import Message, Tool, ToolCall
 
 HI = Message("user", "Hi")
 ROUND_TRIP = [
@@ -52,7 +54,7 @@ def template(random_model, tmp_path):
 
 def render(template, *messages, **settings):
     rendered = chat.render(replace(job(**settings).prompt, messages=list(messages)), template)
-    return replace(
+    return dataclasses.replace(
         rendered, context=unescape(rendered.context), escaped_beginning=rendered.beginning
     )
 

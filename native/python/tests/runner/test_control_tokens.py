@@ -3,18 +3,19 @@
 import json
 import random
 import time
-from dataclasses import replace
 
 import pytest
 import tiny
+from msgspec.structs import replace
 from rig import job
 from tokenizers import AddedToken, Tokenizer, decoders, models, normalizers, pre_tokenizers
 
+from exo_runner.engines.mlx.tokenizer import read_tokenizer
 from exo_runner.frontend import chat
 from exo_runner.frontend.control_tokens import unescape
-from exo_runner.frontend.language import Language, read_tokenizer
+from exo_runner.frontend.language import Language
+from exo_runner.frontend.request import Request
 from exo_runner.protocol.messages import Message, Tool, ToolCall
-from exo_runner.sequence import Sequence
 
 SPECIAL = ["<|turn|>", "<|end|>", "[INST]", "Human:"]
 UNFLAGGED = ["<think>", "</think>", "<tool_call>", "</tool_call>", "<|fim|>", "/quiet"]
@@ -53,7 +54,7 @@ def prompt_of(*messages, **settings):
 
 
 def tokens_of(language, prompt):
-    return Sequence(0, replace(job(), prompt=prompt), language).tokens
+    return Request(replace(job(), prompt=prompt), language).tokens
 
 
 def controls_in(language, tokens):

@@ -1,25 +1,22 @@
 """Vectors are held to the reference implementation's by the end-to-end tests, on real weights."""
 
 import json
-from collections import deque
 
 import mlx.core as mx
 import numpy as np
 import pytest
 import tiny
 from mlx.utils import tree_flatten
-from rig import Counters, OneRank, job
+from rig import OneRank, job
 
-from exo_runner.engines.mlx.embedding.embedder import Embedder
 from exo_runner.engines.mlx.embedding.encoder import Encoder, Shape
-from exo_runner.engines.mlx.embedding.model import EmbeddingModel
-from exo_runner.engines.mlx.embedding.recipe import Recipe
+from exo_runner.engines.mlx.embedding.pooling import Pooling
 from exo_runner.protocol.messages import Cancel, Finish
 
 LONGEST = 200
 
 
-def write_recipe(folder, pooling, *modules):
+def write_pooling(folder, pooling, *modules):
     listed = [{"path": f"1_{name}", "type": f"st.{name}"} for name in ("Pooling", *modules)]
     (folder / "modules.json").write_text(json.dumps(listed))
     (folder / "1_Pooling").mkdir()
@@ -27,12 +24,6 @@ def write_recipe(folder, pooling, *modules):
 
 
 class EmbeddingRank(OneRank):
-    def __init__(self, folder):
-        self.orders, self.steps, self.loads, self.counters = deque(), [], [], Counters()
-        self.leader = Embedder(
-            self, self.counters, EmbeddingModel(folder, self.counters, tuned=False)
-        )
-
     def vectors(self, *texts, **options):
         finish = self.answer(job(task="embed", texts=list(texts), **options))[-1].finish
         return np.array([np.frombuffer(each, "<f4") for each in finish.embeddings])
@@ -45,7 +36,7 @@ def rank(tmp_path):
     weights = dict(tree_flatten(Encoder(shape).parameters()))
     mx.save_safetensors(str(tmp_path / "model.safetensors"), weights)
     tiny.write_tokenizer(tmp_path)
-    write_recipe(tmp_path, {"pooling_mode_mean_tokens": True}, "Normalize")
+    write_pooling(tmp_path, {"pooling_mode_mean_tokens": True}, "Normalize")
     text = {"max_seq_length": LONGEST, "do_lower_case": True}
     (tmp_path / "sentence_bert_config.json").write_text(json.dumps(text))
     return EmbeddingRank(tmp_path)
@@ -93,5 +84,14 @@ def test_it_loads_but_does_not_chat(rank):
     ],
 )
 def test_pooling_follows_the_models_files(tmp_path, pooling, vector):
-    write_recipe(tmp_path, pooling)
-    assert Recipe.read(tmp_path).pool(np.array([[1.0, 8], [4, 2]])).tolist() == vector
+    write_pooling(tmp_path, pooling)
+    assert Pooling.read(tmp_path).pool(np.array([[1.0, 8], [4, 2]])).tolist() == vector
+
+
+def test_a_query_does_not_wait_for_a_corpus_of_many_jobs(rank):
+    texts = ["x" * 190] * 4
+    corpus = [job(task="embed", texts=texts, request=f"c{n}", group="corpus") for n in range(20)]
+    rank.run(*corpus, until=lambda: len(rank.steps) > 3)
+    before = len(rank.steps)
+    rank.run(job(task="embed", texts=["y"]), until=lambda: rank.outputs()[-1].finish)
+    assert len(rank.steps) - before <= 3

@@ -1,21 +1,24 @@
 import calendar
 import json
-from dataclasses import replace
 
+import mlx.core as mx
 import numpy as np
 import pytest
 import tiny
+from msgspec.structs import replace
 from rig import OneRank, job, text_of, tokens_of
 from samples import ARGUMENTS, CALLS, NOW, TIDE, reasoned, said, thoughts_of
 
+from exo_runner.engines.mlx.sampler import sample
 from exo_runner.frontend.answer import Answer
 from exo_runner.frontend.answers.formats import FORMATS
 from exo_runner.frontend.answers.reader import Release
 from exo_runner.frontend.chat import Chat
 from exo_runner.frontend.grammars import trial
-from exo_runner.protocol.messages import RejectedError, Tool
-from exo_runner.scheduler.speculation import Speculator
-from exo_runner.sequence import Sequence
+from exo_runner.frontend.request import Request
+from exo_runner.protocol.errors import RejectedError
+from exo_runner.protocol.messages import Tool
+from exo_runner.scheduler.speculation import Speculation
 
 ENFORCED = [name for name, form in FORMATS.items() if form.layout]
 SCHEMA = TIDE.parameters
@@ -41,7 +44,7 @@ def write(answer, wish="", seed=0):
         scores = draw.random(tiny.VOCABULARY, np.float32)
         if not thwarted:
             scores[wished[place]] = 2
-        answer.restrict(scores)
+        scores[~next(answer.allowed(), np.full(len(scores), True))] = -np.inf
         token = int(scores.argmax())
         thwarted = thwarted or token != wished[place]
         release = answer.add(token, last=False)
@@ -244,10 +247,11 @@ def test_a_replay_from_any_position_goes_on_as_the_first_attempt_did(language, n
     logits = np.random.default_rng(0).random((500, tiny.VOCABULARY), np.float32)
 
     def attempt(replay, most):
-        sequence = Sequence(0, job(replay=replay, max_tokens=0, **demand), language)
+        sequence = Request(job(replay=replay, max_tokens=0, **demand), language)
         outputs = []
         while not sequence.ended and len(outputs) < most:
-            outputs.append(sequence.advance(logits[len(replay) + len(outputs)]))
+            row = mx.array(logits[len(replay) + len(outputs)])[None]
+            outputs.append(sequence.append(sample(row, sequence.sampling([]))[0].item(), None))
         return outputs
 
     first = attempt([], 500)
@@ -266,11 +270,10 @@ def test_guesses_change_no_guided_answer(random_model, monkeypatch):
     plain = OneRank(random_model).answer(guided)
     end = plain[-1].finish.prompt_tokens + len(tokens_of(plain))
 
-    def two_right_and_one_that_is_illegal(_, sequence):
-        return [*tokens_of(plain)[len(sequence.tokens) - end :][:2], 0]
+    def two_right_and_one_that_is_illegal(_, sequences):
+        return [[*tokens_of(plain)[len(each.tokens) - end :][:2], 0] for each in sequences]
 
-    monkeypatch.setattr(Speculator, "guess", two_right_and_one_that_is_illegal)
-    monkeypatch.setattr(Speculator, "observe", lambda *_: None)
+    monkeypatch.setattr(Speculation, "propose", two_right_and_one_that_is_illegal)
     guessing = OneRank(random_model, speculation=True).answer(guided)
     assert 0 < guessing[-1].finish.accepted_tokens < guessing[-1].finish.drafted_tokens
     assert released(guessing) == released(plain)

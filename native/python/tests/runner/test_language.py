@@ -3,7 +3,8 @@ import json
 import tiny
 from tokenizers import Tokenizer, decoders, models, normalizers
 
-from exo_runner.frontend.language import Language, read_tokenizer
+from exo_runner.engines.mlx.tokenizer import read_tokenizer
+from exo_runner.frontend.language import Language
 
 
 def test_every_byte_level_token_spells_its_byte(language):

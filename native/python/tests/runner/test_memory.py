@@ -9,11 +9,10 @@ from rig import OneRank, job, text_of, tokens_of
 
 from exo_runner.protocol.messages import Budget, Cancel
 from exo_runner.scheduler import memory
-from exo_runner.scheduler.memory import UNLIMITED, Footprint, Memory
 
 
 def room_for(rank, *lengths):
-    return Budget([sum(map(rank.abilities.footprint.sequence, lengths))])
+    return Budget([sum(map(rank.capabilities.footprint.sequence, lengths))])
 
 
 @pytest.mark.parametrize("family", ["llama", "mistral", "qwen3_5", "deepseek_v32"])
@@ -38,13 +37,13 @@ def test_any_mix_of_work_stays_in_budget_and_answers_the_same(family, tmp_path):
 
     def watch():
         nonlocal queued
-        queued |= bool(rank.leader._roster.waiting)
+        queued |= bool(rank.loop.scheduler.waiting)
         assert rank.cache_bytes() <= budget.bytes[0]
 
     rank.run(*jobs, until=watch)
     assert [tokens_of(rank.outputs(each.request)) for each in jobs] == expected
     assert queued
-    assert rank.abilities.padded == (family == "deepseek_v32")
+    assert rank.capabilities.padded == (family == "deepseek_v32")
 
 
 def test_when_the_budget_shrinks_the_youngest_waits_and_then_goes_on(random_model):
@@ -65,7 +64,7 @@ def test_a_job_outlasts_a_short_shortage_but_not_a_long_one(returns, random_mode
     monkeypatch.setattr(memory, "_GRACE_SECONDS", math.inf)
     rank = OneRank(random_model)
     rank.run(room_for(rank, 100), job(), until=lambda: len(tokens_of(rank.outputs())) == 5)
-    rank.run(room_for(rank, 10), until=lambda: not rank.orders)
+    rank.run(room_for(rank, 10), until=lambda: not rank.loads[-1].running)
     assert rank.cache_bytes() == 0
 
     if not returns:
@@ -103,15 +102,9 @@ def test_short_sequences_are_not_padded_to_a_long_one(alphabet_model):
     rank = OneRank(alphabet_model)
     short = [job(request=f"s{n}", prefix="\1", max_tokens=99) for n in range(7)]
     long = job("x" * 2000, prefix="\1", max_tokens=99)
-    rank.run(long, *short, until=lambda: rank.steps and len(rank.steps[-1]) == 8)
-    assert len(rank.steps[-1]) == 8
-    assert rank.cache_bytes() < 2.5 * rank.abilities.footprint.per_token * 2000
+    rank.run(long, *short, until=lambda: len(tokens_of(rank.steps[-1])) == 8)
+    assert len(tokens_of(rank.steps[-1])) == 8
+    assert rank.cache_bytes() < 2.5 * rank.capabilities.footprint.per_token * 2000
 
     rank.run(*(Cancel(each.request, 1) for each in [long, *short]))
     assert rank.cache_bytes() == 0
-
-
-def test_the_tightest_rank_decides():
-    ranks = Memory([Footprint(1, 0, 0, 0), Footprint(10, 0, 0, 0)], [UNLIMITED] * 2, padded=False)
-    ranks.allow([10_000, 5_000])
-    assert ranks.longest(below=10**6) == 500 - 256

@@ -6,8 +6,9 @@ import json
 import pytest
 import tiny
 
-from exo_runner.frontend.language import Language, read_tokenizer
-from exo_runner.preflight import flaw
+from exo_runner.engines.mlx.preflight import flaw
+from exo_runner.engines.mlx.tokenizer import read_tokenizer
+from exo_runner.frontend.language import Language
 
 # Ranks from 256 on. Some can be reached only by cutting words in the wrong places.
 MERGES = ["12", "123", "1234", "a\u4e2d", "\u4e2d", "aB", "It", "It'", "It's"]

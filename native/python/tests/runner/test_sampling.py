@@ -1,11 +1,14 @@
+import dataclasses
 import json
 from collections import Counter
 
+import mlx.core as mx
 import numpy as np
 import pytest
 import tiny
 from rig import OneRank, job, tokens_of
 
+from exo_runner.engines.mlx.sampler import sample
 from exo_runner.frontend.sampling import Sampler, Settings, model_defaults
 
 CHANCES = np.array([0.1, 0.5, 0.02, 0.3, 0.08])
@@ -14,10 +17,8 @@ LOGITS = np.log(CHANCES).astype(np.float32)
 
 def shares(**settings):
     sampler = Sampler(Settings(**settings), 7, [], len(LOGITS))
-    counts = Counter()
-    for _ in range(2000):
-        counts[token := sampler.choose(LOGITS)] += 1
-        sampler.record(token)
+    params = [sampler.plain_params(position) for position in range(2000)]
+    counts = Counter(sample(mx.tile(mx.array(LOGITS), (2000, 1)), params)[0].tolist())
     return np.array([counts[token] / 2000 for token in range(len(LOGITS))])
 
 
@@ -46,9 +47,9 @@ def test_filters_keep_the_likeliest_tokens(settings, kept):
 
 def penalized(**settings):
     sampler = Sampler(Settings(**settings), 0, [0, 1], 4)
-    for token in (2, 2, 3):
-        sampler.record(token)
-    return sampler.penalize(np.array([4, 4, 4, -4], np.float32)).tolist()
+    sampler.record(2)
+    params = dataclasses.replace(sampler.params(drafts=[2, 3]), wants_scores=True)
+    return sample(mx.array([[4.0, 4, 4, -4]]), [params])[1][0].tolist()
 
 
 def test_the_repetition_penalty_sees_a_window_of_prompt_and_answer():
@@ -59,9 +60,10 @@ def test_presence_and_frequency_penalties_see_only_the_answer():
     assert penalized(presence_penalty=1, frequency_penalty=0.5) == [4, 4, 2, -5.5]
 
 
-def test_logits_that_are_not_numbers_are_an_error():
-    with pytest.raises(FloatingPointError):
-        Sampler(Settings(), 0, [], 2).choose(np.array([1, np.nan], np.float32))
+def test_logits_that_are_not_numbers_end_the_job(random_model):
+    rank = OneRank(random_model)
+    rank.engine._model._model.lm_head.weight *= mx.nan
+    assert "not a number" in rank.answer(job())[-1].finish.error
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,6 @@ import tiny
 from rig import OneRank, job, text_of, tokens_of
 
 from exo_runner.frontend import chat
-from exo_runner.protocol import jobs
 from exo_runner.protocol.messages import Bias, Finish, Tool
 
 
@@ -19,9 +18,10 @@ def test_a_text_is_completed_as_it_is(rank):
         assert (text_of(outputs), outputs[-1].finish.prompt_tokens) == ("xyz", 2)
 
 
-def test_counting_and_loading_wait_for_nothing_and_a_full_queue_refuses_the_rest(rank, monkeypatch):
-    monkeypatch.setattr(jobs, "MAX_WAITING", 0)
-    assert rank.answer(job())[0].finish.overloaded
+def test_counting_and_loading_wait_for_nothing_and_a_full_queue_refuses_the_rest(rank):
+    rank.loop.max_waiting = 1
+    rank.run(job(request="first"), job(), until=lambda: True)
+    assert rank.outputs()[0].finish.overloaded
     assert [output.finish for output in rank.answer(job(task="load"))] == [Finish("stop")]
     [counted] = rank.answer(job("x" * 5000, task="count"))
     assert counted.finish == Finish("stop", prompt_tokens=5000 + len("_[user][assistant]"))

@@ -27,7 +27,7 @@ def reports_of(runner, *, with_load):
     """Without the beats that only time brings: transcripts have one for each phase of start-up."""
     phases = set()
     while True:
-        report = frames.read(runner.stdout)
+        report = json.loads(frames.read(runner.stdout))
         if "beat" in report:
             if report["beat"]["phase"] in phases or "idle" in phases:
                 continue
@@ -45,6 +45,6 @@ def test_the_runner_says_what_the_transcript_does(transcript, alphabet_model):
         for line in transcript.read_text().splitlines():
             entry = json.loads(line.replace("/models/alphabet", str(alphabet_model)))
             if "order" in entry:
-                frames.write(runner.stdin, entry["order"])
+                frames.write(runner.stdin, json.dumps(entry["order"]).encode())
             else:
                 assert comparable(next(reports)) == comparable(entry["report"])

@@ -1,16 +1,17 @@
-"""Split equals whole, for every family that exo will split. The Go tests add the real ring."""
+"""Split equals whole, for every family that exo will split. Others add the real channel."""
 
 import itertools
 
 import mlx.core as mx
 import pytest
 import tiny
-from rig import Counters, start_order
+from rig import start_command
 from splits import STEPS, families, stock_logits, tokens_at
 
 from exo_runner.engines.mlx import loading
 from exo_runner.engines.mlx.caches import Caches
 from exo_runner.engines.mlx.warmup import warm_up
+from exo_runner.protocol.heartbeat import Progress
 
 EVERY_CUT = [cuts for n in (0, 1, 2) for cuts in itertools.combinations(range(1, tiny.LAYERS), n)]
 # Its last layer uses the keys and values of the one before.
@@ -20,10 +21,10 @@ ILLEGAL_CUT = {"gemma4": tiny.LAYERS - 1}
 def split_logits(folder, cuts):
     ranks = []
     for rank in range(len(cuts) + 1):
-        model, _ = loading.load(start_order(folder, cuts, rank), Counters(), tuned=False)
-        abilities = warm_up(model, rank, Counters())
-        assert abilities.can_batch
-        ranks.append((model, Caches(model.new_cache, padded=abilities.padded)))
+        model, _ = loading.load(start_command(folder, cuts, rank), Progress())
+        capabilities = warm_up(model, Progress(), has_head=rank == 0)
+        assert capabilities.can_batch
+        ranks.append((model, Caches(model.new_cache, padded=capabilities.padded)))
 
     for step, (sequences, _) in enumerate(STEPS):
         result = None
@@ -55,11 +56,11 @@ def test_a_later_rank_holds_only_its_own_layers(tmp_path):
     random_model = tiny.write_model(tmp_path, "mistral")
 
     def bytes_held(cuts, rank):
-        before, counters = mx.get_active_memory(), Counters()
-        model, _ = loading.load(start_order(random_model, cuts, rank), counters, tuned=False)
-        warm_up(model, rank, counters)
+        before, progress = mx.get_active_memory(), Progress()
+        model, _ = loading.load(start_command(random_model, cuts, rank), progress)
+        warm_up(model, progress, has_head=rank == 0)
         mx.synchronize()
-        assert counters.layers_loaded == len(model.layers)
+        assert progress.layers_loaded == len(model.layers)
         return mx.get_active_memory() - before
 
     assert 0 < bytes_held([3], rank=1) < bytes_held([], rank=0) / tiny.LAYERS

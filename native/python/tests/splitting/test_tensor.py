@@ -50,7 +50,7 @@ CASES = {
         "mxfp4": ("gpt_oss", {}, quantized(4, "mxfp4")),
         "odd vocabulary": ("qwen2", {"vocab_size": 257}, None),
         "odd width": ("llama", {"intermediate_size": 37}, None),
-        "logits in pieces": ("qwen3", {"vocab_size": 60_000, "hidden_size": 8}, None),
+        "large logits": ("qwen3", {"vocab_size": 60_000, "hidden_size": 8}, None),
         "mixed": ("qwen3", {}, None),
         "large": ("mistral", {"hidden_size": 128, "intermediate_size": 2048}, None),
     },
@@ -73,7 +73,7 @@ def settings(family, changes):
     return DIVISIBLE | ({} if listed else {"num_hidden_layers": 2}) | changes
 
 
-def run_ranks(ranks, folders):
+def run_ranks(ranks, folders, way="channel"):
     ports = free_ports(2 * ranks)
     pairs = json.dumps(list(zip(ports[:ranks], ports[ranks:], strict=True)))
     script = Path(__file__).with_name("tensor_rank.py")
@@ -81,7 +81,7 @@ def run_ranks(ranks, folders):
     with contextlib.ExitStack() as stack:
         processes = []
         for rank in range(ranks):
-            command = [sys.executable, script, str(rank), pairs, *folders]
+            command = [sys.executable, script, way, str(rank), pairs, *folders]
             processes.append(stack.enter_context(subprocess.Popen(command, env=environment)))
             stack.callback(processes[-1].kill)
         assert [process.wait(timeout=300) for process in processes] == [0] * ranks
@@ -112,6 +112,13 @@ def test_split_equals_whole(ranks, name, root):
     can_batch, layers_unreported, *_ = found["facts"].tolist()
     assert can_batch
     assert not layers_unreported
+
+
+def test_an_open_cluster_of_gpus_computes_the_same_over_mlxs_ring(tmp_path):
+    folder = tiny.write_model(tmp_path, "llama", settings("llama", {}))
+    run_ranks(2, [folder], "ring")
+    expected = mx.concatenate(list(stock_logits(folder))[1:])
+    assert mx.abs(mx.load(str(folder / "rank-0.npz"))["logits"] - expected).max().item() < 0.05
 
 
 def test_a_rank_holds_its_part_and_never_more_than_one_layer_beside(root):

@@ -1,36 +1,47 @@
 """One rank of test_steering.py: `python replaying_rank.py SPLIT RANK PORTS FOLDER...`.
 
-Over one real ring, it carries out the plans that lie beside each model, and leaves their logits.
+Over one real channel, it carries out the steps that lie beside each model, and leaves their scores.
 """
 
 import json
 import os
 import sys
-from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import mlx.core as mx
+import msgspec
+import numpy as np
 import tiny
-from rig import Counters, start_order
+from msgspec.structs import replace
+from rig import start_command
 
-from exo_runner.engines.mlx import loading
-from exo_runner.engines.mlx.warmup import warm_up
-from exo_runner.plan import Plan
+from exo_runner.distributed.channel import Channel
+from exo_runner.distributed.executor import Executor
+from exo_runner.distributed.worker import Worker
+from exo_runner.engines.mlx import runtime
+from exo_runner.protocol.heartbeat import Progress
 from exo_runner.protocol.messages import Shard
-from exo_runner.ring import Ring
-from exo_runner.stage import Stage
+from exo_runner.protocol.ranks import Step
+from exo_runner.protocol.sampling import SamplingParams
 
 
-def replay(start, ring, split):
-    folder, counters = Path(start.dir), Counters()
-    model, _ = loading.load(start, counters, tuned=False, group=ring.group)
-    abilities = warm_up(model, 0 if start.tensor else start.rank, counters)
-    stage = Stage(model, ring, counters, padded=abilities.padded)
-    plans = map(Plan.from_json, json.loads((folder / "plans.json").read_text()))
-    logits = [stage.run(plan if ring.is_first else ring.next_plan()) for plan in plans]
-    if ring.is_first:
-        sampled = [each.flatten() for each in logits if each is not None]
-        mx.save(str(folder / split), mx.concatenate(sampled))
+def replay(start, channel, split):
+    folder, progress = Path(start.dir), Progress()
+    engine, _ = runtime.load(start, channel, progress)
+    engine.warm_up()
+    worker, scores = Worker(engine, channel, progress, tensor=start.tensor), []
+    executor = Executor(worker, 1)
+    for step in msgspec.msgpack.decode((folder / "steps").read_bytes(), type=list[Step]):
+        if start.rank:
+            worker.run(*worker.receive())
+            continue
+        params = [SamplingParams(wants_scores=True)] * (len(step.sequences) * step.samples)
+        executor.submit(SimpleNamespace(step=step, runs_ahead=False, sampling=params.copy))
+        if samples := executor.next_result().samples:
+            scores += samples.scores
+    if scores:
+        np.save(folder / split, np.concatenate(scores))
 
 
 def main(split, rank, ports, *folders):
@@ -39,12 +50,12 @@ def main(split, rank, ports, *folders):
     tensor = split == "tensor"
     layers = [(0, tiny.LAYERS)] * 2 if tensor else [(0, 2), (2, tiny.LAYERS)]
     pairs = zip(layers, json.loads(ports), strict=True)
-    shards = [Shard(*own, "127.0.0.1", *pair) for own, pair in pairs]
-    start = replace(start_order(""), rank=int(rank), shards=shards, tensor=tensor)
-    ring = Ring(start)
+    shards = [Shard(*own, "127.0.0.1", 0, port) for own, port in pairs]
+    start = start_command("", rank=int(rank), shards=shards, tensor=tensor)
+    channel = Channel(start)
     for folder in folders:
-        replay(replace(start, dir=folder), ring, split)
-    ring.meet()
+        replay(replace(start, dir=folder), channel, split)
+    channel.all_gather(b"")
     os._exit(0)
 
 

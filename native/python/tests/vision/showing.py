@@ -1,7 +1,6 @@
 """Jobs with images, and what mlx-vlm by itself makes of them."""
 
 import io
-from dataclasses import replace
 
 import mlx.core as mx
 import numpy as np
@@ -10,11 +9,12 @@ import pytest
 import seeing
 from mlx.utils import tree_map
 from mlx_vlm.utils import load_model
+from msgspec.structs import replace
 from rig import OneRank, job, tokens_of
 
 from exo_runner.engines.mlx.vision import families
+from exo_runner.frontend.request import Request
 from exo_runner.protocol.messages import Bias, Image, Message
-from exo_runner.sequence import Sequence
 
 # mlx-vlm would take them for another image, if an answer had them.
 _MARKS = [seeing.IMAGE, seeing.OPENING]
@@ -34,8 +34,8 @@ def seer(folder, **options):
     return OneRank(folder, sees=True, **options)
 
 
-def sequence_of(rank, shown):
-    return Sequence(0, shown, rank.language, rank.leader._intake._eyes)
+def request_of(rank, shown):
+    return Request(shown, rank.language, rank.service.encoder)
 
 
 def want_stock_answer(rank, shown):
@@ -52,14 +52,14 @@ def want_stock_answer(rank, shown):
 
 def _stock_logits(rank, shown, answer):
     """In one pass, with no cache."""
-    sequence, folder = sequence_of(rank, shown), rank.leader._intake._eyes._folder
-    tokens, model = np.array([sequence.tokens + answer]), load_model(folder)
-    if not sequence.sight:
+    request, folder = request_of(rank, shown), rank.service.encoder._folder
+    tokens, model = np.array([request.tokens + answer]), load_model(folder)
+    if not request.images:
         return model(mx.array(tokens)).logits[0]
     kinds = np.zeros_like(tokens)
-    for each in sequence.sight._shown:
+    for each in request.images:
         tokens[0, each.places], kinds[0, each.places] = seeing.IMAGE, 1
-    images = [PIL.Image.open(io.BytesIO(each.data)) for each in sequence.sight._shown]
+    images = [PIL.Image.open(io.BytesIO(each.data)) for each in request.images]
     settings = families.settings_in(folder)
     match model.config.model_type:
         case "gemma4":

@@ -5,20 +5,23 @@ import json
 import os
 import subprocess
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import mlx.core as mx
+import msgspec
 import pytest
 import seeing
+from msgspec.structs import replace
 from rig import OneRank, tokens_of
 from seeing import noise
-from showing import seer, sequence_of, showing, want_stock_answer
+from showing import request_of, seer, showing, want_stock_answer
 from splits import free_ports
 
 from exo_runner.protocol.messages import Job
+from exo_runner.protocol.ranks import Step
 from exo_runner.scheduler import chunking as pacing
-from exo_runner.scheduler.speculation import Speculator
+from exo_runner.scheduler.speculation import Speculation
 
 MODELS = {"qwen3_vl": {}, "qwen3_5": {}, "gemma4": seeing.BOTH_WAYS}
 WIDE, TALL = noise(56, 40), noise(24, 48, seed=1)
@@ -26,12 +29,12 @@ WIDE, TALL = noise(56, 40), noise(24, 48, seed=1)
 
 @dataclass
 class Story:
-    """One rank has served these jobs, by these plans."""
+    """One rank has served these jobs, by these steps."""
 
     folder: Path
     rank: OneRank
     jobs: dict[str, Job]
-    plans: list[dict]
+    steps: list[Step]
     logits: list[mx.array]
 
     def finish(self, request):
@@ -41,20 +44,21 @@ class Story:
 def tell(folder, monkeypatch):
     monkeypatch.setattr(pacing, "_LARGEST", 8)
     rank = seer(folder, prefix_cache=True, speculation=True)
-    story, run = Story(folder, rank, {}, [], []), rank._stage.run
+    story, executor = Story(folder, rank, {}, [], []), rank.loop.executor
+    submit = executor.submit
 
-    def record(plan):
-        story.plans.append(plan.to_json())
-        if (logits := run(plan)) is not None:
-            story.logits.append(logits.flatten())
-        return logits
+    def record(batch):
+        story.steps.append(batch.step)
+        submit(batch)
+        if batch.step.samples:
+            story.logits.append(rank.engine._logits.flatten())
 
     def serve(*jobs):
         story.jobs |= {each.request: each for each in jobs}
         rank.run(*jobs)
 
-    rank._stage.run = record
-    monkeypatch.setattr(Speculator, "guess", lambda *_: [])
+    executor.submit = record
+    monkeypatch.setattr(Speculation, "propose", lambda *_: [[]])
     first = showing(WIDE, TALL, request="first", max_tokens=8)
     serve(first)
     answer = tokens_of(rank.outputs("first"))
@@ -66,14 +70,14 @@ def tell(folder, monkeypatch):
         showing(TALL, request="tall", max_tokens=20),
     )
 
-    def guess(_, sequence):
-        """Two right guesses and a wrong one."""
-        ahead = answer[sequence._produced : -1][:3]
-        return [token ^ (index == 2) for index, token in enumerate(ahead)]
+    def propose(_, sequences):
+        """Two right drafts and a wrong one."""
+        ahead = answer[-sequences[0].request.tokens_left : -1][:3]
+        return [[token ^ (index == 2) for index, token in enumerate(ahead)]]
 
-    monkeypatch.setattr(Speculator, "guess", guess)
-    serve(replace(first, request="guessed"))
-    (folder / "plans.json").write_text(json.dumps(story.plans))
+    monkeypatch.setattr(Speculation, "propose", propose)
+    serve(replace(first, request="drafted"))
+    (folder / "steps").write_bytes(msgspec.msgpack.encode(story.steps))
     return story
 
 
@@ -94,32 +98,32 @@ def test_every_path_gives_mlx_vlms_answer(family, stories):
     for each in story.jobs.values():
         want_stock_answer(story.rank, each)
     assert story.finish("cached").cached_tokens > 32
-    assert 0 < story.finish("guessed").accepted_tokens < story.finish("guessed").drafted_tokens
-    assert any(len(plan["sequences"]) == 3 for plan in story.plans)
+    assert 0 < story.finish("drafted").accepted_tokens < story.finish("drafted").drafted_tokens
+    assert any(len(step.sequences) == 3 for step in story.steps)
 
 
-def test_the_plans_of_text_say_nothing_of_images(stories):
+def test_the_steps_of_text_say_nothing_of_images(stories):
     story = stories["qwen3_vl"]
-    text = next(plan["sequences"][0] for plan in story.plans if len(plan["sequences"]) == 3)
-    alone = [plan for plan in story.plans if plan["sequences"] == [text]]
+    text = next(step.sequences[0] for step in story.steps if len(step.sequences) == 3)
+    alone = [step for step in story.steps if step.sequences == [text]]
     assert alone
-    assert not any(plan.get("overlay") or plan["shifts"] for plan in alone)
+    assert not any(step.overlay or step.shifts for step in alone)
 
 
 def test_places_that_attend_both_ways_are_never_parted(stories):
     story = stories["gemma4"]
-    last = sequence_of(story.rank, story.jobs["first"]).sight._shown[-1]
+    last = request_of(story.rank, story.jobs["first"]).images[-1]
     # The snapshot was due within the last image, and went to its end.
     assert story.finish("cached").cached_tokens == last.places[-1] + 1
     assert any(
-        len(plan.get("overlay", {}).get("places", [])) == len(last.places) for plan in story.plans
+        step.overlay and len(step.overlay.places) == len(last.places) for step in story.steps
     )
 
 
 @pytest.mark.parametrize("split", ["pipeline", "tensor"])
 def test_two_ranks_compute_what_one_does(split, stories):
-    ports, script = free_ports(4), Path(__file__).with_name("replaying_rank.py")
-    arguments = [json.dumps([ports[:2], ports[2:]]), *(each.folder for each in stories.values())]
+    ports, script = free_ports(2), Path(__file__).with_name("replaying_rank.py")
+    arguments = [json.dumps(ports), *(each.folder for each in stories.values())]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     with contextlib.ExitStack() as stack:
         ranks = []

@@ -40,7 +40,6 @@ NB_MODULE(exo_native, m) {
         "freqs"_a.none());
   m.def("swiglu", &swiglu, "gate"_a, "x"_a);
   m.def("concatenate", &concatenate, "arrays"_a, "axis"_a);
-  m.def("ring_sum", &ring_sum, "part"_a, "previous"_a, "next"_a, "rank"_a, "ranks"_a);
   m.def("aligned", &aligned, "weight"_a);
   m.def("to_float16", &to_float16, "x"_a);
   m.def("sample", &sample, "scores"_a, "rows"_a);

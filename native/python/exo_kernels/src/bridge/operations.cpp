@@ -2,7 +2,6 @@
 
 #include "kernels/kernels.h"
 #include "mlx/ops.h"
-#include "ring_sum.h"
 
 namespace exo::operations {
 namespace {
@@ -158,14 +157,6 @@ mx::array mask_scores(const mx::array& scores, const mx::array& allowed) {
   }
   auto run = [](const Tensors& in, const Tensor& out) { kernels::mask_scores(in[0], in[1], out); };
   return defer({"ExoMaskScores", shape_of_first, run}, {scores, allowed});
-}
-
-mx::array ring_sum(const mx::array& part, int previous, int next, int rank, int ranks) {
-  if (!is_activation(part)) throw std::invalid_argument("ring_sum takes float32, on the CPU");
-
-  auto run = [ring = Neighbours{previous, next, rank, ranks}](
-                 const Tensors& in, const Tensor& out) { exo::ring_sum(in[0], ring, out); };
-  return defer({"ExoRingSum", shape_of_first, run}, {part});
 }
 
 }  // namespace exo::operations

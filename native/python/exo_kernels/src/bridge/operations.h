@@ -39,7 +39,4 @@ using SamplingRow = std::tuple<double, int, double, double, double>;
 mx::array sample(const mx::array& scores, const std::vector<SamplingRow>& rows);
 mx::array mask_scores(const mx::array& scores, const mx::array& allowed);
 
-// `part` is float32. MLX has no equivalent to fall back on.
-mx::array ring_sum(const mx::array& part, int previous, int next, int rank, int ranks);
-
 }  // namespace exo::operations

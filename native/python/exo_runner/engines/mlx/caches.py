@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 
 from mlx_lm.models.cache import CacheList
 
-from exo_runner.plan import (
-    Change,
+from exo_runner.protocol.kv import (
+    CacheOperation,
     Drop,
     Forget,
     Keep,
@@ -24,7 +24,7 @@ from .parts import Part, Span
 
 
 class Caches:
-    """Each sequence's cache either stands alone or is a row of the one batch.
+    """Each sequence's cache either stands alone or is a row of one of the batches.
 
     A sequence that runs by itself is always taken out of the batch, since a plain cache needs
     no padding mask, and since some kinds of cache have no batched form.
@@ -36,39 +36,35 @@ class Caches:
         self._new_cache = new_cache
         self._padded = padded
         self._alone: dict[int, Cache] = {}
-        self._rows: list[int] = []
-        self._batch: Cache = []
+        # A batch stays joined until one of its sequences is wanted elsewhere.
+        self._batches: dict[tuple[int, ...], Cache] = {}
         self._marks: dict[int, list[Part]] = {}
         self._spans: dict[int, list[Span] | Lend] = {}
         self._snapshots: dict[int, list[Part]] = {}
 
     def select(self, sequences: list[int]) -> Cache:
         """One cache with a row for each sequence, in order. An unknown sequence starts empty."""
-        if sequences == self._rows:
-            return self._batch
         if len(sequences) == 1:
             return self._own(sequences[0])
+        if (key := tuple(sequences)) not in self._batches:
+            by_layer = list(zip(*map(self._own, sequences), strict=True))
+            self._batches[key] = [self._join(list(caches)) for caches in by_layer]
+            for sequence in sequences:
+                del self._alone[sequence]
+        return self._batches[key]
 
-        self._split_batch()
-        by_layer = list(zip(*map(self._own, sequences), strict=True))
-        self._batch = [self._join(list(caches)) for caches in by_layer]
-        self._rows = list(sequences)
-        for sequence in sequences:
-            del self._alone[sequence]
-        return self._batch
-
-    def apply(self, changes: list[Change]) -> Iterator[object]:
-        """Returns the copies that the changes call for, to be evaluated one layer at a time.
+    def apply(self, operations: list[CacheOperation]) -> Iterator[object]:
+        """Returns the copies that the operations call for, to be evaluated one layer at a time.
 
         What is copied and then dropped is thus freed as the copy grows, and what is kept and
-        then forgotten is never copied. So only the outcome of the changes has to fit in memory.
+        then forgotten is never copied. So only the outcome of the operations has to fit in memory.
         """
-        for change in changes:
-            self._apply(change)
-        return itertools.zip_longest(*map(self._outcome, changes))
+        for operation in operations:
+            self._apply(operation)
+        return itertools.zip_longest(*map(self._outcome, operations))
 
-    def _apply(self, change: Change) -> None:
-        match change:
+    def _apply(self, operation: CacheOperation) -> None:
+        match operation:
             case Drop(sequence):
                 self._own(sequence)
                 del self._alone[sequence]
@@ -84,7 +80,7 @@ class Caches:
                 if (mark := self._marks.pop(sequence, None)) and tokens:
                     parts.overwrite(self._own(sequence), mark)
             case Lend(item):
-                self._spans[item] = change
+                self._spans[item] = operation
             case Keep(item):
                 self._spans[item] = [parts.copy_of(span) for span in self._span(item)]
             case SaveSnapshot(item, sequence):
@@ -99,8 +95,8 @@ class Caches:
                 self._spans.pop(item, None)
                 self._snapshots.pop(item, None)
 
-    def _outcome(self, change: Change) -> list[object]:
-        match change:
+    def _outcome(self, operation: CacheOperation) -> list[object]:
+        match operation:
             case Keep(item) if isinstance(kept := self._spans.get(item), list):
                 return list(kept)
             case SaveSnapshot(item):
@@ -121,13 +117,18 @@ class Caches:
 
     def _peek(self, sequence: int) -> Cache:
         """A sequence's cache, only to be read. The batch stays as it is."""
-        if sequence in self._rows:
-            return [cache.extract(self._rows.index(sequence)) for cache in self._batch]
+        if key := self._batch_of(sequence):
+            return [cache.extract(key.index(sequence)) for cache in self._batches[key]]
         return self._alone[sequence]
 
+    def _batch_of(self, sequence: int) -> tuple[int, ...]:
+        return next((key for key in self._batches if sequence in key), ())
+
     def _own(self, sequence: int) -> Cache:
-        if sequence in self._rows:
-            self._split_batch()
+        if key := self._batch_of(sequence):
+            # The copies are lazy, so a row that is dropped next costs nothing.
+            self._alone |= {each: self._peek(each) for each in key}
+            del self._batches[key]
         if sequence not in self._alone:
             self._alone[sequence] = self._new_cache()
         return self._alone[sequence]
@@ -139,9 +140,3 @@ class Caches:
             by_part = zip(*(cache.caches for cache in caches), strict=True)
             return CacheList(*(self._join(list(same)) for same in by_part))  # type: ignore[no-untyped-call]
         return caches[0].merge(caches)
-
-    def _split_batch(self) -> None:
-        """The copies are lazy, so a row that is dropped next costs nothing."""
-        for sequence in self._rows:
-            self._alone[sequence] = self._peek(sequence)
-        self._rows, self._batch = [], []

@@ -6,12 +6,12 @@ from typing import Any
 import mlx.core as mx
 from mlx_lm.utils import _get_classes, load_model
 
-import exo_kernels
-from exo_runner.protocol.heartbeat import Heartbeat
+from exo_runner.protocol.heartbeat import Progress
 from exo_runner.protocol.messages import Start
 
+from . import device
 from .folder import readable
-from .group import Group
+from .groups import Group
 from .model import Slice, Whole
 from .tensor import Share
 from .vision import idefics
@@ -25,16 +25,13 @@ def classes_of(config: Config) -> Any:  # noqa: ANN401
     return _get_classes(config)
 
 
-def load(
-    start: Start, heartbeat: Heartbeat, *, tuned: bool, group: Group | None = None
-) -> tuple[Whole, Config]:
+def load(start: Start, progress: Progress, group: Group | None = None) -> tuple[Whole, Config]:
     """`group` is given for a tensor split, and for nothing else."""
     with readable(Path(start.dir)) as folder:  # MLX keeps the weight files open.
         module, config = load_model(
             folder, lazy=True, get_model_classes=classes_of, trust_remote_code=False
         )
-    if tuned:
-        exo_kernels.adapt(module)
+    device.adapt(module)
     model: Whole
     if group:
         model = Share(module, group)
@@ -46,11 +43,11 @@ def load(
 
     for layer in model.layers:
         model.load_layer(layer)
-        if tuned and group:
-            exo_kernels.adapt(layer)  # Cutting has moved its weights out of aligned memory.
+        if group:
+            device.adapt(layer)  # Cutting has moved its weights out of aligned memory.
             mx.eval(layer.parameters())
-        heartbeat.layers_loaded += 1
-        heartbeat.advance()
+        progress.layers_loaded += 1
+        progress.advance()
     if start.rank == 0 or group:
         model.load_edges()
     return model, config

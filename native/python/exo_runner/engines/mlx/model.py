@@ -5,6 +5,7 @@ of caches, and cutting that list short breaks them. So the list keeps its length
 is replaced by a stand-in through which a slice steers the model's own loop.
 """
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -66,6 +67,14 @@ class Whole:
         """The logits at each row's last positions."""
         return result[:, -positions:]
 
+    def reporting_lost_peers(self) -> contextlib.AbstractContextManager[None]:
+        """Goes around whatever evaluates this model's arrays."""
+        return contextlib.nullcontext()
+
+
+class _LastLayerBuiltError(Exception):
+    """Leaves the model's loop, so that a stage builds nothing of the later layers or the head."""
+
 
 class Slice(Whole):
     """Layers [start, end). The other weights stay lazy, so they are never read from disk."""
@@ -102,15 +111,18 @@ class Slice(Whole):
             if index not in self._own:
                 return with_hidden(self._passing, hidden)
             result = self._all_layers[index](hidden, *args, **kwargs)
-            results.append(hidden_of(result))
+            if index == self._own[-1]:
+                results.append(hidden_of(result))
+                raise _LastLayerBuiltError
             return result
 
         full = [
             blank if source is None else cache[source]
             for blank, source in zip(self._blank, self._sources, strict=True)
         ]
-        self._trace(visit, tokens, full)
-        return results[-1]
+        with contextlib.suppress(_LastLayerBuiltError):
+            self._trace(visit, tokens, full)
+        return results.pop()
 
     def head(self, result: mx.array, positions: int) -> mx.array:
         tokens = mx.zeros(result.shape[:2], mx.int32)

@@ -10,6 +10,8 @@ from typing import Any
 import mlx.core as mx
 from mlx_lm.models.cache import ArraysCache, CacheList, KVCache, RotatingKVCache
 
+from exo_kernels import ops
+
 from .model import Cache
 
 Part = Any
@@ -44,7 +46,7 @@ def fill(part: Part, spans: list[Span], length: int, capacity: int) -> None:
     def joined(pieces: list[mx.array]) -> mx.array:
         _, heads, _, width = pieces[0].shape
         spare = max(capacity - sum(piece.shape[2] for piece in pieces), 0)
-        return mx.concatenate([*pieces, mx.zeros((1, heads, spare, width), pieces[0].dtype)], 2)
+        return ops.concatenate([*pieces, mx.zeros((1, heads, spare, width), pieces[0].dtype)], 2)
 
     if spans[0]:
         part.keys = joined([keys for keys, _ in spans])

@@ -4,6 +4,7 @@ mlx-lm's own `shard()` is not used. Its collectives carry whatever type a rank c
 layers go round the CPU kernels, and it needs widths that divide evenly.
 """
 
+import contextlib
 import copy
 from collections.abc import Callable
 
@@ -11,7 +12,7 @@ import mlx.core as mx
 from mlx.nn.layers.base import Module as Base
 
 from .cutting import Portion, arrays_of, cut
-from .group import Group
+from .groups import Group
 from .model import Cache, Inlet, Module, Whole, hidden_of, with_hidden
 
 
@@ -40,8 +41,10 @@ class Share(Whole):
         modules = dict(self._model.named_modules())
         if name := next((name for name in modules if name.endswith("lm_head")), None):
             owner = modules[name.rpartition(".")[0]]
+            self._vocabulary_size = len(owner.lm_head.weight)
             owner.lm_head = _head(owner.lm_head, self._group, tied=False)
         else:
+            self._vocabulary_size = len(self.embedding.weight)
             self.embedding.as_linear = _head(self.embedding, self._group, tied=True)
         mx.clear_cache()
 
@@ -50,6 +53,13 @@ class Share(Whole):
             return super().forward(tokens, cache)
         finally:
             self._group.end_pass()
+
+    def head(self, result: mx.array, positions: int) -> mx.array:
+        """What a model does to its logits, it does to each alone, so that can come first."""
+        return self._group.gather(result[:, -positions:])[..., : self._vocabulary_size]
+
+    def reporting_lost_peers(self) -> contextlib.AbstractContextManager[None]:
+        return self._group.reporting_lost_peers()
 
 
 class _Summed(Base):
@@ -99,7 +109,7 @@ def _spread_norms(attention: Module, group: Group) -> None:
 
 
 def _head(whole: Module, group: Group, *, tied: bool) -> Callable[[mx.array], mx.array]:
-    """Computes this rank's run of the vocabulary, and gathers the others'."""
+    """Computes this rank's run of the vocabulary, padded to the length of the others'."""
     vocabulary = len(whole.weight)
     run = -(-vocabulary // group.size)
     part = copy.copy(whole)
@@ -110,9 +120,9 @@ def _head(whole: Module, group: Group, *, tied: bool) -> Callable[[mx.array], mx
     project = part.as_linear if tied else part
 
     def logits(hidden: mx.array) -> mx.array:
-        own = project(hidden)
+        own: mx.array = project(hidden)
         if lacking := run - own.shape[-1]:
             own = mx.pad(own, [(0, 0), (0, 0), (0, lacking)])
-        return group.gather(own)[..., :vocabulary]
+        return own
 
     return logits

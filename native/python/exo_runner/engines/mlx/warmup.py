@@ -1,54 +1,39 @@
 """Tries a rank's share of a model out, and finds what it can do and what its caches cost."""
 
-import dataclasses
 import sys
-from dataclasses import dataclass
-from typing import Any
 
 import mlx.core as mx
 
-from exo_runner.protocol.heartbeat import Heartbeat
-from exo_runner.scheduler.memory import UNLIMITED, Footprint
-from exo_runner.stage import fill_by_layer
+import exo_kernels
+from exo_runner.protocol.engine import UNLIMITED, Capabilities, Footprint
+from exo_runner.protocol.errors import PeerLostError
+from exo_runner.protocol.heartbeat import Progress
 
 from . import parts
 from .caches import Caches
-from .model import Whole
+from .model import Cache, Whole
 
 
-@dataclass(frozen=True)
-class Abilities:
-    # Only rank 0 learns the size of the vocabulary.
-    vocabulary_size: int
-    can_batch: bool
-    # Whether a batch pads every cache to the length of the longest.
-    padded: bool
-    # Whether every cache can be cut back to any length.
-    trimmable: bool
-    footprint: Footprint
-    # The bytes that the device has left for caches.
-    room: int
-
-    def to_json(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
-
-    @classmethod
-    def from_json(cls, message: dict[str, Any]) -> "Abilities":
-        return cls(footprint=Footprint(**message.pop("footprint")), **message)
+def fill_by_layer(cache: Cache, progress: Progress) -> None:
+    """Compute what the caches hold, showing progress on the way. The head is never computed."""
+    for layer in cache:
+        mx.eval(layer.state)
+        progress.advance()
 
 
-def warm_up(model: Whole, rank: int, heartbeat: Heartbeat) -> Abilities:
+def warm_up(model: Whole, progress: Progress, *, has_head: bool) -> Capabilities:
     """Run each shape of step once, since a GPU compiles its kernels on first use.
 
     Each stage of a pipeline does so alone, so none waits without progress while a slower one is
-    still loading. The ranks of a tensor split do so together, and each of them as rank 0.
+    still loading. The ranks of a tensor split do so together.
     """
 
     def step(caches: Caches, sequences: list[int], length: int) -> mx.array:
         cache = caches.select(sequences)
         tokens = mx.zeros((len(sequences), length), mx.int32)
-        result = model.forward(tokens, cache, None if rank == 0 else mx.ones_like)
-        fill_by_layer(cache, heartbeat)
+        result = model.forward(tokens, cache, None if has_head else mx.ones_like)
+        exo_kernels.audit(result, [layer.state for layer in cache])
+        fill_by_layer(cache, progress)
         return result
 
     def batch_error(*, padded: bool) -> Exception | None:
@@ -58,6 +43,8 @@ def warm_up(model: Whole, rank: int, heartbeat: Heartbeat) -> Abilities:
             step(caches, [0, 1], 1)
             step(caches, [0, 1, 2], 1)  # Two rows may broadcast over two heads by chance.
             caches.select([0])
+        except PeerLostError:
+            raise
         except Exception as error:  # mlx-lm has no way to ask, and models refuse in many ways.
             return error
         return None
@@ -65,8 +52,9 @@ def warm_up(model: Whole, rank: int, heartbeat: Heartbeat) -> Abilities:
     caches = Caches(model.new_cache, padded=False)
     step(caches, [0], 4)
     result = step(caches, [0], 1)
-    if rank == 0:
+    if has_head:
         result = model.head(result, 1)
+    exo_kernels.audit(result)
     mx.eval(result)
     cache = caches.select([0])
 
@@ -77,17 +65,41 @@ def warm_up(model: Whole, rank: int, heartbeat: Heartbeat) -> Abilities:
     elif padded:
         # A padded rotating cache forgets the tokens that a plain one keeps for ever.
         can_batch = not any(getattr(part, "keep", 0) for part in parts.stateful(cache))
-    return Abilities(
-        vocabulary_size=result.shape[-1] if rank == 0 else 0,
+    return Capabilities(
+        vocabulary_size=result.shape[-1] if has_head else 0,
         can_batch=can_batch,
         padded=padded,
         trimmable=not parts.stateful(cache),
-        footprint=Footprint.of(cache),
-        room=_room_on_device(),
+        # On a CPU the host and the kernels share the cores, and nothing would be gained.
+        asynchronous=mx.default_device() != mx.cpu,
+        footprint=_footprint(cache),
+        capacity=_capacity(),
     )
 
 
-def _room_on_device() -> int:
+def _footprint(cache: Cache) -> Footprint:
+    windows = [part for part in parts.stateful(cache) if hasattr(part, "keys")]
+    others = [part for part in parts.stateful(cache) if not hasattr(part, "keys")]
+    return Footprint(
+        per_token=sum(map(_bytes_per_token, parts.growing(cache))),
+        per_window_token=sum(map(_bytes_per_token, windows)),
+        window=max((getattr(part, "max_size", UNLIMITED) for part in windows), default=0),
+        fixed=sum(map(_bytes_of_state, others)),
+    )
+
+
+def _bytes_per_token(part: parts.Part) -> int:
+    return 0 if part.keys is None else int(part.nbytes // part.keys.shape[2])
+
+
+def _bytes_of_state(part: parts.Part) -> int:
+    try:
+        return int(part.nbytes)
+    except (AttributeError, NotImplementedError):  # A family's own kind of cache need not say.
+        return 0
+
+
+def _capacity() -> int:
     """A node knows its machine's memory, but not how much of it a GPU may use."""
     if mx.default_device() == mx.cpu:
         return UNLIMITED

@@ -1,12 +1,14 @@
 """The formats in which model families call tools, under mlx-lm's names where it has them."""
 
+import functools
+import importlib.metadata
 import json
 import re
+import runpy
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-
-from mlx_lm.tool_parsers import gemma4, json_tools, kimi_k2, kimi_k3, mistral, pythonic
+from typing import Any
 
 from .layouts import BraceLayout, Call, JSONLayout, KeywordLayout, Layout, TagLayout
 from .thoughts import HEADER_END
@@ -58,6 +60,18 @@ class CallFormat:
         return isinstance(self.layout, JSONLayout) and '"' in _JSON_STRING.sub("", block)
 
 
+def _by_mlx_lm(name: str, block: str) -> Call | list[Call]:
+    calls: Call | list[Call] = _parser_of_mlx_lm(name)(block)
+    return calls
+
+
+@functools.cache
+def _parser_of_mlx_lm(name: str) -> Any:  # noqa: ANN401
+    """These handle only text. Their file is run by itself, since their package would load MLX."""
+    file = importlib.metadata.distribution("mlx-lm").locate_file(f"mlx_lm/tool_parsers/{name}.py")
+    return runpy.run_path(str(file))["parse_tool_call"]
+
+
 def _tagged(tag: str, layout: TagLayout, joiner: str | None = None) -> CallFormat:
     return CallFormat(f"<{tag}>", f"</{tag}>", layout.read, layout, joiner)
 
@@ -78,8 +92,7 @@ def _invoking(tag: str, prefix: str, attributes: str = "") -> CallFormat:
 def _braced(opener: str, closer: str, quote: str) -> CallFormat:
     def parse(block: str) -> Call | list[Call]:
         # mlx-lm's parser for FunctionGemma knows no nesting, and Gemma 4's does.
-        calls: Call | list[Call] = gemma4.parse_tool_call(block.replace(quote, '<|"|>'))
-        return calls
+        return _by_mlx_lm("gemma4", block.replace(quote, '<|"|>'))
 
     return CallFormat(opener, closer, parse, BraceLayout("call:NAME", "", quote), names=r"[\w-]+")
 
@@ -91,8 +104,7 @@ def _parse_harmony(message: str) -> Call:
 
 
 def _parse_mistral(block: str) -> Call | list[Call]:
-    calls: Call | list[Call] = mistral.parse_tool_call(re.sub(r"\[CALL_ID\]\w+", "", block))
-    return calls
+    return _by_mlx_lm("mistral", re.sub(r"\[CALL_ID\]\w+", "", block))
 
 
 def _parse_llama(block: str) -> list[Call]:
@@ -122,7 +134,7 @@ def _deepseek(words: str) -> str:
 JSON = CallFormat(
     "<tool_call>",
     "</tool_call>",
-    json_tools.parse_tool_call,
+    lambda block: json.loads(block.strip()),
     JSONLayout('\n{"name": "NAME", "arguments": ', "}\n"),
 )
 # A message's header, and no opener, says that it is a call.
@@ -179,9 +191,9 @@ FORMATS = {
     "gemma4": _braced("<|tool_call>", "<tool_call|>", '<|"|>'),
     "function_gemma": _braced("<start_function_call>", "<end_function_call>", "<escape>"),
     "kimi_k2": CallFormat(
-        kimi_k2.tool_call_start,
-        kimi_k2.tool_call_end,
-        kimi_k2.parse_tool_call,
+        "<|tool_calls_section_begin|>",
+        "<|tool_calls_section_end|>",
+        functools.partial(_by_mlx_lm, "kimi_k2"),
         JSONLayout(
             "<|tool_call_begin|>functions.NAME:INDEX<|tool_call_argument_begin|>",
             "<|tool_call_end|>",
@@ -190,7 +202,10 @@ FORMATS = {
         ids="functions.{name}:{number}",
     ),
     "kimi_k3": CallFormat(
-        kimi_k3.tool_call_start, kimi_k3.tool_call_end, kimi_k3.parse_tool_call, None
+        "<|open|>tools<|sep|>",
+        "<|close|>tools<|sep|>",
+        functools.partial(_by_mlx_lm, "kimi_k3"),
+        None,
     ),
     "mistral": _MISTRAL,
     "mistral_list": replace(
@@ -200,9 +215,9 @@ FORMATS = {
         brackets=("[", "]"),
     ),
     "pythonic": CallFormat(
-        pythonic.tool_call_start,
-        pythonic.tool_call_end,
-        pythonic.parse_tool_call,
+        "<|tool_call_start|>",
+        "<|tool_call_end|>",
+        functools.partial(_by_mlx_lm, "pythonic"),
         KeywordLayout("NAME(", ")"),
         joiner=", ",
         brackets=("[", "]"),

@@ -8,7 +8,8 @@ from exo_runner.frontend.answers.layouts import TagLayout
 from exo_runner.frontend.answers.thoughts import Thoughts
 from exo_runner.frontend.chat import Chat
 from exo_runner.frontend.template import Template
-from exo_runner.protocol.messages import Prompt, RejectedError, Tool
+from exo_runner.protocol.errors import RejectedError
+from exo_runner.protocol.messages import Prompt, Tool
 
 from .lark import ANY_TEXT, SPACE, Lark, either, literal
 from .tidying import json_rule, tidy

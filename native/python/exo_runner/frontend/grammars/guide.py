@@ -1,15 +1,17 @@
 """Says which tokens an answer may go on with."""
 
 import functools
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from llguidance import LLMatcher, LLParserLimits
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from exo_runner.frontend.chat import Chat
 from exo_runner.frontend.language import Language
-from exo_runner.protocol.messages import Prompt, RejectedError
+from exo_runner.protocol.errors import RejectedError
+from exo_runner.protocol.messages import Prompt
 
 from . import trial, vocabulary
 from .answer import grammar
@@ -41,21 +43,36 @@ class Guide:
         """Whether nothing can follow."""
         return self._matcher.is_stopped()
 
-    def allowed(self) -> NDArray[np.bool_]:
-        mask = np.frombuffer(self._matcher.compute_bitmask(), np.uint8)
-        self._check()
-        size = self._language.vocabulary_size
-        allowed = np.unpackbits(mask, count=size, bitorder="little").view(np.bool_)
-        allowed[self._language.known_end_tokens] = self._matcher.is_accepting()
-        return allowed
+    def allowed(self, drafts: Iterable[int] = ()) -> Iterator[NDArray[np.bool_]]:
+        """What may come next, and after each draft token for as long as those may come."""
+        allowed = self._allowed(self._matcher)
+        yield allowed
+        ahead = None
+        for draft in drafts:
+            if not allowed[draft] or draft in self._language.end_tokens:
+                return
+            ahead = ahead or self._matcher.deep_copy()
+            ahead.consume_token(draft)
+            if ahead.is_stopped():
+                return
+            allowed = self._allowed(ahead)
+            yield allowed
 
     def take(self, token: int) -> None:
         self._matcher.consume_token(token)
-        self._check()
+        self._check(self._matcher)
 
-    def _check(self) -> None:
-        if self._matcher.is_error():
-            raise self._unenforceable(self._matcher.get_error().partition("\n")[0])
+    def _allowed(self, matcher: LLMatcher) -> NDArray[np.bool_]:
+        mask = np.frombuffer(matcher.compute_bitmask(), np.uint8)
+        self._check(matcher)
+        size = self._language.vocabulary_size
+        allowed = np.unpackbits(mask, count=size, bitorder="little").view(np.bool_)
+        allowed[self._language.known_end_tokens] = matcher.is_accepting()
+        return allowed
+
+    def _check(self, matcher: LLMatcher) -> None:
+        if matcher.is_error():
+            raise self._unenforceable(matcher.get_error().partition("\n")[0])
 
     def _unenforceable(self, reason: str) -> RejectedError:
         reason = reason.replace("NoExtensionBias", "no token satisfies it")

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from llguidance import regex_to_lark
 
-from exo_runner.protocol.messages import RejectedError
+from exo_runner.protocol.errors import RejectedError
 
 ANY_TEXT = "/(?s:.*)/"
 # Bounded, or a small model may never leave it.

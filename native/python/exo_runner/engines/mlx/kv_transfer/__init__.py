@@ -1,1 +1,1 @@
-"""Has one instance read a prompt for another, and carries the cache from rank to rank."""
+"""Carries KV from the ranks of one instance to those of another."""

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import mlx.core as mx
+import numpy as np
 from mlx_vlm.models.gemma4.processing_gemma4 import Gemma4ImageProcessor
 from mlx_vlm.models.idefics3.processing_idefics3 import get_image_prompt_string
 from mlx_vlm.models.kimi_k25.processing_kimi_k25 import KimiK25ImageProcessor
@@ -19,18 +20,20 @@ from PIL.Image import Image
 from transformers.models.idefics3.image_processing_pil_idefics3 import Idefics3ImageProcessorPil
 
 from exo_runner.engines.mlx.model import Module
-
-from .layout import Grid, Layout
+from exo_runner.protocol.images import Grid, Layout
 
 Settings = dict[str, Any]
+# mlx-vlm's configuration of the whole model.
+Config = Any
 Spell = Callable[[str], list[int]]
 
 
 @dataclass(frozen=True)
 class Prepared:
     layout: Layout
-    # Each builds the graph for the next rows of features. A row may have several levels.
-    pieces: Sequence[Callable[[], mx.array]]
+    # Given the tower, each builds the graph for the next rows of features. A row may have levels.
+    # Until then they hold only NumPy's arrays, since MLX's belong to the thread that made them.
+    pieces: Sequence[Callable[[Module], mx.array]]
 
 
 def settings_in(folder: Path) -> Settings:
@@ -43,13 +46,13 @@ def settings_in(folder: Path) -> Settings:
     return settings
 
 
-def _qwen(model: Module, settings: Settings, _: Spell, image: Image) -> Prepared:
-    processor, config = Qwen3VLImageProcessor(**settings), model.config
+def _qwen(config: Config, settings: Settings, _: Spell, image: Image) -> Prepared:
+    processor = Qwen3VLImageProcessor(**settings)
     inputs = processor([image])
     grid = inputs["image_grid_thw"]
     rows, columns = (int(patches) // processor.merge_size for patches in grid[0, 1:])
 
-    def features() -> mx.array:
+    def features(model: Module) -> mx.array:
         hidden, deep = model.vision_tower(_typed(inputs, model.vision_tower), mx.array(grid))
         return mx.stack([hidden, *deep], axis=1)
 
@@ -59,33 +62,40 @@ def _qwen(model: Module, settings: Settings, _: Spell, image: Image) -> Prepared
     return Prepared(Layout(tokens, Grid(rows, columns, list(sections))), [features])
 
 
-def _gemma(model: Module, settings: Settings, _: Spell, image: Image) -> Prepared:
+def _gemma(config: Config, settings: Settings, _: Spell, image: Image) -> Prepared:
     inputs, counts = Gemma4ImageProcessor(**settings)([image])
 
-    def features() -> mx.array:
+    def features(model: Module) -> mx.array:
         # The language model multiplies whatever its embedding gives, and images are not to be.
-        scale = model.config.text_config.hidden_size**0.5
+        scale = config.text_config.hidden_size**0.5
         hidden: mx.array = model.encode_image(mx.array(inputs["pixel_values"]))[0] / scale
         return hidden
 
-    tokens = [model.config.boi_token_id, *[None] * counts[0], model.config.eoi_token_id]
-    mutual = model.config.text_config.use_bidirectional_attention == "vision"
+    tokens = [config.boi_token_id, *[None] * counts[0], config.eoi_token_id]
+    mutual = config.text_config.use_bidirectional_attention == "vision"
     return Prepared(Layout(tokens, mutual=mutual), [features])
 
 
-def _kimi(model: Module, settings: Settings, spell: Spell, image: Image) -> Prepared:
+class _KimiProcessor(KimiK25ImageProcessor):  # type: ignore[misc]
+    def to_mlx(self, image: Image) -> mx.array:
+        """Its own goes through a list of all pixels, and holds the interpreter for a second."""
+        return mx.array(np.asarray(image.convert("RGB"), np.float32).transpose(2, 0, 1) / 255)
+
+
+def _kimi(config: Config, settings: Settings, spell: Spell, image: Image) -> Prepared:
     stated = settings.get("media_proc_cfg", {})
     options = {name: stated[name] for name in ("image_mean", "image_std") if name in stated}
-    config = model.config.vision_config
-    processor = KimiK25ImageProcessor(
-        patch_size=config.patch_size, merge_kernel_size=config.merge_kernel_size, **options
+    vision = config.vision_config
+    processor = _KimiProcessor(
+        patch_size=vision.patch_size, merge_kernel_size=vision.merge_kernel_size, **options
     )
-    inputs = processor([image])
-    grid, (high, wide) = inputs["image_grid_hws"], config.merge_kernel_size
+    with mx.stream(mx.cpu):
+        inputs = {name: np.array(array) for name, array in processor([image]).items()}
+    grid, (high, wide) = inputs["image_grid_hws"], vision.merge_kernel_size
 
-    def features() -> mx.array:
+    def features(model: Module) -> mx.array:
         patches = _typed(inputs, model.vision_tower).transpose(0, 2, 3, 1)
-        hidden = model.vision_tower(patches, output_hidden_states=True, grid_thw=grid)
+        hidden = model.vision_tower(patches, output_hidden_states=True, grid_thw=mx.array(grid))
         return mx.concatenate(model.mm_projector(hidden))
 
     places = [None] * (grid.prod().item() // (high * wide))
@@ -93,13 +103,13 @@ def _kimi(model: Module, settings: Settings, spell: Spell, image: Image) -> Prep
     return Prepared(Layout([*opening, *places, *closing]), [features])
 
 
-def _idefics(model: Module, settings: Settings, spell: Spell, image: Image) -> Prepared:
+def _idefics(config: Config, settings: Settings, spell: Spell, image: Image) -> Prepared:
     processor: Any = Idefics3ImageProcessorPil(**settings)
     inputs = processor([[image]], return_row_col_info=True)
-    tiles, config = inputs["pixel_values"][0], model.config
+    tiles = inputs["pixel_values"][0]
     each = (tiles.shape[-1] // config.vision_config.patch_size // config.scale_factor) ** 2
 
-    def features(index: int) -> mx.array:
+    def features(index: int, model: Module) -> mx.array:
         tile = mx.array(tiles[index : index + 1]).transpose(0, 2, 3, 1)
         hidden: mx.array = model.connector(model.vision_model(tile)[0])[0]
         return hidden
@@ -117,7 +127,7 @@ def _typed(inputs: Settings, tower: Module) -> mx.array:
     return mx.array(inputs["pixel_values"]).astype(tower.patch_embed.proj.weight.dtype)
 
 
-FAMILIES: dict[str, Callable[[Module, Settings, Spell, Image], Prepared]] = {
+FAMILIES: dict[str, Callable[[Config, Settings, Spell, Image], Prepared]] = {
     "qwen3_vl": _qwen,
     "qwen3_vl_moe": _qwen,
     "qwen3_5": _qwen,

@@ -12,10 +12,11 @@ import mlx.core as mx
 
 from exo_kernels import routing
 from exo_kernels.attention import wrapped as wrapped_attention
+from exo_runner.engines.mlx import tensors
 from exo_runner.engines.mlx.model import Module, Whole
+from exo_runner.protocol.ranks import Overlay
 
 from .hooks import intercepted, wrapped
-from .overlay import Overlay
 
 
 @contextlib.contextmanager
@@ -31,15 +32,27 @@ def steered(model: Whole, overlay: Overlay | None, shifts: list[int]) -> Iterato
             for attention in model.rotary:
                 stack.enter_context(wrapped(attention, "rope", rotate))
         if overlay:
-            stack.enter_context(intercepted(model.embedding, overlay.over))
-            deep = range(model.first_layer + 1, len(overlay.levels))
+            places, levels = mx.array(overlay.places), tensors.array_of(overlay.features)
+            replace = functools.partial(_replace_rows, places, levels[0])
+            stack.enter_context(intercepted(model.embedding, replace))
+            deep = range(model.first_layer + 1, len(levels))
             for level, layer in zip(deep, model.layers, strict=False):
-                stack.enter_context(intercepted(layer, functools.partial(overlay.onto, level)))
+                add = functools.partial(_add_to_rows, places, levels[level])
+                stack.enter_context(intercepted(layer, add))
         if overlay and overlay.mutual:
             routing.route_functions()
             attend = functools.partial(_attend_both_ways, overlay.places)
             stack.enter_context(wrapped_attention(attend))
         yield
+
+
+def _replace_rows(places: mx.array, features: mx.array, embeddings: mx.array) -> mx.array:
+    embeddings[0, places] = features.astype(embeddings.dtype)
+    return embeddings
+
+
+def _add_to_rows(places: mx.array, features: mx.array, hidden: mx.array) -> mx.array:
+    return hidden.at[0, places].add(features.astype(hidden.dtype))
 
 
 def _rotate_shifted(shifts: list[int], rope: Module, x: mx.array, offset: int | mx.array) -> Any:  # noqa: ANN401

@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from typing import Any
 
 import mlx.core as mx
 from mlx_vlm.utils import get_model_and_args, load_config, load_model, update_module_configs
@@ -15,16 +16,23 @@ _LONE_FILES = "*vision*.safetensors"
 _PROJECTOR = re.compile(r"^multi_modal_projector\.(mm_projector\.)?")
 
 
+def read_config(folder: Path, tower: Path | None) -> Any:  # noqa: ANN401
+    """A conversion that drops the tower drops its configuration too, so that is the tower's."""
+    config = {"text_config": {}, "vision_config": {}} | load_config(folder)
+    if tower:
+        config["vision_config"] = load_config(tower)["vision_config"]
+    classes, _ = get_model_and_args(config)
+    settings = classes.ModelConfig.from_dict(config)
+    return update_module_configs(settings, classes, config, ["text", "vision"])
+
+
 def read_own(folder: Path) -> Module:
     return _tower_of(load_model(folder, lazy=True))
 
 
 def read_lone(folder: Path, tower: Path) -> Module:
-    """A conversion that drops the tower drops its configuration too, so that is the tower's."""
-    config = load_config(folder) | {"vision_config": load_config(tower)["vision_config"]}
-    classes, _ = get_model_and_args(config)
-    settings = classes.ModelConfig.from_dict(config)
-    model = classes.Model(update_module_configs(settings, classes, config, ["text", "vision"]))
+    classes, _ = get_model_and_args(load_config(folder))
+    model = classes.Model(read_config(folder, tower))
 
     weights: dict[str, mx.array] = {}
     for file in set(tower.glob(_LONE_FILES)) - set(tower.glob(".*")):

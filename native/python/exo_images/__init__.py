@@ -1,1 +1,0 @@
-"""The runner of image models, on mflux. It speaks the protocol of exo_runner."""

@@ -1,0 +1,82 @@
+"""Moves the bytes of a tensor split's collectives round the ring, on the calling thread.
+
+A decode step has two small ones in every layer, and no core to spare for waking another thread.
+"""
+
+import os
+import select
+import socket
+import ssl
+import time
+
+from exo_runner.protocol.errors import PeerLostError
+
+# Ranks arrive about this close together, and waking from a sleep costs more than waiting.
+_SPIN_SECONDS = 0.001
+_WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
+# A send returns after so much, so that receiving goes on beside it.
+_SEND_BYTES = 256 << 10
+
+
+class Collectives:
+    def __init__(
+        self, previous: ssl.SSLSocket, following: ssl.SSLSocket, rank: int, size: int
+    ) -> None:
+        self.rank, self.size = rank, size
+        self._previous: socket.socket = previous
+        self._following: socket.socket = following
+        for connection in (previous, following):
+            connection.setblocking(False)
+
+    def stop_encrypting(self) -> None:
+        """Every rank must do so before the first collective. Its peers stay the proven ones."""
+        self._previous, self._following = (
+            socket.socket(fileno=each.detach()) for each in (self._previous, self._following)
+        )
+        for connection in (self._previous, self._following):
+            connection.setblocking(False)
+
+    def all_gather(self, own: memoryview, result: memoryview) -> None:
+        """Fills the result with every rank's bytes, in order."""
+        parts = [result[rank * len(own) :][: len(own)] for rank in range(self.size)]
+        parts[self.rank][:] = own
+        for origin in range(self.rank, self.rank - self.size + 1, -1):
+            self.shift(parts[origin % self.size], parts[(origin - 1) % self.size])
+
+    def shift(self, outgoing: memoryview, incoming: memoryview) -> None:
+        """Sends to the next rank and receives from the previous at once, or all could be stuck."""
+        sleep_from = time.monotonic() + _SPIN_SECONDS
+        try:
+            while outgoing or incoming:
+                sent = self._send(outgoing) if outgoing else 0
+                received = self._receive(incoming) if incoming else 0
+                if sent or received:
+                    outgoing, incoming = outgoing[sent:], incoming[received:]
+                else:
+                    self._wait(bool(outgoing), bool(incoming), sleep_from)
+        except OSError as error:
+            raise PeerLostError(f"a collective failed: {error}") from error
+
+    def _send(self, data: memoryview) -> int:
+        try:
+            return self._following.send(data[:_SEND_BYTES])
+        except _WOULD_BLOCK:
+            return 0
+
+    def _receive(self, buffer: memoryview) -> int:
+        try:
+            count = self._previous.recv_into(buffer)
+        except _WOULD_BLOCK:
+            return 0
+        if not count:
+            raise ConnectionError("the previous rank closed the connection")
+        return count
+
+    def _wait(self, sending: bool, receiving: bool, sleep_from: float) -> None:
+        ready = select.poll()
+        if sending:
+            ready.register(self._following, select.POLLOUT)
+        if receiving:
+            ready.register(self._previous, select.POLLIN)
+        while not ready.poll(0 if time.monotonic() < sleep_from else None):
+            os.sched_yield()

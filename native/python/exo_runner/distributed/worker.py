@@ -1,0 +1,92 @@
+"""One rank's part in each step. Every rank runs this, and only rank 0 runs more."""
+
+from collections.abc import Callable
+from typing import NoReturn
+
+from msgspec.structs import replace
+
+from exo_runner.protocol.engine import LanguageEngine
+from exo_runner.protocol.errors import PeerLostError
+from exo_runner.protocol.heartbeat import Progress
+from exo_runner.protocol.kv import Reply
+from exo_runner.protocol.messages import Phase
+from exo_runner.protocol.ranks import Receipt, Step
+from exo_runner.protocol.trace import now_us
+
+from .channel import Channel
+from .timeline import Timeline
+
+
+class Worker:
+    def __init__(
+        self, engine: LanguageEngine, channel: Channel | None, progress: Progress, *, tensor: bool
+    ) -> None:
+        self.engine = engine
+        self.channel = channel
+        self.timeline = Timeline()
+        self._progress = progress
+        self._tensor = tensor
+        self._is_last = channel is None or channel.rank == channel.size - 1
+        self._next_number = 0
+
+    def follow(self) -> NoReturn:
+        while True:
+            self.run(*self.receive())
+
+    def receive(self) -> tuple[Step, int]:
+        """The next step, or on rank 0 the next to return, and when it arrived."""
+        assert self.channel
+        began = now_us()
+        step, arrived_us = self.channel.receive()
+        if not isinstance(step, Step) or step.number != self._next_number:
+            raise PeerLostError("the previous rank is out of step")
+        self._next_number += 1
+        if self._progress.phase != Phase.IDLE:
+            self.timeline.add(step.traced, "wait for input", category(step, "wait"), began)
+        return step, arrived_us
+
+    def run(
+        self, step: Step, arrived_us: int, resolve: Callable[[Step], Step] = lambda step: step
+    ) -> tuple[Step, int]:
+        """Returns the step as it was passed on, and how long the layers took.
+
+        `resolve` puts real tokens in the place of pending ones.
+        """
+        self._progress.phase = step.phase
+        replies = self.engine.apply(step.operations)
+        if step.phase == Phase.IDLE:
+            self.engine.release_memory()
+
+        # The ranks of a tensor split compute together, so the next needs the step first. Rank 0
+        # can wait for it, and then gets the last rank's times with it.
+        if self._tensor and not (step.traced and self._is_last):
+            passed_on = self._pass_on(step, arrived_us, 0, replies)
+            return passed_on, self._forward(step)[1]
+        step, forward_us = self._forward(step)
+        if self.channel:
+            step = resolve(step)
+        return self._pass_on(step, arrived_us, forward_us, replies), forward_us
+
+    def _forward(self, step: Step) -> tuple[Step, int]:
+        if not step.sequences:
+            return step, 0
+        began = now_us()
+        hidden = self.engine.forward(step)
+        self.timeline.add(step.traced, "layers", category(step, "compute"), began)
+        return replace(step, hidden=hidden), now_us() - began
+
+    def _pass_on(self, step: Step, arrived_us: int, forward_us: int, replies: list[Reply]) -> Step:
+        channel = self.channel
+        intervals = self.timeline.take() if channel and channel.rank else []
+        receipt = Receipt(arrived_us, now_us(), forward_us, replies, intervals)
+        step = replace(step, receipts=[*step.receipts, receipt])
+        if channel:
+            if self._is_last:  # Rank 0 knows these.
+                step = replace(step, operations=[], tokens=[], overlay=None)
+            with self.timeline.timing(step.traced, "send", category(step, "comms")):
+                channel.send(step)
+        return step
+
+
+def category(step: Step, kind: str) -> str:
+    return f"{'decode' if step.samples else 'prefill'}/{kind}"

@@ -1,0 +1,145 @@
+"""Passes through the ranks: rank 0 sends one out, and some time later its prediction comes back.
+
+Arrays travel in the type that they have, so a split computes exactly what one node does.
+"""
+
+import contextlib
+import queue
+from collections.abc import Callable, Iterable
+from typing import NoReturn
+
+import mlx.core as mx
+from msgspec.structs import replace
+
+from exo_runner.distributed.channel import Channel
+from exo_runner.distributed.timeline import Clocks, Timeline
+from exo_runner.engines.mlx import tensors
+from exo_runner.protocol.errors import PeerLostError
+from exo_runner.protocol.ranks import Frame, Pass, Receipt, Step
+from exo_runner.protocol.trace import Interval, JobTrace, now_us
+
+from .layout import NEGATIVE, Layout
+from .model import Geometry, States
+from .stage import Stage, with_text_for
+
+# So often, a rank 0 that waits for the others comes to a checkpoint.
+_CHECKPOINT_SECONDS = 0.1
+_CLOCK_ROUNDS = 4
+
+
+def follow(stage: Stage, channel: Channel) -> NoReturn:
+    """The loop of every rank but the first. It knows of no job, so a cancellation needs no word."""
+    timeline = Timeline()
+    while True:
+        frame, arrived_us = channel.receive()
+        if isinstance(frame, Pass):
+            traced = [0] if frame.traced else []
+            with timeline.timing(traced, "blocks", f"{frame.phase}/compute"):
+                arrays = stage.run(frame, States(*map(tensors.array_of, frame.tensors)))
+            # The last pass's time on the wire travels with this one.
+            frame.intervals[channel.rank] = timeline.take()
+            with timeline.timing(traced, "send", f"{frame.phase}/comms"):
+                _send(channel, frame, arrays, homeward=stage.ends)
+        elif isinstance(frame, Step):  # An empty one goes round between two jobs.
+            stage.forget()
+            timeline.take()
+            frame.receipts.append(Receipt(arrived_us, now_us(), 0, [], []))
+            channel.send(frame)
+
+
+def _send(channel: Channel, trip: Pass, arrays: Iterable[mx.array], *, homeward: bool) -> None:
+    onward = replace(trip, tensors=[tensors.export(array) for array in arrays])
+    channel.send(onward, backwards=trip.backwards, homeward=homeward)
+
+
+class Pipeline:
+    def __init__(
+        self, stage: Stage, layout: Layout, channel: Channel | None, checkpoint: Callable[[], None]
+    ) -> None:
+        """`checkpoint` is called during waits, and may raise to end the job."""
+        self.layout = layout
+        self._stage, self._channel, self._checkpoint = stage, channel, checkpoint
+        self._number = 0
+        self._expected = 0  # The passes that other ranks have yet to answer.
+        self._predictions: dict[int, mx.array] = {}
+        self._trace: JobTrace | None = None
+        self._clocks = Clocks()
+        self._phase, self._since = "sync", 0
+
+    def begin(self, trace: JobTrace | None) -> None:
+        self._trace, self._clocks = trace, Clocks()
+        for _ in range(_CLOCK_ROUNDS if trace else 0):
+            self._go_round()
+        self._since = now_us()
+
+    def launch(
+        self,
+        prompt: int,
+        geometry: Geometry,
+        band: range,
+        states: States,
+        *,
+        patch: bool,
+        stores: bool,
+    ) -> int:
+        """Returns the number by which to ask for the prediction."""
+        self._number += 1
+        traced, backwards = self._trace is not None, prompt == NEGATIVE and self.layout.branched
+        trip = Pass(
+            self._number, prompt, geometry, band.start, band.stop, patch, stores, traced, backwards
+        )
+        states, self._phase = with_text_for(trip, states), trip.phase
+        arrays = list(states)
+        if not backwards:
+            arrays = self._stage.run(trip, states)
+            self.lap("blocks")
+            if self._stage.ends:
+                self._predictions[trip.number] = arrays[0]
+                return trip.number
+        assert self._channel
+        _send(self._channel, trip, arrays, homeward=False)
+        self._expected += 1
+        self.lap("send", kind="comms")
+        return trip.number
+
+    def prediction(self, number: int) -> mx.array:
+        while number not in self._predictions:
+            assert self._channel
+            with contextlib.suppress(queue.Empty):
+                self._take(self._channel.receive(_CHECKPOINT_SECONDS)[0])
+                self.lap("wait for prediction", kind="wait")
+            self._checkpoint()
+        return self._predictions.pop(number)
+
+    def end(self) -> None:
+        """Frees what the ranks have stored, once they are through with the passes under way."""
+        self._trace = None
+        while self._channel and self._expected:
+            self._take(self._channel.receive()[0])
+        self._go_round()
+        self._predictions.clear()
+        self._stage.forget()
+
+    def lap(self, name: str, phase: str = "", kind: str = "compute") -> None:
+        began, self._since = self._since, now_us()
+        if self._trace:
+            category = f"{phase or self._phase}/{kind}"
+            self._trace.add(0, Interval([], name, category, began, self._since - began))
+
+    def _take(self, frame: Frame) -> None:
+        if not isinstance(frame, Pass):
+            raise PeerLostError("the previous rank is out of step")
+        self._expected -= 1
+        self._predictions[frame.number] = tensors.array_of(frame.tensors[0])
+        if self._trace:
+            for rank, intervals in frame.intervals.items():
+                for interval in self._clocks.by_rank_0(rank, intervals):
+                    self._trace.add(rank, interval)
+
+    def _go_round(self) -> None:
+        if self._channel:
+            self._channel.send(Step(receipts=[Receipt(now_us(), now_us(), 0, [], [])]))
+            frame, returned_us = self._channel.receive()
+            if not isinstance(frame, Step):
+                raise PeerLostError("the previous rank is out of step")
+            self._clocks.observe(frame.receipts, returned_us)

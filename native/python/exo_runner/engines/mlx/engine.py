@@ -1,0 +1,119 @@
+"""One rank's share of a language model, behind the interface that every engine has."""
+
+import itertools
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Any
+
+import mlx.core as mx
+import numpy as np
+
+from exo_runner.protocol.engine import Capabilities, Samples
+from exo_runner.protocol.heartbeat import Progress
+from exo_runner.protocol.kv import CacheOperation, Operation, Reply, TransferOperation
+from exo_runner.protocol.messages import Start
+from exo_runner.protocol.ranks import PENDING, Step, Tensor
+from exo_runner.protocol.sampling import SamplingParams
+
+from . import heap, sampler, tensors, warmup
+from .caches import Caches
+from .kv_transfer.connector import Connector
+from .model import Whole
+from .vision.steering import steered
+
+
+class Engine:
+    def __init__(
+        self, start: Start, model: Whole, config: dict[str, Any], progress: Progress
+    ) -> None:
+        self.config = config
+        self._model = model
+        self._progress = progress
+        self._rank = start.rank
+        self._is_stage = len(start.shards) > 1 and not start.tensor
+        self._is_last = start.rank == len(start.shards) - 1
+        self._transfer: mx.Dtype = getattr(mx, start.transfer or "float32")
+        # Of the latest forward: its logits, or on a stage the type that it computed in.
+        self._logits: mx.array | None = None
+        self._dtype = self._transfer
+        # Of the latest sampling: its tokens, still on the device, and their sequences.
+        self._sampled = mx.zeros(0, mx.int32)
+        self._sampled_for: list[int] = []
+
+    def warm_up(self) -> Capabilities:
+        with self._model.reporting_lost_peers():
+            has_head = self._rank == 0 or not self._is_stage
+            found = warmup.warm_up(self._model, self._progress, has_head=has_head)
+        self.caches = Caches(self._model.new_cache, padded=found.padded)
+        self.connector = Connector(self._model, self.caches, self._progress)
+        return found
+
+    def apply(self, operations: list[Operation]) -> list[Reply]:
+        replies: list[Reply] = []
+        for _, run in itertools.groupby(operations, lambda each: isinstance(each, CacheOperation)):
+            same = list(run)
+            for copies in self.caches.apply([op for op in same if isinstance(op, CacheOperation)]):
+                mx.eval(copies)
+                heap.trim()
+                self._progress.advance()
+            for transfer in (op for op in same if isinstance(op, TransferOperation)):
+                replies += self.connector.do(transfer)
+        return replies
+
+    def forward(self, step: Step) -> Tensor | None:
+        with self._model.reporting_lost_peers():
+            hidden = self._forward(step)
+        self._progress.advance()
+        return hidden
+
+    def sample(self, params: list[SamplingParams], step: Step) -> Callable[[], Samples]:
+        logits, self._logits = self._logits, None
+        if step.hidden:
+            hidden = tensors.array_of(step.hidden).astype(self._dtype)
+            logits = self._model.head(hidden, step.samples)
+        assert logits is not None
+        tokens, scores = sampler.sample(logits.flatten(0, 1), params)
+        self._sampled, self._sampled_for = tokens, step.sequences
+        with self._model.reporting_lost_peers():
+            mx.async_eval(tokens, scores)  # type: ignore[no-untyped-call]
+
+        def read() -> Samples:
+            with self._model.reporting_lost_peers():
+                chosen: Any = tokens.tolist()
+            on_host = [None if each is None else np.asarray(each) for each in scores]
+            return Samples(chosen, on_host, mx.get_peak_memory())
+
+        return read
+
+    def release_memory(self) -> None:
+        heap.release()
+
+    def _forward(self, step: Step) -> Tensor | None:
+        model, cache, received = self._model, self.caches.select(step.sequences), step.hidden
+        inlet = (lambda like: tensors.array_of(received).astype(like.dtype)) if received else None
+        has_images = step.overlay or step.shifts
+        with steered(model, step.overlay, step.shifts) if has_images else nullcontext():
+            result = model.forward(self._tokens(step), cache, inlet)
+        self._dtype = result.dtype
+
+        if not step.samples:
+            warmup.fill_by_layer(cache, self._progress)
+            has_next = self._is_stage and not self._is_last
+            return tensors.export(result.astype(self._transfer)) if has_next else None
+        # Some of a cache's state feeds no result, and its graph would grow with every step.
+        states = [layer.state for layer in cache]
+        if self._is_stage:
+            result = result[:, -step.samples :] if self._is_last else result
+            return tensors.export(result.astype(self._transfer), states, self._sampled)
+        self._logits = model.head(result, step.samples)
+        # Sampling will wait for it, unless another rank samples or the layers are being timed.
+        (mx.eval if self._rank or step.traced else mx.async_eval)(self._logits, states)
+        return None
+
+    def _tokens(self, step: Step) -> mx.array:
+        tokens = mx.array(step.tokens)
+        if [PENDING] not in step.tokens:
+            return tokens
+        place = {sequence: row for row, sequence in enumerate(self._sampled_for)}
+        rows = mx.array([[place.get(sequence, 0)] for sequence in step.sequences])
+        return mx.where(tokens == PENDING, mx.maximum(self._sampled[rows], 0), tokens)

@@ -1,0 +1,191 @@
+"""The collectives of a tensor split.
+
+Transfers carry no tags and no types. So every rank casts to the one type of the assignment, and
+makes each collective wait for the one before: MLX may order independent operations as it likes,
+and ranks on different devices build different graphs.
+"""
+
+import contextlib
+import json
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import mlx.core as mx
+import numpy as np
+
+import exo_kernels
+from exo_runner.distributed.channel import Channel
+from exo_runner.distributed.collectives import Collectives
+from exo_runner.protocol.errors import PeerLostError
+from exo_runner.protocol.heartbeat import Progress
+from exo_runner.protocol.messages import Start
+
+from . import device, tensors
+
+# Up to this, every rank is sent every part and adds them up. Beyond it, each adds up one piece.
+_GATHERED_BYTES = 256 << 10
+
+_Collective = Callable[[mx.array], mx.array]
+_Exchange = Callable[[memoryview, memoryview], None]
+
+
+def join(start: Start, channel: Channel, progress: Progress) -> "Group":
+    """MLX's own backends do not encrypt, so they serve only a cable or an open cluster of GPUs."""
+    transfer = getattr(mx, start.transfer or "float32")
+    if start.shards[0].devices:
+        return MlxGroup(_join_jaccl(start, channel), transfer)
+    # Float32 travels wherever a rank has a CPU, on which the ring's threads would take a core.
+    if start.open and transfer != mx.float32:
+        return MlxGroup(_join_ring(start), transfer)
+    if start.open:
+        channel.collectives.stop_encrypting()
+    return ChannelGroup(channel.collectives, transfer, progress, lazy=device.has_kernels())
+
+
+class Group(ABC):
+    def __init__(self, rank: int, size: int, transfer: mx.Dtype) -> None:
+        self.rank, self.size = rank, size
+        self._transfer = transfer
+        self._latest: mx.array | None = None
+
+    def sum(self, part: mx.array, transfer: mx.Dtype | None = None) -> mx.array:
+        return self._sum(part.astype(transfer or self._transfer)).astype(part.dtype)
+
+    def gather(self, part: mx.array) -> mx.array:
+        """Every rank's part, joined along the last axis."""
+        parts = self._gather(part.astype(self._transfer))
+        return mx.moveaxis(parts, 0, -2).flatten(-2).astype(part.dtype)
+
+    @abstractmethod
+    def end_pass(self) -> None:
+        """The layers' graph is built. No collective of it may be left to run with the next."""
+
+    @abstractmethod
+    def reporting_lost_peers(self) -> contextlib.AbstractContextManager[None]:
+        """Raises PeerLostError, unless all that was evaluated within can be trusted."""
+
+    @abstractmethod
+    def _sum(self, part: mx.array) -> mx.array: ...
+
+    @abstractmethod
+    def _gather(self, part: mx.array) -> mx.array:
+        """Along a new first axis."""
+
+    def _in_turn(self, collective: _Collective, sent: mx.array) -> mx.array:
+        if self._latest is not None:
+            sent = mx.depends([sent], [self._latest])[0]
+        self._latest = collective(sent)
+        return self._latest
+
+
+class ChannelGroup(Group):
+    """Over the ranks' own channel.
+
+    With the CPU kernels a collective is a `lazy` part of the graph. Otherwise the host waits for
+    the device at each, since MLX has no way to call it.
+    """
+
+    def __init__(
+        self, collectives: Collectives, transfer: mx.Dtype, progress: Progress, *, lazy: bool
+    ) -> None:
+        super().__init__(collectives.rank, collectives.size, transfer)
+        self._collectives = collectives
+        self._progress = progress
+        self._lazy = lazy
+        self._error: Exception | None = None
+
+    def end_pass(self) -> None:
+        if self._latest is not None:
+            # A rank that is not lazy has run them all.
+            mx.async_eval(self._latest)  # type: ignore[no-untyped-call]
+        self._latest = None
+
+    @contextlib.contextmanager
+    def reporting_lost_peers(self) -> Iterator[None]:
+        yield
+        if self._error:
+            raise self._error
+
+    def _sum(self, part: mx.array) -> mx.array:
+        if self.size == 2 or part.nbytes * (self.size - 1) <= _GATHERED_BYTES:
+            return self._gather(part).sum(0)
+        pieces = mx.pad(part.flatten(), (0, -part.size % self.size)).reshape(self.size, -1)
+        total = pieces[self.rank - 1]
+        for hop in range(2, self.size + 1):
+            total = self._run(self._collectives.shift, total, total.shape) + pieces[self.rank - hop]
+        return self._gather(total).flatten()[: part.size].reshape(part.shape)
+
+    def _gather(self, part: mx.array) -> mx.array:
+        return self._run(self._collectives.all_gather, part, (self.size, *part.shape))
+
+    def _run(self, exchange: _Exchange, sent: mx.array, shape: tuple[int, ...]) -> mx.array:
+        def guarded(source: memoryview, result: memoryview) -> None:
+            try:
+                if not self._error:
+                    exchange(source, result)
+                    self._progress.advance()
+            except Exception as error:  # It may be on MLX's thread, which cannot raise.
+                self._error = error
+
+        if self._lazy:
+            return self._in_turn(lambda x: exo_kernels.host_call(x, shape, guarded), sent)
+        result = np.empty(np.prod(shape) * sent.itemsize, np.uint8)
+        with self.reporting_lost_peers():
+            guarded(tensors.export(sent).data, result.data)
+        return mx.array(result).view(sent.dtype).reshape(shape)
+
+
+class MlxGroup(Group):
+    """Over MLX's ring, or JACCL."""
+
+    def __init__(self, group: mx.distributed.Group, transfer: mx.Dtype) -> None:
+        super().__init__(group.rank(), group.size(), transfer)
+        self._group = group
+
+    def end_pass(self) -> None:
+        self._latest = None
+
+    @contextlib.contextmanager
+    def reporting_lost_peers(self) -> Iterator[None]:
+        try:
+            yield
+        except RuntimeError as error:
+            if "[ring]" in str(error) or "[jaccl]" in str(error):
+                raise PeerLostError(str(error)) from error
+            raise
+
+    def _sum(self, part: mx.array) -> mx.array:
+        return self._in_turn(lambda x: mx.distributed.all_sum(x, group=self._group), part)
+
+    def _gather(self, part: mx.array) -> mx.array:
+        return self._in_turn(lambda x: mx.distributed.all_gather(x, group=self._group), part[None])
+
+
+def _join_ring(start: Start) -> mx.distributed.Group:
+    hosts = [[f"{shard.ip}:{shard.ring_port}"] for shard in start.shards]
+    return _init(start, "MLX_HOSTFILE", hosts, backend="ring")
+
+
+def _join_jaccl(start: Start, channel: Channel) -> mx.distributed.Group:
+    """With an `all_gather` of ours, JACCL opens no coordinator, though it still wants one named."""
+    coordinator = f"{start.shards[start.rank].coordinator}:{start.shards[0].ring_port}"
+    os.environ["MLX_JACCL_COORDINATOR"] = coordinator
+    return _init(
+        start,
+        "MLX_IBV_DEVICES",
+        [[name or None for name in shard.devices] for shard in start.shards],
+        backend="jaccl",
+        all_gather_factory=lambda *_: lambda own, _length: b"".join(channel.all_gather(own)),
+    )
+
+
+def _init(start: Start, variable: str, settings: object, **options: Any) -> mx.distributed.Group:  # noqa: ANN401
+    """MLX wants its settings in a file. A pipe leaves none behind when this process is killed."""
+    read_end, write_end = os.pipe()
+    with os.fdopen(read_end):
+        with os.fdopen(write_end, "w") as file:
+            json.dump(settings, file)
+        os.environ.update({variable: f"/dev/fd/{read_end}", "MLX_RANK": str(start.rank)})
+        return mx.distributed.init(strict=True, **options)

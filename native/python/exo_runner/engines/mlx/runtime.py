@@ -1,0 +1,68 @@
+"""Starts the engine for language and embedding models."""
+
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from exo_runner.distributed.channel import Channel
+from exo_runner.protocol.engine import Capabilities, Loaded, Tokenizer, VisionEncoder
+from exo_runner.protocol.heartbeat import Progress
+from exo_runner.protocol.messages import Start
+
+from . import groups, loading
+from .device import device_status, use_device
+from .embedding import engine as embedding
+from .engine import Engine
+from .tokenizer import read_tokenizer
+from .vision.encoder import Encoder
+
+__all__ = ["device_status", "load", "use_device"]
+
+
+def load(start: Start, channel: Channel | None, progress: Progress) -> Loaded:
+    if not channel and embedding.is_in(Path(start.dir)):
+        return embedding.Engine(Path(start.dir), progress)
+    parts = _Parts(start, progress)
+    group = groups.join(start, channel, progress) if channel and start.tensor else None
+    engine = Engine(start, *loading.load(start, progress, group), progress)
+    if channel and group:
+        channel.all_gather(b"")  # Metal kills a graph that waits for a rank that is still loading.
+    return engine, parts
+
+
+class _Parts:
+    def __init__(self, start: Start, progress: Progress) -> None:
+        self._start = start
+        self._progress = progress
+        if start.rank == 0:
+            # It takes as long as a small model's weights, and after a failure streams are waiting.
+            self._tokenizer = ThreadPoolExecutor(1).submit(read_tokenizer, Path(start.dir))
+
+    def tokenizer(self) -> Tokenizer:
+        return self._tokenizer.result()
+
+    def vision_encoder(self) -> VisionEncoder:
+        lone = Path(self._start.tower_dir) if self._start.tower_dir else None
+        return Encoder(Path(self._start.dir), lone, self.tokenizer(), self._progress)
+
+    def draft_model(self, vocabulary_size: int) -> tuple[Engine, Capabilities] | None:
+        start, progress = self._start, self._progress
+        if not start.draft_dir:
+            return None
+        alone = replace(start, dir=start.draft_dir, shards=start.shards[:1], tensor=False)
+        layers_loaded = progress.layers_loaded
+        try:
+            engine = Engine(alone, *loading.load(alone, progress), progress)
+            its = engine.warm_up()
+            if its.vocabulary_size != vocabulary_size:
+                raise ValueError(f"it knows {its.vocabulary_size} tokens, not {vocabulary_size}")
+        except Exception as error:  # Drafts only save time, so they must not take the model down.
+            print(
+                f"serving without the draft model, which cannot be used: {error}", file=sys.stderr
+            )
+            return None
+        finally:
+            progress.layers_loaded = layers_loaded
+        return engine, its

@@ -1,0 +1,36 @@
+"""Turns a job's prompt into tokens, whatever its task. All of this raises RejectedError."""
+
+from exo_runner.protocol.engine import VisionEncoder
+from exo_runner.protocol.images import PlacedImage
+from exo_runner.protocol.messages import Prompt
+
+from . import chat, images, tokenizing
+from .language import Language
+
+
+def encode(
+    prompt: Prompt, language: Language, encoder: VisionEncoder | None
+) -> tuple[list[int], chat.Chat | None, list[PlacedImage]]:
+    if prompt.task in ("complete", "read_ahead"):
+        if prompt.texts:
+            return tokenizing.raw(prompt.texts[0], language), None, []
+        return tokenizing.checked(list(prompt.tokens), language, "input"), None, []
+
+    tokenizing.refuse_hopeless_gist(chat.gist(prompt), language, "messages")
+    if images.has_images(prompt):
+        tokens, rendered, placed = images.encode(prompt, language, encoder)
+    else:
+        rendered, placed = chat.render(prompt, language.template), []
+        bare = not language.template.exists  # A template writes the special tokens itself.
+        tokens = tokenizing.piece(rendered.text, language, add_special=bare)
+    return tokenizing.checked(tokens, language, "messages"), rendered, placed
+
+
+def count(prompt: Prompt, language: Language, encoder: VisionEncoder | None) -> int:
+    """A chat's tokens, even beyond the context."""
+    if about := tokenizing.hopeless_count(chat.gist(prompt), language, "messages"):
+        return about
+    if images.has_images(prompt):
+        return len(images.encode(prompt, language, encoder)[0])
+    text = chat.render(prompt, language.template).text
+    return tokenizing.count(text, language, add_special=not language.template.exists)

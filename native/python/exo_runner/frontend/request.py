@@ -1,0 +1,170 @@
+"""One job for a language model, from its prompt to the outputs of its last token."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from exo_runner.protocol import jobs
+from exo_runner.protocol.engine import VisionEncoder
+from exo_runner.protocol.errors import RejectedError, TooLongError
+from exo_runner.protocol.messages import Finish, Job, Logprob, Output, Prefill, Reason
+from exo_runner.protocol.sampling import NO_TOKEN, SamplingParams, Scores
+from exo_runner.protocol.trace import JobTrace
+
+from . import prompts, sampling
+from .answer import Answer
+from .answers.reader import Release
+from .language import Language
+
+# JSON has no infinity. This is what OpenAI's API reports instead.
+_LEAST_LOGPROB = -9999.0
+
+
+def prepare(
+    language: Language, encoder: VisionEncoder | None, job: Job
+) -> tuple[Output, "Request | None"]:
+    """A job's first output, and unless that is also its last, what is to be scheduled."""
+    if job.prompt.task == "embed":
+        raise RejectedError("model", "this model generates text, and makes no embeddings")
+    if job.prompt.task == "count":
+        count = prompts.count(job.prompt, language, encoder)
+        return jobs.ending(job, Finish("stop", prompt_tokens=count)), None
+    request = Request(job, language, encoder)
+    return request.accepted(), None if request.ended else request
+
+
+class Request:
+    """Whatever goes wrong with a token ends this job alone."""
+
+    def __init__(self, job: Job, language: Language, encoder: VisionEncoder | None = None) -> None:
+        """Raises RejectedError for a job that cannot be run."""
+        self.job, prompt = job, job.prompt
+        self.trace = JobTrace() if prompt.trace else None
+        self.tokens, rendered, self.images = prompts.encode(prompt, language, encoder)
+        self.prompt_length = len(self.tokens)
+        room = language.context_length - self.prompt_length
+        self._limit = min(room, prompt.max_tokens or room)
+        if not language.knows(job.replay):
+            raise RejectedError("messages", "the answer has a token that the model does not know")
+
+        self._sampler = sampling.Sampler(
+            language.sampling.overridden_by(prompt.sampling),
+            prompt.seed,
+            self.tokens,
+            language.vocabulary_size,
+            banned=language.known_end_tokens if prompt.benchmark else None,
+        )
+        self._answer = Answer(prompt, rendered, language)
+        self._reason: Reason | None = None
+        # By position: why its grammar could not say what may come there.
+        self._errors: dict[int, Exception] = {}
+        for token in job.replay:
+            self._take(token)  # Its text has reached the client already.
+        if self.trace:
+            self.trace.accepted()
+
+    @property
+    def ended(self) -> bool:
+        return self._reason is not None
+
+    @property
+    def tokens_left(self) -> int:
+        return self._limit - self._position
+
+    @property
+    def most_drafts(self) -> int:
+        return min(self.tokens_left - 1, self._answer.most_drafts)
+
+    def accepted(self) -> Output:
+        """The job's first output. It is also its last, if the replay left nothing to do."""
+        if self._reason:
+            return self._output(self._position, finish=self._finish(self._reason))
+        return self._output(self._position, prefill=Prefill(0, len(self.tokens)))
+
+    def sampling(self, drafts: list[int]) -> list[SamplingParams]:
+        params = [self._sampler.params(drafts[:ahead]) for ahead in range(len(drafts) + 1)]
+        if self.job.prompt.logprobs:
+            params = [replace(each, wants_scores=True) for each in params]
+        self._errors, masked = {}, 0
+        try:
+            for allowed in self._answer.allowed(drafts):
+                bits = np.packbits(allowed, bitorder="little")
+                params[masked] = replace(params[masked], allowed=bits)
+                masked += 1
+        except Exception as error:
+            self._errors[self._position + masked] = error
+        return params
+
+    def draft_sampling(self, ahead: int) -> SamplingParams:
+        return self._sampler.plain_params(ahead)
+
+    def append(self, token: int, scores: Scores | None) -> Output:
+        position = self._position  # A failure may come after the token is counted.
+        try:
+            if position in self._errors:
+                raise self._errors[position]
+            if token == NO_TOKEN:
+                raise FloatingPointError("the model's output is not a number")
+            logprobs = None if scores is None else [self._logprob(token, scores)]
+            release = self._take(token)
+        except Exception as error:
+            self._reason = "error"
+            return self._output(position, finish=jobs.failure(error))
+        finish = self._finish(self._reason) if self._reason else None
+        return self._releasing(release, position, tokens=[token], logprobs=logprobs, finish=finish)
+
+    def outgrew(self, longest: int) -> Output:
+        if self._position:
+            release = self._answer.cut_short()
+            return self._releasing(release, self._position, finish=self._finish("length"))
+        message = (
+            f"the prompt has {len(self.tokens)} tokens, and the memory that is free for this "
+            f"model holds {longest}: shorten it, free some memory, or use more nodes"
+        )
+        error = TooLongError("messages", message, len(self.tokens), longest)
+        return self._output(0, finish=jobs.failure(error))
+
+    @property
+    def _position(self) -> int:
+        return len(self.tokens) - self.prompt_length
+
+    def _take(self, token: int) -> Release:
+        self.tokens.append(token)
+        self._sampler.record(token)
+        full = self._position >= self._limit
+        release = self._answer.add(token, last=full)
+        if self._answer.over:
+            self._reason = "stop"
+        elif full:
+            self._reason = "length"
+        return release
+
+    def _logprob(self, token: int, scores: Scores) -> Logprob:
+        logprobs = sampling.log_softmax(scores)
+
+        def entry(token: int, top: list[Logprob] | None = None) -> Logprob:
+            logprob = max(float(logprobs[token]), _LEAST_LOGPROB)
+            return Logprob(self._answer.spell(token), logprob, top)
+
+        wanted = self.job.prompt.top_logprobs
+        others = sampling.most_likely(logprobs, wanted).tolist() if wanted > 0 else []
+        return entry(token, [entry(other) for other in others])
+
+    def _finish(self, reason: Reason) -> Finish:
+        return Finish(
+            reason,
+            stop_string=self._answer.stop_string,
+            prompt_tokens=self.prompt_length,
+            completion_tokens=self._position,
+            reasoning_tokens=self._answer.reasoning_tokens or None,
+        )
+
+    def _releasing(self, release: Release, position: int, **content: Any) -> Output:  # noqa: ANN401
+        reasoning, calls = release.reasoning or None, release.calls or None
+        return self._output(
+            position, reasoning=reasoning, text=release.text, calls=calls, **content
+        )
+
+    def _output(self, position: int, **content: Any) -> Output:  # noqa: ANN401
+        return Output(self.job.request, self.job.attempt, position, **content)

@@ -1,0 +1,161 @@
+"""What an engine has to offer. Everything else in a runner is written once, for every engine."""
+
+from collections.abc import Callable, Generator
+from dataclasses import dataclass
+from typing import Any, NoReturn, Protocol, runtime_checkable
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from .images import Layout
+from .jobs import Task
+from .kv import Operation, Reply
+from .messages import Job, Output
+from .ranks import Step, Tensor
+from .sampling import SamplingParams, Scores
+from .trace import Interval
+
+UNLIMITED = 1 << 60
+# A cache may have room for so many tokens beyond those that it holds.
+SLACK = 256
+
+# As `transformers` has them, with mlx-lm's additions for templates and reasoning.
+Tokenizer = Any
+# By level and place.
+Features = NDArray[np.float32]
+
+
+class Footprint(Struct, frozen=True):
+    """The bytes that one rank's layers cache for one sequence."""
+
+    per_token: int
+    # Of the state that cannot be trimmed: what sliding windows take for each token, the widest of
+    # them, and the rest.
+    per_window_token: int = 0
+    window: int = 0
+    fixed: int = 0
+
+    def __add__(self, other: "Footprint") -> "Footprint":
+        return Footprint(
+            self.per_token + other.per_token,
+            self.per_window_token + other.per_window_token,
+            max(self.window, other.window),
+            self.fixed + other.fixed,
+        )
+
+    def snapshot(self, length: int) -> int:
+        return self.fixed + self.per_window_token * min(length + SLACK, self.window)
+
+    def sequence(self, length: int) -> int:
+        return self.per_token * (length + SLACK) + self.snapshot(length)
+
+
+class Capabilities(Struct, frozen=True):
+    """What one rank's share of a model can do."""
+
+    # Only rank 0 learns the size of the vocabulary.
+    vocabulary_size: int
+    can_batch: bool
+    # Whether a batch pads every cache to the length of the longest.
+    padded: bool
+    # Whether every cache can be cut back to any length.
+    trimmable: bool
+    # Whether the device works on by itself while the host prepares the next step.
+    asynchronous: bool
+    footprint: Footprint
+    # The bytes that the device has left for caches.
+    capacity: int
+
+
+@dataclass(frozen=True, slots=True)
+class Samples:
+    """By row, and then by position."""
+
+    tokens: list[int]
+    scores: list[Scores | None]
+    peak_bytes: int
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    """What came of a step on all ranks."""
+
+    samples: Samples | None
+    # By rank. The intervals are by rank 0's clock.
+    replies: list[list[Reply]]
+    intervals: list[list[Interval]]
+    # Since the step was submitted or the result before it was read, whichever was later.
+    seconds: float
+    slowest_stage_seconds: float
+
+
+class LanguageEngine(Protocol):
+    """One rank's share of a language model. Only the loop's thread calls it."""
+
+    # The model's config.json.
+    config: dict[str, Any]
+
+    def warm_up(self) -> Capabilities: ...
+
+    def apply(self, operations: list[Operation]) -> list[Reply]: ...
+
+    def forward(self, step: Step) -> Tensor | None:
+        """Runs this rank's layers, or queues them. A stage returns what the next one needs."""
+
+    def sample(self, params: list[SamplingParams], step: Step) -> Callable[[], Samples]:
+        """Queues the sampling of the `hidden` that a step came back with, or else of the latest.
+
+        Calling the result waits for the device. Until then, PENDING stands for these tokens.
+        """
+
+    def release_memory(self) -> None:
+        """Nothing runs for now."""
+
+
+class VisionEncoder(Protocol):
+    def layout(self, digest: bytes, data: bytes) -> Layout:
+        """Decodes an image to see how it will stand in a prompt. Any thread may call this."""
+
+    def encode(self, digest: bytes, data: bytes) -> Generator[bool, None, Features]:
+        """Yields True after each short piece of work, and False while it waits."""
+
+
+class LanguageParts(Protocol):
+    """What only rank 0 needs of a language model."""
+
+    def tokenizer(self) -> Tokenizer: ...
+
+    def vision_encoder(self) -> VisionEncoder: ...
+
+    def draft_model(self, vocabulary_size: int) -> tuple[LanguageEngine, Capabilities] | None:
+        """Warmed up, if one was asked for and can be used."""
+
+
+@runtime_checkable
+class EmbeddingEngine(Protocol):
+    tokenizer: Tokenizer
+    vocabulary_size: int
+    context_length: int
+    lower_case: bool
+
+    def embed(self, texts: list[list[int]]) -> NDArray[np.float32]: ...
+
+    def release_memory(self) -> None: ...
+
+
+class DiffusionEngine(Protocol):
+    # It calls this often while it works. What that raises ends the task.
+    checkpoint: Callable[[], None]
+
+    def warm_up(self) -> None: ...
+
+    def prepare(self, job: Job) -> tuple[Output, Task]:
+        """A job's first output, and its work. Any thread may call this."""
+
+    def follow(self) -> NoReturn: ...
+
+    def release_memory(self) -> None: ...
+
+
+Loaded = tuple[LanguageEngine, LanguageParts] | EmbeddingEngine | DiffusionEngine

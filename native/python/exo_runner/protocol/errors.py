@@ -1,0 +1,22 @@
+"""The failures that have a meaning in the protocol."""
+
+
+class RejectedError(Exception):
+    """A job is at fault. The message goes to its client, and to no log."""
+
+    def __init__(self, field: str, message: str) -> None:
+        super().__init__(message)
+        self.field = field
+
+
+class TooLongError(RejectedError):
+    """A prompt is beyond the context. Each dialect has its own words for the two counts."""
+
+    def __init__(self, field: str, message: str, tokens: int, context_length: int) -> None:
+        super().__init__(field, message)
+        self.tokens = tokens
+        self.context_length = context_length
+
+
+class PeerLostError(Exception):
+    """The connection to another rank broke, or carried something that the rank did not send."""

@@ -1,0 +1,132 @@
+"""What rank 0 has every rank do to its share of the KV caches.
+
+Ranks know a sequence, and each item of the prefix cache, by a number.
+"""
+
+from msgspec import Struct
+
+from .messages import Recipient
+
+
+class _Tagged(Struct, frozen=True, tag=True, array_like=True):
+    pass
+
+
+class Drop(_Tagged, frozen=True):
+    sequence: int
+
+
+class Reserve(_Tagged, frozen=True):
+    """Make room for so many tokens at once, which saves copying the cache as it grows."""
+
+    sequence: int
+    capacity: int
+
+
+class Mark(_Tagged, frozen=True):
+    """Remember the state that cannot be trimmed, for the next `Rewind`."""
+
+    sequence: int
+
+
+class Rewind(_Tagged, frozen=True):
+    """Take back the last tokens: after a `Mark`, either none or all that came since."""
+
+    sequence: int
+    tokens: int
+
+
+class Lend(_Tagged, frozen=True):
+    """A span is tokens [start, end) of a sequence's cache from now on, and takes no memory."""
+
+    item: int
+    sequence: int
+    start: int
+    end: int
+
+
+class Keep(_Tagged, frozen=True):
+    """Copy a span out of the sequence that it is lent to."""
+
+    item: int
+
+
+class SaveSnapshot(_Tagged, frozen=True):
+    """Copy the state that is not kept token by token: windows and recurrences."""
+
+    item: int
+    sequence: int
+
+
+class Restore(_Tagged, frozen=True):
+    """Begin a sequence with the first `length` tokens of consecutive spans."""
+
+    sequence: int
+    spans: list[int]
+    snapshot: int | None
+    length: int
+    capacity: int
+
+
+class Forget(_Tagged, frozen=True):
+    item: int
+
+
+class Expect(_Tagged, frozen=True):
+    """Accept KV chunks for tokens [start, end), in room for `capacity`. The reply is `Slots`."""
+
+    sequence: int
+    transfer: str
+    start: int
+    end: int
+    capacity: int
+
+
+class Count(_Tagged, frozen=True):
+    """Write what has come into the caches. The replies are an `Arrived` for each sequence."""
+
+    sequences: list[int]
+
+
+class Adopt(_Tagged, frozen=True):
+    """Make the first `length` tokens that have come the sequence's cache, and accept no more."""
+
+    sequence: int
+    length: int
+
+
+class Export(_Tagged, frozen=True):
+    """Send tokens [start, end) to another instance.
+
+    With the `last` goes the state that is not kept token by token, and the reply is `Exported`.
+    """
+
+    sequence: int
+    transfer: str
+    generation: str
+    recipients: list[Recipient]
+    start: int
+    end: int
+    last: bool
+
+
+class Slots(_Tagged, frozen=True):
+    """Where a rank's caches are in the whole model's list. None if they cannot be transferred."""
+
+    sequence: int
+    slots: list[int] | None
+
+
+class Arrived(_Tagged, frozen=True):
+    sequence: int
+    length: int
+
+
+class Exported(_Tagged, frozen=True):
+    sequence: int
+
+
+CacheOperation = Drop | Reserve | Mark | Rewind | Lend | Keep | SaveSnapshot | Restore | Forget
+TransferOperation = Expect | Count | Adopt | Export
+Operation = CacheOperation | TransferOperation
+Reply = Slots | Arrived | Exported

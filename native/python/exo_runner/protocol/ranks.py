@@ -1,0 +1,100 @@
+"""The frames that go round the ranks. Rank 0 decides all that is in them."""
+
+from msgspec import Struct
+
+from .kv import Operation, Reply
+from .messages import Phase
+from .trace import Interval
+
+# Stands for the token that the step before is about to give the same sequence. It lets a step be
+# queued before that token is read, and never leaves rank 0.
+PENDING = -2
+
+
+class Tensor(Struct, frozen=True, array_like=True):
+    dtype: str
+    shape: tuple[int, ...]
+    data: memoryview
+
+
+class Overlay(Struct, frozen=True):
+    """An image's part in one chunk of a prompt."""
+
+    # Places in the chunk, and float32 features by level and place. The first level replaces the
+    # places' embeddings. Any others are added after the first layers, in order.
+    places: list[int]
+    features: Tensor
+    # Whether the places attend to each other both ways.
+    mutual: bool
+    # If the image lies on a grid: each of the chunk's positions in time, in height and in width,
+    # and how many of the rotary frequencies follow each of the three.
+    positions: list[list[int]] = []
+    sections: list[int] = []
+
+
+class Receipt(Struct, frozen=True, array_like=True):
+    """What one rank adds to a step. The times are by its own clock."""
+
+    arrived_us: int
+    sent_us: int
+    forward_us: int
+    replies: list[Reply]
+    intervals: list[Interval]
+
+
+class Step(Struct, tag=True, omit_defaults=True):
+    """One pass through a language model. Its return to rank 0 acknowledges it."""
+
+    number: int = 0
+    # What every rank reports from this step on.
+    phase: Phase = Phase.DECODING
+    # What happens to the caches first, in order.
+    operations: list[Operation] = []
+    # The sequences to advance, if any, and a row of tokens for each. Rows are equally long.
+    sequences: list[int] = []
+    tokens: list[list[int]] = []
+    # At how many final positions of each row a token is sampled. In prefill that is none.
+    samples: int = 0
+    overlay: Overlay | None = None
+    # What earlier images add to each row's positions, if anything.
+    shifts: list[int] = []
+    # The sequences for which to time this step.
+    traced: list[int] = []
+    # In a pipeline, what the rank before has computed.
+    hidden: Tensor | None = None
+    receipts: list[Receipt] = []
+
+    def __repr__(self) -> str:
+        return f"Step({self.number})"  # Its tokens are a user's text.
+
+
+class Pass(Struct, tag=True):
+    """One trip through a diffusion model, of one prompt and of the whole image or a band of it."""
+
+    number: int
+    prompt: int
+    geometry: tuple[int, int, int, bool]
+    start: int
+    stop: int
+    # It attends to what is stored of the other bands. A pass that `stores` comes before any such.
+    patch: bool
+    stores: bool
+    traced: bool
+    backwards: bool = False
+    # The states between two blocks, or after the last the prediction.
+    tensors: list[Tensor] = []
+    # By rank.
+    intervals: dict[int, list[Interval]] = {}
+
+    @property
+    def phase(self) -> str:
+        return "async" if self.patch else "sync"
+
+
+class Piece(Struct, frozen=True, tag=True):
+    """One rank's part of what all gather while they start."""
+
+    data: bytes
+
+
+Frame = Step | Pass | Piece

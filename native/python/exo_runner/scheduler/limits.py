@@ -1,0 +1,43 @@
+"""How much runs at once, from what the node asked for and what all the ranks can do."""
+
+from dataclasses import dataclass
+
+from exo_runner.protocol.engine import Capabilities
+
+MOST_DRAFTS = 15
+
+# More sequences hold a cache than the batches have rows, so that a newcomer need not wait for one
+# of them to end. Each of them has its steps less often, which is why this is not larger.
+_RUNNING_PER_ROW = 4
+# A padded or recurrent cache is copied whenever its batch changes.
+_QUANTUM_IF_JOINING_COPIES = 32
+
+
+@dataclass(frozen=True)
+class Limits:
+    # A step passes through so many stages one after the other, and so many keep them all busy.
+    stages: int
+    max_batch: int
+    max_running: int
+    # The decode steps that a sequence has in a row before another takes its turn.
+    quantum: int
+    # Whether one more step may be queued, before the oldest one's tokens are read.
+    run_ahead: bool
+
+    @classmethod
+    def of(cls, ranks: list[Capabilities], max_batch: int, *, tensor: bool) -> "Limits":
+        stages = 1 if tensor else len(ranks)
+        max_batch = max_batch if all(rank.can_batch for rank in ranks) else 1
+        copies = any(rank.padded or rank.footprint.fixed for rank in ranks)
+        return cls(
+            stages,
+            max_batch,
+            max_running=_RUNNING_PER_ROW * max_batch * stages,
+            quantum=_QUANTUM_IF_JOINING_COPIES if copies else 1,
+            # The other ranks of a tensor split need the token before they can begin.
+            run_ahead=not tensor and (stages > 1 or ranks[0].asynchronous),
+        )
+
+    @property
+    def in_flight(self) -> int:
+        return self.stages + self.run_ahead

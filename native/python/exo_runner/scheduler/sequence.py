@@ -1,0 +1,143 @@
+"""A job as the scheduler sees it: its tokens, and how far the ranks' caches have got with them."""
+
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from msgspec.structs import replace
+
+from exo_runner.protocol.images import PlacedImage
+from exo_runner.protocol.messages import Finish, Job, Output, Prefill
+from exo_runner.protocol.sampling import SamplingParams, Scores
+from exo_runner.protocol.trace import JobTrace
+
+
+class Request(Protocol):
+    """The front end's side of a job, which knows what its tokens mean."""
+
+    job: Job
+    # The prompt, and the answer so far.
+    tokens: list[int]
+    prompt_length: int
+    images: list[PlacedImage]
+    trace: JobTrace | None
+
+    @property
+    def ended(self) -> bool: ...
+
+    @property
+    def tokens_left(self) -> int: ...
+
+    @property
+    def most_drafts(self) -> int: ...
+
+    def sampling(self, drafts: list[int]) -> list[SamplingParams]:
+        """For the next token, and for the one after each draft token if all so far are right."""
+
+    def draft_sampling(self, ahead: int) -> SamplingParams: ...
+
+    def append(self, token: int, scores: Scores | None) -> Output: ...
+
+    def outgrew(self, longest: int) -> Output:
+        """The last output, if memory holds only so many tokens."""
+
+
+@dataclass
+class Usage:
+    started_at: float | None = None
+    first_token_at: float | None = None
+    cached: int = 0
+    # Whether a linked instance was asked, the tokens that it prefilled, and those sent to one.
+    asked_remote: bool = False
+    remote: int = 0
+    exported: int = 0
+    drafted: int = 0
+    accepted: int = 0
+
+
+@dataclass(eq=False)
+class Sequence:
+    """Prefill computes all tokens but the last. A decode step computes that, and adds another."""
+
+    id: int
+    request: Request
+    usage: Usage = field(default_factory=Usage)
+    finished: bool = False
+
+    # Whether the ranks hold a cache for it, and whether that has room for the whole prompt.
+    allocated: bool = False
+    reserved: bool = False
+    # The tokens in its cache once the steps in flight are done, and those that were last saved.
+    computed: int = 0
+    saved: int = 0
+    # The lengths at which the prefix cache wants a snapshot.
+    snapshots: set[int] = field(default_factory=set)
+    # Whether it has made a token since it got its cache.
+    decoding: bool = False
+
+    # The steps in flight that will add a token, and whether one of them has draft tokens.
+    pending: int = 0
+    verifying: bool = False
+    # A plugin sets this to keep it out of every step.
+    blocked: bool = False
+    steps_this_turn: int = 0
+
+    def __post_init__(self) -> None:
+        self._first_length = len(self.tokens)
+
+    @property
+    def job(self) -> Job:
+        return self.request.job
+
+    @property
+    def tokens(self) -> list[int]:
+        return self.request.tokens
+
+    @property
+    def uncomputed(self) -> int:
+        return len(self.tokens) + self.pending - self.computed
+
+    @property
+    def keys(self) -> list[int]:
+        """What the prefix cache knows its tokens by. Those of two images never look alike."""
+        keys = self.tokens.copy() if self.request.images else self.tokens
+        for image in self.request.images:
+            key = -1 - int.from_bytes(image.digest)
+            keys[image.start : image.end] = [key] * (image.end - image.start)
+        return keys
+
+    def progress(self, computed: int) -> Output:
+        total = len(self.tokens)
+        prefill = Prefill(computed if computed < total - 1 else total, total)
+        return Output(self.job.request, self.job.attempt, self._position, prefill=prefill)
+
+    def ending(self, finish: Finish) -> Output:
+        return Output(self.job.request, self.job.attempt, self._position, finish=finish)
+
+    def with_usage(self, output: Output, now: float, peak_bytes: int) -> Output:
+        """Adds the scheduler's figures, if the output completes an answer."""
+        if not output.finish or output.finish.completion_tokens is None:
+            return output
+        usage, since_first = self.usage, len(self.tokens) - self._first_length - 1
+        finish = replace(
+            output.finish,
+            prompt_rate=_rate(
+                self._first_length - usage.cached, usage.started_at, usage.first_token_at
+            ),
+            generation_rate=_rate(since_first, usage.first_token_at, now),
+            peak_bytes=peak_bytes,
+            cached_tokens=min(usage.cached, self.request.prompt_length) or None,
+            delegated_tokens=usage.remote or None,
+            drafted_tokens=usage.drafted or None,
+            accepted_tokens=usage.accepted or None,
+        )
+        return replace(output, finish=finish)
+
+    @property
+    def _position(self) -> int:
+        return len(self.tokens) - self.request.prompt_length
+
+
+def _rate(tokens: int, began: float | None, ended: float | None) -> float | None:
+    if began is None or ended is None or tokens <= 0 or ended <= began:
+        return None
+    return tokens / (ended - began)

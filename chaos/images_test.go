@@ -27,13 +27,17 @@ import (
 // tinyImages is a folder that tiny_images.py has filled.
 type tinyImages string
 
-func TestImageModels(t *testing.T) {
+func makeTinyImages(t *testing.T) tinyImages {
 	dir := t.TempDir()
 	build := exec.CommandContext(t.Context(), mfluxPython(t), "-B", "../native/python/tests/images/tiny_images.py", dir)
 	if output, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
-	models := tinyImages(dir)
+	return tinyImages(dir)
+}
+
+func TestImageModels(t *testing.T) {
+	models := makeTinyImages(t)
 	// Stock MLX computes on one core, so the longest runs beside the others.
 	t.Run("ThroughTheSDK", func(t *testing.T) {
 		t.Parallel()

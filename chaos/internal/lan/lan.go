@@ -94,6 +94,17 @@ func (l *LAN) ResetTCP() error {
 // MendTCP undoes ResetTCP.
 func (l *LAN) MendTCP() error { return l.nft("delete table inet chaos") }
 
+// FlipByte inverts one byte of the next large TCP segment that the host sends to another. The
+// checksum is left to the device, so TCP notices nothing. It works once on a host.
+func (h *Host) FlipByte() error {
+	return h.feed(`table inet flip {
+		chain output {
+			type filter hook output priority 0
+			oifname eth0 meta l4proto tcp meta length > 1000 limit rate 1/week burst 1 packets @th,1600,8 set @th,1600,8 ^ 0xff
+		}
+	}`, "nft", "--file", "/dev/stdin")
+}
+
 func (l *LAN) nft(script string) error {
 	for _, host := range l.hosts {
 		if err := host.feed(script, "nft", "--file", "/dev/stdin"); err != nil {

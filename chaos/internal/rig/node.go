@@ -168,3 +168,6 @@ func (n *Node) ClientOf(other *Node) api.Client {
 
 // IP returns the node's address on its LAN.
 func (n *Node) IP() string { return n.host.IP }
+
+// FlipByte damages the next large TCP segment that the node's computer sends on its LAN.
+func (n *Node) FlipByte() error { return n.host.FlipByte() }

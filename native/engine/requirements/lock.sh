@@ -32,7 +32,7 @@ lock cuda13.txt "mlx-cuda-13==$mlx; sys_platform == 'linux'"
 edits=$(mktemp -d)
 echo "mlx==$mlx" >"$edits/overrides"
 printf '%s\n' fonttools hf-transfer matplotlib opencv-python torch >"$edits/excludes"
-(options="$options --overrides $edits/overrides --excludes $edits/excludes" && lock images.txt mflux==0.24.0 $messages)
+(options="$options --overrides $edits/overrides --excludes $edits/excludes" && lock images.txt mflux==0.24.0 jinja2 $messages)
 rm -r "$edits"
 
 # Tools for developers, at versions that can be installed beside the runner's.

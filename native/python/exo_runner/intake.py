@@ -1,54 +1,80 @@
 """Prepares jobs beside the loop, so that no stream waits for a grammar, a text or an image."""
 
+import enum
+import functools
 import threading
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from .frontend import chat, images
+from .frontend import answer, chat, images
 from .protocol import jobs
+from .protocol.errors import CancelledError
+from .protocol.jobs import Checkpoint
 from .protocol.messages import Cancel, Job, Output, Prompt
 from .scheduler.fair_queue import FairQueue
 
 # A job with less text than this, and no grammar or image, is prepared in a few milliseconds.
-_QUICK_CHARACTERS = 1 << 15
+_QUICK_CHARACTERS = 1 << 17
+# The node's watchdog cannot see these threads, so the runner applies its limit to them.
+_STUCK_SECONDS = 90.0
 
 _R = TypeVar("_R")
 # Gives a job's first output, and unless that is also its last, what is to be scheduled.
-Prepare = Callable[[Job], tuple[Output, _R | None]]
+Prepare = Callable[[Job, Checkpoint], tuple[Output, _R | None]]
+
+
+class _Kind(enum.Enum):
+    QUICK = enum.auto()
+    SLOW = enum.auto()
+    IMAGES = enum.auto()
 
 
 @dataclass(eq=False)
 class _Entry(Generic[_R]):
     job: Job
     started: bool = False
+    cancelled: bool = False
     prepared: tuple[Output, _R | None] | None = None
 
 
 class Intake(Generic[_R]):
-    """One thread takes only quick jobs, so that those never wait for slow ones."""
+    """Each kind of job has a thread, so that none waits for a slower kind."""
 
     def __init__(self, prepare: Prepare[_R], wake: Callable[[], None]) -> None:
         self._prepare = prepare
         self._wake = wake
         self._changed = threading.Condition()
-        self._queues: dict[bool, FairQueue[_Entry[_R]]] = {True: FairQueue(), False: FairQueue()}
-        for queue in self._queues.values():
-            threading.Thread(target=self._work, args=[queue], name="intake", daemon=True).start()
+        self._queues: dict[_Kind, FairQueue[_Entry[_R]]] = {kind: FairQueue() for kind in _Kind}
+        # Of the threads that work: when each last came to a checkpoint.
+        self._seen_at: dict[_Kind, float] = {}
+        for kind in _Kind:
+            threading.Thread(target=self._work, args=[kind], name="intake", daemon=True).start()
 
     def __len__(self) -> int:
         with self._changed:
             return sum(map(len, self._queues.values()))
 
+    @property
+    def busy(self) -> bool:
+        """It may be so with a job that has been cancelled."""
+        with self._changed:
+            return bool(len(self) or self._seen_at)
+
     def add(self, job: Job) -> None:
         with self._changed:
-            self._queues[_is_quick(job.prompt)].add(_Entry(job))
+            self._queues[_kind_of(job.prompt)].add(_Entry(job))
             self._changed.notify_all()
 
     def cancel(self, command: Job | Cancel) -> None:
-        self._remove(lambda entry: jobs.supersedes(command, entry.job))
+        for entry in self._remove(lambda entry: jobs.supersedes(command, entry.job)):
+            entry.cancelled = True
 
     def take(self) -> list[tuple[Output, _R | None]]:
+        """What is prepared by now. A thread cannot be stopped, so a stuck one ends the runner."""
+        if any(time.monotonic() - at > _STUCK_SECONDS for at in self._seen_at.copy().values()):
+            raise TimeoutError(f"preparing a request made no progress for {_STUCK_SECONDS:.0f} s")
         done = self._remove(lambda entry: entry.prepared is not None)
         return [entry.prepared for entry in done if entry.prepared]
 
@@ -61,24 +87,34 @@ class Intake(Generic[_R]):
                     removed.append(entry)
         return removed
 
-    def _work(self, queue: FairQueue[_Entry[_R]]) -> None:
+    def _work(self, kind: _Kind) -> None:
         while True:
-            self._prepare_next(queue)
+            self._prepare_next(kind)
+            del self._seen_at[kind]
             self._wake()
 
-    def _prepare_next(self, queue: FairQueue[_Entry[_R]]) -> None:
+    def _prepare_next(self, kind: _Kind) -> None:
+        queue = self._queues[kind]
         with self._changed:
             while not (entry := next((each for each in queue if not each.started), None)):
                 self._changed.wait()
-            entry.started = True
+            entry.started, self._seen_at[kind] = True, time.monotonic()
             queue.rotate(entry)
         try:
-            entry.prepared = self._prepare(entry.job)
+            checkpoint = functools.partial(self._checkpoint, kind, entry)
+            entry.prepared = self._prepare(entry.job, checkpoint)
         except BaseException as error:  # A panic in a library's Rust is no Exception.
             entry.prepared = jobs.ending(entry.job, jobs.failure(error)), None
 
+    def _checkpoint(self, kind: _Kind, entry: _Entry[_R]) -> None:
+        self._seen_at[kind] = time.monotonic()
+        if entry.cancelled:
+            raise CancelledError
 
-def _is_quick(prompt: Prompt) -> bool:
-    if prompt.schema or prompt.tools or images.has_images(prompt):
-        return False
-    return len(chat.gist(prompt)) + sum(map(len, prompt.texts)) < _QUICK_CHARACTERS
+
+def _kind_of(prompt: Prompt) -> _Kind:
+    if images.has_images(prompt):
+        return _Kind.IMAGES
+    characters = len(chat.gist(prompt)) + sum(map(len, prompt.texts))
+    slow = answer.needs_grammar(prompt) or characters >= _QUICK_CHARACTERS
+    return _Kind.SLOW if slow else _Kind.QUICK

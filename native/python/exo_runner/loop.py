@@ -11,6 +11,8 @@ from .protocol.node import Node
 
 # While work waits for memory, another instance or a decoder, it is looked at so often.
 _POLL_SECONDS = 0.02
+# The intake wakes the loop by itself, unless it is stuck.
+_INTAKE_POLL_SECONDS = 1.0
 
 _Request = TypeVar("_Request")
 _Batch = TypeVar("_Batch")
@@ -76,7 +78,7 @@ class Loop(Generic[_Request, _Batch, _Result]):
             self.poll(_POLL_SECONDS)
         else:
             executor.idle()
-            self.poll(None)
+            self.poll(_INTAKE_POLL_SECONDS if self.intake.busy else None)
 
     def poll(self, timeout: float | None = 0) -> None:
         """Sends what there is to say, and takes in what has come."""

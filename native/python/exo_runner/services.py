@@ -23,7 +23,8 @@ from .protocol.engine import (
     Loaded,
 )
 from .protocol.heartbeat import Progress
-from .protocol.messages import Start
+from .protocol.jobs import Checkpoint, Task
+from .protocol.messages import Job, Output, Start
 from .protocol.node import Node
 from .scheduler.draft_model import DraftModel
 from .scheduler.limits import Limits
@@ -69,7 +70,7 @@ class TextService:
             return
         if start.speculation and (draft := self._parts.draft_model(own.vocabulary_size)):
             draft_engine, its = draft
-            self._draft = DraftModel(draft_engine, time.monotonic, trimmable=its.trimmable)
+            self._draft = DraftModel(draft_engine, its, time.monotonic)
             footprint = own.footprint + its.footprint
             self.capabilities = replace(own, footprint=footprint, capacity=its.capacity)
         self.language = Language(
@@ -88,7 +89,9 @@ class TextService:
         start, ranks = self._start, self._gather_capabilities()
         limits = Limits.of(ranks, start.max_batch, tensor=start.tensor)
         scheduler = Scheduler(ranks, limits, time.monotonic, prefix_cache=start.prefix_cache)
-        scheduler.plugins += [Tracing(scheduler), KVImport(scheduler), KVExport(scheduler)]
+        scheduler.plugins.append(Tracing(scheduler))
+        if not start.tensor:  # Its ranks hold parts of each layer's KV, which no transfer names.
+            scheduler.plugins += [KVImport(scheduler), KVExport(scheduler)]
         # The padded models are those with latent attention, for which a second token in a step can
         # cost as much as a hundred steps.
         if start.speculation and not any(rank.padded for rank in ranks):
@@ -142,7 +145,10 @@ class DiffusionService:
         executor = TaskExecutor(self._progress, self._engine.release_memory)
         self._engine.checkpoint = executor.checkpoint
         scheduler = TaskScheduler(preempts=False)  # The ranks store keys for one image at a time.
-        prepare = self._engine.prepare
+
+        def prepare(job: Job, _: Checkpoint) -> tuple[Output, Task]:
+            return self._engine.prepare(job)
+
         loop = Loop(node, self._progress, prepare, scheduler, executor, _MAX_WAITING_IMAGES)
         executor.poll = loop.poll
         return loop

@@ -10,7 +10,7 @@ import msgspec
 
 from exo_runner.protocol.errors import PeerLostError
 from exo_runner.protocol.messages import Start
-from exo_runner.protocol.ranks import Frame, Piece
+from exo_runner.protocol.ranks import AllGatherPart, Frame
 from exo_runner.protocol.trace import now_us
 
 from .collectives import Collectives
@@ -49,11 +49,11 @@ class Channel:
         for incoming in [(previous[Use.FORWARDS], False), (following[Use.BACKWARDS], True)]:
             threading.Thread(target=self._read, args=incoming, name="channel", daemon=True).start()
 
-    def send(self, frame: Frame, *, backwards: bool = False, homeward: bool = False) -> None:
-        """To the next rank, or the previous. A `homeward` frame is passed on to rank 0."""
+    def send(self, frame: Frame, *, backwards: bool = False, to_rank_0: bool = False) -> None:
+        """To the next rank, or the previous. A frame `to_rank_0` passes the others unread."""
         packet = bytearray(_HEADER.size)
         msgspec.msgpack.Encoder().encode_into(frame, packet, _HEADER.size)
-        _HEADER.pack_into(packet, 0, len(packet) - _HEADER.size, homeward)
+        _HEADER.pack_into(packet, 0, len(packet) - _HEADER.size, to_rank_0)
         self._write(packet, backwards)
 
     def receive(self, timeout: float | None = None) -> tuple[Frame, int]:
@@ -67,9 +67,9 @@ class Channel:
         """Every rank's bytes, in order. It returns once all have called it."""
         pieces = {self.rank: own}
         for origin in range(self.rank, self.rank - self.size + 1, -1):
-            self.send(Piece(pieces[origin % self.size]))
+            self.send(AllGatherPart(pieces[origin % self.size]))
             piece, _ = self.receive()
-            if not isinstance(piece, Piece):
+            if not isinstance(piece, AllGatherPart):
                 raise PeerLostError(f"rank {self._neighbour(backwards=True)} is out of step")
             pieces[(origin - 1) % self.size] = piece.data
         return [pieces[rank] for rank in range(self.size)]
@@ -89,9 +89,9 @@ class Channel:
         try:
             while True:
                 header = self._read_exactly(connection, _HEADER.size)
-                size, homeward = _HEADER.unpack(header)
+                size, to_rank_0 = _HEADER.unpack(header)
                 body = self._read_exactly(connection, size)
-                if homeward and self.rank:
+                if to_rank_0 and self.rank:
                     self._write(header + body, backwards)
                 else:
                     self._inbox.put((_decode(body), now_us()))

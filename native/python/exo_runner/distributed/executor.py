@@ -25,13 +25,13 @@ class Batch(Protocol):
 
 
 @dataclass
-class _Flight:
+class _InFlight:
     batch: Batch
     submitted_us: int
     forward_us: int
-    # As rank 0 passed it on, and once it has `landed`, as it came back.
+    # As rank 0 passed it on, and once it has `returned`, as it came.
     step: Step
-    landed: bool = False
+    returned: bool = False
     read: Callable[[], Samples] | None = None
 
 
@@ -39,55 +39,55 @@ class Executor:
     def __init__(self, worker: Worker, depth: int) -> None:
         self._worker = worker
         self._depth = depth
-        self._flights: deque[_Flight] = deque()
+        self._in_flight: deque[_InFlight] = deque()
         self._clocks = Clocks()
         self._last_result_us = 0
 
     @property
     def busy(self) -> bool:
-        return bool(self._flights)
+        return bool(self._in_flight)
 
     def has_room(self) -> bool:
-        return len(self._flights) < self._depth
+        return len(self._in_flight) < self._depth
 
     def submit(self, batch: Batch) -> None:
         if batch.runs_ahead:
-            self._land(self._flights[0])
+            self._wait_for(self._in_flight[0])
         began = now_us()
         step, forward_us = self._worker.run(batch.step, began, self._resolve)
-        self._flights.append(_Flight(batch, began, forward_us, step))
+        self._in_flight.append(_InFlight(batch, began, forward_us, step))
 
     def next_result(self) -> Result:
-        flight = self._flights.popleft()
+        flight = self._in_flight.popleft()
         step, timeline = flight.batch.step, self._worker.timeline
-        began = self._land(flight)
+        began = self._wait_for(flight)
         samples = flight.read() if flight.read else None
         if samples:
             name = "head" if flight.step.hidden else "sample"
             timeline.add(step.traced, name, category(step, "compute"), began)
 
-        receipts, ended = flight.step.receipts, now_us()
+        outputs, ended = flight.step.outputs, now_us()
         since, self._last_result_us = max(flight.submitted_us, self._last_result_us), ended
-        others = (self._clocks.by_rank_0(n, r.intervals) for n, r in enumerate(receipts) if n)
+        others = (self._clocks.by_rank_0(n, r.intervals) for n, r in enumerate(outputs) if n)
         return Result(
             samples,
-            replies=[receipt.replies for receipt in receipts],
+            replies=[output.replies for output in outputs],
             intervals=[timeline.take(), *others],
             seconds=(ended - since) / 1e6,
-            slowest_stage_seconds=max(flight.forward_us, *(r.forward_us for r in receipts)) / 1e6,
+            slowest_stage_seconds=max(flight.forward_us, *(r.forward_us for r in outputs)) / 1e6,
         )
 
     def idle(self) -> None:
         """The scheduler's last step has told every rank."""
 
-    def _land(self, flight: _Flight) -> int:
+    def _wait_for(self, flight: _InFlight) -> int:
         """Waits for the step to return, queues its sampling, and says when that began."""
-        if flight.landed:
+        if flight.returned:
             return now_us()
-        flight.landed = True
+        flight.returned = True
         if self._worker.channel:
             flight.step, returned_us = self._worker.receive()
-            self._clocks.observe(flight.step.receipts, returned_us)
+            self._clocks.observe(flight.step.outputs, returned_us)
         began = now_us()
         if flight.step.samples:
             read = self._worker.engine.sample(flight.batch.sampling(), flight.step)
@@ -98,7 +98,7 @@ class Executor:
         """The device has sampled by now, since this rank's layers needed the tokens too."""
         if [PENDING] not in step.tokens:
             return step
-        oldest = self._flights[0]
+        oldest = self._in_flight[0]
         assert oldest.read
         sampled = dict(zip(oldest.step.sequences, oldest.read().tokens, strict=True))
         rows = zip(step.sequences, step.tokens, strict=True)

@@ -2,13 +2,10 @@
 
 from collections.abc import Callable
 
+from exo_runner.protocol.errors import CancelledError
 from exo_runner.protocol.heartbeat import Progress
 from exo_runner.protocol.jobs import Task
 from exo_runner.protocol.messages import Output, Phase
-
-
-class _CancelledError(Exception):
-    """Unwinds a task from wherever it has got to."""
 
 
 class TaskExecutor:
@@ -35,7 +32,7 @@ class TaskExecutor:
         assert self._task
         try:
             output = None if self._task.cancelled else next(self._task.steps)
-        except _CancelledError:
+        except CancelledError:
             output = None
         if output is None or output.finish:
             self._task.steps.close()
@@ -51,4 +48,4 @@ class TaskExecutor:
         """A step that takes long calls this often, so that the node is heard meanwhile."""
         self.poll()
         if self._task and self._task.cancelled:
-            raise _CancelledError
+            raise CancelledError

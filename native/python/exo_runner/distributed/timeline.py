@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from exo_runner.protocol.ranks import Receipt
+from exo_runner.protocol.ranks import RankOutput
 from exo_runner.protocol.trace import Interval, now_us
 
 # Clocks drift, so only so many rounds are compared.
@@ -44,14 +44,14 @@ class Clocks:
     def __init__(self) -> None:
         self._rounds: deque[tuple[int, list[int]]] = deque(maxlen=_ROUNDS)
 
-    def observe(self, receipts: list[Receipt], returned_us: int) -> None:
-        left = receipts[0].sent_us
-        transit = returned_us - left - sum(each.sent_us - each.arrived_us for each in receipts[1:])
+    def observe(self, outputs: list[RankOutput], returned_us: int) -> None:
+        left = outputs[0].sent_us
+        transit = returned_us - left - sum(each.sent_us - each.arrived_us for each in outputs[1:])
         offsets = [0]
-        for receipt in receipts[1:]:
-            arrived = left + transit // len(receipts)
-            offsets.append(receipt.arrived_us - arrived)
-            left = arrived + receipt.sent_us - receipt.arrived_us
+        for output in outputs[1:]:
+            arrived = left + transit // len(outputs)
+            offsets.append(output.arrived_us - arrived)
+            left = arrived + output.sent_us - output.arrived_us
         self._rounds.append((transit, offsets))
 
     def by_rank_0(self, rank: int, intervals: list[Interval]) -> list[Interval]:

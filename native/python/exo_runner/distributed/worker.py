@@ -10,7 +10,7 @@ from exo_runner.protocol.errors import PeerLostError
 from exo_runner.protocol.heartbeat import Progress
 from exo_runner.protocol.kv import Reply
 from exo_runner.protocol.messages import Phase
-from exo_runner.protocol.ranks import Receipt, Step
+from exo_runner.protocol.ranks import RankOutput, Step
 from exo_runner.protocol.trace import now_us
 
 from .channel import Channel
@@ -53,33 +53,32 @@ class Worker:
         `resolve` puts real tokens in the place of pending ones.
         """
         self._progress.phase = step.phase
-        replies = self.engine.apply(step.operations)
-        if step.phase == Phase.IDLE:
-            self.engine.release_memory()
-
         # The ranks of a tensor split compute together, so the next needs the step first. Rank 0
         # can wait for it, and then gets the last rank's times with it.
         if self._tensor and not (step.traced and self._is_last):
-            passed_on = self._pass_on(step, arrived_us, 0, replies)
-            return passed_on, self._forward(step)[1]
-        step, forward_us = self._forward(step)
+            passed_on = self._pass_on(step, arrived_us, 0, [])
+            return passed_on, self._compute(step)[1]
+        step, forward_us, replies = self._compute(step)
         if self.channel:
             step = resolve(step)
         return self._pass_on(step, arrived_us, forward_us, replies), forward_us
 
-    def _forward(self, step: Step) -> tuple[Step, int]:
+    def _compute(self, step: Step) -> tuple[Step, int, list[Reply]]:
+        replies = self.engine.apply(step.operations)
+        if step.phase == Phase.IDLE:
+            self.engine.release_memory()
         if not step.sequences:
-            return step, 0
+            return step, 0, replies
         began = now_us()
         hidden = self.engine.forward(step)
         self.timeline.add(step.traced, "layers", category(step, "compute"), began)
-        return replace(step, hidden=hidden), now_us() - began
+        return replace(step, hidden=hidden), now_us() - began, replies
 
     def _pass_on(self, step: Step, arrived_us: int, forward_us: int, replies: list[Reply]) -> Step:
         channel = self.channel
         intervals = self.timeline.take() if channel and channel.rank else []
-        receipt = Receipt(arrived_us, now_us(), forward_us, replies, intervals)
-        step = replace(step, receipts=[*step.receipts, receipt])
+        output = RankOutput(arrived_us, now_us(), forward_us, replies, intervals)
+        step = replace(step, outputs=[*step.outputs, output])
         if channel:
             if self._is_last:  # Rank 0 knows these.
                 step = replace(step, operations=[], tokens=[], overlay=None)

@@ -123,9 +123,13 @@ def _reader(prompt: Prompt, chat: Chat | None, language: Language) -> Reader:
     return reader
 
 
-def _guide(prompt: Prompt, chat: Chat | None, language: Language) -> "Guide | None":
+def needs_grammar(prompt: Prompt) -> bool:
     limits_calls = prompt.tool_use or prompt.callable or any(tool.strict for tool in prompt.tools)
-    if not (prompt.schema or (prompt.tools and limits_calls)):
+    return bool(prompt.schema or (prompt.tools and limits_calls))
+
+
+def _guide(prompt: Prompt, chat: Chat | None, language: Language) -> "Guide | None":
+    if not needs_grammar(prompt):
         return None
     from .grammars.guide import Guide  # A runner that enforces nothing never loads llguidance.
 

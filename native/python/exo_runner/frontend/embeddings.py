@@ -19,14 +19,17 @@ _STEP_TOKENS = 256
 _tokenizing = threading.Lock()
 
 
-def prepare(engine: EmbeddingEngine, job: Job) -> tuple[Output, Task]:
+def prepare(engine: EmbeddingEngine, job: Job, checkpoint: jobs.Checkpoint) -> tuple[Output, Task]:
     """Raises RejectedError."""
     prompt = job.prompt
     if prompt.task != "embed":
         raise RejectedError("model", "this model makes embeddings, and cannot generate text")
     if not prompt.texts:
         raise RejectedError("input", "there is no text to embed")
-    texts = [_tokens(engine, text, truncate=prompt.truncate) for text in prompt.texts]
+    texts = []
+    for text in prompt.texts:
+        checkpoint()
+        texts.append(_tokens(engine, text, truncate=prompt.truncate))
     return _progress(job, 0, sum(map(len, texts))), Task(job, _steps(engine, job, texts))
 
 

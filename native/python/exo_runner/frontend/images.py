@@ -7,9 +7,8 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from exo_runner.protocol.engine import VisionEncoder
 from exo_runner.protocol.errors import RejectedError
-from exo_runner.protocol.images import PlacedImage
+from exo_runner.protocol.images import Layout, PlacedImage
 from exo_runner.protocol.messages import Message, Prompt
 
 from . import chat, tokenizing
@@ -18,16 +17,19 @@ from .language import Language
 # Its embedding is replaced. Gemma 4 also looks it up for each layer, and there wants this one.
 _PLACEHOLDER = 0
 
+# Takes an image's digest and its file. A model that reads only text has none.
+LayOut = Callable[[bytes, bytes], Layout] | None
+
 
 def has_images(prompt: Prompt) -> bool:
     return any(message.images for message in prompt.messages)
 
 
 def encode(
-    prompt: Prompt, language: Language, encoder: VisionEncoder | None
+    prompt: Prompt, language: Language, lay_out: LayOut
 ) -> tuple[list[int], chat.Chat, list[PlacedImage]]:
     """Raises RejectedError. The tokens may be more than the context holds."""
-    if encoder is None:
+    if lay_out is None:
         raise RejectedError("messages", "this model reads only text, and no images")
 
     # Images pass through the template as words that no client can know, so any template keeps
@@ -53,7 +55,7 @@ def encode(
         # A quick answer must not show that another caller has sent the same.
         digest = hmac.digest(prompt.cache_salt.encode(), files[number], "sha256")
         try:
-            layout = encoder.layout(digest, files[number])
+            layout = lay_out(digest, files[number])
         except Exception as error:  # Decoders and processors refuse in many ways.
             raise RejectedError("messages", f"image {number + 1} cannot be read: {error}") from None
         start = len(tokens)

@@ -1,6 +1,5 @@
 """Turns a job's prompt into tokens, whatever its task. All of this raises RejectedError."""
 
-from exo_runner.protocol.engine import VisionEncoder
 from exo_runner.protocol.images import PlacedImage
 from exo_runner.protocol.messages import Prompt
 
@@ -9,7 +8,7 @@ from .language import Language
 
 
 def encode(
-    prompt: Prompt, language: Language, encoder: VisionEncoder | None
+    prompt: Prompt, language: Language, lay_out: images.LayOut
 ) -> tuple[list[int], chat.Chat | None, list[PlacedImage]]:
     if prompt.task in ("complete", "read_ahead"):
         if prompt.texts:
@@ -18,7 +17,7 @@ def encode(
 
     tokenizing.refuse_hopeless_gist(chat.gist(prompt), language, "messages")
     if images.has_images(prompt):
-        tokens, rendered, placed = images.encode(prompt, language, encoder)
+        tokens, rendered, placed = images.encode(prompt, language, lay_out)
     else:
         rendered, placed = chat.render(prompt, language.template), []
         bare = not language.template.exists  # A template writes the special tokens itself.
@@ -26,11 +25,11 @@ def encode(
     return tokenizing.checked(tokens, language, "messages"), rendered, placed
 
 
-def count(prompt: Prompt, language: Language, encoder: VisionEncoder | None) -> int:
+def count(prompt: Prompt, language: Language, lay_out: images.LayOut) -> int:
     """A chat's tokens, even beyond the context."""
     if about := tokenizing.hopeless_count(chat.gist(prompt), language, "messages"):
         return about
     if images.has_images(prompt):
-        return len(images.encode(prompt, language, encoder)[0])
+        return len(images.encode(prompt, language, lay_out)[0])
     text = chat.render(prompt, language.template).text
     return tokenizing.count(text, language, add_special=not language.template.exists)

@@ -8,6 +8,7 @@ import numpy as np
 from exo_runner.protocol import jobs
 from exo_runner.protocol.engine import VisionEncoder
 from exo_runner.protocol.errors import RejectedError, TooLongError
+from exo_runner.protocol.images import Layout
 from exo_runner.protocol.messages import Finish, Job, Logprob, Output, Prefill, Reason
 from exo_runner.protocol.sampling import NO_TOKEN, SamplingParams, Scores
 from exo_runner.protocol.trace import JobTrace
@@ -15,6 +16,7 @@ from exo_runner.protocol.trace import JobTrace
 from . import prompts, sampling
 from .answer import Answer
 from .answers.reader import Release
+from .images import LayOut
 from .language import Language
 
 # JSON has no infinity. This is what OpenAI's API reports instead.
@@ -22,26 +24,33 @@ _LEAST_LOGPROB = -9999.0
 
 
 def prepare(
-    language: Language, encoder: VisionEncoder | None, job: Job
+    language: Language, encoder: VisionEncoder | None, job: Job, checkpoint: jobs.Checkpoint
 ) -> tuple[Output, "Request | None"]:
     """A job's first output, and unless that is also its last, what is to be scheduled."""
+
+    def lay_out(digest: bytes, data: bytes) -> Layout:
+        assert encoder
+        checkpoint()
+        return encoder.layout(digest, data)
+
+    images = lay_out if encoder else None
     if job.prompt.task == "embed":
         raise RejectedError("model", "this model generates text, and makes no embeddings")
     if job.prompt.task == "count":
-        count = prompts.count(job.prompt, language, encoder)
+        count = prompts.count(job.prompt, language, images)
         return jobs.ending(job, Finish("stop", prompt_tokens=count)), None
-    request = Request(job, language, encoder)
+    request = Request(job, language, images)
     return request.accepted(), None if request.ended else request
 
 
 class Request:
     """Whatever goes wrong with a token ends this job alone."""
 
-    def __init__(self, job: Job, language: Language, encoder: VisionEncoder | None = None) -> None:
+    def __init__(self, job: Job, language: Language, lay_out: LayOut = None) -> None:
         """Raises RejectedError for a job that cannot be run."""
         self.job, prompt = job, job.prompt
         self.trace = JobTrace() if prompt.trace else None
-        self.tokens, rendered, self.images = prompts.encode(prompt, language, encoder)
+        self.tokens, rendered, self.images = prompts.encode(prompt, language, lay_out)
         self.prompt_length = len(self.tokens)
         room = language.context_length - self.prompt_length
         self._limit = min(room, prompt.max_tokens or room)

@@ -9,7 +9,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from .images import Layout
-from .jobs import Task
+from .jobs import Checkpoint, Task
 from .kv import Operation, Reply
 from .messages import Job, Output
 from .ranks import Step, Tensor
@@ -145,8 +145,7 @@ class EmbeddingEngine(Protocol):
 
 
 class DiffusionEngine(Protocol):
-    # It calls this often while it works. What that raises ends the task.
-    checkpoint: Callable[[], None]
+    checkpoint: Checkpoint
 
     def warm_up(self) -> None: ...
 

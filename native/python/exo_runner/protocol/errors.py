@@ -20,3 +20,7 @@ class TooLongError(RejectedError):
 
 class PeerLostError(Exception):
     """The connection to another rank broke, or carried something that the rank did not send."""
+
+
+class CancelledError(Exception):
+    """Unwinds the work on a job from wherever it has got to."""

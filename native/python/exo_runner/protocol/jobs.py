@@ -1,6 +1,6 @@
 """What holds for a job whichever kind of model it goes to."""
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from dataclasses import dataclass
 
 from .errors import RejectedError, TooLongError
@@ -8,6 +8,9 @@ from .messages import Cancel, Finish, Job, Output
 
 # An error may quote the whole prompt, and has to fit in a frame.
 _MAX_ERROR_CHARACTERS = 1000
+
+# Long work on a job calls this between its parts. It raises if the job has been cancelled.
+Checkpoint = Callable[[], None]
 
 
 @dataclass(eq=False)

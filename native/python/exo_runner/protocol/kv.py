@@ -23,14 +23,14 @@ class Reserve(_Tagged, frozen=True):
     capacity: int
 
 
-class Mark(_Tagged, frozen=True):
-    """Remember the state that cannot be trimmed, for the next `Rewind`."""
+class SaveState(_Tagged, frozen=True):
+    """Remember the state that cannot be trimmed, for the next `Rollback`."""
 
     sequence: int
 
 
-class Rewind(_Tagged, frozen=True):
-    """Take back the last tokens: after a `Mark`, either none or all that came since."""
+class Rollback(_Tagged, frozen=True):
+    """Take back the last tokens: after a `SaveState`, either none or all that came since."""
 
     sequence: int
     tokens: int
@@ -72,7 +72,7 @@ class Forget(_Tagged, frozen=True):
     item: int
 
 
-class Expect(_Tagged, frozen=True):
+class BeginImport(_Tagged, frozen=True):
     """Accept KV chunks for tokens [start, end), in room for `capacity`. The reply is `Slots`."""
 
     sequence: int
@@ -82,13 +82,13 @@ class Expect(_Tagged, frozen=True):
     capacity: int
 
 
-class Count(_Tagged, frozen=True):
+class PollImport(_Tagged, frozen=True):
     """Write what has come into the caches. The replies are an `Arrived` for each sequence."""
 
     sequences: list[int]
 
 
-class Adopt(_Tagged, frozen=True):
+class EndImport(_Tagged, frozen=True):
     """Make the first `length` tokens that have come the sequence's cache, and accept no more."""
 
     sequence: int
@@ -126,7 +126,9 @@ class Exported(_Tagged, frozen=True):
     sequence: int
 
 
-CacheOperation = Drop | Reserve | Mark | Rewind | Lend | Keep | SaveSnapshot | Restore | Forget
-TransferOperation = Expect | Count | Adopt | Export
+CacheOperation = (
+    Drop | Reserve | SaveState | Rollback | Lend | Keep | SaveSnapshot | Restore | Forget
+)
+TransferOperation = BeginImport | PollImport | EndImport | Export
 Operation = CacheOperation | TransferOperation
 Reply = Slots | Arrived | Exported

@@ -32,7 +32,7 @@ class Overlay(Struct, frozen=True):
     sections: list[int] = []
 
 
-class Receipt(Struct, frozen=True, array_like=True):
+class RankOutput(Struct, frozen=True, array_like=True):
     """What one rank adds to a step. The times are by its own clock."""
 
     arrived_us: int
@@ -62,13 +62,13 @@ class Step(Struct, tag=True, omit_defaults=True):
     traced: list[int] = []
     # In a pipeline, what the rank before has computed.
     hidden: Tensor | None = None
-    receipts: list[Receipt] = []
+    outputs: list[RankOutput] = []
 
     def __repr__(self) -> str:
         return f"Step({self.number})"  # Its tokens are a user's text.
 
 
-class Pass(Struct, tag=True):
+class DenoisePass(Struct, tag=True):
     """One trip through a diffusion model, of one prompt and of the whole image or a band of it."""
 
     number: int
@@ -91,10 +91,10 @@ class Pass(Struct, tag=True):
         return "async" if self.patch else "sync"
 
 
-class Piece(Struct, frozen=True, tag=True):
+class AllGatherPart(Struct, frozen=True, tag=True):
     """One rank's part of what all gather while they start."""
 
     data: bytes
 
 
-Frame = Step | Pass | Piece
+Frame = Step | DenoisePass | AllGatherPart

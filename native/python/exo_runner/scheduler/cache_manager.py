@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from exo_runner.protocol.engine import SLACK
-from exo_runner.protocol.kv import Drop, Mark, Operation, Reserve, Rewind
+from exo_runner.protocol.kv import Drop, Operation, Reserve, Rollback, SaveState
 
 from .memory import Bytes, Memory
 from .prefix_cache import SHORTEST, SPAN_TOKENS, PrefixCache, Search, common_length
@@ -84,13 +84,13 @@ class CacheManager:
     def before_drafts(self, sequence: Sequence) -> None:
         sequence.verifying = True
         if not self.trimmable:
-            self.operations.append(Mark(sequence.id))
+            self.operations.append(SaveState(sequence.id))
 
     def after_drafts(self, sequence: Sequence, *, computed: int, right: int) -> None:
         """A step computed so many tokens, of which the first `right` are the sequence's own."""
         sequence.verifying = False
         kept = right if self.trimmable or right == computed else 0
-        self.operations.append(Rewind(sequence.id, computed - kept))
+        self.operations.append(Rollback(sequence.id, computed - kept))
         self.advance(sequence, kept)
 
     def free(self, sequence: Sequence) -> None:

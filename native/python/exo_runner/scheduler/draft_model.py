@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Callable
 
-from exo_runner.protocol.engine import LanguageEngine
-from exo_runner.protocol.kv import Drop, Mark, Rewind
+from exo_runner.protocol.engine import Capabilities, LanguageEngine
+from exo_runner.protocol.kv import Drop, Rollback, SaveState
 from exo_runner.protocol.ranks import PENDING, Step
 
 from .chunking import ChunkSizer
@@ -16,11 +16,12 @@ _CHUNK_SECONDS = 0.25
 
 class DraftModel:
     def __init__(
-        self, engine: LanguageEngine, clock: Callable[[], float], *, trimmable: bool
+        self, engine: LanguageEngine, capabilities: Capabilities, clock: Callable[[], float]
     ) -> None:
         self._engine = engine
         self._clock = clock
-        self._trimmable = trimmable
+        self._trimmable = capabilities.trimmable
+        self._batches = capabilities.can_batch and not capabilities.padded
         self._chunks = ChunkSizer()
         # The tokens in each sequence's cache.
         self._computed: defaultdict[Sequence, list[int]] = defaultdict(list)
@@ -38,37 +39,50 @@ class DraftModel:
         """
         computed = self._computed[sequence]
         if (right := common_length(computed, sequence.tokens[:-1])) < len(computed):
-            self._rewind(sequence, right)
+            self._roll_back(sequence, right)
         size = self._chunks.size(_CHUNK_SECONDS)
         if len(sequence.tokens) - len(computed) <= size:
             return True
         self._missed_seconds += saving
         if self._missed_seconds >= _CHUNK_SECONDS:
             self._missed_seconds, began = 0.0, self._clock()
-            chunk = sequence.tokens[len(computed) :][:size]
-            self._engine.forward(Step(sequences=[sequence.id], tokens=[chunk]))
-            computed += chunk
+            self._prefill(sequence, len(computed) + size)
             self._chunks.observe(size, self._clock() - began, _CHUNK_SECONDS)
         return False
 
-    def propose(self, sequence: Sequence, count: int) -> list[int]:
+    def propose(self, sequences: list[Sequence], count: int) -> list[list[int]]:
         """All the steps are queued before the first token is read."""
-        computed, reads = self._computed[sequence], []
+        if len(sequences) > 1 and not self._batches:
+            return [self.propose([each], count)[0] for each in sequences]
+        behind = min(len(each.tokens) - len(self._computed[each]) for each in sequences)
+        for each in sequences:  # Rows have to be equally long.
+            self._prefill(each, len(each.tokens) - behind)
+
+        ids, rows, reads = [s.id for s in sequences], [s.tokens[-behind:] for s in sequences], []
         for ahead in range(count):
-            row = [PENDING] if ahead else sequence.tokens[len(computed) :]
-            step = Step(sequences=[sequence.id], tokens=[row], samples=1)
+            step = Step(sequences=ids, tokens=[[PENDING]] * len(ids) if ahead else rows, samples=1)
             self._engine.forward(step)
-            reads.append(self._engine.sample([sequence.request.draft_sampling(ahead)], step))
+            params = [each.request.draft_sampling(ahead) for each in sequences]
+            reads.append(self._engine.sample(params, step))
             if not ahead and not self._trimmable:
-                self._engine.apply([Mark(sequence.id)])
+                self._engine.apply([SaveState(each) for each in ids])
+
         # A broken model may draft badly, but not end the answer.
-        drafts = [max(read().tokens[0], 0) for read in reads]
-        computed[:] = sequence.tokens + drafts[:-1]
-        if not self._trimmable:
-            self._rewind(sequence, len(sequence.tokens))
+        by_position = [read().tokens for read in reads]
+        drafts = [[max(token, 0) for token in row] for row in zip(*by_position, strict=True)]
+        for sequence, own in zip(sequences, drafts, strict=True):
+            self._computed[sequence] = sequence.tokens + own[:-1]
+            if not self._trimmable:
+                self._roll_back(sequence, len(sequence.tokens))
         return drafts
 
-    def _rewind(self, sequence: Sequence, length: int) -> None:
+    def _prefill(self, sequence: Sequence, end: int) -> None:
         computed = self._computed[sequence]
-        self._engine.apply([Rewind(sequence.id, len(computed) - length)])
+        if chunk := sequence.tokens[len(computed) : end]:
+            self._engine.forward(Step(sequences=[sequence.id], tokens=[chunk]))
+            computed += chunk
+
+    def _roll_back(self, sequence: Sequence, length: int) -> None:
+        computed = self._computed[sequence]
+        self._engine.apply([Rollback(sequence.id, len(computed) - length)])
         del computed[length:]

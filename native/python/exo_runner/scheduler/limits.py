@@ -9,8 +9,8 @@ MOST_DRAFTS = 15
 # More sequences hold a cache than the batches have rows, so that a newcomer need not wait for one
 # of them to end. Each of them has its steps less often, which is why this is not larger.
 _RUNNING_PER_ROW = 4
-# A padded or recurrent cache is copied whenever its batch changes.
-_QUANTUM_IF_JOINING_COPIES = 32
+# Whenever a batch changes, its recurrent states are copied, and so is all of a padded cache.
+_RECURRENT_QUANTUM, _PADDED_QUANTUM = 4, 32
 
 
 @dataclass(frozen=True)
@@ -21,19 +21,21 @@ class Limits:
     max_running: int
     # The decode steps that a sequence has in a row before another takes its turn.
     quantum: int
-    # Whether one more step may be queued, before the oldest one's tokens are read.
+    # Async scheduling: one more step may be queued before the oldest one's tokens are read.
     run_ahead: bool
 
     @classmethod
     def of(cls, ranks: list[Capabilities], max_batch: int, *, tensor: bool) -> "Limits":
         stages = 1 if tensor else len(ranks)
         max_batch = max_batch if all(rank.can_batch for rank in ranks) else 1
-        copies = any(rank.padded or rank.footprint.fixed for rank in ranks)
+        quantum = _RECURRENT_QUANTUM if any(rank.footprint.fixed for rank in ranks) else 1
+        if max_batch > 1 and any(rank.padded for rank in ranks):
+            quantum = _PADDED_QUANTUM
         return cls(
             stages,
             max_batch,
             max_running=_RUNNING_PER_ROW * max_batch * stages,
-            quantum=_QUANTUM_IF_JOINING_COPIES if copies else 1,
+            quantum=quantum,
             # The other ranks of a tensor split need the token before they can begin.
             run_ahead=not tensor and (stages > 1 or ranks[0].asynchronous),
         )

@@ -19,8 +19,12 @@ class Plugin:
     def on_free(self, sequence: Sequence) -> None:
         """It is about to lose its cache: it has ended, or is preempted."""
 
-    def limit_chunk(self, sequence: Sequence, end: int, seconds: float) -> int:
-        """Where its next chunk may end. A plugin that allows no chunk may use up its time."""
+    def before_chunk(self, sequence: Sequence, seconds: float) -> bool:
+        """May have an engine work for so long in the chunk's place. Says whether it can follow."""
+        return True
+
+    def limit_chunk(self, sequence: Sequence, end: int) -> int:
+        """Where its next chunk has to end at the latest."""
         return end
 
     def align(self, sequence: Sequence, length: int) -> int:

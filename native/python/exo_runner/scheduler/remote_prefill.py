@@ -1,7 +1,15 @@
 """Prompts that a linked instance prefills for this one, and those that this one prefills for it."""
 
 from exo_runner.protocol.engine import Result
-from exo_runner.protocol.kv import Adopt, Arrived, Count, Expect, Export, Exported, Slots
+from exo_runner.protocol.kv import (
+    Arrived,
+    BeginImport,
+    EndImport,
+    Export,
+    Exported,
+    PollImport,
+    Slots,
+)
 from exo_runner.protocol.messages import Command, Finish, Need, Output, Prompt
 
 from .batch import Batch
@@ -32,7 +40,9 @@ class KVImport(Plugin):
         may = job.may_delegate and not sequence.request.images and not sequence.usage.asked_remote
         if may and end - sequence.computed > REMOTE_ABOVE:
             transfer = _transfer(job.request, job.attempt)
-            expect = Expect(sequence.id, transfer, sequence.computed, end, capacity_of(sequence))
+            expect = BeginImport(
+                sequence.id, transfer, sequence.computed, end, capacity_of(sequence)
+            )
             self._cache.operations.append(expect)
             sequence.blocked = sequence.usage.asked_remote = True
             self._waiting[sequence] = sequence.computed
@@ -51,7 +61,7 @@ class KVImport(Plugin):
     def before_step(self, batch: Batch) -> None:
         if self._waiting and self._scheduler.clock() - self._counted_at >= _COUNT_SECONDS:
             self._counted_at = self._scheduler.clock()
-            self._cache.operations.append(Count([sequence.id for sequence in self._waiting]))
+            self._cache.operations.append(PollImport([sequence.id for sequence in self._waiting]))
 
     def on_result(self, batch: Batch, result: Result, outputs: list[Output]) -> None:
         for replies in zip(*result.replies, strict=True):
@@ -80,7 +90,7 @@ class KVImport(Plugin):
         del self._waiting[sequence]
         sequence.blocked = False
         self._scheduler.outbox.append(Need(sequence.job.request, sequence.job.attempt))
-        self._cache.operations.append(Adopt(sequence.id, length))
+        self._cache.operations.append(EndImport(sequence.id, length))
         if length > sequence.computed:
             sequence.usage.remote, sequence.reserved = length - sequence.computed, True
             self._cache.advance(sequence, sequence.usage.remote)

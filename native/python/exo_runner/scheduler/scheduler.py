@@ -204,14 +204,14 @@ class Scheduler:
         # A token that follows a chunk waits for it at every stage.
         awaited = any(each.decoding for each in self.running)
         seconds = _CHUNK_SECONDS / (self._limits.stages + 1) if awaited else _CHUNK_SECONDS
+        if not all(plugin.before_chunk(sequence, seconds) for plugin in self.plugins):
+            return None
         start = sequence.computed
         snapshots = [length for length in sequence.snapshots if length > start]
         end = min(start + self._chunks.size(seconds, start), len(sequence.tokens) - 1, *snapshots)
-        for plugin in self.plugins:
-            end = plugin.limit_chunk(sequence, end, seconds)
-        if end <= start:
-            return None
-        end = self._align(sequence, end)
+        end = self._align(
+            sequence, min([end, *(p.limit_chunk(sequence, end) for p in self.plugins)])
+        )
         self.cache.reserve(sequence)
         step = Step(tokens=[sequence.tokens[start:end]])
         return Batch([sequence], step, chunk_end=end, chunk_seconds=seconds)
@@ -220,11 +220,14 @@ class Scheduler:
         return max((plugin.align(sequence, length) for plugin in self.plugins), default=length)
 
     def _decode(self) -> Batch | None:
-        sequences = self._decode_turns.first(self._batch_size(), self._can_decode)
+        sequences = self._whose_turn(self._can_decode)
         return self._decode_batch(sequences) if sequences else None
 
     def _run_ahead(self) -> Batch | None:
-        """The next step of the oldest batch in flight, so that no device waits for the host."""
+        """The next step of the oldest batch in flight, so that no device waits for the host.
+
+        Only that batch is sampled before this one is submitted, so PENDING refers to no other.
+        """
         if not self._limits.run_ahead or not 0 < len(self._in_flight) <= self._limits.stages:
             return None
         oldest = self._in_flight[0]
@@ -232,9 +235,8 @@ class Scheduler:
         plain = oldest.step.samples == 1 and all(s.decoding and s.pending == 1 for s in going_on)
         if not plain or any(map(self._needs_prefill, self.running)):
             return None
-        sequences = self._decode_turns.first(
-            self._batch_size(),
-            lambda s: self._can_decode(s) or (s in going_on and s.request.tokens_left > 1),
+        sequences = self._whose_turn(
+            lambda s: self._can_decode(s) or (s in going_on and s.request.tokens_left > 1)
         )
         if not sequences or any(plugin.needs_last_tokens(sequences) for plugin in self.plugins):
             return None
@@ -242,10 +244,14 @@ class Scheduler:
         batch.runs_ahead = True
         return batch
 
-    def _batch_size(self) -> int:
+    def _whose_turn(self, eligible: Callable[[Sequence], bool]) -> list[Sequence]:
         """The sequences are spread over as many batches as there are stages to work on them."""
         decoding = sum(each.pending > 0 or self._can_decode(each) for each in self.running)
-        return min(-(-decoding // self._limits.stages), self._limits.max_batch)
+        size = min(-(-decoding // self._limits.stages), self._limits.max_batch)
+        due = self._decode_turns.first(len(self.running), eligible)
+        # A first token does not wait for its turn, while half of the rows stay with the others.
+        new = [each for each in due if each.usage.first_token_at is None][: size // 2]
+        return [*new, *(each for each in due if each not in new)][:size]
 
     def _decode_batch(self, sequences: list[Sequence]) -> Batch:
         for sequence in sequences:

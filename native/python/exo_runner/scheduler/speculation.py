@@ -23,7 +23,7 @@ from .sequence import Sequence
 
 # Speculating has to promise this much more than a plain step, which covers errors in the estimates.
 _MARGIN = 1.1
-# As shares of a plain step: verifying one more position, and drafting it for one sequence.
+# As shares of a plain step: verifying one more position, and drafting it.
 _FIRST_VERIFY_COST, _FIRST_DRAFT_COST = 0.35, 0.2
 _FIRST_DRAFT_CHANCE = 0.8
 
@@ -80,7 +80,7 @@ class Speculation(Plugin):
         if not step.samples or batch.runs_ahead or len(step.tokens[0]) > 1:
             return
         if not all(sequence.computed for sequence in batch.sequences):
-            return  # An empty cache cannot be marked.
+            return  # An empty cache has no state to save.
         began, drafts = self._clock(), self.propose(batch.sequences)
         if not any(drafts):
             return
@@ -101,13 +101,13 @@ class Speculation(Plugin):
 
         costs = self._costs[len(sequences)]
         saving = costs.plain * (1 / gain - 1 / model_gain) / len(sequences)
-        for row, sequence in enumerate(sequences):
-            count = min(model_width, _most(sequence))
-            if count and self._model.catch_up(sequence, saving):
-                began = self._clock()
-                drafts[row] = self._model.propose(sequence, count)
-                costs.draft.observe(min((self._clock() - began) / costs.plain / count, 2))
-                self._drafted_by_model.add(sequence)
+        ready = [each for each in sequences if _most(each) and self._model.catch_up(each, saving)]
+        if ready:
+            began = self._clock()
+            for sequence, own in zip(ready, self._model.propose(ready, model_width), strict=True):
+                drafts[sequences.index(sequence)] = own[: _most(sequence)]
+            costs.draft.observe(min((self._clock() - began) / costs.plain / model_width, 2))
+            self._drafted_by_model.update(ready)
         return drafts
 
     def on_result(self, batch: Batch, result: Result, outputs: list[Output]) -> None:
@@ -144,7 +144,7 @@ class Speculation(Plugin):
         if not self._model:
             return _MARGIN, 0
         chances = [[self._model_chance.value] * _most(each) for each in sequences]
-        return self._best(chances, self._costs[len(sequences)].draft.value * len(sequences))
+        return self._best(chances, self._costs[len(sequences)].draft.value)
 
     def _best(self, chances: list[list[float]], draft_cost: float) -> tuple[float, int]:
         """The most tokens that a row promises in a plain step's time, and from how many drafts."""

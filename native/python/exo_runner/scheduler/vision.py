@@ -37,25 +37,29 @@ class Vision(Plugin):
     def on_free(self, sequence: Sequence) -> None:
         self._encodings.pop(sequence, None)
 
-    def limit_chunk(self, sequence: Sequence, end: int, seconds: float) -> int:
-        """A chunk needs no image but the one that it begins in."""
-        start, images = sequence.computed, sequence.request.images
-        end = min([end, *(image.start for image in images if image.start > start)])
-        image = next((image for image in images if image.start <= start < image.end), None)
+    def before_chunk(self, sequence: Sequence, seconds: float) -> bool:
+        """Encodes the image that the chunk begins in."""
+        images = sequence.request.images
+        image = next((each for each in images if each.start <= sequence.computed < each.end), None)
         if not image:
-            return end
+            return True
         if sequence not in self._encodings:
             work = self._encoder.encode(image.digest, image.data)
             self._encodings[sequence] = _Encoding(image, work)
         try:
-            features = self._encode(self._encodings[sequence], seconds)
+            return self._encode(self._encodings[sequence], seconds) is not None
         except Exception as error:
             self._scheduler.outbox.append(sequence.ending(jobs.failure(error)))
             self._scheduler.finish(sequence)
-            return start
-        if features is None:
-            return start
-        return min(end, image.end, start + _MOST_NUMBERS // features[:, 0].size)
+            return False
+
+    def limit_chunk(self, sequence: Sequence, end: int) -> int:
+        """A chunk needs no other image."""
+        start, encoding = sequence.computed, self._encodings.get(sequence)
+        ends = [image.start for image in sequence.request.images if image.start > start]
+        if encoding and encoding.features is not None:
+            ends += [encoding.image.end, start + _MOST_NUMBERS // encoding.features[:, 0].size]
+        return min([end, *ends])
 
     def align(self, sequence: Sequence, length: int) -> int:
         """Places that attend to each other both ways are never parted."""

@@ -5,7 +5,7 @@ from tiny_images import HEAD, SMALL
 
 from exo_runner.engines.mlx.diffusion.model import Geometry, States
 from exo_runner.engines.mlx.diffusion.stage import Stage, with_text_for
-from exo_runner.protocol.ranks import Pass
+from exo_runner.protocol.ranks import DenoisePass
 
 
 @pytest.mark.parametrize("edits", [False, True])
@@ -24,7 +24,7 @@ def test_bands_predict_what_the_whole_does_while_keys_are_current(
     time = mx.random.normal((1, time_width))
 
     def predict(start, stop, patch):
-        trip = Pass(0, 0, geometry, start, stop, patch=patch, stores=True, traced=False)
+        trip = DenoisePass(0, 0, geometry, start, stop, patch=patch, stores=True, traced=False)
         return stage.run(trip, with_text_for(trip, States(text, image[:, start:stop], time)))[0]
 
     whole = predict(0, tokens, False)

@@ -1,6 +1,8 @@
 """The runner's parts, put together inside the test's process."""
 
+import contextlib
 import itertools
+import threading
 import time
 from collections import deque
 from pathlib import Path
@@ -8,9 +10,12 @@ from pathlib import Path
 import mlx.core as mx
 import tiny
 from msgspec.structs import replace
+from splits import free_ports
 
+from exo_runner.distributed.channel import Channel
 from exo_runner.engines.mlx import runtime
 from exo_runner.protocol import jobs
+from exo_runner.protocol.errors import PeerLostError
 from exo_runner.protocol.heartbeat import Progress
 from exo_runner.protocol.messages import (
     VERSION,
@@ -67,12 +72,14 @@ class _NothingToDoError(Exception):
 class _InlineIntake(list):
     """Prepares each job as it comes, so that a test has the same steps every time."""
 
+    busy = False
+
     def __init__(self, prepare):
         self.prepare = prepare
 
     def add(self, job):
         try:
-            self.append((job, self.prepare(job)))
+            self.append((job, self.prepare(job, lambda: None)))
         except Exception as error:
             self.append((job, (jobs.ending(job, jobs.failure(error)), None)))
 
@@ -153,7 +160,7 @@ class OneRank:
         return self.outputs(job.request)
 
     def receive(self, timeout):
-        if timeout is None and not len(self.loop.intake):
+        if timeout is None:
             raise _NothingToDoError
         if timeout != 0:
             time.sleep(0.001)
@@ -167,3 +174,33 @@ class OneRank:
         for kept, news in [(self.steps, "step"), (self.needs, "need"), (self.loads, "load")]:
             if getattr(report, news):
                 kept.append(getattr(report, news))
+
+
+@contextlib.contextmanager
+def overlapping(folder, cuts, **options):
+    """One rank that runs ahead as on a GPU, or a pipeline whose other ranks are threads."""
+    if not cuts:
+        yield OneRank(folder, run_ahead=True, **options)
+        return
+    ports = free_ports(len(cuts) + 1)
+
+    def follow(rank):
+        start, progress = start_command(folder, cuts, rank, ports), Progress()
+        channel = Channel(start)
+        service = service_of(start, runtime.load(start, channel, progress), channel, progress)
+        service.warm_up()
+        with contextlib.suppress(PeerLostError):
+            service.follow()
+        channel._outgoing[False].close()
+        mx.clear_streams()
+
+    threads = [threading.Thread(target=follow, args=[n], daemon=True) for n in range(1, len(ports))]
+    for thread in threads:
+        thread.start()
+    channel = Channel(start_command(folder, cuts, 0, ports))
+    try:
+        yield OneRank(folder, channel=channel, cuts=cuts, ports=ports, **options)
+    finally:
+        channel._outgoing[False].close()
+        for thread in threads:
+            thread.join()

@@ -20,7 +20,7 @@ from exo_runner.distributed.channel import Channel
 from exo_runner.engines.mlx import groups, tensors
 from exo_runner.protocol.errors import PeerLostError
 from exo_runner.protocol.heartbeat import Progress
-from exo_runner.protocol.ranks import Piece, Step
+from exo_runner.protocol.ranks import AllGatherPart, Step
 
 PATIENCE = 120
 
@@ -83,12 +83,12 @@ def test_states_arrive_unchanged_and_count_as_progress_on_the_way(dtype):
     assert progress.count == states.nbytes >> 20
 
 
-def test_frames_go_both_ways_and_a_homeward_one_stops_only_at_rank_0():
+def test_frames_go_both_ways_and_one_for_rank_0_stops_nowhere_else():
     first, second, third = ring(3)
-    first.send(Piece(b"back"), backwards=True)
-    assert third.receive(PATIENCE)[0] == Piece(b"back")
-    third.send(Piece(b"home"), backwards=True, homeward=True)
-    assert first.receive(PATIENCE)[0] == Piece(b"home")
+    first.send(AllGatherPart(b"back"), backwards=True)
+    assert third.receive(PATIENCE)[0] == AllGatherPart(b"back")
+    third.send(AllGatherPart(b"home"), backwards=True, to_rank_0=True)
+    assert first.receive(PATIENCE)[0] == AllGatherPart(b"home")
     with pytest.raises(queue.Empty):
         second.receive(0)
 
@@ -116,7 +116,7 @@ def exchange(relay, data):
 
 def test_nothing_travels_in_the_clear_unless_the_cluster_is_open():
     relay, secret = Relay(), b"a hidden state" * 10
-    relay.channels[0].send(Piece(secret))
+    relay.channels[0].send(AllGatherPart(secret))
     assert relay.channels[1].receive(PATIENCE)[0].data == exchange(relay, secret) == secret
     assert b"hidden" not in relay.seen
     for channel in relay.channels:
@@ -128,7 +128,7 @@ def test_nothing_travels_in_the_clear_unless_the_cluster_is_open():
 def test_a_flipped_bit_is_never_delivered():
     relay = Relay()
     relay.flipping = True
-    relay.channels[0].send(Piece(bytes(100)))
+    relay.channels[0].send(AllGatherPart(bytes(100)))
     with pytest.raises(PeerLostError, match=r"rank 0.*DECRYPTION_FAILED"):
         relay.channels[1].receive(PATIENCE)
     with pytest.raises(PeerLostError, match="DECRYPTION_FAILED"):

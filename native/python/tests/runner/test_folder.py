@@ -8,7 +8,7 @@ from mlx_lm.utils import load_model
 from rig import OneRank, job, text_of
 
 from exo_runner.engines.mlx.folder import readable
-from exo_runner.engines.mlx.model import Slice
+from exo_runner.engines.mlx.model import PipelineStage
 
 
 def ending(folder):
@@ -49,7 +49,7 @@ def test_a_shard_loads_without_the_files_of_other_ranks(tmp_path, quantization):
     def second_layer():
         with readable(tmp_path) as folder:
             module, _ = load_model(folder, lazy=True)
-        shard = Slice(module, 1, 2)
+        shard = PipelineStage(module, 1, 2)
         hidden = shard.forward(mx.array([[1, 2]]), shard.new_cache(), mx.ones_like)
         return hidden.tolist()
 

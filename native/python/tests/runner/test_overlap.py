@@ -1,6 +1,5 @@
 """Steps overlap, the host waits once for each, and neither changes an answer."""
 
-import contextlib
 import threading
 from collections import Counter
 
@@ -8,56 +7,21 @@ import mlx.core as mx
 import numpy as np
 import pytest
 import tiny
-from rig import OneRank, job, start_command, tokens_of
-from splits import free_ports
+from rig import OneRank, job, overlapping, tokens_of
 
 from exo_runner.distributed.channel import Channel
-from exo_runner.engines.mlx import runtime
-from exo_runner.protocol.errors import PeerLostError
-from exo_runner.protocol.heartbeat import Progress
 from exo_runner.protocol.messages import Cancel
 from exo_runner.protocol.ranks import PENDING
-from exo_runner.services import service_of
 
 WILD = {"temperature": 1.5, "top_p": 0.9, "repetition_penalty": 1.3, "frequency_penalty": 0.5}
 DIGITS = '{"type": "array", "items": {"type": "integer"}, "minItems": 9}'
-
-
-@contextlib.contextmanager
-def overlapping(folder, cuts, **options):
-    """One rank that runs ahead as on a GPU, or a pipeline whose other ranks are threads."""
-    if not cuts:
-        yield OneRank(folder, run_ahead=True, **options)
-        return
-    ports = free_ports(len(cuts) + 1)
-
-    def follow(rank):
-        start, progress = start_command(folder, cuts, rank, ports), Progress()
-        channel = Channel(start)
-        service = service_of(start, runtime.load(start, channel, progress), channel, progress)
-        service.warm_up()
-        with contextlib.suppress(PeerLostError):
-            service.follow()
-        channel._outgoing[False].close()
-        mx.clear_streams()
-
-    threads = [threading.Thread(target=follow, args=[n], daemon=True) for n in range(1, len(ports))]
-    for thread in threads:
-        thread.start()
-    channel = Channel(start_command(folder, cuts, 0, ports))
-    try:
-        yield OneRank(folder, channel=channel, cuts=cuts, ports=ports, **options)
-    finally:
-        channel._outgoing[False].close()
-        for thread in threads:
-            thread.join()
 
 
 def submitted(rank):
     """From now on: each step, with how many were in flight before it."""
     steps, executor = [], rank.loop.executor
     submit = executor.submit
-    executor.submit = lambda b: steps.append((b.step, len(executor._flights))) or submit(b)
+    executor.submit = lambda b: steps.append((b.step, len(executor._in_flight))) or submit(b)
     return steps
 
 
@@ -130,7 +94,7 @@ def test_each_rank_waits_for_its_device_once_in_a_decode_step(clients, cuts, tmp
     jobs = [job(request=f"r{n}", max_tokens=99, sampling=WILD) for n in range(clients)]
     with overlapping(tiny.write_model(tmp_path), cuts) as rank:
         rank.run(*jobs, until=lambda: len(tokens_of(rank.outputs(jobs[-1].request))) > 5)
-        in_flight, steps = len(rank.loop.executor._flights), submitted(rank)
+        in_flight, steps = len(rank.loop.executor._in_flight), submitted(rank)
         counts.clear()
         copied.clear()
         rank.run(until=lambda: len(steps) >= 40)

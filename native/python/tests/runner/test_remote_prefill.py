@@ -15,7 +15,7 @@ from exo_runner.engines.mlx.kv_transfer import connector
 from exo_runner.engines.mlx.kv_transfer.connector import Connector
 from exo_runner.engines.mlx.kv_transfer.packing import pack, unpack
 from exo_runner.protocol.heartbeat import Progress
-from exo_runner.protocol.kv import Adopt, Count, Expect, Export
+from exo_runner.protocol.kv import BeginImport, EndImport, Export, PollImport
 from exo_runner.protocol.messages import Cancel, Delivery, Recipient, TakeBack
 from exo_runner.scheduler import remote_prefill
 
@@ -60,7 +60,7 @@ def test_a_cache_passes_between_different_splits(family, tmp_path, monkeypatch):
         helper, own = Pipeline(folder, helper_cuts), Pipeline(folder, own_cuts)
         monkeypatch.setattr(Connector, "_transport", DirectTransport(own))
         own.read(tokens[:3])  # As if from its prefix cache.
-        slots = [reply.slots for reply in own.do(Expect(0, "t", 3, end, 32))]
+        slots = [reply.slots for reply in own.do(BeginImport(0, "t", 3, end, 32))]
         if family == "deepseek_v41":
             assert None in slots
             return
@@ -68,8 +68,8 @@ def test_a_cache_passes_between_different_splits(family, tmp_path, monkeypatch):
         for first, start, stop in [(0, 3, 13), (13, 13, end)]:
             helper.read(tokens[first:stop])
             helper.do(Export(0, "t", "g", recipients, start, stop, stop == end))
-            assert min(reply.length for reply in own.do(Count([0]))) == stop
-        own.do(Adopt(0, end))
+            assert min(reply.length for reply in own.do(PollImport([0]))) == stop
+        own.do(EndImport(0, end))
         for at in range(end, len(tokens)):
             step = tokens[at : at + 1]
             assert mx.abs(own.read(step) - helper.read(step)).max().item() < 1e-3
@@ -80,15 +80,15 @@ def test_chunks_are_written_between_steps_a_little_at_a_time(tmp_path, monkeypat
     helper, own = Pipeline(folder, []), Pipeline(folder, [])
     monkeypatch.setattr(Connector, "_transport", DirectTransport(own))
     monkeypatch.setattr(connector, "_BYTES_BETWEEN_STEPS", 1)
-    [reply] = own.do(Expect(0, "t", 0, 20, 32))
+    [reply] = own.do(BeginImport(0, "t", 0, 20, 32))
     helper.read(mx.arange(10))
     helper.do(Export(0, "t", "g", [Recipient("0", reply.slots)], 0, 10, False))
 
     cache = own.ranks[0][1].select([0])
     for written in (1, 2):
-        assert own.do(Count([0]))[0].length == 10
+        assert own.do(PollImport([0]))[0].length == 10
         assert [layer.offset for layer in cache] == [10] * written + [0] * (len(cache) - written)
-    own.do(Adopt(0, 7))
+    own.do(EndImport(0, 7))
     assert {(layer.offset, layer.keys.shape[2]) for layer in cache} == {(7, 32)}
 
 

@@ -4,7 +4,7 @@ from rig import OneRank, job, tokens_of
 
 from exo_runner.distributed.timeline import Clocks
 from exo_runner.protocol import trace
-from exo_runner.protocol.ranks import Receipt
+from exo_runner.protocol.ranks import RankOutput
 from exo_runner.protocol.trace import Interval
 
 
@@ -47,13 +47,13 @@ def test_a_long_job_stops_being_timed(random_model, monkeypatch):
 
 
 def test_the_times_of_ranks_whose_clocks_differ_come_onto_rank_0s():
-    def receipt(arrived, sent):
-        return Receipt(arrived, sent, 0, [], [])
+    def output(arrived, sent):
+        return RankOutput(arrived, sent, 0, [], [])
 
     # Rank 1's clock is 5,000 ahead, and rank 2's is 700 behind. Each hop takes 100, or once more.
     clocks = Clocks()
-    clocks.observe([receipt(0, 1000), receipt(6100, 6150), receipt(550, 570)], returned_us=1370)
-    clocks.observe([receipt(0, 2000), receipt(7900, 7900), receipt(2300, 2300)], returned_us=3100)
+    clocks.observe([output(0, 1000), output(6100, 6150), output(550, 570)], returned_us=1370)
+    clocks.observe([output(0, 2000), output(7900, 7900), output(2300, 2300)], returned_us=3100)
     for rank, read in [(1, 6000), (2, 300)]:
         [moved] = clocks.by_rank_0(rank, [Interval([1], "layers", "decode/compute", read, 5)])
         assert moved.start_us == 1000

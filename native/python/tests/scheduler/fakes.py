@@ -87,9 +87,9 @@ class Ranks:
                 assert all(span.sequence != sequence for span in lent)
                 self.caches.pop(sequence, None)
                 self.marks.pop(sequence, None)
-            case kv.Mark(sequence):
+            case kv.SaveState(sequence):
                 self.marks[sequence] = len(self.caches[sequence])
-            case kv.Rewind(sequence, tokens):
+            case kv.Rollback(sequence, tokens):
                 length, mark = len(self.caches[sequence]) - tokens, self.marks.pop(sequence, None)
                 assert self.trimmable or not tokens or length == mark
                 del self.caches[sequence][length:]
@@ -125,7 +125,7 @@ class Instance:
         self.ranks = Ranks(ranks[0].trimmable)
         self.budget = UNLIMITED
         self.outputs, self.steps = [], []
-        self._flights, self._free_at = deque(), [0.0] * stages
+        self._in_flight, self._free_at = deque(), [0.0] * stages
 
     def add(self, *requests):
         for request in requests:
@@ -147,11 +147,11 @@ class Instance:
         raise AssertionError("it never comes to rest")
 
     def step(self):
-        while len(self._flights) < self.limits.in_flight and (batch := self.scheduler.schedule()):
+        while len(self._in_flight) < self.limits.in_flight and (batch := self.scheduler.schedule()):
             self._submit(batch)
-        busy = bool(self._flights)
+        busy = bool(self._in_flight)
         if busy:
-            batch, result, done_at = self._flights.popleft()
+            batch, result, done_at = self._in_flight.popleft()
             self._sample(batch)
             seconds, self.now = done_at - self.now, max(self.now, done_at)
             self.scheduler.update(replace(result, seconds=seconds))
@@ -176,7 +176,7 @@ class Instance:
         assert len({len(row) for row in step.tokens}) <= 1
         self.steps.append(step)
         if batch.runs_ahead:
-            oldest, result, done_at = self._flights[0]
+            oldest, result, done_at = self._in_flight[0]
             self._sample(oldest)
             pending = dict(zip(oldest.step.sequences, result.samples.tokens, strict=True))
             self._free_at[0] = max(self._free_at[0], done_at)
@@ -199,4 +199,4 @@ class Instance:
         for stage, free_at in enumerate(self._free_at):
             done_at = self._free_at[stage] = max(done_at, free_at) + seconds
         samples = Samples(tokens, [None] * len(tokens), 0) if step.samples else None
-        self._flights.append((batch, Result(samples, [[]], [[]], 0, seconds), done_at))
+        self._in_flight.append((batch, Result(samples, [[]], [[]], 0, seconds), done_at))

@@ -23,13 +23,21 @@ def saturated(instance, requests):
     [
         (8, {"group": "n=8"}, {}),
         (8, {}, {}),
+        (24, {}, {}),
         (16, {"group": "n=16"}, {}),
         (200, {"caller": "ann"}, {"caller": "bo"}),
     ],
-    ids=["choices", "connections", "more choices than rows", "more than may run"],
+    ids=[
+        "choices",
+        "connections",
+        "more connections than rows",
+        "more choices than rows",
+        "more than may run",
+    ],
 )
-def test_a_newcomer_has_its_first_token_within_a_few_steps(count, hog, other):
-    instance = Instance()
+@pytest.mark.parametrize("padded", [False, True])
+def test_a_newcomer_has_its_first_token_within_a_few_steps(count, hog, other, padded):
+    instance = Instance(padded=padded)
     instance.add(*streams(count, **hog))
     instance.run(until=lambda: instance.now > 15)
     newcomer, before = instance.add(Request("new", [7] * 9, 5, **other)), len(instance.steps)

@@ -35,7 +35,7 @@ def seer(folder, **options):
 
 
 def request_of(rank, shown):
-    return Request(shown, rank.language, rank.service.encoder)
+    return Request(shown, rank.language, rank.service.encoder.layout)
 
 
 def want_stock_answer(rank, shown):

@@ -1,7 +1,7 @@
 """Images through rank 0's whole loop, against mlx-vlm by itself."""
 
 import itertools
-from threading import get_ident
+from threading import Event, get_ident
 
 import mlx.core as mx
 import pytest
@@ -12,6 +12,7 @@ from showing import request_of, seer, showing, want_stock_answer
 
 from exo_runner.engines.mlx.vision import encoder, families
 from exo_runner.frontend import pixels
+from exo_runner.protocol.messages import Cancel
 from exo_runner.scheduler import chunking as pacing
 
 
@@ -111,6 +112,18 @@ def test_images_are_decoded_beside_the_loop(family, tmp_path, monkeypatch):
     assert len(threads) == 2
     assert get_ident() not in threads
     want_stock_answer(rank, shown)
+
+
+def test_images_hold_up_no_grammar_and_a_cancel_spares_those_that_are_left(folder, monkeypatch):
+    decoded, gate, decode = [], Event(), pixels.decode
+    monkeypatch.setattr(pixels, "decode", lambda d: decoded.append(gate.wait(120)) or decode(d))
+    rank, shown = seer(folder, threads=True), showing(noise(16, 16), noise(16, 16, seed=1))
+    other = job(request="other", schema='{"type": "null"}')
+    rank.run(shown, other, until=lambda: tokens_of(rank.outputs("other")))
+    rank.run(Cancel("r", 1), until=lambda: True)
+    gate.set()
+    rank.run()
+    assert (len(decoded) <= 1, rank.outputs()) == (True, [])
 
 
 def test_images_are_counted(folder):

@@ -11,11 +11,11 @@ from exo_runner.protocol.kv import (
     Forget,
     Keep,
     Lend,
-    Mark,
     Reserve,
     Restore,
-    Rewind,
+    Rollback,
     SaveSnapshot,
+    SaveState,
 )
 
 from . import parts, rows
@@ -38,7 +38,7 @@ class Caches:
         self._alone: dict[int, Cache] = {}
         # A batch stays joined until one of its sequences is wanted elsewhere.
         self._batches: dict[tuple[int, ...], Cache] = {}
-        self._marks: dict[int, list[Part]] = {}
+        self._saved_states: dict[int, list[Part]] = {}
         self._spans: dict[int, list[Span] | Lend] = {}
         self._snapshots: dict[int, list[Part]] = {}
 
@@ -68,16 +68,16 @@ class Caches:
             case Drop(sequence):
                 self._own(sequence)
                 del self._alone[sequence]
-                self._marks.pop(sequence, None)
+                self._saved_states.pop(sequence, None)
             case Reserve(sequence, capacity):
                 for part in parts.growing(self._own(sequence)):
                     parts.fill(part, [parts.span_of(part, 0, part.offset)], part.offset, capacity)
-            case Mark(sequence):
-                self._marks[sequence] = self._snapshot(sequence)
-            case Rewind(sequence, tokens):
+            case SaveState(sequence):
+                self._saved_states[sequence] = self._snapshot(sequence)
+            case Rollback(sequence, tokens):
                 for part in parts.growing(self._own(sequence)):
                     part.trim(tokens)
-                if (mark := self._marks.pop(sequence, None)) and tokens:
+                if (mark := self._saved_states.pop(sequence, None)) and tokens:
                     parts.overwrite(self._own(sequence), mark)
             case Lend(item):
                 self._spans[item] = operation

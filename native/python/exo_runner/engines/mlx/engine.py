@@ -18,13 +18,13 @@ from exo_runner.protocol.sampling import SamplingParams
 from . import heap, sampler, tensors, warmup
 from .caches import Caches
 from .kv_transfer.connector import Connector
-from .model import Whole
+from .model import Model
 from .vision.steering import steered
 
 
 class Engine:
     def __init__(
-        self, start: Start, model: Whole, config: dict[str, Any], progress: Progress
+        self, start: Start, model: Model, config: dict[str, Any], progress: Progress
     ) -> None:
         self.config = config
         self._model = model

@@ -16,6 +16,7 @@ import mlx.core as mx
 import numpy as np
 
 import exo_kernels
+from exo_kernels import slow_paths
 from exo_runner.distributed.channel import Channel
 from exo_runner.distributed.collectives import Collectives
 from exo_runner.protocol.errors import PeerLostError
@@ -41,6 +42,12 @@ def join(start: Start, channel: Channel, progress: Progress) -> "Group":
         return MlxGroup(_join_ring(start), transfer)
     if start.open:
         channel.collectives.stop_encrypting()
+    if mx.default_device() != mx.cpu:
+        slow_paths.record(
+            "collectives",
+            "this tensor split is slow, since the GPU waits for the host to encrypt each sum: "
+            "use a pipeline, RDMA, or --open on every node",
+        )
     return ChannelGroup(channel.collectives, transfer, progress, lazy=device.has_kernels())
 
 

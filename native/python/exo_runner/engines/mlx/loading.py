@@ -12,8 +12,8 @@ from exo_runner.protocol.messages import Start
 from . import device
 from .folder import readable
 from .groups import Group
-from .model import Slice, Whole
-from .tensor import Share
+from .model import Model, PipelineStage
+from .tensor import TensorShard
 from .vision import idefics
 
 Config = dict[str, Any]
@@ -25,21 +25,21 @@ def classes_of(config: Config) -> Any:  # noqa: ANN401
     return _get_classes(config)
 
 
-def load(start: Start, progress: Progress, group: Group | None = None) -> tuple[Whole, Config]:
+def load(start: Start, progress: Progress, group: Group | None = None) -> tuple[Model, Config]:
     """`group` is given for a tensor split, and for nothing else."""
     with readable(Path(start.dir)) as folder:  # MLX keeps the weight files open.
         module, config = load_model(
             folder, lazy=True, get_model_classes=classes_of, trust_remote_code=False
         )
     device.adapt(module)
-    model: Whole
+    model: Model
     if group:
-        model = Share(module, group)
+        model = TensorShard(module, group)
     elif len(start.shards) > 1:
         shard = start.shards[start.rank]
-        model = Slice(module, shard.start_layer, shard.end_layer)
+        model = PipelineStage(module, shard.start_layer, shard.end_layer)
     else:
-        model = Whole(module)
+        model = Model(module)
 
     for layer in model.layers:
         model.load_layer(layer)

@@ -26,7 +26,7 @@ _Kwargs = dict[str, object]
 _Visit = Callable[[int, mx.array, _Args, _Kwargs], object]
 
 
-class Whole:
+class Model:
     """All layers, on one rank. This works for any model."""
 
     def __init__(self, model: Module) -> None:
@@ -76,7 +76,7 @@ class _LastLayerBuiltError(Exception):
     """Leaves the model's loop, so that a stage builds nothing of the later layers or the head."""
 
 
-class Slice(Whole):
+class PipelineStage(Model):
     """Layers [start, end). The other weights stay lazy, so they are never read from disk."""
 
     def __init__(self, model: Module, start: int, end: int) -> None:
@@ -177,7 +177,7 @@ class Slice(Whole):
 class _StandIn:
     """Has a layer's attributes, which models consult. It is no Module, so it has no weights."""
 
-    def __init__(self, owner: Slice, index: int, layer: Module) -> None:
+    def __init__(self, owner: PipelineStage, index: int, layer: Module) -> None:
         self._owner, self._index, self._layer = owner, index, layer
 
     def __getattr__(self, name: str) -> object:

@@ -13,10 +13,10 @@ from mlx.nn.layers.base import Module as Base
 
 from .cutting import Portion, arrays_of, cut
 from .groups import Group
-from .model import Cache, Inlet, Module, Whole, hidden_of, with_hidden
+from .model import Cache, Inlet, Model, Module, hidden_of, with_hidden
 
 
-class Share(Whole):
+class TensorShard(Model):
     """Every rank must build and evaluate the same passes, or they wait for each other for ever."""
 
     def __init__(self, model: Module, group: Group) -> None:

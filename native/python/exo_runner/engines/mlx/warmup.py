@@ -11,7 +11,7 @@ from exo_runner.protocol.heartbeat import Progress
 
 from . import parts
 from .caches import Caches
-from .model import Cache, Whole
+from .model import Cache, Model
 
 
 def fill_by_layer(cache: Cache, progress: Progress) -> None:
@@ -21,7 +21,7 @@ def fill_by_layer(cache: Cache, progress: Progress) -> None:
         progress.advance()
 
 
-def warm_up(model: Whole, progress: Progress, *, has_head: bool) -> Capabilities:
+def warm_up(model: Model, progress: Progress, *, has_head: bool) -> Capabilities:
     """Run each shape of step once, since a GPU compiles its kernels on first use.
 
     Each stage of a pipeline does so alone, so none waits without progress while a slower one is

@@ -15,7 +15,7 @@ from exo_runner.distributed.channel import Channel
 from exo_runner.distributed.timeline import Clocks, Timeline
 from exo_runner.engines.mlx import tensors
 from exo_runner.protocol.errors import PeerLostError
-from exo_runner.protocol.ranks import Frame, Pass, Receipt, Step
+from exo_runner.protocol.ranks import DenoisePass, Frame, RankOutput, Step
 from exo_runner.protocol.trace import Interval, JobTrace, now_us
 
 from .layout import NEGATIVE, Layout
@@ -32,24 +32,26 @@ def follow(stage: Stage, channel: Channel) -> NoReturn:
     timeline = Timeline()
     while True:
         frame, arrived_us = channel.receive()
-        if isinstance(frame, Pass):
+        if isinstance(frame, DenoisePass):
             traced = [0] if frame.traced else []
             with timeline.timing(traced, "blocks", f"{frame.phase}/compute"):
                 arrays = stage.run(frame, States(*map(tensors.array_of, frame.tensors)))
             # The last pass's time on the wire travels with this one.
             frame.intervals[channel.rank] = timeline.take()
             with timeline.timing(traced, "send", f"{frame.phase}/comms"):
-                _send(channel, frame, arrays, homeward=stage.ends)
+                _send(channel, frame, arrays, to_rank_0=stage.ends)
         elif isinstance(frame, Step):  # An empty one goes round between two jobs.
             stage.forget()
             timeline.take()
-            frame.receipts.append(Receipt(arrived_us, now_us(), 0, [], []))
+            frame.outputs.append(RankOutput(arrived_us, now_us(), 0, [], []))
             channel.send(frame)
 
 
-def _send(channel: Channel, trip: Pass, arrays: Iterable[mx.array], *, homeward: bool) -> None:
+def _send(
+    channel: Channel, trip: DenoisePass, arrays: Iterable[mx.array], *, to_rank_0: bool
+) -> None:
     onward = replace(trip, tensors=[tensors.export(array) for array in arrays])
-    channel.send(onward, backwards=trip.backwards, homeward=homeward)
+    channel.send(onward, backwards=trip.backwards, to_rank_0=to_rank_0)
 
 
 class Pipeline:
@@ -85,7 +87,7 @@ class Pipeline:
         """Returns the number by which to ask for the prediction."""
         self._number += 1
         traced, backwards = self._trace is not None, prompt == NEGATIVE and self.layout.branched
-        trip = Pass(
+        trip = DenoisePass(
             self._number, prompt, geometry, band.start, band.stop, patch, stores, traced, backwards
         )
         states, self._phase = with_text_for(trip, states), trip.phase
@@ -97,7 +99,7 @@ class Pipeline:
                 self._predictions[trip.number] = arrays[0]
                 return trip.number
         assert self._channel
-        _send(self._channel, trip, arrays, homeward=False)
+        _send(self._channel, trip, arrays, to_rank_0=False)
         self._expected += 1
         self.lap("send", kind="comms")
         return trip.number
@@ -127,7 +129,7 @@ class Pipeline:
             self._trace.add(0, Interval([], name, category, began, self._since - began))
 
     def _take(self, frame: Frame) -> None:
-        if not isinstance(frame, Pass):
+        if not isinstance(frame, DenoisePass):
             raise PeerLostError("the previous rank is out of step")
         self._expected -= 1
         self._predictions[frame.number] = tensors.array_of(frame.tensors[0])
@@ -138,8 +140,8 @@ class Pipeline:
 
     def _go_round(self) -> None:
         if self._channel:
-            self._channel.send(Step(receipts=[Receipt(now_us(), now_us(), 0, [], [])]))
+            self._channel.send(Step(outputs=[RankOutput(now_us(), now_us(), 0, [], [])]))
             frame, returned_us = self._channel.receive()
             if not isinstance(frame, Step):
                 raise PeerLostError("the previous rank is out of step")
-            self._clocks.observe(frame.receipts, returned_us)
+            self._clocks.observe(frame.outputs, returned_us)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import mlx.core as mx
 
-from exo_runner.protocol.ranks import Pass
+from exo_runner.protocol.ranks import DenoisePass
 
 from .model import Geometry, Model, Module, States
 from .pacing import pace
@@ -18,7 +18,7 @@ class Stage:
         self._tick: Callable[[], None] = lambda: None
         # The keys and values of the whole sequence, by prompt and block.
         self._stored: dict[tuple[int, int], list[mx.array]] = {}
-        self._running: tuple[Pass, int] | None = None
+        self._running: tuple[DenoisePass, int] | None = None
         vars(model.attention)["scaled_dot_product_attention"] = self._attend
 
     def show_progress(self, tick: Callable[[], None]) -> None:
@@ -26,7 +26,7 @@ class Stage:
         if mx.default_device() == mx.cpu:
             pace(self._blocks, tick)
 
-    def run(self, trip: Pass, states: States) -> list[mx.array]:
+    def run(self, trip: DenoisePass, states: States) -> list[mx.array]:
         """Returns the states for the next stage, or if there is none, the prediction."""
         band = range(trip.start, trip.stop)
         rotation = self._model.rotation(Geometry(*trip.geometry), states.text.shape[1], band)
@@ -57,12 +57,12 @@ class Stage:
         return mx.fast.scaled_dot_product_attention(queries, keys, values, scale=scale, mask=mask)
 
 
-def with_text_for(trip: Pass, states: States) -> States:
+def with_text_for(trip: DenoisePass, states: States) -> States:
     """The text travels with the first band. mflux's blocks need some, so others take one token."""
     return states._replace(text=states.text[:, :1]) if trip.start > 0 else states
 
 
-def _splice(trip: Pass, fresh: mx.array, stored: mx.array) -> mx.array:
+def _splice(trip: DenoisePass, fresh: mx.array, stored: mx.array) -> mx.array:
     text = Geometry(*trip.geometry).text
     parts = [fresh] if trip.start == 0 else [stored[:, :, : text + trip.start], fresh[:, :, 1:]]
     return mx.concatenate([*parts, stored[:, :, text + trip.stop :]], axis=2).astype(fresh.dtype)

@@ -12,15 +12,15 @@ from mlx_lm.models.cache import ArraysCache, RotatingKVCache
 
 from exo_runner.engines.mlx import parts
 from exo_runner.engines.mlx.caches import Caches
-from exo_runner.engines.mlx.model import Cache, Whole
+from exo_runner.engines.mlx.model import Cache, Model
 from exo_runner.protocol.heartbeat import Progress
 from exo_runner.protocol.kv import (
-    Adopt,
     Arrived,
-    Count,
-    Expect,
+    BeginImport,
+    EndImport,
     Export,
     Exported,
+    PollImport,
     Reply,
     Slots,
     TransferOperation,
@@ -42,7 +42,7 @@ def node_socket() -> socket.socket:
 
 
 class Connector:
-    def __init__(self, model: Whole, caches: Caches, progress: Progress) -> None:
+    def __init__(self, model: Model, caches: Caches, progress: Progress) -> None:
         self._model = model
         self._caches = caches
         self._progress = progress
@@ -50,11 +50,11 @@ class Connector:
 
     def do(self, operation: TransferOperation) -> list[Reply]:
         match operation:
-            case Expect(sequence):
+            case BeginImport(sequence):
                 return [Slots(sequence, self._expect(operation))]
-            case Count(sequences):
+            case PollImport(sequences):
                 return list(map(Arrived, sequences, self._count(sequences)))
-            case Adopt(sequence, length):
+            case EndImport(sequence, length):
                 self._receivers.pop(sequence).finish(length, self._progress)
                 return []
             case Export(sequence):
@@ -72,7 +72,7 @@ class Connector:
         self._model.forward(mx.zeros((1, 1), mx.int32), cache)
         return cache
 
-    def _expect(self, operation: Expect) -> list[int] | None:
+    def _expect(self, operation: BeginImport) -> list[int] | None:
         cache, slots = self._caches.select([operation.sequence]), self._model.slots
         self._receivers[operation.sequence] = Receiver(operation, slots, cache, self._specimen)
         if not all(type(part) in _PORTABLE for part in parts.stateful(self._specimen)):

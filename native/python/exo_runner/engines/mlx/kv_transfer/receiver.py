@@ -7,7 +7,7 @@ import mlx.core as mx
 from exo_runner.engines.mlx import parts
 from exo_runner.engines.mlx.model import Cache
 from exo_runner.protocol.heartbeat import Progress
-from exo_runner.protocol.kv import Expect
+from exo_runner.protocol.kv import BeginImport
 
 from .packing import unpack
 from .transport import Header
@@ -16,7 +16,9 @@ from .transport import Header
 class Receiver:
     """Chunks are written between steps as they come, so the last one stalls no other stream."""
 
-    def __init__(self, expected: Expect, slots: list[int], cache: Cache, specimen: Cache) -> None:
+    def __init__(
+        self, expected: BeginImport, slots: list[int], cache: Cache, specimen: Cache
+    ) -> None:
         """The `specimen` has the types that the cache is to have."""
         self._expected = expected
         self._layers = dict(zip(slots, cache, strict=True))

@@ -13,14 +13,14 @@ import mlx.core as mx
 from exo_kernels import routing
 from exo_kernels.attention import wrapped as wrapped_attention
 from exo_runner.engines.mlx import tensors
-from exo_runner.engines.mlx.model import Module, Whole
+from exo_runner.engines.mlx.model import Model, Module
 from exo_runner.protocol.ranks import Overlay
 
 from .hooks import intercepted, wrapped
 
 
 @contextlib.contextmanager
-def steered(model: Whole, overlay: Overlay | None, shifts: list[int]) -> Iterator[None]:
+def steered(model: Model, overlay: Overlay | None, shifts: list[int]) -> Iterator[None]:
     """`shifts` has, for each row, what its images have added to the positions of later tokens."""
     with contextlib.ExitStack() as stack:
         rotate = None

@@ -17,6 +17,8 @@ from .scheduler.fair_queue import FairQueue
 
 # A job with less text than this, and no grammar or image, is prepared in a few milliseconds.
 _QUICK_CHARACTERS = 1 << 17
+# The loop waits so long for such a job, which would otherwise miss a whole step.
+_QUICK_SECONDS = 0.01
 # The node's watchdog cannot see these threads, so the runner applies its limit to them.
 _STUCK_SECONDS = 90.0
 
@@ -49,6 +51,7 @@ class Intake(Generic[_R]):
         self._queues: dict[_Kind, FairQueue[_Entry[_R]]] = {kind: FairQueue() for kind in _Kind}
         # Of the threads that work: when each last came to a checkpoint.
         self._seen_at: dict[_Kind, float] = {}
+        self._expects_quick = False
         for kind in _Kind:
             threading.Thread(target=self._work, args=[kind], name="intake", daemon=True).start()
 
@@ -64,7 +67,9 @@ class Intake(Generic[_R]):
 
     def add(self, job: Job) -> None:
         with self._changed:
-            self._queues[_kind_of(job.prompt)].add(_Entry(job))
+            kind = _kind_of(job.prompt)
+            self._queues[kind].add(_Entry(job))
+            self._expects_quick |= kind == _Kind.QUICK
             self._changed.notify_all()
 
     def cancel(self, command: Job | Cancel) -> None:
@@ -75,6 +80,10 @@ class Intake(Generic[_R]):
         """What is prepared by now. A thread cannot be stopped, so a stuck one ends the runner."""
         if any(time.monotonic() - at > _STUCK_SECONDS for at in self._seen_at.copy().values()):
             raise TimeoutError(f"preparing a request made no progress for {_STUCK_SECONDS:.0f} s")
+        with self._changed:
+            if self._expects_quick:
+                quick, self._expects_quick = self._queues[_Kind.QUICK], False
+                self._changed.wait_for(lambda: all(e.prepared for e in quick), _QUICK_SECONDS)
         done = self._remove(lambda entry: entry.prepared is not None)
         return [entry.prepared for entry in done if entry.prepared]
 
@@ -90,7 +99,9 @@ class Intake(Generic[_R]):
     def _work(self, kind: _Kind) -> None:
         while True:
             self._prepare_next(kind)
-            del self._seen_at[kind]
+            with self._changed:
+                del self._seen_at[kind]
+                self._changed.notify_all()
             self._wake()
 
     def _prepare_next(self, kind: _Kind) -> None:

@@ -13,7 +13,7 @@ from exo_runner.protocol.messages import Finish, Job, Output, Prefill
 
 from .tokenizing import MAX_CHARACTERS_PER_TOKEN, tokenize
 
-# A step takes texts until it has so many tokens, which bounds its memory and everyone else's wait.
+# A step takes one text, or more up to so many tokens. That bounds its memory and everyone's wait.
 _STEP_TOKENS = 256
 # Truncation is a setting of the tokenizer, which all threads share.
 _tokenizing = threading.Lock()
@@ -53,7 +53,7 @@ def _steps(
 def _batches(texts: list[list[int]]) -> Iterator[list[list[int]]]:
     batch: list[list[int]] = []
     for text in texts:
-        if sum(map(len, batch)) >= _STEP_TOKENS:
+        if batch and sum(map(len, batch)) + len(text) > _STEP_TOKENS:
             yield batch
             batch = []
         batch.append(text)

@@ -14,6 +14,7 @@ class TaskScheduler:
         self._preempts = preempts
         self._tasks: FairQueue[Task] = FairQueue()
         self._current: Task | None = None
+        self._last: Task | None = None
 
     def add(self, task: Task) -> None:
         self._tasks.add(task)
@@ -33,7 +34,10 @@ class TaskScheduler:
         return Load(running, len(self._tasks) - running, 0)
 
     def schedule(self) -> Task | None:
-        self._current = self._current or next(iter(self._tasks), None)
+        # Only now does the last one go to the back, so it is behind those that came meanwhile.
+        if self._last and self._last in self._tasks:
+            self._tasks.rotate(self._last)
+        self._current = self._last = self._current or next(iter(self._tasks), None)
         return self._current
 
     def update(self, output: Output | None) -> None:
@@ -43,7 +47,7 @@ class TaskScheduler:
         if output:
             self.outbox.append(output)
         if ended or self._preempts:
-            self._tasks.rotate(task)
             self._current = None
         if ended:
+            self._tasks.rotate(task)
             self._tasks.remove(task)

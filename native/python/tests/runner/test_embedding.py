@@ -45,7 +45,7 @@ def rank(tmp_path):
 def test_a_vector_does_not_depend_on_the_texts_beside_it(rank):
     texts = ["tide", "x" * 150, "y" * 150, "", "TIDE"]
     together = rank.vectors(*texts)
-    assert [output.prefill.done for output in rank.outputs()[:-1]] == [0, 307]
+    assert [output.prefill.done for output in rank.outputs()[:-1]] == [0, 156]
     assert rank.outputs()[-1].finish.prompt_tokens == 313
     np.testing.assert_allclose(together, [rank.vectors(text)[0] for text in texts], atol=1e-5)
     np.testing.assert_allclose(np.linalg.norm(together, axis=1), 1, atol=1e-5)
@@ -67,7 +67,7 @@ def test_jobs_take_turns_and_can_be_cancelled(rank):
     rank.run(corpus, query, until=lambda: len(rank.outputs("query")) == 2)
     rank.run(Cancel("r", 1))
     assert rank.outputs("query")[-1].finish.reason == "stop"
-    assert [output.finish for output in rank.outputs()] == [None, None]
+    assert [output.finish for output in rank.outputs()] == [None] * 2
 
 
 def test_it_loads_but_does_not_chat(rank):
@@ -94,4 +94,4 @@ def test_a_query_does_not_wait_for_a_corpus_of_many_jobs(rank):
     rank.run(*corpus, until=lambda: len(rank.steps) > 3)
     before = len(rank.steps)
     rank.run(job(task="embed", texts=["y"]), until=lambda: rank.outputs()[-1].finish)
-    assert len(rank.steps) - before <= 3
+    assert len(rank.steps) - before <= 2

@@ -61,13 +61,20 @@ def audit(*lazy: object) -> None:
 
 
 def host_call(
-    x: mx.array, shape: Sequence[int], function: Callable[[memoryview, memoryview], object]
+    x: mx.array,
+    shape: Sequence[int],
+    function: Callable[[memoryview, memoryview], object],
+    *,
+    after: mx.array | None = None,
+    summed: bool = False,
 ) -> mx.array:
     """A lazy array of x's type, which `function(source, result)` fills. It needs `install`.
 
     The function runs on the thread of MLX's CPU stream, and must neither raise nor evaluate an
     array. Both views are contiguous bytes, and last until it returns. It needs the GIL, so wait
     for it only in ways that release the GIL, as `mx.eval` does.
+
+    It runs only `after` another array. If `summed`, float32 results are added along the first axis.
     """
-    result: mx.array = native.required().host_call(x, shape, function)
+    result: mx.array = native.required().host_call(x, shape, function, after, summed)
     return result

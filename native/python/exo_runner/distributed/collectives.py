@@ -38,42 +38,39 @@ class Collectives:
 
     def all_gather(self, own: memoryview, result: memoryview) -> None:
         """Fills the result with every rank's bytes, in order."""
-        parts = [result[rank * len(own) :][: len(own)] for rank in range(self.size)]
-        parts[self.rank][:] = own
-        for origin in range(self.rank, self.rank - self.size + 1, -1):
-            self.shift(parts[origin % self.size], parts[(origin - 1) % self.size])
+        length = len(own)
+        start = self.rank * length
+        result[start : start + length] = own
+        for _ in range(self.size - 1):
+            start = (start - length) % len(result)
+            incoming = result[start : start + length]
+            self.shift(own, incoming)
+            own = incoming
 
     def shift(self, outgoing: memoryview, incoming: memoryview) -> None:
         """Sends to the next rank and receives from the previous at once, or all could be stuck."""
-        sleep_from = time.monotonic() + _SPIN_SECONDS
         try:
             while outgoing or incoming:
-                sent = self._send(outgoing) if outgoing else 0
-                received = self._receive(incoming) if incoming else 0
-                if sent or received:
-                    outgoing, incoming = outgoing[sent:], incoming[received:]
-                else:
-                    self._wait(bool(outgoing), bool(incoming), sleep_from)
+                sent = received = 0
+                if outgoing:
+                    try:  # noqa: SIM105, since this is a decode step's innermost loop
+                        sent = self._following.send(outgoing[:_SEND_BYTES])
+                    except _WOULD_BLOCK:
+                        pass
+                if incoming:
+                    try:
+                        if not (received := self._previous.recv_into(incoming)):
+                            raise ConnectionError("the previous rank closed the connection")
+                    except _WOULD_BLOCK:
+                        pass
+                outgoing, incoming = outgoing[sent:], incoming[received:]
+                if not received and (not sent or (incoming and not outgoing)):
+                    self._wait(bool(outgoing), bool(incoming))
         except OSError as error:
             raise PeerLostError(f"a collective failed: {error}") from error
 
-    def _send(self, data: memoryview) -> int:
-        try:
-            return self._following.send(data[:_SEND_BYTES])
-        except _WOULD_BLOCK:
-            return 0
-
-    def _receive(self, buffer: memoryview) -> int:
-        try:
-            count = self._previous.recv_into(buffer)
-        except _WOULD_BLOCK:
-            return 0
-        if not count:
-            raise ConnectionError("the previous rank closed the connection")
-        return count
-
-    def _wait(self, sending: bool, receiving: bool, sleep_from: float) -> None:
-        ready = select.poll()
+    def _wait(self, sending: bool, receiving: bool) -> None:
+        ready, sleep_from = select.poll(), time.monotonic() + _SPIN_SECONDS
         if sending:
             ready.register(self._following, select.POLLOUT)
         if receiving:

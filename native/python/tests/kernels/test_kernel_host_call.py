@@ -32,6 +32,21 @@ def test_the_function_gets_contiguous_bytes_of_any_view(dtype):
         assert_identical(got, x.flatten())
 
 
+def test_a_call_can_wait_for_another_and_sum_what_it_gets():
+    order = []
+
+    def three_parts(source, result):
+        order.append("second")
+        result[:] = bytes(source) * 3
+
+    first = exo_kernels.host_call(mx.ones(1), [0], lambda *_: order.append("first"))
+    x = mx.arange(6.0).reshape(2, 3)
+    assert_identical(
+        exo_kernels.host_call(x, [3, 2, 3], three_parts, after=first, summed=True), 3 * x
+    )
+    assert order == ["first", "second"]
+
+
 def test_calls_are_lazy_and_run_in_order_on_one_lasting_thread():
     local, seen = threading.local(), []
 

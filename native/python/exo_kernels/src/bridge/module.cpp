@@ -45,6 +45,7 @@ NB_MODULE(exo_native, m) {
   m.def("sample", &sample, "scores"_a, "rows"_a);
   m.def("mask_scores", &mask_scores, "scores"_a, "allowed"_a);
   m.def("cpu_primitives", &exo::cpu_primitives, "outputs"_a);
-  m.def("host_call", &exo::host_call, "x"_a, "shape"_a, "function"_a);
+  m.def("host_call", &exo::host_call, "x"_a, "shape"_a, "function"_a, "after"_a = nb::none(),
+        "summed"_a = false);
   nb::module_::import_("atexit").attr("register")(nb::cpp_function(&exo::finish_host_calls));
 }

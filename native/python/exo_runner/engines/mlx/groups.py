@@ -48,7 +48,8 @@ def join(start: Start, channel: Channel, progress: Progress) -> "Group":
             "this tensor split is slow, since the GPU waits for the host to encrypt each sum: "
             "use a pipeline, RDMA, or --open on every node",
         )
-    return ChannelGroup(channel.collectives, transfer, progress, lazy=device.has_kernels())
+    lazy = device.has_kernels() and transfer == mx.float32
+    return ChannelGroup(channel.collectives, transfer, progress, lazy=lazy)
 
 
 class Group(ABC):
@@ -80,12 +81,6 @@ class Group(ABC):
     def _gather(self, part: mx.array) -> mx.array:
         """Along a new first axis."""
 
-    def _in_turn(self, collective: _Collective, sent: mx.array) -> mx.array:
-        if self._latest is not None:
-            sent = mx.depends([sent], [self._latest])[0]
-        self._latest = collective(sent)
-        return self._latest
-
 
 class ChannelGroup(Group):
     """Over the ranks' own channel.
@@ -98,7 +93,8 @@ class ChannelGroup(Group):
         self, collectives: Collectives, transfer: mx.Dtype, progress: Progress, *, lazy: bool
     ) -> None:
         super().__init__(collectives.rank, collectives.size, transfer)
-        self._collectives = collectives
+        self._all_gather = self._guarded(collectives.all_gather)
+        self._shift = self._guarded(collectives.shift)
         self._progress = progress
         self._lazy = lazy
         self._error: Exception | None = None
@@ -117,31 +113,41 @@ class ChannelGroup(Group):
 
     def _sum(self, part: mx.array) -> mx.array:
         if self.size == 2 or part.nbytes * (self.size - 1) <= _GATHERED_BYTES:
-            return self._gather(part).sum(0)
+            return self._run(self._all_gather, part, (self.size, *part.shape), summed=True)
         pieces = mx.pad(part.flatten(), (0, -part.size % self.size)).reshape(self.size, -1)
         total = pieces[self.rank - 1]
         for hop in range(2, self.size + 1):
-            total = self._run(self._collectives.shift, total, total.shape) + pieces[self.rank - hop]
+            total = self._run(self._shift, total, total.shape) + pieces[self.rank - hop]
         return self._gather(total).flatten()[: part.size].reshape(part.shape)
 
     def _gather(self, part: mx.array) -> mx.array:
-        return self._run(self._collectives.all_gather, part, (self.size, *part.shape))
+        return self._run(self._all_gather, part, (self.size, *part.shape))
 
-    def _run(self, exchange: _Exchange, sent: mx.array, shape: tuple[int, ...]) -> mx.array:
+    def _run(
+        self, exchange: _Exchange, sent: mx.array, shape: tuple[int, ...], *, summed: bool = False
+    ) -> mx.array:
+        if self._lazy:
+            after = self._latest
+            self._latest = exo_kernels.host_call(sent, shape, exchange, after=after, summed=summed)
+            return self._latest
+        raw = np.empty(np.prod(shape) * sent.itemsize, np.uint8)
+        with self.reporting_lost_peers():
+            exchange(tensors.export(sent).data, raw.data)
+        result = mx.array(raw).view(sent.dtype).reshape(shape)
+        return result.sum(0) if summed else result
+
+    def _guarded(self, exchange: _Exchange) -> _Exchange:
+        """It may run on MLX's thread, which cannot raise."""
+
         def guarded(source: memoryview, result: memoryview) -> None:
             try:
                 if not self._error:
                     exchange(source, result)
                     self._progress.advance()
-            except Exception as error:  # It may be on MLX's thread, which cannot raise.
+            except Exception as error:
                 self._error = error
 
-        if self._lazy:
-            return self._in_turn(lambda x: exo_kernels.host_call(x, shape, guarded), sent)
-        result = np.empty(np.prod(shape) * sent.itemsize, np.uint8)
-        with self.reporting_lost_peers():
-            guarded(tensors.export(sent).data, result.data)
-        return mx.array(result).view(sent.dtype).reshape(shape)
+        return guarded
 
 
 class MlxGroup(Group):
@@ -168,6 +174,12 @@ class MlxGroup(Group):
 
     def _gather(self, part: mx.array) -> mx.array:
         return self._in_turn(lambda x: mx.distributed.all_gather(x, group=self._group), part[None])
+
+    def _in_turn(self, collective: _Collective, sent: mx.array) -> mx.array:
+        if self._latest is not None:
+            sent = mx.depends([sent], [self._latest])[0]
+        self._latest = collective(sent)
+        return self._latest
 
 
 def _join_ring(start: Start) -> mx.distributed.Group:

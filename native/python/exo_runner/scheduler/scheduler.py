@@ -162,6 +162,8 @@ class Scheduler:
                 batch = self._decode() or self._prefill() or self._decode()
             else:
                 batch = self._prefill() or self._decode()
+        elif self._limits.stages > 1 and not any(each.decoding for each in self.running):
+            batch = self._prefill()  # One to spare keeps the stages busy when their times vary.
         if batch:
             self._prefilled_last = not batch.step.samples
         return batch or self._run_ahead()

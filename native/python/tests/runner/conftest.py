@@ -4,6 +4,7 @@ import tiny
 
 from exo_runner.engines.mlx.tokenizer import read_tokenizer
 from exo_runner.frontend.language import Language
+from exo_runner.scheduler.chunking import ChunkSizer
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -25,3 +26,9 @@ def language(random_model):
 @pytest.fixture(scope="session")
 def alphabet_model(tmp_path_factory):
     return tiny.write_alphabet_model(tmp_path_factory.mktemp("alphabet"))
+
+
+@pytest.fixture
+def steady_chunks(monkeypatch):
+    """A slow machine would cut prompts finer, and so change which sequences meet in a step."""
+    monkeypatch.setattr(ChunkSizer, "observe", lambda *_: None)

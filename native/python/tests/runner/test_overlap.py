@@ -11,7 +11,9 @@ from rig import OneRank, job, overlapping, tokens_of
 
 from exo_runner.distributed.channel import Channel
 from exo_runner.protocol.messages import Cancel
-from exo_runner.protocol.ranks import PENDING
+from exo_runner.protocol.ranks import PENDING, AllGatherPart
+
+pytestmark = pytest.mark.usefixtures("steady_chunks")
 
 WILD = {"temperature": 1.5, "top_p": 0.9, "repetition_penalty": 1.3, "frequency_penalty": 0.5}
 DIGITS = '{"type": "array", "items": {"type": "integer"}, "minItems": 9}'
@@ -107,9 +109,10 @@ def test_each_rank_waits_for_its_device_once_in_a_decode_step(clients, cuts, tmp
 
 
 def test_a_token_takes_one_frame_on_each_hop(tmp_path, monkeypatch):
-    senders, send = [], Channel.send
+    sent, send = [], Channel.send
     with overlapping(tiny.write_model(tmp_path), [1, 3], prefix_cache=True) as rank:
-        monkeypatch.setattr(Channel, "send", lambda c, f: senders.append(c.rank) or send(c, f))
+        monkeypatch.setattr(Channel, "send", lambda c, f: sent.append((c.rank, f)) or send(c, f))
         tokens = tokens_of(rank.answer(job(max_tokens=50)))
     one_chunk_and_the_end = 2
+    senders = [sender for sender, frame in sent if not isinstance(frame, AllGatherPart)]
     assert Counter(senders) == dict.fromkeys(range(3), len(tokens) + one_chunk_and_the_end)

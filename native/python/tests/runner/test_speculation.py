@@ -13,7 +13,7 @@ WILD = {"temperature": 1.5, "min_p": 0.0, "repetition_penalty": 1.3, "frequency_
 
 
 @pytest.fixture
-def free_drafts(monkeypatch):
+def free_drafts(monkeypatch, steady_chunks):
     """Times vary, so they decide nothing. A draft model catches up at once, 8 tokens a step."""
     monkeypatch.setattr(speculation._Estimate, "observe", lambda *_: None)
     monkeypatch.setattr(speculation, "_FIRST_VERIFY_COST", 0)

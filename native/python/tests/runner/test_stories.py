@@ -15,7 +15,9 @@ WILD = {"temperature": 1.5, "top_p": 0.9, "repetition_penalty": 1.3, "frequency_
 @pytest.mark.parametrize(
     ("family", "cuts"), [("llama", []), ("mistral", [2]), ("qwen3_5", []), ("deepseek_v3", [1, 3])]
 )
-def test_every_job_gets_what_it_would_alone_and_no_cache_is_left(family, cuts, tmp_path):
+def test_every_job_gets_what_it_would_alone_and_no_cache_is_left(
+    family, cuts, tmp_path, steady_chunks
+):
     folder, draw = tiny.write_model(tmp_path, family), random.Random(1)
     unsent = [
         job(

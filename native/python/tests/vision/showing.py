@@ -1,6 +1,7 @@
 """Jobs with images, and what mlx-vlm by itself makes of them."""
 
 import io
+from concurrent.futures import wait
 
 import mlx.core as mx
 import numpy as np
@@ -31,7 +32,12 @@ def showing(*images, text="Sée  then .", **prompt):
 
 
 def seer(folder, **options):
-    return OneRank(folder, sees=True, **options)
+    """Without `threads`, no step passes while an image is decoded, however busy the machine."""
+    rank = OneRank(folder, sees=True, **options)
+    if not options.get("threads"):
+        pool = rank.service.encoder._decoding
+        pool.submit = lambda *call, submit=pool.submit: wait([submit(*call)]).done.pop()
+    return rank
 
 
 def request_of(rank, shown):

@@ -1,4 +1,4 @@
-# `just` lists these recipes, and docs/testing.md describes them.
+# `just` lists these recipes, and docs/internals/testing.md describes them.
 
 golangci := "go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0"
 linters := cache_directory() / "exo" / "linters"

@@ -251,8 +251,8 @@ func described(t *testing.T) (operations [][2]string) {
 
 func TestDescriptionAndManualHaveEveryRoute(t *testing.T) {
 	var manual []byte
-	for _, page := range []string{"api", "images", "disaggregation", "management", "models", "operations", "security", "storage"} {
-		text, err := os.ReadFile("../docs/" + page + ".md")
+	for _, page := range []string{"api", "management-api", "metrics"} {
+		text, err := os.ReadFile("../docs/reference/" + page + ".md")
 		if err != nil {
 			t.Fatal(err)
 		}

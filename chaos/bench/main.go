@@ -3,7 +3,7 @@
 //	go run ./chaos/bench [-llama DIR] [-rows decode,prefill] [-runs 5] [-plot FILE]
 //
 // Building the engine and fetching models are not measured. A missed target shows in the table; only
-// a measurement that could not be made is a failure. docs/performance.md gives the method.
+// a measurement that could not be made is a failure. docs/reference/performance.md gives the method.
 package main
 
 import (

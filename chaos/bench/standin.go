@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-// The stand-in speaks the runner's protocol, which docs/runner.md describes, and computes nothing.
+// The stand-in speaks the runner's protocol, which docs/internals/runner.md describes, and computes nothing.
 const (
 	standInName = "python"
 	standInText = " word"

@@ -14,7 +14,7 @@ import (
 	"exo/core/wire"
 )
 
-// The protocol is described in docs/runner.md, and its other half is exo_runner.protocol.
+// The protocol is described in docs/internals/runner.md, and its other half is exo_runner.protocol.
 const (
 	protocolVersion = 1
 	headerBytes     = 4

@@ -9,7 +9,7 @@ import (
 )
 
 // A decode step reads every weight that it uses once, so its time is mostly those bytes over the
-// memory's bandwidth. The rest is overheads, which docs/placement.md accounts for.
+// memory's bandwidth. The rest is overheads, which docs/internals/placement.md accounts for.
 type overheads struct {
 	// layer is for building and dispatching one layer's graph.
 	layer time.Duration

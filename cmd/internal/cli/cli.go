@@ -16,7 +16,7 @@ import (
 	"exo/cmd/internal/service"
 	"exo/cmd/internal/settings"
 	"exo/core/wire"
-	"exo/native/pdftext"
+	"exo/http/pdftext"
 )
 
 // release is exo's version. Packages take theirs from "exo version".
@@ -112,7 +112,8 @@ func rootCommand() *cobra.Command {
 		},
 	})
 	root.AddCommand(&cobra.Command{
-		Use: pdftext.Command, Hidden: true, RunE: func(*cobra.Command, []string) error { return pdftext.Serve() },
+		Use: pdftext.Command, Hidden: true, Args: cobra.ExactArgs(1),
+		RunE: func(_ *cobra.Command, args []string) error { return pdftext.Serve(args[0]) },
 	})
 	return root
 }

@@ -14,7 +14,7 @@ import (
 	"exo/cmd/internal/trust"
 	"exo/core/wire"
 	"exo/http"
-	"exo/native/pdftext"
+	"exo/http/pdftext"
 )
 
 // httpDrain is how long replies that are complete get to reach their clients at shutdown.
@@ -51,7 +51,8 @@ func (h *Host) serve(listener net.Listener, gate http.Guard, requestLog *slog.Lo
 		Handler: http.New(http.Config{
 			Lifetime: lifetime, Node: h.loop, Card: h.Card, PeerProblems: h.peerProblems, Metrics: h.metrics.Handler(h.View, h.mesh.Dropped),
 			Pull: h.pull, Order: h.order, Catalog: h.catalog(), OnboardingFile: h.settings.Onboarding,
-			TracesDir: h.settings.Traces, Tracing: h.settings.Trace, Log: requestLog, ReadPDF: pdftext.Read,
+			TracesDir: h.settings.Traces, Tracing: h.settings.Trace, Log: requestLog,
+			ReadPDF:        pdftext.Reader{CacheDir: h.settings.Cache}.Read,
 			Disaggregation: h.settings.Disaggregation, ImageNetworks: h.settings.ImageNetworks,
 			Guard: gate, Mesh: h, PublicURL: h.PublicURL, Used: h.metrics.Used,
 		}),

@@ -13,6 +13,9 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
 	"exo/core/wire"
 )
 
@@ -84,6 +87,8 @@ type Paths struct {
 
 	DefaultModelsDir              string
 	ModelsDirs, ReadOnlyModelDirs []string
+	// Cache is the root of the files that exo can do without.
+	Cache string
 	// HubCache is where the Hugging Face libraries keep models.
 	HubCache string
 	// Verdicts is the directory that remembers which files of models have been verified.
@@ -144,6 +149,7 @@ func (e *environment) paths() Paths {
 	return Paths{
 		Identity: filepath.Join(config, "node.key"),
 		EventLog: filepath.Join(data, "event_log", "cluster"),
+		Cache:    cache,
 		PIDFile:  filepath.Join(cache, "exo.pid"),
 		LogFile:  filepath.Join(cache, "exo_log", "exo.log"),
 		Engine:   e.dir("EXO_ENGINE_DIR", filepath.Join(cache, "engine")),
@@ -233,7 +239,7 @@ func (e *environment) hubToken() string {
 	token := cmp.Or(os.Getenv("HF_TOKEN"), os.Getenv("HUGGING_FACE_HUB_TOKEN"))
 	if token == "" {
 		saved, _ := os.ReadFile(e.hubPath("HF_TOKEN_PATH", filepath.Join(e.hubHome(), "token"))) // Most users have none.
-		token = strings.TrimPrefix(string(saved), "\ufeff")
+		token, _, _ = transform.String(unicode.BOMOverride(transform.Nop), string(saved))
 	}
 	return strings.TrimSpace(token)
 }

@@ -1,5 +1,5 @@
-// Package pdftext reads the text of a PDF in a child process, because a parser can be made to loop or
-// to inflate without end, and only a process can be stopped.
+// Package pdftext reads the text of a PDF with PDFium, in WebAssembly. That runs in a child process,
+// because a document can make it loop or inflate without end, and the node must not stall or grow.
 package pdftext
 
 import (
@@ -16,7 +16,7 @@ import (
 	"time"
 )
 
-// Command is the argument on which the program has to call [Serve].
+// Command is the argument on which the program has to call [Serve], with the argument that follows.
 const Command = "pdf-text"
 
 const (
@@ -31,8 +31,14 @@ type result struct{ Text, Problem string }
 // turn admits one child at a time.
 var turn = make(chan struct{}, 1)
 
+// A Reader reads PDFs.
+type Reader struct {
+	// CacheDir is exo's own cache folder.
+	CacheDir string
+}
+
 // Read returns the text, which ends with a note if some was left out. An error is in words for a user.
-func Read(ctx context.Context, document []byte) (string, error) {
+func (reader Reader) Read(ctx context.Context, document []byte) (string, error) {
 	select {
 	case turn <- struct{}{}:
 		defer func() { <-turn }()
@@ -45,7 +51,7 @@ func Read(ctx context.Context, document []byte) (string, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeLimit)
 	defer cancel()
-	child := exec.CommandContext(ctx, self, Command)
+	child := exec.CommandContext(ctx, self, Command, reader.CacheDir)
 	child.Stdin, child.Env = bytes.NewReader(document), []string{}
 	output, err := child.Output()
 	var r result
@@ -63,21 +69,17 @@ func Read(ctx context.Context, document []byte) (string, error) {
 }
 
 // Serve is the child. The process has to end when it returns.
-func Serve() error {
+func Serve(cacheDir string) error {
 	out := json.NewEncoder(os.Stdout)
-	os.Stdout = os.Stderr // The library prints what surprises it.
 	debug.SetMemoryLimit(memoryLimit / 2)
 	done := make(chan result, 1)
 	go func() {
-		var r result
-		document, err := io.ReadAll(os.Stdin)
-		if err == nil {
-			r.Text, err = extract(document)
-		}
+		text, err := readInput(cacheDir)
 		if err != nil {
-			r.Problem = err.Error()
+			done <- result{Problem: err.Error()}
+		} else {
+			done <- result{Text: text}
 		}
-		done <- r
 	}()
 	// macOS enforces no limit on memory, so the child watches its own. It watches the time too, in case
 	// its node has died.
@@ -93,4 +95,16 @@ func Serve() error {
 		}
 	}
 	return errTooLong
+}
+
+func readInput(cacheDir string) (string, error) {
+	document, err := io.ReadAll(os.Stdin)
+	if err != nil {
+		return "", err
+	}
+	reader, err := startPDFium(cacheDir)
+	if err != nil {
+		return "", err
+	}
+	return extract(reader, document)
 }

@@ -78,7 +78,7 @@ func createKey(path string) error {
 	if err := errors.Join(pem.Encode(draft, &pem.Block{Type: "PRIVATE KEY", Bytes: der}), draft.Sync(), draft.Close()); err != nil {
 		return err
 	}
-	// Unlike a rename, a link never replaces its target.
+	// A link never replaces its target. A rename would, and renameio offers nothing else.
 	if err := os.Link(draft.Name(), path); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}

@@ -10,6 +10,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/google/renameio/v2"
+
 	"exo/core/wire"
 )
 
@@ -71,11 +73,7 @@ func writeHeaders(dir string, headers map[string][]byte) error {
 	}
 	for name, header := range headers {
 		// A runner may be reading the one that is there.
-		path := filepath.Join(dir, name)
-		if err := os.WriteFile(path+partialSuffix, header, 0o644); err != nil {
-			return err
-		}
-		if err := os.Rename(path+partialSuffix, path); err != nil {
+		if err := renameio.WriteFile(filepath.Join(dir, name), header, 0o644, renameio.WithTempDir(dir)); err != nil {
 			return err
 		}
 	}

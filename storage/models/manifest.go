@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/google/renameio/v2"
+
 	"exo/core/wire"
 )
 
@@ -50,16 +52,7 @@ func writeManifest(dir string, list listing) error {
 	if err != nil {
 		return err
 	}
-	path := filepath.Join(dir, manifestFile)
-	draft, err := os.Create(path + partialSuffix)
-	if err != nil {
-		return err
-	}
-	_, err = draft.Write(append(data, '\n'))
-	if err := errors.Join(err, draft.Sync(), draft.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(draft.Name(), path); err != nil {
+	if err := renameio.WriteFile(filepath.Join(dir, manifestFile), append(data, '\n'), 0o644, renameio.WithTempDir(dir)); err != nil {
 		return err
 	}
 	folder, err := os.Open(dir)

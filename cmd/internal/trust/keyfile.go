@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/google/renameio/v2"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -89,19 +90,19 @@ func (k *Key) Save(path string) error {
 	if err := os.MkdirAll(folder, 0o700); err != nil {
 		return err
 	}
-	draft, err := os.CreateTemp(folder, ".cluster-key-*") // With mode 0600.
+	// renameio.WriteFile would keep the mode of the old file. This one has 0600.
+	pending, err := renameio.TempFile(folder, path)
 	if err != nil {
 		return err
 	}
-	defer os.Remove(draft.Name())
-	_, err = fmt.Fprintf(draft, "%s\n%s\n%s\n", format, k.text, checksum(k.text))
-	if err := errors.Join(err, draft.Sync(), draft.Close()); err != nil {
+	defer func() { _ = pending.Cleanup() }()
+	if _, err := fmt.Fprintf(pending, "%s\n%s\n%s\n", format, k.text, checksum(k.text)); err != nil {
 		return err
 	}
-	if err := os.Rename(draft.Name(), path); err != nil {
+	if err := pending.CloseAtomicallyReplace(); err != nil {
 		return err
 	}
-	// A power cut must not bring the node back without its key.
+	// A power cut must not bring the node back without its key, and renameio syncs only the file.
 	dir, err := os.Open(folder)
 	if err != nil {
 		return err

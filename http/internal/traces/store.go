@@ -10,6 +10,8 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/google/renameio/v2"
+
 	"exo/http/internal/jsonio"
 )
 
@@ -49,14 +51,11 @@ func (s *Store) add(t trace) error {
 	data := t.encode()
 	s.adding.Lock()
 	defer s.adding.Unlock()
-	partial := filepath.Join(filepath.Dir(path), "partial")
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+	dir := filepath.Dir(path)
+	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
-	if err := os.WriteFile(partial, data, 0o600); err != nil {
-		return err
-	}
-	if err := os.Rename(partial, path); err != nil {
+	if err := renameio.WriteFile(path, data, 0o600, renameio.WithTempDir(dir)); err != nil {
 		return err
 	}
 	entries, err := s.list()

@@ -125,6 +125,10 @@ func TestDashboardLeadsFromAnEmptyKeyedClusterToAnAnswer(t *testing.T) {
 	page.See(finishedAnswer+" .prose", "France is"+strings.Split(other, `"`)[1])
 
 	note := filepath.Join(t.TempDir(), "note.txt")
+	legacy := filepath.Join(t.TempDir(), "legacy.txt")
+	rig.Check(t, os.WriteFile(legacy, []byte("caf\xe9"), 0o600))
+	page.Upload("#attach-files", legacy)
+	page.See("#toasts", "legacy.txt is not text in UTF-8 or UTF-16")
 	rig.Check(t, os.WriteFile(note, []byte("\xff\xfeo\x00k\x00\r\x00\n\x00"), 0o600))
 	page.Upload("#attach-files", note)
 	page.See("#attachments", "note.txt")

@@ -12,6 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"exo/cmd/internal/chat"
 	"exo/cmd/internal/client"
@@ -116,7 +118,7 @@ func (c call) chat(ctx context.Context, cluster overview.Cluster, talk *chat.Cha
 
 // readPiped returns the text on standard input, or gives the chat the image that is there.
 func readPiped(in io.Reader, talk *chat.Chat) (string, error) {
-	piped, err := io.ReadAll(io.LimitReader(in, maxPiped+1))
+	piped, err := io.ReadAll(io.LimitReader(transform.NewReader(in, unicode.BOMOverride(transform.Nop)), maxPiped+1))
 	switch {
 	case err != nil:
 		return "", fmt.Errorf("cannot read standard input: %w", err)
@@ -125,7 +127,7 @@ func readPiped(in io.Reader, talk *chat.Chat) (string, error) {
 	case utf8.Valid(piped):
 		return string(piped), nil
 	case !chat.IsImage(piped):
-		return "", errors.New("standard input is not text in UTF-8, nor a PNG, JPEG, WebP or GIF image")
+		return "", errors.New("standard input is not text in UTF-8 or UTF-16, nor a PNG, JPEG, WebP or GIF image")
 	}
 	image, err := chat.NewImage("standard input", piped)
 	talk.Images = append(talk.Images, image)

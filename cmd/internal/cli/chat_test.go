@@ -34,6 +34,12 @@ func TestChatAttachesImagesAndSaysSo(t *testing.T) {
 	n.exo("chat tiny Summarize", "Now send cat.png", 0)
 	n.wantCalls(asked+`{"role":"user"`, asked+`{"role":"user"`)
 
+	for _, saved := range []string{"\ufeffok", "\xff\xfeo\x00k\x00"} {
+		n.exo("chat tiny", saved, 0)
+		n.wantCalls(asked + `{"role":"user","content":"ok"}`)
+	}
+
+	n.exo("chat tiny", "caf\xe9", 1, "not text in UTF-8 or UTF-16")
 	n.exo("chat tiny Describe cat.heic", "", 1, "cat.heic is not a PNG")
 	n.exo("chat tiny Describe --image dog.png", "", 1, "dog.png", "no such file")
 	n.exo("chat tiny", png, exitUsage, "give a prompt")

@@ -20,7 +20,7 @@ type entry struct {
 	value any
 }
 
-// pythonBoolean matches a value of True or False, which TOML has only in lower case.
+// pythonBoolean matches a value of True or False, which people type though no TOML parser accepts it.
 var pythonBoolean = regexp.MustCompile(`(?im)=[ \t]*(true|false)[ \t]*(#.*)?\r?$`)
 
 // parseTOML returns the entries in the order of the file, however an editor saved it.

@@ -51,12 +51,13 @@ export function setPendingFiles(attachments) {
 export async function readText(file, maxBytes) {
   if (file.size > maxBytes) throw new Error(`${file.name} is larger than ${maxBytes >> 20} MiB.`);
   const bytes = new Uint8Array(await file.arrayBuffer());
+  // TextDecoder drops a byte order mark, but does not choose the encoding by it.
   const marked = { "255,254": "utf-16le", "254,255": "utf-16be" }[bytes.slice(0, 2).join()];
   let text;
   try {
     text = new TextDecoder(marked ?? "utf-8", { fatal: true }).decode(bytes);
   } catch {
-    text = new TextDecoder("windows-1252").decode(bytes);
+    throw new Error(`${file.name} is not text in UTF-8 or UTF-16. If it is text, save it as UTF-8.`);
   }
   if (text.includes("\0")) throw new Error(`${file.name} is not a text file.`);
   return text.replace(/\r\n?/g, "\n");

@@ -274,6 +274,8 @@ func TestDescriptionAndManualHaveEveryRoute(t *testing.T) {
 	}
 	wantJSON(t, strings.ReplaceAll(answering().call(t, "GET", "/openapi.json", "", 200), "application/json", "json"),
 		"paths./v1/chat/completions.post.requestBody.content.json.schema.properties.temperature", `{"type": "number"}`)
+	wantJSON(t, strings.ReplaceAll(answering().call(t, "GET", "/openapi.json", "", 200), "application/json", "json"),
+		"paths./v1/chat/completions.post.requestBody.content.json.schema.properties.stop", `{}`)
 }
 
 func TestAKeyGuardsEveryDescribedRouteButTheProbes(t *testing.T) {

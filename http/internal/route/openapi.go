@@ -7,12 +7,25 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/invopop/jsonschema"
+
 	"exo/http/internal/jsonio"
 )
 
 type object = jsonio.Object
 
 var parameter = regexp.MustCompile(`[:*](\w+)`)
+
+// reflector describes a body in place. It requires no field and allows unknown ones, which handlers ignore.
+var reflector = jsonschema.Reflector{
+	Anonymous: true, DoNotReference: true, AllowAdditionalProperties: true, RequiredFromJSONSchemaTags: true,
+	Mapper: func(t reflect.Type) *jsonschema.Schema {
+		if t == reflect.TypeFor[json.RawMessage]() {
+			return &jsonschema.Schema{Extras: object{}} // Written as {}, which more tools read than true.
+		}
+		return nil
+	},
+}
 
 // Described returns the routes, and one more that describes them all in OpenAPI 3.1.
 func Described(routes []Route) []Route {
@@ -63,7 +76,7 @@ func (r Route) operation() object {
 		"default": object{"description": "An error that names its cause"},
 	}}
 	if r.Body != nil {
-		operation["requestBody"] = object{"required": true, "content": object{"application/json": object{"schema": schemaOf(reflect.TypeOf(r.Body))}}}
+		operation["requestBody"] = object{"required": true, "content": object{"application/json": object{"schema": reflector.Reflect(r.Body)}}}
 	}
 	if r.Open {
 		operation["security"] = []object{}
@@ -71,36 +84,4 @@ func (r Route) operation() object {
 		operation["x-role"] = r.role()
 	}
 	return operation
-}
-
-// schemaOf leaves open a field that has several shapes, or that is only read to be refused.
-func schemaOf(t reflect.Type) object {
-	if t == reflect.TypeFor[json.RawMessage]() {
-		return object{}
-	}
-	switch t.Kind() {
-	case reflect.Pointer:
-		return schemaOf(t.Elem())
-	case reflect.Bool:
-		return object{"type": "boolean"}
-	case reflect.String:
-		return object{"type": "string"}
-	case reflect.Int, reflect.Int64:
-		return object{"type": "integer"}
-	case reflect.Float64:
-		return object{"type": "number"}
-	case reflect.Slice:
-		return object{"type": "array", "items": schemaOf(t.Elem())}
-	case reflect.Map:
-		return object{"type": "object", "additionalProperties": schemaOf(t.Elem())}
-	case reflect.Struct:
-		properties := object{}
-		for _, field := range reflect.VisibleFields(t) {
-			if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" {
-				properties[name] = schemaOf(field.Type)
-			}
-		}
-		return object{"type": "object", "properties": properties}
-	}
-	return object{}
 }

@@ -26,6 +26,7 @@ var errInterrupted = errors.New("interrupted")
 
 // An editor reads messages, with line editing and history. It stands between the keyboard and
 // [term.Terminal], which would take Ctrl-C for the end of input and each pasted line for a message.
+// chzyer/readline and peterh/liner cannot tell a paste from typing at all.
 type editor struct {
 	io.Writer
 	keys     *bufio.Reader

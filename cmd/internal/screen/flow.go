@@ -3,6 +3,8 @@ package screen
 import (
 	"fmt"
 	"strings"
+
+	"github.com/charmbracelet/x/ansi"
 )
 
 const tabStop = 8
@@ -29,12 +31,12 @@ func (s *Screen) Flow(style Style) *Flow {
 func (f *Flow) Add(piece string) {
 	var text strings.Builder
 	for _, r := range Clean(piece) {
-		wide := cells(string(r))
+		wide := ansi.StringWidth(string(r))
 		if r == '\t' {
 			wide = tabStop - f.column%tabStop
 		}
 		if r != '\n' && f.columns > 2*tabStop && f.column+wide >= f.columns {
-			if f.column = cells(f.word); r == ' ' || r == '\t' || f.column == 0 || f.column > f.columns/2 {
+			if f.column = ansi.StringWidth(f.word); r == ' ' || r == '\t' || f.column == 0 || f.column > f.columns/2 {
 				f.word, f.column = "", 0
 				text.WriteString("\n")
 			} else {

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"time"
+
+	"github.com/charmbracelet/x/ansi"
 )
 
 const (
@@ -59,9 +61,8 @@ func (m *Meter) Show(activity string, progress *float64) {
 
 // Fit cuts a line to the terminal's width. One that wrapped could not be erased.
 func (s *Screen) Fit(line string) string {
-	for columns := s.columns(); columns > 1 && cells(line) >= columns; {
-		runes := []rune(line)
-		line = string(runes[:min(len(runes), columns)-1])
+	if columns := s.columns(); columns > 1 {
+		return ansi.Truncate(line, columns-1, "")
 	}
 	return line
 }

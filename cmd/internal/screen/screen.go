@@ -1,5 +1,9 @@
 // Package screen writes the command line's output. Models and peers choose much of that text, so
 // whatever is given as a value loses its power over the terminal.
+//
+// x/ansi measures and cuts text. Its wrapping needs the whole text, so it cannot stream, and it breaks
+// flags and model ids at their hyphens. Lip Gloss passes control characters on, and may start tmux
+// when it is imported.
 package screen
 
 import (
@@ -11,8 +15,8 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/charmbracelet/x/ansi"
 	"golang.org/x/term"
-	"golang.org/x/text/width"
 )
 
 // A Screen is standard output or standard error.
@@ -116,10 +120,10 @@ func (s *Screen) Line(format string, values ...any) {
 func (s *Screen) Hanging(label any, indent int, text any) {
 	labelStyle, name := unwrap(label)
 	style, words := unwrap(text)
-	head, room := s.paint(labelStyle, name)+strings.Repeat(" ", max(indent-cells(name), 0)), s.columns()-indent-1
+	head, columns := s.paint(labelStyle, name)+strings.Repeat(" ", max(indent-ansi.StringWidth(name), 0)), s.columns()-indent-1
 	line := ""
 	for word := range strings.FieldsSeq(words) {
-		if line != "" && room > 20 && cells(line)+1+cells(word) > room {
+		if line != "" && columns > 20 && ansi.StringWidth(line+" "+word) > columns {
 			fmt.Fprintln(s, head+s.paint(style, line))
 			head, line = strings.Repeat(" ", indent), ""
 		}
@@ -144,29 +148,17 @@ func (s *Screen) Table(header Row, rows []Row) {
 	for _, row := range rows {
 		for i, cell := range row {
 			_, text := unwrap(cell)
-			widths[i] = max(widths[i], cells(text))
+			widths[i] = max(widths[i], ansi.StringWidth(text))
 		}
 	}
 	for _, row := range rows {
 		var line strings.Builder
 		for i, cell := range row {
 			style, text := unwrap(cell)
-			line.WriteString(s.paint(style, text) + strings.Repeat(" ", widths[i]-cells(text)+2))
+			line.WriteString(s.paint(style, text) + strings.Repeat(" ", widths[i]-ansi.StringWidth(text)+2))
 		}
 		fmt.Fprintln(s, strings.TrimRight(line.String(), " "))
 	}
-}
-
-// cells is how wide a terminal draws a text.
-func cells(text string) (n int) {
-	for _, r := range text {
-		if kind := width.LookupRune(r).Kind(); kind == width.EastAsianWide || kind == width.EastAsianFullwidth {
-			n += 2
-		} else if !unicode.Is(unicode.Mn, r) {
-			n++
-		}
-	}
-	return n
 }
 
 // JSON prints a value for scripts.

@@ -1,6 +1,7 @@
 // Package mathml converts the TeX that chat models write into MathML, which browsers draw themselves.
 //
-// The Go library for this prints the formulas that it fails on, and no answer may reach a log.
+// TreeBlood, the Go library for this, prints the formulas that it fails on, and no answer may reach a log.
+// It also sets inline styles, which the dashboard's content security policy forbids.
 package mathml
 
 import (

@@ -13,8 +13,8 @@ build:
     go build -o bin/exo ./cmd/exo
 
 # Build the archives, the Debian packages and their checksums into dist
-release *args:
-    go run ./cmd/internal/release {{ args }}
+release out="dist" $PLATFORMS="linux/amd64 linux/arm64 darwin/arm64":
+    cmd/release/build.sh "{{ out }}"
 
 # Run the tests that need no root
 test:

@@ -29,7 +29,7 @@ func TestPackagesAreReproducibleAndServeOutsideTheCheckout(t *testing.T) {
 	t.Setenv("SOURCE_DATE_EPOCH", "1700000000")
 	dist, again, root := t.TempDir(), t.TempDir(), t.TempDir()
 	for _, out := range []string{dist, again} {
-		runIn(t, "..", "go", "run", "./cmd/internal/release", "-out", out, "-platforms", "linux/"+runtime.GOARCH)
+		runIn(t, "..", "just", "release", out, "linux/"+runtime.GOARCH)
 	}
 	if checked := runIn(t, again, "sha256sum", "--check", filepath.Join(dist, "SHA256SUMS")); strings.Count(checked, ": OK") != 2 {
 		t.Fatalf("the checksums are not of one archive and one package: %s", checked)

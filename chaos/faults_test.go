@@ -65,7 +65,7 @@ func signalRank(rank int, signal syscall.Signal) func(*stage, api.Instance) {
 func resetTCP(s *stage, _ api.Instance) {
 	rig.Check(s.t, s.LAN.ResetTCP())
 	time.Sleep(3 * time.Second)
-	rig.Check(s.t, s.LAN.MendTCP())
+	rig.Check(s.t, s.LAN.RestoreTCP())
 }
 
 // demoteVictim makes sure that the node about to die is not also the master, which would take

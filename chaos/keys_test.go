@@ -20,9 +20,9 @@ import (
 	"exo/chaos/internal/rig"
 )
 
-func wantRefusal(t *testing.T, err error, status int, words string) {
+func wantError(t *testing.T, err error, status int, words string) {
 	t.Helper()
-	if refusal, ok := errors.AsType[*api.Refusal](err); !ok || refusal.Status != status || !strings.Contains(refusal.Body, words) {
+	if refusal, ok := errors.AsType[*api.StatusError](err); !ok || refusal.Status != status || !strings.Contains(refusal.Body, words) {
 		t.Fatalf("got %v, want %d with %q", err, status, words)
 	}
 }
@@ -56,7 +56,7 @@ func TestNamedKeysHoldOnEveryNodeAndShareNothing(t *testing.T) {
 		t.Errorf("ann has been counted %v tokens", n)
 	}
 	_, err := bob.Place(api.Placement{Model: rig.Model, MinNodes: 1})
-	wantRefusal(t, err, http.StatusForbidden, "--role manage")
+	wantError(t, err, http.StatusForbidden, "--role manage")
 
 	// While a stream runs, its key is at its limit; revoked through another node, it ends.
 	var revoked bool
@@ -64,7 +64,7 @@ func TestNamedKeysHoldOnEveryNodeAndShareNothing(t *testing.T) {
 		if len(sofar.Tokens) > 0 && !revoked {
 			revoked = true
 			_, err := ann.Stream(t.Context(), rig.Counting(1), nil)
-			wantRefusal(t, err, http.StatusTooManyRequests, "limit of 1")
+			wantError(t, err, http.StatusTooManyRequests, "limit of 1")
 			worker.MustExo("api-key", "revoke", "ann")
 		}
 	})
@@ -78,7 +78,7 @@ func TestNamedKeysHoldOnEveryNodeAndShareNothing(t *testing.T) {
 	front.Start()
 	ann.URL, bob.URL = front.API.URL, front.API.URL
 	_, err = ann.NodeID()
-	wantRefusal(t, err, http.StatusUnauthorized, "revoked")
+	wantError(t, err, http.StatusUnauthorized, "revoked")
 	_, err = bob.NodeID()
 	rig.Check(t, err)
 }
@@ -114,5 +114,5 @@ func TestHTTPSServesClientsAndTheCommandLine(t *testing.T) {
 	plain := n.API
 	plain.URL = strings.Replace(plain.URL, "https", "http", 1)
 	_, err = plain.NodeID()
-	wantRefusal(t, err, http.StatusBadRequest, "HTTPS")
+	wantError(t, err, http.StatusBadRequest, "HTTPS")
 }

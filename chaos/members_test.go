@@ -55,7 +55,7 @@ func TestFreshNodesShareNothingUntilOneIsInvited(t *testing.T) {
 	caller := stranger.ClientOf(a)
 	for _, path := range []string{"/state", "/v1/models", "/metrics"} {
 		_, err := caller.Send(http.MethodGet, path, nil)
-		wantRefusal(t, err, http.StatusUnauthorized, "exo api-key create")
+		wantError(t, err, http.StatusUnauthorized, "exo api-key create")
 	}
 	caller.Key = b.MustExo("api-key", "create", "visitor")
 	_, err := caller.Stream(t.Context(), rig.Question("Hi"), nil)

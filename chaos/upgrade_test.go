@@ -61,7 +61,7 @@ func TestAClusterOfThePreviousReleaseIsWholeAfterTheChangelogsSteps(t *testing.T
 			}
 			caller := b.ClientOf(a)
 			_, err := caller.NodeID()
-			wantRefusal(t, err, http.StatusUnauthorized, "API key")
+			wantError(t, err, http.StatusUnauthorized, "API key")
 			if caller.Key = a.API.Key; !keyed {
 				caller.Key = a.MustExo("api-key", "create", "laptop")
 			}

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 func TestBridgeLoops(t *testing.T) {
@@ -19,13 +19,13 @@ func TestBridgeLoops(t *testing.T) {
 	} {
 		var view View
 		for _, name := range "edcba" {
-			profile := wire.Profile{Bridge: &wire.Bridge{Enabled: strings.ContainsRune(test.bridged, name)}}
+			profile := cluster.Profile{Bridge: &cluster.Bridge{Enabled: strings.ContainsRune(test.bridged, name)}}
 			for i, cable := range strings.Fields(test.cables) {
 				if end := strings.IndexRune(cable, name); end >= 0 {
-					profile.Thunderbolt = append(profile.Thunderbolt, wire.RDMAPort{Domain: fmt.Sprint(i, end), Peer: fmt.Sprint(i, 1-end)})
+					profile.Thunderbolt = append(profile.Thunderbolt, cluster.RDMAPort{Domain: fmt.Sprint(i, end), Peer: fmt.Sprint(i, 1-end)})
 				}
 			}
-			view.Nodes = append(view.Nodes, NodeView{Member: wire.Member{Node: wire.NodeID(name)}, Reading: wire.Reading{Profile: profile}})
+			view.Nodes = append(view.Nodes, NodeView{Member: cluster.Member{Node: cluster.NodeID(name)}, Status: cluster.NodeStatus{Profile: profile}})
 		}
 		if got := fmt.Sprint(view.BridgeLoops()); got != test.want {
 			t.Errorf("bridges on %s, cables %s: got %s, want %s", test.bridged, test.cables, got, test.want)

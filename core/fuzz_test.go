@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"exo/core"
+	"exo/core/cluster"
 	"exo/core/input"
 	"exo/core/mono"
 	"exo/core/wire"
@@ -25,8 +26,8 @@ func FuzzPeer(f *testing.F) {
 		f.Add(data, false)
 	}
 	f.Fuzz(func(t *testing.T, data []byte, peerLeads bool) {
-		const peerBoot = 42
-		node := core.New(0, core.Config{Self: wire.Member{Node: "a", Boot: 1}, Profile: wire.Profile{Backend: wire.CPU}})
+		peer := cluster.Member{Node: "master", Boot: 42}
+		node := core.New(0, core.Config{Self: cluster.Member{Node: "a", Boot: 1}, Profile: cluster.Profile{Backend: cluster.CPU}})
 		var now mono.Time
 		step := func(after time.Duration, in input.Input) {
 			now = now.Add(after)
@@ -34,16 +35,16 @@ func FuzzPeer(f *testing.F) {
 				t.Fatalf("after %T the node wants waking at once", in)
 			}
 		}
-		hear := func(m wire.Message) { step(0, input.Received{From: "master", Data: wire.Encode(peerBoot, m)}) }
+		hear := func(m wire.Message) { step(0, input.Received{From: peer, Message: m}) }
 
 		step(time.Second, input.Wake{})
 		step(time.Second, input.Wake{})
-		step(0, input.Connected{Peer: "master", Addr: "10.0.0.2:52414", Credentials: wire.Credentials{Local: true}})
-		beat := wire.Heartbeat{Seq: 1, Hears: 1, Standing: wire.Standing{Session: node.View(now).State.Session}}
+		step(0, input.Connected{Peer: "master", Addr: "10.0.0.2:52414", Credentials: cluster.Credentials{Local: true}})
+		beat := wire.Heartbeat{Seq: 1, Hears: 1, Election: wire.ElectionState{Session: node.View(now).State.Session}}
 		if peerLeads {
-			beat.Standing = wire.Standing{Session: wire.SessionID{Master: "master", Spell: 7}, Members: 2}
+			beat.Election = wire.ElectionState{Session: cluster.SessionID{Master: "master", Term: 7}, Members: 2}
 			hear(&beat)
-			hear(&wire.Snapshot{State: wire.State{Session: beat.Standing.Session}})
+			hear(&wire.Snapshot{State: cluster.State{Session: beat.Election.Session}})
 		} else {
 			hear(&wire.Join{Heartbeat: beat})
 		}
@@ -51,7 +52,10 @@ func FuzzPeer(f *testing.F) {
 			t.Fatal("the two did not form a session")
 		}
 
-		step(0, input.Received{From: "master", Data: data})
+		if boot, message, err := wire.Decode(data); err == nil {
+			peer.Boot = boot
+			hear(message)
+		}
 		step(0, input.Generate{Request: "request", Model: "org/model"})
 		for range 8 {
 			step(time.Second, input.Wake{})

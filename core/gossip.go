@@ -1,6 +1,7 @@
 package core
 
 import (
+	"exo/core/cluster"
 	"exo/core/internal/outbox"
 	"exo/core/internal/peers"
 	"exo/core/mono"
@@ -19,37 +20,37 @@ func (n *Node) beat(now mono.Time) {
 	n.owner.Beat()
 	for peer := range n.peers.Others() {
 		if n.beats%redialBeats == 0 {
-			n.mesh.DialFriendsOf(peer)
+			n.mesh.DialPeersOf(peer)
 		}
 		// The peer's heartbeat can lag by a beat, so only an older version than that was lost.
-		if peer.Heartbeat.Read < n.readingsAtBeat[0] {
-			n.out.Send(&n.peers.Self.Reading, peer.Node)
+		if peer.Heartbeat.StatusVersion < n.statusAtBeat[0] {
+			n.out.Send(&wire.Status{NodeStatus: n.peers.Self.Status}, peer.Node)
 		}
 	}
-	n.readingsAtBeat = [2]uint64{n.readingsAtBeat[1], n.peers.Self.Reading.Version}
+	n.statusAtBeat = [2]uint64{n.statusAtBeat[1], n.peers.Self.Status.Version}
 }
 
-// publishReading sends a new reading if one is due, and reports whether it did.
-func (n *Node) publishReading(beat bool) bool {
+// publishStatus sends a new reading if one is due, and reports whether it did.
+func (n *Node) publishStatus(beat bool) bool {
 	urgency := outbox.AtOnce
 	if beat {
 		urgency = outbox.WithNextBeat
 	}
-	if !n.out.TakeNews(urgency) {
+	if !n.out.TakeStatusChange(urgency) {
 		return false
 	}
-	reading := &n.peers.Self.Reading
-	*reading = wire.Reading{
-		Version:   reading.Version + 1,
-		Profile:   n.profile,
-		Links:     n.mesh.Links(n.survey.Fastest),
-		Bandwidth: n.survey.Bandwidth(),
-		Runners:   n.worker.Reports(),
-		Demands:   n.owner.Demands(),
-		KeyUse:    n.gate.InFlight(),
+	status := &n.peers.Self.Status
+	*status = cluster.NodeStatus{
+		Version:      status.Version + 1,
+		Profile:      n.profile,
+		Links:        n.mesh.Links(n.profiler.Fastest),
+		Bandwidth:    n.profiler.Bandwidth(),
+		Runners:      n.worker.Reports(),
+		LoadRequests: n.owner.LoadRequests(),
+		KeyUse:       n.gate.InFlight(),
 	}
-	n.files.Describe(reading)
-	n.out.Send(reading, n.mesh.Connected()...)
+	n.files.Describe(status)
+	n.out.Send(&wire.Status{NodeStatus: *status}, n.mesh.Connected()...)
 	return true
 }
 
@@ -58,9 +59,9 @@ func (n *Node) updateHeartbeat() {
 	beat.Applied, beat.Stored = n.replica.Progress(n.session)
 	beat.DiskError = n.replica.DiskError()
 	beat.Leaving = n.exitBy != mono.Never
-	beat.Standing.Members = 0
+	beat.Election.Members = 0
 	if n.master != nil {
-		beat.Standing.Members = len(n.replica.State.Members)
+		beat.Election.Members = len(n.replica.State.Members)
 	}
 }
 
@@ -70,7 +71,7 @@ func (n *Node) announceHeartbeat(beat bool) {
 	was, is := n.announced, n.peers.Self.Heartbeat
 	n.announced = is
 	switch {
-	case beat || is.Standing != was.Standing || is.Leaving != was.Leaving || is.DiskError != was.DiskError:
+	case beat || is.Election != was.Election || is.Leaving != was.Leaving || is.DiskError != was.DiskError:
 		for _, node := range n.mesh.Connected() {
 			n.sendHeartbeat(node)
 		}
@@ -79,17 +80,17 @@ func (n *Node) announceHeartbeat(beat bool) {
 	}
 }
 
-func (n *Node) sendHeartbeat(to wire.NodeID) {
+func (n *Node) sendHeartbeat(to cluster.NodeID) {
 	beat := n.heartbeatFor(to)
 	n.out.Send(&beat, to)
 }
 
-func (n *Node) heartbeatFor(to wire.NodeID) wire.Heartbeat {
+func (n *Node) heartbeatFor(to cluster.NodeID) wire.Heartbeat {
 	n.peers.Self.Heartbeat.Seq++
 	beat := n.peers.Self.Heartbeat
 	beat.Access, beat.AccessStored = n.gate.Digest(), n.replica.AccessStored()
 	if peer, ok := n.peers.Heard(to); ok {
-		beat.Hears, beat.Read = peer.Boot, peer.Reading.Version
+		beat.Hears, beat.StatusVersion = peer.Boot, peer.Status.Version
 	}
 	return beat
 }

@@ -4,27 +4,27 @@ import (
 	"iter"
 	"time"
 
-	"exo/core/internal/chronicle"
+	"exo/core/internal/incidentlog"
 )
 
 // An Incident is a failure, or a change of members, that this node has seen.
-type Incident = chronicle.Incident
+type Incident = incidentlog.Incident
 
 // The kinds of Incident, and how one ends. Their values appear in the API.
 const (
-	InstanceFailed = chronicle.InstanceFailed
-	InstanceMoved  = chronicle.InstanceMoved
-	NodeLost       = chronicle.NodeLost
-	NodeLeft       = chronicle.NodeLeft
-	NodeJoined     = chronicle.NodeJoined
-	NodeRemoved    = chronicle.NodeRemoved
-	NodeRestarted  = chronicle.NodeRestarted
-	MasterChanged  = chronicle.MasterChanged
+	InstanceFailed = incidentlog.InstanceFailed
+	InstanceMoved  = incidentlog.InstanceMoved
+	NodeLost       = incidentlog.NodeLost
+	NodeLeft       = incidentlog.NodeLeft
+	NodeJoined     = incidentlog.NodeJoined
+	NodeRemoved    = incidentlog.NodeRemoved
+	NodeRestarted  = incidentlog.NodeRestarted
+	MasterChanged  = incidentlog.MasterChanged
 
-	StillOngoing = chronicle.Ongoing
-	Recovered    = chronicle.Recovered
-	GivenUp      = chronicle.Parked
-	Unloaded     = chronicle.Unloaded
+	StillOngoing = incidentlog.Ongoing
+	Recovered    = incidentlog.Recovered
+	GivenUp      = incidentlog.Parked
+	Unloaded     = incidentlog.Unloaded
 )
 
 // Incidents yields the latest incidents first, each with how long ago it began.

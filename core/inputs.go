@@ -3,10 +3,11 @@ package core
 import (
 	"fmt"
 
+	"exo/core/codec"
+	"exo/core/effect"
 	"exo/core/input"
 	"exo/core/internal/outbox"
 	"exo/core/mono"
-	"exo/core/wire"
 )
 
 // take updates the facts. Whatever could call for a decision falls through to make the node stale.
@@ -15,10 +16,13 @@ func (n *Node) take(now mono.Time, in input.Input) {
 	case input.Wake:
 		return
 	case input.Received:
-		n.decode(now, in)
+		n.receiveFromPeer(now, in)
+		return
+	case input.Unreadable:
+		n.out.Eventf(effect.EventUnreadable, "dropped a message from node %s: %s", in.From.Short(), in.Err)
 		return
 	case input.RunnerStepped:
-		n.delegates.Stepped(now, in)
+		n.prefills.Stepped(now, in)
 		if ended := n.worker.Stepped(now, in); !ended {
 			return
 		}
@@ -31,7 +35,7 @@ func (n *Node) take(now mono.Time, in input.Input) {
 	case input.Downloading:
 		n.files.Downloading(in)
 		return
-	case input.Measured:
+	case input.UsageSampled:
 		n.peers.Self.Heartbeat.Memory, n.peers.Self.Heartbeat.Usage = in.Memory, in.Usage
 		return
 
@@ -44,14 +48,14 @@ func (n *Node) take(now mono.Time, in input.Input) {
 	case input.Access:
 		n.gate.Accept(now, in)
 	case input.Profiled:
-		if !wire.Same(n.profile, in.Profile) {
+		if !codec.Equal(n.profile, in.Profile) {
 			n.profile = in.Profile
-			n.out.Announce(outbox.AtOnce)
+			n.out.StatusChanged(outbox.AtOnce)
 		}
-	case input.Gauged:
-		n.survey.Gauged(now, in)
+	case input.BandwidthMeasured:
+		n.profiler.BandwidthMeasured(now, in)
 	case input.Probed:
-		n.survey.Probed(now, in)
+		n.profiler.Probed(now, in)
 	case input.Scanned:
 		n.files.Scanned(in)
 	case input.Stored:
@@ -79,14 +83,14 @@ func (n *Node) take(now mono.Time, in input.Input) {
 		n.files.Preflighted(in)
 	case input.Deleted:
 		n.files.Deleted(in)
-	case input.Order:
-		n.orders.Accept(now, in)
+	case input.NodeCommand:
+		n.nodeCommands.Accept(now, in)
 	case input.EnginePrepared:
 		n.worker.EnginePrepared(in)
 	case input.RunnerBeat:
 		n.worker.Beat(now, in)
-	case input.RunnerNeeds:
-		n.delegates.Need(in)
+	case input.RunnerPrefillRequest:
+		n.prefills.Request(in)
 	case input.RunnerLogged:
 		n.worker.Logged(now, in)
 	case input.RunnerRaised:

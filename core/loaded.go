@@ -5,13 +5,13 @@ import (
 	"slices"
 	"time"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // A LoadedModel sums up the assigned instances of one model.
 type LoadedModel struct {
 	// Card has the context that every one of the instances allows.
-	Card wire.Card
+	Card cluster.Card
 	// Bytes is the memory promised to all its shards, and GPUBytes the part of that on GPUs.
 	Bytes, GPUBytes int64
 	// OnDemand says that none of the instances was placed on purpose.
@@ -24,21 +24,21 @@ type LoadedModel struct {
 // Loaded returns the models that have an assigned instance.
 func (v View) Loaded() []LoadedModel {
 	var models []LoadedModel
-	for instance, wish := range v.State.Wishes() {
+	for instance, spec := range v.State.Specs() {
 		if instance.Assignment == nil {
 			continue
 		}
-		i := slices.IndexFunc(models, func(m LoadedModel) bool { return m.Card.Model == wish.Card.Model })
+		i := slices.IndexFunc(models, func(m LoadedModel) bool { return m.Card.Model == spec.Card.Model })
 		if i < 0 {
-			i, models = len(models), append(models, LoadedModel{Card: wish.Card, OnDemand: true, Expires: true})
+			i, models = len(models), append(models, LoadedModel{Card: spec.Card, OnDemand: true, Expires: true})
 		}
 		model := &models[i]
-		if limit := wish.ContextLimit(); limit > 0 {
+		if limit := spec.ContextLimit(); limit > 0 {
 			model.Card.ContextLength = min(limit, cmp.Or(model.Card.ContextLength, limit))
 		}
 		for _, shard := range instance.Assignment.Shards {
 			model.Bytes += shard.Bytes
-			if slices.ContainsFunc(v.Nodes, func(n NodeView) bool { return n.Member == shard.Member && n.Reading.Profile.Backend != wire.CPU }) {
+			if slices.ContainsFunc(v.Nodes, func(n NodeView) bool { return n.Member == shard.Member && n.Status.Profile.Backend != cluster.CPU }) {
 				model.GPUBytes += shard.Bytes
 			}
 		}
@@ -51,7 +51,7 @@ func (v View) Loaded() []LoadedModel {
 
 // TimeLeft returns how long an instance stays if no more requests come, and whether time ends it at
 // all. For one that is answering, the time has yet to start.
-func (v View) TimeLeft(instance wire.Instance) (left time.Duration, expires bool) {
+func (v View) TimeLeft(instance cluster.Instance) (left time.Duration, expires bool) {
 	if instance.OnDemand == nil {
 		return 0, false
 	}

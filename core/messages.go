@@ -1,28 +1,22 @@
 package core
 
 import (
-	"exo/core/effect"
 	"exo/core/input"
 	"exo/core/internal/peers"
 	"exo/core/mono"
 	"exo/core/wire"
 )
 
-func (n *Node) decode(now mono.Time, in input.Received) {
-	if in.From == n.peers.Self.Node || !n.gate.Admits(in.From) {
+func (n *Node) receiveFromPeer(now mono.Time, in input.Received) {
+	if in.From.Node == n.peers.Self.Node || !n.gate.Admits(in.From.Node) {
 		return
 	}
-	boot, message, err := n.peers.Decode(in.From, in.Data)
-	if err != nil {
-		n.out.Note(effect.NoteUnreadable, "dropped a message from node %s: %v", in.From.Short(), err)
-		return
-	}
-	peer, isNew := n.peers.Meet(now, wire.Member{Node: in.From, Boot: boot})
+	peer, isNew := n.peers.Observe(now, in.From)
 	if isNew {
 		n.sendHeartbeat(peer.Node) // It links to this node as soon as it knows that it is heard.
 		n.stale = true
 	}
-	n.receive(now, peer, message)
+	n.receive(now, peer, in.Message)
 }
 
 // receive is take for messages, those that the node sent itself included.
@@ -30,20 +24,20 @@ func (n *Node) receive(now mono.Time, from *peers.Peer, message wire.Message) {
 	changed := true
 	switch m := message.(type) {
 	case *wire.Heartbeat:
-		changed = n.peers.Beat(now, from, *m)
-	case *wire.Reading:
-		n.peers.Read(from, *m)
-		n.mesh.DialFriendsOf(from)
+		changed = n.peers.UpdateHeartbeat(now, from, *m)
+	case *wire.Status:
+		n.peers.UpdateStatus(from, m.NodeStatus)
+		n.mesh.DialPeersOf(from)
 	case *wire.Goodbye:
 		n.peers.Depart(from)
 	case *wire.Access:
-		if changed = n.gate.Learn(*m); changed {
+		if changed = n.gate.Learn(m.Access); changed {
 			n.sendHeartbeat(from.Node) // A call may be waiting for this node to have the change.
 		}
 
 	case *wire.Join:
-		n.peers.Beat(now, from, m.Heartbeat)
-		n.peers.Read(from, m.Reading)
+		n.peers.UpdateHeartbeat(now, from, m.Heartbeat)
+		n.peers.UpdateStatus(from, m.Status)
 		if n.master != nil {
 			n.master.admit(now, from, m)
 		}
@@ -56,18 +50,18 @@ func (n *Node) receive(now mono.Time, from *peers.Peer, message wire.Message) {
 		}
 	case *wire.Submit:
 		if n.master != nil {
-			n.master.desk.Submit(from.Member, m)
+			n.master.commands.Submit(from.Member, m)
 		}
 	case *wire.Reply:
 		n.commands.Replied(m)
-		n.orders.Replied(m)
-	case *wire.Order:
-		n.files.Ordered(now, from.Node, m)
+		n.nodeCommands.Replied(m)
+	case *wire.NodeCommand:
+		n.files.Command(now, from.Node, m.NodeCommand)
 
 	case *wire.Dispatch:
 		n.host.Dispatch(now, from.Member, m)
-	case *wire.Claims:
-		changed = n.host.Claims(now, from.Member, m)
+	case *wire.Leases:
+		changed = n.host.RenewLeases(now, from.Member, m)
 	case *wire.Outputs:
 		changed = n.owner.Outputs(now, from.Member, m.Outputs)
 	case *wire.Dropped:

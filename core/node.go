@@ -9,18 +9,19 @@ import (
 	"slices"
 	"time"
 
+	"exo/core/cluster"
 	"exo/core/effect"
 	"exo/core/input"
 	"exo/core/internal/access"
-	"exo/core/internal/chronicle"
 	"exo/core/internal/command"
 	"exo/core/internal/dispatch"
 	"exo/core/internal/election"
 	"exo/core/internal/idle"
+	"exo/core/internal/incidentlog"
 	"exo/core/internal/outbox"
 	"exo/core/internal/peers"
+	"exo/core/internal/profiler"
 	"exo/core/internal/replication"
-	"exo/core/internal/survey"
 	"exo/core/internal/transfer"
 	"exo/core/internal/worker"
 	"exo/core/mono"
@@ -36,7 +37,7 @@ const (
 
 // Config is what a node knows when it starts.
 type Config struct {
-	Self wire.Member
+	Self cluster.Member
 	// Entropy is random, new at each start, and known to no other process.
 	Entropy string
 	// ClusterKey is a fingerprint of the node's cluster key, if it has one. Without one, Open lets in
@@ -45,13 +46,13 @@ type Config struct {
 	Open       bool
 	// ForceMaster wins the election against every node without it.
 	ForceMaster bool
-	Profile     wire.Profile
-	Memory      wire.Memory
+	Profile     cluster.Profile
+	Memory      cluster.Memory
 	// KeepAlive applies to the requests that this node accepts, unless they have their own.
 	KeepAlive time.Duration
 	// Snapshot and Entries are what the event log held.
-	Snapshot wire.State
-	Entries  []wire.Entry
+	Snapshot cluster.State
+	Entries  []cluster.Entry
 }
 
 // A Node is not safe for concurrent use.
@@ -60,69 +61,69 @@ type Config struct {
 // compare what is with what should be. That is why no lost, repeated or reordered message can leave
 // the node waiting for ever. Tokens skip the review.
 type Node struct {
-	out       *outbox.Outbox
-	peers     *peers.Table
-	mesh      *peers.Mesh
-	gate      *access.Gate
-	election  *election.Election
-	replica   *replication.Replica
-	commands  *command.Client
-	worker    *worker.Worker
-	files     *transfer.Transfers
-	orders    *transfer.Orders
-	host      *dispatch.Host
-	owner     *dispatch.Owner
-	delegates *dispatch.Delegates
-	survey    *survey.Survey
-	master    *master // nil unless the node leads
+	out          *outbox.Outbox
+	peers        *peers.Table
+	mesh         *peers.Mesh
+	gate         *access.Gate
+	election     *election.Election
+	replica      *replication.Replica
+	commands     *command.Client
+	worker       *worker.Worker
+	files        *transfer.Transfers
+	nodeCommands *transfer.CommandClient
+	host         *dispatch.Host
+	owner        *dispatch.Owner
+	prefills     *dispatch.RemotePrefills
+	profiler     *profiler.Profiler
+	master       *master // nil unless the node leads
 
-	profile   wire.Profile
-	idle      idle.Spells
-	chronicle chronicle.Chronicle
+	profile   cluster.Profile
+	idle      idle.Periods
+	incidents incidentlog.Log
 
 	stale    bool // the facts have changed since the last review
 	nextBeat mono.Time
 	beats    int
 	// announced is the heartbeat as peers last had it, and readingsAtBeat the version of the
 	// reading at each of the last two beats.
-	announced      wire.Heartbeat
-	readingsAtBeat [2]uint64
+	announced    wire.Heartbeat
+	statusAtBeat [2]uint64
 	// session is the one that the node has acted on being in.
-	session wire.SessionID
-	// outOfTouch is set from a start or a sleep until the node is in a session again.
-	outOfTouch bool
-	exitBy     mono.Time
-	exited     bool
+	session cluster.SessionID
+	// rejoining is set from a start or a sleep until the node is in a session again.
+	rejoining bool
+	exitBy    mono.Time
+	exited    bool
 }
 
 // New returns a node that wants waking at once.
 func New(now mono.Time, config Config) *Node {
-	out := outbox.New(config.Self)
+	out := outbox.New(config.Self.Node)
 	table := peers.NewTable(config.Self, out)
-	table.Self.Heartbeat = wire.Heartbeat{Memory: config.Memory, Standing: wire.Standing{Forced: config.ForceMaster}}
+	table.Self.Heartbeat = wire.Heartbeat{Memory: config.Memory, Election: wire.ElectionState{Forced: config.ForceMaster}}
 	host, files := dispatch.NewHost(table, out), transfer.New(table, out)
 	owner := dispatch.NewOwner(config.KeepAlive, table, out)
 	mesh, replica := peers.NewMesh(table), replication.NewReplica(config.Snapshot, config.Entries, out)
-	self := wire.NodeRecord{Node: config.Self.Node, Name: config.Profile.Name, ClusterKey: config.ClusterKey, Open: config.Open}
+	self := cluster.NodeRecord{Node: config.Self.Node, Name: config.Profile.Name, ClusterKey: config.ClusterKey, Open: config.Open}
 	return &Node{
-		out:        out,
-		peers:      table,
-		mesh:       mesh,
-		gate:       access.New(self, replica, mesh, table, out),
-		election:   election.New(now, table, out),
-		replica:    replica,
-		commands:   command.NewClient(out),
-		worker:     worker.New(config.Entropy, config.Open, host, files, table, out),
-		files:      files,
-		orders:     transfer.NewOrders(table, out),
-		host:       host,
-		owner:      owner,
-		delegates:  dispatch.NewDelegates(owner, host, table, out),
-		survey:     survey.New(table, out),
-		profile:    config.Profile,
-		nextBeat:   now,
-		outOfTouch: true,
-		exitBy:     mono.Never,
+		out:          out,
+		peers:        table,
+		mesh:         mesh,
+		gate:         access.New(self, replica, mesh, table, out),
+		election:     election.New(now, table, out),
+		replica:      replica,
+		commands:     command.NewClient(out),
+		worker:       worker.New(config.Entropy, config.Open, host, files, table, out),
+		files:        files,
+		nodeCommands: transfer.NewCommandClient(table, out),
+		host:         host,
+		owner:        owner,
+		prefills:     dispatch.NewRemotePrefills(owner, host, table, out),
+		profiler:     profiler.New(table, out),
+		profile:      config.Profile,
+		nextBeat:     now,
+		rejoining:    true,
+		exitBy:       mono.Never,
 	}
 }
 
@@ -135,7 +136,7 @@ func (n *Node) NextWake() mono.Time {
 }
 
 // Verdict says whether a node that shows some credentials may link. It changes nothing.
-func (n *Node) Verdict(node wire.NodeID, shown wire.Credentials) wire.Verdict {
+func (n *Node) Verdict(node cluster.NodeID, shown cluster.Credentials) cluster.Verdict {
 	return n.gate.Verdict(node, shown)
 }
 
@@ -148,7 +149,7 @@ func (n *Node) Step(now mono.Time, in input.Input) []effect.Effect {
 	if late := now.Sub(n.NextWake()); late >= 0 {
 		n.stale = true
 		if late > lateLimit {
-			n.overslept(now, late)
+			n.resume(now, late)
 		}
 	}
 	n.take(now, in)
@@ -163,45 +164,45 @@ func (n *Node) Step(now mono.Time, in input.Input) []effect.Effect {
 		if !n.stale {
 			break
 		}
-		n.review(now)
+		n.reconcile(now)
 	}
 	return n.out.TakeEffects()
 }
 
-// review lets every part act on the facts, each after those that it depends on.
-func (n *Node) review(now mono.Time) {
+// reconcile lets every part act on the facts, each after those that it depends on.
+func (n *Node) reconcile(now mono.Time) {
 	n.stale = false
 	n.out.ForgetDeadlines()
 	beat := now >= n.nextBeat
 
 	n.peers.Expire(now)
-	n.gate.Review(now, beat)
-	n.election.Review(now)
+	n.gate.Reconcile(now, beat)
+	n.election.Reconcile(now)
 	n.enterSession(now)
 	n.replica.Watch(now)
 	n.updateHeartbeat()
 	n.idle = n.idle.Update(now, n.replica.State, n.peers)
 	if n.master != nil {
-		n.master.review(now, n.idle)
+		n.master.reconcile(now, n.idle)
 	}
 	n.replica.Flush(now)
-	n.host.Review(now, n.replica.State)
-	n.worker.Review(now, n.replica.State)
-	n.files.Review(now, n.replica.State, n.worker.Uses)
-	n.orders.Review(now, beat)
-	n.survey.Review(now, n.mesh.Addr, n.owner.Len() > 0)
-	if n.publishReading(beat) {
+	n.host.Reconcile(now, n.replica.State)
+	n.worker.Reconcile(now, n.replica.State)
+	n.files.Reconcile(now, n.replica.State, n.worker.Uses)
+	n.nodeCommands.Reconcile(now, beat)
+	n.profiler.Reconcile(now, n.mesh.Addr, n.owner.Len() > 0)
+	if n.publishStatus(beat) {
 		n.stale = true // The master and the owner read this node's runners as they do any other's.
 	}
-	n.owner.Review(now, n.replica.State, n.settled() && n.files.HasScanned())
-	n.delegates.Review(now, n.replica.State, n.worker.Helped)
-	if !slices.Equal(n.owner.Demands(), n.peers.Self.Reading.Demands) {
-		n.out.Announce(outbox.AtOnce)
+	n.owner.Reconcile(now, n.replica.State, n.settled() && n.files.HasScanned())
+	n.prefills.Reconcile(now, n.replica.State, n.worker.PrefillProgressed)
+	if !slices.Equal(n.owner.LoadRequests(), n.peers.Self.Status.LoadRequests) {
+		n.out.StatusChanged(outbox.AtOnce)
 		n.stale = true
 	}
-	n.commands.Review(now, n.joined(), beat)
+	n.commands.Reconcile(now, n.joined(), beat)
 	if n.settled() {
-		n.chronicle.Review(now, n.replica.State, n.peers)
+		n.incidents.Reconcile(now, n.replica.State, n.peers)
 	}
 	n.announceHeartbeat(beat)
 	if beat {
@@ -213,16 +214,16 @@ func (n *Node) review(now mono.Time) {
 	}
 }
 
-func (n *Node) overslept(now mono.Time, late time.Duration) {
-	n.out.Note(effect.NoteOverslept, "this node was paused for %s", late.Round(time.Second))
-	n.peers.Excuse(now)
-	n.worker.Excuse(now)
-	n.host.Excuse(now)
-	n.owner.Excuse(now)
-	n.delegates.Excuse(now)
+func (n *Node) resume(now mono.Time, late time.Duration) {
+	n.out.Eventf(effect.EventPaused, "this node was paused for %s", late.Round(time.Second))
+	n.peers.ResetTimers(now)
+	n.worker.ResetTimers(now)
+	n.host.ResetTimers(now)
+	n.owner.ResetTimers(now)
+	n.prefills.ResetTimers(now)
 	// By now its peers have gone on without it, and it must not speak for a session that is over.
 	if late+peers.BeatInterval >= peers.SilenceLimit {
-		n.outOfTouch = true
+		n.rejoining = true
 		n.election.Restart(now)
 		n.enterSession(now)
 		n.updateHeartbeat()
@@ -237,6 +238,6 @@ func (n *Node) exit() {
 	n.out.Send(&wire.Goodbye{}, n.mesh.Connected()...)
 	n.worker.Close()
 	n.files.Close()
-	n.orders.Close()
+	n.nodeCommands.Close()
 	n.out.Emit(effect.Exit{})
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"exo/core/cluster"
 	"exo/core/internal/peers"
 	"exo/core/internal/placement"
 	"exo/core/internal/planner"
@@ -13,15 +14,15 @@ import (
 // A Preference narrows a preview.
 type Preference struct {
 	// Including are nodes that have to take part.
-	Including []wire.NodeID
+	Including []cluster.NodeID
 	// Fewest takes no more nodes than it must, however much faster more would be.
 	Fewest bool
 }
 
 // ContextOf returns how many tokens each shard of a wish keeps room for.
-func ContextOf(wish *wire.Wish) int {
-	tokens := placement.UsualReserves(wish.Card, wish.Context).Tokens
-	return min(tokens, cmp.Or(wish.Card.ContextLength, tokens))
+func ContextOf(spec *cluster.InstanceSpec) int {
+	tokens := placement.UsualReserves(spec.Card, spec.Context).Tokens
+	return min(tokens, cmp.Or(spec.Card.ContextLength, tokens))
 }
 
 // Emptied returns the view as it would be if no instance and no other program held any memory.
@@ -30,23 +31,23 @@ func (v View) Emptied() View {
 	v.Nodes = slices.Clone(v.Nodes)
 	for i := range v.Nodes {
 		total := v.Nodes[i].Memory.Total
-		v.Nodes[i].Memory = wire.Memory{Total: total, Available: total}
+		v.Nodes[i].Memory = cluster.Memory{Total: total, Available: total}
 	}
 	return v
 }
 
 // Preview returns the assignment that a master with this view would make for a new wish. It has no
 // instance and no generation.
-func (v View) Preview(place *wire.Place, prefer Preference) (wire.Assignment, error) {
+func (v View) Preview(place *cluster.Place, prefer Preference) (cluster.Assignment, error) {
 	if err := place.Check(place.Card); err != nil {
-		return wire.Assignment{}, err
+		return cluster.Assignment{}, err
 	}
-	room := planner.Room{State: v.State, Idle: v.idle, NextPort: new(uint64)}
+	capacity := planner.Capacity{State: v.State, Idle: v.idle, NextPort: new(uint64)}
 	for _, node := range v.Members() {
-		room.Members = append(room.Members, &peers.Peer{
-			Member: node.Member, Heartbeat: wire.Heartbeat{Memory: node.Memory, Leaving: node.Leaving}, Reading: node.Reading,
+		capacity.Members = append(capacity.Members, &peers.Peer{
+			Member: node.Member, Heartbeat: wire.Heartbeat{Memory: node.Memory, Leaving: node.Leaving}, Status: node.Status,
 		})
 	}
-	fit, err := room.Fit(planner.Need{Card: place.Card, Options: place.Options, MinNodes: place.MinNodes, Including: prefer.Including, Fewest: prefer.Fewest})
+	fit, err := capacity.Fit(planner.Request{Card: place.Card, Options: place.Options, MinNodes: place.MinNodes, Including: prefer.Including, Fewest: prefer.Fewest})
 	return fit.Assignment, err
 }

@@ -3,6 +3,7 @@ package core
 import (
 	"slices"
 
+	"exo/core/cluster"
 	"exo/core/internal/command"
 	"exo/core/internal/idle"
 	"exo/core/internal/peers"
@@ -14,27 +15,27 @@ import (
 
 // master is the parts that exist only while the node leads, and are new in each session.
 type master struct {
-	log     *replication.Log
-	planner *planner.Planner
-	desk    *command.Desk
+	log      *replication.Log
+	planner  *planner.Planner
+	commands *command.Server
 }
 
-func (m *master) review(now mono.Time, spells idle.Spells) {
+func (m *master) reconcile(now mono.Time, periods idle.Periods) {
 	m.log.Prune(now)
-	m.planner.Review(now, spells)
-	m.desk.Review()
+	m.planner.Reconcile(now, periods)
+	m.commands.Reconcile()
 	m.log.Flush()
 }
 
 func (m *master) admit(now mono.Time, peer *peers.Peer, join *wire.Join) {
 	if m.log.Admit(peer, join) {
-		m.planner.Welcome(now, peer, join.OnDemand)
+		m.planner.Adopt(now, peer, join.OnDemand)
 	}
 }
 
 // enterSession acts on the election's choice, if that has changed.
 func (n *Node) enterSession(now mono.Time) {
-	session := n.peers.Self.Heartbeat.Standing.Session
+	session := n.peers.Self.Heartbeat.Election.Session
 	if session == n.session {
 		return
 	}
@@ -42,10 +43,10 @@ func (n *Node) enterSession(now mono.Time) {
 	switch session.Master {
 	case "":
 	case n.peers.Self.Node:
-		log := replication.Lead(now, n.outOfTouch, n.replica, n.peers, n.out)
+		log := replication.Lead(now, n.rejoining, n.replica, n.peers, n.out)
 		plans := planner.New(log, n.peers, n.out)
-		n.master = &master{log: log, planner: plans, desk: command.NewDesk(log, plans.Execute, n.out)}
-		n.outOfTouch = false
+		n.master = &master{log: log, planner: plans, commands: command.NewServer(log, plans.Execute, n.out)}
+		n.rejoining = false
 	default:
 		n.join()
 	}
@@ -56,19 +57,19 @@ func (n *Node) join() {
 	n.updateHeartbeat()
 	n.out.Send(&wire.Join{
 		Heartbeat:     n.heartbeatFor(n.session.Master),
-		Reading:       n.peers.Self.Reading,
+		Status:        n.peers.Self.Status,
 		Records:       n.replica.State.Records,
 		CustomCards:   n.replica.State.CustomCards,
 		InstanceLinks: n.replica.State.InstanceLinks,
-		OnDemand:      slices.DeleteFunc(slices.Clone(n.replica.State.Instances), func(i wire.Instance) bool { return i.OnDemand == nil }),
+		OnDemand:      slices.DeleteFunc(slices.Clone(n.replica.State.Instances), func(i cluster.Instance) bool { return i.OnDemand == nil }),
 	}, n.session.Master)
 }
 
 func (n *Node) install(snapshot *wire.Snapshot) {
 	switch {
 	case !n.follows(snapshot.State.Session):
-	case n.replica.Install(snapshot):
-		n.outOfTouch = false
+	case n.replica.Install(snapshot.State):
+		n.rejoining = false
 	default:
 		n.join()
 	}
@@ -83,19 +84,19 @@ func (n *Node) catchUp() {
 	}
 }
 
-func (n *Node) follows(session wire.SessionID) bool {
-	return n.master == nil && session == n.session && session != wire.SessionID{}
+func (n *Node) follows(session cluster.SessionID) bool {
+	return n.master == nil && session == n.session && session != cluster.SessionID{}
 }
 
 // joined returns the node's session once it holds that session's state, and zero until then.
-func (n *Node) joined() wire.SessionID {
+func (n *Node) joined() cluster.SessionID {
 	if n.replica.State.Session != n.session {
-		return wire.SessionID{}
+		return cluster.SessionID{}
 	}
 	return n.session
 }
 
 // settled reports whether the node has heard of every wish that it is going to hear of.
 func (n *Node) settled() bool {
-	return n.joined() != wire.SessionID{} && len(n.replica.State.Expected) == 0
+	return n.joined() != cluster.SessionID{} && len(n.replica.State.Expected) == 0
 }

@@ -4,41 +4,41 @@ import (
 	"slices"
 	"time"
 
+	"exo/core/cluster"
 	"exo/core/internal/idle"
 	"exo/core/mono"
-	"exo/core/wire"
 )
 
 // A View is what a node knew at one moment. It never changes, so any goroutine may read it.
 type View struct {
-	Self wire.NodeID
+	Self cluster.NodeID
 	// Settled is false during an election, and while former members are awaited.
 	Settled bool
-	State   wire.State
+	State   cluster.State
 	// Nodes are this node, first, and those linked to it, whether members or not.
 	Nodes []NodeView
 	// Admitted are this node and all that belong to its cluster, running or not, in order of id.
 	Admitted []Admission
 	// Keys are the API keys that are valid.
-	Keys []wire.APIKey
+	Keys []cluster.APIKey
 	// Requests is how many this node owns.
 	Requests int
 	// Log is the latest stretch of entries, which folds to State.
-	Log wire.Log
+	Log cluster.Log
 
 	now       mono.Time
-	idle      idle.Spells
+	idle      idle.Periods
 	incidents []Incident
 }
 
 // A NodeView is the latest word from one node.
 type NodeView struct {
-	wire.Member
+	cluster.Member
 	// Master is whom the node follows; empty while it seeks.
-	Master  wire.NodeID
-	Memory  wire.Memory
-	Usage   *wire.Usage
-	Reading wire.Reading
+	Master  cluster.NodeID
+	Memory  cluster.Memory
+	Usage   *cluster.Usage
+	Status  cluster.NodeStatus
 	Silence time.Duration
 	// Leaving says that the node is shutting down.
 	Leaving bool
@@ -52,16 +52,16 @@ func (n *Node) View(now mono.Time) View {
 	view := View{
 		Self: self.Node, Settled: n.settled(), State: n.replica.State, Requests: n.owner.Accepted(),
 		Admitted: n.gate.Members(), Keys: n.gate.Keys(),
-		Log: n.replica.Retained, now: now, idle: n.idle, incidents: n.chronicle.Incidents(),
+		Log: n.replica.Retained, now: now, idle: n.idle, incidents: n.incidents.Incidents(),
 	}
 	// What is published lags by up to a beat, and a progress bar should not.
-	own := self.Reading
+	own := self.Status
 	own.Profile, own.Runners = n.profile, n.worker.Reports()
 	n.files.Describe(&own)
 	view.Nodes = append(view.Nodes, NodeView{self.Member, n.session.Master, self.Heartbeat.Memory, self.Heartbeat.Usage, own, 0, self.Heartbeat.Leaving, self.Heartbeat.DiskError})
 	for peer := range n.peers.Others() {
 		beat := peer.Heartbeat
-		view.Nodes = append(view.Nodes, NodeView{peer.Member, beat.Standing.Session.Master, beat.Memory, beat.Usage, peer.Reading, now.Sub(peer.HeardAt), beat.Leaving, beat.DiskError})
+		view.Nodes = append(view.Nodes, NodeView{peer.Member, beat.Election.Session.Master, beat.Memory, beat.Usage, peer.Status, now.Sub(peer.HeardAt), beat.Leaving, beat.DiskError})
 	}
 	return view
 }
@@ -78,13 +78,13 @@ func (v View) Members() []NodeView {
 }
 
 // Report returns what a rank's node last said about that rank.
-func (v View) Report(a *wire.Assignment, rank int) (wire.RunnerReport, bool) {
+func (v View) Report(a *cluster.Assignment, rank int) (cluster.RunnerReport, bool) {
 	for _, node := range v.Nodes {
 		if node.Member == a.Shards[rank].Member {
-			return node.Reading.Runner(a.Generation)
+			return node.Status.Runner(a.Generation)
 		}
 	}
-	return wire.RunnerReport{}, false
+	return cluster.RunnerReport{}, false
 }
 
 // Condition sums up an instance. Its values appear in the API and as metric labels.
@@ -99,7 +99,7 @@ const (
 )
 
 // Condition returns how the wish with the given id is being served.
-func (v View) Condition(id wire.InstanceID) Condition {
+func (v View) Condition(id cluster.InstanceID) Condition {
 	instance, _ := v.State.Instance(id)
 	switch {
 	case instance.Parked:
@@ -115,42 +115,42 @@ func (v View) Condition(id wire.InstanceID) Condition {
 	return Ready
 }
 
-// Shelved returns the card of a model whose files are all on the members' disks, by this node's copy if it has one.
-func (v View) Shelved(model wire.ModelID) (wire.Card, bool) {
-	local, ok := wire.Assemble(v.shelves(), model)
+// StoredCard returns the card of a model whose files are all on the members' disks, by this node's copy if it has one.
+func (v View) StoredCard(model cluster.ModelID) (cluster.Card, bool) {
+	local, ok := cluster.FindModel(v.inventories(), model)
 	return local.Card, ok
 }
 
 // Models returns the complete copies on the members' disks, this node's first, and then the models
 // that are complete only between them. A tower by itself is no model.
-func (v View) Models() (models []wire.LocalModel) {
-	shelves := v.shelves()
-	for _, shelf := range shelves {
-		models = append(models, shelf.Models...)
+func (v View) Models() (models []cluster.LocalModel) {
+	inventories := v.inventories()
+	for _, inventory := range inventories {
+		models = append(models, inventory.Models...)
 	}
-	for _, shelf := range shelves {
-		for _, part := range shelf.Parts {
-			if slices.ContainsFunc(models, func(m wire.LocalModel) bool { return m.Card.Model == part.Card.Model }) {
+	for _, inventory := range inventories {
+		for _, part := range inventory.Partial {
+			if slices.ContainsFunc(models, func(m cluster.LocalModel) bool { return m.Card.Model == part.Card.Model }) {
 				continue
 			}
-			if spread, ok := wire.Assemble(shelves, part.Card.Model); ok {
+			if spread, ok := cluster.FindModel(inventories, part.Card.Model); ok {
 				models = append(models, spread)
 			}
 		}
 	}
-	return slices.DeleteFunc(models, func(m wire.LocalModel) bool { return m.Card.IsTower })
+	return slices.DeleteFunc(models, func(m cluster.LocalModel) bool { return m.Card.Kind == cluster.VisionTower })
 }
 
-func (v View) shelves() (shelves []wire.Shelf) {
+func (v View) inventories() (inventories []cluster.Inventory) {
 	for _, node := range v.Members() {
-		shelves = append(shelves, node.Reading.Shelf)
+		inventories = append(inventories, node.Status.Inventory)
 	}
-	return shelves
+	return inventories
 }
 
 // Addr returns the "ip:port" at which this node reaches a peer's mesh fastest.
-func (v View) Addr(peer wire.NodeID) (string, bool) {
-	for _, link := range v.Nodes[0].Reading.Links {
+func (v View) Addr(peer cluster.NodeID) (string, bool) {
+	for _, link := range v.Nodes[0].Status.Links {
 		if link.Peer == peer {
 			return link.FastestAddr(), true
 		}

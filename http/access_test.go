@@ -14,21 +14,23 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"exo/core/cluster"
+	"exo/core/codec"
+	"exo/core/inference"
 	"exo/core/input"
-	"exo/core/wire"
 )
 
 const neighbour = "192.168.1.9:1"
 
-func keyNamed(name string, role wire.Role, limit int) wire.APIKey {
-	return wire.APIKey{Hash: fmt.Sprintf("%x", sha256.Sum256([]byte("exo-key-"+name))), Name: name, Role: role, MaxConcurrent: limit}
+func keyNamed(name string, role cluster.Role, limit int) cluster.APIKey {
+	return cluster.APIKey{Hash: fmt.Sprintf("%x", sha256.Sum256([]byte("exo-key-"+name))), Name: name, Role: role, MaxConcurrent: limit}
 }
 
 // withKeys returns a node, and a way to call it from another computer with the key of a name.
 func withKeys(t *testing.T) (*fakeNode, func(key, method, path, body string, status int) string) {
 	node := answering()
-	node.view.Nodes = cluster().view.Nodes
-	node.keys.Set([]wire.APIKey{keyNamed("ann", wire.RoleUse, 0), keyNamed("bob", wire.RoleUse, 2), keyNamed("root", wire.RoleManage, 0)})
+	node.view.Nodes = twoNodes().view.Nodes
+	node.keys.Set([]cluster.APIKey{keyNamed("ann", cluster.RoleUse, 0), keyNamed("bob", cluster.RoleUse, 2), keyNamed("root", cluster.RoleManage, 0)})
 	handler := node.handler()
 	return node, func(key, method, path, body string, status int) string {
 		t.Helper()
@@ -72,7 +74,7 @@ func TestWhoGetsInWithoutAKey(t *testing.T) {
 		{true, neighbour, "localhost", "app://obsidian.md", "", 403},
 		{true, "203.0.113.9:1", "localhost", "", "", 401},
 	} {
-		node := cluster()
+		node := twoNodes()
 		node.config.Guard = Guard{Hostname: "studio.local", Hosts: []string{"exo.example"}, Origins: []string{"https://chat.example/"}}
 		if c.open {
 			node.config.Guard.Open = netip.Addr.IsPrivate
@@ -98,14 +100,14 @@ func TestAForeignPageMayOnlyAskToSendAKey(t *testing.T) {
 		request.Header = http.Header{
 			"Origin": {"https://page.example"}, "Access-Control-Request-Method": {"POST"}, "Access-Control-Request-Headers": {headers},
 		}
-		if reply := cluster().serve(request); reply.Code != status {
+		if reply := twoNodes().serve(request); reply.Code != status {
 			t.Errorf("a preflight for %s gets %d", headers, reply.Code)
 		}
 	}
 }
 
 func TestAnotherComputerGetsOnlyTheProbesWithoutAKey(t *testing.T) {
-	node, probes := cluster(), regexp.MustCompile(`^(/ollama)?/(healthz|readyz)?$`)
+	node, probes := twoNodes(), regexp.MustCompile(`^(/ollama)?/(healthz|readyz)?$`)
 	for _, operation := range described(t) {
 		request := localRequest(operation[0], operation[1], message(`, "model_id": "org/model"`))
 		request.RemoteAddr = neighbour
@@ -165,8 +167,8 @@ func TestKeysShareNoResponseAndNoCache(t *testing.T) {
 
 func TestARequestCountsOnceAgainstItsKeysLimitAndInItsMetrics(t *testing.T) {
 	node, call := withKeys(t)
-	node.outputs = []wire.Output{
-		{Prefill: &wire.Prefill{Total: 7}}, {Tokens: []int32{1, 2}}, {Tokens: []int32{3}, Finish: &wire.Finish{Reason: wire.Length, PromptTokens: 7}},
+	node.outputs = []inference.Output{
+		{Prefill: &inference.Prefill{Total: 7}}, {Tokens: []int32{1, 2}}, {Tokens: []int32{3}, Finish: &inference.Finish{Reason: inference.Length, PromptTokens: 7}},
 	}
 	call("ann", "POST", chatPath, chat(""), 200)
 	call("bob", "POST", chatPath, chat(`, "n": 2`), 200)
@@ -174,7 +176,7 @@ func TestARequestCountsOnceAgainstItsKeysLimitAndInItsMetrics(t *testing.T) {
 		t.Errorf("the node was asked %+v", node.asked)
 	}
 
-	node.asked, node.err = nil, &wire.Refusal{Code: wire.Busy, Reason: "at its limit"}
+	node.asked, node.err = nil, &cluster.StatusError{Code: cluster.Busy, Reason: "at its limit"}
 	wantJSON(t, call("bob", "POST", chatPath, chat(""), 429), "error.code", `"rate_limit_exceeded"`)
 	if len(node.asked) != 1 || len(node.requests) != 3 {
 		t.Errorf("a refused request led to %+v and %d requests", node.asked, len(node.requests))
@@ -192,20 +194,20 @@ func TestARequestCountsOnceAgainstItsKeysLimitAndInItsMetrics(t *testing.T) {
 // waitingNode answers no request, and tells of each.
 type waitingNode struct {
 	*fakeNode
-	began chan wire.RequestID
+	began chan inference.RequestID
 }
 
-func (n waitingNode) Generate(ctx context.Context, request input.Generate) (<-chan *wire.Output, func() error) {
-	outputs := make(chan *wire.Output)
+func (n waitingNode) Generate(ctx context.Context, request input.Generate) (<-chan *inference.Output, func() error) {
+	outputs := make(chan *inference.Output)
 	context.AfterFunc(ctx, func() { close(outputs) })
 	n.began <- request.Request
 	return outputs, ctx.Err
 }
 
 func TestOnlyItsOwnKeyCancelsARequestAndARevocationEndsIt(t *testing.T) {
-	node, keys := waitingNode{answering(), make(chan wire.RequestID)}, &Keyring{}
-	ann, bob := keyNamed("ann", wire.RoleUse, 0), keyNamed("bob", wire.RoleUse, 0)
-	keys.Set([]wire.APIKey{ann, bob})
+	node, keys := waitingNode{answering(), make(chan inference.RequestID)}, &Keyring{}
+	ann, bob := keyNamed("ann", cluster.RoleUse, 0), keyNamed("bob", cluster.RoleUse, 0)
+	keys.Set([]cluster.APIKey{ann, bob})
 	handler := New(Config{Node: node, Guard: Guard{Keys: keys, Local: netip.Addr.IsLoopback}, Used: func(string, int, int, int) {}})
 	statusOf := func(key, path string) <-chan int {
 		request, reply, status := localRequest("POST", path, chat("")), httptest.NewRecorder(), make(chan int, 1)
@@ -217,7 +219,7 @@ func TestOnlyItsOwnKeyCancelsARequestAndARevocationEndsIt(t *testing.T) {
 	anns, annsID := statusOf("ann", chatPath), <-node.began
 	bobs, bobsID := statusOf("bob", chatPath), <-node.began
 	got := []int{<-statusOf("bob", "/v1/cancel/"+string(annsID))}
-	keys.Set([]wire.APIKey{bob})
+	keys.Set([]cluster.APIKey{bob})
 	got = append(got, <-anns, <-statusOf("ann", chatPath), <-statusOf("bob", "/v1/cancel/"+string(bobsID)), <-bobs)
 	if want := []int{404, 401, 401, 200, 499}; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
@@ -230,13 +232,13 @@ type revokingNode struct {
 	keys *Keyring
 }
 
-func (n revokingNode) Ask(ctx context.Context, op input.AccessOp) (wire.Answer, error) {
+func (n revokingNode) Ask(ctx context.Context, op input.AccessOp) (cluster.Answer, error) {
 	n.asked = append(n.asked, op)
 	n.keys.Set(nil)
 	if ctx.Done() != nil {
 		<-ctx.Done()
 	}
-	return wire.Answer{}, ctx.Err()
+	return cluster.Answer{}, ctx.Err()
 }
 
 func TestAKeyThatIsRevokedDuringAManagementCall(t *testing.T) {
@@ -250,8 +252,8 @@ func TestAKeyThatIsRevokedDuringAManagementCall(t *testing.T) {
 		{"DELETE", "/v1/keys/root", false, 200, 1},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			node := revokingNode{cluster(), &Keyring{}}
-			node.keys.Set([]wire.APIKey{keyNamed("root", wire.RoleManage, 0)})
+			node := revokingNode{twoNodes(), &Keyring{}}
+			node.keys.Set([]cluster.APIKey{keyNamed("root", cluster.RoleManage, 0)})
 			body, sender := io.Pipe()
 			defer body.Close()
 			request, reply := httptest.NewRequest(c.method, c.path, body), httptest.NewRecorder()
@@ -270,18 +272,18 @@ func TestAKeyThatIsRevokedDuringAManagementCall(t *testing.T) {
 }
 
 func TestANewKeyIsShownOnceAndOnlyItsHashReachesTheNode(t *testing.T) {
-	node := cluster()
+	node := twoNodes()
 	made := node.call(t, "POST", "/v1/keys", `{"name": "phone", "max_concurrent": 2}`, 200)
 	secret := at(t, made, "key").(string)
-	want := keyNamed(strings.TrimPrefix(secret, "exo-key-"), wire.RoleUse, 2)
+	want := keyNamed(strings.TrimPrefix(secret, "exo-key-"), cluster.RoleUse, 2)
 	want.Name = "phone"
-	if key := node.asked[0].(input.AddKey).Key; !wire.Same(key, want) || at(t, made, "sign_in_url") != "http://10.0.0.1:52415/#key="+secret {
+	if key := node.asked[0].(input.AddKey).Key; !codec.Equal(key, want) || at(t, made, "sign_in_url") != "http://10.0.0.1:52415/#key="+secret {
 		t.Fatalf("%s made %+v", made, key)
 	}
-	node.view.Keys = []wire.APIKey{want}
+	node.view.Keys = []cluster.APIKey{want}
 	wantJSON(t, node.call(t, "GET", "/v1/keys", "", 200), "", `[{"name": "phone", "role": "use", "max_concurrent": 2}]`)
 
-	node.err = &wire.Refusal{Code: wire.Conflict, Reason: "taken"}
+	node.err = &cluster.StatusError{Code: cluster.Conflict, Reason: "taken"}
 	if refused := node.call(t, "POST", "/v1/keys", `{"name": "phone"}`, 409); strings.Contains(refused, "exo-key-") {
 		t.Errorf("a refusal has a key: %s", refused)
 	}

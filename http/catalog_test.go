@@ -7,37 +7,39 @@ import (
 	"testing"
 	"time"
 
-	"exo/core/wire"
+	"exo/core/cluster"
+	"exo/core/codec"
+	"exo/core/inference"
 )
 
-var listed = wire.Listing{
-	Card:  wire.Card{Model: card.Model, Bytes: 1, Layers: 1},
+var listed = cluster.CatalogEntry{
+	Card:  cluster.Card{Model: card.Model, Bytes: 1, Layers: 1},
 	Brand: "brand", BaseModel: "The Model", Tasks: []string{"TextGeneration"}, Capabilities: []string{"text", "code"},
-	Sampling:    wire.Sampling{Temperature: new(0.6), TopK: new(20)},
-	NonThinking: &wire.Sampling{Temperature: new(0.7)},
+	Sampling:    inference.Sampling{Temperature: new(0.6), TopK: new(20)},
+	NonThinking: &inference.Sampling{Temperature: new(0.7)},
 }
 
 func withCatalog(node *fakeNode) *fakeNode {
 	node.config.Catalog = Catalog{
-		BuiltIn: wire.Catalog{
-			{Card: wire.Card{Model: "org/a-painter"}, Tasks: []string{"TextToImage"}},
-			{Card: wire.Card{Model: "org/b-novel", Family: "novel", Bytes: 1, Layers: 1}},
-			{Card: wire.Card{Model: "org/c-remote", Bytes: 1 << 20, Layers: 2}},
+		BuiltIn: cluster.Catalog{
+			{Card: cluster.Card{Model: "org/a-painter"}, Tasks: []string{"TextToImage"}},
+			{Card: cluster.Card{Model: "org/b-novel", Family: "novel", Bytes: 1, Layers: 1}},
+			{Card: cluster.Card{Model: "org/c-remote", Bytes: 1 << 20, Layers: 2}},
 			listed,
 		},
-		Loadable: func(l wire.Listing) error {
+		Loadable: func(l cluster.CatalogEntry) error {
 			if l.Card.Family == "novel" {
 				return errors.New("too new")
 			}
 			return nil
 		},
-		Proven: func(c wire.Card) wire.Card { return c },
+		Proven: func(c cluster.Card) cluster.Card { return c },
 	}
 	return node
 }
 
 func TestCatalogIsListedAndLabelsWhatCanAnswer(t *testing.T) {
-	node := withCatalog(cluster())
+	node := withCatalog(twoNodes())
 	wantJSON(t, node.call(t, "GET", "/models", "", 200), "first_id", `"org/b-novel"`,
 		"data.0.loadable", "false", "data.0.description", `"too new"`, "data.1.loadable", "true", "data.1.is_custom", "false")
 	for _, path := range []string{"/v1/models", "/models?status=downloaded"} {
@@ -49,7 +51,7 @@ func TestCatalogIsListedAndLabelsWhatCanAnswer(t *testing.T) {
 }
 
 func TestCardsInsideInstancesHaveTheCatalogsLabels(t *testing.T) {
-	node := withCatalog(cluster())
+	node := withCatalog(twoNodes())
 	for _, path := range []string{"/state/instances", "/state/downloads", "/instance/await?model_id=org/model"} {
 		if reply := node.call(t, "GET", path, "", 200); !strings.Contains(reply, `"The Model"`) {
 			t.Errorf("%s gave %s", path, reply)
@@ -58,16 +60,16 @@ func TestCardsInsideInstancesHaveTheCatalogsLabels(t *testing.T) {
 }
 
 func TestOnlyPreviewsMakeDoWithTheCatalogsFigures(t *testing.T) {
-	node := withCatalog(cluster())
+	node := withCatalog(twoNodes())
 	wantJSON(t, node.call(t, "GET", "/instance/previews?model_id=org/c-remote", "", 200), "previews.0.model_id", `"org/c-remote"`)
 	node.call(t, "GET", "/instance/previews?model_id=org/b-novel", "", 400)
 	node.call(t, "POST", "/place_instance", `{"model_id": "org/c-remote"}`, 400)
 }
 
 func TestCustomCardsAreAddedShownAndRemoved(t *testing.T) {
-	node := withCatalog(cluster())
+	node := withCatalog(twoNodes())
 	wantJSON(t, node.call(t, "POST", "/models/add", `{"model_id": "org/model"}`, 200), "is_custom", "true", "context_length", "8192")
-	node.view.State.CustomCards = []wire.CustomCard{{Model: "org/gone"}, {Model: card.Model, Listing: &node.commands[0].AddCard.Listing}}
+	node.view.State.CustomCards = []cluster.CustomCard{{Model: "org/gone"}, {Model: card.Model, Entry: &node.commands[0].AddCard.Entry}}
 	state := node.call(t, "GET", "/state", "", 200)
 	wantKeys(t, state, "customModelCards", "org/model")
 	wantJSON(t, state, "customModelCards.org/model.nLayers", "30", "customModelCards.org/model.samplingDefaults.nonThinking.temperature", "0.7")
@@ -78,14 +80,14 @@ func TestCustomCardsAreAddedShownAndRemoved(t *testing.T) {
 	if len(node.commands) != 2 || node.commands[1].RemoveCard != card.Model {
 		t.Errorf("the node got %+v", node.commands)
 	}
-	node.err = &wire.Refusal{Code: wire.NotFound, Reason: "no such card"}
+	node.err = &cluster.StatusError{Code: cluster.NotFound, Reason: "no such card"}
 	node.call(t, "DELETE", "/models/custom/org%2Fmodel", "", 404)
-	node.err = &wire.Refusal{Code: wire.TimedOut, Reason: "unconfirmed"}
+	node.err = &cluster.StatusError{Code: cluster.TimedOut, Reason: "unconfirmed"}
 	node.call(t, "POST", "/models/add", `{"model_id": "org/model"}`, 504)
 }
 
 func TestSearch(t *testing.T) {
-	node := withCatalog(cluster())
+	node := withCatalog(twoNodes())
 	node.config.Catalog.Search = func(_ context.Context, query string, limit int) ([]Found, error) {
 		if query == "" {
 			return nil, errors.New("offline")
@@ -101,17 +103,17 @@ func TestSearch(t *testing.T) {
 func TestSamplingDefaultsFillWhatARequestLeavesUnset(t *testing.T) {
 	for _, test := range []struct {
 		path, fields string
-		want         wire.Sampling
+		want         inference.Sampling
 	}{
 		{"/v1/chat/completions", ``, listed.Sampling},
 		{"/v1/messages", `"max_tokens": 9,`, *listed.NonThinking},
-		{"/v1/chat/completions", `"temperature": 0,`, wire.Sampling{Temperature: new(0.0), TopK: new(20)}},
+		{"/v1/chat/completions", `"temperature": 0,`, inference.Sampling{Temperature: new(0.0), TopK: new(20)}},
 		{"/v1/chat/completions", `"enable_thinking": true,`, listed.Sampling},
 		{"/api/chat", `"think": false,`, *listed.NonThinking},
 	} {
 		node := withCatalog(answering())
 		node.call(t, "POST", test.path, `{`+test.fields+`"model": "org/model", "messages": [{"role": "user", "content": "Hi"}]}`, 200)
-		if got := node.requests[0].Prompt.Sampling; !wire.Same(got, test.want) {
+		if got := node.requests[0].Prompt.Sampling; !codec.Equal(got, test.want) {
 			t.Errorf("%s %s: got %+v", test.path, test.fields, got)
 		}
 	}

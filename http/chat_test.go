@@ -7,7 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"exo/core/wire"
+	"exo/core/cluster"
+	"exo/core/inference"
 )
 
 const chatPath = "/v1/chat/completions"
@@ -17,11 +18,11 @@ func chat(fields string) string {
 }
 
 func answering() *fakeNode {
-	return &fakeNode{outputs: []wire.Output{
-		{Prefill: &wire.Prefill{Total: 9}},
-		{Tokens: []int32{1}, Text: "Hel", Logprobs: []wire.Logprob{{Bytes: []byte("Hel"), Logprob: -0.5, Top: []wire.Logprob{{Bytes: []byte{0xe2}, Logprob: math.Inf(-1)}}}}},
+	return &fakeNode{outputs: []inference.Output{
+		{Prefill: &inference.Prefill{Total: 9}},
+		{Tokens: []int32{1}, Text: "Hel", Logprobs: []inference.Logprob{{Bytes: []byte("Hel"), Logprob: -0.5, Top: []inference.Logprob{{Bytes: []byte{0xe2}, Logprob: math.Inf(-1)}}}}},
 		{Tokens: []int32{2}},
-		{Tokens: []int32{3}, Text: "lo\n", Finish: &wire.Finish{Reason: wire.Length, PromptTokens: 9, CompletionTokens: 3}},
+		{Tokens: []int32{3}, Text: "lo\n", Finish: &inference.Finish{Reason: inference.Length, PromptTokens: 9, CompletionTokens: 3}},
 	}}
 }
 
@@ -51,9 +52,9 @@ func TestStreamedAnswer(t *testing.T) {
 
 func TestStatsSayWhatWasCachedAndGuessed(t *testing.T) {
 	for cached, hit := range map[string]string{"0": `"none"`, "5": `"partial"`, "8": `"exact"`} {
-		finish := &wire.Finish{Reason: wire.Length, PromptTokens: 9, DraftedTokens: 6, AcceptedTokens: 4}
+		finish := &inference.Finish{Reason: inference.Length, PromptTokens: 9, DraftedTokens: 6, AcceptedTokens: 4}
 		finish.CachedTokens, _ = strconv.Atoi(cached)
-		node := &fakeNode{outputs: []wire.Output{{Tokens: []int32{1}, Finish: finish}}}
+		node := &fakeNode{outputs: []inference.Output{{Tokens: []int32{1}, Finish: finish}}}
 		wantJSON(t, node.call(t, "POST", chatPath, chat(""), 200), "usage.prompt_tokens_details.cached_tokens", cached)
 
 		got := events(node.call(t, "POST", chatPath, chat(`, "stream": true`), 200))
@@ -71,14 +72,14 @@ func TestUsageInAChunkOfItsOwn(t *testing.T) {
 
 func TestErrorsBeforeTheFirstOutputHaveTheirOwnStatus(t *testing.T) {
 	for _, body := range []string{chat(""), chat(`, "stream": true`)} {
-		unknown := &fakeNode{err: &wire.Refusal{Code: wire.NotFound, Reason: "no instance"}}
+		unknown := &fakeNode{err: &cluster.StatusError{Code: cluster.NotFound, Reason: "no instance"}}
 		wantJSON(t, unknown.call(t, "POST", chatPath, body, 404),
 			"error.type", `"invalid_request_error"`, "error.param", `"model"`, "error.code", `"model_not_found"`)
 
-		tooLong := &fakeNode{outputs: []wire.Output{{Finish: &wire.Finish{Reason: wire.Rejected, Error: "messages too long", Field: "messages"}}}}
+		tooLong := &fakeNode{outputs: []inference.Output{{Finish: &inference.Finish{Reason: inference.Rejected, Error: "messages too long", Field: "messages"}}}}
 		wantJSON(t, tooLong.call(t, "POST", chatPath, body, 400), "error.param", `"messages"`, "error.message", `"messages: too long"`)
 
-		busy := (&fakeNode{err: &wire.Refusal{Code: wire.Busy}}).serve(localRequest("POST", chatPath, body))
+		busy := (&fakeNode{err: &cluster.StatusError{Code: cluster.Busy}}).serve(localRequest("POST", chatPath, body))
 		if busy.Code != 429 || busy.Header().Get("Retry-After") == "" {
 			t.Errorf("a busy node answers %d %v", busy.Code, busy.Header())
 		}
@@ -87,7 +88,7 @@ func TestErrorsBeforeTheFirstOutputHaveTheirOwnStatus(t *testing.T) {
 
 func TestAnAnswerCutShortEndsWithItsReason(t *testing.T) {
 	node := answering()
-	node.outputs, node.err = node.outputs[:2], &wire.Refusal{Code: wire.Unavailable, Reason: "it fits nowhere"}
+	node.outputs, node.err = node.outputs[:2], &cluster.StatusError{Code: cluster.Unavailable, Reason: "it fits nowhere"}
 	wantJSON(t, node.call(t, "POST", chatPath, chat(""), 503), "error.message", `"it fits nowhere"`)
 
 	got := events(node.call(t, "POST", chatPath, chat(`, "stream": true`), 200))
@@ -107,10 +108,10 @@ func TestRequestIsTranslated(t *testing.T) {
 		"repetition_context_size": 8, "reasoning_effort": "none"}`+"\r\n", 200)
 
 	got := node.requests[0].Prompt
-	want := wire.Prompt{
-		Messages:  []wire.ChatMessage{{Role: "system", Content: "Be brief."}, {Role: "user", Content: "One\ntwo", Name: "ann"}},
+	want := inference.Prompt{
+		Messages:  []inference.ChatMessage{{Role: "system", Content: "Be brief."}, {Role: "user", Content: "One\ntwo", Name: "ann"}},
 		MaxTokens: 7, Stop: []string{"END"}, Date: got.Date, Thinking: new(false), ReasoningEffort: "none",
-		Sampling: wire.Sampling{Temperature: new(0.0), TopK: new(100000), RepetitionWindow: new(8)},
+		Sampling: inference.Sampling{Temperature: new(0.0), TopK: new(100000), RepetitionWindow: new(8)},
 		Caller:   got.Caller, Group: got.Group,
 	}
 	if !reflect.DeepEqual(got, want) || len(got.Date) != len("2006-01-02") {
@@ -191,22 +192,22 @@ const (
 	chatTools  = `, "tools": [{"type": "function", "function": {"name": "tide", "description": "High water.", "parameters": ` + tideSchema + `}}]`
 )
 
-var tide = wire.Tool{Name: "tide", Description: "High water.", Parameters: tideSchema}
+var tide = inference.Tool{Name: "tide", Description: "High water.", Parameters: tideSchema}
 
 // calling thinks, speaks, and then makes two calls.
 func calling() *fakeNode {
-	return &fakeNode{outputs: []wire.Output{
-		{Prefill: &wire.Prefill{Total: 9}},
+	return &fakeNode{outputs: []inference.Output{
+		{Prefill: &inference.Prefill{Total: 9}},
 		{Tokens: []int32{1}, Reasoning: "Ask "},
 		{Tokens: []int32{2}, Reasoning: "twice.", Text: "Wait"},
-		{Tokens: []int32{3}, Text: ".", Calls: []wire.ToolCall{{Name: "tide", Arguments: `{"port":"Oban"}`}}},
-		{Tokens: []int32{4}, Calls: []wire.ToolCall{{Name: "tide", Arguments: `{"port":"Mull"}`}}},
-		{Tokens: []int32{5}, Finish: &wire.Finish{Reason: wire.Stopped, PromptTokens: 9, CachedTokens: 4, CompletionTokens: 5, ReasoningTokens: 2}},
+		{Tokens: []int32{3}, Text: ".", Calls: []inference.ToolCall{{Name: "tide", Arguments: `{"port":"Oban"}`}}},
+		{Tokens: []int32{4}, Calls: []inference.ToolCall{{Name: "tide", Arguments: `{"port":"Mull"}`}}},
+		{Tokens: []int32{5}, Finish: &inference.Finish{Reason: inference.Stopped, PromptTokens: 9, CachedTokens: 4, CompletionTokens: 5, ReasoningTokens: 2}},
 	}}
 }
 
 // prompt returns the latest that reached the node, without what differs from run to run.
-func (n *fakeNode) prompt() wire.Prompt {
+func (n *fakeNode) prompt() inference.Prompt {
 	p := n.requests[len(n.requests)-1].Prompt
 	p.Seed, p.Date, p.Caller, p.Group = 0, "", "", ""
 	return p
@@ -247,7 +248,7 @@ func TestChatCallsTools(t *testing.T) {
 
 func TestALimitAfterACallIsStillALimit(t *testing.T) {
 	node := calling()
-	node.outputs[5].Finish.Reason = wire.Length
+	node.outputs[5].Finish.Reason = inference.Length
 	wantJSON(t, node.call(t, "POST", chatPath, chat(chatTools), 200), "choices.0.finish_reason", `"length"`)
 	wantJSON(t, node.call(t, "POST", messagesPath, message(`, "max_tokens": 5`), 200), "stop_reason", `"max_tokens"`)
 	wantJSON(t, node.call(t, "POST", responsesPath, response(""), 200), "status", `"incomplete"`, "incomplete_details.reason", `"max_output_tokens"`)
@@ -261,31 +262,31 @@ func TestChatHistoryWithCallsIsTranslated(t *testing.T) {
 		{"role": "tool", "tool_call_id": "a", "content": [{"type": "text", "text": "4 m"}]},
 		{"role": "assistant", "function_call": {"name": "tide", "arguments": {"day": 1}}},
 		{"role": "function", "name": "tide", "content": "5 m"}]`+chatTools+`}`, 200)
-	wantEqual(t, node.prompt(), wire.Prompt{
-		Messages: []wire.ChatMessage{
-			{Role: "assistant", Reasoning: "Hm.", Calls: []wire.ToolCall{{ID: "a", Name: "tide", Arguments: "{}"}}},
+	wantEqual(t, node.prompt(), inference.Prompt{
+		Messages: []inference.ChatMessage{
+			{Role: "assistant", Reasoning: "Hm.", Calls: []inference.ToolCall{{ID: "a", Name: "tide", Arguments: "{}"}}},
 			{Role: "tool", CallID: "a", Content: "4 m"},
-			{Role: "assistant", Calls: []wire.ToolCall{{Name: "tide", Arguments: `{"day":1}`}}},
+			{Role: "assistant", Calls: []inference.ToolCall{{Name: "tide", Arguments: `{"day":1}`}}},
 			{Role: "tool", Name: "tide", Content: "5 m"},
 		},
-		Tools: []wire.Tool{tide}, Thinking: new(true), ReasoningEffort: "medium", Sampling: wire.Sampling{Bias: []wire.Bias{{Token: 7, Bias: -100}}},
+		Tools: []inference.Tool{tide}, Thinking: new(true), ReasoningEffort: "medium", Sampling: inference.Sampling{Bias: []inference.Bias{{Token: 7, Bias: -100}}},
 	})
 }
 
 func TestToolChoice(t *testing.T) {
-	for choice, want := range map[string]wire.Prompt{
+	for choice, want := range map[string]inference.Prompt{
 		`"auto", "parallel_tool_calls": false`: {SingleCall: true},
-		`"none"`:                               {ToolUse: wire.MustNotCall},
-		`"required"`:                           {ToolUse: wire.MustCall},
-		`{"type": "function", "function": {"name": "tide"}}`:                                                      {ToolUse: wire.MustCall, Callable: []string{"tide"}, SingleCall: true},
-		`{"type": "function", "name": "tide"}`:                                                                    {ToolUse: wire.MustCall, Callable: []string{"tide"}, SingleCall: true},
+		`"none"`:                               {ToolUse: inference.MustNotCall},
+		`"required"`:                           {ToolUse: inference.MustCall},
+		`{"type": "function", "function": {"name": "tide"}}`:                                                      {ToolUse: inference.MustCall, Callable: []string{"tide"}, SingleCall: true},
+		`{"type": "function", "name": "tide"}`:                                                                    {ToolUse: inference.MustCall, Callable: []string{"tide"}, SingleCall: true},
 		`{"type": "allowed_tools", "allowed_tools": {"mode": "auto", "tools": [{"function": {"name": "tide"}}]}}`: {Callable: []string{"tide"}},
-		`{"type": "allowed_tools", "mode": "auto", "tools": [{"type": "web_search"}]}`:                            {ToolUse: wire.MustNotCall},
+		`{"type": "allowed_tools", "mode": "auto", "tools": [{"type": "web_search"}]}`:                            {ToolUse: inference.MustNotCall},
 	} {
 		node := calling()
 		node.call(t, "POST", chatPath, chat(chatTools+`, "tool_choice": `+choice), 200)
 		got := node.prompt()
-		wantEqual(t, wire.Prompt{ToolUse: got.ToolUse, Callable: got.Callable, SingleCall: got.SingleCall}, want)
+		wantEqual(t, inference.Prompt{ToolUse: got.ToolUse, Callable: got.Callable, SingleCall: got.SingleCall}, want)
 	}
 }
 
@@ -303,7 +304,7 @@ func TestSeveralChoices(t *testing.T) {
 	node := answering()
 	wantJSON(t, node.call(t, "POST", chatPath, chat(`, "n": 20, "seed": 5`), 200),
 		"choices.19.index", "19", "choices.19.message.content", `"Hello\n"`, "usage.prompt_tokens", "9", "usage.completion_tokens", "60")
-	seeds, ids := map[uint64]bool{}, map[wire.RequestID]bool{}
+	seeds, ids := map[uint64]bool{}, map[inference.RequestID]bool{}
 	for _, request := range node.requests {
 		seeds[request.Prompt.Seed], ids[request.Request] = true, true
 	}

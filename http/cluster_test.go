@@ -6,53 +6,54 @@ import (
 	"testing"
 
 	"exo/core"
-	"exo/core/wire"
+	"exo/core/cluster"
+	"exo/core/inference"
 )
 
 var (
-	card  = wire.Card{Model: "org/model", Family: "llama", Bytes: 3 << 20, Layers: 30, HiddenSize: 576, ContextLength: 8192, Cuts: []int{20}}
-	split = wire.Instance{ID: "split", Assignment: &wire.Assignment{Instance: "split", Shards: []wire.Shard{
-		{Member: wire.Member{Node: "a", Boot: 1}, EndLayer: 20, IP: "10.0.0.1", RingPort: 52416},
-		{Member: wire.Member{Node: "b", Boot: 1}, StartLayer: 20, EndLayer: 30, IP: "10.0.0.2", RingPort: 52418},
+	card  = cluster.Card{Model: "org/model", Family: "llama", Bytes: 3 << 20, Layers: 30, HiddenSize: 576, ContextLength: 8192, Cuts: []int{20}}
+	split = cluster.Instance{ID: "split", Assignment: &cluster.Assignment{Instance: "split", Shards: []cluster.Shard{
+		{Member: cluster.Member{Node: "a", Boot: 1}, EndLayer: 20, IP: "10.0.0.1", RingPort: 52416},
+		{Member: cluster.Member{Node: "b", Boot: 1}, StartLayer: 20, EndLayer: 30, IP: "10.0.0.2", RingPort: 52418},
 	}}}
-	parked = wire.Instance{ID: "parked", Parked: true, Waiting: "it failed", LastFailure: &wire.Failure{
-		Cause: wire.CauseRingAbort, Node: "b", Detail: "it broke", Evidence: []string{"1", "2", "3", "4", "5"},
-		Diagnostics: []wire.Diagnostic{{Kind: wire.RingSocketError, Line: "recv", Errno: 14}, {Kind: wire.RingAborted, Line: "abort"}},
+	parked = cluster.Instance{ID: "parked", Parked: true, Message: "it failed", LastFailure: &cluster.Failure{
+		Cause: cluster.CauseRingAbort, Node: "b", Detail: "it broke", Evidence: []string{"1", "2", "3", "4", "5"},
+		Diagnostics: []cluster.Diagnostic{{Kind: cluster.RingSocketError, Line: "recv", Errno: 14}, {Kind: cluster.RingAborted, Line: "abort"}},
 	}}
 )
 
-// cluster has a model split over a and b, a member that holds no shards, and a stranger.
-func cluster() *fakeNode {
-	node := func(id, master wire.NodeID, reading wire.Reading) core.NodeView {
-		return core.NodeView{Member: wire.Member{Node: id, Boot: 1}, Master: master, Memory: wire.Memory{Total: 9, Available: 4}, Reading: reading}
+// twoNodes has a model split over a and b, a member that holds no shards, and a stranger.
+func twoNodes() *fakeNode {
+	node := func(id, master cluster.NodeID, reading cluster.NodeStatus) core.NodeView {
+		return core.NodeView{Member: cluster.Member{Node: id, Boot: 1}, Master: master, Memory: cluster.Memory{Total: 9, Available: 4}, Status: reading}
 	}
-	cpu := wire.Profile{Backend: wire.CPU}
+	cpu := cluster.Profile{Backend: cluster.CPU}
 	return &fakeNode{view: core.View{
 		Self: "a",
-		State: wire.State{
+		State: cluster.State{
 			Index:     8,
-			Records:   []wire.Record{{ID: "deleted"}, {ID: "parked", Wish: &wire.Wish{Card: card}}, {ID: "split", Wish: &wire.Wish{Card: card}}},
-			Members:   []wire.Member{{Node: "a", Boot: 1}, {Node: "b", Boot: 1}, {Node: "c", Boot: 1}},
-			Instances: []wire.Instance{parked, split},
+			Records:   []cluster.Record{{ID: "deleted"}, {ID: "parked", Spec: &cluster.InstanceSpec{Card: card}}, {ID: "split", Spec: &cluster.InstanceSpec{Card: card}}},
+			Members:   []cluster.Member{{Node: "a", Boot: 1}, {Node: "b", Boot: 1}, {Node: "c", Boot: 1}},
+			Instances: []cluster.Instance{parked, split},
 		},
 		Nodes: []core.NodeView{
-			node("a", "a", wire.Reading{
-				Profile: cpu, Links: []wire.Link{{Peer: "b", Addr: "10.0.0.2:52414"}, {Peer: "c", Addr: "10.0.0.3:52414"}},
-				Downloads: []wire.Download{{Model: card.Model, Done: 10, Total: 50, BytesPerSecond: 20}},
-				Runners:   []wire.RunnerReport{{Assignment: *split.Assignment, Phase: wire.Decoding, Progress: 7, Requests: []wire.RequestID{"request"}}},
+			node("a", "a", cluster.NodeStatus{
+				Profile: cpu, Links: []cluster.Link{{Peer: "b", Addr: "10.0.0.2:52414"}, {Peer: "c", Addr: "10.0.0.3:52414"}},
+				Downloads: []cluster.Download{{Model: card.Model, Done: 10, Total: 50, BytesPerSecond: 20}},
+				Runners:   []cluster.RunnerReport{{Assignment: *split.Assignment, Phase: cluster.Decoding, Progress: 7, Requests: []inference.RequestID{"request"}}},
 			}),
-			node("b", "a", wire.Reading{
-				Profile: wire.Profile{Backend: wire.Metal}, Shelf: wire.Shelf{Models: []wire.LocalModel{{Card: card, ReadOnly: true}}},
-				Runners: []wire.RunnerReport{{Assignment: *split.Assignment, Phase: wire.Loading, LayersLoaded: 3}},
+			node("b", "a", cluster.NodeStatus{
+				Profile: cluster.Profile{Backend: cluster.Metal}, Inventory: cluster.Inventory{Models: []cluster.LocalModel{{Card: card, ReadOnly: true}}},
+				Runners: []cluster.RunnerReport{{Assignment: *split.Assignment, Phase: cluster.Loading, LayersLoaded: 3}},
 			}),
-			node("c", "a", wire.Reading{}),
-			node("stranger", "elsewhere", wire.Reading{Profile: cpu, Shelf: wire.Shelf{Models: []wire.LocalModel{{Card: wire.Card{Model: "org/theirs"}}}}}),
+			node("c", "a", cluster.NodeStatus{}),
+			node("stranger", "elsewhere", cluster.NodeStatus{Profile: cpu, Inventory: cluster.Inventory{Models: []cluster.LocalModel{{Card: cluster.Card{Model: "org/theirs"}}}}}),
 		},
 	}}
 }
 
 func TestStateHasEveryKeyThatClientsRead(t *testing.T) {
-	state := cluster().call(t, "GET", "/state", "", 200)
+	state := twoNodes().call(t, "GET", "/state", "", 200)
 	for key := range strings.FieldsSeq(`instances runners downloads tasks lastSeen topology lastEventAppliedIdx nodeIdentities nodeMemory
 		nodeDisk nodeSystem nodeNetwork nodeThunderbolt nodeThunderboltBridge nodeRdmaCtl nodeBackends thunderboltBridgeCycles
 		instanceLinks prefillServerPorts customModelCards`) {
@@ -72,7 +73,7 @@ func TestStateHasEveryKeyThatClientsRead(t *testing.T) {
 }
 
 func TestRunnersAreFoundThroughTheirInstance(t *testing.T) {
-	state := cluster().call(t, "GET", "/state", "", 200)
+	state := twoNodes().call(t, "GET", "/state", "", 200)
 	runner := func(instance, node string) string {
 		return at(t, state, "instances."+instance+".MlxRingInstance.shardAssignments.nodeToRunner."+node).(string)
 	}
@@ -89,14 +90,14 @@ func TestRunnersAreFoundThroughTheirInstance(t *testing.T) {
 }
 
 func TestStatePaths(t *testing.T) {
-	node := cluster()
+	node := twoNodes()
 	wantJSON(t, node.call(t, "GET", "/state/topology//nodes/1/past/a/scalar", "", 200), "", `"b"`)
 	wantJSON(t, node.call(t, "GET", "/state/instances/deleted", "", 404), "error.type", `"Not Found"`, "error.code", "404")
 	node.call(t, "GET", "/state/topology/nodes/2", "", 404)
 }
 
 func TestModelsAreThoseOnMembersDisks(t *testing.T) {
-	models := cluster().call(t, "GET", "/v1/models", "", 200)
+	models := twoNodes().call(t, "GET", "/v1/models", "", 200)
 	if n := len(at(t, models, "data").([]any)); n != 1 {
 		t.Fatalf("%d models in %s", n, models)
 	}
@@ -104,8 +105,8 @@ func TestModelsAreThoseOnMembersDisks(t *testing.T) {
 }
 
 func TestInstanceLifecycle(t *testing.T) {
-	node := cluster()
-	node.answer = wire.Answer{Instance: split, Card: card}
+	node := twoNodes()
+	node.answer = cluster.Answer{Instance: split, Card: card}
 	wantJSON(t, node.call(t, "POST", "/place_instance", `{"model_id": "org/model", "min_nodes": 2, "sharding": "Pipeline"}`, 200),
 		"instance_id", `"split"`, "model_card.storageSize.inBytes", "3145728")
 	wantJSON(t, node.call(t, "GET", "/instance/split", "", 200), "MlxRingInstance.hostsByNode.a.1", `{"ip": "10.0.0.2", "port": 52418}`)
@@ -117,10 +118,10 @@ func TestInstanceLifecycle(t *testing.T) {
 }
 
 func TestATensorSplitOverJACCL(t *testing.T) {
-	node := cluster()
-	node.answer = wire.Answer{Card: card, Instance: wire.Instance{ID: "split", Assignment: &wire.Assignment{Tensor: true, Shards: []wire.Shard{
-		{Member: wire.Member{Node: "a"}, EndLayer: 30, RingPort: 52416, Devices: []string{"", "rdma_en3"}, Coordinator: "0.0.0.0"},
-		{Member: wire.Member{Node: "b"}, EndLayer: 30, RingPort: 52418, Devices: []string{"rdma_en4", ""}, Coordinator: "10.0.0.1"},
+	node := twoNodes()
+	node.answer = cluster.Answer{Card: card, Instance: cluster.Instance{ID: "split", Assignment: &cluster.Assignment{Tensor: true, Shards: []cluster.Shard{
+		{Member: cluster.Member{Node: "a"}, EndLayer: 30, RingPort: 52416, Devices: []string{"", "rdma_en3"}, Coordinator: "0.0.0.0"},
+		{Member: cluster.Member{Node: "b"}, EndLayer: 30, RingPort: 52418, Devices: []string{"rdma_en4", ""}, Coordinator: "10.0.0.1"},
 	}}}}
 	node.call(t, "POST", "/place_instance", `{"model_id": "org/model", "sharding": "Tensor", "instance_meta": "MlxJaccl", "draft_model": "org/model"}`, 200)
 	if place := node.commands[0].Place; !place.Tensor || !place.RDMA || place.Draft.Model != card.Model {
@@ -136,11 +137,11 @@ func TestATensorSplitOverJACCL(t *testing.T) {
 }
 
 func TestStateShowsRDMA(t *testing.T) {
-	node := cluster()
+	node := twoNodes()
 	wantJSON(t, node.call(t, "GET", "/state", "", 200), "nodeRdmaCtl", `{"b": {"enabled": false}}`, "nodeThunderbolt", `{}`)
-	node.view.Nodes[0].Reading.Profile.RDMA = []wire.RDMAPort{{Device: "rdma_en3", Domain: "x", Peer: "y"}}
-	node.view.Nodes[1].Reading.Profile.RDMA = []wire.RDMAPort{{Device: "rdma_en4", Domain: "y", Peer: "x", Speed: "80 Gb/s"}}
-	b := &node.view.Nodes[1].Reading.Profile
+	node.view.Nodes[0].Status.Profile.RDMA = []cluster.RDMAPort{{Device: "rdma_en3", Domain: "x", Peer: "y"}}
+	node.view.Nodes[1].Status.Profile.RDMA = []cluster.RDMAPort{{Device: "rdma_en4", Domain: "y", Peer: "x", Speed: "80 Gb/s"}}
+	b := &node.view.Nodes[1].Status.Profile
 	b.Thunderbolt, b.RDMAEnabled = b.RDMA, true
 	wantJSON(t, node.call(t, "GET", "/state", "", 200), "nodeRdmaCtl.b.enabled", "true",
 		"nodeThunderbolt.b.interfaces", `[{"rdmaInterface": "rdma_en4", "domainUuid": "y", "linkSpeed": "80 Gb/s"}]`,
@@ -148,14 +149,14 @@ func TestStateShowsRDMA(t *testing.T) {
 }
 
 func TestRefusalsKeepTheirReason(t *testing.T) {
-	for code, status := range map[wire.RefusalCode]int{wire.NoFit: 400, wire.NotFound: 404, wire.TimedOut: 504, wire.NotStored: 507, "later": 500} {
-		node := &fakeNode{err: &wire.Refusal{Code: code, Reason: "why"}}
+	for code, status := range map[cluster.ErrorCode]int{cluster.NoFit: 400, cluster.NotFound: 404, cluster.TimedOut: 504, cluster.NotStored: 507, "later": 500} {
+		node := &fakeNode{err: &cluster.StatusError{Code: code, Reason: "why"}}
 		wantJSON(t, node.call(t, "POST", "/place_instance", `{"model_id": "org/model"}`, status), "error.message", `"why"`)
 	}
 }
 
 func TestInvalidPlacementNamesTheField(t *testing.T) {
-	node := cluster()
+	node := twoNodes()
 	for body, field := range map[string]string{
 		`{}`: "model_id", `{"model_id": "org/model", "min_nodes": 0}`: "min_nodes", `{"model_id": "org/model", "min_nodes": "2"}`: "min_nodes",
 		`{"model_id": "org/model", "sharding": "tensor"}`: "sharding", `{"model_id": "org/model", "instance_meta": "x"}`: "instance_meta",
@@ -170,7 +171,7 @@ func TestInvalidPlacementNamesTheField(t *testing.T) {
 }
 
 func TestSmallRoutes(t *testing.T) {
-	node := cluster()
+	node := twoNodes()
 	wantJSON(t, node.call(t, "GET", "/node_id", "", 200), "", `"a"`)
 	wantJSON(t, node.call(t, "GET", "/nowhere", "", 404), "detail", `"Not Found"`)
 	wantJSON(t, node.call(t, "PUT", "/state", "", 405), "detail", `"Method Not Allowed"`)

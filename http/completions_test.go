@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"exo/core/wire"
+	"exo/core/inference"
 )
 
 func TestTextCompletion(t *testing.T) {
@@ -14,7 +14,7 @@ func TestTextCompletion(t *testing.T) {
 	wantJSON(t, node.call(t, "POST", "/v1/completions", `{"model": "m", "prompt": ["Say", "Sing"], "n": 2, "echo": true}`, 200),
 		"object", `"text_completion"`, "choices.2", `{"index": 2, "text": "SingHello\n", "logprobs": null, "finish_reason": "length"}`,
 		"usage.prompt_tokens", "18", "usage.completion_tokens", "12")
-	wantEqual(t, node.prompt(), wire.Prompt{Task: wire.Complete, Texts: []string{"Sing"}, MaxTokens: 16})
+	wantEqual(t, node.prompt(), inference.Prompt{Task: inference.Complete, Texts: []string{"Sing"}, MaxTokens: 16})
 
 	node.call(t, "POST", "/v1/completions", `{"model": "m", "prompt": [ 5, 6]}`, 200)
 	wantEqual(t, node.prompt().Tokens, []int32{5, 6})
@@ -37,7 +37,7 @@ func TestTextCompletionRefusesWhatItCannotHonour(t *testing.T) {
 
 func embedding(vector ...float32) *fakeNode {
 	data, _ := binary.Append(nil, binary.LittleEndian, vector)
-	return &fakeNode{outputs: []wire.Output{{Finish: &wire.Finish{Reason: wire.Stopped, PromptTokens: 4, Embeddings: [][]byte{data}}}}}
+	return &fakeNode{outputs: []inference.Output{{Finish: &inference.Finish{Reason: inference.Stopped, PromptTokens: 4, Embeddings: [][]byte{data}}}}}
 }
 
 func TestEmbeddings(t *testing.T) {
@@ -46,7 +46,7 @@ func TestEmbeddings(t *testing.T) {
 		return node.call(t, "POST", "/v1/embeddings", `{"model": "m", `+fields+`}`, status)
 	}
 	wantJSON(t, embed(`"input": "a"`, 200), "data", `[{"object": "embedding", "index": 0, "embedding": [3, 4, 12]}]`, "usage.total_tokens", "4")
-	wantEqual(t, node.prompt(), wire.Prompt{Task: wire.Embed, Texts: []string{"a"}})
+	wantEqual(t, node.prompt(), inference.Prompt{Task: inference.Embed, Texts: []string{"a"}})
 	wantJSON(t, embed(`"input": ["a"], "encoding_format": "base64"`, 200), "data.0.embedding", `"AABAQAAAgEAAAEBB"`)
 	wantJSON(t, embed(`"input": "a", "dimensions": 2`, 200), "data.0.embedding", "[0.6, 0.8]")
 	wantJSON(t, embed(`"input": "a", "dimensions": 4`, 400), "error.param", `"dimensions"`)

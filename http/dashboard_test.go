@@ -13,7 +13,7 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 const everyPart = "/ui/live?part=status&part=summary&part=warnings&part=topology&part=minimap&part=instances&part=charts&part=timeline&part=devices&part=downloads&part=links"
@@ -21,8 +21,8 @@ const everyPart = "/ui/live?part=status&part=summary&part=warnings&part=topology
 var fragments = []string{everyPart, "/ui/models", "/ui/picks", "/ui/launch?model_id=org/model", "/ui/integrations?origin=http://studio:52415"}
 
 func dashboardCluster() *fakeNode {
-	node := cluster()
-	node.config.Catalog.Proven = func(card wire.Card) wire.Card { return card }
+	node := twoNodes()
+	node.config.Catalog.Proven = func(card cluster.Card) cluster.Card { return card }
 	return node
 }
 
@@ -92,11 +92,11 @@ func TestNamesStayText(t *testing.T) {
 	node := dashboardCluster()
 	hostile := card
 	hostile.Model, hostile.Family, hostile.Quantization = name, name, name
-	node.view.State.Records[2].Wish = &wire.Wish{Card: hostile}
+	node.view.State.Records[2].Spec = &cluster.InstanceSpec{Card: hostile}
 	for i := range node.view.Nodes {
-		reading := &node.view.Nodes[i].Reading
+		reading := &node.view.Nodes[i].Status
 		reading.Profile.Name, reading.Profile.Chip, reading.Profile.Device = name, name, name
-		reading.Setbacks = []wire.Setback{{Model: name, Err: name}}
+		reading.DownloadFailures = []cluster.DownloadFailure{{Model: name, Err: name}}
 	}
 	for _, path := range fragments {
 		page := markup(t, node, path)
@@ -111,7 +111,7 @@ func TestNamesStayText(t *testing.T) {
 
 func TestSetUpsHaveTheContextThatTheModelIsLoadedWith(t *testing.T) {
 	node := dashboardCluster()
-	node.view.State.Records[2].Wish.Options = wire.Options{Context: 2048, Limited: true}
+	node.view.State.Records[2].Spec.Options = cluster.Options{Context: 2048, Limited: true}
 	page := markup(t, node, "/ui/integrations?origin=https://studio&model=org/model")
 	if !strings.Contains(page, ">2048<") || strings.Contains(page, ">8192<") {
 		t.Errorf("the page is %s", page)
@@ -121,7 +121,7 @@ func TestSetUpsHaveTheContextThatTheModelIsLoadedWith(t *testing.T) {
 func TestSetUpsAreWellFormedWhateverTheModelIsCalled(t *testing.T) {
 	const name = `it's/"$(false)\`
 	node := dashboardCluster()
-	node.view.State.Records[2].Wish.Card.Model = name
+	node.view.State.Records[2].Spec.Card.Model = name
 	page := markup(t, node, "/ui/integrations?origin=https://studio&model="+url.QueryEscape(name))
 	checked := map[string]int{}
 	for _, block := range regexp.MustCompile(`(?s)<figcaption><span>(\w+)</span>.*?<code>(.*?)</code>`).FindAllStringSubmatch(page, -1) {
@@ -153,14 +153,14 @@ func TestAnEmbedderOffersNoChat(t *testing.T) {
 	node := dashboardCluster()
 	chats := func() int { return strings.Count(markup(t, node, "/ui/live?part=instances"), `data-action="chat"`) }
 	before := chats()
-	node.view.State.Records[2].Wish.Card.Embeds = true
+	node.view.State.Records[2].Spec.Card.Kind = cluster.EmbeddingModel
 	if after := chats(); after != before-1 {
 		t.Errorf("%d instances offered a chat, and now %d do", before, after)
 	}
 }
 
 func TestTheOverviewSaysWhatRunsWhereAndWhatIsWrong(t *testing.T) {
-	wantJSON(t, cluster().call(t, "GET", "/v1/cluster", "", 200),
+	wantJSON(t, twoNodes().call(t, "GET", "/v1/cluster", "", 200),
 		"master", `"a"`, "nodes.1.backend", `"MlxMetal"`, "nodes.0.memory_used_bytes", "5", "links.0.address", `"10.0.0.2"`,
 		"instances.1.state", `"starting"`, "instances.1.progress", "0.2", "instances.1.context_length", "4096", "instances.1.shards.1.start_layer", "20",
 		"copies.0.state", `"downloading"`, "copies.1.read_only", "true", "incidents", "[]",

@@ -16,6 +16,8 @@ import (
 	"time"
 	"unicode/utf16"
 
+	"exo/core/cluster"
+	"exo/core/inference"
 	"exo/core/input"
 	"exo/core/wire"
 	"exo/http/metrics"
@@ -58,8 +60,8 @@ func TestEveryDialectHasItsOwnErrors(t *testing.T) {
 	for _, d := range dialects {
 		for _, body := range []string{d.with(`"stream": true`), d.with(`"stream": false`)} {
 			for _, node := range []*fakeNode{
-				{err: &wire.Refusal{Code: wire.Busy, Reason: "full"}},
-				{outputs: []wire.Output{{Finish: &wire.Finish{Reason: wire.Errored, Error: "full", Overloaded: true}}}},
+				{err: &cluster.StatusError{Code: cluster.Busy, Reason: "full"}},
+				{outputs: []inference.Output{{Finish: &inference.Finish{Reason: inference.Errored, Error: "full", Overloaded: true}}}},
 			} {
 				busy := node.serve(localRequest("POST", d.path, body))
 				if busy.Code != 429 || busy.Header().Get("Retry-After") == "" || at(t, busy.Body.String(), d.message) != "full" {
@@ -72,13 +74,13 @@ func TestEveryDialectHasItsOwnErrors(t *testing.T) {
 
 func TestNamesOfModels(t *testing.T) {
 	const known = "Org/Tide-135M-Instruct"
-	node := answering().holding(wire.Card{Model: known})
+	node := answering().holding(cluster.Card{Model: known})
 	for _, name := range []string{known, known + ":latest", "hf.co/" + known, strings.ToLower(known)} {
 		wantJSON(t, node.call(t, "POST", chatPath, chat(`, "model": "`+name+`"`), 200), "model", `"`+name+`"`)
 		wantEqual(t, node.requests[len(node.requests)-1].Model, known)
 	}
 
-	node.outputs, node.err = nil, &wire.Refusal{Code: wire.NotFound}
+	node.outputs, node.err = nil, &cluster.StatusError{Code: cluster.NotFound}
 	for name, hint := range map[string]string{
 		"Org/Tide-135M-Instrcut": `Did you mean "` + known + `"? To fetch it, run: exo pull Org/Tide-135M-Instrcut`,
 		"tide":                   `Did you mean "` + known + `"?`,
@@ -168,16 +170,16 @@ func TestOversizedBodyIsRefused(t *testing.T) {
 // A slowNode takes a token a second and releases none, as it does while a long call is written.
 type slowNode struct {
 	fakeNode
-	working map[wire.RequestID]context.Context
+	working map[inference.RequestID]context.Context
 }
 
-func (n *slowNode) Generate(ctx context.Context, request input.Generate) (<-chan *wire.Output, func() error) {
-	n.working = map[wire.RequestID]context.Context{request.Request: ctx}
-	outputs := make(chan *wire.Output, 100)
+func (n *slowNode) Generate(ctx context.Context, request input.Generate) (<-chan *inference.Output, func() error) {
+	n.working = map[inference.RequestID]context.Context{request.Request: ctx}
+	outputs := make(chan *inference.Output, 100)
 	go func() {
 		defer close(outputs)
 		for time.Sleep(15 * time.Second); ctx.Err() == nil; time.Sleep(time.Second) {
-			outputs <- &wire.Output{Tokens: []int32{1}}
+			outputs <- &inference.Output{Tokens: []int32{1}}
 		}
 	}()
 	return outputs, ctx.Err
@@ -341,7 +343,7 @@ func FuzzRequests(f *testing.F) {
 			t.Fatalf("got %d %s, after %d requests", reply.Code, reply.Body, len(node.requests))
 		}
 		for _, request := range node.requests {
-			job := wire.Job{Prompt: request.Prompt}
+			job := inference.Job{Prompt: request.Prompt}
 			_, _, decodeErr := wire.Decode(wire.Encode(1, &wire.Dispatch{Job: job}))
 			if _, err := json.Marshal(job); err != nil || decodeErr != nil {
 				t.Fatal(err, decodeErr)

@@ -6,17 +6,18 @@ import (
 	"strings"
 	"testing"
 
-	"exo/core/wire"
+	"exo/core/cluster"
+	"exo/core/inference"
 )
 
 // transcriptOf shows each message as role(reasoning):content, with a # for each of its images.
-func transcriptOf(p wire.Prompt) string {
+func transcriptOf(p inference.Prompt) string {
 	var turns []string
 	for _, m := range p.Messages {
 		if m.Reasoning != "" {
 			m.Role += "(" + m.Reasoning + ")"
 		}
-		turns = append(turns, m.Role+":"+strings.ReplaceAll(m.Content, wire.LeftOut, "OUT")+strings.Repeat("#", len(m.Images)))
+		turns = append(turns, m.Role+":"+strings.ReplaceAll(m.Content, inference.OmittedAttachment, "OUT")+strings.Repeat("#", len(m.Images)))
 	}
 	return strings.Join(turns, " | ")
 }
@@ -94,8 +95,8 @@ func TestAHistoryChangesTheToolsAndTheEffort(t *testing.T) {
 
 func TestAPromptBeyondTheContextIsRefusedInEachVendorsWords(t *testing.T) {
 	refusing := func(tokens int) *fakeNode {
-		finish := wire.Finish{Reason: wire.Rejected, Field: "messages", Error: "no room", TooLong: true, PromptTokens: tokens, ContextLength: 8}
-		return &fakeNode{outputs: []wire.Output{{Finish: &finish}}}
+		finish := inference.Finish{Reason: inference.Rejected, Field: "messages", Error: "no room", TooLong: true, PromptTokens: tokens, ContextLength: 8}
+		return &fakeNode{outputs: []inference.Output{{Finish: &finish}}}
 	}
 	const openAI, ollama = "maximum context length is 8 tokens. However, you requested 9 tokens", "the input length exceeds the context length"
 	for i, want := range []string{openAI, openAI, openAI, "prompt is too long: 9 tokens > 8 maximum", ollama, ollama} {
@@ -124,12 +125,12 @@ func TestNumbersAsOtherServersTakeThem(t *testing.T) {
 		`"seed": N, "top_k": N, "max_tokens": N`, `"options": {"seed": N, "top_k": N, "num_predict": N}`, `"options": {"seed": N, "top_k": N, "num_predict": N}`,
 	} {
 		d := dialects[i]
-		send := func(number string) wire.Prompt {
+		send := func(number string) inference.Prompt {
 			node := answering()
 			node.call(t, "POST", d.path, d.with(strings.ReplaceAll(form, "N", number)), 200)
 			return node.requests[0].Prompt
 		}
-		if p := send("-1"); p.MaxTokens != 0 || !reflect.DeepEqual(p.Sampling, wire.Sampling{}) || p.Seed == send("-1").Seed {
+		if p := send("-1"); p.MaxTokens != 0 || !reflect.DeepEqual(p.Sampling, inference.Sampling{}) || p.Seed == send("-1").Seed {
 			t.Errorf("%s takes -1 as %+v", d.path, p)
 		}
 		for _, number := range []string{"40.0", "4e1", "400E-1"} {
@@ -149,7 +150,7 @@ func TestNumbersAsOtherServersTakeThem(t *testing.T) {
 }
 
 func TestOllamasTagsAnswerAProbeAndNameCapabilities(t *testing.T) {
-	node := answering().holding(wire.Card{Model: "org/model", Thinks: true})
+	node := answering().holding(cluster.Card{Model: "org/model", Thinks: true})
 	node.call(t, "HEAD", "/api/tags", "", 200)
 	wantJSON(t, node.call(t, "GET", "/api/tags", "", 200), "models.0.capabilities", `["completion", "tools", "thinking"]`)
 }
@@ -157,5 +158,5 @@ func TestOllamasTagsAnswerAProbeAndNameCapabilities(t *testing.T) {
 func TestOllamasEmptyWindowTurnsOffEvenTheModelsOwnPenalty(t *testing.T) {
 	node := answering()
 	node.call(t, "POST", "/api/chat", chat(`, "options": {"repeat_last_n": 0, "repeat_penalty": 1.3}`), 200)
-	wantEqual(t, node.prompt().Sampling, wire.Sampling{RepetitionPenalty: new(1.0)})
+	wantEqual(t, node.prompt().Sampling, inference.Sampling{RepetitionPenalty: new(1.0)})
 }

@@ -11,8 +11,9 @@ import (
 	"slices"
 
 	"exo/core"
+	"exo/core/cluster"
+	"exo/core/inference"
 	"exo/core/input"
-	"exo/core/wire"
 	"exo/http/internal/access"
 	"exo/http/internal/anthropic"
 	"exo/http/internal/dashboard"
@@ -31,12 +32,12 @@ import (
 // client with its reason.
 type Node interface {
 	// Submit returns once the cluster has stored or refused the command.
-	Submit(context.Context, wire.Command) (wire.Answer, error)
+	Submit(context.Context, cluster.Command) (cluster.Answer, error)
 	// Ask returns once the core has decided something about who may join or call.
-	Ask(context.Context, input.AccessOp) (wire.Answer, error)
+	Ask(context.Context, input.AccessOp) (cluster.Answer, error)
 	// Generate runs a request until it ends or the context does. If outputs is closed before one
 	// with a Finish, why then gives the reason.
-	Generate(context.Context, input.Generate) (outputs <-chan *wire.Output, why func() error)
+	Generate(context.Context, input.Generate) (outputs <-chan *inference.Output, why func() error)
 	View() core.View
 }
 
@@ -61,11 +62,11 @@ type Config struct {
 	// Lifetime ends the dashboard's sampling and its streams, which no client would. Without it, there are no charts.
 	Lifetime context.Context
 	// Card describes a model.
-	Card func(context.Context, wire.ModelID) (wire.Card, error)
+	Card func(context.Context, cluster.ModelID) (cluster.Card, error)
 	// Pull downloads a model, and returns once the node's view has it on a shelf.
-	Pull func(ctx context.Context, model wire.ModelID, progress func(wire.Download)) error
-	// Order returns once a node has acted on its copy of a model, or has refused to.
-	Order        func(context.Context, wire.NodeID, wire.Order) error
+	Pull func(ctx context.Context, model cluster.ModelID, progress func(cluster.Download)) error
+	// NodeCommand returns once a node has acted on its copy of a model, or has refused to.
+	NodeCommand  func(context.Context, cluster.NodeID, cluster.NodeCommand) error
 	Catalog      Catalog
 	PeerProblems func() []PeerProblem
 	Mesh         manage.Mesh
@@ -97,19 +98,19 @@ func New(config Config) http.Handler {
 	if config.Tracing {
 		requests.Node = traces.Recorder{Node: config.Node, Store: traceStore, Log: log}
 	}
-	cluster := manage.API{
-		Node: config.Node, Names: requests, Card: config.Card, Order: config.Order, PeerProblems: config.PeerProblems, OnboardingFile: config.OnboardingFile,
+	management := manage.API{
+		Node: config.Node, Names: requests, Card: config.Card, NodeCommand: config.NodeCommand, PeerProblems: config.PeerProblems, OnboardingFile: config.OnboardingFile,
 		Catalog: config.Catalog, Tracing: config.Tracing, Disaggregation: config.Disaggregation, Keyed: config.Guard.ClusterKey != "",
 		Mesh: config.Mesh, PublicURL: config.PublicURL,
 	}
 	routes := slices.Concat(
-		route.Needing(wire.RoleUse, slices.Concat(
+		route.Needing(cluster.RoleUse, slices.Concat(
 			openai.Routes(requests),
 			anthropic.Routes(requests),
 			ollama.Routes(ollama.Config{Relay: requests, Submit: config.Node.Submit, Pull: config.Pull}),
 			requests.Routes(),
 		)),
-		cluster.Routes(),
+		management.Routes(),
 		traceStore.Routes(),
 		[]route.Route{{
 			Method: http.MethodGet, Path: "/metrics", Streams: "text/plain", Summary: "Give Prometheus its metrics",
@@ -119,7 +120,7 @@ func New(config Config) http.Handler {
 			},
 		}},
 	)
-	pages := dashboard.New(config.Lifetime, cluster)
+	pages := dashboard.New(config.Lifetime, management)
 	pages.ReadPDF = config.ReadPDF
 	router := route.Router(pages.Mount(route.Described(routes)), access.Require)
 	return requestlog.Wrap(config.Guard.Wrap(router), log)

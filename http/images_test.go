@@ -11,17 +11,18 @@ import (
 	"strings"
 	"testing"
 
-	"exo/core/wire"
+	"exo/core/cluster"
+	"exo/core/inference"
 )
 
-func painter() *fakeNode {
-	picture := func(partial int, data string) wire.Output {
-		return wire.Output{Tokens: []int32{0}, Picture: &wire.Picture{
+func imageModel() *fakeNode {
+	picture := func(partial int, data string) inference.Output {
+		return inference.Output{Tokens: []int32{0}, Image: &inference.GeneratedImage{
 			Partial: partial, Partials: 1, Width: 64, Height: 32, Data: []byte(data), Steps: 4, TookUs: 2e6, TextTokens: 5,
 		}}
 	}
-	return &fakeNode{outputs: []wire.Output{
-		{Prefill: &wire.Prefill{Total: 4}}, picture(1, "dim"), picture(0, "fin"), {Finish: &wire.Finish{Reason: wire.Stopped, PeakBytes: 9}},
+	return &fakeNode{outputs: []inference.Output{
+		{Prefill: &inference.Prefill{Total: 4}}, picture(1, "dim"), picture(0, "fin"), {Finish: &inference.Finish{Reason: inference.Stopped, PeakBytes: 9}},
 	}}
 }
 
@@ -36,7 +37,7 @@ func dataLines(stream string) (lines []string) {
 
 func TestImagesStreamInTheShapeThatTheirClientKnows(t *testing.T) {
 	const body = `{"model": "m", "prompt": "a cat", "stream": true, "partial_images": 1, "response_format": "url"}`
-	lines := dataLines(painter().call(t, "POST", "/v1/images/generations", body, 200))
+	lines := dataLines(imageModel().call(t, "POST", "/v1/images/generations", body, 200))
 	if len(lines) != 3 || lines[2] != "[DONE]" || !strings.HasPrefix(at(t, lines[1], "data.url").(string), "http://localhost:52415/v1/images/") {
 		t.Fatalf("got %q", lines)
 	}
@@ -44,23 +45,23 @@ func TestImagesStreamInTheShapeThatTheirClientKnows(t *testing.T) {
 
 	request := localRequest("POST", "/v1/images/generations", body)
 	request.Header.Set("User-Agent", "AsyncOpenAI/Python 3")
-	lines = dataLines(painter().serve(request).Body.String())
+	lines = dataLines(imageModel().serve(request).Body.String())
 	wantJSON(t, lines[0], "type", `"image_generation.partial_image"`, "partial_image_index", "0", "size", `"64x32"`)
 	wantJSON(t, lines[1], "type", `"image_generation.completed"`, "b64_json", `"Zmlu"`, "usage.total_tokens", "13")
 
-	failing := painter()
-	failing.outputs, failing.err = failing.outputs[:2], &wire.Refusal{Code: wire.Unavailable, Reason: "parked"}
+	failing := imageModel()
+	failing.outputs, failing.err = failing.outputs[:2], &cluster.StatusError{Code: cluster.Unavailable, Reason: "parked"}
 	wantJSON(t, dataLines(failing.call(t, "POST", "/v1/images/generations", body, 200))[1], "error.type", `"server_error"`)
 }
 
 func TestImageBenchNeverStreams(t *testing.T) {
-	node := painter()
+	node := imageModel()
 	node.outputs = node.outputs[2:]
 	wantJSON(t, node.call(t, "POST", "/bench/images/generations", `{"model": "m", "prompt": "a", "stream": true, "partial_images": 2}`, 200),
 		"data", `[{"b64_json": "Zmlu", "revised_prompt": null}]`, "power_usage.prefill_seconds", "null", "generation_stats", `{
 		"seconds_per_step": 0.5, "total_generation_time": 2, "num_inference_steps": 4, "num_images": 1,
 		"image_width": 64, "image_height": 32, "peak_memory_usage": {"inBytes": 9}}`)
-	if got, want := *node.requests[0].Prompt.Drawing, (wire.Drawing{Prompt: "a", Width: 1024, Height: 1024, Count: 1, Quality: "medium", Format: "png"}); !reflect.DeepEqual(got, want) {
+	if got, want := *node.requests[0].Prompt.ImageRequest, (inference.ImageRequest{Prompt: "a", Width: 1024, Height: 1024, Count: 1, Quality: "medium", Format: "png"}); !reflect.DeepEqual(got, want) {
 		t.Errorf("the runner is asked for %+v", got)
 	}
 }
@@ -71,7 +72,7 @@ func TestBadImageRequestsNameTheirField(t *testing.T) {
 		"output_format": `"output_format": "svg"`, "partial_images": `"partial_images": -1`,
 		"advanced_params.guidance": `"advanced_params": {"guidance": 0}`, "advanced_params.seed": `"advanced_params": {"seed": "one"}`,
 	} {
-		reply := painter().call(t, "POST", "/v1/images/generations", `{"model": "m", "prompt": "a", `+wrong+`}`, 400)
+		reply := imageModel().call(t, "POST", "/v1/images/generations", `{"model": "m", "prompt": "a", `+wrong+`}`, 400)
 		wantJSON(t, reply, "error.param", `"`+field+`"`)
 	}
 }
@@ -98,19 +99,19 @@ func TestAnEditComesAsAFormOrAsJSON(t *testing.T) {
 		}
 		return file.String()
 	}
-	node, original := painter(), blank(16)
+	node, original := imageModel(), blank(16)
 	node.edit("image", original, "n", "2", "advanced_params", `{"seed": 3, "negative_prompt": "7"}`)
 	node.edit("image[]", original, "n", "2", "advanced_params[seed]", "3", "advanced_params[negative_prompt]", "7",
 		"advanced_params[guidance]", "", "input_fidelity", "high")
 	node.call(t, "POST", "/v1/images/edits", `{"model": "m", "prompt": "12", "n": 2, "advanced_params": {"seed": 3, "negative_prompt": "7"},
 		"images": [{"image_url": "data:image/png;base64,`+base64.StdEncoding.EncodeToString([]byte(original))+`"}]}`, 200)
-	want := wire.Prompt{Task: wire.Draw, Seed: 3, Drawing: &wire.Drawing{
+	want := inference.Prompt{Task: inference.GenerateImages, Seed: 3, ImageRequest: &inference.ImageRequest{
 		Prompt: "12", Negative: "7", Width: 1024, Height: 1024, Count: 2, Quality: "medium", Format: "png", Original: []byte(original),
 	}}
 	for i := range 3 {
 		got := node.requests[i].Prompt
 		if got.Caller, got.Group = "", ""; !reflect.DeepEqual(got, want) {
-			t.Errorf("request %d asks for %+v", i, got.Drawing)
+			t.Errorf("request %d asks for %+v", i, got.ImageRequest)
 		}
 	}
 	for cause, fields := range map[string][]string{

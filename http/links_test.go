@@ -3,15 +3,15 @@ package http
 import (
 	"testing"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 func TestInstanceLinks(t *testing.T) {
-	node := cluster()
+	node := twoNodes()
 	node.config.Disaggregation = true
-	node.view.State.InstanceLinks = []wire.InstanceLink{
-		{ID: "gone", Prefill: []wire.InstanceID{"deleted"}, Decode: []wire.InstanceID{"split"}},
-		{ID: "link", Prefill: []wire.InstanceID{"deleted", "parked"}, Decode: []wire.InstanceID{"split"}},
+	node.view.State.InstanceLinks = []cluster.InstanceLink{
+		{ID: "gone", Prefill: []cluster.InstanceID{"deleted"}, Decode: []cluster.InstanceID{"split"}},
+		{ID: "link", Prefill: []cluster.InstanceID{"deleted", "parked"}, Decode: []cluster.InstanceID{"split"}},
 	}
 	const shown = `{"linkId": "link", "prefillInstances": ["parked"], "decodeInstances": ["split"]}`
 	wantJSON(t, node.call(t, "GET", "/v1/instance-links", "", 200), "", "["+shown+"]")

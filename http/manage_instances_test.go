@@ -8,19 +8,19 @@ import (
 	"strings"
 	"testing"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // roomy is the usual cluster with nothing placed, and memory and links for a model that splits.
 func roomy() *fakeNode {
-	node := cluster()
+	node := twoNodes()
 	node.view.State.Records, node.view.State.Instances = nil, nil
 	for i := range 2 {
 		n := &node.view.Nodes[i]
 		n.Memory.Available = int64(2-i) << 30
-		n.Reading.Profile.RunnerPorts = wire.PortRange{First: 52416, Last: 52419}
+		n.Status.Profile.RunnerPorts = cluster.PortRange{First: 52416, Last: 52419}
 	}
-	node.view.Nodes[1].Reading.Links = []wire.Link{{Peer: "a", Addr: "10.0.0.1:52414"}}
+	node.view.Nodes[1].Status.Links = []cluster.Link{{Peer: "a", Addr: "10.0.0.1:52414"}}
 	return node
 }
 
@@ -77,13 +77,13 @@ func TestPlacementIsRefusedWithItsReason(t *testing.T) {
 func TestPreviewedInstanceIsTakenAsItIsAndKeepsItsIDs(t *testing.T) {
 	node := roomy()
 	previewed := node.call(t, "GET", "/instance/placement?model_id=org/model&min_nodes=2", "", 200)
-	id := wire.InstanceID(at(t, previewed, "MlxRingInstance.instanceId").(string))
+	id := cluster.InstanceID(at(t, previewed, "MlxRingInstance.instanceId").(string))
 	runners := jsonAt(t, previewed, "MlxRingInstance.shardAssignments.nodeToRunner")
 	names := []string{at(t, runners, "a").(string), at(t, runners, "b").(string)}
-	want := &wire.Place{Card: card, MinNodes: 2, Instance: id, Layout: []wire.Pin{
+	want := &cluster.Place{Card: card, MinNodes: 2, Instance: id, Layout: []cluster.Pin{
 		{Node: "a", EndLayer: 20, Runner: names[0]}, {Node: "b", StartLayer: 20, EndLayer: 30, Runner: names[1]},
 	}}
-	node.answer = wire.Answer{Instance: wire.Instance{ID: id, Assignment: split.Assignment}, Card: card, Runners: names}
+	node.answer = cluster.Answer{Instance: cluster.Instance{ID: id, Assignment: split.Assignment}, Card: card, Runners: names}
 
 	for i, instance := range []string{previewed, jsonAt(t, previewed, "MlxRingInstance")} {
 		wantJSON(t, node.call(t, "POST", "/instance", `{"instance": `+instance+`}`, 200), "instance_id", `"`+string(id)+`"`, "model_card.nLayers", "30")
@@ -93,8 +93,8 @@ func TestPreviewedInstanceIsTakenAsItIsAndKeepsItsIDs(t *testing.T) {
 	}
 
 	wantJSON(t, node.call(t, "GET", "/instance/"+string(id), "", 200), "MlxRingInstance.shardAssignments.nodeToRunner", runners)
-	node.view.State.Records = []wire.Record{{ID: id, Wish: &wire.Wish{Card: card, Runners: names}}}
-	node.view.State.Instances = []wire.Instance{node.answer.Instance}
+	node.view.State.Records = []cluster.Record{{ID: id, Spec: &cluster.InstanceSpec{Card: card, Runners: names}}}
+	node.view.State.Instances = []cluster.Instance{node.answer.Instance}
 	wantKeys(t, node.call(t, "GET", "/state/runners/"+names[1], "", 200), "", "RunnerLoading")
 }
 
@@ -151,7 +151,7 @@ func FuzzPostedInstance(f *testing.F) {
 
 func TestAwaitSendsOneEvent(t *testing.T) {
 	event := func(query string) string {
-		data, ok := strings.CutPrefix(cluster().call(t, "GET", "/instance/await?"+query, "", 200), ": keep-alive\n\ndata: ")
+		data, ok := strings.CutPrefix(twoNodes().call(t, "GET", "/instance/await?"+query, "", 200), ": keep-alive\n\ndata: ")
 		if !ok {
 			t.Fatalf("the stream is %q", data)
 		}
@@ -160,14 +160,14 @@ func TestAwaitSendsOneEvent(t *testing.T) {
 	wantJSON(t, event("model_id=org/model"), "type", `"ready"`, "instance.MlxRingInstance.shard_assignments.model_id", `"org/model"`)
 	wantKeys(t, event("model_id=org/other&timeout_seconds=0.01"), "", "type message")
 	for _, seconds := range []string{"301", "-1", "NaN", "soon"} {
-		cluster().call(t, "GET", "/instance/await?model_id=m&timeout_seconds="+seconds, "", 422)
+		twoNodes().call(t, "GET", "/instance/await?model_id=m&timeout_seconds="+seconds, "", 422)
 	}
 }
 
 func TestOnDemandInstanceIsShownLikeAnyOther(t *testing.T) {
 	node, instance := roomy(), split
-	instance.OnDemand = &wire.OnDemand{Wish: wire.Wish{Card: card}, KeepAlive: 90e9}
-	node.view.State.Instances = []wire.Instance{instance}
+	instance.OnDemand = &cluster.OnDemand{Spec: cluster.InstanceSpec{Card: card}, KeepAlive: 90e9}
+	node.view.State.Instances = []cluster.Instance{instance}
 	wantJSON(t, node.call(t, "GET", "/state", "", 200), "instances.split.MlxRingInstance.shardAssignments.modelId", `"org/model"`,
 		"instanceStatus.split.onDemand", "true", "instanceStatus.split.expiresInSeconds", "90")
 }

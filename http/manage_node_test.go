@@ -5,21 +5,21 @@ import (
 	"testing"
 	"time"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 func TestEventsAreTheRetainedLogInSnakeCase(t *testing.T) {
-	node := cluster()
-	node.view.Log = wire.Log{
-		Snapshot: wire.State{Index: 4, Members: []wire.Member{{Node: "a"}}},
-		Entries: []wire.Entry{
-			{Index: 5, Record: &wire.Record{ID: "split", Wish: &wire.Wish{Card: card, Runners: []string{"firstRunner"}}}},
+	node := twoNodes()
+	node.view.Log = cluster.Log{
+		Snapshot: cluster.State{Index: 4, Members: []cluster.Member{{Node: "a"}}},
+		Entries: []cluster.Entry{
+			{Index: 5, Record: &cluster.Record{ID: "split", Spec: &cluster.InstanceSpec{Card: card, Runners: []string{"firstRunner"}}}},
 			{Index: 6, Instance: &split},
 			{Index: 7, Instance: &split},
 			{Index: 8, Left: "b"},
-			{Index: 9, Instance: &wire.Instance{ID: "split", Waiting: "it fits nowhere"}},
+			{Index: 9, Instance: &cluster.Instance{ID: "split", Message: "it fits nowhere"}},
 			{Index: 10}, // From a later release.
-			{Index: 11, Record: &wire.Record{ID: "split"}},
+			{Index: 11, Record: &cluster.Record{ID: "split"}},
 		},
 	}
 	events := node.call(t, "GET", "/events", "", 200)
@@ -35,10 +35,10 @@ func TestEventsAreTheRetainedLogInSnakeCase(t *testing.T) {
 }
 
 func TestModelLists(t *testing.T) {
-	node := cluster()
-	shelf := &node.view.Nodes[0].Reading.Shelf
-	shelf.Models = []wire.LocalModel{{Card: wire.Card{Model: "org/embeds", Embeds: true}}, {Card: wire.Card{Model: "org/muses", Thinks: true}}}
-	node.view.State.Records = append(node.view.State.Records, wire.Record{ID: "waiting", Wish: &wire.Wish{Card: wire.Card{Model: "org/wished"}}})
+	node := twoNodes()
+	inventory := &node.view.Nodes[0].Status.Inventory
+	inventory.Models = []cluster.LocalModel{{Card: cluster.Card{Model: "org/embeds", Kind: cluster.EmbeddingModel}}, {Card: cluster.Card{Model: "org/muses", Thinks: true}}}
+	node.view.State.Records = append(node.view.State.Records, cluster.Record{ID: "waiting", Spec: &cluster.InstanceSpec{Card: cluster.Card{Model: "org/wished"}}})
 
 	for path, last := range map[string]string{
 		"/models": "org/wished", "/models?status=downloaded": "org/muses", "/v1/models": "org/muses", "/ollama/v1/models": "org/muses",
@@ -50,7 +50,7 @@ func TestModelLists(t *testing.T) {
 }
 
 func TestOneModel(t *testing.T) {
-	node := cluster()
+	node := twoNodes()
 	for _, path := range []string{"/v1/models/org/model", "/v1/models/org%2Fmodel", "/ollama/v1/models/org/model:latest"} {
 		model := node.call(t, "GET", path, "", 200)
 		wantJSON(t, model, "id", `"org/model"`, "type", `"model"`, "display_name", `"model"`)
@@ -62,7 +62,7 @@ func TestOneModel(t *testing.T) {
 }
 
 func TestProbesNeedNoKeyAndRevealNothing(t *testing.T) {
-	node := cluster()
+	node := twoNodes()
 	node.config.Guard.ClusterKey = "secret"
 	self := &node.view.Nodes[0]
 	wantJSON(t, node.call(t, "GET", "/readyz", "", 200), "", `{"status": "ok"}`)
@@ -75,7 +75,7 @@ func TestProbesNeedNoKeyAndRevealNothing(t *testing.T) {
 }
 
 func TestOnboardingIsKeptOnDisk(t *testing.T) {
-	first, second := cluster(), cluster()
+	first, second := twoNodes(), twoNodes()
 	first.config.OnboardingFile = filepath.Join(t.TempDir(), "cache", "onboarding_complete")
 	second.config = first.config
 	wantJSON(t, first.call(t, "GET", "/onboarding", "", 200), "completed", "false")
@@ -84,7 +84,7 @@ func TestOnboardingIsKeptOnDisk(t *testing.T) {
 }
 
 func TestDisaggregationIsOff(t *testing.T) {
-	node := cluster()
+	node := twoNodes()
 	wantJSON(t, node.call(t, "GET", "/v1/feature-flags", "", 200), "", `{"disaggregation": false, "tracing": false}`)
 	wantJSON(t, node.call(t, "GET", "/v1/instance-links", "", 200), "", "[]")
 	for method, path := range map[string]string{"POST": "", "PUT": "/link", "DELETE": "/link"} {

@@ -4,7 +4,8 @@ import (
 	"strings"
 	"testing"
 
-	"exo/core/wire"
+	"exo/core/cluster"
+	"exo/core/inference"
 )
 
 const messagesPath = "/v1/messages"
@@ -43,20 +44,20 @@ func TestThinkingIsShownOnlyIfAskedFor(t *testing.T) {
 }
 
 func TestStopReasonsAreTrue(t *testing.T) {
-	for want, finish := range map[string]wire.Finish{
-		`["end_turn", null]`:                      {Reason: wire.Stopped},
-		`["stop_sequence", "END"]`:                {Reason: wire.Stopped, StopString: "END"},
-		`["max_tokens", null]`:                    {Reason: wire.Length, CompletionTokens: 3},
-		`["model_context_window_exceeded", null]`: {Reason: wire.Length, CompletionTokens: 2},
+	for want, finish := range map[string]inference.Finish{
+		`["end_turn", null]`:                      {Reason: inference.Stopped},
+		`["stop_sequence", "END"]`:                {Reason: inference.Stopped, StopString: "END"},
+		`["max_tokens", null]`:                    {Reason: inference.Length, CompletionTokens: 3},
+		`["model_context_window_exceeded", null]`: {Reason: inference.Length, CompletionTokens: 2},
 	} {
-		reply := (&fakeNode{outputs: []wire.Output{{Finish: &finish}}}).call(t, "POST", messagesPath, message(""), 200)
+		reply := (&fakeNode{outputs: []inference.Output{{Finish: &finish}}}).call(t, "POST", messagesPath, message(""), 200)
 		wantEqual[any](t, []any{at(t, reply, "stop_reason"), at(t, reply, "stop_sequence")}, at(t, want, ""))
 	}
 }
 
 func TestAFailedMessageEndsInAnError(t *testing.T) {
 	node := answering()
-	node.outputs, node.err = node.outputs[:2], &wire.Refusal{Code: wire.Unavailable, Reason: "it fits nowhere"}
+	node.outputs, node.err = node.outputs[:2], &cluster.StatusError{Code: cluster.Unavailable, Reason: "it fits nowhere"}
 	all := data(node.call(t, "POST", messagesPath, message(`, "stream": true`), 200))
 	wantJSON(t, all[len(all)-1], "", `{"type": "error", "error": {"type": "api_error", "message": "it fits nowhere"}}`)
 }
@@ -85,13 +86,13 @@ func TestClaudeCode(t *testing.T) {
 				{"type": "tool_result", "tool_use_id": "a", "is_error": true, "content": "No port."},
 				{"type": "tool_result", "tool_use_id": "b", "content": [{"type": "tool_reference", "tool_name": "Found"}]},
 				{"type": "text", "text": "Go on."}]}]}`, 200)
-	wantEqual(t, node.prompt(), wire.Prompt{
-		MaxTokens: 32000, Thinking: new(true), ReasoningEffort: "xhigh", Tools: []wire.Tool{tide, {Name: "Found", Parameters: "{}"}},
-		Messages: []wire.ChatMessage{
+	wantEqual(t, node.prompt(), inference.Prompt{
+		MaxTokens: 32000, Thinking: new(true), ReasoningEffort: "xhigh", Tools: []inference.Tool{tide, {Name: "Found", Parameters: "{}"}},
+		Messages: []inference.ChatMessage{
 			{Role: "system", Content: "Help."},
 			{Role: "user", Content: "Log\nCalm.\nWhen?"},
 			{Role: "system", Content: "Late."},
-			{Role: "assistant", Reasoning: "Hm.", Calls: []wire.ToolCall{{ID: "a", Name: "tide", Arguments: `{"port":"Oban"}`}, {ID: "b", Name: "search", Arguments: "{}"}}},
+			{Role: "assistant", Reasoning: "Hm.", Calls: []inference.ToolCall{{ID: "a", Name: "tide", Arguments: `{"port":"Oban"}`}, {ID: "b", Name: "search", Arguments: "{}"}}},
 			{Role: "tool", CallID: "a", Content: "Error: No port."},
 			{Role: "tool", CallID: "b", Content: "The tool Found can now be called."},
 			{Role: "user", Content: "Go on."},
@@ -108,7 +109,7 @@ func TestAThreadIsAlwaysLostSoThatClientsSendItAgain(t *testing.T) {
 func TestCountingTokens(t *testing.T) {
 	node := answering()
 	wantJSON(t, node.call(t, "POST", messagesPath+"/count_tokens", chat(""), 200), "", `{"input_tokens": 9}`)
-	wantEqual(t, node.prompt().Task, wire.Count)
+	wantEqual(t, node.prompt().Task, inference.Count)
 }
 
 func TestMessagesRefuseWhatTheyCannotHonour(t *testing.T) {

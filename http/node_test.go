@@ -12,8 +12,9 @@ import (
 	"testing"
 
 	"exo/core"
+	"exo/core/cluster"
+	"exo/core/inference"
 	"exo/core/input"
-	"exo/core/wire"
 	"exo/http/metrics"
 	"exo/http/overview"
 )
@@ -21,12 +22,12 @@ import (
 // fakeNode records what reaches it, and answers as it is told. The real one is tested in chaos.
 type fakeNode struct {
 	view     core.View
-	answer   wire.Answer
-	outputs  []wire.Output
+	answer   cluster.Answer
+	outputs  []inference.Output
 	err      error
 	config   Config
 	requests []input.Generate
-	commands []wire.Command
+	commands []cluster.Command
 	asked    []input.AccessOp
 	keys     Keyring
 	nearby   []overview.Neighbour
@@ -34,12 +35,12 @@ type fakeNode struct {
 
 func (n *fakeNode) View() core.View { return n.view }
 
-func (n *fakeNode) Submit(_ context.Context, command wire.Command) (wire.Answer, error) {
+func (n *fakeNode) Submit(_ context.Context, command cluster.Command) (cluster.Answer, error) {
 	n.commands = append(n.commands, command)
 	return n.answer, n.err
 }
 
-func (n *fakeNode) Ask(_ context.Context, op input.AccessOp) (wire.Answer, error) {
+func (n *fakeNode) Ask(_ context.Context, op input.AccessOp) (cluster.Answer, error) {
 	n.asked = append(n.asked, op)
 	return n.answer, n.err
 }
@@ -56,9 +57,9 @@ func (n *fakeNode) Join(ctx context.Context, _ string, _ []string, merge bool) (
 	return overview.Neighbour{Name: "studio"}, err
 }
 
-func (n *fakeNode) Generate(_ context.Context, request input.Generate) (<-chan *wire.Output, func() error) {
+func (n *fakeNode) Generate(_ context.Context, request input.Generate) (<-chan *inference.Output, func() error) {
 	n.requests = append(n.requests, request)
-	outputs := make(chan *wire.Output, len(n.outputs))
+	outputs := make(chan *inference.Output, len(n.outputs))
 	for i := range n.outputs {
 		outputs <- &n.outputs[i]
 	}
@@ -83,14 +84,14 @@ func (n *fakeNode) handler() http.Handler {
 	counts := metrics.New("test")
 	config.Metrics, config.Used = counts.Handler(n.View, func() uint64 { return 3 }), counts.Used
 	config.PeerProblems = func() []PeerProblem { return []PeerProblem{{Node: "old", Addr: "10.0.0.9:1", Reason: "protocol 0"}} }
-	config.Card = func(_ context.Context, id wire.ModelID) (wire.Card, error) {
+	config.Card = func(_ context.Context, id cluster.ModelID) (cluster.Card, error) {
 		if id != card.Model {
-			return wire.Card{}, &wire.Refusal{Code: wire.Invalid, Reason: "no such model"}
+			return cluster.Card{}, &cluster.StatusError{Code: cluster.Invalid, Reason: "no such model"}
 		}
 		return card, nil
 	}
 	if config.Catalog.Loadable == nil {
-		config.Catalog.Loadable = func(wire.Listing) error { return nil }
+		config.Catalog.Loadable = func(cluster.CatalogEntry) error { return nil }
 	}
 	return New(config)
 }

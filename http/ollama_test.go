@@ -7,16 +7,17 @@ import (
 	"time"
 
 	"exo/core"
-	"exo/core/wire"
+	"exo/core/cluster"
+	"exo/core/inference"
 )
 
 func lines(body string) []string { return strings.Split(strings.TrimSpace(body), "\n") }
 
 // holding gives a node models on its disk.
-func (n *fakeNode) holding(cards ...wire.Card) *fakeNode {
+func (n *fakeNode) holding(cards ...cluster.Card) *fakeNode {
 	self := core.NodeView{}
 	for _, c := range cards {
-		self.Reading.Shelf.Models = append(self.Reading.Shelf.Models, wire.LocalModel{Card: c})
+		self.Status.Inventory.Models = append(self.Status.Inventory.Models, cluster.LocalModel{Card: c})
 	}
 	n.view = core.View{Nodes: []core.NodeView{self}}
 	return n
@@ -31,7 +32,7 @@ func TestOllamaChat(t *testing.T) {
 		wantJSON(t, got[3], "message.tool_calls.0.function", `{"index": 1, "name": "tide", "arguments": {"port": "Mull"}}`)
 		wantJSON(t, got[4], "done", "true", "done_reason", `"stop"`, "message", `{"role": "assistant", "content": ""}`,
 			"prompt_eval_count", "9", "eval_count", "5", "eval_duration", "5e8")
-		wantEqual(t, node.prompt().Tools, []wire.Tool{tide})
+		wantEqual(t, node.prompt().Tools, []inference.Tool{tide})
 	}
 	wantJSON(t, calling().call(t, "POST", "/api/chat", chat(`, "stream": false`), 200),
 		"done", "true", "message.thinking", `"Ask twice."`, "message.content", `"Wait."`, "message.tool_calls.1.function.index", "1")
@@ -42,22 +43,22 @@ func TestOllamaGenerate(t *testing.T) {
 	wantJSON(t, node.call(t, "POST", "/api/generate", `{"model": "m", "system": "Be brief.", "prompt": "Hi", "stream": false, "think": "low",
 		"format": `+tideSchema+`, "suffix": "", "template": "", "context": null, "options": {"num_predict": -1, "top_k": 40.0, "seed": -1,
 		"repeat_penalty": 1.1, "repeat_last_n": 64, "num_ctx": 2048, "mirostat": 0, "stop": ["x"]}}`, 200), "response", `"Hello\n"`)
-	wantEqual(t, node.prompt(), wire.Prompt{
-		Messages: []wire.ChatMessage{{Role: "system", Content: "Be brief."}, {Role: "user", Content: "Hi"}},
+	wantEqual(t, node.prompt(), inference.Prompt{
+		Messages: []inference.ChatMessage{{Role: "system", Content: "Be brief."}, {Role: "user", Content: "Hi"}},
 		Thinking: new(true), ReasoningEffort: "low", Schema: tideSchema, Stop: []string{"x"},
-		Sampling: wire.Sampling{TopK: new(40), RepetitionPenalty: new(1.1), RepetitionWindow: new(64)},
+		Sampling: inference.Sampling{TopK: new(40), RepetitionPenalty: new(1.1), RepetitionWindow: new(64)},
 	})
 
 	node.call(t, "POST", "/api/generate", `{"model": "m", "prompt": "1, 2,", "raw": true, "format": "json"}`, 200)
-	wantEqual(t, node.prompt(), wire.Prompt{Task: wire.Complete, Texts: []string{"1, 2,"}, Schema: `{"type":"object"}`})
+	wantEqual(t, node.prompt(), inference.Prompt{Task: inference.Complete, Texts: []string{"1, 2,"}, Schema: `{"type":"object"}`})
 }
 
 func TestKeepAliveLoadsAndUnloads(t *testing.T) {
-	node := answering().holding(wire.Card{Model: "org/model"})
+	node := answering().holding(cluster.Card{Model: "org/model"})
 	for value, want := range map[string]time.Duration{`"1h"`: time.Hour, `90`: 90 * time.Second, `"2.5"`: 2500 * time.Millisecond, `-1`: -1, `1e99`: -1} {
 		wantJSON(t, node.call(t, "POST", "/api/generate", `{"model": "org/model", "keep_alive": `+value+`}`, 200), "done_reason", `"load"`, "response", `""`)
 		wantEqual(t, *node.requests[len(node.requests)-1].KeepAlive, want)
-		wantEqual(t, node.prompt().Task, wire.Load)
+		wantEqual(t, node.prompt().Task, inference.Load)
 	}
 	node.requests = nil
 	wantJSON(t, node.call(t, "POST", "/api/chat", `{"model": "org/model:latest", "messages": [], "keep_alive": 0}`, 200), "done_reason", `"unload"`)
@@ -83,21 +84,21 @@ func TestOllamaRefusesWhatItCannotHonour(t *testing.T) {
 
 func TestAFailedOllamaStreamEndsInAnError(t *testing.T) {
 	node := answering()
-	node.outputs, node.err = node.outputs[:2], &wire.Refusal{Code: wire.Unavailable, Reason: "it fits nowhere"}
+	node.outputs, node.err = node.outputs[:2], &cluster.StatusError{Code: cluster.Unavailable, Reason: "it fits nowhere"}
 	wantJSON(t, lines(node.call(t, "POST", "/api/chat", chat(""), 200))[1], "", `{"error": "it fits nowhere"}`)
 }
 
 func TestOllamaEmbeds(t *testing.T) {
 	node := embedding(3, 4)
 	wantJSON(t, node.call(t, "POST", "/api/embed", `{"model": "m", "input": "a"}`, 200), "embeddings", "[[0.6, 0.8]]", "prompt_eval_count", "4")
-	wantEqual(t, node.prompt(), wire.Prompt{Task: wire.Embed, Texts: []string{"a"}, Truncate: true})
+	wantEqual(t, node.prompt(), inference.Prompt{Task: inference.Embed, Texts: []string{"a"}, Truncate: true})
 	wantJSON(t, node.call(t, "POST", "/api/embed", `{"model": "m", "input": ""}`, 200), "embeddings", "[]")
 	wantJSON(t, node.call(t, "POST", "/api/embeddings", `{"model": "m", "prompt": "a"}`, 200), "embedding", "[3, 4]")
 }
 
 func TestOllamaDescribesModels(t *testing.T) {
 	node := answering().holding(
-		wire.Card{Model: "org/thinker", Family: "qwen3", Bytes: 99, ContextLength: 4096, Thinks: true}, wire.Card{Model: "org/embedder", Embeds: true})
+		cluster.Card{Model: "org/thinker", Family: "qwen3", Bytes: 99, ContextLength: 4096, Thinks: true}, cluster.Card{Model: "org/embedder", Kind: cluster.EmbeddingModel})
 	wantJSON(t, node.call(t, "GET", "/api/tags", "", 200), "models.0.name", `"org/embedder"`, "models.1.size", "99", "models.1.details.family", `"qwen3"`)
 	wantJSON(t, node.call(t, "POST", "/ollama/api/show", `{"name": "org/thinker:latest"}`, 200), "capabilities", `["completion", "tools", "thinking"]`,
 		"model_info", `{"general.architecture": "qwen3", "general.basename": "org/thinker", "qwen3.context_length": 4096}`)
@@ -110,11 +111,11 @@ func TestOllamaDescribesModels(t *testing.T) {
 
 func TestOllamaPulls(t *testing.T) {
 	node := answering()
-	node.config.Pull = func(_ context.Context, model wire.ModelID, progress func(wire.Download)) error {
+	node.config.Pull = func(_ context.Context, model cluster.ModelID, progress func(cluster.Download)) error {
 		if model != "org/model" {
-			return &wire.Refusal{Code: wire.NotFound, Reason: "no such model"}
+			return &cluster.StatusError{Code: cluster.NotFound, Reason: "no such model"}
 		}
-		progress(wire.Download{Done: 1, Total: 10})
+		progress(cluster.Download{Done: 1, Total: 10})
 		return nil
 	}
 	got := lines(node.call(t, "POST", "/api/pull", `{"model": "hf.co/org/model:latest"}`, 200))

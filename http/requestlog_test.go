@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"exo/core/wire"
+	"exo/core/inference"
 )
 
 func TestEachRequestIsLoggedUnderTheIDInItsReply(t *testing.T) {
@@ -16,7 +16,7 @@ func TestEachRequestIsLoggedUnderTheIDInItsReply(t *testing.T) {
 	node := answering()
 	node.config.Guard.ClusterKey = "exo-sesame"
 	node.config.Log = slog.New(slog.NewJSONHandler(&log, &slog.HandlerOptions{Level: slog.LevelDebug}))
-	node.outputs[3].Finish = &wire.Finish{Reason: wire.Errored, Error: "cannot read sesame"}
+	node.outputs[3].Finish = &inference.Finish{Reason: inference.Errored, Error: "cannot read sesame"}
 
 	for _, c := range []struct{ method, path, id, key, want string }{
 		{"POST", chatPath + "?word=sesame", "proxy-7", "exo-sesame", "INFO 200 org/model failed"},

@@ -5,7 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"exo/core/wire"
+	"exo/core/cluster"
+	"exo/core/inference"
 )
 
 const responsesPath = "/v1/responses"
@@ -51,7 +52,7 @@ func TestResponseEvents(t *testing.T) {
 
 func TestAFailedResponseSaysSo(t *testing.T) {
 	node := answering()
-	node.outputs, node.err = node.outputs[:2], &wire.Refusal{Code: wire.Unavailable, Reason: "it fits nowhere"}
+	node.outputs, node.err = node.outputs[:2], &cluster.StatusError{Code: cluster.Unavailable, Reason: "it fits nowhere"}
 	all := data(node.call(t, "POST", responsesPath, response(`, "stream": true`), 200))
 	wantJSON(t, all[len(all)-1], "type", `"response.failed"`, "response.status", `"failed"`,
 		"response.error.code", `"server_error"`, "response.output.0.status", `"incomplete"`)
@@ -66,16 +67,16 @@ func TestAResponseGoesOnFromThePreviousOne(t *testing.T) {
 
 	next := `{"model": "m", "previous_response_id": "` + id + `", "input": [{"type": "function_call_output", "call_id": "` + calls[0] + `", "output": "4 m"}]}`
 	api(t, "POST", responsesPath, next, 200)
-	wantEqual(t, node.prompt().Messages, []wire.ChatMessage{
+	wantEqual(t, node.prompt().Messages, []inference.ChatMessage{
 		{Role: "user", Content: "Hi"},
-		{Role: "assistant", Reasoning: "Ask twice.", Content: "Wait.", Calls: []wire.ToolCall{
+		{Role: "assistant", Reasoning: "Ask twice.", Content: "Wait.", Calls: []inference.ToolCall{
 			{ID: calls[0], Name: "tide", Arguments: `{"port":"Oban"}`}, {ID: calls[1], Name: "tide", Arguments: `{"port":"Mull"}`},
 		}},
 		{Role: "tool", CallID: calls[0], Content: "4 m"},
 	})
 
 	api(t, "POST", responsesPath, `{"model": "m", "input": [{"type": "item_reference", "id": "`+at(t, first, "output.1.id").(string)+`"}]}`, 200)
-	wantEqual(t, node.prompt().Messages, []wire.ChatMessage{{Role: "assistant", Content: "Wait."}})
+	wantEqual(t, node.prompt().Messages, []inference.ChatMessage{{Role: "assistant", Content: "Wait."}})
 
 	api(t, "DELETE", responsesPath+"/"+id, "", 200)
 	wantJSON(t, api(t, "POST", responsesPath, next, 400), "error.code", `"previous_response_not_found"`)
@@ -98,8 +99,8 @@ func TestStoredResponsesAreBounded(t *testing.T) {
 // The request has the shape of those that Codex 0.177 sends.
 func TestCodex(t *testing.T) {
 	node := calling()
-	node.outputs[3].Calls = []wire.ToolCall{{Name: "goals__get", Arguments: "{}"}, {Name: "tool_search", Arguments: `{"query":"x"}`}}
-	node.outputs[4].Calls = []wire.ToolCall{{Name: "apply_patch", Arguments: `{"input":"+a\n"}`}}
+	node.outputs[3].Calls = []inference.ToolCall{{Name: "goals__get", Arguments: "{}"}, {Name: "tool_search", Arguments: `{"query":"x"}`}}
+	node.outputs[4].Calls = []inference.ToolCall{{Name: "apply_patch", Arguments: `{"input":"+a\n"}`}}
 	reply := node.call(t, "POST", responsesPath, `{"model": "m", "store": false, "tool_choice": "auto", "parallel_tool_calls": true,
 		"reasoning": {"summary": "auto"}, "include": ["reasoning.encrypted_content"], "prompt_cache_key": "k", "client_metadata": {"turn_id": "t"},
 		"tools": [
@@ -117,13 +118,13 @@ func TestCodex(t *testing.T) {
 			{"type": "tool_search_output", "call_id": "d", "tools": [{"type": "function", "name": "found"}]}]}`, 200)
 
 	p := node.prompt()
-	wantEqual(t, p.Messages[:5], []wire.ChatMessage{
+	wantEqual(t, p.Messages[:5], []inference.ChatMessage{
 		{Role: "system", Content: "One\ntwo"},
-		{Role: "assistant", Reasoning: "Hm.", Calls: []wire.ToolCall{
+		{Role: "assistant", Reasoning: "Hm.", Calls: []inference.ToolCall{
 			{ID: "a", Name: "apply_patch", Arguments: `{"input":"-b"}`}, {ID: "b", Name: "goals__get", Arguments: "{}"},
 		}},
 		{Role: "tool", CallID: "a", Content: "Done"},
-		{Role: "assistant", Calls: []wire.ToolCall{{ID: "c", Name: "web_search", Arguments: `{"query":"q"}`}}},
+		{Role: "assistant", Calls: []inference.ToolCall{{ID: "c", Name: "web_search", Arguments: `{"query":"q"}`}}},
 		{Role: "tool", CallID: "c", Content: "completed"},
 	})
 	var names []string
@@ -155,8 +156,8 @@ func TestResponseExtensions(t *testing.T) {
 	node := answering()
 	node.call(t, "POST", responsesPath, response(`, "chat_template_messages": [{"role": "user", "content": "Instead"}],
 		"top_k": 3, "stop": ["x"], "enable_thinking": false, "text": {"format": {"type": "json_object"}}`), 200)
-	wantEqual(t, node.prompt(), wire.Prompt{
-		Messages: []wire.ChatMessage{{Role: "user", Content: "Instead"}}, Sampling: wire.Sampling{TopK: new(3)},
+	wantEqual(t, node.prompt(), inference.Prompt{
+		Messages: []inference.ChatMessage{{Role: "user", Content: "Instead"}}, Sampling: inference.Sampling{TopK: new(3)},
 		Stop: []string{"x"}, Thinking: new(false), ReasoningEffort: "none", Schema: `{"type":"object"}`,
 	})
 	wantJSON(t, node.call(t, "POST", responsesPath, response(`, "top_logprobs": 1`), 200), "output.0.content.0.logprobs.0.token", `"Hel"`)

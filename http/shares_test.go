@@ -20,7 +20,7 @@ func TestTheJobsOfOneRequestShareAGroup(t *testing.T) {
 		{answering(), messagesPath + "/count_tokens", message(""), 1},
 		{embedding(1), "/v1/embeddings", `{"model": "m", "input": [` + strings.Repeat(`"a", `, 64) + `"b"]}`, 2},
 		{embedding(1), "/api/embed", `{"model": "m", "input": "a"}`, 1},
-		{painter(), "/v1/images/generations", picture, 1},
+		{imageModel(), "/v1/images/generations", picture, 1},
 	}
 	for _, d := range dialects {
 		requests = append(requests, request{answering(), d.path, d.body, 1})

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"exo/core/wire"
+	"exo/core/inference"
 )
 
 func tracing(t *testing.T) *fakeNode {
@@ -18,11 +18,11 @@ func tracing(t *testing.T) *fakeNode {
 
 func TestATraceJoinsTheRanksAndAttemptsOfARequest(t *testing.T) {
 	node := tracing(t)
-	node.outputs[1].Trace = &wire.Trace{Spans: []wire.Span{
+	node.outputs[1].Trace = &inference.Trace{Spans: []inference.Span{
 		{Name: "layers", Category: "decode/compute", StartUs: 0, DurationUs: 10},
 		{Name: "layers", Category: "decode/compute", Rank: 1, StartUs: 10, DurationUs: 30},
 	}}
-	node.outputs[3].Attempt, node.outputs[3].Trace = 2, &wire.Trace{Spans: []wire.Span{{Name: "layers", Category: "decode/compute", DurationUs: 20}}}
+	node.outputs[3].Attempt, node.outputs[3].Trace = 2, &inference.Trace{Spans: []inference.Span{{Name: "layers", Category: "decode/compute", DurationUs: 20}}}
 	id := at(t, node.call(t, "POST", chatPath, chat(""), 200), "id").(string)
 	if !node.requests[0].Prompt.Trace {
 		t.Error("the runner was not asked to trace")
@@ -76,7 +76,7 @@ func TestTracesAreBoundedInNumberAndSize(t *testing.T) {
 	for range 101 {
 		node.call(t, "POST", chatPath, chat(""), 200)
 	}
-	node.outputs[1].Trace = &wire.Trace{Spans: make([]wire.Span, 21_000)}
+	node.outputs[1].Trace = &inference.Trace{Spans: make([]inference.Span, 21_000)}
 	node.call(t, "POST", chatPath, chat(""), 200)
 
 	list := node.call(t, "GET", "/v1/traces", "", 200)

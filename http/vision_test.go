@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"exo/core/wire"
+	"exo/core/inference"
 )
 
 func greyPNG(t *testing.T, width, height int) (data []byte, text string) {
@@ -24,12 +24,12 @@ func TestImagesKeepTheirOrderInEveryDialect(t *testing.T) {
 	one, first := greyPNG(t, 1, 1)
 	two, second := greyPNG(t, 2, 1)
 	fill := strings.NewReplacer("ONE", first, "TWO", second, "MODEL", `"model": "org/model", "max_tokens": 1, "stream": false`).Replace
-	between := wire.ChatMessage{Role: "user", Content: "é\nb", Images: []wire.Image{{At: 0, Data: one}, {At: 4, Data: two}}}
-	before := wire.ChatMessage{Role: "user", Content: "a", Images: []wire.Image{{Data: one}, {Data: two}}}
-	result := wire.ChatMessage{Role: "tool", CallID: "c", Content: "Error: ", Images: []wire.Image{{At: 7, Data: one}}}
+	between := inference.ChatMessage{Role: "user", Content: "é\nb", Images: []inference.Image{{At: 0, Data: one}, {At: 4, Data: two}}}
+	before := inference.ChatMessage{Role: "user", Content: "a", Images: []inference.Image{{Data: one}, {Data: two}}}
+	result := inference.ChatMessage{Role: "tool", CallID: "c", Content: "Error: ", Images: []inference.Image{{At: 7, Data: one}}}
 	for _, c := range []struct {
 		path, body string
-		want       wire.ChatMessage
+		want       inference.ChatMessage
 	}{
 		{chatPath, `{MODEL, "n": 2, "messages": [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": "data:image/png;base64,ONE"}},
 			{"type": "text", "text": "é"}, {"type": "text", "text": "b"}, {"type": "image_url", "image_url": "TWO"}]}]}`, between},
@@ -41,14 +41,14 @@ func TestImagesKeepTheirOrderInEveryDialect(t *testing.T) {
 			"content": [{"type": "image", "source": {"type": "base64", "data": "ONE"}}]}]}]}`, result},
 		{"/v1/responses", `{MODEL, "input": [{"type": "computer_call_output", "call_id": "c",
 			"output": {"type": "computer_screenshot", "image_url": "data:image/png;base64,ONE"}}]}`,
-			wire.ChatMessage{Role: "tool", CallID: "c", Images: []wire.Image{{Data: one}}}},
+			inference.ChatMessage{Role: "tool", CallID: "c", Images: []inference.Image{{Data: one}}}},
 		{"/api/chat", `{MODEL, "messages": [{"role": "user", "content": "a", "images": ["ONE", "TWO"]}]}`, before},
 		{"/api/generate", `{MODEL, "prompt": "a", "images": ["ONE", "TWO"]}`, before},
 	} {
 		node := answering()
 		node.call(t, "POST", c.path, fill(c.body), 200)
 		for _, request := range node.requests {
-			if got := request.Prompt.Messages; !reflect.DeepEqual(got, []wire.ChatMessage{c.want}) {
+			if got := request.Prompt.Messages; !reflect.DeepEqual(got, []inference.ChatMessage{c.want}) {
 				t.Errorf("%s: got %+v", c.path, got)
 			}
 		}

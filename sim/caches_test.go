@@ -108,5 +108,5 @@ func TestCachesBorrowSpareMemoryAndGiveItBack(t *testing.T) {
 	if promised := first.Assignment.Shards[1].CacheBytes; promised == 0 || first.Budget[1] != promised || first.Budget[0] <= promised {
 		t.Errorf("with rank 1's machine full, the budget is %v, and the promise %d", first.Budget, promised)
 	}
-	w.WantNotNoted(effect.NoteVerdict)
+	w.WantNoEvent(effect.EventRunnerFailed)
 }

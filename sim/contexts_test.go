@@ -3,12 +3,12 @@ package sim
 import (
 	"testing"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/sim/internal/world"
 )
 
-func withContext(card wire.Card, tokens int) wire.Command {
-	return wire.Command{Place: &wire.Place{Card: card, Reuse: true, Options: wire.Options{Context: tokens, Limited: true}}}
+func withContext(card cluster.Card, tokens int) cluster.Command {
+	return cluster.Command{Place: &cluster.Place{Card: card, Reuse: true, Options: cluster.Options{Context: tokens, Limited: true}}}
 }
 
 func TestAnotherContextReplacesTheInstanceAndIsEnforced(t *testing.T) {
@@ -16,9 +16,9 @@ func TestAnotherContextReplacesTheInstanceAndIsEnforced(t *testing.T) {
 	a := w.Cluster("a", "b")[0]
 	card := tiny
 	card.ContextLength, card.KVWidth = 1<<20, 4096
-	a.ServeWith(card, 2, wire.Options{Draft: &other})
+	a.ServeWith(card, 2, cluster.Options{Draft: &other})
 
-	var id wire.InstanceID
+	var id cluster.InstanceID
 	for _, tokens := range []int{512, 16384} {
 		id = a.Submit(withContext(card, tokens)).WantDone()
 		w.Settle()
@@ -26,7 +26,7 @@ func TestAnotherContextReplacesTheInstanceAndIsEnforced(t *testing.T) {
 		if len(view.State.Instances) != 1 || a.Rank(id, 1).Card.ContextLength != tokens || view.Loaded()[0].Card.ContextLength != tokens {
 			t.Fatalf("for %d tokens, the instances are %+v", tokens, view.State.Instances)
 		}
-		if view.State.Wish(id).Draft == nil {
+		if view.State.Spec(id).Draft == nil {
 			t.Fatal("the draft was dropped")
 		}
 	}
@@ -35,8 +35,8 @@ func TestAnotherContextReplacesTheInstanceAndIsEnforced(t *testing.T) {
 	if again := a.Submit(withContext(card, 16384)).WantDone(); again != id {
 		t.Fatalf("asking again made %s", again)
 	}
-	a.Submit(withContext(card, 1<<20)).Want(wire.NoFit)
-	wantRefusal(t, a.Submit(withContext(card, 2_000_000)), wire.Invalid, "cannot be given one of 2000000")
+	a.Submit(withContext(card, 1<<20)).Want(cluster.NoFit)
+	wantError(t, a.Submit(withContext(card, 2_000_000)), cluster.Invalid, "cannot be given one of 2000000")
 	w.Settle()
 	wantAlive(t, runner)
 }
@@ -46,7 +46,7 @@ func TestAWishThatOnlyKeepsMemoryHasTheModelsLimit(t *testing.T) {
 	a := w.Cluster("a")[0]
 	card := tiny
 	card.ContextLength = 8192
-	if id := a.ServeWith(card, 1, wire.Options{Context: 512}); a.Rank(id, 0).Card.ContextLength != 8192 {
+	if id := a.ServeWith(card, 1, cluster.Options{Context: 512}); a.Rank(id, 0).Card.ContextLength != 8192 {
 		t.Fatalf("the limit is %d", a.Rank(id, 0).Card.ContextLength)
 	}
 }

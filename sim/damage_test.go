@@ -5,27 +5,27 @@ import (
 	"time"
 
 	"exo/core"
+	"exo/core/cluster"
 	"exo/core/effect"
-	"exo/core/wire"
 	"exo/sim/internal/world"
 )
 
 // fromHub has a commit, so the hub can give its files again.
-var fromHub = func(card wire.Card) wire.Card { card.Revision = "commit"; return card }(tiny)
+var fromHub = func(card cluster.Card) cluster.Card { card.Revision = "commit"; return card }(tiny)
 
 // offline starts a cluster that has no hub, whose first nodes have the model.
 func offline(w *world.World, holders int, names ...string) []*world.Node {
 	for i, name := range names {
 		n := w.Add(name)
 		if n.Offline = true; i < holders {
-			n.Shelve(fromHub)
+			n.AddModel(fromHub)
 		}
 	}
 	w.StartAll()
 	return w.Nodes()
 }
 
-func wantOneFile(t *testing.T, bytes int64, card wire.Card) {
+func wantOneFile(t *testing.T, bytes int64, card cluster.Card) {
 	t.Helper()
 	if bytes == 0 || bytes > card.Bytes/2 {
 		t.Fatalf("%d of the model's %d bytes were fetched", bytes, card.Bytes)
@@ -35,14 +35,14 @@ func wantOneFile(t *testing.T, bytes int64, card wire.Card) {
 func TestAChangedFileIsMendedFromTheHubBeforeARunnerReadsIt(t *testing.T) {
 	w := world.New(t, 1)
 	a := w.Cluster("a")[0]
-	a.Shelve(fromHub)
+	a.AddModel(fromHub)
 	a.Overwrite(fromHub, 2)
 
 	ask(w, a, fromHub)
 	wantOneFile(t, a.Downloaded(fromHub), fromHub)
-	w.WantNoted(effect.NoteDamage, "model-0005.safetensors is damaged")
-	w.WantNoted(effect.NoteDamage, "has a sound model-0005.safetensors")
-	if failures := w.Notes(effect.NoteVerdict, ""); len(failures) > 0 {
+	w.WantEvent(effect.EventDamage, "model-0005.safetensors is damaged")
+	w.WantEvent(effect.EventDamage, "has a sound model-0005.safetensors")
+	if failures := w.Events(effect.EventRunnerFailed, ""); len(failures) > 0 {
 		t.Fatalf("a runner failed: %+v", failures)
 	}
 }
@@ -55,7 +55,7 @@ func TestDecayIsFoundBesideLoadingAndEndsTheRunner(t *testing.T) {
 
 	id := b.Place(fromHub, 2).WantDone()
 	w.Run(10 * time.Second)
-	w.WantNoted(effect.NoteVerdict, "config.json is damaged")
+	w.WantEvent(effect.EventRunnerFailed, "config.json is damaged")
 	if w.Settle(); !a.Sound(fromHub) || a.Copied(fromHub) != 1 || b.View().Condition(id) != core.Ready {
 		t.Fatalf("a copied %d bytes, and the instance is %s", a.Copied(fromHub), b.View().Condition(id))
 	}
@@ -67,17 +67,17 @@ func TestAHolderLearnsOfItsDamageFromAPeerAndIsTheOneNamed(t *testing.T) {
 	a, b := nodes[0], nodes[1]
 	a.Decay(fromHub, 2)
 
-	b.Order(b, wire.StartDownload, fromHub).WantDone()
+	b.NodeCommand(b, cluster.StartDownload, fromHub).WantDone()
 	w.Run(5 * time.Second)
 	if b.Fetches() > 0 || b.Copied(fromHub) > fromHub.Bytes {
 		t.Fatalf("b has %d fetches, and has copied %d bytes", b.Fetches(), b.Copied(fromHub))
 	}
-	if notes := w.Notes(effect.NoteDamage, "is damaged"); len(notes) != 1 || notes[0].Node != a {
-		t.Fatalf("the damage was noted as %+v", notes)
+	if events := w.Events(effect.EventDamage, "is damaged"); len(events) != 1 || events[0].Node != a {
+		t.Fatalf("the damage was noted as %+v", events)
 	}
 	s := b.Chat(world.Chat{Model: fromHub, Answer: 3})
 	w.Run(100 * time.Millisecond)
-	wantContains(t, s.Refusal.Reason, "on node "+a.View().Self.Short()+", /models/"+string(fromHub.Model)+"/model-0005.safetensors is damaged")
+	wantContains(t, s.Err.Reason, "on node "+a.View().Self.Short()+", /models/"+string(fromHub.Model)+"/model-0005.safetensors is damaged")
 }
 
 func TestTheRequestThatFindsDamageWithNoSourceWaitsForNoRetries(t *testing.T) {
@@ -86,17 +86,17 @@ func TestTheRequestThatFindsDamageWithNoSourceWaitsForNoRetries(t *testing.T) {
 	a.Overwrite(fromHub, 2)
 
 	s := a.Chat(world.Chat{Model: fromHub, Answer: 3})
-	if w.Run(3 * time.Second); s.Refusal.Reason == "" {
+	if w.Run(3 * time.Second); s.Err.Reason == "" {
 		t.Fatal("the request still waits")
 	}
-	wantContains(t, s.Refusal.Reason, "model-0005.safetensors is damaged")
+	wantContains(t, s.Err.Reason, "model-0005.safetensors is damaged")
 }
 
 func TestAMendWaitsForASourceAndRequestsWaitForTheMend(t *testing.T) {
 	w := world.New(t, 1)
 	a := offline(w, 1, "a")[0]
 	a.Decay(fromHub, 2)
-	wantContains(t, a.Pull(fromHub).Want(wire.Unavailable).Refusal.Reason, "model-0005.safetensors is damaged")
+	wantContains(t, a.Pull(fromHub).Want(cluster.Unavailable).Err.Reason, "model-0005.safetensors is damaged")
 
 	a.Crash()
 	a.Offline = false
@@ -112,12 +112,12 @@ func TestAMendWaitsForASourceAndRequestsWaitForTheMend(t *testing.T) {
 func TestAMendThatFailsRestsAndAPullTriesAgain(t *testing.T) {
 	w := world.New(t, 1)
 	a := w.Cluster("a")[0]
-	a.Shelve(fromHub)
+	a.AddModel(fromHub)
 	a.Decay(fromHub, 2)
 	a.FailDownloads("404")
-	a.Pull(fromHub).Want(wire.Unavailable)
-	tries := len(w.Notes(effect.NoteTransfer, "404"))
-	if w.Run(time.Minute); len(w.Notes(effect.NoteTransfer, "404")) != tries {
+	a.Pull(fromHub).Want(cluster.Unavailable)
+	tries := len(w.Events(effect.EventTransfer, "404"))
+	if w.Run(time.Minute); len(w.Events(effect.EventTransfer, "404")) != tries {
 		t.Fatal("the hub is asked again and again")
 	}
 
@@ -131,8 +131,8 @@ func TestAPullVerifiesEveryCopyAndFetchesOnlyWhatIsDamaged(t *testing.T) {
 	w := world.New(t, 1)
 	nodes := w.Cluster("a", "b", "c")
 	a, b, c := nodes[0], nodes[1], nodes[2]
-	a.Shelve(fromHub)
-	b.Shelve(fromHub)
+	a.AddModel(fromHub)
+	b.AddModel(fromHub)
 	a.Decay(fromHub, 1)
 	b.Decay(fromHub, 2)
 	w.Run(time.Second)
@@ -165,12 +165,12 @@ func TestAPullNamesDamageThatItMayNotMend(t *testing.T) {
 	w := world.New(t, 1)
 	nodes := w.Cluster("a", "b")
 	a, b := nodes[0], nodes[1]
-	a.Shelve(fromHub)
-	b.ShelveReadOnly(fromHub)
+	a.AddModel(fromHub)
+	b.AddReadOnlyModel(fromHub)
 	b.Decay(fromHub, 1)
 	w.Run(time.Second)
 
-	wantContains(t, a.Pull(fromHub).Want(wire.Unavailable).Refusal.Reason, "on node "+b.View().Self.Short())
+	wantContains(t, a.Pull(fromHub).Want(cluster.Unavailable).Err.Reason, "on node "+b.View().Self.Short())
 	if b.Copied(fromHub) > 0 {
 		t.Fatal("b has changed a read-only folder")
 	}

@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
+	"exo/core/cluster"
 	"exo/core/effect"
-	"exo/core/wire"
 	"exo/sim/internal/world"
 )
 
@@ -41,8 +41,8 @@ func TestAFullDiskHoldsUpNoCallAndLosesNoChange(t *testing.T) {
 				t.Fatalf("the nodes that cannot write are said to be %q", named)
 			}
 			w.Run(5 * time.Second)
-			if notes := w.Notes(effect.NoteDisk, "no space left"); len(notes) != 1 {
-				t.Fatalf("the full disk was noted %d times", len(notes))
+			if events := w.Events(effect.EventDisk, "no space left"); len(events) != 1 {
+				t.Fatalf("the full disk was noted %d times", len(events))
 			}
 
 			for _, n := range w.Nodes() {
@@ -52,7 +52,7 @@ func TestAFullDiskHoldsUpNoCallAndLosesNoChange(t *testing.T) {
 			gone, there := full.Get(doomed), full.Get(kept)
 			w.Run(3 * time.Second)
 			w.StartAll()
-			gone.Want(wire.NotFound)
+			gone.Want(cluster.NotFound)
 			there.WantDone()
 		})
 	}
@@ -96,7 +96,7 @@ func TestADiskThatHangsCountsAsFailing(t *testing.T) {
 	a, b, _ := withSpareMaster(w)
 	b.SlowDisk(time.Hour)
 	id := a.Place(tiny, 1).WantDone()
-	w.WantNoted(effect.NoteDisk, "has not ended")
+	w.WantEvent(effect.EventDisk, "has not ended")
 
 	remove := a.Delete(id)
 	if remove.WantDone(); remove.EndedAt-remove.StartedAt > 100*time.Millisecond {
@@ -112,13 +112,13 @@ func TestWithEveryDiskFullAChangeTakesEffectButIsNotAcknowledged(t *testing.T) {
 	a.Crash()
 	w.StartAll()
 	a.Get(id).WantDone() // This rests only on what the disk has.
-	a.Get("absent").Want(wire.NotFound)
+	a.Get("absent").Want(cluster.NotFound)
 
 	remove := a.Delete(id)
-	if reason := remove.Want(wire.NotStored).Refusal.Reason; !strings.Contains(reason, "no space left") || remove.EndedAt-remove.StartedAt > time.Second {
+	if reason := remove.Want(cluster.NotStored).Err.Reason; !strings.Contains(reason, "no space left") || remove.EndedAt-remove.StartedAt > time.Second {
 		t.Fatalf("after %s: %s", remove.EndedAt-remove.StartedAt, reason)
 	}
-	a.Get(id).Want(wire.NotStored)
+	a.Get(id).Want(cluster.NotStored)
 	if w.Settle(); len(a.Runners()) > 0 {
 		t.Fatal("the model still runs")
 	}
@@ -127,5 +127,5 @@ func TestWithEveryDiskFullAChangeTakesEffectButIsNotAcknowledged(t *testing.T) {
 	w.Run(2 * time.Second)
 	a.Crash()
 	w.StartAll()
-	a.Get(id).Want(wire.NotFound)
+	a.Get(id).Want(cluster.NotFound)
 }

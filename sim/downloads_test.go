@@ -5,12 +5,12 @@ import (
 	"testing"
 	"time"
 
+	"exo/core/cluster"
 	"exo/core/effect"
-	"exo/core/wire"
 	"exo/sim/internal/world"
 )
 
-var weighty = func() wire.Card {
+var weighty = func() cluster.Card {
 	card := world.Model("weighty", 12*world.GiB)
 	card.Revision = "commit"
 	return card
@@ -29,7 +29,7 @@ func wantFromHub(t *testing.T, w *world.World, want int64) {
 
 func awaitCopy(w *world.World, nodes ...*world.Node) {
 	for _, n := range nodes {
-		w.RunUntil(n.Name+" has the model", func() bool { return n.View().Nodes[0].Reading.Shelf.Holds(weighty.Model) })
+		w.RunUntil(n.Name+" has the model", func() bool { return n.View().Nodes[0].Status.Inventory.Holds(weighty.Model) })
 	}
 }
 
@@ -38,7 +38,7 @@ func TestNodesThatStartTogetherFetchEachByteOnce(t *testing.T) {
 		w := world.New(t, seed)
 		nodes := w.Cluster("a", "b", "c", "d")
 		for _, n := range nodes {
-			n.Order(n, wire.StartDownload, weighty)
+			n.NodeCommand(n, cluster.StartDownload, weighty)
 		}
 		awaitCopy(w, nodes...)
 		wantFromHub(t, w, weighty.Bytes)
@@ -78,15 +78,15 @@ func TestACopyOutlivesItsSource(t *testing.T) {
 			t.Run(fmt.Sprint(name, " with a spare: ", spare), func(t *testing.T) {
 				w := world.New(t, 1)
 				a, b, c := w.Add("a"), w.Add("b"), w.Add("c")
-				if a.Shelve(weighty); spare {
-					b.Shelve(weighty)
+				if a.AddModel(weighty); spare {
+					b.AddModel(weighty)
 				}
 				w.StartAll()
-				c.Order(c, wire.StartDownload, weighty).WantDone()
+				c.NodeCommand(c, cluster.StartDownload, weighty).WantDone()
 				w.Run(300 * time.Millisecond)
 				fault(a)
 				awaitCopy(w, c)
-				if w.WantNoted(effect.NoteTransfer, ""); (c.Downloaded(weighty) == 0) != spare {
+				if w.WantEvent(effect.EventTransfer, ""); (c.Downloaded(weighty) == 0) != spare {
 					t.Fatalf("c took %d bytes from the hub", c.Downloaded(weighty))
 				}
 			})
@@ -97,8 +97,8 @@ func TestACopyOutlivesItsSource(t *testing.T) {
 func TestAPeerTakesOverTheClaimsOfALostNode(t *testing.T) {
 	w := world.New(t, 1)
 	nodes := w.Cluster("a", "b")
-	nodes[0].Order(nodes[0], wire.StartDownload, weighty).WantDone()
-	nodes[0].Order(nodes[1], wire.StartDownload, weighty).WantDone()
+	nodes[0].NodeCommand(nodes[0], cluster.StartDownload, weighty).WantDone()
+	nodes[0].NodeCommand(nodes[1], cluster.StartDownload, weighty).WantDone()
 	w.Run(time.Second)
 	nodes[0].Crash()
 	awaitCopy(w, nodes[1])
@@ -108,12 +108,12 @@ func TestOfflineNodesCopyAndClosedOnesDoNot(t *testing.T) {
 	w := world.New(t, 1)
 	a, b, c := w.Add("a"), w.Add("b"), w.Add("c")
 	a.Offline, b.Offline, c.NoDownloads = true, true, true
-	a.Shelve(weighty)
+	a.AddModel(weighty)
 	w.StartAll()
-	a.Order(b, wire.StartDownload, weighty).WantDone()
+	a.NodeCommand(b, cluster.StartDownload, weighty).WantDone()
 	awaitCopy(w, b)
-	wantContains(t, a.Order(c, wire.StartDownload, weighty).Want(wire.Conflict).Refusal.Reason, "--no-downloads")
-	a.Order(b, wire.StartDownload, tiny).Want(wire.Unavailable)
+	wantContains(t, a.NodeCommand(c, cluster.StartDownload, weighty).Want(cluster.Conflict).Err.Reason, "--no-downloads")
+	a.NodeCommand(b, cluster.StartDownload, tiny).Want(cluster.Unavailable)
 }
 
 func TestAShortOutageOfTheHubFailsNoGeneration(t *testing.T) {
@@ -122,19 +122,19 @@ func TestAShortOutageOfTheHubFailsNoGeneration(t *testing.T) {
 	a.FailDownloads("503")
 	w.After(40*time.Second, func() { a.FailDownloads("") })
 	a.Serve(weighty, 1)
-	w.WantNotNoted(effect.NoteVerdict)
+	w.WantNoEvent(effect.EventRunnerFailed)
 
 	a.FailDownloads("503")
-	wantContains(t, a.Pull(tiny).Want(wire.Unavailable).Refusal.Reason, "503")
+	wantContains(t, a.Pull(tiny).Want(cluster.Unavailable).Err.Reason, "503")
 }
 
 func TestAPullGoesToANodeThatCanRunTheModel(t *testing.T) {
 	w := world.New(t, 1)
 	a, b := w.Add("a"), w.Add("b")
-	a.NoWorker, b.NoRoom = true, true
+	a.NoWorker, b.DiskFull = true, true
 	w.StartAll()
-	wantContains(t, a.Pull(weighty).Want(wire.Unavailable).Refusal.Reason, "no room")
-	b.NoRoom = false
+	wantContains(t, a.Pull(weighty).Want(cluster.Unavailable).Err.Reason, "no room")
+	b.DiskFull = false
 	if a.Pull(weighty).WantDone(); a.Stored(weighty) > 0 || b.Stored(weighty) != weighty.Bytes {
 		t.Fatalf("a has %d bytes and b %d", a.Stored(weighty), b.Stored(weighty))
 	}
@@ -144,25 +144,25 @@ func TestOrdersAnswerWithTheirOutcome(t *testing.T) {
 	w := world.New(t, 1)
 	nodes := w.Cluster("a", "b")
 	a, b := nodes[0], nodes[1]
-	b.ShelveReadOnly(tiny)
-	wantContains(t, a.Order(b, wire.DeleteFiles, tiny).Want(wire.Conflict).Refusal.Reason, "read-only")
-	a.Order(b, wire.CancelDownload, weighty).Want(wire.NotFound)
+	b.AddReadOnlyModel(tiny)
+	wantContains(t, a.NodeCommand(b, cluster.DeleteFiles, tiny).Want(cluster.Conflict).Err.Reason, "read-only")
+	a.NodeCommand(b, cluster.CancelDownload, weighty).Want(cluster.NotFound)
 
-	a.Order(b, wire.StartDownload, weighty).WantDone()
+	a.NodeCommand(b, cluster.StartDownload, weighty).WantDone()
 	w.Run(time.Second)
-	a.Order(b, wire.CancelDownload, weighty).WantDone()
-	if part, _ := b.View().Nodes[0].Reading.Shelf.Part(weighty.Model); part.Bytes == 0 || b.Fetches() > 0 {
+	a.NodeCommand(b, cluster.CancelDownload, weighty).WantDone()
+	if part, _ := b.View().Nodes[0].Status.Inventory.PartialModel(weighty.Model); part.Bytes == 0 || b.Fetches() > 0 {
 		t.Fatalf("b has %+v and %d fetches", part, b.Fetches())
 	}
-	if a.Order(b, wire.DeleteFiles, weighty).WantDone(); b.Stored(weighty) > 0 {
+	if a.NodeCommand(b, cluster.DeleteFiles, weighty).WantDone(); b.Stored(weighty) > 0 {
 		t.Fatal("the partial files are still there")
 	}
 
-	a.Order(b, wire.StartDownload, weighty).WantDone()
+	a.NodeCommand(b, cluster.StartDownload, weighty).WantDone()
 	a.Delete(a.Place(weighty, 2).WantDone()).WantDone()
 	awaitCopy(w, b)
 	a.Serve(weighty, 2)
-	wantContains(t, a.Order(b, wire.DeleteFiles, weighty).Want(wire.Conflict).Refusal.Reason, "in use")
+	wantContains(t, a.NodeCommand(b, cluster.DeleteFiles, weighty).Want(cluster.Conflict).Err.Reason, "in use")
 }
 
 func TestDriftingFreeSpaceIsNoNews(t *testing.T) {
@@ -170,10 +170,10 @@ func TestDriftingFreeSpaceIsNoNews(t *testing.T) {
 	nodes := w.Cluster("a", "b")
 	w.Run(time.Minute)
 	for _, gone := range []int64{1, 100} {
-		before := nodes[1].View().Nodes[1].Reading.Version
+		before := nodes[1].View().Nodes[1].Status.Version
 		nodes[0].Rescan((512 - gone) * world.GiB)
 		w.Run(2 * time.Second)
-		if told := nodes[1].View().Nodes[1].Reading.Version > before; told != (gone == 100) {
+		if told := nodes[1].View().Nodes[1].Status.Version > before; told != (gone == 100) {
 			t.Fatalf("with %d GiB less, the peer was told: %t", gone, told)
 		}
 	}
@@ -184,11 +184,11 @@ func TestAnEditedConfigurationIsCopiedOnlyForWantOfAnother(t *testing.T) {
 		w := world.New(t, 1)
 		a, b := w.Add("a"), w.Add("b")
 		a.Edited, b.Offline = true, offline
-		a.Shelve(weighty)
+		a.AddModel(weighty)
 		w.StartAll()
-		a.Order(b, wire.StartDownload, weighty).WantDone()
+		a.NodeCommand(b, cluster.StartDownload, weighty).WantDone()
 		awaitCopy(w, b)
-		if w.WantNoted(effect.NoteTransfer, "hash"); (b.Downloaded(weighty) == 0) != offline {
+		if w.WantEvent(effect.EventTransfer, "hash"); (b.Downloaded(weighty) == 0) != offline {
 			t.Fatalf("b took %d bytes from the hub", b.Downloaded(weighty))
 		}
 	}
@@ -198,11 +198,11 @@ func TestAShareThatOutgrowsTheDiskFailsBeforeFillingIt(t *testing.T) {
 	w := world.New(t, 1)
 	nodes := w.Cluster("a", "b")
 	a := nodes[0]
-	a.RoomEach = weighty.Bytes * 3 / 4
+	a.ModelQuota = weighty.Bytes * 3 / 4
 	a.Place(weighty, 2).WantDone()
 	w.RunUntil("a fetches its layers", func() bool { return a.Stored(weighty) > 0 })
-	wantContains(t, a.Pull(weighty).Want(wire.Unavailable).Refusal.Reason, "no room")
-	if w.WantWhole(time.Minute, chats(a, weighty, 1, 5)...); a.Stored(weighty) > a.RoomEach {
+	wantContains(t, a.Pull(weighty).Want(cluster.Unavailable).Err.Reason, "no room")
+	if w.WantWhole(time.Minute, chats(a, weighty, 1, 5)...); a.Stored(weighty) > a.ModelQuota {
 		t.Fatalf("a holds %d bytes", a.Stored(weighty))
 	}
 }

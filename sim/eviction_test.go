@@ -5,8 +5,9 @@ import (
 	"testing"
 	"time"
 
+	"exo/core/cluster"
 	"exo/core/effect"
-	"exo/core/wire"
+	"exo/core/inference"
 	"exo/sim/internal/world"
 )
 
@@ -55,7 +56,7 @@ func TestEveryNodeKnowsWhenAModelExpiresAndUseWritesNothing(t *testing.T) {
 func TestNegativeKeepAliveLastsUntilTheMemoryIsNeeded(t *testing.T) {
 	w := world.New(t, 1)
 	a := stocked(w, "a", left, right)[0]
-	w.WantWhole(loading, a.Chat(world.Chat{Model: left, Task: wire.Load, KeepAlive: new(-time.Second)}))
+	w.WantWhole(loading, a.Chat(world.Chat{Model: left, Task: inference.Load, KeepAlive: new(-time.Second)}))
 	w.Run(time.Hour)
 	if m := a.View().Loaded(); len(m) != 1 || m[0].Expires {
 		t.Fatalf("loaded are %+v", m)
@@ -67,7 +68,7 @@ func TestNegativeKeepAliveLastsUntilTheMemoryIsNeeded(t *testing.T) {
 func TestLeastRecentlyUsedMakesWay(t *testing.T) {
 	w := world.New(t, 1)
 	a := stocked(w, "a", tiny, red, green, blue)[0]
-	for _, model := range []wire.Card{tiny, red, green, red, blue} {
+	for _, model := range []cluster.Card{tiny, red, green, red, blue} {
 		ask(w, a, model)
 	}
 	wantLoaded(t, a, "blue red tiny") // The oldest is too small to have made room.
@@ -86,7 +87,7 @@ func TestPlacedModelIsNeverEvicted(t *testing.T) {
 	if took := w.Await(s); took > 100*time.Millisecond {
 		t.Fatalf("refused after %s", took)
 	}
-	wantContains(t, s.Refusal.Reason, "4.5 GiB short")
+	wantContains(t, s.Err.Reason, "4.5 GiB short")
 	wantLoaded(t, a, "left")
 
 	a.Delete(id).WantDone()
@@ -101,22 +102,22 @@ func TestAnsweringModelIsNeverEvicted(t *testing.T) {
 	long := chats(nodes[0], left, 1, 2000)
 	w.Receive(1, long...)
 
-	wantContains(t, nodes[0].Place(right, 1).Want(wire.NoFit).Refusal.Reason, "answering requests for left")
+	wantContains(t, nodes[0].Place(right, 1).Want(cluster.NoFit).Err.Reason, "answering requests for left")
 	s := nodes[0].Chat(world.Chat{Model: right, Answer: 5})
-	if took := w.Await(s); took.Round(time.Second) != 2*time.Minute || s.Refusal.Code != wire.Unavailable {
-		t.Fatalf("after %s: %+v", took, s.Refusal)
+	if took := w.Await(s); took.Round(time.Second) != 2*time.Minute || s.Err.Code != cluster.Unavailable {
+		t.Fatalf("after %s: %+v", took, s.Err)
 	}
-	wantContains(t, s.Refusal.Reason, "answering requests for left")
+	wantContains(t, s.Err.Reason, "answering requests for left")
 	w.WantWhole(loading, long...)
-	w.WantNotNoted(effect.NoteUnload, effect.NoteResume)
+	w.WantNoEvent(effect.EventUnload, effect.EventResume)
 }
 
 func TestModelsThatDoNotFitTogetherTakeTurnsAndLeaveNoTrace(t *testing.T) {
 	w := world.New(t, 1)
 	a, b := w.Add("a"), w.Add("b")
 	b.NoWorker = true
-	a.Shelve(left)
-	a.Shelve(right)
+	a.AddModel(left)
+	a.AddModel(right)
 	w.StartAll()
 	round := func() { w.WantWhole(2*loading, slices.Concat(chats(a, left, 2, 5), chats(b, right, 2, 5))...) }
 	round()
@@ -127,7 +128,7 @@ func TestModelsThatDoNotFitTogetherTakeTurnsAndLeaveNoTrace(t *testing.T) {
 	}
 
 	view := b.View()
-	if loads := len(w.Notes(effect.NoteReady, "")); loads < 300 || loads > 2*301 {
+	if loads := len(w.Events(effect.EventReady, "")); loads < 300 || loads > 2*301 {
 		t.Errorf("%d loads", loads)
 	}
 	if len(view.State.Records) > 0 || len(view.Log.Entries) > 256 || b.Footprint() > footprint+10 {
@@ -143,7 +144,7 @@ func TestRequestThatRacesWithAnUnloadIsAnswered(t *testing.T) {
 		w.WantWhole(2*loading, nodes[1].Chat(world.Chat{Model: tiny, Answer: 2, KeepAlive: new(time.Duration(0))}))
 		w.Run(time.Duration(i) * time.Millisecond)
 	}
-	w.WantNoted(effect.NoteResume, "")
+	w.WantEvent(effect.EventResume, "")
 }
 
 func TestUnloadWaitsForTheAnswer(t *testing.T) {
@@ -157,7 +158,7 @@ func TestUnloadWaitsForTheAnswer(t *testing.T) {
 	w.WantWhole(loading, streams...)
 	w.Run(10 * time.Millisecond)
 	wantLoaded(t, nodes[0], "")
-	w.WantNotNoted(effect.NoteResume)
+	w.WantNoEvent(effect.EventResume)
 
 	ask(w, nodes[0], tiny)
 	nodes[0].Unload(tiny).WantDone()

@@ -5,23 +5,24 @@ import (
 	"testing"
 	"time"
 
+	"exo/core/cluster"
 	"exo/core/effect"
-	"exo/core/wire"
+	"exo/core/inference"
 	"exo/sim/internal/world"
 )
 
 var (
-	flux   = world.ImageModel("flux", wire.FluxDev, world.GiB)
-	guided = world.ImageModel("guided", wire.QwenImage, world.GiB)
+	flux   = world.ImageModel("flux", cluster.FluxDev, world.GiB)
+	guided = world.ImageModel("guided", cluster.QwenImage, world.GiB)
 	// Each step takes 0.6 s.
-	album = wire.Drawing{Count: 3, Partials: 2, Steps: 10}
+	album = inference.ImageRequest{Count: 3, Partials: 2, Steps: 10}
 )
 
 // studio has so many nodes that draw, and last one that does not.
-func studio(t *testing.T, seed uint64, drawing int) (w *world.World, front *world.Node) {
+func studio(t *testing.T, seed uint64, generating int) (w *world.World, front *world.Node) {
 	w = world.New(t, seed)
-	for i := range drawing {
-		w.Add(string(rune('a' + i))).Draws = true
+	for i := range generating {
+		w.Add(string(rune('a' + i))).ImageModels = true
 	}
 	front = w.Add("z")
 	w.StartAll()
@@ -39,12 +40,12 @@ func TestEachPictureArrivesOnceWhateverFails(t *testing.T) {
 			for rank := range 2 {
 				w, front := studio(t, 1, 3)
 				id := front.Serve(flux, 2)
-				s, queued := front.Draw(flux, album), front.Draw(flux, album)
+				s, queued := front.GenerateImages(flux, album), front.GenerateImages(flux, album)
 				w.Receive(4, s) // One image, and a preview of the next.
 				fail(front.Rank(id, rank))
 
 				w.WantWhole(2*time.Minute, s, queued)
-				w.WantNoted(effect.NoteResume, "at token 4")
+				w.WantEvent(effect.EventResume, "at token 4")
 				if s.Steps != album.Count*album.Steps {
 					t.Errorf("the client last heard of step %d", s.Steps)
 				}
@@ -56,18 +57,18 @@ func TestEachPictureArrivesOnceWhateverFails(t *testing.T) {
 func TestADrawingThatIsSlowIsLeftAlone(t *testing.T) {
 	w, front := studio(t, 1, 2)
 	front.Serve(flux, 2)
-	w.WantWhole(time.Minute, front.Draw(flux, album))
+	w.WantWhole(time.Minute, front.GenerateImages(flux, album))
 	for _, n := range w.Nodes() {
 		n.Pace.Block = 30 * time.Second // The counter of rank 0 stands still for over seven minutes.
 	}
-	w.WantWhole(time.Hour, front.Draw(flux, wire.Drawing{Count: 1, Steps: 1}))
-	w.WantNotNoted(effect.NoteVerdict, effect.NoteResume)
+	w.WantWhole(time.Hour, front.GenerateImages(flux, inference.ImageRequest{Count: 1, Steps: 1}))
+	w.WantNoEvent(effect.EventRunnerFailed, effect.EventResume)
 }
 
 func TestLargePicturesThatWereLostAreSentAgainInMessagesThatFit(t *testing.T) {
 	w, front := studio(t, 1, 1)
 	host := front.Rank(front.Serve(flux, 1), 0).Node()
-	s := front.Draw(flux, wire.Drawing{Count: 5, Steps: 1, Width: 3000, Height: 3000})
+	s := front.GenerateImages(flux, inference.ImageRequest{Count: 5, Steps: 1, Width: 3000, Height: 3000})
 	w.RunUntil("the job has begun", func() bool { return host.Runners()[0].Jobs() > 0 })
 	w.CutOneWay(host, front)
 	w.Run(3200 * time.Millisecond)
@@ -76,14 +77,14 @@ func TestLargePicturesThatWereLostAreSentAgainInMessagesThatFit(t *testing.T) {
 		t.Fatal("no picture was lost")
 	}
 	w.WantWhole(time.Minute, s)
-	w.WantNotNoted(effect.NoteResume, effect.NoteUnreadable)
+	w.WantNoEvent(effect.EventResume, effect.EventUnreadable)
 }
 
 func TestACancelledDrawingMakesWayForTheNext(t *testing.T) {
 	w, front := studio(t, 1, 2)
 	front.Serve(flux, 2)
-	endless := front.Draw(flux, wire.Drawing{Count: 10, Partials: 1, Steps: 100})
-	next := front.Draw(flux, wire.Drawing{Count: 1, Steps: 1})
+	endless := front.GenerateImages(flux, inference.ImageRequest{Count: 10, Partials: 1, Steps: 100})
+	next := front.GenerateImages(flux, inference.ImageRequest{Count: 1, Steps: 1})
 	w.Receive(1, endless)
 	endless.Cancel()
 	w.WantWhole(3*time.Second, next)
@@ -91,50 +92,50 @@ func TestACancelledDrawingMakesWayForTheNext(t *testing.T) {
 
 func TestOnlyNodesThatDrawHoldImageModels(t *testing.T) {
 	w, front := studio(t, 1, 2)
-	if reason := front.Place(flux, 3).Want(wire.NoFit).Refusal.Reason; !strings.Contains(reason, "2 with --image-models") {
+	if reason := front.Place(flux, 3).Want(cluster.NoFit).Err.Reason; !strings.Contains(reason, "2 with --image-models") {
 		t.Errorf("three nodes were refused because %s", reason)
 	}
-	front.Shelve(flux)
+	front.AddModel(flux)
 	w.Settle()
-	w.WantWhole(5*time.Minute, front.Draw(flux, album)) // On demand, and not where the files are.
+	w.WantWhole(5*time.Minute, front.GenerateImages(flux, album)) // On demand, and not where the files are.
 
 	w, front = studio(t, 1, 0)
-	front.Shelve(flux)
+	front.AddModel(flux)
 	w.Settle()
-	s := front.Draw(flux, album)
-	if took := w.Await(s); took > time.Second || !strings.Contains(s.Refusal.Reason, "--image-models") {
-		t.Errorf("after %s, the request was %s: %s", took, s.Ending, s.Refusal.Reason)
+	s := front.GenerateImages(flux, album)
+	if took := w.Await(s); took > time.Second || !strings.Contains(s.Err.Reason, "--image-models") {
+		t.Errorf("after %s, the request was %s: %s", took, s.Ending, s.Err.Reason)
 	}
-	if reason := front.Place(flux, 1).Want(wire.NoFit).Refusal.Reason; !strings.Contains(reason, "--image-models") {
+	if reason := front.Place(flux, 1).Want(cluster.NoFit).Err.Reason; !strings.Contains(reason, "--image-models") {
 		t.Errorf("the placement was refused because %s", reason)
 	}
 }
 
 func TestARequestOfTheWrongKindLoadsNothing(t *testing.T) {
 	w, front := studio(t, 1, 1)
-	kontext := world.ImageModel("kontext", wire.FluxKontext, world.GiB)
-	for _, card := range []wire.Card{tiny, flux, kontext} {
-		front.Shelve(card)
+	kontext := world.ImageModel("kontext", cluster.FluxKontext, world.GiB)
+	for _, card := range []cluster.Card{tiny, flux, kontext} {
+		front.AddModel(card)
 	}
 	w.Settle()
 	for reason, s := range map[string]*world.Stream{
 		"no text":              front.Chat(world.Chat{Model: flux, Answer: 1}),
-		"does not make images": front.Draw(tiny, album),
-		"only edits":           front.Draw(kontext, album),
-		"cannot edit":          front.Draw(flux, wire.Drawing{Count: 1, Steps: 1, Original: []byte{1}}),
+		"does not make images": front.GenerateImages(tiny, album),
+		"only edits":           front.GenerateImages(kontext, album),
+		"cannot edit":          front.GenerateImages(flux, inference.ImageRequest{Count: 1, Steps: 1, Original: []byte{1}}),
 	} {
-		if w.Await(s); s.Refusal.Code != wire.Invalid || !strings.Contains(s.Refusal.Reason, reason) {
-			t.Errorf("got %+v, want %q", s.Refusal, reason)
+		if w.Await(s); s.Err.Code != cluster.Invalid || !strings.Contains(s.Err.Reason, reason) {
+			t.Errorf("got %+v, want %q", s.Err, reason)
 		}
 	}
-	w.WantNotNoted(effect.NotePlacement)
+	w.WantNoEvent(effect.EventPlacement)
 }
 
 func TestTwoPipelinesBecomeOneWhenANodeIsLost(t *testing.T) {
 	w, front := studio(t, 1, 4)
 	id := front.Serve(guided, 4)
 	branched := front.Rank(id, 0).Assignment
-	s := front.Draw(guided, album)
+	s := front.GenerateImages(guided, album)
 	w.Receive(2, s)
 	front.Rank(id, 3).Node().Crash()
 	w.WantWhole(time.Minute, s)
@@ -145,18 +146,18 @@ func TestTwoPipelinesBecomeOneWhenANodeIsLost(t *testing.T) {
 
 func TestACallerCanChooseTwoPipelines(t *testing.T) {
 	w, front := studio(t, 1, 4)
-	pins := []wire.Pin{{Node: "a", EndLayer: 10}, {Node: "b", StartLayer: 10, EndLayer: 30}, {Node: "c", StartLayer: 11, EndLayer: 30}, {Node: "d", EndLayer: 10}}
-	front.Submit(wire.Command{Place: &wire.Place{Card: guided, Layout: pins}}).Want(wire.NoFit)
+	pins := []cluster.Pin{{Node: "a", EndLayer: 10}, {Node: "b", StartLayer: 10, EndLayer: 30}, {Node: "c", StartLayer: 11, EndLayer: 30}, {Node: "d", EndLayer: 10}}
+	front.Submit(cluster.Command{Place: &cluster.Place{Card: guided, Layout: pins}}).Want(cluster.NoFit)
 	pins[2].StartLayer = 10
-	front.Submit(wire.Command{Place: &wire.Place{Card: guided, Layout: pins}}).WantDone()
-	w.WantWhole(5*time.Minute, front.Draw(guided, album))
+	front.Submit(cluster.Command{Place: &cluster.Place{Card: guided, Layout: pins}}).WantDone()
+	w.WantWhole(5*time.Minute, front.GenerateImages(guided, album))
 }
 
 func TestALongDrawingOutlivesFailuresBetweenItsPictures(t *testing.T) {
 	w, front := studio(t, 1, 1)
 	id := front.Serve(flux, 1)
-	w.WantWhole(time.Minute, front.Draw(flux, album))
-	s := front.Draw(flux, wire.Drawing{Count: 7, Steps: 100})
+	w.WantWhole(time.Minute, front.GenerateImages(flux, album))
+	s := front.GenerateImages(flux, inference.ImageRequest{Count: 7, Steps: 100})
 	for _, pictures := range []int{1, 3, 5} {
 		w.RunUntil("more pictures have come", func() bool { return s.Tokens >= pictures || s.Ending != "" })
 		front.Rank(id, 0).Kill("signal: killed")
@@ -166,29 +167,29 @@ func TestALongDrawingOutlivesFailuresBetweenItsPictures(t *testing.T) {
 
 // The card is Qwen-Image-Edit's in 4 bits.
 func TestEachRankIsPromisedTheMemoryThatItsPartInAPictureTakes(t *testing.T) {
-	card := world.ImageModel("edit", wire.QwenImageEdit, 27*world.GiB)
+	card := world.ImageModel("edit", cluster.QwenImageEdit, 27*world.GiB)
 	card.EdgeBytes, card.HiddenSize, card.KVWidth = 16*world.GiB, 3072, 8*3072
 	for name, c := range map[string]struct {
-		gibs    []int64
-		refusal string
-		caches  bool
+		gibs      []int64
+		statusErr string
+		caches    bool
 	}{
 		"one node keeps no keys":                 {gibs: []int64{32}},
-		"the VAE needs room":                     {gibs: []int64{30}, refusal: "1.3 GiB short"},
+		"the VAE needs room":                     {gibs: []int64{30}, statusErr: "1.3 GiB short"},
 		"the second prompt has no text encoder":  {gibs: []int64{32, 14}},
 		"stages keep keys":                       {gibs: []int64{28, 12, 12}, caches: true},
-		"a picture has no context to be shorter": {gibs: []int64{24, 6, 6}, refusal: "short; weights of about"},
+		"a picture has no context to be shorter": {gibs: []int64{24, 6, 6}, statusErr: "short; weights of about"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := world.New(t, 1)
 			for i, gibs := range c.gibs {
 				n := w.Add(string(rune('a' + i)))
-				n.Draws, n.Memory = true, gibs*world.GiB
+				n.ImageModels, n.Memory = true, gibs*world.GiB
 			}
 			w.StartAll()
 			first := w.Nodes()[0]
-			if c.refusal != "" {
-				if reason := first.Place(card, len(c.gibs)).Want(wire.NoFit).Refusal.Reason; !strings.Contains(reason, c.refusal) {
+			if c.statusErr != "" {
+				if reason := first.Place(card, len(c.gibs)).Want(cluster.NoFit).Err.Reason; !strings.Contains(reason, c.statusErr) {
 					t.Errorf("the placement was refused because %s", reason)
 				}
 			} else if shards := first.Rank(first.Serve(card, len(c.gibs)), 0).Assignment.Shards; (shards[0].CacheBytes > 0) != c.caches {

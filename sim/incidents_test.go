@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"exo/core"
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/sim/internal/world"
 )
 
@@ -33,7 +33,7 @@ func TestEveryNodeRemembersEachFailureWithItsCauseAndDuration(t *testing.T) {
 			t.Fatalf("%s remembers %+v", node.Name, failures)
 		}
 		for _, f := range failures {
-			if f.Outcome != core.Recovered || f.Failure.Cause != wire.CauseExit || f.Node != victim.ID() || f.Model != tiny.Model ||
+			if f.Outcome != core.Recovered || f.Failure.Cause != cluster.CauseExit || f.Node != victim.ID() || f.Model != tiny.Model ||
 				f.Took <= 0 || f.Took > 5*time.Second {
 				t.Errorf("%s remembers %+v", node.Name, f)
 			}
@@ -51,7 +51,7 @@ func TestALostNodeIsRememberedByNameUntilItIsBack(t *testing.T) {
 	if len(lost) != 1 || lost[0].Outcome != core.StillOngoing || lost[0].Name != victim.Name {
 		t.Fatalf("lost: %+v", lost)
 	}
-	if len(failed) != 1 || failed[0].Failure.Cause != wire.CauseNodeLost || failed[0].Outcome != core.Recovered {
+	if len(failed) != 1 || failed[0].Failure.Cause != cluster.CauseNodeLost || failed[0].Outcome != core.Recovered {
 		t.Fatalf("failed: %+v", failed)
 	}
 

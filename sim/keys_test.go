@@ -5,13 +5,13 @@ import (
 	"testing"
 	"time"
 
+	"exo/core/cluster"
 	"exo/core/input"
-	"exo/core/wire"
 	"exo/sim/internal/world"
 )
 
 func addKey(name string, limit int) input.AddKey {
-	return input.AddKey{Key: wire.APIKey{Hash: "hash of " + name, Name: name, Role: wire.RoleUse, MaxConcurrent: limit}}
+	return input.AddKey{Key: cluster.APIKey{Hash: "hash of " + name, Name: name, Role: cluster.RoleUse, MaxConcurrent: limit}}
 }
 
 func wantKeys(t *testing.T, n *world.Node, names ...string) {
@@ -66,7 +66,7 @@ func TestARevocationNeedsOneDiskAndHoldsWithNone(t *testing.T) {
 	nodes[0].Ask(addKey("phone", 0)).Want("")
 
 	nodes[1].FillDisk(true)
-	nodes[0].Ask(input.RevokeKey{Name: "phone"}).Want(wire.NotStored)
+	nodes[0].Ask(input.RevokeKey{Name: "phone"}).Want(cluster.NotStored)
 	wantKeys(t, nodes[1])
 }
 
@@ -74,11 +74,11 @@ func TestKeysThatCannotBeAreRefused(t *testing.T) {
 	w := world.New(t, 1)
 	a := w.Cluster("a")[0]
 	a.Ask(addKey("phone", 0)).Want("")
-	a.Ask(addKey("PHONE", 0)).Want(wire.Conflict)
+	a.Ask(addKey("PHONE", 0)).Want(cluster.Conflict)
 	for _, bad := range []input.AddKey{addKey("", 0), addKey("two words", 0), addKey("Local", 0), addKey("negative", -1)} {
-		a.Ask(bad).Want(wire.Invalid)
+		a.Ask(bad).Want(cluster.Invalid)
 	}
-	a.Ask(input.RevokeKey{Name: "nobody"}).Want(wire.NotFound)
+	a.Ask(input.RevokeKey{Name: "nobody"}).Want(cluster.NotFound)
 }
 
 func TestAKeysLimitCountsRequestsOnEveryNode(t *testing.T) {
@@ -86,7 +86,7 @@ func TestAKeysLimitCountsRequestsOnEveryNode(t *testing.T) {
 	nodes := w.Cluster("a", "b", "c")
 	key := addKey("batch", 2)
 	nodes[0].Ask(key).Want("")
-	acquire := func(n *world.Node, want wire.RefusalCode) {
+	acquire := func(n *world.Node, want cluster.ErrorCode) {
 		t.Helper()
 		n.Ask(input.Acquire{Hash: key.Key.Hash}).Want(want)
 		w.Run(10 * time.Millisecond)
@@ -94,7 +94,7 @@ func TestAKeysLimitCountsRequestsOnEveryNode(t *testing.T) {
 	acquire(nodes[0], "")
 	acquire(nodes[1], "")
 	for _, n := range nodes {
-		acquire(n, wire.Busy)
+		acquire(n, cluster.Busy)
 	}
 
 	nodes[0].Ask(input.Release{Hash: key.Key.Hash}).Want("")
@@ -104,5 +104,5 @@ func TestAKeysLimitCountsRequestsOnEveryNode(t *testing.T) {
 	nodes[1].Crash() // Its request ends with it.
 	w.Settle()
 	acquire(nodes[2], "")
-	acquire(nodes[2], wire.Busy)
+	acquire(nodes[2], cluster.Busy)
 }

@@ -6,19 +6,19 @@ import (
 	"time"
 
 	"exo/core"
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/sim/internal/world"
 )
 
-func pinned(id wire.InstanceID, card wire.Card, layout ...wire.Pin) wire.Command {
+func pinned(id cluster.InstanceID, card cluster.Card, layout ...cluster.Pin) cluster.Command {
 	for i := range layout {
 		layout[i].Runner = "runner on " + string(layout[i].Node)
 	}
-	return wire.Command{Place: &wire.Place{Card: card, Instance: id, MinNodes: len(layout), Layout: layout}}
+	return cluster.Command{Place: &cluster.Place{Card: card, Instance: id, MinNodes: len(layout), Layout: layout}}
 }
 
-func pin(node wire.NodeID, start, end int) wire.Pin {
-	return wire.Pin{Node: node, StartLayer: start, EndLayer: end}
+func pin(node cluster.NodeID, start, end int) cluster.Pin {
+	return cluster.Pin{Node: node, StartLayer: start, EndLayer: end}
 }
 
 func TestCallersLayoutBindsOnlyTheFirstPlacement(t *testing.T) {
@@ -34,7 +34,7 @@ func TestCallersLayoutBindsOnlyTheFirstPlacement(t *testing.T) {
 	if again := a.Submit(pinned("mine", other, pin("a", 0, 30))).Want(""); again.Card.Model != tiny.Model {
 		t.Fatalf("the id now names %s", again.Card.Model)
 	}
-	wantContains(t, a.Submit(pinned("yours", tiny, pin("b", 0, 30))).Want(wire.Invalid).Refusal.Reason, `belongs to instance "mine"`)
+	wantContains(t, a.Submit(pinned("yours", tiny, pin("b", 0, 30))).Want(cluster.Invalid).Err.Reason, `belongs to instance "mine"`)
 
 	nodes[1].Crash()
 	w.Run(15 * time.Second) // Its layers have to be fetched too.
@@ -42,7 +42,7 @@ func TestCallersLayoutBindsOnlyTheFirstPlacement(t *testing.T) {
 		t.Fatalf("without node b it is %s", condition)
 	}
 	a.Delete(id).WantDone()
-	wantContains(t, a.Submit(pinned("mine", tiny, pin("a", 0, 30))).Want(wire.Invalid).Refusal.Reason, "was deleted")
+	wantContains(t, a.Submit(pinned("mine", tiny, pin("a", 0, 30))).Want(cluster.Invalid).Err.Reason, "was deleted")
 }
 
 func TestLayoutThatCannotWorkIsRefused(t *testing.T) {
@@ -53,7 +53,7 @@ func TestLayoutThatCannotWorkIsRefused(t *testing.T) {
 	card := large
 	card.Cuts = []int{5, 15}
 
-	for reason, layout := range map[string][]wire.Pin{
+	for reason, layout := range map[string][]cluster.Pin{
 		`no node "z"`:                   {pin("z", 0, 30)},
 		"a cannot hold two ranks":       {pin("a", 0, 15), pin("a", 15, 30)},
 		"a and b do not all reach":      {pin("a", 0, 15), pin("b", 15, 30)},
@@ -62,7 +62,7 @@ func TestLayoutThatCannotWorkIsRefused(t *testing.T) {
 		"cannot be cut at layer 14":     {pin("a", 0, 14), pin("c", 14, 30)},
 		"rank 1 of large needs 20.3 Gi": {pin("a", 0, 5), pin("c", 5, 30)},
 	} {
-		wantContains(t, nodes[2].Submit(pinned("mine", card, layout...)).Want(wire.NoFit).Refusal.Reason, reason)
+		wantContains(t, nodes[2].Submit(pinned("mine", card, layout...)).Want(cluster.NoFit).Err.Reason, reason)
 	}
 }
 
@@ -72,7 +72,7 @@ func TestPreviewIsWhatTheMasterWouldDo(t *testing.T) {
 	a := nodes[0]
 	ask(w, a, left) // Its memory counts as free.
 
-	preview, err := a.View().Preview(&wire.Place{Card: large}, core.Preference{})
+	preview, err := a.View().Preview(&cluster.Place{Card: large}, core.Preference{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -93,12 +93,12 @@ func TestPreviewIncludesTheNodesThatAreAskedFor(t *testing.T) {
 	w.Run(10 * time.Second)
 	view := w.Nodes()[0].View()
 
-	a, err := view.Preview(&wire.Place{Card: left}, core.Preference{Including: []wire.NodeID{"small"}})
+	a, err := view.Preview(&cluster.Place{Card: left}, core.Preference{Including: []cluster.NodeID{"small"}})
 	if err != nil || len(a.Shards) != 2 || a.Shards[1].Node != "small" {
 		t.Fatalf("got %+v, %v", a, err)
 	}
-	for reason, ids := range map[string][]wire.NodeID{"do not all reach each other": {"a", "b"}, `no node "z"`: {"z"}} {
-		if _, err := view.Preview(&wire.Place{Card: left}, core.Preference{Including: ids}); err == nil {
+	for reason, ids := range map[string][]cluster.NodeID{"do not all reach each other": {"a", "b"}, `no node "z"`: {"z"}} {
+		if _, err := view.Preview(&cluster.Place{Card: left}, core.Preference{Including: ids}); err == nil {
 			t.Errorf("%v were accepted", ids)
 		} else {
 			wantContains(t, err.Error(), reason)

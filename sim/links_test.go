@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"exo/core"
+	"exo/core/cluster"
 	"exo/core/effect"
-	"exo/core/wire"
 	"exo/sim/internal/world"
 )
 
@@ -16,7 +16,7 @@ type linkedPair struct {
 	*world.World
 	client          *world.Node
 	nodes           map[string]*world.Node
-	prefill, decode wire.InstanceID
+	prefill, decode cluster.InstanceID
 }
 
 func linked(t *testing.T) linkedPair {
@@ -29,17 +29,17 @@ func linked(t *testing.T) linkedPair {
 	p.client.NoWorker, p.client.ForceMaster = true, true
 	p.StartAll()
 	p.prefill, p.decode = p.pin("p", 10, "q"), p.pin("d", 20, "e")
-	p.client.Link("link", []wire.InstanceID{p.prefill}, []wire.InstanceID{p.decode}).Want("")
+	p.client.Link("link", []cluster.InstanceID{p.prefill}, []cluster.InstanceID{p.decode}).Want("")
 	return p
 }
 
 // pin serves the model on one node up to a layer, and on another from there.
-func (p linkedPair) pin(first string, cut int, second string) wire.InstanceID {
-	layout := []wire.Pin{{Node: p.nodes[first].ID(), EndLayer: cut, Runner: first}}
+func (p linkedPair) pin(first string, cut int, second string) cluster.InstanceID {
+	layout := []cluster.Pin{{Node: p.nodes[first].ID(), EndLayer: cut, Runner: first}}
 	if cut < tiny.Layers {
-		layout = append(layout, wire.Pin{Node: p.nodes[second].ID(), StartLayer: cut, EndLayer: tiny.Layers, Runner: second})
+		layout = append(layout, cluster.Pin{Node: p.nodes[second].ID(), StartLayer: cut, EndLayer: tiny.Layers, Runner: second})
 	}
-	id := p.client.Submit(wire.Command{Place: &wire.Place{Card: tiny, Layout: layout}}).WantDone()
+	id := p.client.Submit(cluster.Command{Place: &cluster.Place{Card: tiny, Layout: layout}}).WantDone()
 	p.RunUntil("it is ready", func() bool { return p.client.View().Condition(id) == core.Ready })
 	p.Run(time.Second)
 	return id
@@ -49,7 +49,7 @@ func (p linkedPair) ask(tokens int) *world.Stream {
 	return p.client.Chat(world.Chat{Model: tiny, Prompt: tokens, Answer: 10})
 }
 
-func (p linkedPair) prefilled(id wire.InstanceID) int { return p.client.Rank(id, 0).Prefilled }
+func (p linkedPair) prefilled(id cluster.InstanceID) int { return p.client.Rank(id, 0).Prefilled }
 
 func (p linkedPair) midTransfer() *world.Stream {
 	s := p.ask(20_000)
@@ -68,7 +68,7 @@ func TestALongPromptIsReadElsewhereWhileStreamsGoOn(t *testing.T) {
 	if here, there := p.prefilled(p.decode), p.prefilled(p.prefill); here != 3*20 || there != 8000 {
 		t.Fatalf("the decoder read %d tokens, and its helper %d", here, there)
 	}
-	p.WantNotNoted(effect.NoteTakenBack, effect.NoteVerdict)
+	p.WantNoEvent(effect.EventPrefillFallback, effect.EventRunnerFailed)
 }
 
 func TestALinkedInstanceCachesAPromptUnderItsSalt(t *testing.T) {
@@ -90,7 +90,7 @@ func TestALinkedInstancePrefillsOnTheCallersShare(t *testing.T) {
 func TestTheLeastBusyLinkedInstancePrefills(t *testing.T) {
 	p := linked(t)
 	second := p.pin("r", tiny.Layers, "")
-	p.client.Link("link", []wire.InstanceID{p.prefill, second}, []wire.InstanceID{p.decode}).Want("")
+	p.client.Link("link", []cluster.InstanceID{p.prefill, second}, []cluster.InstanceID{p.decode}).Want("")
 
 	p.WantWhole(8*time.Second, p.ask(5000), p.ask(5000))
 
@@ -102,11 +102,11 @@ func TestTheLeastBusyLinkedInstancePrefills(t *testing.T) {
 func TestWaitingBehindAnotherPromptIsNoStall(t *testing.T) {
 	p := linked(t)
 	second := p.pin("r", tiny.Layers, "")
-	p.client.Link("other", []wire.InstanceID{p.prefill}, []wire.InstanceID{second}).Want("")
+	p.client.Link("other", []cluster.InstanceID{p.prefill}, []cluster.InstanceID{second}).Want("")
 
 	p.WantWhole(6*time.Minute, p.ask(150_000), p.ask(150_000))
 
-	p.WantNotNoted(effect.NoteTakenBack, effect.NoteVerdict)
+	p.WantNoEvent(effect.EventPrefillFallback, effect.EventRunnerFailed)
 }
 
 func TestLosingThePrefillSideCostsOnlyTime(t *testing.T) {
@@ -120,7 +120,7 @@ func TestLosingThePrefillSideCostsOnlyTime(t *testing.T) {
 		"wedged":  {func(p linkedPair) { p.client.Rank(p.prefill, 0).Wedge() }, "no progress", 33 * time.Second},
 		"deleted": {func(p linkedPair) { p.client.Delete(p.prefill) }, "has failed", time.Second},
 		"cut off": {func(p linkedPair) { p.Cut(p.nodes["q"], p.nodes["e"]) }, "has arrived", 17 * time.Second},
-		"lost":    {func(p linkedPair) { p.LoseParcels(true) }, "has arrived", 17 * time.Second},
+		"lost":    {func(p linkedPair) { p.DropKVChunks(true) }, "has arrived", 17 * time.Second},
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := linked(t)
@@ -129,8 +129,8 @@ func TestLosingThePrefillSideCostsOnlyTime(t *testing.T) {
 
 			p.WantWhole(24*time.Second+fault.delay, s)
 
-			p.WantNoted(effect.NoteTakenBack, fault.why)
-			p.WantNotNoted(effect.NoteResume)
+			p.WantEvent(effect.EventPrefillFallback, fault.why)
+			p.WantNoEvent(effect.EventResume)
 			if !decoder.Alive() || decoder.Prefilled < 10_000 || decoder.Prefilled > 11_000 {
 				t.Fatalf("the decoder read %d tokens itself", decoder.Prefilled)
 			}
@@ -150,7 +150,7 @@ func TestLosingTheDecodeSideFreesThePrefillSideAndResumes(t *testing.T) {
 
 			p.WantWhole(45*time.Second, s)
 
-			p.WantNoted(effect.NoteResume, "")
+			p.WantEvent(effect.EventResume, "")
 			if !helper.Alive() || helper.Jobs() > 0 || helper.Prefilled > 37_000 {
 				t.Fatalf("the helper holds %d jobs, and has read %d tokens", helper.Jobs(), helper.Prefilled)
 			}
@@ -174,21 +174,21 @@ func TestANodeWithoutTheFeatureIsSentNoPrompt(t *testing.T) {
 	p.nodes["r"].Start()
 	p.Settle()
 	plain := p.pin("r", tiny.Layers, "")
-	p.client.Link("link", []wire.InstanceID{plain}, []wire.InstanceID{p.decode}).Want("")
+	p.client.Link("link", []cluster.InstanceID{plain}, []cluster.InstanceID{p.decode}).Want("")
 	p.client.Delete(p.prefill).Want("")
 
 	p.WantWhole(4*time.Second, p.ask(3000))
 
-	p.WantNotNoted(effect.NoteDelegated)
-	wantContains(t, p.client.View().LinkObstacle(plain), "node r runs without --disaggregation")
+	p.WantNoEvent(effect.EventRemotePrefill)
+	wantContains(t, p.client.View().LinkProblem(plain), "node r runs without --disaggregation")
 }
 
 func TestLinksAreCheckedAndLastAsRecordsDo(t *testing.T) {
 	p := linked(t)
-	one, two, stranger := []wire.InstanceID{p.prefill}, []wire.InstanceID{p.decode}, []wire.InstanceID{p.client.Serve(other, 1)}
-	p.client.Link("x", one, []wire.InstanceID{"nothing"}).Want(wire.NotFound)
-	for _, decode := range [][]wire.InstanceID{nil, one, stranger} {
-		p.client.Link("x", one, decode).Want(wire.Invalid)
+	one, two, stranger := []cluster.InstanceID{p.prefill}, []cluster.InstanceID{p.decode}, []cluster.InstanceID{p.client.Serve(other, 1)}
+	p.client.Link("x", one, []cluster.InstanceID{"nothing"}).Want(cluster.NotFound)
+	for _, decode := range [][]cluster.InstanceID{nil, one, stranger} {
+		p.client.Link("x", one, decode).Want(cluster.Invalid)
 	}
 	p.client.Link("never made", nil, nil).Want("")
 

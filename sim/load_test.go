@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/sim/internal/world"
 )
 
@@ -12,7 +12,7 @@ func TestEveryNodeLearnsHowBusyAnInstanceIs(t *testing.T) {
 	w := world.New(t, 1)
 	nodes := w.Cluster("a", "b", "c")
 	leader := nodes[0].Rank(nodes[0].Serve(tiny, 2), 0)
-	load := func(seenBy *world.Node) wire.Workload {
+	load := func(seenBy *world.Node) cluster.Workload {
 		report, _ := seenBy.View().Report(&leader.Assignment, 0)
 		return report.Load
 	}
@@ -26,14 +26,14 @@ func TestEveryNodeLearnsHowBusyAnInstanceIs(t *testing.T) {
 	}
 
 	w.WantWhole(time.Minute, streams...)
-	idle := wire.Workload{Generated: 11 * 60}
+	idle := cluster.Workload{Generated: 11 * 60}
 	if got := load(leader.Node()); got != idle {
 		t.Errorf("rank 0's own node lags, with %+v", got)
 	}
 	w.Run(3 * time.Second)
-	version := leader.Node().View().Nodes[0].Reading.Version
+	version := leader.Node().View().Nodes[0].Status.Version
 	w.Run(10 * time.Second)
-	if now := leader.Node().View().Nodes[0].Reading.Version; now != version {
+	if now := leader.Node().View().Nodes[0].Status.Version; now != version {
 		t.Errorf("an idle node sent %d readings", now-version)
 	}
 	for _, node := range nodes {

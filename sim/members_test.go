@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"exo/core"
+	"exo/core/cluster"
 	"exo/core/effect"
 	"exo/core/input"
 	"exo/core/wire"
@@ -76,7 +77,7 @@ func TestAnUninvitedNodeGetsNothing(t *testing.T) {
 	wantAlone(t, stranger)
 	wantMembers(t, stranger, "stranger")
 	wantMembers(t, nodes[0], "a", "b")
-	stranger.Delete(id).Want(wire.NotFound)
+	stranger.Delete(id).Want(cluster.NotFound)
 }
 
 func TestOneCodeJoinsEveryMemberAndLastsOverRestarts(t *testing.T) {
@@ -123,12 +124,12 @@ func TestACodeIsUsedOnce(t *testing.T) {
 	if got := b.Join(a, code); got != "" {
 		t.Fatalf("the first use gives %q", got)
 	}
-	a.Ask(input.Redeem{Node: eve.ID(), Code: code}).Want(wire.NotFound)
-	if got := eve.Join(a, code); got != wire.NotFound {
+	a.Ask(input.Redeem{Node: eve.ID(), Code: code}).Want(cluster.NotFound)
+	if got := eve.Join(a, code); got != cluster.NotFound {
 		t.Fatalf("a replay gives %q", got)
 	}
 	restart(w, a)
-	if got := eve.Join(a, code); got != wire.NotFound {
+	if got := eve.Join(a, code); got != cluster.NotFound {
 		t.Fatalf("a replay after a restart gives %q", got)
 	}
 	wantMembers(t, a, "a", "b")
@@ -139,7 +140,7 @@ func TestACodeEndsWithTimeWithGuessesAndWithTheNextCode(t *testing.T) {
 	w := world.New(t, 1)
 	nodes := fresh(w, "a", "b")
 	a, b := nodes[0], nodes[1]
-	try := func(code string, want wire.RefusalCode) {
+	try := func(code string, want cluster.ErrorCode) {
 		t.Helper()
 		if got := b.Join(a, code); got != want {
 			t.Fatalf("got %q, want %q", got, want)
@@ -148,23 +149,23 @@ func TestACodeEndsWithTimeWithGuessesAndWithTheNextCode(t *testing.T) {
 
 	code := a.Invite()
 	w.Run(core.InvitationLife)
-	try(code, wire.NotFound)
+	try(code, cluster.NotFound)
 
 	code = a.Invite()
 	for range core.MaxGuesses {
-		try("wrong", wire.Invalid)
+		try("wrong", cluster.Invalid)
 	}
-	try(code, wire.Busy)
+	try(code, cluster.Busy)
 
 	code = a.Invite()
 	a.Ask(input.Guess{Node: b.ID()}).Want("")
 	next := a.Invite()
-	a.Ask(input.Redeem{Node: b.ID(), Code: code}).Want(wire.NotFound)
+	a.Ask(input.Redeem{Node: b.ID(), Code: code}).Want(cluster.NotFound)
 	wantMembers(t, a, "a")
 
 	w.Run(core.InvitationLife - time.Second)
 	for range core.MaxGuesses - 1 {
-		try("wrong", wire.Invalid)
+		try("wrong", cluster.Invalid)
 	}
 	try(next, "")
 }
@@ -177,12 +178,12 @@ func TestJoiningTakesNoOtherComputerAlongUnasked(t *testing.T) {
 	laptop.Ask(input.MayJoin{}).Want("")
 
 	laptop.Admit(w.AddFresh("home"))
-	laptop.Ask(input.MayJoin{}).Want(wire.Conflict)
+	laptop.Ask(input.MayJoin{}).Want(cluster.Conflict)
 	laptop.Ask(input.MayJoin{Merge: true}).Want("")
 	laptop.Ask(input.MayJoin{Inviter: "home"}).Want("")
 
 	laptop.Remove(beside).Want("")
-	laptop.Ask(input.MayJoin{Inviter: beside.ID(), Merge: true}).Want(wire.Forbidden)
+	laptop.Ask(input.MayJoin{Inviter: beside.ID(), Merge: true}).Want(cluster.Forbidden)
 }
 
 func TestNodesOnOneComputerNeedNoCodeAnywhereInTheCluster(t *testing.T) {
@@ -226,7 +227,7 @@ func TestRemovingAShardsNodeLosesNoStream(t *testing.T) {
 			if !slices.Contains(kinds, any(core.NodeRemoved)) || slices.Contains(kinds, any(core.NodeLost)) {
 				t.Fatalf("the timeline has %v", kinds)
 			}
-			if got := laptop.Join(via, via.Invite()); got != wire.Forbidden {
+			if got := laptop.Join(via, via.Invite()); got != cluster.Forbidden {
 				t.Fatalf("with a new code, the removed node gets %q", got)
 			}
 		})
@@ -274,7 +275,7 @@ func TestARemovalDuringASplitWinsOverAllThatTheRemovedNodeDid(t *testing.T) {
 		wantMembers(t, n, "a", "b")
 		wantKeys(t, n, "editor")
 	}
-	w.WantNoted(effect.NoteAccess, "is no longer a member")
+	w.WantEvent(effect.EventAccess, "is no longer a member")
 }
 
 func TestNoPromptGoesThroughAMemberThatHasNotHeardOfARemoval(t *testing.T) {
@@ -284,8 +285,8 @@ func TestNoPromptGoesThroughAMemberThatHasNotHeardOfARemoval(t *testing.T) {
 	a.Start()
 	a.Admit(b, laptop)
 	w.Settle()
-	layout := []wire.Pin{{Node: b.ID(), EndLayer: tiny.Layers / 2}, {Node: laptop.ID(), StartLayer: tiny.Layers / 2, EndLayer: tiny.Layers}}
-	id := a.Submit(wire.Command{Place: &wire.Place{Card: tiny, Layout: layout}}).WantDone()
+	layout := []cluster.Pin{{Node: b.ID(), EndLayer: tiny.Layers / 2}, {Node: laptop.ID(), StartLayer: tiny.Layers / 2, EndLayer: tiny.Layers}}
+	id := a.Submit(cluster.Command{Place: &cluster.Place{Card: tiny, Layout: layout}}).WantDone()
 	w.Settle()
 
 	w.Garble = func(_, _ *world.Node, m wire.Message) bool { _, access := m.(*wire.Access); return access }
@@ -323,8 +324,8 @@ func TestANewIdentityBringsNoRemovalOfTheOldOneAlong(t *testing.T) {
 func TestOnlyAnotherMemberCanBeRemoved(t *testing.T) {
 	w := world.New(t, 1)
 	nodes := fresh(w, "a", "stranger")
-	nodes[0].Remove(nodes[0]).Want(wire.Invalid)
-	nodes[0].Remove(nodes[1]).Want(wire.NotFound)
+	nodes[0].Remove(nodes[0]).Want(cluster.Invalid)
+	nodes[0].Remove(nodes[1]).Want(cluster.NotFound)
 }
 
 func TestAClusterKeyIsAStandingInvitationUntilItIsReplaced(t *testing.T) {

@@ -4,8 +4,8 @@ import (
 	"testing"
 	"time"
 
+	"exo/core/cluster"
 	"exo/core/effect"
-	"exo/core/wire"
 	"exo/sim/internal/world"
 )
 
@@ -14,18 +14,18 @@ func TestAModelThatCannotStartIsRefusedBeforeItsWeights(t *testing.T) {
 	w := world.New(t, 1)
 	nodes := w.Cluster("a", "b")
 	for _, n := range nodes {
-		n.Flaw = flaw
+		n.PreflightProblem = flaw
 	}
 
-	wantContains(t, nodes[0].Pull(weighty).Want(wire.Unavailable).Refusal.Reason, flaw)
+	wantContains(t, nodes[0].Pull(weighty).Want(cluster.Unavailable).Err.Reason, flaw)
 	nodes[1].Place(weighty, 2).WantDone()
 	w.Run(time.Minute)
-	w.WantNoted(effect.NoteVerdict, flaw)
+	w.WantEvent(effect.EventRunnerFailed, flaw)
 	for _, n := range nodes {
 		if stored := n.Stored(weighty); stored > 1 || len(n.Runners()) > 0 {
 			t.Errorf("node %s has %d bytes of it, and %d runners", n.Name, stored, len(n.Runners()))
 		}
-		n.Flaw = ""
+		n.PreflightProblem = ""
 	}
 
 	nodes[0].Pull(weighty).WantDone()
@@ -35,7 +35,7 @@ func TestASlowPreflightIsNoStall(t *testing.T) {
 	w := world.New(t, 1)
 	a := w.Cluster("a")[0]
 	a.Pace.Preflight = 5 * time.Minute // It has to install the engine first.
-	a.Order(a, wire.StartDownload, weighty)
+	a.NodeCommand(a, cluster.StartDownload, weighty)
 	if w.Run(4 * time.Minute); a.Stored(weighty) != 1 {
 		t.Fatalf("%d bytes are here before the verdict", a.Stored(weighty))
 	}
@@ -46,7 +46,7 @@ func TestASlowPreflightIsNoStall(t *testing.T) {
 func TestANodeThatRunsNoModelsStoresAny(t *testing.T) {
 	w := world.New(t, 1)
 	a := w.Add("a")
-	a.NoWorker, a.Flaw = true, "it has no engine to try"
+	a.NoWorker, a.PreflightProblem = true, "it has no engine to try"
 	w.StartAll()
 	a.Pull(weighty).WantDone()
 }

@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/sim/internal/world"
 )
 
@@ -13,12 +13,12 @@ func TestPullDownloadsWithoutLoading(t *testing.T) {
 	nodes := w.Cluster("a", "b")
 	pull := nodes[0].Pull(left)
 	w.Run(3 * time.Second)
-	if seen := nodes[1].View().Nodes[1].Reading.Downloads; len(seen) != 1 || seen[0].Done == 0 {
+	if seen := nodes[1].View().Nodes[1].Status.Downloads; len(seen) != 1 || seen[0].Done == 0 {
 		t.Fatalf("the peer sees downloads %+v", seen)
 	}
 
 	pull.WantDone()
-	if _, shelved := nodes[0].View().Shelved(left.Model); !shelved || len(nodes[0].View().State.Instances) > 0 {
+	if _, stored := nodes[0].View().StoredCard(left.Model); !stored || len(nodes[0].View().State.Instances) > 0 {
 		t.Fatalf("the node sees %+v", nodes[0].View())
 	}
 	w.Settle()
@@ -41,7 +41,7 @@ func TestDownloadIsSharedAndLastsWhileAnyoneWantsIt(t *testing.T) {
 		leave()
 		w.Run(time.Second)
 	}
-	if a.Fetches() != 0 || second.Code() != wire.Unavailable {
+	if a.Fetches() != 0 || second.Code() != cluster.Unavailable {
 		t.Fatalf("%d fetches are left, and the last pull ended with %+v", a.Fetches(), second.Answer)
 	}
 }
@@ -50,10 +50,10 @@ func TestPullEndsWithTheHubsErrorOrWithTheNode(t *testing.T) {
 	w := world.New(t, 1)
 	a := w.Cluster("a")[0]
 	a.FailDownloads("the repository is gated")
-	wantContains(t, a.Pull(left).Want(wire.Unavailable).Refusal.Reason, "gated")
+	wantContains(t, a.Pull(left).Want(cluster.Unavailable).Err.Reason, "gated")
 
 	a.FailDownloads("")
 	pull := a.Pull(left)
 	a.Shutdown()
-	wantContains(t, pull.Want(wire.Unavailable).Refusal.Reason, "shutting down")
+	wantContains(t, pull.Want(cluster.Unavailable).Err.Reason, "shutting down")
 }

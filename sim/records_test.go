@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"exo/core"
+	"exo/core/cluster"
 	"exo/core/effect"
-	"exo/core/wire"
 	"exo/sim/internal/world"
 )
 
@@ -26,7 +26,7 @@ func TestWishesOutliveAPowerCutAndDeletedOnesStayDeleted(t *testing.T) {
 	w.Run(3 * time.Second)
 	w.StartAll()
 
-	early.Want(wire.NotFound)
+	early.Want(cluster.NotFound)
 	if condition := nodes[0].View().Condition(kept); condition != core.Ready {
 		t.Fatalf("the wish is %s", condition)
 	}
@@ -43,7 +43,7 @@ func TestAnsweredCommandIsOnEveryDisk(t *testing.T) {
 
 	a.Start()
 	a.Get(id).WantDone()
-	w.WantNoted(effect.NoteMembership, "going on without node m")
+	w.WantEvent(effect.EventMembership, "going on without node m")
 }
 
 func TestCommandRetriedAtANewMasterTakesEffectOnce(t *testing.T) {
@@ -72,7 +72,7 @@ func TestRefusalAfterAFailoverIsNotTakenAsFinal(t *testing.T) {
 	w.Run(100 * time.Millisecond)
 	master.Crash()
 
-	call.Want(wire.TimedOut) // It does not fit on a alone, but b has it on its disk.
+	call.Want(cluster.TimedOut) // It does not fit on a alone, but b has it on its disk.
 	w.Heal()
 	w.StartAll()
 	a.Get(call.Instance()).WantDone()
@@ -89,7 +89,7 @@ func TestLogIsTrimmedAndStillReadsBack(t *testing.T) {
 	nodes[1].Crash()
 	w.StartAll()
 
-	if state := nodes[0].View().State; len(state.Records) != 201 || len(state.Instances) != 1 || state.Wish(kept) == nil {
+	if state := nodes[0].View().State; len(state.Records) != 201 || len(state.Instances) != 1 || state.Spec(kept) == nil {
 		t.Fatalf("%d records and %d instances came back", len(state.Records), len(state.Instances))
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"exo/core"
+	"exo/core/cluster"
 	"exo/core/effect"
 	"exo/core/wire"
 	"exo/sim/internal/world"
@@ -16,7 +17,7 @@ import (
 type pipeline struct {
 	*world.World
 	a, b, client *world.Node
-	id           wire.InstanceID
+	id           cluster.InstanceID
 	streams      []*world.Stream
 }
 
@@ -32,13 +33,13 @@ func streamingPipeline(t *testing.T, clients int) pipeline {
 func (p pipeline) rank(rank int) *world.Runner { return p.client.Rank(p.id, rank) }
 
 // wantRecovery wants every stream whole, resumed after a verdict with the given cause.
-func (p pipeline) wantRecovery(t *testing.T, cause wire.Cause, longestPause time.Duration) {
+func (p pipeline) wantRecovery(t *testing.T, cause cluster.Cause, longestPause time.Duration) {
 	t.Helper()
 	p.WantWhole(longestPause, p.streams...)
-	if recovery := p.WantNoted(effect.NoteRecovery, ""); recovery.Cause != cause {
+	if recovery := p.WantEvent(effect.EventRecovery, ""); recovery.Cause != cause {
 		t.Fatalf("recovered from %s, not %s", recovery.Cause, cause)
 	}
-	if resumed := p.Notes(effect.NoteResume, ""); len(resumed) != len(p.streams) {
+	if resumed := p.Events(effect.EventResume, ""); len(resumed) != len(p.streams) {
 		t.Fatalf("%d resumptions of %d streams", len(resumed), len(p.streams))
 	}
 }
@@ -50,12 +51,12 @@ func TestRingAbortRebuildsAndResumes(t *testing.T) {
 	p.After(3*time.Second, p.Heal)
 	p.rank(1).AbortRing(54)
 
-	p.wantRecovery(t, wire.CauseRingAbort, 6*time.Second)
-	p.WantNoted(effect.NoteVerdict, "errno 54")
+	p.wantRecovery(t, cluster.CauseRingAbort, 6*time.Second)
+	p.WantEvent(effect.EventRunnerFailed, "errno 54")
 	after := instanceOf(p.a, p.id)
-	want := []wire.Diagnostic{
-		{Kind: wire.RingSocketError, Line: "[ring] Receiving from socket 51 failed with errno 54", Errno: 54},
-		{Kind: wire.RingAborted, Line: "[ring] Too many send/recv errors. Aborting..."},
+	want := []cluster.Diagnostic{
+		{Kind: cluster.RingSocketError, Line: "[ring] Receiving from socket 51 failed with errno 54", Errno: 54},
+		{Kind: cluster.RingAborted, Line: "[ring] Too many send/recv errors. Aborting..."},
 	}
 	if !slices.Equal(after.LastFailure.Diagnostics, want) {
 		t.Fatalf("the diagnostics are %+v", after.LastFailure.Diagnostics)
@@ -68,15 +69,15 @@ func TestRingAbortRebuildsAndResumes(t *testing.T) {
 func TestRingAbortWithNoNetworkFault(t *testing.T) {
 	p := streamingPipeline(t, 4)
 	p.rank(0).AbortRing(14)
-	p.wantRecovery(t, wire.CauseRingAbort, 3*time.Second)
+	p.wantRecovery(t, cluster.CauseRingAbort, 3*time.Second)
 }
 
 func TestRingAbortInTodaysWording(t *testing.T) {
 	p := streamingPipeline(t, 4)
 	p.Cut(p.a, p.b)
 	p.After(3*time.Second, p.Heal)
-	p.wantRecovery(t, wire.CauseRingAbort, 6*time.Second)
-	p.WantNoted(effect.NoteVerdict, "Failing pending tasks")
+	p.wantRecovery(t, cluster.CauseRingAbort, 6*time.Second)
+	p.WantEvent(effect.EventRunnerFailed, "Failing pending tasks")
 }
 
 func TestWarningsStopNothing(t *testing.T) {
@@ -87,7 +88,7 @@ func TestWarningsStopNothing(t *testing.T) {
 		"a template that mentions [ring] Too many send/recv errors. Aborting...",
 	)
 	p.WantWhole(smooth, p.streams...)
-	p.WantNotNoted(effect.NoteVerdict)
+	p.WantNoEvent(effect.EventRunnerFailed)
 }
 
 func TestKilledRankIsReplacedAtOnce(t *testing.T) {
@@ -95,7 +96,7 @@ func TestKilledRankIsReplacedAtOnce(t *testing.T) {
 		p := streamingPipeline(t, 4)
 		killed := p.rank(rank)
 		killed.Kill("signal: killed")
-		p.wantRecovery(t, wire.CauseExit, 2*time.Second)
+		p.wantRecovery(t, cluster.CauseExit, 2*time.Second)
 		if blamed := instanceOf(p.client, p.id).LastFailure.Node; blamed != killed.Node().ID() {
 			t.Fatalf("the failure is put down to node %s, whose ring only broke", blamed)
 		}
@@ -106,7 +107,7 @@ func TestRunnerThatVanishesWithStatusZeroHasFailed(t *testing.T) {
 	p := streamingPipeline(t, 0)
 	p.rank(1).Kill("exit status 0")
 	p.Run(time.Second)
-	p.WantNoted(effect.NoteVerdict, "exit status 0")
+	p.WantEvent(effect.EventRunnerFailed, "exit status 0")
 	p.WantWhole(2*time.Second, chats(p.client, tiny, 1, 5)...)
 }
 
@@ -115,7 +116,7 @@ func TestFrozenRankIsKilledWithoutBeingAsked(t *testing.T) {
 		p := streamingPipeline(t, 3)
 		frozen := p.rank(rank)
 		frozen.Freeze()
-		p.wantRecovery(t, wire.CauseFrozen, 8*time.Second)
+		p.wantRecovery(t, cluster.CauseFrozen, 8*time.Second)
 		if frozen.Alive() {
 			t.Fatal("the frozen runner is still there")
 		}
@@ -126,14 +127,14 @@ func TestRankThatWorksWithoutHeartbeatsIsNotFrozen(t *testing.T) {
 	p := streamingPipeline(t, 3)
 	p.rank(1).Silence(true)
 	p.WantWhole(smooth, p.streams...)
-	p.WantNotNoted(effect.NoteVerdict)
+	p.WantNoEvent(effect.EventRunnerFailed)
 }
 
 func TestLostNodeMeansANewPlacementOnTheRest(t *testing.T) {
 	for rank := range 2 {
 		p := streamingPipeline(t, 4)
 		p.rank(rank).Node().Crash()
-		p.wantRecovery(t, wire.CauseNodeLost, 8*time.Second)
+		p.wantRecovery(t, cluster.CauseNodeLost, 8*time.Second)
 		if shards := instanceOf(p.client, p.id).Assignment.Shards; len(shards) != 1 {
 			t.Fatalf("the shards are %+v", shards)
 		}
@@ -148,10 +149,10 @@ func TestStreamEndsWithTheReasonWhenNothingFitsAnyMore(t *testing.T) {
 	w.Receive(5, s)
 	b.Crash()
 
-	if took := w.Await(s); took > 40*time.Second || s.Refusal.Code != wire.Unavailable {
-		t.Fatalf("after %s: %+v", took, s.Refusal)
+	if took := w.Await(s); took > 40*time.Second || s.Err.Code != cluster.Unavailable {
+		t.Fatalf("after %s: %+v", took, s.Err)
 	}
-	wantContains(t, s.Refusal.Reason, "8.3 GiB short")
+	wantContains(t, s.Err.Reason, "8.3 GiB short")
 	w.StartAll()
 	if condition := a.View().Condition(id); condition != core.Ready {
 		t.Fatalf("with the node back, the model is %s", condition)
@@ -173,7 +174,7 @@ func TestManyRequestsThroughSeveralNodesWithCancellations(t *testing.T) {
 	p.After(5*time.Second, func() { p.rank(1).Kill("signal: killed") })
 
 	p.WantWhole(30*time.Second, kept...)
-	p.WantNoted(effect.NoteResume, "")
+	p.WantEvent(effect.EventResume, "")
 	if jobs := p.rank(0).Jobs(); jobs != 0 || slices.ContainsFunc(cancelled, func(s *world.Stream) bool { return s.Ending != world.Cancelled }) {
 		t.Fatalf("%d jobs are left, or a cancellation came too late", jobs)
 	}
@@ -183,14 +184,14 @@ func TestUnreadableFailureReportIsDroppedAndSentAgain(t *testing.T) {
 	p := streamingPipeline(t, 4)
 	until := p.Now() + 3*time.Second
 	p.Garble = func(_, to *world.Node, m wire.Message) bool {
-		_, isReading := m.(*wire.Reading)
-		return isReading && to == p.client && p.Now() < until
+		_, isStatus := m.(*wire.Status)
+		return isStatus && to == p.client && p.Now() < until
 	}
 	p.rank(1).AbortRing(54)
 
 	p.WantWhole(8*time.Second, p.streams...)
-	if note := p.WantNoted(effect.NoteUnreadable, ""); note.Node != p.client.Master() {
-		t.Fatalf("%s, not the master, dropped a message", note.Node.Name)
+	if event := p.WantEvent(effect.EventUnreadable, ""); event.Node != p.client.Master() {
+		t.Fatalf("%s, not the master, dropped a message", event.Node.Name)
 	}
 }
 
@@ -212,16 +213,16 @@ func TestAnyMessageMayBeUnreadable(t *testing.T) {
 	w.Run(time.Second)
 	w.Settle()
 
-	if len(seen) != 13 || len(w.Notes(effect.NoteUnreadable, "")) < len(seen) {
+	if len(seen) != 13 || len(w.Events(effect.EventUnreadable, "")) < len(seen) {
 		t.Fatalf("garbled only %v", seen)
 	}
 }
 
 func TestRequestEndsWhenItsOutputCanNeverBeRead(t *testing.T) {
 	p := streamingPipeline(t, 1)
-	p.Garble = func(_, _ *world.Node, m wire.Message) bool { return wire.LaneOf(m) == wire.PayloadLane }
+	p.Garble = func(_, _ *world.Node, m wire.Message) bool { return wire.StreamOf(m) == wire.PayloadStream }
 	p.Await(p.streams...)
-	wantContains(t, p.streams[0].Refusal.Reason, "came to nothing")
+	wantContains(t, p.streams[0].Err.Reason, "came to nothing")
 	if jobs := p.rank(0).Jobs(); jobs != 0 {
 		t.Fatalf("the runner still holds %d jobs", jobs)
 	}

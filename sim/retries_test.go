@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
+	"exo/core/cluster"
 	"exo/core/effect"
-	"exo/core/wire"
 	"exo/sim/internal/world"
 )
 
@@ -15,7 +15,7 @@ func TestRequestThatKillsEveryRunnerHarmsNoOther(t *testing.T) {
 	for range 4 { // Its client keeps trying, which must not park the model.
 		poisoned := p.client.Chat(world.Chat{Model: tiny, Answer: 5, Poison: true})
 		p.Await(poisoned)
-		wantContains(t, poisoned.Refusal.Reason, "failed 3 times with this request")
+		wantContains(t, poisoned.Err.Reason, "failed 3 times with this request")
 	}
 
 	p.WantWhole(30*time.Second, p.streams...)
@@ -26,12 +26,14 @@ func TestStreamOfDeadlyRequestsParksNothing(t *testing.T) {
 	p := streamingPipeline(t, 0)
 	for i := range 8 { // Each client leaves before its request has had to run alone.
 		poisoned := p.client.Chat(world.Chat{Model: tiny, Answer: 5, Poison: true})
-		p.RunUntil("the runner dies", func() bool { return len(p.Notes(effect.NoteVerdict, "segmentation")) > i || poisoned.Ending != "" })
+		p.RunUntil("the runner dies", func() bool {
+			return len(p.Events(effect.EventRunnerFailed, "segmentation")) > i || poisoned.Ending != ""
+		})
 		poisoned.Cancel()
 	}
 
 	p.WantWhole(4*time.Second, chats(p.client, tiny, 1, 5)...)
-	if deaths := len(p.Notes(effect.NoteVerdict, "segmentation")); deaths != 8 {
+	if deaths := len(p.Events(effect.EventRunnerFailed, "segmentation")); deaths != 8 {
 		t.Fatalf("the runner died %d times", deaths)
 	}
 }
@@ -39,7 +41,7 @@ func TestStreamOfDeadlyRequestsParksNothing(t *testing.T) {
 func TestDeadlyRequestDoesNotSendAModelAwayFromItsFiles(t *testing.T) {
 	w := world.New(t, 1)
 	a, b := w.Add("a"), w.Add("b")
-	a.Shelve(tiny)
+	a.AddModel(tiny)
 	w.StartAll()
 	a.Serve(tiny, 1)
 
@@ -48,8 +50,8 @@ func TestDeadlyRequestDoesNotSendAModelAwayFromItsFiles(t *testing.T) {
 	}
 
 	w.WantWhole(6*time.Second, chats(b, tiny, 1, 5)...)
-	if shelf := b.View().Nodes[0].Reading.Shelf; len(shelf.Models) > 0 || len(w.Notes(effect.NoteVerdict, "")) != 9 {
-		t.Fatalf("b has downloaded %d models, after %d verdicts", len(shelf.Models), len(w.Notes(effect.NoteVerdict, "")))
+	if inventory := b.View().Nodes[0].Status.Inventory; len(inventory.Models) > 0 || len(w.Events(effect.EventRunnerFailed, "")) != 9 {
+		t.Fatalf("b has downloaded %d models, after %d verdicts", len(inventory.Models), len(w.Events(effect.EventRunnerFailed, "")))
 	}
 }
 
@@ -63,7 +65,7 @@ func TestLongStreamOutlivesAnyNumberOfUnrelatedFailures(t *testing.T) {
 	}
 
 	p.WantWhole(4*time.Second, streams...)
-	if resumed := p.Notes(effect.NoteResume, ""); len(resumed) != 6*len(streams) {
+	if resumed := p.Events(effect.EventResume, ""); len(resumed) != 6*len(streams) {
 		t.Fatalf("%d resumptions", len(resumed))
 	}
 }
@@ -98,10 +100,10 @@ func TestLoadThatAlwaysFailsIsRetriedWithBackoffThenParked(t *testing.T) {
 	s := a.Chat(world.Chat{Model: tiny, Answer: 5})
 	w.Await(s)
 
-	wantContains(t, s.Refusal.Reason, "failed 5 times in a row, last on node a, the runner raised ValueError: unknown tensor")
+	wantContains(t, s.Err.Reason, "failed 5 times in a row, last on node a, the runner raised ValueError: unknown tensor")
 	w.Run(time.Hour)
 	var waits []time.Duration
-	verdicts := w.Notes(effect.NoteVerdict, "")
+	verdicts := w.Events(effect.EventRunnerFailed, "")
 	for i := range verdicts[1:] {
 		waits = append(waits, (verdicts[i+1].At - verdicts[i].At).Truncate(time.Second))
 	}
@@ -110,7 +112,7 @@ func TestLoadThatAlwaysFailsIsRetriedWithBackoffThenParked(t *testing.T) {
 	}
 
 	a.FailLoads = ""
-	if again := a.Submit(wire.Command{Place: &wire.Place{Card: tiny, Reuse: true}}).WantDone(); again != id {
+	if again := a.Submit(cluster.Command{Place: &cluster.Place{Card: tiny, Reuse: true}}).WantDone(); again != id {
 		t.Fatalf("asking again made %s", again)
 	}
 	w.WantWhole(3*time.Second, chats(a, tiny, 1, 5)...)
@@ -122,7 +124,7 @@ func TestNodeThatKeepsFailingIsPassedOver(t *testing.T) {
 	broken.Memory, broken.FailLoads = 64*world.GiB, "ImportError"
 	w.StartAll()
 
-	if id := sound.Serve(tiny, 1); sound.Rank(id, 0).Node() != sound || len(w.Notes(effect.NoteVerdict, "ImportError")) != 3 {
+	if id := sound.Serve(tiny, 1); sound.Rank(id, 0).Node() != sound || len(w.Events(effect.EventRunnerFailed, "ImportError")) != 3 {
 		t.Fatalf("it runs on %s", sound.Rank(id, 0).Node().Name)
 	}
 }
@@ -142,7 +144,7 @@ func TestStuckStartupFailsAfterItsPhasesLimit(t *testing.T) {
 	a.Pace.LoadLayer = time.Hour
 	a.Place(tiny, 1).WantDone()
 	w.Run(125 * time.Second)
-	w.WantNoted(effect.NoteVerdict, "no progress for 2m0s in phase loading")
+	w.WantEvent(effect.EventRunnerFailed, "no progress for 2m0s in phase loading")
 }
 
 func TestRankFrozenInWarmUpDoesNotWaitOutThatPhasesLimit(t *testing.T) {
@@ -154,7 +156,7 @@ func TestRankFrozenInWarmUpDoesNotWaitOutThatPhasesLimit(t *testing.T) {
 	a.Rank(id, 0).Freeze()
 
 	w.WantWhole(75*time.Second, chats(a, tiny, 1, 5)...)
-	w.WantNoted(effect.NoteVerdict, "used no CPU for 1m0s in phase warming_up")
+	w.WantEvent(effect.EventRunnerFailed, "used no CPU for 1m0s in phase warming_up")
 }
 
 func TestFailedDownloadParksWithTheHubsAnswer(t *testing.T) {
@@ -163,5 +165,5 @@ func TestFailedDownloadParksWithTheHubsAnswer(t *testing.T) {
 	a.FailDownloads("403: accept the model's terms")
 	id := a.Place(tiny, 1).WantDone()
 	w.Settle()
-	wantContains(t, instanceOf(a, id).Waiting, "accept the model's terms")
+	wantContains(t, instanceOf(a, id).Message, "accept the model's terms")
 }

@@ -4,13 +4,13 @@ import (
 	"testing"
 	"time"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/sim/internal/world"
 )
 
 // In all of these, the world sees to it that a runner starts on its own card's files, and keeps them.
 
-func version(revision, stamp string) wire.Card {
+func version(revision, stamp string) cluster.Card {
 	card := world.Model("changing", 6*world.GiB)
 	card.Revision, card.Stamp = revision, stamp
 	return card
@@ -44,9 +44,9 @@ func TestAPullOfAnotherCommitCompletesARanksFolder(t *testing.T) {
 	w := world.New(t, 1)
 	a, older := w.Cluster("a", "b")[0], version("older", "")
 	a.Serve(older, 2)
-	a.Order(a, wire.StartDownload, version("newer", "")).WantDone()
-	w.RunUntil("a has the whole model", func() bool { return a.View().Nodes[0].Reading.Shelf.Holds(older.Model) })
-	if card, _ := a.View().Shelved(older.Model); card.Revision != older.Revision {
+	a.NodeCommand(a, cluster.StartDownload, version("newer", "")).WantDone()
+	w.RunUntil("a has the whole model", func() bool { return a.View().Nodes[0].Status.Inventory.Holds(older.Model) })
+	if card, _ := a.View().StoredCard(older.Model); card.Revision != older.Revision {
 		t.Fatalf("a has %+v", card)
 	}
 }
@@ -58,17 +58,17 @@ func TestTwoCommitsOfAModelShareNoNode(t *testing.T) {
 	a.Serve(version("newer", ""), 1)
 	refused := a.Place(version("newest", ""), 1)
 	w.RunUntil("the third is answered", func() bool { return refused.Answer != nil })
-	if refused.Answer.Refusal == nil {
+	if refused.Answer.Err == nil {
 		t.Fatal("a third commit was placed on two nodes that run others")
 	}
-	wantContains(t, refused.Answer.Refusal.Reason, "other weights under the same id")
+	wantContains(t, refused.Answer.Err.Reason, "other weights under the same id")
 }
 
 func TestASplitDoesNotMixPlainFoldersOfOneName(t *testing.T) {
 	w := world.New(t, 1)
 	a, b, c, mine := w.Add("a"), w.Add("b"), w.Add("c"), version("", "mine")
-	a.Shelve(version("", "theirs"))
-	b.Shelve(mine)
+	a.AddModel(version("", "theirs"))
+	b.AddModel(mine)
 	a.Offline, b.Offline, c.Offline = true, true, true
 	w.StartAll()
 	b.Serve(mine, 3)

@@ -11,8 +11,8 @@ import (
 
 	"pgregory.net/rapid"
 
+	"exo/core/cluster"
 	"exo/core/effect"
-	"exo/core/wire"
 	"exo/sim/internal/search"
 	"exo/sim/internal/world"
 )
@@ -24,7 +24,7 @@ var (
 
 // Each seed is a check of its own, so that a failure is shrunk and the search goes on.
 func TestRandomSearch(t *testing.T) {
-	var runs, contested, delegated, takenBack, pictures int
+	var runs, contested, remotePrefills, fallbacks, pictures int
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 		t.Run(strconv.Itoa(seed), func(t *testing.T) {
 			for name, value := range map[string]string{
@@ -42,7 +42,7 @@ func TestRandomSearch(t *testing.T) {
 			})
 			rapid.Check(t, func(t *rapid.T) {
 				_, tally := search.Run(t, search.Plans.Draw(t, "plan"))
-				delegated, takenBack, pictures = delegated+tally.Delegated, takenBack+tally.TakenBack, pictures+tally.Pictures
+				remotePrefills, fallbacks, pictures = remotePrefills+tally.RemotePrefills, fallbacks+tally.Fallbacks, pictures+tally.Images
 				if runs++; tally.Rivals > 1 {
 					contested++
 				}
@@ -50,9 +50,9 @@ func TestRandomSearch(t *testing.T) {
 		})
 	}
 	t.Logf("%d of %d runs held several nodes to one download", contested, runs)
-	t.Logf("%d prompts went to a linked instance, and %d were taken back", delegated, takenBack)
+	t.Logf("%d prompts went to a linked instance, and %d were taken back", remotePrefills, fallbacks)
 	t.Logf("%d pictures arrived", pictures)
-	if (runs >= 20 && contested < runs/2) || (runs >= 100 && (takenBack == 0 || pictures == 0)) {
+	if (runs >= 20 && contested < runs/2) || (runs >= 100 && (fallbacks == 0 || pictures == 0)) {
 		t.Error("that is too few")
 	}
 }
@@ -84,15 +84,15 @@ func TestThreeHoursOfFaultsHangNoRequest(t *testing.T) {
 	if tally.Finished < 3000 {
 		t.Fatalf("too little was served: %+v", tally)
 	}
-	for _, cause := range []wire.Cause{wire.CauseExit, wire.CauseRingAbort, wire.CauseFrozen, wire.CauseStalled, wire.CauseNodeLost} {
-		if !slices.ContainsFunc(w.Notes(effect.NoteRecovery, ""), func(n world.Note) bool { return n.Cause == cause }) {
+	for _, cause := range []cluster.Cause{cluster.CauseExit, cluster.CauseRingAbort, cluster.CauseFrozen, cluster.CauseStalled, cluster.CauseNodeLost} {
+		if !slices.ContainsFunc(w.Events(effect.EventRecovery, ""), func(n world.Event) bool { return n.Cause == cause }) {
 			t.Errorf("nothing recovered from cause %s", cause)
 		}
 	}
-	w.WantNoted(effect.NoteOverslept, "")
-	w.WantNoted(effect.NoteDisk, "")
-	w.WantNoted(effect.NoteUnload, "needs its memory")
-	w.WantNoted(effect.NoteUnload, "idle")
+	w.WantEvent(effect.EventPaused, "")
+	w.WantEvent(effect.EventDisk, "")
+	w.WantEvent(effect.EventUnload, "needs its memory")
+	w.WantEvent(effect.EventUnload, "idle")
 }
 
 func BenchmarkThreeHours(b *testing.B) {

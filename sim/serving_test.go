@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"exo/core"
+	"exo/core/cluster"
 	"exo/core/effect"
-	"exo/core/wire"
 	"exo/sim/internal/world"
 )
 
@@ -23,7 +23,7 @@ var (
 const smooth = 900 * time.Millisecond
 
 // chats starts n streams of so many tokens.
-func chats(via *world.Node, model wire.Card, n, tokens int) []*world.Stream {
+func chats(via *world.Node, model cluster.Card, n, tokens int) []*world.Stream {
 	streams := make([]*world.Stream, n)
 	for i := range streams {
 		streams[i] = via.Chat(world.Chat{Model: model, Answer: tokens})
@@ -31,7 +31,7 @@ func chats(via *world.Node, model wire.Card, n, tokens int) []*world.Stream {
 	return streams
 }
 
-func instanceOf(n *world.Node, id wire.InstanceID) wire.Instance {
+func instanceOf(n *world.Node, id cluster.InstanceID) cluster.Instance {
 	instance, _ := n.View().State.Instance(id)
 	return instance
 }
@@ -55,7 +55,7 @@ func TestClusterFormsPlacesAndStreams(t *testing.T) {
 	if first.Node() == second.Node() || second.Progress() < loaded+40 {
 		t.Fatalf("rank 1 is on %s and advanced by %d", second.Node().Name, second.Progress()-loaded)
 	}
-	w.WantNotNoted(effect.NoteVerdict, effect.NoteResume)
+	w.WantNoEvent(effect.EventRunnerFailed, effect.EventResume)
 }
 
 func TestSameSeedGivesSameTrace(t *testing.T) {
@@ -92,7 +92,7 @@ func TestRequestWaitsThroughALongDownload(t *testing.T) {
 
 	s := a.Chat(world.Chat{Model: huge, Answer: 5})
 	w.Run(time.Minute)
-	if downloads := a.View().Nodes[0].Reading.Downloads; len(downloads) != 1 || downloads[0].Done == 0 {
+	if downloads := a.View().Nodes[0].Status.Downloads; len(downloads) != 1 || downloads[0].Done == 0 {
 		t.Fatalf("the node reports downloads %+v", downloads)
 	}
 	w.WantWhole(4*time.Minute, s)
@@ -101,7 +101,7 @@ func TestRequestWaitsThroughALongDownload(t *testing.T) {
 func TestRanksStartOnlyWhenAllHaveTheFiles(t *testing.T) {
 	w := world.New(t, 1)
 	a, b := w.Add("a"), w.Add("b")
-	a.Shelve(large)
+	a.AddModel(large)
 	w.StartAll()
 	a.Place(large, 1).WantDone()
 
@@ -116,8 +116,8 @@ func TestRanksStartOnlyWhenAllHaveTheFiles(t *testing.T) {
 func TestUnknownModelIsRefusedAtOnce(t *testing.T) {
 	w := world.New(t, 1)
 	s := w.Cluster("a")[0].Chat(world.Chat{Model: tiny, Answer: 5})
-	if took := w.Await(s); took > 0 || s.Refusal.Code != wire.NotFound {
-		t.Fatalf("after %s: %+v", took, s.Refusal)
+	if took := w.Await(s); took > 0 || s.Err.Code != cluster.NotFound {
+		t.Fatalf("after %s: %+v", took, s.Err)
 	}
 }
 
@@ -126,7 +126,7 @@ func TestPromisedMemoryIsNotPromisedAgain(t *testing.T) {
 	a := w.Cluster("a", "b")[0]
 	first := a.Place(large, 1).WantDone()
 
-	wantContains(t, a.Place(large, 1).Want(wire.NoFit).Refusal.Reason, "17.0 GiB short")
+	wantContains(t, a.Place(large, 1).Want(cluster.NoFit).Err.Reason, "17.0 GiB short")
 	a.Delete(first).WantDone()
 	a.Serve(large, 1)
 }
@@ -134,7 +134,7 @@ func TestPromisedMemoryIsNotPromisedAgain(t *testing.T) {
 func TestPlacingWithReuseKeepsOneWish(t *testing.T) {
 	w := world.New(t, 1)
 	nodes := w.Cluster("a", "b")
-	reuse := wire.Command{Place: &wire.Place{Card: tiny, Reuse: true}}
+	reuse := cluster.Command{Place: &cluster.Place{Card: tiny, Reuse: true}}
 	first, second := nodes[0].Submit(reuse), nodes[1].Submit(reuse)
 	if a, b := first.WantDone(), second.WantDone(); a != b {
 		t.Fatalf("made both %s and %s", a, b)
@@ -150,9 +150,9 @@ func TestDeletingAnInstanceEndsItsStreamsAndRunners(t *testing.T) {
 
 	nodes[0].Delete(id).WantDone()
 	w.Await(s)
-	wantContains(t, s.Refusal.Reason, "was deleted")
-	nodes[1].Get(id).Want(wire.NotFound)
-	nodes[1].Delete(id).Want(wire.NotFound)
+	wantContains(t, s.Err.Reason, "was deleted")
+	nodes[1].Get(id).Want(cluster.NotFound)
+	nodes[1].Delete(id).Want(cluster.NotFound)
 	if left := len(nodes[0].Runners()) + len(nodes[1].Runners()); left != 0 {
 		t.Fatalf("%d runners are left", left)
 	}
@@ -189,7 +189,7 @@ func TestNodeWithoutWorkerServesTheAPIButHoldsNoShard(t *testing.T) {
 	b.NoWorker = true
 	w.StartAll()
 
-	wantContains(t, b.Place(tiny, 2).Want(wire.NoFit).Refusal.Reason, "the cluster has 1")
+	wantContains(t, b.Place(tiny, 2).Want(cluster.NoFit).Err.Reason, "the cluster has 1")
 	b.Serve(tiny, 1)
 	w.WantWhole(smooth, chats(b, tiny, 1, 5)...)
 	if b.Master() != b || len(a.Runners()) != 1 {
@@ -209,7 +209,7 @@ func TestIdleClusterWritesAndLogsNothing(t *testing.T) {
 		t.Fatalf("the wide model is %s", condition)
 	}
 	writes := nodes[0].Writes()
-	w.ForgetNotes()
+	w.ForgetEvents()
 
 	w.WantWhole(smooth, chats(nodes[0], tiny, 2, 20)...)
 	w.Run(10 * time.Minute)
@@ -217,7 +217,7 @@ func TestIdleClusterWritesAndLogsNothing(t *testing.T) {
 	if nodes[0].Writes() != writes {
 		t.Fatalf("%d more writes", nodes[0].Writes()-writes)
 	}
-	w.WantNotNoted(effect.NotePeer, effect.NoteElection, effect.NoteMembership, effect.NotePlacement)
+	w.WantNoEvent(effect.EventPeer, effect.EventElection, effect.EventMembership, effect.EventPlacement)
 }
 
 func TestTooManyRequestsAreRefusedAtOnce(t *testing.T) {
@@ -228,8 +228,8 @@ func TestTooManyRequestsAreRefusedAtOnce(t *testing.T) {
 	for i := range 1025 {
 		streams = append(streams, a.Chat(world.Chat{Model: tiny, Answer: 1000, Caller: strconv.Itoa(i)}))
 	}
-	if last := streams[1024]; w.Await(last) > 0 || last.Refusal.Code != wire.Busy || streams[1023].Ending != "" {
-		t.Fatalf("the last request ended with %+v", last.Refusal)
+	if last := streams[1024]; w.Await(last) > 0 || last.Err.Code != cluster.Busy || streams[1023].Ending != "" {
+		t.Fatalf("the last request ended with %+v", last.Err)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"exo/core"
+	"exo/core/cluster"
 	"exo/core/effect"
 	"exo/core/wire"
 	"exo/sim/internal/world"
@@ -55,7 +56,7 @@ func TestForcedMasterTakesOverWithoutStoppingAnything(t *testing.T) {
 	if b.Master() != a {
 		t.Fatalf("b follows %s", b.Master().Name)
 	}
-	w.WantNotNoted(effect.NoteResume, effect.NoteVerdict)
+	w.WantNoEvent(effect.EventResume, effect.EventRunnerFailed)
 }
 
 func TestKnowingOnePeerIsEnoughToMeetAll(t *testing.T) {
@@ -84,8 +85,8 @@ func TestMasterFailoverLeavesStreamsAlone(t *testing.T) {
 	}
 	w.WantWhole(smooth, streams...)
 	wantAlive(t, ranks...)
-	w.WantNoted(effect.NotePeer, "lost node m: silent")
-	w.WantNotNoted(effect.NoteResume)
+	w.WantEvent(effect.EventPeer, "lost node m: silent")
+	w.WantNoEvent(effect.EventResume)
 }
 
 func TestHealingKeepsTheRunnersOfTheSmallerSide(t *testing.T) {
@@ -102,11 +103,11 @@ func TestHealingKeepsTheRunnersOfTheSmallerSide(t *testing.T) {
 	w.Heal()
 	w.Settle()
 
-	w.WantNoted(effect.NotePlacement, "keeping generation")
+	w.WantEvent(effect.EventPlacement, "keeping generation")
 	wantAlive(t, ranks...)
 	w.WantWhole(5*time.Second, streams...)
 	w.WantWhole(smooth, chats(nodes[4], tiny, 1, 5)...)
-	w.WantNotNoted(effect.NoteResume)
+	w.WantNoEvent(effect.EventResume)
 }
 
 func TestBothSidesOfASplitServeAndDeletionWins(t *testing.T) {
@@ -122,7 +123,7 @@ func TestBothSidesOfASplitServeAndDeletionWins(t *testing.T) {
 	w.Heal()
 	w.Settle()
 
-	b.Get(doomed).Want(wire.NotFound)
+	b.Get(doomed).Want(cluster.NotFound)
 	b.Get(kept).WantDone()
 	if runners := len(a.Runners()) + len(b.Runners()); runners != 1 {
 		t.Fatalf("%d runners serve one wish", runners)
@@ -135,7 +136,7 @@ func TestOneWayLinkMakesTwoSessions(t *testing.T) {
 	w.CutOneWay(nodes[1], nodes[0])
 	w.Run(7 * time.Second)
 
-	w.WantNoted(effect.NotePeer, "it does not hear this node")
+	w.WantEvent(effect.EventPeer, "it does not hear this node")
 	for _, n := range nodes {
 		if n.Master() != n || len(n.View().State.Members) != 1 {
 			t.Fatalf("%s has members %v", n.Name, n.View().State.Members)
@@ -165,10 +166,10 @@ func TestAnyPartialMeshComesToRest(t *testing.T) {
 			}
 		}
 		w.Run(time.Minute)
-		w.ForgetNotes()
+		w.ForgetEvents()
 
 		w.Run(30 * time.Second)
-		w.WantNotNoted(effect.NoteElection, effect.NoteMembership, effect.NotePlacement, effect.NoteVerdict)
+		w.WantNoEvent(effect.EventElection, effect.EventMembership, effect.EventPlacement, effect.EventRunnerFailed)
 	}
 }
 
@@ -202,9 +203,9 @@ func TestPausedMasterWakesAndFollows(t *testing.T) {
 	w.Run(10 * time.Second)
 	a.Delete(doomed).WantDone()
 
-	master.Get(doomed).Want(wire.NotFound)
+	master.Get(doomed).Want(cluster.NotFound)
 	w.Settle()
-	w.WantNoted(effect.NoteOverslept, "paused")
+	w.WantEvent(effect.EventPaused, "paused")
 	wantAlive(t, ranks...)
 	if master.Master() != b {
 		t.Fatalf("the old master follows %s", master.Master().Name)
@@ -222,8 +223,8 @@ func TestMachinesThatAllSleepBlameNobody(t *testing.T) {
 	nodes[1].Pause(2 * time.Minute)
 
 	w.WantWhole(2*time.Minute+smooth, streams...)
-	w.WantNoted(effect.NoteOverslept, "paused")
-	w.WantNotNoted(effect.NoteVerdict, effect.NoteResume)
+	w.WantEvent(effect.EventPaused, "paused")
+	w.WantNoEvent(effect.EventRunnerFailed, effect.EventResume)
 }
 
 func TestFlappingLinkLosesNoStream(t *testing.T) {
@@ -239,8 +240,8 @@ func TestFlappingLinkLosesNoStream(t *testing.T) {
 	}
 
 	w.WantWhole(20*time.Second, streams...)
-	w.WantNoted(effect.NotePeer, "lost node a")
-	w.WantNoted(effect.NoteResume, "")
+	w.WantEvent(effect.EventPeer, "lost node a")
+	w.WantEvent(effect.EventResume, "")
 	w.Settle()
 	w.WantWhole(smooth, chats(b, tiny, 1, 5)...)
 }
@@ -259,7 +260,7 @@ func TestShortOutageResendsOutputWithoutAReplay(t *testing.T) {
 	if streams[0].LongestPause < 2*time.Second {
 		t.Fatal("the cut did not touch the stream")
 	}
-	w.WantNotNoted(effect.NoteResume)
+	w.WantNoEvent(effect.EventResume)
 }
 
 func TestVisitorLeavesNothingLoaded(t *testing.T) {
@@ -273,7 +274,7 @@ func TestVisitorLeavesNothingLoaded(t *testing.T) {
 	laptop.Shutdown()
 	w.Run(time.Second)
 	w.Settle()
-	wantContains(t, instanceOf(home, id).Waiting, "another cluster")
+	wantContains(t, instanceOf(home, id).Message, "another cluster")
 	if len(home.Runners()) != 0 {
 		t.Fatal("the visitor's model is loaded")
 	}
@@ -292,12 +293,12 @@ func TestShutdownHandsOverShardsAndMastership(t *testing.T) {
 	late := master.Chat(world.Chat{Model: tiny, Answer: 5})
 
 	w.WantWhole(2*time.Second, append(streams, own)...)
-	wantContains(t, late.Refusal.Reason, "shutting down")
-	w.WantNoted(effect.NotePeer, "said goodbye")
+	wantContains(t, late.Err.Reason, "shutting down")
+	w.WantEvent(effect.EventPeer, "said goodbye")
 	if master.Up() || a.Master() != a {
 		t.Fatal("the master has not gone")
 	}
-	w.WantNotNoted(effect.NoteVerdict)
+	w.WantNoEvent(effect.EventRunnerFailed)
 }
 
 func TestRetiredNodeLeavesNoPendingWork(t *testing.T) {
@@ -331,17 +332,17 @@ func TestRunnersAreNotAdoptedIntoMemoryPromisedSince(t *testing.T) {
 
 	// For all that the master hears, both ranks stay ready while it gives a's memory away.
 	w.Garble = func(from, to *world.Node, m wire.Message) bool {
-		_, isReading := m.(*wire.Reading)
-		return isReading && from == a && to == master
+		_, isStatus := m.(*wire.Status)
+		return isStatus && from == a && to == master
 	}
 	a.Rank(split, 1).Freeze()
 	w.Cut(b, master)
 	w.RunUntil("the other model has a's memory", func() bool { return instanceOf(a, waiting).Assignment != nil })
-	w.ForgetNotes()
+	w.ForgetEvents()
 	w.Heal()
 	w.Run(3 * time.Second)
 
-	w.WantNoted(effect.NoteMembership, "node b joined")
+	w.WantEvent(effect.EventMembership, "node b joined")
 	if instanceOf(master, split).Assignment != nil {
 		t.Fatal("a's memory is promised twice")
 	}

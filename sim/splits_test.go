@@ -6,24 +6,24 @@ import (
 	"testing"
 	"time"
 
+	"exo/core/cluster"
 	"exo/core/effect"
-	"exo/core/wire"
 	"exo/sim/internal/world"
 )
 
 var (
-	byTensor = wire.Options{Tensor: true}
-	overRDMA = wire.Options{Tensor: true, RDMA: true}
+	byTensor = cluster.Options{Tensor: true}
+	overRDMA = cluster.Options{Tensor: true, RDMA: true}
 )
 
-func assignmentOf(via *world.Node, id wire.InstanceID) wire.Assignment {
+func assignmentOf(via *world.Node, id cluster.InstanceID) cluster.Assignment {
 	instance, _ := via.View().State.Instance(id)
 	return *instance.Assignment
 }
 
-func wantRefusal(t *testing.T, call *world.Call, code wire.RefusalCode, text string) {
+func wantError(t *testing.T, call *world.Call, code cluster.ErrorCode, text string) {
 	t.Helper()
-	if reason := call.Want(code).Refusal.Reason; !strings.Contains(reason, text) {
+	if reason := call.Want(code).Err.Reason; !strings.Contains(reason, text) {
 		t.Errorf("the refusal is %q, and lacks %q", reason, text)
 	}
 }
@@ -45,7 +45,7 @@ func TestAStreamOutlivesAnyRankOfATensorSplit(t *testing.T) {
 				w.Receive(10, stream)
 				c.strike(a.Rank(id, rank))
 				w.WantWhole(c.pause, stream)
-				w.WantNoted(effect.NoteResume, "")
+				w.WantEvent(effect.EventResume, "")
 				if again := assignmentOf(a, id); !again.Tensor || len(again.Shards) != 2 {
 					t.Errorf("it came back as %+v", again)
 				}
@@ -59,7 +59,7 @@ func TestOnlyATensorSplitOfOpenNodesGoesUnencrypted(t *testing.T) {
 	a, b := w.AddFresh("a"), w.AddFresh("b")
 	a.Open, b.Open, a.Computer, b.Computer = true, true, "one", "one"
 	w.StartAll()
-	wantOpen := func(id wire.InstanceID, want bool) {
+	wantOpen := func(id cluster.InstanceID, want bool) {
 		t.Helper()
 		if first, second := a.Rank(id, 0).Open, a.Rank(id, 1).Open; first != want || second != want {
 			t.Fatalf("the ranks are open: %v and %v, want %v", first, second, want)
@@ -80,7 +80,7 @@ func TestANodeReportsItsRunnersFallbacks(t *testing.T) {
 	runner := a.Rank(a.Serve(tiny, 2), 1)
 	runner.Fallbacks = []string{"GatherMM"}
 	w.Run(3 * time.Second)
-	if got := runner.Node().View().Nodes[0].Reading.Runners[0].Fallbacks; !slices.Equal(got, runner.Fallbacks) {
+	if got := runner.Node().View().Nodes[0].Status.Runners[0].Fallbacks; !slices.Equal(got, runner.Fallbacks) {
 		t.Fatalf("it reports %q", got)
 	}
 }
@@ -107,7 +107,7 @@ func TestATensorSplitShrinksToTheNextLegalSize(t *testing.T) {
 func TestAnIllegalTensorSplitIsRefusedBeforeAnyDownload(t *testing.T) {
 	w := world.New(t, 1)
 	a := w.Cluster("a", "b", "c")[0]
-	wantRefusal(t, a.PlaceWith(tiny, 3, byTensor), wire.NoFit, "has 8 attention heads, which 3 nodes cannot share")
+	wantError(t, a.PlaceWith(tiny, 3, byTensor), cluster.NoFit, "has 8 attention heads, which 3 nodes cannot share")
 	if w.Run(time.Second); len(a.View().State.Records) > 0 || a.Fetches() > 0 {
 		t.Error("the refusal left something behind")
 	}
@@ -117,12 +117,12 @@ func TestJACCLTakesOnlyAFullMeshAndFallsBackToTheRing(t *testing.T) {
 	w := world.New(t, 1)
 	nodes := w.Cluster("a", "b", "c")
 	a, b, c := nodes[0], nodes[1], nodes[2]
-	wantRefusal(t, a.PlaceWith(large, 1, overRDMA), wire.NoFit, "no node has RDMA")
+	wantError(t, a.PlaceWith(large, 1, overRDMA), cluster.NoFit, "no node has RDMA")
 
 	w.Cable(a, c, true)
 	w.Cable(b, c, true)
 	w.Run(2 * time.Second)
-	wantRefusal(t, a.PlaceWith(large, 3, wire.Options{RDMA: true}), wire.NoFit, "no Thunderbolt cable joins a and b")
+	wantError(t, a.PlaceWith(large, 3, cluster.Options{RDMA: true}), cluster.NoFit, "no Thunderbolt cable joins a and b")
 	id := a.ServeWith(large, 1, overRDMA)
 	if got := assignmentOf(a, id).Shards; got[0].Node != a.ID() || !slices.Equal(got[0].Devices, []string{"", "rdma_c"}) {
 		t.Fatalf("it runs on %+v", got)
@@ -138,7 +138,7 @@ func TestJACCLTakesOnlyAFullMeshAndFallsBackToTheRing(t *testing.T) {
 
 	w.Cable(b, c, false)
 	w.WantWhole(time.Minute, a.Chat(world.Chat{Model: large, Answer: 5}))
-	w.WantNoted(effect.NotePlacement, "over TCP, since RDMA does not work")
+	w.WantEvent(effect.EventPlacement, "over TCP, since RDMA does not work")
 }
 
 var draft = world.Model("draft", world.GiB)
@@ -147,11 +147,11 @@ func TestOnlyRankZeroFetchesAndHoldsTheDraft(t *testing.T) {
 	w := world.New(t, 1)
 	nodes := w.Cluster("a", "b", "c")
 	c := nodes[2]
-	id := c.ServeWith(large, 2, wire.Options{Draft: &draft})
+	id := c.ServeWith(large, 2, cluster.Options{Draft: &draft})
 	wantDraft := func() {
 		t.Helper()
 		first, second := c.Rank(id, 0), c.Rank(id, 1)
-		if first.DraftDir != "/models/draft" || second.DraftDir != "" || second.Node().View().Nodes[0].Reading.Shelf.Holds(draft.Model) {
+		if first.DraftDir != "/models/draft" || second.DraftDir != "" || second.Node().View().Nodes[0].Status.Inventory.Holds(draft.Model) {
 			t.Errorf("the ranks' drafts are %q and %q", first.DraftDir, second.DraftDir)
 		}
 		if total := first.Assignment.Shards[0].Bytes + first.Assignment.Shards[1].Bytes; total < large.Bytes+draft.Bytes-2 {
@@ -169,9 +169,9 @@ func TestADraftWithAnotherVocabularyIsRefused(t *testing.T) {
 	a := w.Cluster("a")[0]
 	foreign := draft
 	foreign.Vocabulary = 500
-	wantRefusal(t, a.PlaceWith(tiny, 1, wire.Options{Draft: &foreign}), wire.Invalid,
+	wantError(t, a.PlaceWith(tiny, 1, cluster.Options{Draft: &foreign}), cluster.Invalid,
 		"draft cannot draft for tiny: its vocabulary has 500 tokens, not 1000")
-	if w.Run(time.Second); len(a.View().Nodes[0].Reading.Shelf.Models) > 0 || a.Fetches() > 0 {
+	if w.Run(time.Second); len(a.View().Nodes[0].Status.Inventory.Models) > 0 || a.Fetches() > 0 {
 		t.Error("something was downloaded")
 	}
 }
@@ -180,12 +180,12 @@ func TestRunningAModelAgainWithADraftReplacesItsInstance(t *testing.T) {
 	w := world.New(t, 1)
 	a := w.Cluster("a", "b", "c", "d")[0]
 	old := a.ServeWith(large, 4, byTensor)
-	run := func(draft *wire.Card) wire.InstanceID {
-		return a.Submit(wire.Command{Place: &wire.Place{Card: large, Reuse: true, Options: wire.Options{Draft: draft}}}).WantDone()
+	run := func(draft *cluster.Card) cluster.InstanceID {
+		return a.Submit(cluster.Command{Place: &cluster.Place{Card: large, Reuse: true, Options: cluster.Options{Draft: draft}}}).WantDone()
 	}
 	id := run(&draft)
 	w.Settle()
-	a.Get(old).Want(wire.NotFound)
+	a.Get(old).Want(cluster.NotFound)
 	if leader := a.Rank(id, 0); leader.DraftDir == "" || !leader.Assignment.Tensor || len(leader.Assignment.Shards) != 4 {
 		t.Errorf("it runs as %+v", leader.StartRunner)
 	}

@@ -4,15 +4,16 @@ import (
 	"testing"
 	"time"
 
+	"exo/core/cluster"
 	"exo/core/effect"
-	"exo/core/wire"
+	"exo/core/inference"
 	"exo/sim/internal/world"
 )
 
 func TestStalledDecodingIsCaughtInTenSeconds(t *testing.T) {
 	p := streamingPipeline(t, 3)
 	p.rank(0).Wedge()
-	p.wantRecovery(t, wire.CauseStalled, 14*time.Second)
+	p.wantRecovery(t, cluster.CauseStalled, 14*time.Second)
 }
 
 func TestSlowDecodingRaisesTheLimitForAStall(t *testing.T) {
@@ -21,14 +22,14 @@ func TestSlowDecodingRaisesTheLimitForAStall(t *testing.T) {
 	p.Receive(30, p.streams...)
 	p.a.Pace.DecodeStep = 30 * time.Second
 	p.Receive(32, p.streams...)
-	p.WantNotNoted(effect.NoteVerdict)
+	p.WantNoEvent(effect.EventRunnerFailed)
 }
 
 func TestModelThatIsSlowFromItsFirstTokenIsNotStalled(t *testing.T) {
 	p := streamingPipeline(t, 0)
 	p.a.Pace.DecodeStep = 20 * time.Second
 	p.WantWhole(21*time.Second, chats(p.client, tiny, 1, 5)...)
-	p.WantNotNoted(effect.NoteVerdict)
+	p.WantNoEvent(effect.EventRunnerFailed)
 }
 
 func TestSilentStallMeetsTheBackstopOnRankZeroOnly(t *testing.T) {
@@ -40,8 +41,8 @@ func TestSilentStallMeetsTheBackstopOnRankZeroOnly(t *testing.T) {
 	arrived := p.Now()
 	p.streams = chats(p.client, tiny, 1, 5)
 
-	p.wantRecovery(t, wire.CauseStalled, 93*time.Second)
-	verdicts := p.Notes(effect.NoteVerdict, "")
+	p.wantRecovery(t, cluster.CauseStalled, 93*time.Second)
+	verdicts := p.Events(effect.EventRunnerFailed, "")
 	if took := verdicts[0].At - arrived; len(verdicts) != 1 || verdicts[0].Node != rank0.Node() || took.Round(100*time.Millisecond) != 90*time.Second {
 		t.Fatalf("%d verdicts, the first by %s after %s", len(verdicts), verdicts[0].Node.Name, took)
 	}
@@ -56,7 +57,7 @@ func TestImpatientClientsDoNotHideAStall(t *testing.T) {
 		s.Cancel()
 		p.Run(2 * time.Second)
 	}
-	p.WantNoted(effect.NoteVerdict, "no rank made progress")
+	p.WantEvent(effect.EventRunnerFailed, "no rank made progress")
 }
 
 func TestSlowWorkThatAdvancesIsLeftAlone(t *testing.T) {
@@ -75,7 +76,7 @@ func TestSlowWorkThatAdvancesIsLeftAlone(t *testing.T) {
 	if s.LongestPause < 10*time.Minute {
 		t.Fatalf("the prefill took only %s", s.LongestPause)
 	}
-	w.WantNotNoted(effect.NoteVerdict)
+	w.WantNoEvent(effect.EventRunnerFailed)
 }
 
 func TestBusyNeighbourDelaysNoOtherModel(t *testing.T) {
@@ -97,7 +98,7 @@ func TestJobsWithoutTokensAreHealthyService(t *testing.T) {
 	w := world.New(t, 1)
 	a := w.Cluster("a")[0]
 	id := a.Serve(tiny, 1)
-	for _, task := range []wire.Task{wire.Count, wire.Embed, wire.Load} {
+	for _, task := range []inference.Task{inference.Count, inference.Embed, inference.Load} {
 		a.Rank(id, 0).Kill("signal: killed")
 		w.WantWhole(loading, a.Chat(world.Chat{Model: tiny, Task: task}))
 		if w.Run(time.Millisecond); instanceOf(a, id).Failures != 0 {
@@ -105,15 +106,15 @@ func TestJobsWithoutTokensAreHealthyService(t *testing.T) {
 		}
 	}
 
-	w.ForgetNotes()
+	w.ForgetEvents()
 	countFor(w, a, 3*time.Minute)
-	w.WantNotNoted(effect.NoteVerdict)
+	w.WantNoEvent(effect.EventRunnerFailed)
 }
 
 // countFor keeps the runner busy with jobs that overlap, and that move no counter.
 func countFor(w *world.World, via *world.Node, d time.Duration) {
 	for end := w.Now() + d; w.Now() < end; w.Run(60 * time.Millisecond) {
-		via.Chat(world.Chat{Model: tiny, Task: wire.Count})
+		via.Chat(world.Chat{Model: tiny, Task: inference.Count})
 	}
 }
 

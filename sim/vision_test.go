@@ -5,27 +5,28 @@ import (
 	"time"
 
 	"exo/core"
+	"exo/core/cluster"
 	"exo/core/effect"
-	"exo/core/wire"
+	"exo/core/inference"
 	"exo/sim/internal/world"
 )
 
-var seer = func() wire.Card {
+var seer = func() cluster.Card {
 	card := world.Model("seer", 1*world.GiB)
-	card.Sees = true
+	card.Kind = cluster.MultimodalModel
 	return card
 }()
 
-func show(via *world.Node, model wire.Card) *world.Stream {
+func show(via *world.Node, model cluster.Card) *world.Stream {
 	return via.Chat(world.Chat{Model: model, Answer: 60, Image: "a cat"})
 }
 
 func wantUnseen(t *testing.T, w *world.World, s *world.Stream, reason string) {
 	t.Helper()
-	if w.Await(s); s.Refusal.Code != wire.Invalid {
-		t.Fatalf("%s was %s: %+v", s, s.Ending, s.Refusal)
+	if w.Await(s); s.Err.Code != cluster.Invalid {
+		t.Fatalf("%s was %s: %+v", s, s.Ending, s.Err)
 	}
-	wantContains(t, s.Refusal.Reason, reason)
+	wantContains(t, s.Err.Reason, reason)
 }
 
 func TestAStreamWithAnImageOutlivesItsRunner(t *testing.T) {
@@ -38,13 +39,13 @@ func TestAStreamWithAnImageOutlivesItsRunner(t *testing.T) {
 	nodes[0].Rank(id, 0).Kill("signal: killed")
 
 	w.WantWhole(3*time.Second, s)
-	w.WantNoted(effect.NoteResume, "")
+	w.WantEvent(effect.EventResume, "")
 }
 
 func TestATextModelIsNeitherShownNorLoadedForAnImage(t *testing.T) {
 	w := world.New(t, 1)
 	node := w.Add("a")
-	node.Shelve(other)
+	node.AddModel(other)
 	w.StartAll()
 	node.Serve(tiny, 1)
 
@@ -58,12 +59,12 @@ func TestATextModelIsNeitherShownNorLoadedForAnImage(t *testing.T) {
 func TestAToolsImageIsLeftOutOnlyForATextModel(t *testing.T) {
 	w := world.New(t, 1)
 	node := w.Add("a")
-	node.Shelve(other)
+	node.AddModel(other)
 	w.StartAll()
-	for _, model := range []wire.Card{tiny, seer} {
+	for _, model := range []cluster.Card{tiny, seer} {
 		id := node.Serve(model, 1)
 		w.WantWhole(smooth, node.Chat(world.Chat{Model: model, Answer: 5, Image: "a cat", ImageFrom: "tool"}))
-		if shown := node.Rank(id, 0).Latest.Messages[1]; (len(shown.Images) == 1) != model.Sees || (shown.Content == wire.LeftOut) == model.Sees {
+		if shown := node.Rank(id, 0).Latest.Messages[1]; (len(shown.Images) == 1) != (model.Kind == cluster.MultimodalModel) || (shown.Content == inference.OmittedAttachment) == (model.Kind == cluster.MultimodalModel) {
 			t.Errorf("%s was shown %+v", model.Model, shown)
 		}
 	}
@@ -81,27 +82,13 @@ func TestAnImageDoesNotWaitForATextModelToBeReady(t *testing.T) {
 	}
 }
 
-func TestImagesAvoidARankOfAReleaseThatWouldSkipThem(t *testing.T) {
-	w := world.New(t, 1)
-	current, old := w.Add("current"), w.Add("old")
-	old.Blind = true
-	w.StartAll()
-	current.Serve(seer, 2)
-	wantUnseen(t, w, show(current, seer), "node old, whose release")
-	w.WantWhole(smooth, chats(current, seer, 1, 5)...)
-
-	whole := []wire.Pin{{Node: current.ID(), EndLayer: seer.Layers, Runner: "whole"}}
-	current.Submit(wire.Command{Place: &wire.Place{Card: seer, Layout: whole}}).WantDone()
-	w.WantWhole(5*time.Second, show(current, seer), show(current, seer), show(current, seer))
-}
-
 // parted returns a model whose files have no tower, and the tower that its listing names.
-func parted(via *world.Node) (model, tower wire.Card) {
+func parted(via *world.Node) (model, tower cluster.Card) {
 	model, tower = world.Model("parted", 4*world.GiB), world.Model("tower", 1*world.GiB)
-	tower.IsTower = true
-	listing := wire.Listing{Card: model, Vision: &wire.Vision{WeightsRepo: tower.Model}}
-	via.Submit(wire.Command{AddCard: &wire.AddCard{Listing: listing}}).WantDone()
-	return wire.Catalog{}.Restrict(via.View().State, model), tower
+	tower.Kind = cluster.VisionTower
+	entry := cluster.CatalogEntry{Card: model, Vision: &cluster.Vision{WeightsRepo: tower.Model}}
+	via.Submit(cluster.Command{AddCard: &cluster.AddCard{Entry: entry}}).WantDone()
+	return cluster.Catalog{}.Restrict(via.View().State, model), tower
 }
 
 func TestATowerFromAnotherRepositoryFollowsRankZero(t *testing.T) {
@@ -116,7 +103,7 @@ func TestATowerFromAnotherRepositoryFollowsRankZero(t *testing.T) {
 	if total := first.Assignment.Shards[0].Bytes + first.Assignment.Shards[1].Bytes; total < model.Bytes+tower.Bytes-2 {
 		t.Errorf("only %d bytes are promised", total)
 	}
-	c.Order(first.Node(), wire.DeleteFiles, tower).Want(wire.Conflict)
+	c.NodeCommand(first.Node(), cluster.DeleteFiles, tower).Want(cluster.Conflict)
 
 	first.Node().Crash()
 	w.Settle()
@@ -128,24 +115,24 @@ func TestAModelLoadedOnDemandSeesOnceItsTowerIsOnSomeDisk(t *testing.T) {
 	nodes := w.Cluster("a", "b")
 	a, b := nodes[0], nodes[1]
 	model, tower := parted(a)
-	a.Shelve(model)
+	a.AddModel(model)
 	wantUnseen(t, w, show(a, model), "reads only text")
 
-	b.Shelve(tower)
+	b.AddModel(tower)
 	w.Run(time.Second)
 	w.WantWhole(time.Minute, show(a, model))
 	if listed := a.View().Models(); len(listed) != 1 {
 		t.Errorf("the models are %+v", listed)
 	}
-	a.Place(tower, 1).Want(wire.Invalid)
+	a.Place(tower, 1).Want(cluster.Invalid)
 }
 
 func TestADownloadBringsTheTowerThatACompleteModelLacks(t *testing.T) {
 	w := world.New(t, 1)
 	a := w.Cluster("a")[0]
 	model, tower := parted(a)
-	a.Shelve(model)
-	a.Order(a, wire.StartDownload, model.WithTower(tower)).WantDone()
+	a.AddModel(model)
+	a.NodeCommand(a, cluster.StartDownload, model.WithTower(tower)).WantDone()
 	if w.Settle(); a.Stored(tower) != tower.Bytes {
 		t.Errorf("%d bytes of the tower are there", a.Stored(tower))
 	}

@@ -8,8 +8,8 @@ import (
 
 	"github.com/quic-go/quic-go"
 
+	"exo/core/cluster"
 	"exo/core/effect"
-	"exo/core/wire"
 )
 
 const (
@@ -19,8 +19,8 @@ const (
 	wasRemoved = `it has removed this node from its cluster: stop this node and delete its node.key, and it can be invited as a new one`
 )
 
-func (m *Mesh) credentials(peer hello, at netip.Addr, provedKey bool) wire.Credentials {
-	return wire.Credentials{
+func (m *Mesh) credentials(peer hello, at netip.Addr, provedKey bool) cluster.Credentials {
+	return cluster.Credentials{
 		Local: m.config.Local(at), ClusterKey: provedKey, Open: m.self.Flags&peer.Flags&isOpen != 0 && m.config.Open(at),
 	}
 }
@@ -35,13 +35,13 @@ func (m *Mesh) admit(g greeting) error {
 		return err
 	}
 	m.neighbours.see(time.Now(), g.theirs, addrPort(g.conn.RemoteAddr()), ours)
-	if ours == wire.Admitted && theirs == wire.Admitted {
+	if ours == cluster.Admitted && theirs == cluster.Admitted {
 		return nil
 	}
 	return &mismatch{g.theirs, g.whyNot(ours, theirs)}
 }
 
-func (m *Mesh) exchangeVerdicts(g greeting, ours wire.Verdict) (theirs wire.Verdict, err error) {
+func (m *Mesh) exchangeVerdicts(g greeting, ours cluster.Verdict) (theirs cluster.Verdict, err error) {
 	ctx, cancel := context.WithTimeout(m.ctx, greetingLimit)
 	defer cancel()
 	stream, err := g.converse(ctx)
@@ -53,15 +53,15 @@ func (m *Mesh) exchangeVerdicts(g greeting, ours wire.Verdict) (theirs wire.Verd
 	}
 	var said [1]byte
 	_, err = io.ReadFull(stream, said[:])
-	return wire.Verdict(said[0]), err
+	return cluster.Verdict(said[0]), err
 }
 
 // whyNot is empty for two nodes that nobody has meant to be together.
-func (g greeting) whyNot(ours, theirs wire.Verdict) string {
+func (g greeting) whyNot(ours, theirs cluster.Verdict) string {
 	switch ourKey, theirKey := g.ours.Flags&hasKey != 0, g.theirs.Flags&hasKey != 0; {
-	case ours == wire.Removed:
+	case ours == cluster.Removed:
 		return ""
-	case theirs == wire.Removed:
+	case theirs == cluster.Removed:
 		return wasRemoved
 	case ourKey && !theirKey:
 		return lacksKey
@@ -69,7 +69,7 @@ func (g greeting) whyNot(ours, theirs wire.Verdict) string {
 		return "it has a cluster key, and this node has none: " + shareKey
 	case ourKey && !g.shown.ClusterKey:
 		return "it has another cluster key: " + shareKey
-	case ours == wire.Admitted:
+	case ours == cluster.Admitted:
 		return `it does not count this node as a member: run "exo invite" on one of the two, and "exo join CODE" on the other`
 	case g.ours.Flags&g.theirs.Flags&isOpen != 0:
 		return "its address is outside the trusted networks: connect the nodes through a private network, or use --allow-network"
@@ -77,7 +77,7 @@ func (g greeting) whyNot(ours, theirs wire.Verdict) string {
 	return ""
 }
 
-func (m *Mesh) track(conn *quic.Conn, node wire.NodeID) {
+func (m *Mesh) track(conn *quic.Conn, node cluster.NodeID) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.conns[conn] = node

@@ -6,8 +6,8 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"exo/core/cluster"
 	"exo/core/effect"
-	"exo/core/wire"
 )
 
 func TestBothEndsHaveToAdmitEachOther(t *testing.T) {
@@ -54,7 +54,7 @@ func TestARemovedNodeLosesItsLinkAndItsCopyAndIsToldWhy(t *testing.T) {
 		if _, err := io.CopyN(io.Discard, reply, chunkBytes); err != nil {
 			t.Error(err)
 		}
-		a.gate.set(laptop.id(), wire.Removed)
+		a.gate.set(laptop.id(), cluster.Removed)
 		a.Disconnect(effect.Disconnect{Peer: laptop.id()})
 		_, err := io.CopyN(io.Discard, reply, 1<<30)
 		return err

@@ -40,7 +40,7 @@ func TestAFrameHeaderIsNotTakenAtItsWord(t *testing.T) {
 }
 
 func TestALaneIsBoundedInBytesAndMessages(t *testing.T) {
-	l := newLane(laneLimit{messages: 2, bytes: 10})
+	l := newPriorityStream(streamLimit{messages: 2, bytes: 10})
 	for _, step := range []struct {
 		size int
 		fits bool

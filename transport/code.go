@@ -9,7 +9,7 @@ import (
 	"strings"
 	"unicode"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // A Code is an invitation's nine digits. Seven are secret. The first two follow from the inviter's
@@ -21,7 +21,7 @@ const prefixDigits = 2
 var codeDigits = regexp.MustCompile(`^[0-9]{9}$`)
 
 // NewCode returns a random code for a node to invite with.
-func NewCode(inviter wire.NodeID) Code {
+func NewCode(inviter cluster.NodeID) Code {
 	secret, _ := rand.Int(rand.Reader, big.NewInt(1e7)) // That reader never fails.
 	return Code(fmt.Sprintf("%s%07d", prefixOf(inviter), secret))
 }
@@ -35,7 +35,7 @@ func ParseCode(text string) (Code, error) {
 		return r
 	}, text)
 	if !codeDigits.MatchString(digits) {
-		return "", &wire.Refusal{Code: wire.Invalid, Reason: `a code has nine digits, such as 123-456-789; "exo invite" prints one`}
+		return "", &cluster.StatusError{Code: cluster.Invalid, Reason: `a code has nine digits, such as 123-456-789; "exo invite" prints one`}
 	}
 	return Code(digits), nil
 }
@@ -43,9 +43,11 @@ func ParseCode(text string) (Code, error) {
 // String groups the digits for reading out.
 func (c Code) String() string { return string(c[:3] + "-" + c[3:6] + "-" + c[6:]) }
 
-func (c Code) couldBeFrom(node wire.NodeID) bool { return string(c[:prefixDigits]) == prefixOf(node) }
+func (c Code) couldBeFrom(node cluster.NodeID) bool {
+	return string(c[:prefixDigits]) == prefixOf(node)
+}
 
-func prefixOf(node wire.NodeID) string {
+func prefixOf(node cluster.NodeID) string {
 	start, _ := strconv.ParseUint(node.Short(), 16, 32) // Ids are hex.
 	return fmt.Sprintf("%02d", start%100)
 }

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"exo/core/cluster"
 	"exo/core/effect"
-	"exo/core/wire"
 )
 
 const (
@@ -47,7 +47,7 @@ func (m *Mesh) spawn(task func()) {
 }
 
 // addLead queues an address at which a node may be, and reports whether it is news.
-func (m *Mesh) addLead(node wire.NodeID, addr netip.AddrPort) bool {
+func (m *Mesh) addLead(node cluster.NodeID, addr netip.AddrPort) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	leads := m.leads[node]
@@ -63,7 +63,7 @@ func (m *Mesh) addLead(node wire.NodeID, addr netip.AddrPort) bool {
 }
 
 // followLeads tries a node's addresses one at a time, until there is a link other than former.
-func (m *Mesh) followLeads(node wire.NodeID, addr netip.AddrPort, former *link) {
+func (m *Mesh) followLeads(node cluster.NodeID, addr netip.AddrPort, former *link) {
 	linked := func() bool {
 		l := m.linkTo(node)
 		return l != nil && l != former
@@ -82,7 +82,7 @@ func (m *Mesh) followLeads(node wire.NodeID, addr netip.AddrPort, former *link) 
 }
 
 // nextLead drops the address that has been tried, and returns the one after it.
-func (m *Mesh) nextLead(node wire.NodeID) (netip.AddrPort, bool) {
+func (m *Mesh) nextLead(node cluster.NodeID) (netip.AddrPort, bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	rest := m.leads[node][1:]
@@ -95,7 +95,7 @@ func (m *Mesh) nextLead(node wire.NodeID) (netip.AddrPort, bool) {
 }
 
 // reportFailure records why a dial failed, unless that is nothing to worry about.
-func (m *Mesh) reportFailure(node wire.NodeID, addr string, err error) {
+func (m *Mesh) reportFailure(node cluster.NodeID, addr string, err error) {
 	if m.ctx.Err() != nil || errors.Is(err, errSelf) {
 		return
 	}

@@ -4,7 +4,7 @@ import (
 	"net/netip"
 	"time"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 const (
@@ -57,15 +57,15 @@ func (m *Mesh) hear(data []byte, from netip.Addr) bool {
 		return false
 	}
 	if l := m.linkTo(peer.node()); l != nil && l.peer.Process == peer.Process {
-		m.neighbours.see(time.Now(), peer, addr, wire.Admitted)
+		m.neighbours.see(time.Now(), peer, addr, cluster.Admitted)
 		return false
 	}
 	// Only a connection shows whether two cluster keys are the same.
 	verdict := m.config.Gate.Verdict(peer.node(), m.credentials(peer, from, m.self.Flags&peer.Flags&hasKey != 0))
-	if verdict == wire.Admitted {
+	if verdict == cluster.Admitted {
 		return m.addLead(peer.node(), addr)
 	}
-	if verdict == wire.Stranger && m.self.Flags&hasKey != 0 {
+	if verdict == cluster.Stranger && m.self.Flags&hasKey != 0 {
 		m.problems.report(time.Now(), (&mismatch{peer, lacksKey}).at(addr.String()))
 	}
 	return m.neighbours.see(time.Now(), peer, addr, verdict)

@@ -7,7 +7,7 @@ import (
 
 	"github.com/quic-go/quic-go"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 const (
@@ -18,8 +18,8 @@ const (
 
 // AskFiles puts a question to a peer's [Config.Files] at one of its addresses, and has read take
 // the reply, of any length, as it arrives.
-func (m *Mesh) AskFiles(ctx context.Context, peer wire.NodeID, addr string, question []byte, read func(io.Reader) error) error {
-	return m.sendErrand(ctx, peer, addr, errandFiles, func(stream *quic.Stream) error {
+func (m *Mesh) AskFiles(ctx context.Context, peer cluster.NodeID, addr string, question []byte, read func(io.Reader) error) error {
+	return m.sendBulk(ctx, peer, addr, bulkFiles, func(stream *quic.Stream) error {
 		if _, err := stream.Write(question); err != nil {
 			return err
 		}

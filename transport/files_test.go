@@ -28,10 +28,10 @@ func endless(written *atomic.Int64) func(*Config) {
 // converse passes a message each way on each lane.
 func converse(a, b *testNode, round string) {
 	a.t.Helper()
-	for lane := range wire.Lane(wire.Lanes) {
-		text := fmt.Sprint(round, " on lane ", lane)
-		a.send(b, lane, text)
-		b.send(a, lane, text)
+	for priority := range wire.PriorityStream(wire.PriorityStreams) {
+		text := fmt.Sprint(round, " on lane ", priority)
+		a.send(b, priority, text)
+		b.send(a, priority, text)
 		a.awaitMessage(text)
 		b.awaitMessage(text)
 	}
@@ -58,18 +58,18 @@ func TestABulkCopyHoldsUpNoLaneAndBuffersLittle(t *testing.T) {
 		})
 	}()
 
-	eventually(t, "the window to fill", func() bool { return written.Load() >= errandWindow-chunkBytes })
+	eventually(t, "the window to fill", func() bool { return written.Load() >= bulkWindow-chunkBytes })
 	for round := range 10 {
 		converse(giver, taker, fmt.Sprint("stalled ", round))
 	}
-	if ahead := written.Load(); ahead > errandWindow+chunkBytes {
+	if ahead := written.Load(); ahead > bulkWindow+chunkBytes {
 		t.Errorf("the sender is %d bytes ahead of a reader that has stopped", ahead)
 	}
 
 	// The copy has no end, so a message that waited for it would never come.
 	close(resume)
 	for round := int64(1); round <= 4; round++ {
-		eventually(t, "the copy to advance", func() bool { return read.Load() > errandWindow+round*errandWindow/4 })
+		eventually(t, "the copy to advance", func() bool { return read.Load() > bulkWindow+round*bulkWindow/4 })
 		converse(giver, taker, fmt.Sprint("flowing ", round))
 	}
 	select {

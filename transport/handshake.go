@@ -11,7 +11,7 @@ import (
 
 	"github.com/quic-go/quic-go"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // greetingLimit bounds the exchange of hellos on a new connection.
@@ -56,7 +56,7 @@ func (m *Mesh) answer(conn *quic.Conn) {
 		m.answerCode(g)
 	} else if err == nil {
 		if err = m.admit(g); err == nil && g.theirs.Flags&aside != 0 {
-			m.serveErrand(conn)
+			m.serveBulk(conn)
 			return
 		} else if err == nil {
 			m.adopt(newLink(g))
@@ -72,7 +72,7 @@ func (m *Mesh) answer(conn *quic.Conn) {
 }
 
 // connect links with whichever node is at addr, and returns its id.
-func (m *Mesh) connect(addr netip.AddrPort) (wire.NodeID, error) {
+func (m *Mesh) connect(addr netip.AddrPort) (cluster.NodeID, error) {
 	conn, err := m.dial(m.ctx, addr, quicConfig)
 	if err != nil {
 		return "", err
@@ -105,7 +105,7 @@ type greeting struct {
 	conn         *quic.Conn
 	as           role
 	ours, theirs hello
-	shown        wire.Credentials
+	shown        cluster.Credentials
 }
 
 // greet exchanges hellos on a connection's first stream, and fails unless they agree.

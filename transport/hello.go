@@ -13,7 +13,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // A hello is how a node introduces itself: to the LAN as an announcement, and to a peer at the
@@ -53,7 +53,7 @@ const (
 	hasCode = 1 << 4
 )
 
-func newHello(node wire.NodeID, process uint64, protocol uint16, namespace, release string, port uint16) hello {
+func newHello(node cluster.NodeID, process uint64, protocol uint16, namespace, release string, port uint16) hello {
 	h := hello{Layout: helloLayout, Protocol: protocol, Process: process, Port: port}
 	if namespace == "v"+strconv.Itoa(int(protocol)) {
 		h.Flags |= inDefaultNamespace
@@ -83,7 +83,7 @@ func decodeHello(data []byte) (hello, error) {
 	return h, nil
 }
 
-func (h hello) node() wire.NodeID { return wire.NodeID(hex.EncodeToString(h.Node[:])) }
+func (h hello) node() cluster.NodeID { return cluster.NodeID(hex.EncodeToString(h.Node[:])) }
 
 func (h hello) release() string { return printable(h.Release[:]) }
 

@@ -12,13 +12,13 @@ import (
 	"os"
 	"path/filepath"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // An Identity is the key pair by which other nodes know this one.
 type Identity struct {
 	// ID is derived from the public key, so a handshake proves it.
-	ID  wire.NodeID
+	ID  cluster.NodeID
 	key ed25519.PrivateKey
 }
 
@@ -41,9 +41,9 @@ func LoadIdentity(path string) (Identity, error) {
 	return Identity{ID: idOf(key.Public().(ed25519.PublicKey)), key: key}, nil
 }
 
-func idOf(key ed25519.PublicKey) wire.NodeID {
+func idOf(key ed25519.PublicKey) cluster.NodeID {
 	sum := sha256.Sum256(key)
-	return wire.NodeID(hex.EncodeToString(sum[:16]))
+	return cluster.NodeID(hex.EncodeToString(sum[:16]))
 }
 
 func parseKey(data []byte) (ed25519.PrivateKey, bool) {

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"exo/core"
+	"exo/core/cluster"
 	"exo/core/input"
-	"exo/core/wire"
 )
 
 const (
@@ -25,12 +25,12 @@ const (
 )
 
 // What a joiner makes of its inviter's refusals. Each is said of the inviter's name.
-var refusedBy = map[wire.RefusalCode]string{
-	wire.Invalid:   `the code is not the one that %s gave: check it, and try again`,
-	wire.NotFound:  fmt.Sprintf(`%%s has no open invitation: a code works once, for %.0f minutes; "exo invite" makes another`, core.InvitationLife.Minutes()),
-	wire.Busy:      `the invitation of %s has ended after too many wrong codes; "exo invite" makes another`,
-	wire.Forbidden: `%s has removed this node for good: stop this node and delete its node.key, and it can join as a new one`,
-	wire.NotStored: `%s cannot write its event log, so it could not store this node`,
+var refusedBy = map[cluster.ErrorCode]string{
+	cluster.Invalid:   `the code is not the one that %s gave: check it, and try again`,
+	cluster.NotFound:  fmt.Sprintf(`%%s has no open invitation: a code works once, for %.0f minutes; "exo invite" makes another`, core.InvitationLife.Minutes()),
+	cluster.Busy:      `the invitation of %s has ended after too many wrong codes; "exo invite" makes another`,
+	cluster.Forbidden: `%s has removed this node for good: stop this node and delete its node.key, and it can join as a new one`,
+	cluster.NotStored: `%s cannot write its event log, so it could not store this node`,
 }
 
 // A candidate is an address at which the inviter may be. Peer is as the user named it, if they did.
@@ -44,7 +44,7 @@ type search struct {
 	*Mesh
 	code  Code
 	merge bool
-	tried []wire.NodeID
+	tried []cluster.NodeID
 	// refusal is a node's answer to the code, and trouble why some address gave none.
 	refusal, trouble error
 }
@@ -55,7 +55,7 @@ type search struct {
 func (m *Mesh) Join(ctx context.Context, code Code, peers []string, merge bool) (inviter Neighbour, _ error) {
 	for _, peer := range peers {
 		if _, _, err := splitPeer(peer); err != nil {
-			return inviter, &wire.Refusal{Code: wire.Invalid, Reason: err.Error()}
+			return inviter, &cluster.StatusError{Code: cluster.Invalid, Reason: err.Error()}
 		}
 	}
 	ctx, cancel := context.WithCancel(ctx)
@@ -81,7 +81,7 @@ func (m *Mesh) Join(ctx context.Context, code Code, peers []string, merge bool) 
 	if code.couldBeFrom(m.config.Identity.ID) {
 		advice = `it looks like this node's own, so run "exo join" on the other computer`
 	}
-	return inviter, cmp.Or(s.refusal, s.trouble, error(&wire.Refusal{Code: wire.NotFound, Reason: "no node nearby gave that code: " + advice}))
+	return inviter, cmp.Or(s.refusal, s.trouble, error(&cluster.StatusError{Code: cluster.NotFound, Reason: "no node nearby gave that code: " + advice}))
 }
 
 func (s *search) candidates(ctx context.Context, peers []string) (all []candidate) {
@@ -102,7 +102,7 @@ func (s *search) candidates(ctx context.Context, peers []string) (all []candidat
 
 func (s *search) fail(addr string, err error) {
 	if err != nil && !errors.Is(err, errSelf) {
-		s.trouble = &wire.Refusal{Code: wire.Unavailable, Reason: fmt.Sprintf("cannot join the node at %s: %v", addr, err)}
+		s.trouble = &cluster.StatusError{Code: cluster.Unavailable, Reason: fmt.Sprintf("cannot join the node at %s: %v", addr, err)}
 	}
 }
 
@@ -125,12 +125,12 @@ func (s *search) try(ctx context.Context, c candidate) (inviter Neighbour, paire
 	s.tried = append(s.tried, g.theirs.node())
 
 	err = s.pair(ctx, g, c.peer)
-	if refusal, ok := errors.AsType[*wire.Refusal](err); ok {
+	if refusal, ok := errors.AsType[*cluster.StatusError](err); ok {
 		if refusal.Reason == "" {
 			refusal.Reason = fmt.Sprintf(cmp.Or(refusedBy[refusal.Code], "%s cannot take this node now"), g.theirs.name())
 		}
 		// A node that invites nobody may only share the code's first digits.
-		if s.refusal == nil || refusal.Code != wire.NotFound {
+		if s.refusal == nil || refusal.Code != cluster.NotFound {
 			s.refusal = refusal
 		}
 	} else {

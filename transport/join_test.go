@@ -11,9 +11,9 @@ import (
 
 	"github.com/quic-go/quic-go"
 
+	"exo/core/cluster"
 	"exo/core/effect"
 	"exo/core/input"
-	"exo/core/wire"
 )
 
 func (n *testNode) invite() Code {
@@ -44,9 +44,9 @@ func lookalike(n *testNode) func(*Config) {
 	}
 }
 
-func wantRefusal(t *testing.T, err error, code wire.RefusalCode, reason string) {
+func wantRefusal(t *testing.T, err error, code cluster.ErrorCode, reason string) {
 	t.Helper()
-	if refusal, ok := errors.AsType[*wire.Refusal](err); !ok || refusal.Code != code || !strings.Contains(refusal.Reason, reason) {
+	if refusal, ok := errors.AsType[*cluster.StatusError](err); !ok || refusal.Code != code || !strings.Contains(refusal.Reason, reason) {
 		t.Fatalf("got %v, want %s with %q", err, code, reason)
 	}
 }
@@ -59,7 +59,7 @@ func TestACodeReadsAsPeopleTypeIt(t *testing.T) {
 	}
 	for _, text := range []string{"", "012-345-67", "012-345-6789", "O12-345-678"} {
 		_, err := ParseCode(text)
-		wantRefusal(t, err, wire.Invalid, "nine digits")
+		wantRefusal(t, err, cluster.Invalid, "nine digits")
 	}
 }
 
@@ -86,11 +86,11 @@ func TestAWrongCodeCostsOneGuessAndAdmitsNobody(t *testing.T) {
 	inviter, joiner := start(t, elsewhere), start(t, elsewhere)
 	peers := []string{inviter.Addr().String()}
 	_, err := joiner.Join(t.Context(), NewCode(inviter.id()), peers, false)
-	wantRefusal(t, err, wire.NotFound, "studio has no open invitation")
+	wantRefusal(t, err, cluster.NotFound, "studio has no open invitation")
 
 	code := inviter.invite()
 	_, err = joiner.Join(t.Context(), code[:8]+Code('0'+(code[8]-'0'+1)%10), peers, false)
-	wantRefusal(t, err, wire.Invalid, "not the one that studio gave")
+	wantRefusal(t, err, cluster.Invalid, "not the one that studio gave")
 	if count[input.Guess](inviter) != 2 || count[input.Redeem](inviter)+count[input.Joined](joiner) > 0 {
 		t.Fatalf("the inviter was asked %+v, and the joiner %+v", inviter.gate.asked, joiner.gate.asked)
 	}
@@ -104,7 +104,7 @@ func TestANodeThatIsGivenItsOwnCodeSaysSo(t *testing.T) {
 	t.Parallel()
 	n := start(t, elsewhere)
 	_, err := n.Join(t.Context(), n.invite(), nil, false)
-	wantRefusal(t, err, wire.NotFound, "on the other computer")
+	wantRefusal(t, err, cluster.NotFound, "on the other computer")
 }
 
 func TestImpostorsGetFewGuessesFromAJoiner(t *testing.T) {
@@ -162,8 +162,8 @@ func TestAPairingCannotBePassedOn(t *testing.T) {
 	go func() { relayed <- relay(t.Context(), middle, listener, onward) }()
 
 	err = joiner.beginPairing(&testNode{Mesh: &Mesh{socket: socket}}).proveCode(code)
-	wantRefusal(t, err, wire.Invalid, "")
-	wantRefusal(t, <-relayed, wire.Invalid, "")
+	wantRefusal(t, err, cluster.Invalid, "")
+	wantRefusal(t, <-relayed, cluster.Invalid, "")
 	if count[input.Guess](inviter) != 1 || count[input.Redeem](inviter) > 0 {
 		t.Fatalf("the inviter was asked %+v", inviter.gate.asked)
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/quic-go/quic-go"
 
+	"exo/core/cluster"
 	"exo/core/input"
 	"exo/core/wire"
 )
@@ -19,11 +20,11 @@ type link struct {
 	conn  *quic.Conn
 	peer  hello
 	addr  netip.AddrPort
-	shown wire.Credentials
+	shown cluster.Credentials
 	// rank is the serial number that the end with the lower id gave the connection. Both ends
 	// know it, so whatever order connections complete in, both keep the same one: the latest.
-	rank  uint64
-	lanes [wire.Lanes]*lane
+	rank    uint64
+	streams [wire.PriorityStreams]*priorityStream
 	// silent is closed when the link has emitted its last input.
 	silent chan struct{}
 }
@@ -33,8 +34,8 @@ func newLink(g greeting) *link {
 	if g.ours.node() < g.theirs.node() {
 		l.rank = g.ours.Serial
 	}
-	for i := range l.lanes {
-		l.lanes[i] = newLane(laneLimits[i])
+	for i := range l.streams {
+		l.streams[i] = newPriorityStream(streamLimits[i])
 	}
 	return l
 }
@@ -61,7 +62,7 @@ func (m *Mesh) findLink(matches func(*link) bool) *link {
 }
 
 // linkTo returns the open link to a node, or nil.
-func (m *Mesh) linkTo(node wire.NodeID) *link {
+func (m *Mesh) linkTo(node cluster.NodeID) *link {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if l := m.links[node]; l != nil && l.open() {
@@ -99,14 +100,14 @@ func (m *Mesh) serve(l, former *link) {
 	m.config.Emit(input.Connected{Peer: node, Addr: l.addr.String(), Credentials: l.shown})
 
 	var writers sync.WaitGroup
-	for i := range wire.Lane(wire.Lanes) {
+	for i := range wire.PriorityStream(wire.PriorityStreams) {
 		writers.Go(func() { l.write(i, m.ctx.Done()) })
 	}
 	// Once the mesh is closing, the peer hangs up when it has read every lane to its end.
 	cancelLimit := context.AfterFunc(m.ctx, func() {
 		time.AfterFunc(flushLimit, func() { l.close(codeDone) })
 	})
-	l.read(func(data []byte) { m.config.Emit(input.Received{From: node, Data: data}) })
+	l.read(func(data []byte) { m.config.Receive(node, data) })
 	l.close(codeDone)
 	cancelLimit()
 	writers.Wait()
@@ -127,11 +128,11 @@ func (m *Mesh) serve(l, former *link) {
 }
 
 // write sends one lane's messages until the connection ends or the mesh is closing.
-func (l *link) write(i wire.Lane, closing <-chan struct{}) {
+func (l *link) write(i wire.PriorityStream, closing <-chan struct{}) {
 	stream, err := l.conn.OpenUniStream()
 	if err == nil {
 		stream.SetPriority(int8(i), true) // Heartbeats first.
-		err = l.lanes[i].drainInto(stream, closing, l.conn.Context().Done())
+		err = l.streams[i].drainInto(stream, closing, l.conn.Context().Done())
 	}
 	if err != nil {
 		l.close(codeDone)
@@ -142,7 +143,7 @@ func (l *link) write(i wire.Lane, closing <-chan struct{}) {
 func (l *link) read(deliver func([]byte)) {
 	var readers sync.WaitGroup
 	defer readers.Wait()
-	for range wire.Lanes {
+	for range wire.PriorityStreams {
 		stream, err := l.conn.AcceptUniStream(l.conn.Context())
 		if err != nil {
 			return

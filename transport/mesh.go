@@ -19,7 +19,7 @@ import (
 
 	"github.com/quic-go/quic-go"
 
-	"exo/core/effect"
+	"exo/core/cluster"
 	"exo/core/input"
 	"exo/core/wire"
 )
@@ -51,28 +51,29 @@ type Config struct {
 	// Open, unless it is nil, says which addresses an open node trusts.
 	Open func(netip.Addr) bool
 	Log  *slog.Logger
-	// Emit receives Connected, Received and Disconnected, from several goroutines and possibly
-	// before Listen returns. Messages from a peer come only between the other two. Emit may block,
-	// which slows the sender, but must return once the host is closing.
-	Emit func(input.Input)
+	// Emit gets Connected and Disconnected, and Receive a peer's encoded messages between the two.
+	// Both are called from several goroutines, possibly before Listen returns. They may block, which
+	// slows the sender, but must return once the node is closing.
+	Emit    func(input.Input)
+	Receive func(from cluster.NodeID, data []byte)
 	// Files answers a peer's [Mesh.AskFiles]. The context ends when the peer hangs up.
 	Files func(ctx context.Context, question []byte, reply io.Writer)
-	// Parcels reads what a peer sends by [Mesh.SendParcels]. An error ends the stream.
-	Parcels func(io.Reader) error
+	// KVChunks reads what a peer sends by [Mesh.SendParcels]. An error ends the stream.
+	KVChunks func(io.Reader) error
 }
 
 // A Gate is the core's say in who may link. Its methods are called from several goroutines.
 type Gate interface {
-	Verdict(wire.NodeID, wire.Credentials) wire.Verdict
+	Verdict(cluster.NodeID, cluster.Credentials) cluster.Verdict
 	// Ask returns once the core has decided. An error is a [*wire.Refusal] or the context's.
-	Ask(context.Context, input.AccessOp) (wire.Answer, error)
+	Ask(context.Context, input.AccessOp) (cluster.Answer, error)
 }
 
 const (
 	// flushLimit is how long Close waits for peers to take the last messages.
 	flushLimit = time.Second
-	// laneWindow is how much a peer may send on one lane that this node has not read.
-	laneWindow = 4 << 20
+	// streamWindow is how much a peer may send on one lane that this node has not read.
+	streamWindow = 4 << 20
 )
 
 var quicConfig = &quic.Config{
@@ -81,13 +82,13 @@ var quicConfig = &quic.Config{
 	// connection takes over from one whose retransmissions have backed off.
 	MaxIdleTimeout:        8 * time.Second,
 	KeepAlivePeriod:       2 * time.Second,
-	MaxIncomingUniStreams: wire.Lanes,
+	MaxIncomingUniStreams: wire.PriorityStreams,
 	// One each for hellos, verdicts and an errand. More would only buffer a stranger's bytes.
 	MaxIncomingStreams: 3,
 	// Full lanes cannot use up the connection's window, and so never block another lane.
-	MaxStreamReceiveWindow:         laneWindow,
-	InitialConnectionReceiveWindow: 2 * wire.Lanes * laneWindow,
-	MaxConnectionReceiveWindow:     2 * wire.Lanes * laneWindow,
+	MaxStreamReceiveWindow:         streamWindow,
+	InitialConnectionReceiveWindow: 2 * wire.PriorityStreams * streamWindow,
+	MaxConnectionReceiveWindow:     2 * wire.PriorityStreams * streamWindow,
 	// Fits a tunnel whose MTU is 1280, such as Tailscale's. Path discovery raises it.
 	InitialPacketSize: 1200,
 }
@@ -109,9 +110,9 @@ type Mesh struct {
 	tasks sync.WaitGroup
 
 	mu    sync.Mutex
-	links map[wire.NodeID]*link
-	conns map[*quic.Conn]wire.NodeID       // All that are open, for links or not.
-	leads map[wire.NodeID][]netip.AddrPort // Addresses still to try; the first is being dialled.
+	links map[cluster.NodeID]*link
+	conns map[*quic.Conn]cluster.NodeID       // All that are open, for links or not.
+	leads map[cluster.NodeID][]netip.AddrPort // Addresses still to try; the first is being dialled.
 }
 
 // Listen opens the mesh and starts looking for peers.
@@ -137,8 +138,8 @@ func listen(config Config, protocol uint16) (*Mesh, error) {
 	}
 	m := &Mesh{
 		config: config, tls: tlsConfig, socket: socket, problems: newProblemList(config.Log),
-		neighbours: newNeighbourList(config.Log), conns: map[*quic.Conn]wire.NodeID{},
-		links: map[wire.NodeID]*link{}, leads: map[wire.NodeID][]netip.AddrPort{},
+		neighbours: newNeighbourList(config.Log), conns: map[*quic.Conn]cluster.NodeID{},
+		links: map[cluster.NodeID]*link{}, leads: map[cluster.NodeID][]netip.AddrPort{},
 	}
 	m.self = newHello(config.Identity.ID, rand.Uint64(), protocol, config.Namespace, config.Release, m.Addr().Port())
 	if config.Key != nil {
@@ -186,11 +187,11 @@ func addrPort(addr net.Addr) netip.AddrPort {
 }
 
 // Send queues a message without blocking. It drops one that has no connection or no room.
-func (m *Mesh) Send(send effect.Send) {
+func (m *Mesh) Send(to cluster.NodeID, stream wire.PriorityStream, data []byte) {
 	m.mu.Lock()
-	l := m.links[send.To]
+	l := m.links[to]
 	m.mu.Unlock()
-	if l == nil || !l.lanes[send.Lane].offer(send.Data) {
+	if l == nil || !l.streams[stream].offer(data) {
 		m.dropped.Add(1)
 	}
 }

@@ -9,8 +9,8 @@ import (
 	"sync"
 	"testing"
 
+	"exo/core/cluster"
 	"exo/core/effect"
-	"exo/core/input"
 	"exo/core/wire"
 )
 
@@ -18,10 +18,10 @@ func TestOneSideKnowingTheOtherIsEnough(t *testing.T) {
 	a := start(t)
 	b := start(t, knowing(a))
 	awaitLink(a, b)
-	for lane := range wire.Lane(wire.Lanes) {
-		text := strings.Repeat("x", int(lane)<<19) // Empty, then many packets.
-		a.send(b, lane, text)
-		b.send(a, lane, text)
+	for priority := range wire.PriorityStream(wire.PriorityStreams) {
+		text := strings.Repeat("x", int(priority)<<19) // Empty, then many packets.
+		a.send(b, priority, text)
+		b.send(a, priority, text)
 		a.awaitMessage(text)
 		b.awaitMessage(text)
 	}
@@ -43,7 +43,7 @@ func TestCloseDeliversWhatIsQueuedInOrder(t *testing.T) {
 	var want []string
 	for i := range 200 {
 		want = append(want, strconv.Itoa(i))
-		b.send(a, wire.ControlLane, want[i])
+		b.send(a, wire.ControlStream, want[i])
 	}
 	b.Close()
 	a.await("the disconnection", func() bool { return len(a.peers) == 0 })
@@ -66,7 +66,7 @@ func TestSimultaneousDialsSettleOnOneConnection(t *testing.T) {
 			ab, ba := a.linkTo(b.id()), b.linkTo(a.id())
 			return ab != nil && ba != nil && ab.rank == latest && ba.rank == latest
 		})
-		a.send(b, wire.ControlLane, "settled")
+		a.send(b, wire.ControlStream, "settled")
 		b.awaitMessage("settled")
 	}
 }
@@ -79,7 +79,7 @@ func TestARestartedPeerReplacesItsOldConnection(t *testing.T) {
 	// The old process lives on, so nothing but its successor can end its connection.
 	reborn := start(t, knowing(a), sharingIdentity(b))
 	a.await("the new address", func() bool { return a.peers[b.id()] == reborn.Addr().String() })
-	a.send(reborn, wire.ControlLane, "welcome back")
+	a.send(reborn, wire.ControlStream, "welcome back")
 	reborn.awaitMessage("welcome back")
 	b.await("the old connection to end", func() bool { return len(b.peers) == 0 })
 }
@@ -91,7 +91,7 @@ func TestANamedPeerIsDialledAgainAfterItCrashes(t *testing.T) {
 	awaitLink(a, b)
 	b.crash()
 	reborn := start(t, sharingIdentity(b), func(c *Config) { c.Port = port })
-	a.send(reborn, wire.HeartbeatLane, strings.Repeat("lost", 20))
+	a.send(reborn, wire.HeartbeatStream, strings.Repeat("lost", 20))
 	awaitLink(reborn, a)
 }
 
@@ -154,24 +154,24 @@ func TestAStuckLaneDropsAndDelaysNoOther(t *testing.T) {
 	release := make(chan struct{})
 	defer close(release)
 	a := start(t, func(c *Config) {
-		record := c.Emit
-		c.Emit = func(in input.Input) {
-			if received, ok := in.(input.Received); ok && len(received.Data) == len(bulk) {
+		receive := c.Receive
+		c.Receive = func(from cluster.NodeID, data []byte) {
+			if len(data) == len(bulk) {
 				<-release
 				return
 			}
-			record(in)
+			receive(from, data)
 		}
 	})
 	b := start(t, knowing(a))
 	awaitLink(a, b)
 	for range 200 {
-		b.Send(effect.Send{To: a.id(), Lane: wire.PayloadLane, Data: bulk})
+		b.Send(a.id(), wire.PayloadStream, bulk)
 	}
 	if b.Dropped() == 0 {
 		t.Error("200 MB were queued")
 	}
-	b.send(a, wire.HeartbeatLane, "alive")
+	b.send(a, wire.HeartbeatStream, "alive")
 	a.awaitMessage("alive")
 }
 

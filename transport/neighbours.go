@@ -9,16 +9,16 @@ import (
 	"sync"
 	"time"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // A Neighbour is a node that has lately announced itself or connected. All but Addr is its own word.
 type Neighbour struct {
-	Node          wire.NodeID
+	Node          cluster.NodeID
 	Name, Release string
 	Addr          netip.AddrPort
 
-	verdict wire.Verdict
+	verdict cluster.Verdict
 	seenAt  time.Time
 }
 
@@ -40,7 +40,7 @@ func newNeighbourList(log *slog.Logger) *neighbourList {
 }
 
 // see records a node and this one's verdict on it, and reports whether it is new.
-func (l *neighbourList) see(now time.Time, peer hello, addr netip.AddrPort, verdict wire.Verdict) bool {
+func (l *neighbourList) see(now time.Time, peer hello, addr netip.AddrPort, verdict cluster.Verdict) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.expire(now)
@@ -57,7 +57,7 @@ func (l *neighbourList) see(now time.Time, peer hello, addr netip.AddrPort, verd
 	// One address that keeps changing its id is no news, or it could fill the log.
 	_, reused := l.byAddr[addr]
 	l.byAddr[addr] = Neighbour{peer.node(), peer.name(), peer.release(), addr, verdict, now}
-	if isNew = isNew && !reused; isNew && verdict == wire.Stranger {
+	if isNew = isNew && !reused; isNew && verdict == cluster.Stranger {
 		l.log.Info(`a node is nearby, but not in this cluster; to join them, run "exo invite" on one and "exo join CODE" on the other`,
 			"name", peer.name(), "addr", addr)
 	}
@@ -79,6 +79,6 @@ func (l *neighbourList) expire(now time.Time) {
 
 // Nearby lists the strangers that this node could invite or join, each once, by name.
 func (m *Mesh) Nearby() []Neighbour {
-	strangers := slices.DeleteFunc(m.neighbours.current(time.Now()), func(n Neighbour) bool { return n.verdict != wire.Stranger })
+	strangers := slices.DeleteFunc(m.neighbours.current(time.Now()), func(n Neighbour) bool { return n.verdict != cluster.Stranger })
 	return slices.CompactFunc(strangers, func(a, b Neighbour) bool { return a.Node == b.Node })
 }

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"exo/core/effect"
+	"exo/core/cluster"
 	"exo/core/input"
 	"exo/core/wire"
 )
@@ -26,7 +26,7 @@ type testNode struct {
 	gate *fakeGate
 
 	mu          sync.Mutex
-	peers       map[wire.NodeID]string
+	peers       map[cluster.NodeID]string
 	connections int
 	received    []string
 	logged      bytes.Buffer
@@ -48,11 +48,11 @@ func start(t *testing.T, tweaks ...func(*Config)) *testNode {
 
 func startSpeaking(t *testing.T, protocol uint16, tweaks ...func(*Config)) *testNode {
 	t.Helper()
-	n := &testNode{t: t, gate: &fakeGate{}, peers: map[wire.NodeID]string{}}
+	n := &testNode{t: t, gate: &fakeGate{}, peers: map[cluster.NodeID]string{}}
 	config := Config{
 		Identity: newIdentity(t), Bind: loopback, Namespace: "v1", Release: "1.0",
 		Name: "studio", Gate: n.gate, Local: netip.Addr.IsLoopback,
-		Log: slog.New(slog.NewTextHandler(n, nil)), Emit: n.record,
+		Log: slog.New(slog.NewTextHandler(n, nil)), Emit: n.record, Receive: n.receive,
 	}
 	for _, tweak := range tweaks {
 		tweak(&config)
@@ -69,43 +69,43 @@ func startSpeaking(t *testing.T, protocol uint16, tweaks ...func(*Config)) *test
 // simulator, and with this package in chaos.
 type fakeGate struct {
 	mu       sync.Mutex
-	verdicts map[wire.NodeID]wire.Verdict
+	verdicts map[cluster.NodeID]cluster.Verdict
 	code     Code
 	asked    []input.AccessOp
 }
 
-func (g *fakeGate) Verdict(node wire.NodeID, shown wire.Credentials) wire.Verdict {
+func (g *fakeGate) Verdict(node cluster.NodeID, shown cluster.Credentials) cluster.Verdict {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if verdict, ok := g.verdicts[node]; ok || shown == (wire.Credentials{}) {
+	if verdict, ok := g.verdicts[node]; ok || shown == (cluster.Credentials{}) {
 		return verdict
 	}
-	return wire.Admitted
+	return cluster.Admitted
 }
 
-func (g *fakeGate) set(node wire.NodeID, verdict wire.Verdict) {
+func (g *fakeGate) set(node cluster.NodeID, verdict cluster.Verdict) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.verdicts == nil {
-		g.verdicts = map[wire.NodeID]wire.Verdict{}
+		g.verdicts = map[cluster.NodeID]cluster.Verdict{}
 	}
 	g.verdicts[node] = verdict
 }
 
-func (g *fakeGate) Ask(_ context.Context, op input.AccessOp) (wire.Answer, error) {
+func (g *fakeGate) Ask(_ context.Context, op input.AccessOp) (cluster.Answer, error) {
 	switch op := op.(type) {
 	case input.Redeem:
-		g.set(op.Node, wire.Admitted)
+		g.set(op.Node, cluster.Admitted)
 	case input.Joined:
-		g.set(op.Inviter, wire.Admitted)
+		g.set(op.Inviter, cluster.Admitted)
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.asked = append(g.asked, op)
 	if _, guess := op.(input.Guess); guess && g.code == "" {
-		return wire.Answer{}, &wire.Refusal{Code: wire.NotFound, Reason: "words for the inviter's log"}
+		return cluster.Answer{}, &cluster.StatusError{Code: cluster.NotFound, Reason: "words for the inviter's log"}
 	}
-	return wire.Answer{Code: string(g.code)}, nil
+	return cluster.Answer{Code: string(g.code)}, nil
 }
 
 // elsewhere has a node take all others for other computers.
@@ -119,7 +119,7 @@ func sharingIdentity(n *testNode) func(*Config) {
 	return func(c *Config) { c.Identity = n.config.Identity }
 }
 
-func (n *testNode) id() wire.NodeID { return n.config.Identity.ID }
+func (n *testNode) id() cluster.NodeID { return n.config.Identity.ID }
 
 func (n *testNode) Write(line []byte) (int, error) {
 	n.mu.Lock()
@@ -134,17 +134,21 @@ func (n *testNode) record(in input.Input) {
 	case input.Connected:
 		n.peers[in.Peer] = in.Addr
 		n.connections++
-	case input.Received:
-		if n.peers[in.From] == "" {
-			n.t.Error("a message came from a peer that is not connected")
-		}
-		n.received = append(n.received, string(in.Data))
 	case input.Disconnected:
 		if n.peers[in.Peer] == "" {
 			n.t.Error("a peer was disconnected twice")
 		}
 		delete(n.peers, in.Peer)
 	}
+}
+
+func (n *testNode) receive(from cluster.NodeID, data []byte) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.peers[from] == "" {
+		n.t.Error("a message came from a peer that is not connected")
+	}
+	n.received = append(n.received, string(data))
 }
 
 func eventually(t *testing.T, what string, holds func() bool) {
@@ -197,8 +201,8 @@ func (n *testNode) wantNoConnection() {
 	}
 }
 
-func (n *testNode) send(to *testNode, lane wire.Lane, text string) {
-	n.Send(effect.Send{To: to.id(), Lane: lane, Data: []byte(text)})
+func (n *testNode) send(to *testNode, priority wire.PriorityStream, text string) {
+	n.Send(to.id(), priority, []byte(text))
 }
 
 // crash ends a node without a word to its peers.

@@ -10,8 +10,8 @@ import (
 	"github.com/quic-go/quic-go"
 	"github.com/schollz/pake/v3"
 
+	"exo/core/cluster"
 	"exo/core/input"
-	"exo/core/wire"
 )
 
 // Pairing shows that two nodes know one code, and tells neither a listener nor an impostor anything
@@ -76,7 +76,7 @@ func (p pairing) ask(message []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	} else if string(outcome) != goAhead {
-		return nil, &wire.Refusal{Code: wire.RefusalCode(outcome)}
+		return nil, &cluster.StatusError{Code: cluster.ErrorCode(outcome)}
 	}
 	return readFrame(p.heard)
 }
@@ -88,7 +88,7 @@ func (p pairing) reply(to func(message []byte) ([]byte, error)) error {
 		return err
 	}
 	reply, err := to(message)
-	if refusal, ok := errors.AsType[*wire.Refusal](err); ok {
+	if refusal, ok := errors.AsType[*cluster.StatusError](err); ok {
 		return errors.Join(err, writeFrame(p.stream, []byte(refusal.Code)))
 	} else if err != nil {
 		return err
@@ -112,7 +112,7 @@ func (p pairing) proveCode(code Code) error {
 	}
 	proof, err := p.ask(proofs.by(caller))
 	if err == nil && !proofs.accepts(proof, answerer) {
-		return &wire.Refusal{Code: wire.Invalid}
+		return &cluster.StatusError{Code: cluster.Invalid}
 	}
 	return err
 }
@@ -144,7 +144,7 @@ func (m *Mesh) answerCode(g greeting) {
 	}
 	_ = p.reply(func(proof []byte) ([]byte, error) { // The joiner is told of any error.
 		if !proofs.accepts(proof, caller) {
-			return nil, &wire.Refusal{Code: wire.Invalid}
+			return nil, &cluster.StatusError{Code: cluster.Invalid}
 		}
 		_, err := m.config.Gate.Ask(ctx, input.Redeem{Node: g.theirs.node(), Name: g.theirs.name(), Code: code})
 		return proofs.by(answerer), err

@@ -11,7 +11,7 @@ import (
 	"strconv"
 	"time"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 const (
@@ -22,7 +22,7 @@ const (
 
 // stayConnected keeps a link to whichever node is at a configured address, until the mesh closes.
 func (m *Mesh) stayConnected(peer string) {
-	var node wire.NodeID // Who answered last. A link to it will do, whoever made it and however.
+	var node cluster.NodeID // Who answered last. A link to it will do, whoever made it and however.
 	for wait := firstRedial; ; wait = min(2*wait, lastRedial) {
 		if m.linkTo(node) == nil {
 			var err error
@@ -42,7 +42,7 @@ func (m *Mesh) stayConnected(peer string) {
 }
 
 // reach links with the first node, other than this one, at the addresses that peer resolves to.
-func (m *Mesh) reach(peer string) (wire.NodeID, error) {
+func (m *Mesh) reach(peer string) (cluster.NodeID, error) {
 	addrs, err := resolve(m.ctx, peer)
 	if err != nil {
 		return "", err

@@ -25,7 +25,7 @@ func (m *Mesh) Probe(ctx context.Context, probe effect.Probe) input.Probed {
 	ctx, cancel := context.WithTimeout(ctx, probeLimit)
 	defer cancel()
 	var found input.Probed
-	if err := m.sendErrand(ctx, probe.Peer, probe.Addr, errandProbe, func(stream *quic.Stream) (err error) {
+	if err := m.sendBulk(ctx, probe.Peer, probe.Addr, bulkProbe, func(stream *quic.Stream) (err error) {
 		found, err = measure(stream)
 		return err
 	}); err != nil {

@@ -7,13 +7,13 @@ import (
 	"sync"
 	"time"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // A Problem is a peer that this node knows of but cannot link with.
 type Problem struct {
 	// Node is empty if nobody has said who is at Addr.
-	Node wire.NodeID
+	Node cluster.NodeID
 	// Addr is where the peer was heard, or its address as configured.
 	Addr   string
 	Reason string
@@ -62,7 +62,7 @@ func (p *problemList) report(now time.Time, problem Problem) {
 }
 
 // solve forgets the problems of a node that has been linked at addr.
-func (p *problemList) solve(node wire.NodeID, addr string) {
+func (p *problemList) solve(node cluster.NodeID, addr string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	maps.DeleteFunc(p.byAddr, func(_ string, s sighting) bool { return s.Node == node || s.Addr == addr })

@@ -8,6 +8,7 @@ import (
 
 	"github.com/quic-go/quic-go"
 
+	"exo/core/cluster"
 	"exo/core/wire"
 )
 
@@ -22,7 +23,7 @@ func TestNodesWithTheSameKeyLink(t *testing.T) {
 	a := start(t, holding("ours"))
 	b := start(t, holding("ours"), knowing(a))
 	awaitLink(a, b)
-	b.send(a, wire.ControlLane, "welcome")
+	b.send(a, wire.ControlStream, "welcome")
 	a.awaitMessage("welcome")
 }
 
@@ -80,7 +81,7 @@ func TestAProofHoldsOnlyOnItsOwnConnectionAndInItsOwnRole(t *testing.T) {
 		if reply, _ := io.ReadAll(stream); !bytes.HasSuffix(reply, make([]byte, proofBytes)) || len(reply) != len(a.self.encode())+proofBytes {
 			t.Errorf("%s: the reply is %x", name, reply)
 		}
-		if verdict, err := b.exchangeVerdicts(greeting{conn: conn, as: caller}, wire.Admitted); verdict != wire.Stranger || err != nil {
+		if verdict, err := b.exchangeVerdicts(greeting{conn: conn, as: caller}, cluster.Admitted); verdict != cluster.Stranger || err != nil {
 			t.Errorf("%s: the verdict is %d, %v", name, verdict, err)
 		}
 	}

@@ -11,7 +11,7 @@ import (
 
 	"github.com/quic-go/quic-go"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // alpn is the same in every protocol version, so that incompatible nodes get as far as telling
@@ -40,7 +40,7 @@ func (i Identity) tlsConfig() (*tls.Config, error) {
 }
 
 // provenID returns the id of the node at the other end, or "" if its key is not a node's.
-func provenID(conn *quic.Conn) wire.NodeID {
+func provenID(conn *quic.Conn) cluster.NodeID {
 	key, ok := conn.ConnectionState().TLS.PeerCertificates[0].PublicKey.(ed25519.PublicKey)
 	if !ok {
 		return ""

@@ -6,6 +6,8 @@ package effect
 import (
 	"time"
 
+	"exo/core/cluster"
+	"exo/core/inference"
 	"exo/core/wire"
 )
 
@@ -21,52 +23,51 @@ type (
 
 // For the mesh.
 type (
-	// Send may be dropped, if the peer is not connected or its lane is full.
+	// Send is best effort: a message is dropped if the peer is not connected or its stream is full.
 	Send struct {
-		To   wire.NodeID
-		Lane wire.Lane
-		Data []byte
+		To      []cluster.NodeID
+		Message wire.Message
 	}
 	// Dial tries once to connect to a node at "host:port".
 	Dial struct {
-		Peer wire.NodeID
+		Peer cluster.NodeID
 		Addr string
 	}
 	// Disconnect ends every connection with a node that is not a member, those for files included.
-	Disconnect struct{ Peer wire.NodeID }
+	Disconnect struct{ Peer cluster.NodeID }
 )
 
 // Store makes a change to the event log durable, whole or not at all: it either replaces the log
 // with Snapshot, or appends Entries. The node has at most one in flight. After one that failed,
 // the next is a Snapshot.
 type Store struct {
-	Snapshot *wire.State
-	Entries  []wire.Entry
+	Snapshot *cluster.State
+	Entries  []cluster.Entry
 }
 
 // For the API.
 type (
 	// Answer ends a command, a pull, an order or a call about access.
 	Answer struct {
-		Command wire.CommandID
-		Answer  wire.Answer
+		Command cluster.CommandID
+		Answer  cluster.Answer
 	}
 	// SetKeys replaces the API keys that are valid, of which there are none at first. The requests
 	// of any other key end.
-	SetKeys struct{ Keys []wire.APIKey }
+	SetKeys struct{ Keys []cluster.APIKey }
 	// Deliver is the next piece of a request's answer. One with a Finish is the last.
-	Deliver struct{ Output wire.Output }
+	Deliver struct{ Output inference.Output }
 	// Refuse ends a request that the cluster cannot serve, or cannot serve any further.
 	Refuse struct {
-		Request wire.RequestID
-		Refusal wire.Refusal
+		Request inference.RequestID
+		Err     cluster.StatusError
 	}
 )
 
 // A Source is the hub, or a peer's mesh at Addr ("ip:port"). The zero value is neither.
 type Source struct {
 	Hub  bool
-	Peer wire.NodeID
+	Peer cluster.NodeID
 	Addr string
 }
 
@@ -77,8 +78,8 @@ type (
 	// A file that may have changed since its hash was last checked is checked first.
 	Fetch struct {
 		Fetch  FetchID
-		Card   wire.Card
-		Shares []wire.Share
+		Card   cluster.Card
+		Shares []cluster.Share
 		From   Source
 	}
 	// Copy brings one listed file into the folder, going on from what is there, and verifies it.
@@ -88,7 +89,7 @@ type (
 		Path  string
 		From  Source
 		// Shares are all that the fetch now serves. If they have grown, the copy fails unless they have room.
-		Shares []wire.Share
+		Shares []cluster.Share
 		// AsIs takes a peer's settings file even if its user has edited it.
 		AsIs bool
 	}
@@ -102,16 +103,16 @@ type (
 	// Verify checks files against their hashes although they seem unchanged: for a runner those of a
 	// share in Dir, unless that was done lately, and for a pull all that the node has of the model.
 	Verify struct {
-		Model  wire.ModelID
+		Model  cluster.ModelID
 		Runner RunnerID
 		Dir    string
-		Share  wire.Share
-		Pull   wire.CommandID
+		Share  cluster.Share
+		Pull   cluster.CommandID
 	}
 	// Delete removes a model's files from every writable directory.
-	Delete struct{ Model wire.ModelID }
+	Delete struct{ Model cluster.ModelID }
 	// PrepareEngine builds the environment for runners of a stack, unless it exists.
-	PrepareEngine struct{ Stack wire.Stack }
+	PrepareEngine struct{ Environment cluster.Environment }
 )
 
 // For runners.
@@ -120,8 +121,8 @@ type (
 	StartRunner struct {
 		Runner     RunnerID
 		Dir        string
-		Card       wire.Card
-		Assignment wire.Assignment
+		Card       cluster.Card
+		Assignment cluster.Assignment
 		Rank       int
 		// DraftDir holds the draft model, on rank 0 of an instance that has one.
 		DraftDir string
@@ -142,29 +143,29 @@ type (
 	// StartJob gives rank 0 a job.
 	StartJob struct {
 		Runner RunnerID
-		Job    wire.Job
+		Job    inference.Job
 	}
-	// TakeBack has rank 0 wait no longer for a linked instance, and read the rest of a prompt itself.
-	TakeBack struct {
+	// PrefillLocally has rank 0 wait no longer for a linked instance, and read the rest of a prompt itself.
+	PrefillLocally struct {
 		Runner  RunnerID
-		Request wire.RequestID
+		Request inference.RequestID
 		Attempt uint64
 	}
 	// StopJob takes a job away from rank 0, which does not answer.
 	StopJob struct {
 		Runner  RunnerID
-		Request wire.RequestID
+		Request inference.RequestID
 		Attempt uint64
 	}
 )
 
 // For the machine. A node has at most one Gauge or Probe in flight, and each ends within a minute.
 type (
-	// Gauge measures how fast the device that runners use reads its memory.
-	Gauge struct{}
+	// MeasureBandwidth measures how fast the device that runners use reads its memory.
+	MeasureBandwidth struct{}
 	// Probe measures the way to a peer's mesh at one address, "ip:port".
 	Probe struct {
-		Peer wire.NodeID
+		Peer cluster.NodeID
 		Addr string
 	}
 	// StayAwake keeps the machine from sleeping, until one comes that is not On.
@@ -174,62 +175,62 @@ type (
 // Exit says that the node has finished shutting down.
 type Exit struct{}
 
-// A Note tells operators of something that the node saw or decided. It holds no user's text.
-type Note struct {
-	Kind NoteKind
+// A Event tells operators of something that the node saw or decided. It holds no user's text.
+type Event struct {
+	Kind EventKind
 	Text string
 	// Cause is set on verdicts and recoveries, and Took on recoveries.
-	Cause wire.Cause
+	Cause cluster.Cause
 	Took  time.Duration
 }
 
-// NoteKind is the subject of a Note.
-type NoteKind string
+// EventKind is the subject of a Note.
+type EventKind string
 
 // The kinds of Note.
 const (
-	NotePeer       NoteKind = "peer"       // A peer was linked or lost.
-	NoteAccess     NoteKind = "access"     // Who may join or call has changed, or a code was tried.
-	NoteElection   NoteKind = "election"   // The node began to lead or to follow.
-	NoteMembership NoteKind = "membership" // The master admitted or removed a member.
-	NotePlacement  NoteKind = "placement"  // The master assigned, kept or parked an instance.
-	NoteUnload     NoteKind = "unload"     // The master ended an on-demand instance.
-	NoteReady      NoteKind = "ready"      // A runner of this node can serve.
-	NoteVerdict    NoteKind = "verdict"    // A runner of this node has failed.
-	NoteRecovery   NoteKind = "recovery"   // The master saw a failed instance serve again.
-	NoteResume     NoteKind = "resume"     // A request was sent again.
-	NoteDelegated  NoteKind = "delegated"  // A prompt went to a linked instance.
-	NoteTakenBack  NoteKind = "taken_back" // That failed.
-	NoteTransfer   NoteKind = "transfer"   // A source of a model's files has failed.
-	NoteDamage     NoteKind = "damage"     // A file of a model on this node is damaged, or is sound again.
-	NoteUnreadable NoteKind = "unreadable" // A message was dropped.
-	NoteDisk       NoteKind = "disk"       // The event log could not be written.
-	NoteOverslept  NoteKind = "overslept"  // The node was woken late.
+	EventPeer            EventKind = "peer"       // A peer was linked or lost.
+	EventAccess          EventKind = "access"     // Who may join or call has changed, or a code was tried.
+	EventElection        EventKind = "election"   // The node began to lead or to follow.
+	EventMembership      EventKind = "membership" // The master admitted or removed a member.
+	EventPlacement       EventKind = "placement"  // The master assigned, kept or parked an instance.
+	EventUnload          EventKind = "unload"     // The master ended an on-demand instance.
+	EventReady           EventKind = "ready"      // A runner of this node can serve.
+	EventRunnerFailed    EventKind = "verdict"    // A runner of this node has failed.
+	EventRecovery        EventKind = "recovery"   // The master saw a failed instance serve again.
+	EventResume          EventKind = "resume"     // A request was sent again.
+	EventRemotePrefill   EventKind = "delegated"  // A prompt went to a linked instance.
+	EventPrefillFallback EventKind = "taken_back" // That failed.
+	EventTransfer        EventKind = "transfer"   // A source of a model's files has failed.
+	EventDamage          EventKind = "damage"     // A file of a model on this node is damaged, or is sound again.
+	EventUnreadable      EventKind = "unreadable" // A message was dropped.
+	EventDisk            EventKind = "disk"       // The event log could not be written.
+	EventPaused          EventKind = "overslept"  // The node was woken late.
 )
 
-func (Send) effect()          {}
-func (Dial) effect()          {}
-func (Disconnect) effect()    {}
-func (SetKeys) effect()       {}
-func (Store) effect()         {}
-func (Answer) effect()        {}
-func (Deliver) effect()       {}
-func (Refuse) effect()        {}
-func (Fetch) effect()         {}
-func (Copy) effect()          {}
-func (Preflight) effect()     {}
-func (EndFetch) effect()      {}
-func (Verify) effect()        {}
-func (Delete) effect()        {}
-func (PrepareEngine) effect() {}
-func (StartRunner) effect()   {}
-func (Budget) effect()        {}
-func (StopRunner) effect()    {}
-func (StartJob) effect()      {}
-func (TakeBack) effect()      {}
-func (StopJob) effect()       {}
-func (Gauge) effect()         {}
-func (Probe) effect()         {}
-func (StayAwake) effect()     {}
-func (Exit) effect()          {}
-func (Note) effect()          {}
+func (Send) effect()             {}
+func (Dial) effect()             {}
+func (Disconnect) effect()       {}
+func (SetKeys) effect()          {}
+func (Store) effect()            {}
+func (Answer) effect()           {}
+func (Deliver) effect()          {}
+func (Refuse) effect()           {}
+func (Fetch) effect()            {}
+func (Copy) effect()             {}
+func (Preflight) effect()        {}
+func (EndFetch) effect()         {}
+func (Verify) effect()           {}
+func (Delete) effect()           {}
+func (PrepareEngine) effect()    {}
+func (StartRunner) effect()      {}
+func (Budget) effect()           {}
+func (StopRunner) effect()       {}
+func (StartJob) effect()         {}
+func (PrefillLocally) effect()   {}
+func (StopJob) effect()          {}
+func (MeasureBandwidth) effect() {}
+func (Probe) effect()            {}
+func (StayAwake) effect()        {}
+func (Exit) effect()             {}
+func (Event) effect()            {}

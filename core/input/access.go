@@ -1,10 +1,12 @@
 package input
 
-import "exo/core/wire"
+import (
+	"exo/core/cluster"
+)
 
 // Access asks for a decision on who may join or call. It is answered by exactly one [effect.Answer].
 type Access struct {
-	ID wire.CommandID
+	ID cluster.CommandID
 	Op AccessOp
 }
 
@@ -19,10 +21,10 @@ type (
 	Invite struct{ Code string }
 	// Guess asks whether a node may try a code, and counts the try. The answer has the code to test
 	// it against.
-	Guess struct{ Node wire.NodeID }
+	Guess struct{ Node cluster.NodeID }
 	// Redeem says that a node which was allowed to guess has proven that it knows Code.
 	Redeem struct {
-		Node       wire.NodeID
+		Node       cluster.NodeID
 		Name, Code string
 	}
 )
@@ -32,13 +34,13 @@ type (
 	// MayJoin asks whether the node may try a code on another. Unless Merge is set, it may not if
 	// that would take other computers along.
 	MayJoin struct {
-		Inviter wire.NodeID
+		Inviter cluster.NodeID
 		Merge   bool
 	}
 	// Joined says that an inviter at Addr has proven that it knows the code. Peer is the address
 	// that the user gave for it, if any. The answer waits a little for the two to be in one session.
 	Joined struct {
-		Inviter          wire.NodeID
+		Inviter          cluster.NodeID
 		Name, Addr, Peer string
 	}
 )
@@ -46,9 +48,9 @@ type (
 // On any node.
 type (
 	// RemoveMember shuts a node out for good.
-	RemoveMember struct{ Node wire.NodeID }
+	RemoveMember struct{ Node cluster.NodeID }
 	// AddKey makes a key valid.
-	AddKey struct{ Key wire.APIKey }
+	AddKey struct{ Key cluster.APIKey }
 	// RevokeKey ends the key with a name.
 	RevokeKey struct{ Name string }
 	// Acquire counts a request against its key's limit until a Release, unless it is refused.

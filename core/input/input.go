@@ -4,7 +4,9 @@ package input
 import (
 	"time"
 
+	"exo/core/cluster"
 	"exo/core/effect"
+	"exo/core/inference"
 	"exo/core/wire"
 )
 
@@ -22,37 +24,42 @@ type (
 	// Connected says that messages can now be sent to Peer, whose mesh is at Addr ("ip:port").
 	// It is repeated whenever the connection is replaced.
 	Connected struct {
-		Peer        wire.NodeID
+		Peer        cluster.NodeID
 		Addr        string
-		Credentials wire.Credentials
+		Credentials cluster.Credentials
 	}
 	// Disconnected undoes Connected. It is no verdict on the peer: only silence is.
-	Disconnected struct{ Peer wire.NodeID }
-	// Received is an encoded message from an authenticated peer.
+	Disconnected struct{ Peer cluster.NodeID }
+	// Received is a message from an authenticated peer, as [wire.Decode] returned it.
 	Received struct {
-		From wire.NodeID
-		Data []byte
+		From    cluster.Member
+		Message wire.Message
+	}
+	// Unreadable says that a peer's message could not be decoded.
+	Unreadable struct {
+		From cluster.NodeID
+		Err  string
 	}
 )
 
 // From the machine.
 type (
 	// Profiled replaces the node's profile.
-	Profiled struct{ Profile wire.Profile }
-	// Measured replaces the node's figures for memory and usage. Usage is nil if there are none.
-	Measured struct {
-		Memory wire.Memory
-		Usage  *wire.Usage
+	Profiled struct{ Profile cluster.Profile }
+	// UsageSampled replaces the node's figures for memory and usage. Usage is nil if there are none.
+	UsageSampled struct {
+		Memory cluster.Memory
+		Usage  *cluster.Usage
 	}
-	// Gauged answers an [effect.Gauge], with zero if the device cannot be measured yet.
-	Gauged struct{ BytesPerSecond int64 }
+	// BandwidthMeasured answers an [effect.Gauge], with zero if the device cannot be measured yet.
+	BandwidthMeasured struct{ BytesPerSecond int64 }
 	// Probed answers an [effect.Probe], with zeros if the peer did not answer there.
 	Probed struct {
 		Latency        time.Duration
 		BytesPerSecond int64
 	}
 	// Scanned replaces the node's list of models.
-	Scanned struct{ Shelf wire.Shelf }
+	Scanned struct{ Inventory cluster.Inventory }
 	// Stored answers the oldest [effect.Store] that has no answer yet. Err is empty on success.
 	Stored struct{ Err string }
 )
@@ -60,31 +67,31 @@ type (
 // From the API.
 type (
 	// Command is answered by exactly one [effect.Answer].
-	Command struct{ Command wire.Command }
+	Command struct{ Command cluster.Command }
 	// Generate starts a request. It ends with a delivered Finish or with an [effect.Refuse],
 	// unless it is cancelled first.
 	Generate struct {
-		Request wire.RequestID
-		Model   wire.ModelID
-		Prompt  wire.Prompt
+		Request inference.RequestID
+		Model   cluster.ModelID
+		Prompt  inference.Prompt
 		// KeepAlive is how long a model that was loaded on demand stays after this request, if not
 		// the usual time. A negative one keeps it until its memory is needed.
 		KeepAlive *time.Duration
 	}
 	// Cancel ends a request that nobody listens to any more.
-	Cancel struct{ Request wire.RequestID }
+	Cancel struct{ Request inference.RequestID }
 	// Pull downloads a model to this node or a better suited one, unless the members have it. It is
 	// answered by exactly one [effect.Answer], even after a CancelPull.
 	Pull struct {
-		Pull wire.CommandID
-		Card wire.Card
+		Pull cluster.CommandID
+		Card cluster.Card
 	}
 	// CancelPull ends a pull that nobody waits for any more.
-	CancelPull struct{ Pull wire.CommandID }
-	// Order is for the named node, which may be this one. It is answered by exactly one [effect.Answer].
-	Order struct {
-		Node  wire.NodeID
-		Order wire.Order
+	CancelPull struct{ Pull cluster.CommandID }
+	// NodeCommand is for the named node, which may be this one. It is answered by exactly one [effect.Answer].
+	NodeCommand struct {
+		Node    cluster.NodeID
+		Command cluster.NodeCommand
 	}
 )
 
@@ -102,14 +109,14 @@ type (
 	Listed struct {
 		Fetch         effect.FetchID
 		Dir, Revision string
-		Files         []wire.File
+		Files         []cluster.File
 		Held          []string
 		Failure       TransferFailure
 	}
 	// Downloading reports the progress of all the listed files.
 	Downloading struct {
 		Fetch    effect.FetchID
-		Download wire.Download
+		Download cluster.Download
 	}
 	// Copied answers an [effect.Copy].
 	Copied struct {
@@ -126,23 +133,23 @@ type (
 	// Verified answers an [effect.Verify], after a Scanned. Err names a damaged file, if there is one.
 	Verified struct {
 		Runner effect.RunnerID
-		Pull   wire.CommandID
+		Pull   cluster.CommandID
 		Err    string
 	}
 	// Deleted answers an [effect.Delete], after a Scanned. Err is empty on success.
 	Deleted struct {
-		Model wire.ModelID
+		Model cluster.ModelID
 		Err   string
 	}
 	// Preflighted answers an [effect.Preflight]. Flaw is empty unless the model is known to be unable to start.
 	Preflighted struct {
-		Fetch effect.FetchID
-		Flaw  string
+		Fetch   effect.FetchID
+		Problem string
 	}
 	// EnginePrepared answers an [effect.PrepareEngine]. Err is empty on success.
 	EnginePrepared struct {
-		Stack wire.Stack
-		Err   string
+		Environment cluster.Environment
+		Err         string
 	}
 )
 
@@ -151,7 +158,7 @@ type (
 	// RunnerBeat comes each second, and whenever the runner reaches another phase of start-up.
 	RunnerBeat struct {
 		Runner       effect.RunnerID
-		Phase        wire.Phase
+		Phase        cluster.Phase
 		Progress     uint64
 		LayersLoaded int
 		// Fallbacks are as in a [wire.RunnerReport].
@@ -160,17 +167,17 @@ type (
 	// RunnerStepped is the output of one step of rank 0.
 	RunnerStepped struct {
 		Runner  effect.RunnerID
-		Outputs []wire.Output
+		Outputs []inference.Output
 	}
 	// RunnerLoad comes from rank 0 whenever one of its figures, which are a [wire.Workload]'s, changes.
 	RunnerLoad struct {
 		Runner                     effect.RunnerID
 		Running, Waiting, CacheUse int
 	}
-	// RunnerNeeds comes from rank 0, for a job that may delegate.
-	RunnerNeeds struct {
+	// RunnerPrefillRequest comes from rank 0, for a job that may delegate.
+	RunnerPrefillRequest struct {
 		Runner effect.RunnerID
-		wire.Need
+		inference.PrefillRequest
 	}
 	// RunnerLogged is one line of standard error.
 	RunnerLogged struct {
@@ -198,36 +205,37 @@ type (
 	}
 )
 
-func (Wake) input()           {}
-func (Shutdown) input()       {}
-func (Connected) input()      {}
-func (Disconnected) input()   {}
-func (Received) input()       {}
-func (Profiled) input()       {}
-func (Measured) input()       {}
-func (Gauged) input()         {}
-func (Probed) input()         {}
-func (Scanned) input()        {}
-func (Stored) input()         {}
-func (Command) input()        {}
-func (Generate) input()       {}
-func (Cancel) input()         {}
-func (Pull) input()           {}
-func (CancelPull) input()     {}
-func (Downloading) input()    {}
-func (Order) input()          {}
-func (Listed) input()         {}
-func (Copied) input()         {}
-func (Verified) input()       {}
-func (Deleted) input()        {}
-func (Fetched) input()        {}
-func (Preflighted) input()    {}
-func (EnginePrepared) input() {}
-func (RunnerBeat) input()     {}
-func (RunnerStepped) input()  {}
-func (RunnerLoad) input()     {}
-func (RunnerNeeds) input()    {}
-func (RunnerLogged) input()   {}
-func (RunnerSampled) input()  {}
-func (RunnerRaised) input()   {}
-func (RunnerExited) input()   {}
+func (Wake) input()                 {}
+func (Shutdown) input()             {}
+func (Connected) input()            {}
+func (Disconnected) input()         {}
+func (Unreadable) input()           {}
+func (Received) input()             {}
+func (Profiled) input()             {}
+func (UsageSampled) input()         {}
+func (BandwidthMeasured) input()    {}
+func (Probed) input()               {}
+func (Scanned) input()              {}
+func (Stored) input()               {}
+func (Command) input()              {}
+func (Generate) input()             {}
+func (Cancel) input()               {}
+func (Pull) input()                 {}
+func (CancelPull) input()           {}
+func (Downloading) input()          {}
+func (NodeCommand) input()          {}
+func (Listed) input()               {}
+func (Copied) input()               {}
+func (Verified) input()             {}
+func (Deleted) input()              {}
+func (Fetched) input()              {}
+func (Preflighted) input()          {}
+func (EnginePrepared) input()       {}
+func (RunnerBeat) input()           {}
+func (RunnerStepped) input()        {}
+func (RunnerLoad) input()           {}
+func (RunnerPrefillRequest) input() {}
+func (RunnerLogged) input()         {}
+func (RunnerSampled) input()        {}
+func (RunnerRaised) input()         {}
+func (RunnerExited) input()         {}

@@ -7,7 +7,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"exo/core/wire"
+	"exo/core/cluster"
+	"exo/core/inference"
 )
 
 const (
@@ -23,8 +24,8 @@ var (
 	tokensBuckets   = prometheus.ExponentialBuckets(1, 4, 11)
 )
 
-// inference has, under vLLM's names, the metrics that are kept for each model.
-type inference struct {
+// requestMetrics has, under vLLM's names, the metrics that are kept for each model.
+type requestMetrics struct {
 	with promauto.Factory
 
 	mu     sync.Mutex
@@ -34,10 +35,10 @@ type inference struct {
 type model struct {
 	interToken, endToEnd, queue, prefill, decode, promptTokens, generationTokens prometheus.Histogram
 	prefixQueries, prefixHits, drafted, accepted                                 prometheus.Counter
-	successes                                                                    map[wire.FinishReason]prometheus.Counter
+	successes                                                                    map[inference.FinishReason]prometheus.Counter
 }
 
-func (in *inference) of(name string) *model {
+func (in *requestMetrics) of(name string) *model {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if in.models[name] == nil && len(in.models) >= maxModels {
@@ -71,8 +72,8 @@ func newModel(with promauto.Factory, labels prometheus.Labels) *model {
 		prefixHits:       counter("exo_prefix_cache_hits_total", "Prompt tokens that came from the prefix cache."),
 		drafted:          counter("exo_spec_decode_num_draft_tokens_total", "Tokens that were guessed ahead."),
 		accepted:         counter("exo_spec_decode_num_accepted_tokens_total", "Guessed tokens that were right."),
-		successes: map[wire.FinishReason]prometheus.Counter{
-			wire.Stopped: successes.WithLabelValues(string(wire.Stopped)), wire.Length: successes.WithLabelValues(string(wire.Length)),
+		successes: map[inference.FinishReason]prometheus.Counter{
+			inference.Stopped: successes.WithLabelValues(string(inference.Stopped)), inference.Length: successes.WithLabelValues(string(inference.Length)),
 		},
 	}
 }
@@ -80,7 +81,7 @@ func newModel(with promauto.Factory, labels prometheus.Labels) *model {
 // A Request measures one request. It is for one goroutine.
 type Request struct {
 	metrics *Metrics
-	name    wire.ModelID
+	name    cluster.ModelID
 	// model is nil until a runner has made a token, so that no caller can make a label up.
 	model                 *model
 	firstAttempt          uint64
@@ -88,11 +89,11 @@ type Request struct {
 }
 
 // Request starts measuring a request for a model.
-func (m *Metrics) Request(model wire.ModelID) *Request { return &Request{metrics: m, name: model} }
+func (m *Metrics) Request(model cluster.ModelID) *Request { return &Request{metrics: m, name: model} }
 
 // Delivered does what [Metrics.Delivered] does, and also counts the piece for its model.
-func (r *Request) Delivered(output wire.Output, age time.Duration) {
-	if output.Picture != nil {
+func (r *Request) Delivered(output inference.Output, age time.Duration) {
+	if output.Image != nil {
 		return // Its token is none of a text's.
 	}
 	r.metrics.Delivered(output, age)
@@ -109,7 +110,7 @@ func (r *Request) Delivered(output wire.Output, age time.Duration) {
 	}
 }
 
-func (r *Request) succeeded(f *wire.Finish, resumed bool, age time.Duration) {
+func (r *Request) succeeded(f *inference.Finish, resumed bool, age time.Duration) {
 	m := r.model
 	m.successes[f.Reason].Inc()
 	m.endToEnd.Observe(age.Seconds())

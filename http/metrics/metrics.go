@@ -12,15 +12,16 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"exo/core"
+	"exo/core/cluster"
 	"exo/core/effect"
-	"exo/core/wire"
+	"exo/core/inference"
 )
 
 var (
-	outcomes = []string{string(wire.Stopped), string(wire.Length), string(wire.Rejected), string(wire.Errored), "refused", "cancelled"}
+	outcomes = []string{string(inference.Stopped), string(inference.Length), string(inference.Rejected), string(inference.Errored), "refused", "cancelled"}
 	causes   = []string{
-		string(wire.CauseSetup), string(wire.CauseExit), string(wire.CauseRingAbort), string(wire.CauseFrozen),
-		string(wire.CauseStalled), string(wire.CauseStartup), string(wire.CauseNodeLost),
+		string(cluster.CauseSetup), string(cluster.CauseExit), string(cluster.CauseRingAbort), string(cluster.CauseFrozen),
+		string(cluster.CauseStalled), string(cluster.CauseStartup), string(cluster.CauseNodeLost),
 	}
 )
 
@@ -35,8 +36,8 @@ type Metrics struct {
 	failures         *prometheus.CounterVec
 	recoveries       *prometheus.CounterVec
 	recoveryTime     prometheus.Histogram
-	notes            map[effect.NoteKind]prometheus.Counter
-	inference        *inference
+	events           map[effect.EventKind]prometheus.Counter
+	inference        *requestMetrics
 	keys             keyUsage
 }
 
@@ -72,20 +73,20 @@ func New(release string) *Metrics {
 		failures:         counters("exo_runner_failures_total", "Verdicts on this node's runners.", "cause", causes),
 		recoveries:       counters("exo_recoveries_total", "Failed instances that this node, as master, saw serve again.", "cause", causes),
 		recoveryTime:     seconds("exo_recovery_seconds", "From the master hearing of a failure to the instance serving again."),
-		notes: map[effect.NoteKind]prometheus.Counter{
-			effect.NoteDelegated:  counter("exo_delegated_prefills_total", "Prompts that this node handed to a linked instance."),
-			effect.NoteTakenBack:  counter("exo_delegated_prefill_failures_total", "Prompts that it had to read itself after all."),
-			effect.NoteResume:     counter("exo_resumed_requests_total", "Times that this node sent a request again."),
-			effect.NoteUnreadable: counter("exo_unreadable_messages_total", "Messages from peers that could not be decoded."),
-			effect.NoteElection:   counter("exo_master_changes_total", "Times that this node began to lead or to follow."),
-			effect.NotePeer:       counter("exo_link_changes_total", "Times that this node gained or lost a link."),
-			effect.NoteMembership: counter("exo_membership_changes_total", "Times that this node, as master, admitted or removed a member."),
-			effect.NoteTransfer:   counter("exo_download_source_failures_total", "Times that the hub or a peer failed to give this node a model's files."),
-			effect.NoteDisk:       counter("exo_event_log_failures_total", "Times that this node's event log became unwritable."),
-			effect.NoteOverslept:  counter("exo_node_pauses_total", "Times that this node was suspended or starved for over two seconds."),
+		events: map[effect.EventKind]prometheus.Counter{
+			effect.EventRemotePrefill:   counter("exo_delegated_prefills_total", "Prompts that this node handed to a linked instance."),
+			effect.EventPrefillFallback: counter("exo_delegated_prefill_failures_total", "Prompts that it had to read itself after all."),
+			effect.EventResume:          counter("exo_resumed_requests_total", "Times that this node sent a request again."),
+			effect.EventUnreadable:      counter("exo_unreadable_messages_total", "Messages from peers that could not be decoded."),
+			effect.EventElection:        counter("exo_master_changes_total", "Times that this node began to lead or to follow."),
+			effect.EventPeer:            counter("exo_link_changes_total", "Times that this node gained or lost a link."),
+			effect.EventMembership:      counter("exo_membership_changes_total", "Times that this node, as master, admitted or removed a member."),
+			effect.EventTransfer:        counter("exo_download_source_failures_total", "Times that the hub or a peer failed to give this node a model's files."),
+			effect.EventDisk:            counter("exo_event_log_failures_total", "Times that this node's event log became unwritable."),
+			effect.EventPaused:          counter("exo_node_pauses_total", "Times that this node was suspended or starved for over two seconds."),
 		},
 		keys:      newKeyUsage(with),
-		inference: &inference{with: with, models: map[string]*model{}},
+		inference: &requestMetrics{with: with, models: map[string]*model{}},
 	}
 }
 
@@ -107,23 +108,23 @@ func (m *Metrics) CountPeerProblems(count func() int) {
 	))
 }
 
-// Note counts what a note tells of.
-func (m *Metrics) Note(note effect.Note) {
-	switch note.Kind {
-	case effect.NoteVerdict:
-		m.failures.WithLabelValues(string(note.Cause)).Inc()
-	case effect.NoteRecovery:
-		m.recoveries.WithLabelValues(string(note.Cause)).Inc()
-		m.recoveryTime.Observe(note.Took.Seconds())
+// Event counts what a note tells of.
+func (m *Metrics) Event(event effect.Event) {
+	switch event.Kind {
+	case effect.EventRunnerFailed:
+		m.failures.WithLabelValues(string(event.Cause)).Inc()
+	case effect.EventRecovery:
+		m.recoveries.WithLabelValues(string(event.Cause)).Inc()
+		m.recoveryTime.Observe(event.Took.Seconds())
 	default:
-		if counter, ok := m.notes[note.Kind]; ok {
+		if counter, ok := m.events[event.Kind]; ok {
 			counter.Inc()
 		}
 	}
 }
 
 // Delivered counts a piece of the answer to a request of the given age.
-func (m *Metrics) Delivered(output wire.Output, age time.Duration) {
+func (m *Metrics) Delivered(output inference.Output, age time.Duration) {
 	m.generationTokens.Add(float64(len(output.Tokens)))
 	if output.Position == 0 && len(output.Tokens) > 0 {
 		m.firstToken.Observe(age.Seconds())

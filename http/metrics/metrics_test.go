@@ -10,20 +10,21 @@ import (
 	"time"
 
 	"exo/core"
+	"exo/core/cluster"
 	"exo/core/effect"
-	"exo/core/wire"
+	"exo/core/inference"
 )
 
 func TestEventsAreCounted(t *testing.T) {
 	m := New("test")
-	m.Note(effect.Note{Kind: effect.NoteVerdict, Cause: wire.CauseFrozen})
-	m.Note(effect.Note{Kind: effect.NoteRecovery, Cause: wire.CauseFrozen, Took: 2 * time.Second})
-	m.Note(effect.Note{Kind: effect.NoteResume})
-	m.Note(effect.Note{Kind: effect.NoteUnreadable})
-	m.Note(effect.Note{Kind: effect.NotePeer})
-	m.Delivered(wire.Output{Prefill: &wire.Prefill{Total: 9}}, time.Second)
-	m.Delivered(wire.Output{Tokens: []int32{1}}, 3*time.Second)
-	m.Delivered(wire.Output{Position: 1, Tokens: []int32{2}, Finish: &wire.Finish{Reason: wire.Stopped, PromptTokens: 9}}, 4*time.Second)
+	m.Event(effect.Event{Kind: effect.EventRunnerFailed, Cause: cluster.CauseFrozen})
+	m.Event(effect.Event{Kind: effect.EventRecovery, Cause: cluster.CauseFrozen, Took: 2 * time.Second})
+	m.Event(effect.Event{Kind: effect.EventResume})
+	m.Event(effect.Event{Kind: effect.EventUnreadable})
+	m.Event(effect.Event{Kind: effect.EventPeer})
+	m.Delivered(inference.Output{Prefill: &inference.Prefill{Total: 9}}, time.Second)
+	m.Delivered(inference.Output{Tokens: []int32{1}}, 3*time.Second)
+	m.Delivered(inference.Output{Position: 1, Tokens: []int32{2}, Finish: &inference.Finish{Reason: inference.Stopped, PromptTokens: 9}}, 4*time.Second)
 	m.Cancelled()
 
 	reply := httptest.NewRecorder()
@@ -59,12 +60,12 @@ var alone = core.View{Self: "a", Nodes: make([]core.NodeView, 1)}
 
 func TestARequestsTimeIsDividedIntoQueuePrefillAndDecode(t *testing.T) {
 	m := New("test")
-	finish := &wire.Finish{Reason: wire.Length, PromptTokens: 30, CachedTokens: 10, PromptRate: 10, CompletionTokens: 2}
+	finish := &inference.Finish{Reason: inference.Length, PromptTokens: 30, CachedTokens: 10, PromptRate: 10, CompletionTokens: 2}
 	for _, lastAttempt := range []uint64{1, 2} {
 		r := m.Request("m")
-		r.Delivered(wire.Output{Attempt: 1, Prefill: &wire.Prefill{Total: 30}}, time.Second)
-		r.Delivered(wire.Output{Attempt: 1, Tokens: []int32{1}}, 5*time.Second)
-		r.Delivered(wire.Output{Attempt: lastAttempt, Position: 1, Tokens: []int32{2}, Finish: finish}, 6*time.Second)
+		r.Delivered(inference.Output{Attempt: 1, Prefill: &inference.Prefill{Total: 30}}, time.Second)
+		r.Delivered(inference.Output{Attempt: 1, Tokens: []int32{1}}, 5*time.Second)
+		r.Delivered(inference.Output{Attempt: lastAttempt, Position: 1, Tokens: []int32{2}, Finish: finish}, 6*time.Second)
 	}
 	wantLines(t, m, alone,
 		`request_queue_time_seconds_sum{model_name="m"} 3`, `request_prefill_time_seconds_sum{model_name="m"} 2`, // Not of the one that resumed.
@@ -76,9 +77,9 @@ func TestARequestsTimeIsDividedIntoQueuePrefillAndDecode(t *testing.T) {
 
 func TestCallersCannotMultiplyLabels(t *testing.T) {
 	m := New("test")
-	m.Request("made/up").Delivered(wire.Output{Finish: &wire.Finish{Reason: wire.Rejected}}, 0)
+	m.Request("made/up").Delivered(inference.Output{Finish: &inference.Finish{Reason: inference.Rejected}}, 0)
 	for i := range maxModels + 5 {
-		m.Request(wire.ModelID(fmt.Sprint("m\xff", i))).Delivered(wire.Output{Tokens: []int32{1}, Finish: &wire.Finish{Reason: wire.Stopped, CachedTokens: -1}}, 0)
+		m.Request(cluster.ModelID(fmt.Sprint("m\xff", i))).Delivered(inference.Output{Tokens: []int32{1}, Finish: &inference.Finish{Reason: inference.Stopped, CachedTokens: -1}}, 0)
 	}
 	if text := wantLines(t, m, alone, `request_success_total{finished_reason="stop",model_name="other"} 5`); strings.Contains(text, "made/up") {
 		t.Error("a model that never answered has a label")
@@ -86,20 +87,20 @@ func TestCallersCannotMultiplyLabels(t *testing.T) {
 }
 
 func TestANodeSpeaksOfItsOwnRunnersLinksAndDownloads(t *testing.T) {
-	a, b := wire.Member{Node: "a", Boot: 1}, wire.Member{Node: "b", Boot: 1}
-	report := func(first, second wire.Member, load wire.Workload) wire.RunnerReport {
-		return wire.RunnerReport{Assignment: wire.Assignment{Instance: "i", Shards: []wire.Shard{{Member: first}, {Member: second}}}, Load: load}
+	a, b := cluster.Member{Node: "a", Boot: 1}, cluster.Member{Node: "b", Boot: 1}
+	report := func(first, second cluster.Member, load cluster.Workload) cluster.RunnerReport {
+		return cluster.RunnerReport{Assignment: cluster.Assignment{Instance: "i", Shards: []cluster.Shard{{Member: first}, {Member: second}}}, Load: load}
 	}
-	view := core.View{Self: "a", State: wire.State{Records: []wire.Record{{ID: "i", Wish: &wire.Wish{Card: wire.Card{Model: "m"}}}}}, Nodes: []core.NodeView{
-		{Member: a, Usage: &wire.Usage{Milliwatts: 1500}, Reading: wire.Reading{
-			Runners: []wire.RunnerReport{
-				report(a, b, wire.Workload{Running: 2, Waiting: 1, CacheUse: 250}), report(a, b, wire.Workload{Running: 1, CacheUse: 100}), report(b, a, wire.Workload{}),
+	view := core.View{Self: "a", State: cluster.State{Records: []cluster.Record{{ID: "i", Spec: &cluster.InstanceSpec{Card: cluster.Card{Model: "m"}}}}}, Nodes: []core.NodeView{
+		{Member: a, Usage: &cluster.Usage{Milliwatts: 1500}, Status: cluster.NodeStatus{
+			Runners: []cluster.RunnerReport{
+				report(a, b, cluster.Workload{Running: 2, Waiting: 1, CacheUse: 250}), report(a, b, cluster.Workload{Running: 1, CacheUse: 100}), report(b, a, cluster.Workload{}),
 			},
-			Links:     []wire.Link{{Peer: "b", Fastest: &wire.Path{Latency: time.Millisecond, BytesPerSecond: 9}}},
-			Downloads: []wire.Download{{Done: 3, Total: 10, BytesPerSecond: 2}},
-			Setbacks:  []wire.Setback{{Err: "gated"}, {}},
+			Links:            []cluster.Link{{Peer: "b", Fastest: &cluster.Path{Latency: time.Millisecond, BytesPerSecond: 9}}},
+			Downloads:        []cluster.Download{{Done: 3, Total: 10, BytesPerSecond: 2}},
+			DownloadFailures: []cluster.DownloadFailure{{Err: "gated"}, {}},
 		}},
-		{Member: b, Silence: time.Second, Reading: wire.Reading{Runners: []wire.RunnerReport{report(b, a, wire.Workload{Running: 8})}}},
+		{Member: b, Silence: time.Second, Status: cluster.NodeStatus{Runners: []cluster.RunnerReport{report(b, a, cluster.Workload{Running: 8})}}},
 	}}
 	wantLines(t, New("test"), view,
 		`num_requests_running{model_name="m"} 3`, `num_requests_waiting{model_name="m"} 1`, `kv_cache_usage_perc{model_name="m"} 0.25`,
@@ -108,12 +109,12 @@ func TestANodeSpeaksOfItsOwnRunnersLinksAndDownloads(t *testing.T) {
 }
 
 func TestEachFallbackOfAnyRankHereIsNamedOnce(t *testing.T) {
-	report := func(instance wire.InstanceID, operations ...string) wire.RunnerReport {
-		return wire.RunnerReport{Assignment: wire.Assignment{Instance: instance}, Fallbacks: operations}
+	report := func(instance cluster.InstanceID, operations ...string) cluster.RunnerReport {
+		return cluster.RunnerReport{Assignment: cluster.Assignment{Instance: instance}, Fallbacks: operations}
 	}
-	view := core.View{Self: "a", State: wire.State{Records: []wire.Record{{ID: "i", Wish: &wire.Wish{Card: wire.Card{Model: "m"}}}}}, Nodes: []core.NodeView{
-		{Member: wire.Member{Node: "a"}, Reading: wire.Reading{Runners: []wire.RunnerReport{report("i", "GatherMM"), report("i", "GatherMM", "Matmul"), report("deleted", "Scan")}}},
-		{Member: wire.Member{Node: "b"}, Reading: wire.Reading{Runners: []wire.RunnerReport{report("i", "Scan")}}},
+	view := core.View{Self: "a", State: cluster.State{Records: []cluster.Record{{ID: "i", Spec: &cluster.InstanceSpec{Card: cluster.Card{Model: "m"}}}}}, Nodes: []core.NodeView{
+		{Member: cluster.Member{Node: "a"}, Status: cluster.NodeStatus{Runners: []cluster.RunnerReport{report("i", "GatherMM"), report("i", "GatherMM", "Matmul"), report("deleted", "Scan")}}},
+		{Member: cluster.Member{Node: "b"}, Status: cluster.NodeStatus{Runners: []cluster.RunnerReport{report("i", "Scan")}}},
 	}}
 	text := wantLines(t, New("test"), view, `kernel_fallback{model_name="m",operation="GatherMM"} 1`, `kernel_fallback{model_name="m",operation="Matmul"} 1`)
 	if strings.Contains(text, "Scan") {

@@ -6,7 +6,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"exo/core"
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // viewCollector reads its gauges at each scrape, so an idle node spends nothing on them. Each node
@@ -24,7 +24,7 @@ func (look viewCollector) Collect(metrics chan<- prometheus.Metric) {
 	g.fallbacks(view)
 	g.machine(self)
 	g.links(view)
-	g.downloads(self.Reading)
+	g.downloads(self.Status)
 }
 
 type gauges chan<- prometheus.Metric
@@ -61,7 +61,7 @@ func (g gauges) cluster(view core.View) {
 	g.set("exo_cluster_settled", "0 during an election, and while former members are awaited.", oneIf(view.Settled))
 	g.set("exo_requests_in_flight", "Requests that this node has accepted and not ended.", float64(view.Requests))
 	instances := map[core.Condition]int{core.Waiting: 0, core.Starting: 0, core.Ready: 0, core.Parked: 0}
-	for instance := range view.State.Wishes() {
+	for instance := range view.State.Specs() {
 		instances[view.Condition(instance.ID)]++
 	}
 	for condition, count := range instances {
@@ -70,11 +70,11 @@ func (g gauges) cluster(view core.View) {
 }
 
 func (g gauges) workloads(view core.View) {
-	self, byModel := view.Nodes[0], map[wire.ModelID]wire.Workload{}
-	for _, report := range self.Reading.Runners {
-		if wish := view.State.Wish(report.Assignment.Instance); wish != nil && report.Assignment.Rank(self.Member) == 0 {
-			sum, load := byModel[wish.Card.Model], report.Load
-			byModel[wish.Card.Model] = wire.Workload{
+	self, byModel := view.Nodes[0], map[cluster.ModelID]cluster.Workload{}
+	for _, report := range self.Status.Runners {
+		if spec := view.State.Spec(report.Assignment.Instance); spec != nil && report.Assignment.Rank(self.Member) == 0 {
+			sum, load := byModel[spec.Card.Model], report.Load
+			byModel[spec.Card.Model] = cluster.Workload{
 				Running: sum.Running + load.Running, Waiting: sum.Waiting + load.Waiting, CacheUse: max(sum.CacheUse, load.CacheUse),
 			}
 		}
@@ -89,13 +89,13 @@ func (g gauges) workloads(view core.View) {
 
 func (g gauges) fallbacks(view core.View) {
 	seen := map[[2]string]bool{} // Two instances of a model would repeat a series.
-	for _, report := range view.Nodes[0].Reading.Runners {
-		wish := view.State.Wish(report.Assignment.Instance)
-		if wish == nil {
+	for _, report := range view.Nodes[0].Status.Runners {
+		spec := view.State.Spec(report.Assignment.Instance)
+		if spec == nil {
 			continue
 		}
 		for _, operation := range report.Fallbacks {
-			if series := [2]string{string(wish.Card.Model), operation}; !seen[series] {
+			if series := [2]string{string(spec.Card.Model), operation}; !seen[series] {
 				seen[series] = true
 				g.set("exo_kernel_fallback", "1 for each operation that a runner here leaves to stock MLX, which is far slower than the CPU kernels.",
 					1, modelLabel, series[0], "operation", operation)
@@ -105,20 +105,20 @@ func (g gauges) fallbacks(view core.View) {
 }
 
 func (g gauges) machine(self core.NodeView) {
-	profile, shelf := self.Reading.Profile, self.Reading.Shelf
+	profile, inventory := self.Status.Profile, self.Status.Inventory
 	g.set("exo_node_info", "Always 1.", 1, "node", self.Node.Short(), "name", profile.Name, "backend", string(profile.Backend))
-	g.set("exo_node_runners", "Ranks that this node holds.", float64(len(self.Reading.Runners)))
+	g.set("exo_node_runners", "Ranks that this node holds.", float64(len(self.Status.Runners)))
 	g.set("exo_node_memory_total_bytes", "The memory of this node's device.", float64(self.Memory.Total))
 	g.set("exo_node_memory_available_bytes", "What of that memory is free.", float64(self.Memory.Available))
 	g.set("exo_node_memory_held_bytes", "What of that memory this node's runners hold.", float64(self.Memory.Held))
-	g.setKnown("exo_node_memory_bandwidth_bytes_per_second", "How fast the device reads its memory.", float64(self.Reading.Bandwidth))
-	if shelf.DiskTotal > 0 {
-		g.set("exo_node_disk_total_bytes", "The size of the disk for models.", float64(shelf.DiskTotal))
-		g.set("exo_node_disk_available_bytes", "What of that disk is free.", float64(shelf.DiskAvailable))
+	g.setKnown("exo_node_memory_bandwidth_bytes_per_second", "How fast the device reads its memory.", float64(self.Status.Bandwidth))
+	if inventory.DiskTotal > 0 {
+		g.set("exo_node_disk_total_bytes", "The size of the disk for models.", float64(inventory.DiskTotal))
+		g.set("exo_node_disk_available_bytes", "What of that disk is free.", float64(inventory.DiskAvailable))
 	}
 	if usage := self.Usage; usage != nil {
 		g.set("exo_node_cpu_usage_ratio", "How busy the performance cores are.", float64(usage.PerformanceCPUUsage)/1000)
-		if profile.Backend == wire.Metal || profile.Backend == wire.CUDA {
+		if profile.Backend == cluster.Metal || profile.Backend == cluster.CUDA {
 			g.set("exo_node_gpu_usage_ratio", "How busy the GPU is.", float64(usage.GPUUsage)/1000)
 		}
 		g.setKnown("exo_node_temperature_celsius", "The device's temperature.", float64(usage.MilliCelsius)/1000)
@@ -128,8 +128,8 @@ func (g gauges) machine(self core.NodeView) {
 
 func (g gauges) links(view core.View) {
 	g.set("exo_links", "Nodes that this one is linked to, whether members or not.", float64(len(view.Nodes)-1))
-	paths := map[wire.NodeID]*wire.Path{}
-	for _, link := range view.Nodes[0].Reading.Links {
+	paths := map[cluster.NodeID]*cluster.Path{}
+	for _, link := range view.Nodes[0].Status.Links {
 		paths[link.Peer] = link.Fastest
 	}
 	seen := map[string]bool{} // One repeated series would fail the whole scrape.
@@ -147,19 +147,19 @@ func (g gauges) links(view core.View) {
 	}
 }
 
-func (g gauges) downloads(reading wire.Reading) {
+func (g gauges) downloads(status cluster.NodeStatus) {
 	var remaining, speed int64
-	for _, d := range reading.Downloads {
+	for _, d := range status.Downloads {
 		remaining, speed = remaining+d.Total-d.Done, speed+d.BytesPerSecond
 	}
 	failed := 0.0
-	for _, setback := range reading.Setbacks {
-		failed += oneIf(setback.Err != "")
+	for _, failure := range status.DownloadFailures {
+		failed += oneIf(failure.Err != "")
 	}
 	const help = "Models that this node is fetching, or has failed to."
-	g.set("exo_downloads", help, float64(len(reading.Downloads)), "state", "active")
+	g.set("exo_downloads", help, float64(len(status.Downloads)), "state", "active")
 	g.set("exo_downloads", help, failed, "state", "failed")
 	g.set("exo_download_remaining_bytes", "What this node's downloads still lack.", float64(remaining))
 	g.set("exo_download_bytes_per_second", "How fast this node's downloads arrive.", float64(speed))
-	g.set("exo_node_models", "Models that are complete on this node's disks.", float64(len(reading.Shelf.Models)))
+	g.set("exo_node_models", "Models that are complete on this node's disks.", float64(len(status.Inventory.Models)))
 }

@@ -7,15 +7,15 @@ import (
 	"strings"
 
 	"exo/core"
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // A Member is a node that belongs to the cluster, running or not.
 type Member struct {
-	ID     wire.NodeID `json:"id"`
-	Name   string      `json:"name"`
-	Online bool        `json:"online"`
-	Ground core.Ground `json:"admitted_by"`
+	ID     cluster.NodeID `json:"id"`
+	Name   string         `json:"name"`
+	Online bool           `json:"online"`
+	Ground core.Ground    `json:"admitted_by"`
 	// Keyed members have a cluster key, which outlasts their removal.
 	Keyed bool `json:"keyed"`
 }
@@ -41,16 +41,16 @@ func (m Member) Reason() string {
 
 // A Neighbour is a node that is heard on the network. Its name and release are its own word.
 type Neighbour struct {
-	ID      wire.NodeID `json:"id"`
-	Name    string      `json:"name"`
-	Release string      `json:"release"`
-	Addr    string      `json:"address"`
+	ID      cluster.NodeID `json:"id"`
+	Name    string         `json:"name"`
+	Release string         `json:"release"`
+	Addr    string         `json:"address"`
 }
 
 // A Key describes an API key.
 type Key struct {
-	Name string    `json:"name"`
-	Role wire.Role `json:"role"`
+	Name string       `json:"name"`
+	Role cluster.Role `json:"role"`
 	// MaxConcurrent is zero if there is no limit.
 	MaxConcurrent int `json:"max_concurrent"`
 }
@@ -64,7 +64,7 @@ type NewKey struct {
 }
 
 // KeyOf describes a key.
-func KeyOf(key wire.APIKey) Key { return Key{key.Name, key.Role, key.MaxConcurrent} }
+func KeyOf(key cluster.APIKey) Key { return Key{key.Name, key.Role, key.MaxConcurrent} }
 
 // Keys lists a view's API keys by name.
 func Keys(view core.View) []Key {

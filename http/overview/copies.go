@@ -5,14 +5,14 @@ import (
 	"slices"
 
 	"exo/core"
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // A Copy is what one node has of one model's files.
 type Copy struct {
-	Node  wire.NodeID  `json:"node"`
-	Model wire.ModelID `json:"model"`
-	State CopyState    `json:"state"`
+	Node  cluster.NodeID  `json:"node"`
+	Model cluster.ModelID `json:"model"`
+	State CopyState       `json:"state"`
 	// Bytes of TotalBytes are on disk. The total is zero if it is not known.
 	Bytes          int64   `json:"bytes"`
 	TotalBytes     int64   `json:"total_bytes"`
@@ -44,7 +44,7 @@ const (
 )
 
 // Copy returns what a node has of a model.
-func (c Cluster) Copy(node wire.NodeID, model wire.ModelID) (Copy, bool) {
+func (c Cluster) Copy(node cluster.NodeID, model cluster.ModelID) (Copy, bool) {
 	if i := slices.IndexFunc(c.Copies, func(held Copy) bool { return held.Node == node && held.Model == model }); i >= 0 {
 		return c.Copies[i], true
 	}
@@ -54,7 +54,7 @@ func (c Cluster) Copy(node wire.NodeID, model wire.ModelID) (Copy, bool) {
 func copies(members []core.NodeView) []Copy {
 	all := []Copy{}
 	for _, member := range members {
-		for model, held := range copiesOn(member.Reading) {
+		for model, held := range copiesOn(member.Status) {
 			held.Node, held.Model, held.Files = member.Node, model, append([]File{}, held.Files...)
 			all = append(all, held)
 		}
@@ -64,21 +64,21 @@ func copies(members []core.NodeView) []Copy {
 }
 
 // copiesOn lets the later kinds of news replace the earlier.
-func copiesOn(reading wire.Reading) map[wire.ModelID]Copy {
-	found := map[wire.ModelID]Copy{}
-	for _, part := range reading.Shelf.Parts {
+func copiesOn(status cluster.NodeStatus) map[cluster.ModelID]Copy {
+	found := map[cluster.ModelID]Copy{}
+	for _, part := range status.Inventory.Partial {
 		found[part.Card.Model] = Copy{State: Partial, Bytes: part.Bytes, TotalBytes: part.Total, Directory: part.Dir}
 	}
-	for _, setback := range reading.Setbacks {
-		if held := found[setback.Model]; setback.Err != "" {
-			held.State, held.Error = Failed, setback.Err
-			found[setback.Model] = held
+	for _, failure := range status.DownloadFailures {
+		if held := found[failure.Model]; failure.Err != "" {
+			held.State, held.Error = Failed, failure.Err
+			found[failure.Model] = held
 		}
 	}
-	for _, local := range reading.Shelf.Models {
+	for _, local := range status.Inventory.Models {
 		found[local.Card.Model] = Copy{State: Complete, Bytes: local.Bytes, TotalBytes: local.Bytes, ReadOnly: local.ReadOnly, Directory: local.Dir}
 	}
-	for _, d := range reading.Downloads {
+	for _, d := range status.Downloads {
 		held := Copy{
 			State: Downloading, Bytes: d.Done, TotalBytes: d.Total, Directory: d.Dir,
 			BytesPerSecond: d.BytesPerSecond, SecondsLeft: d.TimeLeft().Seconds(),

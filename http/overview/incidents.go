@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"exo/core"
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // An Incident is a failure or a change of members, timed from when the node learnt of it.
@@ -17,10 +17,10 @@ type Incident struct {
 	Outcome string  `json:"outcome"`
 	Seconds float64 `json:"seconds"`
 
-	Node     wire.NodeID     `json:"node"`
-	Instance wire.InstanceID `json:"instance"`
-	Model    wire.ModelID    `json:"model"`
-	Cause    wire.Cause      `json:"cause"`
+	Node     cluster.NodeID     `json:"node"`
+	Instance cluster.InstanceID `json:"instance"`
+	Model    cluster.ModelID    `json:"model"`
+	Cause    cluster.Cause      `json:"cause"`
 	// Summary says what happened, Detail why, and Ending what came of it.
 	Summary string `json:"summary"`
 	Detail  string `json:"detail"`
@@ -29,14 +29,14 @@ type Incident struct {
 	Evidence []string `json:"evidence"`
 }
 
-var causes = map[wire.Cause]string{
-	wire.CauseSetup:     "could not be set up on",
-	wire.CauseExit:      "lost its runner on",
-	wire.CauseRingAbort: "lost touch with a shard, as seen from",
-	wire.CauseFrozen:    "froze on",
-	wire.CauseStalled:   "stalled on",
-	wire.CauseStartup:   "did not finish starting on",
-	wire.CauseNodeLost:  "lost its shard with",
+var causes = map[cluster.Cause]string{
+	cluster.CauseSetup:     "could not be set up on",
+	cluster.CauseExit:      "lost its runner on",
+	cluster.CauseRingAbort: "lost touch with a shard, as seen from",
+	cluster.CauseFrozen:    "froze on",
+	cluster.CauseStalled:   "stalled on",
+	cluster.CauseStartup:   "did not finish starting on",
+	cluster.CauseNodeLost:  "lost its shard with",
 }
 
 func (c Cluster) incidents(view core.View, now time.Time) []Incident {

@@ -5,18 +5,18 @@ import (
 	"slices"
 
 	"exo/core"
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // An InstanceLink lets its Decode instances hand long prompts to its Prefill ones.
 type InstanceLink struct {
-	ID      string            `json:"id"`
-	Prefill []wire.InstanceID `json:"prefill"`
-	Decode  []wire.InstanceID `json:"decode"`
+	ID      string               `json:"id"`
+	Prefill []cluster.InstanceID `json:"prefill"`
+	Decode  []cluster.InstanceID `json:"decode"`
 }
 
 // Role says which side of the link an instance is on: "prefill", "decode" or neither.
-func (l InstanceLink) Role(id wire.InstanceID) string {
+func (l InstanceLink) Role(id cluster.InstanceID) string {
 	return role(slices.Contains(l.Prefill, id), slices.Contains(l.Decode, id))
 }
 
@@ -32,7 +32,7 @@ func role(prefills, decodes bool) string {
 	return ""
 }
 
-func instanceLinks(state wire.State) []InstanceLink {
+func instanceLinks(state cluster.State) []InstanceLink {
 	all := []InstanceLink{}
 	for _, link := range state.LiveLinks() {
 		all = append(all, InstanceLink{ID: link.ID, Prefill: link.Prefill, Decode: link.Decode})
@@ -42,7 +42,7 @@ func instanceLinks(state wire.State) []InstanceLink {
 
 func (c Cluster) aboutInstanceLinks(view core.View) (all []Warning) {
 	for _, i := range c.Instances {
-		if obstacle := view.LinkObstacle(i.ID); i.Role != "" && i.State == core.Ready && obstacle != "" {
+		if obstacle := view.LinkProblem(i.ID); i.Role != "" && i.State == core.Ready && obstacle != "" {
 			all = append(all, Warning{
 				Code: "link_unused", Severity: Degraded,
 				Message: fmt.Sprintf("Instance %.8s of %s takes no part in its link: %s.", i.ID, ShortName(i.Model), obstacle),

@@ -5,15 +5,15 @@ import (
 	"fmt"
 
 	"exo/core"
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // An Instance is a model that is being served, or is to be.
 type Instance struct {
-	ID    wire.InstanceID `json:"id"`
-	Model wire.ModelID    `json:"model"`
-	Draft wire.ModelID    `json:"draft"`
-	State core.Condition  `json:"state"`
+	ID    cluster.InstanceID `json:"id"`
+	Model cluster.ModelID    `json:"model"`
+	Draft cluster.ModelID    `json:"draft"`
+	State core.Condition     `json:"state"`
 	// Activity says in a few words what it is doing, or waiting for.
 	Activity string `json:"activity"`
 	// Progress is from 0 to 1 while it downloads or loads, and otherwise null.
@@ -45,15 +45,15 @@ type Instance struct {
 
 // A Shard is one rank: layers [StartLayer, EndLayer), or in a tensor split a part of each.
 type Shard struct {
-	Node       wire.NodeID `json:"node"`
-	StartLayer int         `json:"start_layer"`
-	EndLayer   int         `json:"end_layer"`
-	Bytes      int64       `json:"bytes"`
-	Phase      wire.Phase  `json:"phase"`
+	Node       cluster.NodeID `json:"node"`
+	StartLayer int            `json:"start_layer"`
+	EndLayer   int            `json:"end_layer"`
+	Bytes      int64          `json:"bytes"`
+	Phase      cluster.Phase  `json:"phase"`
 }
 
 // Layout returns an instance that has only what an assignment says.
-func Layout(card wire.Card, a wire.Assignment) Instance {
+func Layout(card cluster.Card, a cluster.Assignment) Instance {
 	i := Instance{ID: a.Instance, Model: card.Model, Layers: card.Layers, Tensor: a.Tensor, RDMA: a.RDMA(), Shards: []Shard{}}
 	if a.TokenTime > 0 {
 		i.PredictedTokensPerSecond = 1 / a.TokenTime.Seconds()
@@ -101,14 +101,14 @@ func (i Instance) Holds(shard Shard) string {
 
 func (c Cluster) instances(view core.View) []Instance {
 	all := []Instance{}
-	for instance, wish := range view.State.Wishes() {
-		a := cmp.Or(instance.Assignment, &wire.Assignment{})
-		i := Layout(wish.Card, *a)
+	for instance, spec := range view.State.Specs() {
+		a := cmp.Or(instance.Assignment, &cluster.Assignment{})
+		i := Layout(spec.Card, *a)
 		i.ID, i.State, i.OnDemand = instance.ID, view.Condition(instance.ID), instance.OnDemand != nil
-		i.ContextLength, i.ContextLimit, i.Embeds = core.ContextOf(wish), wish.ContextLimit(), wish.Card.Embeds
+		i.ContextLength, i.ContextLimit, i.Embeds = core.ContextOf(spec), spec.ContextLimit(), spec.Card.Kind == cluster.EmbeddingModel
 		i.Role = role(view.State.Roles(instance.ID))
-		if wish.Draft != nil {
-			i.Draft = wish.Draft.Model
+		if spec.Draft != nil {
+			i.Draft = spec.Draft.Model
 		}
 		if left, expires := view.TimeLeft(instance); expires {
 			i.ExpiresInSeconds = new(int64(left.Seconds()))
@@ -116,7 +116,7 @@ func (c Cluster) instances(view core.View) []Instance {
 		loaded := 0
 		for rank := range a.Shards {
 			report, _ := view.Report(a, rank)
-			i.Shards[rank].Phase = cmp.Or(report.Phase, wire.Preparing)
+			i.Shards[rank].Phase = cmp.Or(report.Phase, cluster.Preparing)
 			loaded += report.LayersLoaded
 			if rank == 0 {
 				i.Running, i.Waiting, i.CacheUse = report.Load.Running, report.Load.Waiting, float64(report.Load.CacheUse)/1000
@@ -128,7 +128,7 @@ func (c Cluster) instances(view core.View) []Instance {
 		case core.Ready:
 			i.Activity = serving(i)
 		default:
-			i.Activity = cmp.Or(instance.Waiting, "waiting for the master")
+			i.Activity = cmp.Or(instance.Message, "waiting for the master")
 		}
 		all = append(all, i)
 	}
@@ -149,26 +149,26 @@ func serving(i Instance) string {
 func (c Cluster) startUp(i Instance, layersLoaded int) (activity string, progress *float64) {
 	var done, total, rate int64
 	var layers int
-	phases := map[wire.Phase]bool{}
+	phases := map[cluster.Phase]bool{}
 	for _, shard := range i.Shards {
 		phases[shard.Phase] = true
 		layers += shard.EndLayer - shard.StartLayer
-		for _, model := range []wire.ModelID{i.Model, i.Draft} {
+		for _, model := range []cluster.ModelID{i.Model, i.Draft} {
 			if held, _ := c.Copy(shard.Node, model); held.State == Downloading {
 				done, total, rate = done+held.Bytes, total+held.TotalBytes, rate+held.BytesPerSecond
 			}
 		}
 	}
 	switch {
-	case phases[wire.Failed]:
+	case phases[cluster.Failed]:
 		return "restarting after a failure", nil
 	case done < total:
 		return fmt.Sprintf("downloading, %s of %s at %s", Size(done), Size(total), Rate(rate)), new(float64(done) / float64(total))
-	case phases[wire.Preparing]:
+	case phases[cluster.Preparing]:
 		return "preparing the engine, which takes minutes only the first time", nil
-	case phases[wire.Prepared] || phases[wire.Starting] || phases[wire.Connecting]:
+	case phases[cluster.Prepared] || phases[cluster.Starting] || phases[cluster.Connecting]:
 		return "starting", nil
-	case phases[wire.Loading]:
+	case phases[cluster.Loading]:
 		return "loading", new(min(float64(layersLoaded)/float64(max(layers, 1)), 1))
 	}
 	return "warming up", nil

@@ -6,13 +6,13 @@ import (
 	"slices"
 
 	"exo/core"
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // A Link is the best way between two members. Two that do not hear each other have none.
 type Link struct {
-	From wire.NodeID `json:"from"`
-	To   wire.NodeID `json:"to"`
+	From cluster.NodeID `json:"from"`
+	To   cluster.NodeID `json:"to"`
 	// Kind is rdma, thunderbolt, ethernet, wifi, loopback or unknown.
 	Kind string `json:"kind"`
 	// Address is To's, and Interface is the one that has it.
@@ -24,7 +24,7 @@ type Link struct {
 }
 
 // Link returns the link between two nodes, in either direction.
-func (c Cluster) Link(a, b wire.NodeID) (Link, bool) {
+func (c Cluster) Link(a, b cluster.NodeID) (Link, bool) {
 	if i := slices.IndexFunc(c.Links, func(l Link) bool { return (l.From == a && l.To == b) || (l.From == b && l.To == a) }); i >= 0 {
 		return c.Links[i], true
 	}
@@ -45,10 +45,10 @@ func links(members []core.NodeView) []Link {
 				best = back
 			}
 			// One end on Wi-Fi is enough to make it slow.
-			if there.Kind == string(wire.WiFi) || back.Kind == string(wire.WiFi) {
-				best.Kind = string(wire.WiFi)
+			if there.Kind == string(cluster.WiFi) || back.Kind == string(cluster.WiFi) {
+				best.Kind = string(cluster.WiFi)
 			}
-			if cabled(a.Reading.Profile.RDMA, b.Reading.Profile.RDMA) {
+			if cabled(a.Status.Profile.RDMA, b.Status.Profile.RDMA) {
 				best.Kind = "rdma"
 			}
 			all = append(all, best)
@@ -58,16 +58,16 @@ func links(members []core.NodeView) []Link {
 }
 
 func link(from, to core.NodeView) (Link, bool) {
-	i := slices.IndexFunc(from.Reading.Links, func(l wire.Link) bool { return l.Peer == to.Node })
+	i := slices.IndexFunc(from.Status.Links, func(l cluster.Link) bool { return l.Peer == to.Node })
 	if i < 0 {
 		return Link{}, false
 	}
-	mesh, _ := netip.ParseAddrPort(from.Reading.Links[i].Addr)
+	mesh, _ := netip.ParseAddrPort(from.Status.Links[i].Addr)
 	l := Link{From: from.Node, To: to.Node, Kind: "unknown", Address: mesh.Addr().Unmap().String()}
-	if path := from.Reading.Links[i].Fastest; path != nil {
+	if path := from.Status.Links[i].Fastest; path != nil {
 		l.Address, l.LatencySeconds, l.BytesPerSecond = path.IP, path.Latency.Seconds(), path.BytesPerSecond
 	}
-	for _, port := range to.Reading.Profile.Interfaces {
+	for _, port := range to.Status.Profile.Interfaces {
 		if port.IP == l.Address {
 			l.Kind, l.Interface = cmp.Or(string(port.Kind), l.Kind), port.Name
 		}
@@ -78,6 +78,6 @@ func link(from, to core.NodeView) (Link, bool) {
 	return l, true
 }
 
-func cabled(near, far []wire.RDMAPort) bool {
-	return slices.ContainsFunc(near, func(port wire.RDMAPort) bool { return slices.ContainsFunc(far, port.Reaches) })
+func cabled(near, far []cluster.RDMAPort) bool {
+	return slices.ContainsFunc(near, func(port cluster.RDMAPort) bool { return slices.ContainsFunc(far, port.Reaches) })
 }

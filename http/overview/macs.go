@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"exo/core"
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // thunderbolt5 matches the speeds that only its ports have.
@@ -40,10 +40,10 @@ func (c Cluster) aboutMacs(view core.View, members []core.NodeView) (all []Warni
 			Code: "bridge_loop", Severity: Broken,
 			Message: fmt.Sprintf("The Thunderbolt Bridges of %s form a loop, which floods the cables.", strings.Join(names, ", ")),
 			Fix:     "Turn the bridge off on " + names[0] + ":",
-			Command: "sudo networksetup -setnetworkserviceenabled " + ShellWord(first.Reading.Profile.Bridge.Service) + " off",
+			Command: "sudo networksetup -setnetworkserviceenabled " + ShellWord(first.Status.Profile.Bridge.Service) + " off",
 		})
 	}
-	macs := slices.DeleteFunc(slices.Clone(c.Nodes), func(n Node) bool { return n.Backend != wire.Metal })
+	macs := slices.DeleteFunc(slices.Clone(c.Nodes), func(n Node) bool { return n.Backend != cluster.Metal })
 	if versions := differing(macs, func(n Node) string { return n.OS }); versions != "" {
 		all = append(all, Warning{
 			Code: "mixed_macos", Severity: Degraded, Message: "The Macs run different versions of macOS: " + versions + ".",
@@ -57,9 +57,9 @@ func (c Cluster) aboutMacs(view core.View, members []core.NodeView) (all []Warni
 }
 
 func (c Cluster) aboutRDMA(mac core.NodeView, members []core.NodeView) (all []Warning) {
-	p, name := mac.Reading.Profile, c.Name(mac.Node)
+	p, name := mac.Status.Profile, c.Name(mac.Node)
 	for _, port := range p.Thunderbolt {
-		toMember := slices.ContainsFunc(members, func(n core.NodeView) bool { return slices.ContainsFunc(n.Reading.Profile.Thunderbolt, port.Reaches) })
+		toMember := slices.ContainsFunc(members, func(n core.NodeView) bool { return slices.ContainsFunc(n.Status.Profile.Thunderbolt, port.Reaches) })
 		if !toMember || !thunderbolt5.MatchString(port.Speed) {
 			continue
 		}
@@ -74,7 +74,7 @@ func (c Cluster) aboutRDMA(mac core.NodeView, members []core.NodeView) (all []Wa
 				Code: "rdma_wrong_port", Severity: Degraded, Message: "A cable of " + name + " is in the port beside Ethernet, which cannot do RDMA.",
 				Fix: "Move it to any other Thunderbolt port.",
 			})
-		case !slices.ContainsFunc(p.RDMA, func(up wire.RDMAPort) bool { return up.Device == port.Device }):
+		case !slices.ContainsFunc(p.RDMA, func(up cluster.RDMAPort) bool { return up.Device == port.Device }):
 			all = append(all, Warning{
 				Code: "rdma_port_down", Severity: Degraded, Message: fmt.Sprintf("%s has a cable in %s, but that RDMA device is down.", name, port.Device),
 				Fix: "Plug the cable in again, and turn Thunderbolt Bridge off. This shows the port's state:", Command: "ibv_devinfo -d " + ShellWord(port.Device),

@@ -6,12 +6,12 @@ import (
 	"strings"
 
 	"exo/core"
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // A Node is a member of the cluster. A figure that is not known is zero.
 type Node struct {
-	ID wire.NodeID `json:"id"`
+	ID cluster.NodeID `json:"id"`
 	// Name is the host's, with the start of the id if another member has it too.
 	Name    string `json:"name"`
 	Machine string `json:"machine"`
@@ -21,9 +21,9 @@ type Node struct {
 	OS      string `json:"os"`
 	Release string `json:"release"`
 	// Backend is empty if the node holds no shards. Device says why, or what it computes on.
-	Backend wire.Backend `json:"backend"`
-	Device  string       `json:"device"`
-	Leaving bool         `json:"leaving"`
+	Backend cluster.Backend `json:"backend"`
+	Device  string          `json:"device"`
+	Leaving bool            `json:"leaving"`
 
 	MemoryBytes          int64 `json:"memory_bytes"`
 	MemoryUsedBytes      int64 `json:"memory_used_bytes"`
@@ -45,14 +45,14 @@ type Node struct {
 
 // An Interface is one address of a node.
 type Interface struct {
-	Name     string             `json:"name"`
-	IP       string             `json:"ip"`
-	Kind     wire.InterfaceKind `json:"kind"`
-	Megabits int                `json:"megabits"`
+	Name     string                `json:"name"`
+	IP       string                `json:"ip"`
+	Kind     cluster.InterfaceKind `json:"kind"`
+	Megabits int                   `json:"megabits"`
 }
 
 func nodes(view core.View, members []core.NodeView) []Node {
-	promised := map[wire.NodeID]int64{}
+	promised := map[cluster.NodeID]int64{}
 	for _, instance := range view.State.Instances {
 		if instance.Assignment != nil {
 			for _, shard := range instance.Assignment.Shards {
@@ -69,17 +69,17 @@ func nodes(view core.View, members []core.NodeView) []Node {
 }
 
 func node(member core.NodeView) Node {
-	p, shelf := member.Reading.Profile, member.Reading.Shelf
+	p, inventory := member.Status.Profile, member.Status.Inventory
 	n := Node{
 		ID: member.Node, Machine: p.Machine, Shape: shape(p.Machine), Chip: p.Chip, OS: strings.TrimSpace(p.OSVersion), Release: p.Release,
 		Backend: p.Backend, Device: p.Device, Leaving: member.Leaving,
 		MemoryBytes: member.Memory.Total, MemoryUsedBytes: max(member.Memory.Total-member.Memory.Available, 0),
-		MemoryBytesPerSecond: member.Reading.Bandwidth, DiskBytes: shelf.DiskTotal, DiskFreeBytes: shelf.DiskAvailable,
+		MemoryBytesPerSecond: member.Status.Bandwidth, DiskBytes: inventory.DiskTotal, DiskFreeBytes: inventory.DiskAvailable,
 		Interfaces: []Interface{}, RDMAEnabled: p.RDMAEnabled, RDMA: []string{}, BridgeEnabled: p.Bridge != nil && p.Bridge.Enabled,
 	}
 	if u := member.Usage; u != nil {
 		load := u.PerformanceCPUUsage
-		if p.Backend == wire.Metal || p.Backend == wire.CUDA {
+		if p.Backend == cluster.Metal || p.Backend == cluster.CUDA {
 			load = u.GPUUsage
 		}
 		n.Load, n.Celsius, n.Watts = float64(load)/1000, float64(u.MilliCelsius)/1000, float64(u.Milliwatts)/1000
@@ -94,9 +94,9 @@ func node(member core.NodeView) Node {
 }
 
 func distinctName(member core.NodeView, members []core.NodeView) string {
-	name := member.Reading.Profile.Name
+	name := member.Status.Profile.Name
 	shared := slices.ContainsFunc(members, func(other core.NodeView) bool {
-		return other.Node != member.Node && other.Reading.Profile.Name == name
+		return other.Node != member.Node && other.Status.Profile.Name == name
 	})
 	if shared && name != "" {
 		return name + "-" + string(member.Node[:min(len(member.Node), 4)])

@@ -8,15 +8,15 @@ import (
 	"time"
 
 	"exo/core"
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // A Cluster is one node's view of its session. No list in it is null.
 type Cluster struct {
-	Self wire.NodeID `json:"self"`
+	Self cluster.NodeID `json:"self"`
 	// Master is empty during an election.
-	Master wire.NodeID `json:"master"`
-	Keyed  bool        `json:"keyed"`
+	Master cluster.NodeID `json:"master"`
+	Keyed  bool           `json:"keyed"`
 	// Members belong to the cluster, and Nodes are those of them that are in the session.
 	Members       []Member       `json:"members"`
 	Nearby        []Neighbour    `json:"nearby"`
@@ -32,9 +32,9 @@ type Cluster struct {
 
 // A PeerProblem is a node that is heard of but cannot be talked to.
 type PeerProblem struct {
-	Node   wire.NodeID `json:"nodeId"`
-	Addr   string      `json:"address"`
-	Reason string      `json:"reason"`
+	Node   cluster.NodeID `json:"nodeId"`
+	Addr   string         `json:"address"`
+	Reason string         `json:"reason"`
 }
 
 // Facts are what an overview is made from.
@@ -51,7 +51,7 @@ func Of(facts Facts) Cluster {
 	view, members := facts.View, facts.View.Members()
 	// An order that every node agrees on, and in which nothing jumps when another node is asked.
 	slices.SortFunc(members, func(a, b core.NodeView) int {
-		return cmp.Or(cmp.Compare(a.Reading.Profile.Name, b.Reading.Profile.Name), cmp.Compare(a.Node, b.Node))
+		return cmp.Or(cmp.Compare(a.Status.Profile.Name, b.Status.Profile.Name), cmp.Compare(a.Node, b.Node))
 	})
 	c := Cluster{Self: view.Self, Master: view.Nodes[0].Master, Keyed: facts.Keyed}
 	c.Members, c.Nearby = Members(view), append([]Neighbour{}, facts.Nearby...)
@@ -63,7 +63,7 @@ func Of(facts Facts) Cluster {
 }
 
 // Name returns what a node is called, or the start of its id if it is not in the session.
-func (c Cluster) Name(id wire.NodeID) string {
+func (c Cluster) Name(id cluster.NodeID) string {
 	if i := slices.IndexFunc(c.Nodes, func(n Node) bool { return n.ID == id }); i >= 0 {
 		return c.Nodes[i].Name
 	}

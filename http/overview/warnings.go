@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"exo/core"
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // A Warning is a cause of trouble, and its fix. What merely follows from one is not another.
@@ -51,7 +51,7 @@ func (c Cluster) aboutInstances(view core.View) (all []Warning) {
 		name, unload := ShortName(i.Model), "exo unload "+ShellWord(string(i.ID))
 		instance, _ := view.State.Instance(i.ID)
 		switch {
-		case instance.ShortOfRoom():
+		case instance.Reason == cluster.NoCapacity:
 			all = append(all, Warning{
 				Code: "no_room", Severity: Broken, Message: fmt.Sprintf("%s is not running: %s.", name, i.Activity),
 				Fix: "Add a computer with \"exo invite\", or free some memory. It starts by itself once it fits. To give it up:", Command: unload,
@@ -89,12 +89,12 @@ func (c Cluster) aboutFiles() (all []Warning) {
 
 func (c Cluster) aboutDamage(members []core.NodeView) (all []Warning) {
 	for _, member := range members {
-		for _, d := range member.Reading.Shelf.Damage {
+		for _, d := range member.Status.Inventory.Damage {
 			w := Warning{
 				Code: "damaged_file", Severity: Broken, Message: fmt.Sprintf("On %s, %s.", c.Name(member.Node), d),
 				Fix: "Restore the file, or fetch it again on a node that can reach the hub:", Command: "exo pull " + ShellWord(string(d.Model)),
 			}
-			if slices.Contains(member.Reading.Mending, d.Model) {
+			if slices.Contains(member.Status.Repairing, d.Model) {
 				w.Severity, w.Fix, w.Command = Degraded, "The node is fetching it again. If this recurs, check its disk.", ""
 			}
 			all = append(all, w)
@@ -160,14 +160,14 @@ func (c Cluster) aboutPeers(facts Facts) (all []Warning) {
 }
 
 func (c Cluster) aboutLinks() (all []Warning) {
-	linked := map[[2]wire.NodeID]bool{}
+	linked := map[[2]cluster.NodeID]bool{}
 	for _, l := range c.Links {
-		linked[[2]wire.NodeID{l.From, l.To}], linked[[2]wire.NodeID{l.To, l.From}] = true, true
+		linked[[2]cluster.NodeID{l.From, l.To}], linked[[2]cluster.NodeID{l.To, l.From}] = true, true
 	}
 	for i, a := range c.Nodes {
 		var unlinked []string
 		for _, b := range c.Nodes[i+1:] {
-			if !linked[[2]wire.NodeID{a.ID, b.ID}] && !a.Leaving && !b.Leaving {
+			if !linked[[2]cluster.NodeID{a.ID, b.ID}] && !a.Leaving && !b.Leaving {
 				unlinked = append(unlinked, b.Name)
 			}
 		}
@@ -180,7 +180,7 @@ func (c Cluster) aboutLinks() (all []Warning) {
 	}
 	for _, i := range c.Instances {
 		for rank := 1; rank < len(i.Shards); rank++ {
-			if l, _ := c.Link(i.Shards[rank-1].Node, i.Shards[rank].Node); l.Kind == string(wire.WiFi) {
+			if l, _ := c.Link(i.Shards[rank-1].Node, i.Shards[rank].Node); l.Kind == string(cluster.WiFi) {
 				all = append(all, Warning{
 					Code: "split_over_wifi", Severity: Degraded,
 					Message: fmt.Sprintf("Each token of %s crosses Wi-Fi, between %s and %s.", ShortName(i.Model), c.Name(l.From), c.Name(l.To)),

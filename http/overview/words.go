@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // Size writes bytes as placement's refusals do, in powers of two.
@@ -55,7 +55,7 @@ func Count(n int, noun string) string {
 }
 
 // ShortName is a model's id without its owner.
-func ShortName(model wire.ModelID) string { return path.Base(string(model)) }
+func ShortName(model cluster.ModelID) string { return path.Base(string(model)) }
 
 var plainWord = regexp.MustCompile(`^[\w@%+:,./][\w@%+=:,./-]*$`)
 

@@ -19,7 +19,7 @@ import (
 	"sync"
 	"time"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/native/internal/once"
 	"exo/native/python"
 )
@@ -27,7 +27,7 @@ import (
 // Config says where to build, and for which device.
 type Config struct {
 	Dir     string
-	Backend wire.Backend
+	Backend cluster.Backend
 	Log     *slog.Logger
 }
 
@@ -104,7 +104,7 @@ func (e *Engine) Command() *exec.Cmd {
 }
 
 func (e *Engine) device() string {
-	if e.Backend == wire.CPU {
+	if e.Backend == cluster.CPU {
 		return "cpu"
 	}
 	return "gpu"
@@ -114,14 +114,14 @@ func (e *Engine) device() string {
 func (e *Engine) module(args ...string) *exec.Cmd {
 	cmd := exec.Command(e.paths().interpreter, append([]string{"-E", "-m"}, args...)...)
 	cmd.Dir = e.paths().sources
-	if e.Backend == wire.CUDA {
+	if e.Backend == cluster.CUDA {
 		cmd.Env = append(cmd.Environ(), "CUDA_DEVICE_ORDER=PCI_BUS_ID") // As nvidia-smi numbers them.
 	}
 	return cmd
 }
 
 func (e *Engine) usesKernels() bool {
-	return e.Backend == wire.CPU && os.Getenv("EXO_CPU_KERNELS") != "off"
+	return e.Backend == cluster.CPU && os.Getenv("EXO_CPU_KERNELS") != "off"
 }
 
 // buildKernels only warns of a failure: a slow node is better than none.

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // The real build is exercised by the tests of native/python and native/runner. Here, shell scripts
@@ -49,7 +49,7 @@ func newEngine(t *testing.T, python string) (*Engine, *bytes.Buffer) {
 	t.Setenv(pythonVariable, python)
 	t.Setenv("EXO_CPU_KERNELS", "")
 	var log bytes.Buffer
-	return New(Config{Dir: t.TempDir(), Backend: wire.CPU, Log: slog.New(slog.NewTextHandler(&log, nil))}), &log
+	return New(Config{Dir: t.TempDir(), Backend: cluster.CPU, Log: slog.New(slog.NewTextHandler(&log, nil))}), &log
 }
 
 func wantError(t *testing.T, err error, text string) {
@@ -175,12 +175,12 @@ func TestRequirementsArePinnedAndHashedAndNameNoIndex(t *testing.T) {
 
 func TestOnlyProvenSplitsAreLeft(t *testing.T) {
 	for family, want := range map[string][2]bool{"llama": {true, true}, "phi3": {true, false}, "qwen": {}, "tensor": {}, "": {}} {
-		card := WithProvenSplits(wire.Card{Family: family, Cuts: []int{1}, Dimensions: []wire.Dimension{{Size: 4, Group: 1}}})
+		card := WithProvenSplits(cluster.Card{Family: family, Cuts: []int{1}, Dimensions: []cluster.Dimension{{Size: 4, Group: 1}}})
 		if got := [2]bool{card.Cuts != nil, card.Dimensions != nil}; got != want || card.SupportsTensor != want[1] {
 			t.Errorf("%q: %+v", family, card)
 		}
 	}
-	if WithProvenSplits(wire.Card{Family: "llama", Dimensions: []wire.Dimension{{Size: 3, Group: 1}, {Size: 4, Group: 1}}}).SupportsTensor {
+	if WithProvenSplits(cluster.Card{Family: "llama", Dimensions: []cluster.Dimension{{Size: 3, Group: 1}, {Size: 4, Group: 1}}}).SupportsTensor {
 		t.Error("a model that no number of ranks divides claims a tensor split")
 	}
 }

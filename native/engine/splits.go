@@ -4,14 +4,14 @@ import (
 	"slices"
 	"strings"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/native/python"
 )
 
 // WithProvenSplits returns the card without the splits that its configuration allows, but that no
 // test has shown to give the same answers for its family.
-func WithProvenSplits(card wire.Card) wire.Card {
-	if !proven(card.Family, "pipeline") && !card.Draws() { // chaos/images_test.go splits each of those.
+func WithProvenSplits(card cluster.Card) cluster.Card {
+	if !proven(card.Family, "pipeline") && !card.Kind.Diffusion() { // chaos/images_test.go splits each of those.
 		card.Cuts = nil
 	}
 	if !proven(card.Family, "tensor") {

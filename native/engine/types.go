@@ -5,17 +5,17 @@ import (
 	"slices"
 	"strings"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/native/python"
 )
 
 var modelTypes = strings.Fields(python.ModelTypes)
 
 // CheckLoadable says why no runner could load a model. One of unknown type gets the benefit of the doubt.
-func CheckLoadable(listing wire.Listing) error {
+func CheckLoadable(listing cluster.CatalogEntry) error {
 	switch card := listing.Card; {
-	case card.Draws():
-	case card.Family != "" && !card.Embeds && !slices.Contains(modelTypes, card.Family):
+	case card.Kind.Diffusion():
+	case card.Family != "" && card.Kind != cluster.EmbeddingModel && !slices.Contains(modelTypes, card.Family):
 		return fmt.Errorf("%s has the model_type %q, which the mlx-lm in this release of exo cannot load", card.Model, card.Family)
 	}
 	return nil

@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/native/internal/nvidia"
 )
 
@@ -34,16 +34,16 @@ var (
 )
 
 // requirements lists every package to install, with its hashes.
-func requirements(backend wire.Backend) string {
+func requirements(backend cluster.Backend) string {
 	return runnerRequirements + deviceRequirements(backend)
 }
 
 // deviceRequirements lists what MLX needs in order to compute on a backend.
-func deviceRequirements(backend wire.Backend) string {
+func deviceRequirements(backend cluster.Backend) string {
 	switch {
-	case backend == wire.Metal:
+	case backend == cluster.Metal:
 		return ""
-	case backend == wire.CPU:
+	case backend == cluster.CPU:
 		return cpuRequirements
 	case nvidia.CUDAVersion() == 13:
 		return cuda13Requirements

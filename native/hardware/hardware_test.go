@@ -7,17 +7,18 @@ import (
 
 	"github.com/shirou/gopsutil/v4/mem"
 
-	"exo/core/wire"
+	"exo/core/cluster"
+	"exo/core/codec"
 )
 
 func TestThisMachine(t *testing.T) {
 	m := New(Config{Backend: Backend()})
 	profile := m.Profile()
-	loopback := slices.ContainsFunc(profile.Interfaces, func(i wire.Interface) bool { return i.IP == "127.0.0.1" })
+	loopback := slices.ContainsFunc(profile.Interfaces, func(i cluster.Interface) bool { return i.IP == "127.0.0.1" })
 	if !loopback || slices.Contains([]string{profile.Name, profile.Machine, profile.Chip, profile.OSVersion}, "") {
 		t.Errorf("profile %+v", profile)
 	}
-	if !wire.Same(profile, m.Profile()) {
+	if !codec.Equal(profile, m.Profile()) {
 		t.Error("the profile changes while the machine does not")
 	}
 	if memory, err := m.Memory(Held{}); err != nil || memory.Available <= 0 || memory.Available > memory.Total {
@@ -26,10 +27,10 @@ func TestThisMachine(t *testing.T) {
 }
 
 func TestCgroupLimits(t *testing.T) {
-	machine := wire.Memory{Total: 1000, Available: 800}
+	machine := cluster.Memory{Total: 1000, Available: 800}
 	for name, test := range map[string]struct {
 		files map[string]string
-		want  wire.Memory
+		want  cluster.Memory
 	}{
 		"no cgroups": {nil, machine},
 		"no limit":   {map[string]string{"proc/self/cgroup": "0::/", "sys/fs/cgroup/memory.max": "max\n"}, machine},
@@ -39,12 +40,12 @@ func TestCgroupLimits(t *testing.T) {
 			"sys/fs/cgroup/a/memory.max":     "500\n",
 			"sys/fs/cgroup/a/memory.current": "400\n",
 			"sys/fs/cgroup/a/memory.stat":    "anon 250\ninactive_file 100\nactive_file 50\n",
-		}, wire.Memory{Total: 500, Available: 250}},
+		}, cluster.Memory{Total: 500, Available: 250}},
 		"version 1, in a container that sees only its own group": {map[string]string{
 			"proc/self/cgroup":                           "5:cpu:/docker/x\n4:memory:/docker/x\n",
 			"sys/fs/cgroup/memory/memory.limit_in_bytes": "300\n",
 			"sys/fs/cgroup/memory/memory.usage_in_bytes": "310\n",
-		}, wire.Memory{Total: 300}},
+		}, cluster.Memory{Total: 300}},
 	} {
 		if got := withinCgroups(files(test.files), machine); got != test.want {
 			t.Errorf("%s: got %+v, want %+v", name, got, test.want)

@@ -8,12 +8,12 @@ import (
 	"path"
 	"strings"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // interfaces lists each address of each interface that is up, or only the one that is bound.
-func interfaces(bound netip.Addr) []wire.Interface {
-	var found []wire.Interface
+func interfaces(bound netip.Addr) []cluster.Interface {
+	var found []cluster.Interface
 	links, _ := net.Interfaces()
 	for _, link := range links {
 		if link.Flags&net.FlagUp == 0 {
@@ -23,29 +23,29 @@ func interfaces(bound netip.Addr) []wire.Interface {
 		addrs, _ := link.Addrs()
 		for _, addr := range addrs {
 			if prefix, ok := addr.(*net.IPNet); ok && (!bound.IsValid() || prefix.IP.Equal(bound.AsSlice())) {
-				found = append(found, wire.Interface{Name: link.Name, IP: prefix.IP.String(), Kind: kind, Megabits: megabits})
+				found = append(found, cluster.Interface{Name: link.Name, IP: prefix.IP.String(), Kind: kind, Megabits: megabits})
 			}
 		}
 	}
 	if found == nil && bound.IsValid() {
-		return []wire.Interface{{IP: bound.String()}} // Linux takes all of 127.0.0.0/8, but lists one address.
+		return []cluster.Interface{{IP: bound.String()}} // Linux takes all of 127.0.0.0/8, but lists one address.
 	}
 	return found
 }
 
 // describeLink reads Linux's account of an interface. A virtual one has no device, and invents its speed.
-func describeLink(root fs.FS, name string) (_ wire.InterfaceKind, megabits int) {
+func describeLink(root fs.FS, name string) (_ cluster.InterfaceKind, megabits int) {
 	const typeEthernet = "1"
 	dir := path.Join("sys/class/net", name)
 	driver := readField(root, path.Join(dir, "device/uevent"), "DRIVER", "=")
 	speed := func() int { return int(max(number(readText(root, path.Join(dir, "speed"))), 0)) }
 	switch {
 	case readField(root, path.Join(dir, "uevent"), "DEVTYPE", "=") == "wlan":
-		return wire.WiFi, 0
+		return cluster.WiFi, 0
 	case strings.HasPrefix(driver, "thunderbolt"):
-		return wire.Thunderbolt, speed()
+		return cluster.Thunderbolt, speed()
 	case driver != "" && readText(root, path.Join(dir, "type")) == typeEthernet:
-		return wire.Ethernet, speed()
+		return cluster.Ethernet, speed()
 	}
 	return "", 0
 }

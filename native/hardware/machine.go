@@ -12,7 +12,7 @@ import (
 
 	"github.com/shirou/gopsutil/v4/cpu"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/native/internal/nvidia"
 	"exo/native/internal/tool"
 )
@@ -23,7 +23,7 @@ const silenceLimit = 30 * time.Second
 // Config is what the operator has chosen.
 type Config struct {
 	// Backend is the one that the engine is built for.
-	Backend           wire.Backend
+	Backend           cluster.Backend
 	NoWorker, GPUOnly bool
 	// Bind, if valid, is the only address that the node listens on.
 	Bind       netip.Addr
@@ -40,7 +40,7 @@ type Machine struct {
 	workingSet int64
 	// gpu and usage are a tool's latest words, and heardAt their time.
 	gpu     nvidia.Sample
-	usage   wire.Usage
+	usage   cluster.Usage
 	heardAt time.Time
 }
 
@@ -55,7 +55,7 @@ func (m *Machine) Watch(ctx context.Context, changed func()) {
 	feed := tool.Feed{Silence: silenceLimit, Failed: func(err error) { m.config.Log.Warn("cannot measure the GPU", "error", err) }}
 	switch {
 	case m.config.NoWorker:
-	case m.config.Backend == wire.Metal:
+	case m.config.Backend == cluster.Metal:
 		feed.Command, feed.Take = macmonCommand(m.config.MacmonPath), func(line string) error {
 			usage, err := parseMacmon(line)
 			if err == nil {
@@ -63,10 +63,10 @@ func (m *Machine) Watch(ctx context.Context, changed func()) {
 			}
 			return err
 		}
-	case m.config.Backend == wire.CUDA:
+	case m.config.Backend == cluster.CUDA:
 		feed.Command, feed.Take = nvidia.SampleCommand(), func(line string) error {
 			gpu, err := nvidia.ParseSample(line)
-			usage := wire.Usage{GPUUsage: milli(gpu.Percent / 100), MilliCelsius: milli(gpu.Celsius), Milliwatts: milli(gpu.Watts)}
+			usage := cluster.Usage{GPUUsage: milli(gpu.Percent / 100), MilliCelsius: milli(gpu.Celsius), Milliwatts: milli(gpu.Watts)}
 			if err == nil && m.hear(usage, gpu) {
 				changed()
 			}
@@ -79,7 +79,7 @@ func (m *Machine) Watch(ctx context.Context, changed func()) {
 }
 
 // hear reports whether the sample ends a silence.
-func (m *Machine) hear(usage wire.Usage, gpu nvidia.Sample) bool {
+func (m *Machine) hear(usage cluster.Usage, gpu nvidia.Sample) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	was := m.silent()
@@ -92,12 +92,12 @@ func (m *Machine) silent() bool { return time.Since(m.heardAt) > silenceLimit }
 func (m *Machine) gpuLost() bool { return m.gpu.Name != "" && m.silent() }
 
 // Usage returns how hard the machine has worked since the last call.
-func (m *Machine) Usage() *wire.Usage {
+func (m *Machine) Usage() *cluster.Usage {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	var usage wire.Usage
+	var usage cluster.Usage
 	if !m.silent() {
-		if usage = m.usage; m.config.Backend == wire.Metal {
+		if usage = m.usage; m.config.Backend == cluster.Metal {
 			return &usage
 		}
 	}

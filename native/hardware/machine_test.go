@@ -11,7 +11,7 @@ import (
 	"testing/fstest"
 	"time"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/native/internal/nvidia"
 )
 
@@ -42,9 +42,9 @@ func TestKindsOfLink(t *testing.T) {
 		net + "tb0/device/uevent": "DRIVER=thunderbolt-net", net + "tb0/type": "1",
 		net + "veth0/type": "1", net + "veth0/speed": "10000",
 	})
-	for _, want := range []wire.Interface{
-		{Name: "eth0", Kind: wire.Ethernet, Megabits: 2500}, {Name: "eth1", Kind: wire.Ethernet},
-		{Name: "wlan0", Kind: wire.WiFi}, {Name: "tb0", Kind: wire.Thunderbolt}, {Name: "veth0"},
+	for _, want := range []cluster.Interface{
+		{Name: "eth0", Kind: cluster.Ethernet, Megabits: 2500}, {Name: "eth1", Kind: cluster.Ethernet},
+		{Name: "wlan0", Kind: cluster.WiFi}, {Name: "tb0", Kind: cluster.Thunderbolt}, {Name: "veth0"},
 	} {
 		if kind, megabits := describeLink(root, want.Name); kind != want.Kind || megabits != want.Megabits {
 			t.Errorf("%s: got %q at %d", want.Name, kind, megabits)
@@ -71,7 +71,7 @@ func TestPowerCountsEachPackageOnceAndSurvivesAWrap(t *testing.T) {
 func TestMacmonsLines(t *testing.T) {
 	got, err := parseMacmon(`{"temp": {"cpu_temp_avg": 50.1, "gpu_temp_avg": 44.5}, "ecpu_usage": [1020, 0.25],
 		"pcpu_usage": [3200, 0.5], "gpu_usage": [1398, 0.875], "all_power": 20.5, "sys_power": 31.25}`)
-	if want := (wire.Usage{GPUUsage: 875, PerformanceCPUUsage: 500, EfficiencyCPUUsage: 250, MilliCelsius: 44500, Milliwatts: 31250}); got != want {
+	if want := (cluster.Usage{GPUUsage: 875, PerformanceCPUUsage: 500, EfficiencyCPUUsage: 250, MilliCelsius: 44500, Milliwatts: 31250}); got != want {
 		t.Errorf("got %+v, %v", got, err)
 	}
 	for _, line := range []string{"{}", "Error: no sensors"} {
@@ -82,24 +82,24 @@ func TestMacmonsLines(t *testing.T) {
 }
 
 func TestMemoryIsThatOfTheDevice(t *testing.T) {
-	ram, held := wire.Memory{Total: 64 * gib, Available: 50 * gib}, Held{Resident: 2 * gib, OnGPU: 10 * gib}
+	ram, held := cluster.Memory{Total: 64 * gib, Available: 50 * gib}, Held{Resident: 2 * gib, OnGPU: 10 * gib}
 	for name, test := range map[string]struct {
 		machine               *Machine
 		total, available, own int64
 	}{
-		"a CPU":                  {&Machine{config: Config{Backend: wire.CPU}}, 64, 50, 10},
+		"a CPU":                  {&Machine{config: Config{Backend: cluster.CPU}}, 64, 50, 10},
 		"VRAM":                   {&Machine{gpu: nvidia.Sample{Name: "x", TotalBytes: 24 * gib, FreeBytes: 13 * gib}, heardAt: time.Now()}, 24, 13, 10},
 		"a GPU that shares RAM":  {&Machine{gpu: nvidia.Sample{Name: "x"}, heardAt: time.Now()}, 64, 50, 10},
 		"a GPU that has gone":    {&Machine{gpu: nvidia.Sample{Name: "x", TotalBytes: 24 * gib, FreeBytes: 13 * gib}}, 24, 0, 10},
-		"Metal, by estimate":     {&Machine{config: Config{Backend: wire.Metal}}, 64, 38, 10},
-		"Metal, in its own word": {&Machine{config: Config{Backend: wire.Metal}, workingSet: 56 * gib}, 64, 46, 10},
+		"Metal, by estimate":     {&Machine{config: Config{Backend: cluster.Metal}}, 64, 38, 10},
+		"Metal, in its own word": {&Machine{config: Config{Backend: cluster.Metal}, workingSet: 56 * gib}, 64, 46, 10},
 	} {
-		want := wire.Memory{Total: test.total * gib, Available: test.available * gib, Held: test.own * gib}
+		want := cluster.Memory{Total: test.total * gib, Available: test.available * gib, Held: test.own * gib}
 		if got := test.machine.onDevice(ram, held, 0); got != want {
 			t.Errorf("%s: got %+v", name, got)
 		}
 	}
-	if got := New(Config{Backend: wire.Metal}).onDevice(ram, held, 62*gib); got.Available != ram.Available {
+	if got := New(Config{Backend: cluster.Metal}).onDevice(ram, held, 62*gib); got.Available != ram.Available {
 		t.Errorf("with a raised wired limit: got %+v", got)
 	}
 }
@@ -111,7 +111,7 @@ func TestAGPUIsNamedWhileItAnswers(t *testing.T) {
 		t.Fatal(err)
 	}
 	t.Setenv("PATH", dir)
-	m := New(Config{Backend: wire.CUDA, Log: slog.New(slog.DiscardHandler)})
+	m := New(Config{Backend: cluster.CUDA, Log: slog.New(slog.DiscardHandler)})
 	ctx, cancel := context.WithCancel(t.Context())
 	m.Watch(ctx, cancel)
 	if memory, _ := m.Memory(Held{}); memory.Available != 20*gib || m.Profile().Device != "CUDA: Test GPU" || m.Usage().GPUUsage != 500 {
@@ -124,7 +124,7 @@ func TestAGPUIsNamedWhileItAnswers(t *testing.T) {
 }
 
 func TestGPUOnlyKeepsShardsOffACPU(t *testing.T) {
-	if p := New(Config{Backend: wire.CPU, GPUOnly: true}).Profile(); p.Backend != "" || !strings.Contains(p.Device, "--gpu-only") {
+	if p := New(Config{Backend: cluster.CPU, GPUOnly: true}).Profile(); p.Backend != "" || !strings.Contains(p.Device, "--gpu-only") {
 		t.Errorf("got %+v", p)
 	}
 }

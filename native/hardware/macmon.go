@@ -6,7 +6,7 @@ import (
 	"errors"
 	"os/exec"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // macmonCommand is nil if no path is given and the program is not installed.
@@ -19,7 +19,7 @@ func macmonCommand(path string) []string {
 	return []string{path, "pipe", "--interval", "1000"}
 }
 
-func parseMacmon(line string) (wire.Usage, error) {
+func parseMacmon(line string) (cluster.Usage, error) {
 	var sample struct {
 		// Each usage is a frequency and a ratio.
 		GPU         [2]float64 `json:"gpu_usage"`
@@ -31,12 +31,12 @@ func parseMacmon(line string) (wire.Usage, error) {
 		} `json:"temp"`
 	}
 	if err := json.Unmarshal([]byte(line), &sample); err != nil {
-		return wire.Usage{}, err
+		return cluster.Usage{}, err
 	}
 	if sample.Watts == nil {
-		return wire.Usage{}, errors.New("its output has no sys_power")
+		return cluster.Usage{}, errors.New("its output has no sys_power")
 	}
-	return wire.Usage{
+	return cluster.Usage{
 		GPUUsage: milli(sample.GPU[1]), PerformanceCPUUsage: milli(sample.Performance[1]), EfficiencyCPUUsage: milli(sample.Efficiency[1]),
 		MilliCelsius: milli(sample.Temp.GPU), Milliwatts: milli(*sample.Watts),
 	}, nil

@@ -11,19 +11,19 @@ import (
 
 	"github.com/shirou/gopsutil/v4/mem"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // Held is the memory of the node's own runners, as the system and as MLX count it.
 type Held struct{ Resident, OnGPU int64 }
 
 // Memory measures what the runners may use.
-func (m *Machine) Memory(held Held) (wire.Memory, error) {
+func (m *Machine) Memory(held Held) (cluster.Memory, error) {
 	ram, err := mem.VirtualMemory()
 	if err != nil {
-		return wire.Memory{}, fmt.Errorf("measure memory: %w", err)
+		return cluster.Memory{}, fmt.Errorf("measure memory: %w", err)
 	}
-	memory := wire.Memory{Total: int64(ram.Total), Available: available(ram)}
+	memory := cluster.Memory{Total: int64(ram.Total), Available: available(ram)}
 	if swap, err := mem.SwapMemory(); err == nil {
 		memory.SwapTotal, memory.SwapAvailable = int64(swap.Total), int64(swap.Free)
 	}
@@ -42,7 +42,7 @@ func availableOnMac(ram *mem.VirtualMemoryStat, pageBytes int, sysctl func(name 
 }
 
 // onDevice turns the system's figures into those of the device that the runners compute on.
-func (m *Machine) onDevice(memory wire.Memory, held Held, wiredLimit int64) wire.Memory {
+func (m *Machine) onDevice(memory cluster.Memory, held Held, wiredLimit int64) cluster.Memory {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	memory.Held = max(held.Resident, held.OnGPU)
@@ -52,7 +52,7 @@ func (m *Machine) onDevice(memory wire.Memory, held Held, wiredLimit int64) wire
 	if m.gpuLost() {
 		memory.Available = 0
 	}
-	if m.config.Backend == wire.Metal {
+	if m.config.Backend == cluster.Metal {
 		limit := cmp.Or(wiredLimit, m.workingSet, usualWorkingSet(memory.Total))
 		memory.Available = min(memory.Available, max(0, limit-memory.Held))
 	}
@@ -87,7 +87,7 @@ var cgroupLayouts = map[string]cgroupLayout{
 }
 
 // withinCgroups lowers the figures to the limits of our control group and of each one above it.
-func withinCgroups(root fs.FS, memory wire.Memory) wire.Memory {
+func withinCgroups(root fs.FS, memory cluster.Memory) cluster.Memory {
 	machineTotal := memory.Total
 	for line := range strings.SplitSeq(readText(root, "proc/self/cgroup"), "\n") {
 		_, membership, _ := strings.Cut(line, ":")

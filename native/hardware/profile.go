@@ -6,12 +6,12 @@ import (
 	"runtime"
 	"strings"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/native/internal/nvidia"
 )
 
 // Profile describes the machine, as far as that takes no process.
-func (m *Machine) Profile() wire.Profile {
+func (m *Machine) Profile() cluster.Profile {
 	profile := describeSystem()
 	name, _ := os.Hostname()
 	profile.Name = strings.TrimSuffix(name, ".local")
@@ -21,29 +21,29 @@ func (m *Machine) Profile() wire.Profile {
 }
 
 // Backend returns the best device that MLX has on this machine.
-func Backend() wire.Backend {
+func Backend() cluster.Backend {
 	switch {
 	case runtime.GOOS == "darwin" && runtime.GOARCH == "arm64":
-		return wire.Metal
+		return cluster.Metal
 	case nvidia.CUDAVersion() != 0:
-		return wire.CUDA
+		return cluster.CUDA
 	default:
-		return wire.CPU
+		return cluster.CPU
 	}
 }
 
 // device returns what new runners would compute on, if anything, and says so in words.
-func (m *Machine) device() (wire.Backend, string) {
+func (m *Machine) device() (cluster.Backend, string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	switch backend := m.config.Backend; {
 	case m.config.NoWorker:
 		return "", "none: --no-worker is set"
-	case backend == wire.Metal:
+	case backend == cluster.Metal:
 		return backend, "Metal"
-	case backend == wire.CPU && m.config.GPUOnly:
+	case backend == cluster.CPU && m.config.GPUOnly:
 		return "", "none: --gpu-only is set, and " + nvidia.Absence()
-	case backend == wire.CPU:
+	case backend == cluster.CPU:
 		return backend, "CPU: " + nvidia.Absence()
 	case m.gpuLost():
 		return "", "none: " + m.gpu.Name + " has stopped answering"

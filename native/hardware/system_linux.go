@@ -7,12 +7,12 @@ import (
 
 	"github.com/shirou/gopsutil/v4/mem"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
-func describeSystem() wire.Profile {
+func describeSystem() cluster.Profile {
 	root := os.DirFS("/")
-	return wire.Profile{
+	return cluster.Profile{
 		Machine: cmp.Or(
 			readText(root, "sys/class/dmi/id/product_name"),
 			readText(root, "sys/firmware/devicetree/base/model"),

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/native/internal/tool"
 )
 
@@ -17,9 +17,9 @@ type runTool func(ctx context.Context, name string, args ...string) (string, err
 
 // Ports is what a survey finds. The zero value is that of any machine but a Mac.
 type Ports struct {
-	kinds       map[string]wire.InterfaceKind
-	bridge      *wire.Bridge
-	thunderbolt []wire.RDMAPort
+	kinds       map[string]cluster.InterfaceKind
+	bridge      *cluster.Bridge
+	thunderbolt []cluster.RDMAPort
 	rdmaEnabled bool
 	active      []string
 }
@@ -34,7 +34,7 @@ func (p *Ports) Survey(ctx context.Context) error {
 }
 
 // AddTo completes a profile.
-func (p *Ports) AddTo(profile *wire.Profile) {
+func (p *Ports) AddTo(profile *cluster.Profile) {
 	profile.Bridge, profile.Thunderbolt, profile.RDMAEnabled = p.bridge, p.thunderbolt, p.rdmaEnabled
 	for _, port := range p.thunderbolt {
 		if slices.Contains(p.active, port.Device) {
@@ -58,7 +58,7 @@ func (p *Ports) survey(ctx context.Context, run runTool) error {
 		return err
 	}
 	interfaces := interfacesByPort(listing)
-	p.kinds = map[string]wire.InterfaceKind{}
+	p.kinds = map[string]cluster.InterfaceKind{}
 	for port, name := range interfaces {
 		p.kinds[name] = kindOf(port)
 	}
@@ -91,14 +91,14 @@ func interfacesByPort(listing string) map[string]string {
 	return interfaces
 }
 
-func kindOf(port string) wire.InterfaceKind {
+func kindOf(port string) cluster.InterfaceKind {
 	switch {
 	case strings.Contains(port, "Wi-Fi"):
-		return wire.WiFi
+		return cluster.WiFi
 	case strings.Contains(port, "Ethernet") || strings.Contains(port, "LAN"):
-		return wire.Ethernet
+		return cluster.Ethernet
 	case strings.HasPrefix(port, "Thunderbolt"):
-		return wire.Thunderbolt
+		return cluster.Thunderbolt
 	}
 	return ""
 }

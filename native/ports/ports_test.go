@@ -9,7 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"exo/core/wire"
+	"exo/core/cluster"
+	"exo/core/codec"
 )
 
 // mac answers from testdata, where each file is named for a program and its last argument. They are
@@ -27,24 +28,24 @@ func mac(broken ...string) runTool {
 	}
 }
 
-func surveyed(t *testing.T, p *Ports, run runTool) (wire.Profile, error) {
+func surveyed(t *testing.T, p *Ports, run runTool) (cluster.Profile, error) {
 	err := p.survey(t.Context(), run)
-	profile := wire.Profile{Interfaces: []wire.Interface{{Name: "en0"}, {Name: "en1"}, {Name: "en3"}, {Name: "lo0"}}}
+	profile := cluster.Profile{Interfaces: []cluster.Interface{{Name: "en0"}, {Name: "en1"}, {Name: "en3"}, {Name: "lo0"}}}
 	p.AddTo(&profile)
 	return profile, err
 }
 
 func TestOnlyLivePortsDoRDMAAndOnlyComputersArePeers(t *testing.T) {
-	live := wire.RDMAPort{Device: "rdma_en3", Domain: "NEAR-2", Peer: "FAR-2", Speed: "80 Gb/s"}
-	docked := wire.RDMAPort{Device: "rdma_en4", Domain: "NEAR-3", Speed: "40 Gb/s"}
+	live := cluster.RDMAPort{Device: "rdma_en3", Domain: "NEAR-2", Peer: "FAR-2", Speed: "80 Gb/s"}
+	docked := cluster.RDMAPort{Device: "rdma_en4", Domain: "NEAR-3", Speed: "40 Gb/s"}
 	got, err := surveyed(t, &Ports{}, mac())
-	if err != nil || !got.RDMAEnabled || !slices.Equal(got.RDMA, []wire.RDMAPort{live}) || !slices.Contains(got.Thunderbolt, docked) {
+	if err != nil || !got.RDMAEnabled || !slices.Equal(got.RDMA, []cluster.RDMAPort{live}) || !slices.Contains(got.Thunderbolt, docked) {
 		t.Errorf("got %+v, %v", got, err)
 	}
-	if *got.Bridge != (wire.Bridge{Service: "Pont Thunderbolt"}) {
+	if *got.Bridge != (cluster.Bridge{Service: "Pont Thunderbolt"}) {
 		t.Errorf("got the bridge %+v", got.Bridge)
 	}
-	for i, want := range []wire.InterfaceKind{wire.Ethernet, wire.WiFi, wire.Thunderbolt, ""} {
+	for i, want := range []cluster.InterfaceKind{cluster.Ethernet, cluster.WiFi, cluster.Thunderbolt, ""} {
 		if got.Interfaces[i].Kind != want {
 			t.Errorf("got %+v, want %q", got.Interfaces[i], want)
 		}
@@ -61,7 +62,7 @@ func TestAFailingToolIsNamedAndChangesNothing(t *testing.T) {
 	var p Ports
 	want, _ := surveyed(t, &p, mac())
 	for _, name := range []string{"networksetup", "system_profiler"} {
-		if got, err := surveyed(t, &p, mac(name)); err == nil || !strings.HasPrefix(err.Error(), name) || !wire.Same(got, want) {
+		if got, err := surveyed(t, &p, mac(name)); err == nil || !strings.HasPrefix(err.Error(), name) || !codec.Equal(got, want) {
 			t.Errorf("%s: got %+v, %v", name, got, err)
 		}
 	}

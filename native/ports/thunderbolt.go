@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // A bus is one Thunderbolt port as system_profiler shows it, or something plugged into one.
@@ -21,7 +21,7 @@ type bus struct {
 	Attached []bus `json:"_items"`
 }
 
-func findCables(ctx context.Context, run runTool, interfaces map[string]string) (ports []wire.RDMAPort, _ error) {
+func findCables(ctx context.Context, run runTool, interfaces map[string]string) (ports []cluster.RDMAPort, _ error) {
 	text, err := run(ctx, "system_profiler", "SPThunderboltDataType", "-json")
 	if err != nil {
 		return nil, err
@@ -34,10 +34,10 @@ func findCables(ctx context.Context, run runTool, interfaces map[string]string) 
 	}
 	for _, b := range report.Buses {
 		if name := interfaces["Thunderbolt "+b.Receptacle.Number]; name != "" && b.Domain != "" {
-			ports = append(ports, wire.RDMAPort{Device: "rdma_" + name, Domain: b.Domain, Peer: b.peer(), Speed: b.Receptacle.Speed})
+			ports = append(ports, cluster.RDMAPort{Device: "rdma_" + name, Domain: b.Domain, Peer: b.peer(), Speed: b.Receptacle.Speed})
 		}
 	}
-	slices.SortFunc(ports, func(a, b wire.RDMAPort) int { return strings.Compare(a.Device, b.Device) })
+	slices.SortFunc(ports, func(a, b cluster.RDMAPort) int { return strings.Compare(a.Device, b.Device) })
 	return ports, nil
 }
 
@@ -55,13 +55,13 @@ func (b bus) peer() string {
 var bridgeService = regexp.MustCompile(`(?m)^\((\d+|\*)\) (.+)\n\(Hardware Port: .*, Device: (bridge\d+)\)`)
 
 // findBridge goes by a bridge's members, since its name can be changed and is translated.
-func findBridge(ctx context.Context, run runTool, interfaces map[string]string) (*wire.Bridge, error) {
+func findBridge(ctx context.Context, run runTool, interfaces map[string]string) (*cluster.Bridge, error) {
 	services, err := run(ctx, "networksetup", "-listnetworkserviceorder")
 	for _, service := range bridgeService.FindAllStringSubmatch(services, -1) {
 		members, _ := run(ctx, "ifconfig", service[3]) // A service can outlive its device.
 		for port, name := range interfaces {
-			if kindOf(port) == wire.Thunderbolt && strings.Contains(members, "member: "+name+" ") {
-				return &wire.Bridge{Service: service[2], Enabled: service[1] != "*"}, nil
+			if kindOf(port) == cluster.Thunderbolt && strings.Contains(members, "member: "+name+" ") {
+				return &cluster.Bridge{Service: service[2], Enabled: service[1] != "*"}, nil
 			}
 		}
 	}

@@ -9,9 +9,10 @@ import (
 	"testing"
 	"time"
 
+	"exo/core/cluster"
 	"exo/core/effect"
+	"exo/core/inference"
 	"exo/core/input"
-	"exo/core/wire"
 	"exo/native/internal/enginetest"
 )
 
@@ -106,7 +107,7 @@ func tinyModel(t *testing.T) (dir string, command func() *exec.Cmd) {
 }
 
 // pipeline assigns the layers between successive bounds to ranks on loopback.
-func pipeline(t *testing.T, bounds ...int) wire.Assignment {
+func pipeline(t *testing.T, bounds ...int) cluster.Assignment {
 	var listeners []net.Listener
 	freePort := func() int {
 		listener, err := net.Listen("tcp4", "127.0.0.1:0")
@@ -116,9 +117,9 @@ func pipeline(t *testing.T, bounds ...int) wire.Assignment {
 		listeners = append(listeners, listener)
 		return listener.Addr().(*net.TCPAddr).Port
 	}
-	assignment := wire.Assignment{Transfer: wire.Float32}
+	assignment := cluster.Assignment{Transfer: cluster.Float32}
 	for i := range len(bounds) - 1 {
-		assignment.Shards = append(assignment.Shards, wire.Shard{
+		assignment.Shards = append(assignment.Shards, cluster.Shard{
 			StartLayer: bounds[i], EndLayer: bounds[i+1], IP: "127.0.0.1", RingPort: freePort(), PlanPort: freePort(),
 		})
 	}
@@ -129,7 +130,7 @@ func pipeline(t *testing.T, bounds ...int) wire.Assignment {
 }
 
 // serve starts every rank, and returns them in order once all are idle.
-func (n *node) serve(dir string, assignment wire.Assignment) []effect.RunnerID {
+func (n *node) serve(dir string, assignment cluster.Assignment) []effect.RunnerID {
 	n.t.Helper()
 	var ranks []effect.RunnerID
 	for rank := range assignment.Shards {
@@ -138,7 +139,7 @@ func (n *node) serve(dir string, assignment wire.Assignment) []effect.RunnerID {
 	for _, id := range ranks {
 		await(n, func(beat input.RunnerBeat) bool {
 			n.wantNoExit(ranks...)
-			return beat.Runner == id && beat.Phase == wire.Idle
+			return beat.Runner == id && beat.Phase == cluster.Idle
 		})
 	}
 	return ranks
@@ -153,7 +154,7 @@ func (n *node) wantNoExit(ranks ...effect.RunnerID) {
 }
 
 // answer returns a request's tokens so far, and whether it has finished.
-func (n *node) answer(id effect.RunnerID, request wire.RequestID) (tokens []int32, finished bool) {
+func (n *node) answer(id effect.RunnerID, request inference.RequestID) (tokens []int32, finished bool) {
 	n.t.Helper()
 	for _, step := range emitted[input.RunnerStepped](n) {
 		for _, output := range step.Outputs {
@@ -166,7 +167,7 @@ func (n *node) answer(id effect.RunnerID, request wire.RequestID) (tokens []int3
 }
 
 // generate runs the jobs side by side, and returns the tokens of each.
-func (n *node) generate(id effect.RunnerID, jobs ...wire.Job) [][]int32 {
+func (n *node) generate(id effect.RunnerID, jobs ...inference.Job) [][]int32 {
 	n.t.Helper()
 	for _, job := range jobs {
 		n.StartJob(effect.StartJob{Runner: id, Job: job})

@@ -16,25 +16,26 @@ import (
 	"testing"
 	"time"
 
+	"exo/core/cluster"
 	"exo/core/effect"
+	"exo/core/inference"
 	"exo/core/input"
-	"exo/core/wire"
 	"exo/native/internal/enginetest"
 )
 
 // The tests here run real runners, on a tiny random model.
 
-func greedy(request wire.RequestID, content string, maxTokens int) wire.Job {
-	return wire.Job{Request: request, Attempt: 1, Prompt: wire.Prompt{
-		Messages:  []wire.ChatMessage{{Role: "user", Content: content}},
+func greedy(request inference.RequestID, content string, maxTokens int) inference.Job {
+	return inference.Job{Request: request, Attempt: 1, Prompt: inference.Prompt{
+		Messages:  []inference.ChatMessage{{Role: "user", Content: content}},
 		MaxTokens: maxTokens,
 		// The penalty keeps a random model from settling on one token.
-		Sampling: wire.Sampling{Temperature: new(0.0), FrequencyPenalty: new(1.0)},
+		Sampling: inference.Sampling{Temperature: new(0.0), FrequencyPenalty: new(1.0)},
 	}}
 }
 
 // wantTraced wants every rank to have timed every step of a request.
-func wantTraced(t *testing.T, n *node, request wire.RequestID, ranks int) {
+func wantTraced(t *testing.T, n *node, request inference.RequestID, ranks int) {
 	t.Helper()
 	steps := make([]int, ranks)
 	for _, step := range emitted[input.RunnerStepped](n) {
@@ -56,7 +57,7 @@ func wantTraced(t *testing.T, n *node, request wire.RequestID, ranks int) {
 
 func TestRealRunners(t *testing.T) {
 	dir, command := tinyModel(t)
-	jobs := []wire.Job{
+	jobs := []inference.Job{
 		greedy("short", "Hi", 40),
 		greedy("chunked", strings.Repeat("A long prompt. ", 30), 20),
 		greedy("brief", "Bye", 5),
@@ -80,7 +81,7 @@ func TestRealRunners(t *testing.T) {
 	wantAgain := n.generate(whole, again)[0]
 	n.Close()
 
-	reusesAndGuesses := func(t *testing.T, n *node, leader effect.RunnerID) {
+	reusesAndDrafts := func(t *testing.T, n *node, leader effect.RunnerID) {
 		if got := n.generate(leader, again)[0]; !slices.Equal(got, wantAgain) {
 			t.Errorf("with the cache and guesses, got %v, want %v", got, wantAgain)
 		}
@@ -100,15 +101,15 @@ func TestRealRunners(t *testing.T) {
 			if got := n.generate(ranks[0], jobs...); !reflect.DeepEqual(got, want) {
 				t.Errorf("got %v, want %v", got, want)
 			}
-			reusesAndGuesses(t, n, ranks[0])
+			reusesAndDrafts(t, n, ranks[0])
 			wantTraced(t, n, jobs[1].Request, len(ranks))
 			for rank, id := range ranks {
-				ready := await(n, func(b input.RunnerBeat) bool { return b.Runner == id && b.Phase == wire.Idle })
+				ready := await(n, func(b input.RunnerBeat) bool { return b.Runner == id && b.Phase == cluster.Idle })
 				if want := bounds[rank+1] - bounds[rank]; ready.LayersLoaded != want {
 					t.Errorf("rank %d loaded %d layers, want %d", rank, ready.LayersLoaded, want)
 				}
 				await(n, func(b input.RunnerBeat) bool {
-					return b.Runner == id && b.Phase == wire.Idle && b.Progress > ready.Progress
+					return b.Runner == id && b.Phase == cluster.Idle && b.Progress > ready.Progress
 				})
 			}
 		})
@@ -134,7 +135,7 @@ func TestRealRunners(t *testing.T) {
 		follower := start(1)
 		await(n, func(b input.RunnerBeat) bool {
 			n.wantNoExit(leader, follower)
-			return b.Runner == follower && b.Phase == wire.Idle
+			return b.Runner == follower && b.Phase == cluster.Idle
 		})
 		if got := n.generate(leader, jobs[0])[0]; !slices.Equal(got, want[0]) {
 			t.Errorf("got %v, want %v", got, want[0])
@@ -175,7 +176,7 @@ func TestRealRunners(t *testing.T) {
 		if got := n.generate(ranks[0], jobs...); !reflect.DeepEqual(got, want) {
 			t.Errorf("got %v, want %v", got, want)
 		}
-		reusesAndGuesses(t, n, ranks[0])
+		reusesAndDrafts(t, n, ranks[0])
 		wantTraced(t, n, jobs[1].Request, len(ranks))
 		n.StartJob(effect.StartJob{Runner: ranks[0], Job: greedy("endless", "Hi", 0)})
 		await(n, func(step input.RunnerStepped) bool {
@@ -191,7 +192,7 @@ func TestRealRunners(t *testing.T) {
 		n := newNode(t, command)
 		n.config.MaxBatch = 1
 		assignment := pipeline(t, 0, 2, 4)
-		assignment.Transfer = wire.BFloat16
+		assignment.Transfer = cluster.BFloat16
 		leader := n.serve(dir, assignment)[0]
 		n.StartJob(effect.StartJob{Runner: leader, Job: greedy("endless", "Hi", 0)})
 		await(n, func(step input.RunnerStepped) bool { return step.Outputs[0].Advances() })

@@ -12,9 +12,9 @@ import (
 type process struct {
 	*tether.Process
 	// Our ends of its pipes. Standard output shares the last with standard error.
-	orders, reports, stderr *os.File
-	// parcels is a socket, on which caches go both ways.
-	parcels *os.File
+	commands, reports, stderr *os.File
+	// kvChunks is a socket, on which caches go both ways.
+	kvChunks *os.File
 
 	// status is set before exited closes.
 	exited chan struct{}
@@ -24,21 +24,21 @@ type process struct {
 // spawn starts a process that reads orders from descriptor 3 and writes reports to 4. 5 is for parcels.
 // Libraries print to standard output, so that cannot carry a protocol.
 func spawn(cmd *exec.Cmd) (*process, error) {
-	theirOrders, orders, ordersErr := os.Pipe()
+	theirCommands, commands, commandsErr := os.Pipe()
 	reports, theirReports, reportsErr := os.Pipe()
 	stderr, theirStderr, stderrErr := os.Pipe()
-	parcels, theirParcels, parcelsErr := socketPair()
-	defer closeAll(theirOrders, theirReports, theirStderr, theirParcels)
+	kvChunks, theirKVChunks, kvChunksErr := socketPair()
+	defer closeAll(theirCommands, theirReports, theirStderr, theirKVChunks)
 
-	p := &process{orders: orders, reports: reports, stderr: stderr, parcels: parcels, exited: make(chan struct{})}
-	err := errors.Join(ordersErr, reportsErr, stderrErr, parcelsErr)
+	p := &process{commands: commands, reports: reports, stderr: stderr, kvChunks: kvChunks, exited: make(chan struct{})}
+	err := errors.Join(commandsErr, reportsErr, stderrErr, kvChunksErr)
 	if err == nil {
 		cmd.Stdout, cmd.Stderr = theirStderr, theirStderr
-		cmd.ExtraFiles = []*os.File{theirOrders, theirReports, theirParcels}
+		cmd.ExtraFiles = []*os.File{theirCommands, theirReports, theirKVChunks}
 		p.Process, err = tether.Start(cmd)
 	}
 	if err != nil {
-		closeAll(orders, reports, stderr, parcels)
+		closeAll(commands, reports, stderr, kvChunks)
 		return nil, err
 	}
 	go func() {
@@ -64,7 +64,7 @@ func (p *process) alive() bool {
 func (p *process) discard() {
 	p.Kill()
 	<-p.exited
-	closeAll(p.orders, p.reports, p.stderr, p.parcels)
+	closeAll(p.commands, p.reports, p.stderr, p.kvChunks)
 }
 
 func closeAll(pipes ...*os.File) {

@@ -9,9 +9,10 @@ import (
 	"io"
 	"strings"
 
+	"exo/core/cluster"
 	"exo/core/effect"
+	"exo/core/inference"
 	"exo/core/input"
-	"exo/core/wire"
 )
 
 // The protocol is described in docs/internals/runner.md, and its other half is exo_runner.protocol.
@@ -21,35 +22,35 @@ const (
 	maxFrameBytes   = 64 << 20
 )
 
-// An order goes to a runner. Exactly one field is set.
-type order struct {
-	Start    *start    `json:"start,omitempty"`
-	Job      *wire.Job `json:"job,omitempty"`
-	Cancel   *cancel   `json:"cancel,omitempty"`
-	Budget   *budget   `json:"budget,omitempty"`
-	TakeBack *cancel   `json:"take_back,omitempty"`
+// An command goes to a runner. Exactly one field is set.
+type command struct {
+	Start          *start         `json:"start,omitempty"`
+	Job            *inference.Job `json:"job,omitempty"`
+	Cancel         *cancel        `json:"cancel,omitempty"`
+	Budget         *budget        `json:"budget,omitempty"`
+	PrefillLocally *cancel        `json:"take_back,omitempty"`
 }
 
 type start struct {
-	Version       int        `json:"version"`
-	Dir           string     `json:"dir"`
-	ContextLength int        `json:"context_length"`
-	Generation    string     `json:"generation"`
-	Rank          int        `json:"rank"`
-	Shards        []shard    `json:"shards"`
-	Transfer      wire.DType `json:"transfer"`
-	Threads       int        `json:"threads"`
-	MaxBatch      int        `json:"max_batch"`
-	FastSynch     bool       `json:"fast_synch"`
-	PrefixCache   bool       `json:"prefix_cache"`
-	Speculation   bool       `json:"speculation"`
-	DraftDir      string     `json:"draft_dir,omitempty"`
-	Tensor        bool       `json:"tensor,omitempty"`
-	Sees          bool       `json:"sees,omitempty"`
-	TowerDir      string     `json:"tower_dir,omitempty"`
-	Painter       string     `json:"painter,omitempty"`
-	Secret        string     `json:"secret,omitempty"`
-	Open          bool       `json:"open,omitempty"`
+	Version         int           `json:"version"`
+	Dir             string        `json:"dir"`
+	ContextLength   int           `json:"context_length"`
+	Generation      string        `json:"generation"`
+	Rank            int           `json:"rank"`
+	Shards          []shard       `json:"shards"`
+	Transfer        cluster.DType `json:"transfer"`
+	Threads         int           `json:"threads"`
+	MaxBatch        int           `json:"max_batch"`
+	FastSynch       bool          `json:"fast_synch"`
+	PrefixCache     bool          `json:"prefix_cache"`
+	Speculation     bool          `json:"speculation"`
+	DraftDir        string        `json:"draft_dir,omitempty"`
+	Tensor          bool          `json:"tensor,omitempty"`
+	Multimodal      bool          `json:"sees,omitempty"`
+	TowerDir        string        `json:"tower_dir,omitempty"`
+	DiffusionFamily string        `json:"painter,omitempty"`
+	Secret          string        `json:"secret,omitempty"`
+	Open            bool          `json:"open,omitempty"`
 }
 
 type shard struct {
@@ -63,8 +64,8 @@ type shard struct {
 }
 
 type cancel struct {
-	Request wire.RequestID `json:"request"`
-	Attempt uint64         `json:"attempt"`
+	Request inference.RequestID `json:"request"`
+	Attempt uint64              `json:"attempt"`
 }
 
 type budget struct {
@@ -73,17 +74,17 @@ type budget struct {
 
 // A report comes from a runner. Exactly one field is set.
 type report struct {
-	Beat   *beat         `json:"beat,omitempty"`
-	Step   []wire.Output `json:"step,omitempty"`
-	Load   *load         `json:"load,omitempty"`
-	Need   *wire.Need    `json:"need,omitempty"`
-	Raised *raised       `json:"raised,omitempty"`
+	Beat   *beat                     `json:"beat,omitempty"`
+	Step   []inference.Output        `json:"step,omitempty"`
+	Load   *load                     `json:"load,omitempty"`
+	Need   *inference.PrefillRequest `json:"need,omitempty"`
+	Raised *raised                   `json:"raised,omitempty"`
 }
 
 type beat struct {
-	Phase        wire.Phase `json:"phase"`
-	Progress     uint64     `json:"progress"`
-	LayersLoaded int        `json:"layers_loaded"`
+	Phase        cluster.Phase `json:"phase"`
+	Progress     uint64        `json:"progress"`
+	LayersLoaded int           `json:"layers_loaded"`
 	// GPUBytes is what MLX holds on a GPU, which the resident size leaves out.
 	GPUBytes  int64    `json:"gpu_bytes"`
 	Fallbacks []string `json:"fallbacks,omitempty"`
@@ -110,14 +111,14 @@ type raised struct {
 	Ring  bool   `json:"ring"`
 }
 
-func startOrder(e effect.StartRunner, config Config) order {
+func startCommand(e effect.StartRunner, config Config) command {
 	generation := e.Assignment.Generation
 	s := start{
 		Version:       protocolVersion,
 		Dir:           e.Dir,
 		ContextLength: e.Card.ContextLength,
 		// Generation.String abbreviates, and ranks must not mistake one generation for another.
-		Generation:  fmt.Sprintf("%s.%d.%d", generation.Session.Master, generation.Session.Spell, generation.Index),
+		Generation:  fmt.Sprintf("%s.%d.%d", generation.Session.Master, generation.Session.Term, generation.Index),
 		Rank:        e.Rank,
 		Transfer:    e.Assignment.Transfer,
 		Threads:     config.Threads,
@@ -127,21 +128,21 @@ func startOrder(e effect.StartRunner, config Config) order {
 		Speculation: !config.NoSpeculation,
 		DraftDir:    e.DraftDir,
 		Tensor:      e.Assignment.Tensor,
-		Sees:        e.Card.Sees,
+		Multimodal:  e.Card.Kind == cluster.MultimodalModel,
 		TowerDir:    e.TowerDir,
 		Secret:      e.Secret,
 		Open:        e.Open,
 	}
-	if e.Card.Draws() {
-		s.Painter = e.Card.Family
+	if e.Card.Kind.Diffusion() {
+		s.DiffusionFamily = e.Card.Family
 	}
 	for _, each := range e.Assignment.Shards {
 		s.Shards = append(s.Shards, shard{each.StartLayer, each.EndLayer, each.IP, each.RingPort, each.PlanPort, each.Devices, each.Coordinator})
 	}
-	return order{Start: &s}
+	return command{Start: &s}
 }
 
-func (o order) frame() ([]byte, error) {
+func (o command) frame() ([]byte, error) {
 	var text bytes.Buffer
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false) // A prompt full of markup would grow sixfold.
@@ -189,7 +190,7 @@ func (r report) input(id effect.RunnerID) input.Input {
 	case r.Load != nil:
 		return input.RunnerLoad{Runner: id, Running: r.Load.Running, Waiting: r.Load.Waiting, CacheUse: r.Load.CacheUse}
 	case r.Need != nil:
-		return input.RunnerNeeds{Runner: id, Need: *r.Need}
+		return input.RunnerPrefillRequest{Runner: id, PrefillRequest: *r.Need}
 	case r.Raised != nil:
 		return input.RunnerRaised{Runner: id, Err: r.Raised.Error, Ring: r.Raised.Ring}
 	default:

@@ -10,9 +10,10 @@ import (
 	"strings"
 	"testing"
 
+	"exo/core/cluster"
 	"exo/core/effect"
+	"exo/core/inference"
 	"exo/core/input"
-	"exo/core/wire"
 )
 
 func framed(body string) []byte {
@@ -53,7 +54,7 @@ func wantSameJSON(t *testing.T, got, want []byte) {
 func TestEveryFieldOfTheTranscriptsSurvives(t *testing.T) {
 	for _, e := range transcript(t, "*.jsonl") {
 		if e.Order != nil {
-			wantSameJSON(t, must(decode[order](t, e.Order).frame())[headerBytes:], e.Order)
+			wantSameJSON(t, must(decode[command](t, e.Order).frame())[headerBytes:], e.Order)
 		} else {
 			read := must(readReport(bytes.NewReader(framed(string(e.Report)))))
 			wantSameJSON(t, must(json.Marshal(read)), e.Report)
@@ -62,12 +63,12 @@ func TestEveryFieldOfTheTranscriptsSurvives(t *testing.T) {
 }
 
 func TestStartOrder(t *testing.T) {
-	got := startOrder(effect.StartRunner{
+	got := startCommand(effect.StartRunner{
 		Dir:  "/models/alphabet",
-		Card: wire.Card{ContextLength: 64},
-		Assignment: wire.Assignment{
-			Generation: wire.Generation{Session: wire.SessionID{Master: "a1", Spell: 2}, Index: 3},
-			Shards:     []wire.Shard{{EndLayer: 4}},
+		Card: cluster.Card{ContextLength: 64},
+		Assignment: cluster.Assignment{
+			Generation: cluster.Generation{Session: cluster.SessionID{Master: "a1", Term: 2}, Index: 3},
+			Shards:     []cluster.Shard{{EndLayer: 4}},
 		},
 	}, Config{Threads: 2, MaxBatch: 8})
 	wantSameJSON(t, must(got.frame())[headerBytes:], transcript(t, "chat.jsonl")[0].Order)
@@ -75,7 +76,7 @@ func TestStartOrder(t *testing.T) {
 
 func TestOpenIsSaidOnlyWhenItHolds(t *testing.T) {
 	for _, open := range []bool{false, true} {
-		if frame := must(startOrder(effect.StartRunner{Open: open}, Config{}).frame()); bytes.Contains(frame, []byte(`"open"`)) != open {
+		if frame := must(startCommand(effect.StartRunner{Open: open}, Config{}).frame()); bytes.Contains(frame, []byte(`"open"`)) != open {
 			t.Errorf("got %s", frame[headerBytes:])
 		}
 	}
@@ -101,14 +102,14 @@ func FuzzReadReport(f *testing.F) {
 }
 
 func TestFastSynchIsOffUnlessAskedFor(t *testing.T) {
-	ring := effect.StartRunner{Assignment: wire.Assignment{Shards: []wire.Shard{{}, {}}}}
-	jaccl := effect.StartRunner{Assignment: wire.Assignment{Shards: []wire.Shard{{Devices: []string{"", "a"}}, {Devices: []string{"b", ""}}}}}
+	ring := effect.StartRunner{Assignment: cluster.Assignment{Shards: []cluster.Shard{{}, {}}}}
+	jaccl := effect.StartRunner{Assignment: cluster.Assignment{Shards: []cluster.Shard{{Devices: []string{"", "a"}}, {Devices: []string{"b", ""}}}}}
 	for _, c := range []struct {
 		start  effect.StartRunner
 		config Config
 		want   bool
 	}{{ring, Config{}, false}, {ring, Config{FastSynch: true}, true}, {jaccl, Config{}, false}, {jaccl, Config{FastSynch: true}, true}} {
-		if got := startOrder(c.start, c.config).Start; got.FastSynch != c.want {
+		if got := startCommand(c.start, c.config).Start; got.FastSynch != c.want {
 			t.Errorf("with %+v: got %+v", c.config, got)
 		}
 	}
@@ -116,7 +117,7 @@ func TestFastSynchIsOffUnlessAskedFor(t *testing.T) {
 
 func TestMarkupDoesNotGrowOnItsWayToARunner(t *testing.T) {
 	markup := strings.Repeat("<&>", 1000)
-	frame, err := order{Job: &wire.Job{Prompt: wire.Prompt{Texts: []string{markup}}}}.frame()
+	frame, err := command{Job: &inference.Job{Prompt: inference.Prompt{Texts: []string{markup}}}}.frame()
 	if err != nil || !strings.Contains(string(frame), markup) {
 		t.Errorf("got %d bytes, %v", len(frame), err)
 	}

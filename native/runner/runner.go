@@ -11,14 +11,15 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"exo/core/cluster"
 	"exo/core/effect"
+	"exo/core/inference"
 	"exo/core/input"
-	"exo/core/wire"
 )
 
 const (
-	// maxQueuedOrders is far more than can pile up before a watchdog notices a stuck runner.
-	maxQueuedOrders = 4096
+	// maxQueuedCommands is far more than can pile up before a watchdog notices a stuck runner.
+	maxQueuedCommands = 4096
 	// maxLineBytes is where a line of standard error is cut.
 	maxLineBytes = 2048
 )
@@ -28,12 +29,12 @@ var errProtocol = errors.New("the runner broke the protocol")
 
 // A runner joins one process to the node. Each pipe has its own goroutine, so none holds up another.
 type runner struct {
-	id     effect.RunnerID
-	pool   *pool
-	stack  wire.Stack
-	log    *slog.Logger
-	emit   func(input.Input)
-	orders chan order
+	id          effect.RunnerID
+	pool        *pool
+	environment cluster.Environment
+	log         *slog.Logger
+	emit        func(input.Input)
+	commands    chan command
 	// generation addresses the runner, and inbox holds the parcels that have come for it.
 	generation string
 	inbox      chan []byte
@@ -45,17 +46,17 @@ type runner struct {
 }
 
 // send never blocks.
-func (r *runner) send(o order) {
+func (r *runner) send(o command) {
 	select {
-	case r.orders <- o:
+	case r.commands <- o:
 	default:
-		r.stop(fmt.Errorf("%w: it left %d orders unread", errProtocol, maxQueuedOrders))
+		r.stop(fmt.Errorf("%w: it left %d orders unread", errProtocol, maxQueuedCommands))
 	}
 }
 
 // run returns how the process ended, once all that it wrote has been emitted.
 func (r *runner) run(ctx context.Context) (status string) {
-	p, err := r.pool.take(r.stack)
+	p, err := r.pool.take(r.environment)
 	if err != nil {
 		return "could not start: " + err.Error()
 	}
@@ -65,12 +66,12 @@ func (r *runner) run(ctx context.Context) (status string) {
 	r.log.Info("runner started", "pid", p.Pid())
 
 	var pumps sync.WaitGroup
-	pumps.Go(func() { r.writeOrders(p) })
+	pumps.Go(func() { r.writeCommands(p) })
 	pumps.Go(func() { r.readReports(p) })
 	pumps.Go(func() { r.readLines(p) })
 	pumps.Go(func() { r.sample(p) })
-	pumps.Go(func() { r.writeParcels(p) })
-	pumps.Go(func() { r.shipParcels(ctx, p) })
+	pumps.Go(func() { r.writeKVChunks(p) })
+	pumps.Go(func() { r.sendKVChunks(ctx, p) })
 	pumps.Wait()
 
 	if cause := context.Cause(ctx); errors.Is(cause, errProtocol) {
@@ -80,16 +81,16 @@ func (r *runner) run(ctx context.Context) (status string) {
 	return p.status
 }
 
-func (r *runner) writeOrders(p *process) {
+func (r *runner) writeCommands(p *process) {
 	for {
 		select {
 		case <-p.exited:
 			return
-		case o := <-r.orders:
+		case o := <-r.commands:
 			frame, err := o.frame()
 			if err != nil {
 				r.reject(o.Job, err) // No other order can be too large, or hold a NaN.
-			} else if _, err := p.orders.Write(frame); err != nil {
+			} else if _, err := p.commands.Write(frame); err != nil {
 				return
 			}
 		}
@@ -97,12 +98,12 @@ func (r *runner) writeOrders(p *process) {
 }
 
 // reject answers in the runner's place, for a job that cannot be put to it.
-func (r *runner) reject(job *wire.Job, err error) {
-	r.emit(input.RunnerStepped{Runner: r.id, Outputs: []wire.Output{{
+func (r *runner) reject(job *inference.Job, err error) {
+	r.emit(input.RunnerStepped{Runner: r.id, Outputs: []inference.Output{{
 		Request:  job.Request,
 		Attempt:  job.Attempt,
 		Position: len(job.Replay),
-		Finish:   &wire.Finish{Reason: wire.Rejected, Field: "messages", Error: "the request cannot be sent: " + err.Error()},
+		Finish:   &inference.Finish{Reason: inference.Rejected, Field: "messages", Error: "the request cannot be sent: " + err.Error()},
 	}}})
 }
 
@@ -124,7 +125,7 @@ func (r *runner) readReports(p *process) {
 			// A spare started any sooner would compete with loading, or with the requests that resume.
 			if beat.Phase.Ready() {
 				if readyBeats++; readyBeats == beatsBeforeSpare {
-					r.pool.replenish(r.stack)
+					r.pool.replenish(r.environment)
 				}
 			}
 		}

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // spareLinger is how long a spare is kept after the last runner has gone.
@@ -18,30 +18,30 @@ const beatsBeforeSpare = 3
 // the seconds that importing mlx-lm takes, so that a failed runner is replaced quickly.
 // The spare has the stack of the runner that was last to become ready.
 type pool struct {
-	command func(wire.Stack) *exec.Cmd
+	command func(cluster.Environment) *exec.Cmd
 	linger  time.Duration
 
-	mu     sync.Mutex
-	spare  *process
-	stack  wire.Stack // the spare's
-	inUse  int
-	expiry *time.Timer
-	closed bool
+	mu          sync.Mutex
+	spare       *process
+	environment cluster.Environment // the spare's
+	inUse       int
+	expiry      *time.Timer
+	closed      bool
 }
 
 // take returns the spare if it suits, or else a new process. Unless it fails, the caller must call release.
-func (p *pool) take(stack wire.Stack) (*process, error) {
+func (p *pool) take(environment cluster.Environment) (*process, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.spare != nil && !p.spare.alive() {
 		p.dropSpare()
 	}
 	taken := p.spare
-	if taken != nil && p.stack == stack {
+	if taken != nil && p.environment == environment {
 		p.spare = nil
 	} else {
 		var err error
-		if taken, err = spawn(p.command(stack)); err != nil {
+		if taken, err = spawn(p.command(environment)); err != nil {
 			return nil, err
 		}
 	}
@@ -50,15 +50,15 @@ func (p *pool) take(stack wire.Stack) (*process, error) {
 }
 
 // replenish starts a spare unless there is one that suits. If it cannot, the next take will say why.
-func (p *pool) replenish(stack wire.Stack) {
+func (p *pool) replenish(environment cluster.Environment) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.stack != stack {
+	if p.environment != environment {
 		p.dropSpare()
 	}
 	if p.spare == nil && !p.closed {
-		p.stack = stack
-		p.spare, _ = spawn(p.command(stack))
+		p.environment = environment
+		p.spare, _ = spawn(p.command(environment))
 	}
 }
 

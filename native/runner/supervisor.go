@@ -10,9 +10,9 @@ import (
 	"path/filepath"
 	"sync"
 
+	"exo/core/cluster"
 	"exo/core/effect"
 	"exo/core/input"
-	"exo/core/wire"
 )
 
 const defaultMaxBatch = 8
@@ -22,7 +22,7 @@ type Config struct {
 	// Command returns a new command that starts a runner, as engine.Engine.Command does.
 	Command func() *exec.Cmd
 	// CommandFor, if set, takes its place, and starts a runner that has a stack's packages.
-	CommandFor func(wire.Stack) *exec.Cmd
+	CommandFor func(cluster.Environment) *exec.Cmd
 	// Threads limits each runner's CPU kernels. Zero means every core.
 	Threads int
 	// MaxBatch is how many jobs a runner works on at once. Zero means 8.
@@ -58,7 +58,7 @@ type Supervisor struct {
 func New(config Config) *Supervisor {
 	config.MaxBatch = cmp.Or(config.MaxBatch, defaultMaxBatch)
 	if config.CommandFor == nil {
-		config.CommandFor = func(wire.Stack) *exec.Cmd { return config.Command() }
+		config.CommandFor = func(cluster.Environment) *exec.Cmd { return config.Command() }
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	return &Supervisor{
@@ -84,19 +84,19 @@ func (s *Supervisor) StartRunner(e effect.StartRunner) {
 	}
 	ctx, stop := context.WithCancelCause(s.ctx)
 	r := &runner{
-		id:     e.Runner,
-		pool:   s.pool,
-		stack:  e.Card.Stack(),
-		log:    s.config.Log.With("model", e.Card.Model, "rank", e.Rank),
-		emit:   s.emit,
-		orders: make(chan order, maxQueuedOrders),
-		stop:   stop,
+		id:          e.Runner,
+		pool:        s.pool,
+		environment: e.Card.Environment(),
+		log:         s.config.Log.With("model", e.Card.Model, "rank", e.Rank),
+		emit:        s.emit,
+		commands:    make(chan command, maxQueuedCommands),
+		stop:        stop,
 
 		generation: e.Assignment.Generation.String(),
 		inbox:      make(chan []byte, 1),
 		ship:       s.config.Ship,
 	}
-	r.send(startOrder(e, s.config))
+	r.send(startCommand(e, s.config))
 	s.runners[e.Runner] = r
 	s.running.Go(func() {
 		status := s.run(ctx, r, e)
@@ -127,28 +127,28 @@ func (s *Supervisor) StopRunner(e effect.StopRunner) {
 // StartJob queues a job for a runner, unless that has exited.
 func (s *Supervisor) StartJob(e effect.StartJob) {
 	if r := s.find(e.Runner); r != nil {
-		r.send(order{Job: &e.Job})
+		r.send(command{Job: &e.Job})
 	}
 }
 
 // StopJob queues a job's cancellation.
 func (s *Supervisor) StopJob(e effect.StopJob) {
 	if r := s.find(e.Runner); r != nil {
-		r.send(order{Cancel: &cancel{Request: e.Request, Attempt: e.Attempt}})
+		r.send(command{Cancel: &cancel{Request: e.Request, Attempt: e.Attempt}})
 	}
 }
 
-// TakeBack queues the end of a job's wait for another instance.
-func (s *Supervisor) TakeBack(e effect.TakeBack) {
+// PrefillLocally queues the end of a job's wait for another instance.
+func (s *Supervisor) PrefillLocally(e effect.PrefillLocally) {
 	if r := s.find(e.Runner); r != nil {
-		r.send(order{TakeBack: &cancel{Request: e.Request, Attempt: e.Attempt}})
+		r.send(command{PrefillLocally: &cancel{Request: e.Request, Attempt: e.Attempt}})
 	}
 }
 
 // Budget queues a new limit on a runner's caches.
 func (s *Supervisor) Budget(e effect.Budget) {
 	if r := s.find(e.Runner); r != nil {
-		r.send(order{Budget: &budget{Bytes: e.Bytes}})
+		r.send(command{Budget: &budget{Bytes: e.Bytes}})
 	}
 }
 

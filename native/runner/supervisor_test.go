@@ -16,9 +16,10 @@ import (
 	"testing"
 	"time"
 
+	"exo/core/cluster"
 	"exo/core/effect"
+	"exo/core/inference"
 	"exo/core/input"
-	"exo/core/wire"
 )
 
 // The tests here put shell scripts in the runner's place.
@@ -97,7 +98,7 @@ func TestRunnerThatReadsNothingNeverBlocksTheCaller(t *testing.T) {
 	n := newNode(t, script(idleScript))
 	id := n.start(effect.StartRunner{})
 	job := greedy("r", strings.Repeat("x", 10_000), 1)
-	for range 2 * maxQueuedOrders {
+	for range 2 * maxQueuedCommands {
 		n.StartJob(effect.StartJob{Runner: id, Job: job})
 	}
 	if raised := await(n, anyOne[input.RunnerRaised]); !strings.Contains(raised.Err, "unread") {
@@ -110,7 +111,7 @@ func TestJobThatCannotBeEncodedIsRejected(t *testing.T) {
 	job := greedy("r", "Hi", 1)
 	job.Prompt.Sampling.TopP = new(math.NaN())
 	n.StartJob(effect.StartJob{Runner: n.start(effect.StartRunner{}), Job: job})
-	if output := await(n, anyOne[input.RunnerStepped]).Outputs[0]; output.Finish.Reason != wire.Rejected {
+	if output := await(n, anyOne[input.RunnerStepped]).Outputs[0]; output.Finish.Reason != inference.Rejected {
 		t.Errorf("got %+v", output.Finish)
 	}
 }
@@ -142,7 +143,7 @@ func TestFrozenRunnerShowsNoActivityAndCanBeKilled(t *testing.T) {
 func TestNoRunnerStartsOnADeadRDMADevice(t *testing.T) {
 	n := newNode(t, script("exit 3"))
 	n.config.CheckRDMA = func(_ context.Context, devices []string) error { return errors.New(devices[1] + " is down") }
-	n.start(effect.StartRunner{Assignment: wire.Assignment{Shards: []wire.Shard{{Devices: []string{"", "rdma_en3"}}, {}}}})
+	n.start(effect.StartRunner{Assignment: cluster.Assignment{Shards: []cluster.Shard{{Devices: []string{"", "rdma_en3"}}, {}}}})
 	if exit := await(n, anyOne[input.RunnerExited]); exit.Status != "could not start: rdma_en3 is down" {
 		t.Errorf("status %q", exit.Status)
 	}
@@ -173,7 +174,7 @@ func TestSpareIsKeptOnlyAroundRunners(t *testing.T) {
 
 func TestDeadSpareIsNotHandedOut(t *testing.T) {
 	n := newNode(t, script(idleScript))
-	n.pool.replenish(wire.TextStack)
+	n.pool.replenish(cluster.TextEnvironment)
 	n.pool.spare.Kill()
 	<-n.pool.spare.exited
 	if pid := n.pidOf(n.start(effect.StartRunner{})); !exists(pid) {
@@ -193,17 +194,17 @@ func TestCloseReapsEverything(t *testing.T) {
 }
 
 func TestSpareServesOnlyItsOwnStack(t *testing.T) {
-	p := &pool{linger: time.Hour, command: func(wire.Stack) *exec.Cmd { return exec.Command("sleep", "600") }}
+	p := &pool{linger: time.Hour, command: func(cluster.Environment) *exec.Cmd { return exec.Command("sleep", "600") }}
 	defer p.close()
 	p.replenish("other")
 	spare := p.spare
-	for _, stack := range []wire.Stack{wire.TextStack, "other"} {
-		taken, err := p.take(stack)
+	for _, environment := range []cluster.Environment{cluster.TextEnvironment, "other"} {
+		taken, err := p.take(environment)
 		if err != nil {
 			t.Fatal(err)
 		}
-		if (taken == spare) != (stack == "other") {
-			t.Errorf("a runner of the stack %q got the spare: %t", stack, taken == spare)
+		if (taken == spare) != (environment == "other") {
+			t.Errorf("a runner of the stack %q got the spare: %t", environment, taken == spare)
 		}
 		taken.discard()
 	}

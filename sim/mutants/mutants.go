@@ -8,11 +8,11 @@ const internal = "core/internal/"
 var mutants = []mutant{
 	{
 		"take in a stranger's connection", internal + "access/access.go",
-		"if g.Verdict(node, shown) != wire.Admitted {", "if false {",
+		"if g.Verdict(node, shown) != cluster.Admitted {", "if false {",
 	},
 	{
 		"keep the records of a former identity", internal + "access/access.go",
-		"replica.SetAccess(wire.Access{})", "",
+		"replica.SetAccess(cluster.Access{})", "",
 	},
 	{
 		"let a code be used twice", internal + "access/invitation.go",
@@ -43,32 +43,32 @@ var mutants = []mutant{
 		" && t.Admitted(a)", "",
 	},
 	{
-		"wait for ever for a cache that is lost", internal + "dispatch/delegate.go",
-		"case d.read > d.arrived:", "case false:",
+		"wait for ever for a cache that is lost", internal + "dispatch/remoteprefill.go",
+		"case d.prefilled > d.arrived:", "case false:",
 	},
 	{
-		"take a linked instance's work for a stall", internal + "dispatch/delegate.go",
-		"helped(now, d.Runner)", "_ = helped",
+		"take a linked instance's work for a stall", internal + "dispatch/remoteprefill.go",
+		"progressed(now, d.Runner)", "_ = progressed",
 	},
 	{
-		"wait for a linked instance that has stalled", internal + "dispatch/delegate.go",
-		"case ds.out.Due(now, max(d.movedAt, d.cameAt).Add(stillLimit)):", "case false:",
+		"wait for a linked instance that has stalled", internal + "dispatch/remoteprefill.go",
+		"case ds.out.Due(now, max(d.progressAt, d.receivedAt).Add(stallLimit)):", "case false:",
 	},
 	{
-		"go on prefilling for a request that has gone", internal + "dispatch/delegate.go",
+		"go on prefilling for a request that has gone", internal + "dispatch/remoteprefill.go",
 		"if closes && d.request != nil {", "if false {",
 	},
 	{
-		"measure while serving", internal + "survey/survey.go",
+		"measure while serving", internal + "profiler/profiler.go",
 		"if !s.measuring && !working {", "if !s.measuring {",
 	},
 	{
 		"keep to the fastest address when it fails", internal + "planner/assign.go",
-		"Cautious: failedToConnect(instance)", "Cautious: false && failedToConnect(instance)",
+		"MeshAddrsOnly: failedToConnect(instance)", "MeshAddrsOnly: false && failedToConnect(instance)",
 	},
 	{
 		"wait for a cable that is gone", internal + "planner/assign.go",
-		"return []wire.Options{asked, ring}", "return []wire.Options{asked}",
+		"return []cluster.Options{asked, ring}", "return []cluster.Options{asked}",
 	},
 	{
 		"blame the rank whose ring broke", internal + "worker/worker.go",
@@ -96,20 +96,20 @@ var mutants = []mutant{
 	},
 	{
 		"take exit status 0 for no failure", internal + "worker/events.go",
-		"r.brokenRing == nil {\n\t\tw.fail(r, &wire.Failure{Cause: wire.CauseExit, Detail: \"the runner ended",
-		"r.brokenRing == nil && in.Status != \"exit status 0\" {\n\t\tw.fail(r, &wire.Failure{Cause: wire.CauseExit, Detail: \"the runner ended",
+		"r.brokenRing == nil {\n\t\tw.fail(r, &cluster.Failure{Cause: cluster.CauseExit, Detail: \"the runner ended",
+		"r.brokenRing == nil && in.Status != \"exit status 0\" {\n\t\tw.fail(r, &cluster.Failure{Cause: cluster.CauseExit, Detail: \"the runner ended",
 	},
 	{
 		"accept a stale generation's runner", internal + "worker/events.go",
 		"if r.runner == runner {", "if r.runner >= runner {",
 	},
 	{
-		"accept a stale generation's report", "core/wire/reading.go",
+		"accept a stale generation's report", "core/cluster/status.go",
 		"report.Assignment.Generation == g", "report.Assignment.Generation.Session == g.Session",
 	},
 	{
 		"serve before every rank is ready", internal + "worker/worker.go",
-		"(r.index > 0 || !slices.ContainsFunc(situation.Phases[1:], unready))", "true",
+		"(r.index > 0 || !slices.ContainsFunc(observed.Phases[1:], unready))", "true",
 	},
 	{
 		"ignore which replica holds a prefix", internal + "dispatch/route.go",
@@ -120,7 +120,7 @@ var mutants = []mutant{
 		"spare -= a.Shards[a.Rank(member)].Bytes", "",
 	},
 	{
-		"acknowledge before storing", internal + "command/desk.go",
+		"acknowledge before storing", internal + "command/server.go",
 		"case t.index <= d.log.Committed():", "case true:",
 	},
 	{
@@ -136,12 +136,12 @@ var mutants = []mutant{
 		"r.out.Due(now, r.writeBy)", "false",
 	},
 	{
-		"answer before former members have rejoined", internal + "command/desk.go",
+		"answer before former members have rejoined", internal + "command/server.go",
 		" && len(d.log.State().Expected) == 0", "",
 	},
 	{
 		"take a new master's refusal as final", internal + "command/client.go",
-		"refusal != nil && call.strayed", "refusal != nil && false",
+		"statusErr != nil && call.sentElsewhere", "statusErr != nil && false",
 	},
 	{
 		"let a wish outrank its tombstone", internal + "reducer/reducer.go",
@@ -153,14 +153,14 @@ var mutants = []mutant{
 	},
 	{
 		"let a newcomer lead without looking", internal + "election/election.go",
-		"e.seek(now.Add(lookTime))", "e.seek(now)",
+		"e.seek(now.Add(discoveryWait))", "e.seek(now)",
 	},
 	{
 		"blame peers after sleeping", "core/node.go",
 		"if late > lateLimit {", "if false {",
 	},
 	{
-		"forget the memory already promised", internal + "planner/room.go",
+		"forget the memory already promised", internal + "planner/capacity.go",
 		"bytes -= shard.Bytes", "",
 	},
 	{
@@ -172,7 +172,7 @@ var mutants = []mutant{
 		"shards[0].Bytes += s.draft.Bytes", "",
 	},
 	{
-		"stop a joining node's healthy runners", internal + "planner/welcome.go",
+		"stop a joining node's healthy runners", internal + "planner/adopt.go",
 		" && p.worthAdopting(&offered) {", " && false {",
 	},
 	{
@@ -181,7 +181,7 @@ var mutants = []mutant{
 	},
 	{
 		"let requests park a model", internal + "planner/planner.go",
-		"!report.Tried || instance.Failures < shunAfter", "true",
+		"!report.Tried || instance.Failures < avoidAfter", "true",
 	},
 	{
 		"blame a request for failures that it has long got past", internal + "dispatch/owner.go",
@@ -209,19 +209,19 @@ var mutants = []mutant{
 	},
 	{
 		"evict a model that is answering", internal + "dispatch/route.go",
-		"r.demands = r.loads || p.onDemand", "r.demands = r.loads || (p.onDemand && len(p.ready) == 0)",
+		"r.onDemand = r.needsInstance || p.onDemand", "r.onDemand = r.needsInstance || (p.onDemand && len(p.ready) == 0)",
 	},
 	{
-		"evict the most recently used first", internal + "planner/room.go",
+		"evict the most recently used first", internal + "planner/capacity.go",
 		"range r.Idle {", "range slices.Backward(r.Idle) {",
 	},
 	{
-		"evict more than makes room", internal + "planner/room.go",
+		"evict more than makes room", internal + "planner/capacity.go",
 		"evicts = fewer", "_ = fewer",
 	},
 	{
-		"load once for each node that asks", internal + "planner/demand.go",
-		"!p.wished(demand.Model, true)", "!p.wished(demand.Model, false)",
+		"load once for each node that asks", internal + "planner/ondemand.go",
+		"!p.hasInstance(request.Model, true)", "!p.hasInstance(request.Model, false)",
 	},
 	{
 		"download rather than wait for a turn", internal + "planner/assign.go",
@@ -233,23 +233,23 @@ var mutants = []mutant{
 	},
 	{
 		"refuse a request for its predecessors' failure", internal + "dispatch/route.go",
-		"instance.Parked && !r.demands", "false",
+		"instance.Parked && !r.onDemand", "false",
 	},
 	{
 		"drop a newcomer's on-demand instances", "core/session.go",
 		"peer, join.OnDemand)", "peer, nil)",
 	},
 	{
-		"bring an unloaded model back after sleeping", internal + "planner/welcome.go",
+		"bring an unloaded model back after sleeping", internal + "planner/adopt.go",
 		"p.unload(instance, \"its node does not run it\")", "continue",
 	},
 	{
-		"keep a runner whose memory is promised away", internal + "planner/welcome.go",
-		"wished && p.crowdedOut(&offered, peer)", "false",
+		"keep a runner whose memory is promised away", internal + "planner/adopt.go",
+		"wanted && p.crowdedOut(&offered, peer)", "false",
 	},
 	{
 		"unload what a user has asked to stay", internal + "planner/commands.go",
-		"p.record(old.ID, old.OnDemand.Wish)", "",
+		"p.record(old.ID, old.OnDemand.Spec)", "",
 	},
 	{
 		"take jobs without tokens for a stall", internal + "worker/events.go",
@@ -264,35 +264,35 @@ var mutants = []mutant{
 		"t.pullsHere() {\n\t\twants", "t.pullsHere()[:0] {\n\t\twants",
 	},
 	{
-		"take a file from the hub before a rival claim can arrive", internal + "transfer/claims.go",
-		"claimWait = 300 * time.Millisecond", "claimWait = 0 * time.Millisecond",
+		"take a file from the hub before a rival claim can arrive", internal + "transfer/reservations.go",
+		"reservationWait = 300 * time.Millisecond", "reservationWait = 0 * time.Millisecond",
 	},
 	{
 		"go back to a source that has just failed", internal + "transfer/fetch.go",
-		"failure{source, now})", "failure{effect.Source{}, now})",
+		"sourceFailure{source, now})", "sourceFailure{effect.Source{}, now})",
 	},
 	{
 		"give up at the hub's first failure", internal + "transfer/fetch.go",
-		"f.hubless || why.Final", "true",
+		"f.peersOnly || why.Final", "true",
 	},
 	{
-		"delete a model that is in use", internal + "transfer/duties.go",
+		"delete a model that is in use", internal + "transfer/commands.go",
 		"case inUse:", "case false:",
 	},
 	{
 		"give a rank the files of another commit", internal + "transfer/transfer.go",
-		"f == nil || f.weights().Clashes(card)", "f == nil",
+		"f == nil || f.weights().Conflicts(card)", "f == nil",
 	},
 	{
 		"replace a rank's files for a pull", internal + "transfer/transfer.go",
 		"card = part.Card", "_ = part.Card",
 	},
 	{
-		"never take an edited configuration", internal + "transfer/claims.go",
+		"never take an edited configuration", internal + "transfer/reservations.go",
 		"AsIs: asIs}", "AsIs: asIs && false}",
 	},
 	{
-		"go on serving damaged weights", internal + "worker/supplies.go",
+		"go on serving damaged weights", internal + "worker/prepare.go",
 		"r != nil && in.Err != \"\"", "r != nil && false",
 	},
 	{
@@ -300,31 +300,31 @@ var mutants = []mutant{
 		"case busy:", "case busy && false:",
 	},
 	{
-		"mend again and again", internal + "transfer/mend.go",
-		"false, now.Add(mendEvery)", "false, now.Add(time.Second)",
+		"mend again and again", internal + "transfer/repair.go",
+		"false, now.Add(repairEvery)", "false, now.Add(time.Second)",
 	},
 	{
 		"refuse a request while its model is being mended", internal + "dispatch/route.go",
-		"\tcase mending:\n", "",
+		"\tcase repairing:\n", "",
 	},
 	{
 		"keep an instance whose context is another", internal + "planner/commands.go",
-		"wish.Limited && wish.Context == place.Context", "wish.Limited",
+		"spec.Limited && spec.Context == place.Context", "spec.Limited",
 	},
 	{
-		"let a share grow without room", internal + "transfer/claims.go",
+		"let a share grow without room", internal + "transfer/reservations.go",
 		"Shares: f.shares, AsIs", "AsIs",
 	},
 	{
-		"put two commits of a model on one node", internal + "planner/room.go",
-		" && !slices.Contains(rivals, peer.Node)", "",
+		"put two commits of a model on one node", internal + "planner/capacity.go",
+		" && !slices.Contains(conflicts, peer.Node)", "",
 	},
 	{
-		"load on demand on any backend", internal + "planner/demand.go",
-		"card = wire.Catalog{}.Restrict(state, card)", "",
+		"load on demand on any backend", internal + "planner/ondemand.go",
+		"card = cluster.Catalog{}.Restrict(state, card)", "",
 	},
 	{
-		"believe that twins differ in speed", internal + "planner/room.go",
+		"believe that twins differ in speed", internal + "planner/capacity.go",
 		"r.bandwidth(peer)", "peer.Reading.Bandwidth",
 	},
 }

@@ -7,32 +7,33 @@ import (
 	"math"
 	"slices"
 
-	"exo/core/wire"
+	"exo/core/cluster"
+	"exo/core/inference"
 	"exo/storage/models"
 )
 
 // A card has the keys of Python exo's cards, model_type and experts.
 type card struct {
-	ModelID          wire.ModelID   `json:"model_id"`
-	ModelType        string         `json:"model_type"`
-	Size             size           `json:"storage_size"`
-	Layers           int            `json:"n_layers"`
-	HiddenSize       int            `json:"hidden_size"`
-	KVHeads          int            `json:"num_key_value_heads"`
-	ContextLength    int            `json:"context_length"`
-	Experts          experts        `json:"experts"`
-	SupportsTensor   bool           `json:"supports_tensor"`
-	UsesCFG          bool           `json:"uses_cfg"`
-	Tasks            []string       `json:"tasks"`
-	Backends         []wire.Backend `json:"backends"`
-	Family           string         `json:"family"`
-	Quantization     string         `json:"quantization"`
-	BaseModel        string         `json:"base_model"`
-	Capabilities     []string       `json:"capabilities"`
-	ReasoningDialect string         `json:"reasoning_dialect"`
-	Defaults         defaults       `json:"sampling_defaults"`
-	Vision           *vision        `json:"vision"`
-	Components       []component    `json:"components"`
+	ModelID          cluster.ModelID   `json:"model_id"`
+	ModelType        string            `json:"model_type"`
+	Size             size              `json:"storage_size"`
+	Layers           int               `json:"n_layers"`
+	HiddenSize       int               `json:"hidden_size"`
+	KVHeads          int               `json:"num_key_value_heads"`
+	ContextLength    int               `json:"context_length"`
+	Experts          experts           `json:"experts"`
+	SupportsTensor   bool              `json:"supports_tensor"`
+	UsesCFG          bool              `json:"uses_cfg"`
+	Tasks            []string          `json:"tasks"`
+	Backends         []cluster.Backend `json:"backends"`
+	Family           string            `json:"family"`
+	Quantization     string            `json:"quantization"`
+	BaseModel        string            `json:"base_model"`
+	Capabilities     []string          `json:"capabilities"`
+	ReasoningDialect string            `json:"reasoning_dialect"`
+	Defaults         defaults          `json:"sampling_defaults"`
+	Vision           *vision           `json:"vision"`
+	Components       []component       `json:"components"`
 
 	// These are read and ignored.
 	TrustRemoteCode bool `json:"trust_remote_code"`
@@ -73,11 +74,11 @@ type sampling struct {
 }
 
 type vision struct {
-	ImageTokenID  int          `json:"image_token_id"`
-	ModelType     string       `json:"model_type"`
-	WeightsRepo   wire.ModelID `json:"weights_repo"`
-	ImageToken    string       `json:"image_token"`
-	ProcessorRepo wire.ModelID `json:"processor_repo"`
+	ImageTokenID  int             `json:"image_token_id"`
+	ModelType     string          `json:"model_type"`
+	WeightsRepo   cluster.ModelID `json:"weights_repo"`
+	ImageToken    string          `json:"image_token"`
+	ProcessorRepo cluster.ModelID `json:"processor_repo"`
 }
 
 type component struct {
@@ -89,20 +90,20 @@ type component struct {
 	Index    string `json:"safetensors_index_filename"`
 }
 
-func decode(keys table) (wire.Listing, error) {
+func decode(keys table) (cluster.CatalogEntry, error) {
 	c := card{Tasks: []string{"TextGeneration"}, ReasoningDialect: "none"}
 	if err := fill(&c, keys); err != nil {
-		return wire.Listing{}, err
+		return cluster.CatalogEntry{}, err
 	}
 	for _, key := range []string{"model_id", "storage_size", "n_layers", "hidden_size"} {
 		if keys[key] == nil {
-			return wire.Listing{}, errors.New(key + " is missing")
+			return cluster.CatalogEntry{}, errors.New(key + " is missing")
 		}
 	}
 	if err := c.check(); err != nil {
-		return wire.Listing{}, err
+		return cluster.CatalogEntry{}, err
 	}
-	return c.listing(), nil
+	return c.entry(), nil
 }
 
 func (c card) check() error {
@@ -111,14 +112,14 @@ func (c card) check() error {
 	}
 	return cmp.Or(
 		within("storage_size.in_bytes", &c.Size.Bytes, 1, 1<<46),
-		within("n_layers", &c.Layers, 1, wire.MaxLayers),
+		within("n_layers", &c.Layers, 1, cluster.MaxLayers),
 		within("hidden_size", &c.HiddenSize, 1, 1<<20),
 		within("num_key_value_heads", &c.KVHeads, 0, 1<<12),
 		within("context_length", &c.ContextLength, 0, math.MaxInt32),
 		within("experts.total_billions", &c.Experts.Total, 0, 1e6),
 		within("experts.active_billions", &c.Experts.Active, 0, c.Experts.Total),
 		among("tasks", c.Tasks, "TextGeneration", "TextEmbedding", "TextToImage", "ImageToImage"),
-		among("backends", c.Backends, wire.Metal, wire.CUDA, wire.CPU, "Vllm"),
+		among("backends", c.Backends, cluster.Metal, cluster.CUDA, cluster.CPU, "Vllm"),
 		among("reasoning_dialect", []string{c.ReasoningDialect}, "none", "post_last_user", "suffix", "channel", "tool_conditional"),
 		c.Defaults.check("sampling_defaults."),
 		c.Defaults.Thinking.check("sampling_defaults.thinking."),
@@ -158,38 +159,46 @@ func among[T ~string](key string, values []T, allowed ...T) error {
 	return nil
 }
 
-func (c card) listing() wire.Listing {
-	listing := wire.Listing{
-		Card: estimate(wire.Card{
+func (c card) entry() cluster.CatalogEntry {
+	entry := cluster.CatalogEntry{
+		Card: estimate(cluster.Card{
 			Model: c.ModelID, Family: c.ModelType, Quantization: c.Quantization, Bytes: c.Size.Bytes,
 			Layers: c.Layers, HiddenSize: c.HiddenSize, KVHeads: c.KVHeads, ContextLength: c.ContextLength,
 			SupportsTensor: c.SupportsTensor, Backends: c.Backends, UsesCFG: c.UsesCFG, UnreadBytes: c.Experts.unread(c.Size.Bytes),
-			Embeds: slices.Contains(c.Tasks, "TextEmbedding"), Thinks: slices.Contains(c.Capabilities, "thinking"),
+			Kind: c.kind(), Thinks: slices.Contains(c.Capabilities, "thinking"),
 		}),
 		Brand: c.Family, BaseModel: c.BaseModel, Tasks: c.Tasks, Capabilities: c.Capabilities, ReasoningDialect: c.ReasoningDialect,
 		Sampling: *c.Defaults.onWire(), Thinking: c.Defaults.Thinking.onWire(), NonThinking: c.Defaults.NonThinking.onWire(),
-		Vision: (*wire.Vision)(c.Vision),
+		Vision: (*cluster.Vision)(c.Vision),
 	}
-	if listing.Vision != nil {
-		listing.Vision.WeightsRepo = cmp.Or(listing.Vision.WeightsRepo, c.ModelID)
+	if entry.Vision != nil {
+		entry.Vision.WeightsRepo = cmp.Or(entry.Vision.WeightsRepo, c.ModelID)
 	}
 	for _, part := range c.Components {
 		if part.CanShard && part.Size.Bytes > 0 && part.Size.Bytes <= c.Size.Bytes {
-			listing.Card.EdgeBytes = c.Size.Bytes - part.Size.Bytes
+			entry.Card.EdgeBytes = c.Size.Bytes - part.Size.Bytes
 		}
-		listing.Components = append(listing.Components, wire.Component{
+		entry.Components = append(entry.Components, cluster.Component{
 			Name: part.Name, Path: part.Path, Bytes: part.Size.Bytes, Layers: part.Layers, CanShard: part.CanShard, Index: part.Index,
 		})
 	}
-	return listing
+	return entry
 }
 
-func (s *sampling) onWire() *wire.Sampling {
+func (s *sampling) onWire() *inference.Sampling {
 	if s == nil {
 		return nil
 	}
-	return &wire.Sampling{
+	return &inference.Sampling{
 		Temperature: s.Temperature, TopP: s.TopP, TopK: s.TopK, MinP: s.MinP,
 		RepetitionPenalty: s.RepetitionPenalty, PresencePenalty: s.PresencePenalty, FrequencyPenalty: s.FrequencyPenalty,
 	}
+}
+
+// kind is never multimodal, since only a model's files show whether it has a vision tower.
+func (c card) kind() cluster.Kind {
+	if slices.Contains(c.Tasks, "TextEmbedding") {
+		return cluster.EmbeddingModel
+	}
+	return cluster.KindOfFamily(c.ModelType)
 }

@@ -9,26 +9,26 @@ import (
 	"slices"
 	"sync"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 //go:embed catalog.toml
 var builtIn []byte
 
 // BuiltIn returns the models that come with exo.
-var BuiltIn = sync.OnceValue(func() (catalog wire.Catalog) {
+var BuiltIn = sync.OnceValue(func() (catalog cluster.Catalog) {
 	root, err := parse(builtIn)
 	if err != nil {
 		panic(err)
 	}
 	for _, keys := range members(root) {
-		listing, err := decode(keys)
+		entry, err := decode(keys)
 		if err != nil {
 			panic(err)
 		}
-		catalog = append(catalog, listing)
+		catalog = append(catalog, entry)
 	}
-	slices.SortFunc(catalog, func(a, b wire.Listing) int { return cmp.Compare(a.Key(), b.Key()) })
+	slices.SortFunc(catalog, func(a, b cluster.CatalogEntry) int { return cmp.Compare(a.Key(), b.Key()) })
 	return catalog
 })
 

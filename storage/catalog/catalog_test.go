@@ -12,30 +12,30 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 func TestBuiltInModelsAreDistinctAndInheritFromTheirGroups(t *testing.T) {
 	models := BuiltIn()
-	for i, listing := range models {
-		if err := listing.Card.Check(); err != nil || (i > 0 && models[i-1].Key() == listing.Key()) || listing.Card.Family == "" || listing.Card.Draws() != listing.Draws() {
-			t.Errorf("%s is listed twice or lacks a type: %v", listing.Key(), err)
+	for i, entry := range models {
+		if err := entry.Card.Check(); err != nil || (i > 0 && models[i-1].Key() == entry.Key()) || entry.Card.Family == "" || entry.Card.Kind.Diffusion() != entry.GeneratesImages() {
+			t.Errorf("%s is listed twice or lacks a type: %v", entry.Key(), err)
 		}
 	}
-	qwen, _ := models.Find(wire.State{}, "mlx-community/Qwen3-0.6B-4bit")
+	qwen, _ := models.Find(cluster.State{}, "mlx-community/Qwen3-0.6B-4bit")
 	if c := qwen.Card; c.Family != "qwen3" || c.Bytes != 342884352 || c.SupportsTensor || len(c.Cuts) != 27 || *qwen.NonThinking.TopP != 0.8 {
 		t.Errorf("got %+v", qwen)
 	}
-	image, _ := models.Find(wire.State{}, "exolabs/Qwen-Image-Edit-2509")
-	if !image.Card.UsesCFG || !slices.Equal(image.Card.Backends, []wire.Backend{wire.Metal}) || len(image.Components) != 3 {
+	image, _ := models.Find(cluster.State{}, "exolabs/Qwen-Image-Edit-2509")
+	if !image.Card.UsesCFG || !slices.Equal(image.Card.Backends, []cluster.Backend{cluster.Metal}) || len(image.Components) != 3 {
 		t.Errorf("got %+v", image)
 	}
 }
 
 func TestATokenReadsTheShareOfAMixtureThatItsNameGives(t *testing.T) {
 	named, mixtures := regexp.MustCompile(`(?i)-(\d+)B-A(\d+)B`), 0
-	for _, listing := range BuiltIn() {
-		card := listing.Card
+	for _, entry := range BuiltIn() {
+		card := entry.Card
 		if match := named.FindStringSubmatch(string(card.Model)); match != nil {
 			total, _ := strconv.ParseFloat(match[1], 64)
 			active, _ := strconv.ParseFloat(match[2], 64)
@@ -84,7 +84,7 @@ func read(t *testing.T, texts ...string) ([]Custom, []error) {
 
 func TestHowACardIsSavedChangesNothing(t *testing.T) {
 	want, problems := read(t, handWritten)
-	if len(want) != 1 || *want[0].Listing.Sampling.Temperature != 1 || want[0].Listing.Card.Bytes != 1000 {
+	if len(want) != 1 || *want[0].Entry.Sampling.Temperature != 1 || want[0].Entry.Card.Bytes != 1000 {
 		t.Fatalf("got %+v, %v", want, problems)
 	}
 	wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(handWritten)

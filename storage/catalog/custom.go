@@ -9,7 +9,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"exo/core/wire"
+	"exo/core/cluster"
+	"exo/core/codec"
 )
 
 // maxCardBytes is several times the size of the longest real card.
@@ -17,8 +18,8 @@ const maxCardBytes = 16 << 10
 
 // A Custom is a hand-written card.
 type Custom struct {
-	Path    string
-	Listing wire.Listing
+	Path  string
+	Entry cluster.CatalogEntry
 	// Digest changes with what the card says, and not with how it is spelled.
 	Digest string
 }
@@ -26,26 +27,26 @@ type Custom struct {
 // ReadCustom reads the cards in and under a directory, which need not exist, and never writes there.
 // Each problem names a file that was skipped.
 func ReadCustom(dir string) (cards []Custom, problems []error) {
-	pathOf := map[wire.ModelID]string{}
-	_ = fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
+	pathOf := map[cluster.ModelID]string{}
+	_ = fs.WalkDir(os.DirFS(dir), ".", func(name string, file fs.DirEntry, err error) error {
 		path := filepath.Join(dir, name)
-		if errors.Is(err, fs.ErrNotExist) || (err == nil && !isCard(entry)) {
+		if errors.Is(err, fs.ErrNotExist) || (err == nil && !isCard(file)) {
 			return nil
 		}
-		var listing wire.Listing
+		var entry cluster.CatalogEntry
 		if err == nil {
-			listing, err = readCard(path)
+			entry, err = readCard(path)
 		}
-		if first := pathOf[listing.Key()]; first != "" {
+		if first := pathOf[entry.Key()]; first != "" {
 			err = fmt.Errorf("model_id is that of %s too", first)
 		}
 		if err != nil {
 			problems = append(problems, fmt.Errorf("%s: %w", path, err))
 			return nil
 		}
-		pathOf[listing.Key()] = path
-		digest := sha256.Sum256(wire.Marshal(wire.Entry{CustomCard: &wire.CustomCard{Listing: &listing}}))
-		cards = append(cards, Custom{path, listing, fmt.Sprintf("%.8x", digest)})
+		pathOf[entry.Key()] = path
+		digest := sha256.Sum256(codec.Marshal(cluster.Entry{CustomCard: &cluster.CustomCard{Entry: &entry}}))
+		cards = append(cards, Custom{path, entry, fmt.Sprintf("%.8x", digest)})
 		return nil
 	})
 	return cards, problems
@@ -56,17 +57,17 @@ func isCard(entry fs.DirEntry) bool {
 	return !entry.IsDir() && strings.EqualFold(filepath.Ext(entry.Name()), ".toml") && entry.Name()[0] != '.'
 }
 
-func readCard(path string) (wire.Listing, error) {
+func readCard(path string) (cluster.CatalogEntry, error) {
 	if info, err := os.Stat(path); err == nil && (!info.Mode().IsRegular() || info.Size() > maxCardBytes) {
-		return wire.Listing{}, fmt.Errorf("a card is a plain file of at most %d bytes", maxCardBytes)
+		return cluster.CatalogEntry{}, fmt.Errorf("a card is a plain file of at most %d bytes", maxCardBytes)
 	}
 	data, err := os.ReadFile(path)
 	if err != nil {
-		return wire.Listing{}, err
+		return cluster.CatalogEntry{}, err
 	}
 	keys, err := parse(data)
 	if err != nil {
-		return wire.Listing{}, err
+		return cluster.CatalogEntry{}, err
 	}
 	return decode(keys)
 }

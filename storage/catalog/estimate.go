@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // The commonest sizes, which stand in for those that only config.json has.
@@ -20,7 +20,7 @@ var latentTypes = []string{"deepseek_v3", "deepseek_v32", "glm4_moe_lite", "glm_
 
 // estimate adds what a preview needs and a card does not say. It offers no split that depends on the
 // configuration: none by tensor, and no pipeline of Gemma 4, whose layers may share their cache.
-func estimate(card wire.Card) wire.Card {
+func estimate(card cluster.Card) cluster.Card {
 	card.KVWidth = 2 * cmp.Or(card.KVHeads, usualKVHeads) * usualHeadWidth
 	if slices.Contains(latentTypes, card.Family) {
 		card.KVWidth = usualLatentWidth

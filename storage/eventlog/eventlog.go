@@ -13,15 +13,15 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"exo/core/cluster"
 	"exo/core/effect"
-	"exo/core/wire"
 )
 
 // Contents is all that a log holds. A new log holds the zero value.
 type Contents struct {
-	Snapshot wire.State
+	Snapshot cluster.State
 	// Entries follow the snapshot, in order.
-	Entries []wire.Entry
+	Entries []cluster.Entry
 }
 
 // A Log is an event log, locked against other processes until it is closed.

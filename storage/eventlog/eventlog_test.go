@@ -16,23 +16,23 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
+	"exo/core/cluster"
 	"exo/core/effect"
-	"exo/core/wire"
 )
 
 const memDir = "/data/log"
 
 // snapshot returns a change of roughly the given size.
 func snapshot(index uint64, size int) effect.Store {
-	return effect.Store{Snapshot: &wire.State{
-		Session: wire.SessionID{Master: "a", Spell: 1}, Index: index,
-		Instances: []wire.Instance{{ID: "i", Waiting: strings.Repeat("w", size)}},
+	return effect.Store{Snapshot: &cluster.State{
+		Session: cluster.SessionID{Master: "a", Term: 1}, Index: index,
+		Instances: []cluster.Instance{{ID: "i", Message: strings.Repeat("w", size)}},
 	}}
 }
 
 func entries(indexes ...uint64) (change effect.Store) {
 	for _, index := range indexes {
-		change.Entries = append(change.Entries, wire.Entry{Index: index, Joined: &wire.Member{Node: "b", Boot: wire.BootID(index)}})
+		change.Entries = append(change.Entries, cluster.Entry{Index: index, Joined: &cluster.Member{Node: "b", Boot: cluster.BootID(index)}})
 	}
 	return change
 }
@@ -153,8 +153,8 @@ func newFillingDisk() *fillingDisk {
 	d := &fillingDisk{}
 	d.mend()
 	d.FS = errorfs.Wrap(vfs.NewMem(), errorfs.InjectorFunc(func(op errorfs.Op) error {
-		needsRoom := op.Kind.ReadOrWrite() == errorfs.OpIsWrite && op.Kind != errorfs.OpLock && op.Kind != errorfs.OpFileClose
-		if needsRoom && d.allowance.Add(-1) < 0 {
+		needsSpace := op.Kind.ReadOrWrite() == errorfs.OpIsWrite && op.Kind != errorfs.OpLock && op.Kind != errorfs.OpFileClose
+		if needsSpace && d.allowance.Add(-1) < 0 {
 			return syscall.ENOSPC
 		}
 		return nil

@@ -8,8 +8,9 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
+	"exo/core/cluster"
+	"exo/core/codec"
 	"exo/core/effect"
-	"exo/core/wire"
 )
 
 // The snapshot is under "s" and the head under "h". An entry is under "e" and its big-endian index,
@@ -46,11 +47,11 @@ func commit(db *pebble.DB, h *head, change effect.Store) error {
 		// Every entry goes, whatever its index: a new session counts from the start again.
 		err = errors.Join(
 			batch.DeleteRange(entriesStart, entriesEnd, nil),
-			batch.Set(snapshotKey, h.add(wire.Marshal(*change.Snapshot)), nil),
+			batch.Set(snapshotKey, h.add(codec.Marshal(*change.Snapshot)), nil),
 		)
 	}
 	for _, entry := range change.Entries {
-		err = errors.Join(err, batch.Set(entryKey(entry.Index), h.add(wire.Marshal(entry)), nil))
+		err = errors.Join(err, batch.Set(entryKey(entry.Index), h.add(codec.Marshal(entry)), nil))
 	}
 	encoded, encodeErr := binary.Append(nil, binary.BigEndian, h)
 	if err = errors.Join(err, encodeErr, batch.Set(headKey, encoded, nil)); err == nil {
@@ -61,7 +62,7 @@ func commit(db *pebble.DB, h *head, change effect.Store) error {
 
 func load(db *pebble.DB) (contents Contents, found head, err error) {
 	err = get(db, snapshotKey, func(value []byte) (err error) {
-		contents.Snapshot, err = wire.Unmarshal[wire.State](found.add(value))
+		err = codec.Unmarshal(found.add(value), &contents.Snapshot)
 		return err
 	})
 	if err != nil {
@@ -92,14 +93,15 @@ func get(db *pebble.DB, key []byte, read func([]byte) error) error {
 	return errors.Join(read(value), closer.Close())
 }
 
-func loadEntries(db *pebble.DB, found *head) ([]wire.Entry, error) {
+func loadEntries(db *pebble.DB, found *head) ([]cluster.Entry, error) {
 	iter, err := db.NewIter(&pebble.IterOptions{LowerBound: entriesStart, UpperBound: entriesEnd})
 	if err != nil {
 		return nil, err
 	}
-	var entries []wire.Entry
+	var entries []cluster.Entry
 	for valid := iter.First(); valid; valid = iter.Next() {
-		entry, err := wire.Unmarshal[wire.Entry](found.add(iter.Value()))
+		var entry cluster.Entry
+		err := codec.Unmarshal(found.add(iter.Value()), &entry)
 		if err != nil {
 			return nil, fmt.Errorf("entry %d after the snapshot: %w", len(entries)+1, errors.Join(err, iter.Close()))
 		}

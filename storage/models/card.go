@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // maxMetadataBytes bounds what is read into memory: a configuration, an index, a header or a page.
@@ -21,7 +21,7 @@ type file struct {
 
 // A source is a model's files, on the hub or in a folder. Both give the same card.
 type source struct {
-	id       wire.ModelID
+	id       cluster.ModelID
 	revision string
 	files    []file
 	// readAt returns exactly length bytes of a file.
@@ -50,50 +50,52 @@ func (s source) readText(f file) ([]byte, error) {
 // Card describes a model: from a complete local copy if there is one, without any request, and
 // otherwise from the hub's latest commit, without writing anything. Its splits are all
 // that the configuration allows, whether or not a runner can carry them out.
-func (s *Store) Card(ctx context.Context, id wire.ModelID) (wire.Card, error) {
+func (s *Store) Card(ctx context.Context, id cluster.ModelID) (cluster.Card, error) {
 	if err := CheckID(string(id)); err != nil {
-		return wire.Card{}, err
+		return cluster.Card{}, err
 	}
-	local, absence := s.lookUp(wire.Card{Model: id})
+	local, absence := s.lookUp(cluster.Card{Model: id})
 	if absence == nil {
 		return local.Card, nil
 	}
 	if s.config.Offline {
-		return wire.Card{}, unknown("%v, and this node is offline: copy the model here, or start without --offline", absence)
+		return cluster.Card{}, unknown("%v, and this node is offline: copy the model here, or start without --offline", absence)
 	}
 	repo, err := s.hub.open(ctx, id, "")
 	if err != nil {
-		return wire.Card{}, err
+		return cluster.Card{}, err
 	}
 	return describe(repo.source(ctx))
 }
 
 // describe makes a model's card.
-func describe(src source) (wire.Card, error) {
-	if isPainter(src.files) {
-		return describePainter(src)
+func describe(src source) (cluster.Card, error) {
+	if isDiffusion(src.files) {
+		return describeDiffusion(src)
 	}
 	if isTower(src.files) {
 		return describeTower(src)
 	}
 	config, err := readConfig(src)
 	if err != nil {
-		return wire.Card{}, err
+		return cluster.Card{}, err
 	}
 	weights, err := findWeights(src)
 	if err != nil {
-		return wire.Card{}, err
+		return cluster.Card{}, err
 	}
 	if !slices.ContainsFunc(src.files, func(f file) bool { return matches(f.Path, vocabularyPatterns) }) {
-		return wire.Card{}, unknown("%s has no tokenizer", src.id)
+		return cluster.Card{}, unknown("%s has no tokenizer", src.id)
 	}
 	tally, err := countTensors(src, weights)
 	if err != nil {
-		return wire.Card{}, err
+		return cluster.Card{}, err
 	}
 	card := config.card(tally.dtype())
 	card.Model, card.Revision, card.Bytes = src.id, src.revision, totalSize(weights)
-	card.Sees = config.sees(tally)
+	if config.hasVisionEncoder(tally) {
+		card.Kind = cluster.MultimodalModel
+	}
 	tally.apportion(&card, config.languageModel())
 	if config.embeds(src) {
 		card, err = asEncoder(card, src)
@@ -101,10 +103,10 @@ func describe(src source) (wire.Card, error) {
 		card.Thinks, err = thinks(src)
 	}
 	if err != nil {
-		return wire.Card{}, err
+		return cluster.Card{}, err
 	}
 	if err := card.Check(); err != nil {
-		return wire.Card{}, unknownError(fmt.Sprintf("%v: check its %s", err, configFile))
+		return cluster.Card{}, unknownError(fmt.Sprintf("%v: check its %s", err, configFile))
 	}
 	return card, nil
 }

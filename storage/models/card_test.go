@@ -13,17 +13,17 @@ import (
 	"testing"
 	"unicode/utf16"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 func TestHubAndFolderGiveTheSameCard(t *testing.T) {
 	files := tinyModel()
 	hub := newMockHub(t, files, nil)
-	want := wire.Card{
-		Model: tinyID, Revision: firstCommit, Family: "llama", Quantization: "bf16", DType: wire.BFloat16,
+	want := cluster.Card{
+		Model: tinyID, Revision: firstCommit, Family: "llama", Quantization: "bf16", DType: cluster.BFloat16,
 		Bytes: int64(len(files[weightsFile])), EdgeBytes: 1200, LookupBytes: 1000, KVWidth: 64, Layers: 2, HiddenSize: 64,
 		KVHeads: 2, ContextLength: 512, Cuts: []int{1},
-		Dimensions: []wire.Dimension{{Name: "attention heads", Size: 4, Group: 1, Rule: wire.Evenly}, {Name: "KV heads", Size: 2, Group: 1, Rule: wire.Repeated}},
+		Dimensions: []cluster.Dimension{{Name: "attention heads", Size: 4, Group: 1, Rule: cluster.Evenly}, {Name: "KV heads", Size: 2, Group: 1, Rule: cluster.Repeated}},
 	}
 	if got, err := hub.store(t, Config{}).Card(t.Context(), tinyID); err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("from the hub: %+v, %v", got, err)
@@ -45,7 +45,7 @@ func TestHubAndFolderGiveTheSameCard(t *testing.T) {
 }
 
 func TestFilesInUTF16ReadLikeCleanOnes(t *testing.T) {
-	cardOf := func(files map[string]string) wire.Card {
+	cardOf := func(files map[string]string) cluster.Card {
 		card, err := New(Config{ReadOnlyDirs: []string{rootWith(t, files)}, Offline: true}).Card(t.Context(), tinyID)
 		must(t, err)
 		return card
@@ -82,7 +82,7 @@ func TestAShardedCardCountsEveryLayerAndReadsEachHeaderOnce(t *testing.T) {
 	text, _ := json.Marshal(map[string]any{"weight_map": index})
 	hub := newMockHub(t, with(files, indexFile, string(text)), nil)
 	store := hub.store(t, Config{})
-	wantTrue := func(card wire.Card) {
+	wantTrue := func(card cluster.Card) {
 		t.Helper()
 		if !reflect.DeepEqual(card.LayerBytes, []int64{1000, 8000, 4000}) || card.UnreadBytes != 9000 {
 			t.Errorf("got %+v", card)
@@ -94,8 +94,8 @@ func TestAShardedCardCountsEveryLayerAndReadsEachHeaderOnce(t *testing.T) {
 
 	transfer, err := store.Open(t.Context(), card, nil, Source{Hub: true})
 	must(t, err)
-	must(t, errors.Join(copyAll(t, transfer, Source{Hub: true}, wire.Share{}), transfer.Close()))
-	part, _ := store.Scan().Part(tinyID)
+	must(t, errors.Join(copyAll(t, transfer, Source{Hub: true}, cluster.Share{}), transfer.Close()))
+	part, _ := store.Scan().PartialModel(tinyID)
 	if wantTrue(part.Card); hub.count("-of-00003") != 2*3 {
 		t.Errorf("requests: %v", hub.requests)
 	}
@@ -112,7 +112,7 @@ func TestTheHeaderCacheIsBounded(t *testing.T) {
 	}
 }
 
-func cardOfConfig(t *testing.T, config string) wire.Card {
+func cardOfConfig(t *testing.T, config string) cluster.Card {
 	t.Helper()
 	parsed, err := readConfig(source{
 		files:  []file{{Path: configFile, Size: int64(len(config))}},
@@ -123,10 +123,10 @@ func cardOfConfig(t *testing.T, config string) wire.Card {
 }
 
 func TestConfigsOfOtherFamilies(t *testing.T) {
-	for config, want := range map[string]wire.Card{
+	for config, want := range map[string]cluster.Card{
 		`{"model_type": "gemma3", "hidden_size": 8, "quantization": {"bits": 4}, "torch_dtype": "float16", "text_config":
 			{"model_type": "gemma3_text", "hidden_size": 32, "num_hidden_layers": 3, "head_dim": 5, "num_attention_heads": 2, "torch_dtype": null}}`: {
-			Family: "gemma3", Layers: 3, HiddenSize: 32, KVHeads: 2, KVWidth: 20, Quantization: "4bit", DType: wire.Float16,
+			Family: "gemma3", Layers: 3, HiddenSize: 32, KVHeads: 2, KVWidth: 20, Quantization: "4bit", DType: cluster.Float16,
 		},
 		`{"n_layer": 6, "n_embd": 768, "n_head": 12, "n_positions": 1024}`: {
 			Layers: 6, HiddenSize: 768, KVHeads: 12, KVWidth: 1536, ContextLength: 1024,
@@ -199,7 +199,7 @@ func TestOfflineMakesNoRequest(t *testing.T) {
 	_, err := hub.store(t, Config{Offline: true}).Card(t.Context(), tinyID)
 	wantError(t, err, "offline")
 	for _, config := range []Config{{Offline: true}, {NoDownloads: true}} {
-		_, err = hub.store(t, config).Fetch(t.Context(), wire.Card{Model: tinyID}, nil)
+		_, err = hub.store(t, config).Fetch(t.Context(), cluster.Card{Model: tinyID}, nil)
 		wantError(t, err, "may not download")
 	}
 	if hub.count("") > 0 {
@@ -235,9 +235,9 @@ func TestWhichFoldersAreComplete(t *testing.T) {
 		"short shard":        {with(shardedModel(), lastShard, shardedModel()[lastShard][:3000]), false},
 		"newer manifest":     {with(tinyModel(), manifestFile, `{"format": 2, "files": 0}`), false},
 	} {
-		shelf := New(Config{DefaultDir: rootWith(t, c.files)}).Scan()
-		if (len(shelf.Models) == 1) != c.complete || shelf.DiskTotal == 0 {
-			t.Errorf("%s: %+v", name, shelf)
+		inventory := New(Config{DefaultDir: rootWith(t, c.files)}).Scan()
+		if (len(inventory.Models) == 1) != c.complete || inventory.DiskTotal == 0 {
+			t.Errorf("%s: %+v", name, inventory)
 		}
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"regexp"
 	"slices"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // A modelConfig is an object of config.json. Families disagree on names and even on types, so a
@@ -24,7 +24,7 @@ var (
 	layerKeys  = []string{"num_hidden_layers", "num_layers", "n_layer", "n_layers", "num_decoder_layers", "decoder_layers", "num_transformer_layers"}
 	hiddenKeys = []string{"hidden_size", "n_embd", "d_model", "model_dim"}
 
-	dtypeLabels = map[wire.DType]string{wire.Float32: "fp32", wire.Float16: "fp16", wire.BFloat16: "bf16"}
+	dtypeLabels = map[cluster.DType]string{cluster.Float32: "fp32", cluster.Float16: "fp16", cluster.BFloat16: "bf16"}
 )
 
 func parseConfig(src source) (modelConfig, error) {
@@ -63,13 +63,13 @@ func readConfig(src source) (modelConfig, error) {
 }
 
 // card fills in what the configuration knows. stored is the type of the weights, if known.
-func (c modelConfig) card(stored wire.DType) wire.Card {
+func (c modelConfig) card(stored cluster.DType) cluster.Card {
 	model := c.languageModel()
-	dtype := cmp.Or(stored, wire.DType(model.text("dtype")), wire.DType(model.text("torch_dtype")))
+	dtype := cmp.Or(stored, cluster.DType(model.text("dtype")), cluster.DType(model.text("torch_dtype")))
 	if dtypeLabels[dtype] == "" {
 		dtype = ""
 	}
-	return wire.Card{
+	return cluster.Card{
 		Family:          c.text("model_type"), // The top level's is the one that MLX loads by.
 		Quantization:    cmp.Or(model.quantization(), dtypeLabels[dtype]),
 		DType:           dtype,

@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // Copy brings one of the listed files into the folder, going on from its partial copy. It may be
@@ -65,7 +65,7 @@ func (r *repo) download(ctx context.Context, f file, dir string) error {
 
 // copyFromPeer does not insist, since the core may know of a better source.
 func (t *Transfer) copyFromPeer(ctx context.Context, f file, source Source) (err error) {
-	card := wire.Card{Model: t.id, Revision: t.Revision, Stamp: t.listing.Stamp}
+	card := cluster.Card{Model: t.id, Revision: t.Revision, Stamp: t.listing.Stamp}
 	from := source.Peer.origin(card)
 	if source.AsIs && matches(f.Path, settingsPatterns) {
 		f, err = source.Peer.asIs(ctx, card, f)

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // spareBytes is what a download leaves free, so that the node can still write its logs.
@@ -33,7 +33,7 @@ func diskSpace(dir string) (space, error) {
 
 // chooseRoot returns a writable root with room for the rest of some files: the one that has most of
 // them already, and among equals the first.
-func (s *Store) chooseRoot(id wire.ModelID, files []file) (root, error) {
+func (s *Store) chooseRoot(id cluster.ModelID, files []file) (root, error) {
 	type candidate struct {
 		root
 		needs int64
@@ -67,20 +67,20 @@ func (s *Store) chooseRoot(id wire.ModelID, files []file) (root, error) {
 	}
 	slices.SortStableFunc(candidates, func(a, b candidate) int { return cmp.Compare(a.needs, b.needs) })
 	for _, c := range candidates {
-		err := s.checkRoom(c.root, c.needs)
+		err := s.checkSpace(c.root, c.needs)
 		if err == nil {
 			return c.root, nil
 		}
 		shortfalls = append(shortfalls, err.Error())
 	}
-	return root{}, noRoom(id, shortfalls...)
+	return root{}, noSpace(id, shortfalls...)
 }
 
 func (s *Store) bytesNeeded(dir string, files []file) int64 {
 	return totalSize(files) - s.bytesPresent(dir, files) + spareBytes
 }
 
-func (s *Store) checkRoom(r root, needs int64) error {
+func (s *Store) checkSpace(r root, needs int64) error {
 	disk, err := s.diskSpace(r.dir)
 	if err != nil {
 		return fmt.Errorf("%s: %w", r.dir, err)
@@ -90,6 +90,6 @@ func (s *Store) checkRoom(r root, needs int64) error {
 	return nil
 }
 
-func noRoom(id wire.ModelID, shortfalls ...string) error {
+func noSpace(id cluster.ModelID, shortfalls ...string) error {
 	return fmt.Errorf("no room for %s (%s): free some space, or add a disk to EXO_MODELS_DIRS", id, strings.Join(shortfalls, "; "))
 }

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // The files in which sentence-transformers says what to make of an encoder's output.
@@ -30,19 +30,19 @@ func (c modelConfig) embeds(src source) bool {
 }
 
 // asEncoder corrects a card for a model that reads each text whole, on one node, and caches nothing.
-func asEncoder(card wire.Card, src source) (wire.Card, error) {
+func asEncoder(card cluster.Card, src source) (cluster.Card, error) {
 	var modules []struct{ Type string }
 	if err := src.readSettings(modulesFile, &modules); err != nil {
-		return wire.Card{}, err
+		return cluster.Card{}, err
 	}
 	for _, module := range modules {
 		if !slices.Contains(encoderModules, path.Ext(module.Type)) {
-			return wire.Card{}, unknown("%s needs the module %s, which exo lacks: choose a model that only pools and normalizes", src.id, module.Type)
+			return cluster.Card{}, unknown("%s needs the module %s, which exo lacks: choose a model that only pools and normalizes", src.id, module.Type)
 		}
 	}
 	var sentence modelConfig
 	if err := src.readSettings(sentenceFile, &sentence); err != nil {
-		return wire.Card{}, err
+		return cluster.Card{}, err
 	}
 	if card.Family != "bert" {
 		card.ContextLength = max(card.ContextLength-2, 0) // RoBERTa's positions begin at 2.
@@ -50,7 +50,7 @@ func asEncoder(card wire.Card, src source) (wire.Card, error) {
 	if longest := sentence.count("max_seq_length"); longest > 0 {
 		card.ContextLength = min(card.ContextLength, longest)
 	}
-	card.Embeds, card.KVWidth, card.KVHeads, card.Cuts, card.Dimensions = true, 0, 0, nil, nil
+	card.Kind, card.KVWidth, card.KVHeads, card.Cuts, card.Dimensions = cluster.EmbeddingModel, 0, 0, nil, nil
 	return card, nil
 }
 

@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"exo/core/cluster"
 )
 
 const poolingFile = "1_Pooling/config.json"
@@ -21,12 +23,12 @@ func TestAnEncoderComesWithItsPoolingAndIsNeverSplit(t *testing.T) {
 		store := newMockHub(t, with(tinyEncoder(), sentenceFile, settings), nil).store(t, Config{})
 		card, err := store.Card(t.Context(), tinyID)
 		must(t, err)
-		if !card.Embeds || card.ContextLength != context || card.KVWidth != 0 || card.Cuts != nil || card.Dimensions != nil {
+		if card.Kind != cluster.EmbeddingModel || card.ContextLength != context || card.KVWidth != 0 || card.Cuts != nil || card.Dimensions != nil {
 			t.Errorf("%s gave %+v", settings, card)
 		}
 		local, err := store.Fetch(t.Context(), card, nil)
 		must(t, err)
-		if _, err := os.Stat(filepath.Join(local.Dir, poolingFile)); err != nil || !local.Card.Embeds {
+		if _, err := os.Stat(filepath.Join(local.Dir, poolingFile)); err != nil || local.Card.Kind != cluster.EmbeddingModel {
 			t.Errorf("fetched %+v: %v", local, err)
 		}
 	}

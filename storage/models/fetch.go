@@ -8,7 +8,7 @@ import (
 	"strings"
 	"sync"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 const parallelFiles = 4
@@ -17,16 +17,16 @@ const parallelFiles = 4
 // a machine that runs no node. Cancelling ctx keeps what has arrived, for the next Fetch.
 //
 // progress, which may be nil, is called from one goroutine at a time and never after Fetch returns.
-func (s *Store) Fetch(ctx context.Context, card wire.Card, progress func(wire.Download)) (wire.LocalModel, error) {
+func (s *Store) Fetch(ctx context.Context, card cluster.Card, progress func(cluster.Download)) (cluster.LocalModel, error) {
 	return s.FetchIf(ctx, card, progress, nil)
 }
 
 // FetchIf is Fetch, except that it takes the first weights only once try has accepted a folder with
 // all the other files. A nil try accepts any.
-func (s *Store) FetchIf(ctx context.Context, card wire.Card, progress func(wire.Download), try func(dir string) error) (wire.LocalModel, error) {
-	t, err := s.Open(ctx, card, []wire.Share{wire.WholeModel}, Source{Hub: true})
+func (s *Store) FetchIf(ctx context.Context, card cluster.Card, progress func(cluster.Download), try func(dir string) error) (cluster.LocalModel, error) {
+	t, err := s.Open(ctx, card, []cluster.Share{cluster.WholeModel}, Source{Hub: true})
 	if err != nil {
-		return wire.LocalModel{}, err
+		return cluster.LocalModel{}, err
 	}
 	if progress != nil {
 		defer t.Watch(progress)()
@@ -59,7 +59,7 @@ func (s *Store) FetchIf(ctx context.Context, card wire.Card, progress func(wire.
 		inParallel(weights, parallelFiles, take)
 	}
 	if err := errors.Join(context.Cause(ctx), t.Close()); err != nil {
-		return wire.LocalModel{}, err
+		return cluster.LocalModel{}, err
 	}
 	return s.lookUp(card)
 }
@@ -80,7 +80,7 @@ func inParallel[T any](items []T, most int, do func(T)) {
 
 // Delete removes a model's folder, complete or not, from every writable root. Of a folder that is
 // a link, it removes only the link. It leaves alone whatever a scan would not list.
-func (s *Store) Delete(id wire.ModelID) (err error) {
+func (s *Store) Delete(id cluster.ModelID) (err error) {
 	if err := CheckID(string(id)); err != nil {
 		return err
 	}

@@ -14,10 +14,10 @@ import (
 	"testing"
 	"time"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
-var tinyCard = wire.Card{Model: tinyID, Revision: firstCommit}
+var tinyCard = cluster.Card{Model: tinyID, Revision: firstCommit}
 
 func fetchTiny(t *testing.T, store *Store) {
 	t.Helper()
@@ -45,16 +45,16 @@ func TestFetchTakesWhatMLXNeedsOnce(t *testing.T) {
 	store := hub.store(t, Config{})
 	card, err := store.Card(t.Context(), tinyID)
 	must(t, err)
-	var last wire.Download
-	local, err := store.Fetch(t.Context(), card, func(d wire.Download) { last = d })
+	var last cluster.Download
+	local, err := store.Fetch(t.Context(), card, func(d cluster.Download) { last = d })
 	must(t, err)
 	wantFolder(t, local.Dir, tinyModel())
 	if last.Done != local.Bytes || last.Total != local.Bytes || last.FilesDone != 4 || last.Resumed != 0 {
 		t.Errorf("the last report is %+v, of %d bytes", last, local.Bytes)
 	}
 	card.Stamp = tinyStamp
-	if shelf := store.Scan(); !reflect.DeepEqual(local.Card, card) || !reflect.DeepEqual(shelf.Models, []wire.LocalModel{local}) {
-		t.Errorf("asked for %+v, got %+v, and the shelf has %+v", card, local, shelf)
+	if inventory := store.Scan(); !reflect.DeepEqual(local.Card, card) || !reflect.DeepEqual(inventory.Models, []cluster.LocalModel{local}) {
+		t.Errorf("asked for %+v, got %+v, and the shelf has %+v", card, local, inventory)
 	}
 	requests := hub.count("")
 	fetchTiny(t, store)
@@ -66,7 +66,7 @@ func TestFetchTakesWhatMLXNeedsOnce(t *testing.T) {
 func TestEditedSettingsAreNotDownloadedAgain(t *testing.T) {
 	hub := newMockHub(t, tinyModel(), nil)
 	store := hub.store(t, Config{})
-	model, err := store.Fetch(t.Context(), wire.Card{Model: tinyID}, nil)
+	model, err := store.Fetch(t.Context(), cluster.Card{Model: tinyID}, nil)
 	must(t, err)
 	edited := "\ufeff" + strings.Replace(tinyConfig, "512", "2048", 1)
 	must(t, os.WriteFile(filepath.Join(model.Dir, configFile), []byte(edited), 0o644))
@@ -84,7 +84,7 @@ func TestACancelledFetchResumes(t *testing.T) {
 	store := hub.store(t, Config{})
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	_, err := store.Fetch(ctx, tinyCard, func(d wire.Download) {
+	_, err := store.Fetch(ctx, tinyCard, func(d cluster.Download) {
 		if size, _ := sizeOf(filepath.Join(d.Dir, weightsFile+partialSuffix)); size == 1000 && d.Done >= size {
 			cancel()
 		}
@@ -182,7 +182,7 @@ func TestAMirrorThatKnowsOnlyTheBranch(t *testing.T) {
 	if card, err := store.Card(t.Context(), tinyID); err != nil || card.Revision != firstCommit {
 		t.Errorf("got %+v, %v", card, err)
 	}
-	_, err := store.Fetch(t.Context(), wire.Card{Model: tinyID, Revision: secondCommit}, nil)
+	_, err := store.Fetch(t.Context(), cluster.Card{Model: tinyID, Revision: secondCommit}, nil)
 	wantError(t, err, "no longer has commit")
 	fetchTiny(t, store)
 }
@@ -194,7 +194,7 @@ func TestAnotherCommitReplacesOnlyWhatDiffers(t *testing.T) {
 	hub.mu.Lock()
 	hub.commit, hub.files = secondCommit, shardedModel()
 	hub.mu.Unlock()
-	local, err := store.Fetch(t.Context(), wire.Card{Model: tinyID, Revision: secondCommit}, nil)
+	local, err := store.Fetch(t.Context(), cluster.Card{Model: tinyID, Revision: secondCommit}, nil)
 	must(t, err)
 	wantFolder(t, local.Dir, shardedModel())
 	if local.Card.Revision != secondCommit || hub.count(configFile) != 1 {

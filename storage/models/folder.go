@@ -9,24 +9,24 @@ import (
 	"slices"
 	"strings"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // isBegun tells what a download has left from a user's other folders, which a root may also hold
 // and which must never be offered for deletion.
-func isBegun(dir string, id wire.ModelID, files []file) bool {
+func isBegun(dir string, id cluster.ModelID, files []file) bool {
 	if _, ours := sizeOf(filepath.Join(dir, manifestFile)); ours {
 		return true
 	}
 	return strings.Contains(string(id), "/") && slices.ContainsFunc(files, func(f file) bool {
 		name := strings.TrimSuffix(f.Path, partialSuffix)
-		return name == configFile || name == indexFile || ofPainter(name) || matches(name, weightPatterns)
+		return name == configFile || name == indexFile || ofDiffusion(name) || matches(name, weightPatterns)
 	})
 }
 
 // describePart describes an incomplete folder.
-func (s *Store) describePart(dir string, id wire.ModelID, present []file) *wire.Part {
-	part := &wire.Part{Card: wire.Card{Model: id}, Dir: dir, Bytes: totalSize(present)}
+func (s *Store) describePart(dir string, id cluster.ModelID, present []file) *cluster.PartialModel {
+	part := &cluster.PartialModel{Card: cluster.Card{Model: id}, Dir: dir, Bytes: totalSize(present)}
 	m, err := readManifest(dir)
 	if err != nil {
 		return part
@@ -51,7 +51,7 @@ func (s *Store) describePart(dir string, id wire.ModelID, present []file) *wire.
 }
 
 // folderSource reads a folder, and in place of a weight file that is not there, its header.
-func folderSource(dir string, id wire.ModelID, files []file) source {
+func folderSource(dir string, id cluster.ModelID, files []file) source {
 	return source{id: id, files: files, readAt: func(path string, offset, length int64) ([]byte, error) {
 		f, err := os.Open(filepath.Join(dir, path))
 		if errors.Is(err, fs.ErrNotExist) && matches(path, weightPatterns) {
@@ -90,7 +90,7 @@ func listFiles(dir string, descend bool) ([]file, string, error) {
 		if info.Mode().IsRegular() && !strings.HasPrefix(entry.Name(), ".") {
 			files = append(files, file{Path: entry.Name(), Size: info.Size()})
 		}
-		if info.IsDir() && descend && slices.Contains(painterFolders, entry.Name()) {
+		if info.IsDir() && descend && slices.Contains(diffusionFolders, entry.Name()) {
 			inner, text, err := listFiles(filepath.Join(dir, entry.Name()), false)
 			if err != nil {
 				return nil, "", err
@@ -105,23 +105,23 @@ func listFiles(dir string, descend bool) ([]file, string, error) {
 }
 
 // describeFolder returns the card of the model in a folder, if the folder is complete.
-func describeFolder(dir string, id wire.ModelID, files []file) (wire.Card, error) {
+func describeFolder(dir string, id cluster.ModelID, files []file) (cluster.Card, error) {
 	src := folderSource(dir, id, files)
 	manifest, err := readManifest(dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return describeForeign(src)
 	} else if err != nil {
-		return wire.Card{}, err
+		return cluster.Card{}, err
 	}
 	listed, finished := manifest.filesIn(dir)
 	if !finished {
-		return wire.Card{}, errors.New("its download is unfinished")
+		return cluster.Card{}, errors.New("its download is unfinished")
 	}
 	src.revision, src.files = manifest.Revision, listed
 	return describeStamped(src)
 }
 
-func describeStamped(src source) (wire.Card, error) {
+func describeStamped(src source) (cluster.Card, error) {
 	card, err := describe(src)
 	if err == nil {
 		card.Stamp, err = stampWeights(src)
@@ -130,11 +130,11 @@ func describeStamped(src source) (wire.Card, error) {
 }
 
 // describeForeign judges a folder that something else has filled, by its contents alone.
-func describeForeign(src source) (wire.Card, error) {
+func describeForeign(src source) (cluster.Card, error) {
 	for _, f := range src.files {
 		if name, partial := strings.CutSuffix(f.Path, partialSuffix); partial && needed(name) {
 			if _, done := src.find(name); !done {
-				return wire.Card{}, fmt.Errorf("the download of %s is unfinished", name)
+				return cluster.Card{}, fmt.Errorf("the download of %s is unfinished", name)
 			}
 		}
 	}

@@ -10,7 +10,7 @@ import (
 	"regexp"
 	"strings"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 const (
@@ -37,14 +37,14 @@ func snapshotIn(repo string) string {
 func IsPath(name string) bool { return filepath.IsAbs(name) || strings.HasPrefix(name, ".") }
 
 // Link makes the model in any folder one of the store's, where it is, and returns its id.
-func (s *Store) Link(path string) (wire.ModelID, error) {
+func (s *Store) Link(path string) (cluster.ModelID, error) {
 	dir, err := filepath.Abs(path)
 	if err != nil {
 		return "", err
 	}
 	files, _, err := listFolder(dir)
 	if err == nil {
-		_, err = describeFolder(dir, wire.ModelID(path), files)
+		_, err = describeFolder(dir, cluster.ModelID(path), files)
 	}
 	links := root{dir: filepath.Join(s.config.DefaultDir, linksDir)}
 	if err == nil {
@@ -57,7 +57,7 @@ func (s *Store) Link(path string) (wire.ModelID, error) {
 	if name = strings.Trim(name[:min(len(name), 80)], ".-"); name == "" {
 		name = "model"
 	}
-	id := wire.ModelID(localOwner + name + "-" + stamp(dir, files))
+	id := cluster.ModelID(localOwner + name + "-" + stamp(dir, files))
 	earlier, _ := os.ReadDir(links.dir)
 	for _, entry := range earlier {
 		link := filepath.Join(links.dir, entry.Name())
@@ -77,7 +77,7 @@ func stamp(dir string, files []file) string {
 	digest := sha256.New()
 	fmt.Fprintln(digest, dir)
 	for _, f := range files {
-		if info, err := os.Stat(f.in(dir)); err == nil && (matches(f.Path, weightPatterns) || ofPainter(f.Path)) {
+		if info, err := os.Stat(f.in(dir)); err == nil && (matches(f.Path, weightPatterns) || ofDiffusion(f.Path)) {
 			fmt.Fprintln(digest, f.Path, f.Size, info.ModTime().UnixNano())
 		}
 	}

@@ -6,12 +6,12 @@ import (
 	"testing"
 	"time"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 func TestOnlyModelsAreListedAndDeleted(t *testing.T) {
 	for _, c := range []struct {
-		id           wire.ModelID
+		id           cluster.ModelID
 		file         string
 		isModelsPart bool
 	}{
@@ -26,7 +26,7 @@ func TestOnlyModelsAreListedAndDeleted(t *testing.T) {
 		path, store := filepath.Join(r.folderOf(c.id), c.file), New(Config{DefaultDir: r.dir})
 		must(t, os.Mkdir(r.folderOf(c.id), 0o755))
 		must(t, os.WriteFile(path, []byte("{}"), 0o644))
-		_, listed := store.Scan().Part(c.id)
+		_, listed := store.Scan().PartialModel(c.id)
 		must(t, store.Delete(c.id))
 		if _, kept := sizeOf(path); listed != c.isModelsPart || kept == c.isModelsPart {
 			t.Errorf("%s with %s: listed %t, kept %t", c.id, c.file, listed, kept)
@@ -48,15 +48,15 @@ func TestALinkIsNotHiddenByACopyOfTheSameName(t *testing.T) {
 
 func TestChangedWeightsGetANewID(t *testing.T) {
 	folder, store := filepath.Join(rootWith(t, tinyModel()), tinyFolder), New(Config{DefaultDir: t.TempDir()})
-	link := func() wire.ModelID {
+	link := func() cluster.ModelID {
 		id, err := store.Link(folder)
 		must(t, err)
 		return id
 	}
 	before, again := link(), link()
 	must(t, os.Chtimes(filepath.Join(folder, weightsFile), time.Time{}, time.Now().Add(time.Hour)))
-	if after, shelf := link(), store.Scan(); again != before || after == before || shelf.Holds(before) || !shelf.Holds(after) {
-		t.Errorf("the ids are %s, %s and %s, and the shelf is %+v", before, again, after, shelf.Models)
+	if after, inventory := link(), store.Scan(); again != before || after == before || inventory.Holds(before) || !inventory.Holds(after) {
+		t.Errorf("the ids are %s, %s and %s, and the shelf is %+v", before, again, after, inventory.Models)
 	}
 }
 

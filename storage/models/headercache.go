@@ -3,14 +3,14 @@ package models
 import (
 	"sync"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // cachedHeaderBytes has room for the headers of several of the largest models.
 const cachedHeaderBytes = 32 << 20
 
 type headerKey struct {
-	model  wire.ModelID
+	model  cluster.ModelID
 	commit string
 	file   file
 }

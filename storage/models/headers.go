@@ -12,7 +12,7 @@ import (
 
 	"github.com/google/renameio/v2"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // headersDir has the header of every weight file of a model. With them a shard's folder describes
@@ -84,17 +84,17 @@ func writeHeaders(dir string, headers map[string][]byte) error {
 func layerOf(name string) (layer int, ok bool) {
 	if match := layerTensor.FindStringSubmatch(name); match != nil {
 		layer, _ = strconv.Atoi(match[1])
-		return layer, layer < wire.MaxLayers
+		return layer, layer < cluster.MaxLayers
 	}
 	return 0, false
 }
 
 // shareIn returns the part of a model that is in a weight file. A tensor of unknown use makes it a
 // file that every rank needs.
-func shareIn(header []byte) (share wire.Share) {
+func shareIn(header []byte) (share cluster.Share) {
 	var tensors map[string]json.RawMessage
 	if len(header) < prefixBytes || json.Unmarshal(header[prefixBytes:], &tensors) != nil {
-		return wire.Share{}
+		return cluster.Share{}
 	}
 	delete(tensors, "__metadata__")
 	for name := range tensors {
@@ -106,7 +106,7 @@ func shareIn(header []byte) (share wire.Share) {
 		case isEdge(name) || outerTensor.MatchString(name):
 			share.Edges = true
 		default:
-			return wire.Share{}
+			return cluster.Share{}
 		}
 	}
 	return share

@@ -19,10 +19,10 @@ import (
 	"testing"
 	"time"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
-const tinyID wire.ModelID = "org/tiny"
+const tinyID cluster.ModelID = "org/tiny"
 
 const (
 	tinyFolder = "org--tiny"

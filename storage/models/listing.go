@@ -11,7 +11,7 @@ import (
 	"slices"
 	"time"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // A listing is all that it takes to fetch a model, or a part of one, and to verify it.
@@ -24,7 +24,7 @@ type listing struct {
 	Headers map[string][]byte `json:"headers"`
 }
 
-func (h *hub) listing(ctx context.Context, card wire.Card) (listing, error) {
+func (h *hub) listing(ctx context.Context, card cluster.Card) (listing, error) {
 	if card.Revision != "" && !commitPattern.MatchString(card.Revision) {
 		return listing{}, unknown("%q is not a commit of %s", card.Revision, card.Model)
 	}
@@ -46,7 +46,7 @@ func (h *hub) listing(ctx context.Context, card wire.Card) (listing, error) {
 }
 
 // weights says which the listing is of, as a card does.
-func (r listing) weights() wire.Card { return wire.Card{Revision: r.Revision, Stamp: r.Stamp} }
+func (r listing) weights() cluster.Card { return cluster.Card{Revision: r.Revision, Stamp: r.Stamp} }
 
 // listingIn returns the listing under which a folder is being filled.
 func listingIn(dir string) (listing, bool) {
@@ -77,9 +77,9 @@ func (r listing) check() error {
 }
 
 // described returns the files as the core knows them.
-func (r listing) described() (files []wire.File) {
+func (r listing) described() (files []cluster.File) {
 	for _, f := range r.Files {
-		files = append(files, wire.File{Path: f.Path, Size: f.Size, Holds: shareIn(r.Headers[f.Path])})
+		files = append(files, cluster.File{Path: f.Path, Size: f.Size, Holds: shareIn(r.Headers[f.Path])})
 	}
 	return files
 }

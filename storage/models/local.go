@@ -11,15 +11,15 @@ import (
 	"slices"
 	"time"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // An inspection is the verdict on a folder, good for as long as its fingerprint stays the same.
 type inspection struct {
 	fingerprint string
-	model       wire.LocalModel
-	part        *wire.Part // set if a download has left the folder incomplete
-	damage      []wire.Damage
+	model       cluster.LocalModel
+	part        *cluster.PartialModel // set if a download has left the folder incomplete
+	damage      []cluster.Damage
 	complete    bool // but for the damage
 	flaw        error
 }
@@ -27,36 +27,36 @@ type inspection struct {
 // Scan lists the complete models, each at the copy that would be used, sorted by id, and the
 // incomplete ones. The disk figures are those of the default directory.
 // Unchanged folders are listed but not read again.
-func (s *Store) Scan() wire.Shelf {
-	shelf := wire.Shelf{Offline: s.config.Offline, NoDownloads: s.config.NoDownloads}
+func (s *Store) Scan() cluster.Inventory {
+	inventory := cluster.Inventory{Offline: s.config.Offline, NoDownloads: s.config.NoDownloads}
 	for _, r := range s.roots {
 		entries, _ := os.ReadDir(r.dir) // A root may be on a disk that is not plugged in.
 		for _, entry := range entries {
 			id, ok := r.idOfFolder(entry.Name())
-			if !ok || shelf.Holds(id) {
+			if !ok || inventory.Holds(id) {
 				continue
 			}
 			found := s.inspect(r, id)
-			shelf.Damage = append(shelf.Damage, found.damage...)
-			if _, listed := shelf.Part(id); found.flaw == nil {
-				shelf.Models = append(shelf.Models, found.model)
+			inventory.Damage = append(inventory.Damage, found.damage...)
+			if _, listed := inventory.PartialModel(id); found.flaw == nil {
+				inventory.Models = append(inventory.Models, found.model)
 			} else if found.part != nil && !listed {
-				shelf.Parts = append(shelf.Parts, *found.part)
+				inventory.Partial = append(inventory.Partial, *found.part)
 			}
 		}
 	}
-	shelf.Parts = slices.DeleteFunc(shelf.Parts, func(part wire.Part) bool { return shelf.Holds(part.Card.Model) })
-	shelf.Damage = slices.DeleteFunc(shelf.Damage, func(d wire.Damage) bool { return shelf.Holds(d.Model) })
-	slices.SortFunc(shelf.Models, func(a, b wire.LocalModel) int { return cmp.Compare(a.Card.Model, b.Card.Model) })
+	inventory.Partial = slices.DeleteFunc(inventory.Partial, func(part cluster.PartialModel) bool { return inventory.Holds(part.Card.Model) })
+	inventory.Damage = slices.DeleteFunc(inventory.Damage, func(d cluster.Damage) bool { return inventory.Holds(d.Model) })
+	slices.SortFunc(inventory.Models, func(a, b cluster.LocalModel) int { return cmp.Compare(a.Card.Model, b.Card.Model) })
 	if disk, err := s.diskSpace(s.config.DefaultDir); err == nil {
-		shelf.DiskTotal, shelf.DiskAvailable = disk.total, disk.available
+		inventory.DiskTotal, inventory.DiskAvailable = disk.total, disk.available
 	}
-	return shelf
+	return inventory
 }
 
 // lookUpVerified is lookUp for a copy whose shares are about to be loaded. It reads the files that
 // may have changed since they were last checked.
-func (s *Store) lookUpVerified(ctx context.Context, want wire.Card, shares []wire.Share) (wire.LocalModel, error) {
+func (s *Store) lookUpVerified(ctx context.Context, want cluster.Card, shares []cluster.Share) (cluster.LocalModel, error) {
 	for checked := ""; ctx.Err() == nil; {
 		model, err := s.lookUp(want)
 		if err != nil || model.Dir == checked {
@@ -65,12 +65,12 @@ func (s *Store) lookUpVerified(ctx context.Context, want wire.Card, shares []wir
 		checked = model.Dir
 		_ = s.verifyAll(ctx, checked, expectedFor(checked, shares), time.Time{}, parallelFiles) // The next look sees any damage.
 	}
-	return wire.LocalModel{}, context.Cause(ctx)
+	return cluster.LocalModel{}, context.Cause(ctx)
 }
 
 // lookUp returns the first complete copy that a card accepts.
 // Its error says what is wrong with the first folder that it had to pass over.
-func (s *Store) lookUp(want wire.Card) (wire.LocalModel, error) {
+func (s *Store) lookUp(want cluster.Card) (cluster.LocalModel, error) {
 	var flaw error
 	id := want.Model
 	for _, r := range s.roots {
@@ -88,10 +88,10 @@ func (s *Store) lookUp(want wire.Card) (wire.LocalModel, error) {
 			}
 		}
 	}
-	return wire.LocalModel{}, cmp.Or(flaw, fmt.Errorf("%s is in no models directory", id))
+	return cluster.LocalModel{}, cmp.Or(flaw, fmt.Errorf("%s is in no models directory", id))
 }
 
-func mismatch(want, have wire.Card) error {
+func mismatch(want, have cluster.Card) error {
 	if want.Revision != "" && have.Revision != "" {
 		return fmt.Errorf("it holds commit %.8s, not %.8s", have.Revision, want.Revision)
 	}
@@ -99,7 +99,7 @@ func mismatch(want, have wire.Card) error {
 }
 
 // inspect judges a model's folder in a root.
-func (s *Store) inspect(r root, id wire.ModelID) inspection {
+func (s *Store) inspect(r root, id cluster.ModelID) inspection {
 	dir := r.folderOf(id)
 	files, fingerprint, err := listFolder(dir)
 	if err != nil {
@@ -127,7 +127,7 @@ func (s *Store) inspect(r root, id wire.ModelID) inspection {
 		card.Revision = filepath.Base(dir)
 	}
 	found.flaw = err
-	found.model = wire.LocalModel{Card: card, Dir: dir, Bytes: totalSize(files), ReadOnly: readOnly}
+	found.model = cluster.LocalModel{Card: card, Dir: dir, Bytes: totalSize(files), ReadOnly: readOnly}
 	if err != nil && !readOnly && !errors.Is(err, errNewerManifest) && isBegun(dir, id, files) {
 		found.part = s.describePart(dir, id, files)
 	}

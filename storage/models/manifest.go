@@ -10,7 +10,7 @@ import (
 
 	"github.com/google/renameio/v2"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 const (
@@ -63,7 +63,7 @@ func writeManifest(dir string, list listing) error {
 	return folder.Close()
 }
 
-func (m manifest) weights() wire.Card { return wire.Card{Revision: m.Revision, Stamp: m.Stamp} }
+func (m manifest) weights() cluster.Card { return cluster.Card{Revision: m.Revision, Stamp: m.Stamp} }
 
 func (m manifest) find(path string) (file, bool) { return source{files: m.Files}.find(path) }
 

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 var (
@@ -24,7 +24,7 @@ func CheckID(id string) error {
 	return nil
 }
 
-func (r root) folderOf(id wire.ModelID) string {
+func (r root) folderOf(id cluster.ModelID) string {
 	name := strings.ReplaceAll(string(id), "/", "--")
 	if r.hubCache {
 		return snapshotIn(filepath.Join(r.dir, hubCachePrefix+name))
@@ -32,13 +32,13 @@ func (r root) folderOf(id wire.ModelID) string {
 	return filepath.Join(r.dir, name)
 }
 
-func (r root) idOfFolder(name string) (wire.ModelID, bool) {
+func (r root) idOfFolder(name string) (cluster.ModelID, bool) {
 	ok := true
 	if r.hubCache {
 		name, ok = strings.CutPrefix(name, hubCachePrefix)
 	}
 	id := strings.Replace(name, "--", "/", 1)
-	return wire.ModelID(id), ok && CheckID(id) == nil
+	return cluster.ModelID(id), ok && CheckID(id) == nil
 }
 
 const (
@@ -77,5 +77,5 @@ func matches(name string, patterns []string) bool {
 func needed(name string) bool {
 	return filepath.IsLocal(name) && !strings.ContainsAny(name, "\\\x00") && !matches(name, clutterPatterns) &&
 		(matches(name, weightPatterns) || matches(name, vocabularyPatterns) || matches(name, supportPatterns) ||
-			matches(name, towerPatterns) || ofPainter(name))
+			matches(name, towerPatterns) || ofDiffusion(name))
 }

@@ -12,14 +12,14 @@ import (
 	"slices"
 	"time"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // folderFor returns the folder that answers a question, and which weights it holds. It prefers a
 // complete copy to one that is being filled.
-func (s *Store) folderFor(q question) (dir string, weights wire.Card, err error) {
+func (s *Store) folderFor(q question) (dir string, weights cluster.Card, err error) {
 	if err := CheckID(string(q.Model)); err != nil {
-		return "", wire.Card{}, err
+		return "", cluster.Card{}, err
 	}
 	for _, r := range s.roots {
 		// Judging a folder that changes with every write would mean reading it again each time.
@@ -39,7 +39,7 @@ func (s *Store) folderFor(q question) (dir string, weights wire.Card, err error)
 			return r.folderOf(q.Model), m.weights(), nil
 		}
 	}
-	return "", wire.Card{}, absence
+	return "", cluster.Card{}, absence
 }
 
 // fileFor opens the file that a question is about, unless it is damaged. It shows work all that it reads.
@@ -67,7 +67,7 @@ func (s *Store) fileFor(ctx context.Context, q question, work io.Writer) (*os.Fi
 }
 
 // namesOfItsKind are the files beside ownPatterns that may leave a folder without a manifest.
-func namesOfItsKind(dir string) []string { return slices.Concat(painterNames(dir), towerNames(dir)) }
+func namesOfItsKind(dir string) []string { return slices.Concat(diffusionNames(dir), towerNames(dir)) }
 
 // listingFor lists a folder by its manifest, or else by hashing the model's files in it.
 func (s *Store) listingFor(ctx context.Context, q question, work io.Writer) (listing, error) {

@@ -9,7 +9,7 @@ import (
 	"io"
 	"time"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 const (
@@ -22,24 +22,24 @@ type Peer func(ctx context.Context, question []byte, read func(io.Reader) error)
 
 // A question asks for bytes [From, To) of a file, or without a path for the model's listing.
 type question struct {
-	Model    wire.ModelID `json:"model"`
-	Revision string       `json:"revision"`
-	Path     string       `json:"path"`
-	From     int64        `json:"from"`
-	To       int64        `json:"to"`
-	Stamp    string       `json:"stamp,omitempty"`
+	Model    cluster.ModelID `json:"model"`
+	Revision string          `json:"revision"`
+	Path     string          `json:"path"`
+	From     int64           `json:"from"`
+	To       int64           `json:"to"`
+	Stamp    string          `json:"stamp,omitempty"`
 	// AsIs asks how long a settings file now is, and for its hash.
 	AsIs bool `json:"as_is,omitempty"`
 	// Verify has the peer read its copy of the file, and fail if that is damaged.
 	Verify bool `json:"verify,omitempty"`
 }
 
-func questionOn(card wire.Card) question {
+func questionOn(card cluster.Card) question {
 	return question{Model: card.Model, Revision: card.Revision, Stamp: card.Stamp}
 }
 
-func (q question) card() wire.Card {
-	return wire.Card{Model: q.Model, Revision: q.Revision, Stamp: q.Stamp}
+func (q question) card() cluster.Card {
+	return cluster.Card{Model: q.Model, Revision: q.Revision, Stamp: q.Stamp}
 }
 
 // A reply is followed directly by the bytes asked for. Spaces before it say that the peer is at work.
@@ -73,7 +73,7 @@ func (p Peer) ask(ctx context.Context, q question, use func(reply, io.Reader) er
 	return nil
 }
 
-func (p Peer) listing(ctx context.Context, card wire.Card) (list listing, err error) {
+func (p Peer) listing(ctx context.Context, card cluster.Card) (list listing, err error) {
 	err = p.ask(ctx, questionOn(card), func(head reply, _ io.Reader) error {
 		if list = head.Listing; !card.Accepts(list.weights()) {
 			return mismatch(card, list.weights())
@@ -87,7 +87,7 @@ func (p Peer) listing(ctx context.Context, card wire.Card) (list listing, err er
 }
 
 // asIs describes a listed file as the peer has it. A peer that does not say is held to the listing.
-func (p Peer) asIs(ctx context.Context, card wire.Card, f file) (file, error) {
+func (p Peer) asIs(ctx context.Context, card cluster.Card, f file) (file, error) {
 	q := questionOn(card)
 	q.Path, q.AsIs = f.Path, true
 	err := p.ask(ctx, q, func(head reply, _ io.Reader) error {
@@ -99,13 +99,13 @@ func (p Peer) asIs(ctx context.Context, card wire.Card, f file) (file, error) {
 	return f, err
 }
 
-func (p Peer) verify(ctx context.Context, card wire.Card, f file) error {
+func (p Peer) verify(ctx context.Context, card cluster.Card, f file) error {
 	q := questionOn(card)
 	q.Path, q.Verify = f.Path, true
 	return p.ask(ctx, q, func(reply, io.Reader) error { return nil })
 }
 
-func (p Peer) origin(card wire.Card) origin {
+func (p Peer) origin(card cluster.Card) origin {
 	return func(ctx context.Context, name string, from, to int64, use func(int64, io.Reader) error) error {
 		q := questionOn(card)
 		q.Path, q.From, q.To = name, from, to

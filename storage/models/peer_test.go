@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 func peerOf(s *Store) Source {
@@ -26,7 +26,7 @@ func peerOf(s *Store) Source {
 }
 
 // copyAll copies the files that a share lacks.
-func copyAll(t *testing.T, transfer *Transfer, from Source, share wire.Share) (err error) {
+func copyAll(t *testing.T, transfer *Transfer, from Source, share cluster.Share) (err error) {
 	for _, f := range transfer.Files {
 		if share.Needs(f) && !slices.Contains(transfer.Held, f.Path) {
 			err = errors.Join(err, transfer.Copy(t.Context(), f.Path, from))
@@ -35,11 +35,11 @@ func copyAll(t *testing.T, transfer *Transfer, from Source, share wire.Share) (e
 	return err
 }
 
-func copyModel(t *testing.T, to *Store, card wire.Card, from Source) (dir string) {
+func copyModel(t *testing.T, to *Store, card cluster.Card, from Source) (dir string) {
 	t.Helper()
-	transfer, err := to.Open(t.Context(), card, []wire.Share{wire.WholeModel}, from)
+	transfer, err := to.Open(t.Context(), card, []cluster.Share{cluster.WholeModel}, from)
 	must(t, err)
-	must(t, errors.Join(copyAll(t, transfer, from, wire.WholeModel), transfer.Close()))
+	must(t, errors.Join(copyAll(t, transfer, from, cluster.WholeModel), transfer.Close()))
 	return transfer.Dir
 }
 
@@ -50,13 +50,13 @@ func TestEditedSettingsAreCopiedOnlyAsIs(t *testing.T) {
 		must(t, err)
 		must(t, os.WriteFile(filepath.Join(local.Dir, configFile), []byte(edit), 0o644))
 
-		taker, from, share := New(Config{DefaultDir: t.TempDir(), Offline: true}), peerOf(giver), wire.Share{EndLayer: 1}
-		transfer, err := taker.Open(t.Context(), local.Card, []wire.Share{share}, from)
+		taker, from, share := New(Config{DefaultDir: t.TempDir(), Offline: true}), peerOf(giver), cluster.Share{EndLayer: 1}
+		transfer, err := taker.Open(t.Context(), local.Card, []cluster.Share{share}, from)
 		must(t, err)
 		wantError(t, copyAll(t, transfer, from, share), "does not match its hash")
 		from.AsIs = true
 		must(t, errors.Join(transfer.Copy(t.Context(), configFile, from), transfer.Close()))
-		if part, _ := taker.Scan().Part(tinyID); !slices.Contains(part.Held, configFile) || part.Card.Layers != 2 {
+		if part, _ := taker.Scan().PartialModel(tinyID); !slices.Contains(part.Held, configFile) || part.Card.Layers != 2 {
 			t.Errorf("the shelf has %+v", part)
 		}
 		// The rest comes later, and leaves the edit alone.
@@ -65,12 +65,12 @@ func TestEditedSettingsAreCopiedOnlyAsIs(t *testing.T) {
 }
 
 func TestAGrownShareNeedsRoom(t *testing.T) {
-	store, share := New(Config{DefaultDir: t.TempDir()}), []wire.Share{{Edges: true}}
+	store, share := New(Config{DefaultDir: t.TempDir()}), []cluster.Share{{Edges: true}}
 	store.diskSpace = func(string) (space, error) { return space{available: spareBytes + 3000}, nil }
-	transfer, err := store.Open(t.Context(), wire.Card{Model: tinyID}, share, peerOf(New(Config{DefaultDir: rootWith(t, shardedModel())})))
+	transfer, err := store.Open(t.Context(), cluster.Card{Model: tinyID}, share, peerOf(New(Config{DefaultDir: rootWith(t, shardedModel())})))
 	must(t, err)
 	must(t, transfer.Reserve(share))
-	err = transfer.Reserve([]wire.Share{wire.WholeModel})
+	err = transfer.Reserve([]cluster.Share{cluster.WholeModel})
 	if wantError(t, err, "no room"); !Failure(err).Local {
 		t.Error("another source would be tried")
 	}
@@ -82,8 +82,8 @@ func TestAUsersOtherFilesAreNotServed(t *testing.T) {
 	giver := New(Config{DefaultDir: t.TempDir()})
 	id, err := giver.Link(filepath.Join(rootWith(t, files), tinyFolder))
 	must(t, err)
-	wantFolder(t, copyModel(t, New(Config{DefaultDir: t.TempDir()}), wire.Card{Model: id}, peerOf(giver)), tinyModel())
-	wantError(t, peerOf(giver).Peer.origin(wire.Card{Model: id})(t.Context(), "notes.txt", 0, 1, nil), "no part of a model")
+	wantFolder(t, copyModel(t, New(Config{DefaultDir: t.TempDir()}), cluster.Card{Model: id}, peerOf(giver)), tinyModel())
+	wantError(t, peerOf(giver).Peer.origin(cluster.Card{Model: id})(t.Context(), "notes.txt", 0, 1, nil), "no part of a model")
 }
 
 func TestAHungDiskEndsTheAnswer(t *testing.T) {
@@ -118,9 +118,9 @@ func TestASlowDiskIsWaitedFor(t *testing.T) {
 
 func TestAShardIsCopiedFromAPlainFolderAndVerified(t *testing.T) {
 	const second = "model-00002-of-00002.safetensors"
-	root, share := rootWith(t, shardedModel()), wire.Share{EndLayer: 1}
+	root, share := rootWith(t, shardedModel()), cluster.Share{EndLayer: 1}
 	peer, store := peerOf(New(Config{ReadOnlyDirs: []string{root}})), New(Config{DefaultDir: t.TempDir(), Offline: true})
-	transfer, err := store.Open(t.Context(), wire.Card{Model: tinyID}, []wire.Share{share}, peer)
+	transfer, err := store.Open(t.Context(), cluster.Card{Model: tinyID}, []cluster.Share{share}, peer)
 	must(t, err)
 	for _, content := range []string{strings.Repeat("x", 5000), shardedModel()[second]} {
 		must(t, os.WriteFile(filepath.Join(root, tinyFolder, second), []byte(content), 0o644))
@@ -135,7 +135,7 @@ func TestAShardIsCopiedFromAPlainFolderAndVerified(t *testing.T) {
 	}
 	must(t, transfer.Close())
 	wantFolder(t, transfer.Dir, without(shardedModel(), "model-00001-of-00002.safetensors"))
-	if part, _ := store.Scan().Part(tinyID); len(part.Held) != 4 || part.Card.EdgeBytes != 1000 {
+	if part, _ := store.Scan().PartialModel(tinyID); len(part.Held) != 4 || part.Card.EdgeBytes != 1000 {
 		t.Errorf("the shelf has %+v", part)
 	}
 	wantError(t, peer.Peer.origin(tinyCard)(t.Context(), "../other.json", 0, 1, nil), "no part of a model")

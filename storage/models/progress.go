@@ -4,7 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"exo/core/wire"
+	"exo/core/cluster"
+	"exo/core/codec"
 )
 
 const (
@@ -14,10 +15,10 @@ const (
 )
 
 // Watch reports each change in the listed files, until stop has reported the last one.
-func (t *Transfer) Watch(report func(wire.Download)) (stop func()) {
-	last := wire.Download{Model: t.id, Dir: t.Dir, Total: totalSize(t.listing.Files), Files: len(t.Files)}
+func (t *Transfer) Watch(report func(cluster.Download)) (stop func()) {
+	last := cluster.Download{Model: t.id, Dir: t.Dir, Total: totalSize(t.listing.Files), Files: len(t.Files)}
 	for _, f := range t.listing.Files {
-		last.Each = append(last.Each, wire.FileProgress{Path: f.Path, Size: f.Size, Resumed: f.Size})
+		last.Each = append(last.Each, cluster.FileProgress{Path: f.Path, Size: f.Size, Resumed: f.Size})
 	}
 	meters := make([]speedometer, len(last.Each))
 	update := func() {
@@ -33,7 +34,7 @@ func (t *Transfer) Watch(report func(wire.Download)) (stop func()) {
 			p.BytesPerSecond = meters[i].observe(time.Now(), p.Done)
 			next.Done, next.Resumed, next.BytesPerSecond = next.Done+p.Done, next.Resumed+p.Resumed, next.BytesPerSecond+p.BytesPerSecond
 		}
-		if !wire.Same(next, last) {
+		if !codec.Equal(next, last) {
 			last = next
 			report(next)
 		}

@@ -8,7 +8,7 @@ import (
 	"net/http"
 	"testing"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 func TestEachRangeResumesWhereItStopped(t *testing.T) {
@@ -29,7 +29,7 @@ func TestEachRangeResumesWhereItStopped(t *testing.T) {
 	first.hub.rangeBytes = 1000
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	_, err := first.Fetch(ctx, tinyCard, func(d wire.Download) {
+	_, err := first.Fetch(ctx, tinyCard, func(d cluster.Download) {
 		if g, ok := readGaps(file{Path: weightsFile, Size: int64(len(weights))}, d.Dir); ok && g.bytes() == int64(len(weights)-parallelRanges*sent) {
 			cancel()
 		}

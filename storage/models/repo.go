@@ -13,7 +13,7 @@ import (
 	"slices"
 	"strings"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 const (
@@ -26,13 +26,13 @@ var nextPage = regexp.MustCompile(`<([^>]*)>\s*;\s*rel="?next"?`)
 // A repo is a model on the hub, at one commit.
 type repo struct {
 	hub    *hub
-	id     wire.ModelID
+	id     cluster.ModelID
 	commit string
 	files  []file // Only the needed ones, sorted.
 }
 
 // open lists a model at a commit, or at its latest if commit is empty.
-func (h *hub) open(ctx context.Context, id wire.ModelID, commit string) (*repo, error) {
+func (h *hub) open(ctx context.Context, id cluster.ModelID, commit string) (*repo, error) {
 	if strings.HasPrefix(string(id), localOwner) {
 		// The hub would learn a private folder's name, and might answer with a stranger's model.
 		return nil, unknown("%s names a folder that no node has: give its path to exo run", id)

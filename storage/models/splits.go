@@ -5,13 +5,13 @@ import (
 	"maps"
 	"slices"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // cuts returns the layers at which a pipeline stage other than the first may begin. Gemma 4's last
 // layers use the keys and values of the last earlier layer of their kind, and must stay with it.
 func (c modelConfig) cuts() (cuts []int) {
-	layers := min(c.count(layerKeys...), wire.MaxLayers)
+	layers := min(c.count(layerKeys...), cluster.MaxLayers)
 	last := layers - 1
 	if shared := c.count("num_kv_shared_layers"); shared > 0 {
 		kinds := c.texts("layer_types")
@@ -34,20 +34,20 @@ func (c modelConfig) cuts() (cuts []int) {
 
 // dimensions returns the sizes that the runner divides in a tensor split, as its table in
 // exo_runner/engines/mlx/divisions.py has them. A cut through a projection's inputs must spare their groups.
-func (c modelConfig) dimensions() (found []wire.Dimension) {
-	add := func(name string, size, group int, rule wire.Rule) {
+func (c modelConfig) dimensions() (found []cluster.Dimension) {
+	add := func(name string, size, group int, rule cluster.Rule) {
 		if size%group != 0 {
 			group = 1 // MLX leaves such a matrix unquantized.
 		}
-		if d := (wire.Dimension{Name: name, Size: size, Group: group, Rule: rule}); size > 0 && !slices.Contains(found, d) {
+		if d := (cluster.Dimension{Name: name, Size: size, Group: group, Rule: rule}); size > 0 && !slices.Contains(found, d) {
 			found = append(found, d)
 		}
 	}
 	group := c.largestGroup()
 	addHeads := func(name string, heads, width int) {
-		add(name+" heads", heads, 1, wire.Evenly)
+		add(name+" heads", heads, 1, cluster.Evenly)
 		if group > 1 {
-			add(name+" channels", heads*width, group, wire.Evenly)
+			add(name+" channels", heads*width, group, cluster.Evenly)
 		}
 	}
 
@@ -57,18 +57,18 @@ func (c modelConfig) dimensions() (found []wire.Dimension) {
 	}
 	if c.count("kv_lora_rank") == 0 {
 		for _, heads := range []int{c.kvHeads(), sliding.kvHeads(), c.count("num_global_key_value_heads")} {
-			add("KV heads", heads, 1, wire.Repeated)
+			add("KV heads", heads, 1, cluster.Repeated)
 		}
 	}
-	add("linear attention key heads", c.count("linear_num_key_heads"), 1, wire.Evenly)
+	add("linear attention key heads", c.count("linear_num_key_heads"), 1, cluster.Evenly)
 	addHeads("linear attention", c.count("linear_num_value_heads"), c.count("linear_value_head_dim"))
 	if heads := c.count("mamba_num_heads"); heads > 0 {
-		add("Mamba groups", c.count("n_groups"), 1, wire.Evenly)
+		add("Mamba groups", c.count("n_groups"), 1, cluster.Evenly)
 		addHeads("Mamba", heads, c.count("mamba_head_dim"))
 	}
-	add("MLP channels", c.count("intermediate_size"), group, wire.Roughly)
+	add("MLP channels", c.count("intermediate_size"), group, cluster.Roughly)
 	for _, key := range []string{"moe_intermediate_size", "shared_expert_intermediate_size", "moe_shared_expert_intermediate_size", "share_expert_dim"} {
-		add("expert channels", c.count(key), group, wire.Roughly)
+		add("expert channels", c.count(key), group, cluster.Roughly)
 	}
 	return found
 }

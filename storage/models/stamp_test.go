@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // retrained has the tiny model's names, sizes and headers, and other numbers in one tensor.
@@ -17,7 +17,7 @@ func retrained() map[string]string {
 func TestPlainFoldersOfOneNameAreNotMixed(t *testing.T) {
 	giver := New(Config{DefaultDir: rootWith(t, tinyModel())})
 	card, _ := giver.Scan().Card(tinyID)
-	whole := []wire.Share{wire.WholeModel}
+	whole := []cluster.Share{cluster.WholeModel}
 
 	same := New(Config{DefaultDir: rootWith(t, tinyModel()), Offline: true})
 	_, err := same.Open(t.Context(), card, whole, Source{})
@@ -45,7 +45,7 @@ func TestACopyOfAPlainFolderFollowsItsWeights(t *testing.T) {
 }
 
 func TestTheHubStandsInForAPlainFolderOnlyWithTheSameWeights(t *testing.T) {
-	card := wire.Card{Model: tinyID, Stamp: tinyStamp}
+	card := cluster.Card{Model: tinyID, Stamp: tinyStamp}
 	_, err := newMockHub(t, retrained(), nil).store(t, Config{}).Fetch(t.Context(), card, nil)
 	wantError(t, err, "other weights")
 	_, err = newMockHub(t, tinyModel(), nil).store(t, Config{}).Fetch(t.Context(), card, nil)

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"sync"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 var (
@@ -17,11 +17,11 @@ var (
 type tally struct {
 	edges, head, experts, tower int64
 	byLayer                     map[int]int64
-	byType                      map[wire.DType]int64
+	byType                      map[cluster.DType]int64
 }
 
 func countTensors(src source, files []file) (tally, error) {
-	t := tally{byLayer: map[int]int64{}, byType: map[wire.DType]int64{}}
+	t := tally{byLayer: map[int]int64{}, byType: map[cluster.DType]int64{}}
 	var mu sync.Mutex
 	err := readEach(files, func(f file) error {
 		tensors, err := readTensors(src, f)
@@ -54,9 +54,9 @@ func (t *tally) add(name string, tensor tensor) {
 
 // dtype returns the commonest floating-point type. In a quantized model that is the type of the
 // scales, which MLX computes in.
-func (t *tally) dtype() (dtype wire.DType) {
+func (t *tally) dtype() (dtype cluster.DType) {
 	var most int64
-	for _, candidate := range []wire.DType{wire.BFloat16, wire.Float16, wire.Float32} {
+	for _, candidate := range []cluster.DType{cluster.BFloat16, cluster.Float16, cluster.Float32} {
 		if t.byType[candidate] > most {
 			dtype, most = candidate, t.byType[candidate]
 		}
@@ -65,19 +65,19 @@ func (t *tally) dtype() (dtype wire.DType) {
 }
 
 // apportion says on a card where its bytes are.
-func (t *tally) apportion(card *wire.Card, config modelConfig) {
+func (t *tally) apportion(card *cluster.Card, config modelConfig) {
 	if card.EdgeBytes = t.edges; t.head > 0 {
 		card.LookupBytes = t.edges - t.head
 	}
 	// Rank 0 holds a tower, and no token reads it.
-	if card.Sees {
+	if card.Kind == cluster.MultimodalModel {
 		card.EdgeBytes, card.LookupBytes = card.EdgeBytes+t.tower, card.LookupBytes+t.tower
 	}
 	experts := config.count("num_experts", "num_local_experts", "n_routed_experts", "moe_num_experts")
 	if chosen := config.count("num_experts_per_tok", "experts_per_token", "moe_top_k", "top_k_experts"); 0 < chosen && chosen < experts && t.experts > 0 {
 		card.UnreadBytes = t.experts / int64(experts) * int64(experts-chosen)
 	}
-	if card.Layers > wire.MaxLayers {
+	if card.Layers > cluster.MaxLayers {
 		return
 	}
 	layers := make([]int64, card.Layers)

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // towerWait bounds what a hub that is out of reach adds to placing a model that is on disk.
@@ -18,7 +18,7 @@ var towerPatterns = []string{"*vision*.safetensors"}
 // towerWeights returns none for a model, which may keep a second copy of its tower under such a name.
 func towerWeights(files []file) (weights []file) {
 	for _, f := range files {
-		if matches(f.Path, weightPatterns) || matches(f.Path, vocabularyPatterns) || ofPainter(f.Path) {
+		if matches(f.Path, weightPatterns) || matches(f.Path, vocabularyPatterns) || ofDiffusion(f.Path) {
 			return nil
 		}
 		if matches(f.Path, towerPatterns) {
@@ -39,30 +39,30 @@ func towerNames(dir string) (names []string) {
 	return names
 }
 
-func describeTower(src source) (wire.Card, error) {
+func describeTower(src source) (cluster.Card, error) {
 	config, err := parseConfig(src)
 	if err != nil {
-		return wire.Card{}, err
+		return cluster.Card{}, err
 	}
 	if config.object("vision_config") == nil {
-		return wire.Card{}, unknown("%s is no vision tower: its %s has no vision_config", src.id, configFile)
+		return cluster.Card{}, unknown("%s is no vision tower: its %s has no vision_config", src.id, configFile)
 	}
 	weights := towerWeights(src.files)
 	for _, f := range weights {
 		tensors, err := readTensors(src, f)
 		if err != nil {
-			return wire.Card{}, err
+			return cluster.Card{}, err
 		}
 		if !slices.ContainsFunc(slices.Collect(maps.Keys(tensors)), towerTensor.MatchString) {
-			return wire.Card{}, unknown("%s of %s has no weights of a vision tower", f.Path, src.id)
+			return cluster.Card{}, unknown("%s of %s has no weights of a vision tower", f.Path, src.id)
 		}
 	}
-	return wire.Card{Model: src.id, Revision: src.revision, Bytes: totalSize(weights), IsTower: true}, nil
+	return cluster.Card{Model: src.id, Revision: src.revision, Bytes: totalSize(weights), Kind: cluster.VisionTower}, nil
 }
 
 // WithTower completes the card of a model whose tower is in another repository. If this node cannot
 // get that, the card stays as it is, and the model reads only text.
-func (s *Store) WithTower(ctx context.Context, card wire.Card) wire.Card {
+func (s *Store) WithTower(ctx context.Context, card cluster.Card) cluster.Card {
 	if !card.LacksTower() {
 		return card
 	}
@@ -72,7 +72,7 @@ func (s *Store) WithTower(ctx context.Context, card wire.Card) wire.Card {
 	if err == nil && s.config.NoDownloads {
 		_, err = s.lookUp(tower)
 	}
-	if err == nil && !tower.IsTower {
+	if err == nil && tower.Kind != cluster.VisionTower {
 		err = unknown("%s is a whole model, and not a tower", tower.Model)
 	}
 	if err != nil {

@@ -5,13 +5,14 @@ import (
 	"strings"
 	"testing"
 
-	"exo/core/wire"
+	"exo/core/cluster"
+	"exo/core/codec"
 )
 
 const towerFile = "kimi_k26_vision.safetensors"
 
 // parted is a model whose tower is the mock hub's repository.
-var parted = wire.Card{Model: "org/parted", Layers: 2, Bytes: 5000, EdgeBytes: 1000, TowerRepo: tinyID}
+var parted = cluster.Card{Model: "org/parted", Layers: 2, Bytes: 5000, EdgeBytes: 1000, TowerRepo: tinyID}
 
 func loneTower() map[string]string {
 	return map[string]string{
@@ -30,7 +31,7 @@ func TestATowerIsFetchedVerifiedAndFoundAgainWithoutTheHub(t *testing.T) {
 		return true
 	}).store(t, Config{})
 	card, size := store.WithTower(t.Context(), parted), int64(len(loneTower()[towerFile]))
-	if !card.Sees || card.Tower.Revision != firstCommit || card.Bytes != parted.Bytes+size || card.EdgeBytes != parted.EdgeBytes+size {
+	if card.Kind != cluster.MultimodalModel || card.Tower.Revision != firstCommit || card.Bytes != parted.Bytes+size || card.EdgeBytes != parted.EdgeBytes+size {
 		t.Fatalf("got %+v with %+v", card, card.Tower)
 	}
 
@@ -42,7 +43,7 @@ func TestATowerIsFetchedVerifiedAndFoundAgainWithoutTheHub(t *testing.T) {
 	must(t, err)
 	wantFolder(t, local.Dir, loneTower())
 
-	if offline := New(Config{DefaultDir: store.config.DefaultDir, Offline: true}); !offline.WithTower(t.Context(), parted).Sees {
+	if offline := New(Config{DefaultDir: store.config.DefaultDir, Offline: true}); offline.WithTower(t.Context(), parted).Kind != cluster.MultimodalModel {
 		t.Error("the copy on disk was not found")
 	}
 }
@@ -64,7 +65,7 @@ func TestAModelReadsOnlyTextIfItsTowerCannotBeHad(t *testing.T) {
 		"no vision_config": {files: with(loneTower(), configFile, "{}")},
 		"other weights":    {files: with(loneTower(), towerFile, tinyModel()[weightsFile])},
 	} {
-		if card := newMockHub(t, c.files, nil).store(t, c.config).WithTower(t.Context(), parted); !wire.Same(card, parted) {
+		if card := newMockHub(t, c.files, nil).store(t, c.config).WithTower(t.Context(), parted); !codec.Equal(card, parted) {
 			t.Errorf("%s: got %+v", name, card)
 		}
 	}

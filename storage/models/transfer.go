@@ -13,8 +13,8 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"exo/core/cluster"
 	"exo/core/input"
-	"exo/core/wire"
 )
 
 const (
@@ -33,13 +33,13 @@ type Source struct {
 // A Transfer is a model's folder, held for filling. A complete copy needs none, and lists no files.
 type Transfer struct {
 	Dir, Revision string
-	Files         []wire.File
+	Files         []cluster.File
 	// Held are the files that were whole when the transfer was opened.
 	Held []string
 
 	store   *Store
 	root    root
-	id      wire.ModelID
+	id      cluster.ModelID
 	listing listing
 	lock    *flock.Flock
 
@@ -62,7 +62,7 @@ func Failure(err error) input.TransferFailure {
 
 // Open lists a model's files, and readies a folder with room for those that the shares need. It asks
 // the source only if the disk has no list. Nodes that share the folder take turns.
-func (s *Store) Open(ctx context.Context, card wire.Card, shares []wire.Share, from Source) (*Transfer, error) {
+func (s *Store) Open(ctx context.Context, card cluster.Card, shares []cluster.Share, from Source) (*Transfer, error) {
 	if err := CheckID(string(card.Model)); err != nil {
 		return nil, err
 	}
@@ -88,9 +88,9 @@ func (s *Store) Open(ctx context.Context, card wire.Card, shares []wire.Share, f
 	return t, nil
 }
 
-func (t *Transfer) neededBy(shares []wire.Share) (files []file) {
+func (t *Transfer) neededBy(shares []cluster.Share) (files []file) {
 	for i, f := range t.Files {
-		if slices.ContainsFunc(shares, func(share wire.Share) bool { return share.Needs(f) }) {
+		if slices.ContainsFunc(shares, func(share cluster.Share) bool { return share.Needs(f) }) {
 			files = append(files, t.listing.Files[i])
 		}
 	}
@@ -99,21 +99,21 @@ func (t *Transfer) neededBy(shares []wire.Share) (files []file) {
 
 // Reserve fails if the shares need more files than the transfer was opened for, and its disk has no
 // room for them.
-func (t *Transfer) Reserve(shares []wire.Share) error {
+func (t *Transfer) Reserve(shares []cluster.Share) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	files := t.neededBy(shares)
 	if !slices.ContainsFunc(files, func(f file) bool { return !slices.Contains(t.reserved, f) }) {
 		return nil
 	}
-	if err := t.store.checkRoom(t.root, t.store.bytesNeeded(t.Dir, files)); err != nil {
-		return diskError{noRoom(t.id, err.Error())}
+	if err := t.store.checkSpace(t.root, t.store.bytesNeeded(t.Dir, files)); err != nil {
+		return diskError{noSpace(t.id, err.Error())}
 	}
 	t.reserved = files
 	return nil
 }
 
-func (s *Store) list(ctx context.Context, card wire.Card, from Source, absence error) (listing, error) {
+func (s *Store) list(ctx context.Context, card cluster.Card, from Source, absence error) (listing, error) {
 	for _, r := range s.roots {
 		if list, ok := listingIn(r.folderOf(card.Model)); ok && s.mayChange(r, card.Model) && resumes(list, card) {
 			return list, nil
@@ -130,7 +130,7 @@ func (s *Store) list(ctx context.Context, card wire.Card, from Source, absence e
 
 // resumes reports whether a download may go on under the listing that is on disk. Unlike a complete
 // copy, that has to show that it is of the card's weights, since a source can be asked instead.
-func resumes(list listing, card wire.Card) bool {
+func resumes(list listing, card cluster.Card) bool {
 	if card.Revision == "" {
 		return card.Stamp == "" || list.Stamp == card.Stamp
 	}

@@ -16,7 +16,7 @@ import (
 	"syscall"
 	"time"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 const (
@@ -30,7 +30,7 @@ const (
 var blobLink = regexp.MustCompile(`(?:^|/)blobs/([0-9a-f]{40}|[0-9a-f]{64})$`)
 
 // Verify reads all that the store has of a model, and fails if a file is damaged.
-func (s *Store) Verify(ctx context.Context, id wire.ModelID) (err error) {
+func (s *Store) Verify(ctx context.Context, id cluster.ModelID) (err error) {
 	if err := CheckID(string(id)); err != nil {
 		return err
 	}
@@ -47,8 +47,8 @@ func (s *Store) Verify(ctx context.Context, id wire.ModelID) (err error) {
 
 // Scrub reads the files of a share that have not been read lately, and fails if one is damaged. It
 // takes one at a time, since a runner is loading beside it.
-func (s *Store) Scrub(ctx context.Context, dir string, share wire.Share) error {
-	return s.verifyAll(ctx, dir, expectedFor(dir, []wire.Share{share}), time.Now().Add(-scrubEvery), 1)
+func (s *Store) Scrub(ctx context.Context, dir string, share cluster.Share) error {
+	return s.verifyAll(ctx, dir, expectedFor(dir, []cluster.Share{share}), time.Now().Add(-scrubEvery), 1)
 }
 
 // Damaged has a value whenever a file has been found damaged since the last was taken.
@@ -61,7 +61,7 @@ func expectedIn(dir string) []file {
 		return m.Files
 	}
 	files, _, _ := listFolder(dir)
-	files = slices.DeleteFunc(files, func(f file) bool { return !matches(f.Path, ownPatterns) && !ofPainter(f.Path) })
+	files = slices.DeleteFunc(files, func(f file) bool { return !matches(f.Path, ownPatterns) && !ofDiffusion(f.Path) })
 	for i, f := range files {
 		target, _ := os.Readlink(f.in(dir))
 		if match := blobLink.FindStringSubmatch(target); match != nil {
@@ -71,15 +71,15 @@ func expectedIn(dir string) []file {
 	return files
 }
 
-func expectedFor(dir string, shares []wire.Share) []file {
+func expectedFor(dir string, shares []cluster.Share) []file {
 	files := expectedIn(dir)
-	if slices.Contains(shares, wire.WholeModel) {
+	if slices.Contains(shares, cluster.WholeModel) {
 		return files
 	}
 	headers, _ := readHeaders(folderSource(dir, "", files)) // Without them, every share needs every file.
 	return slices.DeleteFunc(files, func(f file) bool {
-		described := wire.File{Holds: shareIn(headers[f.Path])}
-		return !slices.ContainsFunc(shares, func(share wire.Share) bool { return share.Needs(described) })
+		described := cluster.File{Holds: shareIn(headers[f.Path])}
+		return !slices.ContainsFunc(shares, func(share cluster.Share) bool { return share.Needs(described) })
 	})
 }
 
@@ -182,10 +182,10 @@ func (s *Store) damageOf(dir string, f file) string {
 	return ""
 }
 
-func (s *Store) damageIn(dir string, id wire.ModelID, files []file) (all []wire.Damage) {
+func (s *Store) damageIn(dir string, id cluster.ModelID, files []file) (all []cluster.Damage) {
 	for _, f := range files {
 		if reason := s.damageOf(dir, f); reason != "" {
-			all = append(all, wire.Damage{Model: id, Dir: dir, Path: f.Path, Reason: reason})
+			all = append(all, cluster.Damage{Model: id, Dir: dir, Path: f.Path, Reason: reason})
 		}
 	}
 	return all
@@ -193,7 +193,7 @@ func (s *Store) damageIn(dir string, id wire.ModelID, files []file) (all []wire.
 
 // glance returns a folder's known damage, and that which is quickly found: in settings and in sizes.
 // In a folder that is no model, it also suspects the weight files whose headers make no sense.
-func (s *Store) glance(dir string, id wire.ModelID, isModel bool) []wire.Damage {
+func (s *Store) glance(dir string, id cluster.ModelID, isModel bool) []cluster.Damage {
 	files := expectedIn(dir)
 	garbled := func(f file) bool {
 		_, err := readTensors(folderSource(dir, id, files), f)

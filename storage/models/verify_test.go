@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 const tinyTemplate = `{# {% if #}{%- for m in messages %}{{ "{% for '" + m.content }}{% endfor -%}assistant:`
@@ -59,11 +59,11 @@ func fetched(t *testing.T, files map[string]string) (hub *mockHub, store *Store,
 
 func wantDamage(t *testing.T, s *Store, name, reason string) {
 	t.Helper()
-	shelf := s.Scan()
-	part, _ := shelf.Part(tinyID)
-	if len(shelf.Damage) != 1 || shelf.Damage[0].Path != name || !strings.Contains(shelf.Damage[0].Reason, reason) ||
-		shelf.Holds(tinyID) || slices.Contains(part.Held, name) {
-		t.Fatalf("the shelf is %+v", shelf)
+	inventory := s.Scan()
+	part, _ := inventory.PartialModel(tinyID)
+	if len(inventory.Damage) != 1 || inventory.Damage[0].Path != name || !strings.Contains(inventory.Damage[0].Reason, reason) ||
+		inventory.Holds(tinyID) || slices.Contains(part.Held, name) {
+		t.Fatalf("the shelf is %+v", inventory)
 	}
 }
 
@@ -99,8 +99,8 @@ func TestDamageIsNamedAndOnlyThatFileIsFetchedAgain(t *testing.T) {
 			_, err = store.Fetch(t.Context(), tinyCard, nil)
 			must(t, err)
 			wantFolder(t, dir, with(withSettings(), c.file+damagedSuffix, c.content))
-			if shelf := store.Scan(); hub.count("") != requests+1 || !shelf.Holds(tinyID) || len(shelf.Damage) > 0 {
-				t.Errorf("after %v, the shelf is %+v", hub.requests[requests:], shelf)
+			if inventory := store.Scan(); hub.count("") != requests+1 || !inventory.Holds(tinyID) || len(inventory.Damage) > 0 {
+				t.Errorf("after %v, the shelf is %+v", hub.requests[requests:], inventory)
 			}
 		})
 	}
@@ -151,11 +151,11 @@ func TestARestartReadsNoUnchangedFileUntilItsRunnerIsLoading(t *testing.T) {
 	decay(t, store, dir, weightsFile, spoiltWeights)
 
 	restarted := New(store.config)
-	transfer, err := restarted.Open(t.Context(), tinyCard, []wire.Share{wire.WholeModel}, Source{})
+	transfer, err := restarted.Open(t.Context(), tinyCard, []cluster.Share{cluster.WholeModel}, Source{})
 	if must(t, err); len(transfer.Files) > 0 {
 		t.Fatal("the weights were read before the runner could start")
 	}
-	wantError(t, restarted.Scrub(t.Context(), dir, wire.WholeModel), weightsFile+" is damaged")
+	wantError(t, restarted.Scrub(t.Context(), dir, cluster.WholeModel), weightsFile+" is damaged")
 	wantDamage(t, restarted, weightsFile, "hash")
 	if len(restarted.Damaged()) == 0 {
 		t.Error("nobody was told")
@@ -168,7 +168,7 @@ func TestAScrubIsNotRepeatedButAPullAlwaysReads(t *testing.T) {
 	f, _ := source{files: expectedIn(dir)}.find(weightsFile)
 	store.trust(dir, f)
 
-	must(t, store.Scrub(t.Context(), dir, wire.WholeModel))
+	must(t, store.Scrub(t.Context(), dir, cluster.WholeModel))
 	wantError(t, store.Verify(t.Context(), tinyID), weightsFile+" is damaged")
 }
 
@@ -177,8 +177,8 @@ func TestARankReadsOnlyItsShare(t *testing.T) {
 	_, store, dir := fetched(t, shardedModel())
 	overwrite(t, dir, edges, flipped(shardedModel()[edges], 1000))
 
-	for _, share := range []wire.Share{{EndLayer: 1}, {Edges: true}} {
-		transfer, err := store.Open(t.Context(), tinyCard, []wire.Share{share}, Source{})
+	for _, share := range []cluster.Share{{EndLayer: 1}, {Edges: true}} {
+		transfer, err := store.Open(t.Context(), tinyCard, []cluster.Share{share}, Source{})
 		must(t, err)
 		if lacks := len(transfer.Files) - len(transfer.Held); (lacks == 1) != share.Edges {
 			t.Errorf("the share %+v lacks %d files", share, lacks)
@@ -190,7 +190,7 @@ func TestARankReadsOnlyItsShare(t *testing.T) {
 func TestAHolderThatSentAWrongCopyFindsItsDamageAndSendsNoMore(t *testing.T) {
 	_, giver, dir := fetched(t, tinyModel())
 	decay(t, giver, dir, weightsFile, spoiltWeights)
-	transfer, err := New(Config{DefaultDir: t.TempDir()}).Open(t.Context(), tinyCard, []wire.Share{wire.WholeModel}, peerOf(giver))
+	transfer, err := New(Config{DefaultDir: t.TempDir()}).Open(t.Context(), tinyCard, []cluster.Share{cluster.WholeModel}, peerOf(giver))
 	must(t, err)
 	wantError(t, transfer.Copy(t.Context(), weightsFile, peerOf(giver)), "the peer says: its copy is damaged")
 	wantDamage(t, giver, weightsFile, "hash")

@@ -1,6 +1,10 @@
 package models
 
-import "testing"
+import (
+	"testing"
+
+	"exo/core/cluster"
+)
 
 func TestAModelSeesOnlyWithATowerThatRunnersKnow(t *testing.T) {
 	for _, c := range []struct {
@@ -15,7 +19,7 @@ func TestAModelSeesOnlyWithATowerThatRunnersKnow(t *testing.T) {
 			"tokenizer.json": "{}", weightsFile: safetensors(map[string]int64{"model.text_model.layers.0.w": 1000, c.tower: 300}),
 		}
 		card, err := New(Config{ReadOnlyDirs: []string{rootWith(t, files)}, Offline: true}).Card(t.Context(), tinyID)
-		if onRank0 := card.EdgeBytes == 300 && card.LookupBytes == 300; err != nil || card.Sees != c.sees || onRank0 != c.sees {
+		if onRank0 := card.EdgeBytes == 300 && card.LookupBytes == 300; err != nil || (card.Kind == cluster.MultimodalModel) != c.sees || onRank0 != c.sees {
 			t.Errorf("%+v: got %+v, %v", c, card, err)
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strconv"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 var (
@@ -17,7 +17,7 @@ var (
 	edgeTensor  = regexp.MustCompile(`(^|\.)(embed_tokens|embed_tokens_per_layer|embed_in|embed_out|embeddings?|\w+_embeddings|wte|wpe|lm_head|output)\.`)
 	innerTensor = regexp.MustCompile(`\.\d+\.|vision|visual|audio`)
 
-	floatTypes = map[string]wire.DType{"F32": wire.Float32, "F16": wire.Float16, "BF16": wire.BFloat16}
+	floatTypes = map[string]cluster.DType{"F32": cluster.Float32, "F16": cluster.Float16, "BF16": cluster.BFloat16}
 )
 
 // isEdge reports whether a tensor belongs to the language model's embedding or head.
@@ -25,8 +25,8 @@ func isEdge(name string) bool { return edgeTensor.MatchString(name) && !innerTen
 
 // findWeights returns a model's weight files, or says which one is missing.
 func findWeights(src source) ([]file, error) {
-	if isPainter(src.files) {
-		return painterWeights(src)
+	if isDiffusion(src.files) {
+		return diffusionWeights(src)
 	}
 	if isTower(src.files) {
 		return towerWeights(src.files), nil

@@ -20,13 +20,13 @@ type Client struct {
 	HTTP *http.Client
 }
 
-// A Refusal is a reply with a status other than 200.
-type Refusal struct {
+// A StatusError is a reply with a status other than 200.
+type StatusError struct {
 	Status int
 	Body   string
 }
 
-func (r *Refusal) Error() string { return fmt.Sprintf("status %d: %s", r.Status, r.Body) }
+func (r *StatusError) Error() string { return fmt.Sprintf("status %d: %s", r.Status, r.Body) }
 
 // Send makes a request and returns the body of its reply, or a [*Refusal].
 func (c Client) Send(method, path string, body []byte) ([]byte, error) {
@@ -52,7 +52,7 @@ func (c Client) open(ctx context.Context, method, path string, body []byte) (io.
 	if reply.StatusCode != http.StatusOK {
 		defer func() { _ = reply.Body.Close() }()
 		text, _ := io.ReadAll(reply.Body)
-		return nil, &Refusal{reply.StatusCode, string(text)}
+		return nil, &StatusError{reply.StatusCode, string(text)}
 	}
 	return reply.Body, nil
 }

@@ -91,8 +91,8 @@ func (l *LAN) ResetTCP() error {
 	}`)
 }
 
-// MendTCP undoes ResetTCP.
-func (l *LAN) MendTCP() error { return l.nft("delete table inet chaos") }
+// RestoreTCP undoes ResetTCP.
+func (l *LAN) RestoreTCP() error { return l.nft("delete table inet chaos") }
 
 // FlipByte inverts one byte of the next large TCP segment that the host sends to another. The
 // checksum is left to the device, so TCP notices nothing. It works once on a host.

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"exo/cmd/internal/screen"
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/http/overview"
 )
 
@@ -40,7 +40,7 @@ func createKeyCommand() *cobra.Command {
 		Use: "create NAME", Short: "Make a key, and print it this once", Aliases: []string{"add"}, Args: cobra.ExactArgs(1),
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}, func(ctx context.Context, c call, _ overview.Cluster, args []string) error {
-		key.Name, key.Role = args[0], wire.Role(strings.ToLower(role))
+		key.Name, key.Role = args[0], cluster.Role(strings.ToLower(role))
 		made, err := c.node.CreateKey(ctx, key)
 		if err != nil {
 			return err
@@ -54,7 +54,7 @@ func createKeyCommand() *cobra.Command {
 		}
 		return nil
 	})
-	command.Flags().StringVar(&role, "role", string(wire.RoleUse), "the key's `ROLE`: use to ask models, or manage to change the cluster too")
+	command.Flags().StringVar(&role, "role", string(cluster.RoleUse), "the key's `ROLE`: use to ask models, or manage to change the cluster too")
 	command.Flags().IntVar(&key.MaxConcurrent, "max-concurrent", 0, "allow at most `N` requests at a time, on all nodes together (default: any)")
 	command.Flags().BoolVar(&qr, "qr", false, "also show a QR code that signs a phone in to the dashboard")
 	return command

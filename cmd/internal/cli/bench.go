@@ -22,7 +22,7 @@ const filler = "the river runs past the old mill and down to the sea where boats
 // A bench measures each layout of a model in turn.
 type bench struct {
 	call
-	wish                       client.Wish
+	request                    client.PlaceRequest
 	promptTokens, tokens, runs int
 }
 
@@ -38,7 +38,7 @@ type measurement struct {
 }
 
 func benchCommand() *cobra.Command {
-	var flags wishFlags
+	var flags placeFlags
 	var b bench
 	command := &cobra.Command{
 		Use: "bench MODEL", Short: "Measure each way to place a model on this cluster", Args: one("model"), SuggestFor: []string{"benchmark"},
@@ -51,7 +51,7 @@ func benchCommand() *cobra.Command {
 	command.Flags().IntVar(&b.tokens, "tokens", 64, "generate `N` tokens")
 	command.Flags().IntVar(&b.runs, "runs", 3, "take the median of `N` runs, after one to warm up")
 	flags.define(command)
-	return asking(command, func(ctx context.Context, c call, cluster overview.Cluster, args []string) (err error) {
+	return asking(command, func(ctx context.Context, c call, view overview.Cluster, args []string) (err error) {
 		if b.tokens < 2 || b.promptTokens > 1<<20 {
 			return usage{errors.New("--tokens must be at least 2, since the first comes with the prompt, and --prompt-tokens at most 1048576")}
 		}
@@ -59,23 +59,23 @@ func benchCommand() *cobra.Command {
 			return usage{fmt.Errorf("--context must be more than the %d of --prompt-tokens and --tokens together", b.promptTokens+b.tokens)}
 		}
 		b.call = c
-		if b.wish, err = flags.wish(ctx, c, cluster, args[0]); err != nil {
+		if b.request, err = flags.request(ctx, c, view, args[0]); err != nil {
 			return err
 		}
-		return b.run(ctx, cluster)
+		return b.run(ctx, view)
 	})
 }
 
-func (b bench) run(ctx context.Context, cluster overview.Cluster) error {
-	loaded, _ := client.Instances(cluster, string(b.wish.Model))
+func (b bench) run(ctx context.Context, view overview.Cluster) error {
+	loaded, _ := client.Instances(view, string(b.request.Model))
 	if slices.ContainsFunc(loaded, func(i overview.Instance) bool { return !i.OnDemand || i.Running+i.Waiting > 0 }) {
 		return fmt.Errorf("%s is loaded, and would take the requests that are meant for each layout. First run: exo unload %s",
-			b.wish.Model, overview.ShellWord(string(b.wish.Model)))
+			b.request.Model, overview.ShellWord(string(b.request.Model)))
 	}
 	if err := b.unload(ctx, loaded); err != nil { // The next request brings these back.
 		return err
 	}
-	p, err := b.plan(ctx, cluster, b.wish)
+	p, err := b.plan(ctx, view, b.request)
 	if err != nil {
 		return err
 	} else if len(p.Layouts) == 0 {
@@ -108,7 +108,7 @@ func (b bench) measure(ctx context.Context, m *measurement, title string) error 
 	meter, began := b.err.Meter(), time.Now()
 	defer meter.Clear()
 	// An interrupted call could take effect after the tidying.
-	err := client.Insist(ctx, http.StatusBadRequest, func() error { return b.node.Create(context.WithoutCancel(ctx), b.wish, m.layout) })
+	err := client.Insist(ctx, http.StatusBadRequest, func() error { return b.node.Create(context.WithoutCancel(ctx), b.request, m.layout) })
 	if err != nil {
 		return err
 	}
@@ -119,7 +119,7 @@ func (b bench) measure(ctx context.Context, m *measurement, title string) error 
 	m.LoadSeconds = time.Since(began).Seconds()
 	words := strings.Fields(filler)
 	prompt := strings.Join(slices.Repeat(words, b.promptTokens/len(words)+1)[:b.promptTokens], " ")
-	question := client.Question{Model: b.wish.Model, MaxTokens: b.tokens, Temperature: new(0.0), Messages: []client.Message{{Role: "user", Content: prompt}}}
+	question := client.Question{Model: b.request.Model, MaxTokens: b.tokens, Temperature: new(0.0), Messages: []client.Message{{Role: "user", Content: prompt}}}
 	var prefill, decode, watts []float64
 	for run := range b.runs + 1 {
 		meter.Show(title+"measuring", new(float64(run)/float64(b.runs+1)))
@@ -132,11 +132,11 @@ func (b bench) measure(ctx context.Context, m *measurement, title string) error 
 		m.PromptTokens = trial.PromptTokens
 	}
 	// Recovery may have moved it, and then the figures would be another layout's.
-	cluster, err := b.node.Cluster(ctx)
+	view, err := b.node.Cluster(ctx)
 	if err != nil {
 		return err
 	}
-	if now, _ := client.Instances(cluster, string(b.wish.Model)); len(now) != 1 || now[0].Split() != m.Split || ready.Split() != m.Split {
+	if now, _ := client.Instances(view, string(b.request.Model)); len(now) != 1 || now[0].Split() != m.Split || ready.Split() != m.Split {
 		return errors.New(`the model was placed anew while it was measured; "exo status" says why`)
 	}
 	m.Prefill, m.Decode, m.Watts = median(prefill), median(decode), median(watts)
@@ -190,6 +190,6 @@ func (b bench) show(results []measurement) {
 	case best.flags() == "":
 		b.out.Line("Fastest: %s.", best.Split)
 	default:
-		b.out.Line("Fastest: %s. To use it:\n  exo load %s %s", best.Split, overview.ShellWord(string(b.wish.Model)), best.flags())
+		b.out.Line("Fastest: %s. To use it:\n  exo load %s %s", best.Split, overview.ShellWord(string(b.request.Model)), best.flags())
 	}
 }

@@ -15,7 +15,7 @@ import (
 	"exo/cmd/internal/screen"
 	"exo/cmd/internal/settings"
 	"exo/cmd/internal/trust"
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/http/overview"
 )
 
@@ -51,11 +51,11 @@ func calling(command *cobra.Command, run func(context.Context, call, []string) e
 // asking makes a command of one that starts from the cluster's overview.
 func asking(command *cobra.Command, run func(context.Context, call, overview.Cluster, []string) error) *cobra.Command {
 	return calling(command, func(ctx context.Context, c call, args []string) error {
-		cluster, err := c.cluster(ctx)
+		view, err := c.cluster(ctx)
 		if err != nil {
 			return err
 		}
-		return run(ctx, c, cluster, args)
+		return run(ctx, c, view, args)
 	})
 }
 
@@ -110,9 +110,9 @@ func interruptible(ctx context.Context) (context.Context, context.CancelFunc) {
 	return ctx, stop
 }
 
-func nodesNamed(cluster overview.Cluster, names []string) (ids []wire.NodeID, _ error) {
+func nodesNamed(view overview.Cluster, names []string) (ids []cluster.NodeID, _ error) {
 	for _, name := range names {
-		id, err := client.Node(cluster, name)
+		id, err := client.Node(view, name)
 		if err != nil {
 			return nil, err
 		}
@@ -122,9 +122,9 @@ func nodesNamed(cluster overview.Cluster, names []string) (ids []wire.NodeID, _ 
 }
 
 // shortID is enough of an instance's id for "exo unload".
-func shortID(cluster overview.Cluster, id wire.InstanceID) string {
+func shortID(view overview.Cluster, id cluster.InstanceID) string {
 	short := string(id[:min(len(id), 8)])
-	if found, err := client.Instances(cluster, short); err != nil || found[0].ID != id {
+	if found, err := client.Instances(view, short); err != nil || found[0].ID != id {
 		return string(id)
 	}
 	return short

@@ -19,7 +19,7 @@ import (
 	"exo/cmd/internal/client"
 	"exo/cmd/internal/screen"
 	"exo/core"
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/http/overview"
 )
 
@@ -49,7 +49,7 @@ func chatCommand() *cobra.Command {
 	set.BoolVar(&think, "think", false, "have the model reason first; --think=false has it not (default: the model's way)")
 	set.StringArrayVar(&images, "image", nil, "attach the image in this `FILE`, or at this URL, to the first message (repeatable)")
 	set.BoolVar(&talk.Stats, "stats", false, "show each answer's speed")
-	return asking(command, func(ctx context.Context, c call, cluster overview.Cluster, args []string) (err error) {
+	return asking(command, func(ctx context.Context, c call, view overview.Cluster, args []string) (err error) {
 		if set.Changed("temperature") {
 			if talk.Question.Temperature = &temperature; !(temperature >= 0 && temperature <= 2) {
 				return usage{fmt.Errorf("--temperature must be from 0 to 2, not %v", temperature)}
@@ -66,20 +66,20 @@ func chatCommand() *cobra.Command {
 			talk.Images = append(talk.Images, image)
 		}
 		if len(args) == 0 || strings.ContainsAny(args[0], " \t\n?") { // No model's name has these.
-			talk.Question.Model, err = c.obviousModel(ctx, cluster)
+			talk.Question.Model, err = c.obviousModel(ctx, view)
 		} else {
-			talk.Question.Model, err = c.node.Model(ctx, cluster, args[0])
+			talk.Question.Model, err = c.node.Model(ctx, view, args[0])
 			args = args[1:]
 		}
 		if err != nil {
 			return err
 		}
 		talk.Node, talk.Out, talk.Err = c.node, c.out, c.err
-		return c.chat(ctx, cluster, &talk, strings.Join(args, " "))
+		return c.chat(ctx, view, &talk, strings.Join(args, " "))
 	})
 }
 
-func (c call) chat(ctx context.Context, cluster overview.Cluster, talk *chat.Chat, words string) error {
+func (c call) chat(ctx context.Context, view overview.Cluster, talk *chat.Chat, words string) error {
 	prompt := words
 	keyboard, _ := c.command.InOrStdin().(*os.File)
 	if keyboard == nil || !term.IsTerminal(int(keyboard.Fd())) {
@@ -93,7 +93,7 @@ func (c call) chat(ctx context.Context, cluster overview.Cluster, talk *chat.Cha
 	if !once && (keyboard == nil || c.json) {
 		return usage{errors.New("there is nothing to ask: give a prompt, or text on standard input")}
 	}
-	if err := c.summon(ctx, cluster, talk.Question.Model); err != nil {
+	if err := c.summon(ctx, view, talk.Question.Model); err != nil {
 		return err
 	}
 	if !once {
@@ -135,14 +135,14 @@ func readPiped(in io.Reader, talk *chat.Chat) (string, error) {
 }
 
 // obviousModel is the only one that can chat among the loaded, or else among those on disk.
-func (c call) obviousModel(ctx context.Context, cluster overview.Cluster) (wire.ModelID, error) {
+func (c call) obviousModel(ctx context.Context, view overview.Cluster) (cluster.ModelID, error) {
 	known, err := c.node.Models(ctx, false)
 	if err != nil {
 		return "", err
 	}
 	var loaded, onDisk []string
 	for _, model := range known {
-		if held := holding(cluster, model.ID); !slices.Contains(model.Capabilities, "text") {
+		if held := holding(view, model.ID); !slices.Contains(model.Capabilities, "text") {
 			continue
 		} else if held.State != "" {
 			loaded = append(loaded, string(model.ID))
@@ -157,21 +157,21 @@ func (c call) obviousModel(ctx context.Context, cluster overview.Cluster) (wire.
 	case 0:
 		return "", errors.New(`the cluster has no model to chat with. "exo models --fits" lists some; for a small one, run: exo chat HuggingFaceTB/SmolLM2-135M-Instruct`)
 	case 1:
-		return wire.ModelID(loaded[0]), nil
+		return cluster.ModelID(loaded[0]), nil
 	}
 	return "", usage{errors.New("name one of the models:\n  exo chat " + strings.Join(loaded, "\n  exo chat "))}
 }
 
 // summon readies a model as a request would, so that it is unloaded when it has been idle.
-func (c call) summon(ctx context.Context, cluster overview.Cluster, model wire.ModelID) error {
-	switch held := holding(cluster, model); {
+func (c call) summon(ctx context.Context, view overview.Cluster, model cluster.ModelID) error {
+	switch held := holding(view, model); {
 	case held.State == core.Ready:
 		return nil
 	case held.State == core.Starting:
 		return c.await(ctx, held.Instances[len(held.Instances)-1])
 	case held.State == "" && !held.complete():
 		// Hours of download are not to end in a refusal that could have come first.
-		if _, err := c.node.Choice(ctx, client.Wish{Model: model}); err != nil {
+		if _, err := c.node.Choice(ctx, client.PlaceRequest{Model: model}); err != nil {
 			return err
 		}
 		if err := c.pull(ctx, model); err != nil {
@@ -181,11 +181,11 @@ func (c call) summon(ctx context.Context, cluster overview.Cluster, model wire.M
 	summoned, meter := make(chan error, 1), c.err.Meter()
 	defer meter.Clear()
 	go func() { summoned <- c.node.Summon(ctx, model) }()
-	return c.node.Watch(ctx, func(cluster overview.Cluster) (bool, error) {
+	return c.node.Watch(ctx, func(view overview.Cluster) (bool, error) {
 		if len(summoned) > 0 {
 			return true, <-summoned
 		}
-		if found, err := client.Instances(cluster, string(model)); err == nil && found[0].State != core.Ready {
+		if found, err := client.Instances(view, string(model)); err == nil && found[0].State != core.Ready {
 			meter.Show(found[0].Activity, found[0].Progress)
 		}
 		return false, nil

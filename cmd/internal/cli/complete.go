@@ -22,7 +22,7 @@ const (
 )
 
 // completing offers names for so many arguments. It has nowhere to show an error.
-func completing(arguments int, names func(cluster overview.Cluster, typed string) []string) cobra.CompletionFunc {
+func completing(arguments int, names func(view overview.Cluster, typed string) []string) cobra.CompletionFunc {
 	return func(command *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
 		s, err := settings.FromEnvironment()
 		if err != nil || len(args) >= arguments {
@@ -30,47 +30,47 @@ func completing(arguments int, names func(cluster overview.Cluster, typed string
 		}
 		ctx, cancel := context.WithTimeout(command.Context(), completionLimit)
 		defer cancel()
-		var cluster overview.Cluster
+		var view overview.Cluster
 		if c, err := newCall(command, s); err == nil {
-			cluster, _ = c.clusterOrDisk(ctx)
+			view, _ = c.clusterOrDisk(ctx)
 		}
 		// Peers choose these, and completion scripts hand them to the shell.
-		return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(names(cluster, typed)))), func(name string) bool {
+		return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(names(view, typed)))), func(name string) bool {
 			plain := overview.ShellWord(name) == name
 			return !plain || !strings.HasPrefix(name, typed)
 		}), cobra.ShellCompDirectiveNoFileComp
 	}
 }
 
-func heldModels(cluster overview.Cluster, _ string) (names []string) {
-	for _, id := range client.Held(cluster) {
+func heldModels(view overview.Cluster, _ string) (names []string) {
+	for _, id := range client.Held(view) {
 		names = append(names, string(id))
 	}
 	return names
 }
 
 // knownModels adds the long catalogue only when none of the cluster's own models will do.
-func knownModels(cluster overview.Cluster, typed string) []string {
-	names := heldModels(cluster, typed)
+func knownModels(view overview.Cluster, typed string) []string {
+	names := heldModels(view, typed)
 	if !slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(name, typed) }) {
-		for _, listing := range catalog.BuiltIn() {
-			if !listing.Draws() {
-				names = append(names, string(listing.Card.Model))
+		for _, entry := range catalog.BuiltIn() {
+			if !entry.GeneratesImages() {
+				names = append(names, string(entry.Card.Model))
 			}
 		}
 	}
 	return names
 }
 
-func instanceNames(cluster overview.Cluster, _ string) (names []string) {
-	for _, i := range cluster.Instances {
+func instanceNames(view overview.Cluster, _ string) (names []string) {
+	for _, i := range view.Instances {
 		names = append(names, string(i.Model), string(i.ID))
 	}
 	return names
 }
 
-func nodeNames(cluster overview.Cluster, _ string) (names []string) {
-	for _, n := range cluster.Nodes {
+func nodeNames(view overview.Cluster, _ string) (names []string) {
+	for _, n := range view.Nodes {
 		names = append(names, n.Name)
 	}
 	return names

@@ -11,10 +11,10 @@ import (
 	"github.com/spf13/pflag"
 
 	"exo/cmd/internal/client"
-	"exo/cmd/internal/host"
+	"exo/cmd/internal/node"
 	"exo/cmd/internal/screen"
 	"exo/cmd/internal/settings"
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/http/overview"
 	"exo/transport"
 )
@@ -61,8 +61,8 @@ func joinCommand() *cobra.Command {
 				return failure{err}
 			}
 			if c.node == nil && !nodeHolds(s.PIDFile) {
-				return serve(s, func(ctx context.Context, node *host.Host) error {
-					return c.reportJoin(node.Join(ctx, string(code), s.Peers, merge))
+				return serve(s, func(ctx context.Context, running *node.Node) error {
+					return c.reportJoin(running.Join(ctx, string(code), s.Peers, merge))
 				})
 			}
 			if err := c.joinRunning(command.Context(), code, merge); err != nil {
@@ -96,9 +96,9 @@ func (c call) joinRunning(ctx context.Context, code transport.Code, merge bool) 
 }
 
 func (c call) reportJoin(inviter overview.Neighbour, err error) error {
-	refusal, _ := errors.AsType[*wire.Refusal](err)
+	statusErr, _ := errors.AsType[*cluster.StatusError](err)
 	switch {
-	case client.Refused(err, http.StatusConflict) || (refusal != nil && refusal.Code == wire.Conflict):
+	case client.Refused(err, http.StatusConflict) || (statusErr != nil && statusErr.Code == cluster.Conflict):
 		return fmt.Errorf(`%w. --merge does that. To leave them instead, stop this node and delete %s`, err, c.settings.Identity)
 	case err != nil:
 		return err

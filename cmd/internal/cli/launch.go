@@ -11,10 +11,10 @@ import (
 
 	"exo/cmd/internal/client"
 	"exo/cmd/internal/console"
-	"exo/cmd/internal/host"
+	"exo/cmd/internal/node"
 	"exo/cmd/internal/screen"
 	"exo/core"
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 const (
@@ -24,14 +24,14 @@ const (
 
 // A launcher is a client of the node, like any other: it asks for a model and watches it come up.
 type launcher struct {
-	node                 *host.Host
+	node                 *node.Node
 	out                  *console.Console
 	worker, quiet, keyed bool
 }
 
 // launchAll looks every model up first, so that a typo in the last does not show after hours of downloads.
-func (l launcher) launchAll(ctx context.Context, models []string, draft wire.ModelID) (err error) {
-	options := wire.Options{Either: true}
+func (l launcher) launchAll(ctx context.Context, models []string, draft cluster.ModelID) (err error) {
+	options := cluster.Options{Either: true}
 	if draft != "" {
 		card, err := l.card(ctx, draft)
 		if err != nil {
@@ -39,9 +39,9 @@ func (l launcher) launchAll(ctx context.Context, models []string, draft wire.Mod
 		}
 		options.Draft = &card
 	}
-	cards := make([]wire.Card, len(models))
+	cards := make([]cluster.Card, len(models))
 	for i, model := range models {
-		if cards[i], err = l.card(ctx, wire.ModelID(model)); err != nil {
+		if cards[i], err = l.card(ctx, cluster.ModelID(model)); err != nil {
 			return err
 		}
 		// The master would refuse it too, but only once the engine has been built.
@@ -50,17 +50,17 @@ func (l launcher) launchAll(ctx context.Context, models []string, draft wire.Mod
 		}
 	}
 	for _, card := range cards {
-		if err := l.launch(ctx, &wire.Place{Card: card, Reuse: true, Options: options}); err != nil {
+		if err := l.launch(ctx, &cluster.Place{Card: card, Reuse: true, Options: options}); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (l launcher) launch(ctx context.Context, place *wire.Place) error {
+func (l launcher) launch(ctx context.Context, place *cluster.Place) error {
 	// Found out here, a missing prerequisite is one message and not five failed generations.
 	if l.worker {
-		if err := l.node.PrepareEngine(ctx, place.Card.Stack()); err != nil {
+		if err := l.node.PrepareEngine(ctx, place.Card.Environment()); err != nil {
 			return err
 		}
 	}
@@ -72,29 +72,29 @@ func (l launcher) launch(ctx context.Context, place *wire.Place) error {
 }
 
 // card first lets the node find its cluster, since the model may be on another member's disk only.
-func (l launcher) card(ctx context.Context, model wire.ModelID) (wire.Card, error) {
+func (l launcher) card(ctx context.Context, model cluster.ModelID) (cluster.Card, error) {
 	for {
 		view := l.node.View()
-		mending := slices.ContainsFunc(view.Members(), func(n core.NodeView) bool { return slices.Contains(n.Reading.Mending, model) })
-		if _, shelved := view.Shelved(model); shelved || (view.Settled && !mending) {
+		repairing := slices.ContainsFunc(view.Members(), func(n core.NodeView) bool { return slices.Contains(n.Status.Repairing, model) })
+		if _, stored := view.StoredCard(model); stored || (view.Settled && !repairing) {
 			return l.node.Card(ctx, model)
 		}
 		if err := client.Sleep(ctx, redrawInterval); err != nil {
-			return wire.Card{}, err
+			return cluster.Card{}, err
 		}
 	}
 }
 
 // place asks until the model fits: its other computers may be about to be started.
-func (l launcher) place(ctx context.Context, place *wire.Place) (wire.InstanceID, error) {
+func (l launcher) place(ctx context.Context, place *cluster.Place) (cluster.InstanceID, error) {
 	for told := false; ; told = true {
-		answer, err := l.node.Submit(ctx, wire.Command{ID: wire.CommandID(uuid.NewString()), Place: place})
-		refusal, refused := errors.AsType[*wire.Refusal](err)
-		if refused && refusal.Code == wire.NotStored && answer.Instance.ID != "" {
+		answer, err := l.node.Submit(ctx, cluster.Command{ID: cluster.CommandID(uuid.NewString()), Place: place})
+		statusErr, refused := errors.AsType[*cluster.StatusError](err)
+		if refused && statusErr.Code == cluster.NotStored && answer.Instance.ID != "" {
 			l.out.Log.Warn(err.Error()) // The next start asks for the model again anyway.
 			return answer.Instance.ID, nil
 		}
-		if !refused || (refusal.Code != wire.NoFit && refusal.Code != wire.TimedOut && refusal.Code != wire.NotStored) {
+		if !refused || (statusErr.Code != cluster.NoFit && statusErr.Code != cluster.TimedOut && statusErr.Code != cluster.NotStored) {
 			return answer.Instance.ID, err
 		}
 		if !told {
@@ -106,22 +106,22 @@ func (l launcher) place(ctx context.Context, place *wire.Place) (wire.InstanceID
 	}
 }
 
-func (l launcher) watch(ctx context.Context, id wire.InstanceID, card wire.Card) error {
+func (l launcher) watch(ctx context.Context, id cluster.InstanceID, card cluster.Card) error {
 	defer l.out.Status("")
 	var reported time.Time
 	for {
 		view := l.node.View()
 		instance, _ := view.State.Instance(id)
 		switch condition := view.Condition(id); {
-		case view.State.Wish(id) == nil:
+		case view.State.Spec(id) == nil:
 			return nil // Someone has deleted it.
 		case condition == core.Parked:
-			return fmt.Errorf("cannot serve %s: %s", card.Model, instance.Waiting)
+			return fmt.Errorf("cannot serve %s: %s", card.Model, instance.Message)
 		case condition == core.Ready:
 			l.invite(card)
 			return nil
 		}
-		if line := progress(view, instance, view.State.Wish(id)); l.out.IsTerminal && !l.quiet {
+		if line := progress(view, instance, view.State.Spec(id)); l.out.IsTerminal && !l.quiet {
 			l.out.Status(line)
 		} else if line != "" && time.Since(reported) >= screen.ReportInterval {
 			reported = time.Now()
@@ -134,7 +134,7 @@ func (l launcher) watch(ctx context.Context, id wire.InstanceID, card wire.Card)
 }
 
 // invite can quote the model as it does because an id has no quotes in it.
-func (l launcher) invite(card wire.Card) {
+func (l launcher) invite(card cluster.Card) {
 	l.out.Status("")
 	if l.quiet || !l.node.APIAddr.IsValid() {
 		return
@@ -146,19 +146,19 @@ func (l launcher) invite(card wire.Card) {
 	route, body := exampleFor(card)
 	url := l.node.LocalURL()
 	l.out.Printf("\n%s is ready. Ask it something in the dashboard, at %s, or with:\n\n", card.Model, url)
-	if !card.Draws() {
+	if !card.Kind.Diffusion() {
 		l.out.Printf("  exo chat %s\n\n", card.Model)
 	}
 	l.out.Printf("  curl %s/v1/%s%s %s\n\n", url, route, authorization, fmt.Sprintf(body, card.Model))
 }
 
 // exampleFor returns a route, and curl's arguments with a place for the model.
-func exampleFor(card wire.Card) (route, body string) {
-	switch {
-	case card.Edits():
+func exampleFor(card cluster.Card) (route, body string) {
+	switch card.Kind {
+	case cluster.ImageEditor:
 		return "images/edits", `-F image=@photo.jpg \
     -F model=%s -F 'prompt=Make it winter' -F response_format=url`
-	case card.Draws():
+	case cluster.ImageGenerator:
 		return "images/generations", `-d '{
     "model": "%s", "prompt": "A lighthouse at dusk", "response_format": "url"}'`
 	}

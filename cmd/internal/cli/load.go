@@ -10,12 +10,12 @@ import (
 
 	"exo/cmd/internal/client"
 	"exo/core"
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/http/overview"
 )
 
-// wishFlags are the flags that narrow a placement.
-type wishFlags struct {
+// placeFlags are the flags that narrow a placement.
+type placeFlags struct {
 	nodes, context         int
 	tensor, pipeline, rdma bool
 	draft                  string
@@ -23,33 +23,33 @@ type wishFlags struct {
 }
 
 // define adds those that every command about placement has.
-func (f *wishFlags) define(command *cobra.Command) {
+func (f *placeFlags) define(command *cobra.Command) {
 	command.Flags().StringArrayVar(&f.required, "node", nil, "give the node of this `NAME` a part (repeatable)")
 	command.Flags().IntVar(&f.context, "context", 0, "allow requests `N` tokens, and keep memory for as many (default: the model's own limit, with memory kept for 4096)")
 	_ = command.RegisterFlagCompletionFunc("node", completing(anyNumber, nodeNames))
 }
 
-func (f *wishFlags) wish(ctx context.Context, c call, cluster overview.Cluster, model string) (wish client.Wish, err error) {
-	wish.MinNodes, wish.Context = f.nodes, f.context
+func (f *placeFlags) request(ctx context.Context, c call, view overview.Cluster, model string) (request client.PlaceRequest, err error) {
+	request.MinNodes, request.Context = f.nodes, f.context
 	if f.tensor {
-		wish.Sharding = client.Tensor
+		request.Sharding = client.Tensor
 	} else if f.pipeline {
-		wish.Sharding = client.Pipeline
+		request.Sharding = client.Pipeline
 	}
 	if f.rdma {
-		wish.Transport = client.RDMA
+		request.Transport = client.RDMA
 	}
-	if wish.Required, err = nodesNamed(cluster, f.required); err != nil {
-		return wish, err
+	if request.Required, err = nodesNamed(view, f.required); err != nil {
+		return request, err
 	}
-	if wish.Model, err = c.node.Model(ctx, cluster, model); err == nil && f.draft != "" {
-		wish.Draft, err = c.node.Model(ctx, cluster, f.draft)
+	if request.Model, err = c.node.Model(ctx, view, model); err == nil && f.draft != "" {
+		request.Draft, err = c.node.Model(ctx, view, f.draft)
 	}
-	return wish, err
+	return request, err
 }
 
 func loadCommand() *cobra.Command {
-	var flags wishFlags
+	var flags placeFlags
 	var replace, noWait bool
 	command := &cobra.Command{
 		Use: "load MODEL", Short: "Serve a model until it is unloaded, downloading it if need be", Args: one("model"),
@@ -72,12 +72,12 @@ func loadCommand() *cobra.Command {
 	set.BoolVar(&noWait, "no-wait", false, "return once it is placed")
 	command.MarkFlagsMutuallyExclusive("tensor", "pipeline")
 	_ = command.RegisterFlagCompletionFunc("draft", completing(anyNumber, knownModels))
-	return asking(command, func(ctx context.Context, c call, cluster overview.Cluster, args []string) error {
-		wish, err := flags.wish(ctx, c, cluster, args[0])
+	return asking(command, func(ctx context.Context, c call, view overview.Cluster, args []string) error {
+		request, err := flags.request(ctx, c, view, args[0])
 		if err != nil {
 			return err
 		}
-		id, err := c.load(ctx, cluster, wish, replace)
+		id, err := c.load(ctx, view, request, replace)
 		if err != nil {
 			return err
 		}
@@ -90,22 +90,22 @@ func loadCommand() *cobra.Command {
 	})
 }
 
-func (c call) load(ctx context.Context, cluster overview.Cluster, wish client.Wish, replace bool) (id wire.InstanceID, err error) {
-	if len(cluster.Nodes) < wish.MinNodes {
+func (c call) load(ctx context.Context, view overview.Cluster, request client.PlaceRequest, replace bool) (id cluster.InstanceID, err error) {
+	if len(view.Nodes) < request.MinNodes {
 		return "", fmt.Errorf(`--nodes is %d, but the cluster has %s. "exo invite" adds another computer; if a member is missing, "exo doctor" says why`,
-			wish.MinNodes, overview.Count(len(cluster.Nodes), "node"))
+			request.MinNodes, overview.Count(len(view.Nodes), "node"))
 	}
 	var suiting, resized, doomed []overview.Instance
 	others := 0
-	for _, i := range cluster.Instances {
+	for _, i := range view.Instances {
 		switch {
-		case i.Model != wish.Model:
-		case wish.MetBy(i):
+		case i.Model != request.Model:
+		case request.MetBy(i):
 			suiting = append(suiting, i)
-		case wish.DiffersOnlyInContext(i) && !replace:
+		case request.DiffersOnlyInContext(i) && !replace:
 			resized = append(resized, i)
 		// It would share the requests, though nobody chose it or its limit is another.
-		case replace || (i.OnDemand && i.Running+i.Waiting == 0) || !wish.ContextMetBy(i):
+		case replace || (i.OnDemand && i.Running+i.Waiting == 0) || !request.ContextMetBy(i):
 			doomed = append(doomed, i)
 		default:
 			others++
@@ -116,8 +116,8 @@ func (c call) load(ctx context.Context, cluster overview.Cluster, wish client.Wi
 		suiting, resized = resized[:1], resized[1:]
 	}
 	doomed = append(doomed, resized...)
-	if wish.Context > 0 && len(doomed) > 0 {
-		if _, err := c.node.Choice(ctx, wish); client.Refused(err, http.StatusUnprocessableEntity) {
+	if request.Context > 0 && len(doomed) > 0 {
+		if _, err := c.node.Choice(ctx, request); client.Refused(err, http.StatusUnprocessableEntity) {
 			return "", err // Nothing is unloaded for a context that the model does not have.
 		}
 	}
@@ -125,23 +125,23 @@ func (c call) load(ctx context.Context, cluster overview.Cluster, wish client.Wi
 		if err := c.unloadOne(ctx, i.ID); err != nil {
 			return "", err
 		}
-		c.err.Line("unloaded instance %s (%s)", shortID(cluster, i.ID), i.Split())
+		c.err.Line("unloaded instance %s (%s)", shortID(view, i.ID), i.Split())
 	}
-	if i := slices.IndexFunc(suiting, func(i overview.Instance) bool { return wish.MetBy(i) && !i.OnDemand && i.State != core.Parked }); i >= 0 {
+	if i := slices.IndexFunc(suiting, func(i overview.Instance) bool { return request.MetBy(i) && !i.OnDemand && i.State != core.Parked }); i >= 0 {
 		return suiting[i].ID, nil
 	}
-	if wish.Reuse = len(suiting) > 0 && others == 0; len(doomed) == 0 {
-		return c.node.Place(ctx, wish)
+	if request.Reuse = len(suiting) > 0 && others == 0; len(doomed) == 0 {
+		return c.node.Place(ctx, request)
 	}
 	err = client.Insist(ctx, http.StatusBadRequest, func() error {
-		id, err = c.node.Place(ctx, wish)
+		id, err = c.node.Place(ctx, request)
 		return err
 	})
 	return id, err
 }
 
 // await shows an instance's start. That goes on without the command.
-func (c call) await(ctx context.Context, id wire.InstanceID) error {
+func (c call) await(ctx context.Context, id cluster.InstanceID) error {
 	ctx, stop := interruptible(ctx)
 	defer stop()
 	meter := c.err.Meter()
@@ -153,22 +153,22 @@ func (c call) await(ctx context.Context, id wire.InstanceID) error {
 	return err
 }
 
-func (c call) showLoaded(ctx context.Context, id wire.InstanceID) error {
-	cluster, err := c.node.Cluster(ctx)
+func (c call) showLoaded(ctx context.Context, id cluster.InstanceID) error {
+	view, err := c.node.Cluster(ctx)
 	if err != nil {
 		return err
 	}
 	loaded := overview.Instance{ID: id, State: core.Starting, Shards: []overview.Shard{}} // With --no-wait, the view may lag.
-	if found, err := client.Instances(cluster, string(id)); err == nil {
+	if found, err := client.Instances(view, string(id)); err == nil {
 		loaded = found[0]
 	}
 	if c.json {
 		return c.out.JSON(loaded)
 	}
-	showInstance(c.out, cluster, loaded)
-	for _, i := range cluster.Instances {
+	showInstance(c.out, view, loaded)
+	for _, i := range view.Instances {
 		if i.Model == loaded.Model && i.ID != id {
-			c.err.Line("\nAnother instance (%s) shares its requests. To end that one: exo unload %s", i.Split(), overview.ShellWord(shortID(cluster, i.ID)))
+			c.err.Line("\nAnother instance (%s) shares its requests. To end that one: exo unload %s", i.Split(), overview.ShellWord(shortID(view, i.ID)))
 		}
 	}
 	if c.err.Watched() && loaded.State == core.Ready {

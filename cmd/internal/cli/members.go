@@ -24,12 +24,12 @@ func membersCommand() *cobra.Command {
 	return members
 }
 
-func listMembers(_ context.Context, c call, cluster overview.Cluster, _ []string) error {
+func listMembers(_ context.Context, c call, view overview.Cluster, _ []string) error {
 	if c.json {
-		return c.out.JSON(cluster.Members)
+		return c.out.JSON(view.Members)
 	}
 	var rows []screen.Row
-	for _, m := range cluster.Members {
+	for _, m := range view.Members {
 		state := screen.Dim.Of("offline")
 		if m.Online {
 			state = screen.Green.Of("online")
@@ -40,8 +40,8 @@ func listMembers(_ context.Context, c call, cluster overview.Cluster, _ []string
 	return nil
 }
 
-func removeMember(ctx context.Context, c call, cluster overview.Cluster, args []string) error {
-	member, err := client.Member(cluster, args[0])
+func removeMember(ctx context.Context, c call, view overview.Cluster, args []string) error {
+	member, err := client.Member(view, args[0])
 	if err != nil {
 		return err
 	}

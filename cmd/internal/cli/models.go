@@ -10,10 +10,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"exo/cmd/internal/client"
-	"exo/cmd/internal/host"
+	"exo/cmd/internal/node"
 	"exo/cmd/internal/screen"
 	"exo/core"
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/http/overview"
 )
 
@@ -40,11 +40,11 @@ func modelsCommand() *cobra.Command {
 		case all || fits:
 			return c.listCatalogue(ctx, words, fits)
 		}
-		cluster, err := c.clusterOrDisk(ctx)
+		view, err := c.clusterOrDisk(ctx)
 		if err != nil {
 			return err
 		}
-		return c.listHeld(cluster, words)
+		return c.listHeld(view, words)
 	})
 }
 
@@ -53,20 +53,20 @@ func (c call) clusterOrDisk(ctx context.Context) (overview.Cluster, error) {
 	if c.node != nil {
 		return c.node.Cluster(ctx)
 	}
-	cluster, shelf := overview.Cluster{Nodes: []overview.Node{{Name: "this computer"}}}, host.OpenModels(c.settings, nil).Scan()
-	for _, m := range shelf.Models {
-		cluster.Copies = append(cluster.Copies, overview.Copy{
+	view, inventory := overview.Cluster{Nodes: []overview.Node{{Name: "this computer"}}}, node.OpenModels(c.settings, nil).Scan()
+	for _, m := range inventory.Models {
+		view.Copies = append(view.Copies, overview.Copy{
 			Model: m.Card.Model, State: overview.Complete, Bytes: m.Bytes, TotalBytes: m.Bytes, ReadOnly: m.ReadOnly, Directory: m.Dir, Files: []overview.File{},
 		})
 	}
-	for _, p := range shelf.Parts {
-		if !shelf.Holds(p.Card.Model) {
-			cluster.Copies = append(cluster.Copies, overview.Copy{
+	for _, p := range inventory.Partial {
+		if !inventory.Holds(p.Card.Model) {
+			view.Copies = append(view.Copies, overview.Copy{
 				Model: p.Card.Model, State: overview.Partial, Bytes: p.Bytes, TotalBytes: p.Total, Directory: p.Dir, Files: []overview.File{},
 			})
 		}
 	}
-	return cluster, nil
+	return view, nil
 }
 
 func hasAll(text string, words []string) bool {
@@ -74,22 +74,22 @@ func hasAll(text string, words []string) bool {
 }
 
 type heldModel struct {
-	ID    wire.ModelID `json:"id"`
-	Bytes int64        `json:"bytes"`
+	ID    cluster.ModelID `json:"id"`
+	Bytes int64           `json:"bytes"`
 	// State is empty if it has no instance.
-	State     core.Condition    `json:"state"`
-	Instances []wire.InstanceID `json:"instances"`
-	Copies    []overview.Copy   `json:"copies"`
+	State     core.Condition       `json:"state"`
+	Instances []cluster.InstanceID `json:"instances"`
+	Copies    []overview.Copy      `json:"copies"`
 }
 
-func holding(cluster overview.Cluster, id wire.ModelID) heldModel {
-	m := heldModel{ID: id, Instances: []wire.InstanceID{}, Copies: []overview.Copy{}}
-	for _, held := range cluster.Copies {
+func holding(view overview.Cluster, id cluster.ModelID) heldModel {
+	m := heldModel{ID: id, Instances: []cluster.InstanceID{}, Copies: []overview.Copy{}}
+	for _, held := range view.Copies {
 		if held.Model == id {
 			m.Copies, m.Bytes = append(m.Copies, held), max(m.Bytes, held.TotalBytes)
 		}
 	}
-	for _, i := range cluster.Instances {
+	for _, i := range view.Instances {
 		if i.Model != id {
 			continue
 		}
@@ -111,10 +111,10 @@ func (m heldModel) size() string {
 	return overview.Size(m.Bytes)
 }
 
-func (m heldModel) places(cluster overview.Cluster) string {
+func (m heldModel) places(view overview.Cluster) string {
 	var places []string
 	for _, held := range m.Copies {
-		place := cluster.Name(held.Node)
+		place := view.Name(held.Node)
 		if held.State != overview.Complete {
 			place += fmt.Sprintf(" (%s, %s)", held.State, overview.Size(held.Bytes))
 		} else if held.ReadOnly {
@@ -126,13 +126,13 @@ func (m heldModel) places(cluster overview.Cluster) string {
 	return strings.Join(places, ", ")
 }
 
-func (c call) listHeld(cluster overview.Cluster, words []string) error {
+func (c call) listHeld(view overview.Cluster, words []string) error {
 	models := []heldModel{}
 	var rows []screen.Row
-	for _, id := range client.Held(cluster) {
-		if m := holding(cluster, id); hasAll(string(id), words) {
+	for _, id := range client.Held(view) {
+		if m := holding(view, id); hasAll(string(id), words) {
 			models = append(models, m)
-			rows = append(rows, screen.Row{id, m.size(), stateStyles[m.State].Of(cmp.Or(m.State, "-")), m.places(cluster)})
+			rows = append(rows, screen.Row{id, m.size(), stateStyles[m.State].Of(cmp.Or(m.State, "-")), m.places(view)})
 		}
 	}
 	return c.list(models, screen.Row{"MODEL", "SIZE", "LOADED", "ON DISK"}, rows,

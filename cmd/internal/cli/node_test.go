@@ -14,7 +14,7 @@ import (
 	"testing"
 
 	"exo/core"
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/http/overview"
 )
 
@@ -50,8 +50,8 @@ func newFakeNode(t *testing.T) *fakeNode {
 }
 
 func instanceOn(id string, nodes int) overview.Instance {
-	i := overview.Instance{ID: wire.InstanceID(id), Model: "org/tiny", State: core.Ready, Activity: "idle", ContextLength: 4096}
-	for rank, node := range []wire.NodeID{"aa11", "bb22"}[:nodes] {
+	i := overview.Instance{ID: cluster.InstanceID(id), Model: "org/tiny", State: core.Ready, Activity: "idle", ContextLength: 4096}
+	for rank, node := range []cluster.NodeID{"aa11", "bb22"}[:nodes] {
 		i.Shards = append(i.Shards, overview.Shard{Node: node, StartLayer: rank * 8 / nodes, EndLayer: (rank + 1) * 8 / nodes})
 	}
 	return i

@@ -12,13 +12,13 @@ import (
 
 	"exo/cmd/internal/client"
 	"exo/cmd/internal/screen"
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/http/overview"
 )
 
 // A plan is all that placement says about a model. Its layouts are the fastest first.
 type plan struct {
-	Model    wire.ModelID      `json:"model"`
+	Model    cluster.ModelID   `json:"model"`
 	Layouts  []plannedLayout   `json:"layouts"`
 	Reason   string            `json:"reason"`
 	Refusals []client.Obstacle `json:"refusals"`
@@ -36,26 +36,26 @@ type plannedLayout struct {
 }
 
 func planCommand() *cobra.Command {
-	var flags wishFlags
+	var flags placeFlags
 	command := &cobra.Command{
 		Use: "plan MODEL", Short: "Show what would go where, and why, without loading anything", Args: one("model"),
 		Example: "  exo plan mlx-community/Qwen3-30B-A3B-4bit\n  exo plan MODEL --context 32768",
 		PreRunE: atLeastOne("context"), ValidArgsFunction: completing(1, knownModels),
 	}
 	flags.define(command)
-	return asking(command, func(ctx context.Context, c call, cluster overview.Cluster, args []string) error {
-		wish, err := flags.wish(ctx, c, cluster, args[0])
+	return asking(command, func(ctx context.Context, c call, view overview.Cluster, args []string) error {
+		request, err := flags.request(ctx, c, view, args[0])
 		if err != nil {
 			return err
 		}
-		p, err := c.plan(ctx, cluster, wish)
+		p, err := c.plan(ctx, view, request)
 		if err != nil {
 			return err
 		}
 		if c.json {
 			err = c.out.JSON(p)
 		} else {
-			p.show(c.out, cluster)
+			p.show(c.out, view)
 		}
 		if len(p.Layouts) == 0 {
 			return fmt.Errorf("%s cannot be placed on this cluster", p.Model)
@@ -64,15 +64,15 @@ func planCommand() *cobra.Command {
 	})
 }
 
-func (c call) plan(ctx context.Context, cluster overview.Cluster, wish client.Wish) (plan, error) {
-	p := plan{Model: wish.Model, Layouts: []plannedLayout{}, Refusals: []client.Obstacle{}}
-	layouts, obstacles, err := c.node.Layouts(ctx, wish)
+func (c call) plan(ctx context.Context, view overview.Cluster, request client.PlaceRequest) (plan, error) {
+	p := plan{Model: request.Model, Layouts: []plannedLayout{}, Refusals: []client.Obstacle{}}
+	layouts, obstacles, err := c.node.Layouts(ctx, request)
 	if err != nil {
 		return p, err
 	}
-	hasMacs := slices.ContainsFunc(cluster.Nodes, func(n overview.Node) bool { return n.Backend == wire.Metal })
+	hasMacs := slices.ContainsFunc(view.Nodes, func(n overview.Node) bool { return n.Backend == cluster.Metal })
 	p.Refusals = append(p.Refusals, slices.DeleteFunc(obstacles, func(o client.Obstacle) bool { return o.RDMA && !hasMacs })...)
-	choice, err := c.node.Choice(ctx, wish)
+	choice, err := c.node.Choice(ctx, request)
 	if client.Refused(err, http.StatusBadRequest) {
 		p.Reason = err.Error()
 	} else if err != nil {
@@ -131,8 +131,8 @@ func (l plannedLayout) flags() string {
 	return flags
 }
 
-func (p plan) show(out *screen.Screen, cluster overview.Cluster) {
-	out.Line("%v on %s", screen.Bold.Of(p.Model), overview.Count(len(cluster.Nodes), "node"))
+func (p plan) show(out *screen.Screen, view overview.Cluster) {
+	out.Line("%v on %s", screen.Bold.Of(p.Model), overview.Count(len(view.Nodes), "node"))
 	for _, l := range p.Layouts {
 		note := screen.Dim.Of(l.flags())
 		if l.Chosen {
@@ -146,7 +146,7 @@ func (p plan) show(out *screen.Screen, cluster overview.Cluster) {
 			predicted += fmt.Sprintf(", about %.0f in total", l.Total)
 		}
 		out.Line("\n%v, %s  %v", screen.Bold.Of(l.Split), predicted, note)
-		showShards(out, cluster, l.layout.Instance)
+		showShards(out, view, l.layout.Instance)
 	}
 	if len(p.Refusals) > 0 {
 		out.Line("\n%v", screen.Bold.Of("refused"))
@@ -162,7 +162,7 @@ func (p plan) show(out *screen.Screen, cluster overview.Cluster) {
 	if slices.ContainsFunc(p.Layouts, func(l plannedLayout) bool { return l.Total > 0 }) {
 		out.Hanging("", 0, "That goes by one stream's speed. A total is a rough estimate, for enough clients to fill every batch.")
 	}
-	if holding(cluster, p.Model).State != "" {
+	if holding(view, p.Model).State != "" {
 		out.Line("\nIt is loaded already, so this is the plan for one more instance.")
 	}
 }

@@ -5,18 +5,18 @@ import (
 
 	"exo/cmd/internal/screen"
 	"exo/core"
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/http/overview"
 )
 
 // progress describes an instance that is starting, summed over its nodes. It is empty when there is
 // nothing to count.
-func progress(view core.View, instance wire.Instance, wish *wire.Wish) string {
-	card := wish.Card
-	var download wire.Download
+func progress(view core.View, instance cluster.Instance, request *cluster.InstanceSpec) string {
+	card := request.Card
+	var download cluster.Download
 	for _, node := range view.Members() {
-		for _, d := range node.Reading.Downloads {
-			if d.Model == card.Model || d.Model == card.TowerRepo || (wish.Draft != nil && d.Model == wish.Draft.Model) {
+		for _, d := range node.Status.Downloads {
+			if d.Model == card.Model || d.Model == card.TowerRepo || (request.Draft != nil && d.Model == request.Draft.Model) {
 				download.Done += d.Done
 				download.Total += d.Total
 				download.BytesPerSecond += d.BytesPerSecond
@@ -43,7 +43,7 @@ func progress(view core.View, instance wire.Instance, wish *wire.Wish) string {
 	return fmt.Sprintf("loading     %s %d of %d layers", screen.Bar(int64(loaded), int64(card.Layers)), loaded, card.Layers)
 }
 
-func figures(download wire.Download) string {
+func figures(download cluster.Download) string {
 	text := fmt.Sprintf("%s of %s", overview.Size(download.Done), overview.Size(download.Total))
 	if download.BytesPerSecond > 0 {
 		text += fmt.Sprintf(", %s, %s left", overview.Rate(download.BytesPerSecond), download.TimeLeft())

@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"exo/cmd/internal/host"
+	"exo/cmd/internal/node"
 	"exo/cmd/internal/screen"
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 func pullCommand() *cobra.Command {
@@ -33,7 +33,7 @@ func pullAll(ctx context.Context, c call, models []string) (err error) {
 	var failed []string
 	for _, model := range models {
 		o := outcome{Model: model}
-		if err = c.pull(ctx, wire.ModelID(model)); err != nil {
+		if err = c.pull(ctx, cluster.ModelID(model)); err != nil {
 			o.Error, failed = err.Error(), append(failed, model)
 		}
 		if outcomes = append(outcomes, o); err != nil && len(models) > 1 {
@@ -54,7 +54,7 @@ func pullAll(ctx context.Context, c call, models []string) (err error) {
 }
 
 // pull prefers the running node, whose cluster may have the model or be fetching it.
-func (c call) pull(ctx context.Context, model wire.ModelID) error {
+func (c call) pull(ctx context.Context, model cluster.ModelID) error {
 	meter := &downloadMeter{Meter: c.err.Meter(), model: model, terminal: c.err.Terminal}
 	defer meter.Clear()
 	if meter.terminal {
@@ -63,17 +63,17 @@ func (c call) pull(ctx context.Context, model wire.ModelID) error {
 	if c.node != nil {
 		return c.node.Pull(ctx, model, meter.show)
 	}
-	store := host.OpenModels(c.settings, nil)
-	verify := func(model wire.ModelID) {
+	store := node.OpenModels(c.settings, nil)
+	verify := func(model cluster.ModelID) {
 		if err := store.Verify(ctx, model); err != nil && ctx.Err() == nil {
 			meter.Clear()
 			c.err.Line("%v", err) // The fetch mends it, or says why it cannot.
 		}
 	}
 	verify(model)
-	card, err := host.LoadableCard(wire.State{}, model, func() (wire.Card, error) { return store.Card(ctx, model) })
+	card, err := node.LoadableCard(cluster.State{}, model, func() (cluster.Card, error) { return store.Card(ctx, model) })
 	if err == nil {
-		_, err = store.FetchIf(ctx, card, func(d wire.Download) { meter.show(d.Done, d.Total) }, host.Preflight(ctx, c.settings, card))
+		_, err = store.FetchIf(ctx, card, func(d cluster.Download) { meter.show(d.Done, d.Total) }, node.Preflight(ctx, c.settings, card))
 	}
 	if err != nil {
 		return err
@@ -87,7 +87,7 @@ func (c call) pull(ctx context.Context, model wire.ModelID) error {
 
 type downloadMeter struct {
 	*screen.Meter
-	model    wire.ModelID
+	model    cluster.ModelID
 	terminal bool
 	// The speed is the average since the first figures, which may count an earlier download's bytes.
 	first   int64
@@ -101,7 +101,7 @@ func (m *downloadMeter) show(done, total int64) {
 	if m.firstAt.IsZero() {
 		m.first, m.firstAt = done, time.Now()
 	}
-	download := wire.Download{Done: done, Total: total}
+	download := cluster.Download{Done: done, Total: total}
 	if took := time.Since(m.firstAt); took >= time.Second {
 		download.BytesPerSecond = int64(float64(done-m.first) / took.Seconds())
 	}

@@ -10,16 +10,16 @@ import (
 	"github.com/spf13/cobra"
 
 	"exo/cmd/internal/client"
-	"exo/cmd/internal/host"
-	"exo/core/wire"
+	"exo/cmd/internal/node"
+	"exo/core/cluster"
 	"exo/http/overview"
 )
 
 // A removal is what became of one copy.
 type removal struct {
-	Model wire.ModelID `json:"model"`
-	Node  wire.NodeID  `json:"node"`
-	Bytes int64        `json:"bytes"`
+	Model cluster.ModelID `json:"model"`
+	Node  cluster.NodeID  `json:"node"`
+	Bytes int64           `json:"bytes"`
 	// Outcome is deleted, read_only or failed.
 	Outcome string `json:"outcome"`
 	Error   string `json:"error"`
@@ -41,35 +41,35 @@ func removeCommand() *cobra.Command {
 		if c.node == nil && len(nodes) > 0 {
 			return c.noNode()
 		}
-		cluster, err := c.clusterOrDisk(ctx)
+		view, err := c.clusterOrDisk(ctx)
 		if err != nil {
 			return err
 		}
-		copies, err := copiesNamed(cluster, names, nodes)
+		copies, err := copiesNamed(view, names, nodes)
 		if err != nil {
 			return err
 		}
-		if users := usersOf(cluster, copies); len(users) > 0 {
+		if users := usersOf(view, copies); len(users) > 0 {
 			if !force {
 				return fmt.Errorf(`%s is loaded, and uses those files. Run "exo unload %s" first, or add --force`,
-					users[0].Model, overview.ShellWord(shortID(cluster, users[0].ID)))
+					users[0].Model, overview.ShellWord(shortID(view, users[0].ID)))
 			} else if err := c.unload(ctx, users); err != nil {
 				return err
 			}
 		}
-		return c.remove(ctx, cluster, copies)
+		return c.remove(ctx, view, copies)
 	})
 }
 
 // copiesNamed takes no part of a name, since what is deleted takes long to fetch again.
-func copiesNamed(cluster overview.Cluster, names, nodeNames []string) ([]overview.Copy, error) {
-	nodes, err := nodesNamed(cluster, nodeNames)
+func copiesNamed(view overview.Cluster, names, nodeNames []string) ([]overview.Copy, error) {
+	nodes, err := nodesNamed(view, nodeNames)
 	if err != nil {
 		return nil, err
 	}
-	copies := slices.DeleteFunc(slices.Clone(cluster.Copies), func(held overview.Copy) bool { return nodes != nil && !slices.Contains(nodes, held.Node) })
+	copies := slices.DeleteFunc(slices.Clone(view.Copies), func(held overview.Copy) bool { return nodes != nil && !slices.Contains(nodes, held.Node) })
 	held := client.Held(overview.Cluster{Copies: copies})
-	var models []wire.ModelID
+	var models []cluster.ModelID
 	for _, name := range names {
 		model, err := client.MatchModel(name, held)
 		if err != nil {
@@ -82,8 +82,8 @@ func copiesNamed(cluster overview.Cluster, names, nodeNames []string) ([]overvie
 	return slices.DeleteFunc(copies, func(held overview.Copy) bool { return !slices.Contains(models, held.Model) }), nil
 }
 
-func usersOf(cluster overview.Cluster, copies []overview.Copy) []overview.Instance {
-	return slices.DeleteFunc(slices.Clone(cluster.Instances), func(i overview.Instance) bool {
+func usersOf(view overview.Cluster, copies []overview.Copy) []overview.Instance {
+	return slices.DeleteFunc(slices.Clone(view.Instances), func(i overview.Instance) bool {
 		return !slices.ContainsFunc(copies, func(held overview.Copy) bool {
 			there := len(i.Shards) == 0 || slices.ContainsFunc(i.Shards, func(s overview.Shard) bool { return s.Node == held.Node })
 			return !held.ReadOnly && there && (held.Model == i.Model || held.Model == i.Draft)
@@ -91,10 +91,10 @@ func usersOf(cluster overview.Cluster, copies []overview.Copy) []overview.Instan
 	})
 }
 
-func (c call) remove(ctx context.Context, cluster overview.Cluster, copies []overview.Copy) (result error) {
+func (c call) remove(ctx context.Context, view overview.Cluster, copies []overview.Copy) (result error) {
 	var removals []removal
 	for _, held := range copies {
-		r, node := removal{Model: held.Model, Node: held.Node, Bytes: held.Bytes, Outcome: "deleted"}, cluster.Name(held.Node)
+		r, node := removal{Model: held.Model, Node: held.Node, Bytes: held.Bytes, Outcome: "deleted"}, view.Name(held.Node)
 		if held.ReadOnly {
 			r.Outcome = "read_only"
 			c.err.Line("kept %s on %s: %s is read-only to exo", held.Model, node, held.Directory)
@@ -120,7 +120,7 @@ func (c call) deleteCopy(ctx context.Context, held overview.Copy) error {
 		if nodeHolds(c.settings.PIDFile) {
 			return errors.New("a node without an API runs here, and may be using the files. Stop it, or name another with --url")
 		}
-		return host.OpenModels(c.settings, nil).Delete(held.Model)
+		return node.OpenModels(c.settings, nil).Delete(held.Model)
 	}
 	return client.Insist(ctx, http.StatusConflict, func() error { return c.node.DeleteFiles(ctx, held.Node, held.Model) })
 }

@@ -11,17 +11,17 @@ import (
 	"github.com/spf13/cobra"
 
 	"exo/cmd/internal/console"
-	"exo/cmd/internal/host"
+	"exo/cmd/internal/node"
 	"exo/cmd/internal/service"
 	"exo/cmd/internal/settings"
 	"exo/cmd/internal/trust"
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/storage/models"
 )
 
 // runNode runs a node until a signal comes, or one of the wanted models turns out not to be had.
 // It calls started, unless that is nil, before it serves them.
-func runNode(s settings.Settings, wanted []string, draft wire.ModelID, started func(context.Context, *host.Host) error) (err error) {
+func runNode(s settings.Settings, wanted []string, draft cluster.ModelID, started func(context.Context, *node.Node) error) (err error) {
 	key, err := trust.LoadKey(s.ClusterKey)
 	if err != nil {
 		return err
@@ -49,29 +49,29 @@ func runNode(s settings.Settings, wanted []string, draft wire.ModelID, started f
 	}()
 	ctx := untilSignal(out)
 
-	node, err := host.Start(s, key, release, out.Log, out.Requests)
+	running, err := node.Start(s, key, release, out.Log, out.Requests)
 	if err != nil {
 		return err
 	}
-	defer node.Stop()
-	if node.APIAddr.IsValid() {
-		switch withdraw, err := publishAddress(s.AddressFile, node.LocalURL()); {
+	defer running.Stop()
+	if running.APIAddr.IsValid() {
+		switch withdraw, err := publishAddress(s.AddressFile, running.LocalURL()); {
 		case errors.Is(err, syscall.ENOSPC):
-			out.Log.Warn("commands will find this node only with --url "+node.LocalURL(), "error", err)
+			out.Log.Warn("commands will find this node only with --url "+running.LocalURL(), "error", err)
 		case err != nil:
 			return err
 		default:
 			defer withdraw()
 		}
 	}
-	greet(out, node, s, key != nil)
+	greet(out, running, s, key != nil)
 
 	if started != nil {
-		if err := started(ctx, node); err != nil {
+		if err := started(ctx, running); err != nil {
 			return err
 		}
 	}
-	launcher := launcher{node: node, out: out, worker: !s.NoWorker, quiet: s.Verbosity < 0, keyed: key != nil}
+	launcher := launcher{node: running, out: out, worker: !s.NoWorker, quiet: s.Verbosity < 0, keyed: key != nil}
 	if err := launcher.launchAll(ctx, wanted, draft); err != nil && ctx.Err() == nil {
 		return err
 	}
@@ -96,17 +96,17 @@ func untilSignal(out *console.Console) context.Context {
 	return ctx
 }
 
-func greet(out *console.Console, node *host.Host, s settings.Settings, keyed bool) {
-	details := []any{"node", node.View().Self, "namespace", s.Namespace, "mesh", node.MeshAddr}
-	ports := fmt.Sprintf("UDP %d", node.MeshAddr.Port())
+func greet(out *console.Console, running *node.Node, s settings.Settings, keyed bool) {
+	details := []any{"node", running.View().Self, "namespace", s.Namespace, "mesh", running.MeshAddr}
+	ports := fmt.Sprintf("UDP %d", running.MeshAddr.Port())
 	if !s.NoDiscovery {
 		ports += fmt.Sprintf(" and %d", s.DiscoveryPort)
 	}
 	if !s.NoWorker {
 		ports += fmt.Sprintf(", TCP %d-%d", s.RunnerPorts.First, s.RunnerPorts.Last)
 	}
-	if node.APIAddr.IsValid() {
-		details = append(details, "api", node.LocalURL())
+	if running.APIAddr.IsValid() {
+		details = append(details, "api", running.LocalURL())
 	}
 	out.Log.Info("exo "+release+" is running", details...)
 	if !s.Bind.IsLoopback() {
@@ -120,8 +120,8 @@ func greet(out *console.Console, node *host.Host, s settings.Settings, keyed boo
 	case !s.Bind.IsLoopback():
 		out.Log.Info(`other computers need a code from "exo invite" to join, and a key from "exo api-key create" to call`)
 	}
-	if node.APIAddr.IsValid() {
-		out.Log.Info("the dashboard is at " + node.LocalURL())
+	if running.APIAddr.IsValid() {
+		out.Log.Info("the dashboard is at " + running.LocalURL())
 	}
 	for _, warning := range s.Warnings {
 		out.Log.Warn(warning)
@@ -145,7 +145,7 @@ func nodeCommand(use string, args cobra.PositionalArgs) *cobra.Command {
 }
 
 // serve checks the models in the settings, and runs a node that serves them.
-func serve(s settings.Settings, started func(context.Context, *host.Host) error) error {
+func serve(s settings.Settings, started func(context.Context, *node.Node) error) error {
 	wanted, draft := s.Models, s.Draft
 	if err := modelsOrFolders(nil, wanted); err != nil { // The arguments have passed already.
 		return fmt.Errorf("%s: models: %w", s.ConfigFile, err)
@@ -161,7 +161,7 @@ func serve(s settings.Settings, started func(context.Context, *host.Host) error)
 	if err := linkFolders(s, wanted, &draft); err != nil {
 		return failure{err}
 	}
-	if err := runNode(s, wanted, wire.ModelID(draft), started); err != nil {
+	if err := runNode(s, wanted, cluster.ModelID(draft), started); err != nil {
 		return failure{err}
 	}
 	return nil
@@ -175,7 +175,7 @@ func linkFolders(s settings.Settings, wanted []string, draft *string) error {
 	}
 	for _, name := range names {
 		if models.IsPath(*name) {
-			id, err := host.OpenModels(s, nil).Link(*name)
+			id, err := node.OpenModels(s, nil).Link(*name)
 			if err != nil {
 				return err
 			}

@@ -32,21 +32,21 @@ func statusCommand() *cobra.Command {
 		Long:              "Show the nodes, what runs where, and what is wrong.\n\nThe exit status is 4 if something that was asked for does not work, and 3 if no node answers.",
 		Example:           "  exo status\n  exo status --url studio.local\n  exo status --json | jq -r '.warnings[].code'",
 		ValidArgsFunction: cobra.NoFileCompletions,
-	}, func(_ context.Context, c call, cluster overview.Cluster, _ []string) error {
+	}, func(_ context.Context, c call, view overview.Cluster, _ []string) error {
 		if !c.json {
-			showStatus(c.out, cluster, c.node.URL)
-		} else if err := c.out.JSON(cluster); err != nil {
+			showStatus(c.out, view, c.node.URL)
+		} else if err := c.out.JSON(view); err != nil {
 			return err
 		}
-		if count(cluster, overview.Broken) > 0 {
+		if count(view, overview.Broken) > 0 {
 			return errUnhealthy
 		}
 		return nil
 	})
 }
 
-func count(cluster overview.Cluster, severity overview.Severity) (n int) {
-	for _, w := range cluster.Warnings {
+func count(view overview.Cluster, severity overview.Severity) (n int) {
+	for _, w := range view.Warnings {
 		if w.Severity == severity {
 			n++
 		}
@@ -54,38 +54,38 @@ func count(cluster overview.Cluster, severity overview.Severity) (n int) {
 	return n
 }
 
-func showStatus(out *screen.Screen, cluster overview.Cluster, url string) {
+func showStatus(out *screen.Screen, view overview.Cluster, url string) {
 	health := screen.Green.Of("Healthy")
-	if n := count(cluster, overview.Broken); n > 0 {
+	if n := count(view, overview.Broken); n > 0 {
 		health = screen.Red.Of(overview.Count(n, "error"))
-	} else if n := count(cluster, overview.Degraded); n > 0 {
+	} else if n := count(view, overview.Degraded); n > 0 {
 		health = screen.Yellow.Of(overview.Count(n, "warning"))
-	} else if cluster.Master == "" {
+	} else if view.Master == "" {
 		health = screen.Yellow.Of("Choosing a master")
 	}
-	out.Line("%v: %s, %s. Dashboard: %s", health, overview.Count(len(cluster.Nodes), "node"), overview.Count(len(cluster.Instances), "instance"), url)
+	out.Line("%v: %s, %s. Dashboard: %s", health, overview.Count(len(view.Nodes), "node"), overview.Count(len(view.Instances), "instance"), url)
 	table := func(header screen.Row, rows []screen.Row) {
 		if len(rows) > 0 {
 			out.Line("")
 			out.Table(header, rows)
 		}
 	}
-	table(screen.Row{"NODE", "DEVICE", "MEMORY USED", "LOAD", "DISK FREE", ""}, nodeRows(cluster))
-	table(screen.Row{"LINK", "KIND", "LATENCY", "SPEED"}, linkRows(cluster))
-	for _, i := range cluster.Instances {
+	table(screen.Row{"NODE", "DEVICE", "MEMORY USED", "LOAD", "DISK FREE", ""}, nodeRows(view))
+	table(screen.Row{"LINK", "KIND", "LATENCY", "SPEED"}, linkRows(view))
+	for _, i := range view.Instances {
 		out.Line("")
-		showInstance(out, cluster, i)
+		showInstance(out, view, i)
 	}
-	if len(cluster.Instances) == 0 {
+	if len(view.Instances) == 0 {
 		out.Line("\nNo model is loaded. \"exo models --fits\" lists some, and \"exo chat MODEL\" loads one.")
 	}
-	table(screen.Row{"DOWNLOAD", "NODE", "PROGRESS"}, downloadRows(cluster))
-	for _, w := range cluster.Warnings {
+	table(screen.Row{"DOWNLOAD", "NODE", "PROGRESS"}, downloadRows(view))
+	for _, w := range view.Warnings {
 		out.Line("")
 		out.Hanging(severityStyles[w.Severity].Of(w.Severity), 9, w.Message)
 		showFix(out, 9, w.Fix, w.Command)
 	}
-	table(screen.Row{"WHEN", "INCIDENT"}, incidentRows(cluster))
+	table(screen.Row{"WHEN", "INCIDENT"}, incidentRows(view))
 }
 
 func showFix(out *screen.Screen, indent int, fix, command string) {
@@ -97,10 +97,10 @@ func showFix(out *screen.Screen, indent int, fix, command string) {
 	}
 }
 
-func nodeRows(cluster overview.Cluster) (rows []screen.Row) {
-	for _, n := range cluster.Nodes {
+func nodeRows(view overview.Cluster) (rows []screen.Row) {
+	for _, n := range view.Nodes {
 		var roles []string
-		for role, has := range map[string]bool{"this": n.ID == cluster.Self, "master": n.ID == cluster.Master, "leaving": n.Leaving} {
+		for role, has := range map[string]bool{"this": n.ID == view.Self, "master": n.ID == view.Master, "leaving": n.Leaving} {
 			if has {
 				roles = append(roles, role)
 			}
@@ -115,8 +115,8 @@ func nodeRows(cluster overview.Cluster) (rows []screen.Row) {
 	return rows
 }
 
-func linkRows(cluster overview.Cluster) (rows []screen.Row) {
-	links := slices.Clone(cluster.Links)
+func linkRows(view overview.Cluster) (rows []screen.Row) {
+	links := slices.Clone(view.Links)
 	if len(links) > shownLinks {
 		slices.SortStableFunc(links, func(a, b overview.Link) int { return cmp.Compare(b.LatencySeconds, a.LatencySeconds) })
 	}
@@ -125,7 +125,7 @@ func linkRows(cluster overview.Cluster) (rows []screen.Row) {
 		if l.BytesPerSecond > 0 {
 			latency, rate = overview.Duration(seconds(l.LatencySeconds)), overview.Rate(l.BytesPerSecond)
 		}
-		rows = append(rows, screen.Row{cluster.Name(l.From) + " ↔ " + cluster.Name(l.To), l.Kind, latency, rate})
+		rows = append(rows, screen.Row{view.Name(l.From) + " ↔ " + view.Name(l.To), l.Kind, latency, rate})
 	}
 	if more := len(links) - shownLinks; more > 0 {
 		rows = append(rows, screen.Row{screen.Dim.Of(fmt.Sprintf("and %d quicker", more))})
@@ -135,13 +135,13 @@ func linkRows(cluster overview.Cluster) (rows []screen.Row) {
 
 func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }
 
-func showInstance(out *screen.Screen, cluster overview.Cluster, i overview.Instance) {
+func showInstance(out *screen.Screen, view overview.Cluster, i overview.Instance) {
 	activity := i.Activity
 	if i.Progress != nil {
 		activity += fmt.Sprintf(" (%.0f%%)", *i.Progress*100)
 	}
 	out.Line("%v  %v, %s", screen.Bold.Of(i.Model), stateStyles[i.State].Of(i.State), activity)
-	facts := []string{"id " + shortID(cluster, i.ID), i.Split()}
+	facts := []string{"id " + shortID(view, i.ID), i.Split()}
 	if i.ContextLimit > 0 {
 		facts = append(facts, fmt.Sprintf("context of %d tokens", i.ContextLimit))
 	}
@@ -157,13 +157,13 @@ func showInstance(out *screen.Screen, cluster overview.Cluster, i overview.Insta
 		facts = append(facts, "on demand")
 	}
 	out.Hanging("", 2, screen.Dim.Of(strings.Join(facts, ", ")))
-	showShards(out, cluster, i)
+	showShards(out, view, i)
 }
 
-func showShards(out *screen.Screen, cluster overview.Cluster, i overview.Instance) {
+func showShards(out *screen.Screen, view overview.Cluster, i overview.Instance) {
 	var rows []screen.Row
 	for _, shard := range i.Shards {
-		row := screen.Row{"", cluster.Name(shard.Node), i.Holds(shard)}
+		row := screen.Row{"", view.Name(shard.Node), i.Holds(shard)}
 		if shard.Bytes > 0 {
 			row = append(row, overview.Size(shard.Bytes))
 		}
@@ -175,8 +175,8 @@ func showShards(out *screen.Screen, cluster overview.Cluster, i overview.Instanc
 	out.Table(nil, rows)
 }
 
-func downloadRows(cluster overview.Cluster) (rows []screen.Row) {
-	for _, held := range cluster.Copies {
+func downloadRows(view overview.Cluster) (rows []screen.Row) {
+	for _, held := range view.Copies {
 		if held.State != overview.Downloading {
 			continue
 		}
@@ -184,13 +184,13 @@ func downloadRows(cluster overview.Cluster) (rows []screen.Row) {
 		if held.BytesPerSecond > 0 {
 			text += fmt.Sprintf(" at %s, %s left", overview.Rate(held.BytesPerSecond), overview.Duration(seconds(held.SecondsLeft)))
 		}
-		rows = append(rows, screen.Row{overview.ShortName(held.Model), cluster.Name(held.Node), text})
+		rows = append(rows, screen.Row{overview.ShortName(held.Model), view.Name(held.Node), text})
 	}
 	return rows
 }
 
-func incidentRows(cluster overview.Cluster) (rows []screen.Row) {
-	for _, i := range cluster.Incidents[:min(len(cluster.Incidents), shownIncidents)] {
+func incidentRows(view overview.Cluster) (rows []screen.Row) {
+	for _, i := range view.Incidents[:min(len(view.Incidents), shownIncidents)] {
 		text, when := i.Summary, i.At.Local().Format("Jan 2 15:04")
 		if time.Since(i.At) < 12*time.Hour {
 			when = i.At.Local().Format(time.TimeOnly)

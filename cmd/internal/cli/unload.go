@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"exo/cmd/internal/client"
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/http/overview"
 )
 
@@ -28,13 +28,13 @@ func unloadCommand() *cobra.Command {
 		ValidArgsFunction: completing(anyNumber, instanceNames),
 	}
 	command.Flags().BoolVar(&all, "all", false, "unload every instance")
-	return asking(command, func(ctx context.Context, c call, cluster overview.Cluster, names []string) error {
+	return asking(command, func(ctx context.Context, c call, view overview.Cluster, names []string) error {
 		doomed := []overview.Instance{}
 		if all {
-			doomed = append(doomed, cluster.Instances...)
+			doomed = append(doomed, view.Instances...)
 		}
 		for _, name := range names { // All are found first, so that a slip unloads nothing.
-			found, err := client.Instances(cluster, name)
+			found, err := client.Instances(view, name)
 			if err != nil {
 				return err
 			}
@@ -46,7 +46,7 @@ func unloadCommand() *cobra.Command {
 			return c.out.JSON(doomed)
 		}
 		for _, i := range doomed {
-			c.out.Line("unloaded %s (%s)", i.Model, shortID(cluster, i.ID))
+			c.out.Line("unloaded %s (%s)", i.Model, shortID(view, i.ID))
 		}
 		return nil
 	})
@@ -65,13 +65,13 @@ func (c call) unload(ctx context.Context, instances []overview.Instance) error {
 			return err
 		}
 	}
-	return c.node.Watch(ctx, func(cluster overview.Cluster) (bool, error) {
-		return !slices.ContainsFunc(cluster.Instances, among(instances)), nil
+	return c.node.Watch(ctx, func(view overview.Cluster) (bool, error) {
+		return !slices.ContainsFunc(view.Instances, among(instances)), nil
 	})
 }
 
 // unloadOne goes on where no disk can store the change, since "exo rm --force" is how one is freed.
-func (c call) unloadOne(ctx context.Context, id wire.InstanceID) error {
+func (c call) unloadOne(ctx context.Context, id cluster.InstanceID) error {
 	err := c.node.Unload(ctx, id)
 	if client.Refused(err, http.StatusInsufficientStorage) {
 		c.err.Line("exo: %v", err)

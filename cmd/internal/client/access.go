@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"net/url"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/http/overview"
 )
 
@@ -29,7 +29,7 @@ func (c *Client) Join(ctx context.Context, code string, peers []string, merge bo
 }
 
 // RemoveMember shuts a node out for good.
-func (c *Client) RemoveMember(ctx context.Context, id wire.NodeID) error {
+func (c *Client) RemoveMember(ctx context.Context, id cluster.NodeID) error {
 	return c.call(ctx, http.MethodDelete, "/v1/members/"+url.PathEscape(string(id)), nil, new(any))
 }
 

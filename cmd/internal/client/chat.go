@@ -9,7 +9,7 @@ import (
 	"net/http"
 	"strings"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // A Message is a turn of a conversation, or a piece of one.
@@ -36,11 +36,11 @@ func (m Message) MarshalJSON() ([]byte, error) {
 
 // A Question is a request for the next turn.
 type Question struct {
-	Model       wire.ModelID `json:"model"`
-	Messages    []Message    `json:"messages"`
-	MaxTokens   int          `json:"max_tokens,omitempty"`
-	Temperature *float64     `json:"temperature,omitempty"`
-	Thinking    *bool        `json:"enable_thinking,omitempty"`
+	Model       cluster.ModelID `json:"model"`
+	Messages    []Message       `json:"messages"`
+	MaxTokens   int             `json:"max_tokens,omitempty"`
+	Temperature *float64        `json:"temperature,omitempty"`
+	Thinking    *bool           `json:"enable_thinking,omitempty"`
 }
 
 // Stats are what rank 0 measured. Speeds are in tokens a second.

@@ -34,18 +34,18 @@ var ErrNoNode error = Unreachable{errors.New(`no node is running on this compute
 // ErrNoAPI is the [Unreachable] of a computer whose node has published no address.
 var ErrNoAPI error = Unreachable{errors.New("the node on this computer has published no API: it is still starting, or has --no-api. Name a node with --url")}
 
-// A Refusal is a node's answer other than success.
-type Refusal struct {
+// A StatusError is a node's answer other than success.
+type StatusError struct {
 	Status  int
 	Message string
 }
 
-func (r *Refusal) Error() string { return r.Message }
+func (r *StatusError) Error() string { return r.Message }
 
 // Refused reports whether err is a refusal with the given status.
 func Refused(err error, status int) bool {
-	refusal, ok := errors.AsType[*Refusal](err)
-	return ok && refusal.Status == status
+	statusErr, ok := errors.AsType[*StatusError](err)
+	return ok && statusErr.Status == status
 }
 
 // A Client calls one node.
@@ -114,7 +114,7 @@ func (c *Client) open(ctx context.Context, method, path string, body any) (io.Re
 		return nil, Unreachable{fmt.Errorf("cannot reach the node at %s: %w", c.URL, cmp.Or(errors.Unwrap(err), err))}
 	case reply.StatusCode != http.StatusOK:
 		defer reply.Body.Close()
-		return nil, &Refusal{reply.StatusCode, c.reason(reply)}
+		return nil, &StatusError{reply.StatusCode, c.reason(reply)}
 	}
 	return reply.Body, nil
 }

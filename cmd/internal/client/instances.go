@@ -8,22 +8,22 @@ import (
 	"slices"
 	"strconv"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/http/overview"
 )
 
-// A Wish is a model and how it is to be served. Zero values leave the choice to placement.
-type Wish struct {
-	Model    wire.ModelID `json:"model_id"`
-	Draft    wire.ModelID `json:"draft_model,omitempty"`
-	MinNodes int          `json:"min_nodes,omitempty"`
-	Context  int          `json:"context_length,omitempty"`
+// A PlaceRequest is a model and how it is to be served. Zero values leave the choice to placement.
+type PlaceRequest struct {
+	Model    cluster.ModelID `json:"model_id"`
+	Draft    cluster.ModelID `json:"draft_model,omitempty"`
+	MinNodes int             `json:"min_nodes,omitempty"`
+	Context  int             `json:"context_length,omitempty"`
 	// Sharding is Pipeline or Tensor, and Transport MlxRing or MlxJaccl.
 	Sharding  string `json:"sharding,omitempty"`
 	Transport string `json:"instance_meta,omitempty"`
 	// Reuse accepts any instance of the model, and makes one that was loaded on demand stay.
-	Reuse    bool          `json:"reuse,omitempty"`
-	Required []wire.NodeID `json:"-"`
+	Reuse    bool             `json:"reuse,omitempty"`
+	Required []cluster.NodeID `json:"-"`
 }
 
 // The values of a Wish's Sharding and Transport.
@@ -34,8 +34,8 @@ const (
 )
 
 // MetBy reports whether an instance is all that the wish asks for.
-func (w Wish) MetBy(i overview.Instance) bool {
-	lacks := func(node wire.NodeID) bool {
+func (w PlaceRequest) MetBy(i overview.Instance) bool {
+	lacks := func(node cluster.NodeID) bool {
 		return !slices.ContainsFunc(i.Shards, func(s overview.Shard) bool { return s.Node == node })
 	}
 	whole := len(i.Shards) == 1 // Every way to split is the same on one node.
@@ -45,19 +45,19 @@ func (w Wish) MetBy(i overview.Instance) bool {
 }
 
 // ContextMetBy reports whether an instance has the context that the wish asks for, if it asks for one.
-func (w Wish) ContextMetBy(i overview.Instance) bool {
+func (w PlaceRequest) ContextMetBy(i overview.Instance) bool {
 	return w.Context == 0 || (i.ContextLength == w.Context && i.ContextLimit == w.Context)
 }
 
 // DiffersOnlyInContext reports whether the master can put what the wish asks for in an instance's
 // place. It keeps the instance's other options, and chooses the nodes itself.
-func (w Wish) DiffersOnlyInContext(i overview.Instance) bool {
+func (w PlaceRequest) DiffersOnlyInContext(i overview.Instance) bool {
 	rest := w
 	rest.Context = 0
 	return !w.ContextMetBy(i) && rest.MetBy(i) && len(w.Required) == 0 && w.Sharding == "" && w.Transport == ""
 }
 
-func (w Wish) query() string {
+func (w PlaceRequest) query() string {
 	query := url.Values{}
 	for name, value := range map[string]string{
 		"model_id": string(w.Model), "draft_model": string(w.Draft), "sharding": w.Sharding, "instance_meta": w.Transport,
@@ -74,32 +74,32 @@ func (w Wish) query() string {
 }
 
 // Place has the cluster serve a model until it is unloaded.
-func (c *Client) Place(ctx context.Context, wish Wish) (wire.InstanceID, error) {
-	if len(wish.Required) > 0 && !wish.Reuse {
-		layout, err := c.Choice(ctx, wish)
+func (c *Client) Place(ctx context.Context, request PlaceRequest) (cluster.InstanceID, error) {
+	if len(request.Required) > 0 && !request.Reuse {
+		layout, err := c.Choice(ctx, request)
 		if err != nil {
 			return "", err
 		}
-		return layout.ID, c.Create(ctx, wish, layout)
+		return layout.ID, c.Create(ctx, request, layout)
 	}
 	var reply struct {
-		ID wire.InstanceID `json:"instance_id"`
+		ID cluster.InstanceID `json:"instance_id"`
 	}
-	err := c.call(ctx, http.MethodPost, "/place_instance", wish, &reply)
+	err := c.call(ctx, http.MethodPost, "/place_instance", request, &reply)
 	return reply.ID, err
 }
 
 // Create serves a layout as it is, under its id.
-func (c *Client) Create(ctx context.Context, wish Wish, layout Layout) error {
+func (c *Client) Create(ctx context.Context, request PlaceRequest, layout Layout) error {
 	return c.call(ctx, http.MethodPost, "/instance", struct {
 		Instance json.RawMessage `json:"instance"`
 		Context  int             `json:"context_length,omitempty"`
-		Draft    wire.ModelID    `json:"draft_model,omitempty"`
-	}{layout.posted, wish.Context, wish.Draft}, &struct{}{})
+		Draft    cluster.ModelID `json:"draft_model,omitempty"`
+	}{layout.posted, request.Context, request.Draft}, &struct{}{})
 }
 
 // Unload ends an instance and its requests. One that is gone already is no error.
-func (c *Client) Unload(ctx context.Context, id wire.InstanceID) error {
+func (c *Client) Unload(ctx context.Context, id cluster.InstanceID) error {
 	err := c.call(ctx, http.MethodDelete, "/instance/"+url.PathEscape(string(id)), nil, &struct{}{})
 	if Refused(err, http.StatusNotFound) {
 		return nil

@@ -7,7 +7,7 @@ import (
 	"net/http"
 	"slices"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/http/overview"
 )
 
@@ -25,27 +25,27 @@ type Obstacle struct {
 }
 
 // Choice returns the layout that placement would take. It lacks memory and speed.
-func (c *Client) Choice(ctx context.Context, wish Wish) (Layout, error) {
+func (c *Client) Choice(ctx context.Context, request PlaceRequest) (Layout, error) {
 	var posted json.RawMessage
-	if err := c.call(ctx, http.MethodGet, "/instance/placement"+wish.query(), nil, &posted); err != nil {
+	if err := c.call(ctx, http.MethodGet, "/instance/placement"+request.query(), nil, &posted); err != nil {
 		return Layout{}, err
 	}
 	return readLayout(posted)
 }
 
 // Layouts returns the best layout for each way to split and each number of nodes, and why no more work.
-func (c *Client) Layouts(ctx context.Context, wish Wish) (layouts []Layout, obstacles []Obstacle, err error) {
+func (c *Client) Layouts(ctx context.Context, request PlaceRequest) (layouts []Layout, obstacles []Obstacle, err error) {
 	var reply struct {
 		Previews []struct {
 			Sharding, Error string
 			Instance        json.RawMessage
-			Transport       string                `json:"instance_meta"`
-			Memory          map[wire.NodeID]int64 `json:"memory_delta_by_node"`
-			Speed           float64               `json:"predicted_tokens_per_second"`
-			Total           float64               `json:"predicted_total_tokens_per_second"`
+			Transport       string                   `json:"instance_meta"`
+			Memory          map[cluster.NodeID]int64 `json:"memory_delta_by_node"`
+			Speed           float64                  `json:"predicted_tokens_per_second"`
+			Total           float64                  `json:"predicted_total_tokens_per_second"`
 		}
 	}
-	if err := c.call(ctx, http.MethodGet, "/instance/previews"+wish.query(), nil, &reply); err != nil {
+	if err := c.call(ctx, http.MethodGet, "/instance/previews"+request.query(), nil, &reply); err != nil {
 		return nil, nil, err
 	}
 	for _, p := range reply.Previews {
@@ -76,10 +76,10 @@ var errLayout = errors.New("the node described a layout that this release cannot
 // readLayout takes an instance in Python exo's shape, where a variant is an object with one key.
 func readLayout(posted json.RawMessage) (Layout, error) {
 	var variants map[string]struct {
-		InstanceID       wire.InstanceID
+		InstanceID       cluster.InstanceID
 		ShardAssignments struct {
-			ModelID       wire.ModelID
-			NodeToRunner  map[wire.NodeID]string
+			ModelID       cluster.ModelID
+			NodeToRunner  map[cluster.NodeID]string
 			RunnerToShard map[string]map[string]struct{ DeviceRank, StartLayer, EndLayer, NLayers int }
 		}
 	}

@@ -9,18 +9,18 @@ import (
 	"net/http"
 	"net/url"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // A Model is an entry of the catalogue.
 type Model struct {
-	ID           wire.ModelID `json:"id"`
-	Megabytes    int64        `json:"storage_size_megabytes"`
-	Context      int          `json:"context_length"`
-	Quantization string       `json:"quantization"`
-	Family       string       `json:"family"`
-	Capabilities []string     `json:"capabilities"`
-	Fit          *Fit         `json:"fit"`
+	ID           cluster.ModelID `json:"id"`
+	Megabytes    int64           `json:"storage_size_megabytes"`
+	Context      int             `json:"context_length"`
+	Quantization string          `json:"quantization"`
+	Family       string          `json:"family"`
+	Capabilities []string        `json:"capabilities"`
+	Fit          *Fit            `json:"fit"`
 }
 
 // A Fit is placement's word on a model. Its verdict is fits, tight or unfit.
@@ -51,17 +51,17 @@ func (c *Client) Search(ctx context.Context, query string) (found []Found, err e
 }
 
 // Pull returns once some member has a model.
-func (c *Client) Pull(ctx context.Context, model wire.ModelID, progress func(done, total int64)) error {
+func (c *Client) Pull(ctx context.Context, model cluster.ModelID, progress func(done, total int64)) error {
 	return c.follow(ctx, "/api/pull", model, progress)
 }
 
 // Summon returns once a model is ready, having loaded it on demand if it had no instance.
-func (c *Client) Summon(ctx context.Context, model wire.ModelID) error {
+func (c *Client) Summon(ctx context.Context, model cluster.ModelID) error {
 	return c.follow(ctx, "/api/generate", model, func(int64, int64) {})
 }
 
 // follow reads one of Ollama's streams to its end.
-func (c *Client) follow(ctx context.Context, path string, model wire.ModelID, progress func(done, total int64)) error {
+func (c *Client) follow(ctx context.Context, path string, model cluster.ModelID, progress func(done, total int64)) error {
 	reply, err := c.open(ctx, http.MethodPost, path, map[string]any{"model": model})
 	if err != nil {
 		return err
@@ -87,7 +87,7 @@ func (c *Client) follow(ctx context.Context, path string, model wire.ModelID, pr
 }
 
 // DeleteFiles removes a model from one node's disk.
-func (c *Client) DeleteFiles(ctx context.Context, node wire.NodeID, model wire.ModelID) error {
+func (c *Client) DeleteFiles(ctx context.Context, node cluster.NodeID, model cluster.ModelID) error {
 	path := (&url.URL{Path: "/download/" + string(node) + "/" + string(model)}).EscapedPath()
 	return c.call(ctx, http.MethodDelete, path, nil, &struct{}{})
 }

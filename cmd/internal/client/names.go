@@ -9,7 +9,7 @@ import (
 
 	"github.com/agnivade/levenshtein"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/http/overview"
 )
 
@@ -19,11 +19,11 @@ const maxNamed = 4
 var hubAddress = regexp.MustCompile(`^(?:https?://)?(?:huggingface|hf)\.co/|:latest$`)
 
 // Held lists the models that have files or an instance in a cluster.
-func Held(cluster overview.Cluster) (models []wire.ModelID) {
-	for _, held := range cluster.Copies {
+func Held(view overview.Cluster) (models []cluster.ModelID) {
+	for _, held := range view.Copies {
 		models = append(models, held.Model)
 	}
-	for _, i := range cluster.Instances {
+	for _, i := range view.Instances {
 		models = append(models, i.Model)
 	}
 	return slices.Compact(slices.Sorted(slices.Values(models)))
@@ -31,19 +31,19 @@ func Held(cluster overview.Cluster) (models []wire.ModelID) {
 
 // MatchModel finds a model by its id, or its id without the owner, in any letter case. It returns
 // nothing if none matches, and an error if several do.
-func MatchModel(name string, among []wire.ModelID) (wire.ModelID, error) {
-	if name = hubAddress.ReplaceAllString(name, ""); slices.Contains(among, wire.ModelID(name)) {
-		return wire.ModelID(name), nil
+func MatchModel(name string, among []cluster.ModelID) (cluster.ModelID, error) {
+	if name = hubAddress.ReplaceAllString(name, ""); slices.Contains(among, cluster.ModelID(name)) {
+		return cluster.ModelID(name), nil
 	}
-	return only(name, among, func(id wire.ModelID) bool {
+	return only(name, among, func(id cluster.ModelID) bool {
 		return strings.EqualFold(string(id), name) || strings.EqualFold(overview.ShortName(id), name)
 	})
 }
 
 // Model finds what a user means by a name: one of the cluster's models, then one of the catalogue's,
 // and else any id on the hub. For the cluster's own, a part of the name will do.
-func (c *Client) Model(ctx context.Context, cluster overview.Cluster, name string) (wire.ModelID, error) {
-	name, held := hubAddress.ReplaceAllString(name, ""), Held(cluster)
+func (c *Client) Model(ctx context.Context, view overview.Cluster, name string) (cluster.ModelID, error) {
+	name, held := hubAddress.ReplaceAllString(name, ""), Held(view)
 	if id, err := MatchModel(name, held); id != "" || err != nil {
 		return id, err
 	}
@@ -51,7 +51,7 @@ func (c *Client) Model(ctx context.Context, cluster overview.Cluster, name strin
 	if err != nil {
 		return "", err
 	}
-	var listed []wire.ModelID
+	var listed []cluster.ModelID
 	for _, model := range catalogue {
 		listed = append(listed, model.ID)
 	}
@@ -59,7 +59,7 @@ func (c *Client) Model(ctx context.Context, cluster overview.Cluster, name strin
 		return id, err
 	}
 	if strings.Contains(name, "/") {
-		return wire.ModelID(name), nil
+		return cluster.ModelID(name), nil
 	}
 	if id, err := only(name, held, containing(name)); name != "" && (id != "" || err != nil) {
 		return id, err
@@ -67,16 +67,16 @@ func (c *Client) Model(ctx context.Context, cluster overview.Cluster, name strin
 	return "", fmt.Errorf(`no model is called %q.%s Give its whole id, as OWNER/NAME; "exo models --all" lists some`, name, Suggest(name, listed))
 }
 
-func containing(part string) func(wire.ModelID) bool {
-	return func(id wire.ModelID) bool {
+func containing(part string) func(cluster.ModelID) bool {
+	return func(id cluster.ModelID) bool {
 		return strings.Contains(strings.ToLower(string(id)), strings.ToLower(part))
 	}
 }
 
 // Suggest returns a sentence, after a space, about the models that a name is a part or a slip of.
-func Suggest(name string, among []wire.ModelID) string {
-	short := strings.ToLower(overview.ShortName(wire.ModelID(name)))
-	near := slices.DeleteFunc(slices.Clone(among), func(id wire.ModelID) bool {
+func Suggest(name string, among []cluster.ModelID) string {
+	short := strings.ToLower(overview.ShortName(cluster.ModelID(name)))
+	near := slices.DeleteFunc(slices.Clone(among), func(id cluster.ModelID) bool {
 		return !containing(name)(id) && levenshtein.ComputeDistance(short, strings.ToLower(overview.ShortName(id))) > min(len(short)/4, 3)
 	})
 	if len(near) == 0 {
@@ -86,17 +86,17 @@ func Suggest(name string, among []wire.ModelID) string {
 }
 
 // Node finds a member by its name, or the start of its id.
-func Node(cluster overview.Cluster, name string) (wire.NodeID, error) {
-	var ids []wire.NodeID
+func Node(view overview.Cluster, name string) (cluster.NodeID, error) {
+	var ids []cluster.NodeID
 	var names []string
-	for _, n := range cluster.Nodes {
+	for _, n := range view.Nodes {
 		if n.Name == name {
 			return n.ID, nil
 		}
 		ids, names = append(ids, n.ID), append(names, n.Name)
 	}
-	id, err := only(name, ids, func(id wire.NodeID) bool {
-		return name != "" && (strings.EqualFold(cluster.Name(id), name) || strings.HasPrefix(string(id), name))
+	id, err := only(name, ids, func(id cluster.NodeID) bool {
+		return name != "" && (strings.EqualFold(view.Name(id), name) || strings.HasPrefix(string(id), name))
 	})
 	if id == "" && err == nil {
 		err = fmt.Errorf("the cluster has no node %q, only %s", name, list(names))
@@ -105,10 +105,10 @@ func Node(cluster overview.Cluster, name string) (wire.NodeID, error) {
 }
 
 // Member finds a member, running or not, by its name or the start of its id. A name that two share is refused.
-func Member(cluster overview.Cluster, name string) (overview.Member, error) {
+func Member(view overview.Cluster, name string) (overview.Member, error) {
 	var found []overview.Member
 	var matching, all []string
-	for _, m := range cluster.Members {
+	for _, m := range view.Members {
 		label := fmt.Sprintf("%s (%s)", m.Name, m.ID.Short())
 		all = append(all, label)
 		if strings.EqualFold(m.Name, name) || (len(name) >= shortestID && strings.HasPrefix(string(m.ID), strings.ToLower(name))) {
@@ -128,25 +128,25 @@ func Member(cluster overview.Cluster, name string) (overview.Member, error) {
 const shortestID = 4
 
 // Instances finds all those of a model, or the one whose id starts with the name.
-func Instances(cluster overview.Cluster, name string) ([]overview.Instance, error) {
-	var ids []wire.InstanceID
-	var models []wire.ModelID
-	for _, i := range cluster.Instances {
+func Instances(view overview.Cluster, name string) ([]overview.Instance, error) {
+	var ids []cluster.InstanceID
+	var models []cluster.ModelID
+	for _, i := range view.Instances {
 		if string(i.ID) == name {
 			return []overview.Instance{i}, nil
 		}
 		ids, models = append(ids, i.ID), append(models, i.Model)
 	}
 	models = slices.Compact(slices.Sorted(slices.Values(models)))
-	var id wire.InstanceID
+	var id cluster.InstanceID
 	model, err := MatchModel(name, models)
 	if model == "" && err == nil {
-		id, err = only(name, ids, func(id wire.InstanceID) bool { return name != "" && strings.HasPrefix(string(id), name) })
+		id, err = only(name, ids, func(id cluster.InstanceID) bool { return name != "" && strings.HasPrefix(string(id), name) })
 	}
 	if err == nil && model == "" && id == "" {
 		err = fmt.Errorf(`%q is neither a loaded model nor an instance's id.%s "exo status" lists them`, name, Suggest(name, models))
 	}
-	return slices.DeleteFunc(slices.Clone(cluster.Instances), func(i overview.Instance) bool { return i.Model != model && i.ID != id }), err
+	return slices.DeleteFunc(slices.Clone(view.Instances), func(i overview.Instance) bool { return i.Model != model && i.ID != id }), err
 }
 
 func only[T ~string](name string, among []T, matches func(T) bool) (T, error) {

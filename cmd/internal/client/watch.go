@@ -9,30 +9,30 @@ import (
 	"time"
 
 	"exo/core"
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/http/overview"
 )
 
 const pollInterval = 150 * time.Millisecond
 
 // Cluster returns the node's overview.
-func (c *Client) Cluster(ctx context.Context) (cluster overview.Cluster, err error) {
+func (c *Client) Cluster(ctx context.Context) (view overview.Cluster, err error) {
 	ctx, cancel := context.WithTimeout(ctx, viewLimit)
 	defer cancel()
-	if err = c.wait(ctx, http.MethodGet, "/v1/cluster", nil, &cluster); err == nil && cluster.Self == "" {
+	if err = c.wait(ctx, http.MethodGet, "/v1/cluster", nil, &view); err == nil && view.Self == "" {
 		err = fmt.Errorf("%s is not an exo node", c.URL)
 	}
-	return cluster, err
+	return view, err
 }
 
 // Watch shows the overview to done until that returns true or an error.
 func (c *Client) Watch(ctx context.Context, done func(overview.Cluster) (bool, error)) error {
 	for {
-		cluster, err := c.Cluster(ctx)
+		view, err := c.Cluster(ctx)
 		if err != nil {
 			return err
 		}
-		if finished, err := done(cluster); finished || err != nil {
+		if finished, err := done(view); finished || err != nil {
 			return err
 		}
 		if err := Sleep(ctx, pollInterval); err != nil {
@@ -42,17 +42,17 @@ func (c *Client) Watch(ctx context.Context, done func(overview.Cluster) (bool, e
 }
 
 // AwaitReady reports on an instance until it can answer, or never will.
-func (c *Client) AwaitReady(ctx context.Context, id wire.InstanceID, report func(overview.Instance)) (ready overview.Instance, err error) {
+func (c *Client) AwaitReady(ctx context.Context, id cluster.InstanceID, report func(overview.Instance)) (ready overview.Instance, err error) {
 	began, seen := time.Now(), false
-	err = c.Watch(ctx, func(cluster overview.Cluster) (bool, error) {
-		i := slices.IndexFunc(cluster.Instances, func(i overview.Instance) bool { return i.ID == id })
+	err = c.Watch(ctx, func(view overview.Cluster) (bool, error) {
+		i := slices.IndexFunc(view.Instances, func(i overview.Instance) bool { return i.ID == id })
 		switch {
 		case i < 0 && (seen || time.Since(began) > viewLimit): // The answer to a command can overtake the view.
 			return false, errors.New("it was unloaded before it was ready")
 		case i < 0:
 			return false, nil
 		}
-		if ready, seen = cluster.Instances[i], true; ready.State == core.Parked {
+		if ready, seen = view.Instances[i], true; ready.State == core.Parked {
 			return false, fmt.Errorf("%s cannot start: %s", ready.Model, ready.Activity)
 		} else if ready.State != core.Ready {
 			report(ready)

@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/http/overview"
 )
 
@@ -91,7 +91,7 @@ func TestAFirewallMattersMoreWithSymptoms(t *testing.T) {
 	d.cluster.Warnings = []overview.Warning{{Code: "peer_unreachable"}}
 	want(t, d.firewall(t.Context()), overview.Degraded, "firewall-cmd")
 	d = on("linux", "")
-	d.cluster.Incidents = []overview.Incident{{Outcome: "ongoing", Cause: wire.CauseStartup, Detail: "the ranks did not connect within 30s"}}
+	d.cluster.Incidents = []overview.Incident{{Outcome: "ongoing", Cause: cluster.CauseStartup, Detail: "the ranks did not connect within 30s"}}
 	want(t, d.firewall(t.Context()), overview.Degraded, "Let TCP")
 }
 
@@ -100,8 +100,8 @@ func TestAMacsPermissionAndCables(t *testing.T) {
 	want(t, []Finding{judgeLocalNetwork(syscall.ENETUNREACH)}, overview.Degraded, "Join a network")
 
 	var d Doctor
-	cabled := []wire.RDMAPort{{Device: "rdma_en3", Peer: "FAR"}}
-	want(t, d.judgeThunderbolt(wire.Profile{}), overview.Notice, "rdma_ctl enable")
-	want(t, d.judgeThunderbolt(wire.Profile{RDMAEnabled: true, Thunderbolt: cabled}), overview.Degraded, "ibv_devinfo -d rdma_en3")
-	want(t, d.judgeThunderbolt(wire.Profile{RDMAEnabled: true, Thunderbolt: cabled, RDMA: cabled}), OK, "up on rdma_en3")
+	cabled := []cluster.RDMAPort{{Device: "rdma_en3", Peer: "FAR"}}
+	want(t, d.judgeThunderbolt(cluster.Profile{}), overview.Notice, "rdma_ctl enable")
+	want(t, d.judgeThunderbolt(cluster.Profile{RDMAEnabled: true, Thunderbolt: cabled}), overview.Degraded, "ibv_devinfo -d rdma_en3")
+	want(t, d.judgeThunderbolt(cluster.Profile{RDMAEnabled: true, Thunderbolt: cabled, RDMA: cabled}), OK, "up on rdma_en3")
 }

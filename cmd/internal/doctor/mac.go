@@ -9,7 +9,7 @@ import (
 	"strings"
 	"syscall"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/http/overview"
 	"exo/native/ports"
 )
@@ -52,13 +52,13 @@ func (d Doctor) thunderbolt(ctx context.Context) []Finding {
 	if err := found.Survey(ctx); err != nil {
 		return []Finding{{Check: "thunderbolt", Severity: overview.Degraded, Message: fmt.Sprintf("The ports cannot be surveyed: %v.", err), Fix: "Run that program by hand, to see why."}}
 	}
-	var profile wire.Profile
+	var profile cluster.Profile
 	found.AddTo(&profile)
 	return d.judgeThunderbolt(profile)
 }
 
 // judgeThunderbolt is for one Mac alone. A running cluster knows both ends of each cable, and says more.
-func (d Doctor) judgeThunderbolt(p wire.Profile) []Finding {
+func (d Doctor) judgeThunderbolt(p cluster.Profile) []Finding {
 	if d.warned("bridge_loop", "rdma_off", "rdma_wrong_port", "rdma_port_down") {
 		return nil
 	}

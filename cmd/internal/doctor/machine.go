@@ -13,8 +13,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"exo/cmd/internal/host"
-	"exo/core/wire"
+	"exo/cmd/internal/node"
+	"exo/core/cluster"
 	"exo/http/overview"
 	"exo/native/engine"
 	"exo/native/hardware"
@@ -68,7 +68,7 @@ func (d Doctor) engine(ctx context.Context) []Finding {
 func (d Doctor) device(ctx context.Context) []Finding {
 	s := d.Settings
 	machine := hardware.New(hardware.Config{Backend: hardware.Backend(), NoWorker: s.NoWorker, GPUOnly: s.GPUOnly, Bind: s.Bind, Log: silent})
-	if hardware.Backend() == wire.CUDA { // Its name and memory come with the first sample.
+	if hardware.Backend() == cluster.CUDA { // Its name and memory come with the first sample.
 		ctx, answered := context.WithCancel(ctx)
 		defer answered()
 		machine.Watch(ctx, answered)
@@ -105,9 +105,9 @@ func (d Doctor) disk(context.Context) []Finding {
 			Fix: "Mend its permissions, or set EXO_DEFAULT_MODELS_DIR to another directory.",
 		}}
 	}
-	shelf := host.OpenModels(d.Settings, nil).Scan()
-	findings := []Finding{passed("disk", "%s free in %s; %s on disk", overview.Size(shelf.DiskAvailable), dir, overview.Count(len(shelf.Models), "model"))}
-	if shelf.DiskTotal > 0 && shelf.DiskAvailable < lowDisk {
+	inventory := node.OpenModels(d.Settings, nil).Scan()
+	findings := []Finding{passed("disk", "%s free in %s; %s on disk", overview.Size(inventory.DiskAvailable), dir, overview.Count(len(inventory.Models), "model"))}
+	if inventory.DiskTotal > 0 && inventory.DiskAvailable < lowDisk {
 		if d.warned("low_disk") {
 			return nil
 		}

@@ -13,7 +13,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // pythonFlags may be shortened to any prefix that is unique among them, as in Python exo. The list
@@ -181,7 +181,7 @@ func (s *Settings) readRunnerPorts(text string) error {
 	if first == 0 || last <= first {
 		return fmt.Errorf("--runner-ports must be a range of at least two ports, such as 52416-52479, not %q", text)
 	}
-	s.RunnerPorts = wire.PortRange{First: first, Last: last}
+	s.RunnerPorts = cluster.PortRange{First: first, Last: last}
 	return nil
 }
 

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"exo/core/cluster"
 	"exo/core/wire"
 )
 
@@ -37,7 +38,7 @@ type Settings struct {
 	APIPort       uint16
 	MeshPort      uint16
 	DiscoveryPort uint16
-	RunnerPorts   wire.PortRange
+	RunnerPorts   cluster.PortRange
 	Peers         []string
 	Namespace     string
 	NoAPI         bool

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"exo/core/cluster"
 	"exo/core/effect"
 	"exo/core/internal/outbox"
 	"exo/core/internal/peers"
@@ -27,33 +28,33 @@ type Gate struct {
 	mesh    *peers.Mesh
 	replica *replication.Replica
 
-	self wire.NodeRecord // as this run of the node was started
+	self cluster.NodeRecord // as this run of the node was started
 	// These follow from the records in the replica.
 	digest  uint64
-	grounds map[wire.NodeID]Ground
+	grounds map[cluster.NodeID]Ground
 	members []Member
-	keys    []wire.APIKey
+	keys    []cluster.APIKey
 
-	shown      map[wire.NodeID]wire.Credentials // by each connected node
+	shown      map[cluster.NodeID]cluster.Credentials // by each connected node
 	invitation *invitation
 	calls      []call
-	inFlight   []wire.KeyUse
+	inFlight   []cluster.KeyUse
 	redialAt   mono.Time
 }
 
 // New returns the gate of a node that has just started with the settings in self.
-func New(self wire.NodeRecord, replica *replication.Replica, mesh *peers.Mesh, table *peers.Table, out *outbox.Outbox) *Gate {
-	g := &Gate{out: out, peers: table, mesh: mesh, replica: replica, self: self, shown: map[wire.NodeID]wire.Credentials{}}
+func New(self cluster.NodeRecord, replica *replication.Replica, mesh *peers.Mesh, table *peers.Table, out *outbox.Outbox) *Gate {
+	g := &Gate{out: out, peers: table, mesh: mesh, replica: replica, self: self, shown: map[cluster.NodeID]cluster.Credentials{}}
 	out.Admits = g.Admits
 	// A new identity starts clean, or its next cluster would take on whatever the old one had removed.
 	if _, known := g.records().Node(self.Node); !known {
-		replica.SetAccess(wire.Access{})
+		replica.SetAccess(cluster.Access{})
 	}
-	g.add(wire.Access{})
+	g.add(cluster.Access{})
 	return g
 }
 
-func (g *Gate) records() wire.Access { return g.replica.State.Access }
+func (g *Gate) records() cluster.Access { return g.replica.State.Access }
 
 // Digest sums the records up for a heartbeat.
 func (g *Gate) Digest() uint64 { return g.digest }
@@ -62,76 +63,78 @@ func (g *Gate) Digest() uint64 { return g.digest }
 func (g *Gate) Members() []Member { return g.members }
 
 // Verdict says whether a node that shows some credentials may link.
-func (g *Gate) Verdict(node wire.NodeID, shown wire.Credentials) wire.Verdict {
+func (g *Gate) Verdict(node cluster.NodeID, shown cluster.Credentials) cluster.Verdict {
 	if record, _ := g.records().Node(node); record.Removed {
-		return wire.Removed
+		return cluster.Removed
 	}
 	if g.grounds[node] != "" || shown.ClusterKey || g.isLocal(shown) || (shown.Open && g.self.Open) {
-		return wire.Admitted
+		return cluster.Admitted
 	}
-	return wire.Stranger
+	return cluster.Stranger
 }
 
-func (g *Gate) isLocal(shown wire.Credentials) bool { return shown.Local && g.self.ClusterKey == "" }
+func (g *Gate) isLocal(shown cluster.Credentials) bool { return shown.Local && g.self.ClusterKey == "" }
 
 // Admits reports whether a node may be sent anything.
-func (g *Gate) Admits(node wire.NodeID) bool {
+func (g *Gate) Admits(node cluster.NodeID) bool {
 	_, connected := g.shown[node]
 	return connected || g.grounds[node] != ""
 }
 
 // Connect takes in a connection, or ends it. It reports whether the node was admitted.
-func (g *Gate) Connect(node wire.NodeID, addr string, shown wire.Credentials) bool {
-	if g.Verdict(node, shown) != wire.Admitted {
+func (g *Gate) Connect(node cluster.NodeID, addr string, shown cluster.Credentials) bool {
+	if g.Verdict(node, shown) != cluster.Admitted {
 		g.shutOut(node)
 		return false
 	}
 	g.shown[node] = shown
 	g.mesh.Connect(node, addr)
 	if !g.pairLocally() {
-		g.out.Send(new(g.records()), node)
+		g.out.Send(&wire.Access{Access: g.records()}, node)
 	}
 	return true
 }
 
 // Disconnect takes in the end of a connection.
-func (g *Gate) Disconnect(node wire.NodeID) {
+func (g *Gate) Disconnect(node cluster.NodeID) {
 	delete(g.shown, node)
 	g.mesh.Disconnect(node)
 }
 
-func (g *Gate) shutOut(node wire.NodeID) {
+func (g *Gate) shutOut(node cluster.NodeID) {
 	g.Disconnect(node)
-	g.peers.Expel(node)
+	g.peers.Remove(node)
 	g.out.Emit(effect.Disconnect{Peer: node})
 }
 
 // pairLocally vouches for the nodes on this computer, so that the other members admit them too.
 // It reports whether that changed the records.
 func (g *Gate) pairLocally() bool {
-	var pairings []wire.Pairing
+	var pairings []cluster.Pairing
 	for _, node := range g.mesh.Connected() {
 		if g.grounds[node] == "" && g.isLocal(g.shown[node]) {
-			pairings = append(pairings, wire.Pairing{Inviter: min(node, g.self.Node), Joiner: max(node, g.self.Node), Local: true})
+			pairings = append(pairings, cluster.Pairing{Inviter: min(node, g.self.Node), Joiner: max(node, g.self.Node), Local: true})
 		}
 	}
-	return len(pairings) > 0 && g.write(wire.Access{Pairings: pairings})
+	return len(pairings) > 0 && g.write(cluster.Access{Pairings: pairings})
 }
 
 // Learn takes in a member's records, and reports whether they had anything new.
-func (g *Gate) Learn(records wire.Access) bool { return records.Digest() != g.digest && g.add(records) }
+func (g *Gate) Learn(records cluster.Access) bool {
+	return records.Digest() != g.digest && g.add(records)
+}
 
 // write adds records that begin here, and tells the peers at once.
-func (g *Gate) write(records wire.Access) bool {
+func (g *Gate) write(records cluster.Access) bool {
 	changed := g.add(records)
 	if changed {
-		g.out.Send(new(g.records()), g.mesh.Connected()...)
+		g.out.Send(&wire.Access{Access: g.records()}, g.mesh.Connected()...)
 	}
 	return changed
 }
 
 // add merges records in and acts on them. It reports whether they had anything new.
-func (g *Gate) add(records wire.Access) bool {
+func (g *Gate) add(records cluster.Access) bool {
 	records = g.withSelf(merge(g.records(), records))
 	digest := records.Digest()
 	if digest == g.digest {
@@ -148,13 +151,13 @@ func (g *Gate) add(records wire.Access) bool {
 		}
 	}
 	for _, node := range g.mesh.Connected() {
-		if g.Verdict(node, g.shown[node]) != wire.Admitted {
+		if g.Verdict(node, g.shown[node]) != cluster.Admitted {
 			g.shutOut(node)
 		}
 	}
 	for _, member := range former {
 		if !g.Admits(member.Node) {
-			g.out.Note(effect.NoteAccess, "node %s is no longer a member", member.Node.Short())
+			g.out.Eventf(effect.EventAccess, "node %s is no longer a member", member.Node.Short())
 			g.shutOut(member.Node) // It may be copying files, which needs no link.
 		}
 	}
@@ -163,30 +166,30 @@ func (g *Gate) add(records wire.Access) bool {
 }
 
 // withSelf makes sure that the records describe this node as it is now.
-func (g *Gate) withSelf(records wire.Access) wire.Access {
+func (g *Gate) withSelf(records cluster.Access) cluster.Access {
 	held, _ := records.Node(g.self.Node)
 	own := g.self
 	if own.Version, own.Removed = held.Version, held.Removed; own == held && own.Version > 0 {
 		return records
 	}
 	own.Version++
-	return merge(records, wire.Access{Nodes: []wire.NodeRecord{own}})
+	return merge(records, cluster.Access{Nodes: []cluster.NodeRecord{own}})
 }
 
-// Review answers the calls that are done. On a beat it also repeats what a peer has missed.
-func (g *Gate) Review(now mono.Time, beat bool) {
+// Reconcile answers the calls that are done. On a beat it also repeats what a peer has missed.
+func (g *Gate) Reconcile(now mono.Time, beat bool) {
 	g.pairLocally()
 	g.answerCalls(now)
 	if !beat {
 		return
 	}
-	var behind []wire.NodeID
+	var behind []cluster.NodeID
 	for peer := range g.peers.Others() {
 		if peer.Heartbeat.Access != g.digest {
 			behind = append(behind, peer.Node)
 		}
 	}
-	g.out.Send(new(g.records()), behind...)
+	g.out.Send(&wire.Access{Access: g.records()}, behind...)
 	if now >= g.redialAt {
 		g.redialAt = now.Add(redialEvery)
 		g.redial()

@@ -3,7 +3,7 @@ package access
 import (
 	"slices"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // Ground is why a node is a member. Its values appear in the API.
@@ -20,7 +20,7 @@ const (
 
 // A Member is a node that belongs to the cluster, whether or not it is running.
 type Member struct {
-	wire.NodeRecord
+	cluster.NodeRecord
 	Ground Ground
 }
 
@@ -30,12 +30,12 @@ var allGrounds = []Ground{Local, Invitation, ClusterKey, Open}
 //
 // No chain passes through a removed node. So whomever a lost laptop lets in is shut out with it,
 // even if the two meet a member that has yet to hear of the removal.
-func reach(a wire.Access, self wire.NodeID, grounds ...Ground) map[wire.NodeID]Ground {
+func reach(a cluster.Access, self cluster.NodeID, grounds ...Ground) map[cluster.NodeID]Ground {
 	type step struct {
-		to     wire.NodeID
+		to     cluster.NodeID
 		ground Ground
 	}
-	paired := map[wire.NodeID][]step{}
+	paired := map[cluster.NodeID][]step{}
 	for _, p := range a.Pairings {
 		if ground, holds := groundOf(a, p); holds {
 			paired[p.Inviter] = append(paired[p.Inviter], step{p.Joiner, ground})
@@ -52,7 +52,7 @@ func reach(a wire.Access, self wire.NodeID, grounds ...Ground) map[wire.NodeID]G
 		}
 	}
 
-	found, queue := map[wire.NodeID]Ground{self: Self}, []wire.NodeID{self}
+	found, queue := map[cluster.NodeID]Ground{self: Self}, []cluster.NodeID{self}
 	for i := 0; i < len(queue); i++ {
 		node, _ := a.Node(queue[i])
 		steps := slices.Concat(paired[queue[i]], holders[node.ClusterKey])
@@ -70,7 +70,7 @@ func reach(a wire.Access, self wire.NodeID, grounds ...Ground) map[wire.NodeID]G
 }
 
 // groundOf also reports whether a pairing holds. A cluster key shuts out the rest of a computer too.
-func groundOf(a wire.Access, p wire.Pairing) (_ Ground, holds bool) {
+func groundOf(a cluster.Access, p cluster.Pairing) (_ Ground, holds bool) {
 	if !p.Local {
 		return Invitation, true
 	}
@@ -81,22 +81,22 @@ func groundOf(a wire.Access, p wire.Pairing) (_ Ground, holds bool) {
 
 // without returns the records after self has removed a node. Self takes over the members and the
 // keys that it knows of and that depended on that node, except for the other nodes on its computer.
-func without(a wire.Access, self, node wire.NodeID) wire.Access {
+func without(a cluster.Access, self, node cluster.NodeID) cluster.Access {
 	before, keys := reach(a, self, Local, Invitation, ClusterKey), validKeys(a, reach(a, self, allGrounds...))
 	beside := reach(a, node, Local)
-	a = merge(a, wire.Access{Nodes: []wire.NodeRecord{{Node: node, Removed: true}}})
+	a = merge(a, cluster.Access{Nodes: []cluster.NodeRecord{{Node: node, Removed: true}}})
 
 	after := reach(a, self, Local, Invitation, ClusterKey)
 	for _, other := range a.Nodes {
 		if before[other.Node] != "" && after[other.Node] == "" && beside[other.Node] == "" {
-			a = merge(a, wire.Access{Pairings: []wire.Pairing{{Inviter: self, Joiner: other.Node}}})
+			a = merge(a, cluster.Access{Pairings: []cluster.Pairing{{Inviter: self, Joiner: other.Node}}})
 			after = reach(a, self, Local, Invitation, ClusterKey)
 		}
 	}
 	after = reach(a, self, allGrounds...) // An open node's keys must still end with --open.
-	keys = slices.DeleteFunc(keys, func(key wire.APIKey) bool { return issuedBy(key, after) })
+	keys = slices.DeleteFunc(keys, func(key cluster.APIKey) bool { return issuedBy(key, after) })
 	for i := range keys {
-		keys[i].Issuers = []wire.NodeID{self}
+		keys[i].Issuers = []cluster.NodeID{self}
 	}
-	return merge(a, wire.Access{Keys: keys})
+	return merge(a, cluster.Access{Keys: keys})
 }

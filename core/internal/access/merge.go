@@ -4,16 +4,16 @@ import (
 	"cmp"
 	"slices"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // merge returns all that either set of records says. Order and repetition make no difference, so
 // nodes that have heard the same things agree.
-func merge(a, b wire.Access) wire.Access {
-	return wire.Access{
-		Nodes:    union(a.Nodes, b.Nodes, func(x, y wire.NodeRecord) int { return cmp.Compare(x.Node, y.Node) }, mergeNode),
+func merge(a, b cluster.Access) cluster.Access {
+	return cluster.Access{
+		Nodes:    union(a.Nodes, b.Nodes, func(x, y cluster.NodeRecord) int { return cmp.Compare(x.Node, y.Node) }, mergeNode),
 		Pairings: union(a.Pairings, b.Pairings, comparePairings, mergePairing),
-		Keys:     union(a.Keys, b.Keys, func(x, y wire.APIKey) int { return cmp.Compare(x.Hash, y.Hash) }, mergeKey),
+		Keys:     union(a.Keys, b.Keys, func(x, y cluster.APIKey) int { return cmp.Compare(x.Hash, y.Hash) }, mergeKey),
 	}
 }
 
@@ -31,7 +31,7 @@ func union[T any](a, b []T, compare func(T, T) int, combine func(T, T) T) (merge
 	return merged
 }
 
-func mergeNode(a, b wire.NodeRecord) wire.NodeRecord {
+func mergeNode(a, b cluster.NodeRecord) cluster.NodeRecord {
 	removed := a.Removed || b.Removed
 	// A node that has lost its disk uses a version twice.
 	if cmp.Or(cmp.Compare(a.Version, b.Version), cmp.Compare(a.Name, b.Name), cmp.Compare(a.ClusterKey, b.ClusterKey), compareBools(a.Open, b.Open)) < 0 {
@@ -41,14 +41,14 @@ func mergeNode(a, b wire.NodeRecord) wire.NodeRecord {
 	return a
 }
 
-func comparePairings(a, b wire.Pairing) int {
+func comparePairings(a, b cluster.Pairing) int {
 	return cmp.Or(cmp.Compare(a.Inviter, b.Inviter), cmp.Compare(a.Joiner, b.Joiner), compareBools(a.Local, b.Local), cmp.Compare(a.Addr, b.Addr))
 }
 
-func mergePairing(a, _ wire.Pairing) wire.Pairing { return a }
+func mergePairing(a, _ cluster.Pairing) cluster.Pairing { return a }
 
 // mergeKey counts on a hash being made once, with one name, role and limit.
-func mergeKey(a, b wire.APIKey) wire.APIKey {
+func mergeKey(a, b cluster.APIKey) cluster.APIKey {
 	a.Issuers = slices.Compact(slices.Sorted(slices.Values(slices.Concat(a.Issuers, b.Issuers))))
 	a.Revoked = a.Revoked || b.Revoked
 	return a

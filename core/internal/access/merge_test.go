@@ -4,17 +4,17 @@ import (
 	"math/rand/v2"
 	"testing"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
-func randomRecords(random *rand.Rand) (a wire.Access) {
-	node := func() wire.NodeID { return wire.NodeID("abcd"[random.IntN(4)]) }
+func randomRecords(random *rand.Rand) (a cluster.Access) {
+	node := func() cluster.NodeID { return cluster.NodeID("abcd"[random.IntN(4)]) }
 	word := func() string { return []string{"", "x", "y"}[random.IntN(3)] }
 	coin := func() bool { return random.IntN(3) == 0 }
 	for range random.IntN(4) {
-		a.Nodes = append(a.Nodes, wire.NodeRecord{Node: node(), Version: random.Uint64N(3), Name: word(), ClusterKey: word(), Open: coin(), Removed: coin()})
-		a.Pairings = append(a.Pairings, wire.Pairing{Inviter: node(), Joiner: node(), Local: coin(), Addr: word()})
-		a.Keys = append(a.Keys, wire.APIKey{Hash: word(), Issuers: []wire.NodeID{node()}, Revoked: coin()})
+		a.Nodes = append(a.Nodes, cluster.NodeRecord{Node: node(), Version: random.Uint64N(3), Name: word(), ClusterKey: word(), Open: coin(), Removed: coin()})
+		a.Pairings = append(a.Pairings, cluster.Pairing{Inviter: node(), Joiner: node(), Local: coin(), Addr: word()})
+		a.Keys = append(a.Keys, cluster.APIKey{Hash: word(), Issuers: []cluster.NodeID{node()}, Revoked: coin()})
 	}
 	return a
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"exo/core/cluster"
 	"exo/core/effect"
 	"exo/core/internal/outbox"
 	"exo/core/mono"
@@ -22,11 +23,11 @@ const (
 
 type call struct {
 	seq      uint64
-	command  wire.Command
+	command  cluster.Command
 	deadline mono.Time
-	sentTo   wire.SessionID
-	// strayed says that an earlier master was sent the command too.
-	strayed bool
+	sentTo   cluster.SessionID
+	// sentElsewhere says that an earlier master was sent the command too.
+	sentElsewhere bool
 }
 
 // A Client holds the commands that this node has accepted, until they are answered.
@@ -40,30 +41,30 @@ type Client struct {
 func NewClient(out *outbox.Outbox) *Client { return &Client{out: out} }
 
 // Accept takes on a command.
-func (c *Client) Accept(now mono.Time, command wire.Command) {
+func (c *Client) Accept(now mono.Time, command cluster.Command) {
 	if len(c.calls) >= maxCalls {
-		c.refuse(command.ID, wire.Busy, fmt.Sprintf("%d management calls are waiting already", maxCalls))
+		c.refuse(command.ID, cluster.Busy, fmt.Sprintf("%d management calls are waiting already", maxCalls))
 		return
 	}
 	c.seq++
 	c.calls = append(c.calls, &call{seq: c.seq, command: command, deadline: now.Add(timeLimit)})
 }
 
-// Review sends each call to the session that the node is in, if any: those that it has not been
+// Reconcile sends each call to the session that the node is in, if any: those that it has not been
 // sent, or all of them if again is set. It ends the calls that have run out of time.
-func (c *Client) Review(now mono.Time, session wire.SessionID, again bool) {
+func (c *Client) Reconcile(now mono.Time, session cluster.SessionID, again bool) {
 	c.calls = slices.DeleteFunc(c.calls, func(call *call) bool {
 		late := c.out.Due(now, call.deadline)
 		if late {
-			c.refuse(call.command.ID, wire.TimedOut, fmt.Sprintf(
+			c.refuse(call.command.ID, cluster.TimedOut, fmt.Sprintf(
 				"the cluster did not confirm the call within %s, though it may still take effect; "+
 					"a node may be unreachable, or its disk very slow", timeLimit))
 		}
 		return late
 	})
 	for _, call := range c.calls {
-		if session != (wire.SessionID{}) && (again || call.sentTo != session) {
-			call.strayed = call.strayed || (call.sentTo != session && call.sentTo != wire.SessionID{})
+		if session != (cluster.SessionID{}) && (again || call.sentTo != session) {
+			call.sentElsewhere = call.sentElsewhere || (call.sentTo != session && call.sentTo != cluster.SessionID{})
 			call.sentTo = session
 			c.out.Send(&wire.Submit{Session: session, Seq: call.seq, Floor: c.calls[0].seq, Command: call.command}, session.Master)
 		}
@@ -79,8 +80,8 @@ func (c *Client) Replied(reply *wire.Reply) {
 	call := c.calls[i]
 	c.calls = slices.Delete(c.calls, i, i+1)
 	// The earlier master may have the write on its disk, and bring it along when it returns.
-	if refusal := reply.Answer.Refusal; refusal != nil && call.strayed && refusal.Code != wire.NotStored && call.command.Get == "" {
-		c.refuse(reply.Command, wire.TimedOut, "the master changed during the call, which may still take effect; the new one says: "+refusal.Reason)
+	if statusErr := reply.Answer.Err; statusErr != nil && call.sentElsewhere && statusErr.Code != cluster.NotStored && call.command.Get == "" {
+		c.refuse(reply.Command, cluster.TimedOut, "the master changed during the call, which may still take effect; the new one says: "+statusErr.Reason)
 		return
 	}
 	c.out.Emit(effect.Answer{Command: reply.Command, Answer: reply.Answer})
@@ -89,11 +90,11 @@ func (c *Client) Replied(reply *wire.Reply) {
 // Close ends every call, because the node is stopping.
 func (c *Client) Close() {
 	for _, call := range c.calls {
-		c.refuse(call.command.ID, wire.TimedOut, "the node stopped before the call was confirmed, though it may still take effect")
+		c.refuse(call.command.ID, cluster.TimedOut, "the node stopped before the call was confirmed, though it may still take effect")
 	}
 	c.calls = nil
 }
 
-func (c *Client) refuse(id wire.CommandID, code wire.RefusalCode, reason string) {
-	c.out.Emit(effect.Answer{Command: id, Answer: wire.Answer{Refusal: &wire.Refusal{Code: code, Reason: reason}}})
+func (c *Client) refuse(id cluster.CommandID, code cluster.ErrorCode, reason string) {
+	c.out.Emit(effect.Answer{Command: id, Answer: cluster.Answer{Err: &cluster.StatusError{Code: code, Reason: reason}}})
 }

@@ -4,7 +4,9 @@ import (
 	"slices"
 	"time"
 
+	"exo/core/cluster"
 	"exo/core/effect"
+	"exo/core/inference"
 	"exo/core/internal/outbox"
 	"exo/core/internal/peers"
 	"exo/core/mono"
@@ -24,21 +26,21 @@ const (
 
 type job struct {
 	*wire.Dispatch
-	owner     wire.Member
+	owner     cluster.Member
 	state     jobState
-	claimedAt mono.Time
-	unacked   []wire.Output
+	renewedAt mono.Time
+	unacked   []inference.Output
 	sentAt    mono.Time // when the owner last advanced, or was sent the first of unacked
 }
 
 type attempt struct {
-	request wire.RequestID
+	request inference.RequestID
 	attempt uint64
 }
 
 // highWater is the highest attempt that one run of an owner is known to have issued.
 type highWater struct {
-	boot    wire.BootID
+	boot    cluster.BootID
 	attempt uint64
 }
 
@@ -47,29 +49,29 @@ type Host struct {
 	out   *outbox.Outbox
 	peers *peers.Table
 
-	runners   map[wire.Generation]effect.RunnerID
-	prefixes  map[wire.Generation][]uint32
+	runners   map[cluster.Generation]effect.RunnerID
+	prefixes  map[cluster.Generation][]uint32
 	jobs      []*job // in order of arrival
 	byAttempt map[attempt]*job
-	latest    map[wire.NodeID]highWater
+	latest    map[cluster.NodeID]highWater
 }
 
 // NewHost returns a host with no runners.
 func NewHost(table *peers.Table, out *outbox.Outbox) *Host {
 	return &Host{
 		out: out, peers: table,
-		runners:   map[wire.Generation]effect.RunnerID{},
-		prefixes:  map[wire.Generation][]uint32{},
+		runners:   map[cluster.Generation]effect.RunnerID{},
+		prefixes:  map[cluster.Generation][]uint32{},
 		byAttempt: map[attempt]*job{},
-		latest:    map[wire.NodeID]highWater{},
+		latest:    map[cluster.NodeID]highWater{},
 	}
 }
 
 // Open lets a generation take jobs.
-func (h *Host) Open(g wire.Generation, runner effect.RunnerID) { h.runners[g] = runner }
+func (h *Host) Open(g cluster.Generation, runner effect.RunnerID) { h.runners[g] = runner }
 
 // Close hands a generation's unfinished jobs back to their owners. The failure may be nil.
-func (h *Host) Close(g wire.Generation, failure *wire.Failure) {
+func (h *Host) Close(g cluster.Generation, failure *cluster.Failure) {
 	delete(h.runners, g)
 	delete(h.prefixes, g)
 	h.remove(func(j *job) bool {
@@ -86,7 +88,7 @@ func (h *Host) Close(g wire.Generation, failure *wire.Failure) {
 }
 
 // Dispatch takes in a job. The next Review starts it.
-func (h *Host) Dispatch(now mono.Time, owner wire.Member, d *wire.Dispatch) {
+func (h *Host) Dispatch(now mono.Time, owner cluster.Member, d *wire.Dispatch) {
 	// Running an attempt twice could splice two different continuations into one stream.
 	if !h.raise(owner, d.Job.Attempt) {
 		return
@@ -96,13 +98,13 @@ func (h *Host) Dispatch(now mono.Time, owner wire.Member, d *wire.Dispatch) {
 		return
 	}
 	h.remove(func(j *job) bool { return j.Job.Request == d.Job.Request })
-	j := &job{Dispatch: d, owner: owner, claimedAt: now}
+	j := &job{Dispatch: d, owner: owner, renewedAt: now}
 	h.jobs = append(h.jobs, j)
 	h.byAttempt[attempt{d.Job.Request, d.Job.Attempt}] = j
 }
 
 // raise reports whether the attempt is above all that were known of its owner.
-func (h *Host) raise(owner wire.Member, attempt uint64) bool {
+func (h *Host) raise(owner cluster.Member, attempt uint64) bool {
 	if known := h.latest[owner.Node]; known.boot == owner.Boot && attempt <= known.attempt {
 		return false
 	}
@@ -110,21 +112,21 @@ func (h *Host) raise(owner wire.Member, attempt uint64) bool {
 	return true
 }
 
-// Claims takes in an owner's list of the jobs that it wants, and reports whether any job ended.
+// RenewLeases takes in an owner's list of the jobs that it wants, and reports whether any job ended.
 // The reply, with whatever output seems lost, also shows the owner that the lane works.
-func (h *Host) Claims(now mono.Time, owner wire.Member, claims *wire.Claims) (ended bool) {
-	h.raise(owner, claims.Latest)
-	next := make(map[uint64]int, len(claims.Claims))
-	for _, claim := range claims.Claims {
-		next[claim.Attempt] = claim.Next
+func (h *Host) RenewLeases(now mono.Time, owner cluster.Member, leases *wire.Leases) (ended bool) {
+	h.raise(owner, leases.Latest)
+	next := make(map[uint64]int, len(leases.Leases))
+	for _, renew := range leases.Leases {
+		next[renew.Attempt] = renew.Next
 	}
 	reply := &wire.Outputs{}
 	h.remove(func(j *job) bool {
-		if j.owner != owner || j.Job.Attempt > claims.Latest {
+		if j.owner != owner || j.Job.Attempt > leases.Latest {
 			return false
 		}
-		position, claimed := next[j.Job.Attempt]
-		if !claimed {
+		position, leased := next[j.Job.Attempt]
+		if !leased {
 			ended = ended || j.state != finished
 			return true
 		}
@@ -132,23 +134,23 @@ func (h *Host) Claims(now mono.Time, owner wire.Member, claims *wire.Claims) (en
 		reply.Outputs = append(reply.Outputs, j.acknowledge(now, position)...)
 		return false
 	})
-	for _, claim := range claims.Claims {
-		if _, unknown := next[claim.Attempt]; unknown {
-			h.out.Send(&wire.Dropped{Attempt: claim.Attempt}, owner.Node)
+	for _, renew := range leases.Leases {
+		if _, unknown := next[renew.Attempt]; unknown {
+			h.out.Send(&wire.Dropped{Attempt: renew.Attempt}, owner.Node)
 		}
 	}
-	if len(claims.Claims) > 0 {
-		reply.Outputs = thatFit(reply.Outputs)
+	if len(leases.Leases) > 0 {
+		reply.Outputs = capToMessage(reply.Outputs)
 		h.out.Send(reply, owner.Node)
 	}
 	return ended
 }
 
 // acknowledge forgets the output before a position, and returns what should be sent again.
-func (j *job) acknowledge(now mono.Time, position int) []wire.Output {
-	j.claimedAt = now
+func (j *job) acknowledge(now mono.Time, position int) []inference.Output {
+	j.renewedAt = now
 	before := len(j.unacked)
-	j.unacked = slices.DeleteFunc(j.unacked, func(o wire.Output) bool { return o.Position < position })
+	j.unacked = slices.DeleteFunc(j.unacked, func(o inference.Output) bool { return o.Position < position })
 	advanced := len(j.unacked) < before
 	if !advanced && now.Sub(j.sentAt) < resendAfter+transit(j.unacked) {
 		return nil
@@ -161,9 +163,9 @@ func (j *job) acknowledge(now mono.Time, position int) []wire.Output {
 }
 
 // Relay sends a step's output to the owners, in one message for each.
-func (h *Host) Relay(now mono.Time, g wire.Generation, outputs []wire.Output) {
+func (h *Host) Relay(now mono.Time, g cluster.Generation, outputs []inference.Output) {
 	type batch struct {
-		owner wire.NodeID
+		owner cluster.NodeID
 		wire.Outputs
 	}
 	var batches []*batch
@@ -180,7 +182,7 @@ func (h *Host) Relay(now mono.Time, g wire.Generation, outputs []wire.Output) {
 		}
 		if output.Finish != nil {
 			j.state = finished
-			h.out.Announce(outbox.WithNextBeat)
+			h.out.StatusChanged(outbox.WithNextBeat)
 		}
 		i := slices.IndexFunc(batches, func(b *batch) bool { return b.owner == j.owner.Node })
 		if i < 0 {
@@ -193,17 +195,17 @@ func (h *Host) Relay(now mono.Time, g wire.Generation, outputs []wire.Output) {
 	}
 }
 
-// Review stops the jobs whose owner is gone, and starts those that may start.
-func (h *Host) Review(now mono.Time, state wire.State) {
+// Reconcile stops the jobs whose owner is gone, and starts those that may start.
+func (h *Host) Reconcile(now mono.Time, state cluster.State) {
 	h.remove(func(j *job) bool {
 		_, alive := h.peers.Alive(j.owner)
-		return !alive || now.Sub(j.claimedAt) >= lease
+		return !alive || now.Sub(j.renewedAt) >= leaseTTL
 	})
 	if !slices.ContainsFunc(h.jobs, func(j *job) bool { return j.state == held }) {
 		return
 	}
 	// Jobs start in order, and none overtakes one that runs alone, or waits to.
-	occupied, reserved := map[wire.Generation]bool{}, map[wire.Generation]bool{}
+	occupied, reserved := map[cluster.Generation]bool{}, map[cluster.Generation]bool{}
 	for _, j := range h.jobs {
 		if j.state == finished {
 			continue
@@ -212,13 +214,13 @@ func (h *Host) Review(now mono.Time, state wire.State) {
 			j.state = started
 			start := effect.StartJob{Runner: h.runners[j.Generation], Job: j.Job}
 			// A job that runs alone may have been brought down by a cache that it was sent.
-			_, helpers := helpersOf(j.Generation, state, h.peers)
-			start.Job.MayDelegate = len(helpers) > 0 && !j.Alone && generates(j.Job.Prompt)
+			_, prefillers := prefillersOf(j.Generation, state, h.peers)
+			start.Job.AllowRemotePrefill = len(prefillers) > 0 && !j.Alone && generates(j.Job.Prompt)
 			h.out.Emit(start)
-			h.out.Announce(outbox.WithNextBeat)
+			h.out.StatusChanged(outbox.WithNextBeat)
 			if marks := marksOf(j.Job.Prompt); len(marks) > 0 {
 				h.prefixes[j.Generation] = remember(h.prefixes[j.Generation], marks)
-				h.out.Announce(outbox.AtOnce) // The chat's next turn may come before the next beat.
+				h.out.StatusChanged(outbox.AtOnce) // The chat's next turn may come before the next beat.
 			}
 		}
 		occupied[j.Generation] = true
@@ -234,7 +236,7 @@ func (h *Host) remove(matches func(*job) bool) {
 		}
 		if runner, open := h.runners[j.Generation]; open && j.state == started {
 			h.out.Emit(effect.StopJob{Runner: runner, Request: j.Job.Request, Attempt: j.Job.Attempt})
-			h.out.Announce(outbox.WithNextBeat)
+			h.out.StatusChanged(outbox.WithNextBeat)
 		}
 		delete(h.byAttempt, attempt{j.Job.Request, j.Job.Attempt})
 		return true
@@ -242,7 +244,7 @@ func (h *Host) remove(matches func(*job) bool) {
 }
 
 // running returns an attempt if a runner holds it.
-func (h *Host) running(runner effect.RunnerID, request wire.RequestID, number uint64) *job {
+func (h *Host) running(runner effect.RunnerID, request inference.RequestID, number uint64) *job {
 	if j := h.byAttempt[attempt{request, number}]; j != nil && j.state == started && h.runners[j.Generation] == runner {
 		return j
 	}
@@ -250,8 +252,8 @@ func (h *Host) running(runner effect.RunnerID, request wire.RequestID, number ui
 }
 
 // Requests returns the requests that a generation's runner holds.
-func (h *Host) Requests(g wire.Generation) []wire.RequestID {
-	var requests []wire.RequestID
+func (h *Host) Requests(g cluster.Generation) []inference.RequestID {
+	var requests []inference.RequestID
 	for _, j := range h.jobs {
 		if j.state == started && j.Generation == g {
 			requests = append(requests, j.Job.Request)
@@ -261,21 +263,21 @@ func (h *Host) Requests(g wire.Generation) []wire.RequestID {
 }
 
 // Prefixes returns fingerprints of what a generation's runner has read lately, and so probably holds.
-func (h *Host) Prefixes(g wire.Generation) []uint32 { return h.prefixes[g] }
+func (h *Host) Prefixes(g cluster.Generation) []uint32 { return h.prefixes[g] }
 
 // Generating reports whether a generation's runner holds a job that owes tokens.
-func (h *Host) Generating(g wire.Generation) bool {
+func (h *Host) Generating(g cluster.Generation) bool {
 	return slices.ContainsFunc(h.jobs, func(j *job) bool { return j.Generation == g && j.state == started && generates(j.Job.Prompt) })
 }
 
 // RunsAlone reports whether a generation's runner holds a job that has it to itself.
-func (h *Host) RunsAlone(g wire.Generation) bool {
+func (h *Host) RunsAlone(g cluster.Generation) bool {
 	return slices.ContainsFunc(h.jobs, func(j *job) bool { return j.Generation == g && j.state == started && j.Alone })
 }
 
-// Excuse renews the leases, because the node was not listening.
-func (h *Host) Excuse(now mono.Time) {
+// ResetTimers renews the leases, because the node was not listening.
+func (h *Host) ResetTimers(now mono.Time) {
 	for _, j := range h.jobs {
-		j.claimedAt = now
+		j.renewedAt = now
 	}
 }

@@ -12,7 +12,9 @@ import (
 	"slices"
 	"time"
 
+	"exo/core/cluster"
 	"exo/core/effect"
+	"exo/core/inference"
 	"exo/core/input"
 	"exo/core/internal/outbox"
 	"exo/core/internal/peers"
@@ -31,35 +33,35 @@ const (
 	// clearedAfter so many more tokens, or one picture, a request is not what made the runner fail: a
 	// replay would have done so again.
 	clearedAfter = 64
-	// maxBarren bounds the attempts in a row that produce nothing, whatever the reason.
-	maxBarren = 20
-	// lease is how long an owner and a host stay bound without a word on their own lane, which can
+	// maxEmptyAttempts bounds the attempts in a row that produce nothing, whatever the reason.
+	maxEmptyAttempts = 20
+	// leaseTTL is how long an owner and a host stay bound without a word on their own lane, which can
 	// be broken while heartbeats pass.
-	lease = 15 * time.Second
+	leaseTTL = 15 * time.Second
 )
 
 type request struct {
 	input.Generate
 	tokens []int32
-	// delegation is set on a request that no client made. That has one attempt.
-	delegation *delegation
+	// remotePrefill is set on a request that no client made. That has one attempt.
+	remotePrefill *remotePrefill
 
 	attempt    uint64 // zero while the request waits
-	host       wire.Member
-	instance   wire.InstanceID
-	generation wire.Generation
+	host       cluster.Member
+	instance   cluster.InstanceID
+	generation cluster.Generation
 	// since is when the request was last sent, or last had a reason to hope while it waited.
 	since mono.Time
-	// turnBy is when it gives up waiting for other models' requests to end; zero unless it does wait.
-	turnBy mono.Time
-	// demands says that the request keeps an on-demand instance alive, and loads that it needs one made.
-	demands, loads bool
+	// queueDeadline is when it gives up waiting for other models' requests to end; zero unless it does wait.
+	queueDeadline mono.Time
+	// onDemand says that the request keeps an on-demand instance alive, and loads that it needs one made.
+	onDemand, needsInstance bool
 
-	sent     bool
-	avoid    wire.Generation // dropped the request a moment ago, whatever its reading still says
-	failures int
-	failedAt int // the position at the last failure
-	barren   int
+	sent          bool
+	avoid         cluster.Generation // dropped the request a moment ago, whatever its reading still says
+	failures      int
+	failedAt      int // the position at the last failure
+	emptyAttempts int
 }
 
 // An Owner holds the requests that this node has accepted.
@@ -69,20 +71,20 @@ type Owner struct {
 	keepAlive time.Duration // for the requests that do not say
 
 	requests []*request // in order of arrival
-	byID     map[wire.RequestID]*request
+	byID     map[inference.RequestID]*request
 	latest   uint64
 	hosts    []*host // those that may hold a job of this node's
 	closed   bool
 }
 
 type host struct {
-	wire.Member
+	cluster.Member
 	heardAt mono.Time
 }
 
 // NewOwner returns an owner with no requests.
 func NewOwner(keepAlive time.Duration, table *peers.Table, out *outbox.Outbox) *Owner {
-	return &Owner{out: out, peers: table, keepAlive: keepAlive, byID: map[wire.RequestID]*request{}}
+	return &Owner{out: out, peers: table, keepAlive: keepAlive, byID: map[inference.RequestID]*request{}}
 }
 
 // Len returns the number of requests in flight.
@@ -91,14 +93,14 @@ func (o *Owner) Len() int { return len(o.requests) }
 // Accepted returns the number of clients' requests in flight.
 func (o *Owner) Accepted() (count int) {
 	for _, r := range o.requests {
-		if r.delegation == nil {
+		if r.remotePrefill == nil {
 			count++
 		}
 	}
 	return count
 }
 
-func (o *Owner) delegate(now mono.Time, r *request, to *wire.Assignment) {
+func (o *Owner) sendPrefill(now mono.Time, r *request, to *cluster.Assignment) {
 	o.requests, o.byID[r.Request] = append(o.requests, r), r
 	o.send(now, r, to)
 }
@@ -108,11 +110,11 @@ func (o *Owner) Accept(now mono.Time, in input.Generate) {
 	r := &request{Generate: in, since: now}
 	switch {
 	case o.closed:
-		o.refuse(r, wire.Unavailable, "this node is shutting down")
+		o.refuse(r, cluster.Unavailable, "this node is shutting down")
 	case len(o.requests) >= maxRequests:
-		o.refuse(r, wire.Busy, fmt.Sprintf("this node has %d requests in flight already", maxRequests))
+		o.refuse(r, cluster.Busy, fmt.Sprintf("this node has %d requests in flight already", maxRequests))
 	case len(o.requests) >= maxRequests-reservedRequests && o.ownedFor(in.Prompt.Caller) >= fewRequests:
-		o.refuse(r, wire.Busy, fmt.Sprintf("this node has %d requests in flight already, and keeps its last places for other callers", len(o.requests)))
+		o.refuse(r, cluster.Busy, fmt.Sprintf("this node has %d requests in flight already, and keeps its last places for other callers", len(o.requests)))
 	default:
 		o.requests = append(o.requests, r)
 		o.byID[in.Request] = r
@@ -129,17 +131,17 @@ func (o *Owner) ownedFor(caller string) (count int) {
 }
 
 // Cancel ends a request, and frees its place in the runner at once.
-func (o *Owner) Cancel(id wire.RequestID) {
+func (o *Owner) Cancel(id inference.RequestID) {
 	if r, ok := o.byID[id]; ok {
 		o.forget(r)
 		if r.attempt != 0 {
-			o.claim(r.host)
+			o.renew(r.host)
 		}
 	}
 }
 
 // Outputs takes in a host's output, and reports whether that ended a request.
-func (o *Owner) Outputs(now mono.Time, from wire.Member, outputs []wire.Output) (ended bool) {
+func (o *Owner) Outputs(now mono.Time, from cluster.Member, outputs []inference.Output) (ended bool) {
 	if h := o.host(from); h != nil {
 		h.heardAt = now
 	}
@@ -149,12 +151,12 @@ func (o *Owner) Outputs(now mono.Time, from wire.Member, outputs []wire.Output) 
 			continue
 		}
 		if output.Advances() {
-			r.tokens, r.barren = append(r.tokens, output.Tokens...), 0
-		} else if len(r.tokens) > 0 && r.Prompt.Task != wire.Draw {
+			r.tokens, r.emptyAttempts = append(r.tokens, output.Tokens...), 0
+		} else if len(r.tokens) > 0 && r.Prompt.Task != inference.GenerateImages {
 			continue // The client need not know of a replay.
 		}
-		if r.delegation != nil {
-			r.delegation.heard(now, output)
+		if r.remotePrefill != nil {
+			r.remotePrefill.observe(now, output)
 		} else {
 			o.out.Emit(effect.Deliver{Output: output})
 		}
@@ -173,13 +175,13 @@ func (o *Owner) Dropped(now mono.Time, dropped *wire.Dropped) {
 		return
 	}
 	r := o.requests[i]
-	if failure := dropped.Failure; failure != nil && failure.Cause != wire.CauseNodeLost {
-		if gained := len(r.tokens) - r.failedAt; gained >= clearedAfter || (gained > 0 && r.Prompt.Task == wire.Draw) {
+	if failure := dropped.Failure; failure != nil && failure.Cause != cluster.CauseNodeLost {
+		if gained := len(r.tokens) - r.failedAt; gained >= clearedAfter || (gained > 0 && r.Prompt.Task == inference.GenerateImages) {
 			r.failures = 0
 		}
 		r.failedAt = len(r.tokens)
 		if r.failures++; r.failures > aloneAfter {
-			o.refuse(r, wire.Unavailable, fmt.Sprintf(
+			o.refuse(r, cluster.Unavailable, fmt.Sprintf(
 				"the runner failed %d times with this request, the last time with no other: %s", r.failures, failure))
 			return
 		}
@@ -188,19 +190,19 @@ func (o *Owner) Dropped(now mono.Time, dropped *wire.Dropped) {
 }
 
 func (o *Owner) detach(now mono.Time, r *request) {
-	if r.delegation != nil {
-		o.refuse(r, wire.Unavailable, fmt.Sprintf("instance %s has failed or is out of reach", r.instance))
+	if r.remotePrefill != nil {
+		o.refuse(r, cluster.Unavailable, fmt.Sprintf("instance %s has failed or is out of reach", r.instance))
 		return
 	}
 	r.attempt, r.avoid, r.since = 0, r.generation, now
-	if r.barren++; r.barren >= maxBarren {
-		o.refuse(r, wire.Unavailable, fmt.Sprintf("%d attempts in a row to run the request came to nothing", maxBarren))
+	if r.emptyAttempts++; r.emptyAttempts >= maxEmptyAttempts {
+		o.refuse(r, cluster.Unavailable, fmt.Sprintf("%d attempts in a row to run the request came to nothing", maxEmptyAttempts))
 	}
 }
 
-// Review sends the requests that wait, and takes back those whose host is gone.
+// Reconcile sends the requests that wait, and takes back those whose host is gone.
 // Until the node is settled, it may not have heard of every wish and shelf.
-func (o *Owner) Review(now mono.Time, state wire.State, settled bool) {
+func (o *Owner) Reconcile(now mono.Time, state cluster.State, settled bool) {
 	for _, r := range slices.Clone(o.requests) {
 		if r.attempt != 0 && o.hostGone(now, r) {
 			o.detach(now, r)
@@ -213,74 +215,74 @@ func (o *Owner) Review(now mono.Time, state wire.State, settled bool) {
 
 func (o *Owner) hostGone(now mono.Time, r *request) bool {
 	_, alive := o.peers.Alive(r.host)
-	return !alive || now.Sub(max(r.since, o.host(r.host).heardAt)) >= lease
+	return !alive || now.Sub(max(r.since, o.host(r.host).heardAt)) >= leaseTTL
 }
 
-func (o *Owner) send(now mono.Time, r *request, a *wire.Assignment) {
+func (o *Owner) send(now mono.Time, r *request, a *cluster.Assignment) {
 	if r.sent {
-		o.out.Note(effect.NoteResume, "request %s resumes at token %d on generation %s", r.Request, len(r.tokens), a.Generation)
+		o.out.Eventf(effect.EventResume, "request %s resumes at token %d on generation %s", r.Request, len(r.tokens), a.Generation)
 	}
 	o.latest++
 	r.attempt, r.host, r.generation, r.since, r.sent = o.latest, a.Shards[0].Member, a.Generation, now, true
-	r.instance, r.turnBy = a.Instance, 0
+	r.instance, r.queueDeadline = a.Instance, 0
 	if o.host(r.host) == nil {
 		o.hosts = append(o.hosts, &host{Member: r.host})
 	}
 	o.out.Send(&wire.Dispatch{
 		Generation: a.Generation,
-		Job:        wire.Job{Request: r.Request, Attempt: r.attempt, Prompt: r.Prompt, Replay: slices.Clip(r.tokens)},
+		Job:        inference.Job{Request: r.Request, Attempt: r.attempt, Prompt: r.Prompt, Replay: slices.Clip(r.tokens)},
 		Alone:      r.failures >= aloneAfter,
 	}, r.host.Node)
 }
 
-// Demands lists, for this node's reading, the models that its requests need on demand.
-func (o *Owner) Demands() (demands []wire.Demand) {
+// LoadRequests lists, for this node's reading, the models that its requests need on demand.
+func (o *Owner) LoadRequests() (requests []cluster.LoadRequest) {
 	for _, r := range o.requests {
-		if !r.demands {
+		if !r.onDemand {
 			continue
 		}
-		i := slices.IndexFunc(demands, func(d wire.Demand) bool { return d.Model == r.Model })
+		i := slices.IndexFunc(requests, func(d cluster.LoadRequest) bool { return d.Model == r.Model })
 		if i < 0 {
-			i, demands = len(demands), append(demands, wire.Demand{Model: r.Model})
+			i, requests = len(requests), append(requests, cluster.LoadRequest{Model: r.Model})
 		}
-		demands[i].KeepAlive = *cmp.Or(r.KeepAlive, &o.keepAlive)
-		demands[i].Load = demands[i].Load || r.loads
+		requests[i].KeepAlive = *cmp.Or(r.KeepAlive, &o.keepAlive)
+		requests[i].NeedsInstance = requests[i].NeedsInstance || r.needsInstance
 	}
-	return demands
+	return requests
 }
 
 // Beat renews the claims on every host. A host that has just been told of none is then forgotten.
 func (o *Owner) Beat() {
-	o.hosts = slices.DeleteFunc(o.hosts, func(h *host) bool { return o.claim(h.Member) == 0 })
+	o.hosts = slices.DeleteFunc(o.hosts, func(h *host) bool { return o.renew(h.Member) == 0 })
 	for _, r := range o.requests {
-		r.avoid = wire.Generation{}
+		r.avoid = cluster.Generation{}
 	}
 }
 
-func (o *Owner) claim(from wire.Member) int {
-	claims := &wire.Claims{Latest: o.latest}
+func (o *Owner) renew(from cluster.Member) int {
+	leases := &wire.Leases{Latest: o.latest}
 	for _, r := range o.requests {
 		if r.attempt != 0 && r.host == from {
-			claims.Claims = append(claims.Claims, wire.Claim{Attempt: r.attempt, Next: len(r.tokens)})
+			leases.Leases = append(leases.Leases, wire.Lease{Attempt: r.attempt, Next: len(r.tokens)})
 		}
 	}
 	if _, alive := o.peers.Alive(from); alive {
-		o.out.Send(claims, from.Node)
+		o.out.Send(leases, from.Node)
 	}
-	return len(claims.Claims)
+	return len(leases.Leases)
 }
 
-func (o *Owner) host(m wire.Member) *host {
+func (o *Owner) host(m cluster.Member) *host {
 	if i := slices.IndexFunc(o.hosts, func(h *host) bool { return h.Member == m }); i >= 0 {
 		return o.hosts[i]
 	}
 	return nil
 }
 
-// Excuse renews the leases, because the node was not listening.
-func (o *Owner) Excuse(now mono.Time) {
+// ResetTimers renews the leases, because the node was not listening.
+func (o *Owner) ResetTimers(now mono.Time) {
 	for _, r := range o.requests {
-		r.since, r.turnBy = now, 0
+		r.since, r.queueDeadline = now, 0
 	}
 }
 
@@ -290,17 +292,17 @@ func (o *Owner) Drain() { o.closed = true }
 // Close ends every request.
 func (o *Owner) Close() {
 	for len(o.requests) > 0 {
-		o.refuse(o.requests[0], wire.Unavailable, "this node is shutting down")
+		o.refuse(o.requests[0], cluster.Unavailable, "this node is shutting down")
 	}
 }
 
-func (o *Owner) refuse(r *request, code wire.RefusalCode, reason string) {
+func (o *Owner) refuse(r *request, code cluster.ErrorCode, reason string) {
 	o.forget(r)
-	if r.delegation != nil {
-		r.delegation.failure = reason
+	if r.remotePrefill != nil {
+		r.remotePrefill.failure = reason
 		return
 	}
-	o.out.Emit(effect.Refuse{Request: r.Request, Refusal: wire.Refusal{Code: code, Reason: reason}})
+	o.out.Emit(effect.Refuse{Request: r.Request, Err: cluster.StatusError{Code: code, Reason: reason}})
 }
 
 func (o *Owner) forget(r *request) {

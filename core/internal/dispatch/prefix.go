@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"exo/core/wire"
+	"exo/core/inference"
 )
 
 const (
@@ -25,7 +25,7 @@ type mark struct {
 
 // marksOf marks the end of each message, which finds a chat's last turn, and lengths that grow
 // fourfold, which find a document that is asked about again.
-func marksOf(prompt wire.Prompt) (marks []mark) {
+func marksOf(prompt inference.Prompt) (marks []mark) {
 	hash, length, next := fnv.New32a(), 0, firstMark
 	if prompt.CacheSalt != "" { // It adds nothing to the length, since it saves no prefill.
 		_, _ = hash.Write([]byte(prompt.CacheSalt + "\x01"))
@@ -46,7 +46,7 @@ func marksOf(prompt wire.Prompt) (marks []mark) {
 
 // parts returns the messages of a prompt, in the order in which a template lays them out: the tools
 // first. It returns none for a task that neither uses a cache nor leaves one.
-func parts(prompt wire.Prompt) (texts [][]byte) {
+func parts(prompt inference.Prompt) (texts [][]byte) {
 	if !generates(prompt) || prompt.NoPrefixCache {
 		return nil
 	}
@@ -75,8 +75,8 @@ func parts(prompt wire.Prompt) (texts [][]byte) {
 	return texts
 }
 
-func generates(prompt wire.Prompt) bool {
-	return prompt.Task == wire.Chat || prompt.Task == wire.Complete || prompt.Task == wire.Draw
+func generates(prompt inference.Prompt) bool {
+	return prompt.Task == inference.Chat || prompt.Task == inference.Complete || prompt.Task == inference.GenerateImages
 }
 
 // remember returns the latest fingerprints, with those of another prompt. Of a long chat's turns it

@@ -4,17 +4,23 @@ import (
 	"strings"
 	"testing"
 
-	"exo/core/wire"
+	"exo/core/inference"
 )
 
 func TestFingerprintsCoverAllThatARunnerReads(t *testing.T) {
-	for name, prompt := range map[string]func(text string) wire.Prompt{
-		"tools": func(text string) wire.Prompt { return wire.Prompt{Tools: []wire.Tool{{Name: "f", Parameters: text}}} },
-		"calls": func(text string) wire.Prompt {
-			return wire.Prompt{Messages: []wire.ChatMessage{{Role: "assistant", Calls: []wire.ToolCall{{Name: "f", Arguments: text}}}}}
+	for name, prompt := range map[string]func(text string) inference.Prompt{
+		"tools": func(text string) inference.Prompt {
+			return inference.Prompt{Tools: []inference.Tool{{Name: "f", Parameters: text}}}
 		},
-		"texts":  func(text string) wire.Prompt { return wire.Prompt{Task: wire.Complete, Texts: []string{text}} },
-		"tokens": func(text string) wire.Prompt { return wire.Prompt{Task: wire.Complete, Tokens: []rune(text)} },
+		"calls": func(text string) inference.Prompt {
+			return inference.Prompt{Messages: []inference.ChatMessage{{Role: "assistant", Calls: []inference.ToolCall{{Name: "f", Arguments: text}}}}}
+		},
+		"texts": func(text string) inference.Prompt {
+			return inference.Prompt{Task: inference.Complete, Texts: []string{text}}
+		},
+		"tokens": func(text string) inference.Prompt {
+			return inference.Prompt{Task: inference.Complete, Tokens: []rune(text)}
+		},
 	} {
 		document := strings.Repeat("words ", 200)
 		held := remember(nil, marksOf(prompt(document)))
@@ -26,14 +32,14 @@ func TestFingerprintsCoverAllThatARunnerReads(t *testing.T) {
 }
 
 func TestTasksThatLeaveNoCacheLeaveNoFingerprint(t *testing.T) {
-	if marks := marksOf(wire.Prompt{Task: wire.Embed, Texts: []string{strings.Repeat("words ", 200)}}); len(marks) > 0 {
+	if marks := marksOf(inference.Prompt{Task: inference.Embed, Texts: []string{strings.Repeat("words ", 200)}}); len(marks) > 0 {
 		t.Fatalf("got %v", marks)
 	}
 }
 
 func TestOnlyPromptsOfOneSaltShareFingerprints(t *testing.T) {
 	marks := func(salt string) []mark {
-		return marksOf(wire.Prompt{Task: wire.Complete, Texts: []string{strings.Repeat("words ", 200)}, CacheSalt: salt})
+		return marksOf(inference.Prompt{Task: inference.Complete, Texts: []string{strings.Repeat("words ", 200)}, CacheSalt: salt})
 	}
 	held := remember(nil, marks("ann"))
 	for salt, shares := range map[string]bool{"ann": true, "bo": false, "": false} {

@@ -6,15 +6,15 @@ import (
 	"slices"
 	"time"
 
+	"exo/core/cluster"
 	"exo/core/mono"
-	"exo/core/wire"
 )
 
 const (
-	// patience is how long a request waits when no instance of its model is even on its way.
-	patience = 30 * time.Second
-	// turnPatience is how long it waits for the memory of on-demand instances that are answering.
-	turnPatience = 2 * time.Minute
+	// noInstanceTimeout is how long a request waits when no instance of its model is even on its way.
+	noInstanceTimeout = 30 * time.Second
+	// queueTimeout is how long it waits for the memory of on-demand instances that are answering.
+	queueTimeout = 2 * time.Minute
 )
 
 // A replica may have more requests than the idlest, and still be chosen for its cache: one for every
@@ -24,42 +24,42 @@ const (
 	mostExtraRequests = 4
 )
 
-// prospects sum up the instances of a request's model.
-type prospects struct {
-	ready             []*wire.Assignment
+// availability sum up the instances of a request's model.
+type availability struct {
+	ready             []*cluster.Assignment
 	instances, parked int
-	// spoilt counts those that have just failed to be set up on a node whose copy is damaged.
-	spoilt int
+	// damaged counts those that have just failed to be set up on a node whose copy is damaged.
+	damaged int
 	// One is starting, or is queued behind other models, or else does neither for this reason.
 	starting, queued bool
 	reason           string
 	onDemand         bool
-	// sees is whether any of them has a vision tower, ready or not.
-	sees bool
+	// multimodal is whether any of them has a vision tower, ready or not.
+	multimodal bool
 }
 
-func (o *Owner) survey(r *request, state wire.State) (p prospects) {
-	for instance, wish := range state.Wishes() {
-		if wish.Card.Model != r.Model || !state.Witnessed(wish) {
+func (o *Owner) availability(r *request, state cluster.State) (p availability) {
+	for instance, spec := range state.Specs() {
+		if spec.Card.Model != r.Model || !state.Serves(spec) {
 			continue
 		}
 		p.instances++
-		p.sees = p.sees || wish.Card.Sees
-		if f := instance.LastFailure; instance.Failures > 0 && f != nil && f.Cause == wire.CauseSetup && o.hasDamage(state, f.Node, r.Model) {
-			p.spoilt++
+		p.multimodal = p.multimodal || spec.Card.Kind == cluster.MultimodalModel
+		if f := instance.LastFailure; instance.Failures > 0 && f != nil && f.Cause == cluster.CauseSetup && o.hasDamage(state, f.Node, r.Model) {
+			p.damaged++
 		}
-		if instance.OnDemand != nil && instance.Parked && !r.demands {
+		if instance.OnDemand != nil && instance.Parked && !r.onDemand {
 			// That is the answer to earlier requests. This one gets a new try once they have had it.
-			p.reason = instance.Waiting
+			p.reason = instance.Message
 			continue
 		}
 		p.onDemand = p.onDemand || instance.OnDemand != nil
 		switch a := instance.Assignment; {
 		case instance.Parked:
-			p.reason = instance.Waiting
+			p.reason = instance.Message
 			p.parked++
 		case a == nil:
-			p.reason = instance.Waiting
+			p.reason = instance.Message
 			p.queued = p.queued || (instance.OnDemand != nil && instance.LastFailure == nil)
 		case o.peers.Ready(a) && a.Generation != r.avoid:
 			p.ready = append(p.ready, a)
@@ -73,76 +73,76 @@ func (o *Owner) survey(r *request, state wire.State) (p prospects) {
 }
 
 // route sends a request to an instance that is ready, or lets it wait, or refuses it.
-func (o *Owner) route(now mono.Time, r *request, state wire.State, settled bool) {
-	if reason := o.unfit(r, state, settled); reason != "" {
-		o.refuse(r, wire.Invalid, reason)
+func (o *Owner) route(now mono.Time, r *request, state cluster.State, settled bool) {
+	if reason := o.checkKind(r, state, settled); reason != "" {
+		o.refuse(r, cluster.Invalid, reason)
 		return
 	}
-	p := o.survey(r, state)
-	if reason := o.blindness(r, state, &p); reason != "" {
-		o.refuse(r, wire.Invalid, reason)
+	p := o.availability(r, state)
+	if reason := o.filterMultimodal(r, state, &p); reason != "" {
+		o.refuse(r, cluster.Invalid, reason)
 		return
 	}
-	_, shelved := o.peers.Shelved(state, r.Model)
-	r.loads = p.instances == 0 && shelved
-	r.demands = r.loads || p.onDemand
+	_, stored := o.peers.StoredCard(state, r.Model)
+	r.needsInstance = p.instances == 0 && stored
+	r.onDemand = r.needsInstance || p.onDemand
 
-	absent := p.instances == 0 && !shelved && settled
-	damage, mending := "", false
-	if absent || (!shelved && settled && p.instances > 0 && p.spoilt == p.instances && o.hubless(state)) {
-		damage, mending = o.damage(state, r.Model)
+	absent := p.instances == 0 && !stored && settled
+	damage, repairing := "", false
+	if absent || (!stored && settled && p.instances > 0 && p.damaged == p.instances && o.allOffline(state)) {
+		damage, repairing = o.damage(state, r.Model)
 	}
 
-	giveUp := r.since.Add(patience)
-	if p.starting || mending {
+	giveUp := r.since.Add(noInstanceTimeout)
+	if p.starting || repairing {
 		r.since, giveUp = now, mono.Never // A download can take hours, and the watchdogs bound the rest.
 	} else if p.queued {
-		r.since, r.turnBy = now, cmp.Or(r.turnBy, now.Add(turnPatience))
-		giveUp = r.turnBy
+		r.since, r.queueDeadline = now, cmp.Or(r.queueDeadline, now.Add(queueTimeout))
+		giveUp = r.queueDeadline
 	}
 
 	switch {
 	case len(p.ready) > 0:
-		r.Prompt = shownTo(state.Wish(p.ready[0].Instance).Card, r.Prompt)
+		r.Prompt = supportedBy(state.Spec(p.ready[0].Instance).Card, r.Prompt)
 		o.send(now, r, o.choose(r, forClients(p.ready, state)))
 	case p.instances == 0 && state.Deleted(r.instance):
-		o.refuse(r, wire.Unavailable, fmt.Sprintf("the instance of %s was deleted", r.Model))
-	case mending:
+		o.refuse(r, cluster.Unavailable, fmt.Sprintf("the instance of %s was deleted", r.Model))
+	case repairing:
 	case damage != "":
-		o.refuse(r, wire.Unavailable, damage)
+		o.refuse(r, cluster.Unavailable, damage)
 	case absent && r.sent:
-		o.refuse(r, wire.Unavailable, fmt.Sprintf("%s is no longer on any node's disk", r.Model))
+		o.refuse(r, cluster.Unavailable, fmt.Sprintf("%s is no longer on any node's disk", r.Model))
 	case absent:
-		o.refuse(r, wire.NotFound, fmt.Sprintf("no node has the model %q", r.Model))
+		o.refuse(r, cluster.NotFound, fmt.Sprintf("no node has the model %q", r.Model))
 	case (p.instances > 0 && p.parked == p.instances) || o.out.Due(now, giveUp):
-		o.refuse(r, wire.Unavailable, fmt.Sprintf("%s is unavailable: %s", r.Model, cmp.Or(p.reason, "no master has placed it")))
+		o.refuse(r, cluster.Unavailable, fmt.Sprintf("%s is unavailable: %s", r.Model, cmp.Or(p.reason, "no master has placed it")))
 	}
 }
 
 // damage says why a model that members have cannot be loaded, and whether one of them is mending it.
-func (o *Owner) damage(state wire.State, model wire.ModelID) (reason string, mending bool) {
+func (o *Owner) damage(state cluster.State, model cluster.ModelID) (reason string, repairing bool) {
 	for peer := range o.peers.Members(state) {
-		if d, damaged := peer.Reading.Shelf.DamageOf(model); damaged {
+		if d, damaged := peer.Status.Inventory.DamageOf(model); damaged {
 			reason = fmt.Sprintf("%s is unavailable: on node %s, %s; %s", model, peer.Node.Short(), d, d.Remedy())
-			mending = mending || slices.Contains(peer.Reading.Mending, model)
+			repairing = repairing || slices.Contains(peer.Status.Repairing, model)
 		}
 	}
-	return reason, mending
+	return reason, repairing
 }
 
-func (o *Owner) hasDamage(state wire.State, node wire.NodeID, model wire.ModelID) bool {
+func (o *Owner) hasDamage(state cluster.State, node cluster.NodeID, model cluster.ModelID) bool {
 	for peer := range o.peers.Members(state) {
-		if _, damaged := peer.Reading.Shelf.DamageOf(model); damaged && peer.Node == node {
+		if _, damaged := peer.Status.Inventory.DamageOf(model); damaged && peer.Node == node {
 			return true
 		}
 	}
 	return false
 }
 
-// hubless reports whether no member may download, so that trying a model again brings no new file.
-func (o *Owner) hubless(state wire.State) bool {
+// allOffline reports whether no member may download, so that trying a model again brings no new file.
+func (o *Owner) allOffline(state cluster.State) bool {
 	for peer := range o.peers.Members(state) {
-		if shelf := peer.Reading.Shelf; !shelf.Offline && !shelf.NoDownloads {
+		if inventory := peer.Status.Inventory; !inventory.Offline && !inventory.NoDownloads {
 			return false
 		}
 	}
@@ -150,8 +150,8 @@ func (o *Owner) hubless(state wire.State) bool {
 }
 
 // forClients leaves out the instances that only prefill for others, unless no other is ready.
-func forClients(ready []*wire.Assignment, state wire.State) []*wire.Assignment {
-	others := slices.DeleteFunc(slices.Clone(ready), func(a *wire.Assignment) bool {
+func forClients(ready []*cluster.Assignment, state cluster.State) []*cluster.Assignment {
+	others := slices.DeleteFunc(slices.Clone(ready), func(a *cluster.Assignment) bool {
 		prefills, decodes := state.Roles(a.Instance)
 		return prefills && !decodes
 	})
@@ -162,12 +162,12 @@ func forClients(ready []*wire.Assignment, state wire.State) []*wire.Assignment {
 }
 
 // choose prefers the replica that holds the longest prefix of the prompt, and then the least busy.
-func (o *Owner) choose(r *request, ready []*wire.Assignment) *wire.Assignment {
+func (o *Owner) choose(r *request, ready []*cluster.Assignment) *cluster.Assignment {
 	if len(ready) == 1 {
 		return ready[0]
 	}
 	type replica struct {
-		*wire.Assignment
+		*cluster.Assignment
 		load, held int
 	}
 	marks := marksOf(r.Prompt)
@@ -184,14 +184,14 @@ func (o *Owner) choose(r *request, ready []*wire.Assignment) *wire.Assignment {
 	return slices.MaxFunc(replicas, func(a, b replica) int { return cmp.Compare(a.held, b.held) }).Assignment
 }
 
-func (o *Owner) starting(a *wire.Assignment) bool {
+func (o *Owner) starting(a *cluster.Assignment) bool {
 	report, ok := o.peers.Report(a, 0)
-	return ok && !report.Phase.Ready() && report.Phase != wire.Failed
+	return ok && !report.Phase.Ready() && report.Phase != cluster.Failed
 }
 
 // load counts an instance's requests. A reading is up to a second old, which would send a whole
 // burst to one replica, so this node counts its own requests itself.
-func (o *Owner) load(a *wire.Assignment) (requests int) {
+func (o *Owner) load(a *cluster.Assignment) (requests int) {
 	report, _ := o.peers.Report(a, 0)
 	for _, id := range report.Requests {
 		if _, own := o.byID[id]; !own {

@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"time"
 
+	"exo/core/cluster"
 	"exo/core/effect"
 	"exo/core/internal/outbox"
 	"exo/core/internal/peers"
@@ -17,69 +18,69 @@ import (
 )
 
 const (
-	// lookTime is how long a starting node gives discovery to find a session.
-	lookTime = time.Second
-	// yieldTime is how long a node waits for a stronger one, also without a master, to lead.
-	yieldTime = 2 * time.Second
+	// discoveryWait is how long a starting node gives discovery to find a session.
+	discoveryWait = time.Second
+	// yieldWait is how long a node waits for a stronger one, also without a master, to lead.
+	yieldWait = 2 * time.Second
 )
 
 // An Election keeps the session in this node's standing up to date.
 type Election struct {
-	out      *outbox.Outbox
-	peers    *peers.Table
-	standing *wire.Standing
+	out   *outbox.Outbox
+	peers *peers.Table
+	state *wire.ElectionState
 
-	leadFrom mono.Time      // when this node may first lead
-	lost     wire.SessionID // the session that it was last in
-	spells   uint64
+	leadFrom mono.Time         // when this node may first lead
+	lost     cluster.SessionID // the session that it was last in
+	terms    uint64
 }
 
 // New returns the election of a node that has just started.
 func New(now mono.Time, table *peers.Table, out *outbox.Outbox) *Election {
-	e := &Election{out: out, peers: table, standing: &table.Self.Heartbeat.Standing}
+	e := &Election{out: out, peers: table, state: &table.Self.Heartbeat.Election}
 	e.Restart(now)
 	return e
 }
 
 // Restart makes the node look for a session as if it had just started.
-func (e *Election) Restart(now mono.Time) { e.seek(now.Add(lookTime)) }
+func (e *Election) Restart(now mono.Time) { e.seek(now.Add(discoveryWait)) }
 
 func (e *Election) seek(leadFrom mono.Time) {
-	e.lost, e.leadFrom = e.standing.Session, leadFrom
-	e.standing.Session = wire.SessionID{}
+	e.lost, e.leadFrom = e.state.Session, leadFrom
+	e.state.Session = cluster.SessionID{}
 }
 
-// Review changes the node's session if what it knows of its peers calls for that.
-func (e *Election) Review(now mono.Time) {
+// Reconcile changes the node's session if what it knows of its peers calls for that.
+func (e *Election) Reconcile(now mono.Time) {
 	self, rival := e.peers.Self, e.strongestMaster()
-	switch session := e.standing.Session; {
+	switch session := e.state.Session; {
 	case leads(self):
 		if rival != nil && compare(rival, self) > 0 {
 			e.follow(rival)
 		}
 		return
-	case session != wire.SessionID{}:
-		if master, ok := e.peers.Linked(session.Master); ok && master.Heartbeat.Standing.Session == session {
+	case session != cluster.SessionID{}:
+		if master, ok := e.peers.Linked(session.Master); ok && master.Heartbeat.Election.Session == session {
 			return
 		}
 		e.seek(now)
 	}
 
 	switch {
-	case rival != nil && (rival.Heartbeat.Standing.Forced || !e.standing.Forced):
+	case rival != nil && (rival.Heartbeat.Election.Forced || !e.state.Forced):
 		e.follow(rival)
 	case !e.out.Due(now, e.leadFrom):
-	case e.strongerSeeker() && !e.out.Due(now, e.leadFrom.Add(yieldTime)):
+	case e.strongerSeeker() && !e.out.Due(now, e.leadFrom.Add(yieldWait)):
 	default:
-		e.spells++
-		e.standing.Session = wire.SessionID{Master: self.Node, Spell: uint64(self.Boot) + e.spells}
-		e.out.Note(effect.NoteElection, "this node is master")
+		e.terms++
+		e.state.Session = cluster.SessionID{Master: self.Node, Term: uint64(self.Boot) + e.terms}
+		e.out.Eventf(effect.EventElection, "this node is master")
 	}
 }
 
 func (e *Election) follow(master *peers.Peer) {
-	e.standing.Session = master.Heartbeat.Standing.Session
-	e.out.Note(effect.NoteElection, "following master %s", master.Node.Short())
+	e.state.Session = master.Heartbeat.Election.Session
+	e.out.Eventf(effect.EventElection, "following master %s", master.Node.Short())
 }
 
 func (e *Election) strongestMaster() *peers.Peer {
@@ -95,19 +96,19 @@ func (e *Election) strongestMaster() *peers.Peer {
 // strongerSeeker reports whether a stronger peer has no master, or is about to find that out.
 func (e *Election) strongerSeeker() bool {
 	for peer := range e.peers.Others() {
-		session := peer.Heartbeat.Standing.Session
-		if (session == wire.SessionID{} || session == e.lost) && compare(peer, e.peers.Self) > 0 {
+		session := peer.Heartbeat.Election.Session
+		if (session == cluster.SessionID{} || session == e.lost) && compare(peer, e.peers.Self) > 0 {
 			return true
 		}
 	}
 	return false
 }
 
-func leads(p *peers.Peer) bool { return p.Heartbeat.Standing.Session.Master == p.Node }
+func leads(p *peers.Peer) bool { return p.Heartbeat.Election.Session.Master == p.Node }
 
 // compare orders nodes by strength: forced first, then by the size of the session led, then by id.
 func compare(a, b *peers.Peer) int {
-	if forced := a.Heartbeat.Standing.Forced; forced != b.Heartbeat.Standing.Forced {
+	if forced := a.Heartbeat.Election.Forced; forced != b.Heartbeat.Election.Forced {
 		if forced {
 			return 1
 		}
@@ -120,5 +121,5 @@ func following(p *peers.Peer) int {
 	if !leads(p) {
 		return 0
 	}
-	return p.Heartbeat.Standing.Members
+	return p.Heartbeat.Election.Members
 }

@@ -7,41 +7,41 @@ package idle
 import (
 	"slices"
 
+	"exo/core/cluster"
 	"exo/core/internal/peers"
 	"exo/core/mono"
-	"exo/core/wire"
 )
 
-// A Spell is the time since an instance's last request ended.
-type Spell struct {
-	Instance wire.InstanceID
+// A Period is the time since an instance's last request ended.
+type Period struct {
+	Instance cluster.InstanceID
 	Since    mono.Time
 }
 
-// Spells are those of the idle instances, the longest first. A value is never changed.
-type Spells []Spell
+// Periods are those of the idle instances, the longest first. A value is never changed.
+type Periods []Period
 
 // Update returns the spells as they are now.
-func (s Spells) Update(now mono.Time, state wire.State, table *peers.Table) (updated Spells) {
-	idle := func(instance wire.Instance) bool {
-		return instance.OnDemand != nil && instance.Assignment != nil && !table.Demanded(instance.OnDemand.Wish.Card.Model)
+func (s Periods) Update(now mono.Time, state cluster.State, table *peers.Table) (updated Periods) {
+	idle := func(instance cluster.Instance) bool {
+		return instance.OnDemand != nil && instance.Assignment != nil && !table.Requested(instance.OnDemand.Spec.Card.Model)
 	}
-	for _, spell := range s {
-		if instance, _ := state.Instance(spell.Instance); idle(instance) {
-			updated = append(updated, spell)
+	for _, period := range s {
+		if instance, _ := state.Instance(period.Instance); idle(instance) {
+			updated = append(updated, period)
 		}
 	}
 	for _, instance := range state.Instances {
 		if _, timed := s.Since(instance.ID); !timed && idle(instance) {
-			updated = append(updated, Spell{instance.ID, now})
+			updated = append(updated, Period{instance.ID, now})
 		}
 	}
 	return updated
 }
 
 // Since returns when an instance became idle, and whether it is.
-func (s Spells) Since(id wire.InstanceID) (mono.Time, bool) {
-	if i := slices.IndexFunc(s, func(spell Spell) bool { return spell.Instance == id }); i >= 0 {
+func (s Periods) Since(id cluster.InstanceID) (mono.Time, bool) {
+	if i := slices.IndexFunc(s, func(period Period) bool { return period.Instance == id }); i >= 0 {
 		return s[i].Since, true
 	}
 	return 0, false

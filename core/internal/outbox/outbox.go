@@ -4,6 +4,7 @@ package outbox
 import (
 	"fmt"
 
+	"exo/core/cluster"
 	"exo/core/effect"
 	"exo/core/mono"
 	"exo/core/wire"
@@ -22,42 +23,39 @@ const (
 // An Outbox is shared by all parts of one node.
 type Outbox struct {
 	// Admits says which other nodes may be sent anything.
-	Admits func(wire.NodeID) bool
+	Admits func(cluster.NodeID) bool
 
-	self    wire.Member
+	self    cluster.NodeID
 	effects []effect.Effect
 	local   []wire.Message
 	wake    mono.Time
-	news    Urgency
+	urgency Urgency
 }
 
 // New returns an empty outbox whose node has yet to send its first reading.
-func New(self wire.Member) *Outbox { return &Outbox{self: self, wake: mono.Never, news: AtOnce} }
+func New(self cluster.NodeID) *Outbox { return &Outbox{self: self, wake: mono.Never, urgency: AtOnce} }
 
 // Emit adds an effect.
 func (o *Outbox) Emit(e effect.Effect) { o.effects = append(o.effects, e) }
 
-// Note adds a note for operators.
-func (o *Outbox) Note(kind effect.NoteKind, format string, args ...any) {
-	o.Emit(effect.Note{Kind: kind, Text: fmt.Sprintf(format, args...)})
+// Eventf adds a note for operators.
+func (o *Outbox) Eventf(kind effect.EventKind, format string, args ...any) {
+	o.Emit(effect.Event{Kind: kind, Text: fmt.Sprintf(format, args...)})
 }
 
-// Send sends m to each node, encoding it once. A message to this node itself is handled before the
-// step ends, so no part needs a separate path for work that happens to be local.
-func (o *Outbox) Send(m wire.Message, to ...wire.NodeID) {
-	var data []byte
+// Send sends m to each node. A message to this node itself is handled before the step ends, so no
+// component needs a separate path for work that happens to be local.
+func (o *Outbox) Send(m wire.Message, to ...cluster.NodeID) {
+	remote := make([]cluster.NodeID, 0, len(to))
 	for _, node := range to {
-		if node == o.self.Node {
+		if node == o.self {
 			o.local = append(o.local, m)
-			continue
+		} else if o.Admits(node) {
+			remote = append(remote, node)
 		}
-		if !o.Admits(node) {
-			continue
-		}
-		if data == nil {
-			data = wire.Encode(o.self.Boot, m)
-		}
-		o.Emit(effect.Send{To: node, Lane: wire.LaneOf(m), Data: data})
+	}
+	if len(remote) > 0 {
+		o.Emit(effect.Send{To: remote, Message: m})
 	}
 }
 
@@ -75,15 +73,15 @@ func (o *Outbox) Wake() mono.Time { return o.wake }
 // ForgetDeadlines precedes a review, in which every part states its deadlines afresh.
 func (o *Outbox) ForgetDeadlines() { o.wake = mono.Never }
 
-// Announce records that the node's reading is out of date.
-func (o *Outbox) Announce(u Urgency) { o.news = max(o.news, u) }
+// StatusChanged records that the node's reading is out of date.
+func (o *Outbox) StatusChanged(u Urgency) { o.urgency = max(o.urgency, u) }
 
-// TakeNews reports whether anything at least this urgent was announced, and if so clears it.
-func (o *Outbox) TakeNews(atLeast Urgency) bool {
-	if o.news < atLeast {
+// TakeStatusChange reports whether anything at least this urgent was announced, and if so clears it.
+func (o *Outbox) TakeStatusChange(atLeast Urgency) bool {
+	if o.urgency < atLeast {
 		return false
 	}
-	o.news = Unchanged
+	o.urgency = Unchanged
 	return true
 }
 

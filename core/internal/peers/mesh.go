@@ -5,59 +5,59 @@ import (
 	"net/netip"
 	"slices"
 
+	"exo/core/cluster"
 	"exo/core/effect"
 	"exo/core/internal/outbox"
-	"exo/core/wire"
 )
 
 // A Mesh is the set of open connections. Nothing is relayed, so it also completes itself: a node
 // dials whoever its peers are linked to.
 type Mesh struct {
 	table     *Table
-	addrs     map[wire.NodeID]string
-	connected []wire.NodeID // the keys of addrs, sorted
+	addrs     map[cluster.NodeID]string
+	connected []cluster.NodeID // the keys of addrs, sorted
 }
 
 // NewMesh returns a mesh with no connections.
-func NewMesh(table *Table) *Mesh { return &Mesh{table: table, addrs: map[wire.NodeID]string{}} }
+func NewMesh(table *Table) *Mesh { return &Mesh{table: table, addrs: map[cluster.NodeID]string{}} }
 
 // Connected returns the nodes that messages can be sent to, in order of id.
-func (m *Mesh) Connected() []wire.NodeID { return m.connected }
+func (m *Mesh) Connected() []cluster.NodeID { return m.connected }
 
 // Addr returns the "ip:port" of a node's connection, or nothing.
-func (m *Mesh) Addr(node wire.NodeID) string { return m.addrs[node] }
+func (m *Mesh) Addr(node cluster.NodeID) string { return m.addrs[node] }
 
 // Connect records a connection.
-func (m *Mesh) Connect(node wire.NodeID, addr string) {
+func (m *Mesh) Connect(node cluster.NodeID, addr string) {
 	m.addrs[node] = addr
 	m.changed()
 }
 
 // Disconnect records the end of a connection.
-func (m *Mesh) Disconnect(node wire.NodeID) {
+func (m *Mesh) Disconnect(node cluster.NodeID) {
 	delete(m.addrs, node)
 	m.changed()
 }
 
 func (m *Mesh) changed() {
 	m.connected = slices.Sorted(maps.Keys(m.addrs))
-	m.table.out.Announce(outbox.AtOnce)
+	m.table.out.StatusChanged(outbox.AtOnce)
 }
 
 // Links lists the linked peers for this node's reading.
-func (m *Mesh) Links(fastest func(wire.NodeID) *wire.Path) []wire.Link {
-	var links []wire.Link
+func (m *Mesh) Links(fastest func(cluster.NodeID) *cluster.Path) []cluster.Link {
+	var links []cluster.Link
 	for peer := range m.table.Others() {
 		if addr, ok := m.addrs[peer.Node]; ok {
-			links = append(links, wire.Link{Peer: peer.Node, Addr: addr, Fastest: fastest(peer.Node)})
+			links = append(links, cluster.Link{Peer: peer.Node, Addr: addr, Fastest: fastest(peer.Node)})
 		}
 	}
 	return links
 }
 
-// DialFriendsOf dials the nodes that a peer is linked to and this node is not.
-func (m *Mesh) DialFriendsOf(peer *Peer) {
-	for _, link := range peer.Reading.Links {
+// DialPeersOf dials the nodes that a peer is linked to and this node is not.
+func (m *Mesh) DialPeersOf(peer *Peer) {
+	for _, link := range peer.Status.Links {
 		if _, connected := m.addrs[link.Peer]; connected || link.Peer == m.table.Self.Node {
 			continue
 		}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"exo/core/cluster"
 	"exo/core/effect"
 	"exo/core/internal/outbox"
 	"exo/core/mono"
@@ -22,14 +23,13 @@ const (
 
 // A Peer is one run of a node, as it last described itself.
 type Peer struct {
-	wire.Member
+	cluster.Member
 	Heartbeat wire.Heartbeat
-	Reading   wire.Reading
+	Status    cluster.NodeStatus
 	HeardAt   mono.Time
 
 	linked   bool
 	departed bool
-	recall   wire.Recall
 }
 
 // A Table holds the nodes heard within the silence limit. The node itself is one of them, and is
@@ -42,17 +42,17 @@ type Table struct {
 }
 
 // NewTable returns a table that holds only self.
-func NewTable(self wire.Member, out *outbox.Outbox) *Table {
+func NewTable(self cluster.Member, out *outbox.Outbox) *Table {
 	me := &Peer{Member: self, linked: true}
 	return &Table{Self: me, out: out, peers: []*Peer{me}}
 }
 
-func (t *Table) search(id wire.NodeID) (int, bool) {
-	return slices.BinarySearchFunc(t.peers, id, func(p *Peer, id wire.NodeID) int { return cmp.Compare(p.Node, id) })
+func (t *Table) search(id cluster.NodeID) (int, bool) {
+	return slices.BinarySearchFunc(t.peers, id, func(p *Peer, id cluster.NodeID) int { return cmp.Compare(p.Node, id) })
 }
 
 // Heard returns the node if it has been heard lately, whether or not it hears this one.
-func (t *Table) Heard(id wire.NodeID) (*Peer, bool) {
+func (t *Table) Heard(id cluster.NodeID) (*Peer, bool) {
 	if i, ok := t.search(id); ok {
 		return t.peers[i], true
 	}
@@ -60,7 +60,7 @@ func (t *Table) Heard(id wire.NodeID) (*Peer, bool) {
 }
 
 // Linked returns the node if it and this one hear each other.
-func (t *Table) Linked(id wire.NodeID) (*Peer, bool) {
+func (t *Table) Linked(id cluster.NodeID) (*Peer, bool) {
 	if peer, ok := t.Heard(id); ok && peer.linked {
 		return peer, true
 	}
@@ -68,7 +68,7 @@ func (t *Table) Linked(id wire.NodeID) (*Peer, bool) {
 }
 
 // Alive is Linked for one particular run of a node.
-func (t *Table) Alive(m wire.Member) (*Peer, bool) {
+func (t *Table) Alive(m cluster.Member) (*Peer, bool) {
 	if peer, ok := t.Linked(m.Node); ok && peer.Boot == m.Boot {
 		return peer, true
 	}
@@ -87,7 +87,7 @@ func (t *Table) Others() iter.Seq[*Peer] {
 }
 
 // Members yields the linked nodes that are members in a state, in order of id.
-func (t *Table) Members(state wire.State) iter.Seq[*Peer] {
+func (t *Table) Members(state cluster.State) iter.Seq[*Peer] {
 	return func(yield func(*Peer) bool) {
 		for _, member := range state.Members {
 			if peer, ok := t.Alive(member); ok && !yield(peer) {
@@ -97,57 +97,49 @@ func (t *Table) Members(state wire.State) iter.Seq[*Peer] {
 	}
 }
 
-// Shelved returns the card of a model whose files are all on the members' disks, with its tower
+// StoredCard returns the card of a model whose files are all on the members' disks, with its tower
 // if that is there too.
-func (t *Table) Shelved(state wire.State, model wire.ModelID) (wire.Card, bool) {
-	shelves := make([]wire.Shelf, 0, len(state.Members))
+func (t *Table) StoredCard(state cluster.State, model cluster.ModelID) (cluster.Card, bool) {
+	inventories := make([]cluster.Inventory, 0, len(state.Members))
 	for peer := range t.Members(state) {
-		shelves = append(shelves, peer.Reading.Shelf)
+		inventories = append(inventories, peer.Status.Inventory)
 	}
-	local, ok := wire.Assemble(shelves, model)
-	card := wire.Catalog{}.NameTower(state, local.Card) // A shelf's card has the built-in listing's already.
+	local, ok := cluster.FindModel(inventories, model)
+	card := cluster.Catalog{}.NameTower(state, local.Card) // A shelf's card has the built-in listing's already.
 	if card.LacksTower() {
-		tower, _ := wire.Assemble(shelves, card.TowerRepo)
+		tower, _ := cluster.FindModel(inventories, card.TowerRepo)
 		card = card.WithTower(tower.Card)
 	}
 	return card, ok
 }
 
-// Demanded reports whether some linked node, member or not, has a demand for a model.
-func (t *Table) Demanded(model wire.ModelID) bool {
-	wanted := func(d wire.Demand) bool { return d.Model == model }
-	return slices.ContainsFunc(t.peers, func(peer *Peer) bool { return peer.linked && slices.ContainsFunc(peer.Reading.Demands, wanted) })
+// Requested reports whether some linked node, member or not, has a demand for a model.
+func (t *Table) Requested(model cluster.ModelID) bool {
+	wanted := func(d cluster.LoadRequest) bool { return d.Model == model }
+	return slices.ContainsFunc(t.peers, func(peer *Peer) bool { return peer.linked && slices.ContainsFunc(peer.Status.LoadRequests, wanted) })
 }
 
 // Report returns what a rank's node last said about that rank.
-func (t *Table) Report(a *wire.Assignment, rank int) (wire.RunnerReport, bool) {
+func (t *Table) Report(a *cluster.Assignment, rank int) (cluster.RunnerReport, bool) {
 	if peer, ok := t.Alive(a.Shards[rank].Member); ok {
-		return peer.Reading.Runner(a.Generation)
+		return peer.Status.Runner(a.Generation)
 	}
-	return wire.RunnerReport{}, false
+	return cluster.RunnerReport{}, false
 }
 
 // Ready reports whether an assignment can serve. Rank 0 speaks for all its ranks.
-func (t *Table) Ready(a *wire.Assignment) bool {
+func (t *Table) Ready(a *cluster.Assignment) bool {
 	report, ok := t.Report(a, 0)
 	return ok && report.Phase.Ready() && t.Admitted(a)
 }
 
 // Admitted reports whether every rank is on a member. Rank 0's node may not have heard of a removal.
-func (t *Table) Admitted(a *wire.Assignment) bool {
-	return !slices.ContainsFunc(a.Shards, func(shard wire.Shard) bool { return !t.out.Admits(shard.Node) })
+func (t *Table) Admitted(a *cluster.Assignment) bool {
+	return !slices.ContainsFunc(a.Shards, func(shard cluster.Shard) bool { return !t.out.Admits(shard.Node) })
 }
 
-// Decode reads a node's message, which the caller must then take in.
-func (t *Table) Decode(from wire.NodeID, data []byte) (wire.BootID, wire.Message, error) {
-	if peer, ok := t.Heard(from); ok && peer != t.Self {
-		return peer.recall.Decode(data, &peer.Reading)
-	}
-	return wire.Decode(data)
-}
-
-// Meet returns the sender of a message, and whether that run of it is new to the table.
-func (t *Table) Meet(now mono.Time, sender wire.Member) (peer *Peer, isNew bool) {
+// Observe returns the sender of a message, and whether that run of it is new to the table.
+func (t *Table) Observe(now mono.Time, sender cluster.Member) (peer *Peer, isNew bool) {
 	i, known := t.search(sender.Node)
 	if known && t.peers[i].Boot == sender.Boot {
 		return t.peers[i], false
@@ -162,8 +154,8 @@ func (t *Table) Meet(now mono.Time, sender wire.Member) (peer *Peer, isNew bool)
 	return peer, true
 }
 
-// Beat takes in a heartbeat, and reports whether it says anything that decisions wait for.
-func (t *Table) Beat(now mono.Time, peer *Peer, beat wire.Heartbeat) (news bool) {
+// UpdateHeartbeat takes in a heartbeat, and reports whether it says anything that decisions wait for.
+func (t *Table) UpdateHeartbeat(now mono.Time, peer *Peer, beat wire.Heartbeat) (news bool) {
 	if peer.departed || beat.Seq <= peer.Heartbeat.Seq {
 		return false
 	}
@@ -172,20 +164,20 @@ func (t *Table) Beat(now mono.Time, peer *Peer, beat wire.Heartbeat) (news bool)
 	switch hearsUs := beat.Hears == t.Self.Boot; {
 	case hearsUs && !peer.linked:
 		peer.linked = true
-		t.out.Note(effect.NotePeer, "linked to node %s", peer.Node.Short())
-		t.out.Announce(outbox.AtOnce)
+		t.out.Eventf(effect.EventPeer, "linked to node %s", peer.Node.Short())
+		t.out.StatusChanged(outbox.AtOnce)
 	case !hearsUs:
 		t.unlink(peer, "it does not hear this node")
 	}
-	return beat.Hears != was.Hears || beat.Standing != was.Standing || beat.Stored != was.Stored || beat.Leaving != was.Leaving ||
+	return beat.Hears != was.Hears || beat.Election != was.Election || beat.Stored != was.Stored || beat.Leaving != was.Leaving ||
 		beat.Access != was.Access ||
 		beat.DiskError != was.DiskError
 }
 
-// Read takes in a reading.
-func (t *Table) Read(peer *Peer, reading wire.Reading) {
-	if reading.Version > peer.Reading.Version {
-		peer.Reading = reading
+// UpdateStatus takes in a reading.
+func (t *Table) UpdateStatus(peer *Peer, status cluster.NodeStatus) {
+	if status.Version > peer.Status.Version {
+		peer.Status = status
 	}
 }
 
@@ -196,8 +188,8 @@ func (t *Table) Depart(peer *Peer) {
 	t.unlink(peer, "it said goodbye")
 }
 
-// Expel forgets a node that is no longer a member.
-func (t *Table) Expel(node wire.NodeID) {
+// Remove forgets a node that is no longer a member.
+func (t *Table) Remove(node cluster.NodeID) {
 	if i, ok := t.search(node); ok && t.peers[i] != t.Self {
 		t.unlink(t.peers[i], "it is not a member")
 		t.peers = slices.Delete(t.peers, i, i+1)
@@ -215,8 +207,8 @@ func (t *Table) Expire(now mono.Time) {
 	})
 }
 
-// Excuse restarts every silence timer, because this node was not listening.
-func (t *Table) Excuse(now mono.Time) {
+// ResetTimers restarts every silence timer, because this node was not listening.
+func (t *Table) ResetTimers(now mono.Time) {
 	for _, peer := range t.peers {
 		peer.HeardAt = now
 	}
@@ -225,7 +217,7 @@ func (t *Table) Excuse(now mono.Time) {
 func (t *Table) unlink(peer *Peer, why string) {
 	if peer.linked {
 		peer.linked = false
-		t.out.Note(effect.NotePeer, "lost node %s: %s", peer.Node.Short(), why)
-		t.out.Announce(outbox.AtOnce)
+		t.out.Eventf(effect.EventPeer, "lost node %s: %s", peer.Node.Short(), why)
+		t.out.StatusChanged(outbox.AtOnce)
 	}
 }

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // branches reports whether so many ranks form two pipelines, for a guided model's positive and
@@ -21,16 +21,16 @@ func mirrored(nodes []int) []int {
 }
 
 // splitBranches cuts both pipelines alike. It returns nil if they do not fit.
-func (s *search) splitBranches(ranks []int) []wire.Shard {
-	rooms := make([]int64, len(ranks)/2)
-	for stage := range rooms {
-		rooms[stage] = min(s.room(ranks[stage], stage == 0), s.room(ranks[len(ranks)-1-stage], false))
+func (s *search) splitBranches(ranks []int) []cluster.Shard {
+	capacities := make([]int64, len(ranks)/2)
+	for stage := range capacities {
+		capacities[stage] = min(s.capacity(ranks[stage], stage == 0), s.capacity(ranks[len(ranks)-1-stage], false))
 	}
-	return s.withMirror(s.cutNear(ends(shares(s.Card.Layers, rooms)), rooms))
+	return s.withMirror(s.cutNear(ends(shares(s.Card.Layers, capacities)), capacities))
 }
 
 // pinnedBranches takes two pipelines that a caller has chosen.
-func (s *search) pinnedBranches(layout []wire.Pin) ([]wire.Shard, error) {
+func (s *search) pinnedBranches(layout []cluster.Pin) ([]cluster.Shard, error) {
 	for rank, pin := range layout {
 		if twin := layout[len(layout)-1-rank]; twin.StartLayer != pin.StartLayer || twin.EndLayer != pin.EndLayer {
 			return nil, fmt.Errorf("in two pipelines of %s, ranks %d and %d must have the same layers", s.Card.Model, rank, len(layout)-1-rank)
@@ -41,7 +41,7 @@ func (s *search) pinnedBranches(layout []wire.Pin) ([]wire.Shard, error) {
 }
 
 // withMirror adds the second pipeline, which has no text encoder and no VAE.
-func (s *search) withMirror(shards []wire.Shard) []wire.Shard {
+func (s *search) withMirror(shards []cluster.Shard) []cluster.Shard {
 	for stage, shard := range slices.Backward(shards) {
 		shard.Bytes += s.fixed(false) - s.fixed(stage == 0)
 		shards = append(shards, shard)

@@ -5,16 +5,16 @@ import (
 	"strings"
 	"testing"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // With no measurements and no reserves, the answers are those that Python exo's rules work out to.
 func TestWorkedExamples(t *testing.T) {
-	guided := changed(model(60, 30), func(c *wire.Card) { c.UsesCFG = true })
-	wide := func(gibs int64) wire.Card {
-		return changed(model(40, gibs), func(c *wire.Card) {
+	guided := changed(model(60, 30), func(c *cluster.Card) { c.UsesCFG = true })
+	wide := func(gibs int64) cluster.Card {
+		return changed(model(40, gibs), func(c *cluster.Card) {
 			c.HiddenSize = 4096
-			c.Dimensions = []wire.Dimension{{Name: "channels", Size: 4096, Group: 1, Rule: wire.Evenly}, {Name: "KV heads", Size: 8, Group: 1, Rule: wire.Repeated}}
+			c.Dimensions = []cluster.Dimension{{Name: "channels", Size: 4096, Group: 1, Rule: cluster.Evenly}, {Name: "KV heads", Size: 8, Group: 1, Rule: cluster.Repeated}}
 		})
 	}
 	holding := func(i int, bytes int64) []Node {
@@ -22,7 +22,7 @@ func TestWorkedExamples(t *testing.T) {
 	}
 	for _, c := range []struct {
 		example  int
-		card     wire.Card
+		card     cluster.Card
 		tensor   bool
 		nodes    []Node
 		minNodes int
@@ -50,7 +50,7 @@ func TestWorkedExamples(t *testing.T) {
 		{16, wide(50), true, mesh(24, 20, 16), 1, "error: 4096 channels, which 3 nodes cannot share"},
 		{16, wide(50), true, mesh(24, 20, 16, 8), 1, "error: D is 5.8 GiB short"},
 	} {
-		plan, err := Place(Request{Card: c.card, Options: wire.Options{Tensor: c.tensor}, MinNodes: c.minNodes}, c.nodes)
+		plan, err := Place(Request{Card: c.card, Options: cluster.Options{Tensor: c.tensor}, MinNodes: c.minNodes}, c.nodes)
 		var got []string
 		for _, shard := range plan.Shards {
 			got = append(got, fmt.Sprintf("%s[%d,%d)", shard.Node, shard.StartLayer, shard.EndLayer))

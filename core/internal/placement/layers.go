@@ -6,25 +6,25 @@ import (
 	"slices"
 	"time"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // splitLayers divides the layers as evenly as a token's time limit allows. Speed alone would fill
 // the fastest rank to the brim, however slight its lead, and leave no room for caches and no stages
 // to share a prompt.
-func (s *search) splitLayers(ranks []int, limit time.Duration) []wire.Shard {
+func (s *search) splitLayers(ranks []int, limit time.Duration) []cluster.Shard {
 	const blends = 8
-	rooms := make([]int64, len(ranks))
+	capacities := make([]int64, len(ranks))
 	for rank, i := range ranks {
-		rooms[rank] = s.room(i, rank == 0)
+		capacities[rank] = s.capacity(i, rank == 0)
 	}
-	even, fastest := ends(shares(s.Card.Layers, s.capacities(ranks, rooms))), s.fastestEnds(ranks)
+	even, fastest := ends(shares(s.Card.Layers, s.weightedCapacities(ranks, capacities))), s.fastestEnds(ranks)
 	for blend := 0; ; blend++ {
 		ideal := make([]int, len(ranks))
 		for rank := range ideal {
 			ideal[rank] = even[rank] + (fastest[rank]-even[rank])*blend/blends
 		}
-		if shards := s.cutNear(ideal, rooms); blend == blends || s.pipelineTime(ranks, shards) <= limit {
+		if shards := s.cutNear(ideal, capacities); blend == blends || s.pipelineTime(ranks, shards) <= limit {
 			return shards
 		}
 	}
@@ -32,25 +32,25 @@ func (s *search) splitLayers(ranks []int, limit time.Duration) []wire.Shard {
 
 // makeUpForHead moves layers from rank 0 to the others, if that shortens the slowest stage and
 // costs one stream nothing. It rounds towards moving fewer, since a prompt does not run the head.
-func (s *search) makeUpForHead(ranks []int, shards []wire.Shard, limit time.Duration) []wire.Shard {
+func (s *search) makeUpForHead(ranks []int, shards []cluster.Shard, limit time.Duration) []cluster.Shard {
 	first, others := ranks[0], len(ranks)-1
-	if others == 0 || s.slowest == 0 || s.Card.Draws() {
+	if others == 0 || s.slowest == 0 || s.Card.Kind.Diffusion() {
 		return shards
 	}
-	rooms, headless := make([]int64, len(ranks)), make([]int64, len(ranks))
+	capacities, headless := make([]int64, len(ranks)), make([]int64, len(ranks))
 	for rank, i := range ranks {
-		rooms[rank], headless[rank] = s.room(i, rank == 0), s.room(i, false)
+		capacities[rank], headless[rank] = s.capacity(i, rank == 0), s.capacity(i, false)
 	}
 	layerTime := s.timeBefore(first, s.Card.Layers) / time.Duration(s.Card.Layers)
 	moved := int(s.work(first, s.headBytes(), 0) / time.Duration(len(ranks)) * time.Duration(others) / layerTime)
 	if moved == 0 {
 		return shards
 	}
-	ideal := ends(shares(s.Card.Layers, s.capacities(ranks, headless)))
+	ideal := ends(shares(s.Card.Layers, s.weightedCapacities(ranks, headless)))
 	for rank := range ideal {
 		ideal[rank] -= moved * (others - rank) / others
 	}
-	balanced := s.cutNear(ideal, rooms)
+	balanced := s.cutNear(ideal, capacities)
 	if s.pipelineTime(ranks, balanced) > min(s.pipelineTime(ranks, shards)+time.Microsecond, limit) || // Less than that is rounding.
 		slices.Max(s.stageTimes(ranks, balanced)) >= slices.Max(s.stageTimes(ranks, shards)) {
 		return shards
@@ -58,18 +58,18 @@ func (s *search) makeUpForHead(ranks []int, shards []wire.Shard, limit time.Dura
 	return balanced
 }
 
-// capacities weighs each rank's room by its speed.
-func (s *search) capacities(ranks []int, rooms []int64) []int64 {
+// weightedCapacities weighs each rank's room by its speed.
+func (s *search) weightedCapacities(ranks []int, capacities []int64) []int64 {
 	const whole = 64
 	last := len(s.bounds) - 1
 	quickest := s.times[slices.MinFunc(ranks, s.bySpeed)][last]
-	capacities := slices.Clone(rooms)
+	weighted := slices.Clone(capacities)
 	for rank, i := range ranks {
 		if quickest > 0 {
-			capacities[rank] = rooms[rank] / whole * int64(quickest*whole/s.times[i][last])
+			weighted[rank] = capacities[rank] / whole * int64(quickest*whole/s.times[i][last])
 		}
 	}
-	return capacities
+	return weighted
 }
 
 // fastestEnds returns the layer at which each rank ends if nothing but speed counts.
@@ -89,21 +89,21 @@ func (s *search) fastestEnds(ranks []int) []int {
 
 // cutNear moves the ranks' ends as little as it must to make them legal and to fit every rank's room.
 // It returns nil if no cuts do.
-func (s *search) cutNear(ideal []int, rooms []int64) []wire.Shard {
+func (s *search) cutNear(ideal []int, capacities []int64) []cluster.Shard {
 	// best[r][b] is the best way for the ranks before r to end at bounds[b].
 	type way struct{ moved, from int }
 	const impossible = math.MaxInt
-	best := make([][]way, len(rooms)+1)
+	best := make([][]way, len(capacities)+1)
 	for r := range best {
 		best[r] = slices.Repeat([]way{{moved: impossible}}, len(s.bounds))
 	}
 	best[0][0].moved = 0
-	for r, room := range rooms {
+	for r, capacity := range capacities {
 		for from, before := range best[r] {
 			if before.moved == impossible {
 				continue
 			}
-			for to := from + 1; to < len(s.bounds) && s.memory[to]-s.memory[from] <= room; to++ {
+			for to := from + 1; to < len(s.bounds) && s.memory[to]-s.memory[from] <= capacity; to++ {
 				if moved := before.moved + max(s.bounds[to]-ideal[r], ideal[r]-s.bounds[to]); moved < best[r+1][to].moved {
 					best[r+1][to] = way{moved, from}
 				}
@@ -112,11 +112,11 @@ func (s *search) cutNear(ideal []int, rooms []int64) []wire.Shard {
 	}
 
 	to := len(s.bounds) - 1
-	if best[len(rooms)][to].moved == impossible {
+	if best[len(capacities)][to].moved == impossible {
 		return nil
 	}
-	shards := make([]wire.Shard, len(rooms))
-	for r := range slices.Backward(rooms) {
+	shards := make([]cluster.Shard, len(capacities))
+	for r := range slices.Backward(capacities) {
 		from := best[r+1][to].from
 		shards[r] = s.stage(s.bounds[from], s.bounds[to])
 		to = from
@@ -125,14 +125,14 @@ func (s *search) cutNear(ideal []int, rooms []int64) []wire.Shard {
 }
 
 // shares divides the layers by the largest remainder method. Ties go to the lower rank.
-func shares(layers int, capacities []int64) []int {
+func shares(layers int, weighted []int64) []int {
 	var total int64
-	for _, capacity := range capacities {
+	for _, capacity := range weighted {
 		total += max(capacity, 1)
 	}
-	each, left := make([]int, len(capacities)), layers
-	order, remainders := make([]int, len(capacities)), make([]int64, len(capacities))
-	for r, capacity := range capacities {
+	each, left := make([]int, len(weighted)), layers
+	order, remainders := make([]int, len(weighted)), make([]int64, len(weighted))
+	for r, capacity := range weighted {
 		quota := int64(layers) * max(capacity, 1)
 		order[r], each[r], remainders[r] = r, int(quota/total), quota%total
 		left -= each[r]

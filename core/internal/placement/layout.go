@@ -4,17 +4,17 @@ import (
 	"fmt"
 	"slices"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // Follow is [Place] for a layout that the caller has chosen. It returns those shards, or why they
 // could not work.
-func Follow(r Request, nodes []Node, layout []wire.Pin) (Plan, error) {
+func Follow(r Request, nodes []Node, layout []cluster.Pin) (Plan, error) {
 	pinned, err := r.pinnedNodes(nodes, layout)
 	if err != nil {
 		return Plan{}, err
 	}
-	if r.Card.Draws() && !slices.ContainsFunc(layout, func(pin wire.Pin) bool { return pin.StartLayer > 0 }) {
+	if r.Card.Kind.Diffusion() && !slices.ContainsFunc(layout, func(pin cluster.Pin) bool { return pin.StartLayer > 0 }) {
 		r.Tokens = 0 // As in [placeDrawing].
 	}
 	s, ranks := newSearch(r, nodes), make([]int, len(layout))
@@ -35,15 +35,15 @@ func Follow(r Request, nodes []Node, layout []wire.Pin) (Plan, error) {
 	return plan, nil
 }
 
-func (r Request) pinnedNodes(nodes []Node, layout []wire.Pin) (ranks []Node, err error) {
+func (r Request) pinnedNodes(nodes []Node, layout []cluster.Pin) (ranks []Node, err error) {
 	for _, pin := range layout {
 		named := func(node Node) bool { return node.Node == pin.Node }
 		i := slices.IndexFunc(nodes, named)
 		if i < 0 {
 			return nil, NoSuchWorker(pin.Node)
 		}
-		if r.Card.Draws() && !nodes[i].Draws {
-			return nil, fmt.Errorf("%w, and %s does not", wire.ImagesOff(r.Card.Model), nodes[i].label())
+		if r.Card.Kind.Diffusion() && !nodes[i].ImageModels {
+			return nil, fmt.Errorf("%w, and %s does not", cluster.ImageModelsDisabled(r.Card.Model), nodes[i].label())
 		}
 		if !r.runsOn(nodes[i]) {
 			return nil, fmt.Errorf("%s runs only on %v, which %s does not have", r.Card.Model, r.Card.Backends, nodes[i].label())
@@ -64,13 +64,13 @@ func (r Request) pinnedNodes(nodes []Node, layout []wire.Pin) (ranks []Node, err
 	return ranks, err
 }
 
-func (s *search) pinnedShards(layout []wire.Pin) (shards []wire.Shard, err error) {
+func (s *search) pinnedShards(layout []cluster.Pin) (shards []cluster.Shard, err error) {
 	card := s.Card
 	if s.Tensor && len(layout) > 1 {
 		if !slices.Contains(card.TensorRanks(), len(layout)) {
 			return nil, indivisible(card, len(layout))
 		}
-		return slices.Repeat([]wire.Shard{s.tensorShard(len(layout))}, len(layout)), nil
+		return slices.Repeat([]cluster.Shard{s.tensorShard(len(layout))}, len(layout)), nil
 	}
 	if s.branches(len(layout)) && layout[len(layout)-1].StartLayer == 0 {
 		return s.pinnedBranches(layout)
@@ -78,7 +78,7 @@ func (s *search) pinnedShards(layout []wire.Pin) (shards []wire.Shard, err error
 	return s.pinnedStages(layout)
 }
 
-func (s *search) pinnedStages(layout []wire.Pin) (shards []wire.Shard, err error) {
+func (s *search) pinnedStages(layout []cluster.Pin) (shards []cluster.Shard, err error) {
 	card, next := s.Card, 0
 	for rank, pin := range layout {
 		switch last := rank == len(layout)-1; {
@@ -94,6 +94,6 @@ func (s *search) pinnedStages(layout []wire.Pin) (shards []wire.Shard, err error
 }
 
 // NoSuchWorker refuses a node that a caller has named.
-func NoSuchWorker(id wire.NodeID) error {
+func NoSuchWorker(id cluster.NodeID) error {
 	return fmt.Errorf("the cluster has no node %.40q that can run models", id)
 }

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 const (
@@ -27,22 +27,22 @@ type Reserves struct {
 }
 
 // UsualReserves returns those for a context of so many tokens, or else for the usual one.
-func UsualReserves(card wire.Card, tokens int) Reserves {
-	if card.Draws() {
-		return drawingReserves(card)
+func UsualReserves(card cluster.Card, tokens int) Reserves {
+	if card.Kind.Diffusion() {
+		return diffusionReserves(card)
 	}
 	return Reserves{Tokens: cmp.Or(tokens, usualTokens), Working: runnerBytes + int64(card.HiddenSize)*chunkTokens*numbersPerChannel*4}
 }
 
 // A meter measures runs of a model's layers.
 type meter struct {
-	card     wire.Card
+	card     cluster.Card
 	reserves Reserves
 	// weights[i] is the bytes in the layers before i.
 	weights []int64
 }
 
-func newMeter(card wire.Card, reserves Reserves) meter {
+func newMeter(card cluster.Card, reserves Reserves) meter {
 	each := card.LayerBytes
 	rest := card.Bytes - card.EdgeBytes
 	for _, bytes := range each {
@@ -62,7 +62,7 @@ func newMeter(card wire.Card, reserves Reserves) meter {
 // tokenBytes is what one token takes in one layer's cache.
 func (m meter) tokenBytes() int64 {
 	const bytesPerNumber = 2
-	if m.card.Embeds {
+	if m.card.Kind == cluster.EmbeddingModel {
 		return 0
 	}
 	return int64(m.card.KVWidth) * bytesPerNumber
@@ -91,14 +91,14 @@ func (m meter) fixed(first bool) int64 {
 }
 
 // stage returns the shard of a pipeline that has layers [start, end).
-func (m meter) stage(start, end int) wire.Shard {
-	return wire.Shard{StartLayer: start, EndLayer: end, Bytes: m.fixed(start == 0) + m.before(end) - m.before(start), CacheBytes: m.cache(end - start)}
+func (m meter) stage(start, end int) cluster.Shard {
+	return cluster.Shard{StartLayer: start, EndLayer: end, Bytes: m.fixed(start == 0) + m.before(end) - m.before(start), CacheBytes: m.cache(end - start)}
 }
 
 // draftShard returns what the draft model, if there is one, adds to rank 0.
-func (r Request) draftShard() wire.Shard {
+func (r Request) draftShard() cluster.Shard {
 	if r.Draft == nil {
-		return wire.Shard{}
+		return cluster.Shard{}
 	}
 	return newMeter(*r.Draft, Reserves{Tokens: r.Tokens}).stage(0, r.Draft.Layers)
 }

@@ -6,23 +6,23 @@ import (
 	"strings"
 	"testing"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // divisible has 32 GiB of layers, 2 GiB of embeddings and, with 2 KV heads, 1 GiB of cache.
-func divisible() wire.Card {
+func divisible() cluster.Card {
 	card := model(32, 34)
 	card.EdgeBytes, card.KVWidth = 2*gib, 4096
-	card.Dimensions = []wire.Dimension{
-		{Name: "attention heads", Size: 12, Group: 1, Rule: wire.Evenly},
-		{Name: "KV heads", Size: 2, Group: 1, Rule: wire.Repeated},
-		{Name: "MLP channels", Size: 256, Group: 64, Rule: wire.Roughly},
+	card.Dimensions = []cluster.Dimension{
+		{Name: "attention heads", Size: 12, Group: 1, Rule: cluster.Evenly},
+		{Name: "KV heads", Size: 2, Group: 1, Rule: cluster.Repeated},
+		{Name: "MLP channels", Size: 256, Group: 64, Rule: cluster.Roughly},
 	}
 	return card
 }
 
 // promises shows each rank's memory, and the part of it that is for the cache.
-func promises(shards []wire.Shard, err error) string {
+func promises(shards []cluster.Shard, err error) string {
 	if err != nil {
 		return err.Error()
 	}
@@ -34,11 +34,11 @@ func promises(shards []wire.Shard, err error) string {
 }
 
 func TestMemoryAndRefusalsUnderOptions(t *testing.T) {
-	with := func(change func(*wire.Card)) wire.Card { return changed(divisible(), change) }
-	tensor, draft := wire.Options{Tensor: true}, changed(model(4, 3), func(c *wire.Card) { c.KVWidth = 4096 })
+	with := func(change func(*cluster.Card)) cluster.Card { return changed(divisible(), change) }
+	tensor, draft := cluster.Options{Tensor: true}, changed(model(4, 3), func(c *cluster.Card) { c.KVWidth = 4096 })
 	for name, c := range map[string]struct {
-		card     wire.Card
-		options  wire.Options
+		card     cluster.Card
+		options  cluster.Options
 		nodes    []Node
 		minNodes int
 		want     string
@@ -46,9 +46,9 @@ func TestMemoryAndRefusalsUnderOptions(t *testing.T) {
 		"whole if it fits":      {divisible(), tensor, mesh(40, 40), 1, "A 35.0 GiB (1.0 GiB)"},
 		"halves and embeddings": {divisible(), tensor, mesh(20, 24), 1, "B 19.5 GiB (512 MiB), A 19.5 GiB (512 MiB)"},
 		"KV heads repeated":     {divisible(), tensor, mesh(12, 12, 12, 12), 3, "C 11.5 GiB (512 MiB), D 11.5 GiB (512 MiB)"},
-		"the larger part":       {with(func(c *wire.Card) { c.Dimensions[2].Size = 320 }), tensor, mesh(24, 24), 2, "B 22.7 GiB (512 MiB)"},
+		"the larger part":       {with(func(c *cluster.Card) { c.Dimensions[2].Size = 320 }), tensor, mesh(24, 24), 2, "B 22.7 GiB (512 MiB)"},
 		"a latent cache": {
-			with(func(c *wire.Card) { c.Dimensions = c.Dimensions[:1] }), tensor, mesh(24, 24), 2, "B 20.0 GiB (1.0 GiB)",
+			with(func(c *cluster.Card) { c.Dimensions = c.Dimensions[:1] }), tensor, mesh(24, 24), 2, "B 20.0 GiB (1.0 GiB)",
 		},
 		"one node too small": {
 			divisible(), tensor, mesh(30, 19), 1,
@@ -63,23 +63,23 @@ func TestMemoryAndRefusalsUnderOptions(t *testing.T) {
 			"m has 256 MLP channels in quantized groups of 64, which 6 nodes cannot share; a tensor split of it takes 2 or 4 nodes",
 		},
 		"no legal number": {
-			with(func(c *wire.Card) { c.Dimensions[0].Size = 1 }), tensor, mesh(40), 1, "which 2 nodes cannot share; it has no tensor split",
+			with(func(c *cluster.Card) { c.Dimensions[0].Size = 1 }), tensor, mesh(40), 1, "which 2 nodes cannot share; it has no tensor split",
 		},
 		"only a card": {
-			with(func(c *wire.Card) { c.Dimensions, c.SupportsTensor = nil, true }), tensor, mesh(40, 40), 2, "needs its files, or the hub",
+			with(func(c *cluster.Card) { c.Dimensions, c.SupportsTensor = nil, true }), tensor, mesh(40, 40), 2, "needs its files, or the hub",
 		},
 		"an untested family": {model(4, 4), tensor, mesh(40, 40), 2, `models of type "llama" cannot be split that way yet`},
 
 		"embeddings on every stage": {
-			with(func(c *wire.Card) { c.EdgesEverywhere = true }), wire.Options{}, mesh(20, 20), 2, "A 18.5 GiB (512 MiB), B 18.5 GiB (512 MiB)",
+			with(func(c *cluster.Card) { c.EdgesEverywhere = true }), cluster.Options{}, mesh(20, 20), 2, "A 18.5 GiB (512 MiB), B 18.5 GiB (512 MiB)",
 		},
 
-		"a draft takes layers off rank 0": {divisible(), wire.Options{Draft: &draft}, mesh(20, 20), 1, "A 19.6 GiB (576 MiB), B 18.6 GiB (576 MiB)"},
+		"a draft takes layers off rank 0": {divisible(), cluster.Options{Draft: &draft}, mesh(20, 20), 1, "A 19.6 GiB (576 MiB), B 18.6 GiB (576 MiB)"},
 		"a draft beside a tensor shard": {
-			divisible(), wire.Options{Tensor: true, Draft: &draft}, mesh(20, 24), 1, "B 22.6 GiB (640 MiB), A 19.5 GiB (512 MiB)",
+			divisible(), cluster.Options{Tensor: true, Draft: &draft}, mesh(20, 24), 1, "B 22.6 GiB (640 MiB), A 19.5 GiB (512 MiB)",
 		},
 		"no room for the draft": {
-			divisible(), wire.Options{Draft: &draft}, mesh(36), 1, "38.1 GiB with its cache and its draft, and free memory is 36.0 GiB on A: 2.1 GiB short; weights of about 31.9 GiB would fit, in place of 34.0 GiB",
+			divisible(), cluster.Options{Draft: &draft}, mesh(36), 1, "38.1 GiB with its cache and its draft, and free memory is 36.0 GiB on A: 2.1 GiB short; weights of about 31.9 GiB would fit, in place of 34.0 GiB",
 		},
 	} {
 		if got := promises(place(c.card, c.options, c.nodes, c.minNodes)); !strings.HasSuffix(got, c.want) {
@@ -94,14 +94,14 @@ func cabled(nodes []Node, pairs ...string) []Node {
 		back := pair[1:] + pair[:1]
 		for _, ends := range [][2]string{{pair, back}, {back, pair}} {
 			node := &nodes[ends[0][0]-'A']
-			node.RDMA = append(node.RDMA, wire.RDMAPort{Device: ends[0], Domain: ends[0], Peer: ends[1]})
+			node.RDMA = append(node.RDMA, cluster.RDMAPort{Device: ends[0], Domain: ends[0], Peer: ends[1]})
 		}
 	}
 	return nodes
 }
 
 func TestEachRankIsToldItsCablesAndItsCoordinator(t *testing.T) {
-	rdma := wire.Options{RDMA: true}
+	rdma := cluster.Options{RDMA: true}
 	shards, err := place(model(30, 3), rdma, cabled(mesh(8, 8, 8), "AB", "BC", "AC"), 3)
 	if err != nil {
 		t.Fatal(err)
@@ -122,7 +122,7 @@ func TestRDMARefusals(t *testing.T) {
 		"RDMA is on in 2 of 3": cabled(mesh(8, 8, 8), "AB"),
 		"at most 2 all reach each other over RDMA: no Thunderbolt cable joins A and C": cabled(mesh(8, 8, 8), "AB", "BC"),
 	} {
-		if _, err := place(model(30, 3), wire.Options{RDMA: true}, nodes, 3); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := place(model(30, 3), cluster.Options{RDMA: true}, nodes, 3); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

@@ -54,13 +54,13 @@ func (s *search) measureStages() {
 	}
 }
 
-// room returns the memory that a node has for layers.
-func (s *search) room(i int, first bool) int64 {
-	room := s.nodes[i].Free - s.fixed(first)
+// capacity returns the memory that a node has for layers.
+func (s *search) capacity(i int, first bool) int64 {
+	capacity := s.nodes[i].Free - s.fixed(first)
 	if first {
-		room -= s.draft.Bytes
+		capacity -= s.draft.Bytes
 	}
-	return room
+	return capacity
 }
 
 func (s *search) start() reach {
@@ -71,11 +71,11 @@ func (s *search) start() reach {
 
 // extend fills in how far the stages get with node i as one more, and reports whether that is anywhere.
 func (s *search) extend(from, to reach, i int, first bool) (anywhere bool) {
-	room, times := s.room(i, first), s.times[i]
+	capacity, times := s.capacity(i, first), s.times[i]
 	// The window holds the bounds at which the stage could begin, each better than those after it.
 	window, oldest := s.window[:0], 0
 	for b := range to {
-		for oldest < len(window) && s.memory[b]-s.memory[window[oldest]] > room {
+		for oldest < len(window) && s.memory[b]-s.memory[window[oldest]] > capacity {
 			oldest++
 		}
 		if to[b] = never; oldest < len(window) {
@@ -128,11 +128,11 @@ func (s *search) mostStages() int {
 func (s *search) tryPipelines(groups [][]int) {
 	most := s.mostStages()
 	for _, group := range groups {
-		var room int64
+		var capacity int64
 		for size := 1; size <= min(len(group), most); size++ {
-			room += max(s.room(group[size-1], false), 0)
+			capacity += max(s.capacity(group[size-1], false), 0)
 			// Rank 0 holds more than its share, so it is the one with most memory.
-			if size >= s.MinNodes && room >= s.before(s.Card.Layers) && s.tryRanks(slices.Sorted(slices.Values(group[:size]))) {
+			if size >= s.MinNodes && capacity >= s.before(s.Card.Layers) && s.tryRanks(slices.Sorted(slices.Values(group[:size]))) {
 				break
 			}
 		}
@@ -145,7 +145,7 @@ func (s *search) tryPipelines(groups [][]int) {
 		w.steps = -1
 	}
 	for i := range s.nodes {
-		w.spare += max(s.room(i, false), 0)
+		w.spare += max(s.capacity(i, false), 0)
 	}
 	for range w.most + 1 {
 		w.reaches = append(w.reaches, s.start())
@@ -193,13 +193,13 @@ func (w *walk) deepen(spent time.Duration) {
 		if !w.extend(w.reaches[depth], next, i, depth == 0) {
 			continue
 		}
-		spent, room := spent, max(w.room(i, false), 0)
+		spent, capacity := spent, max(w.capacity(i, false), 0)
 		if depth == 0 {
 			spent += w.work(i, w.headBytes(), 0)
 		} else {
 			spent += w.hops[w.ranks[depth-1]][i]
 		}
-		w.ranks, w.spare = append(w.ranks, i), w.spare-room
+		w.ranks, w.spare = append(w.ranks, i), w.spare-capacity
 		if layers := next[len(next)-1]; layers < never && depth+1 >= w.MinNodes && w.search.required(w.ranks...) == w.required {
 			if total := spent + layers + w.hops[i][w.ranks[0]]; !w.hopeless(depth+1, total) {
 				w.add(candidate{ranks: w.ranks, time: total})
@@ -208,7 +208,7 @@ func (w *walk) deepen(spent time.Duration) {
 		if w.promising(next, spent) {
 			w.deepen(spent)
 		}
-		w.ranks, w.spare = w.ranks[:depth], w.spare+room
+		w.ranks, w.spare = w.ranks[:depth], w.spare+capacity
 	}
 }
 
@@ -224,7 +224,7 @@ func (w *walk) promising(so reach, spent time.Duration) bool {
 	if least == never || left > w.spare {
 		return false
 	}
-	largest := max(w.room(0, false), 1)
+	largest := max(w.capacity(0, false), 1)
 	more := max(int((left+largest-1)/largest), w.MinNodes-len(w.ranks), 1)
 	return !w.hopeless(len(w.ranks)+more, spent+least+time.Duration(more+1)*w.leastHop)
 }

@@ -8,14 +8,14 @@ import (
 	"slices"
 	"time"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // A Node is a candidate for a shard.
 type Node struct {
-	wire.Member
+	cluster.Member
 	Name    string
-	Backend wire.Backend
+	Backend cluster.Backend
 	// Free is the memory that is not promised to another shard.
 	Free int64
 	// Bandwidth is how many bytes of it the node reads in a second, or zero if that is unknown.
@@ -23,10 +23,10 @@ type Node struct {
 	// OnDisk is how many bytes of the model the node has already.
 	OnDisk int64
 	// Reaches gives the way to each peer. One that has not been measured has only its IP.
-	Reaches map[wire.NodeID]wire.Path
-	RDMA    []wire.RDMAPort
-	// Draws says that the node may hold an image model.
-	Draws bool
+	Reaches map[cluster.NodeID]cluster.Path
+	RDMA    []cluster.RDMAPort
+	// ImageModels says that the node may hold an image model.
+	ImageModels bool
 	// Required nodes are all given a shard.
 	Required bool
 }
@@ -35,8 +35,8 @@ func (n Node) label() string { return cmp.Or(n.Name, n.Node.Short()) }
 
 // A Request is what is to be placed.
 type Request struct {
-	Card wire.Card
-	wire.Options
+	Card cluster.Card
+	cluster.Options
 	Reserves
 	MinNodes int
 	// Fewest takes no more nodes than it must, however much faster more would be.
@@ -45,7 +45,7 @@ type Request struct {
 
 // A Plan has shards that are complete but for their ports.
 type Plan struct {
-	Shards []wire.Shard
+	Shards []cluster.Shard
 	Tensor bool
 	// TokenTime is the predicted time of a decode step, or zero if no node has been measured.
 	TokenTime time.Duration
@@ -59,8 +59,8 @@ type Plan struct {
 //
 // Every layout of up to [exhaustiveNodes] nodes is considered. Beyond that, the work is bounded.
 func Place(r Request, nodes []Node) (Plan, error) {
-	if r.Card.Draws() {
-		return placeDrawing(r, nodes)
+	if r.Card.Kind.Diffusion() {
+		return placeDiffusion(r, nodes)
 	}
 	return findBest(r, nodes)
 }
@@ -89,8 +89,8 @@ func findBest(r Request, nodes []Node) (Plan, error) {
 // able returns the nodes that could take a shard if they had the memory.
 func (r Request) able(nodes []Node) ([]Node, error) {
 	able := slices.DeleteFunc(slices.Clone(nodes), func(node Node) bool { return !r.runsOn(node) })
-	if r.Card.Draws() && !slices.ContainsFunc(nodes, func(node Node) bool { return node.Draws }) {
-		return nil, wire.ImagesOff(r.Card.Model)
+	if r.Card.Kind.Diffusion() && !slices.ContainsFunc(nodes, func(node Node) bool { return node.ImageModels }) {
+		return nil, cluster.ImageModelsDisabled(r.Card.Model)
 	}
 	if len(able) == 0 && len(nodes) > 0 {
 		return nil, fmt.Errorf("%s runs only on %v, which no node has", r.Card.Model, r.Card.Backends)
@@ -102,7 +102,7 @@ func (r Request) able(nodes []Node) ([]Node, error) {
 }
 
 func (r Request) runsOn(node Node) bool {
-	if r.Card.Draws() && !node.Draws {
+	if r.Card.Kind.Diffusion() && !node.ImageModels {
 		return false
 	}
 	return len(r.Card.Backends) == 0 || slices.Contains(r.Card.Backends, node.Backend)
@@ -122,10 +122,10 @@ func countRequired(nodes []Node) (count int) {
 }
 
 // shards divides the model among a candidate's ranks, such that a token takes no longer than limit.
-func (s *search) shards(c candidate, limit time.Duration) []wire.Shard {
+func (s *search) shards(c candidate, limit time.Duration) []cluster.Shard {
 	switch {
 	case c.tensor:
-		return slices.Repeat([]wire.Shard{s.tensorShard(len(c.ranks))}, len(c.ranks))
+		return slices.Repeat([]cluster.Shard{s.tensorShard(len(c.ranks))}, len(c.ranks))
 	case s.branches(len(c.ranks)):
 		return s.splitBranches(c.ranks)
 	}
@@ -133,14 +133,14 @@ func (s *search) shards(c candidate, limit time.Duration) []wire.Shard {
 }
 
 // plan gives shards their nodes and addresses, and rank 0 the draft.
-func (s *search) plan(ranks []int, shards []wire.Shard, tensor bool) Plan {
+func (s *search) plan(ranks []int, shards []cluster.Shard, tensor bool) Plan {
 	plan := Plan{Shards: shards, Tensor: tensor}
 	if tensor {
 		plan.TokenTime, plan.BusyTokenTime = s.tensorTime(ranks, 1), s.tensorTime(ranks, fullBatch)/fullBatch
 	} else {
 		plan.TokenTime, plan.BusyTokenTime = s.pipelineTime(ranks, shards), s.batchInterval(ranks, shards)/fullBatch
 	}
-	if s.Card.Draws() {
+	if s.Card.Kind.Diffusion() {
 		plan.TokenTime, plan.BusyTokenTime = 0, 0 // It makes no tokens.
 	}
 	shards[0].Bytes += s.draft.Bytes
@@ -159,9 +159,9 @@ func (s *search) plan(ranks []int, shards []wire.Shard, tensor bool) Plan {
 
 // TransferType returns the type in which hidden states travel. Runners on a CPU compute in float32,
 // and rounding their output would make a split model answer differently from a whole one.
-func TransferType(card wire.Card, backends []wire.Backend) wire.DType {
-	if slices.Contains(backends, wire.CPU) || card.DType == "" {
-		return wire.Float32
+func TransferType(card cluster.Card, backends []cluster.Backend) cluster.DType {
+	if slices.Contains(backends, cluster.CPU) || card.DType == "" {
+		return cluster.Float32
 	}
 	return card.DType
 }

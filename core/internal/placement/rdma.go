@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // maxRDMARanks is the largest mesh that JACCL forms.
@@ -22,7 +22,7 @@ func (n Node) device(other Node) string {
 }
 
 // cable tells each rank its device towards every other, and where rank 0 awaits it.
-func cable(shards []wire.Shard, ranks []Node) {
+func cable(shards []cluster.Shard, ranks []Node) {
 	// Rank 0 can listen on one address only if all the others know it by the same.
 	shards[0].Coordinator = shards[0].IP
 	for r, node := range ranks {

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // exhaustiveNodes is the largest cluster of which every layout is considered.
@@ -15,7 +15,7 @@ const exhaustiveNodes = 7
 type search struct {
 	Request
 	meter
-	draft wire.Shard
+	draft cluster.Shard
 	// nodes are in order of memory, and linked says which two reach each other.
 	nodes   []Node
 	linked  [][]bool

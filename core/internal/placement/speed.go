@@ -5,7 +5,7 @@ import (
 	"net/netip"
 	"time"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // A decode step reads every weight that it uses once, so its time is mostly those bytes over the
@@ -29,15 +29,15 @@ var (
 	rdmaOverheads = overheads{layer: gpuOverheads.layer, hop: 100 * microsecond, sum: 50 * microsecond, rowsPerRead: gpuOverheads.rowsPerRead}
 
 	// An unmeasured link is taken for gigabit Ethernet, and RDMA for what Thunderbolt 5 promises.
-	usualPath = wire.Path{Latency: 250 * microsecond, BytesPerSecond: 100e6}
-	rdmaPath  = wire.Path{Latency: 10 * microsecond, BytesPerSecond: 5e9}
+	usualPath = cluster.Path{Latency: 250 * microsecond, BytesPerSecond: 100e6}
+	rdmaPath  = cluster.Path{Latency: 10 * microsecond, BytesPerSecond: 5e9}
 )
 
 func (s *search) overheads(i int) overheads {
 	switch {
 	case s.RDMA:
 		return rdmaOverheads
-	case s.nodes[i].Backend == wire.CPU:
+	case s.nodes[i].Backend == cluster.CPU:
 		return cpuOverheads
 	}
 	return gpuOverheads
@@ -60,7 +60,7 @@ func (s *search) work(i int, bytes int64, layers int) time.Duration {
 		return 0
 	}
 	// Multiplying by the weights is an eighth slower than only reading them.
-	return wire.TimeFor(bytes, max(s.nodes[i].Bandwidth, s.slowest)/8*7) + time.Duration(layers)*s.overheads(i).layer
+	return cluster.TimeFor(bytes, max(s.nodes[i].Bandwidth, s.slowest)/8*7) + time.Duration(layers)*s.overheads(i).layer
 }
 
 // readBefore returns the bytes that a token reads in the layers before one.
@@ -78,7 +78,7 @@ func (s *search) headBytes() int64 {
 // hiddenBytes is the size of one token's hidden state.
 func (s *search) hiddenBytes() int64 { return int64(s.Card.HiddenSize) * 4 }
 
-func (s *search) path(from, to int) wire.Path {
+func (s *search) path(from, to int) cluster.Path {
 	path := s.nodes[from].Reaches[s.nodes[to].Node]
 	switch {
 	case s.RDMA:
@@ -98,7 +98,7 @@ func (s *search) hop(from, to int) time.Duration {
 }
 
 // pipelineTime adds up the stages, since a token is in one of them at a time.
-func (s *search) pipelineTime(ranks []int, shards []wire.Shard) time.Duration {
+func (s *search) pipelineTime(ranks []int, shards []cluster.Shard) time.Duration {
 	if s.branches(len(ranks)) {
 		return 0 // It makes no tokens.
 	}

@@ -10,15 +10,15 @@ import (
 
 	"pgregory.net/rapid"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // measured gives nodes their bandwidths, in GB/s, and every link one latency.
 func measured(nodes []Node, latency time.Duration, bandwidths ...int64) []Node {
 	for i := range nodes {
-		nodes[i].Backend, nodes[i].Bandwidth = wire.CPU, bandwidths[i]*1e9
+		nodes[i].Backend, nodes[i].Bandwidth = cluster.CPU, bandwidths[i]*1e9
 		for peer, path := range nodes[i].Reaches {
-			nodes[i].Reaches[peer] = wire.Path{IP: path.IP, Latency: latency, BytesPerSecond: 1e9}
+			nodes[i].Reaches[peer] = cluster.Path{IP: path.IP, Latency: latency, BytesPerSecond: 1e9}
 		}
 	}
 	return nodes
@@ -26,11 +26,11 @@ func measured(nodes []Node, latency time.Duration, bandwidths ...int64) []Node {
 
 func TestMeasuredPlacement(t *testing.T) {
 	const lan, wifi = 100 * time.Microsecond, 20 * time.Millisecond
-	either := wire.Options{Either: true}
+	either := cluster.Options{Either: true}
 	farFromB := measured(mesh(20, 20, 20), lan, 100, 100, 90)
-	farFromB[1].Reaches["A"], farFromB[1].Reaches["C"] = wire.Path{IP: "x", Latency: 5 * wifi, BytesPerSecond: 1e6}, wire.Path{IP: "x", Latency: 5 * wifi, BytesPerSecond: 1e6}
+	farFromB[1].Reaches["A"], farFromB[1].Reaches["C"] = cluster.Path{IP: "x", Latency: 5 * wifi, BytesPerSecond: 1e6}, cluster.Path{IP: "x", Latency: 5 * wifi, BytesPerSecond: 1e6}
 	oneMachine := measured(mesh(64, 64), lan, 100, 100)
-	oneMachine[0].Reaches["B"] = wire.Path{IP: "127.0.0.1", Latency: lan, BytesPerSecond: 1e9}
+	oneMachine[0].Reaches["B"] = cluster.Path{IP: "127.0.0.1", Latency: lan, BytesPerSecond: 1e9}
 	for name, c := range map[string]struct {
 		request Request
 		nodes   []Node
@@ -58,9 +58,9 @@ func TestMeasuredPlacement(t *testing.T) {
 }
 
 func TestOnlyTheChosenExpertsAndTheHeadAreRead(t *testing.T) {
-	card := wire.Card{Layers: 10, Bytes: 14e9, EdgeBytes: 4e9, LookupBytes: 2e9, UnreadBytes: 7.5e9}
+	card := cluster.Card{Layers: 10, Bytes: 14e9, EdgeBytes: 4e9, LookupBytes: 2e9, UnreadBytes: 7.5e9}
 	plan, err := Place(Request{Card: card}, measured(mesh(64), 0, 80))
-	if want := wire.TimeFor(2.5e9, 70e9) + wire.TimeFor(2e9, 70e9) + 10*cpuOverheads.layer; err != nil || plan.TokenTime != want {
+	if want := cluster.TimeFor(2.5e9, 70e9) + cluster.TimeFor(2e9, 70e9) + 10*cpuOverheads.layer; err != nil || plan.TokenTime != want {
 		t.Errorf("got %s (%v), want %s", plan.TokenTime, err, want)
 	}
 }
@@ -70,8 +70,8 @@ func TestOnlyTheChosenExpertsAndTheHeadAreRead(t *testing.T) {
 func bruteForce(r Request, nodes []Node) []time.Duration {
 	best := slices.Repeat([]time.Duration{never}, len(nodes)+1)
 	s := newSearch(r, nodes)
-	var try func(ranks []int, shards []wire.Shard)
-	try = func(ranks []int, shards []wire.Shard) {
+	var try func(ranks []int, shards []cluster.Shard)
+	try = func(ranks []int, shards []cluster.Shard) {
 		start := 0
 		if len(shards) > 0 {
 			start = shards[len(shards)-1].EndLayer
@@ -90,10 +90,10 @@ func bruteForce(r Request, nodes []Node) []time.Duration {
 	try(nil, nil)
 
 	for set := 1; set < 1<<len(nodes) && r.Either; set++ {
-		var pins []wire.Pin
+		var pins []cluster.Pin
 		for i, node := range nodes {
 			if set>>i&1 == 1 {
-				pins = append(pins, wire.Pin{Node: node.Node})
+				pins = append(pins, cluster.Pin{Node: node.Node})
 			}
 		}
 		plan, err := Follow(changed(r, func(r *Request) { r.Tensor = true }), nodes, pins)
@@ -113,7 +113,9 @@ func TestAgainstBruteForce(t *testing.T) {
 	placed, worst := map[int]int{}, 0.0
 	rapid.Check(t, func(t *rapid.T) {
 		random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
-		card := changed(divisible(), func(c *wire.Card) { c.Layers, c.Bytes, c.HiddenSize, c.Cuts = 1+random.IntN(9), c.EdgeBytes, 4096, nil })
+		card := changed(divisible(), func(c *cluster.Card) {
+			c.Layers, c.Bytes, c.HiddenSize, c.Cuts = 1+random.IntN(9), c.EdgeBytes, 4096, nil
+		})
 		for layer := range card.Layers {
 			card.LayerBytes = append(card.LayerBytes, gib+random.Int64N(6*gib))
 			if card.Bytes += card.LayerBytes[layer]; layer > 0 && random.IntN(6) > 0 {
@@ -123,18 +125,18 @@ func TestAgainstBruteForce(t *testing.T) {
 		nodes, unmeasured := mesh(make([]int64, rapid.IntRange(1, exhaustiveNodes).Draw(t, "nodes"))...), random.IntN(5) == 0
 		for i := range nodes {
 			nodes[i].Free = random.Int64N(3*card.Bytes/int64(len(nodes)) + 4*gib)
-			nodes[i].Backend, nodes[i].OnDisk = []wire.Backend{wire.CPU, wire.Metal}[random.IntN(2)], random.Int64N(2)*card.Bytes
+			nodes[i].Backend, nodes[i].OnDisk = []cluster.Backend{cluster.CPU, cluster.Metal}[random.IntN(2)], random.Int64N(2)*card.Bytes
 			if !unmeasured {
 				nodes[i].Bandwidth = 20e9 + random.Int64N(800e9)
 			}
 			for _, peer := range nodes {
-				nodes[i].Reaches[peer.Node] = wire.Path{IP: "x", Latency: 20 * time.Microsecond << random.IntN(12), BytesPerSecond: 1e7 << random.IntN(8)}
+				nodes[i].Reaches[peer.Node] = cluster.Path{IP: "x", Latency: 20 * time.Microsecond << random.IntN(12), BytesPerSecond: 1e7 << random.IntN(8)}
 				if random.IntN(20) == 0 {
 					delete(nodes[i].Reaches, peer.Node)
 				}
 			}
 		}
-		r := Request{Card: card, Options: wire.Options{Either: random.IntN(2) == 0}, Reserves: UsualReserves(card, 0), MinNodes: 1 + random.IntN(len(nodes))*random.IntN(2)}
+		r := Request{Card: card, Options: cluster.Options{Either: random.IntN(2) == 0}, Reserves: UsualReserves(card, 0), MinNodes: 1 + random.IntN(len(nodes))*random.IntN(2)}
 
 		bySize := bruteForce(r, nodes)
 		best := slices.Min(bySize)
@@ -144,9 +146,9 @@ func TestAgainstBruteForce(t *testing.T) {
 		} else if err != nil {
 			return
 		}
-		var pins []wire.Pin
+		var pins []cluster.Pin
 		for _, shard := range plan.Shards {
-			pins = append(pins, wire.Pin{Node: shard.Node, StartLayer: shard.StartLayer, EndLayer: shard.EndLayer})
+			pins = append(pins, cluster.Pin{Node: shard.Node, StartLayer: shard.StartLayer, EndLayer: shard.EndLayer})
 		}
 		r.Tensor = plan.Tensor
 		if again, err := Follow(r, nodes, pins); err != nil || again.TokenTime != plan.TokenTime {
@@ -178,11 +180,11 @@ func BenchmarkPlace(b *testing.B) {
 			for i := range nodes {
 				nodes[i].Free, nodes[i].Bandwidth = vary(64*gib), vary(400e9)
 				for _, peer := range nodes {
-					nodes[i].Reaches[peer.Node] = wire.Path{IP: "x", Latency: time.Duration(vary(300e3)), BytesPerSecond: vary(1e9)}
+					nodes[i].Reaches[peer.Node] = cluster.Path{IP: "x", Latency: time.Duration(vary(300e3)), BytesPerSecond: vary(1e9)}
 				}
 			}
-			card := changed(model(126, int64(count)*40), func(c *wire.Card) { c.HiddenSize, c.Dimensions = 8192, divisible().Dimensions })
-			r := Request{Card: card, Options: wire.Options{Either: true}, Reserves: UsualReserves(card, 0)}
+			card := changed(model(126, int64(count)*40), func(c *cluster.Card) { c.HiddenSize, c.Dimensions = 8192, divisible().Dimensions })
+			r := Request{Card: card, Options: cluster.Options{Either: true}, Reserves: UsualReserves(card, 0)}
 			b.Run(fmt.Sprintf("nodes=%d/alike=%v", count, alike), func(b *testing.B) {
 				for b.Loop() {
 					if _, err := Place(r, nodes); err != nil {

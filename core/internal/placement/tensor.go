@@ -6,38 +6,38 @@ import (
 	"strconv"
 	"strings"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // tensorShare returns the most that any of so many ranks has of bytes that are spread over the layers.
 func (s *search) tensorShare(bytes int64, ranks int) (most int64) {
 	for _, d := range s.Card.Dimensions {
-		if d.Rule != wire.Repeated {
+		if d.Rule != cluster.Repeated {
 			most = max(most, share(bytes, d, ranks))
 		}
 	}
 	return most
 }
 
-func share(bytes int64, d wire.Dimension, ranks int) int64 {
+func share(bytes int64, d cluster.Dimension, ranks int) int64 {
 	return (bytes/int64(d.Size) + 1) * int64(d.Share(ranks))
 }
 
 // tensorShard returns what each of so many ranks takes. All are promised as much as the largest needs.
-func (s *search) tensorShard(ranks int) wire.Shard {
+func (s *search) tensorShard(ranks int) cluster.Shard {
 	layers := s.Card.Layers
 	cache := s.cache(layers) // Latent attention has no KV heads to divide.
 	for _, d := range s.Card.Dimensions {
-		if d.Rule == wire.Repeated {
+		if d.Rule == cluster.Repeated {
 			cache = min(share(cache, d, ranks), cache)
 		}
 	}
 	// A layer is read whole before it is cut. That much also covers routers and norms, which are never cut.
-	var reading int64
+	var largestLayer int64
 	for layer := range layers {
-		reading = max(reading, s.weights[layer+1]-s.weights[layer])
+		largestLayer = max(largestLayer, s.weights[layer+1]-s.weights[layer])
 	}
-	return wire.Shard{EndLayer: layers, Bytes: s.fixed(true) + s.tensorShare(s.weights[layers], ranks) + reading + cache, CacheBytes: cache}
+	return cluster.Shard{EndLayer: layers, Bytes: s.fixed(true) + s.tensorShare(s.weights[layers], ranks) + largestLayer + cache, CacheBytes: cache}
 }
 
 // tensorSizes returns the numbers of ranks, ascending, over which the request allows a tensor split.
@@ -59,11 +59,11 @@ func (s *search) tryTensorSplits(groups [][]int) {
 	for _, size := range sizes {
 		bytes := s.tensorShard(size).Bytes
 		for _, group := range groups {
-			roomy := slices.DeleteFunc(slices.Clone(group), func(i int) bool { return s.nodes[i].Free < bytes })
-			if len(roomy) < size {
+			fitting := slices.DeleteFunc(slices.Clone(group), func(i int) bool { return s.nodes[i].Free < bytes })
+			if len(fitting) < size {
 				continue
 			}
-			ranks := slices.Sorted(slices.Values(roomy[:size]))
+			ranks := slices.Sorted(slices.Values(fitting[:size]))
 			if s.nodes[ranks[0]].Free >= bytes+s.draft.Bytes && s.required(ranks...) == required && (s.Tensor || !s.shareAMachine(ranks)) {
 				s.add(candidate{ranks: ranks, tensor: true, time: s.tensorTime(ranks, 1)})
 			}
@@ -84,10 +84,10 @@ func (s *search) everyGroup() [][]int {
 }
 
 // indivisible says why so many ranks cannot split the card's tensors, and how many can.
-func indivisible(card wire.Card, ranks int) error {
-	d, found := card.Obstacle(ranks)
+func indivisible(card cluster.Card, ranks int) error {
+	d, found := card.Indivisible(ranks)
 	if !found {
-		return fmt.Errorf("%s cannot be split by tensor over more than %d nodes", card.Model, wire.MaxTensorRanks)
+		return fmt.Errorf("%s cannot be split by tensor over more than %d nodes", card.Model, cluster.MaxTensorRanks)
 	}
 	text := fmt.Sprintf("%s has %d %s", card.Model, d.Size, d.Name)
 	if d.Group > 1 {

@@ -3,7 +3,7 @@ package placement
 import (
 	"time"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // fullBatch is how many sequences a runner decodes in one step, unless its node is told otherwise.
@@ -22,7 +22,7 @@ func (s *search) layersCost(i, from, to int, rows int64) int64 {
 }
 
 // stageTimes returns how long each stage works on a full batch. Rank 0 also runs the head.
-func (s *search) stageTimes(ranks []int, shards []wire.Shard) []time.Duration {
+func (s *search) stageTimes(ranks []int, shards []cluster.Shard) []time.Duration {
 	times := make([]time.Duration, len(ranks))
 	for rank, i := range ranks {
 		from, to := shards[rank].StartLayer, shards[rank].EndLayer
@@ -34,7 +34,7 @@ func (s *search) stageTimes(ranks []int, shards []wire.Shard) []time.Duration {
 
 // batchInterval returns the time from one full batch to the next, with one in flight for each
 // stage. The slowest stage or link sets it, unless the trips between the stages leave all idle.
-func (s *search) batchInterval(ranks []int, shards []wire.Shard) time.Duration {
+func (s *search) batchInterval(ranks []int, shards []cluster.Shard) time.Duration {
 	if s.slowest == 0 {
 		return 0
 	}
@@ -43,7 +43,7 @@ func (s *search) batchInterval(ranks []int, shards []wire.Shard) time.Duration {
 		slowest, work = max(slowest, stage), work+stage
 		if from, to := ranks[rank], ranks[(rank+1)%len(ranks)]; from != to {
 			path := s.path(from, to)
-			sending := wire.TimeFor(fullBatch*s.hiddenBytes(), path.BytesPerSecond)
+			sending := cluster.TimeFor(fullBatch*s.hiddenBytes(), path.BytesPerSecond)
 			slowest, travel = max(slowest, sending), travel+s.overheads(from).hop+path.Latency+sending
 		}
 	}

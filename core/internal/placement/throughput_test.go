@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 const quickLink = 100 * time.Microsecond
@@ -19,9 +19,9 @@ func mustPlace(t *testing.T, r Request, nodes []Node) Plan {
 }
 
 func TestTheTotalGoesByTheSlowestStageOrLink(t *testing.T) {
-	card := changed(model(40, 10), func(c *wire.Card) { c.HiddenSize = 8192 })
+	card := changed(model(40, 10), func(c *cluster.Card) { c.HiddenSize = 8192 })
 	alone := mustPlace(t, Request{Card: card}, measured(mesh(64), 0, 100))
-	withLink := func(path wire.Path) []Node {
+	withLink := func(path cluster.Path) []Node {
 		return changed(measured(mesh(64, 64), quickLink, 100, 100), func(n *[]Node) { (*n)[0].Reaches["B"] = path })
 	}
 	for name, c := range map[string]struct {
@@ -32,8 +32,8 @@ func TestTheTotalGoesByTheSlowestStageOrLink(t *testing.T) {
 		"four stages":        {measured(mesh(64, 64, 64, 64), quickLink, 100, 100, 100, 100), 3.9, 4},
 		"stages of 30 to 10": {measured(mesh(60, 20), quickLink, 100, 100), 1.3, 1.4},
 		"long trips":         {measured(mesh(64, 64), 220*time.Millisecond, 100, 100), 0.95, 1.05},
-		"a narrow link":      {withLink(wire.Path{IP: "x", BytesPerSecond: 1e6}), 1.2, 1.7},
-		"one machine":        {withLink(wire.Path{IP: "127.0.0.1", BytesPerSecond: 1e9}), 0.99, 1.01},
+		"a narrow link":      {withLink(cluster.Path{IP: "x", BytesPerSecond: 1e6}), 1.2, 1.7},
+		"one machine":        {withLink(cluster.Path{IP: "127.0.0.1", BytesPerSecond: 1e9}), 0.99, 1.01},
 	} {
 		plan := mustPlace(t, Request{Card: card, MinNodes: len(c.nodes)}, c.nodes)
 		if gain := float64(alone.BusyTokenTime) / float64(plan.BusyTokenTime); gain < c.least || gain > c.most {
@@ -47,9 +47,9 @@ func TestABatchIsFasterInTotalButNotFree(t *testing.T) {
 		plan := mustPlace(t, r, nodes)
 		return float64(plan.TokenTime) / float64(plan.BusyTokenTime)
 	}
-	experts := changed(model(40, 10), func(c *wire.Card) { c.UnreadBytes = 9 * gib })
+	experts := changed(model(40, 10), func(c *cluster.Card) { c.UnreadBytes = 9 * gib })
 	dense, sparse := gain(Request{Card: model(40, 10)}, measured(mesh(64), 0, 20)), gain(Request{Card: experts}, measured(mesh(64), 0, 20))
-	tensor := gain(Request{Card: divisible(), Options: wire.Options{Tensor: true}, MinNodes: 2}, measured(mesh(64, 64), quickLink, 20, 20))
+	tensor := gain(Request{Card: divisible(), Options: cluster.Options{Tensor: true}, MinNodes: 2}, measured(mesh(64, 64), quickLink, 20, 20))
 	if dense < 2 || dense > 3 || tensor < 2 || tensor > 3 || sparse < 1 || sparse >= dense {
 		t.Errorf("a full batch gains %.2f, split by tensor %.2f, and with experts %.2f", dense, tensor, sparse)
 	}
@@ -59,11 +59,11 @@ func TestABatchIsFasterInTotalButNotFree(t *testing.T) {
 }
 
 func TestRankZeroGivesUpLayersForItsHead(t *testing.T) {
-	withHead := func(layers int64) wire.Card { // Each layer has 1 GiB.
-		return changed(model(24, 24+layers), func(c *wire.Card) { c.EdgeBytes = layers * gib })
+	withHead := func(layers int64) cluster.Card { // Each layer has 1 GiB.
+		return changed(model(24, 24+layers), func(c *cluster.Card) { c.EdgeBytes = layers * gib })
 	}
 	for name, c := range map[string]struct {
-		card  wire.Card
+		card  cluster.Card
 		nodes []Node
 		want  string
 	}{

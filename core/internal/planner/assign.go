@@ -6,50 +6,52 @@ import (
 	"slices"
 	"strings"
 
+	"exo/core/cluster"
 	"exo/core/effect"
 	"exo/core/internal/peers"
-	"exo/core/wire"
 )
 
-// shunAfter failures in a row, the node where the last one showed is used only if nothing else fits.
-const shunAfter = 3
+// avoidAfter failures in a row, the node where the last one showed is used only if nothing else fits.
+const avoidAfter = 3
 
 // ringAfter failures in a row, RDMA is given up.
 const ringAfter = 2
 
-func (p *Planner) room() Room {
-	return Room{State: p.log.State(), Members: slices.Collect(p.peers.Members(p.log.State())), Idle: p.idle, NextPort: &p.nextPort}
+func (p *Planner) capacity() Capacity {
+	return Capacity{State: p.log.State(), Members: slices.Collect(p.peers.Members(p.log.State())), Idle: p.idle, NextPort: &p.nextPort}
 }
 
-// replace finds shards for an existing wish, on fewer nodes than it asked for if need be.
-func (p *Planner) replace(instance wire.Instance, wish *wire.Wish) (Fit, error) {
-	room := p.room()
+// findFit finds shards for an existing wish, on fewer nodes than it asked for if need be.
+func (p *Planner) findFit(instance cluster.Instance, spec *cluster.InstanceSpec) (Fit, error) {
+	capacity := p.capacity()
 	holds := func(peer *peers.Peer) bool {
-		local, ok := peer.Reading.Shelf.Card(wish.Card.Model)
-		return ok && wish.Card.Accepts(local)
+		local, ok := peer.Status.Inventory.Card(spec.Card.Model)
+		return ok && spec.Card.Accepts(local)
 	}
 	if instance.OnDemand != nil {
 		// A request would rather wait its turn than for a download.
-		if fit, err := p.refit(room.only(holds), instance, wish); err == nil || errors.Is(err, errInUse) {
+		if fit, err := p.fitIn(capacity.only(holds), instance, spec); err == nil || errors.Is(err, errInUse) {
 			return fit, err
 		}
 	}
-	return p.refit(room, instance, wish)
+	return p.fitIn(capacity, instance, spec)
 }
 
-func (p *Planner) refit(room Room, instance wire.Instance, wish *wire.Wish) (fit Fit, err error) {
-	shunned := []wire.NodeID{""}
-	if instance.Failures >= shunAfter && instance.LastFailure != nil {
-		shunned = []wire.NodeID{instance.LastFailure.Node, ""}
+func (p *Planner) fitIn(capacity Capacity, instance cluster.Instance, spec *cluster.InstanceSpec) (fit Fit, err error) {
+	avoided := []cluster.NodeID{""}
+	if instance.Failures >= avoidAfter && instance.LastFailure != nil {
+		avoided = []cluster.NodeID{instance.LastFailure.Node, ""}
 	}
-	lacksFiles := func(shard wire.Shard) bool { return !room.member(shard.Node).Reading.Shelf.Holds(wish.Card.Model) }
-	for _, without := range shunned {
-		rest := room.only(func(peer *peers.Peer) bool { return peer.Node != without })
+	lacksFiles := func(shard cluster.Shard) bool {
+		return !capacity.member(shard.Node).Status.Inventory.Holds(spec.Card.Model)
+	}
+	for _, without := range avoided {
+		rest := capacity.only(func(peer *peers.Peer) bool { return peer.Node != without })
 		// What may be a request's fault is not worth making all the others wait for a download.
 		needsFiles := without != "" && p.outages[instance.ID].tried
-		for minNodes := max(min(wish.MinNodes, len(room.Members)), 1); minNodes >= 1; minNodes-- {
-			for _, options := range transports(instance, wish.Options) {
-				fit, err = rest.Fit(Need{Instance: instance.ID, Card: wish.Card, Options: options, MinNodes: minNodes, Cautious: failedToConnect(instance)})
+		for minNodes := max(min(spec.MinNodes, len(capacity.Members)), 1); minNodes >= 1; minNodes-- {
+			for _, options := range transports(instance, spec.Options) {
+				fit, err = rest.Fit(Request{Instance: instance.ID, Card: spec.Card, Options: options, MinNodes: minNodes, MeshAddrsOnly: failedToConnect(instance)})
 				if err == nil && (!needsFiles || !slices.ContainsFunc(fit.Assignment.Shards, lacksFiles)) {
 					return fit, nil
 				}
@@ -61,33 +63,33 @@ func (p *Planner) refit(room Room, instance wire.Instance, wish *wire.Wish) (fit
 
 // transports returns the ways to join an instance's ranks, the best first. A ring is slower than
 // RDMA, but better than a cable that is gone or that fails again and again.
-func transports(instance wire.Instance, asked wire.Options) []wire.Options {
+func transports(instance cluster.Instance, asked cluster.Options) []cluster.Options {
 	ring := asked
 	ring.RDMA = false
 	switch {
 	case !asked.RDMA:
-		return []wire.Options{asked}
+		return []cluster.Options{asked}
 	case instance.Failures >= ringAfter:
-		return []wire.Options{ring, asked}
+		return []cluster.Options{ring, asked}
 	}
-	return []wire.Options{asked, ring}
+	return []cluster.Options{asked, ring}
 }
 
 // failedToConnect reports whether the last generation may have been lost to its addresses.
-func failedToConnect(instance wire.Instance) bool {
+func failedToConnect(instance cluster.Instance) bool {
 	failure := instance.LastFailure
-	return instance.Failures > 0 && failure != nil && failure.Cause != wire.CauseSetup
+	return instance.Failures > 0 && failure != nil && failure.Cause != cluster.CauseSetup
 }
 
 // assign starts a new generation.
-func (p *Planner) assign(instance wire.Instance, wish *wire.Wish, fit Fit) {
+func (p *Planner) assign(instance cluster.Instance, spec *cluster.InstanceSpec, fit Fit) {
 	for _, id := range fit.Evicts {
-		p.unload(p.instance(id), fmt.Sprintf("%s needs its memory", wish.Card.Model))
+		p.unload(p.instance(id), fmt.Sprintf("%s needs its memory", spec.Card.Model))
 	}
 	a, state := fit.Assignment, p.log.State()
-	a.Instance, a.Generation = instance.ID, wire.Generation{Session: state.Session, Index: state.Index + 1}
-	instance.Assignment, instance.Waiting = &a, ""
-	p.log.Append(wire.Entry{Instance: &instance})
+	a.Instance, a.Generation = instance.ID, cluster.Generation{Session: state.Session, Index: state.Index + 1}
+	instance.Assignment, instance.Reason, instance.Message = &a, "", ""
+	p.log.Append(cluster.Entry{Instance: &instance})
 
 	layout := make([]string, len(a.Shards))
 	for rank, shard := range a.Shards {
@@ -96,8 +98,8 @@ func (p *Planner) assign(instance wire.Instance, wish *wire.Wish, fit Fit) {
 			layout[rank] = "a part of every layer on " + shard.Node.Short()
 		}
 	}
-	if wish.RDMA && !a.RDMA() && len(a.Shards) > 1 {
+	if spec.RDMA && !a.RDMA() && len(a.Shards) > 1 {
 		layout = append(layout, "over TCP, since RDMA does not work between them")
 	}
-	p.out.Note(effect.NotePlacement, "%s is generation %s: %s", wish.Card.Model, a.Generation, strings.Join(layout, ", "))
+	p.out.Eventf(effect.EventPlacement, "%s is generation %s: %s", spec.Card.Model, a.Generation, strings.Join(layout, ", "))
 }

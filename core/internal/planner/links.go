@@ -4,49 +4,49 @@ import (
 	"fmt"
 	"slices"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // maxLinks keeps a snapshot small, and every request's look through them short.
 const maxLinks = 256
 
 // link makes, replaces or removes a link. Removing one that is not there is no error.
-func (p *Planner) link(link wire.InstanceLink, by wire.CommandID) wire.Answer {
+func (p *Planner) link(link cluster.InstanceLink, by cluster.CommandID) cluster.Answer {
 	state := p.log.State()
 	held, _ := state.InstanceLink(link.ID)
 	removes := len(link.Prefill)+len(link.Decode) == 0
 	if held.By == by || (removes && len(held.Prefill) == 0) {
-		return wire.Answer{}
+		return cluster.Answer{}
 	}
 	link.Prefill, link.Decode = slices.Compact(slices.Sorted(slices.Values(link.Prefill))), slices.Compact(slices.Sorted(slices.Values(link.Decode)))
 	if !removes {
-		if answer := checkLink(link, state); answer.Refusal != nil {
+		if answer := checkLink(link, state); answer.Err != nil {
 			return answer
 		}
 	}
-	link.By, link.Version = by, wire.Version{Counter: held.Version.Counter + 1, Master: state.Session.Master}
-	p.log.Append(wire.Entry{InstanceLink: &link})
-	return wire.Answer{}
+	link.By, link.Version = by, cluster.Version{Counter: held.Version.Counter + 1, Master: state.Session.Master}
+	p.log.Append(cluster.Entry{InstanceLink: &link})
+	return cluster.Answer{}
 }
 
-func checkLink(link wire.InstanceLink, state wire.State) wire.Answer {
+func checkLink(link cluster.InstanceLink, state cluster.State) cluster.Answer {
 	live := state.LiveLinks()
 	switch {
 	case len(link.Prefill) == 0 || len(link.Decode) == 0:
-		return refuse(wire.Invalid, "a link needs an instance that prefills and one that decodes")
-	case len(live) >= maxLinks && !slices.ContainsFunc(live, func(other wire.InstanceLink) bool { return other.ID == link.ID }):
-		return refuse(wire.Invalid, fmt.Sprintf("the cluster has %d links already: remove one", maxLinks))
+		return refuse(cluster.Invalid, "a link needs an instance that prefills and one that decodes")
+	case len(live) >= maxLinks && !slices.ContainsFunc(live, func(other cluster.InstanceLink) bool { return other.ID == link.ID }):
+		return refuse(cluster.Invalid, fmt.Sprintf("the cluster has %d links already: remove one", maxLinks))
 	}
 	for _, id := range slices.Concat(link.Prefill, link.Decode) {
-		if state.Wish(id) == nil {
+		if state.Spec(id) == nil {
 			return notFound(id)
 		}
 		if slices.Contains(link.Prefill, id) && slices.Contains(link.Decode, id) {
-			return refuse(wire.Invalid, fmt.Sprintf("instance %q is on both sides of the link", id))
+			return refuse(cluster.Invalid, fmt.Sprintf("instance %q is on both sides of the link", id))
 		}
-		if err := state.Wish(link.Prefill[0]).Card.SharesCache(state.Wish(id).Card); err != nil {
-			return refuse(wire.Invalid, fmt.Sprintf("instances %q and %q cannot be linked: %v", link.Prefill[0], id, err))
+		if err := state.Spec(link.Prefill[0]).Card.SharesCache(state.Spec(id).Card); err != nil {
+			return refuse(cluster.Invalid, fmt.Sprintf("instances %q and %q cannot be linked: %v", link.Prefill[0], id, err))
 		}
 	}
-	return wire.Answer{}
+	return cluster.Answer{}
 }

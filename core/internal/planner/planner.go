@@ -8,13 +8,13 @@ import (
 	"slices"
 	"time"
 
+	"exo/core/cluster"
 	"exo/core/effect"
 	"exo/core/internal/idle"
 	"exo/core/internal/outbox"
 	"exo/core/internal/peers"
 	"exo/core/internal/replication"
 	"exo/core/mono"
-	"exo/core/wire"
 )
 
 // parkAfter failures in a row, an instance is left alone.
@@ -30,7 +30,7 @@ func backoff(failures int) time.Duration {
 
 // An outage lasts from an instance's failure until it is ready again.
 type outage struct {
-	cause   wire.Cause
+	cause   cluster.Cause
 	since   mono.Time
 	retryAt mono.Time
 	// tried says that the generation that failed last had been given a request, which may be to blame.
@@ -42,8 +42,8 @@ type Planner struct {
 	out      *outbox.Outbox
 	peers    *peers.Table
 	log      *replication.Log
-	outages  map[wire.InstanceID]outage
-	idle     idle.Spells
+	outages  map[cluster.InstanceID]outage
+	idle     idle.Periods
 	nextPort uint64
 }
 
@@ -51,73 +51,73 @@ type Planner struct {
 func New(log *replication.Log, table *peers.Table, out *outbox.Outbox) *Planner {
 	return &Planner{
 		out: out, peers: table, log: log,
-		outages:  map[wire.InstanceID]outage{},
-		nextPort: log.State().Session.Spell,
+		outages:  map[cluster.InstanceID]outage{},
+		nextPort: log.State().Session.Term,
 	}
 }
 
-// Review gives every wish a working assignment, or a reason for having none.
+// Reconcile gives every wish a working assignment, or a reason for having none.
 // Users' wishes come first, and so have the first claim on memory.
-func (p *Planner) Review(now mono.Time, spells idle.Spells) {
-	p.idle = spells
+func (p *Planner) Reconcile(now mono.Time, periods idle.Periods) {
+	p.idle = periods
 	for _, record := range p.log.State().Records {
-		if record.Wish == nil {
+		if record.Spec == nil {
 			delete(p.outages, record.ID)
 			continue
 		}
 		instance := p.instance(record.ID)
 		if instance.Assignment != nil {
-			p.tend(now, instance, record.Wish)
+			p.reconcileAssigned(now, instance, record.Spec)
 		} else {
-			p.restore(now, instance, record.Wish)
+			p.reconcileUnassigned(now, instance, record.Spec)
 		}
 	}
-	p.reviewOnDemand(now)
+	p.reconcileOnDemand(now)
 }
 
-func (p *Planner) instance(id wire.InstanceID) wire.Instance {
+func (p *Planner) instance(id cluster.InstanceID) cluster.Instance {
 	instance, _ := p.log.State().Instance(id)
 	instance.ID = id
 	return instance
 }
 
-// tend looks after an instance that has an assignment.
-func (p *Planner) tend(now mono.Time, instance wire.Instance, wish *wire.Wish) {
+// reconcileAssigned looks after an instance that has an assignment.
+func (p *Planner) reconcileAssigned(now mono.Time, instance cluster.Instance, spec *cluster.InstanceSpec) {
 	assignment := instance.Assignment
 	if report, _ := p.peers.Report(assignment, 0); report.Proven && instance.Failures > 0 {
 		instance.Failures = 0
-		p.log.Append(wire.Entry{Instance: new(instance)})
+		p.log.Append(cluster.Entry{Instance: new(instance)})
 	}
 	if failure := p.diagnose(assignment); failure != nil {
-		p.restore(now, p.recordFailure(now, instance, failure), wish)
+		p.reconcileUnassigned(now, p.recordFailure(now, instance, failure), spec)
 		return
 	}
-	if !p.log.State().Witnessed(wish) {
+	if !p.log.State().Serves(spec) {
 		instance.Assignment = nil
-		p.restore(now, instance, wish)
+		p.reconcileUnassigned(now, instance, spec)
 		return
 	}
 	if slices.ContainsFunc(assignment.Shards, p.leaving) {
 		// If it fits nowhere else, it may as well serve until the node has gone.
-		if fit, err := p.replace(instance, wish); err == nil {
-			p.assign(instance, wish, fit)
+		if fit, err := p.findFit(instance, spec); err == nil {
+			p.assign(instance, spec, fit)
 		}
 		return
 	}
 	if down, ok := p.outages[instance.ID]; ok && p.peers.Ready(assignment) {
 		delete(p.outages, instance.ID)
-		p.out.Emit(effect.Note{
-			Kind: effect.NoteRecovery, Cause: down.cause, Took: now.Sub(down.since),
-			Text: fmt.Sprintf("%s serves again", wish.Card.Model),
+		p.out.Emit(effect.Event{
+			Kind: effect.EventRecovery, Cause: down.cause, Took: now.Sub(down.since),
+			Text: fmt.Sprintf("%s serves again", spec.Card.Model),
 		})
 	}
 }
 
 // diagnose returns why an assignment can no longer work, or nil.
-func (p *Planner) diagnose(a *wire.Assignment) *wire.Failure {
+func (p *Planner) diagnose(a *cluster.Assignment) *cluster.Failure {
 	for _, shard := range a.Shards {
 		if member, _ := p.log.State().Member(shard.Node); member != shard.Member && !slices.Contains(p.log.State().Expected, shard.Node) {
-			return &wire.Failure{Cause: wire.CauseNodeLost, Node: shard.Node, Detail: "the node left the cluster"}
+			return &cluster.Failure{Cause: cluster.CauseNodeLost, Node: shard.Node, Detail: "the node left the cluster"}
 		}
 	}
 	for rank := range a.Shards {
@@ -128,18 +128,18 @@ func (p *Planner) diagnose(a *wire.Assignment) *wire.Failure {
 	return nil
 }
 
-func (p *Planner) recordFailure(now mono.Time, instance wire.Instance, failure *wire.Failure) wire.Instance {
+func (p *Planner) recordFailure(now mono.Time, instance cluster.Instance, failure *cluster.Failure) cluster.Instance {
 	down, ok := p.outages[instance.ID]
 	if !ok {
 		down = outage{cause: failure.Cause, since: now}
 	}
-	if failure.Cause == wire.CauseNodeLost {
+	if failure.Cause == cluster.CauseNodeLost {
 		down.cause = failure.Cause // It explains a broken ring seen just before, and is not the model's fault.
 	} else {
 		report, _ := p.peers.Report(instance.Assignment, 0)
 		// Failures under a request may move a model but not park it. Requests have a limit of their
 		// own, and no client may take a model away from all the others.
-		if !report.Tried || instance.Failures < shunAfter {
+		if !report.Tried || instance.Failures < avoidAfter {
 			instance.Failures++
 		}
 		down.retryAt, down.tried = now.Add(backoff(instance.Failures)), report.Tried
@@ -150,48 +150,49 @@ func (p *Planner) recordFailure(now mono.Time, instance wire.Instance, failure *
 	return instance
 }
 
-// restore looks after an instance that has no assignment.
-func (p *Planner) restore(now mono.Time, instance wire.Instance, wish *wire.Wish) {
+// reconcileUnassigned looks after an instance that has no assignment.
+func (p *Planner) reconcileUnassigned(now mono.Time, instance cluster.Instance, spec *cluster.InstanceSpec) {
 	_, known := p.log.State().Instance(instance.ID)
 	switch {
 	case instance.Parked:
-		p.wait(instance, wish, fmt.Sprintf("it failed %d times in a row, last %s", instance.Failures, instance.LastFailure))
+		p.wait(instance, spec, cluster.CrashLoop, fmt.Sprintf("it failed %d times in a row, last %s", instance.Failures, instance.LastFailure))
 	case len(p.log.State().Expected) > 0:
 		// With no word on an instance, nodes keep what they run for it.
 		if known {
-			p.wait(instance, wish, "waiting for nodes to rejoin")
+			p.wait(instance, spec, cluster.AwaitingNodes, "waiting for nodes to rejoin")
 		}
-	case !p.log.State().Witnessed(wish):
-		p.wait(instance, wish, "it was asked for in another cluster, none of whose nodes is here")
+	case !p.log.State().Serves(spec):
+		p.wait(instance, spec, cluster.OtherCluster, "it was asked for in another cluster, none of whose nodes is here")
 	case !p.out.Due(now, p.outages[instance.ID].retryAt):
-		p.wait(instance, wish, fmt.Sprintf("about to try again after a failure %s", instance.LastFailure))
+		p.wait(instance, spec, cluster.BackingOff, fmt.Sprintf("about to try again after a failure %s", instance.LastFailure))
 	default:
-		p.seekRoom(instance, wish)
+		p.tryPlace(instance, spec)
 	}
 }
 
-func (p *Planner) seekRoom(instance wire.Instance, wish *wire.Wish) {
-	switch fit, err := p.replace(instance, wish); {
+func (p *Planner) tryPlace(instance cluster.Instance, spec *cluster.InstanceSpec) {
+	switch fit, err := p.findFit(instance, spec); {
 	case err == nil:
-		p.assign(instance, wish, fit)
+		p.assign(instance, spec, fit)
 	case errors.Is(err, errInUse):
-		p.wait(instance, wish, err.Error())
-	case !p.instance(instance.ID).ShortOfRoom():
+		p.wait(instance, spec, cluster.MemoryInUse, err.Error())
+	case p.instance(instance.ID).Reason != cluster.NoCapacity:
+		// The message has figures that change by the second, so it is written to the log only once.
 		// Requests wait for a node that was lost to return, but not for one that was never there.
 		instance.Parked = instance.OnDemand != nil && instance.LastFailure == nil
-		p.wait(instance, wish, wire.NoRoom+err.Error())
+		p.wait(instance, spec, cluster.NoCapacity, "it fits nowhere: "+err.Error())
 	}
 }
 
-func (p *Planner) wait(instance wire.Instance, wish *wire.Wish, reason string) {
-	if p.instance(instance.ID).Waiting != reason {
-		instance.Waiting = reason
-		p.log.Append(wire.Entry{Instance: &instance})
-		p.out.Note(effect.NotePlacement, "%s is not placed: %s", wish.Card.Model, reason)
+func (p *Planner) wait(instance cluster.Instance, spec *cluster.InstanceSpec, reason cluster.WaitReason, message string) {
+	if p.instance(instance.ID).Message != message {
+		instance.Reason, instance.Message = reason, message
+		p.log.Append(cluster.Entry{Instance: &instance})
+		p.out.Eventf(effect.EventPlacement, "%s is not placed: %s", spec.Card.Model, message)
 	}
 }
 
-func (p *Planner) leaving(shard wire.Shard) bool {
+func (p *Planner) leaving(shard cluster.Shard) bool {
 	peer, ok := p.peers.Alive(shard.Member)
 	return ok && peer.Heartbeat.Leaving
 }

@@ -4,18 +4,18 @@ import (
 	"fmt"
 	"slices"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // choosePorts gives a shard the next free pair of its node's ports. Nodes that share a machine share
 // an address, so a port is taken per address and not per node.
-func (r Room) choosePorts(shard *wire.Shard, taken []wire.Shard) error {
-	ports := r.member(shard.Node).Reading.Profile.RunnerPorts
+func (r Capacity) choosePorts(shard *cluster.Shard, taken []cluster.Shard) error {
+	ports := r.member(shard.Node).Status.Profile.RunnerPorts
 	pairs := (ports.Last - ports.First + 1) / 2
 	for range pairs {
 		*r.NextPort++
 		port := ports.First + 2*int(*r.NextPort%uint64(pairs))
-		clashes := func(other wire.Shard) bool {
+		clashes := func(other cluster.Shard) bool {
 			return other.IP == shard.IP && other.RingPort <= port+1 && port <= other.PlanPort
 		}
 		if !slices.ContainsFunc(taken, clashes) {

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"exo/core/cluster"
 	"exo/core/effect"
 	"exo/core/internal/outbox"
 	"exo/core/internal/peers"
@@ -19,8 +20,8 @@ type Log struct {
 	peers   *peers.Table
 	replica *Replica
 
-	unsent      []wire.Entry
-	joining     []wire.NodeID // owed a snapshot
+	unsent      []cluster.Entry
+	joining     []cluster.NodeID // owed a snapshot
 	expectUntil mono.Time
 }
 
@@ -30,15 +31,15 @@ type Log struct {
 // sleep, the former members too. After a failover the silent ones have had their time already.
 func Lead(now mono.Time, awaitFormer bool, replica *Replica, table *peers.Table, out *outbox.Outbox) *Log {
 	former := replica.State
-	replica.replace(wire.State{
-		Session:       table.Self.Heartbeat.Standing.Session,
+	replica.replace(cluster.State{
+		Session:       table.Self.Heartbeat.Election.Session,
 		Records:       former.Records,
 		Instances:     former.Instances,
 		CustomCards:   former.CustomCards,
 		InstanceLinks: former.InstanceLinks,
 	})
 	log := &Log{out: out, peers: table, replica: replica}
-	log.Append(wire.Entry{Joined: &wire.Member{Node: table.Self.Node, Boot: table.Self.Boot}})
+	log.Append(cluster.Entry{Joined: &cluster.Member{Node: table.Self.Node, Boot: table.Self.Boot}})
 	for peer := range table.Others() {
 		log.Expect(now, peer.Node)
 	}
@@ -54,19 +55,19 @@ func Lead(now mono.Time, awaitFormer bool, replica *Replica, table *peers.Table,
 }
 
 // State returns the state after every entry so far.
-func (l *Log) State() wire.State { return l.replica.State }
+func (l *Log) State() cluster.State { return l.replica.State }
 
 // Append gives an entry the next index and applies it.
-func (l *Log) Append(entry wire.Entry) {
+func (l *Log) Append(entry cluster.Entry) {
 	entry.Index = l.replica.State.Index + 1
 	l.replica.apply(entry)
 	l.unsent = append(l.unsent, entry)
 }
 
 // Expect holds commands back until the node has joined, or the silence limit has passed.
-func (l *Log) Expect(now mono.Time, node wire.NodeID) {
+func (l *Log) Expect(now mono.Time, node cluster.NodeID) {
 	if _, member := l.State().Member(node); !member && !slices.Contains(l.State().Expected, node) {
-		l.Append(wire.Entry{Expected: node})
+		l.Append(cluster.Entry{Expected: node})
 		l.expectUntil = now.Add(peers.SilenceLimit)
 	}
 }
@@ -77,26 +78,26 @@ func (l *Log) Admit(peer *peers.Peer, join *wire.Join) bool {
 		return false
 	}
 	for _, record := range reducer.Missing(l.State(), join.Records) {
-		l.Append(wire.Entry{Record: &record})
+		l.Append(cluster.Entry{Record: &record})
 	}
 	for _, card := range reducer.MissingCards(l.State(), join.CustomCards) {
-		l.Append(wire.Entry{CustomCard: &card})
+		l.Append(cluster.Entry{CustomCard: &card})
 	}
 	for _, link := range reducer.MissingLinks(l.State(), join.InstanceLinks) {
-		l.Append(wire.Entry{InstanceLink: &link})
+		l.Append(cluster.Entry{InstanceLink: &link})
 	}
 	l.joining = append(l.joining, peer.Node)
 	if member, _ := l.State().Member(peer.Node); member == peer.Member {
 		return false
 	}
-	l.Append(wire.Entry{Joined: &wire.Member{Node: peer.Node, Boot: peer.Boot}})
-	l.out.Note(effect.NoteMembership, "node %s joined, making %d", peer.Node.Short(), len(l.State().Members))
+	l.Append(cluster.Entry{Joined: &cluster.Member{Node: peer.Node, Boot: peer.Boot}})
+	l.out.Eventf(effect.EventMembership, "node %s joined, making %d", peer.Node.Short(), len(l.State().Members))
 	return true
 }
 
-func (l *Log) follows(m wire.Member) bool {
+func (l *Log) follows(m cluster.Member) bool {
 	peer, ok := l.peers.Alive(m)
-	return ok && peer.Heartbeat.Standing.Session == l.State().Session
+	return ok && peer.Heartbeat.Election.Session == l.State().Session
 }
 
 // Prune removes the members that no longer follow, and gives up on those expected for too long.
@@ -105,13 +106,13 @@ func (l *Log) Prune(now mono.Time) {
 		if l.follows(member) {
 			continue
 		}
-		l.Append(wire.Entry{Left: member.Node})
-		l.out.Note(effect.NoteMembership, "node %s left, leaving %d", member.Node.Short(), len(l.State().Members))
+		l.Append(cluster.Entry{Left: member.Node})
+		l.out.Eventf(effect.EventMembership, "node %s left, leaving %d", member.Node.Short(), len(l.State().Members))
 	}
 	if expected := l.State().Expected; len(expected) > 0 && l.out.Due(now, l.expectUntil) {
 		for _, node := range expected {
-			l.Append(wire.Entry{Left: node})
-			l.out.Note(effect.NoteMembership, "going on without node %s", node.Short())
+			l.Append(cluster.Entry{Left: node})
+			l.out.Eventf(effect.EventMembership, "going on without node %s", node.Short())
 		}
 	}
 }
@@ -144,11 +145,11 @@ func (l *Log) Unwritable() bool {
 }
 
 // Unstored returns why the master's disk lacks some of the records, or nil if it has them all.
-func (l *Log) Unstored() *wire.Refusal {
+func (l *Log) Unstored() *cluster.StatusError {
 	if l.replica.RecordsStored() {
 		return nil
 	}
-	return &wire.Refusal{Code: wire.NotStored, Reason: fmt.Sprintf(
+	return &cluster.StatusError{Code: cluster.NotStored, Reason: fmt.Sprintf(
 		"no node can write its event log, so changes take effect but a restart would undo them; "+
 			"they are stored once a disk has room or is mended (on node %s: %s)", l.peers.Self.Node.Short(), l.replica.DiskError())}
 }
@@ -156,7 +157,7 @@ func (l *Log) Unstored() *wire.Refusal {
 // Flush sends the new entries to the members, and the whole state to those who asked.
 func (l *Log) Flush() {
 	if len(l.unsent) > 0 {
-		var followers []wire.NodeID
+		var followers []cluster.NodeID
 		for _, member := range l.State().Members {
 			if member != l.peers.Self.Member && !slices.Contains(l.joining, member.Node) {
 				followers = append(followers, member.Node)
@@ -165,7 +166,7 @@ func (l *Log) Flush() {
 		l.out.Send(&wire.Append{Session: l.State().Session, Entries: l.unsent}, followers...)
 	}
 	if len(l.joining) > 0 {
-		l.out.Send(&wire.Snapshot{State: l.State(), KeepsLinks: true}, l.joining...)
+		l.out.Send(&wire.Snapshot{State: l.State()}, l.joining...)
 	}
 	l.unsent, l.joining = nil, nil
 }

@@ -7,11 +7,12 @@ package replication
 import (
 	"time"
 
+	"exo/core/cluster"
+	"exo/core/codec"
 	"exo/core/effect"
 	"exo/core/internal/outbox"
 	"exo/core/internal/reducer"
 	"exo/core/mono"
-	"exo/core/wire"
 )
 
 const (
@@ -27,34 +28,34 @@ const (
 // A Replica is a node's copy of the state. Entries take effect at once and reach the disk later:
 // only answers to commands wait for that.
 type Replica struct {
-	State wire.State
+	State cluster.State
 	// Retained folds to State, and has at most snapshotEvery entries. It is for people to read.
-	Retained wire.Log
+	Retained cluster.Log
 
 	out            *outbox.Outbox
-	unwritten      []wire.Entry
+	unwritten      []cluster.Entry
 	rewrite        bool // the next write must be a snapshot
 	onDisk         int  // entries since the last snapshot
-	writing        *wire.State
+	writing        *cluster.State
 	writeBy        mono.Time
-	stored         wire.State // as of the last write that succeeded
-	accessUnstored bool       // kept, since every heartbeat asks
+	stored         cluster.State // as of the last write that succeeded
+	accessUnstored bool          // kept, since every heartbeat asks
 	diskError      string
 	retryAt        mono.Time
 }
 
 // NewReplica returns the replica that a node's event log describes.
-func NewReplica(snapshot wire.State, entries []wire.Entry, out *outbox.Outbox) *Replica {
+func NewReplica(snapshot cluster.State, entries []cluster.Entry, out *outbox.Outbox) *Replica {
 	for _, entry := range entries {
 		snapshot = reducer.Apply(snapshot, entry)
 	}
 	// Whatever served these wishes, this run of the node has to hear of it afresh.
-	snapshot.Session, snapshot.Instances = wire.SessionID{}, nil
-	return &Replica{State: snapshot, Retained: wire.Log{Snapshot: snapshot}, out: out, stored: snapshot}
+	snapshot.Session, snapshot.Instances = cluster.SessionID{}, nil
+	return &Replica{State: snapshot, Retained: cluster.Log{Snapshot: snapshot}, out: out, stored: snapshot}
 }
 
 // Progress returns how much of a session's log the replica has applied and stored.
-func (r *Replica) Progress(session wire.SessionID) (applied, stored uint64) {
+func (r *Replica) Progress(session cluster.SessionID) (applied, stored uint64) {
 	if r.State.Session == session {
 		applied = r.State.Index
 	}
@@ -66,15 +67,12 @@ func (r *Replica) Progress(session wire.SessionID) (applied, stored uint64) {
 
 // Install takes the state of the master that the node follows. It reports false if that would lose
 // a record, in which case the node has to offer its records again.
-func (r *Replica) Install(snapshot *wire.Snapshot) bool {
-	state := snapshot.State
+func (r *Replica) Install(state cluster.State) bool {
 	if state.Session == r.State.Session && state.Index <= r.State.Index {
 		return true
 	}
-	if len(reducer.Missing(state, r.State.Records)) > 0 || len(reducer.MissingCards(state, r.State.CustomCards)) > 0 {
-		return false
-	}
-	if snapshot.KeepsLinks && len(reducer.MissingLinks(state, r.State.InstanceLinks)) > 0 {
+	if len(reducer.Missing(state, r.State.Records)) > 0 || len(reducer.MissingCards(state, r.State.CustomCards)) > 0 ||
+		len(reducer.MissingLinks(state, r.State.InstanceLinks)) > 0 {
 		return false
 	}
 	r.replace(state)
@@ -82,7 +80,7 @@ func (r *Replica) Install(snapshot *wire.Snapshot) bool {
 }
 
 // Extend applies those entries that come next. It reports false if some before them are missing.
-func (r *Replica) Extend(entries []wire.Entry) bool {
+func (r *Replica) Extend(entries []cluster.Entry) bool {
 	for _, entry := range entries {
 		if entry.Index > r.State.Index+1 {
 			return false
@@ -95,9 +93,9 @@ func (r *Replica) Extend(entries []wire.Entry) bool {
 }
 
 // SetAccess replaces the records of who may join and call, which no session's state overwrites.
-func (r *Replica) SetAccess(access wire.Access) {
+func (r *Replica) SetAccess(access cluster.Access) {
 	r.State.Access, r.Retained.Snapshot.Access = access, access
-	if r.accessUnstored = !wire.Same(access, r.stored.Access); r.accessUnstored {
+	if r.accessUnstored = !codec.Equal(access, r.stored.Access); r.accessUnstored {
 		r.unwritten, r.rewrite = nil, true
 	}
 }
@@ -105,15 +103,15 @@ func (r *Replica) SetAccess(access wire.Access) {
 // AccessStored reports whether the disk has those records.
 func (r *Replica) AccessStored() bool { return !r.accessUnstored }
 
-func (r *Replica) replace(state wire.State) {
+func (r *Replica) replace(state cluster.State) {
 	state.Access = r.State.Access
 	r.State, r.unwritten, r.rewrite = state, nil, true
-	r.Retained = wire.Log{Snapshot: state}
+	r.Retained = cluster.Log{Snapshot: state}
 }
 
-func (r *Replica) apply(entry wire.Entry) {
+func (r *Replica) apply(entry cluster.Entry) {
 	if len(r.Retained.Entries) >= snapshotEvery {
-		r.Retained = wire.Log{Snapshot: r.State}
+		r.Retained = cluster.Log{Snapshot: r.State}
 	}
 	r.Retained.Entries = append(r.Retained.Entries, entry)
 	r.State = reducer.Apply(r.State, entry)
@@ -152,7 +150,7 @@ func (r *Replica) Watch(now mono.Time) {
 func (r *Replica) Written(now mono.Time, err string) {
 	if err == "" {
 		r.stored, r.diskError = *r.writing, ""
-		r.accessUnstored = r.accessUnstored && !wire.Same(r.State.Access, r.stored.Access)
+		r.accessUnstored = r.accessUnstored && !codec.Equal(r.State.Access, r.stored.Access)
 	} else {
 		r.unwritten, r.rewrite, r.retryAt = nil, true, now.Add(diskRetry)
 		r.fail(err)
@@ -164,7 +162,7 @@ func (r *Replica) Written(now mono.Time, err string) {
 func (r *Replica) fail(cause string) {
 	if r.diskError == "" {
 		r.diskError = cause
-		r.out.Note(effect.NoteDisk, "cannot write the event log, so this node would forget changes if it restarted: %s", cause)
+		r.out.Eventf(effect.EventDisk, "cannot write the event log, so this node would forget changes if it restarted: %s", cause)
 	}
 }
 
@@ -172,9 +170,9 @@ func (r *Replica) fail(cause string) {
 func (r *Replica) DiskError() string { return r.diskError }
 
 // RecordsStored reports whether the disk has all of the state that outlives a session.
-func (r *Replica) RecordsStored() bool { return wire.Same(records(r.State), records(r.stored)) }
+func (r *Replica) RecordsStored() bool { return codec.Equal(records(r.State), records(r.stored)) }
 
-func records(s wire.State) wire.State {
-	s.Session, s.Index, s.Members, s.Expected, s.Instances, s.Access = wire.SessionID{}, 0, nil, nil, nil, wire.Access{}
+func records(s cluster.State) cluster.State {
+	s.Session, s.Index, s.Members, s.Expected, s.Instances, s.Access = cluster.SessionID{}, 0, nil, nil, nil, cluster.Access{}
 	return s
 }

@@ -5,16 +5,16 @@ import (
 	"slices"
 	"time"
 
+	"exo/core/cluster"
 	"exo/core/effect"
 	"exo/core/input"
 	"exo/core/internal/outbox"
 	"exo/core/mono"
-	"exo/core/wire"
 )
 
 const (
-	// patience is how long a fetch may go without a source, as through an outage of the hub.
-	patience = time.Minute
+	// stuckTimeout is how long a fetch may go without a source, as through an outage of the hub.
+	stuckTimeout = time.Minute
 	// retryAfter so long, a source that has failed gets another chance.
 	retryAfter = 5 * time.Second
 	// grace lets a node that has no hub hear of the peers that started together with it.
@@ -33,16 +33,16 @@ const (
 
 // A fetch serves everything on this node that needs its weights, so a new generation restarts nothing.
 type fetch struct {
-	id     effect.FetchID
-	card   wire.Card
-	shares []wire.Share
-	paths  []string // damaged files that it is to replace
-	phase  phase
-	err    string // why it is closing, if it has failed
-	spoilt bool   // it is closing because a file that it held has proved damaged
+	id      effect.FetchID
+	card    cluster.Card
+	shares  []cluster.Share
+	paths   []string // damaged files that it is to replace
+	phase   phase
+	err     string // why it is closing, if it has failed
+	damaged bool   // it is closing because a file that it held has proved damaged
 
-	list      errand
-	asked     []wire.Share // the shares that the list was asked for
+	list      downloadTask
+	asked     []cluster.Share // the shares that the list was asked for
 	dir       string
 	revision  string
 	files     []*file
@@ -52,64 +52,64 @@ type fetch struct {
 	speed     int64
 	furthest  int64 // the most bytes that it has had; only passing that is progress
 
-	// hubless is for good, and hubRestsUntil follows a failure that may pass.
-	hubless       bool
-	hubRestsUntil mono.Time
-	startedAt     mono.Time
+	// peersOnly is for good, and hubRestsUntil follows a failure that may pass.
+	peersOnly       bool
+	hubBackoffUntil mono.Time
+	startedAt       mono.Time
 	// stuckSince is when it last began to fail, and lastErr its latest failure.
 	stuckSince mono.Time
 	lastErr    string
 }
 
-// An errand is the getting of one thing: a file, or the list of them.
-type errand struct {
+// An downloadTask is the getting of one thing: a file, or the list of them.
+type downloadTask struct {
 	from   *effect.Source // nil unless under way
-	failed []failure
+	failed []sourceFailure
 }
 
-type failure struct {
+type sourceFailure struct {
 	source effect.Source
 	at     mono.Time
 }
 
 type file struct {
-	wire.File
-	errand
-	progress  wire.FileProgress
-	stage     wire.FileStage
-	claimedAt mono.Time
+	cluster.File
+	downloadTask
+	progress   cluster.FileProgress
+	stage      cluster.FileStage
+	reservedAt mono.Time
 }
 
-func newFetch(now mono.Time, id effect.FetchID, card wire.Card, shelf wire.Shelf) *fetch {
-	return &fetch{id: id, card: card, hubless: shelf.Offline || shelf.NoDownloads, startedAt: now, stuckSince: mono.Never}
+func newFetch(now mono.Time, id effect.FetchID, card cluster.Card, inventory cluster.Inventory) *fetch {
+	return &fetch{id: id, card: card, peersOnly: inventory.Offline || inventory.NoDownloads, startedAt: now, stuckSince: mono.Never}
 }
 
 // weights is the fetch's card, at the revision that its listing has settled.
-func (f *fetch) weights() wire.Card {
+func (f *fetch) weights() cluster.Card {
 	card := f.card
 	card.Revision = cmp.Or(f.revision, card.Revision)
 	return card
 }
 
-func (f *fetch) covers(share wire.Share) bool {
+func (f *fetch) covers(share cluster.Share) bool {
 	if len(f.files) == 0 { // Of a complete copy, only what was asked for has been checked.
-		return f.dir != "" && (slices.Contains(f.asked, share) || slices.Contains(f.asked, wire.WholeModel))
+		return f.dir != "" && (slices.Contains(f.asked, share) || slices.Contains(f.asked, cluster.WholeModel))
 	}
-	return !slices.ContainsFunc(f.files, func(file *file) bool { return share.Needs(file.File) && file.stage != wire.FileHeld })
+	return !slices.ContainsFunc(f.files, func(file *file) bool { return share.Needs(file.File) && file.stage != cluster.FileComplete })
 }
 
-// patient reports whether sources that have failed still get another chance.
-func (f *fetch) patient(now mono.Time) bool {
-	return f.stuckSince == mono.Never || now < f.stuckSince.Add(patience)
+// mayRetry reports whether sources that have failed still get another chance.
+func (f *fetch) mayRetry(now mono.Time) bool {
+	return f.stuckSince == mono.Never || now < f.stuckSince.Add(stuckTimeout)
 }
 
 func (f *fetch) wants(file *file) bool {
-	return slices.Contains(f.paths, file.Path) || slices.ContainsFunc(f.shares, func(share wire.Share) bool { return share.Needs(file.File) })
+	return slices.Contains(f.paths, file.Path) || slices.ContainsFunc(f.shares, func(share cluster.Share) bool { return share.Needs(file.File) })
 }
 
 // done reports whether there is nothing more that this fetch could bring.
 func (f *fetch) done() bool {
-	lacks := func(file *file) bool { return file.stage != wire.FileHeld && f.wants(file) }
+	lacks := func(file *file) bool { return file.stage != cluster.FileComplete && f.wants(file) }
 	return len(f.shares) == 0 || (f.phase == copying && !slices.ContainsFunc(f.files, lacks))
 }
 
@@ -119,31 +119,31 @@ func (t *Transfers) advance(now mono.Time, f *fetch) {
 	case f.done():
 		t.end(f, "")
 	case f.phase == unlisted:
-		t.judge(now, f, t.askForList(now, f))
+		t.checkStuck(now, f, t.askForList(now, f))
 	case f.phase == copying:
-		t.judge(now, f, t.moveFiles(now, f))
+		t.checkStuck(now, f, t.moveFiles(now, f))
 	}
 }
 
-// judge gives up on a fetch that has been getting nowhere for too long. Only a hub can bring a file
+// checkStuck gives up on a fetch that has been getting nowhere for too long. Only a hub can bring a file
 // that no node has, so without any there is nothing to wait for.
-func (t *Transfers) judge(now mono.Time, f *fetch, moving bool) {
+func (t *Transfers) checkStuck(now mono.Time, f *fetch, moving bool) {
 	if moving {
 		return
 	}
 	f.stuckSince = min(f.stuckSince, now)
-	hopeless := f.hubless && !t.hopeInPeers(f) && (t.alone() || t.out.Due(now, f.startedAt.Add(grace)))
-	if hopeless || t.out.Due(now, f.stuckSince.Add(patience)) {
-		t.end(f, cmp.Or(f.lastErr, t.unmended(f.card.Model), t.lack(f)))
+	hopeless := f.peersOnly && !t.peerMayProvide(f) && (t.alone() || t.out.Due(now, f.startedAt.Add(grace)))
+	if hopeless || t.out.Due(now, f.stuckSince.Add(stuckTimeout)) {
+		t.end(f, cmp.Or(f.lastErr, t.describeDamage(f.card.Model), t.describeMissing(f)))
 	}
 }
 
-func (t *Transfers) lack(f *fetch) string {
+func (t *Transfers) describeMissing(f *fetch) string {
 	model := string(f.card.Model)
 	switch {
-	case t.shelf.NoDownloads:
+	case t.inventory.NoDownloads:
 		return "this node lacks files of " + model + ": copy the model here, or start without --no-downloads"
-	case t.shelf.Offline:
+	case t.inventory.Offline:
 		return "no node has all the files of " + model + ", and this one is offline: pull it on a node that is not"
 	}
 	return "no node has all the files of " + model + ", and they did not come from the hub: start the node that has them"
@@ -168,16 +168,16 @@ func (t *Transfers) Listed(now mono.Time, in input.Listed) {
 	}
 	if in.Failure.Err != "" {
 		f.phase = unlisted
-		t.blame(now, f, &f.list, in.Failure)
+		t.recordFailure(now, f, &f.list, in.Failure)
 		return
 	}
 	f.phase, f.dir, f.revision = copying, in.Dir, in.Revision
-	f.hubless = f.hubless || f.revision == "" // The hub knows nothing of somebody's own folder.
+	f.peersOnly = f.peersOnly || f.revision == "" // The hub knows nothing of somebody's own folder.
 	f.stuckSince, f.lastErr = mono.Never, ""
 	for _, listed := range in.Files {
 		file := &file{File: listed}
 		if slices.Contains(in.Held, listed.Path) {
-			file.stage = wire.FileHeld
+			file.stage = cluster.FileComplete
 		}
 		f.files = append(f.files, file)
 	}
@@ -191,26 +191,26 @@ func (t *Transfers) Copied(now mono.Time, in input.Copied) {
 	}
 	file := f.files[slices.IndexFunc(f.files, func(file *file) bool { return file.Path == in.Path })]
 	if in.Failure.Err != "" {
-		t.blame(now, f, &file.errand, in.Failure)
+		t.recordFailure(now, f, &file.downloadTask, in.Failure)
 		return
 	}
-	file.errand, f.stuckSince, f.lastErr = errand{}, mono.Never, ""
-	t.enter(file, wire.FileHeld)
+	file.downloadTask, f.stuckSince, f.lastErr = downloadTask{}, mono.Never, ""
+	t.enter(file, cluster.FileComplete)
 }
 
-func (t *Transfers) blame(now mono.Time, f *fetch, e *errand, why input.TransferFailure) {
+func (t *Transfers) recordFailure(now mono.Time, f *fetch, e *downloadTask, why input.TransferFailure) {
 	source := *e.from
 	e.from, f.lastErr, f.stuckSince = nil, why.Err, min(f.stuckSince, now)
-	e.failed = append(slices.DeleteFunc(e.failed, func(old failure) bool { return old.source == source }), failure{source, now})
+	e.failed = append(slices.DeleteFunc(e.failed, func(old sourceFailure) bool { return old.source == source }), sourceFailure{source, now})
 	switch {
 	case why.Local:
 		t.end(f, why.Err)
 	case source.Hub:
-		f.hubless, f.hubRestsUntil = f.hubless || why.Final, now.Add(retryAfter)
-		t.out.Announce(outbox.AtOnce)
+		f.peersOnly, f.hubBackoffUntil = f.peersOnly || why.Final, now.Add(retryAfter)
+		t.out.StatusChanged(outbox.AtOnce)
 	}
 	if source != (effect.Source{}) {
-		t.out.Note(effect.NoteTransfer, "fetching %s: %s", f.card.Model, why.Err)
+		t.out.Eventf(effect.EventTransfer, "fetching %s: %s", f.card.Model, why.Err)
 	}
 }
 
@@ -226,7 +226,7 @@ func (t *Transfers) Downloading(in input.Downloading) {
 	if f.speed = in.Download.BytesPerSecond; in.Download.Done > f.furthest {
 		f.furthest, f.stuckSince = in.Download.Done, mono.Never
 	}
-	t.out.Announce(outbox.WithNextBeat)
+	t.out.StatusChanged(outbox.WithNextBeat)
 }
 
 // Fetched takes in that a fetch has let go of its folder.
@@ -237,15 +237,15 @@ func (t *Transfers) Fetched(in input.Fetched) {
 }
 
 // describe counts only the files that the node has or is to have, so that the time left is true.
-func (f *fetch) describe() wire.Download {
-	d := wire.Download{Model: f.card.Model, Dir: f.dir, Revision: f.revision, BytesPerSecond: f.speed, Hubless: f.hubless}
+func (f *fetch) describe() cluster.Download {
+	d := cluster.Download{Model: f.card.Model, Dir: f.dir, Revision: f.revision, BytesPerSecond: f.speed, PeersOnly: f.peersOnly}
 	for _, file := range f.files {
-		if file.stage != wire.FileHeld && file.from == nil && !f.wants(file) {
+		if file.stage != cluster.FileComplete && file.from == nil && !f.wants(file) {
 			continue
 		}
 		p := file.progress
 		p.Path, p.Size, p.Stage = file.Path, file.Size, file.stage
-		if file.stage == wire.FileHeld {
+		if file.stage == cluster.FileComplete {
 			p.Done, p.BytesPerSecond = p.Size, 0
 			d.FilesDone++
 		}

@@ -2,11 +2,10 @@ package transfer
 
 import (
 	"slices"
-	"strings"
 
+	"exo/core/cluster"
 	"exo/core/effect"
 	"exo/core/input"
-	"exo/core/wire"
 )
 
 type preflight int
@@ -17,7 +16,7 @@ const (
 	passed
 )
 
-func isWeights(file *file) bool { return strings.HasSuffix(file.Path, ".safetensors") }
+func (f *fetch) isWeights(file *file) bool { return f.card.Format.IsWeights(file.Path) }
 
 // clearedForWeights reports whether a fetch may take weights. Until then it takes only the other
 // files, and has those tried, so that a model that cannot start costs seconds and not hours.
@@ -28,10 +27,12 @@ func (t *Transfers) clearedForWeights(f *fetch) bool {
 	if f.preflight != untried {
 		return f.preflight == passed
 	}
-	heldWeights := func(file *file) bool { return isWeights(file) && file.stage == wire.FileHeld }
-	lackingOther := func(file *file) bool { return !isWeights(file) && file.stage != wire.FileHeld && f.wants(file) }
+	heldWeights := func(file *file) bool { return f.isWeights(file) && file.stage == cluster.FileComplete }
+	lackingOther := func(file *file) bool {
+		return !f.isWeights(file) && file.stage != cluster.FileComplete && f.wants(file)
+	}
 	switch {
-	case t.peers.Self.Reading.Profile.Backend == "" || f.card.Draws() || f.card.IsTower || len(f.paths) > 0 || slices.ContainsFunc(f.files, heldWeights):
+	case t.peers.Self.Status.Profile.Backend == "" || f.card.Kind.Diffusion() || f.card.Kind == cluster.VisionTower || len(f.paths) > 0 || slices.ContainsFunc(f.files, heldWeights):
 		f.preflight = passed
 	case !slices.ContainsFunc(f.files, lackingOther):
 		f.preflight = trying
@@ -42,8 +43,8 @@ func (t *Transfers) clearedForWeights(f *fetch) bool {
 
 // Preflighted takes in whether a model could start.
 func (t *Transfers) Preflighted(in input.Preflighted) {
-	if f := t.fetchIn(in.Fetch, copying); f != nil && in.Flaw != "" {
-		t.end(f, string(f.card.Model)+" cannot start, so its weights were not fetched: "+in.Flaw)
+	if f := t.fetchIn(in.Fetch, copying); f != nil && in.Problem != "" {
+		t.end(f, string(f.card.Model)+" cannot start, so its weights were not fetched: "+in.Problem)
 	} else if f != nil {
 		f.preflight = passed
 	}

@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"slices"
 
+	"exo/core/cluster"
 	"exo/core/effect"
 	"exo/core/input"
 	"exo/core/internal/outbox"
 	"exo/core/internal/peers"
-	"exo/core/wire"
 )
 
 // maxCalls bounds the pulls, the orders and the manual downloads that one node has open.
@@ -17,102 +17,104 @@ const maxCalls = 256
 
 // Pull takes on a download that no rank needs, or the check of the copies that there are. The next Review starts it.
 func (t *Transfers) Pull(in input.Pull) {
-	pull := wire.Pull{ID: in.Pull, Card: in.Card}
+	pull := cluster.Pull{ID: in.Pull, Card: in.Card}
 	if len(t.pulls) >= maxCalls {
-		t.answer(pull, &wire.Refusal{Code: wire.Busy, Reason: fmt.Sprintf("%d pulls are under way already", maxCalls)})
+		t.answer(pull, &cluster.StatusError{Code: cluster.Busy, Reason: fmt.Sprintf("%d pulls are under way already", maxCalls)})
 		return
 	}
 	t.pulls = append(t.pulls, pull)
-	t.out.Announce(outbox.AtOnce)
+	t.out.StatusChanged(outbox.AtOnce)
 }
 
 // CancelPull ends a pull. Its download goes on if anything else needs it.
-func (t *Transfers) CancelPull(id wire.CommandID) {
-	t.endPulls(func(pull wire.Pull) bool { return pull.ID == id }, &wire.Refusal{Code: wire.Unavailable, Reason: "the pull was cancelled"})
+func (t *Transfers) CancelPull(id cluster.CommandID) {
+	t.endPulls(func(pull cluster.Pull) bool { return pull.ID == id }, &cluster.StatusError{Code: cluster.Unavailable, Reason: "the pull was cancelled"})
 }
 
-func (t *Transfers) reviewPulls(state wire.State) {
-	t.reviewSetbacks()
+func (t *Transfers) reconcilePulls(state cluster.State) {
+	t.reconcileFailures()
 	for _, pull := range slices.Clone(t.pulls) {
-		model, isPull := pull.Card.Model, func(other wire.Pull) bool { return other.ID == pull.ID }
-		_, shelved := t.peers.Shelved(state, model)
+		model, isPull := pull.Card.Model, func(other cluster.Pull) bool { return other.ID == pull.ID }
+		_, stored := t.peers.StoredCard(state, model)
 		_, linked := t.peers.Linked(pull.Node)
 		switch busy, damage := t.checks(state, pull); {
 		case busy: // What is missing is not known yet.
-		case (shelved || t.shelf.Holds(model)) && damage != "":
-			t.endPulls(isPull, &wire.Refusal{Code: wire.Unavailable, Reason: damage})
-		case shelved || t.shelf.Holds(model):
+		case (stored || t.inventory.Holds(model)) && damage != "":
+			t.endPulls(isPull, &cluster.StatusError{Code: cluster.Unavailable, Reason: damage})
+		case stored || t.inventory.Holds(model):
 			t.endPulls(isPull, nil)
 		case !linked:
-			t.pulls[slices.IndexFunc(t.pulls, isPull)].Node = t.keeper(state, model)
-			t.out.Announce(outbox.AtOnce)
+			t.pulls[slices.IndexFunc(t.pulls, isPull)].Node = t.pullTarget(state, model)
+			t.out.StatusChanged(outbox.AtOnce)
 		}
 	}
 }
 
-// reviewSetbacks ends the pulls that their nodes have given up.
-func (t *Transfers) reviewSetbacks() {
+// reconcileFailures ends the pulls that their nodes have given up.
+func (t *Transfers) reconcileFailures() {
 	for _, pull := range slices.Clone(t.pulls) {
-		setbacks := t.setbacks
+		failures := t.failures
 		if peer, ok := t.peers.Linked(pull.Node); ok && peer != t.peers.Self {
-			setbacks = peer.Reading.Setbacks
+			failures = peer.Status.DownloadFailures
 		}
-		if setback, ok := setbackOf(pull, setbacks); ok {
-			refusal := &wire.Refusal{Code: wire.Unavailable, Reason: cmp.Or(setback.Err, "the download was cancelled")}
-			t.endPulls(func(other wire.Pull) bool { return other.ID == pull.ID }, refusal)
+		if failed, ok := failureOf(pull, failures); ok {
+			statusErr := &cluster.StatusError{Code: cluster.Unavailable, Reason: cmp.Or(failed.Err, "the download was cancelled")}
+			t.endPulls(func(other cluster.Pull) bool { return other.ID == pull.ID }, statusErr)
 		}
 	}
 }
 
-func setbackOf(pull wire.Pull, setbacks []wire.Setback) (wire.Setback, bool) {
-	if i := slices.IndexFunc(setbacks, func(s wire.Setback) bool { return slices.Contains(s.Pulls, pull.ID) }); i >= 0 {
-		return setbacks[i], true
+func failureOf(pull cluster.Pull, failures []cluster.DownloadFailure) (cluster.DownloadFailure, bool) {
+	if i := slices.IndexFunc(failures, func(s cluster.DownloadFailure) bool { return slices.Contains(s.Pulls, pull.ID) }); i >= 0 {
+		return failures[i], true
 	}
-	return wire.Setback{}, false
+	return cluster.DownloadFailure{}, false
 }
 
-// keeper returns the node that a pull is for: this one if it can both fetch and run the model, or
+// pullTarget returns the node that a pull is for: this one if it can both fetch and run the model, or
 // else the member of that kind that has most of it, and then most room. With none, this one tries.
-func (t *Transfers) keeper(state wire.State, model wire.ModelID) wire.NodeID {
-	suits := func(r wire.Reading) bool { return r.Profile.Backend != "" && !r.Shelf.NoDownloads && !r.Shelf.Offline }
+func (t *Transfers) pullTarget(state cluster.State, model cluster.ModelID) cluster.NodeID {
+	suits := func(r cluster.NodeStatus) bool {
+		return r.Profile.Backend != "" && !r.Inventory.NoDownloads && !r.Inventory.Offline
+	}
 	others := slices.DeleteFunc(slices.Collect(t.peers.Members(state)), func(peer *peers.Peer) bool {
-		return peer == t.peers.Self || !suits(peer.Reading) || peer.Heartbeat.Leaving
+		return peer == t.peers.Self || !suits(peer.Status) || peer.Heartbeat.Leaving
 	})
-	if len(others) == 0 || suits(wire.Reading{Profile: t.peers.Self.Reading.Profile, Shelf: t.shelf}) {
+	if len(others) == 0 || suits(cluster.NodeStatus{Profile: t.peers.Self.Status.Profile, Inventory: t.inventory}) {
 		return t.peers.Self.Node
 	}
 	return slices.MaxFunc(others, func(a, b *peers.Peer) int {
-		return cmp.Or(cmp.Compare(a.Reading.BytesOf(model), b.Reading.BytesOf(model)), cmp.Compare(a.Reading.Shelf.DiskAvailable, b.Reading.Shelf.DiskAvailable))
+		return cmp.Or(cmp.Compare(a.Status.BytesOf(model), b.Status.BytesOf(model)), cmp.Compare(a.Status.Inventory.DiskAvailable, b.Status.Inventory.DiskAvailable))
 	}).Node
 }
 
 // pullsHere returns the pulls, whoever was asked for them, that this node has yet to carry out.
-func (t *Transfers) pullsHere() []wire.Pull {
-	return slices.DeleteFunc(t.allPulls(), func(pull wire.Pull) bool {
-		_, givenUp := setbackOf(pull, t.setbacks)
-		return pull.Node != t.peers.Self.Node || givenUp || t.shelf.Holds(pull.Card.Model)
+func (t *Transfers) pullsHere() []cluster.Pull {
+	return slices.DeleteFunc(t.allPulls(), func(pull cluster.Pull) bool {
+		_, givenUp := failureOf(pull, t.failures)
+		return pull.Node != t.peers.Self.Node || givenUp || t.inventory.Holds(pull.Card.Model)
 	})
 }
 
-func (t *Transfers) allPulls() []wire.Pull {
+func (t *Transfers) allPulls() []cluster.Pull {
 	pulls := slices.Clone(t.pulls)
 	for peer := range t.peers.Others() {
-		pulls = append(pulls, peer.Reading.Pulls...)
+		pulls = append(pulls, peer.Status.Pulls...)
 	}
 	return pulls
 }
 
-func (t *Transfers) endPulls(matches func(wire.Pull) bool, refusal *wire.Refusal) {
-	t.pulls = slices.DeleteFunc(t.pulls, func(pull wire.Pull) bool {
+func (t *Transfers) endPulls(matches func(cluster.Pull) bool, statusErr *cluster.StatusError) {
+	t.pulls = slices.DeleteFunc(t.pulls, func(pull cluster.Pull) bool {
 		ends := matches(pull)
 		if ends {
-			t.answer(pull, refusal)
-			t.out.Announce(outbox.AtOnce)
+			t.answer(pull, statusErr)
+			t.out.StatusChanged(outbox.AtOnce)
 		}
 		return ends
 	})
 }
 
-func (t *Transfers) answer(pull wire.Pull, refusal *wire.Refusal) {
-	t.out.Emit(effect.Answer{Command: pull.ID, Answer: wire.Answer{Refusal: refusal, Card: pull.Card}})
+func (t *Transfers) answer(pull cluster.Pull, statusErr *cluster.StatusError) {
+	t.out.Emit(effect.Answer{Command: pull.ID, Answer: cluster.Answer{Err: statusErr, Card: pull.Card}})
 }

@@ -4,50 +4,50 @@ import (
 	"cmp"
 	"slices"
 
+	"exo/core/cluster"
 	"exo/core/effect"
 	"exo/core/mono"
-	"exo/core/wire"
 )
 
 // A holder is a peer that has the list of a model's files, and perhaps some of them.
 type holder struct {
-	node     wire.NodeID
+	node     cluster.NodeID
 	sources  []effect.Source // its addresses, the best first
 	revision string
 	complete bool
 	held     []string
-	each     []wire.FileProgress
+	each     []cluster.FileProgress
 }
 
-func (h holder) stage(path string) wire.FileStage {
+func (h holder) stage(path string) cluster.FileStage {
 	if h.complete || slices.Contains(h.held, path) {
-		return wire.FileHeld
+		return cluster.FileComplete
 	}
-	if i, ok := slices.BinarySearchFunc(h.each, path, func(p wire.FileProgress, path string) int { return cmp.Compare(p.Path, path) }); ok {
+	if i, ok := slices.BinarySearchFunc(h.each, path, func(p cluster.FileProgress, path string) int { return cmp.Compare(p.Path, path) }); ok {
 		return h.each[i].Stage
 	}
-	return wire.FileMissing
+	return cluster.FileMissing
 }
 
 // holders returns the peers whose copies are not known to be of other weights.
 func (t *Transfers) holders(f *fetch) (holders []holder) {
-	if t.shelf.NoDownloads {
+	if t.inventory.NoDownloads {
 		return nil
 	}
 	ours := f.weights()
-	for _, link := range t.peers.Self.Reading.Links {
+	for _, link := range t.peers.Self.Status.Links {
 		peer, linked := t.peers.Linked(link.Peer)
 		if !linked {
 			continue
 		}
 		h, known := holder{node: peer.Node}, false
-		if part, ok := peer.Reading.Shelf.Part(f.card.Model); ok && part.Files > 0 && ours.Accepts(part.Card) {
+		if part, ok := peer.Status.Inventory.PartialModel(f.card.Model); ok && part.Files > 0 && ours.Accepts(part.Card) {
 			h.revision, h.held, known = part.Card.Revision, part.Held, true
 		}
-		if download, ok := peer.Reading.Download(f.card.Model); ok && !ours.Clashes(wire.Card{Model: ours.Model, Revision: download.Revision}) {
+		if download, ok := peer.Status.Download(f.card.Model); ok && !ours.Conflicts(cluster.Card{Model: ours.Model, Revision: download.Revision}) {
 			h.revision, h.each, known = download.Revision, download.Each, true
 		}
-		if card, ok := peer.Reading.Shelf.Card(f.card.Model); ok && ours.Accepts(card) {
+		if card, ok := peer.Status.Inventory.Card(f.card.Model); ok && ours.Accepts(card) {
 			h.revision, h.complete, known = card.Revision, true, true
 		}
 		if known {
@@ -59,7 +59,7 @@ func (t *Transfers) holders(f *fetch) (holders []holder) {
 }
 
 // addresses keeps the link's own in reserve, since the fastest cable may have been pulled.
-func addresses(link wire.Link) []effect.Source {
+func addresses(link cluster.Link) []effect.Source {
 	sources := []effect.Source{{Peer: link.Peer, Addr: link.Addr}}
 	if fastest := link.FastestAddr(); fastest != link.Addr {
 		return slices.Insert(sources, 0, effect.Source{Peer: link.Peer, Addr: fastest})
@@ -78,28 +78,28 @@ func (f *fetch) peersWith(file *file, holders []holder) (sources []effect.Source
 		slices.SortStableFunc(holders, func(a, b holder) int { return cmp.Compare(burden(a), burden(b)) })
 	}
 	for _, h := range holders {
-		if h.stage(file.Path) == wire.FileHeld {
+		if h.stage(file.Path) == cluster.FileComplete {
 			sources = append(sources, h.sources...)
 		}
 	}
 	return sources
 }
 
-func (f *fetch) failuresOf(node wire.NodeID) (failures int) {
+func (f *fetch) failuresOf(node cluster.NodeID) (failures int) {
 	for _, file := range f.files {
-		if slices.ContainsFunc(file.failed, func(old failure) bool { return old.source.Peer == node }) {
+		if slices.ContainsFunc(file.failed, func(old sourceFailure) bool { return old.source.Peer == node }) {
 			failures++
 		}
 	}
 	return failures
 }
 
-func (e *errand) hasFailed(source effect.Source) bool {
-	return slices.ContainsFunc(e.failed, func(old failure) bool { return old.source == source })
+func (e *downloadTask) hasFailed(source effect.Source) bool {
+	return slices.ContainsFunc(e.failed, func(old sourceFailure) bool { return old.source == source })
 }
 
 // choose returns the first source that has not failed, or else the one that has rested longest.
-func (e *errand) choose(now mono.Time, sources []effect.Source) (effect.Source, bool) {
+func (e *downloadTask) choose(now mono.Time, sources []effect.Source) (effect.Source, bool) {
 	if i := slices.IndexFunc(sources, func(s effect.Source) bool { return !e.hasFailed(s) }); i >= 0 {
 		return sources[i], true
 	}
@@ -111,17 +111,17 @@ func (e *errand) choose(now mono.Time, sources []effect.Source) (effect.Source, 
 	return effect.Source{}, false
 }
 
-// hopeInPeers reports whether a peer may yet bring a missing file: it can reach the hub and is
+// peerMayProvide reports whether a peer may yet bring a missing file: it can reach the hub and is
 // fetching the model, or it has the file and gets another chance.
-func (t *Transfers) hopeInPeers(f *fetch) bool {
+func (t *Transfers) peerMayProvide(f *fetch) bool {
 	for peer := range t.peers.Others() {
-		if download, ok := peer.Reading.Download(f.card.Model); ok && !download.Hubless && !t.shelf.NoDownloads {
+		if download, ok := peer.Status.Download(f.card.Model); ok && !download.PeersOnly && !t.inventory.NoDownloads {
 			return true
 		}
 	}
-	fromPeer := func(old failure) bool {
+	fromPeer := func(old sourceFailure) bool {
 		if peer, linked := t.peers.Linked(old.source.Peer); linked {
-			_, damaged := peer.Reading.Shelf.DamageOf(f.card.Model)
+			_, damaged := peer.Status.Inventory.DamageOf(f.card.Model)
 			return !damaged
 		}
 		return old.source.Peer != ""
@@ -130,10 +130,10 @@ func (t *Transfers) hopeInPeers(f *fetch) bool {
 		slices.ContainsFunc(f.files, func(file *file) bool { return slices.ContainsFunc(file.failed, fromPeer) })
 }
 
-func (t *Transfers) alone() bool { return len(t.peers.Self.Reading.Links) == 0 }
+func (t *Transfers) alone() bool { return len(t.peers.Self.Status.Links) == 0 }
 
 // offset is this node's place among its peers.
 func (t *Transfers) offset() int {
-	i, _ := slices.BinarySearchFunc(t.peers.Self.Reading.Links, t.peers.Self.Node, func(l wire.Link, id wire.NodeID) int { return cmp.Compare(l.Peer, id) })
+	i, _ := slices.BinarySearchFunc(t.peers.Self.Status.Links, t.peers.Self.Node, func(l cluster.Link, id cluster.NodeID) int { return cmp.Compare(l.Peer, id) })
 	return i
 }

@@ -7,21 +7,22 @@ package transfer
 import (
 	"slices"
 
+	"exo/core/cluster"
+	"exo/core/codec"
 	"exo/core/effect"
 	"exo/core/input"
 	"exo/core/internal/outbox"
 	"exo/core/internal/peers"
 	"exo/core/mono"
-	"exo/core/wire"
 )
 
-// maxSetbacks bounds those that a node remembers.
-const maxSetbacks = 16
+// maxFailures bounds those that a node remembers.
+const maxFailures = 16
 
 // A want is a reason to have some of a model's files.
 type want struct {
-	card  wire.Card
-	share wire.Share
+	card  cluster.Card
+	share cluster.Share
 	paths []string // more files, beside the share's
 }
 
@@ -30,18 +31,18 @@ type Transfers struct {
 	out   *outbox.Outbox
 	peers *peers.Table
 
-	shelf   wire.Shelf
-	scanned bool
+	inventory cluster.Inventory
+	scanned   bool
 
-	needs     []want      // the ranks', since the last review
-	manual    []wire.Card // downloads that users have started here
-	pulls     []wire.Pull // those asked of this node's API, wherever they run
-	fetches   []*fetch    // at most one for each model
+	needs     []want         // the ranks', since the last review
+	manual    []cluster.Card // downloads that users have started here
+	pulls     []cluster.Pull // those asked of this node's API, wherever they run
+	fetches   []*fetch       // at most one for each model
 	lastFetch effect.FetchID
-	setbacks  []wire.Setback
-	duties    []*duty
+	failures  []cluster.DownloadFailure
+	commands  []*nodeCommand
 
-	mends         []*mend
+	repairs       []*repair
 	verifications []*verification
 }
 
@@ -55,22 +56,22 @@ func (t *Transfers) HasScanned() bool { return t.scanned }
 
 // Scanned takes in a scan. Free space drifts all the time, which is no news to the peers of an idle node.
 func (t *Transfers) Scanned(in input.Scanned) {
-	t.compareDamage(in.Shelf)
-	t.shelf, t.scanned = in.Shelf, true
-	told := t.peers.Self.Reading.Shelf
-	if drift := in.Shelf.DiskAvailable - told.DiskAvailable; max(drift, -drift) <= told.DiskTotal/100 {
-		told.DiskAvailable = in.Shelf.DiskAvailable
+	t.compareDamage(in.Inventory)
+	t.inventory, t.scanned = in.Inventory, true
+	told := t.peers.Self.Status.Inventory
+	if drift := in.Inventory.DiskAvailable - told.DiskAvailable; max(drift, -drift) <= told.DiskTotal/100 {
+		told.DiskAvailable = in.Inventory.DiskAvailable
 	}
-	if !wire.Same(told, in.Shelf) {
-		t.out.Announce(outbox.AtOnce)
+	if !codec.Equal(told, in.Inventory) {
+		t.out.StatusChanged(outbox.AtOnce)
 	}
 }
 
 // Need asks, until the next Review, for the files of a share. It returns their folder once they are
 // all there, or else why they cannot be had, or else nothing.
-func (t *Transfers) Need(card wire.Card, share wire.Share) (dir, err string) {
+func (t *Transfers) Need(card cluster.Card, share cluster.Share) (dir, err string) {
 	switch f := t.fetchOf(card.Model); {
-	case f == nil || f.weights().Clashes(card):
+	case f == nil || f.weights().Conflicts(card):
 	case f.phase == closed && f.err != "":
 		return "", f.err
 	case f.phase == copying && f.covers(share):
@@ -80,26 +81,26 @@ func (t *Transfers) Need(card wire.Card, share wire.Share) (dir, err string) {
 	return "", ""
 }
 
-// Review starts, advances and ends fetches. inUse tells the models of this node's ranks.
-func (t *Transfers) Review(now mono.Time, state wire.State, inUse func(wire.ModelID) bool) {
+// Reconcile starts, advances and ends fetches. inUse tells the models of this node's ranks.
+func (t *Transfers) Reconcile(now mono.Time, state cluster.State, inUse func(cluster.ModelID) bool) {
 	t.fetches = slices.DeleteFunc(t.fetches, func(f *fetch) bool {
 		if f.phase == closed {
 			t.conclude(f)
-			t.endMend(now, f)
+			t.endRepair(now, f)
 		}
 		return f.phase == closed
 	})
 	if t.scanned {
-		t.reviewVerifications()
-		t.reviewMends(now)
-		t.reviewPulls(state)
-		t.reviewDuties(now, inUse)
-		t.reviewFetches(now, inUse)
+		t.reconcileVerifications()
+		t.reconcileRepairs(now)
+		t.reconcilePulls(state)
+		t.reconcileCommands(now, inUse)
+		t.reconcileFetches(now, inUse)
 	}
 	t.needs = nil
 }
 
-func (t *Transfers) reviewFetches(now mono.Time, inUse func(wire.ModelID) bool) {
+func (t *Transfers) reconcileFetches(now mono.Time, inUse func(cluster.ModelID) bool) {
 	wants := slices.Clone(t.needs)
 	for _, card := range t.manual {
 		wants = append(wants, t.wantWhole(card, inUse))
@@ -107,12 +108,12 @@ func (t *Transfers) reviewFetches(now mono.Time, inUse func(wire.ModelID) bool) 
 	for _, pull := range t.pullsHere() {
 		wants = append(wants, t.wantWhole(pull.Card, inUse))
 	}
-	wants = append(wants, t.wantMends()...)
+	wants = append(wants, t.wantRepairs()...)
 	for _, w := range wants {
 		if t.fetchOf(w.card.Model) == nil && !t.deleting(w.card.Model) {
 			t.lastFetch++
-			t.fetches = append(t.fetches, newFetch(now, t.lastFetch, w.card, t.shelf))
-			t.forgetSetback(w.card.Model)
+			t.fetches = append(t.fetches, newFetch(now, t.lastFetch, w.card, t.inventory))
+			t.forgetFailure(w.card.Model)
 		}
 	}
 	for _, f := range t.fetches {
@@ -122,11 +123,11 @@ func (t *Transfers) reviewFetches(now mono.Time, inUse func(wire.ModelID) bool) 
 }
 
 // wantWhole is a user's download. Any revision will do, so it replaces no files that a rank reads.
-func (t *Transfers) wantWhole(card wire.Card, inUse func(wire.ModelID) bool) want {
-	if part, ok := t.shelf.Part(card.Model); ok && part.Files > 0 && inUse(card.Model) && !card.Accepts(part.Card) {
+func (t *Transfers) wantWhole(card cluster.Card, inUse func(cluster.ModelID) bool) want {
+	if part, ok := t.inventory.PartialModel(card.Model); ok && part.Files > 0 && inUse(card.Model) && !card.Accepts(part.Card) {
 		card = part.Card
 	}
-	return want{card: card, share: wire.WholeModel}
+	return want{card: card, share: cluster.WholeModel}
 }
 
 // share gives a fetch its part of the wants, of which the ranks' come first. A model has one folder,
@@ -137,7 +138,7 @@ func (t *Transfers) share(f *fetch, wants []want) {
 	for i, w := range wants {
 		switch ofRank := i < len(t.needs); {
 		case w.card.Model != f.card.Model:
-		case ofRank && f.weights().Clashes(w.card):
+		case ofRank && f.weights().Conflicts(w.card):
 			waiting = true
 		case ofRank || !waiting || len(f.shares) > 0:
 			f.shares, f.paths = append(f.shares, w.share), append(f.paths, w.paths...)
@@ -150,44 +151,44 @@ func (t *Transfers) conclude(f *fetch) {
 	switch model := f.card.Model; {
 	case f.err != "":
 		t.abandon(model, f.err)
-	case !f.covers(wire.WholeModel):
-	case f.spoilt: // Another fetch follows.
-	case slices.ContainsFunc(t.pullsHere(), func(pull wire.Pull) bool { return pull.Card.Model == model }):
+	case !f.covers(cluster.WholeModel):
+	case f.damaged: // Another fetch follows.
+	case slices.ContainsFunc(t.pullsHere(), func(pull cluster.Pull) bool { return pull.Card.Model == model }):
 		// A disk that ignores case finds a folder that it lists otherwise, so the pull would never end.
 		t.abandon(model, f.dir+" is complete, but is not listed as "+string(model)+": check the id's upper and lower case")
 	default:
 		t.stopManual(model)
 	}
-	t.out.Announce(outbox.AtOnce)
+	t.out.StatusChanged(outbox.AtOnce)
 }
 
 // abandon ends a model's manual download and its pulls.
-func (t *Transfers) abandon(model wire.ModelID, err string) {
-	setback := wire.Setback{Model: model, Err: err}
+func (t *Transfers) abandon(model cluster.ModelID, err string) {
+	failed := cluster.DownloadFailure{Model: model, Err: err}
 	for _, pull := range t.pullsHere() {
 		if pull.Card.Model == model {
-			setback.Pulls = append(setback.Pulls, pull.ID)
+			failed.Pulls = append(failed.Pulls, pull.ID)
 		}
 	}
 	t.stopManual(model)
-	t.forgetSetback(model)
-	t.setbacks = append(t.setbacks[max(len(t.setbacks)+1-maxSetbacks, 0):], setback)
-	t.reviewSetbacks()
-	t.out.Announce(outbox.AtOnce)
+	t.forgetFailure(model)
+	t.failures = append(t.failures[max(len(t.failures)+1-maxFailures, 0):], failed)
+	t.reconcileFailures()
+	t.out.StatusChanged(outbox.AtOnce)
 }
 
-func (t *Transfers) stopManual(model wire.ModelID) {
-	t.manual = slices.DeleteFunc(t.manual, func(card wire.Card) bool { return card.Model == model })
+func (t *Transfers) stopManual(model cluster.ModelID) {
+	t.manual = slices.DeleteFunc(t.manual, func(card cluster.Card) bool { return card.Model == model })
 }
 
-func (t *Transfers) forgetSetback(model wire.ModelID) {
-	if i := slices.IndexFunc(t.setbacks, func(s wire.Setback) bool { return s.Model == model }); i >= 0 {
-		t.setbacks = slices.Delete(t.setbacks, i, i+1)
-		t.out.Announce(outbox.AtOnce)
+func (t *Transfers) forgetFailure(model cluster.ModelID) {
+	if i := slices.IndexFunc(t.failures, func(s cluster.DownloadFailure) bool { return s.Model == model }); i >= 0 {
+		t.failures = slices.Delete(t.failures, i, i+1)
+		t.out.StatusChanged(outbox.AtOnce)
 	}
 }
 
-func (t *Transfers) fetchOf(model wire.ModelID) *fetch {
+func (t *Transfers) fetchOf(model cluster.ModelID) *fetch {
 	return t.find(func(f *fetch) bool { return f.card.Model == model })
 }
 
@@ -199,19 +200,19 @@ func (t *Transfers) find(matches func(*fetch) bool) *fetch {
 }
 
 // Describe fills in the parts of this node's reading that are about its files.
-func (t *Transfers) Describe(reading *wire.Reading) {
-	reading.Shelf, reading.Setbacks, reading.Pulls, reading.Downloads = t.shelf, slices.Clone(t.setbacks), slices.Clone(t.pulls), nil
-	reading.Verified, reading.Mending = t.verified(), t.mending()
+func (t *Transfers) Describe(status *cluster.NodeStatus) {
+	status.Inventory, status.DownloadFailures, status.Pulls, status.Downloads = t.inventory, slices.Clone(t.failures), slices.Clone(t.pulls), nil
+	status.Verified, status.Repairing = t.verified(), t.repairing()
 	for _, f := range t.fetches {
 		if f.downloads {
-			reading.Downloads = append(reading.Downloads, f.describe())
+			status.Downloads = append(status.Downloads, f.describe())
 		}
 	}
 }
 
 // Close ends every pull and fetch, because the node is stopping.
 func (t *Transfers) Close() {
-	t.endPulls(func(wire.Pull) bool { return true }, &wire.Refusal{Code: wire.Unavailable, Reason: "this node is shutting down"})
+	t.endPulls(func(cluster.Pull) bool { return true }, &cluster.StatusError{Code: cluster.Unavailable, Reason: "this node is shutting down"})
 	for _, f := range t.fetches {
 		t.end(f, "")
 	}

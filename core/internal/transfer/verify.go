@@ -4,39 +4,39 @@ import (
 	"fmt"
 	"slices"
 
+	"exo/core/cluster"
 	"exo/core/effect"
 	"exo/core/input"
 	"exo/core/internal/outbox"
-	"exo/core/wire"
 )
 
 // A verification is this node's check of its files for one pull, whichever node was asked for that.
 type verification struct {
-	pull wire.CommandID
+	pull cluster.CommandID
 	done bool
 }
 
-func hasFiles(shelf wire.Shelf, model wire.ModelID) bool {
-	_, partial := shelf.Part(model)
-	_, damaged := shelf.DamageOf(model)
-	return partial || damaged || shelf.Holds(model)
+func hasFiles(inventory cluster.Inventory, model cluster.ModelID) bool {
+	_, partial := inventory.PartialModel(model)
+	_, damaged := inventory.DamageOf(model)
+	return partial || damaged || inventory.Holds(model)
 }
 
-func (t *Transfers) reviewVerifications() {
+func (t *Transfers) reconcileVerifications() {
 	pulls := t.allPulls()
 	t.verifications = slices.DeleteFunc(t.verifications, func(v *verification) bool {
-		return !slices.ContainsFunc(pulls, func(pull wire.Pull) bool { return pull.ID == v.pull })
+		return !slices.ContainsFunc(pulls, func(pull cluster.Pull) bool { return pull.ID == v.pull })
 	})
 	for _, pull := range pulls {
 		if slices.ContainsFunc(t.verifications, func(v *verification) bool { return v.pull == pull.ID }) {
 			continue
 		}
-		v := &verification{pull: pull.ID, done: !hasFiles(t.shelf, pull.Card.Model)}
+		v := &verification{pull: pull.ID, done: !hasFiles(t.inventory, pull.Card.Model)}
 		if t.verifications = append(t.verifications, v); !v.done {
 			t.out.Emit(effect.Verify{Model: pull.Card.Model, Pull: pull.ID})
 		}
-		t.hastenMend(pull.Card.Model)
-		t.out.Announce(outbox.AtOnce)
+		t.retryRepairNow(pull.Card.Model)
+		t.out.StatusChanged(outbox.AtOnce)
 	}
 }
 
@@ -45,12 +45,12 @@ func (t *Transfers) Verified(in input.Verified) {
 	for _, v := range t.verifications {
 		if v.pull == in.Pull {
 			v.done = true
-			t.out.Announce(outbox.AtOnce)
+			t.out.StatusChanged(outbox.AtOnce)
 		}
 	}
 }
 
-func (t *Transfers) verified() (pulls []wire.CommandID) {
+func (t *Transfers) verified() (pulls []cluster.CommandID) {
 	for _, v := range t.verifications {
 		if v.done {
 			pulls = append(pulls, v.pull)
@@ -61,18 +61,18 @@ func (t *Transfers) verified() (pulls []wire.CommandID) {
 
 // checks reports whether some member is still verifying or mending a pull's model, and else the
 // damage that is left.
-func (t *Transfers) checks(state wire.State, pull wire.Pull) (busy bool, damage string) {
-	judge := func(node wire.NodeID, r wire.Reading) {
+func (t *Transfers) checks(state cluster.State, pull cluster.Pull) (busy bool, damage string) {
+	judge := func(node cluster.NodeID, r cluster.NodeStatus) {
 		model := pull.Card.Model
-		busy = busy || slices.Contains(r.Mending, model) || (hasFiles(r.Shelf, model) && !slices.Contains(r.Verified, pull.ID))
-		if d, damaged := r.Shelf.DamageOf(model); damaged {
+		busy = busy || slices.Contains(r.Repairing, model) || (hasFiles(r.Inventory, model) && !slices.Contains(r.Verified, pull.ID))
+		if d, damaged := r.Inventory.DamageOf(model); damaged {
 			damage = fmt.Sprintf("on node %s, %s, and the node could not fetch it again: restore the file or remove the folder", node.Short(), d)
 		}
 	}
-	judge(t.peers.Self.Node, wire.Reading{Shelf: t.shelf, Verified: t.verified(), Mending: t.mending()})
+	judge(t.peers.Self.Node, cluster.NodeStatus{Inventory: t.inventory, Verified: t.verified(), Repairing: t.repairing()})
 	for peer := range t.peers.Members(state) {
 		if peer != t.peers.Self {
-			judge(peer.Node, peer.Reading)
+			judge(peer.Node, peer.Status)
 		}
 	}
 	return busy, damage

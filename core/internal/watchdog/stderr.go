@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 const (
@@ -24,12 +24,12 @@ var (
 // Stderr keeps the end of a runner's standard error, and what was recognised in it.
 type Stderr struct {
 	lines       []string
-	diagnostics []wire.Diagnostic
+	diagnostics []cluster.Diagnostic
 }
 
 // Log takes in a line, and returns a failure if the line says that the ring has given up.
 // A socket error alone is none: the ring retries, and sometimes recovers.
-func (s *Stderr) Log(line string) *wire.Failure {
+func (s *Stderr) Log(line string) *cluster.Failure {
 	line = strings.Join(strings.Fields(line[:min(len(line), keptLineBytes)]), " ")
 	if line == "" {
 		return nil
@@ -38,18 +38,18 @@ func (s *Stderr) Log(line string) *wire.Failure {
 
 	if match := ringSocketError.FindStringSubmatch(line); match != nil {
 		errno, _ := strconv.Atoi(match[1])
-		s.diagnose(wire.Diagnostic{Kind: wire.RingSocketError, Line: line, Errno: errno})
+		s.diagnose(cluster.Diagnostic{Kind: cluster.RingSocketError, Line: line, Errno: errno})
 	} else if metalTimeout.MatchString(line) {
-		s.diagnose(wire.Diagnostic{Kind: wire.MetalTimeout, Line: line})
+		s.diagnose(cluster.Diagnostic{Kind: cluster.MetalTimeout, Line: line})
 	} else if ringAborted.MatchString(line) {
-		s.diagnose(wire.Diagnostic{Kind: wire.RingAborted, Line: line})
-		return &wire.Failure{Cause: wire.CauseRingAbort, Detail: "the connection between ranks broke"}
+		s.diagnose(cluster.Diagnostic{Kind: cluster.RingAborted, Line: line})
+		return &cluster.Failure{Cause: cluster.CauseRingAbort, Detail: "the connection between ranks broke"}
 	}
 	return nil
 }
 
 // diagnose keeps only the last of a run of one kind.
-func (s *Stderr) diagnose(d wire.Diagnostic) {
+func (s *Stderr) diagnose(d cluster.Diagnostic) {
 	if last := len(s.diagnostics) - 1; last >= 0 && s.diagnostics[last].Kind == d.Kind {
 		s.diagnostics = s.diagnostics[:last]
 	}
@@ -57,7 +57,7 @@ func (s *Stderr) diagnose(d wire.Diagnostic) {
 }
 
 // Attach adds what the runner wrote to a verdict on it.
-func (s *Stderr) Attach(f *wire.Failure) {
+func (s *Stderr) Attach(f *cluster.Failure) {
 	f.Evidence, f.Diagnostics = slices.Clone(s.lines), slices.Clone(s.diagnostics)
 }
 

@@ -7,9 +7,10 @@ import (
 	"slices"
 	"time"
 
+	"exo/core/cluster"
+	"exo/core/inference"
 	"exo/core/internal/outbox"
 	"exo/core/mono"
-	"exo/core/wire"
 )
 
 const (
@@ -30,24 +31,24 @@ const (
 )
 
 type startupLimit struct {
-	phase wire.Phase
+	phase cluster.Phase
 	limit time.Duration
 }
 
 // startupLimits is how long each phase may go without progress, in the order of the phases.
 var startupLimits = []startupLimit{
-	{wire.Starting, 2 * time.Minute},
-	{wire.Connecting, 30 * time.Second},
-	{wire.Loading, 2 * time.Minute},
-	{wire.WarmingUp, 5 * time.Minute}, // CUDA compiles kernels for a minute, showing nothing.
+	{cluster.Starting, 2 * time.Minute},
+	{cluster.Connecting, 30 * time.Second},
+	{cluster.Loading, 2 * time.Minute},
+	{cluster.WarmingUp, 5 * time.Minute}, // CUDA compiles kernels for a minute, showing nothing.
 }
 
-// A Situation is what a node knows of a whole generation.
-type Situation struct {
+// A Observation is what a node knows of a whole generation.
+type Observation struct {
 	// Rank is the one being judged.
 	Rank int
 	// Phases has every rank's phase.
-	Phases []wire.Phase
+	Phases []cluster.Phase
 	// Progress is the sum of every rank's counter.
 	Progress uint64
 	// HasJobs says that rank 0 holds a job.
@@ -62,8 +63,8 @@ type Watch struct {
 	activity uint64
 	activeAt mono.Time
 
-	last    Situation
-	movedAt mono.Time // the latest progress, or the latest time at which none was owed
+	last       Observation
+	progressAt mono.Time // the latest progress, or the latest time at which none was owed
 
 	steppedAt   mono.Time // the end of the last decode step, if another follows straight on
 	slowestStep time.Duration
@@ -72,13 +73,13 @@ type Watch struct {
 // New starts watching a runner.
 func New(now mono.Time) *Watch {
 	w := &Watch{}
-	w.Excuse(now)
+	w.ResetTimers(now)
 	return w
 }
 
-// Excuse restarts every timer, because the node was not listening.
-func (w *Watch) Excuse(now mono.Time) {
-	w.beatAt, w.activeAt, w.movedAt, w.steppedAt = now, now, now, mono.Never
+// ResetTimers restarts every timer, because the node was not listening.
+func (w *Watch) ResetTimers(now mono.Time) {
+	w.beatAt, w.activeAt, w.progressAt, w.steppedAt = now, now, now, mono.Never
 }
 
 // Beat records a heartbeat.
@@ -92,30 +93,30 @@ func (w *Watch) Sample(now mono.Time, activity uint64) {
 }
 
 // Step records the output of one of rank 0's steps.
-func (w *Watch) Step(now mono.Time, outputs []wire.Output) {
-	decoded := slices.ContainsFunc(outputs, func(o wire.Output) bool { return len(o.Tokens) > 0 })
-	prefilled := slices.ContainsFunc(outputs, func(o wire.Output) bool { return o.Prefill != nil && o.Prefill.Done > 0 })
+func (w *Watch) Step(now mono.Time, outputs []inference.Output) {
+	decoded := slices.ContainsFunc(outputs, func(o inference.Output) bool { return len(o.Tokens) > 0 })
+	prefilled := slices.ContainsFunc(outputs, func(o inference.Output) bool { return o.Prefill != nil && o.Prefill.Done > 0 })
 	if !decoded && !prefilled {
 		return // Accepting or refusing a job says nothing about the ranks.
 	}
 	if !prefilled && w.steppedAt != mono.Never {
 		w.slowestStep = max(w.slowestStep, now.Sub(w.steppedAt))
 	}
-	w.steppedAt, w.movedAt = now, now
+	w.steppedAt, w.progressAt = now, now
 	if prefilled {
 		w.steppedAt = mono.Never // Later ranks may still be reading, which is no part of a decode step.
 	}
 }
 
 // Served records progress that made no token.
-func (w *Watch) Served(now mono.Time) { w.movedAt = now }
+func (w *Watch) Served(now mono.Time) { w.progressAt = now }
 
-// Judge returns the runner's failure, or nil, and asks to be woken when that could change.
-func (w *Watch) Judge(now mono.Time, s Situation, out *outbox.Outbox) *wire.Failure {
+// Check returns the runner's failure, or nil, and asks to be woken when that could change.
+func (w *Watch) Check(now mono.Time, s Observation, out *outbox.Outbox) *cluster.Failure {
 	ready := s.Phases[s.Rank].Ready()
 	startedUp := !ready && !slices.Equal(s.Phases, w.last.Phases)
 	if s.Progress != w.last.Progress || startedUp || (ready && !w.last.generating()) {
-		w.movedAt = now
+		w.progressAt = now
 	}
 	if !s.HasJobs {
 		w.steppedAt = mono.Never
@@ -124,47 +125,47 @@ func (w *Watch) Judge(now mono.Time, s Situation, out *outbox.Outbox) *wire.Fail
 
 	switch {
 	case !ready:
-		return w.judgeStartup(now, s, out)
+		return w.checkStartup(now, s, out)
 	case !s.generating():
 		return nil
 	case out.Due(now, max(w.beatAt.Add(beatLimit), w.activeAt.Add(stillLimit))):
-		return failure(wire.CauseFrozen, "the runner sent no heartbeat for %s and uses no CPU", beatLimit)
+		return failure(cluster.CauseFrozen, "the runner sent no heartbeat for %s and uses no CPU", beatLimit)
 	case s.Rank != 0:
 		return nil // Other ranks cannot tell a stall from a pause in the work.
 	}
 	limit := backstop
-	if s.Phases[0] == wire.Decoding && w.slowestStep > 0 {
+	if s.Phases[0] == cluster.Decoding && w.slowestStep > 0 {
 		limit = min(max(decodeSteps*w.slowestStep, minDecodeLimit), backstop)
 	}
-	if out.Due(now, w.movedAt.Add(limit)) {
-		return failure(wire.CauseStalled, "no rank made progress for %s with rank 0 %s", limit.Round(time.Second), s.Phases[0])
+	if out.Due(now, w.progressAt.Add(limit)) {
+		return failure(cluster.CauseStalled, "no rank made progress for %s with rank 0 %s", limit.Round(time.Second), s.Phases[0])
 	}
 	return nil
 }
 
 // generating includes a runner that is busy with jobs that were all cancelled. Otherwise clients
 // that give up early would keep a stuck one alive for ever.
-func (s Situation) generating() bool {
-	return len(s.Phases) > 0 && (s.HasJobs || s.Phases[0] == wire.Prefilling || s.Phases[0] == wire.Decoding)
+func (s Observation) generating() bool {
+	return len(s.Phases) > 0 && (s.HasJobs || s.Phases[0] == cluster.Prefilling || s.Phases[0] == cluster.Decoding)
 }
 
-// judgeStartup applies the limit of the rank that is furthest behind, since the others wait for it.
-func (w *Watch) judgeStartup(now mono.Time, s Situation, out *outbox.Outbox) *wire.Failure {
-	if phase := s.Phases[s.Rank]; (phase == wire.Loading || phase == wire.WarmingUp) &&
+// checkStartup applies the limit of the rank that is furthest behind, since the others wait for it.
+func (w *Watch) checkStartup(now mono.Time, s Observation, out *outbox.Outbox) *cluster.Failure {
+	if phase := s.Phases[s.Rank]; (phase == cluster.Loading || phase == cluster.WarmingUp) &&
 		out.Due(now, max(w.beatAt, w.activeAt).Add(startupStillLimit)) {
-		return failure(wire.CauseFrozen, "the runner sent no heartbeat and used no CPU for %s in phase %s", startupStillLimit, phase)
+		return failure(cluster.CauseFrozen, "the runner sent no heartbeat and used no CPU for %s in phase %s", startupStillLimit, phase)
 	}
 	i := slices.IndexFunc(startupLimits, func(l startupLimit) bool { return slices.Contains(s.Phases, l.phase) })
 	rule := startupLimits[max(i, 0)]
-	if !out.Due(now, w.movedAt.Add(rule.limit)) {
+	if !out.Due(now, w.progressAt.Add(rule.limit)) {
 		return nil
 	}
-	if rule.phase == wire.Connecting {
-		return failure(wire.CauseStartup, "the ranks did not connect within %s; a firewall may block the runner ports", rule.limit)
+	if rule.phase == cluster.Connecting {
+		return failure(cluster.CauseStartup, "the ranks did not connect within %s; a firewall may block the runner ports", rule.limit)
 	}
-	return failure(wire.CauseStartup, "the runner made no progress for %s in phase %s", rule.limit, rule.phase)
+	return failure(cluster.CauseStartup, "the runner made no progress for %s in phase %s", rule.limit, rule.phase)
 }
 
-func failure(cause wire.Cause, format string, args ...any) *wire.Failure {
-	return &wire.Failure{Cause: cause, Detail: fmt.Sprintf(format, args...)}
+func failure(cause cluster.Cause, format string, args ...any) *cluster.Failure {
+	return &cluster.Failure{Cause: cause, Detail: fmt.Sprintf(format, args...)}
 }

@@ -3,18 +3,18 @@ package worker
 import (
 	"slices"
 
+	"exo/core/cluster"
 	"exo/core/effect"
-	"exo/core/wire"
 )
 
 // slackBytes is held back for each runner, in case it takes more working space than it was promised.
 const slackBytes = 256 << 20
 
-// reviewBudget tells rank 0 how much cache each rank may hold, unless that has hardly changed.
-func (w *Worker) reviewBudget(r *rank, state wire.State) {
+// reconcileBudget tells rank 0 how much cache each rank may hold, unless that has hardly changed.
+func (w *Worker) reconcileBudget(r *rank, state cluster.State) {
 	budget := make([]int64, len(r.Assignment.Shards))
 	for index, shard := range r.Assignment.Shards {
-		budget[index] = shard.CacheBytes + w.loan(shard.Member, state)
+		budget[index] = shard.CacheBytes + w.burstBudget(shard.Member, state)
 	}
 	near := func(is, was int64) bool { return max(is-was, was-is) <= was/16 }
 	if !slices.EqualFunc(budget, r.budget, near) {
@@ -23,9 +23,9 @@ func (w *Worker) reviewBudget(r *rank, state wire.State) {
 	}
 }
 
-// loan is what each shard on a node may borrow of the memory that is promised to none. Placement
+// burstBudget is what each shard on a node may borrow of the memory that is promised to none. Placement
 // counts it as free, so it shrinks when another model comes, as it does when another program grows.
-func (w *Worker) loan(member wire.Member, state wire.State) int64 {
+func (w *Worker) burstBudget(member cluster.Member, state cluster.State) int64 {
 	peer, alive := w.peers.Alive(member)
 	if !alive {
 		return 0

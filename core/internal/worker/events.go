@@ -3,11 +3,12 @@ package worker
 import (
 	"slices"
 
+	"exo/core/cluster"
 	"exo/core/effect"
+	"exo/core/inference"
 	"exo/core/input"
 	"exo/core/internal/outbox"
 	"exo/core/mono"
-	"exo/core/wire"
 )
 
 // running returns the rank whose process this is, or nil if it has been stopped since. That is why
@@ -30,11 +31,11 @@ func (w *Worker) Beat(now mono.Time, in input.RunnerBeat) {
 	r.watch.Beat(now)
 	if in.Phase != r.Phase || in.Progress != r.Progress || in.LayersLoaded != r.LayersLoaded {
 		r.Progress, r.LayersLoaded = in.Progress, in.LayersLoaded
-		w.out.Announce(outbox.WithNextBeat)
+		w.out.StatusChanged(outbox.WithNextBeat)
 	}
 	if !slices.Equal(in.Fallbacks, r.Fallbacks) {
 		r.Fallbacks = in.Fallbacks
-		w.out.Announce(outbox.WithNextBeat)
+		w.out.StatusChanged(outbox.WithNextBeat)
 	}
 	switch {
 	case r.Phase.Ready():
@@ -43,7 +44,7 @@ func (w *Worker) Beat(now mono.Time, in input.RunnerBeat) {
 		}
 	case in.Phase.Ready():
 		r.warm = true
-	case in.Phase != r.Phase && slices.Contains([]wire.Phase{wire.Connecting, wire.Loading, wire.WarmingUp}, in.Phase):
+	case in.Phase != r.Phase && slices.Contains([]cluster.Phase{cluster.Connecting, cluster.Loading, cluster.WarmingUp}, in.Phase):
 		w.enter(r, in.Phase)
 	}
 }
@@ -58,11 +59,11 @@ func (w *Worker) Stepped(now mono.Time, in input.RunnerStepped) (ended bool) {
 	w.jobs.Relay(now, r.Assignment.Generation, in.Outputs)
 	for _, output := range in.Outputs {
 		ended = ended || output.Finish != nil
-		if len(output.Tokens) > 0 && output.Picture == nil {
+		if len(output.Tokens) > 0 && output.Image == nil {
 			r.Load.Generated += uint64(len(output.Tokens))
-			w.out.Announce(outbox.WithNextBeat)
+			w.out.StatusChanged(outbox.WithNextBeat)
 		}
-		served := output.Finish != nil && (len(output.Tokens) > 0 || output.Finish.Reason == wire.Stopped)
+		served := output.Finish != nil && (len(output.Tokens) > 0 || output.Finish.Reason == inference.Stopped)
 		if !r.Proven && (served || r.Load.Generated >= provenTokens) {
 			w.prove(r)
 		}
@@ -78,12 +79,12 @@ func (w *Worker) Stepped(now mono.Time, in input.RunnerStepped) (ended bool) {
 func (w *Worker) Load(in input.RunnerLoad) {
 	if r := w.running(in.Runner); r != nil {
 		r.Load.Running, r.Load.Waiting, r.Load.CacheUse = in.Running, in.Waiting, in.CacheUse
-		w.out.Announce(outbox.WithNextBeat)
+		w.out.StatusChanged(outbox.WithNextBeat)
 	}
 }
 
-// Helped takes in that a linked instance has made progress for a runner that waits for it.
-func (w *Worker) Helped(now mono.Time, runner effect.RunnerID) {
+// PrefillProgressed takes in that a linked instance has made progress for a runner that waits for it.
+func (w *Worker) PrefillProgressed(now mono.Time, runner effect.RunnerID) {
 	if r := w.running(runner); r != nil {
 		r.watch.Served(now)
 	}
@@ -108,21 +109,21 @@ func (w *Worker) Sampled(now mono.Time, in input.RunnerSampled) {
 // Raised takes in a runner's own word that it has failed.
 func (w *Worker) Raised(now mono.Time, in input.RunnerRaised) {
 	if r := w.running(in.Runner); r != nil && in.Ring {
-		r.loseRing(now, &wire.Failure{Cause: wire.CauseRingAbort, Detail: "the connection between ranks broke: " + in.Err})
+		r.loseRing(now, &cluster.Failure{Cause: cluster.CauseRingAbort, Detail: "the connection between ranks broke: " + in.Err})
 	} else if r != nil && r.brokenRing == nil {
-		w.fail(r, &wire.Failure{Cause: wire.CauseExit, Detail: "the runner raised " + in.Err})
+		w.fail(r, &cluster.Failure{Cause: cluster.CauseExit, Detail: "the runner raised " + in.Err})
 	}
 }
 
 // Exited takes in the end of a process. Runners never end by themselves, so any status is a failure.
 func (w *Worker) Exited(in input.RunnerExited) {
 	if r := w.running(in.Runner); r != nil && r.brokenRing == nil {
-		w.fail(r, &wire.Failure{Cause: wire.CauseExit, Detail: "the runner ended (" + in.Status + ")"})
+		w.fail(r, &cluster.Failure{Cause: cluster.CauseExit, Detail: "the runner ended (" + in.Status + ")"})
 	}
 }
 
 // loseRing keeps the first sign. Whatever the runner does afterwards follows from it.
-func (r *rank) loseRing(now mono.Time, failure *wire.Failure) {
+func (r *rank) loseRing(now mono.Time, failure *cluster.Failure) {
 	if r.brokenRing == nil {
 		r.brokenRing, r.brokenAt = failure, now
 	}

@@ -15,7 +15,7 @@ import (
 	"strconv"
 	"strings"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/http/internal/jsonio"
 	"exo/http/internal/requestlog"
 )
@@ -24,7 +24,7 @@ import (
 type Caller struct {
 	// Name is a key's, or else says how the caller got in.
 	Name string
-	Role wire.Role
+	Role cluster.Role
 	// ID keeps the caller's responses and caches from other callers. It is empty without a key.
 	ID string
 	// Limited says that the key, whose hash ID then is, has a limit on concurrent requests.
@@ -76,7 +76,7 @@ func identityOf(ctx context.Context) identity {
 func CallerOf(ctx context.Context) Caller { return identityOf(ctx).Caller }
 
 // Require returns an error unless a request's caller has a role.
-func Require(r *http.Request, role wire.Role) error {
+func Require(r *http.Request, role cluster.Role) error {
 	switch id := identityOf(r.Context()); {
 	case id.refusal != nil:
 		return id.refusal
@@ -127,7 +127,7 @@ func (g Guard) identify(r *http.Request) (_ identity, revoked context.Context) {
 			return identity{Caller: Caller{Name: key.Name, Role: key.Role, ID: key.Hash, Limited: key.MaxConcurrent > 0}}, key.revoked
 		}
 		if g.ClusterKey != "" && subtle.ConstantTimeCompare([]byte(hash), []byte(hashOf(g.ClusterKey))) == 1 {
-			return identity{Caller: Caller{Name: wire.ClusterKeyCaller, Role: wire.RoleManage, ID: wire.ClusterKeyCaller}}, context.Background()
+			return identity{Caller: Caller{Name: cluster.ClusterKeyCaller, Role: cluster.RoleManage, ID: cluster.ClusterKeyCaller}}, context.Background()
 		}
 	}
 	if slices.ContainsFunc(shown, func(secret string) bool { return strings.HasPrefix(secret, keyPrefix) }) {
@@ -149,18 +149,18 @@ func (g Guard) withoutKey(r *http.Request) identity {
 	from, _ := netip.ParseAddrPort(r.RemoteAddr) // The zero address is nobody's.
 	// A proxy on this computer calls for others.
 	proxied := cmp.Or(r.Header.Get("Forwarded"), r.Header.Get("X-Forwarded-For"), r.Header.Get("X-Real-Ip")) != ""
-	local, name := g.Local(from.Addr()) && !proxied, wire.LocalCaller
+	local, name := g.Local(from.Addr()) && !proxied, cluster.LocalCaller
 	switch {
 	case g.ClusterKey != "":
 		return identity{refusal: errKeyed}
 	case local:
 	case g.Open != nil && g.Open(from.Addr()):
-		name = wire.NetworkCaller
+		name = cluster.NetworkCaller
 	default:
 		return identity{refusal: errElsewhere}
 	}
 	if reason := g.objection(r, local); reason != "" {
 		return identity{refusal: &jsonio.Problem{Status: http.StatusForbidden, Message: reason}}
 	}
-	return identity{Caller: Caller{Name: name, Role: wire.RoleManage, Addr: from.Addr()}}
+	return identity{Caller: Caller{Name: name, Role: cluster.RoleManage, Addr: from.Addr()}}
 }

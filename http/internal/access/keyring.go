@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"sync"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // keyPrefix tells a named key from the placeholders that clients send.
@@ -28,13 +28,13 @@ type Keyring struct {
 }
 
 type heldKey struct {
-	wire.APIKey
+	cluster.APIKey
 	revoked context.Context
 	revoke  context.CancelFunc
 }
 
 // Set replaces the keys, and ends the requests of those that it leaves out.
-func (k *Keyring) Set(keys []wire.APIKey) {
+func (k *Keyring) Set(keys []cluster.APIKey) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	former := k.byHash

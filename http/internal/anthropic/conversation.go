@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"exo/core/wire"
+	"exo/core/inference"
 	"exo/http/internal/jsonio"
 	"exo/http/internal/prompt"
 )
@@ -65,7 +65,7 @@ func (b block) wantsCitations() bool {
 
 // A conversation turns blocks into messages.
 type conversation struct {
-	prompt *wire.Prompt
+	prompt *inference.Prompt
 	// referenced are the tools that have been called or found, and so are deferred no more.
 	referenced map[string]bool
 	// defined and removed are the changes that system messages have made to the tools.
@@ -87,7 +87,7 @@ func eachBlock(field string, data []byte, visit func(field string, b block) erro
 func (c *conversation) setSystem(data []byte) error {
 	text, err := c.text("system", data, 0)
 	if text = strings.TrimLeft(metadataLine.ReplaceAllString(text, ""), "\n"); text != "" {
-		c.prompt.Messages = slices.Insert(c.prompt.Messages, 0, wire.ChatMessage{Role: "system", Content: text})
+		c.prompt.Messages = slices.Insert(c.prompt.Messages, 0, inference.ChatMessage{Role: "system", Content: text})
 	}
 	return err
 }
@@ -102,8 +102,8 @@ func (c *conversation) add(field string, t turn) error {
 		return err
 	}
 	c.expire(t)
-	var instructions []wire.ChatMessage
-	message := wire.ChatMessage{Role: t.Role}
+	var instructions []inference.ChatMessage
+	message := inference.ChatMessage{Role: t.Role}
 	var content prompt.Content
 	var thoughts []string
 	before := len(c.prompt.Messages)
@@ -114,13 +114,13 @@ func (c *conversation) add(field string, t turn) error {
 		case slices.Contains(opaque, b.Type):
 		case b.Type == "mid_conv_system":
 			text, err := c.text(field+".content", b.Content, 0)
-			instructions = append(instructions, wire.ChatMessage{Role: "system", Content: cmp.Or(text, b.Text)})
+			instructions = append(instructions, inference.ChatMessage{Role: "system", Content: cmp.Or(text, b.Text)})
 			return err
 		case b.wantsCitations():
 			return jsonio.Invalid(field+".citations", "are not supported")
 		case b.Type == "tool_use" && t.Role == "assistant":
 			c.referenced[b.Name] = true
-			message.Calls = append(message.Calls, wire.ToolCall{ID: b.ID, Name: b.Name, Arguments: prompt.Arguments(b.Input)})
+			message.Calls = append(message.Calls, inference.ToolCall{ID: b.ID, Name: b.Name, Arguments: prompt.Arguments(b.Input)})
 		case b.Type == "tool_result":
 			return c.addResult(field, b)
 		default:
@@ -159,7 +159,7 @@ func (c *conversation) addResult(field string, b block) error {
 	if b.IsError {
 		content.Label("Error: ")
 	}
-	result := wire.ChatMessage{Role: "tool", CallID: b.ToolUseID}
+	result := inference.ChatMessage{Role: "tool", CallID: b.ToolUseID}
 	err := eachBlock(field+".content", b.Content, func(field string, b block) error { return c.addPart(&content, field, b) })
 	err = cmp.Or(err, content.PutIn(&result))
 	c.prompt.Messages = append(c.prompt.Messages, result)

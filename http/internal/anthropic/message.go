@@ -5,7 +5,7 @@ import (
 	"encoding/json"
 	"strings"
 
-	"exo/core/wire"
+	"exo/core/inference"
 	"exo/http/internal/jsonio"
 	"exo/http/internal/relay"
 	"exo/http/internal/sse"
@@ -43,10 +43,10 @@ type message struct {
 	// open is the type of the block that grows, if one does, and text is what it has so far.
 	open   string
 	text   strings.Builder
-	finish *wire.Finish
+	finish *inference.Finish
 }
 
-func (m *message) Take(_ int, output *wire.Output) {
+func (m *message) Take(_ int, output *inference.Output) {
 	if m.onlyCaches {
 		output = withoutAnswer(output)
 	}
@@ -69,10 +69,10 @@ func (m *message) Take(_ int, output *wire.Output) {
 	}
 }
 
-func withoutAnswer(output *wire.Output) *wire.Output {
-	bare := &wire.Output{Prefill: output.Prefill}
+func withoutAnswer(output *inference.Output) *inference.Output {
+	bare := &inference.Output{Prefill: output.Prefill}
 	if f := output.Finish; f != nil {
-		bare.Finish = &wire.Finish{Reason: wire.Length, PromptTokens: f.PromptTokens, CachedTokens: f.CachedTokens}
+		bare.Finish = &inference.Finish{Reason: inference.Length, PromptTokens: f.PromptTokens, CachedTokens: f.CachedTokens}
 	}
 	return bare
 }
@@ -80,8 +80,8 @@ func withoutAnswer(output *wire.Output) *wire.Output {
 func (m *message) KeepAlive() { m.Event("ping", object{}) }
 
 // start counts the whole prompt as input. Only the end of the stream says how much of it was cached.
-func (m *message) start(first *wire.Output) {
-	var sofar wire.Finish
+func (m *message) start(first *inference.Output) {
+	var sofar inference.Finish
 	if first.Prefill != nil {
 		sofar.PromptTokens = first.Prefill.Total
 	}
@@ -126,7 +126,7 @@ func (m *message) close() {
 	m.finishBlock(growing(kind, text, signature))
 }
 
-func (m *message) call(call wire.ToolCall) {
+func (m *message) call(call inference.ToolCall) {
 	m.close()
 	m.calls++
 	block := object{"type": "tool_use", "id": relay.NewID("toolu_"), "name": call.Name, "input": object{}}
@@ -155,9 +155,9 @@ func (m *message) emit(event string, fields object) {
 func (m *message) ending() object {
 	reason := "end_turn"
 	switch f := m.finish; {
-	case f.Reason == wire.Length && !m.onlyCaches && f.CompletionTokens < m.request.Prompts[0].MaxTokens:
+	case f.Reason == inference.Length && !m.onlyCaches && f.CompletionTokens < m.request.Prompts[0].MaxTokens:
 		reason = "model_context_window_exceeded"
-	case f.Reason == wire.Length:
+	case f.Reason == inference.Length:
 		reason = "max_tokens"
 	case f.StopString != "":
 		reason = "stop_sequence"
@@ -169,14 +169,14 @@ func (m *message) ending() object {
 
 func (m *message) whole() object { return m.envelope(m.ending(), m.finish) }
 
-func (m *message) envelope(fields object, used *wire.Finish) object {
+func (m *message) envelope(fields object, used *inference.Finish) object {
 	fields["id"], fields["type"], fields["role"], fields["model"] = "msg_"+m.request.ID, "message", "assistant", m.request.Model
 	fields["content"], fields["usage"] = append([]object{}, m.blocks...), usage(used)
 	return fields
 }
 
 // usage leaves the cached tokens out of input_tokens, as Anthropic does.
-func usage(f *wire.Finish) object {
+func usage(f *inference.Finish) object {
 	return object{
 		"input_tokens": f.PromptTokens - f.CachedTokens, "output_tokens": f.CompletionTokens,
 		"cache_read_input_tokens": f.CachedTokens, "cache_creation_input_tokens": 0,

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"exo/core/wire"
+	"exo/core/inference"
 	"exo/http/internal/jsonio"
 	"exo/http/internal/prompt"
 	"exo/http/internal/relay"
@@ -105,7 +105,7 @@ func (r *request) checkThread() error {
 }
 
 // applyThinking leaves it off unless it is asked for, as Anthropic does.
-func (r *request) applyThinking(p *wire.Prompt, effort string) error {
+func (r *request) applyThinking(p *inference.Prompt, effort string) error {
 	kind := cmp.Or(r.Thinking.Type, "disabled")
 	on := kind != "disabled"
 	err := cmp.Or(
@@ -120,7 +120,7 @@ func (r *request) applyThinking(p *wire.Prompt, effort string) error {
 
 // addTools skips the tools that have no schema, which only Anthropic's own servers and models know.
 // A deferred tool waits until a search has found it, unless the search would have been Anthropic's.
-func (r *request) addTools(p *wire.Prompt, c *conversation) error {
+func (r *request) addTools(p *inference.Prompt, c *conversation) error {
 	hostedSearch := false
 	if err := jsonio.Each(r.Tools, "tools", prompt.MaxTools, func(_ string, t tool) error {
 		hostedSearch = hostedSearch || strings.HasPrefix(t.Type, "tool_search_tool")
@@ -146,7 +146,7 @@ func (r *request) addTools(p *wire.Prompt, c *conversation) error {
 		return err
 	}
 	for _, t := range c.defined { // A later definition replaces an earlier one.
-		p.Tools = slices.DeleteFunc(p.Tools, func(earlier wire.Tool) bool { return earlier.Name == t.Name })
+		p.Tools = slices.DeleteFunc(p.Tools, func(earlier inference.Tool) bool { return earlier.Name == t.Name })
 		if err := add("messages.tool.definition", t); err != nil {
 			return err
 		}
@@ -154,21 +154,21 @@ func (r *request) addTools(p *wire.Prompt, c *conversation) error {
 	return nil
 }
 
-func (r *request) chooseTools(p *wire.Prompt) error {
+func (r *request) chooseTools(p *inference.Prompt) error {
 	const field = "tool_choice"
 	p.SingleCall = r.ToolChoice.DisableParallelToolUse
 	switch r.ToolChoice.Type {
 	case "tool":
 		return prompt.ForceTool(p, field, r.ToolChoice.Name)
 	case "any":
-		return prompt.ChooseTools(p, field, wire.MustCall)
+		return prompt.ChooseTools(p, field, inference.MustCall)
 	case "none":
-		return prompt.ChooseTools(p, field, wire.MustNotCall)
+		return prompt.ChooseTools(p, field, inference.MustNotCall)
 	}
 	return jsonio.OneOf(field+".type", cmp.Or(r.ToolChoice.Type, "auto"), "auto", "any", "tool", "none")
 }
 
-func (r *request) applyFormat(p *wire.Prompt) error {
+func (r *request) applyFormat(p *inference.Prompt) error {
 	field, f := "output_config.format", r.OutputConfig.Format
 	if f == nil {
 		field, f = "output_format", r.OutputFormat

@@ -5,7 +5,7 @@ import (
 	"math"
 	"strings"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/http/overview"
 )
 
@@ -22,7 +22,7 @@ type line struct {
 }
 
 // Speed is an instance's, just now.
-func (s scene) Speed(id wire.InstanceID) float64 { return speedAt(s.Samples, len(s.Samples)-1, id) }
+func (s scene) Speed(id cluster.InstanceID) float64 { return speedAt(s.Samples, len(s.Samples)-1, id) }
 
 func (s scene) Charts() []chart {
 	var fastest float64

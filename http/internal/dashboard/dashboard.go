@@ -19,7 +19,7 @@ import (
 	"sync"
 	"time"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/http/internal/access"
 	"exo/http/internal/jsonio"
 	"exo/http/internal/manage"
@@ -73,14 +73,14 @@ func (d *Dashboard) Mount(routes []route.Route) []route.Route {
 	return append(routes,
 		route.Route{Method: http.MethodGet, Path: "/ui/assets/*name", Serve: asset, Open: true},
 		route.Route{Method: http.MethodGet, Path: "/ui/live", Serve: d.live},
-		route.Route{Method: http.MethodGet, Path: "/ui/models", Serve: fragment("models", d.shelf)},
+		route.Route{Method: http.MethodGet, Path: "/ui/models", Serve: fragment("models", d.inventory)},
 		route.Route{Method: http.MethodGet, Path: "/ui/hub", Serve: fragment("hub", d.hub)},
 		route.Route{Method: http.MethodGet, Path: "/ui/picks", Serve: fragment("picks", d.picks)},
 		route.Route{Method: http.MethodGet, Path: "/ui/launch", Serve: fragment("launch", d.launch)},
 		route.Route{Method: http.MethodGet, Path: "/ui/integrations", Serve: fragment("integrations", d.integrations)},
-		route.Route{Method: http.MethodPost, Path: "/ui/markdown", Serve: formatted, Role: wire.RoleUse},
-		route.Route{Method: http.MethodPost, Path: "/ui/pdf", Serve: d.pdfText, Role: wire.RoleUse},
-		route.Route{Method: http.MethodGet, Path: "/ui/keys", Serve: fragment("keys", d.keys), Role: wire.RoleManage},
+		route.Route{Method: http.MethodPost, Path: "/ui/markdown", Serve: formatted, Role: cluster.RoleUse},
+		route.Route{Method: http.MethodPost, Path: "/ui/pdf", Serve: d.pdfText, Role: cluster.RoleUse},
+		route.Route{Method: http.MethodGet, Path: "/ui/keys", Serve: fragment("keys", d.keys), Role: cluster.RoleManage},
 		route.Route{Method: http.MethodPost, Path: "/ui/qr", Serve: qrCode},
 	)
 }

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"exo/core"
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 func TestNoTwoBoxesOverlap(t *testing.T) {
@@ -34,11 +34,11 @@ func TestSpeedCountsOnlyTheTokensOfItsOwnTime(t *testing.T) {
 	var h history
 	now := time.Now()
 	add := func(generation, generated uint64) float64 {
-		a := wire.Assignment{Generation: wire.Generation{Index: generation}, Shards: []wire.Shard{{}}}
+		a := cluster.Assignment{Generation: cluster.Generation{Index: generation}, Shards: []cluster.Shard{{}}}
 		now = now.Add(sampleInterval)
 		h.add(now, core.View{
-			State: wire.State{Instances: []wire.Instance{{ID: "i", Assignment: &a}}},
-			Nodes: []core.NodeView{{Reading: wire.Reading{Runners: []wire.RunnerReport{{Assignment: a, Load: wire.Workload{Generated: generated}}}}}},
+			State: cluster.State{Instances: []cluster.Instance{{ID: "i", Assignment: &a}}},
+			Nodes: []core.NodeView{{Status: cluster.NodeStatus{Runners: []cluster.RunnerReport{{Assignment: a, Load: cluster.Workload{Generated: generated}}}}}},
 		})
 		return scene{Samples: h.samples()}.Speed("i")
 	}

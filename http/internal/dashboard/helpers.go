@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/http/internal/markdown"
 	"exo/http/overview"
 )
@@ -47,7 +47,7 @@ func hue(index int) string { return fmt.Sprint("hue-", max(index, 0)%hues) }
 // instanceHue begins after the colours that the first nodes have.
 func instanceHue(index int) string { return hue(index + 2) }
 
-func nodeHue(c overview.Cluster, id wire.NodeID) string {
+func nodeHue(c overview.Cluster, id cluster.NodeID) string {
 	return hue(slices.IndexFunc(c.Nodes, func(n overview.Node) bool { return n.ID == id }))
 }
 
@@ -60,7 +60,7 @@ func clip(most int, text string) string {
 }
 
 // hubLink is empty for a local folder.
-func hubLink(model wire.ModelID) string {
+func hubLink(model cluster.ModelID) string {
 	if strings.HasPrefix(string(model), "local/") {
 		return ""
 	}

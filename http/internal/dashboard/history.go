@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"exo/core"
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 const (
@@ -18,14 +18,14 @@ const (
 type sample struct {
 	at time.Time
 	// tokens were generated since the sample before.
-	tokens map[wire.InstanceID]uint64
+	tokens map[cluster.InstanceID]uint64
 	// memory is the share in use, from 0 to 1.
-	memory map[wire.NodeID]float64
+	memory map[cluster.NodeID]float64
 }
 
 // A history is taken whether or not a page is open, so that one opened after trouble still shows it.
 type history struct {
-	generated map[wire.Generation]uint64
+	generated map[cluster.Generation]uint64
 
 	mu   sync.Mutex
 	kept []sample
@@ -45,13 +45,13 @@ func (h *history) keep(ctx context.Context, view func() core.View) {
 }
 
 func (h *history) add(now time.Time, view core.View) {
-	next := sample{at: now, tokens: map[wire.InstanceID]uint64{}, memory: map[wire.NodeID]float64{}}
+	next := sample{at: now, tokens: map[cluster.InstanceID]uint64{}, memory: map[cluster.NodeID]float64{}}
 	for _, node := range view.Members() {
 		if m := node.Memory; m.Total > 0 {
 			next.memory[node.Node] = min(max(1-float64(m.Available)/float64(m.Total), 0), 1)
 		}
 	}
-	generated := map[wire.Generation]uint64{}
+	generated := map[cluster.Generation]uint64{}
 	for _, instance := range view.State.Instances {
 		if a := instance.Assignment; a != nil {
 			if report, ok := view.Report(a, 0); ok {
@@ -79,7 +79,7 @@ func (h *history) samples() []sample {
 
 // speedAt is in tokens a second. It spans two samples, because readings come once a second, and an
 // interval may have caught one more or fewer.
-func speedAt(samples []sample, i int, id wire.InstanceID) float64 {
+func speedAt(samples []sample, i int, id cluster.InstanceID) float64 {
 	if i < 2 {
 		return 0
 	}

@@ -10,7 +10,7 @@ import (
 	"text/template"
 
 	"exo/core"
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/http/internal/access"
 	"exo/http/internal/jsonio"
 	"exo/http/overview"
@@ -47,7 +47,7 @@ type integrations struct {
 	Base, Model string
 	Context     int
 	Keyed       bool
-	Models      []wire.ModelID
+	Models      []cluster.ModelID
 	SetUps      []setUp
 }
 

@@ -6,7 +6,7 @@ import (
 	"net/http"
 	"slices"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/http/internal/jsonio"
 	"exo/http/internal/manage"
 	"exo/http/overview"
@@ -29,7 +29,7 @@ type way struct {
 	Posted string
 }
 
-func wayOf(card wire.Card, p manage.Preview) way {
+func wayOf(card cluster.Card, p manage.Preview) way {
 	return way{overview.Layout(card, p.Assignment), string(jsonio.Marshal(p.Instance))}
 }
 
@@ -63,7 +63,7 @@ func (d *Dashboard) launch(r *http.Request) (launch, error) {
 func (l *launch) refuse(p manage.Preview) {
 	name := p.Sharding
 	if p.InstanceMeta == "MlxJaccl" {
-		if !slices.ContainsFunc(l.Nodes, func(n overview.Node) bool { return n.Backend == wire.Metal }) {
+		if !slices.ContainsFunc(l.Nodes, func(n overview.Node) bool { return n.Backend == cluster.Metal }) {
 			return // Only Macs have RDMA.
 		}
 		name += " by RDMA"
@@ -73,10 +73,10 @@ func (l *launch) refuse(p manage.Preview) {
 	}
 }
 
-func (l launch) Requires(node wire.NodeID) bool { return slices.Contains(l.Required, string(node)) }
+func (l launch) Requires(node cluster.NodeID) bool { return slices.Contains(l.Required, string(node)) }
 
 // Files says how much of the model a node has.
-func (l launch) Files(node wire.NodeID) string {
+func (l launch) Files(node cluster.NodeID) string {
 	switch held, _ := l.Copy(node, l.Card.Model); {
 	case held.State == overview.Complete:
 		return "on disk"

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/http/internal/jsonio"
 	"exo/http/internal/sse"
 	"exo/http/overview"
@@ -93,7 +93,7 @@ func (s scene) Downloading() (all overview.Copy) {
 
 // A stock is one model's row of the downloads: a copy for each node, with no state if it has none.
 type stock struct {
-	Model  wire.ModelID
+	Model  cluster.ModelID
 	Copies []overview.Copy
 }
 

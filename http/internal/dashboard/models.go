@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"exo/core"
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/http/internal/manage"
 )
 
@@ -18,8 +18,8 @@ const hubResults = 30
 // sizeRanges are in GiB.
 var sizeRanges = map[string][2]int64{"small": {0, 10}, "medium": {10, 50}, "large": {50, 200}, "huge": {200, 1 << 30}}
 
-// A shelf is the result of a search among the known models.
-type shelf struct {
+// A inventory is the result of a search among the known models.
+type inventory struct {
 	Sections []section
 	Families []string
 	Family   string
@@ -35,9 +35,9 @@ type group []offer
 
 func (g group) First() offer { return g[0] }
 
-func (d *Dashboard) shelf(r *http.Request) (shelf, error) {
+func (d *Dashboard) inventory(r *http.Request) (inventory, error) {
 	query := r.URL.Query()
-	s := shelf{Family: query.Get("family")}
+	s := inventory{Family: query.Get("family")}
 	offers := d.offers(func(o offer) bool {
 		s.Families = append(s.Families, o.Brand)
 		return o.matches(query)
@@ -107,7 +107,7 @@ var pastedID = regexp.MustCompile(`^(?:(?:https?://)?(?:huggingface|hf)\.co/)?([
 
 // hubSearch is what the hub found. A hub that cannot be reached is an ordinary state of the page.
 type hubSearch struct {
-	Pasted  wire.ModelID
+	Pasted  cluster.ModelID
 	Found   []manage.Found
 	Problem string
 }
@@ -115,7 +115,7 @@ type hubSearch struct {
 func (d *Dashboard) hub(r *http.Request) (result hubSearch, _ error) {
 	query := strings.TrimSpace(r.URL.Query().Get("q"))
 	if match := pastedID.FindStringSubmatch(query); match != nil {
-		result.Pasted, query = wire.ModelID(match[1]), match[1]
+		result.Pasted, query = cluster.ModelID(match[1]), match[1]
 	}
 	var err error
 	if result.Found, err = d.cluster.Catalog.Search(r.Context(), query, hubResults); err != nil {

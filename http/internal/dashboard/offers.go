@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"exo/core"
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/http/internal/manage"
 )
 
@@ -32,7 +32,7 @@ type offer struct {
 	Downloaded, Favourite bool
 }
 
-func (o offer) ID() wire.ModelID { return o.Card.Model }
+func (o offer) ID() cluster.ModelID { return o.Card.Model }
 
 func (o offer) Can(capability string) bool {
 	return slices.Contains(o.Capabilities, capability) || (capability == "code" && strings.Contains(strings.ToLower(string(o.ID())), "coder"))
@@ -41,15 +41,15 @@ func (o offer) Can(capability string) bool {
 // offers weighs the known models that a filter keeps.
 func (d *Dashboard) offers(keep func(offer) bool) (offers []offer) {
 	view := d.cluster.Node.View()
-	states := map[wire.ModelID]core.Condition{}
-	for instance, wish := range view.State.Wishes() {
-		if states[wish.Card.Model] != core.Ready {
-			states[wish.Card.Model] = view.Condition(instance.ID)
+	states := map[cluster.ModelID]core.Condition{}
+	for instance, spec := range view.State.Specs() {
+		if states[spec.Card.Model] != core.Ready {
+			states[spec.Card.Model] = view.Condition(instance.ID)
 		}
 	}
 	for _, model := range d.cluster.Models(view) {
 		o := offer{Model: model, State: states[model.Card.Model]}
-		if _, o.Downloaded = view.Shelved(o.ID()); keep(o) {
+		if _, o.Downloaded = view.StoredCard(o.ID()); keep(o) {
 			weighed := manage.Weigh(view, model)
 			o.Fit, o.Why, o.Speed = fit(weighed.Verdict), weighed.Reason, weighed.Speed
 			offers = append(offers, o)

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"math"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/http/overview"
 )
 
@@ -66,7 +66,7 @@ func (s scene) Drawing(upright bool) drawing {
 	for _, b := range d.Boxes {
 		rows = max(rows, len(b.Rows))
 	}
-	height, centres := float64(boxHeight+rows*rowHeight), map[wire.NodeID]point{}
+	height, centres := float64(boxHeight+rows*rowHeight), map[cluster.NodeID]point{}
 	for i, centre := range ellipse(len(d.Boxes), height, upright) {
 		b := &d.Boxes[i]
 		b.point, b.Width, b.Height = point{tenths(centre.X - boxWidth/2), tenths(centre.Y - height/2)}, boxWidth, height
@@ -79,14 +79,14 @@ func (s scene) Drawing(upright bool) drawing {
 	d.Width, d.Height = math.Ceil(right-left), math.Ceil(bottom-top)
 	d.ViewBox = fmt.Sprintf("%.0f %.0f %.0f %.0f", left, top, d.Width, d.Height)
 
-	carries := map[[2]wire.NodeID]bool{}
+	carries := map[[2]cluster.NodeID]bool{}
 	for index, instance := range s.Instances {
 		for rank := 0; len(instance.Shards) > 1 && rank < len(instance.Shards); rank++ {
 			from, to := instance.Shards[rank].Node, instance.Shards[(rank+1)%len(instance.Shards)].Node
 			a, knowsFrom := centres[from]
 			b, knowsTo := centres[to]
 			if knowsFrom && knowsTo {
-				carries[[2]wire.NodeID{from, to}], carries[[2]wire.NodeID{to, from}] = true, true
+				carries[[2]cluster.NodeID{from, to}], carries[[2]cluster.NodeID{to, from}] = true, true
 				d.Flows = append(d.Flows, flow{Path: arc(a, b, 80+16*float64(index%maxRows)), Hue: instanceHue(index), Busy: instance.Running > 0})
 			}
 		}
@@ -95,7 +95,7 @@ func (s scene) Drawing(upright bool) drawing {
 		a, b := centres[link.From], centres[link.To]
 		d.Cables = append(d.Cables, cable{
 			Link: link, A: a, B: b, Middle: point{tenths((a.X + b.X) / 2), tenths((a.Y + b.Y) / 2)},
-			Labelled: len(s.Nodes) <= labelAllUpTo || carries[[2]wire.NodeID{link.From, link.To}],
+			Labelled: len(s.Nodes) <= labelAllUpTo || carries[[2]cluster.NodeID{link.From, link.To}],
 		})
 	}
 	return d

@@ -7,13 +7,13 @@ import (
 	"testing/synctest"
 	"time"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/http/internal/route"
 )
 
 func (g *Gallery) status(url string) int {
 	w := httptest.NewRecorder()
-	route.Router(g.Routes(), func(*http.Request, wire.Role) error { return nil }).ServeHTTP(w, httptest.NewRequest(http.MethodGet, url, nil))
+	route.Router(g.Routes(), func(*http.Request, cluster.Role) error { return nil }).ServeHTTP(w, httptest.NewRequest(http.MethodGet, url, nil))
 	return w.Code
 }
 

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"net/http"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // A Problem is an error in no dialect yet.
@@ -37,16 +37,16 @@ func Invalid(field, format string, args ...any) *Problem {
 	return &Problem{Status: http.StatusBadRequest, Field: field, Message: message}
 }
 
-var statuses = map[wire.RefusalCode]int{
-	wire.NotFound:    http.StatusNotFound,
-	wire.NoFit:       http.StatusBadRequest,
-	wire.Invalid:     http.StatusBadRequest,
-	wire.Forbidden:   http.StatusForbidden,
-	wire.Conflict:    http.StatusConflict,
-	wire.Busy:        http.StatusTooManyRequests,
-	wire.Unavailable: http.StatusServiceUnavailable,
-	wire.TimedOut:    http.StatusGatewayTimeout,
-	wire.NotStored:   http.StatusInsufficientStorage,
+var statuses = map[cluster.ErrorCode]int{
+	cluster.NotFound:    http.StatusNotFound,
+	cluster.NoFit:       http.StatusBadRequest,
+	cluster.Invalid:     http.StatusBadRequest,
+	cluster.Forbidden:   http.StatusForbidden,
+	cluster.Conflict:    http.StatusConflict,
+	cluster.Busy:        http.StatusTooManyRequests,
+	cluster.Unavailable: http.StatusServiceUnavailable,
+	cluster.TimedOut:    http.StatusGatewayTimeout,
+	cluster.NotStored:   http.StatusInsufficientStorage,
 }
 
 // AsProblem gives any error a status.
@@ -55,7 +55,7 @@ func AsProblem(err error) *Problem {
 		return problem
 	}
 	problem := &Problem{Status: http.StatusInternalServerError, Message: err.Error()}
-	if refusal, ok := errors.AsType[*wire.Refusal](err); ok && statuses[refusal.Code] != 0 {
+	if refusal, ok := errors.AsType[*cluster.StatusError](err); ok && statuses[refusal.Code] != 0 {
 		problem.Status = statuses[refusal.Code]
 	}
 	return problem

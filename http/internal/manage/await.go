@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"time"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/http/internal/jsonio"
 	"exo/http/internal/sse"
 )
@@ -20,7 +20,7 @@ const (
 // await streams one event, once the model has an instance, loaded or not.
 func (api API) await(w http.ResponseWriter, r *http.Request) error {
 	query := r.URL.Query()
-	model := wire.ModelID(query.Get("model_id"))
+	model := cluster.ModelID(query.Get("model_id"))
 	if model == "" {
 		return malformed("query", jsonio.Invalid("model_id", "is required"))
 	}
@@ -36,9 +36,9 @@ func (api API) await(w http.ResponseWriter, r *http.Request) error {
 	stream := sse.New(w)
 	for stream.KeepAlive(); stream.Err() == nil; {
 		view := api.Node.View()
-		for instance, wish := range view.State.Wishes() {
-			if wish.Card.Model == model {
-				shown := layoutOf(instance, wish.Card, wish.Runners).tagged(api.labeller(view.State))
+		for instance, spec := range view.State.Specs() {
+			if spec.Card.Model == model {
+				shown := layoutOf(instance, spec.Card, spec.Runners).tagged(api.labeller(view.State))
 				stream.Data(jsonio.Marshal(snakeCase(object{"type": "ready", "instance": shown})))
 				return nil
 			}

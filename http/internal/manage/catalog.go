@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/http/internal/jsonio"
 	"exo/http/internal/route"
 )
@@ -20,13 +20,13 @@ const (
 
 // Catalog is what is known of models that no node need have.
 type Catalog struct {
-	BuiltIn wire.Catalog
+	BuiltIn cluster.Catalog
 	// ImageModels are listed only if this is set.
 	ImageModels bool
 	// Loadable says why no runner could load a model.
-	Loadable func(wire.Listing) error
+	Loadable func(cluster.CatalogEntry) error
 	// Proven withdraws the splits that no runner can carry out.
-	Proven func(wire.Card) wire.Card
+	Proven func(cluster.Card) cluster.Card
 	Search func(ctx context.Context, query string, limit int) ([]Found, error)
 }
 
@@ -41,7 +41,7 @@ type Found struct {
 }
 
 type addRequest struct {
-	ModelID wire.ModelID `json:"model_id"`
+	ModelID cluster.ModelID `json:"model_id"`
 }
 
 // addModel keeps the labels and defaults of a model that is listed already.
@@ -55,16 +55,16 @@ func (api API) addModel(ctx context.Context, request addRequest) (any, error) {
 	}
 	model := api.Model(api.Node.View().State, card)
 	model.custom = true
-	_, _, err = api.submit(ctx, wire.Command{AddCard: &wire.AddCard{Listing: model.Listing}})
+	_, _, err = api.submit(ctx, cluster.Command{AddCard: &cluster.AddCard{Entry: model.CatalogEntry}})
 	return listedModel(model), err
 }
 
 func (api API) removeModel(r *http.Request) (any, error) {
-	id := wire.ModelID(strings.TrimPrefix(route.Param(r, "id"), "/"))
+	id := cluster.ModelID(strings.TrimPrefix(route.Param(r, "id"), "/"))
 	if id == "" {
 		return nil, &jsonio.Problem{Status: http.StatusNotFound, Message: "the path names no model"}
 	}
-	_, _, err := api.submit(r.Context(), wire.Command{RemoveCard: id})
+	_, _, err := api.submit(r.Context(), cluster.Command{RemoveCard: id})
 	return object{"message": "Model card deleted.", "model_id": id}, err
 }
 
@@ -76,7 +76,7 @@ func (api API) searchModels(r *http.Request) (any, error) {
 	}
 	found, err := api.Catalog.Search(r.Context(), query.Get("query"), limit)
 	if err != nil {
-		return nil, &wire.Refusal{Code: wire.Unavailable, Reason: err.Error()}
+		return nil, &cluster.StatusError{Code: cluster.Unavailable, Reason: err.Error()}
 	}
 	for i := range found {
 		found[i].Tags = list(found[i].Tags)
@@ -88,14 +88,14 @@ func (api API) searchModels(r *http.Request) (any, error) {
 // They are good enough for a preview, but a wish keeps its card for ever, and needs the commit.
 func (api API) estimating() API {
 	exact := api.Card
-	api.Card = func(ctx context.Context, model wire.ModelID) (wire.Card, error) {
+	api.Card = func(ctx context.Context, model cluster.ModelID) (cluster.Card, error) {
 		card, err := exact(ctx, model)
 		if err == nil {
 			return card, nil
 		}
-		if listing, ok := api.Catalog.BuiltIn.Find(api.Node.View().State, model); ok && api.Catalog.Loadable(listing) == nil {
-			card = api.Catalog.Proven(listing.Card)
-			card.SupportsTensor = listing.Card.SupportsTensor // So that a refusal does not blame its type.
+		if entry, ok := api.Catalog.BuiltIn.Find(api.Node.View().State, model); ok && api.Catalog.Loadable(entry) == nil {
+			card = api.Catalog.Proven(entry.Card)
+			card.SupportsTensor = entry.Card.SupportsTensor // So that a refusal does not blame its type.
 			return card, nil
 		}
 		return card, err
@@ -103,11 +103,11 @@ func (api API) estimating() API {
 	return api
 }
 
-func customCards(state wire.State) object {
+func customCards(state cluster.State) object {
 	cards := object{}
 	for _, card := range state.CustomCards {
-		if card.Listing != nil {
-			cards[string(card.Model)] = Model{Listing: *card.Listing, custom: true}.modelCard()
+		if card.Entry != nil {
+			cards[string(card.Model)] = Model{CatalogEntry: *card.Entry, custom: true}.modelCard()
 		}
 	}
 	return cards

@@ -7,7 +7,7 @@ import (
 	"regexp"
 	"slices"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/http/internal/jsonio"
 )
 
@@ -17,7 +17,7 @@ var callersID = regexp.MustCompile(`^\w[\w.-]{0,127}$`)
 type createRequest struct {
 	Instance      json.RawMessage `json:"instance"`
 	ContextLength *int            `json:"context_length"`
-	DraftModel    wire.ModelID    `json:"draft_model"`
+	DraftModel    cluster.ModelID `json:"draft_model"`
 }
 
 // postedInstance is what counts of an instance that a caller posts. Its card and addresses do not:
@@ -26,9 +26,9 @@ type postedInstance struct {
 	ID           string `json:"instance_id"`
 	JacclDevices []any  `json:"jaccl_devices"`
 	Assignments  struct {
-		Model         wire.ModelID               `json:"model_id"`
+		Model         cluster.ModelID            `json:"model_id"`
 		RunnerToShard map[string]json.RawMessage `json:"runner_to_shard"`
-		NodeToRunner  map[wire.NodeID]string     `json:"node_to_runner"`
+		NodeToRunner  map[cluster.NodeID]string  `json:"node_to_runner"`
 	} `json:"shard_assignments"`
 }
 
@@ -56,8 +56,8 @@ func (api API) createInstance(ctx context.Context, request createRequest) (any, 
 }
 
 // read returns the model, and a command that lacks only its card.
-func (c createRequest) read() (wire.ModelID, *wire.Place, error) {
-	if err := cmp.Or(jsonio.Required("instance", c.Instance), jsonio.Within("context_length", c.ContextLength, 1, wire.MaxContext)); err != nil {
+func (c createRequest) read() (cluster.ModelID, *cluster.Place, error) {
+	if err := cmp.Or(jsonio.Required("instance", c.Instance), jsonio.Within("context_length", c.ContextLength, 1, cluster.MaxContext)); err != nil {
 		return "", nil, err
 	}
 	var posted postedInstance
@@ -70,7 +70,7 @@ func (c createRequest) read() (wire.ModelID, *wire.Place, error) {
 	case posted.Assignments.Model == "":
 		return "", nil, jsonio.Invalid("instance.shardAssignments.modelId", "is required")
 	}
-	place := &wire.Place{Instance: wire.InstanceID(posted.ID), MinNodes: len(posted.Assignments.NodeToRunner)}
+	place := &cluster.Place{Instance: cluster.InstanceID(posted.ID), MinNodes: len(posted.Assignments.NodeToRunner)}
 	place.Context, place.Limited = *cmp.Or(c.ContextLength, new(0)), c.ContextLength != nil
 	place.RDMA = tag == jacclTag || (tag == "" && posted.JacclDevices != nil)
 	place.Layout, place.Tensor, err = posted.pins()
@@ -78,13 +78,13 @@ func (c createRequest) read() (wire.ModelID, *wire.Place, error) {
 }
 
 // pins returns the shards in rank order, and whether they split tensors.
-func (p postedInstance) pins() (pins []wire.Pin, tensor bool, err error) {
+func (p postedInstance) pins() (pins []cluster.Pin, tensor bool, err error) {
 	const field = "instance.shardAssignments"
 	a := p.Assignments
 	if len(a.NodeToRunner) == 0 || len(a.NodeToRunner) != len(a.RunnerToShard) {
 		return nil, false, jsonio.Invalid(field, "must have a node and a shard for each runner, and at least one runner")
 	}
-	pins = make([]wire.Pin, len(a.NodeToRunner))
+	pins = make([]cluster.Pin, len(a.NodeToRunner))
 	for node, runner := range a.NodeToRunner {
 		data, ok := a.RunnerToShard[runner]
 		if !ok || !callersID.MatchString(runner) {
@@ -98,7 +98,7 @@ func (p postedInstance) pins() (pins []wire.Pin, tensor bool, err error) {
 		if shard.Rank < 0 || shard.Rank >= len(pins) || pins[shard.Rank].Runner != "" {
 			return nil, false, jsonio.Invalid(field+".runnerToShard", "must have each deviceRank from 0 to %d once", len(pins)-1)
 		}
-		pins[shard.Rank] = wire.Pin{Node: node, StartLayer: shard.StartLayer, EndLayer: shard.EndLayer, Runner: runner}
+		pins[shard.Rank] = cluster.Pin{Node: node, StartLayer: shard.StartLayer, EndLayer: shard.EndLayer, Runner: runner}
 		// Without a tag, a tensor split shows in a later rank that begins at the first layer.
 		tensor = tensor || tag == tensorTag || (tag == "" && shard.Rank > 0 && shard.StartLayer == 0)
 	}

@@ -7,13 +7,14 @@ import (
 	"slices"
 
 	"exo/core"
-	"exo/core/wire"
+	"exo/core/cluster"
+	"exo/core/inference"
 	"exo/http/internal/jsonio"
 )
 
 // A Model is a listing, whether or not the catalogue has it.
 type Model struct {
-	wire.Listing
+	cluster.CatalogEntry
 	// Added says that the cluster has a custom card for it.
 	Added bool
 	// Obstacle says why no runner could load it.
@@ -32,54 +33,54 @@ func (api API) Models(view core.View) (models []Model) {
 }
 
 // Model gives a card the labels of its listing, or else those that follow from the card.
-func (api API) Model(state wire.State, card wire.Card) Model {
+func (api API) Model(state cluster.State, card cluster.Card) Model {
 	model := unlisted(card)
-	if listing, ok := api.Catalog.BuiltIn.Find(state, card.Model); ok {
+	if entry, ok := api.Catalog.BuiltIn.Find(state, card.Model); ok {
 		custom, _ := state.CustomCard(card.Model)
-		card.Quantization = cmp.Or(listing.Card.Quantization, card.Quantization)
-		listing.Card = card
-		model = Model{Listing: listing, Added: custom.Listing != nil, custom: custom.Listing != nil}
+		card.Quantization = cmp.Or(entry.Card.Quantization, card.Quantization)
+		entry.Card = card
+		model = Model{CatalogEntry: entry, Added: custom.Entry != nil, custom: custom.Entry != nil}
 	}
-	if err := api.Catalog.Loadable(model.Listing); err != nil {
+	if err := api.Catalog.Loadable(model.CatalogEntry); err != nil {
 		model.Obstacle = err.Error()
 	}
 	return model
 }
 
-func unlisted(card wire.Card) Model {
-	l := wire.Listing{
+func unlisted(card cluster.Card) Model {
+	l := cluster.CatalogEntry{
 		Card: card, Brand: card.Family, BaseModel: path.Base(string(card.Model)),
 		Tasks: []string{"TextGeneration"}, Capabilities: []string{"text"}, ReasoningDialect: "none",
 	}
 	switch {
-	case card.Edits():
+	case card.Kind == cluster.ImageEditor:
 		l.Tasks, l.Capabilities = []string{"ImageToImage"}, []string{"image_edit"}
-	case card.Draws():
+	case card.Kind == cluster.ImageGenerator:
 		l.Tasks, l.Capabilities = []string{"TextToImage"}, []string{"image_gen"}
-	case card.Embeds:
+	case card.Kind == cluster.EmbeddingModel:
 		l.Tasks, l.Capabilities = []string{"TextEmbedding"}, []string{"embedding"}
 	case card.Thinks && card.Family == "gpt_oss":
 		l.Capabilities, l.ReasoningDialect = []string{"text", "thinking"}, "channel"
 	case card.Thinks:
 		l.Capabilities, l.ReasoningDialect = []string{"text", "thinking"}, "post_last_user"
 	}
-	if card.Sees {
+	if card.Kind == cluster.MultimodalModel {
 		l.Capabilities = append(l.Capabilities, "vision")
 	}
-	return Model{Listing: l, custom: true}
+	return Model{CatalogEntry: l, custom: true}
 }
 
 // A labeller shows a card as the catalogue and the cluster's custom cards describe it.
-type labeller func(wire.Card) object
+type labeller func(cluster.Card) object
 
-func (api API) labeller(state wire.State) labeller {
-	return func(card wire.Card) object { return api.Model(state, card).modelCard() }
+func (api API) labeller(state cluster.State) labeller {
+	return func(card cluster.Card) object { return api.Model(state, card).modelCard() }
 }
 
 func (m Model) modelCard() object {
 	card, backends := m.Card, m.Card.Backends
 	if len(backends) == 0 {
-		backends = []wire.Backend{wire.Metal, wire.CUDA, wire.CPU}
+		backends = []cluster.Backend{cluster.Metal, cluster.CUDA, cluster.CPU}
 	}
 	defaults := samplingTable(&m.Sampling)
 	defaults["thinking"], defaults["nonThinking"] = samplingTable(m.Thinking), samplingTable(m.NonThinking)
@@ -94,7 +95,7 @@ func (m Model) modelCard() object {
 	}
 }
 
-func samplingTable(s *wire.Sampling) object {
+func samplingTable(s *inference.Sampling) object {
 	if s == nil {
 		return nil
 	}
@@ -104,7 +105,7 @@ func samplingTable(s *wire.Sampling) object {
 	}
 }
 
-func visionTable(v *wire.Vision) object {
+func visionTable(v *cluster.Vision) object {
 	if v == nil {
 		return nil
 	}
@@ -114,7 +115,7 @@ func visionTable(v *wire.Vision) object {
 	}
 }
 
-func componentTables(components []wire.Component) (tables []object) {
+func componentTables(components []cluster.Component) (tables []object) {
 	for _, c := range components {
 		tables = append(tables, object{
 			"componentName": c.Name, "componentPath": c.Path, "storageSize": size(c.Bytes),

@@ -10,7 +10,7 @@ import (
 	"github.com/google/uuid"
 
 	"exo/core"
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/http/internal/jsonio"
 	"exo/http/internal/route"
 )
@@ -24,18 +24,18 @@ func (api API) downloadRoutes() []route.Route {
 }
 
 type startRequest struct {
-	Node wire.NodeID `json:"targetNodeId"`
+	Node cluster.NodeID `json:"targetNodeId"`
 	// Of the shard, under whatever tag, only the model counts.
 	Shard map[string]struct {
 		Card struct {
-			Model wire.ModelID `json:"modelId"`
+			Model cluster.ModelID `json:"modelId"`
 		} `json:"modelCard"`
 	} `json:"shardMetadata"`
 }
 
 type cancelRequest struct {
-	Node  wire.NodeID  `json:"targetNodeId"`
-	Model wire.ModelID `json:"modelId"`
+	Node  cluster.NodeID  `json:"targetNodeId"`
+	Model cluster.ModelID `json:"modelId"`
 }
 
 func (api API) startDownload(ctx context.Context, body startRequest) (any, error) {
@@ -47,64 +47,64 @@ func (api API) startDownload(ctx context.Context, body startRequest) (any, error
 	if err != nil {
 		return nil, err
 	}
-	return api.order(ctx, body.Node, wire.StartDownload, card)
+	return api.nodeCommand(ctx, body.Node, cluster.StartDownload, card)
 }
 
 func (api API) cancelDownload(ctx context.Context, body cancelRequest) (any, error) {
 	if body.Model == "" {
 		return nil, malformed("body", jsonio.Invalid("modelId", "is required"))
 	}
-	return api.order(ctx, body.Node, wire.CancelDownload, wire.Card{Model: body.Model})
+	return api.nodeCommand(ctx, body.Node, cluster.CancelDownload, cluster.Card{Model: body.Model})
 }
 
 func (api API) deleteDownload(r *http.Request) (any, error) {
-	model := wire.ModelID(strings.TrimPrefix(route.Param(r, "model"), "/"))
-	return api.order(r.Context(), wire.NodeID(route.Param(r, "node")), wire.DeleteFiles, wire.Card{Model: model})
+	model := cluster.ModelID(strings.TrimPrefix(route.Param(r, "model"), "/"))
+	return api.nodeCommand(r.Context(), cluster.NodeID(route.Param(r, "node")), cluster.DeleteFiles, cluster.Card{Model: model})
 }
 
-func (api API) order(ctx context.Context, node wire.NodeID, verb wire.Verb, card wire.Card) (any, error) {
+func (api API) nodeCommand(ctx context.Context, node cluster.NodeID, verb cluster.Action, card cluster.Card) (any, error) {
 	if node == "" {
 		return nil, malformed("body", jsonio.Invalid("targetNodeId", "is required"))
 	}
-	id := wire.CommandID(uuid.NewString())
-	err := api.Order(ctx, node, wire.Order{ID: id, Verb: verb, Card: card})
+	id := cluster.CommandID(uuid.NewString())
+	err := api.NodeCommand(ctx, node, cluster.NodeCommand{ID: id, Action: verb, Card: card})
 	return object{"commandId": id}, err
 }
 
 // downloads has one entry for each model of which the node has files, or has failed to get them.
-func downloads(node core.NodeView, state wire.State, label labeller) []object {
+func downloads(node core.NodeView, state cluster.State, label labeller) []object {
 	list := []object{}
-	add := func(tag string, card wire.Card, dir string, body object) {
+	add := func(tag string, card cluster.Card, dir string, body object) {
 		body["nodeId"], body["modelDirectory"] = node.Node, dir
-		body["shardMetadata"] = taggedShard(label, card, &wire.Assignment{Shards: []wire.Shard{{EndLayer: card.Layers}}}, 0)
+		body["shardMetadata"] = taggedShard(label, card, &cluster.Assignment{Shards: []cluster.Shard{{EndLayer: card.Layers}}}, 0)
 		list = append(list, tagged(tag, body))
 	}
-	for _, local := range node.Reading.Shelf.Models {
+	for _, local := range node.Status.Inventory.Models {
 		add("DownloadCompleted", local.Card, local.Dir, object{"total": size(local.Bytes), "readOnly": local.ReadOnly})
 	}
-	listed := func(model wire.ModelID) bool {
-		_, ongoing := node.Reading.Download(model)
-		return ongoing || node.Reading.Shelf.Holds(model)
+	listed := func(model cluster.ModelID) bool {
+		_, ongoing := node.Status.Download(model)
+		return ongoing || node.Status.Inventory.Holds(model)
 	}
-	for _, d := range node.Reading.Downloads {
+	for _, d := range node.Status.Downloads {
 		files := object{}
 		for _, f := range d.Each {
-			one := wire.Download{Done: f.Done, Total: f.Size, Resumed: f.Resumed, BytesPerSecond: f.BytesPerSecond, Files: 1}
-			if f.Stage == wire.FileHeld {
+			one := cluster.Download{Done: f.Done, Total: f.Size, Resumed: f.Resumed, BytesPerSecond: f.BytesPerSecond, Files: 1}
+			if f.Stage == cluster.FileComplete {
 				one.FilesDone = 1
 			}
 			files[f.Path] = downloadProgress(one, object{})
 		}
-		add("DownloadOngoing", wishedCard(state, d.Model), d.Dir, object{"downloadProgress": downloadProgress(d, files)})
+		add("DownloadOngoing", specCard(state, d.Model), d.Dir, object{"downloadProgress": downloadProgress(d, files)})
 	}
-	var failed []wire.ModelID
-	for _, setback := range node.Reading.Setbacks {
-		if part, _ := node.Reading.Shelf.Part(setback.Model); setback.Err != "" && !listed(setback.Model) {
-			failed = append(failed, setback.Model)
-			add("DownloadFailed", wishedCard(state, setback.Model), part.Dir, object{"errorMessage": setback.Err})
+	var failed []cluster.ModelID
+	for _, failure := range node.Status.DownloadFailures {
+		if part, _ := node.Status.Inventory.PartialModel(failure.Model); failure.Err != "" && !listed(failure.Model) {
+			failed = append(failed, failure.Model)
+			add("DownloadFailed", specCard(state, failure.Model), part.Dir, object{"errorMessage": failure.Err})
 		}
 	}
-	for _, part := range node.Reading.Shelf.Parts {
+	for _, part := range node.Status.Inventory.Partial {
 		if !listed(part.Card.Model) && !slices.Contains(failed, part.Card.Model) {
 			add("DownloadPending", part.Card, part.Dir, object{"downloaded": size(part.Bytes), "total": size(part.Total)})
 		}
@@ -112,7 +112,7 @@ func downloads(node core.NodeView, state wire.State, label labeller) []object {
 	return list
 }
 
-func downloadProgress(d wire.Download, files object) object {
+func downloadProgress(d cluster.Download, files object) object {
 	return object{
 		"total": size(d.Total), "downloaded": size(d.Done),
 		"totalBytes": size(d.Total), "downloadedBytes": size(d.Done), // The macOS app's names for the same.
@@ -121,14 +121,14 @@ func downloadProgress(d wire.Download, files object) object {
 	}
 }
 
-func wishedCard(state wire.State, model wire.ModelID) wire.Card {
-	for _, wish := range state.Wishes() {
+func specCard(state cluster.State, model cluster.ModelID) cluster.Card {
+	for _, spec := range state.Specs() {
 		switch {
-		case wish.Card.Model == model:
-			return wish.Card
-		case wish.Draft != nil && wish.Draft.Model == model:
-			return *wish.Draft
+		case spec.Card.Model == model:
+			return spec.Card
+		case spec.Draft != nil && spec.Draft.Model == model:
+			return *spec.Draft
 		}
 	}
-	return wire.Card{Model: model}
+	return cluster.Card{Model: model}
 }

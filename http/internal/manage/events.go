@@ -7,28 +7,28 @@ import (
 
 	"github.com/google/uuid"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // events shows the retained log: what its snapshot holds, and then each entry.
 func (api API) events(*http.Request) (any, error) {
 	view, events := api.Node.View(), []object{}
-	add := func(entry wire.Entry, state wire.State, subject string) {
+	add := func(entry cluster.Entry, state cluster.State, subject string) {
 		if tag, body := api.event(entry, state); tag != "" {
-			name := fmt.Append(nil, state.Session.Master, state.Session.Spell, " ", state.Index, " ", subject)
+			name := fmt.Append(nil, state.Session.Master, state.Session.Term, " ", state.Index, " ", subject)
 			body["eventId"], body["index"] = uuid.NewSHA1(uuid.Nil, name), int64(state.Index)-1
 			events = append(events, tagged(tag, body))
 		}
 	}
 	snapshot := view.Log.Snapshot
 	for _, member := range snapshot.Members {
-		add(wire.Entry{Joined: &member}, snapshot, string(member.Node))
+		add(cluster.Entry{Joined: &member}, snapshot, string(member.Node))
 	}
-	for instance := range snapshot.Wishes() {
-		add(wire.Entry{Instance: &instance}, snapshot, string(instance.ID))
+	for instance := range snapshot.Specs() {
+		add(cluster.Entry{Instance: &instance}, snapshot, string(instance.ID))
 	}
 	for _, link := range snapshot.LiveLinks() {
-		add(wire.Entry{InstanceLink: &link}, snapshot, link.ID)
+		add(cluster.Entry{InstanceLink: &link}, snapshot, link.ID)
 	}
 	before := snapshot
 	for entry, state := range view.History() {
@@ -41,7 +41,7 @@ func (api API) events(*http.Request) (any, error) {
 }
 
 // sameGeneration is true of an entry that only changes a running instance's bookkeeping.
-func sameGeneration(e wire.Entry, before wire.State) bool {
+func sameGeneration(e cluster.Entry, before cluster.State) bool {
 	if e.Instance == nil || e.Instance.Assignment == nil {
 		return false
 	}
@@ -50,7 +50,7 @@ func sameGeneration(e wire.Entry, before wire.State) bool {
 }
 
 // event describes an entry, given the state that it led to. The tag is empty if there is nothing to say.
-func (api API) event(e wire.Entry, state wire.State) (tag string, body object) {
+func (api API) event(e cluster.Entry, state cluster.State) (tag string, body object) {
 	switch {
 	case e.Joined != nil:
 		return "NodeJoined", object{"nodeId": e.Joined.Node}
@@ -60,19 +60,19 @@ func (api API) event(e wire.Entry, state wire.State) (tag string, body object) {
 		return "NodeTimedOut", object{"nodeId": e.Left}
 	case e.Unloaded != "":
 		return "InstanceDeleted", object{"instanceId": e.Unloaded}
-	case e.Record != nil && e.Record.Wish == nil:
+	case e.Record != nil && e.Record.Spec == nil:
 		return "InstanceDeleted", object{"instanceId": e.Record.ID}
 	case e.Record != nil:
-		return "InstanceRequested", object{"instanceId": e.Record.ID, "modelId": e.Record.Wish.Card.Model}
+		return "InstanceRequested", object{"instanceId": e.Record.ID, "modelId": e.Record.Spec.Card.Model}
 	case e.InstanceLink != nil && len(e.InstanceLink.Prefill) == 0:
 		return "InstanceLinkDeleted", object{"linkId": e.InstanceLink.ID}
 	case e.InstanceLink != nil:
 		return "InstanceLinkCreated", object{"link": shownLink(*e.InstanceLink)}
-	case e.Instance == nil || state.Wish(e.Instance.ID) == nil:
+	case e.Instance == nil || state.Spec(e.Instance.ID) == nil:
 		return "", nil
 	case e.Instance.Assignment == nil:
-		return "InstanceWaiting", object{"instanceId": e.Instance.ID, "reason": cmp.Or(e.Instance.Waiting, "it is about to be placed")}
+		return "InstanceWaiting", object{"instanceId": e.Instance.ID, "reason": cmp.Or(e.Instance.Message, "it is about to be placed")}
 	}
-	wish := state.Wish(e.Instance.ID)
-	return "InstanceCreated", object{"instance": layoutOf(*e.Instance, wish.Card, wish.Runners).tagged(api.labeller(state))}
+	spec := state.Spec(e.Instance.ID)
+	return "InstanceCreated", object{"instance": layoutOf(*e.Instance, spec.Card, spec.Runners).tagged(api.labeller(state))}
 }

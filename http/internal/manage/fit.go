@@ -2,7 +2,7 @@ package manage
 
 import (
 	"exo/core"
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/http/overview"
 )
 
@@ -20,13 +20,13 @@ func Weigh(view core.View, model Model) Fit {
 	if model.Obstacle != "" {
 		return Fit{Verdict: "unfit", Reason: model.Obstacle}
 	}
-	place, fewest := &wire.Place{Card: model.Card, MinNodes: 1, Options: wire.Options{Either: true}}, core.Preference{Fewest: true}
+	place, fewest := &cluster.Place{Card: model.Card, MinNodes: 1, Options: cluster.Options{Either: true}}, core.Preference{Fewest: true}
 	if a, err := view.Preview(place, fewest); err == nil {
 		layout := overview.Layout(model.Card, a)
 		return Fit{Verdict: "fits", Reason: "Fits now: " + layout.Split(), Speed: layout.PredictedTokensPerSecond}
 	}
-	for instance, wish := range view.State.Wishes() {
-		if wish.Card.Model == model.Card.Model && instance.Assignment != nil {
+	for instance, spec := range view.State.Specs() {
+		if spec.Card.Model == model.Card.Model && instance.Assignment != nil {
 			return Fit{Verdict: "fits", Reason: "Loaded"}
 		}
 	}

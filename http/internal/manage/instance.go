@@ -6,7 +6,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/http/internal/jsonio"
 )
 
@@ -21,20 +21,20 @@ const (
 
 // A layout is an instance as clients see it: runners, each with a shard.
 type layout struct {
-	wire.Assignment
-	card wire.Card
+	cluster.Assignment
+	card cluster.Card
 	// names are those that the caller gave the runners, if any.
 	names []string
 }
 
 // layoutOf shows an instance as it runs now. A parked one does not, but clients learn of failure
 // only from a runner, so it is shown with one on the node where it last failed.
-func layoutOf(instance wire.Instance, card wire.Card, names []string) layout {
+func layoutOf(instance cluster.Instance, card cluster.Card, names []string) layout {
 	l := layout{card: card, names: names}
 	if instance.Assignment != nil {
 		l.Assignment = *instance.Assignment
 	} else if instance.Parked && instance.LastFailure != nil {
-		l.Shards = []wire.Shard{{Member: wire.Member{Node: instance.LastFailure.Node}, EndLayer: card.Layers}}
+		l.Shards = []cluster.Shard{{Member: cluster.Member{Node: instance.LastFailure.Node}, EndLayer: card.Layers}}
 	}
 	l.Instance = instance.ID
 	return l
@@ -46,7 +46,7 @@ func (l layout) runnerID(rank int) string {
 		return l.names[rank]
 	}
 	g := l.Generation
-	return uuid.NewSHA1(uuid.Nil, fmt.Append(nil, l.Instance, g.Session.Master, g.Session.Spell, g.Index, rank)).String()
+	return uuid.NewSHA1(uuid.Nil, fmt.Append(nil, l.Instance, g.Session.Master, g.Session.Term, g.Index, rank)).String()
 }
 
 func (l layout) tagged(label labeller) object {
@@ -64,7 +64,7 @@ func (l layout) tagged(label labeller) object {
 	return tagged(tag, body)
 }
 
-func ringWiring(a *wire.Assignment) object {
+func ringWiring(a *cluster.Assignment) object {
 	hosts, hostsByNode, port := []object{}, object{}, 0
 	for _, shard := range a.Shards {
 		hosts = append(hosts, object{"ip": cmp.Or(shard.IP, "0.0.0.0"), "port": shard.RingPort})
@@ -76,7 +76,7 @@ func ringWiring(a *wire.Assignment) object {
 	return object{"hostsByNode": hostsByNode, "ephemeralPort": port}
 }
 
-func jacclWiring(a *wire.Assignment) object {
+func jacclWiring(a *cluster.Assignment) object {
 	devices, coordinators := make([][]any, len(a.Shards)), object{}
 	for rank, shard := range a.Shards {
 		for _, device := range shard.Devices {
@@ -87,7 +87,7 @@ func jacclWiring(a *wire.Assignment) object {
 	return object{"jacclDevices": devices, "jacclCoordinators": coordinators}
 }
 
-func taggedShard(label labeller, card wire.Card, a *wire.Assignment, rank int) object {
+func taggedShard(label labeller, card cluster.Card, a *cluster.Assignment, rank int) object {
 	tag, shard := pipelineTag, a.Shards[rank]
 	if a.Tensor {
 		tag = tensorTag

@@ -5,8 +5,8 @@ import (
 	"context"
 	"net/http"
 
+	"exo/core/cluster"
 	"exo/core/input"
-	"exo/core/wire"
 	"exo/http/internal/access"
 	"exo/http/internal/route"
 	"exo/http/overview"
@@ -14,7 +14,7 @@ import (
 
 func (api API) keyRoutes() []route.Route {
 	return route.Refusing(writeError, []route.Route{
-		{Method: http.MethodGet, Path: "/v1/keys", Serve: replying(api.listKeys), Role: wire.RoleManage, Summary: "List the API keys"},
+		{Method: http.MethodGet, Path: "/v1/keys", Serve: replying(api.listKeys), Role: cluster.RoleManage, Summary: "List the API keys"},
 		{Method: http.MethodPost, Path: "/v1/keys", Serve: reading(api.createKey), Body: keyRequest{}, Summary: "Make an API key, and show it this once"},
 		{Method: http.MethodDelete, Path: "/v1/keys/:name", Serve: replying(api.revokeKey), Summary: "Revoke an API key, and end its requests"},
 	})
@@ -23,14 +23,14 @@ func (api API) keyRoutes() []route.Route {
 func (api API) listKeys(*http.Request) (any, error) { return overview.Keys(api.Node.View()), nil }
 
 type keyRequest struct {
-	Name          string    `json:"name"`
-	Role          wire.Role `json:"role"`
-	MaxConcurrent int       `json:"max_concurrent"`
+	Name          string       `json:"name"`
+	Role          cluster.Role `json:"role"`
+	MaxConcurrent int          `json:"max_concurrent"`
 }
 
 func (api API) createKey(ctx context.Context, body keyRequest) (any, error) {
 	secret, hash := access.NewSecret()
-	key := wire.APIKey{Hash: hash, Name: body.Name, Role: cmp.Or(body.Role, wire.RoleUse), MaxConcurrent: body.MaxConcurrent}
+	key := cluster.APIKey{Hash: hash, Name: body.Name, Role: cmp.Or(body.Role, cluster.RoleUse), MaxConcurrent: body.MaxConcurrent}
 	_, err := api.Node.Ask(ctx, input.AddKey{Key: key})
 	made := overview.NewKey{Key: overview.KeyOf(key), Secret: secret}
 	if base := api.PublicURL(); base != "" {

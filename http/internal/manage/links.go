@@ -8,7 +8,7 @@ import (
 	"github.com/google/uuid"
 
 	"exo/core"
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/http/internal/jsonio"
 	"exo/http/internal/route"
 )
@@ -39,25 +39,25 @@ func (api API) linkRoutes() []route.Route {
 }
 
 type linkRequest struct {
-	Prefill []wire.InstanceID `json:"prefill_instances"`
-	Decode  []wire.InstanceID `json:"decode_instances"`
+	Prefill []cluster.InstanceID `json:"prefill_instances"`
+	Decode  []cluster.InstanceID `json:"decode_instances"`
 }
 
 func (api API) putLink(w http.ResponseWriter, r *http.Request) error {
 	return reading(func(ctx context.Context, body linkRequest) (any, error) {
-		link := &wire.InstanceLink{ID: cmp.Or(route.Param(r, "id"), uuid.NewString()), Prefill: body.Prefill, Decode: body.Decode}
+		link := &cluster.InstanceLink{ID: cmp.Or(route.Param(r, "id"), uuid.NewString()), Prefill: body.Prefill, Decode: body.Decode}
 		if !callersID.MatchString(link.ID) {
 			return nil, malformed("path", jsonio.Invalid("id", "must be up to 128 letters, digits, dots and dashes"))
 		}
 		if err := cmp.Or(checkSide("prefill_instances", link.Prefill), checkSide("decode_instances", link.Decode)); err != nil {
 			return nil, malformed("body", err)
 		}
-		id, _, err := api.submit(ctx, wire.Command{Link: link})
+		id, _, err := api.submit(ctx, cluster.Command{Link: link})
 		return object{"message": "Instances linked.", "command_id": id, "link_id": link.ID}, err
 	})(w, r)
 }
 
-func checkSide(field string, ids []wire.InstanceID) error {
+func checkSide(field string, ids []cluster.InstanceID) error {
 	if len(ids) == 0 || len(ids) > maxLinked {
 		return jsonio.Invalid(field, "must have 1 to %d instance ids", maxLinked)
 	}
@@ -70,7 +70,7 @@ func checkSide(field string, ids []wire.InstanceID) error {
 }
 
 func (api API) deleteLink(r *http.Request) (any, error) {
-	id, _, err := api.submit(r.Context(), wire.Command{Link: &wire.InstanceLink{ID: route.Param(r, "id")}})
+	id, _, err := api.submit(r.Context(), cluster.Command{Link: &cluster.InstanceLink{ID: route.Param(r, "id")}})
 	return object{"message": "Link deleted.", "command_id": id}, err
 }
 
@@ -84,7 +84,7 @@ func (api API) listLinks(*http.Request) (any, error) {
 	return links, nil
 }
 
-func linksByID(state wire.State) object {
+func linksByID(state cluster.State) object {
 	links := object{}
 	for _, link := range state.LiveLinks() {
 		links[link.ID] = shownLink(link)
@@ -92,7 +92,7 @@ func linksByID(state wire.State) object {
 	return links
 }
 
-func shownLink(link wire.InstanceLink) object {
+func shownLink(link cluster.InstanceLink) object {
 	return object{"linkId": link.ID, "prefillInstances": link.Prefill, "decodeInstances": link.Decode}
 }
 
@@ -112,7 +112,7 @@ func (api API) PreviewPair(r *http.Request, view core.View) (prefill, decode Pre
 		return prefill, decode, err
 	}
 	for _, side := range []*Preview{&prefill, &decode} {
-		side.Assignment.Instance = wire.InstanceID(uuid.NewString())
+		side.Assignment.Instance = cluster.InstanceID(uuid.NewString())
 		side.Instance = layout{Assignment: side.Assignment, card: place.Card}.tagged(api.labeller(view.State))
 	}
 	return prefill, decode, nil

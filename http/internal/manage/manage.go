@@ -10,8 +10,8 @@ import (
 	"github.com/google/uuid"
 
 	"exo/core"
+	"exo/core/cluster"
 	"exo/core/input"
-	"exo/core/wire"
 	"exo/http/internal/jsonio"
 	"exo/http/overview"
 )
@@ -20,14 +20,14 @@ type object = jsonio.Object
 
 // A Cluster can be looked at and told what to do.
 type Cluster interface {
-	Submit(context.Context, wire.Command) (wire.Answer, error)
-	Ask(context.Context, input.AccessOp) (wire.Answer, error)
+	Submit(context.Context, cluster.Command) (cluster.Answer, error)
+	Ask(context.Context, input.AccessOp) (cluster.Answer, error)
 	View() core.View
 }
 
 // Names reads models' names as the routes for inference do.
 type Names interface {
-	Resolve(name string) (wire.ModelID, error)
+	Resolve(name string) (cluster.ModelID, error)
 	NotFound(name string) error
 }
 
@@ -35,8 +35,8 @@ type Names interface {
 type API struct {
 	Node         Cluster
 	Names        Names
-	Card         func(context.Context, wire.ModelID) (wire.Card, error)
-	Order        func(context.Context, wire.NodeID, wire.Order) error
+	Card         func(context.Context, cluster.ModelID) (cluster.Card, error)
+	NodeCommand  func(context.Context, cluster.NodeID, cluster.NodeCommand) error
 	Catalog      Catalog
 	PeerProblems func() []overview.PeerProblem
 	Mesh         Mesh
@@ -72,13 +72,13 @@ func reading[T any](reply func(context.Context, T) (any, error)) func(http.Respo
 	}
 }
 
-func (api API) submit(ctx context.Context, command wire.Command) (wire.CommandID, wire.Answer, error) {
-	command.ID = wire.CommandID(uuid.NewString())
+func (api API) submit(ctx context.Context, command cluster.Command) (cluster.CommandID, cluster.Answer, error) {
+	command.ID = cluster.CommandID(uuid.NewString())
 	answer, err := api.Node.Submit(ctx, command)
 	return command.ID, answer, err
 }
 
-func (api API) cardNamedBy(ctx context.Context, field string, model wire.ModelID) (wire.Card, error) {
+func (api API) cardNamedBy(ctx context.Context, field string, model cluster.ModelID) (cluster.Card, error) {
 	card, err := api.Card(ctx, model)
 	if err != nil && jsonio.AsProblem(err).Status == http.StatusBadRequest {
 		return card, jsonio.Invalid(field, "%v", err)

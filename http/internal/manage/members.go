@@ -5,8 +5,8 @@ import (
 	"net/http"
 
 	"exo/core"
+	"exo/core/cluster"
 	"exo/core/input"
-	"exo/core/wire"
 	"exo/http/internal/jsonio"
 	"exo/http/internal/route"
 	"exo/http/overview"
@@ -34,7 +34,7 @@ func (api API) memberRoutes() []route.Route {
 func (api API) listMembers(*http.Request) (any, error) { return overview.Members(api.Node.View()), nil }
 
 func (api API) removeMember(r *http.Request) (any, error) {
-	node := wire.NodeID(route.Param(r, "id"))
+	node := cluster.NodeID(route.Param(r, "id"))
 	_, err := api.Node.Ask(r.Context(), input.RemoveMember{Node: node})
 	return object{"message": "Member removed.", "id": node}, err
 }

@@ -9,12 +9,12 @@ import (
 	"time"
 
 	"exo/core"
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/http/internal/jsonio"
 	"exo/http/internal/route"
 )
 
-type cards map[wire.ModelID]wire.Card
+type cards map[cluster.ModelID]cluster.Card
 
 // downloaded returns the models that are complete on some member's disk.
 func downloaded(view core.View) cards {
@@ -36,28 +36,28 @@ func answering(view core.View) cards {
 
 // known adds the catalogue, and the models that anyone has asked for.
 func (api API) known(view core.View) cards {
-	listings, found := slices.Clone(api.Catalog.BuiltIn), cards{}
+	entries, found := slices.Clone(api.Catalog.BuiltIn), cards{}
 	for _, custom := range view.State.CustomCards {
-		if custom.Listing != nil {
-			listings = append(listings, *custom.Listing)
+		if custom.Entry != nil {
+			entries = append(entries, *custom.Entry)
 		}
 	}
-	for _, listing := range listings {
-		if api.Catalog.ImageModels || !listing.Draws() {
-			found[listing.Key()] = listing.Card
+	for _, entry := range entries {
+		if api.Catalog.ImageModels || !entry.GeneratesImages() {
+			found[entry.Key()] = entry.Card
 		}
 	}
 	maps.Copy(found, downloaded(view))
-	for _, wish := range view.State.Wishes() {
-		if found[wish.Card.Model] = wish.Card; wish.Draft != nil {
-			found[wish.Draft.Model] = *wish.Draft
+	for _, spec := range view.State.Specs() {
+		if found[spec.Card.Model] = spec.Card; spec.Draft != nil {
+			found[spec.Draft.Model] = *spec.Draft
 		}
 	}
 	return found
 }
 
-// listing serves a list that both OpenAI's and Anthropic's clients can read. It has one page.
-func (api API) listing(find func(core.View) cards) func(http.ResponseWriter, *http.Request) error {
+// catalogEntry serves a list that both OpenAI's and Anthropic's clients can read. It has one page.
+func (api API) catalogEntry(find func(core.View) cards) func(http.ResponseWriter, *http.Request) error {
 	return replying(func(r *http.Request) (any, error) {
 		find := find
 		if r.URL.Query().Get("status") == "downloaded" {

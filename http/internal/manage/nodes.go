@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"exo/core"
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/http/internal/jsonio"
 )
 
@@ -27,7 +27,7 @@ var nodeTables = map[string]func(core.NodeView) any{
 
 // workers leaves out the members that hold no shards: clients take every node listed for a worker.
 func workers(view core.View) []core.NodeView {
-	return slices.DeleteFunc(view.Members(), func(node core.NodeView) bool { return node.Reading.Profile.Backend == "" })
+	return slices.DeleteFunc(view.Members(), func(node core.NodeView) bool { return node.Status.Profile.Backend == "" })
 }
 
 func addNodes(state object, view core.View, label labeller) {
@@ -51,7 +51,7 @@ func addNodes(state object, view core.View, label labeller) {
 	// This has the members that hold no shards too, to say why they do not.
 	devices := object{}
 	for _, node := range view.Members() {
-		devices[string(node.Node)] = node.Reading.Profile.Device
+		devices[string(node.Node)] = node.Status.Profile.Device
 	}
 	state["nodeDevices"] = devices
 }
@@ -61,7 +61,7 @@ func lastSeen(node core.NodeView) any {
 }
 
 func identity(node core.NodeView) any {
-	p := node.Reading.Profile
+	p := node.Status.Profile
 	known := func(s string) string { return cmp.Or(s, "Unknown") }
 	return object{
 		"modelId": known(p.Machine), "chipId": known(p.Chip), "friendlyName": known(p.Name),
@@ -78,12 +78,12 @@ func memory(node core.NodeView) any {
 }
 
 func disk(node core.NodeView) any {
-	return object{"total": size(node.Reading.Shelf.DiskTotal), "available": size(node.Reading.Shelf.DiskAvailable)}
+	return object{"total": size(node.Status.Inventory.DiskTotal), "available": size(node.Status.Inventory.DiskAvailable)}
 }
 
 func network(node core.NodeView) any {
 	interfaces := []object{}
-	for _, i := range node.Reading.Profile.Interfaces {
+	for _, i := range node.Status.Profile.Interfaces {
 		interfaces = append(interfaces, object{
 			"name": i.Name, "ipAddress": i.IP, "interfaceType": cmp.Or(i.Kind, "unknown"), "linkSpeedMbps": jsonio.OrNull(i.Megabits),
 		})
@@ -92,12 +92,12 @@ func network(node core.NodeView) any {
 }
 
 func backends(node core.NodeView) any {
-	return slices.Compact([]wire.Backend{wire.CPU, node.Reading.Profile.Backend})
+	return slices.Compact([]cluster.Backend{cluster.CPU, node.Status.Profile.Backend})
 }
 
 func thunderbolt(node core.NodeView) any {
 	var interfaces []object
-	for _, port := range node.Reading.Profile.Thunderbolt {
+	for _, port := range node.Status.Profile.Thunderbolt {
 		interfaces = append(interfaces, object{"rdmaInterface": port.Device, "domainUuid": port.Domain, "linkSpeed": port.Speed})
 	}
 	if interfaces == nil {
@@ -107,17 +107,17 @@ func thunderbolt(node core.NodeView) any {
 }
 
 func rdmaSwitch(node core.NodeView) any {
-	if node.Reading.Profile.Backend != wire.Metal {
+	if node.Status.Profile.Backend != cluster.Metal {
 		return nil
 	}
-	return object{"enabled": node.Reading.Profile.RDMAEnabled}
+	return object{"enabled": node.Status.Profile.RDMAEnabled}
 }
 
 func bridge(node core.NodeView) any {
-	switch p := node.Reading.Profile; {
+	switch p := node.Status.Profile; {
 	case p.Bridge != nil:
 		return object{"exists": true, "enabled": p.Bridge.Enabled, "serviceName": p.Bridge.Service}
-	case p.Backend == wire.Metal:
+	case p.Backend == cluster.Metal:
 		return object{"exists": false, "enabled": false, "serviceName": nil}
 	}
 	return nil
@@ -138,12 +138,12 @@ func system(node core.NodeView) any {
 // measurements is what placement knows of a node's speed.
 func measurements(node core.NodeView) any {
 	paths := object{}
-	for _, link := range node.Reading.Links {
+	for _, link := range node.Status.Links {
 		if path := link.Fastest; path != nil {
 			paths[string(link.Peer)] = object{
 				"ipAddress": path.IP, "latencySeconds": path.Latency.Seconds(), "bytesPerSecond": path.BytesPerSecond,
 			}
 		}
 	}
-	return object{"memoryBytesPerSecond": jsonio.OrNull(node.Reading.Bandwidth), "paths": paths}
+	return object{"memoryBytesPerSecond": jsonio.OrNull(node.Status.Bandwidth), "paths": paths}
 }

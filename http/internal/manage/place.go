@@ -5,7 +5,7 @@ import (
 	"context"
 	"net/http"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/http/internal/jsonio"
 	"exo/http/internal/route"
 )
@@ -16,18 +16,18 @@ var (
 	instanceMetas = []string{"MlxRing", "MlxJaccl"}
 )
 
-func options(sharding, instanceMeta string, context int) wire.Options {
-	return wire.Options{Either: sharding == "", Tensor: sharding == shardings[1], RDMA: instanceMeta == instanceMetas[1], Context: context, Limited: context > 0}
+func options(sharding, instanceMeta string, context int) cluster.Options {
+	return cluster.Options{Either: sharding == "", Tensor: sharding == shardings[1], RDMA: instanceMeta == instanceMetas[1], Context: context, Limited: context > 0}
 }
 
 type placeRequest struct {
-	ModelID       wire.ModelID `json:"model_id"`
-	Sharding      string       `json:"sharding"`
-	InstanceMeta  string       `json:"instance_meta"`
-	MinNodes      *int         `json:"min_nodes"`
-	ContextLength *int         `json:"context_length"`
-	DraftModel    wire.ModelID `json:"draft_model"`
-	Reuse         bool         `json:"reuse"`
+	ModelID       cluster.ModelID `json:"model_id"`
+	Sharding      string          `json:"sharding"`
+	InstanceMeta  string          `json:"instance_meta"`
+	MinNodes      *int            `json:"min_nodes"`
+	ContextLength *int            `json:"context_length"`
+	DraftModel    cluster.ModelID `json:"draft_model"`
+	Reuse         bool            `json:"reuse"`
 }
 
 func (p placeRequest) check() error {
@@ -38,13 +38,13 @@ func (p placeRequest) check() error {
 		return jsonio.Invalid("min_nodes", "must be at least 1, not %d", *p.MinNodes)
 	}
 	return cmp.Or(
-		jsonio.Within("context_length", p.ContextLength, 1, wire.MaxContext),
+		jsonio.Within("context_length", p.ContextLength, 1, cluster.MaxContext),
 		jsonio.OneOf("sharding", cmp.Or(p.Sharding, shardings[0]), shardings...),
 		jsonio.OneOf("instance_meta", cmp.Or(p.InstanceMeta, instanceMetas[0]), instanceMetas...))
 }
 
 // lookUp checks a request, which came in a body or a query, and finds the models that it names.
-func (api API) lookUp(ctx context.Context, part string, request placeRequest) (*wire.Place, error) {
+func (api API) lookUp(ctx context.Context, part string, request placeRequest) (*cluster.Place, error) {
 	if err := request.check(); err != nil {
 		return nil, malformed(part, err)
 	}
@@ -52,7 +52,7 @@ func (api API) lookUp(ctx context.Context, part string, request placeRequest) (*
 	if err != nil {
 		return nil, err
 	}
-	place := &wire.Place{Card: card, MinNodes: *cmp.Or(request.MinNodes, new(1)), Reuse: request.Reuse}
+	place := &cluster.Place{Card: card, MinNodes: *cmp.Or(request.MinNodes, new(1)), Reuse: request.Reuse}
 	place.Options = options(request.Sharding, request.InstanceMeta, *cmp.Or(request.ContextLength, new(0)))
 	if err := checkContext(place); err != nil {
 		return nil, malformed(part, err)
@@ -62,14 +62,14 @@ func (api API) lookUp(ctx context.Context, part string, request placeRequest) (*
 }
 
 // checkContext names the field. The master would refuse it too, but like a model that does not fit.
-func checkContext(place *wire.Place) error {
+func checkContext(place *cluster.Place) error {
 	if own := place.Card.ContextLength; own > 0 && place.Context > own {
 		return jsonio.Invalid("context_length", "must be at most %d, the context of %s, not %d", own, place.Card.Model, place.Context)
 	}
 	return nil
 }
 
-func (api API) draft(ctx context.Context, model wire.ModelID) (*wire.Card, error) {
+func (api API) draft(ctx context.Context, model cluster.ModelID) (*cluster.Card, error) {
 	if model == "" {
 		return nil, nil
 	}
@@ -85,17 +85,17 @@ func (api API) placeInstance(ctx context.Context, request placeRequest) (any, er
 	return api.place(ctx, place)
 }
 
-func (api API) place(ctx context.Context, place *wire.Place) (any, error) {
-	id, answer, err := api.submit(ctx, wire.Command{Place: place})
+func (api API) place(ctx context.Context, place *cluster.Place) (any, error) {
+	id, answer, err := api.submit(ctx, cluster.Command{Place: place})
 	return object{"message": "Instance placed.", "command_id": id, "instance_id": answer.Instance.ID, "model_card": api.Model(api.Node.View().State, answer.Card).modelCard()}, err
 }
 
 func (api API) getInstance(r *http.Request) (any, error) {
-	_, answer, err := api.submit(r.Context(), wire.Command{Get: wire.InstanceID(route.Param(r, "id"))})
+	_, answer, err := api.submit(r.Context(), cluster.Command{Get: cluster.InstanceID(route.Param(r, "id"))})
 	return layoutOf(answer.Instance, answer.Card, answer.Runners).tagged(api.labeller(api.Node.View().State)), err
 }
 
 func (api API) deleteInstance(r *http.Request) (any, error) {
-	id, answer, err := api.submit(r.Context(), wire.Command{Delete: wire.InstanceID(route.Param(r, "id"))})
+	id, answer, err := api.submit(r.Context(), cluster.Command{Delete: cluster.InstanceID(route.Param(r, "id"))})
 	return object{"message": "Instance deleted.", "command_id": id, "instance_id": answer.Instance.ID}, err
 }

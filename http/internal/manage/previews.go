@@ -9,23 +9,23 @@ import (
 	"github.com/google/uuid"
 
 	"exo/core"
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/http/internal/jsonio"
 )
 
 // preview asks the core where a model would go, and names the result so that it can be posted back.
-func preview(view core.View, place *wire.Place, prefer core.Preference) (layout, error) {
+func preview(view core.View, place *cluster.Place, prefer core.Preference) (layout, error) {
 	a, err := view.Preview(place, prefer)
 	if err != nil {
 		return layout{}, jsonio.Invalid("", "%v", err)
 	}
-	a.Instance = wire.InstanceID(uuid.NewString())
+	a.Instance = cluster.InstanceID(uuid.NewString())
 	return layout{Assignment: a, card: place.Card}, nil
 }
 
 func (api API) placement(r *http.Request) (any, error) {
 	query := r.URL.Query()
-	place, err := api.lookUpQuery(r, placeRequest{Sharding: query.Get("sharding"), InstanceMeta: query.Get("instance_meta"), DraftModel: wire.ModelID(query.Get("draft_model"))})
+	place, err := api.lookUpQuery(r, placeRequest{Sharding: query.Get("sharding"), InstanceMeta: query.Get("instance_meta"), DraftModel: cluster.ModelID(query.Get("draft_model"))})
 	if err != nil {
 		return nil, err
 	}
@@ -34,9 +34,9 @@ func (api API) placement(r *http.Request) (any, error) {
 	return l.tagged(api.labeller(view.State)), err
 }
 
-func requiredNodes(r *http.Request) (ids []wire.NodeID) {
+func requiredNodes(r *http.Request) (ids []cluster.NodeID) {
 	for _, id := range r.URL.Query()["node_ids"] {
-		ids = append(ids, wire.NodeID(id))
+		ids = append(ids, cluster.NodeID(id))
 	}
 	return ids
 }
@@ -44,7 +44,7 @@ func requiredNodes(r *http.Request) (ids []wire.NodeID) {
 // A Preview is one way to place a model, or the reason why that way does not work.
 type Preview struct {
 	Sharding, InstanceMeta string
-	Assignment             wire.Assignment
+	Assignment             cluster.Assignment
 	// Instance is what POST /instance takes.
 	Instance object
 	Err      error
@@ -52,7 +52,7 @@ type Preview struct {
 
 // Previews answers a query for previews. For each way to split and join, it has an entry for each
 // number of nodes that works and one for the first that does not.
-func (api API) Previews(r *http.Request, view core.View) (card wire.Card, previews []Preview, err error) {
+func (api API) Previews(r *http.Request, view core.View) (card cluster.Card, previews []Preview, err error) {
 	place, err := api.estimating().lookUpQuery(r, placeRequest{})
 	if err != nil {
 		return card, nil, err
@@ -94,8 +94,8 @@ func (api API) previews(r *http.Request) (any, error) {
 }
 
 // promised returns the memory that each node would set aside.
-func promised(a wire.Assignment) map[wire.NodeID]int64 {
-	bytes := map[wire.NodeID]int64{}
+func promised(a cluster.Assignment) map[cluster.NodeID]int64 {
+	bytes := map[cluster.NodeID]int64{}
 	for _, shard := range a.Shards {
 		bytes[shard.Node] = shard.Bytes
 	}
@@ -111,9 +111,9 @@ func speed(tokenTime time.Duration) any {
 }
 
 // lookUpQuery completes a request with the model and the numbers in a query.
-func (api API) lookUpQuery(r *http.Request, request placeRequest) (*wire.Place, error) {
+func (api API) lookUpQuery(r *http.Request, request placeRequest) (*cluster.Place, error) {
 	query := r.URL.Query()
-	request.ModelID = wire.ModelID(query.Get("model_id"))
+	request.ModelID = cluster.ModelID(query.Get("model_id"))
 	for name, field := range map[string]**int{"min_nodes": &request.MinNodes, "context_length": &request.ContextLength} {
 		if text := query.Get(name); text != "" {
 			number, err := strconv.Atoi(text)

@@ -4,7 +4,7 @@ import (
 	"net/http"
 	"slices"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/http/internal/route"
 	"exo/http/internal/sse"
 )
@@ -13,7 +13,7 @@ import (
 func (api API) Routes() []route.Route {
 	const get, post, remove = http.MethodGet, http.MethodPost, http.MethodDelete
 	models := route.Refusing(writeVendorsError, route.AlsoUnder("/ollama", []route.Route{
-		{Method: get, Path: "/v1/models", Serve: api.listing(answering), Query: []string{"status"}, Summary: "List the models that can answer"},
+		{Method: get, Path: "/v1/models", Serve: api.catalogEntry(answering), Query: []string{"status"}, Summary: "List the models that can answer"},
 		{Method: get, Path: "/v1/models/*id", Serve: replying(api.model), Summary: "Describe a model that can answer"},
 	}))
 	return slices.Concat(models, api.downloadRoutes(), api.linkRoutes(), api.memberRoutes(), api.keyRoutes(), route.Refusing(writeError, []route.Route{
@@ -21,14 +21,14 @@ func (api API) Routes() []route.Route {
 		{Method: get, Path: "/readyz", Serve: replying(api.ready), Open: true, Summary: "Say whether the node can take requests"},
 		{Method: get, Path: "/node_id", Serve: replying(api.nodeID), Summary: "Give this node's id"},
 		{Method: get, Path: "/onboarding", Serve: replying(api.onboarding), Summary: "Say whether this node's first steps have been completed"},
-		{Method: post, Path: "/onboarding", Serve: replying(api.completeOnboarding), Role: wire.RoleUse, Summary: "Mark this node's first steps as completed"},
+		{Method: post, Path: "/onboarding", Serve: replying(api.completeOnboarding), Role: cluster.RoleUse, Summary: "Mark this node's first steps as completed"},
 		{Method: get, Path: "/v1/feature-flags", Serve: replying(api.featureFlags), Summary: "Say which optional features are on"},
 
 		{Method: get, Path: "/v1/cluster", Serve: replying(api.cluster), Summary: "Sum up the cluster, with its warnings and latest incidents"},
 		{Method: get, Path: "/state", Serve: replying(api.state), Summary: "Show the cluster as this node sees it"},
 		{Method: get, Path: "/state/*path", Serve: replying(api.state), Summary: "Show a part of the state"},
 		{Method: get, Path: "/events", Serve: replying(api.events), Summary: "Show the retained log"},
-		{Method: get, Path: "/models", Serve: api.listing(api.known), Query: []string{"status", "fit"}, Summary: "List the known models"},
+		{Method: get, Path: "/models", Serve: api.catalogEntry(api.known), Query: []string{"status", "fit"}, Summary: "List the known models"},
 		{Method: get, Path: "/models/search", Serve: replying(api.searchModels), Query: []string{"query", "limit"}, Summary: "Search the hub"},
 		{Method: post, Path: "/models/add", Serve: reading(api.addModel), Body: addRequest{}, Summary: "Add a model to the cluster's catalogue"},
 		{Method: remove, Path: "/models/custom/*id", Serve: replying(api.removeModel), Summary: "Remove a custom card"},

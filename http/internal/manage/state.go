@@ -9,7 +9,8 @@ import (
 	"time"
 
 	"exo/core"
-	"exo/core/wire"
+	"exo/core/cluster"
+	"exo/core/inference"
 	"exo/http/internal/jsonio"
 	"exo/http/internal/route"
 	"exo/http/overview"
@@ -46,12 +47,12 @@ func (api API) state(r *http.Request) (any, error) {
 
 func addInstances(state object, view core.View, label labeller) {
 	instances, statuses, runners, tasks := object{}, object{}, object{}, object{}
-	for instance, wish := range view.State.Wishes() {
-		l := layoutOf(instance, wish.Card, wish.Runners)
+	for instance, spec := range view.State.Specs() {
+		l := layoutOf(instance, spec.Card, spec.Runners)
 		instances[string(instance.ID)] = l.tagged(label)
-		statuses[string(instance.ID)] = instanceStatus(view, instance, wish)
+		statuses[string(instance.ID)] = instanceStatus(view, instance, spec)
 
-		var requests []wire.RequestID
+		var requests []inference.RequestID
 		for rank, shard := range l.Shards {
 			report, _ := view.Report(&l.Assignment, rank)
 			if instance.Parked {
@@ -61,20 +62,20 @@ func addInstances(state object, view core.View, label labeller) {
 			runners[l.runnerID(rank)] = runnerStatus(report, shard, len(requests) > 0)
 		}
 		for _, id := range requests {
-			tasks[string(id)] = tagged(taskTag(wish.Card), object{
+			tasks[string(id)] = tagged(taskTag(spec.Card), object{
 				"taskId": id, "commandId": id, "instanceId": instance.ID, "taskStatus": "Running",
-				"taskParams": object{"model": wish.Card.Model, "input": []any{}}, "errorType": nil, "errorMessage": nil,
+				"taskParams": object{"model": spec.Card.Model, "input": []any{}}, "errorType": nil, "errorMessage": nil,
 			})
 		}
 	}
 	state["instances"], state["instanceStatus"], state["runners"], state["tasks"] = instances, statuses, runners, tasks
 }
 
-func taskTag(card wire.Card) string {
-	switch {
-	case card.Edits():
+func taskTag(card cluster.Card) string {
+	switch card.Kind {
+	case cluster.ImageEditor:
 		return "ImageEdits"
-	case card.Draws():
+	case cluster.ImageGenerator:
 		return "ImageGeneration"
 	}
 	return "TextGeneration"

@@ -7,11 +7,11 @@ import (
 	"golang.org/x/sys/unix"
 
 	"exo/core"
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/http/internal/jsonio"
 )
 
-func runnerStatus(report wire.RunnerReport, shard wire.Shard, busy bool) object {
+func runnerStatus(report cluster.RunnerReport, shard cluster.Shard, busy bool) object {
 	switch phase := report.Phase; {
 	case report.Failure != nil:
 		return tagged("RunnerFailed", runnerFailure(report.Failure))
@@ -19,30 +19,30 @@ func runnerStatus(report wire.RunnerReport, shard wire.Shard, busy bool) object 
 		return tagged("RunnerRunning", object{})
 	case phase.Ready():
 		return tagged("RunnerReady", object{"prefillServerPort": nil})
-	case phase == wire.WarmingUp:
+	case phase == cluster.WarmingUp:
 		return tagged("RunnerWarmingUp", object{})
-	case phase == wire.Loading:
+	case phase == cluster.Loading:
 		return tagged("RunnerLoading", object{"layersLoaded": report.LayersLoaded, "totalLayers": shard.EndLayer - shard.StartLayer})
-	case phase == wire.Connecting:
+	case phase == cluster.Connecting:
 		return tagged("RunnerConnecting", object{})
 	default:
 		return tagged("RunnerIdle", object{})
 	}
 }
 
-var diagnosticTags = map[wire.DiagnosticKind]string{
-	wire.RingSocketError: "RunnerRingSocketReceivingError",
-	wire.RingAborted:     "RunnerRingTransportError",
-	wire.MetalTimeout:    "RunnerMetalGpuTimeout",
+var diagnosticTags = map[cluster.DiagnosticKind]string{
+	cluster.RingSocketError: "RunnerRingSocketReceivingError",
+	cluster.RingAborted:     "RunnerRingTransportError",
+	cluster.MetalTimeout:    "RunnerMetalGpuTimeout",
 }
 
-func runnerFailure(f *wire.Failure) object {
+func runnerFailure(f *cluster.Failure) object {
 	const evidenceLines = 4
 	evidence := append([]string{}, f.Evidence[max(len(f.Evidence)-evidenceLines, 0):]...)
 	diagnostics := []object{}
 	for _, d := range f.Diagnostics {
 		body := object{"message": d.Line, "evidence": evidence}
-		if d.Kind == wire.RingSocketError {
+		if d.Kind == cluster.RingSocketError {
 			errno := syscall.Errno(d.Errno)
 			body["errorNumber"], body["errorName"], body["errorDescription"] = d.Errno, unix.ErrnoName(errno), errno.Error()
 		}
@@ -54,10 +54,10 @@ func runnerFailure(f *wire.Failure) object {
 }
 
 // instanceStatus says what Python exo's shapes have no place for.
-func instanceStatus(view core.View, instance wire.Instance, wish *wire.Wish) object {
+func instanceStatus(view core.View, instance cluster.Instance, spec *cluster.InstanceSpec) object {
 	ranks := []object{}
 	status := object{
-		"state": view.Condition(instance.ID), "reason": jsonio.OrNull(instance.Waiting),
+		"state": view.Condition(instance.ID), "reason": jsonio.OrNull(instance.Message),
 		"failures": instance.Failures, "generation": nil, "lastFailure": nil, "draftModel": nil,
 		"onDemand": instance.OnDemand != nil, "expiresInSeconds": nil, "predictedTokensPerSecond": nil, "predictedTotalTokensPerSecond": nil,
 	}
@@ -67,16 +67,16 @@ func instanceStatus(view core.View, instance wire.Instance, wish *wire.Wish) obj
 	if left, expires := view.TimeLeft(instance); expires {
 		status["expiresInSeconds"] = int64(left.Seconds())
 	}
-	if wish.Draft != nil {
-		status["draftModel"] = wish.Draft.Model
+	if spec.Draft != nil {
+		status["draftModel"] = spec.Draft.Model
 	}
 	if a := instance.Assignment; a != nil {
 		status["generation"] = a.Generation.String()
 		for rank, shard := range a.Shards {
 			report, _ := view.Report(a, rank)
 			ranks = append(ranks, object{
-				"nodeId": shard.Node, "runnerId": layoutOf(instance, wish.Card, wish.Runners).runnerID(rank),
-				"phase": cmp.Or(report.Phase, wire.Preparing), "progress": report.Progress,
+				"nodeId": shard.Node, "runnerId": layoutOf(instance, spec.Card, spec.Runners).runnerID(rank),
+				"phase": cmp.Or(report.Phase, cluster.Preparing), "progress": report.Progress,
 			})
 		}
 	}

@@ -5,11 +5,11 @@ import (
 	"net/netip"
 
 	"exo/core"
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 func topology(nodes []core.NodeView) object {
-	ids, connections := []wire.NodeID{}, object{}
+	ids, connections := []cluster.NodeID{}, object{}
 	for _, node := range nodes {
 		ids = append(ids, node.Node)
 	}
@@ -28,13 +28,13 @@ func topology(nodes []core.NodeView) object {
 }
 
 func edges(from, to core.NodeView) (found []object) {
-	for _, link := range from.Reading.Links {
+	for _, link := range from.Status.Links {
 		if addr, err := netip.ParseAddrPort(link.Addr); err == nil && link.Peer == to.Node {
 			found = append(found, object{"sinkMultiaddr": multiaddr(addr)})
 		}
 	}
-	for _, near := range from.Reading.Profile.RDMA {
-		for _, far := range to.Reading.Profile.RDMA {
+	for _, near := range from.Status.Profile.RDMA {
+		for _, far := range to.Status.Profile.RDMA {
 			if near.Reaches(far) {
 				found = append(found, object{"sourceRdmaIface": near.Device, "sinkRdmaIface": far.Device})
 			}

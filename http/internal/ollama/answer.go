@@ -8,13 +8,14 @@ import (
 
 	"github.com/google/uuid"
 
-	"exo/core/wire"
+	"exo/core/cluster"
+	"exo/core/inference"
 	"exo/http/internal/jsonio"
 	"exo/http/internal/relay"
 )
 
 // A shape puts a piece of an answer, or all of one, in the fields of chat or of generate.
-type shape func(reasoning, text string, calls []wire.ToolCall) object
+type shape func(reasoning, text string, calls []inference.ToolCall) object
 
 // A reply is whole, until it is given lines to stream to.
 type reply struct {
@@ -28,7 +29,7 @@ type reply struct {
 
 func (api api) answer(w http.ResponseWriter, r *http.Request, body *answerRequest, request relay.Request, shape shape) error {
 	a := &reply{model: request.Model, shape: shape, began: time.Now()}
-	if request.Prompts[0].Task == wire.Load {
+	if request.Prompts[0].Task == inference.Load {
 		reason, err := api.loadOrUnload(r.Context(), request)
 		if err == nil {
 			line := a.line("", "", nil, nil)
@@ -57,12 +58,12 @@ func (api api) loadOrUnload(ctx context.Context, request relay.Request) (string,
 	}
 	card, err := api.card(request.Model)
 	if err == nil {
-		_, err = api.Submit(ctx, wire.Command{ID: wire.CommandID(uuid.NewString()), Unload: card.Model})
+		_, err = api.Submit(ctx, cluster.Command{ID: cluster.CommandID(uuid.NewString()), Unload: card.Model})
 	}
 	return "unload", err
 }
 
-func (a *reply) Take(index int, output *wire.Output) {
+func (a *reply) Take(index int, output *inference.Output) {
 	if a.accepted.IsZero() {
 		a.accepted = time.Now()
 	}
@@ -81,7 +82,7 @@ func (a *reply) Take(index int, output *wire.Output) {
 // KeepAlive sends an empty piece of the answer, since clients parse every line.
 func (a *reply) KeepAlive() { a.send(a.line("", "", nil, nil)) }
 
-func (a *reply) line(reasoning, text string, calls []wire.ToolCall, logprobs []wire.Logprob) object {
+func (a *reply) line(reasoning, text string, calls []inference.ToolCall, logprobs []inference.Logprob) object {
 	line := a.shape(reasoning, text, calls)
 	line["model"], line["created_at"], line["done"] = a.model, time.Now().UTC(), false
 	if len(logprobs) > 0 {
@@ -91,7 +92,7 @@ func (a *reply) line(reasoning, text string, calls []wire.ToolCall, logprobs []w
 }
 
 // last adds the durations from which clients work out speeds, by dividing the counts by them.
-func (a *reply) last(line object, f *wire.Finish) object {
+func (a *reply) last(line object, f *inference.Finish) object {
 	line["done"], line["done_reason"] = true, f.Reason
 	line["total_duration"], line["load_duration"] = time.Since(a.began), a.accepted.Sub(a.began)
 	line["prompt_eval_count"], line["prompt_eval_duration"] = f.PromptTokens, timeFor(f.PromptTokens-f.CachedTokens, f.PromptRate)

@@ -6,7 +6,7 @@ import (
 	"net/http"
 	"strings"
 
-	"exo/core/wire"
+	"exo/core/inference"
 	"exo/http/internal/jsonio"
 	"exo/http/internal/prompt"
 	"exo/http/internal/relay"
@@ -60,7 +60,7 @@ func (api api) chat(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	if len(p.Messages) == 0 {
-		p.Task = wire.Load
+		p.Task = inference.Load
 	} else if err := prompt.CheckMessages(&p, "messages"); err != nil {
 		return err
 	}
@@ -69,7 +69,7 @@ func (api api) chat(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	calls := 0
-	return api.answer(w, r, &body.answerRequest, request, func(reasoning, text string, made []wire.ToolCall) object {
+	return api.answer(w, r, &body.answerRequest, request, func(reasoning, text string, made []inference.ToolCall) object {
 		message := object{"role": "assistant", "content": text}
 		if reasoning != "" {
 			message["thinking"] = reasoning
@@ -88,15 +88,15 @@ func (api api) chat(w http.ResponseWriter, r *http.Request) error {
 }
 
 // setContent puts the images first, as Ollama does.
-func setContent(message *wire.ChatMessage, text, field string, images json.RawMessage) error {
+func setContent(message *inference.ChatMessage, text, field string, images json.RawMessage) error {
 	var content prompt.Content
 	err := content.AddImages(field, images)
 	content.AddText(text)
 	return cmp.Or(err, content.PutIn(message))
 }
 
-func (m chatMessage) addTo(p *wire.Prompt, field string) error {
-	message := wire.ChatMessage{
+func (m chatMessage) addTo(p *inference.Prompt, field string) error {
+	message := inference.ChatMessage{
 		Role: strings.ToLower(m.Role), Reasoning: m.Thinking, Name: cmp.Or(m.ToolName, m.Name), CallID: m.ToolCallID,
 	}
 	if message.Role == "developer" {
@@ -106,7 +106,7 @@ func (m chatMessage) addTo(p *wire.Prompt, field string) error {
 		jsonio.OneOf(field+".role", message.Role, "system", "user", "assistant", "tool"),
 		setContent(&message, m.Content, field+".images", m.Images),
 		jsonio.Each(m.ToolCalls, field+".tool_calls", prompt.MaxParts, func(_ string, c chatCall) error {
-			message.Calls = append(message.Calls, wire.ToolCall{ID: c.ID, Name: c.Function.Name, Arguments: prompt.Arguments(c.Function.Arguments)})
+			message.Calls = append(message.Calls, inference.ToolCall{ID: c.ID, Name: c.Function.Name, Arguments: prompt.Arguments(c.Function.Arguments)})
 			return nil
 		}),
 	)

@@ -7,7 +7,7 @@ import (
 	"net/http"
 	"time"
 
-	"exo/core/wire"
+	"exo/core/inference"
 	"exo/http/internal/jsonio"
 	"exo/http/internal/prompt"
 	"exo/http/internal/relay"
@@ -79,7 +79,7 @@ func (api api) vectors(ctx context.Context, body modelRequest, e relay.Embedding
 	if len(e.Texts) > 0 {
 		return api.Relay.Embed(ctx, request, e)
 	}
-	request.Prompts = []wire.Prompt{{Task: wire.Load}}
+	request.Prompts = []inference.Prompt{{Task: inference.Load}}
 	_, err = api.loadOrUnload(ctx, request)
 	return nil, 0, err
 }

@@ -5,7 +5,7 @@ import (
 	"encoding/json"
 	"net/http"
 
-	"exo/core/wire"
+	"exo/core/inference"
 	"exo/http/internal/jsonio"
 	"exo/http/internal/prompt"
 )
@@ -22,9 +22,9 @@ type generateRequest struct {
 	Images   json.RawMessage `json:"images"`
 }
 
-func (r *generateRequest) prompt() (wire.Prompt, error) {
+func (r *generateRequest) prompt() (inference.Prompt, error) {
 	p := prompt.New()
-	question := wire.ChatMessage{Role: "user"}
+	question := inference.ChatMessage{Role: "user"}
 	if err := setContent(&question, r.Prompt, "images", r.Images); err != nil {
 		return p, err
 	}
@@ -32,13 +32,13 @@ func (r *generateRequest) prompt() (wire.Prompt, error) {
 	case r.Raw && len(question.Images) > 0:
 		return p, jsonio.Invalid("images", "have no place in a raw prompt")
 	case r.Prompt == "" && len(question.Images) == 0:
-		p.Task = wire.Load
+		p.Task = inference.Load
 	case r.Raw && r.System != "":
 		return p, jsonio.Invalid("system", "has no place in a raw prompt")
 	case r.Raw:
-		p.Task, p.Texts = wire.Complete, []string{r.Prompt}
+		p.Task, p.Texts = inference.Complete, []string{r.Prompt}
 	default:
-		p.Messages = []wire.ChatMessage{question}
+		p.Messages = []inference.ChatMessage{question}
 		prompt.Instruct(&p, r.System)
 	}
 	return p, cmp.Or(
@@ -61,7 +61,7 @@ func (api api) generate(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return api.answer(w, r, &body.answerRequest, request, func(reasoning, text string, _ []wire.ToolCall) object {
+	return api.answer(w, r, &body.answerRequest, request, func(reasoning, text string, _ []inference.ToolCall) object {
 		if reasoning == "" {
 			return object{"response": text}
 		}

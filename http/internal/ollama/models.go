@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/http/internal/jsonio"
 )
 
@@ -24,13 +24,13 @@ type nameRequest struct {
 func (r nameRequest) name() string { return cmp.Or(r.Model, r.Name) }
 
 func (api api) tags(w http.ResponseWriter, _ *http.Request) error {
-	var cards []wire.Card
+	var cards []cluster.Card
 	for _, local := range api.Relay.Node.View().Models() {
 		cards = append(cards, local.Card)
 	}
-	slices.SortStableFunc(cards, func(a, b wire.Card) int { return cmp.Compare(a.Model, b.Model) })
+	slices.SortStableFunc(cards, func(a, b cluster.Card) int { return cmp.Compare(a.Model, b.Model) })
 	models := []object{}
-	for _, card := range slices.CompactFunc(cards, func(a, b wire.Card) bool { return a.Model == b.Model }) {
+	for _, card := range slices.CompactFunc(cards, func(a, b cluster.Card) bool { return a.Model == b.Model }) {
 		model := listed(card)
 		model["size"], model["modified_at"], model["capabilities"] = card.Bytes, time.Now().UTC(), capabilities(card)
 		models = append(models, model)
@@ -78,13 +78,13 @@ func (api api) show(w http.ResponseWriter, r *http.Request) error {
 }
 
 // card knows only the models that can answer. Ollama's clients pull one when they get a 404.
-func (api api) card(name string) (wire.Card, error) {
+func (api api) card(name string) (cluster.Card, error) {
 	id, err := api.Relay.Resolve(name)
 	if err != nil {
-		return wire.Card{}, err
+		return cluster.Card{}, err
 	}
 	view := api.Relay.Node.View()
-	if card, ok := view.Shelved(id); ok {
+	if card, ok := view.StoredCard(id); ok {
 		return card, nil
 	}
 	for _, loaded := range view.Loaded() {
@@ -92,35 +92,35 @@ func (api api) card(name string) (wire.Card, error) {
 			return loaded.Card, nil
 		}
 	}
-	return wire.Card{}, api.Relay.NotFound(name)
+	return cluster.Card{}, api.Relay.NotFound(name)
 }
 
-func listed(card wire.Card) object {
+func listed(card cluster.Card) object {
 	return object{"name": card.Model, "model": card.Model, "digest": digest(string(card.Model) + "@" + card.Revision), "details": details(card)}
 }
 
 // digest gives clients something that tells models apart, in the form that they expect.
 func digest(name string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(name))) }
 
-func details(card wire.Card) object {
+func details(card cluster.Card) object {
 	return object{
 		"parent_model": "", "format": "safetensors", "family": card.Family, "families": []string{card.Family},
 		"parameter_size": "", "quantization_level": card.Quantization,
 	}
 }
 
-func capabilities(card wire.Card) []string {
-	if card.Draws() {
+func capabilities(card cluster.Card) []string {
+	if card.Kind.Diffusion() {
 		return []string{"image"}
 	}
-	if card.Embeds {
+	if card.Kind == cluster.EmbeddingModel {
 		return []string{"embedding"}
 	}
 	all := []string{"completion", "tools"}
 	if card.Thinks {
 		all = append(all, "thinking")
 	}
-	if card.Sees {
+	if card.Kind == cluster.MultimodalModel {
 		all = append(all, "vision")
 	}
 	return all

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"net/http"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/http/internal/jsonio"
 	"exo/http/internal/push"
 	"exo/http/internal/relay"
@@ -24,8 +24,8 @@ type object = jsonio.Object
 // Config connects the dialect to a node.
 type Config struct {
 	Relay  *relay.Relay
-	Submit func(context.Context, wire.Command) (wire.Answer, error)
-	Pull   func(context.Context, wire.ModelID, func(wire.Download)) error
+	Submit func(context.Context, cluster.Command) (cluster.Answer, error)
+	Pull   func(context.Context, cluster.ModelID, func(cluster.Download)) error
 }
 
 type api struct{ Config }
@@ -43,7 +43,7 @@ func Routes(config Config) []route.Route {
 		{Method: post, Path: "/api/embed", Serve: api.embed, Body: embedRequest{}, Summary: "Turn texts into vectors"},
 		{Method: post, Path: "/api/embeddings", Serve: api.embedOne, Body: embedOneRequest{}, Summary: "Turn one text into a vector"},
 		{Method: post, Path: "/api/show", Serve: api.show, Body: nameRequest{}, Summary: "Describe a model"},
-		{Method: post, Path: "/api/pull", Serve: api.pull, Body: pullRequest{}, Streams: ndjson, Role: wire.RoleManage, Summary: "Download a model"},
+		{Method: post, Path: "/api/pull", Serve: api.pull, Body: pullRequest{}, Streams: ndjson, Role: cluster.RoleManage, Summary: "Download a model"},
 		{Method: get, Path: "/api/ps", Serve: api.ps, Summary: "List the models in memory"},
 		{Method: get, Path: "/api/version", Serve: showVersion, Summary: "Give the version of Ollama's API"},
 		{Method: head, Path: "/api/version", Serve: showVersion, Summary: "Answer a probe"},

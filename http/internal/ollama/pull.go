@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/http/internal/jsonio"
 )
 
@@ -29,19 +29,19 @@ func (api api) pull(w http.ResponseWriter, r *http.Request) error {
 	}
 	success := object{"status": "success"}
 	if !*cmp.Or(body.Stream, new(true)) {
-		if err = api.Pull(r.Context(), model, func(wire.Download) {}); err == nil {
+		if err = api.Pull(r.Context(), model, func(cluster.Download) {}); err == nil {
 			jsonio.Write(w, http.StatusOK, success)
 		}
 		return err
 	}
 
 	// The download never waits for the client, which gets the latest figures whenever it can take them.
-	var latest atomic.Pointer[wire.Download]
+	var latest atomic.Pointer[cluster.Download]
 	done := make(chan error, 1)
-	go func() { done <- api.Pull(r.Context(), model, func(d wire.Download) { latest.Store(&d) }) }()
+	go func() { done <- api.Pull(r.Context(), model, func(d cluster.Download) { latest.Store(&d) }) }()
 	stream, ticker := newLines(w), time.NewTicker(progressInterval)
 	defer ticker.Stop()
-	var shown *wire.Download
+	var shown *cluster.Download
 	for stream.Err() == nil {
 		select {
 		case <-ticker.C:
@@ -54,7 +54,7 @@ func (api api) pull(w http.ResponseWriter, r *http.Request) error {
 				return stream.end(err)
 			}
 			if d := latest.Load(); d != nil {
-				stream.send(progress(model, &wire.Download{Done: d.Total, Total: d.Total}))
+				stream.send(progress(model, &cluster.Download{Done: d.Total, Total: d.Total}))
 			}
 			stream.send(success)
 			return nil
@@ -64,7 +64,7 @@ func (api api) pull(w http.ResponseWriter, r *http.Request) error {
 }
 
 // progress shows all of a model's files as one of Ollama's layers.
-func progress(model wire.ModelID, d *wire.Download) object {
+func progress(model cluster.ModelID, d *cluster.Download) object {
 	if d == nil {
 		return object{"status": "pulling manifest"}
 	}

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"exo/core/wire"
+	"exo/core/inference"
 	"exo/http/internal/jsonio"
 	"exo/http/internal/prompt"
 	"exo/http/internal/relay"
@@ -20,7 +20,7 @@ type modelRequest struct {
 	KeepAlive json.RawMessage `json:"keep_alive"`
 }
 
-func (r *modelRequest) newRequest(prompts ...wire.Prompt) (request relay.Request, err error) {
+func (r *modelRequest) newRequest(prompts ...inference.Prompt) (request relay.Request, err error) {
 	request = relay.NewRequest(r.Model, prompts...)
 	request.KeepAlive, err = readKeepAlive(r.KeepAlive)
 	return request, err
@@ -76,7 +76,7 @@ type options struct {
 	TfsZ     *float64 `json:"tfs_z"`
 }
 
-func (r *answerRequest) translate(p wire.Prompt, messagesField string) (relay.Request, error) {
+func (r *answerRequest) translate(p inference.Prompt, messagesField string) (relay.Request, error) {
 	if err := cmp.Or(
 		r.Options.apply(&p),
 		r.applyFormat(&p),
@@ -92,7 +92,7 @@ func (r *answerRequest) translate(p wire.Prompt, messagesField string) (relay.Re
 	return request, err
 }
 
-func (r *answerRequest) applyFormat(p *wire.Prompt) (err error) {
+func (r *answerRequest) applyFormat(p *inference.Prompt) (err error) {
 	name, isName := jsonio.AsString(r.Format)
 	switch {
 	case isName && name != "":
@@ -103,7 +103,7 @@ func (r *answerRequest) applyFormat(p *wire.Prompt) (err error) {
 	return err
 }
 
-func (r *answerRequest) applyThinking(p *wire.Prompt) error {
+func (r *answerRequest) applyThinking(p *inference.Prompt) error {
 	if effort, ok := jsonio.AsString(r.Think); ok || jsonio.IsNull(r.Think) {
 		return prompt.SetThinking(p, nil, "think", effort)
 	}
@@ -116,7 +116,7 @@ func (r *answerRequest) applyThinking(p *wire.Prompt) error {
 
 var optionNames = strings.NewReplacer("repetition_penalty", "repeat_penalty", "repetition_context_size", "repeat_last_n")
 
-func (o options) apply(p *wire.Prompt) error {
+func (o options) apply(p *inference.Prompt) error {
 	s := prompt.Sampling{
 		Seed: o.Seed, Temperature: o.Temperature, TopP: o.TopP, TopK: whole(o.TopK), MinP: o.MinP,
 		RepetitionPenalty: o.RepeatPenalty, RepetitionContextSize: whole(o.RepeatLastN),

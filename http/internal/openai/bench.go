@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"time"
 
-	"exo/core/wire"
+	"exo/core/inference"
 	"exo/http/internal/jsonio"
 	"exo/http/internal/relay"
 )
@@ -21,7 +21,7 @@ type timedAnswer struct {
 	firstToken time.Time
 }
 
-func (a *timedAnswer) Take(index int, output *wire.Output) {
+func (a *timedAnswer) Take(index int, output *inference.Output) {
 	if a.firstToken.IsZero() && output.Advances() {
 		a.firstToken = time.Now()
 	}
@@ -38,7 +38,7 @@ func (api api) bench(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	p := &c.request.Prompts[0]
-	if p.Schema != "" || p.ToolUse == wire.MustCall {
+	if p.Schema != "" || p.ToolUse == inference.MustCall {
 		return jsonio.Invalid("", "a benchmark never ends early, so it takes no response_format and no forced tool_choice")
 	}
 	p.Benchmark, p.NoPrefixCache = true, !request.UsePrefixCache
@@ -67,23 +67,23 @@ func (api api) bench(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-func prefillProgress(model string, p *wire.Prefill) object {
+func prefillProgress(model string, p *inference.Prefill) object {
 	return object{"PrefillProgressChunk": object{"model": model, "processed_tokens": p.Done, "total_tokens": p.Total}}
 }
 
 // generationStats takes the key of a size, which clients expect in snake case in a stream only.
-func generationStats(f *wire.Finish, inBytes string) object {
+func generationStats(f *inference.Finish, inBytes string) object {
 	return object{
 		"prompt_tps": f.PromptRate, "generation_tps": f.GenerationRate,
 		"prompt_tokens": f.PromptTokens, "generation_tokens": f.CompletionTokens,
 		"peak_memory_usage": object{inBytes: f.PeakBytes},
 		"prefix_cache_hit":  prefixCacheHit(f),
 		"drafted_tokens":    f.DraftedTokens, "accepted_tokens": f.AcceptedTokens,
-		"delegated_tokens": f.DelegatedTokens,
+		"delegated_tokens": f.RemotePrefillTokens,
 	}
 }
 
-func prefixCacheHit(f *wire.Finish) string {
+func prefixCacheHit(f *inference.Finish) string {
 	switch {
 	case f.CachedTokens == 0:
 		return "none"

@@ -3,7 +3,7 @@ package openai
 import (
 	"net/http"
 
-	"exo/core/wire"
+	"exo/core/inference"
 	"exo/http/internal/jsonio"
 	"exo/http/internal/relay"
 	"exo/http/internal/sse"
@@ -54,7 +54,7 @@ func (c chat) reply(answers relay.Answers) completion {
 }
 
 // message makes a whole message, or a delta, whose calls are numbered by counting on in sent.
-func (c chat) message(reasoning, text string, calls []wire.ToolCall, sent *int) object {
+func (c chat) message(reasoning, text string, calls []inference.ToolCall, sent *int) object {
 	message := object{"content": text}
 	if reasoning != "" {
 		message["reasoning_content"] = reasoning
@@ -79,14 +79,14 @@ func (c chat) message(reasoning, text string, calls []wire.ToolCall, sent *int) 
 	return message
 }
 
-func (c chat) logprobs(tokens []wire.Logprob) object {
+func (c chat) logprobs(tokens []inference.Logprob) object {
 	if !c.Logprobs {
 		return nil
 	}
 	return object{"content": relay.Logprobs(tokens), "refusal": nil}
 }
 
-func finishReason(finish *wire.Finish, calls int) string {
+func finishReason(finish *inference.Finish, calls int) string {
 	if relay.EndsInCalls(finish, calls) {
 		return "tool_calls"
 	}
@@ -110,7 +110,7 @@ func (api api) streamChat(w http.ResponseWriter, r *http.Request, c chat) error 
 	return s.end(api.relay.Stream(r.Context(), c.request, s))
 }
 
-func (s *chatStream) Take(index int, output *wire.Output) {
+func (s *chatStream) Take(index int, output *inference.Output) {
 	choice := &s.sent[index]
 	switch {
 	case output.Prefill != nil && !output.Advances():

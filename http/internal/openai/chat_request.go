@@ -6,7 +6,7 @@ import (
 	"maps"
 	"slices"
 
-	"exo/core/wire"
+	"exo/core/inference"
 	"exo/http/internal/jsonio"
 	"exo/http/internal/prompt"
 	"exo/http/internal/relay"
@@ -100,7 +100,7 @@ func (r *chatRequest) checkSupported() error {
 	)
 }
 
-func (r *chatRequest) applyThinking(p *wire.Prompt) error {
+func (r *chatRequest) applyThinking(p *inference.Prompt) error {
 	known := map[string]any{"enable_thinking": &r.EnableThinking, "thinking": &r.EnableThinking, "reasoning_effort": &r.ReasoningEffort}
 	for _, name := range slices.Sorted(maps.Keys(r.ChatTemplateKwargs)) {
 		if known[name] == nil {
@@ -113,13 +113,13 @@ func (r *chatRequest) applyThinking(p *wire.Prompt) error {
 	return prompt.SetThinking(p, r.EnableThinking, "reasoning_effort", r.ReasoningEffort)
 }
 
-func readChat(p *wire.Prompt, field string, data []byte) error {
+func readChat(p *inference.Prompt, field string, data []byte) error {
 	return jsonio.Each(data, field, prompt.MaxMessages, func(field string, m chatMessage) error {
 		role, err := readRole(field+".role", m.Role, "tool", "function")
 		if err != nil {
 			return err
 		}
-		message := wire.ChatMessage{Role: role, Name: m.Name, CallID: m.ToolCallID}
+		message := inference.ChatMessage{Role: role, Name: m.Name, CallID: m.ToolCallID}
 		if err = readContent(&message, field+".content", m.Content); err != nil {
 			return err
 		}
@@ -134,9 +134,9 @@ func readChat(p *wire.Prompt, field string, data []byte) error {
 	})
 }
 
-func (m chatMessage) calls(field string) (calls []wire.ToolCall, err error) {
+func (m chatMessage) calls(field string) (calls []inference.ToolCall, err error) {
 	add := func(field string, c chatCall) error {
-		call := wire.ToolCall{ID: c.ID, Name: c.Function.Name, Arguments: prompt.Arguments(c.Function.Arguments)}
+		call := inference.ToolCall{ID: c.ID, Name: c.Function.Name, Arguments: prompt.Arguments(c.Function.Arguments)}
 		if c.Custom != nil {
 			call.Name, call.Arguments = c.Custom.Name, customArguments(c.Custom.Input)
 		}

@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"time"
 
-	"exo/core/wire"
+	"exo/core/inference"
 	"exo/http/internal/jsonio"
 	"exo/http/internal/prompt"
 	"exo/http/internal/relay"
@@ -40,7 +40,7 @@ type choiceRequest struct {
 	foreignFields
 }
 
-func (r *choiceRequest) apply(p *wire.Prompt) error {
+func (r *choiceRequest) apply(p *inference.Prompt) error {
 	return cmp.Or(
 		r.refuseForeign(),
 		r.Apply(p),
@@ -51,11 +51,11 @@ func (r *choiceRequest) apply(p *wire.Prompt) error {
 	)
 }
 
-func (r *choiceRequest) applyFormat(p *wire.Prompt) error {
+func (r *choiceRequest) applyFormat(p *inference.Prompt) error {
 	return setFormat(p, "response_format", r.ResponseFormat.Type, "response_format.json_schema", r.ResponseFormat.JSONSchema)
 }
 
-func (r *choiceRequest) applyBias(p *wire.Prompt) error {
+func (r *choiceRequest) applyBias(p *inference.Prompt) error {
 	if len(r.LogitBias) > maxBiases {
 		return jsonio.Invalid("logit_bias", "must have at most %d tokens", maxBiases)
 	}
@@ -68,7 +68,7 @@ func (r *choiceRequest) applyBias(p *wire.Prompt) error {
 		if err := jsonio.Within("logit_bias", &bias, -100, 100); err != nil {
 			return err
 		}
-		p.Sampling.Bias = append(p.Sampling.Bias, wire.Bias{Token: int32(token), Bias: bias})
+		p.Sampling.Bias = append(p.Sampling.Bias, inference.Bias{Token: int32(token), Bias: bias})
 	}
 	return nil
 }
@@ -76,9 +76,9 @@ func (r *choiceRequest) applyBias(p *wire.Prompt) error {
 func (r *choiceRequest) choicesEach() int { return *cmp.Or(r.N, new(1)) }
 
 // choices returns n copies of a prompt that draw differently, the first with the client's own seed.
-func (r *choiceRequest) choices(p wire.Prompt) []wire.Prompt {
+func (r *choiceRequest) choices(p inference.Prompt) []inference.Prompt {
 	const stride = 0x9e3779b97f4a7c15 // Far from the seeds that a client would try next.
-	prompts := slices.Repeat([]wire.Prompt{p}, r.choicesEach())
+	prompts := slices.Repeat([]inference.Prompt{p}, r.choicesEach())
 	for i := range prompts {
 		prompts[i].Seed = (p.Seed + uint64(i)*stride) & math.MaxInt64
 	}
@@ -105,7 +105,7 @@ type tally struct {
 	prompt, cached, completion, reasoning int
 }
 
-func (t *tally) add(index int, f *wire.Finish) {
+func (t *tally) add(index int, f *inference.Finish) {
 	if index%t.choicesEach == 0 {
 		t.prompt += f.PromptTokens
 		t.cached += f.CachedTokens
@@ -147,7 +147,7 @@ func (s *choiceStream) chunk(usage object, choices ...object) {
 	s.Data(jsonio.Marshal(chunk))
 }
 
-func (s *choiceStream) finish(index int, finish *wire.Finish, last object) {
+func (s *choiceStream) finish(index int, finish *inference.Finish, last object) {
 	s.tally.add(index, finish)
 	switch s.unfinished--; {
 	case s.unfinished > 0:

@@ -8,7 +8,7 @@ import (
 	"regexp"
 	"unicode/utf8"
 
-	"exo/core/wire"
+	"exo/core/inference"
 	"exo/http/internal/jsonio"
 	"exo/http/internal/prompt"
 	"exo/http/internal/relay"
@@ -39,7 +39,7 @@ type textRequest struct {
 
 func (r *textRequest) translate() (request relay.Request, err error) {
 	p := prompt.New()
-	p.Task, p.MaxTokens = wire.Complete, defaultTextTokens
+	p.Task, p.MaxTokens = inference.Complete, defaultTextTokens
 	if err := cmp.Or(
 		r.apply(&p),
 		r.applyFormat(&p),
@@ -76,7 +76,7 @@ func (r *textRequest) translate() (request relay.Request, err error) {
 }
 
 // readTextPrompt takes a string, or an array of the model's own token ids.
-func readTextPrompt(p *wire.Prompt, field string, data []byte) error {
+func readTextPrompt(p *inference.Prompt, field string, data []byte) error {
 	if text, ok := jsonio.AsString(data); ok {
 		p.Texts = []string{text}
 		return nil
@@ -131,7 +131,7 @@ type text struct {
 	offset int
 }
 
-func newText(index int, p wire.Prompt, echo bool) text {
+func newText(index int, p inference.Prompt, echo bool) text {
 	t := text{index: index, logprobs: p.Logprobs}
 	for _, given := range p.Texts {
 		if t.offset = utf8.RuneCountInString(given); echo {
@@ -141,7 +141,7 @@ func newText(index int, p wire.Prompt, echo bool) text {
 	return t
 }
 
-func (t *text) next(piece string, tokens []wire.Logprob, finish *wire.Finish) object {
+func (t *text) next(piece string, tokens []inference.Logprob, finish *inference.Finish) object {
 	choice := object{"index": t.index, "text": t.echo + piece, "logprobs": nil, "finish_reason": nil}
 	t.echo = ""
 	if finish != nil {
@@ -171,7 +171,7 @@ type textStream struct {
 	texts []text
 }
 
-func (s *textStream) Take(index int, output *wire.Output) {
+func (s *textStream) Take(index int, output *inference.Output) {
 	switch {
 	case output.Finish != nil:
 		s.finish(index, output.Finish, s.texts[index].next(output.Text, output.Logprobs, output.Finish))

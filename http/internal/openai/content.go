@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"strings"
 
-	"exo/core/wire"
+	"exo/core/inference"
 	"exo/http/internal/jsonio"
 	"exo/http/internal/prompt"
 )
@@ -31,7 +31,7 @@ type part struct {
 }
 
 // readContent takes a string, a part, or an array of parts, for a message that has its role.
-func readContent(message *wire.ChatMessage, field string, data []byte) error {
+func readContent(message *inference.ChatMessage, field string, data []byte) error {
 	var content prompt.Content
 	var thoughts []string
 	if text, ok := jsonio.AsString(data); ok {
@@ -71,7 +71,7 @@ func (p part) imageURL() string {
 
 // readText is for where no image belongs.
 func readText(field string, data []byte) (string, error) {
-	var message wire.ChatMessage
+	var message inference.ChatMessage
 	err := readContent(&message, field, data)
 	return message.Content, err
 }
@@ -82,7 +82,7 @@ type jsonSchema struct {
 }
 
 // setFormat enforces a schema whether or not the client calls it strict.
-func setFormat(p *wire.Prompt, field, kind, schemaField string, s jsonSchema) error {
+func setFormat(p *inference.Prompt, field, kind, schemaField string, s jsonSchema) error {
 	switch kind {
 	case "json_schema":
 		prompt.Instruct(p, s.Description)
@@ -96,7 +96,7 @@ func setFormat(p *wire.Prompt, field, kind, schemaField string, s jsonSchema) er
 // Open models have no setting for their verbosity, but they can be asked.
 var verbosities = map[string]string{"low": "Keep your answers short.", "high": "Answer in detail."}
 
-func setVerbosity(p *wire.Prompt, field, level string) error {
+func setVerbosity(p *inference.Prompt, field, level string) error {
 	prompt.Instruct(p, verbosities[level])
 	return jsonio.OneOf(field, cmp.Or(level, "medium"), "low", "medium", "high")
 }

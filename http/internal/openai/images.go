@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"exo/core/wire"
+	"exo/core/inference"
 	"exo/http/internal/gallery"
 	"exo/http/internal/jsonio"
 	"exo/http/internal/relay"
@@ -29,8 +29,8 @@ func imageRoutes(r *relay.Relay) []route.Route {
 	generate, edit := studio{r, stored, readGeneration, "image_generation"}, studio{r, stored, readEdit, "image_edit"}
 	const post, events = http.MethodPost, sse.ContentType
 	return slices.Concat(stored.Routes(), []route.Route{
-		{Method: post, Path: "/v1/images/generations", Serve: generate.draw, Body: imageRequest{}, Streams: events, Summary: "Make images"},
-		{Method: post, Path: "/v1/images/edits", Serve: edit.draw, Body: editRequest{}, Streams: events, Summary: "Edit an image, sent in a form or in JSON"},
+		{Method: post, Path: "/v1/images/generations", Serve: generate.generate, Body: imageRequest{}, Streams: events, Summary: "Make images"},
+		{Method: post, Path: "/v1/images/edits", Serve: edit.generate, Body: editRequest{}, Streams: events, Summary: "Edit an image, sent in a form or in JSON"},
 		{Method: post, Path: "/bench/images/generations", Serve: generate.bench, Body: imageRequest{}, Summary: "Make images, and report the speed"},
 		{Method: post, Path: "/bench/images/edits", Serve: edit.bench, Body: editRequest{}, Summary: "Edit an image, and report the speed"},
 	})
@@ -42,10 +42,10 @@ type commission struct {
 	studio
 	client  *http.Request
 	request relay.Request
-	drawing *wire.Drawing
+	image   *inference.ImageRequest
 
-	pictures []*wire.Picture
-	finish   *wire.Finish
+	pictures []*inference.GeneratedImage
+	finish   *inference.Finish
 }
 
 func (s studio) accept(w http.ResponseWriter, r *http.Request) (*commission, error) {
@@ -57,13 +57,13 @@ func (s studio) accept(w http.ResponseWriter, r *http.Request) (*commission, err
 	if err != nil {
 		return nil, err
 	}
-	c := &commission{imageRequest: body, studio: s, client: r, request: relay.NewRequest(body.Model, prompt), drawing: prompt.Drawing}
+	c := &commission{imageRequest: body, studio: s, client: r, request: relay.NewRequest(body.Model, prompt), image: prompt.ImageRequest}
 	c.request.Fields = map[string]string{"negative_prompt": "advanced_params.negative_prompt"}
 	w.Header().Set("X-Request-Id", c.request.ID) // No reply has an id, by which to cancel it or find its trace.
 	return c, nil
 }
 
-func (s studio) draw(w http.ResponseWriter, r *http.Request) error {
+func (s studio) generate(w http.ResponseWriter, r *http.Request) error {
 	c, err := s.accept(w, r)
 	if err != nil {
 		return err
@@ -71,7 +71,7 @@ func (s studio) draw(w http.ResponseWriter, r *http.Request) error {
 	// The two kinds of event both have a type, so one stream cannot suit both kinds of client.
 	openAI := c.StreamFormat == "openai" || (c.StreamFormat == "" && strings.Contains(r.UserAgent(), "OpenAI/"))
 	if partials := *cmp.Or(c.PartialImages, new(0)); c.Stream && (openAI || partials > 0) {
-		c.drawing.Partials = partials
+		c.image.Partials = partials
 		stream := &imageStream{Stream: sse.New(w), c: c, openAI: openAI}
 		return stream.end(s.relay.Stream(r.Context(), c.request, stream))
 	}
@@ -82,22 +82,22 @@ func (s studio) draw(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-func (c *commission) Take(_ int, output *wire.Output) {
-	if c.finish = output.Finish; output.Picture != nil {
-		c.pictures = append(c.pictures, output.Picture)
+func (c *commission) Take(_ int, output *inference.Output) {
+	if c.finish = output.Finish; output.Image != nil {
+		c.pictures = append(c.pictures, output.Image)
 	}
 }
 
 // content returns a picture as the client wants it. A preview is never stored.
-func (c *commission) content(p *wire.Picture) object {
+func (c *commission) content(p *inference.GeneratedImage) object {
 	if c.ResponseFormat == "url" && p.Partial == 0 {
-		return object{"url": c.gallery.Add(c.client, c.drawing.Format, p.Data)}
+		return object{"url": c.gallery.Add(c.client, c.image.Format, p.Data)}
 	}
 	return object{"b64_json": p.Data}
 }
 
 func (c *commission) reply() object {
-	reply := object{"created": time.Now().Unix(), "output_format": c.drawing.Format, "quality": c.drawing.Quality, "usage": imageUsage(c.pictures...)}
+	reply := object{"created": time.Now().Unix(), "output_format": c.image.Format, "quality": c.image.Quality, "usage": imageUsage(c.pictures...)}
 	data := []object{}
 	for _, p := range c.pictures {
 		content := c.content(p)
@@ -108,7 +108,7 @@ func (c *commission) reply() object {
 	return reply
 }
 
-func imageUsage(pictures ...*wire.Picture) object {
+func imageUsage(pictures ...*inference.GeneratedImage) object {
 	var text, image, output int
 	for _, p := range pictures {
 		text, image, output = p.TextTokens, p.ImageTokens, output+(p.Width/tokenPixels)*(p.Height/tokenPixels)

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"exo/core/wire"
+	"exo/core/inference"
 	"exo/http/internal/jsonio"
 )
 
@@ -29,7 +29,7 @@ func (s studio) bench(w http.ResponseWriter, r *http.Request) error {
 
 func (c *commission) stats() object {
 	var seconds float64
-	var last wire.Picture
+	var last inference.GeneratedImage
 	for _, p := range c.pictures {
 		seconds, last = seconds+float64(p.TookUs)/1e6, *p
 	}

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"exo/core/wire"
+	"exo/core/inference"
 	"exo/http/internal/jsonio"
 	"exo/http/internal/picture"
 )
@@ -53,10 +53,10 @@ type imageRequest struct {
 // qualities has the names that OpenAI's models have had for the three that there are here.
 var qualities = map[string]string{"": "medium", "auto": "medium", "standard": "medium", "hd": "high", "xhigh": "high", "max": "high"}
 
-func (r *imageRequest) prompt() (wire.Prompt, error) {
+func (r *imageRequest) prompt() (inference.Prompt, error) {
 	value := func(number *int) int { return *cmp.Or(number, new(0)) }
 	a := r.Advanced
-	d := &wire.Drawing{
+	d := &inference.ImageRequest{
 		Prompt: r.Prompt, Negative: a.Negative, Original: r.original.Data, Count: cmp.Or(value(r.N), 1),
 		Quality: cmp.Or(qualities[r.Quality], r.Quality), Format: cmp.Or(r.OutputFormat, "png"),
 		Steps: value(a.Steps), SyncSteps: value(a.SyncSteps), Guidance: *cmp.Or(a.Guidance, new(0.0)),
@@ -65,10 +65,10 @@ func (r *imageRequest) prompt() (wire.Prompt, error) {
 		d.Compression = max(*r.Compression, 1)
 	}
 	if strings.TrimSpace(r.Prompt) == "" {
-		return wire.Prompt{}, jsonio.Invalid("prompt", "is required")
+		return inference.Prompt{}, jsonio.Invalid("prompt", "is required")
 	}
 	seed := *cmp.Or(a.Seed, new(int64(rand.Uint32())))
-	return wire.Prompt{Task: wire.Draw, Seed: uint64(seed), Drawing: d}, cmp.Or(
+	return inference.Prompt{Task: inference.GenerateImages, Seed: uint64(seed), ImageRequest: d}, cmp.Or(
 		short("prompt", r.Prompt),
 		readSize(r.Size, d),
 		proportionate(r.original),
@@ -103,7 +103,7 @@ func proportionate(original picture.Picture) error {
 	return nil
 }
 
-func readSize(size string, d *wire.Drawing) error {
+func readSize(size string, d *inference.ImageRequest) error {
 	if size == "" || size == "auto" {
 		d.Width, d.Height = usualSide, usualSide
 		return nil

@@ -3,7 +3,7 @@ package openai
 import (
 	"time"
 
-	"exo/core/wire"
+	"exo/core/inference"
 	"exo/http/internal/jsonio"
 	"exo/http/internal/sse"
 )
@@ -15,15 +15,15 @@ type imageStream struct {
 	openAI bool
 }
 
-func (s *imageStream) Take(_ int, output *wire.Output) {
-	switch p := output.Picture; {
+func (s *imageStream) Take(_ int, output *inference.Output) {
+	switch p := output.Image; {
 	case output.Prefill != nil:
 		s.Comment("image_progress", jsonio.Marshal(object{"steps_done": output.Prefill.Done, "total_steps": output.Prefill.Total}))
 	case p == nil:
 	case s.openAI:
 		s.event(p)
 	default:
-		chunk := object{"type": "final", "image_index": p.Index, "format": s.c.drawing.Format, "data": s.c.content(p)}
+		chunk := object{"type": "final", "image_index": p.Index, "format": s.c.image.Format, "data": s.c.content(p)}
 		if p.Partial > 0 {
 			chunk["type"], chunk["partial_index"], chunk["total_partials"] = "partial", p.Partial-1, p.Partials
 		}
@@ -31,10 +31,10 @@ func (s *imageStream) Take(_ int, output *wire.Output) {
 	}
 }
 
-func (s *imageStream) event(p *wire.Picture) {
+func (s *imageStream) event(p *inference.GeneratedImage) {
 	event := object{
 		"b64_json": p.Data, "created_at": time.Now().Unix(), "size": sizeOf(p.Width, p.Height), "image_index": p.Index,
-		"background": "opaque", "quality": s.c.drawing.Quality, "output_format": s.c.drawing.Format,
+		"background": "opaque", "quality": s.c.image.Quality, "output_format": s.c.image.Format,
 	}
 	if p.Partial > 0 {
 		event["partial_image_index"] = p.Partial - 1

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"exo/core"
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
 // A powerSample is the watts that a node drew at one time.
@@ -16,7 +16,7 @@ type powerSample struct {
 }
 
 // A powerLog has the samples of each node that measures its power, in order.
-type powerLog map[wire.NodeID][]powerSample
+type powerLog map[cluster.NodeID][]powerSample
 
 // logPower samples now, each second, and once more when stop is called.
 func logPower(view func() core.View) (stop func() powerLog) {

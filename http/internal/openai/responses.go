@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"exo/core/wire"
+	"exo/core/inference"
 	"exo/http/internal/jsonio"
 	"exo/http/internal/prompt"
 	"exo/http/internal/relay"
@@ -68,7 +68,7 @@ func (r *responseRequest) translate(stored partition) (*response, error) {
 		return nil, err
 	}
 	if r.Instructions != "" { // They are no part of the transcript, so the next response does not inherit them.
-		p.Messages = slices.Insert(p.Messages, 0, wire.ChatMessage{Role: "system", Content: r.Instructions})
+		p.Messages = slices.Insert(p.Messages, 0, inference.ChatMessage{Role: "system", Content: r.Instructions})
 	}
 	if err := cmp.Or(
 		r.Apply(&p),
@@ -98,7 +98,7 @@ func (r *responseRequest) readInput(t *transcript) error {
 	return jsonio.Each(r.Input, "input", prompt.MaxMessages, t.read)
 }
 
-func (r *responseRequest) applyLogprobs(p *wire.Prompt) error {
+func (r *responseRequest) applyLogprobs(p *inference.Prompt) error {
 	wanted := *cmp.Or(r.TopLogprobs, new(0)) > 0
 	err := jsonio.Each(r.Include, "include", prompt.MaxParts, func(_, name string) error {
 		wanted = wanted || name == "message.output_text.logprobs"
@@ -107,7 +107,7 @@ func (r *responseRequest) applyLogprobs(p *wire.Prompt) error {
 	return cmp.Or(err, prompt.SetLogprobs(p, wanted, "top_logprobs", r.TopLogprobs))
 }
 
-func (r *responseRequest) applyFormat(p *wire.Prompt) error {
+func (r *responseRequest) applyFormat(p *inference.Prompt) error {
 	const field = "text.format"
 	var format struct {
 		Type string `json:"type"`

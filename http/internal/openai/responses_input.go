@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"strings"
 
-	"exo/core/wire"
+	"exo/core/inference"
 	"exo/http/internal/jsonio"
 	"exo/http/internal/prompt"
 )
@@ -58,7 +58,7 @@ var hostedCalls = map[string]bool{
 
 // A transcript turns items into messages, and keeps them for the responses that go on from this one.
 type transcript struct {
-	prompt *wire.Prompt
+	prompt *inference.Prompt
 	tools  *toolbox
 	stored partition
 	items  []json.RawMessage
@@ -112,7 +112,7 @@ func (t *transcript) add(field string, it item) error {
 	case kind == "agent_message":
 		return t.addAgentMessage(field, it)
 	case kind == "current_time_reminder":
-		t.say(wire.ChatMessage{Role: "system", Content: "The time is now " + it.CurrentTime})
+		t.say(inference.ChatMessage{Role: "system", Content: "The time is now " + it.CurrentTime})
 	case kind == "configuration_update":
 		t.effort = cmp.Or(it.Reasoning.Effort, t.effort)
 	case kind == "reasoning_deadline": // It records a limit that OpenAI's servers keep.
@@ -126,9 +126,9 @@ func (t *transcript) add(field string, it item) error {
 	case kind == "additional_tools":
 		return t.tools.add(field+".tools", "", it.Tools)
 	case kind == "compaction":
-		t.say(wire.ChatMessage{Role: "system", Content: it.EncryptedContent})
+		t.say(inference.ChatMessage{Role: "system", Content: it.EncryptedContent})
 	case kind == "mcp_list_tools":
-		t.say(wire.ChatMessage{Role: "system", Content: "Tools of an MCP server: " + prompt.Compact(it.Tools)})
+		t.say(inference.ChatMessage{Role: "system", Content: "Tools of an MCP server: " + prompt.Compact(it.Tools)})
 	case kind == "mcp_approval_response":
 		t.answer(it.ApprovalRequestID, string(jsonio.Marshal(object{"approved": it.Approve})))
 	case kind == "mcp_approval_request" || kind == "program" || strings.HasSuffix(kind, "_call"):
@@ -137,7 +137,7 @@ func (t *transcript) add(field string, it item) error {
 		t.answer(it.CallID, prompt.Compact(it.Tools))
 		return t.tools.add(field+".tools", "", it.Tools)
 	case kind == "function_call_output" || kind == "custom_tool_call_output" || kind == "computer_call_output":
-		result := wire.ChatMessage{Role: "tool", CallID: it.CallID}
+		result := inference.ChatMessage{Role: "tool", CallID: it.CallID}
 		err := readContent(&result, field+".output", it.Output)
 		t.say(result)
 		return err
@@ -151,7 +151,7 @@ func (t *transcript) add(field string, it item) error {
 
 func (t *transcript) addMessage(field string, it item) error {
 	role, roleErr := readRole(field+".role", it.Role)
-	message := wire.ChatMessage{Role: role}
+	message := inference.ChatMessage{Role: role}
 	contentErr := readContent(&message, field+".content", it.Content)
 	if role == "assistant" && t.turn().Content == "" {
 		t.turn().Content, t.turn().Reasoning = message.Content, cmp.Or(t.turn().Reasoning, message.Reasoning)
@@ -163,7 +163,7 @@ func (t *transcript) addMessage(field string, it item) error {
 
 // addAgentMessage shows what another agent has written as a user's turn, under both their names.
 func (t *transcript) addAgentMessage(field string, it item) error {
-	message := wire.ChatMessage{Role: "user"}
+	message := inference.ChatMessage{Role: "user"}
 	err := readContent(&message, field+".content", it.Content)
 	heading := fmt.Sprintf("Message from %s to %s:\n", it.Author, it.Recipient)
 	message.Content = heading + message.Content
@@ -180,13 +180,13 @@ func (t *transcript) addReasoning(field string, it item) error {
 	if text := cmp.Or(whole, summary); text != "" && t.turn().Reasoning == "" {
 		t.turn().Reasoning = text
 	} else if text != "" {
-		t.say(wire.ChatMessage{Role: "assistant", Reasoning: text})
+		t.say(inference.ChatMessage{Role: "assistant", Reasoning: text})
 	}
 	return cmp.Or(wholeErr, summaryErr)
 }
 
 func (t *transcript) addCall(it item) {
-	call := wire.ToolCall{ID: cmp.Or(it.CallID, it.ID), Name: cmp.Or(flatName(it.Namespace, it.Name), strings.TrimSuffix(it.Type, "_call"))}
+	call := inference.ToolCall{ID: cmp.Or(it.CallID, it.ID), Name: cmp.Or(flatName(it.Namespace, it.Name), strings.TrimSuffix(it.Type, "_call"))}
 	switch {
 	case it.Type == "custom_tool_call":
 		call.Arguments = customArguments(it.Input)
@@ -223,15 +223,15 @@ func firstOf(values ...json.RawMessage) json.RawMessage {
 }
 
 // turn returns the assistant's current message. Its reasoning, text and calls come as separate items.
-func (t *transcript) turn() *wire.ChatMessage {
+func (t *transcript) turn() *inference.ChatMessage {
 	if n := len(t.prompt.Messages); n == 0 || t.prompt.Messages[n-1].Role != "assistant" {
-		t.say(wire.ChatMessage{Role: "assistant"})
+		t.say(inference.ChatMessage{Role: "assistant"})
 	}
 	return &t.prompt.Messages[len(t.prompt.Messages)-1]
 }
 
-func (t *transcript) say(m wire.ChatMessage) { t.prompt.Messages = append(t.prompt.Messages, m) }
+func (t *transcript) say(m inference.ChatMessage) { t.prompt.Messages = append(t.prompt.Messages, m) }
 
 func (t *transcript) answer(call, result string) {
-	t.say(wire.ChatMessage{Role: "tool", CallID: call, Content: result})
+	t.say(inference.ChatMessage{Role: "tool", CallID: call, Content: result})
 }

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"exo/core/wire"
+	"exo/core/inference"
 	"exo/http/internal/jsonio"
 	"exo/http/internal/relay"
 	"exo/http/internal/sse"
@@ -28,8 +28,8 @@ type response struct {
 	output []object
 	open   *passage
 	// unshown are the logprobs of tokens whose text has been held back.
-	unshown []wire.Logprob
-	finish  *wire.Finish
+	unshown []inference.Logprob
+	finish  *inference.Finish
 	failure object
 }
 
@@ -38,7 +38,7 @@ type passage struct {
 	*passageKind
 	id       string
 	text     strings.Builder
-	logprobs []wire.Logprob
+	logprobs []inference.Logprob
 }
 
 // A passageKind has the names in which the events of reasoning and of a message differ.
@@ -63,7 +63,7 @@ func (p *passage) item(status string, parts []object) object {
 	return object{"id": p.id, "type": "message", "status": status, "role": "assistant", "content": parts}
 }
 
-func (r *response) Take(_ int, output *wire.Output) {
+func (r *response) Take(_ int, output *inference.Output) {
 	r.begin()
 	r.unshown = append(r.unshown, output.Logprobs...)
 	r.write(reasoningKind, output.Reasoning)
@@ -134,7 +134,7 @@ func (r *response) closePassage(status string) {
 	r.finishItem(p.item(status, []object{part}))
 }
 
-func (r *response) call(call wire.ToolCall) {
+func (r *response) call(call inference.ToolCall) {
 	r.closePassage("completed")
 	r.unshown = nil
 	from := r.tools.origins[call.Name]
@@ -208,7 +208,7 @@ func (r *response) status() string {
 		return "failed"
 	case r.finish == nil:
 		return "in_progress"
-	case r.finish.Reason == wire.Length:
+	case r.finish.Reason == inference.Length:
 		return "incomplete"
 	}
 	return "completed"
@@ -233,7 +233,7 @@ func (r *response) snapshot() object {
 			"input_tokens_details":  object{"cached_tokens": f.CachedTokens, "cache_write_tokens": 0},
 			"output_tokens_details": object{"reasoning_tokens": f.ReasoningTokens},
 		}
-		if f.Reason == wire.Length {
+		if f.Reason == inference.Length {
 			s["incomplete_details"] = object{"reason": "max_output_tokens"}
 		} else {
 			s["completed_at"] = time.Now().Unix()

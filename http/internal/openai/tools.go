@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"strings"
 
-	"exo/core/wire"
+	"exo/core/inference"
 	"exo/http/internal/jsonio"
 	"exo/http/internal/prompt"
 )
@@ -68,11 +68,11 @@ type origin struct{ kind, namespace, name string }
 
 // A toolbox puts a request's tools in its prompt, and remembers what each was.
 type toolbox struct {
-	prompt  *wire.Prompt
+	prompt  *inference.Prompt
 	origins map[string]origin
 }
 
-func newToolbox(p *wire.Prompt) *toolbox { return &toolbox{p, map[string]origin{}} }
+func newToolbox(p *inference.Prompt) *toolbox { return &toolbox{p, map[string]origin{}} }
 
 func flatName(namespace, name string) string {
 	if namespace == "" {
@@ -110,7 +110,7 @@ func (b *toolbox) add(field, namespace string, data []byte) error {
 	})
 }
 
-var toolUses = map[string]wire.ToolUse{"auto": wire.MayCall, "none": wire.MustNotCall, "required": wire.MustCall}
+var toolUses = map[string]inference.ToolUse{"auto": inference.MayCall, "none": inference.MustNotCall, "required": inference.MustCall}
 
 type allowedTools struct {
 	Mode  string          `json:"mode"`
@@ -163,13 +163,13 @@ func (b *toolbox) allow(field string, allowed allowedTools) error {
 	case allowed.Mode == "required":
 		return jsonio.Invalid(field, "a call is required, but no tool that this model can call is allowed")
 	}
-	return prompt.ChooseTools(b.prompt, field, wire.MustNotCall)
+	return prompt.ChooseTools(b.prompt, field, inference.MustNotCall)
 }
 
 func customArguments(input string) string { return string(jsonio.Marshal(object{"input": input})) }
 
 // customInput undoes customArguments. If the model wrote something else, the client gets all of it.
-func customInput(call wire.ToolCall) string {
+func customInput(call inference.ToolCall) string {
 	var arguments struct{ Input *string }
 	if json.Unmarshal([]byte(call.Arguments), &arguments) != nil || arguments.Input == nil {
 		return call.Arguments

@@ -5,14 +5,14 @@ import (
 	"encoding/json"
 	"strings"
 
-	"exo/core/wire"
+	"exo/core/inference"
 	"exo/http/internal/jsonio"
 )
 
 // A Content gathers a message's texts and images, in their order.
 type Content struct {
 	text      strings.Builder
-	images    []wire.Image
+	images    []inference.Image
 	afterText bool
 	parts     int
 }
@@ -34,15 +34,17 @@ func (c *Content) AddImage(field, source string) {
 	if source == "" {
 		c.AddUnreadable(field, "must be an image's URL, or the image in base64")
 	} else {
-		c.attach(wire.Image{Field: field, Source: source})
+		c.attach(inference.Image{Field: field, Source: source})
 	}
 }
 
 // AddUnreadable takes an attachment that no model here can read. Its place in the conversation
 // decides whether the request is refused for that flaw, or goes on without it.
-func (c *Content) AddUnreadable(field, flaw string) { c.attach(wire.Image{Field: field, Flaw: flaw}) }
+func (c *Content) AddUnreadable(field, flaw string) {
+	c.attach(inference.Image{Field: field, Unreadable: flaw})
+}
 
-func (c *Content) attach(image wire.Image) {
+func (c *Content) attach(image inference.Image) {
 	image.At = c.text.Len()
 	c.images = append(c.images, image)
 	c.afterText, c.parts = false, c.parts+1
@@ -60,14 +62,14 @@ func (c *Content) AddImages(field string, sources json.RawMessage) error {
 func (c *Content) Empty() bool { return c.parts == 0 }
 
 // PutIn gives a message that has its role this content.
-func (c *Content) PutIn(message *wire.ChatMessage) error {
+func (c *Content) PutIn(message *inference.ChatMessage) error {
 	message.Content, message.Images = c.text.String(), c.images
 	switch {
 	case len(c.images) == 0 || message.Role == "user" || message.Role == "tool":
 	case message.Role == "assistant": // Another vendor's model may have made them.
-		*message = message.Without(func(wire.Image) bool { return true })
+		*message = message.Without(func(inference.Image) bool { return true })
 	default:
-		return jsonio.Invalid(c.images[0].Field, "%s", cmp.Or(c.images[0].Flaw, "only users and tools can send images"))
+		return jsonio.Invalid(c.images[0].Field, "%s", cmp.Or(c.images[0].Unreadable, "only users and tools can send images"))
 	}
 	return nil
 }

@@ -5,25 +5,25 @@ import (
 	"encoding/json"
 	"slices"
 
-	"exo/core/wire"
+	"exo/core/inference"
 	"exo/http/internal/jsonio"
 )
 
 // Instruct adds a system message. It goes before a final assistant message, which has to stay last
 // to be continued.
-func Instruct(p *wire.Prompt, text string) {
-	at := slices.IndexFunc(p.Messages, func(m wire.ChatMessage) bool { return m.Role != "system" })
+func Instruct(p *inference.Prompt, text string) {
+	at := slices.IndexFunc(p.Messages, func(m inference.ChatMessage) bool { return m.Role != "system" })
 	if at < 0 {
 		at = len(p.Messages)
 	}
 	if text != "" {
-		p.Messages = slices.Insert(p.Messages, at, wire.ChatMessage{Role: "system", Content: text})
+		p.Messages = slices.Insert(p.Messages, at, inference.ChatMessage{Role: "system", Content: text})
 	}
 }
 
 // CheckMessages refuses a conversation that is empty, or has so many pieces that a runner's other
 // streams would wait long for its template.
-func CheckMessages(p *wire.Prompt, field string) error {
+func CheckMessages(p *inference.Prompt, field string) error {
 	calls := 0
 	for _, m := range p.Messages {
 		calls += len(m.Calls)

@@ -8,7 +8,7 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"exo/core/wire"
+	"exo/core/inference"
 	"exo/http/internal/jsonio"
 )
 
@@ -28,8 +28,8 @@ const (
 )
 
 // New returns a prompt with a random seed and today's date, which all its attempts will share.
-func New() wire.Prompt {
-	return wire.Prompt{Seed: uint64(rand.Int64()), Date: time.Now().Format(time.DateOnly)}
+func New() inference.Prompt {
+	return inference.Prompt{Seed: uint64(rand.Int64()), Date: time.Now().Format(time.DateOnly)}
 }
 
 // Sampling is embedded in the requests that have these fields.
@@ -46,12 +46,12 @@ type Sampling struct {
 }
 
 // Apply checks the fields and sets them in p.
-func (s Sampling) Apply(p *wire.Prompt) error {
+func (s Sampling) Apply(p *inference.Prompt) error {
 	s.Seed, s.TopK = unlessUnset(s.Seed), unlessUnset(s.TopK)
 	if s.Seed != nil {
 		p.Seed = uint64(*s.Seed)
 	}
-	p.Sampling = wire.Sampling{
+	p.Sampling = inference.Sampling{
 		Temperature: s.Temperature, TopP: s.TopP, TopK: s.TopK, MinP: s.MinP,
 		RepetitionPenalty: s.RepetitionPenalty, RepetitionWindow: s.RepetitionContextSize,
 		PresencePenalty: s.PresencePenalty, FrequencyPenalty: s.FrequencyPenalty,
@@ -86,7 +86,7 @@ func SetCount(count *int, field string, value *int) error {
 }
 
 // SetStop takes a string or an array of them.
-func SetStop(p *wire.Prompt, field string, data []byte) error {
+func SetStop(p *inference.Prompt, field string, data []byte) error {
 	return jsonio.OneOrEach(data, field, maxStops, func(field, stop string) error {
 		if stop == "" || len(stop) > maxStopBytes {
 			return jsonio.Invalid(field, "must be from 1 to %d bytes long", maxStopBytes)
@@ -97,7 +97,7 @@ func SetStop(p *wire.Prompt, field string, data []byte) error {
 }
 
 // SetLogprobs takes the switch, and the number of alternatives under its field's name.
-func SetLogprobs(p *wire.Prompt, on bool, field string, top *int) error {
+func SetLogprobs(p *inference.Prompt, on bool, field string, top *int) error {
 	p.Logprobs, p.TopLogprobs = on, *cmp.Or(top, new(0))
 	if p.TopLogprobs > 0 && !on {
 		return jsonio.Invalid(field, "needs logprobs to be true")
@@ -107,7 +107,7 @@ func SetLogprobs(p *wire.Prompt, on bool, field string, top *int) error {
 
 // SetThinking derives either setting from the other, since templates differ in which they read.
 // The field is the effort's.
-func SetThinking(p *wire.Prompt, on *bool, field, effort string) error {
+func SetThinking(p *inference.Prompt, on *bool, field, effort string) error {
 	p.Thinking, p.ReasoningEffort = on, effort
 	switch {
 	case effort == "max":

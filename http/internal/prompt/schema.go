@@ -1,7 +1,7 @@
 package prompt
 
 import (
-	"exo/core/wire"
+	"exo/core/inference"
 	"exo/http/internal/jsonio"
 )
 
@@ -21,7 +21,7 @@ func ReadSchema(field string, data []byte) (string, error) {
 }
 
 // SetSchema holds the answer to a schema.
-func SetSchema(p *wire.Prompt, field string, data []byte) (err error) {
+func SetSchema(p *inference.Prompt, field string, data []byte) (err error) {
 	p.Schema, err = ReadSchema(field, data)
 	return err
 }

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"unicode/utf8"
 
-	"exo/core/wire"
+	"exo/core/inference"
 	"exo/http/internal/jsonio"
 )
 
@@ -25,8 +25,8 @@ type Function struct {
 }
 
 // AddTool offers the model a function, whose fields are named under the given one.
-func AddTool(p *wire.Prompt, field string, f Function) (err error) {
-	tool := wire.Tool{Name: f.Name, Description: f.Description, Parameters: noParameters, Strict: f.Strict}
+func AddTool(p *inference.Prompt, field string, f Function) (err error) {
+	tool := inference.Tool{Name: f.Name, Description: f.Description, Parameters: noParameters, Strict: f.Strict}
 	switch {
 	case utf8.RuneCountInString(f.Name) > 256 || !toolName.MatchString(f.Name):
 		return jsonio.Invalid(field+".name", "must be 1 to 256 letters, digits or any of _.:/-, not %.40q", f.Name)
@@ -42,18 +42,18 @@ func AddTool(p *wire.Prompt, field string, f Function) (err error) {
 }
 
 // HasTool reports whether the prompt offers a tool of that name.
-func HasTool(p *wire.Prompt, name string) bool {
-	return slices.ContainsFunc(p.Tools, func(t wire.Tool) bool { return t.Name == name })
+func HasTool(p *inference.Prompt, name string) bool {
+	return slices.ContainsFunc(p.Tools, func(t inference.Tool) bool { return t.Name == name })
 }
 
 // ChooseTools says whether the answer calls a tool, and which it may call if not all.
-func ChooseTools(p *wire.Prompt, field string, use wire.ToolUse, names ...string) error {
+func ChooseTools(p *inference.Prompt, field string, use inference.ToolUse, names ...string) error {
 	for _, name := range names {
 		if !HasTool(p, name) {
 			return jsonio.Invalid(field, "there is no tool %.40q that this model can call", name)
 		}
 	}
-	if use == wire.MustCall && len(p.Tools) == 0 {
+	if use == inference.MustCall && len(p.Tools) == 0 {
 		return jsonio.Invalid(field, "a call is required, but there is no tool that this model can call")
 	}
 	p.ToolUse, p.Callable = use, names
@@ -61,7 +61,7 @@ func ChooseTools(p *wire.Prompt, field string, use wire.ToolUse, names ...string
 }
 
 // ForceTool makes the answer one call of the named tool.
-func ForceTool(p *wire.Prompt, field, name string) error {
+func ForceTool(p *inference.Prompt, field, name string) error {
 	p.SingleCall = true
-	return ChooseTools(p, field, wire.MustCall, name)
+	return ChooseTools(p, field, inference.MustCall, name)
 }

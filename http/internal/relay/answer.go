@@ -4,24 +4,24 @@ import (
 	"crypto/rand"
 	"strings"
 
-	"exo/core/wire"
+	"exo/core/inference"
 	"exo/http/internal/jsonio"
 )
 
 // An Answer is all that one prompt has produced so far.
 type Answer struct {
 	Reasoning, Text strings.Builder
-	Calls           []wire.ToolCall
-	Logprobs        []wire.Logprob
+	Calls           []inference.ToolCall
+	Logprobs        []inference.Logprob
 	// Finish is nil until the answer is whole.
-	Finish *wire.Finish
+	Finish *inference.Finish
 }
 
 // Answers is a [Reply] with an answer for each prompt.
 type Answers []Answer
 
 // Take adds an output to its answer.
-func (answers Answers) Take(index int, output *wire.Output) {
+func (answers Answers) Take(index int, output *inference.Output) {
 	a := &answers[index]
 	a.Reasoning.WriteString(output.Reasoning)
 	a.Text.WriteString(output.Text)
@@ -31,15 +31,15 @@ func (answers Answers) Take(index int, output *wire.Output) {
 }
 
 // EndsInCalls reports whether the model stopped to wait for the results of so many calls.
-func EndsInCalls(finish *wire.Finish, calls int) bool {
-	return calls > 0 && finish.Reason == wire.Stopped && finish.StopString == ""
+func EndsInCalls(finish *inference.Finish, calls int) bool {
+	return calls > 0 && finish.Reason == inference.Stopped && finish.StopString == ""
 }
 
 // NewID returns an id for a call. A call is delivered once, so its id need not survive a resume.
 func NewID(prefix string) string { return prefix + rand.Text() }
 
 // Logprobs returns the list that OpenAI and Ollama both use.
-func Logprobs(tokens []wire.Logprob) []jsonio.Object {
+func Logprobs(tokens []inference.Logprob) []jsonio.Object {
 	list := make([]jsonio.Object, len(tokens))
 	for i, token := range tokens {
 		top := make([]jsonio.Object, len(token.Top))
@@ -52,7 +52,7 @@ func Logprobs(tokens []wire.Logprob) []jsonio.Object {
 	return list
 }
 
-func logprob(token wire.Logprob) jsonio.Object {
+func logprob(token inference.Logprob) jsonio.Object {
 	bytes := make([]int, len(token.Bytes)) // A []byte would be written as base64.
 	for i, b := range token.Bytes {
 		bytes[i] = int(b)
@@ -62,6 +62,6 @@ func logprob(token wire.Logprob) jsonio.Object {
 }
 
 // Printable returns a token as JSON can hold it. OpenAI writes -9999 in the place of -Inf.
-func Printable(token wire.Logprob) (text string, logprob float64) {
+func Printable(token inference.Logprob) (text string, logprob float64) {
 	return strings.ToValidUTF8(string(token.Bytes), "\ufffd"), max(token.Logprob, -9999)
 }

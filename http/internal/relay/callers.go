@@ -3,8 +3,8 @@ package relay
 import (
 	"context"
 
+	"exo/core/inference"
 	"exo/core/input"
-	"exo/core/wire"
 	"exo/http/internal/access"
 )
 
@@ -34,10 +34,10 @@ func (r *Relay) meter(caller access.Caller, prompts int) meter {
 	return meter{r.Used, caller.Name, make([]int, prompts)}
 }
 
-func (m meter) take(index int, output *wire.Output) {
+func (m meter) take(index int, output *inference.Output) {
 	promptTokens, generated := m.prompts[index], len(output.Tokens)
 	switch {
-	case output.Picture != nil:
+	case output.Image != nil:
 		generated = 0 // Its token is none of a text's.
 	case output.Finish != nil:
 		promptTokens = max(promptTokens, output.Finish.PromptTokens)

@@ -6,7 +6,7 @@ import (
 	"net/http"
 	"strings"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/http/internal/access"
 	"exo/http/internal/jsonio"
 	"exo/http/internal/route"
@@ -33,7 +33,7 @@ func (r *Relay) cancel(w http.ResponseWriter, request *http.Request) error {
 	id = id[strings.LastIndex(id, "_")+1:]
 	running, _ := r.running.Load(id)
 	f, ok := running.(flight)
-	if caller := access.CallerOf(request.Context()); !ok || (caller.ID != f.caller && caller.Role != wire.RoleManage) {
+	if caller := access.CallerOf(request.Context()); !ok || (caller.ID != f.caller && caller.Role != cluster.RoleManage) {
 		return &jsonio.Problem{
 			Status: http.StatusNotFound, Message: fmt.Sprintf("request %.64q has ended, or came through another node or with another key", id),
 		}

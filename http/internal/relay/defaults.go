@@ -3,16 +3,17 @@ package relay
 import (
 	"cmp"
 
-	"exo/core/wire"
+	"exo/core/cluster"
+	"exo/core/inference"
 )
 
 // withDefaults fills in the sampling that a prompt leaves unset, from its model's listing.
-func withDefaults(prompt wire.Prompt, listing wire.Listing) wire.Prompt {
-	defaults := &listing.Sampling
+func withDefaults(prompt inference.Prompt, entry cluster.CatalogEntry) inference.Prompt {
+	defaults := &entry.Sampling
 	if prompt.Thinking != nil && *prompt.Thinking {
-		defaults = cmp.Or(listing.Thinking, defaults)
+		defaults = cmp.Or(entry.Thinking, defaults)
 	} else if prompt.Thinking != nil {
-		defaults = cmp.Or(listing.NonThinking, defaults)
+		defaults = cmp.Or(entry.NonThinking, defaults)
 	}
 	s := &prompt.Sampling
 	s.Temperature = cmp.Or(s.Temperature, defaults.Temperature)

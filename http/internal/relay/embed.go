@@ -6,7 +6,7 @@ import (
 	"errors"
 	"math"
 
-	"exo/core/wire"
+	"exo/core/inference"
 	"exo/http/internal/jsonio"
 )
 
@@ -31,7 +31,7 @@ func (r *Relay) Embed(ctx context.Context, request Request, e Embedding) (vector
 		return nil, 0, err
 	}
 	for _, texts := range cutCorpus(e.Texts) {
-		request.Prompts = append(request.Prompts, wire.Prompt{Task: wire.Embed, Texts: texts, Truncate: e.Truncate})
+		request.Prompts = append(request.Prompts, inference.Prompt{Task: inference.Embed, Texts: texts, Truncate: e.Truncate})
 	}
 	answers := make(Answers, len(request.Prompts))
 	if err := r.Run(ctx, request, answers); err != nil {

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"exo/core/wire"
+	"exo/core/inference"
 	"exo/http/internal/jsonio"
 )
 
@@ -22,21 +22,21 @@ const (
 // readImages gives each image its data. The prompts of one request share their messages, so each is
 // read once. One that cannot be read is left out, unless it is in [wire.Prompt.Question]. The latest
 // come first, so it is the oldest that a long conversation loses to the limits.
-func (r *Relay) readImages(ctx context.Context, prompts []wire.Prompt) error {
+func (r *Relay) readImages(ctx context.Context, prompts []inference.Prompt) error {
 	ctx, cancel := context.WithTimeout(ctx, allImagesTime)
 	defer cancel()
 	var used imageBudget
 	for _, prompt := range prompts[:min(len(prompts), 1)] {
-		question := prompt.Question()
+		question := prompt.LastUserTurn()
 		for i, message := range slices.Backward(prompt.Messages) {
 			for j, image := range message.Images {
 				data, err := r.readImage(ctx, image, &used)
 				if err != nil && i == question {
 					return err
 				}
-				message.Images[j] = wire.Image{At: image.At, Data: data}
+				message.Images[j] = inference.Image{At: image.At, Data: data}
 			}
-			prompt.Messages[i] = message.Without(func(image wire.Image) bool { return image.Data == nil })
+			prompt.Messages[i] = message.Without(func(image inference.Image) bool { return image.Data == nil })
 		}
 	}
 	return nil
@@ -44,9 +44,9 @@ func (r *Relay) readImages(ctx context.Context, prompts []wire.Prompt) error {
 
 type imageBudget struct{ images, bytes, pixels int }
 
-func (r *Relay) readImage(ctx context.Context, image wire.Image, used *imageBudget) ([]byte, error) {
-	if image.Flaw != "" {
-		return nil, jsonio.Invalid(image.Field, "%s", image.Flaw)
+func (r *Relay) readImage(ctx context.Context, image inference.Image, used *imageBudget) ([]byte, error) {
+	if image.Unreadable != "" {
+		return nil, jsonio.Invalid(image.Field, "%s", image.Unreadable)
 	}
 	if used.images++; used.images > maxImages {
 		return nil, jsonio.Invalid(image.Field, "a request may have at most %d images", maxImages)

@@ -11,7 +11,7 @@ import (
 
 	"github.com/agnivade/levenshtein"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/http/internal/jsonio"
 )
 
@@ -30,7 +30,7 @@ var (
 
 // Resolve returns the id that a client means by a name. It ignores letter case, as the hub does.
 // A name that matches no model of the cluster passes: this node may not have heard of them all.
-func (r *Relay) Resolve(name string) (wire.ModelID, error) {
+func (r *Relay) Resolve(name string) (cluster.ModelID, error) {
 	if name == "" || len(name) > maxNameBytes {
 		return "", jsonio.Invalid("model", "must name a model, in at most %d bytes", maxNameBytes)
 	}
@@ -38,7 +38,7 @@ func (r *Relay) Resolve(name string) (wire.ModelID, error) {
 	if i := slices.IndexFunc(known, func(id string) bool { return strings.EqualFold(id, name) }); i >= 0 && !slices.Contains(known, name) {
 		name = known[i]
 	}
-	return wire.ModelID(name), nil
+	return cluster.ModelID(name), nil
 }
 
 func plain(name string) string { return ollamaName.FindStringSubmatch(name)[1] }
@@ -50,8 +50,8 @@ func (r *Relay) known() (ids []string) {
 		ids = append(ids, string(local.Card.Model))
 	}
 	for _, record := range view.State.Records {
-		if record.Wish != nil {
-			ids = append(ids, string(record.Wish.Card.Model))
+		if record.Spec != nil {
+			ids = append(ids, string(record.Spec.Card.Model))
 		}
 	}
 	slices.Sort(ids)

@@ -17,8 +17,9 @@ import (
 	"github.com/google/uuid"
 
 	"exo/core"
+	"exo/core/cluster"
+	"exo/core/inference"
 	"exo/core/input"
-	"exo/core/wire"
 	"exo/http/internal/access"
 	"exo/http/internal/jsonio"
 	"exo/http/internal/picture"
@@ -31,15 +32,15 @@ const width = 8
 
 // A Node runs prompts.
 type Node interface {
-	Generate(context.Context, input.Generate) (outputs <-chan *wire.Output, why func() error)
-	Ask(context.Context, input.AccessOp) (wire.Answer, error)
+	Generate(context.Context, input.Generate) (outputs <-chan *inference.Output, why func() error)
+	Ask(context.Context, input.AccessOp) (cluster.Answer, error)
 	View() core.View
 }
 
 // A Relay is shared by all dialects.
 type Relay struct {
 	Node     Node
-	Catalog  wire.Catalog
+	Catalog  cluster.Catalog
 	Pictures picture.Fetcher
 	Used     Used
 	// running maps the id of each request in flight to its [flight].
@@ -50,21 +51,21 @@ type Relay struct {
 type Request struct {
 	ID        string
 	Model     string
-	Prompts   []wire.Prompt
+	Prompts   []inference.Prompt
 	KeepAlive *time.Duration
 	// Fields has the dialect's names for the parts that a runner may reject.
 	Fields map[string]string
 }
 
 // NewRequest gives a request its id.
-func NewRequest(model string, prompts ...wire.Prompt) Request {
+func NewRequest(model string, prompts ...inference.Prompt) Request {
 	return Request{ID: uuid.NewString(), Model: model, Prompts: prompts}
 }
 
 // A Reply takes the outputs of a request, each with the index of its prompt. It gets none that is
 // an error.
 type Reply interface {
-	Take(index int, output *wire.Output)
+	Take(index int, output *inference.Output)
 }
 
 // A Stream is a reply that is sent as it grows.
@@ -81,7 +82,7 @@ type Stream interface {
 // A piece is an output, or the error that came in its place.
 type piece struct {
 	index  int
-	output *wire.Output
+	output *inference.Output
 	err    error
 }
 
@@ -113,9 +114,9 @@ func (r *Relay) run(ctx context.Context, request Request, reply Reply, stream St
 	if err := r.readImages(ctx, request.Prompts); err != nil {
 		return err
 	}
-	if listing, ok := r.Catalog.Find(r.Node.View().State, model); ok {
+	if entry, ok := r.Catalog.Find(r.Node.View().State, model); ok {
 		for i, prompt := range request.Prompts {
-			request.Prompts[i] = withDefaults(prompt, listing)
+			request.Prompts[i] = withDefaults(prompt, entry)
 		}
 	}
 	for i := range request.Prompts {
@@ -174,13 +175,13 @@ func outcome(err error) string {
 	return "failed"
 }
 
-func (r *Relay) start(ctx context.Context, request Request, model wire.ModelID, index int, pieces chan<- piece) {
+func (r *Relay) start(ctx context.Context, request Request, model cluster.ModelID, index int, pieces chan<- piece) {
 	id := request.ID
 	if index > 0 {
 		id = fmt.Sprintf("%s.%d", id, index)
 	}
 	outputs, why := r.Node.Generate(ctx, input.Generate{
-		Request: wire.RequestID(id), Model: model, Prompt: request.Prompts[index], KeepAlive: request.KeepAlive,
+		Request: inference.RequestID(id), Model: model, Prompt: request.Prompts[index], KeepAlive: request.KeepAlive,
 	})
 	go func() {
 		for ended := false; !ended; {
@@ -209,20 +210,20 @@ func (r *Relay) failure(request Request, p piece) error {
 		return p.err
 	}
 	switch finish := p.output.Finish; {
-	case slices.ContainsFunc(p.output.Calls, func(call wire.ToolCall) bool { return !json.Valid([]byte(call.Arguments)) }):
+	case slices.ContainsFunc(p.output.Calls, func(call inference.ToolCall) bool { return !json.Valid([]byte(call.Arguments)) }):
 		return errors.New("the runner made a call whose arguments are not JSON")
 	case finish == nil:
-	case finish.Reason == wire.Rejected:
+	case finish.Reason == inference.Rejected:
 		return rejection(finish, request.Fields)
 	case finish.Overloaded:
-		return &wire.Refusal{Code: wire.Busy, Reason: finish.Error}
-	case finish.Reason == wire.Errored:
+		return &cluster.StatusError{Code: cluster.Busy, Reason: finish.Error}
+	case finish.Reason == inference.Errored:
 		return errors.New(finish.Error)
 	}
 	return nil
 }
 
-func rejection(finish *wire.Finish, names map[string]string) error {
+func rejection(finish *inference.Finish, names map[string]string) error {
 	problem := jsonio.Invalid(cmp.Or(names[finish.Field], finish.Field), "%s", strings.TrimPrefix(finish.Error, finish.Field+" "))
 	if finish.TooLong {
 		problem.Code, problem.Tokens, problem.ContextLength = jsonio.ContextExceeded, finish.PromptTokens, finish.ContextLength

@@ -3,12 +3,12 @@ package relay
 import (
 	"context"
 
-	"exo/core/wire"
+	"exo/core/inference"
 )
 
 // Count returns the tokens that a request's one prompt would take.
 func (r *Relay) Count(ctx context.Context, request Request) (int, error) {
-	request.Prompts[0].Task = wire.Count
+	request.Prompts[0].Task = inference.Count
 	answers := make(Answers, 1)
 	if err := r.Run(ctx, request, answers); err != nil {
 		return 0, err

@@ -12,7 +12,7 @@ import (
 
 	"github.com/julienschmidt/httprouter"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/http/internal/jsonio"
 )
 
@@ -34,7 +34,7 @@ type Route struct {
 	Open bool
 	// Role is what the others need. If it is not set, reading needs the role to use, and all else
 	// the role to manage.
-	Role wire.Role
+	Role cluster.Role
 	// Refuse writes an error in the route's dialect. If it is nil, the error has exo's own shape.
 	Refuse func(http.ResponseWriter, error)
 }
@@ -58,25 +58,25 @@ func Refusing(refuse func(http.ResponseWriter, error), routes []Route) []Route {
 }
 
 // Needing gives a role to the routes that name none.
-func Needing(role wire.Role, routes []Route) []Route {
+func Needing(role cluster.Role, routes []Route) []Route {
 	for i := range routes {
 		routes[i].Role = cmp.Or(routes[i].Role, role)
 	}
 	return routes
 }
 
-func (r Route) role() wire.Role {
+func (r Route) role() cluster.Role {
 	if r.Method == http.MethodGet || r.Method == http.MethodHead {
-		return cmp.Or(r.Role, wire.RoleUse)
+		return cmp.Or(r.Role, cluster.RoleUse)
 	}
-	return cmp.Or(r.Role, wire.RoleManage)
+	return cmp.Or(r.Role, cluster.RoleManage)
 }
 
 // Router serves the routes, those that are not open only to the callers that admit accepts.
 //
 // A literal path wins over one with a parameter, as /instance/previews does over /instance/:id.
 // One httprouter cannot hold both.
-func Router(routes []Route, admit func(*http.Request, wire.Role) error) http.Handler {
+func Router(routes []Route, admit func(*http.Request, cluster.Role) error) http.Handler {
 	literal, variable := httprouter.New(), httprouter.New()
 	for _, r := range routes {
 		if strings.ContainsAny(r.Path, ":*") {
@@ -90,7 +90,7 @@ func Router(routes []Route, admit func(*http.Request, wire.Role) error) http.Han
 	return literal
 }
 
-func (r Route) handler(admit func(*http.Request, wire.Role) error) http.HandlerFunc {
+func (r Route) handler(admit func(*http.Request, cluster.Role) error) http.HandlerFunc {
 	if r.Refuse == nil {
 		r.Refuse = jsonio.WriteError
 	}

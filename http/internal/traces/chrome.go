@@ -9,7 +9,8 @@ import (
 	"slices"
 	"time"
 
-	"exo/core/wire"
+	"exo/core/cluster"
+	"exo/core/inference"
 	"exo/http/internal/jsonio"
 )
 
@@ -18,13 +19,13 @@ type object = jsonio.Object
 // A trace's spans start at microseconds since 1970.
 type trace struct {
 	header
-	spans []wire.Span
+	spans []inference.Span
 }
 
 type header struct {
-	Task    string       `json:"taskId"`
-	Model   wire.ModelID `json:"modelId"`
-	Created time.Time    `json:"createdAt"`
+	Task    string          `json:"taskId"`
+	Model   cluster.ModelID `json:"modelId"`
+	Created time.Time       `json:"createdAt"`
 }
 
 // chromeFile has its header first, so that a list need not read the events.
@@ -65,7 +66,7 @@ func decode(data []byte) (trace, error) {
 	t := trace{header: file.Header}
 	for _, e := range file.Events {
 		if e.Phase == complete {
-			t.spans = append(t.spans, wire.Span{Name: e.Name, Category: e.Category, Rank: e.Rank, StartUs: e.Start, DurationUs: e.Duration})
+			t.spans = append(t.spans, inference.Span{Name: e.Name, Category: e.Category, Rank: e.Rank, StartUs: e.Start, DurationUs: e.Duration})
 		}
 	}
 	return t, err

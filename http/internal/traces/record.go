@@ -9,8 +9,8 @@ import (
 	"slices"
 	"time"
 
+	"exo/core/inference"
 	"exo/core/input"
-	"exo/core/wire"
 	"exo/http/internal/relay"
 )
 
@@ -25,18 +25,18 @@ type Recorder struct {
 }
 
 // Generate stores a trace before it passes on the request's end, so a client can ask for it at once.
-func (r Recorder) Generate(ctx context.Context, request input.Generate) (<-chan *wire.Output, func() error) {
-	if task := request.Prompt.Task; task != wire.Chat && task != wire.Complete && task != wire.Draw {
+func (r Recorder) Generate(ctx context.Context, request input.Generate) (<-chan *inference.Output, func() error) {
+	if task := request.Prompt.Task; task != inference.Chat && task != inference.Complete && task != inference.GenerateImages {
 		return r.Node.Generate(ctx, request)
 	}
 	request.Prompt.Trace = true
 	began := time.Now()
 	outputs, why := r.Node.Generate(ctx, request)
-	passed := make(chan *wire.Output)
+	passed := make(chan *inference.Output)
 	go func() {
 		defer close(passed)
 		var rec recording
-		pass := func(output *wire.Output) {
+		pass := func(output *inference.Output) {
 			select {
 			case passed <- output:
 			case <-ctx.Done():
@@ -72,10 +72,10 @@ type attempt struct {
 	number uint64
 	// originUs is that moment, counted from the request's arrival.
 	originUs int64
-	spans    []wire.Span
+	spans    []inference.Span
 }
 
-func (r *recording) take(output *wire.Output, age time.Duration) {
+func (r *recording) take(output *inference.Output, age time.Duration) {
 	r.answering = r.answering || len(output.Tokens) > 0 || output.Prefill != nil
 	if output.Trace == nil {
 		return
@@ -91,12 +91,12 @@ func (r *recording) take(output *wire.Output, age time.Duration) {
 }
 
 // spans puts all attempts on this node's clock, and names the time around them.
-func (r *recording) spans(began time.Time, took time.Duration) []wire.Span {
-	var all []wire.Span
+func (r *recording) spans(began time.Time, took time.Duration) []inference.Span {
+	var all []inference.Span
 	var coveredUs int64
 	fill := func(name, category string, untilUs int64) {
 		if untilUs > coveredUs {
-			all = append(all, wire.Span{Name: name, Category: category, StartUs: coveredUs, DurationUs: untilUs - coveredUs})
+			all = append(all, inference.Span{Name: name, Category: category, StartUs: coveredUs, DurationUs: untilUs - coveredUs})
 		}
 	}
 	for i, a := range r.attempts {
@@ -116,6 +116,6 @@ func (r *recording) spans(began time.Time, took time.Duration) []wire.Span {
 	for i := range all {
 		all[i].StartUs += began.UnixMicro()
 	}
-	slices.SortStableFunc(all, func(a, b wire.Span) int { return cmp.Compare(a.StartUs, b.StartUs) })
+	slices.SortStableFunc(all, func(a, b inference.Span) int { return cmp.Compare(a.StartUs, b.StartUs) })
 	return all
 }

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"net/http"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/http/internal/jsonio"
 	"exo/http/internal/route"
 )
@@ -21,7 +21,7 @@ type deleteRequest struct {
 // Routes lists what the package serves.
 func (s *Store) Routes() []route.Route {
 	const get = http.MethodGet
-	return route.Needing(wire.RoleManage, []route.Route{
+	return route.Needing(cluster.RoleManage, []route.Route{
 		{Method: get, Path: "/v1/traces", Serve: s.serveList, Summary: "List this node's traces"},
 		{Method: get, Path: "/v1/traces/:id", Serve: s.showing(trace.listing), Summary: "Show a trace's spans"},
 		{Method: get, Path: "/v1/traces/:id/stats", Serve: s.showing(trace.stats), Summary: "Sum a trace up by category and rank"},

@@ -10,16 +10,16 @@ import (
 	"strings"
 	"testing"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/native/engine"
 	"exo/native/internal/once"
 )
 
 // Pytest runs the Python tests in the calling package's folder, which is one of native/python/tests.
 // Each suite is a package so that it has Go's time limit to itself.
-func Pytest(t *testing.T, stack wire.Stack) {
+func Pytest(t *testing.T, environment cluster.Environment) {
 	e := Prepare(t)
-	if err := e.PrepareFor(t.Context(), stack); err != nil {
+	if err := e.PrepareFor(t.Context(), environment); err != nil {
 		t.Fatal(err)
 	}
 	for _, read := range []string{".", "../runner", "../../../../testdata/runner"} { // The second has the rig.
@@ -29,7 +29,7 @@ func Pytest(t *testing.T, stack wire.Stack) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	pytest := exec.CommandContext(t.Context(), e.CommandFor(stack).Path,
+	pytest := exec.CommandContext(t.Context(), e.CommandFor(environment).Path,
 		"-m", "pytest", suite, "-q", "--tb=short", "-p", "no:cacheprovider", "--basetemp", t.TempDir())
 	pytest.Env = append(os.Environ(), "PYTHONPATH="+installPytest(t, e), "EXO_KERNEL_CACHE="+filepath.Join(e.Dir, "kernels"), "HF_HUB_OFFLINE=1")
 	pytest.Dir = "../.."

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"exo/core"
-	"exo/core/wire"
+	"exo/core/inference"
 	"exo/sim/internal/world"
 )
 
@@ -54,9 +54,9 @@ func (r *run) wantService() {
 	first := r.Nodes()[0]
 	for _, instance := range first.View().State.Instances {
 		if view := first.View(); view.Condition(instance.ID) == core.Ready && instance.OnDemand == nil {
-			chat := world.Chat{Model: view.State.Wish(instance.ID).Card, Answer: 3}
-			if chat.Model.Draws() {
-				chat.Drawing = &wire.Drawing{Count: chat.Answer, Steps: 1}
+			chat := world.Chat{Model: view.State.Spec(instance.ID).Card, Answer: 3}
+			if chat.Model.Kind.Diffusion() {
+				chat.ImageRequest = &inference.ImageRequest{Count: chat.Answer, Steps: 1}
 			}
 			r.WantWhole(hungAfter, pick(r, r.Nodes()).Chat(chat))
 		}

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/sim/internal/world"
 )
 
@@ -18,7 +18,7 @@ func (r *run) wantEachByteOnce() {
 	spread := pick(r, []time.Duration{time.Millisecond, 400 * time.Millisecond, 2 * time.Second})
 	pick(r, nodes).Place(card, 1+r.Random().IntN(2))
 	for _, n := range nodes {
-		r.After(time.Duration(r.Random().Int64N(int64(spread))), func() { pick(r, nodes).Order(n, wire.StartDownload, card) })
+		r.After(time.Duration(r.Random().Int64N(int64(spread))), func() { pick(r, nodes).NodeCommand(n, cluster.StartDownload, card) })
 	}
 	r.RunUntil("every node has the new model", func() bool {
 		return !slices.ContainsFunc(nodes, func(n *world.Node) bool { return n.Stored(card) < card.Bytes })

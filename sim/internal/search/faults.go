@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/sim/internal/world"
 )
 
@@ -58,7 +58,7 @@ var faultTypes = []faultType{
 	{"decayed file", false, func(t target) { t.node.Decay(pick(t.run, models), t.Random().IntN(2)) }},
 	{"deleted files", false, func(t target) {
 		if t.node.Up() {
-			t.node.Order(t.other, wire.DeleteFiles, pick(t.run, models))
+			t.node.NodeCommand(t.other, cluster.DeleteFiles, pick(t.run, models))
 		}
 	}},
 	{"poison", false, func(t target) {
@@ -130,7 +130,7 @@ func (t target) master() *world.Node {
 func (t target) cut(how func(a, b *world.Node)) {
 	if t.node != t.other {
 		how(t.node, t.other)
-		t.undo(func() { t.Mend(t.node, t.other) })
+		t.undo(func() { t.Reconnect(t.node, t.other) })
 	}
 }
 

@@ -8,23 +8,23 @@ import (
 
 	"github.com/anishathalye/porcupine"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/sim/internal/world"
 )
 
 // wantAnswersKept checks what holds even across splits: an acknowledged change lasts, and a wish
 // that was refused never appears.
-func (r *run) wantAnswersKept(calls []*world.Call, final wire.State) {
+func (r *run) wantAnswersKept(calls []*world.Call, final cluster.State) {
 	r.t.Helper()
 	for _, call := range calls {
 		id := call.Instance()
-		mayBeDeleted := slices.ContainsFunc(calls, func(c *world.Call) bool { return c.Command.Delete == id && c.Code() != wire.NotFound })
-		switch exists := final.Wish(id) != nil; {
+		mayBeDeleted := slices.ContainsFunc(calls, func(c *world.Call) bool { return c.Command.Delete == id && c.Code() != cluster.NotFound })
+		switch exists := final.Spec(id) != nil; {
 		case call.Command.Delete != "" && call.Code() == "" && exists:
 			r.t.Fatalf("instance %s was deleted, and has come back", id)
 		case call.Command.Place != nil && call.Code() == "" && !exists && !mayBeDeleted:
 			r.t.Fatalf("instance %s was placed, and has been lost", id)
-		case call.Command.Place != nil && call.Code() == wire.NoFit && exists:
+		case call.Command.Place != nil && call.Code() == cluster.NoFit && exists:
 			r.t.Fatalf("instance %s was refused, and exists", id)
 		}
 	}
@@ -38,7 +38,7 @@ var register = porcupine.Model{
 		code := call.Code()
 		switch {
 		case call.Command.Place != nil:
-			return true, code != wire.NoFit
+			return true, code != cluster.NoFit
 		case call.Uncertain():
 			return true, exists && call.Command.Delete == ""
 		default:
@@ -51,7 +51,7 @@ var register = porcupine.Model{
 // time; placed after everything else, it is one that never did.
 func (r *run) wantLinearizable() {
 	r.t.Helper()
-	histories := map[wire.InstanceID][]porcupine.Operation{}
+	histories := map[cluster.InstanceID][]porcupine.Operation{}
 	for _, call := range r.Calls() {
 		operation := porcupine.Operation{Input: call, Call: int64(call.StartedAt), Return: int64(call.EndedAt)}
 		if call.Uncertain() {

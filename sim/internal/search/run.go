@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"exo/core/cluster"
 	"exo/core/effect"
 	"exo/core/wire"
 	"exo/sim/internal/world"
@@ -18,30 +19,30 @@ const (
 	// hungAfter so long without a token or an ending, a stream counts as hung. It is enough for a few
 	// silent stalls in a row.
 	hungAfter = 6 * time.Minute
-	// maxWishes keeps operators from filling the cluster and then doing nothing but being refused.
-	maxWishes = 4
+	// maxPlaced keeps operators from filling the cluster and then doing nothing but being refused.
+	maxPlaced = 4
 )
 
 // models[0] is always wished for. The others come and go, and the last needs several machines.
-var models = []wire.Card{
+var models = []cluster.Card{
 	world.Model("staple", 1*world.GiB),
 	world.Model("small", 2*world.GiB),
 	world.Model("wide", 20*world.GiB),
 }
 
-// painter is placed in some runs, and one client keeps asking it for pictures.
-var painter = world.ImageModel("painter", wire.FluxDev, 1*world.GiB)
+// imageModel is placed in some runs, and one client keeps asking it for pictures.
+var imageModel = world.ImageModel("painter", cluster.FluxDev, 1*world.GiB)
 
 // options are the ways in which operators ask for a model.
-var options = []wire.Options{{}, {Tensor: true}, {Draft: &models[0]}, {Tensor: true, Draft: &models[0]}}
+var options = []cluster.Options{{}, {Tensor: true}, {Draft: &models[0]}, {Tensor: true, Draft: &models[0]}}
 
 // A Tally is how much a run did.
 type Tally struct {
-	Tokens, Finished, Refused, Cancelled, Orphaned, Calls, Pictures int
+	Tokens, Finished, Refused, Cancelled, Orphaned, Calls, Images int
 	// Rivals is how many nodes were held to taking a model from the hub once between them.
 	Rivals int
-	// Delegated prompts went to a linked instance, and TakenBack is how many of those came back.
-	Delegated, TakenBack int
+	// RemotePrefills prompts went to a linked instance, and Fallbacks is how many of those came back.
+	RemotePrefills, Fallbacks int
 }
 
 type run struct {
@@ -51,20 +52,21 @@ type run struct {
 	tally Tally
 
 	working bool
-	wishes  []wire.InstanceID // those that operators have asked for and not tried to delete
+	placed  []cluster.InstanceID // those that operators have asked for and not tried to delete
 }
 
 // Run carries a plan out, heals everything, and fails the test if a promise was broken.
 func Run(t world.T, plan Plan) (*world.World, Tally) {
 	t.Helper()
 	r := &run{World: world.New(t, plan.Seed), t: t, plan: plan, working: true}
+	r.EncodeEvery = 17 // Prime, so that it does not fall in step with the heartbeats.
 	for i, m := range plan.Machines {
 		n := r.Add(fmt.Sprintf("n%02d", i))
 		n.Memory, n.DriftPPM, n.NoWorker, n.ForceMaster = m.MemoryGiB*world.GiB, m.DriftPPM, m.NoWorker, m.ForceMaster
 		if n.Bandwidth = m.BandwidthGB * 1e9; n.Bandwidth > 0 {
 			n.Plug(fmt.Sprintf("10.1.0.%d", i), 50*time.Microsecond, 1e9)
 		}
-		n.Disaggregation, n.Draws = true, true
+		n.Disaggregation, n.ImageModels = true, true
 		r.stock(n, i)
 	}
 	if plan.Seed%4 == 1 {
@@ -77,8 +79,8 @@ func Run(t world.T, plan Plan) (*world.World, Tally) {
 		r.link(staple)
 	}
 	if plan.Seed%5 == 2 {
-		r.Nodes()[0].Serve(painter, min(workers, 2))
-		r.draw()
+		r.Nodes()[0].Serve(imageModel, min(workers, 2))
+		r.generateImages()
 	}
 
 	r.Weather = plan.Weather
@@ -110,7 +112,7 @@ func Run(t world.T, plan Plan) (*world.World, Tally) {
 	if plan.Unsplit {
 		r.wantLinearizable()
 	}
-	r.tally.Delegated, r.tally.TakenBack = len(r.Notes(effect.NoteDelegated, "")), len(r.Notes(effect.NoteTakenBack, ""))
+	r.tally.RemotePrefills, r.tally.Fallbacks = len(r.Events(effect.EventRemotePrefill, "")), len(r.Events(effect.EventPrefillFallback, ""))
 	r.tally.Calls = len(r.Calls())
 	r.wantEachByteOnce()
 	if r.tally.Tokens < 20 || r.tally.Calls < 10 {
@@ -130,11 +132,11 @@ func (r *run) invite() {
 }
 
 // link gives an instance another to read its long prompts, if there is room for one.
-func (r *run) link(decoder wire.InstanceID) {
+func (r *run) link(decoder cluster.InstanceID) {
 	via := r.Nodes()[0]
 	place := via.Place(models[0], 1)
 	if r.RunUntil("a second instance is placed or refused", func() bool { return place.Answer != nil }); place.Code() == "" {
-		via.Link("link", []wire.InstanceID{place.Instance()}, []wire.InstanceID{decoder}).Want("")
+		via.Link("link", []cluster.InstanceID{place.Instance()}, []cluster.InstanceID{decoder}).Want("")
 	}
 }
 

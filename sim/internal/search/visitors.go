@@ -4,13 +4,14 @@ import (
 	"slices"
 	"time"
 
-	"exo/core/wire"
+	"exo/core/cluster"
+	"exo/core/inference"
 	"exo/sim/internal/world"
 )
 
 // guests are only ever loaded on demand. The first is on every disk and the others on some, and no
 // two of them fit on the smallest machine.
-var guests = []wire.Card{
+var guests = []cluster.Card{
 	world.Model("resident", 4*world.GiB),
 	world.Model("guest", 5*world.GiB),
 	world.Model("bulky", 6*world.GiB),
@@ -23,7 +24,7 @@ var keepAlives = []*time.Duration{nil, nil, new(time.Duration(0)), new(3 * time.
 func (r *run) stock(n *world.Node, i int) {
 	for j, card := range guests {
 		if i%(j+1) == 0 {
-			n.Shelve(card)
+			n.AddModel(card)
 		}
 	}
 }
@@ -32,8 +33,8 @@ func (r *run) stock(n *world.Node, i int) {
 func (r *run) visit() {
 	r.later(10*time.Second, func(via *world.Node) {
 		chat := world.Chat{Model: pick(r, guests), KeepAlive: pick(r, keepAlives), Then: func(s *world.Stream) {
-			if s.Model.Model == guests[0].Model && s.Refusal.Code == wire.NotFound {
-				r.t.Fatalf("at %s, %s was told that %s", r.Now(), s, s.Refusal.Reason)
+			if s.Model.Model == guests[0].Model && s.Err.Code == cluster.NotFound {
+				r.t.Fatalf("at %s, %s was told that %s", r.Now(), s, s.Err.Reason)
 			}
 			r.count(s)
 			r.visit()
@@ -44,7 +45,7 @@ func (r *run) visit() {
 		case 1:
 			r.After(time.Duration(r.Random().Int64N(int64(5*time.Second))), via.Pull(pick(r, models)).Cancel)
 		}
-		if chat.Task = pick(r, []wire.Task{wire.Chat, wire.Chat, wire.Chat, wire.Count, wire.Load, wire.Embed}); chat.Task == wire.Chat {
+		if chat.Task = pick(r, []inference.Task{inference.Chat, inference.Chat, inference.Chat, inference.Count, inference.Load, inference.Embed}); chat.Task == inference.Chat {
 			chat.Answer = 1 + r.Random().IntN(100)
 		}
 		via.Chat(chat)
@@ -89,7 +90,7 @@ func (r *run) wantLoadingOnDemand() {
 	}
 	r.Run(3 * time.Second)
 	state := first.View().State
-	if slices.ContainsFunc(state.Instances, func(i wire.Instance) bool { return i.OnDemand != nil }) {
+	if slices.ContainsFunc(state.Instances, func(i cluster.Instance) bool { return i.OnDemand != nil }) {
 		r.t.Fatalf("an instance has outstayed its time among %+v", state.Instances)
 	}
 	for _, record := range state.Records {

@@ -6,7 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"exo/core/wire"
+	"exo/core/cluster"
+	"exo/core/inference"
 	"exo/sim/internal/world"
 )
 
@@ -26,7 +27,7 @@ func (r *run) later(most time.Duration, act func(*world.Node)) {
 func (r *run) chat() {
 	r.later(2*time.Second, func(via *world.Node) {
 		s := via.Chat(world.Chat{
-			Model:  pick(r, []wire.Card{models[0], models[0], models[0], models[1], models[2]}),
+			Model:  pick(r, []cluster.Card{models[0], models[0], models[0], models[1], models[2]}),
 			Prompt: pick(r, []int{20, 20, 200, 2500}), Answer: 1 + r.Random().IntN(150),
 			Then: func(s *world.Stream) {
 				r.count(s)
@@ -39,12 +40,12 @@ func (r *run) chat() {
 	})
 }
 
-func (r *run) draw() {
+func (r *run) generateImages() {
 	r.later(2*time.Second, func(via *world.Node) {
-		d := wire.Drawing{Count: 1 + r.Random().IntN(3), Partials: r.Random().IntN(3), Steps: 4}
-		s := via.Chat(world.Chat{Model: painter, Drawing: &d, Answer: d.Count * (d.Partials + 1), Then: func(s *world.Stream) {
-			r.tally.Pictures += s.Tokens
-			r.draw()
+		d := inference.ImageRequest{Count: 1 + r.Random().IntN(3), Partials: r.Random().IntN(3), Steps: 4}
+		s := via.Chat(world.Chat{Model: imageModel, ImageRequest: &d, Answer: d.Count * (d.Partials + 1), Then: func(s *world.Stream) {
+			r.tally.Images += s.Tokens
+			r.generateImages()
 		}})
 		if r.Random().IntN(8) == 0 {
 			r.After(time.Duration(r.Random().Int64N(int64(5*time.Second))), s.Cancel)
@@ -54,7 +55,7 @@ func (r *run) draw() {
 
 func (r *run) count(s *world.Stream) {
 	// Every disk holds this wish, and nobody deletes it.
-	if why := s.Refusal; s.Model.Model == models[0].Model && (why.Code == wire.NotFound || strings.Contains(why.Reason, "was deleted")) {
+	if why := s.Err; s.Model.Model == models[0].Model && (why.Code == cluster.NotFound || strings.Contains(why.Reason, "was deleted")) {
 		r.t.Fatalf("at %s, %s was told that %s", r.Now(), s, why.Reason)
 	}
 	r.tally.Tokens += s.Tokens
@@ -69,16 +70,16 @@ func (r *run) count(s *world.Stream) {
 func (r *run) operate() {
 	r.later(min(r.plan.Duration/20, 2*time.Minute), func(via *world.Node) {
 		switch choice := r.Random().IntN(5); {
-		case len(r.wishes) == 0 || (choice < 2 && len(r.wishes) < maxWishes):
-			r.wishes = append(r.wishes, via.PlaceWith(pick(r, models[1:]), 1+r.Random().IntN(2), pick(r, options)).Instance())
+		case len(r.placed) == 0 || (choice < 2 && len(r.placed) < maxPlaced):
+			r.placed = append(r.placed, via.PlaceWith(pick(r, models[1:]), 1+r.Random().IntN(2), pick(r, options)).Instance())
 		case choice < 3:
-			id := pick(r, r.wishes)
+			id := pick(r, r.placed)
 			via.Delete(id)
 			if r.Random().IntN(2) == 0 {
-				r.wishes = slices.DeleteFunc(r.wishes, func(other wire.InstanceID) bool { return other == id })
+				r.placed = slices.DeleteFunc(r.placed, func(other cluster.InstanceID) bool { return other == id })
 			}
 		default:
-			via.Get(cmp.Or(pick(r, r.Calls()[max(len(r.Calls())-6, 0):]).Instance(), pick(r, r.wishes)))
+			via.Get(cmp.Or(pick(r, r.Calls()[max(len(r.Calls())-6, 0):]).Instance(), pick(r, r.placed)))
 		}
 		r.operate()
 	})

@@ -5,8 +5,9 @@ import (
 	"slices"
 	"time"
 
+	"exo/core/cluster"
+	"exo/core/inference"
 	"exo/core/input"
-	"exo/core/wire"
 )
 
 // AddFresh returns a new machine that has no cluster key.
@@ -24,8 +25,8 @@ func (n *Node) Reborn(name string) *Node {
 	return next
 }
 
-func (p *process) credentials(far *process) wire.Credentials {
-	return wire.Credentials{
+func (p *process) credentials(far *process) cluster.Credentials {
+	return cluster.Credentials{
 		Local: p.Computer != "" && p.Computer == far.Computer, ClusterKey: p.clusterKey != "" && p.clusterKey == far.clusterKey, Open: far.open,
 	}
 }
@@ -36,7 +37,7 @@ func (p *process) admits(far *process) bool {
 	if shown.ClusterKey || (shown.Local && p.clusterKey == "") || (shown.Open && p.open) {
 		p.world.pair(p.Node, far.Node)
 	}
-	return p.core.Verdict(far.id, shown) == wire.Admitted
+	return p.core.Verdict(far.id, shown) == cluster.Admitted
 }
 
 // Intrude connects a node to another that is up, whatever the handshake would have said.
@@ -57,7 +58,7 @@ func (n *Node) Invite() string {
 }
 
 // Join tries a code on an inviter as the transport does, and returns the kind of the refusal, if any.
-func (n *Node) Join(inviter *Node, code string) wire.RefusalCode {
+func (n *Node) Join(inviter *Node, code string) cluster.ErrorCode {
 	w := n.world
 	w.t.Helper()
 	ask := func(via *Node, op input.AccessOp) *Call {
@@ -69,7 +70,7 @@ func (n *Node) Join(inviter *Node, code string) wire.RefusalCode {
 	if call.Code() != "" {
 		return call.Code()
 	} else if call.Answer.Code != code {
-		return wire.Invalid
+		return cluster.Invalid
 	}
 	w.pair(inviter, n)
 	if call = ask(inviter, input.Redeem{Node: n.id, Name: n.Name, Code: code}); call.Code() != "" {
@@ -87,8 +88,8 @@ func (n *Node) Admit(others ...*Node) {
 	n.world.t.Helper()
 	for _, other := range others {
 		other.Start()
-		if refusal := other.Join(n, n.Invite()); refusal != "" {
-			n.world.t.Fatalf("%s cannot join %s: %s", other.Name, n.Name, refusal)
+		if statusErr := other.Join(n, n.Invite()); statusErr != "" {
+			n.world.t.Fatalf("%s cannot join %s: %s", other.Name, n.Name, statusErr)
 		}
 	}
 }
@@ -96,8 +97,8 @@ func (n *Node) Admit(others ...*Node) {
 // Remove starts to shut a member out, through a node that is up.
 func (n *Node) Remove(member *Node) *Call {
 	call := n.Ask(input.RemoveMember{Node: member.id})
-	call.then = func(answer wire.Answer) {
-		if answer.Refusal == nil {
+	call.then = func(answer cluster.Answer) {
+		if answer.Err == nil {
 			n.expelledAt[member] = n.world.now
 		}
 	}
@@ -148,7 +149,7 @@ func (n *Node) wantMember(to *Node, since time.Duration, what string) {
 }
 
 // wantMembers holds a request to that promise on every rank.
-func (r *Runner) wantMembers(request wire.RequestID) {
+func (r *Runner) wantMembers(request inference.RequestID) {
 	w := r.node.world
 	if i := slices.IndexFunc(w.streams, func(s *Stream) bool { return s.id == request }); i >= 0 {
 		for _, shard := range r.Assignment.Shards {

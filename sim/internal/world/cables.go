@@ -3,8 +3,8 @@ package world
 import (
 	"slices"
 
+	"exo/core/cluster"
 	"exo/core/input"
-	"exo/core/wire"
 )
 
 // Cable plugs a Thunderbolt cable between two machines, or pulls it. Either way both have RDMA from
@@ -13,11 +13,11 @@ func (w *World) Cable(a, b *Node, plugged bool) {
 	w.tell(a.Name, "CABLE TO %s: %t", b.Name, plugged)
 	for _, ends := range [][2]*Node{{a, b}, {b, a}} {
 		near, far := ends[0], ends[1]
-		port := wire.RDMAPort{Device: "rdma_" + far.Name, Domain: near.Name + " to " + far.Name}
+		port := cluster.RDMAPort{Device: "rdma_" + far.Name, Domain: near.Name + " to " + far.Name}
 		if plugged {
 			port.Peer = far.Name + " to " + near.Name
 		}
-		near.rdma = slices.DeleteFunc(slices.Clone(near.rdma), func(p wire.RDMAPort) bool { return p.Device == port.Device })
+		near.rdma = slices.DeleteFunc(slices.Clone(near.rdma), func(p cluster.RDMAPort) bool { return p.Device == port.Device })
 		near.rdma = append(near.rdma, port)
 		if near.Up() {
 			near.process.feed(0, input.Profiled{Profile: near.profile()})
@@ -29,7 +29,7 @@ func (w *World) Cable(a, b *Node, plugged bool) {
 func (r *Runner) cabled() bool {
 	for rank, device := range r.Assignment.Shards[r.Rank].Devices {
 		far := r.node.world.byID[r.Assignment.Shards[rank].Node]
-		leads := func(p wire.RDMAPort) bool { return p.Device == device && slices.ContainsFunc(far.rdma, p.Reaches) }
+		leads := func(p cluster.RDMAPort) bool { return p.Device == device && slices.ContainsFunc(far.rdma, p.Reaches) }
 		if rank != r.Rank && !slices.ContainsFunc(r.node.rdma, leads) {
 			return false
 		}

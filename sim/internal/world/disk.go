@@ -3,9 +3,10 @@ package world
 import (
 	"time"
 
+	"exo/core/cluster"
+	"exo/core/codec"
 	"exo/core/effect"
 	"exo/core/input"
-	"exo/core/wire"
 )
 
 // maxLogEntries is more than a node should ever keep after its snapshot.
@@ -32,15 +33,15 @@ func (n *Node) SlowDisk(d time.Duration) { n.disk.slowness = d }
 // Writes returns how many times the node has written to its event log.
 func (n *Node) Writes() int { return n.disk.writes }
 
-func (n *Node) readLog() (snapshot wire.State, entries []wire.Entry) {
-	var err error
+func (n *Node) readLog() (snapshot cluster.State, entries []cluster.Entry) {
 	if n.disk.snapshot != nil {
-		if snapshot, err = wire.Unmarshal[wire.State](n.disk.snapshot); err != nil {
+		if err := codec.Unmarshal(n.disk.snapshot, &snapshot); err != nil {
 			n.world.broken("node %s cannot read its snapshot: %v", n.Name, err)
 		}
 	}
 	for i, data := range n.disk.entries {
-		entry, err := wire.Unmarshal[wire.Entry](data)
+		var entry cluster.Entry
+		err := codec.Unmarshal(data, &entry)
 		if err != nil || entry.Index != snapshot.Index+uint64(i)+1 {
 			n.world.broken("node %s has entry %d as number %d after a snapshot at %d (%v)", n.Name, entry.Index, i+1, snapshot.Index, err)
 		}
@@ -62,10 +63,10 @@ func (p *process) store(e effect.Store) {
 		}
 		p.disk.writes++
 		if e.Snapshot != nil {
-			p.disk.snapshot, p.disk.entries = wire.Marshal(*e.Snapshot), nil
+			p.disk.snapshot, p.disk.entries = codec.Marshal(*e.Snapshot), nil
 		}
 		for _, entry := range e.Entries {
-			p.disk.entries = append(p.disk.entries, wire.Marshal(entry))
+			p.disk.entries = append(p.disk.entries, codec.Marshal(entry))
 		}
 		if len(p.disk.entries) > maxLogEntries {
 			p.world.broken("the log of node %s has grown to %d entries", p.Name, len(p.disk.entries))

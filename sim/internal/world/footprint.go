@@ -4,13 +4,14 @@ import (
 	"reflect"
 	"slices"
 
-	"exo/core/wire"
+	"exo/core/cluster"
+	"exo/core/inference"
 )
 
 // growing are the lists that may grow: tombstones are kept for ever, and the numbers are tokens.
 var growing = []reflect.Type{
-	reflect.TypeFor[[]wire.Record](), reflect.TypeFor[[]wire.Output](), reflect.TypeFor[[]int32](), reflect.TypeFor[[]int](),
-	reflect.TypeFor[[]wire.InstanceLink](),
+	reflect.TypeFor[[]cluster.Record](), reflect.TypeFor[[]inference.Output](), reflect.TypeFor[[]int32](), reflect.TypeFor[[]int](),
+	reflect.TypeFor[[]cluster.InstanceLink](),
 }
 
 // Footprint counts the elements of all the slices and maps that the core of a node can reach.
@@ -24,7 +25,7 @@ func footprint(v reflect.Value, seen map[uintptr]bool) (count int) {
 			count = footprint(v.Elem(), seen)
 		}
 	case reflect.Struct:
-		if v.Type() == reflect.TypeFor[wire.Log]() || v.Type().Name() == "Chronicle" {
+		if v.Type() == reflect.TypeFor[cluster.Log]() || v.Type().String() == "incidentlog.Log" {
 			return 0 // Each has a fixed bound, which a scenario checks.
 		}
 		for _, field := range v.Fields() {

@@ -4,13 +4,14 @@ import (
 	"slices"
 	"time"
 
+	"exo/core/cluster"
 	"exo/core/effect"
+	"exo/core/inference"
 	"exo/core/input"
-	"exo/core/wire"
 )
 
 type job struct {
-	wire.Job
+	inference.Job
 	context  context
 	position int
 	read     int // how much of the prompt and the replay has been prefilled
@@ -22,9 +23,9 @@ type job struct {
 	delivered int
 }
 
-func (r *Runner) accept(j wire.Job) {
+func (r *Runner) accept(j inference.Job) {
 	w := r.node.world
-	if r.Rank != 0 || r.ring.anyIn(wire.Starting, wire.Connecting, wire.Loading, wire.WarmingUp) {
+	if r.Rank != 0 || r.ring.anyIn(cluster.Starting, cluster.Connecting, cluster.Loading, cluster.WarmingUp) {
 		w.broken("node %s gave a job to rank %d, or before every rank was ready", r.node.Name, r.Rank)
 	}
 	if len(r.Budget) != len(r.Assignment.Shards) {
@@ -33,12 +34,12 @@ func (r *Runner) accept(j wire.Job) {
 	if slices.ContainsFunc(r.jobs, func(other *job) bool { return other.Request == j.Request }) {
 		w.broken("a runner on node %s holds request %s twice", r.node.Name, j.Request)
 	}
-	if j.Prompt.HasImages() && (!r.Card.Sees || slices.ContainsFunc(r.ring.ranks, func(rank *Runner) bool { return rank.node.Blind })) {
+	if j.Prompt.HasImages() && r.Card.Kind != cluster.MultimodalModel {
 		w.broken("node %s gave an image to ranks that would not see it", r.node.Name)
 	}
 	r.wantMembers(j.Request)
-	if j.Prompt.Drawing != nil {
-		r.commission(j)
+	if j.Prompt.ImageRequest != nil {
+		r.acceptImageJob(j)
 		return
 	}
 	r.Latest = j.Prompt
@@ -50,15 +51,15 @@ func (r *Runner) accept(j wire.Job) {
 	for _, token := range j.Replay {
 		accepted.context = accepted.context.then(token)
 	}
-	if task := j.Prompt.Task; task == wire.Count || task == wire.Load {
+	if task := j.Prompt.Task; task == inference.Count || task == inference.Load {
 		// These need no other rank, and so end even when the ring is stuck.
-		r.after(r.node.Pace.DecodeStep, func() { r.say(input.RunnerStepped{Runner: r.Runner, Outputs: []wire.Output{accepted.stop()}}) })
+		r.after(r.node.Pace.DecodeStep, func() { r.say(input.RunnerStepped{Runner: r.Runner, Outputs: []inference.Output{accepted.stop()}}) })
 		return
 	}
 	r.jobs = append(r.jobs, accepted)
 	r.after(0, func() {
-		r.say(input.RunnerStepped{Runner: r.Runner, Outputs: []wire.Output{accepted.prefill()}})
-		r.delegate(accepted)
+		r.say(input.RunnerStepped{Runner: r.Runner, Outputs: []inference.Output{accepted.prefill()}})
+		r.requestRemotePrefill(accepted)
 		r.beginStep()
 	})
 }
@@ -75,17 +76,17 @@ func (r *Runner) beginStep() {
 	batch := slices.Clone(r.jobs[:min(len(r.jobs), maxBatch)])
 	r.reportLoad(batch)
 	if len(batch) == 0 {
-		r.phase = wire.Idle
+		r.phase = cluster.Idle
 		return
 	}
-	r.stepping, r.phase = true, wire.Decoding
+	r.stepping, r.phase = true, cluster.Decoding
 	if slices.ContainsFunc(batch, func(j *job) bool { return j.arrivals != nil }) {
-		r.phase = wire.Prefilling
+		r.phase = cluster.Prefilling
 	}
 	took := r.node.Pace.DecodeStep
 	var reader *job
 	if i := slices.IndexFunc(batch, func(j *job) bool { return j.read < j.toRead && j.arrivals == nil }); i >= 0 {
-		reader, r.phase = batch[i], wire.Prefilling
+		reader, r.phase = batch[i], cluster.Prefilling
 		took += r.node.Pace.PrefillChunk * time.Duration(min(reader.toRead-reader.read, chunkTokens)) / chunkTokens
 	}
 	r.after(took, func() { r.endStep(batch, reader) })
@@ -120,17 +121,17 @@ func (r *Runner) endStep(batch []*job, reader *job) {
 	if slices.ContainsFunc(batch, func(j *job) bool { return j.arrivals == nil }) {
 		r.ring.advance() // Waiting is no progress.
 	}
-	outputs := make([]wire.Output, 0, len(batch))
+	outputs := make([]inference.Output, 0, len(batch))
 	for _, j := range batch {
 		if j == reader {
 			chunk := min(chunkTokens, j.toRead-j.read)
 			j.read, r.Prefilled = j.read+chunk, r.Prefilled+chunk
 			outputs = append(outputs, j.prefill())
-			r.deliver(j)
+			r.sendKV(j)
 		} else if j.arrivals != nil && r.adopt(j) {
 			outputs = append(outputs, j.prefill())
 		}
-		if j.read == j.toRead && (j.Prompt.Task == wire.Embed || j.Prompt.Task == wire.ReadAhead) {
+		if j.read == j.toRead && (j.Prompt.Task == inference.Embed || j.Prompt.Task == inference.PrefillOnly) {
 			outputs = append(outputs, j.stop())
 		} else if j.read == j.toRead {
 			outputs = append(outputs, j.decode(r.rounding))
@@ -145,20 +146,20 @@ func (r *Runner) endStep(batch []*job, reader *job) {
 func (j *job) done() bool { return j.read == j.toRead && j.position >= j.Prompt.MaxTokens }
 
 // stop ends a job that generates nothing.
-func (j *job) stop() wire.Output {
-	return wire.Output{Request: j.Request, Attempt: j.Attempt, Finish: &wire.Finish{Reason: wire.Stopped, PromptTokens: j.toRead}}
+func (j *job) stop() inference.Output {
+	return inference.Output{Request: j.Request, Attempt: j.Attempt, Finish: &inference.Finish{Reason: inference.Stopped, PromptTokens: j.toRead}}
 }
 
-func (j *job) prefill() wire.Output {
-	return wire.Output{Request: j.Request, Attempt: j.Attempt, Position: j.position, Prefill: &wire.Prefill{Done: j.read, Total: j.toRead}}
+func (j *job) prefill() inference.Output {
+	return inference.Output{Request: j.Request, Attempt: j.Attempt, Position: j.position, Prefill: &inference.Prefill{Done: j.read, Total: j.toRead}}
 }
 
-func (j *job) decode(rounding uint8) wire.Output {
+func (j *job) decode(rounding uint8) inference.Output {
 	token := j.context.sample(rounding)
-	output := wire.Output{Request: j.Request, Attempt: j.Attempt, Position: j.position, Tokens: []int32{token}}
+	output := inference.Output{Request: j.Request, Attempt: j.Attempt, Position: j.position, Tokens: []int32{token}}
 	j.context = j.context.then(token)
 	if j.position++; j.done() {
-		output.Finish = &wire.Finish{Reason: wire.Length, CompletionTokens: j.position}
+		output.Finish = &inference.Finish{Reason: inference.Length, CompletionTokens: j.position}
 	}
 	return output
 }

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"time"
 
+	"exo/core/cluster"
 	"exo/core/effect"
 	"exo/core/input"
-	"exo/core/wire"
 )
 
 // layersPerFile cuts a model's weights into files.
@@ -19,38 +19,38 @@ type Library struct {
 	Offline, NoDownloads bool
 	// Peers that copy from a Stalling machine get nothing, and from a Corrupting one wrong bytes.
 	Stalling, Corrupting bool
-	// Flaw is what a preflight finds in any model.
-	Flaw string
-	// NoRoom makes every download fail for want of space.
-	NoRoom bool
-	// RoomEach, if set, is the most of any one model that the disk has room for.
-	RoomEach int64
+	// PreflightProblem is what a preflight finds in any model.
+	PreflightProblem string
+	// DiskFull makes every download fail for want of space.
+	DiskFull bool
+	// ModelQuota, if set, is the most of any one model that the disk has room for.
+	ModelQuota int64
 	// Edited says that the configurations here are not the hub's.
 	Edited bool
 
 	folders   []*folder
 	hubAnswer string
-	fromHub   map[wire.ModelID]int64
-	fromPeers map[wire.ModelID]int64
+	fromHub   map[cluster.ModelID]int64
+	fromPeers map[cluster.ModelID]int64
 }
 
 // A folder holds some bytes of each of a model's files.
 type folder struct {
-	card     wire.Card
-	files    []wire.File
+	card     cluster.Card
+	files    []cluster.File
 	bytes    []int64
 	damage   []damage
 	readOnly bool
 }
 
 // newFolder is empty. Its files' sizes add up to the card's.
-func newFolder(card wire.Card) *folder {
+func newFolder(card cluster.Card) *folder {
 	f, left := &folder{card: card}, card.Bytes-1
-	f.files = []wire.File{{Path: "config.json", Size: 1}}
+	f.files = []cluster.File{{Path: "config.json", Size: 1}}
 	for layer := 0; layer < card.Layers; layer += layersPerFile {
 		size := left / int64((card.Layers-layer+layersPerFile-1)/layersPerFile)
-		holds := wire.Share{StartLayer: layer, EndLayer: layer + layersPerFile, Edges: layer == 0}
-		f.files, left = append(f.files, wire.File{Path: fmt.Sprintf("model-%04d.safetensors", layer), Size: size, Holds: holds}), left-size
+		holds := cluster.Share{StartLayer: layer, EndLayer: layer + layersPerFile, Edges: layer == 0}
+		f.files, left = append(f.files, cluster.File{Path: fmt.Sprintf("model-%04d.safetensors", layer), Size: size, Holds: holds}), left-size
 	}
 	f.bytes, f.damage = make([]int64, len(f.files)), make([]damage, len(f.files))
 	return f
@@ -76,32 +76,32 @@ func (f *folder) total() (bytes int64) {
 	return bytes
 }
 
-func (l *Library) lacksRoom(f *folder, shares []wire.Share) bool {
+func (l *Library) overQuota(f *folder, shares []cluster.Share) bool {
 	var bytes int64
 	for i, file := range f.files {
-		if slices.ContainsFunc(shares, func(share wire.Share) bool { return share.Needs(file) }) {
+		if slices.ContainsFunc(shares, func(share cluster.Share) bool { return share.Needs(file) }) {
 			bytes += file.Size
 		} else {
 			bytes += f.bytes[i]
 		}
 	}
-	return l.RoomEach > 0 && bytes > l.RoomEach
+	return l.ModelQuota > 0 && bytes > l.ModelQuota
 }
 
-func (l *Library) folderOf(model wire.ModelID) *folder {
+func (l *Library) folderOf(model cluster.ModelID) *folder {
 	if i := slices.IndexFunc(l.folders, func(f *folder) bool { return f.card.Model == model }); i >= 0 {
 		return l.folders[i]
 	}
 	return nil
 }
 
-// Shelve puts a model on the node's disk.
-func (n *Node) Shelve(card wire.Card) { n.shelve(card, false) }
+// AddModel puts a model on the node's disk.
+func (n *Node) AddModel(card cluster.Card) { n.addModel(card, false) }
 
-// ShelveReadOnly puts a model where exo may not change it.
-func (n *Node) ShelveReadOnly(card wire.Card) { n.shelve(card, true) }
+// AddReadOnlyModel puts a model where exo may not change it.
+func (n *Node) AddReadOnlyModel(card cluster.Card) { n.addModel(card, true) }
 
-func (n *Node) shelve(card wire.Card, readOnly bool) {
+func (n *Node) addModel(card cluster.Card, readOnly bool) {
 	f := newFolder(card)
 	for i, file := range f.files {
 		f.bytes[i] = file.Size
@@ -113,7 +113,7 @@ func (n *Node) shelve(card wire.Card, readOnly bool) {
 }
 
 // Stored returns how many bytes of a model are on the node's disk.
-func (n *Node) Stored(card wire.Card) int64 {
+func (n *Node) Stored(card cluster.Card) int64 {
 	if f := n.folderOf(card.Model); f != nil {
 		return f.total()
 	}
@@ -126,19 +126,19 @@ func (n *Node) Rescan(free int64) { n.process.scanWith(free) }
 func (p *process) scan() { p.scanWith(512 * GiB) }
 
 func (p *process) scanWith(free int64) {
-	shelf := wire.Shelf{Offline: p.Offline, NoDownloads: p.NoDownloads, DiskTotal: 1024 * GiB, DiskAvailable: free}
+	inventory := cluster.Inventory{Offline: p.Offline, NoDownloads: p.NoDownloads, DiskTotal: 1024 * GiB, DiskAvailable: free}
 	for _, f := range p.folders {
-		shelf.Damage = append(shelf.Damage, f.knownDamage()...)
+		inventory.Damage = append(inventory.Damage, f.knownDamage()...)
 		if f.complete() {
-			shelf.Models = append(shelf.Models, wire.LocalModel{Card: f.card, Dir: f.dir(), ReadOnly: f.readOnly})
+			inventory.Models = append(inventory.Models, cluster.LocalModel{Card: f.card, Dir: f.dir(), ReadOnly: f.readOnly})
 		} else if !f.readOnly {
-			shelf.Parts = append(shelf.Parts, wire.Part{Card: f.card, Dir: f.dir(), Bytes: f.total(), Total: f.card.Bytes, Held: f.held(), Files: len(f.files)})
+			inventory.Partial = append(inventory.Partial, cluster.PartialModel{Card: f.card, Dir: f.dir(), Bytes: f.total(), Total: f.card.Bytes, Held: f.held(), Files: len(f.files)})
 		}
 	}
-	p.step(input.Scanned{Shelf: shelf})
+	p.step(input.Scanned{Inventory: inventory})
 }
 
-func (p *process) deleteFiles(model wire.ModelID) {
+func (p *process) deleteFiles(model cluster.ModelID) {
 	for _, f := range p.fetches {
 		if f.folder != nil && f.folder.card.Model == model {
 			p.world.broken("node %s deletes %s while it fetches it", p.Name, model)
@@ -170,7 +170,7 @@ func (p *process) wantFiles(e effect.StartRunner) {
 		} else if i < 0 {
 			continue
 		}
-		if have := p.folders[i].card; dir == e.Dir && have.Clashes(e.Card) {
+		if have := p.folders[i].card; dir == e.Dir && have.Conflicts(e.Card) {
 			p.world.broken("node %s starts a runner of %+v on the files of %+v", p.Name, e.Card, have)
 		}
 		for j, file := range p.folders[i].files {

@@ -5,13 +5,14 @@ import (
 	"strconv"
 	"strings"
 
-	"exo/core/wire"
+	"exo/core/cluster"
+	"exo/core/inference"
 )
 
 // Model returns the card of a model with 30 layers, which may be cut anywhere, and 8 heads.
-func Model(name string, bytes int64) wire.Card {
-	card := wire.Card{Model: wire.ModelID(name), Family: "llama", Bytes: bytes, Layers: 30, Vocabulary: 1000}
-	card.Dimensions = []wire.Dimension{{Name: "attention heads", Size: 8, Group: 1, Rule: wire.Evenly}}
+func Model(name string, bytes int64) cluster.Card {
+	card := cluster.Card{Model: cluster.ModelID(name), Family: "llama", Bytes: bytes, Layers: 30, Vocabulary: 1000}
+	card.Dimensions = []cluster.Dimension{{Name: "attention heads", Size: 8, Group: 1, Rule: cluster.Evenly}}
 	for cut := 1; cut < card.Layers; cut++ {
 		card.Cuts = append(card.Cuts, cut)
 	}
@@ -22,16 +23,16 @@ func Model(name string, bytes int64) wire.Card {
 const poison = "poison"
 
 // prompt says in words how long it is, since a simulated runner has no tokenizer.
-func prompt(text string, tokens int, turns []string) []wire.ChatMessage {
-	messages := []wire.ChatMessage{{Role: "system", Content: strconv.Itoa(tokens) + " " + text}}
+func prompt(text string, tokens int, turns []string) []inference.ChatMessage {
+	messages := []inference.ChatMessage{{Role: "system", Content: strconv.Itoa(tokens) + " " + text}}
 	for _, turn := range turns {
-		messages = append(messages, wire.ChatMessage{Role: "user", Content: turn})
+		messages = append(messages, inference.ChatMessage{Role: "user", Content: turn})
 	}
 	return messages
 }
 
-func readPrompt(p wire.Prompt) (text string, tokens int) {
-	if p.Task == wire.ReadAhead {
+func readPrompt(p inference.Prompt) (text string, tokens int) {
+	if p.Task == inference.PrefillOnly {
 		return "", len(p.Tokens)
 	}
 	count, text, _ := strings.Cut(p.Messages[0].Content, " ")
@@ -46,7 +47,7 @@ func readPrompt(p wire.Prompt) (text string, tokens int) {
 // belongs to another attempt's text.
 type context uint64
 
-func newContext(request wire.RequestID, seed uint64) context {
+func newContext(request inference.RequestID, seed uint64) context {
 	h := fnv.New64a()
 	_, _ = h.Write([]byte(request))
 	return context(h.Sum64() ^ seed)

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"exo/core/cluster"
 	"exo/core/effect"
 	"exo/core/input"
 	"exo/core/wire"
@@ -28,7 +29,7 @@ type link struct {
 	introduced bool
 	// far is the process that this end has a connection to, and near the one that has it.
 	near, far *process
-	clearAt   [wire.Lanes]time.Duration // when each lane's last message arrives
+	clearAt   [wire.PriorityStreams]time.Duration // when each lane's last message arrives
 	bytes     int
 }
 
@@ -53,8 +54,8 @@ func (w *World) Cut(a, b *Node) {
 	w.CutOneWay(b, a)
 }
 
-// Mend undoes the cuts between two machines.
-func (w *World) Mend(a, b *Node) {
+// Reconnect undoes the cuts between two machines.
+func (w *World) Reconnect(a, b *Node) {
 	if !reachable(a, b) {
 		w.tell(a.Name, "REACHES %s AGAIN", b.Name)
 		a.links[b].cut, b.links[a].cut = false, false
@@ -76,7 +77,7 @@ func (w *World) Isolate(group ...*Node) {
 func (w *World) Heal() {
 	for i, a := range w.nodes {
 		for _, b := range w.nodes[:i] {
-			w.Mend(a, b)
+			w.Reconnect(a, b)
 		}
 	}
 }
@@ -144,19 +145,33 @@ func (p *process) hangUp() {
 
 func (p *process) send(e effect.Send) {
 	w := p.world
-	to := w.byID[e.To]
-	p.wantMember(to, p.world.now, "a message")
-	l := p.links[to]
-	l.bytes += len(e.Data)
-	var stamp [8]byte
-	binary.BigEndian.PutUint64(stamp[:], uint64(w.now))
-	_, _ = w.trace.Write(stamp[:])
-	_, _ = w.trace.Write(e.Data)
-	if l.cut || l.near != p || l.far == nil || w.chance(w.Weather.Loss) {
-		return
+	message, size := e.Message, 0
+	if w.sent++; w.sent%w.EncodeEvery == 0 {
+		data := wire.Encode(p.boot, message)
+		var err error
+		if _, message, err = wire.Decode(data); err != nil {
+			w.broken("node %s sent a message that cannot be decoded: %v", p.Name, err)
+		}
+		size = len(data)
+		_, _ = w.trace.Write(binary.BigEndian.AppendUint64(data, uint64(w.now)))
 	}
+	var received input.Input = input.Received{From: cluster.Member{Node: p.id, Boot: p.boot}, Message: message}
+	for _, id := range e.To {
+		to := w.byID[id]
+		p.wantMember(to, w.now, "a message")
+		l := p.links[to]
+		switch l.bytes += size; {
+		case l.cut || l.near != p || l.far == nil || w.chance(w.Weather.Loss):
+		case w.Garble != nil && w.Garble(p.Node, to, message):
+			p.transmit(to, wire.StreamOf(message), input.Unreadable{From: p.id, Err: "garbled"})
+		default:
+			p.transmit(to, wire.StreamOf(message), received)
+		}
+	}
+}
 
-	received := input.Received{From: p.id, Data: p.garbled(to, e.Data)}
+func (p *process) transmit(to *Node, stream wire.PriorityStream, received input.Input) {
+	w, l := p.world, p.links[to]
 	arrive := func(far *process) {
 		// A connection that has been replaced delivers nothing more.
 		if to.links[p.Node].far == p {
@@ -167,25 +182,11 @@ func (p *process) send(e effect.Send) {
 	if w.chance(w.Weather.Reordering) {
 		delay += w.between(0, 500*time.Millisecond)
 	} else {
-		delay = max(delay, l.clearAt[e.Lane]-w.now)
-		l.clearAt[e.Lane] = w.now + delay
+		delay = max(delay, l.clearAt[stream]-w.now)
+		l.clearAt[stream] = w.now + delay
 	}
 	l.far.after(delay, arrive)
 	if w.chance(w.Weather.Duplication) {
 		l.far.after(delay+w.between(0, 3*time.Second), arrive)
 	}
-}
-
-func (p *process) garbled(to *Node, data []byte) []byte {
-	if p.world.Garble == nil {
-		return data
-	}
-	_, message, err := wire.Decode(data)
-	if err != nil {
-		p.world.broken("node %s sent a message that cannot be read: %v", p.Name, err)
-	}
-	if p.world.Garble(p.Node, to, message) {
-		return data[:len(data)-1]
-	}
-	return data
 }

@@ -5,9 +5,10 @@ import (
 	"time"
 
 	"exo/core"
+	"exo/core/cluster"
 	"exo/core/effect"
+	"exo/core/inference"
 	"exo/core/input"
-	"exo/core/wire"
 )
 
 // GiB is a size of memory.
@@ -25,13 +26,11 @@ type Node struct {
 	Open       bool
 	// Computer, unless it is empty, is shared by the nodes that have the same.
 	Computer string
-	// Draws lets it hold image models.
-	Draws bool
+	// ImageModels lets it hold image models.
+	ImageModels bool
 	// Disaggregation lets its instances take part in links.
 	Disaggregation bool
-	// Blind nodes are of a release that reads no images.
-	Blind     bool
-	KeepAlive time.Duration
+	KeepAlive      time.Duration
 	// DriftPPM is how fast its clock runs, in parts per million too fast.
 	DriftPPM int64
 	// Undiscoverable nodes connect only to those that they are introduced to, or told of by peers.
@@ -43,11 +42,11 @@ type Node struct {
 	Library
 
 	world *World
-	id    wire.NodeID
+	id    cluster.NodeID
 	addr  string
 	links map[*Node]*link
 	disk  disk
-	rdma  []wire.RDMAPort
+	rdma  []cluster.RDMAPort
 
 	// expelledAt is when an operator of this node was told that another had been removed.
 	expelledAt map[*Node]time.Duration
@@ -60,7 +59,7 @@ type Node struct {
 func (w *World) Add(name string) *Node {
 	n := &Node{
 		Name: name, ClusterKey: "fleet", Memory: 16 * GiB, KeepAlive: 5 * time.Minute, Pace: usualPace, world: w,
-		id: wire.NodeID(name), addr: fmt.Sprintf("10.0.0.%d:52414", len(w.nodes)+1),
+		id: cluster.NodeID(name), addr: fmt.Sprintf("10.0.0.%d:52414", len(w.nodes)+1),
 		links: map[*Node]*link{}, expelledAt: map[*Node]time.Duration{},
 	}
 	for _, other := range w.nodes {
@@ -75,7 +74,7 @@ func (w *World) Add(name string) *Node {
 func (w *World) Nodes() []*Node { return w.nodes }
 
 // ID returns the node's id.
-func (n *Node) ID() wire.NodeID { return n.id }
+func (n *Node) ID() cluster.NodeID { return n.id }
 
 // Up reports whether exo runs on the machine, paused or not.
 func (n *Node) Up() bool { return n.process != nil }
@@ -91,18 +90,18 @@ func (n *Node) Start() {
 	w := n.world
 	w.tell(n.Name, "STARTS")
 	p := &process{
-		Node: n, startedAt: w.now, wakeAt: -1, clusterKey: n.ClusterKey, open: n.Open,
-		fetches: map[effect.FetchID]*fetch{}, requests: map[wire.RequestID]*Stream{}, commands: map[wire.CommandID]*Call{},
+		Node: n, boot: cluster.BootID(w.random.Uint64() | 1), startedAt: w.now, wakeAt: -1, clusterKey: n.ClusterKey, open: n.Open,
+		fetches: map[effect.FetchID]*fetch{}, requests: map[inference.RequestID]*Stream{}, commands: map[cluster.CommandID]*Call{},
 	}
 	config := core.Config{
 		Entropy:     fmt.Sprint(n.Name, w.now),
-		Self:        wire.Member{Node: n.id, Boot: wire.BootID(w.random.Uint64() | 1)},
+		Self:        cluster.Member{Node: n.id, Boot: p.boot},
 		ClusterKey:  n.ClusterKey,
 		Open:        n.Open,
 		ForceMaster: n.ForceMaster,
 		KeepAlive:   n.KeepAlive,
 		Profile:     n.profile(),
-		Memory:      wire.Memory{Total: n.Memory, Available: n.Memory},
+		Memory:      cluster.Memory{Total: n.Memory, Available: n.Memory},
 	}
 	config.Snapshot, config.Entries = n.readLog()
 	p.core, n.process = core.New(p.clock(), config), p
@@ -110,17 +109,14 @@ func (n *Node) Start() {
 	p.discover()
 }
 
-func (n *Node) profile() wire.Profile {
-	profile := wire.Profile{Name: n.Name, Chip: n.Chip, Backend: wire.CPU, RunnerPorts: wire.PortRange{First: 52416, Last: 52479}, RDMA: n.rdma}
+func (n *Node) profile() cluster.Profile {
+	profile := cluster.Profile{Name: n.Name, Chip: n.Chip, Backend: cluster.CPU, RunnerPorts: cluster.PortRange{First: 52416, Last: 52479}, RDMA: n.rdma}
 	profile.Interfaces = n.Interfaces
-	if !n.Blind {
-		profile.Features = append(profile.Features, wire.ReadsImages)
-	}
 	if n.Disaggregation {
-		profile.Features = append(profile.Features, wire.SharesPrefill)
+		profile.Features = append(profile.Features, cluster.DisaggregationFeature)
 	}
-	if n.Draws {
-		profile.Features = append(profile.Features, wire.DrawsImages)
+	if n.ImageModels {
+		profile.Features = append(profile.Features, cluster.ImageGenerationFeature)
 	}
 	if n.NoWorker {
 		profile.Backend = ""
@@ -167,5 +163,5 @@ func (n *Node) Pause(d time.Duration) {
 
 // Crowd has other programs take so much of the machine's memory.
 func (n *Node) Crowd(bytes int64) {
-	n.process.feed(0, input.Measured{Memory: wire.Memory{Total: n.Memory, Available: n.Memory - bytes}})
+	n.process.feed(0, input.UsageSampled{Memory: cluster.Memory{Total: n.Memory, Available: n.Memory - bytes}})
 }

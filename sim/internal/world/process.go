@@ -4,22 +4,24 @@ import (
 	"time"
 
 	"exo/core"
+	"exo/core/cluster"
 	"exo/core/effect"
+	"exo/core/inference"
 	"exo/core/input"
 	"exo/core/mono"
-	"exo/core/wire"
 )
 
 // A process is one run of exo. Whatever it had started is lost with it.
 type process struct {
 	*Node
 	core      *core.Node
+	boot      cluster.BootID
 	startedAt time.Duration
 	wakeAt    time.Duration // when the pending wake-up is due
 
 	clusterKey string
 	open       bool
-	keys       []wire.APIKey
+	keys       []cluster.APIKey
 
 	awake   bool
 	leaving bool
@@ -29,8 +31,8 @@ type process struct {
 	storing  bool
 	fetches  map[effect.FetchID]*fetch
 	runners  []*Runner
-	requests map[wire.RequestID]*Stream
-	commands map[wire.CommandID]*Call // those that the core has taken in
+	requests map[inference.RequestID]*Stream
+	commands map[cluster.CommandID]*Call // those that the core has taken in
 	calls    []*Call
 }
 
@@ -99,7 +101,7 @@ func (p *process) perform(e effect.Effect) {
 	case effect.Copy:
 		p.copy(e)
 	case effect.Preflight:
-		p.feed(p.Pace.Preflight, input.Preflighted{Fetch: e.Fetch, Flaw: p.Flaw})
+		p.feed(p.Pace.Preflight, input.Preflighted{Fetch: e.Fetch, Problem: p.PreflightProblem})
 	case effect.EndFetch:
 		p.endFetch(e.Fetch)
 	case effect.Verify:
@@ -107,7 +109,7 @@ func (p *process) perform(e effect.Effect) {
 	case effect.Delete:
 		p.deleteFiles(e.Model)
 	case effect.PrepareEngine:
-		p.feed(10*time.Millisecond, input.EnginePrepared{Stack: e.Stack})
+		p.feed(10*time.Millisecond, input.EnginePrepared{Environment: e.Environment})
 	case effect.StartRunner:
 		p.startRunner(e)
 	case effect.StopRunner:
@@ -116,12 +118,12 @@ func (p *process) perform(e effect.Effect) {
 		p.runner(e.Runner).accept(e.Job)
 	case effect.StopJob:
 		p.runner(e.Runner).cancel(e)
-	case effect.TakeBack:
-		p.runner(e.Runner).takeBack(e)
+	case effect.PrefillLocally:
+		p.runner(e.Runner).prefillLocally(e)
 	case effect.Budget:
 		p.runner(e.Runner).Budget = e.Bytes
-	case effect.Gauge:
-		p.gauge()
+	case effect.MeasureBandwidth:
+		p.measureBandwidth()
 	case effect.Probe:
 		p.probe(e)
 	case effect.StayAwake:
@@ -132,8 +134,8 @@ func (p *process) perform(e effect.Effect) {
 		p.deliver(e.Output)
 	case effect.Refuse:
 		p.refuse(e)
-	case effect.Note:
-		p.world.notes = append(p.world.notes, Note{Note: e, At: p.world.now, Node: p.Node})
+	case effect.Event:
+		p.world.events = append(p.world.events, Event{Event: e, At: p.world.now, Node: p.Node})
 		p.world.tell(p.Name, "%s", e.Text)
 	case effect.Exit:
 		if len(p.requests)+len(p.commands)+len(p.Runners()) > 0 {
@@ -157,7 +159,7 @@ func (p *process) end() {
 		}
 	}
 	for _, call := range p.calls {
-		call.end(wire.Answer{Refusal: &wire.Refusal{Code: wire.TimedOut, Reason: "the node went down"}})
+		call.end(cluster.Answer{Err: &cluster.StatusError{Code: cluster.TimedOut, Reason: "the node went down"}})
 	}
 	p.hangUp()
 }

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
+	"exo/core/cluster"
 	"exo/core/input"
-	"exo/core/wire"
 )
 
 // keepalive is how long a ring takes to notice that its TCP path is gone.
@@ -38,7 +38,7 @@ func (w *World) joinRing(r *Runner) *ring {
 }
 
 // Rank returns the runner with a rank in an instance's generation, as the node knows it.
-func (n *Node) Rank(id wire.InstanceID, rank int) *Runner {
+func (n *Node) Rank(id cluster.InstanceID, rank int) *Runner {
 	instance, _ := n.View().State.Instance(id)
 	return n.world.rings[instance.Assignment.Generation].ranks[rank]
 }
@@ -62,7 +62,7 @@ func (g *ring) flows() bool {
 	return true
 }
 
-func (g *ring) anyIn(phases ...wire.Phase) bool {
+func (g *ring) anyIn(phases ...cluster.Phase) bool {
 	return slices.ContainsFunc(g.ranks, func(r *Runner) bool { return slices.Contains(phases, r.phase) })
 }
 

@@ -4,9 +4,10 @@ import (
 	"slices"
 	"time"
 
+	"exo/core/cluster"
 	"exo/core/effect"
+	"exo/core/inference"
 	"exo/core/input"
-	"exo/core/wire"
 )
 
 // A Pace is how long a machine's runners take over things.
@@ -41,7 +42,7 @@ type Runner struct {
 	// Prefilled counts the tokens of prompts that it has read itself.
 	Prefilled int
 	// Latest is the prompt of the job that it took last.
-	Latest wire.Prompt
+	Latest inference.Prompt
 	// Budget is the bytes of cache that each rank may hold, as rank 0 was last told.
 	Budget []int64
 	// Fallbacks are said with each beat.
@@ -51,7 +52,7 @@ type Runner struct {
 	ring     *ring
 	rounding uint8
 
-	phase    wire.Phase
+	phase    cluster.Phase
 	progress uint64
 	loaded   int
 	activity uint64
@@ -97,16 +98,16 @@ func (p *process) stopRunner(id effect.RunnerID) {
 	r := p.runner(id)
 	p.runners = slices.DeleteFunc(p.runners, func(other *Runner) bool { return other == r })
 	if !r.dead {
-		p.noteInterruptions(r)
+		p.reportInterruptions(r)
 		r.die()
 		// The real supervisor reports this death too, when the node may have started a successor.
 		p.feed(p.world.between(0, time.Second), input.RunnerExited{Runner: id, Status: "signal: killed"})
 	}
 }
 
-func (p *process) noteInterruptions(r *Runner) {
+func (p *process) reportInterruptions(r *Runner) {
 	w, id := p.world, r.Assignment.Instance
-	if state := p.View().State; w.Interrupted == nil || state.Wish(id) != nil || state.Deleted(id) {
+	if state := p.View().State; w.Interrupted == nil || state.Spec(id) != nil || state.Deleted(id) {
 		return
 	}
 	for _, s := range w.streams {
@@ -132,18 +133,18 @@ func (p *process) startRunner(e effect.StartRunner) {
 	if e.Open && !p.open {
 		w.broken("node %s sends in the clear, which its operator has not allowed", p.Name)
 	}
-	if e.Card.Draws() && !p.Draws {
+	if e.Card.Kind.Diffusion() && !p.ImageModels {
 		w.broken("node %s starts an image model, which its operator has not allowed", p.Name)
 	}
 	if ranks := len(e.Assignment.Shards); e.Assignment.Tensor && !slices.Contains(e.Card.TensorRanks(), ranks) {
 		w.broken("node %s starts a tensor split of %s over %d ranks", p.Name, e.Card.Model, ranks)
 	}
 
-	r := &Runner{StartRunner: e, node: p, phase: wire.Starting, rounding: uint8(w.random.Uint32())}
+	r := &Runner{StartRunner: e, node: p, phase: cluster.Starting, rounding: uint8(w.random.Uint32())}
 	r.ring = w.joinRing(r)
 	p.runners = append(p.runners, r)
 	r.after(time.Second, r.tick)
-	r.after(p.Pace.Start, func() { r.enter(wire.Connecting, r.connect) })
+	r.after(p.Pace.Start, func() { r.enter(cluster.Connecting, r.connect) })
 }
 
 // after is for the runner's own work, which a freeze ends for good.
@@ -182,19 +183,19 @@ func (r *Runner) beat() {
 	}
 }
 
-func (r *Runner) enter(phase wire.Phase, work func()) {
+func (r *Runner) enter(phase cluster.Phase, work func()) {
 	r.phase = phase
 	r.beat()
 	work()
 }
 
 func (r *Runner) connect() {
-	if !r.ring.flows() || r.ring.anyIn(wire.Starting) {
+	if !r.ring.flows() || r.ring.anyIn(cluster.Starting) {
 		r.after(poll, r.connect)
 		return
 	}
 	r.ring.connected = true
-	r.enter(wire.Loading, r.load)
+	r.enter(cluster.Loading, r.load)
 }
 
 func (r *Runner) load() {
@@ -209,10 +210,10 @@ func (r *Runner) load() {
 			r.load()
 		})
 	default:
-		r.enter(wire.WarmingUp, r.warmUp)
+		r.enter(cluster.WarmingUp, r.warmUp)
 	}
 }
 
 func (r *Runner) warmUp() {
-	r.after(r.node.Pace.WarmUp, func() { r.enter(wire.Idle, func() {}) })
+	r.after(r.node.Pace.WarmUp, func() { r.enter(cluster.Idle, func() {}) })
 }

@@ -1,14 +1,13 @@
 package world
 
 import (
-	"bytes"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"exo/core"
-	"exo/core/wire"
+	"exo/core/cluster"
+	"exo/core/codec"
 )
 
 // Cluster starts a machine for each name, and lets them form one session.
@@ -32,13 +31,13 @@ func (w *World) StartAll() {
 }
 
 // Serve places a model through a node, and lets it become ready.
-func (n *Node) Serve(card wire.Card, minNodes int) wire.InstanceID {
+func (n *Node) Serve(card cluster.Card, minNodes int) cluster.InstanceID {
 	n.world.t.Helper()
-	return n.ServeWith(card, minNodes, wire.Options{})
+	return n.ServeWith(card, minNodes, cluster.Options{})
 }
 
 // ServeWith is [Node.Serve] with options.
-func (n *Node) ServeWith(card wire.Card, minNodes int, options wire.Options) wire.InstanceID {
+func (n *Node) ServeWith(card cluster.Card, minNodes int, options cluster.Options) cluster.InstanceID {
 	n.world.t.Helper()
 	id := n.PlaceWith(card, minNodes, options).WantDone()
 	n.world.Settle()
@@ -82,7 +81,7 @@ func (w *World) unrest() string {
 			return fmt.Sprintf("%s is not in a session of all %d nodes", n.Name, len(up))
 		case n.process.storing:
 			return n.Name + " is writing"
-		case !bytes.Equal(wire.Marshal(view.State), wire.Marshal(first.State)):
+		case !codec.Equal(view.State, first.State):
 			return fmt.Sprintf("%s and %s have different states", n.Name, up[0].Name)
 		}
 		if unrest := n.unrest(view); unrest != "" {
@@ -92,12 +91,12 @@ func (w *World) unrest() string {
 	return ""
 }
 
-func retrying(i wire.Instance) bool {
-	return i.Assignment == nil && (i.Waiting == "" || strings.HasPrefix(i.Waiting, "about to try again"))
+func retrying(i cluster.Instance) bool {
+	return i.Assignment == nil && (i.Reason == "" || i.Reason == cluster.BackingOff)
 }
 
 func (n *Node) unrest(view core.View) string {
-	for instance := range view.State.Wishes() {
+	for instance := range view.State.Specs() {
 		if view.Condition(instance.ID) == core.Starting || retrying(instance) {
 			return fmt.Sprintf("%s sees %s on its way", n.Name, instance.ID)
 		}

@@ -6,9 +6,10 @@ import (
 	"slices"
 	"time"
 
+	"exo/core/cluster"
 	"exo/core/effect"
+	"exo/core/inference"
 	"exo/core/input"
-	"exo/core/wire"
 )
 
 // An Ending is how a stream ended.
@@ -24,13 +25,13 @@ const (
 
 // A Chat is what a client asks for.
 type Chat struct {
-	Model wire.Card
+	Model cluster.Card
 	// Prompt and Answer are lengths in tokens. Prompt is 20 if left out.
 	Prompt, Answer int
 	// Turns are the conversation so far.
 	Turns []string
 	// A Task that generates nothing needs no Answer.
-	Task      wire.Task
+	Task      inference.Task
 	KeepAlive *time.Duration
 	// CacheSalt stands for the caller's API key.
 	CacheSalt string
@@ -38,8 +39,8 @@ type Chat struct {
 	Caller, Group string
 	// Image is shown with the prompt, unless it is empty. ImageFrom is its message's role, if not "user".
 	Image, ImageFrom string
-	// Drawing asks for pictures in place of text. Answer is then their number, partial ones included.
-	Drawing *wire.Drawing
+	// ImageRequest asks for pictures in place of text. Answer is then their number, partial ones included.
+	ImageRequest *inference.ImageRequest
 	// Poison kills every runner that reads the prompt.
 	Poison bool
 	// Then is called when the stream has ended.
@@ -49,15 +50,15 @@ type Chat struct {
 // A Stream is one client's request. It checks each piece of the answer as it arrives.
 type Stream struct {
 	Chat
-	Ending  Ending
-	Refusal wire.Refusal
-	Tokens  int
+	Ending Ending
+	Err    cluster.StatusError
+	Tokens int
 	// Steps is the progress that a drawing last reported.
 	Steps int
 	// LongestPause is the longest wait for a token, the first included.
 	LongestPause time.Duration
 
-	id      wire.RequestID
+	id      inference.RequestID
 	process *process
 	context context
 	lastAt  time.Duration
@@ -68,7 +69,7 @@ type Stream struct {
 func (n *Node) Chat(chat Chat) *Stream {
 	w, p := n.world, n.process
 	w.requests++
-	s := &Stream{Chat: chat, id: wire.RequestID(fmt.Sprintf("r%d", w.requests)), process: p, lastAt: w.now, began: w.now}
+	s := &Stream{Chat: chat, id: inference.RequestID(fmt.Sprintf("r%d", w.requests)), process: p, lastAt: w.now, began: w.now}
 	text, seed := "hello", w.random.Uint64()
 	if chat.Poison {
 		text = poison
@@ -76,21 +77,21 @@ func (n *Node) Chat(chat Chat) *Stream {
 	if chat.Prompt == 0 {
 		chat.Prompt = 20
 	}
-	if chat.Drawing != nil {
-		chat.Task = wire.Draw
+	if chat.ImageRequest != nil {
+		chat.Task = inference.GenerateImages
 	}
 	s.context = newContext(s.id, seed)
 	messages := prompt(text, chat.Prompt, chat.Turns)
 	if chat.Image != "" {
-		messages = append(messages, wire.ChatMessage{Role: cmp.Or(chat.ImageFrom, "user"), Images: []wire.Image{{Data: []byte(chat.Image)}}})
+		messages = append(messages, inference.ChatMessage{Role: cmp.Or(chat.ImageFrom, "user"), Images: []inference.Image{{Data: []byte(chat.Image)}}})
 	}
 	w.streams = append(w.streams, s)
 	p.after(0, func(p *process) {
 		p.requests[s.id] = s
 		p.step(input.Generate{
 			Request: s.id, Model: chat.Model.Model, KeepAlive: chat.KeepAlive,
-			Prompt: wire.Prompt{
-				Messages: messages, MaxTokens: chat.Answer, Seed: seed, Task: chat.Task, Drawing: chat.Drawing,
+			Prompt: inference.Prompt{
+				Messages: messages, MaxTokens: chat.Answer, Seed: seed, Task: chat.Task, ImageRequest: chat.ImageRequest,
 				CacheSalt: chat.CacheSalt, Caller: chat.Caller, Group: chat.Group,
 			},
 		})
@@ -116,7 +117,7 @@ func (s *Stream) Silence() time.Duration { return s.process.world.now - s.lastAt
 
 func (s *Stream) String() string { return fmt.Sprintf("request %s through %s", s.id, s.process.Name) }
 
-func (p *process) stream(id wire.RequestID) *Stream {
+func (p *process) stream(id inference.RequestID) *Stream {
 	s := p.requests[id]
 	if s == nil {
 		p.world.broken("node %s went on with request %s after its end", p.Name, id)
@@ -124,10 +125,10 @@ func (p *process) stream(id wire.RequestID) *Stream {
 	return s
 }
 
-func (p *process) deliver(output wire.Output) {
+func (p *process) deliver(output inference.Output) {
 	w, s := p.world, p.stream(output.Request)
-	if s.Drawing != nil {
-		s.takePicture(output)
+	if s.ImageRequest != nil {
+		s.takeImage(output)
 		return
 	}
 	for _, token := range output.Tokens {
@@ -149,8 +150,8 @@ func (p *process) deliver(output wire.Output) {
 
 func (p *process) refuse(e effect.Refuse) {
 	s := p.stream(e.Request)
-	s.Refusal = e.Refusal
-	p.world.tell(p.Name, "request %s is refused: %s", s.id, e.Refusal.Reason)
+	s.Err = e.Err
+	p.world.tell(p.Name, "request %s is refused: %s", s.id, e.Err.Reason)
 	s.end(Refused)
 }
 
@@ -186,7 +187,7 @@ func (w *World) WantWhole(longestPause time.Duration, streams ...*Stream) {
 	w.Await(streams...)
 	for _, s := range streams {
 		if s.Ending != Finished {
-			w.t.Fatalf("%s was %s after %d tokens: %s", s, s.Ending, s.Tokens, s.Refusal.Reason)
+			w.t.Fatalf("%s was %s after %d tokens: %s", s, s.Ending, s.Tokens, s.Err.Reason)
 		}
 		if s.LongestPause > longestPause {
 			w.t.Fatalf("%s paused for %s, more than %s", s, s.LongestPause, longestPause)

@@ -8,15 +8,16 @@ import (
 	"slices"
 	"testing"
 
+	"exo/core/cluster"
+	"exo/core/inference"
 	"exo/core/input"
-	"exo/core/wire"
 )
 
 // A transcript is what the real runner said, which its own tests hold it to.
 type transcript struct {
-	phases  []wire.Phase
-	jobs    []wire.Job
-	outputs map[wire.RequestID][]wire.Output
+	phases  []cluster.Phase
+	jobs    []inference.Job
+	outputs map[inference.RequestID][]inference.Output
 }
 
 func readTranscript(t *testing.T) transcript {
@@ -24,13 +25,13 @@ func readTranscript(t *testing.T) transcript {
 	if err != nil {
 		t.Fatal(err)
 	}
-	said := transcript{outputs: map[wire.RequestID][]wire.Output{}}
+	said := transcript{outputs: map[inference.RequestID][]inference.Output{}}
 	for text := range bytes.Lines(data) {
 		var line struct {
-			Order  struct{ Job *wire.Job }
+			Order  struct{ Job *inference.Job }
 			Report struct {
-				Beat *struct{ Phase wire.Phase }
-				Step []wire.Output
+				Beat *struct{ Phase cluster.Phase }
+				Step []inference.Output
 			}
 		}
 		if err := json.Unmarshal(text, &line); err != nil {
@@ -47,14 +48,14 @@ func readTranscript(t *testing.T) transcript {
 	return said
 }
 
-func (tr transcript) add(outputs []wire.Output) {
+func (tr transcript) add(outputs []inference.Output) {
 	for _, output := range outputs {
 		tr.outputs[output.Request] = append(tr.outputs[output.Request], output)
 	}
 }
 
 // outline leaves out what only a real model can know.
-func outline(outputs []wire.Output) (lines []string) {
+func outline(outputs []inference.Output) (lines []string) {
 	for _, o := range outputs {
 		lines = append(lines, fmt.Sprintf("attempt %d at %d: prefill %v, %d tokens, ends %t", o.Attempt, o.Position, o.Prefill, len(o.Tokens), o.Finish != nil))
 	}
@@ -62,7 +63,7 @@ func outline(outputs []wire.Output) (lines []string) {
 }
 
 func TestSimulatedRunnerFollowsTheRealOnesTranscript(t *testing.T) {
-	want, got := readTranscript(t), transcript{outputs: map[wire.RequestID][]wire.Output{}}
+	want, got := readTranscript(t), transcript{outputs: map[inference.RequestID][]inference.Output{}}
 	w := New(t, 1)
 	w.overhear = func(in input.Input) {
 		switch in := in.(type) {
@@ -82,13 +83,13 @@ func TestSimulatedRunnerFollowsTheRealOnesTranscript(t *testing.T) {
 	for _, job := range want.jobs {
 		outputs := want.outputs[job.Request]
 		finish := outputs[len(outputs)-1].Finish
-		if finish == nil || finish.Reason == wire.Rejected {
+		if finish == nil || finish.Reason == inference.Rejected {
 			continue
 		}
 		job.Prompt.Messages, job.Prompt.MaxTokens = prompt("hello", finish.PromptTokens, nil), finish.CompletionTokens
 		runner.accept(job)
 		w.RunUntil("the job ends", func() bool {
-			return slices.ContainsFunc(got.outputs[job.Request], func(o wire.Output) bool { return o.Finish != nil })
+			return slices.ContainsFunc(got.outputs[job.Request], func(o inference.Output) bool { return o.Finish != nil })
 		})
 		if simulated := outline(got.outputs[job.Request]); !slices.Equal(simulated, outline(outputs)) {
 			t.Errorf("job %s:\n%q, not\n%q", job.Request, simulated, outline(outputs))

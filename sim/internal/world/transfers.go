@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
+	"exo/core/cluster"
 	"exo/core/effect"
 	"exo/core/input"
-	"exo/core/wire"
 )
 
 const (
@@ -26,7 +26,7 @@ const (
 // A hub counts how often it has sent the end of each file.
 type hub struct{ sent map[string]int }
 
-func (h *hub) forget(model wire.ModelID) {
+func (h *hub) forget(model cluster.ModelID) {
 	maps.DeleteFunc(h.sent, func(name string, _ int) bool { return strings.HasPrefix(name, string(model)+"/") })
 }
 
@@ -48,13 +48,13 @@ func (n *Node) FailDownloads(err string) { n.hubAnswer = err }
 func (n *Node) Fetches() int { return len(n.process.fetches) }
 
 // Downloaded returns how many bytes of a model the node has taken from the hub.
-func (n *Node) Downloaded(card wire.Card) int64 { return n.fromHub[card.Model] }
+func (n *Node) Downloaded(card cluster.Card) int64 { return n.fromHub[card.Model] }
 
 // Copied returns how many bytes of a model the node has taken from its peers.
-func (n *Node) Copied(card wire.Card) int64 { return n.fromPeers[card.Model] }
+func (n *Node) Copied(card cluster.Card) int64 { return n.fromPeers[card.Model] }
 
 // reach says how a source fails, if it does. It returns a peer's folder.
-func (p *process) reach(from effect.Source, model wire.ModelID) (*folder, input.TransferFailure) {
+func (p *process) reach(from effect.Source, model cluster.ModelID) (*folder, input.TransferFailure) {
 	peer := p.world.byID[from.Peer]
 	switch {
 	case (from.Hub && p.Offline) || (from != effect.Source{} && p.NoDownloads):
@@ -122,8 +122,8 @@ func (p *process) fetch(e effect.Fetch) {
 		if isNew {
 			folder = newFolder(card)
 		}
-		if (p.NoRoom || p.lacksRoom(folder, e.Shares)) && why.Err == "" && !folder.complete() {
-			why = noRoom(card.Model)
+		if (p.DiskFull || p.overQuota(folder, e.Shares)) && why.Err == "" && !folder.complete() {
+			why = noSpace(card.Model)
 		}
 		if why.Err != "" {
 			p.fail(e.Fetch, why, func(*fetch) { p.step(input.Listed{Fetch: e.Fetch, Failure: why}) })
@@ -135,21 +135,21 @@ func (p *process) fetch(e effect.Fetch) {
 		f.folder = folder
 		listed := input.Listed{Fetch: e.Fetch, Dir: folder.dir(), Revision: folder.card.Revision}
 		if !folder.complete() {
-			folder.check(overwritten, []wire.Share{wire.WholeModel})
+			folder.check(overwritten, []cluster.Share{cluster.WholeModel})
 			listed.Files, listed.Held = folder.files, folder.held()
 		}
 		p.step(listed)
 	})
 }
 
-func noRoom(model wire.ModelID) input.TransferFailure {
+func noSpace(model cluster.ModelID) input.TransferFailure {
 	return input.TransferFailure{Err: "no room for " + string(model), Local: true}
 }
 
 // replaceFolder puts an empty folder in the place of any that holds other weights of its model.
 func (p *process) replaceFolder(empty *folder) {
 	for _, r := range p.Runners() {
-		if r.Card.Clashes(empty.card) {
+		if r.Card.Conflicts(empty.card) {
 			p.world.broken("node %s replaces the files of %s under its runner", p.Name, r.Card.Model)
 		}
 	}
@@ -168,7 +168,7 @@ func (p *process) copy(e effect.Copy) {
 // carry moves a step's worth of a file, and comes back for more.
 func (p *process) carry(e effect.Copy, f *fetch) {
 	model := f.folder.card.Model
-	i := slices.IndexFunc(f.folder.files, func(file wire.File) bool { return file.Path == e.Path })
+	i := slices.IndexFunc(f.folder.files, func(file cluster.File) bool { return file.Path == e.Path })
 	size, rate, counts := f.folder.files[i].Size, int64(peerRate), &p.fromPeers
 	if e.From.Hub {
 		rate, counts = hubRate, &p.fromHub
@@ -179,12 +179,12 @@ func (p *process) carry(e effect.Copy, f *fetch) {
 		if theirs != nil && theirs.bytes[i] < size {
 			why.Err = "the peer has no such file"
 		}
-		if p.lacksRoom(f.folder, e.Shares) {
-			why = noRoom(model)
+		if p.overQuota(f.folder, e.Shares) {
+			why = noSpace(model)
 		}
 		if why.Err == "" {
 			if *counts == nil {
-				*counts = map[wire.ModelID]int64{}
+				*counts = map[cluster.ModelID]int64{}
 			}
 			(*counts)[model] += piece
 			f.folder.bytes[i] += piece
@@ -218,7 +218,7 @@ func (p *process) carry(e effect.Copy, f *fetch) {
 
 // sendsOther reports whether a peer's copy of a file would fail its check.
 func (n *Node) sendsOther(e effect.Copy, theirs, ours *folder) bool {
-	return n.Corrupting || theirs.card.Clashes(ours.card) || (n.Edited && e.Path == ours.files[0].Path && !e.AsIs)
+	return n.Corrupting || theirs.card.Conflicts(ours.card) || (n.Edited && e.Path == ours.files[0].Path && !e.AsIs)
 }
 
 func (h *hub) count(name string) {
@@ -228,10 +228,10 @@ func (h *hub) count(name string) {
 	h.sent[name]++
 }
 
-func (f *folder) progress(rate int64) wire.Download {
-	d := wire.Download{Done: f.total(), BytesPerSecond: rate}
+func (f *folder) progress(rate int64) cluster.Download {
+	d := cluster.Download{Done: f.total(), BytesPerSecond: rate}
 	for _, bytes := range f.bytes {
-		d.Each = append(d.Each, wire.FileProgress{Done: bytes})
+		d.Each = append(d.Each, cluster.FileProgress{Done: bytes})
 	}
 	return d
 }

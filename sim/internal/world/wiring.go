@@ -4,9 +4,9 @@ import (
 	"net/netip"
 	"time"
 
+	"exo/core/cluster"
 	"exo/core/effect"
 	"exo/core/input"
-	"exo/core/wire"
 )
 
 // Wiring is what a machine's measurements find. A machine that has none cannot be measured.
@@ -16,7 +16,7 @@ type Wiring struct {
 	// Bandwidth is that of its memory, in bytes a second.
 	Bandwidth int64
 	// Interfaces are the addresses that it lists, and Paths what a probe finds at those that answer.
-	Interfaces []wire.Interface
+	Interfaces []cluster.Interface
 	Paths      map[string]input.Probed
 	// Measurements counts those that it has taken.
 	Measurements int
@@ -27,7 +27,7 @@ func (n *Node) Plug(ip string, latency time.Duration, bytesPerSecond int64) {
 	if n.Paths == nil {
 		n.Paths = map[string]input.Probed{}
 	}
-	n.Interfaces = append(n.Interfaces, wire.Interface{Name: "if" + ip, IP: ip})
+	n.Interfaces = append(n.Interfaces, cluster.Interface{Name: "if" + ip, IP: ip})
 	n.Paths[ip] = input.Probed{Latency: latency, BytesPerSecond: bytesPerSecond}
 }
 
@@ -37,9 +37,9 @@ func (n *Node) IP() string { return netip.MustParseAddrPort(n.addr).Addr().Strin
 // Awake reports whether exo keeps the machine from sleeping.
 func (n *Node) Awake() bool { return n.Up() && n.process.awake }
 
-func (p *process) gauge() {
+func (p *process) measureBandwidth() {
 	p.Measurements++
-	p.feed(100*time.Millisecond, input.Gauged{BytesPerSecond: p.Bandwidth})
+	p.feed(100*time.Millisecond, input.BandwidthMeasured{BytesPerSecond: p.Bandwidth})
 }
 
 func (p *process) probe(e effect.Probe) {

@@ -15,6 +15,7 @@ import (
 	"strings"
 	"time"
 
+	"exo/core/cluster"
 	"exo/core/effect"
 	"exo/core/input"
 	"exo/core/wire"
@@ -44,38 +45,42 @@ type World struct {
 	Weather Weather
 	// Garble, if set, makes the messages that it picks unreadable.
 	Garble func(from, to *Node, message wire.Message) bool
+	// EncodeEvery nth message is encoded and decoded on its way; the rest are passed as values. It is
+	// 1 at first. Long runs raise it, since encoding would take half their time.
+	EncodeEvery int
 	// Outsiders are not expected to be in the cluster.
 	Outsiders []*Node
 	// Interrupted, if set, hears of each stream whose runner is unloaded under it.
 	Interrupted func(*Stream)
 
-	t      T
-	random *rand.Rand
-	now    time.Duration
-	queue  agenda
-	events uint64
+	t         T
+	random    *rand.Rand
+	now       time.Duration
+	queue     timers
+	scheduled uint64
 
 	nodes    []*Node
-	byID     map[wire.NodeID]*Node
-	rings    map[wire.Generation]*ring
+	byID     map[cluster.NodeID]*Node
+	rings    map[cluster.Generation]*ring
 	streams  []*Stream // those that are open
 	requests int
+	sent     int
 	calls    []*Call
 	hub      hub
 
-	losesParcels bool
+	dropsKVChunks bool
 	// paired has the nodes that have had a ground to trust each other.
 	paired map[[2]*Node]bool
 
 	overhear func(input.Input) // hears whatever runners say
-	notes    []Note
+	events   []Event
 	timeline []string
 	trace    hash.Hash64
 }
 
-// A Note is one that some node made.
-type Note struct {
-	effect.Note
+// A Event is one that some node made.
+type Event struct {
+	effect.Event
 	At   time.Duration
 	Node *Node
 }
@@ -83,8 +88,8 @@ type Note struct {
 // New returns a world with no machines.
 func New(t T, seed uint64) *World {
 	w := &World{
-		t: t, random: rand.New(rand.NewPCG(seed, 0)), trace: fnv.New64a(),
-		byID: map[wire.NodeID]*Node{}, rings: map[wire.Generation]*ring{}, paired: map[[2]*Node]bool{},
+		EncodeEvery: 1, t: t, random: rand.New(rand.NewPCG(seed, 0)), trace: fnv.New64a(),
+		byID: map[cluster.NodeID]*Node{}, rings: map[cluster.Generation]*ring{}, paired: map[[2]*Node]bool{},
 	}
 	t.Cleanup(func() {
 		if *alwaysTimeline {
@@ -107,8 +112,8 @@ func (w *World) Trace() uint64 { return w.trace.Sum64() }
 
 // After has do called once d has passed.
 func (w *World) After(d time.Duration, do func()) {
-	w.events++
-	heap.Push(&w.queue, &event{at: w.now + d, order: w.events, do: do})
+	w.scheduled++
+	heap.Push(&w.queue, &timer{at: w.now + d, order: w.scheduled, do: do})
 }
 
 // Run lets d pass.
@@ -134,7 +139,7 @@ func (w *World) RunUntil(what string, holds func() bool) time.Duration {
 }
 
 func (w *World) next() {
-	e := heap.Pop(&w.queue).(*event)
+	e := heap.Pop(&w.queue).(*timer)
 	w.now = e.at
 	e.do()
 }
@@ -157,52 +162,52 @@ func (w *World) broken(format string, args ...any) {
 	w.t.Fatalf("at %s: %s", w.now, fmt.Sprintf(format, args...))
 }
 
-// Notes returns the notes of a kind whose text contains the given one.
-func (w *World) Notes(kind effect.NoteKind, text string) []Note {
-	return slices.DeleteFunc(slices.Clone(w.notes), func(n Note) bool { return n.Kind != kind || !strings.Contains(n.Text, text) })
+// Events returns the notes of a kind whose text contains the given one.
+func (w *World) Events(kind effect.EventKind, text string) []Event {
+	return slices.DeleteFunc(slices.Clone(w.events), func(n Event) bool { return n.Kind != kind || !strings.Contains(n.Text, text) })
 }
 
-// WantNoted shows that a rare path was taken, and returns the first note of it.
-func (w *World) WantNoted(kind effect.NoteKind, text string) Note {
+// WantEvent shows that a rare path was taken, and returns the first note of it.
+func (w *World) WantEvent(kind effect.EventKind, text string) Event {
 	w.t.Helper()
-	notes := w.Notes(kind, text)
-	if len(notes) == 0 {
+	events := w.Events(kind, text)
+	if len(events) == 0 {
 		w.t.Fatalf("no node made a %s note containing %q", kind, text)
 	}
-	return notes[0]
+	return events[0]
 }
 
-// WantNotNoted shows that a path was not taken.
-func (w *World) WantNotNoted(kinds ...effect.NoteKind) {
+// WantNoEvent shows that a path was not taken.
+func (w *World) WantNoEvent(kinds ...effect.EventKind) {
 	w.t.Helper()
-	for _, note := range w.notes {
-		if slices.Contains(kinds, note.Kind) {
-			w.t.Fatalf("at %s, node %s noted: %s", note.At, note.Node.Name, note.Text)
+	for _, event := range w.events {
+		if slices.Contains(kinds, event.Kind) {
+			w.t.Fatalf("at %s, node %s noted: %s", event.At, event.Node.Name, event.Text)
 		}
 	}
 }
 
-// ForgetNotes makes the checks on notes look only at what happens from now on.
-func (w *World) ForgetNotes() { w.notes = nil }
+// ForgetEvents makes the checks on notes look only at what happens from now on.
+func (w *World) ForgetEvents() { w.events = nil }
 
-type event struct {
+type timer struct {
 	at    time.Duration
 	order uint64
 	do    func()
 }
 
-// agenda is a heap of events. Those at the same time keep the order in which they were made.
-type agenda []*event
+// timers is a heap of events. Those at the same time keep the order in which they were made.
+type timers []*timer
 
-func (a agenda) Len() int      { return len(a) }
-func (a agenda) Swap(i, j int) { a[i], a[j] = a[j], a[i] }
-func (a *agenda) Push(e any)   { *a = append(*a, e.(*event)) }
+func (a timers) Len() int      { return len(a) }
+func (a timers) Swap(i, j int) { a[i], a[j] = a[j], a[i] }
+func (a *timers) Push(e any)   { *a = append(*a, e.(*timer)) }
 
-func (a agenda) Less(i, j int) bool {
+func (a timers) Less(i, j int) bool {
 	return a[i].at < a[j].at || (a[i].at == a[j].at && a[i].order < a[j].order)
 }
 
-func (a *agenda) Pop() any {
+func (a *timers) Pop() any {
 	last := (*a)[len(*a)-1]
 	*a = (*a)[:len(*a)-1]
 	return last

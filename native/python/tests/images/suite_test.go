@@ -5,8 +5,8 @@ package images_test
 import (
 	"testing"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/native/internal/enginetest"
 )
 
-func TestImageModelsSuite(t *testing.T) { enginetest.Pytest(t, wire.ImageStack) }
+func TestImageModelsSuite(t *testing.T) { enginetest.Pytest(t, cluster.ImageEnvironment) }

@@ -3,8 +3,8 @@ package kernels_test
 import (
 	"testing"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/native/internal/enginetest"
 )
 
-func TestKernelSuite(t *testing.T) { enginetest.Pytest(t, wire.TextStack) }
+func TestKernelSuite(t *testing.T) { enginetest.Pytest(t, cluster.TextEnvironment) }

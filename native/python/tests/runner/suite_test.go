@@ -3,8 +3,8 @@ package runner_test
 import (
 	"testing"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/native/internal/enginetest"
 )
 
-func TestRunnerSuite(t *testing.T) { enginetest.Pytest(t, wire.TextStack) }
+func TestRunnerSuite(t *testing.T) { enginetest.Pytest(t, cluster.TextEnvironment) }

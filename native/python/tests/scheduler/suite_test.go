@@ -3,8 +3,8 @@ package scheduler_test
 import (
 	"testing"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/native/internal/enginetest"
 )
 
-func TestSchedulerSuite(t *testing.T) { enginetest.Pytest(t, wire.TextStack) }
+func TestSchedulerSuite(t *testing.T) { enginetest.Pytest(t, cluster.TextEnvironment) }

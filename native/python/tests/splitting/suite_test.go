@@ -3,8 +3,8 @@ package splitting_test
 import (
 	"testing"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/native/internal/enginetest"
 )
 
-func TestSplittingSuite(t *testing.T) { enginetest.Pytest(t, wire.TextStack) }
+func TestSplittingSuite(t *testing.T) { enginetest.Pytest(t, cluster.TextEnvironment) }

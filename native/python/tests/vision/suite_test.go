@@ -5,8 +5,8 @@ package vision_test
 import (
 	"testing"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 	"exo/native/internal/enginetest"
 )
 
-func TestVisionSuite(t *testing.T) { enginetest.Pytest(t, wire.VisionStack) }
+func TestVisionSuite(t *testing.T) { enginetest.Pytest(t, cluster.VisionEnvironment) }

@@ -1,5 +1,0 @@
-package host
-
-import "golang.org/x/sys/unix"
-
-const wakefulClock = unix.CLOCK_BOOTTIME

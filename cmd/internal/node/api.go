@@ -1,0 +1,122 @@
+package node
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"log/slog"
+	"net"
+	nethttp "net/http"
+	"net/netip"
+	"strconv"
+	"time"
+
+	"exo/cmd/internal/trust"
+	"exo/core/cluster"
+	"exo/http"
+)
+
+// httpDrain is how long replies that are complete get to reach their clients at shutdown.
+const httpDrain = 2 * time.Second
+
+func (n *Node) listen() (net.Listener, error) {
+	if n.settings.NoAPI {
+		return nil, nil
+	}
+	if n.settings.TLSCert != "" {
+		var err error
+		if n.certificate, err = trust.LoadCertificate(n.settings.TLSCert, n.settings.TLSKey, n.log); err != nil {
+			return nil, err
+		}
+	}
+	address := ""
+	if n.settings.Bind.IsValid() {
+		address = n.settings.Bind.String()
+	}
+	listener, err := net.Listen("tcp", net.JoinHostPort(address, strconv.Itoa(int(n.settings.APIPort))))
+	if err != nil {
+		return nil, listenError("the API", "--api-port", err)
+	}
+	n.onClose(func() { _ = listener.Close() }) // The server has closed it already, if it got that far.
+	n.APIAddr = listener.Addr().(*net.TCPAddr).AddrPort()
+	return listener, nil
+}
+
+func (n *Node) serve(listener net.Listener, gate http.Guard, requestLog *slog.Logger) {
+	n.call(func() {}) // The core's first step fills the keyring.
+	n.metrics.CountPeerProblems(func() int { return len(n.mesh.Problems()) })
+	lifetime, end := context.WithCancel(context.Background())
+	n.server = &nethttp.Server{
+		Handler: http.New(http.Config{
+			Lifetime: lifetime, Node: n.loop, Card: n.Card, PeerProblems: n.peerProblems, Metrics: n.metrics.Handler(n.View, n.mesh.Dropped),
+			Pull: n.pull, NodeCommand: n.nodeCommand, Catalog: n.catalog(), OnboardingFile: n.settings.Onboarding,
+			TracesDir: n.settings.Traces, Tracing: n.settings.Trace, Log: requestLog,
+			Disaggregation: n.settings.Disaggregation, ImageNetworks: n.settings.ImageNetworks,
+			Guard: gate, Mesh: n, PublicURL: n.PublicURL, Used: n.metrics.Used,
+		}),
+		ReadHeaderTimeout: 30 * time.Second,
+		IdleTimeout:       2 * time.Minute,
+		ErrorLog:          slog.NewLogLogger(n.log.Handler(), slog.LevelWarn),
+	}
+	if n.certificate != nil {
+		listener = tls.NewListener(listener, &tls.Config{GetCertificate: n.certificate.Get, NextProtos: []string{"h2", "http/1.1"}})
+	}
+	n.tasks.Go(func() {
+		if err := n.server.Serve(listener); !errors.Is(err, nethttp.ErrServerClosed) {
+			n.log.Error("the API has stopped", "error", err)
+		}
+	})
+	n.onClose(func() {
+		end()
+		ctx, cancel := context.WithTimeout(context.Background(), httpDrain)
+		defer cancel()
+		if n.server.Shutdown(ctx) != nil {
+			_ = n.server.Close()
+		}
+	})
+}
+
+// LocalURL is where this computer finds the API.
+func (n *Node) LocalURL() string {
+	if addr := n.APIAddr.Addr(); !addr.IsUnspecified() {
+		return n.urlAt(addr.Unmap().String())
+	}
+	return n.urlAt("localhost")
+}
+
+// PublicURL is where other computers most likely find the API. It is empty if they cannot.
+func (n *Node) PublicURL() string {
+	switch addr := n.APIAddr.Addr(); {
+	case addr.IsLoopback():
+		return ""
+	case n.certificate != nil && n.certificate.Name() != "":
+		return n.urlAt(n.certificate.Name())
+	case !addr.IsUnspecified():
+		return n.LocalURL()
+	}
+	// A phone is on Wi-Fi, which leads to this computer's Wi-Fi or Ethernet, and not to its tunnels.
+	interfaces := n.View().Nodes[0].Status.Profile.Interfaces
+	for _, kind := range []cluster.InterfaceKind{cluster.WiFi, cluster.Ethernet, ""} {
+		for _, i := range interfaces {
+			if ip, err := netip.ParseAddr(i.IP); err == nil && ip.Is4() && ip.IsGlobalUnicast() && (i.Kind == kind || kind == "") {
+				return n.urlAt(i.IP)
+			}
+		}
+	}
+	return ""
+}
+
+func (n *Node) urlAt(host string) string {
+	scheme := "http://"
+	if n.certificate != nil {
+		scheme = "https://"
+	}
+	return scheme + net.JoinHostPort(host, strconv.Itoa(int(n.APIAddr.Port())))
+}
+
+func (n *Node) peerProblems() (problems []http.PeerProblem) {
+	for _, p := range n.mesh.Problems() {
+		problems = append(problems, http.PeerProblem{Node: p.Node, Addr: p.Addr, Reason: p.Reason})
+	}
+	return problems
+}

@@ -1,0 +1,21 @@
+package node
+
+import (
+	"exo/core/cluster"
+	"exo/core/input"
+	"exo/native/bandwidth"
+	"exo/native/hardware"
+)
+
+// measureBandwidth measures a CPU's memory itself. Only MLX can reach a GPU's.
+func (n *Node) measureBandwidth() input.BandwidthMeasured {
+	measure := func() (int64, error) { return bandwidth.OfCPU(n.settings.Threads) }
+	if hardware.Backend() != cluster.CPU {
+		measure = func() (int64, error) { return n.engine.Bandwidth(n.background) }
+	}
+	bytesPerSecond, err := measure()
+	if err != nil && n.background.Err() == nil {
+		n.log.Warn("cannot measure the memory's bandwidth", "error", err)
+	}
+	return input.BandwidthMeasured{BytesPerSecond: bytesPerSecond}
+}

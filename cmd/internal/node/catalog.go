@@ -1,0 +1,82 @@
+package node
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/google/uuid"
+
+	"exo/core/cluster"
+	"exo/http"
+	"exo/native/engine"
+	"exo/storage/catalog"
+)
+
+const cardsInterval = 5 * time.Second
+
+func (n *Node) catalog() http.Catalog {
+	return http.Catalog{
+		BuiltIn: catalog.BuiltIn(), ImageModels: n.settings.ImageModels,
+		Loadable: engine.CheckLoadable, Proven: engine.WithProvenSplits, Search: n.search,
+	}
+}
+
+func (n *Node) search(ctx context.Context, query string, limit int) (results []http.Found, _ error) {
+	found, err := n.models.Search(ctx, query, limit)
+	for _, model := range found {
+		results = append(results, http.Found(model))
+	}
+	return results, err
+}
+
+// LoadableCard returns the card that lookUp finds, with what the model's listing adds. It refuses a
+// model that no runner could load, and without a look-up if the listing shows that.
+func LoadableCard(state cluster.State, model cluster.ModelID, lookUp func() (cluster.Card, error)) (cluster.Card, error) {
+	entry, _ := catalog.BuiltIn().Find(state, model)
+	if err := engine.CheckLoadable(entry); err != nil {
+		return cluster.Card{}, &cluster.StatusError{Code: cluster.Invalid, Reason: err.Error()}
+	}
+	card, err := lookUp()
+	if err != nil {
+		return card, err
+	}
+	if err := engine.CheckLoadable(cluster.CatalogEntry{Card: card}); err != nil {
+		return cluster.Card{}, &cluster.StatusError{Code: cluster.Invalid, Reason: err.Error()}
+	}
+	return catalog.BuiltIn().Restrict(state, card), nil
+}
+
+// watchCards offers the cluster the hand-written cards, and logs each problem once while it lasts.
+func (n *Node) watchCards() {
+	var logged []string
+	offer := func() {
+		cards, problems := catalog.ReadCustom(n.settings.CustomCards)
+		problems = append(problems, n.offerCards(cards)...)
+		var current []string
+		for _, problem := range problems {
+			if current = append(current, problem.Error()); !slices.Contains(logged, problem.Error()) && n.background.Err() == nil {
+				n.log.Warn("skipping a model card", "error", problem)
+			}
+		}
+		logged = current
+	}
+	offer()
+	n.every(cardsInterval, offer)
+}
+
+func (n *Node) offerCards(cards []catalog.Custom) (problems []error) {
+	view := n.View()
+	for _, card := range cards {
+		file := cluster.CardFile{Node: view.Self, Digest: card.Digest}
+		if held, _ := view.State.CustomCard(card.Entry.Key()); slices.Contains(held.Files, file) {
+			continue // The master would ignore it.
+		}
+		command := cluster.Command{ID: cluster.CommandID(uuid.NewString()), AddCard: &cluster.AddCard{Entry: card.Entry, File: &file}}
+		if _, err := n.Submit(n.background, command); err != nil {
+			problems = append(problems, fmt.Errorf("%s: %w", card.Path, err))
+		}
+	}
+	return problems
+}

@@ -1,0 +1,5 @@
+package node
+
+import "golang.org/x/sys/unix"
+
+const wakefulClock = unix.CLOCK_BOOTTIME

@@ -1,0 +1,195 @@
+// Package node runs a node: it builds the adapters, feeds the core their inputs, and routes its
+// effects to them. It decides nothing, for the simulator would not see it.
+package node
+
+import (
+	"context"
+	cryptorand "crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	nethttp "net/http"
+	"net/netip"
+	"slices"
+	"sync"
+	"syscall"
+
+	"exo/cmd/internal/settings"
+	"exo/cmd/internal/trust"
+	"exo/core"
+	"exo/core/cluster"
+	"exo/core/effect"
+	"exo/core/input"
+	"exo/http"
+	"exo/http/metrics"
+	"exo/native/engine"
+	"exo/native/hardware"
+	"exo/native/runner"
+	"exo/storage/eventlog"
+	"exo/storage/models"
+	"exo/transport"
+)
+
+// A Node is a running node.
+type Node struct {
+	*loop
+	// APIAddr is not valid if the node serves no API.
+	APIAddr, MeshAddr netip.AddrPort
+
+	settings      settings.Settings
+	boot          cluster.BootID
+	name, release string
+	log           *slog.Logger
+
+	eventLog    *eventlog.Log
+	mesh        *transport.Mesh
+	models      *models.Store
+	engine      *engine.Engine
+	runners     *runner.Supervisor
+	server      *nethttp.Server
+	certificate *trust.Certificate // nil without HTTPS
+	keys        *http.Keyring
+	machine     machine
+	stayAwake   func(bool)
+
+	// background is the context of everything that tasks waits for.
+	background  context.Context
+	tasks       sync.WaitGroup
+	fetches     map[effect.FetchID]*fetch // the loop's
+	inventoryMu sync.Mutex                // keeps an old scan from overtaking a newer one
+	closers     []func()
+}
+
+// Start starts a node. The key may be nil, and the logs must never block.
+func Start(s settings.Settings, key *trust.Key, release string, log, requestLog *slog.Logger) (_ *Node, err error) {
+	n := &Node{settings: s, release: release, log: log, fetches: map[effect.FetchID]*fetch{}, models: OpenModels(s, log)}
+	defer func() {
+		if err != nil {
+			n.close()
+		}
+	}()
+	gate, err := newGate(s, key)
+	if err != nil {
+		return nil, err
+	}
+	n.keys = gate.Keys
+	n.openMachine()
+	identity, err := transport.LoadIdentity(s.Identity)
+	if err != nil {
+		return nil, err
+	}
+	listener, err := n.listen()
+	if err != nil {
+		return nil, err
+	}
+	if err := n.openCore(identity.ID, key); err != nil {
+		return nil, err
+	}
+	if err := n.openMesh(identity, key, gate); err != nil {
+		return nil, err
+	}
+	n.openWorker()
+	n.startKeeper()
+	go n.run()
+	n.tasks.Go(n.watchMachine)
+	if listener != nil {
+		n.serve(listener, gate, requestLog)
+	}
+	return n, nil
+}
+
+// Stop hands the node's work over, and returns when nothing of it is left.
+func (n *Node) Stop() {
+	n.emit(input.Shutdown{})
+	<-n.stopped
+	n.close()
+}
+
+func (n *Node) close() {
+	for _, undo := range slices.Backward(n.closers) {
+		undo()
+	}
+}
+
+func (n *Node) onClose(do func()) { n.closers = append(n.closers, do) }
+
+func listenError(what, flag string, err error) error {
+	if errors.Is(err, syscall.EADDRINUSE) {
+		return fmt.Errorf("cannot start %s: %w; stop the other program, or choose another %s", what, err, flag)
+	}
+	return fmt.Errorf("cannot start %s: %w", what, err)
+}
+
+func (n *Node) openCore(id cluster.NodeID, key *trust.Key) error {
+	memory, err := n.memory()
+	if err != nil {
+		return fmt.Errorf("cannot measure memory: %w", err)
+	}
+	eventLog, contents, err := eventlog.Open(n.settings.EventLog, n.log)
+	if err != nil {
+		return err
+	}
+	n.eventLog = eventLog
+	n.onClose(func() {
+		if err := eventLog.Close(); err != nil {
+			n.log.Warn("cannot close the event log", "error", err)
+		}
+	})
+	profile := n.profile()
+	n.name, n.boot = profile.Name, cluster.BootID(rand.Uint64()|1)
+	n.loop = newLoop(core.Config{
+		Self:        cluster.Member{Node: id, Boot: n.boot},
+		Entropy:     cryptorand.Text(),
+		ClusterKey:  key.Fingerprint(),
+		Open:        n.settings.Open,
+		ForceMaster: n.settings.ForceMaster,
+		Profile:     profile,
+		Memory:      memory,
+		KeepAlive:   n.settings.KeepAlive,
+		Snapshot:    contents.Snapshot,
+		Entries:     contents.Entries,
+	}, metrics.New(n.release), n.perform)
+	return nil
+}
+
+func (n *Node) openMesh(identity transport.Identity, key *trust.Key, gate http.Guard) (err error) {
+	s := n.settings
+	n.mesh, err = transport.Listen(transport.Config{
+		Identity: identity, Bind: s.Bind, Port: int(s.MeshPort), Namespace: s.Namespace, Release: n.release,
+		Peers: s.Peers, Discovery: !s.NoDiscovery, DiscoveryPort: int(s.DiscoveryPort),
+		Name: n.name, Gate: n.loop, Key: key.Mesh(), Local: gate.Local, Open: gate.Open,
+		Log: n.log, Emit: n.emit, Receive: n.receive, Files: n.models.Serve, KVChunks: n.receiveKVChunks,
+	})
+	if err != nil {
+		return listenError("the mesh", "--mesh-port", err)
+	}
+	n.onClose(n.mesh.Close)
+	n.MeshAddr = n.mesh.Addr()
+	return nil
+}
+
+func (n *Node) openWorker() {
+	s := n.settings
+	n.engine = engine.New(engine.Config{Dir: s.Engine, Backend: hardware.Backend(), Log: n.log})
+	n.runners = runner.New(runner.Config{
+		CommandFor: n.engine.CommandFor, Threads: s.Threads, MaxBatch: s.MaxBatch, FastSynch: s.FastSynch,
+		NoPrefixCache: s.NoPrefixCache, NoSpeculation: s.NoSpeculation, CheckRDMA: n.checkRDMA, Ship: n.ship, Log: n.log, Emit: n.emit,
+	})
+	n.onClose(n.runners.Close)
+
+	var cancel context.CancelFunc
+	n.background, cancel = context.WithCancel(context.Background())
+	n.onClose(func() {
+		cancel()
+		n.tasks.Wait()
+	})
+}
+
+// PrepareEngine builds a stack's environment now, and not when the first shard needs it.
+func (n *Node) PrepareEngine(ctx context.Context, environment cluster.Environment) error {
+	if environment == cluster.ImageEnvironment && !n.settings.ImageModels {
+		return nil // Other nodes may hold the model.
+	}
+	return n.engine.PrepareFor(ctx, environment)
+}

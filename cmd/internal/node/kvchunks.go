@@ -1,0 +1,32 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"exo/core/cluster"
+)
+
+// ship carries a runner's parcels to a node, which may be this one.
+func (n *Node) ship(ctx context.Context, node cluster.NodeID, write func(io.Writer) error) error {
+	view := n.View()
+	if addr, linked := view.Addr(node); linked {
+		return n.mesh.SendKVChunks(ctx, node, addr, write)
+	}
+	if node != view.Self {
+		return errors.New("this node has no link to it")
+	}
+	from, to := io.Pipe()
+	defer to.Close()
+	go func() { from.CloseWithError(n.receiveKVChunks(from)) }()
+	return write(to)
+}
+
+func (n *Node) receiveKVChunks(stream io.Reader) error {
+	if !n.settings.Disaggregation {
+		return errors.New("disaggregation is off")
+	}
+	n.call(func() {}) // The mesh listens a moment before there is a supervisor, and the loop begins after.
+	return n.runners.ReceiveKVChunks(stream)
+}

@@ -1,0 +1,231 @@
+package node
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/google/uuid"
+
+	"exo/core"
+	"exo/core/cluster"
+	"exo/core/effect"
+	"exo/core/inference"
+	"exo/core/input"
+	"exo/http/metrics"
+)
+
+const (
+	// queuedInputs is how far adapters may run ahead of the loop before they have to wait for it.
+	queuedInputs = 1024
+	// queuedOutputs is how far a client may fall behind before its request is cancelled.
+	queuedOutputs = 4096
+)
+
+var errStopped = &cluster.StatusError{Code: cluster.Unavailable, Reason: "this node is shutting down"}
+
+// A loop is the one goroutine that touches the core. It waits for no disk, socket or client.
+type loop struct {
+	node    *core.Node
+	perform func(effect.Effect) // starts every effect that is not for the API
+	metrics *metrics.Metrics
+
+	work    chan func()
+	stopped chan struct{}
+	exited  bool
+
+	answers map[cluster.CommandID]chan<- cluster.Answer
+	streams map[inference.RequestID]*stream
+}
+
+type stream struct {
+	outputs chan *inference.Output
+	began   time.Time
+	metrics *metrics.Request
+	why     error // set before outputs is closed
+}
+
+func newLoop(config core.Config, m *metrics.Metrics, perform func(effect.Effect)) *loop {
+	return &loop{
+		node: core.New(now(), config), perform: perform, metrics: m,
+		work: make(chan func(), queuedInputs), stopped: make(chan struct{}),
+		answers: map[cluster.CommandID]chan<- cluster.Answer{}, streams: map[inference.RequestID]*stream{},
+	}
+}
+
+// run returns when the core has shut down.
+func (l *loop) run() {
+	defer close(l.stopped)
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	l.step(input.Wake{})
+	for !l.exited {
+		timer.Reset(l.node.NextWake().Sub(now()))
+		select {
+		case do := <-l.work:
+			do()
+		case <-timer.C:
+			l.step(input.Wake{})
+		}
+	}
+}
+
+func (l *loop) step(in input.Input) {
+	var overflowed []inference.RequestID
+	for _, e := range l.node.Step(now(), in) {
+		switch e := e.(type) {
+		case effect.Answer:
+			l.answers[e.Command] <- e.Answer
+			delete(l.answers, e.Command)
+		case effect.Deliver:
+			if !l.deliver(e.Output) {
+				overflowed = append(overflowed, e.Output.Request)
+			}
+		case effect.Refuse:
+			if l.endStream(e.Request, &e.Err) {
+				l.metrics.Refused()
+			}
+		case effect.Exit:
+			l.exited = true
+		default:
+			l.perform(e)
+		}
+	}
+	for _, id := range overflowed {
+		l.step(input.Cancel{Request: id})
+	}
+}
+
+// deliver reports false if the client has fallen too far behind, and ends its stream.
+func (l *loop) deliver(output inference.Output) bool {
+	s, ok := l.streams[output.Request]
+	if !ok {
+		return true
+	}
+	select {
+	case s.outputs <- &output:
+	default:
+		l.endStream(output.Request, fmt.Errorf("the client fell %d tokens behind", queuedOutputs))
+		l.metrics.Cancelled()
+		return false
+	}
+	s.metrics.Delivered(output, time.Since(s.began))
+	if output.Finish != nil {
+		l.endStream(output.Request, nil)
+	}
+	return true
+}
+
+func (l *loop) endStream(id inference.RequestID, why error) bool {
+	s, ok := l.streams[id]
+	if ok {
+		delete(l.streams, id)
+		s.why = why
+		close(s.outputs)
+	}
+	return ok
+}
+
+// post queues work for the loop. If the loop stops first, the work is never done.
+func (l *loop) post(do func()) {
+	select {
+	case l.work <- do:
+	case <-l.stopped:
+	}
+}
+
+// call has the loop do some work, and reports whether it did before it stopped.
+func (l *loop) call(do func()) bool {
+	done := make(chan struct{})
+	l.post(func() { do(); close(done) })
+	select {
+	case <-done:
+		return true
+	case <-l.stopped:
+	}
+	select {
+	case <-done:
+		return true
+	default:
+		return false
+	}
+}
+
+// emit passes the core an input, from any goroutine but the loop's.
+func (l *loop) emit(in input.Input) { l.post(func() { l.step(in) }) }
+
+// View returns what the node knows, or knew when it stopped.
+func (l *loop) View() (view core.View) {
+	look := func() { view = l.node.View(now()) }
+	if !l.call(look) {
+		look()
+	}
+	return view
+}
+
+// ask passes the core an input that it answers under the given id.
+func (l *loop) ask(id cluster.CommandID, in input.Input) <-chan cluster.Answer {
+	answers := make(chan cluster.Answer, 1)
+	if !l.call(func() {
+		l.answers[id] = answers
+		l.step(in)
+	}) {
+		answers <- cluster.Answer{Err: errStopped}
+	}
+	return answers
+}
+
+// errorIn keeps a nil refusal from becoming an error that is not nil.
+func errorIn(answer cluster.Answer) error {
+	if answer.Err == nil {
+		return nil
+	}
+	return answer.Err
+}
+
+// Submit returns once the cluster has stored the command, or with a [*wire.Refusal].
+func (l *loop) Submit(ctx context.Context, command cluster.Command) (cluster.Answer, error) {
+	return await(ctx, l.ask(command.ID, input.Command{Command: command}))
+}
+
+// Ask returns once the core has decided something about who may join or call, or with a [*wire.Refusal].
+func (l *loop) Ask(ctx context.Context, op input.AccessOp) (cluster.Answer, error) {
+	id := cluster.CommandID(uuid.NewString())
+	return await(ctx, l.ask(id, input.Access{ID: id, Op: op}))
+}
+
+// Verdict says whether a node may link. A node that has stopped admits none.
+func (l *loop) Verdict(node cluster.NodeID, shown cluster.Credentials) (verdict cluster.Verdict) {
+	l.call(func() { verdict = l.node.Verdict(node, shown) })
+	return verdict
+}
+
+func await(ctx context.Context, answers <-chan cluster.Answer) (cluster.Answer, error) {
+	select {
+	case answer := <-answers:
+		return answer, errorIn(answer)
+	case <-ctx.Done():
+		return cluster.Answer{}, ctx.Err()
+	}
+}
+
+// Generate runs a request until it ends or the context does.
+func (l *loop) Generate(ctx context.Context, request input.Generate) (<-chan *inference.Output, func() error) {
+	s := &stream{outputs: make(chan *inference.Output, queuedOutputs), began: time.Now(), metrics: l.metrics.Request(request.Model)}
+	if !l.call(func() {
+		l.streams[request.Request] = s
+		l.step(request)
+	}) {
+		s.why = errStopped
+		close(s.outputs)
+	}
+	context.AfterFunc(ctx, func() {
+		l.post(func() {
+			if l.endStream(request.Request, ctx.Err()) {
+				l.metrics.Cancelled()
+				l.step(input.Cancel{Request: request.Request})
+			}
+		})
+	})
+	return s.outputs, func() error { return s.why }
+}

@@ -1,0 +1,136 @@
+package node
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"exo/core/cluster"
+	"exo/core/input"
+	"exo/native/hardware"
+	"exo/native/ports"
+)
+
+const (
+	measureInterval = time.Second
+	surveyInterval  = 30 * time.Second
+)
+
+// A machine is the hardware, and what the last survey found of it.
+type machine struct {
+	*hardware.Machine
+
+	surveying  sync.Mutex // guards the rest, and keeps an old survey from overtaking a newer one
+	ports      ports.Ports
+	device     string
+	workingSet int64
+}
+
+func (n *Node) openMachine() {
+	s := n.settings
+	n.machine.Machine = hardware.New(hardware.Config{
+		Backend: hardware.Backend(), NoWorker: s.NoWorker, GPUOnly: s.GPUOnly, Bind: s.Bind, MacmonPath: s.MacmonPath, Log: n.log,
+	})
+}
+
+// watchMachine keeps the core's picture of memory, addresses and disks up to date.
+func (n *Node) watchMachine() {
+	// A network drive can take long to scan, and must not hold up the figures for memory.
+	n.tasks.Go(func() {
+		n.scan()
+		n.every(surveyInterval, n.scan)
+	})
+	n.tasks.Go(func() {
+		n.survey()
+		n.every(surveyInterval, n.survey)
+	})
+	n.tasks.Go(func() {
+		n.machine.Watch(n.background, func() {
+			n.measure()
+			n.survey()
+		})
+	})
+	n.tasks.Go(n.watchCards)
+	n.tasks.Go(n.watchDamage)
+	n.every(measureInterval, n.measure)
+}
+
+func (n *Node) every(interval time.Duration, do func()) {
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			do()
+		case <-n.background.Done():
+			return
+		}
+	}
+}
+
+// survey adds to the profile what takes too long to learn while the node starts.
+func (n *Node) survey() {
+	m := &n.machine
+	m.surveying.Lock()
+	defer m.surveying.Unlock()
+	if err := m.ports.Survey(n.background); err != nil && n.background.Err() == nil {
+		n.log.Warn("cannot survey the network ports", "error", err)
+	}
+	profile := n.profile()
+	m.ports.AddTo(&profile)
+	n.emit(input.Profiled{Profile: profile})
+
+	if profile.Device != m.device {
+		m.device = profile.Device
+		n.log.Info("device for models: " + m.device)
+	}
+	if profile.Backend == cluster.Metal && m.workingSet == 0 {
+		m.workingSet = n.engine.WorkingSet(n.background)
+		m.SetWorkingSet(m.workingSet)
+	}
+}
+
+// checkRDMA tells the core of a dead port before the runner's failure does, so that the next
+// placement leaves it out.
+func (n *Node) checkRDMA(ctx context.Context, devices []string) error {
+	err := ports.CheckRDMA(ctx, devices)
+	if err != nil && ctx.Err() == nil {
+		n.survey()
+	}
+	return err
+}
+
+func (n *Node) profile() cluster.Profile {
+	profile := n.machine.Profile()
+	profile.Release, profile.RunnerPorts = n.release, n.settings.RunnerPorts
+	profile.Features = n.features()
+	return profile
+}
+
+func (n *Node) features() (features []cluster.Feature) {
+	if n.settings.Disaggregation {
+		features = append(features, cluster.DisaggregationFeature)
+	}
+	if n.settings.ImageModels {
+		features = append(features, cluster.ImageGenerationFeature)
+	}
+	return features
+}
+
+func (n *Node) measure() {
+	if memory, err := n.memory(); err == nil {
+		n.emit(input.UsageSampled{Memory: memory, Usage: n.machine.Usage()})
+	}
+}
+
+func (n *Node) memory() (cluster.Memory, error) {
+	var held hardware.Held
+	if n.runners != nil {
+		held.Resident, held.OnGPU = n.runners.HeldBytes()
+	}
+	memory, err := n.machine.Memory(held)
+	if override := n.settings.MemoryOverride; override != 0 {
+		memory.Available, memory.Held = override, 0
+	}
+	return memory, err
+}

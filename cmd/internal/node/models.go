@@ -1,0 +1,143 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/google/uuid"
+
+	"exo/cmd/internal/settings"
+	"exo/core/cluster"
+	"exo/core/input"
+	"exo/native/engine"
+	"exo/native/hardware"
+	"exo/storage/catalog"
+	"exo/storage/models"
+)
+
+const progressInterval = 200 * time.Millisecond
+
+// OpenModels returns the store that a node with these settings has. The log may be nil.
+func OpenModels(s settings.Settings, log *slog.Logger) *models.Store {
+	return models.New(models.Config{
+		DefaultDir: s.DefaultModelsDir, Dirs: s.ModelsDirs, ReadOnlyDirs: s.ReadOnlyModelDirs, HubCache: s.HubCache, VerdictsDir: s.Verdicts,
+		Endpoint: s.HubEndpoint, Token: s.HubToken, Offline: s.Offline, NoDownloads: s.NoDownloads, Log: log,
+	})
+}
+
+// Preflight returns what tries a model's small files for a download with no node, or nil if nothing
+// can. It installs no engine, since this computer may never run a model.
+func Preflight(ctx context.Context, s settings.Settings, card cluster.Card) func(dir string) error {
+	e := engine.New(engine.Config{Dir: s.Engine, Backend: hardware.Backend(), Log: slog.New(slog.DiscardHandler)})
+	if card.Kind.Diffusion() || card.Kind == cluster.VisionTower || !e.Installed() {
+		return nil
+	}
+	return func(dir string) error {
+		if problem, _ := e.Preflight(ctx, dir); problem != "" { // An error says nothing about the model.
+			return fmt.Errorf("%s cannot start, so its weights were not fetched: %s", card.Model, problem)
+		}
+		return nil
+	}
+}
+
+// Card describes a model, from a copy on some member's disk if there is one, or else from the hub.
+// An error is a [*wire.Refusal].
+func (n *Node) Card(ctx context.Context, model cluster.ModelID) (cluster.Card, error) {
+	return n.card(ctx, model, cluster.Invalid)
+}
+
+func (n *Node) card(ctx context.Context, model cluster.ModelID, ifUnknown cluster.ErrorCode) (cluster.Card, error) {
+	card, err := LoadableCard(n.View().State, model, func() (cluster.Card, error) { return n.lookUp(ctx, model, ifUnknown) })
+	if err != nil || !card.LacksTower() {
+		return card, err
+	}
+	tower, _ := n.View().StoredCard(card.TowerRepo)
+	return n.models.WithTower(ctx, card.WithTower(tower)), nil
+}
+
+func (n *Node) lookUp(ctx context.Context, model cluster.ModelID, ifUnknown cluster.ErrorCode) (cluster.Card, error) {
+	card, found := n.View().StoredCard(model)
+	if !found {
+		var err error
+		if card, err = n.models.Card(ctx, model); errors.Is(err, models.ErrUnknownModel) {
+			return card, &cluster.StatusError{Code: ifUnknown, Reason: err.Error()}
+		} else if err != nil {
+			return card, &cluster.StatusError{Code: cluster.Unavailable, Reason: err.Error()}
+		}
+	}
+	return engine.WithProvenSplits(card), nil
+}
+
+// pull downloads a model and its tower until they are on a shelf, or the context ends. An error is a [*wire.Refusal].
+func (n *Node) pull(ctx context.Context, model cluster.ModelID, progress func(cluster.Download)) error {
+	card, err := n.card(ctx, model, cluster.NotFound)
+	if err == nil {
+		err = n.pullFiles(ctx, card, progress)
+	}
+	if err == nil && card.Tower != nil {
+		err = n.pullFiles(ctx, *card.Tower, func(cluster.Download) {}) // Clients' meters never go back.
+	}
+	return err
+}
+
+func (n *Node) pullFiles(ctx context.Context, card cluster.Card, progress func(cluster.Download)) error {
+	id := cluster.CommandID(uuid.NewString())
+	answers := n.ask(id, input.Pull{Pull: id, Card: card})
+	defer context.AfterFunc(ctx, func() { n.emit(input.CancelPull{Pull: id}) })()
+	for {
+		select {
+		case answer := <-answers:
+			return errorIn(answer)
+		case <-time.After(progressInterval):
+			for _, node := range n.View().Nodes {
+				if download, ok := node.Status.Download(card.Model); ok {
+					progress(download)
+					break
+				}
+			}
+		}
+	}
+}
+
+// nodeCommand returns once a node has carried an order out, or with a [*wire.Refusal].
+func (n *Node) nodeCommand(ctx context.Context, node cluster.NodeID, nodeCommand cluster.NodeCommand) error {
+	select {
+	case answer := <-n.ask(nodeCommand.ID, input.NodeCommand{Node: node, Command: nodeCommand}):
+		return errorIn(answer)
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// watchDamage tells the core at once of what a fetch or a peer's question has found.
+func (n *Node) watchDamage() {
+	for {
+		select {
+		case <-n.models.Damaged():
+			n.scan()
+		case <-n.background.Done():
+			return
+		}
+	}
+}
+
+func (n *Node) scan() {
+	n.inventoryMu.Lock()
+	defer n.inventoryMu.Unlock()
+	inventory := n.models.Scan()
+	for i, local := range inventory.Models {
+		inventory.Models[i].Card = withCatalog(local.Card)
+	}
+	for i, part := range inventory.Partial {
+		inventory.Partial[i].Card = withCatalog(part.Card)
+	}
+	n.emit(input.Scanned{Inventory: inventory})
+}
+
+// withCatalog adds to a folder's card what this release knows of the model, for loading it on demand.
+func withCatalog(card cluster.Card) cluster.Card {
+	return engine.WithProvenSplits(catalog.BuiltIn().Restrict(cluster.State{}, card))
+}

@@ -1,0 +1,57 @@
+package cluster
+
+import (
+	"slices"
+	"time"
+)
+
+// An Assignment says which node runs which layers.
+type Assignment struct {
+	Instance   InstanceID `cbor:"1,keyasint"`
+	Generation Generation `cbor:"2,keyasint"`
+	// Shards are in rank order. There is at least one.
+	Shards []Shard `cbor:"3,keyasint"`
+	// Transfer is the type that hidden states have between ranks, whatever each computes in.
+	Transfer DType `cbor:"4,keyasint,omitempty"`
+	// Tensor says that there are several ranks, each with a part of every layer.
+	Tensor bool `cbor:"5,keyasint,omitempty"`
+	// TokenTime is how long placement expected a token to take. It is zero if it could not tell.
+	TokenTime time.Duration `cbor:"6,keyasint,omitempty"`
+	// BusyTokenTime is the expected time between any two tokens while clients fill every batch.
+	BusyTokenTime time.Duration `cbor:"7,keyasint,omitempty"`
+}
+
+// RDMA reports whether the ranks are joined by JACCL.
+func (a Assignment) RDMA() bool { return len(a.Shards) > 0 && len(a.Shards[0].Devices) > 0 }
+
+// Branched reports whether the ranks form two pipelines, for an image model's two prompts.
+func (a Assignment) Branched() bool {
+	return !a.Tensor && len(a.Shards) > 1 && a.Shards[len(a.Shards)-1].StartLayer == 0
+}
+
+// Rank returns the rank that m holds, or -1.
+func (a Assignment) Rank(m Member) int {
+	return slices.IndexFunc(a.Shards, func(s Shard) bool { return s.Member == m })
+}
+
+// A Shard is one rank's share of a model: layers [StartLayer, EndLayer), and on rank 0 the
+// embedding and the head. In a tensor split it is a part of all layers, and the embedding.
+type Shard struct {
+	Member     `cbor:"1,keyasint"`
+	StartLayer int `cbor:"2,keyasint"`
+	EndLayer   int `cbor:"3,keyasint"`
+	// Bytes is the memory promised to the shard.
+	Bytes int64 `cbor:"4,keyasint"`
+	// IP is the IPv4 address at which the previous rank reaches this one, and the only one that
+	// this rank listens on. It and the ports are unset when there is one rank.
+	IP string `cbor:"5,keyasint,omitempty"`
+	// PlanPort is for the channel between ranks. RingPort is only for MLX's own ring, and for JACCL.
+	RingPort int `cbor:"6,keyasint,omitempty"`
+	PlanPort int `cbor:"7,keyasint,omitempty"`
+	// CacheBytes is the part of Bytes that is for the KV cache.
+	CacheBytes int64 `cbor:"8,keyasint,omitempty"`
+	// Under JACCL, Devices has this rank's RDMA device towards each rank, and nothing for itself.
+	// Coordinator is the address at which it meets the others, on rank 0's RingPort.
+	Devices     []string `cbor:"9,keyasint,omitempty"`
+	Coordinator string   `cbor:"10,keyasint,omitempty"`
+}

@@ -1,0 +1,105 @@
+package cluster
+
+import (
+	"slices"
+	"strings"
+
+	"exo/core/inference"
+)
+
+// A CatalogEntry is a model in the catalogue. Its Card has the figures that are known without the files.
+type CatalogEntry struct {
+	Card Card `cbor:"1,keyasint"`
+	// Brand groups models for people, as "qwen" does, and BaseModel is the name that they see.
+	Brand        string   `cbor:"2,keyasint,omitempty"`
+	BaseModel    string   `cbor:"3,keyasint,omitempty"`
+	Tasks        []string `cbor:"4,keyasint,omitempty"`
+	Capabilities []string `cbor:"5,keyasint,omitempty"`
+	// ReasoningDialect tells clients which earlier reasoning to send back.
+	ReasoningDialect string `cbor:"6,keyasint,omitempty"`
+	// Sampling has the defaults. Thinking and NonThinking replace it for a request that says which it wants.
+	Sampling    inference.Sampling  `cbor:"7,keyasint"`
+	Thinking    *inference.Sampling `cbor:"8,keyasint,omitempty"`
+	NonThinking *inference.Sampling `cbor:"9,keyasint,omitempty"`
+	Vision      *Vision             `cbor:"10,keyasint,omitempty"`
+	Components  []Component         `cbor:"11,keyasint,omitempty"`
+}
+
+// Key returns the id that listings are sorted by.
+func (l CatalogEntry) Key() ModelID { return l.Card.Model }
+
+// GeneratesImages reports whether the model makes images.
+func (l CatalogEntry) GeneratesImages() bool {
+	return slices.ContainsFunc(l.Tasks, func(task string) bool { return strings.HasSuffix(task, "ToImage") })
+}
+
+// Vision says how a model reads images.
+type Vision struct {
+	ImageTokenID  int     `cbor:"1,keyasint"`
+	ModelType     string  `cbor:"2,keyasint"`
+	WeightsRepo   ModelID `cbor:"3,keyasint,omitempty"`
+	ImageToken    string  `cbor:"4,keyasint,omitempty"`
+	ProcessorRepo ModelID `cbor:"5,keyasint,omitempty"`
+}
+
+// A Component is one network of an image model.
+type Component struct {
+	Name     string `cbor:"1,keyasint"`
+	Path     string `cbor:"2,keyasint"`
+	Bytes    int64  `cbor:"3,keyasint,omitempty"`
+	Layers   int    `cbor:"4,keyasint,omitempty"`
+	CanShard bool   `cbor:"5,keyasint,omitempty"`
+	Index    string `cbor:"6,keyasint,omitempty"`
+}
+
+// A CustomCard is the record of a listing that a user added, or the tombstone that its removal left.
+// Unlike a wish it can be written again, so of two versions the higher always wins.
+type CustomCard struct {
+	Model   ModelID       `cbor:"1,keyasint"`
+	Version Version       `cbor:"2,keyasint"`
+	By      CommandID     `cbor:"3,keyasint"`
+	Entry   *CatalogEntry `cbor:"4,keyasint,omitempty"`
+	// Files has each node's file for the model as it was last taken in. A file counts again only once
+	// it is edited, so it undoes neither a removal nor another node's edit.
+	Files []CardFile `cbor:"5,keyasint,omitempty"`
+}
+
+// Key returns the id that custom cards are sorted by.
+func (c CustomCard) Key() ModelID { return c.Model }
+
+// A CardFile is one content of a hand-written card on one node.
+type CardFile struct {
+	Node   NodeID `cbor:"1,keyasint"`
+	Digest string `cbor:"2,keyasint"`
+}
+
+// AddCard makes or replaces a custom card.
+type AddCard struct {
+	Entry CatalogEntry `cbor:"1,keyasint"`
+	// File is where the listing was read, if anywhere.
+	File *CardFile `cbor:"2,keyasint,omitempty"`
+}
+
+// CustomCard returns a model's custom card, tombstones included.
+func (s State) CustomCard(model ModelID) (CustomCard, bool) {
+	return find(s.CustomCards, model, CustomCard.Key)
+}
+
+// A Catalog is the listings that come with a release, sorted by id.
+type Catalog []CatalogEntry
+
+// Find returns a model's listing: the cluster's custom one, or else the catalogue's.
+func (c Catalog) Find(s State, model ModelID) (CatalogEntry, bool) {
+	if custom, _ := s.CustomCard(model); custom.Entry != nil {
+		return *custom.Entry, true
+	}
+	return find(c, model, CatalogEntry.Key)
+}
+
+// Restrict gives a card the limits and the TowerRepo of its model's listing, if there is one.
+func (c Catalog) Restrict(s State, card Card) Card {
+	if entry, ok := c.Find(s, card.Model); ok {
+		card.Backends, card.UsesCFG = entry.Card.Backends, entry.Card.UsesCFG || (card.Kind.Diffusion() && card.UsesCFG)
+	}
+	return c.NameTower(s, card)
+}

@@ -1,0 +1,48 @@
+package cluster
+
+// A Failure is a verdict on a generation.
+type Failure struct {
+	Cause Cause `cbor:"1,keyasint"`
+	// Node is where the fault showed.
+	Node   NodeID `cbor:"2,keyasint,omitempty"`
+	Detail string `cbor:"3,keyasint,omitempty"`
+	// Evidence is the runner's last lines of standard error.
+	Evidence    []string     `cbor:"4,keyasint,omitempty"`
+	Diagnostics []Diagnostic `cbor:"5,keyasint,omitempty"`
+}
+
+func (f Failure) String() string {
+	return "on node " + f.Node.Short() + ", " + f.Detail
+}
+
+// Cause is the kind of a failure. Its values are metric labels.
+type Cause string
+
+// The causes of a failure.
+const (
+	CauseSetup     Cause = "setup"      // The model's files or the runner's environment could not be had.
+	CauseExit      Cause = "exit"       // The process ended unasked, or raised.
+	CauseRingAbort Cause = "ring_abort" // The connection between ranks broke.
+	CauseFrozen    Cause = "frozen"     // The process is alive but does not run.
+	CauseStalled   Cause = "stalled"    // The ranks run but produce nothing.
+	CauseStartup   Cause = "startup"    // Connecting, loading or warming up stopped advancing.
+	CauseNodeLost  Cause = "node_lost"  // A rank's node fell silent, restarted or left.
+)
+
+// A Diagnostic is a line of a runner's standard error that means something known.
+type Diagnostic struct {
+	Kind DiagnosticKind `cbor:"1,keyasint"`
+	Line string         `cbor:"2,keyasint"`
+	// Errno is as the runner's operating system numbers it; zero if the line has none.
+	Errno int `cbor:"3,keyasint,omitempty"`
+}
+
+// DiagnosticKind says what a Diagnostic means.
+type DiagnosticKind string
+
+// The kinds of Diagnostic.
+const (
+	RingSocketError DiagnosticKind = "ring_socket"
+	RingAborted     DiagnosticKind = "ring_aborted"
+	MetalTimeout    DiagnosticKind = "metal_timeout"
+)

@@ -1,0 +1,82 @@
+package cluster
+
+import (
+	"fmt"
+	"strings"
+)
+
+// Kind is what a model takes and gives.
+type Kind string
+
+// The kinds of model.
+const (
+	TextModel       Kind = ""
+	MultimodalModel Kind = "multimodal" // A text model with a vision tower, which EdgeBytes counts.
+	EmbeddingModel  Kind = "embedding"
+	ImageGenerator  Kind = "image_generator"
+	ImageEditor     Kind = "image_editor"
+	// A VisionTower is the encoder of a multimodal model, published by itself. It is downloaded like
+	// a model, but cannot be placed.
+	VisionTower Kind = "vision_tower"
+)
+
+// Diffusion reports whether the model generates or edits images. Its card's layers are then the
+// blocks of its transformer, and its edges are the text encoders and the VAE.
+func (k Kind) Diffusion() bool { return k == ImageGenerator || k == ImageEditor }
+
+// The families of diffusion models, as a card's Family names them.
+const (
+	FluxSchnell   = "flux-schnell"
+	FluxDev       = "flux-dev"
+	FluxKontext   = "flux-kontext"
+	QwenImage     = "qwen-image"
+	QwenImageEdit = "qwen-image-edit"
+)
+
+// KindOfFamily returns the kind of a diffusion family, and [TextModel] for any other.
+func KindOfFamily(family string) Kind {
+	switch family {
+	case FluxSchnell, FluxDev, QwenImage:
+		return ImageGenerator
+	case FluxKontext, QwenImageEdit:
+		return ImageEditor
+	}
+	return TextModel
+}
+
+// ImageModelsDisabled explains why nodes without [ImageGenerationFeature] cannot hold a model.
+func ImageModelsDisabled(model ModelID) error {
+	return fmt.Errorf("%s makes images, which only nodes with --image-models or EXO_ENABLE_IMAGE_MODELS=true do", model)
+}
+
+// Format is the file format of a model's weights.
+type Format string
+
+// Safetensors is the format that the MLX engine loads.
+const Safetensors Format = ""
+
+// IsWeights reports whether a file of a model in this format holds weights.
+func (f Format) IsWeights(path string) bool {
+	return f == Safetensors && strings.HasSuffix(path, ".safetensors")
+}
+
+// An Environment is a set of Python packages for runners. A node installs one when a model first needs it.
+type Environment string
+
+// The environments.
+const (
+	TextEnvironment   Environment = ""
+	VisionEnvironment Environment = "vision"
+	ImageEnvironment  Environment = "images"
+)
+
+// Environment returns the one that the model's runners need.
+func (c Card) Environment() Environment {
+	switch {
+	case c.Kind == MultimodalModel:
+		return VisionEnvironment
+	case c.Kind.Diffusion():
+		return ImageEnvironment
+	}
+	return TextEnvironment
+}

@@ -1,0 +1,64 @@
+package cluster
+
+import (
+	"exo/core/inference"
+)
+
+// A RunnerReport is the state of one rank. It carries the whole assignment, so that a master that
+// has never heard of it can keep it.
+type RunnerReport struct {
+	Assignment Assignment `cbor:"1,keyasint"`
+	Phase      Phase      `cbor:"2,keyasint"`
+	// Progress rises whenever the rank gets work done.
+	Progress     uint64 `cbor:"3,keyasint,omitempty"`
+	LayersLoaded int    `cbor:"4,keyasint,omitempty"`
+	// Requests are those that rank 0 holds.
+	Requests []inference.RequestID `cbor:"5,keyasint,omitempty"`
+	// Proven says that the generation has given healthy service.
+	Proven bool `cbor:"6,keyasint,omitempty"`
+	// Failure is set when Phase is Failed.
+	Failure *Failure `cbor:"7,keyasint,omitempty"`
+	// Tried says that rank 0 has been given a request.
+	Tried bool `cbor:"8,keyasint,omitempty"`
+	// Prefixes are fingerprints of how rank 0's latest prompts began.
+	Prefixes []uint32 `cbor:"9,keyasint,omitempty"`
+	// Load is set on rank 0.
+	Load Workload `cbor:"10,keyasint,omitzero"`
+	// Secret is set on rank 0, and lets a runner connect to the generation's others. Only members may see it.
+	Secret string `cbor:"30,keyasint,omitempty" json:"-"`
+	// Open says that the rank's node runs with --open.
+	Open bool `cbor:"31,keyasint,omitempty"`
+	// Fallbacks name the operations that the runner leaves to stock MLX, for want of a CPU kernel.
+	Fallbacks []string `cbor:"32,keyasint,omitempty"`
+}
+
+// Workload is how busy a generation is.
+type Workload struct {
+	// Running requests are in the batch, and Waiting ones in the queue before it.
+	Running int `cbor:"1,keyasint,omitempty"`
+	Waiting int `cbor:"2,keyasint,omitempty"`
+	// CacheUse is the share of the tightest rank's cache budget that requests hold, in thousandths.
+	CacheUse int `cbor:"3,keyasint,omitempty"`
+	// Generated counts the generation's tokens.
+	Generated uint64 `cbor:"4,keyasint,omitempty"`
+}
+
+// Phase is how far a rank has come.
+type Phase string
+
+// The phases, in order. The runner process reports those from Connecting to Decoding.
+const (
+	Preparing  Phase = "preparing" // Getting the model's files and the runner's environment.
+	Prepared   Phase = "prepared"  // Waiting for the other ranks to be prepared too.
+	Starting   Phase = "starting"
+	Connecting Phase = "connecting"
+	Loading    Phase = "loading"
+	WarmingUp  Phase = "warming_up"
+	Idle       Phase = "idle"
+	Prefilling Phase = "prefilling" // Reading a prompt, perhaps between decode steps.
+	Decoding   Phase = "decoding"   // Only decoding.
+	Failed     Phase = "failed"
+)
+
+// Ready reports whether a rank in this phase can serve.
+func (p Phase) Ready() bool { return p == Idle || p == Prefilling || p == Decoding }

@@ -1,0 +1,109 @@
+package cluster
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+)
+
+// State is what a session's log folds to. Every list is sorted by id.
+type State struct {
+	Session SessionID `cbor:"1,keyasint"`
+	// Index counts the session's entries that the state includes.
+	Index uint64 `cbor:"2,keyasint"`
+	// Records outlive sessions, and merge when sessions meet.
+	Records []Record `cbor:"3,keyasint,omitempty"`
+	Members []Member `cbor:"4,keyasint,omitempty"`
+	// Expected nodes are thought to be about to join. They may hold records that the session
+	// lacks, so the master answers no command until each has joined or been given up on.
+	Expected  []NodeID   `cbor:"5,keyasint,omitempty"`
+	Instances []Instance `cbor:"6,keyasint,omitempty"`
+	// CustomCards and InstanceLinks last and merge as Records do.
+	CustomCards   []CustomCard   `cbor:"7,keyasint,omitempty"`
+	InstanceLinks []InstanceLink `cbor:"8,keyasint,omitempty"`
+	// Access is stored with the rest, but no entry changes it.
+	Access Access `cbor:"9,keyasint,omitzero"`
+}
+
+// Record returns the record with the given id, tombstones included.
+func (s State) Record(id InstanceID) (Record, bool) { return find(s.Records, id, Record.Key) }
+
+// Member returns the member with the given id.
+func (s State) Member(id NodeID) (Member, bool) { return find(s.Members, id, Member.Key) }
+
+// Instance returns the instance with the given id.
+func (s State) Instance(id InstanceID) (Instance, bool) { return find(s.Instances, id, Instance.Key) }
+
+// Spec returns the wish with the given id, be it a user's or one made on demand. It is nil if there
+// is none, or it was deleted.
+func (s State) Spec(id InstanceID) *InstanceSpec {
+	if instance, _ := s.Instance(id); instance.OnDemand != nil {
+		return &instance.OnDemand.Spec
+	}
+	record, _ := s.Record(id)
+	return record.Spec
+}
+
+// Specs yields the wishes of users and then those made on demand, each with its instance. Of an
+// instance that the master has said nothing about, only the ID is set.
+func (s State) Specs() iter.Seq2[Instance, *InstanceSpec] {
+	return func(yield func(Instance, *InstanceSpec) bool) {
+		for _, record := range s.Records {
+			if record.Spec == nil {
+				continue
+			}
+			instance, _ := s.Instance(record.ID)
+			if instance.ID = record.ID; !yield(instance, record.Spec) {
+				return
+			}
+		}
+		for _, instance := range s.Instances {
+			if instance.OnDemand != nil && !yield(instance, &instance.OnDemand.Spec) {
+				return
+			}
+		}
+	}
+}
+
+// Deleted reports whether a user has deleted the instance.
+func (s State) Deleted(id InstanceID) bool {
+	record, ok := s.Record(id)
+	return ok && record.Spec == nil
+}
+
+// Serves reports whether a wish is this cluster's to serve.
+func (s State) Serves(spec *InstanceSpec) bool {
+	return len(spec.HomeNodes) == 0 || slices.ContainsFunc(spec.HomeNodes, func(node NodeID) bool {
+		_, member := s.Member(node)
+		return member || slices.Contains(s.Expected, node)
+	})
+}
+
+// A Log is a state and the entries that followed it.
+type Log struct {
+	Snapshot State
+	Entries  []Entry
+}
+
+func find[T any, K cmp.Ordered](sorted []T, id K, key func(T) K) (found T, ok bool) {
+	i, ok := slices.BinarySearchFunc(sorted, id, func(t T, id K) int { return cmp.Compare(key(t), id) })
+	if ok {
+		found = sorted[i]
+	}
+	return found, ok
+}
+
+// An Entry is one change to a State. Exactly one field after Index is set; an entry from a later
+// release may have none that this one knows, and then changes only the index.
+type Entry struct {
+	Index    uint64    `cbor:"1,keyasint"`
+	Record   *Record   `cbor:"2,keyasint,omitempty"`
+	Joined   *Member   `cbor:"3,keyasint,omitempty"`
+	Expected NodeID    `cbor:"4,keyasint,omitempty"`
+	Left     NodeID    `cbor:"5,keyasint,omitempty"`
+	Instance *Instance `cbor:"6,keyasint,omitempty"`
+	// Unloaded ends an on-demand instance.
+	Unloaded     InstanceID    `cbor:"7,keyasint,omitempty"`
+	CustomCard   *CustomCard   `cbor:"8,keyasint,omitempty"`
+	InstanceLink *InstanceLink `cbor:"9,keyasint,omitempty"`
+}

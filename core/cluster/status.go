@@ -1,0 +1,83 @@
+package cluster
+
+import (
+	"net/netip"
+	"time"
+)
+
+// A NodeStatus is what a node says about itself. It goes straight to every peer, the latest wins,
+// and it is never stored.
+type NodeStatus struct {
+	Version      uint64         `cbor:"1,keyasint"`
+	Profile      Profile        `cbor:"2,keyasint"`
+	Links        []Link         `cbor:"3,keyasint,omitempty"`
+	Inventory    Inventory      `cbor:"4,keyasint"`
+	Downloads    []Download     `cbor:"5,keyasint,omitempty"`
+	Runners      []RunnerReport `cbor:"6,keyasint,omitempty"`
+	LoadRequests []LoadRequest  `cbor:"7,keyasint,omitempty"`
+	// Bandwidth is how many bytes a second the node's device reads from memory, once that is measured.
+	Bandwidth int64    `cbor:"8,keyasint,omitempty"`
+	KeyUse    []KeyUse `cbor:"9,keyasint,omitempty"`
+
+	Pulls            []Pull            `cbor:"15,keyasint,omitempty"`
+	DownloadFailures []DownloadFailure `cbor:"16,keyasint,omitempty"`
+	// Verified are the pulls for which the node has checked its files.
+	Verified []CommandID `cbor:"40,keyasint,omitempty"`
+	// Repairing are the models whose damaged files it is fetching again.
+	Repairing []ModelID `cbor:"41,keyasint,omitempty"`
+}
+
+// A LoadRequest says that a node has requests, waiting or being answered, for a model that is loaded on
+// demand or is to be.
+type LoadRequest struct {
+	Model ModelID `cbor:"1,keyasint"`
+	// KeepAlive is that of the latest request.
+	KeepAlive time.Duration `cbor:"2,keyasint,omitempty"`
+	// NeedsInstance says that the node knows of no instance.
+	NeedsInstance bool `cbor:"3,keyasint,omitempty"`
+}
+
+// Runner returns the node's report on its rank of a generation.
+func (r NodeStatus) Runner(g Generation) (RunnerReport, bool) {
+	for _, report := range r.Runners {
+		if report.Assignment.Generation == g {
+			return report, true
+		}
+	}
+	return RunnerReport{}, false
+}
+
+// A Link is a peer that a node hears, and is heard by.
+type Link struct {
+	Peer NodeID `cbor:"1,keyasint"`
+	// Addr is the "ip:port" at which the node reaches the peer's mesh.
+	Addr string `cbor:"2,keyasint"`
+	// Fastest is the best way to the peer that has been measured, if any has.
+	Fastest *Path `cbor:"3,keyasint,omitempty"`
+}
+
+// FastestAddr returns the "ip:port" of the peer's mesh on the best way to it.
+func (l Link) FastestAddr() string {
+	if usual, err := netip.ParseAddrPort(l.Addr); err == nil && l.Fastest != nil {
+		if ip, err := netip.ParseAddr(l.Fastest.IP); err == nil && ip != usual.Addr() {
+			return netip.AddrPortFrom(ip, usual.Port()).String()
+		}
+	}
+	return l.Addr
+}
+
+// A Path is one IPv4 address of a peer, as a probe found it.
+type Path struct {
+	IP string `cbor:"1,keyasint"`
+	// Latency is half a round trip.
+	Latency        time.Duration `cbor:"2,keyasint,omitempty"`
+	BytesPerSecond int64         `cbor:"3,keyasint,omitempty"`
+}
+
+// Time returns how long so many bytes take to arrive.
+func (p Path) Time(bytes int64) time.Duration { return p.Latency + TimeFor(bytes, p.BytesPerSecond) }
+
+// TimeFor returns how long so many bytes take at a rate, which counts as 1 MB/s at the least.
+func TimeFor(bytes, perSecond int64) time.Duration {
+	return time.Duration(bytes * 1000 / max(perSecond/1e6, 1))
+}

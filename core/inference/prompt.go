@@ -1,0 +1,152 @@
+// Package inference is a request and its output, in no API's dialect.
+//
+// These types cross the mesh under their CBOR numbers, and the pipe to a runner under their JSON names.
+package inference
+
+import "slices"
+
+// A Prompt is a request in no API's dialect. The core only takes fingerprints of its messages.
+type Prompt struct {
+	Messages []ChatMessage `cbor:"1,keyasint" json:"messages,omitempty"`
+	// MaxTokens of zero leaves the context as the only limit.
+	MaxTokens int      `cbor:"2,keyasint,omitempty" json:"max_tokens,omitempty"`
+	Stop      []string `cbor:"3,keyasint,omitempty" json:"stop,omitempty"`
+	// Seed and Date (YYYY-MM-DD, for templates that print it) are the same in every attempt.
+	Seed     uint64   `cbor:"4,keyasint,omitempty" json:"seed"`
+	Date     string   `cbor:"5,keyasint,omitempty" json:"date,omitempty"`
+	Sampling Sampling `cbor:"6,keyasint"           json:"sampling"`
+	// Logprobs asks for each token's log probability, and for TopLogprobs alternatives.
+	Logprobs    bool `cbor:"7,keyasint,omitempty" json:"logprobs,omitempty"`
+	TopLogprobs int  `cbor:"8,keyasint,omitempty" json:"top_logprobs,omitempty"`
+	// Thinking and ReasoningEffort are passed to the chat template when set.
+	Thinking        *bool  `cbor:"9,keyasint,omitempty"  json:"thinking,omitempty"`
+	ReasoningEffort string `cbor:"10,keyasint,omitempty" json:"reasoning_effort,omitempty"`
+	// ThinkingBudget ends the reasoning after so many tokens. Zero is no limit.
+	ThinkingBudget int `cbor:"11,keyasint,omitempty" json:"thinking_budget,omitempty"`
+
+	Task Task `cbor:"12,keyasint,omitempty" json:"task,omitempty"`
+	// Texts takes the place of Messages: one to Complete, or several to Embed. Tokens may stand for
+	// the one to Complete.
+	Texts  []string `cbor:"13,keyasint,omitempty" json:"texts,omitempty"`
+	Tokens []int32  `cbor:"14,keyasint,omitempty" json:"tokens,omitempty"`
+	// Truncate cuts a text to Embed down to the context. Otherwise a longer one is rejected.
+	Truncate bool `cbor:"15,keyasint,omitempty" json:"truncate,omitempty"`
+
+	Tools []Tool `cbor:"16,keyasint,omitempty" json:"tools,omitempty"`
+	// Callable names the tools that may be called, if not all may.
+	Callable []string `cbor:"17,keyasint,omitempty" json:"callable,omitempty"`
+	ToolUse  ToolUse  `cbor:"18,keyasint,omitempty" json:"tool_use,omitempty"`
+	// SingleCall ends the answer with its first call.
+	SingleCall bool `cbor:"19,keyasint,omitempty" json:"single_call,omitempty"`
+	// Schema is the text of a JSON Schema that the answer has to satisfy, unless it calls a tool.
+	Schema string `cbor:"20,keyasint,omitempty" json:"schema,omitempty"`
+
+	// Benchmark bans the end tokens, and leaves reasoning and calls in the text.
+	Benchmark     bool `cbor:"21,keyasint,omitempty" json:"benchmark,omitempty"`
+	NoPrefixCache bool `cbor:"22,keyasint,omitempty" json:"no_prefix_cache,omitempty"`
+	// Trace asks what each rank spends its time on.
+	Trace bool `cbor:"23,keyasint,omitempty" json:"trace,omitempty"`
+	// CacheSalt keeps caches apart: prompts share a cached prefix only if they have the same salt.
+	// The API sets it from the caller's key, and never from a request's body.
+	CacheSalt string `cbor:"31,keyasint,omitempty" json:"cache_salt,omitempty"`
+	// A runner shares its steps between callers, and a caller's between groups. Both are opaque. Caller
+	// stands for an API key or a client's address, and Group for one HTTP request.
+	Caller string `cbor:"32,keyasint,omitempty" json:"caller,omitempty"`
+	Group  string `cbor:"33,keyasint,omitempty" json:"group,omitempty"`
+
+	ImageRequest *ImageRequest `cbor:"26,keyasint,omitempty" json:"drawing,omitempty"`
+	// KVTransfer is for the task ReadAhead.
+	KVTransfer *KVTransfer `cbor:"30,keyasint,omitempty" json:"delivery,omitempty"`
+}
+
+// A Task is what a runner is to do with a prompt.
+type Task string
+
+// The tasks. Those that generate nothing end with the reason Stopped, and no token.
+const (
+	Chat           Task = ""
+	Complete       Task = "complete" // Continue a text as it is, with no template and no parsing.
+	Embed          Task = "embed"
+	Count          Task = "count" // Only count a chat's PromptTokens, be they more than the context.
+	Load           Task = "load"  // Do nothing, once the model is ready to.
+	GenerateImages Task = "draw"  // Make the pictures of a Drawing. Its steps are reported as a Prefill.
+	// PrefillOnly reads all Tokens but the last, and delivers their cache to another instance.
+	PrefillOnly Task = "read_ahead"
+)
+
+// A Tool is a function that the model may call.
+type Tool struct {
+	Name        string `cbor:"1,keyasint"           json:"name"`
+	Description string `cbor:"2,keyasint,omitempty" json:"description,omitempty"`
+	// Parameters is the text of a JSON Schema, with its keys in the client's order.
+	Parameters string `cbor:"3,keyasint" json:"parameters"`
+	// Strict holds the arguments to the schema even when the call is the model's own choice.
+	Strict bool `cbor:"4,keyasint,omitempty" json:"strict,omitempty"`
+}
+
+// ToolUse says whether an answer calls a tool.
+type ToolUse string
+
+// The values of ToolUse.
+const (
+	MayCall     ToolUse = ""
+	MustCall    ToolUse = "required"
+	MustNotCall ToolUse = "none"
+)
+
+// A ToolCall is one whole call. A runner leaves the ID to the request's owner.
+type ToolCall struct {
+	ID   string `cbor:"1,keyasint,omitempty" json:"id,omitempty"`
+	Name string `cbor:"2,keyasint"           json:"name"`
+	// Arguments is the text of a JSON object. In a conversation it is whatever the client sent.
+	Arguments string `cbor:"3,keyasint" json:"arguments"`
+}
+
+// A ChatMessage is one turn of a conversation.
+type ChatMessage struct {
+	// Role is "system", "user", "assistant" or "tool".
+	Role    string `cbor:"1,keyasint"           json:"role"`
+	Content string `cbor:"2,keyasint"           json:"content"`
+	Name    string `cbor:"3,keyasint,omitempty" json:"name,omitempty"`
+	// Reasoning and Calls are an assistant's. CallID names the call that a tool's message answers.
+	Reasoning string     `cbor:"4,keyasint,omitempty" json:"reasoning,omitempty"`
+	Calls     []ToolCall `cbor:"5,keyasint,omitempty" json:"calls,omitempty"`
+	CallID    string     `cbor:"6,keyasint,omitempty" json:"call_id,omitempty"`
+	// Images are in order.
+	Images []Image `cbor:"7,keyasint,omitempty" json:"images,omitempty"`
+}
+
+// An Image is a PNG, JPEG, WebP or GIF file that stands At a byte of its message's content.
+type Image struct {
+	At   int    `cbor:"1,keyasint,omitempty" json:"at"`
+	Data []byte `cbor:"2,keyasint" json:"data"`
+	// Source is the URL or base64 that the request had in Field, until the API has read it.
+	Field  string `cbor:"-" json:"-"`
+	Source string `cbor:"-" json:"-"`
+	// Unreadable says why the API cannot read it, as when the attachment is no image at all.
+	Unreadable string `cbor:"-" json:"-"`
+}
+
+// HasImages reports whether any message has one.
+func (p Prompt) HasImages() bool {
+	return slices.ContainsFunc(p.Messages, func(m ChatMessage) bool { return len(m.Images) > 0 })
+}
+
+// Sampling says how to choose tokens. The runner has a default for each field that is nil.
+type Sampling struct {
+	Temperature       *float64 `cbor:"1,keyasint,omitempty" json:"temperature,omitempty"`
+	TopP              *float64 `cbor:"2,keyasint,omitempty" json:"top_p,omitempty"`
+	TopK              *int     `cbor:"3,keyasint,omitempty" json:"top_k,omitempty"`
+	MinP              *float64 `cbor:"4,keyasint,omitempty" json:"min_p,omitempty"`
+	RepetitionPenalty *float64 `cbor:"5,keyasint,omitempty" json:"repetition_penalty,omitempty"`
+	RepetitionWindow  *int     `cbor:"6,keyasint,omitempty" json:"repetition_window,omitempty"`
+	PresencePenalty   *float64 `cbor:"7,keyasint,omitempty" json:"presence_penalty,omitempty"`
+	FrequencyPenalty  *float64 `cbor:"8,keyasint,omitempty" json:"frequency_penalty,omitempty"`
+	Bias              []Bias   `cbor:"9,keyasint,omitempty" json:"bias,omitempty"`
+}
+
+// A Bias is added to a token's logit.
+type Bias struct {
+	Token int32   `cbor:"1,keyasint" json:"token"`
+	Bias  float64 `cbor:"2,keyasint" json:"bias"`
+}

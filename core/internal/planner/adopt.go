@@ -1,0 +1,105 @@
+package planner
+
+import (
+	"slices"
+
+	"exo/core/cluster"
+	"exo/core/effect"
+	"exo/core/internal/peers"
+	"exo/core/mono"
+)
+
+// Adopt takes stock of a new member, before it is sent the state and stops whatever that leaves
+// out. What it already runs is kept, unless the session has something at least as good.
+func (p *Planner) Adopt(now mono.Time, peer *peers.Peer, onDemand []cluster.Instance) {
+	// A master that has slept may still list what another has unloaded since.
+	for _, instance := range p.log.State().Instances {
+		if a := instance.Assignment; instance.OnDemand != nil && a != nil && a.Rank(peer.Member) >= 0 {
+			if _, running := peer.Status.Runner(a.Generation); !running {
+				p.unload(instance, "its node does not run it")
+			}
+		}
+	}
+	for _, report := range peer.Status.Runners {
+		offered := report.Assignment
+		if instance, wanted := p.ownerOf(offered.Instance, onDemand); wanted && p.peers.Admitted(&offered) && p.worthAdopting(&offered) {
+			for _, shard := range offered.Shards {
+				p.log.Expect(now, shard.Node)
+			}
+			instance.Assignment = &offered
+			p.log.Append(cluster.Entry{Instance: &instance})
+			p.out.Eventf(effect.EventPlacement, "keeping generation %s, which node %s runs", offered.Generation, peer.Node.Short())
+		} else if wanted && p.crowdedOut(&offered, peer) {
+			// Told nothing, the node would keep it beside what has been promised its memory.
+			p.wait(instance, p.log.State().Spec(instance.ID), cluster.Displaced, "its memory has gone to other instances")
+		}
+	}
+	// The newcomer may be just what a parked instance lacked.
+	for _, instance := range p.log.State().Instances {
+		p.unpark(instance)
+	}
+}
+
+// ownerOf returns the instance that a newcomer's runner would belong to, and whether anyone wants
+// it. Records have been merged by now, but on-demand instances may be known to the newcomer alone.
+func (p *Planner) ownerOf(id cluster.InstanceID, onDemand []cluster.Instance) (_ cluster.Instance, wanted bool) {
+	instance := cluster.Instance{ID: id, OnDemand: p.instance(id).OnDemand}
+	if state := p.log.State(); state.Spec(id) != nil || state.Deleted(id) {
+		return instance, !state.Deleted(id)
+	}
+	if i := slices.IndexFunc(onDemand, func(known cluster.Instance) bool { return known.ID == id }); i >= 0 {
+		instance.OnDemand = onDemand[i].OnDemand
+	}
+	return instance, instance.OnDemand != nil
+}
+
+func (p *Planner) worthAdopting(offered *cluster.Assignment) bool {
+	for rank, shard := range offered.Shards {
+		_, member := p.log.State().Member(shard.Node)
+		_, linked := p.peers.Linked(shard.Node)
+		report, running := p.peers.Report(offered, rank)
+		// A node that the master has not met yet gets the benefit of the doubt.
+		if (member || linked) && (!running || report.Failure != nil || p.reservedSince(shard, offered.Instance)) {
+			return false
+		}
+	}
+	own := p.instance(offered.Instance).Assignment
+	return own == nil || (own.Generation != offered.Generation && !p.peers.Ready(own) && p.knownReady(offered))
+}
+
+// crowdedOut reports whether a user's wish that the session has said nothing about has lost its
+// room on a node.
+func (p *Planner) crowdedOut(offered *cluster.Assignment, peer *peers.Peer) bool {
+	_, decided := p.log.State().Instance(offered.Instance)
+	rank := offered.Rank(peer.Member)
+	return !decided && p.log.State().Spec(offered.Instance) != nil && rank >= 0 && p.reservedSince(offered.Shards[rank], offered.Instance)
+}
+
+// reservedSince reports whether a shard's memory has gone to other instances since its node last
+// spoke. What the node itself reports running together fits together.
+func (p *Planner) reservedSince(shard cluster.Shard, id cluster.InstanceID) bool {
+	peer, _ := p.peers.Alive(shard.Member)
+	unreported := func(other cluster.Instance) bool {
+		if other.ID == id || other.Assignment == nil || other.Assignment.Rank(shard.Member) < 0 {
+			return false
+		}
+		_, reported := peer.Status.Runner(other.Assignment.Generation)
+		return !reported
+	}
+	return slices.ContainsFunc(p.log.State().Instances, unreported) && free(peer, p.capacity().reserved(id, nil)) < shard.Bytes
+}
+
+// knownReady goes by any rank, since rank 0 may be on a node that the master has not met yet.
+func (p *Planner) knownReady(a *cluster.Assignment) bool {
+	return slices.ContainsFunc(a.Shards, func(shard cluster.Shard) bool {
+		report, _ := p.peers.Report(a, a.Rank(shard.Member))
+		return report.Phase.Ready()
+	})
+}
+
+func (p *Planner) unpark(instance cluster.Instance) {
+	if instance.Parked {
+		delete(p.outages, instance.ID)
+		p.log.Append(cluster.Entry{Instance: &cluster.Instance{ID: instance.ID, LastFailure: instance.LastFailure, OnDemand: instance.OnDemand}})
+	}
+}

@@ -1,0 +1,224 @@
+package planner
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"exo/core/cluster"
+	"exo/core/internal/idle"
+	"exo/core/internal/peers"
+	"exo/core/internal/placement"
+)
+
+// errInUse is wrapped by the refusal of what will fit once other requests have ended.
+var errInUse = errors.New("the memory that it needs is in use")
+
+// A Capacity is all that a placement goes by. The master and a preview each make one.
+type Capacity struct {
+	State   cluster.State
+	Members []*peers.Peer
+	Idle    idle.Periods
+	// NextPort counts the port pairs handed out, so that a generation avoids its predecessor's.
+	NextPort *uint64
+}
+
+// A Request is what is to be placed.
+type Request struct {
+	// Instance, if it has shards, gives them up.
+	Instance cluster.InstanceID
+	Card     cluster.Card
+	Options  cluster.Options
+	MinNodes int
+	// Including are nodes that have to take part. Layout, if set, leaves no choice at all.
+	Including []cluster.NodeID
+	Layout    []cluster.Pin
+	// Fewest takes no more nodes than it must.
+	Fewest bool
+	// MeshAddrsOnly joins the ranks at the addresses that the mesh uses, which are known to work this instant.
+	MeshAddrsOnly bool
+}
+
+// A Fit is an assignment that lacks only its name, and the idle instances that have to make way.
+type Fit struct {
+	Assignment cluster.Assignment
+	Evicts     []cluster.InstanceID
+}
+
+// Fit finds shards in the memory that is not promised to other instances. If that is too little,
+// it takes from idle on-demand instances, the least recently used first.
+func (r Capacity) Fit(request Request) (Fit, error) {
+	var evicts []cluster.InstanceID
+	plan, err := r.place(request, nil)
+	for _, period := range r.Idle {
+		// It may have been unloaded since the spells were taken, or have become a user's.
+		if instance, _ := r.State.Instance(period.Instance); err != nil && instance.OnDemand != nil {
+			evicts = append(evicts, instance.ID)
+			plan, err = r.place(request, evicts)
+		}
+	}
+	if err != nil {
+		return Fit{}, r.explain(request, err)
+	}
+	shards := plan.Shards
+	// Those that were on other nodes, or too small to matter, can stay after all.
+	for i := range slices.Backward(evicts) {
+		if fewer := slices.Concat(evicts[:i], evicts[i+1:]); r.holds(shards, r.reserved(request.Instance, fewer)) {
+			evicts = fewer
+		}
+	}
+
+	backends := make([]cluster.Backend, len(shards))
+	for rank := range shards {
+		backends[rank] = r.member(shards[rank].Node).Status.Profile.Backend
+		if len(shards) > 1 {
+			if err := r.choosePorts(&shards[rank], slices.Concat(r.reserved(request.Instance, evicts), shards[:rank])); err != nil {
+				return Fit{}, err
+			}
+		}
+	}
+	return Fit{
+		cluster.Assignment{
+			Shards: shards, Transfer: placement.TransferType(request.Card, backends), Tensor: plan.Tensor,
+			TokenTime: plan.TokenTime, BusyTokenTime: plan.BusyTokenTime,
+		},
+		evicts,
+	}, nil
+}
+
+// explain names the on-demand instances that are in the way, if nothing else is.
+func (r Capacity) explain(request Request, err error) error {
+	var all []cluster.InstanceID
+	var busy []string
+	for _, instance := range r.State.Instances {
+		if instance.OnDemand == nil || instance.Assignment == nil || instance.ID == request.Instance {
+			continue
+		}
+		all = append(all, instance.ID)
+		if _, isIdle := r.Idle.Since(instance.ID); !isIdle {
+			busy = append(busy, string(instance.OnDemand.Spec.Card.Model))
+		}
+	}
+	if len(busy) == 0 {
+		return err
+	}
+	if _, err := r.place(request, all); err != nil {
+		return err
+	}
+	return fmt.Errorf("%w, answering requests for %s", errInUse, strings.Join(busy, ", "))
+}
+
+// place finds shards as if some instances were gone.
+func (r Capacity) place(request Request, gone []cluster.InstanceID) (placement.Plan, error) {
+	reserved := r.reserved(request.Instance, gone)
+	conflicts := r.conflicts(request, gone)
+	var nodes []placement.Node
+	for _, peer := range r.Members {
+		if peer.Status.Profile.Backend != "" && !peer.Heartbeat.Leaving && !slices.Contains(conflicts, peer.Node) {
+			nodes = append(nodes, r.candidate(peer, request, reserved))
+		}
+	}
+	plan, err := placeOn(nodes, request)
+	if err != nil && len(conflicts) > 0 {
+		err = fmt.Errorf("node %s runs other weights under the same id, and has one folder for both; without it, %w", conflicts[0].Short(), err)
+	}
+	return plan, err
+}
+
+// conflicts returns the nodes on which another instance reads other weights of the needed models.
+func (r Capacity) conflicts(request Request, gone []cluster.InstanceID) (nodes []cluster.NodeID) {
+	needed := []*cluster.Card{&request.Card, request.Options.Draft, request.Card.Tower}
+	clashes := func(card *cluster.Card) bool {
+		return card != nil && slices.ContainsFunc(needed, func(other *cluster.Card) bool { return other != nil && card.Conflicts(*other) })
+	}
+	for instance, spec := range r.State.Specs() {
+		if instance.Assignment == nil || instance.ID == request.Instance || slices.Contains(gone, instance.ID) {
+			continue
+		}
+		for rank, shard := range instance.Assignment.Shards {
+			if clashes(&spec.Card) || (rank == 0 && (clashes(spec.Draft) || clashes(spec.Card.Tower))) {
+				nodes = append(nodes, shard.Node)
+			}
+		}
+	}
+	return nodes
+}
+
+func placeOn(nodes []placement.Node, request Request) (placement.Plan, error) {
+	query := placement.Request{
+		Card: request.Card, Options: request.Options, Reserves: placement.UsualReserves(request.Card, request.Options.Context),
+		MinNodes: request.MinNodes, Fewest: request.Fewest,
+	}
+	if len(request.Layout) > 0 {
+		return placement.Follow(query, nodes, request.Layout)
+	}
+	for _, id := range request.Including {
+		i := slices.IndexFunc(nodes, func(node placement.Node) bool { return node.Node == id })
+		if i < 0 {
+			return placement.Plan{}, placement.NoSuchWorker(id)
+		}
+		nodes[i].Required = true
+	}
+	return placement.Place(query, nodes)
+}
+
+// only returns the room on some of the members.
+func (r Capacity) only(keep func(*peers.Peer) bool) Capacity {
+	r.Members = slices.DeleteFunc(slices.Clone(r.Members), func(peer *peers.Peer) bool { return !keep(peer) })
+	return r
+}
+
+func (r Capacity) member(id cluster.NodeID) *peers.Peer {
+	return r.Members[slices.IndexFunc(r.Members, func(peer *peers.Peer) bool { return peer.Node == id })]
+}
+
+func (r Capacity) holds(shards, reserved []cluster.Shard) bool {
+	return !slices.ContainsFunc(shards, func(shard cluster.Shard) bool { return free(r.member(shard.Node), reserved) < shard.Bytes })
+}
+
+// reserved returns the shards of all instances but one, and but those that are gone.
+func (r Capacity) reserved(except cluster.InstanceID, gone []cluster.InstanceID) (shards []cluster.Shard) {
+	for _, instance := range r.State.Instances {
+		if instance.Assignment != nil && instance.ID != except && !slices.Contains(gone, instance.ID) {
+			shards = append(shards, instance.Assignment.Shards...)
+		}
+	}
+	return shards
+}
+
+// free counts promises instead of use, which treats a shard the same before, while and after it loads.
+func free(peer *peers.Peer, reserved []cluster.Shard) int64 {
+	bytes := peer.Heartbeat.Memory.Available + peer.Heartbeat.Memory.Held
+	for _, shard := range reserved {
+		if shard.Node == peer.Node {
+			bytes -= shard.Bytes
+		}
+	}
+	return bytes
+}
+
+func (r Capacity) candidate(peer *peers.Peer, request Request, reserved []cluster.Shard) placement.Node {
+	node := placement.Node{
+		Member:      peer.Member,
+		Name:        peer.Status.Profile.Name,
+		Backend:     peer.Status.Profile.Backend,
+		Free:        free(peer, reserved),
+		Bandwidth:   r.bandwidth(peer),
+		OnDisk:      min(peer.Status.BytesOf(request.Card.Model), request.Card.Bytes),
+		Reaches:     map[cluster.NodeID]cluster.Path{},
+		RDMA:        peer.Status.Profile.RDMA,
+		ImageModels: peer.Status.Profile.Has(cluster.ImageGenerationFeature),
+	}
+	for _, link := range peer.Status.Links {
+		// MLX's ring speaks IPv4 only.
+		if addr, err := netip.ParseAddrPort(link.Addr); err == nil && addr.Addr().Unmap().Is4() {
+			node.Reaches[link.Peer] = cluster.Path{IP: addr.Addr().Unmap().String()}
+		}
+		if usual := node.Reaches[link.Peer].IP; link.Fastest != nil && (!request.MeshAddrsOnly || usual == "" || usual == link.Fastest.IP) {
+			node.Reaches[link.Peer] = *link.Fastest
+		}
+	}
+	return node
+}

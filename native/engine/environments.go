@@ -1,0 +1,94 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+
+	"exo/core/cluster"
+	"exo/native/internal/once"
+)
+
+// A environment is packages that only some models need. It has a virtual environment of its own.
+type environment struct {
+	// what names it for people, and probe is a module whose import shows that it works.
+	what, probe string
+	// requirements is a file that requirements/lock.sh wrote.
+	requirements string
+	// runtime is what the runner starts in place of its usual one, on these packages and MLX's for
+	// the device alone. Without one, the runner sees these packages before its own.
+	runtime string
+}
+
+var environments = map[cluster.Environment]environment{
+	cluster.VisionEnvironment: {what: "mlx-vlm", probe: "mlx_vlm.utils", requirements: visionRequirements},
+	cluster.ImageEnvironment:  {what: "mflux", probe: "mflux.models.flux.variants.txt2img.flux", requirements: imageRequirements, runtime: "mflux"},
+}
+
+// PrepareFor builds whatever a stack's runners lack.
+func (e *Engine) PrepareFor(ctx context.Context, name cluster.Environment) error {
+	s, known := environments[name]
+	switch {
+	case name == cluster.TextEnvironment:
+		return e.Prepare(ctx)
+	case !known:
+		return fmt.Errorf("this release of exo has no packages for %s", name)
+	}
+	first := e.unpack
+	if s.runtime == "" {
+		first = e.Prepare
+	}
+	if err := first(ctx); err != nil {
+		return err
+	}
+	venv := e.venvOf(name)
+	return once.Build(ctx, venv, venvPython, e.waiting, func() error {
+		if err := e.installEnvironment(ctx, s, venv); err != nil {
+			return err
+		}
+		return e.checkImport(ctx, s.what, venv, s.probe)
+	})
+}
+
+// CommandFor returns a new command that starts a runner. It works once PrepareFor has succeeded.
+func (e *Engine) CommandFor(name cluster.Environment) *exec.Cmd {
+	cmd := e.Command()
+	if name == cluster.TextEnvironment {
+		return cmd
+	}
+	if runtime := environments[name].runtime; runtime != "" {
+		cmd = e.module("exo_runner", "--runtime", runtime, "--device", e.device())
+	}
+	cmd.Path = filepath.Join(e.venvOf(name), venvPython)
+	cmd.Args[0] = cmd.Path
+	return cmd
+}
+
+// venvOf changes with the runner's packages too, if the stack rests on them.
+func (e *Engine) venvOf(name cluster.Environment) string {
+	s, beneath := environments[name], deviceRequirements(e.Backend)
+	if s.runtime == "" {
+		beneath = requirements(e.Backend)
+	}
+	return filepath.Join(e.Dir, string(name)+"-"+environmentKey(s.requirements+beneath))
+}
+
+func (e *Engine) installEnvironment(ctx context.Context, s environment, venv string) error {
+	if s.runtime != "" {
+		return e.create(ctx, s.what, venv, s.requirements+deviceRequirements(e.Backend))
+	}
+	// Compiled packages of both environments meet in one process, so both need the same Python.
+	if err := e.createWith(ctx, e.paths().interpreter, s.what, venv, s.requirements); err != nil {
+		return err
+	}
+	packages, _ := fs.Glob(os.DirFS(venv), "lib/python*/site-packages") // The pattern is well formed.
+	if len(packages) != 1 {
+		return fmt.Errorf("%s has %d folders for packages", venv, len(packages))
+	}
+	// Python appends the folder that a .pth file names to its path.
+	runners := filepath.Join("../../../..", filepath.Base(e.paths().venv), packages[0])
+	return os.WriteFile(filepath.Join(venv, packages[0], "exo-runner.pth"), []byte(runners+"\n"), 0o644)
+}

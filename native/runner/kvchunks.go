@@ -1,0 +1,173 @@
+package runner
+
+import (
+	"context"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"exo/core/cluster"
+)
+
+// A parcel is a piece of a KV cache: two lengths of four big-endian bytes, a JSON header and a body.
+// Only its address is read here. Any parcel may be lost, and the core notices that by what does not arrive.
+const (
+	kvChunkLengths   = 8
+	maxKVChunkHeader = 1 << 20
+	maxKVChunkBody   = 64 << 20
+
+	// kvChunkTimeout is how long a parcel waits for a peer or a runner that takes none.
+	kvChunkTimeout = 5 * time.Second
+	// routeLinger keeps the way to a node open between the chunks of a prompt.
+	routeLinger = 5 * time.Second
+)
+
+// A Ship opens a stream to a node's [Supervisor.TakeParcels] for as long as write runs.
+type Ship func(ctx context.Context, node cluster.NodeID, write func(io.Writer) error) error
+
+type address struct {
+	Node       cluster.NodeID `json:"node"`
+	Generation string         `json:"generation"`
+	Transfer   string         `json:"transfer"`
+}
+
+func readKVChunk(from io.Reader) (chunk []byte, to address, err error) {
+	var lengths [kvChunkLengths]byte
+	if _, err := io.ReadFull(from, lengths[:]); err != nil {
+		return nil, to, err
+	}
+	header, body := binary.BigEndian.Uint32(lengths[:]), binary.BigEndian.Uint32(lengths[4:])
+	if header > maxKVChunkHeader || body > maxKVChunkBody {
+		return nil, to, fmt.Errorf("a parcel of %d and %d bytes", header, body)
+	}
+	chunk = make([]byte, kvChunkLengths+header+body)
+	if _, err := io.ReadFull(from, chunk[copy(chunk, lengths[:]):]); err != nil {
+		return nil, to, err
+	}
+	return chunk, to, json.Unmarshal(chunk[kvChunkLengths:][:header], &to)
+}
+
+// ReceiveKVChunks passes each parcel of a stream to the runner that it is for, until the stream ends.
+func (s *Supervisor) ReceiveKVChunks(stream io.Reader) error {
+	for {
+		chunk, to, err := readKVChunk(stream)
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if r := s.ofGeneration(to.Generation); r != nil && !offer(s.ctx, r.inbox, chunk) {
+			return errors.New("the runner takes no parcels")
+		}
+	}
+}
+
+func (s *Supervisor) ofGeneration(generation string) *runner {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, r := range s.runners {
+		if r.generation == generation {
+			return r
+		}
+	}
+	return nil
+}
+
+func offer(ctx context.Context, to chan<- []byte, chunk []byte) bool {
+	select {
+	case to <- chunk:
+		return true
+	case <-time.After(kvChunkTimeout):
+	case <-ctx.Done():
+	}
+	return false
+}
+
+func (r *runner) writeKVChunks(p *process) {
+	for {
+		select {
+		case chunk := <-r.inbox:
+			_, _ = p.kvChunks.Write(chunk) // It fails only when the process has ended.
+		case <-p.exited:
+			return
+		}
+	}
+}
+
+// sendKVChunks sends on what the runner sends. Once a parcel could not go, the rest of its transfer is
+// of no use, and is dropped at once so that it holds up no other.
+func (r *runner) sendKVChunks(ctx context.Context, p *process) {
+	const remembered = 64
+	var couriers sync.WaitGroup
+	defer couriers.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	routes := map[cluster.NodeID]chan []byte{}
+	var broken []string
+	for {
+		chunk, to, err := readKVChunk(p.kvChunks)
+		if err != nil {
+			return
+		}
+		if routes[to.Node] == nil {
+			route := make(chan []byte, 1)
+			routes[to.Node] = route
+			couriers.Go(func() { r.carry(ctx, to.Node, route) })
+		}
+		if !slices.Contains(broken, to.Transfer) && !offer(ctx, routes[to.Node], chunk) {
+			broken = append(broken[max(len(broken)-remembered, 0):], to.Transfer)
+		}
+	}
+}
+
+// carry opens a stream whenever there is something for a node. After a failure it takes nothing for
+// a while, by which the sender learns of it.
+func (r *runner) carry(ctx context.Context, node cluster.NodeID, kvChunks <-chan []byte) {
+	next := func(patience <-chan time.Time) []byte {
+		select {
+		case chunk := <-kvChunks:
+			return chunk
+		case <-patience:
+		case <-ctx.Done():
+		}
+		return nil
+	}
+	for chunk := next(nil); chunk != nil; chunk = next(nil) {
+		err := r.ship(ctx, node, func(stream io.Writer) error {
+			for ; chunk != nil; chunk = next(time.After(routeLinger)) {
+				if _, err := stream.Write(chunk); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+		if err != nil && ctx.Err() == nil {
+			r.log.Warn("cannot send a cache", "node", node.Short(), "error", err)
+			select {
+			case <-time.After(2 * kvChunkTimeout):
+			case <-ctx.Done():
+			}
+		}
+	}
+}
+
+// socketPair returns our end, which the runtime polls, and theirs, which blocks.
+func socketPair() (ours, theirs *os.File, err error) {
+	syscall.ForkLock.RLock() // macOS cannot make the pair and close it on exec in one step.
+	defer syscall.ForkLock.RUnlock()
+	ends, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
+	if err != nil {
+		return nil, nil, err
+	}
+	syscall.CloseOnExec(ends[0])
+	syscall.CloseOnExec(ends[1])
+	err = syscall.SetNonblock(ends[0], true)
+	return os.NewFile(uintptr(ends[0]), "parcels"), os.NewFile(uintptr(ends[1]), "parcels"), err
+}

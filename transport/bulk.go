@@ -1,0 +1,90 @@
+package transport
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/netip"
+
+	"github.com/quic-go/quic-go"
+
+	"exo/core/cluster"
+)
+
+// An bulkKind is bulk work between two nodes. It has a connection of its own, so it shares no window
+// with the link's lanes, and can go to another address than the link does.
+type bulkKind byte
+
+// An errand's number is the first byte of its stream, and is permanent.
+const (
+	bulkProbe    bulkKind = 1
+	bulkFiles    bulkKind = 2
+	bulkKVChunks bulkKind = 3
+)
+
+// bulkWindow fills 10 Gbit/s at a round trip of several milliseconds.
+const bulkWindow = 8 << 20
+
+var bulkConfig = func() *quic.Config {
+	config := quicConfig.Clone()
+	config.InitialStreamReceiveWindow, config.MaxStreamReceiveWindow = bulkWindow, bulkWindow
+	return config
+}()
+
+// sendBulk has do talk to a peer at one of its addresses. The connection ends with do or the context.
+func (m *Mesh) sendBulk(ctx context.Context, peer cluster.NodeID, addr string, kind bulkKind, do func(*quic.Stream) error) error {
+	to, err := netip.ParseAddrPort(addr)
+	if err != nil {
+		return err
+	}
+	conn, err := m.dial(ctx, to, bulkConfig)
+	if err != nil {
+		return err
+	}
+	hangUp := func() { _ = conn.CloseWithError(codeDone, "") }
+	defer hangUp()
+	defer context.AfterFunc(ctx, hangUp)()
+	if provenID(conn) != peer {
+		return errors.New("another node has that address")
+	}
+	if g, err := m.greet(conn, caller, aside); err != nil {
+		return err
+	} else if err := m.admit(g); err != nil {
+		return err
+	}
+	stream, err := conn.OpenStreamSync(ctx)
+	if err != nil {
+		return err
+	}
+	if _, err := stream.Write([]byte{byte(kind)}); err != nil {
+		return err
+	}
+	return do(stream)
+}
+
+// serveBulk leaves it to the caller to hang up, since that could discard what it has yet to read.
+func (m *Mesh) serveBulk(conn *quic.Conn) {
+	hangUp := func() { _ = conn.CloseWithError(codeDone, "") }
+	defer hangUp()
+	defer context.AfterFunc(m.ctx, hangUp)()
+	ctx, cancel := context.WithTimeout(m.ctx, greetingLimit)
+	defer cancel()
+	stream, err := conn.AcceptStream(ctx)
+	if err != nil {
+		return
+	}
+	var kind [1]byte
+	if _, err := io.ReadFull(stream, kind[:]); err != nil {
+		return
+	}
+	switch bulkKind(kind[0]) {
+	case bulkProbe:
+		answerProbe(stream)
+	case bulkFiles:
+		m.answerFiles(stream)
+	case bulkKVChunks:
+		m.receiveKVChunks(stream)
+	}
+	_ = stream.Close()
+	m.pause(quicConfig.MaxIdleTimeout, conn.Context().Done())
+}

@@ -1,0 +1,73 @@
+package transport
+
+import (
+	"bufio"
+	"errors"
+	"io"
+	"sync/atomic"
+
+	"exo/core/wire"
+)
+
+type streamLimit struct {
+	messages int
+	bytes    int64
+}
+
+var streamLimits = [wire.PriorityStreams]streamLimit{
+	wire.HeartbeatStream: {messages: 256, bytes: 1 << 20},
+	wire.ControlStream:   {messages: 1024, bytes: 2 * wire.MaxMessageBytes},
+	wire.PayloadStream:   {messages: 2048, bytes: 2 * wire.MaxMessageBytes},
+}
+
+// A priorityStream holds the messages that wait for one stream to one peer.
+type priorityStream struct {
+	queue chan []byte
+	room  atomic.Int64 // In bytes.
+}
+
+func newPriorityStream(limit streamLimit) *priorityStream {
+	l := &priorityStream{queue: make(chan []byte, limit.messages)}
+	l.room.Store(limit.bytes)
+	return l
+}
+
+// offer queues a message if there is room for it.
+func (l *priorityStream) offer(data []byte) bool {
+	size := int64(len(data))
+	if l.room.Add(-size) >= 0 && size <= wire.MaxMessageBytes {
+		select {
+		case l.queue <- data:
+			return true
+		default:
+		}
+	}
+	l.room.Add(size)
+	return false
+}
+
+// drainInto writes messages as they come. When finish is closed it writes those that are left and
+// closes the stream; when abort is, it just returns.
+func (l *priorityStream) drainInto(stream io.WriteCloser, finish, abort <-chan struct{}) error {
+	out := bufio.NewWriter(stream) // Lets a header and a burst of small messages share a packet.
+	for {
+		if len(l.queue) == 0 {
+			if err := out.Flush(); err != nil {
+				return err
+			}
+		}
+		select {
+		case data := <-l.queue:
+			if err := writeFrame(out, data); err != nil {
+				return err
+			}
+			l.room.Add(int64(len(data)))
+		case <-finish:
+			if len(l.queue) == 0 {
+				return errors.Join(out.Flush(), stream.Close())
+			}
+		case <-abort:
+			return nil
+		}
+	}
+}

@@ -14,6 +14,7 @@ import (
 	"exo/cmd/internal/trust"
 	"exo/core/cluster"
 	"exo/http"
+	"exo/http/pdftext"
 )
 
 // httpDrain is how long replies that are complete get to reach their clients at shutdown.
@@ -51,6 +52,7 @@ func (n *Node) serve(listener net.Listener, gate http.Guard, requestLog *slog.Lo
 			Lifetime: lifetime, Node: n.loop, Card: n.Card, PeerProblems: n.peerProblems, Metrics: n.metrics.Handler(n.View, n.mesh.Dropped),
 			Pull: n.pull, NodeCommand: n.nodeCommand, Catalog: n.catalog(), OnboardingFile: n.settings.Onboarding,
 			TracesDir: n.settings.Traces, Tracing: n.settings.Trace, Log: requestLog,
+			ReadPDF:        pdftext.Reader{CacheDir: n.settings.Cache}.Read,
 			Disaggregation: n.settings.Disaggregation, ImageNetworks: n.settings.ImageNetworks,
 			Guard: gate, Mesh: n, PublicURL: n.PublicURL, Used: n.metrics.Used,
 		}),

@@ -30,7 +30,7 @@ func flipBit(t *testing.T, n *rig.Node) {
 	rig.Check(t, err)
 }
 
-func TestDamagedModelFilesAreNamedAndMendedButNeverServed(t *testing.T) {
+func TestDamagedModelFilesAreNamedAndRepairedButNeverServed(t *testing.T) {
 	c := rig.OnLoopback(t)
 	mirror, err := hub.Serve(rig.Model, rig.ModelDir(t, rig.Model))
 	rig.Check(t, err)

@@ -14,7 +14,7 @@ import (
 	"exo/chaos/internal/rig"
 )
 
-func TestRestartKeepsIdentityAndWish(t *testing.T) {
+func TestRestartKeepsIdentityAndSpec(t *testing.T) {
 	c := rig.OnLoopback(t)
 	n := c.Start("a", rig.Args(rig.Model))
 	node := n.ID

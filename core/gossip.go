@@ -30,7 +30,7 @@ func (n *Node) beat(now mono.Time) {
 	n.statusAtBeat = [2]uint64{n.statusAtBeat[1], n.peers.Self.Status.Version}
 }
 
-// publishStatus sends a new reading if one is due, and reports whether it did.
+// publishStatus sends a new status if one is due, and reports whether it did.
 func (n *Node) publishStatus(beat bool) bool {
 	urgency := outbox.AtOnce
 	if beat {

@@ -19,7 +19,7 @@ type Preference struct {
 	Fewest bool
 }
 
-// ContextOf returns how many tokens each shard of a wish keeps room for.
+// ContextOf returns how many tokens each shard of a spec keeps room for.
 func ContextOf(spec *cluster.InstanceSpec) int {
 	tokens := placement.UsualReserves(spec.Card, spec.Context).Tokens
 	return min(tokens, cmp.Or(spec.Card.ContextLength, tokens))
@@ -36,7 +36,7 @@ func (v View) Emptied() View {
 	return v
 }
 
-// Preview returns the assignment that a master with this view would make for a new wish. It has no
+// Preview returns the assignment that a master with this view would make for a new spec. It has no
 // instance and no generation.
 func (v View) Preview(place *cluster.Place, prefer Preference) (cluster.Assignment, error) {
 	if err := place.Check(place.Card); err != nil {

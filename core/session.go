@@ -96,7 +96,7 @@ func (n *Node) joined() cluster.SessionID {
 	return n.session
 }
 
-// settled reports whether the node has heard of every wish that it is going to hear of.
+// settled reports whether the node has heard of every spec that it is going to hear of.
 func (n *Node) settled() bool {
 	return n.joined() != cluster.SessionID{} && len(n.replica.State.Expected) == 0
 }

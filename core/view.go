@@ -98,7 +98,7 @@ const (
 	Parked   Condition = "parked"
 )
 
-// Condition returns how the wish with the given id is being served.
+// Condition returns how the spec with the given id is being served.
 func (v View) Condition(id cluster.InstanceID) Condition {
 	instance, _ := v.State.Instance(id)
 	switch {

@@ -148,7 +148,7 @@ func TestStateShowsRDMA(t *testing.T) {
 		"topology.connections.a.b.1", `{"sourceRdmaIface": "rdma_en3", "sinkRdmaIface": "rdma_en4"}`)
 }
 
-func TestRefusalsKeepTheirReason(t *testing.T) {
+func TestErrorsKeepTheirReason(t *testing.T) {
 	for code, status := range map[cluster.ErrorCode]int{cluster.NoFit: 400, cluster.NotFound: 404, cluster.TimedOut: 504, cluster.NotStored: 507, "later": 500} {
 		node := &fakeNode{err: &cluster.StatusError{Code: code, Reason: "why"}}
 		wantJSON(t, node.call(t, "POST", "/place_instance", `{"model_id": "org/model"}`, status), "error.message", `"why"`)

@@ -28,7 +28,7 @@ import (
 	"exo/http/overview"
 )
 
-// Node is all that the API needs of a node. An error that is a [*wire.Refusal] is passed on to the
+// Node is all that the API needs of a node. An error that is a [*cluster.StatusError] is passed on to the
 // client with its reason.
 type Node interface {
 	// Submit returns once the cluster has stored or refused the command.
@@ -63,7 +63,7 @@ type Config struct {
 	Lifetime context.Context
 	// Card describes a model.
 	Card func(context.Context, cluster.ModelID) (cluster.Card, error)
-	// Pull downloads a model, and returns once the node's view has it on a shelf.
+	// Pull downloads a model, and returns once the node's view has it on an inventory.
 	Pull func(ctx context.Context, model cluster.ModelID, progress func(cluster.Download)) error
 	// NodeCommand returns once a node has acted on its copy of a model, or has refused to.
 	NodeCommand  func(context.Context, cluster.NodeID, cluster.NodeCommand) error

@@ -41,7 +41,7 @@ func TestAnotherContextReplacesTheInstanceAndIsEnforced(t *testing.T) {
 	wantAlive(t, runner)
 }
 
-func TestAWishThatOnlyKeepsMemoryHasTheModelsLimit(t *testing.T) {
+func TestASpecThatOnlyKeepsMemoryHasTheModelsLimit(t *testing.T) {
 	w := world.New(t, 1)
 	a := w.Cluster("a")[0]
 	card := tiny

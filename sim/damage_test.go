@@ -32,7 +32,7 @@ func wantOneFile(t *testing.T, bytes int64, card cluster.Card) {
 	}
 }
 
-func TestAChangedFileIsMendedFromTheHubBeforeARunnerReadsIt(t *testing.T) {
+func TestAChangedFileIsRepairedFromTheHubBeforeARunnerReadsIt(t *testing.T) {
 	w := world.New(t, 1)
 	a := w.Cluster("a")[0]
 	a.AddModel(fromHub)
@@ -92,7 +92,7 @@ func TestTheRequestThatFindsDamageWithNoSourceWaitsForNoRetries(t *testing.T) {
 	wantContains(t, s.Err.Reason, "model-0005.safetensors is damaged")
 }
 
-func TestAMendWaitsForASourceAndRequestsWaitForTheMend(t *testing.T) {
+func TestARepairWaitsForASourceAndRequestsWaitForTheRepair(t *testing.T) {
 	w := world.New(t, 1)
 	a := offline(w, 1, "a")[0]
 	a.Decay(fromHub, 2)
@@ -109,7 +109,7 @@ func TestAMendWaitsForASourceAndRequestsWaitForTheMend(t *testing.T) {
 	w.WantWhole(time.Minute, s)
 }
 
-func TestAMendThatFailsRestsAndAPullTriesAgain(t *testing.T) {
+func TestARepairThatFailsRestsAndAPullTriesAgain(t *testing.T) {
 	w := world.New(t, 1)
 	a := w.Cluster("a")[0]
 	a.AddModel(fromHub)
@@ -147,7 +147,7 @@ func TestAPullVerifiesEveryCopyAndFetchesOnlyWhatIsDamaged(t *testing.T) {
 	}
 }
 
-func TestMendingAShardsFolderFetchesNoOtherShard(t *testing.T) {
+func TestRepairingAShardsFolderFetchesNoOtherShard(t *testing.T) {
 	w := world.New(t, 1)
 	nodes := w.Cluster("a", "b")
 	id := nodes[0].Serve(fromHub, 2)
@@ -161,7 +161,7 @@ func TestMendingAShardsFolderFetchesNoOtherShard(t *testing.T) {
 	}
 }
 
-func TestAPullNamesDamageThatItMayNotMend(t *testing.T) {
+func TestAPullNamesDamageThatItMayNotRepair(t *testing.T) {
 	w := world.New(t, 1)
 	nodes := w.Cluster("a", "b")
 	a, b := nodes[0], nodes[1]

@@ -70,7 +70,7 @@ func TestAFullDiskHoldsUpNoRecovery(t *testing.T) {
 	w.WantWhole(3*time.Second, s)
 }
 
-func TestAMendedDiskCatchesUpAndIsWaitedForAgain(t *testing.T) {
+func TestARepairedDiskCatchesUpAndIsWaitedForAgain(t *testing.T) {
 	w := world.New(t, 1)
 	a, b, master := withSpareMaster(w)
 	b.FillDisk(true)

@@ -233,7 +233,7 @@ func TestModelThatKeepsFailingIsRefusedAndTriedAgainLater(t *testing.T) {
 	ask(w, nodes[0], tiny) // At once, while the master still holds the failure.
 }
 
-func TestWishFromAnotherClusterIsNoObstacle(t *testing.T) {
+func TestSpecFromAnotherClusterIsNoObstacle(t *testing.T) {
 	w := world.New(t, 1)
 	a := w.Cluster("a")[0]
 	a.Serve(tiny, 1)

@@ -36,7 +36,7 @@ func TestAModelGoesToTheFasterNode(t *testing.T) {
 	}
 }
 
-func TestMachinesOfOneKindShareLayersEvenlyThoughTheirReadingsDiffer(t *testing.T) {
+func TestMachinesOfOneKindShareLayersEvenlyThoughTheirStatusesDiffer(t *testing.T) {
 	for _, c := range []struct {
 		chip      string
 		bandwidth int64

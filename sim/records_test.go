@@ -10,7 +10,7 @@ import (
 	"exo/sim/internal/world"
 )
 
-func TestWishesOutliveAPowerCutAndDeletedOnesStayDeleted(t *testing.T) {
+func TestSpecsOutliveAPowerCutAndDeletedOnesStayDeleted(t *testing.T) {
 	w := world.New(t, 1)
 	nodes := w.Cluster("a", "b", "c")
 	doomed := nodes[0].Serve(other, 1)
@@ -63,7 +63,7 @@ func TestCommandRetriedAtANewMasterTakesEffectOnce(t *testing.T) {
 	}
 }
 
-func TestRefusalAfterAFailoverIsNotTakenAsFinal(t *testing.T) {
+func TestErrorAfterAFailoverIsNotTakenAsFinal(t *testing.T) {
 	w := world.New(t, 1)
 	nodes := w.Cluster("a", "b")
 	a, master := nodes[0], nodes[1]

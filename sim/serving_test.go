@@ -131,7 +131,7 @@ func TestPromisedMemoryIsNotPromisedAgain(t *testing.T) {
 	a.Serve(large, 1)
 }
 
-func TestPlacingWithReuseKeepsOneWish(t *testing.T) {
+func TestPlacingWithReuseKeepsOneSpec(t *testing.T) {
 	w := world.New(t, 1)
 	nodes := w.Cluster("a", "b")
 	reuse := cluster.Command{Place: &cluster.Place{Card: tiny, Reuse: true}}

@@ -82,7 +82,7 @@ func TestAnImageDoesNotWaitForATextModelToBeReady(t *testing.T) {
 	}
 }
 
-// parted returns a model whose files have no tower, and the tower that its listing names.
+// parted returns a model whose files have no tower, and the tower that its catalogue entry names.
 func parted(via *world.Node) (model, tower cluster.Card) {
 	model, tower = world.Model("parted", 4*world.GiB), world.Model("tower", 1*world.GiB)
 	tower.Kind = cluster.VisionTower

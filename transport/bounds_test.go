@@ -39,7 +39,7 @@ func TestAFrameHeaderIsNotTakenAtItsWord(t *testing.T) {
 	}
 }
 
-func TestALaneIsBoundedInBytesAndMessages(t *testing.T) {
+func TestAStreamIsBoundedInBytesAndMessages(t *testing.T) {
 	l := newPriorityStream(streamLimit{messages: 2, bytes: 10})
 	for _, step := range []struct {
 		size int

@@ -11,11 +11,11 @@ import (
 	"exo/core/cluster"
 )
 
-// An bulkKind is bulk work between two nodes. It has a connection of its own, so it shares no window
-// with the link's lanes, and can go to another address than the link does.
+// A bulkKind is bulk work between two nodes. It has a connection of its own, so it shares no window
+// with the link's streams, and can go to another address than the link does.
 type bulkKind byte
 
-// An errand's number is the first byte of its stream, and is permanent.
+// A bulk stream's number is the first byte of its stream, and is permanent.
 const (
 	bulkProbe    bulkKind = 1
 	bulkFiles    bulkKind = 2

@@ -25,7 +25,7 @@ func endless(written *atomic.Int64) func(*Config) {
 	}
 }
 
-// converse passes a message each way on each lane.
+// converse passes a message each way on each stream.
 func converse(a, b *testNode, round string) {
 	a.t.Helper()
 	for priority := range wire.PriorityStream(wire.PriorityStreams) {
@@ -37,7 +37,7 @@ func converse(a, b *testNode, round string) {
 	}
 }
 
-func TestABulkCopyHoldsUpNoLaneAndBuffersLittle(t *testing.T) {
+func TestABulkCopyHoldsUpNoStreamAndBuffersLittle(t *testing.T) {
 	var written, read atomic.Int64
 	giver := start(t, endless(&written))
 	taker := start(t, knowing(giver))

@@ -45,7 +45,7 @@ const (
 	inDefaultNamespace = 1 << 0
 	// hasKey marks a node with a cluster key. On a connection, a proof follows its hello.
 	hasKey = 1 << 1
-	// aside marks a caller that wants a connection for one errand, and no link.
+	// aside marks a caller that wants a connection for one bulk stream, and no link.
 	aside = 1 << 2
 	// isOpen marks a node that trusts its network.
 	isOpen = 1 << 3

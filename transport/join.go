@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// searchLimit is how long a joiner looks for its inviter. After a refusal it looks only for
+	// searchLimit is how long a joiner looks for its inviter. After an error it looks only for
 	// hearingTime, by which it has heard every node nearby.
 	searchLimit = 10 * time.Second
 	hearingTime = 2 * announceEvery
@@ -24,7 +24,7 @@ const (
 	maxTries = 3
 )
 
-// What a joiner makes of its inviter's refusals. Each is said of the inviter's name.
+// What a joiner makes of its inviter's errors. Each is said of the inviter's name.
 var refusedBy = map[cluster.ErrorCode]string{
 	cluster.Invalid:   `the code is not the one that %s gave: check it, and try again`,
 	cluster.NotFound:  fmt.Sprintf(`%%s has no open invitation: a code works once, for %.0f minutes; "exo invite" makes another`, core.InvitationLife.Minutes()),
@@ -45,12 +45,12 @@ type search struct {
 	code  Code
 	merge bool
 	tried []cluster.NodeID
-	// refusal is a node's answer to the code, and trouble why some address gave none.
+	// error is a node's answer to the code, and trouble why some address gave none.
 	refusal, trouble error
 }
 
 // Join finds the node that gave a code, among those nearby and at the given HOST:PORT addresses, and
-// pairs with it. Merge allows that to bring other computers along. An error is a [*wire.Refusal] or
+// pairs with it. Merge allows that to bring other computers along. An error is a [*cluster.StatusError] or
 // the context's.
 func (m *Mesh) Join(ctx context.Context, code Code, peers []string, merge bool) (inviter Neighbour, _ error) {
 	for _, peer := range peers {

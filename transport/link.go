@@ -103,7 +103,7 @@ func (m *Mesh) serve(l, former *link) {
 	for i := range wire.PriorityStream(wire.PriorityStreams) {
 		writers.Go(func() { l.write(i, m.ctx.Done()) })
 	}
-	// Once the mesh is closing, the peer hangs up when it has read every lane to its end.
+	// Once the mesh is closing, the peer hangs up when it has read every stream to its end.
 	cancelLimit := context.AfterFunc(m.ctx, func() {
 		time.AfterFunc(flushLimit, func() { l.close(codeDone) })
 	})
@@ -127,7 +127,7 @@ func (m *Mesh) serve(l, former *link) {
 	}
 }
 
-// write sends one lane's messages until the connection ends or the mesh is closing.
+// write sends one stream's messages until the connection ends or the mesh is closing.
 func (l *link) write(i wire.PriorityStream, closing <-chan struct{}) {
 	stream, err := l.conn.OpenUniStream()
 	if err == nil {
@@ -139,7 +139,7 @@ func (l *link) write(i wire.PriorityStream, closing <-chan struct{}) {
 	}
 }
 
-// read delivers messages until the peer has ended every lane, or the connection is lost.
+// read delivers messages until the peer has ended every stream, or the connection is lost.
 func (l *link) read(deliver func([]byte)) {
 	var readers sync.WaitGroup
 	defer readers.Wait()

@@ -58,21 +58,21 @@ type Config struct {
 	Receive func(from cluster.NodeID, data []byte)
 	// Files answers a peer's [Mesh.AskFiles]. The context ends when the peer hangs up.
 	Files func(ctx context.Context, question []byte, reply io.Writer)
-	// KVChunks reads what a peer sends by [Mesh.SendParcels]. An error ends the stream.
+	// KVChunks reads what a peer sends by [Mesh.SendKVChunks]. An error ends the stream.
 	KVChunks func(io.Reader) error
 }
 
 // A Gate is the core's say in who may link. Its methods are called from several goroutines.
 type Gate interface {
 	Verdict(cluster.NodeID, cluster.Credentials) cluster.Verdict
-	// Ask returns once the core has decided. An error is a [*wire.Refusal] or the context's.
+	// Ask returns once the core has decided. An error is a [*cluster.StatusError] or the context's.
 	Ask(context.Context, input.AccessOp) (cluster.Answer, error)
 }
 
 const (
 	// flushLimit is how long Close waits for peers to take the last messages.
 	flushLimit = time.Second
-	// streamWindow is how much a peer may send on one lane that this node has not read.
+	// streamWindow is how much a peer may send on one stream that this node has not read.
 	streamWindow = 4 << 20
 )
 
@@ -83,9 +83,9 @@ var quicConfig = &quic.Config{
 	MaxIdleTimeout:        8 * time.Second,
 	KeepAlivePeriod:       2 * time.Second,
 	MaxIncomingUniStreams: wire.PriorityStreams,
-	// One each for hellos, verdicts and an errand. More would only buffer a stranger's bytes.
+	// One each for hellos, verdicts and a bulk stream. More would only buffer a stranger's bytes.
 	MaxIncomingStreams: 3,
-	// Full lanes cannot use up the connection's window, and so never block another lane.
+	// Full streams cannot use up the connection's window, and so never block another stream.
 	MaxStreamReceiveWindow:         streamWindow,
 	InitialConnectionReceiveWindow: 2 * wire.PriorityStreams * streamWindow,
 	MaxConnectionReceiveWindow:     2 * wire.PriorityStreams * streamWindow,

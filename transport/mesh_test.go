@@ -149,7 +149,7 @@ func TestDiallingOneselfIsHarmless(t *testing.T) {
 	}
 }
 
-func TestAStuckLaneDropsAndDelaysNoOther(t *testing.T) {
+func TestAStuckStreamDropsAndDelaysNoOther(t *testing.T) {
 	bulk := make([]byte, 1<<20)
 	release := make(chan struct{})
 	defer close(release)

@@ -66,7 +66,7 @@ func (p pairing) finish(exchange *pake.Pake, half []byte) (proofs, error) {
 	return newProofs(key, p.conn)
 }
 
-// ask sends a message, and returns the inviter's reply or its [*wire.Refusal], which has no reason:
+// ask sends a message, and returns the inviter's reply or its [*cluster.StatusError], which has no reason:
 // a stranger's words are not for showing.
 func (p pairing) ask(message []byte) ([]byte, error) {
 	if err := writeFrame(p.stream, message); err != nil {

@@ -25,7 +25,7 @@ type CatalogEntry struct {
 	Components  []Component         `cbor:"11,keyasint,omitempty"`
 }
 
-// Key returns the id that listings are sorted by.
+// Key returns the id that catalogue entries are sorted by.
 func (l CatalogEntry) Key() ModelID { return l.Card.Model }
 
 // GeneratesImages reports whether the model makes images.
@@ -52,8 +52,8 @@ type Component struct {
 	Index    string `cbor:"6,keyasint,omitempty"`
 }
 
-// A CustomCard is the record of a listing that a user added, or the tombstone that its removal left.
-// Unlike a wish it can be written again, so of two versions the higher always wins.
+// A CustomCard is the record of a catalogue entry that a user added, or the tombstone that its removal left.
+// Unlike a spec it can be written again, so of two versions the higher always wins.
 type CustomCard struct {
 	Model   ModelID       `cbor:"1,keyasint"`
 	Version Version       `cbor:"2,keyasint"`
@@ -85,10 +85,10 @@ func (s State) CustomCard(model ModelID) (CustomCard, bool) {
 	return find(s.CustomCards, model, CustomCard.Key)
 }
 
-// A Catalog is the listings that come with a release, sorted by id.
+// A Catalog is the catalogue entries that come with a release, sorted by id.
 type Catalog []CatalogEntry
 
-// Find returns a model's listing: the cluster's custom one, or else the catalogue's.
+// Find returns a model's catalogue entry: the cluster's custom one, or else the catalogue's.
 func (c Catalog) Find(s State, model ModelID) (CatalogEntry, bool) {
 	if custom, _ := s.CustomCard(model); custom.Entry != nil {
 		return *custom.Entry, true
@@ -96,7 +96,7 @@ func (c Catalog) Find(s State, model ModelID) (CatalogEntry, bool) {
 	return find(c, model, CatalogEntry.Key)
 }
 
-// Restrict gives a card the limits and the TowerRepo of its model's listing, if there is one.
+// Restrict gives a card the limits and the TowerRepo of its model's catalogue entry, if there is one.
 func (c Catalog) Restrict(s State, card Card) Card {
 	if entry, ok := c.Find(s, card.Model); ok {
 		card.Backends, card.UsesCFG = entry.Card.Backends, entry.Card.UsesCFG || (card.Kind.Diffusion() && card.UsesCFG)

@@ -5,7 +5,7 @@ type Command struct {
 	ID     CommandID  `cbor:"1,keyasint"`
 	Place  *Place     `cbor:"2,keyasint,omitempty"`
 	Delete InstanceID `cbor:"3,keyasint,omitempty"`
-	// Get reads a wish in order with all writes.
+	// Get reads a spec in order with all writes.
 	Get InstanceID `cbor:"4,keyasint,omitempty"`
 	// Unload ends a model's on-demand instances as soon as they are idle. There need not be any.
 	Unload     ModelID  `cbor:"5,keyasint,omitempty"`
@@ -15,15 +15,15 @@ type Command struct {
 	Link *InstanceLink `cbor:"8,keyasint,omitempty"`
 }
 
-// Place makes a wish, if it can be placed now.
+// Place makes a spec, if it can be placed now.
 type Place struct {
 	Card     Card `cbor:"1,keyasint"`
 	MinNodes int  `cbor:"2,keyasint,omitempty"`
-	// Reuse accepts an existing wish for the model in place of a new one. If that lacks the
+	// Reuse accepts an existing spec for the model in place of a new one. If that lacks the
 	// draft or the context that is asked for, the new one takes its place. One made on demand becomes the user's.
 	Reuse bool `cbor:"3,keyasint,omitempty"`
 	Options
-	// Instance, if set, is the wish's id. If a wish has it already, nothing is done.
+	// Instance, if set, is the spec's id. If a spec has it already, nothing is done.
 	Instance InstanceID `cbor:"7,keyasint,omitempty"`
 	// Layout, if set, is the first placement, in rank order.
 	Layout []Pin `cbor:"8,keyasint,omitempty"`
@@ -38,18 +38,18 @@ type Pin struct {
 	Runner string `cbor:"4,keyasint,omitempty"`
 }
 
-// An Answer is the outcome of a Command: a refusal, or the instance that it concerned.
+// An Answer is the outcome of a Command: an error, or the instance that it concerned.
 type Answer struct {
 	Err      *StatusError `cbor:"1,keyasint,omitempty"`
 	Instance Instance     `cbor:"2,keyasint"`
 	Card     Card         `cbor:"3,keyasint"`
-	// Runners are the wish's.
+	// Runners are the spec's.
 	Runners []string `cbor:"4,keyasint,omitempty"`
 	// Code is an invitation's. It never leaves the node.
 	Code string `cbor:"-"`
 }
 
-// An NodeCommand has one node act on its copy of a model. It is sent until a [Reply] comes.
+// A NodeCommand has one node act on its copy of a model. It is sent until a [Reply] comes.
 type NodeCommand struct {
 	ID     CommandID `cbor:"1,keyasint"`
 	Action Action    `cbor:"2,keyasint"`
@@ -57,7 +57,7 @@ type NodeCommand struct {
 	Card Card `cbor:"3,keyasint"`
 }
 
-// A Action is what an Order asks for.
+// An Action is what an Order asks for.
 type Action string
 
 // The verbs.

@@ -84,7 +84,7 @@ const (
 )
 
 // A Pull asks every node to verify its files of a model, and Node, if set, to download the model. It
-// stands for as long as the asker's reading lists it.
+// stands for as long as the asker's status lists it.
 type Pull struct {
 	ID   CommandID `cbor:"1,keyasint"`
 	Node NodeID    `cbor:"2,keyasint"`

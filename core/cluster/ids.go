@@ -16,8 +16,8 @@ type (
 	BootID uint64
 	// ModelID is a Hugging Face repository, as "owner/name".
 	ModelID string
-	// InstanceID names a wish and whatever serves it. It is the id of the command that made it,
-	// unless the caller chose one or the master made the wish on demand.
+	// InstanceID names a spec and whatever serves it. It is the id of the command that made it,
+	// unless the caller chose one or the master made the spec on demand.
 	InstanceID string
 	// CommandID is chosen by the node that accepts a command, and stays the same over retries.
 	CommandID string

@@ -16,14 +16,14 @@ type Record struct {
 // Key returns the id that records are sorted by.
 func (r Record) Key() InstanceID { return r.ID }
 
-// A InstanceSpec asks for a model to be served. It is never edited.
+// An InstanceSpec asks for a model to be served. It is never edited.
 type InstanceSpec struct {
 	Card Card `cbor:"1,keyasint"`
 	// MinNodes binds the first placement. Recovery may use fewer nodes.
 	MinNodes int `cbor:"2,keyasint,omitempty"`
-	// HomeNodes were the members when the wish was made. It is served only where one of them is
+	// HomeNodes were the members when the spec was made. It is served only where one of them is
 	// a member, so a laptop that visits another cluster leaves nothing loaded there.
-	// A wish made on demand has none.
+	// A spec made on demand has none.
 	HomeNodes []NodeID `cbor:"3,keyasint,omitempty"`
 	Options
 	// Runners are the names that the caller gave the ranks, if it gave any.
@@ -44,7 +44,7 @@ type Options struct {
 	Either bool `cbor:"9,keyasint,omitempty"`
 	// Context is how many tokens each shard keeps room for, if not the usual number.
 	Context int `cbor:"10,keyasint,omitempty"`
-	// Limited makes Context the most that a request may have, too. Wishes in a log of format 1 lack it.
+	// Limited makes Context the most that a request may have, too. Specs in a log of format 1 lack it.
 	Limited bool `cbor:"40,keyasint,omitempty"`
 }
 
@@ -65,7 +65,7 @@ type Member struct {
 // Key returns the id that members are sorted by.
 func (m Member) Key() NodeID { return m.Node }
 
-// An Instance is how a session serves a wish, or why it does not.
+// An Instance is how a session serves a spec, or why it does not.
 type Instance struct {
 	ID         InstanceID  `cbor:"1,keyasint"`
 	Assignment *Assignment `cbor:"2,keyasint,omitempty"`
@@ -78,7 +78,7 @@ type Instance struct {
 	Failures int `cbor:"5,keyasint,omitempty"`
 	// LastFailure is what ended the previous generation.
 	LastFailure *Failure `cbor:"6,keyasint,omitempty"`
-	// OnDemand is set if a request brought the instance about, and not a user's wish.
+	// OnDemand is set if a request brought the instance about, and not a user's spec.
 	OnDemand *OnDemand `cbor:"7,keyasint,omitempty"`
 }
 

@@ -2,7 +2,7 @@ package cluster
 
 import "slices"
 
-// A Inventory is the models on a node's disks, and the room left beside them.
+// An Inventory is the models on a node's disks, and the room left beside them.
 type Inventory struct {
 	Models        []LocalModel   `cbor:"1,keyasint,omitempty"`
 	DiskTotal     int64          `cbor:"2,keyasint,omitempty"`
@@ -26,7 +26,7 @@ type Damage struct {
 
 func (d Damage) String() string { return d.Dir + "/" + d.Path + " is damaged: " + d.Reason }
 
-// Remedy is what a user can do about damage that a node cannot mend by itself.
+// Remedy is what a user can do about damage that a node cannot repair by itself.
 func (d Damage) Remedy() string {
 	return `restore the file, or run "exo pull ` + string(d.Model) + `" on a node that can reach the hub`
 }
@@ -47,13 +47,13 @@ func (s Inventory) Model(model ModelID) (LocalModel, bool) {
 	return LocalModel{}, false
 }
 
-// Card returns the card of a model that is complete on the shelf.
+// Card returns the card of a model that is complete in the inventory.
 func (s Inventory) Card(model ModelID) (Card, bool) {
 	local, ok := s.Model(model)
 	return local.Card, ok
 }
 
-// Holds reports whether the model is complete on the shelf.
+// Holds reports whether the model is complete in the inventory.
 func (s Inventory) Holds(model ModelID) bool {
 	_, ok := s.Model(model)
 	return ok
@@ -89,7 +89,7 @@ type PartialModel struct {
 	Files int      `cbor:"6,keyasint,omitempty"`
 }
 
-// FindModel finds a model on some shelves: complete on one, the earliest, or else spread over several.
+// FindModel finds a model on some inventories: complete on one, the earliest, or else spread over several.
 func FindModel(inventories []Inventory, model ModelID) (LocalModel, bool) {
 	var parts []PartialModel
 	for _, inventory := range inventories {

@@ -34,7 +34,7 @@ func (s State) Member(id NodeID) (Member, bool) { return find(s.Members, id, Mem
 // Instance returns the instance with the given id.
 func (s State) Instance(id InstanceID) (Instance, bool) { return find(s.Instances, id, Instance.Key) }
 
-// Spec returns the wish with the given id, be it a user's or one made on demand. It is nil if there
+// Spec returns the spec with the given id, be it a user's or one made on demand. It is nil if there
 // is none, or it was deleted.
 func (s State) Spec(id InstanceID) *InstanceSpec {
 	if instance, _ := s.Instance(id); instance.OnDemand != nil {
@@ -44,7 +44,7 @@ func (s State) Spec(id InstanceID) *InstanceSpec {
 	return record.Spec
 }
 
-// Specs yields the wishes of users and then those made on demand, each with its instance. Of an
+// Specs yields the instance specs of users and then those made on demand, each with its instance. Of an
 // instance that the master has said nothing about, only the ID is set.
 func (s State) Specs() iter.Seq2[Instance, *InstanceSpec] {
 	return func(yield func(Instance, *InstanceSpec) bool) {
@@ -71,7 +71,7 @@ func (s State) Deleted(id InstanceID) bool {
 	return ok && record.Spec == nil
 }
 
-// Serves reports whether a wish is this cluster's to serve.
+// Serves reports whether a spec is this cluster's to serve.
 func (s State) Serves(spec *InstanceSpec) bool {
 	return len(spec.HomeNodes) == 0 || slices.ContainsFunc(spec.HomeNodes, func(node NodeID) bool {
 		_, member := s.Member(node)

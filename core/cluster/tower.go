@@ -1,6 +1,6 @@
 package cluster
 
-// NameTower gives a model without a tower the repository in which its listing says that one is.
+// NameTower gives a model without a tower the repository in which its catalogue entry says that one is.
 func (c Catalog) NameTower(s State, card Card) Card {
 	if entry, ok := c.Find(s, card.Model); ok && card.Kind != MultimodalModel {
 		card.TowerRepo = ""
@@ -15,7 +15,7 @@ func (c Catalog) NameTower(s State, card Card) Card {
 func (c Card) LacksTower() bool { return c.Kind == TextModel && c.TowerRepo != "" }
 
 // WithTower returns the card of the model and its tower together. Rank 0 holds the tower, and no
-// token reads it. Any other card adds nothing, since a listing may name a whole model's repository.
+// token reads it. Any other card adds nothing, since a catalogue entry may name a whole model's repository.
 func (c Card) WithTower(tower Card) Card {
 	if c.LacksTower() && tower.Kind == VisionTower {
 		c.Kind, c.Tower = MultimodalModel, &tower

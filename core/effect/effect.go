@@ -175,7 +175,7 @@ type (
 // Exit says that the node has finished shutting down.
 type Exit struct{}
 
-// A Event tells operators of something that the node saw or decided. It holds no user's text.
+// An Event tells operators of something that the node saw or decided. It holds no user's text.
 type Event struct {
 	Kind EventKind
 	Text string

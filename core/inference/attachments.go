@@ -9,7 +9,7 @@ import (
 const OmittedAttachment = "[An attachment was left out here, because it cannot be read.]"
 
 // LastUserTurn returns the index of the message that the user has just written, or -1 if the prompt ends
-// otherwise. Only there is an attachment that cannot be read worth a refusal. A client sends all
+// otherwise. Only there is an attachment that cannot be read worth an error. A client sends all
 // other messages again with every turn, so refusing one of them would end the conversation.
 //
 // A user's message right after a tool's result is no question: agents put what the tool returned there.

@@ -1,23 +1,23 @@
 package inference
 
-// A ImageRequest asks for pictures. The runner has the family's own setting for a number that is zero.
+// An ImageRequest asks for images. The runner has the family's own setting for a number that is zero.
 type ImageRequest struct {
 	Prompt string `cbor:"1,keyasint" json:"prompt"`
 	// An edit keeps the proportions of its Original, and takes only the area from these.
 	Width  int `cbor:"2,keyasint" json:"width"`
 	Height int `cbor:"3,keyasint" json:"height"`
-	// Count pictures are made, each from the seed after the last one's.
+	// Count images are made, each from the seed after the last one's.
 	Count int `cbor:"4,keyasint" json:"count"`
 	// Quality is "low", "medium" or "high", and chooses the Steps.
 	Quality string `cbor:"5,keyasint" json:"quality"`
 	// Format is "png", "jpeg" or "webp". Compression is the quality of the last two, up to 100.
 	Format      string `cbor:"6,keyasint"           json:"format"`
 	Compression int    `cbor:"7,keyasint,omitempty" json:"compression,omitempty"`
-	// Partials is how many previews each picture is to have, if it has the steps for them.
+	// Partials is how many previews each image is to have, if it has the steps for them.
 	Partials int    `cbor:"8,keyasint,omitempty"  json:"partials,omitempty"`
 	Negative string `cbor:"9,keyasint,omitempty"  json:"negative,omitempty"`
 	Steps    int    `cbor:"10,keyasint,omitempty" json:"steps,omitempty"`
-	// SyncSteps take the whole picture through a pipeline. In later ones, bands follow each other.
+	// SyncSteps take the whole image through a pipeline. In later ones, bands follow each other.
 	SyncSteps int     `cbor:"11,keyasint,omitempty" json:"sync_steps,omitempty"`
 	Guidance  float64 `cbor:"12,keyasint,omitempty" json:"guidance,omitempty"`
 	// Original is the image file to edit.

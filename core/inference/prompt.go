@@ -69,7 +69,7 @@ const (
 	Embed          Task = "embed"
 	Count          Task = "count" // Only count a chat's PromptTokens, be they more than the context.
 	Load           Task = "load"  // Do nothing, once the model is ready to.
-	GenerateImages Task = "draw"  // Make the pictures of a Drawing. Its steps are reported as a Prefill.
+	GenerateImages Task = "draw"  // Make the images of a Drawing. Its steps are reported as a Prefill.
 	// PrefillOnly reads all Tokens but the last, and delivers their cache to another instance.
 	PrefillOnly Task = "read_ahead"
 )

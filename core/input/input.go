@@ -51,7 +51,7 @@ type (
 		Memory cluster.Memory
 		Usage  *cluster.Usage
 	}
-	// BandwidthMeasured answers an [effect.Gauge], with zero if the device cannot be measured yet.
+	// BandwidthMeasured answers an [effect.MeasureBandwidth], with zero if the device cannot be measured yet.
 	BandwidthMeasured struct{ BytesPerSecond int64 }
 	// Probed answers an [effect.Probe], with zeros if the peer did not answer there.
 	Probed struct {
@@ -161,7 +161,7 @@ type (
 		Phase        cluster.Phase
 		Progress     uint64
 		LayersLoaded int
-		// Fallbacks are as in a [wire.RunnerReport].
+		// Fallbacks are as in a [cluster.RunnerReport].
 		Fallbacks []string
 	}
 	// RunnerStepped is the output of one step of rank 0.
@@ -169,7 +169,7 @@ type (
 		Runner  effect.RunnerID
 		Outputs []inference.Output
 	}
-	// RunnerLoad comes from rank 0 whenever one of its figures, which are a [wire.Workload]'s, changes.
+	// RunnerLoad comes from rank 0 whenever one of its figures, which are a [cluster.Workload]'s, changes.
 	RunnerLoad struct {
 		Runner                     effect.RunnerID
 		Running, Waiting, CacheUse int

@@ -45,7 +45,7 @@ func (g gauges) setKnown(name, help string, value float64) {
 	}
 }
 
-// label mends a host's or folder's name, which need not be UTF-8.
+// label repairs a host's or folder's name, which need not be UTF-8.
 func label(value string) string { return strings.ToValidUTF8(value, "?") }
 
 func oneIf(holds bool) float64 {

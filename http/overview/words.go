@@ -10,7 +10,7 @@ import (
 	"exo/core/cluster"
 )
 
-// Size writes bytes as placement's refusals do, in powers of two.
+// Size writes bytes as placement's errors do, in powers of two.
 func Size(bytes int64) string {
 	switch b := float64(bytes); {
 	case bytes >= 1<<40:

@@ -12,7 +12,7 @@ import (
 	"exo/native/internal/once"
 )
 
-// A environment is packages that only some models need. It has a virtual environment of its own.
+// An environment is packages that only some models need. It has a virtual environment of its own.
 type environment struct {
 	// what names it for people, and probe is a module whose import shows that it works.
 	what, probe string

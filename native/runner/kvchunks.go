@@ -16,14 +16,14 @@ import (
 	"exo/core/cluster"
 )
 
-// A parcel is a piece of a KV cache: two lengths of four big-endian bytes, a JSON header and a body.
-// Only its address is read here. Any parcel may be lost, and the core notices that by what does not arrive.
+// A KV chunk is a piece of a KV cache: two lengths of four big-endian bytes, a JSON header and a body.
+// Only its address is read here. Any KV chunk may be lost, and the core notices that by what does not arrive.
 const (
 	kvChunkLengths   = 8
 	maxKVChunkHeader = 1 << 20
 	maxKVChunkBody   = 64 << 20
 
-	// kvChunkTimeout is how long a parcel waits for a peer or a runner that takes none.
+	// kvChunkTimeout is how long a KV chunk waits for a peer or a runner that takes none.
 	kvChunkTimeout = 5 * time.Second
 	// routeLinger keeps the way to a node open between the chunks of a prompt.
 	routeLinger = 5 * time.Second
@@ -54,7 +54,7 @@ func readKVChunk(from io.Reader) (chunk []byte, to address, err error) {
 	return chunk, to, json.Unmarshal(chunk[kvChunkLengths:][:header], &to)
 }
 
-// ReceiveKVChunks passes each parcel of a stream to the runner that it is for, until the stream ends.
+// ReceiveKVChunks passes each KV chunk of a stream to the runner that it is for, until the stream ends.
 func (s *Supervisor) ReceiveKVChunks(stream io.Reader) error {
 	for {
 		chunk, to, err := readKVChunk(stream)
@@ -101,7 +101,7 @@ func (r *runner) writeKVChunks(p *process) {
 	}
 }
 
-// sendKVChunks sends on what the runner sends. Once a parcel could not go, the rest of its transfer is
+// sendKVChunks sends on what the runner sends. Once a KV chunk could not go, the rest of its transfer is
 // of no use, and is dropped at once so that it holds up no other.
 func (r *runner) sendKVChunks(ctx context.Context, p *process) {
 	const remembered = 64

@@ -21,7 +21,7 @@ type process struct {
 	status string
 }
 
-// spawn starts a process that reads orders from descriptor 3 and writes reports to 4. 5 is for parcels.
+// spawn starts a process that reads orders from descriptor 3 and writes reports to 4. 5 is for KV chunks.
 // Libraries print to standard output, so that cannot carry a protocol.
 func spawn(cmd *exec.Cmd) (*process, error) {
 	theirCommands, commands, commandsErr := os.Pipe()

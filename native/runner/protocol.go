@@ -22,7 +22,7 @@ const (
 	maxFrameBytes   = 64 << 20
 )
 
-// An command goes to a runner. Exactly one field is set.
+// A command goes to a runner. Exactly one field is set.
 type command struct {
 	Start          *start         `json:"start,omitempty"`
 	Job            *inference.Job `json:"job,omitempty"`

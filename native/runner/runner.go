@@ -35,7 +35,7 @@ type runner struct {
 	log         *slog.Logger
 	emit        func(input.Input)
 	commands    chan command
-	// generation addresses the runner, and inbox holds the parcels that have come for it.
+	// generation addresses the runner, and inbox holds the KV chunks that have come for it.
 	generation string
 	inbox      chan []byte
 	ship       Ship

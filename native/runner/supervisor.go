@@ -33,7 +33,7 @@ type Config struct {
 	NoPrefixCache, NoSpeculation bool
 	// CheckRDMA is asked about a rank's RDMA devices, if it has any, just before the rank starts.
 	CheckRDMA func(ctx context.Context, devices []string) error
-	// Ship carries the parcels that runners send.
+	// Ship carries the KV chunks that runners send.
 	Ship Ship
 	// Log receives each runner's process id, and every line that it prints.
 	Log *slog.Logger

@@ -164,7 +164,7 @@ func newFillingDisk() *fillingDisk {
 
 func (d *fillingDisk) mend() { d.allowance.Store(1 << 60) }
 
-func TestADiskThatFillsAtAnyMomentIsAnErrorUntilMended(t *testing.T) {
+func TestADiskThatFillsAtAnyMomentIsAnErrorUntilRepaired(t *testing.T) {
 	for allowance, filled := int64(0), true; filled; allowance++ {
 		t.Run(fmt.Sprint(allowance), func(t *testing.T) {
 			filled = false

@@ -151,7 +151,7 @@ func refusing(code int, errorCode string) interceptor {
 	}
 }
 
-func TestRefusalsNameTheirCause(t *testing.T) {
+func TestErrorsNameTheirCause(t *testing.T) {
 	for text, hub := range map[string]*mockHub{
 		"was not found":      newMockHub(t, nil, refusing(404, "RepoNotFound")),
 		"set HF_TOKEN":       newMockHub(t, nil, refusing(401, "")),

@@ -119,7 +119,7 @@ func TestFetchOutlastsAFaultyHub(t *testing.T) {
 	}
 }
 
-func TestFetchMendsWhatItFinds(t *testing.T) {
+func TestFetchRepairsWhatItFinds(t *testing.T) {
 	weights := tinyModel()[weightsFile]
 	ignoreRange := func(_ http.ResponseWriter, r *http.Request) bool { r.Header.Del("Range"); return false }
 	for name, c := range map[string]struct {

@@ -106,7 +106,7 @@ func TestDamageIsNamedAndOnlyThatFileIsFetchedAgain(t *testing.T) {
 	}
 }
 
-func TestAMendLeavesEditsAloneAndACorrectedEditNeedsNoMend(t *testing.T) {
+func TestARepairLeavesEditsAloneAndACorrectedEditNeedsNoRepair(t *testing.T) {
 	_, store, dir := fetched(t, withSettings())
 	overwrite(t, dir, tokenizerFile, `{"eos_token": "<end>",}`)
 	wantDamage(t, store, tokenizerFile, "not valid JSON")

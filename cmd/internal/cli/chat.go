@@ -170,7 +170,7 @@ func (c call) summon(ctx context.Context, view overview.Cluster, model cluster.M
 	case held.State == core.Starting:
 		return c.await(ctx, held.Instances[len(held.Instances)-1])
 	case held.State == "" && !held.complete():
-		// Hours of download are not to end in a refusal that could have come first.
+		// Hours of download are not to end in an error that could have come first.
 		if _, err := c.node.Choice(ctx, client.PlaceRequest{Model: model}); err != nil {
 			return err
 		}

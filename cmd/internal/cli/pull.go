@@ -67,7 +67,7 @@ func (c call) pull(ctx context.Context, model cluster.ModelID) error {
 	verify := func(model cluster.ModelID) {
 		if err := store.Verify(ctx, model); err != nil && ctx.Err() == nil {
 			meter.Clear()
-			c.err.Line("%v", err) // The fetch mends it, or says why it cannot.
+			c.err.Line("%v", err) // The fetch repairs it, or says why it cannot.
 		}
 	}
 	verify(model)

@@ -42,7 +42,7 @@ type StatusError struct {
 
 func (r *StatusError) Error() string { return r.Message }
 
-// Refused reports whether err is a refusal with the given status.
+// Refused reports whether err is an error with the given status.
 func Refused(err error, status int) bool {
 	statusErr, ok := errors.AsType[*StatusError](err)
 	return ok && statusErr.Status == status

@@ -33,7 +33,7 @@ const (
 	RDMA     = "MlxJaccl"
 )
 
-// MetBy reports whether an instance is all that the wish asks for.
+// MetBy reports whether an instance is all that the spec asks for.
 func (w PlaceRequest) MetBy(i overview.Instance) bool {
 	lacks := func(node cluster.NodeID) bool {
 		return !slices.ContainsFunc(i.Shards, func(s overview.Shard) bool { return s.Node == node })
@@ -44,12 +44,12 @@ func (w PlaceRequest) MetBy(i overview.Instance) bool {
 		(w.Sharding == "" || whole || i.Tensor == (w.Sharding == Tensor)) && (w.Transport != RDMA || whole || i.RDMA)
 }
 
-// ContextMetBy reports whether an instance has the context that the wish asks for, if it asks for one.
+// ContextMetBy reports whether an instance has the context that the spec asks for, if it asks for one.
 func (w PlaceRequest) ContextMetBy(i overview.Instance) bool {
 	return w.Context == 0 || (i.ContextLength == w.Context && i.ContextLimit == w.Context)
 }
 
-// DiffersOnlyInContext reports whether the master can put what the wish asks for in an instance's
+// DiffersOnlyInContext reports whether the master can put what the spec asks for in an instance's
 // place. It keeps the instance's other options, and chooses the nodes itself.
 func (w PlaceRequest) DiffersOnlyInContext(i overview.Instance) bool {
 	rest := w

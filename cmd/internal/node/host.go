@@ -186,7 +186,7 @@ func (n *Node) openWorker() {
 	})
 }
 
-// PrepareEngine builds a stack's environment now, and not when the first shard needs it.
+// PrepareEngine builds an environment now, and not when the first shard needs it.
 func (n *Node) PrepareEngine(ctx context.Context, environment cluster.Environment) error {
 	if environment == cluster.ImageEnvironment && !n.settings.ImageModels {
 		return nil // Other nodes may hold the model.

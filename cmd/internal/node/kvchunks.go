@@ -8,7 +8,7 @@ import (
 	"exo/core/cluster"
 )
 
-// ship carries a runner's parcels to a node, which may be this one.
+// ship carries a runner's KV chunks to a node, which may be this one.
 func (n *Node) ship(ctx context.Context, node cluster.NodeID, write func(io.Writer) error) error {
 	view := n.View()
 	if addr, linked := view.Addr(node); linked {

@@ -175,7 +175,7 @@ func (l *loop) ask(id cluster.CommandID, in input.Input) <-chan cluster.Answer {
 	return answers
 }
 
-// errorIn keeps a nil refusal from becoming an error that is not nil.
+// errorIn keeps a nil error from becoming an error that is not nil.
 func errorIn(answer cluster.Answer) error {
 	if answer.Err == nil {
 		return nil
@@ -183,12 +183,12 @@ func errorIn(answer cluster.Answer) error {
 	return answer.Err
 }
 
-// Submit returns once the cluster has stored the command, or with a [*wire.Refusal].
+// Submit returns once the cluster has stored the command, or with a [*cluster.StatusError].
 func (l *loop) Submit(ctx context.Context, command cluster.Command) (cluster.Answer, error) {
 	return await(ctx, l.ask(command.ID, input.Command{Command: command}))
 }
 
-// Ask returns once the core has decided something about who may join or call, or with a [*wire.Refusal].
+// Ask returns once the core has decided something about who may join or call, or with a [*cluster.StatusError].
 func (l *loop) Ask(ctx context.Context, op input.AccessOp) (cluster.Answer, error) {
 	id := cluster.CommandID(uuid.NewString())
 	return await(ctx, l.ask(id, input.Access{ID: id, Op: op}))

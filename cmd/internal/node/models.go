@@ -44,7 +44,7 @@ func Preflight(ctx context.Context, s settings.Settings, card cluster.Card) func
 }
 
 // Card describes a model, from a copy on some member's disk if there is one, or else from the hub.
-// An error is a [*wire.Refusal].
+// An error is a [*cluster.StatusError].
 func (n *Node) Card(ctx context.Context, model cluster.ModelID) (cluster.Card, error) {
 	return n.card(ctx, model, cluster.Invalid)
 }
@@ -71,7 +71,7 @@ func (n *Node) lookUp(ctx context.Context, model cluster.ModelID, ifUnknown clus
 	return engine.WithProvenSplits(card), nil
 }
 
-// pull downloads a model and its tower until they are on a shelf, or the context ends. An error is a [*wire.Refusal].
+// pull downloads a model and its tower until they are on an inventory, or the context ends. An error is a [*cluster.StatusError].
 func (n *Node) pull(ctx context.Context, model cluster.ModelID, progress func(cluster.Download)) error {
 	card, err := n.card(ctx, model, cluster.NotFound)
 	if err == nil {
@@ -102,7 +102,7 @@ func (n *Node) pullFiles(ctx context.Context, card cluster.Card, progress func(c
 	}
 }
 
-// nodeCommand returns once a node has carried an order out, or with a [*wire.Refusal].
+// nodeCommand returns once a node has carried an order out, or with a [*cluster.StatusError].
 func (n *Node) nodeCommand(ctx context.Context, node cluster.NodeID, nodeCommand cluster.NodeCommand) error {
 	select {
 	case answer := <-n.ask(nodeCommand.ID, input.NodeCommand{Node: node, Command: nodeCommand}):

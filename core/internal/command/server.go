@@ -61,7 +61,7 @@ func (d *Server) Submit(from cluster.Member, submit *wire.Submit) {
 }
 
 // Reconcile decides the commands that have arrived, unless a node is expected. It releases an answer,
-// be it to a read or a refusal, once all that the answer rests on is committed.
+// be it to a read or an error, once all that the answer rests on is committed.
 func (d *Server) Reconcile() {
 	for _, t := range d.submissions {
 		if t.answer == nil && len(d.log.State().Expected) == 0 {
@@ -84,7 +84,7 @@ func (d *Server) reply(t *submission, answer cluster.Answer) {
 	d.out.Send(&wire.Reply{Command: t.command.ID, Answer: answer}, t.from.Node)
 }
 
-// unconfirmed marks an answer that rests on records which no disk has. A refusal keeps its reason.
+// unconfirmed marks an answer that rests on records which no disk has. An error keeps its reason.
 func unconfirmed(answer cluster.Answer, unstored *cluster.StatusError) cluster.Answer {
 	switch {
 	case unstored == nil:

@@ -87,7 +87,7 @@ func (h *Host) Close(g cluster.Generation, failure *cluster.Failure) {
 	})
 }
 
-// Dispatch takes in a job. The next Review starts it.
+// Dispatch takes in a job. The next Reconcile starts it.
 func (h *Host) Dispatch(now mono.Time, owner cluster.Member, d *wire.Dispatch) {
 	// Running an attempt twice could splice two different continuations into one stream.
 	if !h.raise(owner, d.Job.Attempt) {
@@ -113,7 +113,7 @@ func (h *Host) raise(owner cluster.Member, attempt uint64) bool {
 }
 
 // RenewLeases takes in an owner's list of the jobs that it wants, and reports whether any job ended.
-// The reply, with whatever output seems lost, also shows the owner that the lane works.
+// The reply, with whatever output seems lost, also shows the owner that the stream works.
 func (h *Host) RenewLeases(now mono.Time, owner cluster.Member, leases *wire.Leases) (ended bool) {
 	h.raise(owner, leases.Latest)
 	next := make(map[uint64]int, len(leases.Leases))

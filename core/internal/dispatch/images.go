@@ -10,9 +10,9 @@ import (
 )
 
 const (
-	// imageBytesPerSecond is the slowest link on which a picture is not taken for lost and sent twice.
+	// imageBytesPerSecond is the slowest link on which an image is not taken for lost and sent twice.
 	imageBytesPerSecond = 1 << 20
-	// resentImageBytes keeps a message well below its limit, however many pictures are owed.
+	// resentImageBytes keeps a message well below its limit, however many images are owed.
 	resentImageBytes = wire.MaxMessageBytes / 4
 )
 
@@ -60,12 +60,12 @@ func imageBytes(outputs ...inference.Output) (bytes int) {
 	return bytes
 }
 
-// transit is how long the pictures among some outputs may take to arrive.
+// transit is how long the images among some outputs may take to arrive.
 func transit(outputs []inference.Output) time.Duration {
 	return time.Duration(imageBytes(outputs...)) * time.Second / imageBytesPerSecond
 }
 
-// capToMessage returns the first outputs, up to the picture that fills a message. The rest are owed again later.
+// capToMessage returns the first outputs, up to the image that fills a message. The rest are owed again later.
 func capToMessage(outputs []inference.Output) []inference.Output {
 	bytes := 0
 	for i, output := range outputs {

@@ -30,12 +30,12 @@ const (
 	reservedRequests, fewRequests = 64, 8
 	// aloneAfter so many runner failures, a request runs by itself. If that fails too, it ends.
 	aloneAfter = 2
-	// clearedAfter so many more tokens, or one picture, a request is not what made the runner fail: a
+	// clearedAfter so many more tokens, or one image, a request is not what made the runner fail: a
 	// replay would have done so again.
 	clearedAfter = 64
 	// maxEmptyAttempts bounds the attempts in a row that produce nothing, whatever the reason.
 	maxEmptyAttempts = 20
-	// leaseTTL is how long an owner and a host stay bound without a word on their own lane, which can
+	// leaseTTL is how long an owner and a host stay bound without a word on their own stream, which can
 	// be broken while heartbeats pass.
 	leaseTTL = 15 * time.Second
 )
@@ -58,7 +58,7 @@ type request struct {
 	onDemand, needsInstance bool
 
 	sent          bool
-	avoid         cluster.Generation // dropped the request a moment ago, whatever its reading still says
+	avoid         cluster.Generation // dropped the request a moment ago, whatever its status still says
 	failures      int
 	failedAt      int // the position at the last failure
 	emptyAttempts int
@@ -105,7 +105,7 @@ func (o *Owner) sendPrefill(now mono.Time, r *request, to *cluster.Assignment) {
 	o.send(now, r, to)
 }
 
-// Accept takes on a request. The next Review sends it.
+// Accept takes on a request. The next Reconcile sends it.
 func (o *Owner) Accept(now mono.Time, in input.Generate) {
 	r := &request{Generate: in, since: now}
 	switch {
@@ -201,7 +201,7 @@ func (o *Owner) detach(now mono.Time, r *request) {
 }
 
 // Reconcile sends the requests that wait, and takes back those whose host is gone.
-// Until the node is settled, it may not have heard of every wish and shelf.
+// Until the node is settled, it may not have heard of every spec and inventory.
 func (o *Owner) Reconcile(now mono.Time, state cluster.State, settled bool) {
 	for _, r := range slices.Clone(o.requests) {
 		if r.attempt != 0 && o.hostGone(now, r) {
@@ -235,7 +235,7 @@ func (o *Owner) send(now mono.Time, r *request, a *cluster.Assignment) {
 	}, r.host.Node)
 }
 
-// LoadRequests lists, for this node's reading, the models that its requests need on demand.
+// LoadRequests lists, for this node's status, the models that its requests need on demand.
 func (o *Owner) LoadRequests() (requests []cluster.LoadRequest) {
 	for _, r := range o.requests {
 		if !r.onDemand {

@@ -82,7 +82,7 @@ func generates(prompt inference.Prompt) bool {
 // remember returns the latest fingerprints, with those of another prompt. Of a long chat's turns it
 // takes the last two, so that an edited question still finds its replica.
 func remember(prefixes []uint32, marks []mark) []uint32 {
-	prefixes = slices.Clone(prefixes) // Published readings share the old ones.
+	prefixes = slices.Clone(prefixes) // Published statuses share the old ones.
 	for i, m := range marks {
 		if !m.endsMessage || i >= len(marks)-2 {
 			prefixes = append(slices.DeleteFunc(prefixes, func(p uint32) bool { return p == m.fingerprint }), m.fingerprint)

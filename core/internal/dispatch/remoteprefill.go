@@ -58,7 +58,7 @@ func NewRemotePrefills(owner *Owner, host *Host, table *peers.Table, out *outbox
 	return &RemotePrefills{out: out, peers: table, owner: owner, host: host}
 }
 
-// Request takes in a runner's wish to have a prompt read, or its word that it waits no more.
+// Request takes in a runner's spec to have a prompt read, or its word that it waits no more.
 func (ds *RemotePrefills) Request(in input.RunnerPrefillRequest) {
 	ds.close(func(d *remotePrefill) bool {
 		return d.Runner == in.Runner && d.Request == in.Request && d.Attempt == in.Attempt

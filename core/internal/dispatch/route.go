@@ -119,7 +119,7 @@ func (o *Owner) route(now mono.Time, r *request, state cluster.State, settled bo
 	}
 }
 
-// damage says why a model that members have cannot be loaded, and whether one of them is mending it.
+// damage says why a model that members have cannot be loaded, and whether one of them is repairing it.
 func (o *Owner) damage(state cluster.State, model cluster.ModelID) (reason string, repairing bool) {
 	for peer := range o.peers.Members(state) {
 		if d, damaged := peer.Status.Inventory.DamageOf(model); damaged {
@@ -189,7 +189,7 @@ func (o *Owner) starting(a *cluster.Assignment) bool {
 	return ok && !report.Phase.Ready() && report.Phase != cluster.Failed
 }
 
-// load counts an instance's requests. A reading is up to a second old, which would send a whole
+// load counts an instance's requests. A status is up to a second old, which would send a whole
 // burst to one replica, so this node counts its own requests itself.
 func (o *Owner) load(a *cluster.Assignment) (requests int) {
 	report, _ := o.peers.Report(a, 0)

@@ -1,6 +1,6 @@
 // Package idle times how long on-demand instances have gone without a request.
 //
-// Every node keeps the time, from the demands in its peers' readings. So using a model writes
+// Every node keeps the time, from the demands in its peers' statuses. So using a model writes
 // nothing, any node can say when one expires, and a new master restarts no timer.
 package idle
 

@@ -10,7 +10,7 @@ import (
 	"exo/core/wire"
 )
 
-// Urgency says how soon peers should hear that the node's reading has changed.
+// Urgency says how soon peers should hear that the node's status has changed.
 type Urgency int
 
 // The urgencies, lowest first.
@@ -32,7 +32,7 @@ type Outbox struct {
 	urgency Urgency
 }
 
-// New returns an empty outbox whose node has yet to send its first reading.
+// New returns an empty outbox whose node has yet to send its first status.
 func New(self cluster.NodeID) *Outbox { return &Outbox{self: self, wake: mono.Never, urgency: AtOnce} }
 
 // Emit adds an effect.
@@ -73,7 +73,7 @@ func (o *Outbox) Wake() mono.Time { return o.wake }
 // ForgetDeadlines precedes a review, in which every part states its deadlines afresh.
 func (o *Outbox) ForgetDeadlines() { o.wake = mono.Never }
 
-// StatusChanged records that the node's reading is out of date.
+// StatusChanged records that the node's status is out of date.
 func (o *Outbox) StatusChanged(u Urgency) { o.urgency = max(o.urgency, u) }
 
 // TakeStatusChange reports whether anything at least this urgent was announced, and if so clears it.

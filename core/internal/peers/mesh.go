@@ -44,7 +44,7 @@ func (m *Mesh) changed() {
 	m.table.out.StatusChanged(outbox.AtOnce)
 }
 
-// Links lists the linked peers for this node's reading.
+// Links lists the linked peers for this node's status.
 func (m *Mesh) Links(fastest func(cluster.NodeID) *cluster.Path) []cluster.Link {
 	var links []cluster.Link
 	for peer := range m.table.Others() {

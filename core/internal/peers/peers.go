@@ -105,7 +105,7 @@ func (t *Table) StoredCard(state cluster.State, model cluster.ModelID) (cluster.
 		inventories = append(inventories, peer.Status.Inventory)
 	}
 	local, ok := cluster.FindModel(inventories, model)
-	card := cluster.Catalog{}.NameTower(state, local.Card) // A shelf's card has the built-in listing's already.
+	card := cluster.Catalog{}.NameTower(state, local.Card) // A inventory's card has the built-in listing's already.
 	if card.LacksTower() {
 		tower, _ := cluster.FindModel(inventories, card.TowerRepo)
 		card = card.WithTower(tower.Card)
@@ -174,7 +174,7 @@ func (t *Table) UpdateHeartbeat(now mono.Time, peer *Peer, beat wire.Heartbeat) 
 		beat.DiskError != was.DiskError
 }
 
-// UpdateStatus takes in a reading.
+// UpdateStatus takes in a status.
 func (t *Table) UpdateStatus(peer *Peer, status cluster.NodeStatus) {
 	if status.Version > peer.Status.Version {
 		peer.Status = status

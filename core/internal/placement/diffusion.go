@@ -6,9 +6,9 @@ import (
 	"exo/core/cluster"
 )
 
-// An image model's reserves are for a picture of 1024x1024, which mflux computes in float32.
+// An image model's reserves are for an image of 1024x1024, which mflux computes in float32.
 const (
-	// imageTokens are the picture's and the prompt's.
+	// imageTokens are the image's and the prompt's.
 	imageTokens = 4096 + 512
 	// vaeBytes is four arrays of 256 channels at full size, which a residual block holds at once.
 	vaeBytes = 4 * 256 * 1024 * 1024 * 4

@@ -33,7 +33,7 @@ func promises(shards []cluster.Shard, err error) string {
 	return strings.Join(parts, ", ")
 }
 
-func TestMemoryAndRefusalsUnderOptions(t *testing.T) {
+func TestMemoryAndErrorsUnderOptions(t *testing.T) {
 	with := func(change func(*cluster.Card)) cluster.Card { return changed(divisible(), change) }
 	tensor, draft := cluster.Options{Tensor: true}, changed(model(4, 3), func(c *cluster.Card) { c.KVWidth = 4096 })
 	for name, c := range map[string]struct {
@@ -116,7 +116,7 @@ func TestEachRankIsToldItsCablesAndItsCoordinator(t *testing.T) {
 	}
 }
 
-func TestRDMARefusals(t *testing.T) {
+func TestRDMAErrors(t *testing.T) {
 	for want, nodes := range map[string][]Node{
 		"no node has RDMA":     mesh(8, 8, 8),
 		"RDMA is on in 2 of 3": cabled(mesh(8, 8, 8), "AB"),

@@ -67,7 +67,7 @@ func (p *Planner) worthAdopting(offered *cluster.Assignment) bool {
 	return own == nil || (own.Generation != offered.Generation && !p.peers.Ready(own) && p.knownReady(offered))
 }
 
-// crowdedOut reports whether a user's wish that the session has said nothing about has lost its
+// crowdedOut reports whether a user's spec that the session has said nothing about has lost its
 // room on a node.
 func (p *Planner) crowdedOut(offered *cluster.Assignment, peer *peers.Peer) bool {
 	_, decided := p.log.State().Instance(offered.Instance)

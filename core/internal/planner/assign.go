@@ -21,7 +21,7 @@ func (p *Planner) capacity() Capacity {
 	return Capacity{State: p.log.State(), Members: slices.Collect(p.peers.Members(p.log.State())), Idle: p.idle, NextPort: &p.nextPort}
 }
 
-// findFit finds shards for an existing wish, on fewer nodes than it asked for if need be.
+// findFit finds shards for an existing spec, on fewer nodes than it asked for if need be.
 func (p *Planner) findFit(instance cluster.Instance, spec *cluster.InstanceSpec) (Fit, error) {
 	capacity := p.capacity()
 	holds := func(peer *peers.Peer) bool {

@@ -2,7 +2,7 @@ package planner
 
 import "exo/core/internal/peers"
 
-// bandwidth returns a member's reading, or its fastest twin's. Readings of one kind of machine
+// bandwidth returns a member's status, or its fastest twin's. Readings of one kind of machine
 // differ by what else ran meanwhile, and placement would turn that into stages of unlike lengths.
 func (r Capacity) bandwidth(peer *peers.Peer) int64 {
 	own := peer.Status.Bandwidth

@@ -13,7 +13,7 @@ import (
 	"exo/core/internal/placement"
 )
 
-// errInUse is wrapped by the refusal of what will fit once other requests have ended.
+// errInUse is wrapped by the error of what will fit once other requests have ended.
 var errInUse = errors.New("the memory that it needs is in use")
 
 // A Capacity is all that a placement goes by. The master and a preview each make one.

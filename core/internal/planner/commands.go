@@ -83,7 +83,7 @@ func (p *Planner) create(by cluster.CommandID, place *cluster.Place) cluster.Ans
 	return p.get(id)
 }
 
-// record makes a wish last, with the members as its witnesses.
+// record makes a spec last, with the members as its witnesses.
 func (p *Planner) record(id cluster.InstanceID, spec cluster.InstanceSpec) {
 	for _, member := range p.log.State().Members {
 		spec.HomeNodes = append(spec.HomeNodes, member.Node)

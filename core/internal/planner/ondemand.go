@@ -38,7 +38,7 @@ func (p *Planner) reconcileOnDemand(now mono.Time) {
 func (p *Planner) load(request cluster.LoadRequest) {
 	state := p.log.State()
 	if card, ok := p.peers.StoredCard(state, request.Model); ok && card.Check() == nil {
-		card = cluster.Catalog{}.Restrict(state, card) // A shelf's card has the built-in limits already.
+		card = cluster.Catalog{}.Restrict(state, card) // A inventory's card has the built-in limits already.
 		onDemand := &cluster.OnDemand{Spec: cluster.InstanceSpec{Card: card, Options: cluster.Options{Either: true}}, KeepAlive: request.KeepAlive}
 		p.tryPlace(cluster.Instance{ID: newID(state), OnDemand: onDemand}, &onDemand.Spec)
 	}

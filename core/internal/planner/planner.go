@@ -1,4 +1,4 @@
-// Package planner is the master's work: it turns wishes into assignments, and replaces those that
+// Package planner is the master's work: it turns instance specs into assignments, and replaces those that
 // fail.
 package planner
 
@@ -56,8 +56,8 @@ func New(log *replication.Log, table *peers.Table, out *outbox.Outbox) *Planner 
 	}
 }
 
-// Reconcile gives every wish a working assignment, or a reason for having none.
-// Users' wishes come first, and so have the first claim on memory.
+// Reconcile gives every spec a working assignment, or a reason for having none.
+// Users' instance specs come first, and so have the first claim on memory.
 func (p *Planner) Reconcile(now mono.Time, periods idle.Periods) {
 	p.idle = periods
 	for _, record := range p.log.State().Records {

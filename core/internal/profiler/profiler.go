@@ -42,7 +42,7 @@ type Profiler struct {
 	bandwidth    int64
 	bandwidthDue mono.Time
 	targets      map[cluster.NodeID][]*target
-	// mapped is the version of each peer's reading, and the address of its link, that its ways are from.
+	// mapped is the version of each peer's status, and the address of its link, that its ways are from.
 	mapped map[cluster.NodeID]source
 
 	// While a measurement is in flight, probing is its way or nil, and disturbed says that work came.
@@ -74,7 +74,7 @@ func (s *Profiler) Reconcile(now mono.Time, link func(cluster.NodeID) string, ow
 	if !s.measuring && !working {
 		s.measuring, s.disturbed = s.startNext(now), false
 	}
-	// A reading goes to every peer, so a whole round of probes shares one.
+	// A status goes to every peer, so a whole round of probes shares one.
 	if s.changed && !s.measuring {
 		s.changed = false
 		s.out.StatusChanged(outbox.AtOnce)

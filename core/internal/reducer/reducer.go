@@ -71,7 +71,7 @@ func MissingLinks(s cluster.State, offered []cluster.InstanceLink) []cluster.Ins
 }
 
 func supersedes(a, b cluster.Record) bool {
-	// A retried command can make one wish in two sessions, the second time with a version above
+	// A retried command can make one spec in two sessions, the second time with a version above
 	// that of the first one's tombstone.
 	if deleted := a.Spec == nil; deleted != (b.Spec == nil) {
 		return deleted

@@ -49,7 +49,7 @@ func NewReplica(snapshot cluster.State, entries []cluster.Entry, out *outbox.Out
 	for _, entry := range entries {
 		snapshot = reducer.Apply(snapshot, entry)
 	}
-	// Whatever served these wishes, this run of the node has to hear of it afresh.
+	// Whatever served these instance specs, this run of the node has to hear of it afresh.
 	snapshot.Session, snapshot.Instances = cluster.SessionID{}, nil
 	return &Replica{State: snapshot, Retained: cluster.Log{Snapshot: snapshot}, out: out, stored: snapshot}
 }

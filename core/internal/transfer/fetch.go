@@ -27,7 +27,7 @@ const (
 	unlisted phase = iota // It needs a source for the list of files.
 	listing
 	copying
-	closing // It still tells peers of its files, until they show on the shelf.
+	closing // It still tells peers of its files, until they show in the inventory.
 	closed
 )
 
@@ -61,7 +61,7 @@ type fetch struct {
 	lastErr    string
 }
 
-// An downloadTask is the getting of one thing: a file, or the list of them.
+// A downloadTask is the getting of one thing: a file, or the list of them.
 type downloadTask struct {
 	from   *effect.Source // nil unless under way
 	failed []sourceFailure
@@ -84,7 +84,7 @@ func newFetch(now mono.Time, id effect.FetchID, card cluster.Card, inventory clu
 	return &fetch{id: id, card: card, peersOnly: inventory.Offline || inventory.NoDownloads, startedAt: now, stuckSince: mono.Never}
 }
 
-// weights is the fetch's card, at the revision that its listing has settled.
+// weights is the fetch's card, at the revision that its catalogue entry has settled.
 func (f *fetch) weights() cluster.Card {
 	card := f.card
 	card.Revision = cmp.Or(f.revision, card.Revision)

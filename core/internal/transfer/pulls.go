@@ -15,7 +15,7 @@ import (
 // maxCalls bounds the pulls, the orders and the manual downloads that one node has open.
 const maxCalls = 256
 
-// Pull takes on a download that no rank needs, or the check of the copies that there are. The next Review starts it.
+// Pull takes on a download that no rank needs, or the check of the copies that there are. The next Reconcile starts it.
 func (t *Transfers) Pull(in input.Pull) {
 	pull := cluster.Pull{ID: in.Pull, Card: in.Card}
 	if len(t.pulls) >= maxCalls {

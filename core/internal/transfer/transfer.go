@@ -1,6 +1,6 @@
 // Package transfer decides which files of which models this node fetches, and from where.
 //
-// It needs no master. Nodes say in their readings which files they hold and which they are taking
+// It needs no master. Nodes say in their statuses which files they hold and which they are taking
 // from the hub, and each copies from a peer whatever a peer has or is about to have.
 package transfer
 
@@ -26,7 +26,7 @@ type want struct {
 	paths []string // more files, beside the share's
 }
 
-// Transfers holds a node's shelf, and all that is adding to it or taking from it.
+// Transfers holds a node's inventory, and all that is adding to it or taking from it.
 type Transfers struct {
 	out   *outbox.Outbox
 	peers *peers.Table
@@ -67,7 +67,7 @@ func (t *Transfers) Scanned(in input.Scanned) {
 	}
 }
 
-// Need asks, until the next Review, for the files of a share. It returns their folder once they are
+// Need asks, until the next Reconcile, for the files of a share. It returns their folder once they are
 // all there, or else why they cannot be had, or else nothing.
 func (t *Transfers) Need(card cluster.Card, share cluster.Share) (dir, err string) {
 	switch f := t.fetchOf(card.Model); {
@@ -199,7 +199,7 @@ func (t *Transfers) find(matches func(*fetch) bool) *fetch {
 	return nil
 }
 
-// Describe fills in the parts of this node's reading that are about its files.
+// Describe fills in the parts of this node's status that are about its files.
 func (t *Transfers) Describe(status *cluster.NodeStatus) {
 	status.Inventory, status.DownloadFailures, status.Pulls, status.Downloads = t.inventory, slices.Clone(t.failures), slices.Clone(t.pulls), nil
 	status.Verified, status.Repairing = t.verified(), t.repairing()

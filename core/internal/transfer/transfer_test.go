@@ -9,7 +9,7 @@ import (
 	"exo/core/internal/peers"
 )
 
-func TestAPullEndsIfItsFolderNeverShowsOnTheShelf(t *testing.T) {
+func TestAPullEndsIfItsFolderNeverShowsOnTheInventory(t *testing.T) {
 	self := cluster.Member{Node: "a"}
 	out := outbox.New(self.Node)
 	files := New(peers.NewTable(self, out), out)

@@ -40,7 +40,7 @@ func (t *Transfers) reconcileVerifications() {
 	}
 }
 
-// Verified takes in the end of a check. What it found is on the shelf already.
+// Verified takes in the end of a check. What it found is in the inventory already.
 func (t *Transfers) Verified(in input.Verified) {
 	for _, v := range t.verifications {
 		if v.pull == in.Pull {
@@ -59,7 +59,7 @@ func (t *Transfers) verified() (pulls []cluster.CommandID) {
 	return pulls
 }
 
-// checks reports whether some member is still verifying or mending a pull's model, and else the
+// checks reports whether some member is still verifying or repairing a pull's model, and else the
 // damage that is left.
 func (t *Transfers) checks(state cluster.State, pull cluster.Pull) (busy bool, damage string) {
 	judge := func(node cluster.NodeID, r cluster.NodeStatus) {

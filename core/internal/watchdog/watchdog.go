@@ -43,7 +43,7 @@ var startupLimits = []startupLimit{
 	{cluster.WarmingUp, 5 * time.Minute}, // CUDA compiles kernels for a minute, showing nothing.
 }
 
-// A Observation is what a node knows of a whole generation.
+// An Observation is what a node knows of a whole generation.
 type Observation struct {
 	// Rank is the one being judged.
 	Rank int

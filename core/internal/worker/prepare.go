@@ -19,7 +19,7 @@ type model struct {
 // prerequisites are what a runner needs before it can start: its models' files and the engine.
 type prerequisites struct {
 	transfers *transfer.Transfers
-	// engines has the stacks that have been asked for, and whether each is ready.
+	// engines has the environments that have been asked for, and whether each is ready.
 	engines map[cluster.Environment]bool
 }
 

@@ -95,7 +95,7 @@ func (w *Worker) Reconcile(now mono.Time, state cluster.State) {
 	}
 }
 
-// wanted errs towards keeping: a master that has said nothing about a wish may yet adopt its runners.
+// wanted errs towards keeping: a master that has said nothing about a spec may yet adopt its runners.
 func wanted(state cluster.State, a cluster.Assignment) bool {
 	instance, decided := state.Instance(a.Instance)
 	return state.Spec(a.Instance) != nil &&
@@ -285,7 +285,7 @@ func (w *Worker) report(r *rank) cluster.RunnerReport {
 	return report
 }
 
-// Reports describes the ranks for this node's reading.
+// Reports describes the ranks for this node's status.
 func (w *Worker) Reports() []cluster.RunnerReport {
 	var reports []cluster.RunnerReport
 	for _, r := range w.ranks {

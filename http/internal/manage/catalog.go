@@ -85,7 +85,7 @@ func (api API) searchModels(r *http.Request) (any, error) {
 }
 
 // estimating returns an API that falls back on a listing's figures when a model's own cannot be had.
-// They are good enough for a preview, but a wish keeps its card for ever, and needs the commit.
+// They are good enough for a preview, but a spec keeps its card for ever, and needs the commit.
 func (api API) estimating() API {
 	exact := api.Card
 	api.Card = func(ctx context.Context, model cluster.ModelID) (cluster.Card, error) {
@@ -95,7 +95,7 @@ func (api API) estimating() API {
 		}
 		if entry, ok := api.Catalog.BuiltIn.Find(api.Node.View().State, model); ok && api.Catalog.Loadable(entry) == nil {
 			card = api.Catalog.Proven(entry.Card)
-			card.SupportsTensor = entry.Card.SupportsTensor // So that a refusal does not blame its type.
+			card.SupportsTensor = entry.Card.SupportsTensor // So that an error does not blame its type.
 			return card, nil
 		}
 		return card, err

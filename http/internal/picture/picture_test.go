@@ -58,7 +58,7 @@ func TestAnAnimatedWebPIsCheckedByItsFirstFrame(t *testing.T) {
 	}
 }
 
-func TestRefusalsNameTheirCause(t *testing.T) {
+func TestErrorsNameTheirCause(t *testing.T) {
 	all, encode := files(t), base64.StdEncoding.EncodeToString
 	huge := bytes.Clone(all["gif"])
 	copy(huge[6:], "\xff\xff\xff\xff")

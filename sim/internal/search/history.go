@@ -12,7 +12,7 @@ import (
 	"exo/sim/internal/world"
 )
 
-// wantAnswersKept checks what holds even across splits: an acknowledged change lasts, and a wish
+// wantAnswersKept checks what holds even across splits: an acknowledged change lasts, and a spec
 // that was refused never appears.
 func (r *run) wantAnswersKept(calls []*world.Call, final cluster.State) {
 	r.t.Helper()
@@ -30,7 +30,7 @@ func (r *run) wantAnswersKept(calls []*world.Call, final cluster.State) {
 	}
 }
 
-// register is the model: one wish, which is made at most once and deleted at most once.
+// register is the model: one spec, which is made at most once and deleted at most once.
 var register = porcupine.Model{
 	Init: func() any { return false },
 	Step: func(state, input, _ any) (legal bool, next any) {
@@ -47,7 +47,7 @@ var register = porcupine.Model{
 	},
 }
 
-// wantLinearizable checks each wish's history. A call that timed out may take effect at any later
+// wantLinearizable checks each spec's history. A call that timed out may take effect at any later
 // time; placed after everything else, it is one that never did.
 func (r *run) wantLinearizable() {
 	r.t.Helper()

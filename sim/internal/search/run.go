@@ -23,14 +23,14 @@ const (
 	maxPlaced = 4
 )
 
-// models[0] is always wished for. The others come and go, and the last needs several machines.
+// models[0] is always specified. The others come and go, and the last needs several machines.
 var models = []cluster.Card{
 	world.Model("staple", 1*world.GiB),
 	world.Model("small", 2*world.GiB),
 	world.Model("wide", 20*world.GiB),
 }
 
-// imageModel is placed in some runs, and one client keeps asking it for pictures.
+// imageModel is placed in some runs, and one client keeps asking it for images.
 var imageModel = world.ImageModel("painter", cluster.FluxDev, 1*world.GiB)
 
 // options are the ways in which operators ask for a model.

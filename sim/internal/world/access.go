@@ -57,7 +57,7 @@ func (n *Node) Invite() string {
 	return code
 }
 
-// Join tries a code on an inviter as the transport does, and returns the kind of the refusal, if any.
+// Join tries a code on an inviter as the transport does, and returns the kind of the error, if any.
 func (n *Node) Join(inviter *Node, code string) cluster.ErrorCode {
 	w := n.world
 	w.t.Helper()

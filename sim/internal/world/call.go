@@ -89,7 +89,7 @@ func (c *Call) Instance() cluster.InstanceID {
 	return c.Command.Delete + c.Command.Get
 }
 
-// Code returns the kind of the call's refusal, or nothing if it succeeded.
+// Code returns the kind of the call's error, or nothing if it succeeded.
 func (c *Call) Code() cluster.ErrorCode {
 	if c.Answer.Err == nil {
 		return ""
@@ -100,7 +100,7 @@ func (c *Call) Code() cluster.ErrorCode {
 // Uncertain reports whether the call has ended without saying if its effect lasts.
 func (c *Call) Uncertain() bool { return c.Code() == cluster.TimedOut || c.Code() == cluster.NotStored }
 
-// Want lets the call end, and wants the given refusal, or success if that is empty.
+// Want lets the call end, and wants the given error, or success if that is empty.
 func (c *Call) Want(code cluster.ErrorCode) cluster.Answer {
 	c.world.t.Helper()
 	c.world.RunUntil("the call is answered", func() bool { return c.Answer != nil })

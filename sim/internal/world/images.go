@@ -18,12 +18,12 @@ func ImageModel(name, family string, bytes int64) cluster.Card {
 	return card
 }
 
-// GenerateImages asks for pictures through a node that is up. A partial one follows each of the first steps.
+// GenerateImages asks for images through a node that is up. A partial one follows each of the first steps.
 func (n *Node) GenerateImages(card cluster.Card, d inference.ImageRequest) *Stream {
 	return n.Chat(Chat{Model: card, ImageRequest: &d, Answer: d.Count * (d.Partials + 1)})
 }
 
-// imageAt returns the picture that a request has at a position, whoever draws it. It takes a
+// imageAt returns the image that a request has at a position, whoever draws it. It takes a
 // byte a pixel.
 func imageAt(c context, d *inference.ImageRequest, position int) *inference.GeneratedImage {
 	p := &inference.GeneratedImage{Index: position / (d.Partials + 1), Partial: (position + 1) % (d.Partials + 1)}
@@ -39,7 +39,7 @@ func (r *Runner) acceptImageJob(j inference.Job) {
 	r.after(0, r.beginImage)
 }
 
-// beginImage starts on the first job's unfinished picture, from its first step.
+// beginImage starts on the first job's unfinished image, from its first step.
 func (r *Runner) beginImage() {
 	if r.stepping {
 		return

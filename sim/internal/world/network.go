@@ -29,7 +29,7 @@ type link struct {
 	introduced bool
 	// far is the process that this end has a connection to, and near the one that has it.
 	near, far *process
-	clearAt   [wire.PriorityStreams]time.Duration // when each lane's last message arrives
+	clearAt   [wire.PriorityStreams]time.Duration // when each stream's last message arrives
 	bytes     int
 }
 

@@ -39,7 +39,7 @@ type Chat struct {
 	Caller, Group string
 	// Image is shown with the prompt, unless it is empty. ImageFrom is its message's role, if not "user".
 	Image, ImageFrom string
-	// ImageRequest asks for pictures in place of text. Answer is then their number, partial ones included.
+	// ImageRequest asks for images in place of text. Answer is then their number, partial ones included.
 	ImageRequest *inference.ImageRequest
 	// Poison kills every runner that reads the prompt.
 	Poison bool

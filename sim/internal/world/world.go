@@ -78,7 +78,7 @@ type World struct {
 	trace    hash.Hash64
 }
 
-// A Event is one that some node made.
+// An Event is one that some node made.
 type Event struct {
 	effect.Event
 	At   time.Duration

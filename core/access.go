@@ -2,7 +2,7 @@ package core
 
 import "exo/core/internal/access"
 
-// An Admission is a node that belongs to the cluster, and the ground on which it does.
+// An Admission is a node that belongs to the cluster, and why it does.
 type Admission = access.Member
 
 // Ground is why a node belongs. Its values appear in the API.

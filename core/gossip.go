@@ -11,8 +11,7 @@ import (
 // redialBeats is how many heartbeats pass between attempts to reach the peers of peers.
 const redialBeats = 5
 
-// beat is the once-a-second work. All of it repairs what a lost message would leave undone: when
-// nothing is lost, no request or recovery waits for it.
+// beat runs once a second, and only retransmits. When no message is lost, nothing waits for it.
 func (n *Node) beat(now mono.Time) {
 	n.nextBeat = now.Add(peers.BeatInterval)
 	n.beats++
@@ -22,7 +21,7 @@ func (n *Node) beat(now mono.Time) {
 		if n.beats%redialBeats == 0 {
 			n.mesh.DialPeersOf(peer)
 		}
-		// The peer's heartbeat can lag by a beat, so only an older version than that was lost.
+		// An acknowledgement can lag by one beat, so only a status older than that counts as lost.
 		if peer.Heartbeat.StatusVersion < n.statusAtBeat[0] {
 			n.out.Send(&wire.Status{NodeStatus: n.peers.Self.Status}, peer.Node)
 		}
@@ -65,7 +64,7 @@ func (n *Node) updateHeartbeat() {
 	}
 }
 
-// announceHeartbeat sends the heartbeat to whoever should not wait for the next beat to hear it.
+// announceHeartbeat sends the heartbeat on a beat, and at once if a peer is waiting for a change in it.
 func (n *Node) announceHeartbeat(beat bool) {
 	n.updateHeartbeat()
 	was, is := n.announced, n.peers.Self.Heartbeat

@@ -10,7 +10,7 @@ import (
 	"exo/core/mono"
 )
 
-// take updates the facts. Whatever could call for a decision falls through to make the node stale.
+// take records an input. A case that returns cannot affect a decision; any other triggers a reconcile.
 func (n *Node) take(now mono.Time, in input.Input) {
 	switch in := in.(type) {
 	case input.Wake:

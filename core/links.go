@@ -8,7 +8,7 @@ import (
 	"exo/core/internal/dispatch"
 )
 
-// LinkProblem says why an instance takes no part in its links as it runs now, or nothing if it does.
+// LinkProblem returns why an instance cannot currently take part in disaggregated prefill, or else nothing.
 func (v View) LinkProblem(id cluster.InstanceID) string {
 	instance, _ := v.State.Instance(id)
 	if instance.Assignment == nil {
@@ -22,8 +22,8 @@ func (v View) LinkProblem(id cluster.InstanceID) string {
 	})
 }
 
-// PreviewPair returns two assignments of a model that share no node, to be linked. The one that
-// decodes chooses first, since it is the one that every request waits for.
+// PreviewPair returns two assignments of a model on disjoint nodes, for disaggregated prefill. The decode
+// instance chooses first, since every request depends on it.
 func (v View) PreviewPair(card cluster.Card, context int) (prefill, decode cluster.Assignment, err error) {
 	place := &cluster.Place{Card: card, MinNodes: 1, Options: cluster.Options{Context: context}}
 	on := func(nodes func(NodeView) bool) (cluster.Assignment, error) {

@@ -10,11 +10,11 @@ import (
 
 // A LoadedModel sums up the assigned instances of one model.
 type LoadedModel struct {
-	// Card has the context that every one of the instances allows.
+	// Card has the shortest context limit among the instances.
 	Card cluster.Card
-	// Bytes is the memory promised to all its shards, and GPUBytes the part of that on GPUs.
+	// Bytes is the memory reserved for all its shards, and GPUBytes the part of that on GPUs.
 	Bytes, GPUBytes int64
-	// OnDemand says that none of the instances was placed on purpose.
+	// OnDemand says that all the instances are on demand.
 	OnDemand bool
 	// If it Expires, it is unloaded after ExpiresIn, unless a request comes first.
 	ExpiresIn time.Duration
@@ -49,8 +49,8 @@ func (v View) Loaded() []LoadedModel {
 	return models
 }
 
-// TimeLeft returns how long an instance stays if no more requests come, and whether time ends it at
-// all. For one that is answering, the time has yet to start.
+// TimeLeft returns how long an instance stays if no more requests come, and whether it expires at all. A
+// busy instance has its whole keep-alive left.
 func (v View) TimeLeft(instance cluster.Instance) (left time.Duration, expires bool) {
 	if instance.OnDemand == nil {
 		return 0, false

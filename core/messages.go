@@ -13,13 +13,13 @@ func (n *Node) receiveFromPeer(now mono.Time, in input.Received) {
 	}
 	peer, isNew := n.peers.Observe(now, in.From)
 	if isNew {
-		n.sendHeartbeat(peer.Node) // It links to this node as soon as it knows that it is heard.
+		n.sendHeartbeat(peer.Node) // Answering at once completes the two-way link without waiting for a beat.
 		n.stale = true
 	}
 	n.receive(now, peer, in.Message)
 }
 
-// receive is take for messages, those that the node sent itself included.
+// receive is [Node.take] for a message, from a peer or from the node itself.
 func (n *Node) receive(now mono.Time, from *peers.Peer, message wire.Message) {
 	changed := true
 	switch m := message.(type) {

@@ -29,7 +29,7 @@ import (
 )
 
 const (
-	// A node woken more than lateLimit late was itself paused, and blames nobody for the silence.
+	// A node that is woken more than lateLimit late was itself paused, so it does not time out its peers.
 	lateLimit = 2 * time.Second
 	// drainLimit is how long a node that is shutting down gives the requests that depend on it.
 	drainLimit = 4 * time.Second
@@ -57,9 +57,9 @@ type Config struct {
 
 // A Node is not safe for concurrent use.
 //
-// Its parts do not react to events. An input updates the facts, and then a review lets each part
-// compare what is with what should be. That is why no lost, repeated or reordered message can leave
-// the node waiting for ever. Tokens skip the review.
+// Its components are level-triggered, like Kubernetes controllers. An input only updates what is known, and
+// then a reconcile lets each component compare actual with desired state. So no lost, repeated or reordered
+// message can leave the node waiting for ever. Tokens take a fast path that skips the reconcile.
 type Node struct {
 	out          *outbox.Outbox
 	peers        *peers.Table
@@ -81,16 +81,16 @@ type Node struct {
 	idle      idle.Periods
 	incidents incidentlog.Log
 
-	stale    bool // the facts have changed since the last review
+	stale    bool // an input has arrived since the last reconcile
 	nextBeat mono.Time
 	beats    int
-	// announced is the heartbeat as peers last had it, and readingsAtBeat the version of the
-	// reading at each of the last two beats.
+	// announced is the last heartbeat that peers were sent, and statusAtBeat the status version at each of
+	// the last two beats.
 	announced    wire.Heartbeat
 	statusAtBeat [2]uint64
-	// session is the one that the node has acted on being in.
+	// session is the election's choice as of the last enterSession.
 	session cluster.SessionID
-	// rejoining is set from a start or a sleep until the node is in a session again.
+	// rejoining is set from a start or a resume until the node is in a session again.
 	rejoining bool
 	exitBy    mono.Time
 	exited    bool
@@ -169,7 +169,7 @@ func (n *Node) Step(now mono.Time, in input.Input) []effect.Effect {
 	return n.out.TakeEffects()
 }
 
-// reconcile lets every part act on the facts, each after those that it depends on.
+// reconcile runs every component, each after those that it depends on.
 func (n *Node) reconcile(now mono.Time) {
 	n.stale = false
 	n.out.ForgetDeadlines()
@@ -192,7 +192,7 @@ func (n *Node) reconcile(now mono.Time) {
 	n.nodeCommands.Reconcile(now, beat)
 	n.profiler.Reconcile(now, n.mesh.Addr, n.owner.Len() > 0)
 	if n.publishStatus(beat) {
-		n.stale = true // The master and the owner read this node's runners as they do any other's.
+		n.stale = true // The master and the owner learn of local runners from the status too.
 	}
 	n.owner.Reconcile(now, n.replica.State, n.settled() && n.files.HasScanned())
 	n.prefills.Reconcile(now, n.replica.State, n.worker.PrefillProgressed)
@@ -221,7 +221,7 @@ func (n *Node) resume(now mono.Time, late time.Duration) {
 	n.host.ResetTimers(now)
 	n.owner.ResetTimers(now)
 	n.prefills.ResetTimers(now)
-	// By now its peers have gone on without it, and it must not speak for a session that is over.
+	// Its peers have timed it out by now, so its session is over.
 	if late+peers.BeatInterval >= peers.SilenceLimit {
 		n.rejoining = true
 		n.election.Restart(now)

@@ -15,11 +15,11 @@ import (
 type Preference struct {
 	// Including are nodes that have to take part.
 	Including []cluster.NodeID
-	// Fewest takes no more nodes than it must, however much faster more would be.
+	// Fewest minimizes the number of nodes, even if more would be faster.
 	Fewest bool
 }
 
-// ContextOf returns how many tokens each shard of a spec keeps room for.
+// ContextOf returns how many tokens of KV cache each shard of a spec reserves.
 func ContextOf(spec *cluster.InstanceSpec) int {
 	tokens := placement.UsualReserves(spec.Card, spec.Context).Tokens
 	return min(tokens, cmp.Or(spec.Card.ContextLength, tokens))

@@ -13,7 +13,7 @@ import (
 	"exo/core/wire"
 )
 
-// master is the parts that exist only while the node leads, and are new in each session.
+// master holds the components that exist only while the node leads. Each session gets new ones.
 type master struct {
 	log      *replication.Log
 	planner  *planner.Planner
@@ -75,8 +75,8 @@ func (n *Node) install(snapshot *wire.Snapshot) {
 	}
 }
 
-// catchUp joins again if the join, its answer or some entries were lost. That includes the entry in
-// which the master removed this node.
+// catchUp sends another Join if this node lacks the session's state or lags behind the master's log. A lost
+// Join, Snapshot or Append causes that, and so does being removed from the members.
 func (n *Node) catchUp() {
 	if master, ok := n.peers.Linked(n.session.Master); ok && n.master == nil &&
 		(n.joined() != n.session || master.Heartbeat.Applied > n.replica.State.Index) {
@@ -96,7 +96,8 @@ func (n *Node) joined() cluster.SessionID {
 	return n.session
 }
 
-// settled reports whether the node has heard of every spec that it is going to hear of.
+// settled reports whether the node has its session's state, and no more nodes are expected to add records
+// to it.
 func (n *Node) settled() bool {
 	return n.joined() != cluster.SessionID{} && len(n.replica.State.Expected) == 0
 }

@@ -9,7 +9,8 @@ import (
 	"exo/core/mono"
 )
 
-// A View is what a node knew at one moment. It never changes, so any goroutine may read it.
+// A View is a snapshot of what a node knows. It shares memory with the node's immutable values, so any
+// goroutine may read it. An adapter copies it before handing it to other code.
 type View struct {
 	Self cluster.NodeID
 	// Settled is false during an election, and while former members are awaited.
@@ -23,7 +24,7 @@ type View struct {
 	Keys []cluster.APIKey
 	// Requests is how many this node owns.
 	Requests int
-	// Log is the latest stretch of entries, which folds to State.
+	// Log is the recent log, which ends at State.
 	Log cluster.Log
 
 	now       mono.Time
@@ -31,10 +32,10 @@ type View struct {
 	incidents []Incident
 }
 
-// A NodeView is the latest word from one node.
+// A NodeView is the latest heartbeat and status of one node.
 type NodeView struct {
 	cluster.Member
-	// Master is whom the node follows; empty while it seeks.
+	// Master is the node that it follows; empty during an election.
 	Master  cluster.NodeID
 	Memory  cluster.Memory
 	Usage   *cluster.Usage
@@ -54,7 +55,7 @@ func (n *Node) View(now mono.Time) View {
 		Admitted: n.gate.Members(), Keys: n.gate.Keys(),
 		Log: n.replica.Retained, now: now, idle: n.idle, incidents: n.incidents.Incidents(),
 	}
-	// What is published lags by up to a beat, and a progress bar should not.
+	// The published status lags by up to a beat, which would show in progress bars.
 	own := self.Status
 	own.Profile, own.Runners = n.profile, n.worker.Reports()
 	n.files.Describe(&own)
@@ -121,8 +122,8 @@ func (v View) StoredCard(model cluster.ModelID) (cluster.Card, bool) {
 	return local.Card, ok
 }
 
-// Models returns the complete copies on the members' disks, this node's first, and then the models
-// that are complete only between them. A tower by itself is no model.
+// Models returns the complete copies on the members' disks, this node's first, and then the models that
+// only their partial copies add up to. Vision towers are left out.
 func (v View) Models() (models []cluster.LocalModel) {
 	inventories := v.inventories()
 	for _, inventory := range inventories {

@@ -9,9 +9,9 @@ import (
 	"exo/core/codec"
 )
 
-// Access says which nodes belong to a cluster and which keys may call it. Any node may add to it.
-// Nodes send it straight to each other and merge it, so shutting someone out needs no master.
-// Every list is sorted.
+// Access lists the nodes that belong to a cluster and the API keys that may call it. It is a CRDT: any node
+// may add to it, and nodes exchange and merge it directly, so a removal needs no master. Every list is
+// sorted.
 type Access struct {
 	Nodes    []NodeRecord `cbor:"1,keyasint,omitempty"`
 	Pairings []Pairing    `cbor:"2,keyasint,omitempty"`
@@ -28,8 +28,7 @@ func (a Access) Digest() uint64 {
 	return hash.Sum64()
 }
 
-// A NodeRecord is what a node says of itself, and whether it has been removed. It admits nobody by
-// being there.
+// A NodeRecord describes a node, and says whether it has been removed. A record alone admits nobody.
 type NodeRecord struct {
 	Node NodeID `cbor:"1,keyasint"`
 	// Version rises when the node starts with other settings. It is zero if another node made the record.
@@ -56,17 +55,17 @@ type Pairing struct {
 	Addr string `cbor:"4,keyasint,omitempty"`
 }
 
-// Credentials are what a connection shows of the node at its other end, besides its id.
+// Credentials are what a connection proves about the node at its other end, besides its id.
 type Credentials struct {
 	// Local nodes are on this computer.
 	Local bool
 	// ClusterKey says that it has proven this node's cluster key.
 	ClusterKey bool
-	// Open says that it is on the local network, and trusts that.
+	// Open says that it is on the local network and runs with --open.
 	Open bool
 }
 
-// A Verdict says whether a node may link. Its numbers cross the network.
+// A Verdict says whether a node may connect. Its values are sent in the handshake.
 type Verdict byte
 
 // The verdicts.
@@ -100,10 +99,10 @@ const (
 	RoleManage Role = "manage" // Everything.
 )
 
-// Allows reports whether a caller with this role may do what needs another.
+// Allows reports whether this role includes the needed one.
 func (r Role) Allows(needed Role) bool { return r == RoleManage || r == needed }
 
-// Callers that show no named key go by these names, which no key can have.
+// These names identify callers that have no named key. No key may use them.
 const (
 	LocalCaller      = "local"
 	NetworkCaller    = "network"

@@ -11,20 +11,20 @@ type Assignment struct {
 	Generation Generation `cbor:"2,keyasint"`
 	// Shards are in rank order. There is at least one.
 	Shards []Shard `cbor:"3,keyasint"`
-	// Transfer is the type that hidden states have between ranks, whatever each computes in.
+	// Transfer is the dtype of the hidden states sent between ranks, whatever dtype each computes in.
 	Transfer DType `cbor:"4,keyasint,omitempty"`
-	// Tensor says that there are several ranks, each with a part of every layer.
+	// Tensor means tensor parallelism: each of several ranks has a slice of every layer.
 	Tensor bool `cbor:"5,keyasint,omitempty"`
-	// TokenTime is how long placement expected a token to take. It is zero if it could not tell.
+	// TokenTime is the predicted latency of one token, or zero if unknown.
 	TokenTime time.Duration `cbor:"6,keyasint,omitempty"`
-	// BusyTokenTime is the expected time between any two tokens while clients fill every batch.
+	// BusyTokenTime is the inverse of the predicted throughput with full batches.
 	BusyTokenTime time.Duration `cbor:"7,keyasint,omitempty"`
 }
 
 // RDMA reports whether the ranks are joined by JACCL.
 func (a Assignment) RDMA() bool { return len(a.Shards) > 0 && len(a.Shards[0].Devices) > 0 }
 
-// Branched reports whether the ranks form two pipelines, for an image model's two prompts.
+// Branched reports whether the ranks form two pipelines, one for each branch of classifier-free guidance.
 func (a Assignment) Branched() bool {
 	return !a.Tensor && len(a.Shards) > 1 && a.Shards[len(a.Shards)-1].StartLayer == 0
 }
@@ -40,7 +40,7 @@ type Shard struct {
 	Member     `cbor:"1,keyasint"`
 	StartLayer int `cbor:"2,keyasint"`
 	EndLayer   int `cbor:"3,keyasint"`
-	// Bytes is the memory promised to the shard.
+	// Bytes is the memory reserved for the shard.
 	Bytes int64 `cbor:"4,keyasint"`
 	// IP is the IPv4 address at which the previous rank reaches this one, and the only one that
 	// this rank listens on. It and the ports are unset when there is one rank.
@@ -50,8 +50,8 @@ type Shard struct {
 	PlanPort int `cbor:"7,keyasint,omitempty"`
 	// CacheBytes is the part of Bytes that is for the KV cache.
 	CacheBytes int64 `cbor:"8,keyasint,omitempty"`
-	// Under JACCL, Devices has this rank's RDMA device towards each rank, and nothing for itself.
-	// Coordinator is the address at which it meets the others, on rank 0's RingPort.
+	// Devices and Coordinator are for JACCL. Devices has this rank's RDMA device towards each other rank.
+	// Coordinator is the address at which this rank reaches rank 0's RingPort.
 	Devices     []string `cbor:"9,keyasint,omitempty"`
 	Coordinator string   `cbor:"10,keyasint,omitempty"`
 }

@@ -13,10 +13,11 @@ type Card struct {
 	Quantization string `cbor:"4,keyasint,omitempty"`
 	// DType is the type that the model computes in on a GPU; empty if unknown.
 	DType DType `cbor:"5,keyasint,omitempty"`
-	// Bytes is the size of all weights, and EdgeBytes the part in the embedding and the head.
+	// Bytes is the size of all weights. EdgeBytes is the part outside the layers: the embedding and the LM
+	// head.
 	Bytes     int64 `cbor:"6,keyasint"`
 	EdgeBytes int64 `cbor:"7,keyasint,omitempty"`
-	// KVWidth is how many numbers one layer caches for one token, keys and values together.
+	// KVWidth is the number of KV cache elements per layer and token, keys and values together.
 	KVWidth        int  `cbor:"8,keyasint,omitempty"`
 	Layers         int  `cbor:"9,keyasint"`
 	HiddenSize     int  `cbor:"10,keyasint,omitempty"`
@@ -25,33 +26,36 @@ type Card struct {
 	SupportsTensor bool `cbor:"13,keyasint,omitempty"`
 	// Cuts are the layers, ascending, at which a pipeline stage other than the first may begin.
 	Cuts []int `cbor:"14,keyasint,omitempty"`
-	// Dimensions are what a tensor split divides. With none, there is no such split.
+	// Dimensions are the sizes that tensor parallelism must divide. Without any, it is not supported.
 	Dimensions []Dimension `cbor:"15,keyasint,omitempty"`
 	// EdgesEverywhere says that every layer reads the embeddings, so that every stage holds them.
 	EdgesEverywhere bool `cbor:"16,keyasint,omitempty"`
 	Vocabulary      int  `cbor:"17,keyasint,omitempty"`
-	// Thinks says that the model's chat template knows of reasoning.
+	// Thinks says that the model's chat template supports reasoning.
 	Thinks bool `cbor:"19,keyasint,omitempty"`
-	// LayerBytes, if the layers differ, has the weights of each.
+	// LayerBytes has the size of each layer's weights, if they differ.
 	LayerBytes []int64 `cbor:"20,keyasint,omitempty"`
-	// UnreadBytes is the part of the layers that a token does not read: the experts not chosen.
+	// UnreadBytes is the size of the experts that one token does not activate.
 	UnreadBytes int64 `cbor:"21,keyasint,omitempty"`
-	// LookupBytes is the part of EdgeBytes in an embedding that is not also the head.
+	// LookupBytes is the part of EdgeBytes that a decode step does not read in full, such as an untied
+	// embedding.
 	LookupBytes int64 `cbor:"22,keyasint,omitempty"`
 	// Backends, if set, are the only ones that can run the model.
 	Backends []Backend `cbor:"23,keyasint,omitempty"`
-	// UsesCFG marks a model that runs a positive and a negative prompt, which can share out the nodes.
+	// UsesCFG marks classifier-free guidance, whose two branches can run on separate nodes.
 	UsesCFG bool `cbor:"24,keyasint,omitempty"`
 	// Stamp is a digest of samples of the weights. It tells apart the copies that have no revision,
 	// and is empty on a card from the hub.
 	Stamp string `cbor:"25,keyasint,omitempty"`
-	// TowerRepo has the tower that the model's own files lack, and Tower is its card once that is found.
+	// TowerRepo is the repository of the vision tower, if the model's own files lack it. Tower is its card,
+	// once found.
 	TowerRepo ModelID `cbor:"31,keyasint,omitempty"`
 	Tower     *Card   `cbor:"32,keyasint,omitempty"`
 }
 
-// Accepts reports whether a copy of the model may stand for the card's weights. One that cannot be
-// compared does, unless it is a hub's commit and the card is of somebody's own folder.
+// Accepts reports whether a copy of the model has the card's weights, going by revisions or else by stamps.
+// If neither can be compared the copy is accepted, unless the card is of a local folder and the copy comes
+// from the hub.
 func (c Card) Accepts(copied Card) bool {
 	switch {
 	case c.Revision != "" && copied.Revision != "":

@@ -14,7 +14,7 @@ const (
 	maxDimension  = 1 << 30
 )
 
-// Check says why no model could have this card.
+// Check returns an error if the card cannot describe a model that runs.
 func (c Card) Check() error {
 	switch {
 	case c.Model == "":
@@ -47,7 +47,7 @@ func (c Card) Check() error {
 	return nil
 }
 
-// Check says why no cluster could serve a card with these options.
+// Check returns an error if no cluster could serve the card with these options.
 func (o Options) Check(card Card) error {
 	if o.Context < 0 || o.Context > MaxContext {
 		return fmt.Errorf("no room can be kept for a context of %d tokens", o.Context)

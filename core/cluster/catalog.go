@@ -52,22 +52,22 @@ type Component struct {
 	Index    string `cbor:"6,keyasint,omitempty"`
 }
 
-// A CustomCard is the record of a catalogue entry that a user added, or the tombstone that its removal left.
-// Unlike a spec it can be written again, so of two versions the higher always wins.
+// A CustomCard is a catalogue entry that a user added, or a tombstone if Entry is nil. The higher version
+// wins a merge.
 type CustomCard struct {
 	Model   ModelID       `cbor:"1,keyasint"`
 	Version Version       `cbor:"2,keyasint"`
 	By      CommandID     `cbor:"3,keyasint"`
 	Entry   *CatalogEntry `cbor:"4,keyasint,omitempty"`
-	// Files has each node's file for the model as it was last taken in. A file counts again only once
-	// it is edited, so it undoes neither a removal nor another node's edit.
+	// Files has, for each node, the digest of the card file that it last submitted. A file is submitted
+	// again only once it is edited, so a stale one undoes neither a removal nor another node's edit.
 	Files []CardFile `cbor:"5,keyasint,omitempty"`
 }
 
 // Key returns the id that custom cards are sorted by.
 func (c CustomCard) Key() ModelID { return c.Model }
 
-// A CardFile is one content of a hand-written card on one node.
+// A CardFile identifies the content of a hand-written card on one node.
 type CardFile struct {
 	Node   NodeID `cbor:"1,keyasint"`
 	Digest string `cbor:"2,keyasint"`
@@ -76,7 +76,7 @@ type CardFile struct {
 // AddCard makes or replaces a custom card.
 type AddCard struct {
 	Entry CatalogEntry `cbor:"1,keyasint"`
-	// File is where the listing was read, if anywhere.
+	// File is set if the entry was read from a file.
 	File *CardFile `cbor:"2,keyasint,omitempty"`
 }
 
@@ -96,7 +96,7 @@ func (c Catalog) Find(s State, model ModelID) (CatalogEntry, bool) {
 	return find(c, model, CatalogEntry.Key)
 }
 
-// Restrict gives a card the limits and the TowerRepo of its model's catalogue entry, if there is one.
+// Restrict applies the model's catalogue entry, if any, to a card: its backends, guidance and tower.
 func (c Catalog) Restrict(s State, card Card) Card {
 	if entry, ok := c.Find(s, card.Model); ok {
 		card.Backends, card.UsesCFG = entry.Card.Backends, entry.Card.UsesCFG || (card.Kind.Diffusion() && card.UsesCFG)

@@ -5,7 +5,7 @@ type Command struct {
 	ID     CommandID  `cbor:"1,keyasint"`
 	Place  *Place     `cbor:"2,keyasint,omitempty"`
 	Delete InstanceID `cbor:"3,keyasint,omitempty"`
-	// Get reads a spec in order with all writes.
+	// Get is a linearizable read of an instance.
 	Get InstanceID `cbor:"4,keyasint,omitempty"`
 	// Unload ends a model's on-demand instances as soon as they are idle. There need not be any.
 	Unload     ModelID  `cbor:"5,keyasint,omitempty"`
@@ -15,12 +15,12 @@ type Command struct {
 	Link *InstanceLink `cbor:"8,keyasint,omitempty"`
 }
 
-// Place makes a spec, if it can be placed now.
+// Place creates an instance spec, if it fits now.
 type Place struct {
 	Card     Card `cbor:"1,keyasint"`
 	MinNodes int  `cbor:"2,keyasint,omitempty"`
-	// Reuse accepts an existing spec for the model in place of a new one. If that lacks the
-	// draft or the context that is asked for, the new one takes its place. One made on demand becomes the user's.
+	// Reuse accepts an existing instance of the model instead of a new one. That instance is replaced if it
+	// lacks the requested draft model or context, and becomes permanent if it was on demand.
 	Reuse bool `cbor:"3,keyasint,omitempty"`
 	Options
 	// Instance, if set, is the spec's id. If a spec has it already, nothing is done.
@@ -43,13 +43,13 @@ type Answer struct {
 	Err      *StatusError `cbor:"1,keyasint,omitempty"`
 	Instance Instance     `cbor:"2,keyasint"`
 	Card     Card         `cbor:"3,keyasint"`
-	// Runners are the spec's.
+	// Runners are the rank names in the instance's spec.
 	Runners []string `cbor:"4,keyasint,omitempty"`
-	// Code is an invitation's. It never leaves the node.
+	// Code is an invitation code. It never leaves the node.
 	Code string `cbor:"-"`
 }
 
-// A NodeCommand has one node act on its copy of a model. It is sent until a [Reply] comes.
+// A NodeCommand has one node act on its copy of a model.
 type NodeCommand struct {
 	ID     CommandID `cbor:"1,keyasint"`
 	Action Action    `cbor:"2,keyasint"`
@@ -57,10 +57,10 @@ type NodeCommand struct {
 	Card Card `cbor:"3,keyasint"`
 }
 
-// An Action is what an Order asks for.
+// An Action is what a NodeCommand asks for.
 type Action string
 
-// The verbs.
+// The actions.
 const (
 	StartDownload  Action = "start"
 	CancelDownload Action = "cancel"

@@ -5,12 +5,12 @@ type Dimension struct {
 	// Name follows Size in a sentence, as in "8 KV heads".
 	Name string `cbor:"1,keyasint"`
 	Size int    `cbor:"2,keyasint"`
-	// Group is how many of them are quantized together, and so cannot be parted. It is at least 1.
+	// Group is the quantization group size, which a split must not cut through. It is at least 1.
 	Group int  `cbor:"3,keyasint"`
 	Rule  Rule `cbor:"4,keyasint"`
 }
 
-// A Rule says how the groups of a Dimension may be dealt out.
+// A Rule says how the groups of a Dimension may be divided among ranks.
 type Rule string
 
 // The rules.
@@ -20,7 +20,7 @@ const (
 	Repeated Rule = "repeated" // Evenly, or else each goes to the same number of ranks. It is for KV heads.
 )
 
-// Share returns the most that any of so many ranks takes, or zero if they cannot divide d.
+// Share returns the largest slice of d that any of the ranks gets, or zero if they cannot divide it.
 func (d Dimension) Share(ranks int) int {
 	switch groups := d.Size / d.Group; {
 	case groups%ranks == 0:
@@ -46,7 +46,7 @@ func (c Card) TensorRanks() (legal []int) {
 	return legal
 }
 
-// Indivisible returns the first dimension that so many ranks cannot divide.
+// Indivisible returns the first dimension that this number of ranks cannot divide.
 func (c Card) Indivisible(ranks int) (Dimension, bool) {
 	for _, d := range c.Dimensions {
 		if d.Share(ranks) == 0 {

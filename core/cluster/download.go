@@ -78,20 +78,20 @@ type FileStage uint8
 // The stages of a file.
 const (
 	FileMissing     FileStage = iota // The node expects it from a peer.
-	FileReserved                     // It will take it from the hub, unless a peer has a better claim.
-	FileDownloading                  // It is the one that takes it from the hub.
-	FileComplete                     // It has it, verified.
+	FileReserved                     // The node will download it from the hub, unless a peer's reservation wins.
+	FileDownloading                  // The node is downloading it from the hub.
+	FileComplete                     // The node has it, verified.
 )
 
-// A Pull asks every node to verify its files of a model, and Node, if set, to download the model. It
-// stands for as long as the asker's status lists it.
+// A Pull asks every node to verify its files of a model, and Node, if set, to download the model. It is in
+// force while the requester's status lists it.
 type Pull struct {
 	ID   CommandID `cbor:"1,keyasint"`
 	Node NodeID    `cbor:"2,keyasint"`
 	Card Card      `cbor:"3,keyasint"`
 }
 
-// A DownloadFailure is a download that has ended unfinished. It stands until the model is next fetched.
+// A DownloadFailure is a download that ended unfinished. It is reported until the model is next fetched.
 type DownloadFailure struct {
 	Model ModelID `cbor:"1,keyasint"`
 	// Err is empty if a user cancelled the download.

@@ -1,6 +1,6 @@
 package cluster
 
-// A StatusError is the cluster's reason for not doing what a command or request asked.
+// A StatusError is the cluster's reason for refusing a command or a request.
 type StatusError struct {
 	Code   ErrorCode `cbor:"1,keyasint"`
 	Reason string    `cbor:"2,keyasint"`
@@ -8,10 +8,10 @@ type StatusError struct {
 
 func (r *StatusError) Error() string { return r.Reason }
 
-// ErrorCode is the kind of a Refusal.
+// ErrorCode classifies a StatusError.
 type ErrorCode string
 
-// The kinds of Refusal.
+// The error codes.
 const (
 	NotFound    ErrorCode = "not_found"
 	NoFit       ErrorCode = "no_fit"

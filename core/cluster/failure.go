@@ -1,9 +1,9 @@
 package cluster
 
-// A Failure is a verdict on a generation.
+// A Failure says why a generation was ended.
 type Failure struct {
 	Cause Cause `cbor:"1,keyasint"`
-	// Node is where the fault showed.
+	// Node is where the fault was observed.
 	Node   NodeID `cbor:"2,keyasint,omitempty"`
 	Detail string `cbor:"3,keyasint,omitempty"`
 	// Evidence is the runner's last lines of standard error.
@@ -29,7 +29,7 @@ const (
 	CauseNodeLost  Cause = "node_lost"  // A rank's node fell silent, restarted or left.
 )
 
-// A Diagnostic is a line of a runner's standard error that means something known.
+// A Diagnostic is a line of a runner's standard error that matches a known problem.
 type Diagnostic struct {
 	Kind DiagnosticKind `cbor:"1,keyasint"`
 	Line string         `cbor:"2,keyasint"`

@@ -26,13 +26,14 @@ type (
 // Short abbreviates the id for people.
 func (id NodeID) Short() string { return string(id[:min(len(id), 8)]) }
 
-// SessionID names one unbroken spell of one master. The zero value is no session.
+// SessionID names one term of one master. The zero value is no session.
 type SessionID struct {
 	Master NodeID `cbor:"1,keyasint,omitempty"`
 	Term   uint64 `cbor:"2,keyasint,omitempty"`
 }
 
-// Generation names an assignment by the log entry that made it. Generations have no order.
+// A Generation is one attempt to run an instance, named by the log entry that assigned it. Generations are
+// not ordered.
 type Generation struct {
 	Session SessionID `cbor:"1,keyasint"`
 	Index   uint64    `cbor:"2,keyasint"`

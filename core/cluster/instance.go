@@ -4,7 +4,7 @@ import (
 	"time"
 )
 
-// A Record is something that a user asked for, or the tombstone that its deletion left.
+// A Record is a user's instance spec as the log keeps it, or a tombstone if Spec is nil.
 type Record struct {
 	ID      InstanceID `cbor:"1,keyasint"`
 	Version Version    `cbor:"2,keyasint"`
@@ -16,35 +16,34 @@ type Record struct {
 // Key returns the id that records are sorted by.
 func (r Record) Key() InstanceID { return r.ID }
 
-// An InstanceSpec asks for a model to be served. It is never edited.
+// An InstanceSpec is desired state: a model to be served, and how. It is immutable.
 type InstanceSpec struct {
 	Card Card `cbor:"1,keyasint"`
-	// MinNodes binds the first placement. Recovery may use fewer nodes.
+	// MinNodes applies to the first placement. Recovery may use fewer nodes.
 	MinNodes int `cbor:"2,keyasint,omitempty"`
-	// HomeNodes were the members when the spec was made. It is served only where one of them is
-	// a member, so a laptop that visits another cluster leaves nothing loaded there.
-	// A spec made on demand has none.
+	// HomeNodes were the members when the spec was created. It is served only in a cluster that has one of
+	// them, so a laptop that visits another cluster loads nothing there. An on-demand spec has none.
 	HomeNodes []NodeID `cbor:"3,keyasint,omitempty"`
 	Options
 	// Runners are the names that the caller gave the ranks, if it gave any.
 	Runners []string `cbor:"7,keyasint,omitempty"`
 }
 
-// Options say how a model is to be served. Their fields are encoded among those of their holder.
+// Options say how a model is to be served. They are encoded inline in the struct that embeds them.
 type Options struct {
-	// Tensor splits every layer among the ranks. Otherwise they form a pipeline.
+	// Tensor asks for tensor parallelism instead of pipeline parallelism.
 	Tensor bool `cbor:"4,keyasint,omitempty"`
 	// RDMA joins the ranks by JACCL, over Thunderbolt. Otherwise they form a ring over TCP.
 	RDMA bool `cbor:"5,keyasint,omitempty"`
-	// Draft is a small model that rank 0 guesses tokens with.
+	// Draft is the draft model for speculative decoding, which rank 0 runs.
 	Draft *Card `cbor:"6,keyasint,omitempty"`
-	// Numbers 7 and 8 are taken in the holders.
+	// The embedding structs use numbers 7 and 8.
 
 	// Either leaves the choice between a pipeline and a tensor split to placement.
 	Either bool `cbor:"9,keyasint,omitempty"`
-	// Context is how many tokens each shard keeps room for, if not the usual number.
+	// Context is how many tokens of KV cache each shard reserves, or zero for the default.
 	Context int `cbor:"10,keyasint,omitempty"`
-	// Limited makes Context the most that a request may have, too. Specs in a log of format 1 lack it.
+	// Limited also makes Context the longest request. Specs from a log of format 1 lack it.
 	Limited bool `cbor:"40,keyasint,omitempty"`
 }
 
@@ -56,7 +55,7 @@ func (w InstanceSpec) ContextLimit() int {
 	return w.Card.ContextLength
 }
 
-// A Member is one run of one node in a session.
+// A Member is one boot of one node.
 type Member struct {
 	Node NodeID `cbor:"1,keyasint"`
 	Boot BootID `cbor:"2,keyasint"`
@@ -65,20 +64,20 @@ type Member struct {
 // Key returns the id that members are sorted by.
 func (m Member) Key() NodeID { return m.Node }
 
-// An Instance is how a session serves a spec, or why it does not.
+// An Instance is the status of a spec: its assignment, or why it has none.
 type Instance struct {
 	ID         InstanceID  `cbor:"1,keyasint"`
 	Assignment *Assignment `cbor:"2,keyasint,omitempty"`
 	// Reason says why there is no assignment, and Message says it for people.
 	Reason  WaitReason `cbor:"8,keyasint,omitempty"`
 	Message string     `cbor:"3,keyasint,omitempty"`
-	// Parked instances have failed too often to be tried again, until a node joins.
+	// Parked instances have failed too often, and are not retried until a node joins.
 	Parked bool `cbor:"4,keyasint,omitempty"`
 	// Failures counts the generations in a row that failed without serving.
 	Failures int `cbor:"5,keyasint,omitempty"`
 	// LastFailure is what ended the previous generation.
 	LastFailure *Failure `cbor:"6,keyasint,omitempty"`
-	// OnDemand is set if a request brought the instance about, and not a user's spec.
+	// OnDemand is set if the instance was created for a request, not by a user.
 	OnDemand *OnDemand `cbor:"7,keyasint,omitempty"`
 }
 
@@ -96,18 +95,17 @@ const (
 	NoCapacity    WaitReason = "no_capacity"    // It fits nowhere.
 )
 
-// OnDemand stands in for a record. It belongs to the session, so its end leaves no tombstone.
+// OnDemand takes the place of a Record. It lasts only as long as the session, so it needs no tombstone.
 type OnDemand struct {
 	Spec InstanceSpec `cbor:"1,keyasint"`
 	// KeepAlive is how long the instance stays once it is idle. If it is negative, the instance
 	// stays until its memory is needed.
 	KeepAlive time.Duration `cbor:"2,keyasint,omitempty"`
-	// UnloadRequested says that a user has asked for it to be unloaded, which no request undoes.
+	// UnloadRequested says that a user has asked for it to be unloaded. Later requests do not undo that.
 	UnloadRequested bool `cbor:"3,keyasint,omitempty"`
 }
 
-// TimeLeft returns how long an instance that has been idle for so long still stays, and whether
-// time ends it at all.
+// TimeLeft returns how much of the keep-alive remains after an idle period, and whether it expires at all.
 func (o OnDemand) TimeLeft(idle time.Duration) (left time.Duration, expires bool) {
 	if o.UnloadRequested || o.KeepAlive < 0 {
 		return 0, o.UnloadRequested

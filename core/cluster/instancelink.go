@@ -6,8 +6,8 @@ import (
 	"slices"
 )
 
-// An InstanceLink lets its Decode instances hand long prompts to its Prefill ones. One with neither is
-// a tombstone. It can be written again, so of two versions the higher wins.
+// An InstanceLink sets up disaggregated prefill: its Decode instances send long prompts to its Prefill
+// instances. A link with neither is a tombstone. The higher version wins a merge.
 type InstanceLink struct {
 	ID      string       `cbor:"1,keyasint"`
 	Version Version      `cbor:"2,keyasint"`
@@ -24,7 +24,8 @@ func (s State) InstanceLink(id string) (InstanceLink, bool) {
 	return find(s.InstanceLinks, id, InstanceLink.Key)
 }
 
-// LiveLinks returns the links as far as their instances exist. So deleting one writes no link.
+// LiveLinks returns the links without their deleted instances, so deleting an instance need not rewrite any
+// link.
 func (s State) LiveLinks() (live []InstanceLink) {
 	existing := func(ids []InstanceID) []InstanceID {
 		return slices.DeleteFunc(slices.Clone(ids), func(id InstanceID) bool { return s.Spec(id) == nil })
@@ -45,7 +46,7 @@ func (s State) Roles(id InstanceID) (prefills, decodes bool) {
 	return prefills, decodes
 }
 
-// SharesCache says why one model's cache could not be used by the other, if it could not.
+// SharesCache returns an error if the two models cannot exchange KV caches.
 func (c Card) SharesCache(other Card) error {
 	switch {
 	case c.Model != other.Model:

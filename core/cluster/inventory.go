@@ -2,7 +2,7 @@ package cluster
 
 import "slices"
 
-// An Inventory is the models on a node's disks, and the room left beside them.
+// An Inventory lists the models on a node's disks, and the free space.
 type Inventory struct {
 	Models        []LocalModel   `cbor:"1,keyasint,omitempty"`
 	DiskTotal     int64          `cbor:"2,keyasint,omitempty"`
@@ -11,11 +11,11 @@ type Inventory struct {
 	// An Offline node takes files from its peers only, and one with NoDownloads from nowhere.
 	Offline     bool `cbor:"5,keyasint,omitempty"`
 	NoDownloads bool `cbor:"6,keyasint,omitempty"`
-	// Damage is that of the models of which the node has no sound copy.
+	// Damage lists the damaged files of models that have no intact copy on the node.
 	Damage []Damage `cbor:"7,keyasint,omitempty"`
 }
 
-// Damage is a file of a model that is not what it should be. It counts as missing.
+// Damage is a corrupt file of a model. It counts as missing.
 type Damage struct {
 	Model ModelID `cbor:"1,keyasint"`
 	Dir   string  `cbor:"2,keyasint"`
@@ -84,12 +84,12 @@ type PartialModel struct {
 	// Bytes of the model's Total are on disk. Total is zero if the folder has no list of its files.
 	Bytes int64 `cbor:"3,keyasint,omitempty"`
 	Total int64 `cbor:"4,keyasint,omitempty"`
-	// Held are those of the model's Files that are whole.
+	// Files counts the model's files, and Held names those that are complete.
 	Held  []string `cbor:"5,keyasint,omitempty"`
 	Files int      `cbor:"6,keyasint,omitempty"`
 }
 
-// FindModel finds a model on some inventories: complete on one, the earliest, or else spread over several.
+// FindModel returns the first complete copy of a model, or else one that the partial copies add up to.
 func FindModel(inventories []Inventory, model ModelID) (LocalModel, bool) {
 	var parts []PartialModel
 	for _, inventory := range inventories {

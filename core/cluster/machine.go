@@ -12,7 +12,7 @@ type Profile struct {
 	OSBuild   string `cbor:"5,keyasint,omitempty"`
 	// Release is exo's version.
 	Release string `cbor:"6,keyasint,omitempty"`
-	// Backend is what the node's runners compute on. It is empty if the node holds no shards.
+	// Backend is what the node's runners compute on. It is empty if the node runs no models.
 	Backend    Backend     `cbor:"7,keyasint,omitempty"`
 	Interfaces []Interface `cbor:"8,keyasint,omitempty"`
 	// RunnerPorts are the TCP ports that the node's runners may listen on.
@@ -25,7 +25,7 @@ type Profile struct {
 	Bridge      *Bridge    `cbor:"13,keyasint,omitempty"`
 	// Device tells people what the runners compute on, and why.
 	Device string `cbor:"14,keyasint,omitempty"`
-	// Features are those that the node's release has, and that its operator has not left off.
+	// Features are the optional ones that are enabled.
 	Features []Feature `cbor:"15,keyasint,omitempty"`
 }
 
@@ -106,7 +106,7 @@ type Memory struct {
 	SwapAvailable int64 `cbor:"5,keyasint,omitempty"`
 }
 
-// Usage is how hard a machine works. Zero is unknown.
+// Usage is a machine's utilization, temperature and power. Zero means unknown.
 type Usage struct {
 	// The usages are in thousandths.
 	GPUUsage            int `cbor:"1,keyasint,omitempty"`

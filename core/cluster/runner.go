@@ -4,8 +4,8 @@ import (
 	"exo/core/inference"
 )
 
-// A RunnerReport is the state of one rank. It carries the whole assignment, so that a master that
-// has never heard of it can keep it.
+// A RunnerReport is the status of one rank. It carries the whole assignment, so that a new master can adopt
+// it.
 type RunnerReport struct {
 	Assignment Assignment `cbor:"1,keyasint"`
 	Phase      Phase      `cbor:"2,keyasint"`
@@ -14,21 +14,22 @@ type RunnerReport struct {
 	LayersLoaded int    `cbor:"4,keyasint,omitempty"`
 	// Requests are those that rank 0 holds.
 	Requests []inference.RequestID `cbor:"5,keyasint,omitempty"`
-	// Proven says that the generation has given healthy service.
+	// Proven says that the generation has served successfully, which resets its instance's failure count.
 	Proven bool `cbor:"6,keyasint,omitempty"`
 	// Failure is set when Phase is Failed.
 	Failure *Failure `cbor:"7,keyasint,omitempty"`
 	// Tried says that rank 0 has been given a request.
 	Tried bool `cbor:"8,keyasint,omitempty"`
-	// Prefixes are fingerprints of how rank 0's latest prompts began.
+	// Prefixes are hashes of the prefixes of rank 0's latest prompts, for cache-aware routing.
 	Prefixes []uint32 `cbor:"9,keyasint,omitempty"`
 	// Load is set on rank 0.
 	Load Workload `cbor:"10,keyasint,omitzero"`
-	// Secret is set on rank 0, and lets a runner connect to the generation's others. Only members may see it.
+	// Secret authenticates the generation's runners to each other. Rank 0 sets it, and only members may see
+	// it.
 	Secret string `cbor:"30,keyasint,omitempty" json:"-"`
 	// Open says that the rank's node runs with --open.
 	Open bool `cbor:"31,keyasint,omitempty"`
-	// Fallbacks name the operations that the runner leaves to stock MLX, for want of a CPU kernel.
+	// Fallbacks name the operations that run on stock MLX because they have no CPU kernel of ours.
 	Fallbacks []string `cbor:"32,keyasint,omitempty"`
 }
 
@@ -37,7 +38,7 @@ type Workload struct {
 	// Running requests are in the batch, and Waiting ones in the queue before it.
 	Running int `cbor:"1,keyasint,omitempty"`
 	Waiting int `cbor:"2,keyasint,omitempty"`
-	// CacheUse is the share of the tightest rank's cache budget that requests hold, in thousandths.
+	// CacheUse is KV cache utilization on the fullest rank, in thousandths.
 	CacheUse int `cbor:"3,keyasint,omitempty"`
 	// Generated counts the generation's tokens.
 	Generated uint64 `cbor:"4,keyasint,omitempty"`

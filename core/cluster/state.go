@@ -6,19 +6,20 @@ import (
 	"slices"
 )
 
-// State is what a session's log folds to. Every list is sorted by id.
+// State is the replicated cluster state: the result of applying a session's log. Every list is sorted by
+// id.
 type State struct {
 	Session SessionID `cbor:"1,keyasint"`
 	// Index counts the session's entries that the state includes.
 	Index uint64 `cbor:"2,keyasint"`
-	// Records outlive sessions, and merge when sessions meet.
+	// Records outlive sessions, and are merged when two sessions meet.
 	Records []Record `cbor:"3,keyasint,omitempty"`
 	Members []Member `cbor:"4,keyasint,omitempty"`
-	// Expected nodes are thought to be about to join. They may hold records that the session
-	// lacks, so the master answers no command until each has joined or been given up on.
+	// Expected nodes are probably about to join. They may hold records that the session lacks, so the
+	// master answers no command until each has joined or timed out.
 	Expected  []NodeID   `cbor:"5,keyasint,omitempty"`
 	Instances []Instance `cbor:"6,keyasint,omitempty"`
-	// CustomCards and InstanceLinks last and merge as Records do.
+	// CustomCards and InstanceLinks persist and merge as Records do.
 	CustomCards   []CustomCard   `cbor:"7,keyasint,omitempty"`
 	InstanceLinks []InstanceLink `cbor:"8,keyasint,omitempty"`
 	// Access is stored with the rest, but no entry changes it.
@@ -44,8 +45,8 @@ func (s State) Spec(id InstanceID) *InstanceSpec {
 	return record.Spec
 }
 
-// Specs yields the instance specs of users and then those made on demand, each with its instance. Of an
-// instance that the master has said nothing about, only the ID is set.
+// Specs yields users' specs and then on-demand ones, each with its instance. An instance that the master
+// has not decided on yet has only its ID.
 func (s State) Specs() iter.Seq2[Instance, *InstanceSpec] {
 	return func(yield func(Instance, *InstanceSpec) bool) {
 		for _, record := range s.Records {
@@ -71,7 +72,7 @@ func (s State) Deleted(id InstanceID) bool {
 	return ok && record.Spec == nil
 }
 
-// Serves reports whether a spec is this cluster's to serve.
+// Serves reports whether a spec belongs to this cluster. See [InstanceSpec.HomeNodes].
 func (s State) Serves(spec *InstanceSpec) bool {
 	return len(spec.HomeNodes) == 0 || slices.ContainsFunc(spec.HomeNodes, func(node NodeID) bool {
 		_, member := s.Member(node)
@@ -93,8 +94,7 @@ func find[T any, K cmp.Ordered](sorted []T, id K, key func(T) K) (found T, ok bo
 	return found, ok
 }
 
-// An Entry is one change to a State. Exactly one field after Index is set; an entry from a later
-// release may have none that this one knows, and then changes only the index.
+// An Entry is one change to a State. At most one field after Index is set.
 type Entry struct {
 	Index    uint64    `cbor:"1,keyasint"`
 	Record   *Record   `cbor:"2,keyasint,omitempty"`

@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// A NodeStatus is what a node says about itself. It goes straight to every peer, the latest wins,
+// A NodeStatus is what a node reports about itself. It is gossiped to every peer, the latest version wins,
 // and it is never stored.
 type NodeStatus struct {
 	Version      uint64         `cbor:"1,keyasint"`
@@ -27,13 +27,13 @@ type NodeStatus struct {
 	Repairing []ModelID `cbor:"41,keyasint,omitempty"`
 }
 
-// A LoadRequest says that a node has requests, waiting or being answered, for a model that is loaded on
-// demand or is to be.
+// A LoadRequest says that a node has requests in flight for an on-demand model. It gets the model loaded,
+// and keeps it loaded.
 type LoadRequest struct {
 	Model ModelID `cbor:"1,keyasint"`
 	// KeepAlive is that of the latest request.
 	KeepAlive time.Duration `cbor:"2,keyasint,omitempty"`
-	// NeedsInstance says that the node knows of no instance.
+	// NeedsInstance says that the node knows of no instance of the model.
 	NeedsInstance bool `cbor:"3,keyasint,omitempty"`
 }
 
@@ -47,16 +47,16 @@ func (r NodeStatus) Runner(g Generation) (RunnerReport, bool) {
 	return RunnerReport{}, false
 }
 
-// A Link is a peer that a node hears, and is heard by.
+// A Link is a working two-way connection to a peer.
 type Link struct {
 	Peer NodeID `cbor:"1,keyasint"`
 	// Addr is the "ip:port" at which the node reaches the peer's mesh.
 	Addr string `cbor:"2,keyasint"`
-	// Fastest is the best way to the peer that has been measured, if any has.
+	// Fastest is the best measured path to the peer, if any.
 	Fastest *Path `cbor:"3,keyasint,omitempty"`
 }
 
-// FastestAddr returns the "ip:port" of the peer's mesh on the best way to it.
+// FastestAddr returns the "ip:port" of the peer's mesh on the fastest path.
 func (l Link) FastestAddr() string {
 	if usual, err := netip.ParseAddrPort(l.Addr); err == nil && l.Fastest != nil {
 		if ip, err := netip.ParseAddr(l.Fastest.IP); err == nil && ip != usual.Addr() {
@@ -74,10 +74,10 @@ type Path struct {
 	BytesPerSecond int64         `cbor:"3,keyasint,omitempty"`
 }
 
-// Time returns how long so many bytes take to arrive.
+// Time returns the transfer time of a payload.
 func (p Path) Time(bytes int64) time.Duration { return p.Latency + TimeFor(bytes, p.BytesPerSecond) }
 
-// TimeFor returns how long so many bytes take at a rate, which counts as 1 MB/s at the least.
+// TimeFor returns the transfer time of a payload at a rate. Rates below 1 MB/s count as that.
 func TimeFor(bytes, perSecond int64) time.Duration {
 	return time.Duration(bytes * 1000 / max(perSecond/1e6, 1))
 }

@@ -1,6 +1,7 @@
 package cluster
 
-// NameTower gives a model without a tower the repository in which its catalogue entry says that one is.
+// NameTower sets the card's TowerRepo from its catalogue entry, unless the model has a vision tower of its
+// own.
 func (c Catalog) NameTower(s State, card Card) Card {
 	if entry, ok := c.Find(s, card.Model); ok && card.Kind != MultimodalModel {
 		card.TowerRepo = ""
@@ -11,11 +12,12 @@ func (c Catalog) NameTower(s State, card Card) Card {
 	return card
 }
 
-// LacksTower reports whether the model would see, given the card of its TowerRepo.
+// LacksTower reports whether the model would be multimodal once its TowerRepo is resolved.
 func (c Card) LacksTower() bool { return c.Kind == TextModel && c.TowerRepo != "" }
 
-// WithTower returns the card of the model and its tower together. Rank 0 holds the tower, and no
-// token reads it. Any other card adds nothing, since a catalogue entry may name a whole model's repository.
+// WithTower returns the card of the model with its vision tower added. Rank 0 holds the tower, and decode
+// steps do not read it. A card that is not a tower's is ignored, since a catalogue entry may name a whole
+// model's repository.
 func (c Card) WithTower(tower Card) Card {
 	if c.LacksTower() && tower.Kind == VisionTower {
 		c.Kind, c.Tower = MultimodalModel, &tower

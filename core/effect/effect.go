@@ -47,13 +47,13 @@ type Store struct {
 
 // For the API.
 type (
-	// Answer ends a command, a pull, an order or a call about access.
+	// Answer completes a command, a pull, a node command or an access call.
 	Answer struct {
 		Command cluster.CommandID
 		Answer  cluster.Answer
 	}
-	// SetKeys replaces the API keys that are valid, of which there are none at first. The requests
-	// of any other key end.
+	// SetKeys replaces the set of valid API keys, which starts empty. Requests under any other key are
+	// cancelled.
 	SetKeys struct{ Keys []cluster.APIKey }
 	// Deliver is the next piece of a request's answer. One with a Finish is the last.
 	Deliver struct{ Output inference.Output }
@@ -71,37 +71,37 @@ type Source struct {
 	Addr string
 }
 
-// For preparations.
+// For model files and runner environments.
 type (
-	// Fetch lists a model's files, and readies a folder with room for those that the shares need.
-	// It asks From only if the disk has no list. After a failure it may be repeated.
-	// A file that may have changed since its hash was last checked is checked first.
+	// Fetch lists a model's files, and prepares a folder with space for those that the shares need. It asks
+	// From only if the disk has no manifest, and may be repeated after a failure. A file that may have
+	// changed since it was last hashed is hashed again first.
 	Fetch struct {
 		Fetch  FetchID
 		Card   cluster.Card
 		Shares []cluster.Share
 		From   Source
 	}
-	// Copy brings one listed file into the folder, going on from what is there, and verifies it.
-	// It ends by itself if the source stalls.
+	// Copy downloads one listed file, resuming any partial one, and verifies it. It fails if the source
+	// stalls.
 	Copy struct {
 		Fetch FetchID
 		Path  string
 		From  Source
-		// Shares are all that the fetch now serves. If they have grown, the copy fails unless they have room.
+		// Shares are all that the fetch now serves. The copy fails if they have outgrown the free space.
 		Shares []cluster.Share
-		// AsIs takes a peer's settings file even if its user has edited it.
+		// AsIs accepts a peer's configuration file even if its user has edited it.
 		AsIs bool
 	}
-	// Preflight tries whether a runner could start on a Fetch's folder, were the weights in it too.
+	// Preflight checks whether a runner could start on a Fetch's folder, before the weights are in it.
 	Preflight struct {
 		Fetch FetchID
 		Dir   string
 	}
 	// EndFetch stops whatever a Fetch is doing, and keeps what has arrived.
 	EndFetch struct{ Fetch FetchID }
-	// Verify checks files against their hashes although they seem unchanged: for a runner those of a
-	// share in Dir, unless that was done lately, and for a pull all that the node has of the model.
+	// Verify hashes files even if they look unchanged. For a Runner it covers a Share in Dir, unless that
+	// was verified recently. For a Pull it covers all the node's files of the model.
 	Verify struct {
 		Model  cluster.ModelID
 		Runner RunnerID
@@ -111,7 +111,7 @@ type (
 	}
 	// Delete removes a model's files from every writable directory.
 	Delete struct{ Model cluster.ModelID }
-	// PrepareEngine builds the environment for runners of a stack, unless it exists.
+	// PrepareEngine installs a runner environment, unless it exists.
 	PrepareEngine struct{ Environment cluster.Environment }
 )
 
@@ -128,7 +128,7 @@ type (
 		DraftDir string
 		// TowerDir holds the card's Tower, likewise.
 		TowerDir string
-		// Secret is what the generation's runners know each other by.
+		// Secret authenticates the generation's runners to each other.
 		Secret string
 		// Open lets a tensor split's collectives travel unencrypted. All ranks get the same.
 		Open bool
@@ -138,20 +138,20 @@ type (
 		Runner RunnerID
 		Bytes  []int64
 	}
-	// StopRunner kills the process without asking it anything.
+	// StopRunner kills the process.
 	StopRunner struct{ Runner RunnerID }
 	// StartJob gives rank 0 a job.
 	StartJob struct {
 		Runner RunnerID
 		Job    inference.Job
 	}
-	// PrefillLocally has rank 0 wait no longer for a linked instance, and read the rest of a prompt itself.
+	// PrefillLocally has rank 0 give up on a remote prefill, and prefill the rest of the prompt itself.
 	PrefillLocally struct {
 		Runner  RunnerID
 		Request inference.RequestID
 		Attempt uint64
 	}
-	// StopJob takes a job away from rank 0, which does not answer.
+	// StopJob aborts a job. Rank 0 does not acknowledge it.
 	StopJob struct {
 		Runner  RunnerID
 		Request inference.RequestID
@@ -159,16 +159,16 @@ type (
 	}
 )
 
-// For the machine. A node has at most one Gauge or Probe in flight, and each ends within a minute.
+// For the machine. At most one MeasureBandwidth or Probe is in flight, and each ends within a minute.
 type (
-	// MeasureBandwidth measures how fast the device that runners use reads its memory.
+	// MeasureBandwidth measures the memory bandwidth of the device that runners use.
 	MeasureBandwidth struct{}
-	// Probe measures the way to a peer's mesh at one address, "ip:port".
+	// Probe measures latency and throughput to a peer's mesh at one address, "ip:port".
 	Probe struct {
 		Peer cluster.NodeID
 		Addr string
 	}
-	// StayAwake keeps the machine from sleeping, until one comes that is not On.
+	// StayAwake turns the machine's sleep inhibitor on or off.
 	StayAwake struct{ On bool }
 )
 
@@ -179,15 +179,15 @@ type Exit struct{}
 type Event struct {
 	Kind EventKind
 	Text string
-	// Cause is set on verdicts and recoveries, and Took on recoveries.
+	// Cause is set on runner failures and recoveries, and Took on recoveries.
 	Cause cluster.Cause
 	Took  time.Duration
 }
 
-// EventKind is the subject of a Note.
+// EventKind is the subject of an Event.
 type EventKind string
 
-// The kinds of Note.
+// The kinds of Event.
 const (
 	EventPeer            EventKind = "peer"       // A peer was linked or lost.
 	EventAccess          EventKind = "access"     // Who may join or call has changed, or a code was tried.

@@ -5,14 +5,14 @@ import (
 	"strings"
 )
 
-// OmittedAttachment stands in a message for an attachment that the model cannot be shown.
+// OmittedAttachment replaces an attachment that the model cannot take.
 const OmittedAttachment = "[An attachment was left out here, because it cannot be read.]"
 
 // LastUserTurn returns the index of the message that the user has just written, or -1 if the prompt ends
-// otherwise. Only there is an attachment that cannot be read worth an error. A client sends all
-// other messages again with every turn, so refusing one of them would end the conversation.
+// otherwise. Only in that message is an unreadable attachment an error: clients resend the history with
+// every turn, so refusing an older message would end the conversation.
 //
-// A user's message right after a tool's result is no question: agents put what the tool returned there.
+// A user message right after a tool result does not count, since agents put tool output there.
 func (p Prompt) LastUserTurn() int {
 	last := len(p.Messages) - 1
 	for last > 0 && p.Messages[last].Role == "system" {
@@ -24,7 +24,7 @@ func (p Prompt) LastUserTurn() int {
 	return last
 }
 
-// WithoutImages returns a copy in which [LeftOut] stands for each image.
+// WithoutImages returns a copy in which [OmittedAttachment] replaces each image.
 func (p Prompt) WithoutImages() Prompt {
 	p.Messages = slices.Clone(p.Messages)
 	for i, m := range p.Messages {
@@ -33,7 +33,8 @@ func (p Prompt) WithoutImages() Prompt {
 	return p
 }
 
-// Without returns a copy in which [LeftOut] stands, on a line of its own, for each image that matches.
+// Without returns a copy in which [OmittedAttachment], on a line of its own, replaces each image that
+// matches.
 func (m ChatMessage) Without(matches func(Image) bool) ChatMessage {
 	var text strings.Builder
 	var kept []Image

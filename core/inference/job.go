@@ -9,28 +9,29 @@ type Job struct {
 	// Attempt is higher than that of every job that the owner has sent before, for any request.
 	Attempt uint64 `cbor:"2,keyasint" json:"attempt"`
 	Prompt  Prompt `cbor:"3,keyasint" json:"prompt"`
-	// Replay is the output of earlier attempts. The runner goes on from there, and releases
-	// nothing that those tokens have released already.
+	// Replay is the output of earlier attempts. The runner prefills it and continues, without emitting its
+	// text again.
 	Replay []int32 `cbor:"4,keyasint,omitempty" json:"replay,omitempty"`
-	// AllowRemotePrefill lets the runner ask for a long prompt to be read elsewhere. Rank 0's node sets it.
+	// AllowRemotePrefill lets the runner ask for a long prompt to be prefilled by a linked instance. Rank
+	// 0's node sets it.
 	AllowRemotePrefill bool `cbor:"-" json:"may_delegate,omitempty"`
 }
 
-// An Output is all that one step of a runner produced for one job. It is taken whole or not at all.
-// It has tokens, or a Finish, or both; or else it only reports Prefill.
+// An Output is all that one step of a runner produced for one job, and is accepted or dropped as a unit. It
+// has tokens, a Finish or both, or else only reports Prefill progress.
 type Output struct {
 	Request RequestID `cbor:"1,keyasint" json:"request"`
 	Attempt uint64    `cbor:"2,keyasint" json:"attempt"`
 	// Position is how many tokens the request had produced before these, replayed ones included.
 	Position int     `cbor:"3,keyasint,omitempty" json:"position"`
 	Tokens   []int32 `cbor:"4,keyasint,omitempty" json:"tokens,omitempty"`
-	// Text is what the step released. Text that could begin a stop string is held back.
+	// Text is the detokenized output. Text that could begin a stop string is held back.
 	Text string `cbor:"5,keyasint,omitempty" json:"text,omitempty"`
 	// Logprobs has one entry for each token, if the prompt asked.
 	Logprobs []Logprob `cbor:"6,keyasint,omitempty" json:"logprobs,omitempty"`
 	Prefill  *Prefill  `cbor:"7,keyasint,omitempty" json:"prefill,omitempty"`
 	Finish   *Finish   `cbor:"8,keyasint,omitempty" json:"finish,omitempty"`
-	// Reasoning was released before Text, and Calls after it.
+	// Reasoning comes before Text, and Calls after it.
 	Reasoning string     `cbor:"9,keyasint,omitempty" json:"reasoning,omitempty"`
 	Calls     []ToolCall `cbor:"10,keyasint,omitempty" json:"calls,omitempty"`
 	// Trace comes with some of the outputs that advance, if the prompt asked.
@@ -50,8 +51,7 @@ type Logprob struct {
 	Top     []Logprob `cbor:"3,keyasint,omitempty" json:"top,omitempty"`
 }
 
-// Prefill says how much of a prompt has been read. The first, with Done zero, says that the runner
-// has accepted the job.
+// Prefill is the progress of a prefill, in tokens. The first, with Done zero, acknowledges the job.
 type Prefill struct {
 	Done  int `cbor:"1,keyasint,omitempty" json:"done"`
 	Total int `cbor:"2,keyasint,omitempty" json:"total"`
@@ -74,21 +74,21 @@ type Finish struct {
 	PeakBytes      int64   `cbor:"9,keyasint,omitempty" json:"peak_bytes,omitempty"`
 	// CachedTokens of the prompt came from the prefix cache.
 	CachedTokens int `cbor:"10,keyasint,omitempty" json:"cached_tokens,omitempty"`
-	// The last attempt guessed DraftedTokens ahead, and AcceptedTokens of them were right.
+	// The last attempt proposed DraftedTokens, of which the model accepted AcceptedTokens.
 	DraftedTokens  int `cbor:"11,keyasint,omitempty" json:"drafted_tokens,omitempty"`
 	AcceptedTokens int `cbor:"12,keyasint,omitempty" json:"accepted_tokens,omitempty"`
 	// ReasoningTokens are among the CompletionTokens.
 	ReasoningTokens int `cbor:"13,keyasint,omitempty" json:"reasoning_tokens,omitempty"`
 	// Embeddings has a vector for each text to Embed, as little-endian float32s.
 	Embeddings [][]byte `cbor:"14,keyasint,omitempty" json:"embeddings,omitempty"`
-	// TooLong says that a prompt was Rejected because its PromptTokens, which may be an estimate, leave
-	// no room in ContextLength. That is less than the model's own if memory is short.
+	// TooLong says that a prompt was Rejected because its PromptTokens, perhaps an estimate, fill
+	// ContextLength. That is less than the model's own context if memory is short.
 	TooLong       bool `cbor:"15,keyasint,omitempty" json:"too_long,omitempty"`
 	ContextLength int  `cbor:"17,keyasint,omitempty" json:"context_length,omitempty"`
 	// Overloaded says that a job Errored only because the runner's queue was full.
 	Overloaded bool `cbor:"16,keyasint,omitempty" json:"overloaded,omitempty"`
 
-	// RemotePrefillTokens of the prompt were read by a linked instance.
+	// RemotePrefillTokens of the prompt were prefilled by a linked instance.
 	RemotePrefillTokens int `cbor:"20,keyasint,omitempty" json:"delegated_tokens,omitempty"`
 }
 

@@ -1,18 +1,18 @@
 package inference
 
-// A PrefillRequest is a prompt that a runner would have another read. The types from here on cross its pipe.
+// A PrefillRequest is a runner's request to have a prompt prefilled by a linked instance.
 type PrefillRequest struct {
 	Request RequestID `json:"request"`
 	Attempt uint64    `json:"attempt"`
-	// Tokens are all of the prompt and the replay. With none, the need is over.
+	// Tokens are the prompt and the replay. An empty list withdraws the request.
 	Tokens []int32 `json:"tokens,omitempty"`
-	// From is how many of them its cache holds already.
+	// From is how many of them the runner has cached already.
 	From int `json:"start,omitempty"`
-	// Slots are, for each rank, its places in the model's list of caches.
+	// Slots lists, for each rank, the indexes of its layers' caches.
 	Slots [][]int `json:"slots,omitempty"`
 }
 
-// A KVTransfer says where the cache of a prompt is to go as it is read.
+// A KVTransfer says where a prefill sends its KV cache, chunk by chunk.
 type KVTransfer struct {
 	// Request and Attempt are those of the job that waits for it.
 	Request    RequestID   `cbor:"1,keyasint"           json:"request"`
@@ -22,7 +22,7 @@ type KVTransfer struct {
 	Ranks      []Recipient `cbor:"5,keyasint"           json:"ranks"`
 }
 
-// A Recipient is one rank of the instance that waits.
+// A Recipient is one rank of the decode instance. Node is its node's id.
 type Recipient struct {
 	Node  string `cbor:"1,keyasint"           json:"node"`
 	Slots []int  `cbor:"2,keyasint,omitempty" json:"slots,omitempty"`

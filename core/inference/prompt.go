@@ -5,7 +5,7 @@ package inference
 
 import "slices"
 
-// A Prompt is a request in no API's dialect. The core only takes fingerprints of its messages.
+// A Prompt is what a client asks for. The core only hashes its messages, for routing.
 type Prompt struct {
 	Messages []ChatMessage `cbor:"1,keyasint" json:"messages,omitempty"`
 	// MaxTokens of zero leaves the context as the only limit.
@@ -49,13 +49,13 @@ type Prompt struct {
 	// CacheSalt keeps caches apart: prompts share a cached prefix only if they have the same salt.
 	// The API sets it from the caller's key, and never from a request's body.
 	CacheSalt string `cbor:"31,keyasint,omitempty" json:"cache_salt,omitempty"`
-	// A runner shares its steps between callers, and a caller's between groups. Both are opaque. Caller
-	// stands for an API key or a client's address, and Group for one HTTP request.
+	// Caller and Group are opaque keys for fair scheduling: first between callers (an API key or a client's
+	// address), and then between one caller's groups (one HTTP request each).
 	Caller string `cbor:"32,keyasint,omitempty" json:"caller,omitempty"`
 	Group  string `cbor:"33,keyasint,omitempty" json:"group,omitempty"`
 
 	ImageRequest *ImageRequest `cbor:"26,keyasint,omitempty" json:"drawing,omitempty"`
-	// KVTransfer is for the task ReadAhead.
+	// KVTransfer is for the task PrefillOnly.
 	KVTransfer *KVTransfer `cbor:"30,keyasint,omitempty" json:"delivery,omitempty"`
 }
 
@@ -70,7 +70,7 @@ const (
 	Count          Task = "count" // Only count a chat's PromptTokens, be they more than the context.
 	Load           Task = "load"  // Do nothing, once the model is ready to.
 	GenerateImages Task = "draw"  // Make the images of a Drawing. Its steps are reported as a Prefill.
-	// PrefillOnly reads all Tokens but the last, and delivers their cache to another instance.
+	// PrefillOnly prefills all Tokens but the last, and sends their KV cache to another instance.
 	PrefillOnly Task = "read_ahead"
 )
 
@@ -80,7 +80,7 @@ type Tool struct {
 	Description string `cbor:"2,keyasint,omitempty" json:"description,omitempty"`
 	// Parameters is the text of a JSON Schema, with its keys in the client's order.
 	Parameters string `cbor:"3,keyasint" json:"parameters"`
-	// Strict holds the arguments to the schema even when the call is the model's own choice.
+	// Strict enforces the schema even when the model chooses to call the tool by itself.
 	Strict bool `cbor:"4,keyasint,omitempty" json:"strict,omitempty"`
 }
 
@@ -116,7 +116,7 @@ type ChatMessage struct {
 	Images []Image `cbor:"7,keyasint,omitempty" json:"images,omitempty"`
 }
 
-// An Image is a PNG, JPEG, WebP or GIF file that stands At a byte of its message's content.
+// An Image is a PNG, JPEG, WebP or GIF file, placed At a byte offset in its message's content.
 type Image struct {
 	At   int    `cbor:"1,keyasint,omitempty" json:"at"`
 	Data []byte `cbor:"2,keyasint" json:"data"`

@@ -31,8 +31,8 @@ type (
 
 // On the node that joins.
 type (
-	// MayJoin asks whether the node may try a code on another. Unless Merge is set, it may not if
-	// that would take other computers along.
+	// MayJoin asks whether the node may try a code on an inviter. Without Merge it may not, if it is
+	// already in a cluster with other computers.
 	MayJoin struct {
 		Inviter cluster.NodeID
 		Merge   bool

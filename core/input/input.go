@@ -16,7 +16,7 @@ type Input interface{ input() }
 // Wake says only that time has passed.
 type Wake struct{}
 
-// Shutdown asks the node to hand its work over and then to emit [effect.Exit].
+// Shutdown asks the node to drain, and then to emit [effect.Exit].
 type Shutdown struct{}
 
 // From the mesh.
@@ -28,7 +28,7 @@ type (
 		Addr        string
 		Credentials cluster.Credentials
 	}
-	// Disconnected undoes Connected. It is no verdict on the peer: only silence is.
+	// Disconnected undoes Connected. The peer counts as lost only once its heartbeats time out.
 	Disconnected struct{ Peer cluster.NodeID }
 	// Received is a message from an authenticated peer, as [wire.Decode] returned it.
 	Received struct {
@@ -102,10 +102,10 @@ type TransferFailure struct {
 	Final, Local bool
 }
 
-// From preparations.
+// From work on model files and runner environments.
 type (
-	// Listed answers an [effect.Fetch]. Files are in order of path, and those in Held are whole
-	// in Dir. A complete copy has no files to list, and is good for the shares that were asked for.
+	// Listed answers an [effect.Fetch]. Files are sorted by path, and those in Held are complete in Dir. If
+	// Dir is a complete copy, Files is empty and the requested shares have been checked.
 	Listed struct {
 		Fetch         effect.FetchID
 		Dir, Revision string
@@ -124,8 +124,8 @@ type (
 		Path    string
 		Failure TransferFailure
 	}
-	// Fetched answers an [effect.EndFetch], after a Scanned. Err is set if all the files are there
-	// and make no model.
+	// Fetched answers an [effect.EndFetch], after a Scanned. Err is set if the files are complete but are
+	// not a valid model.
 	Fetched struct {
 		Fetch effect.FetchID
 		Err   string
@@ -141,7 +141,8 @@ type (
 		Model cluster.ModelID
 		Err   string
 	}
-	// Preflighted answers an [effect.Preflight]. Flaw is empty unless the model is known to be unable to start.
+	// Preflighted answers an [effect.Preflight]. Problem is empty unless the model is known to be unable to
+	// start.
 	Preflighted struct {
 		Fetch   effect.FetchID
 		Problem string
@@ -174,7 +175,7 @@ type (
 		Runner                     effect.RunnerID
 		Running, Waiting, CacheUse int
 	}
-	// RunnerPrefillRequest comes from rank 0, for a job that may delegate.
+	// RunnerPrefillRequest comes from rank 0, for a job that allows remote prefill.
 	RunnerPrefillRequest struct {
 		Runner effect.RunnerID
 		inference.PrefillRequest
@@ -190,8 +191,8 @@ type (
 		Runner   effect.RunnerID
 		Activity uint64
 	}
-	// RunnerRaised is the runner's own word that it cannot go on.
-	// Ring says that it lost the connection to another rank.
+	// RunnerRaised is a fatal error that the runner reports. Ring says that it lost the connection to
+	// another rank.
 	RunnerRaised struct {
 		Runner effect.RunnerID
 		Err    string

@@ -1,8 +1,8 @@
-// Package access decides which nodes may link and which keys may call.
+// Package access decides which nodes may connect and which API keys are valid.
 //
-// A node is a member if a chain of invitations, shared computers and shared cluster keys leads to
-// it from this one. The records of those only grow, so any node may add to them at once, on either
-// side of a split, and a removal or a revocation always wins.
+// A node is a member if a chain of invitations, shared computers and shared cluster keys leads to it from
+// this one. The records only grow, so both sides of a partition may add to them, and a removal or a
+// revocation always wins the merge.
 package access
 
 import (
@@ -28,14 +28,14 @@ type Gate struct {
 	mesh    *peers.Mesh
 	replica *replication.Replica
 
-	self cluster.NodeRecord // as this run of the node was started
+	self cluster.NodeRecord // this node's settings at start
 	// These follow from the records in the replica.
 	digest  uint64
 	grounds map[cluster.NodeID]Ground
 	members []Member
 	keys    []cluster.APIKey
 
-	shown      map[cluster.NodeID]cluster.Credentials // by each connected node
+	shown      map[cluster.NodeID]cluster.Credentials // the credentials of each connected node
 	invitation *invitation
 	calls      []call
 	inFlight   []cluster.KeyUse
@@ -46,7 +46,7 @@ type Gate struct {
 func New(self cluster.NodeRecord, replica *replication.Replica, mesh *peers.Mesh, table *peers.Table, out *outbox.Outbox) *Gate {
 	g := &Gate{out: out, peers: table, mesh: mesh, replica: replica, self: self, shown: map[cluster.NodeID]cluster.Credentials{}}
 	out.Admits = g.Admits
-	// A new identity starts clean, or its next cluster would take on whatever the old one had removed.
+	// A new identity starts with no records, or its next cluster would inherit the old one's removals.
 	if _, known := g.records().Node(self.Node); !known {
 		replica.SetAccess(cluster.Access{})
 	}
@@ -56,7 +56,7 @@ func New(self cluster.NodeRecord, replica *replication.Replica, mesh *peers.Mesh
 
 func (g *Gate) records() cluster.Access { return g.replica.State.Access }
 
-// Digest sums the records up for a heartbeat.
+// Digest returns a hash of the records, for heartbeats.
 func (g *Gate) Digest() uint64 { return g.digest }
 
 // Members returns this node and all that it admits, in order of id.
@@ -81,7 +81,7 @@ func (g *Gate) Admits(node cluster.NodeID) bool {
 	return connected || g.grounds[node] != ""
 }
 
-// Connect takes in a connection, or ends it. It reports whether the node was admitted.
+// Connect accepts or closes a new connection, and reports whether it accepted it.
 func (g *Gate) Connect(node cluster.NodeID, addr string, shown cluster.Credentials) bool {
 	if g.Verdict(node, shown) != cluster.Admitted {
 		g.shutOut(node)
@@ -95,7 +95,7 @@ func (g *Gate) Connect(node cluster.NodeID, addr string, shown cluster.Credentia
 	return true
 }
 
-// Disconnect takes in the end of a connection.
+// Disconnect records the end of a connection.
 func (g *Gate) Disconnect(node cluster.NodeID) {
 	delete(g.shown, node)
 	g.mesh.Disconnect(node)
@@ -119,12 +119,12 @@ func (g *Gate) pairLocally() bool {
 	return len(pairings) > 0 && g.write(cluster.Access{Pairings: pairings})
 }
 
-// Learn takes in a member's records, and reports whether they had anything new.
+// Learn merges a member's records, and reports whether they had anything new.
 func (g *Gate) Learn(records cluster.Access) bool {
 	return records.Digest() != g.digest && g.add(records)
 }
 
-// write adds records that begin here, and tells the peers at once.
+// write merges a local change, and broadcasts it at once.
 func (g *Gate) write(records cluster.Access) bool {
 	changed := g.add(records)
 	if changed {
@@ -158,7 +158,7 @@ func (g *Gate) add(records cluster.Access) bool {
 	for _, member := range former {
 		if !g.Admits(member.Node) {
 			g.out.Eventf(effect.EventAccess, "node %s is no longer a member", member.Node.Short())
-			g.shutOut(member.Node) // It may be copying files, which needs no link.
+			g.shutOut(member.Node) // It may still have a connection for copying files.
 		}
 	}
 	g.publishKeys()
@@ -176,7 +176,8 @@ func (g *Gate) withSelf(records cluster.Access) cluster.Access {
 	return merge(records, cluster.Access{Nodes: []cluster.NodeRecord{own}})
 }
 
-// Reconcile answers the calls that are done. On a beat it also repeats what a peer has missed.
+// Reconcile answers the calls that are done. On a beat it also resends the records to peers whose digest
+// differs.
 func (g *Gate) Reconcile(now mono.Time, beat bool) {
 	g.pairLocally()
 	g.answerCalls(now)
@@ -196,7 +197,8 @@ func (g *Gate) Reconcile(now mono.Time, beat bool) {
 	}
 }
 
-// redial keeps a node that joined by an address in its cluster over restarts.
+// redial reconnects to inviters that were given by address, since discovery may not find them after a
+// restart.
 func (g *Gate) redial() {
 	for _, p := range g.records().Pairings {
 		if p.Joiner == g.self.Node && p.Addr != "" && g.grounds[p.Inviter] != "" && !slices.Contains(g.mesh.Connected(), p.Inviter) {

@@ -12,10 +12,10 @@ import (
 	"exo/core/mono"
 )
 
-// callLimit covers waiting out a peer that has fallen silent.
+// callLimit is long enough for a silent peer to time out.
 const callLimit = 15 * time.Second
 
-// A call has taken effect here, and is answered when that will last.
+// A call has been applied locally, and is answered once the change is durable.
 type call struct {
 	id       cluster.CommandID
 	deadline mono.Time
@@ -74,7 +74,8 @@ func (g *Gate) remove(node cluster.NodeID) *cluster.StatusError {
 	return nil
 }
 
-// answerCalls wants the records on some node's disk, from where they would spread again.
+// answerCalls counts a change as durable once any node has stored it, since it would spread again from
+// there.
 func (g *Gate) answerCalls(now mono.Time) {
 	if len(g.calls) == 0 {
 		return

@@ -18,7 +18,7 @@ const (
 	MaxGuesses     = 5
 )
 
-// An invitation is known to one node and stored nowhere, so no split or restart can let it be used twice.
+// An invitation lives in one node's memory, so no partition or restart can let it be used twice.
 type invitation struct {
 	code     string
 	expires  mono.Time
@@ -30,7 +30,7 @@ func (g *Gate) invite(now mono.Time, code string) {
 	g.out.Eventf(effect.EventAccess, "an invitation is open for %s", InvitationLife)
 }
 
-// guess counts a try before it is made, or a stranger could make many at once.
+// guess counts a try before it is made. Otherwise a stranger could exceed the limit with concurrent tries.
 func (g *Gate) guess(now mono.Time, node cluster.NodeID) (code string, _ *cluster.StatusError) {
 	if why := g.closedTo(now, node); why != nil {
 		return "", why
@@ -70,7 +70,7 @@ func (g *Gate) closedTo(now mono.Time, node cluster.NodeID) *cluster.StatusError
 	return nil
 }
 
-// mayJoin keeps a laptop that joins a friend's cluster from bringing its home's along unasked.
+// mayJoin keeps a laptop that joins a friend's cluster from merging its home cluster into it by accident.
 func (g *Gate) mayJoin(op input.MayJoin) *cluster.StatusError {
 	if g.Verdict(op.Inviter, cluster.Credentials{}) == cluster.Removed {
 		return statusError(cluster.Forbidden, "the code is from node %s, which has been removed from this node's cluster", op.Inviter.Short())

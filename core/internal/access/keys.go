@@ -31,7 +31,7 @@ func (g *Gate) publishKeys() {
 	g.keys = keys
 }
 
-// named can return several keys, made on two sides of a split.
+// named can return several keys, if they were created on two sides of a partition.
 func (g *Gate) named(name string) []cluster.APIKey {
 	return slices.DeleteFunc(slices.Clone(g.keys), func(key cluster.APIKey) bool { return !strings.EqualFold(key.Name, name) })
 }
@@ -69,8 +69,8 @@ func (g *Gate) revokeKey(name string) *cluster.StatusError {
 // InFlight returns this node's requests for the keys that have a limit.
 func (g *Gate) InFlight() []cluster.KeyUse { return g.inFlight }
 
-// acquire goes by what the peers last said, so requests that reach several nodes in the same
-// instant can pass the limit together. Asking the master would make inference wait for elections.
+// acquire uses the peers' last reported counts, so simultaneous requests on several nodes can exceed the
+// limit. Asking the master would be exact, but would make inference wait for elections.
 func (g *Gate) acquire(hash string) *cluster.StatusError {
 	i := slices.IndexFunc(g.keys, func(key cluster.APIKey) bool { return key.Hash == hash })
 	if i < 0 {

@@ -28,8 +28,8 @@ var allGrounds = []Ground{Local, Invitation, ClusterKey, Open}
 
 // reach returns the nodes to which a chain of the given grounds leads from self.
 //
-// No chain passes through a removed node. So whomever a lost laptop lets in is shut out with it,
-// even if the two meet a member that has yet to hear of the removal.
+// No chain passes through a removed node. So any node that a stolen laptop invites is shut out with it,
+// even if a member admitted that node before hearing of the removal.
 func reach(a cluster.Access, self cluster.NodeID, grounds ...Ground) map[cluster.NodeID]Ground {
 	type step struct {
 		to     cluster.NodeID
@@ -69,7 +69,8 @@ func reach(a cluster.Access, self cluster.NodeID, grounds ...Ground) map[cluster
 	return found
 }
 
-// groundOf also reports whether a pairing holds. A cluster key shuts out the rest of a computer too.
+// groundOf returns a pairing's ground, and whether it counts. Sharing a computer does not count once either
+// node has a cluster key.
 func groundOf(a cluster.Access, p cluster.Pairing) (_ Ground, holds bool) {
 	if !p.Local {
 		return Invitation, true
@@ -79,8 +80,8 @@ func groundOf(a cluster.Access, p cluster.Pairing) (_ Ground, holds bool) {
 	return Local, inviter.ClusterKey == "" && joiner.ClusterKey == ""
 }
 
-// without returns the records after self has removed a node. Self takes over the members and the
-// keys that it knows of and that depended on that node, except for the other nodes on its computer.
+// without returns the records after self has removed a node. Self vouches for the known members and keys
+// that depended on that node, except for other nodes on the same computer as it.
 func without(a cluster.Access, self, node cluster.NodeID) cluster.Access {
 	before, keys := reach(a, self, Local, Invitation, ClusterKey), validKeys(a, reach(a, self, allGrounds...))
 	beside := reach(a, node, Local)
@@ -93,7 +94,7 @@ func without(a cluster.Access, self, node cluster.NodeID) cluster.Access {
 			after = reach(a, self, Local, Invitation, ClusterKey)
 		}
 	}
-	after = reach(a, self, allGrounds...) // An open node's keys must still end with --open.
+	after = reach(a, self, allGrounds...) // Keys issued by an open node must still lapse when --open is turned off.
 	keys = slices.DeleteFunc(keys, func(key cluster.APIKey) bool { return issuedBy(key, after) })
 	for i := range keys {
 		keys[i].Issuers = []cluster.NodeID{self}

@@ -7,8 +7,7 @@ import (
 	"exo/core/cluster"
 )
 
-// merge returns all that either set of records says. Order and repetition make no difference, so
-// nodes that have heard the same things agree.
+// merge is commutative, associative and idempotent, so nodes that have seen the same records agree.
 func merge(a, b cluster.Access) cluster.Access {
 	return cluster.Access{
 		Nodes:    union(a.Nodes, b.Nodes, func(x, y cluster.NodeRecord) int { return cmp.Compare(x.Node, y.Node) }, mergeNode),
@@ -33,7 +32,7 @@ func union[T any](a, b []T, compare func(T, T) int, combine func(T, T) T) (merge
 
 func mergeNode(a, b cluster.NodeRecord) cluster.NodeRecord {
 	removed := a.Removed || b.Removed
-	// A node that has lost its disk uses a version twice.
+	// Versions can tie if a node has lost its disk, so the other fields break the tie.
 	if cmp.Or(cmp.Compare(a.Version, b.Version), cmp.Compare(a.Name, b.Name), cmp.Compare(a.ClusterKey, b.ClusterKey), compareBools(a.Open, b.Open)) < 0 {
 		a = b
 	}
@@ -47,7 +46,7 @@ func comparePairings(a, b cluster.Pairing) int {
 
 func mergePairing(a, _ cluster.Pairing) cluster.Pairing { return a }
 
-// mergeKey counts on a hash being made once, with one name, role and limit.
+// mergeKey assumes that keys with one hash have the same name, role and limit.
 func mergeKey(a, b cluster.APIKey) cluster.APIKey {
 	a.Issuers = slices.Compact(slices.Sorted(slices.Values(slices.Concat(a.Issuers, b.Issuers))))
 	a.Revoked = a.Revoked || b.Revoked

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// timeLimit covers losing a master and then waiting out a silent member.
+	// timeLimit covers a master's failure followed by a member's timeout.
 	timeLimit = 15 * time.Second
 	// maxCalls bounds the calls that one node has unanswered.
 	maxCalls = 256
@@ -40,7 +40,7 @@ type Client struct {
 // NewClient returns a client with no calls.
 func NewClient(out *outbox.Outbox) *Client { return &Client{out: out} }
 
-// Accept takes on a command.
+// Accept accepts a command.
 func (c *Client) Accept(now mono.Time, command cluster.Command) {
 	if len(c.calls) >= maxCalls {
 		c.refuse(command.ID, cluster.Busy, fmt.Sprintf("%d management calls are waiting already", maxCalls))
@@ -50,8 +50,8 @@ func (c *Client) Accept(now mono.Time, command cluster.Command) {
 	c.calls = append(c.calls, &call{seq: c.seq, command: command, deadline: now.Add(timeLimit)})
 }
 
-// Reconcile sends each call to the session that the node is in, if any: those that it has not been
-// sent, or all of them if again is set. It ends the calls that have run out of time.
+// Reconcile times out late calls, and sends the others to the current master unless it has them already.
+// With again set, it resends them all.
 func (c *Client) Reconcile(now mono.Time, session cluster.SessionID, again bool) {
 	c.calls = slices.DeleteFunc(c.calls, func(call *call) bool {
 		late := c.out.Due(now, call.deadline)
@@ -79,7 +79,7 @@ func (c *Client) Replied(reply *wire.Reply) {
 	}
 	call := c.calls[i]
 	c.calls = slices.Delete(c.calls, i, i+1)
-	// The earlier master may have the write on its disk, and bring it along when it returns.
+	// The earlier master may have stored the write, and would merge it when it returns.
 	if statusErr := reply.Answer.Err; statusErr != nil && call.sentElsewhere && statusErr.Code != cluster.NotStored && call.command.Get == "" {
 		c.refuse(reply.Command, cluster.TimedOut, "the master changed during the call, which may still take effect; the new one says: "+statusErr.Reason)
 		return

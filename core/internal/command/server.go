@@ -9,8 +9,8 @@ import (
 	"exo/core/wire"
 )
 
-// A submission is a command at the master. It is kept until its sender's floor passes it, so that a
-// repeat gets the first answer: a command that was refused must not succeed afterwards.
+// A submission is a command at the master. It is kept until the sender's Floor passes it, so that a retry
+// gets the first answer: a command that was refused must not succeed later.
 type submission struct {
 	from     cluster.Member
 	seq      uint64
@@ -34,12 +34,12 @@ type Server struct {
 	floors      map[cluster.NodeID]floor
 }
 
-// NewServer returns a desk that has execute decide commands and write what they change to log.
+// NewServer returns a server whose commands are decided by execute, which appends their changes to log.
 func NewServer(log *replication.Log, execute func(cluster.Command) cluster.Answer, out *outbox.Outbox) *Server {
 	return &Server{out: out, log: log, execute: execute, floors: map[cluster.NodeID]floor{}}
 }
 
-// Submit takes in a command from a member.
+// Submit records a command from a member.
 func (d *Server) Submit(from cluster.Member, submit *wire.Submit) {
 	if member, _ := d.log.State().Member(from.Node); member != from || submit.Session != d.log.State().Session {
 		return
@@ -60,8 +60,8 @@ func (d *Server) Submit(from cluster.Member, submit *wire.Submit) {
 	}
 }
 
-// Reconcile decides the commands that have arrived, unless a node is expected. It releases an answer,
-// be it to a read or an error, once all that the answer rests on is committed.
+// Reconcile executes new commands, unless a node is expected. It sends an answer, even to a read or a
+// refused command, only once the log is committed up to the state that the answer was based on.
 func (d *Server) Reconcile() {
 	for _, t := range d.submissions {
 		if t.answer == nil && len(d.log.State().Expected) == 0 {
@@ -73,7 +73,7 @@ func (d *Server) Reconcile() {
 		case t.index <= d.log.Committed():
 			d.reply(t, *t.answer)
 		case d.log.Unwritable():
-			// The command still took effect: unloading a model is how a user comes to free the disk.
+			// The command still took effect, because a user may need it to free the disk.
 			d.reply(t, unconfirmed(*t.answer, d.log.Unstored()))
 		}
 	}
@@ -84,7 +84,8 @@ func (d *Server) reply(t *submission, answer cluster.Answer) {
 	d.out.Send(&wire.Reply{Command: t.command.ID, Answer: answer}, t.from.Node)
 }
 
-// unconfirmed marks an answer that rests on records which no disk has. An error keeps its reason.
+// unconfirmed marks an answer that is based on records that no disk has. An existing error keeps its
+// reason.
 func unconfirmed(answer cluster.Answer, unstored *cluster.StatusError) cluster.Answer {
 	switch {
 	case unstored == nil:

@@ -13,13 +13,13 @@ import (
 	"exo/core/wire"
 )
 
-// resendAfter is how long output may go unacknowledged, while claims arrive, before it counts as lost.
+// resendAfter is how long output may go unacknowledged, while leases are renewed, before it is sent again.
 const resendAfter = 500 * time.Millisecond
 
 type jobState int
 
 const (
-	held     jobState = iota // kept from the runner, for the sake of a job that runs alone
+	held     jobState = iota // waiting, because a job has to run alone
 	started                  // the runner has it
 	finished                 // only its last output is still to be acknowledged
 )
@@ -30,7 +30,7 @@ type job struct {
 	state     jobState
 	renewedAt mono.Time
 	unacked   []inference.Output
-	sentAt    mono.Time // when the owner last advanced, or was sent the first of unacked
+	sentAt    mono.Time // when the owner last acknowledged output, or was sent the first of unacked
 }
 
 type attempt struct {
@@ -38,7 +38,7 @@ type attempt struct {
 	attempt uint64
 }
 
-// highWater is the highest attempt that one run of an owner is known to have issued.
+// highWater is the highest attempt seen from one boot of an owner.
 type highWater struct {
 	boot    cluster.BootID
 	attempt uint64
@@ -87,7 +87,7 @@ func (h *Host) Close(g cluster.Generation, failure *cluster.Failure) {
 	})
 }
 
-// Dispatch takes in a job. The next Reconcile starts it.
+// Dispatch records a job. The next Reconcile starts it.
 func (h *Host) Dispatch(now mono.Time, owner cluster.Member, d *wire.Dispatch) {
 	// Running an attempt twice could splice two different continuations into one stream.
 	if !h.raise(owner, d.Job.Attempt) {
@@ -103,7 +103,7 @@ func (h *Host) Dispatch(now mono.Time, owner cluster.Member, d *wire.Dispatch) {
 	h.byAttempt[attempt{d.Job.Request, d.Job.Attempt}] = j
 }
 
-// raise reports whether the attempt is above all that were known of its owner.
+// raise updates the owner's high-water mark, and reports whether the attempt is above it.
 func (h *Host) raise(owner cluster.Member, attempt uint64) bool {
 	if known := h.latest[owner.Node]; known.boot == owner.Boot && attempt <= known.attempt {
 		return false
@@ -112,8 +112,8 @@ func (h *Host) raise(owner cluster.Member, attempt uint64) bool {
 	return true
 }
 
-// RenewLeases takes in an owner's list of the jobs that it wants, and reports whether any job ended.
-// The reply, with whatever output seems lost, also shows the owner that the stream works.
+// RenewLeases renews the listed jobs, cancels the owner's others, and reports whether any job ended. The
+// reply resends lost output, and shows the owner that the payload stream works.
 func (h *Host) RenewLeases(now mono.Time, owner cluster.Member, leases *wire.Leases) (ended bool) {
 	h.raise(owner, leases.Latest)
 	next := make(map[uint64]int, len(leases.Leases))
@@ -204,7 +204,7 @@ func (h *Host) Reconcile(now mono.Time, state cluster.State) {
 	if !slices.ContainsFunc(h.jobs, func(j *job) bool { return j.state == held }) {
 		return
 	}
-	// Jobs start in order, and none overtakes one that runs alone, or waits to.
+	// Jobs start in order, and none overtakes a job that has to run alone.
 	occupied, reserved := map[cluster.Generation]bool{}, map[cluster.Generation]bool{}
 	for _, j := range h.jobs {
 		if j.state == finished {
@@ -213,7 +213,8 @@ func (h *Host) Reconcile(now mono.Time, state cluster.State) {
 		if j.state == held && !reserved[j.Generation] && (!j.Alone || !occupied[j.Generation]) {
 			j.state = started
 			start := effect.StartJob{Runner: h.runners[j.Generation], Job: j.Job}
-			// A job that runs alone may have been brought down by a cache that it was sent.
+			// A job that is suspected of a crash prefills locally, in case the transferred KV was the
+			// cause.
 			_, prefillers := prefillersOf(j.Generation, state, h.peers)
 			start.Job.AllowRemotePrefill = len(prefillers) > 0 && !j.Alone && generates(j.Job.Prompt)
 			h.out.Emit(start)
@@ -262,10 +263,11 @@ func (h *Host) Requests(g cluster.Generation) []inference.RequestID {
 	return requests
 }
 
-// Prefixes returns fingerprints of what a generation's runner has read lately, and so probably holds.
+// Prefixes returns hashes of the prompts that a generation's runner has prefilled lately, and so has
+// probably cached.
 func (h *Host) Prefixes(g cluster.Generation) []uint32 { return h.prefixes[g] }
 
-// Generating reports whether a generation's runner holds a job that owes tokens.
+// Generating reports whether a generation's runner has a job that generates tokens.
 func (h *Host) Generating(g cluster.Generation) bool {
 	return slices.ContainsFunc(h.jobs, func(j *job) bool { return j.Generation == g && j.state == started && generates(j.Job.Prompt) })
 }
@@ -275,7 +277,7 @@ func (h *Host) RunsAlone(g cluster.Generation) bool {
 	return slices.ContainsFunc(h.jobs, func(j *job) bool { return j.Generation == g && j.state == started && j.Alone })
 }
 
-// ResetTimers renews the leases, because the node was not listening.
+// ResetTimers renews the leases after the node was paused.
 func (h *Host) ResetTimers(now mono.Time) {
 	for _, j := range h.jobs {
 		j.renewedAt = now

@@ -10,14 +10,14 @@ import (
 )
 
 const (
-	// imageBytesPerSecond is the slowest link on which an image is not taken for lost and sent twice.
+	// imageBytesPerSecond is the slowest link on which an image arrives before it would be resent.
 	imageBytesPerSecond = 1 << 20
-	// resentImageBytes keeps a message well below its limit, however many images are owed.
+	// resentImageBytes keeps a retransmission well below the message limit.
 	resentImageBytes = wire.MaxMessageBytes / 4
 )
 
-// checkKind says why a request could never be served, if it or its model has to do with images. It is
-// known before gigabytes are loaded, and an earlier release's runner would not understand the job.
+// checkKind returns why a request does not suit its model's kind, such as a chat with a diffusion model, or
+// else nothing. Checking here avoids loading gigabytes first.
 func (o *Owner) checkKind(r *request, state cluster.State, settled bool) string {
 	card, stored := o.peers.StoredCard(state, r.Model)
 	placed := false
@@ -65,7 +65,7 @@ func transit(outputs []inference.Output) time.Duration {
 	return time.Duration(imageBytes(outputs...)) * time.Second / imageBytesPerSecond
 }
 
-// capToMessage returns the first outputs, up to the image that fills a message. The rest are owed again later.
+// capToMessage returns as many outputs as fit one message. The rest are resent later.
 func capToMessage(outputs []inference.Output) []inference.Output {
 	bytes := 0
 	for i, output := range outputs {

@@ -8,16 +8,16 @@ import (
 	"exo/core/inference"
 )
 
-// filterMultimodal says why the images of a request's question would go unseen, or nothing if they would not.
-// Such a request is refused rather than answered from its text alone. It leaves only those of the
-// ready instances that see, unless the request can do without and no instance sees.
+// filterMultimodal keeps a request with images away from text-only instances, by removing them from
+// p.ready. It returns a reason to refuse the request if none is left. If the images are only in the history
+// and no instance is multimodal, the request goes ahead without them.
 func (o *Owner) filterMultimodal(r *request, state cluster.State, p *availability) (reason string) {
 	question := r.Prompt.LastUserTurn()
 	if needed := question >= 0 && len(r.Prompt.Messages[question].Images) > 0; !needed && (!p.multimodal || !r.Prompt.HasImages()) {
 		return ""
 	}
 	textOnly := fmt.Sprintf("%s reads only text, and no images", r.Model)
-	// Waiting for such a model to download and load would change nothing.
+	// Refuse now, instead of after a text-only model has loaded.
 	if card, stored := o.peers.StoredCard(state, r.Model); (p.instances > 0 && !p.multimodal) || (p.instances == 0 && stored && card.Kind != cluster.MultimodalModel) {
 		return textOnly
 	}
@@ -29,7 +29,7 @@ func (o *Owner) filterMultimodal(r *request, state cluster.State, p *availabilit
 	return ""
 }
 
-// supportedBy returns a prompt as a model can read it.
+// supportedBy returns the prompt without any images that the model cannot take.
 func supportedBy(card cluster.Card, prompt inference.Prompt) inference.Prompt {
 	if card.Kind == cluster.MultimodalModel || !prompt.HasImages() {
 		return prompt

@@ -1,9 +1,9 @@
 // Package dispatch carries requests to runners and their output back.
 //
-// The node that accepted a request is its [Owner], and the node of rank 0 its [Host]. They talk
-// directly, so a request never notices an election. The owner takes only the next position of the
-// current attempt, and starts a new attempt, from the tokens so far, whenever it loses one. That is
-// all it takes for a client to see one stream, with no gap and no repeat.
+// The node that accepted a request is its [Owner], and the node of rank 0 is its [Host]. They talk
+// directly, so elections do not affect requests. The owner accepts only the next position of the current
+// attempt. When it loses an attempt it starts another, which replays the tokens so far. So the client sees
+// one stream, with no gap and no repeat.
 package dispatch
 
 import (
@@ -28,37 +28,40 @@ const (
 	// reservedRequests of those are for callers with fewer than fewRequests, so that no one caller
 	// can shut the others out.
 	reservedRequests, fewRequests = 64, 8
-	// aloneAfter so many runner failures, a request runs by itself. If that fails too, it ends.
+	// After aloneAfter runner failures, a request runs in a batch of its own. If that fails too, it is
+	// refused.
 	aloneAfter = 2
-	// clearedAfter so many more tokens, or one image, a request is not what made the runner fail: a
-	// replay would have done so again.
+	// A request that produces clearedAfter more tokens, or one image, did not cause the last failure: its
+	// replay would have failed again.
 	clearedAfter = 64
 	// maxEmptyAttempts bounds the attempts in a row that produce nothing, whatever the reason.
 	maxEmptyAttempts = 20
-	// leaseTTL is how long an owner and a host stay bound without a word on their own stream, which can
-	// be broken while heartbeats pass.
+	// leaseTTL is how long an owner and a host wait for each other on the payload stream, which can be
+	// stuck while heartbeats still pass.
 	leaseTTL = 15 * time.Second
 )
 
 type request struct {
 	input.Generate
 	tokens []int32
-	// remotePrefill is set on a request that no client made. That has one attempt.
+	// remotePrefill is set on an internal request for a remote prefill, which is never retried.
 	remotePrefill *remotePrefill
 
 	attempt    uint64 // zero while the request waits
 	host       cluster.Member
 	instance   cluster.InstanceID
 	generation cluster.Generation
-	// since is when the request was last sent, or last had a reason to hope while it waited.
+	// since is when the request was last sent or, while it waits, when an instance was last on its way.
 	since mono.Time
-	// queueDeadline is when it gives up waiting for other models' requests to end; zero unless it does wait.
+	// queueDeadline is when it stops waiting for other models to free memory. It is zero unless it waits
+	// for that.
 	queueDeadline mono.Time
-	// onDemand says that the request keeps an on-demand instance alive, and loads that it needs one made.
+	// onDemand says that the request keeps an on-demand instance alive, and needsInstance that none exists
+	// yet.
 	onDemand, needsInstance bool
 
 	sent          bool
-	avoid         cluster.Generation // dropped the request a moment ago, whatever its status still says
+	avoid         cluster.Generation // has just dropped the request, though its status may still say ready
 	failures      int
 	failedAt      int // the position at the last failure
 	emptyAttempts int
@@ -68,12 +71,12 @@ type request struct {
 type Owner struct {
 	out       *outbox.Outbox
 	peers     *peers.Table
-	keepAlive time.Duration // for the requests that do not say
+	keepAlive time.Duration // the default for requests
 
 	requests []*request // in order of arrival
 	byID     map[inference.RequestID]*request
 	latest   uint64
-	hosts    []*host // those that may hold a job of this node's
+	hosts    []*host // those that may hold one of this node's jobs
 	closed   bool
 }
 
@@ -105,7 +108,7 @@ func (o *Owner) sendPrefill(now mono.Time, r *request, to *cluster.Assignment) {
 	o.send(now, r, to)
 }
 
-// Accept takes on a request. The next Reconcile sends it.
+// Accept accepts a request. The next Reconcile sends it.
 func (o *Owner) Accept(now mono.Time, in input.Generate) {
 	r := &request{Generate: in, since: now}
 	switch {
@@ -140,7 +143,7 @@ func (o *Owner) Cancel(id inference.RequestID) {
 	}
 }
 
-// Outputs takes in a host's output, and reports whether that ended a request.
+// Outputs records a host's output, and reports whether that ended a request.
 func (o *Owner) Outputs(now mono.Time, from cluster.Member, outputs []inference.Output) (ended bool) {
 	if h := o.host(from); h != nil {
 		h.heardAt = now
@@ -168,7 +171,7 @@ func (o *Owner) Outputs(now mono.Time, from cluster.Member, outputs []inference.
 	return ended
 }
 
-// Dropped takes in a host's word that an attempt is over.
+// Dropped handles a host's report that an attempt is over.
 func (o *Owner) Dropped(now mono.Time, dropped *wire.Dropped) {
 	i := slices.IndexFunc(o.requests, func(r *request) bool { return r.attempt != 0 && r.attempt == dropped.Attempt })
 	if i < 0 {
@@ -200,8 +203,8 @@ func (o *Owner) detach(now mono.Time, r *request) {
 	}
 }
 
-// Reconcile sends the requests that wait, and takes back those whose host is gone.
-// Until the node is settled, it may not have heard of every spec and inventory.
+// Reconcile routes waiting requests, and retries those whose host is gone. Until the node is settled, it
+// may not know every spec and inventory.
 func (o *Owner) Reconcile(now mono.Time, state cluster.State, settled bool) {
 	for _, r := range slices.Clone(o.requests) {
 		if r.attempt != 0 && o.hostGone(now, r) {
@@ -251,7 +254,7 @@ func (o *Owner) LoadRequests() (requests []cluster.LoadRequest) {
 	return requests
 }
 
-// Beat renews the claims on every host. A host that has just been told of none is then forgotten.
+// Beat renews the leases on every host, and forgets a host once it has been sent an empty list.
 func (o *Owner) Beat() {
 	o.hosts = slices.DeleteFunc(o.hosts, func(h *host) bool { return o.renew(h.Member) == 0 })
 	for _, r := range o.requests {
@@ -279,7 +282,7 @@ func (o *Owner) host(m cluster.Member) *host {
 	return nil
 }
 
-// ResetTimers renews the leases, because the node was not listening.
+// ResetTimers renews the leases after the node was paused.
 func (o *Owner) ResetTimers(now mono.Time) {
 	for _, r := range o.requests {
 		r.since, r.queueDeadline = now, 0

@@ -10,21 +10,21 @@ import (
 )
 
 const (
-	// firstMark is the shortest beginning, in bytes, that is worth choosing a replica for.
+	// firstMark is the shortest prefix, in bytes, that is worth routing by.
 	firstMark = 256
 	// maxPrefixes bounds the fingerprints in a runner's report.
 	maxPrefixes = 192
 )
 
-// A mark stands for the beginning of a prompt, which the core could not tokenize.
+// A mark is the hash of a prompt's prefix. It is over bytes, since the core has no tokenizer.
 type mark struct {
 	fingerprint uint32
 	length      int
 	endsMessage bool
 }
 
-// marksOf marks the end of each message, which finds a chat's last turn, and lengths that grow
-// fourfold, which find a document that is asked about again.
+// marksOf hashes the prompt up to the end of each message, to match a chat's previous turn, and up to
+// lengths that grow fourfold, to match a shared document.
 func marksOf(prompt inference.Prompt) (marks []mark) {
 	hash, length, next := fnv.New32a(), 0, firstMark
 	if prompt.CacheSalt != "" { // It adds nothing to the length, since it saves no prefill.
@@ -60,7 +60,7 @@ func parts(prompt inference.Prompt) (texts [][]byte) {
 			fields = append(fields, call.Name, call.Arguments)
 		}
 		for _, image := range message.Images {
-			// Its end is as good as all of it for telling which replica has seen it.
+			// Its last bytes identify it well enough for routing.
 			fields = append(fields, string(image.Data[max(len(image.Data)-256, 0):]))
 		}
 		add(fields...)
@@ -79,8 +79,8 @@ func generates(prompt inference.Prompt) bool {
 	return prompt.Task == inference.Chat || prompt.Task == inference.Complete || prompt.Task == inference.GenerateImages
 }
 
-// remember returns the latest fingerprints, with those of another prompt. Of a long chat's turns it
-// takes the last two, so that an edited question still finds its replica.
+// remember adds a prompt's marks to the most recent ones. Of a chat's messages it keeps the last two, so
+// that an edited question still finds its replica.
 func remember(prefixes []uint32, marks []mark) []uint32 {
 	prefixes = slices.Clone(prefixes) // Published statuses share the old ones.
 	for i, m := range marks {

@@ -15,17 +15,17 @@ import (
 	"exo/core/mono"
 )
 
-// Both limits are well within the watchdog's backstop, so the fault of the instance that prefills is
-// never laid on the one that waits for it.
+// Both limits are well below the watchdog's backstop, so a decode instance is never declared stalled
+// because its prefill instance is.
 const (
-	// transitLimit is how long a part of the cache that has been read may take to arrive.
+	// transitLimit is how long a KV chunk may take to arrive once it is computed.
 	transitLimit = 15 * time.Second
-	// stallLimit is how long the instance that prefills may get nothing done, for anyone.
+	// stallLimit is how long the prefill instance may make no progress on any request.
 	stallLimit = 30 * time.Second
 )
 
-// A remotePrefill is one prompt that a runner of this node waits for another instance to read. To that
-// instance it is an ordinary request, so it is counted, watched and cancelled as one.
+// A remotePrefill is one prompt that a linked instance prefills for a runner of this node. That instance
+// sees an ordinary request, which is counted, watched and cancelled like any other.
 type remotePrefill struct {
 	input.RunnerPrefillRequest
 	generation cluster.Generation
@@ -33,7 +33,7 @@ type remotePrefill struct {
 	// The rest is set once the request has been sent.
 	request   *request
 	prefiller cluster.Assignment
-	// prefilled is how far the helper has come, and arrived how far its cache has.
+	// prefilled counts the tokens that the prefiller has computed, and arrived those whose KV is here.
 	prefilled, arrived int
 	// failure is set if the request has ended in any way but success.
 	failure string
@@ -42,8 +42,8 @@ type remotePrefill struct {
 	progressAt, receivedAt mono.Time
 }
 
-// RemotePrefills hands long prompts to linked instances, and takes them back if that fails. The cache
-// itself travels from rank to rank, outside the core.
+// RemotePrefills sends long prompts to linked instances, and falls back to local prefill if that fails. The
+// KV cache travels from rank to rank, outside the core.
 type RemotePrefills struct {
 	out   *outbox.Outbox
 	peers *peers.Table
@@ -53,12 +53,12 @@ type RemotePrefills struct {
 	open []*remotePrefill
 }
 
-// NewRemotePrefills returns delegates with nothing to do.
+// NewRemotePrefills returns an empty set.
 func NewRemotePrefills(owner *Owner, host *Host, table *peers.Table, out *outbox.Outbox) *RemotePrefills {
 	return &RemotePrefills{out: out, peers: table, owner: owner, host: host}
 }
 
-// Request takes in a runner's spec to have a prompt read, or its word that it waits no more.
+// Request starts or withdraws a remote prefill for a runner.
 func (ds *RemotePrefills) Request(in input.RunnerPrefillRequest) {
 	ds.close(func(d *remotePrefill) bool {
 		return d.Runner == in.Runner && d.Request == in.Request && d.Attempt == in.Attempt
@@ -68,7 +68,7 @@ func (ds *RemotePrefills) Request(in input.RunnerPrefillRequest) {
 	}
 }
 
-// Stepped takes in a runner's word of how much has arrived.
+// Stepped records how much KV has reached a runner.
 func (ds *RemotePrefills) Stepped(now mono.Time, in input.RunnerStepped) {
 	for _, d := range ds.open {
 		for _, o := range in.Outputs {
@@ -79,8 +79,8 @@ func (ds *RemotePrefills) Stepped(now mono.Time, in input.RunnerStepped) {
 	}
 }
 
-// Reconcile sends and judges the delegations. It calls helped for each runner on whose behalf another
-// instance has made progress.
+// Reconcile starts new remote prefills and times out stuck ones. It calls progressed for each runner whose
+// prefiller has made progress.
 func (ds *RemotePrefills) Reconcile(now mono.Time, state cluster.State, progressed func(mono.Time, effect.RunnerID)) {
 	ds.close(func(d *remotePrefill) bool {
 		j := ds.host.running(d.Runner, d.Request, d.Attempt)
@@ -148,7 +148,7 @@ func (ds *RemotePrefills) check(now mono.Time, d *remotePrefill, progressed func
 	return ""
 }
 
-// observe takes in one of the helper's outputs.
+// observe records one of the prefiller's outputs.
 func (d *remotePrefill) observe(now mono.Time, output inference.Output) {
 	read := d.prefilled
 	switch finish := output.Finish; {
@@ -160,7 +160,7 @@ func (d *remotePrefill) observe(now mono.Time, output inference.Output) {
 		read = max(read, output.Prefill.Done)
 	}
 	if d.prefilled <= d.arrived && read > d.arrived {
-		d.receivedAt = now // Nothing was owed until now.
+		d.receivedAt = now // No KV was in transit until now.
 	}
 	d.prefilled = read
 }
@@ -175,7 +175,7 @@ func (ds *RemotePrefills) close(matches func(*remotePrefill) bool) {
 	})
 }
 
-// ResetTimers restarts the timers, because the node was not listening.
+// ResetTimers restarts the timers after the node was paused.
 func (ds *RemotePrefills) ResetTimers(now mono.Time) {
 	for _, d := range ds.open {
 		d.progressAt, d.receivedAt = now, now
@@ -207,7 +207,7 @@ func prefillersOf(g cluster.Generation, state cluster.State, table *peers.Table)
 	return own, prefillers
 }
 
-// LinkProblem says why an assignment can take no part in a link, or nothing if it can.
+// LinkProblem returns why an assignment cannot take part in disaggregated prefill, or else nothing.
 func LinkProblem(a *cluster.Assignment, profileOf func(cluster.Member) (cluster.Profile, bool)) string {
 	if a.Tensor {
 		return "it is split by tensor"

@@ -11,26 +11,27 @@ import (
 )
 
 const (
-	// noInstanceTimeout is how long a request waits when no instance of its model is even on its way.
+	// noInstanceTimeout is how long a request waits when no instance of its model is starting.
 	noInstanceTimeout = 30 * time.Second
-	// queueTimeout is how long it waits for the memory of on-demand instances that are answering.
+	// queueTimeout is how long it waits for busy on-demand instances to free their memory.
 	queueTimeout = 2 * time.Minute
 )
 
-// A replica may have more requests than the idlest, and still be chosen for its cache: one for every
-// bytesPerRequest more that it holds, up to a limit. Or one system prompt would draw every client.
+// Cache affinity may outweigh load, but only so far, or one system prompt would draw every client to one
+// replica. A replica may have one more request than the idlest for every bytesPerRequest of extra cached
+// prefix, up to mostExtraRequests.
 const (
 	bytesPerRequest   = 1024
 	mostExtraRequests = 4
 )
 
-// availability sum up the instances of a request's model.
+// availability sums up the instances of a request's model.
 type availability struct {
 	ready             []*cluster.Assignment
 	instances, parked int
 	// damaged counts those that have just failed to be set up on a node whose copy is damaged.
 	damaged int
-	// One is starting, or is queued behind other models, or else does neither for this reason.
+	// starting and queued (behind other models) are set if any instance is. Otherwise reason says why not.
 	starting, queued bool
 	reason           string
 	onDemand         bool
@@ -49,7 +50,8 @@ func (o *Owner) availability(r *request, state cluster.State) (p availability) {
 			p.damaged++
 		}
 		if instance.OnDemand != nil && instance.Parked && !r.onDemand {
-			// That is the answer to earlier requests. This one gets a new try once they have had it.
+			// It was parked for earlier requests. Once they have been refused it is unloaded, and this one
+			// gets a new try.
 			p.reason = instance.Message
 			continue
 		}
@@ -189,8 +191,8 @@ func (o *Owner) starting(a *cluster.Assignment) bool {
 	return ok && !report.Phase.Ready() && report.Phase != cluster.Failed
 }
 
-// load counts an instance's requests. A status is up to a second old, which would send a whole
-// burst to one replica, so this node counts its own requests itself.
+// load counts an instance's requests. Statuses are up to a second old, which would send a whole burst to
+// one replica, so this node counts its own requests directly.
 func (o *Owner) load(a *cluster.Assignment) (requests int) {
 	report, _ := o.peers.Report(a, 0)
 	for _, id := range report.Requests {

@@ -24,7 +24,7 @@ const (
 	yieldWait = 2 * time.Second
 )
 
-// An Election keeps the session in this node's standing up to date.
+// An Election keeps this node's election state up to date.
 type Election struct {
 	out   *outbox.Outbox
 	peers *peers.Table

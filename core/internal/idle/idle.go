@@ -1,7 +1,7 @@
 // Package idle times how long on-demand instances have gone without a request.
 //
-// Every node keeps the time, from the demands in its peers' statuses. So using a model writes
-// nothing, any node can say when one expires, and a new master restarts no timer.
+// Every node keeps its own timers, from the load requests in its peers' statuses. So using a model writes
+// nothing to the log, any node can say when one expires, and a new master restarts no timer.
 package idle
 
 import (
@@ -18,10 +18,10 @@ type Period struct {
 	Since    mono.Time
 }
 
-// Periods are those of the idle instances, the longest first. A value is never changed.
+// Periods are those of the idle instances, the longest first. A value is immutable.
 type Periods []Period
 
-// Update returns the spells as they are now.
+// Update returns the current idle periods.
 func (s Periods) Update(now mono.Time, state cluster.State, table *peers.Table) (updated Periods) {
 	idle := func(instance cluster.Instance) bool {
 		return instance.OnDemand != nil && instance.Assignment != nil && !table.Requested(instance.OnDemand.Spec.Card.Model)

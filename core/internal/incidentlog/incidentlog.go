@@ -1,7 +1,7 @@
-// Package incidentlog remembers what has lately gone wrong in a cluster, and for how long.
+// Package incidentlog remembers a cluster's recent failures, and how long each lasted.
 //
-// Every node keeps its own, by comparing the states that it holds. So the story needs no message,
-// and outlives the master that it may be about.
+// Every node derives its own log by comparing successive states. So it needs no messages, and survives the
+// loss of the master.
 package incidentlog
 
 import (
@@ -50,14 +50,14 @@ type Incident struct {
 	Outcome Outcome
 	Began   mono.Time
 	Took    time.Duration
-	// Node is the one that it is about, or where the fault showed. Name is what that was called.
+	// Node is the subject of the incident, or where the fault was observed. Name is its name at the time.
 	Node cluster.NodeID
 	Name string
 
 	Instance cluster.InstanceID
 	Model    cluster.ModelID
 	Failure  *cluster.Failure
-	// Retries counts the generations that failed in their turn before the incident ended.
+	// Retries counts the further generations that failed before the incident ended.
 	Retries int
 }
 
@@ -76,7 +76,7 @@ func (c *Log) Incidents() []Incident {
 	return incidents
 }
 
-// Reconcile takes in a settled state. One that awaits nodes would show them as lost.
+// Reconcile compares a state with the last one. It must be settled, or expected nodes would look lost.
 func (c *Log) Reconcile(now mono.Time, state cluster.State, table *peers.Table) {
 	if state.Session != c.seen.Session || state.Index != c.seen.Index {
 		if c.seen.Session != (cluster.SessionID{}) {
@@ -152,8 +152,8 @@ func (c *Log) compareInstances(now mono.Time, state cluster.State, table *peers.
 	}
 }
 
-// newFailure returns what ended a generation. An instance also keeps its last failure when it is
-// handed over, or when a new master prefers another copy of it.
+// newFailure returns the failure that ended a generation, or nil. LastFailure alone does not tell, since it
+// is kept when an instance moves off a draining node or a new master adopts another generation.
 func newFailure(was, is cluster.Instance, state cluster.State, table *peers.Table) *cluster.Failure {
 	if is.LastFailure == nil || !codec.Equal(was.LastFailure, is.LastFailure) || is.Failures > was.Failures {
 		return is.LastFailure

@@ -1,4 +1,4 @@
-// Package outbox collects what the parts of a node want done during one step.
+// Package outbox collects the effects, deadlines and status changes of a node's components during one step.
 package outbox
 
 import (
@@ -20,7 +20,7 @@ const (
 	AtOnce
 )
 
-// An Outbox is shared by all parts of one node.
+// An Outbox is shared by all components of one node.
 type Outbox struct {
 	// Admits says which other nodes may be sent anything.
 	Admits func(cluster.NodeID) bool
@@ -38,7 +38,7 @@ func New(self cluster.NodeID) *Outbox { return &Outbox{self: self, wake: mono.Ne
 // Emit adds an effect.
 func (o *Outbox) Emit(e effect.Effect) { o.effects = append(o.effects, e) }
 
-// Eventf adds a note for operators.
+// Eventf emits an event for operators.
 func (o *Outbox) Eventf(kind effect.EventKind, format string, args ...any) {
 	o.Emit(effect.Event{Kind: kind, Text: fmt.Sprintf(format, args...)})
 }
@@ -70,7 +70,7 @@ func (o *Outbox) Due(now, deadline mono.Time) bool {
 // Wake returns the earliest deadline passed to Due since ForgetDeadlines.
 func (o *Outbox) Wake() mono.Time { return o.wake }
 
-// ForgetDeadlines precedes a review, in which every part states its deadlines afresh.
+// ForgetDeadlines precedes a reconcile, in which every component registers its deadlines again.
 func (o *Outbox) ForgetDeadlines() { o.wake = mono.Never }
 
 // StatusChanged records that the node's status is out of date.

@@ -10,8 +10,8 @@ import (
 	"exo/core/internal/outbox"
 )
 
-// A Mesh is the set of open connections. Nothing is relayed, so it also completes itself: a node
-// dials whoever its peers are linked to.
+// A Mesh is the set of open connections. Nothing is relayed, so a node dials its peers' peers to form a
+// full mesh.
 type Mesh struct {
 	table     *Table
 	addrs     map[cluster.NodeID]string

@@ -1,4 +1,5 @@
-// Package peers keeps the latest word from every node, and judges which of them are linked.
+// Package peers is the failure detector: it keeps every node's latest heartbeat and status, and tracks
+// which nodes are linked in both directions.
 package peers
 
 import (
@@ -21,7 +22,7 @@ const (
 	SilenceLimit = 5 * time.Second
 )
 
-// A Peer is one run of a node, as it last described itself.
+// A Peer is one boot of a node, as it last described itself.
 type Peer struct {
 	cluster.Member
 	Heartbeat wire.Heartbeat
@@ -67,7 +68,7 @@ func (t *Table) Linked(id cluster.NodeID) (*Peer, bool) {
 	return nil, false
 }
 
-// Alive is Linked for one particular run of a node.
+// Alive is Linked for one particular boot of a node.
 func (t *Table) Alive(m cluster.Member) (*Peer, bool) {
 	if peer, ok := t.Linked(m.Node); ok && peer.Boot == m.Boot {
 		return peer, true
@@ -105,7 +106,7 @@ func (t *Table) StoredCard(state cluster.State, model cluster.ModelID) (cluster.
 		inventories = append(inventories, peer.Status.Inventory)
 	}
 	local, ok := cluster.FindModel(inventories, model)
-	card := cluster.Catalog{}.NameTower(state, local.Card) // A inventory's card has the built-in listing's already.
+	card := cluster.Catalog{}.NameTower(state, local.Card) // The inventory has applied the built-in catalogue already.
 	if card.LacksTower() {
 		tower, _ := cluster.FindModel(inventories, card.TowerRepo)
 		card = card.WithTower(tower.Card)
@@ -113,7 +114,7 @@ func (t *Table) StoredCard(state cluster.State, model cluster.ModelID) (cluster.
 	return card, ok
 }
 
-// Requested reports whether some linked node, member or not, has a demand for a model.
+// Requested reports whether some linked node, member or not, has a load request for a model.
 func (t *Table) Requested(model cluster.ModelID) bool {
 	wanted := func(d cluster.LoadRequest) bool { return d.Model == model }
 	return slices.ContainsFunc(t.peers, func(peer *Peer) bool { return peer.linked && slices.ContainsFunc(peer.Status.LoadRequests, wanted) })
@@ -127,7 +128,7 @@ func (t *Table) Report(a *cluster.Assignment, rank int) (cluster.RunnerReport, b
 	return cluster.RunnerReport{}, false
 }
 
-// Ready reports whether an assignment can serve. Rank 0 speaks for all its ranks.
+// Ready reports whether an assignment can serve. Rank 0 reports ready only when all ranks are.
 func (t *Table) Ready(a *cluster.Assignment) bool {
 	report, ok := t.Report(a, 0)
 	return ok && report.Phase.Ready() && t.Admitted(a)
@@ -138,7 +139,7 @@ func (t *Table) Admitted(a *cluster.Assignment) bool {
 	return !slices.ContainsFunc(a.Shards, func(shard cluster.Shard) bool { return !t.out.Admits(shard.Node) })
 }
 
-// Observe returns the sender of a message, and whether that run of it is new to the table.
+// Observe returns the sender of a message, and whether this boot of it is new to the table.
 func (t *Table) Observe(now mono.Time, sender cluster.Member) (peer *Peer, isNew bool) {
 	i, known := t.search(sender.Node)
 	if known && t.peers[i].Boot == sender.Boot {
@@ -154,7 +155,7 @@ func (t *Table) Observe(now mono.Time, sender cluster.Member) (peer *Peer, isNew
 	return peer, true
 }
 
-// UpdateHeartbeat takes in a heartbeat, and reports whether it says anything that decisions wait for.
+// UpdateHeartbeat records a heartbeat, and reports whether it changed anything that calls for a reconcile.
 func (t *Table) UpdateHeartbeat(now mono.Time, peer *Peer, beat wire.Heartbeat) (news bool) {
 	if peer.departed || beat.Seq <= peer.Heartbeat.Seq {
 		return false
@@ -174,15 +175,15 @@ func (t *Table) UpdateHeartbeat(now mono.Time, peer *Peer, beat wire.Heartbeat) 
 		beat.DiskError != was.DiskError
 }
 
-// UpdateStatus takes in a status.
+// UpdateStatus records a status, unless it is stale.
 func (t *Table) UpdateStatus(peer *Peer, status cluster.NodeStatus) {
 	if status.Version > peer.Status.Version {
 		peer.Status = status
 	}
 }
 
-// Depart takes in a goodbye. The peer stays in the table until it would have fallen silent, so that
-// a heartbeat which the goodbye overtook cannot bring it back.
+// Depart records a goodbye. The peer stays in the table until it would have timed out, so that a reordered
+// heartbeat cannot bring it back.
 func (t *Table) Depart(peer *Peer) {
 	peer.departed = true
 	t.unlink(peer, "it said goodbye")
@@ -207,7 +208,7 @@ func (t *Table) Expire(now mono.Time) {
 	})
 }
 
-// ResetTimers restarts every silence timer, because this node was not listening.
+// ResetTimers restarts every peer's timeout after this node was paused.
 func (t *Table) ResetTimers(now mono.Time) {
 	for _, peer := range t.peers {
 		peer.HeardAt = now

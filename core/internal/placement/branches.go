@@ -7,11 +7,11 @@ import (
 	"exo/core/cluster"
 )
 
-// branches reports whether so many ranks form two pipelines, for a guided model's positive and
-// negative prompt. The second runs backwards through the ranks, so that the last stages are neighbours.
+// branches reports whether this number of ranks forms two pipelines, one for each branch of classifier-free
+// guidance. The second runs backwards through the ranks, so that the last stages are neighbours.
 func (s *search) branches(ranks int) bool { return s.Card.UsesCFG && ranks%2 == 0 }
 
-// mirrored orders nodes, given by memory, so that each stage falls to two that are alike.
+// mirrored orders nodes, sorted by memory, so that the two nodes of each stage are similar.
 func mirrored(nodes []int) []int {
 	ranks := make([]int, len(nodes))
 	for stage := range len(nodes) / 2 {

@@ -17,13 +17,13 @@ const (
 func diffusionReserves(card cluster.Card) Reserves {
 	step := int64(card.HiddenSize) * imageTokens * numbersPerChannel * 4
 	if card.Kind == cluster.ImageEditor {
-		step *= 2 // The original has as many tokens again.
+		step *= 2 // The input image doubles the tokens.
 	}
-	// The VAE runs between steps. A model that is smaller than those arrays has a narrower one.
+	// The VAE runs between steps, so it reuses their buffers. A small model has a smaller VAE.
 	return Reserves{Tokens: imageTokens, Working: runnerBytes + step, Leading: max(min(vaeBytes, card.Bytes)-step, 0)}
 }
 
-// placeDiffusion reserves no keys and values unless there are stages, as only their patch steps keep any.
+// placeDiffusion reserves a KV cache only for a pipeline, since only its patch steps keep one.
 func placeDiffusion(r Request, nodes []Node) (Plan, error) {
 	uncached := r
 	uncached.Tokens = 0

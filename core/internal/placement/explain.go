@@ -40,7 +40,7 @@ func (s *search) explain(groups [][]int) error {
 	return indivisible(card, max(r.MinNodes, 2))
 }
 
-// connected says what the nodes of a group have in common.
+// connected describes the connectivity that a group needs, for an error message.
 func (r Request) connected(nodes []Node) string {
 	if gap := missingCable(nodes); r.RDMA && gap != "" {
 		return "all reach each other over RDMA: " + gap
@@ -48,7 +48,8 @@ func (r Request) connected(nodes []Node) string {
 	return "all reach each other over IPv4"
 }
 
-// shortage explains a want of memory. The request could have had so many ranks, of the widest group's.
+// shortage explains a lack of memory. widest is the size of the largest connected group, and ranks the most
+// that the request could use.
 func (s *search) shortage(widest, ranks int) error {
 	r, card, nodes, draft := s.Request, s.Card, s.nodes, s.draft.Bytes
 	need := s.stage(0, card.Layers).Bytes + draft

@@ -9,9 +9,9 @@ import (
 	"exo/core/cluster"
 )
 
-// splitLayers divides the layers as evenly as a token's time limit allows. Speed alone would fill
-// the fastest rank to the brim, however slight its lead, and leave no room for caches and no stages
-// to share a prompt.
+// splitLayers divides the layers as evenly as the limit on token latency allows. Optimizing for latency
+// alone would fill the fastest rank completely, however slight its lead, leaving no memory for KV cache and
+// no overlap during prefill.
 func (s *search) splitLayers(ranks []int, limit time.Duration) []cluster.Shard {
 	const blends = 8
 	capacities := make([]int64, len(ranks))
@@ -30,8 +30,8 @@ func (s *search) splitLayers(ranks []int, limit time.Duration) []cluster.Shard {
 	}
 }
 
-// makeUpForHead moves layers from rank 0 to the others, if that shortens the slowest stage and
-// costs one stream nothing. It rounds towards moving fewer, since a prompt does not run the head.
+// makeUpForHead moves layers off rank 0, which also runs the LM head, if that shortens the slowest stage
+// without adding latency. It rounds towards moving fewer, since prefill does not run the head.
 func (s *search) makeUpForHead(ranks []int, shards []cluster.Shard, limit time.Duration) []cluster.Shard {
 	first, others := ranks[0], len(ranks)-1
 	if others == 0 || s.slowest == 0 || s.Card.Kind.Diffusion() {
@@ -58,7 +58,7 @@ func (s *search) makeUpForHead(ranks []int, shards []cluster.Shard, limit time.D
 	return balanced
 }
 
-// weightedCapacities weighs each rank's room by its speed.
+// weightedCapacities weights each rank's capacity by its speed.
 func (s *search) weightedCapacities(ranks []int, capacities []int64) []int64 {
 	const whole = 64
 	last := len(s.bounds) - 1
@@ -87,8 +87,7 @@ func (s *search) fastestEnds(ranks []int) []int {
 	return ends
 }
 
-// cutNear moves the ranks' ends as little as it must to make them legal and to fit every rank's room.
-// It returns nil if no cuts do.
+// cutNear returns the legal cuts closest to the ideal ones that fit every rank's capacity, or nil.
 func (s *search) cutNear(ideal []int, capacities []int64) []cluster.Shard {
 	// best[r][b] is the best way for the ranks before r to end at bounds[b].
 	type way struct{ moved, from int }

@@ -15,7 +15,7 @@ func Follow(r Request, nodes []Node, layout []cluster.Pin) (Plan, error) {
 		return Plan{}, err
 	}
 	if r.Card.Kind.Diffusion() && !slices.ContainsFunc(layout, func(pin cluster.Pin) bool { return pin.StartLayer > 0 }) {
-		r.Tokens = 0 // As in [placeDrawing].
+		r.Tokens = 0 // As in [placeDiffusion].
 	}
 	s, ranks := newSearch(r, nodes), make([]int, len(layout))
 	for rank, pin := range layout {

@@ -11,22 +11,22 @@ const (
 	usualTokens = 4096
 	// runnerBytes is what Python, MLX and a tokenizer take.
 	runnerBytes = 256 << 20
-	// numbersPerChannel is how many a step holds at once for each token, in an MLP that is several
-	// times as wide as the model. A step has a chunk of so many tokens.
+	// A step processes chunkTokens tokens. For each, it holds numbersPerChannel activations per hidden
+	// channel, since the MLP is several times as wide as the model.
 	numbersPerChannel, chunkTokens = 16, 512
 )
 
-// Reserves are what each shard takes beside its weights.
+// Reserves are the memory that each shard needs besides its weights.
 type Reserves struct {
 	// Tokens is how much context its KV cache holds.
 	Tokens int
 	// Working is the runner itself, and the buffers of one step.
 	Working int64
-	// Leading is what rank 0 takes beyond that.
+	// Leading is the extra memory of rank 0.
 	Leading int64
 }
 
-// UsualReserves returns those for a context of so many tokens, or else for the usual one.
+// UsualReserves returns the reserves for a context length, or for the default one if that is zero.
 func UsualReserves(card cluster.Card, tokens int) Reserves {
 	if card.Kind.Diffusion() {
 		return diffusionReserves(card)
@@ -34,7 +34,7 @@ func UsualReserves(card cluster.Card, tokens int) Reserves {
 	return Reserves{Tokens: cmp.Or(tokens, usualTokens), Working: runnerBytes + int64(card.HiddenSize)*chunkTokens*numbersPerChannel*4}
 }
 
-// A meter measures runs of a model's layers.
+// A meter computes the memory of ranges of a model's layers.
 type meter struct {
 	card     cluster.Card
 	reserves Reserves
@@ -76,7 +76,7 @@ func (m meter) cache(layers int) int64 {
 	return int64(layers) * m.tokenBytes() * int64(m.contextTokens())
 }
 
-// before returns the memory that the layers before one take, with their cache.
+// before returns the memory of layers [0, layer), with their KV cache.
 func (m meter) before(layer int) int64 { return m.weights[layer] + m.cache(layer) }
 
 // fixed returns what a stage takes whatever its layers.

@@ -5,25 +5,26 @@ import (
 	"time"
 )
 
-// stepsBeyondExhaustive bounds the stages that are tried in a large cluster, after its likeliest layouts.
+// stepsBeyondExhaustive bounds the search in a cluster that is too large to search exhaustively.
 const stepsBeyondExhaustive = 2000
 
-// stages has the figures of every legal cut, so that trying a stage takes one pass over them.
+// stages holds prefix sums over the legal cuts, so that trying one more stage is a single pass.
 type stages struct {
 	// bounds are the layers at which a stage can begin or end.
 	bounds []int
-	// memory[b] is what the layers before bounds[b] take, and times[i][b] how long on node i.
+	// memory[b] is the memory of the layers before bounds[b], and times[i][b] their time on node i.
 	memory []int64
 	times  [][]time.Duration
-	// rest[b] is the least time that any nodes could take for the layers from bounds[b].
+	// rest[b] is a lower bound on the time of the layers from bounds[b] on.
 	rest []time.Duration
 	hops [][]time.Duration
-	// leastHop is the quickest of those.
+	// leastHop is the shortest of the hops.
 	leastHop time.Duration
 	window   []int
 }
 
-// A reach has, for each bound, the least time in which some stages get there, or never.
+// A reach is one row of the dynamic program: for each bound, the least time in which the stages so far can
+// cover the layers up to it, or never.
 type reach []time.Duration
 
 func (s *search) measureStages() {
@@ -69,10 +70,10 @@ func (s *search) start() reach {
 	return nowhere
 }
 
-// extend fills in how far the stages get with node i as one more, and reports whether that is anywhere.
+// extend computes the next row, with node i as one more stage, and reports whether any bound is reachable.
 func (s *search) extend(from, to reach, i int, first bool) (anywhere bool) {
 	capacity, times := s.capacity(i, first), s.times[i]
-	// The window holds the bounds at which the stage could begin, each better than those after it.
+	// This is a sliding-window minimum over the bounds at which the stage could begin.
 	window, oldest := s.window[:0], 0
 	for b := range to {
 		for oldest < len(window) && s.memory[b]-s.memory[window[oldest]] > capacity {
@@ -92,7 +93,7 @@ func (s *search) extend(from, to reach, i int, first bool) (anywhere bool) {
 	return anywhere
 }
 
-// reachesOf returns how far the ranks get, before each of them and after the last.
+// reachesOf returns the rows for some ranks: one before each, and one after the last.
 func (s *search) reachesOf(ranks []int) []reach {
 	all := []reach{s.start()}
 	for rank, i := range ranks {
@@ -111,7 +112,8 @@ func (s *search) around(ranks []int) time.Duration {
 	return total
 }
 
-// mostStages is one for a tensor split, which keeps a model whole if it fits.
+// mostStages returns the longest pipeline allowed. A request for tensor parallelism allows one stage, since
+// a model that fits one node is kept whole.
 func (s *search) mostStages() int {
 	switch {
 	case s.Tensor && len(s.Card.TensorRanks()) == 0:
@@ -124,21 +126,22 @@ func (s *search) mostStages() int {
 	return len(s.bounds) - 1
 }
 
-// tryPipelines begins with the shortest prefix of each group that fits, and then looks for better.
+// tryPipelines starts from the shortest prefix of each group that fits, and then searches for better
+// layouts.
 func (s *search) tryPipelines(groups [][]int) {
 	most := s.mostStages()
 	for _, group := range groups {
 		var capacity int64
 		for size := 1; size <= min(len(group), most); size++ {
 			capacity += max(s.capacity(group[size-1], false), 0)
-			// Rank 0 holds more than its share, so it is the one with most memory.
+			// Rank 0 also holds the embedding and the head, so it gets the node with most memory.
 			if size >= s.MinNodes && capacity >= s.before(s.Card.Layers) && s.tryRanks(slices.Sorted(slices.Values(group[:size]))) {
 				break
 			}
 		}
 	}
 	if s.Card.UsesCFG {
-		return // Its orders are not free, and its speed is not a token's.
+		return // The order of its ranks is fixed, and token latency does not apply to it.
 	}
 	w := walk{search: s, order: s.sorted(s.bySpeed), most: min(most, len(s.nodes)), required: countRequired(s.nodes), steps: stepsBeyondExhaustive}
 	if len(s.nodes) <= exhaustiveNodes {
@@ -168,20 +171,20 @@ func (s *search) tryRanks(ranks []int) (fits bool) {
 	return layers < never
 }
 
-// A walk tries the orders of nodes depth first, and turns back wherever that is hopeless.
+// A walk is a branch-and-bound search over the orders of nodes.
 type walk struct {
 	*search
 	order          []int
 	most, required int
-	steps          int // that are left, or negative for no limit
+	steps          int // the remaining budget, or negative for no limit
 
 	ranks   []int
 	reaches []reach
-	// spare is the room on the nodes that are not among the ranks.
+	// spare is the capacity of the nodes that are not among the ranks.
 	spare int64
 }
 
-// deepen tries each node as the next rank. So much time has gone on the head and the hops so far.
+// deepen tries each node as the next rank. spent is the time of the head and the hops so far.
 func (w *walk) deepen(spent time.Duration) {
 	depth := len(w.ranks)
 	for _, i := range w.order {
@@ -212,8 +215,8 @@ func (w *walk) deepen(spent time.Duration) {
 	}
 }
 
-// promising supposes that the remaining layers ran at the best speed, on the largest nodes, over
-// the quickest links.
+// promising is the bound: it assumes that the remaining layers run at the best speed, on the largest nodes,
+// over the fastest links.
 func (w *walk) promising(so reach, spent time.Duration) bool {
 	least, left := never, int64(0)
 	for b, t := range so[:len(so)-1] {

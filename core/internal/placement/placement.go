@@ -16,13 +16,13 @@ type Node struct {
 	cluster.Member
 	Name    string
 	Backend cluster.Backend
-	// Free is the memory that is not promised to another shard.
+	// Free is the memory that is not reserved for another shard.
 	Free int64
-	// Bandwidth is how many bytes of it the node reads in a second, or zero if that is unknown.
+	// Bandwidth is the memory bandwidth in bytes a second, or zero if unknown.
 	Bandwidth int64
 	// OnDisk is how many bytes of the model the node has already.
 	OnDisk int64
-	// Reaches gives the way to each peer. One that has not been measured has only its IP.
+	// Reaches has the path to each peer. An unmeasured path has only its IP.
 	Reaches map[cluster.NodeID]cluster.Path
 	RDMA    []cluster.RDMAPort
 	// ImageModels says that the node may hold an image model.
@@ -39,7 +39,7 @@ type Request struct {
 	cluster.Options
 	Reserves
 	MinNodes int
-	// Fewest takes no more nodes than it must, however much faster more would be.
+	// Fewest minimizes the number of nodes, even if more would be faster.
 	Fewest bool
 }
 
@@ -49,15 +49,15 @@ type Plan struct {
 	Tensor bool
 	// TokenTime is the predicted time of a decode step, or zero if no node has been measured.
 	TokenTime time.Duration
-	// BusyTokenTime is the predicted time between any two tokens while clients fill every batch.
+	// BusyTokenTime is the inverse of the predicted throughput with full batches.
 	BusyTokenTime time.Duration
 }
 
-// Place returns the fastest layout, or rather the one on fewest nodes of those within 5% of it.
-// Among equals it prefers nodes that have the files, and then nodes with more memory. Until some
-// node has been measured, all layouts are equally fast. If nothing fits, the error says what is short.
+// Place returns the layout on fewest nodes among those within 5% of the lowest token latency. Ties go to
+// nodes that have the files, and then to nodes with more memory. Until some node has been measured, all
+// layouts count as equally fast. If nothing fits, the error says what is lacking.
 //
-// Every layout of up to [exhaustiveNodes] nodes is considered. Beyond that, the work is bounded.
+// The search is exhaustive up to [exhaustiveNodes] nodes, and bounded beyond that.
 func Place(r Request, nodes []Node) (Plan, error) {
 	if r.Card.Kind.Diffusion() {
 		return placeDiffusion(r, nodes)

@@ -21,7 +21,7 @@ func (n Node) device(other Node) string {
 	return ""
 }
 
-// cable tells each rank its device towards every other, and where rank 0 awaits it.
+// cable sets each rank's RDMA devices, and the address at which it reaches rank 0.
 func cable(shards []cluster.Shard, ranks []Node) {
 	// Rank 0 can listen on one address only if all the others know it by the same.
 	shards[0].Coordinator = shards[0].IP

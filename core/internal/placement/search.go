@@ -31,11 +31,11 @@ type search struct {
 type candidate struct {
 	ranks  []int
 	tensor bool
-	// time is that of a token, if the layers are divided for speed alone.
+	// time is the token latency if the layers are divided for speed alone.
 	time time.Duration
 }
 
-// never is a time beyond any, which can still be added to.
+// never is an infinite time that leaves headroom for additions.
 const never = time.Duration(1 << 61)
 
 func newSearch(r Request, nodes []Node) *search {
@@ -84,14 +84,14 @@ func (s *search) required(ranks ...int) (count int) {
 	return count
 }
 
-// joins reports whether a node can be added to ranks. They watch each other directly, so each has
-// to reach all the others: a bare ring would not do.
+// joins reports whether node i is linked to all the ranks. Ranks monitor each other directly, so a ring is
+// not enough.
 func (s *search) joins(ranks []int, i int) bool {
 	return !slices.ContainsFunc(ranks, func(j int) bool { return !s.linked[i][j] })
 }
 
-// groups returns the likeliest sets of nodes, each in an order of preference, with the required
-// nodes first. Every prefix of a group is linked too.
+// groups returns the most promising fully connected sets of nodes, each in an order of preference, with the
+// required nodes first.
 func (s *search) groups() (groups [][]int) {
 	preferences := []func(i, j int) int{s.byFiles, cmp.Compare[int]}
 	if s.slowest > 0 {
@@ -126,10 +126,10 @@ func (s *search) add(c candidate) {
 	}
 }
 
-// tolerable is how much slower than the fastest a layout may be for the sake of anything else.
+// tolerable returns the highest latency that counts as near enough to the fastest.
 func tolerable(fastest time.Duration) time.Duration { return fastest + fastest/20 }
 
-// hopeless reports whether a layout on at least so many nodes, and no faster than so, is not worth finding.
+// hopeless reports whether a layout with at least this many nodes and this latency could not be chosen.
 func (s *search) hopeless(nodes int, least time.Duration) bool {
 	switch {
 	case nodes > len(s.nodes) || least+time.Microsecond > s.fastest[nodes]: // Less than that is rounding.
@@ -140,7 +140,7 @@ func (s *search) hopeless(nodes int, least time.Duration) bool {
 	return least > tolerable(s.fastest[len(s.nodes)])
 }
 
-// choose returns the candidate to take, and the time that its token may take at most.
+// choose returns the best candidate, and the highest token latency that it may have.
 func (s *search) choose() (candidate, time.Duration) {
 	fastest := s.fastest[len(s.nodes)]
 	if s.Fewest {

@@ -16,8 +16,8 @@ type overheads struct {
 	// hop is for handing a hidden state to the next stage, and sum for one all-reduce, beside the
 	// time on the network.
 	hop, sum time.Duration
-	// rowsPerRead is how many more sequences in a batch take as long again as reading the weights. It
-	// stands in for the device's arithmetic, which is not measured.
+	// rowsPerRead is how many more sequences in a batch double the time of a step. It approximates the
+	// device's compute speed, which is not measured.
 	rowsPerRead int64
 }
 
@@ -28,7 +28,7 @@ var (
 	gpuOverheads  = overheads{layer: 200 * microsecond, hop: 2000 * microsecond, sum: 1800 * microsecond, rowsPerRead: 8}
 	rdmaOverheads = overheads{layer: gpuOverheads.layer, hop: 100 * microsecond, sum: 50 * microsecond, rowsPerRead: gpuOverheads.rowsPerRead}
 
-	// An unmeasured link is taken for gigabit Ethernet, and RDMA for what Thunderbolt 5 promises.
+	// An unmeasured link is assumed to be gigabit Ethernet, and RDMA to meet Thunderbolt 5's specification.
 	usualPath = cluster.Path{Latency: 250 * microsecond, BytesPerSecond: 100e6}
 	rdmaPath  = cluster.Path{Latency: 10 * microsecond, BytesPerSecond: 5e9}
 )
@@ -53,8 +53,8 @@ func slowest(nodes []Node) (least int64) {
 	return least
 }
 
-// work returns the time in which a node reads so many bytes, in so many layers. One that has not
-// been measured is taken for as slow as any.
+// work returns the time that node i takes for some layers with this many bytes of weights. An unmeasured
+// node is assumed to be as slow as the slowest.
 func (s *search) work(i int, bytes int64, layers int) time.Duration {
 	if s.slowest == 0 {
 		return 0
@@ -63,7 +63,7 @@ func (s *search) work(i int, bytes int64, layers int) time.Duration {
 	return cluster.TimeFor(bytes, max(s.nodes[i].Bandwidth, s.slowest)/8*7) + time.Duration(layers)*s.overheads(i).layer
 }
 
-// readBefore returns the bytes that a token reads in the layers before one.
+// readBefore returns the bytes that a token reads in layers [0, layer).
 func (s *search) readBefore(layer int) int64 {
 	const whole = 1 << 12
 	all := s.weights[s.Card.Layers]
@@ -111,14 +111,14 @@ func (s *search) pipelineTime(ranks []int, shards []cluster.Shard) time.Duration
 
 func (s *search) timeBefore(i, layer int) time.Duration { return s.work(i, s.readBefore(layer), layer) }
 
-// tensorTime is that of a step of so many sequences. It goes by the slowest rank and the slowest
-// link, since all wait for them twice a layer.
+// tensorTime returns the time of a tensor-parallel step for a batch of rows. The slowest rank and the
+// slowest link set it, since each layer has two all-reduces.
 func (s *search) tensorTime(ranks []int, rows int64) time.Duration {
 	if s.slowest == 0 {
 		return 0
 	}
 	n, layers := len(ranks), s.Card.Layers
-	steps := time.Duration(2 * (n - 1)) // Twice round a ring.
+	steps := time.Duration(2 * (n - 1)) // A ring all-reduce: reduce-scatter, then all-gather.
 	var compute, sum time.Duration
 	for _, i := range ranks {
 		bytes := s.tensorShare(s.layersCost(i, 0, layers, rows), n) + s.batchCost(i, s.headBytes(), rows)/int64(n)
@@ -132,7 +132,8 @@ func (s *search) tensorTime(ranks []int, rows int64) time.Duration {
 	return compute + time.Duration(2*layers+1)*sum
 }
 
-// shareAMachine reports whether two ranks read the same memory, and so gain nothing by reading at once.
+// shareAMachine reports whether the first two ranks share one memory bus, so that running them in parallel
+// gains nothing.
 func (s *search) shareAMachine(ranks []int) bool {
 	addr, err := netip.ParseAddr(s.nodes[ranks[0]].Reaches[s.nodes[ranks[1]].Node].IP)
 	return err == nil && addr.IsLoopback()

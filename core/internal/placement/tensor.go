@@ -9,7 +9,7 @@ import (
 	"exo/core/cluster"
 )
 
-// tensorShare returns the most that any of so many ranks has of bytes that are spread over the layers.
+// tensorShare returns the largest share of the layers' bytes that any of the ranks gets.
 func (s *search) tensorShare(bytes int64, ranks int) (most int64) {
 	for _, d := range s.Card.Dimensions {
 		if d.Rule != cluster.Repeated {
@@ -23,7 +23,7 @@ func share(bytes int64, d cluster.Dimension, ranks int) int64 {
 	return (bytes/int64(d.Size) + 1) * int64(d.Share(ranks))
 }
 
-// tensorShard returns what each of so many ranks takes. All are promised as much as the largest needs.
+// tensorShard returns the shard of each rank. All reserve as much as the largest needs.
 func (s *search) tensorShard(ranks int) cluster.Shard {
 	layers := s.Card.Layers
 	cache := s.cache(layers) // Latent attention has no KV heads to divide.
@@ -32,7 +32,8 @@ func (s *search) tensorShard(ranks int) cluster.Shard {
 			cache = min(share(cache, d, ranks), cache)
 		}
 	}
-	// A layer is read whole before it is cut. That much also covers routers and norms, which are never cut.
+	// A layer is loaded whole before it is sliced. That much also covers routers and norms, which are
+	// replicated.
 	var largestLayer int64
 	for layer := range layers {
 		largestLayer = max(largestLayer, s.weights[layer+1]-s.weights[layer])
@@ -48,8 +49,8 @@ func (s *search) tensorSizes() []int {
 	return slices.DeleteFunc(s.Card.TensorRanks(), func(size int) bool { return size < s.MinNodes || (s.RDMA && size > maxRDMARanks) })
 }
 
-// tryTensorSplits tries each group's best nodes that have the room, and in a small cluster every set.
-// The order of ranks does not matter to them, except that rank 0 holds the draft.
+// tryTensorSplits tries each group's best nodes that have the capacity, and every set in a small cluster.
+// The order of ranks does not matter, except that rank 0 holds the draft model.
 func (s *search) tryTensorSplits(groups [][]int) {
 	sizes := slices.DeleteFunc(s.tensorSizes(), func(size int) bool { return size > len(s.nodes) })
 	if len(sizes) > 0 && len(s.nodes) <= exhaustiveNodes {
@@ -83,7 +84,7 @@ func (s *search) everyGroup() [][]int {
 	return groups
 }
 
-// indivisible says why so many ranks cannot split the card's tensors, and how many can.
+// indivisible explains why this number of ranks cannot split the card's tensors, and which numbers can.
 func indivisible(card cluster.Card, ranks int) error {
 	d, found := card.Indivisible(ranks)
 	if !found {

@@ -9,8 +9,8 @@ import (
 // fullBatch is how many sequences a runner decodes in one step, unless its node is told otherwise.
 const fullBatch = 8
 
-// batchCost returns what multiplying so many rows by some weights costs on a node, as the bytes
-// that it could read in that time.
+// batchCost returns the cost of multiplying a batch by some weights on node i, as the bytes that the node
+// could read in that time.
 func (s *search) batchCost(i int, weights, rows int64) int64 {
 	return weights + weights*(rows-1)/s.overheads(i).rowsPerRead
 }
@@ -32,8 +32,8 @@ func (s *search) stageTimes(ranks []int, shards []cluster.Shard) []time.Duration
 	return times
 }
 
-// batchInterval returns the time from one full batch to the next, with one in flight for each
-// stage. The slowest stage or link sets it, unless the trips between the stages leave all idle.
+// batchInterval returns the time between full batches, with one in flight for each stage. The slowest stage
+// or link sets it, unless network latency leaves every stage idle part of the time.
 func (s *search) batchInterval(ranks []int, shards []cluster.Shard) time.Duration {
 	if s.slowest == 0 {
 		return 0

@@ -9,10 +9,10 @@ import (
 	"exo/core/mono"
 )
 
-// Adopt takes stock of a new member, before it is sent the state and stops whatever that leaves
-// out. What it already runs is kept, unless the session has something at least as good.
+// Adopt takes over the runners of a new member, unless the session has something at least as good. It runs
+// before the member is sent the state, which would make it stop any runner not listed there.
 func (p *Planner) Adopt(now mono.Time, peer *peers.Peer, onDemand []cluster.Instance) {
-	// A master that has slept may still list what another has unloaded since.
+	// A master that was asleep may still list an instance that another master has unloaded since.
 	for _, instance := range p.log.State().Instances {
 		if a := instance.Assignment; instance.OnDemand != nil && a != nil && a.Rank(peer.Member) >= 0 {
 			if _, running := peer.Status.Runner(a.Generation); !running {
@@ -30,7 +30,7 @@ func (p *Planner) Adopt(now mono.Time, peer *peers.Peer, onDemand []cluster.Inst
 			p.log.Append(cluster.Entry{Instance: &instance})
 			p.out.Eventf(effect.EventPlacement, "keeping generation %s, which node %s runs", offered.Generation, peer.Node.Short())
 		} else if wanted && p.crowdedOut(&offered, peer) {
-			// Told nothing, the node would keep it beside what has been promised its memory.
+			// Without an entry, the node would keep this runner beside the one that now has its memory.
 			p.wait(instance, p.log.State().Spec(instance.ID), cluster.Displaced, "its memory has gone to other instances")
 		}
 	}
@@ -40,8 +40,8 @@ func (p *Planner) Adopt(now mono.Time, peer *peers.Peer, onDemand []cluster.Inst
 	}
 }
 
-// ownerOf returns the instance that a newcomer's runner would belong to, and whether anyone wants
-// it. Records have been merged by now, but on-demand instances may be known to the newcomer alone.
+// ownerOf returns the instance that a new member's runner belongs to, and whether it is still wanted.
+// Records have been merged by now, but only the new member may know of an on-demand instance.
 func (p *Planner) ownerOf(id cluster.InstanceID, onDemand []cluster.Instance) (_ cluster.Instance, wanted bool) {
 	instance := cluster.Instance{ID: id, OnDemand: p.instance(id).OnDemand}
 	if state := p.log.State(); state.Spec(id) != nil || state.Deleted(id) {
@@ -58,7 +58,7 @@ func (p *Planner) worthAdopting(offered *cluster.Assignment) bool {
 		_, member := p.log.State().Member(shard.Node)
 		_, linked := p.peers.Linked(shard.Node)
 		report, running := p.peers.Report(offered, rank)
-		// A node that the master has not met yet gets the benefit of the doubt.
+		// A node that has not connected yet is assumed to be healthy.
 		if (member || linked) && (!running || report.Failure != nil || p.reservedSince(shard, offered.Instance)) {
 			return false
 		}
@@ -67,16 +67,16 @@ func (p *Planner) worthAdopting(offered *cluster.Assignment) bool {
 	return own == nil || (own.Generation != offered.Generation && !p.peers.Ready(own) && p.knownReady(offered))
 }
 
-// crowdedOut reports whether a user's spec that the session has said nothing about has lost its
-// room on a node.
+// crowdedOut reports whether a user's spec that this session has not decided on has lost its memory on a
+// node.
 func (p *Planner) crowdedOut(offered *cluster.Assignment, peer *peers.Peer) bool {
 	_, decided := p.log.State().Instance(offered.Instance)
 	rank := offered.Rank(peer.Member)
 	return !decided && p.log.State().Spec(offered.Instance) != nil && rank >= 0 && p.reservedSince(offered.Shards[rank], offered.Instance)
 }
 
-// reservedSince reports whether a shard's memory has gone to other instances since its node last
-// spoke. What the node itself reports running together fits together.
+// reservedSince reports whether a shard's memory was given to other instances after its node's last status.
+// Runners that the node reports together are known to fit together.
 func (p *Planner) reservedSince(shard cluster.Shard, id cluster.InstanceID) bool {
 	peer, _ := p.peers.Alive(shard.Member)
 	unreported := func(other cluster.Instance) bool {
@@ -89,7 +89,7 @@ func (p *Planner) reservedSince(shard cluster.Shard, id cluster.InstanceID) bool
 	return slices.ContainsFunc(p.log.State().Instances, unreported) && free(peer, p.capacity().reserved(id, nil)) < shard.Bytes
 }
 
-// knownReady goes by any rank, since rank 0 may be on a node that the master has not met yet.
+// knownReady accepts any rank's report, since rank 0's node may not have connected yet.
 func (p *Planner) knownReady(a *cluster.Assignment) bool {
 	return slices.ContainsFunc(a.Shards, func(shard cluster.Shard) bool {
 		report, _ := p.peers.Report(a, a.Rank(shard.Member))

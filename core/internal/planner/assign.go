@@ -11,10 +11,10 @@ import (
 	"exo/core/internal/peers"
 )
 
-// avoidAfter failures in a row, the node where the last one showed is used only if nothing else fits.
+// After avoidAfter consecutive failures, the node of the last one is used only if nothing else fits.
 const avoidAfter = 3
 
-// ringAfter failures in a row, RDMA is given up.
+// After ringAfter consecutive failures, TCP is preferred to RDMA.
 const ringAfter = 2
 
 func (p *Planner) capacity() Capacity {
@@ -29,7 +29,7 @@ func (p *Planner) findFit(instance cluster.Instance, spec *cluster.InstanceSpec)
 		return ok && spec.Card.Accepts(local)
 	}
 	if instance.OnDemand != nil {
-		// A request would rather wait its turn than for a download.
+		// Waiting for memory on nodes that have the files is quicker than downloading to others.
 		if fit, err := p.fitIn(capacity.only(holds), instance, spec); err == nil || errors.Is(err, errInUse) {
 			return fit, err
 		}
@@ -47,7 +47,7 @@ func (p *Planner) fitIn(capacity Capacity, instance cluster.Instance, spec *clus
 	}
 	for _, without := range avoided {
 		rest := capacity.only(func(peer *peers.Peer) bool { return peer.Node != without })
-		// What may be a request's fault is not worth making all the others wait for a download.
+		// If a request may have caused the failures, avoiding the node is not worth a download.
 		needsFiles := without != "" && p.outages[instance.ID].tried
 		for minNodes := max(min(spec.MinNodes, len(capacity.Members)), 1); minNodes >= 1; minNodes-- {
 			for _, options := range transports(instance, spec.Options) {
@@ -75,7 +75,7 @@ func transports(instance cluster.Instance, asked cluster.Options) []cluster.Opti
 	return []cluster.Options{asked, ring}
 }
 
-// failedToConnect reports whether the last generation may have been lost to its addresses.
+// failedToConnect reports whether unreachable addresses could explain the last failure.
 func failedToConnect(instance cluster.Instance) bool {
 	failure := instance.LastFailure
 	return instance.Failures > 0 && failure != nil && failure.Cause != cluster.CauseSetup

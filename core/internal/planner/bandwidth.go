@@ -2,11 +2,11 @@ package planner
 
 import "exo/core/internal/peers"
 
-// bandwidth returns a member's status, or its fastest twin's. Readings of one kind of machine
-// differ by what else ran meanwhile, and placement would turn that into stages of unlike lengths.
+// bandwidth returns the best measurement among the members with the same hardware. Measurements of
+// identical machines differ by noise, which placement would otherwise turn into unequal stages.
 func (r Capacity) bandwidth(peer *peers.Peer) int64 {
 	own := peer.Status.Bandwidth
-	best, explicable := own, own+own/3 // Any more is taken for other memory, or more threads.
+	best, explicable := own, own+own/3 // A larger gap means other memory, or more threads.
 	for _, other := range r.Members {
 		if theirs := other.Status.Bandwidth; theirs <= explicable && sameKind(peer, other) {
 			best = max(best, theirs)

@@ -13,10 +13,11 @@ import (
 	"exo/core/internal/placement"
 )
 
-// errInUse is wrapped by the error of what will fit once other requests have ended.
+// errInUse marks a placement that will fit once other requests have ended.
 var errInUse = errors.New("the memory that it needs is in use")
 
-// A Capacity is all that a placement goes by. The master and a preview each make one.
+// A Capacity is the input to a placement: the members and what is reserved on them. The master and a
+// preview each build one.
 type Capacity struct {
 	State   cluster.State
 	Members []*peers.Peer
@@ -27,7 +28,7 @@ type Capacity struct {
 
 // A Request is what is to be placed.
 type Request struct {
-	// Instance, if it has shards, gives them up.
+	// Instance is the one being placed. Its current shards count as free.
 	Instance cluster.InstanceID
 	Card     cluster.Card
 	Options  cluster.Options
@@ -35,25 +36,26 @@ type Request struct {
 	// Including are nodes that have to take part. Layout, if set, leaves no choice at all.
 	Including []cluster.NodeID
 	Layout    []cluster.Pin
-	// Fewest takes no more nodes than it must.
+	// Fewest minimizes the number of nodes.
 	Fewest bool
-	// MeshAddrsOnly joins the ranks at the addresses that the mesh uses, which are known to work this instant.
+	// MeshAddrsOnly connects the ranks at the addresses that the mesh uses, which are known to work right
+	// now.
 	MeshAddrsOnly bool
 }
 
-// A Fit is an assignment that lacks only its name, and the idle instances that have to make way.
+// A Fit is an assignment without its instance and generation, and the idle instances to evict for it.
 type Fit struct {
 	Assignment cluster.Assignment
 	Evicts     []cluster.InstanceID
 }
 
-// Fit finds shards in the memory that is not promised to other instances. If that is too little,
-// it takes from idle on-demand instances, the least recently used first.
+// Fit places a request in unreserved memory. If that is too little, it evicts idle on-demand instances, the
+// least recently used first.
 func (r Capacity) Fit(request Request) (Fit, error) {
 	var evicts []cluster.InstanceID
 	plan, err := r.place(request, nil)
 	for _, period := range r.Idle {
-		// It may have been unloaded since the spells were taken, or have become a user's.
+		// It may have been unloaded or made permanent since Idle was computed.
 		if instance, _ := r.State.Instance(period.Instance); err != nil && instance.OnDemand != nil {
 			evicts = append(evicts, instance.ID)
 			plan, err = r.place(request, evicts)
@@ -63,7 +65,7 @@ func (r Capacity) Fit(request Request) (Fit, error) {
 		return Fit{}, r.explain(request, err)
 	}
 	shards := plan.Shards
-	// Those that were on other nodes, or too small to matter, can stay after all.
+	// Spare the instances whose memory the plan does not need.
 	for i := range slices.Backward(evicts) {
 		if fewer := slices.Concat(evicts[:i], evicts[i+1:]); r.holds(shards, r.reserved(request.Instance, fewer)) {
 			evicts = fewer
@@ -164,7 +166,7 @@ func placeOn(nodes []placement.Node, request Request) (placement.Plan, error) {
 	return placement.Place(query, nodes)
 }
 
-// only returns the room on some of the members.
+// only returns the capacity of some of the members.
 func (r Capacity) only(keep func(*peers.Peer) bool) Capacity {
 	r.Members = slices.DeleteFunc(slices.Clone(r.Members), func(peer *peers.Peer) bool { return !keep(peer) })
 	return r
@@ -178,7 +180,7 @@ func (r Capacity) holds(shards, reserved []cluster.Shard) bool {
 	return !slices.ContainsFunc(shards, func(shard cluster.Shard) bool { return free(r.member(shard.Node), reserved) < shard.Bytes })
 }
 
-// reserved returns the shards of all instances but one, and but those that are gone.
+// reserved returns the shards of all instances other than except and gone.
 func (r Capacity) reserved(except cluster.InstanceID, gone []cluster.InstanceID) (shards []cluster.Shard) {
 	for _, instance := range r.State.Instances {
 		if instance.Assignment != nil && instance.ID != except && !slices.Contains(gone, instance.ID) {
@@ -188,7 +190,8 @@ func (r Capacity) reserved(except cluster.InstanceID, gone []cluster.InstanceID)
 	return shards
 }
 
-// free counts promises instead of use, which treats a shard the same before, while and after it loads.
+// free subtracts reservations instead of usage, so a shard counts the same before, while and after it
+// loads.
 func free(peer *peers.Peer, reserved []cluster.Shard) int64 {
 	bytes := peer.Heartbeat.Memory.Available + peer.Heartbeat.Memory.Held
 	for _, shard := range reserved {

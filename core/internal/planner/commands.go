@@ -67,7 +67,7 @@ func (p *Planner) create(by cluster.CommandID, place *cluster.Place) cluster.Ans
 		if place.Limited {
 			spec.Context, spec.Limited = place.Context, true
 		}
-		if err := spec.Check(spec.Card); err != nil { // What it keeps was checked against the former card.
+		if err := spec.Check(spec.Card); err != nil { // The options that it inherits were checked only against the former card.
 			return refuse(cluster.Invalid, err.Error())
 		}
 		fit, err = p.findFit(cluster.Instance{ID: old.ID}, spec)
@@ -83,7 +83,7 @@ func (p *Planner) create(by cluster.CommandID, place *cluster.Place) cluster.Ans
 	return p.get(id)
 }
 
-// record makes a spec last, with the members as its witnesses.
+// record makes a spec permanent, with the current members as its home nodes.
 func (p *Planner) record(id cluster.InstanceID, spec cluster.InstanceSpec) {
 	for _, member := range p.log.State().Members {
 		spec.HomeNodes = append(spec.HomeNodes, member.Node)
@@ -103,8 +103,8 @@ func (p *Planner) checkRunners(names []string) error {
 	return nil
 }
 
-// reusable returns an instance of the same model, if the caller accepts one, and whether it has the
-// draft and the context that are asked for. One that has is preferred.
+// reusable returns an existing instance of the model, if the caller accepts one, and whether it has the
+// requested draft model and context. One that has both is preferred.
 func (p *Planner) reusable(place *cluster.Place) (found cluster.Instance, suits bool) {
 	for instance, spec := range p.log.State().Specs() {
 		queued := instance.OnDemand != nil && instance.Assignment == nil

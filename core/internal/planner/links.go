@@ -7,7 +7,7 @@ import (
 	"exo/core/cluster"
 )
 
-// maxLinks keeps a snapshot small, and every request's look through them short.
+// maxLinks keeps snapshots small, and routing fast.
 const maxLinks = 256
 
 // link makes, replaces or removes a link. Removing one that is not there is no error.

@@ -14,8 +14,8 @@ import (
 
 // reconcileOnDemand loads the models that members have requests for, and unloads them afterwards.
 //
-// A demand stands from a request's arrival to its end, and only an instance without one is evicted.
-// So a model that has been loaded answers its waiters before it makes way for the next.
+// A load request lasts as long as its requests do, and an instance that has one is never evicted. So a
+// model that was just loaded answers its waiting requests before the next model can take its memory.
 func (p *Planner) reconcileOnDemand(now mono.Time) {
 	for _, listed := range p.log.State().Instances {
 		// Placing one may have evicted another.
@@ -24,7 +24,7 @@ func (p *Planner) reconcileOnDemand(now mono.Time) {
 		}
 	}
 	if len(p.log.State().Expected) > 0 {
-		return // They may be running the model.
+		return // The expected nodes may be running the model already.
 	}
 	for peer := range p.peers.Members(p.log.State()) {
 		for _, request := range peer.Status.LoadRequests {
@@ -38,14 +38,14 @@ func (p *Planner) reconcileOnDemand(now mono.Time) {
 func (p *Planner) load(request cluster.LoadRequest) {
 	state := p.log.State()
 	if card, ok := p.peers.StoredCard(state, request.Model); ok && card.Check() == nil {
-		card = cluster.Catalog{}.Restrict(state, card) // A inventory's card has the built-in limits already.
+		card = cluster.Catalog{}.Restrict(state, card) // The inventory has applied the built-in catalogue already.
 		onDemand := &cluster.OnDemand{Spec: cluster.InstanceSpec{Card: card, Options: cluster.Options{Either: true}}, KeepAlive: request.KeepAlive}
 		p.tryPlace(cluster.Instance{ID: newID(state), OnDemand: onDemand}, &onDemand.Spec)
 	}
 }
 
-// newID has the form of a UUID, as clients expect. It begins with the log's length, so instances
-// that wait for memory are reviewed in the order in which they came.
+// newID has the form of a UUID, as clients expect. It begins with the log index, so instances that wait for
+// memory are placed first come, first served.
 func newID(state cluster.State) cluster.InstanceID {
 	hash := fnv.New128a()
 	_, _ = hash.Write([]byte(strconv.FormatUint(state.Session.Term, 16) + string(state.Session.Master)))
@@ -74,7 +74,8 @@ func (p *Planner) reconcileOnDemandInstance(now mono.Time, instance cluster.Inst
 func (p *Planner) reasonToUnload(now mono.Time, instance cluster.Instance) string {
 	model := instance.OnDemand.Spec.Card.Model
 	if instance.Assignment == nil {
-		// A parked one goes too, once its requests have been told why. The next one starts afresh.
+		// A parked instance is unloaded once its requests have been refused, so the next request starts
+		// afresh.
 		if _, requested := p.keepAliveFor(model); !requested || p.hasInstance(model, false) {
 			return "no request waits for it"
 		}
@@ -92,7 +93,8 @@ func (p *Planner) reasonToUnload(now mono.Time, instance cluster.Instance) strin
 	return ""
 }
 
-// keepAliveFor reports whether members have requests for a model, and the longest that any would keep it.
+// keepAliveFor returns the longest keep-alive among the members' load requests for a model, and whether
+// there are any.
 func (p *Planner) keepAliveFor(model cluster.ModelID) (keepAlive time.Duration, requested bool) {
 	for peer := range p.peers.Members(p.log.State()) {
 		for _, request := range peer.Status.LoadRequests {
@@ -107,8 +109,8 @@ func (p *Planner) keepAliveFor(model cluster.ModelID) (keepAlive time.Duration, 
 	return keepAlive, requested
 }
 
-// hasInstance reports whether a user of this cluster has placed a model, or else, if that counts,
-// whether it is loaded on demand.
+// hasInstance reports whether this cluster has a permanent instance of a model or, with orOnDemand, any
+// instance.
 func (p *Planner) hasInstance(model cluster.ModelID, orOnDemand bool) bool {
 	for instance, spec := range p.log.State().Specs() {
 		if spec.Card.Model == model && p.log.State().Serves(spec) && (orOnDemand || instance.OnDemand == nil) {

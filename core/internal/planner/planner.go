@@ -1,5 +1,5 @@
-// Package planner is the master's work: it turns instance specs into assignments, and replaces those that
-// fail.
+// Package planner is the master's controller: it turns instance specs into assignments, and replaces those
+// that fail.
 package planner
 
 import (
@@ -17,10 +17,10 @@ import (
 	"exo/core/mono"
 )
 
-// parkAfter failures in a row, an instance is left alone.
+// After parkAfter consecutive failures, an instance is no longer retried.
 const parkAfter = 5
 
-// backoff returns the wait after so many failures in a row: none, then 1, 2 and 4 seconds.
+// backoff returns the delay after consecutive failures: none, then 1, 2 and 4 seconds.
 func backoff(failures int) time.Duration {
 	if failures < 2 {
 		return 0
@@ -56,8 +56,8 @@ func New(log *replication.Log, table *peers.Table, out *outbox.Outbox) *Planner 
 	}
 }
 
-// Reconcile gives every spec a working assignment, or a reason for having none.
-// Users' instance specs come first, and so have the first claim on memory.
+// Reconcile gives every spec a working assignment, or a reason for having none. Users' specs go first, and
+// so have priority for memory.
 func (p *Planner) Reconcile(now mono.Time, periods idle.Periods) {
 	p.idle = periods
 	for _, record := range p.log.State().Records {
@@ -81,7 +81,7 @@ func (p *Planner) instance(id cluster.InstanceID) cluster.Instance {
 	return instance
 }
 
-// reconcileAssigned looks after an instance that has an assignment.
+// reconcileAssigned replaces an assignment that has failed or has a draining node.
 func (p *Planner) reconcileAssigned(now mono.Time, instance cluster.Instance, spec *cluster.InstanceSpec) {
 	assignment := instance.Assignment
 	if report, _ := p.peers.Report(assignment, 0); report.Proven && instance.Failures > 0 {
@@ -137,8 +137,8 @@ func (p *Planner) recordFailure(now mono.Time, instance cluster.Instance, failur
 		down.cause = failure.Cause // It explains a broken ring seen just before, and is not the model's fault.
 	} else {
 		report, _ := p.peers.Report(instance.Assignment, 0)
-		// Failures under a request may move a model but not park it. Requests have a limit of their
-		// own, and no client may take a model away from all the others.
+		// Failures under a request may move a model but not park it, or one client could take it away from
+		// all the others. Such a request has its own retry limit.
 		if !report.Tried || instance.Failures < avoidAfter {
 			instance.Failures++
 		}
@@ -150,14 +150,14 @@ func (p *Planner) recordFailure(now mono.Time, instance cluster.Instance, failur
 	return instance
 }
 
-// reconcileUnassigned looks after an instance that has no assignment.
+// reconcileUnassigned places an instance, or records why it has to wait.
 func (p *Planner) reconcileUnassigned(now mono.Time, instance cluster.Instance, spec *cluster.InstanceSpec) {
 	_, known := p.log.State().Instance(instance.ID)
 	switch {
 	case instance.Parked:
 		p.wait(instance, spec, cluster.CrashLoop, fmt.Sprintf("it failed %d times in a row, last %s", instance.Failures, instance.LastFailure))
 	case len(p.log.State().Expected) > 0:
-		// With no word on an instance, nodes keep what they run for it.
+		// An instance with no entry gets none, so that nodes keep its runners for adoption.
 		if known {
 			p.wait(instance, spec, cluster.AwaitingNodes, "waiting for nodes to rejoin")
 		}
@@ -177,8 +177,9 @@ func (p *Planner) tryPlace(instance cluster.Instance, spec *cluster.InstanceSpec
 	case errors.Is(err, errInUse):
 		p.wait(instance, spec, cluster.MemoryInUse, err.Error())
 	case p.instance(instance.ID).Reason != cluster.NoCapacity:
-		// The message has figures that change by the second, so it is written to the log only once.
-		// Requests wait for a node that was lost to return, but not for one that was never there.
+		// The message has figures that change by the second, so it is written to the log only once. An
+		// on-demand instance that never ran is parked, which fails its requests at once. One that lost a
+		// node waits for it to return.
 		instance.Parked = instance.OnDemand != nil && instance.LastFailure == nil
 		p.wait(instance, spec, cluster.NoCapacity, "it fits nowhere: "+err.Error())
 	}

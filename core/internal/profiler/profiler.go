@@ -1,5 +1,5 @@
-// Package profiler decides when a node measures its memory and its links, and keeps it awake while
-// it works. A measurement would slow a request and be spoiled by it, so they are taken only at rest.
+// Package profiler decides when a node measures its memory bandwidth and its links, and keeps the machine
+// awake while it works. Measurements and requests would disturb each other, so it measures only when idle.
 package profiler
 
 import (
@@ -17,16 +17,16 @@ import (
 )
 
 const (
-	// A figure is taken again after freshFor, and a failure after retryAfter.
+	// A measurement is repeated after freshFor, or after retryAfter if it failed.
 	freshFor   = 6 * time.Hour
 	retryAfter = 5 * time.Minute
-	// typicalHop weighs latency against throughput: a few dozen tokens' hidden states.
+	// typicalHop is the payload by which paths are compared: the hidden states of a few dozen tokens.
 	typicalHop = 256 << 10
 	// maxAddresses bounds the probes of one peer. A machine with containers has dozens.
 	maxAddresses = 8
 )
 
-// A target is one address of one run of a peer.
+// A target is one address of one boot of a peer.
 type target struct {
 	peer cluster.Member
 	addr netip.AddrPort
@@ -42,10 +42,11 @@ type Profiler struct {
 	bandwidth    int64
 	bandwidthDue mono.Time
 	targets      map[cluster.NodeID][]*target
-	// mapped is the version of each peer's status, and the address of its link, that its ways are from.
+	// mapped has the status version and link address from which each peer's targets were derived.
 	mapped map[cluster.NodeID]source
 
-	// While a measurement is in flight, probing is its way or nil, and disturbed says that work came.
+	// While measuring, probing is the target (nil for memory bandwidth), and disturbed says that work
+	// arrived meanwhile.
 	measuring, disturbed bool
 	probing              *target
 	changed, awake       bool
@@ -57,7 +58,7 @@ type source struct {
 	link    string
 }
 
-// New returns a survey that has measured nothing.
+// New returns a profiler that has measured nothing.
 func New(table *peers.Table, out *outbox.Outbox) *Profiler {
 	return &Profiler{out: out, peers: table, targets: map[cluster.NodeID][]*target{}, mapped: map[cluster.NodeID]source{}}
 }
@@ -74,7 +75,7 @@ func (s *Profiler) Reconcile(now mono.Time, link func(cluster.NodeID) string, ow
 	if !s.measuring && !working {
 		s.measuring, s.disturbed = s.startNext(now), false
 	}
-	// A status goes to every peer, so a whole round of probes shares one.
+	// A status goes to every peer, so one is published only after a whole round of probes.
 	if s.changed && !s.measuring {
 		s.changed = false
 		s.out.StatusChanged(outbox.AtOnce)
@@ -107,7 +108,7 @@ func (s *Profiler) startNext(now mono.Time) bool {
 	return false
 }
 
-// follow keeps ways for the linked peers, and for no others.
+// follow keeps targets for exactly the linked peers.
 func (s *Profiler) follow(link func(cluster.NodeID) string) {
 	linked := 0
 	for peer := range s.peers.Others() {
@@ -125,7 +126,7 @@ func (s *Profiler) follow(link func(cluster.NodeID) string) {
 	}
 }
 
-// remap brings a peer's ways into line with its addresses, keeping what is known of each.
+// remap updates a peer's targets from its addresses, keeping their measurements.
 func (s *Profiler) remap(peer *peers.Peer, link string) {
 	from := source{peer.Boot, peer.Status.Version, link}
 	if s.mapped[peer.Node] == from || link == "" {
@@ -156,7 +157,7 @@ func addresses(profile cluster.Profile, link string) (all []netip.AddrPort) {
 		all = append(all, linked)
 	}
 	for _, i := range profile.Interfaces {
-		// Nothing beats loopback, and its addresses mean the same to both only on one machine.
+		// A loopback link is already the fastest, and another machine's loopback addresses are unreachable.
 		ip, err := netip.ParseAddr(i.IP)
 		if err == nil && ip.Is4() && !ip.IsLoopback() && !linked.Addr().IsLoopback() && ip != linked.Addr() && len(all) < maxAddresses {
 			all = append(all, netip.AddrPortFrom(ip, linked.Port()))
@@ -165,7 +166,7 @@ func addresses(profile cluster.Profile, link string) (all []netip.AddrPort) {
 	return all
 }
 
-// BandwidthMeasured takes in the node's memory bandwidth.
+// BandwidthMeasured records the node's memory bandwidth.
 func (s *Profiler) BandwidthMeasured(now mono.Time, in input.BandwidthMeasured) {
 	s.measuring, s.bandwidthDue = false, now.Add(freshFor)
 	if in.BytesPerSecond <= 0 || s.disturbed {
@@ -178,7 +179,7 @@ func (s *Profiler) BandwidthMeasured(now mono.Time, in input.BandwidthMeasured) 
 	}
 }
 
-// Probed takes in what was found at the address being probed.
+// Probed records what was found at the address being probed.
 func (s *Profiler) Probed(now mono.Time, in input.Probed) {
 	w := s.probing
 	before := s.Fastest(w.peer.Node)
@@ -195,13 +196,13 @@ func (s *Profiler) Probed(now mono.Time, in input.Probed) {
 	s.changed = s.changed || s.Fastest(w.peer.Node) != before
 }
 
-// differ passes over the noise between two measurements of the same thing.
+// differ reports whether two measurements differ by more than noise.
 func differ[T ~int64](is, was T) bool { return max(is-was, was-is) > was/8 }
 
 // Bandwidth returns the bytes a second that the node's device reads, or zero.
 func (s *Profiler) Bandwidth() int64 { return s.bandwidth }
 
-// Fastest returns the best way to a peer, or nil if none has answered.
+// Fastest returns the best path to a peer, or nil if no probe has succeeded.
 func (s *Profiler) Fastest(peer cluster.NodeID) (best *cluster.Path) {
 	for _, w := range s.targets[peer] {
 		if w.path != nil && (best == nil || w.path.Time(typicalHop) < best.Time(typicalHop)) {

@@ -71,8 +71,8 @@ func MissingLinks(s cluster.State, offered []cluster.InstanceLink) []cluster.Ins
 }
 
 func supersedes(a, b cluster.Record) bool {
-	// A retried command can make one spec in two sessions, the second time with a version above
-	// that of the first one's tombstone.
+	// A tombstone always wins. A retried command can create one spec in two sessions, the second time with
+	// a higher version than the first one's tombstone.
 	if deleted := a.Spec == nil; deleted != (b.Spec == nil) {
 		return deleted
 	}

@@ -21,14 +21,14 @@ type Log struct {
 	replica *Replica
 
 	unsent      []cluster.Entry
-	joining     []cluster.NodeID // owed a snapshot
+	joining     []cluster.NodeID // those that are due a snapshot
 	expectUntil mono.Time
 }
 
-// Lead opens the session in the node's standing. Its records and instances are the replica's.
+// Lead starts the session that the node has elected itself for, from the replica's records and instances.
 //
-// Everyone who may know of a later record is expected: the linked peers and, after a start or a
-// sleep, the former members too. After a failover the silent ones have had their time already.
+// It expects every node that may know a later record: the linked peers and, with awaitFormer, the former
+// members too. That is for a start or a resume. After a failover, silent members have timed out already.
 func Lead(now mono.Time, awaitFormer bool, replica *Replica, table *peers.Table, out *outbox.Outbox) *Log {
 	former := replica.State
 	replica.replace(cluster.State{

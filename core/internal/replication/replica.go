@@ -1,7 +1,7 @@
 // Package replication keeps the members of a session in one state, in memory and on disk.
 //
-// Logs are never reconciled. To join, to catch up, to fail over and to heal a split, a node does
-// the same thing: it offers the master all its records and takes the master's whole state.
+// Logs are never merged. To join, catch up, fail over or heal a partition, a node does the same thing: it
+// offers the master all its records and takes the master's whole state.
 package replication
 
 import (
@@ -20,8 +20,8 @@ const (
 	snapshotEvery = 256
 	// diskRetry spaces the attempts to write to a disk that fails.
 	diskRetry = time.Second
-	// writeLimit is how long a write may take before its disk counts as failing. It leaves a call
-	// the time to be answered without that disk.
+	// writeLimit is how long a write may take before its disk counts as failing. It is shorter than a
+	// command's timeout, so that the command can still commit on other disks.
 	writeLimit = 10 * time.Second
 )
 
@@ -29,7 +29,8 @@ const (
 // only answers to commands wait for that.
 type Replica struct {
 	State cluster.State
-	// Retained folds to State, and has at most snapshotEvery entries. It is for people to read.
+	// Retained is the recent log, for the events API. It has at most snapshotEvery entries, and ends at
+	// State.
 	Retained cluster.Log
 
 	out            *outbox.Outbox
@@ -39,7 +40,7 @@ type Replica struct {
 	writing        *cluster.State
 	writeBy        mono.Time
 	stored         cluster.State // as of the last write that succeeded
-	accessUnstored bool          // kept, since every heartbeat asks
+	accessUnstored bool          // cached, since every heartbeat needs it
 	diskError      string
 	retryAt        mono.Time
 }
@@ -49,7 +50,7 @@ func NewReplica(snapshot cluster.State, entries []cluster.Entry, out *outbox.Out
 	for _, entry := range entries {
 		snapshot = reducer.Apply(snapshot, entry)
 	}
-	// Whatever served these instance specs, this run of the node has to hear of it afresh.
+	// Only specs survive a restart. Their assignments are learnt again from a master.
 	snapshot.Session, snapshot.Instances = cluster.SessionID{}, nil
 	return &Replica{State: snapshot, Retained: cluster.Log{Snapshot: snapshot}, out: out, stored: snapshot}
 }
@@ -146,7 +147,7 @@ func (r *Replica) Watch(now mono.Time) {
 	}
 }
 
-// Written takes in the result of the write in flight.
+// Written records the result of the write in flight.
 func (r *Replica) Written(now mono.Time, err string) {
 	if err == "" {
 		r.stored, r.diskError = *r.writing, ""

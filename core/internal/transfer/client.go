@@ -14,10 +14,10 @@ import (
 	"exo/core/wire"
 )
 
-// commandTimeout is how long a node has to answer an order.
+// commandTimeout is how long a node has to answer a node command.
 const commandTimeout = 30 * time.Second
 
-// CommandClient carries those that this node's API has accepted to the nodes that they name.
+// A CommandClient sends the node commands that this node's API has accepted, until they are answered.
 type CommandClient struct {
 	out   *outbox.Outbox
 	peers *peers.Table
@@ -30,12 +30,12 @@ type pendingCommand struct {
 	deadline mono.Time
 }
 
-// NewCommandClient returns an empty list.
+// NewCommandClient returns a client with no commands.
 func NewCommandClient(table *peers.Table, out *outbox.Outbox) *CommandClient {
 	return &CommandClient{out: out, peers: table}
 }
 
-// Accept sends an order on its way.
+// Accept sends a command to its node.
 func (o *CommandClient) Accept(now mono.Time, in input.NodeCommand) {
 	switch peer, linked := o.peers.Linked(in.Node); {
 	case !linked:
@@ -48,7 +48,7 @@ func (o *CommandClient) Accept(now mono.Time, in input.NodeCommand) {
 	}
 }
 
-// Reconcile ends the orders that will get no answer, and sends the others again if told to.
+// Reconcile times out the commands that will get no answer, and resends the others if again is set.
 func (o *CommandClient) Reconcile(now mono.Time, again bool) {
 	o.open = slices.DeleteFunc(o.open, func(open pendingCommand) bool {
 		if _, alive := o.peers.Alive(open.to); !alive || o.out.Due(now, open.deadline) {
@@ -62,7 +62,7 @@ func (o *CommandClient) Reconcile(now mono.Time, again bool) {
 	})
 }
 
-// Replied passes an answer on, if it is the first to an order.
+// Replied passes an answer on, unless it is a repeat.
 func (o *CommandClient) Replied(reply *wire.Reply) {
 	if i := slices.IndexFunc(o.open, func(open pendingCommand) bool { return open.command.ID == reply.Command }); i >= 0 {
 		o.open = slices.Delete(o.open, i, i+1)
@@ -70,7 +70,7 @@ func (o *CommandClient) Replied(reply *wire.Reply) {
 	}
 }
 
-// Close ends every order, because the node is stopping.
+// Close fails every command, because the node is stopping.
 func (o *CommandClient) Close() {
 	for _, open := range o.open {
 		o.refuse(open.command.ID, cluster.TimedOut, "this node stopped before the call was confirmed, though it may still take effect")

@@ -11,11 +11,11 @@ import (
 	"exo/core/wire"
 )
 
-// startWait is how long the answer to a start waits to see whether the download can begin.
+// startWait is how long the answer to StartDownload waits to see whether the download can begin.
 const startWait = 10 * time.Second
 
-// A nodeCommand is an order that this node has received. It is remembered for as long as it can be
-// repeated, so that it takes effect once.
+// A nodeCommand is one that this node has received. It is remembered while it may be retried, so that it
+// takes effect once.
 type nodeCommand struct {
 	cluster.NodeCommand
 	from       cluster.NodeID
@@ -25,7 +25,7 @@ type nodeCommand struct {
 	answer     *cluster.Answer
 }
 
-// Command takes in an order.
+// Command handles a node command, or a retry of one.
 func (t *Transfers) Command(now mono.Time, from cluster.NodeID, command cluster.NodeCommand) {
 	switch i := slices.IndexFunc(t.commands, func(d *nodeCommand) bool { return d.ID == command.ID }); {
 	case i < 0 && len(t.commands) >= maxCalls:
@@ -37,7 +37,7 @@ func (t *Transfers) Command(now mono.Time, from cluster.NodeID, command cluster.
 	}
 }
 
-// Deleted takes in the end of a deletion.
+// Deleted records the end of a deletion.
 func (t *Transfers) Deleted(in input.Deleted) {
 	for _, d := range t.commands {
 		if !d.deleting || d.Card.Model != in.Model {
@@ -128,7 +128,7 @@ func (t *Transfers) deleteFiles(d *nodeCommand, inUse bool) {
 	_, partial := t.inventory.PartialModel(model)
 	switch {
 	case d.deleting:
-	case d.begun && f != nil: // It has yet to let go of the folder.
+	case d.begun && f != nil: // The fetch still has the folder open.
 	case d.begun:
 		d.deleting = true
 		t.out.Emit(effect.Delete{Model: model})

@@ -15,9 +15,9 @@ import (
 const (
 	// stuckTimeout is how long a fetch may go without a source, as through an outage of the hub.
 	stuckTimeout = time.Minute
-	// retryAfter so long, a source that has failed gets another chance.
+	// retryAfter is how long a source is avoided after a failure.
 	retryAfter = 5 * time.Second
-	// grace lets a node that has no hub hear of the peers that started together with it.
+	// grace gives an offline node time to discover peers that started together with it.
 	grace = time.Second
 )
 
@@ -31,7 +31,8 @@ const (
 	closed
 )
 
-// A fetch serves everything on this node that needs its weights, so a new generation restarts nothing.
+// A fetch downloads one model for everything on this node that needs it, so it survives a change of
+// generation.
 type fetch struct {
 	id      effect.FetchID
 	card    cluster.Card
@@ -47,12 +48,12 @@ type fetch struct {
 	revision  string
 	files     []*file
 	preflight preflight
-	// downloads says that something was not on disk.
+	// downloads is set if some file was missing.
 	downloads bool
 	speed     int64
-	furthest  int64 // the most bytes that it has had; only passing that is progress
+	furthest  int64 // the high-water mark of its bytes; only exceeding it counts as progress
 
-	// peersOnly is for good, and hubRestsUntil follows a failure that may pass.
+	// peersOnly rules the hub out for good. hubBackoffUntil follows a transient failure.
 	peersOnly       bool
 	hubBackoffUntil mono.Time
 	startedAt       mono.Time
@@ -61,7 +62,7 @@ type fetch struct {
 	lastErr    string
 }
 
-// A downloadTask is the getting of one thing: a file, or the list of them.
+// A downloadTask gets one thing: a file, or the model's manifest.
 type downloadTask struct {
 	from   *effect.Source // nil unless under way
 	failed []sourceFailure
@@ -84,7 +85,7 @@ func newFetch(now mono.Time, id effect.FetchID, card cluster.Card, inventory clu
 	return &fetch{id: id, card: card, peersOnly: inventory.Offline || inventory.NoDownloads, startedAt: now, stuckSince: mono.Never}
 }
 
-// weights is the fetch's card, at the revision that its catalogue entry has settled.
+// weights returns the fetch's card, at the revision that the manifest resolved to.
 func (f *fetch) weights() cluster.Card {
 	card := f.card
 	card.Revision = cmp.Or(f.revision, card.Revision)
@@ -125,8 +126,8 @@ func (t *Transfers) advance(now mono.Time, f *fetch) {
 	}
 }
 
-// checkStuck gives up on a fetch that has been getting nowhere for too long. Only a hub can bring a file
-// that no node has, so without any there is nothing to wait for.
+// checkStuck fails a fetch that has had no source for too long. Without the hub it fails at once, unless a
+// peer may still provide the files.
 func (t *Transfers) checkStuck(now mono.Time, f *fetch, moving bool) {
 	if moving {
 		return
@@ -160,7 +161,7 @@ func (t *Transfers) fetchIn(id effect.FetchID, p phase) *fetch {
 	return t.find(func(f *fetch) bool { return f.id == id && f.phase == p })
 }
 
-// Listed takes in a model's list of files.
+// Listed records a model's list of files.
 func (t *Transfers) Listed(now mono.Time, in input.Listed) {
 	f := t.fetchIn(in.Fetch, listing)
 	if f == nil {
@@ -183,7 +184,7 @@ func (t *Transfers) Listed(now mono.Time, in input.Listed) {
 	}
 }
 
-// Copied takes in the end of one try at a file.
+// Copied records the end of one try at a file.
 func (t *Transfers) Copied(now mono.Time, in input.Copied) {
 	f := t.fetchIn(in.Fetch, copying)
 	if f == nil {
@@ -214,7 +215,7 @@ func (t *Transfers) recordFailure(now mono.Time, f *fetch, e *downloadTask, why 
 	}
 }
 
-// Downloading takes in a fetch's progress.
+// Downloading records a fetch's progress.
 func (t *Transfers) Downloading(in input.Downloading) {
 	f := t.fetchIn(in.Fetch, copying)
 	if f == nil || len(in.Download.Each) != len(f.files) {
@@ -229,7 +230,7 @@ func (t *Transfers) Downloading(in input.Downloading) {
 	t.out.StatusChanged(outbox.WithNextBeat)
 }
 
-// Fetched takes in that a fetch has let go of its folder.
+// Fetched records that a fetch has released its folder.
 func (t *Transfers) Fetched(in input.Fetched) {
 	if f := t.fetchIn(in.Fetch, closing); f != nil {
 		f.phase, f.err = closed, cmp.Or(f.err, in.Err)

@@ -18,11 +18,11 @@ const (
 
 func (f *fetch) isWeights(file *file) bool { return f.card.Format.IsWeights(file.Path) }
 
-// clearedForWeights reports whether a fetch may take weights. Until then it takes only the other
-// files, and has those tried, so that a model that cannot start costs seconds and not hours.
+// clearedForWeights reports whether a fetch may download weights. It first downloads the small files and
+// runs a preflight check on them, so that a model that cannot start fails in seconds instead of hours.
 //
-// Nothing is tried on a node that runs no models, or once some weights are here, so that a shard
-// that grows in recovery does not wait. Image models and towers have no tokenizer of this kind.
+// The check is skipped on a node that runs no models, and once some weights are here, so that recovery does
+// not wait for it. Diffusion models and vision towers have no tokenizer to check.
 func (t *Transfers) clearedForWeights(f *fetch) bool {
 	if f.preflight != untried {
 		return f.preflight == passed
@@ -41,7 +41,7 @@ func (t *Transfers) clearedForWeights(f *fetch) bool {
 	return f.preflight == passed
 }
 
-// Preflighted takes in whether a model could start.
+// Preflighted records whether a model could start.
 func (t *Transfers) Preflighted(in input.Preflighted) {
 	if f := t.fetchIn(in.Fetch, copying); f != nil && in.Problem != "" {
 		t.end(f, string(f.card.Model)+" cannot start, so its weights were not fetched: "+in.Problem)

@@ -12,10 +12,11 @@ import (
 	"exo/core/internal/peers"
 )
 
-// maxCalls bounds the pulls, the orders and the manual downloads that one node has open.
+// maxCalls bounds the pulls, the node commands and the manual downloads that one node has open.
 const maxCalls = 256
 
-// Pull takes on a download that no rank needs, or the check of the copies that there are. The next Reconcile starts it.
+// Pull accepts a request to download a model, or to verify its existing copies. The next Reconcile starts
+// it.
 func (t *Transfers) Pull(in input.Pull) {
 	pull := cluster.Pull{ID: in.Pull, Card: in.Card}
 	if len(t.pulls) >= maxCalls {
@@ -71,8 +72,9 @@ func failureOf(pull cluster.Pull, failures []cluster.DownloadFailure) (cluster.D
 	return cluster.DownloadFailure{}, false
 }
 
-// pullTarget returns the node that a pull is for: this one if it can both fetch and run the model, or
-// else the member of that kind that has most of it, and then most room. With none, this one tries.
+// pullTarget picks the node that downloads for a pull: this one if it can both download and run the model.
+// Otherwise it is the member that can and has most of the files, and then most free space. With no such
+// member, this node tries.
 func (t *Transfers) pullTarget(state cluster.State, model cluster.ModelID) cluster.NodeID {
 	suits := func(r cluster.NodeStatus) bool {
 		return r.Profile.Backend != "" && !r.Inventory.NoDownloads && !r.Inventory.Offline
@@ -88,7 +90,7 @@ func (t *Transfers) pullTarget(state cluster.State, model cluster.ModelID) clust
 	}).Node
 }
 
-// pullsHere returns the pulls, whoever was asked for them, that this node has yet to carry out.
+// pullsHere returns the unfinished pulls that target this node, whichever node accepted them.
 func (t *Transfers) pullsHere() []cluster.Pull {
 	return slices.DeleteFunc(t.allPulls(), func(pull cluster.Pull) bool {
 		_, givenUp := failureOf(pull, t.failures)

@@ -13,16 +13,16 @@ import (
 // repairEvery spaces the tries at a copy that stays damaged, as on a disk that is failing.
 const repairEvery = 5 * time.Minute
 
-// A repair is the fetching of a model's damaged files, which nobody has to ask for.
+// A repair downloads a model's damaged files again, automatically.
 type repair struct {
 	model cluster.ModelID
-	// A try is active until a fetch that began after the one named here has ended.
+	// An attempt is active until a fetch with an id above after has ended.
 	active bool
 	after  effect.FetchID
 	nextAt mono.Time
 }
 
-// compareDamage tells of what a scan has newly found, or finds no more.
+// compareDamage emits events for damage that a scan has newly found, or no longer finds.
 func (t *Transfers) compareDamage(scanned cluster.Inventory) {
 	for _, d := range t.inventory.Damage {
 		part, _ := scanned.PartialModel(d.Model)
@@ -61,8 +61,8 @@ func (t *Transfers) reconcileRepairs(now mono.Time) {
 	}
 }
 
-// repairable reports whether exo may replace a file, and knows where to get it. A read-only copy takes
-// the download of another whole one, which is for a user to ask for.
+// repairable reports whether exo may replace a file, and has a source for it. Repairing a read-only copy
+// would mean downloading the whole model again, which is left to the user.
 func (t *Transfers) repairable(d cluster.Damage) bool {
 	part, _ := t.inventory.PartialModel(d.Model)
 	if part.Dir != d.Dir || part.Files == 0 || t.inventory.NoDownloads {

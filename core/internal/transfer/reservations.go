@@ -10,20 +10,21 @@ import (
 )
 
 const (
-	// reservationWait is the time in which a rival claim would have arrived. One that is later than that
-	// costs a second download of the file, and nothing else.
+	// reservationWait is how long a node waits for a competing reservation before it downloads a file. One
+	// that arrives later costs only a duplicate download.
 	reservationWait = 300 * time.Millisecond
-	// So many files of a fetch move at once. A local network is filled by few, and carries tokens too.
+	// These bound a fetch's concurrent downloads. A few saturate a local network, which also carries
+	// tokens.
 	hubFiles  = 4
 	peerFiles = 2
 )
 
-// askForList reports whether it found somewhere to ask. The first try needs no source, since the
-// disk may have all that it takes.
+// askForList requests the model's manifest, and reports whether it had a source. The first try needs none,
+// since the disk may have it.
 func (t *Transfers) askForList(now mono.Time, f *fetch) bool {
 	var sources []effect.Source
 	holders := t.holders(f)
-	// A plain folder passes for any revision, but only the hub's hashes can show that it is one.
+	// Prefer sources that know the revision, since only the hub's hashes can confirm it.
 	for _, h := range holders {
 		if f.card.Revision == "" || h.revision != "" {
 			sources = append(sources, h.sources...)
@@ -97,7 +98,8 @@ func (t *Transfers) findSource(now mono.Time, f *fetch, file *file, holders []ho
 	return true
 }
 
-// peerReserved reports whether a peer has a better claim: one that is further on, or as far and from a lower id.
+// peerReserved reports whether a peer's reservation wins: it is at a later stage, or at the same one with a
+// lower node id.
 func (t *Transfers) peerReserved(file *file, holders []holder) bool {
 	for _, h := range holders {
 		if theirs := h.stage(file.Path); theirs == cluster.FileReserved || theirs == cluster.FileDownloading {
@@ -109,11 +111,11 @@ func (t *Transfers) peerReserved(file *file, holders []holder) bool {
 	return false
 }
 
-// start begins a copy, unless so many from that kind of source are under way.
+// start begins a copy, unless the limit for that kind of source is reached.
 func (t *Transfers) start(f *fetch, file *file, source effect.Source, most int) {
 	if f.moving(func(other effect.Source) bool { return other.Hub == source.Hub }) < most {
 		file.from = &source
-		// A peer is tried again only when nothing better is left, so its edits will have to do.
+		// A peer is retried only as a last resort, so its edited files are then accepted.
 		asIs := !source.Hub && file.hasFailed(source)
 		t.out.Emit(effect.Copy{Fetch: f.id, Path: file.Path, From: source, Shares: f.shares, AsIs: asIs})
 	}

@@ -58,7 +58,7 @@ func (t *Transfers) holders(f *fetch) (holders []holder) {
 	return holders
 }
 
-// addresses keeps the link's own in reserve, since the fastest cable may have been pulled.
+// addresses returns the fastest address and then the link's own, in case the fast cable has been pulled.
 func addresses(link cluster.Link) []effect.Source {
 	sources := []effect.Source{{Peer: link.Peer, Addr: link.Addr}}
 	if fastest := link.FastestAddr(); fastest != link.Addr {
@@ -67,8 +67,7 @@ func addresses(link cluster.Link) []effect.Source {
 	return sources
 }
 
-// peersWith lists where a file can be copied from: first the peers that have failed this fetch
-// least, and of those the ones that are sending it least.
+// peersWith lists the peers that have a file: those with fewest failures first, and then the least busy.
 func (f *fetch) peersWith(file *file, holders []holder) (sources []effect.Source) {
 	if f.moving(func(s effect.Source) bool { return !s.Hub }) < peerFiles {
 		holders = slices.Clone(holders)
@@ -98,7 +97,7 @@ func (e *downloadTask) hasFailed(source effect.Source) bool {
 	return slices.ContainsFunc(e.failed, func(old sourceFailure) bool { return old.source == source })
 }
 
-// choose returns the first source that has not failed, or else the one that has rested longest.
+// choose returns the first source that has not failed, or else the one that failed longest ago.
 func (e *downloadTask) choose(now mono.Time, sources []effect.Source) (effect.Source, bool) {
 	if i := slices.IndexFunc(sources, func(s effect.Source) bool { return !e.hasFailed(s) }); i >= 0 {
 		return sources[i], true
@@ -132,7 +131,7 @@ func (t *Transfers) peerMayProvide(f *fetch) bool {
 
 func (t *Transfers) alone() bool { return len(t.peers.Self.Status.Links) == 0 }
 
-// offset is this node's place among its peers.
+// offset is this node's index among its peers, by id.
 func (t *Transfers) offset() int {
 	i, _ := slices.BinarySearchFunc(t.peers.Self.Status.Links, t.peers.Self.Node, func(l cluster.Link, id cluster.NodeID) int { return cmp.Compare(l.Peer, id) })
 	return i

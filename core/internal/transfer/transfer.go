@@ -16,7 +16,7 @@ import (
 	"exo/core/mono"
 )
 
-// maxFailures bounds those that a node remembers.
+// maxFailures bounds the download failures that a node remembers.
 const maxFailures = 16
 
 // A want is a reason to have some of a model's files.
@@ -26,7 +26,7 @@ type want struct {
 	paths []string // more files, beside the share's
 }
 
-// Transfers holds a node's inventory, and all that is adding to it or taking from it.
+// Transfers holds a node's inventory, and the downloads and deletions that change it.
 type Transfers struct {
 	out   *outbox.Outbox
 	peers *peers.Table
@@ -34,9 +34,9 @@ type Transfers struct {
 	inventory cluster.Inventory
 	scanned   bool
 
-	needs     []want         // the ranks', since the last review
+	needs     []want         // the ranks', since the last reconcile
 	manual    []cluster.Card // downloads that users have started here
-	pulls     []cluster.Pull // those asked of this node's API, wherever they run
+	pulls     []cluster.Pull // accepted by this node's API, wherever they run
 	fetches   []*fetch       // at most one for each model
 	lastFetch effect.FetchID
 	failures  []cluster.DownloadFailure
@@ -54,7 +54,8 @@ func New(table *peers.Table, out *outbox.Outbox) *Transfers {
 // HasScanned reports whether the node knows what is on its disks.
 func (t *Transfers) HasScanned() bool { return t.scanned }
 
-// Scanned takes in a scan. Free space drifts all the time, which is no news to the peers of an idle node.
+// Scanned records a scan of the disks. Free space drifts constantly, so a small change in it is not
+// published.
 func (t *Transfers) Scanned(in input.Scanned) {
 	t.compareDamage(in.Inventory)
 	t.inventory, t.scanned = in.Inventory, true
@@ -67,8 +68,8 @@ func (t *Transfers) Scanned(in input.Scanned) {
 	}
 }
 
-// Need asks, until the next Reconcile, for the files of a share. It returns their folder once they are
-// all there, or else why they cannot be had, or else nothing.
+// Need requests the files of a share, until the next Reconcile. It returns their folder once they are
+// complete, or an error. While they are on their way it returns neither.
 func (t *Transfers) Need(card cluster.Card, share cluster.Share) (dir, err string) {
 	switch f := t.fetchOf(card.Model); {
 	case f == nil || f.weights().Conflicts(card):
@@ -81,7 +82,7 @@ func (t *Transfers) Need(card cluster.Card, share cluster.Share) (dir, err strin
 	return "", ""
 }
 
-// Reconcile starts, advances and ends fetches. inUse tells the models of this node's ranks.
+// Reconcile starts, advances and ends fetches. inUse reports whether a rank of this node uses a model.
 func (t *Transfers) Reconcile(now mono.Time, state cluster.State, inUse func(cluster.ModelID) bool) {
 	t.fetches = slices.DeleteFunc(t.fetches, func(f *fetch) bool {
 		if f.phase == closed {
@@ -122,7 +123,8 @@ func (t *Transfers) reconcileFetches(now mono.Time, inUse func(cluster.ModelID) 
 	}
 }
 
-// wantWhole is a user's download. Any revision will do, so it replaces no files that a rank reads.
+// wantWhole is for a download that a user asked for. Any revision will do, so it never replaces files that
+// a rank is using.
 func (t *Transfers) wantWhole(card cluster.Card, inUse func(cluster.ModelID) bool) want {
 	if part, ok := t.inventory.PartialModel(card.Model); ok && part.Files > 0 && inUse(card.Model) && !card.Accepts(part.Card) {
 		card = part.Card
@@ -130,8 +132,8 @@ func (t *Transfers) wantWhole(card cluster.Card, inUse func(cluster.ModelID) boo
 	return want{card: card, share: cluster.WholeModel}
 }
 
-// share gives a fetch its part of the wants, of which the ranks' come first. A model has one folder,
-// so a rank that needs other weights waits its turn, and a fetch that serves no rank makes way.
+// share assigns wants to a fetch, the ranks' first. A model has one folder, so a rank that needs another
+// revision waits for the fetch to end, and a fetch that serves no rank is ended for it.
 func (t *Transfers) share(f *fetch, wants []want) {
 	f.shares, f.paths = nil, nil
 	waiting := false
@@ -154,7 +156,8 @@ func (t *Transfers) conclude(f *fetch) {
 	case !f.covers(cluster.WholeModel):
 	case f.damaged: // Another fetch follows.
 	case slices.ContainsFunc(t.pullsHere(), func(pull cluster.Pull) bool { return pull.Card.Model == model }):
-		// A disk that ignores case finds a folder that it lists otherwise, so the pull would never end.
+		// A case-insensitive disk finds the folder but lists it under another name, so the pull would never
+		// end.
 		t.abandon(model, f.dir+" is complete, but is not listed as "+string(model)+": check the id's upper and lower case")
 	default:
 		t.stopManual(model)

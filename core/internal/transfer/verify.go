@@ -10,7 +10,7 @@ import (
 	"exo/core/internal/outbox"
 )
 
-// A verification is this node's check of its files for one pull, whichever node was asked for that.
+// A verification is this node's check of its files for one pull, whichever node accepted that pull.
 type verification struct {
 	pull cluster.CommandID
 	done bool
@@ -40,7 +40,7 @@ func (t *Transfers) reconcileVerifications() {
 	}
 }
 
-// Verified takes in the end of a check. What it found is in the inventory already.
+// Verified records the end of a check. What it found is in the inventory already.
 func (t *Transfers) Verified(in input.Verified) {
 	for _, v := range t.verifications {
 		if v.pull == in.Pull {
@@ -59,8 +59,8 @@ func (t *Transfers) verified() (pulls []cluster.CommandID) {
 	return pulls
 }
 
-// checks reports whether some member is still verifying or repairing a pull's model, and else the
-// damage that is left.
+// checks reports whether some member is still verifying or repairing a pull's model, and any damage that
+// remains.
 func (t *Transfers) checks(state cluster.State, pull cluster.Pull) (busy bool, damage string) {
 	judge := func(node cluster.NodeID, r cluster.NodeStatus) {
 		model := pull.Card.Model

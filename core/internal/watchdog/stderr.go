@@ -27,7 +27,7 @@ type Stderr struct {
 	diagnostics []cluster.Diagnostic
 }
 
-// Log takes in a line, and returns a failure if the line says that the ring has given up.
+// Log records a line, and returns a failure if the line says that the ring has given up.
 // A socket error alone is none: the ring retries, and sometimes recovers.
 func (s *Stderr) Log(line string) *cluster.Failure {
 	line = strings.Join(strings.Fields(line[:min(len(line), keptLineBytes)]), " ")

@@ -1,5 +1,5 @@
-// Package watchdog judges whether a runner has failed. It goes by progress and never by total time,
-// so slow work that advances is left alone. A heartbeat is not progress.
+// Package watchdog decides whether a runner has failed. It times out on lack of progress, never on total
+// time, so slow work that advances is left alone. A heartbeat is not progress.
 package watchdog
 
 import (
@@ -14,15 +14,15 @@ import (
 )
 
 const (
-	// A runner is frozen when it has sent no heartbeat for beatLimit and the system has seen it do
-	// nothing for stillLimit. One that holds the interpreter's lock, or is paging, is only slow.
+	// A runner is frozen when it has sent no heartbeat for beatLimit and has used no CPU for stillLimit.
+	// One that holds the GIL, or is paging, is only slow.
 	beatLimit  = 5 * time.Second
 	stillLimit = 3 * time.Second
-	// While it loads or warms up, it may be waiting for a disk or a compiler with that lock held.
+	// While it loads or warms up, it may wait for a disk or a compiler with the GIL held.
 	startupStillLimit = time.Minute
 
-	// Decoding has stalled after this many of its slowest steps, but not before minDecodeLimit.
-	// Until one step has been timed, only the backstop applies.
+	// Decoding has stalled after decodeSteps times its slowest step, but not before minDecodeLimit. Until
+	// one step has been timed, only the backstop applies.
 	decodeSteps    = 20
 	minDecodeLimit = 10 * time.Second
 
@@ -64,7 +64,7 @@ type Watch struct {
 	activeAt mono.Time
 
 	last       Observation
-	progressAt mono.Time // the latest progress, or the latest time at which none was owed
+	progressAt mono.Time // the latest progress, or the latest time at which it had no work
 
 	steppedAt   mono.Time // the end of the last decode step, if another follows straight on
 	slowestStep time.Duration
@@ -77,7 +77,7 @@ func New(now mono.Time) *Watch {
 	return w
 }
 
-// ResetTimers restarts every timer, because the node was not listening.
+// ResetTimers restarts every timer after the node was paused.
 func (w *Watch) ResetTimers(now mono.Time) {
 	w.beatAt, w.activeAt, w.progressAt, w.steppedAt = now, now, now, mono.Never
 }
@@ -104,7 +104,7 @@ func (w *Watch) Step(now mono.Time, outputs []inference.Output) {
 	}
 	w.steppedAt, w.progressAt = now, now
 	if prefilled {
-		w.steppedAt = mono.Never // Later ranks may still be reading, which is no part of a decode step.
+		w.steppedAt = mono.Never // Later ranks may still be prefilling, which would inflate the next decode step's time.
 	}
 }
 

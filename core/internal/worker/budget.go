@@ -7,7 +7,7 @@ import (
 	"exo/core/effect"
 )
 
-// slackBytes is held back for each runner, in case it takes more working space than it was promised.
+// slackBytes is held back for each runner, in case it uses more working memory than was reserved.
 const slackBytes = 256 << 20
 
 // reconcileBudget tells rank 0 how much cache each rank may hold, unless that has hardly changed.
@@ -23,8 +23,8 @@ func (w *Worker) reconcileBudget(r *rank, state cluster.State) {
 	}
 }
 
-// burstBudget is what each shard on a node may borrow of the memory that is promised to none. Placement
-// counts it as free, so it shrinks when another model comes, as it does when another program grows.
+// burstBudget is the unreserved memory that each shard on a node may use for KV cache. Placement still
+// counts it as free, so it shrinks when another model is placed or another program grows.
 func (w *Worker) burstBudget(member cluster.Member, state cluster.State) int64 {
 	peer, alive := w.peers.Alive(member)
 	if !alive {

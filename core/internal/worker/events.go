@@ -11,8 +11,8 @@ import (
 	"exo/core/mono"
 )
 
-// running returns the rank whose process this is, or nil if it has been stopped since. That is why
-// nothing that a stale runner says can do harm.
+// running returns the rank of a runner process, or nil if it has been stopped. So late messages from a
+// stale runner are ignored.
 func (w *Worker) running(runner effect.RunnerID) *rank {
 	for _, r := range w.ranks {
 		if r.runner == runner {
@@ -22,7 +22,7 @@ func (w *Worker) running(runner effect.RunnerID) *rank {
 	return nil
 }
 
-// Beat takes in a runner's heartbeat.
+// Beat records a runner's heartbeat.
 func (w *Worker) Beat(now mono.Time, in input.RunnerBeat) {
 	r := w.running(in.Runner)
 	if r == nil {
@@ -49,7 +49,7 @@ func (w *Worker) Beat(now mono.Time, in input.RunnerBeat) {
 	}
 }
 
-// Stepped takes in a step's output, and reports whether that ended a job.
+// Stepped records a step's output, and reports whether that ended a job.
 func (w *Worker) Stepped(now mono.Time, in input.RunnerStepped) (ended bool) {
 	r := w.running(in.Runner)
 	if r == nil {
@@ -67,7 +67,7 @@ func (w *Worker) Stepped(now mono.Time, in input.RunnerStepped) (ended bool) {
 		if !r.Proven && (served || r.Load.Generated >= provenTokens) {
 			w.prove(r)
 		}
-		// Rank 0 can count a prompt by itself, which must not hide that the ranks owe tokens.
+		// Counting a prompt's tokens needs only rank 0, so it must not hide a stalled generation.
 		if served && !w.jobs.Generating(r.Assignment.Generation) {
 			r.watch.Served(now)
 		}
@@ -75,7 +75,7 @@ func (w *Worker) Stepped(now mono.Time, in input.RunnerStepped) (ended bool) {
 	return ended
 }
 
-// Load takes in how busy rank 0 is. Nothing is decided by that, so peers hear of it with the next beat.
+// Load records rank 0's workload. It is only for metrics, so it is published with the next beat.
 func (w *Worker) Load(in input.RunnerLoad) {
 	if r := w.running(in.Runner); r != nil {
 		r.Load.Running, r.Load.Waiting, r.Load.CacheUse = in.Running, in.Waiting, in.CacheUse
@@ -83,14 +83,14 @@ func (w *Worker) Load(in input.RunnerLoad) {
 	}
 }
 
-// PrefillProgressed takes in that a linked instance has made progress for a runner that waits for it.
+// PrefillProgressed counts a remote prefill's progress as the waiting runner's own.
 func (w *Worker) PrefillProgressed(now mono.Time, runner effect.RunnerID) {
 	if r := w.running(runner); r != nil {
 		r.watch.Served(now)
 	}
 }
 
-// Logged takes in a line of standard error.
+// Logged records a line of standard error.
 func (w *Worker) Logged(now mono.Time, in input.RunnerLogged) {
 	if r := w.running(in.Runner); r != nil {
 		if failure := r.watch.Log(in.Line); failure != nil {
@@ -99,14 +99,14 @@ func (w *Worker) Logged(now mono.Time, in input.RunnerLogged) {
 	}
 }
 
-// Sampled takes in the operating system's view of a runner.
+// Sampled records the operating system's view of a runner.
 func (w *Worker) Sampled(now mono.Time, in input.RunnerSampled) {
 	if r := w.running(in.Runner); r != nil {
 		r.watch.Sample(now, in.Activity)
 	}
 }
 
-// Raised takes in a runner's own word that it has failed.
+// Raised handles a fatal error that a runner reports.
 func (w *Worker) Raised(now mono.Time, in input.RunnerRaised) {
 	if r := w.running(in.Runner); r != nil && in.Ring {
 		r.loseRing(now, &cluster.Failure{Cause: cluster.CauseRingAbort, Detail: "the connection between ranks broke: " + in.Err})
@@ -115,14 +115,14 @@ func (w *Worker) Raised(now mono.Time, in input.RunnerRaised) {
 	}
 }
 
-// Exited takes in the end of a process. Runners never end by themselves, so any status is a failure.
+// Exited records the end of a process. Runners never end by themselves, so any status is a failure.
 func (w *Worker) Exited(in input.RunnerExited) {
 	if r := w.running(in.Runner); r != nil && r.brokenRing == nil {
 		w.fail(r, &cluster.Failure{Cause: cluster.CauseExit, Detail: "the runner ended (" + in.Status + ")"})
 	}
 }
 
-// loseRing keeps the first sign. Whatever the runner does afterwards follows from it.
+// loseRing keeps the first sign of a broken connection, since later errors are its consequences.
 func (r *rank) loseRing(now mono.Time, failure *cluster.Failure) {
 	if r.brokenRing == nil {
 		r.brokenRing, r.brokenAt = failure, now

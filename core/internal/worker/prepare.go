@@ -32,7 +32,7 @@ func shareOf(a cluster.Assignment, index int, card cluster.Card) cluster.Share {
 	return cluster.Share{StartLayer: shard.StartLayer, EndLayer: shard.EndLayer, Edges: index == 0 || card.EdgesEverywhere}
 }
 
-// prepare asks for whatever r still lacks, and reports whether that is nothing.
+// prepare requests whatever r still lacks, and reports whether it has everything.
 func (w *Worker) prepare(r *rank) bool {
 	environment := r.card.Environment()
 	prepared, asked := w.engines[environment]
@@ -61,7 +61,7 @@ func (w *Worker) Uses(id cluster.ModelID) bool {
 	})
 }
 
-// EnginePrepared takes in the end of the engine's preparation.
+// EnginePrepared records the end of the engine's preparation.
 func (w *Worker) EnginePrepared(in input.EnginePrepared) {
 	if in.Err == "" {
 		w.engines[in.Environment] = true
@@ -75,7 +75,7 @@ func (w *Worker) EnginePrepared(in input.EnginePrepared) {
 	}
 }
 
-// Verified takes in the check of a runner's files. One that has loaded damaged weights answers nonsense.
+// Verified fails a runner whose files are damaged, since it would answer nonsense.
 func (w *Worker) Verified(in input.Verified) {
 	if r := w.running(in.Runner); in.Runner != 0 && r != nil && in.Err != "" {
 		w.fail(r, &cluster.Failure{Cause: cluster.CauseSetup, Detail: in.Err})

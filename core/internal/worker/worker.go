@@ -19,15 +19,15 @@ import (
 	"exo/core/mono"
 )
 
-// A generation that has finished no request still counts as healthy after so long without failing,
-// or once it has made so many tokens.
+// A generation that has finished no request still counts as healthy after provenAfter without a failure, or
+// after provenTokens.
 const (
 	provenAfter  = 30 * time.Second
 	provenTokens = 256
 )
 
-// causeWait is how long a broken ring waits for word of what broke it. A runner that dies closes its
-// sockets before its own node can reap it, so its neighbours are the first to know.
+// causeWait is how long a broken ring waits for its root cause to be reported. A runner that dies closes
+// its sockets before its own node can reap it, so its neighbours notice first.
 const causeWait = 200 * time.Millisecond
 
 // A rank is this node's part in one generation. A failed one stays, to be reported, until the master
@@ -43,7 +43,7 @@ type rank struct {
 	readyAt mono.Time
 	budget  []int64 // as rank 0's runner last had it
 
-	// brokenRing is the verdict that stands unless another rank has a better one by brokenAt + causeWait.
+	// brokenRing is reported at brokenAt + causeWait, unless another rank reports the root cause first.
 	brokenRing *cluster.Failure
 	brokenAt   mono.Time
 }
@@ -53,7 +53,7 @@ type Worker struct {
 	out   *outbox.Outbox
 	peers *peers.Table
 	jobs  *dispatch.Host
-	// entropy is what the secrets of the generations that it leads are made from.
+	// entropy seeds the secrets of the generations whose rank 0 is here.
 	entropy string
 	// trustsNetwork is set by --open.
 	trustsNetwork bool
@@ -139,7 +139,7 @@ func (w *Worker) advance(now mono.Time, r *rank) {
 		w.enter(r, cluster.Prepared)
 		observed.Phases[r.index] = r.Phase
 	}
-	// Ranks start together, so that none waits at the ring for another's download.
+	// Ranks start together, so that none times out connecting while another still downloads.
 	if r.Phase == cluster.Prepared && !slices.Contains(observed.Phases, cluster.Preparing) {
 		w.start(now, r)
 		observed.Phases[r.index] = r.Phase
@@ -147,13 +147,13 @@ func (w *Worker) advance(now mono.Time, r *rank) {
 	if r.runner == 0 {
 		return
 	}
-	// Rank 0 speaks for the whole generation, so it is ready only when all the others are.
+	// Requests are routed by rank 0's phase, so it is ready only when all the others are.
 	unready := func(p cluster.Phase) bool { return !p.Ready() }
 	if r.warm && unready(r.Phase) && (r.index > 0 || !slices.ContainsFunc(observed.Phases[1:], unready)) {
 		w.open(now, r)
 		observed.Phases[r.index] = r.Phase
 	}
-	// Said now and not with a verdict, because the master may hear another rank's verdict first.
+	// Published now, not with a failure, because the master may hear another rank's failure first.
 	if r.index == 0 && observed.HasJobs && !r.Tried {
 		r.Tried = true
 		w.out.StatusChanged(outbox.AtOnce)
@@ -208,14 +208,14 @@ func (w *Worker) start(now mono.Time, r *rank) {
 		}
 	}
 	w.out.Emit(start)
-	// Decay leaves no trace in a file's dates, so only reading finds it. Nothing waits for that.
+	// Bit rot leaves a file's timestamps alone, so only hashing finds it. This runs beside loading.
 	for _, m := range r.models {
 		w.out.Emit(effect.Verify{Model: m.card.Model, Runner: r.runner, Dir: m.dir, Share: m.share})
 	}
 }
 
-// allOpen goes by each rank's own report, which holds for as long as its process. So all ranks
-// agree, and no master's stale word can make a node send in the clear.
+// allOpen uses each rank's own report, which cannot change while its process runs. So all ranks agree, and
+// stale state at a master cannot make a node send unencrypted.
 func (w *Worker) allOpen(r *rank) bool {
 	for index := range r.Assignment.Shards {
 		if report, _ := w.peers.Report(&r.Assignment, index); index != r.index && !report.Open {
@@ -236,7 +236,7 @@ func (w *Worker) open(now mono.Time, r *rank) {
 		r.card.Model, r.index, len(r.Assignment.Shards), shard.StartLayer, shard.EndLayer-1)
 }
 
-// fail is the one path that every verdict takes. A failure without a Node is this node's own.
+// fail is the one path that every runner failure takes. A failure without a Node is this node's own.
 func (w *Worker) fail(r *rank, failure *cluster.Failure) {
 	own := failure.Node == ""
 	if own {
@@ -252,14 +252,14 @@ func (w *Worker) fail(r *rank, failure *cluster.Failure) {
 		}
 		w.out.Emit(effect.Event{Kind: effect.EventRunnerFailed, Cause: failure.Cause, Text: text})
 	}
-	// A request that fails alone takes the blame. It must not leave the others a long back-off.
+	// If a request failed while it ran alone, it is the cause, and the instance should not back off for it.
 	r.Proven = r.Proven || w.jobs.RunsAlone(r.Assignment.Generation)
 	w.stop(r, failure)
 	r.Failure = failure
 	w.enter(r, cluster.Failed)
 }
 
-// stop asks the runner nothing and waits for nothing: it may be stuck.
+// stop kills the runner without waiting for it, since it may be stuck.
 func (w *Worker) stop(r *rank, failure *cluster.Failure) {
 	if r.runner != 0 {
 		w.out.Emit(effect.StopRunner{Runner: r.runner})
@@ -302,7 +302,7 @@ func (w *Worker) Busy() bool {
 	})
 }
 
-// ResetTimers restarts the watchdogs' timers, because the node was not listening.
+// ResetTimers restarts the watchdogs' timers after the node was paused.
 func (w *Worker) ResetTimers(now mono.Time) {
 	for _, r := range w.ranks {
 		if r.watch != nil {

@@ -17,7 +17,7 @@ type Rule string
 const (
 	Evenly   Rule = "evenly"   // Every rank takes the same number.
 	Roughly  Rule = "roughly"  // Some ranks may take one more than others.
-	Repeated Rule = "repeated" // Evenly, or else each goes to the same number of ranks. It is for KV heads.
+	Repeated Rule = "repeated" // Evenly, or else replicated evenly, as KV heads can be.
 )
 
 // Share returns the largest slice of d that any of the ranks gets, or zero if they cannot divide it.

@@ -56,7 +56,7 @@ const (
 	Loading    Phase = "loading"
 	WarmingUp  Phase = "warming_up"
 	Idle       Phase = "idle"
-	Prefilling Phase = "prefilling" // Reading a prompt, perhaps between decode steps.
+	Prefilling Phase = "prefilling" // Perhaps in chunks between decode steps.
 	Decoding   Phase = "decoding"   // Only decoding.
 	Failed     Phase = "failed"
 )

@@ -1,9 +1,9 @@
 package cluster
 
 import (
-	"cmp"
 	"iter"
 	"slices"
+	"strings"
 )
 
 // State is the replicated cluster state: the result of applying a session's log. Every list is sorted by
@@ -86,8 +86,8 @@ type Log struct {
 	Entries  []Entry
 }
 
-func find[T any, K cmp.Ordered](sorted []T, id K, key func(T) K) (found T, ok bool) {
-	i, ok := slices.BinarySearchFunc(sorted, id, func(t T, id K) int { return cmp.Compare(key(t), id) })
+func find[T any, K ~string](sorted []T, id K, key func(T) K) (found T, ok bool) {
+	i, ok := slices.BinarySearchFunc(sorted, id, func(t T, id K) int { return strings.Compare(string(key(t)), string(id)) })
 	if ok {
 		found = sorted[i]
 	}

@@ -200,7 +200,7 @@ const (
 	EventRecovery        EventKind = "recovery"   // The master saw a failed instance serve again.
 	EventResume          EventKind = "resume"     // A request was sent again.
 	EventRemotePrefill   EventKind = "delegated"  // A prompt went to a linked instance.
-	EventPrefillFallback EventKind = "taken_back" // That failed.
+	EventPrefillFallback EventKind = "taken_back" // A remote prefill failed, and is done locally.
 	EventTransfer        EventKind = "transfer"   // A source of a model's files has failed.
 	EventDamage          EventKind = "damage"     // A file of a model on this node is damaged, or is sound again.
 	EventUnreadable      EventKind = "unreadable" // A message was dropped.

@@ -67,9 +67,9 @@ const (
 	Chat           Task = ""
 	Complete       Task = "complete" // Continue a text as it is, with no template and no parsing.
 	Embed          Task = "embed"
-	Count          Task = "count" // Only count a chat's PromptTokens, be they more than the context.
-	Load           Task = "load"  // Do nothing, once the model is ready to.
-	GenerateImages Task = "draw"  // Make the images of a Drawing. Its steps are reported as a Prefill.
+	Count          Task = "count" // Only count a chat's PromptTokens, even beyond the context.
+	Load           Task = "load"  // Only wait until the model is loaded.
+	GenerateImages Task = "draw"  // Denoising steps are reported as Prefill progress.
 	// PrefillOnly prefills all Tokens but the last, and sends their KV cache to another instance.
 	PrefillOnly Task = "read_ahead"
 )

@@ -180,10 +180,10 @@ type (
 		Runner effect.RunnerID
 		inference.PrefillRequest
 	}
-	// RunnerLogged is one line of standard error.
+	// RunnerLogged is one line of standard error. Its Kind is empty unless it is a known problem.
 	RunnerLogged struct {
 		Runner effect.RunnerID
-		Line   string
+		cluster.Diagnostic
 	}
 	// RunnerSampled comes each second from the operating system, not from the runner.
 	// Activity changes whenever the process has used CPU time or taken page faults.

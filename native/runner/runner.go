@@ -147,7 +147,7 @@ func (r *runner) readLines(p *process) {
 			} else {
 				r.log.Info("runner: " + line)
 			}
-			r.emit(input.RunnerLogged{Runner: r.id, Line: line})
+			r.emit(input.RunnerLogged{Runner: r.id, Diagnostic: diagnose(line)})
 		}
 		inLongLine = more
 	}

@@ -76,7 +76,7 @@ var mutants = []mutant{
 	},
 	{
 		"ignore the ring's abort line", internal + "watchdog/stderr.go",
-		"else if ringAborted.MatchString(line)", "else if false",
+		"if d.Kind == cluster.RingAborted {", "if false {",
 	},
 	{
 		"wait for a stuck runner's reply before killing it", internal + "worker/worker.go",

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+	clone "github.com/huandu/go-clone/generic"
 
 	"exo/core"
 	"exo/core/cluster"
@@ -154,13 +155,14 @@ func (l *loop) call(do func()) bool {
 // emit passes the core an input, from any goroutine but the loop's.
 func (l *loop) emit(in input.Input) { l.post(func() { l.step(in) }) }
 
-// View returns what the node knows, or knew when it stopped.
+// View returns what the node knows, or knew when it stopped. It is a deep copy, made off the loop, so
+// a caller that sorts or edits it cannot corrupt the core's state.
 func (l *loop) View() (view core.View) {
 	look := func() { view = l.node.View(now()) }
 	if !l.call(look) {
 		look()
 	}
-	return view
+	return clone.Clone(view)
 }
 
 // ask passes the core an input that it answers under the given id.

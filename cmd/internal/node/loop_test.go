@@ -105,3 +105,12 @@ func TestCallsAfterTheEndDoNotHang(t *testing.T) {
 		t.Fatalf("got %v and %v", err, why())
 	}
 }
+
+func TestEditingAViewLeavesTheNodeAlone(t *testing.T) {
+	r := newRig(t)
+	edited := r.View()
+	edited.State.Records[0].Spec.Card.Model, edited.State.Members[0].Node = "other", "other"
+	if state := r.View().State; state.Records[0].Spec.Card.Model != "m" || state.Members[0].Node != "a" {
+		t.Errorf("the node's state is now %+v", state)
+	}
+}

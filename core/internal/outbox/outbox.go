@@ -36,7 +36,12 @@ type Outbox struct {
 func New(self cluster.NodeID) *Outbox { return &Outbox{self: self, wake: mono.Never, urgency: AtOnce} }
 
 // Emit adds an effect.
-func (o *Outbox) Emit(e effect.Effect) { o.effects = append(o.effects, e) }
+func (o *Outbox) Emit(e effect.Effect) {
+	if o.effects == nil {
+		o.effects = make([]effect.Effect, 0, 8) // Most steps then allocate once.
+	}
+	o.effects = append(o.effects, e)
+}
 
 // Eventf emits an event for operators.
 func (o *Outbox) Eventf(kind effect.EventKind, format string, args ...any) {

@@ -3,9 +3,9 @@
 package peers
 
 import (
-	"cmp"
 	"iter"
 	"slices"
+	"strings"
 	"time"
 
 	"exo/core/cluster"
@@ -49,7 +49,7 @@ func NewTable(self cluster.Member, out *outbox.Outbox) *Table {
 }
 
 func (t *Table) search(id cluster.NodeID) (int, bool) {
-	return slices.BinarySearchFunc(t.peers, id, func(p *Peer, id cluster.NodeID) int { return cmp.Compare(p.Node, id) })
+	return slices.BinarySearchFunc(t.peers, id, func(p *Peer, id cluster.NodeID) int { return strings.Compare(string(p.Node), string(id)) })
 }
 
 // Heard returns the node if it has been heard lately, whether or not it hears this one.

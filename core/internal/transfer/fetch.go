@@ -173,7 +173,7 @@ func (t *Transfers) Listed(now mono.Time, in input.Listed) {
 		return
 	}
 	f.phase, f.dir, f.revision = copying, in.Dir, in.Revision
-	f.peersOnly = f.peersOnly || f.revision == "" // The hub knows nothing of somebody's own folder.
+	f.peersOnly = f.peersOnly || f.revision == "" // A local folder has no revision on the hub.
 	f.stuckSince, f.lastErr = mono.Never, ""
 	for _, listed := range in.Files {
 		file := &file{File: listed}

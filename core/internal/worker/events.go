@@ -93,7 +93,7 @@ func (w *Worker) PrefillProgressed(now mono.Time, runner effect.RunnerID) {
 // Logged records a line of standard error.
 func (w *Worker) Logged(now mono.Time, in input.RunnerLogged) {
 	if r := w.running(in.Runner); r != nil {
-		if failure := r.watch.Log(in.Line); failure != nil {
+		if failure := r.watch.Log(in.Diagnostic); failure != nil {
 			r.loseRing(now, failure)
 		}
 	}

@@ -28,8 +28,8 @@ func footprint(v reflect.Value, seen map[uintptr]bool) (count int) {
 		if v.Type() == reflect.TypeFor[cluster.Log]() || v.Type().String() == "incidentlog.Log" {
 			return 0 // Each has a fixed bound, which a scenario checks.
 		}
-		for _, field := range v.Fields() {
-			count += footprint(field, seen)
+		for i := range v.NumField() { //nolint:modernize // Fields allocates for each one.
+			count += footprint(v.Field(i), seen)
 		}
 	case reflect.Slice, reflect.Map:
 		if !slices.Contains(growing, v.Type()) {

@@ -45,14 +45,14 @@ func (p *process) clock() mono.Time {
 
 // after has something happen to the process later: never if it has ended, late if it is paused.
 func (p *process) after(d time.Duration, do func(*process)) {
-	p.world.After(d, func() { p.suffer(do) })
+	p.world.schedule(d, &timer{process: p, onProcess: do})
 }
 
-func (p *process) suffer(do func(*process)) {
+func (p *process) run(do func(*process)) {
 	switch {
 	case !p.alive():
 	case p.paused:
-		p.backlog = append(p.backlog, func() { p.suffer(do) })
+		p.backlog = append(p.backlog, func() { p.run(do) })
 	default:
 		do(p)
 	}

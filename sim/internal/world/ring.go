@@ -72,13 +72,12 @@ func (g *ring) advance() {
 	}
 }
 
-// collapse has every surviving rank fail as today's MLX does.
+// collapse has every surviving rank log its errors and raise.
 func (g *ring) collapse() {
 	g.wedged = true
 	for _, r := range g.ranks {
 		r.after(20*time.Millisecond, func() {
-			r.Print(slices.Repeat([]string{"[ring] Socket 4 was closed by the peer"}, 10)...)
-			r.Print("[ring] Too many send/recv errors. Failing pending tasks...")
+			r.logAbort(0)
 			r.say(input.RunnerRaised{Runner: r.Runner, Err: "[ring] connection to a peer was lost", Ring: true})
 		})
 	}

@@ -2,9 +2,9 @@ package world
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
+	"exo/core/cluster"
 	"exo/core/input"
 )
 
@@ -33,16 +33,20 @@ func (r *Runner) Wedge() {
 	r.ring.wedged = true
 }
 
-// AbortRing has the ring give up as older MLX does: it says so, and hangs alive.
+// AbortRing has the ring report errors and give up, while the process hangs instead of exiting.
 func (r *Runner) AbortRing(errno int) {
 	r.Wedge()
-	r.Print(slices.Repeat([]string{fmt.Sprintf("[ring] Receiving from socket 51 failed with errno %d", errno)}, 10)...)
-	r.Print("[ring] Too many send/recv errors. Aborting...")
+	r.logAbort(errno)
 }
 
-// Print writes lines to the runner's standard error.
-func (r *Runner) Print(lines ...string) {
-	for _, line := range lines {
-		r.say(input.RunnerLogged{Runner: r.Runner, Line: line})
+func (r *Runner) logAbort(errno int) {
+	for range 10 {
+		r.Log(cluster.Diagnostic{Kind: cluster.RingSocketError, Line: fmt.Sprint("a socket failed with errno ", errno), Errno: errno})
 	}
+	r.Log(cluster.Diagnostic{Kind: cluster.RingAborted, Line: "too many errors"})
+}
+
+// Log writes a line to the runner's standard error.
+func (r *Runner) Log(line cluster.Diagnostic) {
+	r.say(input.RunnerLogged{Runner: r.Runner, Diagnostic: line})
 }

@@ -112,8 +112,13 @@ func (w *World) Trace() uint64 { return w.trace.Sum64() }
 
 // After has do called once d has passed.
 func (w *World) After(d time.Duration, do func()) {
+	w.schedule(d, &timer{do: do})
+}
+
+func (w *World) schedule(d time.Duration, t *timer) {
 	w.scheduled++
-	heap.Push(&w.queue, &timer{at: w.now + d, order: w.scheduled, do: do})
+	t.at, t.order = w.now+d, w.scheduled
+	heap.Push(&w.queue, t)
 }
 
 // Run lets d pass.
@@ -140,8 +145,11 @@ func (w *World) RunUntil(what string, holds func() bool) time.Duration {
 
 func (w *World) next() {
 	e := heap.Pop(&w.queue).(*timer)
-	w.now = e.at
-	e.do()
+	if w.now = e.at; e.process != nil {
+		e.process.run(e.onProcess)
+	} else {
+		e.do()
+	}
 }
 
 // between returns a duration from low to high.
@@ -193,7 +201,10 @@ func (w *World) ForgetEvents() { w.events = nil }
 type timer struct {
 	at    time.Duration
 	order uint64
-	do    func()
+	// A timer calls either do, or onProcess for a process.
+	do        func()
+	process   *process
+	onProcess func(*process)
 }
 
 // timers is a heap of events. Those at the same time keep the order in which they were made.

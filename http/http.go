@@ -99,7 +99,7 @@ func New(config Config) http.Handler {
 		requests.Node = traces.Recorder{Node: config.Node, Store: traceStore, Log: log}
 	}
 	management := manage.API{
-		Node: config.Node, Names: requests, Card: config.Card, NodeCommand: config.NodeCommand, PeerProblems: config.PeerProblems, OnboardingFile: config.OnboardingFile,
+		Node: config.Node, Card: config.Card, NodeCommand: config.NodeCommand, PeerProblems: config.PeerProblems, OnboardingFile: config.OnboardingFile,
 		Catalog: config.Catalog, Tracing: config.Tracing, Disaggregation: config.Disaggregation, Keyed: config.Guard.ClusterKey != "",
 		Mesh: config.Mesh, PublicURL: config.PublicURL,
 	}

@@ -83,7 +83,9 @@ func (n *fakeNode) handler() http.Handler {
 	config.PublicURL = func() string { return "http://10.0.0.1:52415" }
 	counts := metrics.New("test")
 	config.Metrics, config.Used = counts.Handler(n.View, func() uint64 { return 3 }), counts.Used
-	config.PeerProblems = func() []PeerProblem { return []PeerProblem{{Node: "old", Addr: "10.0.0.9:1", Reason: "protocol 0"}} }
+	config.PeerProblems = func() []PeerProblem {
+		return []PeerProblem{{Node: "old", Addr: "10.0.0.9:1", Reason: "protocol 0", Incompatible: true}}
+	}
 	config.Card = func(_ context.Context, id cluster.ModelID) (cluster.Card, error) {
 		if id != card.Model {
 			return cluster.Card{}, &cluster.StatusError{Code: cluster.Invalid, Reason: "no such model"}

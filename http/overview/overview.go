@@ -35,6 +35,8 @@ type PeerProblem struct {
 	Node   cluster.NodeID `json:"nodeId"`
 	Addr   string         `json:"address"`
 	Reason string         `json:"reason"`
+	// Incompatible means that the node answered, but must not link. Otherwise it is unreachable.
+	Incompatible bool `json:"-"`
 }
 
 // Facts are what an overview is made from.

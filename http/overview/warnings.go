@@ -138,8 +138,8 @@ func (c Cluster) aboutPeers(facts Facts) (all []Warning) {
 	for _, problem := range facts.Problems {
 		w := Warning{Code: "peer_unreachable", Severity: Degraded, Fix: "Check that exo runs there. " + openTheMesh}
 		reason := problem.Reason
-		// Any other reason ends in its own remedy.
-		if cause, remedy, found := strings.Cut(reason, ": "); !strings.HasPrefix(reason, "it cannot be reached") {
+		// The reason for an incompatibility ends in its fix.
+		if cause, remedy, found := strings.Cut(reason, ": "); problem.Incompatible {
 			w.Code, w.Fix = "peer_incompatible", "The log of either node says more."
 			if found && remedy != "" {
 				reason, w.Fix = cause, strings.ToUpper(remedy[:1])+remedy[1:]+"."

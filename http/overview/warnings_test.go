@@ -67,7 +67,7 @@ func TestEachTroubleGetsOneWarningThatNamesItsFix(t *testing.T) {
 			f.Problems = []PeerProblem{{Addr: "x:1", Reason: "it cannot be reached (timeout): check"}}
 		}},
 		{"peer_incompatible", "Give both", func(f *Facts, _, _ status) {
-			f.Problems = []PeerProblem{{Addr: "x:1", Reason: "it is in another namespace: give both the same"}}
+			f.Problems = []PeerProblem{{Addr: "x:1", Reason: "it is in another namespace: give both the same", Incompatible: true}}
 		}},
 		{"split_cluster", "follows master z", func(f *Facts, _, _ status) {
 			f.View.Nodes = append(f.View.Nodes, core.NodeView{Member: cluster.Member{Node: "y"}, Master: "z"})

@@ -128,9 +128,9 @@ func (e *editor) paste() error {
 	}
 	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimSuffix(string(pasted), pasteEnd))
 	if len(text) > longestShown || strings.ContainsFunc(text, unicode.IsControl) {
-		size := fmt.Sprintf("%d lines", strings.Count(strings.TrimRight(text, "\n"), "\n")+1)
-		if size == "1 lines" {
-			size = fmt.Sprintf("%d bytes", len(text))
+		size := fmt.Sprintf("%d bytes", len(text))
+		if lines := strings.Count(strings.TrimRight(text, "\n"), "\n") + 1; lines > 1 {
+			size = fmt.Sprintf("%d lines", lines)
 		}
 		label := fmt.Sprintf("[paste %d: %s]", len(e.pastes)/2+1, size)
 		e.pastes, text = append(e.pastes, label, text), label

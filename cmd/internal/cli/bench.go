@@ -75,7 +75,7 @@ func (b bench) run(ctx context.Context, view overview.Cluster) error {
 	if err := b.unload(ctx, loaded); err != nil { // The next request brings these back.
 		return err
 	}
-	p, err := b.plan(ctx, view, b.request)
+	p, err := b.plan(ctx, b.request)
 	if err != nil {
 		return err
 	} else if len(p.Layouts) == 0 {
@@ -143,10 +143,10 @@ func (b bench) measure(ctx context.Context, m *measurement, title string) error 
 	return nil
 }
 
-func (b bench) tidy(ctx context.Context, layout client.Layout) error {
+func (b bench) tidy(ctx context.Context, layout overview.Instance) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
 	defer cancel()
-	if err := b.unload(ctx, []overview.Instance{layout.Instance}); err != nil {
+	if err := b.unload(ctx, []overview.Instance{layout}); err != nil {
 		return fmt.Errorf(`%w. Run "exo unload %s" to remove what was being measured`, err, layout.ID)
 	}
 	return nil

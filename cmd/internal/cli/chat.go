@@ -171,7 +171,7 @@ func (c call) summon(ctx context.Context, view overview.Cluster, model cluster.M
 		return c.await(ctx, held.Instances[len(held.Instances)-1])
 	case held.State == "" && !held.complete():
 		// Hours of download are not to end in an error that could have come first.
-		if _, err := c.node.Choice(ctx, client.PlaceRequest{Model: model}); err != nil {
+		if _, err := c.node.Placement(ctx, client.PlaceRequest{Model: model}); err != nil {
 			return err
 		}
 		if err := c.pull(ctx, model); err != nil {

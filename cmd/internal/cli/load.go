@@ -117,7 +117,7 @@ func (c call) load(ctx context.Context, view overview.Cluster, request client.Pl
 	}
 	doomed = append(doomed, resized...)
 	if request.Context > 0 && len(doomed) > 0 {
-		if _, err := c.node.Choice(ctx, request); client.Refused(err, http.StatusUnprocessableEntity) {
+		if _, err := c.node.Placement(ctx, request); client.Refused(err, http.StatusUnprocessableEntity) {
 			return "", err // Nothing is unloaded for a context that the model does not have.
 		}
 	}

@@ -152,18 +152,17 @@ func (c call) list(value any, header screen.Row, rows []screen.Row, ifEmpty stri
 	return nil
 }
 
-var verdicts = map[string]screen.Text{"fits": screen.Green.Of("yes"), "tight": screen.Yellow.Of("if freed"), "unfit": screen.Dim.Of("no")}
+var verdicts = map[overview.Verdict]screen.Text{
+	overview.Fits: screen.Green.Of("yes"), overview.FitsIfFreed: screen.Yellow.Of("if freed"), overview.DoesNotFit: screen.Dim.Of("no"),
+}
 
 func (c call) listCatalogue(ctx context.Context, words []string, onlyFitting bool) error {
 	models, err := c.node.Models(ctx, true)
 	if err != nil {
 		return err
 	}
-	if slices.ContainsFunc(models, func(m client.Model) bool { return m.Fit == nil }) {
-		return fmt.Errorf("the node at %s is too old to say what fits: upgrade it", c.node.URL)
-	}
 	models = slices.DeleteFunc(models, func(m client.Model) bool {
-		return (onlyFitting && m.Fit.Verdict == "unfit") || !hasAll(fmt.Sprint(m.ID, " ", m.Family, " ", m.Quantization, m.Capabilities), words)
+		return (onlyFitting && m.Fit.Verdict == overview.DoesNotFit) || !hasAll(fmt.Sprint(m.ID, " ", m.Family, " ", m.Quantization, m.Capabilities), words)
 	})
 	slices.SortStableFunc(models, func(a, b client.Model) int { return cmp.Compare(a.Megabytes, b.Megabytes) })
 	var rows []screen.Row

@@ -58,21 +58,17 @@ func instanceOn(id string, nodes int) overview.Instance {
 }
 
 const (
-	whole = `{"MlxRingInstance": {"instanceId": "whole", "shardAssignments": {"modelId": "org/tiny", "nodeToRunner": {"aa11": "r"},
-		"runnerToShard": {"r": {"PipelineShardMetadata": {"deviceRank": 0, "startLayer": 0, "endLayer": 8, "nLayers": 8}}}}}}`
-	halved = `{"MlxRingInstance": {"instanceId": "halved", "shardAssignments": {"modelId": "org/tiny", "nodeToRunner": {"aa11": "r", "bb22": "s"},
-		"runnerToShard": {"r": {"PipelineShardMetadata": {"deviceRank": 0, "startLayer": 0, "endLayer": 4}},
-		"s": {"PipelineShardMetadata": {"deviceRank": 1, "startLayer": 4, "endLayer": 8}}}}}}`
+	whole  = `{"id": "whole", "model": "org/tiny", "predicted_tokens_per_second": 40, "shards": [{"node": "aa11", "end_layer": 8, "bytes": 7340032}]}`
+	halved = `{"id": "halved", "model": "org/tiny", "predicted_tokens_per_second": 41, "predicted_total_tokens_per_second": 230.4,
+		"shards": [{"node": "aa11", "end_layer": 4}, {"node": "bb22", "start_layer": 4, "end_layer": 8}]}`
 )
 
 var usualReplies = map[string]string{
 	"/models": `{"data": [{"id": "org/tiny", "capabilities": ["text"], "fit": {"verdict": "fits"}},
 		{"id": "org/vast", "capabilities": ["text"], "storage_size_megabytes": 900000, "fit": {"verdict": "unfit"}}]}`,
-	"/models/search":      `[{"id": "org/found", "downloads": 12}]`,
-	"/instance/placement": whole,
-	"/instance/previews": `{"previews": [{"instance": ` + whole + `, "predicted_tokens_per_second": 40, "memory_delta_by_node": {"aa11": 7340032}},
-		{"instance": ` + halved + `, "predicted_tokens_per_second": 41, "predicted_total_tokens_per_second": 230.4}, {"instance": ` + whole + `},
-		{"sharding": "Tensor", "error": "9 heads cannot be shared"}, {"instance_meta": "MlxJaccl", "error": "no RDMA"}]}`,
+	"/models/search":          `[{"id": "org/found", "downloads": 12}]`,
+	"/v1/placement":           whole,
+	"/v1/layouts":             `{"layouts": [` + halved + `, ` + whole + `], "obstacles": [{"way": "Tensor", "reason": "9 heads cannot be shared"}]}`,
 	"/place_instance":         `{"instance_id": "placed"}`,
 	"/api/pull":               `{"total": 10, "completed": 5}` + "\n" + `{"status": "success"}`,
 	"/api/generate":           `{"done": true}`,
@@ -108,9 +104,9 @@ func (n *fakeNode) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	case path == "/place_instance":
 		start("placed", 2)
-	case path == "/instance" && bytes.Contains(body, []byte("halved")):
+	case path == "/v1/instances" && bytes.Contains(body, []byte("halved")):
 		start("halved", 2)
-	case path == "/instance":
+	case path == "/v1/instances":
 		start("whole", 1)
 	case r.Method == http.MethodDelete:
 		n.cluster.Instances = slices.DeleteFunc(n.cluster.Instances, func(i overview.Instance) bool { return path == "/instance/"+string(i.ID) })

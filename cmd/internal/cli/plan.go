@@ -18,10 +18,10 @@ import (
 
 // A plan is all that placement says about a model. Its layouts are the fastest first.
 type plan struct {
-	Model    cluster.ModelID   `json:"model"`
-	Layouts  []plannedLayout   `json:"layouts"`
-	Reason   string            `json:"reason"`
-	Refusals []client.Obstacle `json:"refusals"`
+	Model     cluster.ModelID     `json:"model"`
+	Layouts   []plannedLayout     `json:"layouts"`
+	Reason    string              `json:"reason"`
+	Obstacles []overview.Obstacle `json:"refusals"`
 }
 
 type plannedLayout struct {
@@ -32,7 +32,7 @@ type plannedLayout struct {
 	Predicted float64          `json:"predicted_tokens_per_second"`
 	Total     float64          `json:"predicted_total_tokens_per_second"`
 	Chosen    bool             `json:"chosen"`
-	layout    client.Layout
+	layout    overview.Instance
 }
 
 func planCommand() *cobra.Command {
@@ -48,7 +48,7 @@ func planCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		p, err := c.plan(ctx, view, request)
+		p, err := c.plan(ctx, request)
 		if err != nil {
 			return err
 		}
@@ -64,29 +64,26 @@ func planCommand() *cobra.Command {
 	})
 }
 
-func (c call) plan(ctx context.Context, view overview.Cluster, request client.PlaceRequest) (plan, error) {
-	p := plan{Model: request.Model, Layouts: []plannedLayout{}, Refusals: []client.Obstacle{}}
-	layouts, obstacles, err := c.node.Layouts(ctx, request)
+func (c call) plan(ctx context.Context, request client.PlaceRequest) (plan, error) {
+	p := plan{Model: request.Model, Layouts: []plannedLayout{}}
+	layouts, err := c.node.Layouts(ctx, request)
 	if err != nil {
 		return p, err
 	}
-	hasMacs := slices.ContainsFunc(view.Nodes, func(n overview.Node) bool { return n.Backend == cluster.Metal })
-	p.Refusals = append(p.Refusals, slices.DeleteFunc(obstacles, func(o client.Obstacle) bool { return o.RDMA && !hasMacs })...)
-	choice, err := c.node.Choice(ctx, request)
+	p.Obstacles = layouts.Obstacles
+	choice, err := c.node.Placement(ctx, request)
 	if client.Refused(err, http.StatusBadRequest) {
 		p.Reason = err.Error()
 	} else if err != nil {
 		return p, err
 	}
-	slices.SortStableFunc(layouts, func(a, b client.Layout) int {
-		return cmp.Or(cmp.Compare(b.PredictedTokensPerSecond, a.PredictedTokensPerSecond), len(a.Shards)-len(b.Shards))
-	})
-	for _, l := range layouts {
-		// With larger layouts in the running, placement may divide the same split otherwise.
-		if l.Split() == choice.Split() && !slices.EqualFunc(l.Shards, choice.Shards, func(a, b overview.Shard) bool { return a.Node == b.Node && a.EndLayer == b.EndLayer }) {
-			choice.PredictedTokensPerSecond, choice.PredictedTotalTokensPerSecond = l.PredictedTokensPerSecond, l.PredictedTotalTokensPerSecond
-			l = choice
+	for i, l := range layouts.Feasible {
+		if l.Split() == choice.Split() { // When it may use more nodes, placement can divide the same split differently.
+			layouts.Feasible[i] = choice
 		}
+	}
+	slices.SortStableFunc(layouts.Feasible, overview.FastestFirst)
+	for _, l := range layouts.Feasible {
 		p.Layouts = append(p.Layouts, plannedLayout{
 			l.Split(), l.Tensor, l.RDMA, l.Shards, l.PredictedTokensPerSecond, l.PredictedTotalTokensPerSecond, l.Split() == choice.Split(), l,
 		})
@@ -146,12 +143,12 @@ func (p plan) show(out *screen.Screen, view overview.Cluster) {
 			predicted += fmt.Sprintf(", about %.0f in total", l.Total)
 		}
 		out.Line("\n%v, %s  %v", screen.Bold.Of(l.Split), predicted, note)
-		showShards(out, view, l.layout.Instance)
+		showShards(out, view, l.layout)
 	}
-	if len(p.Refusals) > 0 {
+	if len(p.Obstacles) > 0 {
 		out.Line("\n%v", screen.Bold.Of("refused"))
 	}
-	for _, r := range p.Refusals {
+	for _, r := range p.Obstacles {
 		way := map[bool]string{false: r.Way, true: "RDMA"}[r.RDMA]
 		out.Hanging(screen.Dim.Of("  "+way), 12, r.Reason)
 	}

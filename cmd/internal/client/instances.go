@@ -2,7 +2,6 @@ package client
 
 import (
 	"context"
-	"encoding/json"
 	"net/http"
 	"net/url"
 	"slices"
@@ -76,7 +75,7 @@ func (w PlaceRequest) query() string {
 // Place has the cluster serve a model until it is unloaded.
 func (c *Client) Place(ctx context.Context, request PlaceRequest) (cluster.InstanceID, error) {
 	if len(request.Required) > 0 && !request.Reuse {
-		layout, err := c.Choice(ctx, request)
+		layout, err := c.Placement(ctx, request)
 		if err != nil {
 			return "", err
 		}
@@ -87,15 +86,6 @@ func (c *Client) Place(ctx context.Context, request PlaceRequest) (cluster.Insta
 	}
 	err := c.call(ctx, http.MethodPost, "/place_instance", request, &reply)
 	return reply.ID, err
-}
-
-// Create serves a layout as it is, under its id.
-func (c *Client) Create(ctx context.Context, request PlaceRequest, layout Layout) error {
-	return c.call(ctx, http.MethodPost, "/instance", struct {
-		Instance json.RawMessage `json:"instance"`
-		Context  int             `json:"context_length,omitempty"`
-		Draft    cluster.ModelID `json:"draft_model,omitempty"`
-	}{layout.posted, request.Context, request.Draft}, &struct{}{})
 }
 
 // Unload ends an instance and its requests. One that is gone already is no error.

@@ -10,6 +10,7 @@ import (
 	"net/url"
 
 	"exo/core/cluster"
+	"exo/http/overview"
 )
 
 // A Model is an entry of the catalogue.
@@ -20,14 +21,7 @@ type Model struct {
 	Quantization string          `json:"quantization"`
 	Family       string          `json:"family"`
 	Capabilities []string        `json:"capabilities"`
-	Fit          *Fit            `json:"fit"`
-}
-
-// A Fit is placement's word on a model. Its verdict is fits, tight or unfit.
-type Fit struct {
-	Verdict string  `json:"verdict"`
-	Reason  string  `json:"reason"`
-	Speed   float64 `json:"predicted_tokens_per_second"`
+	Fit          overview.Fit    `json:"fit"`
 }
 
 // Models lists the catalogue and the cluster's own models, and has each weighed if asked to.

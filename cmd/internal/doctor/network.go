@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"exo/core"
 	"exo/core/cluster"
 	"exo/http/overview"
 )
@@ -134,7 +135,7 @@ func (d Doctor) activeFirewall(ctx context.Context) (name, opening string) {
 func (d Doctor) firewall(ctx context.Context) []Finding {
 	// Nodes that link over UDP but whose shards never connect have their TCP blocked.
 	stuck := slices.ContainsFunc(d.cluster.Incidents, func(i overview.Incident) bool {
-		return i.Outcome != "recovered" && i.Outcome != "unloaded" && i.Cause == cluster.CauseStartup && strings.Contains(strings.ToLower(i.Detail), "connect")
+		return i.Outcome != string(core.Recovered) && i.Outcome != string(core.Unloaded) && i.Cause == cluster.CauseStartup && strings.Contains(strings.ToLower(i.Detail), "connect")
 	})
 	name, opening := d.activeFirewall(ctx)
 	f := Finding{Check: "firewall", Severity: overview.Degraded, Fix: "Let exo through, if you have not:", Command: opening}

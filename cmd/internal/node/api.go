@@ -118,7 +118,7 @@ func (n *Node) urlAt(host string) string {
 
 func (n *Node) peerProblems() (problems []http.PeerProblem) {
 	for _, p := range n.mesh.Problems() {
-		problems = append(problems, http.PeerProblem{Node: p.Node, Addr: p.Addr, Reason: p.Reason})
+		problems = append(problems, http.PeerProblem{Node: p.Node, Addr: p.Addr, Reason: p.Reason, Incompatible: p.Protocol != 0})
 	}
 	return problems
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/google/uuid"
 
 	"exo/cmd/internal/settings"
+	"exo/core"
 	"exo/core/cluster"
 	"exo/core/input"
 	"exo/native/engine"
@@ -50,16 +51,17 @@ func (n *Node) Card(ctx context.Context, model cluster.ModelID) (cluster.Card, e
 }
 
 func (n *Node) card(ctx context.Context, model cluster.ModelID, ifUnknown cluster.ErrorCode) (cluster.Card, error) {
-	card, err := LoadableCard(n.View().State, model, func() (cluster.Card, error) { return n.lookUp(ctx, model, ifUnknown) })
+	view := n.View()
+	card, err := LoadableCard(view.State, model, func() (cluster.Card, error) { return n.lookUp(ctx, view, model, ifUnknown) })
 	if err != nil || !card.LacksTower() {
 		return card, err
 	}
-	tower, _ := n.View().StoredCard(card.TowerRepo)
+	tower, _ := view.StoredCard(card.TowerRepo)
 	return n.models.WithTower(ctx, card.WithTower(tower)), nil
 }
 
-func (n *Node) lookUp(ctx context.Context, model cluster.ModelID, ifUnknown cluster.ErrorCode) (cluster.Card, error) {
-	card, found := n.View().StoredCard(model)
+func (n *Node) lookUp(ctx context.Context, view core.View, model cluster.ModelID, ifUnknown cluster.ErrorCode) (cluster.Card, error) {
+	card, found := view.StoredCard(model)
 	if !found {
 		var err error
 		if card, err = n.models.Card(ctx, model); errors.Is(err, models.ErrUnknownModel) {

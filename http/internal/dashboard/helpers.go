@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"exo/core/cluster"
+	"exo/http/internal/jsonio"
 	"exo/http/internal/markdown"
 	"exo/http/overview"
 )
@@ -19,6 +20,7 @@ const hues = 6
 var helpers = template.FuncMap{
 	"size": overview.Size, "rate": overview.Rate, "count": overview.Count, "short": overview.ShortName, "code": markdown.Code,
 	"seconds": seconds, "speed": speed, "hue": hue, "instanceHue": instanceHue, "clip": clip, "join": strings.Join, "hubLink": hubLink, "linkKind": linkKind, "bar": barOf,
+	"json":    func(value any) string { return string(jsonio.Marshal(value)) },
 	"percent": func(share float64) string { return fmt.Sprintf("%.0f%%", 100*share) },
 	"ago":     func(t time.Time) string { return ago(time.Since(t)) },
 }

@@ -58,14 +58,15 @@ func (d *Dashboard) integrations(r *http.Request) (integrations, error) {
 		return integrations{}, jsonio.Invalid("origin", "must be the page's own, such as http://localhost:52415")
 	}
 	page := integrations{Base: origin.Scheme + "://" + origin.Host, Model: "MODEL", Context: 32768, Keyed: access.CallerOf(r.Context()).ID != ""}
-	offers := d.offers(func(o offer) bool { return o.Can("text") && (o.Downloaded || o.State != "") })
+	view := d.cluster.Node.View()
+	offers := d.offers(view, func(o offer) bool { return o.Can("text") && (o.Downloaded || o.State != "") })
 	if len(offers) > 0 {
 		asked := slices.IndexFunc(offers, func(o offer) bool { return string(o.ID()) == r.URL.Query().Get("model") })
 		if asked < 0 {
 			asked = max(slices.IndexFunc(offers, func(o offer) bool { return o.State == core.Ready }), 0)
 		}
 		page.Model, page.Context = string(offers[asked].ID()), cmp.Or(offers[asked].Card.ContextLength, page.Context)
-		for _, loaded := range d.cluster.Node.View().Loaded() { // An agent compacts by this figure, so it is the one in effect.
+		for _, loaded := range view.Loaded() { // An agent compacts by this figure, so it is the one in effect.
 			if loaded.Card.Model == offers[asked].ID() {
 				page.Context = cmp.Or(loaded.Card.ContextLength, page.Context)
 			}

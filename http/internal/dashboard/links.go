@@ -17,7 +17,7 @@ func (s scene) LinkForms() []overview.InstanceLink {
 
 // A pair is a way to launch two instances and link them.
 type pair struct {
-	Prefill, Decode way
+	Prefill, Decode overview.Instance
 	Sides           [][]slice
 }
 
@@ -25,11 +25,11 @@ func (d *Dashboard) offerPair(l *launch, r *http.Request, view core.View) {
 	if !d.cluster.Disaggregation || !l.Chats() {
 		return
 	}
-	prefill, decode, err := d.cluster.PreviewPair(r, view)
+	card, prefill, decode, err := d.cluster.PreviewPair(r, view)
 	if err != nil {
-		l.Refusals = append(l.Refusals, refusal{"Prefill and decode apart", err.Error()})
+		l.Obstacles = append(l.Obstacles, overview.Obstacle{Way: "Prefill and decode apart", Reason: err.Error()})
 		return
 	}
-	l.Pair = &pair{Prefill: wayOf(l.Card, prefill), Decode: wayOf(l.Card, decode)}
-	l.Pair.Sides = [][]slice{barOf(l.Cluster, l.Pair.Prefill.Instance), barOf(l.Cluster, l.Pair.Decode.Instance)}
+	l.Pair = &pair{Prefill: overview.Layout(card, prefill), Decode: overview.Layout(card, decode)}
+	l.Pair.Sides = [][]slice{barOf(l.Cluster, l.Pair.Prefill), barOf(l.Cluster, l.Pair.Decode)}
 }

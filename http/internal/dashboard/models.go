@@ -11,6 +11,7 @@ import (
 	"exo/core"
 	"exo/core/cluster"
 	"exo/http/internal/manage"
+	"exo/http/overview"
 )
 
 const hubResults = 30
@@ -38,7 +39,7 @@ func (g group) First() offer { return g[0] }
 func (d *Dashboard) inventory(r *http.Request) (inventory, error) {
 	query := r.URL.Query()
 	s := inventory{Family: query.Get("family")}
-	offers := d.offers(func(o offer) bool {
+	offers := d.offers(d.cluster.Node.View(), func(o offer) bool {
 		s.Families = append(s.Families, o.Brand)
 		return o.matches(query)
 	})
@@ -54,8 +55,8 @@ func (d *Dashboard) inventory(r *http.Request) (inventory, error) {
 		{"Favourites", func(o offer) bool { return o.Favourite }},
 		{"On this cluster", func(o offer) bool { return o.Downloaded || o.State != "" || o.Added }},
 		{"Recently used", func(o offer) bool { return slices.Contains(query["recent"], string(o.ID())) }},
-		{"Fits now", func(o offer) bool { return o.Fit == fitsNow }},
-		{"Fits if memory is freed", func(o offer) bool { return o.Fit == fitsIfFreed }},
+		{"Fits now", func(o offer) bool { return o.Fit.Verdict == overview.Fits }},
+		{"Fits if memory is freed", func(o offer) bool { return o.Fit.Verdict == overview.FitsIfFreed }},
 		{"Needs a larger cluster", func(o offer) bool { return o.Obstacle == "" }},
 		{"Cannot be loaded", func(offer) bool { return true }},
 	} {

@@ -9,25 +9,13 @@ import (
 	"exo/core"
 	"exo/core/cluster"
 	"exo/http/internal/manage"
-)
-
-// A fit says whether a model could be placed. Its values are also the style sheet's classes.
-type fit string
-
-const (
-	fitsNow     fit = "fits"
-	fitsIfFreed fit = "tight"
-	fitsNever   fit = "unfit"
+	"exo/http/overview"
 )
 
 // An offer is a model, as this cluster could serve it.
 type offer struct {
 	manage.Model
-	Fit fit
-	// Why explains the fit.
-	Why string
-	// Speed is predicted for the fewest nodes, in tokens a second.
-	Speed                 float64
+	Fit                   overview.Fit
 	State                 core.Condition
 	Downloaded, Favourite bool
 }
@@ -39,8 +27,7 @@ func (o offer) Can(capability string) bool {
 }
 
 // offers weighs the known models that a filter keeps.
-func (d *Dashboard) offers(keep func(offer) bool) (offers []offer) {
-	view := d.cluster.Node.View()
+func (d *Dashboard) offers(view core.View, keep func(offer) bool) (offers []offer) {
 	states := map[cluster.ModelID]core.Condition{}
 	for instance, spec := range view.State.Specs() {
 		if states[spec.Card.Model] != core.Ready {
@@ -50,8 +37,7 @@ func (d *Dashboard) offers(keep func(offer) bool) (offers []offer) {
 	for _, model := range d.cluster.Models(view) {
 		o := offer{Model: model, State: states[model.Card.Model]}
 		if _, o.Downloaded = view.StoredCard(o.ID()); keep(o) {
-			weighed := manage.Weigh(view, model)
-			o.Fit, o.Why, o.Speed = fit(weighed.Verdict), weighed.Reason, weighed.Speed
+			o.Fit = manage.Weigh(view, model)
 			offers = append(offers, o)
 		}
 	}
@@ -68,8 +54,8 @@ type pick struct {
 const readingSpeed = 8
 
 func (d *Dashboard) picks(*http.Request) ([]pick, error) {
-	offers := d.offers(func(o offer) bool { return o.Can("text") })
-	offers = slices.DeleteFunc(offers, func(o offer) bool { return o.Fit != fitsNow })
+	offers := d.offers(d.cluster.Node.View(), func(o offer) bool { return o.Can("text") })
+	offers = slices.DeleteFunc(offers, func(o offer) bool { return o.Fit.Verdict != overview.Fits })
 	slices.SortStableFunc(offers, func(a, b offer) int { return cmp.Compare(b.Card.Bytes, a.Card.Bytes) })
 	var picks []pick
 	choose := func(title, reason string, from []offer, suits func(offer) bool) {
@@ -82,10 +68,10 @@ func (d *Dashboard) picks(*http.Request) ([]pick, error) {
 	slices.Reverse(smallest)
 	whichever := func(offer) bool { return true }
 	usable := func(capability string) func(offer) bool {
-		return func(o offer) bool { return o.Can(capability) && (o.Speed == 0 || o.Speed >= readingSpeed/2) }
+		return func(o offer) bool { return o.Can(capability) && (o.Fit.Speed == 0 || o.Fit.Speed >= readingSpeed/2) }
 	}
 	choose("Quickest start", "The smallest download. It shows that everything works, but it is not clever.", smallest, whichever)
-	choose("Everyday", "The largest that should write as fast as you read.", offers, func(o offer) bool { return o.Speed >= readingSpeed })
+	choose("Everyday", "The largest that should write as fast as you read.", offers, func(o offer) bool { return o.Fit.Speed >= readingSpeed })
 	choose("Coding", "The largest for code that runs well here.", offers, usable("code"))
 	choose("Reasoning", "The largest that runs well here and thinks before it answers.", offers, usable("thinking"))
 	choose("Largest", "The most that this cluster can hold, however slowly it runs.", offers, whichever)

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"exo/core"
 	"exo/core/cluster"
 	"exo/http/internal/jsonio"
 	"exo/http/internal/route"
@@ -86,14 +87,14 @@ func (api API) searchModels(r *http.Request) (any, error) {
 
 // estimating returns an API that falls back on a listing's figures when a model's own cannot be had.
 // They are good enough for a preview, but a spec keeps its card for ever, and needs the commit.
-func (api API) estimating() API {
+func (api API) estimating(view core.View) API {
 	exact := api.Card
 	api.Card = func(ctx context.Context, model cluster.ModelID) (cluster.Card, error) {
 		card, err := exact(ctx, model)
 		if err == nil {
 			return card, nil
 		}
-		if entry, ok := api.Catalog.BuiltIn.Find(api.Node.View().State, model); ok && api.Catalog.Loadable(entry) == nil {
+		if entry, ok := api.Catalog.BuiltIn.Find(view.State, model); ok && api.Catalog.Loadable(entry) == nil {
 			card = api.Catalog.Proven(entry.Card)
 			card.SupportsTensor = entry.Card.SupportsTensor // So that an error does not blame its type.
 			return card, nil

@@ -43,13 +43,18 @@ func (api API) createInstance(ctx context.Context, request createRequest) (any, 
 	if err != nil {
 		return nil, malformed("body", err)
 	}
-	if place.Card, err = api.cardNamedBy(ctx, "instance.shardAssignments.modelId", model); err != nil {
+	return api.placePinned(ctx, place, "instance.shardAssignments.modelId", model, request.DraftModel)
+}
+
+// placePinned adds the cards to a command that names its shards, and submits it. The field is the model's.
+func (api API) placePinned(ctx context.Context, place *cluster.Place, field string, model, draft cluster.ModelID) (_ any, err error) {
+	if place.Card, err = api.cardNamedBy(ctx, field, model); err != nil {
 		return nil, err
 	}
 	if err := checkContext(place); err != nil {
 		return nil, malformed("body", err)
 	}
-	if place.Draft, err = api.draft(ctx, request.DraftModel); err != nil {
+	if place.Draft, err = api.draft(ctx, draft); err != nil {
 		return nil, err
 	}
 	return api.place(ctx, place)

@@ -97,34 +97,28 @@ func shownLink(link cluster.InstanceLink) object {
 }
 
 // PreviewPair answers a query with an instance to prefill and one to decode, on different nodes.
-func (api API) PreviewPair(r *http.Request, view core.View) (prefill, decode Preview, err error) {
-	place, err := api.estimating().lookUpQuery(r, placeRequest{})
-	if err == nil {
-		err = place.Card.SharesCache(place.Card)
+func (api API) PreviewPair(r *http.Request, view core.View) (card cluster.Card, prefill, decode cluster.Assignment, err error) {
+	place, err := api.estimating(view).lookUpQuery(r, placeRequest{})
+	if err != nil {
+		return card, prefill, decode, err
 	}
-	if err == nil {
-		prefill.Assignment, decode.Assignment, err = view.PreviewPair(place.Card, place.Context)
+	if err = place.Card.SharesCache(place.Card); err == nil {
+		prefill, decode, err = view.PreviewPair(place.Card, place.Context)
 	}
 	if err != nil {
-		if place != nil {
-			err = jsonio.Invalid("", "%v", err)
-		}
-		return prefill, decode, err
+		return card, prefill, decode, jsonio.Invalid("", "%v", err)
 	}
-	for _, side := range []*Preview{&prefill, &decode} {
-		side.Assignment.Instance = cluster.InstanceID(uuid.NewString())
-		side.Instance = layout{Assignment: side.Assignment, card: place.Card}.tagged(api.labeller(view.State))
-	}
-	return prefill, decode, nil
+	prefill.Instance, decode.Instance = cluster.InstanceID(uuid.NewString()), cluster.InstanceID(uuid.NewString())
+	return place.Card, prefill, decode, nil
 }
 
 func (api API) previewPair(r *http.Request) (any, error) {
-	prefill, decode, err := api.PreviewPair(r, api.Node.View())
-	side := func(p Preview) object {
+	view := api.Node.View()
+	card, prefill, decode, err := api.PreviewPair(r, view)
+	side := func(a cluster.Assignment) object {
 		return object{
-			"instance": p.Instance, "instance_id": p.Assignment.Instance,
-			"memory_delta_by_node":        promised(p.Assignment),
-			"predicted_tokens_per_second": speed(p.Assignment.TokenTime), "predicted_total_tokens_per_second": speed(p.Assignment.BusyTokenTime),
+			"instance": layout{Assignment: a, card: card}.tagged(api.labeller(view.State)), "instance_id": a.Instance, "memory_delta_by_node": promised(a),
+			"predicted_tokens_per_second": speed(a.TokenTime), "predicted_total_tokens_per_second": speed(a.BusyTokenTime),
 		}
 	}
 	return object{"prefill": side(prefill), "decode": side(decode)}, err

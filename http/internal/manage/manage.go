@@ -25,16 +25,9 @@ type Cluster interface {
 	View() core.View
 }
 
-// Names reads models' names as the routes for inference do.
-type Names interface {
-	Resolve(name string) (cluster.ModelID, error)
-	NotFound(name string) error
-}
-
 // API serves the routes.
 type API struct {
 	Node         Cluster
-	Names        Names
 	Card         func(context.Context, cluster.ModelID) (cluster.Card, error)
 	NodeCommand  func(context.Context, cluster.NodeID, cluster.NodeCommand) error
 	Catalog      Catalog

@@ -11,6 +11,7 @@ import (
 	"exo/core"
 	"exo/core/cluster"
 	"exo/http/internal/jsonio"
+	"exo/http/internal/relay"
 	"exo/http/internal/route"
 )
 
@@ -83,14 +84,15 @@ func (api API) catalogEntry(find func(core.View) cards) func(http.ResponseWriter
 
 func (api API) model(r *http.Request) (any, error) {
 	name := strings.TrimPrefix(route.Param(r, "id"), "/")
-	id, err := api.Names.Resolve(name)
+	view := api.Node.View()
+	names := relay.NamesIn(view)
+	id, err := names.Resolve(name)
 	if err != nil {
 		return nil, err
 	}
-	view := api.Node.View()
 	card, ok := answering(view)[id]
 	if !ok {
-		return nil, api.Names.NotFound(name)
+		return nil, names.NotFound(name)
 	}
 	return modelShapeFor(r)(api.Model(view.State, card)), nil
 }

@@ -10,14 +10,14 @@ import (
 	"exo/http/internal/route"
 )
 
-// The ways to split a model and to join its ranks.
-var (
-	shardings     = []string{"Pipeline", "Tensor"}
-	instanceMetas = []string{"MlxRing", "MlxJaccl"}
+// The values of sharding and instance_meta.
+const (
+	pipeline, tensor = "Pipeline", "Tensor"
+	ring, jaccl      = "MlxRing", "MlxJaccl"
 )
 
 func options(sharding, instanceMeta string, context int) cluster.Options {
-	return cluster.Options{Either: sharding == "", Tensor: sharding == shardings[1], RDMA: instanceMeta == instanceMetas[1], Context: context, Limited: context > 0}
+	return cluster.Options{Either: sharding == "", Tensor: sharding == tensor, RDMA: instanceMeta == jaccl, Context: context, Limited: context > 0}
 }
 
 type placeRequest struct {
@@ -39,8 +39,8 @@ func (p placeRequest) check() error {
 	}
 	return cmp.Or(
 		jsonio.Within("context_length", p.ContextLength, 1, cluster.MaxContext),
-		jsonio.OneOf("sharding", cmp.Or(p.Sharding, shardings[0]), shardings...),
-		jsonio.OneOf("instance_meta", cmp.Or(p.InstanceMeta, instanceMetas[0]), instanceMetas...))
+		jsonio.OneOf("sharding", cmp.Or(p.Sharding, pipeline), pipeline, tensor),
+		jsonio.OneOf("instance_meta", cmp.Or(p.InstanceMeta, ring), ring, jaccl))
 }
 
 // lookUp checks a request, which came in a body or a query, and finds the models that it names.

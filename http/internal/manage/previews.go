@@ -23,14 +23,24 @@ func preview(view core.View, place *cluster.Place, prefer core.Preference) (layo
 	return layout{Assignment: a, card: place.Card}, nil
 }
 
-func (api API) placement(r *http.Request) (any, error) {
+var (
+	placementQuery = []string{"model_id", "sharding", "instance_meta", "min_nodes", "context_length", "draft_model", "node_ids"}
+	previewsQuery  = []string{"model_id", "node_ids", "context_length"}
+)
+
+// choose returns the layout that placement would pick for a query.
+func (api API) choose(r *http.Request, view core.View) (layout, error) {
 	query := r.URL.Query()
-	place, err := api.lookUpQuery(r, placeRequest{Sharding: query.Get("sharding"), InstanceMeta: query.Get("instance_meta"), DraftModel: cluster.ModelID(query.Get("draft_model"))})
+	place, err := api.estimating(view).lookUpQuery(r, placeRequest{Sharding: query.Get("sharding"), InstanceMeta: query.Get("instance_meta"), DraftModel: cluster.ModelID(query.Get("draft_model"))})
 	if err != nil {
-		return nil, err
+		return layout{}, err
 	}
+	return preview(view, place, core.Preference{Including: requiredNodes(r)})
+}
+
+func (api API) placement(r *http.Request) (any, error) {
 	view := api.Node.View()
-	l, err := preview(view, place, core.Preference{Including: requiredNodes(r)})
+	l, err := api.choose(r, view)
 	return l.tagged(api.labeller(view.State)), err
 }
 
@@ -41,52 +51,49 @@ func requiredNodes(r *http.Request) (ids []cluster.NodeID) {
 	return ids
 }
 
-// A Preview is one way to place a model, or the reason why that way does not work.
-type Preview struct {
-	Sharding, InstanceMeta string
-	Assignment             cluster.Assignment
-	// Instance is what POST /instance takes.
-	Instance object
-	Err      error
+// A candidate is one way to place a model, or the reason why that way does not work.
+type candidate struct {
+	layout
+	sharding, instanceMeta string
+	err                    error
 }
 
-// Previews answers a query for previews. For each way to split and join, it has an entry for each
-// number of nodes that works and one for the first that does not.
-func (api API) Previews(r *http.Request, view core.View) (card cluster.Card, previews []Preview, err error) {
-	place, err := api.estimating().lookUpQuery(r, placeRequest{})
+// previewAll answers a query for previews. For each sharding and transport, it returns a candidate for
+// each node count that works, and one for the first that does not.
+func (api API) previewAll(r *http.Request, view core.View) (card cluster.Card, all []candidate, err error) {
+	place, err := api.estimating(view).lookUpQuery(r, placeRequest{})
 	if err != nil {
 		return card, nil, err
 	}
 	prefer := core.Preference{Fewest: true, Including: requiredNodes(r)}
 	nodes := len(workers(view))
-	for _, sharding := range shardings {
-		for _, instanceMeta := range instanceMetas {
+	for _, sharding := range []string{pipeline, tensor} {
+		for _, instanceMeta := range []string{ring, jaccl} {
 			place.Options = options(sharding, instanceMeta, place.Context)
 			for place.MinNodes = 1; place.MinNodes <= nodes; {
 				l, err := preview(view, place, prefer)
-				if err != nil {
-					previews = append(previews, Preview{Sharding: sharding, InstanceMeta: instanceMeta, Err: err})
+				if all = append(all, candidate{l, sharding, instanceMeta, err}); err != nil {
 					break
 				}
-				previews = append(previews, Preview{Sharding: sharding, InstanceMeta: instanceMeta, Assignment: l.Assignment, Instance: l.tagged(api.labeller(view.State))})
 				place.MinNodes = len(l.Shards) + 1
 			}
 		}
 	}
-	return place.Card, previews, nil
+	return place.Card, all, nil
 }
 
 func (api API) previews(r *http.Request) (any, error) {
-	card, previews, err := api.Previews(r, api.Node.View())
-	entries := []object{}
+	view, entries := api.Node.View(), []object{}
+	card, previews, err := api.previewAll(r, view)
 	for _, p := range previews {
 		entry := object{
-			"model_id": card.Model, "sharding": p.Sharding, "instance_meta": p.InstanceMeta, "instance": p.Instance,
-			"memory_delta_by_node": promised(p.Assignment), "error": nil,
-			"predicted_tokens_per_second": speed(p.Assignment.TokenTime), "predicted_total_tokens_per_second": speed(p.Assignment.BusyTokenTime),
+			"model_id": card.Model, "sharding": p.sharding, "instance_meta": p.instanceMeta, "instance": nil, "memory_delta_by_node": nil, "error": nil,
+			"predicted_tokens_per_second": speed(p.TokenTime), "predicted_total_tokens_per_second": speed(p.BusyTokenTime),
 		}
-		if p.Err != nil {
-			entry["memory_delta_by_node"], entry["error"] = nil, p.Err.Error()
+		if p.err != nil {
+			entry["error"] = p.err.Error()
+		} else {
+			entry["instance"], entry["memory_delta_by_node"] = p.tagged(api.labeller(view.State)), promised(p.Assignment)
 		}
 		entries = append(entries, entry)
 	}

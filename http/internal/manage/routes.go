@@ -16,7 +16,7 @@ func (api API) Routes() []route.Route {
 		{Method: get, Path: "/v1/models", Serve: api.catalogEntry(answering), Query: []string{"status"}, Summary: "List the models that can answer"},
 		{Method: get, Path: "/v1/models/*id", Serve: replying(api.model), Summary: "Describe a model that can answer"},
 	}))
-	return slices.Concat(models, api.downloadRoutes(), api.linkRoutes(), api.memberRoutes(), api.keyRoutes(), route.Refusing(writeError, []route.Route{
+	return slices.Concat(models, api.downloadRoutes(), api.layoutRoutes(), api.linkRoutes(), api.memberRoutes(), api.keyRoutes(), route.Refusing(writeError, []route.Route{
 		{Method: get, Path: "/healthz", Serve: replying(api.alive), Open: true, Summary: "Say that the node runs"},
 		{Method: get, Path: "/readyz", Serve: replying(api.ready), Open: true, Summary: "Say whether the node can take requests"},
 		{Method: get, Path: "/node_id", Serve: replying(api.nodeID), Summary: "Give this node's id"},
@@ -37,14 +37,8 @@ func (api API) Routes() []route.Route {
 		{Method: post, Path: "/instance", Serve: reading(api.createInstance), Body: createRequest{}, Summary: "Serve a model as it was previewed"},
 		{Method: get, Path: "/instance/:id", Serve: replying(api.getInstance), Summary: "Show an instance"},
 		{Method: remove, Path: "/instance/:id", Serve: replying(api.deleteInstance), Summary: "Delete an instance"},
-		{
-			Method: get, Path: "/instance/previews", Serve: replying(api.previews), Query: []string{"model_id", "node_ids", "context_length"},
-			Summary: "List the ways in which a model could be placed",
-		},
-		{
-			Method: get, Path: "/instance/placement", Serve: replying(api.estimating().placement), Query: []string{"model_id", "sharding", "instance_meta", "min_nodes", "context_length", "draft_model", "node_ids"},
-			Summary: "Show where a model would be placed",
-		},
+		{Method: get, Path: "/instance/previews", Serve: replying(api.previews), Query: previewsQuery, Summary: "List the ways in which a model could be placed"},
+		{Method: get, Path: "/instance/placement", Serve: replying(api.placement), Query: placementQuery, Summary: "Show where a model would be placed"},
 		{
 			Method: get, Path: "/instance/await", Serve: api.await, Query: []string{"model_id", "timeout_seconds"}, Streams: sse.ContentType,
 			Summary: "Wait until a model has an instance",

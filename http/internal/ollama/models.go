@@ -10,6 +10,7 @@ import (
 
 	"exo/core/cluster"
 	"exo/http/internal/jsonio"
+	"exo/http/internal/relay"
 )
 
 // forever is how Ollama shows a model that stays loaded: as expiring in the far future.
@@ -79,11 +80,12 @@ func (api api) show(w http.ResponseWriter, r *http.Request) error {
 
 // card knows only the models that can answer. Ollama's clients pull one when they get a 404.
 func (api api) card(name string) (cluster.Card, error) {
-	id, err := api.Relay.Resolve(name)
+	view := api.Relay.Node.View()
+	names := relay.NamesIn(view)
+	id, err := names.Resolve(name)
 	if err != nil {
 		return cluster.Card{}, err
 	}
-	view := api.Relay.Node.View()
 	if card, ok := view.StoredCard(id); ok {
 		return card, nil
 	}
@@ -92,7 +94,7 @@ func (api api) card(name string) (cluster.Card, error) {
 			return loaded.Card, nil
 		}
 	}
-	return cluster.Card{}, api.Relay.NotFound(name)
+	return cluster.Card{}, names.NotFound(name)
 }
 
 func listed(card cluster.Card) object {

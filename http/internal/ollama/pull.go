@@ -8,6 +8,7 @@ import (
 
 	"exo/core/cluster"
 	"exo/http/internal/jsonio"
+	"exo/http/internal/relay"
 )
 
 // progressInterval is how often a pull looks whether it has something new to say.
@@ -23,7 +24,7 @@ func (api api) pull(w http.ResponseWriter, r *http.Request) error {
 	if err := jsonio.Read(w, r, &body); err != nil {
 		return err
 	}
-	model, err := api.Relay.Resolve(body.name())
+	model, err := relay.NamesIn(api.Relay.Node.View()).Resolve(body.name())
 	if err != nil {
 		return err
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/agnivade/levenshtein"
 
+	"exo/core"
 	"exo/core/cluster"
 	"exo/http/internal/jsonio"
 )
@@ -28,24 +29,11 @@ var (
 	pullable = regexp.MustCompile(`^\w[\w.-]*/\w[\w.-]*$`)
 )
 
-// Resolve returns the id that a client means by a name. It ignores letter case, as the hub does.
-// A name that matches no model of the cluster passes: this node may not have heard of them all.
-func (r *Relay) Resolve(name string) (cluster.ModelID, error) {
-	if name == "" || len(name) > maxNameBytes {
-		return "", jsonio.Invalid("model", "must name a model, in at most %d bytes", maxNameBytes)
-	}
-	name, known := plain(name), r.known()
-	if i := slices.IndexFunc(known, func(id string) bool { return strings.EqualFold(id, name) }); i >= 0 && !slices.Contains(known, name) {
-		name = known[i]
-	}
-	return cluster.ModelID(name), nil
-}
+// Names are the sorted ids of the models that are on some member's disk or have an instance spec.
+type Names []string
 
-func plain(name string) string { return ollamaName.FindStringSubmatch(name)[1] }
-
-// known returns the models that are on some member's disk or on their way, in order.
-func (r *Relay) known() (ids []string) {
-	view := r.Node.View()
+// NamesIn lists a view's models.
+func NamesIn(view core.View) (ids Names) {
 	for _, local := range view.Models() {
 		ids = append(ids, string(local.Card.Model))
 	}
@@ -58,9 +46,24 @@ func (r *Relay) known() (ids []string) {
 	return slices.Compact(ids)
 }
 
+// Resolve returns the id that a client means by a name. It ignores letter case, as the hub does.
+// A name that matches no model of the cluster passes: this node may not have heard of them all.
+func (known Names) Resolve(name string) (cluster.ModelID, error) {
+	if name == "" || len(name) > maxNameBytes {
+		return "", jsonio.Invalid("model", "must name a model, in at most %d bytes", maxNameBytes)
+	}
+	name = plain(name)
+	if i := slices.IndexFunc(known, func(id string) bool { return strings.EqualFold(id, name) }); i >= 0 && !slices.Contains(known, name) {
+		name = known[i]
+	}
+	return cluster.ModelID(name), nil
+}
+
+func plain(name string) string { return ollamaName.FindStringSubmatch(name)[1] }
+
 // NotFound says what to do about a name that Resolve passed and no node has.
-func (r *Relay) NotFound(name string) error {
-	name, known := plain(name), r.known()
+func (known Names) NotFound(name string) error {
+	name = plain(name)
 	message := fmt.Sprintf("no node has the model %q.", name)
 	if near := nearest(name, known); near != "" {
 		message += fmt.Sprintf(" Did you mean %q?", near)

@@ -97,7 +97,9 @@ func (r *Relay) Stream(ctx context.Context, request Request, stream Stream) erro
 }
 
 func (r *Relay) run(ctx context.Context, request Request, reply Reply, stream Stream) (err error) {
-	model, err := r.Resolve(request.Model)
+	view := r.Node.View()
+	names := NamesIn(view)
+	model, err := names.Resolve(request.Model)
 	if err != nil {
 		return err
 	}
@@ -114,7 +116,7 @@ func (r *Relay) run(ctx context.Context, request Request, reply Reply, stream St
 	if err := r.readImages(ctx, request.Prompts); err != nil {
 		return err
 	}
-	if entry, ok := r.Catalog.Find(r.Node.View().State, model); ok {
+	if entry, ok := r.Catalog.Find(view.State, model); ok {
 		for i, prompt := range request.Prompts {
 			request.Prompts[i] = withDefaults(prompt, entry)
 		}
@@ -146,7 +148,7 @@ func (r *Relay) run(ctx context.Context, request Request, reply Reply, stream St
 		case <-quiet.C:
 			stream.KeepAlive()
 		case p := <-pieces:
-			if err := r.failure(request, p); err != nil {
+			if err := failure(request, p, names); err != nil {
 				return err
 			}
 			meter.take(p.index, p.output)
@@ -202,10 +204,10 @@ func (r *Relay) start(ctx context.Context, request Request, model cluster.ModelI
 	}()
 }
 
-func (r *Relay) failure(request Request, p piece) error {
+func failure(request Request, p piece, names Names) error {
 	if p.output == nil {
 		if jsonio.AsProblem(p.err).Status == http.StatusNotFound {
-			return r.NotFound(request.Model)
+			return names.NotFound(request.Model)
 		}
 		return p.err
 	}

@@ -26,7 +26,7 @@ handle({
     const context_length = Number(byId("launch-form", HTMLFormElement).context_length.value) || undefined;
     /** @param {string} side */
     const launch = async (side) => [
-      (await json("/instance", { body: { instance: JSON.parse(data(side)), context_length } })).instance_id,
+      (await json("/v1/instances", { body: { layout: JSON.parse(data(side)), context_length } })).instance_id,
     ];
     const decode_instances = await launch("decode");
     await call("/v1/instance-links", { body: { decode_instances, prefill_instances: await launch("prefill") } });

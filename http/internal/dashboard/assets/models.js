@@ -7,7 +7,7 @@ import { recallList, remember, rememberUse } from "./prefs.js";
 
 const search = byId("model-search", HTMLFormElement);
 const dialog = byId("launch", HTMLDialogElement);
-const wishes = byId("launch-form", HTMLFormElement);
+const launchForm = byId("launch-form", HTMLFormElement);
 const [catalogue, hub] = [byId("catalogue"), byId("hub")];
 
 let family = "";
@@ -35,13 +35,13 @@ search.addEventListener("input", () => {
 });
 cluster.addEventListener("change", () => search.checkVisibility() && attempt(showModels));
 
-function showWays() {
-  return fill(byId("launch-ways"), "/ui/launch", [["model_id", shown], ...fieldsOf(wishes)]);
+function showLayouts() {
+  return fill(byId("launch-layouts"), "/ui/launch", [["model_id", shown], ...fieldsOf(launchForm)]);
 }
 
-wishes.addEventListener("change", () => attempt(showWays));
+launchForm.addEventListener("change", () => attempt(showLayouts));
 // Free memory and measurements change. A look-up that waits for a silent hub is left to end.
-setInterval(() => dialog.open && !isFilling(byId("launch-ways")) && showWays().catch(() => {}), 15_000);
+setInterval(() => dialog.open && !isFilling(byId("launch-layouts")) && showLayouts().catch(() => {}), 15_000);
 
 handle({
   "family"(data) {
@@ -55,15 +55,15 @@ handle({
     return showModels();
   },
   "show-model"(data) {
-    wishes.context_length.value = ""; // The last model's limit may be beyond this one's context.
+    launchForm.context_length.value = ""; // The last model's limit may be beyond this one's context.
     byId("launch-title").textContent = shown = data("model");
-    byId("launch-ways").replaceChildren(make("p", { className: "empty" }, "Looking the model up…"));
+    byId("launch-layouts").replaceChildren(make("p", { className: "empty" }, "Looking the model up…"));
     dialog.showModal();
-    attempt(showWays);
+    attempt(showLayouts);
   },
   async "launch"(data) {
-    const context_length = Number(wishes.context_length.value) || undefined;
-    await call("/instance", { body: { instance: JSON.parse(data("instance")), context_length } });
+    const context_length = Number(launchForm.context_length.value) || undefined;
+    await call("/v1/instances", { body: { layout: JSON.parse(data("layout")), context_length } });
     rememberUse(shown);
     location.hash = "/cluster";
   },

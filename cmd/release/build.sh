@@ -35,7 +35,7 @@ done | sort -u | while read -r module dir; do
 	find "$dir" -maxdepth 1 -type f \( -iname 'licen[cs]e*' -o -iname 'notice*' -o -iname 'copying*' \) | sort | while read -r file; do
 		printf '==== %s: %s\n\n%s\n\n' "$module" "${file##*/}" "$(cat "$file")"
 	done
-done >$stage/THIRD_PARTY_LICENSES
+done | cat - cmd/release/pdfium-notice.txt >$stage/THIRD_PARTY_LICENSES
 
 DATE=$(date -u -d "@$SOURCE_DATE_EPOCH" +%FT%TZ 2>/dev/null || date -u -r "$SOURCE_DATE_EPOCH" +%FT%TZ) # GNU, or macOS.
 export DATE SOURCE_DATE_EPOCH VERSION

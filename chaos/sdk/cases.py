@@ -43,7 +43,7 @@ REFERENCE = json.loads(
 
 
 def reference_vectors(longest=None):
-    """The texts of at most so many characters, and what sentence-transformers makes of them."""
+    """The texts up to a given length, and what sentence-transformers makes of them."""
     pairs = zip(REFERENCE["texts"], REFERENCE["vectors"], strict=True)
     kept = [
         (text, vector) for text, vector in pairs if text and len(text) <= (longest or len(text))

@@ -57,7 +57,7 @@ def test_the_picture_is_mfluxs_byte_for_byte(gpt, url, family, nodes):
         assert (reply.size, reply.usage.output_tokens) == ("96x64", 24)
         if nodes == 2 and family == "flux-kontext":
             check_stream(gpt, family, "image_edit")
-            check_refusals(gpt)
+            check_errors(gpt)
         if nodes == 2 and family == "flux-dev":
             check_stream(gpt, family, "image_generation")
             check_seeds_formats_and_urls(gpt, url)
@@ -111,7 +111,7 @@ def check_bench_and_trace(gpt, url):
     assert kinds >= {(rank, phase) for rank in range(2) for phase in phases}
 
 
-def check_refusals(gpt):
+def check_errors(gpt):
     with pytest.raises(openai.BadRequestError, match="only edits images"):
         gpt.images.generate(model="tiny/flux-kontext", prompt="a cat")
     with pytest.raises(openai.BadRequestError, match="not a PNG"):

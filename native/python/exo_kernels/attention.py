@@ -1,4 +1,4 @@
-"""The one function through which model code attends, on any device. The runner wraps it here."""
+"""The attention function that all model code calls, on any device. The runner wraps it."""
 
 import contextlib
 import functools

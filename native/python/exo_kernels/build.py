@@ -65,7 +65,7 @@ def load(library: Path) -> ModuleType:
 
 
 def _fingerprint(target: cpu.Target) -> str:
-    """Covers all that makes a build unusable. Not the compiler, which may be gone by now."""
+    """Covers all that invalidates a build, except the compiler, which may be gone by now."""
     versions = [toolchain.package_version(name) for name in ("mlx", "nanobind")]
     settings = (versions, sysconfig.get_config_var("SOABI"), FLAGS, target.flags)
     digest = hashlib.sha256(repr(settings).encode())

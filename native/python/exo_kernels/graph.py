@@ -1,4 +1,4 @@
-"""Finds the heavy operations of a lazy graph that reached MLX by a way that is not routed."""
+"""Finds the heavy operations in a lazy graph that bypassed the kernels."""
 
 import mlx.core as mx
 from mlx.utils import tree_flatten

@@ -186,7 +186,7 @@ def rope(
 def concatenate(
     arrays: Sequence[mx.array], axis: int | None = 0, *, stream: Stream = None
 ) -> mx.array:
-    """The kernel is for KV caches. Other joins are light, so they are no fallback."""
+    """The kernel is for KV caches. Other concatenations are cheap, and not reported."""
     if axis in (2, -2) and (kernels := _kernels(stream)):
         y: mx.array | None = kernels.concatenate(arrays, axis)
         if y is not None:

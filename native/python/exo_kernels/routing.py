@@ -1,4 +1,4 @@
-"""Says where the functions that model code calls lead. MLX itself is never changed.
+"""Routes the functions that model code calls to the kernels. MLX itself is never changed.
 
 Model code finds `mx` and `swiglu` among its own module's globals, and that is where they are
 replaced.

@@ -12,7 +12,7 @@ from typing import NoReturn
 from .protocol.node import Node
 
 _RUNTIMES = {"mlx": "mlx.runtime", "mflux": "mlx.diffusion.runtime"}
-# So long at most, the loop waits for a thread of the intake to let go of the interpreter.
+# The longest that the loop waits for an intake thread to release the GIL.
 _SWITCH_SECONDS = 0.001
 
 
@@ -32,7 +32,7 @@ def main() -> NoReturn:
     os.environ["TOKENIZERS_PARALLELISM"] = "false"
 
     if arguments.device == "cpu" and sys.platform == "linux":
-        # Inherited by every thread. One that wakes then waits its turn, and interrupts no kernel.
+        # Inherited by every thread, so a thread that wakes does not preempt a kernel.
         with contextlib.suppress(OSError):
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 

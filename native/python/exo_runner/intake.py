@@ -17,13 +17,13 @@ from .scheduler.fair_queue import FairQueue
 
 # A job with less text than this, and no grammar or image, is prepared in a few milliseconds.
 _QUICK_CHARACTERS = 1 << 17
-# The loop waits so long for such a job, which would otherwise miss a whole step.
+# The loop waits this long for such a job, which would otherwise miss a whole step.
 _QUICK_SECONDS = 0.01
 # The node's watchdog cannot see these threads, so the runner applies its limit to them.
 _STUCK_SECONDS = 90.0
 
 _R = TypeVar("_R")
-# Gives a job's first output, and unless that is also its last, what is to be scheduled.
+# Returns a job's first output, and the work to schedule unless the job has already ended.
 Prepare = Callable[[Job, Checkpoint], tuple[Output, _R | None]]
 
 
@@ -49,7 +49,7 @@ class Intake(Generic[_R]):
         self._wake = wake
         self._changed = threading.Condition()
         self._queues: dict[_Kind, FairQueue[_Entry[_R]]] = {kind: FairQueue() for kind in _Kind}
-        # Of the threads that work: when each last came to a checkpoint.
+        # When each busy thread last reached a checkpoint.
         self._seen_at: dict[_Kind, float] = {}
         self._expects_quick = False
         for kind in _Kind:
@@ -61,7 +61,7 @@ class Intake(Generic[_R]):
 
     @property
     def busy(self) -> bool:
-        """It may be so with a job that has been cancelled."""
+        """A thread that still works on a cancelled job counts as busy."""
         with self._changed:
             return bool(len(self) or self._seen_at)
 
@@ -77,7 +77,7 @@ class Intake(Generic[_R]):
             entry.cancelled = True
 
     def take(self) -> list[tuple[Output, _R | None]]:
-        """What is prepared by now. A thread cannot be stopped, so a stuck one ends the runner."""
+        """Returns the prepared jobs. A thread cannot be killed, so a stuck one ends the runner."""
         if any(time.monotonic() - at > _STUCK_SECONDS for at in self._seen_at.copy().values()):
             raise TimeoutError(f"preparing a request made no progress for {_STUCK_SECONDS:.0f} s")
         with self._changed:
@@ -126,6 +126,6 @@ class Intake(Generic[_R]):
 def _kind_of(prompt: Prompt) -> _Kind:
     if images.has_images(prompt):
         return _Kind.IMAGES
-    characters = len(chat.gist(prompt)) + sum(map(len, prompt.texts))
+    characters = len(chat.raw_text(prompt)) + sum(map(len, prompt.texts))
     slow = answer.needs_grammar(prompt) or characters >= _QUICK_CHARACTERS
     return _Kind.SLOW if slow else _Kind.QUICK

@@ -6,10 +6,10 @@ from typing import Generic, NoReturn, Protocol, TypeVar
 from .intake import Intake, Prepare
 from .protocol import jobs
 from .protocol.heartbeat import Progress
-from .protocol.messages import Cancel, Command, Finish, Job, Load, Need, Output, Report
+from .protocol.messages import Cancel, Command, Finish, Job, Load, Output, RemotePrefill, Report
 from .protocol.node import Node
 
-# While work waits for memory, another instance or a decoder, it is looked at so often.
+# The polling interval while work waits for memory, remote prefill or an image decoder.
 _POLL_SECONDS = 0.02
 # The intake wakes the loop by itself, unless it is stuck.
 _INTAKE_POLL_SECONDS = 1.0
@@ -25,7 +25,7 @@ _ResultOut = TypeVar("_ResultOut", covariant=True)
 
 
 class Scheduler(Protocol[_RequestIn, _BatchOut, _ResultIn]):
-    outbox: list[Output | Need]
+    outbox: list[Output | RemotePrefill]
 
     def add(self, request: _RequestIn, /) -> None: ...
     def cancel(self, command: Job | Cancel) -> None: ...
@@ -38,7 +38,7 @@ class Scheduler(Protocol[_RequestIn, _BatchOut, _ResultIn]):
 class Executor(Protocol[_BatchIn, _ResultOut]):
     @property
     def busy(self) -> bool: ...
-    def has_room(self) -> bool: ...
+    def has_capacity(self) -> bool: ...
     def submit(self, batch: _BatchIn, /) -> None: ...
     def next_result(self) -> _ResultOut: ...
     def idle(self) -> None: ...
@@ -68,7 +68,7 @@ class Loop(Generic[_Request, _Batch, _Result]):
 
     def step(self) -> None:
         scheduler, executor = self.scheduler, self.executor
-        while executor.has_room() and (batch := scheduler.schedule()):
+        while executor.has_capacity() and (batch := scheduler.schedule()):
             self._report()
             executor.submit(batch)
         if executor.busy:
@@ -81,10 +81,10 @@ class Loop(Generic[_Request, _Batch, _Result]):
             self.poll(_INTAKE_POLL_SECONDS if self.intake.busy else None)
 
     def poll(self, timeout: float | None = 0) -> None:
-        """Sends what there is to say, and takes in what has come."""
+        """Sends pending reports, and handles new commands and prepared jobs."""
         self._report()
         for command in self._node.receive(timeout):
-            self._obey(command)
+            self._handle(command)
         for output, request in self.intake.take():
             self._progress.advance()
             self.scheduler.outbox.append(output)
@@ -92,7 +92,7 @@ class Loop(Generic[_Request, _Batch, _Result]):
                 self.scheduler.add(request)
         self._send_outbox()
 
-    def _obey(self, command: Command) -> None:
+    def _handle(self, command: Command) -> None:
         if command.start:
             raise ValueError("a runner starts only once")
         if ends := command.job or command.cancel:
@@ -124,6 +124,6 @@ class Loop(Generic[_Request, _Batch, _Result]):
             items = list(same)
             if outputs := [item for item in items if isinstance(item, Output)]:
                 self._node.send(Report(step=outputs))
-            for need in (item for item in items if isinstance(item, Need)):
-                self._node.send(Report(need=need))
+            for remote_prefill in (item for item in items if isinstance(item, RemotePrefill)):
+                self._node.send(Report(remote_prefill=remote_prefill))
         self.scheduler.outbox.clear()

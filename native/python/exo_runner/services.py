@@ -90,14 +90,14 @@ class TextService:
         limits = Limits.of(ranks, start.max_batch, tensor=start.tensor)
         scheduler = Scheduler(ranks, limits, time.monotonic, prefix_cache=start.prefix_cache)
         scheduler.plugins.append(Tracing(scheduler))
-        if not start.tensor:  # Its ranks hold parts of each layer's KV, which no transfer names.
+        if not start.tensor:  # KV transfer moves whole layers, which no tensor rank has.
             scheduler.plugins += [KVImport(scheduler), KVExport(scheduler)]
-        # The padded models are those with latent attention, for which a second token in a step can
+        # Padded models have latent attention, where a second token in a step can
         # cost as much as a hundred steps.
         if start.speculation and not any(rank.padded for rank in ranks):
             trimmable = scheduler.cache.trimmable
             scheduler.plugins.append(Speculation(self._draft, time.monotonic, trimmable=trimmable))
-        self.encoder = self._parts.vision_encoder() if start.sees else None
+        self.encoder = self._parts.vision_encoder() if start.multimodal else None
         if self.encoder:
             scheduler.plugins.append(Vision(scheduler, self.encoder))
 

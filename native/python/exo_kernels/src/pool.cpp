@@ -14,13 +14,13 @@ namespace {
 using Clock = std::chrono::steady_clock;
 using namespace std::chrono_literals;
 
-// Less work than this is done sooner than another thread can be told of it.
+// Less work than this finishes faster than another thread can be woken.
 constexpr int64_t kLeastRangeCost = 1 << 16;
 
 // Long enough to span the gap between two kernels of a forward pass, since waking costs more.
 constexpr auto kWorkerPatience = 200us;
 
-// A worker that takes longer over a last range has probably lost its core, and can have this one.
+// A worker that takes longer on a last range was probably descheduled, so yield the core to it.
 constexpr auto kCallerPatience = 100us;
 
 class Job {
@@ -78,7 +78,7 @@ class Pool {
     threads_ = threads;
   }
 
-  // Offers `job` in place of the one before, whose own caller will see it through.
+  // Offers `job` in place of the one before, whose own caller will finish it.
   void offer(std::shared_ptr<Job> job) {
     {
       std::lock_guard lock(mutex_);

@@ -18,7 +18,7 @@ from .connections import Use, connect
 
 # The length of the body, which is MessagePack, and whether only rank 0 is to read it.
 _HEADER = struct.Struct(">I?")
-# A large frame takes minutes on a poor link. Each such piece of it counts as progress.
+# A large frame takes minutes on a poor link, so progress is counted in pieces of this size.
 _PIECE_BYTES = 1 << 20
 
 _decode = msgspec.msgpack.Decoder(Frame).decode
@@ -33,10 +33,10 @@ class Channel:
         on_progress: Callable[[], None] = lambda: None,
         on_lost: Callable[[PeerLostError], None] = lambda _: None,
     ) -> None:
-        """Waits for the neighbours. `on_lost` is for a rank that may be stuck in its engine."""
+        """Blocks until connected. `on_lost` lets a rank that is stuck in its engine exit."""
         self.rank, self.size = start.rank, len(start.shards)
         self._on_progress, self._on_lost = on_progress, on_lost
-        # Rank 0 has a bounded number of frames under way, which bounds this.
+        # Bounded in effect, since rank 0 limits the frames in flight.
         self._inbox: queue.SimpleQueue[tuple[Frame, int] | PeerLostError] = queue.SimpleQueue()
 
         ring = connect(start)

@@ -1,6 +1,6 @@
 """Moves the bytes of a tensor split's collectives round the ring, on the calling thread.
 
-A decode step has two small ones in every layer, and no core to spare for waking another thread.
+A decode step has two small all-reduces a layer, and no spare core for another thread.
 """
 
 import os
@@ -11,10 +11,10 @@ import time
 
 from exo_runner.protocol.errors import PeerLostError
 
-# Ranks arrive about this close together, and waking from a sleep costs more than waiting.
+# Spin this long before sleeping: ranks arrive about this close together, and waking is slow.
 _SPIN_SECONDS = 0.001
 _WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
-# A send returns after so much, so that receiving goes on beside it.
+# The most for one send call, so that sending and receiving interleave.
 _SEND_BYTES = 256 << 10
 
 
@@ -29,7 +29,7 @@ class Collectives:
             connection.setblocking(False)
 
     def stop_encrypting(self) -> None:
-        """Every rank must do so before the first collective. Its peers stay the proven ones."""
+        """All ranks call this before the first collective. The connections stay the same."""
         self._previous, self._following = (
             socket.socket(fileno=each.detach()) for each in (self._previous, self._following)
         )
@@ -48,7 +48,7 @@ class Collectives:
             own = incoming
 
     def shift(self, outgoing: memoryview, incoming: memoryview) -> None:
-        """Sends to the next rank and receives from the previous at once, or all could be stuck."""
+        """Sends to the next rank while receiving from the previous, to avoid deadlock."""
         try:
             while outgoing or incoming:
                 sent = received = 0

@@ -19,8 +19,8 @@ from exo_runner.protocol.messages import Start
 
 from . import tls
 
-# Beyond so many, the caller that has had longest is dropped. macOS gives a process 256 descriptors.
-_MOST_CALLERS = 100
+# Beyond this, the oldest pending handshake is dropped. macOS gives a process 256 descriptors.
+_MAX_CALLERS = 100
 _CONNECT_SECONDS = 2.0
 _REDIAL_SECONDS = 0.02
 _WELCOME = b"+"
@@ -51,14 +51,14 @@ def connect(start: Start) -> Connections:
 
 
 def _greeting(rank: int, use: Use) -> bytes:
-    """All ranks have one certificate, so this keeps a connection from being led to another."""
+    """All ranks share a certificate, so this stops a connection being redirected to another."""
     return rank.to_bytes(2) + use.to_bytes(1)
 
 
 def _accept(
     listener: socket.socket, context: ssl.SSLContext, rank: int
 ) -> dict[Use, ssl.SSLSocket]:
-    """Callers are heard side by side, so one that stays silent holds up no other."""
+    """Handshakes run concurrently, so a silent caller blocks no other."""
     uses = {_greeting(rank, use): use for use in Use}
     proven: queue.SimpleQueue[tuple[Use, ssl.SSLSocket]] = queue.SimpleQueue()
     callers: list[ssl.SSLSocket] = []
@@ -83,7 +83,7 @@ def _accept(
             threading.Thread(target=hear, args=[caller], name="handshake", daemon=True).start()
         found.update(proven.get() for _ in range(proven.qsize()))
         callers = [each for each in callers if each.fileno() >= 0 and each not in found.values()]
-        if len(callers) > _MOST_CALLERS:
+        if len(callers) > _MAX_CALLERS:
             _hang_up(callers.pop(0))
     for caller in callers:
         _hang_up(caller)
@@ -91,7 +91,7 @@ def _accept(
 
 
 def _hang_up(caller: ssl.SSLSocket) -> None:
-    """Ends the wait of the thread that hears it, and leaves that thread's TLS state alone."""
+    """Unblocks the caller's handshake thread, without touching its TLS state."""
     with contextlib.suppress(OSError):
         socket.socket.shutdown(caller, socket.SHUT_RDWR)
 
@@ -122,7 +122,7 @@ def _dial(address: tuple[str, int], context: ssl.SSLContext, greeting: bytes) ->
 
 
 def _tune(connection: socket.socket) -> None:
-    """Send at once, and probe each second, or a rank that only listens never learns of a reset."""
+    """Sets NODELAY, and a keepalive: a rank that only listens would never notice a reset."""
     idle = getattr(socket, "TCP_KEEPALIVE" if sys.platform == "darwin" else "TCP_KEEPIDLE")
     options = {socket.TCP_NODELAY: 1, idle: 1, socket.TCP_KEEPINTVL: 1, socket.TCP_KEEPCNT: 10}
     connection.setblocking(True)

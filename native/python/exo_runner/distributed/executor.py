@@ -29,7 +29,7 @@ class _InFlight:
     batch: Batch
     submitted_us: int
     forward_us: int
-    # As rank 0 passed it on, and once it has `returned`, as it came.
+    # The step as rank 0 sent it, or once `returned`, as it came back.
     step: Step
     returned: bool = False
     read: Callable[[], Samples] | None = None
@@ -47,7 +47,7 @@ class Executor:
     def busy(self) -> bool:
         return bool(self._in_flight)
 
-    def has_room(self) -> bool:
+    def has_capacity(self) -> bool:
         return len(self._in_flight) < self._depth
 
     def submit(self, batch: Batch) -> None:
@@ -78,7 +78,7 @@ class Executor:
         )
 
     def idle(self) -> None:
-        """The scheduler's last step has told every rank."""
+        """Nothing to do: the scheduler's last step has already made every rank idle."""
 
     def _wait_for(self, flight: _InFlight) -> int:
         """Waits for the step to return, queues its sampling, and says when that began."""
@@ -95,7 +95,7 @@ class Executor:
         return began
 
     def _resolve(self, step: Step) -> Step:
-        """The device has sampled by now, since this rank's layers needed the tokens too."""
+        """Fills in PENDING. This does not block, since the layers needed those tokens too."""
         if [PENDING] not in step.tokens:
             return step
         oldest = self._in_flight[0]

@@ -10,7 +10,7 @@ from exo_runner.protocol.messages import Output, Phase
 
 class TaskExecutor:
     def __init__(self, progress: Progress, release_memory: Callable[[], None]) -> None:
-        # Takes in what the node has sent, without waiting.
+        # Handles the node's pending commands, without blocking.
         self.poll: Callable[[], None] = lambda: None
         self._progress = progress
         self._release_memory = release_memory
@@ -20,11 +20,11 @@ class TaskExecutor:
     def busy(self) -> bool:
         return self._task is not None
 
-    def has_room(self) -> bool:
+    def has_capacity(self) -> bool:
         return not self.busy
 
     def submit(self, task: Task) -> None:
-        # No step here is as regular as a token, so the watchdog is to judge as it does a prefill.
+        # These steps vary too much for the decode timeout, so use the watchdog's prefill timeout.
         self._progress.phase = Phase.PREFILLING
         self._task = task
 
@@ -45,7 +45,7 @@ class TaskExecutor:
             self._release_memory()
 
     def checkpoint(self) -> None:
-        """A step that takes long calls this often, so that the node is heard meanwhile."""
+        """A long step calls this often, so that commands and cancellations are handled."""
         self.poll()
         if self._task and self._task.cancelled:
             raise CancelledError

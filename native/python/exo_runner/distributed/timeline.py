@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from exo_runner.protocol.ranks import RankOutput
 from exo_runner.protocol.trace import Interval, now_us
 
-# Clocks drift, so only so many rounds are compared.
+# Clocks drift, so only the latest rounds are compared.
 _ROUNDS = 64
 
 
@@ -36,7 +36,7 @@ class Timeline:
 
 
 class Clocks:
-    """Compares the ranks' clocks by the frames that go round, as NTP does.
+    """Estimates the ranks' clock offsets from frames that circle the ring, as NTP does.
 
     All hops are taken to be equally long, so the error is less than the quickest round's transit.
     """

@@ -1,4 +1,4 @@
-"""One rank's part in each step. Every rank runs this, and only rank 0 runs more."""
+"""One rank's part in each step. Ranks other than 0 run nothing else."""
 
 from collections.abc import Callable
 from typing import NoReturn
@@ -53,8 +53,8 @@ class Worker:
         `resolve` puts real tokens in the place of pending ones.
         """
         self._progress.phase = step.phase
-        # The ranks of a tensor split compute together, so the next needs the step first. Rank 0
-        # can wait for it, and then gets the last rank's times with it.
+        # Tensor ranks compute together, so forward the step before computing. In a traced
+        # step the last rank computes first, so that its timings reach rank 0.
         if self._tensor and not (step.traced and self._is_last):
             passed_on = self._pass_on(step, arrived_us, 0, [])
             return passed_on, self._compute(step)[1]

@@ -1,4 +1,4 @@
-"""What a job writes: which tokens it may add, and what each of them releases."""
+"""A job's answer: which tokens it may add, and what output each of them produces."""
 
 import sys
 from collections.abc import Iterable, Iterator
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from exo_runner.protocol.errors import RejectedError
 from exo_runner.protocol.messages import Prompt
 
-from .answers.reader import Reader, Release
+from .answers.parser import Delta, Parser
 from .answers.sections import Sections
 from .answers.toolbox import Toolbox
 from .chat import Chat
@@ -31,67 +31,67 @@ class Answer:
         self._prompt = prompt
         self._language = language
         self._opens_text = chat is not None and not chat.beginning
-        self._reader = _reader(prompt, chat, language)
+        self._parser = _parser(prompt, chat, language)
         self._guide = _guide(prompt, chat, language)
         self._forced: list[int] = []
 
     @property
     def stop_string(self) -> str | None:
-        return self._reader.stop_string
+        return self._parser.stop_string
 
-    def spell(self, token: int) -> bytes:
-        return self._language.spell(token, self._opens_text)
+    def token_bytes(self, token: int) -> bytes:
+        return self._language.token_bytes(token, self._opens_text)
 
     @property
-    def most_drafts(self) -> int:
-        """No token is forced at so many positions beyond the next."""
+    def max_drafts(self) -> int:
+        """How many draft tokens fit before the thinking budget may force a token."""
         if not self._prompt.thinking_budget:
             return sys.maxsize
         left = self._prompt.thinking_budget - self.reasoning_tokens
         if left > 0:
             return left - 1
-        return 0 if self._forced or self._reader.reasoning else sys.maxsize
+        return 0 if self._forced or self._parser.reasoning else sys.maxsize
 
     def allowed(self, drafts: Iterable[int] = ()) -> Iterator[NDArray[np.bool_]]:
-        """The tokens that may come next, and after each draft. Beyond its end, any may come."""
+        """Masks for the next position and after each draft. Later positions are unconstrained."""
         if self._forced:
             yield np.arange(self._language.vocabulary_size) == self._forced[0]
         elif self._guide:
             yield from self._guide.allowed(drafts)
 
-    def add(self, token: int, *, last: bool) -> Release:
-        """With `last`, there is no room for another. Raises RejectedError."""
-        release, reader = Release(), self._reader
+    def add(self, token: int, *, last: bool) -> Delta:
+        """`last` means that the token limit is reached. Raises RejectedError."""
+        delta, parser = Delta(), self._parser
         ends = token in self._language.end_tokens
         if not ends:
-            was_reasoning = reader.reasoning
-            reader.feed(self.spell(token), release)
+            was_reasoning = parser.reasoning
+            parser.feed(self.token_bytes(token), delta)
             self._opens_text = False
-            self.reasoning_tokens += was_reasoning or reader.reasoning
+            self.reasoning_tokens += was_reasoning or parser.reasoning
             self._keep_to_budget()
         if not ends and self._guide:
             self._guide.take(token)
             ends = self._guide.complete
         if ends or last:
-            reader.end(release, cut_short=not ends)
-        if self._prompt.schema and reader.stop_string:  # It would pass for a whole answer.
+            parser.end(delta, cut_short=not ends)
+        if self._prompt.schema and parser.stop_string:  # It would look complete.
             raise RejectedError("stop", "a stop string cut the JSON short: leave it out")
-        self.over = ends or reader.over
-        return release
+        self.over = ends or parser.over
+        return delta
 
-    def cut_short(self) -> Release:
-        release = Release()
-        self._reader.end(release, cut_short=True)
-        return release
+    def cut_short(self) -> Delta:
+        delta = Delta()
+        self._parser.end(delta, cut_short=True)
+        return delta
 
     def _keep_to_budget(self) -> None:
         del self._forced[:1]
         spent = 0 < self._prompt.thinking_budget <= self.reasoning_tokens
-        may_close = self._reader.reasoning and not self._reader.within_character
+        may_close = self._parser.reasoning and not self._parser.within_character
         if spent and may_close and not self._forced:
-            thoughts = self._language.template.thoughts
-            assert thoughts is not None
-            self._forced = self._language.continuation(thoughts.closer)
+            reasoning_format = self._language.template.reasoning_format
+            assert reasoning_format is not None
+            self._forced = self._language.continuation(reasoning_format.closer)
 
 
 def _check_choice(prompt: Prompt) -> None:
@@ -101,26 +101,26 @@ def _check_choice(prompt: Prompt) -> None:
         raise RejectedError("tool_choice", f"there is no tool named {min(unknown)}")
 
 
-def _reader(prompt: Prompt, chat: Chat | None, language: Language) -> Reader:
+def _parser(prompt: Prompt, chat: Chat | None, language: Language) -> Parser:
     if chat is None or prompt.benchmark:
-        return Reader(None, prompt.stop)
+        return Parser(None, prompt.stop)
     template = language.template
     calls = template.calls if prompt.tools and prompt.tool_use != "none" else None
-    if not (template.thoughts or calls or prompt.schema):
-        return Reader(None, prompt.stop)
+    if not (template.reasoning_format or calls or prompt.schema):
+        return Parser(None, prompt.stop)
     # A string in the answer's JSON may hold anything.
     sections = Sections(
-        template.thoughts, calls, reasoning=chat.reasoning, calls_in_text=not prompt.schema
+        template.reasoning_format, calls, reasoning=chat.reasoning, calls_in_text=not prompt.schema
     )
-    reader = Reader(
+    parser = Parser(
         sections,
         prompt.stop,
         Toolbox(prompt.tools, calls) if calls else None,
         single_call=prompt.single_call,
         trims_start=bool(prompt.schema) or chat.may_reason,
     )
-    reader.skip(chat.beginning)
-    return reader
+    parser.skip(chat.beginning)
+    return parser
 
 
 def needs_grammar(prompt: Prompt) -> bool:

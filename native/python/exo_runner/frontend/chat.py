@@ -13,7 +13,7 @@ from exo_runner.protocol.errors import RejectedError
 from exo_runner.protocol.messages import Message, Prompt, ToolCall
 
 from . import declarations, schemas, turns
-from .answers import formats, thoughts
+from .answers import formats, reasoning_format
 from .control_tokens import unescape
 from .template import Template, Turn
 
@@ -72,7 +72,7 @@ def render(prompt: Prompt, template: Template) -> Chat:
     if beginning and not template.exists:
         context += " "
 
-    if not (syntax := template.thoughts):
+    if not (syntax := template.reasoning_format):
         return Chat(context, beginning, reasoning=False, may_reason=False)
     reasoning = context.rstrip().endswith(syntax.opener)
     if reasoning and beginning.startswith(syntax.opener):
@@ -85,8 +85,8 @@ def render(prompt: Prompt, template: Template) -> Chat:
     return Chat(context, beginning, reasoning, may_reason=template.reasons and not closed)
 
 
-def gist(prompt: Prompt) -> str:
-    """The texts that a template shows. Many take quadratic time to put them together."""
+def raw_text(prompt: Prompt) -> str:
+    """The conversation's text without the template, which often takes quadratic time."""
     texts = [text for tool in prompt.tools for text in (tool.description, tool.parameters)]
     for message in prompt.messages:
         texts += [message.name, message.content]
@@ -95,8 +95,8 @@ def gist(prompt: Prompt) -> str:
 
 
 def _inline_reasoning(content: str, template: Template) -> tuple[str, str, str] | None:
-    """Of an assistant's text that opens with reasoning: that, its closer if any, and the rest."""
-    syntax = template.thoughts
+    """Splits an assistant's text that opens with reasoning into (reasoning, closer, rest)."""
+    syntax = template.reasoning_format
     if not syntax or not content.lstrip().startswith(syntax.opener):
         return None
     return content.lstrip().removeprefix(syntax.opener).partition(syntax.closer)
@@ -104,14 +104,14 @@ def _inline_reasoning(content: str, template: Template) -> tuple[str, str, str] 
 
 def _escaped_beginning(content: str, template: Template) -> str:
     escape = template.control_tokens.escape
-    if not template.thoughts or not (inline := _inline_reasoning(content, template)):
+    if not template.reasoning_format or not (inline := _inline_reasoning(content, template)):
         return escape(content)
     reasoning, closer, rest = inline
-    return template.thoughts.opener + escape(reasoning) + closer + escape(rest)
+    return template.reasoning_format.opener + escape(reasoning) + closer + escape(rest)
 
 
 def _escaped(message: Message, template: Template) -> Message:
-    """A template no longer finds the reasoning that a client left inline, so it is taken out."""
+    """Escapes a message. Inline reasoning moves to its field, since escaping would hide it."""
     escape, escape_json = template.control_tokens.escape, template.control_tokens.escape_json
     content, reasoning = message.content, message.reasoning
     inline = _inline_reasoning(content, template) if message.role == "assistant" else None
@@ -140,7 +140,7 @@ def _forms(
     messages: list[Message], prompt: Prompt, template: Template
 ) -> Iterator[tuple[list[Turn], dict[str, object]]]:
     """The turns and the options that the template may get, the most faithful first."""
-    options = _thinking_switches(prompt, template) | _mended(prompt, template.source)
+    options = _thinking_switches(prompt, template) | _patched(prompt, template.source)
     has_calls = prompt.tools or any(m.calls or m.role == "tool" for m in messages)
     own = template.own_calls if has_calls else None
     escape, escape_json = template.control_tokens.escape, template.control_tokens.escape_json
@@ -165,7 +165,7 @@ def _forms(
     if prompt.schema:
         system.append(escape(_schema_guide(prompt.schema)))
     messages = turns.with_later_system_messages(messages[len(leading) :], template, own)
-    # The templates in Python hang the tools on a system message.
+    # mlx-lm's Python templates attach the tools to a system message.
     if any(system) or (tools and not template.source):
         messages.insert(0, Message("system", "\n\n".join(filter(None, system))))
 
@@ -214,21 +214,21 @@ def _thinking_switches(prompt: Prompt, template: Template) -> dict[str, object]:
     if (thinking := _thinking(prompt)) is None:
         return {}
     effort = prompt.reasoning_effort or ("medium" if thinking else "none")
-    if template.thoughts is thoughts.HARMONY:
+    if template.reasoning_format is reasoning_format.HARMONY:
         effort = _HARMONY_EFFORTS.get(effort, effort) if thinking else "low"
     # mlx-lm's templates in Python refuse any name that they do not know.
     others = {"thinking": thinking, "reasoning_effort": effort}
     return {"enable_thinking": thinking} | {k: v for k, v in others.items() if k in template.source}
 
 
-def _mended(prompt: Prompt, source: str) -> dict[str, object]:
+def _patched(prompt: Prompt, source: str) -> dict[str, object]:
     """An attempt after midnight must see the same prompt as the first.
 
-    A template takes only plain data, so its clock cannot be replaced. Its calls to it can.
+    A template's clock cannot be injected, so its calls to the clock are rewritten.
     """
-    mended = _LONG_ITEM_TYPE.sub("false", source)
-    mended = _BARE_DEFAULT.sub(r"+ (\1 if \1 is string else \1|tojson)", mended)
+    patched = _LONG_ITEM_TYPE.sub("false", source)
+    patched = _BARE_DEFAULT.sub(r"+ (\1 if \1 is string else \1|tojson)", patched)
     if prompt.date:
         date = datetime.date.fromisoformat(prompt.date)
-        mended = _CLOCK_CALL.sub(lambda call: repr(date.strftime(call[2])), mended)
-    return {} if mended == source else {"chat_template": mended}
+        patched = _CLOCK_CALL.sub(lambda call: repr(date.strftime(call[2])), patched)
+    return {} if patched == source else {"chat_template": patched}

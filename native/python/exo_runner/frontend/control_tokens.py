@@ -73,7 +73,7 @@ class ControlTokens:
     def _encode_with_aliases(self, text: str, *, add_special_tokens: bool) -> list[int]:
         twin, real_ids = self._twin
         text = self._unmarked.sub(lambda found: _ALIAS.format(self._ids[found[0]]), text)
-        # Unlike `encode`, this lets go of the interpreter, which the loop needs meanwhile.
+        # Unlike `encode`, this releases the GIL, which the loop needs meanwhile.
         [encoding] = twin.encode_batch([unescape(text)], add_special_tokens=add_special_tokens)
         tokens, unknown = [], self._tokenizer.unk_token_id
         for token, added in zip(encoding.ids, encoding.special_tokens_mask, strict=True):

@@ -12,17 +12,17 @@ from .schemas import Schema
 from .template import Template
 
 # References to references can make a small schema stand for a huge one.
-_MOST_INLINED = 1000
+_MAX_INLINED = 1000
 _DEEPEST = 16
 
 
 def of(tools: list[Tool], template: Template) -> list[dict[str, object]]:
-    """Templates take each of these keys for granted."""
+    """Every key is set, since templates assume that they exist."""
     declarations: list[dict[str, object]] = []
     for tool in tools:
         parameters = schemas.parameters_of(tool)
         if template.own_calls and template.hides_definitions:
-            allowance = iter(range(_MOST_INLINED))
+            allowance = iter(range(_MAX_INLINED))
             parameters = _inlined(parameters, parameters, ("#",), allowance)
         if template.own_calls is HARMONY:
             _as_typescript(parameters)

@@ -13,7 +13,7 @@ from exo_runner.protocol.messages import Finish, Job, Output, Prefill
 
 from .tokenizing import MAX_CHARACTERS_PER_TOKEN, tokenize
 
-# A step takes one text, or more up to so many tokens. That bounds its memory and everyone's wait.
+# A step takes one text, or several up to this many tokens. That bounds memory and latency.
 _STEP_TOKENS = 256
 # Truncation is a setting of the tokenizer, which all threads share.
 _tokenizing = threading.Lock()

@@ -1,4 +1,4 @@
-"""Finds where the images of a chat stand among its tokens."""
+"""Tokenizes a chat with images, and locates the images among its tokens."""
 
 import hmac
 import re
@@ -51,8 +51,8 @@ def encode(
     tokens, images = tokenizing.piece(first, language, add_special=not language.template.exists), []
     for number, text in zip(numbers, rest[1::2], strict=True):
         if prompt.task != "count":  # Sizing the rest would be slow, and of no use.
-            tokenizing.refuse_if_full(tokens, language)
-        # A quick answer must not show that another caller has sent the same.
+            tokenizing.reject_if_full(tokens, language)
+        # Salted, so that a cache hit cannot reveal another caller's image.
         digest = hmac.digest(prompt.cache_salt.encode(), files[number], "sha256")
         try:
             layout = lay_out(digest, files[number])

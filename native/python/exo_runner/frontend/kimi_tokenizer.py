@@ -13,7 +13,7 @@ from transformers.convert_slow_tokenizer import TikTokenConverter
 _VOCABULARY = "tiktoken.model"
 _SETTINGS = "tokenizer_config.json"
 _CLASS = "tokenization_kimi.TikTokenTokenizer"
-# So many ids follow the vocabulary. The settings name those that are in use.
+# This many control ids follow the vocabulary. The settings name those in use.
 _CONTROL_TOKENS = 256
 
 # It cuts words as o200k does, except that Chinese characters form runs of their own.

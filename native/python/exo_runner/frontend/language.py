@@ -1,4 +1,4 @@
-"""A model's tokens: how text becomes them, what each spells, and which ones end an answer."""
+"""A model's tokens: how text is encoded, each token's bytes, and the end tokens."""
 
 import functools
 import json
@@ -9,7 +9,7 @@ from typing import Any
 from exo_runner.protocol.engine import Tokenizer
 
 from .answers.formats import LLAMA
-from .answers.thoughts import HARMONY
+from .answers.reasoning_format import HARMONY
 from .sampling import model_defaults
 from .template import Template
 
@@ -52,14 +52,16 @@ class Language:
         self.end_tokens: set[int] = set(self.tokenizer.eos_token_ids)
         for stated in (config.get("eos_token_id"), text_config.get("eos_token_id")):
             self.end_tokens.update(_token_ids(stated))
-        if self.template.thoughts is HARMONY:  # Early copies of GPT-OSS do not list this one.
+        if (
+            self.template.reasoning_format is HARMONY
+        ):  # Early copies of GPT-OSS do not list this one.
             self.end_tokens.update(_token_ids(tokenizer.convert_tokens_to_ids("<|call|>")))
         if self.template.own_calls is LLAMA:  # It ends a call, and some copies do not list it.
             self.end_tokens.update(_token_ids(tokenizer.get_added_vocab().get("<|eom_id|>")))
         self.known_end_tokens = [token for token in self.end_tokens if token < vocabulary_size]
 
         self._anchor: list[int] = self.tokenizer.encode("a", add_special_tokens=False)
-        self.spell = functools.cache(self._spell)
+        self.token_bytes = functools.cache(self._token_bytes)
 
     def knows(self, tokens: list[int]) -> bool:
         return all(0 <= token < self.vocabulary_size for token in tokens)
@@ -67,23 +69,23 @@ class Language:
     def continuation(self, text: str) -> list[int]:
         """The tokens of a text that follows another, so that SentencePiece adds no space."""
         tokens: list[int] = self.tokenizer.encode(text, add_special_tokens=False)
-        if b"".join(map(self.spell, tokens)) == text.encode():
+        if b"".join(map(self.token_bytes, tokens)) == text.encode():
             return tokens
         lead = self.tokenizer.encode("\0", add_special_tokens=False)
         tokens = list(self.tokenizer.encode("\0" + text, add_special_tokens=False))
         return tokens[len(lead) :]
 
-    def spell_all(self) -> list[bytes]:
-        """As `spell` does for each token, but in a fraction of the time."""
+    def all_token_bytes(self) -> list[bytes]:
+        """As `token_bytes` does for each token, but in a fraction of the time."""
         backend = getattr(self.tokenizer, "backend_tokenizer", None)
         tokens = range(self.vocabulary_size)
         if backend is None:
-            return [self._spell(token) for token in tokens]
+            return [self._token_bytes(token) for token in tokens]
         texts = backend.decode_batch([[*self._anchor, token] for token in tokens], False)
         before = self._decode(self._anchor)
         return [self._bytes(n, text.removeprefix(before)) for n, text in enumerate(texts)]
 
-    def _spell(self, token: int, opens_text: bool = False) -> bytes:
+    def _token_bytes(self, token: int, opens_text: bool = False) -> bytes:
         """A token's text, which need not be whole characters.
 
         SentencePiece drops the space that opens a text, so later tokens are decoded after another.

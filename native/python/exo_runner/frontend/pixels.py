@@ -6,7 +6,7 @@ import math
 import numpy as np
 from PIL import Image, ImageOps
 
-# Towers take time by the square of their patches, and some would take any number.
+# A vision tower's time is quadratic in its patches, and some accept any number.
 MAX_PIXELS = 2 << 20
 _FORMATS = ["PNG", "JPEG", "WEBP", "GIF"]
 

@@ -15,7 +15,7 @@ def encode(
             return tokenizing.raw(prompt.texts[0], language), None, []
         return tokenizing.checked(list(prompt.tokens), language, "input"), None, []
 
-    tokenizing.refuse_hopeless_gist(chat.gist(prompt), language, "messages")
+    tokenizing.reject_oversized_chat(chat.raw_text(prompt), language, "messages")
     if images.has_images(prompt):
         tokens, rendered, placed = images.encode(prompt, language, lay_out)
     else:
@@ -27,7 +27,7 @@ def encode(
 
 def count(prompt: Prompt, language: Language, lay_out: images.LayOut) -> int:
     """A chat's tokens, even beyond the context."""
-    if about := tokenizing.hopeless_count(chat.gist(prompt), language, "messages"):
+    if about := tokenizing.oversized_count(chat.raw_text(prompt), language, "messages"):
         return about
     if images.has_images(prompt):
         return len(images.encode(prompt, language, lay_out)[0])

@@ -15,18 +15,18 @@ from exo_runner.protocol.trace import JobTrace
 
 from . import prompts, sampling
 from .answer import Answer
-from .answers.reader import Release
+from .answers.parser import Delta
 from .images import LayOut
 from .language import Language
 
 # JSON has no infinity. This is what OpenAI's API reports instead.
-_LEAST_LOGPROB = -9999.0
+_MIN_LOGPROB = -9999.0
 
 
 def prepare(
     language: Language, encoder: VisionEncoder | None, job: Job, checkpoint: jobs.Checkpoint
 ) -> tuple[Output, "Request | None"]:
-    """A job's first output, and unless that is also its last, what is to be scheduled."""
+    """Returns a job's first output, and the request to schedule unless it has already ended."""
 
     def lay_out(digest: bytes, data: bytes) -> Layout:
         assert encoder
@@ -52,8 +52,8 @@ class Request:
         self.trace = JobTrace() if prompt.trace else None
         self.tokens, rendered, self.images = prompts.encode(prompt, language, lay_out)
         self.prompt_length = len(self.tokens)
-        room = language.context_length - self.prompt_length
-        self._limit = min(room, prompt.max_tokens or room)
+        available = language.context_length - self.prompt_length
+        self._limit = min(available, prompt.max_tokens or available)
         if not language.knows(job.replay):
             raise RejectedError("messages", "the answer has a token that the model does not know")
 
@@ -66,7 +66,7 @@ class Request:
         )
         self._answer = Answer(prompt, rendered, language)
         self._reason: Reason | None = None
-        # By position: why its grammar could not say what may come there.
+        # Grammar errors by position, raised only if that position is reached.
         self._errors: dict[int, Exception] = {}
         for token in job.replay:
             self._take(token)  # Its text has reached the client already.
@@ -82,8 +82,8 @@ class Request:
         return self._limit - self._position
 
     @property
-    def most_drafts(self) -> int:
-        return min(self.tokens_left - 1, self._answer.most_drafts)
+    def max_drafts(self) -> int:
+        return min(self.tokens_left - 1, self._answer.max_drafts)
 
     def accepted(self) -> Output:
         """The job's first output. It is also its last, if the replay left nothing to do."""
@@ -116,17 +116,17 @@ class Request:
             if token == NO_TOKEN:
                 raise FloatingPointError("the model's output is not a number")
             logprobs = None if scores is None else [self._logprob(token, scores)]
-            release = self._take(token)
+            delta = self._take(token)
         except Exception as error:
             self._reason = "error"
             return self._output(position, finish=jobs.failure(error))
         finish = self._finish(self._reason) if self._reason else None
-        return self._releasing(release, position, tokens=[token], logprobs=logprobs, finish=finish)
+        return self._with_delta(delta, position, tokens=[token], logprobs=logprobs, finish=finish)
 
-    def outgrew(self, longest: int) -> Output:
+    def out_of_memory(self, longest: int) -> Output:
         if self._position:
-            release = self._answer.cut_short()
-            return self._releasing(release, self._position, finish=self._finish("length"))
+            delta = self._answer.cut_short()
+            return self._with_delta(delta, self._position, finish=self._finish("length"))
         message = (
             f"the prompt has {len(self.tokens)} tokens, and the memory that is free for this "
             f"model holds {longest}: shorten it, free some memory, or use more nodes"
@@ -138,23 +138,23 @@ class Request:
     def _position(self) -> int:
         return len(self.tokens) - self.prompt_length
 
-    def _take(self, token: int) -> Release:
+    def _take(self, token: int) -> Delta:
         self.tokens.append(token)
         self._sampler.record(token)
         full = self._position >= self._limit
-        release = self._answer.add(token, last=full)
+        delta = self._answer.add(token, last=full)
         if self._answer.over:
             self._reason = "stop"
         elif full:
             self._reason = "length"
-        return release
+        return delta
 
     def _logprob(self, token: int, scores: Scores) -> Logprob:
         logprobs = sampling.log_softmax(scores)
 
         def entry(token: int, top: list[Logprob] | None = None) -> Logprob:
-            logprob = max(float(logprobs[token]), _LEAST_LOGPROB)
-            return Logprob(self._answer.spell(token), logprob, top)
+            logprob = max(float(logprobs[token]), _MIN_LOGPROB)
+            return Logprob(self._answer.token_bytes(token), logprob, top)
 
         wanted = self.job.prompt.top_logprobs
         others = sampling.most_likely(logprobs, wanted).tolist() if wanted > 0 else []
@@ -169,11 +169,9 @@ class Request:
             reasoning_tokens=self._answer.reasoning_tokens or None,
         )
 
-    def _releasing(self, release: Release, position: int, **content: Any) -> Output:  # noqa: ANN401
-        reasoning, calls = release.reasoning or None, release.calls or None
-        return self._output(
-            position, reasoning=reasoning, text=release.text, calls=calls, **content
-        )
+    def _with_delta(self, delta: Delta, position: int, **content: Any) -> Output:  # noqa: ANN401
+        reasoning, calls = delta.reasoning or None, delta.calls or None
+        return self._output(position, reasoning=reasoning, text=delta.text, calls=calls, **content)
 
     def _output(self, position: int, **content: Any) -> Output:  # noqa: ANN401
         return Output(self.job.request, self.job.attempt, position, **content)

@@ -20,7 +20,7 @@ _WHOLE_CONTEXT = 1 << 31
 
 @dataclass(frozen=True)
 class Settings:
-    """With these defaults, tokens are drawn as the model rates them."""
+    """These defaults sample from the model's unmodified distribution."""
 
     temperature: float = 1.0
     top_p: float = 1.0
@@ -37,7 +37,7 @@ class Settings:
 
 
 def model_defaults(generation_config: dict[str, Any], vocabulary_size: int) -> Settings:
-    """A value that makes no sense is passed over, since no caller could mend it."""
+    """Invalid values are ignored, since no caller could fix them."""
     settings = Settings()
     for name in ("temperature", "top_p", "top_k", "min_p", "repetition_penalty"):
         if isinstance(value := generation_config.get(name), int | float):
@@ -48,7 +48,7 @@ def model_defaults(generation_config: dict[str, Any], vocabulary_size: int) -> S
                 settings = stated
     if generation_config.get("do_sample") is False:
         settings = replace(settings, temperature=0)
-    if settings.repetition_penalty != 1:  # Its authors chose it for transformers, which sees all.
+    if settings.repetition_penalty != 1:  # As in transformers, it then covers all tokens.
         settings = replace(settings, repetition_window=_WHOLE_CONTEXT)
     return settings
 

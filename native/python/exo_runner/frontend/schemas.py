@@ -24,7 +24,7 @@ COMBINERS = ("anyOf", "oneOf", "allOf", "$ref")
 _PARTS = (*COMBINERS, "items", "prefixItems", "additionalItems", "additionalProperties")
 _ANY_TYPE = frozenset(_TYPE_NAMES.values())
 # Far more than JSON Schema has. Each branch of a union gets a copy of those that stand beside it.
-_MOST_KEYWORDS = 256
+_MAX_KEYWORDS = 256
 
 
 def parse(text: str, field: str, what: str) -> Schema:
@@ -98,8 +98,8 @@ def _branches(schema: object, root: Schema, followed: set[str]) -> Iterator[Sche
 
 
 def _both(first: Schema, second: Schema) -> Schema:
-    if len(first) + len(second) > _MOST_KEYWORDS:
-        raise ValueError(f"a union has over {_MOST_KEYWORDS} keywords")
+    if len(first) + len(second) > _MAX_KEYWORDS:
+        raise ValueError(f"a union has over {_MAX_KEYWORDS} keywords")
     clash = first.keys() & second.keys() - {"description", "title", "default", "$defs"}
     if any(first[key] != second[key] for key in clash):
         return first | second | {"allOf": [first, second]}

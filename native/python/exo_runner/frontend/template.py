@@ -6,16 +6,16 @@ from typing import Any
 
 from jinja2 import TemplateSyntaxError
 
-from .answers import formats, thoughts
+from .answers import formats, reasoning_format
 from .answers.formats import CallFormat
-from .answers.thoughts import Thoughts
+from .answers.reasoning_format import ReasoningFormat
 from .control_tokens import ControlTokens
 
 Turn = dict[str, Any]
 # Templates differ in which of these they read.
 REASONING_KEYS = ("reasoning_content", "reasoning", "thinking")
 
-# storage/models has the same signs, for a card.
+# The node checks the same signs, for model cards.
 _SIGNS_OF_REASONING = re.compile(
     r"think>|THINK]|enable_thinking|reasoning_content|reasoning_effort"
 )
@@ -61,29 +61,35 @@ class Template:
 
     @cached_property
     def control_tokens(self) -> ControlTokens:
-        markers = [self.thoughts.opener, self.thoughts.closer] if self.thoughts else []
+        markers = (
+            [self.reasoning_format.opener, self.reasoning_format.closer]
+            if self.reasoning_format
+            else []
+        )
         shown = self._try_round_trip(as_text=self.wants_argument_text)
         return ControlTokens(self._tokenizer, "\n".join([self.source, shown, *markers]))
 
     @cached_property
-    def thoughts(self) -> Thoughts | None:
+    def reasoning_format(self) -> ReasoningFormat | None:
         tokenizer = self._tokenizer
-        if "<|channel|>" in self.source and thoughts.HEADER_END in self.source:
-            return thoughts.HARMONY
+        if "<|channel|>" in self.source and reasoning_format.HEADER_END in self.source:
+            return reasoning_format.HARMONY
         if tokenizer.response_initial_state == "header":
-            return thoughts.MUSE
+            return reasoning_format.MUSE
         if tokenizer.has_thinking:
             ignored = tokenizer.structural_markers
-            return Thoughts(tokenizer.think_start, tokenizer.think_end, ignored=ignored)
-        known = (thoughts.THINK_TAGS, thoughts.MISTRAL)
+            return ReasoningFormat(tokenizer.think_start, tokenizer.think_end, ignored=ignored)
+        known = (reasoning_format.THINK_TAGS, reasoning_format.MISTRAL)
         return next((each for each in known if each.closer in self.source), None)
 
     @property
     def reasons(self) -> bool:
         """Models that never reason may have the markers in their vocabulary all the same."""
-        if self.thoughts is None:
+        if self.reasoning_format is None:
             return False
-        return bool(self.thoughts.envelope or _SIGNS_OF_REASONING.search(self.source or "think>"))
+        return bool(
+            self.reasoning_format.envelope or _SIGNS_OF_REASONING.search(self.source or "think>")
+        )
 
     @cached_property
     def syntax_error(self) -> str:
@@ -144,7 +150,7 @@ class Template:
             return formats.DEEPSEEK_V31
         if not self.shows_tools:
             return None
-        if self.thoughts is thoughts.HARMONY:
+        if self.reasoning_format is reasoning_format.HARMONY:
             return formats.HARMONY
         if f"<|end_header_id|>\n\n{formats.LLAMA.head_of('x_tool')}" in shown:
             return formats.LLAMA

@@ -15,11 +15,11 @@ from .language import Language
 MAX_CHARACTERS_PER_TOKEN = 128
 
 _PIECE_CHARACTERS = 1 << 16
-# Pieces may have a few more tokens than their whole, so only a wide miss is certain.
-_HOPELESS_CONTEXTS = 1.25
+# Tokenizing in pieces overcounts slightly, so reject early only well beyond the context.
+_OVERSIZED_CONTEXTS = 1.25
 _COUNTED_PIECES = 16
 # A template may leave a part of the conversation out, such as earlier reasoning.
-_HOPELESS_GIST_CONTEXTS = 2
+_OVERSIZED_CHAT_CONTEXTS = 2
 
 # JSON can spell half of a UTF-16 pair, which no tokenizer takes.
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -35,14 +35,14 @@ def tokenize(text: str, tokenizer: Tokenizer, field: str, **options: object) -> 
 
 def raw(text: str, language: Language) -> list[int]:
     """A text to complete, whose client may write control tokens. Raises RejectedError."""
-    _refuse_if_hopeless(text, language, "input")
+    _reject_if_oversized(text, language, "input")
     tokens = tokenize(text, language.tokenizer, "input", add_special_tokens=True)
     return checked(tokens, language, "input")
 
 
 def piece(text: str, language: Language, *, add_special: bool) -> list[int]:
     """The tokens of a rendered conversation, or of its text between two images."""
-    _refuse_if_hopeless(unescape(text), language, "messages")
+    _reject_if_oversized(unescape(text), language, "messages")
     return _tokenize_chat(text, language, add_special=add_special)
 
 
@@ -51,7 +51,7 @@ def _tokenize_chat(text: str, language: Language, *, add_special: bool) -> list[
     return tokenize(text, tokenizer, "messages", add_special_tokens=add_special)
 
 
-def refuse_if_full(beginning: list[int], language: Language) -> None:
+def reject_if_full(beginning: list[int], language: Language) -> None:
     """For a conversation whose remainder is costly to tokenize."""
     if len(beginning) >= language.context_length:
         raise _too_long(len(beginning), language, "messages", "over ")
@@ -74,14 +74,14 @@ def count(text: str, language: Language, *, add_special: bool) -> int:
     return len(_tokenize_chat(text, language, add_special=add_special))
 
 
-def hopeless_count(gist: str, language: Language, field: str) -> int:
-    """About how many tokens a huge conversation has, if it is not worth rendering. Otherwise 0."""
-    about = _estimate(gist, language, field) if _is_huge(gist) else 0
-    return about if about > _HOPELESS_GIST_CONTEXTS * language.context_length else 0
+def oversized_count(raw_text: str, language: Language, field: str) -> int:
+    """The estimated tokens of a conversation that is far too long to render, or else 0."""
+    about = _estimate(raw_text, language, field) if _is_huge(raw_text) else 0
+    return about if about > _OVERSIZED_CHAT_CONTEXTS * language.context_length else 0
 
 
-def refuse_hopeless_gist(gist: str, language: Language, field: str) -> None:
-    if about := hopeless_count(gist, language, field):
+def reject_oversized_chat(raw_text: str, language: Language, field: str) -> None:
+    if about := oversized_count(raw_text, language, field):
         raise _too_long(about, language, field, "about ")
 
 
@@ -97,12 +97,12 @@ def _estimate(text: str, language: Language, field: str) -> int:
     return sum(_count_piece(sample, 0, language, field) for sample in samples) * stride // size
 
 
-def _refuse_if_hopeless(text: str, language: Language, field: str) -> None:
+def _reject_if_oversized(text: str, language: Language, field: str) -> None:
     """Count a long text piece by piece, and stop as soon as it is far beyond the context."""
     seen = 0
     for end in range(_PIECE_CHARACTERS, len(text), _PIECE_CHARACTERS):
         seen += _count_piece(text, end - _PIECE_CHARACTERS, language, field)
-        if seen > _HOPELESS_CONTEXTS * language.context_length:
+        if seen > _OVERSIZED_CONTEXTS * language.context_length:
             raise _too_long(seen * len(text) // end, language, field, "about ")
         if end > MAX_CHARACTERS_PER_TOKEN * language.context_length:
             raise TooLongError(

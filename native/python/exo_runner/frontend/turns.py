@@ -17,18 +17,18 @@ def with_later_system_messages(
 ) -> list[Message]:
     """Each stays in its place, so that the prefix cache still holds all that came before it.
 
-    Where the template has no such turn, it is a note from the user's side.
+    If the template has no such turn, it becomes a user turn.
     """
     placed: list[Message] = []
     for message in _paired(list(_results_first(messages)), ""):
-        note = f"[System message]\n{message.content}"
+        fallback_text = f"[System message]\n{message.content}"
         after_result = own and placed and placed[-1].role == "tool"
         if message.role != "system" or (message.content and template.takes_later_system_messages):
             placed.append(message)
         elif message.content and after_result and not template.takes_user_after_result:
-            placed[-1] = replace(placed[-1], content=f"{placed[-1].content}\n\n{note}")
+            placed[-1] = replace(placed[-1], content=f"{placed[-1].content}\n\n{fallback_text}")
         elif message.content:
-            placed.append(Message("user", note))
+            placed.append(Message("user", fallback_text))
     return placed
 
 

@@ -17,12 +17,12 @@ from .sampling import SamplingParams, Scores
 from .trace import Interval
 
 UNLIMITED = 1 << 60
-# A cache may have room for so many tokens beyond those that it holds.
+# A cache may allocate this many tokens beyond those that it holds.
 SLACK = 256
 
 # As `transformers` has them, with mlx-lm's additions for templates and reasoning.
 Tokenizer = Any
-# By level and place.
+# Image features: [level, image token, hidden size].
 Features = NDArray[np.float32]
 
 
@@ -30,8 +30,8 @@ class Footprint(Struct, frozen=True):
     """The bytes that one rank's layers cache for one sequence."""
 
     per_token: int
-    # Of the state that cannot be trimmed: what sliding windows take for each token, the widest of
-    # them, and the rest.
+    # State that cannot be trimmed: the bytes a token in sliding windows, the widest window,
+    # and the bytes of recurrent state.
     per_window_token: int = 0
     window: int = 0
     fixed: int = 0
@@ -79,7 +79,7 @@ class Samples:
 
 @dataclass(frozen=True, slots=True)
 class Result:
-    """What came of a step on all ranks."""
+    """The result of a step, from all ranks."""
 
     samples: Samples | None
     # By rank. The intervals are by rank 0's clock.
@@ -104,18 +104,18 @@ class LanguageEngine(Protocol):
         """Runs this rank's layers, or queues them. A stage returns what the next one needs."""
 
     def sample(self, params: list[SamplingParams], step: Step) -> Callable[[], Samples]:
-        """Queues the sampling of the `hidden` that a step came back with, or else of the latest.
+        """Queues sampling from the step's `hidden`, or else from the latest forward pass.
 
         Calling the result waits for the device. Until then, PENDING stands for these tokens.
         """
 
     def release_memory(self) -> None:
-        """Nothing runs for now."""
+        """Called when the runner goes idle."""
 
 
 class VisionEncoder(Protocol):
     def layout(self, digest: bytes, data: bytes) -> Layout:
-        """Decodes an image to see how it will stand in a prompt. Any thread may call this."""
+        """Decodes an image to find its token layout. Any thread may call this."""
 
     def encode(self, digest: bytes, data: bytes) -> Generator[bool, None, Features]:
         """Yields True after each short piece of work, and False while it waits."""

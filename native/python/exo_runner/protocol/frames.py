@@ -1,4 +1,4 @@
-"""Frames on the pipes to the node: a length of four big-endian bytes, and then so many bytes."""
+"""Frames on the pipes to the node: a four-byte big-endian length, and then the body."""
 
 from typing import BinaryIO
 

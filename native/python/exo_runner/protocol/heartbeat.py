@@ -1,4 +1,4 @@
-"""Tells the node each second what this rank is doing, and whether it is getting anywhere."""
+"""The heartbeat: reports this rank's phase and progress to the node each second."""
 
 import threading
 import time
@@ -11,7 +11,7 @@ from .node import Node
 
 @dataclass
 class Progress:
-    """Beats show life. Only `count` shows work, and the node's watchdog goes by that."""
+    """A heartbeat shows only liveness. The node's watchdog measures progress by `count`."""
 
     phase: Phase = Phase.CONNECTING
     count: int = 0

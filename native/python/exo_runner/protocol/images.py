@@ -1,11 +1,11 @@
-"""How an image stands in a prompt."""
+"""The token layout of an image in a prompt."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class Grid:
-    """Qwen's places, row by row, are one moment in time, and have a height and a width."""
+    """Qwen's mRoPE grid: image tokens share a time position, and have a row and a column."""
 
     rows: int
     columns: int
@@ -14,7 +14,7 @@ class Grid:
 
     @property
     def shift(self) -> int:
-        """The text goes on just beyond the grid's longer side, and not beyond its last place."""
+        """The offset of later text, whose positions continue from the grid's longer side."""
         return max(self.rows, self.columns) - self.rows * self.columns
 
     def position(self, origin: int, place: int) -> tuple[int, int, int]:
@@ -24,19 +24,19 @@ class Grid:
 
 @dataclass(frozen=True)
 class Layout:
-    # None is a place for a feature.
+    # None marks an image token, whose embedding is replaced by a feature.
     tokens: list[int | None]
-    # Without one, the places take positions as text does.
+    # Without a grid, image tokens take consecutive positions, like text.
     grid: Grid | None = None
-    # Whether they attend to each other both ways, and so have to be read in one chunk.
-    mutual: bool = False
+    # Whether image tokens attend bidirectionally, and so must be prefilled in one chunk.
+    bidirectional: bool = False
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PlacedImage:
     """Its tokens are [start, end) of the prompt, and its features go at `places`."""
 
-    # What the caches know it by.
+    # Its key in the feature cache and the prefix cache.
     digest: bytes
     data: bytes
     layout: Layout

@@ -1,4 +1,4 @@
-"""What holds for a job whichever kind of model it goes to."""
+"""Job helpers that all kinds of model share."""
 
 from collections.abc import Callable, Generator
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""What rank 0 has every rank do to its share of the KV caches.
+"""The KV cache operations that rank 0 sends to every rank.
 
 Ranks know a sequence, and each item of the prefix cache, by a number.
 """
@@ -17,7 +17,7 @@ class Drop(_Tagged, frozen=True):
 
 
 class Reserve(_Tagged, frozen=True):
-    """Make room for so many tokens at once, which saves copying the cache as it grows."""
+    """Allocate `capacity` tokens at once, which saves copying the cache as it grows."""
 
     sequence: int
     capacity: int
@@ -37,7 +37,7 @@ class Rollback(_Tagged, frozen=True):
 
 
 class Lend(_Tagged, frozen=True):
-    """A span is tokens [start, end) of a sequence's cache from now on, and takes no memory."""
+    """Make a span an alias of tokens [start, end) of a sequence's cache, with no copy."""
 
     item: int
     sequence: int
@@ -46,7 +46,7 @@ class Lend(_Tagged, frozen=True):
 
 
 class Keep(_Tagged, frozen=True):
-    """Copy a span out of the sequence that it is lent to."""
+    """Copy an aliased span out of its sequence."""
 
     item: int
 
@@ -73,7 +73,7 @@ class Forget(_Tagged, frozen=True):
 
 
 class BeginImport(_Tagged, frozen=True):
-    """Accept KV chunks for tokens [start, end), in room for `capacity`. The reply is `Slots`."""
+    """Accept KV chunks for tokens [start, end), allocating `capacity`. The reply is `Slots`."""
 
     sequence: int
     transfer: str
@@ -98,7 +98,7 @@ class EndImport(_Tagged, frozen=True):
 class Export(_Tagged, frozen=True):
     """Send tokens [start, end) to another instance.
 
-    With the `last` goes the state that is not kept token by token, and the reply is `Exported`.
+    The `last` export also carries window and recurrent state, and is answered by `Exported`.
     """
 
     sequence: int

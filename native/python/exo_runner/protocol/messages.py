@@ -1,4 +1,4 @@
-"""The messages between a node and its runner, under the JSON names of Go's `core/wire`.
+"""The messages between a node and its runner.
 
 The node leaves out a field that has its zero value, and the defaults here stand in for it.
 """
@@ -6,6 +6,7 @@ The node leaves out a field that has its zero value, and the defaults here stand
 from enum import StrEnum
 from typing import Literal
 
+import msgspec
 from msgspec import Struct
 
 VERSION = 1
@@ -58,10 +59,10 @@ class Start(_Private, frozen=True):
     tensor: bool = False
     # Whether a tensor split's collectives may travel in the clear.
     open: bool = False
-    sees: bool = False
-    tower_dir: str = ""  # Unless the tower is among the model's own files.
-    painter: str = ""  # The family of an image model.
-    # What the ranks of this generation know each other by.
+    multimodal: bool = msgspec.field(default=False, name="sees")
+    tower_dir: str = ""  # Empty if the vision tower is among the model's files.
+    diffusion_family: str = msgspec.field(default="", name="painter")  # Empty for other models.
+    # The ranks of this generation derive their TLS certificate from it.
     secret: str = ""
 
     def __post_init__(self) -> None:
@@ -122,7 +123,7 @@ class Recipient(_Record, frozen=True):
     slots: list[int] = []
 
 
-class Delivery(_Record, frozen=True):
+class KVDestination(_Record, frozen=True):
     request: str
     attempt: int
     generation: str
@@ -130,7 +131,7 @@ class Delivery(_Record, frozen=True):
     ranks: list[Recipient]
 
 
-class Drawing(_Private, frozen=True):
+class ImageRequest(_Private, frozen=True):
     """A request for images. Where it has a zero, the model's own setting applies."""
 
     prompt: str
@@ -172,12 +173,12 @@ class Prompt(_Private, frozen=True):
     benchmark: bool = False
     no_prefix_cache: bool = False
     trace: bool = False
-    # Steps are shared between callers, and a caller's between its groups: one for each request.
+    # For fair scheduling. A group is the jobs of one API request, such as its `n` choices.
     caller: str = ""
     group: str = ""
     cache_salt: str = ""
-    delivery: Delivery | None = None
-    drawing: Drawing | None = None
+    kv_destination: KVDestination | None = msgspec.field(default=None, name="delivery")
+    image_request: ImageRequest | None = msgspec.field(default=None, name="drawing")
 
 
 class Job(_Private, frozen=True):
@@ -185,7 +186,7 @@ class Job(_Private, frozen=True):
     attempt: int
     prompt: Prompt
     replay: list[int] = []
-    may_delegate: bool = False
+    may_prefill_remotely: bool = msgspec.field(default=False, name="may_delegate")
 
 
 class Cancel(_Record, frozen=True):
@@ -193,7 +194,7 @@ class Cancel(_Record, frozen=True):
     attempt: int
 
 
-class TakeBack(_Record, frozen=True):
+class CancelRemotePrefill(_Record, frozen=True):
     request: str
     attempt: int
 
@@ -208,7 +209,9 @@ class Command(_Record, frozen=True):
     start: Start | None = None
     job: Job | None = None
     cancel: Cancel | None = None
-    take_back: TakeBack | None = None
+    cancel_remote_prefill: CancelRemotePrefill | None = msgspec.field(
+        default=None, name="take_back"
+    )
     budget: Budget | None = None
 
 
@@ -244,7 +247,7 @@ class Finish(_Record, frozen=True):
     too_long: bool | None = None
     context_length: int | None = None
     overloaded: bool | None = None
-    delegated_tokens: int | None = None
+    remote_tokens: int | None = msgspec.field(default=None, name="delegated_tokens")
 
 
 class Span(_Record, frozen=True):
@@ -295,8 +298,8 @@ class Load(_Record, frozen=True):
     cache_use: int
 
 
-class Need(_Private, frozen=True):
-    """Without tokens, it says that the job waits no more."""
+class RemotePrefill(_Private, frozen=True):
+    """Asks the node for remote prefill. Without tokens, it withdraws the request."""
 
     request: str
     attempt: int
@@ -326,5 +329,5 @@ class Report(_Record, frozen=True):
     beat: Beat | None = None
     step: list[Output] | None = None
     load: Load | None = None
-    need: Need | None = None
+    remote_prefill: RemotePrefill | None = msgspec.field(default=None, name="need")
     raised: Raised | None = None

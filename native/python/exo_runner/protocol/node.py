@@ -31,7 +31,7 @@ class Node:
         return self._unread.get()
 
     def receive(self, timeout: float | None) -> list[Command]:
-        """Waits so long for a command or a `wake`, and returns all the commands that are here."""
+        """Waits up to `timeout` for a command or a `wake`, and returns all pending commands."""
         try:
             first = self._unread.get(timeout=timeout)
         except queue.Empty:

@@ -1,12 +1,12 @@
-"""The frames that go round the ranks. Rank 0 decides all that is in them."""
+"""The frames that travel around the ring of ranks. Rank 0 decides their content."""
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from .kv import Operation, Reply
 from .messages import Phase
 from .trace import Interval
 
-# Stands for the token that the step before is about to give the same sequence. It lets a step be
+# A placeholder for the token that the previous step will sample. It lets a step be
 # queued before that token is read, and never leaves rank 0.
 PENDING = -2
 
@@ -20,12 +20,12 @@ class Tensor(Struct, frozen=True, array_like=True):
 class Overlay(Struct, frozen=True):
     """An image's part in one chunk of a prompt."""
 
-    # Places in the chunk, and float32 features by level and place. The first level replaces the
-    # places' embeddings. Any others are added after the first layers, in order.
+    # Indices of image tokens in the chunk, and their float32 features by level. Level 0
+    # replaces their embeddings. Deep-stack levels are added after the first layers, in order.
     places: list[int]
     features: Tensor
-    # Whether the places attend to each other both ways.
-    mutual: bool
+    # Whether the image tokens attend bidirectionally.
+    bidirectional: bool = field(name="mutual")
     # If the image lies on a grid: each of the chunk's positions in time, in height and in width,
     # and how many of the rotary frequencies follow each of the three.
     positions: list[list[int]] = []
@@ -69,14 +69,14 @@ class Step(Struct, tag=True, omit_defaults=True):
 
 
 class DenoisePass(Struct, tag=True):
-    """One trip through a diffusion model, of one prompt and of the whole image or a band of it."""
+    """One forward pass of a diffusion model, for one prompt and the whole image or one band."""
 
     number: int
     prompt: int
     geometry: tuple[int, int, int, bool]
     start: int
     stop: int
-    # It attends to what is stored of the other bands. A pass that `stores` comes before any such.
+    # A `patch` pass attends to the other bands' KV, saved by an earlier pass that `stores`.
     patch: bool
     stores: bool
     traced: bool
@@ -92,7 +92,7 @@ class DenoisePass(Struct, tag=True):
 
 
 class AllGatherPart(Struct, frozen=True, tag=True):
-    """One rank's part of what all gather while they start."""
+    """One rank's part of an all-gather during start-up."""
 
     data: bytes
 

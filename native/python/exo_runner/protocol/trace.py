@@ -1,4 +1,4 @@
-"""Times, from the rank that measures them to the output that carries them to the node."""
+"""Trace spans, from the rank that measures them to the output that carries them to the node."""
 
 import time
 
@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from .messages import Output, Span, Trace
 
-# So often, a job's spans go out with a token. That bounds what a failure loses.
+# How often a job's spans are sent with a token. That bounds what a failure loses.
 _SEND_US = 2_000_000
-_MOST_SPANS = 20_000
+_MAX_SPANS = 20_000
 
 
 def now_us() -> int:
@@ -33,11 +33,11 @@ class JobTrace:
         self._origin = self._sent_at = now_us()
         self._marked: int | None = self._origin
         self._spans: list[Span] = []
-        self._room = _MOST_SPANS
+        self._capacity = _MAX_SPANS
 
     @property
-    def has_room(self) -> bool:
-        return self._room > 0
+    def has_capacity(self) -> bool:
+        return self._capacity > 0
 
     def accepted(self) -> None:
         self._mark("tokenize", "intake/compute")
@@ -48,15 +48,15 @@ class JobTrace:
 
     def add(self, rank: int, interval: Interval) -> None:
         """The interval is by rank 0's clock."""
-        if self.has_room:
-            self._room -= 1
+        if self.has_capacity:
+            self._capacity -= 1
             start, duration = interval.start_us - self._origin, interval.duration_us
             self._spans.append(Span(interval.name, interval.category, rank, start, duration))
 
     def is_due(self, output: Output) -> bool:
         first_or_last = self._sent_at == self._origin or output.finish is not None
         waited = first_or_last or now_us() - self._sent_at >= _SEND_US
-        return waited and (self.has_room or bool(self._spans))
+        return waited and (self.has_capacity or bool(self._spans))
 
     def attach(self, output: Output) -> Output:
         spans, self._spans, self._sent_at = self._spans, [], now_us()

@@ -1,4 +1,4 @@
-"""Which sequences may hold a cache. When memory is short it preempts, and never overruns."""
+"""Admission and preemption: which sequences may hold KV within the memory budget."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -11,7 +11,7 @@ from .sequence import Sequence
 
 @dataclass(frozen=True)
 class Decision:
-    """The preempted go back to wait, and then the one that is named runs, or ends as too long."""
+    """Requeue the preempted, and then admit one sequence or end it as too long."""
 
     preempted: list[Sequence]
     admitted: Sequence | None = None
@@ -36,7 +36,7 @@ class _Shares:
 def decide(
     running: list[Sequence], waiting: list[Sequence], cache: CacheManager, max_running: int
 ) -> Decision | None:
-    """The next change. Whoever holds least is admitted, and whoever holds most preempted."""
+    """The next change: admit from the caller with the fewest, preempt from that with the most."""
 
     def fit(sequences: list[Sequence]) -> bool:
         return len(sequences) <= max_running and cache.memory.holds(cache.cost(sequences))
@@ -55,7 +55,7 @@ def decide(
         if victim is None:
             return None
         staying.remove(victim)
-        # Only a move towards even shares is worth a prefill, and no such move is ever undone.
+        # Preemption costs a prefill, so it must make shares more even. That also prevents cycles.
         shares = _Shares(staying)
         if shares.of(victim) <= shares.of(entrant):
             return None

@@ -1,4 +1,4 @@
-"""Keeps the books of every rank's KV, and queues the operations that make the ranks follow them."""
+"""Tracks every rank's KV on rank 0, and queues the operations that keep the ranks in sync."""
 
 from collections.abc import Callable, Iterable
 
@@ -9,7 +9,7 @@ from .memory import Bytes, Memory
 from .prefix_cache import SHORTEST, SPAN_TOKENS, PrefixCache, Search, common_length
 from .sequence import Sequence
 
-# Templates write the opening of an answer differently once it is history. A snapshot this far
+# Templates render an answer's opening differently in the history. A snapshot this far
 # before the end of a prompt is thus still a prefix of the next turn.
 _OPENING_TOKENS = 16
 
@@ -55,7 +55,7 @@ class CacheManager:
         return False
 
     def allocate(self, sequence: Sequence, align: Callable[[int], int]) -> None:
-        """This is left as late as it can be, to find more in the prefix cache."""
+        """Called as late as possible, so that the prefix cache can match more."""
         found = self._search(sequence)
         sequence.allocated = True
         sequence.computed = sequence.saved = found.usable.length
@@ -63,12 +63,12 @@ class CacheManager:
             self._prefixes.restore(sequence.id, found.usable, capacity_of(sequence))
             sequence.reserved = True
         if self._shares(sequence) and not self.trimmable:
-            # Where this prompt parts from an earlier one, the next will probably part too.
+            # Where this prompt diverges from an earlier one, the next probably will too.
             wanted = {found.seen.length, len(sequence.tokens) - _OPENING_TOKENS}
             sequence.snapshots = {align(n) for n in wanted if n >= sequence.computed + SHORTEST}
 
     def reserve(self, sequence: Sequence) -> None:
-        """Make room for a long prompt, once its first chunk has given the cache a shape."""
+        """Preallocates for a long prompt, once its first chunk has given the cache a shape."""
         if not sequence.reserved and sequence.computed and sequence.uncomputed > SLACK:
             self.operations.append(Reserve(sequence.id, capacity_of(sequence)))
             sequence.reserved = True
@@ -87,16 +87,16 @@ class CacheManager:
             self.operations.append(SaveState(sequence.id))
 
     def after_drafts(self, sequence: Sequence, *, computed: int, right: int) -> None:
-        """A step computed so many tokens, of which the first `right` are the sequence's own."""
+        """Of the `computed` tokens of a verification step, the first `right` were accepted."""
         sequence.verifying = False
         kept = right if self.trimmable or right == computed else 0
         self.operations.append(Rollback(sequence.id, computed - kept))
         self.advance(sequence, kept)
 
     def free(self, sequence: Sequence) -> None:
-        """Its KV passes to the prefix cache, which keeps it while there is room."""
+        """Its KV passes to the prefix cache, which keeps it until it is evicted."""
         if sequence.computed:
-            # A step in flight may be adding tokens to the state that nobody knows yet.
+            # Take no snapshot while a step in flight may add unverified or unread tokens.
             known = not sequence.verifying and sequence.computed <= len(sequence.tokens)
             self._save(sequence, snapshot=known)
             self._prefixes.reclaim(sequence.id)

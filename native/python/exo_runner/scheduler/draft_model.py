@@ -32,10 +32,10 @@ class DraftModel:
             self._engine.apply([Drop(sequence.id)])
 
     def catch_up(self, sequence: Sequence, saving: float) -> bool:
-        """Returns whether `propose` may follow, which would save so many seconds.
+        """Returns whether `propose` may follow. `saving` is the seconds that it would save.
 
-        Nobody knows how long an answer will be. So a model that is far behind prefills only as
-        fast as the savings that it misses add up, and a short answer loses little.
+        The answer's length is unknown. So a draft model that is far behind spends on prefill
+        only the time that drafting would have saved so far, and a short answer loses little.
         """
         computed = self._computed[sequence]
         if (right := common_length(computed, sequence.tokens[:-1])) < len(computed):

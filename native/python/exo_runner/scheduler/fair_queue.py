@@ -1,4 +1,4 @@
-"""Takes turns between callers, within a caller between its requests, and within those by item."""
+"""Round-robin over callers, then over a caller's requests, then over a request's items."""
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator
@@ -41,7 +41,7 @@ class FairQueue(Generic[_T]):
             del self._callers[caller]
 
     def first(self, count: int, eligible: Callable[[_T], bool] = lambda _: True) -> list[_T]:
-        """No caller has a second of these while another is left without a first."""
+        """The next `count` eligible items, interleaved by caller."""
         by_caller = (
             _interleaved([list(filter(eligible, items)) for items in groups.values()])
             for groups in self._callers.values()

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from exo_runner.protocol.engine import Capabilities
 
-MOST_DRAFTS = 15
+MAX_DRAFTS = 15
 
-# More sequences hold a cache than the batches have rows, so that a newcomer need not wait for one
-# of them to end. Each of them has its steps less often, which is why this is not larger.
+# More sequences hold KV than the batches have rows, so that a newcomer need not wait for one
+# to end. A larger value would slow each stream further.
 _RUNNING_PER_ROW = 4
 # Whenever a batch changes, its recurrent states are copied, and so is all of a padded cache.
 _RECURRENT_QUANTUM, _PADDED_QUANTUM = 4, 32
@@ -15,7 +15,7 @@ _RECURRENT_QUANTUM, _PADDED_QUANTUM = 4, 32
 
 @dataclass(frozen=True)
 class Limits:
-    # A step passes through so many stages one after the other, and so many keep them all busy.
+    # The pipeline's depth, and so the number of steps in flight that keeps every stage busy.
     stages: int
     max_batch: int
     max_running: int

@@ -3,7 +3,7 @@
 import bisect
 from dataclasses import dataclass
 
-# Lengths of a match, and how often the token after one is right before anything is known.
+# N-gram lengths, and the prior acceptance rate after a match of each.
 _LENGTHS = (2, 4, 8, 16, 32)
 _FIRST_CHANCES = (0.25, 0.45, 0.7, 0.85, 0.93)
 _LEARNING_RATE = 1 / 12
@@ -12,12 +12,12 @@ _LEARNING_RATE = 1 / 12
 @dataclass(frozen=True)
 class Draft:
     token: int
-    # That it is right, if those before it are.
+    # The probability of acceptance, given that the earlier drafts are accepted.
     chance: float
 
 
 class Lookup:
-    """It learns from every draft, verified or not: the next call shows what really came."""
+    """Learns from every draft, verified or not, by comparing it with the tokens that came."""
 
     def __init__(self) -> None:
         self._text = ""  # A character for each token, so that searching runs at the speed of C.

@@ -11,12 +11,12 @@ from exo_runner.protocol.engine import Capabilities
 # A number of bytes for each rank.
 Bytes = NDArray[np.int64]
 
-# Another program's need for memory often passes. For so long, a job that it displaces only waits.
+# A budget often shrinks only briefly, so a job that no longer fits waits this long first.
 _GRACE_SECONDS = 20.0
 
 
 class Memory:
-    """Rank 0's account for all ranks. Something fits only if it fits on the tightest."""
+    """Memory accounting for all ranks. Something fits only if it fits on every rank."""
 
     def __init__(self, ranks: list[Capabilities], clock: Callable[[], float]) -> None:
         self._footprints = [rank.footprint for rank in ranks]

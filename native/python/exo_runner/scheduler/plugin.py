@@ -20,7 +20,7 @@ class Plugin:
         """It is about to lose its cache: it has ended, or is preempted."""
 
     def before_chunk(self, sequence: Sequence, seconds: float) -> bool:
-        """May have an engine work for so long in the chunk's place. Says whether it can follow."""
+        """May use `seconds` for other work first. Returns whether the chunk can run now."""
         return True
 
     def limit_chunk(self, sequence: Sequence, end: int) -> int:
@@ -28,7 +28,7 @@ class Plugin:
         return end
 
     def align(self, sequence: Sequence, length: int) -> int:
-        """The least length from this one on at which a chunk may end."""
+        """The smallest length, from this one up, at which a chunk may end."""
         return length
 
     def needs_last_tokens(self, sequences: list[Sequence]) -> bool:

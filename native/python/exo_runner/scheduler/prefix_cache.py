@@ -1,7 +1,7 @@
 """Rank 0's index of the prefix cache: a tree of token spans, in which chats share their beginnings.
 
 The index holds no arrays. It emits the operations that make every rank keep its own layers' share.
-While a running sequence has a span in its own cache, the span is lent to it, and no copy is kept.
+While a running sequence holds a span, the span aliases its cache ("is lent"), with no copy.
 A span is found only by prompts of the salt that it was saved under.
 """
 
@@ -14,9 +14,9 @@ from exo_runner.protocol.kv import Forget, Keep, Lend, Operation, Restore, SaveS
 
 from .memory import Bytes, Memory
 
-# Where two prompts part ways within a span, each stores its own copy of it.
+# If two prompts diverge within a span, each stores its own copy of it.
 SPAN_TOKENS = 256
-# Less than this is prefilled about as soon as it is restored.
+# A shorter prefix is about as fast to prefill as to restore.
 SHORTEST = 32
 _MAX_ITEMS = 8192
 
@@ -52,7 +52,7 @@ class Match:
 
 @dataclass(frozen=True)
 class Search:
-    # The most that can be restored; the most that was ever computed; the most in whole spans.
+    # The longest match that can be restored, that was ever computed, and of whole spans.
     usable: Match
     seen: Match
     whole: Match
@@ -112,7 +112,7 @@ class PrefixCache:
         while node.end < len(tokens):
             end = min(node.end + SPAN_TOKENS, len(tokens))
             if node.end + SHORTEST <= found.seen.length < end:
-                end = found.seen.length  # So that the next prompt to part ways here shares it.
+                end = found.seen.length  # So that the next prompt to diverge here shares it.
             node = self._add_span(node, tokens[node.end : end], salt)
             self._lend(node, sequence)
         if snapshot and not self._trimmable and node.snapshot is None:
@@ -123,7 +123,7 @@ class PrefixCache:
         self._use(node)
 
     def reclaim(self, sequence: int) -> None:
-        """Take back the spans that a sequence has, before its cache is dropped."""
+        """Copies out the spans that alias a sequence's cache, before that is dropped."""
         for node in self._items.values():
             if node.borrower == sequence:
                 node.borrower = None

@@ -1,4 +1,4 @@
-"""Prompts that a linked instance prefills for this one, and those that this one prefills for it."""
+"""Remote prefill: importing KV from a linked instance, and exporting KV to one."""
 
 from exo_runner.protocol.engine import Result
 from exo_runner.protocol.kv import (
@@ -10,7 +10,7 @@ from exo_runner.protocol.kv import (
     PollImport,
     Slots,
 )
-from exo_runner.protocol.messages import Command, Finish, Need, Output, Prompt
+from exo_runner.protocol.messages import Command, Finish, Output, Prompt, RemotePrefill
 
 from .batch import Batch
 from .cache_manager import capacity_of
@@ -18,14 +18,14 @@ from .plugin import Plugin
 from .scheduler import Scheduler
 from .sequence import Sequence
 
-# A shorter stretch is prefilled here in about the time that it takes to send for it.
+# Fewer tokens are about as fast to prefill locally as remotely.
 REMOTE_ABOVE = 1000
-# Counting writes what has come into the caches, so it is not done in every step.
+# Polling also writes the received chunks into the caches, so it is not done every step.
 _COUNT_SECONDS = 0.1
 
 
 class KVImport(Plugin):
-    """Has a long prompt wait while its KV comes from the other instance."""
+    """Blocks a long prompt while its KV is transferred from the prefill instance."""
 
     def __init__(self, scheduler: Scheduler) -> None:
         self._scheduler = scheduler
@@ -37,7 +37,11 @@ class KVImport(Plugin):
     def on_allocate(self, sequence: Sequence) -> None:
         job, end = sequence.job, len(sequence.tokens) - 1
         # Only once, or the chunks of two tries could mix.
-        may = job.may_delegate and not sequence.request.images and not sequence.usage.asked_remote
+        may = (
+            job.may_prefill_remotely
+            and not sequence.request.images
+            and not sequence.usage.asked_remote
+        )
         if may and end - sequence.computed > REMOTE_ABOVE:
             transfer = _transfer(job.request, job.attempt)
             expect = BeginImport(
@@ -53,7 +57,10 @@ class KVImport(Plugin):
 
     def on_command(self, command: Command) -> None:
         """What has arrived is kept, unless the cache has state that comes only at the end."""
-        named = command.take_back and (command.take_back.request, command.take_back.attempt)
+        named = command.cancel_remote_prefill and (
+            command.cancel_remote_prefill.request,
+            command.cancel_remote_prefill.attempt,
+        )
         for sequence, arrived in list(self._waiting.items()):
             if (sequence.job.request, sequence.job.attempt) == named:
                 self._end(sequence, arrived if self._cache.trimmable else 0)
@@ -76,8 +83,10 @@ class KVImport(Plugin):
         if len(known) < len(slots):
             self._end(sequence, 0)
             return
-        need = Need(job.request, job.attempt, sequence.tokens.copy(), sequence.computed, known)
-        self._scheduler.outbox.append(need)
+        remote_prefill = RemotePrefill(
+            job.request, job.attempt, sequence.tokens.copy(), sequence.computed, known
+        )
+        self._scheduler.outbox.append(remote_prefill)
 
     def _count(self, sequence: Sequence, arrived: int) -> None:
         if arrived > self._waiting[sequence]:
@@ -89,7 +98,7 @@ class KVImport(Plugin):
     def _end(self, sequence: Sequence, length: int) -> None:
         del self._waiting[sequence]
         sequence.blocked = False
-        self._scheduler.outbox.append(Need(sequence.job.request, sequence.job.attempt))
+        self._scheduler.outbox.append(RemotePrefill(sequence.job.request, sequence.job.attempt))
         self._cache.operations.append(EndImport(sequence.id, length))
         if length > sequence.computed:
             sequence.usage.remote, sequence.reserved = length - sequence.computed, True
@@ -97,7 +106,7 @@ class KVImport(Plugin):
 
 
 class KVExport(Plugin):
-    """Sends the KV of a job that has a delivery as it is computed, and then ends the job."""
+    """On the prefill instance: streams a job's KV as it is computed, and then ends the job."""
 
     def __init__(self, scheduler: Scheduler) -> None:
         self._scheduler = scheduler
@@ -118,7 +127,7 @@ class KVExport(Plugin):
                 self._scheduler.finish(sequence)
 
     def _send(self, sequence: Sequence, prompt: Prompt) -> None:
-        if not (to := prompt.delivery) or sequence.blocked:
+        if not (to := prompt.kv_destination) or sequence.blocked:
             return
         start, last = max(sequence.usage.exported, to.start), sequence.uncomputed == 1
         if sequence.computed > start or last:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from exo_runner.protocol import jobs
 from exo_runner.protocol.engine import Capabilities, Result, Samples
-from exo_runner.protocol.messages import Cancel, Command, Job, Load, Need, Output, Phase
+from exo_runner.protocol.messages import Cancel, Command, Job, Load, Output, Phase, RemotePrefill
 from exo_runner.protocol.ranks import PENDING, Step
 
 from . import admission
@@ -15,7 +15,7 @@ from .batch import Batch
 from .cache_manager import CacheManager
 from .chunking import ChunkSizer
 from .fair_queue import FairQueue
-from .limits import MOST_DRAFTS, Limits
+from .limits import MAX_DRAFTS, Limits
 from .memory import Memory
 from .plugin import Plugin
 from .sequence import Request, Sequence
@@ -41,7 +41,7 @@ class Scheduler:
         self.clock = clock
         self.plugins: list[Plugin] = []
         # For the node, in order.
-        self.outbox: list[Output | Need] = []
+        self.outbox: list[Output | RemotePrefill] = []
         self.waiting: list[Sequence] = []
         # Those that may hold a cache. One that is left out of a step keeps its KV.
         self.running: list[Sequence] = []
@@ -140,8 +140,10 @@ class Scheduler:
                 self._decode_turns.add(sequence_to_run)
             if too_long := decision.too_long:
                 if too_long.pending:
-                    return  # Its token in flight is to go out first.
-                output = too_long.request.outgrew(self.cache.memory.longest(len(too_long.tokens)))
+                    return  # Its token in flight must be sent first.
+                output = too_long.request.out_of_memory(
+                    self.cache.memory.longest(len(too_long.tokens))
+                )
                 self.outbox.append(too_long.with_usage(output, self.clock(), self._peak_bytes))
                 self.finish(too_long)
 
@@ -163,16 +165,16 @@ class Scheduler:
             else:
                 batch = self._prefill() or self._decode()
         elif self._limits.stages > 1 and not any(each.decoding for each in self.running):
-            batch = self._prefill()  # One to spare keeps the stages busy when their times vary.
+            batch = self._prefill()  # A spare chunk keeps uneven stages busy.
         if batch:
             self._prefilled_last = not batch.step.samples
         return batch or self._run_ahead()
 
     def _can_decode(self, sequence: Sequence) -> bool:
-        """Rows of a batch have one token each. Alone, a sequence can redo its right drafts."""
+        """Batch rows have one token. A lone sequence may also recompute its accepted drafts."""
         alone = sequence.decoding and len(self.running) == 1
         known = sequence.allocated and not sequence.pending and not sequence.blocked
-        return known and sequence.uncomputed <= (MOST_DRAFTS + 1 if alone else 1)
+        return known and sequence.uncomputed <= (MAX_DRAFTS + 1 if alone else 1)
 
     def _needs_prefill(self, sequence: Sequence) -> bool:
         return not (sequence.pending or sequence.blocked or self._can_decode(sequence))
@@ -195,7 +197,7 @@ class Scheduler:
 
     def _allocate(self, sequence: Sequence) -> None:
         self.cache.allocate(sequence, functools.partial(self._align, sequence))
-        if sequence.usage.started_at is None:  # Its rates count from when it first left the queue.
+        if sequence.usage.started_at is None:  # Rates count from its first admission.
             sequence.usage.started_at, sequence.usage.cached = self.clock(), sequence.computed
         if sequence.uncomputed == 1:
             self.outbox.append(sequence.progress(sequence.computed))
@@ -222,7 +224,7 @@ class Scheduler:
         return max((plugin.align(sequence, length) for plugin in self.plugins), default=length)
 
     def _decode(self) -> Batch | None:
-        sequences = self._whose_turn(self._can_decode)
+        sequences = self._next_to_decode(self._can_decode)
         return self._decode_batch(sequences) if sequences else None
 
     def _run_ahead(self) -> Batch | None:
@@ -237,7 +239,7 @@ class Scheduler:
         plain = oldest.step.samples == 1 and all(s.decoding and s.pending == 1 for s in going_on)
         if not plain or any(map(self._needs_prefill, self.running)):
             return None
-        sequences = self._whose_turn(
+        sequences = self._next_to_decode(
             lambda s: self._can_decode(s) or (s in going_on and s.request.tokens_left > 1)
         )
         if not sequences or any(plugin.needs_last_tokens(sequences) for plugin in self.plugins):
@@ -246,12 +248,12 @@ class Scheduler:
         batch.runs_ahead = True
         return batch
 
-    def _whose_turn(self, eligible: Callable[[Sequence], bool]) -> list[Sequence]:
+    def _next_to_decode(self, eligible: Callable[[Sequence], bool]) -> list[Sequence]:
         """The sequences are spread over as many batches as there are stages to work on them."""
         decoding = sum(each.pending > 0 or self._can_decode(each) for each in self.running)
         size = min(-(-decoding // self._limits.stages), self._limits.max_batch)
         due = self._decode_turns.first(len(self.running), eligible)
-        # A first token does not wait for its turn, while half of the rows stay with the others.
+        # First tokens skip the queue, but take at most half of the rows.
         new = [each for each in due if each.usage.first_token_at is None][: size // 2]
         return [*new, *(each for each in due if each not in new)][:size]
 
@@ -260,12 +262,12 @@ class Scheduler:
             sequence.steps_this_turn = (sequence.steps_this_turn + 1) % self._limits.quantum
             if not sequence.steps_this_turn:
                 self._decode_turns.rotate(sequence)
-        sequences = sorted(sequences, key=lambda each: each.id)  # An engine may keep it joined.
+        sequences = sorted(sequences, key=lambda each: each.id)  # Lets the engine reuse it.
         rows = [[PENDING] if s.pending else s.tokens[s.computed :] for s in sequences]
         return Batch(sequences, Step(tokens=rows, samples=1))
 
     def _take_tokens(self, batch: Batch, row: int, samples: Samples) -> list[Output]:
-        """One token, and another for each draft token that turns out to be the one before it."""
+        """Appends the sampled token, and one more for each accepted draft token."""
         sequence, drafts, width = batch.sequences[row], batch.drafts_of(row), batch.step.samples
         sequence.pending -= 1
         if sequence.finished:

@@ -1,4 +1,4 @@
-"""A job as the scheduler sees it: its tokens, and how far the ranks' caches have got with them."""
+"""A job as the scheduler sees it: its tokens, and how many of them have KV."""
 
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -28,7 +28,7 @@ class Request(Protocol):
     def tokens_left(self) -> int: ...
 
     @property
-    def most_drafts(self) -> int: ...
+    def max_drafts(self) -> int: ...
 
     def sampling(self, drafts: list[int]) -> list[SamplingParams]:
         """For the next token, and for the one after each draft token if all so far are right."""
@@ -37,8 +37,8 @@ class Request(Protocol):
 
     def append(self, token: int, scores: Scores | None) -> Output: ...
 
-    def outgrew(self, longest: int) -> Output:
-        """The last output, if memory holds only so many tokens."""
+    def out_of_memory(self, longest: int) -> Output:
+        """The final output, when memory holds only `longest` tokens."""
 
 
 @dataclass
@@ -63,7 +63,7 @@ class Sequence:
     usage: Usage = field(default_factory=Usage)
     finished: bool = False
 
-    # Whether the ranks hold a cache for it, and whether that has room for the whole prompt.
+    # Whether the ranks hold a cache for it, and whether that is sized for the whole prompt.
     allocated: bool = False
     reserved: bool = False
     # The tokens in its cache once the steps in flight are done, and those that were last saved.
@@ -98,7 +98,7 @@ class Sequence:
 
     @property
     def keys(self) -> list[int]:
-        """What the prefix cache knows its tokens by. Those of two images never look alike."""
+        """Its prefix cache keys: the token ids, with an image's digest for its tokens."""
         keys = self.tokens.copy() if self.request.images else self.tokens
         for image in self.request.images:
             key = -1 - int.from_bytes(image.digest)
@@ -126,7 +126,7 @@ class Sequence:
             generation_rate=_rate(since_first, usage.first_token_at, now),
             peak_bytes=peak_bytes,
             cached_tokens=min(usage.cached, self.request.prompt_length) or None,
-            delegated_tokens=usage.remote or None,
+            remote_tokens=usage.remote or None,
             drafted_tokens=usage.drafted or None,
             accepted_tokens=usage.accepted or None,
         )

@@ -16,12 +16,12 @@ from exo_runner.protocol.trace import Interval
 
 from .batch import Batch
 from .draft_model import DraftModel
-from .limits import MOST_DRAFTS
+from .limits import MAX_DRAFTS
 from .lookup import Draft, Lookup
 from .plugin import Plugin
 from .sequence import Sequence
 
-# Speculating has to promise this much more than a plain step, which covers errors in the estimates.
+# Speculation must be predicted to beat a plain step by this factor, to cover estimation error.
 _MARGIN = 1.1
 # As shares of a plain step: verifying one more position, and drafting it.
 _FIRST_VERIFY_COST, _FIRST_DRAFT_COST = 0.35, 0.2
@@ -29,7 +29,7 @@ _FIRST_DRAFT_CHANCE = 0.8
 
 
 class _Estimate:
-    """A moving average. While nothing is tried it drifts back, so that trying resumes."""
+    """A moving average. Without samples it decays to its prior, so speculation is retried."""
 
     def __init__(self, first: float) -> None:
         self.value = self._first = first
@@ -42,7 +42,7 @@ class _Estimate:
 
 
 class _Costs:
-    """Of batches of one size."""
+    """The measured costs for one batch size."""
 
     def __init__(self) -> None:
         self.plain_seconds: deque[float] = deque(maxlen=5)
@@ -147,7 +147,7 @@ class Speculation(Plugin):
         return self._best(chances, self._costs[len(sequences)].draft.value)
 
     def _best(self, chances: list[list[float]], draft_cost: float) -> tuple[float, int]:
-        """The most tokens that a row promises in a plain step's time, and from how many drafts."""
+        """The best expected speed-up over a plain step, and the number of drafts that gives it."""
         costs, best = self._costs[len(chances)], (_MARGIN, 0)
         if not costs.plain_seconds:
             return best
@@ -167,4 +167,4 @@ class Speculation(Plugin):
 
 
 def _most(sequence: Sequence) -> int:
-    return min(MOST_DRAFTS, sequence.request.most_drafts)
+    return min(MAX_DRAFTS, sequence.request.max_drafts)

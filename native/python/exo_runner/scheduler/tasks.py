@@ -1,8 +1,8 @@
-"""The scheduler of a model that keeps no KV: it only chooses whose work goes on next."""
+"""The scheduler of a model that keeps no KV: it only chooses which task runs next."""
 
 from exo_runner.protocol import jobs
 from exo_runner.protocol.jobs import Task
-from exo_runner.protocol.messages import Cancel, Command, Job, Load, Need, Output
+from exo_runner.protocol.messages import Cancel, Command, Job, Load, Output, RemotePrefill
 
 from .fair_queue import FairQueue
 
@@ -10,7 +10,7 @@ from .fair_queue import FairQueue
 class TaskScheduler:
     def __init__(self, *, preempts: bool) -> None:
         """Unless it `preempts`, a task that has begun has every step until it ends."""
-        self.outbox: list[Output | Need] = []
+        self.outbox: list[Output | RemotePrefill] = []
         self._preempts = preempts
         self._tasks: FairQueue[Task] = FairQueue()
         self._current: Task | None = None
@@ -27,14 +27,14 @@ class TaskScheduler:
                     self._tasks.remove(task)
 
     def handle(self, command: Command) -> None:
-        """With no cache, there is nothing to budget or to take back."""
+        """Without KV, budgets and remote prefill do not apply."""
 
     def load(self) -> Load:
         running = min(len(self._tasks), 1)
         return Load(running, len(self._tasks) - running, 0)
 
     def schedule(self) -> Task | None:
-        # Only now does the last one go to the back, so it is behind those that came meanwhile.
+        # Requeue the last task only now, so that it goes behind those that arrived meanwhile.
         if self._last and self._last in self._tasks:
             self._tasks.rotate(self._last)
         self._current = self._last = self._current or next(iter(self._tasks), None)

@@ -1,4 +1,4 @@
-"""Has the ranks time the steps of traced jobs, and divides what they measure among those jobs."""
+"""Marks the steps of traced jobs for timing, and distributes the spans among those jobs."""
 
 from exo_runner.protocol.engine import Result
 from exo_runner.protocol.messages import Output
@@ -40,4 +40,4 @@ class Tracing(Plugin):
 
 
 def _traced(sequences: list[Sequence]) -> list[int]:
-    return [each.id for each in sequences if each.request.trace and each.request.trace.has_room]
+    return [each.id for each in sequences if each.request.trace and each.request.trace.has_capacity]

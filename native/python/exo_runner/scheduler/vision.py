@@ -16,8 +16,8 @@ from .plugin import Plugin
 from .scheduler import Scheduler
 from .sequence import Sequence
 
-# A chunk carries at most so many numbers of features to every rank.
-_MOST_NUMBERS = 4 << 20
+# The most feature values that one chunk sends to every rank.
+_MAX_NUMBERS = 4 << 20
 
 
 @dataclass
@@ -54,17 +54,17 @@ class Vision(Plugin):
             return False
 
     def limit_chunk(self, sequence: Sequence, end: int) -> int:
-        """A chunk needs no other image."""
+        """Ends the chunk so that it overlaps at most one image."""
         start, encoding = sequence.computed, self._encodings.get(sequence)
         ends = [image.start for image in sequence.request.images if image.start > start]
         if encoding and encoding.features is not None:
-            ends += [encoding.image.end, start + _MOST_NUMBERS // encoding.features[:, 0].size]
+            ends += [encoding.image.end, start + _MAX_NUMBERS // encoding.features[:, 0].size]
         return min([end, *ends])
 
     def align(self, sequence: Sequence, length: int) -> int:
-        """Places that attend to each other both ways are never parted."""
+        """An image with bidirectional attention is never split across chunks."""
         for image in sequence.request.images:
-            if image.layout.mutual and image.places[0] < length <= image.places[-1]:
+            if image.layout.bidirectional and image.places[0] < length <= image.places[-1]:
                 return image.places[-1] + 1
         return length
 
@@ -107,7 +107,7 @@ def _overlay(sequence: Sequence, encoding: _Encoding, end: int) -> Overlay | Non
         return None
     features = np.ascontiguousarray(encoding.features[:, rows[0] : rows[-1] + 1])
     tensor = Tensor("float32", features.shape, features.data.cast("B"))
-    overlay = Overlay([places[row] - start for row in rows], tensor, layout.mutual)
+    overlay = Overlay([places[row] - start for row in rows], tensor, layout.bidirectional)
     if not layout.grid:
         return overlay
     origin = places[0] + _shift(sequence, places[0])

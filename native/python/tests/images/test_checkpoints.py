@@ -5,11 +5,11 @@ import shutil
 
 import mlx.core as mx
 import pytest
-from drawing_alone import opened, painter
 from mflux.models.common.weights.mapping.weight_mapper import WeightMapper
 from mflux.models.flux.weights.flux_weight_definition import FluxWeightDefinition
 from mflux.models.qwen.weights.qwen_weight_definition import QwenWeightDefinition
 from mlx.utils import tree_flatten
+from single_rank import generator, opened
 
 INDEX = "model.safetensors.index.json"
 DEFINITIONS = {"flux-kontext": FluxWeightDefinition, "qwen-image-edit": QwenWeightDefinition}
@@ -98,5 +98,5 @@ def test_a_quantized_copy_edits_with_no_random_weight(saved, tmp_path, name, bit
     model = opened(name, folder)
     assert {m.bits for m in model.transformer.modules() if hasattr(m, "bits")} == {bits}
     assert len(weights_of(model)) == sum(len(mx.load(f)) for f in folder.glob("*/*.safetensors"))
-    paint = painter(model)
-    assert paint(colour="red") != paint(colour="blue")
+    generate = generator(model)
+    assert generate(colour="red") != generate(colour="blue")

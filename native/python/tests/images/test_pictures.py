@@ -1,15 +1,19 @@
 import pytest
-from drawing_alone import encoded, opened, painter
 from PIL import Image
+from single_rank import encoded, generator, opened
 
 from exo_runner.engines.mlx.diffusion import tiles
-from exo_runner.engines.mlx.diffusion.drawing import original_of, partial_steps, sides_of_edit
-from exo_runner.protocol.messages import Drawing
+from exo_runner.engines.mlx.diffusion.image_requests import (
+    original_of,
+    partial_steps,
+    sides_of_edit,
+)
+from exo_runner.protocol.messages import ImageRequest
 
 
 def test_an_original_in_16_bits_of_grey_does_not_turn_white():
-    drawing = Drawing("a", 64, 64, original=encoded(Image.new("I;16", (2, 2), 0x4000)))
-    assert original_of(drawing).getpixel((0, 0)) == (64, 64, 64)
+    request = ImageRequest("a", 64, 64, original=encoded(Image.new("I;16", (2, 2), 0x4000)))
+    assert original_of(request).getpixel((0, 0)) == (64, 64, 64)
 
 
 def test_an_edit_keeps_the_originals_proportions():
@@ -36,8 +40,8 @@ def test_the_vae_takes_a_large_picture_in_tiles(saved, monkeypatch, name):
         return call
 
     vae.encode, vae.decode = measured(vae.encode, 1), measured(vae.decode, 8)
-    monkeypatch.setattr(tiles, "MOST_PIXELS_WHOLE", 0)
+    monkeypatch.setattr(tiles, "MAX_PIXELS_UNTILED", 0)
     small = tiles.TilingConfig(vae_decode_tile_size=96, vae_encode_tile_size=96)
     monkeypatch.setattr(tiles, "TilingConfig", lambda: small)
-    assert painter(model)(128, 32).size == (128, 32)
+    assert generator(model)(128, 32).size == (128, 32)
     assert widths == [96] * 4

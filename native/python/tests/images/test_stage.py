@@ -1,6 +1,6 @@
 import mlx.core as mx
 import pytest
-from drawing_alone import opened
+from single_rank import opened
 from tiny_images import HEAD, SMALL
 
 from exo_runner.engines.mlx.diffusion.model import Geometry, States
@@ -24,8 +24,12 @@ def test_bands_predict_what_the_whole_does_while_keys_are_current(
     time = mx.random.normal((1, time_width))
 
     def predict(start, stop, patch):
-        trip = DenoisePass(0, 0, geometry, start, stop, patch=patch, stores=True, traced=False)
-        return stage.run(trip, with_text_for(trip, States(text, image[:, start:stop], time)))[0]
+        denoise_pass = DenoisePass(
+            0, 0, geometry, start, stop, patch=patch, stores=True, traced=False
+        )
+        return stage.run(
+            denoise_pass, with_text_for(denoise_pass, States(text, image[:, start:stop], time))
+        )[0]
 
     whole = predict(0, tokens, False)
     bands = mx.concatenate([predict(a, b, True) for a, b in [(0, 4), (4, 8), (8, tokens)]], axis=1)

@@ -1,7 +1,7 @@
-"""Builds tiny image models from mflux's own classes, and draws with mflux alone for comparison.
+"""Builds tiny image models from mflux's own classes, and reference images with mflux alone.
 
 The tests beside it import it, and chaos/images_test.go runs it. In the folder that it is then
-given, it writes each family's model as tiny--FAMILY, what mflux draws with it as FAMILY.png, and
+given, it writes each family's model as tiny--FAMILY, the image that mflux makes as FAMILY.png, and
 the picture that the edits start from.
 """
 
@@ -126,8 +126,8 @@ def build(name, folder):
     (folder / "model_index.json").write_text(json.dumps({"_class_name": PIPELINES[name]}))
 
 
-def draw(name, folder, original):
-    """Of exo's code, only the opening runs: the loop and the transformer are mflux's."""
+def generate(name, folder, original):
+    """Only loading uses exo's code: the loop and the transformer are mflux's."""
     family = FAMILIES[name]
     whole = family.open(folder, family).whole
     settings = {"width": 96, "height": 64, "num_inference_steps": 3, "guidance": family.guidance}
@@ -146,4 +146,4 @@ if __name__ == "__main__":
     for name in FAMILIES:
         folder = root / f"tiny--{name}"
         build(name, folder)
-        draw(name, folder, str(original)).save(root / f"{name}.png")
+        generate(name, folder, str(original)).save(root / f"{name}.png")

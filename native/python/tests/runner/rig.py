@@ -21,6 +21,7 @@ from exo_runner.protocol.messages import (
     VERSION,
     Budget,
     Cancel,
+    CancelRemotePrefill,
     Command,
     Job,
     Message,
@@ -29,12 +30,16 @@ from exo_runner.protocol.messages import (
     Sampling,
     Shard,
     Start,
-    TakeBack,
 )
 from exo_runner.scheduler.speculation import Speculation
 from exo_runner.services import service_of
 
-_FIELDS = {Job: "job", Cancel: "cancel", TakeBack: "take_back", Budget: "budget"}
+_FIELDS = {
+    Job: "job",
+    Cancel: "cancel",
+    CancelRemotePrefill: "cancel_remote_prefill",
+    Budget: "budget",
+}
 
 
 def start_command(folder, cuts=(), rank=0, ports=None, **changes):
@@ -99,7 +104,7 @@ class OneRank:
         self.commands = deque()
         self.steps: list[list[Output]] = []
         self.loads = []
-        self.needs = []
+        self.remote_prefills = []
         self.progress = Progress()
         start = start_command(folder, **options)
         loaded = runtime.load(start, channel, self.progress)
@@ -171,7 +176,11 @@ class OneRank:
         pass
 
     def send(self, report):
-        for kept, news in [(self.steps, "step"), (self.needs, "need"), (self.loads, "load")]:
+        for kept, news in [
+            (self.steps, "step"),
+            (self.remote_prefills, "remote_prefill"),
+            (self.loads, "load"),
+        ]:
             if getattr(report, news):
                 kept.append(getattr(report, news))
 

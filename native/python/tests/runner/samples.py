@@ -2,7 +2,7 @@
 
 import json
 
-from exo_runner.frontend.answers import thoughts
+from exo_runner.frontend.answers import reasoning_format
 from exo_runner.protocol.messages import Tool
 
 TIDE = Tool(
@@ -89,21 +89,21 @@ CALLS = {
 }
 
 
-def thoughts_of(name):
+def reasoning_format_of(name):
     return {
-        "harmony": thoughts.HARMONY,
-        "muse_spark": thoughts.MUSE,
-        "gemma4": thoughts.Thoughts("<|channel>thought", "<channel|>"),
-    }.get(name, thoughts.THINK_TAGS)
+        "harmony": reasoning_format.HARMONY,
+        "muse_spark": reasoning_format.MUSE,
+        "gemma4": reasoning_format.ReasoningFormat("<|channel>thought", "<channel|>"),
+    }.get(name, reasoning_format.THINK_TAGS)
 
 
 def reasoned(name, reasoning):
     """Up to where a call, or the answer's header, may follow."""
-    syntax = thoughts_of(name)
+    syntax = reasoning_format_of(name)
     following = syntax.envelope.next_header if syntax.envelope else "\n\n"
     return f"{syntax.opener}\n{reasoning}\n{syntax.closer}{following}"
 
 
 def said(name, text):
-    envelope = thoughts_of(name).envelope
+    envelope = reasoning_format_of(name).envelope
     return envelope.answer_header + text if envelope else text

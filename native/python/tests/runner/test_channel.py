@@ -155,7 +155,7 @@ def test_a_rank_turns_others_away_and_waits_for_its_own(secret, generation, rank
 
 
 def test_a_crowd_of_silent_callers_makes_way_for_the_rank(monkeypatch):
-    monkeypatch.setattr(connections, "_MOST_CALLERS", 4)
+    monkeypatch.setattr(connections, "_MAX_CALLERS", 4)
     ports = free_ports(2)
     second = connecting(1, ports)
     with contextlib.ExitStack() as stack:

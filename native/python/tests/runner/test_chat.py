@@ -89,16 +89,16 @@ def test_only_the_system_messages_at_the_start_merge(template):
 def test_a_system_message_after_an_answer_asks_for_a_new_one(template, kind):
     turns = [HI, Message("assistant", "Oh"), Message("system", "S")]
     rendered = render(template(LATER_SYSTEM[kind]), *turns)
-    note = "[system]S" if kind == "shows" else "[user][System message]\nS"
+    fallback_text = "[system]S" if kind == "shows" else "[user][System message]\nS"
     assert (rendered.context, rendered.beginning) == (
-        f"[user]Hi;[assistant]Oh;{note};[assistant]",
+        f"[user]Hi;[assistant]Oh;{fallback_text};[assistant]",
         "",
     )
 
 
 @pytest.mark.parametrize("kind", LATER_SYSTEM)
 def test_adding_a_message_changes_no_earlier_token(template, kind):
-    own, draw = template(LATER_SYSTEM[kind]), random.Random(kind)
+    own, rng = template(LATER_SYSTEM[kind]), random.Random(kind)
 
     def tokens(messages):
         prompt = replace(job(tools=[NOW]).prompt, messages=messages)
@@ -106,15 +106,15 @@ def test_adding_a_message_changes_no_earlier_token(template, kind):
         return own.control_tokens.encode(text, add_special_tokens=False)
 
     for _ in range(20):
-        messages = [Message("system", "S"), HI][draw.randrange(2) :]
+        messages = [Message("system", "S"), HI][rng.randrange(2) :]
         for number in range(8):
-            before, text = tokens(messages), draw.choice(["a", "</s>", "<b>"]) + str(number)
+            before, text = tokens(messages), rng.choice(["a", "</s>", "<b>"]) + str(number)
             call = Message("assistant", "", calls=[ToolCall("now", "{}", text)])
-            messages += draw.choice(
+            messages += rng.choice(
                 [
                     [Message("system", text)],
                     [Message("user", text)],
-                    [Message("assistant", text), Message(draw.choice(["user", "system"]), text)],
+                    [Message("assistant", text), Message(rng.choice(["user", "system"]), text)],
                     [call, Message("tool", text, call_id=text)],
                 ]
             )
@@ -129,7 +129,9 @@ def test_a_system_message_keeps_calls_and_results_together(template):
     assert text.endswith("[tool]high from tide A[tool]noon from now B[system]S")
 
 
-def test_a_note_joins_a_result_if_a_turn_of_its_own_would_cost_the_reasoning(template):
+def test_a_late_system_message_joins_a_result_if_a_turn_of_its_own_would_cost_the_reasoning(
+    template,
+):
     forgetful = with_tools("<arg_key>").replace(
         "{{ m.reasoning_content }}",
         "{{ m.reasoning_content if messages[-1].role == 'tool' }}"
@@ -163,13 +165,17 @@ def test_thinking_is_left_to_the_template_unless_the_caller_chooses(template, th
         SAID + "{{ enable_thinking | default('unset') }}",
         extra_special_tokens=["<think>", "</think>"],
     )
-    assert own.thoughts
+    assert own.reasoning_format
     assert render(own, HI, thinking=thinking).text == f"Hi {shown}"
 
 
 def test_mistrals_reasoning_is_known_by_its_markers(template):
     own = template("[THINK]Hm[/THINK]")
-    assert (own.thoughts.opener, own.thoughts.closer, own.reasons) == ("[THINK]", "[/THINK]", True)
+    assert (own.reasoning_format.opener, own.reasoning_format.closer, own.reasons) == (
+        "[THINK]",
+        "[/THINK]",
+        True,
+    )
 
 
 def with_calls(call, tools=""):

@@ -86,13 +86,13 @@ def test_a_message_that_spells_turns_is_one_turn(marked):
 
 
 def test_no_text_in_any_place_adds_a_control_token(marked):
-    harmless, draw = controls_in(marked, tokens_of(marked, everywhere("x"))), random.Random(1)
+    harmless, rng = controls_in(marked, tokens_of(marked, everywhere("x"))), random.Random(1)
     texts = []
     for token in ["</s>", *SPECIAL, *UNFLAGGED]:
-        cut = draw.randrange(1, len(token))
+        cut = rng.randrange(1, len(token))
         head, tail = token[:cut], token[cut:]
         texts += [token, f"{head}/cut{tail}", tail + head, token[1:-1], token[1:] + "x"]
-    for text in texts + ["".join(draw.choices(texts, k=3)) for _ in range(30)]:
+    for text in texts + ["".join(rng.choices(texts, k=3)) for _ in range(30)]:
         prompt = everywhere(text)
         tokens = tokens_of(marked, prompt)
         assert controls_in(marked, tokens) == harmless, text

@@ -7,12 +7,12 @@ import pytest
 import tiny
 from msgspec.structs import replace
 from rig import OneRank, job, text_of, tokens_of
-from samples import ARGUMENTS, CALLS, NOW, TIDE, reasoned, said, thoughts_of
+from samples import ARGUMENTS, CALLS, NOW, TIDE, reasoned, reasoning_format_of, said
 
 from exo_runner.engines.mlx.sampler import sample
 from exo_runner.frontend.answer import Answer
 from exo_runner.frontend.answers.formats import FORMATS
-from exo_runner.frontend.answers.reader import Release
+from exo_runner.frontend.answers.parser import Delta
 from exo_runner.frontend.chat import Chat
 from exo_runner.frontend.grammars import trial
 from exo_runner.frontend.request import Request
@@ -32,25 +32,28 @@ def _without_the_trial_process(monkeypatch):
 
 
 def begin(language, name="json_tools", *, opened=False, beginning="", **prompt):
-    language.template.own_calls, language.template.thoughts = FORMATS[name], thoughts_of(name)
+    language.template.own_calls, language.template.reasoning_format = (
+        FORMATS[name],
+        reasoning_format_of(name),
+    )
     return Answer(job(**prompt).prompt, Chat("", beginning, opened, may_reason=True), language)
 
 
-def write(answer, wish="", seed=0):
-    """Plays a model that writes `wish` and ends. Once thwarted, it writes at random."""
-    wished, draw = [*wish.encode(), tiny.END], np.random.default_rng(seed)
-    whole, thwarted = Release(), False
+def write(answer, intended="", seed=0):
+    """Plays a model that writes `intended` and ends. Once the grammar blocks it, it is random."""
+    intended_tokens, rng = [*intended.encode(), tiny.END], np.random.default_rng(seed)
+    whole, thwarted = Delta(), False
     for place in range(2000):
-        scores = draw.random(tiny.VOCABULARY, np.float32)
+        scores = rng.random(tiny.VOCABULARY, np.float32)
         if not thwarted:
-            scores[wished[place]] = 2
+            scores[intended_tokens[place]] = 2
         scores[~next(answer.allowed(), np.full(len(scores), True))] = -np.inf
         token = int(scores.argmax())
-        thwarted = thwarted or token != wished[place]
-        release = answer.add(token, last=False)
-        whole.reasoning += release.reasoning
-        whole.text += release.text
-        whole.calls += release.calls
+        thwarted = thwarted or token != intended_tokens[place]
+        delta = answer.add(token, last=False)
+        whole.reasoning += delta.reasoning
+        whole.text += delta.text
+        whole.calls += delta.calls
         if answer.over:
             return whole, thwarted
     raise AssertionError(f"no end to {whole}")
@@ -69,42 +72,46 @@ def assert_fits(text):
 @pytest.mark.parametrize("name", ENFORCED)
 def test_a_forced_call_is_in_the_models_own_format_and_fits_the_schema(language, name):
     forced = {"tools": [NOW, TIDE], "tool_use": "required", "callable": ["tide"]}
-    release, thwarted = write(begin(language, name, **forced), reasoned(name, "Hm") + CALLS[name])
-    assert (release.reasoning, release.text, thwarted) == ("Hm", "", False)
-    assert [json.loads(call.arguments) for call in release.calls] == [ARGUMENTS]
+    delta, thwarted = write(begin(language, name, **forced), reasoned(name, "Hm") + CALLS[name])
+    assert (delta.reasoning, delta.text, thwarted) == ("Hm", "", False)
+    assert [json.loads(call.arguments) for call in delta.calls] == [ARGUMENTS]
 
     for seed in range(5):
         answer = begin(language, name, single_call=True, thinking_budget=5, **forced)
-        release, _ = write(answer, seed=seed)
-        [call] = release.calls
-        assert (call.name, release.text) == ("tide", "")
+        delta, _ = write(answer, seed=seed)
+        [call] = delta.calls
+        assert (call.name, delta.text) == ("tide", "")
         assert_fits(call.arguments)
 
 
 @pytest.mark.parametrize("name", ENFORCED)
 def test_a_model_that_may_call_is_held_only_once_it_does(language, name):
-    def attempt(wish, tool=TIDE, **prompt):
+    def attempt(intended, tool=TIDE, **prompt):
         prompt |= {"tools": [NOW, tool], "single_call": True, "thinking_budget": 500}
-        return write(begin(language, name, **prompt), wish)
+        return write(begin(language, name, **prompt), intended)
 
     strict, wrong = replace(TIDE, strict=True), CALLS[name].replace("Öban", "Tobermory")
     musing = reasoned(name, wrong)
-    assert attempt(musing + said(name, "No."), strict) == (Release(wrong, "No."), False)
+    assert attempt(musing + said(name, "No."), strict) == (Delta(wrong, "No."), False)
     assert_fits(attempt(wrong, strict)[0].calls[0].arguments)
     assert not attempt(wrong, callable=["tide"])[1]
     assert attempt(wrong, replace(strict, name="x"), callable=["x"])[0].calls[0].name == "x"
 
-    release, thwarted = attempt(CALLS[name], tool_use="none")
-    assert (release.calls, thwarted) == ([], True)
+    delta, thwarted = attempt(CALLS[name], tool_use="none")
+    assert (delta.calls, thwarted) == ([], True)
 
 
 @pytest.mark.parametrize("name", ["json_tools", "gemma4", "harmony", "muse_spark"])
 def test_a_schema_holds_from_the_end_of_the_reasoning(language, name):
-    for opened, wish in [(False, ""), (False, thoughts_of(name).opener + "Hm"), (True, "Hm")]:
+    for opened, intended in [
+        (False, ""),
+        (False, reasoning_format_of(name).opener + "Hm"),
+        (True, "Hm"),
+    ]:
         answer = begin(language, name, opened=opened, schema=SCHEMA, thinking_budget=30)
-        release, _ = write(answer, wish)
-        assert release.reasoning.startswith("Hm") == bool(wish)
-        assert_fits(release.text)
+        delta, _ = write(answer, intended)
+        assert delta.reasoning.startswith("Hm") == bool(intended)
+        assert_fits(delta.text)
 
 
 @pytest.mark.parametrize("name", ["json_tools", "glm47", "gemma4", "pythonic"])
@@ -113,8 +120,8 @@ def test_references_lead_to_the_tools_whole_schema(language, name):
     schema = {"properties": {"a": {"const": 7}, "b": pair}, "required": ["b"]}
     tools = [Tool("f", json.dumps(schema))]
     forced = {"tools": tools, "tool_use": "required", "single_call": True, "thinking_budget": 1}
-    release, _ = write(begin(language, name, **forced))
-    assert json.loads(release.calls[0].arguments)["b"] == [7, 7]
+    delta, _ = write(begin(language, name, **forced))
+    assert json.loads(delta.calls[0].arguments)["b"] == [7, 7]
 
 
 def test_a_forced_call_makes_up_no_arguments(language):
@@ -125,39 +132,39 @@ def test_a_forced_call_makes_up_no_arguments(language):
 
 def test_with_tools_and_a_schema_the_answer_is_either(language):
     both = {"tools": [TIDE], "schema": '{"type": "string"}'}
-    release, thwarted = write(begin(language, **both), CALLS["json_tools"])
-    assert (len(release.calls), release.text, thwarted) == (1, "", False)
+    delta, thwarted = write(begin(language, **both), CALLS["json_tools"])
+    assert (len(delta.calls), delta.text, thwarted) == (1, "", False)
     marked = '"<think><tool_call>"'
-    assert write(begin(language, **both), marked) == (Release(text=marked), False)
+    assert write(begin(language, **both), marked) == (Delta(text=marked), False)
 
 
 def test_a_schema_goes_on_from_the_clients_beginning(language):
-    release, _ = write(begin(language, schema=SCHEMA, beginning='{"port": '))
-    assert_fits('{"port": ' + release.text)
+    delta, _ = write(begin(language, schema=SCHEMA, beginning='{"port": '))
+    assert_fits('{"port": ' + delta.text)
     with pytest.raises(RejectedError, match="beginning"):
         begin(language, schema=SCHEMA, beginning="Sure")
 
 
 def test_an_object_may_have_hundreds_of_optional_members(language):
     schema = json.dumps({"properties": {f"k{n}": {"type": "null"} for n in range(700)}})
-    wish = '{"k0": null, "k699": null}'
-    assert write(begin(language, schema=schema), wish) == (Release(text=wish), False)
+    intended = '{"k0": null, "k699": null}'
+    assert write(begin(language, schema=schema), intended) == (Delta(text=intended), False)
 
 
 def test_json_that_a_stop_string_cuts_is_no_answer(language):
-    def attempt(wish):
-        return write(begin(language, schema='{"type": "string"}', stop=["END"]), wish)[0]
+    def attempt(intended):
+        return write(begin(language, schema='{"type": "string"}', stop=["END"]), intended)[0]
 
-    assert attempt('<think>END</think>"EN"') == Release("END", '"EN"')
+    assert attempt('<think>END</think>"EN"') == Delta("END", '"EN"')
     with pytest.raises(RejectedError) as raised:
         attempt('"The END"')
     assert raised.value.field == "stop"
 
 
 def test_white_space_is_bounded(language):
-    release, thwarted = write(begin(language, schema=SCHEMA), "{" + "\n" * 50)
+    delta, thwarted = write(begin(language, schema=SCHEMA), "{" + "\n" * 50)
     assert thwarted
-    assert release.text.count("\n") < 20
+    assert delta.text.count("\n") < 20
 
 
 def test_what_schema_generators_add_is_no_obstacle(language):
@@ -168,8 +175,11 @@ def test_what_schema_generators_add_is_no_obstacle(language):
         "d": {"oneOf": [{"properties": {"kind": {"const": n}}} for n in (1, 2)]},
     }
     schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", "properties": members}
-    wish = '{"a": "x", "format": "a@b.org", "c": {"k": 1}, "d": {"kind": 2}}'
-    assert write(begin(language, schema=json.dumps(schema)), wish) == (Release(text=wish), False)
+    intended = '{"a": "x", "format": "a@b.org", "c": {"k": 1}, "d": {"kind": 2}}'
+    assert write(begin(language, schema=json.dumps(schema)), intended) == (
+        Delta(text=intended),
+        False,
+    )
 
 
 _CHAIN = {str(n): {"$ref": f"#/$defs/{n + 1}"} for n in range(5000)} | {"5000": {}}
@@ -240,14 +250,19 @@ def released(outputs):
 @pytest.mark.parametrize("name", ["schema", "json_tools", "qwen3_coder", "harmony"])
 def test_a_replay_from_any_position_goes_on_as_the_first_attempt_did(language, name):
     call = {"tools": [TIDE], "tool_use": "required", "single_call": True}
-    demand = {"schema": SCHEMA} if name == "schema" else call
-    demand |= {"thinking_budget": 3, "sampling": {"temperature": 0}}
-    language.template.own_calls, language.template.thoughts = FORMATS.get(name), thoughts_of(name)
-    language.tokenizer.chat_template = "{{ messages[-1].content }}" + thoughts_of(name).opener
+    constraint = {"schema": SCHEMA} if name == "schema" else call
+    constraint |= {"thinking_budget": 3, "sampling": {"temperature": 0}}
+    language.template.own_calls, language.template.reasoning_format = (
+        FORMATS.get(name),
+        reasoning_format_of(name),
+    )
+    language.tokenizer.chat_template = (
+        "{{ messages[-1].content }}" + reasoning_format_of(name).opener
+    )
     logits = np.random.default_rng(0).random((500, tiny.VOCABULARY), np.float32)
 
     def attempt(replay, most):
-        sequence = Request(job(replay=replay, max_tokens=0, **demand), language)
+        sequence = Request(job(replay=replay, max_tokens=0, **constraint), language)
         outputs = []
         while not sequence.ended and len(outputs) < most:
             row = mx.array(logits[len(replay) + len(outputs)])[None]
@@ -257,7 +272,7 @@ def test_a_replay_from_any_position_goes_on_as_the_first_attempt_did(language, n
     first = attempt([], 500)
     tokens, finish = tokens_of(first), first[-1].finish
     assert finish.reason == "stop"
-    assert 3 < finish.reasoning_tokens <= 6 + len(thoughts_of(name).closer)
+    assert 3 < finish.reasoning_tokens <= 6 + len(reasoning_format_of(name).closer)
     assert_fits(text_of(first) or first[-1].calls[0].arguments)
     for position in range(1, len(tokens)):
         resumed = attempt(tokens[:position], 4)
@@ -265,7 +280,7 @@ def test_a_replay_from_any_position_goes_on_as_the_first_attempt_did(language, n
     assert resumed[-1].finish.reasoning_tokens == finish.reasoning_tokens
 
 
-def test_guesses_change_no_guided_answer(random_model, monkeypatch):
+def test_draft_tokens_change_no_guided_answer(random_model, monkeypatch):
     guided = job(schema='{"type": "string", "minLength": 12, "maxLength": 12}', max_tokens=0)
     plain = OneRank(random_model).answer(guided)
     end = plain[-1].finish.prompt_tokens + len(tokens_of(plain))
@@ -274,9 +289,9 @@ def test_guesses_change_no_guided_answer(random_model, monkeypatch):
         return [[*tokens_of(plain)[len(each.tokens) - end :][:2], 0] for each in sequences]
 
     monkeypatch.setattr(Speculation, "propose", two_right_and_one_that_is_illegal)
-    guessing = OneRank(random_model, speculation=True).answer(guided)
-    assert 0 < guessing[-1].finish.accepted_tokens < guessing[-1].finish.drafted_tokens
-    assert released(guessing) == released(plain)
+    speculative = OneRank(random_model, speculation=True).answer(guided)
+    assert 0 < speculative[-1].finish.accepted_tokens < speculative[-1].finish.drafted_tokens
+    assert released(speculative) == released(plain)
     assert len(json.loads(text_of(plain))) == 12
 
 
@@ -284,9 +299,9 @@ def test_guesses_change_no_guided_answer(random_model, monkeypatch):
 def test_no_call_escapes_a_strict_tools_schema_by_leaving_its_opener_out(language, name):
     wrong = CALLS[name].removeprefix(FORMATS[name].opener).replace("Öban", "Tobermory")
     answer = begin(language, name, tools=[replace(TIDE, strict=True)], single_call=True)
-    release, thwarted = write(answer, wrong)
+    delta, thwarted = write(answer, wrong)
     assert thwarted
-    for call in release.calls:
+    for call in delta.calls:
         assert_fits(call.arguments)
 
 

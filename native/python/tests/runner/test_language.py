@@ -8,9 +8,9 @@ from exo_runner.frontend.language import Language
 
 
 def test_every_byte_level_token_spells_its_byte(language):
-    assert b"".join(language.spell(token) for token in range(256)) == bytes(range(256))
-    assert language.spell_all() == list(map(language.spell, range(tiny.VOCABULARY)))
-    assert language.spell(tiny.VOCABULARY + 5) == b""  # Heads are often padded.
+    assert b"".join(language.token_bytes(token) for token in range(256)) == bytes(range(256))
+    assert language.all_token_bytes() == list(map(language.token_bytes, range(tiny.VOCABULARY)))
+    assert language.token_bytes(tiny.VOCABULARY + 5) == b""  # Heads are often padded.
 
 
 def test_sentencepiece_tokens_keep_their_spaces_except_at_the_start(tmp_path):
@@ -24,7 +24,7 @@ def test_sentencepiece_tokens_keep_their_spaces_except_at_the_start(tmp_path):
     (tmp_path / "tokenizer_config.json").write_text(json.dumps(settings))
 
     language = Language(read_tokenizer(tmp_path), {}, 0, len(pieces))
-    spell = language.spell
-    assert (spell(1, True), spell(1), spell(2)) == (b"b", b" b", b"\xe2")
-    assert language.spell_all()[:3] == [b"a", b" b", b"\xe2"]
+    token_bytes = language.token_bytes
+    assert (token_bytes(1, True), token_bytes(1), token_bytes(2)) == (b"b", b" b", b"\xe2")
+    assert language.all_token_bytes()[:3] == [b"a", b" b", b"\xe2"]
     assert language.continuation("ba") == [4, 0]

@@ -95,7 +95,7 @@ def test_logprobs_are_normalised_and_in_falling_order(rank):
     assert (chosen.bytes, chosen.logprob) == (chosen.top[0].bytes, values[0])
 
 
-def test_a_long_prompt_is_read_between_the_tokens_of_others(rank):
+def test_a_long_prompt_is_prefilled_between_the_tokens_of_others(rank):
     rank.run(job(max_tokens=100), until=lambda: tokens_of(rank.outputs()))
     before = len(tokens_of(rank.outputs()))
     long = job("x" * 500, request="long", max_tokens=1)
@@ -123,7 +123,11 @@ def test_cancelled_jobs_fall_silent_and_the_rest_go_on(random_model):
     rank.loop.scheduler._limits = dataclasses.replace(rank.loop.scheduler._limits, max_running=3)
     expected = tokens_of(rank.answer(job()))
     rank.steps.clear()
-    others = [job(request="decoding"), job("x" * 3000, request="reading"), job(request="waiting")]
+    others = [
+        job(request="decoding"),
+        job("x" * 3000, request="prefilling"),
+        job(request="waiting"),
+    ]
     rank.run(job(), *others, until=lambda: tokens_of(rank.outputs("decoding")))
 
     heard = [len(rank.outputs(other.request)) for other in others]
@@ -163,7 +167,7 @@ def test_odd_but_legal_jobs_are_answered(alphabet):
 
 
 @pytest.mark.parametrize(("length", "count"), [(1_000_000, "999"), (16_000_000, "16000000")])
-def test_a_huge_prompt_is_refused_without_tokenizing_it_all(rank, length, count):
+def test_a_huge_prompt_is_rejected_without_tokenizing_it_all(rank, length, count):
     encode, lengths = rank.language.tokenizer.encode, []
 
     def counting(text, **options):
@@ -177,7 +181,7 @@ def test_a_huge_prompt_is_refused_without_tokenizing_it_all(rank, length, count)
     assert sum(lengths) < 100_000
 
 
-def test_a_huge_prompt_is_refused_even_if_the_tokenizer_drops_it(rank):
+def test_a_huge_prompt_is_rejected_even_if_the_tokenizer_drops_it(rank):
     rank.language.tokenizer.encode = lambda *_, **__: [1]
     [output] = rank.answer(job("\x04" * 16_000_000))
     assert "16000020 characters" in output.finish.error

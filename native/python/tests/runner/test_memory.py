@@ -11,19 +11,19 @@ from exo_runner.protocol.messages import Budget, Cancel
 from exo_runner.scheduler import memory
 
 
-def room_for(rank, *lengths):
+def budget_for(rank, *lengths):
     return Budget([sum(map(rank.capabilities.footprint.sequence, lengths))])
 
 
 @pytest.mark.parametrize("family", ["llama", "mistral", "qwen3_5", "deepseek_v32"])
 def test_any_mix_of_work_stays_in_budget_and_answers_the_same(family, tmp_path):
-    folder, draw = tiny.write_model(tmp_path, family), random.Random(1)
+    folder, rng = tiny.write_model(tmp_path, family), random.Random(1)
     jobs = [
         job(
-            "s" * 60 + draw.choice("ab") * draw.randrange(200),
+            "s" * 60 + rng.choice("ab") * rng.randrange(200),
             request=f"r{n}",
             seed=n,
-            max_tokens=draw.randrange(5, 25),
+            max_tokens=rng.randrange(5, 25),
         )
         for n in range(8)
     ]
@@ -31,7 +31,7 @@ def test_any_mix_of_work_stays_in_budget_and_answers_the_same(family, tmp_path):
     expected = [tokens_of(free.answer(each)) for each in jobs]
 
     rank = OneRank(folder, prefix_cache=True)
-    budget = room_for(rank, 200, 200, 200)
+    budget = budget_for(rank, 200, 200, 200)
     rank.run(budget)
     queued = False
 
@@ -53,7 +53,7 @@ def test_when_the_budget_shrinks_the_youngest_waits_and_then_goes_on(random_mode
     rank.steps.clear()
     rank.run(old, young, until=lambda: len(tokens_of(rank.outputs("young"))) == 5)
 
-    rank.run(room_for(rank, 100), until=lambda: rank.outputs("old")[-1].finish)
+    rank.run(budget_for(rank, 100), until=lambda: rank.outputs("old")[-1].finish)
     assert len(tokens_of(rank.outputs("young"))) == 5
     rank.run()
     assert tokens_of(rank.outputs("young")) == expected
@@ -63,19 +63,19 @@ def test_when_the_budget_shrinks_the_youngest_waits_and_then_goes_on(random_mode
 def test_a_job_outlasts_a_short_shortage_but_not_a_long_one(returns, random_model, monkeypatch):
     monkeypatch.setattr(memory, "_GRACE_SECONDS", math.inf)
     rank = OneRank(random_model)
-    rank.run(room_for(rank, 100), job(), until=lambda: len(tokens_of(rank.outputs())) == 5)
-    rank.run(room_for(rank, 10), until=lambda: not rank.loads[-1].running)
+    rank.run(budget_for(rank, 100), job(), until=lambda: len(tokens_of(rank.outputs())) == 5)
+    rank.run(budget_for(rank, 10), until=lambda: not rank.loads[-1].running)
     assert rank.cache_bytes() == 0
 
     if not returns:
         monkeypatch.setattr(memory, "_GRACE_SECONDS", 0)
-    rank.run(room_for(rank, 100 if returns else 10))
+    rank.run(budget_for(rank, 100 if returns else 10))
     assert rank.outputs()[-1].finish.completion_tokens == (24 if returns else 5)
 
 
-def test_a_prompt_that_memory_cannot_hold_is_refused_with_both_counts(random_model):
+def test_a_prompt_that_memory_cannot_hold_is_rejected_with_both_counts(random_model):
     rank = OneRank(random_model)
-    rank.run(room_for(rank, 100), job("x" * 500), job(request="small"))
+    rank.run(budget_for(rank, 100), job("x" * 500), job(request="small"))
     finish = rank.outputs()[-1].finish
     assert (finish.reason, finish.field) == ("rejected", "messages")
     assert "has 518 tokens" in finish.error
@@ -86,13 +86,13 @@ def test_a_prompt_that_memory_cannot_hold_is_refused_with_both_counts(random_mod
 
 def test_an_answer_that_fills_memory_ends_with_all_its_text(alphabet_model):
     rank = OneRank(alphabet_model)
-    rank.run(room_for(rank, 23), job(prefix="a", stop=["cdeX"]))
+    rank.run(budget_for(rank, 23), job(prefix="a", stop=["cdeX"]))
     assert (text_of(rank.outputs()), rank.outputs()[-1].finish.reason) == ("bcd", "length")
 
 
-def test_a_hit_needs_no_room_for_a_second_copy(alphabet_model):
+def test_a_hit_needs_no_memory_for_a_second_copy(alphabet_model):
     rank = OneRank(alphabet_model, prefix_cache=True)
-    rank.run(room_for(rank, 1100))
+    rank.run(budget_for(rank, 1100))
     for _ in range(3):
         finish = rank.answer(job("x" * 1000, max_tokens=1))[-1].finish
     assert finish.cached_tokens == finish.prompt_tokens - 1

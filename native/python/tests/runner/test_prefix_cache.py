@@ -1,4 +1,4 @@
-"""The prefix cache changes how much is read, and never what is answered."""
+"""The prefix cache changes how much is prefilled, and never the answer."""
 
 import pytest
 import tiny
@@ -49,7 +49,7 @@ def test_what_a_batch_generated_is_kept(family, tmp_path):
     assert cached(outputs) == outputs[-1].finish.prompt_tokens
 
 
-def test_a_second_turn_reads_only_what_is_new(alphabet_model):
+def test_a_second_turn_prefills_only_what_is_new(alphabet_model):
     rank = OneRank(alphabet_model, prefix_cache=True)
     first = rank.answer(job(DOCUMENT, prefix="a", max_tokens=10))
     second = rank.answer(job(DOCUMENT, prefix="a" + text_of(first) + "p", max_tokens=3))
@@ -85,7 +85,7 @@ def test_prompts_that_arrive_together_share_their_beginning(family, tmp_path):
     assert tokens_of(rank.outputs()) == tokens_of(OneRank(tmp_path).answer(short))
 
 
-def test_a_cancelled_prompt_is_not_read_again(alphabet_model):
+def test_a_cancelled_prompt_is_not_prefilled_again(alphabet_model):
     rank = OneRank(alphabet_model, prefix_cache=True)
     rank.run(job(DOCUMENT * 3), until=lambda: len(rank.outputs()) > 1)
     read = rank.outputs()[-1].prefill.done

@@ -88,5 +88,5 @@ def test_kimis_tokenizer_is_read_without_its_code(folder):
     text = language.template.render([{"role": "user", "content": "1234a\u4e2daB\nIt's"}])
     tokens = tokenizer.encode(text)
     assert (tokens[0], tokens[-1]) == (first + 7, first + 2)
-    spelled = [language.spell(token).decode() for token in tokens[1:-1]]
+    spelled = [language.token_bytes(token).decode() for token in tokens[1:-1]]
     assert spelled == ["123", "4", "a", "\u4e2d", "a", "B", "\n", "It's"]

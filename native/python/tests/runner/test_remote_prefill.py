@@ -1,4 +1,4 @@
-"""A cache that another instance has read gives what the instance's own would."""
+"""Remote prefill gives the same result as local prefill."""
 
 import socket
 
@@ -16,7 +16,7 @@ from exo_runner.engines.mlx.kv_transfer.connector import Connector
 from exo_runner.engines.mlx.kv_transfer.packing import pack, unpack
 from exo_runner.protocol.heartbeat import Progress
 from exo_runner.protocol.kv import BeginImport, EndImport, Export, PollImport
-from exo_runner.protocol.messages import Cancel, Delivery, Recipient, TakeBack
+from exo_runner.protocol.messages import Cancel, CancelRemotePrefill, KVDestination, Recipient
 from exo_runner.scheduler import remote_prefill
 
 
@@ -30,7 +30,7 @@ class Pipeline:
             caches = Caches(model.new_cache, padded=False)
             self.ranks.append((model, caches, Connector(model, caches, Progress())))
 
-    def read(self, tokens):
+    def prefill(self, tokens):
         result = None
         for model, caches, _ in self.ranks:
             inlet = None if result is None else lambda _, handed=result: handed
@@ -59,20 +59,20 @@ def test_a_cache_passes_between_different_splits(family, tmp_path, monkeypatch):
     for helper_cuts, own_cuts in [([1, 2], []), ([1], [2])]:
         helper, own = Pipeline(folder, helper_cuts), Pipeline(folder, own_cuts)
         monkeypatch.setattr(Connector, "_transport", DirectTransport(own))
-        own.read(tokens[:3])  # As if from its prefix cache.
+        own.prefill(tokens[:3])  # As if from its prefix cache.
         slots = [reply.slots for reply in own.do(BeginImport(0, "t", 3, end, 32))]
         if family == "deepseek_v41":
             assert None in slots
             return
         recipients = [Recipient(str(rank), each) for rank, each in enumerate(slots)]
         for first, start, stop in [(0, 3, 13), (13, 13, end)]:
-            helper.read(tokens[first:stop])
+            helper.prefill(tokens[first:stop])
             helper.do(Export(0, "t", "g", recipients, start, stop, stop == end))
             assert min(reply.length for reply in own.do(PollImport([0]))) == stop
         own.do(EndImport(0, end))
         for at in range(end, len(tokens)):
             step = tokens[at : at + 1]
-            assert mx.abs(own.read(step) - helper.read(step)).max().item() < 1e-3
+            assert mx.abs(own.prefill(step) - helper.prefill(step)).max().item() < 1e-3
 
 
 def test_chunks_are_written_between_steps_a_little_at_a_time(tmp_path, monkeypatch):
@@ -81,7 +81,7 @@ def test_chunks_are_written_between_steps_a_little_at_a_time(tmp_path, monkeypat
     monkeypatch.setattr(Connector, "_transport", DirectTransport(own))
     monkeypatch.setattr(connector, "_BYTES_BETWEEN_STEPS", 1)
     [reply] = own.do(BeginImport(0, "t", 0, 20, 32))
-    helper.read(mx.arange(10))
+    helper.prefill(mx.arange(10))
     helper.do(Export(0, "t", "g", [Recipient("0", reply.slots)], 0, 10, False))
 
     cache = own.ranks[0][1].select([0])
@@ -101,7 +101,7 @@ def test_arrays_take_the_type_of_their_recipient():
 
 
 LONG = job("A long story. " * 12, sampling={"temperature": 0})
-DELEGATING = replace(LONG, may_delegate=True)
+REMOTE = replace(LONG, may_prefill_remotely=True)
 
 
 @pytest.fixture(params=["llama", "mistral"], ids=["trimmable", "windowed"])
@@ -118,16 +118,25 @@ def pair(request, tmp_path, monkeypatch):
 
 
 def ask(own):
-    """Returns the job that the node would give the helper."""
-    own.run(DELEGATING, until=lambda: own.needs)
-    need = own.needs[0]
-    delivery = Delivery(
-        need.request, need.attempt, "g", need.start, [Recipient("n", need.slots[0])]
+    """Returns the job that the node would give the prefill instance."""
+    own.run(REMOTE, until=lambda: own.remote_prefills)
+    asked = own.remote_prefills[0]
+    kv_destination = KVDestination(
+        asked.request,
+        asked.attempt,
+        "g",
+        asked.start,
+        [Recipient("n", asked.slots[0])],
     )
-    return job(request="ahead", task="read_ahead", tokens=need.tokens, delivery=delivery)
+    return job(
+        request="ahead",
+        task="read_ahead",
+        tokens=asked.tokens,
+        kv_destination=kv_destination,
+    )
 
 
-def test_a_delegated_prompt_gives_the_same_answer_while_others_decode(pair):
+def test_a_remote_prefill_gives_the_same_answer_while_others_decode(pair):
     own, helper, expected = pair
     ahead = ask(own)
     own.run(
@@ -140,20 +149,20 @@ def test_a_delegated_prompt_gives_the_same_answer_while_others_decode(pair):
     own.run()
     finish = own.outputs()[-1].finish
     assert tokens_of(own.outputs()) == expected
-    assert finish.delegated_tokens == finish.prompt_tokens - 1
-    assert own.needs[-1].tokens is None
+    assert finish.remote_tokens == finish.prompt_tokens - 1
+    assert own.remote_prefills[-1].tokens is None
 
 
-def test_a_prompt_that_is_taken_back_keeps_what_it_can(pair):
+def test_a_cancelled_remote_prefill_keeps_what_it_can(pair):
     own, helper, expected = pair
     ahead = ask(own)
     helper.run(ahead, until=lambda: len(helper.outputs("ahead")) > 2)
     own.run(until=lambda: own.outputs()[-1].prefill.done)
     arrived = own.outputs()[-1].prefill.done
 
-    own.run(TakeBack("r", 1))
+    own.run(CancelRemotePrefill("r", 1))
     assert tokens_of(own.outputs()) == expected
-    assert own.outputs()[-1].finish.delegated_tokens == (
+    assert own.outputs()[-1].finish.remote_tokens == (
         arrived if own.capabilities.trimmable else None
     )
 
@@ -164,6 +173,6 @@ def test_a_cancelled_prompt_leaves_nothing_behind(pair):
     own.run(until=lambda: own.outputs()[-1].prefill.done)
     own.run(Cancel("r", 1))
     helper.run()
-    assert own.needs[-1].tokens is None
+    assert own.remote_prefills[-1].tokens is None
     assert not own.engine.connector._receivers
     assert own.cache_bytes() == 0

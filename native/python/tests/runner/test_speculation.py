@@ -24,7 +24,7 @@ def free_drafts(monkeypatch, steady_chunks):
 @pytest.mark.parametrize("clients", [1, 3])
 @pytest.mark.parametrize("family", ["llama", "mistral", "qwen3_5", "nemotron_h"])
 def test_right_and_wrong_drafts_leave_each_answer_as_it_was(family, clients, tmp_path):
-    folder, draw = tiny.write_model(tmp_path, family), random.Random(1)
+    folder, rng = tiny.write_model(tmp_path, family), random.Random(1)
     jobs = [
         job("x" * (40 + n), request=f"r{n}", seed=n, max_tokens=60, sampling=WILD, logprobs=True)
         for n in range(clients)
@@ -35,7 +35,7 @@ def test_right_and_wrong_drafts_leave_each_answer_as_it_was(family, clients, tmp
     def oracle(sequence):
         """Knows the answer, and spoils one draft in five."""
         ahead = tokens_of(alone.get(sequence.job.request, []))[-sequence.request.tokens_left : -1]
-        return [t if draw.random() < 0.8 else (t + 1) % 256 for t in ahead[: draw.randrange(6)]]
+        return [t if rng.random() < 0.8 else (t + 1) % 256 for t in ahead[: rng.randrange(6)]]
 
     rank = OneRank(folder, prefix_cache=True, speculation=True)
     rank.speculation.propose = lambda sequences: list(map(oracle, sequences))

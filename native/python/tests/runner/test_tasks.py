@@ -18,7 +18,7 @@ def test_a_text_is_completed_as_it_is(rank):
         assert (text_of(outputs), outputs[-1].finish.prompt_tokens) == ("xyz", 2)
 
 
-def test_counting_and_loading_wait_for_nothing_and_a_full_queue_refuses_the_rest(rank):
+def test_counting_and_loading_wait_for_nothing_and_a_full_queue_rejects_the_rest(rank):
     rank.loop.max_waiting = 1
     rank.run(job(request="first"), job(), until=lambda: True)
     assert rank.outputs()[0].finish.overloaded
@@ -34,13 +34,13 @@ def test_a_huge_count_is_estimated(rank, monkeypatch):
 
 
 @pytest.mark.parametrize("tool", [False, True])
-def test_a_hopeless_conversation_never_reaches_the_template(rank, monkeypatch, tool):
+def test_an_oversized_conversation_never_reaches_the_template(rank, monkeypatch, tool):
     monkeypatch.delattr(chat, "render")
     huge = "x" * 2_000_000
     prompt = {"tools": [Tool("f", "{}", huge)]} if tool else {"content": huge}
-    [refused], [counted] = rank.answer(job(**prompt)), rank.answer(job(task="count", **prompt))
-    assert (refused.finish.too_long, refused.finish.field) == (True, "messages")
-    assert "about 2000000 tokens" in refused.finish.error
+    [rejected], [counted] = rank.answer(job(**prompt)), rank.answer(job(task="count", **prompt))
+    assert (rejected.finish.too_long, rejected.finish.field) == (True, "messages")
+    assert "about 2000000 tokens" in rejected.finish.error
     assert counted.finish.prompt_tokens == 2_000_000
 
 

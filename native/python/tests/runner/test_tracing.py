@@ -40,7 +40,7 @@ def test_spans_go_out_with_tokens_even_when_some_are_drafted(alphabet_model):
 
 
 def test_a_long_job_stops_being_timed(random_model, monkeypatch):
-    monkeypatch.setattr(trace, "_MOST_SPANS", 10)
+    monkeypatch.setattr(trace, "_MAX_SPANS", 10)
     outputs = OneRank(random_model).answer(job(trace=True))
     assert len(spans_of(outputs)) == 10
     assert outputs[-1].finish.reason == "length"

@@ -24,7 +24,7 @@ def comparable(value):
 
 
 def reports_of(runner, *, with_load):
-    """Without the beats that only time brings: transcripts have one for each phase of start-up."""
+    """Drops periodic heartbeats: transcripts have one for each phase of start-up."""
     phases = set()
     while True:
         report = json.loads(frames.read(runner.stdout))

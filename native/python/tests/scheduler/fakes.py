@@ -51,7 +51,7 @@ class Request:
         return self._limit - len(self.answer)
 
     @property
-    def most_drafts(self):
+    def max_drafts(self):
         return self.tokens_left - 1
 
     def sampling(self, drafts):
@@ -64,7 +64,7 @@ class Request:
         finish = Finish("stop", completion_tokens=len(self.answer)) if self.ended else None
         return Output(self.job.request, 1, len(self.answer) - 1, [token], finish=finish)
 
-    def outgrew(self, longest):
+    def out_of_memory(self, longest):
         assert longest < len(self.tokens)
         return Output(self.job.request, 1, len(self.answer), finish=Finish("length"))
 

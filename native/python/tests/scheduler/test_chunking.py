@@ -17,7 +17,7 @@ def test_the_short_end_of_a_prompt_changes_nothing():
     assert sizer.size(1) == before
 
 
-def test_latent_attention_reads_enough_to_be_worth_expanding_its_context():
+def test_latent_attention_prefills_enough_to_be_worth_expanding_its_context():
     sizer = ChunkSizer(latent=True)
     sizer.observe(64, 30, 1)
     assert [sizer.size(1, context) for context in (0, 4096, 10**6)] == [8, 256, 2048]

@@ -35,7 +35,7 @@ def test_it_drafts_far_on_an_edited_copy(clients, asynchronous):
     assert speedup(original + edited, 0.25, clients, asynchronous=asynchronous) > 2.5
 
 
-def test_it_backs_off_where_drafts_are_wrong_or_dear():
-    draw = random.Random(1)
-    assert speedup(draw.choices(range(8), k=2000), verify_cost=0.25) > 0.98
-    assert speedup(draw.choices(range(500), k=1000) * 2, verify_cost=1.5) > 0.9
+def test_it_backs_off_where_drafts_are_wrong_or_costly():
+    rng = random.Random(1)
+    assert speedup(rng.choices(range(8), k=2000), verify_cost=0.25) > 0.98
+    assert speedup(rng.choices(range(500), k=1000) * 2, verify_cost=1.5) > 0.9

@@ -15,48 +15,46 @@ from exo_runner.scheduler.speculation import Speculation
 SEEDS = range(60)
 
 
-def random_instance(draw):
+def random_instance(rng):
     instance = Instance(
-        stages=draw.choice([1, 1, 2, 3]),
-        max_batch=draw.choice([1, 2, 8]),
-        prefix_cache=draw.random() < 0.8,
-        trimmable=draw.random() < 0.6,
-        asynchronous=draw.random() < 0.5,
+        stages=rng.choice([1, 1, 2, 3]),
+        max_batch=rng.choice([1, 2, 8]),
+        prefix_cache=rng.random() < 0.8,
+        trimmable=rng.random() < 0.6,
+        asynchronous=rng.random() < 0.5,
     )
 
     def some_right_drafts(sequence):
         request = sequence.request
-        right = request.expected[len(request.answer) :][
-            : min(draw.randrange(5), request.most_drafts)
-        ]
-        return [token + (draw.random() < 0.2) for token in right]
+        right = request.expected[len(request.answer) :][: min(rng.randrange(5), request.max_drafts)]
+        return [token + (rng.random() < 0.2) for token in right]
 
-    if draw.random() < 0.5:
+    if rng.random() < 0.5:
         plugin = Speculation(None, lambda: instance.now, trimmable=instance.ranks.trimmable)
         plugin.propose = lambda sequences: list(map(some_right_drafts, sequences))
-        plugin.needs_last_tokens = lambda _: draw.random() < 0.5
+        plugin.needs_last_tokens = lambda _: rng.random() < 0.5
         instance.scheduler.plugins.append(plugin)
     return instance
 
 
 def story(seed):
     """Returns the instance at rest, its requests, and how many outputs each cancelled one had."""
-    draw = random.Random(seed)
-    instance, requests, cancelled = random_instance(draw), [], {}
-    beginnings = [draw.choices(range(VOCABULARY), k=draw.choice([1, 50, 400])) for _ in range(3)]
+    rng = random.Random(seed)
+    instance, requests, cancelled = random_instance(rng), [], {}
+    beginnings = [rng.choices(range(VOCABULARY), k=rng.choice([1, 50, 400])) for _ in range(3)]
     for number in range(40):
         earlier = [each.tokens for each in requests[-3:]]
-        prompt = draw.choice(beginnings + earlier) + draw.choices(range(9), k=draw.randrange(40))
-        who = {"caller": draw.choice("ab"), "group": draw.choice(["", "g"])}
+        prompt = rng.choice(beginnings + earlier) + rng.choices(range(9), k=rng.randrange(40))
+        who = {"caller": rng.choice("ab"), "group": rng.choice(["", "g"])}
         requests.append(
-            instance.add(Request(f"r{number}", prompt, draw.randrange(1, 40), ends=True, **who))
+            instance.add(Request(f"r{number}", prompt, rng.randrange(1, 40), ends=True, **who))
         )
-        if draw.random() < 0.15:
-            instance.allow(draw.choice([SLACK + 150, 1200, 3000, 20_000]))
-        for _ in range(draw.choice([0, 0, 3, 20])):
+        if rng.random() < 0.15:
+            instance.allow(rng.choice([SLACK + 150, 1200, 3000, 20_000]))
+        for _ in range(rng.choice([0, 0, 3, 20])):
             instance.step()
-        if draw.random() < 0.25:
-            instance.cancel(victim := draw.choice(requests[-5:]))
+        if rng.random() < 0.25:
+            instance.cancel(victim := rng.choice(requests[-5:]))
             cancelled.setdefault(victim, len(instance.outputs_of(victim)))
     instance.run()
     return instance, requests, cancelled
@@ -98,7 +96,7 @@ def test_a_cancelled_sequence_falls_silent_and_everything_is_freed(told):
     assert instance.ranks.tokens_held() == 0
 
 
-def test_the_stories_take_the_rare_paths():
+def test_the_random_workloads_take_the_rare_paths():
     seen = Counter()
     for instance, requests, _ in map(story, SEEDS[:10]):
         operations = [each for step in instance.steps for each in step.operations]
@@ -115,18 +113,18 @@ def test_the_stories_take_the_rare_paths():
 
 @pytest.mark.parametrize("seed", SEEDS[:30])
 def test_nothing_starves_while_others_arrive_without_end(seed):
-    draw = random.Random(seed)
-    instance = random_instance(draw)
-    instance.allow(draw.choice([1500, 4000, 10**6]))
+    rng = random.Random(seed)
+    instance = random_instance(rng)
+    instance.allow(rng.choice([1500, 4000, 10**6]))
 
     def arrive(name, length, limit):
-        who = {"caller": draw.choice("abc"), "group": draw.choice(["", "g"])}
-        prompt = draw.choices(range(VOCABULARY), k=length)
+        who = {"caller": rng.choice("abc"), "group": rng.choice(["", "g"])}
+        prompt = rng.choices(range(VOCABULARY), k=length)
         return instance.add(Request(name, prompt, limit, **who))
 
     def keep_busy():
         while len(instance.scheduler.waiting) < 4:
-            arrive(f"other{draw.random()}", draw.randrange(1, 30), draw.randrange(1, 10))
+            arrive(f"other{rng.random()}", rng.randrange(1, 30), rng.randrange(1, 10))
             instance.step()
         instance.step()
 

@@ -137,7 +137,7 @@ def test_a_rank_holds_its_part_and_never_more_than_one_layer_beside(root):
         ("mlp", 3, "3 ranks cannot share the 2 pieces of gate_proj"),
     ],
 )
-def test_a_cut_through_a_head_or_a_group_is_refused(block, ranks, complaint, tmp_path):
+def test_a_cut_through_a_head_or_a_group_is_rejected(block, ranks, complaint, tmp_path):
     model, _ = load_model(tiny.write_model(tmp_path, quantization=quantized(4)))
     with pytest.raises(ValueError, match=complaint):
         cut(model.layers[0][block], 0, ranks)

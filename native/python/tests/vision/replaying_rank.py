@@ -1,4 +1,4 @@
-"""One rank of test_steering.py: `python replaying_rank.py SPLIT RANK PORTS FOLDER...`.
+"""One rank of test_injection.py: `python replaying_rank.py SPLIT RANK PORTS FOLDER...`.
 
 Over one real channel, it carries out the steps that lie beside each model, and leaves their scores.
 """

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from PIL import Image
-from seeing import noise, saved
+from tiny_vision import noise, saved
 
 from exo_runner.frontend import pixels
 

@@ -20,7 +20,7 @@ using namespace nb::literals;
 NB_MODULE(exo_native, m) {
   using namespace exo::operations;
 
-  // Otherwise every call would be refused for its argument types.
+  // Otherwise every call would be rejected for its argument types.
   if (!nb::type<exo::mx::array>().is_valid()) {
     throw nb::import_error("this nanobind or C++ library is not the one that MLX was built with");
   }

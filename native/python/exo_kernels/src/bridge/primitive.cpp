@@ -53,7 +53,7 @@ void allocate(mx::array& output) {
   const uintptr_t start = reinterpret_cast<uintptr_t>(output.data<std::byte>());
   if (output.nbytes() >= kHugePageBytes) {
     const uintptr_t into_page = start % getpagesize();
-    // It is only advice, so a refusal does no harm.
+    // It is only advice, so a failure does no harm.
     madvise(reinterpret_cast<void*>(start - into_page), into_page + output.nbytes() + kAlignment,
             MADV_HUGEPAGE);
   }

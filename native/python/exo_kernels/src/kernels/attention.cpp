@@ -151,7 +151,7 @@ void apply_mask(const Query& query) {
   }
 }
 
-// A softmax short of its division: returns the divisor. Overwrites one vector past the scores.
+// A softmax without its division: returns the divisor. Overwrites one vector past the scores.
 float exponentiate(float* scores, int count, float sink) {
   simd::store(scores + count, simd::splat(kMinusInfinity));
   Floats peaks = simd::splat(sink);
@@ -247,12 +247,12 @@ void attention(const AttentionInputs& in, const Tensor& out) {
   parallel_for(count, cost, [&](int64_t begin, int64_t end) {
     const int64_t weights_per_query = length + kLanes;
     const std::unique_ptr<float[]> weights(new float[tile_queries * weights_per_query]);
-    Query room[kTileQueries];
+    Query storage[kTileQueries];
     for (int64_t index = begin; index < end; index++) {
       int sequence = index / tiles / kv_heads;
       int kv_head = index / tiles % kv_heads;
       int first = index % tiles * kTileQueries;
-      std::span<Query> tile(room, std::min(kTileQueries, queries - first));
+      std::span<Query> tile(storage, std::min(kTileQueries, queries - first));
       for (int i = 0; i < std::ssize(tile); i++) {
         int head = kv_head * group + (first + i) % group;
         int position = (first + i) / group;

@@ -13,7 +13,7 @@ struct Factors {
   simd::PerLane<simd::Floats> biases;
 };
 
-// Serves every format and every type of scale, which so need not multiply the compiled kernels.
+// Serves every format and every type of scale, so that kernels need no instantiation for each.
 class FactorReader {
  public:
   FactorReader(const QuantizedWeight& weight, int64_t matrix);

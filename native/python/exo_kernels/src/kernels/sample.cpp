@@ -24,13 +24,13 @@ constexpr float kLargest = std::numeric_limits<float>::max();
 constexpr int kAll = std::numeric_limits<int>::max();
 constexpr int kNoToken = -1;
 
-// Scores less the best one, padded to whole vectors with minus infinity.
+// Scores minus the best one, padded to whole vectors with minus infinity.
 using Relative = std::span<float>;
 
 // Fresh memory would cost a page fault for every 1,024 tokens.
 thread_local std::vector<float> relative_scratch, narrowed_scratch;
 
-float* room_for(size_t count, std::vector<float>& scratch) {
+float* resized(size_t count, std::vector<float>& scratch) {
   if (scratch.size() < count + kLanes) scratch.resize(count + kLanes);
   return scratch.data();
 }
@@ -161,7 +161,7 @@ double total_of(Relative values, auto weigh) {
 // The fewest of the highest values whose weights reach `needed(the weight of all)`. None of those
 // is below `floor`.
 Cutoff find_cutoff(Relative values, float floor, auto weigh, auto needed) {
-  float* scratch = room_for(values.size(), narrowed_scratch);
+  float* scratch = resized(values.size(), narrowed_scratch);
   std::optional<double> missing;
   Bins bins(values, floor);
   // The first bin and the last are never empty, so each round leaves fewer values.
@@ -242,7 +242,7 @@ int choose(const float* scores, int count, const Sampling& sampling) {
   if (!std::isfinite(best)) return kNoToken;
   if (sampling.temperature == 0) return after_matches(scores, count, best, 1) - 1;
 
-  float* values = room_for(count, relative_scratch);
+  float* values = resized(count, relative_scratch);
   std::transform(scores, scores + count, values, [=](float x) { return x - best; });
   const Relative relative = padded(values, count);
   return draw(relative, filter(relative, count, sampling), sampling);

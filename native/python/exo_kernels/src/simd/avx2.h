@@ -142,7 +142,7 @@ Ints dot(const Codes& codes, const Block& block) {
 
 #else
 
-// A lane has two 16-bit sums, and the instruction that joins them multiplies them for nothing.
+// A lane has two 16-bit sums, and the instruction that joins them multiplies them at no cost.
 constexpr int half_of(int byte) { return byte % 4 / 2; }
 
 template <int Largest>

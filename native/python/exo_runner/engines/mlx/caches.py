@@ -24,7 +24,7 @@ from .parts import Part, Span
 
 
 class Caches:
-    """Each sequence's cache either stands alone or is a row of one of the batches.
+    """Each sequence's cache is either separate or a row of a batch.
 
     A sequence that runs by itself is always taken out of the batch, since a plain cache needs
     no padding mask, and since some kinds of cache have no batched form.
@@ -36,7 +36,7 @@ class Caches:
         self._new_cache = new_cache
         self._padded = padded
         self._alone: dict[int, Cache] = {}
-        # A batch stays joined until one of its sequences is wanted elsewhere.
+        # A batch stays merged until one of its sequences is needed separately.
         self._batches: dict[tuple[int, ...], Cache] = {}
         self._saved_states: dict[int, list[Part]] = {}
         self._spans: dict[int, list[Span] | Lend] = {}
@@ -56,8 +56,8 @@ class Caches:
     def apply(self, operations: list[CacheOperation]) -> Iterator[object]:
         """Returns the copies that the operations call for, to be evaluated one layer at a time.
 
-        What is copied and then dropped is thus freed as the copy grows, and what is kept and
-        then forgotten is never copied. So only the outcome of the operations has to fit in memory.
+        A dropped source is thus freed as its copy grows, and a span that is kept and then
+        forgotten is never copied. So only the final state has to fit in memory.
         """
         for operation in operations:
             self._apply(operation)

@@ -1,4 +1,4 @@
-"""Cuts a block's weights down to one rank's part, as the table of divisions says."""
+"""Shards a block's weights for tensor parallelism, by the rules in `divisions`."""
 
 import itertools
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ _MATRICES = ("weight", "scales", "biases")
 
 @dataclass(frozen=True)
 class Portion:
-    """Pieces [first, end) of so many."""
+    """Pieces [first, end) out of `pieces`."""
 
     first: int
     end: int
@@ -39,7 +39,7 @@ class Portion:
 
 
 def cut(block: Module, rank: int, ranks: int) -> bool:
-    """Cut a block and those within it. Returns whether its result is now a part of a sum."""
+    """Shards a block and its children. Returns whether its output needs an all-reduce."""
     partial = False
     for module, division in itertools.product(block.modules(), DIVISIONS):
         if division.mark in module and (pieces := division.pieces(module, ranks)):
@@ -83,7 +83,7 @@ def _keep_outputs(member: Module, portion: Portion, sections: list[int] | None) 
     axis = 1 if isinstance(member, SwitchLinear | QuantizedSwitchLinear) else 0  # After the expert.
     for array in arrays_of(member):
         member[array] = portion.take(member[array], axis, sections)
-    if hasattr(member, "groups"):  # A convolution that takes each channel by itself.
+    if hasattr(member, "groups"):  # A depthwise convolution.
         member.groups = member.weight.shape[0]
 
 

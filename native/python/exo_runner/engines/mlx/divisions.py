@@ -1,6 +1,6 @@
 """How a tensor split cuts each kind of block. mlx-lm's families agree on these names.
 
-Placement checks the same sizes before it splits a model: see `storage/models/splits.go`.
+The node checks the same sizes before it places a tensor split.
 """
 
 import math
@@ -12,19 +12,19 @@ from .model import Module
 
 @dataclass(frozen=True)
 class Division:
-    """One kind of piece, such as a head, that the ranks deal out. A block may lack any name."""
+    """A unit, such as a head, that is divided among the ranks. Missing members are skipped."""
 
-    # It applies to a block that has this member.
+    # The rule applies to blocks that have this member.
     mark: str
-    # How many pieces a block has. With none, it does not apply either.
+    # How many pieces a block has. With zero, the rule does not apply.
     pieces: Callable[[Module, int], int]
-    # Members of which a rank keeps the outputs, or the entries, that belong to its pieces.
+    # Column-parallel members: a rank keeps the outputs or entries of its own pieces.
     outputs: tuple[str, ...] = ()
-    # The same, for members that lay several sections end to end, with the sections' sizes.
+    # The same for fused members, with the sizes of their sections.
     sectioned: dict[str, Callable[[Module], list[int]]] = field(default_factory=dict)
-    # Projections of which it keeps the inputs, so that the ranks' results add up.
+    # Row-parallel projections: a rank keeps its inputs, and the ranks' results are summed.
     inputs: tuple[str, ...] = ()
-    # Attributes that are in proportion to the pieces.
+    # Attributes that scale with the number of pieces.
     counts: tuple[str, ...] = ()
     # Whether ranks may take different numbers of pieces, and whether several may take the same one.
     uneven: bool = False
@@ -33,7 +33,7 @@ class Division:
 
 _HEADS = ("n_heads", "num_heads", "num_attention_heads")
 _KV_HEADS = ("n_kv_heads", "num_kv_heads", "num_key_value_heads")
-# Kernels are fastest on whole vectors, even where no quantization group binds them.
+# Kernels are fastest on whole vectors, so unquantized weights are aligned too.
 _ALIGNMENT = 32
 
 
@@ -114,5 +114,5 @@ DIVISIONS = (
     ),
 )
 
-# Projections that are not cut, but are applied to a rank's part of a sum.
+# Projections that are not sharded, but are applied to a rank's partial sum.
 APPLIED_TO_PARTS = ("fc2_latent_proj",)

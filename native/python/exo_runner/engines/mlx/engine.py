@@ -19,7 +19,7 @@ from . import heap, sampler, tensors, warmup
 from .caches import Caches
 from .kv_transfer.connector import Connector
 from .model import Model
-from .vision.steering import steered
+from .vision.injection import with_images
 
 
 class Engine:
@@ -33,10 +33,10 @@ class Engine:
         self._is_stage = len(start.shards) > 1 and not start.tensor
         self._is_last = start.rank == len(start.shards) - 1
         self._transfer: mx.Dtype = getattr(mx, start.transfer or "float32")
-        # Of the latest forward: its logits, or on a stage the type that it computed in.
+        # From the latest forward pass: its logits, or on a pipeline stage its dtype.
         self._logits: mx.array | None = None
         self._dtype = self._transfer
-        # Of the latest sampling: its tokens, still on the device, and their sequences.
+        # From the latest sampling: its tokens, still on the device, and their sequences.
         self._sampled = mx.zeros(0, mx.int32)
         self._sampled_for: list[int] = []
 
@@ -92,7 +92,7 @@ class Engine:
         model, cache, received = self._model, self.caches.select(step.sequences), step.hidden
         inlet = (lambda like: tensors.array_of(received).astype(like.dtype)) if received else None
         has_images = step.overlay or step.shifts
-        with steered(model, step.overlay, step.shifts) if has_images else nullcontext():
+        with with_images(model, step.overlay, step.shifts) if has_images else nullcontext():
             result = model.forward(self._tokens(step), cache, inlet)
         self._dtype = result.dtype
 

@@ -1,4 +1,4 @@
-"""Shows the libraries a model's folder in the only form that they can read."""
+"""Presents a model's folder in a form that mlx-lm and transformers can read."""
 
 import codecs
 import contextlib
@@ -21,15 +21,15 @@ _ENCODING_OF_MARK = {
 
 @contextlib.contextmanager
 def readable(folder: Path) -> Iterator[Path]:
-    """The folder itself, or else a temporary one of links and mended copies.
+    """The folder itself, or else a temporary one of links and repaired copies.
 
     Editors on Windows begin a file with a byte-order mark. mlx-lm refuses such a config, ignores
     such a generation config with its end tokens, and puts a template's mark in every prompt.
     It also takes brackets in a folder's path for a pattern, and then finds no weights.
 
     A shard's folder lacks the weight files of other ranks, without whose names and shapes mlx-lm
-    cannot build the model. Each gets a stand-in: its header, and then a hole. The hole is cut off
-    at the end, so that reading from it is an error and not a tensor of zeros.
+    cannot build the model. Each gets a sparse stub with only its header. The stub is
+    truncated afterwards, so that reading it is an error and not a tensor of zeros.
     """
     folder = folder.absolute()
     encodings = {path: _marked_encoding(path) for path in folder.iterdir()}

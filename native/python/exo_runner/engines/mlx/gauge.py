@@ -1,11 +1,11 @@
-"""Prints how many bytes a second a device reads from its memory."""
+"""Prints a device's memory bandwidth, in bytes a second."""
 
 import sys
 import time
 
 import mlx.core as mx
 
-# A GPU takes long enough over this many that starting the work hardly counts.
+# Large enough that a GPU's launch overhead hardly counts.
 _BYTES = {"gpu": 1 << 30, "cpu": 1 << 24}
 _WIDTH = 4096
 _PASSES = 5

@@ -25,7 +25,7 @@ from exo_runner.protocol.messages import Start
 
 from . import device, tensors
 
-# Up to this, every rank is sent every part and adds them up. Beyond it, each adds up one piece.
+# Up to this size, an all-reduce is an all-gather and a sum. Beyond it, it is a ring reduce.
 _GATHERED_BYTES = 256 << 10
 
 _Collective = Callable[[mx.array], mx.array]
@@ -33,11 +33,11 @@ _Exchange = Callable[[memoryview, memoryview], None]
 
 
 def join(start: Start, channel: Channel, progress: Progress) -> "Group":
-    """MLX's own backends do not encrypt, so they serve only a cable or an open cluster of GPUs."""
+    """MLX's backends do not encrypt, so they are used only for RDMA or GPUs with --open."""
     transfer = getattr(mx, start.transfer or "float32")
     if start.shards[0].devices:
         return MlxGroup(_join_jaccl(start, channel), transfer)
-    # Float32 travels wherever a rank has a CPU, on which the ring's threads would take a core.
+    # Float32 means that some rank is on a CPU, where the ring's threads would take a core.
     if start.open and transfer != mx.float32:
         return MlxGroup(_join_ring(start), transfer)
     if start.open:
@@ -68,11 +68,11 @@ class Group(ABC):
 
     @abstractmethod
     def end_pass(self) -> None:
-        """The layers' graph is built. No collective of it may be left to run with the next."""
+        """Ends a forward pass. None of its collectives may be deferred into the next."""
 
     @abstractmethod
     def reporting_lost_peers(self) -> contextlib.AbstractContextManager[None]:
-        """Raises PeerLostError, unless all that was evaluated within can be trusted."""
+        """Raises PeerLostError if a collective within it failed."""
 
     @abstractmethod
     def _sum(self, part: mx.array) -> mx.array: ...
@@ -86,7 +86,7 @@ class ChannelGroup(Group):
     """Over the ranks' own channel.
 
     With the CPU kernels a collective is a `lazy` part of the graph. Otherwise the host waits for
-    the device at each, since MLX has no way to call it.
+    the device at each, since stock MLX cannot call back into the host.
     """
 
     def __init__(
@@ -101,7 +101,7 @@ class ChannelGroup(Group):
 
     def end_pass(self) -> None:
         if self._latest is not None:
-            # A rank that is not lazy has run them all.
+            # Ranks that are not lazy have already run every collective, and wait for ours.
             mx.async_eval(self._latest)  # type: ignore[no-untyped-call]
         self._latest = None
 

@@ -2,7 +2,7 @@
 
 Every family has its own loop over layers, with its own masks and its own indices into the list
 of caches, and cutting that list short breaks them. So the list keeps its length, and each layer
-is replaced by a stand-in through which a slice steers the model's own loop.
+is replaced by a proxy through which a pipeline stage intercepts the model's own loop.
 """
 
 import contextlib
@@ -17,7 +17,7 @@ from mlx_lm.models.cache import make_prompt_cache
 Module = Any
 Cache = list[Any]
 
-# Gives the hidden state that enters a slice. Its argument has the right shape and type.
+# Gives a stage's input hidden state. Its argument has the right shape and dtype.
 Inlet = Callable[[mx.array], mx.array]
 
 # Is called in place of a layer, with its index, the hidden state and the remaining arguments.
@@ -68,7 +68,7 @@ class Model:
         return result[:, -positions:]
 
     def reporting_lost_peers(self) -> contextlib.AbstractContextManager[None]:
-        """Goes around whatever evaluates this model's arrays."""
+        """A context for any evaluation of this model's arrays."""
         return contextlib.nullcontext()
 
 
@@ -138,7 +138,7 @@ class PipelineStage(Model):
             del self._visit  # It holds arrays.
 
     def _find_passing(self) -> object:
-        """What another rank's layer seems to return, but for the hidden state in it."""
+        """The shape of a layer's result, for layers of other ranks to imitate."""
         results: list[object] = []
 
         def visit(index: int, hidden: mx.array, args: _Args, kwargs: _Kwargs) -> object:
@@ -162,7 +162,7 @@ class PipelineStage(Model):
         return [slot for slot, cache in enumerate(self._blank) if id(cache) in handed]
 
     def _source_of(self, slot: int) -> int | None:
-        """Which of our caches fills a slot of the full list.
+        """Which of this rank's caches stands in for a slot of the whole model's list.
 
         A model makes each kind of mask from the first cache of that kind, which may be another
         rank's. Ours of the same kind has seen the same tokens. With none, we need no such mask.

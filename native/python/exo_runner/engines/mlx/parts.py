@@ -41,7 +41,7 @@ def copy_of(span: Span) -> Span:
 
 
 def fill(part: Part, spans: list[Span], length: int, capacity: int) -> None:
-    """Make a growing part hold the first `length` tokens of the spans, in room for `capacity`."""
+    """Fills a growing part with the spans' first `length` tokens, allocating `capacity`."""
 
     def joined(pieces: list[mx.array]) -> mx.array:
         _, heads, _, width = pieces[0].shape
@@ -55,7 +55,7 @@ def fill(part: Part, spans: list[Span], length: int, capacity: int) -> None:
 
 
 def extend(part: Part, span: Span, capacity: int) -> None:
-    """Append a span in place, after making room for `capacity` tokens if there is less."""
+    """Appends a span in place, first growing the part to `capacity` tokens if need be."""
     if not span:
         return
     if part.keys is not None and part.keys.shape[2] >= capacity:

@@ -1,4 +1,4 @@
-"""`python -m exo_runner.engines.mlx.preflight FOLDER` tries all of a model but its weights.
+"""`python -m exo_runner.engines.mlx.preflight FOLDER` checks all of a model but its weights.
 
 It writes a JSON string to standard output: why no runner could start, or nothing.
 """
@@ -45,14 +45,14 @@ def flaw(folder: Path) -> str:
         template = Template(tokenizer)
         if generates and template.syntax_error:
             return f"its {part} cannot be used: {template.syntax_error}"
-        if generates and not template.drops_user:  # A reranker's does, and it completes texts.
+        if generates and not template.drops_user:  # A reranker's does; it still completes.
             chat.render(Prompt([Message("user", "Hello")], 0, Sampling()), template)
     except Exception as error:
         if isinstance(error, MemoryError) or getattr(error, "errno", None) not in (
             None,
             errno.ENOENT,
         ):
-            raise  # That is this machine's trouble, and says nothing about the model.
+            raise  # A fault of this machine, not of the model.
         if "trust_remote_code" in str(error):
             return f"its {part} needs code from its repository, which exo never runs"
         return f"its {part} cannot be used: {' '.join(str(error).split())[:_MAX_CHARACTERS]}"

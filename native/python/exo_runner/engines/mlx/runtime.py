@@ -37,15 +37,15 @@ class _Parts:
         self._start = start
         self._progress = progress
         if start.rank == 0:
-            # It takes as long as a small model's weights, and after a failure streams are waiting.
+            # Load it in parallel: it is as slow as a small model, and adds to recovery time.
             self._tokenizer = ThreadPoolExecutor(1).submit(read_tokenizer, Path(start.dir))
 
     def tokenizer(self) -> Tokenizer:
         return self._tokenizer.result()
 
     def vision_encoder(self) -> VisionEncoder:
-        lone = Path(self._start.tower_dir) if self._start.tower_dir else None
-        return Encoder(Path(self._start.dir), lone, self.tokenizer(), self._progress)
+        separate = Path(self._start.tower_dir) if self._start.tower_dir else None
+        return Encoder(Path(self._start.dir), separate, self.tokenizer(), self._progress)
 
     def draft_model(self, vocabulary_size: int) -> tuple[Engine, Capabilities] | None:
         start, progress = self._start, self._progress

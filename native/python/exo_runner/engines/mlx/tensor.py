@@ -1,7 +1,7 @@
-"""A model of which every rank holds a part of every layer, and of the head.
+"""Tensor parallelism: every rank holds a slice of every layer, and of the head.
 
 mlx-lm's own `shard()` is not used. Its collectives carry whatever type a rank computes in, its
-layers go round the CPU kernels, and it needs widths that divide evenly.
+layers bypass the CPU kernels, and it needs widths that divide evenly.
 """
 
 import contextlib
@@ -55,7 +55,7 @@ class TensorShard(Model):
             self._group.end_pass()
 
     def head(self, result: mx.array, positions: int) -> mx.array:
-        """What a model does to its logits, it does to each alone, so that can come first."""
+        """Models transform logits elementwise, so gathering can come after that."""
         return self._group.gather(result[:, -positions:])[..., : self._vocabulary_size]
 
     def reporting_lost_peers(self) -> contextlib.AbstractContextManager[None]:
@@ -91,7 +91,7 @@ class _SpreadNorm(Base):
 
 
 def _norms_span_heads(block: Module) -> bool:
-    """MiniMax normalises its queries and keys before it parts them into heads."""
+    """MiniMax normalises its queries and keys before it splits them into heads."""
     return bool(
         "q_norm" in block
         and "q_proj" in block
@@ -109,7 +109,7 @@ def _spread_norms(attention: Module, group: Group) -> None:
 
 
 def _head(whole: Module, group: Group, *, tied: bool) -> Callable[[mx.array], mx.array]:
-    """Computes this rank's run of the vocabulary, padded to the length of the others'."""
+    """Computes this rank's slice of the vocabulary, padded to the length of the others'."""
     vocabulary = len(whole.weight)
     run = -(-vocabulary // group.size)
     part = copy.copy(whole)

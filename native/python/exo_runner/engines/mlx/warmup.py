@@ -1,4 +1,4 @@
-"""Tries a rank's share of a model out, and finds what it can do and what its caches cost."""
+"""Warms up a rank's shard, and measures its capabilities and KV footprint."""
 
 import sys
 
@@ -106,7 +106,9 @@ def _capacity() -> int:
     info = mx.device_info()
     if mx.metal.is_available():
         # Metal's figure is advice: a model that was placed beyond it still needs a cache.
-        room = max(int(info["max_recommended_working_set_size"]) - mx.get_active_memory(), 2 << 30)
+        available = max(
+            int(info["max_recommended_working_set_size"]) - mx.get_active_memory(), 2 << 30
+        )
     else:
-        room = int(info["free_memory"]) + mx.get_cache_memory()
-    return room // 4 * 3  # The rest is working space.
+        available = int(info["free_memory"]) + mx.get_cache_memory()
+    return available // 4 * 3  # The rest is working space.

@@ -1,1 +1,1 @@
-"""Reads an answer as it is written: its reasoning, its text and its tool calls."""
+"""Parses an answer incrementally into reasoning, text and tool calls."""

@@ -62,7 +62,7 @@ def _of_member(objects: list[Schema], key: str) -> list[object]:
     ]
     tables = [each["properties"] for each in objects if isinstance(each.get("properties"), dict)]
     named = [table[key] for table in tables if key in table]
-    # Any pattern may be the key's. To match them could take for ever.
+    # Assume that any pattern may match the key: running a client's regex could take for ever.
     patterns = [each.get("patternProperties") for each in objects]
     patterned = [part for table in patterns if isinstance(table, dict) for part in table.values()]
     return named or [each.get("additionalProperties") for each in objects] + patterned or [None]

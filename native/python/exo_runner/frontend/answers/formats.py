@@ -11,14 +11,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from .layouts import BraceLayout, Call, JSONLayout, KeywordLayout, Layout, TagLayout
-from .thoughts import HEADER_END
+from .reasoning_format import HEADER_END
 
 _JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"', re.DOTALL)
 
 
 @dataclass(frozen=True)
 class BareBlock:
-    """Both ends are a part of it. Without an `end`, it can only be the whole answer."""
+    """A call without its opener, `start` and `end` included. With no `end`, it is the answer."""
 
     start: str
     end: str = ""

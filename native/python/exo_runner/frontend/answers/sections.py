@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from enum import Enum, auto
 
 from .formats import HARMONY, CallFormat
+from .reasoning_format import HEADER_END, ReasoningFormat
 from .stops import possible_start
-from .thoughts import HEADER_END, Thoughts
 
 
 class Section(Enum):
@@ -31,20 +31,20 @@ Pieces = Iterator[tuple[Piece, str]]
 class Sections:
     def __init__(
         self,
-        thoughts: Thoughts | None,
+        reasoning_format: ReasoningFormat | None,
         calls: CallFormat | None,
         *,
         reasoning: bool,
         calls_in_text: bool = True,
     ) -> None:
         """With `reasoning`, the prompt has opened that already."""
-        self._thoughts = thoughts
-        self._envelope = thoughts.envelope if thoughts else None
+        self._reasoning_format = reasoning_format
+        self._envelope = reasoning_format.envelope if reasoning_format else None
         self._calls = calls
         self._calls_in_text = calls_in_text
         first = Section.HEADER if self._envelope else Section.OPENING
         self.current = Section.REASONING if reasoning else first
-        # What could begin a marker, and before that, what is of use only once it is whole.
+        # Text that may begin a marker, and the header or call block collected so far.
         self._undecided = self._gathered = ""
         # Whether the latest block of calls came without its opener.
         self.bare = False
@@ -63,7 +63,7 @@ class Sections:
                 return
 
     def settle(self) -> Pieces:
-        """What might have begun a marker does not."""
+        """Flushes text that was held back as the possible start of a marker."""
         text, self._undecided = self._undecided, ""
         yield from self._take(text)
 
@@ -77,18 +77,18 @@ class Sections:
 
     def _markers(self) -> dict[str, Section]:
         """Those that count in the current section, each with the section that it leads to."""
-        thoughts, calls, section = self._thoughts, self._calls, self.current
+        reasoning_format, calls, section = self._reasoning_format, self._calls, self.current
         if section == Section.HEADER:
             return {HEADER_END: Section.TEXT}
         markers = {}
-        if thoughts and self._envelope:
-            markers[thoughts.closer] = Section.HEADER
-        elif thoughts and section == Section.REASONING:
-            markers[thoughts.closer] = Section.OPENING
-        elif thoughts and section != Section.CALLS:
-            markers = dict.fromkeys(thoughts.ignored, section)
+        if reasoning_format and self._envelope:
+            markers[reasoning_format.closer] = Section.HEADER
+        elif reasoning_format and section == Section.REASONING:
+            markers[reasoning_format.closer] = Section.OPENING
+        elif reasoning_format and section != Section.CALLS:
+            markers = dict.fromkeys(reasoning_format.ignored, section)
             if section == Section.OPENING:
-                markers[thoughts.opener] = Section.REASONING
+                markers[reasoning_format.opener] = Section.REASONING
         if calls and section == Section.CALLS:
             markers[calls.bare.end if self.bare and calls.bare else calls.closer] = Section.TEXT
         elif calls and (section == Section.OPENING or self._may_call_in(section)):

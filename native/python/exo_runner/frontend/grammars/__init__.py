@@ -1,1 +1,1 @@
-"""Holds an answer to a schema, or to the calls that a request allows, while it is sampled."""
+"""Constrained decoding, for response schemas and tool calls."""

@@ -1,11 +1,11 @@
-"""The grammar of a whole answer, reasoning included, for what a request demands of it."""
+"""The grammar of a whole answer, reasoning included, from a request's constraints."""
 
 import re
 
 from exo_runner.frontend import schemas
 from exo_runner.frontend.answers.formats import HARMONY, CallFormat
 from exo_runner.frontend.answers.layouts import TagLayout
-from exo_runner.frontend.answers.thoughts import Thoughts
+from exo_runner.frontend.answers.reasoning_format import ReasoningFormat
 from exo_runner.frontend.chat import Chat
 from exo_runner.frontend.template import Template
 from exo_runner.protocol.errors import RejectedError
@@ -17,27 +17,27 @@ from .values import Arguments
 
 
 def grammar(prompt: Prompt, chat: Chat | None, template: Template) -> str:
-    """Raises RejectedError for what the model's format cannot be held to."""
-    lark, thoughts = Lark(), template.thoughts
+    """Raises RejectedError for constraints that the model's format cannot enforce."""
+    lark, reasoning_format = Lark(), template.reasoning_format
     if chat is None:
         return lark.text(f"{SPACE} {_schema(lark, prompt.schema)}")
     choices = _choices(lark, prompt, template)
-    if thoughts and chat.reasoning:
-        return lark.text(f"{_reasoning(lark, thoughts)} {choices}")
-    if thoughts and chat.may_reason:
-        opening = lark.until(thoughts.opener, SPACE)
-        return lark.text(f"({opening} {_reasoning(lark, thoughts)})? {choices}")
+    if reasoning_format and chat.reasoning:
+        return lark.text(f"{_reasoning(lark, reasoning_format)} {choices}")
+    if reasoning_format and chat.may_reason:
+        opening = lark.until(reasoning_format.opener, SPACE)
+        return lark.text(f"({opening} {_reasoning(lark, reasoning_format)})? {choices}")
     return lark.text(choices)
 
 
-def _reasoning(lark: Lark, thoughts: Thoughts) -> str:
-    following = literal(thoughts.envelope.next_header) if thoughts.envelope else ""
-    return f"{lark.until(thoughts.closer)} {following}"
+def _reasoning(lark: Lark, reasoning_format: ReasoningFormat) -> str:
+    following = literal(reasoning_format.envelope.next_header) if reasoning_format.envelope else ""
+    return f"{lark.until(reasoning_format.closer)} {following}"
 
 
 def _choices(lark: Lark, prompt: Prompt, template: Template) -> str:
     """All that follows the reasoning."""
-    envelope = template.thoughts.envelope if template.thoughts else None
+    envelope = template.reasoning_format.envelope if template.reasoning_format else None
     header = f"{SPACE} {literal(envelope.answer_header)}" if envelope else ""
     answer = f"{header} {SPACE} {_schema(lark, prompt.schema)}" if prompt.schema else ""
     if not prompt.tools:

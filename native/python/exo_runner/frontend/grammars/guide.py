@@ -1,4 +1,4 @@
-"""Says which tokens an answer may go on with."""
+"""Computes the token masks of a grammar."""
 
 import functools
 from collections.abc import Iterable, Iterator
@@ -16,8 +16,8 @@ from exo_runner.protocol.messages import Prompt
 from . import trial, vocabulary
 from .answer import grammar
 
-# Each optional member that may come next takes four. The limit on a step's work still holds.
-_MOST_ITEMS_IN_ROW = 20_000
+# Parser items: each optional property takes four. llguidance still limits a step's work.
+_MAX_ITEMS_IN_ROW = 20_000
 
 
 class Guide:
@@ -85,10 +85,10 @@ class _UnusableError(Exception):
 
 @functools.lru_cache(maxsize=32)
 def _compiled(text: str, language: Language) -> LLMatcher:
-    """Only ever copied. Clients send the same schema or tools again and again."""
+    """Callers must copy the result. It is cached, since clients repeat schemas and tools."""
     if flaw := trial.flaw(text):
         raise _UnusableError(flaw)
-    limits = LLParserLimits(max_items_in_row=_MOST_ITEMS_IN_ROW, verbose_errors=False)
+    limits = LLParserLimits(max_items_in_row=_MAX_ITEMS_IN_ROW, verbose_errors=False)
     matcher = LLMatcher(vocabulary.of(language), text, log_level=0, limits=limits)
     matcher.compute_bitmask()
     if matcher.is_error():

@@ -11,7 +11,7 @@ ANY_TEXT = "/(?s:.*)/"
 # Bounded, or a small model may never leave it.
 SPACE = r"/[ \n]{1,4}/?"
 # A rule that has a reference holds its tool's whole schema, so a grammar can grow quadratically.
-_MOST_BYTES = 4 << 20
+_MAX_BYTES = 4 << 20
 
 
 class Lark:
@@ -27,7 +27,7 @@ class Lark:
     def define(self, name: str, body: str, options: str = "") -> str:
         """Raises RejectedError for too much, and ValueError for half of a UTF-16 pair."""
         self._bytes += len(body.encode())
-        if self._bytes > _MOST_BYTES:
+        if self._bytes > _MAX_BYTES:
             raise RejectedError("tools", "the tools cannot be enforced: they are too complex")
         self._rules[int(name[1:])] = f"{name}{options}: {body}"
         return name

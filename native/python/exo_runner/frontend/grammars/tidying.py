@@ -24,7 +24,7 @@ _LOOK_AROUND = re.compile(r"\(\?<?[=!]")
 
 
 def tidy(schema: Schema) -> Schema:
-    """Changes it in place, so that it takes no more than before, annotations apart."""
+    """Rewrites it in place. It then accepts no value that it rejected before."""
     nodes = list(schemas.nodes(schema))
     composed = any(map(_composes, nodes))
     for node in nodes:

@@ -19,7 +19,7 @@ _STACK_BYTES = 2 << 20
 _PR_SET_DUMPABLE = 4
 
 
-@functools.lru_cache(maxsize=32)  # A client that is refused often tries again.
+@functools.lru_cache(maxsize=32)  # A client that is rejected often tries again.
 def flaw(grammar: str) -> str:
     """Why the grammar cannot be used, or nothing."""
     trial = subprocess.run(

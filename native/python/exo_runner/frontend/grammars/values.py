@@ -20,7 +20,7 @@ _ANY_KEY = "/[A-Za-z_][A-Za-z0-9_]{0,63}/"
 
 
 class Arguments:
-    """Of one tool. Raises ValueError for a schema that its layout cannot be held to."""
+    """One tool's arguments. Raises ValueError for a schema that the layout cannot enforce."""
 
     def __init__(self, lark: Lark, root: Schema, *, lenient: bool) -> None:
         self._lark = lark

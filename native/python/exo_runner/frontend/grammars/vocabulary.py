@@ -1,7 +1,7 @@
 """A model's tokens as llguidance sees them.
 
-Each stands for the bytes that it spells, markers included, so that a grammar sees an answer just as
-its reader does, whichever markers the model has tokens for.
+Each stands for its bytes, markers included, so that a grammar sees an answer just as
+its parser does, whichever markers the model has tokens for.
 """
 
 import functools
@@ -13,11 +13,11 @@ from exo_runner.frontend.language import Language
 
 @functools.cache
 def of(language: Language) -> LLTokenizer:
-    return LLTokenizer(TokenizerWrapper(_Spellings(language)))
+    return LLTokenizer(TokenizerWrapper(_TokenBytes(language)))
 
 
-class _Spellings:
-    """The end tokens spell nothing, so no grammar takes them. One beyond the last stands in."""
+class _TokenBytes:
+    """End tokens have no bytes, so no grammar matches them. An extra id serves as EOS."""
 
     bos_token_id = None
 
@@ -25,7 +25,7 @@ class _Spellings:
         self._language = language
         self.eos_token_id = language.vocabulary_size
         self.special_token_ids = [self.eos_token_id]
-        self.tokens = [*language.spell_all(), b"<end>"]
+        self.tokens = [*language.all_token_bytes(), b"<end>"]
         for token in language.known_end_tokens:
             self.tokens[token] = b""
         self._of_byte = {data[0]: token for token, data in enumerate(self.tokens) if len(data) == 1}

@@ -1,4 +1,4 @@
-"""Has mflux open a model's folder, as the published repositories really are."""
+"""Loads a model's folder with mflux, working around quirks of published repositories."""
 
 from pathlib import Path
 from typing import Any
@@ -8,7 +8,7 @@ from mflux.models.common.weights.loading.weight_loader import WeightLoader
 
 from .model import Family, Module
 
-# Each network's tree of weights, by mflux's names. None has been read yet.
+# Each network's tree of lazy weights, by mflux's names.
 Stored = dict[str, Any]
 
 _shards_in_index = WeightLoader._indexed_shard_names
@@ -24,6 +24,6 @@ WeightLoader._indexed_shard_names = staticmethod(_shards_in_current_index)
 
 
 def read(folder: Path, family: Family, variant: type, definition: type) -> tuple[Module, Stored]:
-    """Returns mflux's model, in which whatever the files lack is random, and what they do have."""
+    """Returns mflux's model, whose missing weights are random, and the files' own weights."""
     whole = variant(model_path=str(folder), model_config=AVAILABLE_MODELS[family.name])
     return whole, WeightLoader.load(definition, str(folder)).components

@@ -14,14 +14,14 @@ from exo_runner.protocol import jobs
 from exo_runner.protocol.errors import RejectedError
 from exo_runner.protocol.heartbeat import Progress
 from exo_runner.protocol.jobs import Task
-from exo_runner.protocol.messages import Drawing, Finish, Job, Output, Picture, Prefill
+from exo_runner.protocol.messages import Finish, ImageRequest, Job, Output, Picture, Prefill
 from exo_runner.protocol.trace import JobTrace
 
-from . import drawing as drawings
-from .canvas import Canvas
+from . import image_requests
+from .denoiser import Denoiser
+from .layer_progress import report_progress
 from .layout import Layout
 from .model import Model
-from .pacing import pace
 from .pipeline import Pipeline, follow
 from .stage import Stage
 
@@ -29,7 +29,7 @@ _WARM_UP_SIDE = 64
 
 
 class _Outputs:
-    """Every picture, partial or not, counts as a token, so a replay says how many were sent."""
+    """Each image or preview counts as one token, so the replay says how many were sent."""
 
     def __init__(self, job: Job) -> None:
         self.job = job
@@ -58,19 +58,19 @@ class Engine:
         self._pipeline = Pipeline(stage, layout, channel, lambda: self.checkpoint())
         stage.show_progress(self._tick)
         if self._leads:
-            pace(model.outer(), self._tick)
+            report_progress(model.outer(), self._tick)
 
     def warm_up(self) -> None:
         """Rank 0 takes every rank through a sync step and a patch step."""
         if not self._leads:
             return
-        drawing = Drawing("a circle", _WARM_UP_SIDE, _WARM_UP_SIDE, steps=2, sync_steps=1)
+        request = ImageRequest("a circle", _WARM_UP_SIDE, _WARM_UP_SIDE, steps=2, sync_steps=1)
         if self._model.family.edits:
-            blank = Image.new("RGB", (drawing.width, drawing.height))
-            drawing = replace(drawing, original=drawings.encode(drawing, blank))
-        canvas = Canvas(self._model, self._pipeline, drawing)
-        list(canvas.denoise(0))
-        canvas.picture()
+            blank = Image.new("RGB", (request.width, request.height))
+            request = replace(request, original=image_requests.encode(request, blank))
+        denoiser = Denoiser(self._model, self._pipeline, request)
+        list(denoiser.denoise(0))
+        denoiser.picture()
         self._pipeline.end()
 
     def follow(self) -> NoReturn:
@@ -81,21 +81,23 @@ class Engine:
         heap.release()
 
     def prepare(self, job: Job) -> tuple[Output, Task]:
-        drawing, outputs = drawings.read(job.prompt, self._model.family), _Outputs(job)
-        steps = drawing.count * drawings.steps_of(drawing, self._model.family)
-        return outputs.next(prefill=Prefill(0, steps)), Task(job, self._steps(drawing, outputs))
+        request, outputs = image_requests.read(job.prompt, self._model.family), _Outputs(job)
+        steps = request.count * image_requests.steps_of(request, self._model.family)
+        return outputs.next(prefill=Prefill(0, steps)), Task(job, self._steps(request, outputs))
 
-    def _steps(self, drawing: Drawing, outputs: _Outputs) -> Generator[Output, None, None]:
+    def _steps(self, request: ImageRequest, outputs: _Outputs) -> Generator[Output, None, None]:
         mx.reset_peak_memory()
         if outputs.trace:
             outputs.trace.started()
         try:
             self._pipeline.begin(outputs.trace)
-            canvas = Canvas(self._model, self._pipeline, drawing)
-            self._pipeline.lap("encode", "prompt")
-            previews = drawings.partial_steps(canvas.config.num_inference_steps, drawing.partials)
-            for index in range(outputs.position // (len(previews) + 1), drawing.count):
-                yield from _generate(drawing, outputs, canvas, index, previews)
+            denoiser = Denoiser(self._model, self._pipeline, request)
+            self._pipeline.end_span("encode", "prompt")
+            previews = image_requests.partial_steps(
+                denoiser.config.num_inference_steps, request.partials
+            )
+            for index in range(outputs.position // (len(previews) + 1), request.count):
+                yield from _generate(request, outputs, denoiser, index, previews)
             yield outputs.next(finish=Finish("stop", peak_bytes=mx.get_peak_memory()))
         except RejectedError as error:
             yield outputs.next(finish=jobs.failure(error))
@@ -108,27 +110,27 @@ class Engine:
 
 
 def _generate(
-    drawing: Drawing, outputs: _Outputs, canvas: Canvas, index: int, previews: list[int]
+    request: ImageRequest, outputs: _Outputs, denoiser: Denoiser, index: int, previews: list[int]
 ) -> Iterator[Output]:
-    steps, began = canvas.config.num_inference_steps, time.monotonic_ns()
+    steps, began = denoiser.config.num_inference_steps, time.monotonic_ns()
 
     def show(partial: int) -> Output:
-        image = canvas.picture()
+        image = denoiser.picture()
         picture = Picture(
             index,
             partial,
             len(previews),
             *image.size,
-            drawings.encode(drawing, image),
+            image_requests.encode(request, image),
             steps,
             (time.monotonic_ns() - began) // 1000,
-            canvas.text_tokens,
-            canvas.image_tokens,
+            denoiser.text_tokens,
+            denoiser.image_tokens,
         )
         return outputs.next(tokens=[index], picture=picture)
 
-    for step in canvas.denoise(outputs.job.prompt.seed + index):
-        yield outputs.next(prefill=Prefill(index * steps + step + 1, drawing.count * steps))
+    for step in denoiser.denoise(outputs.job.prompt.seed + index):
+        yield outputs.next(prefill=Prefill(index * steps + step + 1, request.count * steps))
         shown = outputs.position - index * (len(previews) + 1)
         if step in previews[shown:]:
             yield show(shown + 1)

@@ -2,7 +2,7 @@
 
 from exo_runner.protocol.messages import Shard
 
-# The place of the negative prompt among a picture's prompts.
+# The index of the negative prompt among an image's prompts.
 NEGATIVE = 1
 
 
@@ -20,7 +20,7 @@ class Layout:
         return self._shards[rank].end_layer == max(shard.end_layer for shard in self._shards)
 
     def bands(self, rows: int, columns: int) -> list[range]:
-        """A sequence of image tokens in whole rows, cut so that each stage has a part to do."""
+        """Splits the image's tokens into bands of whole rows, one for each stage."""
         height = -(-rows // self.stages)
         return [
             range(row * columns, min(row + height, rows) * columns)

@@ -15,7 +15,7 @@ from PIL.Image import Image
 Module = Any
 Rotation = Any
 
-# A token stands for a square of so many pixels a side.
+# The side, in pixels, of the square that one token covers.
 TOKEN_PIXELS = 16
 
 
@@ -37,7 +37,7 @@ class Geometry(NamedTuple):
 
 
 class Conditioning(NamedTuple):
-    """A prompt, as the text encoders have read it."""
+    """A prompt's output from the text encoders."""
 
     text: mx.array
     pooled: mx.array | None = None
@@ -62,7 +62,7 @@ class Family:
 
 
 class Model(ABC):
-    """Opening one reads no weight yet. Only rank 0 keeps the `outer` networks."""
+    """Weights load lazily. Only rank 0 keeps the `outer` networks."""
 
     # The module of mflux in which the blocks look up their attention function.
     attention: ModuleType

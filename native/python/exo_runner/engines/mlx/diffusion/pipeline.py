@@ -1,6 +1,6 @@
-"""Passes through the ranks: rank 0 sends one out, and some time later its prediction comes back.
+"""Denoising passes through the ranks: rank 0 submits one, and later gets its prediction.
 
-Arrays travel in the type that they have, so a split computes exactly what one node does.
+Arrays keep their dtype in transit, so a split computes exactly what one node does.
 """
 
 import contextlib
@@ -22,13 +22,13 @@ from .layout import NEGATIVE, Layout
 from .model import Geometry, States
 from .stage import Stage, with_text_for
 
-# So often, a rank 0 that waits for the others comes to a checkpoint.
+# How often rank 0 checks for cancellation while it waits for other ranks.
 _CHECKPOINT_SECONDS = 0.1
 _CLOCK_ROUNDS = 4
 
 
 def follow(stage: Stage, channel: Channel) -> NoReturn:
-    """The loop of every rank but the first. It knows of no job, so a cancellation needs no word."""
+    """The loop of every rank but 0. It knows no jobs, so cancelling needs no message."""
     timeline = Timeline()
     while True:
         frame, arrived_us = channel.receive()
@@ -36,11 +36,11 @@ def follow(stage: Stage, channel: Channel) -> NoReturn:
             traced = [0] if frame.traced else []
             with timeline.timing(traced, "blocks", f"{frame.phase}/compute"):
                 arrays = stage.run(frame, States(*map(tensors.array_of, frame.tensors)))
-            # The last pass's time on the wire travels with this one.
+            # The previous pass's send time travels with this pass.
             frame.intervals[channel.rank] = timeline.take()
             with timeline.timing(traced, "send", f"{frame.phase}/comms"):
                 _send(channel, frame, arrays, to_rank_0=stage.ends)
-        elif isinstance(frame, Step):  # An empty one goes round between two jobs.
+        elif isinstance(frame, Step):  # An empty step circles the ring between jobs.
             stage.forget()
             timeline.take()
             frame.outputs.append(RankOutput(arrived_us, now_us(), 0, [], []))
@@ -48,10 +48,10 @@ def follow(stage: Stage, channel: Channel) -> NoReturn:
 
 
 def _send(
-    channel: Channel, trip: DenoisePass, arrays: Iterable[mx.array], *, to_rank_0: bool
+    channel: Channel, denoise_pass: DenoisePass, arrays: Iterable[mx.array], *, to_rank_0: bool
 ) -> None:
-    onward = replace(trip, tensors=[tensors.export(array) for array in arrays])
-    channel.send(onward, backwards=trip.backwards, to_rank_0=to_rank_0)
+    onward = replace(denoise_pass, tensors=[tensors.export(array) for array in arrays])
+    channel.send(onward, backwards=denoise_pass.backwards, to_rank_0=to_rank_0)
 
 
 class Pipeline:
@@ -74,7 +74,7 @@ class Pipeline:
             self._go_round()
         self._since = now_us()
 
-    def launch(
+    def submit(
         self,
         prompt: int,
         geometry: Geometry,
@@ -87,34 +87,34 @@ class Pipeline:
         """Returns the number by which to ask for the prediction."""
         self._number += 1
         traced, backwards = self._trace is not None, prompt == NEGATIVE and self.layout.branched
-        trip = DenoisePass(
+        denoise_pass = DenoisePass(
             self._number, prompt, geometry, band.start, band.stop, patch, stores, traced, backwards
         )
-        states, self._phase = with_text_for(trip, states), trip.phase
+        states, self._phase = with_text_for(denoise_pass, states), denoise_pass.phase
         arrays = list(states)
         if not backwards:
-            arrays = self._stage.run(trip, states)
-            self.lap("blocks")
+            arrays = self._stage.run(denoise_pass, states)
+            self.end_span("blocks")
             if self._stage.ends:
-                self._predictions[trip.number] = arrays[0]
-                return trip.number
+                self._predictions[denoise_pass.number] = arrays[0]
+                return denoise_pass.number
         assert self._channel
-        _send(self._channel, trip, arrays, to_rank_0=False)
+        _send(self._channel, denoise_pass, arrays, to_rank_0=False)
         self._expected += 1
-        self.lap("send", kind="comms")
-        return trip.number
+        self.end_span("send", kind="comms")
+        return denoise_pass.number
 
     def prediction(self, number: int) -> mx.array:
         while number not in self._predictions:
             assert self._channel
             with contextlib.suppress(queue.Empty):
                 self._take(self._channel.receive(_CHECKPOINT_SECONDS)[0])
-                self.lap("wait for prediction", kind="wait")
+                self.end_span("wait for prediction", kind="wait")
             self._checkpoint()
         return self._predictions.pop(number)
 
     def end(self) -> None:
-        """Frees what the ranks have stored, once they are through with the passes under way."""
+        """Waits for the passes in flight, and frees the ranks' stored keys and values."""
         self._trace = None
         while self._channel and self._expected:
             self._take(self._channel.receive()[0])
@@ -122,7 +122,7 @@ class Pipeline:
         self._predictions.clear()
         self._stage.forget()
 
-    def lap(self, name: str, phase: str = "", kind: str = "compute") -> None:
+    def end_span(self, name: str, phase: str = "", kind: str = "compute") -> None:
         began, self._since = self._since, now_us()
         if self._trace:
             category = f"{phase or self._phase}/{kind}"

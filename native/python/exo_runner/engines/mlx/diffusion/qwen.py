@@ -27,10 +27,10 @@ class Qwen(Model):
         whole, stored = checkpoint.read(folder, family, variant, QwenWeightDefinition)
         sizes.fit_qwen(whole, stored)
         super().__init__(family, whole)
-        self._sees = whole.text_encoder.encoder.visual is not None
-        if family.edits and not self._sees:
+        self._has_vision_tower = whole.text_encoder.encoder.visual is not None
+        if family.edits and not self._has_vision_tower:
             print(
-                "no vision tower in these files: prompts are read by themselves",
+                "no vision tower in these files: prompts are encoded without the image",
                 file=sys.stderr,
             )
 
@@ -43,7 +43,7 @@ class Qwen(Model):
     def encode(
         self, prompt: str, negative: str, original: Image | None, config: Config
     ) -> list[Conditioning]:
-        if original is None or not self._sees:
+        if original is None or not self._has_vision_tower:
             encoded = QwenPromptEncoder.encode_prompt(
                 prompt=prompt,
                 negative_prompt=negative,
@@ -55,12 +55,12 @@ class Qwen(Model):
             self._check_length("prompt", prompt)
             self._check_length("negative_prompt", negative)
             encoded = self.whole._encode_prompts_with_images(prompt, negative, [original], config)
-        # Each has a mask after it, which hides nothing in a batch of one.
+        # Embeddings alternate with masks, which hide nothing in a batch of one.
         net = self.transformer
         return [Conditioning(net.txt_in(net.txt_norm(text))) for text in encoded[::2]]
 
     def _check_length(self, field: str, text: str) -> None:
-        """mflux cuts every other prompt short, but not one that comes with a picture."""
+        """mflux truncates prompts, except those that come with an image."""
         most = self.whole.tokenizers["qwen_vl"].max_length
         if (count := len(self.whole.tokenizers["qwen"].tokenizer.encode(text))) > most:
             raise RejectedError(field, f"{field} has {count} tokens, and the limit is {most}")

@@ -19,7 +19,7 @@ FAMILIES = flux.FAMILIES | qwen.FAMILIES
 
 
 def load(start: Start, channel: Channel | None, progress: Progress) -> Loaded:
-    family, layout = FAMILIES[start.painter], Layout(start.shards)
+    family, layout = FAMILIES[start.diffusion_family], Layout(start.shards)
     model = family.open(Path(start.dir), family)
     blocks = loading.load(model, start.shards[start.rank], progress, leads=start.rank == 0)
     stage = Stage(model, blocks, ends=layout.ends(start.rank))

@@ -44,5 +44,5 @@ def _trim(module: Module, weights: Module, path: str) -> list[Module]:
 
 
 def _width(layer: Module) -> int:
-    """Of its output, which quantization does not pack."""
+    """The output width, which quantization does not pack."""
     return int(layer.weight.shape[0])

@@ -6,8 +6,8 @@ import mlx.core as mx
 
 from exo_runner.protocol.ranks import DenoisePass
 
+from .layer_progress import report_progress
 from .model import Geometry, Model, Module, States
-from .pacing import pace
 
 
 class Stage:
@@ -24,16 +24,18 @@ class Stage:
     def show_progress(self, tick: Callable[[], None]) -> None:
         self._tick = tick
         if mx.default_device() == mx.cpu:
-            pace(self._blocks, tick)
+            report_progress(self._blocks, tick)
 
-    def run(self, trip: DenoisePass, states: States) -> list[mx.array]:
+    def run(self, denoise_pass: DenoisePass, states: States) -> list[mx.array]:
         """Returns the states for the next stage, or if there is none, the prediction."""
-        band = range(trip.start, trip.stop)
-        rotation = self._model.rotation(Geometry(*trip.geometry), states.text.shape[1], band)
+        band = range(denoise_pass.start, denoise_pass.stop)
+        rotation = self._model.rotation(
+            Geometry(*denoise_pass.geometry), states.text.shape[1], band
+        )
         for index, block in enumerate(self._blocks):
-            self._running = trip, index
+            self._running = denoise_pass, index
             states = self._model.apply(block, states, rotation)
-            mx.eval(states, self._stored.get((trip.prompt, index), []))
+            mx.eval(states, self._stored.get((denoise_pass.prompt, index), []))
             self._tick()
         result = [self._model.predict(states)] if self.ends else list(states)
         mx.eval(result)
@@ -47,22 +49,33 @@ class Stage:
         self, queries: mx.array, keys: mx.array, values: mx.array, *, scale: float, mask: None
     ) -> mx.array:
         assert self._running is not None
-        trip, index = self._running
-        if trip.patch:
-            stored = self._stored[trip.prompt, index]
-            keys, values = _splice(trip, keys, stored[0]), _splice(trip, values, stored[1])
-        if trip.stores:
-            # They will be a step out of date, which matters more than their rounding.
-            self._stored[trip.prompt, index] = [a.astype(mx.bfloat16) for a in (keys, values)]
+        denoise_pass, index = self._running
+        if denoise_pass.patch:
+            stored = self._stored[denoise_pass.prompt, index]
+            keys, values = (
+                _splice(denoise_pass, keys, stored[0]),
+                _splice(denoise_pass, values, stored[1]),
+            )
+        if denoise_pass.stores:
+            # They will be a step stale, which matters more than rounding to bfloat16.
+            self._stored[denoise_pass.prompt, index] = [
+                a.astype(mx.bfloat16) for a in (keys, values)
+            ]
         return mx.fast.scaled_dot_product_attention(queries, keys, values, scale=scale, mask=mask)
 
 
-def with_text_for(trip: DenoisePass, states: States) -> States:
+def with_text_for(denoise_pass: DenoisePass, states: States) -> States:
     """The text travels with the first band. mflux's blocks need some, so others take one token."""
-    return states._replace(text=states.text[:, :1]) if trip.start > 0 else states
+    return states._replace(text=states.text[:, :1]) if denoise_pass.start > 0 else states
 
 
-def _splice(trip: DenoisePass, fresh: mx.array, stored: mx.array) -> mx.array:
-    text = Geometry(*trip.geometry).text
-    parts = [fresh] if trip.start == 0 else [stored[:, :, : text + trip.start], fresh[:, :, 1:]]
-    return mx.concatenate([*parts, stored[:, :, text + trip.stop :]], axis=2).astype(fresh.dtype)
+def _splice(denoise_pass: DenoisePass, fresh: mx.array, stored: mx.array) -> mx.array:
+    text = Geometry(*denoise_pass.geometry).text
+    parts = (
+        [fresh]
+        if denoise_pass.start == 0
+        else [stored[:, :, : text + denoise_pass.start], fresh[:, :, 1:]]
+    )
+    return mx.concatenate([*parts, stored[:, :, text + denoise_pass.stop :]], axis=2).astype(
+        fresh.dtype
+    )

@@ -58,7 +58,7 @@ class Shape(BaseModelArgs):
 
 
 class Encoder(Module):
-    """Texts lie end to end, and each attends to itself. So nothing is padded or masked."""
+    """Texts are concatenated and attended separately, so nothing is padded or masked."""
 
     def __init__(self, shape: Shape) -> None:
         super().__init__()  # type: ignore[no-untyped-call]

@@ -17,8 +17,8 @@ def _weighted_mean(states: Floats) -> Floats:
     return mean
 
 
-# By the name that newer files list, with the switch that older ones set. The latter are joined in
-# this order.
+# Keyed by the name in newer configurations, with the flag that older ones set. Flagged modes
+# are concatenated in this order.
 _POOLINGS: dict[str, tuple[str, Callable[[Floats], Floats]]] = {
     "cls": ("cls_token", lambda states: states[0]),
     "max": ("max_tokens", lambda states: states.max(axis=0)),

@@ -1,4 +1,4 @@
-"""Sends this rank's layers of a cache, and takes in those that are sent to it.
+"""KV transfer: exports this rank's layers of a cache, and imports those sent to it.
 
 Both sides name a layer's cache by its slot, its place in the whole model's list. So neither needs
 to know how the other is split.
@@ -31,7 +31,7 @@ from .receiver import Receiver
 from .transport import Header, Transport
 
 _CHUNK_BYTES = 8 << 20
-# A processor writes so much fresh memory in about the time of a token.
+# A CPU writes this much fresh memory in about the time of one token.
 _BYTES_BETWEEN_STEPS = 128 << 20
 # The kinds of state whose fields are only arrays and numbers.
 _PORTABLE = (RotatingKVCache, ArraysCache)
@@ -66,16 +66,16 @@ class Connector:
         return Transport(node_socket(), self._take)
 
     @functools.cached_property
-    def _specimen(self) -> Cache:
-        """A cache with the types that this rank's have. Nothing of it is needed but those."""
+    def _prototype(self) -> Cache:
+        """A one-token cache that shows this rank's dtypes and shapes."""
         cache = self._model.new_cache()
         self._model.forward(mx.zeros((1, 1), mx.int32), cache)
         return cache
 
     def _expect(self, operation: BeginImport) -> list[int] | None:
         cache, slots = self._caches.select([operation.sequence]), self._model.slots
-        self._receivers[operation.sequence] = Receiver(operation, slots, cache, self._specimen)
-        if not all(type(part) in _PORTABLE for part in parts.stateful(self._specimen)):
+        self._receivers[operation.sequence] = Receiver(operation, slots, cache, self._prototype)
+        if not all(type(part) in _PORTABLE for part in parts.stateful(self._prototype)):
             return None
         _ = self._transport  # It listens from now on.
         return slots

@@ -17,15 +17,15 @@ class Receiver:
     """Chunks are written between steps as they come, so the last one stalls no other stream."""
 
     def __init__(
-        self, expected: BeginImport, slots: list[int], cache: Cache, specimen: Cache
+        self, expected: BeginImport, slots: list[int], cache: Cache, prototype: Cache
     ) -> None:
-        """The `specimen` has the types that the cache is to have."""
+        """The `prototype` has the types that the cache is to have."""
         self._expected = expected
         self._layers = dict(zip(slots, cache, strict=True))
-        self._specimens = dict(zip(slots, specimen, strict=True))
+        self._prototypes = dict(zip(slots, prototype, strict=True))
         self._reached = dict.fromkeys(slots, expected.start)
         self._unwritten: deque[tuple[Header, bytes]] = deque()
-        # Windows and recurrences cannot be taken back, so they wait until all has come.
+        # Window and recurrent state cannot be rolled back, so it is written only at the end.
         self._with_state: list[tuple[Header, bytes]] = []
 
     def take(self, header: Header, body: bytes) -> None:
@@ -38,12 +38,12 @@ class Receiver:
             self._reached[slot] = end
 
     def count(self) -> int:
-        """How far every slot has come."""
+        """The number of tokens that have arrived for every slot."""
         return min(self._reached.values(), default=self._expected.end)
 
-    def write(self, most_bytes: int) -> None:
-        while self._unwritten and most_bytes > 0:
-            most_bytes -= self._write_next()
+    def write(self, max_bytes: int) -> None:
+        while self._unwritten and max_bytes > 0:
+            max_bytes -= self._write_next()
 
     def finish(self, length: int, progress: Progress) -> None:
         """Leave the first `length` tokens in the cache, or only those that it began with."""
@@ -61,8 +61,8 @@ class Receiver:
         """Returns about how many bytes of memory that touched."""
         header, body = self._unwritten.popleft()
         growing = parts.growing([self._layers[header["slot"]]])
-        specimens = parts.growing([self._specimens[header["slot"]]])
-        spans = unpack(header["spans"], body, [parts.span_of(part, 0, 1) for part in specimens])
+        prototypes = parts.growing([self._prototypes[header["slot"]]])
+        spans = unpack(header["spans"], body, [parts.span_of(part, 0, 1) for part in prototypes])
         before = sum(part.nbytes for part in growing)
         for part, span in zip(growing, spans, strict=True):
             parts.extend(part, tuple(span), self._expected.capacity)
@@ -72,8 +72,8 @@ class Receiver:
         return len(body) + int(sum(part.nbytes for part in growing) - before)
 
     def _write_state(self, header: Header, body: bytes) -> None:
-        layer, specimen = self._layers[header["slot"]], self._specimens[header["slot"]]
-        state = unpack(header["state"], body, list(map(vars, parts.stateful([specimen]))))
+        layer, prototype = self._layers[header["slot"]], self._prototypes[header["slot"]]
+        state = unpack(header["state"], body, list(map(vars, parts.stateful([prototype]))))
         for part, fields in zip(parts.stateful([layer]), state, strict=True):
             vars(part).update(fields)
         mx.eval(layer.state)

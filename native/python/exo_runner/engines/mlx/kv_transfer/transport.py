@@ -14,7 +14,7 @@ from collections.abc import Callable
 from typing import Any
 
 MAX_BODY_BYTES = 64 << 20
-# Beyond so many, whoever sends waits. The node drops what a peer does not take.
+# Beyond this many queued chunks, `send` blocks. The node drops what a peer does not take.
 _MAX_UNSENT = 32
 _LENGTHS = struct.Struct(">II")
 

@@ -1,1 +1,1 @@
-"""Lets a language model read images. Only `tower` and what it imports need mlx-vlm."""
+"""Multimodal input. Only `families` and `weights` need mlx-vlm."""

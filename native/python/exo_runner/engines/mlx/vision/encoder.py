@@ -1,4 +1,4 @@
-"""Turns an image into features. Only rank 0 does, and it pays for nothing until the first comes."""
+"""The vision encoder. It runs on rank 0, and loads lazily with the first image."""
 
 import contextlib
 import functools
@@ -31,13 +31,13 @@ _CACHED_LAYOUTS = 1024
 
 
 class Encoder:
-    """Both caches go by a digest of the whole file, and so by its dimensions too."""
+    """Both caches are keyed by a digest of the whole file, which covers its dimensions."""
 
     def __init__(
-        self, folder: Path, lone: Path | None, tokenizer: Tokenizer, progress: Progress
+        self, folder: Path, separate: Path | None, tokenizer: Tokenizer, progress: Progress
     ) -> None:
-        """`lone` has the tower, if the model's `folder` does not."""
-        self._folder, self._lone = folder, lone
+        """`separate` is the folder with the vision tower, if the model's `folder` lacks one."""
+        self._folder, self._separate = folder, separate
         self._tokenizer = tokenizer
         self._progress = progress
         self._decoding = ThreadPoolExecutor(1, "images")
@@ -74,13 +74,13 @@ class Encoder:
     def _by_block(self, piece: Callable[[Module], mx.array]) -> Generator[bool, None, mx.array]:
         results: deque[object] = deque()
 
-        def note(result: object) -> object:
+        def record(result: object) -> object:
             results.append(result)
             return result
 
         with contextlib.ExitStack() as stack:
             for block in _blocks_of(self._tower):
-                stack.enter_context(intercepted(block, note))
+                stack.enter_context(intercepted(block, record))
             features = piece(self._tower)
         exo_kernels.audit(features)
         while results:
@@ -94,8 +94,8 @@ class Encoder:
     def _tower(self) -> Module:
         from . import weights
 
-        with self._folders() as (files, lone):
-            tower = weights.read_lone(files, lone) if lone else weights.read_own(files)
+        with self._folders() as (files, separate):
+            tower = weights.read_separate(files, separate) if separate else weights.read_own(files)
         device.adapt(tower)
         return tower
 
@@ -105,19 +105,21 @@ class Encoder:
 
         from . import families, weights
 
-        def spell(text: str) -> list[int]:
+        def tokenize(text: str) -> list[int]:
             return self._tokenizer.encode(text, add_special_tokens=False) if text else []
 
-        with self._folders() as (files, lone):
-            config = weights.read_config(files, lone)
-            settings = families.settings_in(files) | (families.settings_in(lone) if lone else {})
+        with self._folders() as (files, separate):
+            config = weights.read_config(files, separate)
+            settings = families.settings_in(files) | (
+                families.settings_in(separate) if separate else {}
+            )
         family = families.FAMILIES[config.model_type]
-        return lambda data: family(config, settings, spell, pixels.decode(data))
+        return lambda data: family(config, settings, tokenize, pixels.decode(data))
 
     @contextlib.contextmanager
     def _folders(self) -> Iterator[tuple[Path, Path | None]]:
-        lone = readable(self._lone) if self._lone else contextlib.nullcontext()
-        with readable(self._folder) as files, lone as its:
+        separate = readable(self._separate) if self._separate else contextlib.nullcontext()
+        with readable(self._folder) as files, separate as its:
             yield files, its
 
 

@@ -1,6 +1,6 @@
 """How each family prepares an image, runs its tower, and writes the image into a prompt.
 
-storage/models has the same list of types, for a card.
+The node has the same list of types, for model cards.
 """
 
 import functools
@@ -25,7 +25,7 @@ from exo_runner.protocol.images import Grid, Layout
 Settings = dict[str, Any]
 # mlx-vlm's configuration of the whole model.
 Config = Any
-Spell = Callable[[str], list[int]]
+Tokenize = Callable[[str], list[int]]
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ def settings_in(folder: Path) -> Settings:
     return settings
 
 
-def _qwen(config: Config, settings: Settings, _: Spell, image: Image) -> Prepared:
+def _qwen(config: Config, settings: Settings, _: Tokenize, image: Image) -> Prepared:
     processor = Qwen3VLImageProcessor(**settings)
     inputs = processor([image])
     grid = inputs["image_grid_thw"]
@@ -62,27 +62,27 @@ def _qwen(config: Config, settings: Settings, _: Spell, image: Image) -> Prepare
     return Prepared(Layout(tokens, Grid(rows, columns, list(sections))), [features])
 
 
-def _gemma(config: Config, settings: Settings, _: Spell, image: Image) -> Prepared:
+def _gemma(config: Config, settings: Settings, _: Tokenize, image: Image) -> Prepared:
     inputs, counts = Gemma4ImageProcessor(**settings)([image])
 
     def features(model: Module) -> mx.array:
-        # The language model multiplies whatever its embedding gives, and images are not to be.
+        # The language model scales its embeddings, so undo that for image features.
         scale = config.text_config.hidden_size**0.5
         hidden: mx.array = model.encode_image(mx.array(inputs["pixel_values"]))[0] / scale
         return hidden
 
     tokens = [config.boi_token_id, *[None] * counts[0], config.eoi_token_id]
-    mutual = config.text_config.use_bidirectional_attention == "vision"
-    return Prepared(Layout(tokens, mutual=mutual), [features])
+    bidirectional = config.text_config.use_bidirectional_attention == "vision"
+    return Prepared(Layout(tokens, bidirectional=bidirectional), [features])
 
 
 class _KimiProcessor(KimiK25ImageProcessor):  # type: ignore[misc]
     def to_mlx(self, image: Image) -> mx.array:
-        """Its own goes through a list of all pixels, and holds the interpreter for a second."""
+        """mlx-vlm's version builds a list of all pixels, and holds the GIL for a second."""
         return mx.array(np.asarray(image.convert("RGB"), np.float32).transpose(2, 0, 1) / 255)
 
 
-def _kimi(config: Config, settings: Settings, spell: Spell, image: Image) -> Prepared:
+def _kimi(config: Config, settings: Settings, tokenize: Tokenize, image: Image) -> Prepared:
     stated = settings.get("media_proc_cfg", {})
     options = {name: stated[name] for name in ("image_mean", "image_std") if name in stated}
     vision = config.vision_config
@@ -99,11 +99,14 @@ def _kimi(config: Config, settings: Settings, spell: Spell, image: Image) -> Pre
         return mx.concatenate(model.mm_projector(hidden))
 
     places = [None] * (grid.prod().item() // (high * wide))
-    opening, closing = spell("<|media_begin|>image<|media_content|>"), spell("<|media_end|>\n")
+    opening, closing = (
+        tokenize("<|media_begin|>image<|media_content|>"),
+        tokenize("<|media_end|>\n"),
+    )
     return Prepared(Layout([*opening, *places, *closing]), [features])
 
 
-def _idefics(config: Config, settings: Settings, spell: Spell, image: Image) -> Prepared:
+def _idefics(config: Config, settings: Settings, tokenize: Tokenize, image: Image) -> Prepared:
     processor: Any = Idefics3ImageProcessorPil(**settings)
     inputs = processor([[image]], return_row_col_info=True)
     tiles = inputs["pixel_values"][0]
@@ -118,7 +121,7 @@ def _idefics(config: Config, settings: Settings, spell: Spell, image: Image) -> 
     text = get_image_prompt_string(
         rows, columns, each, "<fake_token_around_image>", "\0", "<global-img>"
     )
-    tokens = [token for piece in text.split("\0") for token in (None, *spell(piece))][1:]
+    tokens = [token for piece in text.split("\0") for token in (None, *tokenize(piece))][1:]
     pieces = [functools.partial(features, index) for index in range(len(tiles))]
     return Prepared(Layout(tokens), pieces)
 
@@ -127,7 +130,7 @@ def _typed(inputs: Settings, tower: Module) -> mx.array:
     return mx.array(inputs["pixel_values"]).astype(tower.patch_embed.proj.weight.dtype)
 
 
-FAMILIES: dict[str, Callable[[Config, Settings, Spell, Image], Prepared]] = {
+FAMILIES: dict[str, Callable[[Config, Settings, Tokenize, Image], Prepared]] = {
     "qwen3_vl": _qwen,
     "qwen3_vl_moe": _qwen,
     "qwen3_5": _qwen,

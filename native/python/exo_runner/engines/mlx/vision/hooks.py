@@ -1,4 +1,4 @@
-"""Changes what a part of an unmodified model does, while one graph is built."""
+"""Temporary hooks into an unmodified model, for building one graph."""
 
 import contextlib
 import functools

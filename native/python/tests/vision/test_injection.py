@@ -1,4 +1,4 @@
-"""An image changes how later tokens are read. That has to hold on every path through the runner."""
+"""An image changes how later tokens are computed, on every path through the runner."""
 
 import contextlib
 import json
@@ -11,19 +11,19 @@ from pathlib import Path
 import mlx.core as mx
 import msgspec
 import pytest
-import seeing
+import tiny_vision
+from image_jobs import image_job, request_of, vision_rank, want_stock_answer
 from msgspec.structs import replace
 from rig import OneRank, tokens_of
-from seeing import noise
-from showing import request_of, seer, showing, want_stock_answer
 from splits import free_ports
+from tiny_vision import noise
 
 from exo_runner.protocol.messages import Job
 from exo_runner.protocol.ranks import Step
-from exo_runner.scheduler import chunking as pacing
+from exo_runner.scheduler import chunking
 from exo_runner.scheduler.speculation import Speculation
 
-MODELS = {"qwen3_vl": {}, "qwen3_5": {}, "gemma4": seeing.BOTH_WAYS}
+MODELS = {"qwen3_vl": {}, "qwen3_5": {}, "gemma4": tiny_vision.BIDIRECTIONAL}
 WIDE, TALL = noise(56, 40), noise(24, 48, seed=1)
 
 
@@ -42,8 +42,8 @@ class Story:
 
 
 def tell(folder, monkeypatch):
-    monkeypatch.setattr(pacing, "_LARGEST", 8)
-    rank = seer(folder, prefix_cache=True, speculation=True)
+    monkeypatch.setattr(chunking, "_LARGEST", 8)
+    rank = vision_rank(folder, prefix_cache=True, speculation=True)
     story, executor = Story(folder, rank, {}, [], []), rank.loop.executor
     submit = executor.submit
 
@@ -59,15 +59,15 @@ def tell(folder, monkeypatch):
 
     executor.submit = record
     monkeypatch.setattr(Speculation, "propose", lambda *_: [[]])
-    first = showing(WIDE, TALL, request="first", max_tokens=8)
+    first = image_job(WIDE, TALL, request="first", max_tokens=8)
     serve(first)
     answer = tokens_of(rank.outputs("first"))
-    serve(showing(WIDE, TALL, text="Sée  then . And more?", request="cached"))
+    serve(image_job(WIDE, TALL, text="Sée  then . And more?", request="cached"))
     serve(replace(first, request="resumed", replay=answer[:3]))
     serve(
-        showing(request="text", max_tokens=24),
-        showing(WIDE, request="wide", max_tokens=20),
-        showing(TALL, request="tall", max_tokens=20),
+        image_job(request="text", max_tokens=24),
+        image_job(WIDE, request="wide", max_tokens=20),
+        image_job(TALL, request="tall", max_tokens=20),
     )
 
     def propose(_, sequences):
@@ -86,7 +86,8 @@ def stories(tmp_path_factory):
     with pytest.MonkeyPatch.context() as monkeypatch:
         return {
             family: tell(
-                seeing.write_model(tmp_path_factory.mktemp(family), family, **changes), monkeypatch
+                tiny_vision.write_model(tmp_path_factory.mktemp(family), family, **changes),
+                monkeypatch,
             )
             for family, changes in MODELS.items()
         }
@@ -110,7 +111,7 @@ def test_the_steps_of_text_say_nothing_of_images(stories):
     assert not any(step.overlay or step.shifts for step in alone)
 
 
-def test_places_that_attend_both_ways_are_never_parted(stories):
+def test_a_bidirectional_image_is_never_split_across_chunks(stories):
     story = stories["gemma4"]
     last = request_of(story.rank, story.jobs["first"]).images[-1]
     # The snapshot was due within the last image, and went to its end.

@@ -1,4 +1,4 @@
-"""Has a text model of mlx-lm treat images as its family does, on any rank of any split.
+"""Injects image features and positions into mlx-lm's text models, on any rank of any split.
 
 A step whose sequences have no image never comes here.
 """
@@ -20,7 +20,7 @@ from .hooks import intercepted, wrapped
 
 
 @contextlib.contextmanager
-def steered(model: Model, overlay: Overlay | None, shifts: list[int]) -> Iterator[None]:
+def with_images(model: Model, overlay: Overlay | None, shifts: list[int]) -> Iterator[None]:
     """`shifts` has, for each row, what its images have added to the positions of later tokens."""
     with contextlib.ExitStack() as stack:
         rotate = None
@@ -39,9 +39,9 @@ def steered(model: Model, overlay: Overlay | None, shifts: list[int]) -> Iterato
             for level, layer in zip(deep, model.layers, strict=False):
                 add = functools.partial(_add_to_rows, places, levels[level])
                 stack.enter_context(intercepted(layer, add))
-        if overlay and overlay.mutual:
+        if overlay and overlay.bidirectional:
             routing.route_functions()
-            attend = functools.partial(_attend_both_ways, overlay.places)
+            attend = functools.partial(_attend_bidirectionally, overlay.places)
             stack.enter_context(wrapped_attention(attend))
         yield
 
@@ -68,12 +68,12 @@ def _rotate_on_grid(overlay: Overlay, rope: Module, x: mx.array, **_: object) ->
 
 
 def _axes(sections: list[int], rotated: int, channels: int) -> list[int]:
-    """Which axis each channel follows. They take turns, and time has all that are left over."""
+    """Each channel's mRoPE axis. The axes interleave, and time takes the remainder."""
     half = [i % 3 if i // 3 < sections[i % 3] else 0 for i in range(rotated // 2)]
     return half * 2 + [0] * (channels - rotated)
 
 
-def _attend_both_ways(
+def _attend_bidirectionally(
     places: list[int],
     attend: Callable[..., mx.array],
     queries: mx.array,

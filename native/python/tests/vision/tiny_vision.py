@@ -14,7 +14,7 @@ from PIL import Image
 IMAGE, OPENING, CLOSING = 250, 251, 252
 
 # What the larger Gemma 4 models have, and the smaller do not.
-BOTH_WAYS = {
+BIDIRECTIONAL = {
     "use_bidirectional_attention": "vision",
     "num_kv_shared_layers": 0,
     "hidden_size_per_layer_input": 0,
@@ -115,7 +115,7 @@ def write_model(folder, family, **changes):
     return folder
 
 
-def part_kimi(folder, tower):
+def separate_kimi_tower(folder, tower):
     """Move the tower to a folder of its own, under the publisher's names and in PyTorch's order."""
     config, file = json.loads((folder / "config.json").read_text()), folder / "model.safetensors"
     tower.mkdir()

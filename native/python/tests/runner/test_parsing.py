@@ -3,10 +3,10 @@ import random
 import warnings
 
 import pytest
-from samples import ARGUMENTS, CALLS, NOW, TIDE, reasoned, said, thoughts_of
+from samples import ARGUMENTS, CALLS, NOW, TIDE, reasoned, reasoning_format_of, said
 
 from exo_runner.frontend.answers.formats import FORMATS
-from exo_runner.frontend.answers.reader import Reader, Release
+from exo_runner.frontend.answers.parser import Delta, Parser
 from exo_runner.frontend.answers.sections import Sections
 from exo_runner.frontend.answers.toolbox import Toolbox
 from exo_runner.protocol.messages import Tool
@@ -17,21 +17,23 @@ CALL = CALLS["json_tools"]
 
 def read_pieces(pieces, name, *, tools=(TIDE, NOW), stop=(), opened=False, cut=False, **options):
     toolbox = Toolbox(tools, FORMATS[name]) if tools else None
-    sections = Sections(thoughts_of(name), FORMATS[name] if tools else None, reasoning=opened)
-    reader, release = Reader(sections, stop, toolbox, **options), Release()
+    sections = Sections(
+        reasoning_format_of(name), FORMATS[name] if tools else None, reasoning=opened
+    )
+    parser, delta = Parser(sections, stop, toolbox, **options), Delta()
     for piece in pieces:
-        reader.feed(piece, release)
-    reader.end(release, cut_short=cut)
-    calls = [(call.name, json.loads(call.arguments)) for call in release.calls]
-    return release.reasoning, release.text, calls
+        parser.feed(piece, delta)
+    parser.end(delta, cut_short=cut)
+    calls = [(call.name, json.loads(call.arguments)) for call in delta.calls]
+    return delta.reasoning, delta.text, calls
 
 
 def read(text, name="json_tools", **options):
     """What the text gives when whole, which it must also give however it is cut."""
-    data, draw = text.encode(), random.Random(text)
+    data, rng = text.encode(), random.Random(text)
     whole = read_pieces([data], name, **options)
     for chance in (1, 0.5, 0.3, 0.1, 0.1, 0.03):
-        cuts = [place for place in range(1, len(data)) if draw.random() < chance]
+        cuts = [place for place in range(1, len(data)) if rng.random() < chance]
         pieces = [data[a:b] for a, b in zip([0, *cuts], [*cuts, None], strict=True)]
         assert read_pieces(pieces, name, **options) == whole, pieces
     return whole
@@ -63,14 +65,14 @@ def test_a_call_that_is_cut_off_or_malformed_is_text(name):
 
 
 @every_format
-def test_any_jumble_of_markers_reads_the_same_however_it_is_cut(name):
-    syntax, form, call = thoughts_of(name), FORMATS[name], CALLS[name]
+def test_any_jumble_of_markers_parses_the_same_however_it_is_cut(name):
+    syntax, form, call = reasoning_format_of(name), FORMATS[name], CALLS[name]
     parts = [syntax.opener, syntax.closer, form.opener, form.closer, call, said(name, "")]
     parts += [call[:5], call[:40], call[-9:], " ", "\n\n", "a", "é", "<", '"', "ST", "OP"]
-    draw = random.Random(name)
+    rng = random.Random(name)
     for _ in range(40):
-        jumble = "".join(draw.choices(parts, k=draw.randrange(1, 9)))
-        flags = {flag: draw.random() < 0.3 for flag in ("opened", "cut", "single_call")}
+        jumble = "".join(rng.choices(parts, k=rng.randrange(1, 9)))
+        flags = {flag: rng.random() < 0.3 for flag in ("opened", "cut", "single_call")}
         _, _, calls = read(jumble, name, stop=["STOP", "TO", "a\n"], **flags)
         assert all(called == "tide" for called, _ in calls)
 
@@ -138,11 +140,11 @@ def test_harmony_may_name_the_tool_before_the_channel_and_speak_before_it_calls(
 
 
 def test_text_is_released_as_soon_as_it_is_certain():
-    reader, released = Reader(None, ["END"]), []
+    parser, released = Parser(None, ["END"]), []
     for piece in [b"\xe2\x82", b"\xacE", b"NE", b"ND!"]:
-        reader.feed(piece, release := Release())
-        released.append(release.text)
-    assert (released, reader.stop_string) == (["", "€", "EN", ""], "END")
+        parser.feed(piece, delta := Delta())
+        released.append(delta.text)
+    assert (released, parser.stop_string) == (["", "€", "EN", ""], "END")
 
 
 @pytest.mark.parametrize(
@@ -190,7 +192,7 @@ def test_arguments_that_fit_their_schema_stay_as_they_are():
     assert arguments_read({"properties": members}, arguments) == [("f", arguments)]
 
 
-def test_deep_arguments_of_a_recursive_union_are_read_at_once():
+def test_deep_arguments_of_a_recursive_union_are_parsed_at_once():
     schema = {"anyOf": [{"properties": {"of": {"$ref": "#"}}}] * 4}
     arguments = json.loads('{"of":' * 40 + "{}" + "}" * 40)
     assert arguments_read(schema, arguments) == [("f", arguments)]

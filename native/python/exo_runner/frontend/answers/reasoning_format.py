@@ -1,4 +1,4 @@
-"""The ways in which models set their reasoning apart from their answer."""
+"""The formats in which models separate reasoning from their answer."""
 
 from dataclasses import dataclass
 
@@ -14,7 +14,7 @@ class Envelope:
 
 
 @dataclass(frozen=True)
-class Thoughts:
+class ReasoningFormat:
     opener: str
     closer: str
     envelope: Envelope | None = None
@@ -31,14 +31,14 @@ class Thoughts:
 
 HEADER_END = "<|message|>"
 
-THINK_TAGS = Thoughts("<think>", "</think>")
-MISTRAL = Thoughts("[THINK]", "[/THINK]")
-HARMONY = Thoughts(
+THINK_TAGS = ReasoningFormat("<think>", "</think>")
+MISTRAL = ReasoningFormat("[THINK]", "[/THINK]")
+HARMONY = ReasoningFormat(
     f"<|channel|>analysis{HEADER_END}",
     "<|end|>",
     Envelope("<|start|>assistant", f"<|channel|>final{HEADER_END}"),
 )
-MUSE = Thoughts(
+MUSE = ReasoningFormat(
     f"to=self{HEADER_END}",
     "<|eom|>",
     Envelope("<|start|>assistant ", f"to=user{HEADER_END}"),

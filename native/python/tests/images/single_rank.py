@@ -4,12 +4,12 @@ import io
 
 from PIL import Image
 
-from exo_runner.engines.mlx.diffusion.canvas import Canvas
+from exo_runner.engines.mlx.diffusion.denoiser import Denoiser
 from exo_runner.engines.mlx.diffusion.layout import Layout
 from exo_runner.engines.mlx.diffusion.pipeline import Pipeline
 from exo_runner.engines.mlx.diffusion.runtime import FAMILIES
 from exo_runner.engines.mlx.diffusion.stage import Stage
-from exo_runner.protocol.messages import Drawing, Shard
+from exo_runner.protocol.messages import ImageRequest, Shard
 
 
 def opened(name, folder):
@@ -22,16 +22,18 @@ def encoded(image):
     return file.getvalue()
 
 
-def painter(model):
+def generator(model):
     """Returns a function that takes one step towards a picture. An edit starts from one colour."""
     blocks = model.take_blocks()
     layout = Layout([Shard(0, len(blocks), "", 0, 0)])
     pipeline = Pipeline(Stage(model, blocks, ends=True), layout, None, lambda: None)
 
-    def paint(width=32, height=32, colour="red"):
+    def generate(width=32, height=32, colour="red"):
         original = encoded(Image.new("RGB", (width, height), colour)) if model.family.edits else b""
-        canvas = Canvas(model, pipeline, Drawing("a", width, height, steps=1, original=original))
-        list(canvas.denoise(7))
-        return canvas.picture()
+        denoiser = Denoiser(
+            model, pipeline, ImageRequest("a", width, height, steps=1, original=original)
+        )
+        list(denoiser.denoise(7))
+        return denoiser.picture()
 
-    return paint
+    return generate

@@ -1,4 +1,4 @@
-"""Rank 0's side of denoising: it holds the latent, sends passes out and applies what returns."""
+"""Rank 0's side of denoising: holds the latent, submits passes and applies their results."""
 
 import copy
 from collections.abc import Iterator
@@ -11,37 +11,37 @@ from mflux.models.flux.latent_creator.flux_latent_creator import FluxLatentCreat
 from mflux.utils.image_util import ImageUtil
 from PIL.Image import Image
 
-from exo_runner.protocol.messages import Drawing
+from exo_runner.protocol.messages import ImageRequest
 
 from . import tiles
-from .drawing import original_of, sides_of_edit, steps_of
+from .image_requests import original_of, sides_of_edit, steps_of
 from .model import Geometry, Model
 from .pipeline import Pipeline
 
 
-class _UnderWay(NamedTuple):
+class _InFlight(NamedTuple):
     step: int
     band: range
     numbers: list[int]  # One pass for each prompt.
 
 
-class Canvas:
-    def __init__(self, model: Model, pipeline: Pipeline, drawing: Drawing) -> None:
-        """Reads the prompts and the original, once for all the pictures of a request."""
+class Denoiser:
+    def __init__(self, model: Model, pipeline: Pipeline, request: ImageRequest) -> None:
+        """Encodes the prompts and the original image, once for all images of a request."""
         self._model, self._pipeline = model, pipeline
-        self._sync_steps = drawing.sync_steps or model.family.sync_steps
-        original = original_of(drawing)
-        self.config = config = _configure(model, drawing, original)
-        self._prompts = model.encode(drawing.prompt, drawing.negative, original, config)
+        self._sync_steps = request.sync_steps or model.family.sync_steps
+        original = original_of(request)
+        self.config = config = _configure(model, request, original)
+        self._prompts = model.encode(request.prompt, request.negative, original, config)
         self._original = None if original is None else model.encode_original(original, config)
         mx.eval(self._prompts, self._original)
         self.text_tokens = self._prompts[0].text.shape[1]
         self.image_tokens = 0 if self._original is None else self._original.shape[1]
         self._latent = mx.zeros(0)
-        self._under_way: list[_UnderWay] = []
+        self._in_flight: list[_InFlight] = []
 
     def denoise(self, seed: int) -> Iterator[int]:
-        """Takes noise through all the steps, and yields after each. The `picture` is as far."""
+        """Runs the denoising steps. After each yield, `picture` decodes the current latent."""
         config = self.config
         self._latent = FluxLatentCreator.create_noise(seed, config.height, config.width)
         shape = self._geometry(0)
@@ -53,28 +53,28 @@ class Canvas:
             patch = step >= sync_steps
             for band in bands if patch else whole:
                 # A band waits only for its own last step, so the others keep the stages busy.
-                while any(_overlap(band, earlier.band) for earlier in self._under_way):
-                    self._land()
+                while any(_overlap(band, earlier.band) for earlier in self._in_flight):
+                    self._collect()
                 stores = sync_steps < steps and step >= sync_steps - 1
-                self._launch(step, band, patch=patch, stores=stores)
+                self._submit(step, band, patch=patch, stores=stores)
             yield step
 
     def picture(self) -> Image:
-        while self._under_way:
-            self._land()
+        while self._in_flight:
+            self._collect()
         latent = FluxLatentCreator.unpack_latents(
             self._latent, self.config.height, self.config.width
         )
         decoded = VAEUtil.decode(self._model.whole.vae, latent, tiles.for_size(self.config))
         picture: Image = ImageUtil.to_pil(decoded)
-        self._pipeline.lap("decode", "image")
+        self._pipeline.end_span("decode", "image")
         return picture
 
     def _geometry(self, prompt: int) -> Geometry:
         text = self._prompts[prompt].text.shape[1]
         return Geometry(text, self.config.width, self.config.height, self._original is not None)
 
-    def _launch(self, step: int, band: range, *, patch: bool, stores: bool) -> None:
+    def _submit(self, step: int, band: range, *, patch: bool, stores: bool) -> None:
         tokens = self._latent
         if self._original is not None:
             tokens = mx.concatenate([tokens, self._original], axis=1)
@@ -83,15 +83,15 @@ class Canvas:
         # The negative prompt first: if other ranks take it, they work while this one does.
         for index, prompt in reversed(list(enumerate(self._prompts))):
             states = self._model.embed(tokens, prompt, step, self.config)
-            numbers[index] = self._pipeline.launch(
+            numbers[index] = self._pipeline.submit(
                 index, self._geometry(index), band, states, patch=patch, stores=stores
             )
-        self._under_way.append(_UnderWay(step, band, numbers))
+        self._in_flight.append(_InFlight(step, band, numbers))
 
-    def _land(self) -> None:
-        step, band, numbers = self._under_way.pop(0)
+    def _collect(self) -> None:
+        step, band, numbers = self._in_flight.pop(0)
         predictions = [self._pipeline.prediction(number) for number in numbers]
-        # What is predicted for the original's tokens is of no use.
+        # Predictions for the original image's tokens are discarded.
         own = slice(band.start, min(band.stop, self._latent.shape[1]))
         if own.start < own.stop:
             predictions = [each[:, : own.stop - own.start] for each in predictions]
@@ -104,12 +104,12 @@ def _overlap(a: range, b: range) -> bool:
     return a.start < b.stop and b.start < a.stop
 
 
-def _configure(model: Model, drawing: Drawing, original: Image | None) -> Config:
-    width, height = drawing.width, drawing.height
+def _configure(model: Model, request: ImageRequest, original: Image | None) -> Config:
+    width, height = request.width, request.height
     if original is not None:
         width, height = sides_of_edit(original.size, width * height)
-    steps, settings = steps_of(drawing, model.family), copy.copy(model.whole.model_config)
+    steps, settings = steps_of(request, model.family), copy.copy(model.whole.model_config)
     if steps == 1:
         settings.sigma_shift_terminal = None  # Stretching a schedule of one point divides by zero.
-    guidance = drawing.guidance or model.family.guidance
+    guidance = request.guidance or model.family.guidance
     return Config(settings, steps, height=height, width=width, guidance=guidance)

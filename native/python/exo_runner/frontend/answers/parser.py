@@ -1,4 +1,4 @@
-"""Turns an answer's bytes into what is safe to release. How they are cut makes no difference."""
+"""Parses an answer's bytes into deltas to stream. The result is independent of chunking."""
 
 import codecs
 import re
@@ -6,17 +6,17 @@ from dataclasses import dataclass, field
 
 from exo_runner.protocol.messages import ToolCall
 
+from .reasoning_format import HEADER_END
 from .sections import Piece, Pieces, Section, Sections
 from .stops import Stops, possible_start
-from .thoughts import HEADER_END
 from .toolbox import Toolbox
 
-# Each is a place to try reading from, and other streams wait meanwhile.
-_MOST_CALLS_IN_REASONING = 32
+# Each candidate costs a parse, which blocks other streams.
+_MAX_CALLS_IN_REASONING = 32
 
 
 @dataclass
-class Release:
+class Delta:
     reasoning: str = ""
     text: str = ""
     calls: list[ToolCall] = field(default_factory=list)
@@ -42,7 +42,7 @@ class _Spacing:
         return released
 
 
-class Reader:
+class Parser:
     def __init__(
         self,
         sections: Sections | None,
@@ -81,81 +81,81 @@ class Reader:
         return self._stops.matched is not None or (self._single_call and self._called)
 
     def skip(self, beginning: str) -> None:
-        """Take in a beginning of the answer that the client wrote itself."""
+        """Consumes the client's own start of the answer, without output."""
         if self._sections:
             for piece, text in [*self._sections.feed(beginning), *self._sections.settle()]:
                 spacing = self._reasoning if piece == Piece.REASONING else self._text
                 spacing.feed(text, hold=False)
                 spacing.held = ""
 
-    def feed(self, data: bytes, release: Release) -> None:
-        self._feed(self._decoder.decode(data), release)
+    def feed(self, data: bytes, delta: Delta) -> None:
+        self._feed(self._decoder.decode(data), delta)
 
-    def end(self, release: Release, *, cut_short: bool) -> None:
-        self._feed(self._decoder.decode(b"", final=True), release)
+    def end(self, delta: Delta, *, cut_short: bool) -> None:
+        self._feed(self._decoder.decode(b"", final=True), delta)
         if self._sections:
-            self._sort(self._sections.end(cut_short=cut_short), release)
+            self._sort(self._sections.end(cut_short=cut_short), delta)
             if not cut_short:
-                self._take_calls_from_reasoning(release)
-            self._release_possible_calls(release)
+                self._take_calls_from_reasoning(delta)
+            self._release_possible_calls(delta)
         if not self.over:
             trailing = "" if self._text.after_marker else self._text.held
-            release.text += self._stops.feed(trailing, last=True)
+            delta.text += self._stops.feed(trailing, last=True)
 
-    def _feed(self, text: str, release: Release) -> None:
+    def _feed(self, text: str, delta: Delta) -> None:
         if self._sections:
-            self._sort(self._sections.feed(text), release)
+            self._sort(self._sections.feed(text), delta)
         else:
-            release.text += self._stops.feed(text)
+            delta.text += self._stops.feed(text)
 
-    def _sort(self, pieces: Pieces, release: Release) -> None:
+    def _sort(self, pieces: Pieces, delta: Delta) -> None:
         for piece, text in pieces:
             if self.over:
                 return
             if piece == Piece.MARKER:
-                self._release_possible_calls(release)
+                self._release_possible_calls(delta)
                 self._text.after_marker = True
             elif piece == Piece.REASONING:
-                self._reason(text, release)
+                self._reason(text, delta)
             elif piece == Piece.TEXT:
                 hold = self._toolbox is not None
-                release.text += self._stops.feed(self._text.feed(text, hold=hold))
+                delta.text += self._stops.feed(self._text.feed(text, hold=hold))
             elif self._toolbox:
-                self._close_block(self._toolbox, text, release, whole=piece == Piece.BLOCK)
+                self._close_block(self._toolbox, text, delta, whole=piece == Piece.BLOCK)
 
-    def _reason(self, text: str, release: Release) -> None:
+    def _reason(self, text: str, delta: Delta) -> None:
         text = self._possible_calls + text
         opener = self._toolbox.format.opener if self._toolbox else ""
         cut = text.find(opener) if opener and opener in text else possible_start(text, [opener])
         self._possible_calls = text[cut:]
-        release.reasoning += self._reasoning.feed(text[:cut], hold=True)
+        delta.reasoning += self._reasoning.feed(text[:cut], hold=True)
 
-    def _release_possible_calls(self, release: Release) -> None:
-        release.reasoning += self._reasoning.feed(self._possible_calls, hold=True)
+    def _release_possible_calls(self, delta: Delta) -> None:
+        delta.reasoning += self._reasoning.feed(self._possible_calls, hold=True)
         self._possible_calls = ""
 
-    def _take_calls_from_reasoning(self, release: Release) -> None:
+    def _take_calls_from_reasoning(self, delta: Delta) -> None:
         """Qwen3.5 may go straight from its reasoning to its calls, and never close the former."""
         if not self._toolbox or not (text := self._possible_calls):
             return
         form = self._toolbox.format
         starts = [found.start() for found in re.finditer(re.escape(form.opener), text)]
-        for start in starts[-_MOST_CALLS_IN_REASONING:]:
-            reader, rest = (
-                Reader(Sections(None, form, reasoning=False), [], self._toolbox),
-                Release(),
+        for start in starts[-_MAX_CALLS_IN_REASONING:]:
+            parser, rest = (
+                Parser(Sections(None, form, reasoning=False), [], self._toolbox),
+                Delta(),
             )
-            reader.feed(text[start:].encode(), rest)
-            reader.end(rest, cut_short=False)
+            parser.feed(text[start:].encode(), rest)
+            parser.end(rest, cut_short=False)
             if rest.calls and not rest.text.strip():
                 self._possible_calls = text[:start]
-                release.calls += rest.calls[:1] if self._single_call else rest.calls
+                delta.calls += rest.calls[:1] if self._single_call else rest.calls
                 return
 
-    def _close_block(self, toolbox: Toolbox, block: str, release: Release, *, whole: bool) -> None:
-        release.text += self._stops.feed("", last=True)
+    def _close_block(self, toolbox: Toolbox, block: str, delta: Delta, *, whole: bool) -> None:
+        delta.text += self._stops.feed("", last=True)
         if calls := toolbox.read(block) if whole else []:
-            release.calls += calls[:1] if self._single_call else calls
+            delta.calls += calls[:1] if self._single_call else calls
             self._called = self._text.after_marker = True
             return
         opener, closer = toolbox.format.opener, toolbox.format.closer if whole else ""
@@ -163,4 +163,4 @@ class Reader:
             written = block
         else:
             written = opener + block + closer if opener else block.partition(HEADER_END)[2]
-        release.text += self._text.feed(written, hold=True)
+        delta.text += self._text.feed(written, hold=True)

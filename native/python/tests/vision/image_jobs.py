@@ -7,7 +7,7 @@ import mlx.core as mx
 import numpy as np
 import PIL.Image
 import pytest
-import seeing
+import tiny_vision
 from mlx.utils import tree_map
 from mlx_vlm.utils import load_model
 from msgspec.structs import replace
@@ -18,12 +18,14 @@ from exo_runner.frontend.request import Request
 from exo_runner.protocol.messages import Bias, Image, Message
 
 # mlx-vlm would take them for another image, if an answer had them.
-_MARKS = [seeing.IMAGE, seeing.OPENING]
+_MARKS = [tiny_vision.IMAGE, tiny_vision.OPENING]
 
 
-def showing(*images, text="Sée  then .", **prompt):
+def image_job(*images, text="Sée  then .", **prompt):
     """The images stand after the first word and before the full stop."""
-    shown = [Image(at, seeing.saved(image)) for at, image in zip((5, 11), images, strict=False)]
+    shown = [
+        Image(at, tiny_vision.saved(image)) for at, image in zip((5, 11), images, strict=False)
+    ]
     sampling = {"temperature": 0, "bias": [Bias(token, -100) for token in _MARKS]}
     plain = job(sampling=sampling, logprobs=True, **{"max_tokens": 4} | prompt)
     return replace(
@@ -31,9 +33,9 @@ def showing(*images, text="Sée  then .", **prompt):
     )
 
 
-def seer(folder, **options):
+def vision_rank(folder, **options):
     """Without `threads`, no step passes while an image is decoded, however busy the machine."""
-    rank = OneRank(folder, sees=True, **options)
+    rank = OneRank(folder, multimodal=True, **options)
     if not options.get("threads"):
         pool = rank.service.encoder._decoding
         pool.submit = lambda *call, submit=pool.submit: wait([submit(*call)]).done.pop()
@@ -45,7 +47,7 @@ def request_of(rank, shown):
 
 
 def want_stock_answer(rank, shown):
-    """Every token that the rank gave for a job is mlx-vlm's choice, and as sure."""
+    """Every token and log probability that the rank gave for a job matches mlx-vlm's."""
     outputs = [output for output in rank.outputs(shown.request) if output.tokens]
     assert len(shown.replay) + len(outputs) == shown.prompt.max_tokens
     logits = _stock_logits(rank, shown, tokens_of(outputs)[:-1])[-len(outputs) :]
@@ -64,7 +66,7 @@ def _stock_logits(rank, shown, answer):
         return model(mx.array(tokens)).logits[0]
     kinds = np.zeros_like(tokens)
     for each in request.images:
-        tokens[0, each.places], kinds[0, each.places] = seeing.IMAGE, 1
+        tokens[0, each.places], kinds[0, each.places] = tiny_vision.IMAGE, 1
     images = [PIL.Image.open(io.BytesIO(each.data)) for each in request.images]
     settings = families.settings_in(folder)
     match model.config.model_type:

@@ -18,15 +18,15 @@ WILD = {"temperature": 1.5, "top_p": 0.9, "repetition_penalty": 1.3, "frequency_
 def test_every_job_gets_what_it_would_alone_and_no_cache_is_left(
     family, cuts, tmp_path, steady_chunks
 ):
-    folder, draw = tiny.write_model(tmp_path, family), random.Random(1)
+    folder, rng = tiny.write_model(tmp_path, family), random.Random(1)
     unsent = [
         job(
-            draw.choice("xy") * draw.randrange(5, 70),
+            rng.choice("xy") * rng.randrange(5, 70),
             request=f"r{n}",
             seed=n,
-            max_tokens=draw.randrange(2, 25),
+            max_tokens=rng.randrange(2, 25),
             sampling=WILD,
-            caller=draw.choice("abc"),
+            caller=rng.choice("abc"),
         )
         for n in range(10)
     ]
@@ -35,29 +35,29 @@ def test_every_job_gets_what_it_would_alone_and_no_cache_is_left(
 
     def some_right_drafts(sequence):
         ahead = alone[sequence.job.request][-sequence.request.tokens_left : -1]
-        return [token ^ (draw.random() < 0.2) for token in ahead[: draw.randrange(4)]]
+        return [token ^ (rng.random() < 0.2) for token in ahead[: rng.randrange(4)]]
 
     with overlapping(folder, cuts, max_batch=2, prefix_cache=True, speculation=True) as rank:
         if rank.speculation:
             rank.speculation.propose = lambda sequences: list(map(some_right_drafts, sequences))
-            rank.speculation.needs_last_tokens = lambda _: draw.random() < 0.5
+            rank.speculation.needs_last_tokens = lambda _: rng.random() < 0.5
 
-        def room_for(jobs):
+        def budget_for(jobs):
             return Budget((rank.loop.scheduler.cache.memory.sequences([200]) * jobs).tolist())
 
         for _ in range(80):
-            commands = [room_for(draw.choice([1, 2, 4, 30]))] if draw.random() < 0.25 else []
+            commands = [budget_for(rng.choice([1, 2, 4, 30]))] if rng.random() < 0.25 else []
             going = [each for each in sent.values() if not rank.outputs(each.request)[-1].finish]
-            if unsent and draw.random() < 0.3:
+            if unsent and rng.random() < 0.3:
                 commands.append(unsent.pop())
                 sent[commands[-1].request] = commands[-1]
-            elif going and draw.random() < 0.2:
-                old = draw.choice(going)
+            elif going and rng.random() < 0.2:
+                old = rng.choice(going)
                 replay = tokens_of(rank.outputs(old.request))
                 commands.append(replace(old, attempt=old.attempt + 1, replay=replay))
                 sent[old.request] = commands[-1]
-            rank.run(*commands, until=lambda: draw.random() < 0.4)
-        rank.run(room_for(30), *unsent)
+            rank.run(*commands, until=lambda: rng.random() < 0.4)
+        rank.run(budget_for(30), *unsent)
         assert {request: tokens_of(rank.outputs(request)) for request in alone} == alone
-        rank.run(room_for(0))
+        rank.run(budget_for(0))
         assert rank.cache_bytes() == 0

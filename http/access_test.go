@@ -191,7 +191,7 @@ func TestARequestCountsOnceAgainstItsKeysLimitAndInItsMetrics(t *testing.T) {
 	}
 }
 
-// waitingNode answers no request, and tells of each.
+// A waitingNode signals each request, and answers none.
 type waitingNode struct {
 	*fakeNode
 	began chan inference.RequestID
@@ -208,7 +208,7 @@ func TestOnlyItsOwnKeyCancelsARequestAndARevocationEndsIt(t *testing.T) {
 	node, keys := waitingNode{answering(), make(chan inference.RequestID)}, &Keyring{}
 	ann, bob := keyNamed("ann", cluster.RoleUse, 0), keyNamed("bob", cluster.RoleUse, 0)
 	keys.Set([]cluster.APIKey{ann, bob})
-	handler := New(Config{Node: node, Guard: Guard{Keys: keys, Local: netip.Addr.IsLoopback}, Used: func(string, int, int, int) {}})
+	handler := New(Config{Node: node, Guard: Guard{Keys: keys, Local: netip.Addr.IsLoopback}, RecordUsage: func(string, int, int, int) {}})
 	statusOf := func(key, path string) <-chan int {
 		request, reply, status := localRequest("POST", path, chat("")), httptest.NewRecorder(), make(chan int, 1)
 		request.Header.Set("X-Api-Key", "exo-key-"+key)
@@ -226,7 +226,7 @@ func TestOnlyItsOwnKeyCancelsARequestAndARevocationEndsIt(t *testing.T) {
 	}
 }
 
-// revokingNode revokes every key when it is asked anything, and answers unless that ends the call.
+// A revokingNode revokes every key on any call, and then answers unless that cancelled the call.
 type revokingNode struct {
 	*fakeNode
 	keys *Keyring
@@ -285,6 +285,6 @@ func TestANewKeyIsShownOnceAndOnlyItsHashReachesTheNode(t *testing.T) {
 
 	node.err = &cluster.StatusError{Code: cluster.Conflict, Reason: "taken"}
 	if refused := node.call(t, "POST", "/v1/keys", `{"name": "phone"}`, 409); strings.Contains(refused, "exo-key-") {
-		t.Errorf("a refusal has a key: %s", refused)
+		t.Errorf("an error has a key: %s", refused)
 	}
 }

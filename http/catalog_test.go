@@ -22,7 +22,7 @@ var listed = cluster.CatalogEntry{
 func withCatalog(node *fakeNode) *fakeNode {
 	node.config.Catalog = Catalog{
 		BuiltIn: cluster.Catalog{
-			{Card: cluster.Card{Model: "org/a-painter"}, Tasks: []string{"TextToImage"}},
+			{Card: cluster.Card{Model: "org/a-diffuser"}, Tasks: []string{"TextToImage"}},
 			{Card: cluster.Card{Model: "org/b-novel", Family: "novel", Bytes: 1, Layers: 1}},
 			{Card: cluster.Card{Model: "org/c-remote", Bytes: 1 << 20, Layers: 2}},
 			listed,
@@ -47,7 +47,7 @@ func TestCatalogIsListedAndLabelsWhatCanAnswer(t *testing.T) {
 			"data.0.base_model", `"The Model"`, "data.0.family", `"brand"`, "data.0.storage_size_megabytes", "3")
 	}
 	node.config.Catalog.ImageModels = true
-	wantJSON(t, node.call(t, "GET", "/models", "", 200), "first_id", `"org/a-painter"`)
+	wantJSON(t, node.call(t, "GET", "/models", "", 200), "first_id", `"org/a-diffuser"`)
 }
 
 func TestCardsInsideInstancesHaveTheCatalogsLabels(t *testing.T) {
@@ -59,7 +59,7 @@ func TestCardsInsideInstancesHaveTheCatalogsLabels(t *testing.T) {
 	}
 }
 
-func TestOnlyPreviewsMakeDoWithTheCatalogsFigures(t *testing.T) {
+func TestOnlyPreviewsFallBackOnTheCatalog(t *testing.T) {
 	node := withCatalog(twoNodes())
 	wantJSON(t, node.call(t, "GET", "/instance/previews?model_id=org/c-remote", "", 200), "previews.0.model_id", `"org/c-remote"`)
 	node.call(t, "GET", "/instance/previews?model_id=org/b-novel", "", 400)
@@ -88,11 +88,11 @@ func TestCustomCardsAreAddedShownAndRemoved(t *testing.T) {
 
 func TestSearch(t *testing.T) {
 	node := withCatalog(twoNodes())
-	node.config.Catalog.Search = func(_ context.Context, query string, limit int) ([]Found, error) {
+	node.config.Catalog.Search = func(_ context.Context, query string, limit int) ([]HubModel, error) {
 		if query == "" {
 			return nil, errors.New("offline")
 		}
-		return []Found{{ID: "org/" + query, Likes: int64(limit), LastModified: time.Unix(0, 0).UTC()}}, nil
+		return []HubModel{{ID: "org/" + query, Likes: int64(limit), LastModified: time.Unix(0, 0).UTC()}}, nil
 	}
 	wantJSON(t, node.call(t, "GET", "/models/search?query=x", "", 200),
 		"0.id", `"org/x"`, "0.likes", "20", "0.tags", "[]", "0.last_modified", `"1970-01-01T00:00:00Z"`)

@@ -50,7 +50,7 @@ func TestStreamedAnswer(t *testing.T) {
 	wantJSON(t, data(4), "choices.0.finish_reason", `"length"`, "usage.completion_tokens", "3")
 }
 
-func TestStatsSayWhatWasCachedAndGuessed(t *testing.T) {
+func TestStatsSayWhatWasCachedAndDrafted(t *testing.T) {
 	for cached, hit := range map[string]string{"0": `"none"`, "5": `"partial"`, "8": `"exact"`} {
 		finish := &inference.Finish{Reason: inference.Length, PromptTokens: 9, DraftedTokens: 6, AcceptedTokens: 4}
 		finish.CachedTokens, _ = strconv.Atoi(cached)

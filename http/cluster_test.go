@@ -22,10 +22,10 @@ var (
 	}}
 )
 
-// twoNodes has a model split over a and b, a member that holds no shards, and a stranger.
+// twoNodes has a model split over a and b, a member that is not a worker, and a node of another session.
 func twoNodes() *fakeNode {
-	node := func(id, master cluster.NodeID, reading cluster.NodeStatus) core.NodeView {
-		return core.NodeView{Member: cluster.Member{Node: id, Boot: 1}, Master: master, Memory: cluster.Memory{Total: 9, Available: 4}, Status: reading}
+	node := func(id, master cluster.NodeID, status cluster.NodeStatus) core.NodeView {
+		return core.NodeView{Member: cluster.Member{Node: id, Boot: 1}, Master: master, Memory: cluster.Memory{Total: 9, Available: 4}, Status: status}
 	}
 	cpu := cluster.Profile{Backend: cluster.CPU}
 	return &fakeNode{view: core.View{

@@ -94,9 +94,9 @@ func TestNamesStayText(t *testing.T) {
 	hostile.Model, hostile.Family, hostile.Quantization = name, name, name
 	node.view.State.Records[2].Spec = &cluster.InstanceSpec{Card: hostile}
 	for i := range node.view.Nodes {
-		reading := &node.view.Nodes[i].Status
-		reading.Profile.Name, reading.Profile.Chip, reading.Profile.Device = name, name, name
-		reading.DownloadFailures = []cluster.DownloadFailure{{Model: name, Err: name}}
+		status := &node.view.Nodes[i].Status
+		status.Profile.Name, status.Profile.Chip, status.Profile.Device = name, name, name
+		status.DownloadFailures = []cluster.DownloadFailure{{Model: name, Err: name}}
 	}
 	for _, path := range fragments {
 		page := markup(t, node, path)
@@ -109,7 +109,7 @@ func TestNamesStayText(t *testing.T) {
 	}
 }
 
-func TestSetUpsHaveTheContextThatTheModelIsLoadedWith(t *testing.T) {
+func TestSnippetsHaveTheContextThatTheModelIsLoadedWith(t *testing.T) {
 	node := dashboardCluster()
 	node.view.State.Records[2].Spec.Options = cluster.Options{Context: 2048, Limited: true}
 	page := markup(t, node, "/ui/integrations?origin=https://studio&model=org/model")
@@ -118,7 +118,7 @@ func TestSetUpsHaveTheContextThatTheModelIsLoadedWith(t *testing.T) {
 	}
 }
 
-func TestSetUpsAreWellFormedWhateverTheModelIsCalled(t *testing.T) {
+func TestSnippetsAreWellFormedWhateverTheModelIsCalled(t *testing.T) {
 	const name = `it's/"$(false)\`
 	node := dashboardCluster()
 	node.view.State.Records[2].Spec.Card.Model = name

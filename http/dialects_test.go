@@ -40,10 +40,10 @@ func (d dialect) with(fields string) string {
 }
 
 func handlerOf(node Node) http.Handler {
-	return New(Config{Node: node, Guard: Guard{Keys: &Keyring{}, Local: netip.Addr.IsLoopback}, Used: metrics.New("test").Used})
+	return New(Config{Node: node, Guard: Guard{Keys: &Keyring{}, Local: netip.Addr.IsLoopback}, RecordUsage: metrics.New("test").Used})
 }
 
-// keep is call for an API that lasts from one call to the next.
+// keep is like call, but reuses one handler, so that state carries over.
 func (n *fakeNode) keep() func(t *testing.T, method, path, body string, status int) string {
 	handler := handlerOf(n)
 	return func(t *testing.T, method, path, body string, status int) string {
@@ -167,7 +167,7 @@ func TestOversizedBodyIsRefused(t *testing.T) {
 	}
 }
 
-// A slowNode takes a token a second and releases none, as it does while a long call is written.
+// A slowNode generates a token a second but outputs no text, as during a long tool call.
 type slowNode struct {
 	fakeNode
 	working map[inference.RequestID]context.Context
@@ -185,7 +185,7 @@ func (n *slowNode) Generate(ctx context.Context, request input.Generate) (<-chan
 	return outputs, ctx.Err
 }
 
-// A watchedReply notes the longest that its client had to wait.
+// A watchedReply records the longest gap between writes.
 type watchedReply struct {
 	*httptest.ResponseRecorder
 	last    time.Time

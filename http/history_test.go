@@ -66,9 +66,9 @@ func TestNothingInAHistoryEndsTheConversation(t *testing.T) {
 			t.Errorf("%s %s: got %q, want %q", c.path, c.fields, transcriptOf(node.prompt()), c.want)
 		}
 	}
-	refusal := answering().call(t, "POST", messagesPath, messages.with(fill(`"messages": [{"role": "user", "content": [PDF]}]`)), 400)
-	if !strings.Contains(refusal, "messages[0].content[0].source.type") {
-		t.Errorf("a question with a PDF gets %s", refusal)
+	rejection := answering().call(t, "POST", messagesPath, messages.with(fill(`"messages": [{"role": "user", "content": [PDF]}]`)), 400)
+	if !strings.Contains(rejection, "messages[0].content[0].source.type") {
+		t.Errorf("a question with a PDF gets %s", rejection)
 	}
 }
 

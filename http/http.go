@@ -1,5 +1,5 @@
-// Package http is a node's API. Each dialect is translated at the edge, in a package of its own,
-// into the one request that the core knows.
+// Package http is a node's API. Each dialect (OpenAI's, Anthropic's, Ollama's) has a package that
+// translates it into the core's one request type.
 package http
 
 import (
@@ -17,10 +17,10 @@ import (
 	"exo/http/internal/access"
 	"exo/http/internal/anthropic"
 	"exo/http/internal/dashboard"
+	"exo/http/internal/imageinput"
 	"exo/http/internal/manage"
 	"exo/http/internal/ollama"
 	"exo/http/internal/openai"
-	"exo/http/internal/picture"
 	"exo/http/internal/relay"
 	"exo/http/internal/requestlog"
 	"exo/http/internal/route"
@@ -33,58 +33,58 @@ import (
 type Node interface {
 	// Submit returns once the cluster has stored or refused the command.
 	Submit(context.Context, cluster.Command) (cluster.Answer, error)
-	// Ask returns once the core has decided something about who may join or call.
+	// Ask runs a membership or API key operation.
 	Ask(context.Context, input.AccessOp) (cluster.Answer, error)
-	// Generate runs a request until it ends or the context does. If outputs is closed before one
-	// with a Finish, why then gives the reason.
+	// Generate runs a request until it or the context ends. If outputs closes without a Finish, why returns
+	// the reason.
 	Generate(context.Context, input.Generate) (outputs <-chan *inference.Output, why func() error)
 	View() core.View
 }
 
-// A PeerProblem is a node that is heard of but cannot be talked to.
+// A PeerProblem is a known node that this one cannot connect to.
 type PeerProblem = overview.PeerProblem
 
-// A Guard says who may call.
+// A Guard authenticates callers.
 type Guard = access.Guard
 
 // A Keyring holds the API keys that are valid.
 type Keyring = access.Keyring
 
-// Catalog is what is known of models that no node need have.
+// Catalog describes models, whether or not a node has them.
 type Catalog = manage.Catalog
 
-// Found is a model in the results of a search.
-type Found = manage.Found
+// A HubModel is a result of a search on the hub.
+type HubModel = manage.HubModel
 
 // Config connects the API to the rest of a node.
 type Config struct {
 	Node Node
-	// Lifetime ends the dashboard's sampling and its streams, which no client would. Without it, there are no charts.
+	// Lifetime ends the dashboard's sampling and its endless streams. If it is nil, there are no charts.
 	Lifetime context.Context
 	// Card describes a model.
 	Card func(context.Context, cluster.ModelID) (cluster.Card, error)
-	// Pull downloads a model, and returns once the node's view has it on an inventory.
+	// Pull downloads a model, and returns once some node's inventory lists it.
 	Pull func(ctx context.Context, model cluster.ModelID, progress func(cluster.Download)) error
-	// NodeCommand returns once a node has acted on its copy of a model, or has refused to.
+	// NodeCommand starts or cancels a download on a node, or deletes its files, and waits for the result.
 	NodeCommand  func(context.Context, cluster.NodeID, cluster.NodeCommand) error
 	Catalog      Catalog
 	PeerProblems func() []PeerProblem
 	Mesh         manage.Mesh
 	Metrics      http.Handler
-	// Used counts what each API key uses.
-	Used relay.Used
+	// RecordUsage counts what each API key uses.
+	RecordUsage relay.UsageFunc
 	// PublicURL is where other computers find the API, or is empty.
 	PublicURL func() string
 	// ReadPDF returns the text of a document that is attached to a chat.
 	ReadPDF func(context.Context, []byte) (string, error)
-	// OnboardingFile exists once a user has been through the first steps.
+	// OnboardingFile exists once a user has finished the welcome page.
 	OnboardingFile string
 	// TracesDir holds the traces of text requests, which are recorded if Tracing is set.
 	TracesDir string
 	Tracing   bool
-	// ImageNetworks are the private ones that the images of requests may be fetched from.
+	// ImageNetworks are the private networks from which image URLs may be fetched.
 	ImageNetworks []netip.Prefix
-	// Disaggregation opens the routes for instance links.
+	// Disaggregation enables the routes for instance links.
 	Disaggregation bool
 	// Log gets a line for each request. It may be nil.
 	Log   *slog.Logger
@@ -93,7 +93,7 @@ type Config struct {
 
 // New returns the handler of every route.
 func New(config Config) http.Handler {
-	requests := &relay.Relay{Node: config.Node, Catalog: config.Catalog.BuiltIn, Pictures: picture.Fetcher{Allowed: config.ImageNetworks}, Used: config.Used}
+	requests := &relay.Relay{Node: config.Node, Catalog: config.Catalog.BuiltIn, Images: imageinput.Fetcher{Allowed: config.ImageNetworks}, RecordUsage: config.RecordUsage}
 	log, traceStore := cmp.Or(config.Log, slog.New(slog.DiscardHandler)), &traces.Store{Dir: config.TracesDir}
 	if config.Tracing {
 		requests.Node = traces.Recorder{Node: config.Node, Store: traceStore, Log: log}
@@ -104,7 +104,7 @@ func New(config Config) http.Handler {
 		Mesh: config.Mesh, PublicURL: config.PublicURL,
 	}
 	routes := slices.Concat(
-		route.Needing(cluster.RoleUse, slices.Concat(
+		route.WithRole(cluster.RoleUse, slices.Concat(
 			openai.Routes(requests),
 			anthropic.Routes(requests),
 			ollama.Routes(ollama.Config{Relay: requests, Submit: config.Node.Submit, Pull: config.Pull}),
@@ -122,6 +122,6 @@ func New(config Config) http.Handler {
 	)
 	pages := dashboard.New(config.Lifetime, management)
 	pages.ReadPDF = config.ReadPDF
-	router := route.Router(pages.Mount(route.Described(routes)), access.Require)
+	router := route.Router(pages.Mount(route.WithOpenAPI(routes)), access.Require)
 	return requestlog.Wrap(config.Guard.Wrap(router), log)
 }

@@ -10,7 +10,7 @@ import (
 )
 
 func TestLayoutsListEachSplitOnceAndMentionRDMAOnlyToMacs(t *testing.T) {
-	node := roomy()
+	node := withCapacity()
 	layouts := func(backend cluster.Backend) (all overview.Layouts) {
 		node.view.Nodes[0].Status.Profile.Backend, node.view.Nodes[1].Status.Profile.Backend = backend, backend
 		if err := json.Unmarshal([]byte(node.call(t, "GET", "/v1/layouts?model_id=org/model", "", 200)), &all); err != nil {
@@ -34,7 +34,7 @@ func TestLayoutsListEachSplitOnceAndMentionRDMAOnlyToMacs(t *testing.T) {
 }
 
 func TestAPostedLayoutPinsItsShards(t *testing.T) {
-	node := roomy()
+	node := withCapacity()
 	layout := node.call(t, "GET", "/v1/placement?model_id=org/model&min_nodes=2", "", 200)
 	node.call(t, "POST", "/v1/instances", `{"context_length": 512, "draft_model": "org/model", "layout": `+layout+`}`, 200)
 	p := node.commands[0].Place
@@ -51,7 +51,7 @@ func TestAPostedLayoutPinsItsShards(t *testing.T) {
 }
 
 func TestAMalformedLayoutIsRefusedByField(t *testing.T) {
-	node := roomy()
+	node := withCapacity()
 	for body, field := range map[string]string{
 		`{}`:                      "layout.id",
 		`{"layout": {"id": "x"}}`: "layout.model",

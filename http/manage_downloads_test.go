@@ -10,10 +10,10 @@ import (
 func TestDownloadRoutesAnswerWithTheNodesOutcome(t *testing.T) {
 	node := &fakeNode{}
 	var got []cluster.Action
-	node.config.NodeCommand = func(_ context.Context, to cluster.NodeID, order cluster.NodeCommand) error {
-		if got = append(got, order.Action); to != "a" || order.Card.Model != "org/model" {
+	node.config.NodeCommand = func(_ context.Context, to cluster.NodeID, command cluster.NodeCommand) error {
+		if got = append(got, command.Action); to != "a" || command.Card.Model != "org/model" {
 			return &cluster.StatusError{Code: cluster.NotFound, Reason: "nothing there"}
-		} else if order.Action == cluster.DeleteFiles {
+		} else if command.Action == cluster.DeleteFiles {
 			return &cluster.StatusError{Code: cluster.Conflict, Reason: "in use"}
 		}
 		return nil

@@ -11,8 +11,8 @@ import (
 	"exo/core/cluster"
 )
 
-// roomy is the usual cluster with nothing placed, and memory and links for a model that splits.
-func roomy() *fakeNode {
+// withCapacity is the usual cluster with nothing placed, and enough memory and links to split a model.
+func withCapacity() *fakeNode {
 	node := twoNodes()
 	node.view.State.Records, node.view.State.Instances = nil, nil
 	for i := range 2 {
@@ -42,7 +42,7 @@ func wantKeys(t *testing.T, text, path, keys string) {
 }
 
 func TestPreviewsHaveEachNodeCountAndOneErrorForEachWay(t *testing.T) {
-	node := roomy()
+	node := withCapacity()
 	previews := node.call(t, "GET", "/instance/previews?model_id=org/model", "", 200)
 	var got []string
 	for _, entry := range at(t, previews, "previews").([]any) {
@@ -66,7 +66,7 @@ func TestPreviewsHaveEachNodeCountAndOneErrorForEachWay(t *testing.T) {
 }
 
 func TestPlacementIsRefusedWithItsReason(t *testing.T) {
-	node := roomy()
+	node := withCapacity()
 	wantJSON(t, node.call(t, "GET", "/instance/placement?model_id=org/model&min_nodes=3", "", 400),
 		"error.message", `"org/model splits into at most 2 stages, not 3"`)
 	for query, field := range map[string]string{"min_nodes=two": "min_nodes", "min_nodes=0": "min_nodes", "sharding=x": "sharding"} {
@@ -75,7 +75,7 @@ func TestPlacementIsRefusedWithItsReason(t *testing.T) {
 }
 
 func TestPreviewedInstanceIsTakenAsItIsAndKeepsItsIDs(t *testing.T) {
-	node := roomy()
+	node := withCapacity()
 	previewed := node.call(t, "GET", "/instance/placement?model_id=org/model&min_nodes=2", "", 200)
 	id := cluster.InstanceID(at(t, previewed, "MlxRingInstance.instanceId").(string))
 	runners := jsonAt(t, previewed, "MlxRingInstance.shardAssignments.nodeToRunner")
@@ -103,7 +103,7 @@ const untaggedTensorSplit = `{"instance": {"instance_id": "mine", "jaccl_devices
 	"runner_to_shard": {"firstRunner": {"device_rank": 0, "end_layer": 30}, "second": {"deviceRank": 1, "endLayer": 30}}}}}`
 
 func TestPostedInstanceNeedsNoTagsAndMayMixCasings(t *testing.T) {
-	node := roomy()
+	node := withCapacity()
 	node.call(t, "POST", "/instance", untaggedTensorSplit, 200)
 	if p := node.commands[0].Place; !p.Tensor || !p.RDMA || p.Layout[0].Runner != "firstRunner" || p.Layout[1].EndLayer != 30 {
 		t.Fatalf("the node got %+v", p)
@@ -111,7 +111,7 @@ func TestPostedInstanceNeedsNoTagsAndMayMixCasings(t *testing.T) {
 }
 
 func TestAPostedInstanceTakesADraftAndAPlacementMayReuse(t *testing.T) {
-	node := roomy()
+	node := withCapacity()
 	node.call(t, "POST", "/instance", `{"draft_model": "org/model", `+untaggedTensorSplit[1:], 200)
 	node.call(t, "POST", "/place_instance", `{"model_id": "org/model", "reuse": true}`, 200)
 	if posted, placed := node.commands[0].Place, node.commands[1].Place; posted.Draft == nil || posted.Reuse || !placed.Reuse {
@@ -120,7 +120,7 @@ func TestAPostedInstanceTakesADraftAndAPlacementMayReuse(t *testing.T) {
 }
 
 func TestMalformedInstanceIsRefusedByField(t *testing.T) {
-	node := roomy()
+	node := withCapacity()
 	for _, c := range []struct{ right, wrong, field string }{
 		{`"instance"`, `"other"`, "instance"},
 		{`"mine"`, `"../state"`, "instance.instanceId"},
@@ -143,7 +143,7 @@ func FuzzPostedInstance(f *testing.F) {
 	f.Add(untaggedTensorSplit)
 	f.Add(`{"instance": {"MlxRingInstance": null}}`)
 	f.Fuzz(func(t *testing.T, body string) {
-		if reply := roomy().serve(localRequest("POST", "/instance", body)); reply.Code >= 500 {
+		if reply := withCapacity().serve(localRequest("POST", "/instance", body)); reply.Code >= 500 {
 			t.Fatalf("got %d %s", reply.Code, reply.Body)
 		}
 	})
@@ -165,7 +165,7 @@ func TestAwaitSendsOneEvent(t *testing.T) {
 }
 
 func TestOnDemandInstanceIsShownLikeAnyOther(t *testing.T) {
-	node, instance := roomy(), split
+	node, instance := withCapacity(), split
 	instance.OnDemand = &cluster.OnDemand{Spec: cluster.InstanceSpec{Card: card}, KeepAlive: 90e9}
 	node.view.State.Instances = []cluster.Instance{instance}
 	wantJSON(t, node.call(t, "GET", "/state", "", 200), "instances.split.MlxRingInstance.shardAssignments.modelId", `"org/model"`,

@@ -38,10 +38,10 @@ func TestModelLists(t *testing.T) {
 	node := twoNodes()
 	inventory := &node.view.Nodes[0].Status.Inventory
 	inventory.Models = []cluster.LocalModel{{Card: cluster.Card{Model: "org/embeds", Kind: cluster.EmbeddingModel}}, {Card: cluster.Card{Model: "org/muses", Thinks: true}}}
-	node.view.State.Records = append(node.view.State.Records, cluster.Record{ID: "waiting", Spec: &cluster.InstanceSpec{Card: cluster.Card{Model: "org/wished"}}})
+	node.view.State.Records = append(node.view.State.Records, cluster.Record{ID: "waiting", Spec: &cluster.InstanceSpec{Card: cluster.Card{Model: "org/wanted"}}})
 
 	for path, last := range map[string]string{
-		"/models": "org/wished", "/models?status=downloaded": "org/muses", "/v1/models": "org/muses", "/ollama/v1/models": "org/muses",
+		"/models": "org/wanted", "/models?status=downloaded": "org/muses", "/v1/models": "org/muses", "/ollama/v1/models": "org/muses",
 	} {
 		wantJSON(t, node.call(t, "GET", path, "", 200), "first_id", `"org/embeds"`, "last_id", `"`+last+`"`, "has_more", "false",
 			"data.0.capabilities", `["embedding"]`, "data.0.tasks", `["TextEmbedding"]`,

@@ -82,7 +82,7 @@ func (n *fakeNode) handler() http.Handler {
 	config.Guard.Keys, config.Guard.Local = &n.keys, netip.Addr.IsLoopback
 	config.PublicURL = func() string { return "http://10.0.0.1:52415" }
 	counts := metrics.New("test")
-	config.Metrics, config.Used = counts.Handler(n.View, func() uint64 { return 3 }), counts.Used
+	config.Metrics, config.RecordUsage = counts.Handler(n.View, func() uint64 { return 3 }), counts.Used
 	config.PeerProblems = func() []PeerProblem {
 		return []PeerProblem{{Node: "old", Addr: "10.0.0.9:1", Reason: "protocol 0", Incompatible: true}}
 	}

@@ -13,7 +13,7 @@ import (
 
 const (
 	modelLabel = "model_name"
-	// Beyond maxModels, a node's models share one value of the label.
+	// Models beyond maxModels share the label value otherModel.
 	maxModels  = 64
 	otherModel = "other"
 )
@@ -24,7 +24,7 @@ var (
 	tokensBuckets   = prometheus.ExponentialBuckets(1, 4, 11)
 )
 
-// requestMetrics has, under vLLM's names, the metrics that are kept for each model.
+// requestMetrics holds the per-model metrics, which are named as in vLLM.
 type requestMetrics struct {
 	with promauto.Factory
 
@@ -70,19 +70,20 @@ func newModel(with promauto.Factory, labels prometheus.Labels) *model {
 		generationTokens: histogram("exo_request_generation_tokens", "The length of each answer.", tokensBuckets),
 		prefixQueries:    counter("exo_prefix_cache_queries_total", "Prompt tokens of answered requests."),
 		prefixHits:       counter("exo_prefix_cache_hits_total", "Prompt tokens that came from the prefix cache."),
-		drafted:          counter("exo_spec_decode_num_draft_tokens_total", "Tokens that were guessed ahead."),
-		accepted:         counter("exo_spec_decode_num_accepted_tokens_total", "Guessed tokens that were right."),
+		drafted:          counter("exo_spec_decode_num_draft_tokens_total", "Draft tokens that were proposed."),
+		accepted:         counter("exo_spec_decode_num_accepted_tokens_total", "Draft tokens that were accepted."),
 		successes: map[inference.FinishReason]prometheus.Counter{
 			inference.Stopped: successes.WithLabelValues(string(inference.Stopped)), inference.Length: successes.WithLabelValues(string(inference.Length)),
 		},
 	}
 }
 
-// A Request measures one request. It is for one goroutine.
+// A Request measures one request. It is not safe for concurrent use.
 type Request struct {
 	metrics *Metrics
 	name    cluster.ModelID
-	// model is nil until a runner has made a token, so that no caller can make a label up.
+	// model is nil until a runner has generated a token, so that callers cannot create labels with made-up
+	// names.
 	model                 *model
 	firstAttempt          uint64
 	firstToken, lastToken time.Duration
@@ -91,10 +92,10 @@ type Request struct {
 // Request starts measuring a request for a model.
 func (m *Metrics) Request(model cluster.ModelID) *Request { return &Request{metrics: m, name: model} }
 
-// Delivered does what [Metrics.Delivered] does, and also counts the piece for its model.
+// Delivered calls [Metrics.Delivered], and also updates the per-model metrics.
 func (r *Request) Delivered(output inference.Output, age time.Duration) {
 	if output.Image != nil {
-		return // Its token is none of a text's.
+		return // An image's token is a placeholder.
 	}
 	r.metrics.Delivered(output, age)
 	if len(output.Tokens) > 0 {
@@ -121,7 +122,7 @@ func (r *Request) succeeded(f *inference.Finish, resumed bool, age time.Duration
 	m.prefixHits.Add(count(f.CachedTokens))
 	m.drafted.Add(count(f.DraftedTokens))
 	m.accepted.Add(count(f.AcceptedTokens))
-	// The rate is timed from leaving the queue to the first token, but only for the last attempt.
+	// PromptRate covers only the last attempt, from leaving the queue to the first token.
 	if !resumed && f.PromptRate > 0 {
 		prefill := min(count(f.PromptTokens-f.CachedTokens)/f.PromptRate, r.firstToken.Seconds())
 		m.prefill.Observe(prefill)
@@ -129,5 +130,5 @@ func (r *Request) succeeded(f *inference.Finish, resumed bool, age time.Duration
 	}
 }
 
-// count takes a figure from another node. A counter panics at a negative one.
+// count clamps a number from another node, since a counter panics on a negative one.
 func count(n int) float64 { return float64(max(n, 0)) }

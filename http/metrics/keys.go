@@ -5,7 +5,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 )
 
-// keyUsage is counted by the names that operators have given their keys.
+// keyUsage has the counters that are labelled by API key name.
 type keyUsage struct {
 	requests, promptTokens, generationTokens *prometheus.CounterVec
 }
@@ -21,7 +21,7 @@ func newKeyUsage(with promauto.Factory) keyUsage {
 	}
 }
 
-// Used adds to what a key has used. With zeros it only starts the key's series.
+// Used adds to a key's usage. With zeros, it only creates the key's series.
 func (m *Metrics) Used(key string, requests, promptTokens, generationTokens int) {
 	m.keys.requests.WithLabelValues(key).Add(count(requests))
 	m.keys.promptTokens.WithLabelValues(key).Add(count(promptTokens))

@@ -1,5 +1,5 @@
-// Package metrics exports a node's figures to Prometheus. Every label has few values, and none is
-// text that a caller chose.
+// Package metrics exports a node's Prometheus metrics. Every label has low cardinality, and none is text
+// that a caller chose.
 package metrics
 
 import (
@@ -49,7 +49,7 @@ func New(release string) *Metrics {
 	counter := func(name, help string) prometheus.Counter {
 		return with.NewCounter(prometheus.CounterOpts{Name: name, Help: help})
 	}
-	// A series that first appeared with its first event would show Prometheus no increase.
+	// Create every series at zero, or Prometheus would miss its first increase.
 	counters := func(name, help, label string, values []string) *prometheus.CounterVec {
 		vector := with.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, []string{label})
 		for _, value := range values {
@@ -70,12 +70,12 @@ func New(release string) *Metrics {
 		promptTokens:     counter("exo_prompt_tokens_total", "Prompt tokens of this node's finished requests."),
 		generationTokens: counter("exo_generation_tokens_total", "Tokens generated for this node's requests."),
 		firstToken:       seconds("exo_time_to_first_token_seconds", "From accepting a request to its first token."),
-		failures:         counters("exo_runner_failures_total", "Verdicts on this node's runners.", "cause", causes),
+		failures:         counters("exo_runner_failures_total", "Failures of this node's runners.", "cause", causes),
 		recoveries:       counters("exo_recoveries_total", "Failed instances that this node, as master, saw serve again.", "cause", causes),
 		recoveryTime:     seconds("exo_recovery_seconds", "From the master hearing of a failure to the instance serving again."),
 		events: map[effect.EventKind]prometheus.Counter{
-			effect.EventRemotePrefill:   counter("exo_delegated_prefills_total", "Prompts that this node handed to a linked instance."),
-			effect.EventPrefillFallback: counter("exo_delegated_prefill_failures_total", "Prompts that it had to read itself after all."),
+			effect.EventRemotePrefill:   counter("exo_delegated_prefills_total", "Remote prefills that this node requested."),
+			effect.EventPrefillFallback: counter("exo_delegated_prefill_failures_total", "Remote prefills that fell back to a local prefill."),
 			effect.EventResume:          counter("exo_resumed_requests_total", "Times that this node sent a request again."),
 			effect.EventUnreadable:      counter("exo_unreadable_messages_total", "Messages from peers that could not be decoded."),
 			effect.EventElection:        counter("exo_master_changes_total", "Times that this node began to lead or to follow."),
@@ -100,7 +100,7 @@ func (m *Metrics) Handler(view func() core.View, dropped func() uint64) http.Han
 	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{})
 }
 
-// CountPeerProblems adds a gauge of the nodes that are heard of but cannot be talked to. It may be called once.
+// CountPeerProblems adds a gauge of the known nodes that this one cannot connect to. Call it at most once.
 func (m *Metrics) CountPeerProblems(count func() int) {
 	m.registry.MustRegister(prometheus.NewGaugeFunc(
 		prometheus.GaugeOpts{Name: "exo_peer_problems", Help: "Nodes that are heard of but unreachable, incompatible or without the same key."},
@@ -108,7 +108,7 @@ func (m *Metrics) CountPeerProblems(count func() int) {
 	))
 }
 
-// Event counts what a note tells of.
+// Event counts one of the core's events.
 func (m *Metrics) Event(event effect.Event) {
 	switch event.Kind {
 	case effect.EventRunnerFailed:
@@ -123,7 +123,7 @@ func (m *Metrics) Event(event effect.Event) {
 	}
 }
 
-// Delivered counts a piece of the answer to a request of the given age.
+// Delivered counts an output. age is the time since its request arrived.
 func (m *Metrics) Delivered(output inference.Output, age time.Duration) {
 	m.generationTokens.Add(float64(len(output.Tokens)))
 	if output.Position == 0 && len(output.Tokens) > 0 {

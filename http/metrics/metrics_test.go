@@ -86,7 +86,7 @@ func TestCallersCannotMultiplyLabels(t *testing.T) {
 	}
 }
 
-func TestANodeSpeaksOfItsOwnRunnersLinksAndDownloads(t *testing.T) {
+func TestANodeReportsOnlyItsOwnRunnersLinksAndDownloads(t *testing.T) {
 	a, b := cluster.Member{Node: "a", Boot: 1}, cluster.Member{Node: "b", Boot: 1}
 	report := func(first, second cluster.Member, load cluster.Workload) cluster.RunnerReport {
 		return cluster.RunnerReport{Assignment: cluster.Assignment{Instance: "i", Shards: []cluster.Shard{{Member: first}, {Member: second}}}, Load: load}

@@ -9,15 +9,15 @@ import (
 	"exo/core/cluster"
 )
 
-// viewCollector reads its gauges at each scrape, so an idle node spends nothing on them. Each node
-// speaks only of its own machine, links and runners, so that sums over a cluster count nothing twice.
+// viewCollector computes its gauges at each scrape, so an idle node spends nothing on them. Each node
+// reports only its own machine, links and runners, so that sums over a cluster count nothing twice.
 type viewCollector func() core.View
 
-// Describe names no metric, since which there are depends on the machine.
+// Describe sends nothing, which makes the collector unchecked: its metrics depend on the machine.
 func (viewCollector) Describe(chan<- *prometheus.Desc) {}
 
-func (look viewCollector) Collect(metrics chan<- prometheus.Metric) {
-	view, g := look(), gauges(metrics)
+func (snapshot viewCollector) Collect(metrics chan<- prometheus.Metric) {
+	view, g := snapshot(), gauges(metrics)
 	self := view.Nodes[0]
 	g.cluster(view)
 	g.workloads(view)
@@ -29,7 +29,7 @@ func (look viewCollector) Collect(metrics chan<- prometheus.Metric) {
 
 type gauges chan<- prometheus.Metric
 
-// set takes labels as names and values in turn.
+// set takes labels as alternating names and values.
 func (g gauges) set(name, help string, value float64, labels ...string) {
 	fixed := prometheus.Labels{}
 	for i := 0; i+1 < len(labels); i += 2 {
@@ -38,14 +38,14 @@ func (g gauges) set(name, help string, value float64, labels ...string) {
 	g <- prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, nil, fixed), prometheus.GaugeValue, value)
 }
 
-// setKnown is for the figures in which zero stands for unknown.
+// setKnown skips a value of zero, which means unknown.
 func (g gauges) setKnown(name, help string, value float64) {
 	if value != 0 {
 		g.set(name, help, value)
 	}
 }
 
-// label repairs a host's or folder's name, which need not be UTF-8.
+// label makes a host or folder name valid UTF-8.
 func label(value string) string { return strings.ToValidUTF8(value, "?") }
 
 func oneIf(holds bool) float64 {

@@ -16,7 +16,7 @@ type Member struct {
 	Name   string         `json:"name"`
 	Online bool           `json:"online"`
 	Ground core.Ground    `json:"admitted_by"`
-	// Keyed members have a cluster key, which outlasts their removal.
+	// Keyed members have a cluster key, with which they could rejoin after a removal.
 	Keyed bool `json:"keyed"`
 }
 
@@ -39,7 +39,7 @@ func (m Member) Reason() string {
 	}[m.Ground]
 }
 
-// A Neighbour is a node that is heard on the network. Its name and release are its own word.
+// A Neighbour is a discovered node. Its name and release are self-reported.
 type Neighbour struct {
 	ID      cluster.NodeID `json:"id"`
 	Name    string         `json:"name"`
@@ -55,7 +55,7 @@ type Key struct {
 	MaxConcurrent int `json:"max_concurrent"`
 }
 
-// A NewKey is the only place where a key's secret is shown.
+// A NewKey is the only reply that contains a key's secret.
 type NewKey struct {
 	Key
 	Secret string `json:"key"`
@@ -79,7 +79,7 @@ func Keys(view core.View) []Key {
 // namedNearby bounds the names in one warning.
 const namedNearby = 5
 
-func (c Cluster) aboutAccess(view core.View) (all []Warning) {
+func (c Cluster) accessWarnings(view core.View) (all []Warning) {
 	var open, nearby []string
 	for _, m := range view.Admitted {
 		if m.Open {

@@ -32,7 +32,7 @@ type File struct {
 	TotalBytes int64  `json:"total_bytes"`
 }
 
-// CopyState is how far a Copy has come.
+// CopyState is the download state of a Copy.
 type CopyState string
 
 // The states of a Copy.
@@ -63,7 +63,7 @@ func copies(members []core.NodeView) []Copy {
 	return all
 }
 
-// copiesOn lets the later kinds of news replace the earlier.
+// copiesOn merges a node's status into one Copy per model. Each loop overrides the ones before it.
 func copiesOn(status cluster.NodeStatus) map[cluster.ModelID]Copy {
 	found := map[cluster.ModelID]Copy{}
 	for _, part := range status.Inventory.Partial {

@@ -8,7 +8,7 @@ import (
 	"exo/core/cluster"
 )
 
-// An Incident is a failure or a change of members, timed from when the node learnt of it.
+// An Incident is a failure or a membership change, timed from when this node learnt of it.
 type Incident struct {
 	// Kind is instance_failed, instance_moved, node_lost, node_left, node_joined, node_removed, node_restarted or master_changed.
 	Kind string    `json:"kind"`
@@ -21,7 +21,7 @@ type Incident struct {
 	Instance cluster.InstanceID `json:"instance"`
 	Model    cluster.ModelID    `json:"model"`
 	Cause    cluster.Cause      `json:"cause"`
-	// Summary says what happened, Detail why, and Ending what came of it.
+	// Summary says what happened, Detail why, and Ending how it ended.
 	Summary string `json:"summary"`
 	Detail  string `json:"detail"`
 	Ending  string `json:"ending"`

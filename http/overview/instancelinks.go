@@ -8,7 +8,7 @@ import (
 	"exo/core/cluster"
 )
 
-// An InstanceLink lets its Decode instances hand long prompts to its Prefill ones.
+// An InstanceLink lets its Decode instances use its Prefill instances for remote prefill.
 type InstanceLink struct {
 	ID      string               `json:"id"`
 	Prefill []cluster.InstanceID `json:"prefill"`
@@ -40,12 +40,12 @@ func instanceLinks(state cluster.State) []InstanceLink {
 	return all
 }
 
-func (c Cluster) aboutInstanceLinks(view core.View) (all []Warning) {
+func (c Cluster) instanceLinkWarnings(view core.View) (all []Warning) {
 	for _, i := range c.Instances {
-		if obstacle := view.LinkProblem(i.ID); i.Role != "" && i.State == core.Ready && obstacle != "" {
+		if problem := view.LinkProblem(i.ID); i.Role != "" && i.State == core.Ready && problem != "" {
 			all = append(all, Warning{
 				Code: "link_unused", Severity: Degraded,
-				Message: fmt.Sprintf("Instance %.8s of %s takes no part in its link: %s.", i.ID, ShortName(i.Model), obstacle),
+				Message: fmt.Sprintf("Instance %.8s of %s takes no part in its link: %s.", i.ID, ShortName(i.Model), problem),
 				Fix:     "Run it as a pipeline or on one node, and start each of its nodes with --disaggregation.",
 			})
 		}

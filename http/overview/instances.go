@@ -8,7 +8,7 @@ import (
 	"exo/core/cluster"
 )
 
-// An Instance is a model that is being served, or is to be.
+// An Instance is one deployment of a model, placed or not.
 type Instance struct {
 	ID    cluster.InstanceID `json:"id"`
 	Model cluster.ModelID    `json:"model"`
@@ -22,19 +22,20 @@ type Instance struct {
 	Tensor   bool     `json:"tensor"`
 	RDMA     bool     `json:"rdma"`
 	Shards   []Shard  `json:"shards"`
-	// ContextLength is the tokens that it keeps memory for.
+	// ContextLength is how many tokens of KV cache it reserves.
 	ContextLength int `json:"context_length"`
 	// ContextLimit is the most tokens that a request may have, or zero if that is not known.
 	ContextLimit int `json:"context_limit"`
-	// Embeds marks a model that turns texts into vectors, and cannot chat.
+	// Embeds marks an embedding model, which cannot chat.
 	Embeds bool `json:"embeds"`
 
 	// Role is "prefill", "decode" or "prefill and decode" if it is in a link.
 	Role     string `json:"role"`
 	OnDemand bool   `json:"on_demand"`
-	// ExpiresInSeconds is null unless time unloads it.
+	// ExpiresInSeconds is null unless an idle timeout will unload it.
 	ExpiresInSeconds *int64 `json:"expires_in_seconds"`
-	// The predictions are for one stream, and for the total of many. They are zero until its nodes have been measured.
+	// These predict one stream's speed, and the throughput with full batches. They are zero until the nodes
+	// are profiled.
 	PredictedTokensPerSecond      float64 `json:"predicted_tokens_per_second"`
 	PredictedTotalTokensPerSecond float64 `json:"predicted_total_tokens_per_second"`
 	Running                       int     `json:"running"`
@@ -43,7 +44,7 @@ type Instance struct {
 	CacheUse float64 `json:"cache_use"`
 }
 
-// A Shard is one rank: layers [StartLayer, EndLayer), or in a tensor split a part of each.
+// A Shard is one rank: layers [StartLayer, EndLayer), or with tensor parallelism a slice of each.
 type Shard struct {
 	Node       cluster.NodeID `json:"node"`
 	StartLayer int            `json:"start_layer"`
@@ -52,7 +53,7 @@ type Shard struct {
 	Phase      cluster.Phase  `json:"phase"`
 }
 
-// Layout returns an instance that has only what an assignment says.
+// Layout converts an assignment to an Instance that has no run-time state.
 func Layout(card cluster.Card, a cluster.Assignment) Instance {
 	i := Instance{ID: a.Instance, Model: card.Model, Layers: card.Layers, Tensor: a.Tensor, RDMA: a.RDMA(), Shards: []Shard{}}
 	if a.TokenTime > 0 {
@@ -145,7 +146,7 @@ func serving(i Instance) string {
 	return "answering " + Count(i.Running, "request")
 }
 
-// startUp tells of the rank that is furthest behind, since the others wait for it.
+// startUp describes the rank that is furthest behind, since the others wait for it.
 func (c Cluster) startUp(i Instance, layersLoaded int) (activity string, progress *float64) {
 	var done, total, rate int64
 	var layers int

@@ -9,13 +9,13 @@ import (
 	"exo/core/cluster"
 )
 
-// A Link is the best way between two members. Two that do not hear each other have none.
+// A Link is the best network path between two connected members.
 type Link struct {
 	From cluster.NodeID `json:"from"`
 	To   cluster.NodeID `json:"to"`
 	// Kind is rdma, thunderbolt, ethernet, wifi, loopback or unknown.
 	Kind string `json:"kind"`
-	// Address is To's, and Interface is the one that has it.
+	// Address and Interface are at the To end.
 	Address   string `json:"address"`
 	Interface string `json:"interface"`
 	// These are zero until the link has been measured.

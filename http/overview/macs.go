@@ -11,10 +11,10 @@ import (
 	"exo/core/cluster"
 )
 
-// thunderbolt5 matches the speeds that only its ports have.
+// thunderbolt5 matches the link speeds that only Thunderbolt 5 has.
 var thunderbolt5 = regexp.MustCompile(`\b(80|120) Gb/s`)
 
-// desktops are by hw.model. The names of newer Macs no longer say what they are, and most are laptops.
+// desktops maps hw.model to a shape. Newer Macs' identifiers do not name their form, and most are laptops.
 var desktops = map[string]string{
 	"Mac13,1": "studio", "Mac13,2": "studio", "Mac14,13": "studio", "Mac14,14": "studio", "Mac15,14": "studio", "Mac16,9": "studio",
 	"Macmini9,1": "mini", "Mac14,3": "mini", "Mac14,12": "mini", "Mac16,10": "mini", "Mac16,11": "mini",
@@ -28,8 +28,8 @@ func shape(machine string) string {
 	return "computer"
 }
 
-// aboutMacs warns of what keeps Thunderbolt from working, or RDMA from being used.
-func (c Cluster) aboutMacs(view core.View, members []core.NodeView) (all []Warning) {
+// macWarnings reports what keeps Thunderbolt or RDMA from working.
+func (c Cluster) macWarnings(view core.View, members []core.NodeView) (all []Warning) {
 	for _, loop := range view.BridgeLoops() {
 		var names []string
 		for _, id := range loop {
@@ -51,12 +51,12 @@ func (c Cluster) aboutMacs(view core.View, members []core.NodeView) (all []Warni
 		})
 	}
 	for _, member := range members {
-		all = append(all, c.aboutRDMA(member, members)...)
+		all = append(all, c.rdmaWarnings(member, members)...)
 	}
 	return all
 }
 
-func (c Cluster) aboutRDMA(mac core.NodeView, members []core.NodeView) (all []Warning) {
+func (c Cluster) rdmaWarnings(mac core.NodeView, members []core.NodeView) (all []Warning) {
 	p, name := mac.Status.Profile, c.Name(mac.Node)
 	for _, port := range p.Thunderbolt {
 		toMember := slices.ContainsFunc(members, func(n core.NodeView) bool { return slices.ContainsFunc(n.Status.Profile.Thunderbolt, port.Reaches) })

@@ -9,10 +9,10 @@ import (
 	"exo/core/cluster"
 )
 
-// A Node is a member of the cluster. A figure that is not known is zero.
+// A Node is a connected member of the cluster. Unknown numbers are zero.
 type Node struct {
 	ID cluster.NodeID `json:"id"`
-	// Name is the host's, with the start of the id if another member has it too.
+	// Name is the host name, plus an id prefix if another member has the same one.
 	Name    string `json:"name"`
 	Machine string `json:"machine"`
 	// Shape is studio, mini or laptop for a Mac that is one, and otherwise computer.
@@ -20,14 +20,15 @@ type Node struct {
 	Chip    string `json:"chip"`
 	OS      string `json:"os"`
 	Release string `json:"release"`
-	// Backend is empty if the node holds no shards. Device says why, or what it computes on.
+	// Backend is empty if the node cannot run models, and Device then says why. Otherwise Device names the
+	// hardware.
 	Backend cluster.Backend `json:"backend"`
 	Device  string          `json:"device"`
 	Leaving bool            `json:"leaving"`
 
 	MemoryBytes          int64 `json:"memory_bytes"`
 	MemoryUsedBytes      int64 `json:"memory_used_bytes"`
-	MemoryPromisedBytes  int64 `json:"memory_promised_bytes"`
+	MemoryReservedBytes  int64 `json:"memory_promised_bytes"`
 	MemoryBytesPerSecond int64 `json:"memory_bytes_per_second"`
 	DiskBytes            int64 `json:"disk_bytes"`
 	DiskFreeBytes        int64 `json:"disk_free_bytes"`
@@ -52,18 +53,18 @@ type Interface struct {
 }
 
 func nodes(view core.View, members []core.NodeView) []Node {
-	promised := map[cluster.NodeID]int64{}
+	reserved := map[cluster.NodeID]int64{}
 	for _, instance := range view.State.Instances {
 		if instance.Assignment != nil {
 			for _, shard := range instance.Assignment.Shards {
-				promised[shard.Node] += shard.Bytes
+				reserved[shard.Node] += shard.Bytes
 			}
 		}
 	}
 	all := make([]Node, len(members))
 	for i, member := range members {
 		all[i] = node(member)
-		all[i].Name, all[i].MemoryPromisedBytes = distinctName(member, members), promised[member.Node]
+		all[i].Name, all[i].MemoryReservedBytes = distinctName(member, members), reserved[member.Node]
 	}
 	return all
 }

@@ -1,5 +1,5 @@
-// Package overview tells people how a cluster is doing: what runs where, what went wrong, and what to
-// do about it. It is the reply of GET /v1/cluster, and all that the dashboard and `exo status` show.
+// Package overview is the typed summary of a cluster: what runs where, what went wrong, and what to do
+// about it. It is the reply of GET /v1/cluster, and what the dashboard and the CLI read.
 package overview
 
 import (
@@ -17,7 +17,7 @@ type Cluster struct {
 	// Master is empty during an election.
 	Master cluster.NodeID `json:"master"`
 	Keyed  bool           `json:"keyed"`
-	// Members belong to the cluster, and Nodes are those of them that are in the session.
+	// Members belong to the cluster. Nodes are the members that are connected now.
 	Members       []Member       `json:"members"`
 	Nearby        []Neighbour    `json:"nearby"`
 	Nodes         []Node         `json:"nodes"`
@@ -25,12 +25,12 @@ type Cluster struct {
 	Instances     []Instance     `json:"instances"`
 	InstanceLinks []InstanceLink `json:"instance_links"`
 	Copies        []Copy         `json:"copies"`
-	// Warnings are the gravest first, and Incidents the latest first.
+	// Warnings are sorted most severe first, and Incidents latest first.
 	Warnings  []Warning  `json:"warnings"`
 	Incidents []Incident `json:"incidents"`
 }
 
-// A PeerProblem is a node that is heard of but cannot be talked to.
+// A PeerProblem is a known node that this one cannot connect to.
 type PeerProblem struct {
 	Node   cluster.NodeID `json:"nodeId"`
 	Addr   string         `json:"address"`
@@ -39,7 +39,7 @@ type PeerProblem struct {
 	Incompatible bool `json:"-"`
 }
 
-// Facts are what an overview is made from.
+// Facts are the inputs of an overview.
 type Facts struct {
 	View     core.View
 	Now      time.Time
@@ -48,10 +48,10 @@ type Facts struct {
 	Nearby   []Neighbour
 }
 
-// Of returns the overview of some facts.
+// Of builds an overview.
 func Of(facts Facts) Cluster {
 	view, members := facts.View, facts.View.Members()
-	// An order that every node agrees on, and in which nothing jumps when another node is asked.
+	// Sort, so that every node shows the same order.
 	slices.SortFunc(members, func(a, b core.NodeView) int {
 		return cmp.Or(cmp.Compare(a.Status.Profile.Name, b.Status.Profile.Name), cmp.Compare(a.Node, b.Node))
 	})

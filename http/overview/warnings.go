@@ -10,7 +10,7 @@ import (
 	"exo/core/cluster"
 )
 
-// A Warning is a cause of trouble, and its fix. What merely follows from one is not another.
+// A Warning is a root cause and its fix. Its symptoms get no warnings of their own.
 type Warning struct {
 	// Code is stable, for scripts.
 	Code     string   `json:"code"`
@@ -24,7 +24,7 @@ type Warning struct {
 // Severity is how much a Warning matters.
 type Severity string
 
-// The severities, the gravest first.
+// The severities, most severe first.
 const (
 	Broken   Severity = "error"   // Something that was asked for does not work.
 	Degraded Severity = "warning" // It works, but worse than it could.
@@ -38,15 +38,15 @@ const lowDisk = 2 << 30
 
 func (c Cluster) warnings(facts Facts, members []core.NodeView) []Warning {
 	all := slices.Concat(
-		c.aboutInstances(facts.View), c.aboutInstanceLinks(facts.View),
-		c.aboutFiles(), c.aboutDamage(members), c.aboutEventLogs(members), c.aboutPeers(facts), c.aboutLinks(), c.aboutNodes(), c.aboutMacs(facts.View, members), c.aboutAccess(facts.View))
+		c.instanceWarnings(facts.View), c.instanceLinkWarnings(facts.View),
+		c.fileWarnings(), c.damageWarnings(members), c.eventLogWarnings(members), c.peerWarnings(facts), c.linkWarnings(), c.nodeWarnings(), c.macWarnings(facts.View, members), c.accessWarnings(facts.View))
 	slices.SortStableFunc(all, func(a, b Warning) int {
 		return slices.Index(severities, a.Severity) - slices.Index(severities, b.Severity)
 	})
 	return append([]Warning{}, all...)
 }
 
-func (c Cluster) aboutInstances(view core.View) (all []Warning) {
+func (c Cluster) instanceWarnings(view core.View) (all []Warning) {
 	for _, i := range c.Instances {
 		name, unload := ShortName(i.Model), "exo unload "+ShellWord(string(i.ID))
 		instance, _ := view.State.Instance(i.ID)
@@ -66,7 +66,7 @@ func (c Cluster) aboutInstances(view core.View) (all []Warning) {
 	return all
 }
 
-func (c Cluster) aboutFiles() (all []Warning) {
+func (c Cluster) fileWarnings() (all []Warning) {
 	for _, held := range c.Copies {
 		if held.State == Failed {
 			all = append(all, Warning{
@@ -87,7 +87,7 @@ func (c Cluster) aboutFiles() (all []Warning) {
 	return all
 }
 
-func (c Cluster) aboutDamage(members []core.NodeView) (all []Warning) {
+func (c Cluster) damageWarnings(members []core.NodeView) (all []Warning) {
 	for _, member := range members {
 		for _, d := range member.Status.Inventory.Damage {
 			w := Warning{
@@ -103,7 +103,7 @@ func (c Cluster) aboutDamage(members []core.NodeView) (all []Warning) {
 	return all
 }
 
-func (c Cluster) aboutEventLogs(members []core.NodeView) (all []Warning) {
+func (c Cluster) eventLogWarnings(members []core.NodeView) (all []Warning) {
 	severity := Broken
 	if slices.ContainsFunc(members, func(m core.NodeView) bool { return m.DiskError == "" }) {
 		severity = Degraded // Another disk keeps the changes.
@@ -120,8 +120,8 @@ func (c Cluster) aboutEventLogs(members []core.NodeView) (all []Warning) {
 	return all
 }
 
-// Strangers returns the linked nodes that are in another session.
-func Strangers(view core.View) []PeerProblem {
+// OtherSessions returns the connected nodes that follow another master.
+func OtherSessions(view core.View) []PeerProblem {
 	problems := []PeerProblem{}
 	for _, node := range view.Nodes[1:] {
 		if node.Master != "" && node.Master != view.Nodes[0].Master {
@@ -132,11 +132,11 @@ func Strangers(view core.View) []PeerProblem {
 	return problems
 }
 
-const openTheMesh = "Let UDP through to each node's mesh port, 52414 by default. On a Mac, also allow exo under Privacy & Security, Local Network."
+const firewallFix = "Let UDP through to each node's mesh port, 52414 by default. On a Mac, also allow exo under Privacy & Security, Local Network."
 
-func (c Cluster) aboutPeers(facts Facts) (all []Warning) {
+func (c Cluster) peerWarnings(facts Facts) (all []Warning) {
 	for _, problem := range facts.Problems {
-		w := Warning{Code: "peer_unreachable", Severity: Degraded, Fix: "Check that exo runs there. " + openTheMesh}
+		w := Warning{Code: "peer_unreachable", Severity: Degraded, Fix: "Check that exo runs there. " + firewallFix}
 		reason := problem.Reason
 		// The reason for an incompatibility ends in its fix.
 		if cause, remedy, found := strings.Cut(reason, ": "); problem.Incompatible {
@@ -149,17 +149,17 @@ func (c Cluster) aboutPeers(facts Facts) (all []Warning) {
 		all = append(all, w)
 	}
 	if facts.View.Settled {
-		for _, stranger := range Strangers(facts.View) {
+		for _, other := range OtherSessions(facts.View) {
 			all = append(all, Warning{
-				Code: "split_cluster", Severity: Degraded, Fix: openTheMesh,
-				Message: fmt.Sprintf("Node %s is not in this cluster: %s.", stranger.Node.Short(), stranger.Reason),
+				Code: "split_cluster", Severity: Degraded, Fix: firewallFix,
+				Message: fmt.Sprintf("Node %s is not in this cluster: %s.", other.Node.Short(), other.Reason),
 			})
 		}
 	}
 	return all
 }
 
-func (c Cluster) aboutLinks() (all []Warning) {
+func (c Cluster) linkWarnings() (all []Warning) {
 	linked := map[[2]cluster.NodeID]bool{}
 	for _, l := range c.Links {
 		linked[[2]cluster.NodeID{l.From, l.To}], linked[[2]cluster.NodeID{l.To, l.From}] = true, true
@@ -173,7 +173,7 @@ func (c Cluster) aboutLinks() (all []Warning) {
 		}
 		if len(unlinked) > 0 {
 			all = append(all, Warning{
-				Code: "missing_link", Severity: Degraded, Fix: openTheMesh,
+				Code: "missing_link", Severity: Degraded, Fix: firewallFix,
 				Message: fmt.Sprintf("%s has no link to %s, so they cannot share a model.", a.Name, strings.Join(unlinked, ", ")),
 			})
 		}
@@ -193,7 +193,7 @@ func (c Cluster) aboutLinks() (all []Warning) {
 	return all
 }
 
-func (c Cluster) aboutNodes() (all []Warning) {
+func (c Cluster) nodeWarnings() (all []Warning) {
 	if !slices.ContainsFunc(c.Nodes, func(n Node) bool { return n.Backend != "" }) {
 		all = append(all, Warning{
 			Code: "no_workers", Severity: Broken, Message: "No node of this cluster holds shards, so no model can run.",
@@ -209,7 +209,7 @@ func (c Cluster) aboutNodes() (all []Warning) {
 	return all
 }
 
-// differing lists each value that the nodes have, with the first that has it, if there are several.
+// differing lists each distinct value with the first node that has it, or returns "" if all agree.
 func differing(nodes []Node, value func(Node) string) string {
 	var seen, listed []string
 	for _, n := range nodes {

@@ -37,7 +37,7 @@ func TestAHealthyClusterHasNoWarnings(t *testing.T) {
 	}
 }
 
-func TestEachTroubleGetsOneWarningThatNamesItsFix(t *testing.T) {
+func TestEachProblemGetsOneWarningThatNamesItsFix(t *testing.T) {
 	type status = *cluster.NodeStatus
 	for _, trouble := range []struct {
 		code, says string

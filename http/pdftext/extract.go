@@ -17,7 +17,7 @@ const (
 
 var errDamaged = errors.New("it is damaged, or of a kind that exo cannot read")
 
-// plain undoes PDFium's line ends, and its marks for a hyphen at the end of a line.
+// plain normalizes PDFium's line endings, and drops its soft hyphen marks.
 var plain = strings.NewReplacer("\r\n", "\n", "\r", "", "\x02", "", "\ufffe", "")
 
 func extract(reader pdfium.Pdfium, document []byte) (string, error) {

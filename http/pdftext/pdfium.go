@@ -15,8 +15,8 @@ import (
 	"github.com/tetratelabs/wazero/experimental"
 )
 
-// startPDFium leaves the clean-up to the end of the process. Compiling takes seconds, so the machine
-// code is kept under cacheDir if that can be written.
+// startPDFium starts an instance that lives until the process ends. Compiling takes seconds, so the machine
+// code is cached under cacheDir if that is writable.
 func startPDFium(cacheDir string) (pdfium.Pdfium, error) {
 	ctx := experimental.WithCompilationWorkers(context.Background(), min(runtime.NumCPU(), 4))
 	engine := wazero.NewRuntimeConfig().WithCoreFeatures(api.CoreFeaturesV2 | experimental.CoreFeaturesExceptionHandling)

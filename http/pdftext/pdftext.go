@@ -1,5 +1,5 @@
-// Package pdftext reads the text of a PDF with PDFium, in WebAssembly. That runs in a child process,
-// because a document can make it loop or inflate without end, and the node must not stall or grow.
+// Package pdftext extracts a PDF's text with PDFium, in WebAssembly. It runs in a child process, because a
+// document can make it loop or allocate without bound.
 package pdftext
 
 import (
@@ -16,7 +16,7 @@ import (
 	"time"
 )
 
-// Command is the argument on which the program has to call [Serve], with the argument that follows.
+// Command is the hidden subcommand that must call [Serve] with its one argument.
 const Command = "pdf-text"
 
 const (
@@ -28,8 +28,8 @@ var errTooLong = errors.New("reading it takes too long")
 
 type result struct{ Text, Problem string }
 
-// turn admits one child at a time.
-var turn = make(chan struct{}, 1)
+// semaphore admits one child at a time.
+var semaphore = make(chan struct{}, 1)
 
 // A Reader reads PDFs.
 type Reader struct {
@@ -37,11 +37,11 @@ type Reader struct {
 	CacheDir string
 }
 
-// Read returns the text, which ends with a note if some was left out. An error is in words for a user.
+// Read returns the text, with a notice at the end if it was truncated. Errors are worded for users.
 func (reader Reader) Read(ctx context.Context, document []byte) (string, error) {
 	select {
-	case turn <- struct{}{}:
-		defer func() { <-turn }()
+	case semaphore <- struct{}{}:
+		defer func() { <-semaphore }()
 	case <-ctx.Done():
 		return "", errTooLong
 	}
@@ -68,7 +68,7 @@ func (reader Reader) Read(ctx context.Context, document []byte) (string, error) 
 	return r.Text, nil
 }
 
-// Serve is the child. The process has to end when it returns.
+// Serve runs in the child process, which must exit when it returns.
 func Serve(cacheDir string) error {
 	out := json.NewEncoder(os.Stdout)
 	debug.SetMemoryLimit(memoryLimit / 2)
@@ -81,8 +81,8 @@ func Serve(cacheDir string) error {
 			done <- result{Text: text}
 		}
 	}()
-	// macOS enforces no limit on memory, so the child watches its own. It watches the time too, in case
-	// its node has died.
+	// macOS enforces no memory limit, so the child polls its own usage. It also times out by itself, in
+	// case its parent has died.
 	used := []metrics.Sample{{Name: "/memory/classes/total:bytes"}}
 	for began := time.Now(); time.Since(began) < 2*timeLimit; {
 		select {

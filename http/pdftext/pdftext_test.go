@@ -74,7 +74,7 @@ func TestTextOrTheReasonWhyNot(t *testing.T) {
 	}
 }
 
-func TestAReaderIsStoppedAndGivesUpItsTurn(t *testing.T) {
+func TestAStoppedReaderReleasesItsSlot(t *testing.T) {
 	slow := document(20, strings.Repeat("q Q ", 1<<20))
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()

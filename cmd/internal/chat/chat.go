@@ -18,37 +18,37 @@ import (
 // A Chat is a conversation. It is kept in memory only.
 type Chat struct {
 	Node *client.Client
-	// Question has the model, the sampling and the turns so far.
-	Question client.Question
-	System   string
+	// Request holds the model, the sampling parameters and the turns so far.
+	Request client.ChatRequest
+	System  string
 	// Images go with the next message.
 	Images []Image
-	// Stats has each answer followed by its speed.
+	// Stats prints the speed after each answer.
 	Stats bool
 	// Out gets the answers and nothing else.
 	Out, Err *screen.Screen
 }
 
-// Say shows the answer to a message as it comes. The turn is kept if any of it came.
-func (c *Chat) Say(ctx context.Context, text string, images ...Image) (client.Answer, error) {
+// Send sends a message and streams the answer. The turn joins the history unless it failed with no content.
+func (c *Chat) Send(ctx context.Context, text string, images ...Image) (client.Answer, error) {
 	message := client.Message{Role: "user", Content: text}
 	for _, image := range slices.Concat(c.Images, images) {
 		if !slices.Contains(message.Images, image.URL) {
 			message.Images = append(message.Images, image.URL)
-			c.remark("Attached %s.", image.Label)
+			c.notify("Attached %s.", image.Label)
 		}
 	}
 	c.Images = nil
-	turns := append(slices.Clone(c.Question.Messages), message)
-	question := c.Question
-	if question.Messages = turns; c.System != "" {
-		question.Messages = slices.Insert(slices.Clone(turns), 0, client.Message{Role: "system", Content: c.System})
+	turns := append(slices.Clone(c.Request.Messages), message)
+	request := c.Request
+	if request.Messages = turns; c.System != "" {
+		request.Messages = slices.Insert(slices.Clone(turns), 0, client.Message{Role: "system", Content: c.System})
 	}
 	p := printer{Chat: c, meter: c.Err.Meter(), reasoning: c.Err.Flow(screen.Dim), answer: c.Out.Flow(screen.Plain)}
-	answer, err := c.Node.Ask(ctx, question, p.reading, p.piece)
+	answer, err := c.Node.Chat(ctx, request, p.prefill, p.delta)
 	p.end()
 	if err == nil || answer.Content != "" {
-		c.Question.Messages = slices.Concat(turns, []client.Message{answer.Message})
+		c.Request.Messages = slices.Concat(turns, []client.Message{answer.Message})
 	}
 	if answer.Finish == "length" {
 		c.Err.Line("%v", screen.Dim.Of("(The answer ended at the limit on tokens.)"))
@@ -65,36 +65,36 @@ type printer struct {
 	*Chat
 	meter             *screen.Meter
 	reasoning, answer *screen.Flow
-	// These say that a line of reasoning, or of the answer, is open.
+	// These are true while a line of reasoning, or of the answer, is unfinished.
 	thinking, answering bool
 }
 
-func (p *printer) reading(done, total int) {
+func (p *printer) prefill(done, total int) {
 	if p.Err.Terminal && !p.thinking && !p.answering {
 		p.meter.Show("reading the prompt", new(float64(done)/float64(total)))
 	}
 }
 
-func (p *printer) piece(piece client.Message) {
+func (p *printer) delta(delta client.Message) {
 	p.meter.Clear()
-	if piece.Reasoning != "" && p.Err.Watched() {
+	if delta.Reasoning != "" && p.Err.Interactive() {
 		if !p.thinking {
 			p.reasoning.Add("Thinking: ")
 		}
 		p.thinking = true
-		p.reasoning.Add(piece.Reasoning)
+		p.reasoning.Add(delta.Reasoning)
 	}
-	if piece.Content == "" {
+	if delta.Content == "" {
 		return
 	}
 	if p.thinking {
 		p.thinking = false
 		p.Err.Line("\n")
 	}
-	if p.answering = !strings.HasSuffix(piece.Content, "\n"); p.Out.Watched() {
-		p.answer.Add(piece.Content)
+	if p.answering = !strings.HasSuffix(delta.Content, "\n"); p.Out.Interactive() {
+		p.answer.Add(delta.Content)
 	} else {
-		fmt.Fprint(p.Out, piece.Content) // A file or a program gets the answer exactly.
+		fmt.Fprint(p.Out, delta.Content) // A file or a pipe gets the answer unaltered.
 	}
 }
 
@@ -116,13 +116,13 @@ const help = `  /system TEXT   set the system prompt; alone, show it; "/system o
   Ctrl-C         stop the answer, or clear the line
   Up, Down       earlier messages`
 
-// Converse reads messages from a terminal until the user leaves.
-func (c *Chat) Converse(ctx context.Context, terminal *os.File) error {
+// Interact reads messages from a terminal until the user leaves.
+func (c *Chat) Interact(ctx context.Context, terminal *os.File) error {
 	editor := newEditor(terminal, c.Err)
-	return c.converse(ctx, func() (string, error) { return editor.readFrom(int(terminal.Fd())) })
+	return c.interact(ctx, func() (string, error) { return editor.readFrom(int(terminal.Fd())) })
 }
 
-func (c *Chat) converse(ctx context.Context, read func() (string, error)) error {
+func (c *Chat) interact(ctx context.Context, read func() (string, error)) error {
 	for {
 		text, err := read()
 		switch verb, rest, _ := strings.Cut(strings.TrimSpace(text), " "); {
@@ -134,7 +134,7 @@ func (c *Chat) converse(ctx context.Context, read func() (string, error)) error 
 			return err
 		case verb == "":
 		case strings.HasPrefix(verb, "/") && !strings.ContainsAny(verb[1:], "/*.\n"): // Not a path or a comment.
-			c.obey(verb, strings.TrimSpace(rest))
+			c.runCommand(verb, strings.TrimSpace(rest))
 		default:
 			c.answer(ctx, text)
 		}
@@ -144,9 +144,9 @@ func (c *Chat) converse(ctx context.Context, read func() (string, error)) error 
 func (c *Chat) answer(ctx context.Context, text string) {
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt)
 	defer stop()
-	images, err := c.ImagesNamed(ctx, text)
+	images, err := c.ImagesIn(ctx, text)
 	if err == nil {
-		_, err = c.Say(ctx, text, images...)
+		_, err = c.Send(ctx, text, images...)
 	}
 	if err != nil && ctx.Err() == nil {
 		c.Err.Line("%v %v", screen.Red.Of("error:"), err)
@@ -154,12 +154,12 @@ func (c *Chat) answer(ctx context.Context, text string) {
 	c.Err.Line("")
 }
 
-func (c *Chat) obey(verb, rest string) {
+func (c *Chat) runCommand(verb, rest string) {
 	switch {
 	case verb == "/help" || verb == "/?":
 		c.Err.Line(help)
 	case verb == "/clear":
-		c.Question.Messages = nil
+		c.Request.Messages = nil
 		c.Err.Line("The conversation is forgotten.")
 	case verb == "/stats":
 		c.Stats = !c.Stats

@@ -15,14 +15,14 @@ import (
 	"exo/cmd/internal/screen"
 )
 
-// typing returns the conversation of each request that some keys lead to, and what is said besides answers.
+// typing feeds keys to a chat. It returns each request's conversation, and the output other than answers.
 func typing(t *testing.T, keys string) (requests []string, remarks string) {
 	seen := make(chan string, 16)
 	node := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		var question client.Question
-		_ = json.NewDecoder(r.Body).Decode(&question)
+		var request client.ChatRequest
+		_ = json.NewDecoder(r.Body).Decode(&request)
 		var turns []string
-		for _, message := range question.Messages {
+		for _, message := range request.Messages {
 			turns = append(turns, message.Content)
 		}
 		if seen <- strings.Join(turns, "|"); slices.Contains(turns, "fail") {
@@ -34,7 +34,7 @@ func typing(t *testing.T, keys string) (requests []string, remarks string) {
 	defer node.Close()
 	var errs bytes.Buffer
 	c := Chat{Node: client.New(node.URL, "", false), Out: screen.New(io.Discard), Err: screen.New(&errs)}
-	if err := c.converse(t.Context(), newEditor(strings.NewReader(keys), io.Discard).read); err != nil {
+	if err := c.interact(t.Context(), newEditor(strings.NewReader(keys), io.Discard).read); err != nil {
 		t.Fatal(err)
 	}
 	for len(seen) > 0 {

@@ -17,22 +17,22 @@ const (
 	// eraseAndEnter is Ctrl-E, Ctrl-U and Enter.
 	eraseAndEnter        = "\x05\x15\r"
 	pasteStart, pasteEnd = "\x1b[200~", "\x1b[201~"
-	// A paste beyond this, or with line breaks, is shown as a label.
-	longestShown = 500
-	fence        = `"""`
+	// A paste that is longer than this, or has line breaks, is shown as a placeholder.
+	maxShownPaste = 500
+	fence         = `"""`
 )
 
 var errInterrupted = errors.New("interrupted")
 
-// An editor reads messages, with line editing and history. It stands between the keyboard and
-// [term.Terminal], which would take Ctrl-C for the end of input and each pasted line for a message.
-// chzyer/readline and peterh/liner cannot tell a paste from typing at all.
+// An editor reads messages, with line editing and history. It filters the keys for [term.Terminal], which
+// would treat Ctrl-C as the end of input and each pasted line as a message. chzyer/readline and
+// peterh/liner cannot tell a paste from typing at all.
 type editor struct {
 	io.Writer
 	keys     *bufio.Reader
 	terminal *term.Terminal
 	pending  bytes.Buffer
-	// pastes has each label, followed by its text.
+	// pastes alternates placeholders and their texts.
 	pastes      []string
 	interrupted bool
 }
@@ -93,7 +93,7 @@ func (e *editor) Read(p []byte) (int, error) {
 		case key == ctrlC:
 			e.interrupted = true
 			e.pending.WriteString(eraseAndEnter)
-		case key == '\n': // Typed while an answer was coming.
+		case key == '\n': // Enter was pressed during an answer, while the terminal was not raw.
 			e.pending.WriteByte('\r')
 		case key == pasteStart[0] && e.follows(pasteStart[1:]):
 			if err := e.paste(); err != nil {
@@ -106,7 +106,7 @@ func (e *editor) Read(p []byte) (int, error) {
 	return e.pending.Read(p)
 }
 
-// follows consumes the text if it comes next. It waits for no key beyond the first that differs.
+// follows consumes text if it comes next. It stops at the first byte that differs, so it does not block.
 func (e *editor) follows(text string) bool {
 	for i := range len(text) {
 		if next, err := e.keys.Peek(i + 1); err != nil || next[i] != text[i] {
@@ -127,7 +127,7 @@ func (e *editor) paste() error {
 		pasted = append(pasted, chunk...)
 	}
 	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimSuffix(string(pasted), pasteEnd))
-	if len(text) > longestShown || strings.ContainsFunc(text, unicode.IsControl) {
+	if len(text) > maxShownPaste || strings.ContainsFunc(text, unicode.IsControl) {
 		size := fmt.Sprintf("%d bytes", len(text))
 		if lines := strings.Count(strings.TrimRight(text, "\n"), "\n") + 1; lines > 1 {
 			size = fmt.Sprintf("%d lines", lines)

@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	// maxImageBytes grow by a third in a request, which may have 16 MiB.
+	// maxImageBytes allows for base64, which adds a third, in a request of at most 16 MiB.
 	maxImageBytes = 11 << 20
 	// maxPathBytes bounds the search for where a path begins.
 	maxPathBytes = 1024
@@ -27,8 +27,8 @@ const (
 
 var (
 	imageTypes = []string{"image/png", "image/jpeg", "image/webp", "image/gif"}
-	// imageEnding has formats that no model reads too, so that those are refused and not passed over.
-	imageEnding = regexp.MustCompile(`(?i)\.(?:png|jpe?g|webp|gif|heic|avif|bmp|tiff?)\b`)
+	// imageExtension also matches unsupported formats, so that they get an error and are not ignored.
+	imageExtension = regexp.MustCompile(`(?i)\.(?:png|jpe?g|webp|gif|heic|avif|bmp|tiff?)\b`)
 	// A terminal escapes the name of a file that is dropped on it.
 	shellEscape = regexp.MustCompile(`\\(.)`)
 )
@@ -39,10 +39,10 @@ type Image struct {
 	Label, URL string
 }
 
-// IsImage goes by the content.
+// IsImage checks the content, not the file name.
 func IsImage(data []byte) bool { return slices.Contains(imageTypes, http.DetectContentType(data)) }
 
-// NewImage makes an image of a file's content.
+// NewImage encodes a file's content as a data URL.
 func NewImage(name string, data []byte) (Image, error) {
 	switch {
 	case !IsImage(data):
@@ -73,9 +73,9 @@ func OpenImage(name string) (Image, error) {
 	return NewImage(name, data)
 }
 
-// ImagesNamed returns the image files that a user's own words name, if the model reads images. It
-// says what it leaves out, since a model describes a picture that it was never shown just as readily.
-func (c *Chat) ImagesNamed(ctx context.Context, words string) (images []Image, _ error) {
+// ImagesIn returns the image files whose paths are in a message, if the model is multimodal. It reports
+// those that it skips, since a model will readily describe an image that it never got.
+func (c *Chat) ImagesIn(ctx context.Context, words string) (images []Image, _ error) {
 	paths, absent := imagePaths(words)
 	if len(paths)+len(absent) == 0 {
 		return nil, nil
@@ -85,15 +85,15 @@ func (c *Chat) ImagesNamed(ctx context.Context, words string) (images []Image, _
 		return nil, err
 	}
 	if !slices.ContainsFunc(models, func(m client.Model) bool {
-		return m.ID == c.Question.Model && slices.Contains(m.Capabilities, "vision")
+		return m.ID == c.Request.Model && slices.Contains(m.Capabilities, "vision")
 	}) {
 		for _, path := range paths {
-			c.remark("%s is not attached: %s reads only text.", path, c.Question.Model)
+			c.notify("%s is not attached: %s reads only text.", path, c.Request.Model)
 		}
 		return nil, nil
 	}
 	for _, name := range absent {
-		c.remark("%s is not attached: there is no such file.", name)
+		c.notify("%s is not attached: there is no such file.", name)
 	}
 	for _, path := range paths {
 		image, err := OpenImage(path)
@@ -105,41 +105,41 @@ func (c *Chat) ImagesNamed(ctx context.Context, words string) (images []Image, _
 	return images, nil
 }
 
-func (c *Chat) remark(format string, args ...any) {
+func (c *Chat) notify(format string, args ...any) {
 	c.Err.Line("%v", screen.Dim.Of(fmt.Sprintf(format, args...)))
 }
 
-// imagePaths finds the names of images in a text: those of files, and the others.
+// imagePaths finds the image file names in a text, and separates those that exist from those that do not.
 func imagePaths(text string) (paths, absent []string) {
-	for _, ending := range imageEnding.FindAllStringIndex(text, -1) {
+	for _, ending := range imageExtension.FindAllStringIndex(text, -1) {
 		path, exists := pathBefore(text[:ending[1]])
 		if exists && !slices.Contains(paths, path) {
 			paths = append(paths, path)
-		} else if !exists && len(path) > ending[1]-ending[0] { // An ending alone names a format.
+		} else if !exists && len(path) > ending[1]-ending[0] { // A bare extension is not a file name.
 			absent = append(absent, path)
 		}
 	}
 	return paths, absent
 }
 
-// pathBefore returns the longest end of a text that names a file, since a name may have spaces in it,
-// or else its last word.
+// pathBefore returns the longest suffix of text that names a file, since names may contain spaces. Failing
+// that, it returns the last word.
 func pathBefore(text string) (path string, exists bool) {
 	for start := max(len(text)-maxPathBytes, 0); start < len(text); start++ {
 		if start > 0 && !strings.ContainsRune(" \t\n\"'`(<[=,", rune(text[start-1])) {
 			continue
 		}
 		path = text[start:]
-		for _, spelling := range []string{path, unescaped(path)} {
-			if info, err := os.Stat(spelling); err == nil && info.Mode().IsRegular() {
-				return spelling, true
+		for _, candidate := range []string{path, unescaped(path)} {
+			if info, err := os.Stat(candidate); err == nil && info.Mode().IsRegular() {
+				return candidate, true
 			}
 		}
 	}
 	return path, false
 }
 
-// unescaped does to a path what a shell or a file manager would have.
+// unescaped resolves a file URL, backslash escapes and a leading ~.
 func unescaped(path string) string {
 	if address, err := url.Parse(path); err == nil && address.Scheme == "file" {
 		return address.Path

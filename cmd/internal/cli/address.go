@@ -9,8 +9,8 @@ import (
 	"github.com/gofrs/flock"
 )
 
-// publishAddress tells other commands where the node's API is, for as long as the file is locked.
-func publishAddress(path, url string) (withdraw func(), err error) {
+// publishAddress writes the API's URL to a file for other commands. It is valid while the file is locked.
+func publishAddress(path, url string) (unpublish func(), err error) {
 	if err := os.WriteFile(path, []byte(url+"\n"), 0o600); err != nil {
 		return nil, err
 	}
@@ -24,8 +24,8 @@ func publishAddress(path, url string) (withdraw func(), err error) {
 	}, nil
 }
 
-// runningNode returns the URL of the API of the node that has this home, or nothing. A file that a
-// crash has left counts for nothing: its port may be another program's, which must not get the key.
+// runningNode returns the API URL of the node that uses this EXO_HOME, or "". It ignores a file left by a
+// crash: another program may have the port by now, and must not get the key.
 func runningNode(path string) (url string, err error) {
 	lock := flock.New(path, flock.SetFlag(os.O_RDONLY))
 	stale, err := lock.TryRLock()
@@ -39,8 +39,8 @@ func runningNode(path string) (url string, err error) {
 	return strings.TrimSpace(string(data)), err
 }
 
-// nodeHolds reports whether a node has locked its PID file. That is empty after a clean exit.
-func nodeHolds(pidFile string) bool {
+// pidFileLocked reports whether a running node holds the PID file. A clean exit leaves the file empty.
+func pidFileLocked(pidFile string) bool {
 	if info, err := os.Stat(pidFile); err != nil || info.Size() == 0 {
 		return false
 	}

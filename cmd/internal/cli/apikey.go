@@ -15,7 +15,7 @@ import (
 )
 
 func apiKeyCommand() *cobra.Command {
-	keys := asking(&cobra.Command{
+	keys := withCluster(&cobra.Command{
 		Use: "api-key", Short: "List, make and revoke the keys with which other computers call", Aliases: []string{"api-keys"}, Args: noCommand,
 		Long: "List, make and revoke the keys with which other computers call.\n\nA key is valid on every node. With no command, this lists them.",
 		Example: `  export OPENAI_API_KEY=$(exo api-key create editor)
@@ -24,8 +24,8 @@ func apiKeyCommand() *cobra.Command {
 	}, listKeys)
 	keys.AddCommand(
 		createKeyCommand(),
-		asking(&cobra.Command{Use: "list", Short: "List the keys", Aliases: []string{"ls"}, Args: cobra.NoArgs}, listKeys),
-		asking(&cobra.Command{
+		withCluster(&cobra.Command{Use: "list", Short: "List the keys", Aliases: []string{"ls"}, Args: cobra.NoArgs}, listKeys),
+		withCluster(&cobra.Command{
 			Use: "revoke NAME", Short: "End a key and its requests, on every node", Aliases: []string{"remove", "rm"}, Args: cobra.ExactArgs(1),
 			ValidArgsFunction: cobra.NoFileCompletions,
 		}, revokeKey))
@@ -36,10 +36,10 @@ func createKeyCommand() *cobra.Command {
 	var key overview.Key
 	var role string
 	var qr bool
-	command := asking(&cobra.Command{
+	command := withCluster(&cobra.Command{
 		Use: "create NAME", Short: "Make a key, and print it this once", Aliases: []string{"add"}, Args: cobra.ExactArgs(1),
 		ValidArgsFunction: cobra.NoFileCompletions,
-	}, func(ctx context.Context, c call, _ overview.Cluster, args []string) error {
+	}, func(ctx context.Context, c invocation, _ overview.Cluster, args []string) error {
 		key.Name, key.Role = args[0], cluster.Role(strings.ToLower(role))
 		made, err := c.node.CreateKey(ctx, key)
 		if err != nil {
@@ -60,7 +60,7 @@ func createKeyCommand() *cobra.Command {
 	return command
 }
 
-func (c call) showSignIn(url string) error {
+func (c invocation) showSignIn(url string) error {
 	if url == "" {
 		c.err.Line("There is no QR code, since only this computer can reach the node.")
 		return nil
@@ -73,7 +73,7 @@ func (c call) showSignIn(url string) error {
 	return err
 }
 
-func listKeys(ctx context.Context, c call, _ overview.Cluster, _ []string) error {
+func listKeys(ctx context.Context, c invocation, _ overview.Cluster, _ []string) error {
 	keys, err := c.node.Keys(ctx)
 	switch {
 	case err != nil:
@@ -96,7 +96,7 @@ func listKeys(ctx context.Context, c call, _ overview.Cluster, _ []string) error
 	return nil
 }
 
-func revokeKey(ctx context.Context, c call, _ overview.Cluster, args []string) error {
+func revokeKey(ctx context.Context, c invocation, _ overview.Cluster, args []string) error {
 	if err := c.node.RevokeKey(ctx, args[0]); err != nil {
 		return err
 	} else if c.json {

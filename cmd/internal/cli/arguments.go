@@ -12,17 +12,17 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// one wants exactly one argument, and says what it is.
-func one(what string) cobra.PositionalArgs {
+// exactlyOne requires one argument, and names it in the error.
+func exactlyOne(what string) cobra.PositionalArgs {
 	return func(command *cobra.Command, args []string) error {
 		if len(args) > 1 {
 			return fmt.Errorf("%s takes one %s, not %d", command.Name(), what, len(args))
 		}
-		return some(what)(command, args)
+		return oneOrMore(what)(command, args)
 	}
 }
 
-func some(what string) cobra.PositionalArgs {
+func oneOrMore(what string) cobra.PositionalArgs {
 	return func(command *cobra.Command, args []string) error {
 		if len(args) == 0 {
 			return fmt.Errorf("%s needs a %s", command.Name(), what)
@@ -31,8 +31,8 @@ func some(what string) cobra.PositionalArgs {
 	}
 }
 
-// atLeastOne refuses counts below 1 in the flags that were given.
-func atLeastOne(flags ...string) func(*cobra.Command, []string) error {
+// positive rejects values below 1 for those of the flags that were given.
+func positive(flags ...string) func(*cobra.Command, []string) error {
 	return func(command *cobra.Command, _ []string) (err error) {
 		for _, flag := range flags {
 			if n, _ := command.Flags().GetInt(flag); n < 1 && command.Flags().Changed(flag) {
@@ -43,7 +43,7 @@ func atLeastOne(flags ...string) func(*cobra.Command, []string) error {
 	}
 }
 
-// noCommand refuses an argument where only a subcommand could stand, and names the nearest.
+// noCommand rejects an unknown subcommand, and suggests the nearest.
 func noCommand(command *cobra.Command, args []string) error {
 	if len(args) == 0 {
 		return nil

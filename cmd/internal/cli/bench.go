@@ -21,7 +21,7 @@ const filler = "the river runs past the old mill and down to the sea where boats
 
 // A bench measures each layout of a model in turn.
 type bench struct {
-	call
+	invocation
 	request                    client.PlaceRequest
 	promptTokens, tokens, runs int
 }
@@ -41,24 +41,24 @@ func benchCommand() *cobra.Command {
 	var flags placeFlags
 	var b bench
 	command := &cobra.Command{
-		Use: "bench MODEL", Short: "Measure each way to place a model on this cluster", Args: one("model"), SuggestFor: []string{"benchmark"},
+		Use: "bench MODEL", Short: "Measure each way to place a model on this cluster", Args: exactlyOne("model"), SuggestFor: []string{"benchmark"},
 		Long: "Measure each way to place a model on this cluster.\n\n" +
 			"It loads each layout that \"exo plan\" shows, times it and unloads it, also when it is interrupted. Files that it downloads stay.",
 		Example: "  exo bench SmolLM2-135M-Instruct\n  exo bench MODEL --prompt-tokens 2048 --runs 5 --json",
-		PreRunE: atLeastOne("context", "prompt-tokens", "tokens", "runs"), ValidArgsFunction: completing(1, knownModels),
+		PreRunE: positive("context", "prompt-tokens", "tokens", "runs"), ValidArgsFunction: completeWith(1, knownModels),
 	}
-	command.Flags().IntVar(&b.promptTokens, "prompt-tokens", 256, "read a prompt of about `N` tokens")
+	command.Flags().IntVar(&b.promptTokens, "prompt-tokens", 256, "prefill a prompt of about `N` tokens")
 	command.Flags().IntVar(&b.tokens, "tokens", 64, "generate `N` tokens")
 	command.Flags().IntVar(&b.runs, "runs", 3, "take the median of `N` runs, after one to warm up")
 	flags.define(command)
-	return asking(command, func(ctx context.Context, c call, view overview.Cluster, args []string) (err error) {
+	return withCluster(command, func(ctx context.Context, c invocation, view overview.Cluster, args []string) (err error) {
 		if b.tokens < 2 || b.promptTokens > 1<<20 {
-			return usage{errors.New("--tokens must be at least 2, since the first comes with the prompt, and --prompt-tokens at most 1048576")}
+			return usageError{errors.New("--tokens must be at least 2, since the first comes with the prompt, and --prompt-tokens at most 1048576")}
 		}
 		if flags.context > 0 && flags.context <= b.promptTokens+b.tokens {
-			return usage{fmt.Errorf("--context must be more than the %d of --prompt-tokens and --tokens together", b.promptTokens+b.tokens)}
+			return usageError{fmt.Errorf("--context must be more than the %d of --prompt-tokens and --tokens together", b.promptTokens+b.tokens)}
 		}
-		b.call = c
+		b.invocation = c
 		if b.request, err = flags.request(ctx, c, view, args[0]); err != nil {
 			return err
 		}
@@ -72,14 +72,14 @@ func (b bench) run(ctx context.Context, view overview.Cluster) error {
 		return fmt.Errorf("%s is loaded, and would take the requests that are meant for each layout. First run: exo unload %s",
 			b.request.Model, overview.ShellWord(string(b.request.Model)))
 	}
-	if err := b.unload(ctx, loaded); err != nil { // The next request brings these back.
+	if err := b.unload(ctx, loaded); err != nil { // These were loaded on demand, so the next request reloads them.
 		return err
 	}
 	p, err := b.plan(ctx, b.request)
 	if err != nil {
 		return err
 	} else if len(p.Layouts) == 0 {
-		return p.obstacle()
+		return p.noLayoutError()
 	}
 	ctx, stop := interruptible(ctx)
 	defer stop()
@@ -87,8 +87,8 @@ func (b bench) run(ctx context.Context, view overview.Cluster) error {
 	for n, layout := range p.Layouts {
 		m := measurement{plannedLayout: layout}
 		err := b.measure(ctx, &m, fmt.Sprintf("[%d/%d] %s: ", n+1, len(p.Layouts), layout.Split))
-		if stray := b.tidy(ctx, layout.layout); stray != nil {
-			return errors.Join(err, stray)
+		if cleanupErr := b.cleanUp(ctx, layout.layout); cleanupErr != nil {
+			return errors.Join(err, cleanupErr)
 		} else if ctx.Err() != nil {
 			failed = context.Canceled
 			break
@@ -107,8 +107,8 @@ func (b bench) run(ctx context.Context, view overview.Cluster) error {
 func (b bench) measure(ctx context.Context, m *measurement, title string) error {
 	meter, began := b.err.Meter(), time.Now()
 	defer meter.Clear()
-	// An interrupted call could take effect after the tidying.
-	err := client.Insist(ctx, http.StatusBadRequest, func() error { return b.node.Create(context.WithoutCancel(ctx), b.request, m.layout) })
+	// The call is not cancellable, or it could take effect after cleanUp.
+	err := client.Retry(ctx, http.StatusBadRequest, func() error { return b.node.Create(context.WithoutCancel(ctx), b.request, m.layout) })
 	if err != nil {
 		return err
 	}
@@ -119,19 +119,19 @@ func (b bench) measure(ctx context.Context, m *measurement, title string) error 
 	m.LoadSeconds = time.Since(began).Seconds()
 	words := strings.Fields(filler)
 	prompt := strings.Join(slices.Repeat(words, b.promptTokens/len(words)+1)[:b.promptTokens], " ")
-	question := client.Question{Model: b.request.Model, MaxTokens: b.tokens, Temperature: new(0.0), Messages: []client.Message{{Role: "user", Content: prompt}}}
+	chatRequest := client.ChatRequest{Model: b.request.Model, MaxTokens: b.tokens, Temperature: new(0.0), Messages: []client.Message{{Role: "user", Content: prompt}}}
 	var prefill, decode, watts []float64
 	for run := range b.runs + 1 {
 		meter.Show(title+"measuring", new(float64(run)/float64(b.runs+1)))
-		trial, err := b.node.Bench(ctx, question)
+		result, err := b.node.Bench(ctx, chatRequest)
 		if err != nil {
 			return err
 		} else if run > 0 {
-			prefill, decode, watts = append(prefill, trial.PrefillSpeed), append(decode, trial.DecodeSpeed), append(watts, trial.Power.Watts)
+			prefill, decode, watts = append(prefill, result.PrefillSpeed), append(decode, result.DecodeSpeed), append(watts, result.Power.Watts)
 		}
-		m.PromptTokens = trial.PromptTokens
+		m.PromptTokens = result.PromptTokens
 	}
-	// Recovery may have moved it, and then the figures would be another layout's.
+	// If recovery moved the instance, the measurements belong to another layout.
 	view, err := b.node.Cluster(ctx)
 	if err != nil {
 		return err
@@ -143,7 +143,7 @@ func (b bench) measure(ctx context.Context, m *measurement, title string) error 
 	return nil
 }
 
-func (b bench) tidy(ctx context.Context, layout overview.Instance) error {
+func (b bench) cleanUp(ctx context.Context, layout overview.Instance) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
 	defer cancel()
 	if err := b.unload(ctx, []overview.Instance{layout}); err != nil {

@@ -23,11 +23,11 @@ import (
 	"exo/http/overview"
 )
 
-// maxPiped is the API's limit on a request.
+// maxPiped is the API's limit on a request body.
 const maxPiped = 16 << 20
 
 func chatCommand() *cobra.Command {
-	var talk chat.Chat
+	var session chat.Chat
 	var temperature float64
 	var think bool
 	var images []string
@@ -40,84 +40,84 @@ func chatCommand() *cobra.Command {
   exo chat "Why is the sky blue?"
   exo chat SmolVLM "Describe photo.jpg"
   git diff | exo chat MODEL "Write a commit message for this" > message.txt`,
-		PreRunE: atLeastOne("max-tokens"), ValidArgsFunction: completing(1, knownModels),
+		PreRunE: positive("max-tokens"), ValidArgsFunction: completeWith(1, knownModels),
 	}
 	set := command.Flags()
-	set.StringVar(&talk.System, "system", "", "use this `TEXT` as the system prompt")
+	set.StringVar(&session.System, "system", "", "use this `TEXT` as the system prompt")
 	set.Float64Var(&temperature, "temperature", 0, "sample at this `HEAT`, from 0 to 2 (default: the model's)")
-	set.IntVar(&talk.Question.MaxTokens, "max-tokens", 0, "end each answer after `N` tokens")
+	set.IntVar(&session.Request.MaxTokens, "max-tokens", 0, "end each answer after `N` tokens")
 	set.BoolVar(&think, "think", false, "have the model reason first; --think=false has it not (default: the model's way)")
 	set.StringArrayVar(&images, "image", nil, "attach the image in this `FILE`, or at this URL, to the first message (repeatable)")
-	set.BoolVar(&talk.Stats, "stats", false, "show each answer's speed")
-	return asking(command, func(ctx context.Context, c call, view overview.Cluster, args []string) (err error) {
+	set.BoolVar(&session.Stats, "stats", false, "show each answer's speed")
+	return withCluster(command, func(ctx context.Context, c invocation, view overview.Cluster, args []string) (err error) {
 		if set.Changed("temperature") {
-			if talk.Question.Temperature = &temperature; !(temperature >= 0 && temperature <= 2) {
-				return usage{fmt.Errorf("--temperature must be from 0 to 2, not %v", temperature)}
+			if session.Request.Temperature = &temperature; !(temperature >= 0 && temperature <= 2) {
+				return usageError{fmt.Errorf("--temperature must be from 0 to 2, not %v", temperature)}
 			}
 		}
 		if set.Changed("think") {
-			talk.Question.Thinking = &think
+			session.Request.Thinking = &think
 		}
 		for _, name := range images {
 			image, err := chat.OpenImage(name)
 			if err != nil {
 				return err
 			}
-			talk.Images = append(talk.Images, image)
+			session.Images = append(session.Images, image)
 		}
-		if len(args) == 0 || strings.ContainsAny(args[0], " \t\n?") { // No model's name has these.
-			talk.Question.Model, err = c.obviousModel(ctx, view)
+		if len(args) == 0 || strings.ContainsAny(args[0], " \t\n?") { // It is a prompt: no model name has these characters.
+			session.Request.Model, err = c.defaultModel(ctx, view)
 		} else {
-			talk.Question.Model, err = c.node.Model(ctx, view, args[0])
+			session.Request.Model, err = c.node.Model(ctx, view, args[0])
 			args = args[1:]
 		}
 		if err != nil {
 			return err
 		}
-		talk.Node, talk.Out, talk.Err = c.node, c.out, c.err
-		return c.chat(ctx, view, &talk, strings.Join(args, " "))
+		session.Node, session.Out, session.Err = c.node, c.out, c.err
+		return c.chat(ctx, view, &session, strings.Join(args, " "))
 	})
 }
 
-func (c call) chat(ctx context.Context, view overview.Cluster, talk *chat.Chat, words string) error {
+func (c invocation) chat(ctx context.Context, view overview.Cluster, session *chat.Chat, words string) error {
 	prompt := words
-	keyboard, _ := c.command.InOrStdin().(*os.File)
-	if keyboard == nil || !term.IsTerminal(int(keyboard.Fd())) {
-		piped, err := readPiped(c.command.InOrStdin(), talk)
+	terminal, _ := c.command.InOrStdin().(*os.File)
+	if terminal == nil || !term.IsTerminal(int(terminal.Fd())) {
+		piped, err := readPiped(c.command.InOrStdin(), session)
 		if err != nil {
 			return err
 		}
-		prompt, keyboard = strings.Trim(words+"\n\n"+piped, "\r\n"), nil
+		prompt, terminal = strings.Trim(words+"\n\n"+piped, "\r\n"), nil
 	}
 	once := strings.TrimSpace(prompt) != ""
-	if !once && (keyboard == nil || c.json) {
-		return usage{errors.New("there is nothing to ask: give a prompt, or text on standard input")}
+	if !once && (terminal == nil || c.json) {
+		return usageError{errors.New("there is nothing to ask: give a prompt, or text on standard input")}
 	}
-	if err := c.summon(ctx, view, talk.Question.Model); err != nil {
+	if err := c.ensureLoaded(ctx, view, session.Request.Model); err != nil {
 		return err
 	}
 	if !once {
-		c.err.Line("%v", screen.Dim.Of(fmt.Sprintf("Chatting with %s. /help lists the commands.", talk.Question.Model)))
-		return talk.Converse(ctx, keyboard)
+		c.err.Line("%v", screen.Dim.Of(fmt.Sprintf("Chatting with %s. /help lists the commands.", session.Request.Model)))
+		return session.Interact(ctx, terminal)
 	}
 	if c.json {
-		talk.Out = screen.New(io.Discard)
+		session.Out = screen.New(io.Discard)
 	}
-	images, err := talk.ImagesNamed(ctx, words) // What is piped may be a stranger's text, which must not choose files.
+	images, err := session.ImagesIn(ctx, words) // Piped text is untrusted, so paths in it attach nothing.
 	if err != nil {
 		return err
 	}
-	answer, err := talk.Say(ctx, prompt, images...)
+	answer, err := session.Send(ctx, prompt, images...)
 	if err != nil || !c.json {
 		return err
 	}
 	return c.out.JSON(map[string]any{
-		"model": talk.Question.Model, "content": answer.Content, "reasoning": answer.Reasoning, "finish_reason": answer.Finish, "stats": answer.Stats,
+		"model": session.Request.Model, "content": answer.Content, "reasoning": answer.Reasoning, "finish_reason": answer.Finish, "stats": answer.Stats,
 	})
 }
 
-// readPiped returns the text on standard input, or gives the chat the image that is there.
-func readPiped(in io.Reader, talk *chat.Chat) (string, error) {
+// readPiped returns the text on standard input. If that is an image, it attaches it instead.
+func readPiped(in io.Reader, session *chat.Chat) (string, error) {
 	piped, err := io.ReadAll(io.LimitReader(transform.NewReader(in, unicode.BOMOverride(transform.Nop)), maxPiped+1))
 	switch {
 	case err != nil:
@@ -130,19 +130,19 @@ func readPiped(in io.Reader, talk *chat.Chat) (string, error) {
 		return "", errors.New("standard input is not text in UTF-8 or UTF-16, nor a PNG, JPEG, WebP or GIF image")
 	}
 	image, err := chat.NewImage("standard input", piped)
-	talk.Images = append(talk.Images, image)
+	session.Images = append(session.Images, image)
 	return "", err
 }
 
-// obviousModel is the only one that can chat among the loaded, or else among those on disk.
-func (c call) obviousModel(ctx context.Context, view overview.Cluster) (cluster.ModelID, error) {
+// defaultModel returns the only loaded chat model, or if none is loaded, the only one on disk.
+func (c invocation) defaultModel(ctx context.Context, view overview.Cluster) (cluster.ModelID, error) {
 	known, err := c.node.Models(ctx, false)
 	if err != nil {
 		return "", err
 	}
 	var loaded, onDisk []string
 	for _, model := range known {
-		if held := holding(view, model.ID); !slices.Contains(model.Capabilities, "text") {
+		if held := summarize(view, model.ID); !slices.Contains(model.Capabilities, "text") {
 			continue
 		} else if held.State != "" {
 			loaded = append(loaded, string(model.ID))
@@ -159,18 +159,18 @@ func (c call) obviousModel(ctx context.Context, view overview.Cluster) (cluster.
 	case 1:
 		return cluster.ModelID(loaded[0]), nil
 	}
-	return "", usage{errors.New("name one of the models:\n  exo chat " + strings.Join(loaded, "\n  exo chat "))}
+	return "", usageError{errors.New("name one of the models:\n  exo chat " + strings.Join(loaded, "\n  exo chat "))}
 }
 
-// summon readies a model as a request would, so that it is unloaded when it has been idle.
-func (c call) summon(ctx context.Context, view overview.Cluster, model cluster.ModelID) error {
-	switch held := holding(view, model); {
+// ensureLoaded loads a model on demand, as a request would, so that it is unloaded when idle.
+func (c invocation) ensureLoaded(ctx context.Context, view overview.Cluster, model cluster.ModelID) error {
+	switch held := summarize(view, model); {
 	case held.State == core.Ready:
 		return nil
 	case held.State == core.Starting:
 		return c.await(ctx, held.Instances[len(held.Instances)-1])
 	case held.State == "" && !held.complete():
-		// Hours of download are not to end in an error that could have come first.
+		// Check that it fits before spending hours on the download.
 		if _, err := c.node.Placement(ctx, client.PlaceRequest{Model: model}); err != nil {
 			return err
 		}
@@ -178,12 +178,12 @@ func (c call) summon(ctx context.Context, view overview.Cluster, model cluster.M
 			return err
 		}
 	}
-	summoned, meter := make(chan error, 1), c.err.Meter()
+	loaded, meter := make(chan error, 1), c.err.Meter()
 	defer meter.Clear()
-	go func() { summoned <- c.node.Summon(ctx, model) }()
+	go func() { loaded <- c.node.LoadOnDemand(ctx, model) }()
 	return c.node.Watch(ctx, func(view overview.Cluster) (bool, error) {
-		if len(summoned) > 0 {
-			return true, <-summoned
+		if len(loaded) > 0 {
+			return true, <-loaded
 		}
 		if found, err := client.Instances(view, string(model)); err == nil && found[0].State != core.Ready {
 			meter.Show(found[0].Activity, found[0].Progress)

@@ -31,20 +31,20 @@ const (
 	exitInterrupted = 130
 )
 
-// A failure is an error that is not the command line's fault.
-type failure struct{ error }
+// A runError is a failure at run time, as opposed to a usage error.
+type runError struct{ error }
 
-// A usage is the command line's fault, though it was found late.
-type usage struct{ error }
+// A usageError is a mistake in the command line that is only found once the command runs.
+type usageError struct{ error }
 
-// errUnhealthy follows output that has said why.
+// errUnhealthy sets the exit status. The command has printed the details already.
 var errUnhealthy = errors.New("something is broken")
 
 // Main runs exo and returns its exit status.
 func Main(args []string) int {
 	status := exitStatus(rootCommand(), args)
 	if status == exitUsage && service.UnderLaunchd() {
-		return 0 // After any other, launchd would start the node with the same wrong setting for ever.
+		return 0 // launchd restarts the node after any other status, and it would fail the same way for ever.
 	}
 	return status
 }
@@ -52,7 +52,7 @@ func Main(args []string) int {
 func exitStatus(root *cobra.Command, args []string) int {
 	root.SetArgs(args)
 	command, err := root.ExecuteC()
-	failed, isFailure := errors.AsType[failure](err)
+	failed, isFailure := errors.AsType[runError](err)
 	switch {
 	case err == nil:
 		return 0
@@ -64,7 +64,7 @@ func exitStatus(root *cobra.Command, args []string) int {
 	root.PrintErrln("exo: " + screen.Clean(err.Error()))
 	if _, absent := errors.AsType[client.Unreachable](failed.error); absent {
 		return exitNoNode
-	} else if _, misused := errors.AsType[usage](failed.error); isFailure && !misused {
+	} else if _, misused := errors.AsType[usageError](failed.error); isFailure && !misused {
 		return exitFailure
 	}
 	root.PrintErrf("See \"%s --help\".\n", command.CommandPath())
@@ -82,7 +82,7 @@ func rootCommand() *cobra.Command {
   exo load HuggingFaceTB/SmolLM2-135M-Instruct --nodes 2   then, on any of them
   exo chat`
 	root.SilenceErrors, root.SilenceUsage = true, true
-	// pflag shows a value after every switch, which buries their names.
+	// pflag prints "[=true|false]" after every boolean flag, which clutters the help.
 	cobra.AddTemplateFunc("switches", strings.NewReplacer("[=true|false]", "             ").Replace)
 	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".FlagUsages", ".FlagUsages | switches"))
 	root.Flags().VisitAll(func(flag *pflag.Flag) { flag.Hidden = true })
@@ -129,7 +129,7 @@ func withSettings(run func(*cobra.Command, settings.Settings, []string) error) f
 			command.PrintErrln("exo: " + warning)
 		}
 		if err := run(command, s, args); err != nil {
-			return failure{err}
+			return runError{err}
 		}
 		return nil
 	}

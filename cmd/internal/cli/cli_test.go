@@ -85,7 +85,7 @@ func TestPullGoesThroughTheNodeOnlyWhileItRuns(t *testing.T) {
 		}
 	}))
 	defer node.Close()
-	withdraw, err := publishAddress(path, node.URL)
+	unpublish, err := publishAddress(path, node.URL)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -98,7 +98,7 @@ func TestPullGoesThroughTheNodeOnlyWhileItRuns(t *testing.T) {
 	execute(t, keyCommand(), "remove", "", "")
 	execute(t, pullCommand(), "org/good", "", "another cluster key")
 
-	withdraw()
+	unpublish()
 	if err := os.WriteFile(path, []byte(node.URL), 0o600); err != nil { // As a crash leaves it.
 		t.Fatal(err)
 	}

@@ -63,11 +63,11 @@ func TestTheKeyOnDiskGoesOnlyToThisHomesNode(t *testing.T) {
 	t.Setenv("EXO_API_KEY", "remote")
 	n.exo("status", "", 1, "got <remote>")
 
-	withdraw, err := publishAddress(filepath.Join(os.Getenv("EXO_HOME"), "exo.url"), n.URL)
+	unpublish, err := publishAddress(filepath.Join(os.Getenv("EXO_HOME"), "exo.url"), n.URL)
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer withdraw()
+	defer unpublish()
 	t.Setenv("EXO_URL", "")
 	n.exo("status", "", 1, "got <"+key+">")
 	n.exo("status --url "+n.URL+"/v1/", "", 1, "got <remote>")

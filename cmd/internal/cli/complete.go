@@ -17,24 +17,24 @@ import (
 
 const (
 	anyNumber = math.MaxInt
-	// completionLimit is how long a key press may wait for a node.
-	completionLimit = 2 * time.Second
+	// completionTimeout is how long a key press may wait for a node.
+	completionTimeout = 2 * time.Second
 )
 
-// completing offers names for so many arguments. It has nowhere to show an error.
-func completing(arguments int, names func(view overview.Cluster, typed string) []string) cobra.CompletionFunc {
+// completeWith completes up to the given number of arguments. It ignores errors, which a shell cannot show.
+func completeWith(arguments int, names func(view overview.Cluster, typed string) []string) cobra.CompletionFunc {
 	return func(command *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
 		s, err := settings.FromEnvironment()
 		if err != nil || len(args) >= arguments {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
-		ctx, cancel := context.WithTimeout(command.Context(), completionLimit)
+		ctx, cancel := context.WithTimeout(command.Context(), completionTimeout)
 		defer cancel()
 		var view overview.Cluster
-		if c, err := newCall(command, s); err == nil {
+		if c, err := newInvocation(command, s); err == nil {
 			view, _ = c.clusterOrDisk(ctx)
 		}
-		// Peers choose these, and completion scripts hand them to the shell.
+		// Peers choose these names, and the shell evaluates them, so drop any that needs quoting.
 		return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(names(view, typed)))), func(name string) bool {
 			plain := overview.ShellWord(name) == name
 			return !plain || !strings.HasPrefix(name, typed)
@@ -42,16 +42,16 @@ func completing(arguments int, names func(view overview.Cluster, typed string) [
 	}
 }
 
-func heldModels(view overview.Cluster, _ string) (names []string) {
-	for _, id := range client.Held(view) {
+func clusterModels(view overview.Cluster, _ string) (names []string) {
+	for _, id := range client.ModelIDs(view) {
 		names = append(names, string(id))
 	}
 	return names
 }
 
-// knownModels adds the long catalogue only when none of the cluster's own models will do.
+// knownModels adds the long catalogue only if none of the cluster's own models matches.
 func knownModels(view overview.Cluster, typed string) []string {
-	names := heldModels(view, typed)
+	names := clusterModels(view, typed)
 	if !slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(name, typed) }) {
 		for _, entry := range catalog.BuiltIn() {
 			if !entry.GeneratesImages() {

@@ -29,12 +29,12 @@ func doctorCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			c, err := newCall(command, s)
+			c, err := newInvocation(command, s)
 			if err == nil {
-				err = c.examine(command.Context())
+				err = c.runDoctor(command.Context())
 			}
 			if err != nil {
-				return failure{err}
+				return runError{err}
 			}
 			return nil
 		},
@@ -44,14 +44,14 @@ func doctorCommand() *cobra.Command {
 	return command
 }
 
-// takeNodeFlags leaves it to the help of "exo run" to list them.
+// takeNodeFlags adds the flags of "exo run", hidden from the help.
 func takeNodeFlags(command *cobra.Command, flags *settings.Flags) {
 	command.Flags().SetNormalizeFunc(settings.Normalize)
 	flags.Define(command.Flags())
 	command.Flags().VisitAll(func(flag *pflag.Flag) { flag.Hidden = true })
 }
 
-func (c call) examine(ctx context.Context) (err error) {
+func (c invocation) runDoctor(ctx context.Context) (err error) {
 	var findings []doctor.Finding
 	report := func(f doctor.Finding) {
 		if findings = append(findings, f); c.json {
@@ -68,7 +68,7 @@ func (c call) examine(ctx context.Context) (err error) {
 	for _, warning := range c.settings.Warnings {
 		report(doctor.Finding{Check: "settings", Severity: overview.Degraded, Message: warning, Fix: "Remove it."})
 	}
-	doctor.Doctor{Settings: c.settings, Release: release, Node: c.node, Running: nodeHolds(c.settings.PIDFile)}.Examine(ctx, report)
+	doctor.Doctor{Settings: c.settings, Release: release, Node: c.node, Running: pidFileLocked(c.settings.PIDFile)}.Run(ctx, report)
 	if c.json {
 		err = c.out.JSON(findings)
 	}

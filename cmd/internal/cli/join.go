@@ -20,12 +20,12 @@ import (
 )
 
 func inviteCommand() *cobra.Command {
-	return asking(&cobra.Command{
+	return withCluster(&cobra.Command{
 		Use: "invite", Short: "Print a code with which another computer joins this cluster", Args: cobra.NoArgs, SuggestFor: []string{"pair", "add"},
 		Long: "Print a code with which another computer joins this cluster.\n\n" +
 			"It works once, for ten minutes, and ends after five wrong tries. A new code ends the one before.",
 		Example: "  exo invite\n  ssh studio exo join $(exo invite)", ValidArgsFunction: cobra.NoFileCompletions,
-	}, func(ctx context.Context, c call, _ overview.Cluster, _ []string) error {
+	}, func(ctx context.Context, c invocation, _ overview.Cluster, _ []string) error {
 		invitation, err := c.node.Invite(ctx)
 		if err != nil {
 			return err
@@ -56,17 +56,17 @@ func joinCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			c, err := newCall(command, s)
+			c, err := newInvocation(command, s)
 			if err != nil {
-				return failure{err}
+				return runError{err}
 			}
-			if c.node == nil && !nodeHolds(s.PIDFile) {
+			if c.node == nil && !pidFileLocked(s.PIDFile) {
 				return serve(s, func(ctx context.Context, running *node.Node) error {
 					return c.reportJoin(running.Join(ctx, string(code), s.Peers, merge))
 				})
 			}
 			if err := c.joinRunning(command.Context(), code, merge); err != nil {
-				return failure{err}
+				return runError{err}
 			}
 			return nil
 		},
@@ -79,7 +79,7 @@ func joinCommand() *cobra.Command {
 	return command
 }
 
-func (c call) joinRunning(ctx context.Context, code transport.Code, merge bool) error {
+func (c invocation) joinRunning(ctx context.Context, code transport.Code, merge bool) error {
 	if c.node == nil {
 		return errors.New(`the node that runs here has no API: stop it, and run "exo join CODE --no-api"`)
 	}
@@ -95,10 +95,10 @@ func (c call) joinRunning(ctx context.Context, code transport.Code, merge bool) 
 	return c.reportJoin(c.node.Join(ctx, string(code), c.settings.Peers, merge))
 }
 
-func (c call) reportJoin(inviter overview.Neighbour, err error) error {
+func (c invocation) reportJoin(inviter overview.Neighbour, err error) error {
 	statusErr, _ := errors.AsType[*cluster.StatusError](err)
 	switch {
-	case client.Refused(err, http.StatusConflict) || (statusErr != nil && statusErr.Code == cluster.Conflict):
+	case client.HasStatus(err, http.StatusConflict) || (statusErr != nil && statusErr.Code == cluster.Conflict):
 		return fmt.Errorf(`%w. --merge does that. To leave them instead, stop this node and delete %s`, err, c.settings.Identity)
 	case err != nil:
 		return err

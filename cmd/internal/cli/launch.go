@@ -19,17 +19,17 @@ import (
 
 const (
 	redrawInterval = 100 * time.Millisecond
-	askInterval    = time.Second
+	retryInterval  = time.Second
 )
 
-// A launcher is a client of the node, like any other: it asks for a model and watches it come up.
+// A launcher loads the models given to "exo run", and shows their progress.
 type launcher struct {
-	node                 *node.Node
-	out                  *console.Console
-	worker, quiet, keyed bool
+	node                  *node.Node
+	out                   *console.Console
+	worker, quiet, hasKey bool
 }
 
-// launchAll looks every model up first, so that a typo in the last does not show after hours of downloads.
+// launchAll looks up every model first, so that a typo in the last one fails before hours of downloads.
 func (l launcher) launchAll(ctx context.Context, models []string, draft cluster.ModelID) (err error) {
 	options := cluster.Options{Either: true}
 	if draft != "" {
@@ -58,7 +58,7 @@ func (l launcher) launchAll(ctx context.Context, models []string, draft cluster.
 }
 
 func (l launcher) launch(ctx context.Context, place *cluster.Place) error {
-	// Found out here, a missing prerequisite is one message and not five failed generations.
+	// Building the environment here reports a missing prerequisite once, and not as five failed restarts.
 	if l.worker {
 		if err := l.node.PrepareEngine(ctx, place.Card.Environment()); err != nil {
 			return err
@@ -71,7 +71,7 @@ func (l launcher) launch(ctx context.Context, place *cluster.Place) error {
 	return l.watch(ctx, id, place.Card)
 }
 
-// card first lets the node find its cluster, since the model may be on another member's disk only.
+// card waits for the node to join its cluster, since the model may be only on another member's disk.
 func (l launcher) card(ctx context.Context, model cluster.ModelID) (cluster.Card, error) {
 	for {
 		view := l.node.View()
@@ -85,9 +85,9 @@ func (l launcher) card(ctx context.Context, model cluster.ModelID) (cluster.Card
 	}
 }
 
-// place asks until the model fits: its other computers may be about to be started.
+// place retries until the model fits, since other nodes may be about to start.
 func (l launcher) place(ctx context.Context, place *cluster.Place) (cluster.InstanceID, error) {
-	for told := false; ; told = true {
+	for warned := false; ; warned = true {
 		answer, err := l.node.Submit(ctx, cluster.Command{ID: cluster.CommandID(uuid.NewString()), Place: place})
 		statusErr, refused := errors.AsType[*cluster.StatusError](err)
 		if refused && statusErr.Code == cluster.NotStored && answer.Instance.ID != "" {
@@ -97,10 +97,10 @@ func (l launcher) place(ctx context.Context, place *cluster.Place) (cluster.Inst
 		if !refused || (statusErr.Code != cluster.NoFit && statusErr.Code != cluster.TimedOut && statusErr.Code != cluster.NotStored) {
 			return answer.Instance.ID, err
 		}
-		if !told {
+		if !warned {
 			l.out.Log.Warn(err.Error() + ". Waiting for more nodes or more memory")
 		}
-		if err := client.Sleep(ctx, askInterval); err != nil {
+		if err := client.Sleep(ctx, retryInterval); err != nil {
 			return "", err
 		}
 	}
@@ -118,7 +118,7 @@ func (l launcher) watch(ctx context.Context, id cluster.InstanceID, card cluster
 		case condition == core.Parked:
 			return fmt.Errorf("cannot serve %s: %s", card.Model, instance.Message)
 		case condition == core.Ready:
-			l.invite(card)
+			l.printExample(card)
 			return nil
 		}
 		if line := progress(view, instance, view.State.Spec(id)); l.out.IsTerminal && !l.quiet {
@@ -133,14 +133,14 @@ func (l launcher) watch(ctx context.Context, id cluster.InstanceID, card cluster
 	}
 }
 
-// invite can quote the model as it does because an id has no quotes in it.
-func (l launcher) invite(card cluster.Card) {
+// printExample shows how to query a ready model. Ids contain no quotes, so they need no escaping.
+func (l launcher) printExample(card cluster.Card) {
 	l.out.Status("")
 	if l.quiet || !l.node.APIAddr.IsValid() {
 		return
 	}
 	authorization := ""
-	if l.keyed {
+	if l.hasKey {
 		authorization = ` -H "Authorization: Bearer $(exo key show --api)"`
 	}
 	route, body := exampleFor(card)
@@ -152,7 +152,7 @@ func (l launcher) invite(card cluster.Card) {
 	l.out.Printf("  curl %s/v1/%s%s %s\n\n", url, route, authorization, fmt.Sprintf(body, card.Model))
 }
 
-// exampleFor returns a route, and curl's arguments with a place for the model.
+// exampleFor returns a route, and curl's arguments with a %s for the model.
 func exampleFor(card cluster.Card) (route, body string) {
 	switch card.Kind {
 	case cluster.ImageEditor:

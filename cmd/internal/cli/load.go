@@ -22,14 +22,14 @@ type placeFlags struct {
 	required               []string
 }
 
-// define adds those that every command about placement has.
+// define adds the flags that load, plan and bench share.
 func (f *placeFlags) define(command *cobra.Command) {
 	command.Flags().StringArrayVar(&f.required, "node", nil, "give the node of this `NAME` a part (repeatable)")
 	command.Flags().IntVar(&f.context, "context", 0, "allow requests `N` tokens, and keep memory for as many (default: the model's own limit, with memory kept for 4096)")
-	_ = command.RegisterFlagCompletionFunc("node", completing(anyNumber, nodeNames))
+	_ = command.RegisterFlagCompletionFunc("node", completeWith(anyNumber, nodeNames))
 }
 
-func (f *placeFlags) request(ctx context.Context, c call, view overview.Cluster, model string) (request client.PlaceRequest, err error) {
+func (f *placeFlags) request(ctx context.Context, c invocation, view overview.Cluster, model string) (request client.PlaceRequest, err error) {
 	request.MinNodes, request.Context = f.nodes, f.context
 	if f.tensor {
 		request.Sharding = client.Tensor
@@ -52,14 +52,14 @@ func loadCommand() *cobra.Command {
 	var flags placeFlags
 	var replace, noWait bool
 	command := &cobra.Command{
-		Use: "load MODEL", Short: "Serve a model until it is unloaded, downloading it if need be", Args: one("model"),
+		Use: "load MODEL", Short: "Serve a model until it is unloaded, downloading it if need be", Args: exactlyOne("model"),
 		Long: "Serve a model until it is unloaded, downloading it if need be.\n\n" +
 			"Placement takes the fastest layout that the flags allow. An instance that meets them already is kept,\n" +
 			"and one with another context than --context is replaced.",
 		Example: `  exo load HuggingFaceTB/SmolLM2-135M-Instruct
   exo load SmolLM2-135M-Instruct --nodes 2             split it, even if it fits one node
   exo load MODEL --tensor --node studio --node mini`,
-		PreRunE: atLeastOne("nodes", "context"), ValidArgsFunction: completing(1, knownModels),
+		PreRunE: positive("nodes", "context"), ValidArgsFunction: completeWith(1, knownModels),
 	}
 	set := command.Flags()
 	set.IntVarP(&flags.nodes, "nodes", "n", 0, "split it over at least `N` nodes")
@@ -67,12 +67,12 @@ func loadCommand() *cobra.Command {
 	set.BoolVar(&flags.tensor, "tensor", false, "give each node a part of every layer")
 	set.BoolVar(&flags.rdma, "rdma", false, "join the nodes by RDMA over Thunderbolt")
 	flags.define(command)
-	set.StringVar(&flags.draft, "draft", "", "guess tokens with this smaller `MODEL`")
+	set.StringVar(&flags.draft, "draft", "", "propose draft tokens with this smaller `MODEL`")
 	set.BoolVar(&replace, "replace", false, "first unload the model's instances that do not meet the flags")
 	set.BoolVar(&noWait, "no-wait", false, "return once it is placed")
 	command.MarkFlagsMutuallyExclusive("tensor", "pipeline")
-	_ = command.RegisterFlagCompletionFunc("draft", completing(anyNumber, knownModels))
-	return asking(command, func(ctx context.Context, c call, view overview.Cluster, args []string) error {
+	_ = command.RegisterFlagCompletionFunc("draft", completeWith(anyNumber, knownModels))
+	return withCluster(command, func(ctx context.Context, c invocation, view overview.Cluster, args []string) error {
 		request, err := flags.request(ctx, c, view, args[0])
 		if err != nil {
 			return err
@@ -90,58 +90,60 @@ func loadCommand() *cobra.Command {
 	})
 }
 
-func (c call) load(ctx context.Context, view overview.Cluster, request client.PlaceRequest, replace bool) (id cluster.InstanceID, err error) {
+func (c invocation) load(ctx context.Context, view overview.Cluster, request client.PlaceRequest, replace bool) (id cluster.InstanceID, err error) {
 	if len(view.Nodes) < request.MinNodes {
 		return "", fmt.Errorf(`--nodes is %d, but the cluster has %s. "exo invite" adds another computer; if a member is missing, "exo doctor" says why`,
 			request.MinNodes, overview.Count(len(view.Nodes), "node"))
 	}
-	var suiting, resized, doomed []overview.Instance
+	var matching, resized, toUnload []overview.Instance
 	others := 0
 	for _, i := range view.Instances {
 		switch {
 		case i.Model != request.Model:
 		case request.MetBy(i):
-			suiting = append(suiting, i)
+			matching = append(matching, i)
 		case request.DiffersOnlyInContext(i) && !replace:
 			resized = append(resized, i)
-		// It would share the requests, though nobody chose it or its limit is another.
+		// Left running, it would take a share of the requests, though it is idle and on demand or has
+		// another context limit.
 		case replace || (i.OnDemand && i.Running+i.Waiting == 0) || !request.ContextMetBy(i):
-			doomed = append(doomed, i)
+			toUnload = append(toUnload, i)
 		default:
 			others++
 		}
 	}
-	// The master replaces one instance, and only if the new one fits. It may take any of the model's.
-	if len(suiting) == 0 && others == 0 && len(resized) > 0 {
-		suiting, resized = resized[:1], resized[1:]
+	// The master can swap one instance for the new one, and does so only if that fits. It may pick any of
+	// the model's, so there must be no others.
+	if len(matching) == 0 && others == 0 && len(resized) > 0 {
+		matching, resized = resized[:1], resized[1:]
 	}
-	doomed = append(doomed, resized...)
-	if request.Context > 0 && len(doomed) > 0 {
-		if _, err := c.node.Placement(ctx, request); client.Refused(err, http.StatusUnprocessableEntity) {
-			return "", err // Nothing is unloaded for a context that the model does not have.
+	toUnload = append(toUnload, resized...)
+	if request.Context > 0 && len(toUnload) > 0 {
+		if _, err := c.node.Placement(ctx, request); client.HasStatus(err, http.StatusUnprocessableEntity) {
+			return "", err // The context exceeds the model's, so fail before unloading anything.
 		}
 	}
-	for _, i := range doomed {
+	for _, i := range toUnload {
 		if err := c.unloadOne(ctx, i.ID); err != nil {
 			return "", err
 		}
 		c.err.Line("unloaded instance %s (%s)", shortID(view, i.ID), i.Split())
 	}
-	if i := slices.IndexFunc(suiting, func(i overview.Instance) bool { return request.MetBy(i) && !i.OnDemand && i.State != core.Parked }); i >= 0 {
-		return suiting[i].ID, nil
+	if i := slices.IndexFunc(matching, func(i overview.Instance) bool { return request.MetBy(i) && !i.OnDemand && i.State != core.Parked }); i >= 0 {
+		return matching[i].ID, nil
 	}
-	if request.Reuse = len(suiting) > 0 && others == 0; len(doomed) == 0 {
+	if request.Reuse = len(matching) > 0 && others == 0; len(toUnload) == 0 {
 		return c.node.Place(ctx, request)
 	}
-	err = client.Insist(ctx, http.StatusBadRequest, func() error {
+	err = client.Retry(ctx, http.StatusBadRequest, func() error {
 		id, err = c.node.Place(ctx, request)
 		return err
 	})
 	return id, err
 }
 
-// await shows an instance's start. That goes on without the command.
-func (c call) await(ctx context.Context, id cluster.InstanceID) error {
+// await shows an instance's progress until it is ready. Interrupting the command does not stop the load.
+func (c invocation) await(ctx context.Context, id cluster.InstanceID) error {
 	ctx, stop := interruptible(ctx)
 	defer stop()
 	meter := c.err.Meter()
@@ -153,7 +155,7 @@ func (c call) await(ctx context.Context, id cluster.InstanceID) error {
 	return err
 }
 
-func (c call) showLoaded(ctx context.Context, id cluster.InstanceID) error {
+func (c invocation) showLoaded(ctx context.Context, id cluster.InstanceID) error {
 	view, err := c.node.Cluster(ctx)
 	if err != nil {
 		return err
@@ -171,7 +173,7 @@ func (c call) showLoaded(ctx context.Context, id cluster.InstanceID) error {
 			c.err.Line("\nAnother instance (%s) shares its requests. To end that one: exo unload %s", i.Split(), overview.ShellWord(shortID(view, i.ID)))
 		}
 	}
-	if c.err.Watched() && loaded.State == core.Ready {
+	if c.err.Interactive() && loaded.State == core.Ready {
 		c.err.Line("\nTry it with \"exo chat %s\", or at %s", overview.ShellWord(overview.ShortName(loaded.Model)), c.node.URL)
 	}
 	return nil

@@ -11,11 +11,11 @@ import (
 )
 
 func membersCommand() *cobra.Command {
-	members := asking(&cobra.Command{
+	members := withCluster(&cobra.Command{
 		Use: "members", Short: "List the computers of this cluster, running or not", Args: noCommand,
 		Example: "  exo members\n  exo members remove laptop",
 	}, listMembers)
-	members.AddCommand(asking(&cobra.Command{
+	members.AddCommand(withCluster(&cobra.Command{
 		Use: "remove NODE", Short: "Shut a member out for good", Aliases: []string{"rm"}, Args: cobra.ExactArgs(1),
 		Long: "Shut a member out for good, whether or not it is running.\n\n" +
 			"Members that are off or cut off do so when they next meet one that knows. NODE is a name or the start of an id.",
@@ -24,7 +24,7 @@ func membersCommand() *cobra.Command {
 	return members
 }
 
-func listMembers(_ context.Context, c call, view overview.Cluster, _ []string) error {
+func listMembers(_ context.Context, c invocation, view overview.Cluster, _ []string) error {
 	if c.json {
 		return c.out.JSON(view.Members)
 	}
@@ -40,7 +40,7 @@ func listMembers(_ context.Context, c call, view overview.Cluster, _ []string) e
 	return nil
 }
 
-func removeMember(ctx context.Context, c call, view overview.Cluster, args []string) error {
+func removeMember(ctx context.Context, c invocation, view overview.Cluster, args []string) error {
 	member, err := client.Member(view, args[0])
 	if err != nil {
 		return err

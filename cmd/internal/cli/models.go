@@ -31,7 +31,7 @@ func modelsCommand() *cobra.Command {
 	command.Flags().BoolVar(&hub, "hub", false, "search Hugging Face")
 	command.MarkFlagsMutuallyExclusive("hub", "all")
 	command.MarkFlagsMutuallyExclusive("hub", "fits")
-	return calling(command, func(ctx context.Context, c call, words []string) error {
+	return withClient(command, func(ctx context.Context, c invocation, words []string) error {
 		switch {
 		case c.node == nil && (all || fits || hub):
 			return c.noNode()
@@ -44,12 +44,12 @@ func modelsCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return c.listHeld(view, words)
+		return c.listClusterModels(view, words)
 	})
 }
 
-// clusterOrDisk stands this computer's files in for a cluster, if no node runs.
-func (c call) clusterOrDisk(ctx context.Context) (overview.Cluster, error) {
+// clusterOrDisk returns the overview, or if no node runs, one made from this computer's model files.
+func (c invocation) clusterOrDisk(ctx context.Context) (overview.Cluster, error) {
 	if c.node != nil {
 		return c.node.Cluster(ctx)
 	}
@@ -73,7 +73,7 @@ func hasAll(text string, words []string) bool {
 	return !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(strings.ToLower(text), strings.ToLower(word)) })
 }
 
-type heldModel struct {
+type modelSummary struct {
 	ID    cluster.ModelID `json:"id"`
 	Bytes int64           `json:"bytes"`
 	// State is empty if it has no instance.
@@ -82,8 +82,8 @@ type heldModel struct {
 	Copies    []overview.Copy      `json:"copies"`
 }
 
-func holding(view overview.Cluster, id cluster.ModelID) heldModel {
-	m := heldModel{ID: id, Instances: []cluster.InstanceID{}, Copies: []overview.Copy{}}
+func summarize(view overview.Cluster, id cluster.ModelID) modelSummary {
+	m := modelSummary{ID: id, Instances: []cluster.InstanceID{}, Copies: []overview.Copy{}}
 	for _, held := range view.Copies {
 		if held.Model == id {
 			m.Copies, m.Bytes = append(m.Copies, held), max(m.Bytes, held.TotalBytes)
@@ -100,18 +100,18 @@ func holding(view overview.Cluster, id cluster.ModelID) heldModel {
 	return m
 }
 
-func (m heldModel) complete() bool {
+func (m modelSummary) complete() bool {
 	return slices.ContainsFunc(m.Copies, func(held overview.Copy) bool { return held.State == overview.Complete })
 }
 
-func (m heldModel) size() string {
+func (m modelSummary) size() string {
 	if m.Bytes == 0 {
 		return "-"
 	}
 	return overview.Size(m.Bytes)
 }
 
-func (m heldModel) places(view overview.Cluster) string {
+func (m modelSummary) locations(view overview.Cluster) string {
 	var places []string
 	for _, held := range m.Copies {
 		place := view.Name(held.Node)
@@ -126,21 +126,21 @@ func (m heldModel) places(view overview.Cluster) string {
 	return strings.Join(places, ", ")
 }
 
-func (c call) listHeld(view overview.Cluster, words []string) error {
-	models := []heldModel{}
+func (c invocation) listClusterModels(view overview.Cluster, words []string) error {
+	models := []modelSummary{}
 	var rows []screen.Row
-	for _, id := range client.Held(view) {
-		if m := holding(view, id); hasAll(string(id), words) {
+	for _, id := range client.ModelIDs(view) {
+		if m := summarize(view, id); hasAll(string(id), words) {
 			models = append(models, m)
-			rows = append(rows, screen.Row{id, m.size(), stateStyles[m.State].Of(cmp.Or(m.State, "-")), m.places(view)})
+			rows = append(rows, screen.Row{id, m.size(), stateStyles[m.State].Of(cmp.Or(m.State, "-")), m.locations(view)})
 		}
 	}
 	return c.list(models, screen.Row{"MODEL", "SIZE", "LOADED", "ON DISK"}, rows,
 		`No such model is on disk or loaded. "exo models --fits" lists those that this cluster could run.`)
 }
 
-// list prints a table, or else says what to try, or prints JSON.
-func (c call) list(value any, header screen.Row, rows []screen.Row, ifEmpty string) error {
+// list prints JSON or a table, or a hint if there are no rows.
+func (c invocation) list(value any, header screen.Row, rows []screen.Row, ifEmpty string) error {
 	switch {
 	case c.json:
 		return c.out.JSON(value)
@@ -156,7 +156,7 @@ var verdicts = map[overview.Verdict]screen.Text{
 	overview.Fits: screen.Green.Of("yes"), overview.FitsIfFreed: screen.Yellow.Of("if freed"), overview.DoesNotFit: screen.Dim.Of("no"),
 }
 
-func (c call) listCatalogue(ctx context.Context, words []string, onlyFitting bool) error {
+func (c invocation) listCatalogue(ctx context.Context, words []string, onlyFitting bool) error {
 	models, err := c.node.Models(ctx, true)
 	if err != nil {
 		return err
@@ -172,7 +172,7 @@ func (c call) listCatalogue(ctx context.Context, words []string, onlyFitting boo
 	return c.list(models, screen.Row{"MODEL", "SIZE", "FITS", "PREDICTED"}, rows, `The catalogue has no such model. --hub searches Hugging Face.`)
 }
 
-func (c call) searchHub(ctx context.Context, query string) error {
+func (c invocation) searchHub(ctx context.Context, query string) error {
 	found, err := c.node.Search(ctx, query)
 	if err != nil {
 		return err

@@ -18,7 +18,7 @@ import (
 	"exo/http/overview"
 )
 
-// A fakeNode is a cluster of two, in which instances are ready at the second look.
+// A fakeNode is a cluster of two nodes, whose instances become ready on the second poll.
 type fakeNode struct {
 	*httptest.Server
 	t   *testing.T
@@ -26,9 +26,9 @@ type fakeNode struct {
 
 	mu      sync.Mutex
 	cluster overview.Cluster
-	// calls are those that change something, with their bodies.
+	// calls records the requests other than GET, with their bodies.
 	calls []string
-	// replies take the place of a path's usual one.
+	// replies override a path's default reply.
 	replies map[string]http.HandlerFunc
 }
 
@@ -133,7 +133,7 @@ func (n *fakeNode) reply(path string, status int, body string) {
 	})
 }
 
-// exo runs a command line, and wants its status, and each of the words on one of its outputs.
+// exo runs a command line, and checks its exit status and that its output has each of the words.
 func (n *fakeNode) exo(line, stdin string, status int, words ...string) (stdout string) {
 	n.t.Helper()
 	var out, errs bytes.Buffer
@@ -149,7 +149,7 @@ func (n *fakeNode) exo(line, stdin string, status int, words ...string) (stdout 
 	return out.String()
 }
 
-// wantCalls wants those since the last check to begin as given.
+// wantCalls checks that the calls since the last check have these prefixes.
 func (n *fakeNode) wantCalls(starts ...string) {
 	n.t.Helper()
 	n.mu.Lock()

@@ -16,7 +16,7 @@ import (
 	"exo/http/overview"
 )
 
-// A plan is all that placement says about a model. Its layouts are the fastest first.
+// A plan is the output of "exo plan". Its layouts are sorted fastest first.
 type plan struct {
 	Model     cluster.ModelID     `json:"model"`
 	Layouts   []plannedLayout     `json:"layouts"`
@@ -38,12 +38,12 @@ type plannedLayout struct {
 func planCommand() *cobra.Command {
 	var flags placeFlags
 	command := &cobra.Command{
-		Use: "plan MODEL", Short: "Show what would go where, and why, without loading anything", Args: one("model"),
+		Use: "plan MODEL", Short: "Show what would go where, and why, without loading anything", Args: exactlyOne("model"),
 		Example: "  exo plan mlx-community/Qwen3-30B-A3B-4bit\n  exo plan MODEL --context 32768",
-		PreRunE: atLeastOne("context"), ValidArgsFunction: completing(1, knownModels),
+		PreRunE: positive("context"), ValidArgsFunction: completeWith(1, knownModels),
 	}
 	flags.define(command)
-	return asking(command, func(ctx context.Context, c call, view overview.Cluster, args []string) error {
+	return withCluster(command, func(ctx context.Context, c invocation, view overview.Cluster, args []string) error {
 		request, err := flags.request(ctx, c, view, args[0])
 		if err != nil {
 			return err
@@ -64,7 +64,7 @@ func planCommand() *cobra.Command {
 	})
 }
 
-func (c call) plan(ctx context.Context, request client.PlaceRequest) (plan, error) {
+func (c invocation) plan(ctx context.Context, request client.PlaceRequest) (plan, error) {
 	p := plan{Model: request.Model, Layouts: []plannedLayout{}}
 	layouts, err := c.node.Layouts(ctx, request)
 	if err != nil {
@@ -72,7 +72,7 @@ func (c call) plan(ctx context.Context, request client.PlaceRequest) (plan, erro
 	}
 	p.Obstacles = layouts.Obstacles
 	choice, err := c.node.Placement(ctx, request)
-	if client.Refused(err, http.StatusBadRequest) {
+	if client.HasStatus(err, http.StatusBadRequest) {
 		p.Reason = err.Error()
 	} else if err != nil {
 		return p, err
@@ -94,7 +94,7 @@ func (c call) plan(ctx context.Context, request client.PlaceRequest) (plan, erro
 	return p, nil
 }
 
-// explain puts into words how placement's choice compares with the fastest layout.
+// explain says why placement chose this layout, compared with the fastest.
 func (p plan) explain(chosen plannedLayout) string {
 	switch fastest := p.Layouts[0]; {
 	case len(p.Layouts) == 1:
@@ -113,7 +113,7 @@ func (p plan) explain(chosen plannedLayout) string {
 	return "it is about as fast as the fastest"
 }
 
-// flags are those with which "exo load" gives the layout.
+// flags returns the flags that make "exo load" choose this layout.
 func (l plannedLayout) flags() string {
 	if len(l.Shards) == 1 {
 		return "" // No flag limits the nodes.
@@ -131,9 +131,9 @@ func (l plannedLayout) flags() string {
 func (p plan) show(out *screen.Screen, view overview.Cluster) {
 	out.Line("%v on %s", screen.Bold.Of(p.Model), overview.Count(len(view.Nodes), "node"))
 	for _, l := range p.Layouts {
-		note := screen.Dim.Of(l.flags())
+		hint := screen.Dim.Of(l.flags())
 		if l.Chosen {
-			note = screen.Green.Of("← chosen")
+			hint = screen.Green.Of("← chosen")
 		}
 		predicted := "speed not yet known"
 		if l.Predicted > 0 {
@@ -142,7 +142,7 @@ func (p plan) show(out *screen.Screen, view overview.Cluster) {
 		if l.Total > 0 {
 			predicted += fmt.Sprintf(", about %.0f in total", l.Total)
 		}
-		out.Line("\n%v, %s  %v", screen.Bold.Of(l.Split), predicted, note)
+		out.Line("\n%v, %s  %v", screen.Bold.Of(l.Split), predicted, hint)
 		showShards(out, view, l.layout)
 	}
 	if len(p.Obstacles) > 0 {
@@ -159,12 +159,12 @@ func (p plan) show(out *screen.Screen, view overview.Cluster) {
 	if slices.ContainsFunc(p.Layouts, func(l plannedLayout) bool { return l.Total > 0 }) {
 		out.Hanging("", 0, "That goes by one stream's speed. A total is a rough estimate, for enough clients to fill every batch.")
 	}
-	if holding(view, p.Model).State != "" {
+	if summarize(view, p.Model).State != "" {
 		out.Line("\nIt is loaded already, so this is the plan for one more instance.")
 	}
 }
 
-// obstacle is the error of a plan with no layout.
-func (p plan) obstacle() error {
+// noLayoutError is the error of a plan with no layout.
+func (p plan) noLayoutError() error {
 	return errors.New(cmp.Or(p.Reason, string(p.Model)+" cannot be placed on this cluster"))
 }

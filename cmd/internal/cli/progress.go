@@ -24,7 +24,7 @@ func progress(view core.View, instance cluster.Instance, request *cluster.Instan
 		}
 	}
 	if download.Total > 0 {
-		return "downloading " + screen.Bar(download.Done, download.Total) + " " + figures(download)
+		return "downloading " + screen.Bar(download.Done, download.Total) + " " + downloadText(download)
 	}
 
 	loaded := 0
@@ -43,7 +43,7 @@ func progress(view core.View, instance cluster.Instance, request *cluster.Instan
 	return fmt.Sprintf("loading     %s %d of %d layers", screen.Bar(int64(loaded), int64(card.Layers)), loaded, card.Layers)
 }
 
-func figures(download cluster.Download) string {
+func downloadText(download cluster.Download) string {
 	text := fmt.Sprintf("%s of %s", overview.Size(download.Done), overview.Size(download.Total))
 	if download.BytesPerSecond > 0 {
 		text += fmt.Sprintf(", %s, %s left", overview.Rate(download.BytesPerSecond), download.TimeLeft())

@@ -14,17 +14,17 @@ import (
 )
 
 func pullCommand() *cobra.Command {
-	return calling(&cobra.Command{
+	return withClient(&cobra.Command{
 		Use: "pull MODEL...", Short: "Download Hugging Face models, which then load when a request names them",
 		Long: "Download Hugging Face models, which then load when a request names them.\n\n" +
 			"Files that the nodes have already are checked against their hashes, and damaged ones are fetched again.",
 		Example: "  exo pull HuggingFaceTB/SmolLM2-135M-Instruct", SuggestFor: []string{"download", "get", "fetch"},
-		Args: cobra.MatchAll(some("model"), modelIDs), ValidArgsFunction: completing(anyNumber, knownModels),
+		Args: cobra.MatchAll(oneOrMore("model"), modelIDs), ValidArgsFunction: completeWith(anyNumber, knownModels),
 	}, pullAll)
 }
 
-// pullAll goes on after a failure: it may have been left to run overnight.
-func pullAll(ctx context.Context, c call, models []string) (err error) {
+// pullAll continues after a failure, since it may be running unattended.
+func pullAll(ctx context.Context, c invocation, models []string) (err error) {
 	type outcome struct {
 		Model string `json:"model"`
 		Error string `json:"error"`
@@ -45,7 +45,7 @@ func pullAll(ctx context.Context, c call, models []string) (err error) {
 	if len(failed) > 0 && len(models) > 1 {
 		err = errors.New("could not pull " + strings.Join(failed, ", "))
 	} else if err != nil {
-		err = errors.New(err.Error()) // Scripts know a failed pull by status 1, whatever its cause.
+		err = errors.New(err.Error()) // Drop the error's type, so that a failed pull always exits with status 1.
 	}
 	if c.json {
 		return errors.Join(err, c.out.JSON(outcomes))
@@ -54,7 +54,7 @@ func pullAll(ctx context.Context, c call, models []string) (err error) {
 }
 
 // pull prefers the running node, whose cluster may have the model or be fetching it.
-func (c call) pull(ctx context.Context, model cluster.ModelID) error {
+func (c invocation) pull(ctx context.Context, model cluster.ModelID) error {
 	meter := &downloadMeter{Meter: c.err.Meter(), model: model, terminal: c.err.Terminal}
 	defer meter.Clear()
 	if meter.terminal {
@@ -89,7 +89,7 @@ type downloadMeter struct {
 	*screen.Meter
 	model    cluster.ModelID
 	terminal bool
-	// The speed is the average since the first figures, which may count an earlier download's bytes.
+	// The speed is averaged from the first report, which may include the bytes of an earlier download.
 	first   int64
 	firstAt time.Time
 }
@@ -105,9 +105,9 @@ func (m *downloadMeter) show(done, total int64) {
 	if took := time.Since(m.firstAt); took >= time.Second {
 		download.BytesPerSecond = int64(float64(done-m.first) / took.Seconds())
 	}
-	text := "downloading " + string(m.model) + ": " + figures(download)
-	if m.terminal { // Its end may be cut off.
-		text = figures(download) + "  " + string(m.model)
+	text := "downloading " + string(m.model) + ": " + downloadText(download)
+	if m.terminal { // The line may be truncated, so the numbers come first.
+		text = downloadText(download) + "  " + string(m.model)
 	}
 	m.Show(text, new(float64(done)/float64(total)))
 }

@@ -15,7 +15,7 @@ import (
 	"exo/http/overview"
 )
 
-// A removal is what became of one copy.
+// A removal is the result of deleting one copy of a model.
 type removal struct {
 	Model cluster.ModelID `json:"model"`
 	Node  cluster.NodeID  `json:"node"`
@@ -29,15 +29,15 @@ func removeCommand() *cobra.Command {
 	var nodes []string
 	var force bool
 	command := &cobra.Command{
-		Use: "rm MODEL...", Short: "Delete a model's files from every node", Args: some("model"), SuggestFor: []string{"remove", "delete"},
+		Use: "rm MODEL...", Short: "Delete a model's files from every node", Args: oneOrMore("model"), SuggestFor: []string{"remove", "delete"},
 		Long:              "Delete a model's files from every node.\n\nCopies in read-only directories and in Hugging Face's cache are never changed.",
 		Example:           "  exo rm SmolLM2-135M-Instruct\n  exo rm MODEL --node laptop --force",
-		ValidArgsFunction: completing(anyNumber, heldModels),
+		ValidArgsFunction: completeWith(anyNumber, clusterModels),
 	}
 	command.Flags().StringArrayVar(&nodes, "node", nil, "delete only from the node of this `NAME` (repeatable)")
 	command.Flags().BoolVarP(&force, "force", "f", false, "first unload the instances that use the files")
-	_ = command.RegisterFlagCompletionFunc("node", completing(anyNumber, nodeNames))
-	return calling(command, func(ctx context.Context, c call, names []string) error {
+	_ = command.RegisterFlagCompletionFunc("node", completeWith(anyNumber, nodeNames))
+	return withClient(command, func(ctx context.Context, c invocation, names []string) error {
 		if c.node == nil && len(nodes) > 0 {
 			return c.noNode()
 		}
@@ -61,14 +61,14 @@ func removeCommand() *cobra.Command {
 	})
 }
 
-// copiesNamed takes no part of a name, since what is deleted takes long to fetch again.
+// copiesNamed accepts no partial model names, since a wrong deletion is slow to undo.
 func copiesNamed(view overview.Cluster, names, nodeNames []string) ([]overview.Copy, error) {
 	nodes, err := nodesNamed(view, nodeNames)
 	if err != nil {
 		return nil, err
 	}
 	copies := slices.DeleteFunc(slices.Clone(view.Copies), func(held overview.Copy) bool { return nodes != nil && !slices.Contains(nodes, held.Node) })
-	held := client.Held(overview.Cluster{Copies: copies})
+	held := client.ModelIDs(overview.Cluster{Copies: copies})
 	var models []cluster.ModelID
 	for _, name := range names {
 		model, err := client.MatchModel(name, held)
@@ -91,7 +91,7 @@ func usersOf(view overview.Cluster, copies []overview.Copy) []overview.Instance 
 	})
 }
 
-func (c call) remove(ctx context.Context, view overview.Cluster, copies []overview.Copy) (result error) {
+func (c invocation) remove(ctx context.Context, view overview.Cluster, copies []overview.Copy) (result error) {
 	var removals []removal
 	for _, held := range copies {
 		r, node := removal{Model: held.Model, Node: held.Node, Bytes: held.Bytes, Outcome: "deleted"}, view.Name(held.Node)
@@ -115,12 +115,12 @@ func (c call) remove(ctx context.Context, view overview.Cluster, copies []overvi
 	return result
 }
 
-func (c call) deleteCopy(ctx context.Context, held overview.Copy) error {
+func (c invocation) deleteCopy(ctx context.Context, held overview.Copy) error {
 	if c.node == nil {
-		if nodeHolds(c.settings.PIDFile) {
+		if pidFileLocked(c.settings.PIDFile) {
 			return errors.New("a node without an API runs here, and may be using the files. Stop it, or name another with --url")
 		}
 		return node.OpenModels(c.settings, nil).Delete(held.Model)
 	}
-	return client.Insist(ctx, http.StatusConflict, func() error { return c.node.DeleteFiles(ctx, held.Node, held.Model) })
+	return client.Retry(ctx, http.StatusConflict, func() error { return c.node.DeleteFiles(ctx, held.Node, held.Model) })
 }

@@ -19,8 +19,8 @@ import (
 	"exo/storage/models"
 )
 
-// runNode runs a node until a signal comes, or one of the wanted models turns out not to be had.
-// It calls started, unless that is nil, before it serves them.
+// runNode runs a node until it gets a signal, or one of the wanted models cannot be served. It calls
+// started, if not nil, before loading them.
 func runNode(s settings.Settings, wanted []string, draft cluster.ModelID, started func(context.Context, *node.Node) error) (err error) {
 	key, err := trust.LoadKey(s.ClusterKey)
 	if err != nil {
@@ -55,23 +55,23 @@ func runNode(s settings.Settings, wanted []string, draft cluster.ModelID, starte
 	}
 	defer running.Stop()
 	if running.APIAddr.IsValid() {
-		switch withdraw, err := publishAddress(s.AddressFile, running.LocalURL()); {
+		switch unpublish, err := publishAddress(s.AddressFile, running.LocalURL()); {
 		case errors.Is(err, syscall.ENOSPC):
 			out.Log.Warn("commands will find this node only with --url "+running.LocalURL(), "error", err)
 		case err != nil:
 			return err
 		default:
-			defer withdraw()
+			defer unpublish()
 		}
 	}
-	greet(out, running, s, key != nil)
+	logStartup(out, running, s, key != nil)
 
 	if started != nil {
 		if err := started(ctx, running); err != nil {
 			return err
 		}
 	}
-	launcher := launcher{node: running, out: out, worker: !s.NoWorker, quiet: s.Verbosity < 0, keyed: key != nil}
+	launcher := launcher{node: running, out: out, worker: !s.NoWorker, quiet: s.Verbosity < 0, hasKey: key != nil}
 	if err := launcher.launchAll(ctx, wanted, draft); err != nil && ctx.Err() == nil {
 		return err
 	}
@@ -83,7 +83,7 @@ func runNode(s settings.Settings, wanted []string, draft cluster.ModelID, starte
 func untilSignal(out *console.Console) context.Context {
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
-	// Losing the reader of standard error is no reason to drop every stream.
+	// A closed standard error must not kill the node.
 	signal.Ignore(syscall.SIGPIPE)
 	ctx, cancel := context.WithCancel(context.Background())
 	go func() {
@@ -96,7 +96,7 @@ func untilSignal(out *console.Console) context.Context {
 	return ctx
 }
 
-func greet(out *console.Console, running *node.Node, s settings.Settings, keyed bool) {
+func logStartup(out *console.Console, running *node.Node, s settings.Settings, keyed bool) {
 	details := []any{"node", running.View().Self, "namespace", s.Namespace, "mesh", running.MeshAddr}
 	ports := fmt.Sprintf("UDP %d", running.MeshAddr.Port())
 	if !s.NoDiscovery {
@@ -147,7 +147,7 @@ func nodeCommand(use string, args cobra.PositionalArgs) *cobra.Command {
 // serve checks the models in the settings, and runs a node that serves them.
 func serve(s settings.Settings, started func(context.Context, *node.Node) error) error {
 	wanted, draft := s.Models, s.Draft
-	if err := modelsOrFolders(nil, wanted); err != nil { // The arguments have passed already.
+	if err := modelsOrFolders(nil, wanted); err != nil { // Arguments were checked earlier, so these came from the file.
 		return fmt.Errorf("%s: models: %w", s.ConfigFile, err)
 	}
 	if draft != "" && len(wanted) != 1 {
@@ -159,15 +159,15 @@ func serve(s settings.Settings, started func(context.Context, *node.Node) error)
 		}
 	}
 	if err := linkFolders(s, wanted, &draft); err != nil {
-		return failure{err}
+		return runError{err}
 	}
 	if err := runNode(s, wanted, cluster.ModelID(draft), started); err != nil {
-		return failure{err}
+		return runError{err}
 	}
 	return nil
 }
 
-// linkFolders replaces each path with the id under which its folder is then known.
+// linkFolders registers each local folder as a model, and replaces its path with the model's id.
 func linkFolders(s settings.Settings, wanted []string, draft *string) error {
 	names := []*string{draft}
 	for i := range wanted {

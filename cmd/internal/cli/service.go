@@ -45,7 +45,7 @@ func installCommand() *cobra.Command {
 		Long:    "Install and start the service, or change its flags.\n\nIt runs \"exo run\" with the same models, flags and EXO_ variables as this command.",
 		Example: "  exo service install --no-worker --api-port 8080\n  exo service install --print",
 		RunE: func(command *cobra.Command, wanted []string) error {
-			args := nodeArguments(command.Flags(), wanted) // Before config.toml adds its own, which the node reads each time.
+			args := nodeArguments(command.Flags(), wanted) // Before Resolve merges config.toml, which the service reads for itself at each start.
 			s, err := flags.Resolve(wanted...)
 			switch {
 			case err != nil:
@@ -56,7 +56,7 @@ func installCommand() *cobra.Command {
 				return errDraft
 			}
 			if err := install(command, s, args, system, dryRun); err != nil {
-				return failure{err}
+				return runError{err}
 			}
 			return nil
 		},
@@ -68,7 +68,7 @@ func installCommand() *cobra.Command {
 	return command
 }
 
-// nodeArguments are those of the "exo run" that has the same flags and models, from any directory.
+// nodeArguments returns the arguments of an equivalent "exo run", with absolute paths.
 func nodeArguments(flags *pflag.FlagSet, wanted []string) []string {
 	anchor := func(name string) string {
 		if absolute, err := filepath.Abs(name); err == nil && models.IsPath(name) && !strings.HasPrefix(name, "~") {
@@ -87,7 +87,7 @@ func nodeArguments(flags *pflag.FlagSet, wanted []string) []string {
 			values[0] = absolute
 		}
 		for _, value := range values {
-			if flag.Hidden { // The others are this command's own.
+			if flag.Hidden { // Visible flags belong to this command, not to the node.
 				args = append(args, "--"+flag.Name+"="+value)
 			}
 		}
@@ -98,7 +98,7 @@ func nodeArguments(flags *pflag.FlagSet, wanted []string) []string {
 	return args
 }
 
-// program prefers exo's name on PATH, since a package manager's upgrade moves the file behind it.
+// program returns exo's path, preferring the one on PATH: a package upgrade may move that link's target.
 func program() (string, error) {
 	self, err := os.Executable()
 	if err != nil {
@@ -134,16 +134,16 @@ func install(command *cobra.Command, s settings.Settings, args []string, system,
 		}
 		node.User = cmp.Or(os.Getenv("SUDO_USER"), current.Username)
 	}
-	notes := screen.New(command.ErrOrStderr())
+	stderr := screen.New(command.ErrOrStderr())
 	if len(withheld) > 0 {
-		notes.Line("The service does not get %s, since others can read its file.", strings.Join(withheld, " or "))
+		stderr.Line("The service does not get %s, since others can read its file.", strings.Join(withheld, " or "))
 	}
 	if dryRun {
 		text, err := manager.Describe(node)
 		fmt.Fprint(command.OutOrStdout(), text)
 		return err
 	}
-	if nodeHolds(s.PIDFile) && !manager.Installed() {
+	if pidFileLocked(s.PIDFile) && !manager.Installed() {
 		return errors.New("a node is running already, and the service could not start beside it. Stop that one first")
 	}
 	if err := manager.Install(command.Context(), node); err != nil {
@@ -151,7 +151,7 @@ func install(command *cobra.Command, s settings.Settings, args []string, system,
 	}
 	screen.New(command.OutOrStdout()).Line("installed and started %s", manager.File)
 	for _, hint := range append(manager.Hints, `"exo status" shows its cluster.`) {
-		notes.Line("%s", hint)
+		stderr.Line("%s", hint)
 	}
 	return nil
 }
@@ -163,14 +163,14 @@ func uninstallCommand() *cobra.Command {
 		RunE: func(command *cobra.Command, _ []string) error {
 			manager, err := service.Find(runtime.GOOS, system)
 			if err != nil {
-				return failure{err}
+				return runError{err}
 			}
 			if !manager.Installed() {
 				screen.New(command.ErrOrStderr()).Line("There is no service at %s.", manager.File)
 				return nil
 			}
 			if err := manager.Uninstall(command.Context()); err != nil {
-				return failure{err}
+				return runError{err}
 			}
 			screen.New(command.OutOrStdout()).Line("stopped and removed %s", manager.File)
 			return nil

@@ -27,12 +27,12 @@ var (
 )
 
 func statusCommand() *cobra.Command {
-	return asking(&cobra.Command{
+	return withCluster(&cobra.Command{
 		Use: "status", Short: "Show the nodes, what runs where, and what is wrong", Args: cobra.NoArgs, SuggestFor: []string{"ps", "info", "nodes", "peers"},
 		Long:              "Show the nodes, what runs where, and what is wrong.\n\nThe exit status is 4 if something that was asked for does not work, and 3 if no node answers.",
 		Example:           "  exo status\n  exo status --url studio.local\n  exo status --json | jq -r '.warnings[].code'",
 		ValidArgsFunction: cobra.NoFileCompletions,
-	}, func(_ context.Context, c call, view overview.Cluster, _ []string) error {
+	}, func(_ context.Context, c invocation, view overview.Cluster, _ []string) error {
 		if !c.json {
 			showStatus(c.out, view, c.node.URL)
 		} else if err := c.out.JSON(view); err != nil {

@@ -25,27 +25,27 @@ func unloadCommand() *cobra.Command {
 			}
 			return nil
 		},
-		ValidArgsFunction: completing(anyNumber, instanceNames),
+		ValidArgsFunction: completeWith(anyNumber, instanceNames),
 	}
 	command.Flags().BoolVar(&all, "all", false, "unload every instance")
-	return asking(command, func(ctx context.Context, c call, view overview.Cluster, names []string) error {
-		doomed := []overview.Instance{}
+	return withCluster(command, func(ctx context.Context, c invocation, view overview.Cluster, names []string) error {
+		toUnload := []overview.Instance{}
 		if all {
-			doomed = append(doomed, view.Instances...)
+			toUnload = append(toUnload, view.Instances...)
 		}
-		for _, name := range names { // All are found first, so that a slip unloads nothing.
+		for _, name := range names { // Resolve every name first, so that a typo unloads nothing.
 			found, err := client.Instances(view, name)
 			if err != nil {
 				return err
 			}
-			doomed = append(doomed, slices.DeleteFunc(found, among(doomed))...)
+			toUnload = append(toUnload, slices.DeleteFunc(found, among(toUnload))...)
 		}
-		if err := c.unload(ctx, doomed); err != nil {
+		if err := c.unload(ctx, toUnload); err != nil {
 			return err
 		} else if c.json {
-			return c.out.JSON(doomed)
+			return c.out.JSON(toUnload)
 		}
-		for _, i := range doomed {
+		for _, i := range toUnload {
 			c.out.Line("unloaded %s (%s)", i.Model, shortID(view, i.ID))
 		}
 		return nil
@@ -58,8 +58,8 @@ func among(instances []overview.Instance) func(overview.Instance) bool {
 	}
 }
 
-// unload returns once the node shows the instances no more, so that the next command does not either.
-func (c call) unload(ctx context.Context, instances []overview.Instance) error {
+// unload waits until the instances are gone from the overview, so that the next command does not see them.
+func (c invocation) unload(ctx context.Context, instances []overview.Instance) error {
 	for _, i := range instances {
 		if err := c.unloadOne(ctx, i.ID); err != nil {
 			return err
@@ -70,10 +70,11 @@ func (c call) unload(ctx context.Context, instances []overview.Instance) error {
 	})
 }
 
-// unloadOne goes on where no disk can store the change, since "exo rm --force" is how one is freed.
-func (c call) unloadOne(ctx context.Context, id cluster.InstanceID) error {
+// unloadOne only warns if no disk can store the change, since "exo rm --force" is the way to free a full
+// disk.
+func (c invocation) unloadOne(ctx context.Context, id cluster.InstanceID) error {
 	err := c.node.Unload(ctx, id)
-	if client.Refused(err, http.StatusInsufficientStorage) {
+	if client.HasStatus(err, http.StatusInsufficientStorage) {
 		c.err.Line("exo: %v", err)
 		return nil
 	}

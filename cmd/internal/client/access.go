@@ -21,14 +21,14 @@ func (c *Client) Invite(ctx context.Context) (invitation Invitation, err error) 
 	return invitation, err
 }
 
-// Join has the node join the cluster that gave a code, and returns the inviter.
+// Join makes the node join the cluster that issued the code, and returns the inviter.
 func (c *Client) Join(ctx context.Context, code string, peers []string, merge bool) (overview.Neighbour, error) {
 	var reply struct{ Inviter overview.Neighbour }
 	err := c.call(ctx, http.MethodPost, "/v1/join", map[string]any{"code": code, "peers": peers, "merge": merge}, &reply)
 	return reply.Inviter, err
 }
 
-// RemoveMember shuts a node out for good.
+// RemoveMember removes a node from the cluster permanently.
 func (c *Client) RemoveMember(ctx context.Context, id cluster.NodeID) error {
 	return c.call(ctx, http.MethodDelete, "/v1/members/"+url.PathEscape(string(id)), nil, new(any))
 }
@@ -45,7 +45,7 @@ func (c *Client) CreateKey(ctx context.Context, key overview.Key) (made overview
 	return made, err
 }
 
-// RevokeKey ends an API key.
+// RevokeKey revokes an API key.
 func (c *Client) RevokeKey(ctx context.Context, name string) error {
 	return c.call(ctx, http.MethodDelete, "/v1/keys/"+url.PathEscape(name), nil, new(any))
 }

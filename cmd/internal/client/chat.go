@@ -12,7 +12,7 @@ import (
 	"exo/core/cluster"
 )
 
-// A Message is a turn of a conversation, or a piece of one.
+// A Message is a turn of a conversation, or a streamed delta of one.
 type Message struct {
 	Role      string `json:"role"`
 	Content   string `json:"content"`
@@ -21,7 +21,7 @@ type Message struct {
 	Images []string `json:"-"`
 }
 
-// MarshalJSON spells the content as a list of parts if there are images.
+// MarshalJSON writes the content as a list of parts if there are images.
 func (m Message) MarshalJSON() ([]byte, error) {
 	type plain Message
 	if len(m.Images) == 0 {
@@ -34,8 +34,8 @@ func (m Message) MarshalJSON() ([]byte, error) {
 	return json.Marshal(map[string]any{"role": m.Role, "content": append(parts, map[string]any{"type": "text", "text": m.Content})})
 }
 
-// A Question is a request for the next turn.
-type Question struct {
+// A ChatRequest is a request for the next turn.
+type ChatRequest struct {
 	Model       cluster.ModelID `json:"model"`
 	Messages    []Message       `json:"messages"`
 	MaxTokens   int             `json:"max_tokens,omitempty"`
@@ -58,13 +58,13 @@ type Answer struct {
 	Stats  Stats
 }
 
-// Ask streams an answer. It reports how much of the prompt has been read, and then each piece.
-func (c *Client) Ask(ctx context.Context, question Question, reading func(done, total int), piece func(Message)) (answer Answer, _ error) {
+// Chat streams an answer, reporting the prefill's progress and then each delta.
+func (c *Client) Chat(ctx context.Context, request ChatRequest, onPrefill func(done, total int), onDelta func(Message)) (answer Answer, _ error) {
 	answer.Role = "assistant"
 	reply, err := c.open(ctx, http.MethodPost, "/v1/chat/completions", struct {
-		Question
+		ChatRequest
 		Stream bool `json:"stream"`
-	}{question, true})
+	}{request, true})
 	if err != nil {
 		return answer, err
 	}
@@ -72,7 +72,7 @@ func (c *Client) Ask(ctx context.Context, question Question, reading func(done, 
 	lines := bufio.NewScanner(reply)
 	for lines.Buffer(nil, 16<<20); lines.Scan(); {
 		var event struct {
-			Error   problem
+			Error   errorMessage
 			Choices []struct {
 				Delta  Message
 				Finish string `json:"finish_reason"`
@@ -84,9 +84,9 @@ func (c *Client) Ask(ctx context.Context, question Question, reading func(done, 
 		}
 		switch kind, data, _ := strings.Cut(strings.TrimPrefix(lines.Text(), ": "), " "); {
 		case kind == "generation_stats":
-			_ = json.Unmarshal([]byte(data), &answer.Stats) // An answer is good without them.
+			_ = json.Unmarshal([]byte(data), &answer.Stats) // The stats are optional.
 		case kind == "prefill_progress" && json.Unmarshal([]byte(data), &event) == nil && event.Prefill.Total > 0:
-			reading(event.Prefill.Done, event.Prefill.Total)
+			onPrefill(event.Prefill.Done, event.Prefill.Total)
 		case kind != "data:":
 		case data == "[DONE]":
 			return answer, nil
@@ -99,14 +99,14 @@ func (c *Client) Ask(ctx context.Context, question Question, reading func(done, 
 			answer.Content += choice.Delta.Content
 			answer.Reasoning += choice.Delta.Reasoning
 			answer.Finish = cmp.Or(choice.Finish, answer.Finish)
-			piece(choice.Delta)
+			onDelta(choice.Delta)
 		}
 	}
 	return answer, cmp.Or(ctx.Err(), errors.New("the node's answer broke off"))
 }
 
-// A Trial is one run of the benchmark route. Power is zero where no node reports it.
-type Trial struct {
+// A BenchResult is one run of the benchmark route. Power is zero where no node reports it.
+type BenchResult struct {
 	Stats `json:"generation_stats"`
 	Power struct {
 		Watts float64 `json:"generation_avg_sys_power_watts"`
@@ -114,7 +114,7 @@ type Trial struct {
 }
 
 // Bench generates exactly MaxTokens, without the prefix cache.
-func (c *Client) Bench(ctx context.Context, question Question) (trial Trial, err error) {
-	err = c.wait(ctx, http.MethodPost, "/bench/chat/completions", question, &trial)
-	return trial, err
+func (c *Client) Bench(ctx context.Context, request ChatRequest) (result BenchResult, err error) {
+	err = c.callWithoutTimeout(ctx, http.MethodPost, "/bench/chat/completions", request, &result)
+	return result, err
 }

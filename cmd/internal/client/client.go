@@ -1,4 +1,4 @@
-// Package client is how the command line talks to a node: through its HTTP API, like anyone else.
+// Package client is the command line's client for a node's public HTTP API.
 package client
 
 import (
@@ -19,22 +19,22 @@ import (
 
 const (
 	defaultPort = "52415"
-	// callLimit allows for a look-up on a slow hub. Streams have no limit.
-	callLimit = 3 * time.Minute
-	// viewLimit is for what a node answers from memory.
-	viewLimit = 15 * time.Second
+	// callTimeout allows for a look-up on a slow hub. Streams have no timeout.
+	callTimeout = 3 * time.Minute
+	// viewTimeout is for the overview, which a node answers from memory.
+	viewTimeout = 15 * time.Second
 )
 
 // Unreachable is the error when no node answers.
 type Unreachable struct{ error }
 
-// ErrNoNode is the [Unreachable] of a computer that runs none.
+// ErrNoNode is an [Unreachable]: no node runs on this computer.
 var ErrNoNode error = Unreachable{errors.New(`no node is running on this computer. Start one with "exo run", or name another with --url`)}
 
-// ErrNoAPI is the [Unreachable] of a computer whose node has published no address.
+// ErrNoAPI is an [Unreachable]: the local node has published no address.
 var ErrNoAPI error = Unreachable{errors.New("the node on this computer has published no API: it is still starting, or has --no-api. Name a node with --url")}
 
-// A StatusError is a node's answer other than success.
+// A StatusError is an HTTP error from a node.
 type StatusError struct {
 	Status  int
 	Message string
@@ -42,8 +42,8 @@ type StatusError struct {
 
 func (r *StatusError) Error() string { return r.Message }
 
-// Refused reports whether err is an error with the given status.
-func Refused(err error, status int) bool {
+// HasStatus reports whether err is a [*StatusError] with the given status.
+func HasStatus(err error, status int) bool {
 	statusErr, ok := errors.AsType[*StatusError](err)
 	return ok && statusErr.Status == status
 }
@@ -51,26 +51,27 @@ func Refused(err error, status int) bool {
 // A Client calls one node.
 type Client struct {
 	URL string
-	// Local says that the node has this user's files.
+	// Local means that the node uses this command's EXO_HOME.
 	Local bool
 	key   string
 	http  *http.Client
 }
 
-// New calls nothing yet.
+// New returns a client. It does not connect yet.
 func New(address, apiKey string, local bool) *Client {
 	return &Client{URL: address, Local: local, key: apiKey, http: &http.Client{
-		// A proxy, or the target of a redirect, would be shown the key.
+		// No proxies and no redirects: either would see the API key.
 		Transport: &http.Transport{
 			DialContext: (&net.Dialer{Timeout: 5 * time.Second}).DialContext,
-			// A local node's lock proves that the port is its own, and its certificate is for another name.
+			// The locked address file already authenticates a local node, and its certificate is not for
+			// localhost.
 			TLSClientConfig: &tls.Config{InsecureSkipVerify: local},
 		},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
 }
 
-// ParseURL takes HOST, HOST:PORT or a URL, which may be the one that OpenAI's SDKs are given.
+// ParseURL takes HOST, HOST:PORT or a URL, with or without the /v1 that OpenAI's SDKs use.
 func ParseURL(text string) (string, error) {
 	bare := !strings.Contains(text, "://")
 	full := text
@@ -114,12 +115,12 @@ func (c *Client) open(ctx context.Context, method, path string, body any) (io.Re
 		return nil, Unreachable{fmt.Errorf("cannot reach the node at %s: %w", c.URL, cmp.Or(errors.Unwrap(err), err))}
 	case reply.StatusCode != http.StatusOK:
 		defer reply.Body.Close()
-		return nil, &StatusError{reply.StatusCode, c.reason(reply)}
+		return nil, &StatusError{reply.StatusCode, c.errorText(reply)}
 	}
 	return reply.Body, nil
 }
 
-func (c *Client) reason(reply *http.Response) string {
+func (c *Client) errorText(reply *http.Response) string {
 	switch {
 	case reply.StatusCode == http.StatusUnauthorized && strings.HasPrefix(c.key, "exo-key-"):
 		return "the key in EXO_API_KEY has been revoked, or is another cluster's"
@@ -129,14 +130,14 @@ func (c *Client) reason(reply *http.Response) string {
 		return "the node at " + c.URL + ` needs an API key: set EXO_API_KEY to what "exo api-key create NAME" prints there`
 	}
 	var envelope struct {
-		Error  problem
+		Error  errorMessage
 		Detail []struct{ Msg string }
 	}
 	body, _ := io.ReadAll(io.LimitReader(reply.Body, 1<<20))
-	if bytes.HasPrefix(body, []byte("Client sent an HTTP request to an HTTPS server")) { // net/http's words.
+	if bytes.HasPrefix(body, []byte("Client sent an HTTP request to an HTTPS server")) { // net/http sends this as plain text.
 		return "the node serves HTTPS: use --url " + strings.Replace(c.URL, "http://", "https://", 1)
 	}
-	_ = json.Unmarshal(body, &envelope) // Without one, the status has to do.
+	_ = json.Unmarshal(body, &envelope) // If there is no envelope, the status is reported.
 	if len(envelope.Detail) > 0 {
 		return envelope.Detail[0].Msg
 	}
@@ -144,26 +145,25 @@ func (c *Client) reason(reply *http.Response) string {
 	return cmp.Or(message, fmt.Sprintf("%s answered %s; is it an exo node, of this release?", c.URL, reply.Status))
 }
 
-// A problem is the message of an error in any of the API's envelopes.
-type problem string
+// An errorMessage decodes an error that is either a string or an object with a message.
+type errorMessage string
 
-func (p *problem) UnmarshalJSON(data []byte) error {
+func (p *errorMessage) UnmarshalJSON(data []byte) error {
 	var object struct{ Message string }
 	if json.Unmarshal(data, &object) != nil {
 		return json.Unmarshal(data, (*string)(p))
 	}
-	*p = problem(object.Message)
+	*p = errorMessage(object.Message)
 	return nil
 }
 
 func (c *Client) call(ctx context.Context, method, path string, body, result any) error {
-	ctx, cancel := context.WithTimeout(ctx, callLimit)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	return c.wait(ctx, method, path, body, result)
+	return c.callWithoutTimeout(ctx, method, path, body, result)
 }
 
-// wait is call with no limit on time.
-func (c *Client) wait(ctx context.Context, method, path string, body, result any) error {
+func (c *Client) callWithoutTimeout(ctx context.Context, method, path string, body, result any) error {
 	reply, err := c.open(ctx, method, path, body)
 	if err != nil {
 		return err

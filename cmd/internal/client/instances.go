@@ -20,59 +20,59 @@ type PlaceRequest struct {
 	// Sharding is Pipeline or Tensor, and Transport MlxRing or MlxJaccl.
 	Sharding  string `json:"sharding,omitempty"`
 	Transport string `json:"instance_meta,omitempty"`
-	// Reuse accepts any instance of the model, and makes one that was loaded on demand stay.
+	// Reuse accepts any existing instance of the model. An on-demand one becomes permanent.
 	Reuse    bool             `json:"reuse,omitempty"`
 	Required []cluster.NodeID `json:"-"`
 }
 
-// The values of a Wish's Sharding and Transport.
+// The values of a PlaceRequest's Sharding and Transport.
 const (
 	Pipeline = "Pipeline"
 	Tensor   = "Tensor"
 	RDMA     = "MlxJaccl"
 )
 
-// MetBy reports whether an instance is all that the spec asks for.
-func (w PlaceRequest) MetBy(i overview.Instance) bool {
+// MetBy reports whether an instance satisfies the request.
+func (r PlaceRequest) MetBy(i overview.Instance) bool {
 	lacks := func(node cluster.NodeID) bool {
 		return !slices.ContainsFunc(i.Shards, func(s overview.Shard) bool { return s.Node == node })
 	}
-	whole := len(i.Shards) == 1 // Every way to split is the same on one node.
-	return i.Model == w.Model && len(i.Shards) >= w.MinNodes && !slices.ContainsFunc(w.Required, lacks) &&
-		(w.Draft == "" || w.Draft == i.Draft) && w.ContextMetBy(i) &&
-		(w.Sharding == "" || whole || i.Tensor == (w.Sharding == Tensor)) && (w.Transport != RDMA || whole || i.RDMA)
+	whole := len(i.Shards) == 1 // On one node, sharding and transport do not matter.
+	return i.Model == r.Model && len(i.Shards) >= r.MinNodes && !slices.ContainsFunc(r.Required, lacks) &&
+		(r.Draft == "" || r.Draft == i.Draft) && r.ContextMetBy(i) &&
+		(r.Sharding == "" || whole || i.Tensor == (r.Sharding == Tensor)) && (r.Transport != RDMA || whole || i.RDMA)
 }
 
-// ContextMetBy reports whether an instance has the context that the spec asks for, if it asks for one.
-func (w PlaceRequest) ContextMetBy(i overview.Instance) bool {
-	return w.Context == 0 || (i.ContextLength == w.Context && i.ContextLimit == w.Context)
+// ContextMetBy reports whether an instance has the requested context length, if there is one.
+func (r PlaceRequest) ContextMetBy(i overview.Instance) bool {
+	return r.Context == 0 || (i.ContextLength == r.Context && i.ContextLimit == r.Context)
 }
 
-// DiffersOnlyInContext reports whether the master can put what the spec asks for in an instance's
-// place. It keeps the instance's other options, and chooses the nodes itself.
-func (w PlaceRequest) DiffersOnlyInContext(i overview.Instance) bool {
-	rest := w
+// DiffersOnlyInContext reports whether the master can satisfy the request by replacing the instance. A
+// replacement keeps the instance's other options, and the master chooses its nodes.
+func (r PlaceRequest) DiffersOnlyInContext(i overview.Instance) bool {
+	rest := r
 	rest.Context = 0
-	return !w.ContextMetBy(i) && rest.MetBy(i) && len(w.Required) == 0 && w.Sharding == "" && w.Transport == ""
+	return !r.ContextMetBy(i) && rest.MetBy(i) && len(r.Required) == 0 && r.Sharding == "" && r.Transport == ""
 }
 
-func (w PlaceRequest) query() string {
+func (r PlaceRequest) query() string {
 	query := url.Values{}
 	for name, value := range map[string]string{
-		"model_id": string(w.Model), "draft_model": string(w.Draft), "sharding": w.Sharding, "instance_meta": w.Transport,
-		"min_nodes": strconv.Itoa(w.MinNodes), "context_length": strconv.Itoa(w.Context),
+		"model_id": string(r.Model), "draft_model": string(r.Draft), "sharding": r.Sharding, "instance_meta": r.Transport,
+		"min_nodes": strconv.Itoa(r.MinNodes), "context_length": strconv.Itoa(r.Context),
 	} {
 		if value != "" && value != "0" {
 			query.Set(name, value)
 		}
 	}
-	for _, node := range w.Required {
+	for _, node := range r.Required {
 		query.Add("node_ids", string(node))
 	}
 	return "?" + query.Encode()
 }
 
-// Place has the cluster serve a model until it is unloaded.
+// Place creates an instance, which stays until it is unloaded.
 func (c *Client) Place(ctx context.Context, request PlaceRequest) (cluster.InstanceID, error) {
 	if len(request.Required) > 0 && !request.Reuse {
 		layout, err := c.Placement(ctx, request)
@@ -88,10 +88,10 @@ func (c *Client) Place(ctx context.Context, request PlaceRequest) (cluster.Insta
 	return reply.ID, err
 }
 
-// Unload ends an instance and its requests. One that is gone already is no error.
+// Unload deletes an instance and ends its requests. A missing instance is not an error.
 func (c *Client) Unload(ctx context.Context, id cluster.InstanceID) error {
 	err := c.call(ctx, http.MethodDelete, "/instance/"+url.PathEscape(string(id)), nil, &struct{}{})
-	if Refused(err, http.StatusNotFound) {
+	if HasStatus(err, http.StatusNotFound) {
 		return nil
 	}
 	return err

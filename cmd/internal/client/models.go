@@ -24,38 +24,38 @@ type Model struct {
 	Fit          overview.Fit    `json:"fit"`
 }
 
-// Models lists the catalogue and the cluster's own models, and has each weighed if asked to.
-func (c *Client) Models(ctx context.Context, weighed bool) ([]Model, error) {
+// Models lists the catalogue and the cluster's own models, optionally with their Fit.
+func (c *Client) Models(ctx context.Context, withFit bool) ([]Model, error) {
 	var page struct{ Data []Model }
-	err := c.call(ctx, http.MethodGet, fmt.Sprintf("/models?fit=%t", weighed), nil, &page)
+	err := c.call(ctx, http.MethodGet, fmt.Sprintf("/models?fit=%t", withFit), nil, &page)
 	return page.Data, err
 }
 
-// Found is a model on the hub.
-type Found struct {
+// A HubModel is a result of a search on the hub.
+type HubModel struct {
 	ID        string `json:"id"`
 	Downloads int64  `json:"downloads"`
 	Likes     int64  `json:"likes"`
 }
 
-// Search has the node search the hub.
-func (c *Client) Search(ctx context.Context, query string) (found []Found, err error) {
+// Search searches the hub, through the node.
+func (c *Client) Search(ctx context.Context, query string) (found []HubModel, err error) {
 	err = c.call(ctx, http.MethodGet, "/models/search?query="+url.QueryEscape(query), nil, &found)
 	return found, err
 }
 
 // Pull returns once some member has a model.
 func (c *Client) Pull(ctx context.Context, model cluster.ModelID, progress func(done, total int64)) error {
-	return c.follow(ctx, "/api/pull", model, progress)
+	return c.readOllamaStream(ctx, "/api/pull", model, progress)
 }
 
-// Summon returns once a model is ready, having loaded it on demand if it had no instance.
-func (c *Client) Summon(ctx context.Context, model cluster.ModelID) error {
-	return c.follow(ctx, "/api/generate", model, func(int64, int64) {})
+// LoadOnDemand returns once a model is ready, having loaded it on demand if it had no instance.
+func (c *Client) LoadOnDemand(ctx context.Context, model cluster.ModelID) error {
+	return c.readOllamaStream(ctx, "/api/generate", model, func(int64, int64) {})
 }
 
-// follow reads one of Ollama's streams to its end.
-func (c *Client) follow(ctx context.Context, path string, model cluster.ModelID, progress func(done, total int64)) error {
+// readOllamaStream reads one of Ollama's streams to its end.
+func (c *Client) readOllamaStream(ctx context.Context, path string, model cluster.ModelID, progress func(done, total int64)) error {
 	reply, err := c.open(ctx, http.MethodPost, path, map[string]any{"model": model})
 	if err != nil {
 		return err
@@ -64,7 +64,7 @@ func (c *Client) follow(ctx context.Context, path string, model cluster.ModelID,
 	for lines := json.NewDecoder(reply); ; {
 		var line struct {
 			Status           string
-			Error            problem
+			Error            errorMessage
 			Done             bool
 			Completed, Total int64
 		}

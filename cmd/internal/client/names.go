@@ -18,8 +18,8 @@ const maxNamed = 4
 
 var hubAddress = regexp.MustCompile(`^(?:https?://)?(?:huggingface|hf)\.co/|:latest$`)
 
-// Held lists the models that have files or an instance in a cluster.
-func Held(view overview.Cluster) (models []cluster.ModelID) {
+// ModelIDs lists the models that have files or an instance in a cluster.
+func ModelIDs(view overview.Cluster) (models []cluster.ModelID) {
 	for _, held := range view.Copies {
 		models = append(models, held.Model)
 	}
@@ -35,15 +35,15 @@ func MatchModel(name string, among []cluster.ModelID) (cluster.ModelID, error) {
 	if name = hubAddress.ReplaceAllString(name, ""); slices.Contains(among, cluster.ModelID(name)) {
 		return cluster.ModelID(name), nil
 	}
-	return only(name, among, func(id cluster.ModelID) bool {
+	return uniqueMatch(name, among, func(id cluster.ModelID) bool {
 		return strings.EqualFold(string(id), name) || strings.EqualFold(overview.ShortName(id), name)
 	})
 }
 
-// Model finds what a user means by a name: one of the cluster's models, then one of the catalogue's,
-// and else any id on the hub. For the cluster's own, a part of the name will do.
+// Model resolves a name that a user typed. It tries the cluster's models, then the catalogue, and then
+// takes it as a hub id. The cluster's own models also match by substring.
 func (c *Client) Model(ctx context.Context, view overview.Cluster, name string) (cluster.ModelID, error) {
-	name, held := hubAddress.ReplaceAllString(name, ""), Held(view)
+	name, held := hubAddress.ReplaceAllString(name, ""), ModelIDs(view)
 	if id, err := MatchModel(name, held); id != "" || err != nil {
 		return id, err
 	}
@@ -61,7 +61,7 @@ func (c *Client) Model(ctx context.Context, view overview.Cluster, name string) 
 	if strings.Contains(name, "/") {
 		return cluster.ModelID(name), nil
 	}
-	if id, err := only(name, held, containing(name)); name != "" && (id != "" || err != nil) {
+	if id, err := uniqueMatch(name, held, containing(name)); name != "" && (id != "" || err != nil) {
 		return id, err
 	}
 	return "", fmt.Errorf(`no model is called %q.%s Give its whole id, as OWNER/NAME; "exo models --all" lists some`, name, Suggest(name, listed))
@@ -73,7 +73,7 @@ func containing(part string) func(cluster.ModelID) bool {
 	}
 }
 
-// Suggest returns a sentence, after a space, about the models that a name is a part or a slip of.
+// Suggest returns " Did you mean ...?" with the models that contain name or are a typo away, or "".
 func Suggest(name string, among []cluster.ModelID) string {
 	short := strings.ToLower(overview.ShortName(cluster.ModelID(name)))
 	near := slices.DeleteFunc(slices.Clone(among), func(id cluster.ModelID) bool {
@@ -95,7 +95,7 @@ func Node(view overview.Cluster, name string) (cluster.NodeID, error) {
 		}
 		ids, names = append(ids, n.ID), append(names, n.Name)
 	}
-	id, err := only(name, ids, func(id cluster.NodeID) bool {
+	id, err := uniqueMatch(name, ids, func(id cluster.NodeID) bool {
 		return name != "" && (strings.EqualFold(view.Name(id), name) || strings.HasPrefix(string(id), name))
 	})
 	if id == "" && err == nil {
@@ -104,7 +104,7 @@ func Node(view overview.Cluster, name string) (cluster.NodeID, error) {
 	return id, err
 }
 
-// Member finds a member, running or not, by its name or the start of its id. A name that two share is refused.
+// Member finds a member, running or not, by its name or an id prefix. An ambiguous name is an error.
 func Member(view overview.Cluster, name string) (overview.Member, error) {
 	var found []overview.Member
 	var matching, all []string
@@ -127,7 +127,7 @@ func Member(view overview.Cluster, name string) (overview.Member, error) {
 // shortestID keeps a mistyped name such as "b" from removing whichever node's id begins with it.
 const shortestID = 4
 
-// Instances finds all those of a model, or the one whose id starts with the name.
+// Instances returns a model's instances, or the one instance whose id starts with name.
 func Instances(view overview.Cluster, name string) ([]overview.Instance, error) {
 	var ids []cluster.InstanceID
 	var models []cluster.ModelID
@@ -141,7 +141,7 @@ func Instances(view overview.Cluster, name string) ([]overview.Instance, error) 
 	var id cluster.InstanceID
 	model, err := MatchModel(name, models)
 	if model == "" && err == nil {
-		id, err = only(name, ids, func(id cluster.InstanceID) bool { return name != "" && strings.HasPrefix(string(id), name) })
+		id, err = uniqueMatch(name, ids, func(id cluster.InstanceID) bool { return name != "" && strings.HasPrefix(string(id), name) })
 	}
 	if err == nil && model == "" && id == "" {
 		err = fmt.Errorf(`%q is neither a loaded model nor an instance's id.%s "exo status" lists them`, name, Suggest(name, models))
@@ -149,7 +149,7 @@ func Instances(view overview.Cluster, name string) ([]overview.Instance, error) 
 	return slices.DeleteFunc(slices.Clone(view.Instances), func(i overview.Instance) bool { return i.Model != model && i.ID != id }), err
 }
 
-func only[T ~string](name string, among []T, matches func(T) bool) (T, error) {
+func uniqueMatch[T ~string](name string, among []T, matches func(T) bool) (T, error) {
 	switch found := slices.DeleteFunc(slices.Clone(among), func(item T) bool { return !matches(item) }); len(found) {
 	case 0:
 		return "", nil

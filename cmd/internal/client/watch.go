@@ -17,15 +17,15 @@ const pollInterval = 150 * time.Millisecond
 
 // Cluster returns the node's overview.
 func (c *Client) Cluster(ctx context.Context) (view overview.Cluster, err error) {
-	ctx, cancel := context.WithTimeout(ctx, viewLimit)
+	ctx, cancel := context.WithTimeout(ctx, viewTimeout)
 	defer cancel()
-	if err = c.wait(ctx, http.MethodGet, "/v1/cluster", nil, &view); err == nil && view.Self == "" {
+	if err = c.callWithoutTimeout(ctx, http.MethodGet, "/v1/cluster", nil, &view); err == nil && view.Self == "" {
 		err = fmt.Errorf("%s is not an exo node", c.URL)
 	}
 	return view, err
 }
 
-// Watch shows the overview to done until that returns true or an error.
+// Watch polls the overview until done returns true or an error.
 func (c *Client) Watch(ctx context.Context, done func(overview.Cluster) (bool, error)) error {
 	for {
 		view, err := c.Cluster(ctx)
@@ -41,13 +41,13 @@ func (c *Client) Watch(ctx context.Context, done func(overview.Cluster) (bool, e
 	}
 }
 
-// AwaitReady reports on an instance until it can answer, or never will.
+// AwaitReady reports an instance's progress until it is ready, parked or deleted.
 func (c *Client) AwaitReady(ctx context.Context, id cluster.InstanceID, report func(overview.Instance)) (ready overview.Instance, err error) {
 	began, seen := time.Now(), false
 	err = c.Watch(ctx, func(view overview.Cluster) (bool, error) {
 		i := slices.IndexFunc(view.Instances, func(i overview.Instance) bool { return i.ID == id })
 		switch {
-		case i < 0 && (seen || time.Since(began) > viewLimit): // The answer to a command can overtake the view.
+		case i < 0 && (seen || time.Since(began) > viewTimeout): // A new instance may take a moment to appear.
 			return false, errors.New("it was unloaded before it was ready")
 		case i < 0:
 			return false, nil
@@ -62,11 +62,11 @@ func (c *Client) AwaitReady(ctx context.Context, id cluster.InstanceID, report f
 	return ready, err
 }
 
-// Insist repeats a call for a while as long as it is refused with the status: the runners of an
-// instance that has just been unloaded take a moment to let go of their memory and files.
-func Insist(ctx context.Context, status int, call func() error) error {
+// Retry repeats a call for up to 10 s while it fails with the given status. The runners of an unloaded
+// instance take a moment to release their memory and files.
+func Retry(ctx context.Context, status int, call func() error) error {
 	for deadline := time.Now().Add(10 * time.Second); ; {
-		if err := call(); !Refused(err, status) || time.Now().After(deadline) {
+		if err := call(); !HasStatus(err, status) || time.Now().After(deadline) {
 			return err
 		}
 		if err := Sleep(ctx, 2*pollInterval); err != nil {
@@ -75,7 +75,7 @@ func Insist(ctx context.Context, status int, call func() error) error {
 	}
 }
 
-// Sleep waits for so long, unless the context ends first.
+// Sleep waits for d, or until the context ends.
 func Sleep(ctx context.Context, d time.Duration) error {
 	select {
 	case <-time.After(d):

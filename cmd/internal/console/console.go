@@ -19,7 +19,7 @@ import (
 
 const (
 	queuedWrites = 4096
-	// The log file is set aside at each start and at maxLogBytes, and keptLogs such files are kept.
+	// The log file rotates at each start and at maxLogBytes. keptLogs old files are kept.
 	maxLogBytes = 32 << 20
 	keptLogs    = 5
 	// flushTime bounds the wait for a stuck terminal at exit.
@@ -29,7 +29,7 @@ const (
 // A Console is safe for concurrent use.
 type Console struct {
 	Log *slog.Logger
-	// Requests is Log, except that the file gets its every line.
+	// Requests is like Log, but writes debug lines to the file too.
 	Requests *slog.Logger
 	// IsTerminal says that a status line can be redrawn in place.
 	IsTerminal bool
@@ -91,7 +91,7 @@ func (c *Console) fileHandler(level slog.Level) slog.Handler {
 	return slog.NewTextHandler(queued{c, c.record}, &slog.HandlerOptions{Level: level})
 }
 
-// Printf shows text that is not part of the log, unless every line has to be JSON.
+// Printf prints text outside the log. With JSON logs, it becomes a log line.
 func (c *Console) Printf(format string, args ...any) {
 	if c.asJSON {
 		c.Log.Info(strings.TrimSpace(fmt.Sprintf(format, args...)))
@@ -130,7 +130,7 @@ func (c *Console) enqueue(write func()) {
 	}
 }
 
-// queued is a writer that has the console's goroutine do the writing.
+// queued is a writer that hands each write to the console's goroutine.
 type queued struct {
 	console *Console
 	write   func([]byte)

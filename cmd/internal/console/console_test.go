@@ -12,7 +12,7 @@ import (
 	"exo/cmd/internal/screen"
 )
 
-func TestEachStartSetsTheLogAsideAndFewAreKept(t *testing.T) {
+func TestEachStartRotatesTheLogAndFewAreKept(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "exo_log", "exo.log")
 	for run := range keptLogs + 3 {
 		c, err := Open(path, -1, false)
@@ -51,7 +51,7 @@ func TestStuckOutputBlocksNobody(t *testing.T) {
 	}
 }
 
-func TestAFullLogIsSetAside(t *testing.T) {
+func TestAFullLogIsRotated(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "exo.log")
 	c, err := Open(path, -1, false)
 	if err != nil {

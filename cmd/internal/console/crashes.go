@@ -10,13 +10,13 @@ import (
 )
 
 const (
-	// crashFile is empty until the process crashes. The next start gives it a name of its own.
+	// crashFile is empty until the process crashes. The next start renames it with a timestamp.
 	crashFile   = "crash.log"
 	keptCrashes = 10
 )
 
-// KeepCrashes has a panic or a fatal error leave its trace beside the log, and end the process with
-// SIGABRT. Go's own exit status of 2 is that of a wrong flag, after which systemd restarts nothing.
+// KeepCrashes makes a panic or fatal error write its trace beside the log and exit with SIGABRT. Go would
+// exit with 2, which also means a usage error, so systemd would not restart the node.
 func (c *Console) KeepCrashes() {
 	debug.SetTraceback("crash")
 	// A core dump would put prompts and keys on a disk.

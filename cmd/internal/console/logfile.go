@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 )
 
-// record ignores errors, as show does.
+// record appends to the log file. There is nowhere to report an error.
 func (c *Console) record(text []byte) {
 	if c.logBytes += len(text); c.logBytes > maxLogBytes {
 		_ = c.rotate()

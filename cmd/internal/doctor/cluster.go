@@ -10,7 +10,7 @@ import (
 	"exo/http/overview"
 )
 
-// topics are the checks that the cluster's warnings fall under, by their codes.
+// topics maps a warning's code to the check that reports it.
 var topics = map[string]string{
 	"peer_unreachable": "peers", "peer_incompatible": "peers", "split_cluster": "peers", "missing_link": "peers", "split_over_wifi": "peers",
 	"mixed_releases": "versions", "mixed_macos": "versions", "low_disk": "disk", "no_key": "key", "nearby": "peers",

@@ -34,7 +34,7 @@ func passed(check, format string, args ...any) Finding {
 type Doctor struct {
 	Settings settings.Settings
 	Release  string
-	// Node is nil if there is none to ask. Running says that one runs here, if only without an API.
+	// Node is nil if there is no API to call. Running means that a node runs here, with or without an API.
 	Node    *client.Client
 	Running bool
 
@@ -49,8 +49,8 @@ type probe struct {
 	run   func(context.Context) []Finding
 }
 
-// Examine runs the checks side by side, and reports their findings in a fixed order.
-func (d Doctor) Examine(ctx context.Context, report func(Finding)) {
+// Run runs the checks concurrently, and reports their findings in a fixed order.
+func (d Doctor) Run(ctx context.Context, report func(Finding)) {
 	d.goos, d.tool = runtime.GOOS, runTool
 	node := d.node(ctx)
 	probes := []probe{
@@ -75,7 +75,8 @@ func (d Doctor) Examine(ctx context.Context, report func(Finding)) {
 	}
 }
 
-// start gives up even on a probe that is stuck in the kernel, as on a network drive that is gone.
+// start runs a probe in the background. The wait times out even if it is stuck in the kernel, as on a dead
+// network drive.
 func (p probe) start(ctx context.Context) (wait func() []Finding) {
 	done, late := make(chan []Finding, 1), time.After(p.limit+p.limit/10)
 	go func() {

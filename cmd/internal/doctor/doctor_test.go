@@ -71,7 +71,7 @@ func TestAMissingPythonAndAnUnusableDirectory(t *testing.T) {
 	want(t, d.disk(t.Context()), overview.Broken, "not a directory")
 }
 
-func TestAStuckProbeIsLeftBehind(t *testing.T) {
+func TestAStuckProbeTimesOut(t *testing.T) {
 	stuck := probe{"disk", time.Millisecond, func(context.Context) []Finding {
 		<-t.Context().Done()
 		return nil
@@ -96,12 +96,12 @@ func TestAFirewallMattersMoreWithSymptoms(t *testing.T) {
 }
 
 func TestAMacsPermissionAndCables(t *testing.T) {
-	want(t, []Finding{judgeLocalNetwork(&net.OpError{Op: "write", Err: syscall.EHOSTUNREACH})}, overview.Broken, "Local Network")
-	want(t, []Finding{judgeLocalNetwork(syscall.ENETUNREACH)}, overview.Degraded, "Join a network")
+	want(t, []Finding{localNetworkFinding(&net.OpError{Op: "write", Err: syscall.EHOSTUNREACH})}, overview.Broken, "Local Network")
+	want(t, []Finding{localNetworkFinding(syscall.ENETUNREACH)}, overview.Degraded, "Join a network")
 
 	var d Doctor
 	cabled := []cluster.RDMAPort{{Device: "rdma_en3", Peer: "FAR"}}
-	want(t, d.judgeThunderbolt(cluster.Profile{}), overview.Notice, "rdma_ctl enable")
-	want(t, d.judgeThunderbolt(cluster.Profile{RDMAEnabled: true, Thunderbolt: cabled}), overview.Degraded, "ibv_devinfo -d rdma_en3")
-	want(t, d.judgeThunderbolt(cluster.Profile{RDMAEnabled: true, Thunderbolt: cabled, RDMA: cabled}), OK, "up on rdma_en3")
+	want(t, d.thunderboltFindings(cluster.Profile{}), overview.Notice, "rdma_ctl enable")
+	want(t, d.thunderboltFindings(cluster.Profile{RDMAEnabled: true, Thunderbolt: cabled}), overview.Degraded, "ibv_devinfo -d rdma_en3")
+	want(t, d.thunderboltFindings(cluster.Profile{RDMAEnabled: true, Thunderbolt: cabled, RDMA: cabled}), OK, "up on rdma_en3")
 }

@@ -17,7 +17,8 @@ import (
 // discoveryGroup is where nodes announce themselves. They ignore an empty datagram.
 const discoveryGroup = "239.255.101.120"
 
-// localNetwork has to try: macOS lets no program read the permission.
+// localNetwork tests the Local Network permission by sending a datagram, since macOS has no way to query
+// it.
 func (d Doctor) localNetwork(ctx context.Context) []Finding {
 	if d.Settings.Bind.IsLoopback() {
 		return []Finding{passed("network", "the Local Network permission is not needed on loopback")}
@@ -27,14 +28,14 @@ func (d Doctor) localNetwork(ctx context.Context) []Finding {
 		defer socket.Close()
 		_, err = socket.Write(nil)
 	}
-	return []Finding{judgeLocalNetwork(err)}
+	return []Finding{localNetworkFinding(err)}
 }
 
-func judgeLocalNetwork(sending error) Finding {
+func localNetworkFinding(sendErr error) Finding {
 	switch {
-	case sending == nil:
+	case sendErr == nil:
 		return passed("network", "macOS lets this program use the local network")
-	case errors.Is(sending, syscall.EHOSTUNREACH) || errors.Is(sending, syscall.EPERM):
+	case errors.Is(sendErr, syscall.EHOSTUNREACH) || errors.Is(sendErr, syscall.EPERM):
 		return Finding{
 			Check: "network", Severity: overview.Broken, Message: "macOS keeps this program off the local network.",
 			Fix:     "Under Privacy & Security, Local Network, turn on exo and the terminal that starts it. Then restart both:",
@@ -42,7 +43,7 @@ func judgeLocalNetwork(sending error) Finding {
 		}
 	}
 	return Finding{
-		Check: "network", Severity: overview.Degraded, Message: fmt.Sprintf("Nothing can be sent to the local network: %v.", sending),
+		Check: "network", Severity: overview.Degraded, Message: fmt.Sprintf("Nothing can be sent to the local network: %v.", sendErr),
 		Fix: "Join a network, or name the other nodes with --peer.",
 	}
 }
@@ -54,11 +55,12 @@ func (d Doctor) thunderbolt(ctx context.Context) []Finding {
 	}
 	var profile cluster.Profile
 	found.AddTo(&profile)
-	return d.judgeThunderbolt(profile)
+	return d.thunderboltFindings(profile)
 }
 
-// judgeThunderbolt is for one Mac alone. A running cluster knows both ends of each cable, and says more.
-func (d Doctor) judgeThunderbolt(p cluster.Profile) []Finding {
+// thunderboltFindings checks this Mac alone. It defers to the cluster's warnings, which know both ends of
+// each cable.
+func (d Doctor) thunderboltFindings(p cluster.Profile) []Finding {
 	if d.warned("bridge_loop", "rdma_off", "rdma_wrong_port", "rdma_port_down") {
 		return nil
 	}

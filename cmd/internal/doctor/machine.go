@@ -25,8 +25,8 @@ const lowDisk = 2 << 30
 
 var silent = slog.New(slog.DiscardHandler)
 
-// explained splits one of the engine's errors, which end in their remedy.
-func explained(check string, severity overview.Severity, err error) Finding {
+// engineFinding splits an engine error, which ends in its fix, into a message and a fix.
+func engineFinding(check string, severity overview.Severity, err error) Finding {
 	if errors.Is(err, context.DeadlineExceeded) {
 		return Finding{Check: check, Severity: overview.Degraded, Message: "It did not answer in time.", Fix: "Run it by hand, to see what it waits for."}
 	}
@@ -47,7 +47,7 @@ func (d Doctor) engine(ctx context.Context) []Finding {
 	e := engine.New(engine.Config{Dir: d.Settings.Engine, Backend: hardware.Backend(), Log: silent})
 	path, words, err := e.ExaminePython(ctx)
 	if err != nil {
-		return []Finding{explained("python", overview.Broken, err)}
+		return []Finding{engineFinding("python", overview.Broken, err)}
 	}
 	python := passed("python", "%s", words)
 	if path == "" {
@@ -55,7 +55,7 @@ func (d Doctor) engine(ctx context.Context) []Finding {
 	}
 	switch compiler, err := e.ExamineCompiler(ctx, path); {
 	case err != nil:
-		f := explained("compiler", overview.Degraded, err)
+		f := engineFinding("compiler", overview.Degraded, err)
 		f.Message = "The fast CPU kernels cannot be built: " + f.Message
 		return []Finding{python, f}
 	case compiler == "":
@@ -68,7 +68,7 @@ func (d Doctor) engine(ctx context.Context) []Finding {
 func (d Doctor) device(ctx context.Context) []Finding {
 	s := d.Settings
 	machine := hardware.New(hardware.Config{Backend: hardware.Backend(), NoWorker: s.NoWorker, GPUOnly: s.GPUOnly, Bind: s.Bind, Log: silent})
-	if hardware.Backend() == cluster.CUDA { // Its name and memory come with the first sample.
+	if hardware.Backend() == cluster.CUDA { // The GPU's name and memory come with the first sample.
 		ctx, answered := context.WithCancel(ctx)
 		defer answered()
 		machine.Watch(ctx, answered)

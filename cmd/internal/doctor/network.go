@@ -47,7 +47,7 @@ func (d Doctor) hub(ctx context.Context) []Finding {
 		return []Finding{f}
 	}
 	defer reply.Body.Close()
-	// A mirror need not search, nor answer a caller without a token.
+	// Other errors are fine: a mirror may lack search, or need a token.
 	if reply.StatusCode >= 500 || reply.StatusCode == http.StatusTooManyRequests || reply.StatusCode == http.StatusForbidden {
 		f.Message = fmt.Sprintf("%s answers %s.", name, reply.Status)
 		return []Finding{f}
@@ -75,7 +75,7 @@ func (d Doctor) listen(network string, port int) error {
 }
 
 func (d Doctor) ports(context.Context) (findings []Finding) {
-	if d.Running { // Trying a runner's port could take it from a runner.
+	if d.Running { // Binding a runner port to test it could make a runner fail.
 		return []Finding{passed("ports", "held by the running node")}
 	}
 	s := d.Settings
@@ -111,9 +111,9 @@ func (d Doctor) ports(context.Context) (findings []Finding) {
 
 const macFirewall = "/usr/libexec/ApplicationFirewall/socketfilterfw"
 
-// activeFirewall returns the name of one that is on, and the command that lets a node through it.
-// Only root can read the rules themselves.
-func (d Doctor) activeFirewall(ctx context.Context) (name, opening string) {
+// activeFirewall returns the name of an enabled firewall, and the command that opens exo's ports. It does
+// not check the rules, which only root can read.
+func (d Doctor) activeFirewall(ctx context.Context) (name, allowCommand string) {
 	s := d.Settings
 	switch {
 	case d.goos == "darwin" && strings.Contains(d.tool(ctx, macFirewall, "--getglobalstate"), "State = 2"):
@@ -133,12 +133,12 @@ func (d Doctor) activeFirewall(ctx context.Context) (name, opening string) {
 }
 
 func (d Doctor) firewall(ctx context.Context) []Finding {
-	// Nodes that link over UDP but whose shards never connect have their TCP blocked.
+	// If the mesh works over UDP but the ranks never connect, TCP is blocked.
 	stuck := slices.ContainsFunc(d.cluster.Incidents, func(i overview.Incident) bool {
 		return i.Outcome != string(core.Recovered) && i.Outcome != string(core.Unloaded) && i.Cause == cluster.CauseStartup && strings.Contains(strings.ToLower(i.Detail), "connect")
 	})
-	name, opening := d.activeFirewall(ctx)
-	f := Finding{Check: "firewall", Severity: overview.Degraded, Fix: "Let exo through, if you have not:", Command: opening}
+	name, allowCommand := d.activeFirewall(ctx)
+	f := Finding{Check: "firewall", Severity: overview.Degraded, Fix: "Let exo through, if you have not:", Command: allowCommand}
 	switch blocked := d.warned("peer_unreachable", "missing_link", "split_cluster"); {
 	case stuck:
 		f.Message = "The nodes link, but their shards could not connect, as when a firewall blocks TCP."

@@ -17,7 +17,7 @@ import (
 	"exo/http/pdftext"
 )
 
-// httpDrain is how long replies that are complete get to reach their clients at shutdown.
+// httpDrain is how long finished replies may take to reach their clients at shutdown.
 const httpDrain = 2 * time.Second
 
 func (n *Node) listen() (net.Listener, error) {
@@ -38,13 +38,13 @@ func (n *Node) listen() (net.Listener, error) {
 	if err != nil {
 		return nil, listenError("the API", "--api-port", err)
 	}
-	n.onClose(func() { _ = listener.Close() }) // The server has closed it already, if it got that far.
+	n.onClose(func() { _ = listener.Close() }) // This matters only if the server never started.
 	n.APIAddr = listener.Addr().(*net.TCPAddr).AddrPort()
 	return listener, nil
 }
 
-func (n *Node) serve(listener net.Listener, gate http.Guard, requestLog *slog.Logger) {
-	n.call(func() {}) // The core's first step fills the keyring.
+func (n *Node) serve(listener net.Listener, guard http.Guard, requestLog *slog.Logger) {
+	n.call(func() {}) // Wait for the core's first step, which fills the keyring.
 	n.metrics.CountPeerProblems(func() int { return len(n.mesh.Problems()) })
 	lifetime, end := context.WithCancel(context.Background())
 	n.server = &nethttp.Server{
@@ -54,7 +54,7 @@ func (n *Node) serve(listener net.Listener, gate http.Guard, requestLog *slog.Lo
 			TracesDir: n.settings.Traces, Tracing: n.settings.Trace, Log: requestLog,
 			ReadPDF:        pdftext.Reader{CacheDir: n.settings.Cache}.Read,
 			Disaggregation: n.settings.Disaggregation, ImageNetworks: n.settings.ImageNetworks,
-			Guard: gate, Mesh: n, PublicURL: n.PublicURL, Used: n.metrics.Used,
+			Guard: guard, Mesh: n, PublicURL: n.PublicURL, RecordUsage: n.metrics.Used,
 		}),
 		ReadHeaderTimeout: 30 * time.Second,
 		IdleTimeout:       2 * time.Minute,
@@ -96,7 +96,7 @@ func (n *Node) PublicURL() string {
 	case !addr.IsUnspecified():
 		return n.LocalURL()
 	}
-	// A phone is on Wi-Fi, which leads to this computer's Wi-Fi or Ethernet, and not to its tunnels.
+	// Prefer Wi-Fi and Ethernet, since a phone cannot reach this computer's tunnels.
 	interfaces := n.View().Nodes[0].Status.Profile.Interfaces
 	for _, kind := range []cluster.InterfaceKind{cluster.WiFi, cluster.Ethernet, ""} {
 		for _, i := range interfaces {

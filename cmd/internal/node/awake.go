@@ -2,7 +2,7 @@ package node
 
 import "exo/native/awake"
 
-// startKeeper gives stayAwake its meaning. The keeper's process ends with the node.
+// startKeeper starts the sleep inhibitor that stayAwake controls. It ends with the node.
 func (n *Node) startKeeper() {
 	keeper := awake.New(n.log)
 	n.stayAwake = keeper.Set

@@ -7,7 +7,7 @@ import (
 	"exo/native/hardware"
 )
 
-// measureBandwidth measures a CPU's memory itself. Only MLX can reach a GPU's.
+// measureBandwidth measures memory bandwidth: in Go for a CPU, and through MLX for a GPU.
 func (n *Node) measureBandwidth() input.BandwidthMeasured {
 	measure := func() (int64, error) { return bandwidth.OfCPU(n.settings.Threads) }
 	if hardware.Backend() != cluster.CPU {

@@ -23,16 +23,16 @@ func (n *Node) catalog() http.Catalog {
 	}
 }
 
-func (n *Node) search(ctx context.Context, query string, limit int) (results []http.Found, _ error) {
+func (n *Node) search(ctx context.Context, query string, limit int) (results []http.HubModel, _ error) {
 	found, err := n.models.Search(ctx, query, limit)
 	for _, model := range found {
-		results = append(results, http.Found(model))
+		results = append(results, http.HubModel(model))
 	}
 	return results, err
 }
 
-// LoadableCard returns the card that lookUp finds, with what the model's listing adds. It refuses a
-// model that no runner could load, and without a look-up if the listing shows that.
+// LoadableCard returns the card from lookUp, restricted by the model's catalogue entry. It rejects a model
+// that no runner can load, before the look-up if the entry already shows that.
 func LoadableCard(state cluster.State, model cluster.ModelID, lookUp func() (cluster.Card, error)) (cluster.Card, error) {
 	entry, _ := catalog.BuiltIn().Find(state, model)
 	if err := engine.CheckLoadable(entry); err != nil {
@@ -48,12 +48,12 @@ func LoadableCard(state cluster.State, model cluster.ModelID, lookUp func() (clu
 	return catalog.BuiltIn().Restrict(state, card), nil
 }
 
-// watchCards offers the cluster the hand-written cards, and logs each problem once while it lasts.
+// watchCards submits the custom card files to the cluster, and logs each problem once.
 func (n *Node) watchCards() {
 	var logged []string
-	offer := func() {
+	submit := func() {
 		cards, problems := catalog.ReadCustom(n.settings.CustomCards)
-		problems = append(problems, n.offerCards(cards)...)
+		problems = append(problems, n.submitCards(cards)...)
 		var current []string
 		for _, problem := range problems {
 			if current = append(current, problem.Error()); !slices.Contains(logged, problem.Error()) && n.background.Err() == nil {
@@ -62,16 +62,16 @@ func (n *Node) watchCards() {
 		}
 		logged = current
 	}
-	offer()
-	n.every(cardsInterval, offer)
+	submit()
+	n.every(cardsInterval, submit)
 }
 
-func (n *Node) offerCards(cards []catalog.Custom) (problems []error) {
+func (n *Node) submitCards(cards []catalog.Custom) (problems []error) {
 	view := n.View()
 	for _, card := range cards {
 		file := cluster.CardFile{Node: view.Self, Digest: card.Digest}
 		if held, _ := view.State.CustomCard(card.Entry.Key()); slices.Contains(held.Files, file) {
-			continue // The master would ignore it.
+			continue // This version of the file has been submitted already.
 		}
 		command := cluster.Command{ID: cluster.CommandID(uuid.NewString()), AddCard: &cluster.AddCard{Entry: card.Entry, File: &file}}
 		if _, err := n.Submit(n.background, command); err != nil {

@@ -6,11 +6,11 @@ import (
 	"exo/core/mono"
 )
 
-// now reads a monotonic clock that runs on while the machine sleeps. Go's own stops, which would
-// hide from the core that a laptop's lid has been closed.
+// now reads a monotonic clock that keeps running during suspend. Go's clock stops, which would hide a
+// closed laptop lid from the core.
 func now() mono.Time {
 	var t unix.Timespec
-	if err := unix.ClockGettime(wakefulClock, &t); err != nil {
+	if err := unix.ClockGettime(suspendAwareClock, &t); err != nil {
 		panic(err) // Every supported system has this clock.
 	}
 	return mono.Time(t.Nano())

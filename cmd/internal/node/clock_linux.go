@@ -2,4 +2,4 @@ package node
 
 import "golang.org/x/sys/unix"
 
-const wakefulClock = unix.CLOCK_BOOTTIME
+const suspendAwareClock = unix.CLOCK_BOOTTIME

@@ -24,7 +24,7 @@ func (n *Node) perform(e effect.Effect) {
 			n.metrics.Used(key.Name, 0, 0, 0)
 		}
 	case effect.Store:
-		n.tasks.Go(func() { n.emit(input.Stored{Err: text(n.eventLog.Write(e))}) })
+		n.tasks.Go(func() { n.emit(input.Stored{Err: errorText(n.eventLog.Write(e))}) })
 	case effect.Fetch:
 		n.fetch(e)
 	case effect.Copy:
@@ -45,7 +45,7 @@ func (n *Node) perform(e effect.Effect) {
 		n.tasks.Go(func() { n.deleteFiles(e.Model) })
 	case effect.PrepareEngine:
 		n.tasks.Go(func() {
-			n.emit(input.EnginePrepared{Environment: e.Environment, Err: text(n.engine.PrepareFor(n.background, e.Environment))})
+			n.emit(input.EnginePrepared{Environment: e.Environment, Err: errorText(n.engine.PrepareFor(n.background, e.Environment))})
 		})
 	case effect.StartRunner:
 		n.runners.StartRunner(e)
@@ -93,8 +93,8 @@ func (n *Node) event(event effect.Event) {
 	n.log.LogAttrs(context.Background(), level, event.Text, details...)
 }
 
-// text is an error as the core takes it.
-func text(err error) string {
+// errorText converts an error for the core, whose inputs carry errors as strings.
+func errorText(err error) string {
 	if err == nil {
 		return ""
 	}

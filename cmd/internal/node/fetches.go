@@ -12,12 +12,12 @@ import (
 	"exo/storage/models"
 )
 
-// A fetch is the work on one model's folder.
+// A fetch is the download of one model.
 type fetch struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 	work   sync.WaitGroup
-	// transfer is set before the core hears that the files are listed.
+	// transfer is set before the core gets input.Listed.
 	transfer *models.Transfer
 }
 
@@ -25,8 +25,8 @@ func (n *Node) source(from effect.Source) models.Source {
 	if from.Peer == "" {
 		return models.Source{Hub: from.Hub}
 	}
-	return models.Source{Peer: func(ctx context.Context, question []byte, read func(io.Reader) error) error {
-		if err := n.mesh.AskFiles(ctx, from.Peer, from.Addr, question, read); err != nil {
+	return models.Source{Peer: func(ctx context.Context, request []byte, read func(io.Reader) error) error {
+		if err := n.mesh.AskFiles(ctx, from.Peer, from.Addr, request, read); err != nil {
 			return fmt.Errorf("node %s: %w", from.Peer.Short(), err)
 		}
 		return nil
@@ -43,7 +43,7 @@ func (n *Node) fetch(e effect.Fetch) {
 	f.work.Go(func() {
 		t, err := n.models.Open(f.ctx, e.Card, e.Shares, n.source(e.From))
 		if err != nil || len(t.Files) > 0 {
-			n.scan() // The core is to hear of any damage before it hears what follows from that.
+			n.scan() // The core must learn of damaged files before it gets the file list.
 		}
 		if err != nil {
 			n.emit(input.Listed{Fetch: e.Fetch, Failure: models.Failure(err)})
@@ -79,7 +79,7 @@ func (n *Node) endFetch(id effect.FetchID) {
 			err = f.transfer.Close()
 		}
 		n.scan()
-		n.emit(input.Fetched{Fetch: id, Err: text(err)})
+		n.emit(input.Fetched{Fetch: id, Err: errorText(err)})
 	})
 }
 
@@ -93,11 +93,11 @@ func (n *Node) verify(e effect.Verify) {
 	if err != nil || e.Pull != "" {
 		n.scan()
 	}
-	n.emit(input.Verified{Runner: e.Runner, Pull: e.Pull, Err: text(err)})
+	n.emit(input.Verified{Runner: e.Runner, Pull: e.Pull, Err: errorText(err)})
 }
 
 func (n *Node) deleteFiles(model cluster.ModelID) {
 	err := n.models.Delete(model)
 	n.scan()
-	n.emit(input.Deleted{Model: model, Err: text(err)})
+	n.emit(input.Deleted{Model: model, Err: errorText(err)})
 }

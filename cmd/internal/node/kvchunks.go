@@ -8,8 +8,8 @@ import (
 	"exo/core/cluster"
 )
 
-// ship carries a runner's KV chunks to a node, which may be this one.
-func (n *Node) ship(ctx context.Context, node cluster.NodeID, write func(io.Writer) error) error {
+// sendKVChunks carries a runner's KV chunks to a node, which may be this one.
+func (n *Node) sendKVChunks(ctx context.Context, node cluster.NodeID, write func(io.Writer) error) error {
 	view := n.View()
 	if addr, linked := view.Addr(node); linked {
 		return n.mesh.SendKVChunks(ctx, node, addr, write)
@@ -27,6 +27,6 @@ func (n *Node) receiveKVChunks(stream io.Reader) error {
 	if !n.settings.Disaggregation {
 		return errors.New("disaggregation is off")
 	}
-	n.call(func() {}) // The mesh listens a moment before there is a supervisor, and the loop begins after.
+	n.call(func() {}) // Wait for the loop to start: the mesh listens before n.runners is set.
 	return n.runners.ReceiveKVChunks(stream)
 }

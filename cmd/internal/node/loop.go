@@ -43,7 +43,7 @@ type stream struct {
 	outputs chan *inference.Output
 	began   time.Time
 	metrics *metrics.Request
-	why     error // set before outputs is closed
+	err     error // set before outputs is closed
 }
 
 func newLoop(config core.Config, m *metrics.Metrics, perform func(effect.Effect)) *loop {
@@ -117,11 +117,11 @@ func (l *loop) deliver(output inference.Output) bool {
 	return true
 }
 
-func (l *loop) endStream(id inference.RequestID, why error) bool {
+func (l *loop) endStream(id inference.RequestID, err error) bool {
 	s, ok := l.streams[id]
 	if ok {
 		delete(l.streams, id)
-		s.why = why
+		s.err = err
 		close(s.outputs)
 	}
 	return ok
@@ -135,7 +135,7 @@ func (l *loop) post(do func()) {
 	}
 }
 
-// call has the loop do some work, and reports whether it did before it stopped.
+// call runs do on the loop and waits. It reports false if the loop stopped first.
 func (l *loop) call(do func()) bool {
 	done := make(chan struct{})
 	l.post(func() { do(); close(done) })
@@ -158,14 +158,14 @@ func (l *loop) emit(in input.Input) { l.post(func() { l.step(in) }) }
 // View returns what the node knows, or knew when it stopped. It is a deep copy, made off the loop, so
 // a caller that sorts or edits it cannot corrupt the core's state.
 func (l *loop) View() (view core.View) {
-	look := func() { view = l.node.View(now()) }
-	if !l.call(look) {
-		look()
+	snapshot := func() { view = l.node.View(now()) }
+	if !l.call(snapshot) {
+		snapshot()
 	}
 	return clone.Clone(view)
 }
 
-// ask passes the core an input that it answers under the given id.
+// ask passes the core an input, and returns the channel for the answer with this id.
 func (l *loop) ask(id cluster.CommandID, in input.Input) <-chan cluster.Answer {
 	answers := make(chan cluster.Answer, 1)
 	if !l.call(func() {
@@ -177,7 +177,7 @@ func (l *loop) ask(id cluster.CommandID, in input.Input) <-chan cluster.Answer {
 	return answers
 }
 
-// errorIn keeps a nil error from becoming an error that is not nil.
+// errorIn avoids wrapping a nil *StatusError in a non-nil error.
 func errorIn(answer cluster.Answer) error {
 	if answer.Err == nil {
 		return nil
@@ -190,15 +190,15 @@ func (l *loop) Submit(ctx context.Context, command cluster.Command) (cluster.Ans
 	return await(ctx, l.ask(command.ID, input.Command{Command: command}))
 }
 
-// Ask returns once the core has decided something about who may join or call, or with a [*cluster.StatusError].
+// Ask runs a membership or API key operation. An error is a [*cluster.StatusError].
 func (l *loop) Ask(ctx context.Context, op input.AccessOp) (cluster.Answer, error) {
 	id := cluster.CommandID(uuid.NewString())
 	return await(ctx, l.ask(id, input.Access{ID: id, Op: op}))
 }
 
-// Verdict says whether a node may link. A node that has stopped admits none.
-func (l *loop) Verdict(node cluster.NodeID, shown cluster.Credentials) (verdict cluster.Verdict) {
-	l.call(func() { verdict = l.node.Verdict(node, shown) })
+// Verdict says whether a peer may connect. A stopped node admits none.
+func (l *loop) Verdict(node cluster.NodeID, credentials cluster.Credentials) (verdict cluster.Verdict) {
+	l.call(func() { verdict = l.node.Verdict(node, credentials) })
 	return verdict
 }
 
@@ -218,7 +218,7 @@ func (l *loop) Generate(ctx context.Context, request input.Generate) (<-chan *in
 		l.streams[request.Request] = s
 		l.step(request)
 	}) {
-		s.why = errStopped
+		s.err = errStopped
 		close(s.outputs)
 	}
 	context.AfterFunc(ctx, func() {
@@ -229,5 +229,5 @@ func (l *loop) Generate(ctx context.Context, request input.Generate) (<-chan *in
 			}
 		})
 	})
-	return s.outputs, func() error { return s.why }
+	return s.outputs, func() error { return s.err }
 }

@@ -63,7 +63,7 @@ func (r *rig) stop() {
 
 func TestClientThatStopsReadingIsCancelledAndBlocksNothing(t *testing.T) {
 	r := newRig(t)
-	outputs, why := r.Generate(t.Context(), input.Generate{Request: "r", Model: "m"})
+	outputs, cause := r.Generate(t.Context(), input.Generate{Request: "r", Model: "m"})
 	start := (<-r.jobs).(effect.StartJob)
 	for position := range queuedOutputs + 10 {
 		r.emit(input.RunnerStepped{Runner: start.Runner, Outputs: []inference.Output{
@@ -78,20 +78,20 @@ func TestClientThatStopsReadingIsCancelledAndBlocksNothing(t *testing.T) {
 	for range outputs {
 		received++
 	}
-	if received != queuedOutputs || !strings.Contains(why().Error(), "behind") {
-		t.Fatalf("the stream ended after %d outputs: %v", received, why())
+	if received != queuedOutputs || !strings.Contains(cause().Error(), "behind") {
+		t.Fatalf("the stream ended after %d outputs: %v", received, cause())
 	}
 }
 
 func TestClientThatLeavesStopsItsJob(t *testing.T) {
 	r := newRig(t)
 	ctx, leave := context.WithCancel(t.Context())
-	outputs, why := r.Generate(ctx, input.Generate{Request: "r", Model: "m"})
+	outputs, cause := r.Generate(ctx, input.Generate{Request: "r", Model: "m"})
 	<-r.jobs
 	leave()
 
-	if _, stopped := (<-r.jobs).(effect.StopJob); !stopped || <-outputs != nil || !errors.Is(why(), context.Canceled) {
-		t.Fatalf("the stream ended with %v", why())
+	if _, stopped := (<-r.jobs).(effect.StopJob); !stopped || <-outputs != nil || !errors.Is(cause(), context.Canceled) {
+		t.Fatalf("the stream ended with %v", cause())
 	}
 }
 
@@ -100,9 +100,9 @@ func TestCallsAfterTheEndDoNotHang(t *testing.T) {
 	r.stop()
 
 	_, err := r.Submit(t.Context(), cluster.Command{ID: "c", Get: "i"})
-	outputs, why := r.Generate(t.Context(), input.Generate{Request: "r", Model: "m"})
-	if !errors.Is(err, errStopped) || <-outputs != nil || !errors.Is(why(), errStopped) || r.View().Self != "a" {
-		t.Fatalf("got %v and %v", err, why())
+	outputs, cause := r.Generate(t.Context(), input.Generate{Request: "r", Model: "m"})
+	if !errors.Is(err, errStopped) || <-outputs != nil || !errors.Is(cause(), errStopped) || r.View().Self != "a" {
+		t.Fatalf("got %v and %v", err, cause())
 	}
 }
 

@@ -13,14 +13,14 @@ import (
 
 const (
 	measureInterval = time.Second
-	surveyInterval  = 30 * time.Second
+	refreshInterval = 30 * time.Second
 )
 
-// A machine is the hardware, and what the last survey found of it.
+// A machine is the hardware, and the result of its last probe.
 type machine struct {
 	*hardware.Machine
 
-	surveying  sync.Mutex // guards the rest, and keeps an old survey from overtaking a newer one
+	profileMu  sync.Mutex // guards the rest, and keeps profiles in order
 	ports      ports.Ports
 	device     string
 	workingSet int64
@@ -33,21 +33,21 @@ func (n *Node) openMachine() {
 	})
 }
 
-// watchMachine keeps the core's picture of memory, addresses and disks up to date.
+// watchMachine sends the core regular updates on memory, addresses and disks.
 func (n *Node) watchMachine() {
-	// A network drive can take long to scan, and must not hold up the figures for memory.
+	// Scanning a network drive can be slow, and must not delay the memory samples.
 	n.tasks.Go(func() {
 		n.scan()
-		n.every(surveyInterval, n.scan)
+		n.every(refreshInterval, n.scan)
 	})
 	n.tasks.Go(func() {
-		n.survey()
-		n.every(surveyInterval, n.survey)
+		n.refreshProfile()
+		n.every(refreshInterval, n.refreshProfile)
 	})
 	n.tasks.Go(func() {
 		n.machine.Watch(n.background, func() {
 			n.measure()
-			n.survey()
+			n.refreshProfile()
 		})
 	})
 	n.tasks.Go(n.watchCards)
@@ -68,11 +68,11 @@ func (n *Node) every(interval time.Duration, do func()) {
 	}
 }
 
-// survey adds to the profile what takes too long to learn while the node starts.
-func (n *Node) survey() {
+// refreshProfile sends the core a full profile, including the probes that are too slow for start-up.
+func (n *Node) refreshProfile() {
 	m := &n.machine
-	m.surveying.Lock()
-	defer m.surveying.Unlock()
+	m.profileMu.Lock()
+	defer m.profileMu.Unlock()
 	if err := m.ports.Survey(n.background); err != nil && n.background.Err() == nil {
 		n.log.Warn("cannot survey the network ports", "error", err)
 	}
@@ -90,12 +90,12 @@ func (n *Node) survey() {
 	}
 }
 
-// checkRDMA tells the core of a dead port before the runner's failure does, so that the next
-// placement leaves it out.
+// checkRDMA refreshes the profile if a port is down. The core then learns of that before the runner fails,
+// and the next placement avoids the port.
 func (n *Node) checkRDMA(ctx context.Context, devices []string) error {
 	err := ports.CheckRDMA(ctx, devices)
 	if err != nil && ctx.Err() == nil {
-		n.survey()
+		n.refreshProfile()
 	}
 	return err
 }

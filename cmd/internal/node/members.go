@@ -8,7 +8,7 @@ import (
 	"exo/transport"
 )
 
-// Nearby lists the nodes that are heard but are not members.
+// Nearby lists the discovered nodes that are not members.
 func (n *Node) Nearby() (nearby []overview.Neighbour) {
 	for _, n := range n.mesh.Nearby() {
 		nearby = append(nearby, neighbour(n))
@@ -27,7 +27,7 @@ func (n *Node) Invite(ctx context.Context) (string, error) {
 	return code.String(), err
 }
 
-// Join pairs with the node that gave a code, which is nearby or at one of the peers.
+// Join pairs with the node that issued a code, found by discovery or at one of the peers.
 func (n *Node) Join(ctx context.Context, text string, peers []string, merge bool) (overview.Neighbour, error) {
 	code, err := transport.ParseCode(text)
 	if err != nil {

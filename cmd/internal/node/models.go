@@ -21,23 +21,23 @@ import (
 
 const progressInterval = 200 * time.Millisecond
 
-// OpenModels returns the store that a node with these settings has. The log may be nil.
+// OpenModels returns the model store for these settings. The log may be nil.
 func OpenModels(s settings.Settings, log *slog.Logger) *models.Store {
 	return models.New(models.Config{
-		DefaultDir: s.DefaultModelsDir, Dirs: s.ModelsDirs, ReadOnlyDirs: s.ReadOnlyModelDirs, HubCache: s.HubCache, VerdictsDir: s.Verdicts,
+		DefaultDir: s.DefaultModelsDir, Dirs: s.ModelsDirs, ReadOnlyDirs: s.ReadOnlyModelDirs, HubCache: s.HubCache, VerdictsDir: s.VerifiedDir,
 		Endpoint: s.HubEndpoint, Token: s.HubToken, Offline: s.Offline, NoDownloads: s.NoDownloads, Log: log,
 	})
 }
 
-// Preflight returns what tries a model's small files for a download with no node, or nil if nothing
-// can. It installs no engine, since this computer may never run a model.
+// Preflight returns a check that a model's config and tokenizer load, for downloads without a node. It
+// returns nil if it cannot check, and installs no engine, since this computer may never run a model.
 func Preflight(ctx context.Context, s settings.Settings, card cluster.Card) func(dir string) error {
 	e := engine.New(engine.Config{Dir: s.Engine, Backend: hardware.Backend(), Log: slog.New(slog.DiscardHandler)})
 	if card.Kind.Diffusion() || card.Kind == cluster.VisionTower || !e.Installed() {
 		return nil
 	}
 	return func(dir string) error {
-		if problem, _ := e.Preflight(ctx, dir); problem != "" { // An error says nothing about the model.
+		if problem, _ := e.Preflight(ctx, dir); problem != "" { // If the check itself fails, the download proceeds.
 			return fmt.Errorf("%s cannot start, so its weights were not fetched: %s", card.Model, problem)
 		}
 		return nil
@@ -73,14 +73,15 @@ func (n *Node) lookUp(ctx context.Context, view core.View, model cluster.ModelID
 	return engine.WithProvenSplits(card), nil
 }
 
-// pull downloads a model and its tower until they are on an inventory, or the context ends. An error is a [*cluster.StatusError].
+// pull downloads a model and its vision encoder, and returns once a node's inventory has them or the
+// context ends. An error is a [*cluster.StatusError].
 func (n *Node) pull(ctx context.Context, model cluster.ModelID, progress func(cluster.Download)) error {
 	card, err := n.card(ctx, model, cluster.NotFound)
 	if err == nil {
 		err = n.pullFiles(ctx, card, progress)
 	}
 	if err == nil && card.Tower != nil {
-		err = n.pullFiles(ctx, *card.Tower, func(cluster.Download) {}) // Clients' meters never go back.
+		err = n.pullFiles(ctx, *card.Tower, func(cluster.Download) {}) // No progress, or clients' bars would jump back.
 	}
 	return err
 }
@@ -104,7 +105,7 @@ func (n *Node) pullFiles(ctx context.Context, card cluster.Card, progress func(c
 	}
 }
 
-// nodeCommand returns once a node has carried an order out, or with a [*cluster.StatusError].
+// nodeCommand returns once the given node has executed a command, or with a [*cluster.StatusError].
 func (n *Node) nodeCommand(ctx context.Context, node cluster.NodeID, nodeCommand cluster.NodeCommand) error {
 	select {
 	case answer := <-n.ask(nodeCommand.ID, input.NodeCommand{Node: node, Command: nodeCommand}):
@@ -114,7 +115,7 @@ func (n *Node) nodeCommand(ctx context.Context, node cluster.NodeID, nodeCommand
 	}
 }
 
-// watchDamage tells the core at once of what a fetch or a peer's question has found.
+// watchDamage rescans as soon as a download or a peer's request finds a damaged file.
 func (n *Node) watchDamage() {
 	for {
 		select {
@@ -139,7 +140,8 @@ func (n *Node) scan() {
 	n.emit(input.Scanned{Inventory: inventory})
 }
 
-// withCatalog adds to a folder's card what this release knows of the model, for loading it on demand.
+// withCatalog applies the built-in catalogue's restrictions to a scanned card, which on-demand loads use as
+// it is.
 func withCatalog(card cluster.Card) cluster.Card {
 	return engine.WithProvenSplits(catalog.BuiltIn().Restrict(cluster.State{}, card))
 }

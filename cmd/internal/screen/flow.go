@@ -9,8 +9,8 @@ import (
 
 const tabStop = 8
 
-// A Flow is running text that comes in pieces. On a terminal, a word that reaches the edge moves to
-// the next line, so nothing has to be held back.
+// A Flow prints streamed text. On a terminal, a word that reaches the edge is erased and reprinted on the
+// next line, so wrapping needs no buffering.
 type Flow struct {
 	screen          *Screen
 	style           Style
@@ -18,7 +18,7 @@ type Flow struct {
 	word            string
 }
 
-// Flow starts one at the beginning of a line.
+// Flow starts a flow. The cursor must be at the start of a line.
 func (s *Screen) Flow(style Style) *Flow {
 	f := &Flow{screen: s, style: style}
 	if s.Terminal {

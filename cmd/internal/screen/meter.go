@@ -12,22 +12,22 @@ const (
 	barWidth = 24
 	// ClearLine erases the line that a terminal's cursor is on.
 	ClearLine = "\r\x1b[K"
-	// ReportInterval is how often figures are printed where a line cannot be redrawn.
+	// ReportInterval is how often progress is printed when the output is not a terminal.
 	ReportInterval = 2 * time.Second
 )
 
 var spinner = []rune("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏")
 
-// A Meter shows work that is under way: as one moving line on a terminal, and elsewhere as a line now and then.
+// A Meter shows progress: as one redrawn line on a terminal, and as occasional lines elsewhere.
 type Meter struct {
-	screen  *Screen
-	frame   int
-	shown   string
-	shownAt time.Time
-	figures bool
+	screen      *Screen
+	frame       int
+	shown       string
+	shownAt     time.Time
+	hadProgress bool
 }
 
-// Meter returns one that shows nothing yet.
+// Meter returns a meter that shows nothing yet.
 func (s *Screen) Meter() *Meter { return &Meter{screen: s} }
 
 // Bar draws done out of total, which is above zero.
@@ -37,15 +37,15 @@ func Bar(done, total int64) string {
 	return fmt.Sprintf("%s%s %3d%%", strings.Repeat("█", filled), strings.Repeat("░", barWidth-filled), done*100/total)
 }
 
-// Show says what is happening, and how far it has come from 0 to 1 if that is known.
+// Show displays an activity and, if known, its progress from 0 to 1.
 func (m *Meter) Show(activity string, progress *float64) {
-	_, line := unwrap(activity)
+	_, line := oneLine(activity)
 	if !m.screen.Terminal {
 		if progress != nil {
 			line += fmt.Sprintf(" (%.0f%%)", *progress*100)
 		}
-		if line != m.shown && (progress == nil || !m.figures || time.Since(m.shownAt) >= ReportInterval) {
-			m.shown, m.shownAt, m.figures = line, time.Now(), progress != nil
+		if line != m.shown && (progress == nil || !m.hadProgress || time.Since(m.shownAt) >= ReportInterval) {
+			m.shown, m.shownAt, m.hadProgress = line, time.Now(), progress != nil
 			fmt.Fprintln(m.screen, line)
 		}
 		return
@@ -59,7 +59,7 @@ func (m *Meter) Show(activity string, progress *float64) {
 	fmt.Fprint(m.screen, ClearLine+m.shown)
 }
 
-// Fit cuts a line to the terminal's width. One that wrapped could not be erased.
+// Fit truncates a line to the terminal's width, since a wrapped line cannot be erased.
 func (s *Screen) Fit(line string) string {
 	if columns := s.columns(); columns > 1 {
 		return ansi.Truncate(line, columns-1, "")
@@ -67,7 +67,7 @@ func (s *Screen) Fit(line string) string {
 	return line
 }
 
-// Clear makes way for other output.
+// Clear erases the meter's line.
 func (m *Meter) Clear() {
 	if m.screen.Terminal && m.shown != "" {
 		m.shown = ""

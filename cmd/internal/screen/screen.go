@@ -1,9 +1,9 @@
-// Package screen writes the command line's output. Models and peers choose much of that text, so
-// whatever is given as a value loses its power over the terminal.
+// Package screen writes the command line's output. Much of that text comes from models and peers, so
+// control characters in values are replaced.
 //
 // x/ansi measures and cuts text. Its wrapping needs the whole text, so it cannot stream, and it breaks
-// flags and model ids at their hyphens. Lip Gloss passes control characters on, and may start tmux
-// when it is imported.
+// flags and model ids at their hyphens. Lip Gloss passes control characters on, and may start tmux when it
+// is imported.
 package screen
 
 import (
@@ -38,16 +38,16 @@ func New(w io.Writer) *Screen {
 	return s
 }
 
-// Watched reports whether a person reads this directly, if only on a dumb terminal.
-func (s *Screen) Watched() bool { return s.fd >= 0 }
+// Interactive reports whether the output is a terminal, even a dumb one.
+func (s *Screen) Interactive() bool { return s.fd >= 0 }
 
-// columns is zero where lines have no limit.
+// columns returns the terminal's width, or zero if there is none.
 func (s *Screen) columns() int {
 	columns, _, _ := term.GetSize(s.fd)
 	return max(columns, 0)
 }
 
-// A Style is a terminal's code for one.
+// A Style is an ANSI SGR code.
 type Style string
 
 // The styles.
@@ -87,8 +87,8 @@ func Clean(text string) string {
 
 var breaks = strings.NewReplacer("\n", " ", "\t", " ")
 
-// unwrap makes any value one clean line, so that it cannot pass for another row.
-func unwrap(value any) (Style, string) {
+// oneLine formats a value as one sanitized line, so that it cannot forge another row.
+func oneLine(value any) (Style, string) {
 	style := Plain
 	if text, ok := value.(Text); ok {
 		style, value = text.style, text.value
@@ -103,23 +103,23 @@ func (s *Screen) paint(style Style, text string) string {
 	return "\x1b[" + string(style) + "m" + text + "\x1b[0m"
 }
 
-// Line prints a format, which is trusted, with values, which are not. A [Text] takes %v.
+// Line prints a trusted format with untrusted values. Use %v for a [Text].
 func (s *Screen) Line(format string, values ...any) {
 	safe := make([]any, len(values))
 	for i, value := range values {
 		if v := reflect.ValueOf(value); v.CanInt() || v.CanUint() || v.CanFloat() {
 			safe[i] = value
 		} else {
-			safe[i] = s.paint(unwrap(value))
+			safe[i] = s.paint(oneLine(value))
 		}
 	}
 	fmt.Fprintln(s, fmt.Sprintf(format, safe...))
 }
 
-// Hanging prints a label of the given width, and then text that wraps at words and stays clear of it.
+// Hanging prints a label, and then word-wrapped text with a hanging indent.
 func (s *Screen) Hanging(label any, indent int, text any) {
-	labelStyle, name := unwrap(label)
-	style, words := unwrap(text)
+	labelStyle, name := oneLine(label)
+	style, words := oneLine(text)
 	head, columns := s.paint(labelStyle, name)+strings.Repeat(" ", max(indent-ansi.StringWidth(name), 0)), s.columns()-indent-1
 	line := ""
 	for word := range strings.FieldsSeq(words) {
@@ -147,14 +147,14 @@ func (s *Screen) Table(header Row, rows []Row) {
 	widths := map[int]int{}
 	for _, row := range rows {
 		for i, cell := range row {
-			_, text := unwrap(cell)
+			_, text := oneLine(cell)
 			widths[i] = max(widths[i], ansi.StringWidth(text))
 		}
 	}
 	for _, row := range rows {
 		var line strings.Builder
 		for i, cell := range row {
-			style, text := unwrap(cell)
+			style, text := oneLine(cell)
 			line.WriteString(s.paint(style, text) + strings.Repeat(" ", widths[i]-ansi.StringWidth(text)+2))
 		}
 		fmt.Fprintln(s, strings.TrimRight(line.String(), " "))
@@ -169,7 +169,7 @@ func (s *Screen) JSON(value any) error {
 	}
 	var text strings.Builder
 	for _, r := range string(data) {
-		if r >= 0x7f && r <= 0x9f { // JSON lets these controls through.
+		if r >= 0x7f && r <= 0x9f { // encoding/json does not escape C1 control characters.
 			fmt.Fprintf(&text, `\u%04x`, r)
 		} else {
 			text.WriteRune(r)

@@ -6,7 +6,7 @@ import (
 	"testing"
 )
 
-func TestValuesCannotCommandTheTerminal(t *testing.T) {
+func TestValuesCannotInjectEscapeCodes(t *testing.T) {
 	const hostile = "a\x1b[2J\u009b\u202e\r\a\x9bb"
 	var out strings.Builder
 	s := &Screen{Writer: &out, Terminal: true, fd: -1}
@@ -39,7 +39,7 @@ func TestAWordAtTheEdgeMovesDown(t *testing.T) {
 	}
 }
 
-func TestAFileGetsEachStepButNotEachFigure(t *testing.T) {
+func TestAFileGetsEachStepButNotEachPercentage(t *testing.T) {
 	var out strings.Builder
 	m := New(&out).Meter()
 	m.Show("starting", nil)

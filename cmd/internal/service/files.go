@@ -47,7 +47,7 @@ WantedBy=%s
 	return text.String(), nil
 }
 
-// plist marks the node as interactive, since launchd throttles any other agent's CPU and disk.
+// plist sets ProcessType to Interactive, since launchd throttles the CPU and disk of other agents.
 func plist(node Node) (string, error) {
 	var arguments, variables strings.Builder
 	for _, word := range node.Command {

@@ -1,4 +1,4 @@
-// Package service has systemd or launchd keep a node running.
+// Package service installs a node as a systemd or launchd service.
 package service
 
 import (
@@ -20,8 +20,8 @@ import (
 const (
 	unitName = "exo.service"
 	label    = "exo.node"
-	// toolLimit allows for a node that is slow to stop.
-	toolLimit = time.Minute
+	// toolTimeout allows for a node that is slow to stop.
+	toolTimeout = time.Minute
 )
 
 // A Node is what a service runs.
@@ -32,26 +32,26 @@ type Node struct {
 	User string
 }
 
-// A Manager is one place where a service can live.
+// A Manager is a user's or the system's service manager.
 type Manager struct {
-	// File describes the service.
+	// File is the unit file or plist.
 	File string
-	// Hints say how to look after it.
+	// Hints are printed after an installation.
 	Hints       []string
 	describe    func(Node) (string, error)
 	start, stop []step
-	afterwards  []step
+	afterRemove []step
 }
 
 type step struct {
 	command []string
-	// An optional step fails when there is nothing for it to do.
+	// An optional step may fail, as it does when there is nothing to do.
 	optional bool
-	// patient steps are tried again: launchd refuses a service while its last run is still ending.
-	patient bool
+	// retry is for launchd, which rejects a service while its previous run is still ending.
+	retry bool
 }
 
-// Find returns this user's manager on an operating system, or else the system's.
+// Find returns the service manager of an operating system: the user's, or the system's if system is set.
 func Find(goos string, system bool) (Manager, error) {
 	switch {
 	case goos == "linux":
@@ -66,7 +66,7 @@ func Find(goos string, system bool) (Manager, error) {
 	bootOut := step{command: []string{"launchctl", "bootout", domain + "/" + label}, optional: true}
 	return Manager{
 		File: file, describe: plist, stop: []step{bootOut},
-		start: []step{bootOut, {command: []string{"launchctl", "enable", domain + "/" + label}}, {command: []string{"launchctl", "bootstrap", domain, file}, patient: true}},
+		start: []step{bootOut, {command: []string{"launchctl", "enable", domain + "/" + label}}, {command: []string{"launchctl", "bootstrap", domain, file}, retry: true}},
 		Hints: []string{"It starts when you log in. If macOS asks whether exo may use the local network, allow it."},
 	}, err
 }
@@ -91,7 +91,7 @@ func systemd(system bool) (Manager, error) {
 	}
 	do := func(args ...string) step { return step{command: slices.Concat(tool, args)} }
 	m.start = []step{do("daemon-reload"), do("enable", unitName), do("restart", unitName)}
-	m.stop, m.afterwards = []step{do("disable", "--now", unitName)}, []step{do("daemon-reload")}
+	m.stop, m.afterRemove = []step{do("disable", "--now", unitName)}, []step{do("daemon-reload")}
 	return m, nil
 }
 
@@ -129,7 +129,7 @@ func (m Manager) Install(ctx context.Context, node Node) error {
 		return needingRoot(err)
 	}
 	if err = run(ctx, m.start); err != nil && !existed {
-		// Half a service would come to life at the next login.
+		// Otherwise a half-installed service would start at the next login.
 		_ = run(ctx, m.stop)
 		_ = os.Remove(m.File)
 	}
@@ -144,7 +144,7 @@ func (m Manager) Uninstall(ctx context.Context) error {
 	if err := os.Remove(m.File); err != nil {
 		return needingRoot(err)
 	}
-	return run(ctx, m.afterwards)
+	return run(ctx, m.afterRemove)
 }
 
 func needingRoot(err error) error {
@@ -157,7 +157,7 @@ func needingRoot(err error) error {
 func run(ctx context.Context, steps []step) error {
 	for _, s := range steps {
 		err := s.run(ctx)
-		for tries := 1; err != nil && s.patient && tries < 8; tries++ {
+		for tries := 1; err != nil && s.retry && tries < 8; tries++ {
 			time.Sleep(time.Second)
 			err = s.run(ctx)
 		}
@@ -169,7 +169,7 @@ func run(ctx context.Context, steps []step) error {
 }
 
 func (s step) run(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, toolLimit)
+	ctx, cancel := context.WithTimeout(ctx, toolTimeout)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, s.command[0], s.command[1:]...)
 	cmd.WaitDelay = time.Second

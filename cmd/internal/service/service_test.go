@@ -12,7 +12,7 @@ import (
 
 const awkward = `--namespace=a "b" \n 100%h $HOME ${HOME} <&> é ;`
 
-// fakeTools puts scripts in place of the managers, which fail when they are given the word.
+// fakeTools replaces systemctl and launchctl with scripts that fail if an argument is failOn.
 func fakeTools(t *testing.T, failOn string) (calls func() string) {
 	dir := t.TempDir()
 	for name, value := range map[string]string{"HOME": dir, "XDG_CONFIG_HOME": "", "PATH": dir} {

@@ -17,8 +17,9 @@ import (
 // modelsKey stands for the arguments of "exo run". Every other key is a flag's name.
 const modelsKey = "models"
 
-// rivals lists the other flags and the variables that choose the same thing as a key, and so win over it.
-var rivals = map[string][]string{
+// overriddenBy lists, for each key, the other flags and variables that set the same thing and take
+// precedence.
+var overriddenBy = map[string][]string{
 	"peer":          {"EXO_BOOTSTRAP_PEERS"},
 	"namespace":     {"EXO_ZENOH_NAMESPACE", "EXO_LIBP2P_NAMESPACE"},
 	"offline":       {"EXO_OFFLINE"},
@@ -40,19 +41,19 @@ var typeNames = map[string]string{
 	"duration": `a time with its unit, such as "5m"`, "string": "a string", "stringSlice": "a list of strings",
 }
 
-// A configFile is being read into flags.
+// A configFile is the state of reading config.toml into flags.
 type configFile struct {
 	path  string
 	env   *environment
 	flags *Flags
-	// alone has only what the file says, so a mistake in it shows even while a flag hides it.
-	alone *Flags
-	lines map[string]int
+	// fileOnly has only the file's values, so that a mistake is reported even if a flag overrides it.
+	fileOnly *Flags
+	lines    map[string]int
 }
 
-// readFile gives the flags that are not chosen otherwise their values from config.toml, if there is one.
+// readFile applies config.toml, if it exists, to the settings that no flag or variable sets.
 func (f *Flags) readFile(env *environment) error {
-	file := configFile{path: f.settings.ConfigFile, env: env, flags: f, alone: defaultFlags(), lines: map[string]int{}}
+	file := configFile{path: f.settings.ConfigFile, env: env, flags: f, fileOnly: defaultFlags(), lines: map[string]int{}}
 	data, err := os.ReadFile(file.path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -62,15 +63,15 @@ func (f *Flags) readFile(env *environment) error {
 	entries, err := parseTOML(file.path, data)
 	errs, modelsGiven := []error{err}, len(f.settings.Models) > 0
 	for _, e := range entries {
-		if err := file.take(e, modelsGiven); err != nil {
+		if err := file.apply(e, modelsGiven); err != nil {
 			errs = append(errs, fmt.Errorf("%s:%d: %w", file.path, e.line, err))
-			file.alone = defaultFlags() // Or every later line would be blamed too.
+			file.fileOnly = defaultFlags() // Reset, or every later line would fail the check too.
 		}
 	}
 	return errors.Join(errs...)
 }
 
-func (c *configFile) take(e entry, modelsGiven bool) error {
+func (c *configFile) apply(e entry, modelsGiven bool) error {
 	written := strings.Join(e.path, ".")
 	name, distance := c.nearest(e.path[len(e.path)-1])
 	switch {
@@ -87,10 +88,10 @@ func (c *configFile) take(e entry, modelsGiven bool) error {
 		return fmt.Errorf("%s is set on line %d already", name, c.lines[name])
 	}
 	c.lines[name] = e.line
-	if err := c.assign(c.alone, name, e.value); err != nil {
+	if err := c.assign(c.fileOnly, name, e.value); err != nil {
 		return err
 	}
-	if _, err := c.alone.check(); err != nil {
+	if _, err := c.fileOnly.check(); err != nil {
 		return errors.New(strings.ReplaceAll(strings.TrimPrefix(err.Error(), "--"), " --", " "))
 	}
 	if c.overridden(name) || (modelsGiven && (name == modelsKey || name == "draft")) {
@@ -99,15 +100,15 @@ func (c *configFile) take(e entry, modelsGiven bool) error {
 	return c.assign(c.flags, name, e.value)
 }
 
-// nearest finds the name that a key is most like, whatever its case and its separators.
+// nearest finds the flag name closest to a key, ignoring case and separators.
 func (c *configFile) nearest(key string) (name string, distance int) {
 	names := map[string]string{modelsKey: modelsKey}
-	c.alone.set.VisitAll(func(flag *pflag.Flag) { names[flag.Name] = flag.Name })
+	c.fileOnly.set.VisitAll(func(flag *pflag.Flag) { names[flag.Name] = flag.Name })
 	maps.Copy(names, aliases)
 	bare := strings.NewReplacer("-", "", "_", "", " ", "").Replace
 	distance = -1
-	for spelling, flag := range names {
-		d := levenshtein.ComputeDistance(bare(strings.ToLower(key)), bare(spelling))
+	for alias, flag := range names {
+		d := levenshtein.ComputeDistance(bare(strings.ToLower(key)), bare(alias))
 		if distance < 0 || d < distance || (d == distance && flag < name) {
 			name, distance = flag, d
 		}
@@ -116,11 +117,11 @@ func (c *configFile) nearest(key string) (name string, distance int) {
 }
 
 func (c *configFile) overridden(name string) bool {
-	return c.flags.set.Changed(name) || slices.ContainsFunc(rivals[name], func(rival string) bool {
-		if flag, ok := strings.CutPrefix(rival, "--"); ok {
+	return c.flags.set.Changed(name) || slices.ContainsFunc(overriddenBy[name], func(other string) bool {
+		if flag, ok := strings.CutPrefix(other, "--"); ok {
 			return c.flags.set.Changed(flag)
 		}
-		return os.Getenv(rival) != ""
+		return os.Getenv(other) != ""
 	})
 }
 
@@ -153,7 +154,7 @@ func (c *configFile) assign(to *Flags, name string, value any) error {
 	return nil
 }
 
-// asText writes a value as it would stand after a flag of some kind.
+// asText formats a TOML value as the argument of a flag of the given type.
 func asText(value any, kind string) (text string, fits bool) {
 	switch value := value.(type) {
 	case string:
@@ -169,7 +170,7 @@ func asText(value any, kind string) (text string, fits bool) {
 	return "", false
 }
 
-// locate makes a model's folder mean the same wherever the node is started.
+// locate resolves a relative model folder against the config file's directory.
 func (c *configFile) locate(model string) string {
 	if strings.HasPrefix(model, "./") || strings.HasPrefix(model, "../") {
 		return filepath.Join(filepath.Dir(c.path), model)

@@ -16,8 +16,8 @@ import (
 	"exo/core/cluster"
 )
 
-// pythonFlags may be shortened to any prefix that is unique among them, as in Python exo. The list
-// is closed, so no later flag can make a script's abbreviation ambiguous.
+// pythonFlags may be shortened to any unique prefix, as in Python exo. Do not add to the list: a new flag
+// could make a script's abbreviation ambiguous.
 var pythonFlags = []string{
 	"help", "verbose", "quiet", "force-master", "no-api", "api-port", "no-worker", "no-downloads", "offline", "no-batch",
 	"fast-synch", "no-fast-synch", "legacy-daemon", "namespace", "zenoh-port", "discovery-port", "bootstrap-peers",
@@ -25,7 +25,7 @@ var pythonFlags = []string{
 
 var aliases = map[string]string{"zenoh-port": "mesh-port", "bootstrap-peers": "peer"}
 
-// Normalize gives the flag that a name on the command line stands for.
+// Normalize expands an abbreviation or alias to its flag's name.
 func Normalize(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 	matches := slices.DeleteFunc(slices.Clone(pythonFlags), func(flag string) bool { return !strings.HasPrefix(flag, name) })
 	if len(matches) == 1 {
@@ -50,7 +50,7 @@ type Flags struct {
 func (f *Flags) Define(set *pflag.FlagSet) {
 	s := &f.settings
 	f.set, set.SortFlags = set, false
-	set.StringVar(&s.Draft, "draft", "", "guess tokens with this smaller `MODEL`, which has the same vocabulary")
+	set.StringVar(&s.Draft, "draft", "", "propose draft tokens with this smaller `MODEL`, which has the same vocabulary")
 	set.StringSliceVar(&s.Peers, "peer", nil, "keep trying to reach the node at `HOST:PORT` (repeatable; also --bootstrap-peers)")
 	set.StringVar(&s.Namespace, "namespace", "", "only nodes with the same `NAME` form a cluster (default: the protocol version)")
 	set.BoolVar(&s.NoDiscovery, "no-discovery", false, "do not look for nodes on the local network")
@@ -75,9 +75,9 @@ func (f *Flags) Define(set *pflag.FlagSet) {
 	set.BoolVar(&s.GPUOnly, "gpu-only", false, "run no models on this node unless it has a GPU")
 	set.IntVar(&s.Threads, "threads", 0, "use at most `N` threads for each model on a CPU (default: every core)")
 	set.BoolVar(&f.noBatch, "no-batch", false, "run one request at a time on each instance")
-	set.BoolVar(&s.NoPrefixCache, "no-prefix-cache", false, "read every prompt in full, and keep no cache once a request ends")
-	set.BoolVar(&s.NoSpeculation, "no-speculation", false, "never guess tokens ahead")
-	set.BoolVar(&s.Disaggregation, "disaggregation", false, "let linked instances read long prompts for each other")
+	set.BoolVar(&s.NoPrefixCache, "no-prefix-cache", false, "prefill every prompt in full, and keep no cache once a request ends")
+	set.BoolVar(&s.NoSpeculation, "no-speculation", false, "use no speculative decoding")
+	set.BoolVar(&s.Disaggregation, "disaggregation", false, "let linked instances prefill long prompts for each other")
 	set.BoolVar(&f.fastSynch, "fast-synch", false, "have Metal spin while it waits for other shards: quicker with JACCL, but it can hang the GPU")
 	set.BoolVar(&f.noFastSynch, "no-fast-synch", false, "never have Metal spin")
 	set.BoolVar(&s.Offline, "offline", false, "never contact the model hub")
@@ -119,7 +119,7 @@ func (f *Flags) combine() (Settings, error) {
 	}
 	f.readEnvironment(env)
 	s, err := f.check()
-	// These span several keys, and check also runs after each key of the file.
+	// These checks span several keys, so they cannot be in check, which runs after each key of the file.
 	if (s.TLSCert == "") != (s.TLSKey == "") {
 		err = errors.Join(err, errors.New("--tls-cert and --tls-key go together"))
 	}
@@ -129,7 +129,7 @@ func (f *Flags) combine() (Settings, error) {
 	return s, errors.Join(append(env.errs, err)...)
 }
 
-// check turns the values into settings, and says which cannot be.
+// check parses and validates the flags' values.
 func (f *Flags) check() (Settings, error) {
 	s := f.settings
 	errs := []error{
@@ -185,7 +185,7 @@ func (s *Settings) readRunnerPorts(text string) error {
 	return nil
 }
 
-// port returns zero for anything that is not one.
+// port returns zero if text is not a port number.
 func port(text string) int {
 	n, err := strconv.ParseUint(text, 10, 16)
 	if err != nil {

@@ -26,11 +26,11 @@ type Settings struct {
 	LegacyDaemon bool
 	LogJSON      bool
 	Trace        bool
-	// ImageNetworks are the private ones that the images of requests may be fetched from.
+	// ImageNetworks are the private networks from which image URLs may be fetched.
 	ImageNetworks  []netip.Prefix
 	Disaggregation bool
 
-	// Models are served from the start, the only one with Draft if that is set. Each may be a folder.
+	// Models are loaded at start, and may be folders. If Draft is set, there is exactly one.
 	Models []string
 	Draft  string
 
@@ -60,7 +60,8 @@ type Settings struct {
 	FastSynch bool
 	// These two apply to the instances whose rank 0 is on this node.
 	NoPrefixCache, NoSpeculation bool
-	// KeepAlive is how long a model that a request loaded stays idle. Negative is until its memory is needed.
+	// KeepAlive is how long an on-demand instance may stay idle. If negative, it stays until its memory is
+	// needed.
 	KeepAlive time.Duration
 	// MemoryOverride, if not zero, is the bytes to report as available.
 	MemoryOverride int64
@@ -88,22 +89,22 @@ type Paths struct {
 
 	DefaultModelsDir              string
 	ModelsDirs, ReadOnlyModelDirs []string
-	// Cache is the root of the files that exo can do without.
+	// Cache is the root of the files that can be deleted safely.
 	Cache string
 	// HubCache is where the Hugging Face libraries keep models.
 	HubCache string
-	// Verdicts is the directory that remembers which files of models have been verified.
-	Verdicts string
+	// VerifiedDir records which model files have passed their hash check.
+	VerifiedDir string
 }
 
-// environment reads variables, and keeps the errors in them.
+// environment reads environment variables, and collects their errors.
 type environment struct {
 	home string
 	errs []error
 }
 
-// FromEnvironment returns the settings of a command that takes none of a node's flags: those of
-// the variables and config.toml, and else the defaults.
+// FromEnvironment returns the settings for a command without node flags: the variables, then config.toml,
+// then the defaults.
 func FromEnvironment() (Settings, error) { return defaultFlags().combine() }
 
 func newEnvironment() (*environment, error) {
@@ -162,7 +163,7 @@ func (e *environment) paths() Paths {
 		AddressFile: filepath.Join(cache, "exo.url"),
 		CustomCards: filepath.Join(data, "custom_model_cards"),
 
-		Verdicts:          filepath.Join(cache, "verified"),
+		VerifiedDir:       filepath.Join(cache, "verified"),
 		DefaultModelsDir:  e.dir("EXO_DEFAULT_MODELS_DIR", filepath.Join(data, "models")),
 		ModelsDirs:        e.dirs("EXO_MODELS_DIRS"),
 		ReadOnlyModelDirs: e.dirs("EXO_MODELS_READ_ONLY_DIRS"),
@@ -196,7 +197,7 @@ func (e *environment) dirs(name string) (dirs []string) {
 	return dirs
 }
 
-// absolute makes a path mean the same to runners, which have another working directory.
+// absolute resolves a path, since runners have another working directory.
 func (e *environment) absolute(path string) string {
 	path, err := filepath.Abs(e.expand(path))
 	e.errs = append(e.errs, err)

@@ -13,7 +13,7 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// An entry is a key as it was written, with its tables before it, and its value.
+// An entry is one key and value. Its path is the enclosing tables and then the key.
 type entry struct {
 	line  int
 	path  []string
@@ -23,7 +23,7 @@ type entry struct {
 // pythonBoolean matches a value of True or False, which people type though no TOML parser accepts it.
 var pythonBoolean = regexp.MustCompile(`(?im)=[ \t]*(true|false)[ \t]*(#.*)?\r?$`)
 
-// parseTOML returns the entries in the order of the file, however an editor saved it.
+// parseTOML returns the entries in file order. It accepts UTF-8 and UTF-16.
 func parseTOML(file string, data []byte) (entries []entry, err error) {
 	if data, _, err = transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data); err != nil {
 		return nil, fmt.Errorf("%s: %w", file, err)
@@ -39,7 +39,7 @@ func parseTOML(file string, data []byte) (entries []entry, err error) {
 		return nil, fmt.Errorf("%s: %w", file, err)
 	}
 
-	// Only the parser knows lines, and only the decoder makes values.
+	// The decoder gives values but no line numbers, so the parser runs too.
 	var parser unstable.Parser
 	var table []string
 	for parser.Reset(data); parser.NextExpression(); {

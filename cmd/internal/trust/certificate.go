@@ -18,7 +18,7 @@ import (
 // rereadAfter is how soon a renewed certificate is served.
 const rereadAfter = time.Minute
 
-// A Certificate is the API's, and follows its files. It is safe for concurrent use.
+// A Certificate is the API's TLS certificate, reloaded from its files. It is safe for concurrent use.
 type Certificate struct {
 	certFile, keyFile string
 	log               *slog.Logger
@@ -54,7 +54,8 @@ func readText(path string) ([]byte, error) {
 	return data, err
 }
 
-// Get is for [tls.Config.GetCertificate]. Files that are half renewed leave the old one in use.
+// Get implements [tls.Config.GetCertificate]. If the files are half renewed, the old certificate stays in
+// use.
 func (c *Certificate) Get(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -66,7 +67,7 @@ func (c *Certificate) Get(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 	return c.pair, nil
 }
 
-// Name returns a host name by which other computers can check the certificate, or nothing.
+// Name returns a host name that the certificate is valid for, other than localhost or a wildcard, or "".
 func (c *Certificate) Name() string {
 	pair, _ := c.Get(nil)
 	names := pair.Leaf.DNSNames

@@ -15,11 +15,11 @@ import (
 
 const (
 	minKeyLength, maxKeyLength = 32, 256
-	// minPatterns is how many different runs of four characters a key needs. Random text of the least
-	// length has nearly 29.
+	// minPatterns is how many distinct runs of four characters a key needs. A random key of minimum length
+	// has about 29.
 	minPatterns = 24
-	// stretching slows down the guessing of a key that a person made up.
-	stretching = 100_000
+	// pbkdf2Iterations slows down brute force on a key that a person chose.
+	pbkdf2Iterations = 100_000
 )
 
 var keyCharacters = regexp.MustCompile(`^[!-~]*$`)
@@ -27,12 +27,12 @@ var keyCharacters = regexp.MustCompile(`^[!-~]*$`)
 // A Key is a cluster key. Formatting or logging one does not show it.
 type Key struct {
 	text string
-	root func() ([]byte, error) // Stretching is slow, so it is done once.
+	root func() ([]byte, error) // PBKDF2 is slow, so it runs once.
 }
 
 func newKey(text string) *Key {
 	return &Key{text, sync.OnceValues(func() ([]byte, error) {
-		return pbkdf2.Key(sha256.New, text, []byte("exo cluster key 1"), stretching, sha256.Size)
+		return pbkdf2.Key(sha256.New, text, []byte("exo cluster key 1"), pbkdf2Iterations, sha256.Size)
 	})}
 }
 
@@ -55,7 +55,7 @@ func ParseKey(text string) (*Key, error) {
 	return newKey(text), nil
 }
 
-// patterns goes by the steps between characters, so "abcd" and "5678" are one pattern.
+// patterns counts runs by the differences between their characters, so "abcd" and "5678" are one pattern.
 func patterns(text string) int {
 	seen := map[[3]byte]bool{}
 	for i := range len(text) - 3 {
@@ -64,16 +64,16 @@ func patterns(text string) int {
 	return len(seen)
 }
 
-// Reveal returns the key as people pass it on.
+// Reveal returns the key's text.
 func (k *Key) Reveal() string { return k.text }
 
-// Format hides the key from every verb.
+// Format hides the key from every fmt verb.
 func (k *Key) Format(f fmt.State, _ rune) { fmt.Fprint(f, "(a cluster key)") }
 
 const apiPrefix = "exo-api-"
 
-// API returns the API key. Neither the cluster key nor the mesh's secret can be had from it.
-// With no key it is empty.
+// API derives the API key, which reveals neither the cluster key nor the mesh secret. It is empty for a nil
+// key.
 func (k *Key) API() string {
 	if k == nil {
 		return ""
@@ -81,7 +81,7 @@ func (k *Key) API() string {
 	return apiPrefix + hex.EncodeToString(k.derive("api")[:24])
 }
 
-// Mesh returns the secret that nodes prove to each other. With no key it is nil.
+// Mesh derives the secret with which nodes authenticate each other. It is nil for a nil key.
 func (k *Key) Mesh() []byte {
 	if k == nil {
 		return nil
@@ -89,7 +89,7 @@ func (k *Key) Mesh() []byte {
 	return k.derive("mesh")
 }
 
-// Fingerprint lets members tell which nodes share the key, and opens nothing. With no key it is empty.
+// Fingerprint lets members tell which nodes share the key, and grants no access. It is empty for a nil key.
 func (k *Key) Fingerprint() string {
 	if k == nil {
 		return ""

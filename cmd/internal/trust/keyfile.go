@@ -15,7 +15,7 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// KeyVariable takes the place of the key's file when it is set.
+// KeyVariable overrides the key file when it is set.
 const KeyVariable = "EXO_CLUSTER_KEY"
 
 // A key's file has three words: its format, the key, and a checksum of the key.
@@ -25,8 +25,8 @@ const (
 	maxFileBytes = 64 << 10
 )
 
-// LoadKey returns the node's cluster key, or nil if it has none. A key that is there but cannot be
-// used is an error, since going on without it would let this whole computer in.
+// LoadKey returns the node's cluster key, or nil if it has none. An unusable key is an error, since running
+// without it would admit every local process.
 func LoadKey(path string) (*Key, error) {
 	if text := os.Getenv(KeyVariable); text != "" {
 		key, err := ParseKey(text)
@@ -35,7 +35,7 @@ func LoadKey(path string) (*Key, error) {
 		}
 		return key, nil
 	}
-	// A link whose target is gone, as on a drive that is not mounted, is not the lack of a key.
+	// Lstat, because a dangling link, as to an unmounted drive, must not count as having no key.
 	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
@@ -55,7 +55,7 @@ func LoadKey(path string) (*Key, error) {
 	return key, nil
 }
 
-// ReadKey reads a key by itself, or a copy of a key's file.
+// ReadKey reads a bare key, or the content of a key file.
 func ReadKey(r io.Reader) (*Key, error) {
 	words, err := readWords(r)
 	if err != nil {
@@ -84,13 +84,13 @@ func fromFile(words []string) (*Key, error) {
 
 func checksum(key string) string { return fmt.Sprintf("%.4x", sha256.Sum256([]byte(key))) }
 
-// Save replaces the key's file, whole or not at all, with one that only its owner can read.
+// Save replaces the key file atomically, with mode 0600.
 func (k *Key) Save(path string) error {
 	folder := filepath.Dir(path)
 	if err := os.MkdirAll(folder, 0o700); err != nil {
 		return err
 	}
-	// renameio.WriteFile would keep the mode of the old file. This one has 0600.
+	// renameio.WriteFile would keep the old file's mode.
 	pending, err := renameio.TempFile(folder, path)
 	if err != nil {
 		return err
@@ -102,7 +102,7 @@ func (k *Key) Save(path string) error {
 	if err := pending.CloseAtomicallyReplace(); err != nil {
 		return err
 	}
-	// A power cut must not bring the node back without its key, and renameio syncs only the file.
+	// renameio syncs only the file. Sync the directory too, so that a power cut cannot lose the key.
 	dir, err := os.Open(folder)
 	if err != nil {
 		return err

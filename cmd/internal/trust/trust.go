@@ -1,5 +1,5 @@
-// Package trust holds what a node is told to trust: its cluster key, its TLS certificate, and which
-// addresses are its own computer's and its local network's.
+// Package trust holds a node's cluster key and TLS certificate, and classifies addresses as this computer's
+// or the local network's.
 package trust
 
 import (
@@ -10,11 +10,11 @@ import (
 	"time"
 )
 
-// sharedSpace is where Tailscale and similar networks put their machines.
-var sharedSpace = netip.MustParsePrefix("100.64.0.0/10")
+// sharedAddressSpace is the CGNAT range, which Tailscale and similar networks use.
+var sharedAddressSpace = netip.MustParsePrefix("100.64.0.0/10")
 
-// onLinkAge bounds how often a flood of strangers can make the node list its interfaces.
-const onLinkAge = 5 * time.Second
+// interfaceCacheTTL keeps a flood of connections from listing the interfaces each time.
+const interfaceCacheTTL = 5 * time.Second
 
 // Networks is safe for concurrent use.
 type Networks struct {
@@ -26,28 +26,28 @@ type Networks struct {
 	listedAt time.Time
 }
 
-// Own reports whether addr is this computer's. A connection from one cannot be forged, since the
-// replies never leave the computer.
+// Own reports whether addr is this computer's. Such a source cannot be spoofed, since replies to it never
+// leave the computer.
 func (n *Networks) Own(addr netip.Addr) bool {
 	addr = addr.Unmap().WithZone("")
 	// The same link-local address can be another computer's on another link.
 	return addr.IsLoopback() || (!addr.IsLinkLocalUnicast() && slices.ContainsFunc(n.links(), func(link netip.Prefix) bool { return link.Addr() == addr }))
 }
 
-// Contains reports whether an open node trusts addr.
+// Contains reports whether a node with --open trusts addr.
 func (n *Networks) Contains(addr netip.Addr) bool {
 	addr = addr.Unmap().WithZone("")
 	contains := func(prefix netip.Prefix) bool { return prefix.Contains(addr) }
-	return addr.IsLoopback() || addr.IsPrivate() || addr.IsLinkLocalUnicast() || contains(sharedSpace) ||
+	return addr.IsLoopback() || addr.IsPrivate() || addr.IsLinkLocalUnicast() || contains(sharedAddressSpace) ||
 		slices.ContainsFunc(n.Extra, contains) || slices.ContainsFunc(n.links(), contains)
 }
 
 func (n *Networks) links() []netip.Prefix {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if time.Since(n.listedAt) > onLinkAge {
+	if time.Since(n.listedAt) > interfaceCacheTTL {
 		n.onLink, n.listedAt = nil, time.Now()
-		addrs, _ := net.InterfaceAddrs() // Without them, fewer addresses are trusted.
+		addrs, _ := net.InterfaceAddrs() // On an error, fewer addresses are trusted.
 		for _, addr := range addrs {
 			if prefix, err := netip.ParsePrefix(addr.String()); err == nil {
 				n.onLink = append(n.onLink, prefix)

@@ -1,5 +1,5 @@
-// Package access says who is calling the API, and what they may do. This computer needs no key,
-// and every other one does.
+// Package access authenticates and authorizes API callers. By default, local callers need no key and all
+// others do.
 package access
 
 import (
@@ -22,22 +22,22 @@ import (
 
 // A Caller is whoever made a request.
 type Caller struct {
-	// Name is a key's, or else says how the caller got in.
+	// Name is the key's name, or a reserved name such as cluster.LocalCaller.
 	Name string
 	Role cluster.Role
-	// ID keeps the caller's responses and caches from other callers. It is empty without a key.
+	// ID isolates the caller's stored responses and prefix cache. It is empty without a key.
 	ID string
-	// Limited says that the key, whose hash ID then is, has a limit on concurrent requests.
+	// Limited means that the key has a limit on concurrent requests. ID is then the key's hash.
 	Limited bool
-	// Addr is where a caller without a key is.
+	// Addr is set for a caller without a key.
 	Addr netip.Addr
 }
 
-// addrSeed is this process's own, so that clients of two nodes differ though both are on loopback.
+// addrSeed differs per process, so that loopback clients of two nodes get different ids.
 var addrSeed = maphash.MakeSeed()
 
-// Share names the caller for a fair share of a model: by its key, or else by its address on this node.
-func (c Caller) Share() string {
+// FairShareID identifies the caller to the fair scheduler: by its key, or else by its address.
+func (c Caller) FairShareID() string {
 	if c.ID != "" {
 		return c.ID
 	}
@@ -47,7 +47,7 @@ func (c Caller) Share() string {
 // A Guard identifies callers.
 type Guard struct {
 	Keys *Keyring
-	// ClusterKey is the API key that comes with a cluster key. If it is set, this computer needs a key too.
+	// ClusterKey is the API key derived from the cluster key. If it is set, local callers need a key too.
 	ClusterKey string
 	// Local says which addresses are this computer's.
 	Local func(netip.Addr) bool
@@ -59,10 +59,10 @@ type Guard struct {
 	Hosts, Origins []string
 }
 
-// An identity is a caller, or why there is none.
+// An identity is a caller, or the reason for denying the request.
 type identity struct {
 	Caller
-	refusal *jsonio.Problem
+	denial *jsonio.Problem
 }
 
 type contextKey struct{}
@@ -72,14 +72,14 @@ func identityOf(ctx context.Context) identity {
 	return id
 }
 
-// CallerOf returns the caller of the request that ctx belongs to. One that is not let in has no role.
+// CallerOf returns the caller of ctx's request. A denied caller has no role.
 func CallerOf(ctx context.Context) Caller { return identityOf(ctx).Caller }
 
 // Require returns an error unless a request's caller has a role.
 func Require(r *http.Request, role cluster.Role) error {
 	switch id := identityOf(r.Context()); {
-	case id.refusal != nil:
-		return id.refusal
+	case id.denial != nil:
+		return id.denial
 	case !id.Role.Allows(role):
 		return &jsonio.Problem{Status: http.StatusForbidden, Message: fmt.Sprintf(
 			`the API key %q has the role %q, and this needs %q; "exo api-key create NAME --role %[3]s" makes such a key`, id.Name, id.Role, role)}
@@ -87,12 +87,12 @@ func Require(r *http.Request, role cluster.Role) error {
 	return nil
 }
 
-// Wrap identifies each request's caller, ends the request if its key is revoked, and answers CORS
-// preflights. It leaves refusing to [Require], so that each route does that in its own dialect.
+// Wrap identifies each request's caller, cancels the request if its key is revoked, and answers CORS
+// preflights. Denial is left to [Require], so that each route reports it in its own dialect.
 func (g Guard) Wrap(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		id, revoked := g.identify(r)
-		if done := share(w, r, id.refusal); done {
+		if done := handleCORS(w, r, id.denial); done {
 			return
 		}
 		if id.ID != "" {
@@ -105,12 +105,13 @@ func (g Guard) Wrap(next http.Handler) http.Handler {
 	})
 }
 
-const showKey = `send it as "Authorization: Bearer KEY" or "x-api-key: KEY"`
+const keyUsage = `send it as "Authorization: Bearer KEY" or "x-api-key: KEY"`
 
 var (
-	errElsewhere = unauthorized(`other computers need an API key: run "exo api-key create NAME" on a node of this cluster, and ` + showKey)
-	errKeyed     = unauthorized(`this cluster needs an API key: "exo key show --api" prints one on any node, and "exo api-key create NAME" makes others; ` + showKey)
-	// errUnknownKey is for this computer too, or revoking a key would give its holder more than before.
+	errRemote = unauthorized(`other computers need an API key: run "exo api-key create NAME" on a node of this cluster, and ` + keyUsage)
+	errKeyed  = unauthorized(`this cluster needs an API key: "exo key show --api" prints one on any node, and "exo api-key create NAME" makes others; ` + keyUsage)
+	// errUnknownKey applies to local callers too. Otherwise a revoked key would get the full access of a
+	// keyless local caller.
 	errUnknownKey = unauthorized(`this API key has been revoked, or is another cluster's; "exo api-key create NAME" makes a new one`)
 )
 
@@ -120,8 +121,8 @@ func unauthorized(message string) *jsonio.Problem {
 
 // identify also returns a context that ends when the caller's key is revoked.
 func (g Guard) identify(r *http.Request) (_ identity, revoked context.Context) {
-	shown := keysOf(r)
-	for _, secret := range shown {
+	presented := keysOf(r)
+	for _, secret := range presented {
 		hash := hashOf(secret)
 		if key, ok := g.Keys.find(hash); ok {
 			return identity{Caller: Caller{Name: key.Name, Role: key.Role, ID: key.Hash, Limited: key.MaxConcurrent > 0}}, key.revoked
@@ -130,37 +131,37 @@ func (g Guard) identify(r *http.Request) (_ identity, revoked context.Context) {
 			return identity{Caller: Caller{Name: cluster.ClusterKeyCaller, Role: cluster.RoleManage, ID: cluster.ClusterKeyCaller}}, context.Background()
 		}
 	}
-	if slices.ContainsFunc(shown, func(secret string) bool { return strings.HasPrefix(secret, keyPrefix) }) {
-		return identity{refusal: errUnknownKey}, context.Background()
+	if slices.ContainsFunc(presented, func(secret string) bool { return strings.HasPrefix(secret, keyPrefix) }) {
+		return identity{denial: errUnknownKey}, context.Background()
 	}
 	return g.withoutKey(r), context.Background()
 }
 
-// keysOf returns both places' text. Some clients fill in both, one with a placeholder.
+// keysOf returns the keys from both headers. Some clients set both, one with a placeholder.
 func keysOf(r *http.Request) []string {
-	shown := []string{strings.TrimSpace(r.Header.Get("X-Api-Key"))}
+	presented := []string{strings.TrimSpace(r.Header.Get("X-Api-Key"))}
 	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
-		shown = append(shown, strings.TrimSpace(token))
+		presented = append(presented, strings.TrimSpace(token))
 	}
-	return shown
+	return presented
 }
 
 func (g Guard) withoutKey(r *http.Request) identity {
-	from, _ := netip.ParseAddrPort(r.RemoteAddr) // The zero address is nobody's.
-	// A proxy on this computer calls for others.
+	from, _ := netip.ParseAddrPort(r.RemoteAddr) // On an error, the zero address matches nothing.
+	// A request through a local proxy is not local.
 	proxied := cmp.Or(r.Header.Get("Forwarded"), r.Header.Get("X-Forwarded-For"), r.Header.Get("X-Real-Ip")) != ""
 	local, name := g.Local(from.Addr()) && !proxied, cluster.LocalCaller
 	switch {
 	case g.ClusterKey != "":
-		return identity{refusal: errKeyed}
+		return identity{denial: errKeyed}
 	case local:
 	case g.Open != nil && g.Open(from.Addr()):
 		name = cluster.NetworkCaller
 	default:
-		return identity{refusal: errElsewhere}
+		return identity{denial: errRemote}
 	}
-	if reason := g.objection(r, local); reason != "" {
-		return identity{refusal: &jsonio.Problem{Status: http.StatusForbidden, Message: reason}}
+	if reason := g.checkOrigin(r, local); reason != "" {
+		return identity{denial: &jsonio.Problem{Status: http.StatusForbidden, Message: reason}}
 	}
 	return identity{Caller: Caller{Name: name, Role: cluster.RoleManage, Addr: from.Addr()}}
 }

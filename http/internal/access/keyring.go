@@ -10,10 +10,10 @@ import (
 	"exo/core/cluster"
 )
 
-// keyPrefix tells a named key from the placeholders that clients send.
+// keyPrefix distinguishes real keys from the placeholders that clients send.
 const keyPrefix = "exo-key-"
 
-// NewSecret returns a random key and its hash. It is beyond guessing, so a quick hash will do.
+// NewSecret returns a random key and its hash. The key has enough entropy that a fast hash is safe.
 func NewSecret() (secret, hash string) {
 	secret = keyPrefix + rand.Text()
 	return secret, hashOf(secret)
@@ -24,36 +24,36 @@ func hashOf(secret string) string { return fmt.Sprintf("%x", sha256.Sum256([]byt
 // A Keyring holds the keys that are valid. The zero value has none, and is safe for concurrent use.
 type Keyring struct {
 	mu     sync.RWMutex
-	byHash map[string]heldKey
+	byHash map[string]keyEntry
 }
 
-type heldKey struct {
+type keyEntry struct {
 	cluster.APIKey
 	revoked context.Context
 	revoke  context.CancelFunc
 }
 
-// Set replaces the keys, and ends the requests of those that it leaves out.
+// Set replaces the keys, and cancels the requests of any that it drops.
 func (k *Keyring) Set(keys []cluster.APIKey) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	former := k.byHash
-	k.byHash = map[string]heldKey{}
+	k.byHash = map[string]keyEntry{}
 	for _, key := range keys {
-		held, ok := former[key.Hash]
+		entry, ok := former[key.Hash]
 		if !ok {
-			held.APIKey = key
-			held.revoked, held.revoke = context.WithCancel(context.Background())
+			entry.APIKey = key
+			entry.revoked, entry.revoke = context.WithCancel(context.Background())
 		}
-		k.byHash[key.Hash] = held
+		k.byHash[key.Hash] = entry
 		delete(former, key.Hash)
 	}
-	for _, held := range former {
-		held.revoke()
+	for _, entry := range former {
+		entry.revoke()
 	}
 }
 
-func (k *Keyring) find(hash string) (heldKey, bool) {
+func (k *Keyring) find(hash string) (keyEntry, bool) {
 	k.mu.RLock()
 	defer k.mu.RUnlock()
 	key, ok := k.byHash[hash]

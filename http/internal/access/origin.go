@@ -11,14 +11,15 @@ import (
 	"exo/http/internal/jsonio"
 )
 
-// Nobody can register a name under these, so only the local network can point one at this computer.
+// These suffixes cannot be registered publicly, so they are safe from DNS rebinding.
 var networkSuffixes = []string{".local", ".lan", ".internal", ".home.arpa", ".ts.net"}
 
-// No web page can have an origin with one of these schemes. Desktop programs do.
+// Only desktop programs have origins with these schemes.
 var desktopSchemes = []string{"app", "file", "tauri", "vscode-file", "vscode-webview"}
 
-// objection keeps a web page from calling without a key through a browser that needs none.
-func (g Guard) objection(r *http.Request, local bool) string {
+// checkOrigin protects keyless access from DNS rebinding and cross-site requests. It returns why it denies
+// a request, or "".
+func (g Guard) checkOrigin(r *http.Request, local bool) string {
 	if host := (&url.URL{Host: r.Host}).Hostname(); !g.isLocalName(host) && !allows(g.Hosts, strings.TrimSuffix(host, ".")) {
 		return fmt.Sprintf("the host name %q is not known to be this computer's; --allow-host admits others, and so does an API key", host)
 	}
@@ -30,17 +31,17 @@ func (g Guard) objection(r *http.Request, local bool) string {
 	return fmt.Sprintf("pages from %q may not call this API; --allow-origin admits them, and so does an API key", origin)
 }
 
-// share lets a page read the reply, unless its origin is what was refused. It reports whether the
-// request was a preflight, which it has then answered.
-func share(w http.ResponseWriter, r *http.Request, refusal *jsonio.Problem) (done bool) {
+// handleCORS lets a page read the reply, unless its origin was denied. It answers a preflight, and then
+// reports true.
+func handleCORS(w http.ResponseWriter, r *http.Request, denial *jsonio.Problem) (done bool) {
 	w.Header().Add("Vary", "Origin")
 	origin, method, headers := r.Header.Get("Origin"), r.Header.Get("Access-Control-Request-Method"), r.Header.Get("Access-Control-Request-Headers")
 	preflight := origin != "" && r.Method == http.MethodOptions && method != ""
-	// A preflight has no key, but says whether the request will.
+	// A preflight carries no key, but lists the headers that the request will have.
 	keyFollows := preflight && (strings.Contains(headers, "authorization") || strings.Contains(headers, "x-api-key"))
-	if origin == "" || (refusal != nil && refusal.Status == http.StatusForbidden && !keyFollows) {
+	if origin == "" || (denial != nil && denial.Status == http.StatusForbidden && !keyFollows) {
 		if preflight {
-			jsonio.WriteError(w, refusal)
+			jsonio.WriteError(w, denial)
 		}
 		return preflight
 	}
@@ -54,7 +55,7 @@ func share(w http.ResponseWriter, r *http.Request, refusal *jsonio.Problem) (don
 	return preflight
 }
 
-// isLocalName is false of any name that a stranger could serve a page under and then point here.
+// isLocalName reports whether a host name is safe from DNS rebinding.
 func (g Guard) isLocalName(host string) bool {
 	host = strings.TrimSuffix(strings.ToLower(host), ".")
 	own := strings.TrimSuffix(strings.ToLower(g.Hostname), ".local")
@@ -65,7 +66,7 @@ func (g Guard) isLocalName(host string) bool {
 		slices.ContainsFunc(networkSuffixes, func(suffix string) bool { return strings.HasSuffix(host, suffix) }))
 }
 
-// isOwnOrigin is true of this node's pages, and of pages served by the browser's own machine.
+// isOwnOrigin reports whether a page came from this node, or from the browser's own machine.
 func isOwnOrigin(origin, host string) bool {
 	page, err := url.Parse(origin)
 	if err != nil || page.Host == "" {

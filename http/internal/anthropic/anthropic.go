@@ -19,7 +19,7 @@ type api struct{ relay *relay.Relay }
 // Routes lists what the package serves.
 func Routes(r *relay.Relay) []route.Route {
 	api := api{r}
-	return route.Refusing(writeError, []route.Route{
+	return route.WithErrorWriter(writeError, []route.Route{
 		{Method: http.MethodPost, Path: "/v1/messages", Serve: api.create, Body: request{}, Streams: sse.ContentType, Summary: "Answer a conversation"},
 		{Method: http.MethodPost, Path: "/v1/messages/count_tokens", Serve: api.count, Body: request{}, Summary: "Count a conversation's tokens"},
 	})
@@ -37,7 +37,7 @@ func (api api) create(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	m := &message{request: request, omitThinking: body.Thinking.Display == "omitted", onlyCaches: *body.MaxTokens == 0}
+	m := &message{request: request, omitThinking: body.Thinking.Display == "omitted", cacheOnly: *body.MaxTokens == 0}
 	if body.Stream {
 		m.Stream = sse.New(w)
 		if err = api.relay.Stream(r.Context(), request, m); err != nil && m.Begun() {
@@ -82,8 +82,8 @@ func errorBody(p *jsonio.Problem) object {
 	body := object{"type": cmp.Or(errorTypes[p.Status], "invalid_request_error"), "message": p.Message}
 	switch p.Code {
 	case jsonio.ContextExceeded:
-		// Agents shorten their history by the difference when they see these words. A prompt that
-		// fills the context is one token too long.
+		// Agents parse this message, and trim their history by the difference. A prompt that exactly fills
+		// the context is reported as one token over.
 		body["message"] = fmt.Sprintf("prompt is too long: %d tokens > %d maximum", p.Tokens, min(p.ContextLength, p.Tokens-1))
 	case threadNotFound:
 		body["details"] = object{"error_code": p.Code}

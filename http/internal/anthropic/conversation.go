@@ -23,7 +23,7 @@ var opaque = []string{"redacted_thinking", "fallback", "mcp_tool_listing"}
 type turn struct {
 	Role    string          `json:"role"`
 	Content json.RawMessage `json:"content"`
-	// These are a system message's.
+	// Only system messages have these.
 	ClearAt      string `json:"clear_at"`
 	OutputConfig *struct {
 		Effort string `json:"effort"`
@@ -45,7 +45,7 @@ type block struct {
 	IsError   bool            `json:"is_error"`
 	ToolName  string          `json:"tool_name"`
 	Tabs      json.RawMessage `json:"tabs"`
-	// Tool is the one that is added or removed.
+	// Tool is set in tool_addition and tool_removal blocks.
 	Tool struct {
 		Name       string `json:"name"`
 		Definition *tool  `json:"definition"`
@@ -54,7 +54,7 @@ type block struct {
 	Title   string          `json:"title"`
 	Context string          `json:"context"`
 	Source  json.RawMessage `json:"source"`
-	// Citations is a switch in a document, and a list in the text of an earlier answer.
+	// Citations is an on/off setting in a document, and a list in the text of an earlier answer.
 	Citations json.RawMessage `json:"citations"`
 }
 
@@ -66,14 +66,14 @@ func (b block) wantsCitations() bool {
 // A conversation turns blocks into messages.
 type conversation struct {
 	prompt *inference.Prompt
-	// referenced are the tools that have been called or found, and so are deferred no more.
+	// referenced are the tools that have been called or found by a search, which ends their deferral.
 	referenced map[string]bool
 	// defined and removed are the changes that system messages have made to the tools.
 	defined []tool
 	removed map[string]bool
-	// expiring are the indexes of the system messages that the next user's turn clears.
+	// expiring are the indexes of the system messages that the next user turn clears.
 	expiring []int
-	// effort is that of the latest system message with one, which outranks the request's own.
+	// effort comes from the latest system message that sets it, and overrides the request's.
 	effort string
 }
 
@@ -110,7 +110,7 @@ func (c *conversation) add(field string, t turn) error {
 	err := eachBlock(field+".content", t.Content, func(field string, b block) error {
 		switch {
 		case b.Type == "thinking":
-			thoughts = append(thoughts, cmp.Or(b.Thinking, unseal(b.Signature)))
+			thoughts = append(thoughts, cmp.Or(b.Thinking, decodeSignature(b.Signature)))
 		case slices.Contains(opaque, b.Type):
 		case b.Type == "mid_conv_system":
 			text, err := c.text(field+".content", b.Content, 0)
@@ -140,7 +140,7 @@ func (c *conversation) add(field string, t turn) error {
 	return err
 }
 
-// expire empties the system messages that were meant only until this turn.
+// expire empties the system messages whose clear_at has been reached.
 func (c *conversation) expire(t turn) {
 	if t.Role == "user" {
 		for _, i := range c.expiring {
@@ -170,7 +170,7 @@ func (c *conversation) addPart(content *prompt.Content, field string, b block) e
 	if b.Type != "image" {
 		text, err := c.textOf(field, b, maxNesting)
 		if unreadable, ok := errors.AsType[*unreadableError](err); ok {
-			content.AddUnreadable(unreadable.field, unreadable.flaw)
+			content.AddUnreadable(unreadable.field, unreadable.reason)
 			return nil
 		}
 		content.AddText(text)
@@ -189,11 +189,11 @@ func (c *conversation) addPart(content *prompt.Content, field string, b block) e
 	return nil
 }
 
-// An unreadableError is for a block that is well formed, but that no model here can be shown.
-type unreadableError struct{ field, flaw string }
+// An unreadableError is for a valid block that no model here supports.
+type unreadableError struct{ field, reason string }
 
 func (e *unreadableError) Error() string { return e.Unwrap().Error() }
-func (e *unreadableError) Unwrap() error { return jsonio.Invalid(e.field, "%s", e.flaw) }
+func (e *unreadableError) Unwrap() error { return jsonio.Invalid(e.field, "%s", e.reason) }
 
 // maxNesting lets a document or a search result hold text, but no further document.
 const maxNesting = 1

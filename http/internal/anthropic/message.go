@@ -11,16 +11,16 @@ import (
 	"exo/http/internal/sse"
 )
 
-// A signature proves nothing here. Where the client asked not to see the thinking, it carries that
-// to the next turn.
+// Signatures are not verified here. If the client asked to omit the thinking, the signature carries it to
+// the next turn.
 const signaturePrefix = "exo:"
 
-func seal(thinking string) string {
+func encodeSignature(thinking string) string {
 	return signaturePrefix + base64.StdEncoding.EncodeToString([]byte(thinking))
 }
 
-// unseal returns nothing for a signature of Anthropic's own.
-func unseal(signature string) string {
+// decodeSignature returns "" for a signature from Anthropic.
+func decodeSignature(signature string) string {
 	encoded, ours := strings.CutPrefix(signature, signaturePrefix)
 	thinking, err := base64.StdEncoding.DecodeString(encoded)
 	if !ours || err != nil {
@@ -31,30 +31,31 @@ func unseal(signature string) string {
 
 // A message builds its blocks the same way whether or not it is streamed.
 type message struct {
-	*sse.Stream  // nil unless it is
+	*sse.Stream  // nil if not streaming
 	request      relay.Request
 	omitThinking bool
-	// onlyCaches is for a client that asked for no tokens.
-	onlyCaches bool
+	// cacheOnly is set for max_tokens 0, which only warms the prefix cache.
+	cacheOnly bool
 
 	started bool
 	blocks  []object
 	calls   int
-	// open is the type of the block that grows, if one does, and text is what it has so far.
+	// open is the type of the unfinished block, if any, and text is its content so far.
 	open   string
 	text   strings.Builder
 	finish *inference.Finish
 }
 
 func (m *message) Take(_ int, output *inference.Output) {
-	if m.onlyCaches {
+	if m.cacheOnly {
 		output = withoutAnswer(output)
 	}
 	if !m.started {
 		m.started = true
 		m.start(output)
 	}
-	// Some models cannot stop thinking. A client that did not ask for it expects text in the first block.
+	// Some models always think. Drop that unless it was requested, since the client expects text in the
+	// first block.
 	if *m.request.Prompts[0].Thinking {
 		m.write("thinking", output.Reasoning)
 	}
@@ -64,7 +65,7 @@ func (m *message) Take(_ int, output *inference.Output) {
 	}
 	if m.finish = output.Finish; m.finish != nil {
 		m.close()
-		m.emit("message_delta", object{"delta": m.ending(), "usage": usage(m.finish)})
+		m.emit("message_delta", object{"delta": m.stopFields(), "usage": usage(m.finish)})
 		m.emit("message_stop", object{})
 	}
 }
@@ -95,7 +96,7 @@ func (m *message) write(kind, text string) {
 	if m.open != kind {
 		m.close()
 		m.open = kind
-		m.emitInBlock("content_block_start", object{"content_block": growing(kind, "", "")})
+		m.emitInBlock("content_block_start", object{"content_block": contentBlock(kind, "", "")})
 	}
 	m.text.WriteString(text)
 	if kind == "text" || !m.omitThinking {
@@ -103,7 +104,7 @@ func (m *message) write(kind, text string) {
 	}
 }
 
-func growing(kind, text, signature string) object {
+func contentBlock(kind, text, signature string) object {
 	if kind == "text" {
 		return object{"type": kind, kind: text}
 	}
@@ -111,7 +112,7 @@ func growing(kind, text, signature string) object {
 }
 
 func (m *message) close() {
-	kind, text, signature := m.open, m.text.String(), seal("")
+	kind, text, signature := m.open, m.text.String(), encodeSignature("")
 	if kind == "" {
 		return
 	}
@@ -119,11 +120,11 @@ func (m *message) close() {
 	m.text.Reset()
 	if kind == "thinking" {
 		if m.omitThinking {
-			text, signature = "", seal(text)
+			text, signature = "", encodeSignature(text)
 		}
 		m.emitInBlock("content_block_delta", object{"delta": object{"type": "signature_delta", "signature": signature}})
 	}
-	m.finishBlock(growing(kind, text, signature))
+	m.finishBlock(contentBlock(kind, text, signature))
 }
 
 func (m *message) call(call inference.ToolCall) {
@@ -152,10 +153,10 @@ func (m *message) emit(event string, fields object) {
 	}
 }
 
-func (m *message) ending() object {
+func (m *message) stopFields() object {
 	reason := "end_turn"
 	switch f := m.finish; {
-	case f.Reason == inference.Length && !m.onlyCaches && f.CompletionTokens < m.request.Prompts[0].MaxTokens:
+	case f.Reason == inference.Length && !m.cacheOnly && f.CompletionTokens < m.request.Prompts[0].MaxTokens:
 		reason = "model_context_window_exceeded"
 	case f.Reason == inference.Length:
 		reason = "max_tokens"
@@ -167,7 +168,7 @@ func (m *message) ending() object {
 	return object{"stop_reason": reason, "stop_sequence": jsonio.OrNull(m.finish.StopString)}
 }
 
-func (m *message) whole() object { return m.envelope(m.ending(), m.finish) }
+func (m *message) whole() object { return m.envelope(m.stopFields(), m.finish) }
 
 func (m *message) envelope(fields object, used *inference.Finish) object {
 	fields["id"], fields["type"], fields["role"], fields["model"] = "msg_"+m.request.ID, "message", "assistant", m.request.Model

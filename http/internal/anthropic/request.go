@@ -15,7 +15,7 @@ import (
 
 var fields = map[string]string{"schema": "output_config.format", "stop": "stop_sequences"}
 
-// request has every field that could change the answer, so that none is ignored in silence.
+// request lists every field that could change the answer, so that none is silently ignored.
 type request struct {
 	Model         string          `json:"model"`
 	System        json.RawMessage `json:"system"`
@@ -40,7 +40,7 @@ type request struct {
 		Effort string  `json:"effort"`
 		Format *format `json:"format"`
 	} `json:"output_config"`
-	// OutputFormat is where the format was in the beta.
+	// OutputFormat is the beta API's name for OutputConfig.Format.
 	OutputFormat *format `json:"output_format"`
 
 	Container  json.RawMessage `json:"container"`
@@ -95,8 +95,8 @@ func (r *request) translate() (relay.Request, error) {
 	return request, nil
 }
 
-// checkThread passes the first turn of a thread, which has the whole conversation. No thread is kept,
-// so a later turn is told that its thread is lost, upon which the SDKs send everything again.
+// checkThread accepts only a thread's first turn, which has the whole conversation. Threads are not stored,
+// so later turns get thread_not_found, which makes the SDKs resend everything.
 func (r *request) checkThread() error {
 	if r.Thread.Type == "continue" {
 		return &jsonio.Problem{Status: http.StatusNotFound, Code: threadNotFound, Message: "thread: none is kept here; send the whole conversation"}
@@ -104,7 +104,7 @@ func (r *request) checkThread() error {
 	return jsonio.OneOf("thread.type", cmp.Or(r.Thread.Type, "create"), "create", "continue")
 }
 
-// applyThinking leaves it off unless it is asked for, as Anthropic does.
+// applyThinking leaves thinking off unless it is requested, as Anthropic does.
 func (r *request) applyThinking(p *inference.Prompt, effort string) error {
 	kind := cmp.Or(r.Thinking.Type, "disabled")
 	on := kind != "disabled"
@@ -118,8 +118,8 @@ func (r *request) applyThinking(p *inference.Prompt, effort string) error {
 	return err
 }
 
-// addTools skips the tools that have no schema, which only Anthropic's own servers and models know.
-// A deferred tool waits until a search has found it, unless the search would have been Anthropic's.
+// addTools skips Anthropic's built-in tools, which have no schema. A deferred tool is left out until a
+// search finds it, unless that search is Anthropic's hosted one, which cannot run here.
 func (r *request) addTools(p *inference.Prompt, c *conversation) error {
 	hostedSearch := false
 	if err := jsonio.Each(r.Tools, "tools", prompt.MaxTools, func(_ string, t tool) error {

@@ -15,7 +15,7 @@ func (d *Dashboard) keys(*http.Request) ([]overview.Key, error) {
 
 const png = "image/png"
 
-// qrCode takes its text in the body, since that holds a key.
+// qrCode takes its text in the body, since it contains an API key.
 func qrCode(w http.ResponseWriter, r *http.Request) error {
 	var body struct {
 		Text string `json:"text"`

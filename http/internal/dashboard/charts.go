@@ -9,7 +9,7 @@ import (
 	"exo/http/overview"
 )
 
-// A chart is drawn in a square of 100, which the page stretches.
+// A chart's coordinates run from 0 to 100 on both axes. The page scales it.
 type chart struct {
 	Title, Top string
 	Lines      []line
@@ -17,14 +17,16 @@ type chart struct {
 
 type line struct {
 	Name, Hue, Latest string
-	// Points are as a polyline takes them, and Area closes them along the axis.
+	// Points is for an SVG polyline, and Area for the polygon beneath it.
 	Points, Area string
 }
 
-// Speed is an instance's, just now.
-func (s scene) Speed(id cluster.InstanceID) float64 { return speedAt(s.Samples, len(s.Samples)-1, id) }
+// Speed returns an instance's current tokens a second.
+func (s liveData) Speed(id cluster.InstanceID) float64 {
+	return speedAt(s.Samples, len(s.Samples)-1, id)
+}
 
-func (s scene) Charts() []chart {
+func (s liveData) Charts() []chart {
 	var fastest float64
 	for _, instance := range s.Instances {
 		for i := range s.Samples {
@@ -50,7 +52,7 @@ func (s scene) Charts() []chart {
 }
 
 // plot takes each sample's height, from 0 to 1. The latest is at the right edge.
-func (s scene) plot(height func(sample int) (float64, bool)) line {
+func (s liveData) plot(height func(sample int) (float64, bool)) line {
 	var points []string
 	var first, last float64
 	for i := range s.Samples {

@@ -1,8 +1,8 @@
-// Package dashboard serves the pages for people.
+// Package dashboard serves the web UI.
 //
-// The shell and its assets are open, and say nothing about the cluster. Scripts then fetch fragments,
-// which templates here have escaped, and change things through the public API. The routes under /ui
-// belong to those scripts, and to no other program.
+// The HTML shell and its assets need no key, and reveal nothing about the cluster. Scripts then fetch HTML
+// fragments, which the templates here escape, and make changes through the public API. The routes under /ui
+// are private to those scripts.
 package dashboard
 
 import (
@@ -27,9 +27,9 @@ import (
 	"exo/http/internal/route"
 )
 
-// policy lets a page run only our own modules, and insert markup only through the one that marks
-// what came from this server.
-const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data: blob:; connect-src 'self'; " +
+// contentSecurityPolicy lets a page run only our own modules, and insert markup only through the Trusted
+// Types policy in dom.js.
+const contentSecurityPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data: blob:; connect-src 'self'; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types exo"
 
 //go:embed assets templates
@@ -39,7 +39,7 @@ var templates = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("").Funcs(helpers).ParseFS(files, "templates/*.html"))
 })
 
-// Not every system has a table of these.
+// The system's MIME table may be missing.
 var contentTypes = map[string]string{".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 
 // A Dashboard is safe for concurrent use.
@@ -52,18 +52,19 @@ type Dashboard struct {
 	ended   <-chan struct{}
 }
 
-// New returns a dashboard that takes samples for its charts during its lifetime, if it is given one.
-// Its streams end with that.
+// New returns a dashboard. If lifetime is not nil, it samples for its charts, and ends its streams when
+// lifetime ends.
 func New(lifetime context.Context, cluster manage.API) *Dashboard {
 	d := &Dashboard{cluster: cluster, history: &history{}}
 	if lifetime != nil {
 		d.ended = lifetime.Done()
-		go d.history.keep(lifetime, cluster.Node.View)
+		go d.history.run(lifetime, cluster.Node.View)
 	}
 	return d
 }
 
-// Mount adds the dashboard to an API's routes. Browsers get it at the root, and all else what was there.
+// Mount adds the dashboard to an API's routes. At the root, browsers get the dashboard and other clients
+// the existing route.
 func (d *Dashboard) Mount(routes []route.Route) []route.Route {
 	for i, r := range routes {
 		if r.Method == http.MethodGet && r.Path == "/" {
@@ -73,12 +74,12 @@ func (d *Dashboard) Mount(routes []route.Route) []route.Route {
 	return append(routes,
 		route.Route{Method: http.MethodGet, Path: "/ui/assets/*name", Serve: asset, Open: true},
 		route.Route{Method: http.MethodGet, Path: "/ui/live", Serve: d.live},
-		route.Route{Method: http.MethodGet, Path: "/ui/models", Serve: fragment("models", d.inventory)},
+		route.Route{Method: http.MethodGet, Path: "/ui/models", Serve: fragment("models", d.modelList)},
 		route.Route{Method: http.MethodGet, Path: "/ui/hub", Serve: fragment("hub", d.hub)},
 		route.Route{Method: http.MethodGet, Path: "/ui/picks", Serve: fragment("picks", d.picks)},
 		route.Route{Method: http.MethodGet, Path: "/ui/launch", Serve: fragment("launch", d.launch)},
 		route.Route{Method: http.MethodGet, Path: "/ui/integrations", Serve: fragment("integrations", d.integrations)},
-		route.Route{Method: http.MethodPost, Path: "/ui/markdown", Serve: formatted, Role: cluster.RoleUse},
+		route.Route{Method: http.MethodPost, Path: "/ui/markdown", Serve: renderMarkdown, Role: cluster.RoleUse},
 		route.Route{Method: http.MethodPost, Path: "/ui/pdf", Serve: d.pdfText, Role: cluster.RoleUse},
 		route.Route{Method: http.MethodGet, Path: "/ui/keys", Serve: fragment("keys", d.keys), Role: cluster.RoleManage},
 		route.Route{Method: http.MethodPost, Path: "/ui/qr", Serve: qrCode},
@@ -134,7 +135,7 @@ func asset(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-func formatted(w http.ResponseWriter, r *http.Request) error {
+func renderMarkdown(w http.ResponseWriter, r *http.Request) error {
 	var body struct {
 		Text string `json:"text"`
 	}
@@ -151,7 +152,7 @@ func send(w http.ResponseWriter, r *http.Request, contentType string, content []
 		contentType += "; charset=utf-8"
 	}
 	header.Set("Content-Type", contentType)
-	header.Set("Content-Security-Policy", policy)
+	header.Set("Content-Security-Policy", contentSecurityPolicy)
 	header.Set("X-Content-Type-Options", "nosniff")
 	header.Set("Referrer-Policy", "no-referrer")
 	header.Set("Cache-Control", "no-cache")

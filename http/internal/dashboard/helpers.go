@@ -46,14 +46,14 @@ func speed(tokensPerSecond float64) string {
 
 func hue(index int) string { return fmt.Sprint("hue-", max(index, 0)%hues) }
 
-// instanceHue begins after the colours that the first nodes have.
+// instanceHue skips the colours of the first two nodes.
 func instanceHue(index int) string { return hue(index + 2) }
 
 func nodeHue(c overview.Cluster, id cluster.NodeID) string {
 	return hue(slices.IndexFunc(c.Nodes, func(n overview.Node) bool { return n.ID == id }))
 }
 
-// clip shortens a text for a drawing, where it cannot wrap. The end stays, since that is where names differ.
+// clip shortens a label for SVG, which cannot wrap. It keeps the end, where names tend to differ.
 func clip(most int, text string) string {
 	if runes := []rune(text); len(runes) > most {
 		return string(runes[:most-1-most/3]) + "…" + string(runes[len(runes)-most/3:])
@@ -75,21 +75,21 @@ func linkKind(kind string) string {
 	}[kind]
 }
 
-// A slice is one shard's part of a bar that stands for a whole model. It is measured in percent.
-type slice struct {
+// A segment is one shard's part of the bar that shows a model's split. Start and Width are percentages.
+type segment struct {
 	overview.Shard
 	Name, Hue, Holds string
 	Start, Width     float64
 }
 
-func barOf(c overview.Cluster, i overview.Instance) []slice {
-	bar := make([]slice, len(i.Shards))
+func barOf(c overview.Cluster, i overview.Instance) []segment {
+	bar := make([]segment, len(i.Shards))
 	for rank, shard := range i.Shards {
 		start, end, whole := shard.StartLayer, shard.EndLayer, max(i.Layers, 1)
 		if i.Tensor {
 			start, end, whole = rank, rank+1, len(i.Shards)
 		}
-		bar[rank] = slice{
+		bar[rank] = segment{
 			Shard: shard, Name: c.Name(shard.Node), Hue: nodeHue(c, shard.Node), Holds: i.Holds(shard),
 			Start: tenths(100 * float64(start) / float64(whole)), Width: tenths(100 * float64(end-start) / float64(whole)),
 		}
@@ -97,5 +97,5 @@ func barOf(c overview.Cluster, i overview.Instance) []slice {
 	return bar
 }
 
-// tenths keeps coordinates short, and still when nothing has moved by a visible amount.
+// tenths rounds a coordinate, so that the markup is short and changes only when something visibly moves.
 func tenths(x float64) float64 { return math.Round(10*x) / 10 }

@@ -14,16 +14,16 @@ const (
 	keptSamples    = 150
 )
 
-// A sample is the cluster at one moment. It is never changed.
+// A sample is an immutable snapshot of the cluster's usage.
 type sample struct {
 	at time.Time
-	// tokens were generated since the sample before.
+	// tokens counts those generated since the previous sample.
 	tokens map[cluster.InstanceID]uint64
 	// memory is the share in use, from 0 to 1.
 	memory map[cluster.NodeID]float64
 }
 
-// A history is taken whether or not a page is open, so that one opened after trouble still shows it.
+// A history is sampled even while no page is open, so that a page opened after a problem still shows it.
 type history struct {
 	generated map[cluster.Generation]uint64
 
@@ -31,7 +31,7 @@ type history struct {
 	kept []sample
 }
 
-func (h *history) keep(ctx context.Context, view func() core.View) {
+func (h *history) run(ctx context.Context, view func() core.View) {
 	ticker := time.NewTicker(sampleInterval)
 	defer ticker.Stop()
 	for {
@@ -55,7 +55,7 @@ func (h *history) add(now time.Time, view core.View) {
 	for _, instance := range view.State.Instances {
 		if a := instance.Assignment; a != nil {
 			if report, ok := view.Report(a, 0); ok {
-				// The first count of a generation may be of hours before this node joined.
+				// Skip a generation's first count, which may cover hours before this node joined.
 				if before, seen := h.generated[a.Generation]; seen && report.Load.Generated > before {
 					next.tokens[instance.ID] = report.Load.Generated - before
 				}
@@ -70,15 +70,15 @@ func (h *history) add(now time.Time, view core.View) {
 	h.kept = append(h.kept[max(len(h.kept)+1-keptSamples, 0):], next)
 }
 
-// samples returns the oldest first. Later ones are only ever appended beyond them.
+// samples returns the oldest first. The slice is safe to read, since add only appends.
 func (h *history) samples() []sample {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return h.kept
 }
 
-// speedAt is in tokens a second. It spans two samples, because readings come once a second, and an
-// interval may have caught one more or fewer.
+// speedAt returns tokens a second. It averages two samples, because node statuses arrive once a second, and
+// one interval may catch one too many or too few.
 func speedAt(samples []sample, i int, id cluster.InstanceID) float64 {
 	if i < 2 {
 		return 0

@@ -16,10 +16,10 @@ import (
 	"exo/http/overview"
 )
 
-// A setUp is how to point one program at the cluster. Its Code is the template of that name.
-type setUp struct{ Name, Where, Language, Code string }
+// A snippet configures one program to use the cluster. Code starts as the name of its template.
+type snippet struct{ Name, Where, Language, Code string }
 
-var setUps = []setUp{
+var allSnippets = []snippet{
 	{"curl", "In a shell.", "sh", "curl"},
 	{"OpenAI SDK", "After pip install openai.", "python", "openai"},
 	{"Anthropic SDK", "After pip install anthropic.", "python", "anthropic"},
@@ -34,21 +34,22 @@ var setUps = []setUp{
 	{"Firefox", "Set these in about:config, and its sidebar asks this dashboard's chat.", "", "firefox"},
 }
 
-var snippets = sync.OnceValue(func() *template.Template {
+var snippetTemplates = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("").Funcs(template.FuncMap{
 		"sh": overview.ShellWord,
-		// A JSON string is also one of Python's and of TOML's.
+		// A JSON string is also valid in Python and TOML.
 		"str": func(text string) string { return string(jsonio.Marshal(text)) },
-	}).ParseFS(files, "templates/setups.txt"))
+	}).ParseFS(files, "templates/snippets.txt"))
 })
 
-// integrations fills in the set-ups. The key is left to a variable, so that none ends up in a file.
+// integrations is the data for the snippets. They read the API key from a variable, so it never ends up in
+// a file.
 type integrations struct {
 	Base, Model string
 	Context     int
 	Keyed       bool
 	Models      []cluster.ModelID
-	SetUps      []setUp
+	Snippets    []snippet
 }
 
 func (d *Dashboard) integrations(r *http.Request) (integrations, error) {
@@ -59,32 +60,32 @@ func (d *Dashboard) integrations(r *http.Request) (integrations, error) {
 	}
 	page := integrations{Base: origin.Scheme + "://" + origin.Host, Model: "MODEL", Context: 32768, Keyed: access.CallerOf(r.Context()).ID != ""}
 	view := d.cluster.Node.View()
-	offers := d.offers(view, func(o offer) bool { return o.Can("text") && (o.Downloaded || o.State != "") })
-	if len(offers) > 0 {
-		asked := slices.IndexFunc(offers, func(o offer) bool { return string(o.ID()) == r.URL.Query().Get("model") })
+	choices := d.modelChoices(view, func(o modelChoice) bool { return o.Can("text") && (o.Downloaded || o.State != "") })
+	if len(choices) > 0 {
+		asked := slices.IndexFunc(choices, func(o modelChoice) bool { return string(o.ID()) == r.URL.Query().Get("model") })
 		if asked < 0 {
-			asked = max(slices.IndexFunc(offers, func(o offer) bool { return o.State == core.Ready }), 0)
+			asked = max(slices.IndexFunc(choices, func(o modelChoice) bool { return o.State == core.Ready }), 0)
 		}
-		page.Model, page.Context = string(offers[asked].ID()), cmp.Or(offers[asked].Card.ContextLength, page.Context)
-		for _, loaded := range view.Loaded() { // An agent compacts by this figure, so it is the one in effect.
-			if loaded.Card.Model == offers[asked].ID() {
+		page.Model, page.Context = string(choices[asked].ID()), cmp.Or(choices[asked].Card.ContextLength, page.Context)
+		for _, loaded := range view.Loaded() { // Agents compact their history by this limit, so use the loaded instance's.
+			if loaded.Card.Model == choices[asked].ID() {
 				page.Context = cmp.Or(loaded.Card.ContextLength, page.Context)
 			}
 		}
 	}
-	for _, o := range offers {
+	for _, o := range choices {
 		page.Models = append(page.Models, o.ID())
 	}
-	for _, s := range setUps {
+	for _, s := range allSnippets {
 		var code strings.Builder
-		if err := snippets().ExecuteTemplate(&code, s.Code, page); err != nil {
+		if err := snippetTemplates().ExecuteTemplate(&code, s.Code, page); err != nil {
 			return page, err
 		}
 		s.Code = strings.TrimSpace(code.String())
-		page.SetUps = append(page.SetUps, s)
+		page.Snippets = append(page.Snippets, s)
 	}
 	return page, nil
 }
 
-// Output is a limit on answers, for the programs that insist on one.
+// Output is a limit on output tokens, for programs that require one.
 func (i integrations) Output() int { return min(i.Context/4, 32768) }

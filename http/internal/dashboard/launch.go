@@ -10,7 +10,7 @@ import (
 	"exo/http/overview"
 )
 
-// A launch is a model with the ways to place it. One that cannot be looked up has only a Problem.
+// A launch is the data of the launch dialog. If the model cannot be looked up, only Problem is set.
 type launch struct {
 	overview.Cluster
 	manage.Model
@@ -27,7 +27,7 @@ func (d *Dashboard) launch(r *http.Request) (launch, error) {
 		return launch{Problem: err.Error()}, nil
 	}
 	l := launch{Cluster: d.cluster.Overview(view), Model: d.cluster.Model(view.State, card), Layouts: layouts, Required: r.URL.Query()["node_ids"]}
-	d.offerPair(&l, r, view)
+	d.addPair(&l, r, view)
 	return l, nil
 }
 

@@ -7,21 +7,21 @@ import (
 	"exo/http/overview"
 )
 
-// LinkForms are the links, and an empty one if there are instances enough to make another.
-func (s scene) LinkForms() []overview.InstanceLink {
+// LinkForms returns the instance links, plus an empty one for the form that makes a new link.
+func (s liveData) LinkForms() []overview.InstanceLink {
 	if len(s.Instances) < 2 {
 		return nil
 	}
 	return append(s.InstanceLinks, overview.InstanceLink{})
 }
 
-// A pair is a way to launch two instances and link them.
+// A pair is the layouts of a prefill instance and a decode instance, to be launched and linked together.
 type pair struct {
 	Prefill, Decode overview.Instance
-	Sides           [][]slice
+	Sides           [][]segment
 }
 
-func (d *Dashboard) offerPair(l *launch, r *http.Request, view core.View) {
+func (d *Dashboard) addPair(l *launch, r *http.Request, view core.View) {
 	if !d.cluster.Disaggregation || !l.Chats() {
 		return
 	}
@@ -31,5 +31,5 @@ func (d *Dashboard) offerPair(l *launch, r *http.Request, view core.View) {
 		return
 	}
 	l.Pair = &pair{Prefill: overview.Layout(card, prefill), Decode: overview.Layout(card, decode)}
-	l.Pair.Sides = [][]slice{barOf(l.Cluster, l.Pair.Prefill), barOf(l.Cluster, l.Pair.Decode)}
+	l.Pair.Sides = [][]segment{barOf(l.Cluster, l.Pair.Prefill), barOf(l.Cluster, l.Pair.Decode)}
 }

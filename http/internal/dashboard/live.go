@@ -13,17 +13,17 @@ import (
 
 const frameInterval = time.Second
 
-// liveParts are the templates that a page may ask to have kept up to date.
+// liveParts are the templates that a page can subscribe to.
 var liveParts = []string{"status", "summary", "warnings", "topology", "minimap", "instances", "charts", "timeline", "devices", "downloads", "links", "members"}
 
-// A scene is what the live parts show.
-type scene struct {
+// liveData is what the live parts render.
+type liveData struct {
 	overview.Cluster
 	Samples []sample
 }
 
-// A frame has the parts that have changed since the last one. One comes each second even so, since
-// silence is how a page knows that its node has gone.
+// A frame has the parts that changed since the last one. One is sent every second regardless, as a
+// heartbeat.
 type frame struct {
 	Parts     map[string]string   `json:"parts"`
 	Instances []overview.Instance `json:"instances"`
@@ -40,12 +40,12 @@ func (d *Dashboard) live(w http.ResponseWriter, r *http.Request) error {
 	events, ticker := sse.New(w), time.NewTicker(frameInterval)
 	defer ticker.Stop()
 	for events.Err() == nil {
-		now := scene{d.cluster.Overview(d.cluster.Node.View()), d.history.samples()}
+		now := liveData{d.cluster.Overview(d.cluster.Node.View()), d.history.samples()}
 		next := frame{Parts: map[string]string{}, Instances: now.Instances}
 		for name, before := range sent {
 			markup, err := render(name, now)
 			if err != nil {
-				panic(err) // Only a mistake in a template fails. The server logs it.
+				panic(err) // Only a bug in a template fails. The server logs the panic.
 			}
 			if markup != before {
 				sent[name], next.Parts[name] = markup, markup
@@ -63,8 +63,8 @@ func (d *Dashboard) live(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-// Totals sums the nodes that hold shards.
-func (s scene) Totals() (all overview.Node) {
+// Totals sums the memory and power of the worker nodes.
+func (s liveData) Totals() (all overview.Node) {
 	for _, n := range s.Nodes {
 		if n.Backend != "" {
 			all.MemoryBytes, all.MemoryUsedBytes, all.Watts = all.MemoryBytes+n.MemoryBytes, all.MemoryUsedBytes+n.MemoryUsedBytes, all.Watts+n.Watts
@@ -73,8 +73,8 @@ func (s scene) Totals() (all overview.Node) {
 	return all
 }
 
-// Health is the severity of the gravest warning that is more than a notice, or else "ok".
-func (s scene) Health() overview.Severity {
+// Health is the severity of the worst warning above a notice, or "ok".
+func (s liveData) Health() overview.Severity {
 	if len(s.Warnings) > 0 && s.Warnings[0].Severity != overview.Notice {
 		return s.Warnings[0].Severity
 	}
@@ -82,7 +82,7 @@ func (s scene) Health() overview.Severity {
 }
 
 // Downloading sums the downloads under way.
-func (s scene) Downloading() (all overview.Copy) {
+func (s liveData) Downloading() (all overview.Copy) {
 	for _, held := range s.Copies {
 		if held.State == overview.Downloading {
 			all.Bytes, all.TotalBytes = all.Bytes+held.Bytes, all.TotalBytes+held.TotalBytes
@@ -91,18 +91,19 @@ func (s scene) Downloading() (all overview.Copy) {
 	return all
 }
 
-// A stock is one model's row of the downloads: a copy for each node, with no state if it has none.
-type stock struct {
+// A downloadRow is one model's row in the downloads table. A node without the model has a Copy with no
+// State.
+type downloadRow struct {
 	Model  cluster.ModelID
 	Copies []overview.Copy
 }
 
-func (s scene) Stocks() (rows []stock) {
+func (s liveData) DownloadRows() (rows []downloadRow) {
 	for _, held := range s.Copies {
-		if slices.ContainsFunc(rows, func(row stock) bool { return row.Model == held.Model }) {
+		if slices.ContainsFunc(rows, func(row downloadRow) bool { return row.Model == held.Model }) {
 			continue
 		}
-		row := stock{Model: held.Model}
+		row := downloadRow{Model: held.Model}
 		for _, n := range s.Nodes {
 			own, _ := s.Copy(n.ID, held.Model)
 			own.Node, own.Model = n.ID, held.Model

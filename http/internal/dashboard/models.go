@@ -19,8 +19,8 @@ const hubResults = 30
 // sizeRanges are in GiB.
 var sizeRanges = map[string][2]int64{"small": {0, 10}, "medium": {10, 50}, "large": {50, 200}, "huge": {200, 1 << 30}}
 
-// A inventory is the result of a search among the known models.
-type inventory struct {
+// A modelList is the result of a search among the known models.
+type modelList struct {
 	Sections []section
 	Families []string
 	Family   string
@@ -32,33 +32,33 @@ type section struct {
 }
 
 // A group is the quantizations of one model, the smallest first.
-type group []offer
+type group []modelChoice
 
-func (g group) First() offer { return g[0] }
+func (g group) First() modelChoice { return g[0] }
 
-func (d *Dashboard) inventory(r *http.Request) (inventory, error) {
+func (d *Dashboard) modelList(r *http.Request) (modelList, error) {
 	query := r.URL.Query()
-	s := inventory{Family: query.Get("family")}
-	offers := d.offers(d.cluster.Node.View(), func(o offer) bool {
+	s := modelList{Family: query.Get("family")}
+	choices := d.modelChoices(d.cluster.Node.View(), func(o modelChoice) bool {
 		s.Families = append(s.Families, o.Brand)
 		return o.matches(query)
 	})
 	s.Families = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(s.Families))), func(name string) bool { return name == "" })
-	for i := range offers {
-		offers[i].Favourite = slices.Contains(query["favourite"], string(offers[i].ID()))
+	for i := range choices {
+		choices[i].Favourite = slices.Contains(query["favourite"], string(choices[i].ID()))
 	}
-	groups := grouped(offers)
+	groups := grouped(choices)
 	for _, rule := range []struct {
 		title string
-		takes func(offer) bool
+		takes func(modelChoice) bool
 	}{
-		{"Favourites", func(o offer) bool { return o.Favourite }},
-		{"On this cluster", func(o offer) bool { return o.Downloaded || o.State != "" || o.Added }},
-		{"Recently used", func(o offer) bool { return slices.Contains(query["recent"], string(o.ID())) }},
-		{"Fits now", func(o offer) bool { return o.Fit.Verdict == overview.Fits }},
-		{"Fits if memory is freed", func(o offer) bool { return o.Fit.Verdict == overview.FitsIfFreed }},
-		{"Needs a larger cluster", func(o offer) bool { return o.Obstacle == "" }},
-		{"Cannot be loaded", func(offer) bool { return true }},
+		{"Favourites", func(o modelChoice) bool { return o.Favourite }},
+		{"On this cluster", func(o modelChoice) bool { return o.Downloaded || o.State != "" || o.Added }},
+		{"Recently used", func(o modelChoice) bool { return slices.Contains(query["recent"], string(o.ID())) }},
+		{"Fits now", func(o modelChoice) bool { return o.Fit.Verdict == overview.Fits }},
+		{"Fits if memory is freed", func(o modelChoice) bool { return o.Fit.Verdict == overview.FitsIfFreed }},
+		{"Needs a larger cluster", func(o modelChoice) bool { return o.LoadError == "" }},
+		{"Cannot be loaded", func(modelChoice) bool { return true }},
 	} {
 		taken := section{Title: rule.title}
 		groups = slices.DeleteFunc(groups, func(g group) bool {
@@ -75,7 +75,7 @@ func (d *Dashboard) inventory(r *http.Request) (inventory, error) {
 	return s, nil
 }
 
-func (o offer) matches(query url.Values) bool {
+func (o modelChoice) matches(query url.Values) bool {
 	text := strings.ToLower(string(o.ID()) + " " + o.BaseModel + " " + o.Brand + " " + o.Card.Quantization)
 	for word := range strings.FieldsSeq(strings.ToLower(query.Get("q"))) {
 		if !strings.Contains(text, word) {
@@ -90,12 +90,12 @@ func (o offer) matches(query url.Values) bool {
 		(show != "downloaded" || o.Downloaded) && (show != "ready" || o.State == core.Ready)
 }
 
-func grouped(offers []offer) (groups []group) {
-	slices.SortStableFunc(offers, func(a, b offer) int {
+func grouped(choices []modelChoice) (groups []group) {
+	slices.SortStableFunc(choices, func(a, b modelChoice) int {
 		return cmp.Or(cmp.Compare(strings.ToLower(a.BaseModel), strings.ToLower(b.BaseModel)), cmp.Compare(a.Card.Bytes, b.Card.Bytes))
 	})
-	for i, o := range offers {
-		if i == 0 || o.BaseModel == "" || !strings.EqualFold(o.BaseModel, offers[i-1].BaseModel) {
+	for i, o := range choices {
+		if i == 0 || o.BaseModel == "" || !strings.EqualFold(o.BaseModel, choices[i-1].BaseModel) {
 			groups = append(groups, nil)
 		}
 		groups[len(groups)-1] = append(groups[len(groups)-1], o)
@@ -103,13 +103,13 @@ func grouped(offers []offer) (groups []group) {
 	return groups
 }
 
-// pastedID finds a repository in its id or its address.
+// pastedID extracts a repository id from an id or a URL.
 var pastedID = regexp.MustCompile(`^(?:(?:https?://)?(?:huggingface|hf)\.co/)?([\w.-]+/[\w.-]+)(?:/.*)?$`)
 
-// hubSearch is what the hub found. A hub that cannot be reached is an ordinary state of the page.
+// hubSearch is the result of a hub search. An unreachable hub is shown as Problem, not as an HTTP error.
 type hubSearch struct {
 	Pasted  cluster.ModelID
-	Found   []manage.Found
+	Found   []manage.HubModel
 	Problem string
 }
 

@@ -8,19 +8,19 @@ import (
 	"exo/http/overview"
 )
 
-// The sizes of the drawing's parts. The template has those inside a box.
+// The diagram's dimensions. Those inside a box are in the template.
 const (
 	boxWidth, boxHeight = 260, 116
 	rowHeight, maxRows  = 34, 3
-	labelRoom, margin   = 190, 12
-	// A larger cluster has too many links to label, except for those that carry a model.
+	labelSpace, margin  = 190, 12
+	// In a larger cluster, only the links that carry a model get labels.
 	labelAllUpTo = 3
 )
 
 type point struct{ X, Y float64 }
 
-// A drawing is the cluster as boxes and lines. Its origin is the centre.
-type drawing struct {
+// A diagram is the cluster as boxes and lines. Its origin is the centre.
+type diagram struct {
 	ViewBox       string
 	Width, Height float64
 	Boxes         []box
@@ -42,7 +42,7 @@ type box struct {
 
 // A row is one shard in a box.
 type row struct {
-	slice
+	segment
 	Model string
 	Y     int
 	Ready bool
@@ -54,15 +54,15 @@ type cable struct {
 	Labelled     bool
 }
 
-// A flow is one hop of an instance's tokens.
+// A flow is one hop of an instance's activations.
 type flow struct {
 	Path, Hue string
 	Busy      bool
 }
 
-// Drawing puts the nodes on an ellipse. Upright, it puts two nodes one above the other.
-func (s scene) Drawing(upright bool) drawing {
-	d, rows := drawing{Boxes: s.boxes()}, 0
+// Diagram puts the nodes on an ellipse. If upright is set, two nodes are stacked vertically.
+func (s liveData) Diagram(upright bool) diagram {
+	d, rows := diagram{Boxes: s.boxes()}, 0
 	for _, b := range d.Boxes {
 		rows = max(rows, len(b.Rows))
 	}
@@ -101,7 +101,7 @@ func (s scene) Drawing(upright bool) drawing {
 	return d
 }
 
-func (s scene) boxes() []box {
+func (s liveData) boxes() []box {
 	boxes := make([]box, len(s.Nodes))
 	for i, node := range s.Nodes {
 		b := box{Node: node, Hue: hue(i), Master: node.ID == s.Master}
@@ -133,23 +133,23 @@ func ellipse(n int, height float64, upright bool) []point {
 	if n == 2 && !upright {
 		start = math.Pi
 	}
-	// Neighbours on a circle of this radius are one apart.
+	// On a circle of this radius, neighbours are one unit apart.
 	radius := 0.5 / math.Sin(step/2)
 	if n > 2 {
 		start, radius = start-step/2*float64(1-n%2), radius*1.05
 	}
 	for i := range centres {
 		sin, cos := math.Sincos(start + step*float64(i))
-		centres[i] = point{tenths(radius * (boxWidth + labelRoom) * cos), tenths(radius * (height + labelRoom*0.6) * sin)}
+		centres[i] = point{tenths(radius * (boxWidth + labelSpace) * cos), tenths(radius * (height + labelSpace*0.6) * sin)}
 	}
 	return centres
 }
 
-// arc bends to one side of its direction, so that the way there and the way back keep apart.
+// arc bends to one side, so that the arcs for the two directions do not overlap.
 func arc(from, to point, bend float64) string {
 	dx, dy := to.X-from.X, to.Y-from.Y
 	length := math.Hypot(dx, dy)
-	// A label is wider than it is high, so an upright link needs a wider berth.
+	// Labels are wider than they are high, so a vertical link needs more clearance.
 	return fmt.Sprintf("M%g %g Q%g %g %g %g", from.X, from.Y,
 		tenths((from.X+to.X)/2+2.4*bend*dy/length), tenths((from.Y+to.Y)/2-bend*dx/length), to.X, to.Y)
 }

@@ -8,7 +8,7 @@ import (
 
 // Each check returns nil or a [*Problem], so cmp.Or picks the first that fails.
 
-// Within passes a number that is absent or in the range.
+// Within accepts a number that is absent or in the range.
 func Within[T int | int64 | float64](field string, value *T, low, high T) error {
 	switch {
 	case value == nil || (low <= *value && *value <= high):
@@ -20,7 +20,7 @@ func Within[T int | int64 | float64](field string, value *T, low, high T) error 
 	}
 }
 
-// OneOf passes a word that is among the allowed ones.
+// OneOf accepts any of the allowed values.
 func OneOf(field, value string, allowed ...string) error {
 	if slices.Contains(allowed, value) {
 		return nil
@@ -28,11 +28,11 @@ func OneOf(field, value string, allowed ...string) error {
 	return Invalid(field, `must be "%s", not %.40q`, strings.Join(allowed, `" or "`), value)
 }
 
-var idle = regexp.MustCompile(`^(false|0|""|\[\s*\]|\{\s*\})$`)
+var emptyValue = regexp.MustCompile(`^(false|0|""|\[\s*\]|\{\s*\})$`)
 
 // Unsupported refuses a field that would change the answer, unless it is null, false, 0 or empty.
 func Unsupported(field string, value []byte) error {
-	if IsNull(value) || idle.Match(value) {
+	if IsNull(value) || emptyValue.Match(value) {
 		return nil
 	}
 	return Invalid(field, "is not supported")

@@ -9,11 +9,11 @@ import (
 	"strings"
 )
 
-// Decode decodes a part of a body, and names it as field in an error.
+// Decode decodes part of a body. Errors name it as field.
 func Decode(data []byte, field string, value any) error {
 	err := unmarshal(data, value)
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		// The path also has the Go names of embedded structs, which no client has heard of.
+		// Drop the Go names of embedded structs from the path.
 		for name := range strings.SplitSeq(wrong.Field, ".") {
 			if name != "" && !embedded(reflect.TypeOf(value).Elem(), name) {
 				field = strings.TrimPrefix(field+"."+name, ".")
@@ -68,7 +68,7 @@ func Each[T any](data []byte, field string, limit int, visit func(field string, 
 	return nil
 }
 
-// OneOrEach is [Each] for a field where a single element may stand without its brackets.
+// OneOrEach is [Each] for a field that may also be a single element.
 func OneOrEach[T any](data []byte, field string, limit int, visit func(field string, element T) error) error {
 	if IsNull(data) || data[0] == '[' {
 		return Each(data, field, limit, visit)

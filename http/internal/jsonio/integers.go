@@ -11,13 +11,13 @@ import (
 )
 
 const (
-	// maxRewrites is more than any request has integers, and bounds how often a body is parsed.
+	// maxRewrites bounds how often a body is parsed again. No request has more integer fields.
 	maxRewrites    = 24
 	maxNumberBytes = 64
 )
 
-// unmarshal also takes 1.0 or 1e3 for an integer, as JSON Schema does. Only the numbers that the
-// decoder objects to are rewritten, so schemas and arguments stay as they were sent.
+// unmarshal also accepts 1.0 or 1e3 for an integer, as JSON Schema does. It rewrites only the numbers that
+// the decoder rejects, so schemas and arguments stay as sent.
 func unmarshal(data []byte, value any) error {
 	err := json.Unmarshal(data, value)
 	for range maxRewrites {

@@ -16,12 +16,11 @@ import (
 )
 
 const (
-	// MaxBodyBytes bounds a request, and so whatever is built up from several.
+	// MaxBodyBytes bounds a request body, and also a conversation built up from stored responses.
 	MaxBodyBytes = 16 << 20
 	maxDepth     = 128
-	// bodyTime keeps a client that never finishes its request from holding a connection for ever.
-	// The same goes for one that never reads its reply.
-	bodyTime = 2 * time.Minute
+	// bodyTimeout keeps a client that stalls, sending or reading, from holding a connection for ever.
+	bodyTimeout = 2 * time.Minute
 )
 
 // An Object is a JSON object that is only ever written.
@@ -34,10 +33,10 @@ func ReadBytes(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 		return nil, tooLarge
 	}
 	conn := http.NewResponseController(w)
-	_ = conn.SetReadDeadline(time.Now().Add(bodyTime)) // Not every ResponseWriter has deadlines.
+	_ = conn.SetReadDeadline(time.Now().Add(bodyTimeout)) // Not every ResponseWriter has deadlines.
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, MaxBodyBytes))
 	_ = conn.SetReadDeadline(time.Time{})
-	// A body that is held back must not outlast the revocation of its key.
+	// The key may have been revoked while a slow body was arriving.
 	if ended, ok := errors.AsType[*Problem](context.Cause(r.Context())); ok {
 		return nil, ended
 	}
@@ -102,7 +101,7 @@ func Write(w http.ResponseWriter, status int, value any) {
 	case http.StatusUnauthorized:
 		w.Header().Set("WWW-Authenticate", `Bearer realm="exo"`)
 	}
-	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(bodyTime))
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(bodyTimeout))
 	w.WriteHeader(status)
 	_, _ = w.Write(append(Marshal(value), '\n')) // A client that has gone needs no reply.
 }

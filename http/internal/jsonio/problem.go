@@ -8,13 +8,13 @@ import (
 	"exo/core/cluster"
 )
 
-// A Problem is an error in no dialect yet.
+// A Problem is an API error, before it is put in a dialect's format.
 type Problem struct {
 	Status int
 	// Field is the part of the request at fault, if one is.
 	Field   string
 	Message string
-	// Code tells apart the problems that clients act on.
+	// Code identifies the errors that clients handle specially.
 	Code string
 	// Tokens and ContextLength go with ContextExceeded.
 	Tokens, ContextLength int
@@ -49,19 +49,19 @@ var statuses = map[cluster.ErrorCode]int{
 	cluster.NotStored:   http.StatusInsufficientStorage,
 }
 
-// AsProblem gives any error a status.
+// AsProblem converts any error, with status 500 by default.
 func AsProblem(err error) *Problem {
 	if problem, ok := errors.AsType[*Problem](err); ok {
 		return problem
 	}
 	problem := &Problem{Status: http.StatusInternalServerError, Message: err.Error()}
-	if refusal, ok := errors.AsType[*cluster.StatusError](err); ok && statuses[refusal.Code] != 0 {
-		problem.Status = statuses[refusal.Code]
+	if statusErr, ok := errors.AsType[*cluster.StatusError](err); ok && statuses[statusErr.Code] != 0 {
+		problem.Status = statuses[statusErr.Code]
 	}
 	return problem
 }
 
-// WriteError sends err in the envelope of the routes that belong to no vendor's dialect.
+// WriteError sends err in the format of exo's own routes.
 func WriteError(w http.ResponseWriter, err error) {
 	p := AsProblem(err)
 	Write(w, p.Status, Object{"error": Object{

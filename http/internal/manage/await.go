@@ -17,7 +17,7 @@ const (
 	awaitInterval   = 100 * time.Millisecond
 )
 
-// await streams one event, once the model has an instance, loaded or not.
+// await streams one event as soon as the model has an instance, ready or not.
 func (api API) await(w http.ResponseWriter, r *http.Request) error {
 	query := r.URL.Query()
 	model := cluster.ModelID(query.Get("model_id"))
@@ -38,7 +38,7 @@ func (api API) await(w http.ResponseWriter, r *http.Request) error {
 		view := api.Node.View()
 		for instance, spec := range view.State.Specs() {
 			if spec.Card.Model == model {
-				shown := layoutOf(instance, spec.Card, spec.Runners).tagged(api.labeller(view.State))
+				shown := layoutOf(instance, spec.Card, spec.Runners).tagged(api.cardEncoder(view.State))
 				stream.Data(jsonio.Marshal(snakeCase(object{"type": "ready", "instance": shown})))
 				return nil
 			}

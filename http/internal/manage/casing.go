@@ -12,7 +12,7 @@ import (
 
 var capital = regexp.MustCompile(`[A-Z]`)
 
-// keyedByID are the fields whose own keys are ids, and so have no casing.
+// keyedByID are the fields whose keys are ids, which must not be recased.
 var keyedByID = []string{"runner_to_shard", "node_to_runner", "hosts_by_node", "jaccl_coordinators"}
 
 // snakeCase returns a value's JSON with the names of its fields in snake_case, at every depth.

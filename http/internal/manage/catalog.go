@@ -15,24 +15,24 @@ import (
 )
 
 const (
-	usualResults = 20
-	maxResults   = 1000
+	defaultResults = 20
+	maxResults     = 1000
 )
 
-// Catalog is what is known of models that no node need have.
+// Catalog describes models, whether or not a node has them.
 type Catalog struct {
 	BuiltIn cluster.Catalog
 	// ImageModels are listed only if this is set.
 	ImageModels bool
-	// Loadable says why no runner could load a model.
+	// Loadable returns an error if no runner can load a model.
 	Loadable func(cluster.CatalogEntry) error
-	// Proven withdraws the splits that no runner can carry out.
+	// Proven removes from a card the splits that runners do not support.
 	Proven func(cluster.Card) cluster.Card
-	Search func(ctx context.Context, query string, limit int) ([]Found, error)
+	Search func(ctx context.Context, query string, limit int) ([]HubModel, error)
 }
 
-// Found is a model in the results of a search.
-type Found struct {
+// A HubModel is a result of a search on the hub.
+type HubModel struct {
 	ID           string    `json:"id"`
 	Author       string    `json:"author"`
 	Downloads    int64     `json:"downloads"`
@@ -45,7 +45,7 @@ type addRequest struct {
 	ModelID cluster.ModelID `json:"model_id"`
 }
 
-// addModel keeps the labels and defaults of a model that is listed already.
+// addModel keeps the labels and defaults of a model that is in the catalogue already.
 func (api API) addModel(ctx context.Context, request addRequest) (any, error) {
 	if request.ModelID == "" {
 		return nil, malformed("body", jsonio.Invalid("model_id", "is required"))
@@ -71,7 +71,7 @@ func (api API) removeModel(r *http.Request) (any, error) {
 
 func (api API) searchModels(r *http.Request) (any, error) {
 	query := r.URL.Query()
-	limit, err := strconv.Atoi(cmp.Or(query.Get("limit"), strconv.Itoa(usualResults)))
+	limit, err := strconv.Atoi(cmp.Or(query.Get("limit"), strconv.Itoa(defaultResults)))
 	if err != nil || limit < 1 || limit > maxResults {
 		return nil, malformed("query", jsonio.Invalid("limit", "must be from 1 to %d, not %.40q", maxResults, query.Get("limit")))
 	}
@@ -85,9 +85,9 @@ func (api API) searchModels(r *http.Request) (any, error) {
 	return list(found), nil
 }
 
-// estimating returns an API that falls back on a listing's figures when a model's own cannot be had.
-// They are good enough for a preview, but a spec keeps its card for ever, and needs the commit.
-func (api API) estimating(view core.View) API {
+// withCatalogFallback returns an API that uses a model's catalogue entry if its card cannot be fetched.
+// That is only for previews: an instance spec keeps its card for ever, and needs the exact revision.
+func (api API) withCatalogFallback(view core.View) API {
 	exact := api.Card
 	api.Card = func(ctx context.Context, model cluster.ModelID) (cluster.Card, error) {
 		card, err := exact(ctx, model)
@@ -96,7 +96,7 @@ func (api API) estimating(view core.View) API {
 		}
 		if entry, ok := api.Catalog.BuiltIn.Find(view.State, model); ok && api.Catalog.Loadable(entry) == nil {
 			card = api.Catalog.Proven(entry.Card)
-			card.SupportsTensor = entry.Card.SupportsTensor // So that an error does not blame its type.
+			card.SupportsTensor = entry.Card.SupportsTensor // Otherwise a preview would wrongly report that the architecture has no tensor split.
 			return card, nil
 		}
 		return card, err

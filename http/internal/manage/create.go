@@ -11,8 +11,8 @@ import (
 	"exo/http/internal/jsonio"
 )
 
-// An id has to fit into a path.
-var callersID = regexp.MustCompile(`^\w[\w.-]{0,127}$`)
+// validID matches the ids that callers may choose, which must be safe in a URL path.
+var validID = regexp.MustCompile(`^\w[\w.-]{0,127}$`)
 
 type createRequest struct {
 	Instance      json.RawMessage `json:"instance"`
@@ -20,8 +20,8 @@ type createRequest struct {
 	DraftModel    cluster.ModelID `json:"draft_model"`
 }
 
-// postedInstance is what counts of an instance that a caller posts. Its card and addresses do not:
-// the node looks the one up, and the master chooses the others.
+// postedInstance has the fields that are used from a posted instance. The node looks up the card itself,
+// and the master chooses the addresses.
 type postedInstance struct {
 	ID           string `json:"instance_id"`
 	JacclDevices []any  `json:"jaccl_devices"`
@@ -46,7 +46,8 @@ func (api API) createInstance(ctx context.Context, request createRequest) (any, 
 	return api.placePinned(ctx, place, "instance.shardAssignments.modelId", model, request.DraftModel)
 }
 
-// placePinned adds the cards to a command that names its shards, and submits it. The field is the model's.
+// placePinned adds the cards to a command with pinned shards, and submits it. field names the model in
+// errors.
 func (api API) placePinned(ctx context.Context, place *cluster.Place, field string, model, draft cluster.ModelID) (_ any, err error) {
 	if place.Card, err = api.cardNamedBy(ctx, field, model); err != nil {
 		return nil, err
@@ -70,7 +71,7 @@ func (c createRequest) read() (cluster.ModelID, *cluster.Place, error) {
 	switch {
 	case err != nil:
 		return "", nil, err
-	case !callersID.MatchString(posted.ID):
+	case !validID.MatchString(posted.ID):
 		return "", nil, jsonio.Invalid("instance.instanceId", "must be a UUID, or up to 128 letters, digits, dots and dashes")
 	case posted.Assignments.Model == "":
 		return "", nil, jsonio.Invalid("instance.shardAssignments.modelId", "is required")
@@ -82,7 +83,7 @@ func (c createRequest) read() (cluster.ModelID, *cluster.Place, error) {
 	return posted.Assignments.Model, place, err
 }
 
-// pins returns the shards in rank order, and whether they split tensors.
+// pins returns the shards in rank order, and whether they are tensor parallel.
 func (p postedInstance) pins() (pins []cluster.Pin, tensor bool, err error) {
 	const field = "instance.shardAssignments"
 	a := p.Assignments
@@ -92,7 +93,7 @@ func (p postedInstance) pins() (pins []cluster.Pin, tensor bool, err error) {
 	pins = make([]cluster.Pin, len(a.NodeToRunner))
 	for node, runner := range a.NodeToRunner {
 		data, ok := a.RunnerToShard[runner]
-		if !ok || !callersID.MatchString(runner) {
+		if !ok || !validID.MatchString(runner) {
 			return nil, false, jsonio.Invalid(field+".nodeToRunner", "%.40q must be an id that runnerToShard has", runner)
 		}
 		var shard postedShard
@@ -104,7 +105,7 @@ func (p postedInstance) pins() (pins []cluster.Pin, tensor bool, err error) {
 			return nil, false, jsonio.Invalid(field+".runnerToShard", "must have each deviceRank from 0 to %d once", len(pins)-1)
 		}
 		pins[shard.Rank] = cluster.Pin{Node: node, StartLayer: shard.StartLayer, EndLayer: shard.EndLayer, Runner: runner}
-		// Without a tag, a tensor split shows in a later rank that begins at the first layer.
+		// Without a tag, a later rank that starts at layer 0 implies tensor parallelism.
 		tensor = tensor || tag == tensorTag || (tag == "" && shard.Rank > 0 && shard.StartLayer == 0)
 	}
 	return pins, tensor, nil

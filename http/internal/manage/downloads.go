@@ -16,16 +16,16 @@ import (
 )
 
 func (api API) downloadRoutes() []route.Route {
-	return route.Refusing(writeError, []route.Route{
-		{Method: http.MethodPost, Path: "/download/start", Serve: reading(api.startDownload), Body: startRequest{}, Summary: "Download a model to a node"},
-		{Method: http.MethodPost, Path: "/download/cancel", Serve: reading(api.cancelDownload), Body: cancelRequest{}, Summary: "Stop a download, and keep what has arrived"},
-		{Method: http.MethodDelete, Path: "/download/:node/*model", Serve: replying(api.deleteDownload), Summary: "Delete a model's files from a node"},
+	return route.WithErrorWriter(writeError, []route.Route{
+		{Method: http.MethodPost, Path: "/download/start", Serve: serveJSONBody(api.startDownload), Body: startRequest{}, Summary: "Download a model to a node"},
+		{Method: http.MethodPost, Path: "/download/cancel", Serve: serveJSONBody(api.cancelDownload), Body: cancelRequest{}, Summary: "Stop a download, and keep what has arrived"},
+		{Method: http.MethodDelete, Path: "/download/:node/*model", Serve: serveJSON(api.deleteDownload), Summary: "Delete a model's files from a node"},
 	})
 }
 
 type startRequest struct {
 	Node cluster.NodeID `json:"targetNodeId"`
-	// Of the shard, under whatever tag, only the model counts.
+	// Only the model's id is used, under any tag.
 	Shard map[string]struct {
 		Card struct {
 			Model cluster.ModelID `json:"modelId"`
@@ -62,21 +62,21 @@ func (api API) deleteDownload(r *http.Request) (any, error) {
 	return api.nodeCommand(r.Context(), cluster.NodeID(route.Param(r, "node")), cluster.DeleteFiles, cluster.Card{Model: model})
 }
 
-func (api API) nodeCommand(ctx context.Context, node cluster.NodeID, verb cluster.Action, card cluster.Card) (any, error) {
+func (api API) nodeCommand(ctx context.Context, node cluster.NodeID, action cluster.Action, card cluster.Card) (any, error) {
 	if node == "" {
 		return nil, malformed("body", jsonio.Invalid("targetNodeId", "is required"))
 	}
 	id := cluster.CommandID(uuid.NewString())
-	err := api.NodeCommand(ctx, node, cluster.NodeCommand{ID: id, Action: verb, Card: card})
+	err := api.NodeCommand(ctx, node, cluster.NodeCommand{ID: id, Action: action, Card: card})
 	return object{"commandId": id}, err
 }
 
-// downloads has one entry for each model of which the node has files, or has failed to get them.
-func downloads(node core.NodeView, state cluster.State, label labeller) []object {
+// downloads has an entry for each model that the node has files of, or failed to download.
+func downloads(node core.NodeView, state cluster.State, encodeCard cardEncoder) []object {
 	list := []object{}
 	add := func(tag string, card cluster.Card, dir string, body object) {
 		body["nodeId"], body["modelDirectory"] = node.Node, dir
-		body["shardMetadata"] = taggedShard(label, card, &cluster.Assignment{Shards: []cluster.Shard{{EndLayer: card.Layers}}}, 0)
+		body["shardMetadata"] = taggedShard(encodeCard, card, &cluster.Assignment{Shards: []cluster.Shard{{EndLayer: card.Layers}}}, 0)
 		list = append(list, tagged(tag, body))
 	}
 	for _, local := range node.Status.Inventory.Models {
@@ -115,7 +115,7 @@ func downloads(node core.NodeView, state cluster.State, label labeller) []object
 func downloadProgress(d cluster.Download, files object) object {
 	return object{
 		"total": size(d.Total), "downloaded": size(d.Done),
-		"totalBytes": size(d.Total), "downloadedBytes": size(d.Done), // The macOS app's names for the same.
+		"totalBytes": size(d.Total), "downloadedBytes": size(d.Done), // The macOS app reads these names.
 		"downloadedThisSession": size(d.Done - d.Resumed), "completedFiles": d.FilesDone, "totalFiles": d.Files,
 		"speed": d.BytesPerSecond, "etaMs": d.TimeLeft().Milliseconds(), "files": files,
 	}

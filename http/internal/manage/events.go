@@ -40,7 +40,7 @@ func (api API) events(*http.Request) (any, error) {
 	return snakeCase(events), nil
 }
 
-// sameGeneration is true of an entry that only changes a running instance's bookkeeping.
+// sameGeneration reports whether an entry leaves a running instance's assignment as it was.
 func sameGeneration(e cluster.Entry, before cluster.State) bool {
 	if e.Instance == nil || e.Instance.Assignment == nil {
 		return false
@@ -49,7 +49,7 @@ func sameGeneration(e cluster.Entry, before cluster.State) bool {
 	return was.Assignment != nil && was.Assignment.Generation == e.Instance.Assignment.Generation
 }
 
-// event describes an entry, given the state that it led to. The tag is empty if there is nothing to say.
+// event renders a log entry, given the state after it. The tag is empty for entries that are not shown.
 func (api API) event(e cluster.Entry, state cluster.State) (tag string, body object) {
 	switch {
 	case e.Joined != nil:
@@ -74,5 +74,5 @@ func (api API) event(e cluster.Entry, state cluster.State) (tag string, body obj
 		return "InstanceWaiting", object{"instanceId": e.Instance.ID, "reason": cmp.Or(e.Instance.Message, "it is about to be placed")}
 	}
 	spec := state.Spec(e.Instance.ID)
-	return "InstanceCreated", object{"instance": layoutOf(*e.Instance, spec.Card, spec.Runners).tagged(api.labeller(state))}
+	return "InstanceCreated", object{"instance": layoutOf(*e.Instance, spec.Card, spec.Runners).tagged(api.cardEncoder(state))}
 }

@@ -6,10 +6,10 @@ import (
 	"exo/http/overview"
 )
 
-// Weigh asks placement about a model, with no request to the hub.
-func Weigh(view core.View, model Model) overview.Fit {
-	if model.Obstacle != "" {
-		return overview.Fit{Verdict: overview.DoesNotFit, Reason: model.Obstacle}
+// CheckFit says whether a model could be placed. It does not contact the hub.
+func CheckFit(view core.View, model Model) overview.Fit {
+	if model.LoadError != "" {
+		return overview.Fit{Verdict: overview.DoesNotFit, Reason: model.LoadError}
 	}
 	place, fewest := &cluster.Place{Card: model.Card, MinNodes: 1, Options: cluster.Options{Either: true}}, core.Preference{Fewest: true}
 	if a, err := view.Preview(place, fewest); err == nil {

@@ -10,7 +10,7 @@ import (
 	"exo/http/internal/jsonio"
 )
 
-// The variants of an instance and of a shard.
+// The tags of Python exo's instance and shard variants.
 const (
 	ringTag     = "MlxRingInstance"
 	jacclTag    = "MlxJacclInstance"
@@ -19,16 +19,16 @@ const (
 	cfgTag      = "CfgShardMetadata"
 )
 
-// A layout is an instance as clients see it: runners, each with a shard.
+// A layout is an instance in Python exo's terms: runners, each with a shard.
 type layout struct {
 	cluster.Assignment
 	card cluster.Card
-	// names are those that the caller gave the runners, if any.
+	// names are the runner ids that the caller chose, if any.
 	names []string
 }
 
-// layoutOf shows an instance as it runs now. A parked one does not, but clients learn of failure
-// only from a runner, so it is shown with one on the node where it last failed.
+// layoutOf returns an instance's current layout. Clients see failures only on runners, so a parked instance
+// gets one runner, on the node where it last failed.
 func layoutOf(instance cluster.Instance, card cluster.Card, names []string) layout {
 	l := layout{card: card, names: names}
 	if instance.Assignment != nil {
@@ -49,22 +49,22 @@ func (l layout) runnerID(rank int) string {
 	return uuid.NewSHA1(uuid.Nil, fmt.Append(nil, l.Instance, g.Session.Master, g.Session.Term, g.Index, rank)).String()
 }
 
-func (l layout) tagged(label labeller) object {
+func (l layout) tagged(encodeCard cardEncoder) object {
 	runnerToShard, nodeToRunner := object{}, object{}
 	for rank, shard := range l.Shards {
-		runnerToShard[l.runnerID(rank)] = taggedShard(label, l.card, &l.Assignment, rank)
+		runnerToShard[l.runnerID(rank)] = taggedShard(encodeCard, l.card, &l.Assignment, rank)
 		nodeToRunner[string(shard.Node)] = l.runnerID(rank)
 	}
-	tag, body := ringTag, ringWiring(&l.Assignment)
+	tag, body := ringTag, ringAddresses(&l.Assignment)
 	if l.RDMA() {
-		tag, body = jacclTag, jacclWiring(&l.Assignment)
+		tag, body = jacclTag, jacclAddresses(&l.Assignment)
 	}
 	body["instanceId"] = l.Instance
 	body["shardAssignments"] = object{"modelId": l.card.Model, "runnerToShard": runnerToShard, "nodeToRunner": nodeToRunner}
 	return tagged(tag, body)
 }
 
-func ringWiring(a *cluster.Assignment) object {
+func ringAddresses(a *cluster.Assignment) object {
 	hosts, hostsByNode, port := []object{}, object{}, 0
 	for _, shard := range a.Shards {
 		hosts = append(hosts, object{"ip": cmp.Or(shard.IP, "0.0.0.0"), "port": shard.RingPort})
@@ -76,7 +76,7 @@ func ringWiring(a *cluster.Assignment) object {
 	return object{"hostsByNode": hostsByNode, "ephemeralPort": port}
 }
 
-func jacclWiring(a *cluster.Assignment) object {
+func jacclAddresses(a *cluster.Assignment) object {
 	devices, coordinators := make([][]any, len(a.Shards)), object{}
 	for rank, shard := range a.Shards {
 		for _, device := range shard.Devices {
@@ -87,13 +87,13 @@ func jacclWiring(a *cluster.Assignment) object {
 	return object{"jacclDevices": devices, "jacclCoordinators": coordinators}
 }
 
-func taggedShard(label labeller, card cluster.Card, a *cluster.Assignment, rank int) object {
+func taggedShard(encodeCard cardEncoder, card cluster.Card, a *cluster.Assignment, rank int) object {
 	tag, shard := pipelineTag, a.Shards[rank]
 	if a.Tensor {
 		tag = tensorTag
 	}
 	fields := object{
-		"modelCard": label(card), "deviceRank": rank, "worldSize": len(a.Shards),
+		"modelCard": encodeCard(card), "deviceRank": rank, "worldSize": len(a.Shards),
 		"startLayer": shard.StartLayer, "endLayer": shard.EndLayer, "nLayers": card.Layers,
 		"immediateException": false, "shouldTimeout": nil,
 	}

@@ -13,10 +13,10 @@ import (
 )
 
 func (api API) keyRoutes() []route.Route {
-	return route.Refusing(writeError, []route.Route{
-		{Method: http.MethodGet, Path: "/v1/keys", Serve: replying(api.listKeys), Role: cluster.RoleManage, Summary: "List the API keys"},
-		{Method: http.MethodPost, Path: "/v1/keys", Serve: reading(api.createKey), Body: keyRequest{}, Summary: "Make an API key, and show it this once"},
-		{Method: http.MethodDelete, Path: "/v1/keys/:name", Serve: replying(api.revokeKey), Summary: "Revoke an API key, and end its requests"},
+	return route.WithErrorWriter(writeError, []route.Route{
+		{Method: http.MethodGet, Path: "/v1/keys", Serve: serveJSON(api.listKeys), Role: cluster.RoleManage, Summary: "List the API keys"},
+		{Method: http.MethodPost, Path: "/v1/keys", Serve: serveJSONBody(api.createKey), Body: keyRequest{}, Summary: "Make an API key, and show it this once"},
+		{Method: http.MethodDelete, Path: "/v1/keys/:name", Serve: serveJSON(api.revokeKey), Summary: "Revoke an API key, and end its requests"},
 	})
 }
 
@@ -34,14 +34,14 @@ func (api API) createKey(ctx context.Context, body keyRequest) (any, error) {
 	_, err := api.Node.Ask(ctx, input.AddKey{Key: key})
 	made := overview.NewKey{Key: overview.KeyOf(key), Secret: secret}
 	if base := api.PublicURL(); base != "" {
-		made.SignInURL = base + "/#key=" + secret // A browser sends no fragment, so no proxy logs it.
+		made.SignInURL = base + "/#key=" + secret // Browsers do not send the fragment, so no proxy logs it.
 	}
 	return made, err
 }
 
 func (api API) revokeKey(r *http.Request) (any, error) {
 	name := route.Param(r, "name")
-	// The caller may be revoking its own key, and still has to hear whether that was stored.
+	// Not cancellable: a caller that revokes its own key must still get the result.
 	_, err := api.Node.Ask(context.WithoutCancel(r.Context()), input.RevokeKey{Name: name})
 	return object{"message": "Key revoked.", "name": name}, err
 }

@@ -17,10 +17,10 @@ import (
 
 // layoutRoutes preview and create instances in the overview's types, for the CLI and the dashboard.
 func (api API) layoutRoutes() []route.Route {
-	return route.Refusing(writeError, []route.Route{
-		{Method: http.MethodGet, Path: "/v1/placement", Serve: replying(api.chosenLayout), Query: placementQuery, Summary: "Show the layout that placement would choose"},
-		{Method: http.MethodGet, Path: "/v1/layouts", Serve: replying(api.listLayouts), Query: previewsQuery, Summary: "List a model's layouts, the fastest first"},
-		{Method: http.MethodPost, Path: "/v1/instances", Serve: reading(api.createFromLayout), Body: layoutRequest{}, Summary: "Serve a model in a given layout"},
+	return route.WithErrorWriter(writeError, []route.Route{
+		{Method: http.MethodGet, Path: "/v1/placement", Serve: serveJSON(api.chosenLayout), Query: placementQuery, Summary: "Show the layout that placement would choose"},
+		{Method: http.MethodGet, Path: "/v1/layouts", Serve: serveJSON(api.listLayouts), Query: previewsQuery, Summary: "List a model's layouts, the fastest first"},
+		{Method: http.MethodPost, Path: "/v1/instances", Serve: serveJSONBody(api.createFromLayout), Body: layoutRequest{}, Summary: "Serve a model in a given layout"},
 	})
 }
 
@@ -81,7 +81,7 @@ func (r layoutRequest) check() error {
 		nodes[shard.Node] = true
 	}
 	switch {
-	case !callersID.MatchString(string(r.Layout.ID)):
+	case !validID.MatchString(string(r.Layout.ID)):
 		return jsonio.Invalid("layout.id", "must be a UUID, or up to 128 letters, digits, dots and dashes")
 	case r.Layout.Model == "":
 		return jsonio.Invalid("layout.model", "is required")

@@ -22,20 +22,20 @@ var errLinksOff = &jsonio.Problem{
 func (api API) linkRoutes() []route.Route {
 	routes := []route.Route{
 		{
-			Method: http.MethodGet, Path: "/v1/instance-links/preview", Serve: replying(api.previewPair), Query: []string{"model_id", "context_length"},
+			Method: http.MethodGet, Path: "/v1/instance-links/preview", Serve: serveJSON(api.previewPair), Query: []string{"model_id", "context_length"},
 			Summary: "Show where a model would prefill and where it would decode",
 		},
 		{Method: http.MethodPost, Path: "/v1/instance-links", Serve: api.putLink, Body: linkRequest{}, Summary: "Link instances that prefill to ones that decode"},
 		{Method: http.MethodPut, Path: "/v1/instance-links/:id", Serve: api.putLink, Body: linkRequest{}, Summary: "Make or replace a link"},
-		{Method: http.MethodDelete, Path: "/v1/instance-links/:id", Serve: replying(api.deleteLink), Summary: "Remove a link"},
+		{Method: http.MethodDelete, Path: "/v1/instance-links/:id", Serve: serveJSON(api.deleteLink), Summary: "Remove a link"},
 	}
 	for i := range routes {
 		if !api.Disaggregation {
 			routes[i].Serve = func(http.ResponseWriter, *http.Request) error { return errLinksOff }
 		}
 	}
-	return route.Refusing(writeError, append(routes,
-		route.Route{Method: http.MethodGet, Path: "/v1/instance-links", Serve: replying(api.listLinks), Summary: "List the instance links"}))
+	return route.WithErrorWriter(writeError, append(routes,
+		route.Route{Method: http.MethodGet, Path: "/v1/instance-links", Serve: serveJSON(api.listLinks), Summary: "List the instance links"}))
 }
 
 type linkRequest struct {
@@ -44,9 +44,9 @@ type linkRequest struct {
 }
 
 func (api API) putLink(w http.ResponseWriter, r *http.Request) error {
-	return reading(func(ctx context.Context, body linkRequest) (any, error) {
+	return serveJSONBody(func(ctx context.Context, body linkRequest) (any, error) {
 		link := &cluster.InstanceLink{ID: cmp.Or(route.Param(r, "id"), uuid.NewString()), Prefill: body.Prefill, Decode: body.Decode}
-		if !callersID.MatchString(link.ID) {
+		if !validID.MatchString(link.ID) {
 			return nil, malformed("path", jsonio.Invalid("id", "must be up to 128 letters, digits, dots and dashes"))
 		}
 		if err := cmp.Or(checkSide("prefill_instances", link.Prefill), checkSide("decode_instances", link.Decode)); err != nil {
@@ -62,7 +62,7 @@ func checkSide(field string, ids []cluster.InstanceID) error {
 		return jsonio.Invalid(field, "must have 1 to %d instance ids", maxLinked)
 	}
 	for _, id := range ids {
-		if !callersID.MatchString(string(id)) {
+		if !validID.MatchString(string(id)) {
 			return jsonio.Invalid(field, "%.40q is not an instance's id", id)
 		}
 	}
@@ -96,9 +96,9 @@ func shownLink(link cluster.InstanceLink) object {
 	return object{"linkId": link.ID, "prefillInstances": link.Prefill, "decodeInstances": link.Decode}
 }
 
-// PreviewPair answers a query with an instance to prefill and one to decode, on different nodes.
+// PreviewPair places a prefill instance and a decode instance of the queried model, on different nodes.
 func (api API) PreviewPair(r *http.Request, view core.View) (card cluster.Card, prefill, decode cluster.Assignment, err error) {
-	place, err := api.estimating(view).lookUpQuery(r, placeRequest{})
+	place, err := api.withCatalogFallback(view).lookUpQuery(r, placeRequest{})
 	if err != nil {
 		return card, prefill, decode, err
 	}
@@ -117,7 +117,7 @@ func (api API) previewPair(r *http.Request) (any, error) {
 	card, prefill, decode, err := api.PreviewPair(r, view)
 	side := func(a cluster.Assignment) object {
 		return object{
-			"instance": layout{Assignment: a, card: card}.tagged(api.labeller(view.State)), "instance_id": a.Instance, "memory_delta_by_node": promised(a),
+			"instance": layout{Assignment: a, card: card}.tagged(api.cardEncoder(view.State)), "instance_id": a.Instance, "memory_delta_by_node": reservedMemory(a),
 			"predicted_tokens_per_second": speed(a.TokenTime), "predicted_total_tokens_per_second": speed(a.BusyTokenTime),
 		}
 	}

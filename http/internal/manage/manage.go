@@ -1,5 +1,5 @@
-// Package manage serves the routes that show and change the cluster, in the JSON shapes that
-// programs written for Python exo read.
+// Package manage serves the routes that show and change the cluster. Most use Python exo's JSON shapes, for
+// its clients.
 package manage
 
 import (
@@ -18,7 +18,7 @@ import (
 
 type object = jsonio.Object
 
-// A Cluster can be looked at and told what to do.
+// A Cluster is what these routes need of a node.
 type Cluster interface {
 	Submit(context.Context, cluster.Command) (cluster.Answer, error)
 	Ask(context.Context, input.AccessOp) (cluster.Answer, error)
@@ -37,14 +37,14 @@ type API struct {
 	PublicURL func() string
 	// Keyed says that the node has a cluster key.
 	Keyed bool
-	// OnboardingFile exists once a user has been through the first steps.
+	// OnboardingFile exists once a user has finished the welcome page.
 	OnboardingFile string
 	Tracing        bool
 	Disaggregation bool
 }
 
-// replying serves a route whose reply is one value.
-func replying(reply func(*http.Request) (any, error)) func(http.ResponseWriter, *http.Request) error {
+// serveJSON serves a route whose reply is one value.
+func serveJSON(reply func(*http.Request) (any, error)) func(http.ResponseWriter, *http.Request) error {
 	return func(w http.ResponseWriter, r *http.Request) error {
 		value, err := reply(r)
 		if err == nil {
@@ -54,14 +54,14 @@ func replying(reply func(*http.Request) (any, error)) func(http.ResponseWriter, 
 	}
 }
 
-// reading is replying for a route that has a body.
-func reading[T any](reply func(context.Context, T) (any, error)) func(http.ResponseWriter, *http.Request) error {
+// serveJSONBody is serveJSON for a route that has a body.
+func serveJSONBody[T any](reply func(context.Context, T) (any, error)) func(http.ResponseWriter, *http.Request) error {
 	return func(w http.ResponseWriter, r *http.Request) error {
 		var body T
 		if err := jsonio.Read(w, r, &body); err != nil {
 			return malformed("body", err)
 		}
-		return replying(func(r *http.Request) (any, error) { return reply(r.Context(), body) })(w, r)
+		return serveJSON(func(r *http.Request) (any, error) { return reply(r.Context(), body) })(w, r)
 	}
 }
 
@@ -79,21 +79,22 @@ func (api API) cardNamedBy(ctx context.Context, field string, model cluster.Mode
 	return card, err
 }
 
-// A flaw is a problem in the form of a request's body or query. It has an envelope of its own.
-type flaw struct {
+// A validationError is a malformed body or query. It is sent as a 422 in FastAPI's format, as Python exo
+// does.
+type validationError struct {
 	*jsonio.Problem
 	part string
 }
 
 func malformed(part string, err error) error {
 	if p := jsonio.AsProblem(err); p.Status == http.StatusBadRequest {
-		return flaw{p, part}
+		return validationError{p, part}
 	}
 	return err
 }
 
 func writeError(w http.ResponseWriter, err error) {
-	f, ok := errors.AsType[flaw](err)
+	f, ok := errors.AsType[validationError](err)
 	if !ok {
 		jsonio.WriteError(w, err)
 		return

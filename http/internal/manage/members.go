@@ -12,22 +12,22 @@ import (
 	"exo/http/overview"
 )
 
-// Mesh is how a node meets others.
+// Mesh is how a node discovers and pairs with others.
 type Mesh interface {
-	// Nearby lists the nodes that are heard but are not members.
+	// Nearby lists the discovered nodes that are not members.
 	Nearby() []overview.Neighbour
 	// Invite opens an invitation, and returns its code.
 	Invite(context.Context) (code string, _ error)
-	// Join pairs with the node that gave a code, which is nearby or at one of the peers.
+	// Join pairs with the node that issued a code, found by discovery or at one of the peers.
 	Join(ctx context.Context, code string, peers []string, merge bool) (inviter overview.Neighbour, _ error)
 }
 
 func (api API) memberRoutes() []route.Route {
-	return route.Refusing(writeError, []route.Route{
-		{Method: http.MethodGet, Path: "/v1/members", Serve: replying(api.listMembers), Summary: "List the cluster's members, running or not"},
-		{Method: http.MethodDelete, Path: "/v1/members/:id", Serve: replying(api.removeMember), Summary: "Shut a member out for good"},
-		{Method: http.MethodPost, Path: "/v1/invitations", Serve: replying(api.invite), Summary: "Make a code with which one node can join"},
-		{Method: http.MethodPost, Path: "/v1/join", Serve: reading(api.join), Body: joinRequest{}, Summary: "Join the cluster that gave a code"},
+	return route.WithErrorWriter(writeError, []route.Route{
+		{Method: http.MethodGet, Path: "/v1/members", Serve: serveJSON(api.listMembers), Summary: "List the cluster's members, running or not"},
+		{Method: http.MethodDelete, Path: "/v1/members/:id", Serve: serveJSON(api.removeMember), Summary: "Shut a member out for good"},
+		{Method: http.MethodPost, Path: "/v1/invitations", Serve: serveJSON(api.invite), Summary: "Make a code with which one node can join"},
+		{Method: http.MethodPost, Path: "/v1/join", Serve: serveJSONBody(api.join), Body: joinRequest{}, Summary: "Join the cluster that gave a code"},
 	})
 }
 

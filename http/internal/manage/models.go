@@ -26,8 +26,8 @@ func downloaded(view core.View) cards {
 	return found
 }
 
-// answering adds the models that have been given nodes, for which a request would wait.
-func answering(view core.View) cards {
+// servable returns the downloaded models, and those that have a placed instance.
+func servable(view core.View) cards {
 	found := downloaded(view)
 	for _, model := range view.Loaded() {
 		found[model.Card.Model] = model.Card
@@ -35,7 +35,7 @@ func answering(view core.View) cards {
 	return found
 }
 
-// known adds the catalogue, and the models that anyone has asked for.
+// known returns the catalogue, the downloaded models, and those that have an instance spec.
 func (api API) known(view core.View) cards {
 	entries, found := slices.Clone(api.Catalog.BuiltIn), cards{}
 	for _, custom := range view.State.CustomCards {
@@ -57,9 +57,9 @@ func (api API) known(view core.View) cards {
 	return found
 }
 
-// catalogEntry serves a list that both OpenAI's and Anthropic's clients can read. It has one page.
-func (api API) catalogEntry(find func(core.View) cards) func(http.ResponseWriter, *http.Request) error {
-	return replying(func(r *http.Request) (any, error) {
+// listModels serves a list that both OpenAI's and Anthropic's clients can read. It has one page.
+func (api API) listModels(find func(core.View) cards) func(http.ResponseWriter, *http.Request) error {
+	return serveJSON(func(r *http.Request) (any, error) {
 		find := find
 		if r.URL.Query().Get("status") == "downloaded" {
 			find = downloaded
@@ -73,7 +73,7 @@ func (api API) catalogEntry(find func(core.View) cards) func(http.ResponseWriter
 			}
 			model := shape(api.Model(view.State, found[id]))
 			if r.URL.Query().Get("fit") == "true" {
-				model["fit"] = Weigh(view, api.Model(view.State, api.Catalog.Proven(found[id])))
+				model["fit"] = CheckFit(view, api.Model(view.State, api.Catalog.Proven(found[id])))
 			}
 			models, page["last_id"] = append(models, model), id
 		}
@@ -90,22 +90,23 @@ func (api API) model(r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	card, ok := answering(view)[id]
+	card, ok := servable(view)[id]
 	if !ok {
 		return nil, names.NotFound(name)
 	}
 	return modelShapeFor(r)(api.Model(view.State, card)), nil
 }
 
-// writeVendorsError has OpenAI's envelope, and the type by which Anthropic's clients know it too.
-func writeVendorsError(w http.ResponseWriter, err error) {
+// writeVendorError sends an error that both OpenAI's and Anthropic's clients can parse.
+func writeVendorError(w http.ResponseWriter, err error) {
 	p := jsonio.AsProblem(err)
 	jsonio.Write(w, p.Status, object{"type": "error", "error": object{
 		"type": "invalid_request_error", "code": jsonio.OrNull(p.Code), "param": jsonio.OrNull(p.Field), "message": p.Message,
 	}})
 }
 
-// modelShapeFor tells Anthropic's clients by their header. Its capabilities are not a list of words.
+// modelShapeFor detects Anthropic's clients by their header. They expect capabilities to be an object or
+// null.
 func modelShapeFor(r *http.Request) func(Model) object {
 	if r.Header.Get("Anthropic-Version") == "" {
 		return listedModel
@@ -122,7 +123,7 @@ func listedModel(m Model) object {
 	return object{
 		"id": card.Model, "object": "model", "created": now.Unix(), "owned_by": "exo",
 		"type": "model", "display_name": name, "created_at": now.Format(time.RFC3339),
-		"hugging_face_id": card.Model, "name": name, "description": m.Obstacle, "loadable": m.Obstacle == "", "tags": []string{},
+		"hugging_face_id": card.Model, "name": name, "description": m.LoadError, "loadable": m.LoadError == "", "tags": []string{},
 		"context_length": card.ContextLength, "storage_size_megabytes": (card.Bytes + 1<<19) >> 20,
 		"supports_tensor": card.SupportsTensor, "tasks": list(m.Tasks), "is_custom": m.custom,
 		"family": m.Brand, "quantization": card.Quantization, "base_model": m.BaseModel,

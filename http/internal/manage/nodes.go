@@ -10,7 +10,7 @@ import (
 	"exo/http/internal/jsonio"
 )
 
-// nodeTables are the parts of the state that have one entry for each member, unless it is nil.
+// nodeTables are the keys of /state that have an entry per worker. A nil entry is left out.
 var nodeTables = map[string]func(core.NodeView) any{
 	"lastSeen":              lastSeen,
 	"nodeIdentities":        identity,
@@ -25,12 +25,12 @@ var nodeTables = map[string]func(core.NodeView) any{
 	"nodeThunderboltBridge": bridge,
 }
 
-// workers leaves out the members that hold no shards: clients take every node listed for a worker.
+// workers leaves out the members that cannot run models, since clients assume that every listed node can.
 func workers(view core.View) []core.NodeView {
 	return slices.DeleteFunc(view.Members(), func(node core.NodeView) bool { return node.Status.Profile.Backend == "" })
 }
 
-func addNodes(state object, view core.View, label labeller) {
+func addNodes(state object, view core.View, encodeCard cardEncoder) {
 	workers := workers(view)
 	slices.SortFunc(workers, func(a, b core.NodeView) int { return cmp.Compare(a.Node, b.Node) })
 	for name, entry := range nodeTables {
@@ -44,11 +44,11 @@ func addNodes(state object, view core.View, label labeller) {
 	}
 	byNode := object{}
 	for _, node := range workers {
-		byNode[string(node.Node)] = downloads(node, view.State, label)
+		byNode[string(node.Node)] = downloads(node, view.State, encodeCard)
 	}
 	state["downloads"], state["topology"] = byNode, topology(workers)
 
-	// This has the members that hold no shards too, to say why they do not.
+	// This also lists the members that are not workers, with the reason.
 	devices := object{}
 	for _, node := range view.Members() {
 		devices[string(node.Node)] = node.Status.Profile.Device

@@ -61,7 +61,8 @@ func (api API) lookUp(ctx context.Context, part string, request placeRequest) (*
 	return place, err
 }
 
-// checkContext names the field. The master would refuse it too, but like a model that does not fit.
+// checkContext rejects a context longer than the model's as an invalid field. The master would report it as
+// not fitting.
 func checkContext(place *cluster.Place) error {
 	if own := place.Card.ContextLength; own > 0 && place.Context > own {
 		return jsonio.Invalid("context_length", "must be at most %d, the context of %s, not %d", own, place.Card.Model, place.Context)
@@ -92,7 +93,7 @@ func (api API) place(ctx context.Context, place *cluster.Place) (any, error) {
 
 func (api API) getInstance(r *http.Request) (any, error) {
 	_, answer, err := api.submit(r.Context(), cluster.Command{Get: cluster.InstanceID(route.Param(r, "id"))})
-	return layoutOf(answer.Instance, answer.Card, answer.Runners).tagged(api.labeller(api.Node.View().State)), err
+	return layoutOf(answer.Instance, answer.Card, answer.Runners).tagged(api.cardEncoder(api.Node.View().State)), err
 }
 
 func (api API) deleteInstance(r *http.Request) (any, error) {

@@ -13,7 +13,7 @@ import (
 	"exo/http/internal/jsonio"
 )
 
-// preview asks the core where a model would go, and names the result so that it can be posted back.
+// preview asks the core where a model would go, and gives the result an id so that it can be posted back.
 func preview(view core.View, place *cluster.Place, prefer core.Preference) (layout, error) {
 	a, err := view.Preview(place, prefer)
 	if err != nil {
@@ -31,7 +31,7 @@ var (
 // choose returns the layout that placement would pick for a query.
 func (api API) choose(r *http.Request, view core.View) (layout, error) {
 	query := r.URL.Query()
-	place, err := api.estimating(view).lookUpQuery(r, placeRequest{Sharding: query.Get("sharding"), InstanceMeta: query.Get("instance_meta"), DraftModel: cluster.ModelID(query.Get("draft_model"))})
+	place, err := api.withCatalogFallback(view).lookUpQuery(r, placeRequest{Sharding: query.Get("sharding"), InstanceMeta: query.Get("instance_meta"), DraftModel: cluster.ModelID(query.Get("draft_model"))})
 	if err != nil {
 		return layout{}, err
 	}
@@ -41,7 +41,7 @@ func (api API) choose(r *http.Request, view core.View) (layout, error) {
 func (api API) placement(r *http.Request) (any, error) {
 	view := api.Node.View()
 	l, err := api.choose(r, view)
-	return l.tagged(api.labeller(view.State)), err
+	return l.tagged(api.cardEncoder(view.State)), err
 }
 
 func requiredNodes(r *http.Request) (ids []cluster.NodeID) {
@@ -61,7 +61,7 @@ type candidate struct {
 // previewAll answers a query for previews. For each sharding and transport, it returns a candidate for
 // each node count that works, and one for the first that does not.
 func (api API) previewAll(r *http.Request, view core.View) (card cluster.Card, all []candidate, err error) {
-	place, err := api.estimating(view).lookUpQuery(r, placeRequest{})
+	place, err := api.withCatalogFallback(view).lookUpQuery(r, placeRequest{})
 	if err != nil {
 		return card, nil, err
 	}
@@ -93,15 +93,15 @@ func (api API) previews(r *http.Request) (any, error) {
 		if p.err != nil {
 			entry["error"] = p.err.Error()
 		} else {
-			entry["instance"], entry["memory_delta_by_node"] = p.tagged(api.labeller(view.State)), promised(p.Assignment)
+			entry["instance"], entry["memory_delta_by_node"] = p.tagged(api.cardEncoder(view.State)), reservedMemory(p.Assignment)
 		}
 		entries = append(entries, entry)
 	}
 	return object{"previews": entries}, err
 }
 
-// promised returns the memory that each node would set aside.
-func promised(a cluster.Assignment) map[cluster.NodeID]int64 {
+// reservedMemory returns the memory that an assignment reserves on each node.
+func reservedMemory(a cluster.Assignment) map[cluster.NodeID]int64 {
 	bytes := map[cluster.NodeID]int64{}
 	for _, shard := range a.Shards {
 		bytes[shard.Node] = shard.Bytes

@@ -10,7 +10,7 @@ import (
 
 func (api API) nodeID(*http.Request) (any, error) { return api.Node.View().Self, nil }
 
-// alive asks the core for nothing but an answer: a node whose loop is stuck gives none.
+// alive is the liveness probe. It blocks if the event loop is stuck.
 func (api API) alive(*http.Request) (any, error) {
 	api.Node.View()
 	return object{"status": "ok"}, nil

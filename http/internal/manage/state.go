@@ -16,27 +16,27 @@ import (
 	"exo/http/overview"
 )
 
-// Overview tells people what a view holds.
+// Overview builds the reply of GET /v1/cluster.
 func (api API) Overview(view core.View) overview.Cluster {
 	return overview.Of(overview.Facts{View: view, Now: time.Now().UTC(), Keyed: api.Keyed, Problems: api.PeerProblems(), Nearby: api.Mesh.Nearby()})
 }
 
 func (api API) cluster(*http.Request) (any, error) { return api.Overview(api.Node.View()), nil }
 
-// state answers from this node's own replica and readings.
+// state answers from this node's replica and the node statuses that it has received.
 func (api API) state(r *http.Request) (any, error) {
 	view := api.Node.View()
 	state := object{
 		"lastEventAppliedIdx":     int64(view.State.Index) - 1,
 		"master":                  jsonio.OrNull(view.Nodes[0].Master),
-		"peerProblems":            append(overview.Strangers(view), api.PeerProblems()...),
+		"peerProblems":            append(overview.OtherSessions(view), api.PeerProblems()...),
 		"thunderboltBridgeCycles": list(view.BridgeLoops()),
 		"customModelCards":        customCards(view.State),
 		"instanceLinks":           linksByID(view.State),
-		"prefillServerPorts":      object{}, // Caches travel over the mesh, but clients insist on every key.
+		"prefillServerPorts":      object{}, // Unused, since KV travels over the mesh, but clients require the key.
 	}
-	addInstances(state, view, api.labeller(view.State))
-	addNodes(state, view, api.labeller(view.State))
+	addInstances(state, view, api.cardEncoder(view.State))
+	addNodes(state, view, api.cardEncoder(view.State))
 
 	path := route.Param(r, "path")
 	if part, ok := descend(jsonio.Marshal(state), path); ok {
@@ -45,11 +45,11 @@ func (api API) state(r *http.Request) (any, error) {
 	return nil, &jsonio.Problem{Status: http.StatusNotFound, Message: fmt.Sprintf("the state has nothing at %q", path)}
 }
 
-func addInstances(state object, view core.View, label labeller) {
+func addInstances(state object, view core.View, encodeCard cardEncoder) {
 	instances, statuses, runners, tasks := object{}, object{}, object{}, object{}
 	for instance, spec := range view.State.Specs() {
 		l := layoutOf(instance, spec.Card, spec.Runners)
-		instances[string(instance.ID)] = l.tagged(label)
+		instances[string(instance.ID)] = l.tagged(encodeCard)
 		statuses[string(instance.ID)] = instanceStatus(view, instance, spec)
 
 		var requests []inference.RequestID

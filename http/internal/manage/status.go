@@ -53,7 +53,7 @@ func runnerFailure(f *cluster.Failure) object {
 	return object{"errorMessage": f.String(), "diagnostics": diagnostics}
 }
 
-// instanceStatus says what Python exo's shapes have no place for.
+// instanceStatus has the details that Python exo's shapes lack.
 func instanceStatus(view core.View, instance cluster.Instance, spec *cluster.InstanceSpec) object {
 	ranks := []object{}
 	status := object{

@@ -14,8 +14,8 @@ import (
 const (
 	maxHighlighted = 32 << 10
 	maxLanguage    = 32
-	// highlightLimit is for lexers that backtrack. What they have not reached by then has no colours.
-	highlightLimit = time.Second
+	// highlightTimeout bounds lexers that backtrack. The rest of the code is then left uncoloured.
+	highlightTimeout = time.Second
 )
 
 // languages are those that are highlighted. Some of the library's rarer lexers loop for ever on text
@@ -24,7 +24,7 @@ const languages = `bash batchfile c c# c++ clojure cmake console css dart diff d
 	hcl html ini java javascript json julia kotlin lua makefile matlab nginx nix objective-c ocaml perl php powershell protobuf
 	python r react ruby rust scala scss sql swift terraform tex toml typescript xml yaml zig`
 
-// lexerOf has each language's aliases and file endings. The library's own search takes milliseconds.
+// lexerOf maps aliases and file extensions to lexers. The library's own look-up takes milliseconds.
 var lexerOf = sync.OnceValue(func() map[string]chroma.Lexer {
 	byName := map[string]chroma.Lexer{}
 	for language := range strings.FieldsSeq(languages) {
@@ -44,7 +44,7 @@ var lexerOf = sync.OnceValue(func() map[string]chroma.Lexer {
 
 // Code returns a block of code with a button that copies it. An unknown language is not highlighted.
 func Code(language, code string) template.HTML {
-	return template.HTML(codeBlock(language, code, time.Now().Add(highlightLimit)))
+	return template.HTML(codeBlock(language, code, time.Now().Add(highlightTimeout)))
 }
 
 func codeBlock(language, code string, deadline time.Time) string {

@@ -6,22 +6,22 @@ import (
 	"strings"
 )
 
-// The parser cannot be interrupted, and some shapes cost it the square of their size.
+// These limits keep out inputs on which the parser, which cannot be interrupted, takes quadratic time.
 const (
 	maxBytes = 128 << 10
 	// maxOpeners bounds the characters that open a nested block or span.
 	maxOpeners = 8192
-	// maxCells counts those that short rows are padded with too.
+	// maxCells includes the cells that pad short rows.
 	maxCells = 32 << 10
 	// maxMargin bounds the columns that a line's list markers take, since each later line visits every open list.
 	maxMargin = 128
-	// maxMarkup is met by a long address that many links refer to.
+	// maxMarkup bounds the output, which grows if many links refer to one long URL.
 	maxMarkup = 4 << 20
 )
 
 var listMarkers = regexp.MustCompile(`^(?:[ \t>]*(?:[-+*]|\d+[.)])[ \t])+`)
 
-func affordable(text string) bool {
+func withinLimits(text string) bool {
 	if len(text) > maxBytes {
 		return false
 	}
@@ -35,7 +35,7 @@ func affordable(text string) bool {
 		}
 		if strings.Trim(line, " \t\r\n") == "" {
 			columns = 0
-		} else if strings.Trim(line, "|-:> \t\r\n\v\f") == "" { // What follows a table's heading.
+		} else if strings.Trim(line, "|-:> \t\r\n\v\f") == "" { // A table's delimiter row.
 			columns = max(columns, strings.Count(line, "|"))
 		}
 		cells += columns

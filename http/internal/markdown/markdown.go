@@ -26,15 +26,15 @@ var converter = goldmark.New(
 		extension.NewTable(extension.WithTableCellAlignMethod(extension.TableCellAlignAttribute)),
 		extension.Strikethrough, extension.Linkify, extension.TaskList),
 	goldmark.WithParserOptions(parser.WithInlineParsers(util.Prioritized(formulaParser{}, 50))),
-	goldmark.WithRendererOptions(goldmarkhtml.WithHardWraps(), renderer.WithNodeRenderers(util.Prioritized(inert{}, 100))),
+	goldmark.WithRendererOptions(goldmarkhtml.WithHardWraps(), renderer.WithNodeRenderers(util.Prioritized(safeRenderer{}, 100))),
 )
 
-// Render formats a text, or shows it as it is if it is too long or too tangled.
+// Render formats Markdown, or shows it as plain text if it exceeds the limits.
 func Render(answer string) template.HTML {
-	if source := []byte(answer); affordable(answer) {
+	if source := []byte(answer); withinLimits(answer) {
 		var out boundedMarkup
 		document := converter.Parser().Parse(text.NewReader(source))
-		document.OwnerDocument().AddMeta(deadlineKey, time.Now().Add(highlightLimit))
+		document.OwnerDocument().AddMeta(deadlineKey, time.Now().Add(highlightTimeout))
 		if converter.Renderer().Render(&out, source, document) == nil {
 			return template.HTML(out.markup.String())
 		}
@@ -42,13 +42,13 @@ func Render(answer string) template.HTML {
 	return template.HTML(`<p class="plain">` + html.EscapeString(answer) + "</p>")
 }
 
-// deadlineKey holds the time that all of a document's code shares.
+// deadlineKey holds the highlighting deadline that a document's code blocks share.
 const deadlineKey = "deadline"
 
-// inert replaces the renderers of whatever could be more than text.
-type inert struct{}
+// safeRenderer replaces the renderers of the nodes that could run or load something.
+type safeRenderer struct{}
 
-func (inert) RegisterFuncs(r renderer.NodeRendererFuncRegisterer) {
+func (safeRenderer) RegisterFuncs(r renderer.NodeRendererFuncRegisterer) {
 	r.Register(ast.KindRawHTML, leaf(func(source []byte, n ast.Node) string {
 		return html.EscapeString(string(n.(*ast.RawHTML).Segments.Value(source)))
 	}))
@@ -96,7 +96,7 @@ func around(destination func(ast.Node) []byte) renderer.NodeRendererFunc {
 	}
 }
 
-// anchor opens a link. Only one to another site or to an email address leads anywhere.
+// anchor opens a link. Only http, https and mailto URLs get an href.
 func anchor(destination []byte) string {
 	target, err := url.Parse(string(destination))
 	if err != nil || !slices.Contains([]string{"http", "https", "mailto"}, target.Scheme) {

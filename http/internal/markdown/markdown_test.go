@@ -62,7 +62,7 @@ func FuzzHighlightingEndsAndKeepsTheText(f *testing.F) {
 	f.Add("x = \"a\" # <b> /* 1 */ {[(\\ $'`@\r\n\té?%")
 	f.Fuzz(func(t *testing.T, code string) {
 		for language := range strings.FieldsSeq(languages) {
-			if got := highlight(lexerOf()[language], code, time.Now().Add(highlightLimit)); textOf(got) != code {
+			if got := highlight(lexerOf()[language], code, time.Now().Add(highlightTimeout)); textOf(got) != code {
 				t.Errorf("%s: got %q", language, got)
 			}
 		}

@@ -1,4 +1,4 @@
-// Package mathml converts the TeX that chat models write into MathML, which browsers draw themselves.
+// Package mathml converts the TeX that chat models write into MathML, which browsers render natively.
 //
 // TreeBlood, the Go library for this, prints the formulas that it fails on, and no answer may reach a log.
 // It also sets inline styles, which the dashboard's content security policy forbids.
@@ -83,7 +83,7 @@ func (p *parser) row(closers ...string) string {
 	return tag("mrow", terms.String())
 }
 
-// term is an atom with its scripts.
+// term parses an atom with its subscript and superscript.
 func (p *parser) term() string {
 	first, base := p.peek(), "<mrow></mrow>"
 	if first != "^" && first != "_" {
@@ -113,7 +113,7 @@ func (p *parser) term() string {
 	return base
 }
 
-// atom takes a whole number only outside an argument: \frac12 is a half.
+// atom reads several digits as one number only outside an argument: \frac12 is a half.
 func (p *parser) atom(wholeNumber bool) string {
 	p.depth++
 	defer func() { p.depth-- }()
@@ -185,7 +185,7 @@ func (p *parser) command(name string) string {
 func (p *parser) environment(name string) string {
 	kind, known := environments[strings.TrimSuffix(name, "*")]
 	if name == "array" {
-		p.braced() // Its columns are all centred here.
+		p.braced() // Skip the column spec: every column is centred.
 	}
 	body := p.table(kind.class)
 	p.expect(`\end`)
@@ -215,7 +215,7 @@ func fenced(opening, body, closing string) string {
 	return tag("mrow", tag("mo", html.EscapeString(opening))+body+tag("mo", html.EscapeString(closing)))
 }
 
-// operator does not stretch, as in TeX a bracket does only after \left.
+// operator does not stretch: in TeX, brackets do so only after \left.
 func operator(text string) string { return `<mo stretchy="false">` + html.EscapeString(text) + "</mo>" }
 
 func tag(name, body string) string { return "<" + name + ">" + body + "</" + name + ">" }

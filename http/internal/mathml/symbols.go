@@ -22,9 +22,9 @@ var (
 
 	functions = strings.Fields(`sin cos tan cot sec csc arcsin arccos arctan sinh cosh tanh exp log ln lg det dim gcd ker deg arg
 		mod bmod lim max min sup inf Pr`)
-	// stacked have their scripts above and below, in a displayed formula.
+	// stacked commands have their limits above and below in display mode.
 	stacked = strings.Fields(`sum prod bigcup bigcap lim max min sup inf`)
-	// ignored only adjust sizes and spacing.
+	// ignored commands only adjust sizes and spacing.
 	ignored = strings.Fields(`! displaystyle textstyle big Big bigg Bigg bigl bigr Bigl Bigr hline nonumber`)
 )
 
@@ -41,7 +41,8 @@ var fonts = map[string]func(rune) rune{
 	"mathcal": alphabet('𝒜', "BℬEℰFℱHℋIℐLℒMℳRℛeℯgℊoℴ"),
 }
 
-// alphabet maps letters to a range that begins at capital A. Each exception is followed by its image.
+// alphabet maps letters to the Unicode range that starts at the given capital A. Exceptions are pairs of a
+// letter and its replacement.
 func alphabet(capitalA rune, exceptions string) func(rune) rune {
 	images := []rune(exceptions)
 	return func(r rune) rune {

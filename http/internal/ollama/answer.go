@@ -14,10 +14,10 @@ import (
 	"exo/http/internal/relay"
 )
 
-// A shape puts a piece of an answer, or all of one, in the fields of chat or of generate.
+// A shape formats a delta or a whole answer for /api/chat or /api/generate.
 type shape func(reasoning, text string, calls []inference.ToolCall) object
 
-// A reply is whole, until it is given lines to stream to.
+// A reply is streamed if lines is set, and otherwise collected in whole.
 type reply struct {
 	lines
 	model string
@@ -51,7 +51,7 @@ func (api api) answer(w http.ResponseWriter, r *http.Request, body *answerReques
 	return nil
 }
 
-// loadOrUnload does what a request with no prompt asks for, and says which that was.
+// loadOrUnload handles a request with no prompt, and returns "load" or "unload".
 func (api api) loadOrUnload(ctx context.Context, request relay.Request) (string, error) {
 	if request.KeepAlive == nil || *request.KeepAlive != 0 {
 		return "load", api.Relay.Run(ctx, request, make(relay.Answers, 1))
@@ -79,7 +79,7 @@ func (a *reply) Take(index int, output *inference.Output) {
 	}
 }
 
-// KeepAlive sends an empty piece of the answer, since clients parse every line.
+// KeepAlive sends an empty delta, since clients parse every line as JSON.
 func (a *reply) KeepAlive() { a.send(a.line("", "", nil, nil)) }
 
 func (a *reply) line(reasoning, text string, calls []inference.ToolCall, logprobs []inference.Logprob) object {
@@ -91,7 +91,7 @@ func (a *reply) line(reasoning, text string, calls []inference.ToolCall, logprob
 	return line
 }
 
-// last adds the durations from which clients work out speeds, by dividing the counts by them.
+// last adds the counts and durations from which clients compute speeds.
 func (a *reply) last(line object, f *inference.Finish) object {
 	line["done"], line["done_reason"] = true, f.Reason
 	line["total_duration"], line["load_duration"] = time.Since(a.began), a.accepted.Sub(a.began)

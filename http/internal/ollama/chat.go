@@ -52,7 +52,7 @@ func (api api) chat(w http.ResponseWriter, r *http.Request) error {
 		jsonio.Each(body.Messages, "messages", prompt.MaxMessages, func(field string, m chatMessage) error { return m.addTo(&p, field) }),
 		jsonio.Each(body.Tools, "tools", prompt.MaxTools, func(field string, t tool) error {
 			if cmp.Or(t.Type, "function") != "function" {
-				return nil // Another vendor's servers would have to run it.
+				return nil // Skip other vendors' hosted tools.
 			}
 			return prompt.AddTool(&p, field+".function", t.Function)
 		}),

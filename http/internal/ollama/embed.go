@@ -33,7 +33,7 @@ func (api api) embed(w http.ResponseWriter, r *http.Request) error {
 	}
 	e := relay.Embedding{Truncate: *cmp.Or(body.Truncate, new(true)), Dimensions: body.Dimensions}
 	if err := jsonio.OneOrEach(body.Input, "input", prompt.MaxTexts, func(field, text string) error {
-		if text != "" || field != "input" { // An empty string in the place of the array is no text at all.
+		if text != "" || field != "input" { // A bare empty string means no input.
 			e.Texts = append(e.Texts, text)
 		}
 		return nil
@@ -53,7 +53,7 @@ func (api api) embed(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-// embedOne serves the older route.
+// embedOne serves the legacy /api/embeddings.
 func (api api) embedOne(w http.ResponseWriter, r *http.Request) error {
 	var body embedOneRequest
 	if err := jsonio.Read(w, r, &body); err != nil {
@@ -70,7 +70,7 @@ func (api api) embedOne(w http.ResponseWriter, r *http.Request) error {
 	return err
 }
 
-// vectors only loads or unloads the model if there is no text.
+// vectors embeds the texts. If there are none, it only loads or unloads the model.
 func (api api) vectors(ctx context.Context, body modelRequest, e relay.Embedding) ([][]float32, int, error) {
 	request, err := body.newRequest()
 	if err != nil {

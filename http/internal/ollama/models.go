@@ -78,7 +78,7 @@ func (api api) show(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-// card knows only the models that can answer. Ollama's clients pull one when they get a 404.
+// card finds a downloaded or loaded model. Any other gets a 404, which makes Ollama's clients pull it.
 func (api api) card(name string) (cluster.Card, error) {
 	view := api.Relay.Node.View()
 	names := relay.NamesIn(view)
@@ -101,7 +101,7 @@ func listed(card cluster.Card) object {
 	return object{"name": card.Model, "model": card.Model, "digest": digest(string(card.Model) + "@" + card.Revision), "details": details(card)}
 }
 
-// digest gives clients something that tells models apart, in the form that they expect.
+// digest makes up a stable SHA-256 digest, which clients use to tell models apart.
 func digest(name string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(name))) }
 
 func details(card cluster.Card) object {

@@ -15,7 +15,7 @@ import (
 
 const (
 	ndjson = "application/x-ndjson"
-	// version is above any that a client asks for before it uses a feature.
+	// version is higher than any that a client requires for a feature.
 	version = "1.0.0"
 )
 
@@ -55,7 +55,7 @@ func Routes(config Config) []route.Route {
 		chat.Path, tags.Path = base+"/chat", base+"/tags"
 		routes = append(routes, chat, tags)
 	}
-	return route.Refusing(writeError, routes)
+	return route.WithErrorWriter(writeError, routes)
 }
 
 func showVersion(w http.ResponseWriter, _ *http.Request) error {
@@ -63,7 +63,7 @@ func showVersion(w http.ResponseWriter, _ *http.Request) error {
 	return nil
 }
 
-// greet has the words by which some clients know that they have the right address.
+// greet sends the text that some clients check to recognize an Ollama server.
 func greet(w http.ResponseWriter, _ *http.Request) error {
 	fmt.Fprint(w, "Ollama is running")
 	return nil
@@ -75,7 +75,7 @@ func writeError(w http.ResponseWriter, err error) {
 
 func errorBody(err error) object {
 	p := jsonio.AsProblem(err)
-	if p.Code == jsonio.ContextExceeded { // Clients know it by these words.
+	if p.Code == jsonio.ContextExceeded { // Clients match this text.
 		return object{"error": "the input length exceeds the context length; " + p.Message}
 	}
 	return object{"error": p.Message}
@@ -88,7 +88,7 @@ func newLines(w http.ResponseWriter) lines { return lines{push.New(w, ndjson)} }
 
 func (l lines) send(line object) { l.Printf("%s\n", jsonio.Marshal(line)) }
 
-// end returns the error if it can still have a status of its own.
+// end sends an error in the stream if that has begun, and otherwise returns it.
 func (l lines) end(err error) error {
 	if err != nil && l.Begun() {
 		l.send(errorBody(err))

@@ -11,7 +11,7 @@ import (
 	"exo/http/internal/relay"
 )
 
-// progressInterval is how often a pull looks whether it has something new to say.
+// progressInterval is how often a pull checks for new progress.
 const progressInterval = 100 * time.Millisecond
 
 type pullRequest struct {
@@ -36,7 +36,7 @@ func (api api) pull(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 
-	// The download never waits for the client, which gets the latest figures whenever it can take them.
+	// A slow client must not slow the download, so it only gets the latest progress.
 	var latest atomic.Pointer[cluster.Download]
 	done := make(chan error, 1)
 	go func() { done <- api.Pull(r.Context(), model, func(d cluster.Download) { latest.Store(&d) }) }()

@@ -14,7 +14,7 @@ import (
 	"exo/http/internal/relay"
 )
 
-// modelRequest is what every request for work has.
+// modelRequest has the fields that every inference request has.
 type modelRequest struct {
 	Model     string          `json:"model"`
 	KeepAlive json.RawMessage `json:"keep_alive"`
@@ -56,8 +56,8 @@ type answerRequest struct {
 	Options     options         `json:"options"`
 }
 
-// options leaves out those that only say how to load a model, num_ctx among them: the context is
-// always the model's own. Ollama takes any number where it means an integer.
+// options omits Ollama's load-time options, such as num_ctx, which have no effect here. Integers are floats
+// because Ollama accepts any number for them.
 type options struct {
 	NumPredict       *float64        `json:"num_predict"`
 	Stop             json.RawMessage `json:"stop"`
@@ -129,7 +129,7 @@ func (o options) apply(p *inference.Prompt) error {
 		s.RepetitionContextSize = new(math.MaxInt32)
 	}
 	limit := whole(o.NumPredict)
-	if limit != nil && *limit == -2 { // The context as the limit.
+	if limit != nil && *limit == -2 { // Fill the context.
 		limit = nil
 	}
 	err := cmp.Or(

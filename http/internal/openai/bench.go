@@ -15,7 +15,7 @@ type benchRequest struct {
 	UsePrefixCache bool `json:"use_prefix_cache"`
 }
 
-// A timedAnswer knows when its first token came.
+// A timedAnswer records the time of its first token.
 type timedAnswer struct {
 	relay.Answers
 	firstToken time.Time
@@ -71,7 +71,8 @@ func prefillProgress(model string, p *inference.Prefill) object {
 	return object{"PrefillProgressChunk": object{"model": model, "processed_tokens": p.Done, "total_tokens": p.Total}}
 }
 
-// generationStats takes the key of a size, which clients expect in snake case in a stream only.
+// generationStats takes the key for byte sizes, which clients expect in snake case in streams and camel
+// case elsewhere.
 func generationStats(f *inference.Finish, inBytes string) object {
 	return object{
 		"prompt_tps": f.PromptRate, "generation_tps": f.GenerationRate,
@@ -87,7 +88,7 @@ func prefixCacheHit(f *inference.Finish) string {
 	switch {
 	case f.CachedTokens == 0:
 		return "none"
-	case f.CachedTokens < f.PromptTokens-1: // The last token is always read.
+	case f.CachedTokens < f.PromptTokens-1: // The last token is always prefilled.
 		return "partial"
 	}
 	return "exact"

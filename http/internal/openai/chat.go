@@ -15,7 +15,7 @@ var chatFields = map[string]string{"schema": "response_format"}
 type chat struct {
 	*chatRequest
 	request relay.Request
-	tools   *toolbox
+	tools   *toolSet
 }
 
 func (api api) chat(w http.ResponseWriter, r *http.Request) error {
@@ -39,7 +39,7 @@ func (api api) chat(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (c chat) reply(answers relay.Answers) completion {
-	reply, used := newCompletion("chat.completion", c.request), tally{choicesEach: len(answers)}
+	reply, used := newCompletion("chat.completion", c.request), usageTotals{choicesEach: len(answers)}
 	for i := range answers {
 		a := &answers[i]
 		message := c.message(a.Reasoning.String(), a.Text.String(), a.Calls, nil)
@@ -53,7 +53,8 @@ func (c chat) reply(answers relay.Answers) completion {
 	return reply
 }
 
-// message makes a whole message, or a delta, whose calls are numbered by counting on in sent.
+// message builds a whole message, or a delta if sent is not nil. sent counts the tool calls streamed so
+// far.
 func (c chat) message(reasoning, text string, calls []inference.ToolCall, sent *int) object {
 	message := object{"content": text}
 	if reasoning != "" {

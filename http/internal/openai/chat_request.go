@@ -12,7 +12,7 @@ import (
 	"exo/http/internal/relay"
 )
 
-// chatRequest has every field that could change the answer, so that none is ignored in silence.
+// chatRequest lists every field that could change the answer, so that none is silently ignored.
 type chatRequest struct {
 	choiceRequest
 	toolRequest
@@ -22,7 +22,7 @@ type chatRequest struct {
 	TopLogprobs         *int            `json:"top_logprobs"`
 	ReasoningEffort     string          `json:"reasoning_effort"`
 	EnableThinking      *bool           `json:"enable_thinking"`
-	// ChatTemplateKwargs is where clients of vLLM and llama.cpp put the switch for thinking.
+	// ChatTemplateKwargs is how clients of vLLM and llama.cpp turn thinking on or off.
 	ChatTemplateKwargs map[string]json.RawMessage `json:"chat_template_kwargs"`
 	Verbosity          string                     `json:"verbosity"`
 
@@ -61,7 +61,7 @@ type chatCall struct {
 
 func (r *chatRequest) translate() (chat, error) {
 	p := prompt.New()
-	tools := newToolbox(&p)
+	tools := newToolSet(&p)
 	if r.MaxCompletionTokens != nil && *r.MaxCompletionTokens == -1 {
 		r.MaxCompletionTokens = nil // Unset, so max_tokens stays in force.
 	}

@@ -21,7 +21,7 @@ const (
 	maxBiases  = 1 << 12
 )
 
-// choiceRequest is what the two APIs that answer with choices have in common.
+// choiceRequest has the fields that Chat Completions and Completions share.
 type choiceRequest struct {
 	Model         string `json:"model"`
 	Stream        bool   `json:"stream"`
@@ -37,12 +37,12 @@ type choiceRequest struct {
 		Type       string     `json:"type"`
 		JSONSchema jsonSchema `json:"json_schema"`
 	} `json:"response_format"`
-	foreignFields
+	constraintFields
 }
 
 func (r *choiceRequest) apply(p *inference.Prompt) error {
 	return cmp.Or(
-		r.refuseForeign(),
+		r.rejectConstraints(),
 		r.Apply(p),
 		r.applyBias(p),
 		jsonio.Within("n", r.N, 1, maxChoices),
@@ -75,9 +75,9 @@ func (r *choiceRequest) applyBias(p *inference.Prompt) error {
 
 func (r *choiceRequest) choicesEach() int { return *cmp.Or(r.N, new(1)) }
 
-// choices returns n copies of a prompt that draw differently, the first with the client's own seed.
+// choices returns n copies of a prompt with different seeds. The first keeps the client's seed.
 func (r *choiceRequest) choices(p inference.Prompt) []inference.Prompt {
-	const stride = 0x9e3779b97f4a7c15 // Far from the seeds that a client would try next.
+	const stride = 0x9e3779b97f4a7c15 // Large, to avoid the seeds that a client would try next.
 	prompts := slices.Repeat([]inference.Prompt{p}, r.choicesEach())
 	for i := range prompts {
 		prompts[i].Seed = (p.Seed + uint64(i)*stride) & math.MaxInt64
@@ -99,13 +99,13 @@ func newCompletion(kind string, request relay.Request) completion {
 	return completion{ID: request.ID, Object: kind, Created: time.Now().Unix(), Model: request.Model}
 }
 
-// A tally adds up what choices have used. A prompt counts once, however many choices it has.
-type tally struct {
+// usageTotals sums the usage of all choices. A prompt counts once, however many choices it has.
+type usageTotals struct {
 	choicesEach                           int
 	prompt, cached, completion, reasoning int
 }
 
-func (t *tally) add(index int, f *inference.Finish) {
+func (t *usageTotals) add(index int, f *inference.Finish) {
 	if index%t.choicesEach == 0 {
 		t.prompt += f.PromptTokens
 		t.cached += f.CachedTokens
@@ -114,7 +114,7 @@ func (t *tally) add(index int, f *inference.Finish) {
 	t.reasoning += f.ReasoningTokens
 }
 
-func (t *tally) usage() object {
+func (t *usageTotals) usage() object {
 	return object{
 		"prompt_tokens": t.prompt, "completion_tokens": t.completion, "total_tokens": t.prompt + t.completion,
 		"prompt_tokens_details": object{"cached_tokens": t.cached, "audio_tokens": 0},
@@ -124,20 +124,20 @@ func (t *tally) usage() object {
 	}
 }
 
-// A choiceStream sends chunks. The usage has one of its own if the client asked, and otherwise is
-// on the one that ends the last choice.
+// A choiceStream sends chunks. Usage gets its own chunk with include_usage, and is otherwise on the last
+// one.
 type choiceStream struct {
 	*sse.Stream
 	head          completion
 	separateUsage bool
 	unfinished    int
-	tally         tally
+	usageTotals   usageTotals
 }
 
 func (r *choiceRequest) newStream(events *sse.Stream, kind string, request relay.Request) choiceStream {
 	return choiceStream{
 		Stream: events, head: newCompletion(kind, request), separateUsage: r.StreamOptions.IncludeUsage,
-		unfinished: len(request.Prompts), tally: tally{choicesEach: r.choicesEach()},
+		unfinished: len(request.Prompts), usageTotals: usageTotals{choicesEach: r.choicesEach()},
 	}
 }
 
@@ -148,19 +148,19 @@ func (s *choiceStream) chunk(usage object, choices ...object) {
 }
 
 func (s *choiceStream) finish(index int, finish *inference.Finish, last object) {
-	s.tally.add(index, finish)
+	s.usageTotals.add(index, finish)
 	switch s.unfinished--; {
 	case s.unfinished > 0:
 		s.chunk(nil, last)
 	case s.separateUsage:
 		s.chunk(nil, last)
-		s.chunk(s.tally.usage())
+		s.chunk(s.usageTotals.usage())
 	default:
-		s.chunk(s.tally.usage(), last)
+		s.chunk(s.usageTotals.usage(), last)
 	}
 }
 
-// end returns the error if it can still have a status of its own.
+// end finishes the stream, with any error. If the stream has not begun, it returns the error instead.
 func (s *choiceStream) end(err error) error {
 	if !s.Begun() {
 		return err

@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// defaultTextTokens is OpenAI's limit on a completion that states none.
+	// defaultTextTokens is OpenAI's default max_tokens for a completion.
 	defaultTextTokens = 16
 	maxPromptTokens   = 1 << 20
 	textCompletion    = "text_completion"
@@ -112,7 +112,7 @@ func (api api) complete(w http.ResponseWriter, r *http.Request) error {
 	if err := api.relay.Run(r.Context(), request, answers); err != nil {
 		return err
 	}
-	reply, used := newCompletion(textCompletion, request), tally{choicesEach: body.choicesEach()}
+	reply, used := newCompletion(textCompletion, request), usageTotals{choicesEach: body.choicesEach()}
 	for i := range answers {
 		reply.Choices = append(reply.Choices, texts[i].next(answers[i].Text.String(), answers[i].Logprobs, answers[i].Finish))
 		used.add(i, answers[i].Finish)
@@ -122,7 +122,7 @@ func (api api) complete(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-// A text is one choice, as far as it has been sent.
+// A text is the streaming state of one choice.
 type text struct {
 	index    int
 	echo     string
@@ -151,18 +151,18 @@ func (t *text) next(piece string, tokens []inference.Logprob, finish *inference.
 		return choice
 	}
 	n := len(tokens)
-	spelled, values, offsets, tops := make([]string, n), make([]float64, n), make([]int, n), make([]object, n)
+	texts, values, offsets, tops := make([]string, n), make([]float64, n), make([]int, n), make([]object, n)
 	for i, token := range tokens {
-		spelled[i], values[i] = relay.Printable(token)
+		texts[i], values[i] = relay.Printable(token)
 		offsets[i], tops[i] = t.offset, object{}
-		t.offset += utf8.RuneCountInString(spelled[i])
+		t.offset += utf8.RuneCountInString(texts[i])
 		for _, other := range token.Top {
 			name, value := relay.Printable(other)
 			tops[i][name] = value
 		}
-		tops[i][spelled[i]] = values[i]
+		tops[i][texts[i]] = values[i]
 	}
-	choice["logprobs"] = object{"tokens": spelled, "token_logprobs": values, "text_offset": offsets, "top_logprobs": tops}
+	choice["logprobs"] = object{"tokens": texts, "token_logprobs": values, "text_offset": offsets, "top_logprobs": tops}
 	return choice
 }
 

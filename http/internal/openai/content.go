@@ -11,7 +11,7 @@ import (
 	"exo/http/internal/prompt"
 )
 
-// What is here reads the same in Chat Completions and in Responses.
+// This file parses what Chat Completions and Responses have in common.
 
 var roles = map[string]string{"developer": "system", "function": "tool"}
 
@@ -30,7 +30,7 @@ type part struct {
 	EncryptedContent string `json:"encrypted_content"`
 }
 
-// readContent takes a string, a part, or an array of parts, for a message that has its role.
+// readContent parses a string, a part, or an array of parts. The message's role must be set.
 func readContent(message *inference.ChatMessage, field string, data []byte) error {
 	var content prompt.Content
 	var thoughts []string
@@ -69,7 +69,7 @@ func (p part) imageURL() string {
 	return wrapped.URL
 }
 
-// readText is for where no image belongs.
+// readText parses content that cannot have images.
 func readText(field string, data []byte) (string, error) {
 	var message inference.ChatMessage
 	err := readContent(&message, field, data)
@@ -93,7 +93,7 @@ func setFormat(p *inference.Prompt, field, kind, schemaField string, s jsonSchem
 	return jsonio.OneOf(field+".type", cmp.Or(kind, "text"), "text", "json_object", "json_schema")
 }
 
-// Open models have no setting for their verbosity, but they can be asked.
+// Open models have no verbosity setting, so it becomes an instruction.
 var verbosities = map[string]string{"low": "Keep your answers short.", "high": "Answer in detail."}
 
 func setVerbosity(p *inference.Prompt, field, level string) error {

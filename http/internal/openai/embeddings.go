@@ -23,7 +23,7 @@ func (r *embeddingRequest) texts() (texts []string, err error) {
 		text, ok := jsonio.AsString(data)
 		switch {
 		case !ok:
-			// Token ids come from OpenAI's tokenizer, and would mean other words to this model.
+			// The ids would come from OpenAI's tokenizer, not this model's.
 			return jsonio.Invalid(field, "must be text, not token ids; in LangChain, set check_embedding_ctx_length=False")
 		case text == "":
 			return jsonio.Invalid(field, "must not be empty")

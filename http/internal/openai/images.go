@@ -8,25 +8,25 @@ import (
 	"time"
 
 	"exo/core/inference"
-	"exo/http/internal/gallery"
+	"exo/http/internal/imagestore"
 	"exo/http/internal/jsonio"
 	"exo/http/internal/relay"
 	"exo/http/internal/route"
 	"exo/http/internal/sse"
 )
 
-// A studio serves one of the routes that make images.
-type studio struct {
-	relay   *relay.Relay
-	gallery *gallery.Gallery
-	read    func(http.ResponseWriter, *http.Request) (imageRequest, error)
-	// events begins the names of OpenAI's events.
+// An imageHandler serves image generation or image editing.
+type imageHandler struct {
+	relay *relay.Relay
+	store *imagestore.Store
+	read  func(http.ResponseWriter, *http.Request) (imageRequest, error)
+	// events is the prefix of OpenAI's event names.
 	events string
 }
 
 func imageRoutes(r *relay.Relay) []route.Route {
-	stored := &gallery.Gallery{}
-	generate, edit := studio{r, stored, readGeneration, "image_generation"}, studio{r, stored, readEdit, "image_edit"}
+	stored := &imagestore.Store{}
+	generate, edit := imageHandler{r, stored, readGeneration, "image_generation"}, imageHandler{r, stored, readEdit, "image_edit"}
 	const post, events = http.MethodPost, sse.ContentType
 	return slices.Concat(stored.Routes(), []route.Route{
 		{Method: post, Path: "/v1/images/generations", Serve: generate.generate, Body: imageRequest{}, Streams: events, Summary: "Make images"},
@@ -36,19 +36,19 @@ func imageRoutes(r *relay.Relay) []route.Route {
 	})
 }
 
-// A commission is a request for images, and what it has produced so far.
-type commission struct {
+// An imageJob is a request for images, and its results so far.
+type imageJob struct {
 	imageRequest
-	studio
+	imageHandler
 	client  *http.Request
 	request relay.Request
 	image   *inference.ImageRequest
 
-	pictures []*inference.GeneratedImage
-	finish   *inference.Finish
+	images []*inference.GeneratedImage
+	finish *inference.Finish
 }
 
-func (s studio) accept(w http.ResponseWriter, r *http.Request) (*commission, error) {
+func (s imageHandler) accept(w http.ResponseWriter, r *http.Request) (*imageJob, error) {
 	body, err := s.read(w, r)
 	if err != nil {
 		return nil, err
@@ -57,18 +57,18 @@ func (s studio) accept(w http.ResponseWriter, r *http.Request) (*commission, err
 	if err != nil {
 		return nil, err
 	}
-	c := &commission{imageRequest: body, studio: s, client: r, request: relay.NewRequest(body.Model, prompt), image: prompt.ImageRequest}
+	c := &imageJob{imageRequest: body, imageHandler: s, client: r, request: relay.NewRequest(body.Model, prompt), image: prompt.ImageRequest}
 	c.request.Fields = map[string]string{"negative_prompt": "advanced_params.negative_prompt"}
-	w.Header().Set("X-Request-Id", c.request.ID) // No reply has an id, by which to cancel it or find its trace.
+	w.Header().Set("X-Request-Id", c.request.ID) // The body has no id, and clients need one to cancel or to find the trace.
 	return c, nil
 }
 
-func (s studio) generate(w http.ResponseWriter, r *http.Request) error {
+func (s imageHandler) generate(w http.ResponseWriter, r *http.Request) error {
 	c, err := s.accept(w, r)
 	if err != nil {
 		return err
 	}
-	// The two kinds of event both have a type, so one stream cannot suit both kinds of client.
+	// OpenAI's and Python exo's events give "type" different values, so one stream cannot serve both.
 	openAI := c.StreamFormat == "openai" || (c.StreamFormat == "" && strings.Contains(r.UserAgent(), "OpenAI/"))
 	if partials := *cmp.Or(c.PartialImages, new(0)); c.Stream && (openAI || partials > 0) {
 		c.image.Partials = partials
@@ -82,24 +82,24 @@ func (s studio) generate(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-func (c *commission) Take(_ int, output *inference.Output) {
+func (c *imageJob) Take(_ int, output *inference.Output) {
 	if c.finish = output.Finish; output.Image != nil {
-		c.pictures = append(c.pictures, output.Image)
+		c.images = append(c.images, output.Image)
 	}
 }
 
-// content returns a picture as the client wants it. A preview is never stored.
-func (c *commission) content(p *inference.GeneratedImage) object {
+// content returns an image as a URL or in base64. Previews are never stored.
+func (c *imageJob) content(p *inference.GeneratedImage) object {
 	if c.ResponseFormat == "url" && p.Partial == 0 {
-		return object{"url": c.gallery.Add(c.client, c.image.Format, p.Data)}
+		return object{"url": c.store.Add(c.client, c.image.Format, p.Data)}
 	}
 	return object{"b64_json": p.Data}
 }
 
-func (c *commission) reply() object {
-	reply := object{"created": time.Now().Unix(), "output_format": c.image.Format, "quality": c.image.Quality, "usage": imageUsage(c.pictures...)}
+func (c *imageJob) reply() object {
+	reply := object{"created": time.Now().Unix(), "output_format": c.image.Format, "quality": c.image.Quality, "usage": imageUsage(c.images...)}
 	data := []object{}
-	for _, p := range c.pictures {
+	for _, p := range c.images {
 		content := c.content(p)
 		content["revised_prompt"], reply["size"] = nil, sizeOf(p.Width, p.Height)
 		data = append(data, content)
@@ -108,9 +108,9 @@ func (c *commission) reply() object {
 	return reply
 }
 
-func imageUsage(pictures ...*inference.GeneratedImage) object {
+func imageUsage(images ...*inference.GeneratedImage) object {
 	var text, image, output int
-	for _, p := range pictures {
+	for _, p := range images {
 		text, image, output = p.TextTokens, p.ImageTokens, output+(p.Width/tokenPixels)*(p.Height/tokenPixels)
 	}
 	return object{

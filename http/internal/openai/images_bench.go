@@ -10,7 +10,7 @@ import (
 	"exo/http/internal/jsonio"
 )
 
-func (s studio) bench(w http.ResponseWriter, r *http.Request) error {
+func (s imageHandler) bench(w http.ResponseWriter, r *http.Request) error {
 	c, err := s.accept(w, r)
 	if err != nil {
 		return err
@@ -27,20 +27,20 @@ func (s studio) bench(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-func (c *commission) stats() object {
+func (c *imageJob) stats() object {
 	var seconds float64
 	var last inference.GeneratedImage
-	for _, p := range c.pictures {
+	for _, p := range c.images {
 		seconds, last = seconds+float64(p.TookUs)/1e6, *p
 	}
 	return object{
-		"seconds_per_step": seconds / float64(max(last.Steps*len(c.pictures), 1)), "total_generation_time": seconds,
-		"num_inference_steps": last.Steps, "num_images": len(c.pictures), "image_width": last.Width, "image_height": last.Height,
+		"seconds_per_step": seconds / float64(max(last.Steps*len(c.images), 1)), "total_generation_time": seconds,
+		"num_inference_steps": last.Steps, "num_images": len(c.images), "image_width": last.Width, "image_height": last.Height,
 		"peak_memory_usage": object{"inBytes": c.finish.PeakBytes},
 	}
 }
 
-// withoutPhases blanks the figures that are split at a first token, which an image does not have.
+// withoutPhases nulls the prefill and decode figures, which image generation does not have.
 func withoutPhases(usage object) object {
 	for _, figures := range append(slices.Clone(usage["nodes"].([]object)), usage) {
 		for name := range figures {

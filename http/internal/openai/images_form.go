@@ -10,13 +10,13 @@ import (
 	"strings"
 	"time"
 
+	"exo/http/internal/imageinput"
 	"exo/http/internal/jsonio"
-	"exo/http/internal/picture"
 )
 
 const (
-	maxFormBytes = picture.MaxBytes + 1<<20
-	formTime     = 2 * time.Minute
+	maxFormBytes = imageinput.MaxBytes + 1<<20
+	formTimeout  = 2 * time.Minute
 )
 
 // editRequest is an edit in JSON, which has its image as a data URL.
@@ -37,10 +37,10 @@ func readEdit(w http.ResponseWriter, r *http.Request) (imageRequest, error) {
 		return readEditJSON(w, r)
 	}
 	if r.ContentLength > maxFormBytes {
-		return imageRequest{}, picture.TooLarge("image")
+		return imageRequest{}, imageinput.TooLarge("image")
 	}
 	conn := http.NewResponseController(w)
-	_ = conn.SetReadDeadline(time.Now().Add(formTime)) // Not every ResponseWriter has deadlines.
+	_ = conn.SetReadDeadline(time.Now().Add(formTimeout)) // Not every ResponseWriter has deadlines.
 	defer func() { _ = conn.SetReadDeadline(time.Time{}) }()
 	r.Body = http.MaxBytesReader(w, r.Body, maxFormBytes)
 	// Part by part, because ParseMultipartForm would put a large file on the disk.
@@ -60,11 +60,11 @@ func readEditJSON(w http.ResponseWriter, r *http.Request) (imageRequest, error) 
 		return imageRequest{}, jsonio.Invalid("images", "must have one image_url, a data URL; or send a multipart form with the file as image")
 	}
 	var err error
-	edit.original, err = picture.FromBase64("images[0].image_url", edit.Images[0].URL)
+	edit.original, err = imageinput.FromBase64("images[0].image_url", edit.Images[0].URL)
 	return edit.imageRequest, err
 }
 
-// readForm turns the fields into the JSON of a generation, so that both have the same checks.
+// readForm converts the form to a JSON request, so that both are validated the same way.
 func readForm(parts *multipart.Reader) (request imageRequest, _ error) {
 	fields, advanced := object{}, object{}
 	var images [][]byte
@@ -83,8 +83,8 @@ func readForm(parts *multipart.Reader) (request imageRequest, _ error) {
 		switch inner, nested := strings.CutPrefix(name, "advanced_params["); {
 		case name == "image" || name == "image[]":
 			images = append(images, data)
-		case len(data) == 0: // A form sends the fields that were left blank.
-		case nested: // As OpenAI's SDKs write an object.
+		case len(data) == 0: // Browsers also send blank fields.
+		case nested: // OpenAI's SDKs encode an object this way.
 			inner = strings.TrimSuffix(inner, "]")
 			advanced[inner], fields["advanced_params"] = formValue(inner, data), advanced
 		default:
@@ -98,7 +98,7 @@ func readForm(parts *multipart.Reader) (request imageRequest, _ error) {
 		return request, err
 	}
 	var err error
-	request.original, err = picture.Check("image", images[0])
+	request.original, err = imageinput.Check("image", images[0])
 	return request, err
 }
 
@@ -111,7 +111,7 @@ func formValue(name string, data []byte) any {
 	case name == "stream":
 		return slices.Contains([]string{"true", "1", "yes"}, strings.ToLower(string(data)))
 	case name == "mask":
-		return true // Its content would only be refused.
+		return true // Masks are rejected, so the content does not matter.
 	case slices.Contains(formLiterals, name) && json.Valid(data):
 		return json.RawMessage(data)
 	}
@@ -120,7 +120,7 @@ func formValue(name string, data []byte) any {
 
 func unreadableForm(err error) error {
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return picture.TooLarge("image")
+		return imageinput.TooLarge("image")
 	}
 	return jsonio.Invalid("", "the form could not be read: %v", err)
 }

@@ -10,8 +10,8 @@ import (
 	"unicode/utf8"
 
 	"exo/core/inference"
+	"exo/http/internal/imageinput"
 	"exo/http/internal/jsonio"
-	"exo/http/internal/picture"
 )
 
 const (
@@ -19,9 +19,9 @@ const (
 	maxImages      = 10
 	maxPartials    = 10
 	maxImageSteps  = 100
-	maxElongation  = 8
-	// A side is a whole number of tokens.
-	tokenPixels, minSide, usualSide, maxSide = 16, 64, 1024, 2048
+	maxAspectRatio = 8
+	// Each side is a multiple of tokenPixels.
+	tokenPixels, minSide, defaultSide, maxSide = 16, 64, 1024, 2048
 )
 
 type imageRequest struct {
@@ -36,7 +36,8 @@ type imageRequest struct {
 	Stream         bool   `json:"stream"`
 	StreamFormat   string `json:"stream_format"`
 	PartialImages  *int   `json:"partial_images"`
-	// InputFidelity is only checked. These models always attend to the whole original, which is what "high" asks for.
+	// InputFidelity is validated and ignored: these models always attend to the whole input image, as
+	// "high" asks.
 	InputFidelity string          `json:"input_fidelity"`
 	Mask          json.RawMessage `json:"mask"`
 	Advanced      struct {
@@ -47,10 +48,10 @@ type imageRequest struct {
 		Negative  string   `json:"negative_prompt"`
 	} `json:"advanced_params"`
 
-	original picture.Picture
+	original imageinput.Image
 }
 
-// qualities has the names that OpenAI's models have had for the three that there are here.
+// qualities maps OpenAI's other quality names to low, medium and high.
 var qualities = map[string]string{"": "medium", "auto": "medium", "standard": "medium", "hd": "high", "xhigh": "high", "max": "high"}
 
 func (r *imageRequest) prompt() (inference.Prompt, error) {
@@ -69,9 +70,9 @@ func (r *imageRequest) prompt() (inference.Prompt, error) {
 	}
 	seed := *cmp.Or(a.Seed, new(int64(rand.Uint32())))
 	return inference.Prompt{Task: inference.GenerateImages, Seed: uint64(seed), ImageRequest: d}, cmp.Or(
-		short("prompt", r.Prompt),
+		checkLength("prompt", r.Prompt),
 		readSize(r.Size, d),
-		proportionate(r.original),
+		checkAspectRatio(r.original),
 		jsonio.Within("n", r.N, 1, maxImages),
 		jsonio.OneOf("quality", d.Quality, "low", "medium", "high"),
 		jsonio.OneOf("output_format", d.Format, "png", "jpeg", "webp"),
@@ -85,30 +86,30 @@ func (r *imageRequest) prompt() (inference.Prompt, error) {
 		jsonio.Within("advanced_params.num_inference_steps", a.Steps, 1, maxImageSteps),
 		jsonio.Within("advanced_params.num_sync_steps", a.SyncSteps, 1, maxImageSteps),
 		jsonio.Within("advanced_params.guidance", a.Guidance, 1, 20),
-		short("advanced_params.negative_prompt", a.Negative),
+		checkLength("advanced_params.negative_prompt", a.Negative),
 	)
 }
 
-func short(field, text string) error {
+func checkLength(field, text string) error {
 	if count := utf8.RuneCountInString(text); count > maxImagePrompt {
 		return jsonio.Invalid(field, "has %d characters, and the limit is %d", count, maxImagePrompt)
 	}
 	return nil
 }
 
-func proportionate(original picture.Picture) error {
-	if max(original.Width, original.Height) > maxElongation*min(original.Width, original.Height) {
-		return jsonio.Invalid("image", "is %s, and one side may be at most %d times the other", sizeOf(original.Width, original.Height), maxElongation)
+func checkAspectRatio(original imageinput.Image) error {
+	if max(original.Width, original.Height) > maxAspectRatio*min(original.Width, original.Height) {
+		return jsonio.Invalid("image", "is %s, and one side may be at most %d times the other", sizeOf(original.Width, original.Height), maxAspectRatio)
 	}
 	return nil
 }
 
 func readSize(size string, d *inference.ImageRequest) error {
 	if size == "" || size == "auto" {
-		d.Width, d.Height = usualSide, usualSide
+		d.Width, d.Height = defaultSide, defaultSide
 		return nil
 	}
-	_, _ = fmt.Sscanf(size, "%dx%d", &d.Width, &d.Height) // Only one that was read whole reads back.
+	_, _ = fmt.Sscanf(size, "%dx%d", &d.Width, &d.Height) // The round trip below catches errors.
 	fits := func(side int) bool { return side >= minSide && side <= maxSide && side%tokenPixels == 0 }
 	if size != sizeOf(d.Width, d.Height) || !fits(d.Width) || !fits(d.Height) {
 		return jsonio.Invalid("size", `must be "auto" or like "1024x768", in multiples of %d from %d to %d, not %.40q`, tokenPixels, minSide, maxSide, size)

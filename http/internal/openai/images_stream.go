@@ -8,10 +8,10 @@ import (
 	"exo/http/internal/sse"
 )
 
-// An imageStream sends pictures as they come, in OpenAI's events or in those of Python exo.
+// An imageStream sends images as they are generated, in OpenAI's events or Python exo's.
 type imageStream struct {
 	*sse.Stream
-	c      *commission
+	c      *imageJob
 	openAI bool
 }
 
@@ -45,7 +45,7 @@ func (s *imageStream) event(p *inference.GeneratedImage) {
 	s.Event(s.c.events+".completed", event)
 }
 
-// end returns the error if it can still be a status.
+// end finishes the stream, with any error. If the stream has not begun, it returns the error instead.
 func (s *imageStream) end(err error) error {
 	if err != nil && !s.Begun() {
 		return err

@@ -36,13 +36,13 @@ func Routes(r *relay.Relay) []route.Route {
 		Method: post, Path: "/bench/chat/completions", Serve: api.bench, Body: benchRequest{}, Streams: events,
 		Summary: "Generate exactly max_tokens, and report the speed",
 	})
-	return route.Refusing(writeError, append(routes, imageRoutes(r)...))
+	return route.WithErrorWriter(writeError, append(routes, imageRoutes(r)...))
 }
 
 func errorBody(p *jsonio.Problem) object {
 	kind, code, message := "invalid_request_error", p.Code, p.Message
 	switch {
-	case p.Code == jsonio.ContextExceeded: // Agents shorten their history when they see these words.
+	case p.Code == jsonio.ContextExceeded: // Agents match this text, and then trim their history.
 		message = fmt.Sprintf("This model's maximum context length is %d tokens. However, you requested %d tokens (%s).", p.ContextLength, p.Tokens, message)
 	case p.Status == http.StatusUnauthorized:
 		code = cmp.Or(code, "invalid_api_key")

@@ -49,7 +49,7 @@ func (log powerLog) sample(view core.View) {
 	}
 }
 
-// joules integrates over a span, taking power to change evenly from one sample to the next.
+// joules integrates power over an interval, interpolating linearly between samples.
 func joules(samples []powerSample, from, to time.Time) (energy float64) {
 	for i, next := range samples[1:] {
 		last := samples[i]
@@ -62,7 +62,7 @@ func joules(samples []powerSample, from, to time.Time) (energy float64) {
 	return energy
 }
 
-// usage reports a run, whose prefill ends at its first token.
+// usage reports a run's energy, split into prefill and decode at the first token.
 func (log powerLog) usage(began, firstToken, ended time.Time) object {
 	prefillTime, generationTime := firstToken.Sub(began).Seconds(), ended.Sub(firstToken).Seconds()
 	watts := func(energy, seconds float64) float64 { return energy / max(seconds, 1e-9) }

@@ -17,7 +17,7 @@ import (
 
 var responseFields = map[string]string{"messages": "input", "schema": "text.format"}
 
-// responseRequest has every field that could change the answer, so that none is ignored in silence.
+// responseRequest lists every field that could change the answer, so that none is silently ignored.
 type responseRequest struct {
 	Model              string          `json:"model"`
 	Input              json.RawMessage `json:"input"`
@@ -39,7 +39,7 @@ type responseRequest struct {
 		Verbosity string          `json:"verbosity"`
 		Format    json.RawMessage `json:"format"`
 	} `json:"text"`
-	// ChatTemplateMessages are as in Chat Completions, and take the place of an input that is a string.
+	// ChatTemplateMessages are Chat Completions messages. They replace a string Input.
 	ChatTemplateMessages json.RawMessage `json:"chat_template_messages"`
 	prompt.Sampling
 	toolRequest
@@ -53,7 +53,7 @@ type responseRequest struct {
 // translate returns a response that has yet to be generated.
 func (r *responseRequest) translate(stored partition) (*response, error) {
 	p := prompt.New()
-	tools := newToolbox(&p)
+	tools := newToolSet(&p)
 	if err := cmp.Or(
 		jsonio.Unsupported("background", r.Background),
 		jsonio.Unsupported("conversation", r.Conversation),
@@ -67,7 +67,7 @@ func (r *responseRequest) translate(stored partition) (*response, error) {
 	if err := cmp.Or(t.resume(r.PreviousResponseID), r.readInput(t), prompt.CheckMessages(&p, "input")); err != nil {
 		return nil, err
 	}
-	if r.Instructions != "" { // They are no part of the transcript, so the next response does not inherit them.
+	if r.Instructions != "" { // Instructions stay out of the transcript, so the next response does not inherit them.
 		p.Messages = slices.Insert(p.Messages, 0, inference.ChatMessage{Role: "system", Content: r.Instructions})
 	}
 	if err := cmp.Or(
@@ -163,7 +163,7 @@ func (api api) respond(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return reply.fail(err)
 	}
-	// It is stored before the client learns that it is whole, and may ask to go on from it.
+	// Store it first, since the client may continue from it as soon as it is complete.
 	whole := reply.snapshot()
 	if body.stores() {
 		api.stored.of(r).put(reply.record(whole))
@@ -200,7 +200,7 @@ func (api api) getResponse(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (api api) deleteResponse(w http.ResponseWriter, r *http.Request) error {
-	err := api.stored.of(r).forget(route.Param(r, "id"))
+	err := api.stored.of(r).delete(route.Param(r, "id"))
 	if err == nil {
 		jsonio.Write(w, http.StatusOK, object{"id": route.Param(r, "id"), "object": "response", "deleted": true})
 	}

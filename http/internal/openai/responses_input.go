@@ -11,7 +11,7 @@ import (
 	"exo/http/internal/prompt"
 )
 
-// chatItem is the type of an item whose content is messages of Chat Completions.
+// chatItem is the type of an item that holds Chat Completions messages.
 const chatItem = "chat_template_messages"
 
 // An item has the fields of all the kinds of input item.
@@ -56,14 +56,14 @@ var hostedCalls = map[string]bool{
 	"web_search_call": true, "file_search_call": true, "code_interpreter_call": true, "image_generation_call": true, "mcp_call": true,
 }
 
-// A transcript turns items into messages, and keeps them for the responses that go on from this one.
+// A transcript turns input items into messages, and keeps the items for previous_response_id.
 type transcript struct {
 	prompt *inference.Prompt
-	tools  *toolbox
+	tools  *toolSet
 	stored partition
 	items  []json.RawMessage
 	bytes  int
-	// effort is that of the latest update, which outranks the request's own.
+	// effort comes from the latest configuration_update, and overrides the request's.
 	effort string
 }
 
@@ -112,13 +112,13 @@ func (t *transcript) add(field string, it item) error {
 	case kind == "agent_message":
 		return t.addAgentMessage(field, it)
 	case kind == "current_time_reminder":
-		t.say(inference.ChatMessage{Role: "system", Content: "The time is now " + it.CurrentTime})
+		t.appendMessage(inference.ChatMessage{Role: "system", Content: "The time is now " + it.CurrentTime})
 	case kind == "configuration_update":
 		t.effort = cmp.Or(it.Reasoning.Effort, t.effort)
-	case kind == "reasoning_deadline": // It records a limit that OpenAI's servers keep.
+	case kind == "reasoning_deadline": // Only OpenAI's servers enforce this.
 	case kind == "program_output":
 		result, _ := jsonio.AsString(it.Result)
-		t.answer(it.CallID, result)
+		t.appendToolResult(it.CallID, result)
 	case kind == "reasoning":
 		return t.addReasoning(field, it)
 	case kind == chatItem:
@@ -126,23 +126,23 @@ func (t *transcript) add(field string, it item) error {
 	case kind == "additional_tools":
 		return t.tools.add(field+".tools", "", it.Tools)
 	case kind == "compaction":
-		t.say(inference.ChatMessage{Role: "system", Content: it.EncryptedContent})
+		t.appendMessage(inference.ChatMessage{Role: "system", Content: it.EncryptedContent})
 	case kind == "mcp_list_tools":
-		t.say(inference.ChatMessage{Role: "system", Content: "Tools of an MCP server: " + prompt.Compact(it.Tools)})
+		t.appendMessage(inference.ChatMessage{Role: "system", Content: "Tools of an MCP server: " + prompt.Compact(it.Tools)})
 	case kind == "mcp_approval_response":
-		t.answer(it.ApprovalRequestID, string(jsonio.Marshal(object{"approved": it.Approve})))
+		t.appendToolResult(it.ApprovalRequestID, string(jsonio.Marshal(object{"approved": it.Approve})))
 	case kind == "mcp_approval_request" || kind == "program" || strings.HasSuffix(kind, "_call"):
 		t.addCall(it)
 	case kind == "tool_search_output":
-		t.answer(it.CallID, prompt.Compact(it.Tools))
+		t.appendToolResult(it.CallID, prompt.Compact(it.Tools))
 		return t.tools.add(field+".tools", "", it.Tools)
 	case kind == "function_call_output" || kind == "custom_tool_call_output" || kind == "computer_call_output":
 		result := inference.ChatMessage{Role: "tool", CallID: it.CallID}
 		err := readContent(&result, field+".output", it.Output)
-		t.say(result)
+		t.appendMessage(result)
 		return err
 	case strings.HasSuffix(kind, "_call_output"):
-		t.answer(cmp.Or(it.CallID, it.ID), it.result())
+		t.appendToolResult(cmp.Or(it.CallID, it.ID), it.result())
 	default:
 		return jsonio.Invalid(field+".type", "%.40q is not supported", kind)
 	}
@@ -156,12 +156,12 @@ func (t *transcript) addMessage(field string, it item) error {
 	if role == "assistant" && t.turn().Content == "" {
 		t.turn().Content, t.turn().Reasoning = message.Content, cmp.Or(t.turn().Reasoning, message.Reasoning)
 	} else {
-		t.say(message)
+		t.appendMessage(message)
 	}
 	return cmp.Or(roleErr, jsonio.Required(field+".content", it.Content), contentErr)
 }
 
-// addAgentMessage shows what another agent has written as a user's turn, under both their names.
+// addAgentMessage renders another agent's message as a user turn, naming its sender and recipient.
 func (t *transcript) addAgentMessage(field string, it item) error {
 	message := inference.ChatMessage{Role: "user"}
 	err := readContent(&message, field+".content", it.Content)
@@ -170,7 +170,7 @@ func (t *transcript) addAgentMessage(field string, it item) error {
 	for i := range message.Images {
 		message.Images[i].At += len(heading)
 	}
-	t.say(message)
+	t.appendMessage(message)
 	return cmp.Or(jsonio.Required(field+".content", it.Content), err)
 }
 
@@ -180,7 +180,7 @@ func (t *transcript) addReasoning(field string, it item) error {
 	if text := cmp.Or(whole, summary); text != "" && t.turn().Reasoning == "" {
 		t.turn().Reasoning = text
 	} else if text != "" {
-		t.say(inference.ChatMessage{Role: "assistant", Reasoning: text})
+		t.appendMessage(inference.ChatMessage{Role: "assistant", Reasoning: text})
 	}
 	return cmp.Or(wholeErr, summaryErr)
 }
@@ -200,11 +200,11 @@ func (t *transcript) addCall(it item) {
 	turn := t.turn()
 	turn.Calls = append(turn.Calls, call)
 	if hostedCalls[it.Type] {
-		t.answer(call.ID, it.result())
+		t.appendToolResult(call.ID, it.result())
 	}
 }
 
-// result is that of a tool with a shape of its own, which the model gets as JSON unless it is text.
+// result returns a built-in tool's output, as text if it is a string and otherwise as JSON.
 func (it item) result() string {
 	data := firstOf(it.Output, it.Outputs, it.Results, it.Error)
 	if text, ok := jsonio.AsString(data); ok || data == nil {
@@ -225,13 +225,15 @@ func firstOf(values ...json.RawMessage) json.RawMessage {
 // turn returns the assistant's current message. Its reasoning, text and calls come as separate items.
 func (t *transcript) turn() *inference.ChatMessage {
 	if n := len(t.prompt.Messages); n == 0 || t.prompt.Messages[n-1].Role != "assistant" {
-		t.say(inference.ChatMessage{Role: "assistant"})
+		t.appendMessage(inference.ChatMessage{Role: "assistant"})
 	}
 	return &t.prompt.Messages[len(t.prompt.Messages)-1]
 }
 
-func (t *transcript) say(m inference.ChatMessage) { t.prompt.Messages = append(t.prompt.Messages, m) }
+func (t *transcript) appendMessage(m inference.ChatMessage) {
+	t.prompt.Messages = append(t.prompt.Messages, m)
+}
 
-func (t *transcript) answer(call, result string) {
-	t.say(inference.ChatMessage{Role: "tool", CallID: call, Content: result})
+func (t *transcript) appendToolResult(call, result string) {
+	t.appendMessage(inference.ChatMessage{Role: "tool", CallID: call, Content: result})
 }

@@ -18,46 +18,46 @@ import (
 
 // A response builds its output items the same way whether or not it is streamed.
 type response struct {
-	*sse.Stream // nil unless it is
+	*sse.Stream // nil if not streaming
 	request     relay.Request
 	settings    object
-	tools       *toolbox
+	tools       *toolSet
 	history     []json.RawMessage
 
 	events int
 	output []object
-	open   *passage
-	// unshown are the logprobs of tokens whose text has been held back.
-	unshown []inference.Logprob
-	finish  *inference.Finish
-	failure object
+	open   *openItem
+	// pendingLogprobs are the logprobs of tokens whose text has been held back.
+	pendingLogprobs []inference.Logprob
+	finish          *inference.Finish
+	failure         object
 }
 
-// A passage is an item that grows: reasoning, or a message.
-type passage struct {
-	*passageKind
+// An openItem is the reasoning or message item that is being streamed.
+type openItem struct {
+	*itemKind
 	id       string
 	text     strings.Builder
 	logprobs []inference.Logprob
 }
 
-// A passageKind has the names in which the events of reasoning and of a message differ.
-type passageKind struct{ idPrefix, partEvent, textEvent, indexField string }
+// An itemKind has the names that differ between reasoning events and message events.
+type itemKind struct{ idPrefix, partEvent, textEvent, indexField string }
 
 var (
-	reasoningKind = &passageKind{"rs_", "response.reasoning_summary_part", "response.reasoning_summary_text", "summary_index"}
-	messageKind   = &passageKind{"item_", "response.content_part", "response.output_text", "content_index"}
+	reasoningKind = &itemKind{"rs_", "response.reasoning_summary_part", "response.reasoning_summary_text", "summary_index"}
+	messageKind   = &itemKind{"item_", "response.content_part", "response.output_text", "content_index"}
 )
 
-func (p *passage) part() object {
-	if p.passageKind == reasoningKind {
+func (p *openItem) part() object {
+	if p.itemKind == reasoningKind {
 		return object{"type": "summary_text", "text": p.text.String()}
 	}
 	return object{"type": "output_text", "text": p.text.String(), "annotations": []object{}, "logprobs": relay.Logprobs(p.logprobs)}
 }
 
-func (p *passage) item(status string, parts []object) object {
-	if p.passageKind == reasoningKind {
+func (p *openItem) item(status string, parts []object) object {
+	if p.itemKind == reasoningKind {
 		return object{"id": p.id, "type": "reasoning", "status": status, "summary": parts}
 	}
 	return object{"id": p.id, "type": "message", "status": status, "role": "assistant", "content": parts}
@@ -65,18 +65,18 @@ func (p *passage) item(status string, parts []object) object {
 
 func (r *response) Take(_ int, output *inference.Output) {
 	r.begin()
-	r.unshown = append(r.unshown, output.Logprobs...)
+	r.pendingLogprobs = append(r.pendingLogprobs, output.Logprobs...)
 	r.write(reasoningKind, output.Reasoning)
 	r.write(messageKind, output.Text)
 	for _, call := range output.Calls {
 		r.call(call)
 	}
 	if r.finish = output.Finish; r.finish != nil {
-		r.closePassage(r.status())
+		r.closeItem(r.status())
 	}
 }
 
-// KeepAlive sends an event, because Codex does not count a comment as a sign of life.
+// KeepAlive sends an event, because Codex's idle timeout ignores SSE comments.
 func (r *response) KeepAlive() {
 	if r.events == 0 {
 		r.begin()
@@ -92,26 +92,26 @@ func (r *response) begin() {
 	}
 }
 
-func (r *response) write(kind *passageKind, text string) {
+func (r *response) write(kind *itemKind, text string) {
 	if text == "" {
 		return
 	}
-	if r.open == nil || r.open.passageKind != kind {
-		r.closePassage("completed")
-		r.open = &passage{passageKind: kind, id: r.itemID(kind.idPrefix)}
+	if r.open == nil || r.open.itemKind != kind {
+		r.closeItem("completed")
+		r.open = &openItem{itemKind: kind, id: r.itemID(kind.idPrefix)}
 		r.emit("response.output_item.added", object{"output_index": len(r.output), "item": r.open.item("in_progress", []object{})})
-		r.emitInPassage(kind.partEvent+".added", object{"part": r.open.part()})
+		r.emitInItem(kind.partEvent+".added", object{"part": r.open.part()})
 	}
 	r.open.text.WriteString(text)
 	delta := object{"delta": text}
 	if kind == messageKind {
-		r.open.logprobs, delta["logprobs"] = append(r.open.logprobs, r.unshown...), relay.Logprobs(r.unshown)
+		r.open.logprobs, delta["logprobs"] = append(r.open.logprobs, r.pendingLogprobs...), relay.Logprobs(r.pendingLogprobs)
 	}
-	r.unshown = nil
-	r.emitInPassage(kind.textEvent+".delta", delta)
+	r.pendingLogprobs = nil
+	r.emitInItem(kind.textEvent+".delta", delta)
 }
 
-// itemID is the request's id with a prefix, and a number if an earlier item has the same.
+// itemID is the request's id with a prefix, plus a number if that id is taken.
 func (r *response) itemID(prefix string) string {
 	id := prefix + r.request.ID
 	if slices.ContainsFunc(r.output, func(item object) bool { return item["id"] == id }) {
@@ -120,7 +120,7 @@ func (r *response) itemID(prefix string) string {
 	return id
 }
 
-func (r *response) closePassage(status string) {
+func (r *response) closeItem(status string) {
 	p := r.open
 	if p == nil {
 		return
@@ -128,15 +128,15 @@ func (r *response) closePassage(status string) {
 	part := p.part()
 	done := maps.Clone(part)
 	delete(done, "annotations")
-	r.emitInPassage(p.textEvent+".done", done)
-	r.emitInPassage(p.partEvent+".done", object{"part": part})
+	r.emitInItem(p.textEvent+".done", done)
+	r.emitInItem(p.partEvent+".done", object{"part": part})
 	r.open = nil
 	r.finishItem(p.item(status, []object{part}))
 }
 
 func (r *response) call(call inference.ToolCall) {
-	r.closePassage("completed")
-	r.unshown = nil
+	r.closeItem("completed")
+	r.pendingLogprobs = nil
 	from := r.tools.origins[call.Name]
 	item := object{"id": relay.NewID("fc_"), "call_id": relay.NewID("call_"), "name": cmp.Or(from.name, call.Name), "status": "in_progress"}
 	if from.namespace != "" {
@@ -144,19 +144,19 @@ func (r *response) call(call inference.ToolCall) {
 	}
 	switch from.kind {
 	case customTool:
-		r.spell(item, "custom_tool_call", "input", customInput(call))
+		r.streamCall(item, "custom_tool_call", "input", customInput(call))
 	case searchTool:
 		item["type"], item["execution"], item["arguments"] = "tool_search_call", "client", json.RawMessage(call.Arguments)
 		r.emit("response.output_item.added", object{"output_index": len(r.output), "item": item})
 	default:
-		r.spell(item, "function_call", "arguments", call.Arguments)
+		r.streamCall(item, "function_call", "arguments", call.Arguments)
 	}
 	item["status"] = "completed"
 	r.finishItem(item)
 }
 
-// spell adds a call whose field is empty, and then sends all of that field as one delta.
-func (r *response) spell(item object, kind, field, text string) {
+// streamCall announces a tool call with the field empty, and then sends the field as one delta.
+func (r *response) streamCall(item object, kind, field, text string) {
 	event, index := "response."+kind+"_"+field, len(r.output)
 	item["type"], item[field] = kind, ""
 	r.emit("response.output_item.added", object{"output_index": index, "item": item})
@@ -170,7 +170,7 @@ func (r *response) finishItem(item object) {
 	r.output = append(r.output, item)
 }
 
-func (r *response) emitInPassage(event string, fields object) {
+func (r *response) emitInItem(event string, fields object) {
 	fields["item_id"], fields["output_index"], fields[r.open.indexField] = r.open.id, len(r.output), 0
 	r.emit(event, fields)
 }
@@ -183,13 +183,13 @@ func (r *response) emit(event string, fields object) {
 	}
 }
 
-// fail returns the error if it can still have a status of its own.
+// fail sends response.failed. If the stream has not begun, it returns the error instead.
 func (r *response) fail(err error) error {
 	if r.Stream == nil || !r.Begun() {
 		return err
 	}
-	r.closePassage("incomplete")
-	// Codex goes by the code: it shortens its history after one, and tries again after some others.
+	r.closeItem("incomplete")
+	// Codex acts on the code: it trims its history on context_length_exceeded, and retries on some others.
 	p := jsonio.AsProblem(err)
 	r.failure = errorBody(p)
 	switch {

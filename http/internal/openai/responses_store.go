@@ -21,7 +21,8 @@ type record struct {
 	id    string
 	owner string
 	body  json.RawMessage
-	// items are the whole conversation, so that no record needs another. Those of one chain share memory.
+	// items are the whole conversation, so that evicting a record breaks no other. A chain's records share
+	// their memory.
 	items []json.RawMessage
 	// output has the response's own items, by id.
 	output map[string]json.RawMessage
@@ -81,7 +82,7 @@ func (s partition) item(id string) (json.RawMessage, error) {
 	return nil, notStored("item", id)
 }
 
-func (s partition) forget(id string) error {
+func (s partition) delete(id string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	i := s.index(id)

@@ -11,7 +11,7 @@ import (
 	"exo/http/internal/prompt"
 )
 
-// The kinds of tool that a client runs, and describes well enough for any model to call.
+// The client-side tool types that any model can call.
 const (
 	functionTool = "function"
 	customTool   = "custom"
@@ -27,13 +27,14 @@ type toolRequest struct {
 	ParallelToolCalls *bool           `json:"parallel_tool_calls"`
 }
 
-// A tool is flat in Responses, and under the name of its type in Chat Completions. Both APIs take both.
+// A tool's definition is flat in Responses, and nested under its type in Chat Completions. Both routes
+// accept both.
 type tool struct {
 	Type string `json:"type"`
 	definition
 	Function *definition `json:"function"`
 	Custom   *definition `json:"custom"`
-	// Execution says who runs a tool search, and Tools are those of a namespace.
+	// Execution says who runs a tool search. Tools are a namespace's members.
 	Execution string          `json:"execution"`
 	Tools     json.RawMessage `json:"tools"`
 	Namespace string          `json:"namespace"`
@@ -63,16 +64,16 @@ func (t tool) unwrap(field string) (definition, string) {
 	return t.definition, field
 }
 
-// An origin is what the client calls a tool that the model knows as a function.
+// An origin is the client's type and name for a tool that the model sees as a function.
 type origin struct{ kind, namespace, name string }
 
-// A toolbox puts a request's tools in its prompt, and remembers what each was.
-type toolbox struct {
+// A toolSet adds a request's tools to its prompt, and remembers their origins.
+type toolSet struct {
 	prompt  *inference.Prompt
 	origins map[string]origin
 }
 
-func newToolbox(p *inference.Prompt) *toolbox { return &toolbox{p, map[string]origin{}} }
+func newToolSet(p *inference.Prompt) *toolSet { return &toolSet{p, map[string]origin{}} }
 
 func flatName(namespace, name string) string {
 	if namespace == "" {
@@ -81,8 +82,8 @@ func flatName(namespace, name string) string {
 	return namespace + "__" + name
 }
 
-// add flattens namespaces, and skips the tools that only OpenAI's own servers and models know.
-func (b *toolbox) add(field, namespace string, data []byte) error {
+// add flattens namespaces, and skips OpenAI's hosted and built-in tools.
+func (b *toolSet) add(field, namespace string, data []byte) error {
 	return jsonio.Each(data, field, prompt.MaxTools, func(field string, t tool) error {
 		d, field := t.unwrap(field)
 		kind := cmp.Or(t.Type, functionTool)
@@ -117,7 +118,7 @@ type allowedTools struct {
 	Tools json.RawMessage `json:"tools"`
 }
 
-func (b *toolbox) choose(r toolRequest) error {
+func (b *toolSet) choose(r toolRequest) error {
 	const field = "tool_choice"
 	b.prompt.SingleCall = !*cmp.Or(r.ParallelToolCalls, new(true))
 	if mode, ok := jsonio.AsString(r.ToolChoice); ok || jsonio.IsNull(r.ToolChoice) {
@@ -138,13 +139,13 @@ func (b *toolbox) choose(r toolRequest) error {
 	return prompt.ForceTool(b.prompt, field, cmp.Or(named.reference(), named.Type))
 }
 
-// reference returns the function that a tool choice means, which is none for a hosted tool.
+// reference returns the function name that a tool choice refers to, or "" for a hosted tool.
 func (t tool) reference() string {
 	d, _ := t.unwrap("")
 	return flatName(t.Namespace, d.Name)
 }
 
-func (b *toolbox) allow(field string, allowed allowedTools) error {
+func (b *toolSet) allow(field string, allowed allowedTools) error {
 	var names []string
 	if err := cmp.Or(
 		jsonio.OneOf(field+".mode", allowed.Mode, "auto", "required"),

@@ -26,10 +26,10 @@ func (c *Content) AddText(text string) {
 	c.afterText, c.parts = true, c.parts+1
 }
 
-// Label puts a word before the first part.
+// Label prefixes the content. Call it before adding parts.
 func (c *Content) Label(word string) { c.text.WriteString(word) }
 
-// AddImage takes a URL or base64, which is read only when the request runs.
+// AddImage takes a URL or base64. It is fetched and decoded only when the request runs.
 func (c *Content) AddImage(field, source string) {
 	if source == "" {
 		c.AddUnreadable(field, "must be an image's URL, or the image in base64")
@@ -38,10 +38,10 @@ func (c *Content) AddImage(field, source string) {
 	}
 }
 
-// AddUnreadable takes an attachment that no model here can read. Its place in the conversation
-// decides whether the request is refused for that flaw, or goes on without it.
-func (c *Content) AddUnreadable(field, flaw string) {
-	c.attach(inference.Image{Field: field, Unreadable: flaw})
+// AddUnreadable adds an unsupported attachment. In the last user turn it fails the request with this
+// reason, and elsewhere it is dropped.
+func (c *Content) AddUnreadable(field, reason string) {
+	c.attach(inference.Image{Field: field, Unreadable: reason})
 }
 
 func (c *Content) attach(image inference.Image) {
@@ -50,7 +50,7 @@ func (c *Content) attach(image inference.Image) {
 	c.afterText, c.parts = false, c.parts+1
 }
 
-// AddImages takes a list of them.
+// AddImages takes a JSON array of URLs or base64.
 func (c *Content) AddImages(field string, sources json.RawMessage) error {
 	return jsonio.Each(sources, field, MaxParts, func(field, source string) error {
 		c.AddImage(field, source)
@@ -61,12 +61,12 @@ func (c *Content) AddImages(field string, sources json.RawMessage) error {
 // Empty reports whether nothing has been added, not even an empty text.
 func (c *Content) Empty() bool { return c.parts == 0 }
 
-// PutIn gives a message that has its role this content.
+// PutIn sets a message's content. The message's role must be set.
 func (c *Content) PutIn(message *inference.ChatMessage) error {
 	message.Content, message.Images = c.text.String(), c.images
 	switch {
 	case len(c.images) == 0 || message.Role == "user" || message.Role == "tool":
-	case message.Role == "assistant": // Another vendor's model may have made them.
+	case message.Role == "assistant": // Drop them: another vendor's model may have generated them.
 		*message = message.Without(func(inference.Image) bool { return true })
 	default:
 		return jsonio.Invalid(c.images[0].Field, "%s", cmp.Or(c.images[0].Unreadable, "only users and tools can send images"))

@@ -9,8 +9,8 @@ import (
 	"exo/http/internal/jsonio"
 )
 
-// Instruct adds a system message. It goes before a final assistant message, which has to stay last
-// to be continued.
+// Instruct adds a system message after the leading ones. It cannot go last, since a final assistant message
+// is a prefix to continue.
 func Instruct(p *inference.Prompt, text string) {
 	at := slices.IndexFunc(p.Messages, func(m inference.ChatMessage) bool { return m.Role != "system" })
 	if at < 0 {
@@ -21,8 +21,8 @@ func Instruct(p *inference.Prompt, text string) {
 	}
 }
 
-// CheckMessages refuses a conversation that is empty, or has so many pieces that a runner's other
-// streams would wait long for its template.
+// CheckMessages rejects an empty conversation, and one so long that rendering its chat template would stall
+// the runner's other requests.
 func CheckMessages(p *inference.Prompt, field string) error {
 	calls := 0
 	for _, m := range p.Messages {

@@ -1,5 +1,5 @@
-// Package prompt has what the dialects share in turning a request into a [wire.Prompt]: the limits,
-// the checks, and the fields that all of them spell alike. Every error is a [*jsonio.Problem].
+// Package prompt has the limits, checks and fields that the dialects share when they build an
+// [inference.Prompt]. Every error is a [*jsonio.Problem].
 package prompt
 
 import (
@@ -69,7 +69,7 @@ func (s Sampling) Apply(p *inference.Prompt) error {
 	)
 }
 
-// unlessUnset takes -1 for no value, as clients of llama.cpp and vLLM send it.
+// unlessUnset treats -1 as unset, as llama.cpp and vLLM do.
 func unlessUnset[T int | int64](value *T) *T {
 	if value != nil && *value == -1 {
 		return nil
@@ -96,7 +96,7 @@ func SetStop(p *inference.Prompt, field string, data []byte) error {
 	})
 }
 
-// SetLogprobs takes the switch, and the number of alternatives under its field's name.
+// SetLogprobs sets logprobs and top_logprobs. field is the dialect's name for the latter.
 func SetLogprobs(p *inference.Prompt, on bool, field string, top *int) error {
 	p.Logprobs, p.TopLogprobs = on, *cmp.Or(top, new(0))
 	if p.TopLogprobs > 0 && !on {
@@ -105,8 +105,8 @@ func SetLogprobs(p *inference.Prompt, on bool, field string, top *int) error {
 	return jsonio.Within(field, top, 0, maxTopLogprobs)
 }
 
-// SetThinking derives either setting from the other, since templates differ in which they read.
-// The field is the effort's.
+// SetThinking derives the on/off switch from the effort or the reverse, since chat templates differ in
+// which they read. field is the dialect's name for the effort.
 func SetThinking(p *inference.Prompt, on *bool, field, effort string) error {
 	p.Thinking, p.ReasoningEffort = on, effort
 	switch {

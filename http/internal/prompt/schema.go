@@ -8,7 +8,7 @@ import (
 // AnyObject is the schema of what vendors call JSON mode.
 const AnyObject = `{"type":"object"}`
 
-// ReadSchema checks a JSON Schema's outside. Only the runner can tell whether it compiles.
+// ReadSchema checks only that a JSON Schema is an object of acceptable size. The runner compiles it.
 func ReadSchema(field string, data []byte) (string, error) {
 	if jsonio.IsNull(data) || data[0] != '{' {
 		return "", jsonio.Invalid(field, "must be a JSON Schema, as an object")
@@ -20,7 +20,7 @@ func ReadSchema(field string, data []byte) (string, error) {
 	return schema, nil
 }
 
-// SetSchema holds the answer to a schema.
+// SetSchema constrains the output to a schema.
 func SetSchema(p *inference.Prompt, field string, data []byte) (err error) {
 	p.Schema, err = ReadSchema(field, data)
 	return err

@@ -10,8 +10,8 @@ import (
 	"exo/http/internal/jsonio"
 )
 
-// toolName leaves out whatever some family's call syntax uses to end a name. With the length in it,
-// the pattern would add 10 ms to every start.
+// toolName excludes the characters that end a name in some model's call syntax. The length is checked
+// separately, since a counted repeat takes 10 ms to compile at every start.
 var toolName = regexp.MustCompile(`^[\pL\pN_.:/-]+$`)
 
 const noParameters = `{"type":"object","properties":{}}`
@@ -24,7 +24,7 @@ type Function struct {
 	Strict      bool            `json:"strict"`
 }
 
-// AddTool offers the model a function, whose fields are named under the given one.
+// AddTool offers the model a function. field is its path in errors.
 func AddTool(p *inference.Prompt, field string, f Function) (err error) {
 	tool := inference.Tool{Name: f.Name, Description: f.Description, Parameters: noParameters, Strict: f.Strict}
 	switch {
@@ -46,7 +46,7 @@ func HasTool(p *inference.Prompt, name string) bool {
 	return slices.ContainsFunc(p.Tools, func(t inference.Tool) bool { return t.Name == name })
 }
 
-// ChooseTools says whether the answer calls a tool, and which it may call if not all.
+// ChooseTools sets the tool choice. If names are given, only those tools may be called.
 func ChooseTools(p *inference.Prompt, field string, use inference.ToolUse, names ...string) error {
 	for _, name := range names {
 		if !HasTool(p, name) {

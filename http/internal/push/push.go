@@ -1,4 +1,4 @@
-// Package push writes a reply that reaches the client piece by piece.
+// Package push writes streaming replies.
 package push
 
 import (
@@ -10,12 +10,12 @@ import (
 const (
 	// KeepAliveInterval is the longest that a stream should stay silent, or proxies may close it.
 	KeepAliveInterval = 10 * time.Second
-	// writeTime is how long a client may leave a stream unread.
-	writeTime = time.Minute
+	// writeTimeout is how long a client may leave a stream unread.
+	writeTimeout = time.Minute
 )
 
-// A Writer sends its status and headers with its first piece, and every piece at once.
-// After a write has failed it does nothing.
+// A Writer sends the status and headers with its first write, and flushes every write. After a failed write
+// it does nothing.
 type Writer struct {
 	w           http.ResponseWriter
 	conn        *http.ResponseController
@@ -30,7 +30,7 @@ func New(w http.ResponseWriter, contentType string) *Writer {
 	return &Writer{w: w, conn: http.NewResponseController(w), contentType: contentType, silentSince: time.Now()}
 }
 
-// Begun reports whether it is too late for another status.
+// Begun reports whether the status has been sent.
 func (p *Writer) Begun() bool { return p.begun }
 
 // Err returns the error of the write that failed.
@@ -39,7 +39,7 @@ func (p *Writer) Err() error { return p.err }
 // KeepAliveIn returns how much longer the writer may stay silent.
 func (p *Writer) KeepAliveIn() time.Duration { return KeepAliveInterval - time.Since(p.silentSince) }
 
-// Printf sends a piece.
+// Printf writes and flushes.
 func (p *Writer) Printf(format string, args ...any) {
 	if p.err != nil {
 		return
@@ -52,7 +52,7 @@ func (p *Writer) Printf(format string, args ...any) {
 		p.w.Header().Set("X-Accel-Buffering", "no")
 	}
 	p.silentSince = time.Now()
-	_ = p.conn.SetWriteDeadline(p.silentSince.Add(writeTime)) // Not every ResponseWriter has deadlines.
+	_ = p.conn.SetWriteDeadline(p.silentSince.Add(writeTimeout)) // Not every ResponseWriter has deadlines.
 	if _, p.err = fmt.Fprintf(p.w, format, args...); p.err == nil {
 		p.err = p.conn.Flush()
 	}

@@ -13,7 +13,7 @@ type Answer struct {
 	Reasoning, Text strings.Builder
 	Calls           []inference.ToolCall
 	Logprobs        []inference.Logprob
-	// Finish is nil until the answer is whole.
+	// Finish is nil until the answer is complete.
 	Finish *inference.Finish
 }
 
@@ -30,12 +30,13 @@ func (answers Answers) Take(index int, output *inference.Output) {
 	a.Finish = output.Finish
 }
 
-// EndsInCalls reports whether the model stopped to wait for the results of so many calls.
+// EndsInCalls reports whether the model stopped to wait for tool results, given how many calls it made.
 func EndsInCalls(finish *inference.Finish, calls int) bool {
 	return calls > 0 && finish.Reason == inference.Stopped && finish.StopString == ""
 }
 
-// NewID returns an id for a call. A call is delivered once, so its id need not survive a resume.
+// NewID returns a random id for a tool call. A call is delivered only once, so the id need not be stable
+// across retries.
 func NewID(prefix string) string { return prefix + rand.Text() }
 
 // Logprobs returns the list that OpenAI and Ollama both use.
@@ -61,7 +62,7 @@ func logprob(token inference.Logprob) jsonio.Object {
 	return jsonio.Object{"token": text, "logprob": value, "bytes": bytes}
 }
 
-// Printable returns a token as JSON can hold it. OpenAI writes -9999 in the place of -Inf.
+// Printable returns a token and its logprob in a form that JSON can hold. As at OpenAI, -Inf becomes -9999.
 func Printable(token inference.Logprob) (text string, logprob float64) {
 	return strings.ToValidUTF8(string(token.Bytes), "\ufffd"), max(token.Logprob, -9999)
 }

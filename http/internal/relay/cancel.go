@@ -12,10 +12,10 @@ import (
 	"exo/http/internal/route"
 )
 
-// errCancelled has nginx's status for a request that its client gave up. No SDK retries it.
+// errCancelled uses nginx's status for a request that the client closed. No SDK retries it.
 var errCancelled = &jsonio.Problem{Status: 499, Message: "the request was cancelled", Code: "cancelled"}
 
-type flight struct {
+type activeRequest struct {
 	caller string
 	cancel context.CancelCauseFunc
 }
@@ -32,7 +32,7 @@ func (r *Relay) cancel(w http.ResponseWriter, request *http.Request) error {
 	id, _, _ := strings.Cut(route.Param(request, "id"), ".")
 	id = id[strings.LastIndex(id, "_")+1:]
 	running, _ := r.running.Load(id)
-	f, ok := running.(flight)
+	f, ok := running.(activeRequest)
 	if caller := access.CallerOf(request.Context()); !ok || (caller.ID != f.caller && caller.Role != cluster.RoleManage) {
 		return &jsonio.Problem{
 			Status: http.StatusNotFound, Message: fmt.Sprintf("request %.64q has ended, or came through another node or with another key", id),

@@ -7,7 +7,7 @@ import (
 	"exo/core/inference"
 )
 
-// withDefaults fills in the sampling that a prompt leaves unset, from its model's listing.
+// withDefaults fills in unset sampling parameters from the model's catalogue entry.
 func withDefaults(prompt inference.Prompt, entry cluster.CatalogEntry) inference.Prompt {
 	defaults := &entry.Sampling
 	if prompt.Thinking != nil && *prompt.Thinking {

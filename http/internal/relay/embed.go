@@ -10,7 +10,8 @@ import (
 	"exo/http/internal/jsonio"
 )
 
-// A job's texts and its vectors each travel as one message, which other callers' wait behind.
+// These keep jobs small. A job's texts and its vectors each travel as one message, which delays other
+// callers' messages.
 const (
 	textsPerJob = 64
 	bytesPerJob = 64 << 10
@@ -24,13 +25,13 @@ type Embedding struct {
 	Dimensions *int
 }
 
-// Embed runs a request that has no prompts yet. It returns a vector for each text, and the number
-// of tokens in all of them.
+// Embed adds the texts to a request that has no prompts, and runs it. It returns a vector for each text,
+// and the total token count.
 func (r *Relay) Embed(ctx context.Context, request Request, e Embedding) (vectors [][]float32, tokens int, err error) {
 	if err := jsonio.Within("dimensions", e.Dimensions, 1, math.MaxInt32); err != nil {
 		return nil, 0, err
 	}
-	for _, texts := range cutCorpus(e.Texts) {
+	for _, texts := range splitTexts(e.Texts) {
 		request.Prompts = append(request.Prompts, inference.Prompt{Task: inference.Embed, Texts: texts, Truncate: e.Truncate})
 	}
 	answers := make(Answers, len(request.Prompts))
@@ -50,8 +51,8 @@ func (r *Relay) Embed(ctx context.Context, request Request, e Embedding) (vector
 	return vectors, tokens, nil
 }
 
-// cutCorpus returns the texts of each job. A text beyond bytesPerJob is a job by itself.
-func cutCorpus(texts []string) (jobs [][]string) {
+// splitTexts groups texts into jobs. A text longer than bytesPerJob gets a job of its own.
+func splitTexts(texts []string) (jobs [][]string) {
 	for len(texts) > 0 {
 		count, bytes := 1, len(texts[0])
 		for ; count < min(len(texts), textsPerJob) && bytes+len(texts[count]) <= bytesPerJob; count++ {

@@ -11,27 +11,27 @@ import (
 
 const (
 	maxImages = 64
-	// maxImageBytes leaves room for the longest text in one message between nodes.
+	// maxImageBytes leaves space for the longest prompt text in one mesh message.
 	maxImageBytes = 15 << 20
-	// maxImagePixels bounds the time that a runner's streams wait while it decodes. A blank image of
-	// any size has few bytes.
+	// maxImagePixels bounds how long decoding stalls the runner's other requests. The byte limit does not,
+	// since a huge blank image compresses to almost nothing.
 	maxImagePixels = 250_000_000
-	allImagesTime  = time.Minute
+	imagesTimeout  = time.Minute
 )
 
-// readImages gives each image its data. The prompts of one request share their messages, so each is
-// read once. One that cannot be read is left out, unless it is in [wire.Prompt.Question]. The latest
-// come first, so it is the oldest that a long conversation loses to the limits.
+// readImages fetches and validates each image, once: a request's prompts share their messages. A bad image
+// is an error in the last user turn, and is dropped elsewhere. It starts from the latest message, so a long
+// conversation loses its oldest images to the limits.
 func (r *Relay) readImages(ctx context.Context, prompts []inference.Prompt) error {
-	ctx, cancel := context.WithTimeout(ctx, allImagesTime)
+	ctx, cancel := context.WithTimeout(ctx, imagesTimeout)
 	defer cancel()
 	var used imageBudget
 	for _, prompt := range prompts[:min(len(prompts), 1)] {
-		question := prompt.LastUserTurn()
+		lastUserTurn := prompt.LastUserTurn()
 		for i, message := range slices.Backward(prompt.Messages) {
 			for j, image := range message.Images {
 				data, err := r.readImage(ctx, image, &used)
-				if err != nil && i == question {
+				if err != nil && i == lastUserTurn {
 					return err
 				}
 				message.Images[j] = inference.Image{At: image.At, Data: data}
@@ -51,15 +51,15 @@ func (r *Relay) readImage(ctx context.Context, image inference.Image, used *imag
 	if used.images++; used.images > maxImages {
 		return nil, jsonio.Invalid(image.Field, "a request may have at most %d images", maxImages)
 	}
-	picture, err := r.Pictures.Read(ctx, image.Field, image.Source)
+	file, err := r.Images.Read(ctx, image.Field, image.Source)
 	if err != nil {
 		return nil, err
 	}
-	if used.bytes += len(picture.Data); used.bytes > maxImageBytes {
+	if used.bytes += len(file.Data); used.bytes > maxImageBytes {
 		return nil, jsonio.Invalid(image.Field, "the images of a request may come to at most %d MiB", maxImageBytes>>20)
 	}
-	if used.pixels += picture.Width * picture.Height; used.pixels > maxImagePixels {
+	if used.pixels += file.Width * file.Height; used.pixels > maxImagePixels {
 		return nil, jsonio.Invalid(image.Field, "the images of a request may come to at most %d million pixels", maxImagePixels/1_000_000)
 	}
-	return picture.Data, nil
+	return file.Data, nil
 }

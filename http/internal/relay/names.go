@@ -25,7 +25,7 @@ const (
 var (
 	// ollamaName is a hub id as Ollama's clients write one.
 	ollamaName = regexp.MustCompile(`(?is)^(?:(?:hf|huggingface)\.co/)?(.+?)(?::latest)?$`)
-	// pullable names mean nothing to a shell, so they can be shown in a command.
+	// pullable matches the names that are safe to show in a shell command.
 	pullable = regexp.MustCompile(`^\w[\w.-]*/\w[\w.-]*$`)
 )
 
@@ -46,8 +46,8 @@ func NamesIn(view core.View) (ids Names) {
 	return slices.Compact(ids)
 }
 
-// Resolve returns the id that a client means by a name. It ignores letter case, as the hub does.
-// A name that matches no model of the cluster passes: this node may not have heard of them all.
+// Resolve returns the model id for a client's name, ignoring case as the hub does. An unknown name is not
+// an error, since this node's view may lag.
 func (known Names) Resolve(name string) (cluster.ModelID, error) {
 	if name == "" || len(name) > maxNameBytes {
 		return "", jsonio.Invalid("model", "must name a model, in at most %d bytes", maxNameBytes)
@@ -61,7 +61,7 @@ func (known Names) Resolve(name string) (cluster.ModelID, error) {
 
 func plain(name string) string { return ollamaName.FindStringSubmatch(name)[1] }
 
-// NotFound says what to do about a name that Resolve passed and no node has.
+// NotFound returns the 404 for a model that no node has, with suggestions.
 func (known Names) NotFound(name string) error {
 	name = plain(name)
 	message := fmt.Sprintf("no node has the model %q.", name)
@@ -80,7 +80,7 @@ func (known Names) NotFound(name string) error {
 	return &jsonio.Problem{Status: http.StatusNotFound, Field: "model", Code: jsonio.ModelNotFound, Message: message}
 }
 
-// nearest returns the id that name is a part or a slip of, if there is one.
+// nearest returns the closest id that contains name or is a typo away, or "".
 func nearest(name string, ids []string) string {
 	name = strings.ToLower(name)
 	distance := func(id string) int {

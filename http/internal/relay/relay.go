@@ -21,14 +21,13 @@ import (
 	"exo/core/inference"
 	"exo/core/input"
 	"exo/http/internal/access"
+	"exo/http/internal/imageinput"
 	"exo/http/internal/jsonio"
-	"exo/http/internal/picture"
 	"exo/http/internal/requestlog"
 )
 
-// width bounds the prompts of one request that run at once, so that a request with many leaves
-// room for other clients.
-const width = 8
+// maxParallel bounds how many of one request's prompts run at once, so that it cannot starve other clients.
+const maxParallel = 8
 
 // A Node runs prompts.
 type Node interface {
@@ -39,11 +38,11 @@ type Node interface {
 
 // A Relay is shared by all dialects.
 type Relay struct {
-	Node     Node
-	Catalog  cluster.Catalog
-	Pictures picture.Fetcher
-	Used     Used
-	// running maps the id of each request in flight to its [flight].
+	Node        Node
+	Catalog     cluster.Catalog
+	Images      imageinput.Fetcher
+	RecordUsage UsageFunc
+	// running maps the id of each request in flight to its [activeRequest].
 	running sync.Map
 }
 
@@ -53,7 +52,7 @@ type Request struct {
 	Model     string
 	Prompts   []inference.Prompt
 	KeepAlive *time.Duration
-	// Fields has the dialect's names for the parts that a runner may reject.
+	// Fields maps the field names in a runner's rejections to the dialect's names.
 	Fields map[string]string
 }
 
@@ -62,16 +61,15 @@ func NewRequest(model string, prompts ...inference.Prompt) Request {
 	return Request{ID: uuid.NewString(), Model: model, Prompts: prompts}
 }
 
-// A Reply takes the outputs of a request, each with the index of its prompt. It gets none that is
-// an error.
+// A Reply receives a request's outputs, each with the index of its prompt. Errors are not passed to it.
 type Reply interface {
 	Take(index int, output *inference.Output)
 }
 
 // A Stream is a reply that is sent as it grows.
 //
-// Nothing is sent before the first output or keep-alive. A runner accepts or rejects a job as soon
-// as it gets it, so only a request that has to wait can see its error arrive inside a 200.
+// Nothing is sent before the first output or keep-alive. A runner accepts or rejects a job at once, so an
+// error arrives inside a 200 only if the request had to wait.
 type Stream interface {
 	Reply
 	KeepAlive()
@@ -79,19 +77,19 @@ type Stream interface {
 	Err() error
 }
 
-// A piece is an output, or the error that came in its place.
-type piece struct {
+// A result is an output, or the error that came in its place.
+type result struct {
 	index  int
 	output *inference.Output
 	err    error
 }
 
-// Run returns when every prompt has finished, or with the first error. No work outlasts it.
+// Run returns when every prompt has finished, or with the first error, which cancels the others.
 func (r *Relay) Run(ctx context.Context, request Request, reply Reply) error {
 	return r.run(ctx, request, reply, nil)
 }
 
-// Stream is Run that also keeps the connection alive, and stops when that fails.
+// Stream is like Run, but sends keep-alives, and stops if a write fails.
 func (r *Relay) Stream(ctx context.Context, request Request, stream Stream) error {
 	return r.run(ctx, request, stream, stream)
 }
@@ -104,7 +102,7 @@ func (r *Relay) run(ctx context.Context, request Request, reply Reply, stream St
 		return err
 	}
 	requestlog.Add(ctx, slog.String("task", request.ID), slog.String("model", fmt.Sprintf("%.200s", model)))
-	// A stream's status is sent before its outcome is known.
+	// The outcome is logged separately, since a stream can fail after its 200.
 	defer func() { requestlog.Add(ctx, slog.String("outcome", outcome(err))) }()
 	caller := access.CallerOf(ctx)
 	release, err := r.admit(ctx, caller)
@@ -123,31 +121,31 @@ func (r *Relay) run(ctx context.Context, request Request, reply Reply, stream St
 	}
 	for i := range request.Prompts {
 		prompt := &request.Prompts[i]
-		prompt.CacheSalt, prompt.Caller, prompt.Group = caller.ID, caller.Share(), request.ID
+		prompt.CacheSalt, prompt.Caller, prompt.Group = caller.ID, caller.FairShareID(), request.ID
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	r.running.Store(request.ID, flight{caller.ID, cancel})
+	r.running.Store(request.ID, activeRequest{caller.ID, cancel})
 	defer r.running.Delete(request.ID)
 
-	pieces, started := make(chan piece), 0
-	quiet := time.NewTimer(time.Hour)
-	defer quiet.Stop()
+	results, started := make(chan result), 0
+	keepAlive := time.NewTimer(time.Hour)
+	defer keepAlive.Stop()
 	for finished := 0; finished < len(request.Prompts); {
-		for ; started < min(finished+width, len(request.Prompts)); started++ {
-			r.start(ctx, request, model, started, pieces)
+		for ; started < min(finished+maxParallel, len(request.Prompts)); started++ {
+			r.start(ctx, request, model, started, results)
 		}
 		if stream == nil {
-			quiet.Stop()
+			keepAlive.Stop()
 		} else {
-			quiet.Reset(stream.KeepAliveIn())
+			keepAlive.Reset(stream.KeepAliveIn())
 		}
 		select {
 		case <-ctx.Done():
 			return context.Cause(ctx)
-		case <-quiet.C:
+		case <-keepAlive.C:
 			stream.KeepAlive()
-		case p := <-pieces:
+		case p := <-results:
 			if err := failure(request, p, names); err != nil {
 				return err
 			}
@@ -177,7 +175,7 @@ func outcome(err error) string {
 	return "failed"
 }
 
-func (r *Relay) start(ctx context.Context, request Request, model cluster.ModelID, index int, pieces chan<- piece) {
+func (r *Relay) start(ctx context.Context, request Request, model cluster.ModelID, index int, results chan<- result) {
 	id := request.ID
 	if index > 0 {
 		id = fmt.Sprintf("%s.%d", id, index)
@@ -187,15 +185,15 @@ func (r *Relay) start(ctx context.Context, request Request, model cluster.ModelI
 	})
 	go func() {
 		for ended := false; !ended; {
-			p := piece{index: index, output: <-outputs}
+			p := result{index: index, output: <-outputs}
 			if p.output == nil {
 				p.err = why()
 			}
 			if ctx.Err() != nil {
-				return // The cause says more than the node's error does.
+				return // run reports the context's cause, which is more specific.
 			}
 			select {
-			case pieces <- p:
+			case results <- p:
 				ended = p.output == nil || p.output.Finish != nil
 			case <-ctx.Done():
 				return
@@ -204,7 +202,7 @@ func (r *Relay) start(ctx context.Context, request Request, model cluster.ModelI
 	}()
 }
 
-func failure(request Request, p piece, names Names) error {
+func failure(request Request, p result, names Names) error {
 	if p.output == nil {
 		if jsonio.AsProblem(p.err).Status == http.StatusNotFound {
 			return names.NotFound(request.Model)

@@ -22,7 +22,7 @@ var usableID = regexp.MustCompile(`^[\w.:=-]{1,128}$`)
 
 type contextKey struct{}
 
-// An exchange is one request, and passes its reply on.
+// An exchange wraps a ResponseWriter, and records what the log line needs.
 type exchange struct {
 	http.ResponseWriter
 	status, bytes int
@@ -43,15 +43,15 @@ func (e *exchange) Write(data []byte) (int, error) {
 // Unwrap lets an [http.ResponseController] flush.
 func (e *exchange) Unwrap() http.ResponseWriter { return e.ResponseWriter }
 
-// Add puts details into the line of the request that ctx belongs to. Only its handler's goroutine may.
+// Add adds attributes to the log line of ctx's request. Call it only from the handler's goroutine.
 func Add(ctx context.Context, details ...slog.Attr) {
 	if e, ok := ctx.Value(contextKey{}).(*exchange); ok {
 		e.details = append(e.details, details...)
 	}
 }
 
-// Wrap logs the requests that next serves. Reads, which programs repeat all day, are at level Debug
-// unless the node fails them.
+// Wrap logs the requests that next serves. Reads are often polled, so they are logged at Debug unless they
+// get a 5xx.
 func Wrap(next http.Handler, log *slog.Logger) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		id := r.Header.Get(idHeader)
@@ -79,8 +79,8 @@ func Wrap(next http.Handler, log *slog.Logger) http.Handler {
 	})
 }
 
-// reads includes the dashboard's own routes, which change nothing. It posts an answer to be formatted
-// ten times a second.
+// reads also counts the dashboard's /ui routes, which change nothing. It posts to /ui/markdown ten times a
+// second.
 func reads(r *http.Request) bool {
 	return r.Method == http.MethodGet || r.Method == http.MethodHead || r.Method == http.MethodOptions || strings.HasPrefix(r.URL.Path, "/ui/")
 }

@@ -16,19 +16,19 @@ type object = jsonio.Object
 
 var parameter = regexp.MustCompile(`[:*](\w+)`)
 
-// reflector describes a body in place. It requires no field and allows unknown ones, which handlers ignore.
+// reflector inlines a body's schema. It requires no field and allows unknown ones, which handlers ignore.
 var reflector = jsonschema.Reflector{
 	Anonymous: true, DoNotReference: true, AllowAdditionalProperties: true, RequiredFromJSONSchemaTags: true,
 	Mapper: func(t reflect.Type) *jsonschema.Schema {
 		if t == reflect.TypeFor[json.RawMessage]() {
-			return &jsonschema.Schema{Extras: object{}} // Written as {}, which more tools read than true.
+			return &jsonschema.Schema{Extras: object{}} // This is written as {}, which more tools accept than true.
 		}
 		return nil
 	},
 }
 
-// Described returns the routes, and one more that describes them all in OpenAPI 3.1.
-func Described(routes []Route) []Route {
+// WithOpenAPI returns the routes, and one more that describes them all in OpenAPI 3.1.
+func WithOpenAPI(routes []Route) []Route {
 	routes = append(routes, Route{Method: http.MethodGet, Path: "/openapi.json", Summary: "Describe this API"})
 	routes[len(routes)-1].Serve = func(w http.ResponseWriter, _ *http.Request) error {
 		jsonio.Write(w, http.StatusOK, describe(routes))

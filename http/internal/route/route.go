@@ -1,5 +1,4 @@
-// Package route holds the one list of routes, from which both the router and the API's description
-// are made.
+// Package route defines the route table, from which both the router and the OpenAPI document are built.
 package route
 
 import (
@@ -19,7 +18,7 @@ import (
 // A Route is one method on one path.
 type Route struct {
 	Method string
-	// Path is as httprouter takes it.
+	// Path uses httprouter's syntax.
 	Path string
 	// Serve returns an error only if it has sent nothing. The path's parameters are in the context.
 	Serve   func(http.ResponseWriter, *http.Request) error
@@ -32,11 +31,11 @@ type Route struct {
 	Streams string
 	// Open routes need no API key.
 	Open bool
-	// Role is what the others need. If it is not set, reading needs the role to use, and all else
-	// the role to manage.
+	// Role is the role that a caller needs. The default is RoleUse for GET and HEAD, and otherwise
+	// RoleManage.
 	Role cluster.Role
-	// Refuse writes an error in the route's dialect. If it is nil, the error has exo's own shape.
-	Refuse func(http.ResponseWriter, error)
+	// WriteError writes an error in the route's dialect. If it is nil, the error has exo's own shape.
+	WriteError func(http.ResponseWriter, error)
 }
 
 // AlsoUnder returns the routes, and a copy of each under a prefix.
@@ -49,16 +48,16 @@ func AlsoUnder(prefix string, routes []Route) []Route {
 	return all
 }
 
-// Refusing gives routes their dialect's errors.
-func Refusing(refuse func(http.ResponseWriter, error), routes []Route) []Route {
+// WithErrorWriter sets WriteError on the routes.
+func WithErrorWriter(writeError func(http.ResponseWriter, error), routes []Route) []Route {
 	for i := range routes {
-		routes[i].Refuse = refuse
+		routes[i].WriteError = writeError
 	}
 	return routes
 }
 
-// Needing gives a role to the routes that name none.
-func Needing(role cluster.Role, routes []Route) []Route {
+// WithRole sets Role on the routes that have none.
+func WithRole(role cluster.Role, routes []Route) []Route {
 	for i := range routes {
 		routes[i].Role = cmp.Or(routes[i].Role, role)
 	}
@@ -72,10 +71,10 @@ func (r Route) role() cluster.Role {
 	return cmp.Or(r.Role, cluster.RoleManage)
 }
 
-// Router serves the routes, those that are not open only to the callers that admit accepts.
+// Router serves the routes. Unless a route is Open, admit has to accept the caller.
 //
-// A literal path wins over one with a parameter, as /instance/previews does over /instance/:id.
-// One httprouter cannot hold both.
+// A literal path wins over one with a parameter, as /instance/previews does over /instance/:id. One
+// httprouter cannot hold both, so there are two.
 func Router(routes []Route, admit func(*http.Request, cluster.Role) error) http.Handler {
 	literal, variable := httprouter.New(), httprouter.New()
 	for _, r := range routes {
@@ -91,8 +90,8 @@ func Router(routes []Route, admit func(*http.Request, cluster.Role) error) http.
 }
 
 func (r Route) handler(admit func(*http.Request, cluster.Role) error) http.HandlerFunc {
-	if r.Refuse == nil {
-		r.Refuse = jsonio.WriteError
+	if r.WriteError == nil {
+		r.WriteError = jsonio.WriteError
 	}
 	return func(w http.ResponseWriter, request *http.Request) {
 		var err error
@@ -106,7 +105,7 @@ func (r Route) handler(admit func(*http.Request, cluster.Role) error) http.Handl
 			err = cmp.Or(context.Cause(request.Context()), err)
 		}
 		if err != nil {
-			r.Refuse(w, err)
+			r.WriteError(w, err)
 		}
 	}
 }

@@ -14,7 +14,7 @@ const ContentType = "text/event-stream"
 // KeepAliveInterval is the longest that a stream should stay silent.
 const KeepAliveInterval = push.KeepAliveInterval
 
-// A Stream opens with a keep-alive, whatever it sends first.
+// A Stream always starts with a keep-alive comment.
 type Stream struct{ *push.Writer }
 
 // New returns a stream that has not begun.
@@ -23,7 +23,7 @@ func New(w http.ResponseWriter) *Stream { return &Stream{push.New(w, ContentType
 // Data sends an event without a name. The data must be one line.
 func (s *Stream) Data(data []byte) { s.send("data: %s\n\n", data) }
 
-// Event sends an object that has the event's name as its type.
+// Event sends a named event, and sets its "type" field to the name.
 func (s *Stream) Event(name string, fields jsonio.Object) {
 	fields["type"] = name
 	s.send("event: %s\ndata: %s\n\n", name, jsonio.Marshal(fields))

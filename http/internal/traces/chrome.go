@@ -16,7 +16,7 @@ import (
 
 type object = jsonio.Object
 
-// A trace's spans start at microseconds since 1970.
+// A trace's span start times are Unix microseconds.
 type trace struct {
 	header
 	spans []inference.Span
@@ -28,7 +28,7 @@ type header struct {
 	Created time.Time       `json:"createdAt"`
 }
 
-// chromeFile has its header first, so that a list need not read the events.
+// chromeFile has its header first, so that listing traces need not read the events.
 type chromeFile[Event any] struct {
 	Header header  `json:"otherData"`
 	Events []Event `json:"traceEvents"`
@@ -45,7 +45,7 @@ type chromeSpan struct {
 	Args     object `json:"args"`
 }
 
-// complete is Chrome's kind of event that has a duration.
+// complete is Chrome's phase for an event with a duration.
 const complete = "X"
 
 func (t trace) encode() []byte {

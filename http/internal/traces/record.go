@@ -17,14 +17,14 @@ import (
 // maxSpans bounds what the runners may add to one trace.
 const maxSpans = 20_000
 
-// A Recorder is a node that traces every request which generates text or images.
+// A Recorder wraps a node, and traces every request that generates text or images.
 type Recorder struct {
 	relay.Node
 	Store *Store
 	Log   *slog.Logger
 }
 
-// Generate stores a trace before it passes on the request's end, so a client can ask for it at once.
+// Generate stores the trace before it forwards the last output, so that a client can fetch it at once.
 func (r Recorder) Generate(ctx context.Context, request input.Generate) (<-chan *inference.Output, func() error) {
 	if task := request.Prompt.Task; task != inference.Chat && task != inference.Complete && task != inference.GenerateImages {
 		return r.Node.Generate(ctx, request)
@@ -49,8 +49,8 @@ func (r Recorder) Generate(ctx context.Context, request input.Generate) (<-chan 
 			}
 			pass(output)
 		}
-		if !rec.answering {
-			return // A client that sends only mistakes should not push the useful traces out.
+		if !rec.started {
+			return // Rejected requests must not evict useful traces.
 		}
 		t := trace{header{Task: string(request.Request), Model: request.Model, Created: began.UTC()}, rec.spans(began, time.Since(began))}
 		if err := r.Store.add(t); err != nil {
@@ -62,12 +62,12 @@ func (r Recorder) Generate(ctx context.Context, request input.Generate) (<-chan 
 
 // A recording gathers the spans of one request.
 type recording struct {
-	attempts  []attempt
-	count     int
-	answering bool
+	attempts []attempt
+	count    int
+	started  bool
 }
 
-// An attempt has a clock of its own, which starts when its runner takes it in.
+// An attempt's spans are timed from when its runner accepted it.
 type attempt struct {
 	number uint64
 	// originUs is that moment, counted from the request's arrival.
@@ -76,7 +76,7 @@ type attempt struct {
 }
 
 func (r *recording) take(output *inference.Output, age time.Duration) {
-	r.answering = r.answering || len(output.Tokens) > 0 || output.Prefill != nil
+	r.started = r.started || len(output.Tokens) > 0 || output.Prefill != nil
 	if output.Trace == nil {
 		return
 	}
@@ -85,12 +85,12 @@ func (r *recording) take(output *inference.Output, age time.Duration) {
 		r.attempts = append(r.attempts, attempt{number: output.Attempt, originUs: originUs})
 	}
 	a := &r.attempts[len(r.attempts)-1]
-	a.originUs = min(a.originUs, originUs) // The output that was quickest on its way tells best.
+	a.originUs = min(a.originUs, originUs) // The output with the least transit time gives the best estimate.
 	kept := output.Trace.Spans[:min(len(output.Trace.Spans), maxSpans-r.count)]
 	a.spans, r.count = append(a.spans, kept...), r.count+len(kept)
 }
 
-// spans puts all attempts on this node's clock, and names the time around them.
+// spans converts all attempts to this node's clock, and adds spans for the gaps between them.
 func (r *recording) spans(began time.Time, took time.Duration) []inference.Span {
 	var all []inference.Span
 	var coveredUs int64

@@ -14,17 +14,17 @@ const isoTime = "2006-01-02T15:04:05.000000-07:00"
 
 type deleteRequest struct {
 	Tasks []string `json:"taskIds"`
-	// Python exo takes every field in either case.
+	// Python exo accepts both camel case and snake case.
 	SnakeTasks []string `json:"task_ids"`
 }
 
 // Routes lists what the package serves.
 func (s *Store) Routes() []route.Route {
 	const get = http.MethodGet
-	return route.Needing(cluster.RoleManage, []route.Route{
+	return route.WithRole(cluster.RoleManage, []route.Route{
 		{Method: get, Path: "/v1/traces", Serve: s.serveList, Summary: "List this node's traces"},
-		{Method: get, Path: "/v1/traces/:id", Serve: s.showing(trace.listing), Summary: "Show a trace's spans"},
-		{Method: get, Path: "/v1/traces/:id/stats", Serve: s.showing(trace.stats), Summary: "Sum a trace up by category and rank"},
+		{Method: get, Path: "/v1/traces/:id", Serve: s.serveTrace(trace.spanList), Summary: "Show a trace's spans"},
+		{Method: get, Path: "/v1/traces/:id/stats", Serve: s.serveTrace(trace.stats), Summary: "Sum a trace up by category and rank"},
 		{Method: get, Path: "/v1/traces/:id/raw", Serve: s.serveRaw, Summary: "Download a trace in Chrome's format"},
 		{Method: http.MethodPost, Path: "/v1/traces/delete", Serve: s.serveDelete, Body: deleteRequest{}, Summary: "Delete traces"},
 	})
@@ -43,7 +43,7 @@ func (s *Store) serveList(w http.ResponseWriter, _ *http.Request) error {
 	return nil
 }
 
-func (t trace) listing() object {
+func (t trace) spanList() object {
 	spans := []object{}
 	for _, s := range t.spans {
 		spans = append(spans, object{"name": s.Name, "startUs": s.StartUs, "durationUs": s.DurationUs, "rank": s.Rank, "category": s.Category})
@@ -51,7 +51,7 @@ func (t trace) listing() object {
 	return object{"taskId": t.Task, "traces": spans}
 }
 
-func (s *Store) showing(show func(trace) object) func(http.ResponseWriter, *http.Request) error {
+func (s *Store) serveTrace(show func(trace) object) func(http.ResponseWriter, *http.Request) error {
 	return func(w http.ResponseWriter, r *http.Request) error {
 		task := route.Param(r, "id")
 		data, err := s.read(task)
@@ -75,7 +75,7 @@ func (s *Store) serveRaw(w http.ResponseWriter, r *http.Request) error {
 	}
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Content-Disposition", fmt.Sprintf("attachment; filename=%q", fileName(task)))
-	_, _ = w.Write(data) // The client has left.
+	_, _ = w.Write(data) // An error means that the client has left.
 	return nil
 }
 

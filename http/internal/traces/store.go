@@ -17,7 +17,8 @@ import (
 
 const (
 	keptTraces = 100
-	// formatDir is the version of the files. Python exo's lie beside it, and are left alone.
+	// formatDir versions the file format. Python exo's traces are in the parent directory, and are left
+	// alone.
 	formatDir = "v1"
 )
 
@@ -66,7 +67,7 @@ func (s *Store) add(t trace) error {
 	return err
 }
 
-// list gives the newest first. It passes over files that are damaged, or deleted meanwhile.
+// list returns the newest first. It skips files that are damaged or have just been deleted.
 func (s *Store) list() (entries []entry, err error) {
 	dir := filepath.Join(s.Dir, formatDir)
 	files, err := os.ReadDir(dir)

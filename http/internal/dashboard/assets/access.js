@@ -1,6 +1,6 @@
 // Invites, joins and removes computers, and makes and revokes API keys.
 
-import { call, fill, json, Refusal } from "./api.js";
+import { call, fill, json, StatusError } from "./api.js";
 import { button, byId, confirmed, copy, fieldsOf, handle, make, toast } from "./dom.js";
 import { cluster } from "./live.js";
 
@@ -46,7 +46,7 @@ async function createKey(body) {
   await showKeys();
 }
 
-/** Closes the invitation's dialog when another node has come. */
+/** Closes the invitation's dialog when another node joins. */
 function awaitNewMember() {
   const members = () => document.querySelectorAll("#page-access [data-node]").length;
   const [before, over] = [members(), new AbortController()];
@@ -83,7 +83,7 @@ handle({
       toast(`Joined the cluster of ${inviter.name}`);
     };
     await join(false).catch(async (error) => {
-      if (!(error instanceof Refusal && error.status === 409)) throw error;
+      if (!(error instanceof StatusError && error.status === 409)) throw error;
       if (await confirmed(`Merge the clusters? Note that ${error.message}.`, "Merge")) await join(true);
     });
   },

@@ -5,8 +5,8 @@ import { byId, fieldsOf, messageOf, patch } from "./dom.js";
 // The key is never a cookie, which a browser would also send for other sites' pages.
 const keyName = "exo.key";
 
-/** A reply other than success, in the node's own words. */
-export class Refusal extends Error {
+/** An HTTP error, with the node's message. */
+export class StatusError extends Error {
   /**
    * @param {string} message
    * @param {number} status
@@ -20,7 +20,7 @@ export class Refusal extends Error {
 /** @typedef {{method?: string, body?: unknown, signal?: AbortSignal}} Call */
 
 /**
- * Throws the node's own words if it refuses.
+ * Throws a StatusError unless the node answers with success.
  * @param {string} path
  * @param {Call} [options]
  */
@@ -28,7 +28,7 @@ export async function call(path, options) {
   try {
     return await send(path, storedKey(), options);
   } catch (error) {
-    if (error instanceof Refusal && error.status === 401) signOut();
+    if (error instanceof StatusError && error.status === 401) signOut();
     throw error;
   }
 }
@@ -48,9 +48,9 @@ async function send(path, key, { method, body, signal } = {}) {
     throw error instanceof TypeError ? new Error("This node does not answer.") : error;
   });
   if (reply.ok) return reply;
-  if (reply.status === 401) throw new Refusal("That is not an API key of this cluster.", 401);
+  if (reply.status === 401) throw new StatusError("That is not an API key of this cluster.", 401);
   const { error, detail } = await reply.json().catch(() => ({}));
-  throw new Refusal(error?.message ?? error ?? detail?.[0]?.msg ?? detail ?? reply.statusText, reply.status);
+  throw new StatusError(error?.message ?? error ?? detail?.[0]?.msg ?? detail ?? reply.statusText, reply.status);
 }
 
 /**
@@ -94,7 +94,7 @@ export function empty(target, { keepContent = false } = {}) {
 }
 
 /**
- * Yields the lines of a stream of server-sent events. EventSource can neither post nor show a key.
+ * Yields the lines of a stream of server-sent events. EventSource can neither POST nor send a key.
  * @param {Response} reply
  */
 export async function* linesOf(reply) {
@@ -119,7 +119,7 @@ export function storedKey() {
   return sessionStorage.getItem(keyName) ?? localStorage.getItem(keyName);
 }
 
-/** Stores the key of a QR code's link, takes it out of the address, and says whether there was one. */
+/** Stores the key from a QR code's link, removes it from the address, and says whether there was one. */
 export function takeLinkedKey() {
   const key = location.hash.match(/^#key=([!-~]+)$/)?.[1];
   if (key) {
@@ -141,7 +141,7 @@ export async function signIn() {
       event.preventDefault();
       const { key, remember } = Object.fromEntries(fieldsOf(form));
       try {
-        // Anything else is not a key, and would not be a header either.
+        // Keys are printable ASCII, and fetch rejects some other characters in a header.
         await send("/node_id", key.replace(/[^!-~]/g, "") || "?");
         (remember ? localStorage : sessionStorage).setItem(keyName, key.replace(/[^!-~]/g, ""));
         resolve(null);

@@ -1,4 +1,4 @@
-// The few things that every page does to the document.
+// DOM helpers for every page.
 
 /**
  * Returns an element that the shell is known to have.
@@ -40,7 +40,7 @@ export function button(label, act, className = "quiet") {
 const fromOurServer = Reflect.get(globalThis, "trustedTypes")?.createPolicy("exo", { createHTML: String });
 
 /**
- * Makes an element's content like markup that the node has rendered. It changes only what differs,
+ * Updates an element to match markup that the node has rendered. It changes only what differs,
  * so focus, selection and animations survive.
  * @param {Element} target
  * @param {string} markup
@@ -80,7 +80,7 @@ function identity(node) {
 function patchElement(element, model) {
   for (const name of new Set([...element.getAttributeNames(), ...model.getAttributeNames()])) {
     const value = model.getAttribute(name);
-    if (name === "open" || value === element.getAttribute(name)) continue; // The reader opens and closes.
+    if (name === "open" || value === element.getAttribute(name)) continue; // The user controls this.
     if (value === null) element.removeAttribute(name);
     else element.setAttribute(name, value);
   }
@@ -93,7 +93,7 @@ function patchElement(element, model) {
 const actions = {};
 
 /**
- * Says what a click on each data-action does. An action reads the nearest data attribute of a name.
+ * Registers click handlers by data-action. A handler's data(name) reads the nearest data-name attribute.
  * @param {Record<string, Action>} more
  */
 export function handle(more) {
@@ -137,11 +137,11 @@ export function messageOf(error) {
  * @param {"" | "error"} [kind]
  */
 export function toast(text, kind = "") {
-  const [toasts, note] = [byId("toasts"), make("p", { className: kind }, text)];
-  toasts.append(note);
+  const [toasts, item] = [byId("toasts"), make("p", { className: kind }, text)];
+  toasts.append(item);
   toasts.togglePopover(false); // Showing it again puts it above any dialog.
   toasts.togglePopover(true);
-  setTimeout(() => note.remove(), kind ? 10_000 : 3_000);
+  setTimeout(() => item.remove(), kind ? 10_000 : 3_000);
 }
 
 /**
@@ -163,7 +163,7 @@ export async function copy(text) {
   if (navigator.clipboard) {
     await navigator.clipboard.writeText(text);
   } else {
-    // A page on the LAN is not a secure context, and has only the old way.
+    // A page on the LAN is not a secure context, so it has no clipboard API.
     document.addEventListener("copy", (event) => {
       event.clipboardData?.setData("text/plain", text);
       event.preventDefault();

@@ -30,7 +30,7 @@ export async function follow(page) {
   following.abort();
   const { signal } = following = new AbortController();
   const parts = [...byId("top").querySelectorAll("[data-live]"), ...page.querySelectorAll("[data-live]")];
-  // A browser allows six connections to a host, so a hidden tab gives its own up.
+  // A browser allows six connections to a host, so a hidden tab closes its stream.
   for (let failures = 0; !signal.aborted && !document.hidden; await sleep(1_000)) {
     await listen(parts, signal, () => failures = 0).catch(() => {});
     if (!signal.aborted && ++failures > 1) byId("offline").hidden = false;

@@ -8,7 +8,7 @@ import "./downloads.js";
 import "./links.js";
 import { follow } from "./live.js";
 import { showModels } from "./models.js";
-import { recall, remember } from "./prefs.js";
+import { readPref, writePref } from "./prefs.js";
 import { showTraces } from "./traces.js";
 
 /** @type {Record<string, (argument: string) => unknown>} */
@@ -57,13 +57,13 @@ async function isFirstRun() {
 }
 
 const root = document.documentElement;
-root.dataset.theme = recall("theme", "");
+root.dataset.theme = readPref("theme", "");
 
 handle({
   "theme"() {
     const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
     const wanted = (root.dataset.theme || system) === "dark" ? "light" : "dark";
-    remember("theme", root.dataset.theme = wanted === system ? "" : wanted);
+    writePref("theme", root.dataset.theme = wanted === system ? "" : wanted);
   },
   "skip": () => byId("main").focus(),
   "close": (_, source) => source.closest("dialog")?.close(),

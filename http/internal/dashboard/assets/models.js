@@ -3,7 +3,7 @@
 import { call, empty, fill, inPath, isFilling } from "./api.js";
 import { attempt, byId, fieldsOf, handle, make, toast } from "./dom.js";
 import { cluster } from "./live.js";
-import { recallList, remember, rememberUse } from "./prefs.js";
+import { readPrefList, rememberUse, writePref } from "./prefs.js";
 
 const search = byId("model-search", HTMLFormElement);
 const dialog = byId("launch", HTMLDialogElement);
@@ -20,7 +20,7 @@ export async function showModels() {
     empty(catalogue);
   } else {
     query.push(["family", family]);
-    for (const list of ["favourite", "recent"]) recallList(list).forEach((model) => query.push([list, model]));
+    for (const list of ["favourite", "recent"]) readPrefList(list).forEach((model) => query.push([list, model]));
     await fill(catalogue, "/ui/models", query);
   }
   if (show === "hub" || (q.trim() && catalogue.querySelector("[data-nothing]"))) await fill(hub, "/ui/hub", [["q", q]]);
@@ -40,7 +40,7 @@ function showLayouts() {
 }
 
 launchForm.addEventListener("change", () => attempt(showLayouts));
-// Free memory and measurements change. A look-up that waits for a silent hub is left to end.
+// Free memory and measurements change. A slow hub look-up is not interrupted.
 setInterval(() => dialog.open && !isFilling(byId("launch-layouts")) && showLayouts().catch(() => {}), 15_000);
 
 handle({
@@ -49,9 +49,9 @@ handle({
     return showModels();
   },
   "favourite"(data) {
-    const favourites = new Set(recallList("favourite"));
+    const favourites = new Set(readPrefList("favourite"));
     if (!favourites.delete(data("model"))) favourites.add(data("model"));
-    remember("favourite", [...favourites]);
+    writePref("favourite", [...favourites]);
     return showModels();
   },
   "show-model"(data) {

@@ -6,7 +6,7 @@
  * @param {T} otherwise
  * @returns {T}
  */
-export function recall(name, otherwise) {
+export function readPref(name, otherwise) {
   try {
     const value = JSON.parse(localStorage.getItem(`exo.v1.${name}`) ?? "");
     return value?.constructor === Object(otherwise).constructor ? value : otherwise;
@@ -19,7 +19,7 @@ export function recall(name, otherwise) {
  * @param {string} name
  * @param {unknown} value
  */
-export function remember(name, value) {
+export function writePref(name, value) {
   try {
     localStorage.setItem(`exo.v1.${name}`, JSON.stringify(value));
   } catch {
@@ -31,11 +31,11 @@ export function remember(name, value) {
  * @param {string} name
  * @returns {string[]}
  */
-export function recallList(name) {
-  return recall(name, []);
+export function readPrefList(name) {
+  return readPref(name, []);
 }
 
 /** @param {string} model */
 export function rememberUse(model) {
-  remember("recent", [model, ...recallList("recent").filter((other) => other !== model)].slice(0, 20));
+  writePref("recent", [model, ...readPrefList("recent").filter((other) => other !== model)].slice(0, 20));
 }

@@ -1,6 +1,6 @@
 // Streams one answer into the last message of a conversation.
 
-/** @import { Conversation, Message, Picture } from "./conversation.js" */
+/** @import { Conversation, Message, ChatImage } from "./conversation.js" */
 
 import { call, linesOf } from "../api.js";
 import { textOf } from "./conversation.js";
@@ -8,10 +8,10 @@ import { shortName, whereIs } from "./loading.js";
 
 const numbers = ["temperature", "top_p", "top_k", "min_p", "repetition_penalty", "max_tokens", "seed"];
 
-/** @typedef {{role: string, texts: string[], pictures: Picture[]}} Turn */
+/** @typedef {{role: string, texts: string[], pictures: ChatImage[]}} Turn */
 
 /** @param {Turn} turn */
-function spell({ role, texts, pictures }) {
+function toChatMessage({ role, texts, pictures }) {
   const text = texts.filter(Boolean).join("\n\n");
   const images = pictures.map(({ src }) => ({ type: "image_url", image_url: { url: src } }));
   return { role, content: images.length > 0 ? [...images, { type: "text", text }] : text };
@@ -37,7 +37,7 @@ export function requestFor({ model, settings, messages }) {
   return {
     model,
     stream: true,
-    messages: turns.map(spell),
+    messages: turns.map(toChatMessage),
     ...Object.fromEntries(numbers.filter((name) => settings[name]).map((name) => [name, Number(settings[name])])),
     ...settings.thinking && { enable_thinking: settings.thinking === "on" },
     ...settings.confidence !== "off" && { logprobs: true, top_logprobs: 5 },
@@ -48,11 +48,11 @@ export function requestFor({ model, settings, messages }) {
  * @param {Conversation} conversation
  * @param {Message} message
  * @param {AbortSignal} signal
- * @param {(prefill?: number) => void} changed Gets the share of the prompt that has been read, until it all has.
+ * @param {(prefill?: number) => void} changed Gets the prefill's progress, from 0 to 1, until it ends.
  */
 export async function streamAnswer(conversation, message, signal, changed) {
   const [{ model }, began, decoder] = [conversation, performance.now(), new TextDecoder()];
-  // Tokens are kept only if they spell the whole answer, which they do not after an edit.
+  // Tokens are kept only if they add up to the whole answer, which they do not after an edit.
   if (!message.content) message.tokens = [];
   let [firstAt, count, ending] = [0, 0, ""];
   /** @param {number} speed */

@@ -1,6 +1,6 @@
 // Files that go with the next message, by button, drop or paste.
 
-/** @import { Attachment, Picture } from "./conversation.js" */
+/** @import { Attachment, ChatImage } from "./conversation.js" */
 
 import { call } from "../api.js";
 import { attempt, button, byId, handle, messageOf, toast } from "../dom.js";
@@ -11,12 +11,12 @@ const maxPDFBytes = 16 << 20;
 const maxFiles = 16;
 const picker = byId("attach-files", HTMLInputElement);
 
-/** @typedef {Attachment | Picture & {name: string}} Pending */
+/** @typedef {Attachment | ChatImage & {name: string}} Pending */
 
 /** @type {Pending[]} */
 let pending = [];
 
-/** Returns what the next message is to have of texts and pictures, and forgets it. */
+/** Returns the pending texts and images for the next message, and clears them. */
 export function takeAttachments() {
   const attachments = pending.filter((file) => "text" in file);
   const pictures = pending.filter((file) => "src" in file).map(({ src }) => ({ src }));

@@ -5,16 +5,16 @@
 import { call, empty, fill } from "../api.js";
 import { attempt, byId, confirmed, fieldsOf, handle, isAbort, messageOf, saveFile, toast } from "../dom.js";
 import { cluster, instanceOf } from "../live.js";
-import { recallList, rememberUse } from "../prefs.js";
+import { readPrefList, rememberUse } from "../prefs.js";
 import { streamAnswer } from "./answer.js";
 import { attaching, pendingFiles, setPendingFiles, takeAttachments } from "./attachments.js";
 import { begin, newId, toMarkdown } from "./conversation.js";
 import * as drafts from "./drafts.js";
-import { streamPictures } from "./drawing.js";
-import { craftOf, lookUp, setOriginal, showControlsFor, takeOriginal } from "./easel.js";
+import { streamImages } from "./imagegen.js";
+import { imageTaskOf, lookUp, setOriginal, showControlsFor, takeOriginal } from "./imagemode.js";
 import { importWith, listConversations } from "./history.js";
 import { closeDrawers, jumpToEnd } from "./layout.js";
-import { load, modelsAtHand, showReadiness, untilReady } from "./loading.js";
+import { availableModels, load, showReadiness, untilReady } from "./loading.js";
 import { MessageView } from "./message.js";
 import * as store from "./store.js";
 import * as undo from "./undo.js";
@@ -25,21 +25,21 @@ const composer = byId("composer", HTMLFormElement);
 const controls = byId("settings", HTMLFormElement);
 const saveInterval = 2_000;
 
-/** @type {WeakSet<Conversation>} Those that have had no message yet. */
+/** @type {WeakSet<Conversation>} The chats that have no message yet. */
 const unsent = new WeakSet();
 
-let open = afresh("");
+let open = newChat("");
 
 /**
  * @typedef {object} Turn
  * @property {Conversation} conversation
  * @property {Message} message
  * @property {AbortController} stop
- * @property {Former | undefined} former Set until there is something of an answer that replaces another.
+ * @property {Replaced | undefined} replaced Set until the new answer has some content.
  *
- * @typedef {object} Former
+ * @typedef {object} Replaced
  * @property {Message[]} messages They stay saved, and come back if no answer does.
- * @property {{message: Message, text: string}} [edit] The edit that they were replaced for.
+ * @property {{message: Message, text: string}} [edit] The edit that replaced them.
  */
 
 /**
@@ -52,13 +52,13 @@ const answering = new Map();
 let views = new Map();
 
 /** @param {string} model */
-function afresh(model) {
+function newChat(model) {
   const conversation = begin(model);
   unsent.add(conversation);
   return conversation;
 }
 
-/** @param {string} id A saved conversation's, or else the page stays with the one that it has. */
+/** @param {string} id A saved conversation's id. If it is empty, the open conversation stays. */
 export async function showChat(id) {
   if (id && id !== open.id) {
     open = answering.get(id)?.conversation ?? await store.load(id) ?? { ...begin(open.model), id };
@@ -104,10 +104,10 @@ function saveEdits() {
 }
 
 /**
- * Lets an answer that is under way go on in a copy, because its chat is about to be another.
+ * Moves a streaming answer to a copy of its chat, because the chat is about to be overwritten.
  * @param {string} id
  */
-function divert(id) {
+function forkAnswer(id) {
   const turn = answering.get(id);
   if (!turn) return;
   answering.delete(id);
@@ -116,18 +116,18 @@ function divert(id) {
 }
 
 /**
- * Takes over what another tab or an import has saved or deleted.
+ * Reloads the chats that another tab or an import has saved or deleted.
  * @param {string[]} ids
  */
-async function catchUp(ids, shown = ids.includes(open.id)) {
+async function syncFromStore(ids, shown = ids.includes(open.id)) {
   for (const id of ids.filter((id) => id === open.id || answering.has(id))) {
     const saved = await store.load(id);
     if (saved && answering.has(id)) {
-      divert(id);
+      forkAnswer(id);
     } else {
       abandon(id);
       if (id !== open.id) continue;
-      open = saved ?? afresh(open.model);
+      open = saved ?? newChat(open.model);
       undo.forget();
     }
   }
@@ -153,8 +153,8 @@ function draw() {
 }
 
 async function listModels() {
-  const models = await modelsAtHand();
-  const likeliest = [...models.filter((model) => instanceOf(model)), ...recallList("recent"), ...models];
+  const models = await availableModels();
+  const likeliest = [...models.filter((model) => instanceOf(model)), ...readPrefList("recent"), ...models];
   open.model ||= likeliest.find((model) => models.includes(model)) ?? "";
   const options = [...new Set([...models, open.model])].map((model) => new Option(model || "No model yet", model));
   picker.replaceChildren(...options, new Option("Find another model…", "?"));
@@ -178,14 +178,14 @@ function choose(model) {
  * Returns a conversation as it is to be stored.
  * @param {Conversation} conversation
  */
-function lasting(conversation) {
-  return { ...conversation, messages: answering.get(conversation.id)?.former?.messages ?? conversation.messages };
+function toStored(conversation) {
+  return { ...conversation, messages: answering.get(conversation.id)?.replaced?.messages ?? conversation.messages };
 }
 
 /** @param {Conversation} conversation */
-async function keep(conversation) {
+async function persist(conversation) {
   conversation.updated = Date.now();
-  const kept = lasting(conversation);
+  const kept = toStored(conversation);
   await Promise.all([
     kept.messages.length > 0 ? store.save(kept) : store.remove(kept.id),
     conversation === open && saveEdits(),
@@ -195,36 +195,36 @@ async function keep(conversation) {
 }
 
 /**
- * Measures how much there is of an answer. A preview of a picture is none.
+ * Measures an answer's content. Image previews do not count.
  * @param {Message} message
  */
-function extent({ content, reasoning = "", pictures = [] }) {
+function answerSize({ content, reasoning = "", pictures = [] }) {
   return content.length + reasoning.length + pictures.filter(({ partial }) => !partial).length;
 }
 
 /**
- * Adds a message to a conversation, and has the model write it or go on with it.
+ * Adds a message to a conversation, and has the model write or continue it.
  * @param {Conversation} conversation
- * @param {Former} [former]
+ * @param {Replaced} [replaced]
  * @param {Message} message
  */
-async function answer(conversation, former, message = { role: "assistant", content: "" }) {
-  if (craftOf(conversation.model)) message.pictures = [];
-  const [turn, given] = [{ conversation, message, stop: new AbortController(), former }, extent(message)];
+async function answer(conversation, replaced, message = { role: "assistant", content: "" }) {
+  if (imageTaskOf(conversation.model)) message.pictures = [];
+  const [turn, given] = [{ conversation, message, stop: new AbortController(), replaced }, answerSize(message)];
   answering.set(conversation.id, turn);
   conversation.messages.push(message);
   draw();
-  if (!former) attempt(() => keep(conversation));
+  if (!replaced) attempt(() => persist(conversation));
   const saving = setInterval(
-    () => conversation.messages.length && store.saveQuietly(lasting(conversation)).catch(() => {}),
+    () => conversation.messages.length && store.saveQuietly(toStored(conversation)).catch(() => {}),
     saveInterval,
   );
   try {
     await untilReady(conversation.model, turn.stop.signal);
     await lookUp(conversation.model);
-    const stream = craftOf(conversation.model) ? streamPictures : streamAnswer;
+    const stream = imageTaskOf(conversation.model) ? streamImages : streamAnswer;
     await stream(conversation, message, turn.stop.signal, (prefill) => {
-      if (extent(message) > given) dropFormer(turn);
+      if (answerSize(message) > given) dropReplaced(turn);
       views.get(message)?.update(true, prefill);
     });
   } catch (error) {
@@ -232,30 +232,30 @@ async function answer(conversation, former, message = { role: "assistant", conte
     else message.error = messageOf(error);
   }
   clearInterval(saving);
-  if (turn.former) toast(`No new answer came, so the old one stays. ${message.error ?? ""}`, "error");
-  restoreFormer(turn);
+  if (turn.replaced) toast(`No new answer came, so the old one stays. ${message.error ?? ""}`, "error");
+  restoreReplaced(turn);
   if (answering.get(conversation.id) === turn) answering.delete(conversation.id);
   views.get(message)?.update(false);
   byId("send").hidden = answering.has(open.id);
   byId("stop").hidden = !answering.has(open.id);
-  await keep(conversation);
+  await persist(conversation);
 }
 
 /** @param {Turn} turn */
-function dropFormer(turn) {
-  if (turn.former && turn.conversation === open) undo.offer("The answer was replaced.", turn.former.messages);
-  turn.former = undefined;
+function dropReplaced(turn) {
+  if (turn.replaced && turn.conversation === open) undo.offer("The answer was replaced.", turn.replaced.messages);
+  turn.replaced = undefined;
 }
 
 /** @param {Turn} turn */
-function restoreFormer(turn) {
-  const { conversation, former } = turn;
-  if (!former) return;
-  turn.former = undefined;
-  conversation.messages.splice(0, Infinity, ...former.messages);
+function restoreReplaced(turn) {
+  const { conversation, replaced } = turn;
+  if (!replaced) return;
+  turn.replaced = undefined;
+  conversation.messages.splice(0, Infinity, ...replaced.messages);
   if (conversation !== open) return;
   draw();
-  if (former.edit) views.get(former.edit.message)?.edit(former.edit.text);
+  if (replaced.edit) views.get(replaced.edit.message)?.edit(replaced.edit.text);
 }
 
 /** @param {string} id */
@@ -264,7 +264,7 @@ function stop(id) {
   if (!turn) return;
   turn.stop.abort();
   answering.delete(id);
-  restoreFormer(turn);
+  restoreReplaced(turn);
 }
 
 /**
@@ -274,20 +274,20 @@ function stop(id) {
 function editsOf(conversation) {
   const { messages } = conversation;
   /**
-   * Cuts off a message and those after it. It returns all that there were, unless the user declines.
+   * Removes a message and those after it. Returns the list from before, or nothing if the user declines.
    * @param {Message} message
    */
   const cut = async (message) => {
     const index = messages.indexOf(message);
     const later = messages.slice(index + 1).some(({ role }) => role === "user");
     if (later && !await confirmed("This replaces the messages after it.", "Replace")) return;
-    const [former, before] = [{ messages: [...lasting(conversation).messages] }, messages.slice(0, index)];
+    const [replaced, before] = [{ messages: [...toStored(conversation).messages] }, messages.slice(0, index)];
     stop(conversation.id);
     messages.splice(0, Infinity, ...before);
-    return former;
+    return replaced;
   };
   /**
-   * Changes the messages, and with them any that are waiting to be replaced.
+   * Replaces a message, also in the list that is restored if an answer fails.
    * @param {string} what
    * @param {Message} message
    * @param {Message[]} others Those that take its place.
@@ -295,12 +295,12 @@ function editsOf(conversation) {
   const replace = (what, message, ...others) => {
     const turn = answering.get(conversation.id);
     if (turn?.message === message) stop(conversation.id);
-    if (messages.includes(message)) undo.offer(what, [...lasting(conversation).messages]);
-    for (const list of [messages, turn?.former?.messages ?? []]) {
+    if (messages.includes(message)) undo.offer(what, [...toStored(conversation).messages]);
+    for (const list of [messages, turn?.replaced?.messages ?? []]) {
       if (list.includes(message)) list.splice(list.indexOf(message), 1, ...others);
     }
     draw();
-    return keep(conversation);
+    return persist(conversation);
   };
   return {
     typed: saveEdits,
@@ -310,24 +310,24 @@ function editsOf(conversation) {
       if (role === "assistant") {
         return replace("The answer was edited.", message, { role, content, reasoning, remark: "edited" });
       }
-      const former = await cut(message);
-      if (!former) return;
+      const replaced = await cut(message);
+      if (!replaced) return;
       messages.push({ ...message, content });
-      await answer(conversation, { ...former, edit: { message, text: content } });
+      await answer(conversation, { ...replaced, edit: { message, text: content } });
     },
     async regenerate(message, tokens) {
-      const [former, content] = [await cut(message), tokens.map(({ text }) => text).join("")];
-      if (former) await answer(conversation, former, { role: "assistant", content, tokens });
+      const [replaced, content] = [await cut(message), tokens.map(({ text }) => text).join("")];
+      if (replaced) await answer(conversation, replaced, { role: "assistant", content, tokens });
     },
-    async goOn(message) {
-      const [former, { error: _, ...kept }] = [await cut(message), structuredClone(message)];
-      if (former) await answer(conversation, former, kept);
+    async resume(message) {
+      const [replaced, { error: _, ...kept }] = [await cut(message), structuredClone(message)];
+      if (replaced) await answer(conversation, replaced, kept);
     },
-    async editPicture(picture) {
-      const editor = [open.model, ...await modelsAtHand()].find((model) => craftOf(model) === "edit");
+    async editImage(image) {
+      const editor = [open.model, ...await availableModels()].find((model) => imageTaskOf(model) === "edit");
       if (!editor) throw new Error("No model that edits images is on a disk. Find one under Models.");
       if (editor !== open.model) choose(picker.value = editor);
-      setOriginal(picture);
+      setOriginal(image);
       prompt.focus();
     },
   };
@@ -381,8 +381,8 @@ async function takeFirstPick() {
   return true;
 }
 
-function startAfresh() {
-  open = afresh(open.model);
+function openNewChat() {
+  open = newChat(open.model);
   undo.forget();
   if (location.hash !== "#/chat") location.hash = "/chat";
   else return showChat("");
@@ -401,7 +401,7 @@ async function forget(ids) {
   prompt.value = "";
   setPendingFiles([]);
   await Promise.all([store.remove(...ids), drafts.remove(...ids, ...unsent.has(open) ? [drafts.unsent] : [])]);
-  await startAfresh();
+  await openNewChat();
 }
 
 composer.addEventListener("submit", (event) => {
@@ -426,25 +426,25 @@ controls.addEventListener("input", () => {
   Object.assign(open, { title, settings });
   attempt(() => drafts.save({ controls: { title, settings, model: open.model } }));
 });
-controls.addEventListener("change", () => attempt(() => keep(open)));
-store.otherTabs.addEventListener("message", ({ data }) => attempt(() => catchUp(data)));
+controls.addEventListener("change", () => attempt(() => persist(open)));
+store.otherTabs.addEventListener("message", ({ data }) => attempt(() => syncFromStore(data)));
 importWith(async (conversations) => {
   const ids = conversations.map(({ id }) => id);
   const shown = ids.includes(open.id);
-  ids.forEach(divert); // Before the import is saved, which the answer would otherwise write over.
+  ids.forEach(forkAnswer); // Before the import is saved, which the answer would otherwise write over.
   await store.save(...conversations);
-  await catchUp(ids, shown);
+  await syncFromStore(ids, shown);
 });
 cluster.addEventListener("frame", () => showReadiness(open.model));
 cluster.addEventListener("change", () => picker.checkVisibility() && listModels().catch(() => {}));
 
 handle({
   "chat"(data) {
-    open = afresh("");
+    open = newChat("");
     choose(data("model"));
-    return startAfresh();
+    return openNewChat();
   },
-  "new-chat": startAfresh,
+  "new-chat": openNewChat,
   "stop": () => stop(open.id),
   "undo"() {
     const messages = undo.take();
@@ -453,7 +453,7 @@ handle({
     if (turn && !messages.includes(turn.message)) stop(open.id);
     open.messages.splice(0, Infinity, ...messages);
     draw();
-    return keep(open);
+    return persist(open);
   },
   "suggest": (_, source) => void ask(source.textContent ?? ""),
   "export-markdown": () =>

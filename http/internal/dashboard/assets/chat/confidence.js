@@ -7,7 +7,7 @@ import { button, byId, make } from "../dom.js";
 const popover = byId("alternatives");
 
 /**
- * Returns the tokens that spell the answer, without the tags that ended its reasoning.
+ * Returns the tokens of the answer, without the tags that ended its reasoning.
  * @param {Message} message
  */
 function answerTokens({ tokens = [], content, reasoning }) {
@@ -20,18 +20,18 @@ function answerTokens({ tokens = [], content, reasoning }) {
 
 /**
  * @param {Message} message
- * @param {(kept: Token[]) => unknown} goOnFrom
+ * @param {(kept: Token[]) => unknown} resumeFrom
  */
-export function confidenceView(message, goOnFrom) {
+export function confidenceView(message, resumeFrom) {
   const tokens = answerTokens(message);
   const view = make("p", { className: "plain confidence" });
   tokens.forEach((token, i) => {
-    const className = token.p > 0.8 ? "sure" : token.p > 0.5 ? "likely" : token.p > 0.2 ? "unsure" : "guess";
+    const className = token.p > 0.8 ? "sure" : token.p > 0.5 ? "likely" : token.p > 0.2 ? "unsure" : "unlikely";
     const title = [`${percent(token.p)} sure`, ...token.others.map(([text, p]) => `${percent(p)} ${visible(text)}`)]
       .join("\n");
     // One stop for the Tab key, and arrows within.
     const span = make("span", { className, title, role: "button", tabIndex: i ? -1 : 0 }, token.text);
-    span.onclick = () => offer(span, token, (chosen) => goOnFrom([...tokens.slice(0, i), ...chosen]));
+    span.onclick = () => offer(span, token, (chosen) => resumeFrom([...tokens.slice(0, i), ...chosen]));
     span.onkeydown = (event) => {
       const neighbour = { ArrowLeft: span.previousSibling, ArrowRight: span.nextSibling }[event.key];
       if (neighbour instanceof HTMLElement) neighbour.focus();

@@ -1,6 +1,6 @@
 // What a conversation is, as it is stored, exported and imported.
 
-/** A later format has to read this one, in browsers and in files. */
+/** Later releases must still read this version, from browsers and from exported files. */
 const version = 1;
 
 /**
@@ -10,21 +10,21 @@ const version = 1;
  * @property {string} title
  * @property {number} updated
  * @property {string} model
- * @property {Record<string, string>} settings The controls' fields. An empty one leaves it to the model.
+ * @property {Record<string, string>} settings The controls' values. An empty one means the model's default.
  * @property {Message[]} messages
  *
  * @typedef {object} Message
  * @property {"user" | "assistant"} role
  * @property {string} content
  * @property {Attachment[]} [attachments]
- * @property {Picture[]} [pictures] What the user attached, or an image model made.
+ * @property {ChatImage[]} [pictures] Attached or generated images. Stored chats fix this name.
  * @property {string} [reasoning]
  * @property {Token[]} [tokens]
  * @property {string} [remark] The model and its speed.
  * @property {string} [error]
  *
  * @typedef {{name: string, text: string}} Attachment
- * @typedef {{src: string, partial?: boolean}} Picture The source is a data URL.
+ * @typedef {{src: string, partial?: boolean}} ChatImage The source is a data URL.
  * @typedef {{text: string, p: number, others: [string, number][]}} Token
  */
 

@@ -1,18 +1,18 @@
 // What has been typed or attached and is not yet part of a chat. Each chat has its own draft.
 
-/** @import { Conversation, Picture } from "./conversation.js" */
+/** @import { Conversation, ChatImage } from "./conversation.js" */
 /** @import { Pending } from "./attachments.js" */
 
 import { byId } from "../dom.js";
 import { pendingFiles, setPendingFiles } from "./attachments.js";
 import { database } from "./database.js";
-import { pendingOriginal, setOriginal } from "./easel.js";
+import { pendingOriginal, setOriginal } from "./imagemode.js";
 
 /**
  * The parts are stored apart, so that a keystroke does not write the files again.
  * @typedef {object} Draft
  * @property {string} [prompt]
- * @property {{attached: Pending[], original?: Picture | undefined}} [files]
+ * @property {{attached: Pending[], original?: ChatImage | undefined}} [files]
  * @property {Pick<Conversation, "title" | "settings" | "model">} [controls]
  * @property {Edit[]} [edits]
  *
@@ -44,7 +44,7 @@ export async function show(chat) {
   const draft = Object.fromEntries(parts.map((part, i) => [part, requests[i].result]));
   if (chat !== shown) {
     const early = shown === undefined ? prompt.value : ""; // Typed while the page was starting.
-    shown = undefined; // Showing the files is no change to save.
+    shown = undefined; // So that showing the files does not trigger a save.
     prompt.value = early || (draft.prompt ?? "");
     setPendingFiles(draft.files?.attached ?? []);
     setOriginal(draft.files?.original);
@@ -78,7 +78,7 @@ export function saveFiles() {
 }
 
 /**
- * Makes what is in the composer the draft of the same chat under a new id.
+ * Moves the composer's draft to a chat's new id.
  * @param {string} chat
  */
 export async function moveTo(chat) {

@@ -50,7 +50,7 @@ async function importFile(file, save) {
   toast(`Imported ${Math.min(fresh.length, incoming.length)} of ${incoming.length} chats.`);
 }
 
-/** @param {(conversations: Conversation[]) => Promise<void>} save It has to mind the chat that is open. */
+/** @param {(conversations: Conversation[]) => Promise<void>} save It also has to update the open chat. */
 export function importWith(save) {
   picker.addEventListener("change", () => {
     for (const file of picker.files ?? []) attempt(() => importFile(file, save));

@@ -13,7 +13,7 @@ export function jumpToEnd() {
   scroller.scrollTop = scroller.scrollHeight;
 }
 
-// Only scrolling up lets go: text that arrives between a scroll and its event also leaves a gap.
+// Only scrolling up stops the auto-scroll. A gap alone does not, since new text can open one before the event fires.
 scroller.addEventListener("scroll", () => {
   const { scrollTop, scrollHeight, clientHeight } = scroller;
   atEnd = scrollHeight - scrollTop - clientHeight < 40 || (atEnd && scrollTop >= lastTop);

@@ -1,23 +1,23 @@
-// Gets the chosen model ready, and says how far that has come.
+// Loads the chosen model, and shows the progress.
 
 import { call, json } from "../api.js";
 import { byId, make, sleep } from "../dom.js";
 import { instanceOf } from "../live.js";
-import { craftOf, learnOf } from "./easel.js";
+import { cacheCapabilities, imageTaskOf } from "./imagemode.js";
 
 /** @type {Map<string, Promise<unknown>>} */
 const asked = new Map();
 
-/** @returns {Promise<string[]>} The models that can chat or draw without a download. */
-export async function modelsAtHand() {
+/** @returns {Promise<string[]>} The models that can chat or generate images without a download. */
+export async function availableModels() {
   /** @type {{data: {id: string, capabilities: string[]}[]}} */
   const { data } = await json("/v1/models");
-  learnOf(data);
-  return data.filter(({ id, capabilities }) => capabilities.includes("text") || craftOf(id)).map(({ id }) => id);
+  cacheCapabilities(data);
+  return data.filter(({ id, capabilities }) => capabilities.includes("text") || imageTaskOf(id)).map(({ id }) => id);
 }
 
 /**
- * Has the cluster begin to load a model, unless it has.
+ * Starts loading a model, unless it has an instance.
  * @param {string} model
  */
 export function load(model) {
@@ -29,8 +29,8 @@ export function load(model) {
 /** @param {string} model */
 async function ask(model) {
   if (await currentInstance(model)) return;
-  // A model on disk is loaded on demand, and so gives its memory back when it is left alone.
-  if ((await modelsAtHand()).includes(model)) await call("/api/generate", { body: { model, stream: false } });
+  // A model on disk is loaded on demand, so it frees its memory when it is idle.
+  if ((await availableModels()).includes(model)) await call("/api/generate", { body: { model, stream: false } });
   else await call("/place_instance", { body: { model_id: model } });
 }
 

@@ -1,23 +1,23 @@
-// Draws one message.
+// Renders one message.
 
-/** @import { Message, Picture, Token } from "./conversation.js" */
+/** @import { Message, ChatImage, Token } from "./conversation.js" */
 
 import { call } from "../api.js";
 import { attempt, button, copy, make, patch, sleep } from "../dom.js";
 import { confidenceView } from "./confidence.js";
-import { PicturesView } from "./pictures.js";
+import { ImagesView } from "./images.js";
 
 /**
  * @typedef {object} Edits
  * @property {(message: Message, text: string) => unknown} rewrite
  * @property {(message: Message, kept: Token[]) => unknown} regenerate
- * @property {(message: Message) => unknown} goOn
+ * @property {(message: Message) => unknown} resume
  * @property {(message: Message) => unknown} remove
- * @property {(picture: Picture) => unknown} editPicture
- * @property {() => unknown} typed An edit has changed, or has been given up.
+ * @property {(image: ChatImage) => unknown} editImage
+ * @property {() => unknown} typed An edit's text has changed, or the edit was cancelled.
  */
 
-/** Markdown that the node formats, as often as is cheap for a node that is also generating. */
+/** Markdown that the node renders. Requests are throttled, since the node is also generating. */
 class Formatted {
   element = make("div", { className: "prose" });
   #wanted = "";
@@ -49,7 +49,7 @@ export class MessageView {
   #thoughts = new Formatted();
   #reasoning = make("details", { className: "reasoning" }, make("summary"), this.#thoughts.element);
   #body = make("div", { className: "body" });
-  #pictures = new PicturesView((picture) => this.#edits.editPicture(picture));
+  #images = new ImagesView((image) => this.#edits.editImage(image));
   #prefill = make("progress", { ariaLabel: "Reading the prompt" });
   #error = make("p", { className: "problem", role: "alert" });
   #remark = make("span", { className: "muted" });
@@ -63,14 +63,14 @@ export class MessageView {
     this.#message = message;
     this.#edits = edits;
     const fromModel = message.role === "assistant";
-    const drawn = fromModel && Boolean(message.pictures);
+    const isImage = fromModel && Boolean(message.pictures);
     const footer = make(
       "footer",
       {},
-      !drawn && button("Copy", () => copy(message.content)),
-      !drawn && button("Edit", () => this.edit(this.editing ?? message.content)),
+      !isImage && button("Copy", () => copy(message.content)),
+      !isImage && button("Edit", () => this.edit(this.editing ?? message.content)),
       fromModel && button("Regenerate", () => edits.regenerate(message, [])),
-      fromModel && !drawn && button("Continue", () => edits.goOn(message)),
+      fromModel && !isImage && button("Continue", () => edits.resume(message)),
       fromModel && this.#confidence,
       button("Delete", () => edits.remove(message), "quiet danger"),
       this.#remark,
@@ -82,7 +82,7 @@ export class MessageView {
       "li",
       { className: message.role },
       ...files,
-      this.#pictures.element,
+      this.#images.element,
       this.#reasoning,
       this.#body,
       this.#prefill,
@@ -95,7 +95,7 @@ export class MessageView {
 
   /**
    * @param {boolean} streaming
-   * @param {number} [prefill] The share of the prompt that has been read.
+   * @param {number} [prefill] The prefill's progress, from 0 to 1.
    */
   update(streaming, prefill) {
     const { role, content, reasoning = "", tokens, pictures, remark = "", error = "" } = this.#message;
@@ -106,8 +106,8 @@ export class MessageView {
     if (role === "assistant") this.#answer.show(content);
     this.#prefill.hidden = !streaming || (prefill === undefined && Boolean(content || reasoning));
     if (prefill !== undefined) this.#prefill.value = prefill;
-    this.#pictures.show(pictures ?? []);
-    if (pictures) this.#prefill.ariaLabel = "Drawing";
+    this.#images.show(pictures ?? []);
+    if (pictures) this.#prefill.ariaLabel = "Generating";
     this.#remark.textContent = prefill === undefined || pictures
       ? remark
       : `Reading the prompt, ${Math.round(100 * prefill)}%`;

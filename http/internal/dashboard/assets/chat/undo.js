@@ -1,4 +1,4 @@
-// The way back from deleting or replacing messages, for as long as a chat stays open and is not added to.
+// Undo for deleted and replaced messages. It lasts until the chat is closed or gets a new message.
 
 /** @import { Message } from "./conversation.js" */
 
@@ -16,7 +16,7 @@ export function offer(what, messages) {
   show();
 }
 
-/** Returns the messages from before the last step, and forgets that. */
+/** Returns the messages from before the last step, and drops that step. */
 export function take() {
   const step = steps.pop();
   show();

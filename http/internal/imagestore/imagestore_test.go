@@ -1,4 +1,4 @@
-package gallery
+package imagestore
 
 import (
 	"net/http"
@@ -11,15 +11,15 @@ import (
 	"exo/http/internal/route"
 )
 
-func (g *Gallery) status(url string) int {
+func (g *Store) status(url string) int {
 	w := httptest.NewRecorder()
 	route.Router(g.Routes(), func(*http.Request, cluster.Role) error { return nil }).ServeHTTP(w, httptest.NewRequest(http.MethodGet, url, nil))
 	return w.Code
 }
 
-func TestImagesGoAfterAnHourOrWhenTheRoomIsNeeded(t *testing.T) {
+func TestImagesGoAfterAnHourOrWhenTheStoreIsFull(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g, r, quarter := &Gallery{}, httptest.NewRequest(http.MethodPost, "/", nil), make([]byte, maxBytes/4)
+		g, r, quarter := &Store{}, httptest.NewRequest(http.MethodPost, "/", nil), make([]byte, maxBytes/4)
 		first, second := g.Add(r, "png", []byte("first")), g.Add(r, "png", []byte("second"))
 		time.Sleep(lifetime - time.Second)
 		late := g.Add(r, "png", []byte("late"))

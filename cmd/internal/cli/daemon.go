@@ -13,8 +13,8 @@ import (
 	"github.com/gofrs/flock"
 )
 
-// lockPIDFile keeps two nodes from sharing an identity and an event log. The system lifts the lock
-// when the process ends, so a file left by a crash is no obstacle.
+// lockPIDFile keeps two nodes from sharing an identity and an event log. The kernel releases the lock when
+// the process ends, so a file left by a crash does no harm.
 func lockPIDFile(path string) (unlock func(), err error) {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return nil, err
@@ -33,7 +33,7 @@ func lockPIDFile(path string) (unlock func(), err error) {
 	}
 	err = os.WriteFile(path, []byte(strconv.Itoa(os.Getpid())+"\n"), 0o600)
 	if errors.Is(err, syscall.ENOSPC) {
-		err = os.Truncate(path, 1) // A hole takes no room, and an empty file would say that no node runs.
+		err = os.Truncate(path, 1) // A sparse byte needs no disk space, and an empty file would mean that no node runs.
 	}
 	if err != nil {
 		unlock()

@@ -1,4 +1,4 @@
-package picture
+package imageinput
 
 import (
 	"bytes"
@@ -85,8 +85,8 @@ func TestOnlyPublicAddressesAreDialled(t *testing.T) {
 func TestAnOperatorMayAllowANetwork(t *testing.T) {
 	fetcher, _ := web(t, map[string]string{"nas.test": "192.168.1.5"})
 	fetcher.Allowed = []netip.Prefix{netip.MustParsePrefix("192.168.1.0/24")}
-	if picture, err := fetcher.Read(t.Context(), "field", "http://nas.test/dot"); err != nil || picture.Format != "png" {
-		t.Errorf("got %+v, %v", picture, err)
+	if img, err := fetcher.Read(t.Context(), "field", "http://nas.test/dot"); err != nil || img.Format != "png" {
+		t.Errorf("got %+v, %v", img, err)
 	}
 }
 

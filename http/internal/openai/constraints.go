@@ -7,9 +7,9 @@ import (
 	"exo/http/internal/jsonio"
 )
 
-// foreignFields are those with which clients of vLLM and llama.cpp constrain an answer. Such a client
-// would take an answer that ignores them for one that obeys them.
-type foreignFields struct {
+// constraintFields are vLLM's and llama.cpp's extensions for constrained decoding. They are rejected, since
+// a client could not tell that they had been ignored.
+type constraintFields struct {
 	GuidedJSON        json.RawMessage `json:"guided_json"`
 	GuidedRegex       json.RawMessage `json:"guided_regex"`
 	GuidedChoice      json.RawMessage `json:"guided_choice"`
@@ -24,7 +24,7 @@ type foreignFields struct {
 	BadWords          json.RawMessage `json:"bad_words"`
 }
 
-func (f *foreignFields) refuseForeign() error {
+func (f *constraintFields) rejectConstraints() error {
 	return cmp.Or(
 		jsonio.Unsupported("guided_json", f.GuidedJSON),
 		jsonio.Unsupported("guided_regex", f.GuidedRegex),

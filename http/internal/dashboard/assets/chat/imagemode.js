@@ -1,6 +1,6 @@
-// Turns the chat into one with an image model: its controls, and the picture that is to be edited.
+// The chat's mode for diffusion models: its controls, and the image to edit.
 
-/** @import { Picture } from "./conversation.js" */
+/** @import { ChatImage } from "./conversation.js" */
 
 import { json } from "../api.js";
 import { attempt, button, byId, handle, make } from "../dom.js";
@@ -11,12 +11,12 @@ const page = byId("page-chat");
 /** @type {Map<string, string[]>} */
 const capabilities = new Map();
 
-/** @type {Picture[]} */
+/** @type {ChatImage[]} */
 let original = [];
 let wanted = "";
 
 /** @param {{id: string, capabilities: string[]}[]} models */
-export function learnOf(models) {
+export function cacheCapabilities(models) {
   for (const model of models) capabilities.set(model.id, model.capabilities);
 }
 
@@ -24,33 +24,33 @@ export function learnOf(models) {
  * @param {string} model
  * @returns {"generate" | "edit" | ""} What it does with images.
  */
-export function craftOf(model) {
+export function imageTaskOf(model) {
   const known = capabilities.get(model) ?? [];
   return known.includes("image_edit") ? "edit" : known.includes("image_gen") ? "generate" : "";
 }
 
 /**
- * Makes craftOf right for a model that is only in the catalogue so far.
+ * Fetches the capabilities of a model that is not downloaded yet, for imageTaskOf.
  * @param {string} model
  */
 export async function lookUp(model) {
   if (!model || capabilities.has(model)) return;
-  learnOf([{ id: model, capabilities: [] }, ...(await json("/models")).data]);
+  cacheCapabilities([{ id: model, capabilities: [] }, ...(await json("/models")).data]);
 }
 
 /** @param {string} model */
 export async function showControlsFor(model) {
   wanted = model;
   await lookUp(model);
-  const craft = page.dataset.craft = craftOf(wanted);
+  const imageTask = page.dataset.imageTask = imageTaskOf(wanted);
   const hints = { "": "Message", "generate": "Describe an image", "edit": "Say what to change" };
-  byId("prompt", HTMLTextAreaElement).placeholder = hints[craft];
-  if (craft !== "edit" && original.length > 0) setOriginal();
+  byId("prompt", HTMLTextAreaElement).placeholder = hints[imageTask];
+  if (imageTask !== "edit" && original.length > 0) setOriginal();
 }
 
-/** @param {Picture} [picture] */
-export function setOriginal(picture) {
-  original = picture ? [picture] : [];
+/** @param {ChatImage} [image] */
+export function setOriginal(image) {
+  original = image ? [image] : [];
   byId("original").replaceChildren(...original.flatMap(({ src }) => [
     make("img", { src, alt: "The image to edit" }),
     button("Remove", () => setOriginal()),
@@ -62,7 +62,7 @@ export function pendingOriginal() {
   return original.at(0);
 }
 
-/** Returns what the next message is to have of pictures, and forgets it. */
+/** Returns the image to edit for the next message, and clears it. */
 export function takeOriginal() {
   const pictures = original;
   setOriginal();
@@ -71,18 +71,18 @@ export function takeOriginal() {
 
 /** @param {File} file */
 async function open(file) {
-  if (page.dataset.craft !== "edit") throw new Error("This model takes no files. Choose one that edits images.");
+  if (page.dataset.imageTask !== "edit") throw new Error("This model takes no files. Choose one that edits images.");
   setOriginal(await readImage(file));
 }
 
 /**
- * Takes a file before the attachments of a text chat can.
+ * Handles a file before the text chat's attachment handler sees it.
  * @param {Event} event
  * @param {FileList | null | undefined} files
  */
 function intercept(event, files) {
   const file = files?.[0];
-  if (!page.dataset.craft || !file) return;
+  if (!page.dataset.imageTask || !file) return;
   event.preventDefault();
   event.stopPropagation();
   attempt(() => open(file));

@@ -1,6 +1,6 @@
-// Package gallery keeps the images that clients have asked to fetch by URL. They stay in memory,
-// since no user's content is to reach a disk.
-package gallery
+// Package imagestore keeps generated images for clients that asked for a URL. They stay in memory, since
+// user content must never reach a disk.
+package imagestore
 
 import (
 	"bytes"
@@ -17,7 +17,7 @@ import (
 
 const (
 	lifetime = time.Hour
-	// Beyond either of these, the oldest images go early.
+	// Beyond either limit, the oldest images are evicted early.
 	maxBytes  = 256 << 20
 	maxImages = 1024
 )
@@ -29,15 +29,15 @@ type image struct {
 	expiry                 *time.Timer
 }
 
-// A Gallery is ready to use, and safe for concurrent use.
-type Gallery struct {
+// A Store's zero value is ready to use. It is safe for concurrent use.
+type Store struct {
 	mu     sync.Mutex
 	images []*image // the oldest first
 	bytes  int
 }
 
-// Add keeps an image file, and returns its URL for the client that sent a request.
-func (g *Gallery) Add(r *http.Request, format string, data []byte) string {
+// Add stores an image for a request's caller, and returns its URL.
+func (g *Store) Add(r *http.Request, format string, data []byte) string {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	added := &image{id: rand.Text(), owner: access.CallerOf(r.Context()).ID, contentType: "image/" + format, data: data, expires: time.Now().Add(lifetime)}
@@ -53,7 +53,7 @@ func (g *Gallery) Add(r *http.Request, format string, data []byte) string {
 	return added.url(r)
 }
 
-func (g *Gallery) remove(old *image) {
+func (g *Store) remove(old *image) {
 	if i := slices.Index(g.images, old); i >= 0 {
 		old.expiry.Stop()
 		g.images, g.bytes = slices.Delete(g.images, i, i+1), g.bytes-len(old.data)
@@ -61,7 +61,7 @@ func (g *Gallery) remove(old *image) {
 }
 
 // of returns the images that were made with a request's key.
-func (g *Gallery) of(r *http.Request) []*image {
+func (g *Store) of(r *http.Request) []*image {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	owner := access.CallerOf(r.Context()).ID
@@ -77,13 +77,13 @@ func (i *image) url(r *http.Request) string {
 }
 
 // Routes lists what the package serves.
-func (g *Gallery) Routes() []route.Route {
+func (g *Store) Routes() []route.Route {
 	show := route.Route{Method: http.MethodGet, Path: "/images/:id", Serve: g.show, Streams: "image/*", Summary: "Fetch a stored image"}
 	return append(route.AlsoUnder("/v1", []route.Route{show}),
 		route.Route{Method: http.MethodGet, Path: "/images", Serve: g.list, Summary: "List the images that this node has stored"})
 }
 
-func (g *Gallery) list(w http.ResponseWriter, r *http.Request) error {
+func (g *Store) list(w http.ResponseWriter, r *http.Request) error {
 	data := []jsonio.Object{}
 	for _, i := range g.of(r) {
 		data = append(data, jsonio.Object{
@@ -94,7 +94,7 @@ func (g *Gallery) list(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-func (g *Gallery) show(w http.ResponseWriter, r *http.Request) error {
+func (g *Store) show(w http.ResponseWriter, r *http.Request) error {
 	for _, i := range g.of(r) {
 		if i.id == route.Param(r, "id") {
 			w.Header().Set("Content-Type", i.contentType)

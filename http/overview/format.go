@@ -10,7 +10,7 @@ import (
 	"exo/core/cluster"
 )
 
-// Size writes bytes as placement's errors do, in powers of two.
+// Size formats bytes in binary units, as placement's errors do.
 func Size(bytes int64) string {
 	switch b := float64(bytes); {
 	case bytes >= 1<<40:
@@ -24,10 +24,10 @@ func Size(bytes int64) string {
 	}
 }
 
-// Rate writes bytes a second.
+// Rate formats bytes a second.
 func Rate(bytesPerSecond int64) string { return Size(bytesPerSecond) + "/s" }
 
-// Duration writes a time in the one unit that suits it.
+// Duration formats a duration in a single unit.
 func Duration(d time.Duration) string {
 	switch {
 	case d < time.Millisecond:
@@ -46,7 +46,7 @@ func Duration(d time.Duration) string {
 	return fmt.Sprintf("%.0f days", d.Hours()/24)
 }
 
-// Count writes a number of things whose plural ends in s.
+// Count formats a number with a noun, adding "s" for the plural.
 func Count(n int, noun string) string {
 	if n != 1 {
 		noun += "s"
@@ -59,7 +59,7 @@ func ShortName(model cluster.ModelID) string { return path.Base(string(model)) }
 
 var plainWord = regexp.MustCompile(`^[\w@%+:,./][\w@%+=:,./-]*$`)
 
-// ShellWord makes any text one argument of a POSIX shell's command.
+// ShellWord quotes text as one word for a POSIX shell.
 func ShellWord(text string) string {
 	if plainWord.MatchString(text) {
 		return text

@@ -12,18 +12,18 @@ import (
 	"exo/http/internal/jsonio"
 )
 
-// A Model is a listing, whether or not the catalogue has it.
+// A Model is a catalogue entry, made up from the card if the catalogue has none.
 type Model struct {
 	cluster.CatalogEntry
 	// Added says that the cluster has a custom card for it.
 	Added bool
-	// Obstacle says why no runner could load it.
-	Obstacle string
+	// LoadError says why no runner could load it.
+	LoadError string
 	// custom is true of all but the built-in models.
 	custom bool
 }
 
-// Models returns what GET /models lists, with only the splits that runners can carry out.
+// Models returns the known models, with only the splits that runners support.
 func (api API) Models(view core.View) (models []Model) {
 	known := api.known(view)
 	for _, id := range slices.Sorted(maps.Keys(known)) {
@@ -32,9 +32,9 @@ func (api API) Models(view core.View) (models []Model) {
 	return models
 }
 
-// Model gives a card the labels of its listing, or else those that follow from the card.
+// Model combines a card with its catalogue entry, or else with labels derived from the card.
 func (api API) Model(state cluster.State, card cluster.Card) Model {
-	model := unlisted(card)
+	model := uncatalogued(card)
 	if entry, ok := api.Catalog.BuiltIn.Find(state, card.Model); ok {
 		custom, _ := state.CustomCard(card.Model)
 		card.Quantization = cmp.Or(entry.Card.Quantization, card.Quantization)
@@ -42,12 +42,12 @@ func (api API) Model(state cluster.State, card cluster.Card) Model {
 		model = Model{CatalogEntry: entry, Added: custom.Entry != nil, custom: custom.Entry != nil}
 	}
 	if err := api.Catalog.Loadable(model.CatalogEntry); err != nil {
-		model.Obstacle = err.Error()
+		model.LoadError = err.Error()
 	}
 	return model
 }
 
-func unlisted(card cluster.Card) Model {
+func uncatalogued(card cluster.Card) Model {
 	l := cluster.CatalogEntry{
 		Card: card, Brand: card.Family, BaseModel: path.Base(string(card.Model)),
 		Tasks: []string{"TextGeneration"}, Capabilities: []string{"text"}, ReasoningDialect: "none",
@@ -70,10 +70,10 @@ func unlisted(card cluster.Card) Model {
 	return Model{CatalogEntry: l, custom: true}
 }
 
-// A labeller shows a card as the catalogue and the cluster's custom cards describe it.
-type labeller func(cluster.Card) object
+// A cardEncoder renders a card in Python exo's JSON, with the labels of its catalogue entry.
+type cardEncoder func(cluster.Card) object
 
-func (api API) labeller(state cluster.State) labeller {
+func (api API) cardEncoder(state cluster.State) cardEncoder {
 	return func(card cluster.Card) object { return api.Model(state, card).modelCard() }
 }
 

@@ -1,5 +1,6 @@
-// Package picture checks the images that clients send, so that a runner only gets those it can read.
-package picture
+// Package imageinput fetches and validates the images that clients send, so that a runner gets only ones
+// that decode.
+package imageinput
 
 import (
 	"bytes"
@@ -16,44 +17,45 @@ import (
 	"exo/http/internal/jsonio"
 )
 
-// The limits on one image. The pixels are those of a 48-megapixel camera, with room to spare.
+// The limits on one image. MaxPixels admits a 48-megapixel photo.
 const (
 	MaxBytes  = 20 << 20
 	MaxPixels = 50_000_000
 )
 
-// decoding bounds the memory that checks take, which is up to 8 bytes a pixel.
+// decoding limits concurrent decodes, which take up to 8 bytes a pixel.
 var decoding = make(chan struct{}, 2)
 
-// A Picture is an image file that decodes.
-type Picture struct {
+// An Image is an image file that is known to decode.
+type Image struct {
 	Data []byte
-	// Format is "png", "jpeg", "webp" or "gif". The sides are as stored, before any EXIF rotation.
+	// Format is "png", "jpeg", "webp" or "gif". Width and Height are before any EXIF rotation.
 	Format        string
 	Width, Height int
 }
 
-// Check goes by the content, whatever type the client claimed. Its error is a 400 that names field.
-func Check(field string, data []byte) (Picture, error) {
+// Check validates an image by its content, whatever type the client declared. An error is a 400 that names
+// field.
+func Check(field string, data []byte) (Image, error) {
 	if len(data) > MaxBytes {
-		return Picture{}, TooLarge(field)
+		return Image{}, TooLarge(field)
 	}
 	config, format, err := image.DecodeConfig(bytes.NewReader(data))
 	switch {
 	case errors.Is(err, image.ErrFormat):
-		return Picture{}, jsonio.Invalid(field, "this is not a PNG, JPEG, WebP or GIF image")
+		return Image{}, jsonio.Invalid(field, "this is not a PNG, JPEG, WebP or GIF image")
 	case err != nil:
-		return Picture{}, broken(field, format, err)
+		return Image{}, broken(field, format, err)
 	case config.Width < 1 || config.Height < 1:
-		return Picture{}, jsonio.Invalid(field, "the image has no pixels")
+		return Image{}, jsonio.Invalid(field, "the image has no pixels")
 	case int64(config.Width)*int64(config.Height) > MaxPixels:
-		return Picture{}, jsonio.Invalid(field, "the image has %dx%d pixels, and the limit is %d million",
+		return Image{}, jsonio.Invalid(field, "the image has %dx%d pixels, and the limit is %d million",
 			config.Width, config.Height, MaxPixels/1_000_000)
 	}
 	if err := decode(firstFrame(data), config); err != nil {
-		return Picture{}, broken(field, format, err)
+		return Image{}, broken(field, format, err)
 	}
-	return Picture{Data: data, Format: format, Width: config.Width, Height: config.Height}, nil
+	return Image{Data: data, Format: format, Width: config.Width, Height: config.Height}, nil
 }
 
 func decode(frame []byte, canvas image.Config) error {
@@ -71,21 +73,21 @@ func decode(frame []byte, canvas image.Config) error {
 }
 
 // FromBase64 checks an image that is in base64, bare or as a data URL.
-func FromBase64(field, text string) (Picture, error) {
+func FromBase64(field, text string) (Image, error) {
 	if rest, isURL := strings.CutPrefix(text, "data:"); isURL {
 		header, payload, _ := strings.Cut(rest, ",")
 		if !strings.HasSuffix(header, ";base64") {
-			return Picture{}, jsonio.Invalid(field, "a data URL must have the form data:image/png;base64,...")
+			return Image{}, jsonio.Invalid(field, "a data URL must have the form data:image/png;base64,...")
 		}
 		text = payload
 	}
 	// Line breaks are allowed, so the exact size is known only afterwards.
 	if len(text) > 2*MaxBytes {
-		return Picture{}, TooLarge(field)
+		return Image{}, TooLarge(field)
 	}
 	data, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(text, "=\r\n"))
 	if err != nil {
-		return Picture{}, jsonio.Invalid(field, "the image is not valid base64: %v", err)
+		return Image{}, jsonio.Invalid(field, "the image is not valid base64: %v", err)
 	}
 	return Check(field, data)
 }

@@ -1,11 +1,11 @@
-// Streams the pictures of one request into the last message of a conversation.
+// Streams the generated images of one request into the last message of a conversation.
 
-/** @import { Conversation, Message, Picture } from "./conversation.js" */
+/** @import { Conversation, Message, ChatImage } from "./conversation.js" */
 
 import { call, linesOf } from "../api.js";
-import { craftOf } from "./easel.js";
+import { imageTaskOf } from "./imagemode.js";
 import { shortName, whereIs } from "./loading.js";
-import { fileOf } from "./pictures.js";
+import { fileOf } from "./images.js";
 
 const advancedNumbers = ["seed", "num_inference_steps", "guidance", "num_sync_steps"];
 
@@ -33,7 +33,7 @@ function requestFor({ model, settings, messages }) {
 }
 
 /**
- * An edit starts from the latest picture in the conversation, whoever put it there.
+ * An edit starts from the latest image in the conversation, whoever put it there.
  * @param {object} request
  * @param {Conversation} conversation
  */
@@ -54,11 +54,11 @@ function formFor(request, { messages }) {
  * @param {AbortSignal} signal
  * @param {(progress: number) => void} changed
  */
-export async function streamPictures(conversation, message, signal, changed) {
+export async function streamImages(conversation, message, signal, changed) {
   const [{ model }, request, began] = [conversation, requestFor(conversation), performance.now()];
-  /** @type {Picture[]} */
+  /** @type {ChatImage[]} */
   const pictures = message.pictures = [];
-  const reply = craftOf(model) === "edit"
+  const reply = imageTaskOf(model) === "edit"
     ? await call("/v1/images/edits", { body: formFor(request, conversation), signal })
     : await call("/v1/images/generations", { body: request, signal });
 

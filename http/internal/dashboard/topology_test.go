@@ -40,7 +40,7 @@ func TestSpeedCountsOnlyTheTokensOfItsOwnTime(t *testing.T) {
 			State: cluster.State{Instances: []cluster.Instance{{ID: "i", Assignment: &a}}},
 			Nodes: []core.NodeView{{Status: cluster.NodeStatus{Runners: []cluster.RunnerReport{{Assignment: a, Load: cluster.Workload{Generated: generated}}}}}},
 		})
-		return scene{Samples: h.samples()}.Speed("i")
+		return liveData{Samples: h.samples()}.Speed("i")
 	}
 	for i, step := range []struct{ generation, generated, speed uint64 }{{1, 9000, 0}, {1, 9020, 0}, {1, 9040, 10}, {2, 4, 5}, {2, 44, 10}} {
 		if speed := add(step.generation, step.generated); speed != float64(step.speed) {

@@ -1,5 +1,5 @@
-// Package node runs a node: it builds the adapters, feeds the core their inputs, and routes its
-// effects to them. It decides nothing, for the simulator would not see it.
+// Package node runs a node: it builds the adapters, feeds the core their inputs, and routes its effects to
+// them. Decisions belong in the core, where the simulator tests them.
 package node
 
 import (
@@ -53,11 +53,11 @@ type Node struct {
 	machine     machine
 	stayAwake   func(bool)
 
-	// background is the context of everything that tasks waits for.
+	// background is the context of the goroutines in tasks.
 	background  context.Context
 	tasks       sync.WaitGroup
-	fetches     map[effect.FetchID]*fetch // the loop's
-	inventoryMu sync.Mutex                // keeps an old scan from overtaking a newer one
+	fetches     map[effect.FetchID]*fetch // used only on the loop
+	inventoryMu sync.Mutex                // keeps scans in order
 	closers     []func()
 }
 
@@ -69,11 +69,11 @@ func Start(s settings.Settings, key *trust.Key, release string, log, requestLog 
 			n.close()
 		}
 	}()
-	gate, err := newGate(s, key)
+	guard, err := newGuard(s, key)
 	if err != nil {
 		return nil, err
 	}
-	n.keys = gate.Keys
+	n.keys = guard.Keys
 	n.openMachine()
 	identity, err := transport.LoadIdentity(s.Identity)
 	if err != nil {
@@ -86,7 +86,7 @@ func Start(s settings.Settings, key *trust.Key, release string, log, requestLog 
 	if err := n.openCore(identity.ID, key); err != nil {
 		return nil, err
 	}
-	if err := n.openMesh(identity, key, gate); err != nil {
+	if err := n.openMesh(identity, key, guard); err != nil {
 		return nil, err
 	}
 	n.openWorker()
@@ -94,12 +94,12 @@ func Start(s settings.Settings, key *trust.Key, release string, log, requestLog 
 	go n.run()
 	n.tasks.Go(n.watchMachine)
 	if listener != nil {
-		n.serve(listener, gate, requestLog)
+		n.serve(listener, guard, requestLog)
 	}
 	return n, nil
 }
 
-// Stop hands the node's work over, and returns when nothing of it is left.
+// Stop shuts down gracefully, and returns when every goroutine and runner has ended.
 func (n *Node) Stop() {
 	n.emit(input.Shutdown{})
 	<-n.stopped
@@ -153,12 +153,12 @@ func (n *Node) openCore(id cluster.NodeID, key *trust.Key) error {
 	return nil
 }
 
-func (n *Node) openMesh(identity transport.Identity, key *trust.Key, gate http.Guard) (err error) {
+func (n *Node) openMesh(identity transport.Identity, key *trust.Key, guard http.Guard) (err error) {
 	s := n.settings
 	n.mesh, err = transport.Listen(transport.Config{
 		Identity: identity, Bind: s.Bind, Port: int(s.MeshPort), Namespace: s.Namespace, Release: n.release,
 		Peers: s.Peers, Discovery: !s.NoDiscovery, DiscoveryPort: int(s.DiscoveryPort),
-		Name: n.name, Gate: n.loop, Key: key.Mesh(), Local: gate.Local, Open: gate.Open,
+		Name: n.name, Gate: n.loop, Key: key.Mesh(), Local: guard.Local, Open: guard.Open,
 		Log: n.log, Emit: n.emit, Receive: n.receive, Files: n.models.Serve, KVChunks: n.receiveKVChunks,
 	})
 	if err != nil {
@@ -174,7 +174,7 @@ func (n *Node) openWorker() {
 	n.engine = engine.New(engine.Config{Dir: s.Engine, Backend: hardware.Backend(), Log: n.log})
 	n.runners = runner.New(runner.Config{
 		CommandFor: n.engine.CommandFor, Threads: s.Threads, MaxBatch: s.MaxBatch, FastSynch: s.FastSynch,
-		NoPrefixCache: s.NoPrefixCache, NoSpeculation: s.NoSpeculation, CheckRDMA: n.checkRDMA, Ship: n.ship, Log: n.log, Emit: n.emit,
+		NoPrefixCache: s.NoPrefixCache, NoSpeculation: s.NoSpeculation, CheckRDMA: n.checkRDMA, Ship: n.sendKVChunks, Log: n.log, Emit: n.emit,
 	})
 	n.onClose(n.runners.Close)
 
@@ -186,7 +186,7 @@ func (n *Node) openWorker() {
 	})
 }
 
-// PrepareEngine builds an environment now, and not when the first shard needs it.
+// PrepareEngine builds a Python environment now, instead of when the first shard needs it.
 func (n *Node) PrepareEngine(ctx context.Context, environment cluster.Environment) error {
 	if environment == cluster.ImageEnvironment && !n.settings.ImageModels {
 		return nil // Other nodes may hold the model.

@@ -1,4 +1,4 @@
-package picture
+package imageinput
 
 import (
 	"context"
@@ -21,8 +21,8 @@ const (
 	maxRedirects = 5
 )
 
-// reserved are the ranges beyond netip's own that lead to no public server, or that wrap an IPv4
-// address which could be any.
+// reserved lists the non-public ranges that netip does not know, and the IPv6 ranges that embed an
+// arbitrary IPv4 address.
 var reserved = []netip.Prefix{
 	netip.MustParsePrefix("0.0.0.0/8"), netip.MustParsePrefix("100.64.0.0/10"), netip.MustParsePrefix("192.0.0.0/24"),
 	netip.MustParsePrefix("198.18.0.0/15"), netip.MustParsePrefix("240.0.0.0/4"), netip.MustParsePrefix("::/96"),
@@ -30,33 +30,33 @@ var reserved = []netip.Prefix{
 	netip.MustParsePrefix("fec0::/10"),
 }
 
-// A Fetcher reads images from the web, for callers who must not reach the node's own network through it.
+// A Fetcher downloads image URLs. It refuses private addresses, to prevent server-side request forgery.
 type Fetcher struct {
 	// Allowed may be reached even though they are not public.
 	Allowed []netip.Prefix
-	// Resolve and Dial are the system's if they are nil.
+	// Resolve and Dial default to the system's.
 	Resolve func(ctx context.Context, network, host string) ([]netip.Addr, error)
 	Dial    func(ctx context.Context, network, address string) (net.Conn, error)
 }
 
-// Read checks the image at an http or https URL, or in base64.
-func (f Fetcher) Read(ctx context.Context, field, source string) (Picture, error) {
+// Read returns the validated image for an http or https URL, or for base64.
+func (f Fetcher) Read(ctx context.Context, field, source string) (Image, error) {
 	scheme, _, isURL := strings.Cut(source[:min(len(source), 16)], "://")
 	if !isURL {
 		return FromBase64(field, source)
 	}
 	if scheme = strings.ToLower(scheme); scheme != "http" && scheme != "https" {
-		return Picture{}, jsonio.Invalid(field, "an image's URL must be http, https or data, not %q", scheme)
+		return Image{}, jsonio.Invalid(field, "an image's URL must be http, https or data, not %q", scheme)
 	}
 	data, err := f.fetch(ctx, source)
 	if wrapped, ok := errors.AsType[*url.Error](err); ok {
-		err = wrapped.Err // The rest repeats the URL.
+		err = wrapped.Err // The wrapper only repeats the URL.
 	}
 	if errors.Is(err, context.DeadlineExceeded) {
 		err = fmt.Errorf("it did not arrive within %s", fetchTime)
 	}
 	if err != nil {
-		return Picture{}, jsonio.Invalid(field, "the image cannot be fetched: %v", err)
+		return Image{}, jsonio.Invalid(field, "the image cannot be fetched: %v", err)
 	}
 	return Check(field, data)
 }
@@ -70,7 +70,7 @@ func (f Fetcher) fetch(ctx context.Context, address string) ([]byte, error) {
 	}
 	request.Header.Set("User-Agent", "exo")
 	client := http.Client{
-		// It has no proxy, which would choose the address in its place.
+		// No proxy, which would bypass the address check.
 		Transport: &http.Transport{DialContext: f.connect, DisableKeepAlives: true, MaxResponseHeaderBytes: 64 << 10},
 		CheckRedirect: func(_ *http.Request, via []*http.Request) error {
 			if len(via) > maxRedirects {
@@ -90,7 +90,7 @@ func (f Fetcher) fetch(ctx context.Context, address string) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(reply.Body, MaxBytes+1))
 }
 
-// connect dials the very address that it has checked, so a name that changes its answer gains nothing.
+// connect dials the exact address that it checked, which defeats DNS rebinding.
 func (f Fetcher) connect(ctx context.Context, network, address string) (conn net.Conn, err error) {
 	if f.Resolve == nil {
 		f.Resolve = net.DefaultResolver.LookupNetIP

@@ -19,11 +19,11 @@ import (
 	"exo/http/overview"
 )
 
-// A call is one run of a command that talks to a node.
-type call struct {
+// An invocation is one run of a command that talks to a node.
+type invocation struct {
 	command  *cobra.Command
 	settings settings.Settings
-	// node is nil if none runs here and none is named.
+	// node is nil if no node runs here and neither --url nor EXO_URL is set.
 	node     *client.Client
 	out, err *screen.Screen
 	json     bool
@@ -35,11 +35,11 @@ func addNodeFlags(command *cobra.Command) {
 	command.Flags().Bool("json", false, "print the result as JSON")
 }
 
-// calling makes a command of one that can do without a node.
-func calling(command *cobra.Command, run func(context.Context, call, []string) error) *cobra.Command {
+// withClient sets up a command that also works without a node.
+func withClient(command *cobra.Command, run func(context.Context, invocation, []string) error) *cobra.Command {
 	addNodeFlags(command)
 	command.RunE = withSettings(func(command *cobra.Command, s settings.Settings, args []string) error {
-		c, err := newCall(command, s)
+		c, err := newInvocation(command, s)
 		if err != nil {
 			return err
 		}
@@ -48,9 +48,9 @@ func calling(command *cobra.Command, run func(context.Context, call, []string) e
 	return command
 }
 
-// asking makes a command of one that starts from the cluster's overview.
-func asking(command *cobra.Command, run func(context.Context, call, overview.Cluster, []string) error) *cobra.Command {
-	return calling(command, func(ctx context.Context, c call, args []string) error {
+// withCluster sets up a command that needs a node, and passes it the cluster's overview.
+func withCluster(command *cobra.Command, run func(context.Context, invocation, overview.Cluster, []string) error) *cobra.Command {
+	return withClient(command, func(ctx context.Context, c invocation, args []string) error {
 		view, err := c.cluster(ctx)
 		if err != nil {
 			return err
@@ -59,15 +59,16 @@ func asking(command *cobra.Command, run func(context.Context, call, overview.Clu
 	})
 }
 
-func newCall(command *cobra.Command, s settings.Settings) (c call, err error) {
-	c = call{command: command, settings: s, out: screen.New(command.OutOrStdout()), err: screen.New(command.ErrOrStderr())}
+func newInvocation(command *cobra.Command, s settings.Settings) (c invocation, err error) {
+	c = invocation{command: command, settings: s, out: screen.New(command.OutOrStdout()), err: screen.New(command.ErrOrStderr())}
 	c.json, _ = command.Flags().GetBool("json")
 	named, _ := command.Flags().GetString("url")
 	c.node, err = findNode(s, named)
 	return c, err
 }
 
-// findNode gives the key on disk only to the node that has this home.
+// findNode returns a client for the named node, or else the local one. Only the local node gets the key on
+// disk.
 func findNode(s settings.Settings, named string) (*client.Client, error) {
 	given, source := strings.TrimSpace(os.Getenv("EXO_API_KEY")), "--url"
 	if named == "" {
@@ -76,7 +77,7 @@ func findNode(s settings.Settings, named string) (*client.Client, error) {
 	if named != "" {
 		url, err := client.ParseURL(named)
 		if err != nil {
-			return nil, usage{fmt.Errorf("%s %w", source, err)}
+			return nil, usageError{fmt.Errorf("%s %w", source, err)}
 		}
 		return client.New(url, given, false), nil
 	}
@@ -88,22 +89,23 @@ func findNode(s settings.Settings, named string) (*client.Client, error) {
 	return client.New(url, cmp.Or(key.API(), given), true), err
 }
 
-func (c call) cluster(ctx context.Context) (overview.Cluster, error) {
+func (c invocation) cluster(ctx context.Context) (overview.Cluster, error) {
 	if c.node == nil {
 		return overview.Cluster{}, c.noNode()
 	}
 	return c.node.Cluster(ctx)
 }
 
-// noNode says why there is none to ask.
-func (c call) noNode() error {
-	if nodeHolds(c.settings.PIDFile) {
+// noNode returns the error for a missing node.
+func (c invocation) noNode() error {
+	if pidFileLocked(c.settings.PIDFile) {
 		return client.ErrNoAPI
 	}
 	return client.ErrNoNode
 }
 
-// interruptible is for work that has to be tidied up after. A second signal ends the process.
+// interruptible returns a context that a signal cancels, so the caller can clean up. A second signal ends
+// the process.
 func interruptible(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	context.AfterFunc(ctx, stop)
@@ -121,7 +123,7 @@ func nodesNamed(view overview.Cluster, names []string) (ids []cluster.NodeID, _ 
 	return ids, nil
 }
 
-// shortID is enough of an instance's id for "exo unload".
+// shortID returns a prefix of an instance's id that "exo unload" accepts.
 func shortID(view overview.Cluster, id cluster.InstanceID) string {
 	short := string(id[:min(len(id), 8)])
 	if found, err := client.Instances(view, short); err != nil || found[0].ID != id {

@@ -15,7 +15,7 @@ import (
 
 func TestACaptureOfAVisionModelShowsNothing(t *testing.T) {
 	rig.Fetch(t, smolVLM)
-	circle := drawn(t, color.RGBA{220, 0, 0, 255}, func(x, y int) bool { return x*x+y*y < 50*50 })
+	circle := shapeImage(t, color.RGBA{220, 0, 0, 255}, func(x, y int) bool { return x*x+y*y < 50*50 })
 	var tokens int
 	traffic := eavesdrop(t, 2, closed(t), func(nodes []*rig.Node) {
 		tokens = askEach(nodes, "Pipeline", about(circle, "Does it show that"+confidence+"?", 4))

@@ -82,8 +82,8 @@ func wantSealed(t *testing.T, traffic wiretap.Traffic, secrets wiretap.Secrets, 
 	}
 }
 
-// askEach splits a model over all the nodes and asks through each, so that the prompt also crosses
-// the mesh. It returns the tokens that the model has read.
+// askEach splits a model over all the nodes and asks through each, so that the prompt also crosses the
+// mesh. It returns the number of tokens that the model processed.
 func askEach(nodes []*rig.Node, sharding string, chat api.Chat) (tokens int) {
 	nodes[0].PlaceAs(api.Placement{Model: chat.Model, MinNodes: len(nodes), Sharding: sharding})
 	for _, n := range nodes {

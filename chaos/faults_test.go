@@ -41,7 +41,7 @@ var faults = []fault{
 	{name: "SIGSTOP rank 0", pause: figures.AtMost(8), causes: []string{"frozen"}, strike: signalRank(0, syscall.SIGSTOP)},
 	{name: "SIGSTOP rank 1", pause: figures.AtMost(8), causes: []string{"frozen"}, strike: signalRank(1, syscall.SIGSTOP)},
 	{name: "SIGKILL a shard's node", pause: figures.AtMost(10), causes: []string{"node_lost"}, prepare: demoteVictim, strike: killVictim, repair: splitAgain},
-	{name: "SIGKILL the master", pause: figures.Under(1), prepare: crownChief, strike: killChief},
+	{name: "SIGKILL the master", pause: figures.Under(1), prepare: electLeader, strike: killLeader},
 	{name: "a node joins", pause: figures.Under(1), strike: admitNewcomer, repair: dismissNewcomer},
 }
 
@@ -68,8 +68,8 @@ func resetTCP(s *stage, _ api.Instance) {
 	rig.Check(s.t, s.LAN.RestoreTCP())
 }
 
-// demoteVictim makes sure that the node about to die is not also the master, which would take
-// the count of recoveries with it. A node that restarts does not win back its place.
+// demoteVictim makes sure that the node about to die is not the master, whose count of recoveries would be
+// lost with it. A node that restarts does not become master again.
 func demoteVictim(s *stage) {
 	if s.Settle() == s.victim {
 		s.victim.Stop()
@@ -89,14 +89,14 @@ func splitAgain(s *stage) {
 	s.survivor.Place(2)
 }
 
-func crownChief(s *stage) {
-	s.chief.Start()
-	s.Await("the chief to be master", func() bool { return s.Settle() == s.chief })
+func electLeader(s *stage) {
+	s.leader.Start()
+	s.Await("the leader to be master", func() bool { return s.Settle() == s.leader })
 }
 
-func killChief(s *stage, _ api.Instance) {
+func killLeader(s *stage, _ api.Instance) {
 	s.timed("SIGKILL the master: a new one", figures.AtMost(6), func() {
-		s.chief.Kill()
+		s.leader.Kill()
 		s.Settle()
 	})
 }

@@ -98,7 +98,7 @@ func (dir tinyImages) testSDK(t *testing.T) {
 	}
 }
 
-// A frame is one picture of a stream in Python exo's shape.
+// A frame is one image of a stream in Python exo's shape.
 type frame struct {
 	Type    string
 	Image   int `json:"image_index"`
@@ -108,8 +108,8 @@ type frame struct {
 	}
 }
 
-// paint streams the pictures that tiny_images.py asks mflux for, with more settings.
-func paint(t *testing.T, n *rig.Node, family, more, advanced string, watch func(count int)) (frames []frame) {
+// generateImages streams the images that tiny_images.py asks mflux for, with more settings.
+func generateImages(t *testing.T, n *rig.Node, family, more, advanced string, watch func(count int)) (frames []frame) {
 	t.Helper()
 	body := fmt.Sprintf(`{"model": "tiny/%s", "prompt": "a cat", "size": "96x64", "stream": true, "partial_images": 1, %s
 		"advanced_params": {"seed": 7, "negative_prompt": "a dog", %s}}`, family, more, advanced)
@@ -160,11 +160,11 @@ func (dir tinyImages) testRecovery(t *testing.T) {
 	a, _ := c.Start("a", dir.holder()...), c.Start("b", dir.holder()...)
 	a.PlaceAs(api.Placement{Model: "tiny/flux-dev", MinNodes: 2})
 	_, instance := a.AwaitReady()
-	dir.wantNear(t, "flux-dev", paint(t, a, "flux-dev", "", `"num_inference_steps": 3, "num_sync_steps": 1`, func(int) {}))
+	dir.wantNear(t, "flux-dev", generateImages(t, a, "flux-dev", "", `"num_inference_steps": 3, "num_sync_steps": 1`, func(int) {}))
 
 	const more, advanced = `"n": 2,`, `"num_inference_steps": 8, "num_sync_steps": 1`
-	undisturbed := paint(t, a, "flux-dev", more, advanced, func(int) {})
-	got := paint(t, a, "flux-dev", more, advanced, func(count int) {
+	undisturbed := generateImages(t, a, "flux-dev", more, advanced, func(int) {})
+	got := generateImages(t, a, "flux-dev", more, advanced, func(count int) {
 		if count == 3 { // The second image's preview, with six steps to go.
 			c.Holder(instance.Ranks[1]).SignalRunner(syscall.SIGKILL)
 		}
@@ -194,9 +194,9 @@ func (dir tinyImages) testBranches(t *testing.T) {
 		t.Errorf("the instance is %s (%v)", state, err)
 	}
 
-	frames := paint(t, n, family, "", `"num_inference_steps": 3`, func(int) {})
+	frames := generateImages(t, n, family, "", `"num_inference_steps": 3`, func(int) {})
 	if want, _ := os.ReadFile(filepath.Join(string(dir), family+".png")); !bytes.Equal(frames[1].Data.File, want) {
 		t.Error("the picture is not mflux's")
 	}
-	dir.wantNear(t, family, paint(t, n, family, "", `"num_inference_steps": 3, "num_sync_steps": 1`, func(int) {}))
+	dir.wantNear(t, family, generateImages(t, n, family, "", `"num_inference_steps": 3, "num_sync_steps": 1`, func(int) {}))
 }

@@ -87,7 +87,7 @@ func TestACrashIsNotTakenForAWrongCommandLineAndLeavesItsTrace(t *testing.T) {
 
 	n.Start()
 	trace, err := os.ReadFile(n.AwaitLog(`crashed when it last ran trace=(\S+)`)[1])
-	if !strings.Contains(string(trace), "host.(*loop).run") {
+	if !strings.Contains(string(trace), "node.(*loop).run") {
 		t.Errorf("the trace is %.200q (%v)", trace, err)
 	}
 }

@@ -16,7 +16,8 @@ import (
 
 var disaggregating = rig.Args("--disaggregation", "--no-prefix-cache")
 
-// longCount has the model go on with a count of over 1,200 tokens. It can only if it has read the end.
+// longCount has the model continue a count of over 1,200 tokens, which it can only if the whole prompt was
+// prefilled.
 func longCount() api.Chat {
 	var count strings.Builder
 	for i := 1; i <= 280; i++ {
@@ -28,7 +29,7 @@ func longCount() api.Chat {
 }
 
 // Node b is in both instances, so one cache goes over the mesh and another stays within a node.
-func TestAPromptReadByAnotherSplitGivesTheSameText(t *testing.T) {
+func TestAPromptPrefilledByAnotherSplitGivesTheSameText(t *testing.T) {
 	c := rig.OnLoopback(t)
 	a, b, d := c.Start("a", disaggregating), c.Start("b", disaggregating), c.Start("d", disaggregating)
 	c.Settle()

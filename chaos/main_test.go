@@ -1,6 +1,7 @@
 package chaos
 
 import (
+	"flag"
 	"strings"
 	"testing"
 
@@ -9,6 +10,9 @@ import (
 )
 
 func TestMain(m *testing.M) {
+	if flag.Parse(); testing.Short() {
+		return // Every test needs the engine and a model.
+	}
 	defer rig.RemoveBinary()
 	m.Run()
 }

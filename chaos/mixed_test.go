@@ -48,7 +48,7 @@ func TestMixedRunStaysFlat(t *testing.T) {
 // after each. The first third of the readings is warm-up; the last must be no higher than the second.
 func wantFlat(s *stage, phase string, faults []fault, duration time.Duration) {
 	fewestRounds := max(len(faults), 6)
-	readings := make([][]float64, len(gauges))
+	samples := make([][]float64, len(gauges))
 	for round, start := 0, time.Now(); round < fewestRounds || time.Since(start) < duration; round++ {
 		s.play(faults[round%len(faults)])
 		s.rest()
@@ -58,15 +58,15 @@ func wantFlat(s *stage, phase string, faults []fault, duration time.Duration) {
 		s.Await("no request to be left", func() bool { return s.survivor.Metric("exo_requests_in_flight") == 0 })
 		s.Settle()
 		for i, g := range gauges {
-			readings[i] = append(readings[i], g.read(s))
+			samples[i] = append(samples[i], g.read(s))
 		}
 	}
 	for i, g := range gauges {
-		third := len(readings[i]) / 3
-		earlier, later := figures.Median(readings[i][third:2*third]), figures.Median(readings[i][2*third:])
-		s.t.Logf("%s, %d rounds: %s went from %.0f to %.0f", phase, len(readings[i]), g.name, earlier, later)
+		third := len(samples[i]) / 3
+		earlier, later := figures.Median(samples[i][third:2*third]), figures.Median(samples[i][2*third:])
+		s.t.Logf("%s, %d rounds: %s went from %.0f to %.0f", phase, len(samples[i]), g.name, earlier, later)
 		if later > earlier+g.slack {
-			s.t.Errorf("%s, %s grew by more than %v: %.0f", phase, g.name, g.slack, readings[i])
+			s.t.Errorf("%s, %s grew by more than %v: %.0f", phase, g.name, g.slack, samples[i])
 		}
 	}
 }

@@ -23,8 +23,8 @@ type stage struct {
 	t *testing.T
 	// The clients talk to survivor, which is never stopped. victim holds the other shard.
 	survivor, victim *rig.Node
-	// chief holds no shards and is master whenever it runs. newcomer is an ordinary node.
-	chief, newcomer *rig.Node
+	// leader holds no shards and is master whenever it runs. newcomer is an ordinary node.
+	leader, newcomer *rig.Node
 
 	want  api.Answer
 	table *figures.Table
@@ -34,7 +34,7 @@ func newStage(t *testing.T, table *figures.Table) *stage {
 	t.Helper()
 	s := &stage{Cluster: rig.OnLAN(t), t: t, table: table}
 	s.survivor, s.victim = s.Pipeline()
-	s.chief = s.Add("chief", rig.Args("--no-worker", "--force-master"))
+	s.leader = s.Add("leader", rig.Args("--no-worker", "--force-master"))
 	s.newcomer = s.Add("newcomer")
 	s.want = s.survivor.Ask(eachClientAsks)
 	return s

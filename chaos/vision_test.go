@@ -23,31 +23,31 @@ import (
 
 const smolVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 
-// drawn returns a shape on white. The picture is wide, so the model cuts it into 5 tiles and not 17.
-func drawn(t *testing.T, ink color.Color, inside func(x, y int) bool) []byte {
-	picture := image.NewRGBA(image.Rect(0, 0, 512, 128))
+// shapeImage returns a shape on white. The image is wide, so the model cuts it into 5 tiles and not 17.
+func shapeImage(t *testing.T, ink color.Color, inside func(x, y int) bool) []byte {
+	img := image.NewRGBA(image.Rect(0, 0, 512, 128))
 	for y := range 128 {
 		for x := range 512 {
-			if picture.Set(x, y, color.White); inside(x-192, y-64) {
-				picture.Set(x, y, ink)
+			if img.Set(x, y, color.White); inside(x-192, y-64) {
+				img.Set(x, y, ink)
 			}
 		}
 	}
 	var file bytes.Buffer
-	rig.Check(t, png.Encode(&file, picture))
+	rig.Check(t, png.Encode(&file, img))
 	return file.Bytes()
 }
 
-func about(picture []byte, question string, tokens int) api.Chat {
+func about(img []byte, question string, tokens int) api.Chat {
 	return api.Chat{Model: smolVLM, MaxTokens: tokens, Messages: []api.Message{{
-		Role: "user", Content: question, Image: "data:image/png;base64," + base64.StdEncoding.EncodeToString(picture),
+		Role: "user", Content: question, Image: "data:image/png;base64," + base64.StdEncoding.EncodeToString(img),
 	}}}
 }
 
-func TestSmolVLMTellsPicturesApartOnOneNodeAndOnTwo(t *testing.T) {
+func TestSmolVLMTellsImagesApartOnOneNodeAndOnTwo(t *testing.T) {
 	rig.Fetch(t, smolVLM)
-	circle := drawn(t, color.RGBA{220, 0, 0, 255}, func(x, y int) bool { return x*x+y*y < 50*50 })
-	square := drawn(t, color.RGBA{0, 0, 220, 255}, func(x, y int) bool { return max(x, -x, y, -y) < 45 })
+	circle := shapeImage(t, color.RGBA{220, 0, 0, 255}, func(x, y int) bool { return x*x+y*y < 50*50 })
+	square := shapeImage(t, color.RGBA{0, 0, 220, 255}, func(x, y int) bool { return max(x, -x, y, -y) < 45 })
 	const question = "What colour and shape do you see?"
 	c := rig.OnLoopback(t)
 	a, b := c.Start("a"), c.Start("b")
@@ -68,7 +68,7 @@ func TestSmolVLMTellsPicturesApartOnOneNodeAndOnTwo(t *testing.T) {
 		}
 	}
 
-	// What it says after the kill, it can know only from seeing the image again.
+	// The tokens after the kill are right only if the image was encoded again.
 	chat := about(circle, "Describe this image in detail.", 48)
 	want := b.Ask(chat)
 	_, instance := b.AwaitReady()

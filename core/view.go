@@ -116,10 +116,9 @@ func (v View) Condition(id cluster.InstanceID) Condition {
 	return Ready
 }
 
-// StoredCard returns the card of a model whose files are all on the members' disks, by this node's copy if it has one.
+// StoredCard is [cluster.State.StoredCard] for the members' inventories, this node's first.
 func (v View) StoredCard(model cluster.ModelID) (cluster.Card, bool) {
-	local, ok := cluster.FindModel(v.inventories(), model)
-	return local.Card, ok
+	return v.State.StoredCard(v.inventories(), model)
 }
 
 // Models returns the complete copies on the members' disks, this node's first, and then the models that

@@ -22,7 +22,7 @@ func removeCard(n *world.Node, card cluster.Card) *world.Call {
 	return n.Submit(cluster.Command{RemoveCard: card.Model})
 }
 
-// wantLabel takes an empty label for no listing.
+// wantLabel takes an empty label to mean no catalogue entry.
 func wantLabel(t *testing.T, card cluster.Card, label string, nodes ...*world.Node) {
 	t.Helper()
 	for _, n := range nodes {

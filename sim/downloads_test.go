@@ -94,7 +94,7 @@ func TestACopyOutlivesItsSource(t *testing.T) {
 	}
 }
 
-func TestAPeerTakesOverTheClaimsOfALostNode(t *testing.T) {
+func TestAPeerTakesOverTheReservationsOfALostNode(t *testing.T) {
 	w := world.New(t, 1)
 	nodes := w.Cluster("a", "b")
 	nodes[0].NodeCommand(nodes[0], cluster.StartDownload, weighty).WantDone()
@@ -140,7 +140,7 @@ func TestAPullGoesToANodeThatCanRunTheModel(t *testing.T) {
 	}
 }
 
-func TestOrdersAnswerWithTheirOutcome(t *testing.T) {
+func TestNodeCommandsAnswerWithTheirOutcome(t *testing.T) {
 	w := world.New(t, 1)
 	nodes := w.Cluster("a", "b")
 	a, b := nodes[0], nodes[1]

@@ -18,8 +18,8 @@ var (
 	album = inference.ImageRequest{Count: 3, Partials: 2, Steps: 10}
 )
 
-// studio has so many nodes that draw, and last one that does not.
-func studio(t *testing.T, seed uint64, generating int) (w *world.World, front *world.Node) {
+// imageCluster has some nodes with image models, and lastly one without.
+func imageCluster(t *testing.T, seed uint64, generating int) (w *world.World, front *world.Node) {
 	w = world.New(t, seed)
 	for i := range generating {
 		w.Add(string(rune('a' + i))).ImageModels = true
@@ -29,7 +29,7 @@ func studio(t *testing.T, seed uint64, generating int) (w *world.World, front *w
 	return w, front
 }
 
-func TestEachPictureArrivesOnceWhateverFails(t *testing.T) {
+func TestEachImageArrivesOnceWhateverFails(t *testing.T) {
 	for name, fail := range map[string]func(*world.Runner){
 		"killed": func(r *world.Runner) { r.Kill("signal: killed") },
 		"frozen": (*world.Runner).Freeze,
@@ -38,7 +38,7 @@ func TestEachPictureArrivesOnceWhateverFails(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			for rank := range 2 {
-				w, front := studio(t, 1, 3)
+				w, front := imageCluster(t, 1, 3)
 				id := front.Serve(flux, 2)
 				s, queued := front.GenerateImages(flux, album), front.GenerateImages(flux, album)
 				w.Receive(4, s) // One image, and a preview of the next.
@@ -54,8 +54,8 @@ func TestEachPictureArrivesOnceWhateverFails(t *testing.T) {
 	}
 }
 
-func TestADrawingThatIsSlowIsLeftAlone(t *testing.T) {
-	w, front := studio(t, 1, 2)
+func TestAnImageRequestThatIsSlowIsLeftAlone(t *testing.T) {
+	w, front := imageCluster(t, 1, 2)
 	front.Serve(flux, 2)
 	w.WantWhole(time.Minute, front.GenerateImages(flux, album))
 	for _, n := range w.Nodes() {
@@ -65,8 +65,8 @@ func TestADrawingThatIsSlowIsLeftAlone(t *testing.T) {
 	w.WantNoEvent(effect.EventRunnerFailed, effect.EventResume)
 }
 
-func TestLargePicturesThatWereLostAreSentAgainInMessagesThatFit(t *testing.T) {
-	w, front := studio(t, 1, 1)
+func TestLargeImagesThatWereLostAreSentAgainInMessagesThatFit(t *testing.T) {
+	w, front := imageCluster(t, 1, 1)
 	host := front.Rank(front.Serve(flux, 1), 0).Node()
 	s := front.GenerateImages(flux, inference.ImageRequest{Count: 5, Steps: 1, Width: 3000, Height: 3000})
 	w.RunUntil("the job has begun", func() bool { return host.Runners()[0].Jobs() > 0 })
@@ -80,8 +80,8 @@ func TestLargePicturesThatWereLostAreSentAgainInMessagesThatFit(t *testing.T) {
 	w.WantNoEvent(effect.EventResume, effect.EventUnreadable)
 }
 
-func TestACancelledDrawingMakesWayForTheNext(t *testing.T) {
-	w, front := studio(t, 1, 2)
+func TestACancelledImageRequestMakesWayForTheNext(t *testing.T) {
+	w, front := imageCluster(t, 1, 2)
 	front.Serve(flux, 2)
 	endless := front.GenerateImages(flux, inference.ImageRequest{Count: 10, Partials: 1, Steps: 100})
 	next := front.GenerateImages(flux, inference.ImageRequest{Count: 1, Steps: 1})
@@ -90,8 +90,8 @@ func TestACancelledDrawingMakesWayForTheNext(t *testing.T) {
 	w.WantWhole(3*time.Second, next)
 }
 
-func TestOnlyNodesThatDrawHoldImageModels(t *testing.T) {
-	w, front := studio(t, 1, 2)
+func TestImageModelsRunOnlyWhereTheyAreEnabled(t *testing.T) {
+	w, front := imageCluster(t, 1, 2)
 	if reason := front.Place(flux, 3).Want(cluster.NoFit).Err.Reason; !strings.Contains(reason, "2 with --image-models") {
 		t.Errorf("three nodes were refused because %s", reason)
 	}
@@ -99,7 +99,7 @@ func TestOnlyNodesThatDrawHoldImageModels(t *testing.T) {
 	w.Settle()
 	w.WantWhole(5*time.Minute, front.GenerateImages(flux, album)) // On demand, and not where the files are.
 
-	w, front = studio(t, 1, 0)
+	w, front = imageCluster(t, 1, 0)
 	front.AddModel(flux)
 	w.Settle()
 	s := front.GenerateImages(flux, album)
@@ -112,7 +112,7 @@ func TestOnlyNodesThatDrawHoldImageModels(t *testing.T) {
 }
 
 func TestARequestOfTheWrongKindLoadsNothing(t *testing.T) {
-	w, front := studio(t, 1, 1)
+	w, front := imageCluster(t, 1, 1)
 	kontext := world.ImageModel("kontext", cluster.FluxKontext, world.GiB)
 	for _, card := range []cluster.Card{tiny, flux, kontext} {
 		front.AddModel(card)
@@ -132,7 +132,7 @@ func TestARequestOfTheWrongKindLoadsNothing(t *testing.T) {
 }
 
 func TestTwoPipelinesBecomeOneWhenANodeIsLost(t *testing.T) {
-	w, front := studio(t, 1, 4)
+	w, front := imageCluster(t, 1, 4)
 	id := front.Serve(guided, 4)
 	branched := front.Rank(id, 0).Assignment
 	s := front.GenerateImages(guided, album)
@@ -145,7 +145,7 @@ func TestTwoPipelinesBecomeOneWhenANodeIsLost(t *testing.T) {
 }
 
 func TestACallerCanChooseTwoPipelines(t *testing.T) {
-	w, front := studio(t, 1, 4)
+	w, front := imageCluster(t, 1, 4)
 	pins := []cluster.Pin{{Node: "a", EndLayer: 10}, {Node: "b", StartLayer: 10, EndLayer: 30}, {Node: "c", StartLayer: 11, EndLayer: 30}, {Node: "d", EndLayer: 10}}
 	front.Submit(cluster.Command{Place: &cluster.Place{Card: guided, Layout: pins}}).Want(cluster.NoFit)
 	pins[2].StartLayer = 10
@@ -153,8 +153,8 @@ func TestACallerCanChooseTwoPipelines(t *testing.T) {
 	w.WantWhole(5*time.Minute, front.GenerateImages(guided, album))
 }
 
-func TestALongDrawingOutlivesFailuresBetweenItsPictures(t *testing.T) {
-	w, front := studio(t, 1, 1)
+func TestALongImageRequestOutlivesFailuresBetweenItsImages(t *testing.T) {
+	w, front := imageCluster(t, 1, 1)
 	id := front.Serve(flux, 1)
 	w.WantWhole(time.Minute, front.GenerateImages(flux, album))
 	s := front.GenerateImages(flux, inference.ImageRequest{Count: 7, Steps: 100})
@@ -166,7 +166,7 @@ func TestALongDrawingOutlivesFailuresBetweenItsPictures(t *testing.T) {
 }
 
 // The card is Qwen-Image-Edit's in 4 bits.
-func TestEachRankIsPromisedTheMemoryThatItsPartInAPictureTakes(t *testing.T) {
+func TestEachRankOfADiffusionModelReservesWhatItUses(t *testing.T) {
 	card := world.ImageModel("edit", cluster.QwenImageEdit, 27*world.GiB)
 	card.EdgeBytes, card.HiddenSize, card.KVWidth = 16*world.GiB, 3072, 8*3072
 	for name, c := range map[string]struct {

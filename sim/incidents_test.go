@@ -67,7 +67,7 @@ func TestALostNodeIsRememberedByNameUntilItIsBack(t *testing.T) {
 	}
 }
 
-func TestAHandOverIsNotBlamedOnAnEarlierFailure(t *testing.T) {
+func TestAMoveIsNotBlamedOnAnEarlierFailure(t *testing.T) {
 	p := streamingPipeline(t, 1)
 	p.rank(0).Kill("signal: killed")
 	p.Run(10 * time.Second)

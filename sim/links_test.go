@@ -57,7 +57,7 @@ func (p linkedPair) midTransfer() *world.Stream {
 	return s
 }
 
-func TestALongPromptIsReadElsewhereWhileStreamsGoOn(t *testing.T) {
+func TestALongPromptIsPrefilledRemotelyWhileStreamsGoOn(t *testing.T) {
 	p := linked(t)
 	streams := chats(p.client, tiny, 3, 200)
 	p.Receive(5, streams...)

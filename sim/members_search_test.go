@@ -10,8 +10,8 @@ import (
 	"exo/sim/internal/world"
 )
 
-// TestRemovalsAtRandom loses a laptop among splits, crashes and bad weather, while a stranger looks on.
-// The world checks throughout that messages and prompts reach only members.
+// TestRemovalsAtRandom removes a lost laptop amid partitions, crashes and message loss, with a stranger on
+// the network. The world checks throughout that messages and prompts reach only members.
 func TestRemovalsAtRandom(t *testing.T) {
 	for seed := range uint64(40) {
 		t.Run(strconv.FormatUint(seed, 10), func(t *testing.T) {

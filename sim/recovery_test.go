@@ -32,7 +32,7 @@ func streamingPipeline(t *testing.T, clients int) pipeline {
 
 func (p pipeline) rank(rank int) *world.Runner { return p.client.Rank(p.id, rank) }
 
-// wantRecovery wants every stream whole, resumed after a verdict with the given cause.
+// wantRecovery checks that every stream ends whole, resumed after a failure with the given cause.
 func (p pipeline) wantRecovery(t *testing.T, cause cluster.Cause, longestPause time.Duration) {
 	t.Helper()
 	p.WantWhole(longestPause, p.streams...)

@@ -8,7 +8,7 @@ import (
 	"exo/sim/internal/world"
 )
 
-// In all of these, the world sees to it that a runner starts on its own card's files, and keeps them.
+// In all of these, the world checks that a runner starts on its own card's files, and that they stay.
 
 func version(revision, stamp string) cluster.Card {
 	card := world.Model("changing", 6*world.GiB)

@@ -24,12 +24,15 @@ var (
 
 // Each seed is a check of its own, so that a failure is shrunk and the search goes on.
 func TestRandomSearch(t *testing.T) {
+	if testing.Short() {
+		*seeds = min(*seeds, 5)
+	}
 	var runs, contested, remotePrefills, fallbacks, pictures int
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 		t.Run(strconv.Itoa(seed), func(t *testing.T) {
 			for name, value := range map[string]string{
 				"rapid.seed": strconv.Itoa(seed), "rapid.checks": "1", "rapid.nofailfile": "true",
-				"rapid.v": flag.Lookup("timeline").Value.String(), // Or rapid drops the log of a run that passes.
+				"rapid.v": flag.Lookup("timeline").Value.String(), // Otherwise rapid drops the log of a run that passes.
 			} {
 				if err := flag.Set(name, value); err != nil {
 					t.Fatal(err)
@@ -76,6 +79,9 @@ func threeHours() search.Plan {
 }
 
 func TestThreeHoursOfFaultsHangNoRequest(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes ten seconds")
+	}
 	plan := threeHours()
 	plan.Visitors = 2
 	w, tally := search.Run(t, plan)

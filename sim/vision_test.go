@@ -11,7 +11,7 @@ import (
 	"exo/sim/internal/world"
 )
 
-var seer = func() cluster.Card {
+var multimodal = func() cluster.Card {
 	card := world.Model("seer", 1*world.GiB)
 	card.Kind = cluster.MultimodalModel
 	return card
@@ -32,8 +32,8 @@ func wantUnseen(t *testing.T, w *world.World, s *world.Stream, reason string) {
 func TestAStreamWithAnImageOutlivesItsRunner(t *testing.T) {
 	w := world.New(t, 1)
 	nodes := w.Cluster("a", "b")
-	id := nodes[0].Serve(seer, 2)
-	s := show(nodes[1], seer)
+	id := nodes[0].Serve(multimodal, 2)
+	s := show(nodes[1], multimodal)
 	w.Receive(20, s)
 
 	nodes[0].Rank(id, 0).Kill("signal: killed")
@@ -61,7 +61,7 @@ func TestAToolsImageIsLeftOutOnlyForATextModel(t *testing.T) {
 	node := w.Add("a")
 	node.AddModel(other)
 	w.StartAll()
-	for _, model := range []cluster.Card{tiny, seer} {
+	for _, model := range []cluster.Card{tiny, multimodal} {
 		id := node.Serve(model, 1)
 		w.WantWhole(smooth, node.Chat(world.Chat{Model: model, Answer: 5, Image: "a cat", ImageFrom: "tool"}))
 		if shown := node.Rank(id, 0).Latest.Messages[1]; (len(shown.Images) == 1) != (model.Kind == cluster.MultimodalModel) || (shown.Content == inference.OmittedAttachment) == (model.Kind == cluster.MultimodalModel) {
@@ -110,7 +110,7 @@ func TestATowerFromAnotherRepositoryFollowsRankZero(t *testing.T) {
 	w.WantWhole(smooth, show(c, model))
 }
 
-func TestAModelLoadedOnDemandSeesOnceItsTowerIsOnSomeDisk(t *testing.T) {
+func TestAModelLoadedOnDemandIsMultimodalOnceItsTowerIsOnSomeDisk(t *testing.T) {
 	w := world.New(t, 1)
 	nodes := w.Cluster("a", "b")
 	a, b := nodes[0], nodes[1]

@@ -18,8 +18,8 @@ func measureDecode(b *bench) {
 	b.repeat(func() { record(b.decodeRate(n)) })
 }
 
-// decodeRecorder returns a function that sets one client's rate at some context against the memory's
-// speed and llama.cpp's.
+// decodeRecorder returns a function that records one client's decode rate at a context length, against
+// memory bandwidth and llama.cpp.
 func (b *bench) decodeRecorder(context int) func(rate float64) {
 	name := fmt.Sprintf("Decode at %d tokens", context)
 	compare := b.rival(name, goal{atLeast: 1, aim: 1.25}, b.llamaDecode(context))
@@ -44,7 +44,7 @@ func measureBatch(b *bench) {
 	name := fmt.Sprintf("Decode, %d clients in total", clients)
 	n := b.serve(plain...)
 	compare := b.rival(name, goal{atLeast: 1.5, aim: 2}, b.llamaBatch)
-	// The first client is some tokens ahead by the time that the last one's prompt is read.
+	// The first client is some tokens ahead by the time the last prompt is prefilled.
 	e := b.exchange(b.lengths.batchPrompt, b.lengths.batchAnswer+clients)
 	b.repeat(func() {
 		answers := b.askTogether(n, clients, e.Chat)

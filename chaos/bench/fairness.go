@@ -21,7 +21,7 @@ const (
 	starved = 30 * time.Second
 )
 
-// measureFairness times short requests while another caller wants all that a model can do.
+// measureFairness times short requests while another caller saturates the model.
 func measureFairness(b *bench) {
 	rig.Fetch(b, embedder)
 	chats, vectors := b.serve(plain...), rig.OnLoopback(b).Start("embedder", rig.Args(embedder))

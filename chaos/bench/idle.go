@@ -13,7 +13,7 @@ import (
 
 var idleFor = flag.Duration("idle", time.Minute, "how long each run of the idle row watches a node")
 
-// lull lets a node that has just become master finish writing that down.
+// lull lets a new master finish writing its event log.
 const lull = 2 * time.Second
 
 func measureIdle(b *bench) {

@@ -22,8 +22,7 @@ const (
 	undisturbed = 2 * time.Second
 )
 
-// measureIntake watches a stream while other requests are taken in: until they are accepted,
-// refused or counted.
+// measureIntake measures a stream's gaps while other requests are parsed, tokenized and admitted.
 func measureIntake(b *bench) {
 	n := b.serve(plain...)
 	record := func(what string, disturb func()) {
@@ -60,7 +59,7 @@ func measureIntake(b *bench) {
 	})
 }
 
-// terms are long, and a token each. The model is shown the schema, which has to fit its context.
+// terms are long words of one token each, since the schema is in the prompt and has to fit the context.
 var terms = strings.Fields(`responsibilities characteristics recommendations communications infrastructure transportation
 	administration representation implementation understanding international environmental opportunities relationships
 	organizations investigation collaboration consciousness sustainability approximately`)

@@ -78,7 +78,7 @@ func (b *bench) llamaDecode(context int, args ...string) workload {
 	return b.llamaBench("--n-gen", b.lengths.answer, append(args, "--n-prompt", "0", "--n-depth", strconv.Itoa(context))...)
 }
 
-// llamaPrefill leaves out the warm-up, which would read the whole prompt once more in every run.
+// llamaPrefill leaves out the warm-up, which would prefill the whole prompt once more in every run.
 func (b *bench) llamaPrefill(tokens int) workload {
 	return b.llamaBench("--n-prompt", tokens, "--n-gen", "0", "--no-warmup")
 }

@@ -12,8 +12,8 @@ import (
 	"exo/chaos/internal/rig"
 )
 
-// measureLongChat takes several figures from two turns of one chat, because reading its prompt is
-// the dearest thing in a pass. Each run has a new node, so its cache is cold and its peak its own.
+// measureLongChat takes several figures from two turns of one chat, because its prefill is the slowest part
+// of a pass. Each run has a new node, so its cache is cold and its peak memory is its own.
 func measureLongChat(b *bench) {
 	name := fmt.Sprintf("Chat of %d tokens: ", b.lengths.firstTurn)
 	recordDecode := b.decodeRecorder(b.lengths.longContext)
@@ -49,7 +49,7 @@ func measureLongChat(b *bench) {
 
 // A bystander is a client in the middle of a stream.
 type bystander struct {
-	// dismiss has it leave after its next token, which closes the gap that it is in.
+	// dismiss ends the stream after its next token, so that the current gap is measured in full.
 	dismiss func()
 	left    chan struct{}
 	answer  api.Answer

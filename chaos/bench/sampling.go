@@ -6,7 +6,7 @@ import (
 	"exo/chaos/internal/api"
 )
 
-// measureSampling asks for prose, in which many tokens are likely enough to be drawn.
+// measureSampling asks for prose, in which many tokens are likely enough to be sampled.
 func measureSampling(b *bench) {
 	name := fmt.Sprintf("Vocabulary of %d, %d clients in total", wideVocabulary, clients)
 	narrow := b.model

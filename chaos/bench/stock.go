@@ -9,8 +9,8 @@ import (
 	"exo/chaos/internal/rig"
 )
 
-// measureStock sets exo against MLX as it is published. That takes seconds for each token, of the
-// prompt too, and hardly varies. So it gets the shortest of chats, once.
+// measureStock compares exo with stock MLX. That takes seconds a token, in prefill too, and hardly varies,
+// so it runs the shortest chat once.
 func measureStock(b *bench) {
 	const name, tokens = "Decode beside stock MLX: ", 6
 	chat := b.chat(tokens, api.Message{Role: "system", Content: "Tell a story."})

@@ -114,6 +114,18 @@ func FindModel(inventories []Inventory, model ModelID) (LocalModel, bool) {
 	return LocalModel{}, false
 }
 
+// StoredCard returns the card of a model whose files are all in some inventories, with its vision
+// tower if that is there too.
+func (s State) StoredCard(inventories []Inventory, model ModelID) (Card, bool) {
+	local, ok := FindModel(inventories, model)
+	card := Catalog{}.NameTower(s, local.Card) // An inventory has applied the built-in catalogue already.
+	if card.LacksTower() {
+		tower, _ := FindModel(inventories, card.TowerRepo)
+		card = card.WithTower(tower.Card)
+	}
+	return card, ok
+}
+
 // BytesOf returns how much of a model is on the node's disks, whole or in part.
 func (r NodeStatus) BytesOf(model ModelID) int64 {
 	local, _ := r.Inventory.Model(model)

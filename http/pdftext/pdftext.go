@@ -13,6 +13,7 @@ import (
 	"os/exec"
 	"runtime/debug"
 	"runtime/metrics"
+	"sync"
 	"time"
 )
 
@@ -20,6 +21,8 @@ import (
 const Command = "pdf-text"
 
 const (
+	// startLimit is for compiling PDFium on a slow machine. timeLimit, for the document, begins after that.
+	startLimit  = 5 * time.Minute
 	timeLimit   = 20 * time.Second
 	memoryLimit = 512 << 20
 )
@@ -49,10 +52,13 @@ func (reader Reader) Read(ctx context.Context, document []byte) (string, error) 
 	if err != nil {
 		return "", err
 	}
-	ctx, cancel := context.WithTimeout(ctx, timeLimit)
+	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	deadline := time.AfterFunc(startLimit, cancel)
+	defer deadline.Stop()
 	child := exec.CommandContext(ctx, self, Command, reader.CacheDir)
 	child.Stdin, child.Env = bytes.NewReader(document), []string{}
+	child.Stderr = onWrite(sync.OnceFunc(func() { deadline.Reset(timeLimit) }))
 	output, err := child.Output()
 	var r result
 	switch {
@@ -66,6 +72,13 @@ func (reader Reader) Read(ctx context.Context, document []byte) (string, error) 
 		return "", errors.New(r.Problem)
 	}
 	return r.Text, nil
+}
+
+type onWrite func()
+
+func (f onWrite) Write(p []byte) (int, error) {
+	f()
+	return len(p), nil
 }
 
 // Serve runs in the child process, which must exit when it returns.
@@ -84,7 +97,7 @@ func Serve(cacheDir string) error {
 	// macOS enforces no memory limit, so the child polls its own usage. It also times out by itself, in
 	// case its parent has died.
 	used := []metrics.Sample{{Name: "/memory/classes/total:bytes"}}
-	for began := time.Now(); time.Since(began) < 2*timeLimit; {
+	for began := time.Now(); time.Since(began) < startLimit+timeLimit; {
 		select {
 		case r := <-done:
 			return out.Encode(r)
@@ -106,5 +119,6 @@ func readInput(cacheDir string) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	fmt.Fprintln(os.Stderr, "started") // The parent now times the document.
 	return extract(reader, document)
 }

@@ -3,6 +3,7 @@ package pdftext
 import (
 	"bytes"
 	"context"
+	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -18,6 +19,9 @@ func TestMain(m *testing.M) {
 			os.Exit(1)
 		}
 		return
+	}
+	if flag.Parse(); testing.Short() {
+		return // Every test needs PDFium, which takes seconds to compile.
 	}
 	dir, err := os.MkdirTemp("", "pdftext-")
 	if err != nil {

@@ -80,11 +80,11 @@ var mutants = []mutant{
 	},
 	{
 		"wait for a stuck runner's reply before killing it", internal + "worker/worker.go",
-		"\tif r.runner != 0 {\n", "\tif r.runner != 0 && r.Failure == nil && (failure == nil || failure.Cause != wire.CauseFrozen) {\n",
+		"\tif r.runner != 0 {\n", "\tif r.runner != 0 && r.Failure == nil && (failure == nil || failure.Cause != cluster.CauseFrozen) {\n",
 	},
 	{
 		"take a heartbeat for progress", internal + "watchdog/watchdog.go",
-		"{ w.beatAt = now }", "{ w.beatAt, w.movedAt = now, now }",
+		"{ w.beatAt = now }", "{ w.beatAt, w.progressAt = now, now }",
 	},
 	{
 		"judge total time, not progress", internal + "watchdog/watchdog.go",
@@ -144,7 +144,7 @@ var mutants = []mutant{
 		"statusErr != nil && call.sentElsewhere", "statusErr != nil && false",
 	},
 	{
-		"let a wish outrank its tombstone", internal + "reducer/reducer.go",
+		"let a spec outrank its tombstone", internal + "reducer/reducer.go",
 		"return deleted\n", "return !deleted\n",
 	},
 	{
@@ -264,7 +264,7 @@ var mutants = []mutant{
 		"t.pullsHere() {\n\t\twants", "t.pullsHere()[:0] {\n\t\twants",
 	},
 	{
-		"take a file from the hub before a rival claim can arrive", internal + "transfer/reservations.go",
+		"take a file from the hub before a competing reservation can arrive", internal + "transfer/reservations.go",
 		"reservationWait = 300 * time.Millisecond", "reservationWait = 0 * time.Millisecond",
 	},
 	{
@@ -300,11 +300,11 @@ var mutants = []mutant{
 		"case busy:", "case busy && false:",
 	},
 	{
-		"mend again and again", internal + "transfer/repair.go",
+		"repair again and again", internal + "transfer/repair.go",
 		"false, now.Add(repairEvery)", "false, now.Add(time.Second)",
 	},
 	{
-		"refuse a request while its model is being mended", internal + "dispatch/route.go",
+		"refuse a request while its model is being repaired", internal + "dispatch/route.go",
 		"\tcase repairing:\n", "",
 	},
 	{
@@ -324,7 +324,7 @@ var mutants = []mutant{
 		"card = cluster.Catalog{}.Restrict(state, card)", "",
 	},
 	{
-		"believe that twins differ in speed", internal + "planner/capacity.go",
-		"r.bandwidth(peer)", "peer.Reading.Bandwidth",
+		"believe that identical machines differ in speed", internal + "planner/capacity.go",
+		"r.bandwidth(peer)", "peer.Status.Bandwidth",
 	},
 }

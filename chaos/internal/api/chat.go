@@ -66,7 +66,7 @@ type Answer struct {
 	Tokens []Token
 	Finish string
 	Usage  Usage
-	// CachedTokens is how much of the prompt did not have to be read.
+	// CachedTokens is how much of the prompt came from the prefix cache.
 	CachedTokens int
 	// Arrivals has a time for each piece of text, and Ended is when the finish_reason came.
 	Arrivals []time.Time

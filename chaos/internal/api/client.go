@@ -28,7 +28,7 @@ type StatusError struct {
 
 func (r *StatusError) Error() string { return fmt.Sprintf("status %d: %s", r.Status, r.Body) }
 
-// Send makes a request and returns the body of its reply, or a [*Refusal].
+// Send makes a request and returns the body of its reply, or a [*StatusError].
 func (c Client) Send(method, path string, body []byte) ([]byte, error) {
 	reply, err := c.open(context.Background(), method, path, body)
 	if err != nil {
@@ -65,7 +65,7 @@ func call[Reply any](c Client, method, path string, body []byte) (reply Reply, e
 	return reply, err
 }
 
-// encode is for this package's own requests, which always can be.
+// encode is for this package's own requests, which cannot fail to encode.
 func encode(request any) []byte {
 	text, _ := json.Marshal(request)
 	return text

@@ -67,7 +67,7 @@ func Open(t rig.T, url string) *Page {
 	return p
 }
 
-// Complaints returns what the console has had, and excuses it.
+// Complaints returns the console's warnings and errors so far, which then no longer fail the test.
 func (p *Page) Complaints() (taken []string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -179,7 +179,7 @@ func (p *Page) Tab(url string) *Page {
 // Reload loads the page again.
 func (p *Page) Reload() { p.t.Helper(); p.do(chromedp.Reload()) }
 
-// Leave goes to an empty page, and excuses what the console has had.
+// Leave goes to an empty page, and forgets the console's warnings and errors.
 func (p *Page) Leave() {
 	p.t.Helper()
 	p.do(chromedp.Navigate("about:blank"))

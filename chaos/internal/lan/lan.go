@@ -80,8 +80,8 @@ func (l *LAN) Close() {
 	}
 }
 
-// ResetTCP has each host answer with a reset every TCP segment that it sends to another, until
-// MendTCP. UDP and loopback go on working.
+// ResetTCP has each host answer with a reset every TCP segment that it sends to another, until RestoreTCP.
+// UDP and loopback go on working.
 func (l *LAN) ResetTCP() error {
 	return l.nft(`table inet chaos {
 		chain output {

@@ -29,7 +29,7 @@ func Start(cmd *exec.Cmd) (*Process, error) {
 		return nil, err
 	}
 	go func() {
-		_ = cmd.Wait() // ExitCode tells.
+		_ = cmd.Wait() // ExitCode reports it.
 		dismiss()
 		close(p.exited)
 	}()

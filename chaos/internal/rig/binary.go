@@ -33,8 +33,8 @@ func RemoveBinary() {
 func builtBinary(t T) string {
 	t.Helper()
 	binary.once.Do(func() {
-		// go test reuses a result until a file that the test looked at changes, and the compiler
-		// looks on its own account. Without this walk, a change to exo would not rerun the tests.
+		// go test caches a result until a file that the test opened changes, and does not see what a child
+		// compiler opens. Without this walk, a change to exo would not rerun the tests.
 		var root string
 		if root, binary.err = walkSource(func(string, string) error { return nil }); binary.err != nil {
 			return

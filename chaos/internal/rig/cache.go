@@ -50,7 +50,7 @@ func Fetch(t T, model string) (python string) {
 	c := newCluster(t)
 	c.patience = setupPatience
 	fetcher := c.Start("fetcher", Args(model), Downloading(), Env("EXO_DEFAULT_MODELS_DIR", modelsDir(t)))
-	fetcher.AwaitLog("runner started") // It has all that it needs.
+	fetcher.AwaitLog("runner started") // The model and the engine are ready by now.
 	c.Await("the runner's command line", func() bool { return len(proc.Args(fetcher.Runner())) > 0 })
 	python = proc.Args(fetcher.Runner())[0]
 	fetcher.Stop()

@@ -98,20 +98,13 @@ func (t *Table) Members(state cluster.State) iter.Seq[*Peer] {
 	}
 }
 
-// StoredCard returns the card of a model whose files are all on the members' disks, with its tower
-// if that is there too.
+// StoredCard is [cluster.State.StoredCard] for the members' inventories.
 func (t *Table) StoredCard(state cluster.State, model cluster.ModelID) (cluster.Card, bool) {
 	inventories := make([]cluster.Inventory, 0, len(state.Members))
 	for peer := range t.Members(state) {
 		inventories = append(inventories, peer.Status.Inventory)
 	}
-	local, ok := cluster.FindModel(inventories, model)
-	card := cluster.Catalog{}.NameTower(state, local.Card) // The inventory has applied the built-in catalogue already.
-	if card.LacksTower() {
-		tower, _ := cluster.FindModel(inventories, card.TowerRepo)
-		card = card.WithTower(tower.Card)
-	}
-	return card, ok
+	return state.StoredCard(inventories, model)
 }
 
 // Requested reports whether some linked node, member or not, has a load request for a model.

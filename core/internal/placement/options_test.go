@@ -21,8 +21,8 @@ func divisible() cluster.Card {
 	return card
 }
 
-// promises shows each rank's memory, and the part of it that is for the cache.
-func promises(shards []cluster.Shard, err error) string {
+// reservations shows each rank's memory, and the part of it that is for the cache.
+func reservations(shards []cluster.Shard, err error) string {
 	if err != nil {
 		return err.Error()
 	}
@@ -82,7 +82,7 @@ func TestMemoryAndErrorsUnderOptions(t *testing.T) {
 			divisible(), cluster.Options{Draft: &draft}, mesh(36), 1, "38.1 GiB with its cache and its draft, and free memory is 36.0 GiB on A: 2.1 GiB short; weights of about 31.9 GiB would fit, in place of 34.0 GiB",
 		},
 	} {
-		if got := promises(place(c.card, c.options, c.nodes, c.minNodes)); !strings.HasSuffix(got, c.want) {
+		if got := reservations(place(c.card, c.options, c.nodes, c.minNodes)); !strings.HasSuffix(got, c.want) {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
 		}
 	}

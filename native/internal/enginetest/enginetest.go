@@ -14,6 +14,9 @@ import (
 // Prepare builds the engine in EXO_ENGINE_DIR, or else in the user's cache, unless it is there.
 func Prepare(t *testing.T) *engine.Engine {
 	t.Helper()
+	if testing.Short() {
+		t.Skip("needs the engine")
+	}
 	dir := os.Getenv("EXO_ENGINE_DIR")
 	if dir == "" {
 		cache, err := os.UserCacheDir()

@@ -18,7 +18,8 @@ func (r *run) watchForHangs() {
 	r.After(10*time.Second, r.watchForHangs)
 }
 
-// watchForLeaks wants what a node holds to depend on the cluster and its load, and not on its past.
+// watchForLeaks checks that a node's memory depends on the cluster and its load, and does not grow with
+// time.
 func (r *run) watchForLeaks() {
 	for _, n := range r.Nodes() {
 		if !n.Up() {
@@ -34,7 +35,7 @@ func (r *run) watchForLeaks() {
 	r.After(time.Minute, r.watchForLeaks)
 }
 
-// wantConvergence wants every call and stream to end, and the healed cluster to agree.
+// wantConvergence checks that every call and stream ends, and that the healed cluster agrees.
 func (r *run) wantConvergence() {
 	r.t.Helper()
 	r.RunUntil("every call has ended", func() bool {
@@ -47,8 +48,8 @@ func (r *run) wantConvergence() {
 	r.Settle()
 }
 
-// wantService wants whatever is said to be ready to answer, be it after one more recovery from a
-// silent fault. Then it wants the cluster to be cleared, and to serve a new model through every node.
+// wantService checks that every ready instance answers, if need be after recovering from a fault that had
+// gone unnoticed. It then clears the cluster, and serves a new model through every node.
 func (r *run) wantService() {
 	r.t.Helper()
 	first := r.Nodes()[0]

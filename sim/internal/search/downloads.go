@@ -8,9 +8,9 @@ import (
 	"exo/sim/internal/world"
 )
 
-// wantEachByteOnce has every node of the healed cluster download a new model, all but at once, while
-// some also need a part of it for a rank. A fault may rightly cost a second download, so this is
-// the only stretch of a run in which the hub's bytes have a bound.
+// wantEachByteOnce has every node of the healed cluster download a new model at about the same time, while
+// some also need a part of it for a rank. A fault may legitimately cause a second download, so only this
+// part of a run bounds the hub's traffic.
 func (r *run) wantEachByteOnce() {
 	r.t.Helper()
 	card, nodes := world.Model("fresh", 3*world.GiB), r.Nodes()

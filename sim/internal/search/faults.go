@@ -11,7 +11,7 @@ import (
 // FaultKind is one way to hurt a cluster.
 type FaultKind string
 
-// A target is what a fault's numbers pick at the moment that it strikes.
+// A target is the victim of a fault, chosen when it strikes.
 type target struct {
 	*run
 	node, other *world.Node
@@ -135,7 +135,7 @@ func (t target) cut(how func(a, b *world.Node)) {
 }
 
 func (t target) takeDown(victim *world.Node, how func(*world.Node)) {
-	// With no informed node left, the next one to start would be starting without former members.
+	// Keep one settled node up. Otherwise the next to start could form a second session.
 	informed := func(n *world.Node) bool { return n != victim && n.Up() && !n.Leaving() && n.View().Settled }
 	if t.plan.Unsplit && len(t.Nodes()) > 1 && !slices.ContainsFunc(t.Nodes(), informed) {
 		return

@@ -47,8 +47,8 @@ var register = porcupine.Model{
 	},
 }
 
-// wantLinearizable checks each spec's history. A call that timed out may take effect at any later
-// time; placed after everything else, it is one that never did.
+// wantLinearizable checks each spec's history. A call that timed out may take effect at any later time, or
+// never.
 func (r *run) wantLinearizable() {
 	r.t.Helper()
 	histories := map[cluster.InstanceID][]porcupine.Operation{}

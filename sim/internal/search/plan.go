@@ -20,7 +20,7 @@ type Plan struct {
 	Garbling int
 	// Clients stream requests, and Operators make management calls, each one after another.
 	Clients, Operators int
-	// Visitors ask for models that nobody places.
+	// Visitors ask for models that are loaded on demand.
 	Visitors int
 	// Unsplit runs keep to faults that leave one session answering, so their calls must be linearizable.
 	Unsplit  bool

@@ -16,14 +16,13 @@ const (
 	longestFault = 30 * time.Second
 	// settleLimit is how long a healed cluster may take to converge: a stuck start-up has to time out.
 	settleLimit = 3 * time.Minute
-	// hungAfter so long without a token or an ending, a stream counts as hung. It is enough for a few
-	// silent stalls in a row.
+	// hungAfter is how long a stream may go without a token or an end. It allows for a few stalls in a row.
 	hungAfter = 6 * time.Minute
 	// maxPlaced keeps operators from filling the cluster and then doing nothing but being refused.
 	maxPlaced = 4
 )
 
-// models[0] is always specified. The others come and go, and the last needs several machines.
+// models[0] is always placed. The others come and go, and the last needs several machines.
 var models = []cluster.Card{
 	world.Model("staple", 1*world.GiB),
 	world.Model("small", 2*world.GiB),
@@ -39,9 +38,10 @@ var options = []cluster.Options{{}, {Tensor: true}, {Draft: &models[0]}, {Tensor
 // A Tally is how much a run did.
 type Tally struct {
 	Tokens, Finished, Refused, Cancelled, Orphaned, Calls, Images int
-	// Rivals is how many nodes were held to taking a model from the hub once between them.
+	// Rivals is how many nodes downloaded one model at once, sharing a single copy from the hub.
 	Rivals int
-	// RemotePrefills prompts went to a linked instance, and Fallbacks is how many of those came back.
+	// RemotePrefills counts the prompts sent to a linked instance, and Fallbacks those then prefilled
+	// locally.
 	RemotePrefills, Fallbacks int
 }
 
@@ -55,7 +55,7 @@ type run struct {
 	placed  []cluster.InstanceID // those that operators have asked for and not tried to delete
 }
 
-// Run carries a plan out, heals everything, and fails the test if a promise was broken.
+// Run carries a plan out, heals everything, and fails the test if an invariant was broken.
 func Run(t world.T, plan Plan) (*world.World, Tally) {
 	t.Helper()
 	r := &run{World: world.New(t, plan.Seed), t: t, plan: plan, working: true}
@@ -131,7 +131,7 @@ func (r *run) invite() {
 	}
 }
 
-// link gives an instance another to read its long prompts, if there is room for one.
+// link gives an instance a prefill instance, if one fits.
 func (r *run) link(decoder cluster.InstanceID) {
 	via := r.Nodes()[0]
 	place := via.Place(models[0], 1)

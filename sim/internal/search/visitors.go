@@ -52,8 +52,8 @@ func (r *run) visit() {
 	})
 }
 
-// watchForInterruptions wants no model to be unloaded while it answers, in the runs in which the
-// master hears every demand.
+// watchForInterruptions checks that no model is unloaded while it answers, in the runs where no load
+// request is lost.
 func (r *run) watchForInterruptions() {
 	if r.plan.Unsplit && r.plan.Weather.Loss == 0 && r.plan.Garbling == 0 {
 		r.Interrupted = func(s *world.Stream) {
@@ -62,8 +62,8 @@ func (r *run) watchForInterruptions() {
 	}
 }
 
-// wantLoadingOnDemand wants a cluster with room for one guest at least to answer for all at once,
-// without a download, and then to be left with no trace of them.
+// wantLoadingOnDemand asks for all guests at once, in a cluster that fits at least one. It checks that all
+// answer without a download, and leave no instance or record behind.
 func (r *run) wantLoadingOnDemand() {
 	r.t.Helper()
 	first := r.Nodes()[0]

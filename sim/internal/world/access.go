@@ -124,8 +124,8 @@ func (n *Node) Members() (names []string) {
 
 func (w *World) pair(a, b *Node) { w.paired[[2]*Node{a, b}], w.paired[[2]*Node{b, a}] = true, true }
 
-// wantMember is the promise that what a node had at some time goes only to nodes that somebody let
-// in, and not to one whose removal it had confirmed by then.
+// wantMember checks that data from a given time reaches only admitted nodes, and none whose removal the
+// sender had confirmed by then.
 func (n *Node) wantMember(to *Node, since time.Duration, what string) {
 	w := n.world
 	if at, expelled := n.expelledAt[to]; expelled && at < since {
@@ -148,7 +148,7 @@ func (n *Node) wantMember(to *Node, since time.Duration, what string) {
 	w.pair(n, to)
 }
 
-// wantMembers holds a request to that promise on every rank.
+// wantMembers checks that for a request's prompt on every rank.
 func (r *Runner) wantMembers(request inference.RequestID) {
 	w := r.node.world
 	if i := slices.IndexFunc(w.streams, func(s *Stream) bool { return s.id == request }); i >= 0 {

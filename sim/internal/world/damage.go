@@ -12,7 +12,7 @@ import (
 // hashRate is in bytes a second.
 const hashRate = 2 * GiB
 
-// damage is the state of a file, from the hardest to notice to the plainest.
+// damage is the state of a file, from the hardest to detect to the easiest.
 type damage int
 
 const (
@@ -53,7 +53,8 @@ func (f *folder) knownDamage() (all []cluster.Damage) {
 	return all
 }
 
-// check finds the damage in some shares that is at least so plain, and reports whether there is any.
+// check marks the files of some shares whose damage is at least as detectable as least, and reports whether
+// there are any.
 func (f *folder) check(least damage, shares []cluster.Share) (found bool) {
 	for i, file := range f.files {
 		if f.damage[i] >= least && slices.ContainsFunc(shares, func(share cluster.Share) bool { return share.Needs(file) }) {

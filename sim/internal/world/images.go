@@ -10,7 +10,7 @@ import (
 	"exo/core/input"
 )
 
-// ImageModel returns the card of a model that draws, with 30 blocks.
+// ImageModel returns the card of a diffusion model with 30 blocks.
 func ImageModel(name, family string, bytes int64) cluster.Card {
 	card := Model(name, bytes)
 	card.Family, card.Dimensions, card.UsesCFG = family, nil, family == cluster.QwenImage || family == cluster.QwenImageEdit
@@ -23,8 +23,7 @@ func (n *Node) GenerateImages(card cluster.Card, d inference.ImageRequest) *Stre
 	return n.Chat(Chat{Model: card, ImageRequest: &d, Answer: d.Count * (d.Partials + 1)})
 }
 
-// imageAt returns the image that a request has at a position, whoever draws it. It takes a
-// byte a pixel.
+// imageAt returns the image that a request has at a position, on any runner. It takes a byte a pixel.
 func imageAt(c context, d *inference.ImageRequest, position int) *inference.GeneratedImage {
 	p := &inference.GeneratedImage{Index: position / (d.Partials + 1), Partial: (position + 1) % (d.Partials + 1)}
 	p.Data = append(fmt.Append(nil, c, position), make([]byte, d.Width*d.Height)...)

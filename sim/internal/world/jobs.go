@@ -19,7 +19,7 @@ type job struct {
 	poisoned bool
 	// arrivals is set while the job waits for a linked instance: how far each layer's cache has come.
 	arrivals []int
-	// delivered is how much of a read-ahead's cache has been sent.
+	// delivered is how many tokens of a remote prefill's KV have been sent.
 	delivered int
 }
 

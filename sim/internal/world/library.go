@@ -120,7 +120,7 @@ func (n *Node) Stored(card cluster.Card) int64 {
 	return 0
 }
 
-// Rescan has a node that is up look at its disk, and find so much of a terabyte free.
+// Rescan has a node that is up scan its 1 TiB disk, and find so many bytes free.
 func (n *Node) Rescan(free int64) { n.process.scanWith(free) }
 
 func (p *process) scan() { p.scanWith(512 * GiB) }
@@ -157,7 +157,7 @@ func (p *process) deleteFiles(model cluster.ModelID) {
 	})
 }
 
-// wantFiles wants on disk all that a runner is about to read.
+// wantFiles checks that every file that a runner is about to read is on disk.
 func (p *process) wantFiles(e effect.StartRunner) {
 	if (e.TowerDir != "") != (e.Rank == 0 && e.Card.Tower != nil) {
 		p.world.broken("node %s starts rank %d of %s with the tower %q", p.Name, e.Rank, e.Card.Model, e.TowerDir)

@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// remotePrefillAbove so many tokens, a runner asks for a prompt to be read elsewhere.
+	// A runner asks for remote prefill of prompts longer than remotePrefillAbove.
 	remotePrefillAbove = 1000
 	kvChunkTime        = 200 * time.Millisecond
 )
@@ -21,7 +21,7 @@ func (n *Node) Link(id string, prefill, decode []cluster.InstanceID) *Call {
 	return n.Submit(cluster.Command{Link: &cluster.InstanceLink{ID: id, Prefill: prefill, Decode: decode}})
 }
 
-// DropKVChunks has every cache that is sent from now on vanish, or arrive again.
+// DropKVChunks turns the loss of all KV chunks on or off.
 func (w *World) DropKVChunks(lose bool) { w.dropsKVChunks = lose }
 
 func (r *Runner) requestRemotePrefill(j *job) {
@@ -40,7 +40,7 @@ func (r *Runner) requestRemotePrefill(j *job) {
 	r.say(input.RunnerPrefillRequest{Runner: r.Runner, PrefillRequest: need})
 }
 
-// sendKV has each rank send what it has just read to the ranks that hold the same layers.
+// sendKV has each rank send the KV that it has just computed to the ranks that hold the same layers.
 func (r *Runner) sendKV(j *job) {
 	delivery := j.Prompt.KVTransfer
 	if delivery == nil {
@@ -79,7 +79,7 @@ func (n *Node) receiveKV(delivery *inference.KVTransfer, card cluster.Card, slot
 	}
 }
 
-// adopt takes what every layer has by now, and reports whether that is more than before.
+// adopt advances a job over the KV that has arrived for every layer, and reports whether there was any.
 func (r *Runner) adopt(j *job) bool {
 	arrived := slices.Min(j.arrivals)
 	if arrived == j.read {

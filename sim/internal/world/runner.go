@@ -10,7 +10,7 @@ import (
 	"exo/core/input"
 )
 
-// A Pace is how long a machine's runners take over things.
+// A Pace is how long a machine's runners take for each kind of work.
 type Pace struct {
 	Preflight, Start, LoadLayer, WarmUp, DecodeStep time.Duration
 	// PrefillChunk is the time for chunkTokens of a prompt.
@@ -39,13 +39,13 @@ const (
 // A Runner is one rank's process.
 type Runner struct {
 	effect.StartRunner
-	// Prefilled counts the tokens of prompts that it has read itself.
+	// Prefilled counts the prompt tokens that it has prefilled itself.
 	Prefilled int
 	// Latest is the prompt of the job that it took last.
 	Latest inference.Prompt
 	// Budget is the bytes of cache that each rank may hold, as rank 0 was last told.
 	Budget []int64
-	// Fallbacks are said with each beat.
+	// Fallbacks are reported with each heartbeat.
 	Fallbacks []string
 
 	node     *process

@@ -14,7 +14,7 @@ const reaping = 50 * time.Millisecond
 func (r *Runner) Kill(status string) {
 	r.tell("ENDS: " + status)
 	r.die()
-	// Reaping a process can take longer than its neighbours need to miss it.
+	// Its neighbours can notice the death before its own node reaps it.
 	r.node.after(reaping, func(*process) { r.say(input.RunnerExited{Runner: r.Runner, Status: status}) })
 }
 

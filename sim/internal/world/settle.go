@@ -50,7 +50,8 @@ func (n *Node) ServeWith(card cluster.Card, minNodes int, options cluster.Option
 // Master returns the node that n follows, or nil.
 func (n *Node) Master() *Node { return n.world.byID[n.View().Nodes[0].Master] }
 
-// Settle lets time pass until the nodes that are up, outsiders aside, have converged, and returns how much did.
+// Settle lets time pass until the running nodes, except Outsiders, have converged. It returns how long that
+// took.
 func (w *World) Settle() time.Duration {
 	w.t.Helper()
 	start := w.now
@@ -66,8 +67,8 @@ func (w *World) Settle() time.Duration {
 	}
 }
 
-// unrest says how the cluster falls short of one session, with one state, that runs just what the
-// state says.
+// unrest says why the cluster has not converged on one session and one state, with exactly that state's
+// runners.
 func (w *World) unrest() string {
 	up := slices.DeleteFunc(slices.Clone(w.nodes), func(n *Node) bool { return !n.Up() || slices.Contains(w.Outsiders, n) })
 	var first core.View

@@ -53,7 +53,7 @@ type Stream struct {
 	Ending Ending
 	Err    cluster.StatusError
 	Tokens int
-	// Steps is the progress that a drawing last reported.
+	// Steps is the number of denoising steps reported so far.
 	Steps int
 	// LongestPause is the longest wait for a token, the first included.
 	LongestPause time.Duration
@@ -181,7 +181,7 @@ func (w *World) Await(streams ...*Stream) time.Duration {
 	})
 }
 
-// WantWhole lets the streams end, and wants each to have its whole answer with no longer a pause.
+// WantWhole lets the streams end, and checks that each got its whole answer with no gap above longestPause.
 func (w *World) WantWhole(longestPause time.Duration, streams ...*Stream) {
 	w.t.Helper()
 	w.Await(streams...)

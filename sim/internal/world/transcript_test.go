@@ -13,7 +13,7 @@ import (
 	"exo/core/input"
 )
 
-// A transcript is what the real runner said, which its own tests hold it to.
+// A transcript is a recording of the real runner's messages, which that runner's own tests check.
 type transcript struct {
 	phases  []cluster.Phase
 	jobs    []inference.Job

@@ -1,7 +1,7 @@
-// Package world is a deterministic stand-in for everything around the core: time, the network,
-// disks, runner processes and clients. One seed always gives one run.
+// Package world is a deterministic stand-in for everything around the core: time, the network, disks,
+// runner processes and clients. One seed always gives one run.
 //
-// It also watches every run for broken promises, so a scenario only has to tell its story.
+// It also checks invariants throughout every run, so a scenario only has to describe its own steps.
 package world
 
 import (
@@ -69,7 +69,7 @@ type World struct {
 	hub      hub
 
 	dropsKVChunks bool
-	// paired has the nodes that have had a ground to trust each other.
+	// paired has the pairs of nodes that have had a reason to trust each other.
 	paired map[[2]*Node]bool
 
 	overhear func(input.Input) // hears whatever runners say
@@ -78,7 +78,7 @@ type World struct {
 	trace    hash.Hash64
 }
 
-// An Event is one that some node made.
+// An Event is one that some node emitted.
 type Event struct {
 	effect.Event
 	At   time.Duration
@@ -107,7 +107,7 @@ func (w *World) Now() time.Duration { return w.now }
 // Random returns the world's source of chance.
 func (w *World) Random() *rand.Rand { return w.random }
 
-// Trace sums up every message and note so far, with its time.
+// Trace hashes every encoded message and event so far, with its time.
 func (w *World) Trace() uint64 { return w.trace.Sum64() }
 
 // After has do called once d has passed.
@@ -170,12 +170,12 @@ func (w *World) broken(format string, args ...any) {
 	w.t.Fatalf("at %s: %s", w.now, fmt.Sprintf(format, args...))
 }
 
-// Events returns the notes of a kind whose text contains the given one.
+// Events returns the events of a kind whose text contains the given one.
 func (w *World) Events(kind effect.EventKind, text string) []Event {
 	return slices.DeleteFunc(slices.Clone(w.events), func(n Event) bool { return n.Kind != kind || !strings.Contains(n.Text, text) })
 }
 
-// WantEvent shows that a rare path was taken, and returns the first note of it.
+// WantEvent checks that a rare path was taken, and returns its first event.
 func (w *World) WantEvent(kind effect.EventKind, text string) Event {
 	w.t.Helper()
 	events := w.Events(kind, text)
@@ -185,7 +185,7 @@ func (w *World) WantEvent(kind effect.EventKind, text string) Event {
 	return events[0]
 }
 
-// WantNoEvent shows that a path was not taken.
+// WantNoEvent checks that a path was not taken.
 func (w *World) WantNoEvent(kinds ...effect.EventKind) {
 	w.t.Helper()
 	for _, event := range w.events {
@@ -195,7 +195,7 @@ func (w *World) WantNoEvent(kinds ...effect.EventKind) {
 	}
 }
 
-// ForgetEvents makes the checks on notes look only at what happens from now on.
+// ForgetEvents makes the checks on events look only at what happens from now on.
 func (w *World) ForgetEvents() { w.events = nil }
 
 type timer struct {
@@ -207,7 +207,7 @@ type timer struct {
 	onProcess func(*process)
 }
 
-// timers is a heap of events. Those at the same time keep the order in which they were made.
+// timers is a heap. Those due at the same time fire in the order in which they were set.
 type timers []*timer
 
 func (a timers) Len() int      { return len(a) }

@@ -5,6 +5,9 @@ linters := cache_directory() / "exo" / "linters"
 bench-scripts := "../../chaos/bench/scripts"
 sdk-tests := "../../chaos/sdk"
 
+# The APIs, the dashboard, the command line, Prometheus, invitations on a LAN, encryption and recovery.
+smoke-tests := "TestVendorsSDKs TestDashboardLaunchesChatsAndExplainsAKilledRunner TestFromTwoNodesToAChatByTheCommandLine TestPrometheusHasDataForEveryPanelAndRule TestFreshNodesShareNothingUntilOneIsInvited TestACaptureOfASplitShowsNothing TestFaultsLeakNoGoroutineOrFile"
+
 _list:
     @"{{ just_executable() }}" --list --unsorted
 
@@ -19,6 +22,10 @@ release out="dist" $PLATFORMS="linux/amd64 linux/arm64 darwin/arm64":
 # Run the tests that need no root
 test:
     go test -timeout 1h ./...
+
+# Run the tests that need no model or engine
+test-short:
+    go test -short ./...
 
 # Call real clusters through the vendors' SDKs, and with 256 streams at once
 clients:
@@ -36,8 +43,17 @@ engines:
 operations:
     go test -tags clients ./chaos -v -timeout 30m -run 'Prometheus|Traces|Package'
 
-# Add those, and the suites that need root (Linux, with iproute2 and nftables)
-test-all: test _tagged
+# Make one real end-to-end pass of each surface (Linux, as root)
+smoke:
+    #!/bin/sh
+    set -e
+    for name in {{ smoke-tests }}; do
+        git grep -q "^func $name(" chaos || { echo "there is no test $name" >&2; exit 1; }
+    done
+    go test -tags root,clients -timeout 30m -run "^($(echo {{ smoke-tests }} | tr ' ' '|'))\$" ./chaos
+
+# Run every check, the slow ones too (x86-64 Linux, as root)
+test-all: test lint race _tagged cross cross-kernels (soak "600") mutants (endure "1m")
 
 # Only the tests that build tags add, since the tags would make Go run the others again.
 _tagged:

@@ -5,19 +5,21 @@ import (
 	"testing"
 
 	"exo/core/cluster"
+	"exo/storage/models/internal/layout"
+	"exo/storage/models/internal/modeltest"
 )
 
 const firstShard, secondShard = "transformer/diffusion_pytorch_model-1.safetensors", "transformer/diffusion_pytorch_model-2.safetensors"
 
 // fluxModel is laid out as Diffusers saves one.
 func fluxModel() map[string]string {
-	other := safetensors(map[string]int64{"weight": 1000})
+	other := modeltest.Safetensors(map[string]int64{"weight": 1000})
 	return map[string]string{
-		pipelineFile: `{"_class_name": "FluxPipeline"}`,
-		firstShard: safetensors(map[string]int64{
+		layout.PipelineFile: `{"_class_name": "FluxPipeline"}`,
+		firstShard: modeltest.Safetensors(map[string]int64{
 			"x_embedder.weight": 2, "context_embedder.weight": 2, "transformer_blocks.0.ff.weight": 400, "transformer_blocks.1.ff.weight": 400,
 		}),
-		secondShard: safetensors(map[string]int64{"single_transformer_blocks.0.proj_mlp.weight": 200}),
+		secondShard: modeltest.Safetensors(map[string]int64{"single_transformer_blocks.0.proj_mlp.weight": 200}),
 		"transformer/diffusion_pytorch_model.safetensors.index.json": `{"weight_map": {
 			"a": "diffusion_pytorch_model-1.safetensors", "b": "diffusion_pytorch_model-2.safetensors"}}`,
 		"vae/diffusion_pytorch_model.safetensors": other, "text_encoder/model.safetensors": other, "text_encoder_2/model.safetensors": other,
@@ -26,48 +28,48 @@ func fluxModel() map[string]string {
 }
 
 func TestAnImageModelIsFetchedWithItsFoldersAndPassedOn(t *testing.T) {
-	repo := with(with(fluxModel(), "flux1-schnell.safetensors", "all again"), "vae/diffusion_pytorch_model.bin", "for PyTorch")
-	store := newMockHub(t, repo, nil).store(t, Config{})
-	card, err := store.Card(t.Context(), tinyID)
-	must(t, err)
+	repo := modeltest.With(modeltest.With(fluxModel(), "flux1-schnell.safetensors", "all again"), "vae/diffusion_pytorch_model.bin", "for PyTorch")
+	store := storeOn(t, modeltest.NewHub(t, repo, nil), Config{})
+	card, err := store.Card(t.Context(), modeltest.TinyID)
+	modeltest.Must(t, err)
 	if card.Family != cluster.FluxSchnell || !slices.Equal(card.LayerBytes, []int64{400, 400, 200}) ||
 		!slices.Equal(card.Cuts, []int{1, 2}) || card.EdgeBytes != card.Bytes-1000 {
 		t.Errorf("the card is %+v", card)
 	}
 	local, err := store.Fetch(t.Context(), card, nil)
-	must(t, err)
-	wantFolder(t, local.Dir, fluxModel())
+	modeltest.Must(t, err)
+	modeltest.WantFolder(t, local.Dir, fluxModel())
 
-	giver := New(Config{DefaultDir: rootWith(t, with(fluxModel(), "notes.txt", "private")), Offline: true})
-	card, err = giver.Card(t.Context(), tinyID)
-	must(t, err)
+	giver := New(Config{DefaultDir: modeltest.RootWith(t, modeltest.With(fluxModel(), "notes.txt", "private")), Offline: true})
+	card, err = giver.Card(t.Context(), modeltest.TinyID)
+	modeltest.Must(t, err)
 	taker := New(Config{DefaultDir: t.TempDir(), Offline: true})
-	wantFolder(t, copyModel(t, taker, card, peerOf(giver)), fluxModel())
-	if copied, _ := taker.Scan().Card(tinyID); copied.Stamp != card.Stamp || card.Stamp == "" {
+	modeltest.WantFolder(t, copyModel(t, taker, card, peerOf(giver)), fluxModel())
+	if copied, _ := taker.Scan().Card(modeltest.TinyID); copied.Stamp != card.Stamp || card.Stamp == "" {
 		t.Errorf("the copy of %+v is %+v", card, copied)
 	}
 }
 
 func TestAQuantizedImageModelMayKeepTheOriginalsIndex(t *testing.T) {
-	repo := with(fluxModel(), "text_encoder_2/"+indexFile, `{"weight_map": {"a": "model-00001-of-00002.safetensors"}}`)
-	store := newMockHub(t, repo, nil).store(t, Config{})
-	card, err := store.Card(t.Context(), tinyID)
-	must(t, err)
+	repo := modeltest.With(fluxModel(), "text_encoder_2/"+layout.IndexFile, `{"weight_map": {"a": "model-00001-of-00002.safetensors"}}`)
+	store := storeOn(t, modeltest.NewHub(t, repo, nil), Config{})
+	card, err := store.Card(t.Context(), modeltest.TinyID)
+	modeltest.Must(t, err)
 	local, err := store.Fetch(t.Context(), card, nil)
-	must(t, err)
-	wantFolder(t, local.Dir, repo)
+	modeltest.Must(t, err)
+	modeltest.WantFolder(t, local.Dir, repo)
 }
 
 func TestAnImageModelsFlawIsNamed(t *testing.T) {
 	for flaw, files := range map[string]map[string]string{
-		"lacks its weight file " + secondShard: without(fluxModel(), secondShard),
-		"lacks text_encoder_2/*.safetensors":   without(fluxModel(), "text_encoder_2/model.safetensors"),
-		"lacks tokenizer/*":                    without(fluxModel(), "tokenizer/merges.txt"),
-		"neither FLUX.1 nor Qwen-Image":        with(fluxModel(), pipelineFile, `{"_class_name": "FluxFillPipeline"}`),
-		"sets zero_cond_t":                     with(fluxModel(), "transformer/config.json", `{"zero_cond_t": true}`),
-		"cut short":                            with(fluxModel(), firstShard, fluxModel()[firstShard][:500]),
+		"lacks its weight file " + secondShard: modeltest.Without(fluxModel(), secondShard),
+		"lacks text_encoder_2/*.safetensors":   modeltest.Without(fluxModel(), "text_encoder_2/model.safetensors"),
+		"lacks tokenizer/*":                    modeltest.Without(fluxModel(), "tokenizer/merges.txt"),
+		"neither FLUX.1 nor Qwen-Image":        modeltest.With(fluxModel(), layout.PipelineFile, `{"_class_name": "FluxFillPipeline"}`),
+		"sets zero_cond_t":                     modeltest.With(fluxModel(), "transformer/config.json", `{"zero_cond_t": true}`),
+		"cut short":                            modeltest.With(fluxModel(), firstShard, fluxModel()[firstShard][:500]),
 	} {
-		_, err := New(Config{DefaultDir: rootWith(t, files), Offline: true}).Card(t.Context(), tinyID)
-		wantError(t, err, flaw)
+		_, err := New(Config{DefaultDir: modeltest.RootWith(t, files), Offline: true}).Card(t.Context(), modeltest.TinyID)
+		modeltest.WantError(t, err, flaw)
 	}
 }

@@ -3,10 +3,10 @@ package models
 import (
 	"context"
 	"errors"
-	"os"
 	"slices"
 	"strings"
-	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"exo/core/cluster"
 )
@@ -44,51 +44,30 @@ func (s *Store) FetchIf(ctx context.Context, card cluster.Card, progress func(cl
 			others = append(others, f.Path)
 		}
 	}
-	take := func(path string) {
-		if err := t.Copy(ctx, path, Source{Hub: true}); err != nil {
-			fail(err)
+	copyAll := func(paths []string) {
+		var group errgroup.Group
+		group.SetLimit(parallelFiles)
+		for _, path := range paths {
+			group.Go(func() error {
+				if err := t.Copy(ctx, path, Source{Hub: true}); err != nil {
+					fail(err)
+				}
+				return nil
+			})
 		}
+		_ = group.Wait()
 	}
-	inParallel(others, parallelFiles, take)
+	copyAll(others)
 	if len(weights) > 0 && ctx.Err() == nil && !slices.ContainsFunc(t.Held, isWeights) {
 		if err := try(t.Dir); err != nil {
 			fail(err)
 		}
 	}
 	if ctx.Err() == nil {
-		inParallel(weights, parallelFiles, take)
+		copyAll(weights)
 	}
 	if err := errors.Join(context.Cause(ctx), t.Close()); err != nil {
 		return cluster.LocalModel{}, err
 	}
-	return s.lookUp(card)
-}
-
-// inParallel works on so many items at once, and returns when all are done.
-func inParallel[T any](items []T, most int, do func(T)) {
-	var workers sync.WaitGroup
-	turns := make(chan struct{}, most)
-	for _, item := range items {
-		turns <- struct{}{}
-		workers.Go(func() {
-			do(item)
-			<-turns
-		})
-	}
-	workers.Wait()
-}
-
-// Delete removes a model's folder, complete or not, from every writable root. Of a folder that is
-// a link, it removes only the link. It leaves alone whatever a scan would not list.
-func (s *Store) Delete(id cluster.ModelID) (err error) {
-	if err := CheckID(string(id)); err != nil {
-		return err
-	}
-	for _, r := range s.roots {
-		if found := s.inspect(r, id); s.mayChange(r, id) && (found.flaw == nil || found.part != nil) {
-			err = errors.Join(err, os.RemoveAll(r.folderOf(id)))
-			s.verdicts.forget(r.folderOf(id))
-		}
-	}
-	return err
+	return s.disk.LookUp(card)
 }

@@ -6,6 +6,7 @@ import (
 
 	"exo/core/cluster"
 	"exo/core/codec"
+	"exo/storage/models/internal/manifest"
 )
 
 const (
@@ -16,18 +17,18 @@ const (
 
 // Watch reports each change in the listed files, until stop has reported the last one.
 func (t *Transfer) Watch(report func(cluster.Download)) (stop func()) {
-	last := cluster.Download{Model: t.id, Dir: t.Dir, Total: totalSize(t.listing.Files), Files: len(t.Files)}
-	for _, f := range t.listing.Files {
+	last := cluster.Download{Model: t.id, Dir: t.Dir, Total: manifest.TotalSize(t.manifest.Files), Files: len(t.Files)}
+	for _, f := range t.manifest.Files {
 		last.Each = append(last.Each, cluster.FileProgress{Path: f.Path, Size: f.Size, Resumed: f.Size})
 	}
 	meters := make([]speedometer, len(last.Each))
 	update := func() {
 		next := last
 		next.Each, next.Done, next.Resumed, next.FilesDone, next.BytesPerSecond = slices.Clone(last.Each), 0, 0, 0, 0
-		for i, f := range t.listing.Files {
+		for i, f := range t.manifest.Files {
 			p := &next.Each[i]
 			var whole bool
-			if p.Done, whole = t.store.present(t.Dir, f); whole {
+			if p.Done, whole = t.folder.Present(f); whole {
 				next.FilesDone++
 			}
 			p.Resumed = min(p.Resumed, p.Done) // What was there may have proved useless.

@@ -9,15 +9,18 @@ import (
 	"testing"
 
 	"exo/core/cluster"
+	"exo/storage/models/internal/download"
+	"exo/storage/models/internal/manifest"
+	"exo/storage/models/internal/modeltest"
 )
 
 func TestEachRangeResumesWhereItStopped(t *testing.T) {
 	const sent = 100
-	weights, rests := tinyModel()[weightsFile], make(chan string, parallelRanges)
-	hub := newMockHub(t, tinyModel(), onWeights(parallelRanges, func(w http.ResponseWriter, r *http.Request) {
+	weights, rests := modeltest.TinyModel()[modeltest.WeightsFile], make(chan string, download.ParallelRanges)
+	hub := modeltest.NewHub(t, modeltest.TinyModel(), modeltest.OnWeights(download.ParallelRanges, func(w http.ResponseWriter, r *http.Request) {
 		from, last := 0, len(weights)-1
 		_, _ = fmt.Sscanf(r.Header.Get("Range"), "bytes=%d-%d", &from, &last) // The last range is open.
-		rests <- fmt.Sprintf("%s bytes=%d-", weightsFile, from+sent)
+		rests <- fmt.Sprintf("%s bytes=%d-", modeltest.WeightsFile, from+sent)
 		w.Header().Set("Content-Range", fmt.Sprintf("bytes %d-%d/%d", from, last, len(weights)))
 		w.WriteHeader(http.StatusPartialContent)
 		_, _ = io.WriteString(w, weights[from:from+sent])
@@ -25,12 +28,12 @@ func TestEachRangeResumesWhereItStopped(t *testing.T) {
 		<-r.Context().Done()
 	}))
 	config := Config{DefaultDir: t.TempDir()}
-	first := hub.store(t, config)
-	first.hub.rangeBytes = 1000
+	first := storeOn(t, hub, config)
+	first.hub.MinRangeBytes = 1000
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	_, err := first.Fetch(ctx, tinyCard, func(d cluster.Download) {
-		if g, ok := readGaps(file{Path: weightsFile, Size: int64(len(weights))}, d.Dir); ok && g.bytes() == int64(len(weights)-parallelRanges*sent) {
+		if download.PartialBytes(manifest.File{Path: modeltest.WeightsFile, Size: int64(len(weights))}, d.Dir) == download.ParallelRanges*sent {
 			cancel()
 		}
 	})
@@ -38,10 +41,21 @@ func TestEachRangeResumesWhereItStopped(t *testing.T) {
 		t.Fatal(err)
 	}
 
-	fetchTiny(t, hub.store(t, config))
-	for range parallelRanges {
-		if rest := <-rests; hub.count(rest) != 1 {
-			t.Errorf("no request for %s among %v", rest, hub.requests)
+	fetchTiny(t, storeOn(t, hub, config))
+	for range download.ParallelRanges {
+		if rest := <-rests; hub.Count(rest) != 1 {
+			t.Errorf("no request for %s among %v", rest, hub.Requests())
 		}
 	}
 }
+
+func TestALargeFileComesInRanges(t *testing.T) {
+	hub := modeltest.NewHub(t, modeltest.TinyModel(), modeltest.OnWeights(1, badGateway))
+	store := storeOn(t, hub, Config{})
+	store.hub.MinRangeBytes = 1000
+	if fetchTiny(t, store); hub.Count(modeltest.WeightsFile+" bytes=") != download.ParallelRanges+1 {
+		t.Errorf("requests: %v", hub.Requests())
+	}
+}
+
+func badGateway(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) }

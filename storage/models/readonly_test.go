@@ -5,10 +5,12 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+
+	"exo/storage/models/internal/modeltest"
 )
 
 func TestNoLinkMakesAReadOnlyFolderWritable(t *testing.T) {
-	unfinished := without(tinyModel(), weightsFile)
+	unfinished := modeltest.Without(modeltest.TinyModel(), modeltest.WeightsFile)
 	for name, alias := range map[string]func(guarded, other string) (Config, error){
 		"the root is a link": func(guarded, other string) (Config, error) {
 			return Config{DefaultDir: other + "/alias", ReadOnlyDirs: []string{guarded}}, os.Symlink(guarded, other+"/alias")
@@ -17,25 +19,25 @@ func TestNoLinkMakesAReadOnlyFolderWritable(t *testing.T) {
 			return Config{DefaultDir: guarded, ReadOnlyDirs: []string{other + "/alias"}}, os.Symlink(guarded, other+"/alias")
 		},
 		"the folder is a link": func(guarded, other string) (Config, error) {
-			return Config{DefaultDir: other, ReadOnlyDirs: []string{guarded}}, os.Symlink(guarded+"/"+tinyFolder, other+"/"+tinyFolder)
+			return Config{DefaultDir: other, ReadOnlyDirs: []string{guarded}}, os.Symlink(guarded+"/"+modeltest.TinyFolder, other+"/"+modeltest.TinyFolder)
 		},
 		"the read-only folder is a link": func(guarded, other string) (Config, error) {
-			return Config{DefaultDir: guarded, ReadOnlyDirs: []string{other}}, os.Symlink(guarded+"/"+tinyFolder, other+"/"+tinyFolder)
+			return Config{DefaultDir: guarded, ReadOnlyDirs: []string{other}}, os.Symlink(guarded+"/"+modeltest.TinyFolder, other+"/"+modeltest.TinyFolder)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			guarded := rootWith(t, unfinished)
+			guarded := modeltest.RootWith(t, unfinished)
 			config, err := alias(guarded, t.TempDir())
-			store := newMockHub(t, tinyModel(), nil).store(t, config)
-			must(t, errors.Join(err, store.Delete(tinyID)))
+			store := storeOn(t, modeltest.NewHub(t, modeltest.TinyModel(), nil), config)
+			modeltest.Must(t, errors.Join(err, store.Delete(modeltest.TinyID)))
 			_, err = store.Fetch(t.Context(), tinyCard, nil)
-			wantError(t, err, "no models directory is writable")
-			wantFolder(t, filepath.Join(guarded, tinyFolder), unfinished)
+			modeltest.WantError(t, err, "no models directory is writable")
+			modeltest.WantFolder(t, filepath.Join(guarded, modeltest.TinyFolder), unfinished)
 		})
 	}
 }
 
 func TestAWritableRootMayLieInAReadOnlyOne(t *testing.T) {
 	outer := t.TempDir()
-	fetchTiny(t, newMockHub(t, tinyModel(), nil).store(t, Config{DefaultDir: filepath.Join(outer, "exo"), ReadOnlyDirs: []string{outer}}))
+	fetchTiny(t, storeOn(t, modeltest.NewHub(t, modeltest.TinyModel(), nil), Config{DefaultDir: filepath.Join(outer, "exo"), ReadOnlyDirs: []string{outer}}))
 }

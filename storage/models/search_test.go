@@ -4,10 +4,12 @@ import (
 	"io"
 	"net/http"
 	"testing"
+
+	"exo/storage/models/internal/modeltest"
 )
 
 func TestSearchFallsBackToEveryAuthor(t *testing.T) {
-	hub := newMockHub(t, nil, func(w http.ResponseWriter, r *http.Request) bool {
+	hub := modeltest.NewHub(t, nil, func(w http.ResponseWriter, r *http.Request) bool {
 		reply := "[]"
 		if query := r.URL.Query(); query.Get("search") == "a&b" && !query.Has("author") {
 			reply = `[{"id": "org/a", "author": "org", "downloads": 7, "lastModified": "2026-01-02T03:04:05.000Z"}, {"id": "org/b"}]`
@@ -15,12 +17,12 @@ func TestSearchFallsBackToEveryAuthor(t *testing.T) {
 		_, _ = io.WriteString(w, reply)
 		return true
 	})
-	found, err := hub.store(t, Config{}).Search(t.Context(), "a&b", 1)
+	found, err := storeOn(t, hub, Config{}).Search(t.Context(), "a&b", 1)
 	if err != nil || len(found) != 1 || found[0].Downloads != 7 || found[0].LastModified.Year() != 2026 {
 		t.Errorf("got %+v, %v", found, err)
 	}
-	_, err = hub.store(t, Config{Offline: true}).Search(t.Context(), "a&b", 1)
-	if wantError(t, err, "offline"); hub.count("") != 2 {
-		t.Errorf("requests: %v", hub.requests)
+	_, err = storeOn(t, hub, Config{Offline: true}).Search(t.Context(), "a&b", 1)
+	if modeltest.WantError(t, err, "offline"); hub.Count("") != 2 {
+		t.Errorf("requests: %v", hub.Requests())
 	}
 }

@@ -6,48 +6,49 @@ import (
 	"testing"
 
 	"exo/core/cluster"
+	"exo/storage/models/internal/modeltest"
 )
 
 // retrained has the tiny model's names, sizes and headers, and other numbers in one tensor.
 func retrained() map[string]string {
-	weights := tinyModel()[weightsFile]
-	return with(tinyModel(), weightsFile, weights[:len(weights)-50_000]+strings.Repeat("x", 50_000))
+	weights := modeltest.TinyModel()[modeltest.WeightsFile]
+	return modeltest.With(modeltest.TinyModel(), modeltest.WeightsFile, weights[:len(weights)-50_000]+strings.Repeat("x", 50_000))
 }
 
 func TestPlainFoldersOfOneNameAreNotMixed(t *testing.T) {
-	giver := New(Config{DefaultDir: rootWith(t, tinyModel())})
-	card, _ := giver.Scan().Card(tinyID)
+	giver := New(Config{DefaultDir: modeltest.RootWith(t, modeltest.TinyModel())})
+	card, _ := giver.Scan().Card(modeltest.TinyID)
 	whole := []cluster.Share{cluster.WholeModel}
 
-	same := New(Config{DefaultDir: rootWith(t, tinyModel()), Offline: true})
+	same := New(Config{DefaultDir: modeltest.RootWith(t, modeltest.TinyModel()), Offline: true})
 	_, err := same.Open(t.Context(), card, whole, Source{})
-	must(t, err)
+	modeltest.Must(t, err)
 
-	own := rootWith(t, retrained())
+	own := modeltest.RootWith(t, retrained())
 	other := New(Config{DefaultDir: own})
 	_, err = other.Open(t.Context(), card, whole, peerOf(giver))
-	wantError(t, err, "will not replace")
-	wantFolder(t, filepath.Join(own, tinyFolder), retrained())
+	modeltest.WantError(t, err, "will not replace")
+	modeltest.WantFolder(t, filepath.Join(own, modeltest.TinyFolder), retrained())
 
 	taker := New(Config{DefaultDir: t.TempDir(), ReadOnlyDirs: []string{own}})
 	_, err = taker.Open(t.Context(), card, whole, peerOf(other))
-	wantError(t, err, "other weights")
-	wantFolder(t, copyModel(t, taker, card, peerOf(giver)), tinyModel())
+	modeltest.WantError(t, err, "other weights")
+	modeltest.WantFolder(t, copyModel(t, taker, card, peerOf(giver)), modeltest.TinyModel())
 }
 
 func TestACopyOfAPlainFolderFollowsItsWeights(t *testing.T) {
 	taker := New(Config{DefaultDir: t.TempDir()})
-	for _, files := range []map[string]string{tinyModel(), retrained()} {
-		giver := New(Config{DefaultDir: rootWith(t, files)})
-		card, _ := giver.Scan().Card(tinyID)
-		wantFolder(t, copyModel(t, taker, card, peerOf(giver)), files)
+	for _, files := range []map[string]string{modeltest.TinyModel(), retrained()} {
+		giver := New(Config{DefaultDir: modeltest.RootWith(t, files)})
+		card, _ := giver.Scan().Card(modeltest.TinyID)
+		modeltest.WantFolder(t, copyModel(t, taker, card, peerOf(giver)), files)
 	}
 }
 
 func TestTheHubStandsInForAPlainFolderOnlyWithTheSameWeights(t *testing.T) {
-	card := cluster.Card{Model: tinyID, Stamp: tinyStamp}
-	_, err := newMockHub(t, retrained(), nil).store(t, Config{}).Fetch(t.Context(), card, nil)
-	wantError(t, err, "other weights")
-	_, err = newMockHub(t, tinyModel(), nil).store(t, Config{}).Fetch(t.Context(), card, nil)
-	must(t, err)
+	card := cluster.Card{Model: modeltest.TinyID, Stamp: modeltest.TinyStamp}
+	_, err := storeOn(t, modeltest.NewHub(t, retrained(), nil), Config{}).Fetch(t.Context(), card, nil)
+	modeltest.WantError(t, err, "other weights")
+	_, err = storeOn(t, modeltest.NewHub(t, modeltest.TinyModel(), nil), Config{}).Fetch(t.Context(), card, nil)
+	modeltest.Must(t, err)
 }

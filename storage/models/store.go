@@ -1,16 +1,30 @@
-// Package models finds language models on this machine's disks, describes them in cards, and
-// copies them from a Hugging Face hub or from other nodes.
+// Package models finds models on this machine's disks, describes them in cards, and downloads them from the hub
+// or from other nodes. It decides which source to use, and leaves the work to its internal packages. Each imports
+// only ones that are listed after it:
+//
+//   - hub: the Hugging Face hub's HTTP client
+//   - peer: the protocol between nodes
+//   - disk: the folders in the models directories
+//   - download: one file, resumably
+//   - integrity: damaged files, and the hash cache
+//   - inspect: cards, from config.json and safetensors headers
+//   - manifest: the list of a model's files and hashes
+//   - layout: ids and file names
 package models
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
+	"context"
+	"io"
 	"log/slog"
 	"path/filepath"
-	"slices"
-	"sync"
-	"time"
+	"strings"
+
+	"exo/core/cluster"
+	"exo/storage/models/internal/disk"
+	"exo/storage/models/internal/hub"
+	"exo/storage/models/internal/layout"
+	"exo/storage/models/internal/peer"
 )
 
 // Config says where models are kept and where they come from.
@@ -23,8 +37,8 @@ type Config struct {
 	ReadOnlyDirs []string
 	// HubCache is the Hugging Face libraries' cache. It is searched last and never changed.
 	HubCache string
-	// VerdictsDir remembers which files have been checked against their hashes, from one run to the next.
-	VerdictsDir string
+	// HashCacheDir remembers which files have been checked against their hashes, from one run to the next.
+	HashCacheDir string
 	// Endpoint is the hub or a mirror of it, by default https://huggingface.co.
 	// Token is sent there and nowhere else.
 	Endpoint, Token string
@@ -33,63 +47,59 @@ type Config struct {
 	Log                  *slog.Logger
 }
 
-// ErrUnknownModel is wrapped by errors that asking again will not cure: the id is malformed, or
-// names nothing that this node can get and run.
-var ErrUnknownModel = errors.New("unknown model")
+// ErrUnknownModel is wrapped by errors that a retry will not cure: the id is malformed, or names nothing that
+// this node can get and run.
+var ErrUnknownModel = layout.ErrUnknownModel
 
-// unknownError is an [ErrUnknownModel] with a message of its own.
-type unknownError string
+// CheckID rejects what cannot name a repository on the hub.
+func CheckID(id string) error { return layout.CheckID(id) }
 
-func (e unknownError) Error() string { return string(e) }
-func (unknownError) Unwrap() error   { return ErrUnknownModel }
-
-func unknown(format string, args ...any) error { return unknownError(fmt.Sprintf(format, args...)) }
+// IsPath reports whether a name on the command line means a folder. No model's id does.
+func IsPath(name string) bool { return filepath.IsAbs(name) || strings.HasPrefix(name, ".") }
 
 // A Store is the models that a node has or can get. Its methods may be called from any goroutine.
 type Store struct {
-	config    Config
-	roots     []root // In the order of lookup.
-	hub       *hub
-	diskSpace func(dir string) (space, error)
-
-	mu          sync.Mutex
-	inspections map[string]inspection // By folder.
-
-	verdicts verdicts
-	reading  sync.Map      // A mutex for each file that has been verified, by path.
-	damaged  chan struct{} // Holds a token once damage has been found.
-
-	serving chan struct{} // Holds a token for each peer's question that is being answered.
-	served  progress      // Of all the answers together.
-	// diskStallLimit is how long an answer may wait for a disk that gives nothing.
-	diskStallLimit time.Duration
-	hashes         sync.Map // Of files without a manifest, by path, size and time.
-}
-
-// A root is a directory that holds a folder for each model.
-type root struct {
-	dir      string
-	readOnly bool
-	hubCache bool // It has the layout of the Hugging Face libraries' cache.
+	config Config
+	disk   *disk.Store
+	hub    *hub.Client
+	server *peer.Server
 }
 
 // New returns a store. It touches neither disk nor network.
 func New(config Config) *Store {
 	config.Log = cmp.Or(config.Log, slog.New(slog.DiscardHandler))
-	s := &Store{config: config, hub: newHub(config), diskSpace: diskSpace, inspections: map[string]inspection{}, serving: make(chan struct{}, maxServed)}
-	s.verdicts.dir, s.verdicts.folders, s.damaged = config.VerdictsDir, map[string]map[string]verdict{}, make(chan struct{}, 1)
-	s.diskStallLimit = 3 * peerStallLimit // A sleeping disk or a network share may take that long to wake.
-	for i, dir := range slices.Concat(config.ReadOnlyDirs, []string{config.DefaultDir}, config.Dirs) {
-		listed := slices.ContainsFunc(s.roots, func(r root) bool { return r.dir == filepath.Clean(dir) })
-		if dir != "" && !listed {
-			s.roots = append(s.roots, root{dir: filepath.Clean(dir), readOnly: i < len(config.ReadOnlyDirs)})
-		}
-	}
-	if config.DefaultDir != "" {
-		s.roots = append(s.roots, root{dir: filepath.Join(config.DefaultDir, linksDir), readOnly: true})
-	}
-	if config.HubCache != "" {
-		s.roots = append(s.roots, root{dir: config.HubCache, readOnly: true, hubCache: true})
-	}
-	return s
+	folders := disk.New(disk.Config{
+		DefaultDir: config.DefaultDir, Dirs: config.Dirs, ReadOnlyDirs: config.ReadOnlyDirs,
+		HubCache: config.HubCache, HashCacheDir: config.HashCacheDir, Log: config.Log,
+	})
+	return &Store{config: config, disk: folders, hub: hub.New(config.Endpoint, config.Token, config.Log), server: peer.NewServer(folders)}
+}
+
+// Scan lists the complete and the partial models.
+func (s *Store) Scan() cluster.Inventory {
+	inventory := s.disk.Scan()
+	inventory.Offline, inventory.NoDownloads = s.config.Offline, s.config.NoDownloads
+	return inventory
+}
+
+// Link adds the model in any folder to the store, without copying it, and returns its id.
+func (s *Store) Link(path string) (cluster.ModelID, error) { return s.disk.Link(path) }
+
+// Delete removes a model from every writable directory.
+func (s *Store) Delete(id cluster.ModelID) error { return s.disk.Delete(id) }
+
+// Verify hashes all files of a model, and fails if one is damaged.
+func (s *Store) Verify(ctx context.Context, id cluster.ModelID) error { return s.disk.Verify(ctx, id) }
+
+// Scrub hashes the files of a share that have not been hashed lately, and fails if one is damaged.
+func (s *Store) Scrub(ctx context.Context, dir string, share cluster.Share) error {
+	return s.disk.Scrub(ctx, dir, share)
+}
+
+// Damaged receives a value after a file has been found damaged.
+func (s *Store) Damaged() <-chan struct{} { return s.disk.Damaged() }
+
+// Serve answers the request of another node's [Source.Peer]. It serves nothing but the files of models.
+func (s *Store) Serve(ctx context.Context, request []byte, to io.Writer) {
+	s.server.Serve(ctx, request, to)
 }

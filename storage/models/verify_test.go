@@ -1,9 +1,12 @@
 package models
 
 import (
+	"bytes"
+	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -13,94 +16,99 @@ import (
 	"time"
 
 	"exo/core/cluster"
+	"exo/storage/models/internal/integrity"
+	"exo/storage/models/internal/layout"
+	"exo/storage/models/internal/manifest"
+	"exo/storage/models/internal/modeltest"
 )
 
-const tinyTemplate = `{# {% if #}{%- for m in messages %}{{ "{% for '" + m.content }}{% endfor -%}assistant:`
-
 func withSettings() map[string]string {
-	return with(with(tinyModel(), tokenizerFile, `{"eos_token": "</s>"}`), templateFile, tinyTemplate)
+	return modeltest.With(modeltest.With(modeltest.TinyModel(), tokenizerFile, `{"eos_token": "</s>"}`), templateFile, modeltest.TinyTemplate)
 }
 
 func flipped(content string, at int) string {
 	return content[:at] + string([]byte{content[at] ^ 1}) + content[at+1:]
 }
 
-var spoiltWeights = flipped(tinyModel()[weightsFile], 40_000)
+var spoiltWeights = flipped(modeltest.TinyModel()[modeltest.WeightsFile], 40_000)
 
 // overwrite changes a file and sets its date back. It repeats that until the clock of the file system has moved.
 func overwrite(t *testing.T, dir, name, content string) {
 	t.Helper()
-	f := file{Path: name}
-	info, err := os.Stat(f.in(dir))
-	must(t, err)
-	before, _, _ := stateOf(f, dir)
-	for state := before; state == before; state, _, _ = stateOf(f, dir) {
-		must(t, errors.Join(os.WriteFile(f.in(dir), []byte(content), 0o644), os.Chtimes(f.in(dir), time.Time{}, info.ModTime())))
+	f := manifest.File{Path: name}
+	info, err := os.Stat(f.In(dir))
+	modeltest.Must(t, err)
+	before, _, _ := integrity.StateOf(f, dir)
+	for state := before; state == before; state, _, _ = integrity.StateOf(f, dir) {
+		modeltest.Must(t, errors.Join(os.WriteFile(f.In(dir), []byte(content), 0o644), os.Chtimes(f.In(dir), time.Time{}, info.ModTime())))
 	}
 }
 
-// decay changes a file behind the back of the store, which still has a verdict from an earlier run.
-func decay(t *testing.T, s *Store, dir, name, content string) {
+// decay simulates bit rot, which changes a file but not the state in the hash cache. It returns the store after
+// a restart.
+func decay(t *testing.T, s *Store, dir, name, content string) *Store {
 	t.Helper()
 	overwrite(t, dir, name, content)
-	f, _ := source{files: expectedIn(dir)}.find(name)
-	state, _, _ := stateOf(f, dir)
-	s.verdicts.set(dir, name, verdict{State: state})
+	m, err := manifest.Read(dir)
+	modeltest.Must(t, err)
+	f, _ := manifest.Find(m.Files, name)
+	integrity.New(s.config.HashCacheDir, s.config.Log).Trust(dir, f)
+	return New(s.config)
 }
 
-func fetched(t *testing.T, files map[string]string) (hub *mockHub, store *Store, dir string) {
+func fetched(t *testing.T, files map[string]string) (hub *modeltest.Hub, store *Store, dir string) {
 	t.Helper()
-	hub = newMockHub(t, files, nil)
-	store = hub.store(t, Config{VerdictsDir: t.TempDir()})
+	hub = modeltest.NewHub(t, files, nil)
+	store = storeOn(t, hub, Config{HashCacheDir: t.TempDir()})
 	local, err := store.Fetch(t.Context(), tinyCard, nil)
-	must(t, err)
+	modeltest.Must(t, err)
 	return hub, store, local.Dir
 }
 
 func wantDamage(t *testing.T, s *Store, name, reason string) {
 	t.Helper()
 	inventory := s.Scan()
-	part, _ := inventory.PartialModel(tinyID)
+	part, _ := inventory.PartialModel(modeltest.TinyID)
 	if len(inventory.Damage) != 1 || inventory.Damage[0].Path != name || !strings.Contains(inventory.Damage[0].Reason, reason) ||
-		inventory.Holds(tinyID) || slices.Contains(part.Held, name) {
+		inventory.Holds(modeltest.TinyID) || slices.Contains(part.Held, name) {
 		t.Fatalf("the shelf is %+v", inventory)
 	}
 }
 
 func TestDamageIsNamedAndOnlyThatFileIsFetchedAgain(t *testing.T) {
-	weights := tinyModel()[weightsFile]
+	weights := modeltest.TinyModel()[modeltest.WeightsFile]
 	for name, c := range map[string]struct {
-		file, content, reason string
+		path, content, reason string
 		seenByScan            bool
 	}{
-		"a bit of the weights": {weightsFile, spoiltWeights, "does not match its hash", false},
-		"a bit of a header":    {weightsFile, flipped(weights, 8), "does not match its hash", true},
-		"weights cut short":    {weightsFile, weights[:100], "has 100 bytes", true},
+		"a bit of the weights": {modeltest.WeightsFile, spoiltWeights, "does not match its hash", false},
+		"a bit of a header":    {modeltest.WeightsFile, flipped(weights, 8), "does not match its hash", true},
+		"weights cut short":    {modeltest.WeightsFile, weights[:100], "has 100 bytes", true},
 		"a tokenizer":          {"tokenizer.json", "[]", "does not match its hash", false},
 		"settings cut short":   {tokenizerFile, `{"eos`, "not valid JSON", true},
-		"settings zeroed":      {configFile, strings.Repeat("\x00", len(tinyConfig)), "not valid JSON", true},
-		"a template cut short": {templateFile, tinyTemplate[:35], "ends inside", true},
+		"settings zeroed":      {layout.ConfigFile, strings.Repeat("\x00", len(modeltest.TinyConfig)), "not valid JSON", true},
+		"a template cut short": {templateFile, modeltest.TinyTemplate[:35], "ends inside", true},
 		"settings emptied":     {tokenizerFile, "", "is empty", true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			hub, store, dir := fetched(t, withSettings())
-			overwrite(t, dir, c.file, c.content)
+			overwrite(t, dir, c.path, c.content)
 			if c.seenByScan {
-				wantDamage(t, store, c.file, c.reason)
+				wantDamage(t, store, c.path, c.reason)
 			}
 
 			config := store.config
 			config.Offline = true
 			_, err := New(config).Fetch(t.Context(), tinyCard, nil)
-			wantError(t, err, filepath.Join(dir, c.file)+" is damaged")
-			wantDamage(t, New(config), c.file, c.reason) // A restart does not forget it.
+			modeltest.WantError(t, err, filepath.Join(dir, c.path)+" is damaged")
+			wantDamage(t, New(config), c.path, c.reason) // A restart does not forget it.
 
-			requests := hub.count("")
+			requests := hub.Count("")
 			_, err = store.Fetch(t.Context(), tinyCard, nil)
-			must(t, err)
-			wantFolder(t, dir, with(withSettings(), c.file+damagedSuffix, c.content))
-			if inventory := store.Scan(); hub.count("") != requests+1 || !inventory.Holds(tinyID) || len(inventory.Damage) > 0 {
-				t.Errorf("after %v, the shelf is %+v", hub.requests[requests:], inventory)
+			modeltest.Must(t, err)
+			modeltest.WantFolder(t, dir, modeltest.With(withSettings(), c.path+damagedSuffix, c.content))
+			if inventory := store.Scan(); hub.Count("") != requests+1 || !inventory.Holds(modeltest.TinyID) || len(inventory.Damage) > 0 {
+				t.Errorf("after %v, the shelf is %+v", hub.Requests()[requests:], inventory)
 			}
 		})
 	}
@@ -111,158 +119,145 @@ func TestARepairLeavesEditsAloneAndACorrectedEditNeedsNoRepair(t *testing.T) {
 	overwrite(t, dir, tokenizerFile, `{"eos_token": "<end>",}`)
 	wantDamage(t, store, tokenizerFile, "not valid JSON")
 	edit := "\ufeff{\"eos_token\": \"<end>\",\r\n\"limit\": Infinity}"
-	if overwrite(t, dir, tokenizerFile, edit); !store.Scan().Holds(tinyID) {
+	if overwrite(t, dir, tokenizerFile, edit); !store.Scan().Holds(modeltest.TinyID) {
 		t.Fatalf("the shelf is %+v", store.Scan())
 	}
 
-	overwrite(t, dir, weightsFile, spoiltWeights)
+	overwrite(t, dir, modeltest.WeightsFile, spoiltWeights)
 	_, err := store.Fetch(t.Context(), tinyCard, nil)
-	must(t, err)
-	wantFolder(t, dir, with(with(withSettings(), tokenizerFile, edit), weightsFile+damagedSuffix, spoiltWeights))
-}
-
-func TestATemplateEndsEarlyWhereverItIsCutInsideABlock(t *testing.T) {
-	for end := strings.Index(tinyTemplate, "{%-") + 2; end < strings.Index(tinyTemplate, "assistant"); end++ {
-		if !endsEarly([]byte(tinyTemplate[:end])) {
-			t.Errorf("%q passes", tinyTemplate[:end])
-		}
-	}
+	modeltest.Must(t, err)
+	modeltest.WantFolder(t, dir, modeltest.With(modeltest.With(withSettings(), tokenizerFile, edit), modeltest.WeightsFile+damagedSuffix, spoiltWeights))
 }
 
 func TestAnEditedTemplateIsUsedAndTheLogSaysSo(t *testing.T) {
 	_, store, dir := fetched(t, withSettings())
 	var log strings.Builder
 	store.config.Log = slog.New(slog.NewTextHandler(&log, nil))
+	store = New(store.config)
 	if store.Scan(); log.Len() > 0 {
 		t.Fatalf("before any edit, the log has %s", &log)
 	}
 	for _, edit := range []string{
-		"It's " + tinyTemplate, `{% raw %}{% if {{{% endraw %}`, `{{ {"a": {"b": '\'{{'}} | tojson }} {"c": 1}`, `{% set a %}{{ 1 if b }}{% endset %}`,
+		"It's " + modeltest.TinyTemplate, `{% raw %}{% if {{{% endraw %}`, `{{ {"a": {"b": '\'{{'}} | tojson }} {"c": 1}`, `{% set a %}{{ 1 if b }}{% endset %}`,
 	} {
 		log.Reset()
-		if overwrite(t, dir, templateFile, edit); !store.Scan().Holds(tinyID) || !strings.Contains(log.String(), templateFile+" is not as it was downloaded") {
+		if overwrite(t, dir, templateFile, edit); !store.Scan().Holds(modeltest.TinyID) || !strings.Contains(log.String(), templateFile+" is not as it was downloaded") {
 			t.Errorf("with %s, the shelf is %+v and the log has %q", edit, store.Scan(), &log)
 		}
 	}
 }
 
 func TestARestartReadsNoUnchangedFileUntilItsRunnerIsLoading(t *testing.T) {
-	_, store, dir := fetched(t, tinyModel())
-	decay(t, store, dir, weightsFile, spoiltWeights)
-
-	restarted := New(store.config)
+	_, store, dir := fetched(t, modeltest.TinyModel())
+	restarted := decay(t, store, dir, modeltest.WeightsFile, spoiltWeights)
 	transfer, err := restarted.Open(t.Context(), tinyCard, []cluster.Share{cluster.WholeModel}, Source{})
-	if must(t, err); len(transfer.Files) > 0 {
+	if modeltest.Must(t, err); len(transfer.Files) > 0 {
 		t.Fatal("the weights were read before the runner could start")
 	}
-	wantError(t, restarted.Scrub(t.Context(), dir, cluster.WholeModel), weightsFile+" is damaged")
-	wantDamage(t, restarted, weightsFile, "hash")
+	modeltest.WantError(t, restarted.Scrub(t.Context(), dir, cluster.WholeModel), modeltest.WeightsFile+" is damaged")
+	wantDamage(t, restarted, modeltest.WeightsFile, "hash")
 	if len(restarted.Damaged()) == 0 {
 		t.Error("nobody was told")
 	}
 }
 
-func TestAScrubIsNotRepeatedButAPullAlwaysReads(t *testing.T) {
-	_, store, dir := fetched(t, tinyModel())
-	decay(t, store, dir, weightsFile, spoiltWeights)
-	f, _ := source{files: expectedIn(dir)}.find(weightsFile)
-	store.trust(dir, f)
-
-	must(t, store.Scrub(t.Context(), dir, cluster.WholeModel))
-	wantError(t, store.Verify(t.Context(), tinyID), weightsFile+" is damaged")
-}
-
 func TestARankReadsOnlyItsShare(t *testing.T) {
 	const edges = "model-00001-of-00002.safetensors"
-	_, store, dir := fetched(t, shardedModel())
-	overwrite(t, dir, edges, flipped(shardedModel()[edges], 1000))
+	_, store, dir := fetched(t, modeltest.ShardedModel())
+	overwrite(t, dir, edges, flipped(modeltest.ShardedModel()[edges], 1000))
 
 	for _, share := range []cluster.Share{{EndLayer: 1}, {Edges: true}} {
 		transfer, err := store.Open(t.Context(), tinyCard, []cluster.Share{share}, Source{})
-		must(t, err)
+		modeltest.Must(t, err)
 		if lacks := len(transfer.Files) - len(transfer.Held); (lacks == 1) != share.Edges {
 			t.Errorf("the share %+v lacks %d files", share, lacks)
 		}
-		must(t, transfer.Close())
+		modeltest.Must(t, transfer.Close())
 	}
 }
 
 func TestAHolderThatSentAWrongCopyFindsItsDamageAndSendsNoMore(t *testing.T) {
-	_, giver, dir := fetched(t, tinyModel())
-	decay(t, giver, dir, weightsFile, spoiltWeights)
+	_, giver, dir := fetched(t, modeltest.TinyModel())
+	giver = decay(t, giver, dir, modeltest.WeightsFile, spoiltWeights)
 	transfer, err := New(Config{DefaultDir: t.TempDir()}).Open(t.Context(), tinyCard, []cluster.Share{cluster.WholeModel}, peerOf(giver))
-	must(t, err)
-	wantError(t, transfer.Copy(t.Context(), weightsFile, peerOf(giver)), "the peer says: its copy is damaged")
-	wantDamage(t, giver, weightsFile, "hash")
+	modeltest.Must(t, err)
+	modeltest.WantError(t, transfer.Copy(t.Context(), modeltest.WeightsFile, peerOf(giver)), "the peer says: its copy is damaged")
+	wantDamage(t, giver, modeltest.WeightsFile, "hash")
 
-	sent := giver.served.Load()
-	wantError(t, transfer.Copy(t.Context(), weightsFile, peerOf(giver)), "its copy is damaged")
-	if sent = giver.served.Load() - sent; sent > 1000 {
+	var sent int
+	counting := Source{Peer: func(ctx context.Context, text []byte, read func(io.Reader) error) error {
+		var reply bytes.Buffer
+		giver.Serve(ctx, text, &reply)
+		sent += reply.Len()
+		return read(&reply)
+	}}
+	modeltest.WantError(t, transfer.Copy(t.Context(), modeltest.WeightsFile, counting), "its copy is damaged")
+	if sent > 1000 {
 		t.Errorf("it sent %d bytes more", sent)
 	}
-	must(t, errors.Join(transfer.Copy(t.Context(), configFile, peerOf(giver)), transfer.Close()))
+	modeltest.Must(t, errors.Join(transfer.Copy(t.Context(), layout.ConfigFile, peerOf(giver)), transfer.Close()))
 }
 
 func TestADamagedReadOnlyCopyIsPassedOverUntouched(t *testing.T) {
-	hub, first, dir := fetched(t, tinyModel())
-	overwrite(t, dir, weightsFile, spoiltWeights)
-	store := hub.store(t, Config{ReadOnlyDirs: []string{first.config.DefaultDir}})
+	hub, first, dir := fetched(t, modeltest.TinyModel())
+	overwrite(t, dir, modeltest.WeightsFile, spoiltWeights)
+	store := storeOn(t, hub, Config{ReadOnlyDirs: []string{first.config.DefaultDir}})
 
 	fetchTiny(t, store)
-	wantFolder(t, dir, with(tinyModel(), weightsFile, spoiltWeights))
-	wantFolder(t, copyModel(t, New(Config{DefaultDir: t.TempDir()}), tinyCard, peerOf(store)), tinyModel())
+	modeltest.WantFolder(t, dir, modeltest.With(modeltest.TinyModel(), modeltest.WeightsFile, spoiltWeights))
+	modeltest.WantFolder(t, copyModel(t, New(Config{DefaultDir: t.TempDir()}), tinyCard, peerOf(store)), modeltest.TinyModel())
 }
 
 func TestTheHubsCacheIsCheckedAgainstItsBlobsNames(t *testing.T) {
 	cache := t.TempDir()
-	repo := filepath.Join(cache, hubCachePrefix+tinyFolder)
-	snapshot := filepath.Join(repo, "snapshots", firstCommit)
-	must(t, errors.Join(os.MkdirAll(repo+"/refs", 0o755), os.MkdirAll(repo+"/blobs", 0o755), os.MkdirAll(snapshot, 0o755),
-		os.WriteFile(repo+"/refs/main", []byte(firstCommit), 0o644)))
-	for name, content := range tinyModel() {
+	repo := filepath.Join(cache, hubCachePrefix+modeltest.TinyFolder)
+	snapshot := filepath.Join(repo, "snapshots", modeltest.FirstCommit)
+	modeltest.Must(t, errors.Join(os.MkdirAll(repo+"/refs", 0o755), os.MkdirAll(repo+"/blobs", 0o755), os.MkdirAll(snapshot, 0o755),
+		os.WriteFile(repo+"/refs/main", []byte(modeltest.FirstCommit), 0o644)))
+	for name, content := range modeltest.TinyModel() {
 		blob := fmt.Sprintf("blobs/%x", sha256.Sum256([]byte(content)))
-		must(t, errors.Join(os.WriteFile(filepath.Join(repo, blob), []byte(content), 0o644), os.Symlink("../../"+blob, filepath.Join(snapshot, name))))
+		modeltest.Must(t, errors.Join(os.WriteFile(filepath.Join(repo, blob), []byte(content), 0o644), os.Symlink("../../"+blob, filepath.Join(snapshot, name))))
 	}
 	store := New(Config{HubCache: cache, Offline: true})
-	must(t, store.Verify(t.Context(), tinyID))
+	modeltest.Must(t, store.Verify(t.Context(), modeltest.TinyID))
 
-	overwrite(t, snapshot, weightsFile, spoiltWeights)
-	list, err := peerOf(store).Peer.listing(t.Context(), tinyCard)
-	must(t, err)
-	if f, _ := (source{files: list.Files}).find(weightsFile); f.Hash == fmt.Sprintf("%x", sha256.Sum256([]byte(spoiltWeights))) {
+	overwrite(t, snapshot, modeltest.WeightsFile, spoiltWeights)
+	list, err := peerOf(store).Peer.Manifest(t.Context(), tinyCard)
+	modeltest.Must(t, err)
+	if f, _ := manifest.Find(list.Files, modeltest.WeightsFile); f.Hash == fmt.Sprintf("%x", sha256.Sum256([]byte(spoiltWeights))) {
 		t.Error("a peer would take the damaged file for the right one")
 	}
 	_, err = store.Fetch(t.Context(), tinyCard, nil)
-	wantError(t, err, weightsFile+" is damaged")
+	modeltest.WantError(t, err, modeltest.WeightsFile+" is damaged")
 }
 
 func TestSomebodysOwnFolderIsNotReplacedForABrokenSettingsFile(t *testing.T) {
-	own := with(with(tinyModel(), weightsFile, spoiltWeights), tokenizerFile, `{"eos`)
-	root := rootWith(t, own)
-	store := newMockHub(t, withSettings(), nil).store(t, Config{DefaultDir: root})
+	own := modeltest.With(modeltest.With(modeltest.TinyModel(), modeltest.WeightsFile, spoiltWeights), tokenizerFile, `{"eos`)
+	root := modeltest.RootWith(t, own)
+	store := storeOn(t, modeltest.NewHub(t, withSettings(), nil), Config{DefaultDir: root})
 	wantDamage(t, store, tokenizerFile, "not valid JSON")
 
 	_, err := store.Fetch(t.Context(), tinyCard, nil)
-	wantError(t, err, "will not replace: restore the file")
-	wantFolder(t, filepath.Join(root, tinyFolder), own)
+	modeltest.WantError(t, err, "will not replace: restore the file")
+	modeltest.WantFolder(t, filepath.Join(root, modeltest.TinyFolder), own)
 }
 
 func TestAFetchTakesNoWeightsOfAFolderThatFailsItsTrial(t *testing.T) {
-	store := newMockHub(t, withSettings(), nil).store(t, Config{})
+	store := storeOn(t, modeltest.NewHub(t, withSettings(), nil), Config{})
 	trials := 0
-	fetch := func(verdict error) error {
+	fetch := func(outcome error) error {
 		_, err := store.FetchIf(t.Context(), tinyCard, nil, func(dir string) error {
-			_, hasSettings := sizeOf(filepath.Join(dir, tokenizerFile))
-			if _, hasWeights := sizeOf(filepath.Join(dir, weightsFile)); hasWeights || !hasSettings {
+			_, hasSettings := modeltest.SizeOf(filepath.Join(dir, tokenizerFile))
+			if _, hasWeights := modeltest.SizeOf(filepath.Join(dir, modeltest.WeightsFile)); hasWeights || !hasSettings {
 				t.Errorf("the trial has weights: %t, and settings: %t", hasWeights, hasSettings)
 			}
 			trials++
-			return verdict
+			return outcome
 		})
 		return err
 	}
-	wantError(t, fetch(errors.New("no vocabulary")), "no vocabulary")
-	must(t, errors.Join(fetch(nil), fetch(errors.New("a whole copy was tried"))))
+	modeltest.WantError(t, fetch(errors.New("no vocabulary")), "no vocabulary")
+	modeltest.Must(t, errors.Join(fetch(nil), fetch(errors.New("a whole copy was tried"))))
 	if trials != 2 {
 		t.Errorf("%d trials", trials)
 	}

@@ -24,7 +24,7 @@ const progressInterval = 200 * time.Millisecond
 // OpenModels returns the model store for these settings. The log may be nil.
 func OpenModels(s settings.Settings, log *slog.Logger) *models.Store {
 	return models.New(models.Config{
-		DefaultDir: s.DefaultModelsDir, Dirs: s.ModelsDirs, ReadOnlyDirs: s.ReadOnlyModelDirs, HubCache: s.HubCache, VerdictsDir: s.VerifiedDir,
+		DefaultDir: s.DefaultModelsDir, Dirs: s.ModelsDirs, ReadOnlyDirs: s.ReadOnlyModelDirs, HubCache: s.HubCache, HashCacheDir: s.VerifiedDir,
 		Endpoint: s.HubEndpoint, Token: s.HubToken, Offline: s.Offline, NoDownloads: s.NoDownloads, Log: log,
 	})
 }

@@ -1,0 +1,64 @@
+package models
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"exo/core/cluster"
+	"exo/storage/models/internal/hub"
+	"exo/storage/models/internal/layout"
+)
+
+// Card describes a model: from a complete local copy if there is one, without any request, and
+// otherwise from the hub's latest commit, without writing anything. Its splits are all
+// that the configuration allows, whether or not a runner can carry them out.
+func (s *Store) Card(ctx context.Context, id cluster.ModelID) (cluster.Card, error) {
+	if err := layout.CheckID(string(id)); err != nil {
+		return cluster.Card{}, err
+	}
+	local, absence := s.disk.LookUp(cluster.Card{Model: id})
+	if absence == nil {
+		return local.Card, nil
+	}
+	if s.config.Offline {
+		return cluster.Card{}, layout.Unknown("%v, and this node is offline: copy the model here, or start without --offline", absence)
+	}
+	return s.hub.Card(ctx, id)
+}
+
+// towerWait bounds what a hub that is out of reach adds to placing a model that is on disk.
+const towerWait = 10 * time.Second
+
+// WithTower completes the card of a model whose tower is in another repository. If this node cannot
+// get that, the card stays as it is, and the model reads only text.
+func (s *Store) WithTower(ctx context.Context, card cluster.Card) cluster.Card {
+	if !card.LacksTower() {
+		return card
+	}
+	ctx, cancel := context.WithTimeout(ctx, towerWait)
+	defer cancel()
+	tower, err := s.Card(ctx, card.TowerRepo)
+	if err == nil && s.config.NoDownloads {
+		_, err = s.disk.LookUp(tower)
+	}
+	if err == nil && tower.Kind != cluster.VisionTower {
+		err = layout.Unknown("%s is a whole model, and not a tower", tower.Model)
+	}
+	if err != nil {
+		s.config.Log.Warn("a model reads only text, for want of its vision tower", "model", card.Model, "error", err)
+		return card
+	}
+	return card.WithTower(tower)
+}
+
+// Found is a model in the results of a search.
+type Found = hub.Found
+
+// Search lists the hub's most downloaded models whose ids contain the query.
+func (s *Store) Search(ctx context.Context, query string, limit int) ([]Found, error) {
+	if s.config.Offline {
+		return nil, errors.New("this node is offline: start it without --offline to search the hub")
+	}
+	return s.hub.Search(ctx, query, limit)
+}

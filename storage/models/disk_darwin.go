@@ -1,6 +1,0 @@
-package models
-
-import "golang.org/x/sys/unix"
-
-// blockBytes is the unit of a file system's counts.
-func blockBytes(stat *unix.Statfs_t) uint64 { return uint64(stat.Bsize) }

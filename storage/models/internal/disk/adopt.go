@@ -1,0 +1,99 @@
+package disk
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+	"time"
+
+	"exo/core/cluster"
+	"exo/storage/models/internal/inspect"
+	"exo/storage/models/internal/manifest"
+)
+
+// listingIn returns the listing under which a folder is being filled.
+func listingIn(dir string) (manifest.Manifest, bool) {
+	m, err := manifest.Read(dir)
+	if err != nil || len(m.Files) == 0 {
+		return manifest.Manifest{}, false
+	}
+	m.Headers, _ = inspect.Headers(inspect.Folder(dir, "", m.Files)) // Without them, every rank needs every file.
+	return m, true
+}
+
+// takeOver puts a folder under the listing's manifest, and returns the files that it lacks. Whatever
+// another tool or another commit left there is kept if its hash is right. A damaged file stays until
+// there is another to take its place.
+func (s *Store) takeOver(ctx context.Context, dir string, r manifest.Manifest, canRefetch bool) (missing []manifest.File, err error) {
+	former, err := manifest.Read(dir)
+	if errors.Is(err, manifest.ErrNewerFormat) {
+		return nil, err
+	}
+	if err != nil {
+		// Without a manifest, the folder could pass for complete while it is being changed.
+		if err := (manifest.Manifest{Revision: r.Revision}).Write(dir); err != nil {
+			return nil, err
+		}
+	}
+	kept := slices.DeleteFunc(slices.Clone(r.Files), func(f manifest.File) bool { return !slices.Contains(former.Files, f) })
+	anyDamage := s.checker.VerifyAll(ctx, dir, kept, time.Time{}, parallelHashes) != nil
+	// In a folder that has all its files and is no model, an edit is the likely cause, unless damage
+	// is. Otherwise edits stay on a node that might get no other copy.
+	_, finished := former.FilesIn(dir)
+	keepEdits := anyDamage || (!finished && !canRefetch)
+	var damaged []manifest.File
+	for _, f := range r.Files {
+		size, exists := f.SizeIn(dir)
+		switch _, edited := f.EditedIn(dir); {
+		case slices.Contains(kept, f) && s.checker.DamageOf(dir, f) != "":
+			damaged = append(damaged, f)
+		case slices.Contains(kept, f) && edited && keepEdits:
+		case !exists || size != f.Size:
+			missing = append(missing, f)
+		case !slices.Contains(kept, f):
+			if sound, _ := f.MatchesHash(ctx, f.In(dir), io.Discard); sound {
+				s.checker.Trust(dir, f)
+			} else {
+				missing = append(missing, f)
+			}
+		}
+	}
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx) // An interrupted check says nothing against a file.
+	}
+	// MLX loads every weight file that it finds, so those of the former commit must go.
+	obsolete := slices.DeleteFunc(former.Files, func(old manifest.File) bool {
+		return slices.ContainsFunc(r.Files, func(f manifest.File) bool { return f.Path == old.Path })
+	})
+	for _, f := range slices.Concat(missing, obsolete) {
+		if err := os.Remove(f.In(dir)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+	}
+	if err := r.WriteHeaders(dir); err != nil {
+		return nil, err
+	}
+	return append(missing, damaged...), r.Write(dir)
+}
+
+// Resumable returns the manifest of an earlier download of the card's weights, in a writable folder.
+func (s *Store) Resumable(card cluster.Card) (manifest.Manifest, bool) {
+	for _, r := range s.roots {
+		if list, ok := listingIn(r.folderOf(card.Model)); ok && s.mayChange(r, card.Model) && resumes(list, card) {
+			return list, true
+		}
+	}
+	return manifest.Manifest{}, false
+}
+
+// resumes reports whether a download may go on under the listing that is on disk. Unlike a complete
+// copy, that has to show that it is of the card's weights, since a source can be asked instead.
+func resumes(list manifest.Manifest, card cluster.Card) bool {
+	if card.Revision == "" {
+		return card.Stamp == "" || list.Stamp == card.Stamp
+	}
+	return list.Revision == card.Revision
+}

@@ -1,0 +1,130 @@
+package disk
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"exo/core/cluster"
+	"exo/storage/models/internal/inspect"
+	"exo/storage/models/internal/integrity"
+	"exo/storage/models/internal/layout"
+	"exo/storage/models/internal/manifest"
+)
+
+// isBegun tells what a download has left from a user's other folders, which a root may also hold
+// and which must never be offered for deletion.
+func isBegun(dir string, id cluster.ModelID, files []manifest.File) bool {
+	if manifest.Exists(dir) {
+		return true
+	}
+	return strings.Contains(string(id), "/") && slices.ContainsFunc(files, func(f manifest.File) bool {
+		name := strings.TrimSuffix(f.Path, layout.PartialSuffix)
+		return name == layout.ConfigFile || name == layout.IndexFile || layout.OfDiffusion(name) || layout.Weights.Match(name)
+	})
+}
+
+// describePart describes an incomplete folder.
+func (s *Store) describePart(dir string, id cluster.ModelID, present []manifest.File) *cluster.PartialModel {
+	part := &cluster.PartialModel{Card: cluster.Card{Model: id}, Dir: dir, Bytes: manifest.TotalSize(present)}
+	m, err := manifest.Read(dir)
+	if err != nil {
+		return part
+	}
+	src := inspect.Folder(dir, id, slices.Clone(m.Files))
+	for i, f := range src.Files {
+		if size, edited := f.EditedIn(dir); edited {
+			src.Files[i].Size = size
+		}
+	}
+	if card, err := inspect.Card(src); err == nil {
+		part.Card = card
+	}
+	part.Card.Revision, part.Card.Stamp = m.Revision, m.Stamp
+	part.Bytes, part.Total, part.Files = s.bytesPresent(dir, m.Files), manifest.TotalSize(m.Files), len(m.Files)
+	for _, f := range m.Files {
+		if _, whole := s.present(dir, f); whole {
+			part.Held = append(part.Held, f.Path)
+		}
+	}
+	return part
+}
+
+// listFolder returns a folder's visible files, following links, and a text that changes with them.
+// Of the folders inside, it takes those of an image model.
+func listFolder(dir string) ([]manifest.File, string, error) {
+	_, err := os.Stat(filepath.Join(dir, layout.TransformerFolder))
+	return listFiles(dir, err == nil)
+}
+
+func listFiles(dir string, descend bool) ([]manifest.File, string, error) {
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, "", err
+	}
+	var files []manifest.File
+	var fingerprint strings.Builder
+	for _, entry := range entries {
+		info, err := os.Stat(filepath.Join(dir, entry.Name()))
+		if err != nil {
+			continue // A broken link, or a file that was just renamed.
+		}
+		state, _, _ := integrity.StateOf(manifest.File{Path: entry.Name()}, dir)
+		fmt.Fprintln(&fingerprint, entry.Name(), info.ModTime().UnixNano(), state)
+		if info.Mode().IsRegular() && !strings.HasPrefix(entry.Name(), ".") {
+			files = append(files, manifest.File{Path: entry.Name(), Size: info.Size()})
+		}
+		if info.IsDir() && descend && slices.Contains(layout.DiffusionFolders, entry.Name()) {
+			inner, text, err := listFiles(filepath.Join(dir, entry.Name()), false)
+			if err != nil {
+				return nil, "", err
+			}
+			fingerprint.WriteString(text)
+			for _, f := range inner {
+				files = append(files, manifest.File{Path: entry.Name() + "/" + f.Path, Size: f.Size})
+			}
+		}
+	}
+	return files, fingerprint.String(), nil
+}
+
+// describeFolder returns the card of the model in a folder, if the folder is complete.
+func describeFolder(dir string, id cluster.ModelID, files []manifest.File) (cluster.Card, error) {
+	src := inspect.Folder(dir, id, files)
+	m, err := manifest.Read(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return describeForeign(src)
+	} else if err != nil {
+		return cluster.Card{}, err
+	}
+	listed, finished := m.FilesIn(dir)
+	if !finished {
+		return cluster.Card{}, errors.New("its download is unfinished")
+	}
+	src.Revision, src.Files = m.Revision, listed
+	return describeStamped(src)
+}
+
+func describeStamped(src inspect.Source) (cluster.Card, error) {
+	card, err := inspect.Card(src)
+	if err == nil {
+		card.Stamp, err = inspect.Stamp(src)
+	}
+	return card, err
+}
+
+// describeForeign judges a folder that something else has filled, by its contents alone.
+func describeForeign(src inspect.Source) (cluster.Card, error) {
+	for _, f := range src.Files {
+		if name, partial := strings.CutSuffix(f.Path, layout.PartialSuffix); partial && layout.Needed(name) {
+			if _, done := manifest.Find(src.Files, name); !done {
+				return cluster.Card{}, fmt.Errorf("the download of %s is unfinished", name)
+			}
+		}
+	}
+	return describeStamped(src)
+}

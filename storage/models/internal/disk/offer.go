@@ -1,0 +1,146 @@
+package disk
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+	"time"
+
+	"exo/core/cluster"
+	"exo/storage/models/internal/inspect"
+	"exo/storage/models/internal/layout"
+	"exo/storage/models/internal/manifest"
+)
+
+// folderFor returns the folder that answers a question, and which weights it holds. It prefers a
+// complete copy to one that is being filled.
+func (s *Store) folderFor(card cluster.Card, path string) (dir string, weights cluster.Card, err error) {
+	if err := layout.CheckID(string(card.Model)); err != nil {
+		return "", cluster.Card{}, err
+	}
+	for _, r := range s.roots {
+		// Judging a folder that changes with every write would mean reading it again each time.
+		dir := r.folderOf(card.Model)
+		if m, err := manifest.Read(dir); err == nil && path != "" && m.Revision == card.Revision && card.Accepts(m.Weights()) && m.Holds(dir, path) {
+			if f, _ := manifest.Find(m.Files, path); s.checker.DamageOf(dir, f) == "" {
+				return dir, m.Weights(), nil
+			}
+		}
+	}
+	model, absence := s.LookUp(card)
+	if absence == nil {
+		return model.Dir, model.Card, nil
+	}
+	for _, r := range s.roots {
+		if m, err := manifest.Read(r.folderOf(card.Model)); err == nil && len(m.Files) > 0 && card.Accepts(m.Weights()) {
+			return r.folderOf(card.Model), m.Weights(), nil
+		}
+	}
+	return "", cluster.Card{}, absence
+}
+
+// Open opens the file that a question is about, unless it is damaged. It shows work all that it reads.
+func (s *Store) Open(ctx context.Context, card cluster.Card, path string, verify bool, work io.Writer) (*os.File, error) {
+	errPrivate := fmt.Errorf("%q is no part of a model", path)
+	if !layout.Needed(path) {
+		return nil, errPrivate
+	}
+	dir, _, err := s.folderFor(card, path)
+	if err != nil {
+		return nil, err
+	}
+	if m, _ := manifest.Read(dir); !layout.Standard.Match(path) && !m.Holds(dir, path) && !slices.Contains(namesOfItsKind(dir), path) {
+		return nil, errPrivate
+	}
+	if f, expected := manifest.Find(expectedIn(dir), path); expected {
+		if verify {
+			s.checker.Verify(ctx, dir, f, time.Now(), work)
+		}
+		if damage := s.checker.DamageOf(dir, f); damage != "" {
+			return nil, errors.New("its copy is damaged: " + damage)
+		}
+	}
+	return os.Open(manifest.File{Path: path}.In(dir))
+}
+
+// namesOfItsKind are the files beside [layout.Standard] that are served from a folder without a manifest.
+func namesOfItsKind(dir string) (names []string) {
+	files, _, _ := listFolder(dir) // An unreadable folder has none.
+	for _, f := range inspect.KindFiles(files) {
+		names = append(names, f.Path)
+	}
+	return names
+}
+
+// Manifest lists a folder by its manifest, or else by hashing the model's files in it.
+func (s *Store) Manifest(ctx context.Context, card cluster.Card, work io.Writer) (manifest.Manifest, error) {
+	dir, weights, err := s.folderFor(card, "")
+	if err != nil {
+		return manifest.Manifest{}, err
+	}
+	list, ok := listingIn(dir)
+	if list.Revision, list.Stamp = weights.Revision, weights.Stamp; ok {
+		return list, nil
+	}
+	var names []string
+	for _, pattern := range layout.Standard {
+		found, _ := fs.Glob(os.DirFS(dir), pattern) // The patterns are constants.
+		names = append(names, found...)
+	}
+	names = append(names, namesOfItsKind(dir)...)
+	slices.Sort(names)
+	expected := expectedIn(dir)
+	for _, name := range slices.Compact(names) {
+		f := manifest.File{Path: name}
+		info, err := os.Stat(f.In(dir))
+		if err != nil || !info.Mode().IsRegular() || !layout.Needed(name) {
+			continue
+		}
+		// Hashing a damaged file afresh would vouch for it.
+		if known, _ := manifest.Find(expected, name); known.Hash != "" && !layout.Settings.Match(name) {
+			f.Hash = known.Hash
+		} else if f.Hash, err = s.hashOf(ctx, f.In(dir), info, work); err != nil {
+			return manifest.Manifest{}, err
+		}
+		f.Size = info.Size()
+		list.Files = append(list.Files, f)
+	}
+	list.Headers, err = inspect.Headers(inspect.Folder(dir, card.Model, list.Files))
+	return list, err
+}
+
+// Describe returns the present size and hash of a file.
+func (s *Store) Describe(ctx context.Context, path string, work io.Writer) (manifest.File, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return manifest.File{}, err
+	}
+	hash, err := s.hashOf(ctx, path, info, work)
+	return manifest.File{Size: info.Size(), Hash: hash}, err
+}
+
+// hashOf shows work all that it reads.
+func (s *Store) hashOf(ctx context.Context, path string, info fs.FileInfo, work io.Writer) (string, error) {
+	key := fmt.Sprintln(path, info.Size(), info.ModTime().UnixNano())
+	if hash, ok := s.hashes.Load(key); ok {
+		return hash.(string), nil
+	}
+	in, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	digest := sha256.New()
+	_, err = manifest.HashAll(ctx, digest, io.TeeReader(in, work))
+	if err := errors.Join(err, in.Close()); err != nil {
+		return "", err
+	}
+	hash := hex.EncodeToString(digest.Sum(nil))
+	s.hashes.Store(key, hash)
+	return hash, nil
+}

@@ -1,0 +1,97 @@
+package disk
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"exo/core/cluster"
+	"exo/storage/models/internal/manifest"
+)
+
+// spareBytes is what a download leaves free, so that the node can still write its logs.
+const spareBytes = 64 << 20
+
+// A Space is the size of a file system, in bytes.
+type Space struct{ Total, Available int64 }
+
+// diskSpace measures the file system that dir is on, or would be on if it were created.
+func diskSpace(dir string) (Space, error) {
+	var stat unix.Statfs_t
+	err := unix.Statfs(dir, &stat)
+	if parent := filepath.Dir(dir); errors.Is(err, fs.ErrNotExist) && parent != dir {
+		return diskSpace(parent)
+	}
+	block := blockBytes(&stat)
+	return Space{Total: int64(stat.Blocks * block), Available: int64(stat.Bavail * block)}, err
+}
+
+// chooseRoot returns a writable root with room for the rest of some files: the one that has most of
+// them already, and among equals the first.
+func (s *Store) chooseRoot(id cluster.ModelID, files []manifest.File) (root, error) {
+	type candidate struct {
+		root
+		needs int64
+	}
+	var candidates []candidate
+	var shortfalls []string
+	for _, root := range s.roots {
+		// A missing directory may be the mount point of a disk that is not plugged in.
+		_, missing := os.Stat(root.dir)
+		if !s.mayChange(root, id) || (missing != nil && root.dir != filepath.Clean(s.defaultDir)) {
+			continue
+		}
+		dir := root.folderOf(id)
+		if !manifest.Exists(dir) {
+			// Its weights may be the only copy of somebody's training.
+			switch found := s.inspect(root, id); {
+			case found.flaw == nil:
+				shortfalls = append(shortfalls, dir+" holds other weights, which exo did not download and will not replace: rename it")
+				continue
+			case found.complete:
+				shortfalls = append(shortfalls, found.damage[0].String()+", in a folder that exo did not download and will not replace: restore the file, or rename the folder")
+				continue
+			}
+		}
+		candidates = append(candidates, candidate{root, s.bytesNeeded(dir, files)})
+	}
+	if len(candidates) == 0 && len(shortfalls) > 0 {
+		return root{}, errors.New(strings.Join(shortfalls, "; "))
+	} else if len(candidates) == 0 {
+		return root{}, fmt.Errorf("no models directory is writable for %s: name one in EXO_MODELS_DIRS", id)
+	}
+	slices.SortStableFunc(candidates, func(a, b candidate) int { return cmp.Compare(a.needs, b.needs) })
+	for _, c := range candidates {
+		err := s.checkSpace(c.root, c.needs)
+		if err == nil {
+			return c.root, nil
+		}
+		shortfalls = append(shortfalls, err.Error())
+	}
+	return root{}, noSpace(id, shortfalls...)
+}
+
+func (s *Store) bytesNeeded(dir string, files []manifest.File) int64 {
+	return manifest.TotalSize(files) - s.bytesPresent(dir, files) + spareBytes
+}
+
+func (s *Store) checkSpace(r root, needs int64) error {
+	disk, err := s.Space(r.dir)
+	if err != nil {
+		return fmt.Errorf("%s: %w", r.dir, err)
+	} else if disk.Available < needs {
+		return fmt.Errorf("%s needs %d MB and has %d MB free", r.dir, needs/1e6, disk.Available/1e6)
+	}
+	return nil
+}
+
+func noSpace(id cluster.ModelID, shortfalls ...string) error {
+	return fmt.Errorf("no room for %s (%s): free some space, or add a disk to EXO_MODELS_DIRS", id, strings.Join(shortfalls, "; "))
+}

@@ -1,0 +1,8 @@
+package disk
+
+import (
+	"golang.org/x/sys/unix"
+)
+
+// blockBytes is the unit of a file system's counts.
+func blockBytes(stat *unix.Statfs_t) uint64 { return uint64(stat.Bsize) }

@@ -1,0 +1,111 @@
+// Package disk is the model folders in a machine's directories: it finds, verifies, links and deletes them,
+// prepares them for downloads, and offers their files to peers.
+package disk
+
+import (
+	"cmp"
+	"errors"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"exo/core/cluster"
+	"exo/storage/models/internal/integrity"
+	"exo/storage/models/internal/layout"
+)
+
+// Config says where models are kept. The fields are those of models.Config.
+type Config struct {
+	DefaultDir             string
+	Dirs, ReadOnlyDirs     []string
+	HubCache, HashCacheDir string
+	Log                    *slog.Logger
+}
+
+// parallelHashes is the number of files that are verified at once.
+const parallelHashes = 4
+
+// A Store is the model folders of one machine. Its methods may be called from any goroutine.
+type Store struct {
+	// Space measures the file system of a directory. It may be replaced before first use.
+	Space func(dir string) (Space, error)
+
+	defaultDir string
+	roots      []root // in lookup order
+	checker    *integrity.Checker
+	hashes     sync.Map // of files without a manifest, by path, size and time
+
+	mu          sync.Mutex
+	inspections map[string]inspection // by folder
+}
+
+// A root is a directory that holds a folder for each model.
+type root struct {
+	dir      string
+	readOnly bool
+	hubCache bool // It has the layout of the Hugging Face libraries' cache.
+}
+
+// New returns a store. It does not touch the disk.
+func New(config Config) *Store {
+	checker := integrity.New(config.HashCacheDir, cmp.Or(config.Log, slog.New(slog.DiscardHandler)))
+	s := &Store{Space: diskSpace, defaultDir: config.DefaultDir, checker: checker, inspections: map[string]inspection{}}
+	for i, dir := range slices.Concat(config.ReadOnlyDirs, []string{config.DefaultDir}, config.Dirs) {
+		listed := slices.ContainsFunc(s.roots, func(r root) bool { return r.dir == filepath.Clean(dir) })
+		if dir != "" && !listed {
+			s.roots = append(s.roots, root{dir: filepath.Clean(dir), readOnly: i < len(config.ReadOnlyDirs)})
+		}
+	}
+	if config.DefaultDir != "" {
+		s.roots = append(s.roots, root{dir: filepath.Join(config.DefaultDir, linksDir), readOnly: true})
+	}
+	if config.HubCache != "" {
+		s.roots = append(s.roots, root{dir: config.HubCache, readOnly: true, hubCache: true})
+	}
+	return s
+}
+
+func (r root) folderOf(id cluster.ModelID) string {
+	name := strings.ReplaceAll(string(id), "/", "--")
+	if r.hubCache {
+		return snapshotIn(filepath.Join(r.dir, hubCachePrefix+name))
+	}
+	return filepath.Join(r.dir, name)
+}
+
+func (r root) idOfFolder(name string) (cluster.ModelID, bool) {
+	ok := true
+	if r.hubCache {
+		name, ok = strings.CutPrefix(name, hubCachePrefix)
+	}
+	id := strings.Replace(name, "--", "/", 1)
+	return cluster.ModelID(id), ok && layout.CheckID(id) == nil
+}
+
+// snapshotIn returns the folder of the main branch in a repository of the Hugging Face cache.
+func snapshotIn(repo string) string {
+	ref, _ := os.ReadFile(filepath.Join(repo, "refs", layout.MainBranch))
+	commit := strings.TrimSpace(string(ref))
+	if !layout.IsCommit(commit) {
+		commit = layout.MainBranch // No snapshot has that name, so the model is absent.
+	}
+	return filepath.Join(repo, "snapshots", commit)
+}
+
+// Delete removes a model's folder, complete or not, from every writable root. Of a folder that is
+// a link, it removes only the link. It leaves alone whatever a scan would not list.
+func (s *Store) Delete(id cluster.ModelID) (err error) {
+	if err := layout.CheckID(string(id)); err != nil {
+		return err
+	}
+	for _, r := range s.roots {
+		if found := s.inspect(r, id); s.mayChange(r, id) && (found.flaw == nil || found.part != nil) {
+			err = errors.Join(err, os.RemoveAll(r.folderOf(id)))
+			s.checker.Forget(r.folderOf(id))
+		}
+	}
+	return err
+}

@@ -1,0 +1,112 @@
+package disk
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"time"
+
+	"exo/core/cluster"
+	"exo/storage/models/internal/download"
+	"exo/storage/models/internal/inspect"
+	"exo/storage/models/internal/layout"
+	"exo/storage/models/internal/manifest"
+)
+
+// scrubEvery is how long a file that seems unchanged is trusted, within one run of a node.
+const scrubEvery = 24 * time.Hour
+
+// The Hugging Face cache links each file to a blob that is named for its hash.
+var blobLink = regexp.MustCompile(`(?:^|/)blobs/([0-9a-f]{40}|[0-9a-f]{64})$`)
+
+// Verify reads all that the store has of a model, and fails if a file is damaged.
+func (s *Store) Verify(ctx context.Context, id cluster.ModelID) (err error) {
+	if err := layout.CheckID(string(id)); err != nil {
+		return err
+	}
+	now := time.Now()
+	for _, r := range s.roots {
+		dir := r.folderOf(id)
+		err = errors.Join(err, s.checker.VerifyAll(ctx, dir, expectedIn(dir), now, parallelHashes))
+		if s.inspect(r, id).flaw == nil {
+			break // The copies after it are never used.
+		}
+	}
+	return err
+}
+
+// Scrub reads the files of a share that have not been read lately, and fails if one is damaged. It
+// takes one at a time, since a runner is loading beside it.
+func (s *Store) Scrub(ctx context.Context, dir string, share cluster.Share) error {
+	return s.checker.VerifyAll(ctx, dir, expectedFor(dir, []cluster.Share{share}), time.Now().Add(-scrubEvery), 1)
+}
+
+// Damaged receives a value after a file has been found damaged.
+func (s *Store) Damaged() <-chan struct{} { return s.checker.Damaged() }
+
+// expectedIn returns a folder's files with the hashes that they should have. Where none is known, a
+// file can only be checked for its syntax.
+func expectedIn(dir string) []manifest.File {
+	if m, err := manifest.Read(dir); !errors.Is(err, fs.ErrNotExist) {
+		return m.Files
+	}
+	files, _, _ := listFolder(dir)
+	files = slices.DeleteFunc(files, func(f manifest.File) bool { return !layout.Standard.Match(f.Path) && !layout.OfDiffusion(f.Path) })
+	for i, f := range files {
+		target, _ := os.Readlink(f.In(dir))
+		if match := blobLink.FindStringSubmatch(target); match != nil {
+			files[i].Hash = match[1]
+		}
+	}
+	return files
+}
+
+func expectedFor(dir string, shares []cluster.Share) []manifest.File {
+	files := expectedIn(dir)
+	if slices.Contains(shares, cluster.WholeModel) {
+		return files
+	}
+	headers, _ := inspect.Headers(inspect.Folder(dir, "", files)) // Without them, every share needs every file.
+	return slices.DeleteFunc(files, func(f manifest.File) bool {
+		described := cluster.File{Holds: inspect.ShareIn(headers[f.Path])}
+		return !slices.ContainsFunc(shares, func(share cluster.Share) bool { return share.Needs(described) })
+	})
+}
+
+// glance returns a folder's known damage, and that which is quickly found: in settings and in sizes.
+// In a folder that is no model, it also suspects the weight files whose headers make no sense.
+func (s *Store) glance(dir string, id cluster.ModelID, isModel bool) []cluster.Damage {
+	files := expectedIn(dir)
+	garbled := func(f manifest.File) bool {
+		return !inspect.ValidHeader(inspect.Folder(dir, id, files), f)
+	}
+	for _, f := range files {
+		size, _ := f.SizeIn(dir)
+		if layout.Settings.Match(f.Path) || size != f.Size || (!isModel && filepath.Ext(f.Path) == ".safetensors" && garbled(f)) {
+			s.checker.Verify(context.Background(), dir, f, time.Time{}, io.Discard)
+		}
+	}
+	return s.checker.DamageIn(dir, id, files)
+}
+
+// present is [file.onDisk], except that a damaged file counts for nothing.
+func (s *Store) present(dir string, f manifest.File) (bytes int64, whole bool) {
+	partial := download.PartialBytes(f, dir) // First, so that a file that is renamed meanwhile is still seen.
+	if s.checker.DamageOf(dir, f) == "" && f.WholeIn(dir) {
+		return f.Size, true
+	}
+	return partial, false
+}
+
+func (s *Store) bytesPresent(dir string, files []manifest.File) (total int64) {
+	for _, f := range files {
+		bytes, _ := s.present(dir, f)
+		total += bytes
+	}
+	return total
+}

@@ -1,0 +1,56 @@
+package hub
+
+import (
+	"context"
+	"fmt"
+
+	"exo/core/cluster"
+	"exo/storage/models/internal/download"
+	"exo/storage/models/internal/inspect"
+	"exo/storage/models/internal/layout"
+	"exo/storage/models/internal/manifest"
+)
+
+// Card describes a model at its latest commit, from ranges of its files.
+func (h *Client) Card(ctx context.Context, id cluster.ModelID) (cluster.Card, error) {
+	r, err := h.open(ctx, id, "")
+	if err != nil {
+		return cluster.Card{}, err
+	}
+	return inspect.Card(r.Source(ctx))
+}
+
+// Manifest lists the files of a card's model, at the card's revision or else the latest.
+func (h *Client) Manifest(ctx context.Context, card cluster.Card) (manifest.Manifest, error) {
+	if card.Revision != "" && !layout.IsCommit(card.Revision) {
+		return manifest.Manifest{}, layout.Unknown("%q is not a commit of %s", card.Revision, card.Model)
+	}
+	r, err := h.open(ctx, card.Model, card.Revision)
+	if err != nil {
+		return manifest.Manifest{}, err
+	}
+	list := manifest.Manifest{Revision: r.commit, Files: r.files}
+	if card.Revision == "" && card.Stamp != "" {
+		// The card is of a plain folder, which may or may not have come from this repository.
+		if list.Stamp, err = inspect.Stamp(r.Source(ctx)); err != nil {
+			return manifest.Manifest{}, err
+		} else if list.Stamp != card.Stamp {
+			return manifest.Manifest{}, layout.Unknown("the hub's %s has other weights than the folder that was placed: start the node that has it", card.Model)
+		}
+	}
+	list.Headers, err = inspect.Headers(r.Source(ctx))
+	return list, err
+}
+
+// Download fetches one file of a commit into a folder, with retries.
+func (h *Client) Download(ctx context.Context, id cluster.ModelID, commit string, f manifest.File, dir string) error {
+	r := &repo{hub: h, id: id, commit: commit}
+	task := download.Task{
+		File: f, Dir: dir, From: r.ranges(f.Size), MinRangeBytes: h.MinRangeBytes,
+		Retry: func(try func() (bool, error)) error { return h.retry(ctx, fileTries, try) },
+	}
+	if err := task.Run(ctx); err != nil {
+		return r.explain(fmt.Errorf("%s: %w", f.Path, err))
+	}
+	return nil
+}

@@ -1,0 +1,94 @@
+package inspect
+
+import (
+	"context"
+	"encoding/json"
+	"regexp"
+	"slices"
+	"strconv"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"exo/core/cluster"
+	"exo/storage/models/internal/layout"
+	"exo/storage/models/internal/manifest"
+)
+
+// ParallelReads is the most calls of [Source.ReadAt] that one function has in flight.
+const ParallelReads = 16
+
+var (
+	layerTensor = regexp.MustCompile(`^(?:(?:model|language_model|text_model|transformer|backbone)\.)*(?:layers|h|blocks)\.(\d{1,4})\.`)
+	// Rank 0 alone reads these, beside the embedding and the head.
+	outerTensor = regexp.MustCompile(`^(?:(?:model|language_model|text_model|transformer|backbone)\.)*(?:norm|norm_f|ln_f)\.|vision|visual|audio|multi_modal|connector|mm_projector`)
+)
+
+// Headers returns those of a model's weight files. A single file is needed whole, so it has none.
+func Headers(src Source) (headers map[string][]byte, err error) {
+	weights := slices.DeleteFunc(slices.Clone(src.Files), func(f manifest.File) bool { return !layout.Weights.Match(f.Path) })
+	if len(weights) < 2 {
+		return nil, nil
+	}
+	headers = map[string][]byte{}
+	var mu sync.Mutex
+	err = readEach(weights, func(f manifest.File) error {
+		header, err := readHeader(src, f)
+		mu.Lock()
+		defer mu.Unlock()
+		headers[f.Path] = header
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return headers, nil
+}
+
+// readEach reads many files concurrently, since each read may be a round trip to the hub. It starts no more
+// after the first error.
+func readEach(files []manifest.File, read func(manifest.File) error) error {
+	group, failed := errgroup.WithContext(context.Background())
+	group.SetLimit(ParallelReads)
+	for _, f := range files {
+		group.Go(func() error {
+			if failed.Err() != nil {
+				return nil
+			}
+			return read(f)
+		})
+	}
+	return group.Wait()
+}
+
+// layerOf returns the layer of the language model that a tensor belongs to.
+func layerOf(name string) (layer int, ok bool) {
+	if match := layerTensor.FindStringSubmatch(name); match != nil {
+		layer, _ = strconv.Atoi(match[1])
+		return layer, layer < cluster.MaxLayers
+	}
+	return 0, false
+}
+
+// ShareIn returns the part of a model that is in a weight file. A tensor of unknown use makes it a
+// file that every rank needs.
+func ShareIn(header []byte) (share cluster.Share) {
+	var tensors map[string]json.RawMessage
+	if len(header) < prefixBytes || json.Unmarshal(header[prefixBytes:], &tensors) != nil {
+		return cluster.Share{}
+	}
+	delete(tensors, "__metadata__")
+	for name := range tensors {
+		switch layer, ok := layerOf(name); {
+		case ok && share.EndLayer == 0:
+			share.StartLayer, share.EndLayer = layer, layer+1
+		case ok:
+			share.StartLayer, share.EndLayer = min(share.StartLayer, layer), max(share.EndLayer, layer+1)
+		case isEdge(name) || outerTensor.MatchString(name):
+			share.Edges = true
+		default:
+			return cluster.Share{}
+		}
+	}
+	return share
+}

@@ -1,0 +1,60 @@
+package inspect
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"slices"
+
+	"exo/storage/models/internal/manifest"
+)
+
+// These are permanent, since nodes of all releases must give the same weights the same stamp.
+const (
+	stampSamples = 256
+	sampleBytes  = 512
+)
+
+// Stamp digests the weight files' names and sizes, and the middles of tensors from all over
+// them. Training changes every number of the tensors that it touches, and hashing all would take minutes.
+func Stamp(src Source) (string, error) {
+	weights, err := findWeights(src)
+	if err != nil {
+		return "", err
+	}
+	digests := make([][]byte, len(weights))
+	err = readEach(weights, func(f manifest.File) (err error) {
+		digests[slices.Index(weights, f)], err = sampleFile(src, f, max(stampSamples/len(weights), 2))
+		return err
+	})
+	if err != nil {
+		return "", err
+	}
+	return fmt.Sprintf("%.8x", sha256.Sum256(slices.Concat(digests...))), nil
+}
+
+func sampleFile(src Source, f manifest.File, samples int) ([]byte, error) {
+	header, err := readHeader(src, f)
+	if err != nil {
+		return nil, err
+	}
+	tensors, err := parseTensors(src, f, header)
+	if err != nil {
+		return nil, err
+	}
+	digest := sha256.New()
+	fmt.Fprintln(digest, f.Path, f.Size)
+	names := slices.Sorted(maps.Keys(tensors))
+	samples = min(samples, len(names))
+	for i := range samples {
+		t := tensors[names[i*len(names)/samples]]
+		if length := min(t.size(), sampleBytes); length > 0 {
+			sample, err := src.ReadAt(f.Path, int64(len(header))+t.Offsets[0]+(t.size()-length)/2, length)
+			if err != nil {
+				return nil, err
+			}
+			digest.Write(sample)
+		}
+	}
+	return digest.Sum(nil), nil
+}

@@ -1,0 +1,38 @@
+package inspect
+
+import (
+	"encoding/json"
+	"regexp"
+)
+
+const (
+	templateFile  = "chat_template.jinja"
+	tokenizerFile = "tokenizer_config.json"
+	// maxTemplateBytes keeps a look-up cheap. Gemma's tokenizer_config.json has over a megabyte.
+	maxTemplateBytes = 4 << 20
+)
+
+// The runner's template.py has the same signs. The last names a template that is written in Python.
+var signsOfReasoning = regexp.MustCompile(`think>|THINK]|enable_thinking|reasoning_content|reasoning_effort|deepseek_v32`)
+
+// thinks reports whether the chat template knows of reasoning. It reads one file. The vocabulary
+// would not tell, since models that never reason have the markers too.
+func thinks(src Source) (bool, error) {
+	f, alone := src.find(templateFile)
+	if !alone {
+		f, _ = src.find(tokenizerFile)
+	}
+	if f.Size == 0 || f.Size > maxTemplateBytes {
+		return false, nil
+	}
+	data, err := src.readText(f)
+	if err != nil || alone {
+		return signsOfReasoning.Match(data), err
+	}
+	var settings struct {
+		Template json.RawMessage `json:"chat_template"`
+		Type     json.RawMessage `json:"chat_template_type"`
+	}
+	_ = json.Unmarshal(data, &settings) // The runner reports a broken file, by name.
+	return signsOfReasoning.Match(settings.Template) || signsOfReasoning.Match(settings.Type), nil
+}

@@ -1,0 +1,157 @@
+// Package integrity finds damaged model files, by hash or else by syntax, and caches the results across runs.
+package integrity
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"exo/core/cluster"
+	"exo/storage/models/internal/inspect"
+	"exo/storage/models/internal/layout"
+	"exo/storage/models/internal/manifest"
+)
+
+// A Checker verifies files and remembers the results. Its methods may be called from any goroutine.
+type Checker struct {
+	log     *slog.Logger
+	cache   hashCache
+	reading sync.Map // a mutex for each file that has been verified, by path
+	damaged chan struct{}
+}
+
+// New returns a checker that keeps its results in cacheDir, or only in memory if that is empty.
+func New(cacheDir string, log *slog.Logger) *Checker {
+	return &Checker{log: log, cache: hashCache{dir: cacheDir, folders: map[string]map[string]result{}}, damaged: make(chan struct{}, 1)}
+}
+
+// Changes counts the times that a file was found damaged, or intact again.
+func (c *Checker) Changes() int64 { return c.cache.changes.Load() }
+
+// Forget drops the results for a folder.
+func (c *Checker) Forget(dir string) { c.cache.forget(dir) }
+
+// Damaged has a value whenever a file has been found damaged since the last was taken.
+func (c *Checker) Damaged() <-chan struct{} { return c.damaged }
+
+// VerifyAll is verify for so many files at once. It fails with the damage that is known after that.
+func (c *Checker) VerifyAll(ctx context.Context, dir string, files []manifest.File, since time.Time, most int) error {
+	var group errgroup.Group
+	group.SetLimit(most)
+	for _, f := range files {
+		group.Go(func() error { c.Verify(ctx, dir, f, since, io.Discard); return nil })
+	}
+	_ = group.Wait()
+	if damage := c.DamageIn(dir, "", files); len(damage) > 0 {
+		return errors.New(damage[0].String())
+	}
+	return context.Cause(ctx)
+}
+
+// Verify reads a file unless it has a result that still holds, and that is no older than since. It
+// shows work all that it reads.
+func (c *Checker) Verify(ctx context.Context, dir string, f manifest.File, since time.Time, work io.Writer) {
+	settled := func(state string) bool {
+		last := c.cache.get(dir, f.Path)
+		return last.State == state && !last.at.Before(since)
+	}
+	if state, _, exists := StateOf(f, dir); !exists || settled(state) {
+		return
+	}
+	turn, _ := c.reading.LoadOrStore(f.In(dir), new(sync.Mutex))
+	turn.(*sync.Mutex).Lock()
+	defer turn.(*sync.Mutex).Unlock()
+	state, size, exists := StateOf(f, dir)
+	if !exists || settled(state) {
+		return
+	}
+	damage, err := c.examine(ctx, dir, f, size, work)
+	if errors.Is(err, syscall.EIO) {
+		damage, err = "the disk cannot read it", nil
+	}
+	// Any other failure says nothing against the file, and the runner will meet it too.
+	if err == nil && c.cache.set(dir, f.Path, result{state, damage, time.Now()}) && damage != "" {
+		select {
+		case c.damaged <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// examine returns what is wrong with a file. People edit settings, so those need only be well-formed.
+func (c *Checker) examine(ctx context.Context, dir string, f manifest.File, size int64, work io.Writer) (damage string, err error) {
+	if f.Hash != "" && size == f.Size {
+		if sound, err := f.MatchesHash(ctx, f.In(dir), work); sound || err != nil {
+			return "", err
+		}
+	}
+	switch strict := f.Hash != "" && !layout.Settings.Match(f.Path); {
+	case strict && size != f.Size:
+		return fmt.Sprintf("it has %d bytes, not %d", size, f.Size), nil
+	case strict:
+		return "it does not match its hash", nil
+	case size == 0 && f.Size > 0:
+		return "it is empty", nil
+	}
+	if damage, err = malformed(f, dir, size); damage == "" && err == nil && f.Hash != "" {
+		// Damage that leaves a file well-formed looks the same.
+		c.log.Warn(f.In(dir) + ` is not as it was downloaded, and is taken for an edit. If it is none, delete it and run "exo pull"`)
+	}
+	return damage, err
+}
+
+// malformed judges a template only if it is known to have changed, since it reads Jinja but roughly.
+func malformed(f manifest.File, dir string, size int64) (damage string, err error) {
+	changedTemplate := strings.HasSuffix(f.Path, ".jinja") && f.Hash != ""
+	if (!changedTemplate && !strings.HasSuffix(f.Path, ".json")) || size > layout.MaxMetadataBytes {
+		return "", nil
+	}
+	data, err := os.ReadFile(f.In(dir))
+	switch {
+	case err != nil:
+		return "", err
+	case changedTemplate && inspect.TemplateTruncated(data):
+		return "it ends inside a tag or a block", nil
+	case changedTemplate:
+		return "", nil
+	}
+	if err := inspect.CheckJSON(data); err != nil {
+		return fmt.Sprintf("it is not valid JSON (%v)", err), nil
+	}
+	return "", nil
+}
+
+// Trust records that a file has just been checked on its way into the folder.
+func (c *Checker) Trust(dir string, f manifest.File) {
+	if state, _, exists := StateOf(f, dir); exists {
+		c.cache.set(dir, f.Path, result{State: state, at: time.Now()})
+	}
+}
+
+// DamageOf returns what is known to be wrong with a file as it is now. It reads nothing.
+func (c *Checker) DamageOf(dir string, f manifest.File) string {
+	if last := c.cache.get(dir, f.Path); last.Damage != "" {
+		if state, _, _ := StateOf(f, dir); state == last.State {
+			return last.Damage
+		}
+	}
+	return ""
+}
+
+func (c *Checker) DamageIn(dir string, id cluster.ModelID, files []manifest.File) (all []cluster.Damage) {
+	for _, f := range files {
+		if reason := c.DamageOf(dir, f); reason != "" {
+			all = append(all, cluster.Damage{Model: id, Dir: dir, Path: f.Path, Reason: reason})
+		}
+	}
+	return all
+}

@@ -1,0 +1,30 @@
+package layout
+
+import (
+	"regexp"
+	"strings"
+)
+
+var (
+	idPattern     = regexp.MustCompile(`^(\w([\w.-]{0,94}\w)?/)?\w([\w.-]{0,94}\w)?$`)
+	commitPattern = regexp.MustCompile(`^[0-9a-f]{40}$`)
+)
+
+// CheckID refuses what cannot name a repository on the hub. An id that passes names one folder
+// directly inside a root, and no other id names that folder.
+func CheckID(id string) error {
+	if !idPattern.MatchString(id) || strings.Contains(id, "--") || strings.Contains(id, "..") {
+		return Unknown("%q is not a model id: write owner/name, as in mlx-community/Qwen3-0.6B-4bit", id)
+	}
+	return nil
+}
+
+const (
+	// MainBranch is the only branch that exo reads.
+	MainBranch = "main"
+	// LocalOwner begins the id of a folder that a user named by its path. The hub is never asked for one.
+	LocalOwner = "local/"
+)
+
+// IsCommit reports whether text is a full Git commit hash.
+func IsCommit(text string) bool { return commitPattern.MatchString(text) }

@@ -1,0 +1,71 @@
+// Package layout says what a model repository looks like: its id, and which of its files exo uses for what.
+package layout
+
+import (
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// Well-known names. A diffusion model has a folder for each network, as Diffusers and mflux write them.
+const (
+	ConfigFile        = "config.json"
+	IndexFile         = "model.safetensors.index.json"
+	PipelineFile      = "model_index.json"
+	TransformerFolder = "transformer"
+	PartialSuffix     = ".partial"
+
+	poolingPattern = "*_Pooling/config.json"
+)
+
+// MaxMetadataBytes bounds what is read into memory: a configuration, an index, a header or an API reply.
+const MaxMetadataBytes = 64 << 20
+
+// DiffusionFolders are the subfolders of a diffusion model.
+var DiffusionFolders = []string{TransformerFolder, "vae", "text_encoder", "text_encoder_2", "tokenizer", "tokenizer_2"}
+
+// The files of a repository that MLX reads. No pattern's * matches a slash.
+var (
+	Weights         = Patterns{"model*.safetensors"}
+	Vocabulary      = Patterns{"tokenizer.json", "vocab.json", "vocab.txt", "*.model", "*.tiktoken"}
+	supportPatterns = Patterns{"*.json", "*.txt", "*.jinja", "additional_chat_templates/*.jinja", poolingPattern}
+	// Settings are the files that users may edit.
+	Settings = Patterns{ConfigFile, IndexFile, "*_config.json", "*.jinja", poolingPattern}
+	// TowerWeights are those of a repository that has only a vision tower.
+	TowerWeights      = Patterns{"*vision*.safetensors"}
+	diffusionPatterns = Patterns{"*.safetensors", "*.json", "*.model", "*.txt", "*.jinja"}
+	// Standard files are the only ones served from a folder without a manifest, which may hold private ones too.
+	Standard = slices.Concat(Weights, Vocabulary, Patterns{
+		ConfigFile, IndexFile, "generation_config.json", "hf_quant_config.json",
+		"tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "merges.txt", "tekken.json",
+		"chat_template.json", "chat_template*.jinja", "additional_chat_templates/*.jinja", "*processor_config.json",
+		"modules.json", "sentence_*_config.json", "config_sentence_transformers.json", poolingPattern,
+	})
+	// Training runs and other frameworks leave these among the support files.
+	clutterPatterns = Patterns{".*", "*.bin.index.json", "*.h5.index.json", "*.msgpack.index.json", "*_results.json", "trainer_state.json"}
+)
+
+// Patterns are globs for paths in a repository. A * matches no slash.
+type Patterns []string
+
+// Match reports whether any pattern matches a path.
+func (p Patterns) Match(name string) bool {
+	return slices.ContainsFunc(p, func(pattern string) bool {
+		ok, _ := path.Match(pattern, name) // The patterns are constants.
+		return ok
+	})
+}
+
+// Needed reports whether a path in a repository is of use. None that leaves the folder is.
+func Needed(name string) bool {
+	return filepath.IsLocal(name) && !strings.ContainsAny(name, "\\\x00") && !clutterPatterns.Match(name) &&
+		(Weights.Match(name) || Vocabulary.Match(name) || supportPatterns.Match(name) ||
+			TowerWeights.Match(name) || OfDiffusion(name))
+}
+
+// OfDiffusion reports whether a path is that of a file in one of an image model's folders.
+func OfDiffusion(name string) bool {
+	folder, rest, _ := strings.Cut(name, "/")
+	return slices.Contains(DiffusionFolders, folder) && diffusionPatterns.Match(rest) && !clutterPatterns.Match(rest)
+}

@@ -1,0 +1,101 @@
+package peer
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"exo/core/cluster"
+	"exo/storage/models/internal/download"
+	"exo/storage/models/internal/layout"
+	"exo/storage/models/internal/manifest"
+)
+
+const (
+	stallLimit    = 15 * time.Second
+	maxReplyBytes = 4 * layout.MaxMetadataBytes
+)
+
+// A Peer puts a question to another node's [Store.Serve], and has read take the reply.
+type Client func(ctx context.Context, request []byte, read func(io.Reader) error) error
+
+func (p Client) ask(ctx context.Context, q request, use func(reply, io.Reader) error) error {
+	text, _ := json.Marshal(q)
+	return download.WithStallLimit(ctx, "the peer", stallLimit, func(ctx context.Context, watch func(io.Reader) io.Reader) error {
+		return p(ctx, text, func(stream io.Reader) error {
+			body := watch(stream)
+			var head reply
+			decoder := json.NewDecoder(io.LimitReader(body, maxReplyBytes))
+			if err := decoder.Decode(&head); err != nil {
+				return err
+			}
+			if head.Err != "" {
+				return errors.New("the peer says: " + head.Err)
+			}
+			return use(head, io.MultiReader(decoder.Buffered(), body))
+		})
+	})
+}
+
+// Manifest asks for the files of a card's model.
+func (p Client) Manifest(ctx context.Context, card cluster.Card) (list manifest.Manifest, err error) {
+	err = p.ask(ctx, requestFor(card), func(head reply, _ io.Reader) error {
+		list = head.Manifest
+		return cmp.Or(manifest.CheckWeights(card, list.Weights()), list.Check())
+	})
+	if err != nil {
+		return manifest.Manifest{}, fmt.Errorf("asking a peer for the files of %s: %w", card.Model, err)
+	}
+	return list, nil
+}
+
+// Download copies one file into a folder. With asIs, a settings file is taken as the peer has it, edited or not.
+// It does not retry, since the core may know a better source.
+func (p Client) Download(ctx context.Context, card cluster.Card, f manifest.File, dir string, asIs bool) (err error) {
+	editable := layout.Settings.Match(f.Path)
+	if asIs && editable {
+		f, err = p.asIs(ctx, card, f)
+	}
+	if err == nil {
+		err = download.Task{File: f, Dir: dir, From: p.ranges(card)}.Run(ctx)
+	}
+	if errors.Is(err, download.ErrWrongHash) && !editable {
+		// The peer may not know that its copy is damaged, and would send it to every node.
+		err = cmp.Or(p.verify(ctx, card, f), err)
+	}
+	if err != nil {
+		return fmt.Errorf("copying %s of %s: %w", f.Path, card.Model, err)
+	}
+	return nil
+}
+
+// asIs describes a listed file as the peer has it. A peer that does not say is held to the listing.
+func (p Client) asIs(ctx context.Context, card cluster.Card, f manifest.File) (manifest.File, error) {
+	q := requestFor(card)
+	q.Path, q.AsIs = f.Path, true
+	err := p.ask(ctx, q, func(head reply, _ io.Reader) error {
+		if theirs := head.AsIs; theirs != nil && theirs.Size > 0 && theirs.Size <= layout.MaxMetadataBytes {
+			f.Size, f.Hash = theirs.Size, theirs.Hash
+		}
+		return nil
+	})
+	return f, err
+}
+
+func (p Client) verify(ctx context.Context, card cluster.Card, f manifest.File) error {
+	q := requestFor(card)
+	q.Path, q.Verify = f.Path, true
+	return p.ask(ctx, q, func(reply, io.Reader) error { return nil })
+}
+
+func (p Client) ranges(card cluster.Card) download.Origin {
+	return func(ctx context.Context, name string, from, to int64, use func(int64, io.Reader) error) error {
+		q := requestFor(card)
+		q.Path, q.From, q.To = name, from, to
+		return p.ask(ctx, q, func(_ reply, body io.Reader) error { return use(from, body) })
+	}
+}

@@ -1,0 +1,136 @@
+package peer
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"exo/core/cluster"
+	"exo/storage/models/internal/manifest"
+)
+
+const (
+	// maxServed bounds the questions that are answered at once, and with them the memory that they take.
+	maxServed = 8
+	// So many spaces are sent before a disk counts as hung.
+	spacesPerStall  = 9
+	copyBufferBytes = 256 << 10
+)
+
+// A Provider has the files that a [Server] serves. Its methods copy what they read from disk to progress, by
+// which the server tells a slow disk from a hung one.
+type Provider interface {
+	// Manifest lists a copy of the card's model.
+	Manifest(ctx context.Context, card cluster.Card, progress io.Writer) (manifest.Manifest, error)
+	// Open opens a file of that copy, unless it is damaged. With verify, it hashes the file first.
+	Open(ctx context.Context, card cluster.Card, path string, verify bool, progress io.Writer) (*os.File, error)
+	// Describe returns the present size and hash of a file.
+	Describe(ctx context.Context, path string, progress io.Writer) (manifest.File, error)
+}
+
+// A Server answers other nodes' requests. Its methods may be called from any goroutine.
+type Server struct {
+	files   Provider
+	serving chan struct{} // a semaphore
+	served  progress      // of all requests together
+	// diskStallLimit is how long a request waits for a disk that returns nothing.
+	diskStallLimit time.Duration
+}
+
+// NewServer returns a server of a provider's files.
+func NewServer(files Provider) *Server {
+	// A sleeping disk or a network share may take longer to wake than a client waits for a byte.
+	return &Server{files: files, serving: make(chan struct{}, maxServed), diskStallLimit: 3 * stallLimit}
+}
+
+// progress counts the bytes that are written to it.
+type progress struct{ atomic.Int64 }
+
+func (p *progress) Write(data []byte) (int, error) {
+	p.Add(int64(len(data)))
+	return len(data), nil
+}
+
+// An answer is a reply, and the bytes that follow it.
+type answer struct {
+	head reply
+	body io.Reader
+}
+
+func refuse(err error) answer { return answer{head: reply{Err: err.Error()}} }
+
+// Serve answers a [Peer]'s question. It gives out nothing but the files of models in its roots.
+func (s *Server) Serve(ctx context.Context, text []byte, to io.Writer) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	// A read from a hung disk cannot be interrupted, so it is left behind, and keeps its turn.
+	var watched atomic.Pointer[progress]
+	watched.Store(&s.served)
+	answers := make(chan answer, 1)
+	go func() {
+		select {
+		case s.serving <- struct{}{}:
+			defer func() { <-s.serving }()
+		case <-ctx.Done():
+			return
+		}
+		var own progress
+		watched.Store(&own)
+		a, in := s.prepare(ctx, text, io.MultiWriter(&own, &s.served))
+		answers <- a
+		if <-ctx.Done(); in != nil {
+			_ = in.Close()
+		}
+	}()
+	a := s.await(ctx, answers, func() int64 { return watched.Load().Load() }, to)
+	// The peer notices by itself if the reply breaks off.
+	if data, err := json.Marshal(a.head); err == nil {
+		if _, err := io.MultiWriter(to, &s.served).Write(data); err == nil && a.body != nil {
+			_, _ = io.CopyBuffer(io.MultiWriter(to, &s.served), a.body, make([]byte, copyBufferBytes))
+		}
+	}
+}
+
+// await sends spaces, which keep a peer from taking a wait for a stall, while the work advances.
+func (s *Server) await(ctx context.Context, answers <-chan answer, done func() int64, to io.Writer) answer {
+	for last, idle := done(), 0; idle < spacesPerStall; idle++ {
+		select {
+		case a := <-answers:
+			return a
+		case <-ctx.Done():
+			return refuse(ctx.Err())
+		case <-time.After(s.diskStallLimit / spacesPerStall):
+			_, _ = to.Write([]byte{' '})
+		}
+		if now := done(); now != last {
+			last, idle = now, -1
+		}
+	}
+	return refuse(fmt.Errorf("its disk has given nothing for %v", s.diskStallLimit))
+}
+
+// prepare does the work before a reply, and shows work all that it reads. The caller closes the file.
+func (s *Server) prepare(ctx context.Context, text []byte, work io.Writer) (a answer, in *os.File) {
+	var q request
+	err := json.Unmarshal(text, &q)
+	if err == nil && q.Path == "" {
+		a.head.Manifest, err = s.files.Manifest(ctx, q.card(), work)
+	} else if err == nil && (q.From < 0 || q.To < q.From) {
+		err = fmt.Errorf("bytes %d to %d of %q are no part of a model", q.From, q.To, q.Path)
+	} else if err == nil {
+		in, err = s.files.Open(ctx, q.card(), q.Path, q.Verify, work)
+		a.body = io.NewSectionReader(in, q.From, q.To-q.From)
+	}
+	if err == nil && in != nil && q.AsIs {
+		a.head.AsIs = new(manifest.File)
+		*a.head.AsIs, err = s.files.Describe(ctx, in.Name(), work)
+	}
+	if err != nil {
+		return refuse(err), in
+	}
+	return a, in
+}

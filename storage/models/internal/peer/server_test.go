@@ -1,0 +1,65 @@
+package peer
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"syscall"
+	"testing"
+	"time"
+
+	"exo/core/cluster"
+	"exo/storage/models/internal/disk"
+	"exo/storage/models/internal/layout"
+	"exo/storage/models/internal/manifest"
+	"exo/storage/models/internal/modeltest"
+)
+
+func TestAHungDiskEndsTheAnswer(t *testing.T) {
+	root := modeltest.RootWith(t, modeltest.TinyModel())
+	pipe := filepath.Join(root, modeltest.TinyFolder, manifest.Name)
+	modeltest.Must(t, syscall.Mkfifo(pipe, 0o644))
+	// While the pipe has a writer, reading it hangs.
+	writer, err := os.OpenFile(pipe, os.O_RDWR, 0)
+	modeltest.Must(t, err)
+	defer func() { modeltest.Must(t, errors.Join(os.Remove(pipe), writer.Close())) }()
+	giver := NewServer(disk.New(disk.Config{DefaultDir: root}))
+	giver.diskStallLimit = 10 * time.Millisecond
+	for range maxServed + 1 { // The last waits behind the others.
+		_, err := clientOf(giver).Manifest(t.Context(), cluster.Card{Model: modeltest.TinyID})
+		modeltest.WantError(t, err, "its disk has given nothing")
+	}
+}
+
+func TestASlowDiskIsWaitedFor(t *testing.T) {
+	giver, answers, looks := NewServer(nil), make(chan answer, 1), int64(0)
+	giver.diskStallLimit = time.Millisecond
+	advancing := func() int64 {
+		if looks++; looks == 3*spacesPerStall {
+			answers <- answer{}
+		}
+		return looks / (spacesPerStall - 1)
+	}
+	if a := giver.await(t.Context(), answers, advancing, io.Discard); a.head.Err != "" {
+		t.Error(a.head.Err)
+	}
+}
+
+func clientOf(s *Server) Client {
+	return func(ctx context.Context, text []byte, read func(io.Reader) error) error {
+		var reply bytes.Buffer
+		s.Serve(ctx, text, &reply)
+		return read(&reply)
+	}
+}
+
+func TestOnlyRangesOfAModelsFilesAreServed(t *testing.T) {
+	root := modeltest.RootWith(t, modeltest.With(modeltest.TinyModel(), "notes.txt", "private"))
+	from := clientOf(NewServer(disk.New(disk.Config{DefaultDir: root}))).ranges(cluster.Card{Model: modeltest.TinyID})
+	for path, offset := range map[string]int64{"notes.txt": 0, "../other.json": 0, layout.ConfigFile: -1, modeltest.WeightsFile: 2} {
+		modeltest.WantError(t, from(t.Context(), path, offset, 1, nil), "no part of a model")
+	}
+}

@@ -59,7 +59,7 @@ func (c Cluster) instanceWarnings(view core.View) (all []Warning) {
 		case i.State == core.Parked:
 			all = append(all, Warning{
 				Code: "parked", Severity: Broken, Message: fmt.Sprintf("%s is parked: %s.", name, i.Activity),
-				Fix: "The dashboard's timeline and that node's log have the runner's last words. Mend the cause, unload it and load it again.", Command: unload,
+				Fix: "The dashboard's timeline and that node's log have the runner's last output. Fix the cause, unload it and load it again.", Command: unload,
 			})
 		}
 	}
@@ -72,7 +72,7 @@ func (c Cluster) fileWarnings() (all []Warning) {
 			all = append(all, Warning{
 				Code: "download_failed", Severity: Broken,
 				Message: fmt.Sprintf("%s could not download %s: %s.", c.Name(held.Node), ShortName(held.Model), held.Error),
-				Fix:     "Mend the cause, and try again on that node. What has arrived is kept.", Command: "exo pull " + ShellWord(string(held.Model)),
+				Fix:     "Fix the cause, and try again on that node. What has arrived is kept.", Command: "exo pull " + ShellWord(string(held.Model)),
 			})
 		}
 	}
@@ -113,7 +113,7 @@ func (c Cluster) eventLogWarnings(members []core.NodeView) (all []Warning) {
 			all = append(all, Warning{
 				Code: "log_unwritable", Severity: severity,
 				Message: fmt.Sprintf("%s cannot write its event log, and would forget changes if it restarted: %s.", c.Name(member.Node), member.DiskError),
-				Fix:     `Free some space on that disk, as with "exo rm", or mend it. The node then catches up by itself.`,
+				Fix:     `Free some space on that disk, as with "exo rm", or repair it. The node then catches up by itself.`,
 			})
 		}
 	}

@@ -102,7 +102,7 @@ func (d Doctor) disk(context.Context) []Finding {
 	if err != nil && !d.Settings.NoDownloads {
 		return []Finding{{
 			Check: "disk", Severity: overview.Broken, Message: fmt.Sprintf("Models cannot be written to %s: %v.", dir, err),
-			Fix: "Mend its permissions, or set EXO_DEFAULT_MODELS_DIR to another directory.",
+			Fix: "Fix its permissions, or set EXO_DEFAULT_MODELS_DIR to another directory.",
 		}}
 	}
 	inventory := node.OpenModels(d.Settings, nil).Scan()

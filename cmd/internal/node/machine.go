@@ -74,7 +74,7 @@ func (n *Node) refreshProfile() {
 	m.profileMu.Lock()
 	defer m.profileMu.Unlock()
 	if err := m.ports.Survey(n.background); err != nil && n.background.Err() == nil {
-		n.log.Warn("cannot survey the network ports", "error", err)
+		n.log.Warn("cannot list the network ports", "error", err)
 	}
 	profile := n.profile()
 	m.ports.AddTo(&profile)

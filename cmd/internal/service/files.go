@@ -35,7 +35,7 @@ func unit(node Node, system bool) (string, error) {
 	}
 	fmt.Fprintf(&text, `Restart=on-failure
 RestartSec=5
-# Status 2 is a wrong setting, which no restart mends. A crash ends with SIGABRT.
+# Status 2 is a wrong setting, which no restart fixes. A crash ends with SIGABRT.
 RestartPreventExitStatus=2
 # The node hands its shards over and stops its runners itself, and outlives one that runs out of memory.
 KillMode=mixed

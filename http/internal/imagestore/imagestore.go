@@ -29,7 +29,7 @@ type image struct {
 	expiry                 *time.Timer
 }
 
-// A Store's zero value is ready to use. It is safe for concurrent use.
+// A Store is safe for concurrent use. Its zero value is ready.
 type Store struct {
 	mu     sync.Mutex
 	images []*image // the oldest first

@@ -74,7 +74,7 @@ function draw(entry, spans) {
   const lanes = make("div", { className: "lanes" });
   for (const [rank, own] of ranks) {
     const lane = make("div", { className: "lane" });
-    // The longest first, so that what is nested in a span is isImage over it.
+    // The longest first, so that what is nested in a span is drawn over it.
     for (const span of own.toSorted((a, b) => b.durationUs - a.durationUs)) lane.append(mark(span));
     lanes.append(
       make(

@@ -15,10 +15,6 @@ import (
 )
 
 const (
-	// searchLimit is how long a joiner looks for its inviter. After an error it looks only for
-	// hearingTime, by which it has heard every node nearby.
-	searchLimit = 10 * time.Second
-	hearingTime = 2 * announceEvery
 	searchPause = 20 * time.Millisecond
 	// maxTries bounds the nodes that a joiner shows a code to, since each gets one guess at it.
 	maxTries = 3
@@ -31,6 +27,14 @@ var refusedBy = map[cluster.ErrorCode]string{
 	cluster.Busy:      `the invitation of %s has ended after too many wrong codes; "exo invite" makes another`,
 	cluster.Forbidden: `%s has removed this node for good: stop this node and delete its node.key, and it can join as a new one`,
 	cluster.NotStored: `%s cannot write its event log, so it could not store this node`,
+}
+
+// searchTiming paces a joiner's search for its inviter.
+type searchTiming struct {
+	limit time.Duration
+	// retry is the wait before an address is tried again. After a rejection the search lasts only twice that,
+	// which is enough to hear every node nearby.
+	retry time.Duration
 }
 
 // A candidate is an address at which the inviter may be. Peer is as the user named it, if they did.
@@ -63,15 +67,15 @@ func (m *Mesh) Join(ctx context.Context, code Code, peers []string, merge bool) 
 	defer context.AfterFunc(m.ctx, cancel)()
 
 	s, began := &search{Mesh: m, code: code, merge: merge}, time.Now()
-	for next := map[candidate]time.Time{}; time.Since(began) < searchLimit && (s.refusal == nil || time.Since(began) < hearingTime); {
+	for next := map[candidate]time.Time{}; time.Since(began) < m.search.limit && (s.refusal == nil || time.Since(began) < 2*m.search.retry); {
 		for _, c := range s.candidates(ctx, peers) {
-			if time.Now().Before(next[c]) || len(s.tried) >= maxTries || time.Since(began) >= searchLimit {
+			if time.Now().Before(next[c]) || len(s.tried) >= maxTries || time.Since(began) >= m.search.limit {
 				continue
 			}
 			if inviter, paired := s.try(ctx, c); paired {
 				return inviter, nil
 			}
-			next[c] = time.Now().Add(announceEvery)
+			next[c] = time.Now().Add(m.search.retry)
 		}
 		if !m.pause(searchPause, ctx.Done()) || ctx.Err() != nil {
 			return inviter, context.Canceled

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/quic-go/quic-go"
 
@@ -84,6 +85,7 @@ func TestAJoinerFindsItsInviterAmongThoseNearby(t *testing.T) {
 func TestAWrongCodeCostsOneGuessAndAdmitsNobody(t *testing.T) {
 	t.Parallel()
 	inviter, joiner := start(t, elsewhere), start(t, elsewhere)
+	joiner.search.retry = 100 * time.Millisecond
 	peers := []string{inviter.Addr().String()}
 	_, err := joiner.Join(t.Context(), NewCode(inviter.id()), peers, false)
 	wantRefusal(t, err, cluster.NotFound, "studio has no open invitation")
@@ -103,6 +105,7 @@ func TestAWrongCodeCostsOneGuessAndAdmitsNobody(t *testing.T) {
 func TestANodeThatIsGivenItsOwnCodeSaysSo(t *testing.T) {
 	t.Parallel()
 	n := start(t, elsewhere)
+	n.search.limit = 50 * time.Millisecond
 	_, err := n.Join(t.Context(), n.invite(), nil, false)
 	wantRefusal(t, err, cluster.NotFound, "on the other computer")
 }
@@ -110,6 +113,7 @@ func TestANodeThatIsGivenItsOwnCodeSaysSo(t *testing.T) {
 func TestImpostorsGetFewGuessesFromAJoiner(t *testing.T) {
 	t.Parallel()
 	inviter, joiner := start(t, elsewhere), start(t, elsewhere)
+	joiner.search.retry = 100 * time.Millisecond
 	var impostors []*testNode
 	for range maxTries + 2 {
 		impostor := start(t, elsewhere, lookalike(inviter))

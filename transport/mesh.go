@@ -102,6 +102,7 @@ type Mesh struct {
 	quic       *quic.Transport
 	problems   *problemList
 	neighbours *neighbourList
+	search     searchTiming
 	serial     atomic.Uint64
 	dropped    atomic.Uint64
 
@@ -138,6 +139,7 @@ func listen(config Config, protocol uint16) (*Mesh, error) {
 	}
 	m := &Mesh{
 		config: config, tls: tlsConfig, socket: socket, problems: newProblemList(config.Log),
+		search:     searchTiming{limit: 10 * time.Second, retry: announceEvery},
 		neighbours: newNeighbourList(config.Log), conns: map[*quic.Conn]cluster.NodeID{},
 		links: map[cluster.NodeID]*link{}, leads: map[cluster.NodeID][]netip.AddrPort{},
 	}

@@ -53,6 +53,7 @@ func TestCloseDeliversWhatIsQueuedInOrder(t *testing.T) {
 }
 
 func TestSimultaneousDialsSettleOnOneConnection(t *testing.T) {
+	t.Parallel()
 	for range 10 {
 		a, b := start(t), start(t)
 		var dials sync.WaitGroup
@@ -108,6 +109,7 @@ func TestAnAbsentPeerIsAProblemUntilItStarts(t *testing.T) {
 }
 
 func TestMismatchedPeersAreRefusedAndShownOnBothSides(t *testing.T) {
+	t.Parallel()
 	for reason, other := range map[string]func(t *testing.T, a *testNode) *testNode{
 		"with protocol 2": func(t *testing.T, a *testNode) *testNode {
 			return startSpeaking(t, 2, knowing(a), func(c *Config) { c.Namespace = "v2" })
@@ -150,6 +152,7 @@ func TestDiallingOneselfIsHarmless(t *testing.T) {
 }
 
 func TestAStuckStreamDropsAndDelaysNoOther(t *testing.T) {
+	t.Parallel()
 	bulk := make([]byte, 1<<20)
 	release := make(chan struct{})
 	defer close(release)

@@ -20,8 +20,14 @@ const (
 
 // OfCPU returns the bytes a second that so many threads read together, or all if that is zero.
 // It takes a fraction of a second, and leaves no memory in use.
-func OfCPU(threads int) (int64, error) {
-	buffer, err := unix.Mmap(-1, 0, bufferBytes, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE)
+func OfCPU(threads int) (int64, error) { return measure(bufferBytes, threads, time.Now, scan) }
+
+// scan reads a piece in vector code, by searching it for a byte that the buffer lacks.
+func scan(piece []byte) int { return bytes.IndexByte(piece, 2) }
+
+// measure times several passes of read over a new buffer, and returns the rate of the fastest.
+func measure(size, threads int, now func() time.Time, read func([]byte) int) (int64, error) {
+	buffer, err := unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE)
 	if err != nil {
 		return 0, err
 	}
@@ -30,8 +36,8 @@ func OfCPU(threads int) (int64, error) {
 	threads = min(cmp.Or(threads, runtime.GOMAXPROCS(0)), runtime.GOMAXPROCS(0))
 	inParallel := func(do func([]byte)) time.Duration {
 		var workers sync.WaitGroup
-		began := time.Now()
-		for part := range slices.Chunk(buffer, bufferBytes/threads+1) {
+		began := now()
+		for part := range slices.Chunk(buffer, size/threads+1) {
 			workers.Go(func() {
 				for piece := range slices.Chunk(part, 1<<20) { // Go cannot preempt the assembly within one.
 					do(piece)
@@ -39,7 +45,7 @@ func OfCPU(threads int) (int64, error) {
 			})
 		}
 		workers.Wait()
-		return time.Since(began)
+		return now().Sub(began)
 	}
 
 	// Pages that were never written all share one of zeros, which stays in the cache.
@@ -50,10 +56,9 @@ func OfCPU(threads int) (int64, error) {
 	})
 	times := make([]time.Duration, passes)
 	for i := range times {
-		// The search is in vector code, and never finds its byte.
-		times[i] = inParallel(func(piece []byte) { sink(bytes.IndexByte(piece, 2)) })
+		times[i] = inParallel(func(piece []byte) { sink(read(piece)) })
 	}
-	return bufferBytes * int64(time.Second) / int64(slices.Min(times)), nil
+	return int64(size) * int64(time.Second) / int64(slices.Min(times)), nil
 }
 
 //go:noinline

@@ -14,7 +14,7 @@ const bandwidthLimit = time.Minute
 // Bandwidth returns the bytes a second that MLX reads on the engine's device. That is not worth
 // building an engine for, so it is zero until there is one.
 func (e *Engine) Bandwidth(ctx context.Context) (int64, error) {
-	if paths := e.paths(); !once.Complete(paths.venv, venvPython) || !once.Complete(paths.sources, "exo_runner") {
+	if !e.Installed() || !once.Complete(e.paths().sources, "exo_runner") {
 		return 0, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, bandwidthLimit)

@@ -184,3 +184,20 @@ func TestOnlyProvenSplitsAreLeft(t *testing.T) {
 		t.Error("a model that no number of ranks divides claims a tensor split")
 	}
 }
+
+func TestBandwidthIsWhatTheScriptPrintsForTheDevice(t *testing.T) {
+	const script = `case "$3 $4" in *.gauge\ cpu) echo 12345678901 ;; *.gauge\ gpu) echo 900000000000 ;; esac`
+	for backend, want := range map[cluster.Backend]int64{cluster.CPU: 12345678901, cluster.Metal: 900000000000} {
+		e, _ := newEngine(t, fakePython(t, t.TempDir(), "python", nil, script))
+		e = New(Config{Dir: e.Dir, Backend: backend, Log: e.Log})
+		if got, err := e.Bandwidth(t.Context()); got != 0 || err != nil {
+			t.Errorf("%s, before there is an engine: got %d, %v", backend, got, err)
+		}
+		if err := e.Prepare(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+		if got, err := e.Bandwidth(t.Context()); got != want || err != nil {
+			t.Errorf("%s: got %d, %v; want %d", backend, got, err, want)
+		}
+	}
+}

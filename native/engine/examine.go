@@ -8,14 +8,13 @@ import (
 	"os/exec"
 	"strings"
 
-	"exo/native/internal/once"
 	"exo/native/python"
 )
 
 // ExaminePython says what runners would start on, or why they cannot and how to put that right.
 // It builds and fetches nothing. The path is empty if that Python is still to be fetched.
 func (e *Engine) ExaminePython(ctx context.Context) (path, words string, err error) {
-	if paths := e.paths(); once.Complete(paths.venv, venvPython) {
+	if paths := e.paths(); e.Installed() {
 		found, err := probe(ctx, paths.interpreter)
 		if err != nil {
 			return "", "", fmt.Errorf("%w: delete %s, and exo builds it again", err, paths.venv)

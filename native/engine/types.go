@@ -11,12 +11,11 @@ import (
 
 var modelTypes = strings.Fields(python.ModelTypes)
 
-// CheckLoadable says why no runner could load a model. One of unknown type gets the benefit of the doubt.
-func CheckLoadable(listing cluster.CatalogEntry) error {
-	switch card := listing.Card; {
-	case card.Kind.Diffusion():
-	case card.Family != "" && card.Kind != cluster.EmbeddingModel && !slices.Contains(modelTypes, card.Family):
-		return fmt.Errorf("%s has the model_type %q, which the mlx-lm in this release of exo cannot load", card.Model, card.Family)
+// CheckLoadable says why no runner could load a model. One whose type is not known passes.
+func CheckLoadable(entry cluster.CatalogEntry) error {
+	card := entry.Card
+	if card.Family == "" || card.Kind.Diffusion() || card.Kind == cluster.EmbeddingModel || slices.Contains(modelTypes, card.Family) {
+		return nil
 	}
-	return nil
+	return fmt.Errorf("%s has the model_type %q, which the mlx-lm in this release of exo cannot load", card.Model, card.Family)
 }

@@ -6,8 +6,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-
-	"exo/native/internal/once"
 )
 
 const workingSetLimit = 10 * time.Second
@@ -15,7 +13,7 @@ const workingSetLimit = 10 * time.Second
 // WorkingSet asks Metal how much memory it will keep resident. It is zero if there is no answer, as
 // until the engine has been built.
 func (e *Engine) WorkingSet(ctx context.Context) int64 {
-	if !once.Complete(e.paths().venv, venvPython) {
+	if !e.Installed() {
 		return 0
 	}
 	ctx, cancel := context.WithTimeout(ctx, workingSetLimit)

@@ -4,11 +4,11 @@ import (
 	"github.com/shirou/gopsutil/v4/mem"
 	"golang.org/x/sys/unix"
 
-	"exo/core/wire"
+	"exo/core/cluster"
 )
 
-func describeSystem() wire.Profile {
-	return wire.Profile{
+func describeSystem() cluster.Profile {
+	return cluster.Profile{
 		Machine:   sysctl("hw.model"),
 		Chip:      sysctl("machdep.cpu.brand_string"),
 		OSVersion: sysctl("kern.osproductversion"),

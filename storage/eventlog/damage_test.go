@@ -54,6 +54,7 @@ func with(t *testing.T, disk vfs.FS, name string, data []byte) vfs.FS {
 }
 
 func TestADamagedLogIsRefusedOrWhole(t *testing.T) {
+	t.Parallel()
 	disk, want := written(t, history[:2], []effect.Store{entries(257), entries(258), entries(259)}), after(history[0], entries(255, 256, 257, 258, 259))
 	names, err := disk.List(memDir)
 	must(t, err)
@@ -61,7 +62,7 @@ func TestADamagedLogIsRefusedOrWhole(t *testing.T) {
 	for _, name := range names {
 		data := readFile(t, disk, name)
 		damages := map[string][]byte{"removed": nil, "halved": data[:len(data)/2]}
-		step := 1 + len(data)/100
+		step := (1 + len(data)/100) * stride()
 		for at := 0; at < len(data); at += step {
 			zeroed := slices.Clone(data)
 			clear(zeroed[at:min(at+2, len(data))])

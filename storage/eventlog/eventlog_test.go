@@ -55,6 +55,14 @@ func after(changes ...effect.Store) (c Contents) {
 	return c
 }
 
+// stride is the step through the faults of an exhaustive test: every one, or a sample under -short.
+func stride() int {
+	if testing.Short() {
+		return 7
+	}
+	return 1
+}
+
 func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
@@ -83,6 +91,7 @@ func wantContents(t *testing.T, disk vfs.FS, dir string, allowed ...Contents) {
 }
 
 func TestEveryWriteSurvivesReopening(t *testing.T) {
+	t.Parallel()
 	dir := filepath.Join(t.TempDir(), "new", "log")
 	wantContents(t, vfs.Default, dir, Contents{})
 	for i, change := range history {
@@ -114,6 +123,7 @@ func (d *crashableDisk) CrashClone(config vfs.CrashCloneCfg) *vfs.MemFS {
 }
 
 func TestPowerLossKeepsAcknowledgedWritesAndSplitsNone(t *testing.T) {
+	t.Parallel()
 	type outage struct {
 		disk         vfs.FS
 		acknowledged int
@@ -138,7 +148,11 @@ func TestPowerLossKeepsAcknowledgedWritesAndSplitsNone(t *testing.T) {
 	if len(outages) < 50 {
 		t.Fatalf("only %d outages were tried", len(outages))
 	}
+	tried := 0
 	for o := range outages {
+		if tried++; tried%stride() != 0 {
+			continue
+		}
 		wantContents(t, o.disk, memDir, after(history[:o.acknowledged]...), after(history[:min(o.acknowledged+1, len(history))]...))
 	}
 }
@@ -165,7 +179,8 @@ func newFillingDisk() *fillingDisk {
 func (d *fillingDisk) mend() { d.allowance.Store(1 << 60) }
 
 func TestADiskThatFillsAtAnyMomentIsAnErrorUntilRepaired(t *testing.T) {
-	for allowance, filled := int64(0), true; filled; allowance++ {
+	t.Parallel()
+	for allowance, filled := int64(0), true; filled; allowance += int64(stride()) {
 		t.Run(fmt.Sprint(allowance), func(t *testing.T) {
 			filled = false
 			disk := newFillingDisk()

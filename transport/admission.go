@@ -26,38 +26,38 @@ func (m *Mesh) credentials(peer hello, at netip.Addr, provedKey bool) cluster.Cr
 }
 
 // admit has each end say whether it takes the other for a member, and fails unless both do.
-func (m *Mesh) admit(g greeting) error {
+func (m *Mesh) admit(g handshake) error {
 	node := g.theirs.node()
 	m.track(g.conn, node) // First, so that a removal right after the verdict finds the connection.
-	ours := m.config.Gate.Verdict(node, g.shown)
+	ours := m.config.Gate.Verdict(node, g.credentials)
 	theirs, err := m.exchangeVerdicts(g, ours)
 	if err != nil {
 		return err
 	}
-	m.neighbours.see(time.Now(), g.theirs, addrPort(g.conn.RemoteAddr()), ours)
+	m.neighbours.observe(time.Now(), g.theirs, addrPort(g.conn.RemoteAddr()), ours)
 	if ours == cluster.Admitted && theirs == cluster.Admitted {
 		return nil
 	}
-	return &mismatch{g.theirs, g.whyNot(ours, theirs)}
+	return &rejectedError{g.theirs, g.rejection(ours, theirs)}
 }
 
-func (m *Mesh) exchangeVerdicts(g greeting, ours cluster.Verdict) (theirs cluster.Verdict, err error) {
-	ctx, cancel := context.WithTimeout(m.ctx, greetingLimit)
+func (m *Mesh) exchangeVerdicts(g handshake, ours cluster.Verdict) (theirs cluster.Verdict, err error) {
+	ctx, cancel := context.WithTimeout(m.ctx, handshakeLimit)
 	defer cancel()
-	stream, err := g.converse(ctx)
+	stream, err := g.nextStream(ctx)
 	if err != nil {
 		return theirs, err
 	}
 	if _, err := stream.Write([]byte{byte(ours)}); err != nil {
 		return theirs, err
 	}
-	var said [1]byte
-	_, err = io.ReadFull(stream, said[:])
-	return cluster.Verdict(said[0]), err
+	var received [1]byte
+	_, err = io.ReadFull(stream, received[:])
+	return cluster.Verdict(received[0]), err
 }
 
-// whyNot is empty for two nodes that nobody has meant to be together.
-func (g greeting) whyNot(ours, theirs cluster.Verdict) string {
+// rejection is empty for two nodes that nobody has meant to be together.
+func (g handshake) rejection(ours, theirs cluster.Verdict) string {
 	switch ourKey, theirKey := g.ours.Flags&hasKey != 0, g.theirs.Flags&hasKey != 0; {
 	case ours == cluster.Removed:
 		return ""
@@ -67,7 +67,7 @@ func (g greeting) whyNot(ours, theirs cluster.Verdict) string {
 		return lacksKey
 	case theirKey && !ourKey:
 		return "it has a cluster key, and this node has none: " + shareKey
-	case ourKey && !g.shown.ClusterKey:
+	case ourKey && !g.credentials.ClusterKey:
 		return "it has another cluster key: " + shareKey
 	case ours == cluster.Admitted:
 		return `it does not count this node as a member: run "exo invite" on one of the two, and "exo join CODE" on the other`

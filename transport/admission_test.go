@@ -12,12 +12,12 @@ import (
 
 func TestBothEndsHaveToAdmitEachOther(t *testing.T) {
 	var written atomic.Int64
-	closed := start(t, elsewhere, endless(&written))
-	eager := start(t, knowing(closed))
+	closed := start(t, nonLocal, endless(&written))
+	eager := start(t, withPeer(closed))
 	eager.awaitProblem("does not count this node as a member")
 	eventually(t, "the caller to be nearby", func() bool { return len(closed.Nearby()) == 1 })
 
-	err := eager.AskFiles(t.Context(), closed.id(), closed.Addr().String(), nil, func(io.Reader) error { return nil })
+	err := eager.RequestFiles(t.Context(), closed.id(), closed.Addr().String(), nil, func(io.Reader) error { return nil })
 	if _, dialled := closed.connect(eager.Addr()); err == nil || dialled == nil || written.Load() > 0 {
 		t.Errorf("asking for files gives %v and %d bytes, and dialling back %v", err, written.Load(), dialled)
 	}
@@ -32,25 +32,25 @@ func TestOpenNodesLinkOnlyFromTheirNetworks(t *testing.T) {
 	open := func(trusts bool) func(*Config) {
 		return func(c *Config) { c.Open = func(netip.Addr) bool { return trusts } }
 	}
-	a := start(t, elsewhere, open(true))
-	awaitLink(a, start(t, elsewhere, open(true), knowing(a)))
+	a := start(t, nonLocal, open(true))
+	awaitLink(a, start(t, nonLocal, open(true), withPeer(a)))
 
-	far := start(t, elsewhere, open(false), knowing(a))
+	far := start(t, nonLocal, open(false), withPeer(a))
 	far.awaitProblem("outside the trusted networks")
 	far.wantNoConnection()
 
-	closed := start(t, elsewhere, knowing(a))
-	eventually(t, "a refusal", func() bool { return len(closed.Nearby()) == 1 && len(a.Nearby()) == 1 })
+	closed := start(t, nonLocal, withPeer(a))
+	eventually(t, "a rejection", func() bool { return len(closed.Nearby()) == 1 && len(a.Nearby()) == 1 })
 	closed.wantNoConnection()
 }
 
 func TestARemovedNodeLosesItsLinkAndItsCopyAndIsToldWhy(t *testing.T) {
 	var written atomic.Int64
 	a := start(t, endless(&written))
-	laptop := start(t, knowing(a))
+	laptop := start(t, withPeer(a))
 	awaitLink(a, laptop)
 
-	err := laptop.AskFiles(t.Context(), a.id(), a.Addr().String(), nil, func(reply io.Reader) error {
+	err := laptop.RequestFiles(t.Context(), a.id(), a.Addr().String(), nil, func(reply io.Reader) error {
 		if _, err := io.CopyN(io.Discard, reply, chunkBytes); err != nil {
 			t.Error(err)
 		}

@@ -28,7 +28,7 @@ func (h *headerOnly) Read(p []byte) (int, error) {
 	return copy(p, binary.BigEndian.AppendUint32(nil, uint32(h.size))), nil
 }
 
-func TestAFrameHeaderIsNotTakenAtItsWord(t *testing.T) {
+func TestAFrameHeaderAloneAllocatesLittle(t *testing.T) {
 	largest := &headerOnly{size: wire.MaxMessageBytes}
 	if _, err := readFrame(largest); !errors.Is(err, io.ErrUnexpectedEOF) || largest.offered > 2*firstReadBytes {
 		t.Errorf("allocated %d bytes, and returned %v", largest.offered, err)
@@ -60,8 +60,8 @@ func TestProblemsAreBoundedAndExpire(t *testing.T) {
 	if kept, lines := len(problems.current(now)), bytes.Count(logged.Bytes(), []byte("\n")); kept != maxProblems || lines != maxProblems {
 		t.Errorf("kept %d and logged %d, want %d", kept, lines, maxProblems)
 	}
-	problems.report(now.Add(problemLife), Problem{Addr: "1"})
-	if left := problems.current(now.Add(problemLife + time.Second)); len(left) != 1 {
+	problems.report(now.Add(problemTTL), Problem{Addr: "1"})
+	if left := problems.current(now.Add(problemTTL + time.Second)); len(left) != 1 {
 		t.Errorf("left %v, want the one that recurred", left)
 	}
 }

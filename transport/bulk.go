@@ -41,13 +41,13 @@ func (m *Mesh) sendBulk(ctx context.Context, peer cluster.NodeID, addr string, k
 	if err != nil {
 		return err
 	}
-	hangUp := func() { _ = conn.CloseWithError(codeDone, "") }
-	defer hangUp()
-	defer context.AfterFunc(ctx, hangUp)()
+	closeConn := func() { _ = conn.CloseWithError(codeDone, "") }
+	defer closeConn()
+	defer context.AfterFunc(ctx, closeConn)()
 	if provenID(conn) != peer {
 		return errors.New("another node has that address")
 	}
-	if g, err := m.greet(conn, caller, aside); err != nil {
+	if g, err := m.exchangeHellos(conn, dialer, bulkOnly); err != nil {
 		return err
 	} else if err := m.admit(g); err != nil {
 		return err
@@ -64,10 +64,10 @@ func (m *Mesh) sendBulk(ctx context.Context, peer cluster.NodeID, addr string, k
 
 // serveBulk leaves it to the caller to hang up, since that could discard what it has yet to read.
 func (m *Mesh) serveBulk(conn *quic.Conn) {
-	hangUp := func() { _ = conn.CloseWithError(codeDone, "") }
-	defer hangUp()
-	defer context.AfterFunc(m.ctx, hangUp)()
-	ctx, cancel := context.WithTimeout(m.ctx, greetingLimit)
+	closeConn := func() { _ = conn.CloseWithError(codeDone, "") }
+	defer closeConn()
+	defer context.AfterFunc(m.ctx, closeConn)()
+	ctx, cancel := context.WithTimeout(m.ctx, handshakeLimit)
 	defer cancel()
 	stream, err := conn.AcceptStream(ctx)
 	if err != nil {
@@ -79,9 +79,9 @@ func (m *Mesh) serveBulk(conn *quic.Conn) {
 	}
 	switch bulkKind(kind[0]) {
 	case bulkProbe:
-		answerProbe(stream)
+		serveProbe(stream)
 	case bulkFiles:
-		m.answerFiles(stream)
+		m.serveFiles(stream)
 	case bulkKVChunks:
 		m.receiveKVChunks(stream)
 	}

@@ -14,10 +14,10 @@ import (
 const (
 	// Nodes tend to learn of each other at the same moment. The one with the higher id waits this
 	// long, so that they seldom make a second connection and lose the messages on the first.
-	rightOfWay = 200 * time.Millisecond
+	dialDelay = 200 * time.Millisecond
 
 	maxDialledNodes = 256
-	maxLeadsPerNode = 8
+	maxAddrsPerNode = 8
 )
 
 // Dial tries once, in the background, to link with a node. It does nothing if the node is linked
@@ -32,7 +32,7 @@ func (m *Mesh) Dial(dial effect.Dial) {
 			m.reportFailure(dial.Peer, dial.Addr, err)
 		}
 		for _, addr := range addrs {
-			m.addLead(dial.Peer, addr)
+			m.queueDial(dial.Peer, addr)
 		}
 	})
 }
@@ -46,32 +46,32 @@ func (m *Mesh) spawn(task func()) {
 	}
 }
 
-// addLead queues an address at which a node may be, and reports whether it is news.
-func (m *Mesh) addLead(node cluster.NodeID, addr netip.AddrPort) bool {
+// queueDial queues an address at which a node may be, and reports whether it is news.
+func (m *Mesh) queueDial(node cluster.NodeID, addr netip.AddrPort) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	leads := m.leads[node]
-	if m.ctx.Err() != nil || slices.Contains(leads, addr) || len(leads) >= maxLeadsPerNode || len(m.leads) >= maxDialledNodes {
+	dialQueue := m.dialQueue[node]
+	if m.ctx.Err() != nil || slices.Contains(dialQueue, addr) || len(dialQueue) >= maxAddrsPerNode || len(m.dialQueue) >= maxDialledNodes {
 		return false
 	}
-	m.leads[node] = append(leads, addr)
-	if len(leads) == 0 {
+	m.dialQueue[node] = append(dialQueue, addr)
+	if len(dialQueue) == 0 {
 		former := m.links[node]
-		m.tasks.Go(func() { m.followLeads(node, addr, former) })
+		m.tasks.Go(func() { m.dialEach(node, addr, former) })
 	}
 	return true
 }
 
-// followLeads tries a node's addresses one at a time, until there is a link other than former.
-func (m *Mesh) followLeads(node cluster.NodeID, addr netip.AddrPort, former *link) {
+// dialEach tries a node's addresses one at a time, until there is a link other than former.
+func (m *Mesh) dialEach(node cluster.NodeID, addr netip.AddrPort, former *link) {
 	linked := func() bool {
 		l := m.linkTo(node)
 		return l != nil && l != former
 	}
 	if m.config.Identity.ID > node {
-		m.pause(rightOfWay, nil)
+		m.pause(dialDelay, nil)
 	}
-	for more := true; more; addr, more = m.nextLead(node) {
+	for more := true; more; addr, more = m.nextAddr(node) {
 		if linked() {
 			continue
 		}
@@ -81,16 +81,16 @@ func (m *Mesh) followLeads(node cluster.NodeID, addr netip.AddrPort, former *lin
 	}
 }
 
-// nextLead drops the address that has been tried, and returns the one after it.
-func (m *Mesh) nextLead(node cluster.NodeID) (netip.AddrPort, bool) {
+// nextAddr drops the address that has been tried, and returns the one after it.
+func (m *Mesh) nextAddr(node cluster.NodeID) (netip.AddrPort, bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	rest := m.leads[node][1:]
+	rest := m.dialQueue[node][1:]
 	if len(rest) == 0 {
-		delete(m.leads, node)
+		delete(m.dialQueue, node)
 		return netip.AddrPort{}, false
 	}
-	m.leads[node] = rest
+	m.dialQueue[node] = rest
 	return rest[0], true
 }
 
@@ -100,7 +100,7 @@ func (m *Mesh) reportFailure(node cluster.NodeID, addr string, err error) {
 		return
 	}
 	problem := Problem{Node: node, Addr: addr, Reason: err.Error()}
-	if refused, ok := errors.AsType[*mismatch](err); ok {
+	if refused, ok := errors.AsType[*rejectedError](err); ok {
 		problem = refused.at(addr)
 	}
 	if problem.Reason != "" {

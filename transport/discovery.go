@@ -26,7 +26,7 @@ func (m *Mesh) discover() {
 	newcomer := make(chan struct{}, 1)
 	m.tasks.Go(func() {
 		group.listen(func(data []byte, from netip.Addr) {
-			if m.hear(data, from) {
+			if m.onAnnouncement(data, from) {
 				select {
 				case newcomer <- struct{}{}:
 				default:
@@ -44,29 +44,29 @@ func (m *Mesh) discover() {
 	}
 }
 
-// hear acts on an announcement, and reports whether it came from a newcomer. Announcements prove
+// onAnnouncement acts on an announcement, and reports whether it came from a newcomer. Announcements prove
 // nothing: they only say where to dial, and the handshake finds out who is there.
-func (m *Mesh) hear(data []byte, from netip.Addr) bool {
+func (m *Mesh) onAnnouncement(data []byte, from netip.Addr) bool {
 	peer, err := decodeHello(data)
-	if err != nil || m.self.isSelf(peer) || !m.self.seeks(peer) {
+	if err != nil || m.self.isSelf(peer) || !m.self.sameCluster(peer) {
 		return false
 	}
 	addr := netip.AddrPortFrom(from, peer.Port)
-	if reason := m.self.objection(peer); reason != "" {
-		m.problems.report(time.Now(), (&mismatch{peer, reason}).at(addr.String()))
+	if reason := m.self.incompatibility(peer); reason != "" {
+		m.problems.report(time.Now(), (&rejectedError{peer, reason}).at(addr.String()))
 		return false
 	}
 	if l := m.linkTo(peer.node()); l != nil && l.peer.Process == peer.Process {
-		m.neighbours.see(time.Now(), peer, addr, cluster.Admitted)
+		m.neighbours.observe(time.Now(), peer, addr, cluster.Admitted)
 		return false
 	}
 	// Only a connection shows whether two cluster keys are the same.
 	verdict := m.config.Gate.Verdict(peer.node(), m.credentials(peer, from, m.self.Flags&peer.Flags&hasKey != 0))
 	if verdict == cluster.Admitted {
-		return m.addLead(peer.node(), addr)
+		return m.queueDial(peer.node(), addr)
 	}
 	if verdict == cluster.Stranger && m.self.Flags&hasKey != 0 {
-		m.problems.report(time.Now(), (&mismatch{peer, lacksKey}).at(addr.String()))
+		m.problems.report(time.Now(), (&rejectedError{peer, lacksKey}).at(addr.String()))
 	}
-	return m.neighbours.see(time.Now(), peer, addr, verdict)
+	return m.neighbours.observe(time.Now(), peer, addr, verdict)
 }

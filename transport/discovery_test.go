@@ -45,8 +45,8 @@ func TestAnnouncementLayoutIsPermanent(t *testing.T) {
 }
 
 func TestAStrangerIsShownAsNearbyAndNeverDialled(t *testing.T) {
-	a, b := start(t, elsewhere), start(t, func(c *Config) { c.Name = "caf\u00e9\n\x1b[2J\xff" })
-	if !a.hear(b.self.encode(), loopback) || a.hear(b.self.encode(), loopback) {
+	a, b := start(t, nonLocal), start(t, func(c *Config) { c.Name = "caf\u00e9\n\x1b[2J\xff" })
+	if !a.onAnnouncement(b.self.encode(), loopback) || a.onAnnouncement(b.self.encode(), loopback) {
 		t.Error("b was not a newcomer once")
 	}
 	if got := a.Nearby(); len(got) != 1 || got[0].Node != b.id() || got[0].Name != "caf\u00e9[2J" || got[0].Addr != b.Addr() {
@@ -61,13 +61,13 @@ func TestAStrangerIsShownAsNearbyAndNeverDialled(t *testing.T) {
 	}
 }
 
-func TestHearingANewcomerLinksIt(t *testing.T) {
+func TestAnAnnouncementStartsALink(t *testing.T) {
 	a, b := start(t), start(t)
-	if !a.hear(b.self.encode(), loopback) {
+	if !a.onAnnouncement(b.self.encode(), loopback) {
 		t.Error("b was not a newcomer")
 	}
 	awaitLink(a, b)
-	if a.hear(b.self.encode(), loopback) || a.hear(a.self.encode(), loopback) {
+	if a.onAnnouncement(b.self.encode(), loopback) || a.onAnnouncement(a.self.encode(), loopback) {
 		t.Error("a known node was a newcomer")
 	}
 }
@@ -75,7 +75,7 @@ func TestHearingANewcomerLinksIt(t *testing.T) {
 func TestAnotherVersionIsShownOnlyIfItWasMeantToJoin(t *testing.T) {
 	a := start(t)
 	announce := func(protocol uint16, namespace string) {
-		a.hear(newHello(newIdentity(t).ID, 1, protocol, namespace, "2.0", a.Addr().Port()).encode(), loopback)
+		a.onAnnouncement(newHello(newIdentity(t).ID, 1, protocol, namespace, "2.0", a.Addr().Port()).encode(), loopback)
 	}
 	announce(1, "lab")
 	announce(2, "lab")
@@ -87,10 +87,10 @@ func TestAnotherVersionIsShownOnlyIfItWasMeantToJoin(t *testing.T) {
 }
 
 func TestChoiceOfInterfaces(t *testing.T) {
-	attach := func(index int, flags net.Flags, ip string) attachment {
-		return attachment{net.Interface{Index: index, Flags: flags}, netip.MustParseAddr(ip)}
+	attach := func(index int, flags net.Flags, ip string) ifaceAddr {
+		return ifaceAddr{net.Interface{Index: index, Flags: flags}, netip.MustParseAddr(ip)}
 	}
-	all := []attachment{
+	all := []ifaceAddr{
 		attach(1, net.FlagLoopback, "127.0.0.1"),
 		attach(2, net.FlagMulticast, "10.0.0.2"),
 		attach(2, net.FlagMulticast, "10.0.0.3"),
@@ -99,7 +99,7 @@ func TestChoiceOfInterfaces(t *testing.T) {
 	}
 	for _, c := range []struct {
 		bind string
-		have []attachment
+		have []ifaceAddr
 		want string
 	}{
 		{"0.0.0.0", all, "10.0.0.2 10.1.0.2"},
@@ -108,7 +108,7 @@ func TestChoiceOfInterfaces(t *testing.T) {
 		{"127.0.0.2", all, "127.0.0.2"},
 		{"100.64.0.2", all, ""},
 	} {
-		chosen := chooseAttachments(c.have, netip.MustParseAddr(c.bind))
+		chosen := chooseInterfaces(c.have, netip.MustParseAddr(c.bind))
 		var got []string
 		for _, index := range slices.Sorted(maps.Keys(chosen)) {
 			got = append(got, chosen[index].ip.String())

@@ -11,16 +11,16 @@ import (
 )
 
 const (
-	maxQuestionBytes = 4 << 10
-	// unreadLimit is how long a reply waits for a peer that has stopped reading it.
-	unreadLimit = time.Minute
+	maxRequestBytes = 4 << 10
+	// writeTimeout is how long a reply waits for a peer that has stopped reading it.
+	writeTimeout = time.Minute
 )
 
-// AskFiles puts a question to a peer's [Config.Files] at one of its addresses, and has read take
+// RequestFiles puts a question to a peer's [Config.Files] at one of its addresses, and has read take
 // the reply, of any length, as it arrives.
-func (m *Mesh) AskFiles(ctx context.Context, peer cluster.NodeID, addr string, question []byte, read func(io.Reader) error) error {
+func (m *Mesh) RequestFiles(ctx context.Context, peer cluster.NodeID, addr string, request []byte, read func(io.Reader) error) error {
 	return m.sendBulk(ctx, peer, addr, bulkFiles, func(stream *quic.Stream) error {
-		if _, err := stream.Write(question); err != nil {
+		if _, err := stream.Write(request); err != nil {
 			return err
 		}
 		if err := stream.Close(); err != nil {
@@ -30,16 +30,16 @@ func (m *Mesh) AskFiles(ctx context.Context, peer cluster.NodeID, addr string, q
 	})
 }
 
-func (m *Mesh) answerFiles(stream *quic.Stream) {
-	_ = stream.SetReadDeadline(time.Now().Add(greetingLimit))
-	if question, err := io.ReadAll(io.LimitReader(stream, maxQuestionBytes)); err == nil && m.config.Files != nil {
-		m.config.Files(stream.Context(), question, impatientWriter{stream})
+func (m *Mesh) serveFiles(stream *quic.Stream) {
+	_ = stream.SetReadDeadline(time.Now().Add(handshakeLimit))
+	if request, err := io.ReadAll(io.LimitReader(stream, maxRequestBytes)); err == nil && m.config.Files != nil {
+		m.config.Files(stream.Context(), request, deadlineWriter{stream})
 	}
 }
 
-type impatientWriter struct{ stream *quic.Stream }
+type deadlineWriter struct{ stream *quic.Stream }
 
-func (w impatientWriter) Write(p []byte) (int, error) {
-	_ = w.stream.SetWriteDeadline(time.Now().Add(unreadLimit))
+func (w deadlineWriter) Write(p []byte) (int, error) {
+	_ = w.stream.SetWriteDeadline(time.Now().Add(writeTimeout))
 	return w.stream.Write(p)
 }

@@ -25,11 +25,11 @@ func endless(written *atomic.Int64) func(*Config) {
 	}
 }
 
-// converse passes a message each way on each stream.
-func converse(a, b *testNode, round string) {
+// nextStream passes a message each way on each stream.
+func nextStream(a, b *testNode, round string) {
 	a.t.Helper()
 	for priority := range wire.PriorityStream(wire.PriorityStreams) {
-		text := fmt.Sprint(round, " on lane ", priority)
+		text := fmt.Sprint(round, " on stream ", priority)
 		a.send(b, priority, text)
 		b.send(a, priority, text)
 		a.awaitMessage(text)
@@ -40,13 +40,13 @@ func converse(a, b *testNode, round string) {
 func TestABulkCopyHoldsUpNoStreamAndBuffersLittle(t *testing.T) {
 	var written, read atomic.Int64
 	giver := start(t, endless(&written))
-	taker := start(t, knowing(giver))
+	taker := start(t, withPeer(giver))
 	awaitLink(giver, taker)
 
-	ctx, hangUp := context.WithCancel(t.Context())
+	ctx, closeConn := context.WithCancel(t.Context())
 	resume, ended := make(chan struct{}), make(chan error, 1)
 	go func() {
-		ended <- taker.AskFiles(ctx, giver.id(), giver.Addr().String(), nil, func(reply io.Reader) (err error) {
+		ended <- taker.RequestFiles(ctx, giver.id(), giver.Addr().String(), nil, func(reply io.Reader) (err error) {
 			select {
 			case <-resume:
 			case <-ctx.Done():
@@ -60,7 +60,7 @@ func TestABulkCopyHoldsUpNoStreamAndBuffersLittle(t *testing.T) {
 
 	eventually(t, "the window to fill", func() bool { return written.Load() >= bulkWindow-chunkBytes })
 	for round := range 10 {
-		converse(giver, taker, fmt.Sprint("stalled ", round))
+		nextStream(giver, taker, fmt.Sprint("stalled ", round))
 	}
 	if ahead := written.Load(); ahead > bulkWindow+chunkBytes {
 		t.Errorf("the sender is %d bytes ahead of a reader that has stopped", ahead)
@@ -70,12 +70,12 @@ func TestABulkCopyHoldsUpNoStreamAndBuffersLittle(t *testing.T) {
 	close(resume)
 	for round := int64(1); round <= 4; round++ {
 		eventually(t, "the copy to advance", func() bool { return read.Load() > bulkWindow+round*bulkWindow/4 })
-		converse(giver, taker, fmt.Sprint("flowing ", round))
+		nextStream(giver, taker, fmt.Sprint("flowing ", round))
 	}
 	select {
 	case err := <-ended:
 		t.Errorf("the copy broke off: %v", err)
 	default:
 	}
-	hangUp()
+	closeConn()
 }

@@ -50,7 +50,7 @@ func FuzzDecodeHello(f *testing.F) {
 		if known := theirs.encode(); !bytes.HasPrefix(data, known[:len(known)-nameBytes]) {
 			t.Errorf("%x was read as %+v", data, theirs)
 		}
-		here, there := ours.objection(theirs), theirs.objection(ours)
+		here, there := ours.incompatibility(theirs), theirs.incompatibility(ours)
 		if (here == "") != (there == "") || !utf8.ValidString(here) {
 			t.Errorf("one end says %q, and the other %q", here, there)
 		}
@@ -69,12 +69,12 @@ func FuzzHearAnnouncement(f *testing.F) {
 	}
 	f.Cleanup(m.Close)
 	f.Fuzz(func(t *testing.T, data []byte) {
-		m.hear(data, loopback)
+		m.onAnnouncement(data, loopback)
 		problems := len(m.Problems())
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		if len(m.leads) > maxDialledNodes || problems > maxProblems || len(m.Nearby()) > maxNeighbours {
-			t.Errorf("%d nodes are being dialled, and %d problems kept", len(m.leads), problems)
+		if len(m.dialQueue) > maxDialledNodes || problems > maxProblems || len(m.Nearby()) > maxNeighbours {
+			t.Errorf("%d nodes are being dialled, and %d problems kept", len(m.dialQueue), problems)
 		}
 	})
 }

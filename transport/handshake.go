@@ -14,8 +14,8 @@ import (
 	"exo/core/cluster"
 )
 
-// greetingLimit bounds the exchange of hellos on a new connection.
-const greetingLimit = 5 * time.Second
+// handshakeLimit bounds the exchange of hellos on a new connection.
+const handshakeLimit = 5 * time.Second
 
 // The codes with which a connection is closed.
 const (
@@ -25,16 +25,16 @@ const (
 
 var errSelf = errors.New("the address is this node's own")
 
-// A mismatch is a node that answered, but that this one must not link with. It has no reason if
+// A rejectedError is a node that answered, but that this one must not link with. It has no reason if
 // that is as it should be.
-type mismatch struct {
+type rejectedError struct {
 	peer   hello
 	reason string
 }
 
-func (e *mismatch) Error() string { return cmp.Or(e.reason, "it is not a member") }
+func (e *rejectedError) Error() string { return cmp.Or(e.reason, "it is not a member") }
 
-func (e *mismatch) at(addr string) Problem {
+func (e *rejectedError) at(addr string) Problem {
 	return Problem{Node: e.peer.node(), Addr: addr, Reason: e.reason, Protocol: int(e.peer.Protocol), Release: e.peer.release()}
 }
 
@@ -51,23 +51,23 @@ func (m *Mesh) accept(listener *quic.Listener) {
 
 // answer completes a connection that a peer has made.
 func (m *Mesh) answer(conn *quic.Conn) {
-	g, err := m.greet(conn, answerer, 0)
+	g, err := m.exchangeHellos(conn, acceptor, 0)
 	if err == nil && g.theirs.Flags&hasCode != 0 {
-		m.answerCode(g)
+		m.servePairing(g)
 	} else if err == nil {
-		if err = m.admit(g); err == nil && g.theirs.Flags&aside != 0 {
+		if err = m.admit(g); err == nil && g.theirs.Flags&bulkOnly != 0 {
 			m.serveBulk(conn)
 			return
 		} else if err == nil {
-			m.adopt(newLink(g))
+			m.addLink(newLink(g))
 			return
 		}
 	}
-	if _, refused := errors.AsType[*mismatch](err); refused {
+	if _, refused := errors.AsType[*rejectedError](err); refused {
 		m.reportFailure("", conn.RemoteAddr().String(), err)
 	}
 	// Closing at once could discard our last words, from which the caller learns what is wrong.
-	m.pause(greetingLimit, conn.Context().Done())
+	m.pause(handshakeLimit, conn.Context().Done())
 	_ = conn.CloseWithError(codeDone, "")
 }
 
@@ -77,7 +77,7 @@ func (m *Mesh) connect(addr netip.AddrPort) (cluster.NodeID, error) {
 	if err != nil {
 		return "", err
 	}
-	g, err := m.greet(conn, caller, 0)
+	g, err := m.exchangeHellos(conn, dialer, 0)
 	if err == nil {
 		err = m.admit(g)
 	}
@@ -88,7 +88,7 @@ func (m *Mesh) connect(addr netip.AddrPort) (cluster.NodeID, error) {
 		_ = conn.CloseWithError(codeDone, "")
 		return "", err
 	}
-	m.adopt(newLink(g))
+	m.addLink(newLink(g))
 	return g.theirs.node(), nil
 }
 
@@ -100,34 +100,34 @@ func (m *Mesh) dial(ctx context.Context, addr netip.AddrPort, config *quic.Confi
 	return conn, nil
 }
 
-// A greeting is a connection whose ends have introduced themselves. Neither has admitted the other yet.
-type greeting struct {
+// A handshake is a connection whose ends have introduced themselves. Neither has admitted the other yet.
+type handshake struct {
 	conn         *quic.Conn
 	as           role
 	ours, theirs hello
-	shown        cluster.Credentials
+	credentials  cluster.Credentials
 }
 
-// greet exchanges hellos on a connection's first stream, and fails unless they agree.
-func (m *Mesh) greet(conn *quic.Conn, as role, flags uint8) (greeting, error) {
-	ctx, cancel := context.WithTimeout(m.ctx, greetingLimit)
+// exchangeHellos exchanges hellos on a connection's first stream, and fails unless they agree.
+func (m *Mesh) exchangeHellos(conn *quic.Conn, as role, flags uint8) (handshake, error) {
+	ctx, cancel := context.WithTimeout(m.ctx, handshakeLimit)
 	defer cancel()
-	g := greeting{conn: conn, as: as, ours: m.self}
+	g := handshake{conn: conn, as: as, ours: m.self}
 	g.ours.Flags |= flags
 	g.ours.Serial = m.serial.Add(1)
 	proofs, err := newProofs(m.config.Key, conn)
 	if err != nil {
 		return g, err
 	}
-	exchange := call
-	if as == answerer {
-		exchange = respond
+	exchange := sendHello
+	if as == acceptor {
+		exchange = acceptHello
 	}
-	said, proven, err := exchange(ctx, conn, g.ours, proofs)
+	received, proven, err := exchange(ctx, conn, g.ours, proofs)
 	if err != nil {
 		return g, err
 	}
-	g.theirs, err = decodeHello(said)
+	g.theirs, err = decodeHello(received)
 	switch {
 	case err != nil:
 		return g, err
@@ -136,16 +136,16 @@ func (m *Mesh) greet(conn *quic.Conn, as role, flags uint8) (greeting, error) {
 	case g.ours.isSelf(g.theirs):
 		return g, errSelf
 	}
-	if reason := g.ours.objection(g.theirs); reason != "" {
-		return g, &mismatch{g.theirs, reason}
+	if reason := g.ours.incompatibility(g.theirs); reason != "" {
+		return g, &rejectedError{g.theirs, reason}
 	}
-	g.shown = m.credentials(g.theirs, addrPort(conn.RemoteAddr()).Addr(), proven)
+	g.credentials = m.credentials(g.theirs, addrPort(conn.RemoteAddr()).Addr(), proven)
 	return g, nil
 }
 
-// converse opens the stream that follows the hellos. Its reads and writes end with the context.
-func (g greeting) converse(ctx context.Context) (stream *quic.Stream, err error) {
-	if g.as == caller {
+// nextStream opens the stream that follows the hellos. Its reads and writes end with the context.
+func (g handshake) nextStream(ctx context.Context) (stream *quic.Stream, err error) {
+	if g.as == dialer {
 		stream, err = g.conn.OpenStreamSync(ctx)
 	} else {
 		stream, err = g.conn.AcceptStream(ctx)
@@ -156,38 +156,38 @@ func (g greeting) converse(ctx context.Context) (stream *quic.Stream, err error)
 	return stream, err
 }
 
-// call speaks first. It returns what the peer said, and whether that proves the cluster key.
-func call(ctx context.Context, conn *quic.Conn, ours hello, p proofs) (said []byte, proven bool, err error) {
+// sendHello speaks first. It returns what the peer said, and whether that proves the cluster key.
+func sendHello(ctx context.Context, conn *quic.Conn, ours hello, p proofs) (received []byte, proven bool, err error) {
 	stream, err := conn.OpenStreamSync(ctx)
 	if err != nil {
 		return nil, false, err
 	}
 	defer limit(ctx, stream)()
-	if err := say(stream, ours, p.by(caller)); err != nil {
+	if err := writeHello(stream, ours, p.by(dialer)); err != nil {
 		return nil, false, err
 	}
-	said, err = io.ReadAll(io.LimitReader(stream, maxHelloBytes))
-	return said, p.accepts(said, answerer), err
+	received, err = io.ReadAll(io.LimitReader(stream, maxHelloBytes))
+	return received, p.accepts(received, acceptor), err
 }
 
-// respond is the other end of call. Only a caller that has proven the key is given a proof.
-func respond(ctx context.Context, conn *quic.Conn, ours hello, p proofs) (said []byte, proven bool, err error) {
+// acceptHello is the other end of call. Only a caller that has proven the key is given a proof.
+func acceptHello(ctx context.Context, conn *quic.Conn, ours hello, p proofs) (received []byte, proven bool, err error) {
 	stream, err := conn.AcceptStream(ctx)
 	if err != nil {
 		return nil, false, err
 	}
 	defer limit(ctx, stream)()
-	if said, err = io.ReadAll(io.LimitReader(stream, maxHelloBytes)); err != nil {
+	if received, err = io.ReadAll(io.LimitReader(stream, maxHelloBytes)); err != nil {
 		return nil, false, err
 	}
-	proof := p.withheld()
-	if proven = p.accepts(said, caller); proven {
-		proof = p.by(answerer)
+	proof := p.placeholder()
+	if proven = p.accepts(received, dialer); proven {
+		proof = p.by(acceptor)
 	}
-	return said, proven, say(stream, ours, proof)
+	return received, proven, writeHello(stream, ours, proof)
 }
 
-func say(stream *quic.Stream, ours hello, proof []byte) error {
+func writeHello(stream *quic.Stream, ours hello, proof []byte) error {
 	if _, err := stream.Write(append(ours.encode(), proof...)); err != nil {
 		return err
 	}

@@ -45,8 +45,8 @@ const (
 	inDefaultNamespace = 1 << 0
 	// hasKey marks a node with a cluster key. On a connection, a proof follows its hello.
 	hasKey = 1 << 1
-	// aside marks a caller that wants a connection for one bulk stream, and no link.
-	aside = 1 << 2
+	// bulkOnly marks a caller that wants a connection for one bulk stream, and no link.
+	bulkOnly = 1 << 2
 	// isOpen marks a node that trusts its network.
 	isOpen = 1 << 3
 	// hasCode marks a caller that wants to use an invitation, and no link yet.
@@ -102,14 +102,14 @@ func printable(padded []byte) string {
 // isSelf reports whether peer is this very process.
 func (h hello) isSelf(peer hello) bool { return h.Node == peer.Node && h.Process == peer.Process }
 
-// seeks reports whether the two nodes are meant to be in one cluster. Default namespaces differ
+// sameCluster reports whether the two nodes are meant to be in one cluster. Default namespaces differ
 // between protocol versions, although their users never asked to be kept apart.
-func (h hello) seeks(peer hello) bool {
+func (h hello) sameCluster(peer hello) bool {
 	return h.Namespace == peer.Namespace || h.Flags&peer.Flags&inDefaultNamespace != 0
 }
 
-// objection says why this node could not link with peer even as a member, or is empty. Both ends reach one verdict.
-func (h hello) objection(peer hello) string {
+// incompatibility says why this node could not link with peer even as a member, or is empty. Both ends reach one verdict.
+func (h hello) incompatibility(peer hello) string {
 	switch {
 	case h.Protocol != peer.Protocol:
 		return fmt.Sprintf("it runs exo %s with protocol %d, and this node exo %s with protocol %d: upgrade the older one",

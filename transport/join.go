@@ -21,7 +21,7 @@ const (
 )
 
 // What a joiner makes of its inviter's errors. Each is said of the inviter's name.
-var refusedBy = map[cluster.ErrorCode]string{
+var joinErrors = map[cluster.ErrorCode]string{
 	cluster.Invalid:   `the code is not the one that %s gave: check it, and try again`,
 	cluster.NotFound:  fmt.Sprintf(`%%s has no open invitation: a code works once, for %.0f minutes; "exo invite" makes another`, core.InvitationLife.Minutes()),
 	cluster.Busy:      `the invitation of %s has ended after too many wrong codes; "exo invite" makes another`,
@@ -50,7 +50,7 @@ type search struct {
 	merge bool
 	tried []cluster.NodeID
 	// error is a node's answer to the code, and trouble why some address gave none.
-	refusal, trouble error
+	statusErr, dialErr error
 }
 
 // Join finds the node that gave a code, among those nearby and at the given HOST:PORT addresses, and
@@ -67,7 +67,7 @@ func (m *Mesh) Join(ctx context.Context, code Code, peers []string, merge bool) 
 	defer context.AfterFunc(m.ctx, cancel)()
 
 	s, began := &search{Mesh: m, code: code, merge: merge}, time.Now()
-	for next := map[candidate]time.Time{}; time.Since(began) < m.search.limit && (s.refusal == nil || time.Since(began) < 2*m.search.retry); {
+	for next := map[candidate]time.Time{}; time.Since(began) < m.search.limit && (s.statusErr == nil || time.Since(began) < 2*m.search.retry); {
 		for _, c := range s.candidates(ctx, peers) {
 			if time.Now().Before(next[c]) || len(s.tried) >= maxTries || time.Since(began) >= m.search.limit {
 				continue
@@ -85,7 +85,7 @@ func (m *Mesh) Join(ctx context.Context, code Code, peers []string, merge bool) 
 	if code.couldBeFrom(m.config.Identity.ID) {
 		advice = `it looks like this node's own, so run "exo join" on the other computer`
 	}
-	return inviter, cmp.Or(s.refusal, s.trouble, error(&cluster.StatusError{Code: cluster.NotFound, Reason: "no node nearby gave that code: " + advice}))
+	return inviter, cmp.Or(s.statusErr, s.dialErr, error(&cluster.StatusError{Code: cluster.NotFound, Reason: "no node nearby gave that code: " + advice}))
 }
 
 func (s *search) candidates(ctx context.Context, peers []string) (all []candidate) {
@@ -106,7 +106,7 @@ func (s *search) candidates(ctx context.Context, peers []string) (all []candidat
 
 func (s *search) fail(addr string, err error) {
 	if err != nil && !errors.Is(err, errSelf) {
-		s.trouble = &cluster.StatusError{Code: cluster.Unavailable, Reason: fmt.Sprintf("cannot join the node at %s: %v", addr, err)}
+		s.dialErr = &cluster.StatusError{Code: cluster.Unavailable, Reason: fmt.Sprintf("cannot join the node at %s: %v", addr, err)}
 	}
 }
 
@@ -119,7 +119,7 @@ func (s *search) try(ctx context.Context, c candidate) (inviter Neighbour, paire
 		return inviter, false
 	}
 	defer func() { _ = conn.CloseWithError(codeDone, "") }()
-	g, err := s.greet(conn, caller, hasCode)
+	g, err := s.exchangeHellos(conn, dialer, hasCode)
 	if err == nil && !s.code.couldBeFrom(g.theirs.node()) {
 		err = errors.New("the code is not from that node: check its first digits")
 	}
@@ -129,13 +129,13 @@ func (s *search) try(ctx context.Context, c candidate) (inviter Neighbour, paire
 	s.tried = append(s.tried, g.theirs.node())
 
 	err = s.pair(ctx, g, c.peer)
-	if refusal, ok := errors.AsType[*cluster.StatusError](err); ok {
-		if refusal.Reason == "" {
-			refusal.Reason = fmt.Sprintf(cmp.Or(refusedBy[refusal.Code], "%s cannot take this node now"), g.theirs.name())
+	if statusErr, ok := errors.AsType[*cluster.StatusError](err); ok {
+		if statusErr.Reason == "" {
+			statusErr.Reason = fmt.Sprintf(cmp.Or(joinErrors[statusErr.Code], "%s cannot take this node now"), g.theirs.name())
 		}
 		// A node that invites nobody may only share the code's first digits.
-		if s.refusal == nil || refusal.Code != cluster.NotFound {
-			s.refusal = refusal
+		if s.statusErr == nil || statusErr.Code != cluster.NotFound {
+			s.statusErr = statusErr
 		}
 	} else {
 		s.fail(c.addr.String(), err)
@@ -143,7 +143,7 @@ func (s *search) try(ctx context.Context, c candidate) (inviter Neighbour, paire
 	return Neighbour{Node: g.theirs.node(), Name: g.theirs.name(), Release: g.theirs.release(), Addr: c.addr}, err == nil
 }
 
-func (s *search) pair(ctx context.Context, g greeting, peer string) error {
+func (s *search) pair(ctx context.Context, g handshake, peer string) error {
 	if _, err := s.config.Gate.Ask(ctx, input.MayJoin{Inviter: g.theirs.node(), Merge: s.merge}); err != nil {
 		return err
 	}

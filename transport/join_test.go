@@ -36,8 +36,8 @@ func count[T input.AccessOp](n *testNode) (times int) {
 	return times
 }
 
-// lookalike returns an identity whose codes begin as those of a node do.
-func lookalike(n *testNode) func(*Config) {
+// samePrefix returns an identity whose codes begin as those of a node do.
+func samePrefix(n *testNode) func(*Config) {
 	for {
 		if public, private, _ := ed25519.GenerateKey(nil); prefixOf(idOf(public)) == prefixOf(n.id()) {
 			return func(c *Config) { c.Identity = Identity{idOf(public), private} }
@@ -45,9 +45,9 @@ func lookalike(n *testNode) func(*Config) {
 	}
 }
 
-func wantRefusal(t *testing.T, err error, code cluster.ErrorCode, reason string) {
+func wantStatusError(t *testing.T, err error, code cluster.ErrorCode, reason string) {
 	t.Helper()
-	if refusal, ok := errors.AsType[*cluster.StatusError](err); !ok || refusal.Code != code || !strings.Contains(refusal.Reason, reason) {
+	if statusErr, ok := errors.AsType[*cluster.StatusError](err); !ok || statusErr.Code != code || !strings.Contains(statusErr.Reason, reason) {
 		t.Fatalf("got %v, want %s with %q", err, code, reason)
 	}
 }
@@ -60,16 +60,16 @@ func TestACodeReadsAsPeopleTypeIt(t *testing.T) {
 	}
 	for _, text := range []string{"", "012-345-67", "012-345-6789", "O12-345-678"} {
 		_, err := ParseCode(text)
-		wantRefusal(t, err, cluster.Invalid, "nine digits")
+		wantStatusError(t, err, cluster.Invalid, "nine digits")
 	}
 }
 
 func TestAJoinerFindsItsInviterAmongThoseNearby(t *testing.T) {
-	inviter, joiner := start(t, elsewhere), start(t, elsewhere)
-	idle := start(t, elsewhere, lookalike(inviter), func(c *Config) { c.Name = "asked first" })
+	inviter, joiner := start(t, nonLocal), start(t, nonLocal)
+	idle := start(t, nonLocal, samePrefix(inviter), func(c *Config) { c.Name = "asked first" })
 	code := inviter.invite()
-	joiner.hear(idle.self.encode(), loopback)
-	joiner.hear(inviter.self.encode(), loopback)
+	joiner.onAnnouncement(idle.self.encode(), loopback)
+	joiner.onAnnouncement(inviter.self.encode(), loopback)
 
 	found, err := joiner.Join(t.Context(), code, nil, false)
 	if err != nil || found.Node != inviter.id() || found.Name != "studio" || count[input.Guess](idle) != 1 {
@@ -84,15 +84,15 @@ func TestAJoinerFindsItsInviterAmongThoseNearby(t *testing.T) {
 
 func TestAWrongCodeCostsOneGuessAndAdmitsNobody(t *testing.T) {
 	t.Parallel()
-	inviter, joiner := start(t, elsewhere), start(t, elsewhere)
+	inviter, joiner := start(t, nonLocal), start(t, nonLocal)
 	joiner.search.retry = 100 * time.Millisecond
 	peers := []string{inviter.Addr().String()}
 	_, err := joiner.Join(t.Context(), NewCode(inviter.id()), peers, false)
-	wantRefusal(t, err, cluster.NotFound, "studio has no open invitation")
+	wantStatusError(t, err, cluster.NotFound, "studio has no open invitation")
 
 	code := inviter.invite()
 	_, err = joiner.Join(t.Context(), code[:8]+Code('0'+(code[8]-'0'+1)%10), peers, false)
-	wantRefusal(t, err, cluster.Invalid, "not the one that studio gave")
+	wantStatusError(t, err, cluster.Invalid, "not the one that studio gave")
 	if count[input.Guess](inviter) != 2 || count[input.Redeem](inviter)+count[input.Joined](joiner) > 0 {
 		t.Fatalf("the inviter was asked %+v, and the joiner %+v", inviter.gate.asked, joiner.gate.asked)
 	}
@@ -104,22 +104,22 @@ func TestAWrongCodeCostsOneGuessAndAdmitsNobody(t *testing.T) {
 
 func TestANodeThatIsGivenItsOwnCodeSaysSo(t *testing.T) {
 	t.Parallel()
-	n := start(t, elsewhere)
+	n := start(t, nonLocal)
 	n.search.limit = 50 * time.Millisecond
 	_, err := n.Join(t.Context(), n.invite(), nil, false)
-	wantRefusal(t, err, cluster.NotFound, "on the other computer")
+	wantStatusError(t, err, cluster.NotFound, "on the other computer")
 }
 
 func TestImpostorsGetFewGuessesFromAJoiner(t *testing.T) {
 	t.Parallel()
-	inviter, joiner := start(t, elsewhere), start(t, elsewhere)
+	inviter, joiner := start(t, nonLocal), start(t, nonLocal)
 	joiner.search.retry = 100 * time.Millisecond
 	var impostors []*testNode
 	for range maxTries + 2 {
-		impostor := start(t, elsewhere, lookalike(inviter))
+		impostor := start(t, nonLocal, samePrefix(inviter))
 		impostor.gate.code = Code(prefixOf(inviter.id()) + "wrong")
 		impostors = append(impostors, impostor)
-		joiner.hear(impostor.self.encode(), loopback)
+		joiner.onAnnouncement(impostor.self.encode(), loopback)
 	}
 	_, err := joiner.Join(t.Context(), inviter.invite(), nil, false)
 	guesses := 0
@@ -137,7 +137,7 @@ func (n *testNode) beginPairing(with *testNode) pairing {
 	if err != nil {
 		n.t.Fatal(err)
 	}
-	g, err := n.greet(conn, caller, hasCode)
+	g, err := n.exchangeHellos(conn, dialer, hasCode)
 	if err != nil {
 		n.t.Fatal(err)
 	}
@@ -148,9 +148,9 @@ func (n *testNode) beginPairing(with *testNode) pairing {
 	return p
 }
 
-// TestAPairingCannotBePassedOn has a node in the middle forward every word, and then pretend success.
-func TestAPairingCannotBePassedOn(t *testing.T) {
-	inviter, middle, joiner := start(t, elsewhere), start(t, elsewhere), start(t, elsewhere)
+// TestAPairingCannotBeRelayed has a node in the middle forward every word, and then pretend success.
+func TestAPairingCannotBeRelayed(t *testing.T) {
+	inviter, middle, joiner := start(t, nonLocal), start(t, nonLocal), start(t, nonLocal)
 	code, onward := inviter.invite(), middle.beginPairing(inviter)
 	socket, err := openSocket(loopback, 0)
 	if err != nil {
@@ -166,8 +166,8 @@ func TestAPairingCannotBePassedOn(t *testing.T) {
 	go func() { relayed <- relay(t.Context(), middle, listener, onward) }()
 
 	err = joiner.beginPairing(&testNode{Mesh: &Mesh{socket: socket}}).proveCode(code)
-	wantRefusal(t, err, cluster.Invalid, "")
-	wantRefusal(t, <-relayed, cluster.Invalid, "")
+	wantStatusError(t, err, cluster.Invalid, "")
+	wantStatusError(t, <-relayed, cluster.Invalid, "")
 	if count[input.Guess](inviter) != 1 || count[input.Redeem](inviter) > 0 {
 		t.Fatalf("the inviter was asked %+v", inviter.gate.asked)
 	}
@@ -179,7 +179,7 @@ func relay(ctx context.Context, middle *testNode, listener *quic.Listener, onwar
 	if err != nil {
 		return err
 	}
-	g, err := middle.greet(conn, answerer, 0)
+	g, err := middle.exchangeHellos(conn, acceptor, 0)
 	if err != nil {
 		return err
 	}
@@ -194,8 +194,8 @@ func relay(ctx context.Context, middle *testNode, listener *quic.Listener, onwar
 	return cmp.Or(err, answer)
 }
 
-func TestAnInviterOutlivesAnyHalfOfAPAKE(t *testing.T) {
-	inviter, stranger := start(t, elsewhere), start(t, elsewhere)
+func TestAnInviterSurvivesMalformedPAKEMessages(t *testing.T) {
+	inviter, stranger := start(t, nonLocal), start(t, nonLocal)
 	code := inviter.invite()
 	for _, half := range []string{"", "null", "{}", `{"Role": 1}`, `{"Xᵤ": 0, "Xᵥ": 0}`, `{"Xᵤ": -1, "Xᵥ": 1e400}`} {
 		p := stranger.beginPairing(inviter)

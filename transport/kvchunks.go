@@ -14,13 +14,13 @@ import (
 // addresses. It returns once the peer has read them all.
 func (m *Mesh) SendKVChunks(ctx context.Context, peer cluster.NodeID, addr string, write func(io.Writer) error) error {
 	return m.sendBulk(ctx, peer, addr, bulkKVChunks, func(stream *quic.Stream) error {
-		if err := write(impatientWriter{stream}); err != nil {
+		if err := write(deadlineWriter{stream}); err != nil {
 			return err
 		}
 		if err := stream.Close(); err != nil {
 			return err
 		}
-		_ = stream.SetReadDeadline(time.Now().Add(unreadLimit))
+		_ = stream.SetReadDeadline(time.Now().Add(writeTimeout))
 		_, err := io.Copy(io.Discard, stream)
 		return err
 	})

@@ -17,22 +17,22 @@ import (
 
 // A link is a connection whose ends have agreed to work together.
 type link struct {
-	conn  *quic.Conn
-	peer  hello
-	addr  netip.AddrPort
-	shown cluster.Credentials
-	// rank is the serial number that the end with the lower id gave the connection. Both ends
+	conn        *quic.Conn
+	peer        hello
+	addr        netip.AddrPort
+	credentials cluster.Credentials
+	// serial is the serial number that the end with the lower id gave the connection. Both ends
 	// know it, so whatever order connections complete in, both keep the same one: the latest.
-	rank    uint64
+	serial  uint64
 	streams [wire.PriorityStreams]*priorityStream
-	// silent is closed when the link has emitted its last input.
-	silent chan struct{}
+	// done is closed when the link has emitted its last input.
+	done chan struct{}
 }
 
-func newLink(g greeting) *link {
-	l := &link{conn: g.conn, peer: g.theirs, addr: addrPort(g.conn.RemoteAddr()), shown: g.shown, rank: g.theirs.Serial, silent: make(chan struct{})}
+func newLink(g handshake) *link {
+	l := &link{conn: g.conn, peer: g.theirs, addr: addrPort(g.conn.RemoteAddr()), credentials: g.credentials, serial: g.theirs.Serial, done: make(chan struct{})}
 	if g.ours.node() < g.theirs.node() {
-		l.rank = g.ours.Serial
+		l.serial = g.ours.Serial
 	}
 	for i := range l.streams {
 		l.streams[i] = newPriorityStream(streamLimits[i])
@@ -44,9 +44,9 @@ func (l *link) open() bool { return l.conn.Context().Err() == nil }
 
 func (l *link) close(code quic.ApplicationErrorCode) { _ = l.conn.CloseWithError(code, "") }
 
-// outranks reports whether l should stay in place of a rival. It never does against a new process.
-func (l *link) outranks(rival *link) bool {
-	return l.open() && l.peer.Process == rival.peer.Process && l.rank > rival.rank
+// supersedes reports whether l should stay in place of a rival. It never does against a new process.
+func (l *link) supersedes(other *link) bool {
+	return l.open() && l.peer.Process == other.peer.Process && l.serial > other.serial
 }
 
 // findLink returns an open link that matches, or nil.
@@ -71,12 +71,12 @@ func (m *Mesh) linkTo(node cluster.NodeID) *link {
 	return nil
 }
 
-// adopt makes l the link to its peer, unless there is a better one.
-func (m *Mesh) adopt(l *link) {
+// addLink makes l the link to its peer, unless there is a better one.
+func (m *Mesh) addLink(l *link) {
 	node := l.peer.node()
 	m.mu.Lock()
 	former := m.links[node]
-	wanted := m.ctx.Err() == nil && (former == nil || !former.outranks(l))
+	wanted := m.ctx.Err() == nil && (former == nil || !former.supersedes(l))
 	if wanted {
 		m.links[node] = l
 	}
@@ -85,19 +85,19 @@ func (m *Mesh) adopt(l *link) {
 		l.close(codeReplaced)
 		return
 	}
-	m.problems.solve(node, l.addr.String())
+	m.problems.clear(node, l.addr.String())
 	m.tasks.Go(func() { m.serve(l, former) })
 }
 
 // serve emits all of a link's inputs, after the last of the link that it replaces.
 func (m *Mesh) serve(l, former *link) {
-	defer close(l.silent)
+	defer close(l.done)
 	node := l.peer.node()
 	if former != nil {
 		former.close(codeReplaced)
-		<-former.silent
+		<-former.done
 	}
-	m.config.Emit(input.Connected{Peer: node, Addr: l.addr.String(), Credentials: l.shown})
+	m.config.Emit(input.Connected{Peer: node, Addr: l.addr.String(), Credentials: l.credentials})
 
 	var writers sync.WaitGroup
 	for i := range wire.PriorityStream(wire.PriorityStreams) {

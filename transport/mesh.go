@@ -56,8 +56,8 @@ type Config struct {
 	// slows the sender, but must return once the node is closing.
 	Emit    func(input.Input)
 	Receive func(from cluster.NodeID, data []byte)
-	// Files answers a peer's [Mesh.AskFiles]. The context ends when the peer hangs up.
-	Files func(ctx context.Context, question []byte, reply io.Writer)
+	// Files answers a peer's [Mesh.RequestFiles]. The context ends when the peer hangs up.
+	Files func(ctx context.Context, request []byte, reply io.Writer)
 	// KVChunks reads what a peer sends by [Mesh.SendKVChunks]. An error ends the stream.
 	KVChunks func(io.Reader) error
 }
@@ -110,10 +110,10 @@ type Mesh struct {
 	stop  context.CancelFunc
 	tasks sync.WaitGroup
 
-	mu    sync.Mutex
-	links map[cluster.NodeID]*link
-	conns map[*quic.Conn]cluster.NodeID       // All that are open, for links or not.
-	leads map[cluster.NodeID][]netip.AddrPort // Addresses still to try; the first is being dialled.
+	mu        sync.Mutex
+	links     map[cluster.NodeID]*link
+	conns     map[*quic.Conn]cluster.NodeID       // All that are open, for links or not.
+	dialQueue map[cluster.NodeID][]netip.AddrPort // Addresses still to try; the first is being dialled.
 }
 
 // Listen opens the mesh and starts looking for peers.
@@ -141,7 +141,7 @@ func listen(config Config, protocol uint16) (*Mesh, error) {
 		config: config, tls: tlsConfig, socket: socket, problems: newProblemList(config.Log),
 		search:     searchTiming{limit: 10 * time.Second, retry: announceEvery},
 		neighbours: newNeighbourList(config.Log), conns: map[*quic.Conn]cluster.NodeID{},
-		links: map[cluster.NodeID]*link{}, leads: map[cluster.NodeID][]netip.AddrPort{},
+		links: map[cluster.NodeID]*link{}, dialQueue: map[cluster.NodeID][]netip.AddrPort{},
 	}
 	m.self = newHello(config.Identity.ID, rand.Uint64(), protocol, config.Namespace, config.Release, m.Addr().Port())
 	if config.Key != nil {

@@ -16,7 +16,7 @@ import (
 
 func TestOneSideKnowingTheOtherIsEnough(t *testing.T) {
 	a := start(t)
-	b := start(t, knowing(a))
+	b := start(t, withPeer(a))
 	awaitLink(a, b)
 	for priority := range wire.PriorityStream(wire.PriorityStreams) {
 		text := strings.Repeat("x", int(priority)<<19) // Empty, then many packets.
@@ -29,7 +29,7 @@ func TestOneSideKnowingTheOtherIsEnough(t *testing.T) {
 
 func TestAThirdNodeCanDialTheAddressThatAPeerSaw(t *testing.T) {
 	a := start(t)
-	b, c := start(t, knowing(a)), start(t)
+	b, c := start(t, withPeer(a)), start(t)
 	var seen string
 	a.await("b", func() bool { seen = a.peers[b.id()]; return seen != "" })
 	c.Dial(effect.Dial{Peer: b.id(), Addr: seen})
@@ -38,7 +38,7 @@ func TestAThirdNodeCanDialTheAddressThatAPeerSaw(t *testing.T) {
 
 func TestCloseDeliversWhatIsQueuedInOrder(t *testing.T) {
 	a := start(t)
-	b := start(t, knowing(a))
+	b := start(t, withPeer(a))
 	awaitLink(a, b)
 	var want []string
 	for i := range 200 {
@@ -65,7 +65,7 @@ func TestSimultaneousDialsSettleOnOneConnection(t *testing.T) {
 		const latest = 4
 		eventually(t, "both to keep the same connection", func() bool {
 			ab, ba := a.linkTo(b.id()), b.linkTo(a.id())
-			return ab != nil && ba != nil && ab.rank == latest && ba.rank == latest
+			return ab != nil && ba != nil && ab.serial == latest && ba.serial == latest
 		})
 		a.send(b, wire.ControlStream, "settled")
 		b.awaitMessage("settled")
@@ -78,10 +78,10 @@ func TestARestartedPeerReplacesItsOldConnection(t *testing.T) {
 	b.Dial(effect.Dial{Peer: a.id(), Addr: a.Addr().String()})
 	awaitLink(a, b)
 	// The old process lives on, so nothing but its successor can end its connection.
-	reborn := start(t, knowing(a), sharingIdentity(b))
-	a.await("the new address", func() bool { return a.peers[b.id()] == reborn.Addr().String() })
-	a.send(reborn, wire.ControlStream, "welcome back")
-	reborn.awaitMessage("welcome back")
+	restarted := start(t, withPeer(a), sharingIdentity(b))
+	a.await("the new address", func() bool { return a.peers[b.id()] == restarted.Addr().String() })
+	a.send(restarted, wire.ControlStream, "welcome back")
+	restarted.awaitMessage("welcome back")
 	b.await("the old connection to end", func() bool { return len(b.peers) == 0 })
 }
 
@@ -91,16 +91,16 @@ func TestANamedPeerIsDialledAgainAfterItCrashes(t *testing.T) {
 	a := start(t, func(c *Config) { c.Peers = []string{fmt.Sprint("localhost:", port)} })
 	awaitLink(a, b)
 	b.crash()
-	reborn := start(t, sharingIdentity(b), func(c *Config) { c.Port = port })
-	a.send(reborn, wire.HeartbeatStream, strings.Repeat("lost", 20))
-	awaitLink(reborn, a)
+	restarted := start(t, sharingIdentity(b), func(c *Config) { c.Port = port })
+	a.send(restarted, wire.HeartbeatStream, strings.Repeat("lost", 20))
+	awaitLink(restarted, a)
 }
 
 func TestAnAbsentPeerIsAProblemUntilItStarts(t *testing.T) {
 	t.Parallel()
 	b := start(t)
 	b.Close()
-	a := start(t, knowing(b))
+	a := start(t, withPeer(b))
 	if p := a.awaitProblem("cannot be reached"); p.Addr != b.Addr().String() {
 		t.Errorf("the problem is %+v", p)
 	}
@@ -112,13 +112,13 @@ func TestMismatchedPeersAreRefusedAndShownOnBothSides(t *testing.T) {
 	t.Parallel()
 	for reason, other := range map[string]func(t *testing.T, a *testNode) *testNode{
 		"with protocol 2": func(t *testing.T, a *testNode) *testNode {
-			return startSpeaking(t, 2, knowing(a), func(c *Config) { c.Namespace = "v2" })
+			return startWithProtocol(t, 2, withPeer(a), func(c *Config) { c.Namespace = "v2" })
 		},
 		"another namespace": func(t *testing.T, a *testNode) *testNode {
-			return start(t, knowing(a), func(c *Config) { c.Namespace = "lab" })
+			return start(t, withPeer(a), func(c *Config) { c.Namespace = "lab" })
 		},
 		"this node's identity": func(t *testing.T, a *testNode) *testNode {
-			return start(t, knowing(a), sharingIdentity(a))
+			return start(t, withPeer(a), sharingIdentity(a))
 		},
 	} {
 		t.Run(reason, func(t *testing.T) {
@@ -166,7 +166,7 @@ func TestAStuckStreamDropsAndDelaysNoOther(t *testing.T) {
 			receive(from, data)
 		}
 	})
-	b := start(t, knowing(a))
+	b := start(t, withPeer(a))
 	awaitLink(a, b)
 	for range 200 {
 		b.Send(a.id(), wire.PayloadStream, bulk)

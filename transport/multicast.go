@@ -25,12 +25,12 @@ type group struct {
 	receiver *ipv4.PacketConn
 
 	mu      sync.Mutex
-	outlets map[int]*outlet // By interface index.
+	senders map[int]*sender // By interface index.
 }
 
-// An outlet sends on one interface, from that interface's address.
-type outlet struct {
-	attachment
+// An sender sends on one interface, from that interface's address.
+type sender struct {
+	ifaceAddr
 	conn    *ipv4.PacketConn
 	failing bool
 }
@@ -51,7 +51,7 @@ func openGroup(bind netip.Addr, port int, log *slog.Logger) (*group, error) {
 		return nil, errors.Join(err, conn.Close())
 	}
 	addr := udpAddr(netip.AddrPortFrom(groupAddr, uint16(port)))
-	return &group{bind: bind, addr: addr, log: log, receiver: receiver, outlets: map[int]*outlet{}}, nil
+	return &group{bind: bind, addr: addr, log: log, receiver: receiver, senders: map[int]*sender{}}, nil
 }
 
 // bindGroup opens a socket that other processes may share, bound to the group's address.
@@ -80,23 +80,23 @@ func bindGroup(port int) (net.PacketConn, error) {
 
 // refresh follows the interfaces that have come, gone or changed their address.
 func (g *group) refresh() {
-	all, err := attachments()
+	all, err := ifaceAddrs()
 	if err != nil {
 		g.log.Debug("cannot list the network interfaces", "error", err)
 		return
 	}
-	wanted := chooseAttachments(all, g.bind)
+	wanted := chooseInterfaces(all, g.bind)
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	for index, o := range g.outlets {
+	for index, o := range g.senders {
 		if wanted[index].ip != o.ip {
 			_ = g.receiver.LeaveGroup(&o.Interface, g.addr) // Fails if the interface is gone.
 			_ = o.conn.Close()
-			delete(g.outlets, index)
+			delete(g.senders, index)
 		}
 	}
 	for index, a := range wanted {
-		if g.outlets[index] == nil {
+		if g.senders[index] == nil {
 			if err := g.join(a); err != nil {
 				g.log.Debug("discovery cannot use an interface", "interface", a.Name, "error", err)
 			}
@@ -104,7 +104,7 @@ func (g *group) refresh() {
 	}
 }
 
-func (g *group) join(a attachment) error {
+func (g *group) join(a ifaceAddr) error {
 	socket, err := net.ListenUDP("udp4", udpAddr(netip.AddrPortFrom(a.ip, 0)))
 	if err != nil {
 		return err
@@ -114,14 +114,14 @@ func (g *group) join(a attachment) error {
 		return errors.Join(err, conn.Close())
 	}
 	// The outlet is kept even if joining fails: being heard is enough to be linked.
-	g.outlets[a.Index] = &outlet{attachment: a, conn: conn}
+	g.senders[a.Index] = &sender{ifaceAddr: a, conn: conn}
 	return g.receiver.JoinGroup(&a.Interface, g.addr)
 }
 
 func (g *group) send(data []byte) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	for _, o := range g.outlets {
+	for _, o := range g.senders {
 		_, err := o.conn.WriteTo(data, nil, g.addr)
 		if err != nil && !o.failing {
 			g.log.Info("cannot announce this node on an interface", "interface", o.Name, "error", err)
@@ -131,7 +131,7 @@ func (g *group) send(data []byte) {
 }
 
 // listen passes on what arrives on the chosen interfaces, until the group is closed.
-func (g *group) listen(hear func(data []byte, from netip.Addr)) {
+func (g *group) listen(onAnnouncement func(data []byte, from netip.Addr)) {
 	buffer := make([]byte, maxHelloBytes)
 	for {
 		n, via, from, err := g.receiver.ReadFrom(buffer)
@@ -140,7 +140,7 @@ func (g *group) listen(hear func(data []byte, from netip.Addr)) {
 		}
 		// Linux also delivers from interfaces on which only another process has joined.
 		if err == nil && via != nil && g.uses(via.IfIndex) {
-			hear(buffer[:n], addrPort(from).Addr())
+			onAnnouncement(buffer[:n], addrPort(from).Addr())
 		}
 	}
 }
@@ -148,14 +148,14 @@ func (g *group) listen(hear func(data []byte, from netip.Addr)) {
 func (g *group) uses(index int) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return g.outlets[index] != nil
+	return g.senders[index] != nil
 }
 
 func (g *group) close() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	_ = g.receiver.Close()
-	for _, o := range g.outlets {
+	for _, o := range g.senders {
 		_ = o.conn.Close()
 	}
 }

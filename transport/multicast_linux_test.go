@@ -53,18 +53,18 @@ func TestNodesFindEachOtherOnALAN(t *testing.T) {
 		return
 	}
 	plugIn(t)
-	eventually(t, "a carrier", func() bool { all, _ := attachments(); return len(all) == 2 })
+	eventually(t, "a carrier", func() bool { all, _ := ifaceAddrs(); return len(all) == 2 })
 	everywhere := discovering(netip.Addr{})
 	stranger := start(t, everywhere, func(c *Config) { c.Namespace = "lab" })
-	hermit := start(t, discovering(loopback))
+	undiscoverable := start(t, discovering(loopback))
 	a, b := start(t, everywhere), start(t, everywhere)
 	awaitLink(a, b)
 	a.await("a LAN address", func() bool { return strings.HasPrefix(a.peers[b.id()], "10.77.0.1:") })
 
-	startSpeaking(t, 2, everywhere, func(c *Config) { c.Namespace = "v2" })
+	startWithProtocol(t, 2, everywhere, func(c *Config) { c.Namespace = "v2" })
 	a.awaitProblem("protocol 2")
 	stranger.wantNoConnection()
-	hermit.wantNoConnection()
+	undiscoverable.wantNoConnection()
 }
 
 func TestNodesFindEachOtherOnLoopback(t *testing.T) {

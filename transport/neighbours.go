@@ -24,8 +24,8 @@ type Neighbour struct {
 
 const (
 	maxNeighbours = 256
-	// neighbourLife is several times the pause between announcements, and between dials.
-	neighbourLife = 10 * time.Second
+	// neighbourTTL is several times the pause between announcements, and between dials.
+	neighbourTTL = 10 * time.Second
 )
 
 type neighbourList struct {
@@ -39,8 +39,8 @@ func newNeighbourList(log *slog.Logger) *neighbourList {
 	return &neighbourList{log: log, byAddr: map[netip.AddrPort]Neighbour{}}
 }
 
-// see records a node and this one's verdict on it, and reports whether it is new.
-func (l *neighbourList) see(now time.Time, peer hello, addr netip.AddrPort, verdict cluster.Verdict) bool {
+// observe records a node and this one's verdict on it, and reports whether it is new.
+func (l *neighbourList) observe(now time.Time, peer hello, addr netip.AddrPort, verdict cluster.Verdict) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.expire(now)
@@ -74,7 +74,7 @@ func (l *neighbourList) current(now time.Time) []Neighbour {
 }
 
 func (l *neighbourList) expire(now time.Time) {
-	maps.DeleteFunc(l.byAddr, func(_ netip.AddrPort, n Neighbour) bool { return now.Sub(n.seenAt) > neighbourLife })
+	maps.DeleteFunc(l.byAddr, func(_ netip.AddrPort, n Neighbour) bool { return now.Sub(n.seenAt) > neighbourTTL })
 }
 
 // Nearby lists the strangers that this node could invite or join, each once, by name.

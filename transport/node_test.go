@@ -43,10 +43,10 @@ func newIdentity(t testing.TB) Identity {
 
 func start(t *testing.T, tweaks ...func(*Config)) *testNode {
 	t.Helper()
-	return startSpeaking(t, 1, tweaks...)
+	return startWithProtocol(t, 1, tweaks...)
 }
 
-func startSpeaking(t *testing.T, protocol uint16, tweaks ...func(*Config)) *testNode {
+func startWithProtocol(t *testing.T, protocol uint16, tweaks ...func(*Config)) *testNode {
 	t.Helper()
 	n := &testNode{t: t, gate: &fakeGate{}, peers: map[cluster.NodeID]string{}}
 	config := Config{
@@ -74,10 +74,10 @@ type fakeGate struct {
 	asked    []input.AccessOp
 }
 
-func (g *fakeGate) Verdict(node cluster.NodeID, shown cluster.Credentials) cluster.Verdict {
+func (g *fakeGate) Verdict(node cluster.NodeID, credentials cluster.Credentials) cluster.Verdict {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if verdict, ok := g.verdicts[node]; ok || shown == (cluster.Credentials{}) {
+	if verdict, ok := g.verdicts[node]; ok || credentials == (cluster.Credentials{}) {
 		return verdict
 	}
 	return cluster.Admitted
@@ -108,10 +108,10 @@ func (g *fakeGate) Ask(_ context.Context, op input.AccessOp) (cluster.Answer, er
 	return cluster.Answer{Code: string(g.code)}, nil
 }
 
-// elsewhere has a node take all others for other computers.
-func elsewhere(c *Config) { c.Local = func(netip.Addr) bool { return false } }
+// nonLocal has a node take all others for other computers.
+func nonLocal(c *Config) { c.Local = func(netip.Addr) bool { return false } }
 
-func knowing(n *testNode) func(*Config) {
+func withPeer(n *testNode) func(*Config) {
 	return func(c *Config) { c.Peers = append(c.Peers, n.Addr().String()) }
 }
 

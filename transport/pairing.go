@@ -29,25 +29,25 @@ const (
 	// pairingLimit leaves the inviter time to write its disk.
 	pairingLimit    = 20 * time.Second
 	maxPairingBytes = 8 << 10
-	// goAhead is the outcome that refuses nothing. Any other is a [wire.RefusalCode].
-	goAhead = "ok"
+	// outcomeOK is the outcome that refuses nothing. Any other is a [wire.RefusalCode].
+	outcomeOK = "ok"
 )
 
 // A pairing is one end of that conversation.
 type pairing struct {
-	greeting
-	stream *quic.Stream
-	heard  io.Reader
+	handshake
+	stream  *quic.Stream
+	limited io.Reader
 }
 
-func (g greeting) beginPairing(ctx context.Context) (pairing, error) {
-	stream, err := g.converse(ctx)
+func (g handshake) beginPairing(ctx context.Context) (pairing, error) {
+	stream, err := g.nextStream(ctx)
 	return pairing{g, stream, io.LimitReader(stream, maxPairingBytes)}, err
 }
 
 func (p pairing) newPAKE(code Code) (*pake.Pake, error) {
 	side, joiner, inviter := 0, p.ours.node(), p.theirs.node()
-	if p.as == answerer {
+	if p.as == acceptor {
 		side, joiner, inviter = 1, inviter, joiner
 	}
 	password := sha256.Sum256([]byte(code)) // The library takes it for a scalar as it is.
@@ -72,28 +72,28 @@ func (p pairing) ask(message []byte) ([]byte, error) {
 	if err := writeFrame(p.stream, message); err != nil {
 		return nil, err
 	}
-	outcome, err := readFrame(p.heard)
+	outcome, err := readFrame(p.limited)
 	if err != nil {
 		return nil, err
-	} else if string(outcome) != goAhead {
+	} else if string(outcome) != outcomeOK {
 		return nil, &cluster.StatusError{Code: cluster.ErrorCode(outcome)}
 	}
-	return readFrame(p.heard)
+	return readFrame(p.limited)
 }
 
 // reply answers the joiner's next message.
 func (p pairing) reply(to func(message []byte) ([]byte, error)) error {
-	message, err := readFrame(p.heard)
+	message, err := readFrame(p.limited)
 	if err != nil {
 		return err
 	}
 	reply, err := to(message)
-	if refusal, ok := errors.AsType[*cluster.StatusError](err); ok {
-		return errors.Join(err, writeFrame(p.stream, []byte(refusal.Code)))
+	if statusErr, ok := errors.AsType[*cluster.StatusError](err); ok {
+		return errors.Join(err, writeFrame(p.stream, []byte(statusErr.Code)))
 	} else if err != nil {
 		return err
 	}
-	return errors.Join(writeFrame(p.stream, []byte(goAhead)), writeFrame(p.stream, reply))
+	return errors.Join(writeFrame(p.stream, []byte(outcomeOK)), writeFrame(p.stream, reply))
 }
 
 // proveCode is the joiner's end. It returns nil only if the inviter knows the code too.
@@ -110,15 +110,15 @@ func (p pairing) proveCode(code Code) error {
 	if err != nil {
 		return err
 	}
-	proof, err := p.ask(proofs.by(caller))
-	if err == nil && !proofs.accepts(proof, answerer) {
+	proof, err := p.ask(proofs.by(dialer))
+	if err == nil && !proofs.accepts(proof, acceptor) {
 		return &cluster.StatusError{Code: cluster.Invalid}
 	}
 	return err
 }
 
-// answerCode is the inviter's end.
-func (m *Mesh) answerCode(g greeting) {
+// servePairing is the inviter's end.
+func (m *Mesh) servePairing(g handshake) {
 	ctx, cancel := context.WithTimeout(m.ctx, pairingLimit)
 	defer cancel()
 	p, err := g.beginPairing(ctx)
@@ -143,10 +143,10 @@ func (m *Mesh) answerCode(g greeting) {
 		return
 	}
 	_ = p.reply(func(proof []byte) ([]byte, error) { // The joiner is told of any error.
-		if !proofs.accepts(proof, caller) {
+		if !proofs.accepts(proof, dialer) {
 			return nil, &cluster.StatusError{Code: cluster.Invalid}
 		}
 		_, err := m.config.Gate.Ask(ctx, input.Redeem{Node: g.theirs.node(), Name: g.theirs.name(), Code: code})
-		return proofs.by(answerer), err
+		return proofs.by(acceptor), err
 	})
 }

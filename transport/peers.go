@@ -15,15 +15,15 @@ import (
 )
 
 const (
-	firstRedial  = 50 * time.Millisecond
-	lastRedial   = 2 * time.Second
+	minRedial    = 50 * time.Millisecond
+	maxRedial    = 2 * time.Second
 	resolveLimit = 5 * time.Second
 )
 
 // stayConnected keeps a link to whichever node is at a configured address, until the mesh closes.
 func (m *Mesh) stayConnected(peer string) {
 	var node cluster.NodeID // Who answered last. A link to it will do, whoever made it and however.
-	for wait := firstRedial; ; wait = min(2*wait, lastRedial) {
+	for wait := minRedial; ; wait = min(2*wait, maxRedial) {
 		if m.linkTo(node) == nil {
 			var err error
 			if node, err = m.reach(peer); err != nil {
@@ -31,9 +31,9 @@ func (m *Mesh) stayConnected(peer string) {
 			}
 		}
 		if l := m.linkTo(node); l != nil {
-			m.problems.solve(node, peer)
-			<-l.silent
-			wait = firstRedial
+			m.problems.clear(node, peer)
+			<-l.done
+			wait = minRedial
 		}
 		if !m.pause(wait, nil) {
 			return
@@ -57,7 +57,7 @@ func (m *Mesh) reach(peer string) (cluster.NodeID, error) {
 			return l.peer.node(), nil
 		}
 		node, err := m.connect(addr)
-		if _, answered := errors.AsType[*mismatch](err); answered || err == nil {
+		if _, answered := errors.AsType[*rejectedError](err); answered || err == nil {
 			return node, err
 		}
 		failure = cmp.Or(failure, err)

@@ -55,7 +55,7 @@ func measure(stream io.ReadWriter) (input.Probed, error) {
 	return input.Probed{Latency: quickest / 2, BytesPerSecond: bytes * int64(time.Second) / int64(max(time.Since(began), 1))}, nil
 }
 
-func answerProbe(stream *quic.Stream) {
+func serveProbe(stream *quic.Stream) {
 	_ = stream.SetDeadline(time.Now().Add(probeLimit))
 	if _, err := io.CopyN(stream, stream, probeRounds); err != nil {
 		return

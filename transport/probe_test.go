@@ -9,7 +9,7 @@ import (
 
 func TestAProbeMeasuresAPeerAndLeavesItsLinkAlone(t *testing.T) {
 	a := start(t)
-	b := start(t, knowing(a))
+	b := start(t, withPeer(a))
 	awaitLink(a, b)
 
 	if got := a.Probe(t.Context(), effect.Probe{Peer: b.id(), Addr: b.Addr().String()}); got.Latency <= 0 || got.BytesPerSecond <= 0 {

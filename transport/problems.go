@@ -24,8 +24,8 @@ type Problem struct {
 
 const (
 	maxProblems = 64
-	// problemLife is well above the time between retries, so a lasting problem never lapses.
-	problemLife = 30 * time.Second
+	// problemTTL is well above the time between retries, so a lasting problem never lapses.
+	problemTTL = 30 * time.Second
 )
 
 // A problemList keeps the latest problem at each address, for as long as it recurs.
@@ -33,16 +33,16 @@ type problemList struct {
 	log *slog.Logger
 
 	mu     sync.Mutex
-	byAddr map[string]sighting
+	byAddr map[string]problemRecord
 }
 
-type sighting struct {
+type problemRecord struct {
 	Problem
 	at time.Time
 }
 
 func newProblemList(log *slog.Logger) *problemList {
-	return &problemList{log: log, byAddr: map[string]sighting{}}
+	return &problemList{log: log, byAddr: map[string]problemRecord{}}
 }
 
 // report records a problem, and logs it if it is new.
@@ -52,7 +52,7 @@ func (p *problemList) report(now time.Time, problem Problem) {
 	last, known := p.byAddr[problem.Addr]
 	fits := known || len(p.byAddr) < maxProblems
 	if fits {
-		p.byAddr[problem.Addr] = sighting{problem, now}
+		p.byAddr[problem.Addr] = problemRecord{problem, now}
 	}
 	p.mu.Unlock()
 	// A network error's wording varies from try to try, so a change of Reason alone is no news.
@@ -61,11 +61,11 @@ func (p *problemList) report(now time.Time, problem Problem) {
 	}
 }
 
-// solve forgets the problems of a node that has been linked at addr.
-func (p *problemList) solve(node cluster.NodeID, addr string) {
+// clear forgets the problems of a node that has been linked at addr.
+func (p *problemList) clear(node cluster.NodeID, addr string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	maps.DeleteFunc(p.byAddr, func(_ string, s sighting) bool { return s.Node == node || s.Addr == addr })
+	maps.DeleteFunc(p.byAddr, func(_ string, s problemRecord) bool { return s.Node == node || s.Addr == addr })
 }
 
 func (p *problemList) current(now time.Time) []Problem {
@@ -80,5 +80,5 @@ func (p *problemList) current(now time.Time) []Problem {
 }
 
 func (p *problemList) expire(now time.Time) {
-	maps.DeleteFunc(p.byAddr, func(_ string, s sighting) bool { return now.Sub(s.at) > problemLife })
+	maps.DeleteFunc(p.byAddr, func(_ string, s problemRecord) bool { return now.Sub(s.at) > problemTTL })
 }

@@ -11,9 +11,10 @@ import (
 // A role is one end of a connection.
 type role string
 
+// The values go into proofs, so they are permanent.
 const (
-	caller   role = "caller"
-	answerer role = "answerer"
+	dialer   role = "caller"
+	acceptor role = "answerer"
 )
 
 const proofBytes = sha256.Size
@@ -41,10 +42,10 @@ func (p proofs) by(r role) []byte {
 	return mac.Sum(nil)
 }
 
-// withheld stands in for the proof that a stranger is not given.
-func (p proofs) withheld() []byte { return bytes.Repeat([]byte{0}, len(p.by(answerer))) }
+// placeholder stands in for the proof that a stranger is not given.
+func (p proofs) placeholder() []byte { return bytes.Repeat([]byte{0}, len(p.by(acceptor))) }
 
 // accepts reports whether a greeting ends with the proof of one role.
-func (p proofs) accepts(greeting []byte, r role) bool {
-	return p.key != nil && hmac.Equal(greeting[max(len(greeting)-proofBytes, 0):], p.by(r))
+func (p proofs) accepts(message []byte, r role) bool {
+	return p.key != nil && hmac.Equal(message[max(len(message)-proofBytes, 0):], p.by(r))
 }

@@ -15,13 +15,13 @@ import (
 func holding(key string) func(*Config) {
 	return func(c *Config) {
 		c.Key = []byte(key)
-		elsewhere(c)
+		nonLocal(c)
 	}
 }
 
 func TestNodesWithTheSameKeyLink(t *testing.T) {
 	a := start(t, holding("ours"))
-	b := start(t, holding("ours"), knowing(a))
+	b := start(t, holding("ours"), withPeer(a))
 	awaitLink(a, b)
 	b.send(a, wire.ControlStream, "welcome")
 	a.awaitMessage("welcome")
@@ -30,20 +30,20 @@ func TestNodesWithTheSameKeyLink(t *testing.T) {
 func TestNodesWithoutTheSameKeyAreRefusedAndShownOnBothSides(t *testing.T) {
 	none := func(*Config) {}
 	for name, c := range map[string]struct {
-		answerer, caller         func(*Config)
-		answererSays, callerSays string
+		acceptor, dialer         func(*Config)
+		acceptorSays, dialerSays string
 	}{
 		"another key":      {holding("our secret"), holding("their secret"), "another cluster key", "another cluster key"},
 		"keyless caller":   {holding("our secret"), none, "it has no cluster key", "it has a cluster key"},
 		"keyless answerer": {none, holding("their secret"), "it has a cluster key", "it has no cluster key"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			a := start(t, c.answerer)
-			b := start(t, c.caller, knowing(a))
-			if p := a.awaitProblem(c.answererSays); p.Node != b.id() {
+			a := start(t, c.acceptor)
+			b := start(t, c.dialer, withPeer(a))
+			if p := a.awaitProblem(c.acceptorSays); p.Node != b.id() {
 				t.Errorf("the problem is %+v", p)
 			}
-			b.awaitProblem(c.callerSays)
+			b.awaitProblem(c.dialerSays)
 			for _, n := range []*testNode{b, a} {
 				n.Close()
 				if n.wantNoConnection(); strings.Contains(n.logged.String(), "secret") {
@@ -69,19 +69,19 @@ func TestAProofHoldsOnlyOnItsOwnConnectionAndInItsOwnRole(t *testing.T) {
 	}
 	_, earlier := dial()
 	for name, proof := range map[string]func(proofs) []byte{
-		"replayed":  func(proofs) []byte { return earlier.by(caller) },
-		"reflected": func(p proofs) []byte { return p.by(answerer) },
+		"replayed":  func(proofs) []byte { return earlier.by(dialer) },
+		"reflected": func(p proofs) []byte { return p.by(acceptor) },
 		"missing":   func(proofs) []byte { return nil },
 	} {
 		conn, p := dial()
 		stream, err := conn.OpenStream()
-		if err != nil || say(stream, b.self, proof(p)) != nil {
+		if err != nil || writeHello(stream, b.self, proof(p)) != nil {
 			t.Fatalf("%s: cannot greet: %v", name, err)
 		}
 		if reply, _ := io.ReadAll(stream); !bytes.HasSuffix(reply, make([]byte, proofBytes)) || len(reply) != len(a.self.encode())+proofBytes {
 			t.Errorf("%s: the reply is %x", name, reply)
 		}
-		if verdict, err := b.exchangeVerdicts(greeting{conn: conn, as: caller}, cluster.Admitted); verdict != cluster.Stranger || err != nil {
+		if verdict, err := b.exchangeVerdicts(handshake{conn: conn, as: dialer}, cluster.Admitted); verdict != cluster.Stranger || err != nil {
 			t.Errorf("%s: the verdict is %d, %v", name, verdict, err)
 		}
 	}

@@ -23,26 +23,26 @@ var streamLimits = [wire.PriorityStreams]streamLimit{
 // A priorityStream holds the messages that wait for one stream to one peer.
 type priorityStream struct {
 	queue chan []byte
-	room  atomic.Int64 // In bytes.
+	free  atomic.Int64 // In bytes.
 }
 
 func newPriorityStream(limit streamLimit) *priorityStream {
 	l := &priorityStream{queue: make(chan []byte, limit.messages)}
-	l.room.Store(limit.bytes)
+	l.free.Store(limit.bytes)
 	return l
 }
 
 // offer queues a message if there is room for it.
 func (l *priorityStream) offer(data []byte) bool {
 	size := int64(len(data))
-	if l.room.Add(-size) >= 0 && size <= wire.MaxMessageBytes {
+	if l.free.Add(-size) >= 0 && size <= wire.MaxMessageBytes {
 		select {
 		case l.queue <- data:
 			return true
 		default:
 		}
 	}
-	l.room.Add(size)
+	l.free.Add(size)
 	return false
 }
 
@@ -61,7 +61,7 @@ func (l *priorityStream) drainInto(stream io.WriteCloser, finish, abort <-chan s
 			if err := writeFrame(out, data); err != nil {
 				return err
 			}
-			l.room.Add(int64(len(data)))
+			l.free.Add(int64(len(data)))
 		case <-finish:
 			if len(l.queue) == 0 {
 				return errors.Join(out.Flush(), stream.Close())

@@ -55,15 +55,15 @@ func (k *Keeper) Run(ctx context.Context) {
 		if !k.wanted.Load() {
 			continue
 		}
-		if err := k.hold(ctx); err != nil {
+		if err := k.inhibit(ctx); err != nil {
 			k.log.Log(ctx, level, "cannot keep this machine awake", "program", k.command[0], "error", err)
 			level = slog.LevelDebug
 		}
 	}
 }
 
-// hold returns once the machine may sleep again. A program that fails is not replaced before then.
-func (k *Keeper) hold(ctx context.Context) error {
+// inhibit returns once the machine may sleep again. A program that fails is not replaced before then.
+func (k *Keeper) inhibit(ctx context.Context) error {
 	process, err := tether.Start(exec.Command(k.command[0], k.command[1:]...))
 	if err != nil {
 		return err
@@ -73,7 +73,7 @@ func (k *Keeper) hold(ctx context.Context) error {
 		defer close(exited)
 		err = process.Wait()
 	}()
-	k.awaitRest(ctx)
+	k.awaitIdle(ctx)
 	select {
 	case <-exited:
 		return err
@@ -84,15 +84,15 @@ func (k *Keeper) hold(ctx context.Context) error {
 	}
 }
 
-func (k *Keeper) awaitRest(ctx context.Context) {
+func (k *Keeper) awaitIdle(ctx context.Context) {
 	for {
-		var rested <-chan time.Time
+		var idle <-chan time.Time
 		if !k.wanted.Load() {
-			rested = time.After(k.linger)
+			idle = time.After(k.linger)
 		}
 		select {
 		case <-k.changed:
-		case <-rested:
+		case <-idle:
 			return
 		case <-ctx.Done():
 			return

@@ -48,7 +48,7 @@ func bestInstalled(ctx context.Context, dirs []string, wantHeaders bool) (interp
 	}
 	candidates = append(candidates, executables(dirs, "python3")...)
 
-	best, obstacle := interpreter{}, errNoPython
+	best, problem := interpreter{}, errNoPython
 	for _, path := range candidates {
 		found, err := probe(ctx, path)
 		switch {
@@ -57,11 +57,11 @@ func bestInstalled(ctx context.Context, dirs []string, wantHeaders bool) (interp
 		case err != nil || !found.supported():
 		case found.Venv && (found.Headers || !wantHeaders):
 			return found, nil
-		case obstacle != nil:
-			best, obstacle = found, found.check()
+		case problem != nil:
+			best, problem = found, found.check()
 		}
 	}
-	return best, obstacle
+	return best, problem
 }
 
 // fetchPython has uv put a Python inside the engine's folder, and nowhere else.

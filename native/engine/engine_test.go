@@ -72,7 +72,7 @@ func TestMissingPrerequisiteNamesItsFix(t *testing.T) {
 	}
 }
 
-func TestSearchPassesOverPythonsThatWillNotDo(t *testing.T) {
+func TestSearchSkipsUnsuitablePythons(t *testing.T) {
 	shims, system := t.TempDir(), t.TempDir()
 	search := func(wantHeaders bool) (string, error) {
 		found, err := bestInstalled(t.Context(), []string{shims, system}, wantHeaders)

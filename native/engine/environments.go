@@ -30,7 +30,7 @@ var environments = map[cluster.Environment]environment{
 
 // PrepareFor builds whatever a stack's runners lack.
 func (e *Engine) PrepareFor(ctx context.Context, name cluster.Environment) error {
-	s, known := environments[name]
+	env, known := environments[name]
 	switch {
 	case name == cluster.TextEnvironment:
 		return e.Prepare(ctx)
@@ -38,7 +38,7 @@ func (e *Engine) PrepareFor(ctx context.Context, name cluster.Environment) error
 		return fmt.Errorf("this release of exo has no packages for %s", name)
 	}
 	first := e.unpack
-	if s.runtime == "" {
+	if env.runtime == "" {
 		first = e.Prepare
 	}
 	if err := first(ctx); err != nil {
@@ -46,10 +46,10 @@ func (e *Engine) PrepareFor(ctx context.Context, name cluster.Environment) error
 	}
 	venv := e.venvOf(name)
 	return once.Build(ctx, venv, venvPython, e.waiting, func() error {
-		if err := e.installEnvironment(ctx, s, venv); err != nil {
+		if err := e.installEnvironment(ctx, env, venv); err != nil {
 			return err
 		}
-		return e.checkImport(ctx, s.what, venv, s.probe)
+		return e.checkImport(ctx, env.what, venv, env.probe)
 	})
 }
 
@@ -69,19 +69,19 @@ func (e *Engine) CommandFor(name cluster.Environment) *exec.Cmd {
 
 // venvOf changes with the runner's packages too, if the stack rests on them.
 func (e *Engine) venvOf(name cluster.Environment) string {
-	s, beneath := environments[name], deviceRequirements(e.Backend)
-	if s.runtime == "" {
-		beneath = requirements(e.Backend)
+	env, base := environments[name], deviceRequirements(e.Backend)
+	if env.runtime == "" {
+		base = requirements(e.Backend)
 	}
-	return filepath.Join(e.Dir, string(name)+"-"+environmentKey(s.requirements+beneath))
+	return filepath.Join(e.Dir, string(name)+"-"+environmentKey(env.requirements+base))
 }
 
-func (e *Engine) installEnvironment(ctx context.Context, s environment, venv string) error {
-	if s.runtime != "" {
-		return e.create(ctx, s.what, venv, s.requirements+deviceRequirements(e.Backend))
+func (e *Engine) installEnvironment(ctx context.Context, env environment, venv string) error {
+	if env.runtime != "" {
+		return e.create(ctx, env.what, venv, env.requirements+deviceRequirements(e.Backend))
 	}
 	// Compiled packages of both environments meet in one process, so both need the same Python.
-	if err := e.createWith(ctx, e.paths().interpreter, s.what, venv, s.requirements); err != nil {
+	if err := e.createWith(ctx, e.paths().interpreter, env.what, venv, env.requirements); err != nil {
 		return err
 	}
 	packages, _ := fs.Glob(os.DirFS(venv), "lib/python*/site-packages") // The pattern is well formed.

@@ -27,14 +27,14 @@ func installed(t *testing.T, python string) string {
 	return string(list)
 }
 
-func TestStackBesideTheRunnersIsInstalledOnlyWhenNeeded(t *testing.T) {
+func TestAnExtraEnvironmentIsInstalledOnlyWhenNeeded(t *testing.T) {
 	e, name := withEnvironment(t, environment{what: "more", requirements: "more==1\n"})
 	if err := e.PrepareFor(t.Context(), cluster.TextEnvironment); err != nil {
 		t.Fatal(err)
 	}
 	cmd := e.CommandFor(name)
 	if _, err := os.Stat(cmd.Path); err == nil {
-		t.Fatal("a text model has installed the stack")
+		t.Fatal("a text model has installed the environment")
 	}
 	if err := e.PrepareFor(t.Context(), name); err != nil {
 		t.Fatal(err)
@@ -45,11 +45,11 @@ func TestStackBesideTheRunnersIsInstalledOnlyWhenNeeded(t *testing.T) {
 	packages := filepath.Join(e.venvOf(name), "lib/python3.12/site-packages")
 	link, _ := os.ReadFile(filepath.Join(packages, "exo-runner.pth"))
 	if got := filepath.Join(packages, strings.TrimSpace(string(link))); got != filepath.Join(e.paths().venv, "lib/python3.12/site-packages") {
-		t.Errorf("the stack also sees %s", got)
+		t.Errorf("the environment also sees %s", got)
 	}
 }
 
-func TestStackWithItsOwnRuntimeLeavesOutTheRunnersPackages(t *testing.T) {
+func TestAnEnvironmentWithItsOwnRuntimeLeavesOutTheRunnersPackages(t *testing.T) {
 	e, name := withEnvironment(t, environment{what: "more", requirements: "more==1\n", runtime: "more"})
 	if err := e.PrepareFor(t.Context(), name); err != nil {
 		t.Fatal(err)

@@ -18,7 +18,7 @@ func (e *Engine) Installed() bool { return once.Complete(e.paths().venv, venvPyt
 
 // Preflight tries a model's configuration, tokenizer and template, for which it needs no weights.
 // It returns why no runner could start, if none could. An error says nothing about the model.
-func (e *Engine) Preflight(ctx context.Context, dir string) (flaw string, err error) {
+func (e *Engine) Preflight(ctx context.Context, dir string) (problem string, err error) {
 	if dir, err = filepath.Abs(dir); err != nil {
 		return "", err
 	}
@@ -29,7 +29,7 @@ func (e *Engine) Preflight(ctx context.Context, dir string) (flaw string, err er
 	defer cancel()
 	output, err := run(ctx, e.module("exo_runner.engines.mlx.preflight", dir))
 	if err == nil {
-		err = json.Unmarshal(output, &flaw)
+		err = json.Unmarshal(output, &problem)
 	}
-	return strings.ToValidUTF8(flaw, "?"), err
+	return strings.ToValidUTF8(problem, "?"), err
 }

@@ -26,12 +26,12 @@ func run(ctx context.Context, cmd *exec.Cmd) ([]byte, error) {
 	defer context.AfterFunc(ctx, process.Kill)()
 
 	err = process.Wait()
-	complaint := strings.TrimSpace(stderr.String())
+	message := strings.TrimSpace(stderr.String())
 	switch {
 	case ctx.Err() != nil:
 		return nil, ctx.Err()
-	case err != nil && complaint != "":
-		lines := strings.Split(complaint, "\n")
+	case err != nil && message != "":
+		lines := strings.Split(message, "\n")
 		return nil, errors.New(strings.Join(lines[max(0, len(lines)-errorLines):], "\n"))
 	default:
 		return stdout.Bytes(), err

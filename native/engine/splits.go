@@ -23,8 +23,8 @@ func WithProvenSplits(card cluster.Card) cluster.Card {
 
 func proven(family, split string) bool {
 	for line := range strings.Lines(python.Families) {
-		if words := strings.Fields(line); len(words) > 0 && words[0] == family {
-			return slices.Contains(words[1:], split)
+		if fields := strings.Fields(line); len(fields) > 0 && fields[0] == family {
+			return slices.Contains(fields[1:], split)
 		}
 	}
 	return false

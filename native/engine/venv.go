@@ -89,7 +89,7 @@ func (e *Engine) createWith(ctx context.Context, python, what, venv, requirement
 	pip := exec.Command(filepath.Join(venv, venvPython), "-I", "-m", "pip", "install", "--requirement", list,
 		"--require-hashes", "--only-binary", ":all:", "--no-deps", "--no-compile", "--no-user",
 		"--no-input", "--quiet", "--disable-pip-version-check")
-	pip.Env = slices.DeleteFunc(os.Environ(), divertsPip)
+	pip.Env = slices.DeleteFunc(os.Environ(), overridesPip)
 	if _, err := run(ctx, pip); err != nil {
 		return fmt.Errorf("install %s (check the network, pip's settings and the room in %s): %w", what, e.Dir, err)
 	}
@@ -104,9 +104,9 @@ func (e *Engine) checkImport(ctx context.Context, what, venv, module string) err
 	return nil
 }
 
-// divertsPip reports whether a variable would change what pip installs, or where to.
+// overridesPip reports whether a variable would change what pip installs, or where to.
 // Those that say where packages come from, such as an index or a proxy, are the user's to set.
-func divertsPip(variable string) bool {
+func overridesPip(variable string) bool {
 	name, _, _ := strings.Cut(variable, "=")
 	return slices.Contains([]string{
 		"PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PIP_PYTHON", "PIP_DRY_RUN",

@@ -17,8 +17,8 @@ import (
 	"exo/native/internal/tool"
 )
 
-// silenceLimit is how long a tool's last sample stands.
-const silenceLimit = 30 * time.Second
+// sampleTTL is how long a tool's last sample stands.
+const sampleTTL = 30 * time.Second
 
 // Config is what the operator has chosen.
 type Config struct {
@@ -38,10 +38,10 @@ type Machine struct {
 	mu         sync.Mutex
 	sensors    *sensors
 	workingSet int64
-	// gpu and usage are a tool's latest words, and heardAt their time.
-	gpu     nvidia.Sample
-	usage   cluster.Usage
-	heardAt time.Time
+	// gpu and usage are a tool's latest words, and sampledAt their time.
+	gpu       nvidia.Sample
+	usage     cluster.Usage
+	sampledAt time.Time
 }
 
 // New starts nothing.
@@ -52,22 +52,22 @@ func New(config Config) *Machine {
 // Watch follows the GPU's tool, if there is one, until the context ends. It calls changed when an
 // NVIDIA GPU starts to answer, since that changes both the profile and the memory.
 func (m *Machine) Watch(ctx context.Context, changed func()) {
-	feed := tool.Feed{Silence: silenceLimit, Failed: func(err error) { m.config.Log.Warn("cannot measure the GPU", "error", err) }}
+	feed := tool.Feed{Timeout: sampleTTL, OnFailure: func(err error) { m.config.Log.Warn("cannot measure the GPU", "error", err) }}
 	switch {
 	case m.config.NoWorker:
 	case m.config.Backend == cluster.Metal:
-		feed.Command, feed.Take = macmonCommand(m.config.MacmonPath), func(line string) error {
+		feed.Command, feed.OnLine = macmonCommand(m.config.MacmonPath), func(line string) error {
 			usage, err := parseMacmon(line)
 			if err == nil {
-				m.hear(usage, nvidia.Sample{})
+				m.record(usage, nvidia.Sample{})
 			}
 			return err
 		}
 	case m.config.Backend == cluster.CUDA:
-		feed.Command, feed.Take = nvidia.SampleCommand(), func(line string) error {
+		feed.Command, feed.OnLine = nvidia.SampleCommand(), func(line string) error {
 			gpu, err := nvidia.ParseSample(line)
 			usage := cluster.Usage{GPUUsage: milli(gpu.Percent / 100), MilliCelsius: milli(gpu.Celsius), Milliwatts: milli(gpu.Watts)}
-			if err == nil && m.hear(usage, gpu) {
+			if err == nil && m.record(usage, gpu) {
 				changed()
 			}
 			return err
@@ -78,25 +78,25 @@ func (m *Machine) Watch(ctx context.Context, changed func()) {
 	}
 }
 
-// hear reports whether the sample ends a silence.
-func (m *Machine) hear(usage cluster.Usage, gpu nvidia.Sample) bool {
+// record reports whether the sample ends a silence.
+func (m *Machine) record(usage cluster.Usage, gpu nvidia.Sample) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	was := m.silent()
-	m.usage, m.gpu, m.heardAt = usage, gpu, time.Now()
+	was := m.stale()
+	m.usage, m.gpu, m.sampledAt = usage, gpu, time.Now()
 	return was
 }
 
-func (m *Machine) silent() bool { return time.Since(m.heardAt) > silenceLimit }
+func (m *Machine) stale() bool { return time.Since(m.sampledAt) > sampleTTL }
 
-func (m *Machine) gpuLost() bool { return m.gpu.Name != "" && m.silent() }
+func (m *Machine) gpuLost() bool { return m.gpu.Name != "" && m.stale() }
 
 // Usage returns how hard the machine has worked since the last call.
 func (m *Machine) Usage() *cluster.Usage {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	var usage cluster.Usage
-	if !m.silent() {
+	if !m.stale() {
 		if usage = m.usage; m.config.Backend == cluster.Metal {
 			return &usage
 		}

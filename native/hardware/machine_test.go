@@ -88,8 +88,8 @@ func TestMemoryIsThatOfTheDevice(t *testing.T) {
 		total, available, own int64
 	}{
 		"a CPU":                  {&Machine{config: Config{Backend: cluster.CPU}}, 64, 50, 10},
-		"VRAM":                   {&Machine{gpu: nvidia.Sample{Name: "x", TotalBytes: 24 * gib, FreeBytes: 13 * gib}, heardAt: time.Now()}, 24, 13, 10},
-		"a GPU that shares RAM":  {&Machine{gpu: nvidia.Sample{Name: "x"}, heardAt: time.Now()}, 64, 50, 10},
+		"VRAM":                   {&Machine{gpu: nvidia.Sample{Name: "x", TotalBytes: 24 * gib, FreeBytes: 13 * gib}, sampledAt: time.Now()}, 24, 13, 10},
+		"a GPU that shares RAM":  {&Machine{gpu: nvidia.Sample{Name: "x"}, sampledAt: time.Now()}, 64, 50, 10},
 		"a GPU that has gone":    {&Machine{gpu: nvidia.Sample{Name: "x", TotalBytes: 24 * gib, FreeBytes: 13 * gib}}, 24, 0, 10},
 		"Metal, by estimate":     {&Machine{config: Config{Backend: cluster.Metal}}, 64, 38, 10},
 		"Metal, in its own word": {&Machine{config: Config{Backend: cluster.Metal}, workingSet: 56 * gib}, 64, 46, 10},
@@ -117,7 +117,7 @@ func TestAGPUIsNamedWhileItAnswers(t *testing.T) {
 	if memory, _ := m.Memory(Held{}); memory.Available != 20*gib || m.Profile().Device != "CUDA: Test GPU" || m.Usage().GPUUsage != 500 {
 		t.Errorf("got %+v on %s", memory, m.Profile().Device)
 	}
-	m.heardAt = m.heardAt.Add(-2 * silenceLimit)
+	m.sampledAt = m.sampledAt.Add(-2 * sampleTTL)
 	if p := m.Profile(); p.Backend != "" || !strings.Contains(p.Device, "stopped answering") {
 		t.Errorf("got %+v", p)
 	}

@@ -42,9 +42,9 @@ func (m *Machine) device() (cluster.Backend, string) {
 	case backend == cluster.Metal:
 		return backend, "Metal"
 	case backend == cluster.CPU && m.config.GPUOnly:
-		return "", "none: --gpu-only is set, and " + nvidia.Absence()
+		return "", "none: --gpu-only is set, and " + nvidia.WhyAbsent()
 	case backend == cluster.CPU:
-		return backend, "CPU: " + nvidia.Absence()
+		return backend, "CPU: " + nvidia.WhyAbsent()
 	case m.gpuLost():
 		return "", "none: " + m.gpu.Name + " has stopped answering"
 	default:

@@ -8,13 +8,13 @@ import (
 	"time"
 )
 
-// cpuThermometers are the names of Linux's drivers for a processor's temperature.
-var cpuThermometers = []string{"coretemp", "k10temp", "cpu_thermal"}
+// temperatureDrivers are the names of Linux's drivers for a processor's temperature.
+var temperatureDrivers = []string{"coretemp", "k10temp", "cpu_thermal"}
 
 // sensors are those of a Linux machine's processor. Most kernels show its energy only to root.
 type sensors struct {
 	root        fs.FS
-	thermometer string
+	temperature string
 	// microjoules has each energy counter's file, and its value at readAt.
 	microjoules map[string]int64
 	readAt      time.Time
@@ -24,8 +24,8 @@ func findSensors(root fs.FS) *sensors {
 	s := &sensors{root: root, microjoules: map[string]int64{}}
 	monitors, _ := fs.Glob(root, "sys/class/hwmon/*")
 	for _, dir := range monitors {
-		if slices.Contains(cpuThermometers, readText(root, path.Join(dir, "name"))) {
-			s.thermometer = path.Join(dir, "temp1_input")
+		if slices.Contains(temperatureDrivers, readText(root, path.Join(dir, "name"))) {
+			s.temperature = path.Join(dir, "temp1_input")
 		}
 	}
 	zones, _ := fs.Glob(root, "sys/class/powercap/intel-rapl:*") // AMD's have this name too.
@@ -37,7 +37,7 @@ func findSensors(root fs.FS) *sensors {
 	return s
 }
 
-func (s *sensors) milliCelsius() int { return int(number(readText(s.root, s.thermometer))) }
+func (s *sensors) milliCelsius() int { return int(number(readText(s.root, s.temperature))) }
 
 // milliwatts returns the mean since the last call, and zero from the first.
 func (s *sensors) milliwatts(now time.Time) int {

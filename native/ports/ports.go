@@ -24,13 +24,13 @@ type Ports struct {
 	active      []string
 }
 
-// Survey looks at the ports again. What it cannot learn stays as it was, except that an RDMA device
+// Refresh looks at the ports again. What it cannot learn stays as it was, except that an RDMA device
 // never counts as up without proof.
-func (p *Ports) Survey(ctx context.Context) error {
+func (p *Ports) Refresh(ctx context.Context) error {
 	if runtime.GOOS != "darwin" {
 		return nil
 	}
-	return p.survey(ctx, tool.Run)
+	return p.refresh(ctx, tool.Run)
 }
 
 // AddTo completes a profile.
@@ -48,16 +48,16 @@ func (p *Ports) AddTo(profile *cluster.Profile) {
 	}
 }
 
-func (p *Ports) survey(ctx context.Context, run runTool) error {
+func (p *Ports) refresh(ctx context.Context, run runTool) error {
 	status, _ := run(ctx, "rdma_ctl", "status") // Before macOS 26.2 there is no such program.
 	p.active = activeDevices(ctx, run)
 	p.rdmaEnabled = len(p.active) > 0 || strings.Contains(strings.ToLower(status), "enabled")
 
-	listing, err := run(ctx, "networksetup", "-listallhardwareports")
+	text, err := run(ctx, "networksetup", "-listallhardwareports")
 	if err != nil {
 		return err
 	}
-	interfaces := interfacesByPort(listing)
+	interfaces := interfacesByPort(text)
 	p.kinds = map[string]cluster.InterfaceKind{}
 	for port, name := range interfaces {
 		p.kinds[name] = kindOf(port)
@@ -78,9 +78,9 @@ func (p *Ports) survey(ctx context.Context, run runTool) error {
 }
 
 // interfacesByPort reads networksetup's list, which maps "Thunderbolt 1" to "en2", for example.
-func interfacesByPort(listing string) map[string]string {
+func interfacesByPort(text string) map[string]string {
 	interfaces, port := map[string]string{}, ""
-	for line := range strings.Lines(listing) {
+	for line := range strings.Lines(text) {
 		switch key, value, _ := strings.Cut(line, ":"); key {
 		case "Hardware Port":
 			port = strings.TrimSpace(value)

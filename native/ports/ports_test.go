@@ -28,8 +28,8 @@ func mac(broken ...string) runTool {
 	}
 }
 
-func surveyed(t *testing.T, p *Ports, run runTool) (cluster.Profile, error) {
-	err := p.survey(t.Context(), run)
+func refreshed(t *testing.T, p *Ports, run runTool) (cluster.Profile, error) {
+	err := p.refresh(t.Context(), run)
 	profile := cluster.Profile{Interfaces: []cluster.Interface{{Name: "en0"}, {Name: "en1"}, {Name: "en3"}, {Name: "lo0"}}}
 	p.AddTo(&profile)
 	return profile, err
@@ -38,7 +38,7 @@ func surveyed(t *testing.T, p *Ports, run runTool) (cluster.Profile, error) {
 func TestOnlyLivePortsDoRDMAAndOnlyComputersArePeers(t *testing.T) {
 	live := cluster.RDMAPort{Device: "rdma_en3", Domain: "NEAR-2", Peer: "FAR-2", Speed: "80 Gb/s"}
 	docked := cluster.RDMAPort{Device: "rdma_en4", Domain: "NEAR-3", Speed: "40 Gb/s"}
-	got, err := surveyed(t, &Ports{}, mac())
+	got, err := refreshed(t, &Ports{}, mac())
 	if err != nil || !got.RDMAEnabled || !slices.Equal(got.RDMA, []cluster.RDMAPort{live}) || !slices.Contains(got.Thunderbolt, docked) {
 		t.Errorf("got %+v, %v", got, err)
 	}
@@ -53,20 +53,20 @@ func TestOnlyLivePortsDoRDMAAndOnlyComputersArePeers(t *testing.T) {
 }
 
 func TestAMacWithoutRDMAOrABridgeIsNotAskedForItsCables(t *testing.T) {
-	if got, err := surveyed(t, &Ports{}, mac("rdma_ctl", "ibv_devinfo", "system_profiler")); err != nil || got.RDMAEnabled || got.RDMA != nil {
+	if got, err := refreshed(t, &Ports{}, mac("rdma_ctl", "ibv_devinfo", "system_profiler")); err != nil || got.RDMAEnabled || got.RDMA != nil {
 		t.Errorf("got %+v, %v", got, err)
 	}
 }
 
 func TestAFailingToolIsNamedAndChangesNothing(t *testing.T) {
 	var p Ports
-	want, _ := surveyed(t, &p, mac())
+	want, _ := refreshed(t, &p, mac())
 	for _, name := range []string{"networksetup", "system_profiler"} {
-		if got, err := surveyed(t, &p, mac(name)); err == nil || !strings.HasPrefix(err.Error(), name) || !codec.Equal(got, want) {
+		if got, err := refreshed(t, &p, mac(name)); err == nil || !strings.HasPrefix(err.Error(), name) || !codec.Equal(got, want) {
 			t.Errorf("%s: got %+v, %v", name, got, err)
 		}
 	}
-	if got, _ := surveyed(t, &p, mac("ibv_devinfo")); got.RDMA != nil || !got.RDMAEnabled {
+	if got, _ := refreshed(t, &p, mac("ibv_devinfo")); got.RDMA != nil || !got.RDMAEnabled {
 		t.Errorf("without word of its devices: got %+v", got)
 	}
 }

@@ -16,8 +16,8 @@ import (
 	"exo/native/internal/enginetest"
 )
 
-// patience only keeps a broken test from hanging.
-const patience = 3 * time.Minute
+// timeout only keeps a broken test from hanging.
+const timeout = 3 * time.Minute
 
 // A node is a supervisor and all that it has emitted.
 type node struct {
@@ -32,9 +32,9 @@ type node struct {
 func newNode(t *testing.T, command func() *exec.Cmd) *node {
 	n := &node{t: t}
 	n.Supervisor = New(Config{
-		Command: command,
-		Threads: 1,
-		Log:     slog.New(slog.NewTextHandler(t.Output(), nil)),
+		CommandFor: func(cluster.Environment) *exec.Cmd { return command() },
+		Threads:    1,
+		Log:        slog.New(slog.NewTextHandler(t.Output(), nil)),
 		Emit: func(in input.Input) {
 			n.mu.Lock()
 			defer n.mu.Unlock()
@@ -87,7 +87,7 @@ func anyOne[T any](T) bool { return true }
 
 func eventually(t *testing.T, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(5 * time.Millisecond) {
+	for deadline := time.Now().Add(timeout); !holds(); time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatal("gave up waiting")
 		}

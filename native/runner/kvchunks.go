@@ -25,12 +25,12 @@ const (
 
 	// kvChunkTimeout is how long a KV chunk waits for a peer or a runner that takes none.
 	kvChunkTimeout = 5 * time.Second
-	// routeLinger keeps the way to a node open between the chunks of a prompt.
-	routeLinger = 5 * time.Second
+	// streamLinger keeps the way to a node open between the chunks of a prompt.
+	streamLinger = 5 * time.Second
 )
 
-// A Ship opens a stream to a node's [Supervisor.TakeParcels] for as long as write runs.
-type Ship func(ctx context.Context, node cluster.NodeID, write func(io.Writer) error) error
+// A SendKV opens a stream to a node's [Supervisor.TakeParcels] for as long as write runs.
+type SendKV func(ctx context.Context, node cluster.NodeID, write func(io.Writer) error) error
 
 type address struct {
 	Node       cluster.NodeID `json:"node"`
@@ -45,7 +45,7 @@ func readKVChunk(from io.Reader) (chunk []byte, to address, err error) {
 	}
 	header, body := binary.BigEndian.Uint32(lengths[:]), binary.BigEndian.Uint32(lengths[4:])
 	if header > maxKVChunkHeader || body > maxKVChunkBody {
-		return nil, to, fmt.Errorf("a parcel of %d and %d bytes", header, body)
+		return nil, to, fmt.Errorf("a KV chunk of %d and %d bytes", header, body)
 	}
 	chunk = make([]byte, kvChunkLengths+header+body)
 	if _, err := io.ReadFull(from, chunk[copy(chunk, lengths[:]):]); err != nil {
@@ -64,7 +64,7 @@ func (s *Supervisor) ReceiveKVChunks(stream io.Reader) error {
 			return err
 		}
 		if r := s.ofGeneration(to.Generation); r != nil && !offer(s.ctx, r.inbox, chunk) {
-			return errors.New("the runner takes no parcels")
+			return errors.New("the runner takes no KV chunks")
 		}
 	}
 }
@@ -105,43 +105,43 @@ func (r *runner) writeKVChunks(p *process) {
 // of no use, and is dropped at once so that it holds up no other.
 func (r *runner) sendKVChunks(ctx context.Context, p *process) {
 	const remembered = 64
-	var couriers sync.WaitGroup
-	defer couriers.Wait()
+	var senders sync.WaitGroup
+	defer senders.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	routes := map[cluster.NodeID]chan []byte{}
+	queues := map[cluster.NodeID]chan []byte{}
 	var broken []string
 	for {
 		chunk, to, err := readKVChunk(p.kvChunks)
 		if err != nil {
 			return
 		}
-		if routes[to.Node] == nil {
-			route := make(chan []byte, 1)
-			routes[to.Node] = route
-			couriers.Go(func() { r.carry(ctx, to.Node, route) })
+		if queues[to.Node] == nil {
+			queue := make(chan []byte, 1)
+			queues[to.Node] = queue
+			senders.Go(func() { r.sendTo(ctx, to.Node, queue) })
 		}
-		if !slices.Contains(broken, to.Transfer) && !offer(ctx, routes[to.Node], chunk) {
+		if !slices.Contains(broken, to.Transfer) && !offer(ctx, queues[to.Node], chunk) {
 			broken = append(broken[max(len(broken)-remembered, 0):], to.Transfer)
 		}
 	}
 }
 
-// carry opens a stream whenever there is something for a node. After a failure it takes nothing for
+// sendTo opens a stream whenever there is something for a node. After a failure it takes nothing for
 // a while, by which the sender learns of it.
-func (r *runner) carry(ctx context.Context, node cluster.NodeID, kvChunks <-chan []byte) {
-	next := func(patience <-chan time.Time) []byte {
+func (r *runner) sendTo(ctx context.Context, node cluster.NodeID, kvChunks <-chan []byte) {
+	next := func(timeout <-chan time.Time) []byte {
 		select {
 		case chunk := <-kvChunks:
 			return chunk
-		case <-patience:
+		case <-timeout:
 		case <-ctx.Done():
 		}
 		return nil
 	}
 	for chunk := next(nil); chunk != nil; chunk = next(nil) {
-		err := r.ship(ctx, node, func(stream io.Writer) error {
-			for ; chunk != nil; chunk = next(time.After(routeLinger)) {
+		err := r.sendKV(ctx, node, func(stream io.Writer) error {
+			for ; chunk != nil; chunk = next(time.After(streamLinger)) {
 				if _, err := stream.Write(chunk); err != nil {
 					return err
 				}
@@ -169,5 +169,5 @@ func socketPair() (ours, theirs *os.File, err error) {
 	syscall.CloseOnExec(ends[0])
 	syscall.CloseOnExec(ends[1])
 	err = syscall.SetNonblock(ends[0], true)
-	return os.NewFile(uintptr(ends[0]), "parcels"), os.NewFile(uintptr(ends[1]), "parcels"), err
+	return os.NewFile(uintptr(ends[0]), "kv"), os.NewFile(uintptr(ends[1]), "kv"), err
 }

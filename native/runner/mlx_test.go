@@ -225,7 +225,7 @@ func TestStuckRunnerDiesWithItsNode(t *testing.T) {
 	}
 	listener := must(net.Listen("tcp4", "127.0.0.1:0")).(*net.TCPListener)
 	defer listener.Close()
-	_ = listener.SetDeadline(time.Now().Add(patience))
+	_ = listener.SetDeadline(time.Now().Add(timeout))
 
 	doomed := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
 	doomed.Env = append(os.Environ(), addressVariable+"="+listener.Addr().String(), "TMPDIR="+t.TempDir())
@@ -238,7 +238,7 @@ func TestStuckRunnerDiesWithItsNode(t *testing.T) {
 	_ = doomed.Process.Kill()
 	_ = doomed.Wait()
 	// Its sockets close when it dies, even in a container where nobody reaps orphans.
-	_ = ring.SetDeadline(time.Now().Add(patience))
+	_ = ring.SetDeadline(time.Now().Add(timeout))
 	if _, err := io.ReadAll(ring); errors.Is(err, os.ErrDeadlineExceeded) {
 		t.Fatal("the runner outlived its node")
 	}
@@ -253,14 +253,14 @@ func runDoomedNode(t *testing.T, python, address string) {
 	t.Setenv("MLX_HOSTFILE", hosts)
 	t.Setenv("MLX_RANK", "1")
 	s := New(Config{
-		Command: func() *exec.Cmd {
+		CommandFor: func(cluster.Environment) *exec.Cmd {
 			return exec.Command(python, "-c", "import mlx.core as mx; mx.distributed.init(True, 'ring')")
 		},
 		Log:  slog.New(slog.DiscardHandler),
 		Emit: func(input.Input) {},
 	})
 	s.StartRunner(effect.StartRunner{})
-	time.Sleep(patience)
+	time.Sleep(timeout)
 	os.Exit(1)
 }
 

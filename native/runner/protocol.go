@@ -142,11 +142,11 @@ func startCommand(e effect.StartRunner, config Config) command {
 	return command{Start: &s}
 }
 
-func (o command) frame() ([]byte, error) {
+func (c command) frame() ([]byte, error) {
 	var text bytes.Buffer
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false) // A prompt full of markup would grow sixfold.
-	if err := encoder.Encode(o); err != nil {
+	if err := encoder.Encode(c); err != nil {
 		return nil, err
 	}
 	body := bytes.TrimSpace(text.Bytes())

@@ -62,7 +62,7 @@ func TestEveryFieldOfTheTranscriptsSurvives(t *testing.T) {
 	}
 }
 
-func TestStartOrder(t *testing.T) {
+func TestStartCommand(t *testing.T) {
 	got := startCommand(effect.StartRunner{
 		Dir:  "/models/alphabet",
 		Card: cluster.Card{ContextLength: 64},
@@ -74,7 +74,7 @@ func TestStartOrder(t *testing.T) {
 	wantSameJSON(t, must(got.frame())[headerBytes:], transcript(t, "chat.jsonl")[0].Order)
 }
 
-func TestOpenIsSaidOnlyWhenItHolds(t *testing.T) {
+func TestOpenIsSentOnlyWhenSet(t *testing.T) {
 	for _, open := range []bool{false, true} {
 		if frame := must(startCommand(effect.StartRunner{Open: open}, Config{}).frame()); bytes.Contains(frame, []byte(`"open"`)) != open {
 			t.Errorf("got %s", frame[headerBytes:])

@@ -38,7 +38,7 @@ type runner struct {
 	// generation addresses the runner, and inbox holds the KV chunks that have come for it.
 	generation string
 	inbox      chan []byte
-	ship       Ship
+	sendKV     SendKV
 	// stop kills the process. A cause that is an errProtocol is emitted.
 	stop context.CancelCauseFunc
 
@@ -46,11 +46,11 @@ type runner struct {
 }
 
 // send never blocks.
-func (r *runner) send(o command) {
+func (r *runner) send(c command) {
 	select {
-	case r.commands <- o:
+	case r.commands <- c:
 	default:
-		r.stop(fmt.Errorf("%w: it left %d orders unread", errProtocol, maxQueuedCommands))
+		r.stop(fmt.Errorf("%w: it left %d commands unread", errProtocol, maxQueuedCommands))
 	}
 }
 
@@ -65,14 +65,14 @@ func (r *runner) run(ctx context.Context) (status string) {
 	defer context.AfterFunc(ctx, p.Kill)()
 	r.log.Info("runner started", "pid", p.Pid())
 
-	var pumps sync.WaitGroup
-	pumps.Go(func() { r.writeCommands(p) })
-	pumps.Go(func() { r.readReports(p) })
-	pumps.Go(func() { r.readLines(p) })
-	pumps.Go(func() { r.sample(p) })
-	pumps.Go(func() { r.writeKVChunks(p) })
-	pumps.Go(func() { r.sendKVChunks(ctx, p) })
-	pumps.Wait()
+	var pipes sync.WaitGroup
+	pipes.Go(func() { r.writeCommands(p) })
+	pipes.Go(func() { r.readReports(p) })
+	pipes.Go(func() { r.readLines(p) })
+	pipes.Go(func() { r.sample(p) })
+	pipes.Go(func() { r.writeKVChunks(p) })
+	pipes.Go(func() { r.sendKVChunks(ctx, p) })
+	pipes.Wait()
 
 	if cause := context.Cause(ctx); errors.Is(cause, errProtocol) {
 		r.emit(input.RunnerRaised{Runner: r.id, Err: cause.Error()})
@@ -86,10 +86,10 @@ func (r *runner) writeCommands(p *process) {
 		select {
 		case <-p.exited:
 			return
-		case o := <-r.commands:
-			frame, err := o.frame()
+		case c := <-r.commands:
+			frame, err := c.frame()
 			if err != nil {
-				r.reject(o.Job, err) // No other order can be too large, or hold a NaN.
+				r.reject(c.Job, err) // No other order can be too large, or hold a NaN.
 			} else if _, err := p.commands.Write(frame); err != nil {
 				return
 			}

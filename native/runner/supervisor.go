@@ -19,9 +19,7 @@ const defaultMaxBatch = 8
 
 // Config is what all of a node's runners have in common.
 type Config struct {
-	// Command returns a new command that starts a runner, as engine.Engine.Command does.
-	Command func() *exec.Cmd
-	// CommandFor, if set, takes its place, and starts a runner that has a stack's packages.
+	// CommandFor returns a new command that starts a runner in a Python environment.
 	CommandFor func(cluster.Environment) *exec.Cmd
 	// Threads limits each runner's CPU kernels. Zero means every core.
 	Threads int
@@ -33,8 +31,8 @@ type Config struct {
 	NoPrefixCache, NoSpeculation bool
 	// CheckRDMA is asked about a rank's RDMA devices, if it has any, just before the rank starts.
 	CheckRDMA func(ctx context.Context, devices []string) error
-	// Ship carries the KV chunks that runners send.
-	Ship Ship
+	// SendKV carries the KV chunks that runners send.
+	SendKV SendKV
 	// Log receives each runner's process id, and every line that it prints.
 	Log *slog.Logger
 	// Emit is called from the supervisor's own goroutines, never from within one of its methods.
@@ -57,9 +55,6 @@ type Supervisor struct {
 // New starts no process.
 func New(config Config) *Supervisor {
 	config.MaxBatch = cmp.Or(config.MaxBatch, defaultMaxBatch)
-	if config.CommandFor == nil {
-		config.CommandFor = func(cluster.Environment) *exec.Cmd { return config.Command() }
-	}
 	ctx, cancel := context.WithCancel(context.Background())
 	return &Supervisor{
 		config:  config,
@@ -94,7 +89,7 @@ func (s *Supervisor) StartRunner(e effect.StartRunner) {
 
 		generation: e.Assignment.Generation.String(),
 		inbox:      make(chan []byte, 1),
-		ship:       s.config.Ship,
+		sendKV:     s.config.SendKV,
 	}
 	r.send(startCommand(e, s.config))
 	s.runners[e.Runner] = r

@@ -193,7 +193,7 @@ func TestCloseReapsEverything(t *testing.T) {
 	}
 }
 
-func TestSpareServesOnlyItsOwnStack(t *testing.T) {
+func TestSpareServesOnlyItsOwnEnvironment(t *testing.T) {
 	p := &pool{linger: time.Hour, command: func(cluster.Environment) *exec.Cmd { return exec.Command("sleep", "600") }}
 	defer p.close()
 	p.replenish("other")
@@ -204,7 +204,7 @@ func TestSpareServesOnlyItsOwnStack(t *testing.T) {
 			t.Fatal(err)
 		}
 		if (taken == spare) != (environment == "other") {
-			t.Errorf("a runner of the stack %q got the spare: %t", environment, taken == spare)
+			t.Errorf("a runner of the environment %q got the spare: %t", environment, taken == spare)
 		}
 		taken.discard()
 	}

@@ -50,7 +50,7 @@ type experts struct {
 	Active float64 `json:"active_billions"`
 }
 
-func (e experts) unread(bytes int64) int64 {
+func (e experts) inactiveBytes(bytes int64) int64 {
 	if e.Active == 0 {
 		return 0
 	}
@@ -118,9 +118,9 @@ func (c card) check() error {
 		within("context_length", &c.ContextLength, 0, math.MaxInt32),
 		within("experts.total_billions", &c.Experts.Total, 0, 1e6),
 		within("experts.active_billions", &c.Experts.Active, 0, c.Experts.Total),
-		among("tasks", c.Tasks, "TextGeneration", "TextEmbedding", "TextToImage", "ImageToImage"),
-		among("backends", c.Backends, cluster.Metal, cluster.CUDA, cluster.CPU, "Vllm"),
-		among("reasoning_dialect", []string{c.ReasoningDialect}, "none", "post_last_user", "suffix", "channel", "tool_conditional"),
+		oneOf("tasks", c.Tasks, "TextGeneration", "TextEmbedding", "TextToImage", "ImageToImage"),
+		oneOf("backends", c.Backends, cluster.Metal, cluster.CUDA, cluster.CPU, "Vllm"),
+		oneOf("reasoning_dialect", []string{c.ReasoningDialect}, "none", "post_last_user", "suffix", "channel", "tool_conditional"),
 		c.Defaults.check("sampling_defaults."),
 		c.Defaults.Thinking.check("sampling_defaults.thinking."),
 		c.Defaults.NonThinking.check("sampling_defaults.non_thinking."),
@@ -150,7 +150,7 @@ func within[T cmp.Ordered](key string, value *T, least, most T) error {
 	return nil
 }
 
-func among[T ~string](key string, values []T, allowed ...T) error {
+func oneOf[T ~string](key string, values []T, allowed ...T) error {
 	for _, value := range values {
 		if !slices.Contains(allowed, value) {
 			return fmt.Errorf("%s takes %q, not %q", key, allowed, value)
@@ -164,11 +164,11 @@ func (c card) entry() cluster.CatalogEntry {
 		Card: estimate(cluster.Card{
 			Model: c.ModelID, Family: c.ModelType, Quantization: c.Quantization, Bytes: c.Size.Bytes,
 			Layers: c.Layers, HiddenSize: c.HiddenSize, KVHeads: c.KVHeads, ContextLength: c.ContextLength,
-			SupportsTensor: c.SupportsTensor, Backends: c.Backends, UsesCFG: c.UsesCFG, UnreadBytes: c.Experts.unread(c.Size.Bytes),
+			SupportsTensor: c.SupportsTensor, Backends: c.Backends, UsesCFG: c.UsesCFG, UnreadBytes: c.Experts.inactiveBytes(c.Size.Bytes),
 			Kind: c.kind(), Thinks: slices.Contains(c.Capabilities, "thinking"),
 		}),
 		Brand: c.Family, BaseModel: c.BaseModel, Tasks: c.Tasks, Capabilities: c.Capabilities, ReasoningDialect: c.ReasoningDialect,
-		Sampling: *c.Defaults.onWire(), Thinking: c.Defaults.Thinking.onWire(), NonThinking: c.Defaults.NonThinking.onWire(),
+		Sampling: *c.Defaults.convert(), Thinking: c.Defaults.Thinking.convert(), NonThinking: c.Defaults.NonThinking.convert(),
 		Vision: (*cluster.Vision)(c.Vision),
 	}
 	if entry.Vision != nil {
@@ -185,7 +185,7 @@ func (c card) entry() cluster.CatalogEntry {
 	return entry
 }
 
-func (s *sampling) onWire() *inference.Sampling {
+func (s *sampling) convert() *inference.Sampling {
 	if s == nil {
 		return nil
 	}

@@ -10,9 +10,9 @@ import (
 
 // The commonest sizes, which stand in for those that only config.json has.
 const (
-	usualKVHeads     = 8
-	usualHeadWidth   = 128
-	usualLatentWidth = 512 + 64
+	defaultKVHeads     = 8
+	defaultHeadWidth   = 128
+	defaultLatentWidth = 512 + 64
 )
 
 // latentTypes cache one vector for all heads.
@@ -21,9 +21,9 @@ var latentTypes = []string{"deepseek_v3", "deepseek_v32", "glm4_moe_lite", "glm_
 // estimate adds what a preview needs and a card does not say. It offers no split that depends on the
 // configuration: none by tensor, and no pipeline of Gemma 4, whose layers may share their cache.
 func estimate(card cluster.Card) cluster.Card {
-	card.KVWidth = 2 * cmp.Or(card.KVHeads, usualKVHeads) * usualHeadWidth
+	card.KVWidth = 2 * cmp.Or(card.KVHeads, defaultKVHeads) * defaultHeadWidth
 	if slices.Contains(latentTypes, card.Family) {
-		card.KVWidth = usualLatentWidth
+		card.KVWidth = defaultLatentWidth
 	}
 	if card.Family != "" && !strings.HasPrefix(card.Family, "gemma4") {
 		for layer := 1; layer < card.Layers; layer++ {

@@ -19,7 +19,7 @@ import (
 
 type table = map[string]any
 
-var hump = regexp.MustCompile(`([a-z0-9])([A-Z])`)
+var camelBoundary = regexp.MustCompile(`([a-z0-9])([A-Z])`)
 
 // parse reads TOML however an editor saved it, and gives its keys in snake case.
 func parse(data []byte) (table, error) {
@@ -35,11 +35,11 @@ func parse(data []byte) (table, error) {
 		}
 		return nil, err
 	}
-	return root, respell("", root)
+	return root, normalizeKeys("", root)
 }
 
-// respell turns the keys within a value into snake case. It refuses the numbers that JSON lacks.
-func respell(path string, value any) error {
+// normalizeKeys turns the keys within a value into snake case. It refuses the numbers that JSON lacks.
+func normalizeKeys(path string, value any) error {
 	switch value := value.(type) {
 	case float64:
 		if math.IsNaN(value) || math.IsInf(value, 0) {
@@ -47,19 +47,19 @@ func respell(path string, value any) error {
 		}
 	case []any:
 		for _, element := range value {
-			if err := respell(path, element); err != nil {
+			if err := normalizeKeys(path, element); err != nil {
 				return err
 			}
 		}
 	case table:
 		for _, written := range slices.Sorted(maps.Keys(value)) {
-			key, inner := strings.ToLower(hump.ReplaceAllString(written, "${1}_$2")), value[written]
+			key, inner := strings.ToLower(camelBoundary.ReplaceAllString(written, "${1}_$2")), value[written]
 			delete(value, written)
 			if _, twice := value[key]; twice {
 				return fmt.Errorf("%s and %s are the same key", written, key)
 			}
 			value[key] = inner
-			if err := respell(strings.TrimPrefix(path+"."+key, "."), inner); err != nil {
+			if err := normalizeKeys(strings.TrimPrefix(path+"."+key, "."), inner); err != nil {
 				return err
 			}
 		}

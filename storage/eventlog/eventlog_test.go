@@ -165,7 +165,7 @@ type fillingDisk struct {
 
 func newFillingDisk() *fillingDisk {
 	d := &fillingDisk{}
-	d.mend()
+	d.free()
 	d.FS = errorfs.Wrap(vfs.NewMem(), errorfs.InjectorFunc(func(op errorfs.Op) error {
 		needsSpace := op.Kind.ReadOrWrite() == errorfs.OpIsWrite && op.Kind != errorfs.OpLock && op.Kind != errorfs.OpFileClose
 		if needsSpace && d.allowance.Add(-1) < 0 {
@@ -176,7 +176,7 @@ func newFillingDisk() *fillingDisk {
 	return d
 }
 
-func (d *fillingDisk) mend() { d.allowance.Store(1 << 60) }
+func (d *fillingDisk) free() { d.allowance.Store(1 << 60) }
 
 func TestADiskThatFillsAtAnyMomentIsAnErrorUntilRepaired(t *testing.T) {
 	t.Parallel()
@@ -191,7 +191,7 @@ func TestADiskThatFillsAtAnyMomentIsAnErrorUntilRepaired(t *testing.T) {
 				written++
 			}
 			if written == len(history) && disk.allowance.Load() >= 0 {
-				disk.mend()
+				disk.free()
 				return
 			}
 			if err := l.Write(snapshot(8, 1)); !errors.Is(err, syscall.ENOSPC) {
@@ -202,7 +202,7 @@ func TestADiskThatFillsAtAnyMomentIsAnErrorUntilRepaired(t *testing.T) {
 			must(t, err)
 			wantContents(t, copied, memDir, after(history[:written]...), after(history[:min(written+1, len(history))]...))
 
-			disk.mend()
+			disk.free()
 			must(t, l.Write(snapshot(9, 1)))
 			must(t, l.Write(entries(10)))
 			must(t, l.Close())

@@ -48,12 +48,12 @@ func readFormat(disk vfs.FS, dir string) (int, error) {
 
 func writeFormat(disk vfs.FS, dir string) error {
 	path := disk.PathJoin(dir, formatFile)
-	draft, err := disk.Create(path+".new", vfs.WriteCategoryUnspecified)
+	temp, err := disk.Create(path+".new", vfs.WriteCategoryUnspecified)
 	if err != nil {
 		return err
 	}
-	_, err = fmt.Fprintln(draft, formatVersion)
-	if err := errors.Join(err, draft.Sync(), draft.Close()); err != nil {
+	_, err = fmt.Fprintln(temp, formatVersion)
+	if err := errors.Join(err, temp.Sync(), temp.Close()); err != nil {
 		return err
 	}
 	if err := disk.Rename(path+".new", path); err != nil {

@@ -17,12 +17,12 @@ func (s *Store) Card(ctx context.Context, id cluster.ModelID) (cluster.Card, err
 	if err := layout.CheckID(string(id)); err != nil {
 		return cluster.Card{}, err
 	}
-	local, absence := s.disk.LookUp(cluster.Card{Model: id})
-	if absence == nil {
+	local, notLocal := s.disk.LookUp(cluster.Card{Model: id})
+	if notLocal == nil {
 		return local.Card, nil
 	}
 	if s.config.Offline {
-		return cluster.Card{}, layout.Unknown("%v, and this node is offline: copy the model here, or start without --offline", absence)
+		return cluster.Card{}, layout.Unknown("%v, and this node is offline: copy the model here, or start without --offline", notLocal)
 	}
 	return s.hub.Card(ctx, id)
 }

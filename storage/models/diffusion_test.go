@@ -27,7 +27,7 @@ func fluxModel() map[string]string {
 	}
 }
 
-func TestAnImageModelIsFetchedWithItsFoldersAndPassedOn(t *testing.T) {
+func TestADiffusionModelIsFetchedWithItsFoldersAndServed(t *testing.T) {
 	repo := modeltest.With(modeltest.With(fluxModel(), "flux1-schnell.safetensors", "all again"), "vae/diffusion_pytorch_model.bin", "for PyTorch")
 	store := storeOn(t, modeltest.NewHub(t, repo, nil), Config{})
 	card, err := store.Card(t.Context(), modeltest.TinyID)
@@ -40,17 +40,17 @@ func TestAnImageModelIsFetchedWithItsFoldersAndPassedOn(t *testing.T) {
 	modeltest.Must(t, err)
 	modeltest.WantFolder(t, local.Dir, fluxModel())
 
-	giver := New(Config{DefaultDir: modeltest.RootWith(t, modeltest.With(fluxModel(), "notes.txt", "private")), Offline: true})
-	card, err = giver.Card(t.Context(), modeltest.TinyID)
+	sender := New(Config{DefaultDir: modeltest.RootWith(t, modeltest.With(fluxModel(), "notes.txt", "private")), Offline: true})
+	card, err = sender.Card(t.Context(), modeltest.TinyID)
 	modeltest.Must(t, err)
-	taker := New(Config{DefaultDir: t.TempDir(), Offline: true})
-	modeltest.WantFolder(t, copyModel(t, taker, card, peerOf(giver)), fluxModel())
-	if copied, _ := taker.Scan().Card(modeltest.TinyID); copied.Stamp != card.Stamp || card.Stamp == "" {
+	receiver := New(Config{DefaultDir: t.TempDir(), Offline: true})
+	modeltest.WantFolder(t, copyModel(t, receiver, card, peerOf(sender)), fluxModel())
+	if copied, _ := receiver.Scan().Card(modeltest.TinyID); copied.Stamp != card.Stamp || card.Stamp == "" {
 		t.Errorf("the copy of %+v is %+v", card, copied)
 	}
 }
 
-func TestAQuantizedImageModelMayKeepTheOriginalsIndex(t *testing.T) {
+func TestAQuantizedDiffusionModelMayKeepTheOriginalsIndex(t *testing.T) {
 	repo := modeltest.With(fluxModel(), "text_encoder_2/"+layout.IndexFile, `{"weight_map": {"a": "model-00001-of-00002.safetensors"}}`)
 	store := storeOn(t, modeltest.NewHub(t, repo, nil), Config{})
 	card, err := store.Card(t.Context(), modeltest.TinyID)
@@ -60,8 +60,8 @@ func TestAQuantizedImageModelMayKeepTheOriginalsIndex(t *testing.T) {
 	modeltest.WantFolder(t, local.Dir, repo)
 }
 
-func TestAnImageModelsFlawIsNamed(t *testing.T) {
-	for flaw, files := range map[string]map[string]string{
+func TestADiffusionModelsDefectIsNamed(t *testing.T) {
+	for problem, files := range map[string]map[string]string{
 		"lacks its weight file " + secondShard: modeltest.Without(fluxModel(), secondShard),
 		"lacks text_encoder_2/*.safetensors":   modeltest.Without(fluxModel(), "text_encoder_2/model.safetensors"),
 		"lacks tokenizer/*":                    modeltest.Without(fluxModel(), "tokenizer/merges.txt"),
@@ -70,6 +70,6 @@ func TestAnImageModelsFlawIsNamed(t *testing.T) {
 		"cut short":                            modeltest.With(fluxModel(), firstShard, fluxModel()[firstShard][:500]),
 	} {
 		_, err := New(Config{DefaultDir: modeltest.RootWith(t, files), Offline: true}).Card(t.Context(), modeltest.TinyID)
-		modeltest.WantError(t, err, flaw)
+		modeltest.WantError(t, err, problem)
 	}
 }

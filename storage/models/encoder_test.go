@@ -43,7 +43,7 @@ func TestAnEncoderThatExoWouldGetWrongIsRefused(t *testing.T) {
 	} {
 		_, err := storeOn(t, modeltest.NewHub(t, files, nil), Config{}).Card(t.Context(), modeltest.TinyID)
 		if err == nil || !strings.Contains(err.Error(), complaint) {
-			t.Errorf("wanted a refusal that names %s, got %v", complaint, err)
+			t.Errorf("wanted an error that names %s, got %v", complaint, err)
 		}
 	}
 }

@@ -23,7 +23,7 @@ func (s *Store) Fetch(ctx context.Context, card cluster.Card, progress func(clus
 
 // FetchIf is Fetch, except that it takes the first weights only once try has accepted a folder with
 // all the other files. A nil try accepts any.
-func (s *Store) FetchIf(ctx context.Context, card cluster.Card, progress func(cluster.Download), try func(dir string) error) (cluster.LocalModel, error) {
+func (s *Store) FetchIf(ctx context.Context, card cluster.Card, progress func(cluster.Download), preflight func(dir string) error) (cluster.LocalModel, error) {
 	t, err := s.Open(ctx, card, []cluster.Share{cluster.WholeModel}, Source{Hub: true})
 	if err != nil {
 		return cluster.LocalModel{}, err
@@ -38,7 +38,7 @@ func (s *Store) FetchIf(ctx context.Context, card cluster.Card, progress func(cl
 	for _, f := range t.Files {
 		switch {
 		case slices.Contains(t.Held, f.Path):
-		case isWeights(f.Path) && try != nil:
+		case isWeights(f.Path) && preflight != nil:
 			weights = append(weights, f.Path)
 		default:
 			others = append(others, f.Path)
@@ -59,7 +59,7 @@ func (s *Store) FetchIf(ctx context.Context, card cluster.Card, progress func(cl
 	}
 	copyAll(others)
 	if len(weights) > 0 && ctx.Err() == nil && !slices.ContainsFunc(t.Held, isWeights) {
-		if err := try(t.Dir); err != nil {
+		if err := preflight(t.Dir); err != nil {
 			fail(err)
 		}
 	}

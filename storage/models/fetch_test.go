@@ -49,7 +49,7 @@ func TestFetchTakesWhatMLXNeedsOnce(t *testing.T) {
 	}
 	card.Stamp = modeltest.TinyStamp
 	if inventory := store.Scan(); !reflect.DeepEqual(local.Card, card) || !reflect.DeepEqual(inventory.Models, []cluster.LocalModel{local}) {
-		t.Errorf("asked for %+v, got %+v, and the shelf has %+v", card, local, inventory)
+		t.Errorf("asked for %+v, got %+v, and the inventory has %+v", card, local, inventory)
 	}
 	requests := hub.Count("")
 	fetchTiny(t, store)
@@ -85,7 +85,7 @@ func TestACancelledFetchResumes(t *testing.T) {
 		}
 	})
 	if !errors.Is(err, context.Canceled) || len(store.Scan().Models) > 0 {
-		t.Fatalf("got %v, and the shelf has %v", err, store.Scan().Models)
+		t.Fatalf("got %v, and the inventory has %v", err, store.Scan().Models)
 	}
 	fetchTiny(t, store)
 	if hub.Count(modeltest.WeightsFile+" bytes=1000-") != 1 {
@@ -93,7 +93,7 @@ func TestACancelledFetchResumes(t *testing.T) {
 	}
 }
 
-func TestFetchOutlastsAFaultyHub(t *testing.T) {
+func TestFetchSurvivesAFaultyHub(t *testing.T) {
 	for name, fault := range map[string]http.HandlerFunc{
 		"stall":       sendThenHang,
 		"rate limit":  func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusTooManyRequests) },
@@ -147,7 +147,7 @@ func TestFetchGivesUpOnAFileThatIsAlwaysWrong(t *testing.T) {
 	_, err := store.Fetch(t.Context(), tinyCard, nil)
 	modeltest.WantError(t, err, "does not match")
 	if hub.Count(modeltest.WeightsFile) != 5 || len(store.Scan().Models) > 0 {
-		t.Errorf("tried %d times, and the shelf has %v", hub.Count(modeltest.WeightsFile), store.Scan().Models)
+		t.Errorf("tried %d times, and the inventory has %v", hub.Count(modeltest.WeightsFile), store.Scan().Models)
 	}
 }
 

@@ -17,26 +17,26 @@ import (
 
 func TestEditedSettingsAreCopiedOnlyAsIs(t *testing.T) {
 	for _, edit := range []string{"\n" + modeltest.TinyConfig, strings.Replace(modeltest.TinyConfig, "512", "256", 1)} {
-		giver := storeOn(t, modeltest.NewHub(t, modeltest.ShardedModel(), nil), Config{})
-		local, err := giver.Fetch(t.Context(), tinyCard, nil)
+		sender := storeOn(t, modeltest.NewHub(t, modeltest.ShardedModel(), nil), Config{})
+		local, err := sender.Fetch(t.Context(), tinyCard, nil)
 		modeltest.Must(t, err)
 		modeltest.Must(t, os.WriteFile(filepath.Join(local.Dir, layout.ConfigFile), []byte(edit), 0o644))
 
-		taker, from, share := New(Config{DefaultDir: t.TempDir(), Offline: true}), peerOf(giver), cluster.Share{EndLayer: 1}
-		transfer, err := taker.Open(t.Context(), local.Card, []cluster.Share{share}, from)
+		receiver, from, share := New(Config{DefaultDir: t.TempDir(), Offline: true}), peerOf(sender), cluster.Share{EndLayer: 1}
+		transfer, err := receiver.Open(t.Context(), local.Card, []cluster.Share{share}, from)
 		modeltest.Must(t, err)
 		modeltest.WantError(t, copyAll(t, transfer, from, share), "does not match its hash")
 		from.AsIs = true
 		modeltest.Must(t, errors.Join(transfer.Copy(t.Context(), layout.ConfigFile, from), transfer.Close()))
-		if part, _ := taker.Scan().PartialModel(modeltest.TinyID); !slices.Contains(part.Held, layout.ConfigFile) || part.Card.Layers != 2 {
-			t.Errorf("the shelf has %+v", part)
+		if part, _ := receiver.Scan().PartialModel(modeltest.TinyID); !slices.Contains(part.Held, layout.ConfigFile) || part.Card.Layers != 2 {
+			t.Errorf("the inventory has %+v", part)
 		}
 		// The rest comes later, and leaves the edit alone.
-		modeltest.WantFolder(t, copyModel(t, taker, local.Card, peerOf(giver)), modeltest.With(modeltest.ShardedModel(), layout.ConfigFile, edit))
+		modeltest.WantFolder(t, copyModel(t, receiver, local.Card, peerOf(sender)), modeltest.With(modeltest.ShardedModel(), layout.ConfigFile, edit))
 	}
 }
 
-func TestAGrownShareNeedsRoom(t *testing.T) {
+func TestAGrownShareNeedsDiskSpace(t *testing.T) {
 	store, share := New(Config{DefaultDir: t.TempDir()}), []cluster.Share{{Edges: true}}
 	store.disk.Space = func(string) (disk.Space, error) { return disk.Space{Available: 64<<20 + 3000}, nil }
 	transfer, err := store.Open(t.Context(), cluster.Card{Model: modeltest.TinyID}, share, peerOf(New(Config{DefaultDir: modeltest.RootWith(t, modeltest.ShardedModel())})))
@@ -51,11 +51,11 @@ func TestAGrownShareNeedsRoom(t *testing.T) {
 
 func TestAUsersOtherFilesAreNotServed(t *testing.T) {
 	files := modeltest.With(modeltest.With(modeltest.TinyModel(), "notes.txt", "private"), "credentials.json", "private")
-	giver := New(Config{DefaultDir: t.TempDir()})
-	id, err := giver.Link(filepath.Join(modeltest.RootWith(t, files), modeltest.TinyFolder))
+	sender := New(Config{DefaultDir: t.TempDir()})
+	id, err := sender.Link(filepath.Join(modeltest.RootWith(t, files), modeltest.TinyFolder))
 	modeltest.Must(t, err)
-	modeltest.WantFolder(t, copyModel(t, New(Config{DefaultDir: t.TempDir()}), cluster.Card{Model: id}, peerOf(giver)), modeltest.TinyModel())
-	modeltest.WantError(t, peerOf(giver).Peer.Download(t.Context(), cluster.Card{Model: id}, manifest.File{Path: "notes.txt", Size: 1}, t.TempDir(), false), "no part of a model")
+	modeltest.WantFolder(t, copyModel(t, New(Config{DefaultDir: t.TempDir()}), cluster.Card{Model: id}, peerOf(sender)), modeltest.TinyModel())
+	modeltest.WantError(t, peerOf(sender).Peer.Download(t.Context(), cluster.Card{Model: id}, manifest.File{Path: "notes.txt", Size: 1}, t.TempDir(), false), "no part of a model")
 }
 
 func TestAShardIsCopiedFromAPlainFolderAndVerified(t *testing.T) {
@@ -78,6 +78,6 @@ func TestAShardIsCopiedFromAPlainFolderAndVerified(t *testing.T) {
 	modeltest.Must(t, transfer.Close())
 	modeltest.WantFolder(t, transfer.Dir, modeltest.Without(modeltest.ShardedModel(), "model-00001-of-00002.safetensors"))
 	if part, _ := store.Scan().PartialModel(modeltest.TinyID); len(part.Held) != 4 || part.Card.EdgeBytes != 1000 {
-		t.Errorf("the shelf has %+v", part)
+		t.Errorf("the inventory has %+v", part)
 	}
 }

@@ -21,7 +21,7 @@ func (t *Transfer) Watch(report func(cluster.Download)) (stop func()) {
 	for _, f := range t.manifest.Files {
 		last.Each = append(last.Each, cluster.FileProgress{Path: f.Path, Size: f.Size, Resumed: f.Size})
 	}
-	meters := make([]speedometer, len(last.Each))
+	meters := make([]rateMeter, len(last.Each))
 	update := func() {
 		next := last
 		next.Each, next.Done, next.Resumed, next.FilesDone, next.BytesPerSecond = slices.Clone(last.Each), 0, 0, 0, 0
@@ -58,15 +58,15 @@ func (t *Transfer) Watch(report func(cluster.Download)) (stop func()) {
 	}
 }
 
-// A speedometer turns recent counts of bytes into a speed.
-type speedometer struct{ samples []sample }
+// A rateMeter turns recent counts of bytes into a speed.
+type rateMeter struct{ samples []sample }
 
 type sample struct {
 	at    time.Time
 	bytes int64
 }
 
-func (s *speedometer) observe(now time.Time, bytes int64) (perSecond int64) {
+func (s *rateMeter) observe(now time.Time, bytes int64) (perSecond int64) {
 	if n := len(s.samples); n > 0 && bytes < s.samples[n-1].bytes {
 		s.samples = nil // A file was thrown away, so earlier counts do not compare.
 	}

@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-func TestSpeedIsThatOfTheLastMoments(t *testing.T) {
-	var meter speedometer
+func TestSpeedIsAMovingAverage(t *testing.T) {
+	var meter rateMeter
 	now, speed := time.Now(), int64(0)
 	for _, phase := range []struct{ from, perSecond int64 }{{1e9, 500}, {2e9, 0}, {0, 20}} {
 		for i := range int64(speedSamples) {

@@ -16,8 +16,8 @@ func retrained() map[string]string {
 }
 
 func TestPlainFoldersOfOneNameAreNotMixed(t *testing.T) {
-	giver := New(Config{DefaultDir: modeltest.RootWith(t, modeltest.TinyModel())})
-	card, _ := giver.Scan().Card(modeltest.TinyID)
+	sender := New(Config{DefaultDir: modeltest.RootWith(t, modeltest.TinyModel())})
+	card, _ := sender.Scan().Card(modeltest.TinyID)
 	whole := []cluster.Share{cluster.WholeModel}
 
 	same := New(Config{DefaultDir: modeltest.RootWith(t, modeltest.TinyModel()), Offline: true})
@@ -26,22 +26,22 @@ func TestPlainFoldersOfOneNameAreNotMixed(t *testing.T) {
 
 	own := modeltest.RootWith(t, retrained())
 	other := New(Config{DefaultDir: own})
-	_, err = other.Open(t.Context(), card, whole, peerOf(giver))
+	_, err = other.Open(t.Context(), card, whole, peerOf(sender))
 	modeltest.WantError(t, err, "will not replace")
 	modeltest.WantFolder(t, filepath.Join(own, modeltest.TinyFolder), retrained())
 
-	taker := New(Config{DefaultDir: t.TempDir(), ReadOnlyDirs: []string{own}})
-	_, err = taker.Open(t.Context(), card, whole, peerOf(other))
+	receiver := New(Config{DefaultDir: t.TempDir(), ReadOnlyDirs: []string{own}})
+	_, err = receiver.Open(t.Context(), card, whole, peerOf(other))
 	modeltest.WantError(t, err, "other weights")
-	modeltest.WantFolder(t, copyModel(t, taker, card, peerOf(giver)), modeltest.TinyModel())
+	modeltest.WantFolder(t, copyModel(t, receiver, card, peerOf(sender)), modeltest.TinyModel())
 }
 
 func TestACopyOfAPlainFolderFollowsItsWeights(t *testing.T) {
-	taker := New(Config{DefaultDir: t.TempDir()})
+	receiver := New(Config{DefaultDir: t.TempDir()})
 	for _, files := range []map[string]string{modeltest.TinyModel(), retrained()} {
-		giver := New(Config{DefaultDir: modeltest.RootWith(t, files)})
-		card, _ := giver.Scan().Card(modeltest.TinyID)
-		modeltest.WantFolder(t, copyModel(t, taker, card, peerOf(giver)), files)
+		sender := New(Config{DefaultDir: modeltest.RootWith(t, files)})
+		card, _ := sender.Scan().Card(modeltest.TinyID)
+		modeltest.WantFolder(t, copyModel(t, receiver, card, peerOf(sender)), files)
 	}
 }
 

@@ -59,17 +59,17 @@ func (s *Store) Open(ctx context.Context, card cluster.Card, shares []cluster.Sh
 	if err := layout.CheckID(string(card.Model)); err != nil {
 		return nil, err
 	}
-	model, absence := s.disk.LookUpVerified(ctx, card, shares)
-	if absence == nil {
+	model, notLocal := s.disk.LookUpVerified(ctx, card, shares)
+	if notLocal == nil {
 		return &Transfer{Dir: model.Dir, Revision: model.Card.Revision}, nil
 	}
-	list, err := s.list(ctx, card, from, absence)
+	m, err := s.findManifest(ctx, card, from, notLocal)
 	if err != nil {
 		return nil, err
 	}
-	t := &Transfer{Revision: list.Revision, Files: coreFiles(list), store: s, id: card.Model, manifest: list}
+	t := &Transfer{Revision: m.Revision, Files: coreFiles(m), store: s, id: card.Model, manifest: m}
 	t.reserved = t.neededBy(shares)
-	t.folder, err = s.disk.Lock(ctx, t.id, list, t.reserved, s.mayUseHub())
+	t.folder, err = s.disk.Lock(ctx, t.id, m, t.reserved, s.mayUseHub())
 	if err != nil && ctx.Err() == nil {
 		return nil, diskError{err}
 	} else if err != nil {
@@ -104,9 +104,9 @@ func (t *Transfer) Reserve(shares []cluster.Share) error {
 	return nil
 }
 
-func (s *Store) list(ctx context.Context, card cluster.Card, from Source, absence error) (manifest.Manifest, error) {
-	if list, ok := s.disk.Resumable(card); ok {
-		return list, nil
+func (s *Store) findManifest(ctx context.Context, card cluster.Card, from Source, notLocal error) (manifest.Manifest, error) {
+	if m, ok := s.disk.Resumable(card); ok {
+		return m, nil
 	}
 	switch {
 	case from.Peer != nil:
@@ -114,7 +114,7 @@ func (s *Store) list(ctx context.Context, card cluster.Card, from Source, absenc
 	case from.Hub && s.mayUseHub():
 		return s.hub.Manifest(ctx, card)
 	}
-	return manifest.Manifest{}, layout.Unknown("%v, and this node may not download: copy the model here, or start without --offline and --no-downloads", absence)
+	return manifest.Manifest{}, layout.Unknown("%v, and this node may not download: copy the model here, or start without --offline and --no-downloads", notLocal)
 }
 
 func (s *Store) mayUseHub() bool { return !s.config.Offline && !s.config.NoDownloads }
@@ -128,9 +128,9 @@ func (t *Transfer) Close() error {
 }
 
 // coreFiles returns the files as the core knows them.
-func coreFiles(r manifest.Manifest) (files []cluster.File) {
-	for _, f := range r.Files {
-		files = append(files, cluster.File{Path: f.Path, Size: f.Size, Holds: inspect.ShareIn(r.Headers[f.Path])})
+func coreFiles(m manifest.Manifest) (files []cluster.File) {
+	for _, f := range m.Files {
+		files = append(files, cluster.File{Path: f.Path, Size: f.Size, Holds: inspect.ShareIn(m.Headers[f.Path])})
 	}
 	return files
 }

@@ -30,7 +30,7 @@ func flipped(content string, at int) string {
 	return content[:at] + string([]byte{content[at] ^ 1}) + content[at+1:]
 }
 
-var spoiltWeights = flipped(modeltest.TinyModel()[modeltest.WeightsFile], 40_000)
+var corruptWeights = flipped(modeltest.TinyModel()[modeltest.WeightsFile], 40_000)
 
 // overwrite changes a file and sets its date back. It repeats that until the clock of the file system has moved.
 func overwrite(t *testing.T, dir, name, content string) {
@@ -44,9 +44,9 @@ func overwrite(t *testing.T, dir, name, content string) {
 	}
 }
 
-// decay simulates bit rot, which changes a file but not the state in the hash cache. It returns the store after
+// bitRot simulates bit rot, which changes a file but not the state in the hash cache. It returns the store after
 // a restart.
-func decay(t *testing.T, s *Store, dir, name, content string) *Store {
+func bitRot(t *testing.T, s *Store, dir, name, content string) *Store {
 	t.Helper()
 	overwrite(t, dir, name, content)
 	m, err := manifest.Read(dir)
@@ -71,7 +71,7 @@ func wantDamage(t *testing.T, s *Store, name, reason string) {
 	part, _ := inventory.PartialModel(modeltest.TinyID)
 	if len(inventory.Damage) != 1 || inventory.Damage[0].Path != name || !strings.Contains(inventory.Damage[0].Reason, reason) ||
 		inventory.Holds(modeltest.TinyID) || slices.Contains(part.Held, name) {
-		t.Fatalf("the shelf is %+v", inventory)
+		t.Fatalf("the inventory is %+v", inventory)
 	}
 }
 
@@ -81,7 +81,7 @@ func TestDamageIsNamedAndOnlyThatFileIsFetchedAgain(t *testing.T) {
 		path, content, reason string
 		seenByScan            bool
 	}{
-		"a bit of the weights": {modeltest.WeightsFile, spoiltWeights, "does not match its hash", false},
+		"a bit of the weights": {modeltest.WeightsFile, corruptWeights, "does not match its hash", false},
 		"a bit of a header":    {modeltest.WeightsFile, flipped(weights, 8), "does not match its hash", true},
 		"weights cut short":    {modeltest.WeightsFile, weights[:100], "has 100 bytes", true},
 		"a tokenizer":          {"tokenizer.json", "[]", "does not match its hash", false},
@@ -108,7 +108,7 @@ func TestDamageIsNamedAndOnlyThatFileIsFetchedAgain(t *testing.T) {
 			modeltest.Must(t, err)
 			modeltest.WantFolder(t, dir, modeltest.With(withSettings(), c.path+damagedSuffix, c.content))
 			if inventory := store.Scan(); hub.Count("") != requests+1 || !inventory.Holds(modeltest.TinyID) || len(inventory.Damage) > 0 {
-				t.Errorf("after %v, the shelf is %+v", hub.Requests()[requests:], inventory)
+				t.Errorf("after %v, the inventory is %+v", hub.Requests()[requests:], inventory)
 			}
 		})
 	}
@@ -120,13 +120,13 @@ func TestARepairLeavesEditsAloneAndACorrectedEditNeedsNoRepair(t *testing.T) {
 	wantDamage(t, store, tokenizerFile, "not valid JSON")
 	edit := "\ufeff{\"eos_token\": \"<end>\",\r\n\"limit\": Infinity}"
 	if overwrite(t, dir, tokenizerFile, edit); !store.Scan().Holds(modeltest.TinyID) {
-		t.Fatalf("the shelf is %+v", store.Scan())
+		t.Fatalf("the inventory is %+v", store.Scan())
 	}
 
-	overwrite(t, dir, modeltest.WeightsFile, spoiltWeights)
+	overwrite(t, dir, modeltest.WeightsFile, corruptWeights)
 	_, err := store.Fetch(t.Context(), tinyCard, nil)
 	modeltest.Must(t, err)
-	modeltest.WantFolder(t, dir, modeltest.With(modeltest.With(withSettings(), tokenizerFile, edit), modeltest.WeightsFile+damagedSuffix, spoiltWeights))
+	modeltest.WantFolder(t, dir, modeltest.With(modeltest.With(withSettings(), tokenizerFile, edit), modeltest.WeightsFile+damagedSuffix, corruptWeights))
 }
 
 func TestAnEditedTemplateIsUsedAndTheLogSaysSo(t *testing.T) {
@@ -142,14 +142,14 @@ func TestAnEditedTemplateIsUsedAndTheLogSaysSo(t *testing.T) {
 	} {
 		log.Reset()
 		if overwrite(t, dir, templateFile, edit); !store.Scan().Holds(modeltest.TinyID) || !strings.Contains(log.String(), templateFile+" is not as it was downloaded") {
-			t.Errorf("with %s, the shelf is %+v and the log has %q", edit, store.Scan(), &log)
+			t.Errorf("with %s, the inventory is %+v and the log has %q", edit, store.Scan(), &log)
 		}
 	}
 }
 
 func TestARestartReadsNoUnchangedFileUntilItsRunnerIsLoading(t *testing.T) {
 	_, store, dir := fetched(t, modeltest.TinyModel())
-	restarted := decay(t, store, dir, modeltest.WeightsFile, spoiltWeights)
+	restarted := bitRot(t, store, dir, modeltest.WeightsFile, corruptWeights)
 	transfer, err := restarted.Open(t.Context(), tinyCard, []cluster.Share{cluster.WholeModel}, Source{})
 	if modeltest.Must(t, err); len(transfer.Files) > 0 {
 		t.Fatal("the weights were read before the runner could start")
@@ -176,18 +176,18 @@ func TestARankReadsOnlyItsShare(t *testing.T) {
 	}
 }
 
-func TestAHolderThatSentAWrongCopyFindsItsDamageAndSendsNoMore(t *testing.T) {
-	_, giver, dir := fetched(t, modeltest.TinyModel())
-	giver = decay(t, giver, dir, modeltest.WeightsFile, spoiltWeights)
-	transfer, err := New(Config{DefaultDir: t.TempDir()}).Open(t.Context(), tinyCard, []cluster.Share{cluster.WholeModel}, peerOf(giver))
+func TestAPeerThatSentAWrongCopyFindsItsDamageAndSendsNoMore(t *testing.T) {
+	_, sender, dir := fetched(t, modeltest.TinyModel())
+	sender = bitRot(t, sender, dir, modeltest.WeightsFile, corruptWeights)
+	transfer, err := New(Config{DefaultDir: t.TempDir()}).Open(t.Context(), tinyCard, []cluster.Share{cluster.WholeModel}, peerOf(sender))
 	modeltest.Must(t, err)
-	modeltest.WantError(t, transfer.Copy(t.Context(), modeltest.WeightsFile, peerOf(giver)), "the peer says: its copy is damaged")
-	wantDamage(t, giver, modeltest.WeightsFile, "hash")
+	modeltest.WantError(t, transfer.Copy(t.Context(), modeltest.WeightsFile, peerOf(sender)), "the peer says: its copy is damaged")
+	wantDamage(t, sender, modeltest.WeightsFile, "hash")
 
 	var sent int
 	counting := Source{Peer: func(ctx context.Context, text []byte, read func(io.Reader) error) error {
 		var reply bytes.Buffer
-		giver.Serve(ctx, text, &reply)
+		sender.Serve(ctx, text, &reply)
 		sent += reply.Len()
 		return read(&reply)
 	}}
@@ -195,16 +195,16 @@ func TestAHolderThatSentAWrongCopyFindsItsDamageAndSendsNoMore(t *testing.T) {
 	if sent > 1000 {
 		t.Errorf("it sent %d bytes more", sent)
 	}
-	modeltest.Must(t, errors.Join(transfer.Copy(t.Context(), layout.ConfigFile, peerOf(giver)), transfer.Close()))
+	modeltest.Must(t, errors.Join(transfer.Copy(t.Context(), layout.ConfigFile, peerOf(sender)), transfer.Close()))
 }
 
 func TestADamagedReadOnlyCopyIsPassedOverUntouched(t *testing.T) {
 	hub, first, dir := fetched(t, modeltest.TinyModel())
-	overwrite(t, dir, modeltest.WeightsFile, spoiltWeights)
+	overwrite(t, dir, modeltest.WeightsFile, corruptWeights)
 	store := storeOn(t, hub, Config{ReadOnlyDirs: []string{first.config.DefaultDir}})
 
 	fetchTiny(t, store)
-	modeltest.WantFolder(t, dir, modeltest.With(modeltest.TinyModel(), modeltest.WeightsFile, spoiltWeights))
+	modeltest.WantFolder(t, dir, modeltest.With(modeltest.TinyModel(), modeltest.WeightsFile, corruptWeights))
 	modeltest.WantFolder(t, copyModel(t, New(Config{DefaultDir: t.TempDir()}), tinyCard, peerOf(store)), modeltest.TinyModel())
 }
 
@@ -221,10 +221,10 @@ func TestTheHubsCacheIsCheckedAgainstItsBlobsNames(t *testing.T) {
 	store := New(Config{HubCache: cache, Offline: true})
 	modeltest.Must(t, store.Verify(t.Context(), modeltest.TinyID))
 
-	overwrite(t, snapshot, modeltest.WeightsFile, spoiltWeights)
-	list, err := peerOf(store).Peer.Manifest(t.Context(), tinyCard)
+	overwrite(t, snapshot, modeltest.WeightsFile, corruptWeights)
+	listed, err := peerOf(store).Peer.Manifest(t.Context(), tinyCard)
 	modeltest.Must(t, err)
-	if f, _ := manifest.Find(list.Files, modeltest.WeightsFile); f.Hash == fmt.Sprintf("%x", sha256.Sum256([]byte(spoiltWeights))) {
+	if f, _ := manifest.Find(listed.Files, modeltest.WeightsFile); f.Hash == fmt.Sprintf("%x", sha256.Sum256([]byte(corruptWeights))) {
 		t.Error("a peer would take the damaged file for the right one")
 	}
 	_, err = store.Fetch(t.Context(), tinyCard, nil)
@@ -232,7 +232,7 @@ func TestTheHubsCacheIsCheckedAgainstItsBlobsNames(t *testing.T) {
 }
 
 func TestSomebodysOwnFolderIsNotReplacedForABrokenSettingsFile(t *testing.T) {
-	own := modeltest.With(modeltest.With(modeltest.TinyModel(), modeltest.WeightsFile, spoiltWeights), tokenizerFile, `{"eos`)
+	own := modeltest.With(modeltest.With(modeltest.TinyModel(), modeltest.WeightsFile, corruptWeights), tokenizerFile, `{"eos`)
 	root := modeltest.RootWith(t, own)
 	store := storeOn(t, modeltest.NewHub(t, withSettings(), nil), Config{DefaultDir: root})
 	wantDamage(t, store, tokenizerFile, "not valid JSON")
@@ -242,7 +242,7 @@ func TestSomebodysOwnFolderIsNotReplacedForABrokenSettingsFile(t *testing.T) {
 	modeltest.WantFolder(t, filepath.Join(root, modeltest.TinyFolder), own)
 }
 
-func TestAFetchTakesNoWeightsOfAFolderThatFailsItsTrial(t *testing.T) {
+func TestNoWeightsAreFetchedAfterAFailedPreflight(t *testing.T) {
 	store := storeOn(t, modeltest.NewHub(t, withSettings(), nil), Config{})
 	trials := 0
 	fetch := func(outcome error) error {

@@ -50,7 +50,7 @@ func localNetworkFinding(sendErr error) Finding {
 
 func (d Doctor) thunderbolt(ctx context.Context) []Finding {
 	var found ports.Ports
-	if err := found.Survey(ctx); err != nil {
+	if err := found.Refresh(ctx); err != nil {
 		return []Finding{{Check: "thunderbolt", Severity: overview.Degraded, Message: fmt.Sprintf("The ports cannot be listed: %v.", err), Fix: "Run that program by hand, to see why."}}
 	}
 	var profile cluster.Profile

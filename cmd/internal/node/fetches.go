@@ -26,7 +26,7 @@ func (n *Node) source(from effect.Source) models.Source {
 		return models.Source{Hub: from.Hub}
 	}
 	return models.Source{Peer: func(ctx context.Context, request []byte, read func(io.Reader) error) error {
-		if err := n.mesh.AskFiles(ctx, from.Peer, from.Addr, request, read); err != nil {
+		if err := n.mesh.RequestFiles(ctx, from.Peer, from.Addr, request, read); err != nil {
 			return fmt.Errorf("node %s: %w", from.Peer.Short(), err)
 		}
 		return nil

@@ -73,7 +73,7 @@ func (n *Node) refreshProfile() {
 	m := &n.machine
 	m.profileMu.Lock()
 	defer m.profileMu.Unlock()
-	if err := m.ports.Survey(n.background); err != nil && n.background.Err() == nil {
+	if err := m.ports.Refresh(n.background); err != nil && n.background.Err() == nil {
 		n.log.Warn("cannot list the network ports", "error", err)
 	}
 	profile := n.profile()

@@ -174,7 +174,7 @@ func (n *Node) openWorker() {
 	n.engine = engine.New(engine.Config{Dir: s.Engine, Backend: hardware.Backend(), Log: n.log})
 	n.runners = runner.New(runner.Config{
 		CommandFor: n.engine.CommandFor, Threads: s.Threads, MaxBatch: s.MaxBatch, FastSynch: s.FastSynch,
-		NoPrefixCache: s.NoPrefixCache, NoSpeculation: s.NoSpeculation, CheckRDMA: n.checkRDMA, Ship: n.sendKVChunks, Log: n.log, Emit: n.emit,
+		NoPrefixCache: s.NoPrefixCache, NoSpeculation: s.NoSpeculation, CheckRDMA: n.checkRDMA, SendKV: n.sendKVChunks, Log: n.log, Emit: n.emit,
 	})
 	n.onClose(n.runners.Close)
 

@@ -18,8 +18,8 @@ func CUDAVersion() int {
 	return cudaVersion(os.DirFS("/"))
 }
 
-// Absence says why a node that started with a [CUDAVersion] of zero has no GPU.
-func Absence() string {
+// WhyAbsent says why a node that started with a [CUDAVersion] of zero has no GPU.
+func WhyAbsent() string {
 	switch root := os.DirFS("/"); {
 	case !present(root):
 		return "there is no Apple or NVIDIA GPU"
@@ -61,12 +61,12 @@ var release = regexp.MustCompile(`\b(\d{3})\.\d+`)
 // driverVersion asks the kernel module or, in sandboxes that hide it, the library's file name.
 func driverVersion(root fs.FS) int {
 	banner, _ := fs.ReadFile(root, "proc/driver/nvidia/version")
-	clues := []string{string(banner)}
+	candidates := []string{string(banner)}
 	for _, dir := range []string{"usr/lib/*-linux-gnu", "usr/lib64", "usr/lib"} {
 		libraries, _ := fs.Glob(root, dir+"/libcuda.so.*")
-		clues = append(clues, libraries...)
+		candidates = append(candidates, libraries...)
 	}
-	match := release.FindStringSubmatch(strings.Join(clues, "\n"))
+	match := release.FindStringSubmatch(strings.Join(candidates, "\n"))
 	if match == nil {
 		return 0
 	}

@@ -27,24 +27,24 @@ func SampleCommand() []string {
 
 // ParseSample reads a line from [SampleCommand].
 func ParseSample(line string) (Sample, error) {
-	var figures [5]float64
-	fields := strings.SplitN(line, ", ", len(figures)+1)
-	if len(fields) <= len(figures) {
+	var values [5]float64
+	fields := strings.SplitN(line, ", ", len(values)+1)
+	if len(fields) <= len(values) {
 		return Sample{}, fmt.Errorf("it says %.200q", line)
 	}
-	for i := range figures {
+	for i := range values {
 		var err error
-		if figures[i], err = strconv.ParseFloat(fields[i], 64); err != nil && !lacking(fields[i]) {
+		if values[i], err = strconv.ParseFloat(fields[i], 64); err != nil && !unsupported(fields[i]) {
 			return Sample{}, fmt.Errorf("it says %.200q", line)
 		}
 	}
 	return Sample{
-		Name: fields[5], TotalBytes: int64(figures[0]) << 20, FreeBytes: int64(figures[1]) << 20,
-		Percent: figures[2], Celsius: figures[3], Watts: figures[4],
+		Name: fields[5], TotalBytes: int64(values[0]) << 20, FreeBytes: int64(values[1]) << 20,
+		Percent: values[2], Celsius: values[3], Watts: values[4],
 	}, nil
 }
 
-// lacking tells a figure that a GPU never has from a fault, such as "[GPU is lost]".
-func lacking(field string) bool {
+// unsupported tells a figure that a GPU never has from a fault, such as "[GPU is lost]".
+func unsupported(field string) bool {
 	return strings.Contains(field, "N/A") || strings.Contains(field, "Not Supported") || strings.Contains(field, "Permission")
 }

@@ -19,9 +19,9 @@ import (
 const marker = ".complete"
 
 // Build calls fill with dir empty, unless an earlier call has succeeded and left a file at
-// witness, a path inside dir. While another process is building, it calls waiting and waits.
-func Build(ctx context.Context, dir, witness string, waiting func(), fill func() error) error {
-	if Complete(dir, witness) {
+// required, a path inside dir. While another process is building, it calls waiting and waits.
+func Build(ctx context.Context, dir, required string, waiting func(), fill func() error) error {
+	if Complete(dir, required) {
 		return nil
 	}
 	if err := os.MkdirAll(filepath.Dir(dir), 0o755); err != nil {
@@ -38,7 +38,7 @@ func Build(ctx context.Context, dir, witness string, waiting func(), fill func()
 	}
 	defer func() { _ = lock.Unlock() }()
 
-	if Complete(dir, witness) {
+	if Complete(dir, required) {
 		return nil
 	}
 	if err := empty(dir); err != nil {
@@ -54,9 +54,9 @@ func Build(ctx context.Context, dir, witness string, waiting func(), fill func()
 }
 
 // Complete reports whether Build would find nothing to do.
-func Complete(dir, witness string) bool {
+func Complete(dir, required string) bool {
 	_, markerErr := os.Stat(filepath.Join(dir, marker))
-	_, witnessErr := os.Stat(filepath.Join(dir, witness))
+	_, witnessErr := os.Stat(filepath.Join(dir, required))
 	return markerErr == nil && witnessErr == nil
 }
 

@@ -14,9 +14,9 @@ import (
 
 // A Process is a running command and whatever it starts.
 type Process struct {
-	cmd      *exec.Cmd
-	guard    *exec.Cmd
-	lifeline io.Closer
+	cmd        *exec.Cmd
+	guard      *exec.Cmd
+	guardStdin io.Closer
 }
 
 // Start starts cmd in a process group of its own. The caller must call Wait.
@@ -25,7 +25,7 @@ func Start(cmd *exec.Cmd) (*Process, error) {
 	// It ignores the hangup that the kernel sends to an orphaned group with a stopped member.
 	guard := exec.Command("/bin/sh", "-c", "trap '' HUP; read -r _; kill -s KILL 0", "exo-tether")
 	guard.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	lifeline, err := guard.StdinPipe()
+	guardStdin, err := guard.StdinPipe()
 	if err == nil {
 		err = guard.Start()
 	}
@@ -33,7 +33,7 @@ func Start(cmd *exec.Cmd) (*Process, error) {
 		return nil, fmt.Errorf("start a guard process: %w", err)
 	}
 
-	p := &Process{cmd: cmd, guard: guard, lifeline: lifeline}
+	p := &Process{cmd: cmd, guard: guard, guardStdin: guardStdin}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: guard.Process.Pid}
 	if err := cmd.Start(); err != nil {
 		p.reapGroup()
@@ -48,7 +48,7 @@ func (p *Process) Pid() int { return p.cmd.Process.Pid }
 // Kill ends the command and its descendants. It does not wait, and is harmless once they are gone.
 func (p *Process) Kill() {
 	_ = p.cmd.Process.Kill()
-	_ = p.lifeline.Close()
+	_ = p.guardStdin.Close()
 }
 
 // Wait is [exec.Cmd.Wait], and also kills whatever the command left running.

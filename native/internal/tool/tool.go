@@ -33,23 +33,23 @@ func Run(ctx context.Context, name string, args ...string) (string, error) {
 // A Feed is a program that prints a line at intervals.
 type Feed struct {
 	Command []string
-	// Take reads a line. The program is started again after Silence without one that Take accepts.
-	Take    func(line string) error
-	Silence time.Duration
-	// Failed hears why the program is not giving lines, once for each time that it stops doing so.
-	Failed func(error)
+	// OnLine reads a line. The program is started again after Silence without one that Take accepts.
+	OnLine  func(line string) error
+	Timeout time.Duration
+	// OnFailure hears why the program is not giving lines, once for each time that it stops doing so.
+	OnFailure func(error)
 }
 
 // Follow keeps the program running until the context ends.
 func (f Feed) Follow(ctx context.Context) {
-	shortest, longest := f.Silence/30, f.Silence*10
+	shortest, longest := f.Timeout/30, f.Timeout*10
 	for pause := time.Duration(0); ; {
 		worked, err := f.follow(ctx)
 		if ctx.Err() != nil {
 			return
 		}
 		if worked || pause == 0 {
-			f.Failed(fmt.Errorf("%s: %w", f.Command[0], err))
+			f.OnFailure(fmt.Errorf("%s: %w", f.Command[0], err))
 			pause = shortest
 		}
 		select {
@@ -79,13 +79,13 @@ func (f Feed) follow(ctx context.Context) (worked bool, why error) {
 		_ = output.Close()
 	}
 	defer context.AfterFunc(ctx, stop)()
-	silence := time.AfterFunc(f.Silence, stop)
+	silence := time.AfterFunc(f.Timeout, stop)
 
 	var unreadable error
 	for lines := bufio.NewScanner(output); lines.Scan(); {
-		if unreadable = f.Take(lines.Text()); unreadable == nil {
+		if unreadable = f.OnLine(lines.Text()); unreadable == nil {
 			worked = true
-			silence.Reset(f.Silence)
+			silence.Reset(f.Timeout)
 		}
 	}
 	silent := !silence.Stop()
@@ -95,7 +95,7 @@ func (f Feed) follow(ctx context.Context) (worked bool, why error) {
 	case unreadable != nil:
 		return worked, unreadable
 	case silent:
-		return worked, fmt.Errorf("it was silent for %s", f.Silence)
+		return worked, fmt.Errorf("it was silent for %s", f.Timeout)
 	}
 	return worked, errExited
 }

@@ -17,8 +17,8 @@ func TestAFeedIsStartedAgain(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		var failure error
 		Feed{
-			Command: []string{"sh", "-c", script}, Silence: 300 * time.Millisecond,
-			Take: func(line string) error {
+			Command: []string{"sh", "-c", script}, Timeout: 300 * time.Millisecond,
+			OnLine: func(line string) error {
 				if line != "good" {
 					return errors.New("unreadable")
 				}
@@ -27,7 +27,7 @@ func TestAFeedIsStartedAgain(t *testing.T) {
 				}
 				return nil
 			},
-			Failed: func(err error) { failure = err },
+			OnFailure: func(err error) { failure = err },
 		}.Follow(ctx)
 		cancel()
 		if !strings.Contains(failure.Error(), want) {

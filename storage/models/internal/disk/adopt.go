@@ -14,8 +14,8 @@ import (
 	"exo/storage/models/internal/manifest"
 )
 
-// listingIn returns the listing under which a folder is being filled.
-func listingIn(dir string) (manifest.Manifest, bool) {
+// manifestIn returns the listing under which a folder is being filled.
+func manifestIn(dir string) (manifest.Manifest, bool) {
 	m, err := manifest.Read(dir)
 	if err != nil || len(m.Files) == 0 {
 		return manifest.Manifest{}, false
@@ -24,28 +24,28 @@ func listingIn(dir string) (manifest.Manifest, bool) {
 	return m, true
 }
 
-// takeOver puts a folder under the listing's manifest, and returns the files that it lacks. Whatever
+// adopt puts a folder under the listing's manifest, and returns the files that it lacks. Whatever
 // another tool or another commit left there is kept if its hash is right. A damaged file stays until
 // there is another to take its place.
-func (s *Store) takeOver(ctx context.Context, dir string, r manifest.Manifest, canRefetch bool) (missing []manifest.File, err error) {
+func (s *Store) adopt(ctx context.Context, dir string, want manifest.Manifest, canRefetch bool) (missing []manifest.File, err error) {
 	former, err := manifest.Read(dir)
 	if errors.Is(err, manifest.ErrNewerFormat) {
 		return nil, err
 	}
 	if err != nil {
 		// Without a manifest, the folder could pass for complete while it is being changed.
-		if err := (manifest.Manifest{Revision: r.Revision}).Write(dir); err != nil {
+		if err := (manifest.Manifest{Revision: want.Revision}).Write(dir); err != nil {
 			return nil, err
 		}
 	}
-	kept := slices.DeleteFunc(slices.Clone(r.Files), func(f manifest.File) bool { return !slices.Contains(former.Files, f) })
+	kept := slices.DeleteFunc(slices.Clone(want.Files), func(f manifest.File) bool { return !slices.Contains(former.Files, f) })
 	anyDamage := s.checker.VerifyAll(ctx, dir, kept, time.Time{}, parallelHashes) != nil
 	// In a folder that has all its files and is no model, an edit is the likely cause, unless damage
 	// is. Otherwise edits stay on a node that might get no other copy.
 	_, finished := former.FilesIn(dir)
 	keepEdits := anyDamage || (!finished && !canRefetch)
 	var damaged []manifest.File
-	for _, f := range r.Files {
+	for _, f := range want.Files {
 		size, exists := f.SizeIn(dir)
 		switch _, edited := f.EditedIn(dir); {
 		case slices.Contains(kept, f) && s.checker.DamageOf(dir, f) != "":
@@ -54,7 +54,7 @@ func (s *Store) takeOver(ctx context.Context, dir string, r manifest.Manifest, c
 		case !exists || size != f.Size:
 			missing = append(missing, f)
 		case !slices.Contains(kept, f):
-			if sound, _ := f.MatchesHash(ctx, f.In(dir), io.Discard); sound {
+			if intact, _ := f.MatchesHash(ctx, f.In(dir), io.Discard); intact {
 				s.checker.Trust(dir, f)
 			} else {
 				missing = append(missing, f)
@@ -66,24 +66,24 @@ func (s *Store) takeOver(ctx context.Context, dir string, r manifest.Manifest, c
 	}
 	// MLX loads every weight file that it finds, so those of the former commit must go.
 	obsolete := slices.DeleteFunc(former.Files, func(old manifest.File) bool {
-		return slices.ContainsFunc(r.Files, func(f manifest.File) bool { return f.Path == old.Path })
+		return slices.ContainsFunc(want.Files, func(f manifest.File) bool { return f.Path == old.Path })
 	})
 	for _, f := range slices.Concat(missing, obsolete) {
 		if err := os.Remove(f.In(dir)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}
 	}
-	if err := r.WriteHeaders(dir); err != nil {
+	if err := want.WriteHeaders(dir); err != nil {
 		return nil, err
 	}
-	return append(missing, damaged...), r.Write(dir)
+	return append(missing, damaged...), want.Write(dir)
 }
 
 // Resumable returns the manifest of an earlier download of the card's weights, in a writable folder.
 func (s *Store) Resumable(card cluster.Card) (manifest.Manifest, bool) {
 	for _, r := range s.roots {
-		if list, ok := listingIn(r.folderOf(card.Model)); ok && s.mayChange(r, card.Model) && resumes(list, card) {
-			return list, true
+		if listed, ok := manifestIn(r.folderOf(card.Model)); ok && s.writable(r, card.Model) && resumes(listed, card) {
+			return listed, true
 		}
 	}
 	return manifest.Manifest{}, false
@@ -91,9 +91,9 @@ func (s *Store) Resumable(card cluster.Card) (manifest.Manifest, bool) {
 
 // resumes reports whether a download may go on under the listing that is on disk. Unlike a complete
 // copy, that has to show that it is of the card's weights, since a source can be asked instead.
-func resumes(list manifest.Manifest, card cluster.Card) bool {
+func resumes(listed manifest.Manifest, card cluster.Card) bool {
 	if card.Revision == "" {
-		return card.Stamp == "" || list.Stamp == card.Stamp
+		return card.Stamp == "" || listed.Stamp == card.Stamp
 	}
-	return list.Revision == card.Revision
+	return listed.Revision == card.Revision
 }

@@ -16,9 +16,9 @@ import (
 	"exo/storage/models/internal/manifest"
 )
 
-// isBegun tells what a download has left from a user's other folders, which a root may also hold
+// isPartialModel tells what a download has left from a user's other folders, which a root may also hold
 // and which must never be offered for deletion.
-func isBegun(dir string, id cluster.ModelID, files []manifest.File) bool {
+func isPartialModel(dir string, id cluster.ModelID, files []manifest.File) bool {
 	if manifest.Exists(dir) {
 		return true
 	}
@@ -97,7 +97,7 @@ func describeFolder(dir string, id cluster.ModelID, files []manifest.File) (clus
 	src := inspect.Folder(dir, id, files)
 	m, err := manifest.Read(dir)
 	if errors.Is(err, fs.ErrNotExist) {
-		return describeForeign(src)
+		return describeUnmanaged(src)
 	} else if err != nil {
 		return cluster.Card{}, err
 	}
@@ -117,8 +117,8 @@ func describeStamped(src inspect.Source) (cluster.Card, error) {
 	return card, err
 }
 
-// describeForeign judges a folder that something else has filled, by its contents alone.
-func describeForeign(src inspect.Source) (cluster.Card, error) {
+// describeUnmanaged judges a folder that something else has filled, by its contents alone.
+func describeUnmanaged(src inspect.Source) (cluster.Card, error) {
 	for _, f := range src.Files {
 		if name, partial := strings.CutSuffix(f.Path, layout.PartialSuffix); partial && layout.Needed(name) {
 			if _, done := manifest.Find(src.Files, name); !done {

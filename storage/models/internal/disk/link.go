@@ -21,7 +21,7 @@ const (
 	hubCachePrefix = "models--"
 )
 
-var unfitForID = regexp.MustCompile(`\W{2,}|[^\w.-]`)
+var invalidIDChars = regexp.MustCompile(`\W{2,}|[^\w.-]`)
 
 // Link makes the model in any folder one of the store's, where it is, and returns its id.
 func (s *Store) Link(path string) (cluster.ModelID, error) {
@@ -40,11 +40,11 @@ func (s *Store) Link(path string) (cluster.ModelID, error) {
 	if err != nil {
 		return "", fmt.Errorf("cannot use the folder %s: %w", path, err)
 	}
-	name := unfitForID.ReplaceAllString(filepath.Base(dir), "-")
+	name := invalidIDChars.ReplaceAllString(filepath.Base(dir), "-")
 	if name = strings.Trim(name[:min(len(name), 80)], ".-"); name == "" {
 		name = "model"
 	}
-	id := cluster.ModelID(layout.LocalOwner + name + "-" + stamp(dir, files))
+	id := cluster.ModelID(layout.LocalOwner + name + "-" + folderVersion(dir, files))
 	earlier, _ := os.ReadDir(links.dir)
 	for _, entry := range earlier {
 		link := filepath.Join(links.dir, entry.Name())
@@ -58,9 +58,9 @@ func (s *Store) Link(path string) (cluster.ModelID, error) {
 	return id, err
 }
 
-// stamp stands in for a revision. Without it, a split could mix a peer's copy of the old weights with
+// folderVersion stands in for a revision. Without it, a split could mix a peer's copy of the old weights with
 // the new ones, or two folders of one name.
-func stamp(dir string, files []manifest.File) string {
+func folderVersion(dir string, files []manifest.File) string {
 	digest := sha256.New()
 	fmt.Fprintln(digest, dir)
 	for _, f := range files {

@@ -59,6 +59,6 @@ func TestChangedWeightsGetANewID(t *testing.T) {
 	before, again := link(), link()
 	modeltest.Must(t, os.Chtimes(filepath.Join(folder, modeltest.WeightsFile), time.Time{}, time.Now().Add(time.Hour)))
 	if after, inventory := link(), store.Scan(); again != before || after == before || inventory.Holds(before) || !inventory.Holds(after) {
-		t.Errorf("the ids are %s, %s and %s, and the shelf is %+v", before, again, after, inventory.Models)
+		t.Errorf("the ids are %s, %s and %s, and the inventory is %+v", before, again, after, inventory.Models)
 	}
 }

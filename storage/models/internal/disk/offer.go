@@ -33,8 +33,8 @@ func (s *Store) folderFor(card cluster.Card, path string) (dir string, weights c
 			}
 		}
 	}
-	model, absence := s.LookUp(card)
-	if absence == nil {
+	model, notLocal := s.LookUp(card)
+	if notLocal == nil {
 		return model.Dir, model.Card, nil
 	}
 	for _, r := range s.roots {
@@ -42,11 +42,11 @@ func (s *Store) folderFor(card cluster.Card, path string) (dir string, weights c
 			return r.folderOf(card.Model), m.Weights(), nil
 		}
 	}
-	return "", cluster.Card{}, absence
+	return "", cluster.Card{}, notLocal
 }
 
 // Open opens the file that a question is about, unless it is damaged. It shows work all that it reads.
-func (s *Store) Open(ctx context.Context, card cluster.Card, path string, verify bool, work io.Writer) (*os.File, error) {
+func (s *Store) Open(ctx context.Context, card cluster.Card, path string, verify bool, progress io.Writer) (*os.File, error) {
 	errPrivate := fmt.Errorf("%q is no part of a model", path)
 	if !layout.Needed(path) {
 		return nil, errPrivate
@@ -55,12 +55,12 @@ func (s *Store) Open(ctx context.Context, card cluster.Card, path string, verify
 	if err != nil {
 		return nil, err
 	}
-	if m, _ := manifest.Read(dir); !layout.Standard.Match(path) && !m.Holds(dir, path) && !slices.Contains(namesOfItsKind(dir), path) {
+	if m, _ := manifest.Read(dir); !layout.Standard.Match(path) && !m.Holds(dir, path) && !slices.Contains(kindFileNames(dir), path) {
 		return nil, errPrivate
 	}
 	if f, expected := manifest.Find(expectedIn(dir), path); expected {
 		if verify {
-			s.checker.Verify(ctx, dir, f, time.Now(), work)
+			s.checker.Verify(ctx, dir, f, time.Now(), progress)
 		}
 		if damage := s.checker.DamageOf(dir, f); damage != "" {
 			return nil, errors.New("its copy is damaged: " + damage)
@@ -69,8 +69,8 @@ func (s *Store) Open(ctx context.Context, card cluster.Card, path string, verify
 	return os.Open(manifest.File{Path: path}.In(dir))
 }
 
-// namesOfItsKind are the files beside [layout.Standard] that are served from a folder without a manifest.
-func namesOfItsKind(dir string) (names []string) {
+// kindFileNames are the files beside [layout.Standard] that are served from a folder without a manifest.
+func kindFileNames(dir string) (names []string) {
 	files, _, _ := listFolder(dir) // An unreadable folder has none.
 	for _, f := range inspect.KindFiles(files) {
 		names = append(names, f.Path)
@@ -79,21 +79,21 @@ func namesOfItsKind(dir string) (names []string) {
 }
 
 // Manifest lists a folder by its manifest, or else by hashing the model's files in it.
-func (s *Store) Manifest(ctx context.Context, card cluster.Card, work io.Writer) (manifest.Manifest, error) {
+func (s *Store) Manifest(ctx context.Context, card cluster.Card, progress io.Writer) (manifest.Manifest, error) {
 	dir, weights, err := s.folderFor(card, "")
 	if err != nil {
 		return manifest.Manifest{}, err
 	}
-	list, ok := listingIn(dir)
-	if list.Revision, list.Stamp = weights.Revision, weights.Stamp; ok {
-		return list, nil
+	listed, ok := manifestIn(dir)
+	if listed.Revision, listed.Stamp = weights.Revision, weights.Stamp; ok {
+		return listed, nil
 	}
 	var names []string
 	for _, pattern := range layout.Standard {
 		found, _ := fs.Glob(os.DirFS(dir), pattern) // The patterns are constants.
 		names = append(names, found...)
 	}
-	names = append(names, namesOfItsKind(dir)...)
+	names = append(names, kindFileNames(dir)...)
 	slices.Sort(names)
 	expected := expectedIn(dir)
 	for _, name := range slices.Compact(names) {
@@ -105,28 +105,28 @@ func (s *Store) Manifest(ctx context.Context, card cluster.Card, work io.Writer)
 		// Hashing a damaged file afresh would vouch for it.
 		if known, _ := manifest.Find(expected, name); known.Hash != "" && !layout.Settings.Match(name) {
 			f.Hash = known.Hash
-		} else if f.Hash, err = s.hashOf(ctx, f.In(dir), info, work); err != nil {
+		} else if f.Hash, err = s.hashOf(ctx, f.In(dir), info, progress); err != nil {
 			return manifest.Manifest{}, err
 		}
 		f.Size = info.Size()
-		list.Files = append(list.Files, f)
+		listed.Files = append(listed.Files, f)
 	}
-	list.Headers, err = inspect.Headers(inspect.Folder(dir, card.Model, list.Files))
-	return list, err
+	listed.Headers, err = inspect.Headers(inspect.Folder(dir, card.Model, listed.Files))
+	return listed, err
 }
 
 // Describe returns the present size and hash of a file.
-func (s *Store) Describe(ctx context.Context, path string, work io.Writer) (manifest.File, error) {
+func (s *Store) Describe(ctx context.Context, path string, progress io.Writer) (manifest.File, error) {
 	info, err := os.Stat(path)
 	if err != nil {
 		return manifest.File{}, err
 	}
-	hash, err := s.hashOf(ctx, path, info, work)
+	hash, err := s.hashOf(ctx, path, info, progress)
 	return manifest.File{Size: info.Size(), Hash: hash}, err
 }
 
 // hashOf shows work all that it reads.
-func (s *Store) hashOf(ctx context.Context, path string, info fs.FileInfo, work io.Writer) (string, error) {
+func (s *Store) hashOf(ctx context.Context, path string, info fs.FileInfo, progress io.Writer) (string, error) {
 	key := fmt.Sprintln(path, info.Size(), info.ModTime().UnixNano())
 	if hash, ok := s.hashes.Load(key); ok {
 		return hash.(string), nil
@@ -136,7 +136,7 @@ func (s *Store) hashOf(ctx context.Context, path string, info fs.FileInfo, work 
 		return "", err
 	}
 	digest := sha256.New()
-	_, err = manifest.HashAll(ctx, digest, io.TeeReader(in, work))
+	_, err = manifest.HashAll(ctx, digest, io.TeeReader(in, progress))
 	if err := errors.Join(err, in.Close()); err != nil {
 		return "", err
 	}

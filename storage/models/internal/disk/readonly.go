@@ -8,9 +8,9 @@ import (
 	"exo/core/cluster"
 )
 
-// mayChange reports whether exo may write or delete a model's folder in a root. Links can give a
+// writable reports whether exo may write or delete a model's folder in a root. Links can give a
 // read-only folder a second, writable name, so it goes by what the names lead to.
-func (s *Store) mayChange(r root, id cluster.ModelID) bool {
+func (s *Store) writable(r root, id cluster.ModelID) bool {
 	dir := r.folderOf(id)
 	return !r.readOnly && !slices.ContainsFunc(s.roots, func(other root) bool {
 		// A writable root may lie further down in a read-only one, whose own models it does not touch.

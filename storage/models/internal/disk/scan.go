@@ -22,7 +22,7 @@ type inspection struct {
 	part        *cluster.PartialModel // set if a download has left the folder incomplete
 	damage      []cluster.Damage
 	complete    bool // but for the damage
-	flaw        error
+	problem     error
 }
 
 // Scan lists the complete models, each at the copy that would be used, sorted by id, and the
@@ -39,7 +39,7 @@ func (s *Store) Scan() cluster.Inventory {
 			}
 			found := s.inspect(r, id)
 			inventory.Damage = append(inventory.Damage, found.damage...)
-			if _, listed := inventory.PartialModel(id); found.flaw == nil {
+			if _, listed := inventory.PartialModel(id); found.problem == nil {
 				inventory.Models = append(inventory.Models, found.model)
 			} else if found.part != nil && !listed {
 				inventory.Partial = append(inventory.Partial, *found.part)
@@ -72,24 +72,24 @@ func (s *Store) LookUpVerified(ctx context.Context, want cluster.Card, shares []
 // LookUp returns the first complete copy that a card accepts.
 // Its error says what is wrong with the first folder that it had to pass over.
 func (s *Store) LookUp(want cluster.Card) (cluster.LocalModel, error) {
-	var flaw error
+	var problem error
 	id := want.Model
 	for _, r := range s.roots {
 		found := s.inspect(r, id)
-		model, err := found.model, found.flaw
+		model, err := found.model, found.problem
 		if err == nil {
 			err = manifest.CheckWeights(want, model.Card)
 		}
 		if err == nil {
 			return model, nil
 		}
-		if flaw == nil && !errors.Is(err, fs.ErrNotExist) {
-			if flaw = err; len(found.damage) == 0 { // Damage names its folder.
-				flaw = fmt.Errorf("%s cannot be used (%w)", r.folderOf(id), err)
+		if problem == nil && !errors.Is(err, fs.ErrNotExist) {
+			if problem = err; len(found.damage) == 0 { // Damage names its folder.
+				problem = fmt.Errorf("%s cannot be used (%w)", r.folderOf(id), err)
 			}
 		}
 	}
-	return cluster.LocalModel{}, cmp.Or(flaw, fmt.Errorf("%s is in no models directory", id))
+	return cluster.LocalModel{}, cmp.Or(problem, fmt.Errorf("%s is in no models directory", id))
 }
 
 // inspect judges a model's folder in a root.
@@ -97,7 +97,7 @@ func (s *Store) inspect(r root, id cluster.ModelID) inspection {
 	dir := r.folderOf(id)
 	files, fingerprint, err := listFolder(dir)
 	if err != nil {
-		return inspection{flaw: err}
+		return inspection{problem: err}
 	}
 	fingerprint += fmt.Sprint(s.checker.Changes())
 	s.mu.Lock()
@@ -107,12 +107,12 @@ func (s *Store) inspect(r root, id cluster.ModelID) inspection {
 		return last
 	}
 	card, err := describeFolder(dir, id, files)
-	if _, mayPass := errors.AsType[*fs.PathError](err); mayPass {
-		return inspection{flaw: err}
+	if _, transient := errors.AsType[*fs.PathError](err); transient {
+		return inspection{problem: err}
 	}
-	found, readOnly := inspection{fingerprint: fingerprint, complete: err == nil}, !s.mayChange(r, id)
-	if found.complete || isBegun(dir, id, files) {
-		found.damage = s.glance(dir, id, found.complete)
+	found, readOnly := inspection{fingerprint: fingerprint, complete: err == nil}, !s.writable(r, id)
+	if found.complete || isPartialModel(dir, id, files) {
+		found.damage = s.quickCheck(dir, id, found.complete)
 	}
 	if len(found.damage) > 0 {
 		err = errors.New(found.damage[0].String())
@@ -120,9 +120,9 @@ func (s *Store) inspect(r root, id cluster.ModelID) inspection {
 	if r.hubCache {
 		card.Revision = filepath.Base(dir)
 	}
-	found.flaw = err
+	found.problem = err
 	found.model = cluster.LocalModel{Card: card, Dir: dir, Bytes: manifest.TotalSize(files), ReadOnly: readOnly}
-	if err != nil && !readOnly && !errors.Is(err, manifest.ErrNewerFormat) && isBegun(dir, id, files) {
+	if err != nil && !readOnly && !errors.Is(err, manifest.ErrNewerFormat) && isPartialModel(dir, id, files) {
 		found.part = s.describePart(dir, id, files)
 	}
 	s.mu.Lock()

@@ -57,6 +57,6 @@ func TestFoldersAndTheHubsCacheAreUsedInPlace(t *testing.T) {
 	id, err := store.Link(folder)
 	modeltest.Must(t, err)
 	if card, _ := store.Scan().Card(modeltest.TinyID); card.Revision != modeltest.FirstCommit || !strings.HasPrefix(string(id), "local/org-tiny-") || !store.Scan().Holds(id) {
-		t.Errorf("linked as %s, and the shelf is %+v", id, store.Scan())
+		t.Errorf("linked as %s, and the inventory is %+v", id, store.Scan())
 	}
 }

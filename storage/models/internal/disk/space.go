@@ -16,8 +16,8 @@ import (
 	"exo/storage/models/internal/manifest"
 )
 
-// spareBytes is what a download leaves free, so that the node can still write its logs.
-const spareBytes = 64 << 20
+// headroomBytes is what a download leaves free, so that the node can still write its logs.
+const headroomBytes = 64 << 20
 
 // A Space is the size of a file system, in bytes.
 type Space struct{ Total, Available int64 }
@@ -41,29 +41,29 @@ func (s *Store) chooseRoot(id cluster.ModelID, files []manifest.File) (root, err
 		needs int64
 	}
 	var candidates []candidate
-	var shortfalls []string
+	var reasons []string
 	for _, root := range s.roots {
 		// A missing directory may be the mount point of a disk that is not plugged in.
 		_, missing := os.Stat(root.dir)
-		if !s.mayChange(root, id) || (missing != nil && root.dir != filepath.Clean(s.defaultDir)) {
+		if !s.writable(root, id) || (missing != nil && root.dir != filepath.Clean(s.defaultDir)) {
 			continue
 		}
 		dir := root.folderOf(id)
 		if !manifest.Exists(dir) {
 			// Its weights may be the only copy of somebody's training.
 			switch found := s.inspect(root, id); {
-			case found.flaw == nil:
-				shortfalls = append(shortfalls, dir+" holds other weights, which exo did not download and will not replace: rename it")
+			case found.problem == nil:
+				reasons = append(reasons, dir+" holds other weights, which exo did not download and will not replace: rename it")
 				continue
 			case found.complete:
-				shortfalls = append(shortfalls, found.damage[0].String()+", in a folder that exo did not download and will not replace: restore the file, or rename the folder")
+				reasons = append(reasons, found.damage[0].String()+", in a folder that exo did not download and will not replace: restore the file, or rename the folder")
 				continue
 			}
 		}
 		candidates = append(candidates, candidate{root, s.bytesNeeded(dir, files)})
 	}
-	if len(candidates) == 0 && len(shortfalls) > 0 {
-		return root{}, errors.New(strings.Join(shortfalls, "; "))
+	if len(candidates) == 0 && len(reasons) > 0 {
+		return root{}, errors.New(strings.Join(reasons, "; "))
 	} else if len(candidates) == 0 {
 		return root{}, fmt.Errorf("no models directory is writable for %s: name one in EXO_MODELS_DIRS", id)
 	}
@@ -73,13 +73,13 @@ func (s *Store) chooseRoot(id cluster.ModelID, files []manifest.File) (root, err
 		if err == nil {
 			return c.root, nil
 		}
-		shortfalls = append(shortfalls, err.Error())
+		reasons = append(reasons, err.Error())
 	}
-	return root{}, noSpace(id, shortfalls...)
+	return root{}, noSpace(id, reasons...)
 }
 
 func (s *Store) bytesNeeded(dir string, files []manifest.File) int64 {
-	return manifest.TotalSize(files) - s.bytesPresent(dir, files) + spareBytes
+	return manifest.TotalSize(files) - s.bytesPresent(dir, files) + headroomBytes
 }
 
 func (s *Store) checkSpace(r root, needs int64) error {
@@ -92,6 +92,6 @@ func (s *Store) checkSpace(r root, needs int64) error {
 	return nil
 }
 
-func noSpace(id cluster.ModelID, shortfalls ...string) error {
-	return fmt.Errorf("no room for %s (%s): free some space, or add a disk to EXO_MODELS_DIRS", id, strings.Join(shortfalls, "; "))
+func noSpace(id cluster.ModelID, reasons ...string) error {
+	return fmt.Errorf("no room for %s (%s): free some space, or add a disk to EXO_MODELS_DIRS", id, strings.Join(reasons, "; "))
 }

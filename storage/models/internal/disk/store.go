@@ -102,7 +102,7 @@ func (s *Store) Delete(id cluster.ModelID) (err error) {
 		return err
 	}
 	for _, r := range s.roots {
-		if found := s.inspect(r, id); s.mayChange(r, id) && (found.flaw == nil || found.part != nil) {
+		if found := s.inspect(r, id); s.writable(r, id) && (found.problem == nil || found.part != nil) {
 			err = errors.Join(err, os.RemoveAll(r.folderOf(id)))
 			s.checker.Forget(r.folderOf(id))
 		}

@@ -48,7 +48,7 @@ func (s *Store) Lock(ctx context.Context, id cluster.ModelID, m manifest.Manifes
 	if _, err := t.lock.TryLockContext(ctx, lockPoll); err != nil {
 		return nil, fmt.Errorf("locking %s: %w", t.Dir, err)
 	}
-	missing, err := s.takeOver(ctx, t.Dir, m, canRefetch)
+	missing, err := s.adopt(ctx, t.Dir, m, canRefetch)
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("preparing %s: %w", t.Dir, err), t.lock.Close())
 	}
@@ -86,7 +86,7 @@ func (t *Target) Close() error {
 		return nil
 	}
 	if found := t.store.inspect(t.root, t.id); len(found.damage) == 0 { // A damaged file counts as missing.
-		return found.flaw
+		return found.problem
 	}
 	return nil
 }

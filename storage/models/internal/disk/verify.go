@@ -33,7 +33,7 @@ func (s *Store) Verify(ctx context.Context, id cluster.ModelID) (err error) {
 	for _, r := range s.roots {
 		dir := r.folderOf(id)
 		err = errors.Join(err, s.checker.VerifyAll(ctx, dir, expectedIn(dir), now, parallelHashes))
-		if s.inspect(r, id).flaw == nil {
+		if s.inspect(r, id).problem == nil {
 			break // The copies after it are never used.
 		}
 	}
@@ -78,9 +78,9 @@ func expectedFor(dir string, shares []cluster.Share) []manifest.File {
 	})
 }
 
-// glance returns a folder's known damage, and that which is quickly found: in settings and in sizes.
+// quickCheck returns a folder's known damage, and that which is quickly found: in settings and in sizes.
 // In a folder that is no model, it also suspects the weight files whose headers make no sense.
-func (s *Store) glance(dir string, id cluster.ModelID, isModel bool) []cluster.Damage {
+func (s *Store) quickCheck(dir string, id cluster.ModelID, isModel bool) []cluster.Damage {
 	files := expectedIn(dir)
 	garbled := func(f manifest.File) bool {
 		return !inspect.ValidHeader(inspect.Folder(dir, id, files), f)

@@ -42,8 +42,8 @@ func readGaps(f manifest.File, dir string) (g gaps, ok bool) {
 	return g, err == nil && !slices.ContainsFunc(g[:], func(g gap) bool { return g.From < 0 || g.From > g.To || g.To > f.Size })
 }
 
-// cutIntoRanges divides the rest of a file into gaps, if each would have at least so many bytes.
-func cutIntoRanges(f manifest.File, dir string, least int64) error {
+// splitIntoRanges divides the rest of a file into gaps, if each would have at least so many bytes.
+func splitIntoRanges(f manifest.File, dir string, least int64) error {
 	have := partialSize(f, dir)
 	if _, cut := readGaps(f, dir); cut || f.Size-have < ParallelRanges*least {
 		return nil

@@ -33,7 +33,7 @@ type Task struct {
 // Run resumes the file's partial copy, whichever origin began it, and gives the file its final name.
 func (t Task) Run(ctx context.Context) error {
 	if t.MinRangeBytes > 0 {
-		if err := cutIntoRanges(t.File, t.Dir, t.MinRangeBytes); err != nil {
+		if err := splitIntoRanges(t.File, t.Dir, t.MinRangeBytes); err != nil {
 			return err
 		}
 	}

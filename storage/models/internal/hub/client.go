@@ -51,7 +51,7 @@ func New(endpoint, token string, log *slog.Logger) *Client {
 	return &Client{
 		endpoint:      strings.TrimRight(cmp.Or(endpoint, defaultEndpoint), "/"),
 		token:         strings.TrimSpace(token),
-		client:        &http.Client{Transport: transport, CheckRedirect: guardToken},
+		client:        &http.Client{Transport: transport, CheckRedirect: checkRedirect},
 		log:           log,
 		StallLimit:    30 * time.Second,
 		FirstBackoff:  time.Second,
@@ -59,8 +59,8 @@ func New(endpoint, token string, log *slog.Logger) *Client {
 	}
 }
 
-// guardToken is stricter than net/http, which passes credentials to subdomains and other ports.
-func guardToken(next *http.Request, via []*http.Request) error {
+// checkRedirect is stricter than net/http, which passes credentials to subdomains and other ports.
+func checkRedirect(next *http.Request, via []*http.Request) error {
 	if len(via) >= maxRedirects {
 		return errors.New("too many redirects")
 	}

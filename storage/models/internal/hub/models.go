@@ -29,17 +29,17 @@ func (h *Client) Manifest(ctx context.Context, card cluster.Card) (manifest.Mani
 	if err != nil {
 		return manifest.Manifest{}, err
 	}
-	list := manifest.Manifest{Revision: r.commit, Files: r.files}
+	listed := manifest.Manifest{Revision: r.commit, Files: r.files}
 	if card.Revision == "" && card.Stamp != "" {
 		// The card is of a plain folder, which may or may not have come from this repository.
-		if list.Stamp, err = inspect.Stamp(r.Source(ctx)); err != nil {
+		if listed.Stamp, err = inspect.Stamp(r.Source(ctx)); err != nil {
 			return manifest.Manifest{}, err
-		} else if list.Stamp != card.Stamp {
+		} else if listed.Stamp != card.Stamp {
 			return manifest.Manifest{}, layout.Unknown("the hub's %s has other weights than the folder that was placed: start the node that has it", card.Model)
 		}
 	}
-	list.Headers, err = inspect.Headers(r.Source(ctx))
-	return list, err
+	listed.Headers, err = inspect.Headers(r.Source(ctx))
+	return listed, err
 }
 
 // Download fetches one file of a commit into a folder, with retries.

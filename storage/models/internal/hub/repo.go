@@ -124,7 +124,7 @@ func (r *repo) list(ctx context.Context, ref string) ([]manifest.File, error) {
 		}
 		query = next.RawQuery
 	}
-	return nil, fmt.Errorf("the listing goes on beyond %d pages", maxPages)
+	return nil, fmt.Errorf("the file list goes on beyond %d pages", maxPages)
 }
 
 func decodeReply(reply *http.Response, into any) error {

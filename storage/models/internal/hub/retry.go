@@ -28,10 +28,10 @@ func (h *Client) retry(ctx context.Context, tries int, try func() (progressed bo
 		if progressed {
 			failures = 1
 		}
-		if err == nil || ctx.Err() != nil || !mayPass(err) || failures >= tries {
+		if err == nil || ctx.Err() != nil || !transient(err) || failures >= tries {
 			return err
 		}
-		wait := max(h.FirstBackoff<<(failures-1), askedWait(err)) + rand.N(h.FirstBackoff)
+		wait := max(h.FirstBackoff<<(failures-1), retryAfter(err)) + rand.N(h.FirstBackoff)
 		h.log.Info("asking the hub again", "error", err, "after", wait.Round(100*time.Millisecond))
 		select {
 		case <-time.After(wait):
@@ -46,8 +46,8 @@ func (h *Client) get(ctx context.Context, method, path, byteRange string, use fu
 	return h.retry(ctx, metadataTries, func() (bool, error) { return false, h.request(ctx, method, path, byteRange, use) })
 }
 
-// mayPass reports whether an error could be gone on the next try. The local disk's are final.
-func mayPass(err error) bool {
+// transient reports whether an error could be gone on the next try. The local disk's are final.
+func transient(err error) bool {
 	if status, ok := errors.AsType[*statusError](err); ok {
 		return status.code >= 500 || status.code == http.StatusTooManyRequests || status.code == http.StatusRequestTimeout
 	}
@@ -55,8 +55,8 @@ func mayPass(err error) bool {
 	return !local
 }
 
-// askedWait returns how long the hub has asked to be left alone.
-func askedWait(err error) time.Duration {
+// retryAfter returns how long the hub has asked to be left alone.
+func retryAfter(err error) time.Duration {
 	status, ok := errors.AsType[*statusError](err)
 	if !ok {
 		return 0

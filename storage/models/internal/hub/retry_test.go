@@ -12,7 +12,7 @@ func TestTheHubsWaitIsHonouredWithinALimit(t *testing.T) {
 		7 * time.Second:  {"Retry-After": {"7"}},
 		maxRateWait:      {"Retry-After": {"86400"}},
 	} {
-		if got := askedWait(&statusError{http.StatusTooManyRequests, header}); got != want {
+		if got := retryAfter(&statusError{http.StatusTooManyRequests, header}); got != want {
 			t.Errorf("%v: waits %v, want %v", header, got, want)
 		}
 	}

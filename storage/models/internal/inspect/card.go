@@ -29,16 +29,16 @@ func Card(src Source) (cluster.Card, error) {
 	if !slices.ContainsFunc(src.Files, func(f manifest.File) bool { return layout.Vocabulary.Match(f.Path) }) {
 		return cluster.Card{}, layout.Unknown("%s has no tokenizer", src.ID)
 	}
-	tally, err := countTensors(src, weights)
+	sizes, err := sumTensors(src, weights)
 	if err != nil {
 		return cluster.Card{}, err
 	}
-	card := config.card(tally.dtype())
+	card := config.card(sizes.dtype())
 	card.Model, card.Revision, card.Bytes = src.ID, src.Revision, manifest.TotalSize(weights)
-	if config.hasVisionEncoder(tally) {
+	if config.hasVisionTower(sizes) {
 		card.Kind = cluster.MultimodalModel
 	}
-	tally.apportion(&card, config.languageModel())
+	sizes.fillCard(&card, config.languageModel())
 	if config.embeds(src) {
 		card, err = asEncoder(card, src)
 	} else {

@@ -34,7 +34,7 @@ func diffusionWeights(src Source) (weights []manifest.File, err error) {
 // checkShards passes an index that names none of the files, as converted models often keep the original's.
 func checkShards(src Source, index manifest.File) error {
 	var parsed weightIndex
-	if err := src.readSettings(index.Path, &parsed); err != nil {
+	if err := src.readJSON(index.Path, &parsed); err != nil {
 		return err
 	}
 	missing, current := "", false
@@ -133,7 +133,7 @@ func diffusionFamily(src Source, tensors map[string]tensor) (string, error) {
 	var transformer struct {
 		OriginalAtTimeZero bool `json:"zero_cond_t"`
 	}
-	if err := cmp.Or(src.readSettings(layout.PipelineFile, &pipeline), src.readSettings(layout.TransformerFolder+"/"+layout.ConfigFile, &transformer)); err != nil {
+	if err := cmp.Or(src.readJSON(layout.PipelineFile, &pipeline), src.readJSON(layout.TransformerFolder+"/"+layout.ConfigFile, &transformer)); err != nil {
 		return "", err
 	}
 	has := func(name string) bool { return tensors[name].size() > 0 }

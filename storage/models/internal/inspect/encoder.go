@@ -32,7 +32,7 @@ func (c modelConfig) embeds(src Source) bool {
 // asEncoder corrects a card for a model that reads each text whole, on one node, and caches nothing.
 func asEncoder(card cluster.Card, src Source) (cluster.Card, error) {
 	var modules []struct{ Type string }
-	if err := src.readSettings(modulesFile, &modules); err != nil {
+	if err := src.readJSON(modulesFile, &modules); err != nil {
 		return cluster.Card{}, err
 	}
 	for _, module := range modules {
@@ -41,7 +41,7 @@ func asEncoder(card cluster.Card, src Source) (cluster.Card, error) {
 		}
 	}
 	var sentence modelConfig
-	if err := src.readSettings(sentenceFile, &sentence); err != nil {
+	if err := src.readJSON(sentenceFile, &sentence); err != nil {
 		return cluster.Card{}, err
 	}
 	if card.Family != "bert" {

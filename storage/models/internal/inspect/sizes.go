@@ -14,15 +14,15 @@ var (
 	expertTensor = regexp.MustCompile(`\.(switch_mlp|switch_glu|experts)\.`)
 )
 
-// A tally sorts the bytes of the weight files by what they are for.
-type tally struct {
+// A weightSizes sorts the bytes of the weight files by what they are for.
+type weightSizes struct {
 	edges, head, experts, tower int64
 	byLayer                     map[int]int64
 	byType                      map[cluster.DType]int64
 }
 
-func countTensors(src Source, files []manifest.File) (tally, error) {
-	t := tally{byLayer: map[int]int64{}, byType: map[cluster.DType]int64{}}
+func sumTensors(src Source, files []manifest.File) (weightSizes, error) {
+	t := weightSizes{byLayer: map[int]int64{}, byType: map[cluster.DType]int64{}}
 	var mu sync.Mutex
 	err := readEach(files, func(f manifest.File) error {
 		tensors, err := readTensors(src, f)
@@ -36,7 +36,7 @@ func countTensors(src Source, files []manifest.File) (tally, error) {
 	return t, err
 }
 
-func (t *tally) add(name string, tensor tensor) {
+func (t *weightSizes) add(name string, tensor tensor) {
 	size := tensor.size()
 	t.byType[floatTypes[tensor.DType]] += size
 	if towerTensor.MatchString(name) {
@@ -55,7 +55,7 @@ func (t *tally) add(name string, tensor tensor) {
 
 // dtype returns the commonest floating-point type. In a quantized model that is the type of the
 // scales, which MLX computes in.
-func (t *tally) dtype() (dtype cluster.DType) {
+func (t *weightSizes) dtype() (dtype cluster.DType) {
 	var most int64
 	for _, candidate := range []cluster.DType{cluster.BFloat16, cluster.Float16, cluster.Float32} {
 		if t.byType[candidate] > most {
@@ -65,8 +65,8 @@ func (t *tally) dtype() (dtype cluster.DType) {
 	return dtype
 }
 
-// apportion says on a card where its bytes are.
-func (t *tally) apportion(card *cluster.Card, config modelConfig) {
+// fillCard says on a card where its bytes are.
+func (t *weightSizes) fillCard(card *cluster.Card, config modelConfig) {
 	if card.EdgeBytes = t.edges; t.head > 0 {
 		card.LookupBytes = t.edges - t.head
 	}

@@ -53,8 +53,8 @@ func (s Source) readText(f manifest.File) ([]byte, error) {
 	return plainUTF8(data), err
 }
 
-// readSettings decodes a JSON file, if the model has it.
-func (s Source) readSettings(name string, into any) error {
+// readJSON decodes a JSON file, if the model has it.
+func (s Source) readJSON(name string, into any) error {
 	f, ok := s.find(name)
 	if !ok {
 		return nil

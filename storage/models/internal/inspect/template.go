@@ -13,7 +13,7 @@ const (
 )
 
 // The runner's template.py has the same signs. The last names a template that is written in Python.
-var signsOfReasoning = regexp.MustCompile(`think>|THINK]|enable_thinking|reasoning_content|reasoning_effort|deepseek_v32`)
+var reasoningMarkers = regexp.MustCompile(`think>|THINK]|enable_thinking|reasoning_content|reasoning_effort|deepseek_v32`)
 
 // thinks reports whether the chat template knows of reasoning. It reads one file. The vocabulary
 // would not tell, since models that never reason have the markers too.
@@ -27,12 +27,12 @@ func thinks(src Source) (bool, error) {
 	}
 	data, err := src.readText(f)
 	if err != nil || alone {
-		return signsOfReasoning.Match(data), err
+		return reasoningMarkers.Match(data), err
 	}
 	var settings struct {
 		Template json.RawMessage `json:"chat_template"`
 		Type     json.RawMessage `json:"chat_template_type"`
 	}
 	_ = json.Unmarshal(data, &settings) // The runner reports a broken file, by name.
-	return signsOfReasoning.Match(settings.Template) || signsOfReasoning.Match(settings.Type), nil
+	return reasoningMarkers.Match(settings.Template) || reasoningMarkers.Match(settings.Type), nil
 }

@@ -63,7 +63,7 @@ type weightIndex struct {
 // readIndex returns the set of weight files that the index names.
 func readIndex(src Source) (map[string]bool, error) {
 	var index weightIndex
-	err := src.readSettings(layout.IndexFile, &index)
+	err := src.readJSON(layout.IndexFile, &index)
 	shards := map[string]bool{}
 	for _, shard := range index.WeightMap {
 		if layout.Weights.Match(shard) {

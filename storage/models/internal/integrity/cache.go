@@ -46,51 +46,51 @@ type hashCache struct {
 	folders map[string]map[string]result
 }
 
-func (v *hashCache) fileOf(folder string) string {
-	return filepath.Join(v.dir, fmt.Sprintf("%.8x.json", sha256.Sum256([]byte(folder))))
+func (c *hashCache) fileOf(folder string) string {
+	return filepath.Join(c.dir, fmt.Sprintf("%.8x.json", sha256.Sum256([]byte(folder))))
 }
 
 // of needs the lock.
-func (v *hashCache) of(folder string) map[string]result {
-	if v.folders[folder] == nil {
+func (c *hashCache) of(folder string) map[string]result {
+	if c.folders[folder] == nil {
 		var saved map[string]result
-		if v.dir != "" {
-			data, _ := os.ReadFile(v.fileOf(folder))
+		if c.dir != "" {
+			data, _ := os.ReadFile(c.fileOf(folder))
 			_ = json.Unmarshal(data, &saved)
 		}
-		v.folders[folder] = map[string]result{}
-		maps.Copy(v.folders[folder], saved)
+		c.folders[folder] = map[string]result{}
+		maps.Copy(c.folders[folder], saved)
 	}
-	return v.folders[folder]
+	return c.folders[folder]
 }
 
-func (v *hashCache) get(folder, path string) result {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	return v.of(folder)[path]
+func (c *hashCache) get(folder, path string) result {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.of(folder)[path]
 }
 
 // set reports whether the result has turned.
-func (v *hashCache) set(folder, path string, next result) (turned bool) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	all := v.of(folder)
+func (c *hashCache) set(folder, path string, next result) (changed bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	all := c.of(folder)
 	last := all[path]
 	all[path] = next
-	if turned = last.Damage != next.Damage; turned {
-		v.changes.Add(1)
+	if changed = last.Damage != next.Damage; changed {
+		c.changes.Add(1)
 	}
-	if v.dir != "" && (turned || last.State != next.State) && os.MkdirAll(v.dir, 0o755) == nil {
+	if c.dir != "" && (changed || last.State != next.State) && os.MkdirAll(c.dir, 0o755) == nil {
 		data, _ := json.Marshal(all)
-		_ = os.WriteFile(v.fileOf(folder), data, 0o644)
+		_ = os.WriteFile(c.fileOf(folder), data, 0o644)
 	}
-	return turned
+	return changed
 }
 
-func (v *hashCache) forget(folder string) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if delete(v.folders, folder); v.dir != "" {
-		_ = os.Remove(v.fileOf(folder))
+func (c *hashCache) forget(folder string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if delete(c.folders, folder); c.dir != "" {
+		_ = os.Remove(c.fileOf(folder))
 	}
 }

@@ -59,22 +59,22 @@ func (c *Checker) VerifyAll(ctx context.Context, dir string, files []manifest.Fi
 
 // Verify reads a file unless it has a result that still holds, and that is no older than since. It
 // shows work all that it reads.
-func (c *Checker) Verify(ctx context.Context, dir string, f manifest.File, since time.Time, work io.Writer) {
-	settled := func(state string) bool {
+func (c *Checker) Verify(ctx context.Context, dir string, f manifest.File, since time.Time, progress io.Writer) {
+	cached := func(state string) bool {
 		last := c.cache.get(dir, f.Path)
 		return last.State == state && !last.at.Before(since)
 	}
-	if state, _, exists := StateOf(f, dir); !exists || settled(state) {
+	if state, _, exists := StateOf(f, dir); !exists || cached(state) {
 		return
 	}
-	turn, _ := c.reading.LoadOrStore(f.In(dir), new(sync.Mutex))
-	turn.(*sync.Mutex).Lock()
-	defer turn.(*sync.Mutex).Unlock()
+	lock, _ := c.reading.LoadOrStore(f.In(dir), new(sync.Mutex))
+	lock.(*sync.Mutex).Lock()
+	defer lock.(*sync.Mutex).Unlock()
 	state, size, exists := StateOf(f, dir)
-	if !exists || settled(state) {
+	if !exists || cached(state) {
 		return
 	}
-	damage, err := c.examine(ctx, dir, f, size, work)
+	damage, err := c.findDamage(ctx, dir, f, size, progress)
 	if errors.Is(err, syscall.EIO) {
 		damage, err = "the disk cannot read it", nil
 	}
@@ -87,10 +87,10 @@ func (c *Checker) Verify(ctx context.Context, dir string, f manifest.File, since
 	}
 }
 
-// examine returns what is wrong with a file. People edit settings, so those need only be well-formed.
-func (c *Checker) examine(ctx context.Context, dir string, f manifest.File, size int64, work io.Writer) (damage string, err error) {
+// findDamage returns what is wrong with a file. People edit settings, so those need only be well-formed.
+func (c *Checker) findDamage(ctx context.Context, dir string, f manifest.File, size int64, progress io.Writer) (damage string, err error) {
 	if f.Hash != "" && size == f.Size {
-		if sound, err := f.MatchesHash(ctx, f.In(dir), work); sound || err != nil {
+		if intact, err := f.MatchesHash(ctx, f.In(dir), progress); intact || err != nil {
 			return "", err
 		}
 	}

@@ -43,7 +43,7 @@ var (
 		"modules.json", "sentence_*_config.json", "config_sentence_transformers.json", poolingPattern,
 	})
 	// Training runs and other frameworks leave these among the support files.
-	clutterPatterns = Patterns{".*", "*.bin.index.json", "*.h5.index.json", "*.msgpack.index.json", "*_results.json", "trainer_state.json"}
+	ignoredPatterns = Patterns{".*", "*.bin.index.json", "*.h5.index.json", "*.msgpack.index.json", "*_results.json", "trainer_state.json"}
 )
 
 // Patterns are globs for paths in a repository. A * matches no slash.
@@ -59,7 +59,7 @@ func (p Patterns) Match(name string) bool {
 
 // Needed reports whether a path in a repository is of use. None that leaves the folder is.
 func Needed(name string) bool {
-	return filepath.IsLocal(name) && !strings.ContainsAny(name, "\\\x00") && !clutterPatterns.Match(name) &&
+	return filepath.IsLocal(name) && !strings.ContainsAny(name, "\\\x00") && !ignoredPatterns.Match(name) &&
 		(Weights.Match(name) || Vocabulary.Match(name) || supportPatterns.Match(name) ||
 			TowerWeights.Match(name) || OfDiffusion(name))
 }
@@ -67,5 +67,5 @@ func Needed(name string) bool {
 // OfDiffusion reports whether a path is that of a file in one of an image model's folders.
 func OfDiffusion(name string) bool {
 	folder, rest, _ := strings.Cut(name, "/")
-	return slices.Contains(DiffusionFolders, folder) && diffusionPatterns.Match(rest) && !clutterPatterns.Match(rest)
+	return slices.Contains(DiffusionFolders, folder) && diffusionPatterns.Match(rest) && !ignoredPatterns.Match(rest)
 }

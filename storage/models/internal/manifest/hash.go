@@ -28,14 +28,14 @@ func (f File) MatchesDigest(digest hash.Hash) bool {
 }
 
 // MatchesHash shows work all that it reads.
-func (f File) MatchesHash(ctx context.Context, path string, work io.Writer) (bool, error) {
+func (f File) MatchesHash(ctx context.Context, path string, progress io.Writer) (bool, error) {
 	in, err := os.Open(path)
 	if err != nil {
 		return false, err
 	}
 	defer func() { _ = in.Close() }()
 	digest := f.NewDigest()
-	_, err = HashAll(ctx, digest, io.TeeReader(in, work))
+	_, err = HashAll(ctx, digest, io.TeeReader(in, progress))
 	return err == nil && f.MatchesDigest(digest), err
 }
 

@@ -23,8 +23,8 @@ const (
 // A Peer puts a question to another node's [Store.Serve], and has read take the reply.
 type Client func(ctx context.Context, request []byte, read func(io.Reader) error) error
 
-func (p Client) ask(ctx context.Context, q request, use func(reply, io.Reader) error) error {
-	text, _ := json.Marshal(q)
+func (p Client) roundTrip(ctx context.Context, req request, use func(reply, io.Reader) error) error {
+	text, _ := json.Marshal(req)
 	return download.WithStallLimit(ctx, "the peer", stallLimit, func(ctx context.Context, watch func(io.Reader) io.Reader) error {
 		return p(ctx, text, func(stream io.Reader) error {
 			body := watch(stream)
@@ -42,15 +42,15 @@ func (p Client) ask(ctx context.Context, q request, use func(reply, io.Reader) e
 }
 
 // Manifest asks for the files of a card's model.
-func (p Client) Manifest(ctx context.Context, card cluster.Card) (list manifest.Manifest, err error) {
-	err = p.ask(ctx, requestFor(card), func(head reply, _ io.Reader) error {
-		list = head.Manifest
-		return cmp.Or(manifest.CheckWeights(card, list.Weights()), list.Check())
+func (p Client) Manifest(ctx context.Context, card cluster.Card) (listed manifest.Manifest, err error) {
+	err = p.roundTrip(ctx, requestFor(card), func(head reply, _ io.Reader) error {
+		listed = head.Manifest
+		return cmp.Or(manifest.CheckWeights(card, listed.Weights()), listed.Check())
 	})
 	if err != nil {
 		return manifest.Manifest{}, fmt.Errorf("asking a peer for the files of %s: %w", card.Model, err)
 	}
-	return list, nil
+	return listed, nil
 }
 
 // Download copies one file into a folder. With asIs, a settings file is taken as the peer has it, edited or not.
@@ -75,9 +75,9 @@ func (p Client) Download(ctx context.Context, card cluster.Card, f manifest.File
 
 // asIs describes a listed file as the peer has it. A peer that does not say is held to the listing.
 func (p Client) asIs(ctx context.Context, card cluster.Card, f manifest.File) (manifest.File, error) {
-	q := requestFor(card)
-	q.Path, q.AsIs = f.Path, true
-	err := p.ask(ctx, q, func(head reply, _ io.Reader) error {
+	req := requestFor(card)
+	req.Path, req.AsIs = f.Path, true
+	err := p.roundTrip(ctx, req, func(head reply, _ io.Reader) error {
 		if theirs := head.AsIs; theirs != nil && theirs.Size > 0 && theirs.Size <= layout.MaxMetadataBytes {
 			f.Size, f.Hash = theirs.Size, theirs.Hash
 		}
@@ -87,15 +87,15 @@ func (p Client) asIs(ctx context.Context, card cluster.Card, f manifest.File) (m
 }
 
 func (p Client) verify(ctx context.Context, card cluster.Card, f manifest.File) error {
-	q := requestFor(card)
-	q.Path, q.Verify = f.Path, true
-	return p.ask(ctx, q, func(reply, io.Reader) error { return nil })
+	req := requestFor(card)
+	req.Path, req.Verify = f.Path, true
+	return p.roundTrip(ctx, req, func(reply, io.Reader) error { return nil })
 }
 
 func (p Client) ranges(card cluster.Card) download.Origin {
 	return func(ctx context.Context, name string, from, to int64, use func(int64, io.Reader) error) error {
-		q := requestFor(card)
-		q.Path, q.From, q.To = name, from, to
-		return p.ask(ctx, q, func(_ reply, body io.Reader) error { return use(from, body) })
+		req := requestFor(card)
+		req.Path, req.From, req.To = name, from, to
+		return p.roundTrip(ctx, req, func(_ reply, body io.Reader) error { return use(from, body) })
 	}
 }

@@ -25,8 +25,8 @@ func requestFor(card cluster.Card) request {
 	return request{Model: card.Model, Revision: card.Revision, Stamp: card.Stamp}
 }
 
-func (q request) card() cluster.Card {
-	return cluster.Card{Model: q.Model, Revision: q.Revision, Stamp: q.Stamp}
+func (req request) card() cluster.Card {
+	return cluster.Card{Model: req.Model, Revision: req.Revision, Stamp: req.Stamp}
 }
 
 // A reply is followed directly by the bytes asked for. Spaces before it say that the peer is at work.

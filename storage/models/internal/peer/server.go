@@ -14,11 +14,11 @@ import (
 )
 
 const (
-	// maxServed bounds the questions that are answered at once, and with them the memory that they take.
-	maxServed = 8
+	// maxRequests bounds the questions that are answered at once, and with them the memory that they take.
+	maxRequests = 8
 	// So many spaces are sent before a disk counts as hung.
-	spacesPerStall  = 9
-	copyBufferBytes = 256 << 10
+	keepalivesPerStall = 9
+	copyBufferBytes    = 256 << 10
 )
 
 // A Provider has the files that a [Server] serves. Its methods copy what they read from disk to progress, by
@@ -36,7 +36,7 @@ type Provider interface {
 type Server struct {
 	files   Provider
 	serving chan struct{} // a semaphore
-	served  progress      // of all requests together
+	served  byteCounter   // of all requests together
 	// diskStallLimit is how long a request waits for a disk that returns nothing.
 	diskStallLimit time.Duration
 }
@@ -44,33 +44,33 @@ type Server struct {
 // NewServer returns a server of a provider's files.
 func NewServer(files Provider) *Server {
 	// A sleeping disk or a network share may take longer to wake than a client waits for a byte.
-	return &Server{files: files, serving: make(chan struct{}, maxServed), diskStallLimit: 3 * stallLimit}
+	return &Server{files: files, serving: make(chan struct{}, maxRequests), diskStallLimit: 3 * stallLimit}
 }
 
-// progress counts the bytes that are written to it.
-type progress struct{ atomic.Int64 }
+// byteCounter counts the bytes that are written to it.
+type byteCounter struct{ atomic.Int64 }
 
-func (p *progress) Write(data []byte) (int, error) {
+func (p *byteCounter) Write(data []byte) (int, error) {
 	p.Add(int64(len(data)))
 	return len(data), nil
 }
 
-// An answer is a reply, and the bytes that follow it.
-type answer struct {
+// An response is a reply, and the bytes that follow it.
+type response struct {
 	head reply
 	body io.Reader
 }
 
-func refuse(err error) answer { return answer{head: reply{Err: err.Error()}} }
+func errorResponse(err error) response { return response{head: reply{Err: err.Error()}} }
 
 // Serve answers a [Peer]'s question. It gives out nothing but the files of models in its roots.
 func (s *Server) Serve(ctx context.Context, text []byte, to io.Writer) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	// A read from a hung disk cannot be interrupted, so it is left behind, and keeps its turn.
-	var watched atomic.Pointer[progress]
+	var watched atomic.Pointer[byteCounter]
 	watched.Store(&s.served)
-	answers := make(chan answer, 1)
+	responses := make(chan response, 1)
 	go func() {
 		select {
 		case s.serving <- struct{}{}:
@@ -78,15 +78,15 @@ func (s *Server) Serve(ctx context.Context, text []byte, to io.Writer) {
 		case <-ctx.Done():
 			return
 		}
-		var own progress
+		var own byteCounter
 		watched.Store(&own)
 		a, in := s.prepare(ctx, text, io.MultiWriter(&own, &s.served))
-		answers <- a
+		responses <- a
 		if <-ctx.Done(); in != nil {
 			_ = in.Close()
 		}
 	}()
-	a := s.await(ctx, answers, func() int64 { return watched.Load().Load() }, to)
+	a := s.await(ctx, responses, func() int64 { return watched.Load().Load() }, to)
 	// The peer notices by itself if the reply breaks off.
 	if data, err := json.Marshal(a.head); err == nil {
 		if _, err := io.MultiWriter(to, &s.served).Write(data); err == nil && a.body != nil {
@@ -96,41 +96,41 @@ func (s *Server) Serve(ctx context.Context, text []byte, to io.Writer) {
 }
 
 // await sends spaces, which keep a peer from taking a wait for a stall, while the work advances.
-func (s *Server) await(ctx context.Context, answers <-chan answer, done func() int64, to io.Writer) answer {
-	for last, idle := done(), 0; idle < spacesPerStall; idle++ {
+func (s *Server) await(ctx context.Context, responses <-chan response, done func() int64, to io.Writer) response {
+	for last, idle := done(), 0; idle < keepalivesPerStall; idle++ {
 		select {
-		case a := <-answers:
+		case a := <-responses:
 			return a
 		case <-ctx.Done():
-			return refuse(ctx.Err())
-		case <-time.After(s.diskStallLimit / spacesPerStall):
+			return errorResponse(ctx.Err())
+		case <-time.After(s.diskStallLimit / keepalivesPerStall):
 			_, _ = to.Write([]byte{' '})
 		}
 		if now := done(); now != last {
 			last, idle = now, -1
 		}
 	}
-	return refuse(fmt.Errorf("its disk has given nothing for %v", s.diskStallLimit))
+	return errorResponse(fmt.Errorf("its disk has given nothing for %v", s.diskStallLimit))
 }
 
 // prepare does the work before a reply, and shows work all that it reads. The caller closes the file.
-func (s *Server) prepare(ctx context.Context, text []byte, work io.Writer) (a answer, in *os.File) {
-	var q request
-	err := json.Unmarshal(text, &q)
-	if err == nil && q.Path == "" {
-		a.head.Manifest, err = s.files.Manifest(ctx, q.card(), work)
-	} else if err == nil && (q.From < 0 || q.To < q.From) {
-		err = fmt.Errorf("bytes %d to %d of %q are no part of a model", q.From, q.To, q.Path)
+func (s *Server) prepare(ctx context.Context, text []byte, progress io.Writer) (a response, in *os.File) {
+	var req request
+	err := json.Unmarshal(text, &req)
+	if err == nil && req.Path == "" {
+		a.head.Manifest, err = s.files.Manifest(ctx, req.card(), progress)
+	} else if err == nil && (req.From < 0 || req.To < req.From) {
+		err = fmt.Errorf("bytes %d to %d of %q are no part of a model", req.From, req.To, req.Path)
 	} else if err == nil {
-		in, err = s.files.Open(ctx, q.card(), q.Path, q.Verify, work)
-		a.body = io.NewSectionReader(in, q.From, q.To-q.From)
+		in, err = s.files.Open(ctx, req.card(), req.Path, req.Verify, progress)
+		a.body = io.NewSectionReader(in, req.From, req.To-req.From)
 	}
-	if err == nil && in != nil && q.AsIs {
+	if err == nil && in != nil && req.AsIs {
 		a.head.AsIs = new(manifest.File)
-		*a.head.AsIs, err = s.files.Describe(ctx, in.Name(), work)
+		*a.head.AsIs, err = s.files.Describe(ctx, in.Name(), progress)
 	}
 	if err != nil {
-		return refuse(err), in
+		return errorResponse(err), in
 	}
 	return a, in
 }

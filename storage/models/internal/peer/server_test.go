@@ -18,7 +18,7 @@ import (
 	"exo/storage/models/internal/modeltest"
 )
 
-func TestAHungDiskEndsTheAnswer(t *testing.T) {
+func TestAHungDiskFailsTheRequest(t *testing.T) {
 	root := modeltest.RootWith(t, modeltest.TinyModel())
 	pipe := filepath.Join(root, modeltest.TinyFolder, manifest.Name)
 	modeltest.Must(t, syscall.Mkfifo(pipe, 0o644))
@@ -26,24 +26,24 @@ func TestAHungDiskEndsTheAnswer(t *testing.T) {
 	writer, err := os.OpenFile(pipe, os.O_RDWR, 0)
 	modeltest.Must(t, err)
 	defer func() { modeltest.Must(t, errors.Join(os.Remove(pipe), writer.Close())) }()
-	giver := NewServer(disk.New(disk.Config{DefaultDir: root}))
-	giver.diskStallLimit = 10 * time.Millisecond
-	for range maxServed + 1 { // The last waits behind the others.
-		_, err := clientOf(giver).Manifest(t.Context(), cluster.Card{Model: modeltest.TinyID})
+	sender := NewServer(disk.New(disk.Config{DefaultDir: root}))
+	sender.diskStallLimit = 10 * time.Millisecond
+	for range maxRequests + 1 { // The last waits behind the others.
+		_, err := clientOf(sender).Manifest(t.Context(), cluster.Card{Model: modeltest.TinyID})
 		modeltest.WantError(t, err, "its disk has given nothing")
 	}
 }
 
 func TestASlowDiskIsWaitedFor(t *testing.T) {
-	giver, answers, looks := NewServer(nil), make(chan answer, 1), int64(0)
-	giver.diskStallLimit = time.Millisecond
+	sender, responses, looks := NewServer(nil), make(chan response, 1), int64(0)
+	sender.diskStallLimit = time.Millisecond
 	advancing := func() int64 {
-		if looks++; looks == 3*spacesPerStall {
-			answers <- answer{}
+		if looks++; looks == 3*keepalivesPerStall {
+			responses <- response{}
 		}
-		return looks / (spacesPerStall - 1)
+		return looks / (keepalivesPerStall - 1)
 	}
-	if a := giver.await(t.Context(), answers, advancing, io.Discard); a.head.Err != "" {
+	if a := sender.await(t.Context(), responses, advancing, io.Discard); a.head.Err != "" {
 		t.Error(a.head.Err)
 	}
 }

@@ -13,7 +13,7 @@ import (
 
 // ExaminePython says what runners would start on, or why they cannot and how to put that right.
 // It builds and fetches nothing. The path is empty if that Python is still to be fetched.
-func (e *Engine) ExaminePython(ctx context.Context) (path, words string, err error) {
+func (e *Engine) ExaminePython(ctx context.Context) (path, summary string, err error) {
 	if paths := e.paths(); e.Installed() {
 		found, err := probe(ctx, paths.interpreter)
 		if err != nil {

@@ -2,4 +2,4 @@ package node
 
 import "golang.org/x/sys/unix"
 
-const wakefulClock = unix.CLOCK_MONOTONIC_RAW
+const suspendAwareClock = unix.CLOCK_MONOTONIC_RAW

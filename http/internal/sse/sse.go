@@ -11,9 +11,6 @@ import (
 // ContentType is that of every stream.
 const ContentType = "text/event-stream"
 
-// KeepAliveInterval is the longest that a stream should stay silent.
-const KeepAliveInterval = push.KeepAliveInterval
-
 // A Stream always starts with a keep-alive comment.
 type Stream struct{ *push.Writer }
 

@@ -10,6 +10,12 @@ import (
 // An Incident is a failure, or a change of members, that this node has seen.
 type Incident = incidentlog.Incident
 
+// IncidentKind is what happened.
+type IncidentKind = incidentlog.Kind
+
+// Outcome is how an incident ended.
+type Outcome = incidentlog.Outcome
+
 // The kinds of Incident, and how one ends. Their values appear in the API.
 const (
 	InstanceFailed = incidentlog.InstanceFailed

@@ -147,6 +147,20 @@ func TestStuckStartupFailsAfterItsPhasesLimit(t *testing.T) {
 	w.WantEvent(effect.EventRunnerFailed, "no progress for 2m0s in phase loading")
 }
 
+func TestRanksThatNeverConnectFailInThatPhase(t *testing.T) {
+	w := world.New(t, 1)
+	a, _, client := withSpareMaster(w)
+	id := client.Place(tiny, 2).WantDone()
+	w.RunUntil("a runner starts", func() bool { return len(a.Runners()) > 0 })
+	a.Runners()[0].Wedge()
+
+	w.Run(35 * time.Second)
+	if f := instanceOf(client, id).LastFailure; f == nil || f.Cause != cluster.CauseStartup || f.Phase != cluster.Connecting {
+		t.Fatalf("the failure is %+v", f)
+	}
+	w.WantEvent(effect.EventRunnerFailed, "a firewall may block")
+}
+
 func TestRankFrozenInWarmUpDoesNotWaitOutThatPhasesLimit(t *testing.T) {
 	w := world.New(t, 1)
 	a := w.Cluster("a")[0]

@@ -42,9 +42,9 @@ func TestSilentStallMeetsTheBackstopOnRankZeroOnly(t *testing.T) {
 	p.streams = chats(p.client, tiny, 1, 5)
 
 	p.wantRecovery(t, cluster.CauseStalled, 93*time.Second)
-	verdicts := p.Events(effect.EventRunnerFailed, "")
-	if took := verdicts[0].At - arrived; len(verdicts) != 1 || verdicts[0].Node != rank0.Node() || took.Round(100*time.Millisecond) != 90*time.Second {
-		t.Fatalf("%d verdicts, the first by %s after %s", len(verdicts), verdicts[0].Node.Name, took)
+	failures := p.Events(effect.EventRunnerFailed, "")
+	if took := failures[0].At - arrived; len(failures) != 1 || failures[0].Node != rank0.Node() || took.Round(100*time.Millisecond) != 90*time.Second {
+		t.Fatalf("%d failures, the first by %s after %s", len(failures), failures[0].Node.Name, took)
 	}
 }
 

@@ -9,6 +9,8 @@ type Failure struct {
 	// Evidence is the runner's last lines of standard error.
 	Evidence    []string     `cbor:"4,keyasint,omitempty"`
 	Diagnostics []Diagnostic `cbor:"5,keyasint,omitempty"`
+	// Phase is the one that timed out, for CauseStartup.
+	Phase Phase `cbor:"6,keyasint,omitempty"`
 }
 
 func (f Failure) String() string {

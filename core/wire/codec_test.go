@@ -147,6 +147,7 @@ var samples = map[string]Message{
 	"snapshot-access": &Snapshot{State: cluster.State{Access: cluster.Access{Nodes: []cluster.NodeRecord{{Node: "a", Removed: true}}}}},
 	"reply-layout":    &Reply{"command", cluster.Answer{Runners: []string{"runner"}}},
 	"append-reason":   &Append{session, []cluster.Entry{{Index: 1, Instance: &cluster.Instance{Reason: cluster.NoCapacity}}}},
+	"dropped-phase":   &Dropped{Failure: &cluster.Failure{Phase: cluster.Connecting}},
 	"order-kind":      &NodeCommand{cluster.NodeCommand{Card: cluster.Card{Kind: cluster.ImageEditor, Format: "format"}}},
 	"submit-layout":   &Submit{Command: cluster.Command{Place: &cluster.Place{Card: card, Instance: "chosen", Layout: []cluster.Pin{{Node: "a", StartLayer: 10, EndLayer: 30, Runner: "runner"}}}, Unload: "org/model"}},
 }

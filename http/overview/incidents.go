@@ -11,16 +11,18 @@ import (
 // An Incident is a failure or a membership change, timed from when this node learnt of it.
 type Incident struct {
 	// Kind is instance_failed, instance_moved, node_lost, node_left, node_joined, node_removed, node_restarted or master_changed.
-	Kind string    `json:"kind"`
-	At   time.Time `json:"at"`
+	Kind core.IncidentKind `json:"kind"`
+	At   time.Time         `json:"at"`
 	// Outcome is ongoing, recovered, parked or unloaded, or instant for a kind that does not last.
-	Outcome string  `json:"outcome"`
-	Seconds float64 `json:"seconds"`
+	Outcome core.Outcome `json:"outcome"`
+	Seconds float64      `json:"seconds"`
 
 	Node     cluster.NodeID     `json:"node"`
 	Instance cluster.InstanceID `json:"instance"`
 	Model    cluster.ModelID    `json:"model"`
 	Cause    cluster.Cause      `json:"cause"`
+	// Phase is the one that timed out, for the cause startup.
+	Phase cluster.Phase `json:"phase,omitempty"`
 	// Summary says what happened, Detail why, and Ending how it ended.
 	Summary string `json:"summary"`
 	Detail  string `json:"detail"`
@@ -51,11 +53,11 @@ func (c Cluster) incidents(view core.View, now time.Time) []Incident {
 			seen.Took = age
 		}
 		incident := Incident{
-			Kind: string(seen.Kind), At: now.Add(-age).Round(time.Millisecond), Outcome: string(seen.Outcome), Seconds: seen.Took.Seconds(),
+			Kind: seen.Kind, At: now.Add(-age).Round(time.Millisecond), Outcome: seen.Outcome, Seconds: seen.Took.Seconds(),
 			Node: seen.Node, Instance: seen.Instance, Model: seen.Model, Summary: summary(seen, name), Ending: ending(seen), Evidence: []string{},
 		}
 		if f := seen.Failure; f != nil {
-			incident.Cause, incident.Detail, incident.Evidence = f.Cause, f.Detail, append(incident.Evidence, f.Evidence...)
+			incident.Cause, incident.Phase, incident.Detail, incident.Evidence = f.Cause, f.Phase, f.Detail, append(incident.Evidence, f.Evidence...)
 		}
 		all = append(all, incident)
 	}

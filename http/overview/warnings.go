@@ -203,7 +203,7 @@ func (c Cluster) nodeWarnings() (all []Warning) {
 	if releases := differing(c.Nodes, func(n Node) string { return n.Release }); releases != "" {
 		all = append(all, Warning{
 			Code: "mixed_releases", Severity: Notice, Message: "The nodes run different releases of exo: " + releases + ".",
-			Fix: "They work together, but upgrade the older ones to have every feature.",
+			Fix: "They speak the same protocol, but upgrade the older ones.",
 		})
 	}
 	return all

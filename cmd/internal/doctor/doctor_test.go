@@ -91,7 +91,7 @@ func TestAFirewallMattersMoreWithSymptoms(t *testing.T) {
 	d.cluster.Warnings = []overview.Warning{{Code: "peer_unreachable"}}
 	want(t, d.firewall(t.Context()), overview.Degraded, "firewall-cmd")
 	d = on("linux", "")
-	d.cluster.Incidents = []overview.Incident{{Outcome: "ongoing", Cause: cluster.CauseStartup, Detail: "the ranks did not connect within 30s"}}
+	d.cluster.Incidents = []overview.Incident{{Outcome: "ongoing", Cause: cluster.CauseStartup, Phase: cluster.Connecting}}
 	want(t, d.firewall(t.Context()), overview.Degraded, "Let TCP")
 }
 

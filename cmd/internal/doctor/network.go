@@ -135,7 +135,7 @@ func (d Doctor) activeFirewall(ctx context.Context) (name, allowCommand string) 
 func (d Doctor) firewall(ctx context.Context) []Finding {
 	// If the mesh works over UDP but the ranks never connect, TCP is blocked.
 	stuck := slices.ContainsFunc(d.cluster.Incidents, func(i overview.Incident) bool {
-		return i.Outcome != string(core.Recovered) && i.Outcome != string(core.Unloaded) && i.Cause == cluster.CauseStartup && strings.Contains(strings.ToLower(i.Detail), "connect")
+		return i.Outcome != core.Recovered && i.Outcome != core.Unloaded && i.Phase == cluster.Connecting
 	})
 	name, allowCommand := d.activeFirewall(ctx)
 	f := Finding{Check: "firewall", Severity: overview.Degraded, Fix: "Let exo through, if you have not:", Command: allowCommand}

@@ -160,10 +160,11 @@ func (w *Watch) checkStartup(now mono.Time, s Observation, out *outbox.Outbox) *
 	if !out.Due(now, w.progressAt.Add(rule.limit)) {
 		return nil
 	}
-	if rule.phase == cluster.Connecting {
-		return failure(cluster.CauseStartup, "the ranks did not connect within %s; a firewall may block the runner ports", rule.limit)
+	f := failure(cluster.CauseStartup, "the runner made no progress for %s in phase %s", rule.limit, rule.phase)
+	if f.Phase = rule.phase; f.Phase == cluster.Connecting {
+		f.Detail = fmt.Sprintf("the ranks did not connect within %s; a firewall may block the runner ports", rule.limit)
 	}
-	return failure(cluster.CauseStartup, "the runner made no progress for %s in phase %s", rule.limit, rule.phase)
+	return f
 }
 
 func failure(cause cluster.Cause, format string, args ...any) *cluster.Failure {

@@ -15,7 +15,8 @@ import (
 const (
 	shareKey = `run "exo key set" on one node with what "exo key show" prints on the other, or let it in with "exo invite"`
 	lacksKey = "it has no cluster key, and this node has one: " + shareKey
-	// wasRemoved has no way back but a new identity, or a thief could take it too.
+	// wasRemoved demands a new identity, since any way back for the old one would also work for a stolen
+	// node.
 	wasRemoved = `it has removed this node from its cluster: stop this node and delete its node.key, and it can be invited as a new one`
 )
 
@@ -25,26 +26,26 @@ func (m *Mesh) credentials(peer hello, at netip.Addr, provedKey bool) cluster.Cr
 	}
 }
 
-// admit has each end say whether it takes the other for a member, and fails unless both do.
-func (m *Mesh) admit(g handshake) error {
-	node := g.theirs.node()
-	m.track(g.conn, node) // First, so that a removal right after the verdict finds the connection.
-	ours := m.config.Gate.Verdict(node, g.credentials)
-	theirs, err := m.exchangeVerdicts(g, ours)
+// admit exchanges both ends' admission verdicts, and fails unless each admits the other.
+func (m *Mesh) admit(hs handshake) error {
+	node := hs.theirs.node()
+	m.track(hs.conn, node) // First, so that a removal right after the verdict finds the connection.
+	ours := m.config.Gate.Verdict(node, hs.credentials)
+	theirs, err := m.exchangeVerdicts(hs, ours)
 	if err != nil {
 		return err
 	}
-	m.neighbours.observe(time.Now(), g.theirs, addrPort(g.conn.RemoteAddr()), ours)
+	m.neighbours.observe(time.Now(), hs.theirs, addrPort(hs.conn.RemoteAddr()), ours)
 	if ours == cluster.Admitted && theirs == cluster.Admitted {
 		return nil
 	}
-	return &rejectedError{g.theirs, g.rejection(ours, theirs)}
+	return &rejectedError{hs.theirs, hs.rejection(ours, theirs)}
 }
 
-func (m *Mesh) exchangeVerdicts(g handshake, ours cluster.Verdict) (theirs cluster.Verdict, err error) {
+func (m *Mesh) exchangeVerdicts(hs handshake, ours cluster.Verdict) (theirs cluster.Verdict, err error) {
 	ctx, cancel := context.WithTimeout(m.ctx, handshakeLimit)
 	defer cancel()
-	stream, err := g.nextStream(ctx)
+	stream, err := hs.nextStream(ctx)
 	if err != nil {
 		return theirs, err
 	}
@@ -56,9 +57,10 @@ func (m *Mesh) exchangeVerdicts(g handshake, ours cluster.Verdict) (theirs clust
 	return cluster.Verdict(received[0]), err
 }
 
-// rejection is empty for two nodes that nobody has meant to be together.
-func (g handshake) rejection(ours, theirs cluster.Verdict) string {
-	switch ourKey, theirKey := g.ours.Flags&hasKey != 0, g.theirs.Flags&hasKey != 0; {
+// rejection explains why admission failed. It is empty for two nodes that were never meant to be in one
+// cluster.
+func (hs handshake) rejection(ours, theirs cluster.Verdict) string {
+	switch ourKey, theirKey := hs.ours.Flags&hasKey != 0, hs.theirs.Flags&hasKey != 0; {
 	case ours == cluster.Removed:
 		return ""
 	case theirs == cluster.Removed:
@@ -67,11 +69,11 @@ func (g handshake) rejection(ours, theirs cluster.Verdict) string {
 		return lacksKey
 	case theirKey && !ourKey:
 		return "it has a cluster key, and this node has none: " + shareKey
-	case ourKey && !g.credentials.ClusterKey:
+	case ourKey && !hs.credentials.ClusterKey:
 		return "it has another cluster key: " + shareKey
 	case ours == cluster.Admitted:
 		return `it does not count this node as a member: run "exo invite" on one of the two, and "exo join CODE" on the other`
-	case g.ours.Flags&g.theirs.Flags&isOpen != 0:
+	case hs.ours.Flags&hs.theirs.Flags&isOpen != 0:
 		return "its address is outside the trusted networks: connect the nodes through a private network, or use --allow-network"
 	}
 	return ""

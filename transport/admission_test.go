@@ -15,7 +15,7 @@ func TestBothEndsHaveToAdmitEachOther(t *testing.T) {
 	closed := start(t, nonLocal, endless(&written))
 	eager := start(t, withPeer(closed))
 	eager.awaitProblem("does not count this node as a member")
-	eventually(t, "the caller to be nearby", func() bool { return len(closed.Nearby()) == 1 })
+	eventually(t, "the dialer to be nearby", func() bool { return len(closed.Nearby()) == 1 })
 
 	err := eager.RequestFiles(t.Context(), closed.id(), closed.Addr().String(), nil, func(io.Reader) error { return nil })
 	if _, dialled := closed.connect(eager.Addr()); err == nil || dialled == nil || written.Load() > 0 {

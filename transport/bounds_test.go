@@ -13,7 +13,7 @@ import (
 	"exo/core/wire"
 )
 
-// headerOnly sends a frame's header and nothing more, and notes how much its reader made room for.
+// headerOnly sends a frame's header and nothing more, and records the size of the reader's buffer.
 type headerOnly struct {
 	size, offered int
 	sent          bool

@@ -11,11 +11,11 @@ import (
 	"exo/core/cluster"
 )
 
-// A bulkKind is bulk work between two nodes. It has a connection of its own, so it shares no window
-// with the link's streams, and can go to another address than the link does.
+// A bulkKind is the purpose of a bulk stream. Each bulk stream has its own connection, so it shares no
+// flow-control window with the link, and can use another address.
 type bulkKind byte
 
-// A bulk stream's number is the first byte of its stream, and is permanent.
+// The kind is the first byte of the stream. The values are permanent.
 const (
 	bulkProbe    bulkKind = 1
 	bulkFiles    bulkKind = 2
@@ -31,7 +31,8 @@ var bulkConfig = func() *quic.Config {
 	return config
 }()
 
-// sendBulk has do talk to a peer at one of its addresses. The connection ends with do or the context.
+// sendBulk opens a bulk stream to a peer at one of its addresses, and passes it to do. The connection
+// closes when do returns or the context ends.
 func (m *Mesh) sendBulk(ctx context.Context, peer cluster.NodeID, addr string, kind bulkKind, do func(*quic.Stream) error) error {
 	to, err := netip.ParseAddrPort(addr)
 	if err != nil {
@@ -47,9 +48,9 @@ func (m *Mesh) sendBulk(ctx context.Context, peer cluster.NodeID, addr string, k
 	if provenID(conn) != peer {
 		return errors.New("another node has that address")
 	}
-	if g, err := m.exchangeHellos(conn, dialer, bulkOnly); err != nil {
+	if hs, err := m.exchangeHellos(conn, dialer, bulkOnly); err != nil {
 		return err
-	} else if err := m.admit(g); err != nil {
+	} else if err := m.admit(hs); err != nil {
 		return err
 	}
 	stream, err := conn.OpenStreamSync(ctx)
@@ -62,7 +63,8 @@ func (m *Mesh) sendBulk(ctx context.Context, peer cluster.NodeID, addr string, k
 	return do(stream)
 }
 
-// serveBulk leaves it to the caller to hang up, since that could discard what it has yet to read.
+// serveBulk waits for the dialer to close the connection, since closing here could discard data that it has
+// not read yet.
 func (m *Mesh) serveBulk(conn *quic.Conn) {
 	closeConn := func() { _ = conn.CloseWithError(codeDone, "") }
 	defer closeConn()

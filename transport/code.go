@@ -12,8 +12,8 @@ import (
 	"exo/core/cluster"
 )
 
-// A Code is an invitation's nine digits. Seven are secret. The first two follow from the inviter's
-// id, so that a joiner spends no guess on the other nodes nearby.
+// A Code is an invitation's nine digits. Seven are secret. The first two derive from the inviter's id, so
+// that a joiner does not use up other nodes' attempts.
 type Code string
 
 const prefixDigits = 2
@@ -40,7 +40,7 @@ func ParseCode(text string) (Code, error) {
 	return Code(digits), nil
 }
 
-// String groups the digits for reading out.
+// String groups the digits in threes.
 func (c Code) String() string { return string(c[:3] + "-" + c[3:6] + "-" + c[6:]) }
 
 func (c Code) couldBeFrom(node cluster.NodeID) bool {

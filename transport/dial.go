@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// Nodes tend to learn of each other at the same moment. The one with the higher id waits this
-	// long, so that they seldom make a second connection and lose the messages on the first.
+	// dialDelay is how long the node with the higher id waits. Nodes tend to discover each other at the
+	// same moment, and a second connection would lose the messages on the first.
 	dialDelay = 200 * time.Millisecond
 
 	maxDialledNodes = 256
@@ -46,7 +46,7 @@ func (m *Mesh) spawn(task func()) {
 	}
 }
 
-// queueDial queues an address at which a node may be, and reports whether it is news.
+// queueDial queues a possible address of a node, and reports whether it was added.
 func (m *Mesh) queueDial(node cluster.NodeID, addr netip.AddrPort) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -94,7 +94,7 @@ func (m *Mesh) nextAddr(node cluster.NodeID) (netip.AddrPort, bool) {
 	return rest[0], true
 }
 
-// reportFailure records why a dial failed, unless that is nothing to worry about.
+// reportFailure records why a dial failed, unless the failure is expected.
 func (m *Mesh) reportFailure(node cluster.NodeID, addr string, err error) {
 	if m.ctx.Err() != nil || errors.Is(err, errSelf) {
 		return

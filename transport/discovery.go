@@ -13,7 +13,7 @@ const (
 	refreshEvery = 3 * time.Second
 )
 
-// discover announces this node and follows up on others' announcements, until the mesh closes.
+// discover announces this node and handles others' announcements, until the mesh closes.
 func (m *Mesh) discover() {
 	group, err := openGroup(m.config.Bind, m.config.DiscoveryPort, m.config.Log)
 	if err != nil {
@@ -44,8 +44,8 @@ func (m *Mesh) discover() {
 	}
 }
 
-// onAnnouncement acts on an announcement, and reports whether it came from a newcomer. Announcements prove
-// nothing: they only say where to dial, and the handshake finds out who is there.
+// onAnnouncement handles an announcement, and reports whether it came from a new node. Announcements are
+// unauthenticated: they only say where to dial, and the handshake verifies who is there.
 func (m *Mesh) onAnnouncement(data []byte, from netip.Addr) bool {
 	peer, err := decodeHello(data)
 	if err != nil || m.self.isSelf(peer) || !m.self.sameCluster(peer) {

@@ -16,8 +16,8 @@ const (
 	writeTimeout = time.Minute
 )
 
-// RequestFiles puts a question to a peer's [Config.Files] at one of its addresses, and has read take
-// the reply, of any length, as it arrives.
+// RequestFiles sends a request to a peer's [Config.Files] at one of its addresses, and streams the reply to
+// read.
 func (m *Mesh) RequestFiles(ctx context.Context, peer cluster.NodeID, addr string, request []byte, read func(io.Reader) error) error {
 	return m.sendBulk(ctx, peer, addr, bulkFiles, func(stream *quic.Stream) error {
 		if _, err := stream.Write(request); err != nil {

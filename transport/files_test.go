@@ -12,7 +12,7 @@ import (
 
 const chunkBytes = 64 << 10
 
-// endless answers with bytes until the peer hangs up, and counts those that the mesh has taken.
+// endless sends bytes until the peer disconnects, and counts those that the mesh has accepted.
 func endless(written *atomic.Int64) func(*Config) {
 	return func(c *Config) {
 		c.Files = func(_ context.Context, _ []byte, reply io.Writer) {
@@ -25,8 +25,8 @@ func endless(written *atomic.Int64) func(*Config) {
 	}
 }
 
-// nextStream passes a message each way on each stream.
-func nextStream(a, b *testNode, round string) {
+// exchangeMessages passes a message each way on each priority stream.
+func exchangeMessages(a, b *testNode, round string) {
 	a.t.Helper()
 	for priority := range wire.PriorityStream(wire.PriorityStreams) {
 		text := fmt.Sprint(round, " on stream ", priority)
@@ -60,7 +60,7 @@ func TestABulkCopyHoldsUpNoStreamAndBuffersLittle(t *testing.T) {
 
 	eventually(t, "the window to fill", func() bool { return written.Load() >= bulkWindow-chunkBytes })
 	for round := range 10 {
-		nextStream(giver, taker, fmt.Sprint("stalled ", round))
+		exchangeMessages(giver, taker, fmt.Sprint("stalled ", round))
 	}
 	if ahead := written.Load(); ahead > bulkWindow+chunkBytes {
 		t.Errorf("the sender is %d bytes ahead of a reader that has stopped", ahead)
@@ -70,7 +70,7 @@ func TestABulkCopyHoldsUpNoStreamAndBuffersLittle(t *testing.T) {
 	close(resume)
 	for round := int64(1); round <= 4; round++ {
 		eventually(t, "the copy to advance", func() bool { return read.Load() > bulkWindow+round*bulkWindow/4 })
-		nextStream(giver, taker, fmt.Sprint("flowing ", round))
+		exchangeMessages(giver, taker, fmt.Sprint("flowing ", round))
 	}
 	select {
 	case err := <-ended:

@@ -10,7 +10,7 @@ import (
 	"exo/core/wire"
 )
 
-// firstReadBytes is the most that is allocated on the word of a frame's header alone.
+// firstReadBytes is the most that a frame's header alone can make the reader allocate.
 const firstReadBytes = 16 << 10
 
 // writeFrame writes a message after its length, as four big-endian bytes.

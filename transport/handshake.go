@@ -19,14 +19,14 @@ const handshakeLimit = 5 * time.Second
 
 // The codes with which a connection is closed.
 const (
-	codeDone     quic.ApplicationErrorCode = iota // Its work is over, for whatever reason.
+	codeDone     quic.ApplicationErrorCode = iota // Any other reason.
 	codeReplaced                                  // Another connection to the same node won.
 )
 
 var errSelf = errors.New("the address is this node's own")
 
-// A rejectedError is a node that answered, but that this one must not link with. It has no reason if
-// that is as it should be.
+// A rejectedError means that a node answered, but must not be linked. The reason is empty if that is
+// expected, as for an unrelated node.
 type rejectedError struct {
 	peer   hello
 	reason string
@@ -49,24 +49,24 @@ func (m *Mesh) accept(listener *quic.Listener) {
 	}
 }
 
-// answer completes a connection that a peer has made.
+// answer handles an incoming connection.
 func (m *Mesh) answer(conn *quic.Conn) {
-	g, err := m.exchangeHellos(conn, acceptor, 0)
-	if err == nil && g.theirs.Flags&hasCode != 0 {
-		m.servePairing(g)
+	hs, err := m.exchangeHellos(conn, acceptor, 0)
+	if err == nil && hs.theirs.Flags&hasCode != 0 {
+		m.servePairing(hs)
 	} else if err == nil {
-		if err = m.admit(g); err == nil && g.theirs.Flags&bulkOnly != 0 {
+		if err = m.admit(hs); err == nil && hs.theirs.Flags&bulkOnly != 0 {
 			m.serveBulk(conn)
 			return
 		} else if err == nil {
-			m.addLink(newLink(g))
+			m.addLink(newLink(hs))
 			return
 		}
 	}
 	if _, refused := errors.AsType[*rejectedError](err); refused {
 		m.reportFailure("", conn.RemoteAddr().String(), err)
 	}
-	// Closing at once could discard our last words, from which the caller learns what is wrong.
+	// Closing at once could discard our last message, which tells the dialer what is wrong.
 	m.pause(handshakeLimit, conn.Context().Done())
 	_ = conn.CloseWithError(codeDone, "")
 }
@@ -77,9 +77,9 @@ func (m *Mesh) connect(addr netip.AddrPort) (cluster.NodeID, error) {
 	if err != nil {
 		return "", err
 	}
-	g, err := m.exchangeHellos(conn, dialer, 0)
+	hs, err := m.exchangeHellos(conn, dialer, 0)
 	if err == nil {
-		err = m.admit(g)
+		err = m.admit(hs)
 	}
 	if closed, ok := errors.AsType[*quic.ApplicationError](err); ok && closed.ErrorCode == codeReplaced {
 		return provenID(conn), nil
@@ -88,8 +88,8 @@ func (m *Mesh) connect(addr netip.AddrPort) (cluster.NodeID, error) {
 		_ = conn.CloseWithError(codeDone, "")
 		return "", err
 	}
-	m.addLink(newLink(g))
-	return g.theirs.node(), nil
+	m.addLink(newLink(hs))
+	return hs.theirs.node(), nil
 }
 
 func (m *Mesh) dial(ctx context.Context, addr netip.AddrPort, config *quic.Config) (*quic.Conn, error) {
@@ -100,7 +100,7 @@ func (m *Mesh) dial(ctx context.Context, addr netip.AddrPort, config *quic.Confi
 	return conn, nil
 }
 
-// A handshake is a connection whose ends have introduced themselves. Neither has admitted the other yet.
+// A handshake is a connection whose ends have exchanged hellos. Neither has admitted the other yet.
 type handshake struct {
 	conn         *quic.Conn
 	as           role
@@ -108,47 +108,47 @@ type handshake struct {
 	credentials  cluster.Credentials
 }
 
-// exchangeHellos exchanges hellos on a connection's first stream, and fails unless they agree.
+// exchangeHellos uses a connection's first stream, and fails if the two nodes are incompatible.
 func (m *Mesh) exchangeHellos(conn *quic.Conn, as role, flags uint8) (handshake, error) {
 	ctx, cancel := context.WithTimeout(m.ctx, handshakeLimit)
 	defer cancel()
-	g := handshake{conn: conn, as: as, ours: m.self}
-	g.ours.Flags |= flags
-	g.ours.Serial = m.serial.Add(1)
+	hs := handshake{conn: conn, as: as, ours: m.self}
+	hs.ours.Flags |= flags
+	hs.ours.Serial = m.serial.Add(1)
 	proofs, err := newProofs(m.config.Key, conn)
 	if err != nil {
-		return g, err
+		return hs, err
 	}
 	exchange := sendHello
 	if as == acceptor {
 		exchange = acceptHello
 	}
-	received, proven, err := exchange(ctx, conn, g.ours, proofs)
+	received, proven, err := exchange(ctx, conn, hs.ours, proofs)
 	if err != nil {
-		return g, err
+		return hs, err
 	}
-	g.theirs, err = decodeHello(received)
+	hs.theirs, err = decodeHello(received)
 	switch {
 	case err != nil:
-		return g, err
-	case g.theirs.node() != provenID(conn):
-		return g, errors.New("its key does not match its id")
-	case g.ours.isSelf(g.theirs):
-		return g, errSelf
+		return hs, err
+	case hs.theirs.node() != provenID(conn):
+		return hs, errors.New("its key does not match its id")
+	case hs.ours.isSelf(hs.theirs):
+		return hs, errSelf
 	}
-	if reason := g.ours.incompatibility(g.theirs); reason != "" {
-		return g, &rejectedError{g.theirs, reason}
+	if reason := hs.ours.incompatibility(hs.theirs); reason != "" {
+		return hs, &rejectedError{hs.theirs, reason}
 	}
-	g.credentials = m.credentials(g.theirs, addrPort(conn.RemoteAddr()).Addr(), proven)
-	return g, nil
+	hs.credentials = m.credentials(hs.theirs, addrPort(conn.RemoteAddr()).Addr(), proven)
+	return hs, nil
 }
 
 // nextStream opens the stream that follows the hellos. Its reads and writes end with the context.
-func (g handshake) nextStream(ctx context.Context) (stream *quic.Stream, err error) {
-	if g.as == dialer {
-		stream, err = g.conn.OpenStreamSync(ctx)
+func (hs handshake) nextStream(ctx context.Context) (stream *quic.Stream, err error) {
+	if hs.as == dialer {
+		stream, err = hs.conn.OpenStreamSync(ctx)
 	} else {
-		stream, err = g.conn.AcceptStream(ctx)
+		stream, err = hs.conn.AcceptStream(ctx)
 	}
 	if err == nil {
 		limit(ctx, stream)
@@ -156,7 +156,7 @@ func (g handshake) nextStream(ctx context.Context) (stream *quic.Stream, err err
 	return stream, err
 }
 
-// sendHello speaks first. It returns what the peer said, and whether that proves the cluster key.
+// sendHello is the dialer's side. It returns the peer's hello, and whether that proves the cluster key.
 func sendHello(ctx context.Context, conn *quic.Conn, ours hello, p proofs) (received []byte, proven bool, err error) {
 	stream, err := conn.OpenStreamSync(ctx)
 	if err != nil {
@@ -170,7 +170,7 @@ func sendHello(ctx context.Context, conn *quic.Conn, ours hello, p proofs) (rece
 	return received, p.accepts(received, acceptor), err
 }
 
-// acceptHello is the other end of call. Only a caller that has proven the key is given a proof.
+// acceptHello is the acceptor's side. It sends its proof only to a dialer that has proven the key.
 func acceptHello(ctx context.Context, conn *quic.Conn, ours hello, p proofs) (received []byte, proven bool, err error) {
 	stream, err := conn.AcceptStream(ctx)
 	if err != nil {

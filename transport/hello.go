@@ -45,11 +45,11 @@ const (
 	inDefaultNamespace = 1 << 0
 	// hasKey marks a node with a cluster key. On a connection, a proof follows its hello.
 	hasKey = 1 << 1
-	// bulkOnly marks a caller that wants a connection for one bulk stream, and no link.
+	// bulkOnly marks a dialer that wants a connection for one bulk stream, and no link.
 	bulkOnly = 1 << 2
 	// isOpen marks a node that trusts its network.
 	isOpen = 1 << 3
-	// hasCode marks a caller that wants to use an invitation, and no link yet.
+	// hasCode marks a dialer that wants to redeem an invitation, and no link yet.
 	hasCode = 1 << 4
 )
 
@@ -89,7 +89,7 @@ func (h hello) release() string { return printable(h.Release[:]) }
 
 func (h hello) name() string { return cmp.Or(printable(h.Name[:]), h.node().Short()) }
 
-// printable keeps a stranger's text from steering a terminal or forging lines in a log.
+// printable strips control characters, so that untrusted text cannot control a terminal or forge log lines.
 func printable(padded []byte) string {
 	return strings.Map(func(r rune) rune {
 		if r == utf8.RuneError || !unicode.IsPrint(r) {
@@ -108,7 +108,8 @@ func (h hello) sameCluster(peer hello) bool {
 	return h.Namespace == peer.Namespace || h.Flags&peer.Flags&inDefaultNamespace != 0
 }
 
-// incompatibility says why this node could not link with peer even as a member, or is empty. Both ends reach one verdict.
+// incompatibility says why this node could not link with peer even as a member, or is empty. It is
+// symmetric.
 func (h hello) incompatibility(peer hello) string {
 	switch {
 	case h.Protocol != peer.Protocol:

@@ -56,7 +56,7 @@ func parseKey(data []byte) (ed25519.PrivateKey, bool) {
 	return key, ok && err == nil
 }
 
-// createKey puts a whole new key at path, unless another process gets there first.
+// createKey atomically writes a new key at path, unless another process gets there first.
 func createKey(path string) error {
 	_, key, err := ed25519.GenerateKey(nil)
 	if err != nil {
@@ -78,7 +78,7 @@ func createKey(path string) error {
 	if err := errors.Join(pem.Encode(temp, &pem.Block{Type: "PRIVATE KEY", Bytes: der}), temp.Sync(), temp.Close()); err != nil {
 		return err
 	}
-	// A link never replaces its target. A rename would, and renameio offers nothing else.
+	// A hard link never replaces an existing file. A rename would, and renameio offers nothing else.
 	if err := os.Link(temp.Name(), path); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}

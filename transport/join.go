@@ -20,7 +20,7 @@ const (
 	maxTries = 3
 )
 
-// What a joiner makes of its inviter's errors. Each is said of the inviter's name.
+// joinErrors are the messages for an inviter's error codes. %s is the inviter's name.
 var joinErrors = map[cluster.ErrorCode]string{
 	cluster.Invalid:   `the code is not the one that %s gave: check it, and try again`,
 	cluster.NotFound:  fmt.Sprintf(`%%s has no open invitation: a code works once, for %.0f minutes; "exo invite" makes another`, core.InvitationLife.Minutes()),
@@ -37,25 +37,25 @@ type searchTiming struct {
 	retry time.Duration
 }
 
-// A candidate is an address at which the inviter may be. Peer is as the user named it, if they did.
+// A candidate is a possible address of the inviter. peer is the HOST:PORT that the user gave, if any.
 type candidate struct {
 	addr netip.AddrPort
 	peer string
 }
 
-// A search is one use of a code.
+// A search is one attempt to find a code's inviter.
 type search struct {
 	*Mesh
 	code  Code
 	merge bool
 	tried []cluster.NodeID
-	// error is a node's answer to the code, and trouble why some address gave none.
+	// statusErr is a node's rejection of the code, and dialErr is why some address gave no answer.
 	statusErr, dialErr error
 }
 
-// Join finds the node that gave a code, among those nearby and at the given HOST:PORT addresses, and
-// pairs with it. Merge allows that to bring other computers along. An error is a [*cluster.StatusError] or
-// the context's.
+// Join finds the node that issued a code, among those nearby and at the given HOST:PORT addresses, and
+// pairs with it. With merge, this node may bring its cluster's other members along. An error is a
+// [*cluster.StatusError] or the context's.
 func (m *Mesh) Join(ctx context.Context, code Code, peers []string, merge bool) (inviter Neighbour, _ error) {
 	for _, peer := range peers {
 		if _, _, err := splitPeer(peer); err != nil {
@@ -119,40 +119,40 @@ func (s *search) try(ctx context.Context, c candidate) (inviter Neighbour, paire
 		return inviter, false
 	}
 	defer func() { _ = conn.CloseWithError(codeDone, "") }()
-	g, err := s.exchangeHellos(conn, dialer, hasCode)
-	if err == nil && !s.code.couldBeFrom(g.theirs.node()) {
+	hs, err := s.exchangeHellos(conn, dialer, hasCode)
+	if err == nil && !s.code.couldBeFrom(hs.theirs.node()) {
 		err = errors.New("the code is not from that node: check its first digits")
 	}
-	if s.fail(c.addr.String(), err); err != nil || slices.Contains(s.tried, g.theirs.node()) {
+	if s.fail(c.addr.String(), err); err != nil || slices.Contains(s.tried, hs.theirs.node()) {
 		return inviter, false
 	}
-	s.tried = append(s.tried, g.theirs.node())
+	s.tried = append(s.tried, hs.theirs.node())
 
-	err = s.pair(ctx, g, c.peer)
+	err = s.pair(ctx, hs, c.peer)
 	if statusErr, ok := errors.AsType[*cluster.StatusError](err); ok {
 		if statusErr.Reason == "" {
-			statusErr.Reason = fmt.Sprintf(cmp.Or(joinErrors[statusErr.Code], "%s cannot take this node now"), g.theirs.name())
+			statusErr.Reason = fmt.Sprintf(cmp.Or(joinErrors[statusErr.Code], "%s cannot take this node now"), hs.theirs.name())
 		}
-		// A node that invites nobody may only share the code's first digits.
+		// A node with no open invitation may merely share the code's prefix.
 		if s.statusErr == nil || statusErr.Code != cluster.NotFound {
 			s.statusErr = statusErr
 		}
 	} else {
 		s.fail(c.addr.String(), err)
 	}
-	return Neighbour{Node: g.theirs.node(), Name: g.theirs.name(), Release: g.theirs.release(), Addr: c.addr}, err == nil
+	return Neighbour{Node: hs.theirs.node(), Name: hs.theirs.name(), Release: hs.theirs.release(), Addr: c.addr}, err == nil
 }
 
-func (s *search) pair(ctx context.Context, g handshake, peer string) error {
-	if _, err := s.config.Gate.Ask(ctx, input.MayJoin{Inviter: g.theirs.node(), Merge: s.merge}); err != nil {
+func (s *search) pair(ctx context.Context, hs handshake, peer string) error {
+	if _, err := s.config.Gate.Ask(ctx, input.MayJoin{Inviter: hs.theirs.node(), Merge: s.merge}); err != nil {
 		return err
 	}
-	p, err := g.beginPairing(ctx)
+	p, err := hs.beginPairing(ctx)
 	if err == nil {
 		err = p.proveCode(s.code)
 	}
 	if err == nil {
-		_, err = s.config.Gate.Ask(ctx, input.Joined{Inviter: g.theirs.node(), Name: g.theirs.name(), Addr: g.conn.RemoteAddr().String(), Peer: peer})
+		_, err = s.config.Gate.Ask(ctx, input.Joined{Inviter: hs.theirs.node(), Name: hs.theirs.name(), Addr: hs.conn.RemoteAddr().String(), Peer: peer})
 	}
 	return err
 }

@@ -24,7 +24,7 @@ func (n *testNode) invite() Code {
 	return n.gate.code
 }
 
-// count returns how often a node's gate was asked one kind of thing.
+// count returns how many operations of type T a node's gate has received.
 func count[T input.AccessOp](n *testNode) (times int) {
 	n.gate.mu.Lock()
 	defer n.gate.mu.Unlock()
@@ -137,18 +137,18 @@ func (n *testNode) beginPairing(with *testNode) pairing {
 	if err != nil {
 		n.t.Fatal(err)
 	}
-	g, err := n.exchangeHellos(conn, dialer, hasCode)
+	hs, err := n.exchangeHellos(conn, dialer, hasCode)
 	if err != nil {
 		n.t.Fatal(err)
 	}
-	p, err := g.beginPairing(n.t.Context())
+	p, err := hs.beginPairing(n.t.Context())
 	if err != nil {
 		n.t.Fatal(err)
 	}
 	return p
 }
 
-// TestAPairingCannotBeRelayed has a node in the middle forward every word, and then pretend success.
+// A man in the middle forwards every message, and then fakes success.
 func TestAPairingCannotBeRelayed(t *testing.T) {
 	inviter, middle, joiner := start(t, nonLocal), start(t, nonLocal), start(t, nonLocal)
 	code, onward := inviter.invite(), middle.beginPairing(inviter)
@@ -179,11 +179,11 @@ func relay(ctx context.Context, middle *testNode, listener *quic.Listener, onwar
 	if err != nil {
 		return err
 	}
-	g, err := middle.exchangeHellos(conn, acceptor, 0)
+	hs, err := middle.exchangeHellos(conn, acceptor, 0)
 	if err != nil {
 		return err
 	}
-	p, err := g.beginPairing(ctx)
+	p, err := hs.beginPairing(ctx)
 	if err != nil {
 		return err
 	}

@@ -10,8 +10,8 @@ import (
 	"exo/core/cluster"
 )
 
-// SendKVChunks has write send any number of bytes to a peer's [Config.Parcels] at one of its
-// addresses. It returns once the peer has read them all.
+// SendKVChunks streams what write writes to a peer's [Config.KVChunks] at one of its addresses. It returns
+// once the peer has read it all.
 func (m *Mesh) SendKVChunks(ctx context.Context, peer cluster.NodeID, addr string, write func(io.Writer) error) error {
 	return m.sendBulk(ctx, peer, addr, bulkKVChunks, func(stream *quic.Stream) error {
 		if err := write(deadlineWriter{stream}); err != nil {

@@ -15,7 +15,7 @@ import (
 	"exo/core/wire"
 )
 
-// A link is a connection whose ends have agreed to work together.
+// A link is the long-lived connection to a peer, after both ends have admitted each other.
 type link struct {
 	conn        *quic.Conn
 	peer        hello
@@ -29,10 +29,10 @@ type link struct {
 	done chan struct{}
 }
 
-func newLink(g handshake) *link {
-	l := &link{conn: g.conn, peer: g.theirs, addr: addrPort(g.conn.RemoteAddr()), credentials: g.credentials, serial: g.theirs.Serial, done: make(chan struct{})}
-	if g.ours.node() < g.theirs.node() {
-		l.serial = g.ours.Serial
+func newLink(hs handshake) *link {
+	l := &link{conn: hs.conn, peer: hs.theirs, addr: addrPort(hs.conn.RemoteAddr()), credentials: hs.credentials, serial: hs.theirs.Serial, done: make(chan struct{})}
+	if hs.ours.node() < hs.theirs.node() {
+		l.serial = hs.ours.Serial
 	}
 	for i := range l.streams {
 		l.streams[i] = newPriorityStream(streamLimits[i])
@@ -44,7 +44,8 @@ func (l *link) open() bool { return l.conn.Context().Err() == nil }
 
 func (l *link) close(code quic.ApplicationErrorCode) { _ = l.conn.CloseWithError(code, "") }
 
-// supersedes reports whether l should stay in place of a rival. It never does against a new process.
+// supersedes reports whether l should be kept instead of other. A link to a restarted peer always replaces
+// it.
 func (l *link) supersedes(other *link) bool {
 	return l.open() && l.peer.Process == other.peer.Process && l.serial > other.serial
 }
@@ -103,7 +104,7 @@ func (m *Mesh) serve(l, former *link) {
 	for i := range wire.PriorityStream(wire.PriorityStreams) {
 		writers.Go(func() { l.write(i, m.ctx.Done()) })
 	}
-	// Once the mesh is closing, the peer hangs up when it has read every stream to its end.
+	// When the mesh closes, the peer disconnects after it has read every stream to its end.
 	cancelLimit := context.AfterFunc(m.ctx, func() {
 		time.AfterFunc(flushLimit, func() { l.close(codeDone) })
 	})

@@ -1,5 +1,5 @@
-// Package transport connects a node to its peers: it finds them, keeps one QUIC connection to
-// each, and carries encoded messages. What a connection or its loss means is for the core to say.
+// Package transport connects a node to its peers: it discovers them, keeps one QUIC connection to each, and
+// carries encoded messages. The core decides what a connection or its loss means.
 package transport
 
 import (
@@ -31,7 +31,7 @@ type Config struct {
 	Bind netip.Addr
 	// Port is the mesh's UDP port. Zero picks a free one.
 	Port int
-	// Name is the node's, for those nearby to show.
+	// Name is the node's name, which nearby nodes show.
 	Name string
 	// Namespace keeps clusters apart. The default one is "v" and the protocol version.
 	Namespace string
@@ -42,9 +42,9 @@ type Config struct {
 	// Discovery finds peers by multicast on DiscoveryPort.
 	Discovery     bool
 	DiscoveryPort int
-	// Gate decides who may link, by the credentials that the next three fields give a connection.
+	// Gate decides who may link. It sees the credentials that Key, Local and Open establish.
 	Gate Gate
-	// Key, unless it is nil, is the secret that peers with the cluster key prove.
+	// Key is the secret derived from the cluster key, or nil.
 	Key []byte
 	// Local says which addresses are this computer's.
 	Local func(netip.Addr) bool
@@ -62,7 +62,7 @@ type Config struct {
 	KVChunks func(io.Reader) error
 }
 
-// A Gate is the core's say in who may link. Its methods are called from several goroutines.
+// A Gate is the core's admission control. Its methods are called from several goroutines.
 type Gate interface {
 	Verdict(cluster.NodeID, cluster.Credentials) cluster.Verdict
 	// Ask returns once the core has decided. An error is a [*cluster.StatusError] or the context's.
@@ -83,7 +83,7 @@ var quicConfig = &quic.Config{
 	MaxIdleTimeout:        8 * time.Second,
 	KeepAlivePeriod:       2 * time.Second,
 	MaxIncomingUniStreams: wire.PriorityStreams,
-	// One each for hellos, verdicts and a bulk stream. More would only buffer a stranger's bytes.
+	// One each for hellos, verdicts and a bulk stream. More would only buffer untrusted bytes.
 	MaxIncomingStreams: 3,
 	// Full streams cannot use up the connection's window, and so never block another stream.
 	MaxStreamReceiveWindow:         streamWindow,
@@ -98,7 +98,7 @@ type Mesh struct {
 	config     Config
 	self       hello
 	tls        *tls.Config
-	socket     *net.UDPConn // Dials too, so the address that peers see is one that they can pass on.
+	socket     *net.UDPConn // Also used to dial, so that peers see an address that others can reach.
 	quic       *quic.Transport
 	problems   *problemList
 	neighbours *neighbourList
@@ -112,7 +112,7 @@ type Mesh struct {
 
 	mu        sync.Mutex
 	links     map[cluster.NodeID]*link
-	conns     map[*quic.Conn]cluster.NodeID       // All that are open, for links or not.
+	conns     map[*quic.Conn]cluster.NodeID       // Every open connection, including bulk ones.
 	dialQueue map[cluster.NodeID][]netip.AddrPort // Addresses still to try; the first is being dialled.
 }
 
@@ -188,7 +188,7 @@ func addrPort(addr net.Addr) netip.AddrPort {
 	return netip.AddrPortFrom(udp.Addr().Unmap(), udp.Port())
 }
 
-// Send queues a message without blocking. It drops one that has no connection or no room.
+// Send queues a message without blocking. It drops the message if there is no link or the queue is full.
 func (m *Mesh) Send(to cluster.NodeID, stream wire.PriorityStream, data []byte) {
 	m.mu.Lock()
 	l := m.links[to]
@@ -201,14 +201,14 @@ func (m *Mesh) Send(to cluster.NodeID, stream wire.PriorityStream, data []byte) 
 // Dropped counts the messages that Send could not queue.
 func (m *Mesh) Dropped() uint64 { return m.dropped.Load() }
 
-// Problems lists the peers that have lately been known of but could not be linked, by address.
+// Problems lists the peers that recently could not be linked, sorted by address.
 func (m *Mesh) Problems() []Problem { return m.problems.current(time.Now()) }
 
 // Close gives queued messages a moment to arrive, and then ends every connection.
 // Nothing is emitted after it returns.
 func (m *Mesh) Close() {
 	m.mu.Lock()
-	m.stop() // Under the lock, so that no link or dial starts behind our back.
+	m.stop() // Under the lock, so that no link or dial starts afterwards.
 	m.mu.Unlock()
 	m.tasks.Wait()
 	_ = m.quic.Close()

@@ -28,7 +28,7 @@ type group struct {
 	senders map[int]*sender // By interface index.
 }
 
-// An sender sends on one interface, from that interface's address.
+// A sender sends on one interface, from that interface's address.
 type sender struct {
 	ifaceAddr
 	conn    *ipv4.PacketConn
@@ -78,7 +78,7 @@ func bindGroup(port int) (net.PacketConn, error) {
 	return net.FilePacketConn(file)
 }
 
-// refresh follows the interfaces that have come, gone or changed their address.
+// refresh tracks the interfaces that have appeared, disappeared or changed their address.
 func (g *group) refresh() {
 	all, err := ifaceAddrs()
 	if err != nil {
@@ -113,7 +113,7 @@ func (g *group) join(a ifaceAddr) error {
 	if err := errors.Join(conn.SetMulticastInterface(&a.Interface), conn.SetMulticastTTL(1), conn.SetMulticastLoopback(true)); err != nil {
 		return errors.Join(err, conn.Close())
 	}
-	// The outlet is kept even if joining fails: being heard is enough to be linked.
+	// Keep the sender even if joining fails: a peer that receives our announcement dials us.
 	g.senders[a.Index] = &sender{ifaceAddr: a, conn: conn}
 	return g.receiver.JoinGroup(&a.Interface, g.addr)
 }

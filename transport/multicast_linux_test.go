@@ -78,7 +78,7 @@ func TestAnInterfaceThatAppearsLaterIsUsed(t *testing.T) {
 		return
 	}
 	a, witness := start(t, discovering(netip.Addr{})), start(t, discovering(loopback))
-	awaitLink(a, witness) // So a has chosen its interfaces once.
+	awaitLink(a, witness) // Ensures that a has already chosen its interfaces.
 	plugIn(t)
 	awaitLink(a, start(t, discovering(netip.MustParseAddr("10.77.0.1"))))
 }

@@ -12,7 +12,8 @@ import (
 	"exo/core/cluster"
 )
 
-// A Neighbour is a node that has lately announced itself or connected. All but Addr is its own word.
+// A Neighbour is a node that has recently announced itself or connected. All fields but Addr are
+// self-reported.
 type Neighbour struct {
 	Node          cluster.NodeID
 	Name, Release string
@@ -39,7 +40,7 @@ func newNeighbourList(log *slog.Logger) *neighbourList {
 	return &neighbourList{log: log, byAddr: map[netip.AddrPort]Neighbour{}}
 }
 
-// observe records a node and this one's verdict on it, and reports whether it is new.
+// observe records a node and the admission verdict on it, and reports whether it is new.
 func (l *neighbourList) observe(now time.Time, peer hello, addr netip.AddrPort, verdict cluster.Verdict) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -54,7 +55,7 @@ func (l *neighbourList) observe(now time.Time, peer hello, addr netip.AddrPort, 
 			l.byAddr[at] = other
 		}
 	}
-	// One address that keeps changing its id is no news, or it could fill the log.
+	// A new id at a known address does not count as new, or one host could flood the log.
 	_, reused := l.byAddr[addr]
 	l.byAddr[addr] = Neighbour{peer.node(), peer.name(), peer.release(), addr, verdict, now}
 	if isNew = isNew && !reused; isNew && verdict == cluster.Stranger {
@@ -77,7 +78,7 @@ func (l *neighbourList) expire(now time.Time) {
 	maps.DeleteFunc(l.byAddr, func(_ netip.AddrPort, n Neighbour) bool { return now.Sub(n.seenAt) > neighbourTTL })
 }
 
-// Nearby lists the strangers that this node could invite or join, each once, by name.
+// Nearby lists the non-members that this node could invite or join, each once, sorted by name.
 func (m *Mesh) Nearby() []Neighbour {
 	strangers := slices.DeleteFunc(m.neighbours.current(time.Now()), func(n Neighbour) bool { return n.verdict != cluster.Stranger })
 	return slices.CompactFunc(strangers, func(a, b Neighbour) bool { return a.Node == b.Node })

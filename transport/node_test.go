@@ -108,7 +108,7 @@ func (g *fakeGate) Ask(_ context.Context, op input.AccessOp) (cluster.Answer, er
 	return cluster.Answer{Code: string(g.code)}, nil
 }
 
-// nonLocal has a node take all others for other computers.
+// nonLocal makes a node treat all peers as other computers.
 func nonLocal(c *Config) { c.Local = func(netip.Addr) bool { return false } }
 
 func withPeer(n *testNode) func(*Config) {
@@ -205,7 +205,7 @@ func (n *testNode) send(to *testNode, priority wire.PriorityStream, text string)
 	n.Send(to.id(), priority, []byte(text))
 }
 
-// crash ends a node without a word to its peers.
+// crash ends a node without notifying its peers.
 func (n *testNode) crash() {
 	_ = n.socket.Close()
 	n.Close()

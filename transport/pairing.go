@@ -23,26 +23,26 @@ import (
 //	proof of the PAKE's key ─▶    stores the pairing
 //	                       ◀──    an outcome, proof of the PAKE's key
 //
-// The key is bound to both ids, and the proofs to the TLS session, so neither can be passed on.
+// The key is bound to both ids, and the proofs to the TLS session, so neither can be relayed.
 
 const (
-	// pairingLimit leaves the inviter time to write its disk.
+	// pairingLimit leaves the inviter time to store the pairing.
 	pairingLimit    = 20 * time.Second
 	maxPairingBytes = 8 << 10
-	// outcomeOK is the outcome that refuses nothing. Any other is a [wire.RefusalCode].
+	// outcomeOK means success. Any other outcome is a [cluster.ErrorCode].
 	outcomeOK = "ok"
 )
 
-// A pairing is one end of that conversation.
+// A pairing is one end of that exchange.
 type pairing struct {
 	handshake
 	stream  *quic.Stream
 	limited io.Reader
 }
 
-func (g handshake) beginPairing(ctx context.Context) (pairing, error) {
-	stream, err := g.nextStream(ctx)
-	return pairing{g, stream, io.LimitReader(stream, maxPairingBytes)}, err
+func (hs handshake) beginPairing(ctx context.Context) (pairing, error) {
+	stream, err := hs.nextStream(ctx)
+	return pairing{hs, stream, io.LimitReader(stream, maxPairingBytes)}, err
 }
 
 func (p pairing) newPAKE(code Code) (*pake.Pake, error) {
@@ -50,11 +50,11 @@ func (p pairing) newPAKE(code Code) (*pake.Pake, error) {
 	if p.as == acceptor {
 		side, joiner, inviter = 1, inviter, joiner
 	}
-	password := sha256.Sum256([]byte(code)) // The library takes it for a scalar as it is.
+	password := sha256.Sum256([]byte(code)) // The library uses the password as a scalar, unhashed.
 	return pake.InitCurveWithIdentities(password[:], side, "p256", []byte(joiner), []byte(inviter))
 }
 
-// finish takes in the other end's half.
+// finish completes the PAKE with the other end's message.
 func (p pairing) finish(exchange *pake.Pake, half []byte) (proofs, error) {
 	if err := exchange.Update(half); err != nil {
 		return proofs{}, err
@@ -66,8 +66,8 @@ func (p pairing) finish(exchange *pake.Pake, half []byte) (proofs, error) {
 	return newProofs(key, p.conn)
 }
 
-// ask sends a message, and returns the inviter's reply or its [*cluster.StatusError], which has no reason:
-// a stranger's words are not for showing.
+// ask sends a message, and returns the inviter's reply or its [*cluster.StatusError]. That has a code but
+// no reason, since untrusted text must not be shown.
 func (p pairing) ask(message []byte) ([]byte, error) {
 	if err := writeFrame(p.stream, message); err != nil {
 		return nil, err
@@ -118,17 +118,17 @@ func (p pairing) proveCode(code Code) error {
 }
 
 // servePairing is the inviter's end.
-func (m *Mesh) servePairing(g handshake) {
+func (m *Mesh) servePairing(hs handshake) {
 	ctx, cancel := context.WithTimeout(m.ctx, pairingLimit)
 	defer cancel()
-	p, err := g.beginPairing(ctx)
+	p, err := hs.beginPairing(ctx)
 	if err != nil {
 		return
 	}
 	var code string
 	var proofs proofs
 	if p.reply(func(half []byte) ([]byte, error) {
-		answer, err := m.config.Gate.Ask(ctx, input.Guess{Node: g.theirs.node()})
+		answer, err := m.config.Gate.Ask(ctx, input.Guess{Node: hs.theirs.node()})
 		if err != nil {
 			return nil, err
 		}
@@ -146,7 +146,7 @@ func (m *Mesh) servePairing(g handshake) {
 		if !proofs.accepts(proof, dialer) {
 			return nil, &cluster.StatusError{Code: cluster.Invalid}
 		}
-		_, err := m.config.Gate.Ask(ctx, input.Redeem{Node: g.theirs.node(), Name: g.theirs.name(), Code: code})
+		_, err := m.config.Gate.Ask(ctx, input.Redeem{Node: hs.theirs.node(), Name: hs.theirs.name(), Code: code})
 		return proofs.by(acceptor), err
 	})
 }

@@ -22,7 +22,7 @@ const (
 
 // stayConnected keeps a link to whichever node is at a configured address, until the mesh closes.
 func (m *Mesh) stayConnected(peer string) {
-	var node cluster.NodeID // Who answered last. A link to it will do, whoever made it and however.
+	var node cluster.NodeID // The last node to answer. Any link to it suffices.
 	for wait := minRedial; ; wait = min(2*wait, maxRedial) {
 		if m.linkTo(node) == nil {
 			var err error

@@ -14,13 +14,14 @@ import (
 
 const (
 	probeLimit = 5 * time.Second
-	// A probe is so many round trips of a byte, and then a burst that ends at either of its limits.
+	// A probe is probeRounds round trips of one byte, and then a burst that ends at burstBytes or
+	// burstTime.
 	probeRounds = 8
 	burstBytes  = 2 << 20
 	burstTime   = 100 * time.Millisecond
 )
 
-// Probe measures the way to a peer at one of its addresses.
+// Probe measures latency and bandwidth to a peer at one of its addresses.
 func (m *Mesh) Probe(ctx context.Context, probe effect.Probe) input.Probed {
 	ctx, cancel := context.WithTimeout(ctx, probeLimit)
 	defer cancel()
@@ -36,7 +37,7 @@ func (m *Mesh) Probe(ctx context.Context, probe effect.Probe) input.Probed {
 }
 
 func measure(stream io.ReadWriter) (input.Probed, error) {
-	quickest := probeLimit // Whatever else the machines do can only add to a round trip.
+	quickest := probeLimit // Take the minimum, since load only adds to a round trip.
 	for range probeRounds {
 		began, ping := time.Now(), []byte{0}
 		if _, err := stream.Write(ping); err != nil {

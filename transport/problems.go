@@ -12,9 +12,9 @@ import (
 
 // A Problem is a peer that this node knows of but cannot link with.
 type Problem struct {
-	// Node is empty if nobody has said who is at Addr.
+	// Node is empty if the node at Addr is unknown.
 	Node cluster.NodeID
-	// Addr is where the peer was heard, or its address as configured.
+	// Addr is the peer's discovered or configured address.
 	Addr   string
 	Reason string
 	// Protocol and Release are the peer's. They are set if it is incompatible, not if unreachable.
@@ -55,7 +55,7 @@ func (p *problemList) report(now time.Time, problem Problem) {
 		p.byAddr[problem.Addr] = problemRecord{problem, now}
 	}
 	p.mu.Unlock()
-	// A network error's wording varies from try to try, so a change of Reason alone is no news.
+	// A network error's wording varies between attempts, so a change of Reason alone is not logged.
 	if fits && (!known || last.Protocol != problem.Protocol || last.Release != problem.Release) {
 		p.log.Warn("cannot link with a peer", "addr", problem.Addr, "node", problem.Node.Short(), "reason", problem.Reason)
 	}

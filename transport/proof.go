@@ -19,10 +19,10 @@ const (
 
 const proofBytes = sha256.Size
 
-// proofs shows, on one connection, that its ends hold the same key.
+// proofs shows that both ends of one connection hold the same key.
 //
-// A proof is a MAC of a secret that TLS has agreed for this connection alone, so it is worthless on
-// any other, and to anyone in the middle. It names its maker's role, so it cannot be sent back.
+// A proof is a MAC of keying material exported from this TLS session, so it cannot be replayed or relayed.
+// It includes the sender's role, so it cannot be reflected.
 type proofs struct{ key, session []byte }
 
 func newProofs(key []byte, conn *quic.Conn) (proofs, error) {
@@ -31,7 +31,7 @@ func newProofs(key []byte, conn *quic.Conn) (proofs, error) {
 	return proofs{key, session}, err
 }
 
-// by returns what ends the greeting of one role. With no key, that is nothing.
+// by returns the proof of one role, or nil if there is no key.
 func (p proofs) by(r role) []byte {
 	if p.key == nil {
 		return nil
@@ -42,10 +42,10 @@ func (p proofs) by(r role) []byte {
 	return mac.Sum(nil)
 }
 
-// placeholder stands in for the proof that a stranger is not given.
+// placeholder is sent instead of a proof to a peer that has not proven the key.
 func (p proofs) placeholder() []byte { return bytes.Repeat([]byte{0}, len(p.by(acceptor))) }
 
-// accepts reports whether a greeting ends with the proof of one role.
+// accepts reports whether a message ends with the proof of one role.
 func (p proofs) accepts(message []byte, r role) bool {
 	return p.key != nil && hmac.Equal(message[max(len(message)-proofBytes, 0):], p.by(r))
 }

@@ -34,8 +34,8 @@ func TestNodesWithoutTheSameKeyAreRefusedAndShownOnBothSides(t *testing.T) {
 		acceptorSays, dialerSays string
 	}{
 		"another key":      {holding("our secret"), holding("their secret"), "another cluster key", "another cluster key"},
-		"keyless caller":   {holding("our secret"), none, "it has no cluster key", "it has a cluster key"},
-		"keyless answerer": {none, holding("their secret"), "it has a cluster key", "it has no cluster key"},
+		"keyless dialer":   {holding("our secret"), none, "it has no cluster key", "it has a cluster key"},
+		"keyless acceptor": {none, holding("their secret"), "it has a cluster key", "it has no cluster key"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			a := start(t, c.acceptor)

@@ -18,9 +18,8 @@ type udpSocket interface {
 	WriteMsgUDP(packet, oob []byte, to *net.UDPAddr) (n, oobn int, err error)
 }
 
-// A lossySocket takes a send that finds the interface's queue full for a lost packet, which QUIC
-// sends again. macOS reports ENOBUFS then, where Linux says nothing, and quic-go would close the
-// connection.
+// A lossySocket treats a full interface queue as packet loss, which QUIC recovers from. Linux drops such
+// packets silently, but macOS returns ENOBUFS, on which quic-go would close the connection.
 type lossySocket struct{ udpSocket }
 
 func (s lossySocket) WriteMsgUDP(packet, oob []byte, to *net.UDPAddr) (n, oobn int, err error) {

@@ -27,7 +27,8 @@ func (s *congestedSocket) WriteMsgUDP(packet, oob []byte, to *net.UDPAddr) (n, o
 	return s.UDPConn.WriteMsgUDP(packet, oob, to)
 }
 
-// sendThrough sends data between two QUIC ends on loopback, and returns what the sender last met.
+// sendThrough sends data between two QUIC ends on loopback, and returns the number of sends and the
+// sender's error.
 func sendThrough(t *testing.T, data []byte, wrap func(*congestedSocket) net.PacketConn) (sends int64, err error) {
 	check := func(err error) {
 		t.Helper()

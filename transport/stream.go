@@ -27,43 +27,43 @@ type priorityStream struct {
 }
 
 func newPriorityStream(limit streamLimit) *priorityStream {
-	l := &priorityStream{queue: make(chan []byte, limit.messages)}
-	l.free.Store(limit.bytes)
-	return l
+	s := &priorityStream{queue: make(chan []byte, limit.messages)}
+	s.free.Store(limit.bytes)
+	return s
 }
 
-// offer queues a message if there is room for it.
-func (l *priorityStream) offer(data []byte) bool {
+// offer queues a message if it fits.
+func (s *priorityStream) offer(data []byte) bool {
 	size := int64(len(data))
-	if l.free.Add(-size) >= 0 && size <= wire.MaxMessageBytes {
+	if s.free.Add(-size) >= 0 && size <= wire.MaxMessageBytes {
 		select {
-		case l.queue <- data:
+		case s.queue <- data:
 			return true
 		default:
 		}
 	}
-	l.free.Add(size)
+	s.free.Add(size)
 	return false
 }
 
 // drainInto writes messages as they come. When finish is closed it writes those that are left and
 // closes the stream; when abort is, it just returns.
-func (l *priorityStream) drainInto(stream io.WriteCloser, finish, abort <-chan struct{}) error {
+func (s *priorityStream) drainInto(stream io.WriteCloser, finish, abort <-chan struct{}) error {
 	out := bufio.NewWriter(stream) // Lets a header and a burst of small messages share a packet.
 	for {
-		if len(l.queue) == 0 {
+		if len(s.queue) == 0 {
 			if err := out.Flush(); err != nil {
 				return err
 			}
 		}
 		select {
-		case data := <-l.queue:
+		case data := <-s.queue:
 			if err := writeFrame(out, data); err != nil {
 				return err
 			}
-			l.free.Add(int64(len(data)))
+			s.free.Add(int64(len(data)))
 		case <-finish:
-			if len(l.queue) == 0 {
+			if len(s.queue) == 0 {
 				return errors.Join(out.Flush(), stream.Close())
 			}
 		case <-abort:

@@ -48,8 +48,8 @@ func provenID(conn *quic.Conn) cluster.NodeID {
 	return idOf(key)
 }
 
-// resetKey outlasts the process. With it a restarted node can end its predecessor's connections
-// on their next packet, so that peers need not wait for a timeout before they dial again.
+// resetKey is the QUIC stateless reset key. It is the same after a restart, so the new process can reset
+// the old one's connections on their next packet, and peers redial without waiting for a timeout.
 func (i Identity) resetKey() *quic.StatelessResetKey {
 	mac := hmac.New(sha256.New, i.key.Seed())
 	mac.Write([]byte("exo stateless reset"))

@@ -1,4 +1,4 @@
-// Package awake keeps the machine from going to sleep for idleness.
+// Package awake inhibits the machine's idle sleep.
 package awake
 
 import (
@@ -12,10 +12,10 @@ import (
 	"exo/native/internal/tether"
 )
 
-// A Keeper runs a program whose life holds sleep off.
+// A Keeper runs caffeinate or systemd-inhibit, which prevent sleep while they run.
 type Keeper struct {
 	command []string
-	// linger spares a run of short requests a process each.
+	// linger keeps the inhibitor between short requests, so that each does not start a process.
 	linger time.Duration
 	log    *slog.Logger
 
@@ -23,7 +23,7 @@ type Keeper struct {
 	changed chan struct{}
 }
 
-// New starts nothing.
+// New returns a keeper. It starts no process until Run.
 func New(log *slog.Logger) *Keeper {
 	command := []string{"systemd-inhibit", "--what=idle:sleep", "--who=exo", "--why=A model is at work", "sleep", "infinity"}
 	if runtime.GOOS == "darwin" {
@@ -41,7 +41,7 @@ func (k *Keeper) Set(on bool) {
 	}
 }
 
-// Run does as Set says until the context ends. On a machine without the program it does nothing.
+// Run applies Set until the context ends. It does nothing if the inhibitor is not installed.
 func (k *Keeper) Run(ctx context.Context) {
 	if _, err := exec.LookPath(k.command[0]); err != nil {
 		return
@@ -62,7 +62,7 @@ func (k *Keeper) Run(ctx context.Context) {
 	}
 }
 
-// inhibit returns once the machine may sleep again. A program that fails is not replaced before then.
+// inhibit runs the inhibitor until the machine may sleep again. It does not restart one that fails.
 func (k *Keeper) inhibit(ctx context.Context) error {
 	process, err := tether.Start(exec.Command(k.command[0], k.command[1:]...))
 	if err != nil {

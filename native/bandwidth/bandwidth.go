@@ -1,4 +1,4 @@
-// Package bandwidth measures how fast the processor reads memory, which bounds how fast it decodes.
+// Package bandwidth measures the CPU's memory bandwidth, which bounds its decode speed.
 package bandwidth
 
 import (
@@ -13,16 +13,16 @@ import (
 )
 
 const (
-	// bufferBytes is well beyond what the caches of a few cores hold.
+	// bufferBytes is far larger than the CPU's caches.
 	bufferBytes = 256 << 20
 	passes      = 5
 )
 
-// OfCPU returns the bytes a second that so many threads read together, or all if that is zero.
-// It takes a fraction of a second, and leaves no memory in use.
+// OfCPU returns the read bandwidth in bytes per second of the given number of threads; zero means all
+// cores. It takes a fraction of a second, and frees its buffer.
 func OfCPU(threads int) (int64, error) { return measure(bufferBytes, threads, time.Now, scan) }
 
-// scan reads a piece in vector code, by searching it for a byte that the buffer lacks.
+// scan reads a piece with SIMD, by searching for a byte that the buffer lacks.
 func scan(piece []byte) int { return bytes.IndexByte(piece, 2) }
 
 // measure times several passes of read over a new buffer, and returns the rate of the fastest.
@@ -39,7 +39,7 @@ func measure(size, threads int, now func() time.Time, read func([]byte) int) (in
 		began := now()
 		for part := range slices.Chunk(buffer, size/threads+1) {
 			workers.Go(func() {
-				for piece := range slices.Chunk(part, 1<<20) { // Go cannot preempt the assembly within one.
+				for piece := range slices.Chunk(part, 1<<20) { // Go cannot preempt assembly, so keep calls short.
 					do(piece)
 				}
 			})
@@ -48,7 +48,7 @@ func measure(size, threads int, now func() time.Time, read func([]byte) int) (in
 		return now().Sub(began)
 	}
 
-	// Pages that were never written all share one of zeros, which stays in the cache.
+	// Untouched pages all map to the shared zero page, which would stay in the cache.
 	inParallel(func(piece []byte) {
 		for i := 0; i < len(piece); i += 4096 {
 			piece[i] = 1

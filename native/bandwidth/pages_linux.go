@@ -2,5 +2,5 @@ package bandwidth
 
 import "golang.org/x/sys/unix"
 
-// preferHugePages asks for the pages that runners have, and that are quicker to come by.
+// preferHugePages asks for huge pages, as runners do. They also fault in faster.
 func preferHugePages(buffer []byte) { _ = unix.Madvise(buffer, unix.MADV_HUGEPAGE) }

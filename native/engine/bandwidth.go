@@ -11,8 +11,8 @@ import (
 
 const bandwidthLimit = time.Minute
 
-// Bandwidth returns the bytes a second that MLX reads on the engine's device. That is not worth
-// building an engine for, so it is zero until there is one.
+// Bandwidth returns MLX's memory bandwidth on the engine's device, in bytes per second. It builds no
+// engine, and returns zero until there is one.
 func (e *Engine) Bandwidth(ctx context.Context) (int64, error) {
 	if !e.Installed() || !once.Complete(e.paths().sources, "exo_runner") {
 		return 0, nil

@@ -40,7 +40,8 @@ func (e *Engine) choosePython(ctx context.Context) (interpreter, error) {
 	return fetched, nil
 }
 
-// bestInstalled settles for a Python without headers only if no other has them.
+// bestInstalled returns the preferred usable Python. With wantHeaders, one without C headers is a last
+// resort.
 func bestInstalled(ctx context.Context, dirs []string, wantHeaders bool) (interpreter, error) {
 	var candidates []string
 	for _, version := range pythonVersions {
@@ -64,7 +65,7 @@ func bestInstalled(ctx context.Context, dirs []string, wantHeaders bool) (interp
 	return best, problem
 }
 
-// fetchPython has uv put a Python inside the engine's folder, and nowhere else.
+// fetchPython installs a Python with uv, entirely inside the engine's folder.
 func (e *Engine) fetchPython(ctx context.Context, uv string) (interpreter, error) {
 	version, dir := pythonVersions[0], filepath.Join(e.Dir, "python")
 	e.Log.Info("fetching Python with uv", "version", version, "dir", dir)

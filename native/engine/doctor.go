@@ -11,8 +11,8 @@ import (
 	"exo/native/python"
 )
 
-// ExaminePython says what runners would start on, or why they cannot and how to put that right.
-// It builds and fetches nothing. The path is empty if that Python is still to be fetched.
+// ExaminePython reports which Python runners would use, or why there is none and how to fix that. It
+// installs nothing. The path is empty if uv has yet to fetch that Python.
 func (e *Engine) ExaminePython(ctx context.Context) (path, summary string, err error) {
 	if paths := e.paths(); e.Installed() {
 		found, err := probe(ctx, paths.interpreter)
@@ -36,7 +36,7 @@ func (e *Engine) ExaminePython(ctx context.Context) (path, summary string, err e
 	return found.Path, fmt.Sprintf("Python %s at %s; MLX will be installed on first use", found.Version, found.Path), nil
 }
 
-// toolchainProbe follows the source of the kernels' own toolchain.py.
+// toolchainProbe is appended to exo_kernels/toolchain.py, and calls its functions.
 const toolchainProbe = `
 try:
     python_headers()

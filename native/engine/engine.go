@@ -34,7 +34,7 @@ type Config struct {
 // An Engine is safe for concurrent use.
 type Engine struct {
 	Config
-	// paths is worked out on first use, which keeps it off a node's start-up.
+	// paths is lazy, because hashing the inputs would slow a node's start-up.
 	paths func() paths
 }
 
@@ -42,7 +42,7 @@ type paths struct {
 	venv, interpreter, sources, kernels string
 }
 
-// New touches no file.
+// New returns an engine. It touches no file.
 func New(config Config) *Engine {
 	if dir, err := filepath.Abs(config.Dir); err == nil {
 		config.Dir = dir
@@ -58,7 +58,7 @@ func New(config Config) *Engine {
 	})}
 }
 
-// Prepare builds whatever is missing. An error says what is wrong and how to put it right.
+// Prepare builds whatever is missing. An error says what is wrong and how to fix it.
 func (e *Engine) Prepare(ctx context.Context) error {
 	if err := e.prepareEnvironment(ctx, e.waiting); err != nil {
 		return err
@@ -95,8 +95,8 @@ func (e *Engine) Command() *exec.Cmd {
 	cmd := e.module("exo_runner", "--device", e.device())
 	if e.usesKernels() {
 		cmd.Args = append(cmd.Args, "--kernel-cache", e.paths().kernels)
-		// Decoding streams all weights through the TLB, so malloc is to ask for huge pages. The user's
-		// own tunables come last, and win.
+		// Decode streams all weights through the TLB, so make malloc use huge pages. The user's tunables
+		// come last, and override this.
 		tunables := strings.TrimSuffix("glibc.malloc.hugetlb=1:"+os.Getenv("GLIBC_TUNABLES"), ":")
 		cmd.Env = append(os.Environ(), "GLIBC_TUNABLES="+tunables)
 	}
@@ -110,7 +110,7 @@ func (e *Engine) device() string {
 	return "gpu"
 }
 
-// module runs one of the embedded packages, deaf to the user's PYTHONPATH and its like.
+// module runs one of the embedded packages, ignoring PYTHONPATH and other PYTHON* variables.
 func (e *Engine) module(args ...string) *exec.Cmd {
 	cmd := exec.Command(e.paths().interpreter, append([]string{"-E", "-m"}, args...)...)
 	cmd.Dir = e.paths().sources
@@ -126,7 +126,7 @@ func (e *Engine) usesKernels() bool {
 
 // buildKernels only warns of a failure: a slow node is better than none.
 func (e *Engine) buildKernels(ctx context.Context) {
-	// Only the kernels' own code knows whether its cache fits this processor.
+	// Only exo_kernels knows whether it has to compile, so infer that from the time it takes.
 	slow := time.AfterFunc(2*time.Second, func() { e.Log.Info("compiling the CPU kernels, once") })
 	defer slow.Stop()
 	_, err := run(ctx, e.module("exo_kernels", "build", "--cache", e.paths().kernels))

@@ -14,8 +14,8 @@ import (
 	"exo/core/cluster"
 )
 
-// The real build is exercised by the tests of native/python and native/runner. Here, shell scripts
-// play the Pythons that a machine might have.
+// The tests of native/python and native/runner exercise the real build. Here, shell scripts fake the
+// Pythons that a machine might have.
 
 func goodPython() interpreter {
 	return interpreter{Version: "3.12", Standard: true, Machine: "x86_64", Venv: true, Headers: true, Glibc: "2.36"}

@@ -12,14 +12,14 @@ import (
 	"exo/native/internal/once"
 )
 
-// An environment is packages that only some models need. It has a virtual environment of its own.
+// An environment is a virtual environment with packages that only some models need.
 type environment struct {
-	// what names it for people, and probe is a module whose import shows that it works.
+	// what is its name in messages, and probe is a module to import as a smoke test.
 	what, probe string
 	// requirements is a file that requirements/lock.sh wrote.
 	requirements string
-	// runtime is what the runner starts in place of its usual one, on these packages and MLX's for
-	// the device alone. Without one, the runner sees these packages before its own.
+	// runtime, if set, is the runner's --runtime, and the environment stands alone with MLX. Otherwise it
+	// is layered over the text environment, and its packages take precedence.
 	runtime string
 }
 
@@ -28,7 +28,7 @@ var environments = map[cluster.Environment]environment{
 	cluster.ImageEnvironment:  {what: "mflux", probe: "mflux.models.flux.variants.txt2img.flux", requirements: imageRequirements, runtime: "mflux"},
 }
 
-// PrepareFor builds whatever a stack's runners lack.
+// PrepareFor builds whatever an environment's runners lack.
 func (e *Engine) PrepareFor(ctx context.Context, name cluster.Environment) error {
 	env, known := environments[name]
 	switch {
@@ -67,7 +67,7 @@ func (e *Engine) CommandFor(name cluster.Environment) *exec.Cmd {
 	return cmd
 }
 
-// venvOf changes with the runner's packages too, if the stack rests on them.
+// venvOf returns an environment's folder, whose name hashes its packages and those that it is layered over.
 func (e *Engine) venvOf(name cluster.Environment) string {
 	env, base := environments[name], deviceRequirements(e.Backend)
 	if env.runtime == "" {
@@ -80,7 +80,7 @@ func (e *Engine) installEnvironment(ctx context.Context, env environment, venv s
 	if env.runtime != "" {
 		return e.create(ctx, env.what, venv, env.requirements+deviceRequirements(e.Backend))
 	}
-	// Compiled packages of both environments meet in one process, so both need the same Python.
+	// Both environments' native extensions load into one process, so they need the same Python.
 	if err := e.createWith(ctx, e.paths().interpreter, env.what, venv, env.requirements); err != nil {
 		return err
 	}

@@ -17,7 +17,7 @@ var pythonVersions = []string{"3.13", "3.12", "3.11", "3.14"}
 
 const supportedPythons = "Python 3.11 to 3.14"
 
-// An interpreter is what a Python says about itself and its system.
+// An interpreter is the output of probeScript.
 type interpreter struct {
 	Path    string
 	Version string
@@ -30,7 +30,7 @@ type interpreter struct {
 	Glibc, MacOS string
 }
 
-// probeScript must parse in any Python 3, so that an old one can say that it is old.
+// probeScript must parse in any Python 3, so that an old one can report its version.
 const probeScript = `
 import importlib.util, json, os, platform, sys, sysconfig
 libc, libc_version = platform.libc_ver()
@@ -47,7 +47,7 @@ print(json.dumps({
 
 // probe runs a Python, which is the only way to tell one from a broken shim.
 func probe(ctx context.Context, path string) (interpreter, error) {
-	// Apple's stand-in for Python opens a dialog, and waits.
+	// Without the developer tools, macOS's python3 stub opens a dialog and blocks.
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
 	var found interpreter

@@ -10,14 +10,14 @@ import (
 	"exo/native/internal/once"
 )
 
-// preflightLimit is for a check that takes a few seconds.
+// preflightLimit is generous: the check normally takes a few seconds.
 const preflightLimit = 2 * time.Minute
 
-// Installed reports whether Preflight would have no packages to install first.
+// Installed reports whether the text environment has been built.
 func (e *Engine) Installed() bool { return once.Complete(e.paths().venv, venvPython) }
 
-// Preflight tries a model's configuration, tokenizer and template, for which it needs no weights.
-// It returns why no runner could start, if none could. An error says nothing about the model.
+// Preflight loads a model's configuration, tokenizer and chat template, without its weights. It returns why
+// no runner could start, or "". An error means that the check itself failed.
 func (e *Engine) Preflight(ctx context.Context, dir string) (problem string, err error) {
 	if dir, err = filepath.Abs(dir); err != nil {
 		return "", err

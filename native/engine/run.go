@@ -11,7 +11,7 @@ import (
 	"exo/native/internal/tether"
 )
 
-// errorLines is how much of the end of a tool's standard error explains its failure.
+// errorLines is the number of trailing lines of standard error that go into an error.
 const errorLines = 5
 
 // run returns a command's standard output. The command is tethered, because one that outlived us

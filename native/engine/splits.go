@@ -8,10 +8,10 @@ import (
 	"exo/native/python"
 )
 
-// WithProvenSplits returns the card without the splits that its configuration allows, but that no
-// test has shown to give the same answers for its family.
+// WithProvenSplits removes the splits that a card's configuration allows but that no test has verified for
+// its family.
 func WithProvenSplits(card cluster.Card) cluster.Card {
-	if !proven(card.Family, "pipeline") && !card.Kind.Diffusion() { // chaos/images_test.go splits each of those.
+	if !proven(card.Family, "pipeline") && !card.Kind.Diffusion() { // chaos/images_test.go covers diffusion models.
 		card.Cuts = nil
 	}
 	if !proven(card.Family, "tensor") {

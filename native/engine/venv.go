@@ -64,7 +64,7 @@ func (e *Engine) install(ctx context.Context) error {
 	return e.checkImport(ctx, "MLX", e.paths().venv, "mlx_lm")
 }
 
-// create makes a virtual environment with a Python of the machine's, and installs packages in it.
+// create makes a virtual environment from an installed Python, and installs packages in it.
 func (e *Engine) create(ctx context.Context, what, venv, requirements string) error {
 	base, err := e.choosePython(ctx)
 	if err != nil {

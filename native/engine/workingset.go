@@ -10,8 +10,8 @@ import (
 
 const workingSetLimit = 10 * time.Second
 
-// WorkingSet asks Metal how much memory it will keep resident. It is zero if there is no answer, as
-// until the engine has been built.
+// WorkingSet returns Metal's recommended working set size, or zero on failure or before the engine is
+// built.
 func (e *Engine) WorkingSet(ctx context.Context) int64 {
 	if !e.Installed() {
 		return 0

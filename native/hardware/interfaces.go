@@ -33,7 +33,8 @@ func interfaces(bound netip.Addr) []cluster.Interface {
 	return found
 }
 
-// describeLink reads Linux's account of an interface. A virtual one has no device, and invents its speed.
+// describeLink reads an interface's kind and speed from sysfs. A virtual one has no driver, and its speed
+// is meaningless.
 func describeLink(root fs.FS, name string) (_ cluster.InterfaceKind, megabits int) {
 	const typeEthernet = "1"
 	dir := path.Join("sys/class/net", name)

@@ -1,4 +1,4 @@
-// Package hardware describes the machine, and measures its memory and how hard it works.
+// Package hardware describes the machine, and measures its memory, utilization, temperature and power.
 package hardware
 
 import (
@@ -17,10 +17,10 @@ import (
 	"exo/native/internal/tool"
 )
 
-// sampleTTL is how long a tool's last sample stands.
+// sampleTTL is how long a GPU sample stays valid.
 const sampleTTL = 30 * time.Second
 
-// Config is what the operator has chosen.
+// Config holds the operator's settings.
 type Config struct {
 	// Backend is the one that the engine is built for.
 	Backend           cluster.Backend
@@ -38,19 +38,19 @@ type Machine struct {
 	mu         sync.Mutex
 	sensors    *sensors
 	workingSet int64
-	// gpu and usage are a tool's latest words, and sampledAt their time.
+	// gpu and usage are the latest sample from nvidia-smi or macmon, taken at sampledAt.
 	gpu       nvidia.Sample
 	usage     cluster.Usage
 	sampledAt time.Time
 }
 
-// New starts nothing.
+// New returns a machine. It starts no process until Watch.
 func New(config Config) *Machine {
 	return &Machine{config: config, sensors: findSensors(os.DirFS("/"))}
 }
 
-// Watch follows the GPU's tool, if there is one, until the context ends. It calls changed when an
-// NVIDIA GPU starts to answer, since that changes both the profile and the memory.
+// Watch samples the GPU with nvidia-smi or macmon until the context ends. It calls changed when an NVIDIA
+// GPU starts to answer, since that changes the profile and the memory.
 func (m *Machine) Watch(ctx context.Context, changed func()) {
 	feed := tool.Feed{Timeout: sampleTTL, OnFailure: func(err error) { m.config.Log.Warn("cannot measure the GPU", "error", err) }}
 	switch {
@@ -78,7 +78,7 @@ func (m *Machine) Watch(ctx context.Context, changed func()) {
 	}
 }
 
-// record reports whether the sample ends a silence.
+// record stores a sample, and reports whether the previous one had expired.
 func (m *Machine) record(usage cluster.Usage, gpu nvidia.Sample) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -91,7 +91,7 @@ func (m *Machine) stale() bool { return time.Since(m.sampledAt) > sampleTTL }
 
 func (m *Machine) gpuLost() bool { return m.gpu.Name != "" && m.stale() }
 
-// Usage returns how hard the machine has worked since the last call.
+// Usage returns utilization, temperature and power since the last call.
 func (m *Machine) Usage() *cluster.Usage {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -109,7 +109,7 @@ func (m *Machine) Usage() *cluster.Usage {
 	return &usage
 }
 
-// SetWorkingSet takes Metal's own figure, in place of an estimate.
+// SetWorkingSet replaces the estimated working set size with the one that Metal reports.
 func (m *Machine) SetWorkingSet(bytes int64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -30,12 +30,12 @@ func (m *Machine) Memory(held Held) (cluster.Memory, error) {
 	return m.onDevice(withinCgroups(os.DirFS("/"), memory), held, wiredLimit()), nil
 }
 
-// availableOnMac counts the file cache as free, as Linux does. The library counts only free and
-// inactive pages, and a model that has just been downloaded or read fills the active ones.
+// availableOnMac counts the file cache as free, as Linux does. gopsutil counts only free and inactive
+// pages, but a model that was just downloaded or read fills active ones.
 func availableOnMac(ram *mem.VirtualMemoryStat, pageBytes int, sysctl func(name string) (uint32, error)) int64 {
 	files, _ := sysctl("vm.page_pageable_external_count")
 	purgeable, _ := sysctl("vm.page_purgeable_count")
-	// The free pages that the library counts include speculative ones, which are among the files' too.
+	// gopsutil's free count includes speculative pages, which are file pages too and would count twice.
 	free, _ := sysctl("vm.page_free_count")
 	reclaimable := (uint64(free) + uint64(files) + uint64(purgeable)) * uint64(pageBytes)
 	return int64(min(max(ram.Available, reclaimable), ram.Total))
@@ -59,7 +59,7 @@ func (m *Machine) onDevice(memory cluster.Memory, held Held, wiredLimit int64) c
 	return memory
 }
 
-// usualWorkingSet is the part of its memory that a Mac lets Metal keep resident, at the least.
+// usualWorkingSet is a lower bound on the memory that macOS lets Metal keep resident.
 func usualWorkingSet(total int64) int64 {
 	if total <= 32<<30 {
 		return total / 3 * 2
@@ -67,10 +67,10 @@ func usualWorkingSet(total int64) int64 {
 	return total / 4 * 3
 }
 
-// A cgroupLayout says where one version of Linux's control groups keeps its memory figures.
+// A cgroupLayout says where cgroup v1 or v2 keeps its memory counters.
 type cgroupLayout struct {
 	mount, limit, usage string
-	// pageCache are the entries of memory.stat that count as usage but are given up on demand.
+	// pageCache are the entries of memory.stat that count as usage but are reclaimable.
 	pageCache [2]string
 }
 
@@ -86,7 +86,7 @@ var cgroupLayouts = map[string]cgroupLayout{
 	},
 }
 
-// withinCgroups lowers the figures to the limits of our control group and of each one above it.
+// withinCgroups caps the memory at the limits of this process's cgroup and its ancestors.
 func withinCgroups(root fs.FS, memory cluster.Memory) cluster.Memory {
 	machineTotal := memory.Total
 	for line := range strings.SplitSeq(readText(root, "proc/self/cgroup"), "\n") {
@@ -114,7 +114,7 @@ func (l cgroupLayout) used(root fs.FS, dir string) int64 {
 	return max(0, used)
 }
 
-// number returns zero for anything else, such as the "max" of a group without a limit.
+// number parses an integer. Anything else, such as the "max" of an unlimited cgroup, is zero.
 func number(text string) int64 {
 	n, _ := strconv.ParseInt(text, 10, 64)
 	return n

@@ -10,7 +10,7 @@ import (
 	"exo/native/internal/nvidia"
 )
 
-// Profile describes the machine, as far as that takes no process.
+// Profile describes the machine, without starting any process.
 func (m *Machine) Profile() cluster.Profile {
 	profile := describeSystem()
 	name, _ := os.Hostname()
@@ -32,7 +32,7 @@ func Backend() cluster.Backend {
 	}
 }
 
-// device returns what new runners would compute on, if anything, and says so in words.
+// device returns the backend for new runners, if any, and a description of it.
 func (m *Machine) device() (cluster.Backend, string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()

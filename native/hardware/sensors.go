@@ -11,7 +11,7 @@ import (
 // temperatureDrivers are the names of Linux's drivers for a processor's temperature.
 var temperatureDrivers = []string{"coretemp", "k10temp", "cpu_thermal"}
 
-// sensors are those of a Linux machine's processor. Most kernels show its energy only to root.
+// sensors are the CPU's temperature and energy counters on Linux. Most kernels show energy only to root.
 type sensors struct {
 	root        fs.FS
 	temperature string

@@ -24,7 +24,7 @@ func describeSystem() cluster.Profile {
 	}
 }
 
-// wiredLimit is a setting of macOS.
+// wiredLimit exists only on macOS.
 func wiredLimit() int64 { return 0 }
 
 func available(ram *mem.VirtualMemoryStat) int64 { return int64(ram.Available) }

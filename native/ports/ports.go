@@ -1,5 +1,5 @@
-// Package ports finds out what a Mac's network ports are, what its Thunderbolt cables lead to, and
-// which of them can do RDMA. That takes several of the system's programs, and can take seconds.
+// Package ports inspects a Mac's network ports, its Thunderbolt peers and its RDMA devices. That runs
+// several system programs, and can take seconds.
 package ports
 
 import (
@@ -15,7 +15,7 @@ import (
 // A runTool runs one of the system's programs, and returns what it prints.
 type runTool func(ctx context.Context, name string, args ...string) (string, error)
 
-// Ports is what a survey finds. The zero value is that of any machine but a Mac.
+// Ports is the result of the last Refresh. It stays zero on any machine but a Mac.
 type Ports struct {
 	kinds       map[string]cluster.InterfaceKind
 	bridge      *cluster.Bridge
@@ -24,8 +24,8 @@ type Ports struct {
 	active      []string
 }
 
-// Refresh looks at the ports again. What it cannot learn stays as it was, except that an RDMA device
-// never counts as up without proof.
+// Refresh inspects the ports. On failure it keeps the previous values, except that an RDMA device counts as
+// up only if it was just seen to be.
 func (p *Ports) Refresh(ctx context.Context) error {
 	if runtime.GOOS != "darwin" {
 		return nil
@@ -33,7 +33,7 @@ func (p *Ports) Refresh(ctx context.Context) error {
 	return p.refresh(ctx, tool.Run)
 }
 
-// AddTo completes a profile.
+// AddTo adds the ports to a profile.
 func (p *Ports) AddTo(profile *cluster.Profile) {
 	profile.Bridge, profile.Thunderbolt, profile.RDMAEnabled = p.bridge, p.thunderbolt, p.rdmaEnabled
 	for _, port := range p.thunderbolt {

@@ -13,8 +13,8 @@ import (
 	"exo/core/codec"
 )
 
-// mac answers from testdata, where each file is named for a program and its last argument. They are
-// not recordings, but are written in the programs' formats. Those in broken fail.
+// mac fakes the system programs from testdata, where each file is named for a program and its last
+// argument. The files follow the programs' formats, but are not recordings. Programs in broken fail.
 func mac(broken ...string) runTool {
 	return func(_ context.Context, name string, args ...string) (string, error) {
 		if slices.Contains(broken, name) {

@@ -9,7 +9,7 @@ import (
 	"exo/native/internal/tool"
 )
 
-// CheckRDMA names the first of the devices that is not up. One can die while nothing uses it.
+// CheckRDMA fails with the first device that is not active. A device can die while idle.
 func CheckRDMA(ctx context.Context, devices []string) error { return checkRDMA(ctx, tool.Run, devices) }
 
 func checkRDMA(ctx context.Context, run runTool, devices []string) error {

@@ -51,10 +51,10 @@ func (b bus) peer() string {
 	return ""
 }
 
-// bridgeService matches a service's rank, which is an asterisk if it is off, its name and its device.
+// bridgeService matches a network service's position (an asterisk if it is disabled), name and device.
 var bridgeService = regexp.MustCompile(`(?m)^\((\d+|\*)\) (.+)\n\(Hardware Port: .*, Device: (bridge\d+)\)`)
 
-// findBridge goes by a bridge's members, since its name can be changed and is translated.
+// findBridge identifies the Thunderbolt bridge by its members, since its name is editable and localized.
 func findBridge(ctx context.Context, run runTool, interfaces map[string]string) (*cluster.Bridge, error) {
 	services, err := run(ctx, "networksetup", "-listnetworkserviceorder")
 	for _, service := range bridgeService.FindAllStringSubmatch(services, -1) {

@@ -16,20 +16,20 @@ import (
 	"exo/core/cluster"
 )
 
-// A KV chunk is a piece of a KV cache: two lengths of four big-endian bytes, a JSON header and a body.
-// Only its address is read here. Any KV chunk may be lost, and the core notices that by what does not arrive.
+// A KV chunk is a piece of a KV cache: two 4-byte big-endian lengths, a JSON header and a body. Only the
+// address in its header is read here. Delivery is best effort: the core times out a transfer that stalls.
 const (
 	kvChunkLengths   = 8
 	maxKVChunkHeader = 1 << 20
 	maxKVChunkBody   = 64 << 20
 
-	// kvChunkTimeout is how long a KV chunk waits for a peer or a runner that takes none.
+	// kvChunkTimeout is how long a KV chunk waits for a peer or a runner that is not reading.
 	kvChunkTimeout = 5 * time.Second
-	// streamLinger keeps the way to a node open between the chunks of a prompt.
+	// streamLinger keeps the stream to a node open between the chunks of a prompt.
 	streamLinger = 5 * time.Second
 )
 
-// A SendKV opens a stream to a node's [Supervisor.TakeParcels] for as long as write runs.
+// A SendKV opens a stream to a node's [Supervisor.ReceiveKVChunks] for as long as write runs.
 type SendKV func(ctx context.Context, node cluster.NodeID, write func(io.Writer) error) error
 
 type address struct {
@@ -101,8 +101,8 @@ func (r *runner) writeKVChunks(p *process) {
 	}
 }
 
-// sendKVChunks sends on what the runner sends. Once a KV chunk could not go, the rest of its transfer is
-// of no use, and is dropped at once so that it holds up no other.
+// sendKVChunks forwards the runner's KV chunks to their nodes. After one is lost, the rest of its transfer
+// is useless, and is dropped so that it blocks no other.
 func (r *runner) sendKVChunks(ctx context.Context, p *process) {
 	const remembered = 64
 	var senders sync.WaitGroup
@@ -127,8 +127,8 @@ func (r *runner) sendKVChunks(ctx context.Context, p *process) {
 	}
 }
 
-// sendTo opens a stream whenever there is something for a node. After a failure it takes nothing for
-// a while, by which the sender learns of it.
+// sendTo opens a stream whenever there are chunks for a node. After a failure it stops reading for a while,
+// so that sendKVChunks times out and drops the transfer.
 func (r *runner) sendTo(ctx context.Context, node cluster.NodeID, kvChunks <-chan []byte) {
 	next := func(timeout <-chan time.Time) []byte {
 		select {
@@ -158,9 +158,9 @@ func (r *runner) sendTo(ctx context.Context, node cluster.NodeID, kvChunks <-cha
 	}
 }
 
-// socketPair returns our end, which the runtime polls, and theirs, which blocks.
+// socketPair returns our end, which is non-blocking for Go's poller, and the runner's, which blocks.
 func socketPair() (ours, theirs *os.File, err error) {
-	syscall.ForkLock.RLock() // macOS cannot make the pair and close it on exec in one step.
+	syscall.ForkLock.RLock() // macOS has no SOCK_CLOEXEC.
 	defer syscall.ForkLock.RUnlock()
 	ends, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
 	if err != nil {

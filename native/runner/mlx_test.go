@@ -34,7 +34,7 @@ func greedy(request inference.RequestID, content string, maxTokens int) inferenc
 	}}
 }
 
-// wantTraced wants every rank to have timed every step of a request.
+// wantTraced checks that every rank timed every step of a request.
 func wantTraced(t *testing.T, n *node, request inference.RequestID, ranks int) {
 	t.Helper()
 	steps := make([]int, ranks)
@@ -62,7 +62,8 @@ func TestRealRunners(t *testing.T) {
 		greedy("chunked", strings.Repeat("A long prompt. ", 30), 20),
 		greedy("brief", "Bye", 5),
 	}
-	// It begins as another does, and without the penalty it repeats itself, which lookup can guess.
+	// It shares a prefix with another job, and without the penalty it repeats itself, which prompt lookup
+	// can draft.
 	again := greedy("again", jobs[1].Prompt.Messages[0].Content+"More.", 100)
 	again.Prompt.Sampling.FrequencyPenalty = nil
 	jobs[1].Prompt.Trace, again.Prompt.Trace = true, true
@@ -83,14 +84,14 @@ func TestRealRunners(t *testing.T) {
 
 	reusesAndDrafts := func(t *testing.T, n *node, leader effect.RunnerID) {
 		if got := n.generate(leader, again)[0]; !slices.Equal(got, wantAgain) {
-			t.Errorf("with the cache and guesses, got %v, want %v", got, wantAgain)
+			t.Errorf("with the cache and draft tokens, got %v, want %v", got, wantAgain)
 		}
 		last := await(n, func(step input.RunnerStepped) bool {
 			output := step.Outputs[len(step.Outputs)-1]
 			return output.Request == again.Request && output.Finish != nil
 		})
 		if f := last.Outputs[len(last.Outputs)-1].Finish; f.CachedTokens < 400 || f.AcceptedTokens == 0 {
-			t.Errorf("%d tokens came from the cache, and %d guesses were right", f.CachedTokens, f.AcceptedTokens)
+			t.Errorf("%d tokens came from the cache, and %d draft tokens were accepted", f.CachedTokens, f.AcceptedTokens)
 		}
 	}
 
@@ -216,7 +217,7 @@ func TestRealRunners(t *testing.T) {
 	})
 }
 
-// The runner is inside mx.distributed.init for good, holding the GIL, so it cannot see its pipes close.
+// The runner hangs in mx.distributed.init, holding the GIL, so it cannot notice that its pipes close.
 func TestStuckRunnerDiesWithItsNode(t *testing.T) {
 	const addressVariable = "EXO_TEST_DOOMED_NODE"
 	python := enginetest.Prepare(t).Command().Path
@@ -244,7 +245,7 @@ func TestStuckRunnerDiesWithItsNode(t *testing.T) {
 	}
 }
 
-// runDoomedNode starts the last rank of a ring, which dials the address and then waits for a call.
+// runDoomedNode starts the last rank of a ring, which dials the address and then waits for a connection.
 func runDoomedNode(t *testing.T, python, address string) {
 	hosts := filepath.Join(t.TempDir(), "hosts.json")
 	if err := os.WriteFile(hosts, must(json.Marshal([][]string{{address}, {"127.0.0.1:0"}})), 0o600); err != nil {

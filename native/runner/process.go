@@ -8,12 +8,12 @@ import (
 	"exo/native/internal/tether"
 )
 
-// A process is a runner's Python, before or after it has been told what to run.
+// A process is a runner's Python process, before or after its start command.
 type process struct {
 	*tether.Process
 	// Our ends of its pipes. Standard output shares the last with standard error.
 	commands, reports, stderr *os.File
-	// kvChunks is a socket, on which caches go both ways.
+	// kvChunks is a socket that carries KV chunks both ways.
 	kvChunks *os.File
 
 	// status is set before exited closes.
@@ -21,8 +21,8 @@ type process struct {
 	status string
 }
 
-// spawn starts a process that reads orders from descriptor 3 and writes reports to 4. 5 is for KV chunks.
-// Libraries print to standard output, so that cannot carry a protocol.
+// spawn starts a process that reads commands from descriptor 3, writes reports to 4, and exchanges KV
+// chunks on 5. Standard output cannot carry a protocol, because libraries print to it.
 func spawn(cmd *exec.Cmd) (*process, error) {
 	theirCommands, commands, commandsErr := os.Pipe()
 	reports, theirReports, reportsErr := os.Pipe()

@@ -90,7 +90,7 @@ type beat struct {
 	Fallbacks []string `json:"fallbacks,omitempty"`
 }
 
-// Fallbacks become labels of a metric, and travel in every reading.
+// Fallbacks are bounded because they become metric labels, and travel in every node status.
 const maxFallbacks, maxFallbackBytes = 16, 64
 
 func (b beat) boundedFallbacks() (names []string) {

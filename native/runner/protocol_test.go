@@ -20,7 +20,7 @@ func framed(body string) []byte {
 	return append(binary.BigEndian.AppendUint32(nil, uint32(len(body))), body...)
 }
 
-// An entry is a line of a transcript. Python's tests hold the runner to the same files.
+// An entry is a line of a transcript. The Python tests check the runner against the same files.
 type entry struct{ Order, Report json.RawMessage }
 
 func transcript(tb testing.TB, pattern string) (entries []entry) {
@@ -44,7 +44,7 @@ func decode[T any](tb testing.TB, data []byte) (value T) {
 
 func wantSameJSON(t *testing.T, got, want []byte) {
 	t.Helper()
-	// A step that releases no text may say so, or say nothing.
+	// A step without text may have an empty field, or none.
 	want = bytes.ReplaceAll(want, []byte(`, "text": ""`), nil)
 	if !reflect.DeepEqual(decode[any](t, got), decode[any](t, want)) {
 		t.Errorf("got  %s\nwant %s", got, want)

@@ -27,7 +27,7 @@ const (
 // errProtocol marks the reasons for which the supervisor can no longer talk to a runner.
 var errProtocol = errors.New("the runner broke the protocol")
 
-// A runner joins one process to the node. Each pipe has its own goroutine, so none holds up another.
+// A runner connects one process to the node. Each pipe has its own goroutine, so none blocks another.
 type runner struct {
 	id          effect.RunnerID
 	pool        *pool
@@ -54,7 +54,7 @@ func (r *runner) send(c command) {
 	}
 }
 
-// run returns how the process ended, once all that it wrote has been emitted.
+// run returns the exit status, once all of the process's output has been emitted.
 func (r *runner) run(ctx context.Context) (status string) {
 	p, err := r.pool.take(r.environment)
 	if err != nil {
@@ -89,7 +89,7 @@ func (r *runner) writeCommands(p *process) {
 		case c := <-r.commands:
 			frame, err := c.frame()
 			if err != nil {
-				r.reject(c.Job, err) // No other order can be too large, or hold a NaN.
+				r.reject(c.Job, err) // Only a job can be too large, or hold a NaN.
 			} else if _, err := p.commands.Write(frame); err != nil {
 				return
 			}
@@ -97,7 +97,7 @@ func (r *runner) writeCommands(p *process) {
 	}
 }
 
-// reject answers in the runner's place, for a job that cannot be put to it.
+// reject finishes a job that cannot be encoded, on the runner's behalf.
 func (r *runner) reject(job *inference.Job, err error) {
 	r.emit(input.RunnerStepped{Runner: r.id, Outputs: []inference.Output{{
 		Request:  job.Request,
@@ -140,7 +140,7 @@ func (r *runner) readLines(p *process) {
 			return
 		}
 		if !inLongLine && len(piece) > 0 {
-			// The line may travel to other nodes as evidence, and their codec insists on UTF-8.
+			// The line may go to other nodes in a failure report, and CBOR strings must be UTF-8.
 			line := strings.ToValidUTF8(string(piece), "?")
 			if warning, ok := strings.CutPrefix(line, "warning: "); ok {
 				r.log.Warn("runner: " + warning)

@@ -8,7 +8,7 @@ import (
 	"exo/core/input"
 )
 
-// sample reports what the operating system sees of the process, each second until it exits.
+// sample reports the process's CPU activity and resident memory each second, until it exits.
 func (r *runner) sample(p *process) {
 	observed := osprocess.Process{Pid: int32(p.Pid())}
 	ticker := time.NewTicker(time.Second)
@@ -24,7 +24,7 @@ func (r *runner) sample(p *process) {
 		}
 		if times, err := observed.Times(); err == nil {
 			activity := uint64((times.User + times.System) * 1e6)
-			// A process that waits for swap takes faults but no time. Only Linux counts them for us.
+			// A process that is swapping takes page faults but no CPU time. Only Linux reports them.
 			if faults, err := observed.PageFaults(); err == nil {
 				activity += faults.MinorFaults + faults.MajorFaults
 			}

@@ -14,9 +14,9 @@ const spareLinger = time.Minute
 // beatsBeforeSpare is how many heartbeats a runner sends, once ready, before a spare is started.
 const beatsBeforeSpare = 3
 
-// A pool hands out processes. While runners are in use it keeps one spare, which has already spent
-// the seconds that importing mlx-lm takes, so that a failed runner is replaced quickly.
-// The spare has the stack of the runner that was last to become ready.
+// A pool hands out processes. While runners are in use it keeps one warm spare, which has already imported
+// mlx-lm, so that a failed runner is replaced quickly. The spare has the environment of the runner that
+// last became ready.
 type pool struct {
 	command func(cluster.Environment) *exec.Cmd
 	linger  time.Duration
@@ -29,7 +29,8 @@ type pool struct {
 	closed      bool
 }
 
-// take returns the spare if it suits, or else a new process. Unless it fails, the caller must call release.
+// take returns the spare if it has the environment, or else a new process. On success, the caller must call
+// release.
 func (p *pool) take(environment cluster.Environment) (*process, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -49,7 +50,7 @@ func (p *pool) take(environment cluster.Environment) (*process, error) {
 	return taken, nil
 }
 
-// replenish starts a spare unless there is one that suits. If it cannot, the next take will say why.
+// replenish starts a spare for the environment, unless there is one. The next take reports any failure.
 func (p *pool) replenish(environment cluster.Environment) {
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -1,5 +1,5 @@
-// Package runner starts runner processes, carries messages to and from them, and kills them.
-// It reports what they do and judges none of it: the verdicts are the core's.
+// Package runner starts runner processes, carries messages to and from them, and kills them. It only
+// reports what they do: the core decides whether one has failed.
 package runner
 
 import (
@@ -23,11 +23,11 @@ type Config struct {
 	CommandFor func(cluster.Environment) *exec.Cmd
 	// Threads limits each runner's CPU kernels. Zero means every core.
 	Threads int
-	// MaxBatch is how many jobs a runner works on at once. Zero means 8.
+	// MaxBatch is the most sequences in a runner's continuous batch. Zero means 8.
 	MaxBatch int
 	// FastSynch makes Metal wait for transfers by spinning. That can wedge the GPU until a reboot.
 	FastSynch bool
-	// NoPrefixCache has every prompt read in full, and NoSpeculation has each step make one token.
+	// NoPrefixCache disables prefix caching, and NoSpeculation speculative decoding.
 	NoPrefixCache, NoSpeculation bool
 	// CheckRDMA is asked about a rank's RDMA devices, if it has any, just before the rank starts.
 	CheckRDMA func(ctx context.Context, devices []string) error
@@ -35,8 +35,8 @@ type Config struct {
 	SendKV SendKV
 	// Log receives each runner's process id, and every line that it prints.
 	Log *slog.Logger
-	// Emit is called from the supervisor's own goroutines, never from within one of its methods.
-	// It may block briefly, but not for good while Close runs.
+	// Emit is called from the supervisor's own goroutines, never from within one of its methods. It may
+	// block briefly, but must return once Close has begun.
 	Emit func(input.Input)
 }
 
@@ -52,7 +52,7 @@ type Supervisor struct {
 	runners map[effect.RunnerID]*runner
 }
 
-// New starts no process.
+// New returns a supervisor. It starts no process.
 func New(config Config) *Supervisor {
 	config.MaxBatch = cmp.Or(config.MaxBatch, defaultMaxBatch)
 	ctx, cancel := context.WithCancel(context.Background())
@@ -133,14 +133,14 @@ func (s *Supervisor) StopJob(e effect.StopJob) {
 	}
 }
 
-// PrefillLocally queues the end of a job's wait for another instance.
+// PrefillLocally tells a runner to stop waiting for a job's remote prefill.
 func (s *Supervisor) PrefillLocally(e effect.PrefillLocally) {
 	if r := s.find(e.Runner); r != nil {
 		r.send(command{PrefillLocally: &cancel{Request: e.Request, Attempt: e.Attempt}})
 	}
 }
 
-// Budget queues a new limit on a runner's caches.
+// Budget queues a new KV budget for a runner.
 func (s *Supervisor) Budget(e effect.Budget) {
 	if r := s.find(e.Runner); r != nil {
 		r.send(command{Budget: &budget{Bytes: e.Bytes}})
@@ -158,7 +158,7 @@ func (s *Supervisor) HeldBytes() (resident, onGPU int64) {
 	return resident, onGPU
 }
 
-// Close kills every process and waits until all are reaped. Their deaths are not emitted.
+// Close kills every process and waits until all are reaped. Their exits are not emitted.
 func (s *Supervisor) Close() {
 	s.mu.Lock()
 	s.cancel()

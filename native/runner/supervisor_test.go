@@ -22,9 +22,9 @@ import (
 	"exo/core/input"
 )
 
-// The tests here put shell scripts in the runner's place.
+// The tests here replace the runner with shell scripts.
 
-// idleScript prints its process id, reports idle and never reads an order.
+// idleScript prints its process id, reports idle and never reads a command.
 var idleScript = func() string {
 	var escaped strings.Builder
 	for _, b := range bytes.Repeat(framed(`{"beat": {"phase": "idle"}}`), beatsBeforeSpare) {

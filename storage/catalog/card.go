@@ -12,7 +12,7 @@ import (
 	"exo/storage/models"
 )
 
-// A card has the keys of Python exo's cards, model_type and experts.
+// A card is a TOML model card: Python exo's keys, plus model_type and experts.
 type card struct {
 	ModelID          cluster.ModelID   `json:"model_id"`
 	ModelType        string            `json:"model_type"`
@@ -44,7 +44,7 @@ type size struct {
 	Bytes int64 `json:"in_bytes"`
 }
 
-// experts has the parameters of a mixture of experts: all of them, and those that one token reads.
+// experts has the total and the active parameters of a mixture of experts.
 type experts struct {
 	Total  float64 `json:"total_billions"`
 	Active float64 `json:"active_billions"`
@@ -127,7 +127,7 @@ func (c card) check() error {
 	)
 }
 
-// check has the limits that a request has.
+// check applies the same limits as for a request.
 func (s *sampling) check(prefix string) error {
 	if s == nil {
 		return nil

@@ -20,7 +20,7 @@ const maxCardBytes = 16 << 10
 type Custom struct {
 	Path  string
 	Entry cluster.CatalogEntry
-	// Digest changes with what the card says, and not with how it is spelled.
+	// Digest depends on the card's content, not on its formatting.
 	Digest string
 }
 
@@ -52,7 +52,7 @@ func ReadCustom(dir string) (cards []Custom, problems []error) {
 	return cards, problems
 }
 
-// isCard passes over the hidden files that editors and macOS leave beside a card.
+// isCard skips the hidden files that editors and macOS leave beside a card.
 func isCard(entry fs.DirEntry) bool {
 	return !entry.IsDir() && strings.EqualFold(filepath.Ext(entry.Name()), ".toml") && entry.Name()[0] != '.'
 }

@@ -21,7 +21,7 @@ type table = map[string]any
 
 var camelBoundary = regexp.MustCompile(`([a-z0-9])([A-Z])`)
 
-// parse reads TOML however an editor saved it, and gives its keys in snake case.
+// parse reads TOML in UTF-8 or UTF-16, and converts its keys to snake case.
 func parse(data []byte) (table, error) {
 	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	if err != nil {
@@ -38,7 +38,7 @@ func parse(data []byte) (table, error) {
 	return root, normalizeKeys("", root)
 }
 
-// normalizeKeys turns the keys within a value into snake case. It refuses the numbers that JSON lacks.
+// normalizeKeys converts keys to snake case, recursively. It rejects NaN and infinities, which JSON lacks.
 func normalizeKeys(path string, value any) error {
 	switch value := value.(type) {
 	case float64:

@@ -38,7 +38,7 @@ type Log struct {
 	marker marker
 }
 
-// A writer is one spell of Pebble being open for writing. It lasts until its fuse blows.
+// A writer is Pebble, open for writing. It is closed after the first disk error.
 type writer struct {
 	db   *pebble.DB
 	fuse *fuse
@@ -71,7 +71,8 @@ func open(disk vfs.FS, dir string, log *slog.Logger) (*Log, Contents, error) {
 	return l, contents, nil
 }
 
-// damaged adds the remedy. What is left of a log is not used, because it may lack a removal.
+// damaged adds the remedy to an error. The rest of a damaged log is not used, because it may lack a
+// removal.
 func damaged(cause error) error {
 	return fmt.Errorf("it is damaged (%w), and running on what is left could bring back what was deleted or revoked. "+
 		"Move the folder away and start again. If this node is one of several, join it to them again, and it gets the cluster's state back", cause)
@@ -107,8 +108,8 @@ func (l *Log) readPebble() (contents Contents, err error) {
 	return contents, errors.Join(err, db.Close())
 }
 
-// Write applies a change whole or not at all, and returns once it would survive a power cut.
-// After an error the change may or may not be there; a snapshot makes the log certain again.
+// Write applies a change atomically, and returns once it is durable. After an error the change may or may
+// not be there, until a snapshot is written.
 func (l *Log) Write(change effect.Store) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -139,8 +140,8 @@ func (l *Log) write(change effect.Store) error {
 	return l.marker.move(l.head.Write)
 }
 
-// upgrade brings a new or an older log to today's format. It comes before the first write, so an
-// older release never opens a log with records that it would drop.
+// upgrade brings a new or an older log to the current format. It runs before the first write, so an older
+// release never opens a log with records that it would drop.
 func (l *Log) upgrade() error {
 	if l.format == formatVersion {
 		return nil
@@ -163,7 +164,7 @@ func (l *Log) openWriter() error {
 	}
 	w := &writer{db, fuse}
 	l.writer = w
-	// A fault may also strike a background flush. Pebble must not be left running without a disk.
+	// A background flush may fail too. Pebble must not keep running on a file system that discards writes.
 	context.AfterFunc(fuse.blown, func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()

@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// formatVersion covers the files, the keys, the values and pebbleFormat. It is kept in a file of
-	// its own, so that a newer log is recognised without letting Pebble near it.
+	// formatVersion covers the files, the keys, the values and pebbleFormat. It has its own file, so that a
+	// newer log is recognised before Pebble opens it.
 	//
 	// Format 2 adds the head and the marker, and records that a reader of format 1 would drop.
 	formatVersion = 2

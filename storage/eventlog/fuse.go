@@ -10,12 +10,12 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// A fuse stands between Pebble and the disk. Pebble meets a failed write by ending the process,
-// often from a goroutine of its own, so it must never see one.
+// A fuse is a file system that hides write errors from Pebble, which would exit the process on one, often
+// from a background goroutine.
 //
-// The first failure blows the fuse. From then on no change reaches the disk, and each seems to
-// succeed. The disk is left as a crash would leave it, which Pebble knows how to recover from,
-// and Pebble can be closed in good order. Only [fuse.fault] tells whether a write really happened.
+// The first error blows the fuse. From then on every write is discarded and reports success. The disk is
+// left as after a crash, which Pebble can recover from, and Pebble can be closed cleanly. Only [fuse.fault]
+// tells whether a write really happened.
 type fuse struct {
 	vfs.FS
 	blown context.Context
@@ -40,7 +40,7 @@ func (f *fuse) attempt(change func() error) error {
 	return nil
 }
 
-// attemptOpen is attempt for a change that yields a file. A file in memory stands in on failure.
+// attemptOpen is attempt for an operation that opens a file. On failure it returns an in-memory file.
 func (f *fuse) attemptOpen(open func() (vfs.File, error)) (vfs.File, error) {
 	if f.fault() == nil {
 		file, err := open()
@@ -120,7 +120,7 @@ func (f fusedFile) WriteAt(data []byte, offset int64) (int, error) {
 	})
 }
 
-// Preallocate is only a hint, and is not taken: a nearly full disk should still hold a small log.
+// Preallocate is ignored, so that a nearly full disk can still hold a small log.
 func (f fusedFile) Preallocate(_, _ int64) error { return nil }
 
 func (f fusedFile) Sync() error { return f.fuse.attempt(f.File.Sync) }

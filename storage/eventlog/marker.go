@@ -10,11 +10,11 @@ import (
 
 const markerPrefix = "EXO_ACKNOWLEDGED."
 
-// A marker is an empty file whose name has the number of the last write that was acknowledged.
+// A marker is an empty file whose name has the number of the last acknowledged write.
 //
-// Pebble takes any damage at the end of its write-ahead log for a write that a power cut tore, and
-// drops it. The marker tells the two apart, since it moves only after a write is on the disk. A name
-// changes whole or not at all, so it cannot be torn itself.
+// Pebble treats any damage at the end of its write-ahead log as a torn write, and drops it. The marker
+// distinguishes the two, since it moves only after a write is durable. A rename is atomic, so the marker
+// itself cannot be torn.
 type marker struct {
 	disk   vfs.FS
 	dir    string

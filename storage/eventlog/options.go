@@ -17,11 +17,11 @@ func (l *Log) options(disk vfs.FS) *pebble.Options {
 		CacheSize:          1 << 20,
 		MemTableSize:       256 << 10,
 		DisableTableStats:  true,
-		// Stalling writes protects reads, of which there are none.
+		// Write stalls exist to keep reads fast, and there are no reads.
 		L0StopWritesThreshold: 1 << 20,
 		Logger:                pebbleLogger{l.log},
 		EventListener: &pebble.EventListener{
-			// The default exits. The read that met the damage returns an error too.
+			// The default handler exits the process. The failed read returns an error anyway.
 			DataCorruption: func(info pebble.DataCorruptionInfo) {
 				l.log.Debug("a file of the event log cannot be read", "path", info.Path)
 			},
@@ -29,7 +29,7 @@ func (l *Log) options(disk vfs.FS) *pebble.Options {
 	}
 }
 
-// pebbleLogger keeps Pebble's chatter at debug level: what matters comes back as an error.
+// pebbleLogger logs at debug level, since what matters comes back as an error.
 type pebbleLogger struct{ log *slog.Logger }
 
 func (p pebbleLogger) Infof(format string, args ...any) {
@@ -38,5 +38,5 @@ func (p pebbleLogger) Infof(format string, args ...any) {
 
 func (p pebbleLogger) Errorf(format string, args ...any) { p.Infof(format, args...) }
 
-// Fatalf is left with broken invariants, since the fuse keeps failed writes from Pebble.
+// Fatalf is reached only for broken invariants, since the fuse hides write errors.
 func (pebbleLogger) Fatalf(format string, args ...any) { panic(fmt.Sprintf(format, args...)) }

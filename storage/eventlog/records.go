@@ -24,7 +24,7 @@ var (
 
 func entryKey(index uint64) []byte { return binary.BigEndian.AppendUint64([]byte("e"), index) }
 
-// A head is part of every write. It shows whether Pebble gave back all that the write rests on.
+// A head is stored with every write, to check at start-up that no earlier record was lost.
 type head struct {
 	// Write counts the log's writes. It is zero until the first in format 2.
 	Write uint64
@@ -44,7 +44,7 @@ func commit(db *pebble.DB, h *head, change effect.Store) error {
 	var err error
 	if change.Snapshot != nil {
 		h.Sum = 0
-		// Every entry goes, whatever its index: a new session counts from the start again.
+		// Delete all entries, whatever their index: a new session restarts the count.
 		err = errors.Join(
 			batch.DeleteRange(entriesStart, entriesEnd, nil),
 			batch.Set(snapshotKey, h.add(codec.Marshal(*change.Snapshot)), nil),

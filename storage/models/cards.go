@@ -10,9 +10,9 @@ import (
 	"exo/storage/models/internal/layout"
 )
 
-// Card describes a model: from a complete local copy if there is one, without any request, and
-// otherwise from the hub's latest commit, without writing anything. Its splits are all
-// that the configuration allows, whether or not a runner can carry them out.
+// Card describes a model from a complete local copy, without any request, or else from the hub's latest
+// commit, without writing anything. It has every split that the configuration allows, even those that no
+// runner supports.
 func (s *Store) Card(ctx context.Context, id cluster.ModelID) (cluster.Card, error) {
 	if err := layout.CheckID(string(id)); err != nil {
 		return cluster.Card{}, err
@@ -27,11 +27,11 @@ func (s *Store) Card(ctx context.Context, id cluster.ModelID) (cluster.Card, err
 	return s.hub.Card(ctx, id)
 }
 
-// towerWait bounds what a hub that is out of reach adds to placing a model that is on disk.
+// towerWait bounds how long an unreachable hub delays placing a model that is on disk.
 const towerWait = 10 * time.Second
 
-// WithTower completes the card of a model whose tower is in another repository. If this node cannot
-// get that, the card stays as it is, and the model reads only text.
+// WithTower completes the card of a model whose vision tower is in another repository. If this node cannot
+// get the tower, the card is unchanged and the model is text-only.
 func (s *Store) WithTower(ctx context.Context, card cluster.Card) cluster.Card {
 	if !card.LacksTower() {
 		return card

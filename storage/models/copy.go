@@ -11,8 +11,8 @@ import (
 	"exo/storage/models/internal/manifest"
 )
 
-// Copy brings one of the listed files into the folder, going on from its partial copy. It may be
-// called for several files at once.
+// Copy downloads one of the listed files into the folder, resuming any partial copy. It may be called for
+// several files at once.
 func (t *Transfer) Copy(ctx context.Context, path string, from Source) error {
 	f, listed := manifest.Find(t.manifest.Files, path)
 	if !listed {

@@ -21,8 +21,8 @@ func (s *Store) Fetch(ctx context.Context, card cluster.Card, progress func(clus
 	return s.FetchIf(ctx, card, progress, nil)
 }
 
-// FetchIf is Fetch, except that it takes the first weights only once try has accepted a folder with
-// all the other files. A nil try accepts any.
+// FetchIf is Fetch, except that before the first weight file it calls preflight on a folder with all the
+// other files, and stops if that fails. preflight may be nil.
 func (s *Store) FetchIf(ctx context.Context, card cluster.Card, progress func(cluster.Download), preflight func(dir string) error) (cluster.LocalModel, error) {
 	t, err := s.Open(ctx, card, []cluster.Share{cluster.WholeModel}, Source{Hub: true})
 	if err != nil {

@@ -15,7 +15,7 @@ const (
 	speedSamples = 16
 )
 
-// Watch reports each change in the listed files, until stop has reported the last one.
+// Watch reports the download's progress whenever it changes. stop makes a last report.
 func (t *Transfer) Watch(report func(cluster.Download)) (stop func()) {
 	last := cluster.Download{Model: t.id, Dir: t.Dir, Total: manifest.TotalSize(t.manifest.Files), Files: len(t.Files)}
 	for _, f := range t.manifest.Files {
@@ -31,7 +31,7 @@ func (t *Transfer) Watch(report func(cluster.Download)) (stop func()) {
 			if p.Done, whole = t.folder.Present(f); whole {
 				next.FilesDone++
 			}
-			p.Resumed = min(p.Resumed, p.Done) // What was there may have proved useless.
+			p.Resumed = min(p.Resumed, p.Done) // A resumed partial copy may have been discarded.
 			p.BytesPerSecond = meters[i].observe(time.Now(), p.Done)
 			next.Done, next.Resumed, next.BytesPerSecond = next.Done+p.Done, next.Resumed+p.Resumed, next.BytesPerSecond+p.BytesPerSecond
 		}
@@ -68,7 +68,7 @@ type sample struct {
 
 func (s *rateMeter) observe(now time.Time, bytes int64) (perSecond int64) {
 	if n := len(s.samples); n > 0 && bytes < s.samples[n-1].bytes {
-		s.samples = nil // A file was thrown away, so earlier counts do not compare.
+		s.samples = nil // The file restarted, so earlier samples are invalid.
 	}
 	s.samples = append(s.samples, sample{now, bytes})
 	s.samples = s.samples[max(0, len(s.samples)-speedSamples):]

@@ -34,9 +34,9 @@ func fetchTiny(t *testing.T, store *Store) {
 }
 
 func peerOf(s *Store) Source {
-	return Source{Peer: func(ctx context.Context, question []byte, read func(io.Reader) error) error {
+	return Source{Peer: func(ctx context.Context, request []byte, read func(io.Reader) error) error {
 		var reply bytes.Buffer
-		s.Serve(ctx, question, &reply)
+		s.Serve(ctx, request, &reply)
 		return read(&reply)
 	}}
 }
@@ -59,7 +59,7 @@ func copyModel(t *testing.T, to *Store, card cluster.Card, from Source) (dir str
 	return transfer.Dir
 }
 
-// Names that the formats fix.
+// File names that the formats prescribe.
 const (
 	modulesFile    = "modules.json"
 	sentenceFile   = "sentence_bert_config.json"

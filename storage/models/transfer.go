@@ -24,11 +24,11 @@ type Source struct {
 	AsIs bool
 }
 
-// A Transfer is a model's folder, held for filling. A complete copy needs none, and lists no files.
+// A Transfer is a download into a model's locked folder. If a complete copy exists, it has no Files.
 type Transfer struct {
 	Dir, Revision string
 	Files         []cluster.File
-	// Held are the files that were whole when the transfer was opened.
+	// Held are the files that were complete when the transfer was opened.
 	Held []string
 
 	store    *Store
@@ -37,13 +37,13 @@ type Transfer struct {
 	folder   *disk.Target
 
 	mu       sync.Mutex
-	reserved []manifest.File // those for which there was found to be room
+	reserved []manifest.File // the files for which disk space has been checked
 }
 
-// A diskError is this node's own fault, which no other source would cure.
+// A diskError is a local failure, which no other source would cure.
 type diskError struct{ error }
 
-// Failure puts an error of [Store.Open] or [Transfer.Copy], or nil, as the core takes it.
+// Failure converts an error of [Store.Open] or [Transfer.Copy], or nil, to the core's input.
 func Failure(err error) input.TransferFailure {
 	if err == nil {
 		return input.TransferFailure{}
@@ -53,8 +53,8 @@ func Failure(err error) input.TransferFailure {
 	return input.TransferFailure{Err: err.Error(), Final: errors.Is(err, layout.ErrUnknownModel), Local: local || path}
 }
 
-// Open lists a model's files, and readies a folder with room for those that the shares need. It asks
-// the source only if the disk has no list. Nodes that share the folder take turns.
+// Open gets a model's manifest, and locks a folder with space for the files that the shares need. It asks
+// the source only if the disk has no manifest. It waits for other nodes that share the folder.
 func (s *Store) Open(ctx context.Context, card cluster.Card, shares []cluster.Share, from Source) (*Transfer, error) {
 	if err := layout.CheckID(string(card.Model)); err != nil {
 		return nil, err
@@ -88,8 +88,8 @@ func (t *Transfer) neededBy(shares []cluster.Share) (files []manifest.File) {
 	return files
 }
 
-// Reserve fails if the shares need more files than the transfer was opened for, and its disk has no
-// room for them.
+// Reserve fails if the shares need more files than the transfer was opened for, and the disk has no space
+// for them.
 func (t *Transfer) Reserve(shares []cluster.Share) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -127,7 +127,7 @@ func (t *Transfer) Close() error {
 	return t.folder.Close()
 }
 
-// coreFiles returns the files as the core knows them.
+// coreFiles converts a manifest's files to the core's type.
 func coreFiles(m manifest.Manifest) (files []cluster.File) {
 	for _, f := range m.Files {
 		files = append(files, cluster.File{Path: f.Path, Size: f.Size, Holds: inspect.ShareIn(m.Headers[f.Path])})

@@ -32,7 +32,7 @@ func flipped(content string, at int) string {
 
 var corruptWeights = flipped(modeltest.TinyModel()[modeltest.WeightsFile], 40_000)
 
-// overwrite changes a file and sets its date back. It repeats that until the clock of the file system has moved.
+// overwrite changes a file and restores its mtime. It repeats that until the ctime has advanced.
 func overwrite(t *testing.T, dir, name, content string) {
 	t.Helper()
 	f := manifest.File{Path: name}

@@ -22,7 +22,7 @@ func Pytest(t *testing.T, environment cluster.Environment) {
 	if err := e.PrepareFor(t.Context(), environment); err != nil {
 		t.Fatal(err)
 	}
-	for _, read := range []string{".", "../runner", "../../../../testdata/runner"} { // The second has the rig.
+	for _, read := range []string{".", "../runner", "../../../../testdata/runner"} { // ../runner has the shared fixtures.
 		Sources(t, read)
 	}
 	suite, err := os.Getwd()
@@ -39,7 +39,7 @@ func Pytest(t *testing.T, environment cluster.Environment) {
 	}
 }
 
-// installPytest puts it beside the runner's environment, which so stays exactly what users get.
+// installPytest installs pytest outside the runner's environment, which thus stays exactly what users get.
 func installPytest(t *testing.T, e *engine.Engine) (dir string) {
 	const list = "../../../engine/requirements/test.txt"
 	requirements, err := os.ReadFile(list)
@@ -59,7 +59,8 @@ func installPytest(t *testing.T, e *engine.Engine) (dir string) {
 	return dir
 }
 
-// Sources lists those under dir. Go's test cache cannot see what Python reads, but it sees this.
+// Sources lists and stats the files under dir, so that Go's test cache notices changes to files that only
+// Python reads.
 func Sources(t *testing.T, dir string) []string {
 	var paths []string
 	err := filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {

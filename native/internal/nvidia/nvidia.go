@@ -1,4 +1,4 @@
-// Package nvidia finds out from files alone whether CUDA can be used, and reads what nvidia-smi says.
+// Package nvidia detects CUDA from files alone, and parses nvidia-smi's output.
 package nvidia
 
 import (

@@ -8,8 +8,8 @@ import (
 	"strings"
 )
 
-// A Sample is a GPU at one moment. A figure that it does not give is zero, as its memory is if it
-// shares the system's.
+// A Sample is a GPU's state at one moment. Values that it does not report are zero, such as the memory of a
+// GPU that shares the system's.
 type Sample struct {
 	Name                    string
 	TotalBytes, FreeBytes   int64
@@ -44,7 +44,7 @@ func ParseSample(line string) (Sample, error) {
 	}, nil
 }
 
-// unsupported tells a figure that a GPU never has from a fault, such as "[GPU is lost]".
+// unsupported distinguishes a value that this GPU never reports from a fault, such as "[GPU is lost]".
 func unsupported(field string) bool {
 	return strings.Contains(field, "N/A") || strings.Contains(field, "Not Supported") || strings.Contains(field, "Permission")
 }

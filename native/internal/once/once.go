@@ -70,7 +70,7 @@ func empty(dir string) error {
 	return os.Mkdir(dir, 0o755)
 }
 
-// flush keeps a power cut from leaving the marker on disk without the files it vouches for.
+// flush syncs the files, so that a power cut cannot leave the marker without them.
 func flush(dir string) error {
 	return filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || !entry.Type().IsRegular() {

@@ -1,4 +1,4 @@
-// Package tool runs the system's programs, none of which is trusted to finish or to keep talking.
+// Package tool runs system programs with timeouts, since any of them may hang.
 package tool
 
 import (
@@ -33,10 +33,10 @@ func Run(ctx context.Context, name string, args ...string) (string, error) {
 // A Feed is a program that prints a line at intervals.
 type Feed struct {
 	Command []string
-	// OnLine reads a line. The program is started again after Silence without one that Take accepts.
+	// OnLine parses a line. The program is restarted after Timeout without a line that OnLine accepts.
 	OnLine  func(line string) error
 	Timeout time.Duration
-	// OnFailure hears why the program is not giving lines, once for each time that it stops doing so.
+	// OnFailure is called once each time the program stops producing lines, with the reason.
 	OnFailure func(error)
 }
 
@@ -90,7 +90,7 @@ func (f Feed) follow(ctx context.Context) (worked bool, why error) {
 	}
 	silent := !silence.Stop()
 	stop()
-	go func() { _ = process.Wait() }() // One that is stuck in a driver outlasts even SIGKILL.
+	go func() { _ = process.Wait() }() // A process stuck in a driver survives even SIGKILL.
 	switch {
 	case unreadable != nil:
 		return worked, unreadable

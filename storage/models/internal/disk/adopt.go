@@ -14,7 +14,7 @@ import (
 	"exo/storage/models/internal/manifest"
 )
 
-// manifestIn returns the listing under which a folder is being filled.
+// manifestIn returns a folder's manifest, with its headers.
 func manifestIn(dir string) (manifest.Manifest, bool) {
 	m, err := manifest.Read(dir)
 	if err != nil || len(m.Files) == 0 {
@@ -24,9 +24,9 @@ func manifestIn(dir string) (manifest.Manifest, bool) {
 	return m, true
 }
 
-// adopt puts a folder under the listing's manifest, and returns the files that it lacks. Whatever
-// another tool or another commit left there is kept if its hash is right. A damaged file stays until
-// there is another to take its place.
+// adopt writes a manifest to a folder, and returns the files that the folder lacks. It keeps files from
+// another tool or another commit if their hashes are right. A damaged file stays until its replacement is
+// complete.
 func (s *Store) adopt(ctx context.Context, dir string, want manifest.Manifest, canRefetch bool) (missing []manifest.File, err error) {
 	former, err := manifest.Read(dir)
 	if errors.Is(err, manifest.ErrNewerFormat) {
@@ -40,8 +40,9 @@ func (s *Store) adopt(ctx context.Context, dir string, want manifest.Manifest, c
 	}
 	kept := slices.DeleteFunc(slices.Clone(want.Files), func(f manifest.File) bool { return !slices.Contains(former.Files, f) })
 	anyDamage := s.checker.VerifyAll(ctx, dir, kept, time.Time{}, parallelHashes) != nil
-	// In a folder that has all its files and is no model, an edit is the likely cause, unless damage
-	// is. Otherwise edits stay on a node that might get no other copy.
+	// If a folder has all its files, undamaged, and still does not load, an edit is the likely cause, so
+	// edits are reverted. In an unfinished folder they are kept only if the node cannot refetch the
+	// originals.
 	_, finished := former.FilesIn(dir)
 	keepEdits := anyDamage || (!finished && !canRefetch)
 	var damaged []manifest.File
@@ -62,7 +63,7 @@ func (s *Store) adopt(ctx context.Context, dir string, want manifest.Manifest, c
 		}
 	}
 	if ctx.Err() != nil {
-		return nil, context.Cause(ctx) // An interrupted check says nothing against a file.
+		return nil, context.Cause(ctx) // An interrupted check does not mean damage.
 	}
 	// MLX loads every weight file that it finds, so those of the former commit must go.
 	obsolete := slices.DeleteFunc(former.Files, func(old manifest.File) bool {
@@ -89,8 +90,8 @@ func (s *Store) Resumable(card cluster.Card) (manifest.Manifest, bool) {
 	return manifest.Manifest{}, false
 }
 
-// resumes reports whether a download may go on under the listing that is on disk. Unlike a complete
-// copy, that has to show that it is of the card's weights, since a source can be asked instead.
+// resumes reports whether a download may continue under the manifest on disk. This is stricter than
+// [cluster.Card.Accepts], since in doubt a source can be asked for a new manifest.
 func resumes(listed manifest.Manifest, card cluster.Card) bool {
 	if card.Revision == "" {
 		return card.Stamp == "" || listed.Stamp == card.Stamp

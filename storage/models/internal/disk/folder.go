@@ -16,8 +16,8 @@ import (
 	"exo/storage/models/internal/manifest"
 )
 
-// isPartialModel tells what a download has left from a user's other folders, which a root may also hold
-// and which must never be offered for deletion.
+// isPartialModel distinguishes an unfinished download from a user's unrelated folders, which must never be
+// offered for deletion.
 func isPartialModel(dir string, id cluster.ModelID, files []manifest.File) bool {
 	if manifest.Exists(dir) {
 		return true
@@ -54,8 +54,8 @@ func (s *Store) describePart(dir string, id cluster.ModelID, present []manifest.
 	return part
 }
 
-// listFolder returns a folder's visible files, following links, and a text that changes with them.
-// Of the folders inside, it takes those of an image model.
+// listFolder returns a folder's visible files, following links, and a fingerprint that changes with them.
+// It descends only into a diffusion model's subfolders.
 func listFolder(dir string) ([]manifest.File, string, error) {
 	_, err := os.Stat(filepath.Join(dir, layout.TransformerFolder))
 	return listFiles(dir, err == nil)
@@ -117,7 +117,7 @@ func describeStamped(src inspect.Source) (cluster.Card, error) {
 	return card, err
 }
 
-// describeUnmanaged judges a folder that something else has filled, by its contents alone.
+// describeUnmanaged describes a folder that has no manifest, from its contents alone.
 func describeUnmanaged(src inspect.Source) (cluster.Card, error) {
 	for _, f := range src.Files {
 		if name, partial := strings.CutSuffix(f.Path, layout.PartialSuffix); partial && layout.Needed(name) {

@@ -23,7 +23,7 @@ const (
 
 var invalidIDChars = regexp.MustCompile(`\W{2,}|[^\w.-]`)
 
-// Link makes the model in any folder one of the store's, where it is, and returns its id.
+// Link adds the model in any folder to the store by a symbolic link, and returns its id.
 func (s *Store) Link(path string) (cluster.ModelID, error) {
 	dir, err := filepath.Abs(path)
 	if err != nil {
@@ -49,7 +49,7 @@ func (s *Store) Link(path string) (cluster.ModelID, error) {
 	for _, entry := range earlier {
 		link := filepath.Join(links.dir, entry.Name())
 		if target, _ := os.Readlink(link); target == dir && link != links.folderOf(id) {
-			err = errors.Join(err, os.Remove(link)) // Its id names weights that the folder has no more.
+			err = errors.Join(err, os.Remove(link)) // Its id is that of the folder's earlier weights.
 		}
 	}
 	if linkErr := os.Symlink(dir, links.folderOf(id)); !errors.Is(linkErr, fs.ErrExist) {
@@ -58,8 +58,8 @@ func (s *Store) Link(path string) (cluster.ModelID, error) {
 	return id, err
 }
 
-// folderVersion stands in for a revision. Without it, a split could mix a peer's copy of the old weights with
-// the new ones, or two folders of one name.
+// folderVersion takes the place of a revision in a linked model's id. Without it, a split could mix a
+// peer's copy of the old weights with the new ones, or two folders of the same name.
 func folderVersion(dir string, files []manifest.File) string {
 	digest := sha256.New()
 	fmt.Fprintln(digest, dir)

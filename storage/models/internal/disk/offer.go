@@ -18,14 +18,14 @@ import (
 	"exo/storage/models/internal/manifest"
 )
 
-// folderFor returns the folder that answers a question, and which weights it holds. It prefers a
-// complete copy to one that is being filled.
+// folderFor returns the folder to serve a card's model from, and which weights it holds. path may be empty.
+// It prefers a complete copy to one that is being downloaded.
 func (s *Store) folderFor(card cluster.Card, path string) (dir string, weights cluster.Card, err error) {
 	if err := layout.CheckID(string(card.Model)); err != nil {
 		return "", cluster.Card{}, err
 	}
 	for _, r := range s.roots {
-		// Judging a folder that changes with every write would mean reading it again each time.
+		// Fast path: LookUp would inspect a folder again after every write of a running download.
 		dir := r.folderOf(card.Model)
 		if m, err := manifest.Read(dir); err == nil && path != "" && m.Revision == card.Revision && card.Accepts(m.Weights()) && m.Holds(dir, path) {
 			if f, _ := manifest.Find(m.Files, path); s.checker.DamageOf(dir, f) == "" {
@@ -45,7 +45,7 @@ func (s *Store) folderFor(card cluster.Card, path string) (dir string, weights c
 	return "", cluster.Card{}, notLocal
 }
 
-// Open opens the file that a question is about, unless it is damaged. It shows work all that it reads.
+// Open opens a model's file for a peer, unless it is damaged. It copies what it hashes to progress.
 func (s *Store) Open(ctx context.Context, card cluster.Card, path string, verify bool, progress io.Writer) (*os.File, error) {
 	errPrivate := fmt.Errorf("%q is no part of a model", path)
 	if !layout.Needed(path) {
@@ -78,7 +78,7 @@ func kindFileNames(dir string) (names []string) {
 	return names
 }
 
-// Manifest lists a folder by its manifest, or else by hashing the model's files in it.
+// Manifest returns a folder's manifest, or else makes one by hashing the model's files.
 func (s *Store) Manifest(ctx context.Context, card cluster.Card, progress io.Writer) (manifest.Manifest, error) {
 	dir, weights, err := s.folderFor(card, "")
 	if err != nil {
@@ -102,7 +102,7 @@ func (s *Store) Manifest(ctx context.Context, card cluster.Card, progress io.Wri
 		if err != nil || !info.Mode().IsRegular() || !layout.Needed(name) {
 			continue
 		}
-		// Hashing a damaged file afresh would vouch for it.
+		// Prefer the known hash: a fresh one would make a damaged file look right.
 		if known, _ := manifest.Find(expected, name); known.Hash != "" && !layout.Settings.Match(name) {
 			f.Hash = known.Hash
 		} else if f.Hash, err = s.hashOf(ctx, f.In(dir), info, progress); err != nil {
@@ -125,7 +125,7 @@ func (s *Store) Describe(ctx context.Context, path string, progress io.Writer) (
 	return manifest.File{Size: info.Size(), Hash: hash}, err
 }
 
-// hashOf shows work all that it reads.
+// hashOf returns a file's SHA-256, cached. It copies what it reads to progress.
 func (s *Store) hashOf(ctx context.Context, path string, info fs.FileInfo, progress io.Writer) (string, error) {
 	key := fmt.Sprintln(path, info.Size(), info.ModTime().UnixNano())
 	if hash, ok := s.hashes.Load(key); ok {

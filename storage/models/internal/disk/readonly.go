@@ -8,12 +8,12 @@ import (
 	"exo/core/cluster"
 )
 
-// writable reports whether exo may write or delete a model's folder in a root. Links can give a
-// read-only folder a second, writable name, so it goes by what the names lead to.
+// writable reports whether exo may write or delete a model's folder in a root. It resolves symbolic links,
+// which could give a read-only folder a second, writable name.
 func (s *Store) writable(r root, id cluster.ModelID) bool {
 	dir := r.folderOf(id)
 	return !r.readOnly && !slices.ContainsFunc(s.roots, func(other root) bool {
-		// A writable root may lie further down in a read-only one, whose own models it does not touch.
+		// A writable root may be nested in a read-only one, apart from that one's own models.
 		return other.readOnly && (sameFile(r.dir, other.dir) || sameFile(dir, other.folderOf(id)) ||
 			sameFile(filepath.Dir(resolved(dir)), other.dir) || (within(dir, other.dir) && !within(r.dir, other.dir)))
 	})

@@ -15,13 +15,13 @@ import (
 	"exo/storage/models/internal/manifest"
 )
 
-// An inspection is the verdict on a folder, good for as long as its fingerprint stays the same.
+// An inspection is what was found in a folder. It is cached while the fingerprint stays the same.
 type inspection struct {
 	fingerprint string
 	model       cluster.LocalModel
 	part        *cluster.PartialModel // set if a download has left the folder incomplete
 	damage      []cluster.Damage
-	complete    bool // but for the damage
+	complete    bool // ignoring damage
 	problem     error
 }
 
@@ -55,8 +55,8 @@ func (s *Store) Scan() cluster.Inventory {
 	return inventory
 }
 
-// LookUpVerified is lookUp for a copy whose shares are about to be loaded. It reads the files that
-// may have changed since they were last checked.
+// LookUpVerified is LookUp for a copy whose shares are about to be loaded. It hashes the files that may
+// have changed since they were last checked.
 func (s *Store) LookUpVerified(ctx context.Context, want cluster.Card, shares []cluster.Share) (cluster.LocalModel, error) {
 	for checked := ""; ctx.Err() == nil; {
 		model, err := s.LookUp(want)
@@ -64,13 +64,13 @@ func (s *Store) LookUpVerified(ctx context.Context, want cluster.Card, shares []
 			return model, err
 		}
 		checked = model.Dir
-		_ = s.checker.VerifyAll(ctx, checked, expectedFor(checked, shares), time.Time{}, parallelHashes) // The next look sees any damage.
+		_ = s.checker.VerifyAll(ctx, checked, expectedFor(checked, shares), time.Time{}, parallelHashes) // The next LookUp sees any damage.
 	}
 	return cluster.LocalModel{}, context.Cause(ctx)
 }
 
-// LookUp returns the first complete copy that a card accepts.
-// Its error says what is wrong with the first folder that it had to pass over.
+// LookUp returns the first complete copy that a card accepts. Its error says what is wrong with the first
+// folder that it skipped.
 func (s *Store) LookUp(want cluster.Card) (cluster.LocalModel, error) {
 	var problem error
 	id := want.Model
@@ -84,7 +84,7 @@ func (s *Store) LookUp(want cluster.Card) (cluster.LocalModel, error) {
 			return model, nil
 		}
 		if problem == nil && !errors.Is(err, fs.ErrNotExist) {
-			if problem = err; len(found.damage) == 0 { // Damage names its folder.
+			if problem = err; len(found.damage) == 0 { // A damage report already names the folder.
 				problem = fmt.Errorf("%s cannot be used (%w)", r.folderOf(id), err)
 			}
 		}
@@ -92,7 +92,7 @@ func (s *Store) LookUp(want cluster.Card) (cluster.LocalModel, error) {
 	return cluster.LocalModel{}, cmp.Or(problem, fmt.Errorf("%s is in no models directory", id))
 }
 
-// inspect judges a model's folder in a root.
+// inspect examines a model's folder in a root.
 func (s *Store) inspect(r root, id cluster.ModelID) inspection {
 	dir := r.folderOf(id)
 	files, fingerprint, err := listFolder(dir)

@@ -33,8 +33,8 @@ func diskSpace(dir string) (Space, error) {
 	return Space{Total: int64(stat.Blocks * block), Available: int64(stat.Bavail * block)}, err
 }
 
-// chooseRoot returns a writable root with room for the rest of some files: the one that has most of
-// them already, and among equals the first.
+// chooseRoot returns a writable root with space for the rest of some files: the one that has most of them
+// already, and among equals the first.
 func (s *Store) chooseRoot(id cluster.ModelID, files []manifest.File) (root, error) {
 	type candidate struct {
 		root
@@ -50,7 +50,7 @@ func (s *Store) chooseRoot(id cluster.ModelID, files []manifest.File) (root, err
 		}
 		dir := root.folderOf(id)
 		if !manifest.Exists(dir) {
-			// Its weights may be the only copy of somebody's training.
+			// Never overwrite it: it may be the only copy of a user's fine-tune.
 			switch found := s.inspect(root, id); {
 			case found.problem == nil:
 				reasons = append(reasons, dir+" holds other weights, which exo did not download and will not replace: rename it")

@@ -1,5 +1,5 @@
-// Package disk is the model folders in a machine's directories: it finds, verifies, links and deletes them,
-// prepares them for downloads, and offers their files to peers.
+// Package disk manages the model folders in a machine's directories: it finds, verifies, links and deletes
+// them, prepares them for downloads, and offers their files to peers.
 package disk
 
 import (
@@ -95,8 +95,8 @@ func snapshotIn(repo string) string {
 	return filepath.Join(repo, "snapshots", commit)
 }
 
-// Delete removes a model's folder, complete or not, from every writable root. Of a folder that is
-// a link, it removes only the link. It leaves alone whatever a scan would not list.
+// Delete removes a model's folder, complete or not, from every writable root. If the folder is a symbolic
+// link, it removes only the link. It never touches a folder that Scan would not list.
 func (s *Store) Delete(id cluster.ModelID) (err error) {
 	if err := layout.CheckID(string(id)); err != nil {
 		return err

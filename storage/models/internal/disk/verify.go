@@ -24,7 +24,7 @@ const scrubEvery = 24 * time.Hour
 // The Hugging Face cache links each file to a blob that is named for its hash.
 var blobLink = regexp.MustCompile(`(?:^|/)blobs/([0-9a-f]{40}|[0-9a-f]{64})$`)
 
-// Verify reads all that the store has of a model, and fails if a file is damaged.
+// Verify hashes every local file of a model, and fails if one is damaged.
 func (s *Store) Verify(ctx context.Context, id cluster.ModelID) (err error) {
 	if err := layout.CheckID(string(id)); err != nil {
 		return err
@@ -40,8 +40,8 @@ func (s *Store) Verify(ctx context.Context, id cluster.ModelID) (err error) {
 	return err
 }
 
-// Scrub reads the files of a share that have not been read lately, and fails if one is damaged. It
-// takes one at a time, since a runner is loading beside it.
+// Scrub hashes the files of a share that have not been hashed lately, and fails if one is damaged. It reads
+// one at a time, since a runner is loading concurrently.
 func (s *Store) Scrub(ctx context.Context, dir string, share cluster.Share) error {
 	return s.checker.VerifyAll(ctx, dir, expectedFor(dir, []cluster.Share{share}), time.Now().Add(-scrubEvery), 1)
 }
@@ -78,8 +78,8 @@ func expectedFor(dir string, shares []cluster.Share) []manifest.File {
 	})
 }
 
-// quickCheck returns a folder's known damage, and that which is quickly found: in settings and in sizes.
-// In a folder that is no model, it also suspects the weight files whose headers make no sense.
+// quickCheck returns a folder's known damage, after verifying the cheap suspects: settings files, files of
+// the wrong size and, unless isModel, weight files with invalid headers.
 func (s *Store) quickCheck(dir string, id cluster.ModelID, isModel bool) []cluster.Damage {
 	files := expectedIn(dir)
 	garbled := func(f manifest.File) bool {
@@ -94,7 +94,8 @@ func (s *Store) quickCheck(dir string, id cluster.ModelID, isModel bool) []clust
 	return s.checker.DamageIn(dir, id, files)
 }
 
-// present is [file.onDisk], except that a damaged file counts for nothing.
+// present returns how many bytes of a file a folder has, and whether it is complete. Of a damaged file,
+// only the partial replacement counts.
 func (s *Store) present(dir string, f manifest.File) (bytes int64, whole bool) {
 	partial := download.PartialBytes(f, dir) // First, so that a file that is renamed meanwhile is still seen.
 	if s.checker.DamageOf(dir, f) == "" && f.WholeIn(dir) {

@@ -17,7 +17,7 @@ const (
 	// damagedSuffix marks a file that was replaced. It is kept, since it may be a user's work.
 	damagedSuffix   = ".damaged"
 	copyBufferBytes = 256 << 10
-	// The disk is set to work after so many bytes, while the next arrive, and not only at the end.
+	// flushBytes is the interval between background syncs, so that the disk works while more arrives.
 	flushBytes = 16 << 20
 )
 
@@ -30,8 +30,8 @@ type partial struct {
 	grown  chan struct{}
 }
 
-// writePartial has complete finish a file's partial copy. It gives the file its name only when the hash
-// is right and the content is durable. A file that has the name by then is a damaged one.
+// writePartial opens a file's partial copy, calls complete to finish it, syncs it and gives it its final
+// name. An existing file of that name is a damaged one, and is moved aside.
 func writePartial(ctx context.Context, f manifest.File, dir string, complete func(*partial) error) error {
 	out, err := os.OpenFile(f.In(dir)+layout.PartialSuffix, os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o644)
 	if err != nil {
@@ -40,7 +40,7 @@ func writePartial(ctx context.Context, f manifest.File, dir string, complete fun
 	p := &partial{want: f, out: out, digest: f.NewDigest(), grown: make(chan struct{}, 1)}
 	flushed := make(chan error)
 	go func() {
-		var err error // The system reports a failed write only once.
+		var err error // The kernel reports a failed write-back only once.
 		for range p.grown {
 			err = cmp.Or(err, out.Sync())
 		}
@@ -62,7 +62,7 @@ func writePartial(ctx context.Context, f manifest.File, dir string, complete fun
 	return os.Rename(out.Name(), f.In(dir))
 }
 
-// finish makes one try at the rest of the file. A copy that proves wrong is thrown away.
+// finish makes one attempt at the rest of the file. It discards a copy with the wrong hash.
 func (p *partial) finish(ctx context.Context, from Origin) error {
 	if p.size < p.want.Size {
 		if err := from(ctx, p.want.Path, p.size, p.want.Size, p.receive); err != nil {

@@ -17,7 +17,7 @@ import (
 const (
 	// ParallelRanges is the number of ranges into which a large file is cut.
 	ParallelRanges = 4
-	// gapsSuffix names the record of what a partial file still lacks, if it is not filled from the front.
+	// gapsSuffix names the file that records the missing ranges of a parallel download.
 	gapsSuffix = ".gaps" + layout.PartialSuffix
 )
 
@@ -33,7 +33,7 @@ func (g gaps) bytes() (total int64) {
 	return total
 }
 
-// readGaps need not be right after a power cut: the file's hash has the last word.
+// readGaps may be wrong after a power cut. The final hash check catches that.
 func readGaps(f manifest.File, dir string) (g gaps, ok bool) {
 	data, err := os.ReadFile(f.In(dir) + gapsSuffix)
 	if err == nil {
@@ -42,7 +42,7 @@ func readGaps(f manifest.File, dir string) (g gaps, ok bool) {
 	return g, err == nil && !slices.ContainsFunc(g[:], func(g gap) bool { return g.From < 0 || g.From > g.To || g.To > f.Size })
 }
 
-// splitIntoRanges divides the rest of a file into gaps, if each would have at least so many bytes.
+// splitIntoRanges divides the rest of a file into gaps, if each would have at least the given size.
 func splitIntoRanges(f manifest.File, dir string, least int64) error {
 	have := partialSize(f, dir)
 	if _, cut := readGaps(f, dir); cut || f.Size-have < ParallelRanges*least {
@@ -58,7 +58,7 @@ func splitIntoRanges(f manifest.File, dir string, least int64) error {
 
 var errNoRanges = errors.New("the server ignores ranges")
 
-// fillGaps fetches a partial file's gaps, if it has any, all at once.
+// fillGaps fetches a partial file's gaps, if it has any, concurrently.
 func (t Task) fillGaps(ctx context.Context) error {
 	f, dir := t.File, t.Dir
 	g, ok := readGaps(f, dir)
@@ -113,7 +113,7 @@ func (t Task) fillGaps(ctx context.Context) error {
 	return os.Remove(record.Name())
 }
 
-// A filler writes into a gap, and keeps the record of it up to date.
+// A filler writes into a gap, and updates the gap's record.
 type filler struct {
 	gap
 	out, record *os.File
@@ -127,7 +127,7 @@ func (w *filler) Write(data []byte) (int, error) {
 	return n, cmp.Or(err, recordErr)
 }
 
-// PartialBytes returns how much of a file a download has brought so far.
+// PartialBytes returns how many bytes of a file have been downloaded so far.
 func PartialBytes(f manifest.File, dir string) int64 {
 	if gaps, ok := readGaps(f, dir); ok {
 		return f.Size - gaps.bytes()

@@ -10,7 +10,8 @@ import (
 	"exo/storage/models/internal/manifest"
 )
 
-// An Origin has use read bytes [from, to) of a file, or those from an earlier start.
+// An Origin requests bytes [from, to) of a file, and passes the body to use. start is the body's offset in
+// the file, which is lower than from if the server ignored the range.
 type Origin func(ctx context.Context, name string, from, to int64, use func(start int64, body io.Reader) error) error
 
 // Errors that another try or another origin may cure.

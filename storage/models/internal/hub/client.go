@@ -37,13 +37,13 @@ type Client struct {
 
 // New returns a client. An empty endpoint means huggingface.co. The token is sent nowhere else.
 func New(endpoint, token string, log *slog.Logger) *Client {
-	// Parallel files get a connection each, since HTTP/2 would squeeze them through one.
+	// HTTP/1 gives each parallel download its own connection. HTTP/2 would multiplex them on one.
 	var protocols http.Protocols
 	protocols.SetHTTP1(true)
 	transport := &http.Transport{
 		Proxy:               http.ProxyFromEnvironment,
 		Protocols:           &protocols,
-		DisableCompression:  true, // Ranges and sizes are those of the plain bytes.
+		DisableCompression:  true, // Ranges and sizes refer to uncompressed bytes.
 		MaxIdleConnsPerHost: inspect.ParallelReads,
 		IdleConnTimeout:     30 * time.Second,
 		TLSHandshakeTimeout: 30 * time.Second,
@@ -70,7 +70,7 @@ func checkRedirect(next *http.Request, via []*http.Request) error {
 	return nil
 }
 
-// A statusError is a reply other than the content asked for.
+// A statusError is an HTTP status other than 200 or 206.
 type statusError struct {
 	code   int
 	header http.Header
@@ -85,7 +85,7 @@ func hasStatus(err error, code int) bool {
 	return ok && status.code == code
 }
 
-// request makes one request, and has use read a successful reply. byteRange may be empty.
+// request makes one request, and passes a successful reply to use. byteRange may be empty.
 func (h *Client) request(ctx context.Context, method, path, byteRange string, use func(*http.Response) error) error {
 
 	req, err := http.NewRequestWithContext(ctx, method, h.endpoint+path, nil)

@@ -17,7 +17,7 @@ func (h *Client) Card(ctx context.Context, id cluster.ModelID) (cluster.Card, er
 	if err != nil {
 		return cluster.Card{}, err
 	}
-	return inspect.Card(r.Source(ctx))
+	return inspect.Card(r.source(ctx))
 }
 
 // Manifest lists the files of a card's model, at the card's revision or else the latest.
@@ -31,14 +31,14 @@ func (h *Client) Manifest(ctx context.Context, card cluster.Card) (manifest.Mani
 	}
 	listed := manifest.Manifest{Revision: r.commit, Files: r.files}
 	if card.Revision == "" && card.Stamp != "" {
-		// The card is of a plain folder, which may or may not have come from this repository.
-		if listed.Stamp, err = inspect.Stamp(r.Source(ctx)); err != nil {
+		// The card came from a local folder, so compare its stamp with the repository's.
+		if listed.Stamp, err = inspect.Stamp(r.source(ctx)); err != nil {
 			return manifest.Manifest{}, err
 		} else if listed.Stamp != card.Stamp {
 			return manifest.Manifest{}, layout.Unknown("the hub's %s has other weights than the folder that was placed: start the node that has it", card.Model)
 		}
 	}
-	listed.Headers, err = inspect.Headers(r.Source(ctx))
+	listed.Headers, err = inspect.Headers(r.source(ctx))
 	return listed, err
 }
 

@@ -37,7 +37,7 @@ type repo struct {
 // open lists a model at a commit, or at its latest if commit is empty.
 func (h *Client) open(ctx context.Context, id cluster.ModelID, commit string) (*repo, error) {
 	if strings.HasPrefix(string(id), layout.LocalOwner) {
-		// The hub would learn a private folder's name, and might answer with a stranger's model.
+		// Asking would leak a private folder's name, and might return an unrelated model.
 		return nil, layout.Unknown("%s names a folder that no node has: give its path to exo run", id)
 	}
 	r := &repo{hub: h, id: id, commit: commit}
@@ -64,13 +64,13 @@ func (h *Client) open(ctx context.Context, id cluster.ModelID, commit string) (*
 
 func (r *repo) latestCommit(ctx context.Context) (string, error) {
 	var info struct{ SHA string }
-	err := r.hub.get(ctx, http.MethodGet, "/api/models/"+string(r.id)+"/revision/"+layout.MainBranch, "", func(reply *http.Response) error {
+	err := r.hub.get(ctx, http.MethodGet, "/api/models/"+string(r.id)+"/revision/"+layout.MainBranch, func(reply *http.Response) error {
 		return decodeReply(reply, &info)
 	})
 	if hasStatus(err, http.StatusNotFound) || hasStatus(err, http.StatusForbidden) {
 		// Some mirrors have no such route, but name the commit with each file.
 		ask := func(name string) error {
-			return r.hub.get(ctx, http.MethodHead, r.filePath(layout.MainBranch, name), "", func(reply *http.Response) error {
+			return r.hub.get(ctx, http.MethodHead, r.filePath(layout.MainBranch, name), func(reply *http.Response) error {
 				for ; reply != nil; reply = reply.Request.Response { // Back through the redirects.
 					info.SHA = cmp.Or(reply.Header.Get("X-Repo-Commit"), info.SHA)
 				}
@@ -87,7 +87,7 @@ func (r *repo) latestCommit(ctx context.Context) (string, error) {
 	return info.SHA, err
 }
 
-// A treeEntry is an item of the hub's listing. OID is a Git blob's, unless the file is in LFS.
+// A treeEntry is an item from the hub's tree API. OID is a Git blob's, unless the file is in LFS.
 type treeEntry struct {
 	Type, Path, OID string
 	Size            int64
@@ -100,7 +100,7 @@ func (r *repo) list(ctx context.Context, ref string) ([]manifest.File, error) {
 	for range maxPages {
 		var page []treeEntry
 		var links string
-		err := r.hub.get(ctx, http.MethodGet, "/api/models/"+string(r.id)+"/tree/"+ref+"?"+query, "", func(reply *http.Response) error {
+		err := r.hub.get(ctx, http.MethodGet, "/api/models/"+string(r.id)+"/tree/"+ref+"?"+query, func(reply *http.Response) error {
 			page, links = nil, reply.Header.Get("Link")
 			return decodeReply(reply, &page)
 		})
@@ -135,8 +135,8 @@ func (r *repo) filePath(ref, name string) string {
 	return (&url.URL{Path: "/" + string(r.id) + "/resolve/" + ref + "/" + name}).EscapedPath()
 }
 
-// requestFile makes one try at a file. Where a mirror knows only the branch, the file's hash still
-// Holds a download to the commit.
+// requestFile makes one attempt at a file. It falls back to the branch for mirrors that know no commits;
+// the file's hash still pins the content.
 func (r *repo) requestFile(ctx context.Context, name, byteRange string, use func(*http.Response) error) error {
 	err := r.hub.request(ctx, http.MethodGet, r.filePath(r.commit, name), byteRange, use)
 	if hasStatus(err, http.StatusNotFound) {
@@ -145,7 +145,8 @@ func (r *repo) requestFile(ctx context.Context, name, byteRange string, use func
 	return err
 }
 
-// ranges asks for no more of a range than it must, since a server may have none.
+// ranges returns the origin of a file of the given size. It omits the Range header where it can, since a
+// mirror may not support it.
 func (r *repo) ranges(size int64) download.Origin {
 	return func(ctx context.Context, name string, from, to int64, use func(int64, io.Reader) error) error {
 		var byteRange string
@@ -164,7 +165,7 @@ func (r *repo) ranges(size int64) download.Origin {
 	}
 }
 
-func (r *repo) Source(ctx context.Context) inspect.Source {
+func (r *repo) source(ctx context.Context) inspect.Source {
 	return inspect.Source{ID: r.id, Revision: r.commit, Files: r.files, Cache: &r.hub.headers, ReadAt: func(name string, offset, length int64) ([]byte, error) {
 		data := make([]byte, length)
 		fill := func(reply *http.Response) error {
@@ -199,7 +200,7 @@ func (r *repo) explain(err error) error {
 	case status.header.Get("X-Error-Code") == "GatedRepo":
 		return layout.Unknown("%s is gated: accept its terms at %s/%s, and set HF_TOKEN to a token of that account", r.id, defaultEndpoint, r.id)
 	case status.code == http.StatusUnauthorized, status.code == http.StatusForbidden:
-		// The hub does not tell strangers whether a repository exists.
+		// Without access, the hub does not reveal whether a repository exists.
 		return layout.Unknown("%s does not exist, or is private or gated (%v): check the id, or set HF_TOKEN to a token that may read it", r.id, err)
 	case status.code == http.StatusNotFound:
 		return layout.Unknown("%s was not found (%v): check the id", r.id, err)

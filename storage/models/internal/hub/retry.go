@@ -20,8 +20,8 @@ const (
 
 var rateLimitReset = regexp.MustCompile(`\bt=(\d+)`)
 
-// retry calls try until it succeeds, fails for good, or has failed tries times in a row.
-// A try that reports progress starts the count afresh.
+// retry calls try until it succeeds, fails permanently, or has failed tries times in a row. An attempt that
+// reports progress resets the count.
 func (h *Client) retry(ctx context.Context, tries int, try func() (progressed bool, err error)) error {
 	for failures := 1; ; failures++ {
 		progressed, err := try()
@@ -41,12 +41,12 @@ func (h *Client) retry(ctx context.Context, tries int, try func() (progressed bo
 	}
 }
 
-// get retries a request for something small.
-func (h *Client) get(ctx context.Context, method, path, byteRange string, use func(*http.Response) error) error {
-	return h.retry(ctx, metadataTries, func() (bool, error) { return false, h.request(ctx, method, path, byteRange, use) })
+// get requests metadata, with retries.
+func (h *Client) get(ctx context.Context, method, path string, use func(*http.Response) error) error {
+	return h.retry(ctx, metadataTries, func() (bool, error) { return false, h.request(ctx, method, path, "", use) })
 }
 
-// transient reports whether an error could be gone on the next try. The local disk's are final.
+// transient reports whether an error is worth a retry. Local disk errors are not.
 func transient(err error) bool {
 	if status, ok := errors.AsType[*statusError](err); ok {
 		return status.code >= 500 || status.code == http.StatusTooManyRequests || status.code == http.StatusRequestTimeout
@@ -55,17 +55,17 @@ func transient(err error) bool {
 	return !local
 }
 
-// retryAfter returns how long the hub has asked to be left alone.
+// retryAfter returns the delay that the hub asked for.
 func retryAfter(err error) time.Duration {
 	status, ok := errors.AsType[*statusError](err)
 	if !ok {
 		return 0
 	}
 	text := status.header.Get("Retry-After")
-	// Every reply has a RateLimit header, but only a 429 has run into it.
+	// Every reply has a RateLimit header, but its reset time matters only for a 429.
 	if reset := rateLimitReset.FindStringSubmatch(status.header.Get("RateLimit")); reset != nil && status.code == http.StatusTooManyRequests {
 		text = reset[1]
 	}
-	seconds, _ := strconv.ParseUint(text, 10, 32) // Anything else leaves it to the backoff.
+	seconds, _ := strconv.ParseUint(text, 10, 32) // If it is no number, the backoff applies.
 	return min(time.Duration(seconds)*time.Second, maxRateWait)
 }

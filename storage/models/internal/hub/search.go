@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-// preferredAuthor converts models for MLX.
+// preferredAuthor publishes MLX conversions.
 const preferredAuthor = "mlx-community"
 
 // Found is a model in the results of a search.
@@ -39,7 +39,7 @@ func (h *Client) search(ctx context.Context, query, author string, limit int) (f
 	if author != "" {
 		terms.Set("author", author)
 	}
-	err = h.get(ctx, http.MethodGet, "/api/models?"+terms.Encode(), "", func(reply *http.Response) error {
+	err = h.get(ctx, http.MethodGet, "/api/models?"+terms.Encode(), func(reply *http.Response) error {
 		found = nil
 		return decodeReply(reply, &found)
 	})

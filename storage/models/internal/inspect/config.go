@@ -17,9 +17,9 @@ import (
 type modelConfig map[string]any
 
 var (
-	// Python writes these where JSON has no word, as in Mamba's "time_step_limit".
+	// Python's json module writes these non-standard numbers, as in Mamba's "time_step_limit".
 	nonFinite = regexp.MustCompile(`([:,\[]\s*)(-?Infinity|NaN)\b`)
-	// generative matches the names of architectures that continue text.
+	// generative matches the names of architectures that generate text.
 	generative = regexp.MustCompile(`CausalLM|ConditionalGeneration|LMHead|Chat`)
 
 	layerKeys  = []string{"num_hidden_layers", "num_layers", "n_layer", "n_layers", "num_decoder_layers", "decoder_layers", "num_transformer_layers"}
@@ -44,7 +44,7 @@ func parseConfig(src Source) (modelConfig, error) {
 	return config, nil
 }
 
-// readConfig refuses what is no language model.
+// readConfig parses config.json, and rejects anything but a decoder-only or an embedding model.
 func readConfig(src Source) (modelConfig, error) {
 	config, err := parseConfig(src)
 	if err != nil {
@@ -71,7 +71,7 @@ func (c modelConfig) card(stored cluster.DType) cluster.Card {
 		dtype = ""
 	}
 	return cluster.Card{
-		Family:          c.text("model_type"), // The top level's is the one that MLX loads by.
+		Family:          c.text("model_type"), // MLX loads by the top-level model_type.
 		Quantization:    cmp.Or(model.quantization(), dtypeLabels[dtype]),
 		DType:           dtype,
 		KVWidth:         model.kvWidth(),
@@ -86,7 +86,7 @@ func (c modelConfig) card(stored cluster.DType) cluster.Card {
 	}
 }
 
-// languageModel lays a multimodal model's text_config over the top level.
+// languageModel merges a multimodal model's text_config over the top level.
 func (c modelConfig) languageModel() modelConfig {
 	merged := maps.Clone(c)
 	for key, value := range c.object("text_config") {

@@ -31,7 +31,8 @@ func diffusionWeights(src Source) (weights []manifest.File, err error) {
 	return weights, err
 }
 
-// checkShards passes an index that names none of the files, as converted models often keep the original's.
+// checkShards fails if a file that an index names is missing. It ignores an index that names none of the
+// files, as converted models often keep the original's.
 func checkShards(src Source, index manifest.File) error {
 	var parsed weightIndex
 	if err := src.readJSON(index.Path, &parsed); err != nil {
@@ -52,7 +53,7 @@ func checkShards(src Source, index manifest.File) error {
 	return nil
 }
 
-// describeDiffusion makes an image model's card, from its tensors: mflux saves no configuration.
+// describeDiffusion makes a diffusion model's card from its tensors, since mflux saves no configuration.
 func describeDiffusion(src Source) (cluster.Card, error) {
 	weights, err := diffusionWeights(src)
 	if err != nil {
@@ -80,7 +81,8 @@ func describeDiffusion(src Source) (cluster.Card, error) {
 		card.HiddenSize = shape[0]
 	}
 	card.UsesCFG = card.Family == cluster.QwenImage || card.Family == cluster.QwenImageEdit
-	// Patch steps keep keys and values. An original doubles the tokens, and so does a second prompt.
+	// Patch-pipelined steps cache keys and values. An input image doubles the tokens, and so does
+	// classifier-free guidance.
 	card.KVWidth = 2 * card.HiddenSize
 	for _, doubles := range []bool{card.Kind == cluster.ImageEditor, card.UsesCFG} {
 		if doubles {
@@ -97,7 +99,7 @@ func transformerTensors(src Source, weights []manifest.File) (map[string]tensor,
 	all := map[string]tensor{}
 	var mu sync.Mutex
 	return all, readEach(weights, func(f manifest.File) error {
-		tensors, err := readTensors(src, f) // Of the other networks too, to find a file that is cut short.
+		tensors, err := readTensors(src, f) // Other networks' too, to catch a truncated file.
 		mu.Lock()
 		defer mu.Unlock()
 		for name, t := range tensors {
@@ -124,8 +126,8 @@ func sizesOfBlocks(tensors map[string]tensor) []int64 {
 	return slices.Concat(kinds[""], kinds["single_"])
 }
 
-// diffusionFamily tells an editing model by its pipeline's class or its name, since it has the same
-// tensors as the model that it was trained from.
+// diffusionFamily identifies a model by its tensors. An editing model has the same ones as its base model,
+// so it is identified by its pipeline class or its name.
 func diffusionFamily(src Source, tensors map[string]tensor) (string, error) {
 	var pipeline struct {
 		Class string `json:"_class_name"`
@@ -142,7 +144,7 @@ func diffusionFamily(src Source, tensors map[string]tensor) (string, error) {
 	flux, qwen := has("x_embedder.weight") && has("context_embedder.weight"), has("img_in.weight") && has("txt_norm.weight")
 	switch {
 	case !slices.Contains(known, pipeline.Class):
-	case transformer.OriginalAtTimeZero: // It has the tensors of 2509, and run as that it would blur its edits.
+	case transformer.OriginalAtTimeZero: // It has 2509's tensors, but run as 2509 it would blur its edits.
 		return "", layout.Unknown("%s sets zero_cond_t, as Qwen-Image-Edit-2511 does, which exo cannot run yet", src.ID)
 	case qwen && strings.Contains(name, "edit"):
 		return cluster.QwenImageEdit, nil

@@ -9,27 +9,27 @@ import (
 	"exo/storage/models/internal/layout"
 )
 
-// The files in which sentence-transformers says what to make of an encoder's output.
+// The files in which sentence-transformers configures pooling and normalization.
 const (
 	modulesFile  = "modules.json"
 	sentenceFile = "sentence_bert_config.json"
 )
 
-// What the runner's exo_runner/engines/mlx/embedding can carry out.
+// What exo_runner/engines/mlx/embedding supports.
 var (
 	encoderFamilies = []string{"bert", "roberta", "xlm-roberta"}
 	encoderModules  = []string{".Transformer", ".Pooling", ".Normalize"}
 )
 
-// embeds reports whether the model is an encoder that is meant for embeddings, and not for the
-// task of some head, such as classifying.
+// embeds reports whether the model is an encoder for embeddings, rather than one with a task head such as a
+// classifier.
 func (c modelConfig) embeds(src Source) bool {
 	_, hasModules := src.find(modulesFile)
 	hasHead := slices.ContainsFunc(c.texts("architectures"), func(name string) bool { return !strings.HasSuffix(name, "Model") })
 	return slices.Contains(encoderFamilies, c.text("model_type")) && c["is_decoder"] != true && (hasModules || !hasHead)
 }
 
-// asEncoder corrects a card for a model that reads each text whole, on one node, and caches nothing.
+// asEncoder adjusts a card for an embedding model, which has no KV cache and is never split.
 func asEncoder(card cluster.Card, src Source) (cluster.Card, error) {
 	var modules []struct{ Type string }
 	if err := src.readJSON(modulesFile, &modules); err != nil {

@@ -7,7 +7,7 @@ import (
 	"exo/storage/models/internal/manifest"
 )
 
-// cachedHeaderBytes has room for the headers of several of the largest models.
+// cachedHeaderBytes fits the headers of several of the largest models.
 const cachedHeaderBytes = 32 << 20
 
 type headerKey struct {
@@ -16,8 +16,8 @@ type headerKey struct {
 	file   manifest.File
 }
 
-// A HeaderCache spares the hub two requests for each weight file when a model is previewed, placed
-// and then listed. The oldest entries make way.
+// A HeaderCache saves two hub requests per weight file when a model is previewed, placed and then
+// downloaded. It evicts the oldest entries first.
 type HeaderCache struct {
 	mu      sync.Mutex
 	headers map[headerKey][]byte

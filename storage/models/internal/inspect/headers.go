@@ -20,11 +20,12 @@ const ParallelReads = 16
 
 var (
 	layerTensor = regexp.MustCompile(`^(?:(?:model|language_model|text_model|transformer|backbone)\.)*(?:layers|h|blocks)\.(\d{1,4})\.`)
-	// Rank 0 alone reads these, beside the embedding and the head.
+	// outerTensor matches what only rank 0 loads, besides the embedding and the LM head.
 	outerTensor = regexp.MustCompile(`^(?:(?:model|language_model|text_model|transformer|backbone)\.)*(?:norm|norm_f|ln_f)\.|vision|visual|audio|multi_modal|connector|mm_projector`)
 )
 
-// Headers returns those of a model's weight files. A single file is needed whole, so it has none.
+// Headers returns the headers of a model's weight files. It returns none for a single file, which every
+// rank needs anyway.
 func Headers(src Source) (headers map[string][]byte, err error) {
 	weights := slices.DeleteFunc(slices.Clone(src.Files), func(f manifest.File) bool { return !layout.Weights.Match(f.Path) })
 	if len(weights) < 2 {
@@ -70,8 +71,8 @@ func layerOf(name string) (layer int, ok bool) {
 	return 0, false
 }
 
-// ShareIn returns the part of a model that is in a weight file. A tensor of unknown use makes it a
-// file that every rank needs.
+// ShareIn returns the part of a model that a weight file holds. If it has a tensor of unknown use, the
+// result is the zero share, which every rank needs.
 func ShareIn(header []byte) (share cluster.Share) {
 	var tensors map[string]json.RawMessage
 	if len(header) < prefixBytes || json.Unmarshal(header[prefixBytes:], &tensors) != nil {

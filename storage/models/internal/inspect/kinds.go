@@ -8,8 +8,8 @@ import (
 	"exo/storage/models/internal/manifest"
 )
 
-// SelectFiles leaves out what only another kind of model needs. An image model's repository may
-// hold all its weights a second time, in one file at the top.
+// SelectFiles drops the files that only another kind of model needs. For example, a diffusion model's
+// repository may repeat all its weights in one top-level file.
 func SelectFiles(files []manifest.File) []manifest.File {
 	diffusion, tower := isDiffusion(files), isTower(files)
 	return slices.DeleteFunc(files, func(f manifest.File) bool {
@@ -31,7 +31,7 @@ func KindFiles(files []manifest.File) []manifest.File {
 	return slices.DeleteFunc(slices.Clone(files), func(f manifest.File) bool { return f.Path != layout.PipelineFile && !layout.OfDiffusion(f.Path) })
 }
 
-// isDiffusion goes by the transformer's folder, which no language model has.
+// isDiffusion looks for the transformer folder, which no language model has.
 func isDiffusion(files []manifest.File) bool {
 	return slices.ContainsFunc(files, func(f manifest.File) bool {
 		return path.Dir(f.Path) == layout.TransformerFolder && layout.OfDiffusion(f.Path)
@@ -40,7 +40,8 @@ func isDiffusion(files []manifest.File) bool {
 
 func isTower(files []manifest.File) bool { return towerWeights(files) != nil }
 
-// towerWeights returns none for a model, which may keep a second copy of its tower under such a name.
+// towerWeights returns the weights of a standalone vision tower. It returns none for a whole model, which
+// may keep a second copy of its tower under such a name.
 func towerWeights(files []manifest.File) (weights []manifest.File) {
 	for _, f := range files {
 		if layout.Weights.Match(f.Path) || layout.Vocabulary.Match(f.Path) || layout.OfDiffusion(f.Path) {

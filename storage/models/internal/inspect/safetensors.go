@@ -44,13 +44,13 @@ func readHeader(src Source, f manifest.File) ([]byte, error) {
 	}
 	text, err := src.ReadAt(f.Path, prefixBytes, length)
 	header := slices.Concat(prefix, text)
-	if err == nil && src.Cache != nil && json.Valid(text) { // A garbled reply must not outlast its cause.
+	if err == nil && src.Cache != nil && json.Valid(text) { // Caching a garbled reply would make the failure permanent.
 		src.Cache.put(key, header)
 	}
 	return header, err
 }
 
-// readTensors lists the tensors of a safetensors file. It refuses a file that is too short for them.
+// readTensors lists the tensors of a safetensors file. It fails if the file is too short for them.
 func readTensors(src Source, f manifest.File) (map[string]tensor, error) {
 	header, err := readHeader(src, f)
 	if err != nil {

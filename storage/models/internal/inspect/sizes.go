@@ -14,7 +14,7 @@ var (
 	expertTensor = regexp.MustCompile(`\.(switch_mlp|switch_glu|experts)\.`)
 )
 
-// A weightSizes sorts the bytes of the weight files by what they are for.
+// weightSizes sums the bytes of a model's tensors by role.
 type weightSizes struct {
 	edges, head, experts, tower int64
 	byLayer                     map[int]int64
@@ -65,12 +65,12 @@ func (t *weightSizes) dtype() (dtype cluster.DType) {
 	return dtype
 }
 
-// fillCard says on a card where its bytes are.
+// fillCard sets a card's breakdown of weight bytes.
 func (t *weightSizes) fillCard(card *cluster.Card, config modelConfig) {
 	if card.EdgeBytes = t.edges; t.head > 0 {
 		card.LookupBytes = t.edges - t.head
 	}
-	// Rank 0 holds a tower, and no token reads it.
+	// Rank 0 holds the vision tower, which a decode step does not read.
 	if card.Kind == cluster.MultimodalModel {
 		card.EdgeBytes, card.LookupBytes = card.EdgeBytes+t.tower, card.LookupBytes+t.tower
 	}

@@ -26,7 +26,7 @@ type Source struct {
 	Cache *HeaderCache
 }
 
-// Folder reads a folder, and in place of a weight file that is not there, its header.
+// Folder returns the source for a folder. If a weight file is absent, reads go to its stored header.
 func Folder(dir string, id cluster.ModelID, files []manifest.File) Source {
 	return Source{ID: id, Files: files, ReadAt: func(path string, offset, length int64) ([]byte, error) {
 		f, err := os.Open(filepath.Join(dir, path))
@@ -69,8 +69,8 @@ func (s Source) readJSON(name string, into any) error {
 	return nil
 }
 
-// plainUTF8 undoes what editors and shells on Windows do to a file: a byte-order mark, or UTF-16.
-// The runner's folder.py does the same.
+// plainUTF8 strips a byte order mark and converts UTF-16, which Windows tools write. The runner's folder.py
+// does the same.
 func plainUTF8(data []byte) []byte {
 	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data) // It replaces bad UTF-16, and never fails.
 	return text

@@ -8,8 +8,8 @@ import (
 	"exo/core/cluster"
 )
 
-// cuts returns the layers at which a pipeline stage other than the first may begin. Gemma 4's last
-// layers use the keys and values of the last earlier layer of their kind, and must stay with it.
+// cuts returns the layers at which a pipeline stage other than the first may begin. Gemma 4's last layers
+// share the KV cache of the last earlier layer of their type, and must stay on its stage.
 func (c modelConfig) cuts() (cuts []int) {
 	layers := min(c.count(layerKeys...), cluster.MaxLayers)
 	last := layers - 1
@@ -32,8 +32,8 @@ func (c modelConfig) cuts() (cuts []int) {
 	return cuts
 }
 
-// dimensions returns the sizes that the runner divides in a tensor split, as its table in
-// exo_runner/engines/mlx/divisions.py has them. A cut through a projection's inputs must spare their groups.
+// dimensions returns the sizes that tensor parallelism divides, matching the table in
+// exo_runner/engines/mlx/divisions.py. A split of a projection's inputs must not cut a quantization group.
 func (c modelConfig) dimensions() (found []cluster.Dimension) {
 	add := func(name string, size, group int, rule cluster.Rule) {
 		if size%group != 0 {
@@ -73,7 +73,7 @@ func (c modelConfig) dimensions() (found []cluster.Dimension) {
 	return found
 }
 
-// largestGroup returns the most inputs that any matrix quantizes together: 1 if none is quantized.
+// largestGroup returns the largest quantization group size of any matrix, or 1 if none is quantized.
 func (c modelConfig) largestGroup() int {
 	largest := 1
 	var search func(modelConfig)
@@ -85,7 +85,7 @@ func (c modelConfig) largestGroup() int {
 	}
 	search(c.object("quantization"))
 	if foreign := c.object("quantization_config"); largest == 1 && foreign != nil {
-		largest = 32 // As in the microscaling formats, whose configurations do not say so.
+		largest = 32 // The group size of MX formats, whose configurations omit it.
 		search(foreign)
 	}
 	return largest

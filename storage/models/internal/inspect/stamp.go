@@ -15,8 +15,8 @@ const (
 	sampleBytes  = 512
 )
 
-// Stamp digests the weight files' names and sizes, and the middles of tensors from all over
-// them. Training changes every number of the tensors that it touches, and hashing all would take minutes.
+// Stamp fingerprints the weights: the files' names and sizes, and samples from the middle of evenly spread
+// tensors. Samples suffice because training changes a whole tensor, and a full hash would take minutes.
 func Stamp(src Source) (string, error) {
 	weights, err := findWeights(src)
 	if err != nil {

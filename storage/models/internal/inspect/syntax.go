@@ -27,7 +27,8 @@ var templateToken = regexp.MustCompile(`(?s)\{#.*?#\}|\{%[-+]?\s*raw\s*[-+]?%\}.
 
 const insideTag = `(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[^"'])*?`
 
-// TemplateTruncated reports whether a Jinja template stops inside a tag or a block, as no working edit does.
+// TemplateTruncated reports whether a Jinja template ends inside a tag or a block, which no valid edit
+// does.
 func TemplateTruncated(template []byte) bool {
 	open := 0
 	for _, token := range templateToken.FindAllSubmatch(plainUTF8(template), -1) {

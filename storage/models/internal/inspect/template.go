@@ -12,11 +12,12 @@ const (
 	maxTemplateBytes = 4 << 20
 )
 
-// The runner's template.py has the same signs. The last names a template that is written in Python.
+// reasoningMarkers match those in the runner's template.py. The last names a template that is written in
+// Python.
 var reasoningMarkers = regexp.MustCompile(`think>|THINK]|enable_thinking|reasoning_content|reasoning_effort|deepseek_v32`)
 
-// thinks reports whether the chat template knows of reasoning. It reads one file. The vocabulary
-// would not tell, since models that never reason have the markers too.
+// thinks reports whether the chat template supports reasoning. The vocabulary is no guide, since models
+// that never reason have the same special tokens.
 func thinks(src Source) (bool, error) {
 	f, alone := src.find(templateFile)
 	if !alone {

@@ -31,12 +31,12 @@ func describeTower(src Source) (cluster.Card, error) {
 	return cluster.Card{Model: src.ID, Revision: src.Revision, Bytes: manifest.TotalSize(weights), Kind: cluster.VisionTower}, nil
 }
 
-// visionTypes are those whose towers the runner knows. Its vision/families.py has the same.
+// visionTypes are the model types whose vision towers the runner supports, as in its vision/families.py.
 var visionTypes = []string{"qwen3_vl", "qwen3_vl_moe", "qwen3_5", "qwen3_5_moe", "gemma4", "kimi_k25", "idefics3", "smolvlm"}
 
 var towerTensor = regexp.MustCompile(`(^|\.)(vision_tower|vision_model|visual|embed_vision|connector|mm_projector|multi_modal_projector)\.`)
 
-// hasVisionTower is false of the many conversions that keep a model's configuration and drop its tower.
+// hasVisionTower checks the weights too, since many conversions keep vision_config but drop the tower.
 func (c modelConfig) hasVisionTower(t weightSizes) bool {
 	return t.tower > 0 && c.object("vision_config") != nil && slices.Contains(visionTypes, c.text("model_type"))
 }

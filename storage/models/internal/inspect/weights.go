@@ -21,7 +21,7 @@ var (
 	floatTypes = map[string]cluster.DType{"F32": cluster.Float32, "F16": cluster.Float16, "BF16": cluster.BFloat16}
 )
 
-// isEdge reports whether a tensor belongs to the language model's embedding or head.
+// isEdge reports whether a tensor belongs to the language model's embedding or LM head.
 func isEdge(name string) bool { return edgeTensor.MatchString(name) && !innerTensor.MatchString(name) }
 
 // findWeights returns a model's weight files, or says which one is missing.
@@ -73,12 +73,12 @@ func readIndex(src Source) (map[string]bool, error) {
 	return shards, err
 }
 
-// impliedShards stands in for an index: a file named "2-of-3" implies the other two.
+// impliedShards infers an index from file names: "2-of-3" implies the other two.
 func impliedShards(present []manifest.File) map[string]bool {
 	shards := map[string]bool{}
 	for _, f := range present {
 		shards[f.Path] = true
-		// Asking only for the next is enough, since the numbers go round.
+		// Each file requires only its successor, cyclically, which covers them all.
 		if parts := shardName.FindStringSubmatch(f.Path); parts != nil {
 			number, _ := strconv.Atoi(parts[2])
 			count, _ := strconv.Atoi(parts[4])

@@ -16,17 +16,17 @@ import (
 	"exo/storage/models/internal/manifest"
 )
 
-// A result is the outcome of reading a file. It holds for as long as the file's state stays the same.
+// A result is the outcome of verifying a file. It is valid while the file's state stays the same.
 type result struct {
 	State string `json:"state"`
-	// Damage is empty for a sound file.
+	// Damage is empty for an intact file.
 	Damage string `json:"damage,omitempty"`
 	// at is zero for a result of an earlier process.
 	at time.Time
 }
 
-// StateOf changes with any write to a file. Unlike the other date, that of the last change of status
-// cannot be set back.
+// StateOf returns a string that changes with any write to a file. It includes the ctime, which unlike the
+// mtime cannot be set back.
 func StateOf(f manifest.File, dir string) (state string, size int64, exists bool) {
 	var stat unix.Stat_t
 	if unix.Stat(f.In(dir), &stat) != nil || stat.Mode&unix.S_IFMT != unix.S_IFREG {
@@ -35,11 +35,11 @@ func StateOf(f manifest.File, dir string) (state string, size int64, exists bool
 	return fmt.Sprint(stat.Size, stat.Mtim.Nano(), stat.Ctim.Nano(), " ", f.Hash), stat.Size, true
 }
 
-// verdicts are kept outside the models' folders, which may be read-only or shared. They are a cache:
-// losing one costs the reading of a file.
+// A hashCache stores results outside the model folders, which may be read-only or shared. Losing one only
+// costs hashing a file again.
 type hashCache struct {
 	dir string // Empty keeps them in memory only.
-	// changes counts the files that were found damaged, or sound after all.
+	// changes counts the times that a file was found damaged, or intact again.
 	changes atomic.Int64
 
 	mu      sync.Mutex
@@ -50,7 +50,7 @@ func (c *hashCache) fileOf(folder string) string {
 	return filepath.Join(c.dir, fmt.Sprintf("%.8x.json", sha256.Sum256([]byte(folder))))
 }
 
-// of needs the lock.
+// of returns a folder's results, loading them if need be. The caller holds the lock.
 func (c *hashCache) of(folder string) map[string]result {
 	if c.folders[folder] == nil {
 		var saved map[string]result
@@ -70,7 +70,7 @@ func (c *hashCache) get(folder, path string) result {
 	return c.of(folder)[path]
 }
 
-// set reports whether the result has turned.
+// set stores a result, and reports whether the damage has changed.
 func (c *hashCache) set(folder, path string, next result) (changed bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

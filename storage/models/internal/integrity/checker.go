@@ -40,10 +40,10 @@ func (c *Checker) Changes() int64 { return c.cache.changes.Load() }
 // Forget drops the results for a folder.
 func (c *Checker) Forget(dir string) { c.cache.forget(dir) }
 
-// Damaged has a value whenever a file has been found damaged since the last was taken.
+// Damaged receives a value after a file has been found damaged.
 func (c *Checker) Damaged() <-chan struct{} { return c.damaged }
 
-// VerifyAll is verify for so many files at once. It fails with the damage that is known after that.
+// VerifyAll verifies files, most at a time, and fails if any is known to be damaged afterwards.
 func (c *Checker) VerifyAll(ctx context.Context, dir string, files []manifest.File, since time.Time, most int) error {
 	var group errgroup.Group
 	group.SetLimit(most)
@@ -57,8 +57,8 @@ func (c *Checker) VerifyAll(ctx context.Context, dir string, files []manifest.Fi
 	return context.Cause(ctx)
 }
 
-// Verify reads a file unless it has a result that still holds, and that is no older than since. It
-// shows work all that it reads.
+// Verify checks a file, unless it has a valid result that is no older than since. It copies what it hashes
+// to progress.
 func (c *Checker) Verify(ctx context.Context, dir string, f manifest.File, since time.Time, progress io.Writer) {
 	cached := func(state string) bool {
 		last := c.cache.get(dir, f.Path)
@@ -78,7 +78,7 @@ func (c *Checker) Verify(ctx context.Context, dir string, f manifest.File, since
 	if errors.Is(err, syscall.EIO) {
 		damage, err = "the disk cannot read it", nil
 	}
-	// Any other failure says nothing against the file, and the runner will meet it too.
+	// Other errors are not damage, and the runner will report them.
 	if err == nil && c.cache.set(dir, f.Path, result{state, damage, time.Now()}) && damage != "" {
 		select {
 		case c.damaged <- struct{}{}:
@@ -87,7 +87,8 @@ func (c *Checker) Verify(ctx context.Context, dir string, f manifest.File, since
 	}
 }
 
-// findDamage returns what is wrong with a file. People edit settings, so those need only be well-formed.
+// findDamage returns what is wrong with a file. Users may edit settings files, so those need only be
+// well-formed.
 func (c *Checker) findDamage(ctx context.Context, dir string, f manifest.File, size int64, progress io.Writer) (damage string, err error) {
 	if f.Hash != "" && size == f.Size {
 		if intact, err := f.MatchesHash(ctx, f.In(dir), progress); intact || err != nil {
@@ -103,13 +104,14 @@ func (c *Checker) findDamage(ctx context.Context, dir string, f manifest.File, s
 		return "it is empty", nil
 	}
 	if damage, err = malformed(f, dir, size); damage == "" && err == nil && f.Hash != "" {
-		// Damage that leaves a file well-formed looks the same.
+		// An edit is indistinguishable from damage that leaves the file well-formed.
 		c.log.Warn(f.In(dir) + ` is not as it was downloaded, and is taken for an edit. If it is none, delete it and run "exo pull"`)
 	}
 	return damage, err
 }
 
-// malformed judges a template only if it is known to have changed, since it reads Jinja but roughly.
+// malformed checks a file's syntax. It checks a template only if its hash has failed, since the Jinja check
+// is approximate.
 func malformed(f manifest.File, dir string, size int64) (damage string, err error) {
 	changedTemplate := strings.HasSuffix(f.Path, ".jinja") && f.Hash != ""
 	if (!changedTemplate && !strings.HasSuffix(f.Path, ".json")) || size > layout.MaxMetadataBytes {
@@ -130,14 +132,14 @@ func malformed(f manifest.File, dir string, size int64) (damage string, err erro
 	return "", nil
 }
 
-// Trust records that a file has just been checked on its way into the folder.
+// Trust records a file as intact, because the caller has just checked its hash.
 func (c *Checker) Trust(dir string, f manifest.File) {
 	if state, _, exists := StateOf(f, dir); exists {
 		c.cache.set(dir, f.Path, result{State: state, at: time.Now()})
 	}
 }
 
-// DamageOf returns what is known to be wrong with a file as it is now. It reads nothing.
+// DamageOf returns the known damage of a file in its current state. It does not read the file.
 func (c *Checker) DamageOf(dir string, f manifest.File) string {
 	if last := c.cache.get(dir, f.Path); last.Damage != "" {
 		if state, _, _ := StateOf(f, dir); state == last.State {
@@ -147,6 +149,7 @@ func (c *Checker) DamageOf(dir string, f manifest.File) string {
 	return ""
 }
 
+// DamageIn returns the known damage of several files, for the inventory.
 func (c *Checker) DamageIn(dir string, id cluster.ModelID, files []manifest.File) (all []cluster.Damage) {
 	for _, f := range files {
 		if reason := c.DamageOf(dir, f); reason != "" {

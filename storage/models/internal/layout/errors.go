@@ -5,8 +5,8 @@ import (
 	"fmt"
 )
 
-// ErrUnknownModel is wrapped by errors that asking again will not cure: the id is malformed, or
-// names nothing that this node can get and run.
+// ErrUnknownModel is wrapped by errors that a retry will not cure: the id is malformed, or names nothing
+// that this node can get and run.
 var ErrUnknownModel = errors.New("unknown model")
 
 // unknownError is an [ErrUnknownModel] with a message of its own.

@@ -10,8 +10,8 @@ var (
 	commitPattern = regexp.MustCompile(`^[0-9a-f]{40}$`)
 )
 
-// CheckID refuses what cannot name a repository on the hub. An id that passes names one folder
-// directly inside a root, and no other id names that folder.
+// CheckID rejects what cannot name a repository on the hub. Each valid id maps to its own folder, directly
+// inside a models directory.
 func CheckID(id string) error {
 	if !idPattern.MatchString(id) || strings.Contains(id, "--") || strings.Contains(id, "..") {
 		return Unknown("%q is not a model id: write owner/name, as in mlx-community/Qwen3-0.6B-4bit", id)

@@ -25,7 +25,7 @@ const MaxMetadataBytes = 64 << 20
 // DiffusionFolders are the subfolders of a diffusion model.
 var DiffusionFolders = []string{TransformerFolder, "vae", "text_encoder", "text_encoder_2", "tokenizer", "tokenizer_2"}
 
-// The files of a repository that MLX reads. No pattern's * matches a slash.
+// The files of a repository that MLX reads.
 var (
 	Weights         = Patterns{"model*.safetensors"}
 	Vocabulary      = Patterns{"tokenizer.json", "vocab.json", "vocab.txt", "*.model", "*.tiktoken"}
@@ -57,14 +57,15 @@ func (p Patterns) Match(name string) bool {
 	})
 }
 
-// Needed reports whether a path in a repository is of use. None that leaves the folder is.
+// Needed reports whether exo downloads a path of a repository. It is false for any path that escapes the
+// folder.
 func Needed(name string) bool {
 	return filepath.IsLocal(name) && !strings.ContainsAny(name, "\\\x00") && !ignoredPatterns.Match(name) &&
 		(Weights.Match(name) || Vocabulary.Match(name) || supportPatterns.Match(name) ||
 			TowerWeights.Match(name) || OfDiffusion(name))
 }
 
-// OfDiffusion reports whether a path is that of a file in one of an image model's folders.
+// OfDiffusion reports whether a path is a file in one of a diffusion model's subfolders.
 func OfDiffusion(name string) bool {
 	folder, rest, _ := strings.Cut(name, "/")
 	return slices.Contains(DiffusionFolders, folder) && diffusionPatterns.Match(rest) && !ignoredPatterns.Match(rest)

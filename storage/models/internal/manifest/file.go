@@ -12,7 +12,7 @@ import (
 type File struct {
 	Path string `json:"path"`
 	Size int64  `json:"size"`
-	// Hash is the SHA-256 of the content, or its SHA-1 as a Git blob, in hex. Only the hub gives it.
+	// Hash is the SHA-256 of the content, or its SHA-1 as a Git blob, in hex. It is empty if unknown.
 	Hash string `json:"hash"`
 }
 
@@ -45,7 +45,7 @@ func (f File) SizeIn(dir string) (size int64, exists bool) {
 	return info.Size(), true
 }
 
-// EditedIn returns the size of a settings file that a folder has at another size than the listed one.
+// EditedIn reports whether this is a settings file whose size in a folder differs from the listed one.
 func (f File) EditedIn(dir string) (size int64, edited bool) {
 	if !layout.Settings.Match(f.Path) {
 		return 0, false

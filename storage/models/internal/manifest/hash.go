@@ -27,7 +27,7 @@ func (f File) MatchesDigest(digest hash.Hash) bool {
 	return hex.EncodeToString(digest.Sum(nil)) == f.Hash
 }
 
-// MatchesHash shows work all that it reads.
+// MatchesHash hashes the file at path and compares. It copies what it reads to progress.
 func (f File) MatchesHash(ctx context.Context, path string, progress io.Writer) (bool, error) {
 	in, err := os.Open(path)
 	if err != nil {

@@ -7,8 +7,8 @@ import (
 	"github.com/google/renameio/v2"
 )
 
-// HeadersDir has the header of every weight file of a model. With them a shard's folder describes
-// the whole model, and the runner's folder.py makes stand-ins for the files of other ranks.
+// HeadersDir has the header of every weight file, so that a folder with one shard still describes the whole
+// model. The runner's folder.py makes stubs from them for other ranks' files.
 const HeadersDir = ".exo-headers"
 
 // WriteHeaders stores the headers in a folder.

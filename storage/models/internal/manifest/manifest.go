@@ -46,7 +46,7 @@ func Exists(dir string) bool {
 	return exists
 }
 
-// ErrNewerFormat keeps this release's hands off a folder that a later one manages.
+// ErrNewerFormat means that a later release manages the folder, so this one must not touch it.
 var ErrNewerFormat = errors.New("a newer exo downloaded it: upgrade exo, or delete the folder")
 
 // Read returns the manifest of a folder.
@@ -80,7 +80,7 @@ func (m Manifest) Write(dir string) error {
 	if err != nil {
 		return err
 	}
-	_ = folder.Sync() // Some network file systems cannot, and are otherwise fine.
+	_ = folder.Sync() // Best effort: some network file systems cannot sync a directory.
 	return folder.Close()
 }
 
@@ -106,7 +106,7 @@ func (m Manifest) FilesIn(dir string) (files []File, finished bool) {
 	return files, len(files) > 0
 }
 
-// Check refuses a peer's listing that would have this node write outside the model's folder.
+// Check rejects a peer's manifest that would make this node write outside the model's folder.
 func (m Manifest) Check() error {
 	for i, f := range m.Files {
 		if !layout.Needed(f.Path) || f.Size < 0 || (i > 0 && m.Files[i-1].Path >= f.Path) {

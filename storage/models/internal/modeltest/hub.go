@@ -102,7 +102,7 @@ func (h *Hub) Count(text string) int {
 	return len(slices.DeleteFunc(h.Requests(), func(r string) bool { return !strings.Contains(r, text) }))
 }
 
-// OnWeights has serve answer the first n requests for the weight file.
+// OnWeights routes the first n requests for the weight file to serve.
 func OnWeights(n int, serve http.HandlerFunc) Interceptor {
 	turns := make(chan struct{}, n)
 	return func(w http.ResponseWriter, r *http.Request) bool {

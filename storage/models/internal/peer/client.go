@@ -20,7 +20,7 @@ const (
 	maxReplyBytes = 4 * layout.MaxMetadataBytes
 )
 
-// A Peer puts a question to another node's [Store.Serve], and has read take the reply.
+// A Client sends a request to another node's [Server.Serve], and passes the reply to read.
 type Client func(ctx context.Context, request []byte, read func(io.Reader) error) error
 
 func (p Client) roundTrip(ctx context.Context, req request, use func(reply, io.Reader) error) error {
@@ -73,7 +73,8 @@ func (p Client) Download(ctx context.Context, card cluster.Card, f manifest.File
 	return nil
 }
 
-// asIs describes a listed file as the peer has it. A peer that does not say is held to the listing.
+// asIs returns a file's current size and hash on the peer. If the reply has no valid ones, the manifest's
+// apply.
 func (p Client) asIs(ctx context.Context, card cluster.Card, f manifest.File) (manifest.File, error) {
 	req := requestFor(card)
 	req.Path, req.AsIs = f.Path, true

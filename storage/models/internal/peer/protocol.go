@@ -7,7 +7,7 @@ import (
 	"exo/storage/models/internal/manifest"
 )
 
-// A question asks for bytes [From, To) of a file, or without a path for the model's listing.
+// A request asks for bytes [From, To) of a file or, without a path, for the model's manifest.
 type request struct {
 	Model    cluster.ModelID `json:"model"`
 	Revision string          `json:"revision"`
@@ -15,9 +15,9 @@ type request struct {
 	From     int64           `json:"from"`
 	To       int64           `json:"to"`
 	Stamp    string          `json:"stamp,omitempty"`
-	// AsIs asks how long a settings file now is, and for its hash.
+	// AsIs asks for the current size and hash of a settings file, which may have been edited.
 	AsIs bool `json:"as_is,omitempty"`
-	// Verify has the peer read its copy of the file, and fail if that is damaged.
+	// Verify asks the peer to hash its copy of the file, and to fail if that is damaged.
 	Verify bool `json:"verify,omitempty"`
 }
 
@@ -29,7 +29,7 @@ func (req request) card() cluster.Card {
 	return cluster.Card{Model: req.Model, Revision: req.Revision, Stamp: req.Stamp}
 }
 
-// A reply is followed directly by the bytes asked for. Spaces before it say that the peer is at work.
+// A reply is followed directly by the requested bytes. Spaces before it are keepalives.
 type reply struct {
 	Err      string            `json:"error"`
 	Manifest manifest.Manifest `json:"listing"`

@@ -14,9 +14,9 @@ import (
 )
 
 const (
-	// maxRequests bounds the questions that are answered at once, and with them the memory that they take.
+	// maxRequests bounds concurrent requests, and so their memory.
 	maxRequests = 8
-	// So many spaces are sent before a disk counts as hung.
+	// keepalivesPerStall is how many keepalives are sent without progress before the disk counts as hung.
 	keepalivesPerStall = 9
 	copyBufferBytes    = 256 << 10
 )
@@ -55,7 +55,7 @@ func (p *byteCounter) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
-// An response is a reply, and the bytes that follow it.
+// A response is a reply, and the bytes that follow it.
 type response struct {
 	head reply
 	body io.Reader
@@ -63,11 +63,12 @@ type response struct {
 
 func errorResponse(err error) response { return response{head: reply{Err: err.Error()}} }
 
-// Serve answers a [Peer]'s question. It gives out nothing but the files of models in its roots.
+// Serve answers one request of a [Client].
 func (s *Server) Serve(ctx context.Context, text []byte, to io.Writer) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	// A read from a hung disk cannot be interrupted, so it is left behind, and keeps its turn.
+	// A read from a hung disk cannot be interrupted, so it runs in a goroutine that may be abandoned and
+	// keeps its slot. A queued request watches the progress of all, and then its own.
 	var watched atomic.Pointer[byteCounter]
 	watched.Store(&s.served)
 	responses := make(chan response, 1)
@@ -95,7 +96,7 @@ func (s *Server) Serve(ctx context.Context, text []byte, to io.Writer) {
 	}
 }
 
-// await sends spaces, which keep a peer from taking a wait for a stall, while the work advances.
+// await waits for the response, sending keepalives for as long as the byte count from done advances.
 func (s *Server) await(ctx context.Context, responses <-chan response, done func() int64, to io.Writer) response {
 	for last, idle := done(), 0; idle < keepalivesPerStall; idle++ {
 		select {
@@ -113,15 +114,17 @@ func (s *Server) await(ctx context.Context, responses <-chan response, done func
 	return errorResponse(fmt.Errorf("its disk has given nothing for %v", s.diskStallLimit))
 }
 
-// prepare does the work before a reply, and shows work all that it reads. The caller closes the file.
+// prepare makes the response, and copies what it hashes to progress. The caller closes the file.
 func (s *Server) prepare(ctx context.Context, text []byte, progress io.Writer) (a response, in *os.File) {
 	var req request
 	err := json.Unmarshal(text, &req)
-	if err == nil && req.Path == "" {
+	switch {
+	case err != nil:
+	case req.Path == "":
 		a.head.Manifest, err = s.files.Manifest(ctx, req.card(), progress)
-	} else if err == nil && (req.From < 0 || req.To < req.From) {
+	case req.From < 0 || req.To < req.From:
 		err = fmt.Errorf("bytes %d to %d of %q are no part of a model", req.From, req.To, req.Path)
-	} else if err == nil {
+	default:
 		in, err = s.files.Open(ctx, req.card(), req.Path, req.Verify, progress)
 		a.body = io.NewSectionReader(in, req.From, req.To-req.From)
 	}

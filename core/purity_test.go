@@ -14,7 +14,7 @@ import (
 // network, the environment or a random source.
 var pureImports = []string{
 	"cmp", "crypto/sha256", "encoding/binary", "errors", "fmt", "hash/fnv", "iter", "maps", "math", "net/netip", "regexp", "slices",
-	"strconv", "strings", "time", "github.com/fxamacker/cbor/v2",
+	"sort", "strconv", "strings", "time", "github.com/fxamacker/cbor/v2",
 }
 
 // pureFunctions lists, for the packages that have impure ones too, the functions that may be called.

@@ -19,7 +19,7 @@ type Access struct {
 }
 
 // Node returns the record of the node with the given id.
-func (a Access) Node(id NodeID) (NodeRecord, bool) { return find(a.Nodes, id, NodeRecord.Key) }
+func (a Access) Node(id NodeID) (NodeRecord, bool) { return find(a.Nodes, id, (*NodeRecord).Key) }
 
 // Digest lets two nodes tell whether they hold the same records.
 func (a Access) Digest() uint64 {

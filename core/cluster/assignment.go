@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"slices"
 	"time"
 )
 
@@ -30,8 +29,13 @@ func (a Assignment) Branched() bool {
 }
 
 // Rank returns the rank that m holds, or -1.
-func (a Assignment) Rank(m Member) int {
-	return slices.IndexFunc(a.Shards, func(s Shard) bool { return s.Member == m })
+func (a *Assignment) Rank(m Member) int {
+	for rank := range a.Shards { // By index, since a shard is large and this is called in every reconcile.
+		if a.Shards[rank].Member == m {
+			return rank
+		}
+	}
+	return -1
 }
 
 // A Shard is one rank's share of a model: layers [StartLayer, EndLayer), and on rank 0 the

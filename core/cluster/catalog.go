@@ -82,7 +82,7 @@ type AddCard struct {
 
 // CustomCard returns a model's custom card, tombstones included.
 func (s State) CustomCard(model ModelID) (CustomCard, bool) {
-	return find(s.CustomCards, model, CustomCard.Key)
+	return find(s.CustomCards, model, (*CustomCard).Key)
 }
 
 // A Catalog is the catalogue entries that come with a release, sorted by id.
@@ -93,7 +93,7 @@ func (c Catalog) Find(s State, model ModelID) (CatalogEntry, bool) {
 	if custom, _ := s.CustomCard(model); custom.Entry != nil {
 		return *custom.Entry, true
 	}
-	return find(c, model, CatalogEntry.Key)
+	return find(c, model, (*CatalogEntry).Key)
 }
 
 // Restrict applies the model's catalogue entry, if any, to a card: its backends, guidance and tower.

@@ -21,7 +21,7 @@ func (l InstanceLink) Key() string { return l.ID }
 
 // InstanceLink returns the link with the given id, tombstones included.
 func (s State) InstanceLink(id string) (InstanceLink, bool) {
-	return find(s.InstanceLinks, id, InstanceLink.Key)
+	return find(s.InstanceLinks, id, (*InstanceLink).Key)
 }
 
 // LiveLinks returns the links without their deleted instances, so deleting an instance need not rewrite any

@@ -3,7 +3,7 @@ package cluster
 import (
 	"iter"
 	"slices"
-	"strings"
+	"sort"
 )
 
 // State is the replicated cluster state: the result of applying a session's log. Every list is sorted by
@@ -27,13 +27,15 @@ type State struct {
 }
 
 // Record returns the record with the given id, tombstones included.
-func (s State) Record(id InstanceID) (Record, bool) { return find(s.Records, id, Record.Key) }
+func (s State) Record(id InstanceID) (Record, bool) { return find(s.Records, id, (*Record).Key) }
 
 // Member returns the member with the given id.
-func (s State) Member(id NodeID) (Member, bool) { return find(s.Members, id, Member.Key) }
+func (s State) Member(id NodeID) (Member, bool) { return find(s.Members, id, (*Member).Key) }
 
 // Instance returns the instance with the given id.
-func (s State) Instance(id InstanceID) (Instance, bool) { return find(s.Instances, id, Instance.Key) }
+func (s State) Instance(id InstanceID) (Instance, bool) {
+	return find(s.Instances, id, (*Instance).Key)
+}
 
 // Spec returns the spec with the given id, be it a user's or one made on demand. It is nil if there
 // is none, or it was deleted.
@@ -86,9 +88,10 @@ type Log struct {
 	Entries  []Entry
 }
 
-func find[T any, K ~string](sorted []T, id K, key func(T) K) (found T, ok bool) {
-	i, ok := slices.BinarySearchFunc(sorted, id, func(t T, id K) int { return strings.Compare(string(key(t)), string(id)) })
-	if ok {
+// find searches by index, to spare copying the large items that it passes over.
+func find[T any, K ~string](sorted []T, id K, key func(*T) K) (found T, ok bool) {
+	i := sort.Search(len(sorted), func(i int) bool { return key(&sorted[i]) >= id })
+	if ok = i < len(sorted) && key(&sorted[i]) == id; ok {
 		found = sorted[i]
 	}
 	return found, ok

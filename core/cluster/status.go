@@ -39,9 +39,9 @@ type LoadRequest struct {
 
 // Runner returns the node's report on its rank of a generation.
 func (r NodeStatus) Runner(g Generation) (RunnerReport, bool) {
-	for _, report := range r.Runners {
-		if report.Assignment.Generation == g {
-			return report, true
+	for i := range r.Runners {
+		if report := &r.Runners[i]; report.Assignment.Generation == g {
+			return *report, true
 		}
 	}
 	return RunnerReport{}, false

@@ -164,11 +164,7 @@ func (j *job) acknowledge(now mono.Time, position int) []inference.Output {
 
 // Relay sends a step's output to the owners, in one message for each.
 func (h *Host) Relay(now mono.Time, g cluster.Generation, outputs []inference.Output) {
-	type batch struct {
-		owner cluster.NodeID
-		wire.Outputs
-	}
-	var batches []*batch
+	owners, batches := make([]cluster.NodeID, 0, 8), make([]*wire.Outputs, 0, 8)
 	for _, output := range outputs {
 		j := h.byAttempt[attempt{output.Request, output.Attempt}]
 		if j == nil || j.Generation != g || j.state != started {
@@ -184,14 +180,15 @@ func (h *Host) Relay(now mono.Time, g cluster.Generation, outputs []inference.Ou
 			j.state = finished
 			h.out.StatusChanged(outbox.WithNextBeat)
 		}
-		i := slices.IndexFunc(batches, func(b *batch) bool { return b.owner == j.owner.Node })
+		i := slices.Index(owners, j.owner.Node)
 		if i < 0 {
-			i, batches = len(batches), append(batches, &batch{owner: j.owner.Node})
+			i, owners = len(owners), append(owners, j.owner.Node)
+			batches = append(batches, &wire.Outputs{})
 		}
-		batches[i].Outputs.Outputs = append(batches[i].Outputs.Outputs, output)
+		batches[i].Outputs = append(batches[i].Outputs, output)
 	}
-	for _, b := range batches {
-		h.out.Send(&b.Outputs, b.owner)
+	for i, owner := range owners {
+		h.out.Send(batches[i], owner)
 	}
 }
 
@@ -261,6 +258,11 @@ func (h *Host) Requests(g cluster.Generation) []inference.RequestID {
 		}
 	}
 	return requests
+}
+
+// HasJobs reports whether a generation's runner holds any.
+func (h *Host) HasJobs(g cluster.Generation) bool {
+	return slices.ContainsFunc(h.jobs, func(j *job) bool { return j.state == started && j.Generation == g })
 }
 
 // Prefixes returns hashes of the prompts that a generation's runner has prefilled lately, and so has

@@ -18,8 +18,7 @@ const (
 
 // checkKind returns why a request does not suit its model's kind, such as a chat with a diffusion model, or
 // else nothing. Checking here avoids loading gigabytes first.
-func (o *Owner) checkKind(r *request, state cluster.State, settled bool) string {
-	card, stored := o.peers.StoredCard(state, r.Model)
+func (o *Owner) checkKind(r *request, card cluster.Card, stored bool, state cluster.State, settled bool) string {
 	placed := false
 	for _, spec := range state.Specs() {
 		if spec.Card.Model == r.Model {

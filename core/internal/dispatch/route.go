@@ -76,7 +76,8 @@ func (o *Owner) availability(r *request, state cluster.State) (p availability) {
 
 // route sends a request to an instance that is ready, or lets it wait, or refuses it.
 func (o *Owner) route(now mono.Time, r *request, state cluster.State, settled bool) {
-	if reason := o.checkKind(r, state, settled); reason != "" {
+	card, stored := o.peers.StoredCard(state, r.Model)
+	if reason := o.checkKind(r, card, stored, state, settled); reason != "" {
 		o.refuse(r, cluster.Invalid, reason)
 		return
 	}
@@ -85,7 +86,6 @@ func (o *Owner) route(now mono.Time, r *request, state cluster.State, settled bo
 		o.refuse(r, cluster.Invalid, reason)
 		return
 	}
-	_, stored := o.peers.StoredCard(state, r.Model)
 	r.needsInstance = p.instances == 0 && stored
 	r.onDemand = r.needsInstance || p.onDemand
 

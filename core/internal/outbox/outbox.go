@@ -38,7 +38,7 @@ func New(self cluster.NodeID) *Outbox { return &Outbox{self: self, wake: mono.Ne
 // Emit adds an effect.
 func (o *Outbox) Emit(e effect.Effect) {
 	if o.effects == nil {
-		o.effects = make([]effect.Effect, 0, 8) // Most steps then allocate once.
+		o.effects = make([]effect.Effect, 0, 4) // Most steps then allocate once.
 	}
 	o.effects = append(o.effects, e)
 }

@@ -105,7 +105,11 @@ func bruteForce(r Request, nodes []Node) []time.Duration {
 }
 
 func TestAgainstBruteForce(t *testing.T) {
-	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "1000"} {
+	checks := "1000"
+	if testing.Short() {
+		checks = "5000" // Rapid then runs a fifth of them.
+	}
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": checks} {
 		if err := flag.Set(name, value); err != nil {
 			t.Fatal(err)
 		}

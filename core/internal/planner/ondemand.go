@@ -58,15 +58,16 @@ func (p *Planner) reconcileOnDemandInstance(now mono.Time, instance cluster.Inst
 		p.unload(instance, reason)
 		return
 	}
-	onDemand := *instance.OnDemand
-	if keepAlive, requested := p.keepAliveFor(onDemand.Spec.Card.Model); requested && keepAlive != onDemand.KeepAlive {
-		onDemand.KeepAlive, instance.OnDemand = keepAlive, &onDemand
+	spec := &instance.OnDemand.Spec
+	if keepAlive, requested := p.keepAliveFor(spec.Card.Model); requested && keepAlive != instance.OnDemand.KeepAlive {
+		instance.OnDemand = new(*instance.OnDemand)
+		instance.OnDemand.KeepAlive = keepAlive
 		p.log.Append(cluster.Entry{Instance: new(instance)})
 	}
 	if instance.Assignment != nil {
-		p.reconcileAssigned(now, instance, &onDemand.Spec)
+		p.reconcileAssigned(now, instance, spec)
 	} else if !instance.Parked {
-		p.reconcileUnassigned(now, instance, &onDemand.Spec)
+		p.reconcileUnassigned(now, instance, spec)
 	}
 }
 

@@ -83,7 +83,9 @@ func (w *Worker) Reconcile(now mono.Time, state cluster.State) {
 		return unwanted
 	})
 	for _, instance := range state.Instances {
-		w.take(instance.Assignment, state.Spec(instance.ID))
+		if a := instance.Assignment; a != nil && a.Rank(w.peers.Self.Member) >= 0 && !w.has(a.Generation) {
+			w.add(a, state.Spec(instance.ID))
+		}
 	}
 	for _, r := range w.ranks {
 		if r.Phase != cluster.Failed {
@@ -102,25 +104,28 @@ func wanted(state cluster.State, a cluster.Assignment) bool {
 		(!decided || (instance.Assignment != nil && instance.Assignment.Generation == a.Generation))
 }
 
-func (w *Worker) take(a *cluster.Assignment, spec *cluster.InstanceSpec) {
-	if a == nil || spec == nil || slices.ContainsFunc(w.ranks, func(r *rank) bool { return r.Assignment.Generation == a.Generation }) {
+func (w *Worker) has(g cluster.Generation) bool {
+	return slices.ContainsFunc(w.ranks, func(r *rank) bool { return r.Assignment.Generation == g })
+}
+
+func (w *Worker) add(a *cluster.Assignment, spec *cluster.InstanceSpec) {
+	if spec == nil {
 		return
 	}
-	if index := a.Rank(w.peers.Self.Member); index >= 0 {
-		r := &rank{RunnerReport: cluster.RunnerReport{Assignment: *a, Open: w.trustsNetwork}, index: index, card: spec.Card}
-		r.card.ContextLength = spec.ContextLimit()
-		r.models = []model{{card: spec.Card, share: shareOf(*a, index, spec.Card)}}
-		for _, card := range []*cluster.Card{spec.Draft, spec.Card.Tower} {
-			if index == 0 && card != nil {
-				r.models = append(r.models, model{card: *card, share: cluster.WholeModel})
-			}
+	index := a.Rank(w.peers.Self.Member)
+	r := &rank{RunnerReport: cluster.RunnerReport{Assignment: *a, Open: w.trustsNetwork}, index: index, card: spec.Card}
+	r.card.ContextLength = spec.ContextLimit()
+	r.models = []model{{card: spec.Card, share: shareOf(*a, index, spec.Card)}}
+	for _, card := range []*cluster.Card{spec.Draft, spec.Card.Tower} {
+		if index == 0 && card != nil {
+			r.models = append(r.models, model{card: *card, share: cluster.WholeModel})
 		}
-		if index == 0 && len(a.Shards) > 1 {
-			r.Secret = fmt.Sprintf("%x", sha256.Sum256([]byte(fmt.Sprintf("runners %#v %s", a.Generation, w.entropy))))
-		}
-		w.ranks = append(w.ranks, r)
-		w.enter(r, cluster.Preparing)
 	}
+	if index == 0 && len(a.Shards) > 1 {
+		r.Secret = fmt.Sprintf("%x", sha256.Sum256([]byte(fmt.Sprintf("runners %#v %s", a.Generation, w.entropy))))
+	}
+	w.ranks = append(w.ranks, r)
+	w.enter(r, cluster.Preparing)
 }
 
 func (w *Worker) advance(now mono.Time, r *rank) {
@@ -169,8 +174,10 @@ func (w *Worker) advance(now mono.Time, r *rank) {
 func (w *Worker) observe(r *rank) (watchdog.Observation, *cluster.Failure) {
 	s := watchdog.Observation{Rank: r.index, Phases: make([]cluster.Phase, len(r.Assignment.Shards))}
 	for index, shard := range r.Assignment.Shards {
-		report := w.report(r)
-		if index != r.index {
+		report := r.RunnerReport
+		if index == r.index {
+			s.HasJobs = s.HasJobs || w.jobs.HasJobs(r.Assignment.Generation)
+		} else {
 			peer, alive := w.peers.Alive(shard.Member)
 			if !alive {
 				return s, &cluster.Failure{Cause: cluster.CauseNodeLost, Node: shard.Node, Detail: "the node stopped answering"}
@@ -278,18 +285,13 @@ func (w *Worker) prove(r *rank) {
 	w.out.StatusChanged(outbox.AtOnce)
 }
 
-func (w *Worker) report(r *rank) cluster.RunnerReport {
-	report := r.RunnerReport
-	report.Requests = w.jobs.Requests(r.Assignment.Generation)
-	report.Prefixes = w.jobs.Prefixes(r.Assignment.Generation)
-	return report
-}
-
 // Reports describes the ranks for this node's status.
 func (w *Worker) Reports() []cluster.RunnerReport {
-	var reports []cluster.RunnerReport
+	reports := slices.Grow([]cluster.RunnerReport(nil), len(w.ranks))
 	for _, r := range w.ranks {
-		reports = append(reports, w.report(r))
+		report, g := r.RunnerReport, r.Assignment.Generation
+		report.Requests, report.Prefixes = w.jobs.Requests(g), w.jobs.Prefixes(g)
+		reports = append(reports, report)
 	}
 	return reports
 }

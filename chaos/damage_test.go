@@ -45,12 +45,12 @@ func TestDamagedModelFilesAreNamedAndRepairedButNeverServed(t *testing.T) {
 	}
 	pull()
 
-	t.Log("a request has the weights mended from the hub")
+	t.Log("a request has the weights repaired from the hub")
 	flipBit(t, online)
 	wantSense(t, online)
 	online.AwaitLog(`model.safetensors is damaged: it does not match its hash`)
 
-	t.Log("a pull has another node's copy mended from its peer")
+	t.Log("a pull has another node's copy repaired from its peer")
 	offline := c.Start("offline", rig.Downloading(), rig.Env("EXO_OFFLINE", "true"))
 	c.Settle()
 	_, err = online.API.Send(http.MethodPost, "/download/start", fmt.Appendf(nil,
@@ -81,7 +81,7 @@ func TestDamagedModelFilesAreNamedAndRepairedButNeverServed(t *testing.T) {
 		t.Error("a runner was started on the damaged folder")
 	}
 
-	t.Log("the node mends it by itself once a peer has the file")
+	t.Log("the node repairs it by itself once a peer has the file")
 	online.Start()
 	offline.AwaitLog(`has a sound tokenizer_config.json`)
 }

@@ -97,8 +97,8 @@ func TestDashboardLeadsFromAnEmptyKeyedClusterToAnAnswer(t *testing.T) {
 	page.See("#sign-in-problem", "not an API key")
 	page.Type("[name=key]", key.API+"\r")
 	page.See("h1", "Welcome")
-	if refusals := page.Complaints(); len(refusals) != 1 || !strings.Contains(refusals[0], "401") {
-		t.Errorf("the console has %q", refusals)
+	if complaints := page.Complaints(); len(complaints) != 1 || !strings.Contains(complaints[0], "401") {
+		t.Errorf("the console has %q", complaints)
 	}
 
 	page.Click(".pick", "Quickest start.*SmolLM2 135M.*to download")

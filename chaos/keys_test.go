@@ -22,7 +22,7 @@ import (
 
 func wantError(t *testing.T, err error, status int, words string) {
 	t.Helper()
-	if refusal, ok := errors.AsType[*api.StatusError](err); !ok || refusal.Status != status || !strings.Contains(refusal.Body, words) {
+	if failed, ok := errors.AsType[*api.StatusError](err); !ok || failed.Status != status || !strings.Contains(failed.Body, words) {
 		t.Fatalf("got %v, want %d with %q", err, status, words)
 	}
 }

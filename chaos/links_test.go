@@ -43,7 +43,7 @@ func TestAPromptPrefilledByAnotherSplitGivesTheSameText(t *testing.T) {
 
 	rig.Check(t, a.Ask(longCount()).Differs(local))
 	if sent, failed := d.Metric("exo_delegated_prefills_total"), d.Metric("exo_delegated_prefill_failures_total"); sent != 1 || failed != 0 {
-		t.Fatalf("%v prompts were delegated, and %v of them in vain", sent, failed)
+		t.Fatalf("%v prompts were prefilled remotely, and %v fell back", sent, failed)
 	}
 
 	before := a.State().Instances["reader"].Ranks[0].Progress

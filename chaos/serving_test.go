@@ -69,7 +69,7 @@ func TestInvalidInputIsRefusedAndHarmsNothing(t *testing.T) {
 		{place, `{"model_id": "` + rig.Model + `", "min_nodes": 2}`, "2 nodes"},
 	} {
 		_, err := n.API.Send(http.MethodPost, bad.path, []byte(bad.body))
-		if refusal, ok := errors.AsType[*api.StatusError](err); !ok || refusal.Status/100 != 4 || !strings.Contains(refusal.Body, bad.names) {
+		if failed, ok := errors.AsType[*api.StatusError](err); !ok || failed.Status/100 != 4 || !strings.Contains(failed.Body, bad.names) {
 			t.Errorf("%s %.150s\n got %v\nwant a 4xx that names %s", bad.path, bad.body, err, bad.names)
 		}
 	}

@@ -25,7 +25,7 @@ func TestAKeyedClusterServesOnDemandAndKeepsItsSecrets(t *testing.T) {
 	stranger := front.API
 	stranger.Key = canary
 	_, err := stranger.Place(api.Placement{Model: rig.Model, MinNodes: 1})
-	if refusal, ok := errors.AsType[*api.StatusError](err); !ok || refusal.Status != http.StatusUnauthorized || len(front.State().Instances) > 0 {
+	if failed, ok := errors.AsType[*api.StatusError](err); !ok || failed.Status != http.StatusUnauthorized || len(front.State().Instances) > 0 {
 		t.Fatalf("with a wrong key, placing gives %v, and the state is %+v", err, front.State())
 	}
 

@@ -28,7 +28,7 @@ func TestSpecsOutliveAPowerCutAndDeletedOnesStayDeleted(t *testing.T) {
 
 	early.Want(cluster.NotFound)
 	if condition := nodes[0].View().Condition(kept); condition != core.Ready {
-		t.Fatalf("the wish is %s", condition)
+		t.Fatalf("the spec is %s", condition)
 	}
 }
 

@@ -126,7 +126,7 @@ func TestBothSidesOfASplitServeAndDeletionWins(t *testing.T) {
 	b.Get(doomed).Want(cluster.NotFound)
 	b.Get(kept).WantDone()
 	if runners := len(a.Runners()) + len(b.Runners()); runners != 1 {
-		t.Fatalf("%d runners serve one wish", runners)
+		t.Fatalf("%d runners serve one spec", runners)
 	}
 }
 

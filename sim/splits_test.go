@@ -24,7 +24,7 @@ func assignmentOf(via *world.Node, id cluster.InstanceID) cluster.Assignment {
 func wantError(t *testing.T, call *world.Call, code cluster.ErrorCode, text string) {
 	t.Helper()
 	if reason := call.Want(code).Err.Reason; !strings.Contains(reason, text) {
-		t.Errorf("the refusal is %q, and lacks %q", reason, text)
+		t.Errorf("the error is %q, and lacks %q", reason, text)
 	}
 }
 
@@ -109,7 +109,7 @@ func TestAnIllegalTensorSplitIsRefusedBeforeAnyDownload(t *testing.T) {
 	a := w.Cluster("a", "b", "c")[0]
 	wantError(t, a.PlaceWith(tiny, 3, byTensor), cluster.NoFit, "has 8 attention heads, which 3 nodes cannot share")
 	if w.Run(time.Second); len(a.View().State.Records) > 0 || a.Fetches() > 0 {
-		t.Error("the refusal left something behind")
+		t.Error("the error left something behind")
 	}
 }
 

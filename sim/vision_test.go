@@ -78,7 +78,7 @@ func TestAnImageDoesNotWaitForATextModelToBeReady(t *testing.T) {
 
 	wantUnseen(t, w, show(node, tiny), "reads only text")
 	if node.View().Condition(id) == core.Ready {
-		t.Fatal("the refusal came only once the instance was ready")
+		t.Fatal("the error came only once the instance was ready")
 	}
 }
 

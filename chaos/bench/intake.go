@@ -49,7 +49,7 @@ func measureIntake(b *bench) {
 		// A chat may be refused by its size alone, but a count has to tokenize it.
 		record("a 1 MB prompt", func() {
 			_, err := n.API.Complete(long)
-			if refusal, ok := errors.AsType[*api.StatusError](err); !ok || !strings.Contains(refusal.Body, "context_length_exceeded") {
+			if failed, ok := errors.AsType[*api.StatusError](err); !ok || !strings.Contains(failed.Body, "context_length_exceeded") {
 				b.Fatalf("a prompt beyond the context gives %v", err)
 			}
 			if tokens, err := n.API.CountTokens(long); err != nil || tokens < promptBytes/8 {

@@ -189,23 +189,23 @@ type EventKind string
 
 // The kinds of Event.
 const (
-	EventPeer            EventKind = "peer"       // A peer was linked or lost.
-	EventAccess          EventKind = "access"     // Who may join or call has changed, or a code was tried.
-	EventElection        EventKind = "election"   // The node began to lead or to follow.
-	EventMembership      EventKind = "membership" // The master admitted or removed a member.
-	EventPlacement       EventKind = "placement"  // The master assigned, kept or parked an instance.
-	EventUnload          EventKind = "unload"     // The master ended an on-demand instance.
-	EventReady           EventKind = "ready"      // A runner of this node can serve.
-	EventRunnerFailed    EventKind = "verdict"    // A runner of this node has failed.
-	EventRecovery        EventKind = "recovery"   // The master saw a failed instance serve again.
-	EventResume          EventKind = "resume"     // A request was sent again.
-	EventRemotePrefill   EventKind = "delegated"  // A prompt went to a linked instance.
-	EventPrefillFallback EventKind = "taken_back" // A remote prefill failed, and is done locally.
-	EventTransfer        EventKind = "transfer"   // A source of a model's files has failed.
-	EventDamage          EventKind = "damage"     // A file of a model on this node is damaged, or is sound again.
-	EventUnreadable      EventKind = "unreadable" // A message was dropped.
-	EventDisk            EventKind = "disk"       // The event log could not be written.
-	EventPaused          EventKind = "overslept"  // The node was woken late.
+	EventPeer            EventKind = "peer"             // A peer was linked or lost.
+	EventAccess          EventKind = "access"           // Who may join or call has changed, or a code was tried.
+	EventElection        EventKind = "election"         // The node began to lead or to follow.
+	EventMembership      EventKind = "membership"       // The master admitted or removed a member.
+	EventPlacement       EventKind = "placement"        // The master assigned, kept or parked an instance.
+	EventUnload          EventKind = "unload"           // The master ended an on-demand instance.
+	EventReady           EventKind = "ready"            // A runner of this node can serve.
+	EventRunnerFailed    EventKind = "runner_failed"    // A runner of this node has failed.
+	EventRecovery        EventKind = "recovery"         // The master saw a failed instance serve again.
+	EventResume          EventKind = "resume"           // A request was sent again.
+	EventRemotePrefill   EventKind = "remote_prefill"   // A prompt went to a linked instance.
+	EventPrefillFallback EventKind = "prefill_fallback" // A remote prefill failed, and is done locally.
+	EventTransfer        EventKind = "transfer"         // A source of a model's files has failed.
+	EventDamage          EventKind = "damage"           // A file of a model on this node is damaged, or is sound again.
+	EventUnreadable      EventKind = "unreadable"       // A message was dropped.
+	EventDisk            EventKind = "disk"             // The event log could not be written.
+	EventPaused          EventKind = "paused"           // The node was woken late.
 )
 
 func (Send) effect()             {}

@@ -14,7 +14,7 @@ type Job struct {
 	Replay []int32 `cbor:"4,keyasint,omitempty" json:"replay,omitempty"`
 	// AllowRemotePrefill lets the runner ask for a long prompt to be prefilled by a linked instance. Rank
 	// 0's node sets it.
-	AllowRemotePrefill bool `cbor:"-" json:"may_delegate,omitempty"`
+	AllowRemotePrefill bool `cbor:"-" json:"may_prefill_remotely,omitempty"`
 }
 
 // An Output is all that one step of a runner produced for one job, and is accepted or dropped as a unit. It
@@ -89,7 +89,7 @@ type Finish struct {
 	Overloaded bool `cbor:"16,keyasint,omitempty" json:"overloaded,omitempty"`
 
 	// RemotePrefillTokens of the prompt were prefilled by a linked instance.
-	RemotePrefillTokens int `cbor:"20,keyasint,omitempty" json:"delegated_tokens,omitempty"`
+	RemotePrefillTokens int `cbor:"20,keyasint,omitempty" json:"remote_tokens,omitempty"`
 }
 
 // FinishReason says why a runner ended a job.

@@ -54,9 +54,9 @@ type Prompt struct {
 	Caller string `cbor:"32,keyasint,omitempty" json:"caller,omitempty"`
 	Group  string `cbor:"33,keyasint,omitempty" json:"group,omitempty"`
 
-	ImageRequest *ImageRequest `cbor:"26,keyasint,omitempty" json:"drawing,omitempty"`
+	ImageRequest *ImageRequest `cbor:"26,keyasint,omitempty" json:"image_request,omitempty"`
 	// KVTransfer is for the task PrefillOnly.
-	KVTransfer *KVTransfer `cbor:"30,keyasint,omitempty" json:"delivery,omitempty"`
+	KVTransfer *KVTransfer `cbor:"30,keyasint,omitempty" json:"kv_destination,omitempty"`
 }
 
 // A Task is what a runner is to do with a prompt.

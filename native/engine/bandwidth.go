@@ -19,7 +19,7 @@ func (e *Engine) Bandwidth(ctx context.Context) (int64, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, bandwidthLimit)
 	defer cancel()
-	output, err := run(ctx, e.module("exo_runner.engines.mlx.gauge", e.device()))
+	output, err := run(ctx, e.module("exo_runner.engines.mlx.bandwidth", e.device()))
 	if err != nil {
 		return 0, err
 	}

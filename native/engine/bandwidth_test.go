@@ -20,7 +20,7 @@ def timed(*arrays):
         assert arrays[0].sum().item() == (1 << 24) / 4, "not every weight was read"
         now += next(passes)
 mx.eval, time.perf_counter = timed, lambda: now
-runpy.run_module("exo_runner.engines.mlx.gauge", run_name="__main__")
+runpy.run_module("exo_runner.engines.mlx.bandwidth", run_name="__main__")
 `
 
 func TestMLXBandwidthIsTheBytesOfTheFastestPass(t *testing.T) {

@@ -186,7 +186,7 @@ func TestOnlyProvenSplitsAreLeft(t *testing.T) {
 }
 
 func TestBandwidthIsWhatTheScriptPrintsForTheDevice(t *testing.T) {
-	const script = `case "$3 $4" in *.gauge\ cpu) echo 12345678901 ;; *.gauge\ gpu) echo 900000000000 ;; esac`
+	const script = `case "$3 $4" in *.bandwidth\ cpu) echo 12345678901 ;; *.bandwidth\ gpu) echo 900000000000 ;; esac`
 	for backend, want := range map[cluster.Backend]int64{cluster.CPU: 12345678901, cluster.Metal: 900000000000} {
 		e, _ := newEngine(t, fakePython(t, t.TempDir(), "python", nil, script))
 		e = New(Config{Dir: e.Dir, Backend: backend, Log: e.Log})

@@ -28,7 +28,7 @@ type command struct {
 	Job            *inference.Job `json:"job,omitempty"`
 	Cancel         *cancel        `json:"cancel,omitempty"`
 	Budget         *budget        `json:"budget,omitempty"`
-	PrefillLocally *cancel        `json:"take_back,omitempty"`
+	PrefillLocally *cancel        `json:"cancel_remote_prefill,omitempty"`
 }
 
 type start struct {
@@ -46,9 +46,9 @@ type start struct {
 	Speculation     bool          `json:"speculation"`
 	DraftDir        string        `json:"draft_dir,omitempty"`
 	Tensor          bool          `json:"tensor,omitempty"`
-	Multimodal      bool          `json:"sees,omitempty"`
+	Multimodal      bool          `json:"multimodal,omitempty"`
 	TowerDir        string        `json:"tower_dir,omitempty"`
-	DiffusionFamily string        `json:"painter,omitempty"`
+	DiffusionFamily string        `json:"diffusion_family,omitempty"`
 	Secret          string        `json:"secret,omitempty"`
 	Open            bool          `json:"open,omitempty"`
 }
@@ -74,11 +74,11 @@ type budget struct {
 
 // A report comes from a runner. Exactly one field is set.
 type report struct {
-	Beat   *beat                     `json:"beat,omitempty"`
-	Step   []inference.Output        `json:"step,omitempty"`
-	Load   *load                     `json:"load,omitempty"`
-	Need   *inference.PrefillRequest `json:"need,omitempty"`
-	Raised *raised                   `json:"raised,omitempty"`
+	Beat          *beat                     `json:"beat,omitempty"`
+	Step          []inference.Output        `json:"step,omitempty"`
+	Load          *load                     `json:"load,omitempty"`
+	RemotePrefill *inference.PrefillRequest `json:"remote_prefill,omitempty"`
+	Raised        *raised                   `json:"raised,omitempty"`
 }
 
 type beat struct {
@@ -175,7 +175,7 @@ func readReport(pipe io.Reader) (report, error) {
 	if err := json.Unmarshal(body, &r); err != nil {
 		return report{}, err
 	}
-	if r.Beat == nil && r.Step == nil && r.Load == nil && r.Need == nil && r.Raised == nil {
+	if r.Beat == nil && r.Step == nil && r.Load == nil && r.RemotePrefill == nil && r.Raised == nil {
 		return report{}, errors.New("a report of no known kind")
 	}
 	return r, nil
@@ -189,8 +189,8 @@ func (r report) input(id effect.RunnerID) input.Input {
 		}
 	case r.Load != nil:
 		return input.RunnerLoad{Runner: id, Running: r.Load.Running, Waiting: r.Load.Waiting, CacheUse: r.Load.CacheUse}
-	case r.Need != nil:
-		return input.RunnerPrefillRequest{Runner: id, PrefillRequest: *r.Need}
+	case r.RemotePrefill != nil:
+		return input.RunnerPrefillRequest{Runner: id, PrefillRequest: *r.RemotePrefill}
 	case r.Raised != nil:
 		return input.RunnerRaised{Runner: id, Err: r.Raised.Error, Ring: r.Raised.Ring}
 	default:

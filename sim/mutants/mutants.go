@@ -140,7 +140,7 @@ var mutants = []mutant{
 		" && len(d.log.State().Expected) == 0", "",
 	},
 	{
-		"take a new master's refusal as final", internal + "command/client.go",
+		"take a new master's error as final", internal + "command/client.go",
 		"statusErr != nil && call.sentElsewhere", "statusErr != nil && false",
 	},
 	{

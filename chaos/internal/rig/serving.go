@@ -58,7 +58,7 @@ func (n *Node) PlaceAs(placement api.Placement) (id string) {
 	n.cluster.Await(fmt.Sprintf("a placement on %d nodes", placement.MinNodes), func() bool {
 		var err error
 		id, err = n.API.Place(placement)
-		if refusal, ok := errors.AsType[*api.StatusError](err); ok && refusal.Status == http.StatusBadRequest {
+		if failed, ok := errors.AsType[*api.StatusError](err); ok && failed.Status == http.StatusBadRequest {
 			return false
 		}
 		Check(n.t, err)

@@ -37,6 +37,6 @@ func TestDeletionWinsWhateverTheVersions(t *testing.T) {
 	spec := []cluster.Record{{ID: "x", Version: cluster.Version{Counter: 9}, Spec: &cluster.InstanceSpec{}}}
 	tombstone := []cluster.Record{{ID: "x", Version: cluster.Version{Counter: 2}}}
 	if len(Missing(cluster.State{Records: spec}, tombstone)) != 1 || len(Missing(cluster.State{Records: tombstone}, spec)) != 0 {
-		t.Fatal("the wish outranks its tombstone")
+		t.Fatal("the spec outranks its tombstone")
 	}
 }

@@ -151,7 +151,7 @@ func (l *Log) Unstored() *cluster.StatusError {
 	}
 	return &cluster.StatusError{Code: cluster.NotStored, Reason: fmt.Sprintf(
 		"no node can write its event log, so changes take effect but a restart would undo them; "+
-			"they are stored once a disk has room or is mended (on node %s: %s)", l.peers.Self.Node.Short(), l.replica.DiskError())}
+			"they are stored once a disk has free space or is repaired (on node %s: %s)", l.peers.Self.Node.Short(), l.replica.DiskError())}
 }
 
 // Flush sends the new entries to the members, and the whole state to those who asked.

@@ -30,7 +30,7 @@ var models = []cluster.Card{
 }
 
 // imageModel is placed in some runs, and one client keeps asking it for images.
-var imageModel = world.ImageModel("painter", cluster.FluxDev, 1*world.GiB)
+var imageModel = world.ImageModel("diffusion", cluster.FluxDev, 1*world.GiB)
 
 // options are the ways in which operators ask for a model.
 var options = []cluster.Options{{}, {Tensor: true}, {Draft: &models[0]}, {Tensor: true, Draft: &models[0]}}

@@ -105,7 +105,7 @@ func (c *Call) Want(code cluster.ErrorCode) cluster.Answer {
 	c.world.t.Helper()
 	c.world.RunUntil("the call is answered", func() bool { return c.Answer != nil })
 	if c.Code() != code {
-		c.world.t.Fatalf("%s: got %+v, want refusal %q", c, c.Answer.Err, code)
+		c.world.t.Fatalf("%s: got %+v, want error %q", c, c.Answer.Err, code)
 	}
 	return *c.Answer
 }

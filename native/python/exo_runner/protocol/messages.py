@@ -6,7 +6,6 @@ The node leaves out a field that has its zero value, and the defaults here stand
 from enum import StrEnum
 from typing import Literal
 
-import msgspec
 from msgspec import Struct
 
 VERSION = 1
@@ -59,9 +58,9 @@ class Start(_Private, frozen=True):
     tensor: bool = False
     # Whether a tensor split's collectives may travel in the clear.
     open: bool = False
-    multimodal: bool = msgspec.field(default=False, name="sees")
+    multimodal: bool = False
     tower_dir: str = ""  # Empty if the vision tower is among the model's files.
-    diffusion_family: str = msgspec.field(default="", name="painter")  # Empty for other models.
+    diffusion_family: str = ""  # Empty for other models.
     # The ranks of this generation derive their TLS certificate from it.
     secret: str = ""
 
@@ -177,8 +176,8 @@ class Prompt(_Private, frozen=True):
     caller: str = ""
     group: str = ""
     cache_salt: str = ""
-    kv_destination: KVDestination | None = msgspec.field(default=None, name="delivery")
-    image_request: ImageRequest | None = msgspec.field(default=None, name="drawing")
+    kv_destination: KVDestination | None = None
+    image_request: ImageRequest | None = None
 
 
 class Job(_Private, frozen=True):
@@ -186,7 +185,7 @@ class Job(_Private, frozen=True):
     attempt: int
     prompt: Prompt
     replay: list[int] = []
-    may_prefill_remotely: bool = msgspec.field(default=False, name="may_delegate")
+    may_prefill_remotely: bool = False
 
 
 class Cancel(_Record, frozen=True):
@@ -209,9 +208,7 @@ class Command(_Record, frozen=True):
     start: Start | None = None
     job: Job | None = None
     cancel: Cancel | None = None
-    cancel_remote_prefill: CancelRemotePrefill | None = msgspec.field(
-        default=None, name="take_back"
-    )
+    cancel_remote_prefill: CancelRemotePrefill | None = None
     budget: Budget | None = None
 
 
@@ -247,7 +244,7 @@ class Finish(_Record, frozen=True):
     too_long: bool | None = None
     context_length: int | None = None
     overloaded: bool | None = None
-    remote_tokens: int | None = msgspec.field(default=None, name="delegated_tokens")
+    remote_tokens: int | None = None
 
 
 class Span(_Record, frozen=True):
@@ -329,5 +326,5 @@ class Report(_Record, frozen=True):
     beat: Beat | None = None
     step: list[Output] | None = None
     load: Load | None = None
-    remote_prefill: RemotePrefill | None = msgspec.field(default=None, name="need")
+    remote_prefill: RemotePrefill | None = None
     raised: Raised | None = None

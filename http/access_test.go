@@ -208,7 +208,7 @@ func TestOnlyItsOwnKeyCancelsARequestAndARevocationEndsIt(t *testing.T) {
 	node, keys := waitingNode{answering(), make(chan inference.RequestID)}, &Keyring{}
 	ann, bob := keyNamed("ann", cluster.RoleUse, 0), keyNamed("bob", cluster.RoleUse, 0)
 	keys.Set([]cluster.APIKey{ann, bob})
-	handler := New(Config{Node: node, Guard: Guard{Keys: keys, Local: netip.Addr.IsLoopback}, RecordUsage: func(string, int, int, int) {}})
+	handler := New(Config{Management: Management{Node: node}, Guard: Guard{Keys: keys, Local: netip.Addr.IsLoopback}, RecordUsage: func(string, int, int, int) {}})
 	statusOf := func(key, path string) <-chan int {
 		request, reply, status := localRequest("POST", path, chat("")), httptest.NewRecorder(), make(chan int, 1)
 		request.Header.Set("X-Api-Key", "exo-key-"+key)
@@ -258,7 +258,7 @@ func TestAKeyThatIsRevokedDuringAManagementCall(t *testing.T) {
 			defer body.Close()
 			request, reply := httptest.NewRequest(c.method, c.path, body), httptest.NewRecorder()
 			request.Header.Set("X-Api-Key", "exo-key-root")
-			go New(Config{Node: node, Guard: Guard{Keys: node.keys}, PublicURL: func() string { return "" }}).ServeHTTP(reply, request)
+			go New(Config{Management: Management{Node: node, PublicURL: func() string { return "" }}, Guard: Guard{Keys: node.keys}}).ServeHTTP(reply, request)
 			if synctest.Wait(); c.held {
 				node.keys.Set(nil)
 				synctest.Wait()

@@ -20,6 +20,7 @@ import (
 	"exo/core/inference"
 	"exo/core/input"
 	"exo/core/wire"
+	"exo/http/internal/relay"
 	"exo/http/metrics"
 )
 
@@ -39,8 +40,8 @@ func (d dialect) with(fields string) string {
 	return strings.TrimSuffix(d.body, "}") + ", " + fields + "}"
 }
 
-func handlerOf(node Node) http.Handler {
-	return New(Config{Node: node, Guard: Guard{Keys: &Keyring{}, Local: netip.Addr.IsLoopback}, RecordUsage: metrics.New("test").Used})
+func handlerOf(node relay.Node) http.Handler {
+	return New(Config{Management: Management{Node: node}, Guard: Guard{Keys: &Keyring{}, Local: netip.Addr.IsLoopback}, RecordUsage: metrics.New("test").Used})
 }
 
 // keep is like call, but reuses one handler, so that state carries over.

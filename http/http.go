@@ -10,10 +10,7 @@ import (
 	"net/netip"
 	"slices"
 
-	"exo/core"
 	"exo/core/cluster"
-	"exo/core/inference"
-	"exo/core/input"
 	"exo/http/internal/access"
 	"exo/http/internal/anthropic"
 	"exo/http/internal/dashboard"
@@ -25,24 +22,10 @@ import (
 	"exo/http/internal/requestlog"
 	"exo/http/internal/route"
 	"exo/http/internal/traces"
-	"exo/http/overview"
 )
 
-// Node is all that the API needs of a node. An error that is a [*cluster.StatusError] is passed on to the
-// client with its reason.
-type Node interface {
-	// Submit returns once the cluster has stored or refused the command.
-	Submit(context.Context, cluster.Command) (cluster.Answer, error)
-	// Ask runs a membership or API key operation.
-	Ask(context.Context, input.AccessOp) (cluster.Answer, error)
-	// Generate runs a request until it or the context ends. If outputs closes without a Finish, why returns
-	// the reason.
-	Generate(context.Context, input.Generate) (outputs <-chan *inference.Output, why func() error)
-	View() core.View
-}
-
-// A PeerProblem is a known node that this one cannot connect to.
-type PeerProblem = overview.PeerProblem
+// Management is the node, and what else the routes that show and change the cluster need. [New] sets Keyed.
+type Management = manage.API
 
 // A Guard authenticates callers.
 type Guard = access.Guard
@@ -58,34 +41,20 @@ type HubModel = manage.HubModel
 
 // Config connects the API to the rest of a node.
 type Config struct {
-	Node Node
+	Management
 	// Lifetime ends the dashboard's sampling and its endless streams. If it is nil, there are no charts.
 	Lifetime context.Context
-	// Card describes a model.
-	Card func(context.Context, cluster.ModelID) (cluster.Card, error)
 	// Pull downloads a model, and returns once some node's inventory lists it.
-	Pull func(ctx context.Context, model cluster.ModelID, progress func(cluster.Download)) error
-	// NodeCommand starts or cancels a download on a node, or deletes its files, and waits for the result.
-	NodeCommand  func(context.Context, cluster.NodeID, cluster.NodeCommand) error
-	Catalog      Catalog
-	PeerProblems func() []PeerProblem
-	Mesh         manage.Mesh
-	Metrics      http.Handler
+	Pull    func(ctx context.Context, model cluster.ModelID, progress func(cluster.Download)) error
+	Metrics http.Handler
 	// RecordUsage counts what each API key uses.
 	RecordUsage relay.UsageFunc
-	// PublicURL is where other computers find the API, or is empty.
-	PublicURL func() string
 	// ReadPDF returns the text of a document that is attached to a chat.
 	ReadPDF func(context.Context, []byte) (string, error)
-	// OnboardingFile exists once a user has finished the welcome page.
-	OnboardingFile string
-	// TracesDir holds the traces of text requests, which are recorded if Tracing is set.
+	// TracesDir holds the traces of requests, which are recorded if Tracing is set.
 	TracesDir string
-	Tracing   bool
 	// ImageNetworks are the private networks from which image URLs may be fetched.
 	ImageNetworks []netip.Prefix
-	// Disaggregation enables the routes for instance links.
-	Disaggregation bool
 	// Log gets a line for each request. It may be nil.
 	Log   *slog.Logger
 	Guard Guard
@@ -98,19 +67,15 @@ func New(config Config) http.Handler {
 	if config.Tracing {
 		requests.Node = traces.Recorder{Node: config.Node, Store: traceStore, Log: log}
 	}
-	management := manage.API{
-		Node: config.Node, Card: config.Card, NodeCommand: config.NodeCommand, PeerProblems: config.PeerProblems, OnboardingFile: config.OnboardingFile,
-		Catalog: config.Catalog, Tracing: config.Tracing, Disaggregation: config.Disaggregation, Keyed: config.Guard.ClusterKey != "",
-		Mesh: config.Mesh, PublicURL: config.PublicURL,
-	}
+	config.Keyed = config.Guard.ClusterKey != ""
 	routes := slices.Concat(
 		route.WithRole(cluster.RoleUse, slices.Concat(
 			openai.Routes(requests),
 			anthropic.Routes(requests),
-			ollama.Routes(ollama.Config{Relay: requests, Submit: config.Node.Submit, Pull: config.Pull}),
+			ollama.Routes(requests, config.Pull),
 			requests.Routes(),
 		)),
-		management.Routes(),
+		config.Routes(),
 		traceStore.Routes(),
 		[]route.Route{{
 			Method: http.MethodGet, Path: "/metrics", Streams: "text/plain", Summary: "Give Prometheus its metrics",
@@ -120,7 +85,7 @@ func New(config Config) http.Handler {
 			},
 		}},
 	)
-	pages := dashboard.New(config.Lifetime, management)
+	pages := dashboard.New(config.Lifetime, config.Management)
 	pages.ReadPDF = config.ReadPDF
 	router := route.Router(pages.Mount(route.WithOpenAPI(routes)), access.Require)
 	return requestlog.Wrap(config.Guard.Wrap(router), log)

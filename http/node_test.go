@@ -83,8 +83,8 @@ func (n *fakeNode) handler() http.Handler {
 	config.PublicURL = func() string { return "http://10.0.0.1:52415" }
 	counts := metrics.New("test")
 	config.Metrics, config.RecordUsage = counts.Handler(n.View, func() uint64 { return 3 }), counts.Used
-	config.PeerProblems = func() []PeerProblem {
-		return []PeerProblem{{Node: "old", Addr: "10.0.0.9:1", Reason: "protocol 0", Incompatible: true}}
+	config.PeerProblems = func() []overview.PeerProblem {
+		return []overview.PeerProblem{{Node: "old", Addr: "10.0.0.9:1", Reason: "protocol 0", Incompatible: true}}
 	}
 	config.Card = func(_ context.Context, id cluster.ModelID) (cluster.Card, error) {
 		if id != card.Model {

@@ -160,14 +160,10 @@ func (c Cluster) peerWarnings(facts Facts) (all []Warning) {
 }
 
 func (c Cluster) linkWarnings() (all []Warning) {
-	linked := map[[2]cluster.NodeID]bool{}
-	for _, l := range c.Links {
-		linked[[2]cluster.NodeID{l.From, l.To}], linked[[2]cluster.NodeID{l.To, l.From}] = true, true
-	}
 	for i, a := range c.Nodes {
 		var unlinked []string
 		for _, b := range c.Nodes[i+1:] {
-			if !linked[[2]cluster.NodeID{a.ID, b.ID}] && !a.Leaving && !b.Leaving {
+			if _, linked := c.Link(a.ID, b.ID); !linked && !a.Leaving && !b.Leaving {
 				unlinked = append(unlinked, b.Name)
 			}
 		}

@@ -14,6 +14,7 @@ import (
 	"exo/cmd/internal/trust"
 	"exo/core/cluster"
 	"exo/http"
+	"exo/http/overview"
 	"exo/http/pdftext"
 )
 
@@ -47,14 +48,15 @@ func (n *Node) serve(listener net.Listener, guard http.Guard, requestLog *slog.L
 	n.call(func() {}) // Wait for the core's first step, which fills the keyring.
 	n.metrics.CountPeerProblems(func() int { return len(n.mesh.Problems()) })
 	lifetime, end := context.WithCancel(context.Background())
-	n.server = &nethttp.Server{
+	server := &nethttp.Server{
 		Handler: http.New(http.Config{
-			Lifetime: lifetime, Node: n.loop, Card: n.Card, PeerProblems: n.peerProblems, Metrics: n.metrics.Handler(n.View, n.mesh.Dropped),
-			Pull: n.pull, NodeCommand: n.nodeCommand, Catalog: n.catalog(), OnboardingFile: n.settings.Onboarding,
-			TracesDir: n.settings.Traces, Tracing: n.settings.Trace, Log: requestLog,
-			ReadPDF:        pdftext.Reader{CacheDir: n.settings.Cache}.Read,
-			Disaggregation: n.settings.Disaggregation, ImageNetworks: n.settings.ImageNetworks,
-			Guard: guard, Mesh: n, PublicURL: n.PublicURL, RecordUsage: n.metrics.Used,
+			Management: http.Management{
+				Node: n.loop, Card: n.Card, NodeCommand: n.nodeCommand, Catalog: n.catalog(), PeerProblems: n.peerProblems, Mesh: n, PublicURL: n.PublicURL,
+				OnboardingFile: n.settings.Onboarding, Tracing: n.settings.Trace, Disaggregation: n.settings.Disaggregation,
+			},
+			Lifetime: lifetime, Pull: n.pull, Metrics: n.metrics.Handler(n.View, n.mesh.Dropped), RecordUsage: n.metrics.Used,
+			ReadPDF: pdftext.Reader{CacheDir: n.settings.Cache}.Read, TracesDir: n.settings.Traces, ImageNetworks: n.settings.ImageNetworks,
+			Log: requestLog, Guard: guard,
 		}),
 		ReadHeaderTimeout: 30 * time.Second,
 		IdleTimeout:       2 * time.Minute,
@@ -64,7 +66,7 @@ func (n *Node) serve(listener net.Listener, guard http.Guard, requestLog *slog.L
 		listener = tls.NewListener(listener, &tls.Config{GetCertificate: n.certificate.Get, NextProtos: []string{"h2", "http/1.1"}})
 	}
 	n.tasks.Go(func() {
-		if err := n.server.Serve(listener); !errors.Is(err, nethttp.ErrServerClosed) {
+		if err := server.Serve(listener); !errors.Is(err, nethttp.ErrServerClosed) {
 			n.log.Error("the API has stopped", "error", err)
 		}
 	})
@@ -72,8 +74,8 @@ func (n *Node) serve(listener net.Listener, guard http.Guard, requestLog *slog.L
 		end()
 		ctx, cancel := context.WithTimeout(context.Background(), httpDrain)
 		defer cancel()
-		if n.server.Shutdown(ctx) != nil {
-			_ = n.server.Close()
+		if server.Shutdown(ctx) != nil {
+			_ = server.Close()
 		}
 	})
 }
@@ -116,9 +118,9 @@ func (n *Node) urlAt(host string) string {
 	return scheme + net.JoinHostPort(host, strconv.Itoa(int(n.APIAddr.Port())))
 }
 
-func (n *Node) peerProblems() (problems []http.PeerProblem) {
+func (n *Node) peerProblems() (problems []overview.PeerProblem) {
 	for _, p := range n.mesh.Problems() {
-		problems = append(problems, http.PeerProblem{Node: p.Node, Addr: p.Addr, Reason: p.Reason, Incompatible: p.Protocol != 0})
+		problems = append(problems, overview.PeerProblem{Node: p.Node, Addr: p.Addr, Reason: p.Reason, Incompatible: p.Protocol != 0})
 	}
 	return problems
 }

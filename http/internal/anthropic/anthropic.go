@@ -20,16 +20,12 @@ type api struct{ relay *relay.Relay }
 func Routes(r *relay.Relay) []route.Route {
 	api := api{r}
 	return route.WithErrorWriter(writeError, []route.Route{
-		{Method: http.MethodPost, Path: "/v1/messages", Serve: api.create, Body: request{}, Streams: sse.ContentType, Summary: "Answer a conversation"},
-		{Method: http.MethodPost, Path: "/v1/messages/count_tokens", Serve: api.count, Body: request{}, Summary: "Count a conversation's tokens"},
+		{Method: http.MethodPost, Path: "/v1/messages", Serve: route.WithBody(api.create), Body: request{}, Streams: sse.ContentType, Summary: "Answer a conversation"},
+		{Method: http.MethodPost, Path: "/v1/messages/count_tokens", Serve: route.JSONWithBody(api.count), Body: request{}, Summary: "Count a conversation's tokens"},
 	})
 }
 
-func (api api) create(w http.ResponseWriter, r *http.Request) error {
-	var body request
-	if err := jsonio.Read(w, r, &body); err != nil {
-		return err
-	}
+func (api api) create(w http.ResponseWriter, r *http.Request, body request) error {
 	if body.MaxTokens == nil {
 		return jsonio.Invalid("max_tokens", "is required")
 	}
@@ -50,20 +46,13 @@ func (api api) create(w http.ResponseWriter, r *http.Request) error {
 	return err
 }
 
-func (api api) count(w http.ResponseWriter, r *http.Request) error {
-	var body request
-	if err := jsonio.Read(w, r, &body); err != nil {
-		return err
-	}
+func (api api) count(r *http.Request, body request) (any, error) {
 	request, err := body.translate()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	tokens, err := api.relay.Count(r.Context(), request)
-	if err == nil {
-		jsonio.Write(w, http.StatusOK, object{"input_tokens": tokens})
-	}
-	return err
+	return object{"input_tokens": tokens}, err
 }
 
 const threadNotFound = "thread_not_found"

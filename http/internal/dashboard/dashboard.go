@@ -23,8 +23,8 @@ import (
 	"exo/http/internal/access"
 	"exo/http/internal/jsonio"
 	"exo/http/internal/manage"
-	"exo/http/internal/markdown"
 	"exo/http/internal/route"
+	"exo/http/overview"
 )
 
 // contentSecurityPolicy lets a page run only our own modules, and insert markup only through the Trusted
@@ -79,10 +79,10 @@ func (d *Dashboard) Mount(routes []route.Route) []route.Route {
 		route.Route{Method: http.MethodGet, Path: "/ui/picks", Serve: fragment("picks", d.picks)},
 		route.Route{Method: http.MethodGet, Path: "/ui/launch", Serve: fragment("launch", d.launch)},
 		route.Route{Method: http.MethodGet, Path: "/ui/integrations", Serve: fragment("integrations", d.integrations)},
-		route.Route{Method: http.MethodPost, Path: "/ui/markdown", Serve: renderMarkdown, Role: cluster.RoleUse},
+		route.Route{Method: http.MethodPost, Path: "/ui/markdown", Serve: route.WithBody(renderMarkdown), Role: cluster.RoleUse},
 		route.Route{Method: http.MethodPost, Path: "/ui/pdf", Serve: d.pdfText, Role: cluster.RoleUse},
 		route.Route{Method: http.MethodGet, Path: "/ui/keys", Serve: fragment("keys", d.keys), Role: cluster.RoleManage},
-		route.Route{Method: http.MethodPost, Path: "/ui/qr", Serve: qrCode},
+		route.Route{Method: http.MethodPost, Path: "/ui/qr", Serve: route.WithBody(qrCode)},
 	)
 }
 
@@ -91,7 +91,7 @@ type shellOptions struct {
 	Keyed, Disaggregation bool
 }
 
-func (d *Dashboard) shellOr(probe func(http.ResponseWriter, *http.Request) error) func(http.ResponseWriter, *http.Request) error {
+func (d *Dashboard) shellOr(probe route.Handler) route.Handler {
 	shell := fragment("shell", func(r *http.Request) (shellOptions, error) {
 		return shellOptions{Keyed: access.CallerOf(r.Context()).Role == "", Disaggregation: d.cluster.Disaggregation}, nil
 	})
@@ -104,7 +104,11 @@ func (d *Dashboard) shellOr(probe func(http.ResponseWriter, *http.Request) error
 	}
 }
 
-func fragment[T any](name string, gather func(*http.Request) (T, error)) func(http.ResponseWriter, *http.Request) error {
+func (d *Dashboard) keys(*http.Request) ([]overview.Key, error) {
+	return overview.Keys(d.cluster.Node.View()), nil
+}
+
+func fragment[T any](name string, gather func(*http.Request) (T, error)) route.Handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
 		data, err := gather(r)
 		if err != nil {
@@ -133,17 +137,6 @@ func asset(w http.ResponseWriter, r *http.Request) error {
 	w.Header().Set("ETag", fmt.Sprintf(`"%.8x"`, sha256.Sum256(content)))
 	send(w, r, contentTypes[path.Ext(name)], content)
 	return nil
-}
-
-func renderMarkdown(w http.ResponseWriter, r *http.Request) error {
-	var body struct {
-		Text string `json:"text"`
-	}
-	err := jsonio.Read(w, r, &body)
-	if err == nil {
-		send(w, r, "text/html", []byte(markdown.Render(body.Text)))
-	}
-	return err
 }
 
 func send(w http.ResponseWriter, r *http.Request, contentType string, content []byte) {

@@ -32,11 +32,9 @@ type history struct {
 }
 
 func (h *history) run(ctx context.Context, view func() core.View) {
-	ticker := time.NewTicker(sampleInterval)
-	defer ticker.Stop()
-	for {
+	for ticks := time.Tick(sampleInterval); ; {
 		select {
-		case now := <-ticker.C:
+		case now := <-ticks:
 			h.add(now, view())
 		case <-ctx.Done():
 			return

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"slices"
 
+	"exo/core"
 	"exo/core/cluster"
 	"exo/http/internal/manage"
 	"exo/http/overview"
@@ -46,4 +47,23 @@ func (l launch) Files(node cluster.NodeID) string {
 
 func (l launch) Chats() bool {
 	return slices.ContainsFunc(l.Capabilities, func(c string) bool { return c == "text" || c == "image_gen" || c == "image_edit" })
+}
+
+// A pair is the layouts of a prefill instance and a decode instance, to be launched and linked together.
+type pair struct {
+	Prefill, Decode overview.Instance
+	Sides           [][]segment
+}
+
+func (d *Dashboard) addPair(l *launch, r *http.Request, view core.View) {
+	if !d.cluster.Disaggregation || !l.Chats() {
+		return
+	}
+	card, prefill, decode, err := d.cluster.PreviewPair(r, view)
+	if err != nil {
+		l.Obstacles = append(l.Obstacles, overview.Obstacle{Way: "Prefill and decode apart", Reason: err.Error()})
+		return
+	}
+	l.Pair = &pair{Prefill: overview.Layout(card, prefill), Decode: overview.Layout(card, decode)}
+	l.Pair.Sides = [][]segment{barOf(l.Cluster, l.Pair.Prefill), barOf(l.Cluster, l.Pair.Decode)}
 }

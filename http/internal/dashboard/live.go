@@ -113,3 +113,11 @@ func (s liveData) DownloadRows() (rows []downloadRow) {
 	}
 	return rows
 }
+
+// LinkForms returns the instance links, plus an empty one for the form that makes a new link.
+func (s liveData) LinkForms() []overview.InstanceLink {
+	if len(s.Instances) < 2 {
+		return nil
+	}
+	return append(s.InstanceLinks, overview.InstanceLink{})
+}

@@ -80,18 +80,17 @@ func (i *image) url(r *http.Request) string {
 func (g *Store) Routes() []route.Route {
 	show := route.Route{Method: http.MethodGet, Path: "/images/:id", Serve: g.show, Streams: "image/*", Summary: "Fetch a stored image"}
 	return append(route.AlsoUnder("/v1", []route.Route{show}),
-		route.Route{Method: http.MethodGet, Path: "/images", Serve: g.list, Summary: "List the images that this node has stored"})
+		route.Route{Method: http.MethodGet, Path: "/images", Serve: route.JSON(g.list), Summary: "List the images that this node has stored"})
 }
 
-func (g *Store) list(w http.ResponseWriter, r *http.Request) error {
+func (g *Store) list(r *http.Request) (any, error) {
 	data := []jsonio.Object{}
 	for _, i := range g.of(r) {
 		data = append(data, jsonio.Object{
 			"image_id": i.id, "url": i.url(r), "content_type": i.contentType, "expires_at": float64(i.expires.UnixMilli()) / 1000,
 		})
 	}
-	jsonio.Write(w, http.StatusOK, jsonio.Object{"data": data})
-	return nil
+	return jsonio.Object{"data": data}, nil
 }
 
 func (g *Store) show(w http.ResponseWriter, r *http.Request) error {

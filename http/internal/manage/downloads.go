@@ -15,14 +15,6 @@ import (
 	"exo/http/internal/route"
 )
 
-func (api API) downloadRoutes() []route.Route {
-	return route.WithErrorWriter(writeError, []route.Route{
-		{Method: http.MethodPost, Path: "/download/start", Serve: serveJSONBody(api.startDownload), Body: startRequest{}, Summary: "Download a model to a node"},
-		{Method: http.MethodPost, Path: "/download/cancel", Serve: serveJSONBody(api.cancelDownload), Body: cancelRequest{}, Summary: "Stop a download, and keep what has arrived"},
-		{Method: http.MethodDelete, Path: "/download/:node/*model", Serve: serveJSON(api.deleteDownload), Summary: "Delete a model's files from a node"},
-	})
-}
-
 type startRequest struct {
 	Node cluster.NodeID `json:"targetNodeId"`
 	// Only the model's id is used, under any tag.

@@ -12,14 +12,6 @@ import (
 	"exo/http/overview"
 )
 
-func (api API) keyRoutes() []route.Route {
-	return route.WithErrorWriter(writeError, []route.Route{
-		{Method: http.MethodGet, Path: "/v1/keys", Serve: serveJSON(api.listKeys), Role: cluster.RoleManage, Summary: "List the API keys"},
-		{Method: http.MethodPost, Path: "/v1/keys", Serve: serveJSONBody(api.createKey), Body: keyRequest{}, Summary: "Make an API key, and show it this once"},
-		{Method: http.MethodDelete, Path: "/v1/keys/:name", Serve: serveJSON(api.revokeKey), Summary: "Revoke an API key, and end its requests"},
-	})
-}
-
 func (api API) listKeys(*http.Request) (any, error) { return overview.Keys(api.Node.View()), nil }
 
 type keyRequest struct {

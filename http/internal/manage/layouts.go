@@ -9,20 +9,10 @@ import (
 	"exo/core"
 	"exo/core/cluster"
 	"exo/http/internal/jsonio"
-	"exo/http/internal/route"
 	"exo/http/overview"
 
 	"github.com/google/uuid"
 )
-
-// layoutRoutes preview and create instances in the overview's types, for the CLI and the dashboard.
-func (api API) layoutRoutes() []route.Route {
-	return route.WithErrorWriter(writeError, []route.Route{
-		{Method: http.MethodGet, Path: "/v1/placement", Serve: serveJSON(api.chosenLayout), Query: placementQuery, Summary: "Show the layout that placement would choose"},
-		{Method: http.MethodGet, Path: "/v1/layouts", Serve: serveJSON(api.listLayouts), Query: previewsQuery, Summary: "List a model's layouts, the fastest first"},
-		{Method: http.MethodPost, Path: "/v1/instances", Serve: serveJSONBody(api.createFromLayout), Body: layoutRequest{}, Summary: "Serve a model in a given layout"},
-	})
-}
 
 func (api API) chosenLayout(r *http.Request) (any, error) {
 	l, err := api.choose(r, api.Node.View())

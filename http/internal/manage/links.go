@@ -22,12 +22,12 @@ var errLinksOff = &jsonio.Problem{
 func (api API) linkRoutes() []route.Route {
 	routes := []route.Route{
 		{
-			Method: http.MethodGet, Path: "/v1/instance-links/preview", Serve: serveJSON(api.previewPair), Query: []string{"model_id", "context_length"},
+			Method: http.MethodGet, Path: "/v1/instance-links/preview", Serve: route.JSON(api.previewPair), Query: []string{"model_id", "context_length"},
 			Summary: "Show where a model would prefill and where it would decode",
 		},
 		{Method: http.MethodPost, Path: "/v1/instance-links", Serve: api.putLink, Body: linkRequest{}, Summary: "Link instances that prefill to ones that decode"},
 		{Method: http.MethodPut, Path: "/v1/instance-links/:id", Serve: api.putLink, Body: linkRequest{}, Summary: "Make or replace a link"},
-		{Method: http.MethodDelete, Path: "/v1/instance-links/:id", Serve: serveJSON(api.deleteLink), Summary: "Remove a link"},
+		{Method: http.MethodDelete, Path: "/v1/instance-links/:id", Serve: route.JSON(api.deleteLink), Summary: "Remove a link"},
 	}
 	for i := range routes {
 		if !api.Disaggregation {
@@ -35,7 +35,7 @@ func (api API) linkRoutes() []route.Route {
 		}
 	}
 	return route.WithErrorWriter(writeError, append(routes,
-		route.Route{Method: http.MethodGet, Path: "/v1/instance-links", Serve: serveJSON(api.listLinks), Summary: "List the instance links"}))
+		route.Route{Method: http.MethodGet, Path: "/v1/instance-links", Serve: route.JSON(api.listLinks), Summary: "List the instance links"}))
 }
 
 type linkRequest struct {

@@ -9,26 +9,21 @@ import (
 
 	"github.com/google/uuid"
 
-	"exo/core"
 	"exo/core/cluster"
-	"exo/core/input"
 	"exo/http/internal/jsonio"
+	"exo/http/internal/relay"
+	"exo/http/internal/route"
 	"exo/http/overview"
 )
 
 type object = jsonio.Object
 
-// A Cluster is what these routes need of a node.
-type Cluster interface {
-	Submit(context.Context, cluster.Command) (cluster.Answer, error)
-	Ask(context.Context, input.AccessOp) (cluster.Answer, error)
-	View() core.View
-}
-
 // API serves the routes.
 type API struct {
-	Node         Cluster
-	Card         func(context.Context, cluster.ModelID) (cluster.Card, error)
+	Node relay.Node
+	// Card describes a model.
+	Card func(context.Context, cluster.ModelID) (cluster.Card, error)
+	// NodeCommand starts or cancels a download on a node, or deletes its files, and waits for the result.
 	NodeCommand  func(context.Context, cluster.NodeID, cluster.NodeCommand) error
 	Catalog      Catalog
 	PeerProblems func() []overview.PeerProblem
@@ -39,29 +34,20 @@ type API struct {
 	Keyed bool
 	// OnboardingFile exists once a user has finished the welcome page.
 	OnboardingFile string
-	Tracing        bool
+	// Tracing records a trace of each request.
+	Tracing bool
+	// Disaggregation enables the routes for instance links.
 	Disaggregation bool
 }
 
-// serveJSON serves a route whose reply is one value.
-func serveJSON(reply func(*http.Request) (any, error)) func(http.ResponseWriter, *http.Request) error {
-	return func(w http.ResponseWriter, r *http.Request) error {
-		value, err := reply(r)
-		if err == nil {
-			jsonio.Write(w, http.StatusOK, value)
-		}
-		return err
-	}
-}
-
-// serveJSONBody is serveJSON for a route that has a body.
-func serveJSONBody[T any](reply func(context.Context, T) (any, error)) func(http.ResponseWriter, *http.Request) error {
+// serveJSONBody is [route.JSONWithBody], with a bad body reported as a [validationError].
+func serveJSONBody[T any](reply func(context.Context, T) (any, error)) route.Handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
 		var body T
 		if err := jsonio.Read(w, r, &body); err != nil {
 			return malformed("body", err)
 		}
-		return serveJSON(func(r *http.Request) (any, error) { return reply(r.Context(), body) })(w, r)
+		return route.JSON(func(r *http.Request) (any, error) { return reply(r.Context(), body) })(w, r)
 	}
 }
 

@@ -22,15 +22,6 @@ type Mesh interface {
 	Join(ctx context.Context, code string, peers []string, merge bool) (inviter overview.Neighbour, _ error)
 }
 
-func (api API) memberRoutes() []route.Route {
-	return route.WithErrorWriter(writeError, []route.Route{
-		{Method: http.MethodGet, Path: "/v1/members", Serve: serveJSON(api.listMembers), Summary: "List the cluster's members, running or not"},
-		{Method: http.MethodDelete, Path: "/v1/members/:id", Serve: serveJSON(api.removeMember), Summary: "Shut a member out for good"},
-		{Method: http.MethodPost, Path: "/v1/invitations", Serve: serveJSON(api.invite), Summary: "Make a code with which one node can join"},
-		{Method: http.MethodPost, Path: "/v1/join", Serve: serveJSONBody(api.join), Body: joinRequest{}, Summary: "Join the cluster that gave a code"},
-	})
-}
-
 func (api API) listMembers(*http.Request) (any, error) { return overview.Members(api.Node.View()), nil }
 
 func (api API) removeMember(r *http.Request) (any, error) {

@@ -58,8 +58,8 @@ func (api API) known(view core.View) cards {
 }
 
 // listModels serves a list that both OpenAI's and Anthropic's clients can read. It has one page.
-func (api API) listModels(find func(core.View) cards) func(http.ResponseWriter, *http.Request) error {
-	return serveJSON(func(r *http.Request) (any, error) {
+func (api API) listModels(find func(core.View) cards) route.Handler {
+	return route.JSON(func(r *http.Request) (any, error) {
 		find := find
 		if r.URL.Query().Get("status") == "downloaded" {
 			find = downloaded

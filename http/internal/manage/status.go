@@ -61,9 +61,6 @@ func instanceStatus(view core.View, instance cluster.Instance, spec *cluster.Ins
 		"failures": instance.Failures, "generation": nil, "lastFailure": nil, "draftModel": nil,
 		"onDemand": instance.OnDemand != nil, "expiresInSeconds": nil, "predictedTokensPerSecond": nil, "predictedTotalTokensPerSecond": nil,
 	}
-	if a := instance.Assignment; a != nil {
-		status["predictedTokensPerSecond"], status["predictedTotalTokensPerSecond"] = speed(a.TokenTime), speed(a.BusyTokenTime)
-	}
 	if left, expires := view.TimeLeft(instance); expires {
 		status["expiresInSeconds"] = int64(left.Seconds())
 	}
@@ -72,6 +69,7 @@ func instanceStatus(view core.View, instance cluster.Instance, spec *cluster.Ins
 	}
 	if a := instance.Assignment; a != nil {
 		status["generation"] = a.Generation.String()
+		status["predictedTokensPerSecond"], status["predictedTotalTokensPerSecond"] = speed(a.TokenTime), speed(a.BusyTokenTime)
 		for rank, shard := range a.Shards {
 			report, _ := view.Report(a, rank)
 			ranks = append(ranks, object{

@@ -40,10 +40,10 @@ func (api api) answer(w http.ResponseWriter, r *http.Request, body *answerReques
 	}
 	if *cmp.Or(body.Stream, new(true)) {
 		a.lines = newLines(w)
-		return a.end(api.Relay.Stream(r.Context(), request, a))
+		return a.end(api.relay.Stream(r.Context(), request, a))
 	}
 	a.whole = make(relay.Answers, 1)
-	if err := api.Relay.Run(r.Context(), request, a); err != nil {
+	if err := api.relay.Run(r.Context(), request, a); err != nil {
 		return err
 	}
 	all := &a.whole[0]
@@ -54,11 +54,11 @@ func (api api) answer(w http.ResponseWriter, r *http.Request, body *answerReques
 // loadOrUnload handles a request with no prompt, and returns "load" or "unload".
 func (api api) loadOrUnload(ctx context.Context, request relay.Request) (string, error) {
 	if request.KeepAlive == nil || *request.KeepAlive != 0 {
-		return "load", api.Relay.Run(ctx, request, make(relay.Answers, 1))
+		return "load", api.relay.Run(ctx, request, make(relay.Answers, 1))
 	}
 	card, err := api.card(request.Model)
 	if err == nil {
-		_, err = api.Submit(ctx, cluster.Command{ID: cluster.CommandID(uuid.NewString()), Unload: card.Model})
+		_, err = api.relay.Node.Submit(ctx, cluster.Command{ID: cluster.CommandID(uuid.NewString()), Unload: card.Model})
 	}
 	return "unload", err
 }

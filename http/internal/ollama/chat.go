@@ -42,11 +42,7 @@ type tool struct {
 	Function prompt.Function `json:"function"`
 }
 
-func (api api) chat(w http.ResponseWriter, r *http.Request) error {
-	var body chatRequest
-	if err := jsonio.Read(w, r, &body); err != nil {
-		return err
-	}
+func (api api) chat(w http.ResponseWriter, r *http.Request, body chatRequest) error {
 	p := prompt.New()
 	if err := cmp.Or(
 		jsonio.Each(body.Messages, "messages", prompt.MaxMessages, func(field string, m chatMessage) error { return m.addTo(&p, field) }),
@@ -90,7 +86,10 @@ func (api api) chat(w http.ResponseWriter, r *http.Request) error {
 // setContent puts the images first, as Ollama does.
 func setContent(message *inference.ChatMessage, text, field string, images json.RawMessage) error {
 	var content prompt.Content
-	err := content.AddImages(field, images)
+	err := jsonio.Each(images, field, prompt.MaxParts, func(field, source string) error {
+		content.AddImage(field, source)
+		return nil
+	})
 	content.AddText(text)
 	return cmp.Or(err, content.PutIn(message))
 }

@@ -25,12 +25,8 @@ type embedOneRequest struct {
 	Prompt string `json:"prompt"`
 }
 
-func (api api) embed(w http.ResponseWriter, r *http.Request) error {
+func (api api) embed(r *http.Request, body embedRequest) (any, error) {
 	began := time.Now()
-	var body embedRequest
-	if err := jsonio.Read(w, r, &body); err != nil {
-		return err
-	}
 	e := relay.Embedding{Truncate: *cmp.Or(body.Truncate, new(true)), Dimensions: body.Dimensions}
 	if err := jsonio.OneOrEach(body.Input, "input", prompt.MaxTexts, func(field, text string) error {
 		if text != "" || field != "input" { // A bare empty string means no input.
@@ -38,36 +34,28 @@ func (api api) embed(w http.ResponseWriter, r *http.Request) error {
 		}
 		return nil
 	}); err != nil {
-		return err
+		return nil, err
 	}
 	vectors, tokens, err := api.vectors(r.Context(), body.modelRequest, e)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	for _, vector := range vectors {
 		relay.Normalize(vector)
 	}
-	jsonio.Write(w, http.StatusOK, object{
+	return object{
 		"model": body.Model, "embeddings": append([][]float32{}, vectors...), "prompt_eval_count": tokens, "total_duration": time.Since(began),
-	})
-	return nil
+	}, nil
 }
 
 // embedOne serves the legacy /api/embeddings.
-func (api api) embedOne(w http.ResponseWriter, r *http.Request) error {
-	var body embedOneRequest
-	if err := jsonio.Read(w, r, &body); err != nil {
-		return err
-	}
+func (api api) embedOne(r *http.Request, body embedOneRequest) (any, error) {
 	e := relay.Embedding{Truncate: true}
 	if body.Prompt != "" {
 		e.Texts = []string{body.Prompt}
 	}
 	vectors, _, err := api.vectors(r.Context(), body.modelRequest, e)
-	if err == nil {
-		jsonio.Write(w, http.StatusOK, object{"embedding": append(vectors, []float32{})[0]})
-	}
-	return err
+	return object{"embedding": append(vectors, []float32{})[0]}, err
 }
 
 // vectors embeds the texts. If there are none, it only loads or unloads the model.
@@ -77,7 +65,7 @@ func (api api) vectors(ctx context.Context, body modelRequest, e relay.Embedding
 		return nil, 0, err
 	}
 	if len(e.Texts) > 0 {
-		return api.Relay.Embed(ctx, request, e)
+		return api.relay.Embed(ctx, request, e)
 	}
 	request.Prompts = []inference.Prompt{{Task: inference.Load}}
 	_, err = api.loadOrUnload(ctx, request)

@@ -48,11 +48,7 @@ func (r *generateRequest) prompt() (inference.Prompt, error) {
 	)
 }
 
-func (api api) generate(w http.ResponseWriter, r *http.Request) error {
-	var body generateRequest
-	if err := jsonio.Read(w, r, &body); err != nil {
-		return err
-	}
+func (api api) generate(w http.ResponseWriter, r *http.Request, body generateRequest) error {
 	p, err := body.prompt()
 	if err != nil {
 		return err

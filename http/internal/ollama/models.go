@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"exo/core/cluster"
-	"exo/http/internal/jsonio"
 	"exo/http/internal/relay"
 )
 
@@ -24,9 +23,9 @@ type nameRequest struct {
 
 func (r nameRequest) name() string { return cmp.Or(r.Model, r.Name) }
 
-func (api api) tags(w http.ResponseWriter, _ *http.Request) error {
+func (api api) tags(*http.Request) (any, error) {
 	var cards []cluster.Card
-	for _, local := range api.Relay.Node.View().Models() {
+	for _, local := range api.relay.Node.View().Models() {
 		cards = append(cards, local.Card)
 	}
 	slices.SortStableFunc(cards, func(a, b cluster.Card) int { return cmp.Compare(a.Model, b.Model) })
@@ -36,13 +35,12 @@ func (api api) tags(w http.ResponseWriter, _ *http.Request) error {
 		model["size"], model["modified_at"], model["capabilities"] = card.Bytes, time.Now().UTC(), capabilities(card)
 		models = append(models, model)
 	}
-	jsonio.Write(w, http.StatusOK, object{"models": models})
-	return nil
+	return object{"models": models}, nil
 }
 
-func (api api) ps(w http.ResponseWriter, _ *http.Request) error {
+func (api api) ps(*http.Request) (any, error) {
 	models := []object{}
-	for _, loaded := range api.Relay.Node.View().Loaded() {
+	for _, loaded := range api.relay.Node.View().Loaded() {
 		if !loaded.Expires {
 			loaded.ExpiresIn = forever
 		}
@@ -51,18 +49,13 @@ func (api api) ps(w http.ResponseWriter, _ *http.Request) error {
 		model["expires_at"] = time.Now().UTC().Add(loaded.ExpiresIn)
 		models = append(models, model)
 	}
-	jsonio.Write(w, http.StatusOK, object{"models": models})
-	return nil
+	return object{"models": models}, nil
 }
 
-func (api api) show(w http.ResponseWriter, r *http.Request) error {
-	var body nameRequest
-	if err := jsonio.Read(w, r, &body); err != nil {
-		return err
-	}
+func (api api) show(r *http.Request, body nameRequest) (any, error) {
 	card, err := api.card(body.name())
 	if err != nil {
-		return err
+		return nil, err
 	}
 	family := cmp.Or(card.Family, "unknown")
 	info := object{"general.architecture": family, "general.basename": card.Model}
@@ -71,16 +64,15 @@ func (api api) show(w http.ResponseWriter, r *http.Request) error {
 			info[family+"."+key] = count
 		}
 	}
-	jsonio.Write(w, http.StatusOK, object{
+	return object{
 		"modelfile": "FROM " + card.Model, "template": "{{ .Prompt }}", "parameters": nil, "modified_at": time.Now().UTC(),
 		"details": details(card), "model_info": info, "capabilities": capabilities(card),
-	})
-	return nil
+	}, nil
 }
 
 // card finds a downloaded or loaded model. Any other gets a 404, which makes Ollama's clients pull it.
 func (api api) card(name string) (cluster.Card, error) {
-	view := api.Relay.Node.View()
+	view := api.relay.Node.View()
 	names := relay.NamesIn(view)
 	id, err := names.Resolve(name)
 	if err != nil {

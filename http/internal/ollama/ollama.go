@@ -21,32 +21,31 @@ const (
 
 type object = jsonio.Object
 
-// Config connects the dialect to a node.
-type Config struct {
-	Relay  *relay.Relay
-	Submit func(context.Context, cluster.Command) (cluster.Answer, error)
-	Pull   func(context.Context, cluster.ModelID, func(cluster.Download)) error
+// A PullFunc downloads a model, and reports its progress.
+type PullFunc = func(context.Context, cluster.ModelID, func(cluster.Download)) error
+
+type api struct {
+	relay    *relay.Relay
+	download PullFunc
 }
 
-type api struct{ Config }
-
 // Routes lists what the package serves.
-func Routes(config Config) []route.Route {
-	api := api{config}
+func Routes(r *relay.Relay, pull PullFunc) []route.Route {
+	api := api{r, pull}
 	const get, head, post = http.MethodGet, http.MethodHead, http.MethodPost
-	chat := route.Route{Method: post, Path: "/api/chat", Serve: api.chat, Body: chatRequest{}, Streams: ndjson, Summary: "Answer a chat"}
-	tags := route.Route{Method: get, Path: "/api/tags", Serve: api.tags, Summary: "List the models on disk"}
+	chat := route.Route{Method: post, Path: "/api/chat", Serve: route.WithBody(api.chat), Body: chatRequest{}, Streams: ndjson, Summary: "Answer a chat"}
+	tags := route.Route{Method: get, Path: "/api/tags", Serve: route.JSON(api.tags), Summary: "List the models on disk"}
 	routes := route.AlsoUnder("/ollama", []route.Route{
 		chat, tags,
-		{Method: head, Path: "/api/tags", Serve: api.tags, Summary: "Answer a probe"},
-		{Method: post, Path: "/api/generate", Serve: api.generate, Body: generateRequest{}, Streams: ndjson, Summary: "Answer a prompt"},
-		{Method: post, Path: "/api/embed", Serve: api.embed, Body: embedRequest{}, Summary: "Turn texts into vectors"},
-		{Method: post, Path: "/api/embeddings", Serve: api.embedOne, Body: embedOneRequest{}, Summary: "Turn one text into a vector"},
-		{Method: post, Path: "/api/show", Serve: api.show, Body: nameRequest{}, Summary: "Describe a model"},
-		{Method: post, Path: "/api/pull", Serve: api.pull, Body: pullRequest{}, Streams: ndjson, Role: cluster.RoleManage, Summary: "Download a model"},
-		{Method: get, Path: "/api/ps", Serve: api.ps, Summary: "List the models in memory"},
-		{Method: get, Path: "/api/version", Serve: showVersion, Summary: "Give the version of Ollama's API"},
-		{Method: head, Path: "/api/version", Serve: showVersion, Summary: "Answer a probe"},
+		{Method: head, Path: "/api/tags", Serve: route.JSON(api.tags), Summary: "Answer a probe"},
+		{Method: post, Path: "/api/generate", Serve: route.WithBody(api.generate), Body: generateRequest{}, Streams: ndjson, Summary: "Answer a prompt"},
+		{Method: post, Path: "/api/embed", Serve: route.JSONWithBody(api.embed), Body: embedRequest{}, Summary: "Turn texts into vectors"},
+		{Method: post, Path: "/api/embeddings", Serve: route.JSONWithBody(api.embedOne), Body: embedOneRequest{}, Summary: "Turn one text into a vector"},
+		{Method: post, Path: "/api/show", Serve: route.JSONWithBody(api.show), Body: nameRequest{}, Summary: "Describe a model"},
+		{Method: post, Path: "/api/pull", Serve: route.WithBody(api.pull), Body: pullRequest{}, Streams: ndjson, Role: cluster.RoleManage, Summary: "Download a model"},
+		{Method: get, Path: "/api/ps", Serve: route.JSON(api.ps), Summary: "List the models in memory"},
+		{Method: get, Path: "/api/version", Serve: route.JSON(showVersion), Summary: "Give the version of Ollama's API"},
+		{Method: head, Path: "/api/version", Serve: route.JSON(showVersion), Summary: "Answer a probe"},
 		{Method: get, Path: "/", Serve: greet, Streams: "text/plain", Open: true, Summary: "Answer a probe"},
 		{Method: head, Path: "/", Serve: greet, Streams: "text/plain", Open: true, Summary: "Answer a probe"},
 	})
@@ -58,10 +57,7 @@ func Routes(config Config) []route.Route {
 	return route.WithErrorWriter(writeError, routes)
 }
 
-func showVersion(w http.ResponseWriter, _ *http.Request) error {
-	jsonio.Write(w, http.StatusOK, object{"version": version})
-	return nil
-}
+func showVersion(*http.Request) (any, error) { return object{"version": version}, nil }
 
 // greet sends the text that some clients check to recognize an Ollama server.
 func greet(w http.ResponseWriter, _ *http.Request) error {

@@ -19,18 +19,14 @@ type pullRequest struct {
 	Stream *bool `json:"stream"`
 }
 
-func (api api) pull(w http.ResponseWriter, r *http.Request) error {
-	var body pullRequest
-	if err := jsonio.Read(w, r, &body); err != nil {
-		return err
-	}
-	model, err := relay.NamesIn(api.Relay.Node.View()).Resolve(body.name())
+func (api api) pull(w http.ResponseWriter, r *http.Request, body pullRequest) error {
+	model, err := relay.NamesIn(api.relay.Node.View()).Resolve(body.name())
 	if err != nil {
 		return err
 	}
 	success := object{"status": "success"}
 	if !*cmp.Or(body.Stream, new(true)) {
-		if err = api.Pull(r.Context(), model, func(cluster.Download) {}); err == nil {
+		if err = api.download(r.Context(), model, func(cluster.Download) {}); err == nil {
 			jsonio.Write(w, http.StatusOK, success)
 		}
 		return err
@@ -39,7 +35,7 @@ func (api api) pull(w http.ResponseWriter, r *http.Request) error {
 	// A slow client must not slow the download, so it only gets the latest progress.
 	var latest atomic.Pointer[cluster.Download]
 	done := make(chan error, 1)
-	go func() { done <- api.Pull(r.Context(), model, func(d cluster.Download) { latest.Store(&d) }) }()
+	go func() { done <- api.download(r.Context(), model, func(d cluster.Download) { latest.Store(&d) }) }()
 	stream, ticker := newLines(w), time.NewTicker(progressInterval)
 	defer ticker.Stop()
 	var shown *cluster.Download

@@ -28,11 +28,7 @@ func (a *timedAnswer) Take(index int, output *inference.Output) {
 	a.Answers.Take(index, output)
 }
 
-func (api api) bench(w http.ResponseWriter, r *http.Request) error {
-	var request benchRequest
-	if err := jsonio.Read(w, r, &request); err != nil {
-		return err
-	}
+func (api api) bench(w http.ResponseWriter, r *http.Request, request benchRequest) error {
 	c, err := request.translate()
 	if err = cmp.Or(err, jsonio.Within("n", request.N, 1, 1)); err != nil {
 		return err

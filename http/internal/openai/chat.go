@@ -18,11 +18,7 @@ type chat struct {
 	tools   *toolSet
 }
 
-func (api api) chat(w http.ResponseWriter, r *http.Request) error {
-	var request chatRequest
-	if err := jsonio.Read(w, r, &request); err != nil {
-		return err
-	}
+func (api api) chat(w http.ResponseWriter, r *http.Request, request chatRequest) error {
 	c, err := request.translate()
 	if err != nil {
 		return err

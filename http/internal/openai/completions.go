@@ -90,11 +90,7 @@ func readTextPrompt(p *inference.Prompt, field string, data []byte) error {
 	})
 }
 
-func (api api) complete(w http.ResponseWriter, r *http.Request) error {
-	var body textRequest
-	if err := jsonio.Read(w, r, &body); err != nil {
-		return err
-	}
+func (api api) complete(w http.ResponseWriter, r *http.Request, body textRequest) error {
 	request, err := body.translate()
 	if err != nil {
 		return err

@@ -37,18 +37,14 @@ func (r *embeddingRequest) texts() (texts []string, err error) {
 	return texts, cmp.Or(err, jsonio.OneOf("encoding_format", cmp.Or(r.EncodingFormat, "float"), "float", "base64"))
 }
 
-func (api api) embed(w http.ResponseWriter, r *http.Request) error {
-	var body embeddingRequest
-	if err := jsonio.Read(w, r, &body); err != nil {
-		return err
-	}
+func (api api) embed(r *http.Request, body embeddingRequest) (any, error) {
 	texts, err := body.texts()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	vectors, tokens, err := api.relay.Embed(r.Context(), relay.NewRequest(body.Model), relay.Embedding{Texts: texts, Dimensions: body.Dimensions})
 	if err != nil {
-		return err
+		return nil, err
 	}
 	data := make([]object, len(vectors))
 	for i, vector := range vectors {
@@ -57,8 +53,7 @@ func (api api) embed(w http.ResponseWriter, r *http.Request) error {
 			data[i]["embedding"], _ = binary.Append(nil, binary.LittleEndian, vector) // JSON writes bytes as base64.
 		}
 	}
-	jsonio.Write(w, http.StatusOK, object{
+	return object{
 		"object": "list", "model": body.Model, "data": data, "usage": object{"prompt_tokens": tokens, "total_tokens": tokens},
-	})
-	return nil
+	}, nil
 }

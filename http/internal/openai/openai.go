@@ -24,16 +24,16 @@ func Routes(r *relay.Relay) []route.Route {
 	api := api{relay: r, stored: &store{}}
 	const post, events = http.MethodPost, sse.ContentType
 	routes := []route.Route{
-		{Method: post, Path: "/v1/chat/completions", Serve: api.chat, Body: chatRequest{}, Streams: events, Summary: "Answer a chat"},
-		{Method: post, Path: "/v1/completions", Serve: api.complete, Body: textRequest{}, Streams: events, Summary: "Continue a text"},
-		{Method: post, Path: "/v1/embeddings", Serve: api.embed, Body: embeddingRequest{}, Summary: "Turn texts into vectors"},
-		{Method: post, Path: "/v1/responses", Serve: api.respond, Body: responseRequest{}, Streams: events, Summary: "Make a response"},
-		{Method: post, Path: "/v1/responses/input_tokens", Serve: api.countInput, Body: responseRequest{}, Summary: "Count the tokens of a response's input"},
-		{Method: http.MethodGet, Path: "/v1/responses/:id", Serve: api.getResponse, Summary: "Show a stored response"},
-		{Method: http.MethodDelete, Path: "/v1/responses/:id", Serve: api.deleteResponse, Summary: "Forget a stored response"},
+		{Method: post, Path: "/v1/chat/completions", Serve: route.WithBody(api.chat), Body: chatRequest{}, Streams: events, Summary: "Answer a chat"},
+		{Method: post, Path: "/v1/completions", Serve: route.WithBody(api.complete), Body: textRequest{}, Streams: events, Summary: "Continue a text"},
+		{Method: post, Path: "/v1/embeddings", Serve: route.JSONWithBody(api.embed), Body: embeddingRequest{}, Summary: "Turn texts into vectors"},
+		{Method: post, Path: "/v1/responses", Serve: route.WithBody(api.respond), Body: responseRequest{}, Streams: events, Summary: "Make a response"},
+		{Method: post, Path: "/v1/responses/input_tokens", Serve: route.JSONWithBody(api.countInput), Body: responseRequest{}, Summary: "Count the tokens of a response's input"},
+		{Method: http.MethodGet, Path: "/v1/responses/:id", Serve: route.JSON(api.getResponse), Summary: "Show a stored response"},
+		{Method: http.MethodDelete, Path: "/v1/responses/:id", Serve: route.JSON(api.deleteResponse), Summary: "Forget a stored response"},
 	}
 	routes = append(route.AlsoUnder("/ollama", routes), route.Route{
-		Method: post, Path: "/bench/chat/completions", Serve: api.bench, Body: benchRequest{}, Streams: events,
+		Method: post, Path: "/bench/chat/completions", Serve: route.WithBody(api.bench), Body: benchRequest{}, Streams: events,
 		Summary: "Generate exactly max_tokens, and report the speed",
 	})
 	return route.WithErrorWriter(writeError, append(routes, imageRoutes(r)...))

@@ -20,10 +20,9 @@ type powerLog map[cluster.NodeID][]powerSample
 
 // logPower samples now, each second, and once more when stop is called.
 func logPower(view func() core.View) (stop func() powerLog) {
-	log, stopped, done := powerLog{}, make(chan struct{}), make(chan struct{})
+	log, stopped := powerLog{}, make(chan struct{})
 	log.sample(view())
 	go func() {
-		defer close(done)
 		for ticks := time.Tick(time.Second); ; {
 			select {
 			case <-ticks:
@@ -34,8 +33,7 @@ func logPower(view func() core.View) (stop func() powerLog) {
 		}
 	}()
 	return func() powerLog {
-		close(stopped)
-		<-done
+		stopped <- struct{}{}
 		log.sample(view())
 		return log
 	}

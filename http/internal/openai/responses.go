@@ -141,16 +141,8 @@ func orElse(value json.RawMessage, fallback string) json.RawMessage {
 	return value
 }
 
-func (api api) readResponse(w http.ResponseWriter, r *http.Request) (body responseRequest, _ *response, err error) {
-	if err := jsonio.Read(w, r, &body); err != nil {
-		return body, nil, err
-	}
+func (api api) respond(w http.ResponseWriter, r *http.Request, body responseRequest) error {
 	reply, err := body.translate(api.stored.of(r))
-	return body, reply, err
-}
-
-func (api api) respond(w http.ResponseWriter, r *http.Request) error {
-	body, reply, err := api.readResponse(w, r)
 	if err != nil {
 		return err
 	}
@@ -176,33 +168,27 @@ func (api api) respond(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-func (api api) countInput(w http.ResponseWriter, r *http.Request) error {
-	_, reply, err := api.readResponse(w, r)
+func (api api) countInput(r *http.Request, body responseRequest) (any, error) {
+	reply, err := body.translate(api.stored.of(r))
 	if err != nil {
-		return err
+		return nil, err
 	}
 	tokens, err := api.relay.Count(r.Context(), reply.request)
-	if err == nil {
-		jsonio.Write(w, http.StatusOK, object{"object": "response.input_tokens", "input_tokens": tokens})
-	}
-	return err
+	return object{"object": "response.input_tokens", "input_tokens": tokens}, err
 }
 
-func (api api) getResponse(w http.ResponseWriter, r *http.Request) error {
+func (api api) getResponse(r *http.Request) (any, error) {
 	if r.URL.Query().Get("stream") == "true" {
-		return jsonio.Invalid("stream", "a stored response cannot be streamed again")
+		return nil, jsonio.Invalid("stream", "a stored response cannot be streamed again")
 	}
 	found, err := api.stored.of(r).get(route.Param(r, "id"))
-	if err == nil {
-		jsonio.Write(w, http.StatusOK, found.body)
+	if err != nil {
+		return nil, err
 	}
-	return err
+	return found.body, nil
 }
 
-func (api api) deleteResponse(w http.ResponseWriter, r *http.Request) error {
+func (api api) deleteResponse(r *http.Request) (any, error) {
 	err := api.stored.of(r).delete(route.Param(r, "id"))
-	if err == nil {
-		jsonio.Write(w, http.StatusOK, object{"id": route.Param(r, "id"), "object": "response", "deleted": true})
-	}
-	return err
+	return object{"id": route.Param(r, "id"), "object": "response", "deleted": true}, err
 }

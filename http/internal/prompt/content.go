@@ -2,7 +2,6 @@ package prompt
 
 import (
 	"cmp"
-	"encoding/json"
 	"strings"
 
 	"exo/core/inference"
@@ -48,14 +47,6 @@ func (c *Content) attach(image inference.Image) {
 	image.At = c.text.Len()
 	c.images = append(c.images, image)
 	c.afterText, c.parts = false, c.parts+1
-}
-
-// AddImages takes a JSON array of URLs or base64.
-func (c *Content) AddImages(field string, sources json.RawMessage) error {
-	return jsonio.Each(sources, field, MaxParts, func(field, source string) error {
-		c.AddImage(field, source)
-		return nil
-	})
 }
 
 // Empty reports whether nothing has been added, not even an empty text.

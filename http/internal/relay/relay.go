@@ -29,10 +29,16 @@ import (
 // maxParallel bounds how many of one request's prompts run at once, so that it cannot starve other clients.
 const maxParallel = 8
 
-// A Node runs prompts.
+// Node is all that the API needs of a node. An error that is a [*cluster.StatusError] is passed on to the
+// client with its reason.
 type Node interface {
-	Generate(context.Context, input.Generate) (outputs <-chan *inference.Output, why func() error)
+	// Submit returns once the cluster has stored or refused the command.
+	Submit(context.Context, cluster.Command) (cluster.Answer, error)
+	// Ask runs a membership or API key operation.
 	Ask(context.Context, input.AccessOp) (cluster.Answer, error)
+	// Generate runs a request until it or the context ends. If outputs closes without a Finish, why returns
+	// the reason.
+	Generate(context.Context, input.Generate) (outputs <-chan *inference.Output, why func() error)
 	View() core.View
 }
 

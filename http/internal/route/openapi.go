@@ -30,10 +30,7 @@ var reflector = jsonschema.Reflector{
 // WithOpenAPI returns the routes, and one more that describes them all in OpenAPI 3.1.
 func WithOpenAPI(routes []Route) []Route {
 	routes = append(routes, Route{Method: http.MethodGet, Path: "/openapi.json", Summary: "Describe this API"})
-	routes[len(routes)-1].Serve = func(w http.ResponseWriter, _ *http.Request) error {
-		jsonio.Write(w, http.StatusOK, describe(routes))
-		return nil
-	}
+	routes[len(routes)-1].Serve = JSON(func(*http.Request) (any, error) { return describe(routes), nil })
 	return routes
 }
 

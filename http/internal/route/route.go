@@ -15,13 +15,16 @@ import (
 	"exo/http/internal/jsonio"
 )
 
+// A Handler serves a route. It returns an error only if it has sent nothing.
+type Handler = func(http.ResponseWriter, *http.Request) error
+
 // A Route is one method on one path.
 type Route struct {
 	Method string
 	// Path uses httprouter's syntax.
 	Path string
-	// Serve returns an error only if it has sent nothing. The path's parameters are in the context.
-	Serve   func(http.ResponseWriter, *http.Request) error
+	// Serve finds the path's parameters in the context.
+	Serve   Handler
 	Summary string
 	// Body is a value of the type that the request's body is read into, if it has one.
 	Body any
@@ -36,6 +39,35 @@ type Route struct {
 	Role cluster.Role
 	// WriteError writes an error in the route's dialect. If it is nil, the error has exo's own shape.
 	WriteError func(http.ResponseWriter, error)
+}
+
+// JSON serves a route whose reply is one value.
+func JSON(reply func(*http.Request) (any, error)) Handler {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		value, err := reply(r)
+		if err == nil {
+			jsonio.Write(w, http.StatusOK, value)
+		}
+		return err
+	}
+}
+
+// WithBody decodes a request's JSON body before it calls serve.
+func WithBody[T any](serve func(http.ResponseWriter, *http.Request, T) error) Handler {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		var body T
+		if err := jsonio.Read(w, r, &body); err != nil {
+			return err
+		}
+		return serve(w, r, body)
+	}
+}
+
+// JSONWithBody is [JSON] for a route that has a body.
+func JSONWithBody[T any](reply func(*http.Request, T) (any, error)) Handler {
+	return WithBody(func(w http.ResponseWriter, r *http.Request, body T) error {
+		return JSON(func(r *http.Request) (any, error) { return reply(r, body) })(w, r)
+	})
 }
 
 // AlsoUnder returns the routes, and a copy of each under a prefix.

@@ -22,25 +22,24 @@ type deleteRequest struct {
 func (s *Store) Routes() []route.Route {
 	const get = http.MethodGet
 	return route.WithRole(cluster.RoleManage, []route.Route{
-		{Method: get, Path: "/v1/traces", Serve: s.serveList, Summary: "List this node's traces"},
+		{Method: get, Path: "/v1/traces", Serve: route.JSON(s.serveList), Summary: "List this node's traces"},
 		{Method: get, Path: "/v1/traces/:id", Serve: s.serveTrace(trace.spanList), Summary: "Show a trace's spans"},
 		{Method: get, Path: "/v1/traces/:id/stats", Serve: s.serveTrace(trace.stats), Summary: "Sum a trace up by category and rank"},
 		{Method: get, Path: "/v1/traces/:id/raw", Serve: s.serveRaw, Summary: "Download a trace in Chrome's format"},
-		{Method: http.MethodPost, Path: "/v1/traces/delete", Serve: s.serveDelete, Body: deleteRequest{}, Summary: "Delete traces"},
+		{Method: http.MethodPost, Path: "/v1/traces/delete", Serve: route.JSONWithBody(s.serveDelete), Body: deleteRequest{}, Summary: "Delete traces"},
 	})
 }
 
-func (s *Store) serveList(w http.ResponseWriter, _ *http.Request) error {
+func (s *Store) serveList(*http.Request) (any, error) {
 	entries, err := s.list()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	listed := []object{}
 	for _, e := range entries {
 		listed = append(listed, object{"taskId": e.Task, "modelId": e.Model, "createdAt": e.Created.Format(isoTime), "fileSize": e.size})
 	}
-	jsonio.Write(w, http.StatusOK, object{"traces": listed})
-	return nil
+	return object{"traces": listed}, nil
 }
 
 func (t trace) spanList() object {
@@ -51,20 +50,19 @@ func (t trace) spanList() object {
 	return object{"taskId": t.Task, "traces": spans}
 }
 
-func (s *Store) serveTrace(show func(trace) object) func(http.ResponseWriter, *http.Request) error {
-	return func(w http.ResponseWriter, r *http.Request) error {
+func (s *Store) serveTrace(show func(trace) object) route.Handler {
+	return route.JSON(func(r *http.Request) (any, error) {
 		task := route.Param(r, "id")
 		data, err := s.read(task)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		t, err := decode(data)
 		if err != nil {
-			return fmt.Errorf("%s is damaged: %w", fileName(task), err)
+			return nil, fmt.Errorf("%s is damaged: %w", fileName(task), err)
 		}
-		jsonio.Write(w, http.StatusOK, show(t))
-		return nil
-	}
+		return show(t), nil
+	})
 }
 
 func (s *Store) serveRaw(w http.ResponseWriter, r *http.Request) error {
@@ -79,28 +77,23 @@ func (s *Store) serveRaw(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-func (s *Store) serveDelete(w http.ResponseWriter, r *http.Request) error {
-	var request deleteRequest
-	if err := jsonio.Read(w, r, &request); err != nil {
-		return err
-	}
+func (s *Store) serveDelete(r *http.Request, request deleteRequest) (any, error) {
 	if request.Tasks == nil && request.SnakeTasks == nil {
-		return jsonio.Invalid("taskIds", "is required")
+		return nil, jsonio.Invalid("taskIds", "is required")
 	}
 	request.Tasks = append(request.Tasks, request.SnakeTasks...)
 	for _, task := range request.Tasks {
 		if _, err := s.path(task); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	byOutcome := map[bool][]string{true: {}, false: {}}
 	for _, task := range request.Tasks {
 		found, err := s.remove(task)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		byOutcome[found] = append(byOutcome[found], task)
 	}
-	jsonio.Write(w, http.StatusOK, object{"deleted": byOutcome[true], "notFound": byOutcome[false]})
-	return nil
+	return object{"deleted": byOutcome[true], "notFound": byOutcome[false]}, nil
 }

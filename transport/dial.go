@@ -2,7 +2,6 @@ package transport
 
 import (
 	"errors"
-	"net"
 	"net/netip"
 	"slices"
 	"time"
@@ -117,5 +116,3 @@ func (m *Mesh) pause(d time.Duration, early <-chan struct{}) bool {
 	}
 	return m.ctx.Err() == nil
 }
-
-func udpAddr(addr netip.AddrPort) *net.UDPAddr { return net.UDPAddrFromAddrPort(addr) }

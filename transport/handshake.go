@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/netip"
 	"time"
 
@@ -93,7 +94,7 @@ func (m *Mesh) connect(addr netip.AddrPort) (cluster.NodeID, error) {
 }
 
 func (m *Mesh) dial(ctx context.Context, addr netip.AddrPort, config *quic.Config) (*quic.Conn, error) {
-	conn, err := m.quic.Dial(ctx, udpAddr(addr), m.tls, config)
+	conn, err := m.quic.Dial(ctx, net.UDPAddrFromAddrPort(addr), m.tls, config)
 	if err != nil {
 		return nil, fmt.Errorf("it cannot be reached (%w): check that it is running and that UDP can get to its port", err)
 	}
@@ -123,7 +124,11 @@ func (m *Mesh) exchangeHellos(conn *quic.Conn, as role, flags uint8) (handshake,
 	if as == acceptor {
 		exchange = acceptHello
 	}
-	received, proven, err := exchange(ctx, conn, hs.ours, proofs)
+	stream, err := hs.nextStream(ctx)
+	if err != nil {
+		return hs, err
+	}
+	received, proven, err := exchange(stream, hs.ours, proofs)
 	if err != nil {
 		return hs, err
 	}
@@ -143,7 +148,7 @@ func (m *Mesh) exchangeHellos(conn *quic.Conn, as role, flags uint8) (handshake,
 	return hs, nil
 }
 
-// nextStream opens the stream that follows the hellos. Its reads and writes end with the context.
+// nextStream opens the connection's next stream. Its reads and writes end with the context.
 func (hs handshake) nextStream(ctx context.Context) (stream *quic.Stream, err error) {
 	if hs.as == dialer {
 		stream, err = hs.conn.OpenStreamSync(ctx)
@@ -151,18 +156,13 @@ func (hs handshake) nextStream(ctx context.Context) (stream *quic.Stream, err er
 		stream, err = hs.conn.AcceptStream(ctx)
 	}
 	if err == nil {
-		limit(ctx, stream)
+		context.AfterFunc(ctx, func() { _ = stream.SetDeadline(time.Now()) })
 	}
 	return stream, err
 }
 
 // sendHello is the dialer's side. It returns the peer's hello, and whether that proves the cluster key.
-func sendHello(ctx context.Context, conn *quic.Conn, ours hello, p proofs) (received []byte, proven bool, err error) {
-	stream, err := conn.OpenStreamSync(ctx)
-	if err != nil {
-		return nil, false, err
-	}
-	defer limit(ctx, stream)()
+func sendHello(stream *quic.Stream, ours hello, p proofs) (received []byte, proven bool, err error) {
 	if err := writeHello(stream, ours, p.by(dialer)); err != nil {
 		return nil, false, err
 	}
@@ -171,12 +171,7 @@ func sendHello(ctx context.Context, conn *quic.Conn, ours hello, p proofs) (rece
 }
 
 // acceptHello is the acceptor's side. It sends its proof only to a dialer that has proven the key.
-func acceptHello(ctx context.Context, conn *quic.Conn, ours hello, p proofs) (received []byte, proven bool, err error) {
-	stream, err := conn.AcceptStream(ctx)
-	if err != nil {
-		return nil, false, err
-	}
-	defer limit(ctx, stream)()
+func acceptHello(stream *quic.Stream, ours hello, p proofs) (received []byte, proven bool, err error) {
 	if received, err = io.ReadAll(io.LimitReader(stream, maxHelloBytes)); err != nil {
 		return nil, false, err
 	}
@@ -192,9 +187,4 @@ func writeHello(stream *quic.Stream, ours hello, proof []byte) error {
 		return err
 	}
 	return stream.Close()
-}
-
-// limit ends a stream's reads and writes with the context.
-func limit(ctx context.Context, stream *quic.Stream) (stop func() bool) {
-	return context.AfterFunc(ctx, func() { _ = stream.SetDeadline(time.Now()) })
 }

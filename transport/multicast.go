@@ -50,7 +50,7 @@ func openGroup(bind netip.Addr, port int, log *slog.Logger) (*group, error) {
 	if err := receiver.SetControlMessage(ipv4.FlagInterface, true); err != nil {
 		return nil, errors.Join(err, conn.Close())
 	}
-	addr := udpAddr(netip.AddrPortFrom(groupAddr, uint16(port)))
+	addr := net.UDPAddrFromAddrPort(netip.AddrPortFrom(groupAddr, uint16(port)))
 	return &group{bind: bind, addr: addr, log: log, receiver: receiver, senders: map[int]*sender{}}, nil
 }
 
@@ -105,7 +105,7 @@ func (g *group) refresh() {
 }
 
 func (g *group) join(a ifaceAddr) error {
-	socket, err := net.ListenUDP("udp4", udpAddr(netip.AddrPortFrom(a.ip, 0)))
+	socket, err := net.ListenUDP("udp4", net.UDPAddrFromAddrPort(netip.AddrPortFrom(a.ip, 0)))
 	if err != nil {
 		return err
 	}

@@ -3,6 +3,7 @@ package transport
 import (
 	"bytes"
 	"io"
+	"net"
 	"strings"
 	"testing"
 
@@ -57,7 +58,7 @@ func TestNodesWithoutTheSameKeyAreRefusedAndShownOnBothSides(t *testing.T) {
 func TestAProofHoldsOnlyOnItsOwnConnectionAndInItsOwnRole(t *testing.T) {
 	a, b := start(t, holding("ours")), start(t, holding("ours"))
 	dial := func() (*quic.Conn, proofs) {
-		conn, err := b.quic.Dial(t.Context(), udpAddr(a.Addr()), b.tls, quicConfig)
+		conn, err := b.quic.Dial(t.Context(), net.UDPAddrFromAddrPort(a.Addr()), b.tls, quicConfig)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"exo/chaos/internal/api"
 	"exo/chaos/internal/rig"
 )
@@ -59,16 +61,14 @@ func (b *bench) prefillRate(n *rig.Node, tokens int) float64 {
 
 // askTogether sends the same chat from several clients at once.
 func (b *bench) askTogether(n *rig.Node, clients int, chat api.Chat) []api.Answer {
-	answers, failures := make([]api.Answer, clients), make(chan error, clients)
+	answers := make([]api.Answer, clients)
+	var together errgroup.Group
 	for i := range answers {
-		go func() {
-			var err error
+		together.Go(func() (err error) {
 			answers[i], err = n.API.Stream(context.Background(), chat, nil)
-			failures <- err
-		}()
+			return err
+		})
 	}
-	for range clients {
-		rig.Check(b, <-failures)
-	}
+	rig.Check(b, together.Wait())
 	return answers
 }

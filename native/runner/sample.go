@@ -11,13 +11,11 @@ import (
 // sample reports the process's CPU activity and resident memory each second, until it exits.
 func (r *runner) sample(p *process) {
 	observed := osprocess.Process{Pid: int32(p.Pid())}
-	ticker := time.NewTicker(time.Second)
-	defer ticker.Stop()
-	for {
+	for ticks := time.Tick(time.Second); ; {
 		select {
 		case <-p.exited:
 			return
-		case <-ticker.C:
+		case <-ticks:
 		}
 		if memory, err := observed.MemoryInfo(); err == nil {
 			r.residentBytes.Store(int64(memory.RSS))

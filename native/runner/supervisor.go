@@ -121,30 +121,22 @@ func (s *Supervisor) StopRunner(e effect.StopRunner) {
 
 // StartJob queues a job for a runner, unless that has exited.
 func (s *Supervisor) StartJob(e effect.StartJob) {
-	if r := s.find(e.Runner); r != nil {
-		r.send(command{Job: &e.Job})
-	}
+	s.send(e.Runner, command{Job: &e.Job})
 }
 
 // StopJob queues a job's cancellation.
 func (s *Supervisor) StopJob(e effect.StopJob) {
-	if r := s.find(e.Runner); r != nil {
-		r.send(command{Cancel: &cancel{Request: e.Request, Attempt: e.Attempt}})
-	}
+	s.send(e.Runner, command{Cancel: &cancel{Request: e.Request, Attempt: e.Attempt}})
 }
 
 // PrefillLocally tells a runner to stop waiting for a job's remote prefill.
 func (s *Supervisor) PrefillLocally(e effect.PrefillLocally) {
-	if r := s.find(e.Runner); r != nil {
-		r.send(command{PrefillLocally: &cancel{Request: e.Request, Attempt: e.Attempt}})
-	}
+	s.send(e.Runner, command{PrefillLocally: &cancel{Request: e.Request, Attempt: e.Attempt}})
 }
 
 // Budget queues a new KV budget for a runner.
 func (s *Supervisor) Budget(e effect.Budget) {
-	if r := s.find(e.Runner); r != nil {
-		r.send(command{Budget: &budget{Bytes: e.Bytes}})
-	}
+	s.send(e.Runner, command{Budget: &budget{Bytes: e.Bytes}})
 }
 
 // HeldBytes returns the memory that the runners were using at most a second ago.
@@ -165,6 +157,12 @@ func (s *Supervisor) Close() {
 	s.mu.Unlock()
 	s.pool.close()
 	s.running.Wait()
+}
+
+func (s *Supervisor) send(to effect.RunnerID, c command) {
+	if r := s.find(to); r != nil {
+		r.send(c)
+	}
 }
 
 func (s *Supervisor) find(id effect.RunnerID) *runner {

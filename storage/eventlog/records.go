@@ -61,10 +61,7 @@ func commit(db *pebble.DB, h *head, change effect.Store) error {
 }
 
 func load(db *pebble.DB) (contents Contents, found head, err error) {
-	err = get(db, snapshotKey, func(value []byte) (err error) {
-		err = codec.Unmarshal(found.add(value), &contents.Snapshot)
-		return err
-	})
+	err = get(db, snapshotKey, func(value []byte) error { return codec.Unmarshal(found.add(value), &contents.Snapshot) })
 	if err != nil {
 		return contents, found, fmt.Errorf("the snapshot: %w", err)
 	}

@@ -1,6 +1,7 @@
 package models
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -31,8 +32,6 @@ func (s *Store) FetchIf(ctx context.Context, card cluster.Card, progress func(cl
 	if progress != nil {
 		defer t.Watch(progress)()
 	}
-	ctx, fail := context.WithCancelCause(ctx)
-	defer fail(nil)
 	isWeights := func(path string) bool { return strings.HasSuffix(path, ".safetensors") }
 	var weights, others []string
 	for _, f := range t.Files {
@@ -44,29 +43,22 @@ func (s *Store) FetchIf(ctx context.Context, card cluster.Card, progress func(cl
 			others = append(others, f.Path)
 		}
 	}
-	copyAll := func(paths []string) {
-		var group errgroup.Group
+	copyAll := func(paths []string) error {
+		group, ctx := errgroup.WithContext(ctx)
 		group.SetLimit(parallelFiles)
 		for _, path := range paths {
-			group.Go(func() error {
-				if err := t.Copy(ctx, path, Source{Hub: true}); err != nil {
-					fail(err)
-				}
-				return nil
-			})
+			group.Go(func() error { return t.Copy(ctx, path, Source{Hub: true}) })
 		}
-		_ = group.Wait()
+		return group.Wait()
 	}
-	copyAll(others)
-	if len(weights) > 0 && ctx.Err() == nil && !slices.ContainsFunc(t.Held, isWeights) {
-		if err := preflight(t.Dir); err != nil {
-			fail(err)
-		}
+	err = copyAll(others)
+	if err == nil && len(weights) > 0 && !slices.ContainsFunc(t.Held, isWeights) {
+		err = preflight(t.Dir)
 	}
-	if ctx.Err() == nil {
-		copyAll(weights)
+	if err == nil {
+		err = copyAll(weights)
 	}
-	if err := errors.Join(context.Cause(ctx), t.Close()); err != nil {
+	if err := errors.Join(cmp.Or(context.Cause(ctx), err), t.Close()); err != nil {
 		return cluster.LocalModel{}, err
 	}
 	return s.disk.LookUp(card)

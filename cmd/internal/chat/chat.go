@@ -51,11 +51,10 @@ func (c *Chat) Send(ctx context.Context, text string, images ...Image) (client.A
 		c.Request.Messages = slices.Concat(turns, []client.Message{answer.Message})
 	}
 	if answer.Finish == "length" {
-		c.Err.Line("%v", screen.Dim.Of("(The answer ended at the limit on tokens.)"))
+		c.notify("(The answer ended at the limit on tokens.)")
 	}
 	if s := answer.Stats; c.Stats && err == nil {
-		c.Err.Line("%v", screen.Dim.Of(fmt.Sprintf(
-			"read %d tokens at %.1f a second, wrote %d at %.1f a second", s.PromptTokens, s.PrefillSpeed, s.Tokens, s.DecodeSpeed)))
+		c.notify("read %d tokens at %.1f a second, wrote %d at %.1f a second", s.PromptTokens, s.PrefillSpeed, s.Tokens, s.DecodeSpeed)
 	}
 	return answer, err
 }
@@ -127,7 +126,7 @@ func (c *Chat) interact(ctx context.Context, read func() (string, error)) error 
 		text, err := read()
 		switch verb, rest, _ := strings.Cut(strings.TrimSpace(text), " "); {
 		case errors.Is(err, errInterrupted):
-			c.Err.Line("%v", screen.Dim.Of("Ctrl-D or /bye leaves."))
+			c.notify("Ctrl-D or /bye leaves.")
 		case errors.Is(err, io.EOF) || verb == "/bye" || verb == "/exit" || verb == "/quit":
 			return nil
 		case err != nil:

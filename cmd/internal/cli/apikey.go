@@ -75,14 +75,8 @@ func (c invocation) showSignIn(url string) error {
 
 func listKeys(ctx context.Context, c invocation, _ overview.Cluster, _ []string) error {
 	keys, err := c.node.Keys(ctx)
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
-	case c.json:
-		return c.out.JSON(keys)
-	case len(keys) == 0:
-		c.err.Line(`There are no named keys. "exo api-key create NAME" makes one.`)
-		return nil
 	}
 	var rows []screen.Row
 	for _, key := range keys {
@@ -92,8 +86,7 @@ func listKeys(ctx context.Context, c invocation, _ overview.Cluster, _ []string)
 		}
 		rows = append(rows, screen.Row{screen.Bold.Of(key.Name), key.Role, limit})
 	}
-	c.out.Table(screen.Row{"KEY", "ROLE", "CONCURRENT REQUESTS"}, rows)
-	return nil
+	return c.list(keys, screen.Row{"KEY", "ROLE", "CONCURRENT REQUESTS"}, rows, `There are no named keys. "exo api-key create NAME" makes one.`)
 }
 
 func revokeKey(ctx context.Context, c invocation, _ overview.Cluster, args []string) error {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -79,7 +80,7 @@ func (b bench) run(ctx context.Context, view overview.Cluster) error {
 	if err != nil {
 		return err
 	} else if len(p.Layouts) == 0 {
-		return p.noLayoutError()
+		return errors.New(cmp.Or(p.Reason, string(p.Model)+" cannot be placed on this cluster"))
 	}
 	ctx, stop := interruptible(ctx)
 	defer stop()

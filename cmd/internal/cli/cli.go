@@ -34,6 +34,14 @@ const (
 // A runError is a failure at run time, as opposed to a usage error.
 type runError struct{ error }
 
+// atRunTime marks an error as a [runError]. It passes nil through.
+func atRunTime(err error) error {
+	if err == nil {
+		return nil
+	}
+	return runError{err}
+}
+
 // A usageError is a mistake in the command line that is only found once the command runs.
 type usageError struct{ error }
 
@@ -128,9 +136,6 @@ func withSettings(run func(*cobra.Command, settings.Settings, []string) error) f
 		for _, warning := range s.Warnings {
 			command.PrintErrln("exo: " + warning)
 		}
-		if err := run(command, s, args); err != nil {
-			return runError{err}
-		}
-		return nil
+		return atRunTime(run(command, s, args))
 	}
 }

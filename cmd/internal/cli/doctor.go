@@ -33,10 +33,7 @@ func doctorCommand() *cobra.Command {
 			if err == nil {
 				err = c.runDoctor(command.Context())
 			}
-			if err != nil {
-				return runError{err}
-			}
-			return nil
+			return atRunTime(err)
 		},
 	}
 	takeNodeFlags(command, &flags)

@@ -65,10 +65,7 @@ func joinCommand() *cobra.Command {
 					return c.reportJoin(running.Join(ctx, string(code), s.Peers, merge))
 				})
 			}
-			if err := c.joinRunning(command.Context(), code, merge); err != nil {
-				return runError{err}
-			}
-			return nil
+			return atRunTime(c.joinRunning(command.Context(), code, merge))
 		},
 	}
 	takeNodeFlags(command, &flags)

@@ -1,9 +1,7 @@
 package cli
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -162,9 +160,4 @@ func (p plan) show(out *screen.Screen, view overview.Cluster) {
 	if summarize(view, p.Model).State != "" {
 		out.Line("\nIt is loaded already, so this is the plan for one more instance.")
 	}
-}
-
-// noLayoutError is the error of a plan with no layout.
-func (p plan) noLayoutError() error {
-	return errors.New(cmp.Or(p.Reason, string(p.Model)+" cannot be placed on this cluster"))
 }

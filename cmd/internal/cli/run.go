@@ -153,18 +153,13 @@ func serve(s settings.Settings, started func(context.Context, *node.Node) error)
 	if draft != "" && len(wanted) != 1 {
 		return errDraft
 	}
-	if draft != "" {
-		if err := modelsOrFolders(nil, []string{draft}); err != nil {
-			return err
-		}
+	if err := modelsOrFolders(nil, []string{draft}); err != nil && draft != "" {
+		return err
 	}
 	if err := linkFolders(s, wanted, &draft); err != nil {
 		return runError{err}
 	}
-	if err := runNode(s, wanted, cluster.ModelID(draft), started); err != nil {
-		return runError{err}
-	}
-	return nil
+	return atRunTime(runNode(s, wanted, cluster.ModelID(draft), started))
 }
 
 // linkFolders registers each local folder as a model, and replaces its path with the model's id.

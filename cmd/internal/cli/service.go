@@ -55,10 +55,7 @@ func installCommand() *cobra.Command {
 			case s.Draft != "" && len(s.Models) != 1:
 				return errDraft
 			}
-			if err := install(command, s, args, system, dryRun); err != nil {
-				return runError{err}
-			}
-			return nil
+			return atRunTime(install(command, s, args, system, dryRun))
 		},
 	}
 	takeNodeFlags(command, &flags)

@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,11 +33,7 @@ func (d *Doctor) node(ctx context.Context) []Finding {
 	}
 	findings := []Finding{passed("node", "%s answers at %s", d.cluster.Name(d.cluster.Self), d.Node.URL)}
 	for _, w := range d.cluster.Warnings {
-		topic, ok := topics[w.Code]
-		if !ok {
-			topic = "cluster"
-		}
-		findings = append(findings, Finding{topic, w.Severity, w.Message, w.Fix, w.Command})
+		findings = append(findings, Finding{cmp.Or(topics[w.Code], "cluster"), w.Severity, w.Message, w.Fix, w.Command})
 	}
 	quiet := func(topic string) bool {
 		return !slices.ContainsFunc(findings, func(f Finding) bool { return f.Check == topic })

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -70,14 +71,10 @@ func (d Doctor) thunderboltFindings(p cluster.Profile) []Finding {
 			Fix: "With macOS 26.2 or later, start in Recovery and run this in its Terminal:", Command: "rdma_ctl enable",
 		}}
 	}
-	up := map[string]bool{}
-	for _, port := range p.RDMA {
-		up[port.Device] = true
-	}
 	var live []string
 	var findings []Finding
 	for _, port := range p.Thunderbolt {
-		if port.Peer != "" && up[port.Device] {
+		if port.Peer != "" && slices.ContainsFunc(p.RDMA, func(up cluster.RDMAPort) bool { return up.Device == port.Device }) {
 			live = append(live, port.Device)
 		} else if port.Peer != "" {
 			findings = append(findings, Finding{

@@ -64,7 +64,7 @@ func (n *Node) perform(e effect.Effect) {
 	case effect.Probe:
 		n.tasks.Go(func() { n.emit(n.mesh.Probe(n.background, e)) })
 	case effect.StayAwake:
-		n.stayAwake(e.On)
+		n.keeper.Set(e.On)
 	case effect.Event:
 		n.event(e)
 	default:

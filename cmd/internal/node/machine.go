@@ -56,11 +56,9 @@ func (n *Node) watchMachine() {
 }
 
 func (n *Node) every(interval time.Duration, do func()) {
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
-	for {
+	for ticks := time.Tick(interval); ; {
 		select {
-		case <-ticker.C:
+		case <-ticks:
 			do()
 		case <-n.background.Done():
 			return
@@ -103,18 +101,13 @@ func (n *Node) checkRDMA(ctx context.Context, devices []string) error {
 func (n *Node) profile() cluster.Profile {
 	profile := n.machine.Profile()
 	profile.Release, profile.RunnerPorts = n.release, n.settings.RunnerPorts
-	profile.Features = n.features()
-	return profile
-}
-
-func (n *Node) features() (features []cluster.Feature) {
 	if n.settings.Disaggregation {
-		features = append(features, cluster.DisaggregationFeature)
+		profile.Features = append(profile.Features, cluster.DisaggregationFeature)
 	}
 	if n.settings.ImageModels {
-		features = append(features, cluster.ImageGenerationFeature)
+		profile.Features = append(profile.Features, cluster.ImageGenerationFeature)
 	}
-	return features
+	return profile
 }
 
 func (n *Node) measure() {

@@ -106,13 +106,9 @@ func (n *Node) pullFiles(ctx context.Context, card cluster.Card, progress func(c
 }
 
 // nodeCommand returns once the given node has executed a command, or with a [*cluster.StatusError].
-func (n *Node) nodeCommand(ctx context.Context, node cluster.NodeID, nodeCommand cluster.NodeCommand) error {
-	select {
-	case answer := <-n.ask(nodeCommand.ID, input.NodeCommand{Node: node, Command: nodeCommand}):
-		return errorIn(answer)
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+func (n *Node) nodeCommand(ctx context.Context, node cluster.NodeID, command cluster.NodeCommand) error {
+	_, err := await(ctx, n.ask(command.ID, input.NodeCommand{Node: node, Command: command}))
+	return err
 }
 
 // watchDamage rescans as soon as a download or a peer's request finds a damaged file.

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
-	nethttp "net/http"
 	"net/netip"
 	"slices"
 	"sync"
@@ -23,6 +22,7 @@ import (
 	"exo/core/input"
 	"exo/http"
 	"exo/http/metrics"
+	"exo/native/awake"
 	"exo/native/engine"
 	"exo/native/hardware"
 	"exo/native/runner"
@@ -47,11 +47,10 @@ type Node struct {
 	models      *models.Store
 	engine      *engine.Engine
 	runners     *runner.Supervisor
-	server      *nethttp.Server
 	certificate *trust.Certificate // nil without HTTPS
 	keys        *http.Keyring
 	machine     machine
-	stayAwake   func(bool)
+	keeper      *awake.Keeper
 
 	// background is the context of the goroutines in tasks.
 	background  context.Context
@@ -63,7 +62,7 @@ type Node struct {
 
 // Start starts a node. The key may be nil, and the logs must never block.
 func Start(s settings.Settings, key *trust.Key, release string, log, requestLog *slog.Logger) (_ *Node, err error) {
-	n := &Node{settings: s, release: release, log: log, fetches: map[effect.FetchID]*fetch{}, models: OpenModels(s, log)}
+	n := &Node{settings: s, release: release, log: log, fetches: map[effect.FetchID]*fetch{}, models: OpenModels(s, log), keeper: awake.New(log)}
 	defer func() {
 		if err != nil {
 			n.close()
@@ -90,7 +89,7 @@ func Start(s settings.Settings, key *trust.Key, release string, log, requestLog 
 		return nil, err
 	}
 	n.openWorker()
-	n.startKeeper()
+	n.tasks.Go(func() { n.keeper.Run(n.background) })
 	go n.run()
 	n.tasks.Go(n.watchMachine)
 	if listener != nil {

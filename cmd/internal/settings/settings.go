@@ -118,7 +118,10 @@ func newEnvironment() (*environment, error) {
 func (f *Flags) readEnvironment(env *environment) {
 	s := &f.settings
 	s.Namespace = cmp.Or(s.Namespace, os.Getenv("EXO_ZENOH_NAMESPACE"), os.Getenv("EXO_LIBP2P_NAMESPACE"), fmt.Sprintf("v%d", wire.ProtocolVersion))
-	s.Offline = s.Offline || (env.flag("EXO_OFFLINE") && !f.set.Changed("offline"))
+	enables := func(variable, flag string) bool { return env.flag(variable) && !f.set.Changed(flag) }
+	s.Offline = s.Offline || enables("EXO_OFFLINE", "offline")
+	s.ImageModels = s.ImageModels || enables("EXO_ENABLE_IMAGE_MODELS", "image-models")
+	s.Disaggregation = s.Disaggregation || enables("ENABLE_DISAGGREGATION", "disaggregation")
 	s.FastSynch = env.flag("EXO_FAST_SYNCH")
 	s.MaxBatch = int(env.count("EXO_MAX_CONCURRENT_REQUESTS", 1<<10))
 	if os.Getenv("EXO_NO_BATCH") != "" {
@@ -128,12 +131,6 @@ func (f *Flags) readEnvironment(env *environment) {
 	s.HubEndpoint = cmp.Or(os.Getenv("HF_ENDPOINT"), "https://huggingface.co")
 	s.HubToken = env.hubToken()
 	s.MacmonPath = env.expand(os.Getenv("EXO_MACMON_PATH"))
-	if !f.set.Changed("image-models") {
-		s.ImageModels = s.ImageModels || env.flag("EXO_ENABLE_IMAGE_MODELS")
-	}
-	if !f.set.Changed("disaggregation") {
-		s.Disaggregation = s.Disaggregation || env.flag("ENABLE_DISAGGREGATION")
-	}
 	if !f.set.Changed("trace") {
 		s.Trace = s.Trace || env.flag("EXO_TRACING_ENABLED") || strings.TrimSpace(os.Getenv("EXO_TRACING_ENABLED")) == "1"
 	}

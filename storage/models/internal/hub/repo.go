@@ -20,9 +20,7 @@ import (
 	"exo/storage/models/internal/manifest"
 )
 
-const (
-	maxPages = 1000
-)
+const maxPages = 1000
 
 var nextPage = regexp.MustCompile(`<([^>]*)>\s*;\s*rel="?next"?`)
 

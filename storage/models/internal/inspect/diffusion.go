@@ -2,12 +2,12 @@ package inspect
 
 import (
 	"cmp"
+	"maps"
 	"path"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
 	"exo/core/cluster"
 	"exo/storage/models/internal/layout"
@@ -97,18 +97,13 @@ func describeDiffusion(src Source) (cluster.Card, error) {
 
 func transformerTensors(src Source, weights []manifest.File) (map[string]tensor, error) {
 	all := map[string]tensor{}
-	var mu sync.Mutex
-	return all, readEach(weights, func(f manifest.File) error {
-		tensors, err := readTensors(src, f) // Other networks' too, to catch a truncated file.
-		mu.Lock()
-		defer mu.Unlock()
-		for name, t := range tensors {
-			if path.Dir(f.Path) == layout.TransformerFolder {
-				all[name] = t
-			}
+	read, err := readAll(src, weights, readTensors) // Other networks' too, to catch a truncated file.
+	for i, f := range weights {
+		if path.Dir(f.Path) == layout.TransformerFolder {
+			maps.Copy(all, read[i])
 		}
-		return err
-	})
+	}
+	return all, err
 }
 
 // sizesOfBlocks returns the size of each joint block, and then of each single one.

@@ -6,7 +6,6 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
-	"sync"
 
 	"golang.org/x/sync/errgroup"
 
@@ -26,40 +25,37 @@ var (
 
 // Headers returns the headers of a model's weight files. It returns none for a single file, which every
 // rank needs anyway.
-func Headers(src Source) (headers map[string][]byte, err error) {
+func Headers(src Source) (map[string][]byte, error) {
 	weights := slices.DeleteFunc(slices.Clone(src.Files), func(f manifest.File) bool { return !layout.Weights.Match(f.Path) })
 	if len(weights) < 2 {
 		return nil, nil
 	}
-	headers = map[string][]byte{}
-	var mu sync.Mutex
-	err = readEach(weights, func(f manifest.File) error {
-		header, err := readHeader(src, f)
-		mu.Lock()
-		defer mu.Unlock()
-		headers[f.Path] = header
-		return err
-	})
+	read, err := readAll(src, weights, readHeader)
 	if err != nil {
 		return nil, err
+	}
+	headers := map[string][]byte{}
+	for i, f := range weights {
+		headers[f.Path] = read[i]
 	}
 	return headers, nil
 }
 
-// readEach reads many files concurrently, since each read may be a round trip to the hub. It starts no more
-// after the first error.
-func readEach(files []manifest.File, read func(manifest.File) error) error {
+// readAll reads many files concurrently, since each read may be a round trip to the hub, and returns the
+// results in the files' order. It starts no more after the first error.
+func readAll[T any](src Source, files []manifest.File, read func(Source, manifest.File) (T, error)) ([]T, error) {
+	results := make([]T, len(files))
 	group, failed := errgroup.WithContext(context.Background())
 	group.SetLimit(ParallelReads)
-	for _, f := range files {
-		group.Go(func() error {
-			if failed.Err() != nil {
-				return nil
+	for i, f := range files {
+		group.Go(func() (err error) {
+			if failed.Err() == nil {
+				results[i], err = read(src, f)
 			}
-			return read(f)
+			return err
 		})
 	}
-	return group.Wait()
+	return results, group.Wait()
 }
 
 // layerOf returns the layer of the language model that a tensor belongs to.

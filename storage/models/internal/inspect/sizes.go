@@ -3,7 +3,6 @@ package inspect
 import (
 	"regexp"
 	"slices"
-	"sync"
 
 	"exo/core/cluster"
 	"exo/storage/models/internal/manifest"
@@ -23,16 +22,12 @@ type weightSizes struct {
 
 func sumTensors(src Source, files []manifest.File) (weightSizes, error) {
 	t := weightSizes{byLayer: map[int]int64{}, byType: map[cluster.DType]int64{}}
-	var mu sync.Mutex
-	err := readEach(files, func(f manifest.File) error {
-		tensors, err := readTensors(src, f)
-		mu.Lock()
-		defer mu.Unlock()
+	read, err := readAll(src, files, readTensors)
+	for _, tensors := range read {
 		for name, tensor := range tensors {
 			t.add(name, tensor)
 		}
-		return err
-	})
+	}
 	return t, err
 }
 

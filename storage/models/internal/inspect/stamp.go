@@ -22,10 +22,8 @@ func Stamp(src Source) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	digests := make([][]byte, len(weights))
-	err = readEach(weights, func(f manifest.File) (err error) {
-		digests[slices.Index(weights, f)], err = sampleFile(src, f, max(stampSamples/len(weights), 2))
-		return err
+	digests, err := readAll(src, weights, func(src Source, f manifest.File) ([]byte, error) {
+		return sampleFile(src, f, max(stampSamples/len(weights), 2))
 	})
 	if err != nil {
 		return "", err

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net/netip"
+	"time"
 
 	"github.com/quic-go/quic-go"
 
@@ -89,4 +90,60 @@ func (m *Mesh) serveBulk(conn *quic.Conn) {
 	}
 	_ = stream.Close()
 	m.pause(quicConfig.MaxIdleTimeout, conn.Context().Done())
+}
+
+const (
+	maxRequestBytes = 4 << 10
+	// writeTimeout is how long a reply waits for a peer that has stopped reading it.
+	writeTimeout = time.Minute
+)
+
+// RequestFiles sends a request to a peer's [Config.Files] at one of its addresses, and streams the reply to
+// read.
+func (m *Mesh) RequestFiles(ctx context.Context, peer cluster.NodeID, addr string, request []byte, read func(io.Reader) error) error {
+	return m.sendBulk(ctx, peer, addr, bulkFiles, func(stream *quic.Stream) error {
+		if _, err := stream.Write(request); err != nil {
+			return err
+		}
+		if err := stream.Close(); err != nil {
+			return err
+		}
+		return read(stream)
+	})
+}
+
+func (m *Mesh) serveFiles(stream *quic.Stream) {
+	_ = stream.SetReadDeadline(time.Now().Add(handshakeLimit))
+	if request, err := io.ReadAll(io.LimitReader(stream, maxRequestBytes)); err == nil && m.config.Files != nil {
+		m.config.Files(stream.Context(), request, deadlineWriter{stream})
+	}
+}
+
+type deadlineWriter struct{ stream *quic.Stream }
+
+func (w deadlineWriter) Write(p []byte) (int, error) {
+	_ = w.stream.SetWriteDeadline(time.Now().Add(writeTimeout))
+	return w.stream.Write(p)
+}
+
+// SendKVChunks streams what write writes to a peer's [Config.KVChunks] at one of its addresses. It returns
+// once the peer has read it all.
+func (m *Mesh) SendKVChunks(ctx context.Context, peer cluster.NodeID, addr string, write func(io.Writer) error) error {
+	return m.sendBulk(ctx, peer, addr, bulkKVChunks, func(stream *quic.Stream) error {
+		if err := write(deadlineWriter{stream}); err != nil {
+			return err
+		}
+		if err := stream.Close(); err != nil {
+			return err
+		}
+		_ = stream.SetReadDeadline(time.Now().Add(writeTimeout))
+		_, err := io.Copy(io.Discard, stream)
+		return err
+	})
+}
+
+func (m *Mesh) receiveKVChunks(stream *quic.Stream) {
+	if m.config.KVChunks == nil || m.config.KVChunks(stream) != nil {
+		stream.CancelRead(0)
+	}
 }

@@ -8,9 +8,11 @@ import (
 	"net"
 	nethttp "net/http"
 	"net/netip"
+	"os"
 	"strconv"
 	"time"
 
+	"exo/cmd/internal/settings"
 	"exo/cmd/internal/trust"
 	"exo/core/cluster"
 	"exo/http"
@@ -123,4 +125,19 @@ func (n *Node) peerProblems() (problems []overview.PeerProblem) {
 		problems = append(problems, overview.PeerProblem{Node: p.Node, Addr: p.Addr, Reason: p.Reason, Incompatible: p.Protocol != 0})
 	}
 	return problems
+}
+
+// newGuard builds the API's access rules. The mesh trusts the same addresses. The key may be nil.
+func newGuard(s settings.Settings, key *trust.Key) (http.Guard, error) {
+	networks := &trust.Networks{Extra: s.AllowNetworks}
+	hostname, _ := os.Hostname() // On an error, requests to this host name need a key.
+	guard := http.Guard{
+		Keys: &http.Keyring{}, ClusterKey: key.API(), Local: networks.Own, Hostname: hostname, Hosts: s.AllowHosts, Origins: s.AllowOrigins,
+	}
+	if s.Open && key != nil {
+		return guard, errors.New(`--open and a cluster key exclude each other: drop the flag, or run "exo key remove"`)
+	} else if s.Open {
+		guard.Open = networks.Contains
+	}
+	return guard, nil
 }

@@ -6,12 +6,12 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/google/uuid"
+
 	"exo/core"
 	"exo/core/cluster"
 	"exo/http/internal/jsonio"
 	"exo/http/overview"
-
-	"github.com/google/uuid"
 )
 
 func (api API) chosenLayout(r *http.Request) (any, error) {
@@ -79,4 +79,25 @@ func (r layoutRequest) check() error {
 		return jsonio.Invalid("layout.shards", "must have at least one shard, each on a node of its own")
 	}
 	return jsonio.Within("context_length", r.ContextLength, 1, cluster.MaxContext)
+}
+
+// CheckFit says whether a model could be placed. It does not contact the hub.
+func CheckFit(view core.View, model Model) overview.Fit {
+	if model.LoadError != "" {
+		return overview.Fit{Verdict: overview.DoesNotFit, Reason: model.LoadError}
+	}
+	place, fewest := &cluster.Place{Card: model.Card, MinNodes: 1, Options: cluster.Options{Either: true}}, core.Preference{Fewest: true}
+	if a, err := view.Preview(place, fewest); err == nil {
+		layout := overview.Layout(model.Card, a)
+		return overview.Fit{Verdict: overview.Fits, Reason: "Fits now: " + layout.Split(), Speed: layout.PredictedTokensPerSecond}
+	}
+	for instance, spec := range view.State.Specs() {
+		if spec.Card.Model == model.Card.Model && instance.Assignment != nil {
+			return overview.Fit{Verdict: overview.Fits, Reason: "Loaded"}
+		}
+	}
+	if _, err := view.Emptied().Preview(place, fewest); err != nil {
+		return overview.Fit{Verdict: overview.DoesNotFit, Reason: "Does not fit: " + err.Error()}
+	}
+	return overview.Fit{Verdict: overview.FitsIfFreed, Reason: "Fits if memory is freed"}
 }

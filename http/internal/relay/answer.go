@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"context"
 	"crypto/rand"
 	"strings"
 
@@ -65,4 +66,14 @@ func logprob(token inference.Logprob) jsonio.Object {
 // Printable returns a token and its logprob in a form that JSON can hold. As at OpenAI, -Inf becomes -9999.
 func Printable(token inference.Logprob) (text string, logprob float64) {
 	return strings.ToValidUTF8(string(token.Bytes), "\ufffd"), max(token.Logprob, -9999)
+}
+
+// Count returns the tokens that a request's one prompt would take.
+func (r *Relay) Count(ctx context.Context, request Request) (int, error) {
+	request.Prompts[0].Task = inference.Count
+	answers := make(Answers, 1)
+	if err := r.Run(ctx, request, answers); err != nil {
+		return 0, err
+	}
+	return answers[0].Finish.PromptTokens, nil
 }

@@ -134,3 +134,22 @@ func CheckWeights(want, have cluster.Card) error {
 	}
 	return errors.New("it holds other weights than those that the model was placed with")
 }
+
+// HeadersDir has the header of every weight file, so that a folder with one shard still describes the whole
+// model. The runner's folder.py makes stubs from them for other ranks' files.
+const HeadersDir = ".exo-headers"
+
+// WriteHeaders stores the headers in a folder.
+func (m Manifest) WriteHeaders(dir string) error {
+	dir = filepath.Join(dir, HeadersDir)
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	for name, header := range m.Headers {
+		// A runner may be reading the one that is there.
+		if err := renameio.WriteFile(filepath.Join(dir, name), header, 0o644, renameio.WithTempDir(dir)); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -52,7 +52,7 @@ func (api api) ps(*http.Request) (any, error) {
 	return object{"models": models}, nil
 }
 
-func (api api) show(r *http.Request, body nameRequest) (any, error) {
+func (api api) show(_ *http.Request, body nameRequest) (any, error) {
 	card, err := api.card(body.name())
 	if err != nil {
 		return nil, err

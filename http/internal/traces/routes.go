@@ -77,7 +77,7 @@ func (s *Store) serveRaw(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-func (s *Store) serveDelete(r *http.Request, request deleteRequest) (any, error) {
+func (s *Store) serveDelete(_ *http.Request, request deleteRequest) (any, error) {
 	if request.Tasks == nil && request.SnakeTasks == nil {
 		return nil, jsonio.Invalid("taskIds", "is required")
 	}

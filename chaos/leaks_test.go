@@ -50,7 +50,12 @@ func (s *stage) watchForLeaks() (wantNoLeak func()) {
 	metrics := []string{"go_goroutines", "process_open_fds"}
 	before := map[string]float64{}
 	for _, metric := range metrics {
-		before[metric] = count(metric)
+		samples := make([]float64, 50) // A passing goroutine in the baseline would hide a leaked one.
+		for i := range samples {
+			samples[i] = count(metric)
+			time.Sleep(20 * time.Millisecond)
+		}
+		before[metric] = slices.Min(samples)
 	}
 	return func() {
 		s.t.Helper()

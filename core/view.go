@@ -9,8 +9,8 @@ import (
 	"exo/core/mono"
 )
 
-// A View is a snapshot of what a node knows. It shares memory with the node's immutable values, so any
-// goroutine may read it. An adapter copies it before handing it to other code.
+// A View is a snapshot of what a node knows. It shares the node's immutable values, so any goroutine
+// may read it, and none may change it.
 type View struct {
 	Self cluster.NodeID
 	// Settled is false during an election, and while former members are awaited.

@@ -171,3 +171,13 @@ func TestOnDemandInstanceIsShownLikeAnyOther(t *testing.T) {
 	wantJSON(t, node.call(t, "GET", "/state", "", 200), "instances.split.MlxRingInstance.shardAssignments.modelId", `"org/model"`,
 		"instanceStatus.split.onDemand", "true", "instanceStatus.split.expiresInSeconds", "90")
 }
+
+func TestAnInstanceNamedLikeARouteCanBeDeleted(t *testing.T) {
+	for _, id := range []cluster.InstanceID{"previews", "placement", "await"} {
+		node := twoNodes()
+		node.call(t, "DELETE", "/instance/"+string(id), "", 200)
+		if len(node.commands) != 1 || node.commands[0].Delete != id {
+			t.Errorf("deleting %s submitted %+v", id, node.commands)
+		}
+	}
+}

@@ -219,7 +219,7 @@ func TestRequestEndsWhenItsOutputCanNeverBeRead(t *testing.T) {
 	p := streamingPipeline(t, 1)
 	p.Garble = func(_, _ *world.Node, m wire.Message) bool { return wire.StreamOf(m) == wire.PayloadStream }
 	p.Await(p.streams...)
-	wantContains(t, p.streams[0].Err.Reason, "came to nothing")
+	wantContains(t, p.streams[0].Err.Reason, "produced no output")
 	if jobs := p.rank(0).Jobs(); jobs != 0 {
 		t.Fatalf("the runner still holds %d jobs", jobs)
 	}

@@ -3,6 +3,7 @@ package cluster
 import (
 	"errors"
 	"fmt"
+	"slices"
 )
 
 // Limits on a card, far above any real model. They keep placement's arithmetic within 64 bits.
@@ -21,6 +22,8 @@ func (c Card) Check() error {
 		return errors.New("the card names no model")
 	case c.Kind == VisionTower:
 		return fmt.Errorf("%s is only a vision tower: run the model that it belongs to", c.Model)
+	case !c.Kind.Diffusion() && !slices.Contains([]Kind{TextModel, MultimodalModel, EmbeddingModel}, c.Kind):
+		return fmt.Errorf("%s is of the unknown kind %.20q", c.Model, c.Kind)
 	case c.Format != Safetensors:
 		return fmt.Errorf("%s has weights in the format %.20q, which no engine loads", c.Model, c.Format)
 	case c.Layers < 1 || c.Layers > MaxLayers:
@@ -50,7 +53,7 @@ func (c Card) Check() error {
 // Check returns an error if no cluster could serve the card with these options.
 func (o Options) Check(card Card) error {
 	if o.Context < 0 || o.Context > MaxContext {
-		return fmt.Errorf("no room can be kept for a context of %d tokens", o.Context)
+		return fmt.Errorf("a context of %d tokens is out of range", o.Context)
 	}
 	if o.Limited && card.ContextLength > 0 && o.Context > card.ContextLength {
 		return fmt.Errorf("%s has a context of %d tokens, so it cannot be given one of %d", card.Model, card.ContextLength, o.Context)

@@ -1,6 +1,10 @@
 package cluster
 
-import "exo/core/codec"
+import (
+	"cmp"
+
+	"exo/core/codec"
+)
 
 // encodedCard is a card on the mesh and in the event log. Those formats give most kinds as a flag
 // or by the family, so Kind itself is written only where these do not imply it.
@@ -9,6 +13,8 @@ type encodedCard struct {
 	Embedding  bool `cbor:"18,keyasint,omitempty"`
 	Multimodal bool `cbor:"30,keyasint,omitempty"`
 	IsTower    bool `cbor:"33,keyasint,omitempty"`
+	// Tower hides the field of plainCard, so that nested cards are decoded in one pass.
+	Tower *encodedCard `cbor:"32,keyasint,omitempty"`
 }
 
 // plainCard has the fields of a [Card] without its methods.
@@ -26,23 +32,33 @@ func (e encodedCard) impliedKind() Kind {
 	return KindOfFamily(e.Family)
 }
 
-// MarshalCBOR writes the fields in numerical order, on which a [CardFile]'s digest depends.
-func (c Card) MarshalCBOR() ([]byte, error) {
-	e := encodedCard{plainCard(c), c.Kind == EmbeddingModel, c.Kind == MultimodalModel, c.Kind == VisionTower}
+func (c Card) encoded() *encodedCard {
+	e := &encodedCard{plainCard: plainCard(c), Embedding: c.Kind == EmbeddingModel, Multimodal: c.Kind == MultimodalModel, IsTower: c.Kind == VisionTower}
 	if e.impliedKind() == c.Kind {
 		e.Kind = ""
 	}
-	return codec.MarshalSorted(e), nil
+	if c.Tower != nil {
+		e.Tower = c.Tower.encoded()
+	}
+	return e
 }
+
+func (e encodedCard) card() Card {
+	c := Card(e.plainCard)
+	c.Kind = cmp.Or(c.Kind, e.impliedKind())
+	if e.Tower != nil {
+		c.Tower = new(e.Tower.card())
+	}
+	return c
+}
+
+// MarshalCBOR writes the fields in numerical order, on which a [CardFile]'s digest depends.
+func (c Card) MarshalCBOR() ([]byte, error) { return codec.MarshalSorted(c.encoded()), nil }
 
 // UnmarshalCBOR is the reverse of [Card.MarshalCBOR].
 func (c *Card) UnmarshalCBOR(data []byte) error {
 	var e encodedCard
-	if err := codec.Unmarshal(data, &e); err != nil {
-		return err
-	}
-	if *c = Card(e.plainCard); c.Kind == "" {
-		c.Kind = e.impliedKind()
-	}
-	return nil
+	err := codec.Unmarshal(data, &e)
+	*c = e.card()
+	return err
 }

@@ -3,6 +3,7 @@ package cluster
 import (
 	"encoding/hex"
 	"reflect"
+	"strings"
 	"testing"
 
 	"exo/core/codec"
@@ -25,6 +26,17 @@ func TestKindsKeepTheirStoredEncoding(t *testing.T) {
 		data, _ := hex.DecodeString(want)
 		if err := codec.Unmarshal(data, &decoded); err != nil || !reflect.DeepEqual(decoded, card) {
 			t.Errorf("kind %q decodes as %+v: %v", card.Kind, decoded, err)
+		}
+	}
+}
+
+func TestAnUnknownKindOrFormatIsRefused(t *testing.T) {
+	for want, card := range map[string]Card{
+		`unknown kind "x"`: {Model: "m", Bytes: 1, Layers: 1, Kind: "x"},
+		`format "x"`:       {Model: "m", Bytes: 1, Layers: 1, Format: "x"},
+	} {
+		if err := card.Check(); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %s", err, want)
 		}
 	}
 }

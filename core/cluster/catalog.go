@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"slices"
-	"strings"
 
 	"exo/core/inference"
 )
@@ -30,7 +29,7 @@ func (l CatalogEntry) Key() ModelID { return l.Card.Model }
 
 // GeneratesImages reports whether the model makes images.
 func (l CatalogEntry) GeneratesImages() bool {
-	return slices.ContainsFunc(l.Tasks, func(task string) bool { return strings.HasSuffix(task, "ToImage") })
+	return slices.Contains(l.Tasks, "TextToImage") || slices.Contains(l.Tasks, "ImageToImage")
 }
 
 // Vision says how a model reads images.

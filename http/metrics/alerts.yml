@@ -41,7 +41,7 @@ groups:
         expr: sum by (job, instance) (increase(exo_runner_failures_total[15m])) > 3
         labels: {severity: warning}
         annotations:
-          summary: "Runners keep failing on {{ $labels.instance }}. Its log has their last words."
+          summary: "Runners keep failing on {{ $labels.instance }}. Its log has their last output."
       - alert: ExoRequestsFailing
         expr: sum by (job) (rate(exo_requests_total{outcome=~"error|refused"}[5m])) / sum by (job) (rate(exo_requests_total[5m])) > 0.05
         for: 5m

@@ -9,7 +9,7 @@ type Layouts struct {
 	Obstacles []Obstacle `json:"obstacles"`
 }
 
-// An Obstacle says why one kind of split does not work, or works on no more nodes.
+// An Obstacle says why one kind of split does not work at all, or not on more nodes.
 type Obstacle struct {
 	Way    string `json:"way"`
 	RDMA   bool   `json:"rdma"`

@@ -46,7 +46,7 @@ func (s *Store) WithTower(ctx context.Context, card cluster.Card) cluster.Card {
 		err = layout.Unknown("%s is a whole model, and not a tower", tower.Model)
 	}
 	if err != nil {
-		s.config.Log.Warn("a model reads only text, for want of its vision tower", "model", card.Model, "error", err)
+		s.config.Log.Warn("a model reads only text, because its vision tower is unavailable", "model", card.Model, "error", err)
 		return card
 	}
 	return card.WithTower(tower)

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 
 	"golang.org/x/sync/errgroup"
 
@@ -32,7 +31,7 @@ func (s *Store) FetchIf(ctx context.Context, card cluster.Card, progress func(cl
 	if progress != nil {
 		defer t.Watch(progress)()
 	}
-	isWeights := func(path string) bool { return strings.HasSuffix(path, ".safetensors") }
+	isWeights := card.Format.IsWeights
 	var weights, others []string
 	for _, f := range t.Files {
 		switch {

@@ -155,14 +155,15 @@ func (l *loop) call(do func()) bool {
 // emit passes the core an input, from any goroutine but the loop's.
 func (l *loop) emit(in input.Input) { l.post(func() { l.step(in) }) }
 
-// View returns what the node knows, or knew when it stopped. It is a deep copy, made off the loop, so
-// a caller that sorts or edits it cannot corrupt the core's state.
+// View returns what the node knows, or knew when it stopped. Its State is a deep copy, made off the
+// loop, so a caller that sorts or edits it cannot corrupt what the core replicates and stores.
 func (l *loop) View() (view core.View) {
 	snapshot := func() { view = l.node.View(now()) }
 	if !l.call(snapshot) {
 		snapshot()
 	}
-	return clone.Clone(view)
+	view.State = clone.Clone(view.State)
+	return view
 }
 
 // ask passes the core an input, and returns the channel for the answer with this id.

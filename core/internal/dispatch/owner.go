@@ -199,7 +199,7 @@ func (o *Owner) detach(now mono.Time, r *request) {
 	}
 	r.attempt, r.avoid, r.since = 0, r.generation, now
 	if r.emptyAttempts++; r.emptyAttempts >= maxEmptyAttempts {
-		o.refuse(r, cluster.Unavailable, fmt.Sprintf("%d attempts in a row to run the request came to nothing", maxEmptyAttempts))
+		o.refuse(r, cluster.Unavailable, fmt.Sprintf("%d attempts in a row to run the request produced no output", maxEmptyAttempts))
 	}
 }
 

@@ -255,7 +255,7 @@ func (w *Worker) fail(r *rank, failure *cluster.Failure) {
 	if own || failure.Cause == cluster.CauseNodeLost {
 		text := string(r.card.Model) + " failed " + failure.String()
 		if len(failure.Evidence) > 0 {
-			text += "; its last words: " + strings.Join(failure.Evidence, " | ")
+			text += "; its last output: " + strings.Join(failure.Evidence, " | ")
 		}
 		w.out.Emit(effect.Event{Kind: effect.EventRunnerFailed, Cause: failure.Cause, Text: text})
 	}

@@ -1,7 +1,8 @@
 // Package mathml converts the TeX that chat models write into MathML, which browsers render natively.
 //
 // TreeBlood, the Go library for this, prints the formulas that it fails on, and no answer may reach a log.
-// It also sets inline styles, which the dashboard's content security policy forbids.
+// It also sets inline styles, which the dashboard's content security policy forbids. Temml and KaTeX are
+// JavaScript, which `go build` cannot fetch, and the dashboard loads nothing from the internet.
 package mathml
 
 import (

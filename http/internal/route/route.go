@@ -116,7 +116,16 @@ func Router(routes []Route, admit func(*http.Request, cluster.Role) error) http.
 			literal.Handler(r.Method, r.Path, r.handler(admit))
 		}
 	}
-	literal.NotFound, literal.MethodNotAllowed = variable, detail(http.StatusMethodNotAllowed)
+	literal.NotFound = variable
+	literal.MethodNotAllowed = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// An id may equal a literal segment, as in DELETE /instance/previews.
+		if handle, params, _ := variable.Lookup(r.Method, r.URL.Path); handle != nil {
+			w.Header().Del("Allow")
+			handle(w, r, params)
+		} else {
+			variable.MethodNotAllowed.ServeHTTP(w, r)
+		}
+	})
 	variable.NotFound, variable.MethodNotAllowed = detail(http.StatusNotFound), detail(http.StatusMethodNotAllowed)
 	return literal
 }

@@ -72,7 +72,7 @@ tests:
         eval_time: 40m
         exp_alerts:
           - exp_labels: {job: exo, instance: a, severity: warning}
-            exp_annotations: {summary: "Runners keep failing on a. Its log has their last words."}
+            exp_annotations: {summary: "Runners keep failing on a. Its log has their last output."}
   - interval: 1m
     input_series:
       - {series: 'exo_requests_total{job="exo",instance="a",outcome="stop"}', values: 0+9x41}

@@ -45,8 +45,8 @@ type World struct {
 	Weather Weather
 	// Garble, if set, makes the messages that it picks unreadable.
 	Garble func(from, to *Node, message wire.Message) bool
-	// EncodeEvery nth message is encoded and decoded on its way; the rest are passed as values. It is
-	// 1 at first. Long runs raise it, since encoding would take half their time.
+	// One message in EncodeEvery is encoded and decoded on its way, and the rest are passed as values.
+	// It is 1 by default. Long runs raise it, since encoding would take half their time.
 	EncodeEvery int
 	// Outsiders are not expected to be in the cluster.
 	Outsiders []*Node

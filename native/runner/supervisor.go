@@ -3,7 +3,6 @@
 package runner
 
 import (
-	"cmp"
 	"context"
 	"log/slog"
 	"os/exec"
@@ -15,15 +14,13 @@ import (
 	"exo/core/input"
 )
 
-const defaultMaxBatch = 8
-
 // Config is what all of a node's runners have in common.
 type Config struct {
 	// CommandFor returns a new command that starts a runner in a Python environment.
 	CommandFor func(cluster.Environment) *exec.Cmd
 	// Threads limits each runner's CPU kernels. Zero means every core.
 	Threads int
-	// MaxBatch is the most sequences in a runner's continuous batch. Zero means 8.
+	// MaxBatch is the most sequences in a runner's continuous batch. Zero leaves it to the runner.
 	MaxBatch int
 	// FastSynch makes Metal wait for transfers by spinning. That can wedge the GPU until a reboot.
 	FastSynch bool
@@ -54,7 +51,6 @@ type Supervisor struct {
 
 // New returns a supervisor. It starts no process.
 func New(config Config) *Supervisor {
-	config.MaxBatch = cmp.Or(config.MaxBatch, defaultMaxBatch)
 	ctx, cancel := context.WithCancel(context.Background())
 	return &Supervisor{
 		config:  config,

@@ -18,6 +18,8 @@ class Batch:
     step: Step = field(default_factory=Step)
     # Whether it is queued before the tokens of the oldest batch in flight are read.
     runs_ahead: bool = False
+    # Of a decode step: the rows that it would have had with no limit.
+    wanted_rows: int = 0
     # The draft tokens of each sequence, or nothing at all.
     drafts: list[list[int]] = field(default_factory=list)
     # Of a chunk: how much of the prompt is computed after it, and the time that it was sized for.

@@ -12,6 +12,7 @@ from exo_runner.protocol.ranks import PENDING, Step
 
 from . import admission
 from .batch import Batch
+from .batch_sizing import BatchSizer
 from .cache_manager import CacheManager
 from .chunking import ChunkSizer
 from .fair_queue import FairQueue
@@ -50,6 +51,7 @@ class Scheduler:
         self._prefill_turns: FairQueue[Sequence] = FairQueue()
         self._decode_turns: FairQueue[Sequence] = FairQueue()
         self._chunks = ChunkSizer(latent=any(rank.padded for rank in ranks))
+        self._batches = BatchSizer(limits.min_batch, limits.max_batch)
         self._in_flight: deque[Batch] = deque()
         self._ids, self._step_numbers = itertools.count(), itertools.count()
         self._shortest_first = itertools.cycle([False, True])
@@ -115,6 +117,7 @@ class Scheduler:
             self._peak_bytes = result.samples.peak_bytes
             for row in range(len(batch.sequences)):
                 outputs += self._take_tokens(batch, row, result.samples)
+            self._observe_decode(batch, result, len(outputs))
         elif batch.sequences:
             [sequence], [chunk] = batch.sequences, batch.step.tokens
             self._chunks.observe(len(chunk), result.slowest_stage_seconds, batch.chunk_seconds)
@@ -127,10 +130,16 @@ class Scheduler:
             if sequence.request.ended and not sequence.finished:
                 self.finish(sequence)
 
+    def _observe_decode(self, batch: Batch, result: Result, tokens: int) -> None:
+        # A pipeline's results come in bursts, but its slowest stage sets the pace of them all.
+        stages, rows = self._limits.stages, len(batch.sequences)
+        seconds = result.slowest_stage_seconds * stages if stages > 1 else result.seconds
+        self._batches.observe(rows, batch.wanted_rows, max(tokens, rows), seconds)
+
     def _admit(self) -> None:
-        while decision := admission.decide(
-            self.running, self.waiting, self.cache, self._limits.max_running
-        ):
+        # A batch that has shrunk preempts nobody: those beyond its share run to their end.
+        most = max(self._limits.max_running(self._batches.settled), len(self.running))
+        while decision := admission.decide(self.running, self.waiting, self.cache, most):
             for sequence in decision.preempted:
                 self._preempt(sequence)
             if sequence_to_run := decision.admitted:
@@ -235,7 +244,7 @@ class Scheduler:
         if not self._limits.run_ahead or not 0 < len(self._in_flight) <= self._limits.stages:
             return None
         oldest = self._in_flight[0]
-        going_on = [each for each in oldest.sequences if each.allocated]
+        going_on = {each for each in oldest.sequences if each.allocated}
         plain = oldest.step.samples == 1 and all(s.decoding and s.pending == 1 for s in going_on)
         if not plain or any(map(self._needs_prefill, self.running)):
             return None
@@ -248,10 +257,13 @@ class Scheduler:
         batch.runs_ahead = True
         return batch
 
-    def _next_to_decode(self, eligible: Callable[[Sequence], bool]) -> list[Sequence]:
+    def _wanted_rows(self) -> int:
         """The sequences are spread over as many batches as there are stages to work on them."""
         decoding = sum(each.pending > 0 or self._can_decode(each) for each in self.running)
-        size = min(-(-decoding // self._limits.stages), self._limits.max_batch)
+        return -(-decoding // self._limits.stages)
+
+    def _next_to_decode(self, eligible: Callable[[Sequence], bool]) -> list[Sequence]:
+        size = min(self._wanted_rows(), self._batches.size)
         due = self._decode_turns.first(len(self.running), eligible)
         # First tokens skip the queue, but take at most half of the rows.
         new = [each for each in due if each.usage.first_token_at is None][: size // 2]
@@ -264,7 +276,7 @@ class Scheduler:
                 self._decode_turns.rotate(sequence)
         sequences = sorted(sequences, key=lambda each: each.id)  # Lets the engine reuse it.
         rows = [[PENDING] if s.pending else s.tokens[s.computed :] for s in sequences]
-        return Batch(sequences, Step(tokens=rows, samples=1))
+        return Batch(sequences, Step(tokens=rows, samples=1), wanted_rows=self._wanted_rows())
 
     def _take_tokens(self, batch: Batch, row: int, samples: Samples) -> list[Output]:
         """Appends the sampled token, and one more for each accepted draft token."""

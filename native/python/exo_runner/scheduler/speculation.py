@@ -16,7 +16,7 @@ from exo_runner.protocol.trace import Interval
 
 from .batch import Batch
 from .draft_model import DraftModel
-from .limits import MAX_DRAFTS
+from .limits import MAX_DRAFTS, MAX_POSITIONS
 from .lookup import Draft, Lookup
 from .plugin import Plugin
 from .sequence import Sequence
@@ -160,7 +160,8 @@ class Speculation(Plugin):
             else zip(*all_right, strict=False)
         )
         expected = 1.0
-        for width, position in enumerate(by_position, 1):
+        widest = max(MAX_POSITIONS // len(chances) - 1, 1)
+        for width, position in enumerate(itertools.islice(by_position, widest), 1):
             expected += sum(position) / len(chances)
             best = max(best, (expected / (1 + cost * width), width))
         return best

@@ -1,5 +1,4 @@
 import contextlib
-import dataclasses
 import json
 import math
 
@@ -9,6 +8,7 @@ from msgspec.structs import replace
 from rig import OneRank, job, text_of, tokens_of
 
 from exo_runner.protocol.messages import Cancel, Load, Phase, Prefill
+from exo_runner.scheduler.limits import Limits
 
 WILD = {"temperature": 1.5, "min_p": 0.0, "repetition_penalty": 1.3, "frequency_penalty": 0.5}
 
@@ -118,9 +118,9 @@ def test_progress_moves_with_every_layer_of_a_chunk(rank):
     assert rank.progress.count - before >= tiny.LAYERS
 
 
-def test_cancelled_jobs_fall_silent_and_the_rest_go_on(random_model):
+def test_cancelled_jobs_fall_silent_and_the_rest_go_on(random_model, monkeypatch):
+    monkeypatch.setattr(Limits, "max_running", lambda *_: 3)
     rank = OneRank(random_model)
-    rank.loop.scheduler._limits = dataclasses.replace(rank.loop.scheduler._limits, max_running=3)
     expected = tokens_of(rank.answer(job()))
     rank.steps.clear()
     others = [

@@ -119,6 +119,7 @@ class Instance:
 
     def __init__(self, stages=1, max_batch=8, *, prefix_cache=True, model=next_token, **can):
         self.now, self.model, self.verify_cost = 0.0, model, 0.1
+        self.row_seconds = 0.0
         ranks = [capabilities(**can)] * stages
         self.limits = Limits.of(ranks, max_batch, tensor=False)
         self.scheduler = Scheduler(ranks, self.limits, lambda: self.now, prefix_cache=prefix_cache)
@@ -194,6 +195,7 @@ class Instance:
 
         width = len(step.tokens[0]) if step.tokens else 0
         decode = STEP_SECONDS * (1 + self.verify_cost * (width - 1))
+        decode += self.row_seconds * len(step.sequences)
         seconds = (decode if step.samples else TOKEN_SECONDS * width) / self.limits.stages
         done_at = self.now
         for stage, free_at in enumerate(self._free_at):

@@ -18,7 +18,7 @@ SEEDS = range(60)
 def random_instance(rng):
     instance = Instance(
         stages=rng.choice([1, 1, 2, 3]),
-        max_batch=rng.choice([1, 2, 8]),
+        max_batch=rng.choice([0, 1, 2, 8]),
         prefix_cache=rng.random() < 0.8,
         trimmable=rng.random() < 0.6,
         asynchronous=rng.random() < 0.5,

@@ -83,6 +83,15 @@ func TestChatDownloadsAndLoadsItsModel(t *testing.T) {
 	commandLine(t, node)(0, "What is the capital of France?", "chat "+rig.Model+" --temperature 0 --max-tokens 12", "Paris")
 }
 
+func TestTheCommandLineQuantizesTheKVCache(t *testing.T) {
+	exo := commandLine(t, rig.OnLoopback(t).Start("a"))
+	for _, bits := range []string{"8", "4"} {
+		exo(0, "", "load "+rig.Model+" --kv-bits "+bits, bits+"-bit KV cache")
+		exo(0, "What is the capital of France?", "chat "+rig.Model+" --max-tokens 16 --temperature 0", "Paris")
+	}
+	exo(0, "", "status", "1 instance.", "4-bit KV cache")
+}
+
 func TestTheCommandLineSetsAContextThatIsEnforced(t *testing.T) {
 	exo := commandLine(t, rig.OnLoopback(t).Start("a"))
 	long, chat := strings.Repeat("word ", 100), "chat "+rig.Model+" --max-tokens 1"

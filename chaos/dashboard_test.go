@@ -23,6 +23,17 @@ const (
 	savedChats     = "../testdata/dashboard/chats-v1.json"
 )
 
+func TestDashboardLaunchesWithAQuantizedKVCache(t *testing.T) {
+	page := browser.Open(t, rig.OnLoopback(t).Start("a").API.URL+"/#/models")
+	page.Type("#model-search input", "smollm2 135m bf16")
+	page.Miss(`.variant[data-model*="1.7B"]`)
+	page.Click(fmt.Sprintf(".variant.fits[data-model=%q]", rig.Model), "on disk")
+	page.See(".ways button", "Launch")
+	browser.Eval[string](page, `document.querySelector("#launch [name=kv_bits]").value = "8"`)
+	page.Click(".ways button", "Launch")
+	page.See(".instance[data-state=ready]", "8-bit KV cache")
+}
+
 func TestDashboardLaunchesChatsAndExplainsAKilledRunner(t *testing.T) {
 	c := rig.OnLoopback(t)
 	a, b := c.Start("a", rig.Args("--trace")), c.Start("b", rig.Args("--trace"))

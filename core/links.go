@@ -23,9 +23,9 @@ func (v View) LinkProblem(id cluster.InstanceID) string {
 }
 
 // PreviewPair returns two assignments of a model on disjoint nodes, for disaggregated prefill. The decode
-// instance chooses first, since every request depends on it.
-func (v View) PreviewPair(card cluster.Card, context int) (prefill, decode cluster.Assignment, err error) {
-	place := &cluster.Place{Card: card, MinNodes: 1, Options: cluster.Options{Context: context}}
+// instance chooses first, since every request depends on it. Of the options, only those of the cache apply.
+func (v View) PreviewPair(card cluster.Card, options cluster.Options) (prefill, decode cluster.Assignment, err error) {
+	place := &cluster.Place{Card: card, MinNodes: 1, Options: cluster.Options{Context: options.Context, KVBits: options.KVBits}}
 	on := func(nodes func(NodeView) bool) (cluster.Assignment, error) {
 		narrowed := v
 		narrowed.Nodes = slices.Clone(v.Nodes)

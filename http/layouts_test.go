@@ -65,3 +65,20 @@ func TestAMalformedLayoutIsRefusedByField(t *testing.T) {
 		t.Errorf("the node got %+v", node.commands)
 	}
 }
+
+func TestKVBitsReachEveryWayOfPlacing(t *testing.T) {
+	node := withCapacity()
+	layout := node.call(t, "GET", "/v1/placement?model_id=org/model&kv_bits=4", "", 200)
+	for route, rest := range map[string]string{
+		"/v1/instances": `"layout": ` + layout + `}`, "/place_instance": `"model_id": "org/model"}`, "/instance": untaggedTensorSplit[1:],
+	} {
+		wantJSON(t, node.call(t, "POST", route, `{"kv_bits": 0, `+rest, 422), "detail.0.loc", `["body", "kv_bits"]`)
+		node.call(t, "POST", route, `{"kv_bits": 4, `+rest, 200)
+		if place := node.commands[len(node.commands)-1].Place; place.KVBits != 4 {
+			t.Errorf("%s gave the node %+v", route, place)
+		}
+	}
+	for _, route := range []string{"/v1/placement", "/v1/layouts", "/instance/previews"} {
+		wantJSON(t, node.call(t, "GET", route+"?model_id=org/model&kv_bits=6", "", 422), "detail.0.loc", `["query", "kv_bits"]`)
+	}
+}

@@ -214,11 +214,11 @@ func TestLinksAreCheckedAndLastAsRecordsDo(t *testing.T) {
 
 func TestAPairIsPreviewedOnSeparateNodes(t *testing.T) {
 	p := linked(t)
-	prefill, decode, err := p.client.View().PreviewPair(large, 0)
+	prefill, decode, err := p.client.View().PreviewPair(large, cluster.Options{})
 	if err != nil || len(prefill.Shards) != 2 || len(decode.Shards) != 2 || decode.Rank(prefill.Shards[0].Member) >= 0 || decode.Rank(prefill.Shards[1].Member) >= 0 {
 		t.Fatalf("got %+v and %+v, %v", prefill, decode, err)
 	}
-	_, _, err = p.client.View().PreviewPair(world.Model("vast", 40*world.GiB), 0)
+	_, _, err = p.client.View().PreviewPair(world.Model("vast", 40*world.GiB), cluster.Options{})
 	if err == nil {
 		t.Fatal("two of them fit")
 	}

@@ -51,6 +51,10 @@ type Card struct {
 	// once found.
 	TowerRepo ModelID `cbor:"31,keyasint,omitempty"`
 	Tower     *Card   `cbor:"32,keyasint,omitempty"`
+	// A quantized cache leaves these at 16 bits: the part of KVWidth that is not in whole groups, and the
+	// layers, ascending, that have a window or a recurrence.
+	PlainKVWidth  int   `cbor:"36,keyasint,omitempty"`
+	PlainKVLayers []int `cbor:"37,keyasint,omitempty"`
 }
 
 // Accepts reports whether a copy of the model has the card's weights, going by revisions or else by stamps.

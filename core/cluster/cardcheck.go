@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -34,6 +35,8 @@ func (c Card) Check() error {
 		return fmt.Errorf("%s cannot have %d channels", c.Model, c.HiddenSize)
 	case c.KVWidth < 0 || c.KVWidth > maxKVWidth || c.ContextLength < 0:
 		return fmt.Errorf("%s cannot cache %d numbers a layer for %d tokens", c.Model, c.KVWidth, c.ContextLength)
+	case c.PlainKVWidth < 0 || c.PlainKVWidth > c.KVWidth || !slices.IsSorted(c.PlainKVLayers):
+		return fmt.Errorf("%s has an impossible description of its KV cache", c.Model)
 	}
 	previous := 0
 	for _, cut := range c.Cuts {
@@ -58,7 +61,7 @@ func (o Options) Check(card Card) error {
 	if o.Limited && card.ContextLength > 0 && o.Context > card.ContextLength {
 		return fmt.Errorf("%s has a context of %d tokens, so it cannot be given one of %d", card.Model, card.ContextLength, o.Context)
 	}
-	if err := card.Check(); err != nil || o.Draft == nil {
+	if err := cmp.Or(card.Check(), o.CheckCache(card)); err != nil || o.Draft == nil {
 		return err
 	}
 	if o.Draft.Vocabulary != card.Vocabulary {

@@ -20,7 +20,7 @@ type Place struct {
 	Card     Card `cbor:"1,keyasint"`
 	MinNodes int  `cbor:"2,keyasint,omitempty"`
 	// Reuse accepts an existing instance of the model instead of a new one. That instance is replaced if it
-	// lacks the requested draft model or context, and becomes permanent if it was on demand.
+	// lacks the requested draft model, context or KV bits, and becomes permanent if it was on demand.
 	Reuse bool `cbor:"3,keyasint,omitempty"`
 	Options
 	// Instance, if set, is the spec's id. If a spec has it already, nothing is done.

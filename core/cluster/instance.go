@@ -45,6 +45,8 @@ type Options struct {
 	Context int `cbor:"10,keyasint,omitempty"`
 	// Limited also makes Context the longest request. Specs from a log of format 1 lack it.
 	Limited bool `cbor:"40,keyasint,omitempty"`
+	// KVBits is the size of each element of the KV cache: 4, 8 or 16. Zero is the default, 16.
+	KVBits int `cbor:"41,keyasint,omitempty"`
 }
 
 // ContextLimit returns the most tokens that a request may have, or zero if the card does not say.

@@ -46,6 +46,15 @@ func (s State) Roles(id InstanceID) (prefills, decodes bool) {
 	return prefills, decodes
 }
 
+// SharesCache returns an error if the two instances cannot exchange KV caches.
+func (w InstanceSpec) SharesCache(other *InstanceSpec) error {
+	err := w.Card.SharesCache(other.Card)
+	if err == nil && w.CacheBits() != other.CacheBits() {
+		return fmt.Errorf("their KV caches have %d and %d bits", w.CacheBits(), other.CacheBits())
+	}
+	return err
+}
+
 // SharesCache returns an error if the two models cannot exchange KV caches.
 func (c Card) SharesCache(other Card) error {
 	switch {

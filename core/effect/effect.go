@@ -124,6 +124,8 @@ type (
 		Card       cluster.Card
 		Assignment cluster.Assignment
 		Rank       int
+		// KVBits is as in the spec, so zero for the default.
+		KVBits int
 		// DraftDir holds the draft model, on rank 0 of an instance that has one.
 		DraftDir string
 		// TowerDir holds the card's Tower, likewise.

@@ -26,6 +26,8 @@ type Instance struct {
 	ContextLength int `json:"context_length"`
 	// ContextLimit is the most tokens that a request may have, or zero if that is not known.
 	ContextLimit int `json:"context_limit"`
+	// KVBits is the size of each element of its KV cache. It is zero in a preview.
+	KVBits int `json:"kv_bits"`
 	// Embeds marks an embedding model, which cannot chat.
 	Embeds bool `json:"embeds"`
 
@@ -89,6 +91,14 @@ func (i Instance) Split() string {
 	return fmt.Sprintf("%s over %d nodes%s", kind, len(i.Shards), transport)
 }
 
+// Cache describes a quantized KV cache, as in "8-bit KV cache". It is empty for any other.
+func (i Instance) Cache() string {
+	if i.KVBits == 0 || i.KVBits == cluster.PlainKVBits {
+		return ""
+	}
+	return fmt.Sprintf("%d-bit KV cache", i.KVBits)
+}
+
 // Holds says what one of the instance's shards has, as in "layers 0–14".
 func (i Instance) Holds(shard Shard) string {
 	switch {
@@ -107,7 +117,7 @@ func (c Cluster) instances(view core.View) []Instance {
 		i := Layout(spec.Card, *a)
 		i.ID, i.State, i.OnDemand = instance.ID, view.Condition(instance.ID), instance.OnDemand != nil
 		i.ContextLength, i.ContextLimit, i.Embeds = core.ContextOf(spec), spec.ContextLimit(), spec.Card.Kind == cluster.EmbeddingModel
-		i.Role = role(view.State.Roles(instance.ID))
+		i.KVBits, i.Role = spec.CacheBits(), role(view.State.Roles(instance.ID))
 		if spec.Draft != nil {
 			i.Draft = spec.Draft.Model
 		}

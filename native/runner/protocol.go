@@ -45,6 +45,7 @@ type start struct {
 	PrefixCache     bool          `json:"prefix_cache"`
 	Speculation     bool          `json:"speculation"`
 	DraftDir        string        `json:"draft_dir,omitempty"`
+	KVBits          int           `json:"kv_bits,omitempty"`
 	Tensor          bool          `json:"tensor,omitempty"`
 	Multimodal      bool          `json:"multimodal,omitempty"`
 	TowerDir        string        `json:"tower_dir,omitempty"`
@@ -127,6 +128,7 @@ func startCommand(e effect.StartRunner, config Config) command {
 		PrefixCache: !config.NoPrefixCache,
 		Speculation: !config.NoSpeculation,
 		DraftDir:    e.DraftDir,
+		KVBits:      e.KVBits,
 		Tensor:      e.Assignment.Tensor,
 		Multimodal:  e.Card.Kind == cluster.MultimodalModel,
 		TowerDir:    e.TowerDir,

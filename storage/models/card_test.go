@@ -20,7 +20,7 @@ func TestHubAndFolderGiveTheSameCard(t *testing.T) {
 	hub := modeltest.NewHub(t, files, nil)
 	want := cluster.Card{
 		Model: modeltest.TinyID, Revision: modeltest.FirstCommit, Family: "llama", Quantization: "bf16", DType: cluster.BFloat16,
-		Bytes: int64(len(files[modeltest.WeightsFile])), EdgeBytes: 1200, LookupBytes: 1000, KVWidth: 64, Layers: 2, HiddenSize: 64,
+		Bytes: int64(len(files[modeltest.WeightsFile])), EdgeBytes: 1200, LookupBytes: 1000, KVWidth: 64, PlainKVWidth: 64, Layers: 2, HiddenSize: 64,
 		KVHeads: 2, ContextLength: 512, Cuts: []int{1},
 		Dimensions: []cluster.Dimension{{Name: "attention heads", Size: 4, Group: 1, Rule: cluster.Evenly}, {Name: "KV heads", Size: 2, Group: 1, Rule: cluster.Repeated}},
 	}

@@ -111,6 +111,18 @@ func TestLoadWaitsAndReusesWhatMatches(t *testing.T) {
 	n.exo("load tiny --draft vast", "", 0, "exo unload halved")
 }
 
+func TestLoadReplacesAnInstanceWithOtherKVBits(t *testing.T) {
+	n := newFakeNode(t)
+	quantized := instanceOn("small", 1)
+	quantized.KVBits = 8
+	n.change(func(c *overview.Cluster) { c.Instances = []overview.Instance{quantized} })
+
+	n.exo("load tiny --kv-bits 8", "", 0, "id small", "8-bit KV cache")
+	n.exo("load tiny --kv-bits 16", "", 0)
+	n.wantCalls(`POST /place_instance {"model_id":"org/tiny","kv_bits":16,"reuse":true}`)
+	n.exo("plan tiny --kv-bits 3", "", 2, "must be 4, 8 or 16, not 3")
+}
+
 func TestLoadLeavesNoInstanceWithAnotherContext(t *testing.T) {
 	n := newFakeNode(t)
 	limited := func(id string, nodes, context int) overview.Instance {

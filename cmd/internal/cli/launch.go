@@ -31,8 +31,8 @@ type launcher struct {
 }
 
 // launchAll looks up every model first, so that a typo in the last one fails before hours of downloads.
-func (l launcher) launchAll(ctx context.Context, models []string, draft cluster.ModelID) (err error) {
-	options := cluster.Options{Either: true}
+func (l launcher) launchAll(ctx context.Context, models []string, draft cluster.ModelID, kvBits int) (err error) {
+	options := cluster.Options{Either: true, KVBits: kvBits}
 	if draft != "" {
 		card, err := l.card(ctx, draft)
 		if err != nil {

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"exo/cmd/internal/client"
+	"exo/cmd/internal/settings"
 	"exo/core"
 	"exo/core/cluster"
 	"exo/http/overview"
@@ -16,7 +17,7 @@ import (
 
 // placeFlags are the flags that narrow a placement.
 type placeFlags struct {
-	nodes, context         int
+	nodes, context, kvBits int
 	tensor, pipeline, rdma bool
 	draft                  string
 	required               []string
@@ -26,11 +27,12 @@ type placeFlags struct {
 func (f *placeFlags) define(command *cobra.Command) {
 	command.Flags().StringArrayVar(&f.required, "node", nil, "give the node of this `NAME` a part (repeatable)")
 	command.Flags().IntVar(&f.context, "context", 0, "allow requests `N` tokens, and keep memory for as many (default: the model's own limit, with memory kept for 4096)")
+	command.Flags().Var((*settings.KVBits)(&f.kvBits), "kv-bits", "hold the KV cache in `N` bits: 4, 8 or 16 (default 16)")
 	_ = command.RegisterFlagCompletionFunc("node", completeWith(anyNumber, nodeNames))
 }
 
 func (f *placeFlags) request(ctx context.Context, c invocation, view overview.Cluster, model string) (request client.PlaceRequest, err error) {
-	request.MinNodes, request.Context = f.nodes, f.context
+	request.MinNodes, request.Context, request.KVBits = f.nodes, f.context, f.kvBits
 	if f.tensor {
 		request.Sharding = client.Tensor
 	} else if f.pipeline {
@@ -55,7 +57,7 @@ func loadCommand() *cobra.Command {
 		Use: "load MODEL", Short: "Serve a model until it is unloaded, downloading it if need be", Args: exactlyOne("model"),
 		Long: "Serve a model until it is unloaded, downloading it if need be.\n\n" +
 			"Placement takes the fastest layout that the flags allow. An instance that meets them already is kept,\n" +
-			"and one with another context than --context is replaced.",
+			"and one with another --context or --kv-bits is replaced.",
 		Example: `  exo load HuggingFaceTB/SmolLM2-135M-Instruct
   exo load SmolLM2-135M-Instruct --nodes 2             split it, even if it fits one node
   exo load MODEL --tensor --node studio --node mini`,
@@ -102,11 +104,11 @@ func (c invocation) load(ctx context.Context, view overview.Cluster, request cli
 		case i.Model != request.Model:
 		case request.MetBy(i):
 			matching = append(matching, i)
-		case request.DiffersOnlyInContext(i) && !replace:
+		case request.DiffersOnlyInCache(i) && !replace:
 			resized = append(resized, i)
 		// Left running, it would take a share of the requests, though it is idle and on demand or has
-		// another context limit.
-		case replace || (i.OnDemand && i.Running+i.Waiting == 0) || !request.ContextMetBy(i):
+		// another cache.
+		case replace || (i.OnDemand && i.Running+i.Waiting == 0) || !request.CacheMetBy(i):
 			toUnload = append(toUnload, i)
 		default:
 			others++
@@ -118,9 +120,9 @@ func (c invocation) load(ctx context.Context, view overview.Cluster, request cli
 		matching, resized = resized[:1], resized[1:]
 	}
 	toUnload = append(toUnload, resized...)
-	if request.Context > 0 && len(toUnload) > 0 {
+	if (request.Context > 0 || request.KVBits > 0) && len(toUnload) > 0 {
 		if _, err := c.node.Placement(ctx, request); client.HasStatus(err, http.StatusUnprocessableEntity) {
-			return "", err // The context exceeds the model's, so fail before unloading anything.
+			return "", err // The model cannot have this cache, so fail before unloading anything.
 		}
 	}
 	for _, i := range toUnload {

@@ -72,7 +72,7 @@ func runNode(s settings.Settings, wanted []string, draft cluster.ModelID, starte
 		}
 	}
 	launcher := launcher{node: running, out: out, worker: !s.NoWorker, quiet: s.Verbosity < 0, hasKey: key != nil}
-	if err := launcher.launchAll(ctx, wanted, draft); err != nil && ctx.Err() == nil {
+	if err := launcher.launchAll(ctx, wanted, draft, int(s.KVBits)); err != nil && ctx.Err() == nil {
 		return err
 	}
 	<-ctx.Done()
@@ -128,7 +128,10 @@ func logStartup(out *console.Console, running *node.Node, s settings.Settings, k
 	}
 }
 
-var errDraft = errors.New("--draft needs exactly one model to draft for")
+var (
+	errDraft  = errors.New("--draft needs exactly one model to draft for")
+	errKVBits = errors.New("--kv-bits applies to the models that are named with it, and there are none")
+)
 
 func nodeCommand(use string, args cobra.PositionalArgs) *cobra.Command {
 	var flags settings.Flags
@@ -152,6 +155,9 @@ func serve(s settings.Settings, started func(context.Context, *node.Node) error)
 	}
 	if draft != "" && len(wanted) != 1 {
 		return errDraft
+	}
+	if s.KVBits != 0 && len(wanted) == 0 {
+		return errKVBits
 	}
 	if err := modelsOrFolders(nil, []string{draft}); err != nil && draft != "" {
 		return err

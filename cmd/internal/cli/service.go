@@ -54,6 +54,8 @@ func installCommand() *cobra.Command {
 				return errors.New("a service cannot have --legacy-daemon: its manager keeps it in the background")
 			case s.Draft != "" && len(s.Models) != 1:
 				return errDraft
+			case s.KVBits != 0 && len(s.Models) == 0:
+				return errKVBits
 			}
 			return atRunTime(install(command, s, args, system, dryRun))
 		},

@@ -145,6 +145,9 @@ func showInstance(out *screen.Screen, view overview.Cluster, i overview.Instance
 	if i.ContextLimit > 0 {
 		facts = append(facts, fmt.Sprintf("context of %d tokens", i.ContextLimit))
 	}
+	if cache := i.Cache(); cache != "" {
+		facts = append(facts, cache)
+	}
 	if i.PredictedTokensPerSecond > 0 {
 		facts = append(facts, speed(i.PredictedTokensPerSecond)+" predicted")
 	}

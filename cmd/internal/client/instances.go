@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"net/url"
@@ -17,6 +18,7 @@ type PlaceRequest struct {
 	Draft    cluster.ModelID `json:"draft_model,omitempty"`
 	MinNodes int             `json:"min_nodes,omitempty"`
 	Context  int             `json:"context_length,omitempty"`
+	KVBits   int             `json:"kv_bits,omitempty"`
 	// Sharding is Pipeline or Tensor, and Transport MlxRing or MlxJaccl.
 	Sharding  string `json:"sharding,omitempty"`
 	Transport string `json:"instance_meta,omitempty"`
@@ -39,28 +41,29 @@ func (r PlaceRequest) MetBy(i overview.Instance) bool {
 	}
 	whole := len(i.Shards) == 1 // On one node, sharding and transport do not matter.
 	return i.Model == r.Model && len(i.Shards) >= r.MinNodes && !slices.ContainsFunc(r.Required, lacks) &&
-		(r.Draft == "" || r.Draft == i.Draft) && r.ContextMetBy(i) &&
+		(r.Draft == "" || r.Draft == i.Draft) && r.CacheMetBy(i) &&
 		(r.Sharding == "" || whole || i.Tensor == (r.Sharding == Tensor)) && (r.Transport != RDMA || whole || i.RDMA)
 }
 
-// ContextMetBy reports whether an instance has the requested context length, if there is one.
-func (r PlaceRequest) ContextMetBy(i overview.Instance) bool {
-	return r.Context == 0 || (i.ContextLength == r.Context && i.ContextLimit == r.Context)
+// CacheMetBy reports whether an instance has the context length and the KV bits that were requested, if any.
+func (r PlaceRequest) CacheMetBy(i overview.Instance) bool {
+	hasBits := r.KVBits == 0 || r.KVBits == cmp.Or(i.KVBits, cluster.PlainKVBits)
+	return hasBits && (r.Context == 0 || (i.ContextLength == r.Context && i.ContextLimit == r.Context))
 }
 
-// DiffersOnlyInContext reports whether the master can satisfy the request by replacing the instance. A
+// DiffersOnlyInCache reports whether the master can satisfy the request by replacing the instance. A
 // replacement keeps the instance's other options, and the master chooses its nodes.
-func (r PlaceRequest) DiffersOnlyInContext(i overview.Instance) bool {
+func (r PlaceRequest) DiffersOnlyInCache(i overview.Instance) bool {
 	rest := r
-	rest.Context = 0
-	return !r.ContextMetBy(i) && rest.MetBy(i) && len(r.Required) == 0 && r.Sharding == "" && r.Transport == ""
+	rest.Context, rest.KVBits = 0, 0
+	return !r.CacheMetBy(i) && rest.MetBy(i) && len(r.Required) == 0 && r.Sharding == "" && r.Transport == ""
 }
 
 func (r PlaceRequest) query() string {
 	query := url.Values{}
 	for name, value := range map[string]string{
 		"model_id": string(r.Model), "draft_model": string(r.Draft), "sharding": r.Sharding, "instance_meta": r.Transport,
-		"min_nodes": strconv.Itoa(r.MinNodes), "context_length": strconv.Itoa(r.Context),
+		"min_nodes": strconv.Itoa(r.MinNodes), "context_length": strconv.Itoa(r.Context), "kv_bits": strconv.Itoa(r.KVBits),
 	} {
 		if value != "" && value != "0" {
 			query.Set(name, value)
@@ -114,6 +117,7 @@ func (c *Client) Create(ctx context.Context, request PlaceRequest, layout overvi
 	return c.call(ctx, http.MethodPost, "/v1/instances", struct {
 		Layout  overview.Instance `json:"layout"`
 		Context int               `json:"context_length,omitempty"`
+		KVBits  int               `json:"kv_bits,omitempty"`
 		Draft   cluster.ModelID   `json:"draft_model,omitempty"`
-	}{layout, request.Context, request.Draft}, &struct{}{})
+	}{layout, request.Context, request.KVBits, request.Draft}, &struct{}{})
 }

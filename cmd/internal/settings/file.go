@@ -38,7 +38,7 @@ var FileFlags = []string{"tls-cert", "tls-key"}
 
 var typeNames = map[string]string{
 	"bool": "true or false", "count": "true or false", "uint16": "a port from 0 to 65535", "int": "a whole number",
-	"duration": `a time with its unit, such as "5m"`, "string": "a string", "stringSlice": "a list of strings",
+	"duration": `a time with its unit, such as "5m"`, "string": "a string", "stringSlice": "a list of strings", "bits": "4, 8 or 16",
 }
 
 // A configFile is the state of reading config.toml into flags.
@@ -94,7 +94,7 @@ func (c *configFile) apply(e entry, modelsGiven bool) error {
 	if _, err := c.fileOnly.check(); err != nil {
 		return errors.New(strings.ReplaceAll(strings.TrimPrefix(err.Error(), "--"), " --", " "))
 	}
-	if c.overridden(name) || (modelsGiven && (name == modelsKey || name == "draft")) {
+	if c.overridden(name) || (modelsGiven && (name == modelsKey || name == "draft" || name == "kv-bits")) {
 		return nil
 	}
 	return c.assign(c.flags, name, e.value)

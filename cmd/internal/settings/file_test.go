@@ -26,7 +26,7 @@ func withFile(t *testing.T, text string) string {
 
 func TestEveryFlagMeansTheSameInTheFile(t *testing.T) {
 	samples := map[string]string{
-		"bool": "true", "count": "2", "uint16": "7", "int": "3", "duration": `"1h"`, "string": `"word"`, "stringSlice": `"a:1"`,
+		"bool": "true", "count": "2", "uint16": "7", "int": "3", "bits": "8", "duration": `"1h"`, "string": `"word"`, "stringSlice": `"a:1"`,
 		"bind": `"127.0.0.1"`, "runner-ports": `"7-9"`, "allow-network": `"203.0.113.0/24"`, "allow-image-network": `"10.0.0.0/8"`, "log-format": `"json"`,
 	}
 	defaultFlags().set.VisitAll(func(flag *pflag.Flag) {
@@ -88,11 +88,11 @@ func TestTheFileAppliesToOtherCommands(t *testing.T) {
 }
 
 func TestModelsOnTheCommandLineReplaceThoseInTheFile(t *testing.T) {
-	s, err := resolve(t, withFile(t, "models = ['org/big', './mine']\ndraft = '~/small'"))
-	if want := []string{"org/big", filepath.Join(filepath.Dir(s.ConfigFile), "mine")}; err != nil || !slices.Equal(s.Models, want) || s.Draft != "/home/ann/small" {
+	s, err := resolve(t, withFile(t, "models = ['org/big', './mine']\ndraft = '~/small'\nkv-bits = 8"))
+	if want := []string{"org/big", filepath.Join(filepath.Dir(s.ConfigFile), "mine")}; err != nil || !slices.Equal(s.Models, want) || s.Draft != "/home/ann/small" || s.KVBits != 8 {
 		t.Errorf("got %v with %q, %v", s.Models, s.Draft, err)
 	}
-	if s, err = defaultFlags().Resolve("org/other"); err != nil || !slices.Equal(s.Models, []string{"org/other"}) || s.Draft != "" {
+	if s, err = defaultFlags().Resolve("org/other"); err != nil || !slices.Equal(s.Models, []string{"org/other"}) || s.Draft != "" || s.KVBits != 0 {
 		t.Errorf("got %v with %q, %v", s.Models, s.Draft, err)
 	}
 }

@@ -37,6 +37,24 @@ func Normalize(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 	return pflag.NormalizedName(name)
 }
 
+// KVBits is the value of --kv-bits, or zero if it was not given.
+type KVBits int
+
+// Set implements [pflag.Value].
+func (b *KVBits) Set(text string) error {
+	bits, err := strconv.Atoi(text)
+	if err != nil {
+		return errors.New("must be 4, 8 or 16")
+	}
+	*b = KVBits(bits)
+	return cluster.CheckKVBits(bits)
+}
+
+func (b *KVBits) String() string { return strconv.Itoa(int(*b)) }
+
+// Type implements [pflag.Value].
+func (*KVBits) Type() string { return "bits" }
+
 // Flags holds the command line's values until they are resolved.
 type Flags struct {
 	set                                    *pflag.FlagSet
@@ -51,6 +69,7 @@ func (f *Flags) Define(set *pflag.FlagSet) {
 	s := &f.settings
 	f.set, set.SortFlags = set, false
 	set.StringVar(&s.Draft, "draft", "", "propose draft tokens with this smaller `MODEL`, which has the same vocabulary")
+	set.Var(&s.KVBits, "kv-bits", "hold the KV cache of the named models in `N` bits: 4, 8 or 16 (default 16)")
 	set.StringSliceVar(&s.Peers, "peer", nil, "keep trying to reach the node at `HOST:PORT` (repeatable; also --bootstrap-peers)")
 	set.StringVar(&s.Namespace, "namespace", "", "only nodes with the same `NAME` form a cluster (default: the protocol version)")
 	set.BoolVar(&s.NoDiscovery, "no-discovery", false, "do not look for nodes on the local network")

@@ -33,6 +33,8 @@ type Settings struct {
 	// Models are loaded at start, and may be folders. If Draft is set, there is exactly one.
 	Models []string
 	Draft  string
+	// KVBits applies to all of the Models.
+	KVBits KVBits
 
 	Bind          netip.Addr // the zero value is every address
 	APIPort       uint16

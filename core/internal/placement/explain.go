@@ -97,7 +97,7 @@ func (s *search) shortage(widest, ranks int) error {
 func (s *search) remedy(short int64) string {
 	const leastContext = 512
 	text := size(short) + " short"
-	if perToken := s.tokenBytes() * int64(s.Card.Layers); perToken > 0 && !s.Card.Kind.Diffusion() {
+	if perToken := s.tokenBytes[s.Card.Layers]; perToken > 0 && !s.Card.Kind.Diffusion() {
 		if tokens := (int64(s.contextTokens()) - short/perToken - 1) / leastContext * leastContext; tokens > 0 {
 			return fmt.Sprintf("%s; a context of about %d tokens would fit, in place of %d", text, tokens, s.contextTokens())
 		}

@@ -52,7 +52,7 @@ func (s *search) makeUpForHead(ranks []int, shards []cluster.Shard, limit time.D
 	}
 	balanced := s.cutNear(ideal, capacities)
 	if s.pipelineTime(ranks, balanced) > min(s.pipelineTime(ranks, shards)+time.Microsecond, limit) || // Less than that is rounding.
-		slices.Max(s.stageTimes(ranks, balanced)) >= slices.Max(s.stageTimes(ranks, shards)) {
+		slices.Max(s.stageTimes(ranks, balanced, leastBatch)) >= slices.Max(s.stageTimes(ranks, shards, leastBatch)) {
 		return shards
 	}
 	return balanced

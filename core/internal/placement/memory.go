@@ -14,6 +14,8 @@ const (
 	// A step processes chunkTokens tokens. For each, it holds numbersPerChannel activations per hidden
 	// channel, since the MLP is several times as wide as the model.
 	numbersPerChannel, chunkTokens = 16, 512
+	// A step decodes one layer of a quantized cache at a time, to float32 and from there to 16 bits.
+	decodedBytes = 4 + 2
 )
 
 // Reserves are the memory that each shard needs besides its weights.
@@ -40,9 +42,11 @@ type meter struct {
 	reserves Reserves
 	// weights[i] is the bytes in the layers before i.
 	weights []int64
+	// tokenBytes[i] is what one token takes in the caches of the layers before i.
+	tokenBytes []int64
 }
 
-func newMeter(card cluster.Card, reserves Reserves) meter {
+func newMeter(card cluster.Card, reserves Reserves, kvBits int) meter {
 	each := card.LayerBytes
 	rest := card.Bytes - card.EdgeBytes
 	for _, bytes := range each {
@@ -56,25 +60,25 @@ func newMeter(card cluster.Card, reserves Reserves) meter {
 		known += bytes
 		weights[i+1] = known + rest*int64(i+1)/int64(card.Layers)
 	}
-	return meter{card, reserves, weights}
-}
-
-// tokenBytes is what one token takes in one layer's cache.
-func (m meter) tokenBytes() int64 {
-	const bytesPerNumber = 2
-	if m.card.Kind == cluster.EmbeddingModel {
-		return 0
+	m := meter{card, reserves, weights, make([]int64, card.Layers+1)}
+	if card.Kind == cluster.EmbeddingModel {
+		return m
 	}
-	return int64(m.card.KVWidth) * bytesPerNumber
+	for i := range card.Layers {
+		m.tokenBytes[i+1] = m.tokenBytes[i] + card.KVBytes(i, kvBits)
+	}
+	if m.tokenBytes[card.Layers] < int64(card.Layers)*card.KVBytes(0, cluster.PlainKVBits) {
+		m.reserves.Working += int64(card.KVWidth-card.PlainKVWidth) * decodedBytes * int64(m.contextTokens())
+	}
+	return m
 }
 
 func (m meter) contextTokens() int {
 	return min(m.reserves.Tokens, cmp.Or(m.card.ContextLength, m.reserves.Tokens))
 }
 
-func (m meter) cache(layers int) int64 {
-	return int64(layers) * m.tokenBytes() * int64(m.contextTokens())
-}
+// cache returns the KV cache of layers [0, layer).
+func (m meter) cache(layer int) int64 { return m.tokenBytes[layer] * int64(m.contextTokens()) }
 
 // before returns the memory of layers [0, layer), with their KV cache.
 func (m meter) before(layer int) int64 { return m.weights[layer] + m.cache(layer) }
@@ -92,7 +96,7 @@ func (m meter) fixed(first bool) int64 {
 
 // stage returns the shard of a pipeline that has layers [start, end).
 func (m meter) stage(start, end int) cluster.Shard {
-	return cluster.Shard{StartLayer: start, EndLayer: end, Bytes: m.fixed(start == 0) + m.before(end) - m.before(start), CacheBytes: m.cache(end - start)}
+	return cluster.Shard{StartLayer: start, EndLayer: end, Bytes: m.fixed(start == 0) + m.before(end) - m.before(start), CacheBytes: m.cache(end) - m.cache(start)}
 }
 
 // draftShard returns what the draft model, if there is one, adds to rank 0.
@@ -100,5 +104,5 @@ func (r Request) draftShard() cluster.Shard {
 	if r.Draft == nil {
 		return cluster.Shard{}
 	}
-	return newMeter(*r.Draft, Reserves{Tokens: r.Tokens}).stage(0, r.Draft.Layers)
+	return newMeter(*r.Draft, Reserves{Tokens: r.Tokens}, r.CacheBits()).stage(0, r.Draft.Layers)
 }

@@ -135,16 +135,15 @@ func (s *search) shards(c candidate, limit time.Duration) []cluster.Shard {
 // plan gives shards their nodes and addresses, and rank 0 the draft.
 func (s *search) plan(ranks []int, shards []cluster.Shard, tensor bool) Plan {
 	plan := Plan{Shards: shards, Tensor: tensor}
-	if tensor {
-		plan.TokenTime, plan.BusyTokenTime = s.tensorTime(ranks, 1), s.tensorTime(ranks, fullBatch)/fullBatch
-	} else {
-		plan.TokenTime, plan.BusyTokenTime = s.pipelineTime(ranks, shards), s.batchInterval(ranks, shards)/fullBatch
-	}
-	if s.Card.Kind.Diffusion() {
-		plan.TokenTime, plan.BusyTokenTime = 0, 0 // It makes no tokens.
-	}
 	shards[0].Bytes += s.draft.Bytes
 	shards[0].CacheBytes += s.draft.CacheBytes
+	switch {
+	case s.Card.Kind.Diffusion(): // It makes no tokens.
+	case tensor:
+		plan.TokenTime, plan.BusyTokenTime = s.tensorTime(ranks, 1), s.busyTokenTime(ranks, shards, tensor)
+	default:
+		plan.TokenTime, plan.BusyTokenTime = s.pipelineTime(ranks, shards), s.busyTokenTime(ranks, shards, tensor)
+	}
 	nodes := make([]Node, len(ranks))
 	for rank, i := range ranks {
 		nodes[rank] = s.nodes[i]

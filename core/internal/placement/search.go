@@ -41,7 +41,7 @@ const never = time.Duration(1 << 61)
 func newSearch(r Request, nodes []Node) *search {
 	nodes = slices.SortedFunc(slices.Values(nodes), byMemory)
 	s := &search{
-		Request: r, meter: newMeter(r.Card, r.Reserves), draft: r.draftShard(),
+		Request: r, meter: newMeter(r.Card, r.Reserves, r.CacheBits()), draft: r.draftShard(),
 		nodes: nodes, slowest: slowest(nodes), fastest: slices.Repeat([]time.Duration{never}, len(nodes)+1),
 	}
 	s.linked = make([][]bool, len(nodes))

@@ -23,6 +23,9 @@ type overheads struct {
 
 const microsecond = time.Microsecond
 
+// shortContext is the length of the sequences whose speed is predicted.
+const shortContext = 128
+
 var (
 	cpuOverheads  = overheads{layer: 700 * microsecond, hop: 1500 * microsecond, sum: 250 * microsecond, rowsPerRead: 3}
 	gpuOverheads  = overheads{layer: 200 * microsecond, hop: 2000 * microsecond, sum: 1800 * microsecond, rowsPerRead: 8}
@@ -71,6 +74,9 @@ func (s *search) readBefore(layer int) int64 {
 	return s.weights[layer] * (whole - unread) / whole
 }
 
+// cacheReadBefore returns the bytes of KV that a token reads in layers [0, layer).
+func (s *search) cacheReadBefore(layer int) int64 { return s.tokenBytes[layer] * shortContext }
+
 func (s *search) headBytes() int64 {
 	return s.Card.EdgeBytes - min(max(s.Card.LookupBytes, 0), s.Card.EdgeBytes)
 }
@@ -109,7 +115,9 @@ func (s *search) pipelineTime(ranks []int, shards []cluster.Shard) time.Duration
 	return total
 }
 
-func (s *search) timeBefore(i, layer int) time.Duration { return s.work(i, s.readBefore(layer), layer) }
+func (s *search) timeBefore(i, layer int) time.Duration {
+	return s.work(i, s.readBefore(layer)+s.cacheReadBefore(layer), layer)
+}
 
 // tensorTime returns the time of a tensor-parallel step for a batch of rows. The slowest rank and the
 // slowest link set it, since each layer has two all-reduces.

@@ -79,3 +79,18 @@ func TestRankZeroGivesUpLayersForItsHead(t *testing.T) {
 		}
 	}
 }
+
+func TestTheTotalIsForTheBatchThatTheHardwareAllows(t *testing.T) {
+	card := changed(model(32, 4), func(c *cluster.Card) { c.KVWidth = 8192 })
+	place := func(kvBits int, nodes []Node) Plan {
+		return mustPlace(t, Request{Card: card, Options: cluster.Options{KVBits: kvBits}, Reserves: Reserves{Tokens: 1024}}, nodes)
+	}
+	gain := func(plan Plan) float64 { return float64(plan.TokenTime) / float64(plan.BusyTokenTime) }
+	roomy, cramped, slow := measured(mesh(64), 0, 800), measured(mesh(6), 0, 800), measured(mesh(64), 0, 15)
+	if gain(place(16, roomy)) < 2*gain(place(16, slow)) || gain(place(16, roomy)) < 1.5*gain(place(16, cramped)) {
+		t.Errorf("batches gain %.1f, %.1f in little memory and %.1f on a slow node", gain(place(16, roomy)), gain(place(16, cramped)), gain(place(16, slow)))
+	}
+	if plain, quantized := place(16, cramped), place(4, cramped); quantized.TokenTime >= plain.TokenTime || gain(quantized) < 1.3*gain(plain) {
+		t.Errorf("16 bits give %+v, and 4 give %+v", plain, quantized)
+	}
+}

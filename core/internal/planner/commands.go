@@ -63,7 +63,7 @@ func (p *Planner) create(by cluster.CommandID, place *cluster.Place) cluster.Ans
 		fit, err = p.capacity().Fit(Request{Instance: id, Card: spec.Card, Options: spec.Options, MinNodes: spec.MinNodes, Layout: place.Layout})
 	} else {
 		spec.MinNodes, spec.Options = max(former.MinNodes, place.MinNodes), former.Options
-		spec.Draft = cmp.Or(place.Draft, former.Draft)
+		spec.Draft, spec.KVBits = cmp.Or(place.Draft, former.Draft), cmp.Or(place.KVBits, former.KVBits)
 		if place.Limited {
 			spec.Context, spec.Limited = place.Context, true
 		}
@@ -104,13 +104,14 @@ func (p *Planner) checkRunners(names []string) error {
 }
 
 // reusable returns an existing instance of the model, if the caller accepts one, and whether it has the
-// requested draft model and context. One that has both is preferred.
+// requested draft model, KV bits and context. One that has them all is preferred.
 func (p *Planner) reusable(place *cluster.Place) (found cluster.Instance, suits bool) {
 	for instance, spec := range p.log.State().Specs() {
 		queued := instance.OnDemand != nil && instance.Assignment == nil
 		if place.Reuse && spec.Card.Model == place.Card.Model && p.log.State().Serves(spec) && !queued {
 			hasDraft := place.Draft == nil || (spec.Draft != nil && spec.Draft.Model == place.Draft.Model)
-			if hasDraft && (!place.Limited || (spec.Limited && spec.Context == place.Context)) {
+			hasBits := place.KVBits == 0 || place.KVBits == spec.CacheBits()
+			if hasDraft && hasBits && (!place.Limited || (spec.Limited && spec.Context == place.Context)) {
 				return instance, true
 			}
 			found = instance

@@ -44,7 +44,7 @@ func checkLink(link cluster.InstanceLink, state cluster.State) cluster.Answer {
 		if slices.Contains(link.Prefill, id) && slices.Contains(link.Decode, id) {
 			return refuse(cluster.Invalid, fmt.Sprintf("instance %q is on both sides of the link", id))
 		}
-		if err := state.Spec(link.Prefill[0]).Card.SharesCache(state.Spec(id).Card); err != nil {
+		if err := state.Spec(link.Prefill[0]).SharesCache(state.Spec(id)); err != nil {
 			return refuse(cluster.Invalid, fmt.Sprintf("instances %q and %q cannot be linked: %v", link.Prefill[0], id, err))
 		}
 	}

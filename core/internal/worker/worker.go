@@ -36,6 +36,7 @@ type rank struct {
 	cluster.RunnerReport
 	index   int
 	card    cluster.Card
+	kvBits  int
 	models  []model         // the card's, and on rank 0 then the draft and the tower
 	runner  effect.RunnerID // zero unless a process runs
 	watch   *watchdog.Watch
@@ -113,7 +114,7 @@ func (w *Worker) add(a *cluster.Assignment, spec *cluster.InstanceSpec) {
 		return
 	}
 	index := a.Rank(w.peers.Self.Member)
-	r := &rank{RunnerReport: cluster.RunnerReport{Assignment: *a, Open: w.trustsNetwork}, index: index, card: spec.Card}
+	r := &rank{RunnerReport: cluster.RunnerReport{Assignment: *a, Open: w.trustsNetwork}, index: index, card: spec.Card, kvBits: spec.KVBits}
 	r.card.ContextLength = spec.ContextLimit()
 	r.models = []model{{card: spec.Card, share: shareOf(*a, index, spec.Card)}}
 	for _, card := range []*cluster.Card{spec.Draft, spec.Card.Tower} {
@@ -201,7 +202,7 @@ func (w *Worker) start(now mono.Time, r *rank) {
 	w.runners++
 	r.runner, r.watch = w.runners, watchdog.New(now)
 	w.enter(r, cluster.Starting)
-	start := effect.StartRunner{Runner: r.runner, Dir: r.models[0].dir, Card: r.card, Assignment: r.Assignment, Rank: r.index, Secret: r.Secret}
+	start := effect.StartRunner{Runner: r.runner, Dir: r.models[0].dir, Card: r.card, Assignment: r.Assignment, Rank: r.index, KVBits: r.kvBits, Secret: r.Secret}
 	if first, alive := w.peers.Alive(r.Assignment.Shards[0].Member); alive && r.index > 0 {
 		report, _ := first.Status.Runner(r.Assignment.Generation) // No rank starts before all have reported.
 		start.Secret = report.Secret

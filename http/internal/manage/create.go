@@ -17,6 +17,7 @@ var validID = regexp.MustCompile(`^\w[\w.-]{0,127}$`)
 type createRequest struct {
 	Instance      json.RawMessage `json:"instance"`
 	ContextLength *int            `json:"context_length"`
+	KVBits        *int            `json:"kv_bits"`
 	DraftModel    cluster.ModelID `json:"draft_model"`
 }
 
@@ -52,7 +53,7 @@ func (api API) placePinned(ctx context.Context, place *cluster.Place, field stri
 	if place.Card, err = api.cardNamedBy(ctx, field, model); err != nil {
 		return nil, err
 	}
-	if err := checkContext(place); err != nil {
+	if err := checkAgainstCard(place); err != nil {
 		return nil, malformed("body", err)
 	}
 	if place.Draft, err = api.draft(ctx, draft); err != nil {
@@ -63,7 +64,7 @@ func (api API) placePinned(ctx context.Context, place *cluster.Place, field stri
 
 // read returns the model, and a command that lacks only its card.
 func (c createRequest) read() (cluster.ModelID, *cluster.Place, error) {
-	if err := cmp.Or(jsonio.Required("instance", c.Instance), jsonio.Within("context_length", c.ContextLength, 1, cluster.MaxContext)); err != nil {
+	if err := cmp.Or(jsonio.Required("instance", c.Instance), checkCache(c.ContextLength, c.KVBits)); err != nil {
 		return "", nil, err
 	}
 	var posted postedInstance
@@ -77,7 +78,7 @@ func (c createRequest) read() (cluster.ModelID, *cluster.Place, error) {
 		return "", nil, jsonio.Invalid("instance.shardAssignments.modelId", "is required")
 	}
 	place := &cluster.Place{Instance: cluster.InstanceID(posted.ID), MinNodes: len(posted.Assignments.NodeToRunner)}
-	place.Context, place.Limited = *cmp.Or(c.ContextLength, new(0)), c.ContextLength != nil
+	setCache(&place.Options, c.ContextLength, c.KVBits)
 	place.RDMA = tag == jacclTag || (tag == "" && posted.JacclDevices != nil)
 	place.Layout, place.Tensor, err = posted.pins()
 	return posted.Assignments.Model, place, err

@@ -1,7 +1,6 @@
 package manage
 
 import (
-	"cmp"
 	"context"
 	"net/http"
 	"slices"
@@ -48,6 +47,7 @@ func (api API) Layouts(r *http.Request, view core.View) (cluster.Card, overview.
 type layoutRequest struct {
 	Layout        overview.Instance `json:"layout"`
 	ContextLength *int              `json:"context_length"`
+	KVBits        *int              `json:"kv_bits"`
 	DraftModel    cluster.ModelID   `json:"draft_model"`
 }
 
@@ -58,7 +58,7 @@ func (api API) createFromLayout(ctx context.Context, request layoutRequest) (any
 	}
 	place := &cluster.Place{Instance: l.ID, MinNodes: len(l.Shards)}
 	place.Tensor, place.RDMA = l.Tensor, l.RDMA
-	place.Context, place.Limited = *cmp.Or(request.ContextLength, new(0)), request.ContextLength != nil
+	setCache(&place.Options, request.ContextLength, request.KVBits)
 	for _, shard := range l.Shards {
 		place.Layout = append(place.Layout, cluster.Pin{Node: shard.Node, StartLayer: shard.StartLayer, EndLayer: shard.EndLayer, Runner: uuid.NewString()})
 	}
@@ -78,7 +78,7 @@ func (r layoutRequest) check() error {
 	case len(nodes) == 0 || len(nodes) != len(r.Layout.Shards):
 		return jsonio.Invalid("layout.shards", "must have at least one shard, each on a node of its own")
 	}
-	return jsonio.Within("context_length", r.ContextLength, 1, cluster.MaxContext)
+	return checkCache(r.ContextLength, r.KVBits)
 }
 
 // CheckFit says whether a model could be placed. It does not contact the hub.

@@ -22,7 +22,7 @@ var errLinksOff = &jsonio.Problem{
 func (api API) linkRoutes() []route.Route {
 	routes := []route.Route{
 		{
-			Method: http.MethodGet, Path: "/v1/instance-links/preview", Serve: route.JSON(api.previewPair), Query: []string{"model_id", "context_length"},
+			Method: http.MethodGet, Path: "/v1/instance-links/preview", Serve: route.JSON(api.previewPair), Query: []string{"model_id", "context_length", "kv_bits"},
 			Summary: "Show where a model would prefill and where it would decode",
 		},
 		{Method: http.MethodPost, Path: "/v1/instance-links", Serve: api.putLink, Body: linkRequest{}, Summary: "Link instances that prefill to ones that decode"},
@@ -103,7 +103,7 @@ func (api API) PreviewPair(r *http.Request, view core.View) (card cluster.Card, 
 		return card, prefill, decode, err
 	}
 	if err = place.Card.SharesCache(place.Card); err == nil {
-		prefill, decode, err = view.PreviewPair(place.Card, place.Context)
+		prefill, decode, err = view.PreviewPair(place.Card, place.Options)
 	}
 	if err != nil {
 		return card, prefill, decode, jsonio.Invalid("", "%v", err)

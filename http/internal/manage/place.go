@@ -16,8 +16,20 @@ const (
 	ring, jaccl      = "MlxRing", "MlxJaccl"
 )
 
-func options(sharding, instanceMeta string, context int) cluster.Options {
-	return cluster.Options{Either: sharding == "", Tensor: sharding == tensor, RDMA: instanceMeta == jaccl, Context: context, Limited: context > 0}
+func setSplit(options *cluster.Options, sharding, instanceMeta string) {
+	options.Either, options.Tensor, options.RDMA = sharding == "", sharding == tensor, instanceMeta == jaccl
+}
+
+// setCache applies a request's context_length and kv_bits, which [checkCache] has passed.
+func setCache(options *cluster.Options, context, kvBits *int) {
+	options.Context, options.Limited, options.KVBits = *cmp.Or(context, new(0)), context != nil, *cmp.Or(kvBits, new(0))
+}
+
+func checkCache(context, kvBits *int) error {
+	if err := cluster.CheckKVBits(*cmp.Or(kvBits, new(cluster.PlainKVBits))); err != nil {
+		return jsonio.Invalid("kv_bits", "%v", err)
+	}
+	return jsonio.Within("context_length", context, 1, cluster.MaxContext)
 }
 
 type placeRequest struct {
@@ -26,6 +38,7 @@ type placeRequest struct {
 	InstanceMeta  string          `json:"instance_meta"`
 	MinNodes      *int            `json:"min_nodes"`
 	ContextLength *int            `json:"context_length"`
+	KVBits        *int            `json:"kv_bits"`
 	DraftModel    cluster.ModelID `json:"draft_model"`
 	Reuse         bool            `json:"reuse"`
 }
@@ -38,7 +51,7 @@ func (p placeRequest) check() error {
 		return jsonio.Invalid("min_nodes", "must be at least 1, not %d", *p.MinNodes)
 	}
 	return cmp.Or(
-		jsonio.Within("context_length", p.ContextLength, 1, cluster.MaxContext),
+		checkCache(p.ContextLength, p.KVBits),
 		jsonio.OneOf("sharding", cmp.Or(p.Sharding, pipeline), pipeline, tensor),
 		jsonio.OneOf("instance_meta", cmp.Or(p.InstanceMeta, ring), ring, jaccl))
 }
@@ -53,17 +66,21 @@ func (api API) lookUp(ctx context.Context, part string, request placeRequest) (*
 		return nil, err
 	}
 	place := &cluster.Place{Card: card, MinNodes: *cmp.Or(request.MinNodes, new(1)), Reuse: request.Reuse}
-	place.Options = options(request.Sharding, request.InstanceMeta, *cmp.Or(request.ContextLength, new(0)))
-	if err := checkContext(place); err != nil {
+	setSplit(&place.Options, request.Sharding, request.InstanceMeta)
+	setCache(&place.Options, request.ContextLength, request.KVBits)
+	if err := checkAgainstCard(place); err != nil {
 		return nil, malformed(part, err)
 	}
 	place.Draft, err = api.draft(ctx, request.DraftModel)
 	return place, err
 }
 
-// checkContext rejects a context longer than the model's as an invalid field. The master would report it as
-// not fitting.
-func checkContext(place *cluster.Place) error {
+// checkAgainstCard rejects a cache that the model cannot have as an invalid field. The master would report it
+// as not fitting.
+func checkAgainstCard(place *cluster.Place) error {
+	if err := place.CheckCache(place.Card); err != nil {
+		return jsonio.Invalid("kv_bits", "%v", err)
+	}
 	if own := place.Card.ContextLength; own > 0 && place.Context > own {
 		return jsonio.Invalid("context_length", "must be at most %d, the context of %s, not %d", own, place.Card.Model, place.Context)
 	}

@@ -24,8 +24,8 @@ func preview(view core.View, place *cluster.Place, prefer core.Preference) (layo
 }
 
 var (
-	placementQuery = []string{"model_id", "sharding", "instance_meta", "min_nodes", "context_length", "draft_model", "node_ids"}
-	previewsQuery  = []string{"model_id", "node_ids", "context_length"}
+	placementQuery = []string{"model_id", "sharding", "instance_meta", "min_nodes", "context_length", "kv_bits", "draft_model", "node_ids"}
+	previewsQuery  = []string{"model_id", "node_ids", "context_length", "kv_bits"}
 )
 
 // choose returns the layout that placement would pick for a query.
@@ -69,7 +69,7 @@ func (api API) previewAll(r *http.Request, view core.View) (card cluster.Card, a
 	nodes := len(workers(view))
 	for _, sharding := range []string{pipeline, tensor} {
 		for _, instanceMeta := range []string{ring, jaccl} {
-			place.Options = options(sharding, instanceMeta, place.Context)
+			setSplit(&place.Options, sharding, instanceMeta)
 			for place.MinNodes = 1; place.MinNodes <= nodes; {
 				l, err := preview(view, place, prefer)
 				if all = append(all, candidate{l, sharding, instanceMeta, err}); err != nil {
@@ -121,7 +121,7 @@ func speed(tokenTime time.Duration) any {
 func (api API) lookUpQuery(r *http.Request, request placeRequest) (*cluster.Place, error) {
 	query := r.URL.Query()
 	request.ModelID = cluster.ModelID(query.Get("model_id"))
-	for name, field := range map[string]**int{"min_nodes": &request.MinNodes, "context_length": &request.ContextLength} {
+	for name, field := range map[string]**int{"min_nodes": &request.MinNodes, "context_length": &request.ContextLength, "kv_bits": &request.KVBits} {
 		if text := query.Get(name); text != "" {
 			number, err := strconv.Atoi(text)
 			if err != nil {

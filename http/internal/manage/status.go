@@ -58,7 +58,7 @@ func instanceStatus(view core.View, instance cluster.Instance, spec *cluster.Ins
 	ranks := []object{}
 	status := object{
 		"state": view.Condition(instance.ID), "reason": jsonio.OrNull(instance.Message),
-		"failures": instance.Failures, "generation": nil, "lastFailure": nil, "draftModel": nil,
+		"failures": instance.Failures, "generation": nil, "lastFailure": nil, "draftModel": nil, "kvBits": spec.CacheBits(),
 		"onDemand": instance.OnDemand != nil, "expiresInSeconds": nil, "predictedTokensPerSecond": nil, "predictedTotalTokensPerSecond": nil,
 	}
 	if left, expires := view.TimeLeft(instance); expires {

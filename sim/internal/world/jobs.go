@@ -1,6 +1,7 @@
 package world
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -99,7 +100,10 @@ func (r *Runner) reportLoad(batch []*job) {
 		tokens += int64(j.toRead + j.position - len(j.Replay))
 	}
 	for rank, shard := range r.Assignment.Shards {
-		held := tokens * int64(max(r.Card.KVWidth, 1)) * int64(shard.EndLayer-shard.StartLayer) * cacheNumberBytes
+		var held int64
+		for layer := shard.StartLayer; layer < shard.EndLayer; layer++ {
+			held += tokens * max(r.Card.KVBytes(layer, cmp.Or(r.KVBits, cluster.PlainKVBits)), cacheNumberBytes)
+		}
 		budget := max(r.Budget[rank], 1)
 		load.CacheUse = max(load.CacheUse, int(min((1000*held+budget-1)/budget, 1000)))
 	}

@@ -28,7 +28,7 @@ var usualPace = Pace{
 const (
 	chunkTokens = 1000
 	maxBatch    = 8
-	// cacheNumberBytes is the size of each number in a cache.
+	// cacheNumberBytes is the least that a token takes in a layer's cache.
 	cacheNumberBytes = 2
 	// A job with fewer than raceTokens may have started before the master heard of its request.
 	raceTokens = 10

@@ -23,10 +23,12 @@ handle({
   },
   "remove-link": (data) => call(pathOf(data("link")), { method: "DELETE" }),
   async "launch-pair"(data) {
-    const context_length = Number(byId("launch-form", HTMLFormElement).context_length.value) || undefined;
+    const form = byId("launch-form", HTMLFormElement);
+    const context_length = Number(form.context_length.value) || undefined;
+    const kv_bits = Number(form.kv_bits.value) || undefined;
     /** @param {string} side */
     const launch = async (side) => [
-      (await json("/v1/instances", { body: { layout: JSON.parse(data(side)), context_length } })).instance_id,
+      (await json("/v1/instances", { body: { layout: JSON.parse(data(side)), context_length, kv_bits } })).instance_id,
     ];
     const decode_instances = await launch("decode");
     await call("/v1/instance-links", { body: { decode_instances, prefill_instances: await launch("prefill") } });

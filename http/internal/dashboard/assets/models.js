@@ -56,6 +56,7 @@ handle({
   },
   "show-model"(data) {
     launchForm.context_length.value = ""; // The last model's limit may be beyond this one's context.
+    launchForm.kv_bits.value = "";
     byId("launch-title").textContent = shown = data("model");
     byId("launch-layouts").replaceChildren(make("p", { className: "empty" }, "Looking the model up…"));
     dialog.showModal();
@@ -63,7 +64,8 @@ handle({
   },
   async "launch"(data) {
     const context_length = Number(launchForm.context_length.value) || undefined;
-    await call("/v1/instances", { body: { layout: JSON.parse(data("layout")), context_length } });
+    const kv_bits = Number(launchForm.kv_bits.value) || undefined;
+    await call("/v1/instances", { body: { layout: JSON.parse(data("layout")), context_length, kv_bits } });
     rememberUse(shown);
     location.hash = "/cluster";
   },

@@ -50,11 +50,12 @@ class Start(_Private, frozen=True):
     shards: list[Shard]
     transfer: str
     threads: int
-    max_batch: int
+    max_batch: int  # Zero leaves it to the scheduler.
     fast_synch: bool
     prefix_cache: bool = False
     speculation: bool = False
     draft_dir: str = ""
+    kv_bits: Literal[4, 8, 16] = 16
     tensor: bool = False
     # Whether a tensor split's collectives may travel in the clear.
     open: bool = False

@@ -191,10 +191,10 @@ def overlapping(folder, cuts, **options):
     if not cuts:
         yield OneRank(folder, run_ahead=True, **options)
         return
-    ports = free_ports(len(cuts) + 1)
+    ports, bits = free_ports(len(cuts) + 1), {"kv_bits": options.get("kv_bits", 16)}
 
     def follow(rank):
-        start, progress = start_command(folder, cuts, rank, ports), Progress()
+        start, progress = start_command(folder, cuts, rank, ports, **bits), Progress()
         channel = Channel(start)
         service = service_of(start, runtime.load(start, channel, progress), channel, progress)
         service.warm_up()

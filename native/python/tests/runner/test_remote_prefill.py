@@ -23,10 +23,10 @@ from exo_runner.scheduler import remote_prefill
 class Pipeline:
     """The ranks of a split, one after the other in this process."""
 
-    def __init__(self, folder, cuts):
+    def __init__(self, folder, cuts, kv_bits=16):
         self.ranks = []
         for rank in range(len(cuts) + 1):
-            model, _ = loading.load(start_command(folder, cuts, rank), Progress())
+            model, _ = loading.load(start_command(folder, cuts, rank, kv_bits=kv_bits), Progress())
             caches = Caches(model.new_cache, padded=False)
             self.ranks.append((model, caches, Connector(model, caches, Progress())))
 
@@ -51,28 +51,43 @@ class DirectTransport:
         self._pipeline.ranks[int(header["node"])][2]._take(header, bytes(body))
 
 
-@pytest.mark.parametrize("family", families("pipeline"))
-def test_a_cache_passes_between_different_splits(family, tmp_path, monkeypatch):
-    folder = tiny.write_model(tmp_path, family)
+QUANTIZED = [("llama", 8), ("mistral", 4), ("qwen3_5", 8), ("deepseek_v32", 4)]
+
+
+@pytest.mark.parametrize(("family", "bits"), [(f, 16) for f in families("pipeline")] + QUANTIZED)
+def test_a_cache_passes_between_different_splits(family, bits, tmp_path, monkeypatch):
+    folder = tiny.write_model(tmp_path, family, tiny.WHOLE_GROUPS if bits < 16 else None)
     tokens, end = mx.random.randint(0, 256, (3 * tiny.WINDOW,), key=mx.random.key(0)), 20
     monkeypatch.setattr(connector, "_CHUNK_BYTES", 1024)
     for helper_cuts, own_cuts in [([1, 2], []), ([1], [2])]:
-        helper, own = Pipeline(folder, helper_cuts), Pipeline(folder, own_cuts)
+        helper, own = Pipeline(folder, helper_cuts, bits), Pipeline(folder, own_cuts, bits)
         monkeypatch.setattr(Connector, "_transport", DirectTransport(own))
-        own.prefill(tokens[:3])  # As if from its prefix cache.
+        for each in (own, helper):
+            each.prefill(tokens[:3])  # As if from its prefix cache.
         slots = [reply.slots for reply in own.do(BeginImport(0, "t", 3, end, 32))]
         if family == "deepseek_v41":
             assert None in slots
             return
         recipients = [Recipient(str(rank), each) for rank, each in enumerate(slots)]
-        for first, start, stop in [(0, 3, 13), (13, 13, end)]:
-            helper.prefill(tokens[first:stop])
+        for start, stop in [(3, 13), (13, end)]:
+            helper.prefill(tokens[start:stop])
             helper.do(Export(0, "t", "g", recipients, start, stop, stop == end))
             assert min(reply.length for reply in own.do(PollImport([0]))) == stop
         own.do(EndImport(0, end))
         for at in range(end, len(tokens)):
             step = tokens[at : at + 1]
             assert mx.abs(own.prefill(step) - helper.prefill(step)).max().item() < 1e-3
+
+
+@pytest.mark.parametrize(("theirs", "ours"), [(16, 8), (8, 16), (4, 8)])
+def test_chunks_of_other_bits_are_ignored(theirs, ours, tmp_path, monkeypatch):
+    folder = tiny.write_model(tmp_path, "llama", tiny.WHOLE_GROUPS)
+    helper, own = Pipeline(folder, [], theirs), Pipeline(folder, [], ours)
+    monkeypatch.setattr(Connector, "_transport", DirectTransport(own))
+    [reply] = own.do(BeginImport(0, "t", 0, 10, 32))
+    helper.prefill(mx.arange(10))
+    helper.do(Export(0, "t", "g", [Recipient("0", reply.slots)], 0, 10, True))
+    assert own.do(PollImport([0]))[0].length == 0
 
 
 def test_chunks_are_written_between_steps_a_little_at_a_time(tmp_path, monkeypatch):

@@ -96,6 +96,11 @@ _GEMMA_4 = _EXPERTS | {
     "top_k_experts": 2,
 }
 
+# Changes after which a family's cache can be quantized. Some derive a head from the hidden size.
+WHOLE_GROUPS = {"hidden_size": 4 * GROUP} | dict.fromkeys(
+    ["head_dim", "global_head_dim", "kv_lora_rank", "index_head_dim"], GROUP
+)
+
 # Families that wrap a language model, whose settings go in "text_config".
 _WRAPPERS = ("gemma4", "idefics3", "smolvlm", "kimi_k25", "qwen3_vl", "qwen3_vl_moe")
 

@@ -65,7 +65,8 @@ def main(way, rank, ports, *folders):
         kernels = build.load(build.ensure(cache, cpu.best_target()))
         native.required, group._lazy = lambda: kernels, True
     for folder in folders:
-        run(replace(start, dir=folder), group)
+        kv_bits = 4 if Path(folder).name.endswith("4-bit cache") else 16
+        run(replace(start, dir=folder, kv_bits=kv_bits), group)
     channel.all_gather(b"")
     os._exit(0)
 

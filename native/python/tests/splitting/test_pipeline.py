@@ -6,7 +6,7 @@ import mlx.core as mx
 import pytest
 import tiny
 from rig import start_command
-from splits import STEPS, families, stock_logits, tokens_at
+from splits import STEPS, assert_quantized_alike, families, stock_logits, tokens_at
 
 from exo_runner.engines.mlx import loading
 from exo_runner.engines.mlx.caches import Caches
@@ -18,10 +18,10 @@ EVERY_CUT = [cuts for n in (0, 1, 2) for cuts in itertools.combinations(range(1,
 ILLEGAL_CUT = {"gemma4": tiny.LAYERS - 1}
 
 
-def split_logits(folder, cuts):
+def split_logits(folder, cuts, **options):
     ranks = []
     for rank in range(len(cuts) + 1):
-        model, _ = loading.load(start_command(folder, cuts, rank), Progress())
+        model, _ = loading.load(start_command(folder, cuts, rank, **options), Progress())
         capabilities = warm_up(model, Progress(), has_head=rank == 0)
         assert capabilities.can_batch
         ranks.append((model, Caches(model.new_cache, padded=capabilities.padded)))
@@ -50,6 +50,14 @@ def test_a_quantized_split_equals_whole(family, tmp_path):
     folder = tiny.write_model(tmp_path, family, quantization={"group_size": tiny.GROUP, "bits": 4})
     expected = mx.concatenate(list(stock_logits(folder)))
     assert mx.abs(mx.concatenate(list(split_logits(folder, [1, 2]))) - expected).max().item() < 1e-3
+
+
+@pytest.mark.parametrize("family", families("pipeline"))
+def test_split_equals_whole_with_a_quantized_cache(family, tmp_path):
+    folder = tiny.write_model(tmp_path, family, tiny.WHOLE_GROUPS)
+    for kv_bits, cuts in [(8, []), (4, [1, 2])]:
+        actual = mx.concatenate(list(split_logits(folder, cuts, kv_bits=kv_bits)))
+        assert_quantized_alike(actual, folder, kv_bits)
 
 
 def test_a_later_rank_holds_only_its_own_layers(tmp_path):

@@ -11,7 +11,7 @@ import mlx.core as mx
 import pytest
 import tiny
 from mlx_lm.utils import load_model
-from splits import families, free_ports, stock_logits
+from splits import assert_quantized_alike, families, free_ports, stock_logits
 
 from exo_runner.engines.mlx.cutting import cut
 
@@ -112,6 +112,19 @@ def test_split_equals_whole(ranks, name, root):
     can_batch, layers_unreported, *_ = found["facts"].tolist()
     assert can_batch
     assert not layers_unreported
+
+
+def test_split_equals_whole_with_a_quantized_cache(tmp_path):
+    folders = [
+        tiny.write_model(
+            tmp_path / f"{family} with a 4-bit cache", family, settings(family, tiny.WHOLE_GROUPS)
+        )
+        for family in ("llama", "gpt_oss", "qwen3_5", "deepseek_v3")
+    ]
+    run_ranks(2, folders)
+    for folder in folders:
+        logits = mx.load(str(folder / "rank-0.npz"))["logits"]
+        assert_quantized_alike(logits, folder, 4, first_step=1)
 
 
 def test_an_open_cluster_of_gpus_computes_the_same_over_mlxs_ring(tmp_path):

@@ -70,11 +70,14 @@ func (c modelConfig) card(stored cluster.DType) cluster.Card {
 	if dtypeLabels[dtype] == "" {
 		dtype = ""
 	}
+	kvWidth, plainKVWidth := model.kvWidth()
 	return cluster.Card{
 		Family:          c.text("model_type"), // MLX loads by the top-level model_type.
 		Quantization:    cmp.Or(model.quantization(), dtypeLabels[dtype]),
 		DType:           dtype,
-		KVWidth:         model.kvWidth(),
+		KVWidth:         kvWidth,
+		PlainKVWidth:    plainKVWidth,
+		PlainKVLayers:   model.plainKVLayers(),
 		Layers:          model.count(layerKeys...),
 		HiddenSize:      model.count(hiddenKeys...),
 		KVHeads:         model.kvHeads(),
@@ -108,14 +111,6 @@ func (c modelConfig) kvHeads() int {
 
 func (c modelConfig) headWidth() int {
 	return cmp.Or(c.count("head_dim"), c.count(hiddenKeys...)/max(c.heads(), 1))
-}
-
-func (c modelConfig) kvWidth() int {
-	if latent := c.count("kv_lora_rank"); latent > 0 {
-		return latent + c.count("qk_rope_head_dim") // Latent attention caches one vector for all heads.
-	}
-	key := c.headWidth()
-	return c.kvHeads() * (key + cmp.Or(c.count("v_head_dim"), key))
 }
 
 func (c modelConfig) quantization() string {

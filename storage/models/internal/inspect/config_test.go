@@ -24,7 +24,7 @@ func TestConfigsOfOtherFamilies(t *testing.T) {
 	for config, want := range map[string]cluster.Card{
 		`{"model_type": "gemma3", "hidden_size": 8, "quantization": {"bits": 4}, "torch_dtype": "float16", "text_config":
 			{"model_type": "gemma3_text", "hidden_size": 32, "num_hidden_layers": 3, "head_dim": 5, "num_attention_heads": 2, "torch_dtype": null}}`: {
-			Family: "gemma3", Layers: 3, HiddenSize: 32, KVHeads: 2, KVWidth: 20, Quantization: "4bit", DType: cluster.Float16,
+			Family: "gemma3", Layers: 3, HiddenSize: 32, KVHeads: 2, KVWidth: 20, PlainKVWidth: 20, Quantization: "4bit", DType: cluster.Float16,
 		},
 		`{"n_layer": 6, "n_embd": 768, "n_head": 12, "n_positions": 1024}`: {
 			Layers: 6, HiddenSize: 768, KVHeads: 12, KVWidth: 1536, ContextLength: 1024,

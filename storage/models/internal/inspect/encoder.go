@@ -51,5 +51,6 @@ func asEncoder(card cluster.Card, src Source) (cluster.Card, error) {
 		card.ContextLength = min(card.ContextLength, longest)
 	}
 	card.Kind, card.KVWidth, card.KVHeads, card.Cuts, card.Dimensions = cluster.EmbeddingModel, 0, 0, nil, nil
+	card.PlainKVWidth, card.PlainKVLayers = 0, nil
 	return card, nil
 }

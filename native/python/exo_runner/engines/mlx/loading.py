@@ -40,6 +40,7 @@ def load(start: Start, progress: Progress, group: Group | None = None) -> tuple[
         model = PipelineStage(module, shard.start_layer, shard.end_layer)
     else:
         model = Model(module)
+    model.kv_bits = start.kv_bits
 
     for layer in model.layers:
         model.load_layer(layer)

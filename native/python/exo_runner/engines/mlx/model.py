@@ -13,6 +13,8 @@ from typing import Any
 import mlx.core as mx
 from mlx_lm.models.cache import make_prompt_cache
 
+from .kv_quantization import PLAIN_BITS, quantized
+
 # mlx-lm's models, layers and caches share conventions, but no base class.
 Module = Any
 Cache = list[Any]
@@ -32,6 +34,7 @@ class Model:
     def __init__(self, model: Module) -> None:
         self.layers: list[Module] = list(model.layers)
         self.first_layer = 0
+        self.kv_bits = PLAIN_BITS
         self._model = model
 
     @property
@@ -56,7 +59,7 @@ class Model:
         mx.eval(self._model.parameters())
 
     def new_cache(self) -> Cache:
-        return make_prompt_cache(self._model)
+        return [quantized(layer, self.kv_bits) for layer in make_prompt_cache(self._model)]
 
     def forward(self, tokens: mx.array, cache: Cache, inlet: Inlet | None = None) -> mx.array:
         """The result of the layers, not yet evaluated, in the form that `head` takes."""

@@ -12,19 +12,22 @@ from mlx_lm.models.cache import ArraysCache, CacheList, KVCache, RotatingKVCache
 
 from exo_kernels import ops
 
+from .kv_quantization import EncodedKVCache
 from .model import Cache
 
 Part = Any
 # Keys and values. It is empty for a part that its layer never writes.
 Span = tuple[mx.array, ...]
 
+_GROWING = (KVCache, EncodedKVCache)
+
 
 def growing(cache: Cache) -> list[Part]:
-    return [part for part in _parts(cache) if type(part) is KVCache]
+    return [part for part in _parts(cache) if type(part) in _GROWING]
 
 
 def stateful(cache: Cache) -> list[Part]:
-    return [part for part in _parts(cache) if type(part) is not KVCache]
+    return [part for part in _parts(cache) if type(part) not in _GROWING]
 
 
 def _parts(cache: Cache) -> list[Part]:

@@ -12,7 +12,9 @@ from mlx_lm.models.cache import KVCache, RotatingKVCache
 
 from exo_kernels import attention, routing
 
-KINDS = (KVCache, RotatingKVCache)
+from .kv_quantization import EncodedKVCache
+
+KINDS = (KVCache, EncodedKVCache, RotatingKVCache)
 
 
 @dataclass(frozen=True, slots=True)

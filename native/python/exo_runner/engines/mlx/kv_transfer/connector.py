@@ -12,6 +12,7 @@ from mlx_lm.models.cache import ArraysCache, RotatingKVCache
 
 from exo_runner.engines.mlx import parts
 from exo_runner.engines.mlx.caches import Caches
+from exo_runner.engines.mlx.kv_quantization import PLAIN_BITS
 from exo_runner.engines.mlx.model import Cache, Model
 from exo_runner.protocol.heartbeat import Progress
 from exo_runner.protocol.kv import (
@@ -81,6 +82,8 @@ class Connector:
         return slots
 
     def _take(self, header: Header, body: bytes) -> None:
+        if header.get("kv_bits", PLAIN_BITS) != self._model.kv_bits:
+            return  # It would be misread. Without it, the prompt is prefilled here.
         for receiver in list(self._receivers.values()):
             receiver.take(header, body)
 
@@ -99,6 +102,7 @@ class Connector:
                 "node": recipient.node,
                 "generation": operation.generation,
                 "transfer": operation.transfer,
+                "kv_bits": self._model.kv_bits,
             }
             for slot in filter(layers.__contains__, recipient.slots):
                 self._export_layer(operation, layers[slot], address | {"slot": slot})

@@ -12,12 +12,14 @@ import (
 // attempt runs f as the testing package runs a test, and reports whether it succeeded.
 func attempt(f func(*scope)) bool {
 	t := new(scope)
-	ended := make(chan struct{})
+	ended, returned := make(chan struct{}), false
 	go func() {
 		defer close(ended)
 		f(t)
+		returned = true
 	}()
 	<-ended
+	t.failed = t.failed || !returned // Another scope may have stopped f.
 	t.unwind(0)
 	return !t.failed
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -49,5 +50,50 @@ func TestGapsEndWithTheDisturbance(t *testing.T) {
 	stream := arriving(0, 1, 2, 3, 4, 20, 21).Arrivals
 	if got := excessGap(stream, time.Unix(3, 5), time.Unix(7, 0)); got != 2*time.Second {
 		t.Errorf("the longest gap is %s over the usual", got)
+	}
+}
+
+func TestATokenReadsOnlyItsOwnExperts(t *testing.T) {
+	w := weights{
+		"model.embed_tokens.weight": {Shape: []int{10, 10}, Offsets: [2]int{0, 100}},
+		"switch_mlp.up_proj.weight": {Shape: []int{32, 10, 10}, Offsets: [2]int{100, 3300}},
+	}
+	if got := w.bytesRead(8); got != 900 {
+		t.Errorf("a tied head and 8 of 32 experts make %v bytes", got)
+	}
+	w["lm_head.weight"] = tensor{Shape: []int{10, 5}, Offsets: [2]int{3300, 3350}}
+	if got := w.bytesRead(8); got != 850 {
+		t.Errorf("an untied head and 8 of 32 experts make %v bytes", got)
+	}
+}
+
+func TestEachCacheLineIsTouchedOnce(t *testing.T) {
+	memory := make([]byte, 4096)
+	for _, streams := range []int{1, 2, 4, 8} {
+		for line := 0; line < len(memory); line += 64 {
+			memory[line] = 1
+			if got := touch(memory, streams); got != 1 {
+				t.Errorf("%d streams read the line at %d %d times", streams, line, got)
+			}
+			memory[line] = 0
+		}
+	}
+}
+
+func TestTheSearchKeepsOnlyTheFastestSettingsRunning(t *testing.T) {
+	rates := map[string]float64{"a x": 10, "b x": 12, "b y": 11, "b z": 13}
+	running := map[string]bool{}
+	w := workload{knobs: []knob{{"a", "b"}, {"x", "y", "z"}}, prepare: func(b *bench, settings []string) sampler {
+		name := strings.Join(settings, " ")
+		running[name] = true
+		b.Cleanup(func() { delete(running, name) })
+		return func() float64 { return rates[name] }
+	}}
+	b := &bench{scope: new(scope)}
+	if best := b.search(w); best.sample() != 13 || len(running) != 1 || !running["b z"] {
+		t.Errorf("%v won, and %v run", best.choices, running)
+	}
+	if b.unwind(0); len(running) != 0 {
+		t.Errorf("%v outlive the row", running)
 	}
 }

@@ -7,51 +7,70 @@ import (
 
 	"exo/chaos/internal/api"
 	"exo/chaos/internal/figures"
+	"exo/chaos/internal/rig"
 )
 
 // clients is how many requests make up a batch.
 const clients = 8
 
 func measureDecode(b *bench) {
-	n := b.serve(plain...)
-	record := b.decodeRecorder(b.lengths.context)
-	b.repeat(func() { record(b.decodeRate(n)) })
+	n := b.residentNode()
+	b.compareDecode(n, b.exchange(n, b.lengths.context, b.lengths.answer), someThreads(), flashAttention, repacking)
 }
 
-// decodeRecorder returns a function that records one client's decode rate at a context length, against
-// memory bandwidth and llama.cpp.
-func (b *bench) decodeRecorder(context int) func(rate float64) {
-	name := fmt.Sprintf("Decode at %d tokens", context)
-	compare := b.rival(name, goal{atLeast: 1, aim: 1.25}, b.llamaDecode(context))
-	return func(rate float64) {
-		b.recordRate(name+": exo", rate)
-		used, available := rate*b.model.bytes(b, context+b.lengths.answer/2), bandwidth()
+// measureLongDecode prefills once, and the runs find the prompt in the prefix cache. Each setting costs
+// llama.cpp a prefill too, so it tries only the one that depends on the context's length.
+func measureLongDecode(b *bench) {
+	n := b.residentNode()
+	e := b.exchange(n, b.lengths.longContext, b.lengths.answer)
+	e.usePrefixCache = true
+	b.compareDecode(n, e, allThreads(), flashAttention)
+}
+
+// compareDecode records one client's decode rate, against memory bandwidth and llama.cpp.
+func (b *bench) compareDecode(n *rig.Node, e exchange, knobs ...knob) {
+	name := fmt.Sprintf("Decode at %d", e.promptTokens)
+	compare := b.rival(name, goal{atLeast: 1.1, aim: 1.3}, b.llamaDecode(e.promptTokens, knobs...))
+	s := b.model.shape(b)
+	read := b.model.weights(b).bytesRead(s.ActiveExperts) + s.cacheBytes(e.promptTokens+e.MaxTokens/2)
+	b.repeat(func() {
+		r := b.complete(n, e)
+		b.Logf("    %d tokens came from the prefix cache", r.CachedTokens)
+		rate, available := b.recordRate(name+": exo", r.decodeRate()), bandwidth(b)
 		b.record(figures.Figure{Name: name + ": memory bandwidth", Unit: "GB/s"}, available/1e9)
-		b.record(figures.Figure{Name: name + ": share of that used", Unit: "%", Aim: figures.AtLeast(85)}, 100*used/available)
+		b.record(figures.Figure{Name: name + ": share of that used", Unit: "%", Aim: figures.AtLeast(90)}, 100*rate*read/available)
 		compare(rate)
-	}
+	})
 }
 
 func measurePrefill(b *bench) {
 	tokens := b.lengths.prefill
-	name := fmt.Sprintf("Prefill of %d tokens", tokens)
-	n := b.serve(plain...)
-	compare := b.rival(name, goal{atLeast: 1.3, aim: 2}, b.llamaPrefill(tokens))
+	name := fmt.Sprintf("Prefill of %d", tokens)
+	n := b.residentNode()
+	compare := b.rival(name, goal{atLeast: 1.3, aim: 2.5}, llamaPrefill(tokens))
 	b.repeat(func() { compare(b.recordRate(name+": exo", b.prefillRate(n, tokens))) })
 }
 
+// measureBatch gives each client a story of its own. Equal answers would share their experts, which
+// llama.cpp's random tokens do not.
 func measureBatch(b *bench) {
-	name := fmt.Sprintf("Decode, %d clients in total", clients)
-	n := b.serve(plain...)
-	compare := b.rival(name, goal{atLeast: 1.5, aim: 2}, b.llamaBatch)
-	// The first client is some tokens ahead by the time the last prompt is prefilled.
-	e := b.exchange(b.lengths.batchPrompt, b.lengths.batchAnswer+clients)
+	name := fmt.Sprintf("%d clients in total", clients)
+	n := b.residentNode()
+	compare := b.rival(name, goal{atLeast: 1.6, aim: 2.2}, llamaBatch(b.lengths.batchPrompt, b.lengths.batchAnswer))
+	var stories []exchange
+	var chats []api.Chat
+	for _, opening := range openings {
+		// The first client is a few tokens ahead for each prompt that is prefilled after its own.
+		e := b.story(n, opening, b.lengths.batchPrompt, b.lengths.batchAnswer+3*clients)
+		stories, chats = append(stories, e), append(chats, e.Chat)
+	}
 	b.repeat(func() {
-		answers := b.askTogether(n, clients, e.Chat)
-		for _, answer := range answers {
-			b.checkLengths(e, answer)
-			if len(answer.Arrivals) != e.MaxTokens {
-				b.Fatalf("%d tokens came in %d pieces, so they cannot be timed singly", e.MaxTokens, len(answer.Arrivals))
+		answers := b.askTogether(toTheLimit(n.API, false), chats)
+		for i, answer := range answers {
+			b.checkLengths(stories[i], answer)
+			const slack = 2 // A character may take two tokens. That only lowers the rate.
+			if len(answer.Arrivals) < chats[i].MaxTokens-slack {
+				b.Fatalf("the tokens came in %d pieces, so they cannot be timed singly: %v", len(answer.Arrivals), answer)
 			}
 		}
 		rate, ok := jointRate(answers)
@@ -81,10 +100,8 @@ func jointRate(answers []api.Answer) (rate float64, ok bool) {
 
 // measureSampling asks for prose, in which many tokens are likely enough to be sampled.
 func measureSampling(b *bench) {
-	name := fmt.Sprintf("Vocabulary of %d, %d clients in total", wideVocabulary, clients)
-	narrow := b.model
-	b.Cleanup(func() { b.model = narrow })
-	b.model = narrow.widened()
+	name := fmt.Sprintf("Vocabulary of %d", wideVocabulary)
+	b.model = b.model.widened()
 	n := b.serve(plain...)
 	greedy := b.chat(endless, api.Message{Role: "system", Content: "Tell a long story."}, api.Message{Role: "assistant", Content: "Once upon a time,"})
 	sampled := greedy

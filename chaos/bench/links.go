@@ -11,7 +11,7 @@ import (
 // measureLink compares a stream, from a long prompt's arrival to its first token, with the same
 // tokens of that stream undisturbed.
 func measureLink(b *bench) {
-	name := fmt.Sprintf("Linked instances, a core each, prompt of %d: ", b.lengths.firstTurn)
+	name := fmt.Sprintf("Remote prefill of %d: ", b.lengths.firstTurn)
 	first, second := twoCores(b)
 	b.model.dir(b)
 	c, linkable := rig.OnLoopback(b), rig.Args("--disaggregation")
@@ -23,9 +23,10 @@ func measureLink(b *bench) {
 		n.API.HTTP.Timeout = patience
 	}
 	decoder.Link(reader.Name, decoder.Name)
+	e := b.exchange(decoder, b.lengths.firstTurn, 1)
 	b.repeat(func() {
 		other := b.startBystander(decoder)
-		long := b.ask(decoder.API, b.exchange(b.lengths.firstTurn, 1).Chat, func(answer api.Answer) {
+		long := b.ask(decoder.API, e.Chat, func(answer api.Answer) {
 			if answer.Text != "" {
 				other.dismiss()
 			}

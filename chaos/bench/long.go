@@ -12,16 +12,18 @@ import (
 	"exo/chaos/internal/rig"
 )
 
+// templateTokens bounds what a prompt has besides its padding.
+const templateTokens = 40
+
 // measureLongChat takes several figures from two turns of one chat, because its prefill is the slowest part
 // of a pass. Each run has a new node, so its cache is cold and its peak memory is its own.
 func measureLongChat(b *bench) {
 	name := fmt.Sprintf("Chat of %d tokens: ", b.lengths.firstTurn)
-	recordDecode := b.decodeRecorder(b.lengths.longContext)
 	b.repeat(func() {
 		n := b.serve(noSpeculation)
+		first := b.exchange(n, b.lengths.firstTurn, b.lengths.answer)
 		other := b.startBystander(n)
-		first := b.exchange(b.lengths.firstTurn, b.lengths.answer)
-		cold := b.ask(n.API, first.Chat, func(answer api.Answer) {
+		cold := b.ask(toTheLimit(n.API, true), first.Chat, func(answer api.Answer) {
 			if answer.Text != "" {
 				other.dismiss()
 			}
@@ -30,9 +32,9 @@ func measureLongChat(b *bench) {
 		heard := other.arrivals(b)
 		b.record(figures.Figure{Name: name + "longest gap in another stream", Unit: "s", Target: figures.Under(2)}, longestGap(heard).Seconds())
 
-		second := first.next(cold.Answer, b.lengths.longContext)
+		second := b.nextTurn(n, first, cold.Answer, b.lengths.longContext)
 		warm := b.complete(n, second)
-		if cold.CachedTokens > systemTokens+turnTokens || warm.CachedTokens < first.promptTokens-turnTokens {
+		if cold.CachedTokens > templateTokens || warm.CachedTokens < first.promptTokens-templateTokens {
 			b.Fatalf("the cache gave %d tokens to the first turn, and %d to the second", cold.CachedTokens, warm.CachedTokens)
 		}
 		b.record(figures.Figure{Name: name + "first token, cold", Unit: "s"}, cold.wait())
@@ -40,10 +42,9 @@ func measureLongChat(b *bench) {
 		b.recordRatio(name+"second turn sooner by", cold.wait()/warm.wait(), goal{atLeast: 20})
 
 		peak := peakBytes(b, n.Runner())
-		allowance := 1.1*b.model.bytes(b, second.promptTokens+second.MaxTokens+len(heard)) + 300e6
+		allowance := 1.1*(b.model.weights(b).bytes()+b.model.shape(b).cacheBytes(second.promptTokens+second.MaxTokens+len(heard))) + 300e6
 		b.record(figures.Figure{Name: name + "runner's peak memory", Unit: "MB"}, peak/1e6)
 		b.record(figures.Figure{Name: name + "peak, of 1.1 × (weights + KV) + 300 MB", Unit: "%", Target: figures.AtMost(100)}, 100*peak/allowance)
-		recordDecode(warm.decodeRate())
 	})
 }
 

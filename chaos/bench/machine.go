@@ -1,21 +1,36 @@
 package main
 
 import (
-	"bytes"
 	"fmt"
 	"os"
 	"runtime"
-	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
+
+	"github.com/shirou/gopsutil/v4/cpu"
 
 	"exo/chaos/internal/rig"
 )
 
 // cores is how many threads exo and its peers get. It follows this process's affinity and quota.
 func cores() int { return runtime.GOMAXPROCS(0) }
+
+// processor names the CPU. A virtual machine may give only a brand, so the generation follows it.
+func processor() string {
+	all, err := cpu.Info()
+	if err != nil || len(all) == 0 {
+		return "An unknown " + runtime.GOARCH + " processor"
+	}
+	return fmt.Sprintf("%s (family %s, model %s)", all[0].ModelName, all[0].Family, all[0].Model)
+}
+
+// busy reports whether other work takes over a quarter of the machine.
+func busy(t rig.T) bool {
+	used, err := cpu.Percent(time.Second/2, false)
+	rig.Check(t, err)
+	return used[0] > 25
+}
 
 // twoCores returns the first two cores on which this process may run.
 func twoCores(t rig.T) (first, second int) {
@@ -49,24 +64,4 @@ func status(t rig.T, pid int, field string) string {
 	_, rest, _ := strings.Cut(string(text), "\n"+field+":")
 	value, _, _ := strings.Cut(rest, "\n")
 	return strings.TrimSpace(value)
-}
-
-// ballast is far larger than a processor's caches. It is filled, because untouched pages are all one page.
-var ballast = sync.OnceValue(func() []byte { return bytes.Repeat([]byte{1}, 1<<30) })
-
-// bandwidth returns the bytes a second that all cores read from memory, at best. Searching for a byte
-// that is not there is a read in vector code.
-func bandwidth() (best float64) {
-	const tries = 8
-	memory := ballast()
-	for range tries {
-		var readers sync.WaitGroup
-		start := time.Now()
-		for share := range slices.Chunk(memory, len(memory)/cores()+1) {
-			readers.Go(func() { runtime.KeepAlive(bytes.IndexByte(share, 0)) })
-		}
-		readers.Wait()
-		best = max(best, float64(len(memory))/time.Since(start).Seconds())
-	}
-	return best
 }

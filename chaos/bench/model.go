@@ -1,8 +1,7 @@
 package main
 
 import (
-	_ "embed" // For the script.
-	"encoding/json"
+	_ "embed" // For the scripts.
 	"os"
 	"os/exec"
 	"path"
@@ -16,20 +15,31 @@ import (
 // A model is the id of an original, of which 4-bit copies are measured.
 type model string
 
-const (
-	largeModel model = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
-	smallModel model = rig.Model
-)
+// defaultModels are a dense model, a small one, and a mixture of experts.
+const defaultModels = "HuggingFaceTB/SmolLM2-1.7B-Instruct,HuggingFaceTB/SmolLM2-360M-Instruct,ibm-granite/granite-3.1-1b-a400m-instruct"
 
 const wideSuffix, wideVocabulary = "-wide", 150_000
 
-//go:embed scripts/widen.py
-var widenScript string
+var (
+	//go:embed scripts/quantize.py
+	quantizeScript string
+	//go:embed scripts/widen.py
+	widenScript string
+)
 
 // widened is the model with a vocabulary as large as most have today.
 func (m model) widened() model { return m + wideSuffix }
 
 func (m model) name() string { return path.Base(string(m)) }
+
+// labelled puts the model's name, if there is one, before that of a row or figure.
+func (m model) labelled(name string) string {
+	if m == "" {
+		return name
+	}
+	short := strings.NewReplacer("-Instruct", "", "-instruct", "", wideSuffix, "").Replace(m.name())
+	return short + ", " + strings.ToLower(name[:1]) + name[1:]
+}
 
 // id is what nodes call the 4-bit copy.
 func (m model) id() string { return "local/" + m.name() + "-4bit" }
@@ -41,7 +51,7 @@ func (m model) dir(t rig.T) string {
 			run(t, exec.Command(python(t), "-E", "-c", widenScript, model(narrow).dir(t), draft, strconv.Itoa(wideVocabulary)))
 			return
 		}
-		run(t, exec.Command(python(t), "-m", "mlx_lm", "convert", "-q", "--hf-path", m.originalDir(t), "--mlx-path", draft))
+		run(t, exec.Command(python(t), "-E", "-c", quantizeScript, m.originalDir(t), draft))
 	})
 }
 
@@ -49,30 +59,6 @@ func (m model) originalDir(t rig.T) string {
 	t.Logf("fetching %s, unless it is cached", m)
 	rig.Fetch(t, string(m))
 	return rig.ModelDir(t, string(m))
-}
-
-// A shape is the part of a model's config.json that decides the size of its cache.
-type shape struct {
-	Layers  int `json:"num_hidden_layers"`
-	Width   int `json:"hidden_size"`
-	Heads   int `json:"num_attention_heads"`
-	KVHeads int `json:"num_key_value_heads"`
-}
-
-func (m model) shape(t rig.T) (s shape) {
-	config, err := os.ReadFile(filepath.Join(m.dir(t), "config.json"))
-	rig.Check(t, err)
-	rig.Check(t, json.Unmarshal(config, &s))
-	return s
-}
-
-// bytes is the size of the weights and of a 16-bit cache of so many tokens. A decode step reads them all.
-func (m model) bytes(t rig.T, tokens int) float64 {
-	weights, err := os.Stat(filepath.Join(m.dir(t), "model.safetensors"))
-	rig.Check(t, err)
-	const keyAndValue, bytesEach = 2, 2
-	s := m.shape(t)
-	return float64(weights.Size()) + float64(tokens*s.Layers*s.KVHeads*(s.Width/s.Heads)*keyAndValue*bytesEach)
 }
 
 // cached returns path, having had fill make a file or folder for it unless one is there. The draft

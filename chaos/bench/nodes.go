@@ -1,6 +1,7 @@
 package main
 
 import (
+	"regexp"
 	"strconv"
 
 	"exo/chaos/internal/api"
@@ -18,6 +19,25 @@ func pinned(cores ...int) []rig.Option { return append([]rig.Option{rig.OnCores(
 
 // serve returns a warm node that holds the whole model.
 func (b *bench) serve(options ...rig.Option) *rig.Node { return b.split("Pipeline", options) }
+
+// A resident is a node that a model's rows share, so that the model is loaded once.
+type resident struct {
+	scope
+	node *rig.Node
+}
+
+func (r *resident) release() {
+	r.unwind(0)
+	*r = resident{}
+}
+
+// residentNode has a prefix cache, which an exchange uses only if it asks to.
+func (b *bench) residentNode() *rig.Node {
+	if b.resident.node == nil {
+		b.resident.node = (&bench{&b.resident.scope, b.pass, b.model}).serve(noSpeculation)
+	}
+	return b.resident.node
+}
 
 // split is place, and then a first request, which pays for whatever is done only once.
 func (b *bench) split(sharding string, options ...[]rig.Option) *rig.Node {
@@ -49,5 +69,15 @@ func (b *bench) place(sharding string, options ...[]rig.Option) *rig.Node {
 		n.AwaitSpare()
 		n.API.HTTP.Timeout = patience
 	}
+	b.noteKernels(nodes[0])
 	return c.Holder(instance.Ranks[0])
+}
+
+var kernelsLoaded = regexp.MustCompile(`CPU kernels: ([\w.+-]+)`)
+
+func (b *bench) noteKernels(n *rig.Node) {
+	if match := kernelsLoaded.FindStringSubmatch(n.Log()); match != nil && b.kernels != match[1] {
+		b.kernels = match[1]
+		b.Logf("  %s, with the CPU kernels for %s", processor(), b.kernels)
+	}
 }

@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
+	"exo/chaos/internal/api"
 	"exo/chaos/internal/figures"
 	"exo/chaos/internal/proc"
 	"exo/chaos/internal/rig"
@@ -22,7 +24,7 @@ func measureOverhead(b *bench) {
 
 	b.repeat(func() {
 		before := proc.UsageOf(n.Pid()).CPU
-		answers := b.askTogether(n, streams, chat)
+		answers := b.askTogether(n.API, slices.Repeat([]api.Chat{chat}, streams))
 		spent := proc.UsageOf(n.Pid()).CPU - before
 		for _, answer := range answers {
 			if len(answer.Text) != tokensEach*len(standInText) {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -14,12 +15,17 @@ import (
 
 // A pass is what all rows have in common.
 type pass struct {
-	runs        int
-	model       model
-	lengths     lengths
-	llama       llama
-	table       figures.Table
-	samplesFile string
+	runs     int
+	models   []model
+	lengths  lengths
+	llama    llama
+	probe    bool
+	resident resident
+	// kernels is the target that runners compile for, once one has said so.
+	kernels string
+	// table has all figures, and latest those of the current row.
+	table, latest figures.Table
+	samplesFile   string
 }
 
 // lengths are in tokens.
@@ -40,7 +46,7 @@ var (
 		firstTurn: 4000, longContext: 4096, prose: 128, window: 256,
 	}
 	shortLengths = lengths{
-		context: 40, answer: 8, prefill: 64, pipelinePrefill: 128, batchPrompt: 34, batchAnswer: 8,
+		context: 48, answer: 8, prefill: 64, pipelinePrefill: 128, batchPrompt: 40, batchAnswer: 8,
 		firstTurn: 200, longContext: 256, prose: 32, window: 64,
 	}
 )
@@ -49,6 +55,8 @@ var (
 type bench struct {
 	*scope
 	*pass
+	// model is empty in a row that does not depend on one.
+	model model
 }
 
 // repeat makes the runs. What a run starts ends with it.
@@ -63,8 +71,10 @@ func (b *bench) repeat(run func()) {
 
 // record shows and saves a sample at once, so an interrupted pass loses nothing.
 func (b *bench) record(figure figures.Figure, sample float64) {
+	figure.Name = b.model.labelled(figure.Name)
 	b.Logf("    %s: %s", figure.Name, figure.Format(sample))
 	b.table.Add(figure, sample)
+	b.latest.Add(figure, sample)
 	if b.samplesFile != "" {
 		text, err := json.Marshal(&b.table)
 		rig.Check(b, err)
@@ -107,7 +117,7 @@ func (p *pass) loadSamples() error {
 }
 
 func (p *pass) report(plotFile string) error {
-	fmt.Printf("%s at 4 bits, on %d cores.\n\n", p.model.name(), cores())
+	fmt.Printf("%s, %d cores. CPU kernels: %s. Models at 4.5 bits a weight.\n\n", processor(), cores(), cmp.Or(p.kernels, "none loaded"))
 	if err := p.table.Print(os.Stdout); err != nil || plotFile == "" {
 		return err
 	}

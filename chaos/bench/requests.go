@@ -39,7 +39,7 @@ func (b *bench) ask(server api.Client, chat api.Chat, watch func(api.Answer)) re
 
 // complete asks for an exchange, and insists on its lengths.
 func (b *bench) complete(n *rig.Node, e exchange) reply {
-	r := b.ask(n.API, e.Chat, nil)
+	r := b.ask(toTheLimit(n.API, e.usePrefixCache), e.Chat, nil)
 	b.checkLengths(e, r.Answer)
 	return r
 }
@@ -52,20 +52,20 @@ func (b *bench) checkLengths(e exchange, answer api.Answer) {
 
 // decodeRate measures one client at a short context.
 func (b *bench) decodeRate(n *rig.Node) float64 {
-	return b.complete(n, b.exchange(b.lengths.context, b.lengths.answer)).decodeRate()
+	return b.complete(n, b.exchange(n, b.lengths.context, b.lengths.answer)).decodeRate()
 }
 
 func (b *bench) prefillRate(n *rig.Node, tokens int) float64 {
-	return b.complete(n, b.exchange(tokens, 1)).prefillRate()
+	return b.complete(n, b.exchange(n, tokens, 1)).prefillRate()
 }
 
-// askTogether sends the same chat from several clients at once.
-func (b *bench) askTogether(n *rig.Node, clients int, chat api.Chat) []api.Answer {
-	answers := make([]api.Answer, clients)
+// askTogether sends each chat from a client of its own, all at once.
+func (b *bench) askTogether(server api.Client, chats []api.Chat) []api.Answer {
+	answers := make([]api.Answer, len(chats))
 	var together errgroup.Group
-	for i := range answers {
+	for i, chat := range chats {
 		together.Go(func() (err error) {
-			answers[i], err = n.API.Stream(context.Background(), chat, nil)
+			answers[i], err = server.Stream(context.Background(), chat, nil)
 			return err
 		})
 	}

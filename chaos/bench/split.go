@@ -11,7 +11,7 @@ import (
 func measurePipeline(b *bench) {
 	const name = "Pipeline of two, decode"
 	whole, split := b.serve(plain...), b.split("Pipeline", plain, plain)
-	compare := b.rival(name, goal{atLeast: 1}, b.llamaOverRPC)
+	compare := b.rival(name, goal{atLeast: 1}, b.llamaOverRPC())
 	b.repeat(func() {
 		one := b.recordRate(name+": one node", b.decodeRate(whole))
 		two := b.recordRate(name+": two nodes", b.decodeRate(split))
@@ -22,7 +22,7 @@ func measurePipeline(b *bench) {
 
 func measurePipelinePrefill(b *bench) {
 	tokens := b.lengths.pipelinePrefill
-	name := fmt.Sprintf("Pipeline, a core each, prefill of %d", tokens)
+	name := fmt.Sprintf("Pinned pipeline, prefill of %d", tokens)
 	first, second := twoCores(b)
 	whole, split := b.serve(pinned(first)...), b.split("Pipeline", pinned(first), pinned(second))
 	b.repeat(func() {
@@ -34,7 +34,7 @@ func measurePipelinePrefill(b *bench) {
 
 func measurePipelineBatch(b *bench) {
 	const twoBatches = 2 * clients
-	name := fmt.Sprintf("Pipeline, a core each, %d clients in total", twoBatches)
+	name := fmt.Sprintf("Pinned pipeline, %d clients", twoBatches)
 	first, second := twoCores(b)
 	whole, split := b.serve(pinned(first)...), b.split("Pipeline", pinned(first), pinned(second))
 	b.repeat(func() {
@@ -45,7 +45,7 @@ func measurePipelineBatch(b *bench) {
 }
 
 func measureTensorOpen(b *bench) {
-	const name = "Tensor split, a core each, encryption"
+	const name = "Tensor split, encryption"
 	first, second := twoCores(b)
 	trusting := rig.Args("--open")
 	closed := b.split("Tensor", pinned(first), pinned(second))
@@ -58,7 +58,7 @@ func measureTensorOpen(b *bench) {
 }
 
 func measureTensor(b *bench) {
-	const name = "Tensor split, a core each, decode"
+	const name = "Tensor split, a core each"
 	first, second := twoCores(b)
 	split := b.split("Tensor", pinned(first), pinned(second))
 	wide, narrow := b.serve(pinned(first, second)...), b.serve(pinned(first)...)
@@ -67,7 +67,7 @@ func measureTensor(b *bench) {
 		twoNodes := b.recordRate(name+": two nodes", b.decodeRate(split))
 		onOneCore := b.recordRate(name+": one node on one core", b.decodeRate(narrow))
 		b.recordRatio(name+": against two cores", twoNodes/onTwoCores, goal{atLeast: 0.9})
-		b.recordRatio(name+": against one core", twoNodes/onOneCore, goal{aim: 1.8})
+		b.recordRatio(name+": against one core", twoNodes/onOneCore, goal{atLeast: 1.6, aim: 1.85})
 	})
 }
 

@@ -44,11 +44,15 @@ func measurePerplexity(b *bench) {
 	rig.Check(b, err)
 
 	const name = "Perplexity: "
-	reference, ours := lastNumber(b, string(output)), lastNumber(b, score(perplexityScript, kernels))
+	reference, ours := lastNumber(b, string(output)), lastNumber(b, score(perplexityScript, kernels, "16"))
 	b.Logf("    exactly: %v in float32, and %v on exo's kernels", reference, ours)
 	b.record(figures.Figure{Name: name + "float32 reference"}, reference)
 	b.record(figures.Figure{Name: name + "exo"}, ours)
 	b.record(figures.Figure{Name: name + "difference", Unit: "%", Target: figures.AtMost(1)}, 100*math.Abs(ours/reference-1))
+	for _, bits := range []string{"8", "4"} {
+		quantized := lastNumber(b, score(perplexityScript, kernels, bits))
+		b.record(figures.Figure{Name: name + "rise with a KV cache of " + bits + " bits", Unit: "%"}, 100*(quantized/ours-1))
+	}
 }
 
 // runnerFolders finds the Python sources and the kernels of the binary under test, by looking at its runner.

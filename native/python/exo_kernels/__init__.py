@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     import mlx.core as mx
     from mlx.nn.layers.base import Module
 
-__all__ = ["UnavailableError", "adapt", "audit", "fallbacks", "host_call", "install"]
+__all__ = ["UnavailableError", "adapt", "audit", "fallbacks", "host_call", "install", "load"]
 
 
 def install(cache: Path, threads: int) -> str:
@@ -37,12 +37,22 @@ def install(cache: Path, threads: int) -> str:
 def adapt(model: Module) -> None:
     """Make `model` compute on the kernels, with float32 activations. It may be repeated.
 
-    Matrices, scales and quantization biases keep their type, and lazy weights stay lazy.
+    Matrices, scales and quantization biases keep their type and value, and lazy weights stay
+    lazy. Use `load` to read them.
     """
     from . import layers, routing  # They import mlx-lm, which not every environment has.
 
     routing.route_to_kernels()
     layers.adapt(model)
+
+
+def load(module: Module) -> None:
+    """Read a module's weights. Evaluating them instead would undo their layout for the kernels."""
+    import mlx.core as mx
+    from mlx.utils import tree_map
+
+    weights = module.parameters()  # type: ignore[no-untyped-call]
+    mx.eval(tree_map(native.kernels.stored, weights) if native.kernels else weights)
 
 
 def fallbacks() -> list[str]:

@@ -86,7 +86,11 @@ def _compile(library: Path, target: cpu.Target) -> None:
     ]
     flags = [*FLAGS, *target.flags, *(f"-I{folder}" for folder in headers)]
     # Most of the compile time goes to the glue, and nearly none of the run time.
-    glue = [nanobind / "src/nb_combined.cpp", *sorted(SOURCES.glob("bridge/*.cpp"))]
+    glue = [
+        nanobind / "src/nb_combined.cpp",
+        *SOURCES.glob("bridge/*.cpp"),
+        *SOURCES.glob("replay/*.cpp"),
+    ]
     sources = [*glue, *sorted(set(SOURCES.rglob("*.cpp")) - set(glue))]
 
     with tempfile.TemporaryDirectory(dir=library.parent) as scratch:

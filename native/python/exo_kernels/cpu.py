@@ -20,18 +20,21 @@ class Target:
 
 
 AVX2 = Target("avx2", frozenset({"avx2", "fma", "f16c"}), ("-mavx2", "-mfma", "-mf16c"))
+AVX512 = AVX2.extended(
+    "avx512-vnni",
+    {"avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512_vnni"},
+    *("-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mavx512vnni"),
+)
+AVX512_BF16 = AVX512.extended("avx512-bf16", {"avx512_bf16"}, "-mavx512bf16")
 NEON = Target("neon", frozenset({"asimd"}))
 PORTABLE = Target("portable", flags=("-DEXO_PORTABLE",))
 TARGETS = (  # Fastest first.
-    AVX2.extended(
-        "avx512-vnni",
-        {"avx512vl", "avx512_vnni"},
-        "-mavx512vl",
-        "-mavx512vnni",
-        "-mprefer-vector-width=256",
-    ),
+    AVX512_BF16.extended("amx", {"amx_tile", "amx_int8"}, "-mamx-tile", "-mamx-int8"),
+    AVX512_BF16,
+    AVX512,
     AVX2.extended("avx-vnni", {"avx_vnni"}, "-mavxvnni"),
     AVX2,
+    NEON.extended("neon-i8mm", {"asimddp", "i8mm"}, "-march=armv8.2-a+dotprod+i8mm"),
     NEON.extended("neon-dotprod", {"asimddp"}, "-march=armv8.2-a+dotprod"),
     NEON,
     PORTABLE,

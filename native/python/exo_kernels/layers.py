@@ -13,6 +13,9 @@ from mlx_lm.models import mla
 
 from . import native, ops
 
+_PARTS = ("weight", "scales", "biases")
+_SCHEME = ("group_size", "bits", "mode")
+
 
 class Linear(linear.Linear):
     def __call__(self, x: mx.array) -> mx.array:
@@ -35,7 +38,10 @@ class Embedding(embedding.Embedding):
 
 class QuantizedEmbedding(quantized.QuantizedEmbedding):
     def __call__(self, x: mx.array) -> mx.array:
-        rows: mx.array = super().__call__(x)  # type: ignore[no-untyped-call]
+        kernels = native.kernels
+        rows: mx.array | None = kernels.embed(x, *_quantized(self)) if kernels else None
+        if rows is None:
+            rows = super().__call__(x)  # type: ignore[no-untyped-call]
         return rows.astype(mx.float32)
 
     def as_linear(self, x: mx.array) -> mx.array:
@@ -88,7 +94,19 @@ CLASSES = (
 def adapt(model: Module) -> None:
     for layer in model.modules():  # type: ignore[no-untyped-call]
         object.__setattr__(layer, "__class__", _backed(layer.__class__))
+        _pack(layer)
     model.apply(_prepare)
+
+
+def _pack(layer: Module) -> None:
+    if native.kernels and "scales" in layer and all(hasattr(layer, name) for name in _SCHEME):
+        parts = native.kernels.pack(*_quantized(layer)) or []
+        for name, part in zip(_PARTS, parts, strict=False):
+            layer[name] = part
+
+
+def _quantized(layer: Module) -> list[object]:
+    return [*map(layer.get, _PARTS), *(getattr(layer, name) for name in _SCHEME)]
 
 
 @functools.cache
@@ -106,7 +124,9 @@ def _prepare(parameter: mx.array) -> mx.array:
     """Vectors would otherwise be converted at every step. Aligned matrices are read faster."""
     if parameter.ndim == 1 and parameter.dtype in (mx.bfloat16, mx.float16):
         return parameter.astype(mx.float32)
-    aligned: mx.array | None = native.kernels.aligned(parameter) if native.kernels else None
+    if not native.kernels or native.kernels.is_packed(parameter):
+        return parameter
+    aligned: mx.array | None = native.kernels.aligned(parameter)
     return parameter if aligned is None else aligned
 
 

@@ -60,7 +60,7 @@ def gather_mm(
     arguments = a, b, lhs_indices, rhs_indices
     if (kernels := _kernels(stream)) and (y := kernels.gather_mm(*arguments)) is not None:
         return cast(mx.array, y)
-    result = mx.gather_mm(*arguments, sorted_indices=sorted_indices, stream=stream)
+    result = mx.gather_mm(*arguments, sorted_indices=_sorted(sorted_indices), stream=stream)
     return fell_back("gather_mm", result, [a, b], lhs_indices=lhs_indices, stream=stream)
 
 
@@ -107,7 +107,7 @@ def gather_qmm(
         return cast(mx.array, y)
     return fell_back(
         "gather_qmm",
-        mx.gather_qmm(*arguments, sorted_indices=sorted_indices, stream=stream),
+        mx.gather_qmm(*arguments, sorted_indices=_sorted(sorted_indices), stream=stream),
         [x, w, scales],
         lhs_indices=lhs_indices,
         transpose=not transpose,
@@ -212,6 +212,11 @@ def fell_back(name: str, result: mx.array, operands: list[mx.array], **unusual: 
 def _kernels(stream: Stream) -> ModuleType | None:
     """Kernels run on the default stream."""
     return native.kernels if stream is None else None
+
+
+def _sorted(claimed: bool) -> bool:
+    """With kernels, `routing` has kept the model from sorting."""
+    return claimed and not native.kernels
 
 
 def _type_of(array: mx.array) -> str:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from types import ModuleType
 
 import mlx.core as mx
-from mlx_lm.models import activations, cache
+from mlx_lm.models import activations, cache, switch_layers
 
 from . import attention, matmul_operator, native, ops
 
@@ -26,11 +26,22 @@ KV_CACHES = (
 
 _Update = Callable[..., tuple[mx.array, mx.array]]
 _stock_swiglu: Callable[[mx.array, mx.array], mx.array] = activations.swiglu
+_stock_sort: Callable[..., object] = switch_layers._gather_sort
+_stock_unsort: Callable[..., mx.array] = switch_layers._scatter_unsort
 
 
 def _swiglu(gate: mx.array, x: mx.array) -> mx.array:
     y: mx.array | None = native.kernels.swiglu(gate, x) if native.kernels else None
     return ops.fell_back("swiglu", _stock_swiglu(gate, x), [gate, x]) if y is None else y
+
+
+def _sort_by_expert(x: mx.array, indices: mx.array) -> object:
+    """The kernels group tokens by expert themselves, without a copy of each for every choice."""
+    return (x, indices, None) if native.kernels else _stock_sort(x, indices)
+
+
+def _unsort(x: mx.array, order: mx.array | None, shape: object = None) -> mx.array:
+    return x if order is None else _stock_unsort(x, order, shape)
 
 
 def _copy_of(module: ModuleType, **replaced: object) -> ModuleType:
@@ -59,6 +70,8 @@ _MX = _copy_of(
 ROUTES: tuple[tuple[str, object, object], ...] = (
     ("mx", mx, _MX),
     ("swiglu", _stock_swiglu, _swiglu),
+    ("_gather_sort", _stock_sort, _sort_by_expert),
+    ("_scatter_unsort", _stock_unsort, _unsort),
 )
 
 

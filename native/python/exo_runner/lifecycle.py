@@ -1,5 +1,6 @@
 """The life of every runner: connect, load, warm up, and then lead or follow until it is killed."""
 
+import gc
 from pathlib import Path
 from typing import NoReturn, Protocol
 
@@ -33,6 +34,7 @@ def serve(node: Node, runtime: Runtime, device: str, kernel_cache: Path | None) 
     service = service_of(start, runtime.load(start, channel, progress), channel, progress)
     heartbeat.announce(Phase.WARMING_UP)
     service.warm_up()
+    gc.freeze()  # A full collection of what has been imported would stall a step for 100 ms.
     heartbeat.announce(Phase.IDLE)
     if start.rank > 0:
         service.follow()

@@ -4,7 +4,6 @@
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
-#include <memory>
 #include <mutex>
 #include <thread>
 
@@ -14,57 +13,79 @@ namespace {
 using Clock = std::chrono::steady_clock;
 using namespace std::chrono_literals;
 
-// Less work than this finishes faster than another thread can be woken.
+constexpr int kMostThreads = 512;
+
+// Less work than this finishes faster than another thread can learn of it.
 constexpr int64_t kLeastRangeCost = 1 << 16;
 
-// Long enough to span the gap between two kernels of a forward pass, since waking costs more.
-constexpr auto kWorkerPatience = 200us;
+// A waiting thread spins through the gap between two kernels. It then yields its core to whoever
+// wants it, through the gap between two steps, and only then sleeps.
+constexpr auto kSpinning = 30us;
+constexpr auto kYielding = 1ms;
 
-// A worker that takes longer on a last range was probably descheduled, so yield the core to it.
-constexpr auto kCallerPatience = 100us;
+void relax() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("isb");
+#endif
+}
 
-class Job {
+class Signal {
  public:
-  Job(int64_t count, int64_t least_range, int threads, const RangeFunction& function)
-      : count_(count), least_range_(least_range), threads_(threads), function_(function) {}
-
-  // Runs ranges until none is left. They start long, so that memory is read in long runs, and
-  // shrink, so that the threads finish together. An exception ends the process, since unwinding
-  // would free what the other threads are working on.
-  void work() noexcept {
-    int64_t begin = claimed_.load();
-    while (begin < count_) {
-      int64_t length = std::max(least_range_, (count_ - begin) / (2 * threads_));
-      int64_t end = std::min(begin + length, count_);
-      if (!claimed_.compare_exchange_weak(begin, end)) continue;
-      function_(begin, end);
-      if ((finished_ += end - begin) == count_) {
-        std::lock_guard lock(mutex_);
-        all_finished_.notify_one();
-      }
-      begin = claimed_.load();
-    }
-  }
-
-  void wait() {
-    auto done = [this] { return finished_ == count_; };
-    for (auto deadline = Clock::now() + kCallerPatience; Clock::now() < deadline;) {
-      if (done()) return;
+  void wait(auto ready) {
+    if (ready()) return;
+    const auto began = Clock::now();
+    for (auto waited = began - began; waited < kYielding; waited = Clock::now() - began) {
+      if (ready()) return;
+      waited < kSpinning ? relax() : std::this_thread::yield();
     }
     std::unique_lock lock(mutex_);
-    all_finished_.wait(lock, done);
+    sleepers_++;
+    woken_.wait(lock, ready);
+    sleepers_--;
+  }
+
+  void notify() {
+    if (sleepers_ == 0) return;
+    std::lock_guard lock(mutex_);
+    woken_.notify_all();
   }
 
  private:
-  const int64_t count_;
-  const int64_t least_range_;
-  const int threads_;
-  // Dangles once the job is done. A worker that comes so late can claim nothing to call it on.
-  const RangeFunction& function_;
-  std::atomic<int64_t> claimed_ = 0;
-  std::atomic<int64_t> finished_ = 0;
+  std::atomic<int> sleepers_ = 0;
   std::mutex mutex_;
-  std::condition_variable all_finished_;
+  std::condition_variable woken_;
+};
+
+struct alignas(8) Range {
+  int32_t begin;
+  int32_t end;
+
+  int size() const { return end - begin; }
+};
+
+// One thread's part of a job, in grains. Its owner takes from the front, and so reads memory in
+// one run. Threads that have finished their own steal from the back.
+class alignas(128) Share {
+ public:
+  void assign(Range range) { left_.store(range, std::memory_order_release); }
+  bool empty() const { return left_.load().size() == 0; }
+
+  // Ranges shrink, so that the threads finish together.
+  Range take(bool own) {
+    Range left = left_.load();
+    while (left.size() > 0) {
+      const int size = std::max(left.size() / 4, 1);
+      const int cut = own ? left.begin + size : left.end - size;
+      const Range front = {left.begin, cut}, back = {cut, left.end};
+      if (left_.compare_exchange_weak(left, own ? back : front)) return own ? front : back;
+    }
+    return {};
+  }
+
+ private:
+  std::atomic<Range> left_{};
 };
 
 class Pool {
@@ -73,45 +94,59 @@ class Pool {
 
   // Thread 0 is the caller. Workers beyond a lowered count stay, asleep.
   void resize(int threads) {
-    std::lock_guard lock(mutex_);
+    std::lock_guard lock(in_use_);
     for (; started_ < threads; started_++) std::thread(&Pool::serve, this, started_).detach();
     threads_ = threads;
   }
 
-  // Offers `job` in place of the one before, whose own caller will finish it.
-  void offer(std::shared_ptr<Job> job) {
-    {
-      std::lock_guard lock(mutex_);
-      job_.swap(job);
-      offers_++;
+  void run(int64_t count, int64_t grain, const RangeFunction& function) {
+    std::unique_lock lock(in_use_, std::try_to_lock);
+    if (!lock) return function(0, count);
+    const int64_t grains = (count + grain - 1) / grain, threads = threads_;
+    job_ = {&function, count, grain};
+    unfinished_.store(grains, std::memory_order_relaxed);
+    for (int64_t thread = threads - 1; thread >= 0; thread--) {
+      auto start = [&](int64_t of) { return int32_t((grains * of + threads - 1) / threads); };
+      shares_[thread].assign({start(thread), start(thread + 1)});
     }
-    offered_.notify_all();
+    std::atomic_thread_fence(std::memory_order_seq_cst);  // Or a worker could doze off unseen.
+    offered_.notify();
+    work(0);
+    finished_.wait([this] { return unfinished_ == 0; });
   }
 
  private:
   void serve(int thread) {
-    for (uint64_t seen = 0;;) next_job(thread, seen)->work();
-  }
-
-  std::shared_ptr<Job> next_job(int thread, uint64_t& seen) {
-    auto wanted = [&] { return offers_ != seen && thread < threads_; };
-    std::unique_lock lock(mutex_, std::defer_lock);
-    // Yielding hands the core over between jobs, where nobody waits for this thread.
-    for (auto deadline = Clock::now() + kWorkerPatience; Clock::now() < deadline;) {
-      if (wanted() && lock.try_lock()) break;
-      std::this_thread::yield();
+    for (;;) {
+      offered_.wait([&] { return !shares_[thread].empty(); });
+      work(thread);
     }
-    if (!lock) lock.lock();
-    offered_.wait(lock, wanted);
-    seen = offers_;
-    return job_;
   }
 
-  std::mutex mutex_;  // Held to change anything below. The atomics are also read without it.
-  std::condition_variable offered_;
-  std::shared_ptr<Job> job_;
-  std::atomic<uint64_t> offers_ = 0;
-  std::atomic<int> threads_ = 1;
+  // A job lasts until all of its grains are reported, so whoever holds one may read it. An
+  // exception ends the process, since unwinding would free what the others are working on.
+  void work(int thread) noexcept {
+    int64_t done = 0;
+    for (int i = 0, threads = threads_; i < threads; i++) {
+      Share& share = shares_[(thread + i) % threads];
+      for (Range range; (range = share.take(i == 0)).size() > 0; done += range.size()) {
+        (*job_.function)(range.begin* job_.grain, std::min(range.end * job_.grain, job_.count));
+      }
+    }
+    if (done > 0 && (unfinished_ -= done) == 0) finished_.notify();
+  }
+
+  Share shares_[kMostThreads];
+  alignas(128) struct {
+    const RangeFunction* function;
+    int64_t count;
+    int64_t grain;
+  } job_;
+  std::atomic<int64_t> unfinished_ = 0;
+  alignas(128) std::atomic<int> threads_ = 1;
+  Signal offered_;
+  Signal finished_;
+  alignas(128) std::mutex in_use_;
   int started_ = 1;
 };
 
@@ -120,17 +155,14 @@ Pool& pool = *new Pool;
 
 }  // namespace
 
-void set_threads(int threads) { pool.resize(std::max(threads, 1)); }
+void set_threads(int threads) { pool.resize(std::clamp(threads, 1, kMostThreads)); }
+
+int thread_count() { return pool.threads(); }
 
 void parallel_for(int64_t count, int64_t cost, const RangeFunction& function) {
-  int64_t least_range = std::max<int64_t>(kLeastRangeCost / cost, 1);
-  int threads = pool.threads();
-  if (threads == 1 || count <= least_range) return function(0, count);
-
-  auto job = std::make_shared<Job>(count, least_range, threads, function);
-  pool.offer(job);
-  job->work();
-  job->wait();
+  const int64_t grain = std::max(kLeastRangeCost / std::max<int64_t>(cost, 1), 1 + (count >> 30));
+  if (pool.threads() == 1 || count <= grain) return function(0, count);
+  pool.run(count, grain, function);
 }
 
 }  // namespace exo

@@ -9,7 +9,7 @@
 
 namespace exo {
 
-enum class Type { kBool, kUint8, kInt32, kUint32, kBFloat16, kFloat16, kFloat32 };
+enum class Type { kBool, kUint8, kInt32, kUint32, kBFloat16, kFloat16, kFloat32, kOther };
 
 // A Tensor borrows its data. A row runs along the last axis and is contiguous when a kernel sees
 // it; the other axes may have any stride, as in a view of a KV cache or a broadcast mask.
@@ -33,9 +33,12 @@ struct Tensor {
   template <typename T>
   T* row(int64_t index) const {
     int64_t offset = 0;
-    for (int axis = int(shape.size()) - 2; axis >= 0; axis--) {
-      offset += index % shape[axis] * strides[axis];
-      index /= shape[axis];
+    for (int axis = int(shape.size()) - 2; index > 0; axis--) {
+      const int size = shape[axis];
+      if (size == 1) continue;
+      const int64_t above = index < size ? 0 : index / size;  // Dividing is slow.
+      offset += (index - above * size) * strides[axis];
+      index = above;
     }
     return reinterpret_cast<T*>(static_cast<std::byte*>(data) + offset * item_bytes);
   }

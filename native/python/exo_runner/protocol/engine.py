@@ -96,6 +96,10 @@ class LanguageEngine(Protocol):
     # The model's config.json.
     config: dict[str, Any]
 
+    @property
+    def kernel_seconds(self) -> float:
+        """How long the latest forward pass spent in kernels, or 0 if the engine cannot tell."""
+
     def warm_up(self) -> Capabilities: ...
 
     def apply(self, operations: list[Operation]) -> list[Reply]: ...

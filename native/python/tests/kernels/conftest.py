@@ -21,10 +21,19 @@ def kernel_cache(tmp_path_factory):
     return Path(os.environ.get("EXO_KERNEL_CACHE") or tmp_path_factory.mktemp("kernels"))
 
 
-@pytest.fixture(scope="session", params=cpu.supported_targets(), ids=lambda target: target.name)
+# Each build takes a minute. standalone/run.py checks the other instruction sets.
+TARGETS = [t for t in cpu.supported_targets() if t in (cpu.best_target(), cpu.AVX2, cpu.PORTABLE)]
+
+
+@pytest.fixture(scope="session", params=TARGETS, ids=lambda target: target.name)
 def kernels(request, kernel_cache):
-    """The extension module, for each instruction set that this processor runs."""
+    """The extension module, for each width of vector that this processor has."""
     return build.load(build.ensure(kernel_cache, request.param))
+
+
+@pytest.fixture(scope="session")
+def best_kernels(kernel_cache):
+    return build.load(build.ensure(kernel_cache, cpu.best_target()))
 
 
 @pytest.fixture(autouse=True)

@@ -9,6 +9,7 @@ import mlx.core as mx
 from exo_kernels import native
 
 ROUNDING = 0.015  # What rounding the activations to 8 bits may cost.
+PREPARING = {"Round", "Pack", "Dequantize", "Angles"}  # They come with another kernel.
 
 
 @contextmanager
@@ -21,15 +22,21 @@ def using(kernels, threads=2):
         native.use(None)
 
 
+def activations(*shape):
+    """Some builds round them to bfloat16 for weights of that type. These lose nothing by it."""
+    return mx.random.normal(shape).astype(mx.bfloat16).astype(mx.float32)
+
+
 def primitives_in(lazy):
     """The names of the operations that evaluating `lazy` will run."""
     graph = io.StringIO()
-    mx.export_to_dot(graph, lazy)
+    mx.export_to_dot(graph, *(lazy if isinstance(lazy, list) else [lazy]))
     return set(re.findall(r'label ="(\w+)"', graph.getvalue()))
 
 
 def kernels_in(lazy):
-    return {name.removeprefix("Exo") for name in primitives_in(lazy) if name.startswith("Exo")}
+    names = {name.removeprefix("Exo") for name in primitives_in(lazy) if name.startswith("Exo")}
+    return names - PREPARING
 
 
 def assert_close(got, want, tolerance):

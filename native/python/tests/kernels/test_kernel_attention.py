@@ -1,9 +1,17 @@
 import mlx.core as mx
 import pytest
-from kernel_checks import assert_falls_through, assert_identical, assert_matches_stock, using
+from kernel_checks import (
+    assert_close,
+    assert_falls_through,
+    assert_identical,
+    assert_matches_stock,
+    kernels_in,
+    using,
+)
 from mlx_lm.models.base import create_causal_mask
 
 from exo_kernels import ops
+from exo_runner.engines.mlx import kv_quantization
 
 
 def attend(queries, keys, values, **options):
@@ -29,8 +37,9 @@ def heads(
         {"queries": 1, "keys": 333, "count": 9, "kv_count": 3, "width": 64, "value_width": 64},
         {"queries": 70, "keys": 70, "count": 2, "kv_count": 2},
         {"queries": 19, "keys": 131, "kv_count": 1, "width": 24, "value_width": 80},
+        {"queries": 2, "keys": 700, "batch": 1, "count": 3, "kv_count": 1, "width": 12},
     ],
-    ids=["first token", "decode", "prefill", "later chunk"],
+    ids=["first token", "decode", "prefill", "later chunk", "few heads"],
 )
 @pytest.mark.parametrize("dtype", [mx.float16, mx.bfloat16, mx.float32], ids=str)
 def test_matches_stock(kernels, shape, mask, dtype):
@@ -87,8 +96,30 @@ def test_a_query_depends_on_neither_chunking_nor_padding(kernels):
         assert_identical(attend(queries[:, :, -1:], *padded, mask=mask), whole[:, :, -1:])
 
 
+def test_padding_changes_no_bit_over_several_chunks_of_keys(kernels):
+    queries, keys, values = heads(batch=1, queries=1, keys=600)
+    padded = [mx.pad(cache, [(0, 0), (0, 0), (301, 0), (0, 0)]) for cache in (keys, values)]
+    with using(kernels):
+        got = attend(queries, *padded, mask=mx.arange(901) >= 301)
+        assert_identical(got, attend(queries, keys, values))
+
+
+@pytest.mark.parametrize("bits", [4, 8])
+def test_a_quantized_cache_is_read_in_place(kernels, bits):
+    queries, *plain = heads(keys=300, width=64, value_width=96, dtype=mx.float32)
+    with using(kernels):
+        rows = [kv_quantization.encode(each, bits) for each in plain]
+        got = attend(queries, *(kv_quantization.decode(each, bits, mx.float32) for each in rows))
+        decoded = kv_quantization.decode(rows[0], bits, mx.float32)
+    assert kernels_in(got) == {"Attention", "EncodeKv"}
+    assert decoded.dtype == mx.float16
+    stock = [kv_quantization.decode(each, bits, mx.float32) for each in rows]
+    assert_close(got, attend(queries, *stock), 1e-5)
+    assert_close(decoded.astype(mx.float32), stock[0], 1e-3)
+    assert_close(stock[0], plain[0], 1 / (2**bits - 1))
+
+
 def test_other_calls_fall_through(kernels):
-    inputs, narrow = heads(), heads(width=12)
+    inputs = heads()
     assert_falls_through(kernels, lambda: attend(*inputs, mask="causal", window_size=3))
     assert_falls_through(kernels, lambda: attend(*(a.astype(mx.float16) for a in inputs)))
-    assert_falls_through(kernels, lambda: attend(*narrow))

@@ -2,12 +2,17 @@ import mlx.core as mx
 import pytest
 from kernel_checks import (
     ROUNDING,
+    activations,
+    assert_close,
     assert_falls_through,
     assert_identical,
     assert_matches_stock,
+    primitives_in,
     using,
 )
+from mlx import nn
 
+import exo_kernels
 from exo_kernels import layers, ops
 
 FLOAT_TYPES = pytest.mark.parametrize("dtype", [mx.bfloat16, mx.float16, mx.float32], ids=str)
@@ -108,7 +113,7 @@ def test_one_bad_activation_spoils_its_row_and_no_other(kernels, poison, place):
     ("leading", "columns", "depth"), [((), 301, 576), ((2, 3), 1, 5), ((67,), 50, 77)]
 )
 def test_dense_matches_stock(kernels, dtype, bias, leading, columns, depth):
-    layer, x = dense(columns, depth, dtype, bias), mx.random.normal((*leading, depth))
+    layer, x = dense(columns, depth, dtype, bias), activations(*leading, depth)
     assert_matches_stock(kernels, "DenseMatmul", lambda: layer(x))
 
 
@@ -134,7 +139,7 @@ def test_every_finite_float16_weight_is_read_exactly(kernels):
     ids=["sliced", "reordered", "scattered", "broadcast"],
 )
 def test_activations_may_be_views(kernels, view):
-    x = view(mx.random.normal((5, 4, 128)))
+    x = view(activations(5, 4, 128))
     layer, multiply = dense(10, 64), quantized(10, 64)
     assert_matches_stock(kernels, "DenseMatmul", lambda: layer(x))
     assert_matches_stock(kernels, "QuantizedMatmul", lambda: multiply(x), ROUNDING)
@@ -149,6 +154,57 @@ def test_weights_may_be_shards_of_larger_ones(kernels):
     assert_matches_stock(
         kernels, "QuantizedMatmul", lambda: ops.quantized_matmul(x, *shard), ROUNDING
     )
+
+
+INTEGER_SCHEMES = pytest.mark.parametrize(
+    "scheme",
+    [
+        *((32, bits, "affine") for bits in (1, 2, 3, 4, 5, 6, 8)),
+        (128, 3, "affine"),
+        (32, 4, "mxfp4"),
+    ],
+    ids=str,
+)
+
+
+@INTEGER_SCHEMES
+def test_packing_loses_nothing(kernels, scheme):
+    parts = mx.quantize(mx.random.normal((3, 45, 256)).astype(mx.bfloat16), *scheme)
+    packed = kernels.pack(*[*parts, None][:3], *scheme)
+    for got, want in zip(packed, parts, strict=True):
+        assert_identical(got, want)
+
+
+@INTEGER_SCHEMES
+def test_a_packed_embedding_is_read_in_place_and_held_once(kernels, scheme):
+    layer = nn.Embedding(256, 1024).to_quantized(*scheme)
+    ids, x = mx.array([[0, 255, 37], [-1, 16, 15]]), mx.random.normal((2, 1024))
+    rows, logits = layer(ids).astype(mx.float32), layer.as_linear(x)
+    mx.eval(rows, logits)
+    size, before = sum(part.nbytes for part in layer.parameters().values()), in_use()
+    with using(kernels):
+        exo_kernels.adapt(layer)
+        exo_kernels.load(layer)
+        assert_close(layer(ids), rows, 1e-6)
+        assert_close(layer.as_linear(x), logits, ROUNDING)
+        assert not {"ExoPack", "ExoUnpack"} & primitives_in([layer(ids), layer.as_linear(x)])
+    assert in_use() - before < size / 4
+
+
+@pytest.mark.parametrize(("first", "shared"), [(64, True), (3, False)])
+def test_whole_panels_of_a_packed_matrix_are_not_packed_again(kernels, first, shared):
+    parts, x = mx.quantize(mx.random.normal((150, 64))), mx.random.normal((2, 64))
+    packed = kernels.pack(*parts, 64, 4, "affine")
+    mx.eval(kernels.stored(packed[0]))
+    with using(kernels):
+        got = ops.quantized_matmul(x, *(part[first:101] for part in packed))
+        assert ("ExoPack" not in primitives_in(got)) == shared
+        assert_identical(got, ops.quantized_matmul(x, *parts)[:, first:101])
+
+
+def in_use():
+    mx.synchronize()
+    return mx.get_active_memory()
 
 
 def test_a_row_does_not_depend_on_its_batch(kernels):

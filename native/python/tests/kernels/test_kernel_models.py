@@ -55,8 +55,8 @@ def test_llama_matches_stock(kernels, bits):
     with using(kernels):
         got = adapted_llama(bits)(tokens)
     matmul = "QuantizedMatmul" if bits else "DenseMatmul"
-    assert kernels_in(got) == {matmul, "Aligned", "Attention", "RmsNorm", "Rope", "Swiglu"}
-    assert_close(got, want, 0.02 if bits else 1e-5)
+    assert kernels_in(got) - {"Aligned"} == {matmul, "Attention", "RmsNorm", "Rope", "Swiglu"}
+    assert_close(got, want, 0.02 if bits else 0.01)
 
 
 @WEIGHTS

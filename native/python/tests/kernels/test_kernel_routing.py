@@ -83,7 +83,7 @@ def test_an_uncovered_format_is_named_once(installed, capsys):
 def test_each_warning_gives_its_reason(installed, capsys):
     narrow_heads = mx.ones((1, 2, 3, 12))
     ops.linear(mx.ones((2, 8), mx.bfloat16), mx.ones((3, 8)))
-    ops.scaled_dot_product_attention(*[narrow_heads] * 3, scale=1)
+    ops.scaled_dot_product_attention(*[narrow_heads] * 2, narrow_heads.astype(mx.int32), scale=1)
     ops.gather_mm(narrow_heads, mx.ones((2, 12, 3)), mx.array([1]), mx.array([0]))
     assert exo_kernels.fallbacks() == ["attention", "gather_mm", "matmul"]
     product, attended, gathered = capsys.readouterr().err.splitlines()

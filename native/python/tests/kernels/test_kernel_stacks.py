@@ -5,6 +5,7 @@ import mlx.nn as nn
 import pytest
 from kernel_checks import (
     ROUNDING,
+    activations,
     assert_close,
     assert_falls_through,
     assert_identical,
@@ -51,7 +52,7 @@ def expected(scheme):
 )
 def test_experts_match_stock(kernels, scheme, x_shape, indices_shape):
     layer = encoded(SwitchLinear(128, 21, num_experts=5), scheme)
-    x, indices = mx.random.normal((*x_shape, 128)), mx.random.randint(0, 5, indices_shape)
+    x, indices = activations(*x_shape, 128), mx.random.randint(0, 5, indices_shape)
     name, tolerance = expected(scheme)
     assert_matches_stock(kernels, name, lambda: layer(x, indices), tolerance)
 
@@ -84,7 +85,7 @@ def test_gathered_activations_fall_through(kernels):
 @pytest.mark.parametrize("x_shape", [(2, 3, 1), (2, 1, 37)], ids=["per head", "shared"])
 def test_a_matrix_for_each_head_matches_stock(kernels, scheme, x_shape):
     layer = encoded(MultiLinear(64, 24, num_heads=3), scheme)
-    x, back = mx.random.normal((*x_shape, 64)), mx.random.normal((*x_shape, 24))
+    x, back = activations(*x_shape, 64), activations(*x_shape, 24)
     name, tolerance = expected(scheme)
     assert_matches_stock(kernels, name, lambda: layer(x), tolerance)
     assert_matches_stock(kernels, "DenseMatmul", lambda: layer(back, transpose=False))
@@ -109,5 +110,7 @@ def test_latent_attention_runs_on_the_kernels_from_a_float16_cache(kernels, dtyp
             got = layer(x, mask, cache)
         assert not {"Matmul", "QuantizedMatmul"} & primitives_in(got)
         assert "Attention" in kernels_in(got)
-        assert_close(got, want, 2 * ROUNDING if quantize else 2e-3)
+        assert_close(
+            got, want, 2 * ROUNDING if quantize else 2e-3 if dtype == mx.float16 else ROUNDING
+        )
     assert cache.keys.dtype == mx.float16

@@ -7,7 +7,7 @@ import tiny
 from mlx_lm.models.cache import KVCache
 from rig import OneRank, job, overlapping, start_command, tokens_of
 
-from exo_runner.engines.mlx import device, loading, parts
+from exo_runner.engines.mlx import loading, parts
 from exo_runner.engines.mlx.kv_quantization import EncodedKVCache, decode, encode
 from exo_runner.protocol.heartbeat import Progress
 
@@ -52,11 +52,6 @@ def test_extreme_groups_stay_finite(value):
         assert decoded.dtype == x.dtype
         assert mx.isfinite(decoded).all()
         assert decoded[0].tolist() == pytest.approx([min(value, 65504)] * 32, rel=0.01, abs=1e-6)
-
-
-def test_the_cpu_kernels_get_float16(monkeypatch):
-    monkeypatch.setattr(device, "has_kernels", lambda: True)
-    assert decode(encode(normal(1, 32), 8), 8, mx.float32).dtype == mx.float16
 
 
 @pytest.mark.parametrize("width", [0, 8, 48])

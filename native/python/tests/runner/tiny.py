@@ -168,6 +168,14 @@ FAMILIES = {
     "gpt_oss": _EXPERTS | _WINDOWED,
     "gemma3_text": {"sliding_window": WINDOW, "sliding_window_pattern": 2},
     "phi3": {},
+    "granitemoe": _EXPERTS
+    | {
+        "attention_bias": False,
+        "attention_multiplier": 0.3,
+        "embedding_multiplier": 2.0,
+        "residual_multiplier": 0.5,
+        "logits_scaling": 2.0,
+    },
     "smollm3": {"no_rope_layer_interval": 2},
     "nemotron_h": _SHARED_EXPERTS
     | {

@@ -3,6 +3,7 @@
 It runs the model in each folder over one real channel, and leaves what it found beside the model.
 """
 
+import contextlib
 import json
 import os
 import sys
@@ -18,6 +19,7 @@ from exo_kernels import build, cpu, native
 from exo_runner.distributed.channel import Channel
 from exo_runner.engines.mlx import groups, loading
 from exo_runner.engines.mlx.engine import Engine
+from exo_runner.protocol.errors import PeerLostError
 from exo_runner.protocol.heartbeat import Progress
 from exo_runner.protocol.messages import Shard
 from exo_runner.protocol.ranks import Step
@@ -36,6 +38,7 @@ def run(start, group):
 
     engine, logits = Engine(start, model, config, progress), []
     can_batch = engine.warm_up().can_batch
+    assert engine.replayer.enabled == (native.kernels is not None)
     for step, (sequences, _) in enumerate(STEPS):
         # The first step is a chunk of a prompt, which needs none of the last layer's sums.
         engine.forward(
@@ -60,14 +63,17 @@ def main(way, rank, ports, *folders):
     group = groups.join(start, channel, Progress())
     assert isinstance(group, groups.MlxGroup) == (way == "ring")
     # Rank 1 waits for its device at each collective, as a GPU does. The others' are lazy.
-    if way == "channel" and start.rank != 1 and sys.platform == "linux":
+    if way != "ring" and start.rank != 1 and sys.platform == "linux":
         cache = Path(os.environ.get("EXO_KERNEL_CACHE") or Path(folders[0]).parents[1] / "kernels")
         kernels = build.load(build.ensure(cache, cpu.best_target()))
-        native.required, group._lazy = lambda: kernels, True
+        native.required, group.lazy = lambda: kernels, True
+        if way == "replay":
+            native.use(kernels)
     for folder in folders:
         kv_bits = 4 if Path(folder).name.endswith("4-bit cache") else 16
         run(replace(start, dir=folder, kv_bits=kv_bits), group)
-    channel.all_gather(b"")
+    with contextlib.suppress(PeerLostError):  # The first rank to leave closes its connections.
+        channel.all_gather(b"")
     os._exit(0)
 
 

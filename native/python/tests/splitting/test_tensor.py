@@ -127,6 +127,20 @@ def test_split_equals_whole_with_a_quantized_cache(tmp_path):
         assert_quantized_alike(logits, folder, 4, first_step=1)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="the CPU kernels need Linux")
+def test_ranks_that_replay_their_sums_keep_in_step_with_one_that_does_not(tmp_path):
+    cases = dict.fromkeys(("qwen3_5_moe", "deepseek_v3", "minimax_m2", "gemma4"))
+    folders = [
+        tiny.write_model(tmp_path / family, family, settings(family, {}), quantization)
+        for family, quantization in (cases | {"llama": quantized(8)}).items()
+    ]
+    run_ranks(3, folders, "replay")
+    for folder in folders:
+        expected = mx.concatenate(list(stock_logits(folder))[1:])
+        error = mx.abs(mx.load(str(folder / "rank-0.npz"))["logits"] - expected).max()
+        assert error.item() < 0.05 * mx.abs(expected).max().item(), folder.name
+
+
 def test_an_open_cluster_of_gpus_computes_the_same_over_mlxs_ring(tmp_path):
     folder = tiny.write_model(tmp_path, "llama", settings("llama", {}))
     run_ranks(2, [folder], "ring")

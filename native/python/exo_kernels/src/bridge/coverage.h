@@ -23,6 +23,18 @@ inline bool is_float(const mx::array& a) {
   return a.dtype() == mx::float32 || a.dtype() == mx::bfloat16 || a.dtype() == mx::float16;
 }
 
+inline bool is_float_vector(const mx::array& a, int length) {
+  return is_float(a) && a.shape() == mx::Shape{length};
+}
+
+inline bool broadcasts_to(const mx::array& a, const mx::Shape& shape) {
+  if (a.ndim() > shape.size()) return false;
+  for (int back = 1; back <= int(a.ndim()); back++) {
+    if (a.shape(-back) != 1 && a.shape(-back) != shape[shape.size() - back]) return false;
+  }
+  return true;
+}
+
 inline const Tensor* optional_input(const Tensors& in, size_t index) {
   return index < in.size() ? &in[index] : nullptr;
 }

@@ -8,20 +8,87 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
+#include "bridge/attention.h"
 #include "bridge/graph.h"
 #include "bridge/host_call.h"
+#include "bridge/kv_cache.h"
 #include "bridge/operations.h"
 #include "bridge/products.h"
+#include "bridge/weights.h"
 #include "pool.h"
+#include "replay/program.h"
 
 namespace nb = nanobind;
 using namespace nb::literals;
+
+namespace {
+
+namespace mx = exo::mx;
+
+// A capsule needs no registered type, so builds for several processors can share a process.
+template <typename T>
+nb::capsule capsule_of(std::unique_ptr<T> object) {
+  return nb::capsule(object.release(), [](void* held) noexcept { delete static_cast<T*>(held); });
+}
+
+template <typename T>
+T& inside(const nb::capsule& capsule) {
+  return *static_cast<T*>(capsule.data());
+}
+
+using BoundRow = std::tuple<mx::array*, int, int>;
+
+void define_replay(nb::module_& m) {
+  using namespace exo::operations;
+  using exo::replay::Program;
+
+  m.def("placeholder", [](const std::vector<int>& shape, mx::Dtype type) {
+    return exo::replay::placeholder({shape.begin(), shape.end()}, type);
+  });
+  m.def("kv_buffers", [] { return capsule_of(std::make_unique<KvBuffers>()); });
+  m.def("kv_store", [](nb::capsule buffers, const mx::array& rows) {
+    return kv_store(inside<KvBuffers>(buffers), rows);
+  });
+  m.def("kv_fetch", &kv_fetch, "stored"_a, "length"_a);
+  m.def("kv_mask", &kv_mask, "offsets"_a, "queries"_a, "length"_a, "window"_a);
+  m.def("kv_bind", [](nb::capsule capsule, const std::vector<BoundRow>& rows) {
+    KvBuffers& buffers = inside<KvBuffers>(capsule);
+    buffers.clear();
+    for (auto [array, end, length] : rows) {
+      if (!buffers.is_writable(*array)) {
+        nb::gil_scoped_release host_calls_may_run;
+        buffers.make_writable(*array);
+      }
+      buffers.add(*array, end, length);
+    }
+  });
+  m.def("compile", [](const exo::Arrays& inputs, const exo::Arrays& outputs,
+                      const exo::Arrays& effects, int tokens) {
+    nb::gil_scoped_release host_calls_may_run;
+    auto program = std::make_unique<Program>(inputs, outputs, effects, tokens);
+    nb::gil_scoped_acquire again;
+    const Program::Summary summary = program->summary();
+    return std::tuple(capsule_of(std::move(program)), summary.bytes, summary.stages,
+                      summary.left_to_mlx);
+  });
+  m.def("run", [](nb::capsule capsule, const exo::Arrays& inputs, nb::callable on_progress) {
+    Program& program = inside<Program>(capsule);
+    nb::gil_scoped_release host_calls_may_run;
+    auto [outputs, seconds] = program.run(inputs, [&] {
+      nb::gil_scoped_acquire again;
+      on_progress();
+    });
+    return std::tuple(std::move(outputs), seconds);
+  });
+}
+
+}  // namespace
 
 NB_MODULE(exo_native, m) {
   using namespace exo::operations;
 
   // Otherwise every call would be rejected for its argument types.
-  if (!nb::type<exo::mx::array>().is_valid()) {
+  if (!nb::type<mx::array>().is_valid()) {
     throw nb::import_error("this nanobind or C++ library is not the one that MLX was built with");
   }
 
@@ -41,11 +108,19 @@ NB_MODULE(exo_native, m) {
   m.def("swiglu", &swiglu, "gate"_a, "x"_a);
   m.def("concatenate", &concatenate, "arrays"_a, "axis"_a);
   m.def("aligned", &aligned, "weight"_a);
+  m.def("pack", &pack, "w"_a, "scales"_a, "biases"_a.none(), "group_size"_a, "bits"_a, "mode"_a);
+  m.def("is_packed", [](const mx::array& a) { return stored(a).id() != a.id(); });
+  m.def("stored", &stored, "parameter"_a);
+  m.def("embed", &embed, "ids"_a, "w"_a, "scales"_a, "biases"_a.none(), "group_size"_a, "bits"_a,
+        "mode"_a);
+  m.def("encode_kv", &encode_kv, "x"_a, "bits"_a);
+  m.def("decode_kv", &decode_kv, "rows"_a, "bits"_a);
   m.def("to_float16", &to_float16, "x"_a);
   m.def("sample", &sample, "scores"_a, "rows"_a);
   m.def("mask_scores", &mask_scores, "scores"_a, "allowed"_a);
   m.def("cpu_primitives", &exo::cpu_primitives, "outputs"_a);
   m.def("host_call", &exo::host_call, "x"_a, "shape"_a, "function"_a, "after"_a = nb::none(),
         "summed"_a = false);
+  define_replay(m);
   nb::module_::import_("atexit").attr("register")(nb::cpp_function(&exo::finish_host_calls));
 }

@@ -1,4 +1,4 @@
-// The operations other than matrix products.
+// The operations other than matrix products and attention.
 #pragma once
 
 #include <optional>
@@ -10,23 +10,28 @@
 
 namespace exo::operations {
 
-using Mask = std::variant<std::monostate, std::string, mx::array>;
 using Offset = std::variant<int, mx::array>;
-
-MaybeArray attention(const mx::array& queries, const mx::array& keys, const mx::array& values,
-                     float scale, const Mask& mask, const MaybeArray& sinks);
 
 MaybeArray rms_norm(const mx::array& x, const MaybeArray& weight, float epsilon);
 
 MaybeArray rope(const mx::array& x, int dims, bool traditional, std::optional<float> base,
                 float scale, const Offset& offset, const MaybeArray& freqs);
 
+// For inputs of one shape, with the name and the types that find_elementwise takes.
+MaybeArray elementwise(const std::string& name, const Arrays& inputs);
+
 MaybeArray swiglu(const mx::array& gate, const mx::array& x);
+
+// From any float type to float32 or float16.
+mx::array convert(const mx::array& x, mx::Dtype type);
 
 // x.astype(mx.float16), except that it saturates.
 MaybeArray to_float16(const mx::array& x);
 
-// Covers only the joining of float16 keys or values, as when a KV cache grows.
+// Concatenates parts of one type, none of them empty.
+mx::array join(const Arrays& parts, int axis);
+
+// Covers only the joining of keys or values, as when a KV cache grows.
 MaybeArray concatenate(const Arrays& parts, int axis);
 
 // A copy of a weight, in memory that is quicker to read than MLX's.

@@ -12,24 +12,7 @@
 namespace exo {
 namespace {
 
-Type type_of(mx::Dtype dtype) {
-  if (dtype == mx::float32) return Type::kFloat32;
-  if (dtype == mx::bfloat16) return Type::kBFloat16;
-  if (dtype == mx::float16) return Type::kFloat16;
-  if (dtype == mx::uint32) return Type::kUint32;
-  if (dtype == mx::int32) return Type::kInt32;
-  if (dtype == mx::uint8) return Type::kUint8;
-  if (dtype == mx::bool_) return Type::kBool;
-  throw std::logic_error("exo_kernels: an operation passed on a type that no kernel reads");
-}
-
-// Holds no reference to the buffer. MLX keeps it alive until the kernel has run, and updates a
-// KV cache in place only if nobody else holds it.
-Tensor borrow(const mx::array& array) {
-  return {const_cast<std::byte*>(array.data<std::byte>()), type_of(array.dtype()),
-          int(array.itemsize()), std::vector<int>(array.shape().begin(), array.shape().end()),
-          std::vector<int64_t>(array.strides().begin(), array.strides().end())};
-}
+constexpr uintptr_t kAlignment = 64;
 
 // Copies a tensor whose rows are scattered, as after a transposition, and points it at the copy.
 std::vector<std::byte> make_contiguous(Tensor& tensor) {
@@ -45,26 +28,12 @@ std::vector<std::byte> make_contiguous(Tensor& tensor) {
   return copy;
 }
 
-// MLX's own buffers begin 8 bytes past an aligned address, so that every load of a vector from one
-// costs two. Huge pages spare a kernel that streams through memory most of its page walks.
-void allocate(mx::array& output) {
-  constexpr uintptr_t kAlignment = 64, kHugePageBytes = 2 << 20;
-  output.set_data(mx::allocator::malloc(output.nbytes() + kAlignment));
-  const uintptr_t start = reinterpret_cast<uintptr_t>(output.data<std::byte>());
-  if (output.nbytes() >= kHugePageBytes) {
-    const uintptr_t into_page = start % getpagesize();
-    // It is only advice, so a failure does no harm.
-    madvise(reinterpret_cast<void*>(start - into_page), into_page + output.nbytes() + kAlignment,
-            MADV_HUGEPAGE);
-  }
-  const int64_t skipped = -start % kAlignment / output.itemsize();
-  output.copy_shared_buffer(output, output.strides(), output.flags(), output.size(), skipped);
-}
-
 class KernelPrimitive : public mx::UnaryPrimitive {
  public:
   KernelPrimitive(mx::Stream stream, Kernel kernel)
       : UnaryPrimitive(stream), kernel_(std::move(kernel)) {}
+
+  const Kernel& kernel() const { return kernel_; }
 
   const char* name() const override { return kernel_.name; }
 
@@ -79,14 +48,14 @@ class KernelPrimitive : public mx::UnaryPrimitive {
     for (const mx::array& input : inputs) tensors.push_back(borrow(input));
 
     mx::cpu::get_command_encoder(stream()).dispatch(
-        [run = kernel_.run, in = std::move(tensors), out = borrow(output)]() mutable {
+        [prepare = kernel_.prepare, in = std::move(tensors), out = borrow(output)]() mutable {
           std::vector<std::vector<std::byte>> copies;
           for (Tensor& tensor : in) {
             if (tensor.width() > 1 && tensor.strides.back() != 1) {
               copies.push_back(make_contiguous(tensor));
             }
           }
-          run(in, out);
+          prepare(in, out).run();
         });
   }
 
@@ -106,6 +75,60 @@ mx::array defer(Kernel kernel, Arrays inputs) {
   mx::Stream stream = mx::default_stream(mx::Device::cpu);
   auto primitive = std::make_shared<KernelPrimitive>(stream, std::move(kernel));
   return mx::array(std::move(shape), type, std::move(primitive), std::move(inputs));
+}
+
+const Kernel* kernel_of(const mx::array& array) {
+  if (!array.has_primitive() || array.status() != mx::array::unscheduled) return nullptr;
+  const auto* primitive = dynamic_cast<const KernelPrimitive*>(&array.primitive());
+  return primitive ? &primitive->kernel() : nullptr;
+}
+
+Work whole(std::function<void()> run) {
+  return {1, 1, [run = std::move(run)](int64_t, int64_t) { run(); }};
+}
+
+Type type_of(mx::Dtype dtype) {
+  if (dtype == mx::float32) return Type::kFloat32;
+  if (dtype == mx::bfloat16) return Type::kBFloat16;
+  if (dtype == mx::float16) return Type::kFloat16;
+  if (dtype == mx::uint32) return Type::kUint32;
+  if (dtype == mx::int32) return Type::kInt32;
+  if (dtype == mx::uint8) return Type::kUint8;
+  if (dtype == mx::bool_) return Type::kBool;
+  return Type::kOther;
+}
+
+// MLX keeps a buffer alive until its kernel has run, and updates a KV cache in place only if nobody
+// else holds it.
+Tensor borrow(const mx::array& array) {
+  Tensor tensor = {const_cast<std::byte*>(array.data<std::byte>()),
+                   type_of(array.dtype()),
+                   int(array.itemsize()),
+                   {array.shape().begin(), array.shape().end()},
+                   {array.strides().begin(), array.strides().end()}};
+  if (array.ndim() == 0) tensor.shape = {1}, tensor.strides = {1};
+  return tensor;
+}
+
+// MLX's own buffers begin 8 bytes past an aligned address, so that every load of a vector from one
+// costs two. Huge pages spare a kernel that streams through memory most of its page walks.
+void allocate(mx::array& output) {
+  constexpr uintptr_t kHugePageBytes = 2 << 20;
+  output.set_data(mx::allocator::malloc(output.nbytes() + kAlignment));
+  const uintptr_t start = reinterpret_cast<uintptr_t>(output.data<std::byte>());
+  if (output.nbytes() >= kHugePageBytes) {
+    const uintptr_t into_page = start % getpagesize();
+    // It is only advice, so a failure does no harm.
+    madvise(reinterpret_cast<void*>(start - into_page), into_page + output.nbytes() + kAlignment,
+            MADV_HUGEPAGE);
+  }
+  const int64_t skipped = -start % kAlignment / output.itemsize();
+  output.copy_shared_buffer(output, output.strides(), output.flags(), output.size(), skipped);
+}
+
+bool is_aligned(const mx::array& array) {
+  return array.is_available() && array.flags().row_contiguous &&
+         reinterpret_cast<uintptr_t>(array.data<std::byte>()) % kAlignment == 0;
 }
 
 }  // namespace exo

@@ -1,268 +1,222 @@
-// Attention over keys and values where they lie in the cache, widened as they are read.
+// Attention over keys and values where they lie in the cache.
 //
-// A query looks only at the span from its first to its last visible key, and its sums start at
-// that span. Padding on either side therefore changes no bit of its result.
+// Keys are taken in chunks at fixed places, and each query merges its chunks' results in order. So
+// it gets the same bits whether one thread takes them all or, when heads are few, several do.
 
 #include <cmath>
-#include <limits>
-#include <memory>
-#include <span>
 
-#include "kernels/kernels.h"
-#include "pool.h"
-#include "simd/simd.h"
+#include "kernels/attention_chunk.h"
 
 namespace exo::kernels {
 namespace {
 
-using simd::Floats;
-using simd::kLanes;
+using namespace attending;
 
-// Queries that share a KV head take turns on one run of keys while it is in the nearest cache.
-constexpr int kTileQueries = 16;
-constexpr int kRunKeys = 64;
-constexpr int kPrefetchKeys = 64;
+// With fewer tiles than this for each thread, threads would finish far apart.
+constexpr int kLeastTilesPerThread = 8;
 
-constexpr float kMinusInfinity = -std::numeric_limits<float>::infinity();
-
-struct Span {
-  int begin;
-  int end;
-
-  bool empty() const { return begin >= end; }
-  Span within_run(int run) const { return {std::max(begin, run), std::min(end, run + kRunKeys)}; }
+// Where a query's vector, mask and result are.
+struct Place {
+  int sequence;
+  int head;
+  int position;
 };
 
-// The keys or the values of one KV head.
-template <typename T>
-struct Head {
-  const T* data;
-  int64_t stride;
-  int width;
-
-  Head(const Tensor& cache, int sequence, int kv_head)
-      : data(cache.at<T>(sequence, kv_head)), stride(cache.strides[2]), width(cache.width()) {}
-
-  const T* operator[](int key) const { return data + key * stride; }
-
-  void prefetch_after(int key, int d, int elements) const {
-    simd::prefetch((*this)[key] + d, kPrefetchKeys * stride * sizeof(T), elements * sizeof(T));
-  }
-};
-
-struct Query {
-  const float* vector;
-  const bool* allowed = nullptr;  // The query's row of a boolean mask,
-  const float* added = nullptr;   // or of an additive one.
-  float sink = kMinusInfinity;    // The score of one more key, whose value is zero.
-  Span visible;
-  float* weights;  // By key: first the scores, then their exponentials. Has a vector to spare.
-  float total;     // Of the weights.
-  float* out;
-
-  bool hides(int key) const {
-    return allowed ? !allowed[key] : added && added[key] <= std::numeric_limits<float>::lowest();
-  }
-};
-
-Query find_query(const AttentionInputs& in, int sequence, int head, int position) {
-  int keys = in.keys.shape[2];
-  Query query;
-  query.vector = in.queries.at<float>(sequence, head, position);
-  if (in.mask && in.mask->type == Type::kBool) {
-    query.allowed = in.mask->at<bool>(sequence, head, position);
-  } else if (in.mask) {
+Query find_query(const AttentionInputs& in, Place place) {
+  const auto [sequence, head, position] = place;
+  const int keys = in.keys[sequence].length;
+  const int end = in.causal ? keys - in.queries.shape[2] + position + 1 : keys;
+  Query query = {.visible = {in.window ? std::max(end - in.window, 0) : 0, end}};
+  if (!in.mask) return query;
+  if (in.mask->type == Type::kBool) {
+    query.allowed = in.mask->at<uint8_t>(sequence, head, position);
+  } else {
     query.added = in.mask->at<float>(sequence, head, position);
   }
-  if (in.sinks) query.sink = *in.sinks->at<float>(head);
+  auto hides = [&](int key) {
+    return query.added ? query.added[key] <= kLowest : !query.allowed[key];
+  };
   Span& span = query.visible;
-  span = {0, in.causal ? keys - in.queries.shape[2] + position + 1 : keys};
-  while (!span.empty() && query.hides(span.begin)) span.begin++;
-  while (!span.empty() && query.hides(span.end - 1)) span.end--;
-  return query;
+  while (!span.empty() && hides(span.begin)) span.begin++;
+  while (!span.empty() && hides(span.end - 1)) span.end--;
+  return span.empty() ? Query{.visible = {0, keys}, .blind = true} : query;
 }
 
-// The shortest span with every key that one of `queries` sees.
-Span seen_by(std::span<const Query> queries) {
-  Span seen = {std::numeric_limits<int>::max(), 0};
-  for (const Query& query : queries) {
-    if (query.visible.empty()) continue;
-    seen = {std::min(seen.begin, query.visible.begin), std::max(seen.end, query.visible.end)};
-  }
-  return seen;
+// Where a sequence's first chunk begins. Left padding moves the chunks, and so changes no bit.
+int first_chunk(const AttentionInputs& in, int sequence) {
+  if (!in.mask) return 0;
+  const int phase =
+      find_query(in, {sequence, 0, in.queries.shape[2] - 1}).visible.begin % kChunkKeys;
+  return phase ? phase - kChunkKeys : 0;
 }
 
-// A team of queries shares each load of a key or a value. Whatever its size, it keeps eight sums
-// in registers, and each sum takes the same terms in the same order.
-template <size_t Size>
-using Team = std::span<const Query, Size>;
-
-// Calls `function` with each team of the tile and its part of a run of keys, run by run.
-void for_each_run(std::span<const Query> tile, auto function) {
-  const Span seen = seen_by(tile);
-  for (int run = seen.begin; run < seen.end; run += kRunKeys) {
-    std::span<const Query> rest = tile;
-    auto take = [&](auto team) {
-      if (Span span = seen_by(team).within_run(run); !span.empty()) function(team, span);
-      rest = rest.subspan(team.size());
-    };
-    while (rest.size() >= 4) take(rest.first<4>());
-    if (rest.size() >= 2) take(rest.first<2>());
-    if (rest.size() == 1) take(rest.first<1>());
-  }
-}
-
-template <size_t Size, typename T>
-[[gnu::noinline]] void score(Team<Size> team, const Head<T> keys, Span span, float scale) {
-  constexpr int kKeys = kLanes / Size;
-  for (int key = span.begin; key < span.end; key += kKeys) {
-    keys.prefetch_after(key, 0, kKeys * keys.width);
-    const T* rows[kKeys];
-    for (int k = 0; k < kKeys; k++) rows[k] = keys[std::min(key + k, span.end - 1)];
-    simd::PerLane<Floats> products;
-    for (Floats& product : products) product = Floats{};
-    int d = 0;
-    do {
-      Floats vectors[Size];
-      for (size_t q = 0; q < Size; q++)
-        vectors[q] = simd::in_register(simd::load(team[q].vector + d));
-      for (int k = 0; k < kKeys; k++) {
-        Floats part = simd::load(rows[k] + d);
-        for (size_t q = 0; q < Size; q++) {
-          products[q * kKeys + k] = simd::multiply_add(vectors[q], part, products[q * kKeys + k]);
-        }
-      }
-    } while ((d += kLanes) < keys.width);
-    float scores[kLanes];
-    simd::store(scores, simd::sum_each(products) * scale);
-    for (size_t q = 0; q < Size; q++) {
-      std::memcpy(team[q].weights + key, scores + q * kKeys, kKeys * sizeof(float));
-    }
-  }
-}
-
-void apply_mask(const Query& query) {
-  auto [begin, end] = query.visible;
-  float* scores = query.weights;
-  if (const auto* allowed = reinterpret_cast<const uint8_t*>(query.allowed)) {
-    for (int key = begin; key < end; key++) scores[key] += allowed[key] ? 0.0f : kMinusInfinity;
-  } else if (const float* added = query.added) {
-    for (int key = begin; key < end; key++) scores[key] += added[key];
-  }
-}
-
-// A softmax without its division: returns the divisor. Overwrites one vector past the scores.
-float exponentiate(float* scores, int count, float sink) {
-  simd::store(scores + count, simd::splat(kMinusInfinity));
-  Floats peaks = simd::splat(sink);
-  for (int i = 0; i < count; i += kLanes) peaks = simd::max(peaks, simd::load(scores + i));
-  float peak = simd::max(peaks);
-
-  Floats total{};
-  for (int i = 0; i < count; i += kLanes) {
-    Floats weights = simd::exp_nonpositive(simd::load(scores + i) - peak);
-    simd::store(scores + i, weights);
-    total += weights;
-  }
-  return simd::sum(total) + std::exp(sink - peak);
-}
-
-// Turns the scores of each query into weights, which are zero where only its neighbours look.
-void weigh(std::span<Query> tile, int length) {
-  for (Query& query : tile) {
-    Span& span = query.visible;
-    if (span.empty()) {
-      // The row is padding, and has to stay finite. As in MLX, all keys get the lowest score.
-      span = {0, length};
-      std::fill_n(query.weights, length, std::numeric_limits<float>::lowest());
-    } else {
-      apply_mask(query);
-    }
-    query.total = exponentiate(query.weights + span.begin, span.end - span.begin, query.sink);
-  }
-  const Span seen = seen_by(tile);
-  for (const Query& query : tile) {
-    std::fill(query.weights + seen.begin, query.weights + query.visible.begin, 0.0f);
-    std::fill(query.weights + query.visible.end, query.weights + seen.end, 0.0f);
-  }
-}
-
-// Adds the weighted values to `Vectors` vectors of each output, from element `d` on.
-template <int Vectors, size_t Size, typename T>
-void blend_part(Team<Size> team, const Head<T> values, Span span, int d) {
-  Floats sums[Size][Vectors];
-  for (size_t q = 0; q < Size; q++) {
-    for (int i = 0; i < Vectors; i++) sums[q][i] = simd::load(team[q].out + d + i * kLanes);
-  }
-  for (int key = span.begin; key < span.end; key++) {
-    values.prefetch_after(key, d, Vectors * kLanes);
-    for (int i = 0; i < Vectors; i++) {
-      Floats part = simd::load(values[key] + d + i * kLanes);
-      for (size_t q = 0; q < Size; q++) {
-        sums[q][i] = simd::multiply_add(simd::splat(team[q].weights[key]), part, sums[q][i]);
-      }
-    }
-  }
-  for (size_t q = 0; q < Size; q++) {
-    for (int i = 0; i < Vectors; i++) simd::store(team[q].out + d + i * kLanes, sums[q][i]);
-  }
-}
-
-template <size_t Size, typename T>
-[[gnu::noinline]] void blend(Team<Size> team, const Head<T>& values, Span span) {
-  constexpr int kVectors = kLanes / Size;
-  int d = 0;
-  for (; d + kVectors * kLanes <= values.width; d += kVectors * kLanes) {
-    blend_part<kVectors>(team, values, span, d);
-  }
-  for (; d < values.width; d += kLanes) blend_part<1>(team, values, span, d);
-}
-
+// Fresh memory would cost page faults at every step.
 template <typename T>
-void attend(std::span<Query> tile, const AttentionInputs& in, int sequence, int kv_head) {
-  const Head<T> keys(in.keys, sequence, kv_head), values(in.values, sequence, kv_head);
-  for_each_run(tile, [&](auto team, Span span) { score(team, keys, span, in.scale); });
-  weigh(tile, in.keys.shape[2]);
-  for (const Query& query : tile) std::fill_n(query.out, values.width, 0.0f);
-  for_each_run(tile, [&](auto team, Span span) { blend(team, values, span); });
-  for (const Query& query : tile) {
-    for (int d = 0; d < values.width; d += kLanes) {
-      simd::store(query.out + d, simd::load(query.out + d) / query.total);
+T* at_least(size_t count, std::vector<T>& scratch) {
+  constexpr size_t kAlignment = 64;
+  scratch.resize(std::max(scratch.size(), count + kAlignment / sizeof(T)));
+  return scratch.data() + -reinterpret_cast<uintptr_t>(scratch.data()) % kAlignment / sizeof(T);
+}
+
+class Attention {
+ public:
+  Attention(const AttentionInputs& in, const Tensor& out)
+      : in_(in),
+        out_(out),
+        kv_heads_(in.keys[0].count),
+        group_(in.queries.shape[1] / kv_heads_),
+        queries_(group_ * in.queries.shape[2]),
+        tile_queries_(std::min(queries_, kTileQueries)),
+        tiles_(divide_up(queries_, kTileQueries)),
+        stride_(padded(out.width())) {}
+
+  void run() const {
+    const int longest = std::ranges::max(in_.keys, {}, &Heads::length).length;
+    const int64_t tiles = in_.keys.size() * kv_heads_ * tiles_;
+    const int64_t cost_per_key = int64_t{8} * tile_queries_ * in_.queries.width();
+    if (longest > kChunkKeys && thread_count() > 1 &&
+        tiles < kLeastTilesPerThread * thread_count()) {
+      return run_by_chunk(tiles, divide_up(longest, kChunkKeys) + (in_.mask != nullptr),
+                          cost_per_key);
+    }
+    parallel_for(tiles, cost_per_key * longest, [&](int64_t begin, int64_t end) {
+      for (int64_t index = begin; index < end; index++) run_tile(index);
+    });
+  }
+
+ private:
+  void run_tile(int64_t index) const {
+    thread_local std::vector<float> scratch;
+    float* sums = at_least(tile_queries_ * stride_, scratch);
+    Weighing merged[kTileQueries], weighings[kTileQueries];
+    begin_merging(index, merged);
+    with_tile(index, [&](const Tile& tile, int first) {
+      for (; first < tile.keys.length; first += kChunkKeys) {
+        attend_chunk(tile, first, weighings, sums);
+        merge(index, merged, weighings, sums);
+      }
+    });
+    end_merging(index, merged);
+  }
+
+  void run_by_chunk(int64_t tiles, int chunks, int64_t cost_per_key) const {
+    thread_local std::vector<float> sums_scratch;
+    thread_local std::vector<Weighing> weighings_scratch;
+    float* sums = at_least(tiles * chunks * tile_queries_ * stride_, sums_scratch);
+    Weighing* weighings = at_least(tiles * chunks * tile_queries_, weighings_scratch);
+    parallel_for(tiles * chunks, cost_per_key * kChunkKeys, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; i++) {
+        with_tile(i / chunks, [&](const Tile& tile, int first) {
+          const int64_t at = i * tile_queries_;
+          attend_chunk(tile, first + i % chunks * kChunkKeys, weighings + at, sums + at * stride_);
+        });
+      }
+    });
+    parallel_for(tiles, 16 * chunks * tile_queries_ * stride_, [&](int64_t begin, int64_t end) {
+      for (int64_t index = begin; index < end; index++) {
+        Weighing merged[kTileQueries];
+        begin_merging(index, merged);
+        for (int64_t i = index * chunks; i < (index + 1) * chunks; i++) {
+          merge(index, merged, weighings + i * tile_queries_, sums + i * tile_queries_ * stride_);
+        }
+        end_merging(index, merged);
+      }
+    });
+  }
+
+  // Calls `function` with the number of each of a tile's queries, and its place.
+  void for_each_query(int64_t index, auto function) const {
+    const int first = index % tiles_ * kTileQueries, kv_head = index / tiles_ % kv_heads_;
+    Place place = {int(index / tiles_ / kv_heads_), kv_head * group_ + first % group_,
+                   first / group_};
+    for (int q = 0; q < std::min(kTileQueries, queries_ - first); q++) {
+      function(q, place);
+      if (++place.head == (kv_head + 1) * group_) place.head -= group_, place.position++;
     }
   }
-}
+
+  // Calls `function` with a tile, and with where its first chunk begins.
+  void with_tile(int64_t index, auto function) const {
+    thread_local std::vector<float> scratch;
+    const int width = in_.queries.width(), stride = padded(width);
+    float* vectors = at_least(tile_queries_ * stride, scratch);
+    Query queries[kTileQueries];
+    size_t count = 0;
+    for_each_query(index, [&](int q, Place place) {
+      queries[count++] = find_query(in_, place);
+      const float* from = in_.queries.at<float>(place.sequence, place.head, place.position);
+      float* to = vectors + q * stride;
+      std::transform(from, from + width, to, [scale = in_.scale](float x) { return x * scale; });
+      std::fill(to + width, to + stride, 0.0f);
+    });
+    const int sequence = index / tiles_ / kv_heads_, kv_head = index / tiles_ % kv_heads_;
+    function(Tile{{queries, count},
+                  vectors,
+                  in_.keys[sequence],
+                  in_.values[sequence],
+                  kv_head,
+                  width,
+                  out_.width()},
+             first_chunk(in_, sequence));
+  }
+
+  float* result_of(Place place) const {
+    return out_.at<float>(place.sequence, place.position, place.head);
+  }
+
+  // A sink is one more key, whose value is zero.
+  void begin_merging(int64_t index, Weighing* merged) const {
+    for_each_query(index, [&](int q, Place place) {
+      merged[q] = in_.sinks ? Weighing{*in_.sinks->at<float>(place.head), 1} : Weighing{kLowest, 0};
+      std::fill_n(result_of(place), out_.width(), 0.0f);
+    });
+  }
+
+  void merge(int64_t index, Weighing* merged, const Weighing* chunk, const float* sums) const {
+    for_each_query(index, [&](int q, Place place) {
+      if (chunk[q].total == 0) return;
+      const float gap = chunk[q].peak - merged[q].peak;
+      const float lesser = std::abs(gap) > 80 ? 0 : std::exp(-std::abs(gap));
+      const float kept = gap > 0 ? lesser : 1, added = gap > 0 ? 1 : lesser;
+      merged[q] = {std::max(chunk[q].peak, merged[q].peak),
+                   merged[q].total * kept + chunk[q].total * added};
+      float* __restrict result = result_of(place);
+      for (int d = 0, width = out_.width(); d < width; d++)
+        result[d] = result[d] * kept + sums[q * stride_ + d] * added;
+    });
+  }
+
+  void end_merging(int64_t index, const Weighing* merged) const {
+    for_each_query(index, [&](int q, Place place) {
+      float* result = result_of(place);
+      const float share = 1 / merged[q].total;
+      for (int d = 0, width = out_.width(); d < width; d++) result[d] *= share;
+    });
+  }
+
+  const AttentionInputs& in_;
+  const Tensor& out_;
+  const int kv_heads_;
+  const int group_;
+  const int queries_;  // For each KV head.
+  const int tile_queries_;
+  const int tiles_;  // For each KV head.
+  const int stride_;
+};
 
 }  // namespace
 
-void attention(const AttentionInputs& in, const Tensor& out) {
-  const int kv_heads = in.keys.shape[1];
-  const int length = in.keys.shape[2];
-  const int group = in.queries.shape[1] / kv_heads;
-  const int queries = group * in.queries.shape[2];  // For each KV head.
-  const int tile_queries = std::min(queries, kTileQueries);
-  const int tiles = divide_up(queries, kTileQueries);
-  const int64_t count = int64_t{in.queries.shape[0]} * kv_heads * tiles;
-  const int64_t cost = int64_t{4} * tile_queries * length * in.keys.width();
-
-  parallel_for(count, cost, [&](int64_t begin, int64_t end) {
-    const int64_t weights_per_query = length + kLanes;
-    const std::unique_ptr<float[]> weights(new float[tile_queries * weights_per_query]);
-    Query storage[kTileQueries];
-    for (int64_t index = begin; index < end; index++) {
-      int sequence = index / tiles / kv_heads;
-      int kv_head = index / tiles % kv_heads;
-      int first = index % tiles * kTileQueries;
-      std::span<Query> tile(storage, std::min(kTileQueries, queries - first));
-      for (int i = 0; i < std::ssize(tile); i++) {
-        int head = kv_head * group + (first + i) % group;
-        int position = (first + i) / group;
-        tile[i] = find_query(in, sequence, head, position);
-        tile[i].weights = &weights[i * weights_per_query];
-        tile[i].out = out.at<float>(sequence, position, head);
-      }
-      with_float_type(in.keys.type, [&]<typename T>(T) { attend<T>(tile, in, sequence, kv_head); });
-    }
-  });
+Heads Heads::of(const Tensor& cache, int sequence) {
+  const int item = cache.item_bytes;
+  return {cache.at<std::byte>() + sequence * cache.strides[0] * item,
+          cache.type,
+          cache.shape[1],
+          cache.shape[2],
+          cache.width() * item,
+          cache.strides[1] * item,
+          cache.strides[2] * item};
 }
+
+void attention(const AttentionInputs& in, const Tensor& out) { Attention(in, out).run(); }
 
 }  // namespace exo::kernels

@@ -1,7 +1,6 @@
 #include <algorithm>
 
 #include "kernels/kernels.h"
-#include "pool.h"
 
 namespace exo::kernels {
 namespace {
@@ -45,15 +44,16 @@ void copy(const Tensor& x, const Tensor& out) {
   }
   if (x.item_bytes == 1) return copy_as<uint8_t>(x, out);
   if (x.item_bytes == 2) return copy_as<uint16_t>(x, out);
-  return copy_as<uint32_t>(x, out);
+  if (x.item_bytes == 4) return copy_as<uint32_t>(x, out);
+  return copy_as<uint64_t>(x, out);
 }
 
-void concatenate(const std::vector<Tensor>& parts, const Tensor& out) {
+void concatenate(std::span<const Tensor> parts, int axis, const Tensor& out) {
   Tensor place = out;
   for (const Tensor& part : parts) {
     place.shape = part.shape;
     copy(part, place);
-    place.data = place.at<std::byte>() + int64_t{part.height()} * out.width() * out.item_bytes;
+    place.data = place.at<std::byte>() + part.shape[axis] * out.strides[axis] * out.item_bytes;
   }
 }
 

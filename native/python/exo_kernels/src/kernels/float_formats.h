@@ -1,5 +1,5 @@
-// The weights that are multiplied as floats. Each format is a row of a matrix, whose `load` widens
-// the eight weights from `k` on, of which `available` exist.
+// The weights that are multiplied as floats. Each format is a row of a matrix, whose `load` reads
+// `kStep` weights from `k` on, of which `available` exist.
 #pragma once
 
 #include <bit>
@@ -8,14 +8,37 @@
 
 namespace exo::kernels {
 
+// Weights that are widened to float32.
+struct Widened {
+  static constexpr int kStep = simd::kLanes;
+
+  static simd::Floats activations(const float* x, int available) {
+    return simd::load(x, available);
+  }
+};
+
 template <typename T>
-struct PlainRow {
+struct PlainRow : Widened {
   static constexpr int kBits = 8 * sizeof(T);
 
   const T* codes;
 
   simd::Floats load(int k, int available) const { return simd::load(codes + k, available); }
 };
+
+#ifdef __AVX512BF16__
+// Here the activations are rounded to bfloat16 instead, as they are in stock MLX.
+template <>
+struct PlainRow<BFloat16> {
+  static constexpr int kBits = 16;
+  static constexpr int kStep = 2 * simd::kLanes;
+
+  const BFloat16* codes;
+
+  static simd::Pairs activations(const float* x, int count) { return simd::Pairs::load(x, count); }
+  simd::Pairs load(int k, int available) const { return simd::Pairs::load(codes + k, available); }
+};
+#endif
 
 // The value of a small float without infinities, in the low bits of each lane.
 template <int ExponentBits, int FractionBits>
@@ -31,7 +54,7 @@ simd::Floats widen_minifloat(simd::Ints codes) {
 }
 
 // 8-bit floats, in groups of 32 that share a power of two.
-struct Mxfp8Row {
+struct Mxfp8Row : Widened {
   static constexpr int kBits = 8;
 
   const uint8_t* codes;
@@ -44,7 +67,7 @@ struct Mxfp8Row {
 };
 
 // 4-bit floats, in groups of 16 that share an 8-bit float.
-struct Nvfp4Row {
+struct Nvfp4Row : Widened {
   static constexpr int kBits = 4;
   static inline const std::array<float, 256> kScales = [] {
     std::array<float, 256> scales;
@@ -53,13 +76,11 @@ struct Nvfp4Row {
     return scales;
   }();
 
-  const int32_t* codes;
+  const uint8_t* codes;
   const uint8_t* scales;
 
   simd::Floats load(int k, int) const {
-    static constexpr uint8_t kShifts[] = {0, 4, 8, 12, 16, 20, 24, 28};
-    simd::Ints nibbles = (simd::Ints{} + codes[k >> 3]) >> simd::load(kShifts);
-    return widen_minifloat<2, 1>(nibbles) * kScales[scales[k >> 4]];
+    return widen_minifloat<2, 1>(simd::load_nibbles(codes + k / 2)) * kScales[scales[k >> 4]];
   }
 };
 

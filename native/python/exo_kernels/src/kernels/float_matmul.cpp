@@ -11,41 +11,48 @@ using simd::Floats;
 using simd::kLanes;
 
 // Enough rows to repay fetching the weights, and few enough to stay in a core's own cache.
-constexpr int kStripRows = 24;
+constexpr int kStripRows = 3 * kLanes;
 
-// Twelve sums, three weights and one activation fill AVX2's sixteen registers.
+// The sums, a weight for each column and one activation fill the 16 or 32 registers.
 constexpr int kRows = 4;
-constexpr int kColumns = 3;
+constexpr int kColumns = 3 * kLanes / 8;
 
 template <typename Format>
 using TileWeights = std::array<Format, kColumns>;
 
 template <int Rows, typename Format>
-[[gnu::flatten]] void multiply_rows(const Row* rows, const TileWeights<Format> weights, int depth,
-                                    Columns tile) {
+[[gnu::noinline, gnu::flatten]] void multiply_rows(const Row* rows,
+                                                   const TileWeights<Format> weights, int depth,
+                                                   Columns tile) {
+  constexpr int kStep = Format::kStep;
   Floats sums[Rows][kColumns]{};
   auto accumulate = [&](int k, int available) {
-    Floats w[kColumns];
+    decltype(weights[0].load(0, 0)) w[kColumns];
+#pragma GCC unroll 8
     for (int column = 0; column < kColumns; column++)
       w[column] = weights[column].load(k, available);
+#pragma GCC unroll 8
     for (int row = 0; row < Rows; row++) {
-      Floats x = simd::load(rows[row].x + k, available);
+      const auto x = Format::activations(static_cast<const float*>(rows[row].x) + k, available);
+#pragma GCC unroll 8
       for (int column = 0; column < kColumns; column++) {
         sums[row][column] = simd::multiply_add(x, w[column], sums[row][column]);
       }
     }
   };
-  // These tiles are narrow and soon done, so look two ahead.
-  constexpr int kBytesPerTurn = kColumns * kLanes * Format::kBits / 8;
-  int64_t ahead = 2 * (depth / kLanes) * kBytesPerTurn;
+  // These tiles are narrow and soon done, so fetch the next.
+  constexpr int kBytesPerTurn = kColumns * kStep * Format::kBits / 8;
+  int64_t ahead = int64_t{6 / kColumns} * (depth / kStep) * kBytesPerTurn;
   int k = 0;
-  for (; k + kLanes <= depth; k += kLanes, ahead += kBytesPerTurn) {
+  for (; k + kStep <= depth; k += kStep, ahead += kBytesPerTurn) {
     simd::prefetch(weights[0].codes, ahead, kBytesPerTurn);
-    accumulate(k, kLanes);
+    accumulate(k, kStep);
   }
   if (k < depth) accumulate(k, depth - k);
 
+#pragma GCC unroll 8
   for (int row = 0; row < Rows; row++) {
+#pragma GCC unroll 8
     for (int column = 0; column < kColumns; column++) {
       if (tile.begin + column < tile.end) {
         rows[row].out[tile.begin + column] = simd::sum(sums[row][column]);
@@ -55,52 +62,49 @@ template <int Rows, typename Format>
 }
 
 // `weights_for` gives the row of weights for a column.
-void multiply_part(const Product& product, const Strip& strip, Columns part, auto weights_for) {
-  const Row* rows = &product.rows()[strip.first];
+void multiply_part(std::span<const Row> rows, int depth, Columns part, auto weights_for) {
   for (int column = part.begin; column < part.end; column += kColumns) {
     const Columns tile = {column, std::min(column + kColumns, part.end)};
     TileWeights<decltype(weights_for(0))> weights;
     for (int i = 0; i < kColumns; i++) weights[i] = weights_for(std::min(column + i, tile.end - 1));
-    int row = 0;
-    for (; row + kRows <= strip.rows; row += kRows) {
-      multiply_rows<kRows>(rows + row, weights, product.depth(), tile);
+    size_t row = 0;
+    for (; row + kRows <= rows.size(); row += kRows) {
+      multiply_rows<kRows>(&rows[row], weights, depth, tile);
     }
-    if (row + 2 <= strip.rows) {
-      multiply_rows<2>(rows + row, weights, product.depth(), tile);
+    if (row + 2 <= rows.size()) {
+      multiply_rows<2>(&rows[row], weights, depth, tile);
       row += 2;
     }
-    if (row < strip.rows) multiply_rows<1>(rows + row, weights, product.depth(), tile);
+    if (row < rows.size()) multiply_rows<1>(&rows[row], weights, depth, tile);
   }
 }
 
 }  // namespace
 
-void dense_matmul(const Tensor& x, const Tensor& weight, const Tensor* choices, const Tensor& out) {
-  const Product product(x, weight, choices, out, kStripRows);
-  product.for_each_part(kColumns, [&](const Strip& strip, Columns part) {
-    const Matrix matrix(weight, strip.matrix);
+Work dense_matmul(const Tensor& x, const Tensor& weight, const Tensor* choices, const Tensor& out) {
+  auto multiply = [&](int64_t index, std::span<const Row> rows, Columns part) {
+    const Matrix matrix(weight, index);
     with_float_type(weight.type, [&]<typename T>(T) {
-      multiply_part(product, strip, part,
-                    [&](int column) { return PlainRow<T>{matrix.row<T>(column)}; });
+      multiply_part(rows, x.width(), part,
+                    [&](int column) { return PlainRow<T>{.codes = matrix.row<T>(column)}; });
     });
-  });
+  };
+  return Product(x, weight, choices, out, kStripRows).in_parts(kColumns, 2 * x.width(), multiply);
 }
 
-void minifloat_matmul(const Tensor& x, const QuantizedWeight& weight, const Tensor* choices,
-                      const Tensor& out) {
-  const Product product(x, weight.codes, choices, out, kStripRows);
-  product.for_each_part(kColumns, [&](const Strip& strip, Columns part) {
-    const Matrix codes(weight.codes, strip.matrix), scales(weight.scales, strip.matrix);
-    if (weight.bits == 8) {
-      multiply_part(product, strip, part, [&](int column) {
-        return Mxfp8Row{codes.row<uint8_t>(column), scales.row<uint8_t>(column)};
+Work minifloat_matmul(const Tensor& x, const Tensor& codes, const Tensor& scales, int bits,
+                      const Tensor* choices, const Tensor& out) {
+  auto multiply = [&, bits](int64_t index, std::span<const Row> rows, Columns part) {
+    const Matrix own_codes(codes, index), own_scales(scales, index);
+    auto as = [&]<typename Format>(Format) {
+      multiply_part(rows, x.width(), part, [&](int column) {
+        return Format{.codes = own_codes.row<uint8_t>(column),
+                      .scales = own_scales.row<uint8_t>(column)};
       });
-    } else {
-      multiply_part(product, strip, part, [&](int column) {
-        return Nvfp4Row{codes.row<int32_t>(column), scales.row<uint8_t>(column)};
-      });
-    }
-  });
+    };
+    bits == 8 ? as(Mxfp8Row{}) : as(Nvfp4Row{});
+  };
+  return Product(x, codes, choices, out, kStripRows).in_parts(kColumns, 4 * x.width(), multiply);
 }
 
 }  // namespace exo::kernels

@@ -1,143 +1,146 @@
-// Multiplies by quantized weights in integers, straight from MLX's packing.
+// Multiplies rounded activations by packed weights, in integers.
 //
-// Over one group, with the activations rounded to step * n:
-//
-//   sum(x * (scale * code + bias)) = step * (scale * sum(n * code) + bias * sum(n))
-//
-// Each lane holds one output column, so nothing is ever summed across lanes. A block of weights
-// is unpacked into registers once and meets every row of the strip: decode and prefill are the
-// same loop.
+// Each lane holds one output column, so nothing is ever summed across lanes. Decode and prefill
+// are the same loop, with more or fewer rows in its registers.
 
-#include <type_traits>
-
-#include "kernels/code_formats.h"
-#include "kernels/factors.h"
-#include "kernels/kernels.h"
+#include "kernels/packing.h"
 #include "kernels/product.h"
-#include "kernels/rounding.h"
+
+#ifdef __AMX_INT8__
+#include "kernels/tile_matmul.h"
+#endif
 
 namespace exo::kernels {
 namespace {
 
 using simd::Floats;
-using simd::kBlockSize;
+using simd::Ints;
 using simd::kLanes;
+using simd::kTileRows;
 
-// Enough rows to repay unpacking the weights, and few enough to stay in a core's own cache.
-constexpr int kStripRows = 64;
+// A strip's activations stay in a core's own cache while the weights pass by.
+constexpr int kStripBytes = 512 << 10;
+constexpr int kMostStripRows = 256;
 
-// What the tiles of a strip share.
-struct Operands {
-  const Row* rows;
-  const simd::Block* blocks;
-  const GroupSums* sums;
-  const float* steps;
-  Matrix codes;
-  FactorReader factors;
-  int group_blocks;
+// How far ahead of its one pass over a panel a short strip fetches the weights.
+constexpr int kPrefetchBytes = 8192;
+
+// The weights to fetch meanwhile: a block's worth from `next`, which moves on with each block.
+struct Lookahead {
+  const std::byte* next;
+  int64_t pace;
 };
 
-using OneRow = std::integral_constant<int, 1>;
+template <typename Format, int Rows>
+[[gnu::noinline, gnu::flatten]] void multiply_tile(const Quantization scheme,
+                                                   const std::byte* panel, const Row* rows,
+                                                   Columns tile, Lookahead ahead) {
+  using Dot = simd::Dot<Format::kLargest, Rows>;
+  constexpr int kDots = Rows / Dot::kRows;
+  constexpr int kLines = divide_up(Format::kBits * kWordBytes + 2 * kPanelColumns, 64);
+  const int8_t* x[Rows];
+  for (int row = 0; row < Rows; row++) x[row] = static_cast<const int8_t*>(rows[row].x);
+  for (int row = 0; row < Rows; row++)
+    simd::prefetch(rows[row].out + tile.begin, 0, 4 * kPanelColumns);
+  const int factor_bytes = group_bytes(scheme) - code_bytes(scheme);
 
-// `rows` is the strip's height: an int, or OneRow, which lets the totals stay in registers.
-template <typename Format>
-[[gnu::noinline, gnu::flatten]] void multiply_tile(const Operands& in, auto rows, Columns tile) {
-  constexpr int kBytesPerBlock = kLanes * kBlockSize * Format::kBits / 8;
-  const simd::Rows code_rows = in.codes.rows<kLanes>(tile);
-  const int64_t next_tile = kLanes * in.codes.row_bytes();
-  const int groups = in.factors.groups();
-  const simd::Block* x = in.blocks;
-  const GroupSums* sums = in.sums;
-
-  Floats totals[kStripRows];
-  for (int row = 0; row < rows; row++) totals[row] = Floats{};
-  for (int first = 0, block = 0; first < groups; first += kLanes) {
-    Factors factors;
-    in.factors.read(first, factors);
-    const int count = std::min(kLanes, groups - first);
-    for (int group = 0; group < count; group++) {
-      const Floats scale = factors.scales[group];
-      const int end = block + in.group_blocks;
-#ifdef EXO_HAS_DOT_NIBBLES
-      if constexpr (std::is_same_v<Format, Packed<4>> && std::is_same_v<decltype(rows), OneRow>) {
-        for (; block + 2 <= end; block += 2, x += 2) {
-          simd::prefetch(code_rows[0], next_tile + block * kBytesPerBlock, 2 * kBytesPerBlock);
-          for (simd::Ints dot : simd::dot_nibbles(code_rows, block * kBlockSize / 2, x)) {
-            totals[0] = simd::multiply_add(simd::to_floats(dot), scale, totals[0]);
+  Floats totals[Rows][kPanelVectors]{};
+  for (int64_t k = 0, group = scheme.depth; k < scheme.depth; group += 2 * sizeof(float)) {
+    // The registers are for the dots, which GCC would otherwise spill in the inner loop.
+    if constexpr (Rows == kTileRows) asm("" : "+m"(totals));
+    Dot dots[kDots][kPanelVectors];
+    const int64_t end = k + scheme.group_size;
+    do {
+#pragma GCC unroll 4
+      for (int octet = 0; octet < kBlockCodes / 8; octet++) {
+#pragma GCC unroll 8
+        for (int line = octet * kLines / 4; line < (octet + 1) * kLines / 4; line++) {
+          __builtin_prefetch(ahead.next + 64 * line);
+        }
+        Ints first[kPanelVectors], second[kPanelVectors];
+#pragma GCC unroll 2
+        for (int v = 0; v < kPanelVectors; v++) {
+          first[v] = Format::codes(panel, 2 * octet, v);
+          second[v] = Format::codes(panel, 2 * octet + 1, v);
+        }
+#pragma GCC unroll 8
+        for (int i = 0; i < kDots; i++) {
+#pragma GCC unroll 2
+          for (int v = 0; v < kPanelVectors; v++) {
+            dots[i][v].add(first[v], second[v], x + i * Dot::kRows, k + 8 * octet);
+            if (octet == kBlockCodes / 8 - 1) dots[i][v].end_block();
           }
         }
       }
-#endif
-      for (; block < end; block++) {
-        simd::prefetch(code_rows[0], next_tile + block * kBytesPerBlock, kBytesPerBlock);
-        const simd::Codes codes = Format::unpack(code_rows, block);
-        for (int row = 0; row < rows; row++, x++) {
-          Floats dot = simd::to_floats(simd::dot<Format::kLargest>(codes, *x));
-          totals[row] = simd::multiply_add(dot, scale, totals[row]);
-        }
+      panel += Format::kBits * kWordBytes;
+      ahead.next += ahead.pace;
+    } while ((k += kBlockCodes) < end);
+
+    const auto both = Factors::load(panel, scheme.factor_type);
+#pragma GCC unroll 2
+    for (int v = 0; v < kPanelVectors; v++) {
+      Factors factors = both[v];
+      if (Dot::kZero != 0) factors.bias += factors.scale * float{Dot::kZero};
+#pragma GCC unroll 8
+      for (int row = 0; row < Rows; row++) {
+        totals[row][v] =
+            factors.add(totals[row][v], dots[row / Dot::kRows][v].total(row % Dot::kRows),
+                        reinterpret_cast<const float*>(x[row] + group));
       }
     }
-    for (int row = 0; row < rows; row++, sums++) {
-      Floats share{};
-      for (int group = 0; group < kLanes; group++) {
-        share = simd::multiply_add(factors.biases[group], simd::splat((*sums)[group]), share);
-      }
-      totals[row] += share;
-    }
+    panel += factor_bytes;
   }
-  for (int row = 0; row < rows; row++) {
-    simd::store(in.rows[row].out + tile.begin, totals[row] * in.steps[row], tile.end - tile.begin);
+  for (int row = 0; row < Rows; row++) {
+    for (int v = 0, column = tile.begin; v < kPanelVectors && column < tile.end;
+         v++, column += kLanes) {
+      simd::store(rows[row].out + column, totals[row][v], tile.end - column);
+    }
   }
 }
 
-template <typename Format>
-void multiply(const Product& product, const QuantizedWeight& weight) {
-  Slots slots;
-  for (int code = 0; code < kBlockSize; code++) slots[code] = Format::slot(code);
-  const RoundedRows x(product, slots, weight.group_size);
+// Takes the rows in tiles of `Rows`, and what is left in ever smaller ones.
+template <typename Format, int Rows = kTileRows>
+void multiply_panel(const Quantization& scheme, const std::byte* panel, std::span<const Row> rows,
+                    Columns tile, Lookahead ahead) {
+  for (; rows.size() >= Rows; rows = rows.subspan(Rows)) {
+    multiply_tile<Format, Rows>(scheme, panel, rows.data(), tile, ahead);
+    ahead.next += scheme.depth / kBlockCodes * ahead.pace;
+  }
+  if constexpr (Rows > 1) multiply_panel<Format, Rows / 2>(scheme, panel, rows, tile, ahead);
+}
 
-  product.for_each_part(kLanes, [&](const Strip& strip, Columns part) {
-    Operands in = {&product.rows()[strip.first],
-                   x.blocks(strip),
-                   x.sums(strip),
-                   x.steps(strip),
-                   Matrix(weight.codes, strip.matrix),
-                   FactorReader(weight, strip.matrix),
-                   weight.group_size / kBlockSize};
-    for (int column = part.begin; column < part.end; column += kLanes) {
-      const Columns tile = {column, std::min(column + kLanes, part.end)};
-      in.factors.move_to(tile);
-      if (strip.rows == 1) {
-        multiply_tile<Format>(in, OneRow{}, tile);
-      } else {
-        multiply_tile<Format>(in, strip.rows, tile);
-      }
-    }
-  });
+template <typename Format>
+void multiply_part(const Quantization& scheme, const Matrix& panels, std::span<const Row> rows,
+                   Columns part) {
+#ifdef __AMX_INT8__
+  if (rows.size() >= kLeastRowsForTiles && amx::permitted()) {
+    return multiply_on_tiles<Format>(scheme, panels, rows, part);
+  }
+#endif
+  // Several passes share the fetching of the next panel, so that memory is read all the time.
+  const int passes = rows.size() / kTileRows + std::popcount(rows.size() % kTileRows);
+  const int64_t distance = passes == 1 ? kPrefetchBytes : panels.row_bytes();
+  const int pace = divide_up(group_bytes(scheme) * kBlockCodes, scheme.group_size * passes);
+  for (int column = part.begin; column < part.end; column += kPanelColumns) {
+    const std::byte* panel = panels.row<std::byte>(column / kPanelColumns);
+    multiply_panel<Format>(scheme, panel, rows,
+                           {column, std::min(column + kPanelColumns, part.end)},
+                           {panel + distance, pace});
+  }
 }
 
 }  // namespace
 
-void integer_matmul(const Tensor& x, const QuantizedWeight& weight, const Tensor* choices,
-                    const Tensor& out) {
-  const Product product(x, weight.codes, choices, out, kStripRows);
-  if (!weight.biases) return multiply<Mxfp4>(product, weight);
-  switch (weight.bits) {
-    case 1:
-      return multiply<Packed<1>>(product, weight);
-    case 2:
-      return multiply<Packed<2>>(product, weight);
-    case 3:
-      return multiply<Packed<3>>(product, weight);
-    case 4:
-      return multiply<Packed<4>>(product, weight);
-    case 5:
-      return multiply<Packed<5>>(product, weight);
-    case 6:
-      return multiply<Packed<6>>(product, weight);
-    case 8:
-      return multiply<Packed<8>>(product, weight);
-  }
+Work integer_matmul(const Tensor& rounded, const Tensor& packed, const Quantization& scheme,
+                    const Tensor* choices, const Tensor& out) {
+  const int strip_rows = std::clamp(kStripBytes / scheme.depth / 16 * 16, 16, kMostStripRows);
+  return Product(rounded, packed, choices, out, strip_rows)
+      .in_parts(kPanelColumns, scheme.depth,
+                [&packed, scheme](int64_t matrix, std::span<const Row> rows, Columns part) {
+                  with_format(scheme, [&]<typename Format>(Format) {
+                    multiply_part<Format>(scheme, Matrix(packed, matrix), rows, part);
+                  });
+                });
 }
 
 }  // namespace exo::kernels

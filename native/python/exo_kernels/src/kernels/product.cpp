@@ -1,7 +1,5 @@
 #include "kernels/product.h"
 
-#include "pool.h"
-
 namespace exo::kernels {
 namespace {
 
@@ -23,10 +21,11 @@ int64_t paired_matrix(const Tensor& stack, const Tensor& out, int64_t index) {
 
 Product::Product(const Tensor& x, const Tensor& weight, const Tensor* choices, const Tensor& out,
                  int strip_rows)
-    : strip_rows_(strip_rows), depth_(x.width()), columns_(out.width()) {
+    : strip_rows_(strip_rows), columns_(out.width()) {
   auto out_row = [&](int64_t row) { return out.at<float>() + row * columns_; };
+  rows_.reserve(out.rows());
   if (!choices && weight.shape.size() == 2) {
-    for (int64_t row = 0; row < x.rows(); row++) add({x.row<float>(row), out_row(row)}, 0);
+    for (int64_t row = 0; row < x.rows(); row++) add({x.row<std::byte>(row), out_row(row)}, 0);
     return;
   }
 
@@ -38,11 +37,12 @@ Product::Product(const Tensor& x, const Tensor& weight, const Tensor* choices, c
     order[index] = {matrix, index};
   }
   std::sort(order.begin(), order.end());
+  strips_.reserve(order.size());
   const int height = out.height();
   for (auto [matrix, index] : order) {
     int64_t first = paired_matrix(x, out, index) * height;
     for (int row = 0; row < height; row++) {
-      add({x.row<float>(first + row), out_row(index * height + row)}, matrix);
+      add({x.row<std::byte>(first + row), out_row(index * height + row)}, matrix);
     }
   }
 }
@@ -53,19 +53,6 @@ void Product::add(Row row, int64_t matrix) {
   }
   strips_.back().rows++;
   rows_.push_back(row);
-}
-
-void Product::for_each_part(int tile_columns,
-                            const std::function<void(const Strip&, Columns)>& function) const {
-  const int64_t across = divide_up(columns_, tile_columns);
-  const int64_t cost = divide_up(rows_.size(), strips_.size()) * tile_columns * depth_;
-  parallel_for(strips_.size() * across, cost, [&](int64_t begin, int64_t end) {
-    for (int64_t strip = begin / across; strip * across < end; strip++) {
-      int64_t first = std::max<int64_t>(begin - strip * across, 0) * tile_columns;
-      int64_t last = std::min<int64_t>((end - strip * across) * tile_columns, columns_);
-      function(strips_[strip], {int(first), int(last)});
-    }
-  });
 }
 
 }  // namespace exo::kernels

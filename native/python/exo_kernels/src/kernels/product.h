@@ -2,25 +2,18 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cstdint>
-#include <functional>
+#include <span>
 #include <vector>
 
+#include "pool.h"
 #include "tensor.h"
 
 namespace exo::kernels {
 
 struct Row {
-  const float* x;
+  const void* x;
   float* out;
-};
-
-// Neighbours in Product::rows that meet the same matrix of weights.
-struct Strip {
-  int64_t first;
-  int rows;
-  int64_t matrix;
 };
 
 // A range of the output's columns, which are the rows of a matrix of weights.
@@ -36,27 +29,41 @@ class Product {
   Product(const Tensor& x, const Tensor& weight, const Tensor* choices, const Tensor& out,
           int strip_rows);
 
-  const std::vector<Row>& rows() const { return rows_; }
-  const std::vector<Strip>& strips() const { return strips_; }
-  int depth() const { return depth_; }
-
-  // Calls `function` on parts that cover the output, in parallel. They begin at multiples of
-  // `tile_columns`. A thread moves along a strip, so it keeps its activations and reads the
-  // weights in the order in which they are stored.
-  void for_each_part(int tile_columns,
-                     const std::function<void(const Strip&, Columns)>& function) const;
+  // The Work of calling `function(matrix, rows, columns)` on parts that cover the output. They
+  // begin at multiples of `tile_columns`. A thread moves along a strip, so it keeps its
+  // activations and reads the weights in the order in which they are stored.
+  Work in_parts(int tile_columns, int depth, auto function) && {
+    const int64_t across = divide_up(columns_, tile_columns), count = strips_.size() * across;
+    const int64_t cost = divide_up(rows_.size(), strips_.size()) * tile_columns * depth;
+    return {count, cost, [=, self = std::move(*this)](int64_t begin, int64_t end) {
+              for (int64_t i = begin / across; i * across < end; i++) {
+                const Strip& strip = self.strips_[i];
+                const int first = std::max<int64_t>(begin - i * across, 0) * tile_columns;
+                const int last =
+                    std::min<int64_t>((end - i * across) * tile_columns, self.columns_);
+                function(strip.matrix, std::span(&self.rows_[strip.first], strip.rows),
+                         Columns{first, last});
+              }
+            }};
+  }
 
  private:
+  // Neighbours in `rows_` that meet the same matrix of weights.
+  struct Strip {
+    int64_t first;
+    int rows;
+    int64_t matrix;
+  };
+
   void add(Row row, int64_t matrix);
 
   std::vector<Row> rows_;
   std::vector<Strip> strips_;
   int strip_rows_;  // The most that a strip may have.
-  int depth_;
   int columns_;
 };
 
-// One matrix of a stack of weights, scales or biases.
+// One matrix of a stack.
 class Matrix {
  public:
   Matrix(const Tensor& stack, int64_t index)
@@ -66,17 +73,8 @@ class Matrix {
   int64_t row_bytes() const { return row_bytes_; }
 
   template <typename T>
-  const T* row(int column) const {
-    return reinterpret_cast<const T*>(data_ + column * row_bytes_);
-  }
-
-  // The row for each of a tile's N columns. A narrow tile repeats its last.
-  template <int N>
-  std::array<const std::byte*, N> rows(Columns tile) const {
-    std::array<const std::byte*, N> rows = {row<std::byte>(tile.begin)};
-    for (int i = 1; i < N; i++)
-      rows[i] = rows[i - 1] + (tile.begin + i < tile.end ? row_bytes_ : 0);
-    return rows;
+  const T* row(int index) const {
+    return reinterpret_cast<const T*>(data_ + index * row_bytes_);
   }
 
  private:

@@ -1,65 +1,61 @@
-// Rotary position embedding. All heads share the sines and cosines of a position.
+// Rotary position embedding. All heads share the sines and cosines of a position, and in a replay
+// so do all layers.
 
 #include <algorithm>
 #include <cmath>
 
 #include "kernels/kernels.h"
-#include "pool.h"
+#include "simd/simd.h"
 
 namespace exo::kernels {
 namespace {
 
-// Radians per position, for each pair.
-std::vector<float> frequencies_of(const Rotation& rotation) {
-  int pairs = rotation.dims / 2;
-  std::vector<float> frequencies(pairs);
-  for (int i = 0; i < pairs; i++) {
-    frequencies[i] = rotation.periods ? 1 / rotation.periods->at<float>()[i]
-                                      : std::exp(-i * (std::log(rotation.base) / pairs));
+void rotate_halves(const float* x, const float* cosines, int pairs, float* out) {
+  for (int i = 0; i < pairs; i += simd::kLanes) {
+    const int left = pairs - i;
+    const simd::Floats a = simd::load(x + i, left), b = simd::load(x + pairs + i, left);
+    const simd::Floats cosine = simd::load(cosines + i, left);
+    const simd::Floats sine = simd::load(cosines + pairs + i, left);
+    simd::store(out + i, a * cosine - b * sine, left);
+    simd::store(out + pairs + i, a * sine + b * cosine, left);
   }
-  return frequencies;
 }
 
-template <bool Interleaved>
-void rotate(const float* x, const float* cosines, const float* sines, int pairs, float* out) {
+void rotate_neighbours(const float* x, const float* cosines, int pairs, float* __restrict out) {
   for (int i = 0; i < pairs; i++) {
-    int first = Interleaved ? 2 * i : i;
-    int second = Interleaved ? 2 * i + 1 : i + pairs;
-    float a = x[first], b = x[second];
-    out[first] = a * cosines[i] - b * sines[i];
-    out[second] = a * sines[i] + b * cosines[i];
+    const float a = x[2 * i], b = x[2 * i + 1], cosine = cosines[i], sine = cosines[pairs + i];
+    out[2 * i] = a * cosine - b * sine;
+    out[2 * i + 1] = a * sine + b * cosine;
   }
 }
 
 }  // namespace
 
-void rope(const Tensor& x, const Tensor& offsets, const Rotation& rotation, const Tensor& out) {
-  const int length = x.height();
-  const int64_t tokens = int64_t{x.shape[0]} * length;
-  const int64_t heads = x.rows() / tokens;
-  const int pairs = rotation.dims / 2;
-  const std::vector<float> frequencies = frequencies_of(rotation);
-  const auto rotate_row = rotation.interleaved ? rotate<true> : rotate<false>;
-
-  parallel_for(tokens, 8 * heads * x.width(), [&](int64_t begin, int64_t end) {
-    std::vector<float> cosines(pairs), sines(pairs);
-    for (int64_t token = begin; token < end; token++) {
-      int64_t sequence = token / length, step = token % length;
-      int offset = offsets.at<int32_t>()[offsets.width() == 1 ? 0 : sequence];
-      float position = (offset + step) * rotation.scale;
-      for (int i = 0; i < pairs; i++) {
-        float angle = position * frequencies[i];
-        cosines[i] = std::cos(angle);
-        sines[i] = std::sin(angle);
-      }
-      for (int64_t head = 0; head < heads; head++) {
-        int64_t row = (sequence * heads + head) * length + step;
-        const float* from = x.row<float>(row);
-        float* to = out.at<float>() + row * x.width();
-        rotate_row(from, cosines.data(), sines.data(), pairs, to);
-        std::copy(from + rotation.dims, from + x.width(), to + rotation.dims);
-      }
+Work angles(const Tensor& offsets, Frequencies frequencies, const Tensor& out) {
+  return each_row(out, 1024, [&offsets, &out, frequencies](int64_t token) {
+    const auto [scale, base, periods] = frequencies;
+    const int length = out.shape[1], pairs = out.width() / 2;
+    const int offset = offsets.at<int32_t>()[offsets.width() == 1 ? 0 : token / length];
+    const float position = (offset + token % length) * scale;
+    const float decay = periods ? 0 : std::log(base) / pairs;
+    float* cosines = out.row<float>(token);
+    for (int i = 0; i < pairs; i++) {
+      const float angle = position * (periods ? 1 / periods->at<float>()[i] : std::exp(-i * decay));
+      cosines[i] = std::cos(angle);
+      cosines[pairs + i] = std::sin(angle);
     }
+  });
+}
+
+Work rotate(const Tensor& x, const Tensor& angles, bool interleaved, const Tensor& out) {
+  const int64_t heads = x.rows() / angles.rows();
+  return each_row(out, 8, [&, interleaved, heads](int64_t row) {
+    const float* from = x.row<float>(row);
+    float* to = out.at<float>() + row * x.width();
+    const int dims = angles.width();
+    (interleaved ? rotate_neighbours : rotate_halves)(from, angles.row<float>(row / heads),
+                                                      dims / 2, to);
+    std::copy(from + dims, from + x.width(), to + dims);
   });
 }
 

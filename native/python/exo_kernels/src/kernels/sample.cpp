@@ -8,7 +8,6 @@
 #include <span>
 
 #include "kernels/kernels.h"
-#include "pool.h"
 #include "simd/simd.h"
 
 namespace exo::kernels {
@@ -18,6 +17,7 @@ using simd::any;
 using simd::Floats;
 using simd::Ints;
 using simd::kLanes;
+using simd::lane_numbers;
 
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 constexpr float kLargest = std::numeric_limits<float>::max();
@@ -38,11 +38,6 @@ float* resized(size_t count, std::vector<float>& scratch) {
 Relative padded(float* values, size_t count) {
   std::fill_n(values + count, kLanes, -kInfinity);
   return {values, size_t(divide_up(count, kLanes) * kLanes)};
-}
-
-Ints lane_numbers() {
-  constexpr uint8_t kNumbers[kLanes] = {0, 1, 2, 3, 4, 5, 6, 7};
-  return simd::load(kNumbers);
 }
 
 // NaN if any score is.
@@ -188,7 +183,7 @@ Cutoff filter(Relative relative, int count, const Sampling& sampling) {
   if (sampling.top_p < 1) {
     // All that lie below this cannot make up the rest together.
     const float floor = std::log((1 - sampling.top_p) / count);
-    auto probability = [](Floats v) { return simd::exp_nonpositive(v); };
+    auto probability = [](Floats v) { return simd::exp(v); };
     auto share = [&](double total) { return sampling.top_p * total; };
     cutoff.tighten(find_cutoff(relative, floor, probability, share));
   }
@@ -226,7 +221,7 @@ int draw(Relative relative, const Cutoff cutoff, const Sampling& sampling) {
       const Floats v = simd::load(values + i);
       const Ints kept =
           (v > cutoff.score) | ((v == cutoff.score) & (lane_numbers() < ties_end - i));
-      const Floats weight = simd::select(kept, simd::exp_nonpositive(v * coldness), Floats{});
+      const Floats weight = simd::select(kept, simd::exp(v * coldness), Floats{});
       simd::store(values + i, weight);
       sum = sum + weight;
     }
@@ -259,8 +254,6 @@ void sample(const Tensor& scores, const std::vector<Sampling>& rows, const Tenso
 }
 
 void mask_scores(const Tensor& scores, const Tensor& allowed, const Tensor& out) {
-  static_assert(kLanes == 8, "a byte of the mask covers one vector");
-  constexpr uint8_t kBits[kLanes] = {1, 2, 4, 8, 16, 32, 64, 128};
   const int width = scores.width();
   parallel_for(scores.rows(), 4 * width, [&](int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; row++) {
@@ -268,7 +261,9 @@ void mask_scores(const Tensor& scores, const Tensor& allowed, const Tensor& out)
       const uint8_t* bytes = allowed.row<uint8_t>(row);
       float* to = out.row<float>(row);
       for (int i = 0; i < width; i += kLanes) {
-        const Ints banned = (simd::load(kBits) & int(bytes[i / kLanes])) == 0;
+        int bits = bytes[i / 8];
+        if (kLanes > 8 && i + 8 < width) bits |= bytes[i / 8 + 1] << 8;
+        const Ints banned = (((Ints{} + bits) >> lane_numbers()) & 1) == 0;
         const Floats v = simd::load(from + i, width - i);
         simd::store(to + i, simd::select(banned, simd::splat(-kInfinity), v), width - i);
       }

@@ -7,14 +7,6 @@
 
 namespace exo::simd {
 
-inline std::array<float32x4_t, 4> transpose_half(float32x4_t a, float32x4_t b, float32x4_t c,
-                                                 float32x4_t d) {
-  float32x4_t ac_low = vzip1q_f32(a, c), ac_high = vzip2q_f32(a, c);
-  float32x4_t bd_low = vzip1q_f32(b, d), bd_high = vzip2q_f32(b, d);
-  return {vzip1q_f32(ac_low, bd_low), vzip2q_f32(ac_low, bd_low), vzip1q_f32(ac_high, bd_high),
-          vzip2q_f32(ac_high, bd_high)};
-}
-
 inline Floats in_register(Floats v) { return v; }
 
 inline Floats splat(float x) { return x; }
@@ -50,6 +42,12 @@ inline void store(Float16* to, Floats v) {
   vst1q_u16(&to->bits, vreinterpretq_u16_f16(vcvt_high_f16_f32(vcvt_f16_f32(v.low), v.high)));
 }
 
+inline void store(int8_t* to, Ints v) {
+  vst1_s8(to, vmovn_s16(vmovn_high_s32(vmovn_s32(v.low), v.high)));
+}
+
+inline float max(Floats v) { return vmaxvq_f32(vmaxq_f32(v.low, v.high)); }
+
 inline float sum(Floats v) { return vaddvq_f32(vpaddq_f32(v.low, v.high)); }
 
 inline Floats sum_each(const PerLane<Floats>& v) {
@@ -60,34 +58,6 @@ inline Floats sum_each(const PerLane<Floats>& v) {
   return {four(0), four(4)};
 }
 
-inline PerLane<Floats> transpose(const PerLane<Floats>& rows) {
-  auto top_left = transpose_half(rows[0].low, rows[1].low, rows[2].low, rows[3].low);
-  auto top_right = transpose_half(rows[0].high, rows[1].high, rows[2].high, rows[3].high);
-  auto bottom_left = transpose_half(rows[4].low, rows[5].low, rows[6].low, rows[7].low);
-  auto bottom_right = transpose_half(rows[4].high, rows[5].high, rows[6].high, rows[7].high);
-  PerLane<Floats> columns;
-  for (int i = 0; i < 4; i++) {
-    columns[i] = {top_left[i], bottom_left[i]};
-    columns[i + 4] = {top_right[i], bottom_right[i]};
-  }
-  return columns;
-}
-
-template <int Count>
-std::array<Ints, 4> load_transposed(const Rows& rows, int64_t offset) {
-  auto row = [&](int i) {
-    const std::byte* from = rows[i] + offset;
-    if (Count == 4) return vreinterpretq_f32_u8(vld1q_u8(reinterpret_cast<const uint8_t*>(from)));
-    auto word = [&](int j) { return j < Count ? load_word(from + 4 * j) : 0; };
-    return vreinterpretq_f32_u32(uint32x4_t{word(0), word(1), word(2), 0});
-  };
-  auto top = transpose_half(row(0), row(1), row(2), row(3));
-  auto bottom = transpose_half(row(4), row(5), row(6), row(7));
-  std::array<Ints, 4> words;
-  for (int i = 0; i < 4; i++) words[i] = Ints(Floats(top[i], bottom[i]));
-  return words;
-}
-
 inline Ints look_up(const ByteTable& table, Ints indices) {
   auto half = [&](int32x4_t bytes) {
     return vreinterpretq_s32_u8(vqtbl1q_u8(vld1q_u8(table.data()), vreinterpretq_u8_s32(bytes)));
@@ -95,42 +65,76 @@ inline Ints look_up(const ByteTable& table, Ints indices) {
   return {half(indices.low), half(indices.high)};
 }
 
-constexpr int half_of(int byte) { return byte / (kBlockSize / 2); }
+constexpr int kTileRows = 4;
 
-// Adds to each lane the dot product of its four signed codes with one word of `bytes`.
-template <int Word>
-int32x4_t add_dot(int32x4_t sums, int8x16_t codes, int8x16_t bytes) {
-#ifdef __ARM_FEATURE_DOTPROD
-  return vdotq_laneq_s32(sums, codes, bytes, Word);
-#else
-  int8x16_t four = vreinterpretq_s8_s32(vdupq_laneq_s32(vreinterpretq_s32_s8(bytes), Word));
-  int16x8_t low = vmull_s8(vget_low_s8(codes), vget_low_s8(four));
-  // No byte is -128, so a pair of products fits in 16 bits.
-  return vpadalq_s16(sums, vpaddq_s16(low, vmull_high_s8(codes, four)));
-#endif
-}
-
+// The instructions take signed codes, so large ones are lowered.
 template <int Largest>
-Ints dot(const Codes& codes, const Block& block) {
-  // The instructions take signed codes, so large ones are lowered, and the sum raised to match.
-  constexpr bool kLowered = Largest > 127;
-  auto as_signed = [](int32x4_t words) {
-    return veorq_s8(vreinterpretq_s8_s32(words), vdupq_n_s8(kLowered ? -128 : 0));
-  };
-  Ints total{};
-  for (int half = 0; half < 2; half++) {
-    const int8x16_t bytes = vld1q_s8(block.bytes + 16 * half);
-    const Ints* words = &codes[4 * half];
-    auto columns = [&](auto side) {
-      int32x4_t sums = vdupq_n_s32(kLowered ? 128 * vaddlvq_s8(bytes) : 0);
-      sums = add_dot<0>(sums, as_signed(words[0].*side), bytes);
-      sums = add_dot<1>(sums, as_signed(words[1].*side), bytes);
-      sums = add_dot<2>(sums, as_signed(words[2].*side), bytes);
-      return add_dot<3>(sums, as_signed(words[3].*side), bytes);
-    };
-    total += Ints(columns(&Ints::low), columns(&Ints::high)) * block.multipliers[half];
+struct SignedCodes {
+  static constexpr int kZero = Largest > 127 ? 128 : 0;
+
+  static int8x16_t lowered(int32x4_t words) {
+    const int8x16_t codes = vreinterpretq_s8_s32(words);
+    return kZero ? veorq_s8(codes, vdupq_n_s8(-128)) : codes;
   }
-  return total;
-}
+
+  void end_block() {}
+};
+
+template <int Largest, int Rows>
+class Dot : public SignedCodes<Largest> {
+ public:
+  static constexpr int kRows = 1;
+
+  void add(Ints first, Ints second, const int8_t* const* rows, int64_t at) {
+    const int8x8_t eight = vld1_s8(*rows + at);
+    sums_.low = add<1>(add<0>(sums_.low, first.low, eight), second.low, eight);
+    sums_.high = add<1>(add<0>(sums_.high, first.high, eight), second.high, eight);
+  }
+
+  Ints total(int) const { return sums_; }
+
+ private:
+  template <int Word>
+  static int32x4_t add(int32x4_t sums, int32x4_t words, int8x8_t eight) {
+    const int8x16_t codes = Dot::lowered(words);
+#ifdef __ARM_FEATURE_DOTPROD
+    return vdotq_lane_s32(sums, codes, eight, Word);
+#else
+    int8x16_t four = vreinterpretq_s8_s32(vdupq_lane_s32(vreinterpret_s32_s8(eight), Word));
+    int16x8_t low = vmull_s8(vget_low_s8(codes), vget_low_s8(four));
+    // No activation is -128, so a pair of products fits in 16 bits.
+    return vpadalq_s16(sums, vpaddq_s16(low, vmull_high_s8(codes, four)));
+#endif
+  }
+
+  Ints sums_{};
+};
+
+#ifdef __ARM_FEATURE_MATMUL_INT8
+// One instruction multiplies two rows by two columns, eight deep.
+template <int Largest, int Rows>
+  requires(Rows % 2 == 0)
+class Dot<Largest, Rows> : public SignedCodes<Largest> {
+ public:
+  static constexpr int kRows = 2;
+
+  void add(Ints first, Ints second, const int8_t* const* rows, int64_t at) {
+    const int8x16_t both = vcombine_s8(vld1_s8(rows[0] + at), vld1_s8(rows[1] + at));
+    const int32x4_t columns[] = {
+        vzip1q_s32(first.low, second.low), vzip2q_s32(first.low, second.low),
+        vzip1q_s32(first.high, second.high), vzip2q_s32(first.high, second.high)};
+    for (int i = 0; i < 4; i++)
+      squares_[i] = vmmlaq_s32(squares_[i], both, Dot::lowered(columns[i]));
+  }
+
+  Ints total(int row) const {
+    auto half = [&](int i) { return row ? vget_high_s32(squares_[i]) : vget_low_s32(squares_[i]); };
+    return {vcombine_s32(half(0), half(1)), vcombine_s32(half(2), half(3))};
+  }
+
+ private:
+  int32x4_t squares_[4]{};
+};
+#endif
 
 }  // namespace exo::simd

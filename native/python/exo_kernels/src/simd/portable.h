@@ -1,6 +1,7 @@
 // The SIMD layer in plain C++, for any processor. It is also the layer's specification.
 #pragma once
 
+#include <algorithm>
 #include <bit>
 
 #include "simd/types.h"
@@ -62,29 +63,21 @@ inline void store(Float16* to, Floats v) {
   for (int i = 0; i < kLanes; i++) to[i].bits = half[i];
 }
 
+// Each lane is within a byte's range.
+inline void store(int8_t* to, Ints v) {
+  for (int i = 0; i < kLanes; i++) to[i] = v[i];
+}
+
+// It may or may not notice NaN.
+inline float max(Floats v) { return std::max({v[0], v[1], v[2], v[3], v[4], v[5], v[6], v[7]}); }
+
 inline float sum(Floats v) {
   return ((v[0] + v[1]) + (v[2] + v[3])) + ((v[4] + v[5]) + (v[6] + v[7]));
 }
 
+// Lane i is the sum of vector i, in an order that is the same for every i.
 inline Floats sum_each(const PerLane<Floats>& v) {
   return each_lane<Floats>([&](int i) { return sum(v[i]); });
-}
-
-inline PerLane<Floats> transpose(const PerLane<Floats>& rows) {
-  PerLane<Floats> columns;
-  for (int j = 0; j < kLanes; j++)
-    columns[j] = each_lane<Floats>([&](int i) { return rows[i][j]; });
-  return columns;
-}
-
-// Reads `Count` words of each row, from byte `offset` on. Lane i of vector j is word j of row i.
-template <int Count>
-std::array<Ints, 4> load_transposed(const Rows& rows, int64_t offset) {
-  std::array<Ints, 4> words{};
-  for (int j = 0; j < Count; j++) {
-    words[j] = each_lane<Ints>([&](int i) { return load_word(rows[i] + offset + 4 * j); });
-  }
-  return words;
 }
 
 // Replaces each byte, which is below 16, with that entry of `table`.
@@ -94,18 +87,33 @@ inline Ints look_up(const ByteTable& table, Ints indices) {
   return std::bit_cast<Ints>(bytes);
 }
 
-constexpr int half_of(int byte) { return byte / (kBlockSize / 2); }
+// How many rows of an integer product the registers hold sums for.
+constexpr int kTileRows = 4;
 
-// The dot product of each lane's codes, none above `Largest`, with the same block.
-template <int Largest>
-Ints dot(const Codes& codes, const Block& block) {
-  Floats halves[2]{};  // Exact, and more processors multiply vectors of floats than of integers.
-  for (int i = 0; i < kBlockSize; i++) {
-    halves[half_of(i)] += to_floats((codes[i / 4] >> (i % 4 * 8)) & 0xff) * float(block.bytes[i]);
+// The exact dot products of `kRows` rows of activations with a column of codes in each lane, for
+// a tile of `Rows` rows. No code is above `Largest`, and each counts as itself less `kZero`.
+template <int Largest, int Rows>
+class Dot {
+ public:
+  static constexpr int kRows = 1;
+  static constexpr int kZero = 0;
+
+  // Eight codes, a byte each, meet the eight activations from `at` on.
+  void add(Ints first, Ints second, const int8_t* const* rows, int64_t at) {
+    for (int i = 0; i < 8; i++) {
+      sums_ += to_floats(((i < 4 ? first : second) >> (i % 4 * 8)) & 0xff) * float((*rows)[at + i]);
+    }
   }
-  return each_lane<Ints>([&](int i) {
-    return int(halves[0][i]) * block.multipliers[0] + int(halves[1][i]) * block.multipliers[1];
-  });
-}
+
+  // Follows every 32 codes.
+  void end_block() {}
+
+  Ints total(int) const {
+    return each_lane<Ints>([&](int i) { return int(sums_[i]); });
+  }
+
+ private:
+  Floats sums_{};  // Exact for a group, and more processors multiply floats than integers.
+};
 
 }  // namespace exo::simd

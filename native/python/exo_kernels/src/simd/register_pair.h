@@ -32,6 +32,7 @@ struct RegisterPair {
   EXO_LANEWISE(RegisterPair, /)
   EXO_LANEWISE(RegisterPair, &)
   EXO_LANEWISE(RegisterPair, |)
+  EXO_LANEWISE(RegisterPair, ^)
   EXO_LANEWISE(RegisterPair, <<)
   EXO_LANEWISE(RegisterPair, >>)
   EXO_LANEWISE(RegisterPair<int32_t>, <)

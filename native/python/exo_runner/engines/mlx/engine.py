@@ -1,5 +1,6 @@
 """One rank's share of a language model, behind the interface that every engine has."""
 
+import functools
 import itertools
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -7,6 +8,7 @@ from typing import Any
 
 import mlx.core as mx
 import numpy as np
+from msgspec.structs import replace
 
 from exo_runner.protocol.engine import Capabilities, Samples
 from exo_runner.protocol.heartbeat import Progress
@@ -18,7 +20,8 @@ from exo_runner.protocol.sampling import SamplingParams
 from . import heap, sampler, tensors, warmup
 from .caches import Caches
 from .kv_transfer.connector import Connector
-from .model import Model
+from .model import Cache, Model, inlet_of
+from .replay import Replayer
 from .vision.injection import with_images
 
 
@@ -29,7 +32,9 @@ class Engine:
         self.config = config
         self._model = model
         self._progress = progress
+        self.replayer = Replayer(model, progress)
         self._rank = start.rank
+        self._is_tensor = start.tensor
         self._is_stage = len(start.shards) > 1 and not start.tensor
         self._is_last = start.rank == len(start.shards) - 1
         self._transfer: mx.Dtype = getattr(mx, start.transfer or "float32")
@@ -44,9 +49,18 @@ class Engine:
         with self._model.reporting_lost_peers():
             has_head = self._rank == 0 or not self._is_stage
             found = warmup.warm_up(self._model, self._progress, has_head=has_head)
+            # The ranks of a tensor split run the same passes, whichever of them replay.
+            if self.replayer.enabled or self._is_tensor:
+                warmup.check_replay(self._model, self.replayer, found, has_head=has_head)
+        if self.replayer.enabled:  # It pads what has to be, one layer at a time.
+            found = replace(found, padded=False)
         self.caches = Caches(self._model.new_cache, padded=found.padded)
         self.connector = Connector(self._model, self.caches, self._progress)
         return found
+
+    @property
+    def kernel_seconds(self) -> float:
+        return self.replayer.kernel_seconds
 
     def apply(self, operations: list[Operation]) -> list[Reply]:
         replies: list[Reply] = []
@@ -69,8 +83,11 @@ class Engine:
     def sample(self, params: list[SamplingParams], step: Step) -> Callable[[], Samples]:
         logits, self._logits = self._logits, None
         if step.hidden:
-            hidden = tensors.array_of(step.hidden).astype(self._dtype)
-            logits = self._model.head(hidden, step.samples)
+            inputs = [tensors.array_of(step.hidden).astype(self._dtype)]
+            head = functools.partial(self._head, step.samples)
+            (logits,) = self.replayer.run(("head", step.samples), head, inputs, []) or head(
+                inputs, []
+            )
         assert logits is not None
         tokens, scores = sampler.sample(logits.flatten(0, 1), params)
         self._sampled, self._sampled_for = tokens, step.sequences
@@ -89,26 +106,45 @@ class Engine:
         heap.release()
 
     def _forward(self, step: Step) -> Tensor | None:
-        model, cache, received = self._model, self.caches.select(step.sequences), step.hidden
-        inlet = (lambda like: tensors.array_of(received).astype(like.dtype)) if received else None
+        cache = self.caches.select(step.sequences)
+        inputs = [self._tokens(step), *([tensors.array_of(step.hidden)] if step.hidden else [])]
+        build = functools.partial(self._layers, step.samples)
         has_images = step.overlay or step.shifts
-        with with_images(model, step.overlay, step.shifts) if has_images else nullcontext():
-            result = model.forward(self._tokens(step), cache, inlet)
-        self._dtype = result.dtype
+        outputs = None if has_images else self.replayer.run(step.samples, build, inputs, cache)
+        if outputs is None:
+            with (
+                with_images(self._model, step.overlay, step.shifts) if has_images else nullcontext()
+            ):
+                outputs = build(inputs, cache)
+            self._start_computing(step, outputs, cache)
+        if self._is_stage:
+            return tensors.export(outputs[0], self._sampled) if outputs else None
+        if outputs:
+            (self._logits,) = outputs
+        return None
 
+    def _layers(self, samples: int, inputs: list[mx.array], cache: Cache) -> list[mx.array]:
+        """The logits, or what the next stage needs, or nothing."""
+        result = self._model.forward(inputs[0], cache, inlet_of(inputs[1:]))
+        self._dtype = result.dtype
+        if not self._is_stage:
+            return [self._model.head(result, samples)] if samples else []
+        if self._is_last:
+            return [result[:, -samples:].astype(self._transfer)] if samples else []
+        return [result.astype(self._transfer)]
+
+    def _head(self, samples: int, inputs: list[mx.array], _: Cache) -> list[mx.array]:
+        return [self._model.head(inputs[0], samples)]
+
+    def _start_computing(self, step: Step, outputs: list[mx.array], cache: Cache) -> None:
         if not step.samples:
             warmup.fill_by_layer(cache, self._progress)
-            has_next = self._is_stage and not self._is_last
-            return tensors.export(result.astype(self._transfer)) if has_next else None
+            return
         # Some of a cache's state feeds no result, and its graph would grow with every step.
         states = [layer.state for layer in cache]
-        if self._is_stage:
-            result = result[:, -step.samples :] if self._is_last else result
-            return tensors.export(result.astype(self._transfer), states, self._sampled)
-        self._logits = model.head(result, step.samples)
-        # Sampling will wait for it, unless another rank samples or the layers are being timed.
-        (mx.eval if self._rank or step.traced else mx.async_eval)(self._logits, states)
-        return None
+        # Sampling or export will wait, unless another rank samples or the layers are being timed.
+        waits = (self._rank or step.traced) and not self._is_stage
+        (mx.eval if waits else mx.async_eval)(outputs, states)
 
     def _tokens(self, step: Step) -> mx.array:
         tokens = mx.array(step.tokens)

@@ -57,6 +57,9 @@ class Group(ABC):
         self.rank, self.size = rank, size
         self._transfer = transfer
         self._latest: mx.array | None = None
+        self._deferred: list[mx.array] | None = None
+        # Whether a collective is a part of the graph that the CPU kernels can replay.
+        self.lazy = False
 
     def sum(self, part: mx.array, transfer: mx.Dtype | None = None) -> mx.array:
         return self._sum(part.astype(transfer or self._transfer)).astype(part.dtype)
@@ -65,6 +68,15 @@ class Group(ABC):
         """Every rank's part, joined along the last axis."""
         parts = self._gather(part.astype(self._transfer))
         return mx.moveaxis(parts, 0, -2).flatten(-2).astype(part.dtype)
+
+    @contextlib.contextmanager
+    def deferring(self) -> Iterator[list[mx.array]]:
+        """Collects the last collective of each pass, in place of starting it."""
+        self._latest, self._deferred = None, []
+        try:
+            yield self._deferred
+        finally:
+            self._latest = self._deferred = None
 
     @abstractmethod
     def end_pass(self) -> None:
@@ -96,11 +108,13 @@ class ChannelGroup(Group):
         self._all_gather = self._guarded(collectives.all_gather)
         self._shift = self._guarded(collectives.shift)
         self._progress = progress
-        self._lazy = lazy
+        self.lazy = lazy
         self._error: Exception | None = None
 
     def end_pass(self) -> None:
-        if self._latest is not None:
+        if self._latest is not None and self._deferred is not None:
+            self._deferred.append(self._latest)
+        elif self._latest is not None:
             # Ranks that are not lazy have already run every collective, and wait for ours.
             mx.async_eval(self._latest)  # type: ignore[no-untyped-call]
         self._latest = None
@@ -126,7 +140,7 @@ class ChannelGroup(Group):
     def _run(
         self, exchange: _Exchange, sent: mx.array, shape: tuple[int, ...], *, summed: bool = False
     ) -> mx.array:
-        if self._lazy:
+        if self.lazy:
             after = self._latest
             self._latest = exo_kernels.host_call(sent, shape, exchange, after=after, summed=summed)
             return self._latest

@@ -13,7 +13,7 @@ from typing import Any
 import mlx.core as mx
 from mlx_lm.models.cache import BatchKVCache, CacheList, KVCache
 
-from . import device
+from exo_kernels import native
 
 GROUP = 32
 PLAIN_BITS = 16
@@ -22,6 +22,9 @@ _FLOAT16_MAX = 65504.0
 
 def encode(x: mx.array, bits: int) -> mx.array:
     """Turns [..., width] into rows of [..., width / 32 * (bits + 1)] words."""
+    if native.kernels:
+        rows: mx.array = native.kernels.encode_kv(x.astype(mx.float32), bits)
+        return rows
     # A bfloat16 outlier would make its group's bias infinite.
     bounded = mx.clip(x.astype(mx.float32), -_FLOAT16_MAX, _FLOAT16_MAX)
     codes, scales, biases = mx.quantize(bounded, GROUP, bits)
@@ -31,10 +34,13 @@ def encode(x: mx.array, bits: int) -> mx.array:
 
 def decode(rows: mx.array, bits: int, dtype: mx.Dtype) -> mx.array:
     """The CPU kernels get float16 whatever the `dtype`, as they do from a plain cache."""
+    if native.kernels:
+        wide: mx.array = native.kernels.decode_kv(rows, bits)
+        return wide
     code_words = rows.shape[-1] // (bits + 1) * bits
     halves = rows[..., code_words:].view(mx.float16).astype(mx.float32)
     x = mx.dequantize(rows[..., :code_words], halves[..., ::2], halves[..., 1::2], GROUP, bits)
-    return x.astype(mx.float16 if device.has_kernels() else dtype)
+    return x.astype(dtype)
 
 
 def quantized(cache: Any, bits: int) -> Any:  # noqa: ANN401

@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-import mlx.core as mx
 from mlx_lm.utils import _get_classes, load_model
 
 from exo_runner.protocol.heartbeat import Progress
@@ -31,7 +30,8 @@ def load(start: Start, progress: Progress, group: Group | None = None) -> tuple[
         module, config = load_model(
             folder, lazy=True, get_model_classes=classes_of, trust_remote_code=False
         )
-    device.adapt(module)
+    if not group:  # A tensor split first cuts the weights, as MLX lays them out.
+        device.adapt(module)
     model: Model
     if group:
         model = TensorShard(module, group)
@@ -44,9 +44,6 @@ def load(start: Start, progress: Progress, group: Group | None = None) -> tuple[
 
     for layer in model.layers:
         model.load_layer(layer)
-        if group:
-            device.adapt(layer)  # Cutting has moved its weights out of aligned memory.
-            mx.eval(layer.parameters())
         progress.layers_loaded += 1
         progress.advance()
     if start.rank == 0 or group:

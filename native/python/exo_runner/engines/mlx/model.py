@@ -13,6 +13,8 @@ from typing import Any
 import mlx.core as mx
 from mlx_lm.models.cache import make_prompt_cache
 
+import exo_kernels
+
 from .kv_quantization import PLAIN_BITS, quantized
 
 # mlx-lm's models, layers and caches share conventions, but no base class.
@@ -52,11 +54,11 @@ class Model:
         return [block for layer in self.layers for block in layer.modules() if "rope" in block]
 
     def load_layer(self, layer: Module) -> None:
-        mx.eval(layer.parameters())
+        exo_kernels.load(layer)
 
     def load_edges(self) -> None:
         """Read the weights that belong to no layer: the embedding and the head."""
-        mx.eval(self._model.parameters())
+        exo_kernels.load(self._model)
 
     def new_cache(self) -> Cache:
         return [quantized(layer, self.kv_bits) for layer in make_prompt_cache(self._model)]
@@ -73,6 +75,15 @@ class Model:
     def reporting_lost_peers(self) -> contextlib.AbstractContextManager[None]:
         """A context for any evaluation of this model's arrays."""
         return contextlib.nullcontext()
+
+    @property
+    def is_lazy(self) -> bool:
+        """Whether a pass can be built without computing any of it."""
+        return True
+
+    def deferring(self) -> contextlib.AbstractContextManager[list[mx.array]]:
+        """Collects what the passes within it have to compute, though no result needs it."""
+        return contextlib.nullcontext([])
 
 
 class _LastLayerBuiltError(Exception):
@@ -188,6 +199,11 @@ class _StandIn:
 
     def __call__(self, hidden: mx.array, *args: object, **kwargs: object) -> object:
         return self._owner._visit(self._index, hidden, args, kwargs)
+
+
+def inlet_of(received: list[mx.array]) -> Inlet | None:
+    """For the hidden state that a stage has received, if any."""
+    return (lambda like: received[0].astype(like.dtype)) if received else None
 
 
 def hidden_of(result: Any) -> mx.array:  # noqa: ANN401

@@ -25,30 +25,30 @@ class _ByRow:
 
 
 class Rows:
-    __slots__ = ("_caches",)
+    __slots__ = ("caches",)
 
     def __init__(self, caches: list[Any]) -> None:
-        self._caches = caches
+        self.caches = caches
 
     @property
     def offset(self) -> mx.array:
-        return mx.array([cache.offset for cache in self._caches])
+        return mx.array([cache.offset for cache in self.caches])
 
     @property
     def state(self) -> list[object]:
-        return [cache.state for cache in self._caches]
+        return [cache.state for cache in self.caches]
 
     def make_mask(self, *args: object, **kwargs: object) -> _ByRow:
-        return _ByRow([cache.make_mask(*args, **kwargs) for cache in self._caches])
+        return _ByRow([cache.make_mask(*args, **kwargs) for cache in self.caches])
 
     def update_and_fetch(self, keys: mx.array, values: mx.array) -> tuple[_ByRow, _ByRow]:
-        count = len(self._caches)
-        rows = zip(self._caches, mx.split(keys, count), mx.split(values, count), strict=True)
+        count = len(self.caches)
+        rows = zip(self.caches, mx.split(keys, count), mx.split(values, count), strict=True)
         fetched = [cache.update_and_fetch(key, value) for cache, key, value in rows]
         return _ByRow([key for key, _ in fetched]), _ByRow([value for _, value in fetched])
 
     def extract(self, row: int) -> object:
-        return self._caches[row]
+        return self.caches[row]
 
 
 def _attend_by_row(

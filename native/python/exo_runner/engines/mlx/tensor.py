@@ -11,6 +11,9 @@ from collections.abc import Callable
 import mlx.core as mx
 from mlx.nn.layers.base import Module as Base
 
+import exo_kernels
+
+from . import device
 from .cutting import Portion, arrays_of, cut
 from .groups import Group
 from .model import Cache, Inlet, Model, Module, hidden_of, with_hidden
@@ -33,10 +36,12 @@ class TensorShard(Model):
                     layer[name] = _Summed(block, self._group)
                 if spanning:
                     _spread_norms(block, self._group)
+        device.adapt(layer)
         super().load_layer(layer)
         mx.clear_cache()
 
     def load_edges(self) -> None:
+        device.adapt(self._model)
         super().load_edges()
         modules = dict(self._model.named_modules())
         if name := next((name for name in modules if name.endswith("lm_head")), None):
@@ -60,6 +65,13 @@ class TensorShard(Model):
 
     def reporting_lost_peers(self) -> contextlib.AbstractContextManager[None]:
         return self._group.reporting_lost_peers()
+
+    @property
+    def is_lazy(self) -> bool:
+        return self._group.lazy
+
+    def deferring(self) -> contextlib.AbstractContextManager[list[mx.array]]:
+        return self._group.deferring()
 
 
 class _Summed(Base):
@@ -116,7 +128,9 @@ def _head(whole: Module, group: Group, *, tied: bool) -> Callable[[mx.array], mx
     for name in arrays_of(whole):
         rows = whole[name][group.rank * run : (group.rank + 1) * run]
         part[name] = rows if tied else mx.contiguous(rows)  # An embedding stays whole anyway.
-    mx.eval(part.parameters())
+    if not tied or "scales" in part:  # Packing shares whole panels, where aligning would copy.
+        device.adapt(part)
+    exo_kernels.load(part)
     project = part.as_linear if tied else part
 
     def logits(hidden: mx.array) -> mx.array:

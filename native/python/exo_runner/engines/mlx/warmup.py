@@ -12,6 +12,10 @@ from exo_runner.protocol.heartbeat import Progress
 from . import parts
 from .caches import Caches
 from .model import Cache, Model
+from .replay import Replayer
+
+# Rounding, and an expert that it tips, change a result by much less than a wrong mask does.
+_REPLAY_TOLERANCE = 0.1
 
 
 def fill_by_layer(cache: Cache, progress: Progress) -> None:
@@ -75,6 +79,34 @@ def warm_up(model: Model, progress: Progress, *, has_head: bool) -> Capabilities
         footprint=_footprint(cache),
         capacity=_capacity(),
     )
+
+
+def check_replay(model: Model, replayer: Replayer, found: Capabilities, *, has_head: bool) -> None:
+    """Turns replay off unless it equals the plain path, since most families have no test here."""
+
+    def varied(like: mx.array) -> mx.array:
+        return mx.sin(mx.arange(like.size)).reshape(like.shape).astype(like.dtype)
+
+    def build(inputs: list[mx.array], cache: Cache) -> list[mx.array]:
+        return [model.forward(inputs[0], cache, None if has_head else varied)]
+
+    plain, again = (Caches(model.new_cache, padded=found.padded) for _ in range(2))
+    replayed = Caches(model.new_cache, padded=False)
+    later = {0: [4], 1: [5]} if found.can_batch else {0: [4]}
+    agrees = True
+    for rows in ({0: [1, 2, 3]}, later):
+        sequences, inputs = list(rows), [mx.array(list(rows.values()))]
+        (want,) = build(inputs, plain.select(sequences))
+        mx.eval(want)
+        if got := replayer.run("check", build, inputs, replayed.select(sequences)):
+            agrees &= bool(
+                mx.linalg.norm(got[0] - want) <= _REPLAY_TOLERANCE * mx.linalg.norm(want)
+            )
+        else:  # Other ranks need its part of their sums.
+            mx.eval(build(inputs, again.select(sequences)))
+    if not agrees:
+        replayer.disable("its replay gives another result")
+    replayer.programs.clear()
 
 
 def _footprint(cache: Cache) -> Footprint:

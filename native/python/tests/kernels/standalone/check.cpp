@@ -90,14 +90,18 @@ void expect(const std::string& name, const Tensor& got, double tolerance, auto w
   std::printf("%s: off by %g, of %g\n", name.c_str(), worst, largest);
 }
 
-constexpr int kColumns = 13;
+// Whole panels and tiles, and a part of each.
+constexpr int kColumns = 45, kRows = 23;
 
 // `weight_at` gives an element of the matrix that `multiply` multiplies by.
 void check_product(const std::string& name, int depth, double tolerance, auto multiply,
                    auto weight_at) {
   std::vector<double> weights(kColumns * depth);
   for (size_t i = 0; i < weights.size(); i++) weights[i] = weight_at(i);
-  const Tensor x = random(Type::kFloat32, {7, depth}), out = zeros(Type::kFloat32, {7, kColumns});
+  const Tensor x = random(Type::kFloat32, {kRows, depth});
+  const Tensor out = zeros(Type::kFloat32, {kRows, kColumns});
+  // Some builds round to bfloat16.
+  for (int64_t i = 0; i < size(x); i++) x.at<uint32_t>()[i] &= 0xffff0000;
   // Rounding leaves the first row as it is, so that a wrong code cannot hide in the tolerance.
   for (int k = 0; k < depth; k++) x.at<float>()[k] = std::copysign(1.0f, x.at<float>()[k]);
   auto want = [&](int64_t i) {
@@ -121,18 +125,30 @@ void check_product(const std::string& name, int depth, double tolerance, auto mu
 void check_dense(Type type) {
   const Tensor weight = random(type, {kColumns, 77});
   check_product(
-      "dense", 77, kExact, [&](auto& x, auto& out) { dense_matmul(x, weight, nullptr, out); },
+      "dense", 77, kExact, [&](auto& x, auto& out) { dense_matmul(x, weight, nullptr, out).run(); },
       [&](int64_t i) { return element(weight, i); });
+}
+
+void multiply_packed(const Tensor& x, const std::vector<Tensor>& parts, int bits, int group_size,
+                     const Tensor& out) {
+  const Quantization scheme = {kColumns, x.width(), bits, group_size, parts[1].type};
+  const Tensor packed =
+      zeros(Type::kUint32, {int(divide_up(kColumns, panel_columns())), panel_words(scheme)});
+  const Tensor rounded = zeros(Type::kUint32, {x.height(), rounded_words(x.width(), group_size)});
+  pack(parts, scheme, packed).run();
+  kernels::round(x, group_size, rounded).run();
+  integer_matmul(rounded, packed, scheme, nullptr, out).run();
 }
 
 void check_affine(Type type, int bits, int group_size, int groups) {
   const int depth = groups * group_size;
   const Tensor codes = random(Type::kUint32, {kColumns, depth * bits / 32});
   const Tensor scales = random(type, {kColumns, groups}), biases = random(type, {kColumns, groups});
-  const QuantizedWeight weight = {codes, scales, &biases, bits, group_size};
   check_product(
       "affine, " + std::to_string(bits) + " bits", depth, kRounded,
-      [&](auto& x, auto& out) { integer_matmul(x, weight, nullptr, out); },
+      [&](auto& x, auto& out) {
+        multiply_packed(x, {codes, scales, biases}, bits, group_size, out);
+      },
       [&](int64_t i) {
         return element(scales, i / group_size) * code_at(codes, i, bits) +
                element(biases, i / group_size);
@@ -144,11 +160,12 @@ void check_small_floats(const std::string& mode, int bits, int group_size) {
   const bool exponents = mode != "nvfp4", integers = mode == "mxfp4";
   const Tensor codes = random(Type::kUint32, {kColumns, kDepth * bits / 32});
   const Tensor scales = random(Type::kUint8, {kColumns, kDepth / group_size}, exponents ? 126 : 54);
-  const QuantizedWeight weight = {codes, scales, nullptr, bits, group_size};
-  const auto multiply = integers ? integer_matmul : minifloat_matmul;
   check_product(
       mode, kDepth, integers ? kRounded : kExact,
-      [&](auto& x, auto& out) { multiply(x, weight, nullptr, out); },
+      [&](auto& x, auto& out) {
+        if (integers) return multiply_packed(x, {codes, scales}, bits, group_size, out);
+        minifloat_matmul(x, codes, scales, bits, nullptr, out).run();
+      },
       [&](int64_t i) {
         const int scale = scales.at<uint8_t>()[i / group_size];
         return small_float(code_at(codes, i, bits), bits / 2, bits / 2 - 1) *
@@ -156,35 +173,41 @@ void check_small_floats(const std::string& mode, int bits, int group_size) {
       });
 }
 
-void check_attention(Type type) {
-  constexpr int kQueries = 7, kKeys = 75, kWidth = 72;
-  const Tensor queries = random(Type::kFloat32, {1, 1, kQueries, kWidth});
-  const Tensor keys = random(type, {1, 1, kKeys, kWidth}), values = random(type, keys.shape);
+void attend(const Tensor& queries, const Tensor& keys, const Tensor& values, const Tensor& sink,
+            const Tensor& out) {
+  const Heads key_heads[] = {Heads::of(keys, 0)}, value_heads[] = {Heads::of(values, 0)};
+  attention({queries, key_heads, value_heads, nullptr, &sink, true, 0, 0.5f}, out);
+}
+
+void check_attention(Type type, int width) {
+  constexpr int kQueries = 7, kKeys = 275;
+  const Tensor queries = random(Type::kFloat32, {1, 1, kQueries, width});
+  const Tensor keys = random(type, {1, 1, kKeys, width}), values = random(type, keys.shape);
   const Tensor sink = random(Type::kFloat32, {1});
-  const Tensor out = zeros(Type::kFloat32, {1, kQueries, 1, kWidth});
-  attention({queries, keys, values, nullptr, &sink, true, 0.5f}, out);
+  const Tensor out = zeros(Type::kFloat32, {1, kQueries, 1, width});
+  attend(queries, keys, values, sink, out);
   expect("attention", out, kExact, [&](int64_t i) {
-    const int query = i / kWidth;
+    const int query = i / width;
     double sum = 0, total = std::exp(element(sink, 0));
     for (int key = 0; key <= kKeys - kQueries + query; key++) {
       double score = 0;
-      for (int d = 0; d < kWidth; d++) {
-        score += element(queries, query * kWidth + d) * element(keys, key * kWidth + d);
+      for (int d = 0; d < width; d++) {
+        score += element(queries, query * width + d) * element(keys, key * width + d);
       }
-      sum += std::exp(0.5 * score) * element(values, key * kWidth + i % kWidth);
+      sum += std::exp(0.5 * score) * element(values, key * width + i % width);
       total += std::exp(0.5 * score);
     }
     return sum / total;
   });
 
-  const Tensor second = zeros(Type::kFloat32, {1, 1, 1, kWidth}),
+  const Tensor second = zeros(Type::kFloat32, {1, 1, 1, width}),
                alone = zeros(second.type, second.shape);
-  std::copy_n(queries.row<float>(1), kWidth, second.at<float>());
+  std::copy_n(queries.row<float>(1), width, second.at<float>());
   Tensor seen_keys = keys, seen_values = values;
   seen_keys.shape[2] = seen_values.shape[2] = kKeys - kQueries + 2;
-  attention({second, seen_keys, seen_values, nullptr, &sink, true, 0.5f}, alone);
+  attend(second, seen_keys, seen_values, sink, alone);
   expect("attention, alone and in a chunk", alone, 0,
-         [&](int64_t i) { return element(out, kWidth + i); });
+         [&](int64_t i) { return element(out, width + i); });
 }
 
 void check_row_operations() {
@@ -192,18 +215,28 @@ void check_row_operations() {
   const Tensor x = random(Type::kFloat32, {kWidth}), y = random(x.type, x.shape);
   const Tensor out = zeros(x.type, x.shape), halves = zeros(Type::kFloat16, x.shape);
 
-  swiglu(x, y, out);
+  const Tensor both[] = {x, y};
+  find_elementwise("Swiglu")(both, out).run();
   expect("swiglu", out, kExact,
          [&](int64_t i) { return element(x, i) / (1 + std::exp(-element(x, i))) * element(y, i); });
 
   double squares = 0;
   for (int i = 0; i < kWidth; i++) squares += element(x, i) * element(x, i);
-  rms_norm(x, &y, 0, out);
+  rms_norm(x, &y, 0, out).run();
   expect("rms_norm", out, kExact,
          [&](int64_t i) { return element(x, i) * element(y, i) / std::sqrt(squares / kWidth); });
 
-  to_float16(x, halves);
+  convert(x, halves).run();
   expect("to_float16", halves, 0x1p-11, [&](int64_t i) { return element(x, i); });
+}
+
+void check_quantized_kv(int bits) {
+  const Tensor x = random(Type::kFloat32, {3, 96}),
+               rows = zeros(Type::kUint32, {3, 3 * (bits + 1)});
+  const Tensor out = zeros(Type::kFloat16, x.shape);
+  encode_kv(x, rows).run();
+  decode_kv(rows, out).run();
+  expect("quantized KV", out, 1.3 / ((1 << bits) - 1), [&](int64_t i) { return element(x, i); });
 }
 
 // The scores rise in pairs, so each filter keeps a run at the end, and may cut a pair.
@@ -230,7 +263,8 @@ int main() {
   set_threads(2);
   for (Type type : kFloatTypes) {
     check_dense(type);
-    check_attention(type);
+    check_attention(type, 64);
+    check_attention(type, 76);
     for (int bits : {1, 2, 3, 4, 5, 6, 8}) {
       check_affine(type, bits, 32, 11);
       check_affine(type, bits, 64, 8);
@@ -241,6 +275,8 @@ int main() {
   check_small_floats("mxfp8", 8, 32);
   check_small_floats("nvfp4", 4, 16);
   check_row_operations();
+  check_quantized_kv(4);
+  check_quantized_kv(8);
   check_sampling();
   std::printf("%d of %d checks passed\n", checks - failures, checks);
   return failures > 0;

@@ -1,4 +1,4 @@
-"""Checks the kernels for processors other than this one. Runs on x86-64 Linux, without MLX."""
+"""Checks the kernels for every instruction set. Runs on x86-64 Linux, without MLX."""
 
 import subprocess
 import sys
@@ -10,18 +10,19 @@ from exo_kernels import build, cpu
 from exo_kernels.toolchain import Compiler
 
 HERE = Path(__file__).parent
-TARGETS = {target.name: target.flags for target in cpu.TARGETS}
+TARGETS = {target.name: target for target in cpu.TARGETS}
+ARM_PROCESSORS = {"neon": "cortex-a53", "neon-dotprod": "neoverse-n1", "neon-i8mm": "max"}
 ARM, NATIVE = Compiler(("aarch64-linux-gnu-g++",)), Compiler(("g++",))
 SOURCES = [HERE / "check.cpp", build.SOURCES / "pool.cpp", *build.SOURCES.glob("kernels/*.cpp")]
 FLAGS = [*build.FLAGS, "-O3", f"-I{build.SOURCES}"]
 
 
 def compile_check(compiler, flags, scratch):
-    """Only the integer product differs between the targets of a compiler, which share the rest."""
+    """Only the products differ between the targets of one width, which share the rest."""
 
     def compile_one(source):
-        compiled = scratch / f"{compiler}-{source.stem}.o"
-        if source.stem in ("integer_matmul", "rounding") or not compiled.exists():
+        compiled = scratch / f"{compiler}-{'-mavx512f' in flags}-{source.stem}.o"
+        if source.stem.endswith("_matmul") or not compiled.exists():
             level = ["-O1"] if source.parent == HERE else []
             compiler.run(*FLAGS, *level, *flags, "-c", source, "-o", compiled)
         return compiled
@@ -39,12 +40,21 @@ def main(scratch):
         if subprocess.run([*emulator, program]).returncode != 0:
             sys.exit(1)
 
-    check("neon", ARM, TARGETS["neon"], "qemu-aarch64", "-cpu", "cortex-a53")
-    check("neon-dotprod", ARM, TARGETS["neon-dotprod"], "qemu-aarch64", "-cpu", "neoverse-n1")
-    software = ["-include", HERE / "software_vnni.h"]
-    check("vnni, in software", NATIVE, [*TARGETS["avx2"], *software])
-    for name in ("avx-vnni", "avx512-vnni"):
-        compile_check(NATIVE, TARGETS[name], scratch)
+    for name, processor in ARM_PROCESSORS.items():
+        check(f"{name}, emulated", ARM, TARGETS[name].flags, "qemu-aarch64", "-cpu", processor)
+    # The oldest first, since what it compiles has to run here. QEMU emulates none of these.
+    here = cpu.supported_targets()
+    for name in ("avx-vnni", "avx512-vnni", "avx512-bf16", "amx"):
+        flags = TARGETS[name].flags
+        if TARGETS[name] in here:
+            check(name, NATIVE, flags)
+            continue
+        if name == "avx-vnni":
+            software = [*cpu.AVX2.flags, "-include", HERE / "software_vnni.h"]
+            check(f"{name}, in software", NATIVE, software)
+        elif name == "amx" and cpu.AVX512_BF16 in here:
+            check(f"{name}, in software", NATIVE, [*flags, "-include", HERE / "software_tiles.h"])
+        compile_check(NATIVE, flags, scratch)
         print(f"{name}: compiles")
 
 

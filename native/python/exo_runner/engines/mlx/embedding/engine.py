@@ -6,6 +6,7 @@ import mlx.core as mx
 import numpy as np
 from mlx_lm.utils import load_config, load_model
 
+import exo_kernels
 from exo_runner.engines.mlx import device, heap
 from exo_runner.engines.mlx.folder import readable
 from exo_runner.engines.mlx.tokenizer import read_tokenizer
@@ -31,7 +32,7 @@ class Engine:
         assert isinstance(encoder, Encoder)
         device.adapt(encoder)
         for layer in encoder.layers:
-            mx.eval(layer.parameters())  # type: ignore[no-untyped-call]
+            exo_kernels.load(layer)
             progress.layers_loaded += 1
             progress.advance()
         self._encoder = encoder

@@ -98,7 +98,7 @@ cross:
         go build -o /dev/null ./cmd/exo && go vet ./... || exit 1; \
     done
 
-# Check the CPU kernels for Arm under QEMU, and those for VNNI in software (x86-64 Linux)
+# Check the CPU kernels of every instruction set, emulating those that are missing (x86-64 Linux)
 [working-directory('native/python')]
 cross-kernels:
     PYTHONPATH=. python3 tests/kernels/standalone/run.py

@@ -2,14 +2,11 @@ package main
 
 import (
 	"encoding/json"
-	"flag"
 	"net/http"
 
 	"exo/chaos/internal/figures"
 	"exo/chaos/internal/rig"
 )
-
-var kernelSpan = flag.String("kernel-span", "kernels", "the `name` of the trace's span that the host row counts as time in kernels")
 
 // measureHost takes both times from the same request, since requests differ by more than the result.
 // It has a node of its own, because tracing would slow the other rows.
@@ -25,9 +22,9 @@ func measureHost(b *bench) {
 		b.get(n, "/v1/traces/"+b.latestTrace(n), &trace)
 
 		steps := e.MaxTokens - 1 // The first token comes from the prefill.
-		inside, found := meanMilliseconds(trace.Traces, *kernelSpan)
+		inside, found := meanMilliseconds(trace.Traces, "decode/kernels")
 		if found < steps || found > e.MaxTokens {
-			b.Fatalf("the trace of %d decode steps has %d spans named %q in decode/compute, and needs one for each", steps, found, *kernelSpan)
+			b.Fatalf("the trace of %d decode steps has %d spans of kernels, and needs one for each", steps, found)
 		}
 		b.record(figures.Figure{Name: name + "time for the client", Unit: "ms"}, whole)
 		b.record(figures.Figure{Name: name + "time in the kernels", Unit: "ms"}, inside)
@@ -36,15 +33,15 @@ func measureHost(b *bench) {
 }
 
 type span struct {
-	Name, Category string
-	DurationUs     float64
+	Category   string
+	DurationUs float64
 }
 
-// meanMilliseconds averages the decode spans of one name.
-func meanMilliseconds(spans []span, name string) (mean float64, count int) {
+// meanMilliseconds averages the spans of one category.
+func meanMilliseconds(spans []span, category string) (mean float64, count int) {
 	var sum float64
 	for _, s := range spans {
-		if s.Name == name && s.Category == "decode/compute" {
+		if s.Category == category {
 			sum, count = sum+s.DurationUs, count+1
 		}
 	}

@@ -11,7 +11,7 @@ import (
 // A decode step reads every weight that it uses once, so its time is mostly those bytes over the
 // memory's bandwidth. The rest is overheads, which docs/internals/placement.md accounts for.
 type overheads struct {
-	// layer is for building and dispatching one layer's graph.
+	// layer is for dispatching one layer's kernels.
 	layer time.Duration
 	// hop is for handing a hidden state to the next stage, and sum for one all-reduce, beside the
 	// time on the network.
@@ -27,7 +27,7 @@ const microsecond = time.Microsecond
 const shortContext = 128
 
 var (
-	cpuOverheads  = overheads{layer: 700 * microsecond, hop: 1500 * microsecond, sum: 250 * microsecond, rowsPerRead: 3}
+	cpuOverheads  = overheads{layer: 50 * microsecond, hop: 1000 * microsecond, sum: 100 * microsecond, rowsPerRead: 3}
 	gpuOverheads  = overheads{layer: 200 * microsecond, hop: 2000 * microsecond, sum: 1800 * microsecond, rowsPerRead: 8}
 	rdmaOverheads = overheads{layer: gpuOverheads.layer, hop: 100 * microsecond, sum: 50 * microsecond, rowsPerRead: gpuOverheads.rowsPerRead}
 

@@ -41,7 +41,7 @@ func TestMeasuredPlacement(t *testing.T) {
 		"unless the fewest are asked for": {Request{Card: model(40, 30), Fewest: true}, measured(mesh(64, 16, 16), lan, 20, 200, 200), "A:40"},
 		"no node more for 4%":             {Request{Card: model(40, 30)}, measured(mesh(64, 16, 16), lan, 100, 105, 105), "A:40"},
 		"no download for 4%":              {Request{Card: model(40, 10)}, changed(measured(mesh(64, 16), lan, 104, 100), func(n *[]Node) { (*n)[1].OnDisk = gib }), "B:40"},
-		"more layers on the faster":       {Request{Card: model(40, 30)}, measured(mesh(24, 24), lan, 100, 400), "A:9 B:31"},
+		"more layers on the faster":       {Request{Card: model(40, 30)}, measured(mesh(24, 24), lan, 100, 400), "A:8 B:32"},
 		"even between near equals":        {Request{Card: model(40, 10), MinNodes: 2}, measured(mesh(24, 24), lan, 102, 100), "A:20 B:20"},
 		"around a slow link":              {Request{Card: model(40, 30)}, farFromB, "A:21 C:19"},
 		"unmeasured counts as slowest":    {Request{Card: model(40, 10)}, measured(mesh(64, 16, 16), lan, 0, 50, 100), "C:40"},

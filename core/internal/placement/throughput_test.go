@@ -87,6 +87,7 @@ func TestTheTotalIsForTheBatchThatTheHardwareAllows(t *testing.T) {
 	}
 	gain := func(plan Plan) float64 { return float64(plan.TokenTime) / float64(plan.BusyTokenTime) }
 	roomy, cramped, slow := measured(mesh(64), 0, 800), measured(mesh(6), 0, 800), measured(mesh(64), 0, 15)
+	roomy[0].Backend, cramped[0].Backend = cluster.Metal, cluster.Metal
 	if gain(place(16, roomy)) < 2*gain(place(16, slow)) || gain(place(16, roomy)) < 1.5*gain(place(16, cramped)) {
 		t.Errorf("batches gain %.1f, %.1f in little memory and %.1f on a slow node", gain(place(16, roomy)), gain(place(16, cramped)), gain(place(16, slow)))
 	}

@@ -73,7 +73,7 @@ class Worker:
         hidden = self.engine.forward(step)
         self.timeline.add(step.traced, "layers", category(step, "compute"), began)
         if step.traced and (inside := round(self.engine.kernel_seconds * 1e6)):
-            self.timeline.add(step.traced, "kernels", category(step, "compute"), now_us() - inside)
+            self.timeline.add(step.traced, "kernels", category(step, "kernels"), now_us() - inside)
         return replace(step, hidden=hidden), now_us() - began, replies
 
     def _pass_on(self, step: Step, arrived_us: int, forward_us: int, replies: list[Reply]) -> Step:

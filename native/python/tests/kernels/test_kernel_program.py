@@ -103,7 +103,7 @@ def test_buffers_are_reused(best_kernels):
     for _ in range(50):
         y = mx.cumsum(y, 0) + 1
     _, size, _, _ = best_kernels.compile([x], [y], [], 64)
-    assert size <= 3 * x.nbytes
+    assert size <= 4 * x.nbytes
 
 
 def test_other_inputs_are_refused(best_kernels):

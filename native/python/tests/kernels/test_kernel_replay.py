@@ -4,6 +4,7 @@ import mlx.core as mx
 import pytest
 import tiny
 from kernel_checks import assert_close, assert_identical, using
+from mlx_lm.models import llama
 from msgspec.structs import replace
 from rig import start_command
 from splits import STEPS, tokens_at
@@ -39,7 +40,7 @@ def engine_for(folder, *, replay=True, cuts=(), rank=0, **options):
 
 def logits_of(engine, sequences, tokens):
     engine.forward(Step(sequences=sequences, tokens=tokens, samples=1))
-    return engine._logits[:, 0]
+    return engine._logits
 
 
 def run_steps(engine):
@@ -92,7 +93,7 @@ def test_a_layer_is_ten_stages(tmp_path):
     engine = engine_for(tiny.write_model(tmp_path, "llama", quantization=QUANTIZED))
     logits_of(engine, [0, 1], [[1], [2]])
     (program,) = engine.replayer.programs.values()
-    assert program.stages <= 10 * tiny.LAYERS + 3
+    assert program.stages <= 10 * tiny.LAYERS + 7
 
 
 @pytest.mark.parametrize("family", ["llama", "granitemoe", "gemma3_text"])
@@ -151,9 +152,33 @@ def test_a_cache_that_a_gpu_filled_is_converted(tmp_path):
     assert_close(logits_of(engine, [1], [[4]]), want, 0.05)
 
 
-def with_extra_logits(monkeypatch, extra):
-    from mlx_lm.models import llama
+def test_latent_attention_stays_guarded_and_survives_the_loss_of_replay(tmp_path):
+    folder = tiny.write_model(tmp_path, "deepseek_v3")
+    engine, plain = engine_for(folder), engine_for(folder, replay=False)
+    assert engine.capabilities.padded
+    for each in (engine, plain):
+        logits_of(each, [0], [[1, 2, 3]])
+        logits_of(each, [0, 1], [[4], [5]])
+    engine.replayer.disable("a capture failed")
+    assert_close(*(logits_of(each, [0, 1], [[6], [7]]) for each in (engine, plain)), 2e-3)
 
+
+@pytest.mark.parametrize("cuts", [[], [3]])
+@pytest.mark.parametrize(("sequences", "length"), [(16, 1), (1, 16)])
+def test_the_arena_holds_few_recurrent_states_at_a_time(tmp_path, cuts, sequences, length):
+    sizes = {"linear_key_head_dim": 256, "linear_value_head_dim": 256, "num_hidden_layers": 16}
+    engine = engine_for(tiny.write_model(tmp_path, "qwen3_5", sizes), cuts=cuts)
+    for _ in range(2):
+        engine.forward(
+            Step(sequences=list(range(sequences)), tokens=[[1] * length] * sequences, samples=1)
+        )
+    state = sequences * 2 * 256 * 256 * 4
+    assert list(engine.replayer.programs.values())[-1].bytes < 7 * state + (6 << 20)
+    engine.release_memory()
+    assert sum(each.bytes for each in engine.replayer.programs.values()) <= 4 << 20
+
+
+def with_extra_logits(monkeypatch, extra):
     stock = llama.Model.__call__
     monkeypatch.setattr(
         llama.Model, "__call__", lambda self, x, cache: stock(self, x, cache) + extra(x, cache)
@@ -176,3 +201,13 @@ def test_a_model_that_cannot_be_captured_takes_the_plain_path(
     got = run_steps(engine_for(folder))
     assert reason in capsys.readouterr().err
     assert_identical(got, run_steps(engine_for(folder, replay=False)))
+
+
+def test_only_latent_attention_is_trusted_with_padded_keys(tmp_path, monkeypatch, capsys):
+    stock = llama.scaled_dot_product_attention
+    monkeypatch.setattr(
+        llama, "scaled_dot_product_attention", lambda q, k, v, **rest: stock(q, k * 1, v, **rest)
+    )
+    engine = engine_for(tiny.write_model(tmp_path))
+    assert not engine.replayer.enabled
+    assert "looks inside its KV cache" in capsys.readouterr().err

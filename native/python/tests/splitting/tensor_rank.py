@@ -48,7 +48,7 @@ def run(start, group):
     mx.eval(logits[1:])
     mx.savez(
         str(folder / f"rank-{start.rank}"),
-        logits=mx.concatenate(logits[1:])[:, 0],
+        logits=mx.concatenate(logits[1:]),
         facts=mx.array([can_batch, len(model.layers) - progress.layers_loaded, held, peak]),
     )
 

@@ -61,8 +61,9 @@ MaybeArray attention(const mx::array& queries, const mx::array& keys, const mx::
   const auto *own_keys = detail_of<Fetched>(inputs[1]), *own_values = detail_of<Fetched>(inputs[2]);
   const auto* causal = given ? detail_of<CausalMask>(*given) : nullptr;
   if (own_keys && own_values && (causal || !given)) {
-    options = {scale, named || causal,   causal ? causal->window : 0,
-               false, own_keys->buffers, own_values->buffers};
+    options.keys = own_keys->buffers;
+    options.values = own_values->buffers;
+    if (causal) options.causal = true, options.window = causal->window;
     inputs = {queries, inputs[1].inputs()[0], inputs[2].inputs()[0]};
   } else if (given) {
     const mx::Shape scores = {queries.shape(0), queries.shape(1), queries.shape(2), keys.shape(2)};

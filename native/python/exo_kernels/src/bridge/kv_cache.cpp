@@ -68,10 +68,8 @@ void KvBuffers::make_writable(mx::array& buffer) const {
   }
   mx::eval(buffer);
   if (is_writable(buffer)) return;
-  mx::array copy(buffer.shape(), buffer.dtype(), nullptr, {});
-  allocate(copy);
+  const mx::array copy = allocated(buffer.shape(), buffer.dtype());
   kernels::copy(borrow(buffer), borrow(copy));
-  copy.set_status(mx::array::available);
   buffer.overwrite_descriptor(copy);
 }
 

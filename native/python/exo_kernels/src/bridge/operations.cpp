@@ -128,6 +128,11 @@ mx::array sample(const mx::array& scores, const std::vector<SamplingRow>& rows) 
     }
     samplings.push_back({min_p, top_k, top_p, temperature, draw});
   }
+  if (scores.is_available() && scores.flags().row_contiguous) {  // As after a replay.
+    const mx::array tokens = allocated({scores.shape(0)}, mx::int32);
+    kernels::sample(borrow(scores), samplings, borrow(tokens));
+    return tokens;
+  }
   auto shape = [](const Arrays& in) { return mx::Shape{in[0].shape(0)}; };
   auto prepare = [=](const Tensors& in, const Tensor& out) {
     return whole([&] { kernels::sample(in[0], samplings, out); });

@@ -28,6 +28,22 @@ std::vector<std::byte> make_contiguous(Tensor& tensor) {
   return copy;
 }
 
+// MLX's own buffers begin 8 bytes past an aligned address, so that every load of a vector from one
+// costs two. Huge pages spare a kernel that streams through memory most of its page walks.
+void allocate(mx::array& output) {
+  constexpr uintptr_t kHugePageBytes = 2 << 20;
+  output.set_data(mx::allocator::malloc(output.nbytes() + kAlignment));
+  const uintptr_t start = reinterpret_cast<uintptr_t>(output.data<std::byte>());
+  if (output.nbytes() >= kHugePageBytes) {
+    const uintptr_t into_page = start % getpagesize();
+    // It is only advice, so a failure does no harm.
+    madvise(reinterpret_cast<void*>(start - into_page), into_page + output.nbytes() + kAlignment,
+            MADV_HUGEPAGE);
+  }
+  const int64_t skipped = -start % kAlignment / output.itemsize();
+  output.copy_shared_buffer(output, output.strides(), output.flags(), output.size(), skipped);
+}
+
 class KernelPrimitive : public mx::UnaryPrimitive {
  public:
   KernelPrimitive(mx::Stream stream, Kernel kernel)
@@ -110,20 +126,11 @@ Tensor borrow(const mx::array& array) {
   return tensor;
 }
 
-// MLX's own buffers begin 8 bytes past an aligned address, so that every load of a vector from one
-// costs two. Huge pages spare a kernel that streams through memory most of its page walks.
-void allocate(mx::array& output) {
-  constexpr uintptr_t kHugePageBytes = 2 << 20;
-  output.set_data(mx::allocator::malloc(output.nbytes() + kAlignment));
-  const uintptr_t start = reinterpret_cast<uintptr_t>(output.data<std::byte>());
-  if (output.nbytes() >= kHugePageBytes) {
-    const uintptr_t into_page = start % getpagesize();
-    // It is only advice, so a failure does no harm.
-    madvise(reinterpret_cast<void*>(start - into_page), into_page + output.nbytes() + kAlignment,
-            MADV_HUGEPAGE);
-  }
-  const int64_t skipped = -start % kAlignment / output.itemsize();
-  output.copy_shared_buffer(output, output.strides(), output.flags(), output.size(), skipped);
+mx::array allocated(mx::Shape shape, mx::Dtype type) {
+  mx::array array(std::move(shape), type, nullptr, {});
+  allocate(array);
+  array.set_status(mx::array::available);
+  return array;
 }
 
 bool is_aligned(const mx::array& array) {

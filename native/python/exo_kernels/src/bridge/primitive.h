@@ -76,8 +76,8 @@ Type type_of(mx::Dtype dtype);
 // Holds no reference to the buffer. A scalar gets one axis.
 Tensor borrow(const mx::array& array);
 
-// Gives `array` memory that begins at a cache line.
-void allocate(mx::array& array);
+// An array for the caller to fill, in memory that begins at a cache line.
+mx::array allocated(mx::Shape shape, mx::Dtype type);
 
 // Whether `array` is computed, contiguous, and in such memory.
 bool is_aligned(const mx::array& array);

@@ -1,6 +1,7 @@
 #include "replay/capture.h"
 
 #include <algorithm>
+#include <map>
 #include <stdexcept>
 #include <unordered_map>
 
@@ -31,27 +32,30 @@ class Walk {
  public:
   Capture result;
 
-  void add_input(const mx::array& input) {
-    result.inputs.push_back(allot(input));
-    views_.emplace(input.id(), result.inputs.back());
+  void add_input(const mx::array& input, const Tensor& port) {
+    auto prepare = [&port](const Tensors&, const Tensor& out) {
+      return whole([&] { kernels::copy(port, out); });
+    };
+    lowered_[input.id()] =
+        defer({"ExoInput", Kind::kOther, fixed(input.shape()), prepare, input.dtype()}, {});
   }
 
   // Depth first, with a stack of its own: a recurrence makes graphs too deep for the thread's.
-  View visit(const mx::array& root) {
+  void visit(const mx::array& root) {
     std::vector<mx::array> pending = {root};
     while (!pending.empty()) {
       const mx::array node = pending.back();
-      const size_t waiting = pending.size();
-      if (!views_.contains(node.id())) {
-        const Arrays needed = needs_of(node);
-        for (auto each = needed.rbegin(); each != needed.rend(); ++each) {
-          if (!views_.contains(each->id())) pending.push_back(*each);
-        }
-        if (pending.size() == waiting) views_.emplace(node.id(), place(node));
+      pending.pop_back();
+      if (views_.contains(node.id())) continue;
+      Arrays missing = needs_of(node);
+      std::erase_if(missing, [&](const mx::array& each) { return views_.contains(each.id()); });
+      if (!missing.empty()) {
+        pending.push_back(node);
+        pending.insert(pending.end(), missing.rbegin(), missing.rend());
+        continue;
       }
-      if (pending.size() == waiting) pending.pop_back();
+      views_.emplace(node.id(), place(node));
     }
-    return views_.at(root.id());
   }
 
  private:
@@ -99,8 +103,7 @@ class Walk {
   View constant(mx::array node) {
     node.eval();
     if (std::ranges::any_of(node.strides(), [](int64_t stride) { return stride < 0; })) {
-      mx::array dense(node.shape(), node.dtype(), nullptr, {});
-      allocate(dense);
+      const mx::array dense = allocated(node.shape(), node.dtype());
       kernels::copy(borrow(node), borrow(dense));
       node = dense;
     }
@@ -157,6 +160,27 @@ class Walk {
   std::unordered_multimap<int, size_t> readers_;  // Instructions with an identity, by first input.
 };
 
+mx::array copied_out(const mx::array& output, const Tensor& port) {
+  auto prepare = [&port](const Tensors& in, const Tensor&) {
+    return whole([&] { kernels::copy(in[0], port); });
+  };
+  return defer({"ExoOutput", Kind::kOther, fixed({1}), prepare, mx::uint8}, {output});
+}
+
+// Moves each instruction from `first` on to just after the last that it depends on.
+void hoist(Capture& step, int first) {
+  std::vector<int> ready(step.buffers.size(), -1);
+  std::multimap<int, Instruction> sorted;
+  for (int index = 0; Instruction& each : step.instructions) {
+    int place = index < first ? index : -1;
+    for (const View& input : each.inputs) place = std::max(place, ready[input.buffer]);
+    for (const View& output : each.outputs) ready[output.buffer] = place;
+    sorted.emplace(place, std::move(each));
+    index++;
+  }
+  for (int index = 0; auto& [place, each] : sorted) step.instructions[index++] = std::move(each);
+}
+
 }  // namespace
 
 mx::array placeholder(mx::Shape shape, mx::Dtype type) {
@@ -164,11 +188,20 @@ mx::array placeholder(mx::Shape shape, mx::Dtype type) {
   return mx::array(std::move(shape), type, primitive, {});
 }
 
-Capture capture(const Arrays& inputs, const Arrays& outputs, const Arrays& effects) {
+Capture capture(const Arrays& inputs, const Arrays& outputs, const Arrays& effects,
+                const Ports& ports) {
   Walk walk;
-  for (const mx::array& input : inputs) walk.add_input(input);
+  for (size_t i = 0; i < inputs.size(); i++) walk.add_input(inputs[i], ports.inputs[i]);
+  Arrays copies;
+  for (size_t i = 0; i < outputs.size(); i++) {
+    if (outputs[i].size() > 0) copies.push_back(copied_out(outputs[i], ports.outputs[i]));
+  }
+  // These put the layers in their order. The other outputs are their states, which would pile up.
   for (const mx::array& effect : effects) walk.visit(effect);
-  for (const mx::array& output : outputs) walk.result.outputs.push_back(walk.visit(output));
+  if (!copies.empty()) walk.visit(copies.back());
+  const int in_order = walk.result.instructions.size();
+  for (const mx::array& copy : copies) walk.visit(copy);
+  hoist(walk.result, in_order);
   return std::move(walk.result);
 }
 

@@ -26,12 +26,17 @@ struct Instruction {
 struct Capture {
   std::vector<Buffer> buffers;
   std::vector<Instruction> instructions;  // In an order in which they can run.
-  std::vector<View> inputs;
-  std::vector<View> outputs;
 };
 
-// `effects` are computed, and first, though nothing reads them. Throws for a graph that a replay
-// cannot run.
-Capture capture(const Arrays& inputs, const Arrays& outputs, const Arrays& effects);
+// The arrays of the step that is running. An input is copied in when it is first needed, and an
+// output out as soon as it is there, so the arena holds one layer's recurrent state at a time.
+struct Ports {
+  Tensors inputs;
+  Tensors outputs;
+};
+
+// `effects` are computed though nothing reads them. Throws for a graph that a replay cannot run.
+Capture capture(const Arrays& inputs, const Arrays& outputs, const Arrays& effects,
+                const Ports& ports);
 
 }  // namespace exo::replay

@@ -157,11 +157,9 @@ Plan plan(const Capture& step, int tokens) {
       for_each_view(stage, views, [&](int buffer) { last_use[buffer] = stage; });
     }
   }
-  for (const View& output : step.outputs) last_use[output.buffer] = plan.stages.size();
 
   Arena arena;
   auto take = [&](int buffer) { plan.offsets[buffer] = arena.take(step.buffers[buffer].bytes); };
-  for (const View& input : step.inputs) take(input.buffer);
   for (size_t stage = 0; stage < plan.stages.size(); stage++) {
     for_each_view(stage, &Instruction::outputs, take);
     for (auto views : {&Instruction::inputs, &Instruction::outputs}) {

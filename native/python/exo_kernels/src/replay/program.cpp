@@ -21,17 +21,11 @@ constexpr auto kProgressInterval = 100ms;
 // MLX's primitives allocate their results when they are queued, long before they run.
 constexpr size_t kMostQueuedBytes = 64 << 20;
 
+constexpr size_t kBytesPerInstruction = 1536;
+
 mx::array arena_of(size_t bytes) {
   constexpr int kRowBytes = 4096;  // An axis has only 31 bits.
-  mx::array arena({int(divide_up(bytes, kRowBytes)), kRowBytes}, mx::uint8, nullptr, {});
-  allocate(arena);
-  return arena;
-}
-
-bool is_empty(const Tensor& tensor) { return tensor.rows() * tensor.width() == 0; }
-
-void copy(const Tensor& from, const Tensor& to) {
-  if (!is_empty(to)) kernels::copy(from, to);
+  return allocated({int(divide_up(bytes, kRowBytes)), kRowBytes}, mx::uint8);
 }
 
 // One Work for `works`, each of which has the same number of indices for every token.
@@ -72,6 +66,17 @@ class Program::Run {
   // Whatever was queued refers to this and to the program.
   ~Run() {
     if (!drained_) mark().wait();
+  }
+
+  // A step of kernels alone has no need to wake the stream's thread, and then to be woken by it.
+  void run_here(const Segment& segment) {
+    for (Clock::time_point last = Clock::now(), reported = last;
+         const auto& stage : segment.stages) {
+      stage();
+      const Clock::time_point now = Clock::now();
+      in_kernels_ += now - std::exchange(last, now);
+      if (now - reported > kProgressInterval) on_progress_(), reported = last = Clock::now();
+    }
   }
 
   void queue(const Segment& segment) {
@@ -123,7 +128,7 @@ class Program::Run {
     mx::scheduler::enqueue(
         stream_, [this, &segment, results = std::move(results), held = std::move(temporaries)] {
           for (size_t i = 0; i < results.size(); i++) {
-            if (results[i].size() > 0) copy(borrow(results[i]), segment.outputs[i]);
+            if (results[i].size() > 0) kernels::copy(borrow(results[i]), segment.outputs[i]);
           }
           finished_++;
         });
@@ -138,11 +143,12 @@ class Program::Run {
 };
 
 Program::Program(const Arrays& inputs, const Arrays& outputs, const Arrays& effects, int tokens)
-    : step_(capture(inputs, outputs, effects)),
+    : inputs_(signatures_of(inputs)),
+      outputs_(signatures_of(outputs)),
+      ports_{Tensors(inputs.size()), Tensors(outputs.size())},
+      step_(capture(inputs, outputs, effects, ports_)),
       plan_(plan(step_, tokens)),
       arena_(arena_of(plan_.bytes)) {
-  for (const View& input : step_.inputs) inputs_.push_back(borrow(array_of(input)));
-  for (const View& output : step_.outputs) outputs_.push_back(borrow(array_of(output)));
   segments_.emplace_back();
   for (const Stage& stage : plan_.stages) {
     const Instruction& first = step_.instructions[stage.instructions[0]];
@@ -157,6 +163,12 @@ Program::Program(const Arrays& inputs, const Arrays& outputs, const Arrays& effe
     for (const View& output : first.outputs) segment.outputs.push_back(borrow(array_of(output)));
     segments_.emplace_back();
   }
+}
+
+std::vector<Program::Signature> Program::signatures_of(const Arrays& arrays) {
+  std::vector<Signature> signatures;
+  for (const mx::array& array : arrays) signatures.emplace_back(array.shape(), array.dtype());
+  return signatures;
 }
 
 mx::array Program::array_of(const View& view) const {
@@ -174,9 +186,10 @@ mx::array Program::array_of(const View& view) const {
 std::function<void()> Program::bind(const Stage& stage, int tokens) {
   std::vector<const Call*> calls;
   for (int index : stage.instructions) {
-    const Instruction& instruction = step_.instructions[index];
+    Instruction& instruction = step_.instructions[index];
     Tensors inputs;
-    for (const View& input : instruction.inputs) inputs.push_back(borrow(array_of(input)));
+    for (const View& input : std::exchange(instruction.inputs, {}))
+      inputs.push_back(borrow(array_of(input)));
     calls.push_back(&calls_.emplace_back(&*instruction.kernel, std::move(inputs),
                                          borrow(array_of(instruction.outputs[0]))));
   }
@@ -192,7 +205,8 @@ std::function<void()> Program::bind(const Stage& stage, int tokens) {
 }
 
 Program::Summary Program::summary() const {
-  Summary summary = {plan_.bytes, plan_.stages.size(), {}};
+  Summary summary = {
+      plan_.bytes + kBytesPerInstruction * step_.instructions.size(), plan_.stages.size(), {}};
   for (const Segment& segment : segments_) {
     if (segment.primitive) summary.left_to_mlx.insert(segment.primitive->primitive->name());
   }
@@ -200,30 +214,27 @@ Program::Summary Program::summary() const {
 }
 
 Program::Result Program::run(const Arrays& inputs, const std::function<void()>& on_progress) {
-  auto fits = [](const mx::array& input, const View& view) {
-    return input.shape() == view.shape && input.dtype() == view.type;
-  };
-  if (!std::ranges::equal(inputs, step_.inputs, fits)) {
+  if (signatures_of(inputs) != inputs_) {
     throw std::invalid_argument("these are not the inputs that the step was captured with");
   }
   mx::eval(inputs);
   for (size_t i = 0; i < inputs.size(); i++) {
-    if (inputs[i].size() > 0) copy(borrow(inputs[i]), inputs_[i]);
+    if (inputs[i].size() > 0) ports_.inputs[i] = borrow(inputs[i]);
+  }
+  Arrays outputs;
+  for (size_t i = 0; i < outputs_.size(); i++) {
+    outputs.push_back(allocated(outputs_[i].first, outputs_[i].second));
+    ports_.outputs[i] = borrow(outputs.back());
   }
 
   Run run(on_progress);
-  for (const Segment& segment : segments_) run.queue(segment);
-  run.drain();
-
-  Result result = {{}, run.kernel_seconds()};
-  for (size_t i = 0; i < outputs_.size(); i++) {
-    mx::array output(step_.outputs[i].shape, step_.outputs[i].type, nullptr, {});
-    allocate(output);
-    copy(outputs_[i], borrow(output));
-    output.set_status(mx::array::available);
-    result.outputs.push_back(std::move(output));
+  if (segments_.size() == 1) {
+    run.run_here(segments_[0]);
+  } else {
+    for (const Segment& segment : segments_) run.queue(segment);
+    run.drain();
   }
-  return result;
+  return {std::move(outputs), run.kernel_seconds()};
 }
 
 }  // namespace exo::replay

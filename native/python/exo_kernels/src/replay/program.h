@@ -11,7 +11,7 @@ namespace exo::replay {
 class Program {
  public:
   struct Summary {
-    size_t bytes;
+    size_t bytes;  // The arena, and roughly the program itself.
     size_t stages;
     std::set<std::string> left_to_mlx;  // The names of primitives.
   };
@@ -48,18 +48,22 @@ class Program {
     Tensors outputs;
   };
 
+  using Signature = std::pair<mx::Shape, mx::Dtype>;
+
   class Run;
 
+  static std::vector<Signature> signatures_of(const Arrays& arrays);
   mx::array array_of(const View& view) const;
   std::function<void()> bind(const Stage& stage, int tokens);
 
+  std::vector<Signature> inputs_;
+  std::vector<Signature> outputs_;
+  Ports ports_;
   Capture step_;
   Plan plan_;
   mx::array arena_;
   std::deque<Call> calls_;
   std::vector<Segment> segments_;
-  Tensors inputs_;
-  Tensors outputs_;
 };
 
 }  // namespace exo::replay

@@ -53,6 +53,12 @@ class Caches:
                 del self._alone[sequence]
         return self._batches[key]
 
+    def start_padding(self) -> None:
+        if not self._padded:
+            self._padded = True
+            for key in list(self._batches):
+                self._own(key[0])
+
     def apply(self, operations: list[CacheOperation]) -> Iterator[object]:
         """Returns the copies that the operations call for, to be evaluated one layer at a time.
 

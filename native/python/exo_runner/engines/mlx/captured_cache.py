@@ -32,10 +32,11 @@ class StepCache:
         self.kv: list[list[Part]] = []
         self.recurrent: list[Part] = []
         self._collect(cache)
-        by_sequence = zip(*self.kv, strict=True)
-        self.offsets = [max(part.offset for part in parts) for parts in by_sequence] or [
-            0
-        ] * sequences
+        self.offsets = [0] * sequences
+        if self.kv:  # A layer that shares another's keys leaves its own cache empty.
+            self.offsets = [
+                max([part.offset for part in own]) for own in zip(*self.kv, strict=True)
+            ]
         self.padded_length = -(-(max(self.offsets) + length) // _LENGTH_STEP) * _LENGTH_STEP
 
     def _collect(self, cache: Cache) -> None:
@@ -56,38 +57,40 @@ class StepCache:
         """What a graph depends on, beside the shapes of the arrays."""
         return self.padded_length, *(state is None for state in states_of(self.recurrent))
 
-    def stand_in(self, placeholders: list[mx.array]) -> tuple[Cache, "StepCache"]:
-        """A cache to capture with, on placeholders for `arrays`, and a list of its parts."""
+    def stand_in(
+        self, placeholders: list[mx.array]
+    ) -> tuple[Cache, list["CapturedKV"], list[Part]]:
+        """A cache to capture with, on placeholders for `arrays`, and its parts of either kind."""
         offsets, *states = placeholders
-        twin = copy.copy(self)
-        twin.kv, twin.recurrent = [], []
+        kv: list[CapturedKV] = []
+        recurrent: list[Part] = []
 
         def replaced(each: Any) -> object:  # noqa: ANN401
             if type(each) is CacheList:
                 return CacheList(*map(replaced, each.caches))  # type: ignore[no-untyped-call]
             if type(each) is ArraysCache:
-                twin.recurrent.append(copy.copy(each))
-                return twin.recurrent[-1]
-            twin.kv.append([CapturedKV(self.kv[len(twin.kv)][0], offsets, self.padded_length)])
-            return twin.kv[-1][0]
+                recurrent.append(copy.copy(each))
+                return recurrent[-1]
+            kv.append(CapturedKV(self.kv[len(kv)][0], offsets, self.padded_length))
+            return kv[-1]
 
         cache = list(map(replaced, self._cache))
         present = [state is not None for state in states_of(self.recurrent)]
         # Copies, since a model may assign to an array in place.
-        set_states(twin.recurrent, present, list(map(copy.copy, states)))
-        return cache, twin
+        set_states(recurrent, present, list(map(copy.copy, states)))
+        return cache, kv, recurrent
 
 
 def states_of(caches: list[Part]) -> list[mx.array | None]:
-    return [state for each in caches for state in (*each.cache, each.left_padding, each.lengths)]
+    return [state for each in caches for state in (each.left_padding, each.lengths, *each.cache)]
 
 
 def set_states(caches: list[Part], present: list[bool], arrays: list[mx.array]) -> None:
     given = iter(arrays)
     states = (next(given) if there else None for there in present)
     for each in caches:
-        each.cache = [next(states) for _ in each.cache]
         each.left_padding, each.lengths = next(states), next(states)
+        each.cache = [next(states) for _ in each.cache]
 
 
 def _present(states: list[mx.array | None]) -> list[mx.array]:
@@ -119,6 +122,7 @@ class Store:
 
 
 def _advance_in_place(part: Part, length: int) -> bool:
+    """A window takes single tokens in place: into spare rows, or once full, over its oldest."""
     capacity = 0 if part.keys is None else part.keys.shape[2]
     if isinstance(part, KVCache):
         if part.offset + length > capacity:
@@ -172,9 +176,7 @@ class CapturedKV:
 
     def _stored(self, buffers: object, x: mx.array) -> mx.array:
         kernels = native.required()
-        sequences, heads, length, width = x.shape
-        if not width:
-            return mx.zeros((sequences, heads, self._held(length), 0), x.dtype)
+        length, width = x.shape[2:]
         by_token, encoded = x.swapaxes(1, 2), self._bits and not width % kv_quantization.GROUP
         if encoded:
             by_token = kv_quantization.encode(by_token, self._bits)

@@ -8,7 +8,6 @@ from typing import Any
 
 import mlx.core as mx
 import numpy as np
-from msgspec.structs import replace
 
 from exo_runner.protocol.engine import Capabilities, Samples
 from exo_runner.protocol.heartbeat import Progress
@@ -38,7 +37,7 @@ class Engine:
         self._is_stage = len(start.shards) > 1 and not start.tensor
         self._is_last = start.rank == len(start.shards) - 1
         self._transfer: mx.Dtype = getattr(mx, start.transfer or "float32")
-        # From the latest forward pass: its logits, or on a pipeline stage its dtype.
+        # From the latest forward pass: its logits by row and position, or on a stage its dtype.
         self._logits: mx.array | None = None
         self._dtype = self._transfer
         # From the latest sampling: its tokens, still on the device, and their sequences.
@@ -52,9 +51,11 @@ class Engine:
             # The ranks of a tensor split run the same passes, whichever of them replay.
             if self.replayer.enabled or self._is_tensor:
                 warmup.check_replay(self._model, self.replayer, found, has_head=has_head)
-        if self.replayer.enabled:  # It pads what has to be, one layer at a time.
-            found = replace(found, padded=False)
-        self.caches = Caches(self._model.new_cache, padded=found.padded)
+        self._needs_padding = found.padded
+        # A replay pads what has to be, one layer at a time.
+        self.caches = Caches(
+            self._model.new_cache, padded=found.padded and not self.replayer.enabled
+        )
         self.connector = Connector(self._model, self.caches, self._progress)
         return found
 
@@ -89,7 +90,7 @@ class Engine:
                 inputs, []
             )
         assert logits is not None
-        tokens, scores = sampler.sample(logits.flatten(0, 1), params)
+        tokens, scores = sampler.sample(logits, params)
         self._sampled, self._sampled_for = tokens, step.sequences
         with self._model.reporting_lost_peers():
             mx.async_eval(tokens, scores)  # type: ignore[no-untyped-call]
@@ -103,6 +104,7 @@ class Engine:
         return read
 
     def release_memory(self) -> None:
+        self.replayer.release_memory()
         heap.release()
 
     def _forward(self, step: Step) -> Tensor | None:
@@ -112,6 +114,9 @@ class Engine:
         has_images = step.overlay or step.shifts
         outputs = None if has_images else self.replayer.run(step.samples, build, inputs, cache)
         if outputs is None:
+            if self._needs_padding and len(step.sequences) > 1:
+                self.caches.start_padding()
+                cache = self.caches.select(step.sequences)
             with (
                 with_images(self._model, step.overlay, step.shifts) if has_images else nullcontext()
             ):
@@ -128,13 +133,13 @@ class Engine:
         result = self._model.forward(inputs[0], cache, inlet_of(inputs[1:]))
         self._dtype = result.dtype
         if not self._is_stage:
-            return [self._model.head(result, samples)] if samples else []
+            return [self._model.head(result, samples).flatten(0, 1)] if samples else []
         if self._is_last:
             return [result[:, -samples:].astype(self._transfer)] if samples else []
         return [result.astype(self._transfer)]
 
     def _head(self, samples: int, inputs: list[mx.array], _: Cache) -> list[mx.array]:
-        return [self._model.head(inputs[0], samples)]
+        return [self._model.head(inputs[0], samples).flatten(0, 1)]
 
     def _start_computing(self, step: Step, outputs: list[mx.array], cache: Cache) -> None:
         if not step.samples:

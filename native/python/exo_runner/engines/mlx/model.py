@@ -12,6 +12,7 @@ from typing import Any
 
 import mlx.core as mx
 from mlx_lm.models.cache import make_prompt_cache
+from mlx_lm.models.mla import MultiLinear, QuantizedMultiLinear
 
 import exo_kernels
 
@@ -52,6 +53,12 @@ class Model:
     def rotary(self) -> list[Module]:
         """The blocks of these layers that rotate queries and keys by their positions."""
         return [block for layer in self.layers for block in layer.modules() if "rope" in block]
+
+    @property
+    def is_latent(self) -> bool:
+        """Whether it has latent attention."""
+        modules = (module for layer in self.layers for module in layer.modules())
+        return any(isinstance(module, MultiLinear | QuantizedMultiLinear) for module in modules)
 
     def load_layer(self, layer: Module) -> None:
         exo_kernels.load(layer)

@@ -22,8 +22,8 @@ Build = Callable[[list[mx.array], Cache], list[mx.array]]
 
 # Longer steps are chunks of a prompt. They seldom recur, and their buffers are large.
 _LONGEST_KEPT = 16
-_MOST_KEPT = 32
-_MOST_KEPT_BYTES = 64 << 20
+# Beside the latest program, and while the runner is idle.
+_MOST_KEPT_BYTES, _IDLE_BYTES = 32 << 20, 4 << 20
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,8 @@ class Replayer:
             self.disable(f"{type(error).__name__}: {error}")
             return None
         if length <= _LONGEST_KEPT:
-            self._keep(key, program)
+            self._evict(_MOST_KEPT_BYTES)
+            self.programs[key] = program
 
         for store, parts in zip(program.stores, step.kv, strict=True):
             if store:
@@ -78,6 +79,10 @@ class Replayer:
         outputs, self.kernel_seconds = run(program.handle, arrays, self._progress.advance)
         set_states(step.recurrent, program.states, outputs)
         return list(outputs[sum(program.states) :])
+
+    def release_memory(self) -> None:
+        """Keeps what a short request needs to start at once."""
+        self._evict(_IDLE_BYTES)
 
     def disable(self, reason: str) -> None:
         self.enabled = False
@@ -91,12 +96,12 @@ class Replayer:
     ) -> Program:
         kernels = native.required()
         placeholders = [kernels.placeholder(each.shape, each.dtype) for each in arrays]
-        cache, captured = step.stand_in(placeholders[inputs:])
+        cache, kv, recurrent = step.stand_in(placeholders[inputs:])
         with self._model.deferring() as collectives:
             outputs = build(list(map(copy.copy, placeholders[:inputs])), cache)
-        states = states_of(captured.recurrent)
+        states = states_of(recurrent)
         outputs = [*(state for state in states if state is not None), *outputs]
-        effects = [*(effect for (each,) in captured.kv for effect in each.effects), *collectives]
+        effects = [*(effect for each in kv for effect in each.effects), *collectives]
         tokens = arrays[0].shape[0] * step.length
         handle, size, stages, left_to_mlx = kernels.compile(placeholders, outputs, effects, tokens)
         return Program(
@@ -104,15 +109,11 @@ class Replayer:
             size,
             stages,
             left_to_mlx,
-            stores=[each.store for (each,) in captured.kv],
+            stores=[each.store for each in kv],
             states=[state is not None for state in states],
         )
 
-    def _keep(self, key: Hashable, program: Program) -> None:
+    def _evict(self, most_bytes: int) -> None:
         programs = self.programs
-        while programs and (
-            len(programs) >= _MOST_KEPT
-            or sum(each.bytes for each in programs.values()) > _MOST_KEPT_BYTES
-        ):
+        while sum(each.bytes for each in programs.values()) > most_bytes:
             programs.popitem(last=False)
-        programs[key] = program

@@ -84,6 +84,10 @@ def warm_up(model: Model, progress: Progress, *, has_head: bool) -> Capabilities
 def check_replay(model: Model, replayer: Replayer, found: Capabilities, *, has_head: bool) -> None:
     """Turns replay off unless it equals the plain path, since most families have no test here."""
 
+    # Padding moves the keys, and a fault from that may show only in a long context.
+    if replayer.enabled and found.padded and not model.is_latent:
+        replayer.disable("it looks inside its KV cache")
+
     def varied(like: mx.array) -> mx.array:
         return mx.sin(mx.arange(like.size)).reshape(like.shape).astype(like.dtype)
 

@@ -215,7 +215,7 @@ void check_row_operations() {
   const Tensor x = random(Type::kFloat32, {kWidth}), y = random(x.type, x.shape);
   const Tensor out = zeros(x.type, x.shape), halves = zeros(Type::kFloat16, x.shape);
 
-  const Tensor both[] = {x, y};
+  const std::vector both = {x, y};
   find_elementwise("Swiglu")(both, out).run();
   expect("swiglu", out, kExact,
          [&](int64_t i) { return element(x, i) / (1 + std::exp(-element(x, i))) * element(y, i); });

@@ -24,6 +24,7 @@ func TestAClusterOfThePreviousReleaseIsWholeAfterTheChangelogsSteps(t *testing.T
 	t.Setenv("CGO_ENABLED", "0")
 	previous, err := rig.Install(source, t.TempDir())
 	rig.Check(t, err)
+	rig.FetchWith(t, rig.Model, rig.Binary(previous)) // The LAN has no way to a package index.
 
 	for _, keyed := range []bool{false, true} {
 		t.Run(map[bool]string{false: "without a key", true: "with a key"}[keyed], func(t *testing.T) {

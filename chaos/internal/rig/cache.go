@@ -47,14 +47,21 @@ func Fetch(t T, model string) (python string) {
 	if python, ok := fetched.Load(model); ok {
 		return python.(string)
 	}
+	python = FetchWith(t, model)
+	fetched.Store(model, python)
+	return python
+}
+
+// FetchWith is [Fetch] for a node with options, such as another release, whose engine may differ.
+func FetchWith(t T, model string, options ...Option) (python string) {
+	t.Helper()
 	c := newCluster(t)
 	c.patience = setupPatience
-	fetcher := c.Start("fetcher", Args(model), Downloading(), Env("EXO_DEFAULT_MODELS_DIR", modelsDir(t)))
+	fetcher := c.Start("fetcher", append(options, Args(model), Downloading(), Env("EXO_DEFAULT_MODELS_DIR", modelsDir(t)))...)
 	fetcher.AwaitLog("runner started") // The model and the engine are ready by now.
 	c.Await("the runner's command line", func() bool { return len(proc.Args(fetcher.Runner())) > 0 })
 	python = proc.Args(fetcher.Runner())[0]
 	fetcher.Stop()
-	fetched.Store(model, python)
 	return python
 }
 

@@ -18,10 +18,13 @@ constexpr int kMostThreads = 512;
 // Less work than this finishes faster than another thread can learn of it.
 constexpr int64_t kLeastRangeCost = 1 << 16;
 
-// A waiting thread spins through the gap between two kernels. It then yields its core to whoever
-// wants it, through the gap between two steps, and only then sleeps.
+// A waiting thread spins through the gap between two kernels, then yields its core to whoever wants
+// it, and only then sleeps. After a step it does so soon: Linux wakes the next stage of a pipeline
+// on idle cores, and stacks its threads if it finds none.
 constexpr auto kSpinning = 30us;
-constexpr auto kYielding = 1ms;
+constexpr auto kYielding = 100us, kYieldingInStep = 2000us;
+
+std::atomic<int> steps_running = 0;
 
 void relax() {
 #if defined(__x86_64__)
@@ -36,7 +39,8 @@ class Signal {
   void wait(auto ready) {
     if (ready()) return;
     const auto began = Clock::now();
-    for (auto waited = began - began; waited < kYielding; waited = Clock::now() - began) {
+    for (auto waited = began - began; waited < (steps_running ? kYieldingInStep : kYielding);
+         waited = Clock::now() - began) {
       if (ready()) return;
       waited < kSpinning ? relax() : std::this_thread::yield();
     }
@@ -156,6 +160,9 @@ Pool& pool = *new Pool;
 }  // namespace
 
 void set_threads(int threads) { pool.resize(std::clamp(threads, 1, kMostThreads)); }
+
+KeepAwake::KeepAwake() { steps_running++; }
+KeepAwake::~KeepAwake() { steps_running--; }
 
 int thread_count() { return pool.threads(); }
 

@@ -10,6 +10,13 @@ namespace exo {
 void set_threads(int threads);
 int thread_count();
 
+// While one exists, idle threads are slow to fall asleep.
+struct KeepAwake {
+  KeepAwake();
+  KeepAwake(const KeepAwake&) = delete;
+  ~KeepAwake();
+};
+
 using RangeFunction = std::function<void(int64_t begin, int64_t end)>;
 
 // Calls `function` on ranges that together cover [0, count), and returns when all are done.

@@ -2,7 +2,6 @@
 
 #include <chrono>
 #include <future>
-#include <numeric>
 
 #include "kernels/kernels.h"
 #include "mlx/backend/common/utils.h"
@@ -227,6 +226,7 @@ Program::Result Program::run(const Arrays& inputs, const std::function<void()>& 
     ports_.outputs[i] = borrow(outputs.back());
   }
 
+  const KeepAwake awake;
   Run run(on_progress);
   if (segments_.size() == 1) {
     run.run_here(segments_[0]);

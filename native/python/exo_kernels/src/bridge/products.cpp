@@ -54,13 +54,11 @@ MaybeArray dense_product(const mx::array& x, const mx::array& weight, const Mayb
   return defer_product("ExoDenseMatmul", {x, weight}, 0, indices, multiply);
 }
 
-mx::array rounded(const mx::array& x, int group_size) {
-  auto prepare = [group_size](const Tensors& in, const Tensor& out) {
-    return kernels::round(in[0], group_size, out);
-  };
-  const int words = kernels::rounded_words(x.shape(-1), group_size);
-  return defer(
-      {"ExoRound", Kind::kRows, with_width(words), prepare, mx::uint32, {double(group_size)}}, {x});
+mx::array rounded(const mx::array& x) {
+  auto prepare = [](const Tensors& in, const Tensor& out) { return kernels::round(in[0], out); };
+  const int words = kernels::rounded_words(x.shape(-1));
+  return defer({"ExoRound", Kind::kRows, with_width(words), prepare, mx::uint32, {double(words)}},
+               {x});
 }
 
 MaybeArray integer_product(const mx::array& x, const Packed& weight, const MaybeArray& indices) {
@@ -68,9 +66,8 @@ MaybeArray integer_product(const mx::array& x, const Packed& weight, const Maybe
                                            const Tensor& out) {
     return kernels::integer_matmul(in[0], in[1], scheme, choices, out);
   };
-  return defer_product("ExoQuantizedMatmul",
-                       {rounded(x, weight.scheme.group_size), weight.panels()},
-                       weight.scheme.columns, indices, multiply);
+  return defer_product("ExoQuantizedMatmul", {rounded(x), weight.panels()}, weight.scheme.columns,
+                       indices, multiply);
 }
 
 }  // namespace

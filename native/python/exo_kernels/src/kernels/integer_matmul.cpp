@@ -40,17 +40,22 @@ template <typename Format, int Rows>
   constexpr int kLines = divide_up(Format::kBits * kWordBytes + 2 * kPanelColumns, 64);
   const int8_t* x[Rows];
   for (int row = 0; row < Rows; row++) x[row] = static_cast<const int8_t*>(rows[row].x);
-  for (int row = 0; row < Rows; row++)
+  for (int row = 0; row < Rows; row++) {
     simd::prefetch(rows[row].out + tile.begin, 0, 4 * kPanelColumns);
-  const int factor_bytes = group_bytes(scheme) - code_bytes(scheme);
+  }
+  const int64_t codes = code_bytes(scheme), factor_bytes = group_bytes(scheme) - codes;
 
   Floats totals[Rows][kPanelVectors]{};
-  for (int64_t k = 0, group = scheme.depth; k < scheme.depth; group += 2 * sizeof(float)) {
-    // The registers are for the dots, which GCC would otherwise spill in the inner loop.
-    if constexpr (Rows == kTileRows) asm("" : "+m"(totals));
-    Dot dots[kDots][kPanelVectors];
+  for (int64_t k = 0, steps = scheme.depth; k < scheme.depth; panel += factor_bytes) {
+    auto factors = Factors::load(panel + codes, scheme.factor_type);
+    if constexpr (Dot::kZero != 0) {
+      for (Factors& each : factors) each.bias += each.scale * float{Dot::kZero};
+    }
     const int64_t end = k + scheme.group_size;
     do {
+      // The registers are for the dots, which GCC would otherwise spill.
+      if constexpr (Rows == kTileRows) asm("" : "+m"(totals));
+      Dot dots[kDots][kPanelVectors];
 #pragma GCC unroll 4
       for (int octet = 0; octet < kBlockCodes / 8; octet++) {
 #pragma GCC unroll 8
@@ -68,27 +73,22 @@ template <typename Format, int Rows>
 #pragma GCC unroll 2
           for (int v = 0; v < kPanelVectors; v++) {
             dots[i][v].add(first[v], second[v], x + i * Dot::kRows, k + 8 * octet);
-            if (octet == kBlockCodes / 8 - 1) dots[i][v].end_block();
           }
+        }
+      }
+#pragma GCC unroll 8
+      for (int row = 0; row < Rows; row++) {
+#pragma GCC unroll 2
+        for (int v = 0; v < kPanelVectors; v++) {
+          const Ints dot = dots[row / Dot::kRows][v].total(row % Dot::kRows);
+          totals[row][v] =
+              factors[v].add(totals[row][v], dot, reinterpret_cast<const float*>(x[row] + steps));
         }
       }
       panel += Format::kBits * kWordBytes;
       ahead.next += ahead.pace;
+      steps += 2 * sizeof(float);
     } while ((k += kBlockCodes) < end);
-
-    const auto both = Factors::load(panel, scheme.factor_type);
-#pragma GCC unroll 2
-    for (int v = 0; v < kPanelVectors; v++) {
-      Factors factors = both[v];
-      if (Dot::kZero != 0) factors.bias += factors.scale * float{Dot::kZero};
-#pragma GCC unroll 8
-      for (int row = 0; row < Rows; row++) {
-        totals[row][v] =
-            factors.add(totals[row][v], dots[row / Dot::kRows][v].total(row % Dot::kRows),
-                        reinterpret_cast<const float*>(x[row] + group));
-      }
-    }
-    panel += factor_bytes;
   }
   for (int row = 0; row < Rows; row++) {
     for (int v = 0, column = tile.begin; v < kPanelVectors && column < tile.end;

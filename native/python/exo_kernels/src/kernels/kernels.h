@@ -52,9 +52,9 @@ Work dequantize(const Tensor& packed, const Quantization& scheme, const Tensor* 
                 const Tensor& out);
 
 // Rounds activations to 8 bits for the integer product. A row of `out` has a byte for each, and
-// then two floats for each group: the value of 1, and the group's sum.
-Work round(const Tensor& x, int group_size, const Tensor& out);
-constexpr int rounded_words(int depth, int group) { return depth / 4 + 2 * depth / group; }
+// then two floats for each block of 32: the value of 1, and the block's sum.
+Work round(const Tensor& x, const Tensor& out);
+constexpr int rounded_words(int depth) { return depth / 4 + 2 * depth / 32; }
 
 Work integer_matmul(const Tensor& rounded, const Tensor& packed, const Quantization& scheme,
                     const Tensor* choices, const Tensor& out);

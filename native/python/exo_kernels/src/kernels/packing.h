@@ -118,13 +118,13 @@ struct Factors {
     return {scale, scale * float{-Mxfp4::kZero}};
   }
 
-  // Adds a group's share of a product to `total`. `group` points at the two floats that `round`
+  // Adds a block's share of a product to `total`. `block` points at the two floats that `round`
   // wrote, with which the activations are step * n:
   //
   //   sum(x * (scale * code + bias)) = step * scale * sum(n * code) + bias * sum(x)
-  simd::Floats add(simd::Floats total, simd::Ints dot, const float* group) const {
-    total = simd::multiply_add(simd::to_floats(dot), scale * group[0], total);
-    return simd::multiply_add(bias, simd::splat(group[1]), total);
+  simd::Floats add(simd::Floats total, simd::Ints dot, const float* block) const {
+    total = simd::multiply_add(simd::to_floats(dot), scale * block[0], total);
+    return simd::multiply_add(bias, simd::splat(block[1]), total);
   }
 };
 

@@ -5,7 +5,6 @@
 #include <immintrin.h>
 
 #include <algorithm>
-#include <utility>
 
 #include "simd/types.h"
 
@@ -107,11 +106,7 @@ class Dot {
     add(second, broadcast_word(*rows + at + 4));
   }
 
-  void end_block() {
-    if constexpr (kNarrow) wide_ += widened(std::exchange(narrow_, __m256i{}));
-  }
-
-  Ints total(int) const { return wide_; }
+  Ints total(int) const { return kNarrow ? widened(narrow_) : wide_; }
 
  private:
 #ifdef __AVXVNNI__

@@ -81,8 +81,6 @@ class Dot {
           "v"(_mm512_set1_epi32(load_word(*rows + at + 4))));
   }
 
-  void end_block() {}
-
   Ints total(int) const { return sums_; }
 
  private:

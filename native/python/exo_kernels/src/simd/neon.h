@@ -76,8 +76,6 @@ struct SignedCodes {
     const int8x16_t codes = vreinterpretq_s8_s32(words);
     return kZero ? veorq_s8(codes, vdupq_n_s8(-128)) : codes;
   }
-
-  void end_block() {}
 };
 
 template <int Largest, int Rows>

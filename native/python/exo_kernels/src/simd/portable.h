@@ -98,22 +98,19 @@ class Dot {
   static constexpr int kRows = 1;
   static constexpr int kZero = 0;
 
-  // Eight codes, a byte each, meet the eight activations from `at` on.
+  // Eight codes, a byte each, meet the eight activations from `at` on. A block takes four calls.
   void add(Ints first, Ints second, const int8_t* const* rows, int64_t at) {
     for (int i = 0; i < 8; i++) {
       sums_ += to_floats(((i < 4 ? first : second) >> (i % 4 * 8)) & 0xff) * float((*rows)[at + i]);
     }
   }
 
-  // Follows every 32 codes.
-  void end_block() {}
-
   Ints total(int) const {
     return each_lane<Ints>([&](int i) { return int(sums_[i]); });
   }
 
  private:
-  Floats sums_{};  // Exact for a group, and more processors multiply floats than integers.
+  Floats sums_{};  // Exact for a block, and more processors multiply floats than integers.
 };
 
 }  // namespace exo::simd

@@ -134,9 +134,9 @@ void multiply_packed(const Tensor& x, const std::vector<Tensor>& parts, int bits
   const Quantization scheme = {kColumns, x.width(), bits, group_size, parts[1].type};
   const Tensor packed =
       zeros(Type::kUint32, {int(divide_up(kColumns, panel_columns())), panel_words(scheme)});
-  const Tensor rounded = zeros(Type::kUint32, {x.height(), rounded_words(x.width(), group_size)});
+  const Tensor rounded = zeros(Type::kUint32, {x.height(), rounded_words(x.width())});
   pack(parts, scheme, packed).run();
-  kernels::round(x, group_size, rounded).run();
+  kernels::round(x, rounded).run();
   integer_matmul(rounded, packed, scheme, nullptr, out).run();
 }
 

@@ -38,6 +38,8 @@ type Output struct {
 	Trace *Trace `cbor:"11,keyasint,omitempty" json:"trace,omitempty"`
 
 	Image *GeneratedImage `cbor:"12,keyasint,omitempty" json:"picture,omitempty"`
+
+	Transcript *Transcript `cbor:"90,keyasint,omitempty" json:"transcript,omitempty"`
 }
 
 // Advances reports whether the output is part of the answer, and so must not be lost.
@@ -81,6 +83,8 @@ type Finish struct {
 	ReasoningTokens int `cbor:"13,keyasint,omitempty" json:"reasoning_tokens,omitempty"`
 	// Embeddings has a vector for each text to Embed, as little-endian float32s.
 	Embeddings [][]byte `cbor:"14,keyasint,omitempty" json:"embeddings,omitempty"`
+	// Scores has one for each text to Rerank.
+	Scores []float64 `cbor:"90,keyasint,omitempty" json:"scores,omitempty"`
 	// TooLong says that a prompt was Rejected because its PromptTokens, perhaps an estimate, fill
 	// ContextLength. That is less than the model's own context if memory is short.
 	TooLong       bool `cbor:"15,keyasint,omitempty" json:"too_long,omitempty"`

@@ -55,6 +55,9 @@ type Prompt struct {
 	Group  string `cbor:"33,keyasint,omitempty" json:"group,omitempty"`
 
 	ImageRequest *ImageRequest `cbor:"26,keyasint,omitempty" json:"image_request,omitempty"`
+	// Pooling is for the tasks Embed and Rerank, and Transcription for Transcribe.
+	Pooling       *Pooling       `cbor:"90,keyasint,omitempty" json:"pooling,omitempty"`
+	Transcription *Transcription `cbor:"91,keyasint,omitempty" json:"transcription,omitempty"`
 	// KVTransfer is for the task PrefillOnly.
 	KVTransfer *KVTransfer `cbor:"30,keyasint,omitempty" json:"kv_destination,omitempty"`
 }
@@ -72,6 +75,8 @@ const (
 	GenerateImages Task = "draw"  // Denoising steps are reported as Prefill progress.
 	// PrefillOnly prefills all Tokens but the last, and sends their KV cache to another instance.
 	PrefillOnly Task = "read_ahead"
+	Rerank      Task = "rerank" // Score each of the Texts against a query.
+	Transcribe  Task = "transcribe"
 )
 
 // A Tool is a function that the model may call.

@@ -119,6 +119,18 @@ var samples = map[string]Message{
 			{End: &cluster.ResponseEnd{Err: &cluster.StatusError{Code: cluster.Cancelled, Reason: "why"}, Age: time.Second}},
 		},
 	},
+	"dispatch-rerank": &Dispatch{Job: inference.Job{Prompt: inference.Prompt{Task: inference.Rerank, Pooling: &inference.Pooling{
+		First: 1, MaxTokens: 2, KeepEnd: true, Query: "query", Instruction: "instruction", MaxQueryTokens: 3, MaxDocumentTokens: 4,
+	}}}},
+	"outputs-scores": &Outputs{[]inference.Output{{Request: "request", Finish: &inference.Finish{Reason: inference.Stopped, Scores: []float64{0.25}}}}},
+	"dispatch-transcription": &Dispatch{Job: inference.Job{Prompt: inference.Prompt{Task: inference.Transcribe, Transcription: &inference.Transcription{
+		Audio: []byte{1}, Language: "de", Translate: true, Prompt: "prompt", Temperature: 0.5, Words: true,
+	}}}},
+	"outputs-transcript": &Outputs{[]inference.Output{{Request: "request", Transcript: &inference.Transcript{Language: "german", DurationMs: 9, Segments: []inference.Segment{{
+		StartMs: 1, EndMs: 2, Text: "text", Tokens: []int32{3}, Words: []inference.Word{{StartMs: 1, EndMs: 2, Text: "text"}},
+		Seek: 4, Temperature: 0.5, AvgLogprob: -0.5, CompressionRatio: 1.5, NoSpeechProb: 0.25,
+	}}}}}},
+
 	"dispatch-choice":   &Dispatch{Job: inference.Job{Attempt: 4, Prompt: inference.Prompt{Seed: 1}}, SamePromptAs: 3},
 	"status-api":        &Status{cluster.NodeStatus{Profile: cluster.Profile{API: "http://:52415"}}},
 	"responses-deleted": &ResponsesDeleted{IDs: []cluster.ResponseID{{Request: "request", Key: "hash"}}, Count: 2, Acknowledged: 1},

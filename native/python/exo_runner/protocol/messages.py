@@ -69,6 +69,7 @@ class Start(_Private, frozen=True):
     multimodal: bool = False
     tower_dir: str = ""  # Empty if the vision tower is among the model's files.
     diffusion_family: str = ""  # Empty for other models.
+    pooling: Literal["", "embedding", "reranker"] = ""  # Empty for a model that generates.
     # The ranks of this generation derive their TLS certificate from it.
     secret: str = ""
     # Whether the generation has yet to take over, so that this rank loads but does not connect.
@@ -174,6 +175,27 @@ class ImageRequest(_Private, frozen=True):
     original: bytes = b""
 
 
+class Pooling(_Private, frozen=True):
+    """The options for embedding and reranking. A limit of zero is none."""
+
+    first: int = 0  # The index of the job's first text among those of its request.
+    max_tokens: int = 0
+    keep_end: bool = False
+    query: str = ""
+    instruction: str = ""
+    max_query_tokens: int = 0
+    max_document_tokens: int = 0
+
+
+class Transcription(_Private, frozen=True):
+    audio: bytes
+    language: str = ""
+    translate: bool = False
+    prompt: str = ""
+    temperature: float = 0.0
+    words: bool = False
+
+
 class Prompt(_Private, frozen=True):
     messages: list[Message] = []
     seed: int = 0
@@ -186,7 +208,9 @@ class Prompt(_Private, frozen=True):
     thinking: bool | None = None
     reasoning_effort: str = ""
     thinking_budget: int = 0
-    task: Literal["", "complete", "embed", "count", "load", "read_ahead", "draw"] = ""
+    task: Literal[
+        "", "complete", "embed", "count", "load", "read_ahead", "draw", "rerank", "transcribe"
+    ] = ""
     texts: list[str] = []
     tokens: list[int] = []
     truncate: bool = False
@@ -204,6 +228,8 @@ class Prompt(_Private, frozen=True):
     cache_salt: str = ""
     kv_destination: KVDestination | None = None
     image_request: ImageRequest | None = None
+    pooling: Pooling = Pooling()
+    transcription: Transcription | None = None
 
 
 class Job(_Private, frozen=True):
@@ -279,6 +305,7 @@ class Finish(_Record, frozen=True):
     accepted_tokens: int | None = None
     reasoning_tokens: int | None = None
     embeddings: list[bytes] | None = None
+    scores: list[float] | None = None
     too_long: bool | None = None
     context_length: int | None = None
     overloaded: bool | None = None
@@ -311,6 +338,31 @@ class Picture(_Private, frozen=True):
     image_tokens: int
 
 
+class Word(_Private, frozen=True):
+    start_ms: int
+    end_ms: int
+    text: str
+
+
+class Segment(_Private, frozen=True):
+    start_ms: int
+    end_ms: int
+    text: str
+    tokens: list[int]
+    seek: int
+    temperature: float
+    avg_logprob: float
+    compression_ratio: float
+    no_speech_prob: float
+    words: list[Word] = []
+
+
+class Transcript(_Private, frozen=True):
+    language: str
+    duration_ms: int
+    segments: list[Segment] = []
+
+
 class Output(_Record, frozen=True):
     request: str
     attempt: int
@@ -324,6 +376,7 @@ class Output(_Record, frozen=True):
     calls: list[ToolCall] | None = None
     trace: Trace | None = None
     picture: Picture | None = None
+    transcript: Transcript | None = None
 
 
 class Load(_Record, frozen=True):

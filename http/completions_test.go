@@ -28,8 +28,8 @@ func TestTextCompletion(t *testing.T) {
 func TestTextCompletionRefusesWhatItCannotHonour(t *testing.T) {
 	for fields, field := range map[string]string{
 		`"prompt": []`: "prompt", `"prompt": [[5, -1]]`: "prompt[0][1]", `"prompt": [true]`: "prompt[0]",
-		`"prompt": "a", "suffix": "b"`: "suffix", `"prompt": "a", "best_of": 2`: "best_of",
-		`"prompt": "a", "echo": true, "logprobs": 0`: "echo", `"prompt": ["a", "b"], "n": 128`: "prompt",
+		`"prompt": [1], "suffix": "b"`: "suffix", `"prompt": "a", "best_of": 2`: "best_of",
+		`"prompt": "a", "max_tokens": 0`: "max_tokens", `"prompt": ["a", "b"], "n": 128`: "prompt",
 	} {
 		wantJSON(t, answering().call(t, "POST", "/v1/completions", `{"model": "m", `+fields+`}`, 400), "error.param", `"`+field+`"`)
 	}

@@ -119,10 +119,10 @@ func TestWhatWouldChangeTheAnswerIsRefusedByName(t *testing.T) {
 		dialect
 		fields, name string
 	}{
-		{dialects[0], `"guided_json": {"type": "object"}`, "guided_json"},
-		{completions, `"ignore_eos": true`, "ignore_eos"},
-		{completions, `"suffix": "}"`, "suffix"},
-		{generate, `"suffix": " "`, "suffix"},
+		{dialects[0], `"bad_words": ["a"]`, "bad_words"},
+		{completions, `"allowed_token_ids": [1]`, "allowed_token_ids"},
+		{completions, `"prompt_logprobs": 0`, "prompt_logprobs"},
+		{generate, `"context": [1]`, "context"},
 		{dialects[3], `"messages": [{"role": "user", "content": [` + cited + `]}]`, "messages[0].content[0].citations"},
 	} {
 		if got := at(t, answering().call(t, "POST", c.path, c.with(c.fields), 400), c.message).(string); !strings.HasPrefix(got, c.name+":") {

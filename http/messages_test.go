@@ -87,7 +87,7 @@ func TestClaudeCode(t *testing.T) {
 				{"type": "tool_result", "tool_use_id": "b", "content": [{"type": "tool_reference", "tool_name": "Found"}]},
 				{"type": "text", "text": "Go on."}]}]}`, 200)
 	wantEqual(t, node.prompt(), inference.Prompt{
-		MaxTokens: 32000, Thinking: new(true), ReasoningEffort: "xhigh", Tools: []inference.Tool{tide, {Name: "Found", Parameters: "{}"}},
+		StreamCalls: true, MaxTokens: 32000, Thinking: new(true), ReasoningEffort: "xhigh", Tools: []inference.Tool{tide, {Name: "Found", Parameters: "{}"}},
 		Messages: []inference.ChatMessage{
 			{Role: "system", Content: "Help."},
 			{Role: "user", Content: "Log\nCalm.\nWhen?"},

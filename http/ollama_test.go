@@ -69,7 +69,7 @@ func TestKeepAliveLoadsAndUnloads(t *testing.T) {
 
 func TestOllamaRefusesWhatItCannotHonour(t *testing.T) {
 	for fields, field := range map[string]string{
-		`"suffix": "a"`: "suffix", `"template": "{{ .Prompt }}"`: "template", `"context": [1]`: "context", `"images": ["AA=="]`: "images[0]",
+		`"template": "{{ .Prompt }}"`: "template", `"context": [1]`: "context", `"images": ["AA=="]`: "images[0]",
 		`"format": "yaml"`: "format", `"think": 5`: "think", `"keep_alive": "soon"`: "keep_alive", `"raw": true, "system": "s"`: "system",
 		`"options": {"mirostat": 2}`: "options.mirostat", `"options": {"seed": -2}`: "options.seed",
 		`"options": {"num_predict": -3}`: "options.num_predict", `"options": {"repeat_penalty": -1}`: "options.repeat_penalty",

@@ -44,6 +44,7 @@ var nodeRows = []row{
 	{"invite", eachRun(measureInvite)},
 	{"idle", eachRun(measureIdle)},
 	{"overhead", measureOverhead},
+	{"infill", measureInfill},
 }
 
 // firstModelRows are measured for the first model only.

@@ -34,6 +34,11 @@ type Output struct {
 	// Reasoning comes before Text, and Calls after it.
 	Reasoning string     `cbor:"9,keyasint,omitempty" json:"reasoning,omitempty"`
 	Calls     []ToolCall `cbor:"10,keyasint,omitempty" json:"calls,omitempty"`
+	// More continues the call that an earlier output left open, and comes before all else.
+	More *ToolCall `cbor:"120,keyasint,omitempty" json:"more,omitempty"`
+	// Echo has the prompt's tokens, with their log probabilities if those were asked for. It comes with the
+	// answer's first token.
+	Echo []Logprob `cbor:"121,keyasint,omitempty" json:"echo,omitempty"`
 	// Trace comes with some of the outputs that advance, if the prompt asked.
 	Trace *Trace `cbor:"11,keyasint,omitempty" json:"trace,omitempty"`
 
@@ -91,6 +96,10 @@ type Finish struct {
 	ContextLength int  `cbor:"17,keyasint,omitempty" json:"context_length,omitempty"`
 	// Overloaded says that a job Errored only because the runner's queue was full.
 	Overloaded bool `cbor:"16,keyasint,omitempty" json:"overloaded,omitempty"`
+
+	// Tokens are the result of Tokenize, and Pieces their names in the vocabulary.
+	Tokens []int32  `cbor:"120,keyasint,omitempty" json:"tokens,omitempty"`
+	Pieces []string `cbor:"121,keyasint,omitempty" json:"pieces,omitempty"`
 
 	// RemotePrefillTokens of the prompt were prefilled by a linked instance.
 	RemotePrefillTokens int `cbor:"20,keyasint,omitempty" json:"remote_tokens,omitempty"`

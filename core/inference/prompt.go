@@ -41,6 +41,24 @@ type Prompt struct {
 	// Schema is the text of a JSON Schema that the answer has to satisfy, unless it calls a tool.
 	Schema string `cbor:"20,keyasint,omitempty" json:"schema,omitempty"`
 
+	// Grammar takes the place of Schema.
+	Grammar *Grammar `cbor:"120,keyasint,omitempty" json:"grammar,omitempty"`
+	// StreamCalls lets a call come in pieces, as the model writes it.
+	StreamCalls bool `cbor:"121,keyasint,omitempty" json:"stream_calls,omitempty"`
+
+	// With Infill, the text to Complete is what stands before an editor's cursor.
+	Infill *Infill `cbor:"122,keyasint,omitempty" json:"infill,omitempty"`
+	// NoSpecialTokens leaves out what the tokenizer would put around a text.
+	NoSpecialTokens bool `cbor:"123,keyasint,omitempty" json:"no_special_tokens,omitempty"`
+	// Echo asks for the prompt's own tokens: the first output's Echo, or for Tokenize the Pieces.
+	Echo bool `cbor:"124,keyasint,omitempty" json:"echo,omitempty"`
+
+	// IgnoreEOS lets the answer go on after the model's end tokens. StopTokens end it all the same.
+	IgnoreEOS  bool    `cbor:"125,keyasint,omitempty" json:"ignore_eos,omitempty"`
+	StopTokens []int32 `cbor:"126,keyasint,omitempty" json:"stop_tokens,omitempty"`
+	// No token or stop string ends the answer within its first MinTokens.
+	MinTokens int `cbor:"127,keyasint,omitempty" json:"min_tokens,omitempty"`
+
 	// Benchmark bans the end tokens, and leaves reasoning and calls in the text.
 	Benchmark     bool `cbor:"21,keyasint,omitempty" json:"benchmark,omitempty"`
 	NoPrefixCache bool `cbor:"22,keyasint,omitempty" json:"no_prefix_cache,omitempty"`
@@ -70,9 +88,11 @@ const (
 	Chat           Task = ""
 	Complete       Task = "complete" // Continue a text as it is, with no template and no parsing.
 	Embed          Task = "embed"
-	Count          Task = "count" // Only count a chat's PromptTokens, even beyond the context.
-	Load           Task = "load"  // Only wait until the model is loaded.
-	GenerateImages Task = "draw"  // Denoising steps are reported as Prefill progress.
+	Count          Task = "count"    // Only count a chat's PromptTokens, even beyond the context.
+	Load           Task = "load"     // Only wait until the model is loaded.
+	GenerateImages Task = "draw"     // Denoising steps are reported as Prefill progress.
+	Tokenize       Task = "tokenize" // Of a text, or of a chat.
+	Detokenize     Task = "detokenize"
 	// PrefillOnly prefills all Tokens but the last, and sends their KV cache to another instance.
 	PrefillOnly Task = "read_ahead"
 	Rerank      Task = "rerank" // Score each of the Texts against a query.
@@ -99,12 +119,16 @@ const (
 	MustNotCall ToolUse = "none"
 )
 
-// A ToolCall is one whole call. A runner leaves the ID to the request's owner.
+// A ToolCall is one call, or with [Prompt.StreamCalls] a piece of one. A runner leaves the ID to the
+// request's owner.
 type ToolCall struct {
 	ID   string `cbor:"1,keyasint,omitempty" json:"id,omitempty"`
 	Name string `cbor:"2,keyasint"           json:"name"`
 	// Arguments is the text of a JSON object. In a conversation it is whatever the client sent.
 	Arguments string `cbor:"3,keyasint" json:"arguments"`
+	// Open says that [Output.More] will continue the arguments. If the model breaks the call off, or gets it
+	// wrong, they never become JSON.
+	Open bool `cbor:"4,keyasint,omitempty" json:"open,omitempty"`
 }
 
 // A ChatMessage is one turn of a conversation.

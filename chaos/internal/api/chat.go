@@ -133,7 +133,11 @@ func (a *Answer) add(c completion) error {
 			a.Text, a.Arrivals = a.Text+text, append(a.Arrivals, time.Now())
 		}
 		for _, call := range append(choice.Message.Calls, choice.Delta.Calls...) {
-			a.Calls = append(a.Calls, call.Function)
+			if last := len(a.Calls) - 1; call.Function.Name == "" && last >= 0 {
+				a.Calls = append(slices.Clone(a.Calls[:last]), Call{a.Calls[last].Name, a.Calls[last].Arguments + call.Function.Arguments})
+			} else {
+				a.Calls = append(a.Calls, call.Function)
+			}
 		}
 		if choice.FinishReason != "" {
 			a.Finish, a.Ended = choice.FinishReason, time.Now()

@@ -33,6 +33,12 @@ func sizeOf(p inference.Prompt) int {
 	for _, tool := range p.Tools {
 		bytes += len(tool.Description) + len(tool.Parameters)
 	}
+	if p.Infill != nil {
+		bytes += len(p.Infill.Suffix)
+		for _, file := range p.Infill.Files {
+			bytes += len(file.Text)
+		}
+	}
 	if p.ImageRequest != nil {
 		bytes += len(p.ImageRequest.Original)
 	}

@@ -65,6 +65,11 @@ func parts(prompt inference.Prompt) (texts [][]byte) {
 		}
 		add(fields...)
 	}
+	if prompt.Infill != nil {
+		for _, file := range prompt.Infill.Files {
+			add(file.Name, file.Text)
+		}
+	}
 	for _, text := range prompt.Texts {
 		add(text)
 	}

@@ -50,6 +50,9 @@ func sizeOf(entries ...cluster.ResponseEntry) (bytes int) {
 		for _, call := range e.Output.Calls {
 			bytes += len(call.Arguments)
 		}
+		if e.Output.More != nil {
+			bytes += len(e.Output.More.Arguments)
+		}
 		for _, token := range e.Output.Logprobs {
 			bytes += detailBytes * (1 + len(token.Top))
 		}

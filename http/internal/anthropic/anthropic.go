@@ -35,7 +35,7 @@ func (api api) create(w http.ResponseWriter, r *http.Request, body request) erro
 	}
 	m := &message{request: request, omitThinking: body.Thinking.Display == "omitted", cacheOnly: *body.MaxTokens == 0}
 	if body.Stream {
-		m.Stream = sse.New(w)
+		m.Stream, request.Prompts[0].StreamCalls = sse.New(w), len(request.Prompts[0].Tools) > 0
 		if err = api.relay.Stream(r.Context(), request, m); err != nil && m.Begun() {
 			m.Event("error", errorBody(jsonio.AsProblem(err)))
 			return nil

@@ -40,6 +40,7 @@ type message struct {
 	started bool
 	blocks  []object
 	calls   int
+	toolUse object // the block of the latest call
 	// open is the type of the unfinished block, if any, and text is its content so far.
 	open   string
 	text   strings.Builder
@@ -53,6 +54,9 @@ func (m *message) Take(_ int, output *inference.Output) {
 	if !m.started {
 		m.started = true
 		m.start(output)
+	}
+	if output.More != nil {
+		m.continueCall(*output.More)
 	}
 	// Some models always think. Drop that unless it was requested, since the client expects text in the
 	// first block.
@@ -130,11 +134,17 @@ func (m *message) close() {
 func (m *message) call(call inference.ToolCall) {
 	m.close()
 	m.calls++
-	block := object{"type": "tool_use", "id": relay.NewID("toolu_"), "name": call.Name, "input": object{}}
-	m.emitInBlock("content_block_start", object{"content_block": block})
-	m.emitInBlock("content_block_delta", object{"delta": object{"type": "input_json_delta", "partial_json": call.Arguments}})
-	block["input"] = json.RawMessage(call.Arguments)
-	m.finishBlock(block)
+	m.toolUse = object{"type": "tool_use", "id": relay.NewID("toolu_"), "name": call.Name, "input": object{}}
+	m.emitInBlock("content_block_start", object{"content_block": m.toolUse})
+	m.toolUse["input"] = json.RawMessage(call.Arguments) // Only a stream gets pieces, and it keeps no blocks.
+	m.continueCall(call)
+}
+
+func (m *message) continueCall(piece inference.ToolCall) {
+	m.emitInBlock("content_block_delta", object{"delta": object{"type": "input_json_delta", "partial_json": piece.Arguments}})
+	if !piece.Open {
+		m.finishBlock(m.toolUse)
+	}
 }
 
 func (m *message) finishBlock(block object) {

@@ -15,8 +15,8 @@ type generateRequest struct {
 	Prompt string `json:"prompt"`
 	System string `json:"system"`
 	Raw    bool   `json:"raw"`
+	Suffix string `json:"suffix"`
 
-	Suffix   json.RawMessage `json:"suffix"`
 	Template json.RawMessage `json:"template"`
 	Context  json.RawMessage `json:"context"`
 	Images   json.RawMessage `json:"images"`
@@ -31,6 +31,10 @@ func (r *generateRequest) prompt() (inference.Prompt, error) {
 	switch {
 	case r.Raw && len(question.Images) > 0:
 		return p, jsonio.Invalid("images", "have no place in a raw prompt")
+	case r.Suffix != "" && len(question.Images) > 0:
+		return p, jsonio.Invalid("images", "cannot be combined with a suffix")
+	case r.Suffix != "":
+		p.Task, p.Texts, p.Infill = inference.Complete, []string{r.Prompt}, &inference.Infill{Suffix: r.Suffix}
 	case r.Prompt == "" && len(question.Images) == 0:
 		p.Task = inference.Load
 	case r.Raw && r.System != "":
@@ -42,7 +46,6 @@ func (r *generateRequest) prompt() (inference.Prompt, error) {
 		prompt.Instruct(&p, r.System)
 	}
 	return p, cmp.Or(
-		jsonio.Unsupported("suffix", r.Suffix),
 		jsonio.Unsupported("template", r.Template),
 		jsonio.Unsupported("context", r.Context),
 	)

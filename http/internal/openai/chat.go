@@ -2,6 +2,7 @@ package openai
 
 import (
 	"net/http"
+	"slices"
 
 	"exo/core/inference"
 	"exo/http/internal/jsonio"
@@ -38,7 +39,7 @@ func (c chat) reply(answers relay.Answers) completion {
 	reply, used := newCompletion("chat.completion", c.request), usageTotals{choicesEach: len(answers)}
 	for i := range answers {
 		a := &answers[i]
-		message := c.message(a.Reasoning.String(), a.Text.String(), a.Calls, nil)
+		message := c.message(a.Reasoning.String(), a.Text.String(), c.wholeCalls(a.Calls))
 		message["role"] = "assistant"
 		reply.Choices = append(reply.Choices, object{
 			"index": i, "message": message, "logprobs": c.logprobs(a.Logprobs), "finish_reason": finishReason(a.Finish, len(a.Calls)),
@@ -49,31 +50,30 @@ func (c chat) reply(answers relay.Answers) completion {
 	return reply
 }
 
-// message builds a whole message, or a delta if sent is not nil. sent counts the tool calls streamed so
-// far.
-func (c chat) message(reasoning, text string, calls []inference.ToolCall, sent *int) object {
+// message builds a whole message, or a delta.
+func (chat) message(reasoning, text string, calls []object) object {
 	message := object{"content": text}
 	if reasoning != "" {
 		message["reasoning_content"] = reasoning
 	}
-	var list []object
-	for _, call := range calls {
-		entry := object{"id": relay.NewID("call_"), "type": "function"}
-		if c.tools.origins[call.Name].Kind == customTool {
-			entry["type"], entry["custom"] = customTool, object{"name": call.Name, "input": customInput(call)}
-		} else {
-			entry["function"] = object{"name": call.Name, "arguments": call.Arguments}
-		}
-		if sent != nil {
-			entry["index"] = *sent
-			*sent++
-		}
-		list = append(list, entry)
-	}
-	if len(list) > 0 {
-		message["tool_calls"], message["content"] = list, jsonio.OrNull(text)
+	if len(calls) > 0 {
+		message["tool_calls"], message["content"] = calls, jsonio.OrNull(text)
 	}
 	return message
+}
+
+func (c chat) wholeCalls(calls []inference.ToolCall) (list []object) {
+	for _, call := range calls {
+		list = append(list, c.toolCall(call))
+	}
+	return list
+}
+
+func (c chat) toolCall(call inference.ToolCall) object {
+	if c.tools.origins[call.Name].Kind == customTool {
+		return object{"id": relay.NewID("call_"), "type": customTool, "custom": object{"name": call.Name, "input": customInput(call.Arguments)}}
+	}
+	return object{"id": relay.NewID("call_"), "type": functionTool, "function": object{"name": call.Name, "arguments": call.Arguments}}
 }
 
 func (c chat) logprobs(tokens []inference.Logprob) object {
@@ -99,6 +99,29 @@ type chatStream struct {
 type sentChoice struct {
 	opened bool
 	calls  int
+	// custom is the open call of a custom tool. It is sent whole: half of a free text would look complete.
+	custom *inference.ToolCall
+}
+
+// callDeltas returns the entries of tool_calls for an output.
+func (s *chatStream) callDeltas(choice *sentChoice, output *inference.Output) (list []object) {
+	calls := output.Calls
+	if more, held := output.More, choice.custom; more != nil && held != nil {
+		calls = slices.Insert(slices.Clone(calls), 0, inference.ToolCall{Name: held.Name, Arguments: held.Arguments + more.Arguments, Open: more.Open})
+		choice.custom = nil
+	} else if more != nil && more.Arguments != "" {
+		list = append(list, object{"index": choice.calls - 1, "function": object{"arguments": more.Arguments}})
+	}
+	for _, call := range calls {
+		if call.Open && s.chat.tools.origins[call.Name].Kind == customTool {
+			choice.custom = &call
+			continue
+		}
+		entry := s.chat.toolCall(call)
+		entry["index"] = choice.calls
+		list, choice.calls = append(list, entry), choice.calls+1
+	}
+	return list
 }
 
 func (api api) streamChat(w http.ResponseWriter, r *http.Request, c chat) error {
@@ -109,11 +132,11 @@ func (api api) streamChat(w http.ResponseWriter, r *http.Request, c chat) error 
 
 func (s *chatStream) Take(index int, output *inference.Output) {
 	choice := &s.sent[index]
-	switch {
+	switch calls := s.callDeltas(choice, output); {
 	case output.Prefill != nil && !output.Advances():
 		s.Comment("prefill_progress", jsonio.Marshal(prefillProgress(s.head.Model, output.Prefill)))
-	case !choice.opened || output.Reasoning != "" || output.Text != "" || len(output.Calls) > 0 || len(output.Logprobs) > 0:
-		delta := s.chat.message(output.Reasoning, output.Text, output.Calls, &choice.calls)
+	case !choice.opened || output.Reasoning != "" || output.Text != "" || len(calls) > 0 || len(output.Logprobs) > 0:
+		delta := s.chat.message(output.Reasoning, output.Text, calls)
 		if !choice.opened {
 			choice.opened, delta["role"] = true, "assistant"
 		}

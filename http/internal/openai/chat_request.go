@@ -81,8 +81,9 @@ func (r *chatRequest) translate() (chat, error) {
 	); err != nil {
 		return chat{}, err
 	}
+	p.StreamCalls = r.Stream && len(p.Tools) > 0
 	request := relay.NewRequest(r.Model, r.choices(p)...)
-	request.Fields, request.ChoicesEach = chatFields, r.choicesEach()
+	request.Fields, request.ChoicesEach = r.named(chatFields), r.choicesEach()
 	return chat{r, request, tools}, nil
 }
 

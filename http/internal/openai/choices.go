@@ -42,7 +42,6 @@ type choiceRequest struct {
 
 func (r *choiceRequest) apply(p *inference.Prompt) error {
 	return cmp.Or(
-		r.rejectConstraints(),
 		r.Apply(p),
 		r.applyBias(p),
 		jsonio.Within("n", r.N, 1, maxChoices),
@@ -52,7 +51,11 @@ func (r *choiceRequest) apply(p *inference.Prompt) error {
 }
 
 func (r *choiceRequest) applyFormat(p *inference.Prompt) error {
-	return setFormat(p, "response_format", r.ResponseFormat.Type, "response_format.json_schema", r.ResponseFormat.JSONSchema)
+	return cmp.Or(
+		setFormat(p, "response_format", r.ResponseFormat.Type, "response_format.json_schema", r.ResponseFormat.JSONSchema),
+		r.applyConstraint(p),
+		r.applyEndings(p),
+	)
 }
 
 func (r *choiceRequest) applyBias(p *inference.Prompt) error {

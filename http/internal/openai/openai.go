@@ -1,4 +1,5 @@
-// Package openai speaks OpenAI's Chat Completions, Responses, Completions, Embeddings and Images.
+// Package openai speaks OpenAI's Chat Completions, Responses, Completions, Embeddings and Images, and the
+// routes that vLLM and llama.cpp have beside them.
 package openai
 
 import (
@@ -35,6 +36,11 @@ func Routes(r *relay.Relay) []route.Route {
 		Method: post, Path: "/bench/chat/completions", Serve: route.WithBody(api.bench), Body: benchRequest{}, Streams: events,
 		Summary: "Generate exactly max_tokens, and report the speed",
 	})
+	routes = append(routes, []route.Route{
+		{Method: post, Path: "/infill", Serve: route.WithBody(api.infill), Body: infillRequest{}, Streams: events, Summary: "Fill in the middle, as llama.cpp does"},
+		{Method: post, Path: "/tokenize", Serve: route.JSONWithBody(api.tokenize), Body: tokenizeRequest{}, Summary: "Turn a text or a chat into token ids"},
+		{Method: post, Path: "/detokenize", Serve: route.JSONWithBody(api.detokenize), Body: detokenizeRequest{}, Summary: "Turn token ids into text"},
+	}...)
 	return route.WithErrorWriter(writeError, append(routes, imageRoutes(r)...))
 }
 

@@ -81,6 +81,7 @@ func (r *responseRequest) translate(stored references) (relay.Request, *response
 	); err != nil {
 		return relay.Request{}, nil, err
 	}
+	p.StreamCalls = (r.Stream || r.Background) && len(p.Tools) > 0
 	request := relay.NewRequest(r.Model, p)
 	request.Fields = responseFields
 	kept := record{Model: r.Model, CreatedAt: time.Now().Unix(), Settings: r.settings(), Input: t.items, Origins: tools.origins}

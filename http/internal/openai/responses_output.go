@@ -1,9 +1,6 @@
 package openai
 
 import (
-	"cmp"
-	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"net/http"
@@ -30,6 +27,7 @@ type response struct {
 	started           bool
 	output            []object
 	open              *openItem
+	openCall          *openCall
 	// pendingLogprobs are the logprobs of tokens whose text has been held back.
 	pendingLogprobs []inference.Logprob
 	finish          *inference.Finish
@@ -72,10 +70,13 @@ func (r *response) Take(_ int, output *inference.Output) {
 	r.begin()
 	r.comment(output)
 	r.pendingLogprobs = append(r.pendingLogprobs, output.Logprobs...)
+	if output.More != nil {
+		r.continueCall(*output.More)
+	}
 	r.write(reasoningKind, output.Reasoning)
 	r.write(messageKind, output.Text)
 	for _, call := range output.Calls {
-		r.call(call)
+		r.beginCall(call)
 	}
 	if r.finish = output.Finish; r.finish != nil {
 		r.closeItem(r.status())
@@ -154,38 +155,6 @@ func (r *response) closeItem(status string) {
 	r.finishItem(p.item(status, []object{part}))
 }
 
-func (r *response) call(call inference.ToolCall) {
-	r.closeItem("completed")
-	r.pendingLogprobs = nil
-	from := r.Origins[call.Name]
-	id := r.itemID("fc_")
-	item := object{"id": id, "call_id": fmt.Sprintf("call_%.13x", sha256.Sum256([]byte(id))), "name": cmp.Or(from.Name, call.Name), "status": "in_progress"}
-	if from.Namespace != "" {
-		item["namespace"] = from.Namespace
-	}
-	switch from.Kind {
-	case customTool:
-		r.streamCall(item, "custom_tool_call", "input", customInput(call))
-	case searchTool:
-		item["type"], item["execution"], item["arguments"] = "tool_search_call", "client", json.RawMessage(call.Arguments)
-		r.emit("response.output_item.added", object{"output_index": len(r.output), "item": item})
-	default:
-		r.streamCall(item, "function_call", "arguments", call.Arguments)
-	}
-	item["status"] = "completed"
-	r.finishItem(item)
-}
-
-// streamCall announces a tool call with the field empty, and then sends the field as one delta.
-func (r *response) streamCall(item object, kind, field, text string) {
-	event, index := "response."+kind+"_"+field, len(r.output)
-	item["type"], item[field] = kind, ""
-	r.emit("response.output_item.added", object{"output_index": index, "item": item})
-	r.emit(event+".delta", object{"output_index": index, "item_id": item["id"], "delta": text})
-	r.emit(event+".done", object{"output_index": index, "item_id": item["id"], "name": item["name"], field: text})
-	item[field] = text
-}
-
 func (r *response) finishItem(item object) {
 	r.emit("response.output_item.done", object{"output_index": len(r.output), "item": item})
 	r.output = append(r.output, item)
@@ -205,6 +174,7 @@ func (r *response) emit(event string, fields object) {
 
 // fail ends the response with an error.
 func (r *response) fail(err error) {
+	r.continueCall(inference.ToolCall{})
 	r.closeItem("incomplete")
 	p := jsonio.AsProblem(err)
 	if r.cancelled = r.background && p.Status == jsonio.StatusCancelled; r.cancelled {

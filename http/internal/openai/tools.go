@@ -174,10 +174,10 @@ func (b *toolSet) allow(field string, allowed allowedTools) error {
 func customArguments(input string) string { return string(jsonio.Marshal(object{"input": input})) }
 
 // customInput undoes customArguments. If the model wrote something else, the client gets all of it.
-func customInput(call inference.ToolCall) string {
+func customInput(written string) string {
 	var arguments struct{ Input *string }
-	if json.Unmarshal([]byte(call.Arguments), &arguments) != nil || arguments.Input == nil {
-		return call.Arguments
+	if json.Unmarshal([]byte(written), &arguments) != nil || arguments.Input == nil {
+		return written
 	}
 	return *arguments.Input
 }

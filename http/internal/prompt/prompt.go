@@ -18,6 +18,8 @@ const (
 	// MaxParts bounds the parts of one message, and its calls.
 	MaxParts = 1 << 10
 	MaxTools = 1 << 10
+	// MaxTokenIDs bounds a prompt that is given as tokens.
+	MaxTokenIDs = 1 << 20
 	// MaxTexts bounds the texts to embed.
 	MaxTexts = 1 << 11
 
@@ -93,6 +95,14 @@ func SetStop(p *inference.Prompt, field string, data []byte) error {
 		}
 		p.Stop = append(p.Stop, stop)
 		return nil
+	})
+}
+
+// ReadTokens reads an array of token ids.
+func ReadTokens(tokens *[]int32, field string, data []byte, limit int) error {
+	return jsonio.Each(data, field, limit, func(field string, token int) error {
+		*tokens = append(*tokens, int32(token))
+		return jsonio.Within(field, &token, 0, math.MaxInt32)
 	})
 }
 

@@ -13,7 +13,7 @@ import (
 type Answer struct {
 	Reasoning, Text strings.Builder
 	Calls           []inference.ToolCall
-	Logprobs        []inference.Logprob
+	Echo, Logprobs  []inference.Logprob
 	// Finish is nil until the answer is complete.
 	Finish *inference.Finish
 }
@@ -27,6 +27,7 @@ func (answers Answers) Take(index int, output *inference.Output) {
 	a.Reasoning.WriteString(output.Reasoning)
 	a.Text.WriteString(output.Text)
 	a.Calls = append(a.Calls, output.Calls...)
+	a.Echo = append(a.Echo, output.Echo...)
 	a.Logprobs = append(a.Logprobs, output.Logprobs...)
 	a.Finish = output.Finish
 }
@@ -71,9 +72,16 @@ func Printable(token inference.Logprob) (text string, logprob float64) {
 // Count returns the tokens that a request's one prompt would take.
 func (r *Relay) Count(ctx context.Context, request Request) (int, error) {
 	request.Prompts[0].Task = inference.Count
-	answers := make(Answers, 1)
-	if err := r.Run(ctx, request, answers); err != nil {
+	answer, err := r.One(ctx, request)
+	if err != nil {
 		return 0, err
 	}
-	return answers[0].Finish.PromptTokens, nil
+	return answer.Finish.PromptTokens, nil
+}
+
+// One runs a request that has one prompt.
+func (r *Relay) One(ctx context.Context, request Request) (*Answer, error) {
+	answers := make(Answers, 1)
+	err := r.Run(ctx, request, answers)
+	return &answers[0], err
 }

@@ -258,7 +258,7 @@ func (a *accepted) failure(p result) error {
 // Failure returns the error that an output stands for, if any. Fields are as in a [Request].
 func Failure(output *inference.Output, fields map[string]string) error {
 	switch finish := output.Finish; {
-	case slices.ContainsFunc(output.Calls, func(call inference.ToolCall) bool { return !json.Valid([]byte(call.Arguments)) }):
+	case slices.ContainsFunc(output.Calls, func(call inference.ToolCall) bool { return !call.Open && !json.Valid([]byte(call.Arguments)) }):
 		return errors.New("the runner made a call whose arguments are not JSON")
 	case finish == nil:
 	case finish.Reason == inference.Rejected:

@@ -140,6 +140,8 @@ class Intake(Generic[_R]):
 def _kind_of(prompt: Prompt) -> _Kind:
     if images.has_images(prompt):
         return _Kind.IMAGES
-    characters = len(chat.raw_text(prompt)) + sum(map(len, prompt.texts))
+    characters = len(chat.raw_text(prompt)) + sum(map(len, prompt.texts)) + len(prompt.tokens)
+    if prompt.infill:
+        characters += len(prompt.infill.suffix) + sum(len(f.text) for f in prompt.infill.files)
     slow = answer.needs_grammar(prompt) or characters >= _QUICK_CHARACTERS
     return _Kind.SLOW if slow else _Kind.QUICK

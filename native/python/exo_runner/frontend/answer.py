@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 from exo_runner.protocol.errors import RejectedError
 from exo_runner.protocol.messages import Prompt
 
-from .answers.parser import Delta, Parser
+from . import infill
+from .answers.delta import Delta
+from .answers.parser import Parser
 from .answers.sections import Sections
 from .answers.toolbox import Toolbox
 from .chat import Chat
@@ -26,6 +28,11 @@ class Answer:
     def __init__(self, prompt: Prompt, chat: Chat | None, language: Language) -> None:
         """Without a `chat`, it continues a plain text. Raises RejectedError."""
         _check_choice(prompt)
+        _check_endings(prompt, language)
+        # The tokens that end it. Those of the model itself have no text, even if they are ignored.
+        self.end_tokens = {*(() if prompt.ignore_eos else language.end_tokens), *prompt.stop_tokens}
+        if prompt.infill:
+            self.end_tokens |= infill.end_tokens(language)
         self.over = False
         self.reasoning_tokens = 0
         self._prompt = prompt
@@ -34,6 +41,8 @@ class Answer:
         self._parser = _parser(prompt, chat, language)
         self._guide = _guide(prompt, chat, language)
         self._forced: list[int] = []
+        self._dedent = infill.Dedent(prompt.infill.min_indent) if prompt.infill else None
+        self._length = 0
 
     @property
     def stop_string(self) -> str | None:
@@ -62,8 +71,10 @@ class Answer:
     def add(self, token: int, *, last: bool) -> Delta:
         """`last` means that the token limit is reached. Raises RejectedError."""
         delta, parser = Delta(), self._parser
-        ends = token in self._language.end_tokens
-        if not ends:
+        ends = token in self.end_tokens
+        self._length += 1
+        parser.allow_stops(allowed=self._length > self._prompt.min_tokens)
+        if not ends and token not in self._language.end_tokens:
             was_reasoning = parser.reasoning
             parser.feed(self.token_bytes(token), delta)
             self._opens_text = False
@@ -76,7 +87,9 @@ class Answer:
             parser.end(delta, cut_short=not ends)
         if self._prompt.schema and parser.stop_string:  # It would look complete.
             raise RejectedError("stop", "a stop string cut the JSON short: leave it out")
-        self.over = ends or parser.over
+        if self._dedent:
+            delta.text = self._dedent.feed(delta.text)
+        self.over = ends or parser.over or bool(self._dedent and self._dedent.found)
         return delta
 
     def cut_short(self) -> Delta:
@@ -101,22 +114,36 @@ def _check_choice(prompt: Prompt) -> None:
         raise RejectedError("tool_choice", f"there is no tool named {min(unknown)}")
 
 
+def _check_endings(prompt: Prompt, language: Language) -> None:
+    if not language.knows(prompt.stop_tokens):
+        raise RejectedError("stop_token_ids", "one of them is no token of this model")
+    for field, given in [
+        ("ignore_eos", prompt.ignore_eos),
+        ("min_tokens", prompt.min_tokens),
+        ("stop_token_ids", prompt.stop_tokens),
+    ]:
+        if given and needs_grammar(prompt):
+            raise RejectedError(field, "a schema, grammar or forced call decides where it ends")
+
+
 def _parser(prompt: Prompt, chat: Chat | None, language: Language) -> Parser:
     if chat is None or prompt.benchmark:
         return Parser(None, prompt.stop)
     template = language.template
     calls = template.calls if prompt.tools and prompt.tool_use != "none" else None
-    if not (template.reasoning_format or calls or prompt.schema):
+    constrained = bool(prompt.schema or prompt.grammar)
+    if not (template.reasoning_format or calls or constrained):
         return Parser(None, prompt.stop)
     # A string in the answer's JSON may hold anything.
     sections = Sections(
-        template.reasoning_format, calls, reasoning=chat.reasoning, calls_in_text=not prompt.schema
+        template.reasoning_format, calls, reasoning=chat.reasoning, calls_in_text=not constrained
     )
     parser = Parser(
         sections,
         prompt.stop,
         Toolbox(prompt.tools, calls) if calls else None,
         single_call=prompt.single_call,
+        stream_calls=prompt.stream_calls,
         trims_start=bool(prompt.schema) or chat.may_reason,
     )
     parser.skip(chat.beginning)
@@ -125,7 +152,7 @@ def _parser(prompt: Prompt, chat: Chat | None, language: Language) -> Parser:
 
 def needs_grammar(prompt: Prompt) -> bool:
     limits_calls = prompt.tool_use or prompt.callable or any(tool.strict for tool in prompt.tools)
-    return bool(prompt.schema or (prompt.tools and limits_calls))
+    return bool(prompt.schema or prompt.grammar or (prompt.tools and limits_calls))
 
 
 def _guide(prompt: Prompt, chat: Chat | None, language: Language) -> "Guide | None":

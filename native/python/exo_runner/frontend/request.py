@@ -1,5 +1,6 @@
 """One job for a language model, from its prompt to the outputs of its last token."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -13,14 +14,11 @@ from exo_runner.protocol.messages import Finish, Job, Logprob, Output, Prefill, 
 from exo_runner.protocol.sampling import NO_TOKEN, SamplingParams, Scores
 from exo_runner.protocol.trace import JobTrace
 
-from . import prompts, sampling
+from . import logprobs, prompts, sampling, tokenizing
 from .answer import Answer
-from .answers.parser import Delta
+from .answers.delta import Delta
 from .images import LayOut
 from .language import Language
-
-# JSON has no infinity. This is what OpenAI's API reports instead.
-_MIN_LOGPROB = -9999.0
 
 
 def prepare(
@@ -39,6 +37,11 @@ def prepare(
     if job.prompt.task == "count":
         count = prompts.count(job.prompt, language, images)
         return jobs.ending(job, Finish("stop", prompt_tokens=count)), None
+    if job.prompt.task == "tokenize":
+        return jobs.ending(job, prompts.tokenized(job.prompt, language, images)), None
+    if job.prompt.task == "detokenize":
+        text = tokenizing.text_of(job.prompt.tokens, language)
+        return Output(job.request, job.attempt, 0, text=text, finish=Finish("stop")), None
     request = Request(job, language, images)
     return request.accepted(), None if request.ended else request
 
@@ -57,14 +60,19 @@ class Request:
         if not language.knows(job.replay):
             raise RejectedError("messages", "the answer has a token that the model does not know")
 
+        self._answer = Answer(prompt, rendered, language)
+        endings = language.end_tokens if prompt.benchmark else self._answer.end_tokens
         self._sampler = sampling.Sampler(
             language.sampling.overridden_by(prompt.sampling),
             prompt.seed,
             self.tokens,
             language.vocabulary_size,
-            banned=language.known_end_tokens if prompt.benchmark else None,
+            banned=[token for token in endings if token < language.vocabulary_size],
+            banned_for=math.inf if prompt.benchmark else prompt.min_tokens,
         )
-        self._answer = Answer(prompt, rendered, language)
+        # It goes with the first token, so a replay means that the client has it.
+        echoes = prompt.echo and not job.replay
+        self._echo = logprobs.Echo(self.tokens, prompt, language) if echoes else None
         self._reason: Reason | None = None
         # Grammar errors by position, raised only if that position is reached.
         self._errors: dict[int, Exception] = {}
@@ -80,6 +88,10 @@ class Request:
     @property
     def tokens_left(self) -> int:
         return self._limit - self._position
+
+    @property
+    def unscored(self) -> int | None:
+        return self._echo.unscored if self._echo else None
 
     @property
     def is_greedy(self) -> bool:
@@ -112,6 +124,10 @@ class Request:
     def draft_sampling(self, ahead: int) -> SamplingParams:
         return self._sampler.plain_params(ahead)
 
+    def score(self, start: int, scores: list[Scores | None]) -> None:
+        if self._echo:
+            self._echo.score(start, scores)
+
     def append(self, token: int, scores: Scores | None) -> Output:
         position = self._position  # A failure may come after the token is counted.
         try:
@@ -119,13 +135,16 @@ class Request:
                 raise self._errors[position]
             if token == NO_TOKEN:
                 raise FloatingPointError("the model's output is not a number")
-            logprobs = None if scores is None else [self._logprob(token, scores)]
+            scored = None if scores is None else [self._logprob(token, scores)]
             delta = self._take(token)
         except Exception as error:
             self._reason = "error"
             return self._output(position, finish=jobs.failure(error))
         finish = self._finish(self._reason) if self._reason else None
-        return self._with_delta(delta, position, tokens=[token], logprobs=logprobs, finish=finish)
+        echo, self._echo = self._echo and self._echo.tokens, None
+        return self._with_delta(
+            delta, position, tokens=[token], logprobs=scored, echo=echo, finish=finish
+        )
 
     def out_of_memory(self, longest: int) -> Output:
         if self._position:
@@ -154,15 +173,7 @@ class Request:
         return delta
 
     def _logprob(self, token: int, scores: Scores) -> Logprob:
-        logprobs = sampling.log_softmax(scores)
-
-        def entry(token: int, top: list[Logprob] | None = None) -> Logprob:
-            logprob = max(float(logprobs[token]), _MIN_LOGPROB)
-            return Logprob(self._answer.token_bytes(token), logprob, top)
-
-        wanted = self.job.prompt.top_logprobs
-        others = sampling.most_likely(logprobs, wanted).tolist() if wanted > 0 else []
-        return entry(token, [entry(other) for other in others])
+        return logprobs.of(token, scores, self.job.prompt.top_logprobs, self._answer.token_bytes)
 
     def _finish(self, reason: Reason) -> Finish:
         return Finish(
@@ -175,7 +186,9 @@ class Request:
 
     def _with_delta(self, delta: Delta, position: int, **content: Any) -> Output:  # noqa: ANN401
         reasoning, calls = delta.reasoning or None, delta.calls or None
-        return self._output(position, reasoning=reasoning, text=delta.text, calls=calls, **content)
+        return self._output(
+            position, more=delta.more, reasoning=reasoning, text=delta.text, calls=calls, **content
+        )
 
     def _output(self, position: int, **content: Any) -> Output:  # noqa: ANN401
         return Output(self.job.request, self.job.attempt, position, **content)

@@ -3,6 +3,7 @@
 import contextlib
 import math
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -62,17 +63,21 @@ class Sampler:
         seed: int,
         prompt: list[int],
         vocabulary_size: int,
-        banned: list[int] | None = None,
+        banned: Iterable[int] = (),
+        banned_for: float = math.inf,
     ) -> None:
+        """The `banned` tokens cannot be among the first `banned_for`."""
         _check(settings, vocabulary_size)
         self._settings = settings
         self._seed = seed
         self._history = list(prompt)
         self._produced: Counter[int] = Counter()
         self._position = 0
-        self._bias: dict[int, float] = dict.fromkeys(banned or [], -math.inf)
+        self._bias: dict[int, float] = {}
         for each in settings.bias:
             self._bias[each.token] = self._bias.get(each.token, 0) + each.bias
+        self._early_bias = self._bias | dict.fromkeys(banned, -math.inf)
+        self._banned_for = banned_for
 
     def record(self, token: int) -> None:
         self._history.append(token)
@@ -98,10 +103,11 @@ class Sampler:
     def plain_params(self, ahead: int) -> SamplingParams:
         """Without penalties. A draft model that has the answer's own draws agrees more often."""
         settings = self._settings
+        bias = self._early_bias if self._position + ahead < self._banned_for else self._bias
         if settings.temperature == 0:
-            return SamplingParams(self._bias)
+            return SamplingParams(bias)
         return SamplingParams(
-            self._bias,
+            bias,
             min_p=settings.min_p,
             top_k=settings.top_k,
             top_p=settings.top_p,

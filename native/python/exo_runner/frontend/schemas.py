@@ -25,6 +25,8 @@ _PARTS = (*COMBINERS, "items", "prefixItems", "additionalItems", "additionalProp
 _ANY_TYPE = frozenset(_TYPE_NAMES.values())
 # Far more than JSON Schema has. Each branch of a union gets a copy of those that stand beside it.
 _MAX_KEYWORDS = 256
+# Of a key, in a path for an error.
+_MAX_NAME = 64
 
 
 def parse(text: str, field: str, what: str) -> Schema:
@@ -44,14 +46,21 @@ def parameters_of(tool: Tool) -> Schema:
 
 def nodes(schema: object) -> Iterator[Schema]:
     """A schema and all that are part of it."""
+    return (node for _, node in walk(schema))
+
+
+def walk(schema: object, path: str = "#") -> Iterator[tuple[str, Schema]]:
+    """The same, each with its JSON pointer."""
     if isinstance(schema, list):
-        for each in schema:
-            yield from nodes(each)
+        for place, each in enumerate(schema):
+            yield from walk(each, f"{path}/{place}")
     elif isinstance(schema, dict):
-        yield schema
-        tables = [schema[key] for key in _TABLES if isinstance(schema.get(key), dict)]
-        yield from nodes([each for table in tables for each in table.values()])
-        yield from nodes([schema.get(key) for key in _PARTS if key in schema])
+        yield path, schema
+        for key in (key for key in _TABLES if isinstance(schema.get(key), dict)):
+            for name, each in schema[key].items():
+                yield from walk(each, f"{path}/{key}/{name[:_MAX_NAME]}")
+        for key in (key for key in _PARTS if key in schema):
+            yield from walk(schema[key], f"{path}/{key}")
 
 
 def type_of(value: object) -> str:

@@ -33,22 +33,35 @@ def tokenize(text: str, tokenizer: Tokenizer, field: str, **options: object) -> 
     return tokens
 
 
-def raw(text: str, language: Language) -> list[int]:
+def raw(text: str, language: Language, *, add_special: bool = True) -> list[int]:
     """A text to complete, whose client may write control tokens. Raises RejectedError."""
     _reject_if_oversized(text, language, "input")
-    tokens = tokenize(text, language.tokenizer, "input", add_special_tokens=True)
+    tokens = tokenize(text, language.tokenizer, "input", add_special_tokens=add_special)
     return checked(tokens, language, "input")
 
 
 def piece(text: str, language: Language, *, add_special: bool) -> list[int]:
     """The tokens of a rendered conversation, or of its text between two images."""
     _reject_if_oversized(unescape(text), language, "messages")
-    return _tokenize_chat(text, language, add_special=add_special)
+    return escaped(text, language, add_special=add_special)
 
 
-def _tokenize_chat(text: str, language: Language, *, add_special: bool) -> list[int]:
+def escaped(text: str, language: Language, *, add_special: bool) -> list[int]:
+    """The tokens of a text in which the client's parts are escaped."""
     tokenizer = language.template.control_tokens
     return tokenize(text, tokenizer, "messages", add_special_tokens=add_special)
+
+
+def text_of(tokens: list[int], language: Language) -> str:
+    if not language.knows(tokens):
+        raise RejectedError("tokens", f"the model's ids are below {language.vocabulary_size}")
+    text: str = language.tokenizer.decode(tokens, clean_up_tokenization_spaces=False)
+    return text
+
+
+def reject_huge(text: str, field: str) -> None:
+    if _is_huge(text):
+        raise RejectedError(field, "is too long to tokenize: the limit is 1 MiB")
 
 
 def reject_if_full(beginning: list[int], language: Language) -> None:
@@ -71,7 +84,7 @@ def count(text: str, language: Language, *, add_special: bool) -> int:
     """Of a rendered conversation. Exact, unless that is huge."""
     if _is_huge(plain := unescape(text)):
         return _estimate(plain, language, "messages")
-    return len(_tokenize_chat(text, language, add_special=add_special))
+    return len(escaped(text, language, add_special=add_special))
 
 
 def oversized_count(raw_text: str, language: Language, field: str) -> int:

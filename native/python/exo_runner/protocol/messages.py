@@ -110,6 +110,8 @@ class ToolCall(_Record, frozen=True):
     name: str
     arguments: str
     id: str | None = None
+    # Whether later outputs bring more of its arguments.
+    open: bool = False
 
 
 class Image(_Private, frozen=True):
@@ -196,6 +198,28 @@ class Transcription(_Private, frozen=True):
     words: bool = False
 
 
+class Grammar(_Private, frozen=True):
+    """Exactly one field is set."""
+
+    regex: str = ""
+    choices: list[str] = []
+    rules: str = ""  # In GBNF or Lark.
+
+
+class SourceFile(_Private, frozen=True):
+    name: str
+    text: str
+
+
+class Infill(_Private, frozen=True):
+    suffix: str = ""
+    files: list[SourceFile] = []
+    min_indent: int = 0
+
+
+_LanguageTask = Literal["", "complete", "count", "tokenize", "detokenize", "read_ahead"]
+
+
 class Prompt(_Private, frozen=True):
     messages: list[Message] = []
     seed: int = 0
@@ -208,9 +232,7 @@ class Prompt(_Private, frozen=True):
     thinking: bool | None = None
     reasoning_effort: str = ""
     thinking_budget: int = 0
-    task: Literal[
-        "", "complete", "embed", "count", "load", "read_ahead", "draw", "rerank", "transcribe"
-    ] = ""
+    task: _LanguageTask | Literal["load", "embed", "rerank", "transcribe", "draw"] = ""
     texts: list[str] = []
     tokens: list[int] = []
     truncate: bool = False
@@ -218,7 +240,15 @@ class Prompt(_Private, frozen=True):
     callable: list[str] = []
     tool_use: Literal["", "required", "none"] = ""
     single_call: bool = False
+    stream_calls: bool = False
     schema: str = ""
+    grammar: Grammar | None = None
+    infill: Infill | None = None
+    no_special_tokens: bool = False
+    echo: bool = False
+    ignore_eos: bool = False
+    min_tokens: int = 0
+    stop_tokens: list[int] = []
     benchmark: bool = False
     no_prefix_cache: bool = False
     trace: bool = False
@@ -306,6 +336,8 @@ class Finish(_Record, frozen=True):
     reasoning_tokens: int | None = None
     embeddings: list[bytes] | None = None
     scores: list[float] | None = None
+    tokens: list[int] | None = None
+    pieces: list[str] | None = None
     too_long: bool | None = None
     context_length: int | None = None
     overloaded: bool | None = None
@@ -374,6 +406,8 @@ class Output(_Record, frozen=True):
     finish: Finish | None = None
     reasoning: str | None = None
     calls: list[ToolCall] | None = None
+    more: ToolCall | None = None
+    echo: list[Logprob] | None = None
     trace: Trace | None = None
     picture: Picture | None = None
     transcript: Transcript | None = None

@@ -7,7 +7,7 @@ from exo_runner.protocol.sampling import SamplingParams
 
 from .sequence import Sequence
 
-_UNUSED = SamplingParams()
+_UNUSED, _SCORED = SamplingParams(), SamplingParams(wants_scores=True)
 
 
 @dataclass(eq=False)
@@ -25,6 +25,8 @@ class Batch:
     # Of a chunk: how much of the prompt is computed after it, and the time that it was sized for.
     chunk_end: int = 0
     chunk_seconds: float = 0.0
+    # Whether the chunk is sampled at every position, only for the prompt's log probabilities.
+    scores: bool = False
 
     def add_drafts(self, drafts: list[list[int]]) -> None:
         """Rows with fewer than the others are padded."""
@@ -38,6 +40,8 @@ class Batch:
 
     def sampling(self) -> list[SamplingParams]:
         """The executor asks when all earlier tokens are known, since grammars depend on them."""
+        if self.scores:
+            return [_SCORED] * self.step.samples
         params = []
         for row, sequence in enumerate(self.sequences):
             own = [] if sequence.finished else sequence.request.sampling(self.drafts_of(row))

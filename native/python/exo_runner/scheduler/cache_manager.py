@@ -56,7 +56,8 @@ class CacheManager:
 
     def defer(self, sequence: Sequence, others: Iterable[Sequence]) -> bool:
         """Whether another is still prefilling what this one begins with, and will save it."""
-        if sequence.allocated or not self._shares(sequence):
+        scores = sequence.request.unscored is not None
+        if sequence.allocated or scores or not self._shares(sequence):
             return False
         for other in filter(self._shares, others):
             prefilling = other.allocated and not other.decoding and other.uncomputed > 1
@@ -141,11 +142,11 @@ class CacheManager:
         return job.prompt.cache_salt if self._shares(sequence) else f"only for {job.request}"
 
     def _search(self, sequence: Sequence) -> Search:
-        return self._prefixes.search(sequence.keys[:-1], self._salt(sequence))
+        return self._prefixes.search(sequence.reusable_keys[:-1], self._salt(sequence))
 
     def _match_by_rank(self, sequence: Sequence, align: Callable[[int], int]) -> list[Match]:
         """A rank may be ahead of the next only by hidden states that it can send again."""
-        keys, salt = sequence.keys, self._salt(sequence)
+        keys, salt = sequence.reusable_keys, self._salt(sequence)
 
         def longest(rank: int, limit: int) -> Match:
             match = self._prefixes.search(keys[:limit], salt, rank).usable

@@ -40,6 +40,7 @@ class KVImport(Plugin):
         may = (
             job.may_prefill_remotely
             and not sequence.request.images
+            and sequence.request.unscored is None
             and not sequence.usage.asked_remote
             and not sequence.ranks_ahead
         )

@@ -16,12 +16,14 @@ from .batch_sizing import BatchSizer
 from .cache_manager import CacheManager
 from .chunking import ChunkSizer
 from .fair_queue import FairQueue
-from .limits import MAX_DRAFTS, Limits
+from .limits import MAX_DRAFTS, MAX_POSITIONS, Limits
 from .memory import Memory
 from .plugin import Plugin
 from .sequence import Request, Sequence
 
 _CHUNK_SECONDS = 1.0
+# The host keeps a second copy of the logits of a chunk that is scored.
+_SCORED_TOKENS = MAX_POSITIONS // 2
 
 
 class Scheduler:
@@ -54,11 +56,12 @@ class Scheduler:
         self._limits = limits
         self._prefill_turns: FairQueue[Sequence] = FairQueue()
         self._decode_turns: FairQueue[Sequence] = FairQueue()
-        self._chunks = ChunkSizer(latent=any(rank.padded for rank in ranks))
+        self._chunks = ChunkSizer(limits.stages, latent=any(rank.padded for rank in ranks))
         self._batches = BatchSizer(limits.min_batch, limits.max_batch)
         self._in_flight: deque[Batch] = deque()
         self._ids, self._step_numbers = itertools.count(), itertools.count()
-        self._shortest_first = itertools.cycle([False, True])
+        # The tokens that may still be prefilled out of turn, before the next prompt has its turn.
+        self._out_of_turn = 0
         self._prefilled_last = False
         self._phase = Phase.IDLE
         self._peak_bytes = 0
@@ -109,7 +112,7 @@ class Scheduler:
         step.phase = self._phase = phase
         step.sequences = [sequence.id for sequence in batch.sequences]
         for sequence, row in zip(batch.sequences, step.tokens, strict=True):
-            sequence.pending += bool(step.samples)
+            sequence.pending += bool(step.samples) and not batch.scores
             if not batch.drafts:
                 self.cache.advance(sequence, len(row))
         self._in_flight.append(batch)
@@ -124,7 +127,10 @@ class Scheduler:
             self._chunks.observe(len(chunk), result.slowest_stage_seconds, batch.chunk_seconds)
             if sequence.allocated and not sequence.decoding:
                 outputs.append(sequence.progress(batch.chunk_end))
-        if result.samples:
+        if result.samples and batch.scores:
+            start = batch.chunk_end - batch.step.samples
+            batch.sequences[0].request.score(start, result.samples.scores)
+        elif result.samples:
             self._peak_bytes = result.samples.peak_bytes
             for row in range(len(batch.sequences)):
                 outputs += self._take_tokens(batch, row, result.samples)
@@ -202,14 +208,18 @@ class Scheduler:
         )
         if not due:
             return None
-        # In turns, so that a long prompt neither holds up short ones nor starves behind them.
-        shortest = len(due) > 1 and next(self._shortest_first)
-        sequence = min(due, key=self.cache.work_left) if shortest else due[0]
-        if not shortest:
+        # The shortest get half of the tokens, so a long prompt neither holds them up nor starves.
+        may_overtake = len(due) > 1 and self._out_of_turn > 0
+        sequence = min(due, key=self.cache.work_left) if may_overtake else due[0]
+        in_turn = sequence is due[0]
+        if in_turn:
             self._prefill_turns.rotate_caller(sequence)
         if not sequence.allocated:
             self._allocate(sequence)
-        return self._chunk(sequence) if self._needs_prefill(sequence) else None
+        batch = self._chunk(sequence) if self._needs_prefill(sequence) else None
+        tokens = len(batch.step.tokens[0]) if batch else 0
+        self._out_of_turn = max(tokens, 1) if in_turn else self._out_of_turn - max(tokens, 1)
+        return batch
 
     def _allocate(self, sequence: Sequence) -> None:
         self.cache.allocate(sequence, functools.partial(self._align, sequence))
@@ -230,7 +240,9 @@ class Scheduler:
         stops = [length for length in (*sequence.snapshots, *sequence.held) if length > start]
         total = len(sequence.tokens)
         alone = len(self.running) == 1 and not sequence.job.prompt.kv_destination
-        if alone and self._limits.mirrors_llama:
+        if (unscored := sequence.request.unscored) is not None:
+            stops.append(unscored if start < unscored else start + _SCORED_TOKENS)
+        if alone and self._limits.mirrors_llama and unscored is None:
             end = min([self._chunks.end_as_llama(seconds, start, total), *stops])
         else:
             end = min(start + self._chunks.size(seconds, start), total - 1, *stops)
@@ -238,8 +250,10 @@ class Scheduler:
             sequence, min([end, *(p.limit_chunk(sequence, end) for p in self.plugins)])
         )
         self.cache.reserve(sequence)
-        step = Step(tokens=[sequence.tokens[start:end]], samples=int(end == total))
-        return Batch([sequence], step, chunk_end=end, chunk_seconds=seconds)
+        scores = unscored is not None and start >= unscored
+        samples = end - start if scores else int(end == total)
+        step = Step(tokens=[sequence.tokens[start:end]], samples=samples)
+        return Batch([sequence], step, chunk_end=end, chunk_seconds=seconds, scores=scores)
 
     def _align(self, sequence: Sequence, length: int) -> int:
         return max((plugin.align(sequence, length) for plugin in self.plugins), default=length)

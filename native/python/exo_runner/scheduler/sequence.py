@@ -30,6 +30,10 @@ class Request(Protocol):
     def tokens_left(self) -> int: ...
 
     @property
+    def unscored(self) -> int | None:
+        """The first position of the prompt whose logits it still wants, if there is any."""
+
+    @property
     def is_greedy(self) -> bool: ...
 
     @property
@@ -39,6 +43,9 @@ class Request(Protocol):
         """For the next token, and for the one after each draft token if all so far are right."""
 
     def draft_sampling(self, ahead: int) -> SamplingParams: ...
+
+    def score(self, start: int, scores: list[Scores | None]) -> None:
+        """Takes the logits of the prompt's positions from `start` on."""
 
     def append(self, token: int, scores: Scores | None) -> Output: ...
 
@@ -119,6 +126,12 @@ class Sequence:
                 -1 - (word >> 1) for word in itertools.islice(words, image.end - image.start)
             ]
         return keys
+
+    @property
+    def reusable_keys(self) -> list[int]:
+        """A position whose logits are wanted has to be computed, whatever is cached."""
+        unscored = self.request.unscored
+        return self.keys if unscored is None else self.keys[:unscored]
 
     def progress(self, computed: int) -> Output:
         total = len(self.tokens)

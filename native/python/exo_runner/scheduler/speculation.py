@@ -85,7 +85,9 @@ class Speculation(Plugin):
 
     def before_step(self, batch: Batch) -> None:
         step = batch.step
-        if not step.samples or batch.runs_ahead or step.ahead or len(step.tokens[0]) > 1:
+        if not step.samples or batch.scores or batch.runs_ahead or step.ahead:
+            return
+        if len(step.tokens[0]) > 1:
             return
         if not all(sequence.computed for sequence in batch.sequences):
             return  # An empty cache has no state to save.
@@ -119,7 +121,7 @@ class Speculation(Plugin):
         return drafts
 
     def on_result(self, batch: Batch, result: Result, outputs: list[Output]) -> None:
-        if not result.samples:
+        if not result.samples or batch.scores:
             return
         for row, sequence in enumerate(batch.sequences):
             if sequence in self._drafted_by_model:

@@ -11,13 +11,13 @@ from samples import ARGUMENTS, CALLS, NOW, TIDE, reasoned, reasoning_format_of, 
 
 from exo_runner.engines.mlx.sampler import sample
 from exo_runner.frontend.answer import Answer
+from exo_runner.frontend.answers.delta import Delta
 from exo_runner.frontend.answers.formats import FORMATS
-from exo_runner.frontend.answers.parser import Delta
 from exo_runner.frontend.chat import Chat
 from exo_runner.frontend.grammars import trial
 from exo_runner.frontend.request import Request
 from exo_runner.protocol.errors import RejectedError
-from exo_runner.protocol.messages import Tool
+from exo_runner.protocol.messages import Grammar, Tool
 from exo_runner.scheduler.speculation import Speculation
 
 ENFORCED = [name for name, form in FORMATS.items() if form.layout]
@@ -57,6 +57,10 @@ def write(answer, intended="", seed=0):
         if answer.over:
             return whole, thwarted
     raise AssertionError(f"no end to {whole}")
+
+
+def tagged(kind):
+    return {"type": "object", "properties": {"kind": {"const": kind}}, "required": ["kind"]}
 
 
 def assert_fits(text):
@@ -172,7 +176,7 @@ def test_what_schema_generators_add_is_no_obstacle(language):
         "a": {"type": "string", "format": "path", "x-order": 1, "examples": ["b"]},
         "format": {"type": "string", "format": "email", "pattern": "^(?!\\.).+@.+$"},
         "c": {"type": "object", "propertyNames": {"type": "string"}},
-        "d": {"oneOf": [{"properties": {"kind": {"const": n}}} for n in (1, 2)]},
+        "d": {"oneOf": [tagged(1), tagged(2)]},
     }
     schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", "properties": members}
     intended = '{"a": "x", "format": "a@b.org", "c": {"k": 1}, "d": {"kind": 2}}'
@@ -189,13 +193,14 @@ _CHAIN = {str(n): {"$ref": f"#/$defs/{n + 1}"} for n in range(5000)} | {"5000": 
     ("schema", "complaint"),
     [
         ("{", "JSON"),
-        ('{"type": "array", "uniqueItems": true}', "uniqueItems"),
+        ('{"items": {"type": "array", "uniqueItems": true}}', "uniqueItems at #.*/items$"),
+        ('{"items": {"oneOf": [{"type": "number"}, {"type": "integer"}]}}', "oneOf at #.*/items:"),
         ('{"type": "integer", "minimum": 2, "maximum": 1}', "nsatisfiable"),
         ('{"const": "\\ud800"}', "cannot be enforced"),
         ('{"items":' * 5000 + "{}" + "}" * 5000, "JSON|deep"),
         (json.dumps({"$ref": "#/$defs/0", "$defs": _CHAIN}), "too complex"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_schema_that_cannot_be_enforced_is_rejected(
     language, monkeypatch, capfd, schema, complaint
@@ -324,3 +329,54 @@ def test_a_dates_own_pattern_still_holds(language):
     schema = {"format": "date", "pattern": "^202"}
     dates = ["2024-02-29", "2023-02-29", "1999-01-01"]
     assert [takes(language, schema, date) for date in dates] == [True, False, False]
+
+
+def test_a_dict_with_listed_keys_takes_no_others(language):
+    counts = {"additionalProperties": {"type": "integer"}, "propertyNames": {"$ref": "#/$defs/K"}}
+    schema = json.dumps(counts | {"type": "object", "$defs": {"K": {"enum": ["ebb", "flood"]}}})
+    for intended, allowed in [('{"flood": 2}', True), ('{"neap": 2}', False)]:
+        assert write(begin(language, schema=schema), intended)[1] != allowed
+
+
+_GBNF = 'root ::= item (", " item)*\nitem ::= "ebb" | [0-9]+'
+
+
+@pytest.mark.parametrize(
+    ("grammar", "right", "wrong"),
+    [
+        (Grammar(regex=r"^\d{2}/[a-c]+\$$"), "42/ab$", "42/ad$"),
+        (Grammar(choices=["yes", "yes, but", 'n"o']), "yes, but", "maybe"),
+        (Grammar(rules=_GBNF), "ebb, 12", "ebb,12"),
+        (Grammar(rules='start: r0+ "!"\nr0: "é" | /[x-z]/'), "éxy!", "éxy"),
+    ],
+    ids=["regex", "choice", "GBNF", "Lark"],
+)
+def test_a_clients_own_grammar_holds_after_reasoning_and_in_a_completion(
+    language, monkeypatch, grammar, right, wrong
+):
+    monkeypatch.setattr(trial, "flaw", OWN_TRIAL)
+    reasoning = "<think>Hm</think>"
+    expected = Delta(reasoning="Hm", text=right)
+    assert write(begin(language, grammar=grammar), reasoning + right) == (expected, False)
+    prompt = job(grammar=grammar).prompt
+    assert write(Answer(prompt, None, language), right) == (Delta(text=right), False)
+    assert write(Answer(prompt, None, language), wrong)[1]
+
+
+@pytest.mark.parametrize(
+    "grammar",
+    [
+        Grammar(regex="(a"),
+        Grammar(regex="a(?=b)"),
+        Grammar(rules="root ::= missing"),
+        Grammar(rules="start: missing"),
+        Grammar(rules="no grammar at all"),
+        Grammar(rules="root ::= " + "(" * 5000),
+    ],
+    ids=range(6),
+)
+def test_a_grammar_that_cannot_be_read_is_rejected(language, monkeypatch, capfd, grammar):
+    monkeypatch.setattr(trial, "flaw", OWN_TRIAL)
+    with pytest.raises(RejectedError, match="grammar cannot") as raised:
+        begin(language, grammar=grammar)
+    assert (raised.value.field, capfd.readouterr()) == ("grammar", ("", ""))

@@ -5,8 +5,9 @@ import warnings
 import pytest
 from samples import ARGUMENTS, CALLS, NOW, TIDE, reasoned, reasoning_format_of, said
 
+from exo_runner.frontend.answers.delta import Delta
 from exo_runner.frontend.answers.formats import FORMATS
-from exo_runner.frontend.answers.parser import Delta, Parser
+from exo_runner.frontend.answers.parser import Parser
 from exo_runner.frontend.answers.sections import Sections
 from exo_runner.frontend.answers.toolbox import Toolbox
 from exo_runner.protocol.messages import Tool

@@ -31,8 +31,12 @@ def capabilities(*, trimmable=True, asynchronous=False, per_token=1, padded=Fals
 
 
 class Request:
-    def __init__(self, name, tokens, limit, *, ends=False, model=next_token, **prompt):
-        """Unless it `ends`, it passes over the end token."""
+    def __init__(
+        self, name, tokens, limit, *, ends=False, model=next_token, scores=False, **prompt
+    ):
+        """Unless it `ends`, it passes over the end token. It may want its prompt's `scores`."""
+        self.scored, self._to_score = [], len(tokens) - 1 if scores else 0
+        self.expected_scores = [model(tokens[: n + 1]) for n in range(self._to_score)]
         self.job = Job(name, 1, Prompt(**prompt))
         self.tokens, self.prompt_length = list(tokens), len(tokens)
         self.images, self.trace = [], None
@@ -54,11 +58,20 @@ class Request:
     def max_drafts(self):
         return self.tokens_left - 1
 
+    @property
+    def unscored(self):
+        return len(self.scored) if len(self.scored) < self._to_score else None
+
+    def score(self, start, scores):
+        assert start <= len(self.scored)
+        self.scored[start : start + len(scores)] = scores
+
     def sampling(self, drafts):
         return [SamplingParams(draw=len(self.tokens) + n) for n in range(len(drafts) + 1)]
 
     def append(self, token, scores):
         assert not self.ended
+        assert self.scored == self.expected_scores
         self.tokens.append(token)
         self.ended = not self.tokens_left or (self._ends and token == END)
         finish = Finish("stop", completion_tokens=len(self.answer)) if self.ended else None
@@ -200,5 +213,5 @@ class Instance:
         done_at = self.now
         for stage, free_at in enumerate(self._free_at):
             done_at = self._free_at[stage] = max(done_at, free_at) + seconds
-        samples = Samples(tokens, [None] * len(tokens), 0) if step.samples else None
+        samples = Samples(tokens, tokens, 0) if step.samples else None
         self._in_flight.append((batch, Result(samples, [[]], [[]], 0, seconds), done_at))

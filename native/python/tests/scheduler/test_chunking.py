@@ -3,8 +3,15 @@ from exo_runner.scheduler.chunking import ChunkSizer
 
 def test_chunks_grow_and_shrink_to_take_the_time_allowed():
     sizer = ChunkSizer()
-    for rate, allowed, settled in [(1000, 1, 1000), (1000, 0.5, 496), (3, 1, 8), (10**5, 1, 2048)]:
-        for _ in range(5):
+    for rate, allowed, settled in [
+        (200, 1, 200),
+        (400, 1, 256),
+        (1000, 1, 496),
+        (1000, 0.25, 248),
+        (3, 1, 8),
+        (10**5, 1, 2048),
+    ]:
+        for _ in range(8):
             tokens = sizer.size(allowed)
             sizer.observe(tokens, tokens / rate, allowed)
         assert abs(sizer.size(allowed) - settled) <= 8

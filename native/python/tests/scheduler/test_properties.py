@@ -46,6 +46,7 @@ def story(seed):
         earlier = [each.tokens for each in requests[-3:]]
         prompt = rng.choice(beginnings + earlier) + rng.choices(range(9), k=rng.randrange(40))
         who = {"caller": rng.choice("ab"), "group": rng.choice(["", "g"])}
+        who["scores"] = number % 13 == 5
         requests.append(
             instance.add(Request(f"r{number}", prompt, rng.randrange(1, 40), ends=True, **who))
         )

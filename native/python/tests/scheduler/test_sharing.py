@@ -110,3 +110,14 @@ def test_the_tightest_rank_decides():
     memory = Memory([capabilities(per_token=1), capabilities(per_token=10)], lambda: 0)
     memory.allow([10_000, 5_000])
     assert memory.longest(below=10**6) == 500 - SLACK
+
+
+@pytest.mark.parametrize("delay", range(3, 7))
+def test_a_short_prompt_waits_only_for_the_chunk_in_flight(delay):
+    instance = Instance()
+    instance.add(Request("long", range(4000), 1))
+    for _ in range(delay):
+        instance.step()
+    short, before = instance.add(Request("short", [7] * 100, 1)), len(instance.steps)
+    instance.run(until=lambda: short.ended)
+    assert [step.sequences for step in instance.steps[before:]] == [[1], [1]]

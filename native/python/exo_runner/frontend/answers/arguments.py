@@ -1,6 +1,7 @@
 """Gives a call's arguments the types that its tool's schema asks for."""
 
 import json
+import secrets
 from typing import Any
 
 from exo_runner.frontend import schemas
@@ -8,6 +9,9 @@ from exo_runner.frontend.schemas import Schema
 
 # Some templates show the model earlier values as Python prints them.
 _PYTHON_WORDS = {"True": "true", "False": "false", "None": "null"}
+# Ends a string that the model is still writing. The second stands for one of a type not yet known.
+CUT = f"!{secrets.randbelow(10**18):018}!"
+UNDECIDED = f"?{CUT}"
 
 
 class Bare(str):
@@ -37,6 +41,8 @@ def _from_text(text: str, wanted: set[str]) -> object:
     may_stay = "string" in wanted
     if may_stay and not isinstance(text, Bare):
         return text
+    if text.endswith(CUT):
+        return str(text) if _stays_text(text.removesuffix(CUT), wanted) else UNDECIDED
     source = text if may_stay else _PYTHON_WORDS.get(text.strip(), text)
     try:
         value = json.loads(source, strict=False)
@@ -46,6 +52,13 @@ def _from_text(text: str, wanted: set[str]) -> object:
     if schemas.type_of(value) not in wanted and not may_stay:
         value = _from_scalar(value, wanted)
     return value if schemas.type_of(value) in wanted - {"string"} else str(text)
+
+
+def _stays_text(beginning: str, wanted: set[str]) -> bool:
+    longer_than_a_word = len(beginning.strip()) > len("false")
+    return "string" in wanted and (
+        len(wanted) == 1 or (longer_than_a_word and wanted <= {"string", "null", "boolean"})
+    )
 
 
 def _from_scalar(value: object, wanted: set[str]) -> object:

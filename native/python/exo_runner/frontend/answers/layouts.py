@@ -5,9 +5,13 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from .arguments import Bare
+from .arguments import CUT, UNDECIDED, Bare
+from .stops import possible_start
 
 Call = dict[str, Any]
+
+# One that is not closed matches to the end, with its quote as the group.
+_JSON_STRING = re.compile(r'(?s)"(?:[^"\\]++|\\.)*+"|(").*')
 
 
 @dataclass(frozen=True)
@@ -17,15 +21,46 @@ class Layout:
     head: str
     tail: str
 
+    def completed(self, block: str) -> str | None:
+        """An unfinished block with CUT and then all that would close it, if that can be told."""
+        raise NotImplementedError
+
+    def _closed(self, block: str, strings: re.Pattern[str], quotes: str) -> str | None:
+        """For a block that ends within a string."""
+        if not (opening := re.search(quotes, outside := strings.sub(_blank, block))):
+            return None
+        if (len(block) - len(block.rstrip("\\"))) % 2:
+            return None  # An escape is half written.
+        return block + CUT + opening[0] + self._closers(outside)
+
+    def _closers(self, outside_strings: str) -> str:
+        closers = []
+        for bracket in re.findall(r"[][(){}]", outside_strings):
+            if bracket in _CLOSERS:
+                closers.append(_CLOSERS[bracket])
+            else:
+                del closers[-1:]
+        return "".join(reversed(closers)) + self.tail.lstrip("})")
+
 
 @dataclass(frozen=True)
 class JSONLayout(Layout):
     """The arguments are a JSON object."""
 
+    def completed(self, block: str) -> str | None:
+        outside = _JSON_STRING.sub(_blank, block)
+        if '"' in outside or not block.rstrip().endswith(","):
+            return self._closed(block, _JSON_STRING, '"')
+        closers = self._closers(outside)
+        return f'{block}"{UNDECIDED}"{"" if closers.startswith("]") else ": 0"}{closers}'
+
 
 @dataclass(frozen=True)
 class KeywordLayout(Layout):
     """The arguments are written as in Python."""
+
+    def completed(self, block: str) -> str | None:
+        return self._closed(block, _PYTHON_STRING, "[\"']")
 
 
 @dataclass(frozen=True)
@@ -33,6 +68,11 @@ class BraceLayout(Layout):
     """The arguments are like JSON, with bare keys, and with a marker around each string."""
 
     quote: str
+
+    def completed(self, block: str) -> str | None:
+        quote = re.escape(self.quote)
+        certain = block[: possible_start(block, [self.quote])]
+        return self._closed(certain, re.compile(f"(?s){quote}.*?{quote}|({quote}).*"), quote)
 
 
 @dataclass(frozen=True)
@@ -47,6 +87,10 @@ class TagLayout(Layout):
     before: str
     after: str
     cdata: bool = False
+
+    def completed(self, block: str) -> str | None:
+        certain = block[: possible_start(block, [self.after, self.after.strip()])]
+        return certain + CUT + self.after + self.tail
 
     def read(self, block: str) -> list[Call]:
         """Raises ValueError unless the whole block is calls."""
@@ -71,11 +115,15 @@ class TagLayout(Layout):
         value = found["value"]
         if self.after.startswith("\n"):
             value = value.removeprefix("\n").removesuffix("\n")
+        if self.cdata and value.endswith(CUT) and value.lstrip().startswith(("<", CUT)):
+            return UNDECIDED
         if self.cdata and (wrapped := _CDATA.fullmatch(value)):
             return wrapped[1]
         return value if found.groupdict().get("quoted") == "true" else Bare(value)
 
 
+_CLOSERS = {"[": "]", "(": ")", "{": "}"}
+_PYTHON_STRING = re.compile(r"""(?s)"(?:[^"\\]++|\\.)*+"|'(?:[^'\\]++|\\.)*+'|(["']).*""")
 _CDATA = re.compile(r"\s*<!\[CDATA\[(.*)\]\]>\s*", re.DOTALL)
 _FIELDS = {
     "NAME": r'(?P<name>[^\s"<>]+)',
@@ -83,6 +131,11 @@ _FIELDS = {
     "QUOTED": "(?P<quoted>true|false)",
     "><": r">\s*<",
 }
+
+
+def _blank(string: re.Match[str]) -> str:
+    """Of a string, only the opening quote of one that is not closed is left."""
+    return string[1] or ""
 
 
 def _regex(pattern: str) -> str:

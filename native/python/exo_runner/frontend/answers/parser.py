@@ -2,10 +2,9 @@
 
 import codecs
 import re
-from dataclasses import dataclass, field
 
-from exo_runner.protocol.messages import ToolCall
-
+from .calls import CallStream
+from .delta import Delta
 from .reasoning_format import HEADER_END
 from .sections import Piece, Pieces, Section, Sections
 from .stops import Stops, possible_start
@@ -13,13 +12,6 @@ from .toolbox import Toolbox
 
 # Each candidate costs a parse, which blocks other streams.
 _MAX_CALLS_IN_REASONING = 32
-
-
-@dataclass
-class Delta:
-    reasoning: str = ""
-    text: str = ""
-    calls: list[ToolCall] = field(default_factory=list)
 
 
 class _Spacing:
@@ -50,13 +42,16 @@ class Parser:
         toolbox: Toolbox | None = None,
         *,
         single_call: bool = False,
+        stream_calls: bool = False,
         trims_start: bool = False,
     ) -> None:
         """Without `sections`, all is text."""
         self._sections = sections
         self._toolbox = toolbox
         self._single_call = single_call
+        self._stream_calls = stream_calls
         self._called = False
+        self._block = self._new_block()
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         self._stops = Stops(stop_strings)
         self._reasoning = _Spacing(trims_start=True)
@@ -90,6 +85,13 @@ class Parser:
 
     def feed(self, data: bytes, delta: Delta) -> None:
         self._feed(self._decoder.decode(data), delta)
+        written = self._sections.open_block if self._sections and self._stream_calls else ""
+        if written and self._block and not self.over and (calls := self._block.preview(written)):
+            delta.text += self._stops.feed("", last=True)
+            self._block.send(calls, delta)
+
+    def allow_stops(self, *, allowed: bool) -> None:
+        self._stops.armed = allowed
 
     def end(self, delta: Delta, *, cut_short: bool) -> None:
         self._feed(self._decoder.decode(b"", final=True), delta)
@@ -152,10 +154,15 @@ class Parser:
                 delta.calls += rest.calls[:1] if self._single_call else rest.calls
                 return
 
+    def _new_block(self) -> CallStream | None:
+        return CallStream(self._toolbox, single_call=self._single_call) if self._toolbox else None
+
     def _close_block(self, toolbox: Toolbox, block: str, delta: Delta, *, whole: bool) -> None:
         delta.text += self._stops.feed("", last=True)
-        if calls := toolbox.read(block) if whole else []:
-            delta.calls += calls[:1] if self._single_call else calls
+        calls, self._block = self._block, self._new_block()
+        assert calls
+        calls.close(block if whole else None, delta)
+        if calls.begun:
             self._called = self._text.after_marker = True
             return
         opener, closer = toolbox.format.opener, toolbox.format.closer if whole else ""

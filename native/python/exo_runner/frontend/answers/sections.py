@@ -49,6 +49,11 @@ class Sections:
         # Whether the latest block of calls came without its opener.
         self.bare = False
 
+    @property
+    def open_block(self) -> str:
+        """What has been written of a block of calls that is not yet closed."""
+        return self._gathered if self.current == Section.CALLS else ""
+
     def feed(self, text: str) -> Pieces:
         self._undecided += text
         while True:

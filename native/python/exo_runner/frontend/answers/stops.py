@@ -6,6 +6,7 @@ class Stops:
 
     def __init__(self, strings: list[str]) -> None:
         self.matched: str | None = None
+        self.armed = True
         self._strings = [stop for stop in strings if stop]
         self._held = ""
 
@@ -13,6 +14,8 @@ class Stops:
         """The text that is now certain. Once `matched` is set, there is no more."""
         if self.matched:
             return ""
+        if not self.armed:
+            return text
         text = self._held + text
         if found := [stop for stop in self._strings if stop in text]:
             # The first to be complete, so that it does not matter where the pieces were cut.

@@ -11,6 +11,7 @@ from exo_runner.frontend.template import Template
 from exo_runner.protocol.errors import RejectedError
 from exo_runner.protocol.messages import Prompt, Tool
 
+from . import given
 from .lark import ANY_TEXT, SPACE, Lark, either, literal
 from .tidying import json_rule, tidy
 from .values import Arguments
@@ -20,7 +21,7 @@ def grammar(prompt: Prompt, chat: Chat | None, template: Template) -> str:
     """Raises RejectedError for constraints that the model's format cannot enforce."""
     lark, reasoning_format = Lark(), template.reasoning_format
     if chat is None:
-        return lark.text(f"{SPACE} {_schema(lark, prompt.schema)}")
+        return lark.text(_constrained(lark, prompt))
     choices = _choices(lark, prompt, template)
     if reasoning_format and chat.reasoning:
         return lark.text(f"{_reasoning(lark, reasoning_format)} {choices}")
@@ -39,7 +40,7 @@ def _choices(lark: Lark, prompt: Prompt, template: Template) -> str:
     """All that follows the reasoning."""
     envelope = template.reasoning_format.envelope if template.reasoning_format else None
     header = f"{SPACE} {literal(envelope.answer_header)}" if envelope else ""
-    answer = f"{header} {SPACE} {_schema(lark, prompt.schema)}" if prompt.schema else ""
+    answer = f"{header} {_constrained(lark, prompt)}" if prompt.schema or prompt.grammar else ""
     if not prompt.tools:
         return answer
 
@@ -75,12 +76,17 @@ def _without_bare_calls(lark: Lark, calls: CallFormat) -> str:
     return lark.terminal(f"{ANY_TEXT} & ~({before} {literal(calls.bare.start)} {ANY_TEXT})")
 
 
-def _schema(lark: Lark, text: str) -> str:
+def _constrained(lark: Lark, prompt: Prompt) -> str:
+    """The answer's text."""
+    if prompt.grammar:
+        return given.rule(lark, prompt.grammar)
     try:
-        schema = tidy(schemas.parse(text, "schema", "the schema"))
-        return lark.rule(json_rule(schema, lenient=False))
+        schema = schemas.parse(prompt.schema, "schema", "the schema")
+        return f"{SPACE} {lark.rule(json_rule(tidy(schema, strict=True), lenient=False))}"
     except RecursionError:
         raise RejectedError("schema", "the schema is nested too deeply") from None
+    except (ValueError, TypeError, AttributeError) as error:
+        raise RejectedError("schema", f"the schema cannot be enforced: {error}") from None
 
 
 def _block(lark: Lark, prompt: Prompt, calls: CallFormat) -> str:
@@ -104,7 +110,8 @@ def _call(lark: Lark, tool: Tool, calls: CallFormat, *, forced: bool) -> str:
     if not re.fullmatch(calls.names, tool.name):
         raise RejectedError("tools", f"this model's calls cannot have the name {tool.name!r}")
     try:
-        schema = tidy(schemas.parameters_of(tool)) if forced or tool.strict else {}
+        enforced = forced or tool.strict
+        schema = tidy(schemas.parameters_of(tool), strict=tool.strict) if enforced else {}
         arguments = Arguments(lark, schema, lenient=not tool.strict).rule(layout)
     except (ValueError, TypeError, AttributeError, RecursionError) as error:
         raise RejectedError("tools", f"the tool {tool.name} cannot be enforced: {error}") from None

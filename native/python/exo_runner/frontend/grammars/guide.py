@@ -26,7 +26,7 @@ class Guide:
     def __init__(self, prompt: Prompt, chat: Chat | None, language: Language) -> None:
         """Raises RejectedError."""
         self._language = language
-        self._field = "schema" if prompt.schema else "tools"
+        self._field = _field_of(prompt)
         try:
             self._matcher = _compiled(
                 grammar(prompt, chat, language.template), language
@@ -96,8 +96,12 @@ def _compiled(text: str, language: Language) -> LLMatcher:
     return matcher
 
 
+def _field_of(prompt: Prompt) -> str:
+    return "grammar" if prompt.grammar else "schema" if prompt.schema else "tools"
+
+
 def _culprit(prompt: Prompt, chat: Chat | None, language: Language) -> str:
-    if prompt.schema and prompt.tools:
+    if (prompt.schema or prompt.grammar) and prompt.tools:
         alone = grammar(replace(prompt, tools=[]), chat, language.template)
-        return "schema" if trial.flaw(alone) else "tools"
-    return "schema" if prompt.schema else "tools"
+        return _field_of(prompt) if trial.flaw(alone) else "tools"
+    return _field_of(prompt)

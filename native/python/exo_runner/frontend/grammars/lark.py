@@ -18,6 +18,13 @@ class Lark:
     def __init__(self) -> None:
         self._rules: list[str] = []
         self._bytes = 0
+        self._included: list[dict[str, str]] = []
+
+    def include(self, grammar: str) -> str:
+        """A whole grammar, whose names are its own."""
+        name = f"included{len(self._included)}"
+        self._included.append({"name": name, "lark_grammar": grammar})
+        return f"@{name}"
 
     def reserve(self) -> str:
         """The name of a rule that is defined later, so that it can refer to itself."""
@@ -55,7 +62,10 @@ class Lark:
         return first
 
     def text(self, start: str) -> str:
-        return "\n".join([f"start: {start}", *self._rules])
+        own = "\n".join([f"start: {start}", *self._rules])
+        if not self._included:
+            return own
+        return json.dumps({"grammars": [{"lark_grammar": own}, *self._included]})
 
 
 def literal(text: str) -> str:

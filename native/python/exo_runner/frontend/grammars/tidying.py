@@ -6,6 +6,8 @@ import re
 from exo_runner.frontend import schemas
 from exo_runner.frontend.schemas import Schema
 
+from .one_of import Exclusion
+
 _FORMATS = (
     *("date-time", "time", "date", "duration"),
     *("email", "hostname", "ipv4", "ipv6", "uuid", "uri"),
@@ -13,6 +15,11 @@ _FORMATS = (
 
 # llguidance lacks these keywords, but with these values they rule nothing out.
 _IDLE = {"uniqueItems": False, "propertyNames": {"type": "string"}}
+# With any other value, no grammar expresses these.
+_UNENFORCEABLE = (
+    *("uniqueItems", "contains", "not", "if", "propertyNames"),
+    *("dependentRequired", "dependentSchemas", "unevaluatedItems", "unevaluatedProperties"),
+)
 # llguidance's formats allow the year 0, 29 February in any year, and a 61st second in any minute.
 _FOURTH = "(0[48]|[2468][048]|[13579][26])"
 _YEAR = "([1-9][0-9]{3}|0[1-9][0-9]{2}|00[1-9][0-9]|000[1-9])"
@@ -23,16 +30,34 @@ _REAL_MOMENTS = {"date": f"^{_DATE}$", "date-time": f"^{_DATE}[Tt]{_TIME}", "tim
 _LOOK_AROUND = re.compile(r"\(\?<?[=!]")
 
 
-def tidy(schema: Schema) -> Schema:
-    """Rewrites it in place. It then accepts no value that it rejected before."""
-    nodes = list(schemas.nodes(schema))
-    composed = any(map(_composes, nodes))
-    for node in nodes:
+def tidy(schema: Schema, *, strict: bool) -> Schema:
+    """Rewrites it in place. It then accepts no value that it rejected before.
+
+    With `strict`, it raises ValueError for a part that cannot be enforced as it is written.
+    """
+    paths = list(schemas.walk(schema))
+    composed = any(_composes(node) for _, node in paths)
+
+    def closes(node: Schema) -> bool:
+        """A small model would make up members for ever."""
+        return not composed and _names_its_members(node) and "additionalProperties" not in node
+
+    exclusion = Exclusion(schema, closes)
+    for path, node in paths:
+        if strict and not exclusion.holds(node):
+            raise ValueError(
+                f"a value could match several of the oneOf at {path}: "
+                "give each a required property with a const of its own, or use anyOf"
+            )
+    for path, node in paths:
         for keyword in ("x-guidance", "$id", "$schema", "description"):
             node.pop(keyword, None)
+        _name_the_keys(node, schema)
         for keyword, idle in _IDLE.items():
             if node.get(keyword) == idle:
                 del node[keyword]
+        if strict and (found := [keyword for keyword in _UNENFORCEABLE if keyword in node]):
+            raise ValueError(f"no grammar can express the {found[0]} at {path}")
         if node.get("format") not in _FORMATS:
             node.pop("format", None)
         elif _LOOK_AROUND.search(str(node.get("pattern"))):
@@ -41,9 +66,8 @@ def tidy(schema: Schema) -> Schema:
             if "pattern" in node:
                 node["allOf"] = [*node.get("allOf", []), {"pattern": node["pattern"]}]
             node["pattern"] = pattern
-        # A small model would make up members for ever.
-        if not composed and _names_its_members(node):
-            node.setdefault("additionalProperties", False)
+        if closes(node):
+            node["additionalProperties"] = False
     return schema
 
 
@@ -61,10 +85,24 @@ def json_rule(schema: Schema, *, lenient: bool) -> str:
     """With `lenient`, keywords that cannot be enforced are passed over."""
     options = {
         "whitespace_pattern": r"( |\n[ \t]{0,20})",
-        "coerce_one_of": True,
+        "coerce_one_of": True,  # `tidy` has shown that to be the same.
         "lenient": lenient,
     }
     return f"%json {json.dumps(schema | {'x-guidance': options})}"
+
+
+def _name_the_keys(node: Schema, root: Schema) -> None:
+    """Pydantic writes a dict whose keys are a Literal or an Enum with `propertyNames`."""
+    if "propertyNames" not in node or node.keys() & {"properties", "patternProperties"}:
+        return
+    branches = schemas.branches(node["propertyNames"], root)
+    if len(branches) != 1 or branches[0].keys() - {"enum", "const", "type", "title", "description"}:
+        return
+    if isinstance(keys := schemas.listed(branches[0]), list):
+        value = node.get("additionalProperties", True)
+        node["properties"] = {key: value for key in keys if isinstance(key, str)}
+        node["additionalProperties"] = False
+        del node["propertyNames"]
 
 
 def _composes(node: Schema) -> bool:

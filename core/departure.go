@@ -71,5 +71,6 @@ func (n *Node) exit() {
 	n.worker.Close()
 	n.files.Close()
 	n.nodeCommands.Close()
+	n.queries.Close()
 	n.out.Emit(effect.Exit{})
 }

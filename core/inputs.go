@@ -104,6 +104,10 @@ func (n *Node) take(now mono.Time, in input.Input) {
 		n.files.Deleted(in)
 	case input.NodeCommand:
 		n.nodeCommands.Accept(now, in)
+	case input.Query:
+		n.queries.Accept(now, in)
+	case input.Inspected:
+		n.queryServer.Inspected(in)
 	case input.EnginePrepared:
 		n.worker.EnginePrepared(in)
 		n.profiler.EnginePrepared(now, in)

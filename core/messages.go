@@ -62,6 +62,10 @@ func (n *Node) receive(now mono.Time, from *peers.Peer, message wire.Message) {
 		} else {
 			n.files.Command(now, from.Node, m.NodeCommand)
 		}
+	case *wire.Query:
+		n.queryServer.Receive(now, from.Node, m.Query)
+	case *wire.QueryReply:
+		n.queries.Replied(from.Node, m)
 
 	case *wire.Dispatch:
 		n.host.Dispatch(now, from.Member, m)

@@ -21,18 +21,26 @@ func (v View) ModelIDs() (ids []cluster.ModelID) {
 	return slices.Compact(ids)
 }
 
-// Resolve is [cluster.ResolveName] for the cluster's models. The name of a catalogue's base model, such as
-// qwen3-0.6b, fixes no format. It means a version that the cluster has, or else one in the format that the
-// cluster runs best.
+// Resolve returns the model that a name stands for: an alias's, or else as [View.ResolveModel] finds it.
 func (v View) Resolve(catalog cluster.Catalog, name string) cluster.ModelID {
+	if alias, _ := v.State.Alias(name); alias.Spec != nil {
+		name = string(alias.Spec.Model)
+	}
+	return v.ResolveModel(catalog, name)
+}
+
+// ResolveModel is [cluster.ResolveName] for the cluster's models. The name of a catalogue's base model, such as
+// qwen3-0.6b, fixes no format, and nor does one of Ollama's library. It means a version that the cluster has, or
+// else one in the format that the cluster runs best.
+func (v View) ResolveModel(catalog cluster.Catalog, name string) cluster.ModelID {
 	known := v.ModelIDs()
 	id := cluster.ResolveName(name, known)
 	if slices.Contains(known, id) {
 		return id
 	}
 	var versions []cluster.ModelID
-	for _, entry := range catalog.Versions(v.State, string(id)) {
-		versions = append(versions, entry.Key())
+	for _, entry := range slices.Concat(catalog.Versions(v.State, string(id)), v.Library.Versions(catalog, v.State, string(id))) {
+		versions = append(versions, entry.Key()) // It is empty if there is only a twin.
 		if twin := cluster.ResolveName(string(entry.GGUF), known); twin != "" && v.PreferredFormat() == cluster.GGUF {
 			versions = slices.Insert(versions, 0, twin)
 		} else if twin != "" {

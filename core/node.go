@@ -21,6 +21,7 @@ import (
 	"exo/core/internal/outbox"
 	"exo/core/internal/peers"
 	"exo/core/internal/profiler"
+	"exo/core/internal/query"
 	"exo/core/internal/replication"
 	"exo/core/internal/responses"
 	"exo/core/internal/transfer"
@@ -49,6 +50,8 @@ type Config struct {
 	Memory      cluster.Memory
 	// KeepAlive applies to the requests that this node accepts, unless they have their own.
 	KeepAlive time.Duration
+	// Library has the names that Ollama gives to models.
+	Library cluster.Library
 	// Snapshot and Entries are what the event log held.
 	Snapshot cluster.State
 	Entries  []cluster.Entry
@@ -74,10 +77,13 @@ type Node struct {
 	owner        *dispatch.Owner
 	prefills     *dispatch.RemotePrefills
 	responses    *responses.Store
+	queries      *query.Client
+	queryServer  *query.Server
 	profiler     *profiler.Profiler
 	master       *master // nil unless the node leads
 
 	profile   cluster.Profile
+	library   cluster.Library
 	idle      idle.Periods
 	incidents incidentlog.Log
 
@@ -120,6 +126,9 @@ func New(now mono.Time, config Config) *Node {
 		owner:        owner,
 		prefills:     dispatch.NewRemotePrefills(owner, host, table, out),
 		responses:    responses.New(owner, table, out),
+		queries:      query.NewClient(table, out),
+		queryServer:  query.NewServer(owner, out),
+		library:      config.Library,
 		profiler:     profiler.New(table, out),
 		profile:      config.Profile,
 		nextBeat:     now,
@@ -192,6 +201,7 @@ func (n *Node) reconcile(now mono.Time) {
 	n.worker.Reconcile(now, n.replica.State)
 	n.files.Reconcile(now, n.replica.State, n.worker.Uses)
 	n.nodeCommands.Reconcile(now, beat)
+	n.queries.Reconcile(now, beat)
 	n.profiler.Reconcile(now, n.mesh.Addr, n.owner.Len() > 0)
 	if n.publishStatus(beat) {
 		n.stale = true // The master and the owner learn of local runners from the status too.

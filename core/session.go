@@ -61,6 +61,7 @@ func (n *Node) join() {
 		Records:       n.replica.State.Records,
 		CustomCards:   n.replica.State.CustomCards,
 		InstanceLinks: n.replica.State.InstanceLinks,
+		Aliases:       n.replica.State.Aliases,
 		OnDemand:      slices.DeleteFunc(slices.Clone(n.replica.State.Instances), func(i cluster.Instance) bool { return i.OnDemand == nil }),
 	}, n.session.Master)
 }

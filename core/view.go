@@ -26,6 +26,8 @@ type View struct {
 	Requests int
 	// Log is the recent log, which ends at State.
 	Log cluster.Log
+	// Library is that of the node's [Config].
+	Library cluster.Library
 
 	now       mono.Time
 	idle      idle.Periods
@@ -53,7 +55,7 @@ func (n *Node) View(now mono.Time) View {
 	view := View{
 		Self: self.Node, Settled: n.settled(), State: n.replica.State, Requests: n.owner.Accepted(),
 		Admitted: n.gate.Members(), Keys: n.gate.Keys(),
-		Log: n.replica.Retained, now: now, idle: n.idle, incidents: n.incidents.Incidents(),
+		Log: n.replica.Retained, Library: n.library, now: now, idle: n.idle, incidents: n.incidents.Incidents(),
 	}
 	// The published status lags by up to a beat, which would show in progress bars.
 	own := self.Status

@@ -13,6 +13,8 @@ type Command struct {
 	RemoveCard ModelID  `cbor:"7,keyasint,omitempty"`
 	// Link makes or replaces a link, or removes it if both sides are empty. The master gives it its version.
 	Link *InstanceLink `cbor:"8,keyasint,omitempty"`
+	// Alias makes or replaces an alias, or removes it if it has no Spec. The master gives it its version.
+	Alias *Alias `cbor:"100,keyasint,omitempty"`
 }
 
 // Place creates an instance spec, if it fits now.
@@ -47,6 +49,8 @@ type Answer struct {
 	Runners []string `cbor:"4,keyasint,omitempty"`
 	// Code is an invitation code. It never leaves the node.
 	Code string `cbor:"-"`
+	// Results answer a [Query].
+	Results []QueryResult `cbor:"-"`
 }
 
 // A NodeCommand has one node act on its copy of a model, or drains it.

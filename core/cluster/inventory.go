@@ -13,6 +13,8 @@ type Inventory struct {
 	NoDownloads bool `cbor:"6,keyasint,omitempty"`
 	// Damage lists the damaged files of models that have no intact copy on the node.
 	Damage []Damage `cbor:"7,keyasint,omitempty"`
+	// Dir is the first directory that the node downloads to.
+	Dir string `cbor:"100,keyasint,omitempty"`
 }
 
 // Damage is a corrupt file of a model. It counts as missing.

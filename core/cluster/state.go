@@ -24,6 +24,8 @@ type State struct {
 	InstanceLinks []InstanceLink `cbor:"8,keyasint,omitempty"`
 	// Access is stored with the rest, but no entry changes it.
 	Access Access `cbor:"9,keyasint,omitzero"`
+	// Aliases persist and merge as CustomCards do.
+	Aliases []Alias `cbor:"100,keyasint,omitempty"`
 }
 
 // Record returns the record with the given id, tombstones included.
@@ -124,4 +126,5 @@ type Entry struct {
 	Unloaded     InstanceID    `cbor:"7,keyasint,omitempty"`
 	CustomCard   *CustomCard   `cbor:"8,keyasint,omitempty"`
 	InstanceLink *InstanceLink `cbor:"9,keyasint,omitempty"`
+	Alias        *Alias        `cbor:"100,keyasint,omitempty"`
 }

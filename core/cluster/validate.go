@@ -10,12 +10,12 @@ import (
 
 // Validate implements [codec.Validator].
 func (s State) Validate() error {
-	return errors.Join(codec.ValidateEach(s.Records), codec.ValidateEach(s.Instances), codec.ValidateEach(s.CustomCards), s.Access.Validate())
+	return errors.Join(codec.ValidateEach(s.Records), codec.ValidateEach(s.Instances), codec.ValidateEach(s.CustomCards), codec.ValidateEach(s.Aliases), s.Access.Validate())
 }
 
 // Validate implements [codec.Validator].
 func (e Entry) Validate() error {
-	return errors.Join(optional(e.Record), optional(e.Instance), optional(e.CustomCard))
+	return errors.Join(optional(e.Record), optional(e.Instance), optional(e.CustomCard), optional(e.Alias))
 }
 
 // Validate implements [codec.Validator].

@@ -11,6 +11,8 @@ type Prompt struct {
 	// MaxTokens of zero leaves the context as the only limit.
 	MaxTokens int      `cbor:"2,keyasint,omitempty" json:"max_tokens,omitempty"`
 	Stop      []string `cbor:"3,keyasint,omitempty" json:"stop,omitempty"`
+	// ContextLimit bounds the prompt and the answer together, if it is below the instance's context and not zero.
+	ContextLimit int `cbor:"100,keyasint,omitempty" json:"context_limit,omitempty"`
 	// Seed and Date (YYYY-MM-DD, for templates that print it) are the same in every attempt.
 	Seed     uint64   `cbor:"4,keyasint,omitempty" json:"seed"`
 	Date     string   `cbor:"5,keyasint,omitempty" json:"date,omitempty"`

@@ -37,6 +37,8 @@ func (*Outputs) kind() kind     { return 11 }
 func (*Dropped) kind() kind     { return 12 }
 func (*NodeCommand) kind() kind { return 13 }
 func (*Access) kind() kind      { return 14 }
+func (*Query) kind() kind       { return 15 }
+func (*QueryReply) kind() kind  { return 16 }
 
 func (*Response) kind() kind         { return 20 }
 func (*ResponsesDeleted) kind() kind { return 21 }
@@ -45,7 +47,7 @@ var blanks = [...]func() Message{
 	1: blank[Heartbeat], 2: blank[Status], 3: blank[Goodbye], 4: blank[Join],
 	5: blank[Snapshot], 6: blank[Append], 7: blank[Submit], 8: blank[Reply],
 	9: blank[Dispatch], 10: blank[Leases], 11: blank[Outputs], 12: blank[Dropped],
-	13: blank[NodeCommand], 14: blank[Access],
+	13: blank[NodeCommand], 14: blank[Access], 15: blank[Query], 16: blank[QueryReply],
 	20: blank[Response], 21: blank[ResponsesDeleted],
 }
 

@@ -168,6 +168,19 @@ var samples = map[string]Message{
 		Pulls:            []cluster.Pull{{ID: "pull", Node: "b", Card: card}},
 		DownloadFailures: []cluster.DownloadFailure{{Model: "org/model", Err: "why", Pulls: []cluster.CommandID{"pull"}}},
 	}},
+	"submit-alias":      &Submit{Command: cluster.Command{Alias: &alias}},
+	"join-aliases":      &Join{Aliases: []cluster.Alias{alias}},
+	"append-alias":      &Append{session, []cluster.Entry{{Index: 1, Alias: &alias}}},
+	"snapshot-aliases":  &Snapshot{State: cluster.State{Aliases: []cluster.Alias{alias}}},
+	"dispatch-context":  &Dispatch{Job: inference.Job{Prompt: inference.Prompt{ContextLimit: 8192}}},
+	"status-models-dir": &Status{cluster.NodeStatus{Inventory: cluster.Inventory{Dir: "/models"}}},
+	"query": &Query{cluster.Query{
+		ID: "query", Requests: &cluster.RequestsQuery{Key: "hash", AnyKey: true, Cancel: "request"}, Log: &cluster.LogQuery{After: "cursor", Lines: 2}, Template: "org/model",
+	}},
+	"query-reply": &QueryReply{"query", cluster.QueryResult{
+		Err: "why", Lines: []string{"line"}, Cursor: "cursor", Template: "template",
+		Requests: []cluster.RequestSummary{{ID: "request", Model: "org/model", Key: "hash", Age: 1, Sent: true, PromptTokens: 2, Tokens: 3}},
+	}},
 	"submit-card": &Submit{Command: cluster.Command{AddCard: &cluster.AddCard{Entry: entry, File: &cluster.CardFile{Node: "a", Digest: "digest"}}, RemoveCard: "org/model"}},
 	"join-cards": &Join{
 		Status: cluster.NodeStatus{Profile: cluster.Profile{
@@ -199,6 +212,10 @@ var samples = map[string]Message{
 }
 
 var link = cluster.InstanceLink{ID: "link", Version: cluster.Version{Counter: 1, Master: "a"}, By: "command", Prefill: []cluster.InstanceID{"one"}, Decode: []cluster.InstanceID{"two"}}
+
+var alias = cluster.Alias{Name: "gpt-4o", Version: cluster.Version{Counter: 1, Master: "a"}, By: "command", Spec: &cluster.AliasSpec{
+	Model: "org/model", System: "Be brief.", Sampling: inference.Sampling{TopK: new(20)}, MaxTokens: 2, Stop: []string{"stop"}, Context: 3,
+}}
 
 var entry = cluster.CatalogEntry{
 	Card: card, Brand: "brand", BaseModel: "base", Tasks: []string{"task"}, Capabilities: []string{"text"}, ReasoningDialect: "none", Sampling: inference.Sampling{TopK: new(20)}, Thinking: &inference.Sampling{TopP: new(0.5)}, NonThinking: &inference.Sampling{},

@@ -78,6 +78,15 @@ type Access struct{ cluster.Access }
 // NodeCommand is for the receiver itself, and is retried until a [Reply] comes.
 type NodeCommand struct{ cluster.NodeCommand }
 
+// Query is for the receiver itself, and is retried until a [QueryReply] comes.
+type Query struct{ cluster.Query }
+
+// QueryReply answers a [Query].
+type QueryReply struct {
+	Query  cluster.CommandID   `cbor:"1,keyasint"`
+	Result cluster.QueryResult `cbor:"2,keyasint"`
+}
+
 // Goodbye announces a clean stop, so that peers need not wait for missed heartbeats.
 type Goodbye struct{}
 
@@ -91,11 +100,12 @@ type Join struct {
 	OnDemand      []cluster.Instance     `cbor:"4,keyasint,omitempty"`
 	CustomCards   []cluster.CustomCard   `cbor:"5,keyasint,omitempty"`
 	InstanceLinks []cluster.InstanceLink `cbor:"6,keyasint,omitempty"`
+	Aliases       []cluster.Alias        `cbor:"100,keyasint,omitempty"`
 }
 
 // Validate implements [codec.Validator].
 func (j Join) Validate() error {
-	return errors.Join(j.Status.Validate(), codec.ValidateEach(j.Records), codec.ValidateEach(j.OnDemand), codec.ValidateEach(j.CustomCards))
+	return errors.Join(j.Status.Validate(), codec.ValidateEach(j.Records), codec.ValidateEach(j.OnDemand), codec.ValidateEach(j.CustomCards), codec.ValidateEach(j.Aliases))
 }
 
 // Snapshot answers a [Join]. Field 2 is retired.

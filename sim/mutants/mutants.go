@@ -7,6 +7,30 @@ const internal = "core/internal/"
 
 var mutants = []mutant{
 	{
+		"forget the aliases in a failover", internal + "replication/log.go",
+		`former.Aliases,`, `nil,`,
+	},
+	{
+		"let an older alias replace a newer one", internal + "reducer/reducer.go",
+		`held.Version.Compare(alias.Version) >= 0`, `held.Version.Compare(alias.Version) == 0`,
+	},
+	{
+		"let an alias hide a model", internal + "planner/aliases.go",
+		`hidden != "" {`, `false {`,
+	},
+	{
+		"show a key the requests of others", internal + "dispatch/summaries.go",
+		`(!query.AnyKey && r.Prompt.CacheSalt != query.Key) || `, ``,
+	},
+	{
+		"tell a repeated cancellation that there was no request", internal + "query/server.go",
+		`case done >= 0:`, `case false:`,
+	},
+	{
+		"ask a node only once", internal + "query/client.go",
+		`} else if again {`, `} else if false {`,
+	},
+	{
 		"give a runner a port that another program has", internal + "planner/ports.go",
 		"if held && ", "if _ = held; ",
 	},

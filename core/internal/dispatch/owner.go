@@ -44,6 +44,9 @@ const (
 type request struct {
 	input.Generate
 	tokens []int32
+	// acceptedAt and promptTokens are only for its summary.
+	acceptedAt   mono.Time
+	promptTokens int
 	// remotePrefill is set on an internal request for a remote prefill, which is never retried.
 	remotePrefill *remotePrefill
 	// consumer is set on an adopted request.
@@ -126,7 +129,7 @@ func (o *Owner) sendPrefill(now mono.Time, r *request, to *cluster.Assignment) {
 
 // Accept accepts a request. The next Reconcile sends it.
 func (o *Owner) Accept(now mono.Time, in input.Generate) {
-	r := &request{Generate: in, since: now}
+	r := &request{Generate: in, acceptedAt: now, since: now}
 	all, own := o.inFlight(in.Prompt.Caller)
 	switch {
 	case o.closed:
@@ -155,8 +158,8 @@ func (o *Owner) inFlight(caller string) (all, own int) {
 }
 
 // Adopt runs a request that some node has accepted, from its tokens so far. The next Reconcile sends it.
-func (o *Owner) Adopt(now mono.Time, in input.Generate, tokens []int32, consumer Consumer) {
-	r := &request{Generate: in, since: now, tokens: tokens, consumer: consumer}
+func (o *Owner) Adopt(now, acceptedAt mono.Time, in input.Generate, tokens []int32, consumer Consumer) {
+	r := &request{Generate: in, acceptedAt: acceptedAt, since: now, tokens: tokens, consumer: consumer}
 	o.requests, o.byID[r.Request] = append(o.requests, r), r
 }
 
@@ -181,6 +184,9 @@ func (o *Owner) Outputs(now mono.Time, from cluster.Member, outputs []inference.
 			continue
 		}
 		changed, r.unconfirmed = changed || (r.unconfirmed > 0 && len(o.congestion) > 0), 0
+		if output.Prefill != nil && output.Position == 0 {
+			r.promptTokens = output.Prefill.Total
+		}
 		if output.Advances() {
 			r.tokens, r.emptyAttempts = append(r.tokens, output.Tokens...), 0
 		} else if len(r.tokens) > 0 && r.Prompt.Task != inference.GenerateImages {

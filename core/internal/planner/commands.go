@@ -27,6 +27,8 @@ func (p *Planner) Execute(command cluster.Command) cluster.Answer {
 		return p.removeCard(command.RemoveCard, command.ID)
 	case command.Link != nil:
 		return p.link(*command.Link, command.ID)
+	case command.Alias != nil:
+		return p.alias(*command.Alias, command.ID)
 	}
 	return refuse(cluster.Invalid, "the command is empty")
 }

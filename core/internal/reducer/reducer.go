@@ -39,6 +39,8 @@ func Apply(s cluster.State, e cluster.Entry) cluster.State {
 		s.CustomCards = with(s.CustomCards, *e.CustomCard, cluster.CustomCard.Key)
 	case e.InstanceLink != nil:
 		s.InstanceLinks = with(s.InstanceLinks, *e.InstanceLink, cluster.InstanceLink.Key)
+	case e.Alias != nil:
+		s.Aliases = with(s.Aliases, *e.Alias, cluster.Alias.Key)
 	}
 	return s
 }
@@ -67,6 +69,14 @@ func MissingLinks(s cluster.State, offered []cluster.InstanceLink) []cluster.Ins
 	return slices.DeleteFunc(slices.Clone(offered), func(link cluster.InstanceLink) bool {
 		held, ok := s.InstanceLink(link.ID)
 		return ok && held.Version.Compare(link.Version) >= 0
+	})
+}
+
+// MissingAliases is [Missing] for aliases.
+func MissingAliases(s cluster.State, offered []cluster.Alias) []cluster.Alias {
+	return slices.DeleteFunc(slices.Clone(offered), func(alias cluster.Alias) bool {
+		held, ok := s.Alias(alias.Name)
+		return ok && held.Version.Compare(alias.Version) >= 0
 	})
 }
 

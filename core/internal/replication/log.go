@@ -37,6 +37,7 @@ func Lead(now mono.Time, awaitFormer bool, replica *Replica, table *peers.Table,
 		Instances:     former.Instances,
 		CustomCards:   former.CustomCards,
 		InstanceLinks: former.InstanceLinks,
+		Aliases:       former.Aliases,
 	})
 	log := &Log{out: out, peers: table, replica: replica}
 	log.Append(cluster.Entry{Joined: &cluster.Member{Node: table.Self.Node, Boot: table.Self.Boot}})
@@ -85,6 +86,9 @@ func (l *Log) Admit(peer *peers.Peer, join *wire.Join) bool {
 	}
 	for _, link := range reducer.MissingLinks(l.State(), join.InstanceLinks) {
 		l.Append(cluster.Entry{InstanceLink: &link})
+	}
+	for _, alias := range reducer.MissingAliases(l.State(), join.Aliases) {
+		l.Append(cluster.Entry{Alias: &alias})
 	}
 	l.joining = append(l.joining, peer.Node)
 	if member, _ := l.State().Member(peer.Node); member == peer.Member {

@@ -73,7 +73,7 @@ func (r *Replica) Install(state cluster.State) bool {
 		return true
 	}
 	if len(reducer.Missing(state, r.State.Records)) > 0 || len(reducer.MissingCards(state, r.State.CustomCards)) > 0 ||
-		len(reducer.MissingLinks(state, r.State.InstanceLinks)) > 0 {
+		len(reducer.MissingLinks(state, r.State.InstanceLinks)) > 0 || len(reducer.MissingAliases(state, r.State.Aliases)) > 0 {
 		return false
 	}
 	r.replace(state)

@@ -34,7 +34,7 @@ func (s *Store) start(now mono.Time, r *response, j job, movable bool) {
 	// After a partition, two owners may reach one runner. Their requests must not replace each other.
 	request := inference.RequestID(fmt.Sprintf("%s.%s-%d", r.id.Request, s.peers.Self.Node.Short(), r.epoch))
 	r.run, s.started = &run{store: s, response: r, request: request, movable: movable}, true
-	s.requests.Adopt(now, input.Generate{Request: request, Model: j.Model, Prompt: j.Prompt}, r.tokens(), r.run)
+	s.requests.Adopt(now, r.bornAt, input.Generate{Request: request, Model: j.Model, Prompt: j.Prompt}, r.tokens(), r.run)
 }
 
 func (s *Store) stop(r *response) {

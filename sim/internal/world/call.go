@@ -45,6 +45,15 @@ func (n *Node) NodeCommand(target *Node, verb cluster.Action, card cluster.Card)
 	})
 }
 
+// Query has a node that is up ask another or itself, or all nodes if the target is empty.
+func (n *Node) Query(target cluster.NodeID, query cluster.Query) *Call {
+	call := &Call{what: "query"}
+	return n.call(call, func() input.Input {
+		query.ID = call.Command.ID
+		return input.Query{Node: target, Query: query}
+	})
+}
+
 // Cancel has the caller of a pull leave.
 func (c *Call) Cancel() { c.process.feed(0, input.CancelPull{Pull: c.Command.ID}) }
 
@@ -126,6 +135,8 @@ func (c *Call) String() string {
 		return "unload " + string(c.Command.Unload)
 	case c.Command.Link != nil:
 		return "link " + c.Command.Link.ID
+	case c.Command.Alias != nil:
+		return "alias " + c.Command.Alias.Name
 	case c.what != "":
 		return c.what
 	}

@@ -137,6 +137,8 @@ func (p *process) perform(e effect.Effect) {
 		p.measureBandwidth()
 	case effect.Probe:
 		p.probe(e)
+	case effect.Inspect:
+		p.feed(p.Pace.Preflight, input.Inspected{Query: e.Query.ID, Result: cluster.QueryResult{Lines: []string{"log of " + p.Name}}})
 	case effect.StayAwake:
 		p.awake = e.On
 	case effect.Answer:

@@ -122,6 +122,9 @@ func (s *Stream) Cancel() {
 	})
 }
 
+// ID returns the request's id.
+func (s *Stream) ID() inference.RequestID { return s.id }
+
 // OpenStreams returns the streams that have not ended.
 func (w *World) OpenStreams() []*Stream { return slices.Clone(w.streams) }
 

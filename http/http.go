@@ -73,7 +73,7 @@ func New(config Config) http.Handler {
 		route.WithRole(cluster.RoleUse, slices.Concat(
 			openai.Routes(requests),
 			anthropic.Routes(requests),
-			ollama.Routes(requests, config.Pull),
+			ollama.Routes(requests, config.Pull, config.NodeCommand),
 			requests.Routes(),
 		)),
 		config.Routes(),

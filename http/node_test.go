@@ -29,6 +29,8 @@ type fakeNode struct {
 	requests []input.Generate
 	commands []cluster.Command
 	asked    []input.AccessOp
+	queries  []input.Query
+	results  []cluster.QueryResult
 	keys     Keyring
 	nearby   []overview.Neighbour
 	// logs are the stored responses. One without an end is still running.
@@ -45,6 +47,14 @@ func (n *fakeNode) Submit(_ context.Context, command cluster.Command) (cluster.A
 func (n *fakeNode) Ask(_ context.Context, op input.AccessOp) (cluster.Answer, error) {
 	n.asked = append(n.asked, op)
 	return n.answer, n.err
+}
+
+func (n *fakeNode) Query(_ context.Context, node cluster.NodeID, query cluster.Query) ([]cluster.QueryResult, error) {
+	n.queries = append(n.queries, input.Query{Node: node, Query: query})
+	if n.results == nil {
+		return []cluster.QueryResult{{Node: node}}, nil
+	}
+	return n.results, nil
 }
 
 func (n *fakeNode) Nearby() []overview.Neighbour { return n.nearby }

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -38,6 +39,11 @@ type AliasSpec struct {
 
 // Key returns the name that aliases are sorted by.
 func (a Alias) Key() string { return a.Name }
+
+// Limit returns the lesser of a model's context and the alias's. Zero is no limit.
+func (s AliasSpec) Limit(context int) int {
+	return min(cmp.Or(s.Context, context), cmp.Or(context, s.Context))
+}
 
 // AliasName returns the one spelling of a name: in lower case, and without the tag that Ollama's clients add.
 func AliasName(name string) string { return strings.TrimSuffix(strings.ToLower(name), ":"+LatestTag) }

@@ -143,6 +143,8 @@ type ChatMessage struct {
 	Reasoning string     `cbor:"4,keyasint,omitempty" json:"reasoning,omitempty"`
 	Calls     []ToolCall `cbor:"5,keyasint,omitempty" json:"calls,omitempty"`
 	CallID    string     `cbor:"6,keyasint,omitempty" json:"call_id,omitempty"`
+	// Implied marks a system message that the API has made of some other field.
+	Implied bool `cbor:"-" json:"-"`
 	// Images are in order.
 	Images []Image `cbor:"7,keyasint,omitempty" json:"images,omitempty"`
 }

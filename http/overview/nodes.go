@@ -44,6 +44,8 @@ type Node struct {
 
 	DiskBytes     int64 `json:"disk_bytes"`
 	DiskFreeBytes int64 `json:"disk_free_bytes"`
+	// ModelsDir is the first directory that it downloads to.
+	ModelsDir string `json:"models_dir"`
 	// Load is from 0 to 1, on the device that runners use.
 	Load    float64 `json:"load"`
 	Celsius float64 `json:"celsius"`
@@ -88,7 +90,7 @@ func node(member core.NodeView) Node {
 		ID: member.Node, Machine: p.Machine, Shape: shape(p.Machine), Chip: p.Chip, OS: strings.TrimSpace(p.OSVersion), Release: p.Release,
 		Backend: p.Backend, Device: p.Device, Leaving: member.Leaving, Drained: member.Status.Drained,
 		MemoryBytes: member.Memory.Total, MemoryUsedBytes: max(member.Memory.Total-member.Memory.Available, 0),
-		MemoryBytesPerSecond: member.Status.Bandwidth, DiskBytes: inventory.DiskTotal, DiskFreeBytes: inventory.DiskAvailable,
+		MemoryBytesPerSecond: member.Status.Bandwidth, DiskBytes: inventory.DiskTotal, DiskFreeBytes: inventory.DiskAvailable, ModelsDir: inventory.Dir,
 		Interfaces: []Interface{}, RDMAEnabled: p.RDMAEnabled, RDMA: []string{}, BridgeEnabled: p.Bridge != nil && p.Bridge.Enabled,
 		Engines: Engines(p), GPUs: []GPU{}, GPUProblem: p.Llama.Problem, GPUBytesPerSecond: member.Status.GPUBandwidth,
 		VRAMBytes: member.Memory.VRAM.Total, VRAMUsedBytes: member.Memory.VRAM.Total - member.Memory.VRAM.Available,

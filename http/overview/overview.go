@@ -46,6 +46,8 @@ type Facts struct {
 	Keyed    bool
 	Problems []PeerProblem
 	Nearby   []Neighbour
+	// SkippedCards says why custom card files on this node have no effect.
+	SkippedCards []string
 }
 
 // Of builds an overview.
@@ -70,4 +72,12 @@ func (c Cluster) Name(id cluster.NodeID) string {
 		return c.Nodes[i].Name
 	}
 	return id.Short()
+}
+
+// ModelsDir returns the first directory that the answering node downloads to, or "" until it has scanned it.
+func (c Cluster) ModelsDir() string {
+	if i := slices.IndexFunc(c.Nodes, func(n Node) bool { return n.ID == c.Self }); i >= 0 {
+		return c.Nodes[i].ModelsDir
+	}
+	return ""
 }

@@ -39,7 +39,7 @@ const lowDisk = 2 << 30
 func (c Cluster) warnings(facts Facts, members []core.NodeView) []Warning {
 	all := slices.Concat(
 		c.instanceWarnings(facts.View), c.instanceLinkWarnings(facts.View),
-		c.fileWarnings(), c.damageWarnings(members), c.gpuWarnings(members), c.eventLogWarnings(members), c.peerWarnings(facts), c.linkWarnings(), c.nodeWarnings(), c.macWarnings(facts.View, members), c.accessWarnings(facts.View))
+		c.fileWarnings(), c.cardWarnings(facts), c.damageWarnings(members), c.gpuWarnings(members), c.eventLogWarnings(members), c.peerWarnings(facts), c.linkWarnings(), c.nodeWarnings(), c.macWarnings(facts.View, members), c.accessWarnings(facts.View))
 	slices.SortStableFunc(all, func(a, b Warning) int {
 		return slices.Index(severities, a.Severity) - slices.Index(severities, b.Severity)
 	})
@@ -83,6 +83,16 @@ func (c Cluster) fileWarnings() (all []Warning) {
 				Fix: `Delete a model with "exo rm", or add a directory to EXO_MODELS_DIRS.`,
 			})
 		}
+	}
+	return all
+}
+
+func (c Cluster) cardWarnings(facts Facts) (all []Warning) {
+	for _, problem := range facts.SkippedCards {
+		all = append(all, Warning{
+			Code: "card_skipped", Severity: Degraded, Message: fmt.Sprintf("A custom card on %s has no effect: %s.", c.Name(c.Self), problem),
+			Fix: "Correct the file or remove it. It is read again within seconds.",
+		})
 	}
 	return all
 }

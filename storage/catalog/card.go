@@ -108,6 +108,18 @@ func decode(keys table) (cluster.CatalogEntry, error) {
 	return c.entry(), nil
 }
 
+// decodeDefaults reads a card that has only a model's id and its sampling defaults.
+func decodeDefaults(keys table) (cluster.CatalogEntry, error) {
+	c := card{Size: size{1}, Layers: 1, HiddenSize: 1, ReasoningDialect: "none"} // So that only its own keys can fail the check.
+	if err := fill(&c, keys); err != nil {
+		return cluster.CatalogEntry{}, err
+	} else if err := c.check(); err != nil {
+		return cluster.CatalogEntry{}, err
+	}
+	entry := c.entry()
+	return cluster.CatalogEntry{Card: cluster.Card{Model: c.ModelID}, Sampling: entry.Sampling, Thinking: entry.Thinking, NonThinking: entry.NonThinking}, nil
+}
+
 func (c card) check() error {
 	if err := models.CheckID(string(c.ModelID)); err != nil {
 		return fmt.Errorf("model_id: %w", err)

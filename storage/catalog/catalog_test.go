@@ -146,3 +146,11 @@ func TestNoDirectoryIsNoProblem(t *testing.T) {
 		t.Errorf("got %v, %v", cards, problems)
 	}
 }
+
+func TestACardMayHaveOnlyDefaults(t *testing.T) {
+	const card = "model_id = \"me/model\"\n[sampling_defaults]\ntemperature = "
+	cards, problems := read(t, card+"0.5", card+"5")
+	if len(cards) != 1 || !cards[0].OnlyDefaults || *cards[0].Entry.Sampling.Temperature != 0.5 || len(problems) != 1 {
+		t.Errorf("got %+v, %v", cards, problems)
+	}
+}

@@ -20,6 +20,8 @@ const maxCardBytes = 16 << 10
 type Custom struct {
 	Path  string
 	Entry cluster.CatalogEntry
+	// OnlyDefaults says that the Entry has only its model's id and sampling defaults.
+	OnlyDefaults bool
 	// Digest depends on the card's content, not on its formatting.
 	Digest string
 }
@@ -46,7 +48,7 @@ func ReadCustom(dir string) (cards []Custom, problems []error) {
 		}
 		pathOf[entry.Key()] = path
 		digest := sha256.Sum256(codec.Marshal(cluster.Entry{CustomCard: &cluster.CustomCard{Entry: &entry}}))
-		cards = append(cards, Custom{path, entry, fmt.Sprintf("%.8x", digest)})
+		cards = append(cards, Custom{path, entry, entry.Card.Layers == 0, fmt.Sprintf("%.8x", digest)})
 		return nil
 	})
 	return cards, problems
@@ -68,6 +70,9 @@ func readCard(path string) (cluster.CatalogEntry, error) {
 	keys, err := parse(data)
 	if err != nil {
 		return cluster.CatalogEntry{}, err
+	}
+	if len(keys) == 2 && keys["model_id"] != nil && keys["sampling_defaults"] != nil {
+		return decodeDefaults(keys)
 	}
 	return decode(keys)
 }

@@ -100,6 +100,17 @@ func (s *Store) Scan() cluster.Inventory {
 // Link adds the model in any folder or GGUF file to the store, without copying it, and returns its id.
 func (s *Store) Link(path string) (cluster.ModelID, error) { return s.disk.Link(path) }
 
+// Linked returns the id under which a folder or GGUF file was added.
+func (s *Store) Linked(path string) (cluster.ModelID, error) { return s.disk.Linked(path) }
+
+// Template returns a model's chat template from the files on this machine, or "" if the model has none.
+func (s *Store) Template(id cluster.ModelID) (string, error) {
+	if err := CheckID(string(id)); err != nil {
+		return "", err
+	}
+	return s.disk.Template(id)
+}
+
 // Delete removes a model from every writable directory.
 func (s *Store) Delete(id cluster.ModelID) error { return s.disk.Delete(id) }
 

@@ -55,6 +55,11 @@ func noCommand(command *cobra.Command, args []string) error {
 		nearest := slices.MinFunc(near, func(a, b string) int {
 			return levenshtein.ComputeDistance(args[0], a) - levenshtein.ComputeDistance(args[0], b)
 		})
+		for _, other := range command.Commands() {
+			if slices.Contains(other.SuggestFor, args[0]) {
+				nearest = other.Name()
+			}
+		}
 		hint = fmt.Sprintf(`. Did you mean "%s %s"?`, command.CommandPath(), nearest)
 	} else if !command.HasParent() && strings.Contains(args[0], "/") {
 		hint = `. To serve a model, use "exo run MODEL"`

@@ -69,7 +69,7 @@ func benchCommand() *cobra.Command {
 
 func (b bench) run(ctx context.Context, view overview.Cluster) error {
 	loaded, _ := client.Instances(view, string(b.request.Model))
-	if slices.ContainsFunc(loaded, func(i overview.Instance) bool { return !i.OnDemand || i.Running+i.Waiting > 0 }) {
+	if slices.ContainsFunc(loaded, func(i overview.Instance) bool { return !i.OnDemand || b.inUse(ctx, i) }) {
 		return fmt.Errorf("%s is loaded, and would take the requests that are meant for each layout. First run: exo unload %s",
 			b.request.Model, overview.ShellWord(string(b.request.Model)))
 	}

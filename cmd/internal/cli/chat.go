@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -25,14 +26,16 @@ import (
 	"exo/http/overview"
 )
 
-// maxPiped is the API's limit on a request body.
-const maxPiped = 16 << 20
+// These are the API's limits on a request body, and on a schema.
+const maxPiped, maxSchema = 16 << 20, 256 << 10
 
 func chatCommand() *cobra.Command {
 	var session chat.Chat
 	var temperature float64
 	var think bool
 	var images []string
+	var format string
+	var seed int64
 	command := &cobra.Command{
 		Use: "chat [MODEL] [PROMPT]", Short: "Talk to a model, downloading and loading it if need be", SuggestFor: []string{"ask", "talk"},
 		Long: "Talk to a model, downloading and loading it if need be.\n\n" +
@@ -48,6 +51,8 @@ func chatCommand() *cobra.Command {
 	set.StringVar(&session.System, "system", "", "use this `TEXT` as the system prompt")
 	set.Float64Var(&temperature, "temperature", 0, "sample at this `HEAT`, from 0 to 2 (default: the model's)")
 	set.IntVar(&session.Request.MaxTokens, "max-tokens", 0, "end each answer after `N` tokens")
+	set.Int64Var(&seed, "seed", 0, "sample from this `SEED`, so that an answer can be repeated (default: a random one)")
+	set.StringVar(&format, "format", "", "answer in this `FORMAT`: json, or a JSON Schema, as text or in a file")
 	set.BoolVar(&think, "think", false, "have the model reason first; --think=false has it not (default: the model's way)")
 	set.StringArrayVar(&images, "image", nil, "attach the image in this `FILE`, or at this URL, to the first message (repeatable)")
 	set.BoolVar(&session.Stats, "stats", false, "show each answer's speed")
@@ -60,6 +65,14 @@ func chatCommand() *cobra.Command {
 		if set.Changed("think") {
 			session.Request.Thinking = &think
 		}
+		if set.Changed("seed") {
+			if session.Request.Seed = &seed; seed < 0 {
+				return usageError{fmt.Errorf("--seed must be at least 0, not %d", seed)}
+			}
+		}
+		if session.Request.Schema, err = readFormat(format); err != nil {
+			return usageError{fmt.Errorf("--format must be json, or a JSON Schema as text or in a file: %w", err)}
+		}
 		for _, name := range images {
 			image, err := chat.OpenImage(name)
 			if err != nil {
@@ -67,21 +80,37 @@ func chatCommand() *cobra.Command {
 			}
 			session.Images = append(session.Images, image)
 		}
+		var model client.Meaning
 		if len(args) == 0 || strings.ContainsAny(args[0], " \t\n?") { // It is a prompt: no model name has these characters.
-			session.Request.Model, err = c.defaultModel(ctx, view)
+			model.ID, err = c.defaultModel(ctx, view, "exo chat")
 		} else {
-			session.Request.Model, err = c.node.Model(ctx, view, args[0])
+			model, err = c.node.Lookup(ctx, view, args[0])
 			args = args[1:]
 		}
 		if err != nil {
 			return err
 		}
-		session.Node, session.Out, session.Err = c.node, c.out, c.err
-		return c.chat(ctx, view, &session, strings.Join(args, " "))
+		session.Request.Model, session.Node, session.Out, session.Err = model.Name(), c.node, c.out, c.err
+		return c.chat(ctx, view, &session, model.ID, strings.Join(args, " "))
 	})
 }
 
-func (c invocation) chat(ctx context.Context, view overview.Cluster, session *chat.Chat, words string) error {
+// readFormat returns the schema that --format stands for, if any.
+func readFormat(format string) (schema json.RawMessage, err error) {
+	switch {
+	case format == "":
+		return nil, nil
+	case strings.EqualFold(format, "json"):
+		format = `{"type": "object"}`
+	case !strings.HasPrefix(strings.TrimSpace(format), "{"):
+		if format, err = readTextFile(format, maxSchema); err != nil {
+			return nil, err
+		}
+	}
+	return json.RawMessage(format), json.Unmarshal([]byte(format), new(map[string]any))
+}
+
+func (c invocation) chat(ctx context.Context, view overview.Cluster, session *chat.Chat, model cluster.ModelID, words string) error {
 	prompt := words
 	terminal, _ := c.command.InOrStdin().(*os.File)
 	if terminal == nil || !term.IsTerminal(int(terminal.Fd())) {
@@ -95,7 +124,7 @@ func (c invocation) chat(ctx context.Context, view overview.Cluster, session *ch
 	if !once && (terminal == nil || c.json) {
 		return usageError{errors.New("there is nothing to ask: give a prompt, or text on standard input")}
 	}
-	if err := c.ensureLoaded(ctx, view, session.Request.Model); err != nil {
+	if err := c.ensureLoaded(ctx, view, model); err != nil {
 		return err
 	}
 	if !once {
@@ -140,8 +169,9 @@ func readPiped(in io.Reader, session *chat.Chat) (string, error) {
 	return "", err
 }
 
-// defaultModel returns the only loaded chat model, or if none is loaded, the only one on disk.
-func (c invocation) defaultModel(ctx context.Context, view overview.Cluster) (cluster.ModelID, error) {
+// defaultModel returns the only loaded chat model, or if none is loaded, the only one on disk. Its error
+// lists the others, each after the words of a command.
+func (c invocation) defaultModel(ctx context.Context, view overview.Cluster, command string) (cluster.ModelID, error) {
 	known, err := c.node.Models(ctx, false)
 	if err != nil {
 		return "", err
@@ -165,7 +195,7 @@ func (c invocation) defaultModel(ctx context.Context, view overview.Cluster) (cl
 	case 1:
 		return cluster.ModelID(loaded[0]), nil
 	}
-	return "", usageError{errors.New("name one of the models:\n  exo chat " + strings.Join(loaded, "\n  exo chat "))}
+	return "", usageError{errors.New("name one of the models:\n  " + command + " " + strings.Join(loaded, "\n  "+command+" "))}
 }
 
 // ensureLoaded loads a model on demand, as a request would, so that it is unloaded when idle.

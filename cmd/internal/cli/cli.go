@@ -94,6 +94,9 @@ func rootCommand() *cobra.Command {
 	cobra.AddTemplateFunc("switches", strings.NewReplacer("[=true|false]", "             ").Replace)
 	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".FlagUsages", ".FlagUsages | switches"))
 	root.Flags().VisitAll(func(flag *pflag.Flag) { flag.Hidden = true })
+	root.Version = fmt.Sprintf("%s (protocol %d, %s, %s/%s)", release, wire.ProtocolVersion, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+	root.SetVersionTemplate("exo {{.Version}}\n")
+	root.Flags().Bool("version", false, "print exo's version") // Cobra's own would want -v, which is --verbose.
 
 	run := nodeCommand("run [MODEL...]", modelsOrFolders)
 	run.Short = "Start a node, and serve the given Hugging Face models or folders"
@@ -109,15 +112,13 @@ func rootCommand() *cobra.Command {
 			root.AddCommand(command)
 		}
 	}
-	group("Run a cluster", run, statusCommand(), drainCommand(), doctorCommand(), serviceCommand())
+	group("Run a cluster", run, statusCommand(), psCommand(), cancelCommand(), logsCommand(), drainCommand(), doctorCommand(), serviceCommand())
 	group("Let computers and programs in", inviteCommand(), joinCommand(), membersCommand(), apiKeyCommand(), keyCommand())
-	group("Use models", chatCommand(), modelsCommand(), pullCommand(), loadCommand(), unloadCommand(), removeCommand())
+	group("Use models", chatCommand(), launchCommand(), modelsCommand(), showCommand(), pullCommand(), loadCommand(), unloadCommand(), removeCommand(), aliasCommand())
 	group("Compare placements", planCommand(), benchCommand())
 	root.AddCommand(&cobra.Command{
 		Use: "version", Short: "Print exo's version", Args: cobra.NoArgs,
-		Run: func(*cobra.Command, []string) {
-			fmt.Printf("exo %s (protocol %d, %s, %s/%s)\n", release, wire.ProtocolVersion, runtime.Version(), runtime.GOOS, runtime.GOARCH)
-		},
+		Run: func(command *cobra.Command, _ []string) { fmt.Fprintln(command.OutOrStdout(), "exo", root.Version) },
 	})
 	root.AddCommand(&cobra.Command{
 		Use: pdftext.Command, Hidden: true, Args: cobra.ExactArgs(1),

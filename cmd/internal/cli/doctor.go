@@ -65,7 +65,9 @@ func (c invocation) runDoctor(ctx context.Context) (err error) {
 	for _, warning := range c.settings.Warnings {
 		report(doctor.Finding{Check: "settings", Severity: overview.Degraded, Message: warning, Fix: "Remove it."})
 	}
-	doctor.Doctor{Settings: c.settings, Release: release, Node: c.node, Running: pidFileLocked(c.settings.PIDFile)}.Run(ctx, report)
+	doctor.Doctor{
+		Settings: c.settings, Release: release, Node: c.node, Running: pidFileLocked(c.settings.PIDFile), FolderGiven: c.command.Flags().Changed("models-dir"),
+	}.Run(ctx, report)
 	if c.json {
 		err = c.out.JSON(findings)
 	}

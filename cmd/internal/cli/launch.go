@@ -1,212 +1,104 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"os/exec"
 	"slices"
-	"time"
+	"strings"
+	"syscall"
 
-	"github.com/google/uuid"
+	"github.com/spf13/cobra"
 
+	"exo/cmd/internal/agents"
 	"exo/cmd/internal/client"
-	"exo/cmd/internal/console"
-	"exo/cmd/internal/node"
-	"exo/cmd/internal/screen"
-	"exo/core"
-	"exo/core/cluster"
 	"exo/http/overview"
 )
 
-const (
-	redrawInterval = 100 * time.Millisecond
-	retryInterval  = time.Second
-)
+// assumedContext is for a model that states none.
+const assumedContext = 32768
 
-// A launcher loads the models given to "exo run", and shows their progress.
-type launcher struct {
-	node                  *node.Node
-	out                   *console.Console
-	worker, quiet, hasKey bool
-}
-
-// launchAll looks up every model first, so that a typo in the last one fails before hours of downloads.
-func (l launcher) launchAll(ctx context.Context, models []string, draft cluster.ModelID, kvBits int) (err error) {
-	options := cluster.Options{Either: true, KVBits: kvBits}
-	if draft != "" {
-		card, err := l.card(ctx, draft)
-		if err != nil {
-			return err
-		}
-		options.Draft = &card
-	}
-	cards := make([]cluster.Card, len(models))
-	for i, model := range models {
-		if cards[i], err = l.card(ctx, cluster.ModelID(model)); err != nil {
-			return err
-		}
-		// The master would refuse it too, but only once the engine has been built.
-		if err := options.Check(cards[i]); err != nil {
-			return err
-		}
-	}
-	for _, card := range cards {
-		if err := l.launch(ctx, &cluster.Place{Card: card, Reuse: true, Options: options}); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (l launcher) launch(ctx context.Context, place *cluster.Place) error {
-	// Building the environment here reports a missing prerequisite once, and not as five failed restarts.
-	if l.worker {
-		if err := l.node.PrepareEngine(ctx, place.Card.Environment()); err != nil {
-			return err
-		}
-	}
-	id, err := l.place(ctx, place)
-	if err != nil {
-		return err
-	}
-	return l.watch(ctx, id, place.Card)
-}
-
-// card waits for the node to join its cluster, since the model may be only on another member's disk.
-func (l launcher) card(ctx context.Context, name cluster.ModelID) (cluster.Card, error) {
-	for {
-		view := l.node.View()
-		model := node.Resolve(view, string(name))
-		repairing := slices.ContainsFunc(view.Members(), func(n core.NodeView) bool { return slices.Contains(n.Status.Repairing, model) })
-		if _, stored := view.StoredCard(model); stored || (view.Settled && !repairing) {
-			return l.node.Card(ctx, model)
-		}
-		if err := client.Sleep(ctx, redrawInterval); err != nil {
-			return cluster.Card{}, err
-		}
-	}
-}
-
-// place retries until the model fits, since other nodes may be about to start.
-func (l launcher) place(ctx context.Context, place *cluster.Place) (cluster.InstanceID, error) {
-	for warned := false; ; warned = true {
-		answer, err := l.node.Submit(ctx, cluster.Command{ID: cluster.CommandID(uuid.NewString()), Place: place})
-		statusErr, refused := errors.AsType[*cluster.StatusError](err)
-		if refused && statusErr.Code == cluster.NotStored && answer.Instance.ID != "" {
-			l.out.Log.Warn(err.Error()) // The next start asks for the model again anyway.
-			return answer.Instance.ID, nil
-		}
-		if !refused || (statusErr.Code != cluster.NoFit && statusErr.Code != cluster.TimedOut && statusErr.Code != cluster.NotStored) {
-			return answer.Instance.ID, err
-		}
-		if !warned {
-			l.out.Log.Warn(err.Error() + ". Waiting for more nodes or more memory")
-		}
-		if err := client.Sleep(ctx, retryInterval); err != nil {
-			return "", err
-		}
-	}
-}
-
-func (l launcher) watch(ctx context.Context, id cluster.InstanceID, card cluster.Card) error {
-	defer l.out.Status("")
-	var reported time.Time
-	for {
-		view := l.node.View()
-		instance, _ := view.State.Instance(id)
-		switch condition := view.Condition(id); {
-		case view.State.Spec(id) == nil:
-			return nil // Someone has deleted it.
-		case condition == core.Parked:
-			return fmt.Errorf("cannot serve %s: %s", card.Model, instance.Message)
-		case condition == core.Ready:
-			l.printExample(card)
+func launchCommand() *cobra.Command {
+	var model, small string
+	var tokens int
+	command := &cobra.Command{
+		Use: "launch AGENT [-- ARGUMENT...]", Short: "Start a coding agent on this cluster: " + strings.Join(agents.Names(), ", "),
+		Long: "Start a coding agent on this cluster: " + strings.Join(agents.Names(), ", ") + ".\n\n" +
+			"It loads the model, and gives the agent its address, key, models and context size by variables and flags, so no file changes.\n" +
+			"The agent's telemetry and update checks are off. Arguments after -- go to the agent.",
+		Example: `  exo launch claude
+  exo launch codex --model qwen3-coder -- exec "Fix the failing test"
+  exo launch opencode --model MODEL --small-model qwen3:0.6b`,
+		ValidArgs: agents.Names(), PreRunE: positive("context"),
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) == 0 || !slices.Contains(agents.Names(), args[0]) {
+				return errors.New("launch needs one of " + strings.Join(agents.Names(), ", "))
+			}
 			return nil
+		},
+	}
+	command.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
+		return fmt.Errorf("%w. The agent's own flags go after --", err)
+	})
+	command.Flags().StringVarP(&model, "model", "m", "", "use this `MODEL` or alias (default: the one that is loaded)")
+	command.Flags().StringVar(&small, "small-model", "", "use this `MODEL` for titles and other small tasks (default: the same)")
+	command.Flags().IntVar(&tokens, "context", 0, "have the agent compact its history to fit `N` tokens (default: the model's limit)")
+	_ = command.RegisterFlagCompletionFunc("model", completeWith(anyNumber, knownModels))
+	_ = command.RegisterFlagCompletionFunc("small-model", completeWith(anyNumber, knownModels))
+	return withCluster(command, func(ctx context.Context, c invocation, view overview.Cluster, args []string) error {
+		agent := agents.All[args[0]]
+		program, err := exec.LookPath(args[0])
+		if err != nil {
+			return fmt.Errorf("%s is not on the PATH. To install it: npm install --global %s", args[0], agent.Package)
 		}
-		if line := progress(view, instance, view.State.Spec(id)); l.out.IsTerminal && !l.quiet {
-			l.out.Status(line)
-		} else if line != "" && time.Since(reported) >= screen.ReportInterval {
-			reported = time.Now()
-			l.out.Log.Info(line)
+		if c.node.Local && strings.HasPrefix(c.node.URL, "https:") {
+			return usageError{errors.New("this node serves HTTPS, and an agent checks its certificate: give --url with the name in that")}
 		}
-		if err := client.Sleep(ctx, redrawInterval); err != nil {
+		// The agent runs commands with its key, so one that the user chose wins over the cluster's own.
+		target := agents.Target{URL: c.node.URL, Key: cmp.Or(strings.TrimSpace(os.Getenv("EXO_API_KEY")), c.node.Key(), "unused")}
+		if target.Main, err = c.agentModel(ctx, view, model); err != nil {
 			return err
 		}
-	}
-}
-
-// printExample shows how to query a ready model. Ids contain no quotes, so they need no escaping.
-func (l launcher) printExample(card cluster.Card) {
-	l.out.Status("")
-	if l.quiet || !l.node.APIAddr.IsValid() {
-		return
-	}
-	authorization := ""
-	if l.hasKey {
-		authorization = ` -H "Authorization: Bearer $(exo key show --api)"`
-	}
-	route, body := exampleFor(card)
-	url := l.node.LocalURL()
-	l.out.Printf("\n%s is ready. Ask it something in the dashboard, at %s, or with:\n\n", card.Model, url)
-	if !card.Kind.Diffusion() {
-		l.out.Printf("  exo chat %s\n\n", card.Model)
-	}
-	l.out.Printf("  curl %s/v1/%s%s %s\n\n", url, route, authorization, fmt.Sprintf(body, card.Model))
-}
-
-// exampleFor returns a route, and curl's arguments with a %s for the model.
-func exampleFor(card cluster.Card) (route, body string) {
-	switch card.Kind {
-	case cluster.ImageEditor:
-		return "images/edits", `-F image=@photo.jpg \
-    -F model=%s -F 'prompt=Make it winter' -F response_format=url`
-	case cluster.ImageGenerator:
-		return "images/generations", `-d '{
-    "model": "%s", "prompt": "A lighthouse at dusk", "response_format": "url"}'`
-	}
-	return "chat/completions", `-d '{
-    "model": "%s", "stream": true,
-    "messages": [{"role": "user", "content": "Why is the sky blue?"}]}'`
-}
-
-// progress describes an instance that is starting, summed over its nodes. It is empty when there is
-// nothing to count.
-func progress(view core.View, instance cluster.Instance, request *cluster.InstanceSpec) string {
-	card := request.Card
-	var download cluster.Download
-	for _, node := range view.Members() {
-		for _, d := range node.Status.Downloads {
-			if d.Model == card.Model || d.Model == card.TowerRepo || (request.Draft != nil && d.Model == request.Draft.Model) {
-				download.Done += d.Done
-				download.Total += d.Total
-				download.BytesPerSecond += d.BytesPerSecond
+		if tokens > target.Main.Context {
+			return usageError{fmt.Errorf("--context is %d, but %s allows %d tokens", tokens, target.Main.Name, target.Main.Context)}
+		}
+		target.Main.Context = cmp.Or(tokens, target.Main.Context)
+		if target.Small = target.Main; small != "" {
+			if target.Small, err = c.agentModel(ctx, view, small); err != nil {
+				return err
 			}
 		}
-	}
-	if download.Total > 0 {
-		return "downloading " + screen.Bar(download.Done, download.Total) + " " + downloadText(download)
-	}
-
-	loaded := 0
-	if a := instance.Assignment; a != nil {
-		for rank := range a.Shards {
-			report, _ := view.Report(a, rank)
-			loaded += report.LayersLoaded
+		if target.Main.Context < agent.LeastContext {
+			c.err.Line("exo: %s needs a context of about %d tokens, and %s has %d", args[0], agent.LeastContext, target.Main.Name, target.Main.Context)
 		}
-		if a.Tensor {
-			loaded /= len(a.Shards) // Every rank loads every layer.
-		}
-	}
-	if loaded == 0 {
-		return ""
-	}
-	return fmt.Sprintf("loading     %s %d of %d layers", screen.Bar(int64(loaded), int64(card.Layers)), loaded, card.Layers)
+		flags, environment := agent.Launch(target, os.Environ())
+		return syscall.Exec(program, slices.Concat(args[:1], flags, args[1:]), environment)
+	})
 }
 
-func downloadText(download cluster.Download) string {
-	text := fmt.Sprintf("%s of %s", overview.Size(download.Done), overview.Size(download.Total))
-	if download.BytesPerSecond > 0 {
-		text += fmt.Sprintf(", %s, %s left", overview.Rate(download.BytesPerSecond), download.TimeLeft())
+// agentModel loads a model, so that the agent's first request does not wait for a download.
+func (c invocation) agentModel(ctx context.Context, view overview.Cluster, name string) (_ agents.Model, err error) {
+	var model client.Meaning
+	if name == "" {
+		model.ID, err = c.defaultModel(ctx, view, "exo launch "+c.command.Flags().Arg(0)+" --model")
+	} else {
+		model, err = c.model(ctx, view, name)
 	}
-	return text
+	if err == nil {
+		err = c.ensureLoaded(ctx, view, model.ID)
+	}
+	if err != nil {
+		return agents.Model{}, err
+	}
+	d, err := c.node.Describe(ctx, model.Name())
+	if err == nil && !slices.Contains(d.Capabilities, "text") {
+		err = fmt.Errorf("%s does not generate text", d.Model)
+	}
+	return agents.Model{
+		Name: string(model.Name()), Context: cmp.Or(d.ContextLimit, assumedContext), MaxTokens: *cmp.Or(d.MaxTokens, new(0)),
+		Vision: slices.Contains(d.Capabilities, "vision"), Thinks: slices.Contains(d.Capabilities, "thinking"),
+	}, err
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -46,21 +47,42 @@ func (f *placeFlags) request(ctx context.Context, c invocation, view overview.Cl
 	if request.Required, err = nodesNamed(view, f.required); err != nil {
 		return request, err
 	}
-	if request.Model, err = c.model(ctx, view, model); err == nil && f.draft != "" {
-		request.Draft, err = c.model(ctx, view, f.draft)
+	var main, draft client.Meaning
+	if main, err = c.model(ctx, view, model); err == nil && f.draft != "" {
+		draft, err = c.model(ctx, view, f.draft)
 	}
+	request.Model, request.Draft = main.ID, draft.ID
 	return request, err
 }
 
 // model resolves a name. A path is linked into this computer's models, where its node finds it.
-func (c invocation) model(ctx context.Context, view overview.Cluster, name string) (cluster.ModelID, error) {
+func (c invocation) model(ctx context.Context, view overview.Cluster, name string) (client.Meaning, error) {
 	switch {
 	case !models.IsPath(name):
-		return c.node.Model(ctx, view, name)
+		return c.node.Lookup(ctx, view, name)
 	case !c.node.Local:
-		return "", fmt.Errorf("%s is a path, which only this computer's node can serve: drop --url and EXO_URL", name)
+		return client.Meaning{}, fmt.Errorf("%s is a path, which only this computer's node can serve: drop --url and EXO_URL", name)
 	}
-	return node.OpenModels(c.settings, nil).Link(name)
+	id, err := c.store(view).Link(name)
+	return client.Meaning{ID: id}, err
+}
+
+// store opens this computer's models where its node keeps them, which a flag of the node may have chosen.
+func (c invocation) store(view overview.Cluster) *models.Store {
+	s := c.settings
+	if c.node != nil && c.node.Local {
+		s.DefaultModelsDir = cmp.Or(view.ModelsDir(), s.DefaultModelsDir)
+	}
+	return node.OpenModels(s, nil)
+}
+
+// linked returns the id under which a path is served. Any other name stays as it is.
+func (c invocation) linked(view overview.Cluster, name string) (string, error) {
+	if !models.IsPath(name) {
+		return name, nil
+	}
+	id, err := c.store(view).Linked(name)
+	return string(id), err
 }
 
 func loadCommand() *cobra.Command {
@@ -121,7 +143,7 @@ func (c invocation) load(ctx context.Context, view overview.Cluster, request cli
 			resized = append(resized, i)
 		// Left running, it would take a share of the requests, though it is idle and on demand or has
 		// another cache.
-		case replace || (i.OnDemand && i.Running+i.Waiting == 0) || !request.CacheMetBy(i):
+		case replace || (i.OnDemand && !c.inUse(ctx, i)) || !request.CacheMetBy(i):
 			toUnload = append(toUnload, i)
 		default:
 			others++

@@ -1,32 +1,109 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"exo/cmd/internal/client"
 	"exo/cmd/internal/node"
 	"exo/cmd/internal/screen"
 	"exo/core"
 	"exo/core/cluster"
+	"exo/http/overview"
+	"exo/storage/catalog"
 )
 
+// statusLag is how long a node may go without reporting a download that it has accepted.
+const statusLag = 15 * time.Second
+
 func pullCommand() *cobra.Command {
-	return withClient(&cobra.Command{
+	var nodes []string
+	command := &cobra.Command{
 		Use: "pull MODEL...", Short: "Download Hugging Face models, which then load when a request names them",
 		Long: "Download Hugging Face models, which then load when a request names them.\n\n" +
 			"Files that the nodes have already are checked against their hashes, and damaged ones are fetched again.",
 		Example:    "  exo pull HuggingFaceTB/SmolLM2-135M-Instruct\n  exo pull unsloth/Qwen3-0.6B-GGUF:Q4_K_M",
 		SuggestFor: []string{"download", "get", "fetch"},
 		Args:       cobra.MatchAll(oneOrMore("model"), modelIDs), ValidArgsFunction: completeWith(anyNumber, knownModels),
-	}, pullAll)
+	}
+	command.Flags().StringArrayVar(&nodes, "node", nil, "put a whole copy on the node of this `NAME` (repeatable; default: a node that suits the model)")
+	_ = command.RegisterFlagCompletionFunc("node", completeWith(anyNumber, nodeNames))
+	return withClient(command, func(ctx context.Context, c invocation, models []string) error {
+		if len(nodes) == 0 {
+			return pullAll(ctx, c, models, c.pull)
+		}
+		view, err := c.cluster(ctx)
+		if err != nil {
+			return err
+		}
+		ids, err := nodesNamed(view, nodes)
+		if err != nil {
+			return err
+		}
+		return pullAll(ctx, c, models, func(ctx context.Context, model cluster.ModelID) error { return c.pullTo(ctx, ids, model) })
+	})
+}
+
+// pullTo downloads a model to each node in turn, so that the later ones copy it from the first.
+func (c invocation) pullTo(ctx context.Context, nodes []cluster.NodeID, name cluster.ModelID) error {
+	meaning, err := c.node.Resolve(ctx, string(name))
+	if err != nil {
+		return err
+	}
+	model := meaning.ID
+	for _, node := range nodes {
+		if err := c.node.StartDownload(ctx, node, model); err != nil {
+			return err
+		}
+		meter, seenAt := &downloadMeter{Meter: c.err.Meter(), model: model, terminal: c.err.Terminal}, time.Now()
+		err = c.node.Watch(ctx, func(view overview.Cluster) (bool, error) {
+			held, _ := view.Copy(node, cluster.ResolveName(string(model), client.ModelIDs(view))) // The hub may have settled a tag.
+			switch {
+			case held.State == overview.Downloading:
+				seenAt = time.Now()
+				meter.show(held.Bytes, held.TotalBytes)
+			case held.State != overview.Complete && time.Since(seenAt) > statusLag:
+				return false, fmt.Errorf("%s has not got %s: %s", view.Name(node), model, cmp.Or(held.Error, "its download was cancelled, or it has left"))
+			}
+			return held.State == overview.Complete, nil
+		})
+		if meter.Clear(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// wholeName completes the name of a known model that lacks its owner.
+func (c invocation) wholeName(ctx context.Context, name string) (cluster.ModelID, error) {
+	if strings.Contains(name, "/") {
+		return cluster.ModelID(name), nil
+	}
+	if c.node != nil {
+		if meaning, _ := c.node.Resolve(ctx, name); meaning.Alias != "" || strings.Contains(string(meaning.ID), "/") {
+			return cluster.ModelID(name), nil
+		}
+	}
+	view, _ := c.clusterOrDisk(ctx) // After an error, the pull itself reports it.
+	if model, err := client.MatchModel(name, client.ModelIDs(view)); model != "" || err != nil {
+		return model, err
+	}
+	var listed []cluster.ModelID
+	for _, entry := range catalog.BuiltIn() {
+		listed = append(listed, entry.Key())
+	}
+	model, err := client.MatchModel(name, listed)
+	return cmp.Or(model, cluster.ModelID(name)), err
 }
 
 // pullAll continues after a failure, since it may be running unattended.
-func pullAll(ctx context.Context, c invocation, models []string) (err error) {
+func pullAll(ctx context.Context, c invocation, models []string, pull func(context.Context, cluster.ModelID) error) (err error) {
 	type outcome struct {
 		Model string `json:"model"`
 		Error string `json:"error"`
@@ -35,7 +112,11 @@ func pullAll(ctx context.Context, c invocation, models []string) (err error) {
 	var failed []string
 	for _, model := range models {
 		o := outcome{Model: model}
-		if err = c.pull(ctx, cluster.ModelID(model)); err != nil {
+		var whole cluster.ModelID
+		if whole, err = c.wholeName(ctx, model); err == nil {
+			err = pull(ctx, whole)
+		}
+		if err != nil {
 			o.Error, failed = err.Error(), append(failed, model)
 		}
 		if outcomes = append(outcomes, o); err != nil && len(models) > 1 {

@@ -45,6 +45,11 @@ func removeCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		for i := range names {
+			if names[i], err = c.toDelete(ctx, view, names[i]); err != nil {
+				return err
+			}
+		}
 		copies, err := copiesNamed(view, names, nodes)
 		if err != nil {
 			return err
@@ -59,6 +64,21 @@ func removeCommand() *cobra.Command {
 		}
 		return c.remove(ctx, view, copies)
 	})
+}
+
+// toDelete resolves a path, or a name of Ollama's. An alias is refused, since it may be all that the user means.
+func (c invocation) toDelete(ctx context.Context, view overview.Cluster, name string) (string, error) {
+	name, err := c.linked(view, name)
+	if model, ambiguous := client.MatchModel(name, client.ModelIDs(view)); err != nil || model != "" || ambiguous != nil || c.node == nil {
+		return name, err
+	}
+	switch meaning, _ := c.node.Resolve(ctx, name); { // After an error, the name is taken as it is.
+	case meaning.Alias != "":
+		return "", fmt.Errorf(`%s is an alias. Run "exo alias remove %[1]s", or for its model's files "exo rm %s"`, meaning.Alias, meaning.ID)
+	case slices.Contains(client.ModelIDs(view), meaning.ID):
+		return string(meaning.ID), nil
+	}
+	return name, nil
 }
 
 // copiesNamed accepts no partial model names, since a wrong deletion is slow to undo.

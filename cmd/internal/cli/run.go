@@ -49,7 +49,7 @@ func runNode(s settings.Settings, wanted []string, draft cluster.ModelID, starte
 	}()
 	ctx := untilSignal(out)
 
-	running, err := node.Start(s, key, release, out.Log, out.Requests)
+	running, err := node.Start(s, key, release, out)
 	if err != nil {
 		return err
 	}

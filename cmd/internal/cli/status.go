@@ -28,7 +28,7 @@ var (
 
 func statusCommand() *cobra.Command {
 	return withCluster(&cobra.Command{
-		Use: "status", Short: "Show the nodes, what runs where, and what is wrong", Args: cobra.NoArgs, SuggestFor: []string{"ps", "info", "nodes", "peers"},
+		Use: "status", Short: "Show the nodes, what runs where, and what is wrong", Args: cobra.NoArgs, SuggestFor: []string{"info", "nodes", "peers"},
 		Long:              "Show the nodes, what runs where, and what is wrong.\n\nThe exit status is 4 if something that was asked for does not work, and 3 if no node answers.",
 		Example:           "  exo status\n  exo status --url studio.local\n  exo status --json | jq -r '.warnings[].code'",
 		ValidArgsFunction: cobra.NoFileCompletions,

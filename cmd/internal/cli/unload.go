@@ -34,7 +34,7 @@ func unloadCommand() *cobra.Command {
 			toUnload = append(toUnload, view.Instances...)
 		}
 		for _, name := range names { // Resolve every name first, so that a typo unloads nothing.
-			found, err := client.Instances(view, name)
+			found, err := c.instancesNamed(ctx, view, name)
 			if err != nil {
 				return err
 			}
@@ -50,6 +50,34 @@ func unloadCommand() *cobra.Command {
 		}
 		return nil
 	})
+}
+
+// instancesNamed also takes a path, an alias, a name of Ollama's, or a part of a loaded model's name.
+func (c invocation) instancesNamed(ctx context.Context, view overview.Cluster, name string) ([]overview.Instance, error) {
+	name, err := c.linked(view, name)
+	if err != nil {
+		return nil, err
+	}
+	meaning, _ := c.node.Resolve(ctx, name) // After an error, the name is taken as it is.
+	if meaning.Alias != "" {
+		name = string(meaning.ID)
+	}
+	found, err := client.Instances(view, name)
+	if !errors.Is(err, client.ErrNotLoaded) {
+		return found, err
+	}
+	if found, unknown := client.Instances(view, string(meaning.ID)); unknown == nil {
+		return found, nil
+	}
+	// The name of a model that is not loaded must not unload another, whose name is longer.
+	if exact, _ := client.MatchModel(name, client.ModelIDs(view)); exact == "" {
+		if model, ambiguous := client.MatchPart(name, client.ModelIDs(overview.Cluster{Instances: view.Instances})); ambiguous != nil {
+			return nil, ambiguous
+		} else if model != "" {
+			return client.Instances(view, string(model))
+		}
+	}
+	return nil, err
 }
 
 func among(instances []overview.Instance) func(overview.Instance) bool {

@@ -37,6 +37,9 @@ type ChatRequest struct {
 	MaxTokens   int             `json:"max_tokens,omitempty"`
 	Temperature *float64        `json:"temperature,omitempty"`
 	Thinking    *bool           `json:"enable_thinking,omitempty"`
+	Seed        *int64          `json:"seed,omitempty"`
+	// Schema, if set, is a JSON Schema for the answer.
+	Schema json.RawMessage `json:"-"`
 }
 
 // Stats are what rank 0 measured. Speeds are in tokens a second.

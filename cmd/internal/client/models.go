@@ -52,6 +52,12 @@ func (c *Client) Pull(ctx context.Context, model cluster.ModelID, progress func(
 	return c.readOllamaStream(ctx, "/api/pull", model, progress)
 }
 
+// StartDownload has a node begin to fetch a whole model.
+func (c *Client) StartDownload(ctx context.Context, node cluster.NodeID, name cluster.ModelID) error {
+	shard := map[string]any{"PipelineShardMetadata": map[string]any{"modelCard": map[string]any{"modelId": name}}}
+	return c.call(ctx, http.MethodPost, "/download/start", map[string]any{"targetNodeId": node, "shardMetadata": shard}, new(any))
+}
+
 // LoadOnDemand returns once a model is ready, having loaded it on demand if it had no instance.
 func (c *Client) LoadOnDemand(ctx context.Context, model cluster.ModelID) error {
 	return c.readOllamaStream(ctx, "/api/generate", model, func(int64, int64) {})

@@ -2,9 +2,8 @@ package client
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 
@@ -69,21 +68,26 @@ func (c *Client) Model(ctx context.Context, view overview.Cluster, name string) 
 	if strings.Contains(name, "/") {
 		return cluster.ModelID(name), nil
 	}
-	id, ambiguous := uniqueMatch(name, held, containing(name))
-	if name != "" && id != "" {
+	id, ambiguous := MatchPart(name, held)
+	// Only the node can choose a base model's format. A version that the cluster has beats any other match.
+	base, _ := c.Resolve(ctx, name)
+	if id != "" && !slices.Contains(held, base.ID) {
 		return id, nil
-	}
-	var base struct{ ID cluster.ModelID } // Only the node can choose a base model's format.
-	if c.call(ctx, http.MethodGet, "/models/resolve?model="+url.QueryEscape(name), nil, &base) == nil && strings.Contains(string(base.ID), "/") {
+	} else if strings.Contains(string(base.ID), "/") {
 		return base.ID, nil
 	}
-	if name != "" && ambiguous != nil {
+	if ambiguous != nil {
 		return "", ambiguous
 	}
 	if _, tag := cluster.ModelID(name).Split(); tag != "" {
 		return cluster.ModelID(name), nil // The node says why it cannot serve a name of Ollama's.
 	}
 	return "", fmt.Errorf(`no model is called %q.%s Give its whole id, as OWNER/NAME; "exo models --all" lists some`, name, Suggest(name, listed))
+}
+
+// MatchPart finds the one model whose id contains a text. It returns nothing if none does, and an error if several do.
+func MatchPart(part string, among []cluster.ModelID) (cluster.ModelID, error) {
+	return uniqueMatch(part, among, func(id cluster.ModelID) bool { return part != "" && containing(part)(id) })
 }
 
 func containing(part string) func(cluster.ModelID) bool {
@@ -146,6 +150,9 @@ func Member(view overview.Cluster, name string) (overview.Member, error) {
 // shortestID keeps a mistyped name such as "b" from removing whichever node's id begins with it.
 const shortestID = 4
 
+// ErrNotLoaded is wrapped by the error for a name that matches no instance.
+var ErrNotLoaded = errors.New("neither a loaded model nor an instance's id")
+
 // Instances returns a model's instances, or the one instance whose id starts with name.
 func Instances(view overview.Cluster, name string) ([]overview.Instance, error) {
 	var ids []cluster.InstanceID
@@ -163,7 +170,7 @@ func Instances(view overview.Cluster, name string) ([]overview.Instance, error) 
 		id, err = uniqueMatch(name, ids, func(id cluster.InstanceID) bool { return name != "" && strings.HasPrefix(string(id), name) })
 	}
 	if err == nil && model == "" && id == "" {
-		err = fmt.Errorf(`%q is neither a loaded model nor an instance's id.%s "exo status" lists them`, name, Suggest(name, models))
+		err = fmt.Errorf(`%q is %w.%s "exo ps" lists them`, name, ErrNotLoaded, Suggest(name, models))
 	}
 	return slices.DeleteFunc(slices.Clone(view.Instances), func(i overview.Instance) bool { return i.Model != model && i.ID != id }), err
 }

@@ -113,16 +113,22 @@ func (t *turn) body() any {
 		messages = append(slices.Clip(messages), t.Message)
 		limit = max(limit-t.pieces, min(limit, 1))
 	}
+	var text any
+	if t.request.Schema != nil {
+		text = map[string]any{"format": map[string]any{"type": "json_schema", "name": "answer", "schema": t.request.Schema}}
+	}
 	return struct {
 		Model       string    `json:"model"`
 		Messages    []Message `json:"chat_template_messages"`
 		MaxTokens   int       `json:"max_output_tokens,omitempty"`
 		Temperature *float64  `json:"temperature,omitempty"`
 		Thinking    *bool     `json:"enable_thinking,omitempty"`
+		Seed        *int64    `json:"seed,omitempty"`
+		Text        any       `json:"text,omitempty"`
 		Background  bool      `json:"background"`
 		Stream      bool      `json:"stream"`
 		Store       bool      `json:"store"`
-	}{string(t.request.Model), messages, limit, t.request.Temperature, t.request.Thinking, true, true, false}
+	}{string(t.request.Model), messages, limit, t.request.Temperature, t.request.Thinking, t.request.Seed, text, true, true, false}
 }
 
 // stream creates or resumes the response, and reads it for as long as one connection lasts.

@@ -34,6 +34,8 @@ type Console struct {
 	Log *slog.Logger
 	// Requests is like Log, but writes debug lines to the file too.
 	Requests *slog.Logger
+	// Recent has the last lines of both, without debug lines.
+	Recent *Recent
 	// IsTerminal says that a status line can be redrawn in place.
 	IsTerminal bool
 
@@ -53,7 +55,7 @@ type Console struct {
 func Open(logPath string, verbosity int, asJSON bool) (*Console, error) {
 	c := &Console{
 		IsTerminal: screen.New(os.Stderr).Terminal && !asJSON, asJSON: asJSON,
-		writes: make(chan func(), queuedWrites), stderr: os.Stderr, logPath: logPath,
+		writes: make(chan func(), queuedWrites), stderr: os.Stderr, logPath: logPath, Recent: newRecent(),
 	}
 	if err := c.rotate(); err != nil {
 		return nil, fmt.Errorf("cannot open the log file: %w", err)
@@ -64,9 +66,9 @@ func Open(logPath string, verbosity int, asJSON bool) (*Console, error) {
 	} else if verbosity > 0 {
 		level = slog.LevelDebug
 	}
-	shown := c.screenHandler(level)
-	c.Log = slog.New(slog.NewMultiHandler(shown, c.fileHandler(min(level, slog.LevelInfo))))
-	c.Requests = slog.New(slog.NewMultiHandler(shown, c.fileHandler(slog.LevelDebug)))
+	shown := slog.NewMultiHandler(c.screenHandler(level), c.lineHandler(c.Recent, slog.LevelInfo))
+	c.Log = slog.New(slog.NewMultiHandler(shown, c.lineHandler(queued{c, c.record}, min(level, slog.LevelInfo))))
+	c.Requests = slog.New(slog.NewMultiHandler(shown, c.lineHandler(queued{c, c.record}, slog.LevelDebug)))
 	go func() {
 		for write := range c.writes {
 			write()
@@ -87,11 +89,11 @@ func (c *Console) screenHandler(level slog.Level) slog.Handler {
 	})
 }
 
-func (c *Console) fileHandler(level slog.Level) slog.Handler {
+func (c *Console) lineHandler(to io.Writer, level slog.Level) slog.Handler {
 	if c.asJSON {
-		return slog.NewJSONHandler(queued{c, c.record}, &slog.HandlerOptions{Level: level})
+		return slog.NewJSONHandler(to, &slog.HandlerOptions{Level: level})
 	}
-	return slog.NewTextHandler(queued{c, c.record}, &slog.HandlerOptions{Level: level})
+	return slog.NewTextHandler(to, &slog.HandlerOptions{Level: level})
 }
 
 // Printf prints text outside the log. With JSON logs, it becomes a log line.

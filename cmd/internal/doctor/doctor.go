@@ -37,6 +37,8 @@ type Doctor struct {
 	// Node is nil if there is no API to call. Running means that a node runs here, with or without an API.
 	Node    *client.Client
 	Running bool
+	// FolderGiven says that the user asks about a models directory, and not about the running node's.
+	FolderGiven bool
 
 	goos    string
 	tool    func(ctx context.Context, command ...string) string

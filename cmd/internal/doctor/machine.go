@@ -132,6 +132,9 @@ func (d Doctor) deviceFindings(profile cluster.Profile, memory cluster.Memory) [
 }
 
 func (d Doctor) disk(context.Context) []Finding {
+	if d.Node != nil && d.Node.Local && !d.FolderGiven { // It may have other flags and variables than this shell.
+		d.Settings.DefaultModelsDir = cmp.Or(d.cluster.ModelsDir(), d.Settings.DefaultModelsDir)
+	}
 	dir := d.Settings.DefaultModelsDir
 	existing := dir // The directory is made when it is first needed.
 	info, err := os.Stat(existing)
@@ -146,7 +149,7 @@ func (d Doctor) disk(context.Context) []Finding {
 	if err != nil && !d.Settings.NoDownloads {
 		return []Finding{{
 			Check: "disk", Severity: overview.Broken, Message: fmt.Sprintf("Models cannot be written to %s: %v.", dir, err),
-			Fix: "Fix its permissions, or set EXO_DEFAULT_MODELS_DIR to another directory.",
+			Fix: "Fix its permissions, or choose another directory with --models-dir.",
 		}}
 	}
 	inventory := node.OpenModels(d.Settings, nil).Scan()

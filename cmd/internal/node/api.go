@@ -54,7 +54,7 @@ func (n *Node) serve(listener net.Listener, guard http.Guard, requestLog *slog.L
 		Handler: http.New(http.Config{
 			Management: http.Management{
 				Node: n.loop, Card: n.Card, NodeCommand: n.nodeCommand, Catalog: n.catalog(), PeerProblems: n.peerProblems, Mesh: n, PublicURL: n.PublicURL,
-				OnboardingFile: n.settings.Onboarding, Tracing: n.settings.Trace, Disaggregation: n.settings.Disaggregation,
+				SkippedCards: n.cardProblems, OnboardingFile: n.settings.Onboarding, Tracing: n.settings.Trace, Disaggregation: n.settings.Disaggregation,
 			},
 			Lifetime: lifetime, Pull: n.pull, Metrics: n.metrics.Handler(n.View, n.mesh.Dropped), RecordUsage: n.metrics.Used,
 			ReadPDF: pdftext.Reader{CacheDir: n.settings.Cache}.Read, TracesDir: n.settings.Traces, ImageNetworks: n.settings.ImageNetworks,

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -34,6 +35,7 @@ func (n *Node) search(ctx context.Context, query string, limit int) (results []h
 
 // Resolve returns the id that a name stands for in a cluster.
 func Resolve(view core.View, name string) cluster.ModelID {
+	view.Library = catalog.Library() // A view made without a node has none.
 	return view.Resolve(catalog.BuiltIn(), name)
 }
 
@@ -67,10 +69,13 @@ func (n *Node) watchCards() {
 			}
 		}
 		logged = current
+		n.skippedCards.Store(&current)
 	}
 	submit()
 	n.every(cardsInterval, submit)
 }
+
+func (n *Node) cardProblems() []string { return *cmp.Or(n.skippedCards.Load(), new([]string)) }
 
 func (n *Node) submitCards(cards []catalog.Custom) (problems []error) {
 	view := n.View()
@@ -79,10 +84,29 @@ func (n *Node) submitCards(cards []catalog.Custom) (problems []error) {
 		if held, _ := view.State.CustomCard(card.Entry.Key()); slices.Contains(held.Files, file) {
 			continue // This version of the file has been submitted already.
 		}
+		if card.OnlyDefaults {
+			var known bool
+			if card.Entry, known = withDefaults(view, card.Entry); !known {
+				problems = append(problems, fmt.Errorf("%s: it has only defaults, so it waits until a node has %s", card.Path, card.Entry.Key()))
+				continue
+			}
+		}
 		command := cluster.Command{ID: cluster.CommandID(uuid.NewString()), AddCard: &cluster.AddCard{Entry: card.Entry, File: &file}}
 		if _, err := n.Submit(n.background, command); err != nil {
 			problems = append(problems, fmt.Errorf("%s: %w", card.Path, err))
 		}
 	}
 	return problems
+}
+
+// withDefaults completes a card that has only defaults, from the catalogue or from the model's files.
+func withDefaults(view core.View, defaults cluster.CatalogEntry) (_ cluster.CatalogEntry, known bool) {
+	entry, listed := catalog.BuiltIn().Find(cluster.State{}, defaults.Key())
+	if !listed || entry.Card.Layers == 0 { // A twin's entry has no figures.
+		if entry.Card, known = view.StoredCard(defaults.Key()); !known {
+			return defaults, false
+		}
+	}
+	entry.Sampling, entry.Thinking, entry.NonThinking = defaults.Sampling, defaults.Thinking, defaults.NonThinking
+	return entry, true
 }

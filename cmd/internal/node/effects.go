@@ -73,6 +73,8 @@ func (n *Node) perform(e effect.Effect) {
 		n.tasks.Go(func() { n.emit(n.measureBandwidth()) })
 	case effect.Probe:
 		n.tasks.Go(func() { n.emit(n.mesh.Probe(n.background, e)) })
+	case effect.Inspect:
+		n.tasks.Go(func() { n.emit(input.Inspected{Query: e.Query.ID, Result: n.inspect(e.Query)}) })
 	case effect.StayAwake:
 		n.keeper.Set(e.On)
 	case effect.Event:

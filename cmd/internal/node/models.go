@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -132,6 +133,7 @@ func (n *Node) scan() {
 	n.inventoryMu.Lock()
 	defer n.inventoryMu.Unlock()
 	inventory := n.models.Scan()
+	inventory.Dir = strings.ToValidUTF8(n.settings.DefaultModelsDir, "\uFFFD")
 	for i, local := range inventory.Models {
 		inventory.Models[i].Card = withCatalog(local.Card)
 	}

@@ -12,8 +12,10 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
+	"exo/cmd/internal/console"
 	"exo/cmd/internal/settings"
 	"exo/cmd/internal/trust"
 	"exo/core"
@@ -26,6 +28,7 @@ import (
 	"exo/native/engine"
 	"exo/native/hardware"
 	"exo/native/runner"
+	"exo/storage/catalog"
 	"exo/storage/eventlog"
 	"exo/storage/models"
 	"exo/transport"
@@ -41,6 +44,9 @@ type Node struct {
 	boot          cluster.BootID
 	name, release string
 	log           *slog.Logger
+	recent        *console.Recent
+	// skippedCards is nil until the custom cards have been read.
+	skippedCards atomic.Pointer[[]string]
 
 	eventLog    *eventlog.Log
 	mesh        *transport.Mesh
@@ -61,9 +67,12 @@ type Node struct {
 	closers     []func()
 }
 
-// Start starts a node. The key may be nil, and the logs must never block.
-func Start(s settings.Settings, key *trust.Key, release string, log, requestLog *slog.Logger) (_ *Node, err error) {
-	n := &Node{settings: s, release: release, log: log, fetches: map[effect.FetchID]*fetch{}, models: OpenModels(s, log), keeper: awake.New(log)}
+// Start starts a node. The key may be nil.
+func Start(s settings.Settings, key *trust.Key, release string, out *console.Console) (_ *Node, err error) {
+	n := &Node{
+		settings: s, release: release, log: out.Log, recent: out.Recent,
+		fetches: map[effect.FetchID]*fetch{}, models: OpenModels(s, out.Log), keeper: awake.New(out.Log),
+	}
 	defer func() {
 		if err != nil {
 			n.close()
@@ -95,7 +104,7 @@ func Start(s settings.Settings, key *trust.Key, release string, log, requestLog 
 	go n.run()
 	n.tasks.Go(n.watchMachine)
 	if listener != nil {
-		n.serve(listener, guard, requestLog)
+		n.serve(listener, guard, out.Requests)
 	}
 	return n, nil
 }
@@ -148,6 +157,7 @@ func (n *Node) openCore(id cluster.NodeID, key *trust.Key) error {
 		Profile:     profile,
 		Memory:      memory,
 		KeepAlive:   n.settings.KeepAlive,
+		Library:     catalog.Library(),
 		Snapshot:    contents.Snapshot,
 		Entries:     contents.Entries,
 	}, metrics.New(n.release), n.perform)

@@ -23,6 +23,7 @@ var overriddenBy = map[string][]string{
 	"peer":          {"EXO_BOOTSTRAP_PEERS"},
 	"namespace":     {"EXO_ZENOH_NAMESPACE", "EXO_LIBP2P_NAMESPACE"},
 	"offline":       {"EXO_OFFLINE"},
+	"models-dir":    {"EXO_DEFAULT_MODELS_DIR"},
 	"no-batch":      {"EXO_NO_BATCH", "EXO_MAX_CONCURRENT_REQUESTS"},
 	"fast-synch":    {"--no-fast-synch", "EXO_FAST_SYNCH"},
 	"no-fast-synch": {"--fast-synch", "EXO_FAST_SYNCH"},
@@ -34,7 +35,7 @@ var overriddenBy = map[string][]string{
 }
 
 // FileFlags are the flags whose values are paths.
-var FileFlags = []string{"tls-cert", "tls-key"}
+var FileFlags = []string{"tls-cert", "tls-key", "models-dir"}
 
 var typeNames = map[string]string{
 	"bool": "true or false", "count": "true or false", "uint16": "a port from 0 to 65535", "int": "a whole number",

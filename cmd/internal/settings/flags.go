@@ -61,6 +61,7 @@ type Flags struct {
 	set                                      *pflag.FlagSet
 	settings                                 Settings
 	bind, runnerPorts, logFormat, ggufDevice string
+	modelsDir                                string
 	networks, imageNetworks                  []string
 	quiet, noBatch, fastSynch, noFastSynch   bool
 }
@@ -101,6 +102,7 @@ func (f *Flags) Define(set *pflag.FlagSet) {
 	set.BoolVar(&s.Disaggregation, "disaggregation", false, "let linked instances prefill long prompts for each other")
 	set.BoolVar(&f.fastSynch, "fast-synch", false, "have Metal spin while it waits for other shards: quicker with JACCL, but it can hang the GPU")
 	set.BoolVar(&f.noFastSynch, "no-fast-synch", false, "never have Metal spin")
+	set.StringVar(&f.modelsDir, "models-dir", "", "download models to this `FOLDER` (default: EXO_DEFAULT_MODELS_DIR, or one with exo's other data)")
 	set.BoolVar(&s.Offline, "offline", false, "never contact the model hub")
 	set.BoolVar(&s.NoDownloads, "no-downloads", false, "download no models to this node")
 

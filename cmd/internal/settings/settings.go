@@ -125,6 +125,9 @@ func (f *Flags) readEnvironment(env *environment) {
 	s.Offline = s.Offline || enables("EXO_OFFLINE", "offline")
 	s.ImageModels = s.ImageModels || enables("EXO_ENABLE_IMAGE_MODELS", "image-models")
 	s.Disaggregation = s.Disaggregation || enables("ENABLE_DISAGGREGATION", "disaggregation")
+	if f.modelsDir != "" {
+		s.DefaultModelsDir = env.absolute(f.modelsDir)
+	}
 	s.FastSynch = env.flag("EXO_FAST_SYNCH")
 	s.MaxBatch = int(env.count("EXO_MAX_CONCURRENT_REQUESTS", 1<<10))
 	if os.Getenv("EXO_NO_BATCH") != "" {

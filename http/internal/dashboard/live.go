@@ -14,12 +14,13 @@ import (
 const frameInterval = time.Second
 
 // liveParts are the templates that a page can subscribe to.
-var liveParts = []string{"status", "summary", "warnings", "topology", "minimap", "instances", "charts", "timeline", "devices", "downloads", "links", "members"}
+var liveParts = []string{"status", "summary", "warnings", "topology", "minimap", "instances", "requests", "charts", "timeline", "devices", "downloads", "links", "members"}
 
 // liveData is what the live parts render.
 type liveData struct {
 	overview.Cluster
-	Samples []sample
+	Samples  []sample
+	Requests []overview.Request
 }
 
 // A frame has the parts that changed since the last one. One is sent every second regardless, as a
@@ -39,8 +40,13 @@ func (d *Dashboard) live(w http.ResponseWriter, r *http.Request) error {
 	}
 	events, ticker := sse.New(w), time.NewTicker(frameInterval)
 	defer ticker.Stop()
+	var requests requestWatch
 	for events.Err() == nil {
-		now := liveData{d.cluster.Overview(d.cluster.Node.View()), d.history.samples()}
+		view := d.cluster.Node.View()
+		now := liveData{Cluster: d.cluster.Overview(view), Samples: d.history.samples()}
+		if _, shown := sent["requests"]; shown {
+			now.Requests = requests.poll(r.Context(), view, d.cluster.Requests)
+		}
 		next := frame{Parts: map[string]string{}, Instances: now.Instances}
 		for name, before := range sent {
 			markup, err := render(name, now)

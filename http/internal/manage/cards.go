@@ -40,6 +40,10 @@ func (api API) Model(state cluster.State, card cluster.Card) Model {
 		custom, _ := state.CustomCard(card.Model)
 		card.Quantization = cmp.Or(entry.Card.Quantization, card.Quantization)
 		entry.Card = card
+		if len(entry.Tasks) == 0 { // A custom card that has only defaults.
+			model.Sampling, model.Thinking, model.NonThinking = entry.Sampling, entry.Thinking, entry.NonThinking
+			entry = model.CatalogEntry
+		}
 		model = Model{CatalogEntry: entry, Added: custom.Entry != nil, custom: custom.Entry != nil}
 	}
 	if err := api.Catalog.Loadable(model.CatalogEntry); err != nil {

@@ -72,9 +72,13 @@ func (api API) removeModel(r *http.Request) (any, error) {
 }
 
 func (api API) resolveModel(r *http.Request) (any, error) {
-	id, err := relay.NamesIn(api.Node.View(), api.Catalog.BuiltIn).Resolve(r.URL.Query().Get("model"))
+	names, name := relay.NamesIn(api.Node.View(), api.Catalog.BuiltIn), r.URL.Query().Get("model")
+	id, err := names.Resolve(name)
 	if err != nil {
 		return nil, malformed("query", err)
+	}
+	if names.Alias(name) != nil {
+		return object{"id": id, "alias": cluster.AliasName(name)}, nil
 	}
 	return object{"id": id}, nil
 }

@@ -27,6 +27,8 @@ type API struct {
 	NodeCommand  func(context.Context, cluster.NodeID, cluster.NodeCommand) error
 	Catalog      Catalog
 	PeerProblems func() []overview.PeerProblem
+	// SkippedCards says why custom card files on this node have no effect. It may be nil.
+	SkippedCards func() []string
 	Mesh         Mesh
 	// PublicURL is where other computers find the API, or is empty.
 	PublicURL func() string

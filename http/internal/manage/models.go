@@ -58,7 +58,7 @@ func (api API) known(view core.View) cards {
 }
 
 // listModels serves a list that both OpenAI's and Anthropic's clients can read. It has one page.
-func (api API) listModels(find func(core.View) cards) route.Handler {
+func (api API) listModels(find func(core.View) cards, withAliases bool) route.Handler {
 	return route.JSON(func(r *http.Request) (any, error) {
 		find := find
 		if r.URL.Query().Get("status") == "downloaded" {
@@ -77,6 +77,13 @@ func (api API) listModels(find func(core.View) cards) route.Handler {
 			}
 			models, page["last_id"] = append(models, model), id
 		}
+		for _, alias := range view.State.LiveAliases() {
+			id := view.Resolve(api.Catalog.BuiltIn, alias.Name)
+			card, ok := found[id]
+			if withAliases && ok && alias.Name != cluster.AliasName(string(id)) {
+				models, page["last_id"] = append(models, aliasEntry(shape, api.Model(view.State, card), alias)), alias.Name
+			}
+		}
 		page["data"] = models
 		return page, nil
 	})
@@ -93,6 +100,9 @@ func (api API) model(r *http.Request) (any, error) {
 	card, ok := servable(view)[id]
 	if !ok {
 		return nil, names.NotFound(name)
+	}
+	if alias, _ := view.State.Alias(name); alias.Spec != nil && alias.Name != cluster.AliasName(string(id)) {
+		return aliasEntry(modelShapeFor(r), api.Model(view.State, card), alias), nil
 	}
 	return modelShapeFor(r)(api.Model(view.State, card)), nil
 }

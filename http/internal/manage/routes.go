@@ -7,13 +7,14 @@ import (
 	"exo/core/cluster"
 	"exo/http/internal/route"
 	"exo/http/internal/sse"
+	"exo/http/overview"
 )
 
 // Routes lists what the package serves.
 func (api API) Routes() []route.Route {
 	const get, post, remove = http.MethodGet, http.MethodPost, http.MethodDelete
 	models := route.WithErrorWriter(writeVendorError, route.AlsoUnder("/ollama", []route.Route{
-		{Method: get, Path: "/v1/models", Serve: api.listModels(servable), Query: []string{"status"}, Summary: "List the models that can answer"},
+		{Method: get, Path: "/v1/models", Serve: api.listModels(servable, true), Query: []string{"status"}, Summary: "List the models that can answer"},
 		{Method: get, Path: "/v1/models/*id", Serve: route.JSON(api.model), Summary: "Describe a model that can answer"},
 	}))
 	return slices.Concat(models, api.linkRoutes(), route.WithErrorWriter(writeError, []route.Route{
@@ -28,9 +29,10 @@ func (api API) Routes() []route.Route {
 		{Method: get, Path: "/state", Serve: route.JSON(api.state), Summary: "Show the cluster as this node sees it"},
 		{Method: get, Path: "/state/*path", Serve: route.JSON(api.state), Summary: "Show a part of the state"},
 		{Method: get, Path: "/events", Serve: route.JSON(api.events), Summary: "Show the retained log"},
-		{Method: get, Path: "/models", Serve: api.listModels(api.known), Query: []string{"status", "fit"}, Summary: "List the known models"},
+		{Method: get, Path: "/models", Serve: api.listModels(api.known, false), Query: []string{"status", "fit"}, Summary: "List the known models"},
 		{Method: get, Path: "/models/search", Serve: route.JSON(api.searchModels), Query: []string{"query", "limit"}, Summary: "Search the hub"},
 		{Method: get, Path: "/models/resolve", Serve: route.JSON(api.resolveModel), Query: []string{"model"}, Summary: "Give the id that a name stands for"},
+		{Method: get, Path: "/models/show", Serve: route.JSON(api.describeModel), Query: []string{"model"}, Summary: "Describe a model or an alias, with its defaults and template"},
 		{Method: post, Path: "/models/add", Serve: serveJSONBody(api.addModel), Body: addRequest{}, Summary: "Add a model to the cluster's catalogue"},
 		{Method: remove, Path: "/models/custom/*id", Serve: route.JSON(api.removeModel), Summary: "Remove a custom card"},
 
@@ -53,6 +55,16 @@ func (api API) Routes() []route.Route {
 		{Method: get, Path: "/v1/placement", Serve: route.JSON(api.chosenLayout), Query: placementQuery, Summary: "Show the layout that placement would choose"},
 		{Method: get, Path: "/v1/layouts", Serve: route.JSON(api.listLayouts), Query: previewsQuery, Summary: "List a model's layouts, the fastest first"},
 		{Method: post, Path: "/v1/instances", Serve: serveJSONBody(api.createFromLayout), Body: layoutRequest{}, Summary: "Serve a model in a given layout"},
+
+		{Method: get, Path: "/v1/aliases", Serve: route.JSON(api.listAliases), Role: cluster.RoleManage, Summary: "List the aliases"},
+		{Method: post, Path: "/v1/aliases", Serve: serveJSONBody(api.setAlias), Body: overview.Alias{}, Summary: "Make or replace an alias"},
+		{Method: remove, Path: "/v1/aliases/*name", Serve: route.JSON(api.removeAlias), Summary: "Remove an alias"},
+
+		{Method: get, Path: "/v1/requests", Serve: route.JSON(api.listRequests), Summary: "List the requests in flight on every node"},
+		{
+			Method: get, Path: "/v1/nodes/:id/log", Serve: route.JSON(api.readLog), Query: []string{"lines", "after"}, Role: cluster.RoleManage,
+			Summary: "Read the last lines of a node's log",
+		},
 
 		{Method: get, Path: "/v1/members", Serve: route.JSON(api.listMembers), Summary: "List the cluster's members, running or not"},
 		{Method: remove, Path: "/v1/members/:id", Serve: route.JSON(api.removeMember), Summary: "Shut a member out for good"},

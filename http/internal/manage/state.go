@@ -18,7 +18,11 @@ import (
 
 // Overview builds the reply of GET /v1/cluster.
 func (api API) Overview(view core.View) overview.Cluster {
-	return overview.Of(overview.Facts{View: view, Now: time.Now().UTC(), Keyed: api.Keyed, Problems: api.PeerProblems(), Nearby: api.Mesh.Nearby()})
+	facts := overview.Facts{View: view, Now: time.Now().UTC(), Keyed: api.Keyed, Problems: api.PeerProblems(), Nearby: api.Mesh.Nearby()}
+	if api.SkippedCards != nil {
+		facts.SkippedCards = api.SkippedCards()
+	}
+	return overview.Of(facts)
 }
 
 func (api API) cluster(*http.Request) (any, error) { return api.Overview(api.Node.View()), nil }

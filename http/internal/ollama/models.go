@@ -6,9 +6,12 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"exo/core/cluster"
+	"exo/core/inference"
+	"exo/http/internal/jsonio"
 	"exo/http/internal/relay"
 )
 
@@ -25,17 +28,30 @@ func (r nameRequest) name() string { return cmp.Or(r.Model, r.Name) }
 
 func (api api) tags(*http.Request) (any, error) {
 	var cards []cluster.Card
-	for _, local := range api.relay.Node.View().Models() {
+	view := api.relay.Node.View()
+	for _, local := range view.Models() {
 		cards = append(cards, local.Card)
 	}
 	slices.SortStableFunc(cards, func(a, b cluster.Card) int { return cmp.Compare(a.Model, b.Model) })
 	models := []object{}
 	for _, card := range slices.CompactFunc(cards, func(a, b cluster.Card) bool { return a.Model == b.Model }) {
-		model := listed(card)
-		model["size"], model["modified_at"], model["capabilities"] = card.Bytes, time.Now().UTC(), capabilities(card)
-		models = append(models, model)
+		models = append(models, onDisk(card))
+	}
+	for _, alias := range view.State.LiveAliases() {
+		if card, ok := view.StoredCard(view.Resolve(api.relay.Catalog, alias.Name)); ok && alias.Name != cluster.AliasName(string(card.Model)) {
+			model := onDisk(card)
+			model["name"], model["model"], model["digest"] = listedName(alias), listedName(alias), digest(fmt.Sprint(alias.Name, alias.Version))
+			model["details"].(object)["parent_model"] = card.Model
+			models = append(models, model)
+		}
 	}
 	return object{"models": models}, nil
+}
+
+func onDisk(card cluster.Card) object {
+	model := listed(card)
+	model["size"], model["modified_at"], model["capabilities"] = card.Bytes, time.Now().UTC(), capabilities(card)
+	return model
 }
 
 func (api api) ps(*http.Request) (any, error) {
@@ -52,11 +68,15 @@ func (api api) ps(*http.Request) (any, error) {
 	return object{"models": models}, nil
 }
 
-func (api api) show(_ *http.Request, body nameRequest) (any, error) {
+func (api api) show(r *http.Request, body nameRequest) (any, error) {
 	card, err := api.card(body.name())
 	if err != nil {
 		return nil, err
 	}
+	names, defaults := relay.NamesIn(api.relay.Node.View(), api.relay.Catalog), make([]inference.Prompt, 1)
+	names.ApplyDefaults(body.name(), card.Model, defaults)
+	alias, settings := cmp.Or(names.Alias(body.name()), &cluster.AliasSpec{}), parameters(defaults[0])
+	card.ContextLength = alias.Limit(card.ContextLength)
 	family := cmp.Or(card.Family, "unknown")
 	info := object{"general.architecture": family, "general.basename": card.Model}
 	for key, count := range map[string]int{"context_length": card.ContextLength, "embedding_length": card.HiddenSize, "block_count": card.Layers} {
@@ -65,7 +85,8 @@ func (api api) show(_ *http.Request, body nameRequest) (any, error) {
 		}
 	}
 	return object{
-		"modelfile": "FROM " + card.Model, "template": "{{ .Prompt }}", "parameters": nil, "modified_at": time.Now().UTC(),
+		"modelfile": modelfile(card.Model, alias.System, settings), "system": alias.System, "parameters": jsonio.OrNull(strings.Join(settings, "\n")),
+		"template": cmp.Or(relay.Template(r.Context(), api.relay.Node, card.Model), "{{ .Prompt }}"), "modified_at": time.Now().UTC(),
 		"details": details(card), "model_info": info, "capabilities": capabilities(card),
 	}, nil
 }

@@ -25,13 +25,14 @@ type object = jsonio.Object
 type PullFunc = func(context.Context, cluster.ModelID, func(cluster.Download)) error
 
 type api struct {
-	relay    *relay.Relay
-	download PullFunc
+	relay       *relay.Relay
+	download    PullFunc
+	nodeCommand NodeCommandFunc
 }
 
 // Routes lists what the package serves.
-func Routes(r *relay.Relay, pull PullFunc) []route.Route {
-	api := api{r, pull}
+func Routes(r *relay.Relay, pull PullFunc, nodeCommand NodeCommandFunc) []route.Route {
+	api := api{r, pull, nodeCommand}
 	const get, head, post = http.MethodGet, http.MethodHead, http.MethodPost
 	chat := route.Route{Method: post, Path: "/api/chat", Serve: route.WithBody(api.chat), Body: chatRequest{}, Streams: ndjson, Summary: "Answer a chat"}
 	tags := route.Route{Method: get, Path: "/api/tags", Serve: route.JSON(api.tags), Summary: "List the models on disk"}
@@ -43,6 +44,9 @@ func Routes(r *relay.Relay, pull PullFunc) []route.Route {
 		{Method: post, Path: "/api/embeddings", Serve: route.JSONWithBody(api.embedOne), Body: embedOneRequest{}, Summary: "Turn one text into a vector"},
 		{Method: post, Path: "/api/show", Serve: route.JSONWithBody(api.show), Body: nameRequest{}, Summary: "Describe a model"},
 		{Method: post, Path: "/api/pull", Serve: route.WithBody(api.pull), Body: pullRequest{}, Streams: ndjson, Role: cluster.RoleManage, Summary: "Download a model"},
+		{Method: post, Path: "/api/create", Serve: route.WithBody(api.create), Body: createRequest{}, Streams: ndjson, Role: cluster.RoleManage, Summary: "Make an alias with defaults"},
+		{Method: post, Path: "/api/copy", Serve: route.WithBody(api.copy), Body: copyRequest{}, Role: cluster.RoleManage, Summary: "Make an alias"},
+		{Method: http.MethodDelete, Path: "/api/delete", Serve: route.WithBody(api.remove), Body: nameRequest{}, Role: cluster.RoleManage, Summary: "Remove an alias, or a model's files"},
 		{Method: get, Path: "/api/ps", Serve: route.JSON(api.ps), Summary: "List the models in memory"},
 		{Method: get, Path: "/api/version", Serve: route.JSON(showVersion), Summary: "Give the version of Ollama's API"},
 		{Method: head, Path: "/api/version", Serve: route.JSON(showVersion), Summary: "Answer a probe"},

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"exo/core/cluster"
 	"exo/core/inference"
 	"exo/http/internal/jsonio"
 	"exo/http/internal/prompt"
@@ -56,9 +57,10 @@ type answerRequest struct {
 	Options     options         `json:"options"`
 }
 
-// options omits Ollama's load-time options, such as num_ctx, which have no effect here. Integers are floats
+// options omits Ollama's load-time options, such as num_gpu, which have no effect here. Integers are floats
 // because Ollama accepts any number for them.
 type options struct {
+	NumCtx           *float64        `json:"num_ctx"`
 	NumPredict       *float64        `json:"num_predict"`
 	Stop             json.RawMessage `json:"stop"`
 	Seed             *int64          `json:"seed"`
@@ -128,6 +130,7 @@ func (o options) apply(p *inference.Prompt) error {
 	case -1: // The whole context.
 		s.RepetitionContextSize = new(math.MaxInt32)
 	}
+	p.ContextLimit = min(max(*cmp.Or(whole(o.NumCtx), new(0)), 0), cluster.MaxContext)
 	limit := whole(o.NumPredict)
 	if limit != nil && *limit == -2 { // Fill the context.
 		limit = nil

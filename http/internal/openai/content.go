@@ -85,7 +85,7 @@ type jsonSchema struct {
 func setFormat(p *inference.Prompt, field, kind, schemaField string, s jsonSchema) error {
 	switch kind {
 	case "json_schema":
-		prompt.Instruct(p, s.Description)
+		prompt.Imply(p, s.Description)
 		return prompt.SetSchema(p, schemaField+".schema", s.Schema)
 	case "json_object":
 		p.Schema = prompt.AnyObject
@@ -97,6 +97,6 @@ func setFormat(p *inference.Prompt, field, kind, schemaField string, s jsonSchem
 var verbosities = map[string]string{"low": "Keep your answers short.", "high": "Answer in detail."}
 
 func setVerbosity(p *inference.Prompt, field, level string) error {
-	prompt.Instruct(p, verbosities[level])
+	prompt.Imply(p, verbosities[level])
 	return jsonio.OneOf(field, cmp.Or(level, "medium"), "low", "medium", "high")
 }

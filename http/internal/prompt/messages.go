@@ -12,12 +12,21 @@ import (
 // Instruct adds a system message after the leading ones. It cannot go last, since a final assistant message
 // is a prefix to continue.
 func Instruct(p *inference.Prompt, text string) {
+	addSystem(p, inference.ChatMessage{Role: "system", Content: text})
+}
+
+// Imply is [Instruct] for a text that the client did not give as a system prompt, and that leaves an alias's in place.
+func Imply(p *inference.Prompt, text string) {
+	addSystem(p, inference.ChatMessage{Role: "system", Content: text, Implied: true})
+}
+
+func addSystem(p *inference.Prompt, message inference.ChatMessage) {
 	at := slices.IndexFunc(p.Messages, func(m inference.ChatMessage) bool { return m.Role != "system" })
 	if at < 0 {
 		at = len(p.Messages)
 	}
-	if text != "" {
-		p.Messages = slices.Insert(p.Messages, at, inference.ChatMessage{Role: "system", Content: text})
+	if message.Content != "" {
+		p.Messages = slices.Insert(p.Messages, at, message)
 	}
 }
 

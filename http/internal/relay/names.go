@@ -47,12 +47,21 @@ func (n Names) Resolve(name string) (cluster.ModelID, error) {
 
 // NotFound returns the 404 for a model that no node has, with suggestions.
 func (n Names) NotFound(name string) error {
+	alias := ""
+	if n.Alias(name) != nil {
+		alias = fmt.Sprintf(", which the alias %q stands for", name)
+	}
 	name = string(n.view.Resolve(n.catalog, name))
 	var known []string
 	for _, id := range n.view.ModelIDs() {
 		known = append(known, string(id))
 	}
-	message := fmt.Sprintf("no node has the model %q.", name)
+	for _, alias := range n.view.State.LiveAliases() {
+		if n.Has(alias.Spec.Model) {
+			known = append(known, alias.Name)
+		}
+	}
+	message := fmt.Sprintf("no node has the model %q%s.", name, alias)
 	if near := nearest(name, known); near != "" {
 		message += fmt.Sprintf(" Did you mean %q?", near)
 	} else if len(known) > maxNamed {

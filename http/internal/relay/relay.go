@@ -43,6 +43,8 @@ type Node interface {
 	StoreResponse(id cluster.ResponseID, record []byte)
 	// ReadResponse passes on a stored response's log until a part is Done, or the context ends.
 	ReadResponse(context.Context, cluster.ResponseID, input.ResponseAction) <-chan effect.ResponseRead
+	// Query returns the result of one node, or of all if that is empty.
+	Query(context.Context, cluster.NodeID, cluster.Query) ([]cluster.QueryResult, error)
 	View() core.View
 }
 
@@ -146,13 +148,7 @@ func (r *Relay) accept(ctx context.Context, request Request) (*accepted, error) 
 		release()
 		return nil, err
 	}
-	entry, _ := r.Catalog.Find(view.State, model)
-	card, _ := view.StoredCard(model)
-	for i, prompt := range request.Prompts {
-		if request.Prompts[i] = withDefaults(prompt, entry); card.Sampling != nil {
-			request.Prompts[i] = withDefaults(request.Prompts[i], cluster.CatalogEntry{Sampling: *card.Sampling})
-		}
-	}
+	names.ApplyDefaults(request.Model, model, request.Prompts)
 	for i := range request.Prompts {
 		prompt := &request.Prompts[i]
 		prompt.CacheSalt, prompt.Caller, prompt.Group = caller.ID, caller.FairShareID(), request.ID

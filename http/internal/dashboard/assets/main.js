@@ -74,6 +74,9 @@ handle({
     await call("/onboarding", { method: "POST" });
     location.hash = "/cluster";
   },
+  async "cancel-request"(data) {
+    await call(`/v1/cancel/${encodeURIComponent(data("request"))}`, { method: "POST" });
+  },
   async "unload"(data) {
     const path = `/instance/${encodeURIComponent(data("instance"))}`;
     if (await confirmed(`Stop ${data("model")}? Its answers end, and its files stay.`, "Stop")) {

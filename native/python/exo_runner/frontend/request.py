@@ -55,7 +55,7 @@ class Request:
         self.trace = JobTrace() if prompt.trace else None
         self.tokens, rendered, self.images = prompts.encode(prompt, language, lay_out)
         self.prompt_length = len(self.tokens)
-        available = language.context_length - self.prompt_length
+        available = tokenizing.room_after(self.prompt_length, prompt.context_limit, language)
         self._limit = min(available, prompt.max_tokens or available)
         if not language.knows(job.replay):
             raise RejectedError("messages", "the answer has a token that the model does not know")

@@ -140,3 +140,11 @@ def _too_long(count: int, language: Language, field: str, hedge: str = "") -> To
         count,
         language.context_length,
     )
+
+
+def room_after(count: int, limit: int, language: Language) -> int:
+    """How many tokens may follow a prompt, within a request's own limit if it has one."""
+    if 0 < limit <= count:
+        message = f"the prompt has {count} tokens, and the alias allows a context of {limit}"
+        raise TooLongError("messages", message, count, limit)
+    return min(limit or language.context_length, language.context_length) - count

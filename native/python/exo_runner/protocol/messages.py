@@ -225,6 +225,8 @@ class Prompt(_Private, frozen=True):
     seed: int = 0
     sampling: Sampling = Sampling()
     max_tokens: int = 0
+    # Bounds the prompt and the answer together, if it is below the context and not zero.
+    context_limit: int = 0
     stop: list[str] = []
     date: str = ""
     logprobs: bool = False

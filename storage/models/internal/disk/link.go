@@ -55,6 +55,23 @@ func (s *Store) Link(path string) (cluster.ModelID, error) {
 	return id, err
 }
 
+// Linked returns the id of the link to a folder or a GGUF file, even if its weights have changed or gone since.
+func (s *Store) Linked(path string) (cluster.ModelID, error) {
+	target, _, _, err := examine(path)
+	if err != nil {
+		target, _ = filepath.Abs(path) // On an error, it matches no link.
+	}
+	links := root{dir: filepath.Join(s.defaultDir, linksDir)}
+	entries, _ := os.ReadDir(links.dir)
+	for _, entry := range entries {
+		linked, _ := os.Readlink(filepath.Join(links.dir, entry.Name()))
+		if id, ok := links.idOfFolder(entry.Name()); ok && linked != "" && (linked == target || sameFile(linked, target)) {
+			return id, nil
+		}
+	}
+	return "", fmt.Errorf("%s is not served from this computer", path)
+}
+
 // examine returns what to link for a path, and the halves of its id. Of a folder that has only a GGUF model, it
 // takes the default quantization.
 func examine(path string) (target, name, version string, err error) {

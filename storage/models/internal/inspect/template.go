@@ -3,6 +3,8 @@ package inspect
 import (
 	"encoding/json"
 	"regexp"
+
+	"exo/storage/models/internal/manifest"
 )
 
 const (
@@ -36,4 +38,32 @@ func thinks(src Source) (bool, error) {
 	}
 	_ = json.Unmarshal(data, &settings) // The runner reports a broken file, by name.
 	return reasoningMarkers.Match(settings.Template) || reasoningMarkers.Match(settings.Type), nil
+}
+
+// Template returns a model's chat template, or of several the default. It is empty if there is none.
+func Template(src Source) (string, error) {
+	if f, alone := src.find(templateFile); alone {
+		data, err := src.readText(f)
+		return string(data), err
+	}
+	var settings struct {
+		Template json.RawMessage `json:"chat_template"`
+	}
+	err := src.readJSON(tokenizerFile, &settings)
+	var only string
+	var named []struct{ Name, Template string }
+	if json.Unmarshal(settings.Template, &only) != nil && json.Unmarshal(settings.Template, &named) == nil {
+		for _, each := range named {
+			if each.Name == "default" {
+				only = each.Template
+			}
+		}
+	}
+	return only, err
+}
+
+// GGUFTemplate is [Template] for the first part of a GGUF model.
+func GGUFTemplate(src Source, first manifest.File) (string, error) {
+	header, err := readGGUFHeader(src, first)
+	return GGUF{headers: []ggufHeader{header}}.text("tokenizer.chat_template"), err
 }

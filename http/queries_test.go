@@ -1,0 +1,40 @@
+package http
+
+import (
+	"testing"
+	"time"
+
+	"exo/core/cluster"
+)
+
+func TestAKeyAsksOtherNodesOnlyAboutItsOwnRequests(t *testing.T) {
+	node, as := withKeys(t)
+	ann := keyNamed("ann", cluster.RoleUse, 0)
+	lastQuery := func() cluster.RequestsQuery { return *node.queries[len(node.queries)-1].Query.Requests }
+	node.view.Keys = []cluster.APIKey{ann}
+	as("ann", "POST", "/v1/cancel/resp_abc", "", 404)
+	wantEqual(t, lastQuery(), cluster.RequestsQuery{Key: ann.Hash, Cancel: "abc"})
+
+	node.results = []cluster.QueryResult{{Node: "c", Err: "it does not answer"}}
+	as("ann", "POST", "/v1/cancel/abc", "", 504)
+	node.results = append(node.results,
+		cluster.QueryResult{Node: "a", Requests: []cluster.RequestSummary{{ID: "abc"}}},
+		cluster.QueryResult{Node: "b", Requests: []cluster.RequestSummary{{ID: "abc", Model: "m", Key: ann.Hash, Age: time.Minute, Sent: true, PromptTokens: 9, Tokens: 2}}},
+	)
+	as("ann", "POST", "/v1/cancel/abc", "", 200)
+	wantJSON(t, as("ann", "GET", "/v1/requests", "", 200), "silent", `["c"]`, "requests",
+		`[{"id": "abc", "model": "m", "key": "ann", "node": "b", "state": "decode", "age_seconds": 60, "prompt_tokens": 9, "generation_tokens": 2}]`)
+	wantEqual(t, lastQuery(), cluster.RequestsQuery{Key: ann.Hash})
+	as("root", "GET", "/v1/requests", "", 200)
+	wantEqual(t, lastQuery().AnyKey, true)
+}
+
+func TestLogsAndAliasesNeedTheRoleToManage(t *testing.T) {
+	node, as := withKeys(t)
+	as("ann", "GET", "/v1/aliases", "", 403)
+	as("ann", "GET", "/v1/nodes/b/log", "", 403)
+	as("root", "GET", "/v1/nodes/b/log?lines=1001", "", 422)
+	node.results = []cluster.QueryResult{{Lines: []string{"one"}, Cursor: "run-8"}}
+	wantJSON(t, as("root", "GET", "/v1/nodes/b/log?after=run-7", "", 200), "lines", `["one"]`, "cursor", `"run-8"`)
+	wantEqual(t, []any{node.queries[0].Node, *node.queries[0].Query.Log}, []any{cluster.NodeID("b"), cluster.LogQuery{After: "run-7", Lines: 100}})
+}

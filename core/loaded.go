@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"exo/core/cluster"
+	"exo/core/internal/worker"
 )
 
 // A LoadedModel sums up the assigned instances of one model.
@@ -49,6 +50,28 @@ func (v View) Loaded() []LoadedModel {
 		model.ExpiresIn, model.Expires = max(model.ExpiresIn, left), model.Expires && expires
 	}
 	return models
+}
+
+// ContextInMemory estimates the longest request that every assigned instance of a model has memory for now. It
+// is zero if there is none.
+func (v View) ContextInMemory(model cluster.ModelID) (tokens int) {
+	for instance, spec := range v.State.Specs() {
+		if spec.Card.Model != model || instance.Assignment == nil {
+			continue
+		}
+		reserved := int64(ContextOf(spec))
+		for _, shard := range instance.Assignment.Shards {
+			i := slices.IndexFunc(v.Nodes, func(n NodeView) bool { return n.Member == shard.Member })
+			if i < 0 || shard.CacheBytes < reserved {
+				continue
+			}
+			// A runner hears of its budget only when that changes by a sixteenth, and keeps hidden states in it too.
+			spare := worker.BurstBudget(shard, v.State, v.Nodes[i].Memory, &v.Nodes[i].Status) / 8 * 7
+			fits := int(min(reserved+spare/(shard.CacheBytes/reserved), cluster.MaxContext))
+			tokens = min(fits, cmp.Or(tokens, fits))
+		}
+	}
+	return tokens
 }
 
 // TimeLeft returns how long an instance stays if no more requests come, and whether it expires at all. A

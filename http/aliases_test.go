@@ -41,7 +41,7 @@ func TestAnAliasFillsInWhatARequestLeavesUnsetInEveryDialect(t *testing.T) {
 
 	node.call(t, "POST", "/v1/chat/completions", `{"model": "gpt-4o", "verbosity": "high", "n": 2, `+hi+`}`, 200)
 	wantEqual(t, []any{len(node.prompt().Messages), node.prompt().Messages[0]}, []any{3, system})
-	node.call(t, "POST", "/v1/completions", `{"model": "gpt-4o", "prompt": "1, 2,", "max_tokens": -1}`, 200)
+	node.call(t, "POST", "/v1/completions", `{"model": "gpt-4o", "prompt": "1, 2,"}`, 200)
 	wantEqual(t, []any{len(node.prompt().Messages), node.prompt().MaxTokens}, []any{0, 50})
 }
 

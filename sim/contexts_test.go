@@ -2,6 +2,7 @@ package sim
 
 import (
 	"testing"
+	"time"
 
 	"exo/core/cluster"
 	"exo/sim/internal/world"
@@ -48,5 +49,24 @@ func TestASpecThatOnlyKeepsMemoryHasTheModelsLimit(t *testing.T) {
 	card.ContextLength = 8192
 	if id := a.ServeWith(card, 1, cluster.Options{Context: 512}); a.Rank(id, 0).Card.ContextLength != 8192 {
 		t.Fatalf("the limit is %d", a.Rank(id, 0).Card.ContextLength)
+	}
+}
+
+func TestTheContextInMemoryIsWithinEveryRanksBudget(t *testing.T) {
+	w := world.New(t, 1)
+	nodes := w.Cluster("a", "b")
+	card := tiny
+	card.ContextLength, card.KVWidth = 1<<20, 4096
+	id := nodes[0].Serve(card, 2)
+	for _, taken := range []int64{0, 12 * world.GiB} {
+		nodes[1].Crowd(taken)
+		w.Run(3 * time.Second)
+		first, held := nodes[0].Rank(id, 0), int64(cluster.MaxContext)
+		for rank, shard := range first.Assignment.Shards {
+			held = min(held, first.Budget[rank]/(int64(shard.EndLayer-shard.StartLayer)*card.KVBytes(0, cluster.PlainKVBits)))
+		}
+		if tokens := int64(nodes[0].View().ContextInMemory(card.Model)); tokens > held || tokens < held*3/4 {
+			t.Fatalf("with %d bytes taken, the budget holds %d tokens, and the estimate is %d", taken, held, tokens)
+		}
 	}
 }

@@ -52,6 +52,8 @@ type Description struct {
 	Layers       int      `json:"layers"`
 	Capabilities []string `json:"capabilities"`
 	// ContextLimit is the least of the model's context, its instances' and the alias's.
-	ContextLimit int    `json:"context_limit"`
-	Template     string `json:"template"`
+	ContextLimit int `json:"context_limit"`
+	// ContextInMemory is about how many tokens its instances have memory for now, or zero if it is not loaded.
+	ContextInMemory int    `json:"context_in_memory"`
+	Template        string `json:"template"`
 }

@@ -35,7 +35,9 @@ type Model struct {
 }
 
 // output is the longest answer. Agents keep that much of the context free.
-func (m Model) output() int { return min(cmp.Or(m.MaxTokens, 32000), max(m.Context/4, 1)) }
+func (m Model) output() int {
+	return min(cmp.Or(m.MaxTokens, min(max(m.Context/8, 8192), 32000)), max(m.Context/4, 1))
+}
 
 // An Agent is a program that exo can start.
 type Agent struct {

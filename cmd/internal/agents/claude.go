@@ -32,6 +32,9 @@ func claude(t Target, env variables) []string {
 		"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL": "1",
 		"API_TIMEOUT_MS": wait, "CLAUDE_STREAM_IDLE_TIMEOUT_MS": wait,
 	})
-	// Its WebFetch tool would ask the vendor about each host.
-	return []string{"--settings", quote(object{"skipWebFetchPreflight": true})}
+	return []string{"--settings", quote(object{
+		"skipWebFetchPreflight": true, // It would ask the vendor about each host.
+		// A local model would approve commands in the user's place, after a prompt of 32,000 tokens.
+		"disableAutoMode": "disable",
+	})}
 }

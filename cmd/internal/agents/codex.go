@@ -11,6 +11,7 @@ func codex(t Target, env variables) (flags []string) {
 		"model=" + quote(t.Main.Name), "review_model=" + quote(t.Main.Name),
 		fmt.Sprint("model_context_window=", t.Main.Context), fmt.Sprint("model_auto_compact_token_limit=", t.Main.Context-t.Main.output()),
 		`web_search="disabled"`, "analytics.enabled=false", "feedback.enabled=false", "check_for_update_on_startup=false",
+		"features.plugins=false", "features.apps=false", // Both fetch lists from the vendor.
 	} {
 		flags = append(flags, "--config", setting)
 	}

@@ -45,7 +45,7 @@ func launchCommand() *cobra.Command {
 	})
 	command.Flags().StringVarP(&model, "model", "m", "", "use this `MODEL` or alias (default: the one that is loaded)")
 	command.Flags().StringVar(&small, "small-model", "", "use this `MODEL` for titles and other small tasks (default: the same)")
-	command.Flags().IntVar(&tokens, "context", 0, "have the agent compact its history to fit `N` tokens (default: the model's limit)")
+	command.Flags().IntVar(&tokens, "context", 0, "have the agent compact its history to fit `N` tokens (default: what the model allows, and memory holds)")
 	_ = command.RegisterFlagCompletionFunc("model", completeWith(anyNumber, knownModels))
 	_ = command.RegisterFlagCompletionFunc("small-model", completeWith(anyNumber, knownModels))
 	return withCluster(command, func(ctx context.Context, c invocation, view overview.Cluster, args []string) error {
@@ -59,18 +59,15 @@ func launchCommand() *cobra.Command {
 		}
 		// The agent runs commands with its key, so one that the user chose wins over the cluster's own.
 		target := agents.Target{URL: c.node.URL, Key: cmp.Or(strings.TrimSpace(os.Getenv("EXO_API_KEY")), c.node.Key(), "unused")}
-		if target.Main, err = c.agentModel(ctx, view, model); err != nil {
-			return err
-		}
-		if tokens > target.Main.Context {
-			return usageError{fmt.Errorf("--context is %d, but %s allows %d tokens", tokens, target.Main.Name, target.Main.Context)}
-		}
-		target.Main.Context = cmp.Or(tokens, target.Main.Context)
-		if target.Small = target.Main; small != "" {
-			if target.Small, err = c.agentModel(ctx, view, small); err != nil {
+		if small != "" { // It comes first, since its memory is not there for the other's context.
+			if target.Small, err = c.agentModel(ctx, view, small, 0); err != nil {
 				return err
 			}
 		}
+		if target.Main, err = c.agentModel(ctx, view, model, tokens); err != nil {
+			return err
+		}
+		target.Small = cmp.Or(target.Small, target.Main)
 		if target.Main.Context < agent.LeastContext {
 			c.err.Line("exo: %s needs a context of about %d tokens, and %s has %d", args[0], agent.LeastContext, target.Main.Name, target.Main.Context)
 		}
@@ -80,7 +77,7 @@ func launchCommand() *cobra.Command {
 }
 
 // agentModel loads a model, so that the agent's first request does not wait for a download.
-func (c invocation) agentModel(ctx context.Context, view overview.Cluster, name string) (_ agents.Model, err error) {
+func (c invocation) agentModel(ctx context.Context, view overview.Cluster, name string, tokens int) (_ agents.Model, err error) {
 	var model client.Meaning
 	if name == "" {
 		model.ID, err = c.defaultModel(ctx, view, "exo launch "+c.command.Flags().Arg(0)+" --model")
@@ -94,11 +91,16 @@ func (c invocation) agentModel(ctx context.Context, view overview.Cluster, name 
 		return agents.Model{}, err
 	}
 	d, err := c.node.Describe(ctx, model.Name())
-	if err == nil && !slices.Contains(d.Capabilities, "text") {
+	limit := cmp.Or(d.ContextLimit, assumedContext)
+	switch {
+	case err != nil:
+	case !slices.Contains(d.Capabilities, "text"):
 		err = fmt.Errorf("%s does not generate text", d.Model)
+	case tokens > d.ContextLimit && d.ContextLimit > 0:
+		err = usageError{fmt.Errorf("--context is %d, but %s allows %d tokens", tokens, model.Name(), limit)}
 	}
 	return agents.Model{
-		Name: string(model.Name()), Context: cmp.Or(d.ContextLimit, assumedContext), MaxTokens: *cmp.Or(d.MaxTokens, new(0)),
+		Name: string(model.Name()), Context: cmp.Or(tokens, min(limit, cmp.Or(d.ContextInMemory, limit))), MaxTokens: *cmp.Or(d.MaxTokens, new(0)),
 		Vision: slices.Contains(d.Capabilities, "vision"), Thinks: slices.Contains(d.Capabilities, "thinking"),
 	}, err
 }

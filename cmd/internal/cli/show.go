@@ -55,6 +55,9 @@ func showDescription(out *screen.Screen, view overview.Cluster, d overview.Descr
 	if d.ContextLimit > 0 {
 		context = overview.Count(d.ContextLimit, "token")
 	}
+	if d.ContextInMemory > 0 && d.ContextInMemory < d.ContextLimit {
+		context += fmt.Sprintf(", of which memory now holds about %d", d.ContextInMemory)
+	}
 	out.Table(nil, slices.DeleteFunc([]screen.Row{
 		{"alias", d.Name},
 		{"model", d.Model},

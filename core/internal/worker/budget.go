@@ -23,13 +23,17 @@ func (w *Worker) reconcileBudget(r *rank, state cluster.State) {
 	}
 }
 
-// burstBudget is the unreserved memory that each shard on a node may use for KV cache. Placement still
-// counts it as free, so it shrinks when another model is placed or another program grows.
 func (w *Worker) burstBudget(shard cluster.Shard, state cluster.State) int64 {
 	peer, alive := w.peers.Alive(shard.Member)
 	if !alive {
 		return 0
 	}
+	return BurstBudget(shard, state, peer.Heartbeat.Memory, &peer.Status)
+}
+
+// BurstBudget is the unreserved memory that each shard on a node may use for KV cache. Placement still
+// counts it as free, so it shrinks when another model is placed or another program grows.
+func BurstBudget(shard cluster.Shard, state cluster.State, memory cluster.Memory, status *cluster.NodeStatus) int64 {
 	var promised cluster.Reservations
 	var shards int64
 	reserve := func(reserved []cluster.Shard) {
@@ -43,11 +47,11 @@ func (w *Worker) burstBudget(shard cluster.Shard, state cluster.State) int64 {
 	for _, instance := range state.Instances {
 		reserve(state.Reserved(instance))
 	}
-	for _, former := range peer.Status.Detached {
+	for _, former := range status.Detached {
 		if instance, _ := state.Instance(former.Instance); instance.Assignment == nil {
 			reserve(former.Shards)
 		}
 	}
-	spare, onGPU := peer.Heartbeat.Memory.Unreserved(peer.Status.Profile.Llama, shard.Format, promised)
+	spare, onGPU := memory.Unreserved(status.Profile.Llama, shard.Format, promised)
 	return shard.Burstable(spare, onGPU) / max(shards, 1)
 }

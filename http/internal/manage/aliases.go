@@ -93,7 +93,8 @@ func (api API) describeModel(r *http.Request) (any, error) {
 	}
 	return overview.Description{
 		Alias: overview.AliasOf(name, spec), Family: card.Family, Format: card.Format.Name(), Quantization: model.Card.Quantization, Bytes: card.Bytes,
-		Layers: card.Layers, Capabilities: list(model.Capabilities), ContextLimit: spec.Limit(card.ContextLength), Template: relay.Template(r.Context(), api.Node, id),
+		Layers: card.Layers, Capabilities: list(model.Capabilities), ContextLimit: spec.Limit(card.ContextLength),
+		ContextInMemory: view.ContextInMemory(id), Template: relay.Template(r.Context(), api.Node, id),
 	}, nil
 }
 

@@ -97,6 +97,9 @@ func readTextPrompt(p *inference.Prompt, field string, data []byte) error {
 }
 
 func (api api) complete(w http.ResponseWriter, r *http.Request, body textRequest) error {
+	if body.MaxTokens == nil {
+		body.MaxTokens = api.relay.AliasMaxTokens(body.Model)
+	}
 	request, err := body.translate()
 	if err != nil {
 		return err

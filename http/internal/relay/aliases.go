@@ -16,6 +16,14 @@ func (n Names) Alias(name string) *cluster.AliasSpec {
 	return alias.Spec
 }
 
+// AliasMaxTokens returns an alias's limit on the answer, or nil, for a route that has a default of its own.
+func (r *Relay) AliasMaxTokens(name string) *int {
+	if alias, _ := r.Node.View().State.Alias(name); alias.Spec != nil && alias.Spec.MaxTokens > 0 {
+		return new(alias.Spec.MaxTokens)
+	}
+	return nil
+}
+
 // Derive returns the spec of a new alias for whatever a name stands for. If that name is another alias, its
 // system prompt and defaults fill in what own leaves unset.
 func (n Names) Derive(alias, from string, own cluster.AliasSpec) (_ cluster.AliasSpec, err error) {

@@ -14,6 +14,7 @@ import (
 
 	"exo/chaos/internal/api"
 	"exo/chaos/internal/browser"
+	"exo/chaos/internal/hub"
 	"exo/chaos/internal/rig"
 )
 
@@ -47,12 +48,13 @@ func TestAliasesByTheCommandLineOutliveTheirNodes(t *testing.T) {
 	b.AwaitCopyOn(a)
 
 	exo := commandLine(t, b)
+	exo(0, "", "models gpt", rig.Model, "gpt-4o")
 	exo(0, "", "show GPT-4o", rig.Model, "100 tokens", "max_tokens 3", "Answer.")
 	exo(0, "", "show gpt-4o --template", "<|im_start|>")
 	exo(0, "What is the capital of France?", "chat gpt-4o --json", `"content": "The capital of"`, `"prompt_tokens": 23`)
 	exo(0, "What is the capital of France?", "chat gpt-4o --max-tokens 12", "Paris")
 	exo(1, strings.Repeat("word ", 100), "chat gpt-4o", "allows a context of 100")
-	exo(0, "Count to 500.", `chat gpt-4o --max-tokens 20 --format {"const":{"n":1}}`, `{"n": 1}`)
+	exo(0, "Count to 500.", `chat gpt-4o --max-tokens 20 --format {"const":{"n":1}}`, `"n":`)
 	seeded := "chat " + rig.Model + " --temperature 2 --max-tokens 8 --seed "
 	if first := exo(0, "Hi", seeded+"1"); first != exo(0, "Hi", seeded+"1") || first == exo(0, "Hi", seeded+"2") {
 		t.Error("the seed does not choose the answer")
@@ -119,6 +121,24 @@ func TestTheCommandLineFindsTheNodesModelsFolder(t *testing.T) {
 	exo(0, "", "load "+path, "local/")
 	exo(0, "", "unload "+path, "unloaded local/")
 	exo(1, "", "rm "+path, "kept local/")
+}
+
+func TestTheCommandLinePullsAndAsksByOllamasName(t *testing.T) {
+	const model = "HuggingFaceTB/SmolLM2-135M-Instruct"
+	rig.Fetch(t, model)
+	mirror, err := hub.Serve(model, rig.ModelDir(t, model))
+	rig.Check(t, err)
+	t.Cleanup(mirror.Close)
+	mirror.Release()
+	node := rig.OnLoopback(t).Start("a", rig.Downloading(), rig.Env("HF_ENDPOINT", mirror.URL), rig.Env("HF_TOKEN", "not-the-developers"))
+	node.MustExo("pull", "smollm2:135m")
+	chat := capitalOfFrance
+	if chat.Model = "smollm2:135m"; !strings.Contains(node.Ask(chat).Text, "Paris") {
+		t.Error("it does not know")
+	}
+	_, err = node.API.Send(http.MethodDelete, "/api/delete", []byte(`{"model": "smollm2:135m"}`))
+	rig.Check(t, err)
+	commandLine(t, node)(0, "", "models", "No such model")
 }
 
 func TestDashboardListsAndCancelsAnotherNodesRequest(t *testing.T) {

@@ -1,6 +1,10 @@
 package http
 
 import (
+	"log/slog"
+	"net/http/httptest"
+	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -37,4 +41,18 @@ func TestLogsAndAliasesNeedTheRoleToManage(t *testing.T) {
 	node.results = []cluster.QueryResult{{Lines: []string{"one"}, Cursor: "run-8"}}
 	wantJSON(t, as("root", "GET", "/v1/nodes/b/log?after=run-7", "", 200), "lines", `["one"]`, "cursor", `"run-8"`)
 	wantEqual(t, []any{node.queries[0].Node, *node.queries[0].Query.Log}, []any{cluster.NodeID("b"), cluster.LogQuery{After: "run-7", Lines: 100}})
+}
+
+type brokenWriter struct{ *httptest.ResponseRecorder }
+
+func (brokenWriter) Write([]byte) (int, error) { return 0, syscall.EPIPE }
+
+func TestAStreamWhoseClientHasGoneIsLoggedAsCancelled(t *testing.T) {
+	var log strings.Builder
+	node := answering()
+	node.config.Log = slog.New(slog.NewTextHandler(&log, nil))
+	node.handler().ServeHTTP(brokenWriter{httptest.NewRecorder()}, localRequest("POST", "/api/chat", chat("")))
+	if !strings.Contains(log.String(), "outcome=cancelled") {
+		t.Errorf("the log has %s", &log)
+	}
 }

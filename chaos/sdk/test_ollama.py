@@ -86,6 +86,21 @@ def test_models(llama):
     assert raised.value.status_code == 404
 
 
+def test_create_copy_and_delete(llama):
+    llama.create("mario", from_=SMALL, system="You are Mario.", parameters={"num_predict": 2})
+    assert llama.copy("mario", "luigi").status == "success"
+    assert llama.delete("mario").status == "success"
+    assert "luigi:latest" in {model.model for model in llama.list().models}
+    shown = llama.show("luigi")
+    assert "<|im_start|>" in shown.template
+    assert "You are Mario." in shown.modelfile
+    assert shown.parameters.split()[:2] == ["num_predict", "2"]
+    assert llama.chat("luigi:latest", user(FRANCE), options={"temperature": 0}).eval_count == 2
+    llama.delete("luigi")
+    with pytest.raises(ollama.ResponseError, match="404"):
+        llama.show("luigi")
+
+
 def test_keep_alive(llama):
     def minutes_left():
         now = datetime.datetime.now(datetime.UTC)

@@ -45,7 +45,7 @@ func modelsCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return c.listClusterModels(view, words)
+		return c.listClusterModels(ctx, view, words)
 	})
 }
 
@@ -81,6 +81,7 @@ type modelSummary struct {
 	State     core.Condition       `json:"state"`
 	Instances []cluster.InstanceID `json:"instances"`
 	Copies    []overview.Copy      `json:"copies"`
+	Aliases   []string             `json:"aliases"`
 }
 
 func summarize(view overview.Cluster, id cluster.ModelID) modelSummary {
@@ -127,16 +128,25 @@ func (m modelSummary) locations(view overview.Cluster) string {
 	return strings.Join(places, ", ")
 }
 
-func (c invocation) listClusterModels(view overview.Cluster, words []string) error {
-	models := []modelSummary{}
-	var rows []screen.Row
-	for _, id := range client.ModelIDs(view) {
-		if m := summarize(view, id); hasAll(string(id), words) {
-			models = append(models, m)
-			rows = append(rows, screen.Row{id, m.size(), stateStyles[m.State].Of(cmp.Or(m.State, "-")), m.locations(view)})
+func (c invocation) listClusterModels(ctx context.Context, view overview.Cluster, words []string) (err error) {
+	models, header := []modelSummary{}, screen.Row{"MODEL", "SIZE", "LOADED", "ON DISK"}
+	var aliases map[cluster.ModelID][]string
+	if c.node != nil {
+		if aliases, err = c.node.AliasesByModel(ctx); err != nil {
+			return err
+		} else if len(aliases) > 0 {
+			header = append(header, "ALIASES")
 		}
 	}
-	return c.list(models, screen.Row{"MODEL", "SIZE", "LOADED", "ON DISK"}, rows,
+	var rows []screen.Row
+	for _, id := range client.ModelIDs(view) {
+		if m := summarize(view, id); hasAll(fmt.Sprint(id, aliases[id]), words) {
+			m.Aliases = append([]string{}, aliases[id]...)
+			models = append(models, m)
+			rows = append(rows, screen.Row{id, m.size(), stateStyles[m.State].Of(cmp.Or(m.State, "-")), m.locations(view), strings.Join(m.Aliases, ", ")})
+		}
+	}
+	return c.list(models, header, rows,
 		`No such model is on disk or loaded. "exo models --fits" lists those that this cluster could run.`)
 }
 

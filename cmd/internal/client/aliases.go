@@ -50,6 +50,23 @@ func (c *Client) Aliases(ctx context.Context) (aliases []overview.Alias, err err
 	return aliases, err
 }
 
+// AliasesByModel returns the aliases of the models that can answer. Unlike [Client.Aliases], it works with any key.
+func (c *Client) AliasesByModel(ctx context.Context) (map[cluster.ModelID][]string, error) {
+	var page struct {
+		Data []struct {
+			ID      string
+			AliasOf cluster.ModelID `json:"alias_of"`
+		}
+	}
+	aliases, err := map[cluster.ModelID][]string{}, c.call(ctx, http.MethodGet, "/v1/models", nil, &page)
+	for _, entry := range page.Data {
+		if entry.AliasOf != "" {
+			aliases[entry.AliasOf] = append(aliases[entry.AliasOf], entry.ID)
+		}
+	}
+	return aliases, err
+}
+
 // SetAlias makes or replaces an alias, and returns it as the cluster has it.
 func (c *Client) SetAlias(ctx context.Context, alias overview.Alias) (made overview.Alias, err error) {
 	err = c.call(ctx, http.MethodPost, "/v1/aliases", alias, &made)

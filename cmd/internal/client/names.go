@@ -71,13 +71,10 @@ func (c *Client) Model(ctx context.Context, view overview.Cluster, name string) 
 	id, ambiguous := MatchPart(name, held)
 	// Only the node can choose a base model's format. A version that the cluster has beats any other match.
 	base, _ := c.Resolve(ctx, name)
-	if id != "" && !slices.Contains(held, base.ID) {
-		return id, nil
+	if (id != "" || ambiguous != nil) && !slices.Contains(held, base.ID) {
+		return id, ambiguous
 	} else if strings.Contains(string(base.ID), "/") {
 		return base.ID, nil
-	}
-	if ambiguous != nil {
-		return "", ambiguous
 	}
 	if _, tag := cluster.ModelID(name).Split(); tag != "" {
 		return cluster.ModelID(name), nil // The node says why it cannot serve a name of Ollama's.

@@ -114,7 +114,7 @@ func (l *loop) deliver(output inference.Output) bool {
 	select {
 	case s.outputs <- &output:
 	default:
-		l.endStream(output.Request, fmt.Errorf("the client fell %d tokens behind", queuedOutputs))
+		l.endStream(output.Request, &cluster.StatusError{Code: cluster.Cancelled, Reason: fmt.Sprintf("the client fell %d tokens behind", queuedOutputs)})
 		l.metrics.Cancelled()
 		return false
 	}

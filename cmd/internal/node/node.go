@@ -64,6 +64,7 @@ type Node struct {
 	tasks       sync.WaitGroup
 	fetches     map[effect.FetchID]*fetch // used only on the loop
 	inventoryMu sync.Mutex                // keeps scans in order
+	templateMu  sync.Mutex                // a GGUF header takes many MiB to read, and any key may ask
 	closers     []func()
 }
 

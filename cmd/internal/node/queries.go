@@ -26,6 +26,8 @@ func (n *Node) inspect(query cluster.Query) (result cluster.QueryResult) {
 		result.Lines, result.Cursor = n.recent.Read(query.Log.After, query.Log.Lines)
 		return result
 	}
+	n.templateMu.Lock()
+	defer n.templateMu.Unlock()
 	template, err := n.models.Template(query.Template)
 	if len(template) > maxTemplateBytes {
 		return cluster.QueryResult{Err: "the chat template is too long to send"}

@@ -68,6 +68,9 @@ func AsProblem(err error) *Problem {
 	if statusErr, ok := errors.AsType[*cluster.StatusError](err); ok && statuses[statusErr.Code] != 0 {
 		problem.Status = statuses[statusErr.Code]
 	}
+	if problem.Status == StatusCancelled {
+		problem.Code = ErrCancelled.Code
+	}
 	return problem
 }
 

@@ -2,6 +2,8 @@
 package push
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"time"
@@ -55,5 +57,8 @@ func (p *Writer) Printf(format string, args ...any) {
 	_ = p.conn.SetWriteDeadline(p.silentSince.Add(writeTimeout)) // Not every ResponseWriter has deadlines.
 	if _, p.err = fmt.Fprintf(p.w, format, args...); p.err == nil {
 		p.err = p.conn.Flush()
+	}
+	if p.err != nil { // The client has left or stopped reading, which is no failure of the node's.
+		p.err = errors.Join(context.Canceled, p.err)
 	}
 }

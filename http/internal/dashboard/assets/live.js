@@ -20,6 +20,9 @@ const silenceLimit = 6_000;
 /** @type {Instance[]} */
 export let instances = [];
 
+/** @type {Map<string, string | undefined>} The model that each listed alias stands for. */
+export const aliases = new Map();
+
 /** Sends "frame" each second, and "change" when an instance comes, goes or changes its state. */
 export const cluster = new EventTarget();
 
@@ -74,6 +77,7 @@ function outline(list) {
  * @param {Instance[]} [among]
  */
 export function instanceOf(model, among = instances) {
+  model = aliases.get(model) ?? model;
   const own = among.filter((instance) => instance.model === model);
   return ["ready", "starting", "waiting", "parked"].flatMap((state) => own.filter((i) => i.state === state)).at(0);
 }

@@ -2,7 +2,7 @@
 
 import { call, json } from "../api.js";
 import { byId, make, sleep } from "../dom.js";
-import { instanceOf } from "../live.js";
+import { aliases, instanceOf } from "../live.js";
 import { cacheCapabilities, imageTaskOf } from "./imagemode.js";
 
 /** @type {Map<string, Promise<unknown>>} */
@@ -10,9 +10,10 @@ const asked = new Map();
 
 /** @returns {Promise<string[]>} The models that can chat or generate images without a download. */
 export async function availableModels() {
-  /** @type {{data: {id: string, capabilities: string[]}[]}} */
+  /** @type {{data: {id: string, capabilities: string[], alias_of?: string}[]}} */
   const { data } = await json("/v1/models");
   cacheCapabilities(data);
+  for (const { id, alias_of } of data) aliases.set(id, alias_of);
   return data.filter(({ id, capabilities }) => capabilities.includes("text") || imageTaskOf(id)).map(({ id }) => id);
 }
 

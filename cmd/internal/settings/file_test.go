@@ -143,3 +143,15 @@ func TestMistakesInTheFileAreNamedByLine(t *testing.T) {
 		}
 	}
 }
+
+func TestTheModelsFolderComesFromTheFlagThenTheVariableThenTheFile(t *testing.T) {
+	home := withFile(t, `Models_Dir = "weights"`)
+	here, _ := os.Getwd()
+	for _, test := range [][2]string{
+		{"", filepath.Join(here, "weights")}, {"EXO_DEFAULT_MODELS_DIR=/variable", "/variable"}, {"EXO_DEFAULT_MODELS_DIR=/variable --models-dir=/flag", "/flag"},
+	} {
+		if s, err := resolve(t, home+test[0]); err != nil || s.DefaultModelsDir != test[1] {
+			t.Errorf("%q gives %s, %v", test[0], s.DefaultModelsDir, err)
+		}
+	}
+}

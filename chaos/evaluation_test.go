@@ -20,10 +20,8 @@ type evaluation struct {
 }
 
 func TestLMEvalScoresAsMLXLMDoesWholeSplitAndThroughACrash(t *testing.T) {
-	const model = "HuggingFaceTB/SmolLM2-135M-Instruct"
-	if rig.Model != model {
-		t.Skip("the reference is mlx-lm")
-	}
+	skipUnlessMLX(t)
+	model := rig.Model
 	python, home := rig.PythonWith(t, "evaluation/requirements.txt"), t.TempDir()
 	evaluate := func(meanwhile func(), server ...string) (result evaluation) {
 		var out bytes.Buffer
@@ -46,7 +44,7 @@ func TestLMEvalScoresAsMLXLMDoesWholeSplitAndThroughACrash(t *testing.T) {
 		for i := range want.Scores {
 			worst = max(worst, math.Abs(got.Scores[i]-want.Scores[i]))
 		}
-		// Processors with bfloat16 instructions multiply in that type.
+		// exo keeps KV in 16 bits, and some processors also multiply in bfloat16.
 		if t.Logf("%s: accuracy %.3f, log-likelihoods within %.4f", layout, got.Accuracy, worst); worst > 0.25 {
 			t.Errorf("%s: got %v, want %v", layout, got, want)
 		}

@@ -107,7 +107,8 @@ func New(now mono.Time, config Config) *Node {
 	out := outbox.New(config.Self.Node)
 	table := peers.NewTable(config.Self, out)
 	table.Self.Heartbeat = wire.Heartbeat{Memory: config.Memory, Election: wire.ElectionState{Forced: config.ForceMaster}}
-	host, files := dispatch.NewHost(table, out), transfer.New(table, out)
+	files := transfer.New(table, out)
+	host := dispatch.NewHost(files, table, out)
 	owner := dispatch.NewOwner(config.KeepAlive, table, out)
 	mesh, replica := peers.NewMesh(table), replication.NewReplica(config.Snapshot, config.Entries, out)
 	self := cluster.NodeRecord{Node: config.Self.Node, Name: config.Profile.Name, ClusterKey: config.ClusterKey, Open: config.Open}

@@ -131,7 +131,12 @@ func provenID(conn *quic.Conn) cluster.NodeID {
 // resetKey is the QUIC stateless reset key. It is the same after a restart, so the new process can reset
 // the old one's connections on their next packet, and peers redial without waiting for a timeout.
 func (i Identity) resetKey() *quic.StatelessResetKey {
+	return (*quic.StatelessResetKey)(i.Derive("exo stateless reset"))
+}
+
+// Derive returns a secret of this node's that is the same after a restart, and differs for each purpose.
+func (i Identity) Derive(purpose string) []byte {
 	mac := hmac.New(sha256.New, i.key.Seed())
-	mac.Write([]byte("exo stateless reset"))
-	return (*quic.StatelessResetKey)(mac.Sum(nil))
+	mac.Write([]byte(purpose))
+	return mac.Sum(nil)
 }

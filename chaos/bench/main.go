@@ -45,6 +45,7 @@ var nodeRows = []row{
 	{"idle", eachRun(measureIdle)},
 	{"overhead", measureOverhead},
 	{"infill", measureInfill},
+	{"disk-cache", measureDiskCache},
 }
 
 // firstModelRows are measured for the first model only.

@@ -59,6 +59,8 @@ type Card struct {
 	// layers, ascending, that have a window or a recurrence.
 	PlainKVWidth  int   `cbor:"36,keyasint,omitempty"`
 	PlainKVLayers []int `cbor:"37,keyasint,omitempty"`
+	// Base is the model that an adapter was trained on, if it says.
+	Base ModelID `cbor:"120,keyasint,omitempty"`
 	// Sampling has the defaults that Ollama keeps beside the weights.
 	Sampling *inference.Sampling `cbor:"70,keyasint,omitempty"`
 }

@@ -21,6 +21,8 @@ func (c Card) Check() error {
 	switch {
 	case c.Model == "":
 		return errors.New("the card names no model")
+	case c.Kind == LoRAAdapter:
+		return fmt.Errorf(`%s is a LoRA adapter, which is never loaded by itself: after "exo pull %[1]s", name it as a request's model`, c.Model)
 	case c.Kind == VisionTower:
 		return fmt.Errorf("%s is only a vision tower: run the model that it belongs to", c.Model)
 	case !c.Kind.Diffusion() && !slices.Contains([]Kind{TextModel, MultimodalModel, EmbeddingModel}, c.Kind):

@@ -15,6 +15,8 @@ type Job struct {
 	// AllowRemotePrefill lets the runner ask for a long prompt to be prefilled by a linked instance. Rank
 	// 0's node sets it.
 	AllowRemotePrefill bool `cbor:"-" json:"may_prefill_remotely,omitempty"`
+	// AdapterDir is where rank 0's node has the prompt's adapter.
+	AdapterDir string `cbor:"-" json:"adapter_dir,omitempty"`
 }
 
 // An Output is all that one step of a runner produced for one job, and is accepted or dropped as a unit. It

@@ -43,6 +43,8 @@ type Prompt struct {
 	// Schema is the text of a JSON Schema that the answer has to satisfy, unless it calls a tool.
 	Schema string `cbor:"20,keyasint,omitempty" json:"schema,omitempty"`
 
+	Adapter *Adapter `cbor:"128,keyasint,omitempty" json:"adapter,omitempty"`
+
 	// Grammar takes the place of Schema.
 	Grammar *Grammar `cbor:"120,keyasint,omitempty" json:"grammar,omitempty"`
 	// StreamCalls lets a call come in pieces, as the model writes it.

@@ -122,6 +122,16 @@ var samples = map[string]Message{
 	"dispatch-rerank": &Dispatch{Job: inference.Job{Prompt: inference.Prompt{Task: inference.Rerank, Pooling: &inference.Pooling{
 		First: 1, MaxTokens: 2, KeepEnd: true, Query: "query", Instruction: "instruction", MaxQueryTokens: 3, MaxDocumentTokens: 4,
 	}}}},
+	"dispatch-completion": &Dispatch{Job: inference.Job{Prompt: inference.Prompt{
+		Adapter:     &inference.Adapter{Model: "org/adapter", Revision: "commit", Stamp: "stamp"},
+		Grammar:     &inference.Grammar{Regex: "a+", Choices: []string{"a"}, Rules: "root ::= [a]"},
+		Infill:      &inference.Infill{Suffix: "suffix", Files: []inference.SourceFile{{Name: "name", Text: "text"}}, MinIndent: 1},
+		StreamCalls: true, NoSpecialTokens: true, Echo: true, IgnoreEOS: true, StopTokens: []int32{2}, MinTokens: 3,
+	}}},
+	"outputs-completion": &Outputs{[]inference.Output{{
+		Request: "request", More: &inference.ToolCall{Arguments: "more", Open: true}, Echo: []inference.Logprob{{Bytes: []byte("a"), Logprob: -1}},
+		Finish: &inference.Finish{Reason: inference.Stopped, Tokens: []int32{1}, Pieces: []string{"a"}},
+	}}},
 	"outputs-scores": &Outputs{[]inference.Output{{Request: "request", Finish: &inference.Finish{Reason: inference.Stopped, Scores: []float64{0.25}}}}},
 	"dispatch-transcription": &Dispatch{Job: inference.Job{Prompt: inference.Prompt{Task: inference.Transcribe, Transcription: &inference.Transcription{
 		Audio: []byte{1}, Language: "de", Translate: true, Prompt: "prompt", Temperature: 0.5, Words: true,
@@ -160,6 +170,7 @@ var samples = map[string]Message{
 	"outputs-delegated":   &Outputs{[]inference.Output{{Request: "request", Finish: &inference.Finish{Reason: inference.Length, RemotePrefillTokens: 1}}}},
 	"dispatch-images":     &Dispatch{Job: inference.Job{Prompt: inference.Prompt{Messages: []inference.ChatMessage{{Images: []inference.Image{{At: 1, Data: []byte{2}}}}}}}},
 	"order-sees":          &NodeCommand{cluster.NodeCommand{Card: cluster.Card{Kind: cluster.MultimodalModel}}},
+	"order-adapter":       &NodeCommand{cluster.NodeCommand{Card: cluster.Card{Model: "org/adapter", Kind: cluster.LoRAAdapter, Base: "org/base"}}},
 	"order-tower":         &NodeCommand{cluster.NodeCommand{Card: cluster.Card{TowerRepo: "org/tower", Tower: &cluster.Card{Model: "org/tower", Kind: cluster.VisionTower}}}},
 	"order":               &NodeCommand{cluster.NodeCommand{ID: "command", Action: cluster.DeleteFiles, Card: card}},
 	"reading-downloads": &Status{cluster.NodeStatus{

@@ -46,6 +46,7 @@ type start struct {
 	MaxBatch        int           `json:"max_batch"`
 	FastSynch       bool          `json:"fast_synch"`
 	PrefixCache     bool          `json:"prefix_cache"`
+	DiskCache       *diskCache    `json:"disk_cache,omitempty"`
 	Speculation     bool          `json:"speculation"`
 	DraftDir        string        `json:"draft_dir,omitempty"`
 	Weights         []string      `json:"weights,omitempty"`
@@ -139,6 +140,7 @@ func startCommand(e effect.StartRunner, config Config) command {
 		MaxBatch:      config.MaxBatch,
 		FastSynch:     config.FastSynch,
 		PrefixCache:   !config.NoPrefixCache,
+		DiskCache:     config.DiskCache.of(e.Card),
 		Speculation:   !config.NoSpeculation,
 		DraftDir:      e.DraftDir,
 		Weights:       e.Weights,

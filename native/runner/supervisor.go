@@ -26,6 +26,7 @@ type Config struct {
 	FastSynch bool
 	// NoPrefixCache disables prefix caching, and NoSpeculation speculative decoding.
 	NoPrefixCache, NoSpeculation bool
+	DiskCache                    DiskCache
 	// CheckRDMA is asked about a rank's RDMA devices, if it has any, just before the rank starts.
 	CheckRDMA func(ctx context.Context, devices []string) error
 	// SendKV carries the KV chunks that runners send.

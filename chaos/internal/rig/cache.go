@@ -98,7 +98,7 @@ func PythonWith(t T, requirements string) string {
 		return python
 	}
 	run(t, Fetch(t, smallModel), "-m", "venv", "--clear", dir)
-	run(t, python, "-m", "pip", "install", "--quiet", "--require-hashes", "--requirement", requirements)
+	run(t, python, "-m", "pip", "install", "--quiet", "--require-hashes", "--no-deps", "--requirement", requirements)
 	Check(t, os.WriteFile(done, nil, 0o600))
 	return python
 }

@@ -45,6 +45,13 @@ func (l launcher) launchAll(ctx context.Context, models []string, draft cluster.
 		if cards[i], err = l.card(ctx, cluster.ModelID(model)); err != nil {
 			return err
 		}
+		if cards[i].Kind == cluster.LoRAAdapter {
+			adapter := cards[i]
+			if cards[i], err = l.node.BaseCard(ctx, adapter); err != nil {
+				return err
+			}
+			l.out.Log.Info(fmt.Sprintf("requests that name %s get that adapter on %s", adapter.Model, cards[i].Model))
+		}
 		// The master would refuse it too, but only once the engine has been built.
 		if err := options.Check(cards[i]); err != nil {
 			return err

@@ -153,7 +153,8 @@ func (c invocation) pull(ctx context.Context, model cluster.ModelID) error {
 			c.err.Line("%v", err) // The fetch repairs it, or says why it cannot.
 		}
 	}
-	model = node.Resolve(core.View{Nodes: []core.NodeView{{Status: cluster.NodeStatus{Inventory: store.Scan()}}}}, string(model))
+	view := core.View{Nodes: []core.NodeView{{Status: cluster.NodeStatus{Inventory: store.Scan()}}}}
+	model = node.Resolve(view, string(model))
 	verify(model)
 	card, err := node.LoadableCard(cluster.State{}, model, func() (cluster.Card, error) { return store.Card(ctx, model) })
 	if err == nil {
@@ -165,6 +166,14 @@ func (c invocation) pull(ctx context.Context, model cluster.ModelID) error {
 	if tower := store.WithTower(ctx, card).Tower; tower != nil {
 		verify(tower.Model)
 		_, err = store.Fetch(ctx, *tower, nil)
+	}
+	if base := node.BaseToPull(view, card); base != "" {
+		if card, err = store.Card(ctx, base); err == nil {
+			_, err = store.Fetch(ctx, card, func(d cluster.Download) { meter.show(d.Done, d.Total) })
+		}
+		if err != nil {
+			return node.BaseFailed(model, err)
+		}
 	}
 	return err
 }

@@ -90,6 +90,9 @@ func (n *Node) verify(e effect.Verify) {
 	} else {
 		err = n.models.Scrub(n.background, e.Model, e.Dir, e.Share)
 	}
+	if err != nil && n.background.Err() == nil {
+		n.clearDiskCache() // Damaged weights may have fed it.
+	}
 	if err != nil || e.Pull != "" {
 		n.scan()
 	}

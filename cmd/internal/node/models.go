@@ -35,7 +35,7 @@ func OpenModels(s settings.Settings, log *slog.Logger) *models.Store {
 // returns nil if it cannot check, and installs no engine, since this computer may never run a model.
 func Preflight(ctx context.Context, s settings.Settings, card cluster.Card) func(dir string) error {
 	e := engine.New(engine.Config{Dir: s.Engine, Backend: hardware.Backend(), Log: slog.New(slog.DiscardHandler)})
-	if card.Format == cluster.GGUF || card.Kind.Diffusion() || card.Kind == cluster.VisionTower || !e.Installed() {
+	if card.Format == cluster.GGUF || card.Kind.Diffusion() || card.Kind == cluster.VisionTower || card.Kind == cluster.LoRAAdapter || !e.Installed() {
 		return nil
 	}
 	return func(dir string) error {
@@ -79,7 +79,7 @@ func (n *Node) lookUp(ctx context.Context, view core.View, model cluster.ModelID
 	return engine.WithProvenSplits(card), nil
 }
 
-// pull downloads a model and its vision encoder, and returns once a node's inventory has them or the
+// pull downloads a model, with its vision encoder or an adapter's base, and returns once a node's inventory has them or the
 // context ends. An error is a [*cluster.StatusError].
 func (n *Node) pull(ctx context.Context, model cluster.ModelID, progress func(cluster.Download)) error {
 	card, err := n.card(ctx, model, cluster.NotFound)
@@ -88,6 +88,14 @@ func (n *Node) pull(ctx context.Context, model cluster.ModelID, progress func(cl
 	}
 	if err == nil && card.Tower != nil {
 		err = n.pullFiles(ctx, *card.Tower, func(cluster.Download) {}) // No progress, or clients' bars would jump back.
+	}
+	if base := BaseToPull(n.View(), card); err == nil && base != "" {
+		if card, err = n.card(ctx, base, cluster.NotFound); err == nil {
+			err = n.pullFiles(ctx, card, progress)
+		}
+		if err != nil {
+			return BaseFailed(model, err)
+		}
 	}
 	return err
 }

@@ -54,6 +54,7 @@ type Node struct {
 	engine      *engine.Engine
 	runners     *runner.Supervisor
 	runnerPorts runner.PortHolder
+	diskCache   runner.DiskCache
 	certificate *trust.Certificate // nil without HTTPS
 	keys        *http.Keyring
 	machine     machine
@@ -100,7 +101,7 @@ func Start(s settings.Settings, key *trust.Key, release string, out *console.Con
 	if err := n.openMesh(identity, key, guard); err != nil {
 		return nil, err
 	}
-	n.openWorker()
+	n.openWorker(identity)
 	n.tasks.Go(func() { n.keeper.Run(n.background) })
 	go n.run()
 	n.tasks.Go(n.watchMachine)
@@ -181,15 +182,20 @@ func (n *Node) openMesh(identity transport.Identity, key *trust.Key, guard http.
 	return nil
 }
 
-func (n *Node) openWorker() {
+func (n *Node) openWorker(identity transport.Identity) {
 	s := n.settings
+	// Another release may compute or lay out KV differently.
+	derive := func(model string) []byte { return identity.Derive("exo disk cache " + n.release + " " + model) }
+	if n.diskCache = (runner.DiskCache{Dir: s.DiskCacheDir, Bytes: int64(s.DiskCache), Derive: derive}); s.DiskCache == 0 {
+		n.clearDiskCache()
+	}
 	n.engine = engine.New(engine.Config{
 		Dir: s.Engine, Backend: hardware.Backend(), Accelerator: n.machine.llama.Accelerator, NeedsGPU: s.GPUOnly || s.GGUFDevice != "", Log: n.log,
 	})
 	n.runners = runner.New(runner.Config{
 		CommandFor: n.engine.CommandFor, Threads: s.Threads, MaxBatch: s.MaxBatch, FastSynch: s.FastSynch,
 		NoPrefixCache: s.NoPrefixCache, NoSpeculation: s.NoSpeculation, CheckRDMA: n.checkRDMA, SendKV: n.sendKVChunks,
-		Tunnel: n.mesh.Tunnel, Log: n.log, Emit: n.emit,
+		DiskCache: n.diskCache, Tunnel: n.mesh.Tunnel, Log: n.log, Emit: n.emit,
 	})
 	n.onClose(n.runners.Close)
 
@@ -199,6 +205,12 @@ func (n *Node) openWorker() {
 		cancel()
 		n.tasks.Wait()
 	})
+}
+
+func (n *Node) clearDiskCache() {
+	if err := n.diskCache.Clear(); err != nil {
+		n.log.Warn("cannot clear the disk cache", "error", err)
+	}
 }
 
 // PrepareEngine builds a Python environment now, instead of when the first shard needs it.

@@ -40,6 +40,7 @@ var FileFlags = []string{"tls-cert", "tls-key", "models-dir"}
 var typeNames = map[string]string{
 	"bool": "true or false", "count": "true or false", "uint16": "a port from 0 to 65535", "int": "a whole number",
 	"duration": `a time with its unit, such as "5m"`, "string": "a string", "stringSlice": "a list of strings", "bits": "4, 8 or 16",
+	"size": `a size with its unit, such as "20GB"`,
 }
 
 // A configFile is the state of reading config.toml into flags.

@@ -98,6 +98,7 @@ func (f *Flags) Define(set *pflag.FlagSet) {
 	set.IntVar(&s.Threads, "threads", 0, "use at most `N` threads for each model on a CPU (default: every core)")
 	set.BoolVar(&f.noBatch, "no-batch", false, "run one request at a time on each instance")
 	set.BoolVar(&s.NoPrefixCache, "no-prefix-cache", false, "prefill every prompt in full, and keep no cache once a request ends")
+	set.Var(&s.DiskCache, "disk-cache", "keep up to this `SIZE`, such as 20GB, of long prompts' KV on disk, encrypted (default: none)")
 	set.BoolVar(&s.NoSpeculation, "no-speculation", false, "use no speculative decoding")
 	set.BoolVar(&s.Disaggregation, "disaggregation", false, "let linked instances prefill long prompts for each other")
 	set.BoolVar(&f.fastSynch, "fast-synch", false, "have Metal spin while it waits for other shards: quicker with JACCL, but it can hang the GPU")

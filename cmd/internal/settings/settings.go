@@ -61,6 +61,7 @@ type Settings struct {
 	FastSynch  bool
 	// These two apply to the instances whose rank 0 is on this node.
 	NoPrefixCache, NoSpeculation bool
+	DiskCache                    Size
 	// KeepAlive is how long an on-demand instance may stay idle. If negative, it stays until its memory is
 	// needed.
 	KeepAlive time.Duration
@@ -81,6 +82,7 @@ type Settings struct {
 
 // Paths says where a node keeps things.
 type Paths struct {
+	DiskCacheDir                                                         string
 	Identity, ClusterKey, EventLog, PIDFile, LogFile, Engine, Onboarding string
 	ConfigFile, Traces                                                   string
 	// AddressFile has the URL of the running node's API.
@@ -159,12 +161,13 @@ func (e *environment) paths() Paths {
 		LogFile:  filepath.Join(cache, "exo_log", "exo.log"),
 		Engine:   e.dir("EXO_ENGINE_DIR", filepath.Join(cache, "engine")),
 
-		ConfigFile:  filepath.Join(config, "config.toml"),
-		Traces:      filepath.Join(cache, "traces"),
-		ClusterKey:  filepath.Join(config, "cluster.key"),
-		Onboarding:  filepath.Join(cache, "onboarding_complete"),
-		AddressFile: filepath.Join(cache, "exo.url"),
-		CustomCards: filepath.Join(data, "custom_model_cards"),
+		ConfigFile:   filepath.Join(config, "config.toml"),
+		DiskCacheDir: filepath.Join(cache, "prefix_cache"),
+		Traces:       filepath.Join(cache, "traces"),
+		ClusterKey:   filepath.Join(config, "cluster.key"),
+		Onboarding:   filepath.Join(cache, "onboarding_complete"),
+		AddressFile:  filepath.Join(cache, "exo.url"),
+		CustomCards:  filepath.Join(data, "custom_model_cards"),
 
 		VerifiedDir:       filepath.Join(cache, "verified"),
 		DefaultModelsDir:  e.dir("EXO_DEFAULT_MODELS_DIR", filepath.Join(data, "models")),

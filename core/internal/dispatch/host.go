@@ -48,6 +48,7 @@ type highWater struct {
 type Host struct {
 	out   *outbox.Outbox
 	peers *peers.Table
+	files Files
 
 	runners   map[cluster.Generation]effect.RunnerID
 	prefixes  map[cluster.Generation][]uint32
@@ -57,9 +58,9 @@ type Host struct {
 }
 
 // NewHost returns a host with no runners.
-func NewHost(table *peers.Table, out *outbox.Outbox) *Host {
+func NewHost(files Files, table *peers.Table, out *outbox.Outbox) *Host {
 	return &Host{
-		out: out, peers: table,
+		out: out, peers: table, files: files,
 		runners:   map[cluster.Generation]effect.RunnerID{},
 		prefixes:  map[cluster.Generation][]uint32{},
 		byAttempt: map[attempt]*job{},
@@ -223,6 +224,12 @@ func (h *Host) Reconcile(now mono.Time, state cluster.State) {
 		if j.state == finished {
 			continue
 		}
+		var adapterDir string
+		if ready := true; j.state == held {
+			if adapterDir, ready = h.locateAdapter(now, j); !ready {
+				continue
+			}
+		}
 		if j.state == held && !reserved[j.Generation] && (!j.Alone || !occupied[j.Generation]) {
 			j.state = started
 			start := effect.StartJob{Runner: h.runners[j.Generation], Job: j.Job}
@@ -230,6 +237,7 @@ func (h *Host) Reconcile(now mono.Time, state cluster.State) {
 			// cause.
 			_, prefillers := prefillersOf(j.Generation, state, h.peers)
 			start.Job.AllowRemotePrefill = len(prefillers) > 0 && !j.Alone && generates(j.Job.Prompt)
+			start.Job.AdapterDir = adapterDir
 			h.out.Emit(start)
 			h.out.StatusChanged(outbox.WithNextBeat)
 			if j.SamePromptAs == 0 {

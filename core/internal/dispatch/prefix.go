@@ -51,6 +51,9 @@ func parts(prompt inference.Prompt) (texts [][]byte) {
 		return nil
 	}
 	add := func(fields ...string) { texts = append(texts, []byte(strings.Join(fields, "\x00")+"\x00")) }
+	if prompt.Adapter != nil {
+		add(prompt.Adapter.Model)
+	}
 	for _, tool := range prompt.Tools {
 		add(tool.Name, tool.Description, tool.Parameters)
 	}

@@ -88,6 +88,15 @@ func (t *Transfers) Need(card cluster.Card, share cluster.Share) (_ Location, er
 	return Location{}, ""
 }
 
+// Locate is [Transfers.Need] for a whole model that is read once, and so needs no fetch if it is here.
+func (t *Transfers) Locate(card cluster.Card) (dir, err string) {
+	if local, held := t.inventory.Model(card.Model); held && card.Accepts(local.Card) {
+		return local.Dir, ""
+	}
+	location, err := t.Need(card, cluster.WholeModel)
+	return location.Dir, err
+}
+
 // Reconcile starts, advances and ends fetches. inUse reports whether a rank of this node uses a model.
 func (t *Transfers) Reconcile(now mono.Time, state cluster.State, inUse func(cluster.ModelID) bool) {
 	t.fetches = slices.DeleteFunc(t.fetches, func(f *fetch) bool {

@@ -21,7 +21,7 @@ type cards map[cluster.ModelID]cluster.Card
 func downloaded(view core.View) cards {
 	found := cards{}
 	for _, local := range view.Models() {
-		found[local.Card.Model] = local.Card
+		found[local.Card.Model] = view.AsServed(local.Card)
 	}
 	return found
 }
@@ -139,6 +139,6 @@ func listedModel(m Model) object {
 		"supports_tensor": card.SupportsTensor, "tasks": list(m.Tasks), "is_custom": m.custom,
 		"family": m.Brand, "quantization": card.Quantization, "base_model": m.BaseModel,
 		"capabilities": list(m.Capabilities), "reasoning_dialect": m.ReasoningDialect,
-		"format": card.Format.Name(), "gguf": jsonio.OrNull(m.GGUF),
+		"format": card.Format.Name(), "gguf": jsonio.OrNull(m.GGUF), "parent": jsonio.OrNull(card.Base),
 	}
 }

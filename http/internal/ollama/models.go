@@ -30,7 +30,7 @@ func (api api) tags(*http.Request) (any, error) {
 	var cards []cluster.Card
 	view := api.relay.Node.View()
 	for _, local := range view.Models() {
-		cards = append(cards, local.Card)
+		cards = append(cards, view.AsServed(local.Card))
 	}
 	slices.SortStableFunc(cards, func(a, b cluster.Card) int { return cmp.Compare(a.Model, b.Model) })
 	models := []object{}
@@ -100,7 +100,7 @@ func (api api) card(name string) (cluster.Card, error) {
 		return cluster.Card{}, err
 	}
 	if card, ok := view.StoredCard(id); ok {
-		return card, nil
+		return view.AsServed(card), nil
 	}
 	for _, loaded := range view.Loaded() {
 		if loaded.Card.Model == id {
@@ -119,7 +119,7 @@ func digest(name string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(
 
 func details(card cluster.Card) object {
 	return object{
-		"parent_model": "", "format": card.Format.Name(), "family": card.Family, "families": []string{card.Family},
+		"parent_model": card.Base, "format": card.Format.Name(), "family": card.Family, "families": []string{card.Family},
 		"parameter_size": "", "quantization_level": card.Quantization,
 	}
 }

@@ -137,6 +137,10 @@ func (r *Relay) accept(ctx context.Context, request Request) (*accepted, error) 
 	if err != nil {
 		return nil, err
 	}
+	model, adapter, err := view.Adapted(r.Catalog, model)
+	if err != nil {
+		return nil, err
+	}
 	requestlog.Add(ctx, slog.String("task", request.ID), slog.String("model", fmt.Sprintf("%.200s", model)))
 	caller := access.CallerOf(ctx)
 	release, err := r.admit(ctx, caller)
@@ -152,6 +156,9 @@ func (r *Relay) accept(ctx context.Context, request Request) (*accepted, error) 
 	for i := range request.Prompts {
 		prompt := &request.Prompts[i]
 		prompt.CacheSalt, prompt.Caller, prompt.Group = caller.ID, caller.FairShareID(), request.ID
+		if adapter != nil {
+			prompt.Adapter = adapter.AsAdapter()
+		}
 	}
 	return &accepted{request, model, names, meter, release}, nil
 }

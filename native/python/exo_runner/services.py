@@ -32,6 +32,8 @@ from .protocol.jobs import Checkpoint, Task
 from .protocol.kv import Inventory
 from .protocol.messages import Job, Output, Phase, Start
 from .protocol.node import Node
+from .scheduler.adapters import Adapters
+from .scheduler.disk_cache import DiskCache
 from .scheduler.draft_model import DraftModel
 from .scheduler.limits import Limits
 from .scheduler.migration import Migrator
@@ -125,7 +127,9 @@ class TextService(Service):
             ranks, limits, time.monotonic, prefix_cache=start.prefix_cache, first_item=first_item
         )
         scheduler.cache.recover(inventories)
-        scheduler.plugins.append(Tracing(scheduler))
+        scheduler.plugins += [Tracing(scheduler), Adapters(scheduler)]
+        if all(rank.has_disk_cache for rank in ranks):
+            scheduler.plugins.append(DiskCache(scheduler))
         if not start.tensor:  # KV transfer moves whole layers, which no tensor rank has.
             scheduler.plugins += [KVImport(scheduler), KVExport(scheduler), Migrator(scheduler)]
         if self._draft:
@@ -141,7 +145,9 @@ class TextService(Service):
         if self.encoder:
             scheduler.plugins.append(Vision(scheduler, self.encoder))
 
-        prepare = functools.partial(request.prepare, self.language, self.encoder)
+        prepare = functools.partial(
+            request.prepare, self.language, self.encoder, self.engine.read_adapter
+        )
         executor = Executor(self._worker(channel), limits.in_flight)
         return Loop(node, self._progress, prepare, scheduler, executor, _MAX_WAITING)
 

@@ -40,6 +40,9 @@ func (r *Runner) accept(j inference.Job) {
 	if j.Prompt.HasImages() && r.Card.Kind != cluster.MultimodalModel {
 		w.broken("node %s gave an image to ranks that would not see it", r.node.Name)
 	}
+	if (j.Prompt.Adapter != nil) != (j.AdapterDir != "") {
+		w.broken("node %s gave a job to a runner without its adapter", r.node.Name)
+	}
 	r.wantMembers(j.Request)
 	if j.Prompt.ImageRequest != nil {
 		r.acceptImageJob(j)

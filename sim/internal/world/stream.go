@@ -41,6 +41,8 @@ type Chat struct {
 	Image, ImageFrom string
 	// ImageRequest asks for images in place of text. Answer is then their number, partial ones included.
 	ImageRequest *inference.ImageRequest
+	// Adapter is applied to the model, if it is set.
+	Adapter *inference.Adapter
 	// PromptID is the same for the choices of one prompt.
 	PromptID string
 	// Poison kills every runner that reads the prompt.
@@ -100,7 +102,7 @@ func (n *Node) Chat(chat Chat) *Stream {
 			Request: s.id, Model: chat.Model.Model, KeepAlive: chat.KeepAlive, Background: chat.Background, PromptID: chat.PromptID,
 			Prompt: inference.Prompt{
 				Messages: messages, MaxTokens: chat.Answer, Seed: seed, Task: chat.Task, ImageRequest: chat.ImageRequest,
-				CacheSalt: chat.CacheSalt, Caller: chat.Caller, Group: chat.Group,
+				CacheSalt: chat.CacheSalt, Caller: chat.Caller, Group: chat.Group, Adapter: chat.Adapter,
 			},
 		})
 	})
@@ -155,7 +157,10 @@ func (p *process) deliver(output inference.Output) {
 		s.Tokens++
 		s.LongestPause, s.lastAt = max(s.LongestPause, s.Silence()), w.now
 	}
-	if finish := output.Finish; finish != nil {
+	if finish := output.Finish; finish != nil && finish.Reason == inference.Errored && s.Adapter != nil {
+		s.Err = cluster.StatusError{Code: cluster.Unavailable, Reason: finish.Error}
+		s.end(Refused)
+	} else if finish != nil {
 		s.LongestPause = max(s.LongestPause, s.Silence())
 		if s.Tokens != s.Answer || finish.CompletionTokens != s.Answer {
 			w.broken("%s ended after %d tokens, with %d counted, of %d", s, s.Tokens, finish.CompletionTokens, s.Answer)

@@ -130,7 +130,7 @@ class Journal:
             case kv.Forget(item):
                 self._items.pop(item, None)
                 self._spans.pop(item, None)
-            case kv.BeginImport(number):
+            case kv.BeginImport(number) | kv.LoadBlocks(number):
                 sequences[number].importing = True
             case kv.EndImport(number, length):
                 sequences[number].importing = False

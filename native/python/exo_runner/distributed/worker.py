@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from exo_runner.protocol.engine import LanguageEngine
 from exo_runner.protocol.errors import PeerLostError
 from exo_runner.protocol.heartbeat import Progress
-from exo_runner.protocol.kv import Reply
+from exo_runner.protocol.kv import FindBlocks, LoadBlocks, Reply
 from exo_runner.protocol.messages import Phase
 from exo_runner.protocol.ranks import RankOutput, Step
 from exo_runner.protocol.trace import now_us
@@ -65,31 +65,41 @@ class Worker:
         # Tensor ranks compute together, so forward the step before computing. In a traced
         # step the last rank computes first, so that its timings reach rank 0.
         if self._tensor and not (step.traced and self._is_last):
-            passed_on = self._pass_on(step, arrived_us, 0, [])
+            if not any(isinstance(each, FindBlocks | LoadBlocks) for each in step.operations):
+                passed_on = self._pass_on(step, arrived_us, 0, [])
+                self._apply(step)
+            else:  # Rank 0 waits for the replies.
+                passed_on = self._pass_on(step, arrived_us, 0, self._apply(step))
             return passed_on, self._compute(step)[1]
-        step, forward_us, replies = self._compute(step)
+        replies = self._apply(step)
+        step, forward_us = self._compute(step)
         if self.channel:
             step = resolve(step)
             if not self._tensor and self._rank not in step.ahead:
                 self._journal.record(step)
         return self._pass_on(step, arrived_us, forward_us, replies), forward_us
 
-    def _compute(self, step: Step) -> tuple[Step, int, list[Reply]]:
+    def _apply(self, step: Step) -> list[Reply]:
         replies = self.engine.apply(self._journal.apply(step.operations, self._rank))
+        if step.adapters is not None:
+            self.engine.hold_adapters(step.adapters)
         if step.phase == Phase.IDLE:
             self.engine.release_memory()
+        return replies
+
+    def _compute(self, step: Step) -> tuple[Step, int]:
         if not step.sequences:
-            return step, 0, replies
+            return step, 0
         if self._rank in step.ahead:
             needed = step.samples if self._is_last else self._rank + 1 not in step.ahead
             self._progress.advance()
-            return replace(step, hidden=self._journal.replay(step) if needed else None), 0, replies
+            return replace(step, hidden=self._journal.replay(step) if needed else None), 0
         began = now_us()
         hidden = self.engine.forward(step)
         self.timeline.add(step.traced, "layers", category(step, "compute"), began)
         if step.traced and (inside := round(self.engine.kernel_seconds * 1e6)):
             self.timeline.add(step.traced, "kernels", category(step, "kernels"), now_us() - inside)
-        return replace(step, hidden=hidden), now_us() - began, replies
+        return replace(step, hidden=hidden), now_us() - began
 
     def _pass_on(self, step: Step, arrived_us: int, forward_us: int, replies: list[Reply]) -> Step:
         channel = self.channel
@@ -98,7 +108,7 @@ class Worker:
         step = replace(step, outputs=[*step.outputs, output])
         if channel:
             if self._is_last:  # Rank 0 knows these.
-                step = replace(step, operations=[], tokens=[], overlay=None)
+                step = replace(step, operations=[], tokens=[], overlay=None, adapters=None)
             with self.timeline.timing(step.traced, "send", category(step, "comms")):
                 channel.send(step)
         return step

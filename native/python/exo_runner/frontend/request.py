@@ -1,6 +1,7 @@
 """One job for a language model, from its prompt to the outputs of its last token."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +12,7 @@ from exo_runner.protocol.engine import VisionEncoder
 from exo_runner.protocol.errors import RejectedError, TooLongError
 from exo_runner.protocol.images import Layout
 from exo_runner.protocol.messages import Finish, Job, Logprob, Output, Prefill, Reason
+from exo_runner.protocol.ranks import Adapter
 from exo_runner.protocol.sampling import NO_TOKEN, SamplingParams, Scores
 from exo_runner.protocol.trace import JobTrace
 
@@ -22,7 +24,11 @@ from .language import Language
 
 
 def prepare(
-    language: Language, encoder: VisionEncoder | None, job: Job, checkpoint: jobs.Checkpoint
+    language: Language,
+    encoder: VisionEncoder | None,
+    read_adapter: Callable[[str], Adapter],
+    job: Job,
+    checkpoint: jobs.Checkpoint,
 ) -> tuple[Output, "Request | None"]:
     """Returns a job's first output, and the request to schedule unless it has already ended."""
 
@@ -43,6 +49,8 @@ def prepare(
         text = tokenizing.text_of(job.prompt.tokens, language)
         return Output(job.request, job.attempt, 0, text=text, finish=Finish("stop")), None
     request = Request(job, language, images)
+    if job.prompt.adapter:
+        request.adapter = read_adapter(job.adapter_dir)
     return request.accepted(), None if request.ended else request
 
 
@@ -52,6 +60,7 @@ class Request:
     def __init__(self, job: Job, language: Language, lay_out: LayOut = None) -> None:
         """Raises RejectedError for a job that cannot be run."""
         self.job, prompt = job, job.prompt
+        self.adapter: Adapter | None = None
         self.trace = JobTrace() if prompt.trace else None
         self.tokens, rendered, self.images = prompts.encode(prompt, language, lay_out)
         self.prompt_length = len(self.tokens)

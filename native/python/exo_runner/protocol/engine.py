@@ -12,7 +12,7 @@ from .images import Layout
 from .jobs import Checkpoint, Task
 from .kv import Describe, EngineOperation, Reply
 from .messages import Job, Output
-from .ranks import Step, Tensor
+from .ranks import Adapter, Step, Tensor
 from .sampling import SamplingParams, Scores
 from .trace import Interval
 
@@ -72,6 +72,7 @@ class Capabilities(Struct, frozen=True):
     max_sequences: int = UNLIMITED
     # Whether it rounds as llama.cpp's own tools do, given the same passes.
     mirrors_llama: bool = False
+    has_disk_cache: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,6 +125,11 @@ class LanguageEngine(Protocol):
     def warm_up(self) -> Capabilities: ...
 
     def apply(self, operations: list[EngineOperation]) -> list[Reply]: ...
+
+    def read_adapter(self, folder: str) -> Adapter:
+        """Any thread may call this. Raises RejectedError unless the adapter suits the model."""
+
+    def hold_adapters(self, adapters: list[Adapter]) -> None: ...
 
     def forward(self, step: Step) -> Tensor | None:
         """Runs this rank's layers, or queues them. A stage returns what the next one needs."""

@@ -147,6 +147,38 @@ class EndExport(_Tagged, frozen=True):
     migration: Migration
 
 
+class FindBlocks(_Tagged, frozen=True):
+    """Look for blocks on disk, each named by a digest of its prefix. The reply is `Found`."""
+
+    sequence: int
+    names: list[bytes]
+
+
+class StoreBlock(_Tagged, frozen=True):
+    """Write tokens [start, end) to disk, and with `state` the windows and recurrences too."""
+
+    sequence: int
+    name: bytes
+    previous: bytes
+    start: int
+    end: int
+    state: bool
+
+
+class LoadBlocks(_Tagged, frozen=True):
+    """Import a sequence's next blocks, up to `end` in all. The reply is `Arrived`."""
+
+    sequence: int
+    names: list[bytes]
+    end: int
+    capacity: int
+
+
+class Found(_Tagged, frozen=True):
+    sequence: int
+    present: list[bool]
+
+
 class Slots(_Tagged, frozen=True):
     """Where a rank's caches are in the whole model's list. None if they cannot be transferred."""
 
@@ -172,8 +204,16 @@ class Backlog(_Tagged, frozen=True):
 CacheOperation = (
     Drop | Reserve | SaveState | Rollback | Lend | Keep | SaveSnapshot | Restore | Forget
 )
+DiskOperation = FindBlocks | StoreBlock | LoadBlocks
 TransferOperation = (
-    BeginImport | PollImport | EndImport | Export | ExportItem | PollExport | EndExport
+    BeginImport
+    | PollImport
+    | EndImport
+    | Export
+    | ExportItem
+    | PollExport
+    | EndExport
+    | DiskOperation
 )
 # What an engine carries out.
 EngineOperation = CacheOperation | TransferOperation
@@ -187,7 +227,7 @@ class Only(_Tagged, frozen=True):
 
 
 Operation = EngineOperation | Begin | Describe | Only
-Reply = Slots | Arrived | Exported | Backlog
+Reply = Slots | Arrived | Exported | Backlog | Found
 
 
 class Holding(Struct, frozen=True, array_like=True):

@@ -45,6 +45,13 @@ class Shard(_Record, frozen=True):
     cache_bytes: int = 0
 
 
+class DiskCache(_Private, frozen=True):
+    dir: str
+    bytes: int
+    # It is the node's own, and differs for each model and release.
+    secret: str
+
+
 class Start(_Private, frozen=True):
     version: int
     dir: str
@@ -57,6 +64,7 @@ class Start(_Private, frozen=True):
     max_batch: int  # Zero leaves it to the scheduler.
     fast_synch: bool
     prefix_cache: bool = False
+    disk_cache: DiskCache | None = None
     speculation: bool = False
     draft_dir: str = ""
     # The parts of a GGUF model, and of its draft model, in order.
@@ -198,6 +206,12 @@ class Transcription(_Private, frozen=True):
     words: bool = False
 
 
+class AdapterName(_Record, frozen=True):
+    model: str
+    revision: str = ""
+    stamp: str = ""
+
+
 class Grammar(_Private, frozen=True):
     """Exactly one field is set."""
 
@@ -242,6 +256,7 @@ class Prompt(_Private, frozen=True):
     callable: list[str] = []
     tool_use: Literal["", "required", "none"] = ""
     single_call: bool = False
+    adapter: AdapterName | None = None
     stream_calls: bool = False
     schema: str = ""
     grammar: Grammar | None = None
@@ -270,6 +285,7 @@ class Job(_Private, frozen=True):
     prompt: Prompt
     replay: list[int] = []
     may_prefill_remotely: bool = False
+    adapter_dir: str = ""
 
 
 class Cancel(_Record, frozen=True):

@@ -32,6 +32,24 @@ class Overlay(Struct, frozen=True):
     sections: list[int] = []
 
 
+class LowRank(Struct, frozen=True):
+    """What an adapter adds to one projection: `scale * up(down(x))`. Both are [output, input]."""
+
+    layer: int
+    path: str
+    down: Tensor
+    up: Tensor
+    scale: float
+
+
+class Adapter(Struct, frozen=True, weakref=True):
+    """A LoRA adapter. For one that a rank holds already, the digest is enough."""
+
+    digest: str
+    projections: list[LowRank] = []
+    bytes: int = 0
+
+
 class RankOutput(Struct, frozen=True, array_like=True):
     """What one rank adds to a step. The times are by its own clock."""
 
@@ -56,6 +74,9 @@ class Step(Struct, tag=True, omit_defaults=True):
     # At how many final positions of each row a token is sampled. In prefill that is none.
     samples: int = 0
     overlay: Overlay | None = None
+    # The digest of the rows' adapter. If the adapters to hold have changed: all of those.
+    adapter: str = ""
+    adapters: list[Adapter] | None = None
     # What earlier images add to each row's positions, if anything.
     shifts: list[int] = []
     # The ranks that hold the only row's tokens already, and the position of the first of those.

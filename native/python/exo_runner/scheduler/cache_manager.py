@@ -11,7 +11,7 @@ from .sequence import Sequence
 
 # Templates render an answer's opening differently in the history. A snapshot this far
 # before the end of a prompt is thus still a prefix of the next turn.
-_OPENING_TOKENS = 16
+OPENING_TOKENS = 16
 
 
 class CacheManager:
@@ -21,6 +21,7 @@ class CacheManager:
         self.memory = memory
         self.trimmable = trimmable
         self.operations: list[Operation] = []
+        self.idle_adapter_bytes = 0
         self._prefixes = PrefixCache(
             memory, self.operations.append, trimmable=trimmable, first_item=first_item
         )
@@ -37,11 +38,15 @@ class CacheManager:
         self._prefixes.recover(inventories)
 
     def cost(self, sequences: Iterable[Sequence]) -> Bytes:
-        return self.memory.sequences([len(sequence.tokens) for sequence in sequences])
+        sequences = list(sequences)
+        caches = self.memory.sequences([len(sequence.tokens) for sequence in sequences])
+        adapters = {s.adapter: s.request.adapter.bytes for s in sequences if s.request.adapter}
+        return caches.plus(self.memory.everywhere(sum(adapters.values()))) if adapters else caches
 
     def evict(self, running: Iterable[Sequence]) -> None:
         """After the operations so far, the prefix cache fits beside the caches of these."""
-        self._prefixes.evict(beside=self.cost(each for each in running if each.allocated))
+        beside = self.cost(each for each in running if each.allocated)
+        self._prefixes.evict(beside.plus(self.memory.everywhere(self.idle_adapter_bytes)))
 
     def take_operations(self) -> list[Operation]:
         operations = self.operations.copy()
@@ -56,12 +61,12 @@ class CacheManager:
 
     def defer(self, sequence: Sequence, others: Iterable[Sequence]) -> bool:
         """Whether another is still prefilling what this one begins with, and will save it."""
-        scores = sequence.request.unscored is not None
-        if sequence.allocated or scores or not self._shares(sequence):
+        reuses = sequence.request.unscored is None and not sequence.starts_empty
+        if sequence.allocated or not reuses or not self.shares(sequence):
             return False
-        for other in filter(self._shares, others):
+        for other in filter(self.shares, others):
             prefilling = other.allocated and not other.decoding and other.uncomputed > 1
-            if not prefilling or self._salt(other) != self._salt(sequence):
+            if not prefilling or self.salt(other) != self.salt(sequence):
                 continue
             ahead = max(other.computed + 1, SHORTEST)
             if ahead < sequence.uncomputed and other.keys[:ahead] == sequence.keys[:ahead]:
@@ -79,11 +84,11 @@ class CacheManager:
         sequence.allocated, sequence.reserved = True, all(held)
         sequence.computed = sequence.saved = min(*held, len(sequence.tokens) - 1)
         sequence.held = held if max(held) > sequence.computed else []
-        self.operations.append(Begin(sequence.id, self._salt(sequence), sequence.keys.copy()))
+        self.operations.append(Begin(sequence.id, self.salt(sequence), sequence.keys.copy()))
         self._prefixes.restore(sequence.id, matches, capacity_of(sequence))
-        if self._shares(sequence) and not self.trimmable:
+        if self.shares(sequence) and not self.trimmable:
             # Where this prompt diverges from an earlier one, the next probably will too.
-            wanted = {found.seen.length, len(sequence.tokens) - _OPENING_TOKENS}
+            wanted = {found.seen.length, len(sequence.tokens) - OPENING_TOKENS}
             sequence.snapshots = {align(n) for n in wanted if n >= sequence.computed + SHORTEST}
             sequence.snapshots.update(filter(None, [max(held)]))
 
@@ -99,7 +104,7 @@ class CacheManager:
         snapshot = sequence.computed in sequence.snapshots
         if snapshot or sequence.computed - sequence.saved >= SPAN_TOKENS - tokens:
             sequence.saved = sequence.computed
-            if self._shares(sequence):
+            if self.shares(sequence):
                 self._save(sequence, snapshot=snapshot)
 
     def checkpoint(self, sequence: Sequence) -> Node:
@@ -107,7 +112,7 @@ class CacheManager:
         # Take no snapshot while a step in flight may add unverified or unread tokens.
         known = not sequence.verifying and sequence.computed <= len(sequence.tokens)
         self._save(sequence, snapshot=known)
-        return self._prefixes.search(sequence.keys, self._salt(sequence)).usable.node
+        return self._prefixes.search(sequence.keys, self.salt(sequence)).usable.node
 
     def before_drafts(self, sequence: Sequence) -> None:
         sequence.verifying = True
@@ -123,8 +128,8 @@ class CacheManager:
 
     def free(self, sequence: Sequence) -> None:
         """Its KV passes to the prefix cache, which keeps it until it is evicted."""
-        if not self._shares(sequence):
-            self._prefixes.forget_salt(self._salt(sequence))
+        if not self.shares(sequence):
+            self._prefixes.forget_salt(self.salt(sequence))
         elif sequence.computed:
             self.checkpoint(sequence)
         self._prefixes.reclaim(sequence.id)
@@ -133,20 +138,21 @@ class CacheManager:
         sequence.computed = sequence.saved = 0
         sequence.snapshots, sequence.held = set(), []
 
-    def _shares(self, sequence: Sequence) -> bool:
+    def shares(self, sequence: Sequence) -> bool:
         return self._uses_prefixes and not sequence.job.prompt.no_prefix_cache
 
-    def _salt(self, sequence: Sequence) -> str:
+    def salt(self, sequence: Sequence) -> str:
         """A request that shares nothing has its own, under which only a recovery saves."""
-        job = sequence.job
-        return job.prompt.cache_salt if self._shares(sequence) else f"only for {job.request}"
+        job, adapter = sequence.job, sequence.request.adapter
+        salt = job.prompt.cache_salt if self.shares(sequence) else f"only for {job.request}"
+        return f"{salt}\0{adapter.digest}" if adapter else salt
 
     def _search(self, sequence: Sequence) -> Search:
-        return self._prefixes.search(sequence.reusable_keys[:-1], self._salt(sequence))
+        return self._prefixes.search(sequence.reusable_keys[:-1], self.salt(sequence))
 
     def _match_by_rank(self, sequence: Sequence, align: Callable[[int], int]) -> list[Match]:
         """A rank may be ahead of the next only by hidden states that it can send again."""
-        keys, salt = sequence.reusable_keys, self._salt(sequence)
+        keys, salt = sequence.reusable_keys, self.salt(sequence)
 
         def longest(rank: int, limit: int) -> Match:
             match = self._prefixes.search(keys[:limit], salt, rank).usable
@@ -168,7 +174,7 @@ class CacheManager:
 
     def _save(self, sequence: Sequence, *, snapshot: bool) -> None:
         keys, in_step = sequence.keys[: sequence.computed], not sequence.ranks_ahead
-        self._prefixes.save(sequence.id, keys, self._salt(sequence), snapshot=snapshot and in_step)
+        self._prefixes.save(sequence.id, keys, self.salt(sequence), snapshot=snapshot and in_step)
 
 
 def capacity_of(sequence: Sequence) -> int:

@@ -57,6 +57,9 @@ class Memory:
             lengths = [max(lengths)] * len(lengths)
         return Bytes(sum(map(rank.sequence, lengths)) for rank in self._footprints)
 
+    def everywhere(self, size: int) -> Bytes:
+        return Bytes([size] * len(self._footprints))
+
     def span(self, tokens: int) -> Bytes:
         return Bytes(rank.per_token * tokens for rank in self._footprints)
 

@@ -13,6 +13,9 @@ class Plugin:
     def on_command(self, command: Command) -> None:
         """The node has sent something other than a job or a cancellation."""
 
+    def on_admit(self, sequence: Sequence) -> None:
+        """It may have a cache from now on."""
+
     def on_allocate(self, sequence: Sequence) -> None:
         """It has a cache now, with whatever the prefix cache had of it."""
 

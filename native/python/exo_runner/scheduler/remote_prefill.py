@@ -39,7 +39,9 @@ class KVImport(Plugin):
         # Only once, or the chunks of two tries could mix.
         may = (
             job.may_prefill_remotely
+            and not sequence.blocked
             and not sequence.request.images
+            and not sequence.request.adapter
             and sequence.request.unscored is None
             and not sequence.usage.asked_remote
             and not sequence.ranks_ahead

@@ -160,6 +160,8 @@ class Scheduler:
                 self.running.append(sequence_to_run)
                 self._prefill_turns.add(sequence_to_run)
                 self._decode_turns.add(sequence_to_run)
+                for plugin in self.plugins:
+                    plugin.on_admit(sequence_to_run)
             if too_long := decision.too_long:
                 if too_long.pending:
                     return  # Its token in flight must be sent first.
@@ -291,6 +293,7 @@ class Scheduler:
     def _next_to_decode(self, eligible: Callable[[Sequence], bool]) -> list[Sequence]:
         size = min(self._wanted_rows(), self._batches.size)
         due = self._decode_turns.first(len(self.running), eligible)
+        due = [each for each in due if each.adapter == due[0].adapter]  # A step has one.
         if catching_up := next((each for each in due if each.ranks_ahead), None):
             return [catching_up]  # A rank computes all rows or none.
         # First tokens skip the queue, but take at most half of the rows.

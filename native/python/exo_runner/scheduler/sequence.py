@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from exo_runner.protocol.images import PlacedImage
 from exo_runner.protocol.messages import Finish, Job, Output, Prefill
+from exo_runner.protocol.ranks import Adapter
 from exo_runner.protocol.sampling import SamplingParams, Scores
 from exo_runner.protocol.trace import JobTrace
 
@@ -21,6 +22,7 @@ class Request(Protocol):
     tokens: list[int]
     prompt_length: int
     images: list[PlacedImage]
+    adapter: Adapter | None
     trace: JobTrace | None
 
     @property
@@ -93,6 +95,8 @@ class Sequence:
     verifying: bool = False
     # A plugin sets this to keep it out of every step.
     blocked: bool = False
+    # And this, if it is going to fill the cache from the first token on.
+    starts_empty: bool = False
     steps_this_turn: int = 0
 
     def __post_init__(self) -> None:
@@ -105,6 +109,11 @@ class Sequence:
     @property
     def tokens(self) -> list[int]:
         return self.request.tokens
+
+    @property
+    def adapter(self) -> str:
+        """Its digest, if it has one."""
+        return self.request.adapter.digest if self.request.adapter else ""
 
     @property
     def uncomputed(self) -> int:
@@ -130,7 +139,7 @@ class Sequence:
     @property
     def reusable_keys(self) -> list[int]:
         """A position whose logits are wanted has to be computed, whatever is cached."""
-        unscored = self.request.unscored
+        unscored = 0 if self.starts_empty else self.request.unscored
         return self.keys if unscored is None else self.keys[:unscored]
 
     def progress(self, computed: int) -> Output:

@@ -9,7 +9,7 @@ from engines import Ranks, tokens
 from generations import Pipeline
 from rig import OneRank, job, overlapping, service_for, start_command, text_of, tokens_of
 
-from exo_runner.protocol.messages import Bias, Job, Prompt, Sampling
+from exo_runner.protocol.messages import Bias, DiskCache, Job, Prompt, Sampling
 
 LONG = "".join(chr(97 + n * n % 26) for n in range(600))
 # Scores that are far apart keep rounding from changing a choice, and the answer has no early end.
@@ -113,3 +113,15 @@ def test_an_embedding_model(tmp_path):
     np.testing.assert_allclose(np.linalg.norm(vectors, axis=1), 1, rtol=1e-5)
     np.testing.assert_allclose(vectors[0], vectors[3], atol=1e-3)
     assert vectors[0] @ vectors[1] < 0.99
+
+
+def test_a_new_runner_finds_a_long_prompt_on_disk(model, tmp_path):
+    def afresh():
+        rank = OneRank(model, prefix_cache=True, disk_cache=DiskCache(str(tmp_path), 1 << 30, "s"))
+        outputs = rank.answer(chat(LONG * 2))
+        rank.engine.connector.disk.flush()
+        return tokens_of(outputs), outputs[-1].finish.cached_tokens
+
+    answer, cached = afresh()
+    assert not cached
+    assert afresh() == (answer, 1184)

@@ -213,8 +213,9 @@ def overlapping(folder, cuts, **options):
     if not cuts:
         yield OneRank(folder, run_ahead=True, **options)
         return
-    ports, bits = free_ports(len(cuts) + 1), {"kv_bits": options.get("kv_bits", 16)}
-    starts = [start_command(folder, cuts, rank, ports, **bits) for rank in range(len(ports))]
+    ports = free_ports(len(cuts) + 1)
+    common = {key: options[key] for key in ("kv_bits", "disk_cache") if key in options}
+    starts = [start_command(folder, cuts, rank, ports, **common) for rank in range(len(ports))]
     channels = [Channel(start) for start in starts]
 
     def follow(rank):

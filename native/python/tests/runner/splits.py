@@ -4,10 +4,8 @@ from pathlib import Path
 
 import mlx.core as mx
 import tiny
+from lora import adapted
 from mlx_lm.models.cache import CacheList, KVCache, make_prompt_cache
-from mlx_lm.utils import load_model
-
-from exo_runner.engines.mlx.loading import classes_of
 
 # Sequences and tokens a row. Sequence 0 outgrows the window in prefill, and 1 while decoding in a
 # batch. Sequence 2 joins with an empty cache, and then they leave one by one.
@@ -61,8 +59,8 @@ def assert_quantized_alike(actual, folder, kv_bits, first_step=0):
 
 
 def stock_logits(folder, kv_bits=16):
-    """Each sequence by itself, on mlx-lm alone."""
-    model, _ = load_model(folder, get_model_classes=classes_of)
+    """Each sequence by itself, on mlx-lm alone, with the folder's adapter if it has one."""
+    model = adapted(folder, next(folder.glob("adapter"), None))
     caches = [[_rounding(each, kv_bits) for each in make_prompt_cache(model)] for _ in range(3)]
     for step, (sequences, _) in enumerate(STEPS):
         rows = zip(sequences, tokens_at(step), strict=True)

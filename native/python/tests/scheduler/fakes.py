@@ -39,7 +39,7 @@ class Request:
         self.expected_scores = [model(tokens[: n + 1]) for n in range(self._to_score)]
         self.job = Job(name, 1, Prompt(**prompt))
         self.tokens, self.prompt_length = list(tokens), len(tokens)
-        self.images, self.trace = [], None
+        self.images, self.adapter, self.trace = [], None, None
         self.ended = False
         self._limit, self._ends = limit, ends
         self.expected = []

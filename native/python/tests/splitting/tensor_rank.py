@@ -37,11 +37,12 @@ def run(start, group):
     engine, logits = Engine(start, model, config, progress), []
     can_batch = engine.warm_up().can_batch
     assert engine.replayer.enabled == (native.kernels is not None)
+    adapters = [engine.read_adapter(str(each)) for each in folder.glob("adapter")]
+    engine.hold_adapters(adapters)
     for step, (sequences, _) in enumerate(STEPS):
         # The first step is a chunk of a prompt, which needs none of the last layer's sums.
-        engine.forward(
-            Step(sequences=sequences, tokens=tokens_at(step).tolist(), samples=min(step, 1))
-        )
+        rows = Step(sequences=sequences, tokens=tokens_at(step).tolist(), samples=min(step, 1))
+        engine.forward(replace(rows, adapter="".join(each.digest for each in adapters)))
         logits.append(engine._logits)
     mx.eval(logits[1:])
     mx.savez(

@@ -10,6 +10,7 @@ from pathlib import Path
 import mlx.core as mx
 import pytest
 import tiny
+from lora import write_adapter
 from mlx_lm.utils import load_model
 from rig import free_ports
 from splits import assert_quantized_alike, families, stock_logits
@@ -47,6 +48,7 @@ def quantized(bits, mode="affine"):
 CASES = {
     2: {family: (family, {}, quantized(4)) for family in families("tensor")}
     | {
+        "adapted experts": ("qwen3_5_moe", {}, quantized(4)),
         "three bits": ("llama", {}, quantized(3)),
         "mxfp4": ("gpt_oss", {}, quantized(4, "mxfp4")),
         "odd vocabulary": ("qwen2", {"vocab_size": 257}, None),
@@ -57,6 +59,7 @@ CASES = {
     },
     3: {family: (family, {}, None) for family in families("tensor")}
     | {
+        "adapted": ("llama", {"num_key_value_heads": 1}, quantized(4)),
         "one KV head": ("minimax_m2", {"num_key_value_heads": 1}, None),
         "sums in pieces": (
             "qwen3",
@@ -99,6 +102,8 @@ def root(tmp_path_factory):
             )
             for name, (family, changes, quantization) in cases.items()
         ]
+        for folder in (each for each in folders if each.name.startswith("adapted")):
+            write_adapter(folder, folder / "adapter")
         run_ranks(ranks, folders)
     return root
 

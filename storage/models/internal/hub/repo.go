@@ -81,7 +81,7 @@ func (r *repo) latestCommit(ctx context.Context) (string, error) {
 				return nil
 			})
 		}
-		for _, name := range []string{layout.ConfigFile, layout.PipelineFile, ".gitattributes"} {
+		for _, name := range []string{layout.ConfigFile, layout.PipelineFile, layout.AdapterConfigFile, ".gitattributes"} {
 			if err = ask(name); !hasStatus(err, http.StatusNotFound) {
 				break
 			}

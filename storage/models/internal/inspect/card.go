@@ -15,6 +15,9 @@ func Card(src Source) (cluster.Card, error) {
 	if isDiffusion(src.Files) {
 		return describeDiffusion(src)
 	}
+	if isAdapter(src.Files) {
+		return describeAdapter(src)
+	}
 	if isTower(src.Files) {
 		return describeTower(src)
 	}

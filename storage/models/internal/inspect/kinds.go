@@ -12,9 +12,13 @@ import (
 // repository may repeat all its weights in one top-level file.
 func SelectFiles(files []manifest.File) []manifest.File {
 	diffusion, tower := isDiffusion(files), isTower(files)
+	adapter := adapterWeights(files)
 	return slices.DeleteFunc(files, func(f manifest.File) bool {
 		if layout.TowerWeights.Match(f.Path) && !layout.Weights.Match(f.Path) {
 			return !tower
+		}
+		if layout.AdapterWeights.Match(f.Path) {
+			return !slices.Contains(adapter, f)
 		}
 		if diffusion {
 			return layout.Weights.Match(f.Path)
@@ -23,8 +27,11 @@ func SelectFiles(files []manifest.File) []manifest.File {
 	})
 }
 
-// KindFiles returns the files that only a diffusion model or a standalone vision tower has.
+// KindFiles returns the files that only a diffusion model, an adapter or a standalone vision tower has.
 func KindFiles(files []manifest.File) []manifest.File {
+	if config, _ := manifest.Find(files, layout.AdapterConfigFile); isAdapter(files) {
+		return append(adapterWeights(files), config)
+	}
 	if !isDiffusion(files) {
 		return towerWeights(files)
 	}

@@ -29,6 +29,9 @@ func findWeights(src Source) ([]manifest.File, error) {
 	if isDiffusion(src.Files) {
 		return diffusionWeights(src)
 	}
+	if isAdapter(src.Files) {
+		return adapterWeights(src.Files), nil
+	}
 	if isTower(src.Files) {
 		return towerWeights(src.Files), nil
 	}

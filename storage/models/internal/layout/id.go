@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+
+	"exo/core/cluster"
 )
 
 var (
@@ -25,7 +27,7 @@ const (
 	// MainBranch is the only branch that exo reads.
 	MainBranch = "main"
 	// LocalOwner begins the id of a folder that a user named by its path. The hub is never asked for one.
-	LocalOwner = "local/"
+	LocalOwner = cluster.LocalOwner + "/"
 )
 
 // IsCommit reports whether text is a full Git commit hash.

@@ -13,6 +13,7 @@ const (
 	ConfigFile        = "config.json"
 	IndexFile         = "model.safetensors.index.json"
 	PipelineFile      = "model_index.json"
+	AdapterConfigFile = "adapter_config.json"
 	TransformerFolder = "transformer"
 	PartialSuffix     = ".partial"
 	// DamagedSuffix marks a file that was replaced. It is kept, since it may be a user's work.
@@ -34,6 +35,8 @@ var (
 	supportPatterns = Patterns{"*.json", "*.txt", "*.jinja", "additional_chat_templates/*.jinja", poolingPattern}
 	// Settings are the files that users may edit.
 	Settings = Patterns{ConfigFile, IndexFile, "*_config.json", "*.jinja", poolingPattern}
+	// AdapterWeights are PEFT's name, and mlx-lm's.
+	AdapterWeights = Patterns{"adapter_model.safetensors", "adapters.safetensors"}
 	// TowerWeights are those of a repository that has only a vision tower.
 	TowerWeights      = Patterns{"*vision*.safetensors"}
 	diffusionPatterns = Patterns{"*.safetensors", "*.json", "*.model", "*.txt", "*.jinja"}
@@ -64,7 +67,7 @@ func (p Patterns) Match(name string) bool {
 func Needed(name string) bool {
 	return filepath.IsLocal(name) && !strings.ContainsAny(name, "\\\x00") && !ignoredPatterns.Match(name) &&
 		(Weights.Match(name) || Vocabulary.Match(name) || supportPatterns.Match(name) ||
-			TowerWeights.Match(name) || OfDiffusion(name))
+			TowerWeights.Match(name) || AdapterWeights.Match(name) || OfDiffusion(name))
 }
 
 // OfDiffusion reports whether a path is a file in one of a diffusion model's subfolders.

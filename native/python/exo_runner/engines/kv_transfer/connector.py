@@ -6,6 +6,7 @@ to know how the other is split.
 
 import functools
 import socket
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from typing import Generic, Protocol
@@ -18,23 +19,31 @@ from exo_runner.protocol.kv import (
     Backlog,
     BeginImport,
     Describe,
+    DiskOperation,
     EndExport,
     EndImport,
     Export,
     Exported,
     ExportItem,
+    FindBlocks,
+    Found,
+    LoadBlocks,
     PollImport,
     Reply,
     Slots,
+    StoreBlock,
     TransferOperation,
 )
-from exo_runner.protocol.messages import Migration
+from exo_runner.protocol.messages import Migration, Start
 
+from .disk import Disk
 from .importer import Importer, Layer
 from .transport import Header, Transport
 
 # A CPU writes this much fresh memory in about the time of one token.
 _BYTES_BETWEEN_STEPS = 128 << 20
+
+_FROM_DISK = "disk"
 
 Chunk = tuple[Header, bytearray]
 
@@ -69,6 +78,7 @@ class BaseConnector(ABC, Generic[Layer]):
         self._progress = progress
         self._receivers: dict[int, Receiver] = {}
         self._importer: Importer[Layer] | None = None
+        self.disk: Disk | None = None
 
     @property
     @abstractmethod
@@ -90,12 +100,21 @@ class BaseConnector(ABC, Generic[Layer]):
     @abstractmethod
     def _add_item(self, described: Describe, layers: list[Layer]) -> bool: ...
 
+    def open_disk(self, start: Start, config: object) -> bool:
+        """Says whether this rank keeps blocks on disk. An edited `config` may change the KV."""
+        if start.disk_cache and self._is_portable:
+            share = (start.rank, len(start.shards)) if start.tensor else ()
+            self.disk = Disk(start.disk_cache, [self._layout, self.slots, share, repr(config)])
+        return self.disk is not None
+
     def importer(self) -> Importer[Layer]:
         self._importer = Importer(self.slots, self._unpack_item, self._add_item, self._progress)
         _ = self._transport  # It listens from now on.
         return self._importer
 
     def do(self, operation: TransferOperation) -> list[Reply]:
+        if isinstance(operation, DiskOperation):
+            return self._do_on_disk(operation)
         match operation:
             case BeginImport(sequence):
                 return [Slots(sequence, self._expect(operation))]
@@ -113,6 +132,28 @@ class BaseConnector(ABC, Generic[Layer]):
                 for address in self._addresses(migration):
                     self._send(address, ({"finished": self.slots}, bytearray()))
         return [Backlog(self._transport.backlog)]
+
+    def _do_on_disk(self, operation: DiskOperation) -> list[Reply]:
+        assert self.disk
+        self._progress.advance()
+        match operation:
+            case FindBlocks(sequence, names):
+                return [Found(sequence, self.disk.find(names))]
+            case StoreBlock(sequence, name, previous, start, end, state):
+                export = Export(sequence, _FROM_DISK, "", [], start, end, last=state)
+                self.disk.write(name, previous, list(self._pack_sequence(export, self.slots)))
+                return []
+            case LoadBlocks(sequence, names, end, capacity):
+                if sequence not in self._receivers:
+                    expected = BeginImport(sequence, _FROM_DISK, 0, end, capacity)
+                    self._receivers[sequence] = self._receiver(expected)
+                receiver = self._receivers[sequence]
+                for name in names:
+                    for header, body in self.disk.read(name):
+                        receiver.take(header | {"transfer": _FROM_DISK}, body)
+                    receiver.write(sys.maxsize)
+                    self._progress.advance()
+                return [Arrived(sequence, receiver.count())]
 
     @functools.cached_property
     def _transport(self) -> Transport:

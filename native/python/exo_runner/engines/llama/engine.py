@@ -12,10 +12,11 @@ import numpy as np
 from exo_llama import upstream
 from exo_llama.library import FINAL_NORM, LOGITS, MAX_TOKENS
 from exo_runner.protocol.engine import UNLIMITED, Capabilities, Footprint, ItemImporter, Samples
+from exo_runner.protocol.errors import RejectedError
 from exo_runner.protocol.heartbeat import Progress
 from exo_runner.protocol.kv import CacheOperation, Drop, EngineOperation, Reply
 from exo_runner.protocol.messages import Start
-from exo_runner.protocol.ranks import PENDING, Step, Tensor
+from exo_runner.protocol.ranks import PENDING, Adapter, Step, Tensor
 from exo_runner.protocol.sampling import SamplingParams
 
 from . import sampler
@@ -44,6 +45,7 @@ class Engine:
         self.caches = Caches(self.pool)
         layout = f"llama.cpp of {upstream.VERSION}, {bits} bits"
         self.connector = Connector(model.layers, layout, self.caches, progress)
+        self._has_disk_cache = self.connector.open_disk(start, self.config)
         leads = self._is_stage and start.rank == 0
         self._head = Context(model, (FINAL_NORM, LOGITS), MAX_TOKENS, 1) if leads else None
         self._logits: Floats | None = None
@@ -96,6 +98,7 @@ class Engine:
             output_shape=(width,) if self._is_stage else (),
             max_sequences=MAX_SEQUENCES,
             mirrors_llama=True,
+            has_disk_cache=self._has_disk_cache,
         )
 
     def apply(self, operations: list[EngineOperation]) -> list[Reply]:
@@ -109,6 +112,12 @@ class Engine:
         if operations:
             self.caches.settle()
         return replies
+
+    def read_adapter(self, folder: str) -> Adapter:
+        raise RejectedError("model", "a GGUF model takes no adapters: use a safetensors one")
+
+    def hold_adapters(self, adapters: list[Adapter]) -> None:
+        """There are none."""
 
     def forward(self, step: Step) -> Tensor | None:
         rows = [

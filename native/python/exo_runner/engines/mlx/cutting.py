@@ -38,6 +38,15 @@ class Portion:
         return mx.contiguous(mx.concatenate(kept, axis))  # A view would keep the whole alive.
 
 
+@dataclass(frozen=True)
+class Kept:
+    """What a projection has kept, as its attribute `kept`, so that an adapter can be cut alike."""
+
+    portion: Portion
+    of_inputs: bool
+    sections: list[int] | None = None
+
+
 def cut(block: Module, rank: int, ranks: int) -> bool:
     """Shards a block and its children. Returns whether its output needs an all-reduce."""
     partial = False
@@ -72,6 +81,7 @@ def _divide(block: Module, division: Division, portion: Portion) -> None:
     for name in division.inputs:
         for array in arrays_of(block[name], _MATRICES):
             block[name][array] = portion.take(block[name][array], -1)
+        block[name].kept = Kept(portion, of_inputs=True)
         _count_bias_once(block[name], portion.first == 0)
     for name in division.counts:
         if hasattr(block, name):
@@ -83,6 +93,7 @@ def _keep_outputs(member: Module, portion: Portion, sections: list[int] | None) 
     axis = 1 if isinstance(member, SwitchLinear | QuantizedSwitchLinear) else 0  # After the expert.
     for array in arrays_of(member):
         member[array] = portion.take(member[array], axis, sections)
+    member.kept = Kept(portion, of_inputs=False, sections=sections)
     if hasattr(member, "groups"):  # A depthwise convolution.
         member.groups = member.weight.shape[0]
 

@@ -4,19 +4,23 @@ import functools
 import itertools
 from collections.abc import Callable
 from contextlib import nullcontext
+from pathlib import Path
 from typing import Any
 
 import mlx.core as mx
 import numpy as np
+from msgspec.structs import replace
 
 from exo_runner.protocol.engine import Capabilities, ItemImporter, Samples
 from exo_runner.protocol.heartbeat import Progress
 from exo_runner.protocol.kv import CacheOperation, EngineOperation, Reply, TransferOperation
 from exo_runner.protocol.messages import Start
-from exo_runner.protocol.ranks import PENDING, Step, Tensor
+from exo_runner.protocol.ranks import PENDING, Adapter, Step, Tensor
 from exo_runner.protocol.sampling import SamplingParams
 
 from . import heap, sampler, tensors, warmup
+from .adapters.files import Reader
+from .adapters.held import HeldAdapters
 from .caches import Caches
 from .kv_transfer.connector import Connector
 from .model import Cache, Model, inlet_of
@@ -29,9 +33,12 @@ class Engine:
         self, start: Start, model: Model, config: dict[str, Any], progress: Progress
     ) -> None:
         self.config = config
+        self._start = start
         self._model = model
         self._progress = progress
         self.replayer = Replayer(model, progress)
+        self._adapter_reader = Reader(model.projections)
+        self._adapters = HeldAdapters(model)
         self._rank = start.rank
         self._is_tensor = start.tensor
         self._is_stage = len(start.shards) > 1 and not start.tensor
@@ -47,7 +54,7 @@ class Engine:
     def warm_up(self) -> Capabilities:
         with self._model.reporting_lost_peers():
             has_head = self._rank == 0 or not self._is_stage
-            found = warmup.warm_up(self._model, self._progress, has_head=has_head)
+            found, sample = warmup.warm_up(self._model, self._progress, has_head=has_head)
             # The ranks of a tensor split run the same passes, whichever of them replay.
             if self.replayer.enabled or self._is_tensor:
                 warmup.check_replay(self._model, self.replayer, found, has_head=has_head)
@@ -57,7 +64,9 @@ class Engine:
             self._model.new_cache, padded=found.padded and not self.replayer.enabled
         )
         self.connector = Connector(self._model, self.caches, self._progress)
-        return found
+        if self._is_tensor and self._start.disk_cache:
+            self.connector.prototype = sample  # A rank cannot run a pass by itself to make one.
+        return replace(found, has_disk_cache=self.connector.open_disk(self._start, self.config))
 
     @property
     def kernel_seconds(self) -> float:
@@ -75,7 +84,16 @@ class Engine:
                 replies += self.connector.do(transfer)
         return replies
 
+    def read_adapter(self, folder: str) -> Adapter:
+        return self._adapter_reader.read(Path(folder))
+
+    def hold_adapters(self, adapters: list[Adapter]) -> None:
+        if self._adapters.hold(adapters):
+            self.replayer.programs.clear()  # They keep the weights that they were captured with.
+        self._progress.advance()
+
     def forward(self, step: Step) -> Tensor | None:
+        self._adapters.apply(step.adapter)
         with self._model.reporting_lost_peers():
             hidden = self._forward(step)
         self._progress.advance()
@@ -115,7 +133,8 @@ class Engine:
         inputs = [self._tokens(step), *([tensors.array_of(step.hidden)] if step.hidden else [])]
         build = functools.partial(self._layers, step.samples)
         has_images = step.overlay or step.shifts
-        outputs = None if has_images else self.replayer.run(step.samples, build, inputs, cache)
+        name = step.samples, step.adapter
+        outputs = None if has_images else self.replayer.run(name, build, inputs, cache)
         if outputs is None:
             if self._needs_padding and len(step.sequences) > 1:
                 self.caches.start_padding()

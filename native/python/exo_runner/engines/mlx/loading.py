@@ -9,6 +9,7 @@ from exo_runner.protocol.heartbeat import Progress
 from exo_runner.protocol.messages import Start
 
 from . import device
+from .adapters import projections
 from .folder import readable
 from .groups import Group
 from .model import Model, PipelineStage
@@ -30,6 +31,7 @@ def load(start: Start, progress: Progress, group: Group | None = None) -> tuple[
         module, config = load_model(
             folder, lazy=True, get_model_classes=classes_of, trust_remote_code=False
         )
+    whole = projections.find(module.layers)
     if not group:  # A tensor split first cuts the weights, as MLX lays them out.
         device.adapt(module)
     model: Model
@@ -40,7 +42,7 @@ def load(start: Start, progress: Progress, group: Group | None = None) -> tuple[
         model = PipelineStage(module, shard.start_layer, shard.end_layer)
     else:
         model = Model(module)
-    model.kv_bits = start.kv_bits
+    model.kv_bits, model.projections = start.kv_bits, whole
 
     for layer in model.layers:
         model.load_layer(layer)

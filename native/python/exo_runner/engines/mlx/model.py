@@ -38,6 +38,8 @@ class Model:
         self.layers: list[Module] = list(model.layers)
         self.first_layer = 0
         self.kv_bits = PLAIN_BITS
+        # Of all the model's layers, for adapters.
+        self.projections: dict[tuple[int, str], Any] = {}
         self._model = model
 
     @property

@@ -55,5 +55,7 @@ class _Parts:
         start, progress = self._start, self._progress
         if not start.draft_dir:
             return None
-        alone = replace(start, dir=start.draft_dir, shards=start.shards[:1], tensor=False)
+        alone = replace(
+            start, dir=start.draft_dir, shards=start.shards[:1], tensor=False, disk_cache=None
+        )
         return Engine(alone, *loading.load(alone, progress), progress)

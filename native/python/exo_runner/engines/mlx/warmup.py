@@ -25,11 +25,11 @@ def fill_by_layer(cache: Cache, progress: Progress) -> None:
         progress.advance()
 
 
-def warm_up(model: Model, progress: Progress, *, has_head: bool) -> Capabilities:
+def warm_up(model: Model, progress: Progress, *, has_head: bool) -> tuple[Capabilities, Cache]:
     """Run each shape of step once, since a GPU compiles its kernels on first use.
 
     Each stage of a pipeline does so alone, so none waits without progress while a slower one is
-    still loading. The ranks of a tensor split do so together.
+    still loading. The ranks of a tensor split do so together. A sample of a cache is returned.
     """
 
     def step(caches: Caches, sequences: list[int], length: int) -> mx.array:
@@ -70,7 +70,7 @@ def warm_up(model: Model, progress: Progress, *, has_head: bool) -> Capabilities
     elif padded:
         # A padded rotating cache forgets the tokens that a plain one keeps for ever.
         can_batch = not any(getattr(part, "keep", 0) for part in parts.stateful(cache))
-    return Capabilities(
+    found = Capabilities(
         vocabulary_size=result.shape[-1] if has_head else 0,
         can_batch=can_batch,
         padded=padded,
@@ -81,6 +81,7 @@ def warm_up(model: Model, progress: Progress, *, has_head: bool) -> Capabilities
         capacity=_capacity(),
         output_shape=output_shape,
     )
+    return found, cache
 
 
 def check_replay(model: Model, replayer: Replayer, found: Capabilities, *, has_head: bool) -> None:

@@ -33,18 +33,18 @@ class Connector(BaseConnector[list[Any]]):
 
     @property
     def _is_portable(self) -> bool:
-        return all(type(part) in _PORTABLE for part in parts.stateful(self._prototype))
+        return all(type(part) in _PORTABLE for part in parts.stateful(self.prototype))
 
     @functools.cached_property
-    def _prototype(self) -> Cache:
-        """A one-token cache that shows this rank's dtypes and shapes."""
+    def prototype(self) -> Cache:
+        """A short cache that shows this rank's dtypes and shapes."""
         cache = self._model.new_cache()
         self._model.forward(mx.zeros((1, 1), mx.int32), cache)
         return cache
 
     def _receiver(self, operation: BeginImport) -> Receiver:
         cache = self._caches.select([operation.sequence])
-        return Receiver(operation, self.slots, cache, self._prototype)
+        return Receiver(operation, self.slots, cache, self.prototype)
 
     def _pack_sequence(self, operation: Export, slots: list[int]) -> Iterator[Chunk]:
         layers = dict(zip(self.slots, self._caches.select([operation.sequence]), strict=True))
@@ -55,7 +55,7 @@ class Connector(BaseConnector[list[Any]]):
         kind, held = _parts_in(described), iter(self._caches.item(described.item))
         layers = {
             slot: list(itertools.islice(held, len(kind([layer]))))
-            for slot, layer in zip(self.slots, self._prototype, strict=True)
+            for slot, layer in zip(self.slots, self.prototype, strict=True)
         }
 
         def pack_slot(slot: int) -> Chunk:
@@ -66,7 +66,7 @@ class Connector(BaseConnector[list[Any]]):
         return pack_slot
 
     def _unpack_item(self, described: Describe, header: Header, body: bytes) -> list[Any]:
-        prototypes = _parts_in(described)([self._prototype[self.slots.index(header["slot"])]])
+        prototypes = _parts_in(described)([self.prototype[self.slots.index(header["slot"])]])
         if described.keys:
             like = [parts.span_of(part, 0, 1) for part in prototypes]
             spans = list(map(tuple, unpack(header["parts"], body, like)))

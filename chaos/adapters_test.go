@@ -1,0 +1,97 @@
+//go:build clients
+
+package chaos
+
+import (
+	"encoding/json"
+	"fmt"
+	"math"
+	"net/http"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+
+	"exo/chaos/internal/api"
+	"exo/chaos/internal/rig"
+)
+
+const scoredText = "The capital of France is Paris, on the Seine."
+
+func logLikelihood(t *testing.T, n *rig.Node, model string) (sum float64) {
+	t.Helper()
+	reply, err := n.API.Send(http.MethodPost, "/v1/completions",
+		fmt.Appendf(nil, `{"model": %q, "prompt": %q, "echo": true, "logprobs": 0, "max_tokens": 0}`, model, scoredText))
+	rig.Check(t, err)
+	var completion struct {
+		Choices []struct {
+			Logprobs struct {
+				Values []float64 `json:"token_logprobs"`
+			}
+		}
+	}
+	rig.Check(t, json.Unmarshal(reply, &completion))
+	for _, value := range completion.Choices[0].Logprobs.Values {
+		sum += value
+	}
+	return sum
+}
+
+// The adapter is a folder on a node that runs nothing.
+func TestAnAdapterIsChosenForEachRequestWholeSplitAndThroughACrash(t *testing.T) {
+	skipUnlessMLX(t)
+	folder := filepath.Join(t.TempDir(), "pirate")
+	script := exec.CommandContext(t.Context(), rig.Fetch(t, rig.Model), "-B", "evaluation/adapter.py", rig.ModelDir(t, rig.Model), rig.Model, folder, scoredText)
+	script.Stderr = t.Output()
+	printed, err := script.Output()
+	rig.Check(t, err)
+	want, err := strconv.ParseFloat(strings.TrimSpace(string(printed)), 64)
+	rig.Check(t, err)
+
+	c := rig.OnLoopback(t)
+	for _, name := range []string{"a", "b", "c"} {
+		c.Start(name)
+		c.Settle()
+	}
+	front := c.Start("front", rig.Args("--no-worker", folder))
+	id, _ := front.AwaitReady()
+	for _, layout := range []api.Placement{{}, {MinNodes: 3, Sharding: "Tensor"}, {MinNodes: 2, Sharding: "Pipeline"}} {
+		if layout.Model = rig.Model; layout.MinNodes > 0 {
+			front.Delete(id)
+			front.PlaceAs(layout)
+			id, _ = front.AwaitReady()
+		}
+		base, adapted := logLikelihood(t, front, rig.Model), logLikelihood(t, front, "local/pirate")
+		t.Logf("%+v: %.3f with the adapter, where mlx-lm has %.3f, and %.3f without", layout, adapted, want, base)
+		if math.Abs(adapted-want) > math.Abs(base-want)/10 || logLikelihood(t, front, rig.Model) != base {
+			t.Error("the adapter's effect is wrong, or outlasts its request")
+		}
+	}
+
+	chat := rig.Counting(60)
+	chat.Model = rig.Model + "+local/pirate"
+	undisturbed := front.Ask(chat)
+	for rank := range 2 {
+		_, instance := front.AwaitReady()
+		kill := sync.OnceFunc(func() { c.Holder(instance.Ranks[rank]).SignalRunner(syscall.SIGKILL) })
+		got, err := front.API.Stream(t.Context(), chat, func(sofar api.Answer) {
+			if len(sofar.Tokens) >= 5 {
+				kill()
+			}
+		})
+		rig.Check(t, err)
+		rig.Check(t, got.Differs(undisturbed))
+	}
+	if front.Metric("exo_resumed_requests_total") == 0 {
+		t.Error("no request was resumed")
+	}
+}
+
+func skipUnlessMLX(t *testing.T) {
+	if strings.Contains(rig.Model, ":") {
+		t.Skip("this needs MLX")
+	}
+}

@@ -1,0 +1,1 @@
+"""LoRA adapters, chosen for each step on one loaded model."""

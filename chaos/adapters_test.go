@@ -58,13 +58,14 @@ func TestAnAdapterIsChosenForEachRequestWholeSplitAndThroughACrash(t *testing.T)
 	}
 	front := c.Start("front", rig.Args("--no-worker", folder))
 	id, _ := front.AwaitReady()
+	adapter := front.AwaitLog(`local/pirate-\w+`)[0]
 	for _, layout := range []api.Placement{{}, {MinNodes: 3, Sharding: "Tensor"}, {MinNodes: 2, Sharding: "Pipeline"}} {
 		if layout.Model = rig.Model; layout.MinNodes > 0 {
 			front.Delete(id)
 			front.PlaceAs(layout)
 			id, _ = front.AwaitReady()
 		}
-		base, adapted := logLikelihood(t, front, rig.Model), logLikelihood(t, front, "local/pirate")
+		base, adapted := logLikelihood(t, front, rig.Model), logLikelihood(t, front, adapter)
 		t.Logf("%+v: %.3f with the adapter, where mlx-lm has %.3f, and %.3f without", layout, adapted, want, base)
 		if math.Abs(adapted-want) > math.Abs(base-want)/10 || logLikelihood(t, front, rig.Model) != base {
 			t.Error("the adapter's effect is wrong, or outlasts its request")
@@ -72,7 +73,7 @@ func TestAnAdapterIsChosenForEachRequestWholeSplitAndThroughACrash(t *testing.T)
 	}
 
 	chat := rig.Counting(60)
-	chat.Model = rig.Model + "+local/pirate"
+	chat.Model = rig.Model + "+" + adapter
 	undisturbed := front.Ask(chat)
 	for rank := range 2 {
 		_, instance := front.AwaitReady()

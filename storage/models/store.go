@@ -111,6 +111,11 @@ func (s *Store) Template(id cluster.ModelID) (string, error) {
 	return s.disk.Template(id)
 }
 
+// Create adds a model that fill writes into a folder.
+func (s *Store) Create(id cluster.ModelID, bytes int64, fill func(dir string) error) (cluster.LocalModel, error) {
+	return s.disk.Create(id, bytes, fill)
+}
+
 // Delete removes a model from every writable directory.
 func (s *Store) Delete(id cluster.ModelID) error { return s.disk.Delete(id) }
 

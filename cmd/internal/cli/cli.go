@@ -114,7 +114,7 @@ func rootCommand() *cobra.Command {
 	}
 	group("Run a cluster", run, statusCommand(), psCommand(), cancelCommand(), logsCommand(), drainCommand(), doctorCommand(), serviceCommand())
 	group("Let computers and programs in", inviteCommand(), joinCommand(), membersCommand(), apiKeyCommand(), keyCommand())
-	group("Use models", chatCommand(), launchCommand(), modelsCommand(), showCommand(), pullCommand(), loadCommand(), unloadCommand(), removeCommand(), aliasCommand())
+	group("Use models", chatCommand(), launchCommand(), modelsCommand(), showCommand(), pullCommand(), loadCommand(), unloadCommand(), removeCommand(), aliasCommand(), quantizeCommand())
 	group("Compare placements", planCommand(), benchCommand())
 	root.AddCommand(&cobra.Command{
 		Use: "version", Short: "Print exo's version", Args: cobra.NoArgs,

@@ -57,14 +57,19 @@ func (f *placeFlags) request(ctx context.Context, c invocation, view overview.Cl
 
 // model resolves a name. A path is linked into this computer's models, where its node finds it.
 func (c invocation) model(ctx context.Context, view overview.Cluster, name string) (client.Meaning, error) {
-	switch {
-	case !models.IsPath(name):
+	if !models.IsPath(name) {
 		return c.node.Lookup(ctx, view, name)
-	case !c.node.Local:
-		return client.Meaning{}, fmt.Errorf("%s is a path, which only this computer's node can serve: drop --url and EXO_URL", name)
 	}
-	id, err := c.store(view).Link(name)
+	id, err := c.link(ctx, name)
 	return client.Meaning{ID: id}, err
+}
+
+func (c invocation) link(ctx context.Context, path string) (cluster.ModelID, error) {
+	if c.node != nil && !c.node.Local {
+		return "", fmt.Errorf("%s is a path, which only this computer's node can serve: drop --url and EXO_URL", path)
+	}
+	view, _ := c.cluster(ctx) // With no node, the settings say where the models are.
+	return c.store(view).Link(path)
 }
 
 // store opens this computer's models where its node keeps them, which a flag of the node may have chosen.

@@ -17,6 +17,7 @@ import (
 	"exo/core/cluster"
 	"exo/http/overview"
 	"exo/storage/catalog"
+	"exo/storage/models"
 )
 
 // statusLag is how long a node may go without reporting a download that it has accepted.
@@ -30,13 +31,13 @@ func pullCommand() *cobra.Command {
 			"Files that the nodes have already are checked against their hashes, and damaged ones are fetched again.",
 		Example:    "  exo pull HuggingFaceTB/SmolLM2-135M-Instruct\n  exo pull unsloth/Qwen3-0.6B-GGUF:Q4_K_M",
 		SuggestFor: []string{"download", "get", "fetch"},
-		Args:       cobra.MatchAll(oneOrMore("model"), modelIDs), ValidArgsFunction: completeWith(anyNumber, knownModels),
+		Args:       cobra.MatchAll(oneOrMore("model"), modelsOrFolders), ValidArgsFunction: completeWith(anyNumber, knownModels),
 	}
 	command.Flags().StringArrayVar(&nodes, "node", nil, "put a whole copy on the node of this `NAME` (repeatable; default: a node that suits the model)")
 	_ = command.RegisterFlagCompletionFunc("node", completeWith(anyNumber, nodeNames))
-	return withClient(command, func(ctx context.Context, c invocation, models []string) error {
+	return withClient(command, func(ctx context.Context, c invocation, names []string) error {
 		if len(nodes) == 0 {
-			return pullAll(ctx, c, models, c.pull)
+			return pullAll(ctx, c, names, c.pull)
 		}
 		view, err := c.cluster(ctx)
 		if err != nil {
@@ -46,7 +47,7 @@ func pullCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return pullAll(ctx, c, models, func(ctx context.Context, model cluster.ModelID) error { return c.pullTo(ctx, ids, model) })
+		return pullAll(ctx, c, names, func(ctx context.Context, model cluster.ModelID) error { return c.pullTo(ctx, ids, model) })
 	})
 }
 
@@ -80,9 +81,11 @@ func (c invocation) pullTo(ctx context.Context, nodes []cluster.NodeID, name clu
 	return nil
 }
 
-// wholeName completes the name of a known model that lacks its owner.
+// wholeName completes the name of a known model that lacks its owner, and gives a folder or a file its id.
 func (c invocation) wholeName(ctx context.Context, name string) (cluster.ModelID, error) {
-	if strings.Contains(name, "/") {
+	if models.IsPath(name) {
+		return c.link(ctx, name)
+	} else if strings.Contains(name, "/") {
 		return cluster.ModelID(name), nil
 	}
 	if c.node != nil {
@@ -103,29 +106,32 @@ func (c invocation) wholeName(ctx context.Context, name string) (cluster.ModelID
 }
 
 // pullAll continues after a failure, since it may be running unattended.
-func pullAll(ctx context.Context, c invocation, models []string, pull func(context.Context, cluster.ModelID) error) (err error) {
+func pullAll(ctx context.Context, c invocation, names []string, pull func(context.Context, cluster.ModelID) error) (err error) {
 	type outcome struct {
 		Model string `json:"model"`
 		Error string `json:"error"`
 	}
 	var outcomes []outcome
 	var failed []string
-	for _, model := range models {
+	for _, model := range names {
 		o := outcome{Model: model}
 		var whole cluster.ModelID
 		if whole, err = c.wholeName(ctx, model); err == nil {
 			err = pull(ctx, whole)
 		}
+		if err == nil && models.IsPath(model) {
+			o.Model = string(whole)
+		}
 		if err != nil {
 			o.Error, failed = err.Error(), append(failed, model)
 		}
-		if outcomes = append(outcomes, o); err != nil && len(models) > 1 {
+		if outcomes = append(outcomes, o); err != nil && len(names) > 1 {
 			c.err.Line("exo: %v", err)
 		} else if err == nil && !c.json {
-			c.out.Line("%s is on disk", model)
+			c.out.Line("%s is on disk", o.Model)
 		}
 	}
-	if len(failed) > 0 && len(models) > 1 {
+	if len(failed) > 0 && len(names) > 1 {
 		err = errors.New("could not pull " + strings.Join(failed, ", "))
 	} else if err != nil {
 		err = errors.New(err.Error()) // Drop the error's type, so that a failed pull always exits with status 1.
@@ -153,7 +159,7 @@ func (c invocation) pull(ctx context.Context, model cluster.ModelID) error {
 			c.err.Line("%v", err) // The fetch repairs it, or says why it cannot.
 		}
 	}
-	view := core.View{Nodes: []core.NodeView{{Status: cluster.NodeStatus{Inventory: store.Scan()}}}}
+	view := diskView(store)
 	model = node.Resolve(view, string(model))
 	verify(model)
 	card, err := node.LoadableCard(cluster.State{}, model, func() (cluster.Card, error) { return store.Card(ctx, model) })
@@ -176,6 +182,11 @@ func (c invocation) pull(ctx context.Context, model cluster.ModelID) error {
 		}
 	}
 	return err
+}
+
+// diskView is a cluster that has only this computer's models.
+func diskView(store *models.Store) core.View {
+	return core.View{Nodes: []core.NodeView{{Status: cluster.NodeStatus{Inventory: store.Scan()}}}}
 }
 
 type downloadMeter struct {

@@ -28,7 +28,7 @@ func TestEveryFlagMeansTheSameInTheFile(t *testing.T) {
 	samples := map[string]string{
 		"bool": "true", "count": "2", "uint16": "7", "int": "3", "bits": "8", "duration": `"1h"`, "string": `"word"`, "stringSlice": `"a:1"`,
 		"bind": `"127.0.0.1"`, "runner-ports": `"7-9"`, "allow-network": `"203.0.113.0/24"`, "allow-image-network": `"10.0.0.0/8"`, "log-format": `"json"`,
-		"gguf-device": `"cpu"`,
+		"gguf-device": `"cpu"`, "size": `"20GB"`,
 	}
 	defaultFlags().set.VisitAll(func(flag *pflag.Flag) {
 		if slices.Contains(FileFlags, flag.Name) {

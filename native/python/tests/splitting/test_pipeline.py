@@ -22,7 +22,7 @@ def split_logits(folder, cuts, **options):
     ranks = []
     for rank in range(len(cuts) + 1):
         model, _ = loading.load(start_command(folder, cuts, rank, **options), Progress())
-        capabilities = warm_up(model, Progress(), has_head=rank == 0)
+        capabilities, _ = warm_up(model, Progress(), has_head=rank == 0)
         assert capabilities.can_batch
         ranks.append((model, Caches(model.new_cache, padded=capabilities.padded)))
 

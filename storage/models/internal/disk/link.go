@@ -83,11 +83,14 @@ func examine(path string) (target, name, version string, err error) {
 		return examineGGUF(path, target)
 	}
 	files, _, err := listFolder(target)
+	var card cluster.Card
 	if err == nil {
-		_, err = describeFolder(target, cluster.ModelID(path), files)
+		card, err = describeFolder(target, cluster.ModelID(path), files)
 	}
 	if err == nil {
-		weights := slices.DeleteFunc(files, func(f manifest.File) bool { return !layout.Weights.Match(f.Path) && !layout.OfDiffusion(f.Path) })
+		weights := slices.DeleteFunc(files, func(f manifest.File) bool {
+			return !layout.Weights.Match(f.Path) && !layout.OfDiffusion(f.Path) && (card.Kind != cluster.LoRAAdapter || !layout.AdapterWeights.Match(f.Path))
+		})
 		return target, filepath.Base(target), folderVersion(target, weights), nil
 	}
 	if !manifest.Exists(target) && !slices.ContainsFunc(files, func(f manifest.File) bool { return layout.Weights.Match(f.Path) }) {

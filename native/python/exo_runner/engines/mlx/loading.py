@@ -12,7 +12,7 @@ from . import device
 from .adapters import projections
 from .folder import readable
 from .groups import Group
-from .model import Model, PipelineStage
+from .model import Model, Module, PipelineStage
 from .tensor import TensorShard
 from .vision import idefics
 
@@ -25,12 +25,15 @@ def classes_of(config: Config) -> Any:  # noqa: ANN401
     return _get_classes(config)
 
 
+def read(folder: Path) -> tuple[Module, Config]:
+    """The weights stay lazy."""
+    return load_model(folder, lazy=True, get_model_classes=classes_of, trust_remote_code=False)
+
+
 def load(start: Start, progress: Progress, group: Group | None = None) -> tuple[Model, Config]:
     """`group` is given for a tensor split, and for nothing else."""
     with readable(Path(start.dir)) as folder:  # MLX keeps the weight files open.
-        module, config = load_model(
-            folder, lazy=True, get_model_classes=classes_of, trust_remote_code=False
-        )
+        module, config = read(folder)
     whole = projections.find(module.layers)
     if not group:  # A tensor split first cuts the weights, as MLX lays them out.
         device.adapt(module)

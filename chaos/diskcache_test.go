@@ -3,7 +3,6 @@
 package chaos
 
 import (
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -14,7 +13,6 @@ import (
 
 func TestALongPromptSurvivesAnUnloadAndARestartOnlyWithTheDiskCache(t *testing.T) {
 	chat := rig.Counting(8)
-	chat.Messages[0].Content = strings.Repeat("The tide turns at noon. ", 200) + "Count."
 	c := rig.OnLoopback(t)
 	var nodes []*rig.Node
 	for _, name := range []string{"a", "b", "c"} {
@@ -23,15 +21,22 @@ func TestALongPromptSurvivesAnUnloadAndARestartOnlyWithTheDiskCache(t *testing.T
 		c.Settle()
 	}
 	a := nodes[0]
-	blocks := func(n *rig.Node) []os.DirEntry {
-		entries, _ := os.ReadDir(filepath.Join(n.Home, "prefix_cache"))
-		return entries
+	blocks := func(n *rig.Node) []string {
+		files, _ := filepath.Glob(filepath.Join(n.Home, "prefix_cache", "*", "*[0-9a-f]"))
+		return files
 	}
 	survives := func(what string, ranks []*rig.Node, load func(), between func()) {
-		before := len(blocks(ranks[0]))
+		count := func() (sum int) {
+			for _, n := range ranks {
+				sum += len(blocks(n))
+			}
+			return sum
+		}
+		before := count()
+		chat.Messages[0].Content = what + strings.Repeat(". The tide turns at noon", 200) + ". Count."
 		load()
 		cold := a.Ask(chat)
-		c.Await("the blocks to be written", func() bool { return len(blocks(ranks[0])) >= before+(cold.Usage.PromptTokens-48)/256+1 })
+		c.Await("the blocks to be written", func() bool { return count() == before+len(ranks)*((cold.Usage.PromptTokens-48)/256+1) })
 		between()
 		warm := a.Ask(chat)
 		if rig.Check(t, warm.Differs(cold)); cold.CachedTokens != 0 || warm.CachedTokens < warm.Usage.PromptTokens-48 {
@@ -41,17 +46,16 @@ func TestALongPromptSurvivesAnUnloadAndARestartOnlyWithTheDiskCache(t *testing.T
 		a.Delete(id)
 	}
 
-	pipeline := func(id string) func() { return func() { a.Pin(id, rig.Model, nodes[:2], 0, 15, 30) } }
-	survives("a pipeline, unloaded", nodes[:2], pipeline("first"), func() {
+	survives("A pipeline, unloaded and turned round", nodes[:2], func() { a.Pin("first", rig.Model, nodes[:2], 0, 15, 30) }, func() {
 		a.Delete("first")
-		pipeline("second")()
+		a.Pin("second", rig.Model, []*rig.Node{nodes[1], nodes[0]}, 0, 10, 30)
 	})
 	if !strings.Contains(rig.Model, ":") {
 		tensor := func() {
 			a.PlaceAs(api.Placement{Model: rig.Model, MinNodes: 3, Sharding: "Tensor"})
 			a.AwaitReady()
 		}
-		survives("a tensor split, unloaded", nodes, tensor, func() {
+		survives("A tensor split, unloaded", nodes, tensor, func() {
 			id, _ := a.AwaitReady()
 			a.Delete(id)
 			tensor()
@@ -59,7 +63,7 @@ func TestALongPromptSurvivesAnUnloadAndARestartOnlyWithTheDiskCache(t *testing.T
 	}
 	nodes[1].Stop()
 	nodes[2].Stop()
-	survives("one node, restarted", nodes[:1], func() { a.Place(1) }, func() {
+	survives("One node, restarted", nodes[:1], func() { a.Place(1) }, func() {
 		a.Stop()
 		a.Start("--disk-cache", "1GB")
 	})

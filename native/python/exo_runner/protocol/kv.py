@@ -3,6 +3,8 @@
 Ranks know a sequence, and each item of the prefix cache, by a number.
 """
 
+from typing import Any
+
 from msgspec import Struct
 
 from .messages import Migration, Recipient
@@ -165,18 +167,48 @@ class StoreBlock(_Tagged, frozen=True):
     state: bool
 
 
+# The parts [first, end) of a block that one rank holds: slots, or one rank's heads of all layers.
+Share = tuple[int, int]
+
+
+class BlockChunk(Struct, frozen=True, array_like=True):
+    part: int
+    header: dict[str, Any]
+    body: bytes
+
+
+class Source(Struct, frozen=True, array_like=True):
+    """A file for a rank to read, which an earlier split may have written."""
+
+    rank: int
+    name: bytes
+    share: Share
+
+
 class LoadBlocks(_Tagged, frozen=True):
-    """Import a sequence's next blocks, up to `end` in all. The reply is `Arrived`."""
+    """Import the blocks that were read before, and read the next, up to `end` in all.
+
+    `passed` has the parts that one rank has read and another needs. The reply is `Loaded`.
+    """
 
     sequence: int
-    names: list[bytes]
+    passed: list[BlockChunk]
+    sources: list[Source]
     end: int
     capacity: int
 
 
 class Found(_Tagged, frozen=True):
     sequence: int
-    present: list[bool]
+    own: Share
+    # For each block, the shares that this rank's node has.
+    stored: list[list[Share]]
+
+
+class Loaded(_Tagged, frozen=True):
+    sequence: int
+    length: int
+    for_others: list[BlockChunk]
 
 
 class Slots(_Tagged, frozen=True):
@@ -227,7 +259,7 @@ class Only(_Tagged, frozen=True):
 
 
 Operation = EngineOperation | Begin | Describe | Only
-Reply = Slots | Arrived | Exported | Backlog | Found
+Reply = Slots | Arrived | Exported | Backlog | Found | Loaded
 
 
 class Holding(Struct, frozen=True, array_like=True):

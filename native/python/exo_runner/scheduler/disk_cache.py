@@ -1,7 +1,8 @@
 """The prefix cache on disk: which blocks of a long prompt are stored, and when they are loaded.
 
 Every rank keeps its own share of a block, under a digest of the salt and of all tokens up to the
-block's end. So rank 0 needs no index: it asks the ranks what they have.
+block's end. So rank 0 needs no index: it asks the ranks what they have. If the model is split
+differently by now, they pass each other the layers that have moved.
 """
 
 import hashlib
@@ -11,7 +12,16 @@ from collections import deque
 from dataclasses import dataclass, field
 
 from exo_runner.protocol.engine import Result
-from exo_runner.protocol.kv import Arrived, EndImport, FindBlocks, Found, LoadBlocks, StoreBlock
+from exo_runner.protocol.kv import (
+    BlockChunk,
+    EndImport,
+    FindBlocks,
+    Found,
+    LoadBlocks,
+    Loaded,
+    Source,
+    StoreBlock,
+)
 from exo_runner.protocol.messages import Output
 
 from .batch import Batch
@@ -27,7 +37,7 @@ SHORTEST = 1024
 # Loading a token is at least this many times as fast as computing it.
 _LOAD_SPEEDUP = 16
 # Other streams wait for what one step stores or loads.
-_BLOCKS_PER_STEP = 4
+_STEP_BYTES = 64 << 20
 
 
 @dataclass(frozen=True)
@@ -45,9 +55,11 @@ class _Plan:
     whole: list[_Block]
     endings: list[_Block]
     unstored: deque[_Block] = field(default_factory=deque)
-    # The prefix to load, and how many of its blocks have been asked for.
+    # The prefix to load, where its blocks are, how many have been asked for, and so have to come.
     loading: list[_Block] = field(default_factory=list)
+    sources: dict[_Block, list[Source]] = field(default_factory=dict)
     asked: int = 0
+    due: int = 0
 
     def up_to(self, last: _Block) -> list[_Block]:
         return [*self.whole[: last.start // BLOCK_TOKENS], last]
@@ -58,6 +70,8 @@ class DiskCache(Plugin):
         self._scheduler = scheduler
         self._cache = scheduler.cache
         self._plans: dict[Sequence, _Plan] = {}
+        block_bytes = sum(self._cache.memory.span(BLOCK_TOKENS))
+        self._blocks_per_step = max(_STEP_BYTES // max(block_bytes, 1), 1)
 
     def on_admit(self, sequence: Sequence) -> None:
         """Only once: after a preemption its KV is in memory, or there is too little memory."""
@@ -76,7 +90,7 @@ class DiskCache(Plugin):
     def on_allocate(self, sequence: Sequence) -> None:
         if (plan := self._plans.get(sequence)) and plan.loading:
             sequence.starts_empty, sequence.blocked = False, True
-            self._load_more(sequence, plan)
+            self._load_more(sequence, plan, [])
 
     def on_free(self, sequence: Sequence) -> None:
         if (plan := self._plans.pop(sequence, None)) and plan.loading:
@@ -101,13 +115,12 @@ class DiskCache(Plugin):
             replies = [
                 reply
                 for reply in itertools.chain(*result.replies)
-                if isinstance(reply, Found | Arrived) and reply.sequence == sequence.id
+                if isinstance(reply, Found | Loaded) and reply.sequence == sequence.id
             ]
-            if found := [reply.present for reply in replies if isinstance(reply, Found)]:
-                self._decide(sequence, plan, list(map(all, zip(*found, strict=True))))
-            lengths = [reply.length for reply in replies if isinstance(reply, Arrived)]
-            if lengths and plan.loading:
-                self._count(sequence, plan, min(lengths))
+            if found := [reply for reply in replies if isinstance(reply, Found)]:
+                self._decide(sequence, plan, found)
+            if plan.loading and (loaded := [each for each in replies if isinstance(each, Loaded)]):
+                self._count(sequence, plan, loaded)
 
     def _plan(self, sequence: Sequence, length: int) -> _Plan:
         plan, keys, stateful = _Plan([], []), sequence.keys, not self._cache.trimmable
@@ -123,8 +136,9 @@ class DiskCache(Plugin):
     def _wanted(self, plan: _Plan) -> list[_Block]:
         return sorted({*plan.whole, *plan.endings}, key=lambda block: (block.end, block.state))
 
-    def _decide(self, sequence: Sequence, plan: _Plan, present: list[bool]) -> None:
-        stored = set(itertools.compress(self._wanted(plan), present))
+    def _decide(self, sequence: Sequence, plan: _Plan, found: list[Found]) -> None:
+        located = ((b, _sources(b.name, n, found)) for n, b in enumerate(self._wanted(plan)))
+        stored = plan.sources = {block: sources for block, sources in located if sources}
         reach = BLOCK_TOKENS * len(list(itertools.takewhile(stored.__contains__, plan.whole)))
         usable = [block for block in plan.endings if block in stored and block.start <= reach]
         in_memory = len(sequence.tokens) - self._cache.work_left(sequence)
@@ -133,17 +147,21 @@ class DiskCache(Plugin):
         plan.unstored += [block for block in plan.up_to(plan.endings[-1]) if block not in stored]
         sequence.blocked = False
 
-    def _load_more(self, sequence: Sequence, plan: _Plan) -> None:
-        blocks = plan.loading[plan.asked :][:_BLOCKS_PER_STEP]
+    def _load_more(self, sequence: Sequence, plan: _Plan, passed: list[BlockChunk]) -> None:
+        blocks = plan.loading[plan.asked :][: self._blocks_per_step]
+        plan.due = plan.loading[plan.asked - 1].end if plan.asked else 0
         plan.asked += len(blocks)
-        names, end = [block.name for block in blocks], plan.loading[-1].end
-        self._cache.operations.append(LoadBlocks(sequence.id, names, end, capacity_of(sequence)))
+        sources = [source for block in blocks for source in plan.sources[block]]
+        self._cache.operations.append(
+            LoadBlocks(sequence.id, passed, sources, plan.loading[-1].end, capacity_of(sequence))
+        )
 
-    def _count(self, sequence: Sequence, plan: _Plan, arrived: int) -> None:
-        is_intact = arrived == plan.loading[plan.asked - 1].end
-        if is_intact and plan.asked < len(plan.loading):
+    def _count(self, sequence: Sequence, plan: _Plan, replies: list[Loaded]) -> None:
+        arrived = min(reply.length for reply in replies)
+        is_intact = arrived == plan.due
+        if is_intact and arrived < plan.loading[-1].end:
             self._scheduler.outbox.append(sequence.progress(arrived))
-            self._load_more(sequence, plan)
+            self._load_more(sequence, plan, [c for reply in replies for c in reply.for_others])
             return
         length = arrived if is_intact or self._cache.trimmable else 0
         if not is_intact:  # A file was damaged, or has just been evicted.
@@ -161,7 +179,7 @@ class DiskCache(Plugin):
         if plan.unstored[-1].state and plan.unstored[-1].end <= sequence.computed:
             last = plan.unstored.pop()  # Its state is there now or never.
             blocks += [last] if last.end == sequence.computed else []
-        for _ in range(_BLOCKS_PER_STEP):
+        for _ in range(self._blocks_per_step):
             if plan.unstored and plan.unstored[0].end <= sequence.computed:
                 blocks.append(plan.unstored.popleft())
         for block in sorted(blocks, key=lambda each: each.end):
@@ -169,3 +187,21 @@ class DiskCache(Plugin):
             self._cache.operations.append(
                 StoreBlock(sequence.id, block.name, previous, block.start, block.end, block.state)
             )
+
+
+def _sources(name: bytes, block: int, found: list[Found]) -> list[Source]:
+    """Files that together have every part of a block, or none. A rank's own comes first."""
+    if not any(reply.stored[block] for reply in found):
+        return []
+    lacking = {part for reply in found for part in range(*reply.own)}
+    files = [
+        Source(rank, name, share)
+        for rank, reply in enumerate(found)
+        for share in reply.stored[block]
+    ]
+    chosen = []
+    for source in sorted(files, key=lambda each: each.share != found[each.rank].own):
+        if not lacking.isdisjoint(parts := range(*source.share)):
+            lacking.difference_update(parts)
+            chosen.append(source)
+    return [] if lacking else chosen

@@ -2,14 +2,17 @@
 
 import functools
 from pathlib import Path
+from unittest import mock
 
 import pytest
+import rig
 import tiny
 from msgspec.structs import replace
 from rig import OneRank, job, overlapping, tokens_of
 
 from exo_runner.engines.kv_transfer.disk import Disk
 from exo_runner.protocol.messages import Cancel, DiskCache
+from exo_runner.scheduler import disk_cache
 
 LONG = "".join(chr(97 + n * n % 26) for n in range(1330))
 # Of a chat with it, which has 18 tokens more.
@@ -41,7 +44,7 @@ def afresh(folder, cache, content=LONG, cuts=(), **prompt):
 
 
 def files(cache):
-    return sorted(Path(cache.dir).iterdir(), key=lambda path: -path.stat().st_mtime_ns)
+    return sorted(Path(cache.dir).glob("*/*"), key=lambda path: -path.stat().st_mtime_ns)
 
 
 # Plain KV, a sliding window, a recurrence, and latent attention.
@@ -57,7 +60,7 @@ def test_a_new_runner_goes_on_from_the_disk(folder_of, cache, family, cuts):
     assert afresh(folder, cache, longer, cuts) == (afresh(folder, None, longer)[0], STORED)
 
 
-def test_another_key_secret_or_split_finds_nothing_and_nothing_short_is_stored(folder_of, cache):
+def test_another_key_or_secret_finds_nothing_and_nothing_short_is_stored(folder_of, cache):
     folder = folder_of("llama")
     afresh(folder, cache)
     stored = files(cache)
@@ -66,7 +69,28 @@ def test_another_key_secret_or_split_finds_nothing_and_nothing_short_is_stored(f
     assert files(cache) == stored
     assert afresh(folder, cache, cache_salt="another key")[1] == 0
     assert afresh(folder, replace(cache, secret="another node"))[1] == 0
-    assert afresh(folder, cache, cuts=(2,))[1] == 0
+
+
+@pytest.mark.parametrize("family", ["llama", "qwen3_5"])
+def test_ranks_pass_each_other_the_layers_that_have_moved(folder_of, cache, monkeypatch, family):
+    def on_nodes(*nodes):
+        """Each rank has the disk of a node of its own."""
+        start = rig.start_command
+
+        def moved(folder, cuts=(), rank=0, ports=None, **changes):
+            own = replace(cache, dir=f"{cache.dir}-{nodes[rank]}", secret=nodes[rank])
+            return start(folder, cuts, rank, ports, **changes | {"disk_cache": own})
+
+        return mock.patch.object(rig, "start_command", moved)
+
+    monkeypatch.setattr(disk_cache, "_STEP_BYTES", 1)
+    folder = folder_of(family)
+    with on_nodes("a", "b"):
+        answer, _ = afresh(folder, cache, cuts=(1,))
+    with on_nodes("b", "c", "a"):
+        assert afresh(folder, cache, cuts=(2, 3)) == (answer, STORED)
+    with on_nodes("b", "c"):
+        assert afresh(folder, cache, cuts=(1,)) == (answer, 0)
 
 
 def test_the_files_look_random(folder_of, cache):

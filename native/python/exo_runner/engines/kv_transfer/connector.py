@@ -18,6 +18,7 @@ from exo_runner.protocol.kv import (
     Arrived,
     Backlog,
     BeginImport,
+    BlockChunk,
     Describe,
     DiskOperation,
     EndExport,
@@ -28,6 +29,7 @@ from exo_runner.protocol.kv import (
     FindBlocks,
     Found,
     LoadBlocks,
+    Loaded,
     PollImport,
     Reply,
     Slots,
@@ -79,6 +81,9 @@ class BaseConnector(ABC, Generic[Layer]):
         self._receivers: dict[int, Receiver] = {}
         self._importer: Importer[Layer] | None = None
         self.disk: Disk | None = None
+        self._start: Start | None = None
+        # By sequence: what has been read from disk, and waits for the parts that others have read.
+        self._read: dict[int, list[BlockChunk]] = {}
 
     @property
     @abstractmethod
@@ -103,8 +108,10 @@ class BaseConnector(ABC, Generic[Layer]):
     def open_disk(self, start: Start, config: object) -> bool:
         """Says whether this rank keeps blocks on disk. An edited `config` may change the KV."""
         if start.disk_cache and self._is_portable:
-            share = (start.rank, len(start.shards)) if start.tensor else ()
-            self.disk = Disk(start.disk_cache, [self._layout, self.slots, share, repr(config)])
+            first = start.rank if start.tensor else min(self.slots, default=0)
+            share = first, first + (1 if start.tensor else len(self.slots))
+            layout = self._layout, start.tensor and len(start.shards), repr(config)
+            self.disk, self._start = Disk(start.disk_cache, layout, share), start
         return self.disk is not None
 
     def importer(self) -> Importer[Layer]:
@@ -121,6 +128,7 @@ class BaseConnector(ABC, Generic[Layer]):
             case PollImport(sequences):
                 return list(map(Arrived, sequences, self._count(sequences)))
             case EndImport(sequence, length):
+                self._read.pop(sequence, None)
                 self._receivers.pop(sequence).finish(length, self._progress)
                 return []
             case Export(sequence):
@@ -135,25 +143,40 @@ class BaseConnector(ABC, Generic[Layer]):
 
     def _do_on_disk(self, operation: DiskOperation) -> list[Reply]:
         assert self.disk
+        assert self._start
         self._progress.advance()
         match operation:
             case FindBlocks(sequence, names):
-                return [Found(sequence, self.disk.find(names))]
+                return [Found(sequence, self.disk.share, self.disk.find(names))]
             case StoreBlock(sequence, name, previous, start, end, state):
                 export = Export(sequence, _FROM_DISK, "", [], start, end, last=state)
-                self.disk.write(name, previous, list(self._pack_sequence(export, self.slots)))
+                chunks = [
+                    BlockChunk(
+                        self._start.rank if self._start.tensor else head["slot"], head, bytes(body)
+                    )
+                    for head, body in self._pack_sequence(export, self.slots)
+                ]
+                self.disk.write(name, previous, chunks)
                 return []
-            case LoadBlocks(sequence, names, end, capacity):
-                if sequence not in self._receivers:
-                    expected = BeginImport(sequence, _FROM_DISK, 0, end, capacity)
-                    self._receivers[sequence] = self._receiver(expected)
-                receiver = self._receivers[sequence]
-                for name in names:
-                    for header, body in self.disk.read(name):
-                        receiver.take(header | {"transfer": _FROM_DISK}, body)
-                    receiver.write(sys.maxsize)
-                    self._progress.advance()
-                return [Arrived(sequence, receiver.count())]
+            case LoadBlocks():
+                return [self._load(operation, self.disk, self._start.rank)]
+
+    def _load(self, operation: LoadBlocks, disk: Disk, rank: int) -> Loaded:
+        sequence, own = operation.sequence, range(*disk.share)
+        if sequence not in self._receivers:
+            expected = BeginImport(sequence, _FROM_DISK, 0, operation.end, operation.capacity)
+            self._receivers[sequence] = self._receiver(expected)
+        receiver = self._receivers[sequence]
+        chunks = self._read.pop(sequence, []) + operation.passed
+        for chunk in sorted(chunks, key=lambda each: each.header["start"]):
+            if chunk.part in own:
+                receiver.take(chunk.header | {"transfer": _FROM_DISK}, chunk.body)
+        receiver.write(sys.maxsize)
+
+        sources = (source for source in operation.sources if source.rank == rank)
+        read = [chunk for source in sources for chunk in disk.read(source.name, source.share)]
+        self._read[sequence] = [chunk for chunk in read if chunk.part in own]
+        return Loaded(sequence, receiver.count(), [each for each in read if each.part not in own])
 
     @functools.cached_property
     def _transport(self) -> Transport:

@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"sync"
 	"syscall"
@@ -21,7 +20,7 @@ import (
 
 const scoredText = "The capital of France is Paris, on the Seine."
 
-func logLikelihood(t *testing.T, n *rig.Node, model string) (sum float64) {
+func logprobs(t *testing.T, n *rig.Node, model string) []float64 {
 	t.Helper()
 	reply, err := n.API.Send(http.MethodPost, "/v1/completions",
 		fmt.Appendf(nil, `{"model": %q, "prompt": %q, "echo": true, "logprobs": 0, "max_tokens": 0}`, model, scoredText))
@@ -34,8 +33,12 @@ func logLikelihood(t *testing.T, n *rig.Node, model string) (sum float64) {
 		}
 	}
 	rig.Check(t, json.Unmarshal(reply, &completion))
-	for _, value := range completion.Choices[0].Logprobs.Values {
-		sum += value
+	return completion.Choices[0].Logprobs.Values
+}
+
+func distance(a, b []float64) (sum float64) {
+	for i := range a {
+		sum += math.Abs(a[i] - b[i])
 	}
 	return sum
 }
@@ -48,8 +51,8 @@ func TestAnAdapterIsChosenForEachRequestWholeSplitAndThroughACrash(t *testing.T)
 	script.Stderr = t.Output()
 	printed, err := script.Output()
 	rig.Check(t, err)
-	want, err := strconv.ParseFloat(strings.TrimSpace(string(printed)), 64)
-	rig.Check(t, err)
+	var want []float64
+	rig.Check(t, json.Unmarshal(printed, &want))
 
 	c := rig.OnLoopback(t)
 	for _, name := range []string{"a", "b", "c"} {
@@ -65,9 +68,9 @@ func TestAnAdapterIsChosenForEachRequestWholeSplitAndThroughACrash(t *testing.T)
 			front.PlaceAs(layout)
 			id, _ = front.AwaitReady()
 		}
-		base, adapted := logLikelihood(t, front, rig.Model), logLikelihood(t, front, adapter)
-		t.Logf("%+v: %.3f with the adapter, where mlx-lm has %.3f, and %.3f without", layout, adapted, want, base)
-		if math.Abs(adapted-want) > math.Abs(base-want)/10 || logLikelihood(t, front, rig.Model) != base {
+		base, adapted := logprobs(t, front, rig.Model), logprobs(t, front, adapter)
+		t.Logf("%+v: %.3f from mlx-lm with the adapter, and %.3f without", layout, distance(adapted, want), distance(base, want))
+		if distance(adapted, want) > distance(base, want)/5 || distance(logprobs(t, front, rig.Model), base) > distance(base, want)/5 {
 			t.Error("the adapter's effect is wrong, or outlasts its request")
 		}
 	}

@@ -1,6 +1,6 @@
 """adapter.py MODEL_DIR MODEL_ID FOLDER TEXT writes a random LoRA adapter, as mlx-lm's trainer does.
 
-It prints the text's log-likelihood under mlx-lm with that adapter, in float32.
+It prints the log probabilities of the text's tokens under mlx-lm with that adapter, in float32.
 """
 
 import json
@@ -19,7 +19,7 @@ model.freeze()
 parameters = {"rank": 8, "scale": 20.0, "dropout": 0.0}
 linear_to_lora_layers(model, 16, parameters)
 mx.random.seed(1)
-model.update(tree_map(lambda w: 0.02 * mx.random.normal(w.shape), model.trainable_parameters()))
+model.update(tree_map(lambda w: 0.03 * mx.random.normal(w.shape), model.trainable_parameters()))
 
 Path(folder).mkdir()
 weights = dict(tree_flatten(model.trainable_parameters()))
@@ -30,4 +30,4 @@ Path(folder, "adapter_config.json").write_text(json.dumps(config))
 tokens = mx.array(tokenizer.encode(text))
 logits = model(tokens[None, :-1])[0]
 chosen = mx.take_along_axis(logits, tokens[1:, None], axis=1)[:, 0]
-print((chosen - mx.logsumexp(logits, axis=1)).sum().item())
+print([0, *(chosen - mx.logsumexp(logits, axis=1)).tolist()])

@@ -86,7 +86,7 @@ func (c Card) Environment() Environment {
 	switch {
 	case c.Format == GGUF:
 		return LlamaEnvironment
-	case c.Kind == MultimodalModel:
+	case c.Kind == MultimodalModel || c.Family == "deepseek_v4": // Only mlx-vlm has the latter.
 		return VisionEnvironment
 	case c.Kind.Diffusion():
 		return ImageEnvironment

@@ -7,6 +7,8 @@ import tiny
 from lora import adapted
 from mlx_lm.models.cache import CacheList, KVCache, make_prompt_cache
 
+from exo_runner.engines.mlx.loading import FROM_MLX_VLM
+
 # Sequences and tokens a row. Sequence 0 outgrows the window in prefill, and 1 while decoding in a
 # batch. Sequence 2 joins with an empty cache, and then they leave one by one.
 STEPS = [
@@ -68,5 +70,10 @@ def stock_logits(folder, kv_bits=16):
 
 
 def families(split):
+    """Those that need mlx-vlm are tested with the vision suite."""
     lines = (Path(__file__).parents[2] / "families.txt").read_text().splitlines()
-    return [family for family, *splits in map(str.split, lines) if split in splits]
+    return [
+        family
+        for family, *splits in map(str.split, lines)
+        if split in splits and family not in FROM_MLX_VLM
+    ]

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from mlx_lm import utils
 
+from exo_runner.engines.mlx.loading import FROM_MLX_VLM
 from exo_runner.engines.mlx.vision import idefics
 
 _DEFINES_MODEL = re.compile(r"^(class Model\b|from .* import .*\bModel\b|Model = )", re.MULTILINE)
@@ -14,7 +15,7 @@ def loadable() -> list[str]:
     sources = (Path(utils.__file__).parent / "models").glob("*.py")
     modules = {path.stem for path in sources if _DEFINES_MODEL.search(path.read_text("utf-8"))}
     aliases = {name for name, module in utils.MODEL_REMAPPING.items() if module in modules}
-    modules |= set(idefics.TYPES)
+    modules |= {*idefics.TYPES, *FROM_MLX_VLM}
     return sorted(modules | aliases | {name for name, _ in utils.MODEL_ARCHITECTURE_REMAPPING})
 
 

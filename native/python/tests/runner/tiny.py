@@ -85,6 +85,13 @@ _GATED_DELTA = {
     "shared_expert_intermediate_size": 32,
 }
 
+_GRANITE = {
+    "attention_bias": False,
+    "attention_multiplier": 0.3,
+    "embedding_multiplier": 2.0,
+    "residual_multiplier": 0.5,
+    "logits_scaling": 2.0,
+}
 _SPARSE_LATENT = _LATENT | {"index_head_dim": 16, "index_n_heads": 8, "index_topk": WINDOW}
 _MINIMAX = _EXPERTS | {"shared_intermediate_size": 0, "rotary_dim": 4}
 _GEMMA_4 = _EXPERTS | {
@@ -168,13 +175,20 @@ FAMILIES = {
     "gpt_oss": _EXPERTS | _WINDOWED,
     "gemma3_text": {"sliding_window": WINDOW, "sliding_window_pattern": 2},
     "phi3": {},
-    "granitemoe": _EXPERTS
+    "granite": _GRANITE | {"mlp_bias": False},
+    "granitemoe": _EXPERTS | _GRANITE,
+    "granitemoehybrid": _EXPERTS
+    | _GRANITE
     | {
-        "attention_bias": False,
-        "attention_multiplier": 0.3,
-        "embedding_multiplier": 2.0,
-        "residual_multiplier": 0.5,
-        "logits_scaling": 2.0,
+        "layer_types": ["mamba", "attention", "mamba", "attention"],
+        "shared_intermediate_size": 32,
+        "mamba_n_heads": 8,
+        "mamba_d_head": 8,
+        "mamba_d_state": 32,
+        "mamba_d_conv": 4,
+        "mamba_n_groups": 1,
+        "mamba_proj_bias": False,
+        "mamba_conv_bias": True,
     },
     "smollm3": {"no_rope_layer_interval": 2},
     "nemotron_h": _SHARED_EXPERTS

@@ -35,6 +35,7 @@ DIVISIBLE = {
     [
         *("intermediate_size", "moe_intermediate_size", "share_expert_dim"),
         *("shared_expert_intermediate_size", "moe_shared_expert_intermediate_size"),
+        "shared_intermediate_size",
     ],
     5 * tiny.GROUP,
 )
@@ -74,6 +75,8 @@ CASES = {
 def settings(family, changes):
     """Two layers are quicker, and have one of each kind unless the family lists its layers."""
     listed = {"layer_types", "hybrid_override_pattern"} & tiny.FAMILIES[family].keys()
+    if family == "granitemoehybrid":  # One with Mamba layers is never split by tensor.
+        changes = {"layer_types": ["attention"] * tiny.LAYERS} | changes
     return DIVISIBLE | ({} if listed else {"num_hidden_layers": 2}) | changes
 
 

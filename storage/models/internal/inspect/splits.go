@@ -43,6 +43,9 @@ func (c modelConfig) dimensions() (found []cluster.Dimension) {
 			found = append(found, d)
 		}
 	}
+	if slices.Contains(c.texts("layer_types"), "mamba") {
+		return nil // Granite's norm spans the whole mixer.
+	}
 	group := c.largestGroup()
 	addHeads := func(name string, heads, width int) {
 		add(name+" heads", heads, 1, cluster.Evenly)
@@ -67,7 +70,7 @@ func (c modelConfig) dimensions() (found []cluster.Dimension) {
 		addHeads("Mamba", heads, c.count("mamba_head_dim"))
 	}
 	add("MLP channels", c.count("intermediate_size"), group, cluster.Roughly)
-	for _, key := range []string{"moe_intermediate_size", "shared_expert_intermediate_size", "moe_shared_expert_intermediate_size", "share_expert_dim"} {
+	for _, key := range []string{"moe_intermediate_size", "shared_expert_intermediate_size", "moe_shared_expert_intermediate_size", "share_expert_dim", "shared_intermediate_size"} {
 		add("expert channels", c.count(key), group, cluster.Roughly)
 	}
 	return found

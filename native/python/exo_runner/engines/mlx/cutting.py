@@ -68,7 +68,8 @@ def _portion(division: Division, pieces: int, rank: int, ranks: int) -> Portion:
     if division.repeated and ranks % pieces == 0:
         piece = pieces * rank // ranks
         return Portion(piece, piece + 1, pieces)
-    raise ValueError(f"{ranks} ranks cannot share the {pieces} pieces of {division.outputs[0]}")
+    name = next(iter((*division.outputs, *division.sectioned)))
+    raise ValueError(f"{ranks} ranks cannot share the {pieces} pieces of {name}")
 
 
 def _divide(block: Module, division: Division, portion: Portion) -> None:

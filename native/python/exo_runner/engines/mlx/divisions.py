@@ -110,6 +110,13 @@ DIVISIONS = (
         uneven=True,
     ),
     Division(
+        mark="output_linear",
+        pieces=_groups_entering("output_linear"),
+        sectioned={"input_linear": lambda block: [len(block.input_linear.weight) // 2] * 2},
+        inputs=("output_linear",),
+        uneven=True,
+    ),
+    Division(
         mark="fc2", pieces=_groups_entering("fc2"), outputs=("fc1",), inputs=("fc2",), uneven=True
     ),
 )

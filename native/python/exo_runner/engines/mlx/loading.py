@@ -18,10 +18,17 @@ from .vision import idefics
 
 Config = dict[str, Any]
 
+# The node runs these in the environment that has mlx-vlm.
+FROM_MLX_VLM = ("deepseek_v4",)
+
 
 def classes_of(config: Config) -> Any:  # noqa: ANN401
     if config["model_type"] in idefics.TYPES:
         return idefics.Model, idefics.Arguments
+    if config["model_type"] in FROM_MLX_VLM:
+        from . import deepseek_v4
+
+        return deepseek_v4.Model, deepseek_v4.Arguments
     return _get_classes(config)
 
 

@@ -192,6 +192,8 @@ class PipelineStage(Model):
         """
         if slot in self._own_slots:
             return self._own_slots.index(slot)
+        if getattr(self._model, "has_one_mask", False):
+            return 0
         own_kinds = [_kind(self._blank[own]) for own in self._own_slots]
         kind = _kind(self._blank[slot])
         return own_kinds.index(kind) if kind in own_kinds else None

@@ -34,6 +34,8 @@ def flaw(folder: Path) -> str:
                 config = load_config(files)
             if config.get("model_file") is not None:
                 return "it needs code from its repository, which exo never runs"
+            if config.get("model_type") in loading.FROM_MLX_VLM:
+                return ""  # Its packages may not be installed yet.
             loading.classes_of(config)[1].from_dict(config)
 
         part = "tokenizer"

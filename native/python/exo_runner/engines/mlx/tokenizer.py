@@ -11,6 +11,7 @@ from exo_runner.frontend import kimi_tokenizer
 from exo_runner.protocol.engine import Tokenizer
 
 from .folder import readable
+from .loading import FROM_MLX_VLM
 
 
 def read_tokenizer(folder: Path) -> Tokenizer:
@@ -19,7 +20,17 @@ def read_tokenizer(folder: Path) -> Tokenizer:
         _warn_of_broken_settings(files)
         if kimi_tokenizer.is_in(files):
             files = stack.enter_context(kimi_tokenizer.converted(files))
-        return load_tokenizer(files, {"trust_remote_code": False})  # type: ignore[no-untyped-call]
+        tokenizer = load_tokenizer(files, {"trust_remote_code": False})  # type: ignore[no-untyped-call]
+        if not tokenizer.has_chat_template and _model_type(files) in FROM_MLX_VLM:
+            from .deepseek_v4 import chat_template
+
+            tokenizer._chat_template, tokenizer.has_chat_template = chat_template, True
+        return tokenizer
+
+
+def _model_type(folder: Path) -> object:
+    config = folder / "config.json"
+    return json.loads(config.read_bytes()).get("model_type") if config.exists() else None
 
 
 def _warn_of_broken_settings(folder: Path) -> None:

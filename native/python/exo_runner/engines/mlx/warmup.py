@@ -119,10 +119,12 @@ def check_replay(model: Model, replayer: Replayer, found: Capabilities, *, has_h
 def _footprint(cache: Cache) -> Footprint:
     windows = [part for part in parts.stateful(cache) if hasattr(part, "keys")]
     others = [part for part in parts.stateful(cache) if not hasattr(part, "keys")]
+    compressed = sum(getattr(part, "bytes_per_token", 0) for part in others)
+    widest = max((getattr(part, "max_size", UNLIMITED) for part in windows), default=0)
     return Footprint(
         per_token=sum(map(_bytes_per_token, parts.growing(cache))),
-        per_window_token=sum(map(_bytes_per_token, windows)),
-        window=max((getattr(part, "max_size", UNLIMITED) for part in windows), default=0),
+        per_window_token=sum(map(_bytes_per_token, windows)) + compressed,
+        window=UNLIMITED if compressed else widest,
         fixed=sum(map(_bytes_of_state, others)),
     )
 

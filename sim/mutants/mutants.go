@@ -7,6 +7,10 @@ const internal = "core/internal/"
 
 var mutants = []mutant{
 	{
+		"start a job before its adapter is here", internal + "dispatch/adapters.go",
+		`return dir, dir != ""`, `return dir, err == ""`,
+	},
+	{
 		"forget the aliases in a failover", internal + "replication/log.go",
 		`former.Aliases,`, `nil,`,
 	},

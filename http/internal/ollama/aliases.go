@@ -110,13 +110,14 @@ func parameters(p inference.Prompt) (lines []string) {
 }
 
 func modelfile(model cluster.ModelID, system string, parameters []string) string {
-	text := "FROM " + string(model) + "\n"
+	var text strings.Builder
+	fmt.Fprintln(&text, "FROM", model)
 	if system != "" {
-		text += `SYSTEM """` + system + `"""` + "\n"
+		fmt.Fprintln(&text, `SYSTEM """`+system+`"""`)
 	}
 	for _, line := range parameters {
 		name, value, _ := strings.Cut(line, " ")
-		text += "PARAMETER " + name + " " + strings.TrimSpace(value) + "\n"
+		fmt.Fprintln(&text, "PARAMETER", name, strings.TrimSpace(value))
 	}
-	return text
+	return text.String()
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"exo/core/cluster"
@@ -41,6 +42,24 @@ func TestLogsAndAliasesNeedTheRoleToManage(t *testing.T) {
 	node.results = []cluster.QueryResult{{Lines: []string{"one"}, Cursor: "run-8"}}
 	wantJSON(t, as("root", "GET", "/v1/nodes/b/log?after=run-7", "", 200), "lines", `["one"]`, "cursor", `"run-8"`)
 	wantEqual(t, []any{node.queries[0].Node, *node.queries[0].Query.Log}, []any{cluster.NodeID("b"), cluster.LogQuery{After: "run-7", Lines: 100}})
+}
+
+func TestTheDashboardAsksForRequestsOnlyWhileThereAreSome(t *testing.T) {
+	node := twoNodes()
+	node.view.State.Records, node.view.State.Instances = nil, nil
+	for i := range node.view.Nodes {
+		node.view.Nodes[i].Status.Runners = nil
+	}
+	node.results = []cluster.QueryResult{{Requests: []cluster.RequestSummary{{ID: "abc", Model: "org/model"}}}}
+	synctest.Test(t, func(t *testing.T) {
+		if page := markup(t, node, "/ui/live?part=requests"); len(node.queries) > 0 || !strings.Contains(page, "No request") {
+			t.Errorf("an idle cluster was asked %v, and shows %s", node.queries, page)
+		}
+		node.view.Requests = 1
+		if page := markup(t, node, "/ui/live?part=requests"); !strings.Contains(page, `data-request="abc"`) {
+			t.Errorf("a busy cluster shows %s", page)
+		}
+	})
 }
 
 type brokenWriter struct{ *httptest.ResponseRecorder }

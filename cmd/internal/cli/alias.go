@@ -118,7 +118,10 @@ func ifGiven[T any](set *pflag.FlagSet, name string, value *T, into **T) func() 
 
 func readSystemPrompt(path string) (string, error) {
 	text, err := readTextFile(path, cluster.MaxAliasBytes)
-	return strings.TrimRight(text, "\n"), err
+	if text = strings.TrimSpace(text); err == nil && text == "" {
+		err = fmt.Errorf("%s is empty", path)
+	}
+	return text, err
 }
 
 // readTextFile gives the same text whatever the file's byte order mark and line endings.
@@ -129,7 +132,7 @@ func readTextFile(path string, limit int) (string, error) {
 	}
 	defer file.Close()
 	data, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), int64(2*limit+2)))
-	switch text := strings.ReplaceAll(string(data), "\r\n", "\n"); {
+	switch text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data)); {
 	case err != nil:
 		return "", err
 	case len(text) > limit:

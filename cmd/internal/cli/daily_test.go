@@ -29,7 +29,7 @@ func TestAliasSendsOnlyTheDefaultsThatWereGiven(t *testing.T) {
 func TestASystemPromptReadsTheSameHoweverItIsSaved(t *testing.T) {
 	n, path := newFakeNode(t), filepath.Join(t.TempDir(), "system.txt")
 	wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String("Be\r\nbrïef.\r\n")
-	for _, text := range []string{"Be\nbrïef.", "\ufeffBe\r\nbrïef.\r\n", wide} {
+	for _, text := range []string{"Be\nbrïef.", "\ufeffBe\r\nbrïef.\r\n", "Be\rbrïef. \r", wide} {
 		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}

@@ -48,7 +48,7 @@ func launchCommand() *cobra.Command {
 	command.Flags().IntVar(&tokens, "context", 0, "have the agent compact its history to fit `N` tokens (default: what the model allows, and memory holds)")
 	_ = command.RegisterFlagCompletionFunc("model", completeWith(anyNumber, knownModels))
 	_ = command.RegisterFlagCompletionFunc("small-model", completeWith(anyNumber, knownModels))
-	return withCluster(command, func(ctx context.Context, c invocation, view overview.Cluster, args []string) error {
+	withCluster(command, func(ctx context.Context, c invocation, view overview.Cluster, args []string) error {
 		agent := agents.All[args[0]]
 		program, err := exec.LookPath(args[0])
 		if err != nil {
@@ -74,6 +74,8 @@ func launchCommand() *cobra.Command {
 		flags, environment := agent.Launch(target, os.Environ())
 		return syscall.Exec(program, slices.Concat(args[:1], flags, args[1:]), environment)
 	})
+	_ = command.Flags().MarkHidden("json") // The output is the agent's.
+	return command
 }
 
 // agentModel loads a model, so that the agent's first request does not wait for a download.

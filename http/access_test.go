@@ -122,7 +122,7 @@ func TestAnotherComputerGetsOnlyTheProbesWithoutAKey(t *testing.T) {
 
 func TestTheRoleToUseChangesNothing(t *testing.T) {
 	node, call := withKeys(t)
-	inference := regexp.MustCompile(`^(/ollama|/bench)?(/api)?(/v1)?/(chat|completions|infill|tokenize|detokenize|embed|responses|messages|images|cancel|api/(chat|generate|embed|show)|onboarding)`)
+	inference := regexp.MustCompile(`^(/ollama|/bench)?(/api)?(/v1)?/(chat|completions|infill|tokenize|detokenize|embed|v2/rerank|rerank|audio|responses|messages|images|cancel|api/(chat|generate|embed|show)|onboarding)`)
 	for _, operation := range described(t) {
 		method, path := operation[0], operation[1]
 		reads := (method == "GET" || method == "HEAD") && !strings.HasPrefix(path, "/v1/keys") && !strings.HasPrefix(path, "/v1/traces")

@@ -46,7 +46,7 @@ func TestEmbeddings(t *testing.T) {
 		return node.call(t, "POST", "/v1/embeddings", `{"model": "m", `+fields+`}`, status)
 	}
 	wantJSON(t, embed(`"input": "a"`, 200), "data", `[{"object": "embedding", "index": 0, "embedding": [3, 4, 12]}]`, "usage.total_tokens", "4")
-	wantEqual(t, node.prompt(), inference.Prompt{Task: inference.Embed, Texts: []string{"a"}})
+	wantEqual(t, node.prompt(), inference.Prompt{Task: inference.Embed, Texts: []string{"a"}, Pooling: &inference.Pooling{}})
 	wantJSON(t, embed(`"input": ["a"], "encoding_format": "base64"`, 200), "data.0.embedding", `"AABAQAAAgEAAAEBB"`)
 	wantJSON(t, embed(`"input": "a", "dimensions": 2`, 200), "data.0.embedding", "[0.6, 0.8]")
 	wantJSON(t, embed(`"input": "a", "dimensions": 4`, 400), "error.param", `"dimensions"`)

@@ -254,7 +254,7 @@ func described(t *testing.T) (operations [][2]string) {
 
 func TestDescriptionAndManualHaveEveryRoute(t *testing.T) {
 	var manual []byte
-	for _, page := range []string{"api", "management-api", "metrics"} {
+	for _, page := range []string{"api", "management-api", "metrics", "retrieval-api"} {
 		text, err := os.ReadFile("../docs/reference/" + page + ".md")
 		if err != nil {
 			t.Fatal(err)

@@ -13,6 +13,7 @@ import (
 	"exo/core/cluster"
 	"exo/http/internal/access"
 	"exo/http/internal/anthropic"
+	"exo/http/internal/audio"
 	"exo/http/internal/dashboard"
 	"exo/http/internal/failover"
 	"exo/http/internal/imageinput"
@@ -21,6 +22,7 @@ import (
 	"exo/http/internal/openai"
 	"exo/http/internal/relay"
 	"exo/http/internal/requestlog"
+	"exo/http/internal/rerank"
 	"exo/http/internal/route"
 	"exo/http/internal/traces"
 )
@@ -72,6 +74,7 @@ func New(config Config) http.Handler {
 	routes := slices.Concat(
 		route.WithRole(cluster.RoleUse, slices.Concat(
 			openai.Routes(requests),
+			openai.WithErrors(slices.Concat(rerank.Routes(requests), audio.Routes(requests))),
 			anthropic.Routes(requests),
 			ollama.Routes(requests, config.Pull, config.NodeCommand),
 			requests.Routes(),

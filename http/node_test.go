@@ -33,6 +33,8 @@ type fakeNode struct {
 	results  []cluster.QueryResult
 	keys     Keyring
 	nearby   []overview.Neighbour
+	// generate, if set, answers in place of outputs.
+	generate func(context.Context, input.Generate) (<-chan *inference.Output, func() error)
 	// logs are the stored responses. One without an end is still running.
 	logs map[cluster.ResponseID][]cluster.ResponseEntry
 }
@@ -69,8 +71,11 @@ func (n *fakeNode) Join(ctx context.Context, _ string, _ []string, merge bool) (
 	return overview.Neighbour{Name: "studio"}, err
 }
 
-func (n *fakeNode) Generate(_ context.Context, request input.Generate) (<-chan *inference.Output, func() error) {
+func (n *fakeNode) Generate(ctx context.Context, request input.Generate) (<-chan *inference.Output, func() error) {
 	n.requests = append(n.requests, request)
+	if n.generate != nil {
+		return n.generate(ctx, request)
+	}
 	if request.Background != nil {
 		return n.background(request)
 	}

@@ -91,7 +91,7 @@ func TestAFailedOllamaStreamEndsInAnError(t *testing.T) {
 func TestOllamaEmbeds(t *testing.T) {
 	node := embedding(3, 4)
 	wantJSON(t, node.call(t, "POST", "/api/embed", `{"model": "m", "input": "a"}`, 200), "embeddings", "[[0.6, 0.8]]", "prompt_eval_count", "4")
-	wantEqual(t, node.prompt(), inference.Prompt{Task: inference.Embed, Texts: []string{"a"}, Truncate: true})
+	wantEqual(t, node.prompt(), inference.Prompt{Task: inference.Embed, Texts: []string{"a"}, Truncate: true, Pooling: &inference.Pooling{}})
 	wantJSON(t, node.call(t, "POST", "/api/embed", `{"model": "m", "input": ""}`, 200), "embeddings", "[]")
 	wantJSON(t, node.call(t, "POST", "/api/embeddings", `{"model": "m", "prompt": "a"}`, 200), "embedding", "[3, 4]")
 }

@@ -98,7 +98,7 @@ func TestJobsWithoutTokensAreHealthyService(t *testing.T) {
 	w := world.New(t, 1)
 	a := w.Cluster("a")[0]
 	id := a.Serve(tiny, 1)
-	for _, task := range []inference.Task{inference.Count, inference.Embed, inference.Load} {
+	for _, task := range []inference.Task{inference.Count, inference.Load} {
 		a.Rank(id, 0).Kill("signal: killed")
 		w.WantWhole(loading, a.Chat(world.Chat{Model: tiny, Task: task}))
 		if w.Run(time.Millisecond); instanceOf(a, id).Failures != 0 {

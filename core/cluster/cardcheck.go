@@ -25,7 +25,7 @@ func (c Card) Check() error {
 		return fmt.Errorf(`%s is a LoRA adapter, which is never loaded by itself: after "exo pull %[1]s", name it as a request's model`, c.Model)
 	case c.Kind == VisionTower:
 		return fmt.Errorf("%s is only a vision tower: run the model that it belongs to", c.Model)
-	case !c.Kind.Diffusion() && !slices.Contains([]Kind{TextModel, MultimodalModel, EmbeddingModel}, c.Kind):
+	case !c.Kind.Diffusion() && !c.Kind.Generative() && !c.Kind.Whole():
 		return fmt.Errorf("%s is of the unknown kind %.20q", c.Model, c.Kind)
 	case c.Format != Safetensors && c.Format != GGUF:
 		return fmt.Errorf("%s has weights in the format %.20q, which no engine loads", c.Model, c.Format)

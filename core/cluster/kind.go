@@ -14,6 +14,8 @@ const (
 	TextModel       Kind = ""
 	MultimodalModel Kind = "multimodal" // A text model with a vision tower, which EdgeBytes counts.
 	EmbeddingModel  Kind = "embedding"
+	Reranker        Kind = "reranker"
+	SpeechModel     Kind = "speech" // It turns speech into text.
 	ImageGenerator  Kind = "image_generator"
 	ImageEditor     Kind = "image_editor"
 	// A VisionTower is the encoder of a multimodal model, published by itself. It is downloaded like
@@ -27,6 +29,12 @@ func (k Kind) Diffusion() bool { return k == ImageGenerator || k == ImageEditor 
 
 // Generative reports whether the model generates text, and so has a KV cache.
 func (k Kind) Generative() bool { return k == TextModel || k == MultimodalModel }
+
+// Pools reports whether the model reduces a text to a vector or a score.
+func (k Kind) Pools() bool { return k == EmbeddingModel || k == Reranker }
+
+// Whole reports whether the model always runs on one node. It then keeps no KV cache between steps.
+func (k Kind) Whole() bool { return k.Pools() || k == SpeechModel }
 
 // The families of diffusion models, as a card's Family names them.
 const (
@@ -70,6 +78,12 @@ func (f Format) IsWeights(path string) bool {
 	return f == GGUF || strings.HasSuffix(path, ".safetensors")
 }
 
+// HasPreflight reports whether the model's small files can be checked before its weights are fetched. Other
+// kinds have no tokenizer to check. The check is MLX's, which a GGUF model must not install.
+func (c Card) HasPreflight() bool {
+	return c.Format != GGUF && (c.Kind.Generative() || c.Kind.Pools())
+}
+
 // An Environment is a set of Python packages for runners. A node installs one when a model first needs it.
 type Environment string
 
@@ -78,6 +92,7 @@ const (
 	TextEnvironment   Environment = ""
 	VisionEnvironment Environment = "vision"
 	ImageEnvironment  Environment = "images"
+	SpeechEnvironment Environment = "speech"
 	LlamaEnvironment  Environment = "llama"
 )
 
@@ -88,6 +103,8 @@ func (c Card) Environment() Environment {
 		return LlamaEnvironment
 	case c.Kind == MultimodalModel || c.Family == "deepseek_v4": // Only mlx-vlm has the latter.
 		return VisionEnvironment
+	case c.Kind == SpeechModel:
+		return SpeechEnvironment
 	case c.Kind.Diffusion():
 		return ImageEnvironment
 	}

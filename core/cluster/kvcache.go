@@ -29,7 +29,7 @@ func (o Options) CheckCache(card Card) error {
 	if err := CheckKVBits(o.CacheBits()); err != nil {
 		return fmt.Errorf("the bits of a KV cache %w", err)
 	}
-	if o.CacheBits() != PlainKVBits && (card.Kind == EmbeddingModel || card.Kind.Diffusion()) {
+	if o.CacheBits() != PlainKVBits && (card.Kind.Whole() || card.Kind.Diffusion()) {
 		return fmt.Errorf("%s generates no text, so it has no KV cache to hold in %d bits", card.Model, o.KVBits)
 	}
 	return nil

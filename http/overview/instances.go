@@ -32,8 +32,9 @@ type Instance struct {
 	ContextLimit int `json:"context_limit"`
 	// KVBits is the size of each element of its KV cache. It is zero in a preview.
 	KVBits int `json:"kv_bits"`
-	// Embeds marks an embedding model, which cannot chat.
+	// Embeds marks an embedding model. Neither it, a reranker nor a speech model Chats.
 	Embeds bool `json:"embeds"`
+	Chats  bool `json:"-"`
 
 	// Role is "prefill", "decode" or "prefill and decode" if it is in a link.
 	Role     string `json:"role"`
@@ -123,6 +124,7 @@ func (c Cluster) instances(view core.View) []Instance {
 		i := Layout(spec.Card, *a)
 		i.ID, i.State, i.OnDemand = instance.ID, view.Condition(instance.ID), instance.OnDemand != nil
 		i.ContextLength, i.ContextLimit, i.Embeds = core.ContextOf(spec), spec.ContextLimit(), spec.Card.Kind == cluster.EmbeddingModel
+		i.Chats = !spec.Card.Kind.Whole()
 		i.KVBits, i.Role = spec.CacheBits(), role(view.State.Roles(instance.ID))
 		if spec.Draft != nil {
 			i.Draft = spec.Draft.Model

@@ -26,6 +26,7 @@ type environment struct {
 
 var environments = map[cluster.Environment]environment{
 	cluster.VisionEnvironment: {what: "mlx-vlm", probe: "mlx_vlm.utils", requirements: visionRequirements},
+	cluster.SpeechEnvironment: {what: "mlx-whisper", probe: "av, mlx_whisper", requirements: speechRequirements},
 	cluster.ImageEnvironment:  {what: "mflux", probe: "mflux.models.flux.variants.txt2img.flux", requirements: imageRequirements, runtime: "mflux"},
 	cluster.LlamaEnvironment:  {what: "llama.cpp's environment", probe: "llguidance, tokenizers", requirements: llamaRequirements + parserRequirements, runtime: "llama", withoutMLX: true},
 }

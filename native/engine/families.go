@@ -12,7 +12,7 @@ import (
 // WithProvenSplits removes the splits that a card's configuration allows but that no test has verified for
 // its family.
 func WithProvenSplits(card cluster.Card) cluster.Card {
-	if !proven(card, "pipeline") && !card.Kind.Diffusion() { // chaos/images_test.go covers diffusion models.
+	if card.Kind.Whole() || (!proven(card, "pipeline") && !card.Kind.Diffusion()) { // chaos/images_test.go covers diffusion models.
 		card.Cuts = nil
 	}
 	if !proven(card, "tensor") {
@@ -49,7 +49,7 @@ func CheckLoadable(entry cluster.CatalogEntry) error {
 		}
 		return fmt.Errorf("%s has the architecture %q, which the llama.cpp in this release of exo cannot load", card.Model, card.Family)
 	}
-	if card.Family == "" || card.Kind.Diffusion() || card.Kind == cluster.EmbeddingModel || slices.Contains(modelTypes, card.Family) {
+	if card.Family == "" || card.Kind.Diffusion() || card.Kind.Whole() || slices.Contains(modelTypes, card.Family) {
 		return nil
 	}
 	return fmt.Errorf("%s has the model_type %q, which the mlx-lm in this release of exo cannot load", card.Model, card.Family)

@@ -29,6 +29,8 @@ var (
 	cuda13Requirements string
 	//go:embed requirements/vision.txt
 	visionRequirements string
+	//go:embed requirements/speech.txt
+	speechRequirements string
 	//go:embed requirements/images.txt
 	imageRequirements string
 	//go:embed requirements/llama.txt

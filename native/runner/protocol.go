@@ -56,6 +56,7 @@ type start struct {
 	Multimodal      bool          `json:"multimodal,omitempty"`
 	TowerDir        string        `json:"tower_dir,omitempty"`
 	DiffusionFamily string        `json:"diffusion_family,omitempty"`
+	Pooling         cluster.Kind  `json:"pooling,omitempty"`
 	Secret          string        `json:"secret,omitempty"`
 	Open            bool          `json:"open,omitempty"`
 	Standby         bool          `json:"standby,omitempty"`
@@ -155,6 +156,9 @@ func startCommand(e effect.StartRunner, config Config) command {
 	}
 	if e.Card.Kind.Diffusion() {
 		s.DiffusionFamily = e.Card.Family
+	}
+	if e.Card.Kind.Pools() {
+		s.Pooling = e.Card.Kind
 	}
 	for _, each := range e.Assignment.Shards {
 		s.Shards = append(s.Shards, shard{each.StartLayer, each.EndLayer, each.IP, each.RingPort, each.PlanPort, each.Devices, each.Coordinator, each.CacheBytes})

@@ -135,7 +135,7 @@ func (c card) check() error {
 		within("context_length", &c.ContextLength, 0, math.MaxInt32),
 		within("experts.total_billions", &c.Experts.Total, 0, 1e6),
 		within("experts.active_billions", &c.Experts.Active, 0, c.Experts.Total),
-		oneOf("tasks", c.Tasks, "TextGeneration", "TextEmbedding", "TextToImage", "ImageToImage"),
+		oneOf("tasks", c.Tasks, "TextGeneration", "TextEmbedding", "TextRanking", "SpeechToText", "TextToImage", "ImageToImage"),
 		oneOf("backends", c.Backends, cluster.Metal, cluster.CUDA, cluster.CPU, "Vllm"),
 		oneOf("reasoning_dialect", []string{c.ReasoningDialect}, "none", "post_last_user", "suffix", "channel", "tool_conditional"),
 		c.Defaults.check("sampling_defaults."),
@@ -217,8 +217,13 @@ func (s *sampling) convert() *inference.Sampling {
 
 // kind is never multimodal, since only a model's files show whether it has a vision tower.
 func (c card) kind() cluster.Kind {
-	if slices.Contains(c.Tasks, "TextEmbedding") {
+	switch {
+	case slices.Contains(c.Tasks, "TextEmbedding"):
 		return cluster.EmbeddingModel
+	case slices.Contains(c.Tasks, "TextRanking"):
+		return cluster.Reranker
+	case slices.Contains(c.Tasks, "SpeechToText"):
+		return cluster.SpeechModel
 	}
 	return cluster.KindOfFamily(c.ModelType)
 }

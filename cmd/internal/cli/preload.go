@@ -155,7 +155,7 @@ func (l launcher) printExample(card cluster.Card) {
 	route, body := exampleFor(card)
 	url := l.node.LocalURL()
 	l.out.Printf("\n%s is ready. Ask it something in the dashboard, at %s, or with:\n\n", card.Model, url)
-	if !card.Kind.Diffusion() {
+	if card.Kind.Generative() {
 		l.out.Printf("  exo chat %s\n\n", card.Model)
 	}
 	l.out.Printf("  curl %s/v1/%s%s %s\n\n", url, route, authorization, fmt.Sprintf(body, card.Model))
@@ -167,6 +167,13 @@ func exampleFor(card cluster.Card) (route, body string) {
 	case cluster.ImageEditor:
 		return "images/edits", `-F image=@photo.jpg \
     -F model=%s -F 'prompt=Make it winter' -F response_format=url`
+	case cluster.EmbeddingModel:
+		return "embeddings", `-d '{"model": "%s", "input": "Why is the sky blue?"}'`
+	case cluster.Reranker:
+		return "rerank", `-d '{
+    "model": "%s", "query": "Why is the sky blue?", "documents": ["Grass is green.", "Air scatters blue light."]}'`
+	case cluster.SpeechModel:
+		return "audio/transcriptions", `-F file=@recording.mp3 -F model=%s`
 	case cluster.ImageGenerator:
 		return "images/generations", `-d '{
     "model": "%s", "prompt": "A lighthouse at dusk", "response_format": "url"}'`

@@ -35,7 +35,7 @@ func OpenModels(s settings.Settings, log *slog.Logger) *models.Store {
 // returns nil if it cannot check, and installs no engine, since this computer may never run a model.
 func Preflight(ctx context.Context, s settings.Settings, card cluster.Card) func(dir string) error {
 	e := engine.New(engine.Config{Dir: s.Engine, Backend: hardware.Backend(), Log: slog.New(slog.DiscardHandler)})
-	if card.Format == cluster.GGUF || card.Kind.Diffusion() || card.Kind == cluster.VisionTower || card.Kind == cluster.LoRAAdapter || !e.Installed() {
+	if !card.HasPreflight() || !e.Installed() {
 		return nil
 	}
 	return func(dir string) error {

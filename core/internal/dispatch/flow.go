@@ -39,6 +39,12 @@ func sizeOf(p inference.Prompt) int {
 			bytes += len(file.Text)
 		}
 	}
+	if p.Pooling != nil {
+		bytes += len(p.Pooling.Query) + len(p.Pooling.Instruction)
+	}
+	if p.Transcription != nil {
+		bytes += len(p.Transcription.Audio)
+	}
 	if p.ImageRequest != nil {
 		bytes += len(p.ImageRequest.Original)
 	}

@@ -27,6 +27,8 @@ func (o *Owner) checkKind(r *request, card cluster.Card, stored bool, state clus
 	}
 	switch image := r.Prompt.ImageRequest; {
 	case !stored && !placed:
+	case wrongTask(card, r.Prompt.Task) != "":
+		return wrongTask(card, r.Prompt.Task)
 	case image == nil && card.Kind.Diffusion() && r.Prompt.Task != inference.Load:
 		return fmt.Sprintf("%s makes images, and no text", r.Model)
 	case image != nil && !card.Kind.Diffusion():

@@ -31,8 +31,8 @@ const (
 	// After aloneAfter runner failures, a request runs in a batch of its own. If that fails too, it is
 	// refused.
 	aloneAfter = 2
-	// A request that produces clearedAfter more tokens, or one image, did not cause the last failure: its
-	// replay would have failed again.
+	// A request that produces clearedAfter more tokens, one image or one window's transcript did not cause
+	// the last failure: its replay would have failed again.
 	clearedAfter = 64
 	// maxEmptyAttempts bounds the attempts in a row that produce nothing, whatever the reason.
 	maxEmptyAttempts = 20
@@ -216,7 +216,7 @@ func (o *Owner) Dropped(now mono.Time, dropped *wire.Dropped) {
 	}
 	r := o.requests[i]
 	if failure := dropped.Failure; failure != nil && failure.Cause != cluster.CauseNodeLost {
-		if gained := len(r.tokens) - r.failedAt; gained >= clearedAfter || (gained > 0 && r.Prompt.Task == inference.GenerateImages) {
+		if gained := len(r.tokens) - r.failedAt; gained >= clearedAfter || (gained > 0 && (r.Prompt.Task == inference.GenerateImages || r.Prompt.Task == inference.Transcribe)) {
 			r.failures = 0
 		}
 		r.failedAt = len(r.tokens)

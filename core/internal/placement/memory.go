@@ -14,6 +14,11 @@ const (
 	// A step processes chunkTokens tokens. For each, it holds numbersPerChannel activations per hidden
 	// channel, since the MLP is several times as wide as the model.
 	numbersPerChannel, chunkTokens = 16, 512
+	// An embedding model or a reranker takes up to pooledTokens at once.
+	pooledTokens = 8192
+	// Whisper encodes 30 s as windowPositions, and its layers keep float32 keys and values for them.
+	// speechBytes is for the libraries that decode audio and align words.
+	windowPositions, speechBytes = 1500, 256 << 20
 	// A step decodes one layer of a quantized cache at a time, to float32 and from there to 16 bits.
 	decodedBytes = 4 + 2
 )
@@ -35,12 +40,26 @@ func UsualReserves(card cluster.Card, tokens int) Reserves {
 	if card.Kind.Diffusion() {
 		return diffusionReserves(card)
 	}
-	r := Reserves{Tokens: cmp.Or(tokens, usualTokens), Working: runnerBytes + int64(card.HiddenSize)*chunkTokens*numbersPerChannel*4}
+	r := Reserves{Tokens: cmp.Or(tokens, usualTokens), Working: runnerBytes + int64(card.HiddenSize)*stepTokens(card)*numbersPerChannel*4}
+	if card.Kind == cluster.SpeechModel {
+		r.Working += speechBytes + int64(card.Layers)*int64(card.HiddenSize)*windowPositions*2*4
+	}
 	if card.Kind.Generative() {
 		r.Outputs = int64(card.HiddenSize) * 4 * int64(min(r.Tokens, cmp.Or(card.ContextLength, r.Tokens)))
 		r.Working += r.Outputs
 	}
 	return r
+}
+
+// stepTokens is how many positions one step processes. Only language models work in chunks.
+func stepTokens(card cluster.Card) int64 {
+	switch {
+	case card.Kind.Pools():
+		return int64(min(max(card.ContextLength, chunkTokens), pooledTokens))
+	case card.Kind == cluster.SpeechModel:
+		return windowPositions
+	}
+	return chunkTokens
 }
 
 // A meter computes the memory of ranges of a model's layers.
@@ -68,7 +87,7 @@ func newMeter(card cluster.Card, reserves Reserves, kvBits int) meter {
 		weights[i+1] = known + rest*int64(i+1)/int64(card.Layers)
 	}
 	m := meter{card, reserves, weights, make([]int64, card.Layers+1)}
-	if card.Kind == cluster.EmbeddingModel {
+	if card.Kind.Whole() {
 		return m
 	}
 	for i := range card.Layers {

@@ -22,8 +22,7 @@ func (f *fetch) isWeights(file *file) bool { return f.card.Format.IsWeights(file
 // runs a preflight check on them, so that a model that cannot start fails in seconds instead of hours.
 //
 // The check is skipped on a node that runs no models, and once some weights are here, so that recovery does
-// not wait for it. Diffusion models, adapters and vision towers have no tokenizer to check. The check is MLX's,
-// which a GGUF model must not install.
+// not wait for it.
 func (t *Transfers) clearedForWeights(f *fetch) bool {
 	if f.preflight != untried {
 		return f.preflight == passed
@@ -33,7 +32,7 @@ func (t *Transfers) clearedForWeights(f *fetch) bool {
 		return !f.isWeights(file) && file.stage != cluster.FileComplete && f.wants(file)
 	}
 	switch {
-	case t.peers.Self.Status.Profile.Backend == "" || f.card.Format == cluster.GGUF || f.card.Kind.Diffusion() || f.card.Kind == cluster.VisionTower || f.card.Kind == cluster.LoRAAdapter || len(f.paths) > 0 || slices.ContainsFunc(f.files, heldWeights):
+	case t.peers.Self.Status.Profile.Backend == "" || !f.card.HasPreflight() || len(f.paths) > 0 || slices.ContainsFunc(f.files, heldWeights):
 		f.preflight = passed
 	case !slices.ContainsFunc(f.files, lackingOther):
 		f.preflight = trying

@@ -68,6 +68,10 @@ func uncatalogued(card cluster.Card) Model {
 		l.Tasks, l.Capabilities = []string{"TextToImage"}, []string{"image_gen"}
 	case card.Kind == cluster.EmbeddingModel:
 		l.Tasks, l.Capabilities = []string{"TextEmbedding"}, []string{"embedding"}
+	case card.Kind == cluster.Reranker:
+		l.Tasks, l.Capabilities = []string{"TextRanking"}, []string{"rerank"}
+	case card.Kind == cluster.SpeechModel:
+		l.Tasks, l.Capabilities = []string{"SpeechToText"}, []string{"transcription"}
 	case card.Thinks && (card.Family == "gpt_oss" || card.Family == "gpt-oss"):
 		l.Capabilities, l.ReasoningDialect = []string{"text", "thinking"}, "channel"
 	case card.Thinks:

@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"math"
 	"net/http"
 	"time"
 
 	"exo/core/inference"
 	"exo/http/internal/jsonio"
-	"exo/http/internal/prompt"
 	"exo/http/internal/relay"
 )
 
@@ -25,49 +25,49 @@ type embedOneRequest struct {
 	Prompt string `json:"prompt"`
 }
 
-func (api api) embed(r *http.Request, body embedRequest) (any, error) {
+func (api api) embed(w http.ResponseWriter, r *http.Request, body embedRequest) error {
 	began := time.Now()
-	e := relay.Embedding{Truncate: *cmp.Or(body.Truncate, new(true)), Dimensions: body.Dimensions}
-	if err := jsonio.OneOrEach(body.Input, "input", prompt.MaxTexts, func(field, text string) error {
+	list := relay.NewVectorList(w, "embeddings", func(_ int, vector []float32) any { return relay.Normalize(vector) })
+	e := relay.Embedding{Prompt: inference.Prompt{Truncate: *cmp.Or(body.Truncate, new(true))}, Dimensions: body.Dimensions, Each: list.Add}
+	if err := jsonio.OneOrEach(body.Input, "input", math.MaxInt, func(field, text string) error {
 		if text != "" || field != "input" { // A bare empty string means no input.
-			e.Texts = append(e.Texts, text)
+			e.Prompt.Texts = append(e.Prompt.Texts, text)
 		}
 		return nil
 	}); err != nil {
-		return nil, err
+		return err
 	}
-	vectors, tokens, err := api.vectors(r.Context(), body.modelRequest, e)
-	if err != nil {
-		return nil, err
-	}
-	for _, vector := range vectors {
-		relay.Normalize(vector)
-	}
-	return object{
-		"model": body.Model, "embeddings": append([][]float32{}, vectors...), "prompt_eval_count": tokens, "total_duration": time.Since(began),
-	}, nil
+	tokens, err := api.vectors(r.Context(), body.modelRequest, e)
+	return list.End(
+		object{"model": body.Model, "prompt_eval_count": tokens, "total_duration": time.Since(began)},
+		relay.WithRemedy(err, "set truncate to true to cut it"),
+	)
 }
 
 // embedOne serves the legacy /api/embeddings.
 func (api api) embedOne(r *http.Request, body embedOneRequest) (any, error) {
-	e := relay.Embedding{Truncate: true}
+	reply := object{"embedding": []float32{}}
+	e := relay.Embedding{Prompt: inference.Prompt{Truncate: true}, Each: func(vector []float32) error {
+		reply["embedding"] = vector
+		return nil
+	}}
 	if body.Prompt != "" {
-		e.Texts = []string{body.Prompt}
+		e.Prompt.Texts = []string{body.Prompt}
 	}
-	vectors, _, err := api.vectors(r.Context(), body.modelRequest, e)
-	return object{"embedding": append(vectors, []float32{})[0]}, err
+	_, err := api.vectors(r.Context(), body.modelRequest, e)
+	return reply, err
 }
 
 // vectors embeds the texts. If there are none, it only loads or unloads the model.
-func (api api) vectors(ctx context.Context, body modelRequest, e relay.Embedding) ([][]float32, int, error) {
+func (api api) vectors(ctx context.Context, body modelRequest, e relay.Embedding) (tokens int, _ error) {
 	request, err := body.newRequest()
 	if err != nil {
-		return nil, 0, err
+		return 0, err
 	}
-	if len(e.Texts) > 0 {
+	if len(e.Prompt.Texts) > 0 {
 		return api.relay.Embed(ctx, request, e)
 	}
 	request.Prompts = []inference.Prompt{{Task: inference.Load}}
 	_, err = api.loadOrUnload(ctx, request)
-	return nil, 0, err
+	return 0, err
 }

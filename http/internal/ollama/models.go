@@ -128,8 +128,13 @@ func capabilities(card cluster.Card) []string {
 	if card.Kind.Diffusion() {
 		return []string{"image"}
 	}
-	if card.Kind == cluster.EmbeddingModel {
+	switch card.Kind {
+	case cluster.EmbeddingModel:
 		return []string{"embedding"}
+	case cluster.Reranker:
+		return []string{"rerank"}
+	case cluster.SpeechModel:
+		return []string{"transcription"}
 	}
 	all := []string{"completion", "tools"}
 	if card.Thinks {

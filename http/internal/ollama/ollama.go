@@ -40,7 +40,7 @@ func Routes(r *relay.Relay, pull PullFunc, nodeCommand NodeCommandFunc) []route.
 		chat, tags,
 		{Method: head, Path: "/api/tags", Serve: route.JSON(api.tags), Summary: "Answer a probe"},
 		{Method: post, Path: "/api/generate", Serve: route.WithBody(api.generate), Body: generateRequest{}, Streams: ndjson, Summary: "Answer a prompt"},
-		{Method: post, Path: "/api/embed", Serve: route.JSONWithBody(api.embed), Body: embedRequest{}, Summary: "Turn texts into vectors"},
+		{Method: post, Path: "/api/embed", Serve: route.WithBody(api.embed), Body: embedRequest{}, Summary: "Turn texts into vectors"},
 		{Method: post, Path: "/api/embeddings", Serve: route.JSONWithBody(api.embedOne), Body: embedOneRequest{}, Summary: "Turn one text into a vector"},
 		{Method: post, Path: "/api/show", Serve: route.JSONWithBody(api.show), Body: nameRequest{}, Summary: "Describe a model"},
 		{Method: post, Path: "/api/pull", Serve: route.WithBody(api.pull), Body: pullRequest{}, Streams: ndjson, Role: cluster.RoleManage, Summary: "Download a model"},

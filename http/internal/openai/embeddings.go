@@ -4,14 +4,16 @@ import (
 	"cmp"
 	"encoding/binary"
 	"encoding/json"
+	"math"
 	"net/http"
 
+	"exo/core/inference"
 	"exo/http/internal/jsonio"
-	"exo/http/internal/prompt"
 	"exo/http/internal/relay"
 )
 
 type embeddingRequest struct {
+	relay.Truncation
 	Model          string          `json:"model"`
 	Input          json.RawMessage `json:"input"`
 	EncodingFormat string          `json:"encoding_format"`
@@ -19,7 +21,7 @@ type embeddingRequest struct {
 }
 
 func (r *embeddingRequest) texts() (texts []string, err error) {
-	err = jsonio.OneOrEach(r.Input, "input", prompt.MaxTexts, func(field string, data json.RawMessage) error {
+	err = jsonio.OneOrEach(r.Input, "input", math.MaxInt, func(field string, data json.RawMessage) error {
 		text, ok := jsonio.AsString(data)
 		switch {
 		case !ok:
@@ -37,23 +39,22 @@ func (r *embeddingRequest) texts() (texts []string, err error) {
 	return texts, cmp.Or(err, jsonio.OneOf("encoding_format", cmp.Or(r.EncodingFormat, "float"), "float", "base64"))
 }
 
-func (api api) embed(r *http.Request, body embeddingRequest) (any, error) {
+func (api api) embed(w http.ResponseWriter, r *http.Request, body embeddingRequest) error {
 	texts, err := body.texts()
-	if err != nil {
-		return nil, err
+	prompt := inference.Prompt{Texts: texts, Pooling: &inference.Pooling{}}
+	if err := cmp.Or(err, body.Apply(&prompt)); err != nil {
+		return err
 	}
-	vectors, tokens, err := api.relay.Embed(r.Context(), relay.NewRequest(body.Model), relay.Embedding{Texts: texts, Dimensions: body.Dimensions})
-	if err != nil {
-		return nil, err
-	}
-	data := make([]object, len(vectors))
-	for i, vector := range vectors {
-		data[i] = object{"object": "embedding", "index": i, "embedding": vector}
+	list := relay.NewVectorList(w, "data", func(index int, vector []float32) any {
+		item := object{"object": "embedding", "index": index, "embedding": vector}
 		if body.EncodingFormat == "base64" {
-			data[i]["embedding"], _ = binary.Append(nil, binary.LittleEndian, vector) // JSON writes bytes as base64.
+			item["embedding"], _ = binary.Append(nil, binary.LittleEndian, vector) // JSON writes bytes as base64.
 		}
-	}
-	return object{
-		"object": "list", "model": body.Model, "data": data, "usage": object{"prompt_tokens": tokens, "total_tokens": tokens},
-	}, nil
+		return item
+	})
+	tokens, err := api.relay.Embed(r.Context(), relay.NewRequest(body.Model), relay.Embedding{Prompt: prompt, Dimensions: body.Dimensions, Each: list.Add})
+	return list.End(
+		object{"object": "list", "model": body.Model, "usage": object{"prompt_tokens": tokens, "total_tokens": tokens}},
+		relay.WithRemedy(err, "set truncate_prompt_tokens to -1 to cut it"),
+	)
 }

@@ -24,7 +24,7 @@ func Routes(r *relay.Relay) []route.Route {
 	routes := []route.Route{
 		{Method: post, Path: "/v1/chat/completions", Serve: route.WithBody(api.chat), Body: chatRequest{}, Streams: events, Summary: "Answer a chat"},
 		{Method: post, Path: "/v1/completions", Serve: route.WithBody(api.complete), Body: textRequest{}, Streams: events, Summary: "Continue a text"},
-		{Method: post, Path: "/v1/embeddings", Serve: route.JSONWithBody(api.embed), Body: embeddingRequest{}, Summary: "Turn texts into vectors"},
+		{Method: post, Path: "/v1/embeddings", Serve: route.WithBody(api.embed), Body: embeddingRequest{}, Summary: "Turn texts into vectors"},
 		{Method: post, Path: "/v1/responses", Serve: route.WithBody(api.respond), Body: responseRequest{}, Streams: events, Summary: "Make a response"},
 		{Method: post, Path: "/v1/responses/input_tokens", Serve: route.JSONWithBody(api.countInput), Body: responseRequest{}, Summary: "Count the tokens of a response's input"},
 		{Method: http.MethodGet, Path: "/v1/responses/:id", Serve: api.getResponse, Query: []string{"stream", "starting_after"}, Streams: events, Summary: "Show a stored response, or resume its stream"},

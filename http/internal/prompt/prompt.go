@@ -20,8 +20,6 @@ const (
 	MaxTools = 1 << 10
 	// MaxTokenIDs bounds a prompt that is given as tokens.
 	MaxTokenIDs = 1 << 20
-	// MaxTexts bounds the texts to embed.
-	MaxTexts = 1 << 11
 
 	maxSchemaBytes = 256 << 10
 	maxStops       = 64

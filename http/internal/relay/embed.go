@@ -10,57 +10,65 @@ import (
 	"exo/http/internal/jsonio"
 )
 
-// These keep jobs small. A job's texts and its vectors each travel as one message, which delays other
-// callers' messages.
-const (
-	textsPerJob = 64
-	bytesPerJob = 64 << 10
-)
-
 // An Embedding asks for vectors.
 type Embedding struct {
-	Texts    []string
-	Truncate bool
+	// Prompt has all the texts.
+	Prompt inference.Prompt
 	// Dimensions, if set, shortens each vector, which is then normalized again.
 	Dimensions *int
+	// Each gets the vectors, in order. An error ends the request.
+	Each func(vector []float32) error
 }
 
-// Embed adds the texts to a request that has no prompts, and runs it. It returns a vector for each text,
-// and the total token count.
-func (r *Relay) Embed(ctx context.Context, request Request, e Embedding) (vectors [][]float32, tokens int, err error) {
+// Embed adds the texts to a request that has no prompts, and runs it. It returns their token count.
+func (r *Relay) Embed(ctx context.Context, request Request, e Embedding) (tokens int, err error) {
 	if err := jsonio.Within("dimensions", e.Dimensions, 1, math.MaxInt32); err != nil {
-		return nil, 0, err
+		return 0, err
 	}
-	for _, texts := range splitTexts(e.Texts) {
-		request.Prompts = append(request.Prompts, inference.Prompt{Task: inference.Embed, Texts: texts, Truncate: e.Truncate})
+	e.Prompt.Task = inference.Embed
+	request.Prompts = SplitTexts(e.Prompt)
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	reply := &embedded{Embedding: e, fail: cancel, early: map[int]*inference.Finish{}}
+	if err := r.Run(ctx, request, reply); err != nil {
+		return 0, err
 	}
-	answers := make(Answers, len(request.Prompts))
-	if err := r.Run(ctx, request, answers); err != nil {
-		return nil, 0, err
-	}
-	for i := range answers {
-		tokens += answers[i].Finish.PromptTokens
-		for _, data := range answers[i].Finish.Embeddings {
-			vector, err := readVector(data, e.Dimensions)
-			if err != nil {
-				return nil, 0, err
-			}
-			vectors = append(vectors, vector)
-		}
-	}
-	return vectors, tokens, nil
+	return reply.tokens, reply.err
 }
 
-// splitTexts groups texts into jobs. A text longer than bytesPerJob gets a job of its own.
-func splitTexts(texts []string) (jobs [][]string) {
-	for len(texts) > 0 {
-		count, bytes := 1, len(texts[0])
-		for ; count < min(len(texts), textsPerJob) && bytes+len(texts[count]) <= bytesPerJob; count++ {
-			bytes += len(texts[count])
-		}
-		jobs, texts = append(jobs, texts[:count]), texts[count:]
+// embedded puts the jobs' vectors back in order.
+type embedded struct {
+	Embedding
+	early        map[int]*inference.Finish
+	next, tokens int
+	fail         context.CancelCauseFunc
+	err          error
+}
+
+func (e *embedded) Take(index int, output *inference.Output) {
+	if output.Finish != nil {
+		e.early[index] = output.Finish
 	}
-	return jobs
+	for ; e.early[e.next] != nil && e.err == nil; e.next++ {
+		if e.err = e.pass(e.early[e.next]); e.err != nil {
+			e.fail(e.err)
+		}
+		delete(e.early, e.next)
+	}
+}
+
+func (e *embedded) pass(finish *inference.Finish) error {
+	e.tokens += finish.PromptTokens
+	for _, data := range finish.Embeddings {
+		vector, err := readVector(data, e.Dimensions)
+		if err == nil {
+			err = e.Each(vector)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func readVector(data []byte, dimensions *int) ([]float32, error) {

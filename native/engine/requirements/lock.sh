@@ -47,6 +47,12 @@ lock llama.txt numpy llguidance jinja2 tokenizers transformers gguf cmake ninja 
 lock test.txt pytest
 (options="$options --constraints llama.txt" && lock lint.txt ruff mypy clang-format deno pillow)
 
+# This goes on top of runner.txt, which has its other packages. Only mlx-whisper's converter imports torch.
+edits=$(mktemp)
+{ echo torch && sed -n 's/==.*//p' runner.txt | grep -vx numpy; } >"$edits"
+(options="$options --excludes $edits" && lock speech.txt mlx-whisper==0.4.3 av)
+rm "$edits"
+
 # These go on top of runner.txt. The towers need nothing else of what mlx-vlm asks for.
 options="$options --no-deps"
 lock vision.txt mlx-vlm==0.8.6 pillow requests certifi charset-normalizer idna urllib3

@@ -78,6 +78,7 @@ _PLAIN: dict[str, tuple[Any, ...]] = {
     "llama_get_memory": (_HANDLE, _HANDLE),
     "llama_memory_seq_rm": (c_bool, _HANDLE, c_int, c_int, c_int),
     "llama_model_get_vocab": (_HANDLE, _HANDLE),
+    "llama_model_n_cls_out": (c_int, _HANDLE),
     "llama_model_n_ctx_train": (c_int, _HANDLE),
     "llama_model_n_embd_out": (c_int, _HANDLE),
     "llama_model_n_swa": (c_int, _HANDLE),

@@ -17,6 +17,8 @@ from .scheduler.fair_queue import FairQueue
 
 # A job with less text than this, and no grammar or image, is prepared in a few milliseconds.
 _QUICK_CHARACTERS = 1 << 17
+# So many bytes of a recording take about as long as a character.
+_AUDIO_BYTES = 8
 # The loop waits this long for such a job, which would otherwise miss a whole step.
 _QUICK_SECONDS = 0.01
 # The node's watchdog cannot see these threads, so the runner applies its limit to them.
@@ -143,5 +145,7 @@ def _kind_of(prompt: Prompt) -> _Kind:
     characters = len(chat.raw_text(prompt)) + sum(map(len, prompt.texts)) + len(prompt.tokens)
     if prompt.infill:
         characters += len(prompt.infill.suffix) + sum(len(f.text) for f in prompt.infill.files)
+    if prompt.transcription:
+        characters += len(prompt.transcription.audio) // _AUDIO_BYTES
     slow = answer.needs_grammar(prompt) or characters >= _QUICK_CHARACTERS
     return _Kind.SLOW if slow else _Kind.QUICK

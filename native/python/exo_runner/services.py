@@ -15,23 +15,26 @@ from .distributed.executor import Executor
 from .distributed.journal import Journal
 from .distributed.task_executor import TaskExecutor
 from .distributed.worker import Worker
-from .frontend import embeddings, request
+from .frontend import request
+from .frontend.embeddings import Embeddings
 from .frontend.language import Language
+from .frontend.rerank import Reranker
 from .loop import Loop
 from .protocol.engine import (
     Capabilities,
     DiffusionEngine,
-    EmbeddingEngine,
     Footprint,
     LanguageEngine,
     LanguageParts,
     Loaded,
+    SpeechEngine,
 )
 from .protocol.heartbeat import Heartbeat, Progress
 from .protocol.jobs import Checkpoint, Task
 from .protocol.kv import Inventory
 from .protocol.messages import Job, Output, Phase, Start
 from .protocol.node import Node
+from .protocol.pooling import EmbeddingEngine, RerankEngine
 from .scheduler.adapters import Adapters
 from .scheduler.disk_cache import DiskCache
 from .scheduler.draft_model import DraftModel
@@ -45,8 +48,8 @@ from .scheduler.tracing import Tracing
 from .scheduler.vision import Vision
 
 _MAX_WAITING = 1024
-# Each may hold an original of 20 MiB.
-_MAX_WAITING_IMAGES = 32
+# Each may hold an image of 20 MiB, or a recording of 25.
+_MAX_WAITING_FILES = 32
 _STANDBY_POLL_SECONDS = 0.01
 
 AnyLoop = Loop[Any, Any, Any]
@@ -183,22 +186,44 @@ class TextService(Service):
         return [can for can, _ in ranks], [holds for _, holds in ranks]
 
 
-class EmbeddingService(Service):
-    def __init__(self, engine: EmbeddingEngine, progress: Progress) -> None:
+class PoolingService(Service):
+    def __init__(self, engine: EmbeddingEngine | RerankEngine, progress: Progress) -> None:
+        self._engine = engine
+        self._front = Reranker(engine) if isinstance(engine, RerankEngine) else Embeddings(engine)
+        self._progress = progress
+
+    def warm_up(self) -> None:
+        self._front.warm_up()
+
+    def follow(self, channel: Channel | None) -> NoReturn:
+        raise ValueError("an embedding model or a reranker is never split")
+
+    def lead(self, node: Node, channel: Channel | None) -> AnyLoop:
+        executor = TaskExecutor(self._progress, self._engine.release_memory)
+        scheduler = TaskScheduler(preempts=True)
+        return Loop(node, self._progress, self._front.prepare, scheduler, executor, _MAX_WAITING)
+
+
+class SpeechService(Service):
+    def __init__(self, engine: SpeechEngine, progress: Progress) -> None:
         self._engine = engine
         self._progress = progress
 
     def warm_up(self) -> None:
-        self._engine.embed([[0, 0]])
+        self._engine.warm_up()
 
     def follow(self, channel: Channel | None) -> NoReturn:
-        raise ValueError("an embedding model is never split")
+        raise ValueError("a speech model is never split")
 
     def lead(self, node: Node, channel: Channel | None) -> AnyLoop:
-        executor = TaskExecutor(self._progress, self._engine.release_memory)
-        prepare = functools.partial(embeddings.prepare, self._engine)
-        scheduler = TaskScheduler(preempts=True)
-        return Loop(node, self._progress, prepare, scheduler, executor, _MAX_WAITING)
+        engine = self._engine
+        executor = TaskExecutor(self._progress, engine.release_memory)
+        scheduler = TaskScheduler(preempts=True)  # Recordings take turns, a window each.
+        loop = Loop(
+            node, self._progress, engine.transcribe, scheduler, executor, _MAX_WAITING_FILES
+        )
+        engine.checkpoint, executor.poll = executor.checkpoint, loop.poll
+        return loop
 
 
 class DiffusionService(Service):
@@ -220,7 +245,7 @@ class DiffusionService(Service):
         def prepare(job: Job, _: Checkpoint) -> tuple[Output, Task]:
             return self._engine.prepare(job)
 
-        loop = Loop(node, self._progress, prepare, scheduler, executor, _MAX_WAITING_IMAGES)
+        loop = Loop(node, self._progress, prepare, scheduler, executor, _MAX_WAITING_FILES)
         executor.poll = loop.poll
         return loop
 
@@ -228,6 +253,8 @@ class DiffusionService(Service):
 def service_of(start: Start, loaded: Loaded, progress: Progress) -> Service:
     if isinstance(loaded, tuple):
         return TextService(start, *loaded, progress)
-    if isinstance(loaded, EmbeddingEngine):
-        return EmbeddingService(loaded, progress)
+    if isinstance(loaded, EmbeddingEngine | RerankEngine):
+        return PoolingService(loaded, progress)
+    if isinstance(loaded, SpeechEngine):
+        return SpeechService(loaded, progress)
     return DiffusionService(loaded, progress)

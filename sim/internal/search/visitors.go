@@ -45,7 +45,7 @@ func (r *run) visit() {
 		case 1:
 			r.After(time.Duration(r.Random().Int64N(int64(5*time.Second))), via.Pull(pick(r, models)).Cancel)
 		}
-		if chat.Task = pick(r, []inference.Task{inference.Chat, inference.Chat, inference.Chat, inference.Count, inference.Load, inference.Embed}); chat.Task == inference.Chat {
+		if chat.Task = pick(r, []inference.Task{inference.Chat, inference.Chat, inference.Chat, inference.Count, inference.Load, inference.Count}); chat.Task == inference.Chat {
 			chat.Answer = 1 + r.Random().IntN(100)
 		}
 		via.Chat(chat)

@@ -150,7 +150,7 @@ func (r *Runner) endStep(batch []*job, reader *job) {
 		} else if j.arrivals != nil && r.adopt(j) {
 			outputs = append(outputs, j.prefill())
 		}
-		if j.read == j.toRead && (j.Prompt.Task == inference.Embed || j.Prompt.Task == inference.PrefillOnly) {
+		if j.read == j.toRead && (r.Card.Kind.Pools() || j.Prompt.Task == inference.PrefillOnly) {
 			outputs = append(outputs, j.stop())
 		} else if j.read == j.toRead {
 			outputs = append(outputs, j.decode(r.rounding))

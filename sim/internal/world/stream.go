@@ -43,6 +43,8 @@ type Chat struct {
 	ImageRequest *inference.ImageRequest
 	// Adapter is applied to the model, if it is set.
 	Adapter *inference.Adapter
+	// Audio asks for its transcript. Each token of the Answer then stands for a window.
+	Audio []byte
 	// PromptID is the same for the choices of one prompt.
 	PromptID string
 	// Poison kills every runner that reads the prompt.
@@ -89,6 +91,10 @@ func (n *Node) Chat(chat Chat) *Stream {
 	if chat.ImageRequest != nil {
 		chat.Task = inference.GenerateImages
 	}
+	var transcription *inference.Transcription
+	if chat.Audio != nil {
+		chat.Task, transcription = inference.Transcribe, &inference.Transcription{Audio: chat.Audio}
+	}
 	s.context = newContext(s.id, seed)
 	s.origin = s.context
 	messages := prompt(text, chat.Prompt, chat.Turns)
@@ -101,7 +107,7 @@ func (n *Node) Chat(chat Chat) *Stream {
 		p.step(input.Generate{
 			Request: s.id, Model: chat.Model.Model, KeepAlive: chat.KeepAlive, Background: chat.Background, PromptID: chat.PromptID,
 			Prompt: inference.Prompt{
-				Messages: messages, MaxTokens: chat.Answer, Seed: seed, Task: chat.Task, ImageRequest: chat.ImageRequest,
+				Messages: messages, MaxTokens: chat.Answer, Seed: seed, Task: chat.Task, ImageRequest: chat.ImageRequest, Transcription: transcription,
 				CacheSalt: chat.CacheSalt, Caller: chat.Caller, Group: chat.Group, Adapter: chat.Adapter,
 			},
 		})

@@ -40,9 +40,15 @@ EXO_API exo::Context* exo_context_new(const exo::Model* model, const ContextOpti
     llama_context_params params = llama_context_default_params();
     params.n_ctx = options->cells;
     params.n_seq_max = options->sequences;
-    // A pass's mask grows with the square of its tokens, but most poolings need them all at once.
     const llama_hparams& sizes = model->llama->hparams;
-    const bool is_gradual = sizes.causal_attn && sizes.pooling_type == LLAMA_POOLING_TYPE_LAST;
+    if (options->embeds) {
+      // Only a cross-encoder's file names no pooling.
+      const bool is_named = sizes.pooling_type > LLAMA_POOLING_TYPE_NONE;
+      params.pooling_type = is_named ? sizes.pooling_type : LLAMA_POOLING_TYPE_RANK;
+    }
+    // A pass's mask grows with the square of its tokens, but most poolings need them all at once.
+    const bool is_gradual = sizes.causal_attn && (params.pooling_type == LLAMA_POOLING_TYPE_LAST ||
+                                                  params.pooling_type == LLAMA_POOLING_TYPE_RANK);
     params.n_batch = options->embeds && !is_gradual ? options->cells : exo::kMaxTokens;
     params.n_ubatch = params.n_batch;
     params.n_threads = params.n_threads_batch = options->threads;

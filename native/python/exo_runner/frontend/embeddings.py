@@ -1,87 +1,48 @@
 """One job for an embedding model, from its texts to their vectors."""
 
-import threading
-from collections.abc import Generator, Iterator
+from exo_runner.protocol.errors import RejectedError
+from exo_runner.protocol.jobs import Checkpoint, Task
+from exo_runner.protocol.messages import Finish, Job, Output
+from exo_runner.protocol.pooling import EmbeddingEngine, Floats
 
-import numpy as np
-
-from exo_runner.protocol import jobs
-from exo_runner.protocol.engine import EmbeddingEngine
-from exo_runner.protocol.errors import RejectedError, TooLongError
-from exo_runner.protocol.jobs import Task
-from exo_runner.protocol.messages import Finish, Job, Output, Prefill
-
-from .tokenizing import MAX_CHARACTERS_PER_TOKEN, tokenize
-
-# A step takes one text, or several up to this many tokens. That bounds memory and latency.
-_STEP_TOKENS = 256
-# Truncation is a setting of the tokenizer, which all threads share.
-_tokenizing = threading.Lock()
+from . import pooling
 
 
-def prepare(engine: EmbeddingEngine, job: Job, checkpoint: jobs.Checkpoint) -> tuple[Output, Task]:
-    """Raises RejectedError."""
-    prompt = job.prompt
-    if prompt.task != "embed":
-        raise RejectedError("model", "this model makes embeddings, and cannot generate text")
-    if not prompt.texts:
-        raise RejectedError("input", "there is no text to embed")
-    texts = []
-    for text in prompt.texts:
-        checkpoint()
-        texts.append(_tokens(engine, text, truncate=prompt.truncate))
-    return _progress(job, 0, sum(map(len, texts))), Task(job, _steps(engine, job, texts))
+class Embeddings:
+    def __init__(self, engine: EmbeddingEngine) -> None:
+        self._engine = engine
+        self._tokenizer = pooling.TextTokenizer(engine)
 
+    def warm_up(self) -> None:
+        self._engine.embed([[0, 0]])
 
-def _steps(
-    engine: EmbeddingEngine, job: Job, texts: list[list[int]]
-) -> Generator[Output, None, None]:
-    vectors: list[bytes] = []
-    done, total = 0, sum(map(len, texts))
-    for batch in _batches(texts):
-        found = engine.embed(batch)
-        if not np.isfinite(found).all():
-            error = FloatingPointError("the model's output is not a number")
-            yield jobs.ending(job, jobs.failure(error))
-            return
-        vectors += [vector.astype("<f4").tobytes() for vector in found]
-        if (done := done + sum(map(len, batch))) < total:
-            yield _progress(job, done, total)
-    yield jobs.ending(job, Finish("stop", prompt_tokens=total, embeddings=vectors))
+    def prepare(self, job: Job, checkpoint: Checkpoint) -> tuple[Output, Task]:
+        """Raises RejectedError."""
+        if job.prompt.task != "embed":
+            raise RejectedError("model", "this model only makes embeddings")
+        if not job.prompt.texts:
+            raise RejectedError("input", "there is no text to embed")
+        texts = []
+        for index, text in enumerate(job.prompt.texts, job.prompt.pooling.first):
+            checkpoint()
+            texts.append(self._tokens(job, text, f"input[{index}]"))
+        return pooling.task_of(job, texts, self._engine.embed, _finish)
 
-
-def _batches(texts: list[list[int]]) -> Iterator[list[list[int]]]:
-    batch: list[list[int]] = []
-    for text in texts:
-        if batch and sum(map(len, batch)) + len(text) > _STEP_TOKENS:
-            yield batch
-            batch = []
-        batch.append(text)
-    yield batch
-
-
-def _progress(job: Job, done: int, total: int) -> Output:
-    return Output(job.request, job.attempt, 0, prefill=Prefill(done, total))
-
-
-def _tokens(engine: EmbeddingEngine, text: str, *, truncate: bool) -> list[int]:
-    """Of a huge text, only the beginning is ever tokenized."""
-    text, longest = text.strip(), engine.context_length
-    part = text[: MAX_CHARACTERS_PER_TOKEN * longest]
-    whole = len(part) == len(text)
-    with _tokenizing:
-        tokens = tokenize(
-            part.lower() if engine.lower_case else part,
-            engine.tokenizer,
-            "input",
-            truncation=truncate,
-            max_length=longest if truncate else None,
+    def _tokens(self, job: Job, text: str, field: str) -> list[int]:
+        engine, tokenizer = self._engine, self._tokenizer
+        text = (engine.default_prompt + text).strip()
+        own = tokenizer.tokens(
+            text.lower() if engine.lower_case else text, field, keep_end=job.prompt.pooling.keep_end
         )
-    if not truncate and (len(tokens) > longest or not whole):
-        count = len(tokens) if whole else len(tokens) * len(text) // len(part)
-        size = f"{'' if whole else 'about '}{count} tokens"
-        message = f"a text has {size}, and the model's context is {longest}"
-        raise TooLongError("input", message, count, longest)
-    if not tokens or max(tokens) >= engine.vocabulary_size:
-        raise RejectedError("input", "a text has no token, or one that the model does not know")
-    return tokens
+        limit, added = pooling.token_limit(engine, job), len(tokenizer.opening + tokenizer.closing)
+        if limit <= added:
+            raise pooling.no_room(added)
+        if not job.prompt.truncate and (own.count + added > limit or not own.whole):
+            raise pooling.too_long(field, own.count + added, limit, exact=own.whole)
+        tokens = tokenizer.opening + own.cut(limit - added) + tokenizer.closing
+        return tokenizer.checked(tokens, field)
+
+
+def _finish(vectors: Floats, tokens: int) -> Finish:
+    data = [vector.astype("<f4").tobytes() for vector in vectors]
+    return Finish("stop", prompt_tokens=tokens, embeddings=data)

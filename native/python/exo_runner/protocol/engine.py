@@ -12,6 +12,7 @@ from .images import Layout
 from .jobs import Checkpoint, Task
 from .kv import Describe, EngineOperation, Reply
 from .messages import Job, Output
+from .pooling import EmbeddingEngine, RerankEngine
 from .ranks import Adapter, Step, Tensor
 from .sampling import SamplingParams, Scores
 from .trace import Interval
@@ -169,13 +170,13 @@ class LanguageParts(Protocol):
 
 
 @runtime_checkable
-class EmbeddingEngine(Protocol):
-    tokenizer: Tokenizer
-    vocabulary_size: int
-    context_length: int
-    lower_case: bool
+class SpeechEngine(Protocol):
+    checkpoint: Checkpoint
 
-    def embed(self, texts: list[list[int]]) -> NDArray[np.float32]: ...
+    def warm_up(self) -> None: ...
+
+    def transcribe(self, job: Job, checkpoint: Checkpoint) -> tuple[Output, Task]:
+        """A job's first output, and its work. Any thread may call this."""
 
     def release_memory(self) -> None: ...
 
@@ -193,4 +194,10 @@ class DiffusionEngine(Protocol):
     def release_memory(self) -> None: ...
 
 
-Loaded = tuple[LanguageEngine, LanguageParts] | EmbeddingEngine | DiffusionEngine
+Loaded = (
+    tuple[LanguageEngine, LanguageParts]
+    | EmbeddingEngine
+    | RerankEngine
+    | SpeechEngine
+    | DiffusionEngine
+)

@@ -15,7 +15,7 @@ Checkpoint = Callable[[], None]
 
 @dataclass(eq=False)
 class Task:
-    """A job for a model that keeps no KV: embeddings, or images."""
+    """A job for a model that keeps no KV: embeddings, scores, a transcript or images."""
 
     job: Job
     # Each item takes one step of work. The last has the finish.

@@ -16,7 +16,7 @@ MEAN, LAST = 1, 3
 
 def engine_of(folder, pooling):
     file = tiny_gguf.write(folder, "qwen3", metadata={"qwen3.pooling_type": pooling})
-    return runtime.load(start_command(file), None, Progress())
+    return runtime.load(start_command(file, pooling="embedding"), None, Progress())
 
 
 def final_states(folder, text):

@@ -103,7 +103,7 @@ def test_sampling_defaults_come_from_the_file(tmp_path):
 
 
 def test_an_embedding_model(tmp_path):
-    service = service_for(start_command(tiny_gguf.write(tmp_path, "bert")))
+    service = service_for(start_command(tiny_gguf.write(tmp_path, "bert"), pooling="embedding"))
     node = OneRank(tmp_path, service=service)
     texts = ["one", "another", LONG, "one", LONG * 2]
     [*_, last] = node.answer(Job("r", 1, Prompt(task="embed", texts=texts, truncate=True)))

@@ -11,7 +11,9 @@ from rig import OneRank, job
 
 from exo_runner.engines.mlx.embedding.encoder import Encoder, Shape
 from exo_runner.engines.mlx.embedding.pooling import Pooling
+from exo_runner.engines.mlx.embedding.settings import Settings
 from exo_runner.protocol.messages import Cancel, Finish
+from exo_runner.protocol.messages import Pooling as Options
 
 LONGEST = 200
 
@@ -39,7 +41,7 @@ def rank(tmp_path):
     write_pooling(tmp_path, {"pooling_mode_mean_tokens": True}, "Normalize")
     text = {"max_seq_length": LONGEST, "do_lower_case": True}
     (tmp_path / "sentence_bert_config.json").write_text(json.dumps(text))
-    return EmbeddingRank(tmp_path)
+    return EmbeddingRank(tmp_path, pooling="embedding")
 
 
 def test_a_vector_does_not_depend_on_the_texts_beside_it(rank):
@@ -57,8 +59,15 @@ def test_a_long_text_is_cut_or_rejected_with_both_counts(rank):
     cut, fitting = rank.vectors("x" * 10**6, "x" * (LONGEST - 1), truncate=True)
     np.testing.assert_allclose(cut, fitting, atol=1e-5)
     [output] = rank.answer(job(task="embed", texts=["a", "x" * 300]))
-    assert (output.finish.field, output.finish.too_long) == ("input", True)
+    assert (output.finish.field, output.finish.too_long) == ("input[1]", True)
     assert "301 tokens, and the model's context is 200" in output.finish.error
+
+
+def test_a_text_is_cut_to_the_length_and_at_the_side_that_is_asked_for(rank):
+    for keep_end, kept in ((False, "abc"), (True, "xyz")):
+        options = Options(max_tokens=4, keep_end=keep_end)
+        cut = rank.vectors("abc" + "-" * 10**5 + "xyz", truncate=True, pooling=options)
+        np.testing.assert_allclose(cut, rank.vectors(kept), atol=1e-5)
 
 
 def test_jobs_take_turns_and_can_be_cancelled(rank):
@@ -85,7 +94,7 @@ def test_it_loads_but_does_not_chat(rank):
 )
 def test_pooling_follows_the_models_files(tmp_path, pooling, vector):
     write_pooling(tmp_path, pooling)
-    assert Pooling.read(tmp_path).pool(np.array([[1.0, 8], [4, 2]])).tolist() == vector
+    assert Pooling(Settings(tmp_path)).pool(np.array([[1.0, 8], [4, 2]])).tolist() == vector
 
 
 def test_a_query_does_not_wait_for_a_corpus_of_many_jobs(rank):

@@ -9,7 +9,7 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 TEXT = {"jinja2", "llguidance", "PIL", "tokenizers", "transformers"}
-MLX = {"exo_kernels", "mflux", "mlx", "mlx_lm", "mlx_vlm", "safetensors"}
+MLX = {"exo_kernels", "mflux", "mlx", "mlx_lm", "mlx_vlm", "mlx_whisper", "safetensors"}
 
 # Beside the standard library, NumPy, msgspec and itself. The last is the files at the top.
 ALLOWED = {
@@ -17,7 +17,16 @@ ALLOWED = {
     "frontend": {"protocol", *TEXT},
     "scheduler": {"protocol"},
     "distributed": {"protocol", "cryptography"},
-    "engines": {"protocol", "frontend", "distributed", "cryptography", "exo_llama", *TEXT, *MLX},
+    "engines": {
+        "protocol",
+        "frontend",
+        "distributed",
+        "cryptography",
+        "exo_llama",
+        "av",
+        *TEXT,
+        *MLX,
+    },
     "": {"protocol", "frontend", "scheduler", "distributed"},
 }
 # The scheduler has no clock but the one it is given, and does no I/O.

@@ -60,13 +60,15 @@ func (s *Store) describePart(dir string, id cluster.ModelID, present []manifest.
 }
 
 // listFolder returns a folder's visible files, following links, and a fingerprint that changes with them.
-// It descends only into a diffusion model's subfolders.
+// It descends only into a diffusion model's subfolders, and those of an embedding model's Dense modules.
 func listFolder(dir string) ([]manifest.File, string, error) {
-	_, err := os.Stat(filepath.Join(dir, layout.TransformerFolder))
-	return listFiles(dir, err == nil)
+	if _, err := os.Stat(filepath.Join(dir, layout.TransformerFolder)); err == nil {
+		return listFiles(dir, layout.DiffusionFolders)
+	}
+	return listFiles(dir, layout.Patterns{layout.DenseFolders})
 }
 
-func listFiles(dir string, descend bool) ([]manifest.File, string, error) {
+func listFiles(dir string, subfolders layout.Patterns) ([]manifest.File, string, error) {
 	entries, err := os.ReadDir(dir)
 	if err != nil {
 		return nil, "", err
@@ -84,11 +86,11 @@ func listFiles(dir string, descend bool) ([]manifest.File, string, error) {
 			files = append(files, manifest.File{Path: entry.Name(), Size: info.Size()})
 		}
 		if info.IsDir() && entry.Name() == manifest.PiecesDir {
-			_, text, _ := listFiles(filepath.Join(dir, entry.Name()), false) // Unreadable receipts count as missing.
+			_, text, _ := listFiles(filepath.Join(dir, entry.Name()), nil) // Unreadable receipts count as missing.
 			fingerprint.WriteString(text)
 		}
-		if info.IsDir() && descend && slices.Contains(layout.DiffusionFolders, entry.Name()) {
-			inner, text, err := listFiles(filepath.Join(dir, entry.Name()), false)
+		if info.IsDir() && subfolders.Match(entry.Name()) {
+			inner, text, err := listFiles(filepath.Join(dir, entry.Name()), nil)
 			if err != nil {
 				return nil, "", err
 			}

@@ -89,7 +89,8 @@ func examine(path string) (target, name, version string, err error) {
 	}
 	if err == nil {
 		weights := slices.DeleteFunc(files, func(f manifest.File) bool {
-			return !layout.Weights.Match(f.Path) && !layout.OfDiffusion(f.Path) && (card.Kind != cluster.LoRAAdapter || !layout.AdapterWeights.Match(f.Path))
+			return !layout.Weights.Match(f.Path) && !layout.OfDiffusion(f.Path) && f.Path != layout.WhisperWeights &&
+				(card.Kind != cluster.LoRAAdapter || !layout.AdapterWeights.Match(f.Path))
 		})
 		return target, filepath.Base(target), folderVersion(target, weights), nil
 	}

@@ -3,6 +3,7 @@
 package inspect
 
 import (
+	"cmp"
 	"slices"
 
 	"exo/core/cluster"
@@ -21,9 +22,19 @@ func Card(src Source) (cluster.Card, error) {
 	if isTower(src.Files) {
 		return describeTower(src)
 	}
-	config, err := readConfig(src)
+	config, err := parseConfig(src)
 	if err != nil {
 		return cluster.Card{}, err
+	}
+	if config.text("model_type") == whisper {
+		return config.describeSpeech(src)
+	}
+	kind, err := config.poolingKind(src)
+	if err := cmp.Or(err, config.check(src, kind)); err != nil {
+		return cluster.Card{}, err
+	}
+	if !hasWeights(src.Files) {
+		return cluster.Card{}, noWeights(src)
 	}
 	weights, err := findWeights(src)
 	if err != nil {
@@ -42,8 +53,8 @@ func Card(src Source) (cluster.Card, error) {
 		card.Kind = cluster.MultimodalModel
 	}
 	sizes.fillCard(&card, config.languageModel())
-	if config.embeds(src) {
-		card, err = asEncoder(card, src)
+	if kind.Pools() {
+		card, err = config.asPooling(card, kind, src)
 	} else {
 		card.Thinks, err = thinks(src)
 	}

@@ -44,23 +44,19 @@ func parseConfig(src Source) (modelConfig, error) {
 	return config, nil
 }
 
-// readConfig parses config.json, and rejects anything but a decoder-only or an embedding model.
-func readConfig(src Source) (modelConfig, error) {
-	config, err := parseConfig(src)
-	if err != nil {
-		return nil, err
-	}
-	names := config.texts("architectures")
-	generates := config["is_encoder_decoder"] != true && (len(names) == 0 || slices.ContainsFunc(names, generative.MatchString))
-	if !generates && !config.embeds(src) {
-		return nil, layout.Unknown("%s is a %v, not a decoder-only language model: choose one that generates text, or a BERT or RoBERTa for embeddings", src.ID, names)
+// check rejects anything but a decoder-only language model, or one that pools.
+func (c modelConfig) check(src Source, kind cluster.Kind) error {
+	names := c.texts("architectures")
+	generates := c["is_encoder_decoder"] != true && (len(names) == 0 || slices.ContainsFunc(names, generative.MatchString))
+	if !generates && !kind.Pools() {
+		return layout.Unknown("%s is a %v, not a decoder-only language model: choose one that generates text, an embedding model, a reranker or a Whisper", src.ID, names)
 	}
 	for _, keys := range [][]string{layerKeys, hiddenKeys} {
-		if config.languageModel().count(keys...) == 0 {
-			return nil, layout.Unknown("%s is not a language model: its %s needs %s as a positive whole number", src.ID, layout.ConfigFile, keys[0])
+		if c.languageModel().count(keys...) == 0 {
+			return layout.Unknown("%s is not a language model: its %s needs %s as a positive whole number", src.ID, layout.ConfigFile, keys[0])
 		}
 	}
-	return config, nil
+	return nil
 }
 
 // card fills in what the configuration knows. stored is the type of the weights, if known.

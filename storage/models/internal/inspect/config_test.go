@@ -12,7 +12,7 @@ import (
 
 func cardOfConfig(t *testing.T, config string) cluster.Card {
 	t.Helper()
-	parsed, err := readConfig(Source{
+	parsed, err := parseConfig(Source{
 		Files:  []manifest.File{{Path: layout.ConfigFile, Size: int64(len(config))}},
 		ReadAt: func(string, int64, int64) ([]byte, error) { return []byte(config), nil },
 	})

@@ -52,6 +52,7 @@ func TestGGUFCards(t *testing.T) {
 		"tied":              {tied, func(c *cluster.Card) { c.Bytes, c.EdgeBytes, c.LookupBytes = c.Bytes-768, c.EdgeBytes-768, 0 }},
 		"thinks":            {tiny.Set("tokenizer.chat_template", "{{ '<think>' }}"), func(c *cluster.Card) { c.Thinks = true }},
 		"no pooling":        {tiny.Set("llama.pooling_type", uint32(0)), func(*cluster.Card) {}},
+		"rank pooling":      {tiny.Set("llama.pooling_type", uint32(4)), func(c *cluster.Card) { c.Kind, c.Cuts, c.KVWidth = cluster.Reranker, nil, 0 }},
 		"mean pooling":      {tiny.Set("llama.pooling_type", uint32(1)), func(c *cluster.Card) { c.Kind, c.Cuts, c.KVWidth = cluster.EmbeddingModel, nil, 0 }},
 		"no file type":      {tiny.Set("general.file_type", uint32(1024)), func(c *cluster.Card) { c.Quantization = "F32" }},
 		"a prediction head": {tiny.Set("llama.nextn_predict_layers", uint32(1)), func(c *cluster.Card) { c.Layers, c.Cuts, c.Bytes = 3, []int{1, 2}, c.Bytes-1280 }},

@@ -10,8 +10,8 @@ import (
 	"exo/storage/models/internal/layout"
 )
 
-// lastPooling is the highest of llama.cpp's pooling types, of which 0 is none.
-const lastPooling = 4
+// rankPooling is the highest of llama.cpp's pooling types, of which 0 is none.
+const rankPooling = 4
 
 // Card makes the model's card.
 func (g GGUF) Card() (cluster.Card, error) {
@@ -22,9 +22,12 @@ func (g GGUF) Card() (cluster.Card, error) {
 		Vocabulary: len(g.headers[0].keys["tokenizer.ggml.tokens"].Strings()),
 	}
 	g.fillSizes(&card)
-	if pooling := g.count("pooling_type"); pooling > 0 && pooling <= lastPooling {
+	switch pooling := g.count("pooling_type"); {
+	case pooling == rankPooling || (pooling == 0 && g.hasClassifier()):
+		card.Kind, card.ContextLength = cluster.Reranker, min(card.ContextLength, maxPooledTokens)
+	case pooling > 0 && pooling < rankPooling:
 		card.Kind = cluster.EmbeddingModel
-	} else {
+	default:
 		card.Thinks = reasoningMarkers.MatchString(g.text("tokenizer.chat_template"))
 		g.fillCache(&card)
 		for layer := 1; layer < card.Layers && g.passesOnlyHiddenStates(); layer++ {
@@ -35,6 +38,11 @@ func (g GGUF) Card() (cluster.Card, error) {
 		return cluster.Card{}, layout.Unknown("%v: its header is damaged", err)
 	}
 	return card, nil
+}
+
+// hasClassifier finds the cross-encoders, for which llama.cpp's converter writes no pooling type.
+func (g GGUF) hasClassifier() bool {
+	return slices.ContainsFunc(g.tensors(), func(t ggufTensor) bool { return t.name == "cls.weight" || t.name == "cls.output.weight" })
 }
 
 // passesOnlyHiddenStates is false if later layers read the embedding, or an earlier layer's cache.

@@ -11,9 +11,12 @@ import (
 // SelectFiles drops the files that only another kind of model needs. For example, a diffusion model's
 // repository may repeat all its weights in one top-level file.
 func SelectFiles(files []manifest.File) []manifest.File {
-	diffusion, tower := isDiffusion(files), isTower(files)
+	diffusion, tower, usual := isDiffusion(files), isTower(files), hasWeights(files)
 	adapter := adapterWeights(files)
 	return slices.DeleteFunc(files, func(f manifest.File) bool {
+		if f.Path == layout.WhisperWeights {
+			return usual || diffusion
+		}
 		if layout.TowerWeights.Match(f.Path) && !layout.Weights.Match(f.Path) {
 			return !tower
 		}

@@ -24,6 +24,14 @@ var (
 // isEdge reports whether a tensor belongs to the language model's embedding or LM head.
 func isEdge(name string) bool { return edgeTensor.MatchString(name) && !innerTensor.MatchString(name) }
 
+func hasWeights(files []manifest.File) bool {
+	return slices.ContainsFunc(files, func(f manifest.File) bool { return layout.Weights.Match(f.Path) })
+}
+
+func noWeights(src Source) error {
+	return layout.Unknown("%s has no safetensors weights: choose a version of it for MLX, such as mlx-community's", src.ID)
+}
+
 // findWeights returns a model's weight files, or says which one is missing.
 func findWeights(src Source) ([]manifest.File, error) {
 	if isDiffusion(src.Files) {
@@ -36,8 +44,10 @@ func findWeights(src Source) ([]manifest.File, error) {
 		return towerWeights(src.Files), nil
 	}
 	present := slices.DeleteFunc(slices.Clone(src.Files), func(f manifest.File) bool { return !layout.Weights.Match(f.Path) })
-	if len(present) == 0 {
-		return nil, layout.Unknown("%s has no safetensors weights: choose a version of it for MLX, such as mlx-community's", src.ID)
+	if f, ok := src.find(layout.WhisperWeights); ok && len(present) == 0 {
+		return []manifest.File{f}, nil
+	} else if len(present) == 0 {
+		return nil, noWeights(src)
 	}
 	shards, err := readIndex(src)
 	if err != nil {

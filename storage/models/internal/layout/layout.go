@@ -18,8 +18,10 @@ const (
 	PartialSuffix     = ".partial"
 	// DamagedSuffix marks a file that was replaced. It is kept, since it may be a user's work.
 	DamagedSuffix = ".damaged"
-
-	poolingPattern = "*_Pooling/config.json"
+	// DenseFolders matches those in which an embedding model keeps more weights.
+	DenseFolders = "*_Dense"
+	// WhisperWeights is the name under which MLX's converter saves that model.
+	WhisperWeights = "weights.safetensors"
 )
 
 // MaxMetadataBytes bounds what is read into memory: a configuration, an index, a header or an API reply.
@@ -30,22 +32,25 @@ var DiffusionFolders = []string{TransformerFolder, "vae", "text_encoder", "text_
 
 // The files of a repository that MLX reads.
 var (
-	Weights         = Patterns{"model*.safetensors"}
-	Vocabulary      = Patterns{"tokenizer.json", "vocab.json", "vocab.txt", "*.model", "*.tiktoken"}
-	supportPatterns = Patterns{"*.json", "*.txt", "*.jinja", "additional_chat_templates/*.jinja", poolingPattern}
+	Weights    = Patterns{"model*.safetensors"}
+	Vocabulary = Patterns{"tokenizer.json", "vocab.json", "vocab.txt", "*.model", "*.tiktoken"}
+	// sentence-transformers keeps a folder for each module of a model.
+	moduleSettings  = Patterns{"*_Pooling/config.json", DenseFolders + "/config.json", "*_LogitScore/config.json"}
+	otherWeights    = Patterns{DenseFolders + "/model.safetensors", WhisperWeights}
+	supportPatterns = slices.Concat(moduleSettings, otherWeights, Patterns{"*.json", "*.txt", "*.jinja", "additional_chat_templates/*.jinja"})
 	// Settings are the files that users may edit.
-	Settings = Patterns{ConfigFile, IndexFile, "*_config.json", "*.jinja", poolingPattern}
+	Settings = slices.Concat(moduleSettings, Patterns{ConfigFile, IndexFile, "*_config.json", "*.jinja"})
 	// AdapterWeights are PEFT's name, and mlx-lm's.
 	AdapterWeights = Patterns{"adapter_model.safetensors", "adapters.safetensors"}
 	// TowerWeights are those of a repository that has only a vision tower.
 	TowerWeights      = Patterns{"*vision*.safetensors"}
 	diffusionPatterns = Patterns{"*.safetensors", "*.json", "*.model", "*.txt", "*.jinja"}
 	// Standard files are the only ones served from a folder without a manifest, which may hold private ones too.
-	Standard = slices.Concat(Weights, Vocabulary, Patterns{
+	Standard = slices.Concat(Weights, Vocabulary, moduleSettings, otherWeights, Patterns{
 		ConfigFile, IndexFile, "generation_config.json", "hf_quant_config.json",
 		"tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "merges.txt", "tekken.json",
 		"chat_template.json", "chat_template*.jinja", "additional_chat_templates/*.jinja", "*processor_config.json",
-		"modules.json", "sentence_*_config.json", "config_sentence_transformers.json", poolingPattern,
+		"modules.json", "sentence_*_config.json", "config_sentence_transformers.json",
 	})
 	// Training runs and other frameworks leave these among the support files.
 	ignoredPatterns = Patterns{".*", "*.bin.index.json", "*.h5.index.json", "*.msgpack.index.json", "*_results.json", "trainer_state.json"}

@@ -127,14 +127,13 @@ class Context:
             on_pass()
         return results[0] if len(results) == 1 else np.concatenate(results)
 
-    def embed(self, tokens: list[int], on_pass: Callable[[], None]) -> Floats:
+    def embed(self, tokens: list[int], width: int, on_pass: Callable[[], None]) -> Floats:
         batch = Batch.of([tokens], [1], [0], len(tokens))
         most = self._library.llama_n_batch(self._llama)
         for start in range(0, len(batch), most):
             self._process(batch[start : start + most])
             on_pass()
         pooled = self._library.llama_get_embeddings_seq(self._llama, 1)
-        width = self._library.llama_model_n_embd_out(self._model.llama)
         vector: Floats = np.ctypeslib.as_array(pooled, (width,)).copy()
         self.drop(1)
         return vector

@@ -48,8 +48,9 @@ def load(start: Start, channel: Channel | None, progress: Progress) -> Loaded:
     shard = start.shards[start.rank]
     layers = range(shard.start_layer, shard.end_layer)
     model = Model(_device, start.weights, layers, shard.cache_bytes, progress)
-    if embedding.is_one(model):
-        return embedding.Engine(model, progress)
+    if start.pooling:
+        pooler = embedding.Reranker if start.pooling == "reranker" else embedding.Embedder
+        return pooler(start, model, progress)
     return Engine(start, model, progress), _Parts(start, model, progress)
 
 

@@ -65,7 +65,7 @@ class FileTokenizer:
         # What `add_special_tokens` puts before a text, and after it.
         bare, framed = (self._tokenize("a", add_special=add) for add in (False, True))
         before = framed.index(bare[0]) if bare else 0
-        self._opening, self._closing = framed[:before], framed[before + len(bare) :]
+        self.opening, self.closing = framed[:before], framed[before + len(bare) :]
         self._spell = functools.cache(self._letters_of)
         self._adds_space = b"".join(map(self._bytes, bare)) == b" a"
 
@@ -86,24 +86,13 @@ class FileTokenizer:
         return self._ids.get(piece)
 
     def num_special_tokens_to_add(self) -> int:
-        return len(self._opening) + len(self._closing)
+        return len(self.opening) + len(self.closing)
 
-    def encode(
-        self,
-        text: str,
-        *,
-        add_special_tokens: bool = True,
-        truncation: bool = False,
-        max_length: int = 0,
-    ) -> list[int]:
+    def encode(self, text: str, *, add_special_tokens: bool = True) -> list[int]:
         parts = self._any_added.split(text)
         if len(parts) // 2 <= _MOST_ADDED and len(self._safe_pieces(text)) == 1:
-            tokens = self._tokenize(text, add_special=add_special_tokens, parse_special=True)
-        else:
-            tokens = self.encode_parts(parts, set(), add_special_tokens=add_special_tokens)
-        if truncation and len(tokens) > max_length:
-            return tokens[: max_length - len(self._closing)] + self._closing
-        return tokens
+            return self._tokenize(text, add_special=add_special_tokens, parse_special=True)
+        return self.encode_parts(parts, set(), add_special_tokens=add_special_tokens)
 
     def encode_parts(
         self, parts: list[str | int], spelled: set[int], *, add_special_tokens: bool
@@ -120,7 +109,7 @@ class FileTokenizer:
         if self._is_bpe and sum(map(bool, split[::2])) > _MOST_STRETCHES:
             raise ValueError(f"special tokens divide the text more than {_MOST_STRETCHES} times")
 
-        tokens = self._opening.copy() if add_special_tokens else []
+        tokens = self.opening.copy() if add_special_tokens else []
         for place, part in enumerate(split):
             if isinstance(part, int):
                 tokens += self._spell(part) if part in spelled and place not in meant else [part]
@@ -131,7 +120,7 @@ class FileTokenizer:
                 part = part.rstrip()
             for token in itertools.chain(*map(self._tokenize, self._safe_pieces(part))):
                 tokens += self._spell(token) if token in spelled else [token]
-        return tokens + self._closing if add_special_tokens else tokens
+        return tokens + self.closing if add_special_tokens else tokens
 
     def decode(self, tokens: list[int], **_: object) -> str:
         text = b"".join(map(self._bytes, tokens)).decode(errors="replace")
@@ -159,7 +148,7 @@ class FileTokenizer:
             **options,
         )
         text: str = texts[0]
-        return bos + text if self._opening == [self._bos] and not text.startswith(bos) else text
+        return bos + text if self.opening == [self._bos] and not text.startswith(bos) else text
 
     def _added_tokens(self) -> Iterator[tuple[int, AddedToken]]:
         for token, piece in enumerate(self._pieces):

@@ -28,7 +28,7 @@ def flaw(folder: Path) -> str:
 
     part = "config.json"
     try:
-        generates = not embedding.is_in(folder)
+        generates = not embedding.is_encoder(folder)
         if generates:
             with readable(folder) as files:
                 config = load_config(files)

@@ -1,9 +1,10 @@
-"""Starts the engine for language and embedding models."""
+"""Starts the engine for language, embedding, reranking and speech models."""
 
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from mlx_lm.utils import load_config
 from msgspec.structs import replace
 
 from exo_runner.distributed.channel import Channel
@@ -16,6 +17,7 @@ from . import groups, loading
 from .device import device_status, use_device
 from .embedding import engine as embedding
 from .engine import Engine
+from .folder import readable
 from .tokenizer import read_tokenizer
 from .vision.encoder import Encoder
 
@@ -23,14 +25,24 @@ __all__ = ["device_status", "load", "use_device"]
 
 
 def load(start: Start, channel: Channel | None, progress: Progress) -> Loaded:
-    if len(start.shards) == 1 and embedding.is_in(Path(start.dir)):
-        return embedding.Engine(Path(start.dir), progress)
+    if start.pooling:
+        pooler = embedding.Reranker if start.pooling == "reranker" else embedding.Embedder
+        return pooler(start, progress)
+    if _is_whisper(Path(start.dir)):
+        from .speech import engine as speech  # Its packages are only in its own environment.
+
+        return speech.Engine(Path(start.dir), progress)
     parts = _Parts(start, progress)
     group = groups.join(start, channel, progress) if channel and start.tensor else None
     engine = Engine(start, *loading.load(start, progress, group), progress)
     if channel and group:
         channel.all_gather(b"")  # Metal kills a graph that waits for a rank that is still loading.
     return engine, parts
+
+
+def _is_whisper(folder: Path) -> bool:
+    with readable(folder) as files:
+        return load_config(files).get("model_type") == "whisper"
 
 
 class _Parts:

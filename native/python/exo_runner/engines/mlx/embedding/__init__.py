@@ -1,1 +1,1 @@
-"""Serves a BERT-family encoder, which turns texts into vectors and generates nothing."""
+"""Serves the models that reduce texts to vectors or to scores, and generate nothing."""

@@ -21,6 +21,8 @@ _RENAMES = [
     (r"^(bert|roberta)\.", ""),
     (r"\.gamma$", ".weight"),
     (r"\.beta$", ".bias"),
+    (r"^(pooler|classifier)\.dense", "head.dense"),
+    (r"^classifier(\.out_proj)?", "head.out"),
     (r"^embeddings\.LayerNorm", "norm"),
     (r"^embeddings\.", ""),
     (r"^encoder\.layer", "layers"),
@@ -60,7 +62,7 @@ class Shape(BaseModelArgs):
 class Encoder(Module):
     """Texts are concatenated and attended separately, so nothing is padded or masked."""
 
-    def __init__(self, shape: Shape) -> None:
+    def __init__(self, shape: Shape, *, ranks: bool = False) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         if (shape.hidden_act, shape.position_embedding_type) != ("gelu", "absolute"):
             raise ValueError("only encoders with GELU and absolute positions are supported")
@@ -70,18 +72,29 @@ class Encoder(Module):
         self.token_type_embeddings = Embedding(shape.type_vocab_size, shape.hidden_size)
         self.norm = LayerNorm(shape.hidden_size, shape.layer_norm_eps)
         self.layers = [_Layer(shape) for _ in range(shape.num_hidden_layers)]
+        if ranks:
+            self.head = _Head(shape.hidden_size)
 
     def sanitize(self, weights: dict[str, mx.array]) -> dict[str, mx.array]:
-        """mlx-lm calls this with a checkpoint's weights. Those of any head are dropped."""
+        """mlx-lm calls this with a checkpoint's weights. Those of other heads are dropped."""
         for old, new in _RENAMES:
             weights = {re.sub(old, new, name): weight for name, weight in weights.items()}
         return {name: weight for name, weight in weights.items() if name.split(".")[0] in self}
 
-    def __call__(self, texts: list[list[int]], after_layer: Callable[[], None]) -> list[mx.array]:
-        """The last hidden states of each text."""
+    def __call__(
+        self,
+        texts: list[list[int]],
+        after_layer: Callable[[], None],
+        seconds: list[int] | None = None,
+    ) -> list[mx.array]:
+        """The last hidden states of each text. `seconds` are where their second segments begin."""
         tokens = mx.array([token for text in texts for token in text])
         positions = mx.array([place for text in texts for place in range(len(text))])
-        x = self.word_embeddings(tokens) + self.token_type_embeddings(mx.array([0]))
+        segments = mx.array([0])
+        if seconds and self.shape.model_type == "bert" and self.shape.type_vocab_size > 1:
+            starts = [at for text, at in zip(texts, seconds, strict=True) for _ in text]
+            segments = (positions >= mx.array(starts)).astype(mx.int32)
+        x = self.word_embeddings(tokens) + self.token_type_embeddings(segments)
         x = self.norm(x + self.position_embeddings(positions + self.shape.first_position))
         bounds = itertools.accumulate(map(len, texts), initial=0)
         spans = [slice(*ends) for ends in itertools.pairwise(bounds)]
@@ -90,6 +103,18 @@ class Encoder(Module):
             mx.eval(x)
             after_layer()
         return [x[span] for span in spans]
+
+
+class _Head(Module):
+    """BERT's pooler and classifier, which RoBERTa keeps together."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.dense, self.out = Linear(width, width), Linear(width, 1)
+
+    def __call__(self, first_states: mx.array) -> mx.array:
+        logits: mx.array = self.out(mx.tanh(self.dense(first_states)))
+        return logits
 
 
 class _Layer(Module):

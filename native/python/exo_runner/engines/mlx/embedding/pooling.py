@@ -1,15 +1,17 @@
 """How a model's hidden states become one vector, as its sentence-transformers files have it."""
 
-import json
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import mlx.core as mx
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float32]
+from exo_runner.protocol.pooling import Floats
+
+from .settings import Settings, read
+
+_ACTIVATIONS: dict[str, Callable[[Floats], Floats]] = {"Identity": lambda x: x, "Tanh": np.tanh}
 
 
 def _weighted_mean(states: Floats) -> Floats:
@@ -29,43 +31,44 @@ _POOLINGS: dict[str, tuple[str, Callable[[Floats], Floats]]] = {
 }
 
 
-@dataclass(frozen=True)
 class Pooling:
-    poolings: list[str]
-    normalize: bool
-    lower_case: bool
-    # The most tokens that the model was trained on, if it says.
-    longest: int | None
-
-    @classmethod
-    def read(cls, folder: Path) -> "Pooling":
-        """A folder without these files gets a plain mean, as in sentence-transformers."""
-        modules = _settings(folder / "modules.json") or []
-        paths = {module["type"].rpartition(".")[2]: module["path"] for module in modules}
-        if unknown := paths.keys() - {"Transformer", "Pooling", "Normalize"}:
-            raise ValueError(f"modules.json needs {sorted(unknown)}, which exo lacks")
-        pooling = {}
-        if "Pooling" in paths:
-            pooling = json.loads((folder / paths["Pooling"] / "config.json").read_bytes())
-        text = _settings(folder / "sentence_bert_config.json") or {}
-        return cls(
-            poolings=_poolings(pooling),
-            normalize="Normalize" in paths,
-            lower_case=text.get("do_lower_case", False),
-            longest=text.get("max_seq_length"),
-        )
+    def __init__(self, settings: Settings, *, causal: bool = False) -> None:
+        """Without those files it is a plain mean, or a `causal` model's last token, normalized."""
+        self._modes = _modes(settings.of_module("Pooling")) or ["lasttoken" if causal else "mean"]
+        self._steps: list[Callable[[Floats], Floats]] = []
+        if causal and not settings.modules:
+            self._steps.append(_normalized)
+        for name, folder in settings.modules:
+            if name in ("Dense", "Normalize"):
+                self._steps.append(_dense(folder) if name == "Dense" else _normalized)
+            elif name not in ("Transformer", "Pooling"):
+                raise ValueError(f"modules.json needs {name}, which exo lacks")
 
     def pool(self, states: Floats) -> Floats:
-        vector = np.concatenate([_POOLINGS[name][1](states) for name in self.poolings])
-        return vector / max(float(np.linalg.norm(vector)), 1e-12) if self.normalize else vector
+        vector = np.concatenate([_POOLINGS[name][1](states) for name in self._modes])
+        for step in self._steps:
+            vector = step(vector)
+        return vector
 
 
-def _poolings(settings: dict[str, Any]) -> list[str]:
+def _modes(settings: dict[str, Any]) -> list[str]:
     if named := settings.get("pooling_mode"):
         return [named] if isinstance(named, str) else list(named)
-    chosen = [name for name, (key, _) in _POOLINGS.items() if settings.get(f"pooling_mode_{key}")]
-    return chosen or ["mean"]
+    return [name for name, (key, _) in _POOLINGS.items() if settings.get(f"pooling_mode_{key}")]
 
 
-def _settings(path: Path) -> Any:  # noqa: ANN401
-    return json.loads(path.read_bytes()) if path.exists() else None
+def _normalized(vector: Floats) -> Floats:
+    return vector / max(float(np.linalg.norm(vector)), 1e-12)
+
+
+def _dense(folder: Path) -> Callable[[Floats], Floats]:
+    settings = read(folder / "config.json") or {}
+    activation = settings.get("activation_function", "Tanh").rpartition(".")[2]
+    if activation not in _ACTIVATIONS or settings.get("use_residual"):
+        raise ValueError(f"{folder.name} has a residual or an activation that exo lacks")
+    stored = mx.load(str(folder / "model.safetensors"))
+    assert isinstance(stored, dict)
+    weights = {name: np.array(each.astype(mx.float32)) for name, each in stored.items()}
+    matrix, bias = weights["linear.weight"], weights.get("linear.bias", 0)
+    # A product through BLAS would wake its threads, which then spin beside the kernels'.
+    return lambda vector: _ACTIVATIONS[activation](np.einsum("oi,i", matrix, vector) + bias)

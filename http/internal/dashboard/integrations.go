@@ -24,6 +24,8 @@ var allSnippets = []snippet{
 	{"OpenAI SDK", "After pip install openai.", "python", "openai"},
 	{"Anthropic SDK", "After pip install anthropic.", "python", "anthropic"},
 	{"Ollama SDK", "After pip install ollama.", "python", "ollama"},
+	{"LangChain with OpenAI", "After pip install langchain-openai. Without the last two options it sends OpenAI's token ids, and a long chunk is an error.", "python", "langchain-openai"},
+	{"LangChain with Ollama", "After pip install langchain-ollama.", "python", "langchain-ollama"},
 	{"Claude Code", `Run "exo launch claude", or this in a shell. It needs a model that calls tools well, and a long context.`, "sh", "claude"},
 	{"Codex", `Run "exo launch codex", or put this in ~/.codex/config.toml.`, "toml", "codex"},
 	{"OpenCode", `Run "exo launch opencode", or put this in opencode.json, in your project or in ~/.config/opencode.`, "json", "opencode"},
@@ -46,10 +48,12 @@ var snippetTemplates = sync.OnceValue(func() *template.Template {
 // a file.
 type integrations struct {
 	Base, Model string
-	Context     int
-	Keyed       bool
-	Models      []cluster.ModelID
-	Snippets    []snippet
+	// Embedder is an embedding model that is on a disk, or else a small one to download.
+	Embedder string
+	Context  int
+	Keyed    bool
+	Models   []cluster.ModelID
+	Snippets []snippet
 }
 
 func (d *Dashboard) integrations(r *http.Request) (integrations, error) {
@@ -72,6 +76,10 @@ func (d *Dashboard) integrations(r *http.Request) (integrations, error) {
 				page.Context = cmp.Or(loaded.Card.ContextLength, page.Context)
 			}
 		}
+	}
+	page.Embedder = "sentence-transformers/all-MiniLM-L6-v2"
+	if embedders := d.modelChoices(view, func(o modelChoice) bool { return o.Can("embedding") && (o.Downloaded || o.State != "") }); len(embedders) > 0 {
+		page.Embedder = string(embedders[max(slices.IndexFunc(embedders, func(o modelChoice) bool { return o.State == core.Ready }), 0)].ID())
 	}
 	for _, o := range choices {
 		page.Models = append(page.Models, o.ID())

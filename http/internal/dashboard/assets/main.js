@@ -3,6 +3,7 @@
 import { showKeys } from "./access.js";
 import { call, fill, json, signIn, signOut, storedKey, takeLinkedKey } from "./api.js";
 import { ask, showChat } from "./chat/chat.js";
+import "./chat/dictation.js";
 import { attempt, byId, confirmed, copy, handle } from "./dom.js";
 import "./downloads.js";
 import "./links.js";

@@ -46,6 +46,7 @@ var nodeRows = []row{
 	{"overhead", measureOverhead},
 	{"infill", measureInfill},
 	{"disk-cache", measureDiskCache},
+	{"speech", measureSpeech},
 }
 
 // firstModelRows are measured for the first model only.

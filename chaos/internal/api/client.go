@@ -39,11 +39,15 @@ func (c Client) Send(method, path string, body []byte) ([]byte, error) {
 }
 
 func (c Client) open(ctx context.Context, method, path string, body []byte) (io.ReadCloser, error) {
+	return c.openAs(ctx, method, path, "application/json", body)
+}
+
+func (c Client) openAs(ctx context.Context, method, path, contentType string, body []byte) (io.ReadCloser, error) {
 	request, err := http.NewRequestWithContext(ctx, method, c.URL+path, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
-	request.Header.Set("Content-Type", "application/json")
+	request.Header.Set("Content-Type", contentType)
 	request.Header.Set("X-Api-Key", c.Key)
 	reply, err := c.HTTP.Do(request)
 	if err != nil {

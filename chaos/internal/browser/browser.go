@@ -32,12 +32,13 @@ type Page struct {
 }
 
 // Open starts EXO_CHROMIUM, or else the Chromium or Chrome that it finds, and loads a page.
-func Open(t rig.T, url string) *Page {
+func Open(t rig.T, url string, more ...chromedp.ExecAllocatorOption) *Page {
 	t.Helper()
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.WindowSize(1280, 900), chromedp.WSURLReadTimeout(patience), chromedp.Flag("disable-component-update", true),
 		// Nothing but loopback can be reached, whatever the browser or the page tries.
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.Flag("no-proxy-server", true))
+	options = append(options, more...)
 	if path := os.Getenv("EXO_CHROMIUM"); path != "" {
 		options = append(options, chromedp.ExecPath(path))
 	}
@@ -65,6 +66,14 @@ func Open(t rig.T, url string) *Page {
 	_, err := chromedp.CallBrowser(p.ctx, cdpbrowser.SetDownloadBehavior, cdpbrowser.SetDownloadBehaviorParams{Behavior: "allow", DownloadPath: p.downloads})
 	rig.Check(t, err)
 	return p
+}
+
+// Microphone gives a browser one that plays a WAV file, and that pages may use without asking.
+func Microphone(file string) []chromedp.ExecAllocatorOption {
+	return []chromedp.ExecAllocatorOption{
+		chromedp.Flag("use-fake-device-for-media-stream", true), chromedp.Flag("use-fake-ui-for-media-stream", true),
+		chromedp.Flag("use-file-for-fake-audio-capture", file),
+	}
 }
 
 // Complaints returns the console's warnings and errors so far, which then no longer fail the test.

@@ -42,8 +42,14 @@ func GGUFFile(t T, id string) string {
 func Convert(t T, original, quantization, file string) {
 	t.Helper()
 	Fetch(t, original)
+	ConvertFolder(t, ModelDir(t, original), quantization, file)
+}
+
+// ConvertFolder is [Convert] for a model that is not on the hub.
+func ConvertFolder(t T, dir, quantization, file string) {
+	t.Helper()
 	script := filepath.Join(llamaSource(t), "convert_hf_to_gguf.py")
-	run(t, converterPython(t), script, "--outtype", strings.ToLower(quantization), "--outfile", file, ModelDir(t, original))
+	run(t, converterPython(t), script, "--outtype", strings.ToLower(quantization), "--outfile", file, dir)
 }
 
 // LlamaPython runs the Python packages of the source tree with what GGUF models need.

@@ -78,6 +78,19 @@ func TestAnAdapterIsChosenForEachRequestWholeSplitAndThroughACrash(t *testing.T)
 	chat := rig.Counting(60)
 	chat.Model = rig.Model + "+" + adapter
 	undisturbed := front.Ask(chat)
+	for _, name := range []string{chat.Model, adapter} {
+		aliased, exo := chat, commandLine(t, front)
+		exo(0, "", "alias pirate "+name, "pirate is now "+name)
+		aliased.Model = "pirate"
+		rig.Check(t, front.Ask(aliased).Differs(undisturbed))
+		exo(0, "", "show pirate --template", "<|im_start|>")
+		exo(0, "Hi", "chat pirate --max-tokens 1")
+		for _, list := range []string{"/v1/models", "/api/tags"} {
+			if reply, err := front.API.Send(http.MethodGet, list, nil); err != nil || !strings.Contains(string(reply), `"name":"pirate`) {
+				t.Errorf("%s gives %s, %v", list, reply, err)
+			}
+		}
+	}
 	for rank := range 2 {
 		_, instance := front.AwaitReady()
 		kill := sync.OnceFunc(func() { c.Holder(instance.Ranks[rank]).SignalRunner(syscall.SIGKILL) })

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -75,7 +76,7 @@ func aliasCommand() *cobra.Command {
 			return c.out.JSON(alias)
 		}
 		c.out.Line("%s is now %s", alias.Name, alias.Model)
-		if held := summarize(view, alias.Model); held.State == "" && !held.complete() && !strings.HasPrefix(string(alias.Model), "local/") {
+		if held := summarize(view, cmp.Or(model.Base, alias.Model)); held.State == "" && !held.complete() && !strings.HasPrefix(string(alias.Model), "local/") {
 			c.err.Line("No node has that model yet. To fetch it: exo pull %s", overview.ShellWord(string(alias.Model)))
 		}
 		return nil

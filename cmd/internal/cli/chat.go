@@ -91,7 +91,7 @@ func chatCommand() *cobra.Command {
 			return err
 		}
 		session.Request.Model, session.Node, session.Out, session.Err = model.Name(), c.node, c.out, c.err
-		return c.chat(ctx, view, &session, model.ID, strings.Join(args, " "))
+		return c.chat(ctx, view, &session, model.Runs(), strings.Join(args, " "))
 	})
 }
 

@@ -87,7 +87,7 @@ func (c invocation) agentModel(ctx context.Context, view overview.Cluster, name 
 		model, err = c.model(ctx, view, name)
 	}
 	if err == nil {
-		err = c.ensureLoaded(ctx, view, model.ID)
+		err = c.ensureLoaded(ctx, view, model.Runs())
 	}
 	if err != nil {
 		return agents.Model{}, err

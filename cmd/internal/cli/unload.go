@@ -60,7 +60,7 @@ func (c invocation) instancesNamed(ctx context.Context, view overview.Cluster, n
 	}
 	meaning, _ := c.node.Resolve(ctx, name) // After an error, the name is taken as it is.
 	if meaning.Alias != "" {
-		name = string(meaning.ID)
+		name = string(meaning.Runs())
 	}
 	found, err := client.Instances(view, name)
 	if !errors.Is(err, client.ErrNotLoaded) {

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"net/url"
@@ -13,7 +14,12 @@ import (
 type Meaning struct {
 	ID    cluster.ModelID `json:"id"`
 	Alias string          `json:"alias"`
+	// Base is the model that runs, if the name has an adapter.
+	Base cluster.ModelID `json:"base"`
 }
+
+// Runs returns the model that has to be loaded.
+func (m Meaning) Runs() cluster.ModelID { return cmp.Or(m.Base, m.ID) }
 
 // Name returns what a request should say, so that it gets an alias's defaults.
 func (m Meaning) Name() cluster.ModelID {
@@ -31,7 +37,7 @@ func (c *Client) Resolve(ctx context.Context, name string) (meaning Meaning, err
 
 // Lookup is [Client.Model] for a name that may be an alias.
 func (c *Client) Lookup(ctx context.Context, view overview.Cluster, name string) (Meaning, error) {
-	if meaning, _ := c.Resolve(ctx, name); meaning.Alias != "" { // After an error, Model gives a better one.
+	if meaning, _ := c.Resolve(ctx, name); meaning.Alias != "" || meaning.Base != "" { // After an error, Model gives a better one.
 		return meaning, nil
 	}
 	id, err := c.Model(ctx, view, name)

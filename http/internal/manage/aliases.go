@@ -81,7 +81,7 @@ func (api API) describeModel(r *http.Request) (any, error) {
 	if err != nil {
 		return nil, malformed("query", err)
 	}
-	card, ok := api.describable(view)[id]
+	card, ok := api.describable(view).served(names, id)
 	if !ok {
 		return nil, names.NotFound(name)
 	}
@@ -94,7 +94,7 @@ func (api API) describeModel(r *http.Request) (any, error) {
 	return overview.Description{
 		Alias: overview.AliasOf(name, spec), Family: card.Family, Format: card.Format.Name(), Quantization: model.Card.Quantization, Bytes: card.Bytes,
 		Layers: card.Layers, Capabilities: list(model.Capabilities), ContextLimit: spec.Limit(card.ContextLength),
-		ContextInMemory: view.ContextInMemory(id), Template: relay.Template(r.Context(), api.Node, id),
+		ContextInMemory: view.ContextInMemory(names.Base(id)), Template: relay.Template(r.Context(), api.Node, names.Base(id)),
 	}, nil
 }
 

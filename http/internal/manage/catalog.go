@@ -77,10 +77,14 @@ func (api API) resolveModel(r *http.Request) (any, error) {
 	if err != nil {
 		return nil, malformed("query", err)
 	}
+	meaning := object{"id": id}
 	if names.Alias(name) != nil {
-		return object{"id": id, "alias": cluster.AliasName(name)}, nil
+		meaning["alias"] = cluster.AliasName(name)
 	}
-	return object{"id": id}, nil
+	if base := names.Base(id); base != id {
+		meaning["base"] = base
+	}
+	return meaning, nil
 }
 
 func (api API) searchModels(r *http.Request) (any, error) {

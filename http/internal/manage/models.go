@@ -17,6 +17,20 @@ import (
 
 type cards map[cluster.ModelID]cluster.Card
 
+// served also finds a model with an adapter, which has its base's context.
+func (c cards) served(names relay.Names, id cluster.ModelID) (cluster.Card, bool) {
+	base, hasBase := c[names.Base(id)]
+	card, found := c[id]
+	if !found && hasBase {
+		card = base
+		card.Model, card.Base = id, base.Model
+	}
+	if hasBase {
+		card.ContextLength = base.ContextLength
+	}
+	return card, found || hasBase
+}
+
 // downloaded returns the models that are complete on some member's disk.
 func downloaded(view core.View) cards {
 	found := cards{}
@@ -79,7 +93,7 @@ func (api API) listModels(find func(core.View) cards, withAliases bool) route.Ha
 		}
 		for _, alias := range view.State.LiveAliases() {
 			id := view.Resolve(api.Catalog.BuiltIn, alias.Name)
-			card, ok := found[id]
+			card, ok := found.served(relay.NamesIn(view, api.Catalog.BuiltIn), id)
 			if withAliases && ok && alias.Name != cluster.AliasName(string(id)) {
 				models, page["last_id"] = append(models, aliasEntry(shape, api.Model(view.State, card), alias)), alias.Name
 			}
@@ -97,7 +111,7 @@ func (api API) model(r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	card, ok := servable(view)[id]
+	card, ok := servable(view).served(names, id)
 	if !ok {
 		return nil, names.NotFound(name)
 	}

@@ -38,10 +38,11 @@ func (api api) tags(*http.Request) (any, error) {
 		models = append(models, onDisk(card))
 	}
 	for _, alias := range view.State.LiveAliases() {
-		if card, ok := view.StoredCard(view.Resolve(api.relay.Catalog, alias.Name)); ok && alias.Name != cluster.AliasName(string(card.Model)) {
+		id := view.Resolve(api.relay.Catalog, alias.Name)
+		if card, ok := view.StoredCard(relay.NamesIn(view, api.relay.Catalog).Base(id)); ok && alias.Name != cluster.AliasName(string(id)) {
 			model := onDisk(card)
 			model["name"], model["model"], model["digest"] = listedName(alias), listedName(alias), digest(fmt.Sprint(alias.Name, alias.Version))
-			model["details"].(object)["parent_model"] = card.Model
+			model["details"].(object)["parent_model"] = id
 			models = append(models, model)
 		}
 	}
@@ -86,7 +87,7 @@ func (api api) show(r *http.Request, body nameRequest) (any, error) {
 	}
 	return object{
 		"modelfile": modelfile(card.Model, alias.System, settings), "system": alias.System, "parameters": jsonio.OrNull(strings.Join(settings, "\n")),
-		"template": cmp.Or(relay.Template(r.Context(), api.relay.Node, card.Model), "{{ .Prompt }}"), "modified_at": time.Now().UTC(),
+		"template": cmp.Or(relay.Template(r.Context(), api.relay.Node, names.Base(card.Model)), "{{ .Prompt }}"), "modified_at": time.Now().UTC(),
 		"details": details(card), "model_info": info, "capabilities": capabilities(card),
 	}, nil
 }
@@ -101,6 +102,10 @@ func (api api) card(name string) (cluster.Card, error) {
 	}
 	if card, ok := view.StoredCard(id); ok {
 		return view.AsServed(card), nil
+	}
+	if card, ok := view.StoredCard(names.Base(id)); ok { // The name is BASE+ADAPTER.
+		card.Model, card.Base = id, card.Model
+		return card, nil
 	}
 	for _, loaded := range view.Loaded() {
 		if loaded.Card.Model == id {

@@ -40,8 +40,16 @@ func (n Names) Derive(alias, from string, own cluster.AliasSpec) (_ cluster.Alia
 	return own, nil
 }
 
-// Has reports whether a model is on some member's disk, or has an instance spec.
-func (n Names) Has(model cluster.ModelID) bool { return slices.Contains(n.view.ModelIDs(), model) }
+// Base returns the model that runs for a resolved name, which is another if the name has an adapter.
+func (n Names) Base(model cluster.ModelID) cluster.ModelID {
+	base, _, _ := n.view.Adapted(n.catalog, model) // A request reports the error.
+	return cmp.Or(base, model)
+}
+
+// Has reports whether a model, or the base for an adapter, is on some member's disk or has an instance spec.
+func (n Names) Has(model cluster.ModelID) bool {
+	return slices.Contains(n.view.ModelIDs(), n.Base(model))
+}
 
 // SetAlias makes or replaces an alias, or without a spec removes it.
 func SetAlias(ctx context.Context, node Node, name string, spec *cluster.AliasSpec) error {

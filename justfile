@@ -3,7 +3,7 @@
 golangci := "go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0"
 linters := cache_directory() / "exo" / "linters"
 bench-scripts := "../../chaos/bench/scripts"
-sdk-tests := "../../chaos/sdk"
+client-tests := "../../chaos/sdk ../../chaos/agents ../../chaos/evaluation"
 
 # The APIs, the dashboard, the command line, Prometheus, invitations on a LAN, encryption and recovery.
 smoke-tests := "TestVendorsSDKs TestDashboardLaunchesChatsAndExplainsAKilledRunner TestFromTwoNodesToAChatByTheCommandLine TestPrometheusHasDataForEveryPanelAndRule TestFreshNodesShareNothingUntilOneIsInvited TestACaptureOfASplitShowsNothing TestFaultsLeakNoGoroutineOrFile"
@@ -30,6 +30,10 @@ test-short:
 # Call real clusters through the vendors' SDKs, and with 256 streams at once
 clients:
     go test -tags clients ./chaos -v -timeout 30m -run 'SDKs|256|HalfWritten'
+
+# Run coding agents, lm-eval, LangChain and sentence-transformers against real clusters (Linux, as root)
+stack:
+    go test -tags clients ./chaos -v -timeout 60m -run 'Agents|LMEval|LangChain|SentenceTransformers|Transcri|Ranking|AnAdapter|DiskCache|QuantizedCopy'
 
 # Run the SDK tests, real models in splits, and one trial of each fault on llama.cpp (Linux, as root)
 gguf $EXO_TEST_FORMAT="gguf":
@@ -80,8 +84,8 @@ lint: _lint-python _lint-dashboard
 [working-directory('native/python')]
 _lint-python: _linters
     "{{ linters }}/bin/ruff" check --config pyproject.toml . {{ bench-scripts }}
-    "{{ linters }}/bin/ruff" check --config pyproject.toml --ignore ANN {{ sdk-tests }}
-    "{{ linters }}/bin/ruff" format --check --config pyproject.toml . {{ bench-scripts }} {{ sdk-tests }}
+    "{{ linters }}/bin/ruff" check --config pyproject.toml --ignore ANN {{ client-tests }}
+    "{{ linters }}/bin/ruff" format --check --config pyproject.toml . {{ bench-scripts }} {{ client-tests }}
     "{{ linters }}/bin/mypy" exo_runner exo_kernels exo_llama {{ bench-scripts }}
 
 [working-directory('http/internal/dashboard')]

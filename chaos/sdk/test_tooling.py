@@ -100,7 +100,9 @@ def test_tokens_go_there_and_back_and_are_scored(gpt, post):
     text = "The capital of France is Paris"
     tokens = post("/tokenize", model=SMALL, prompt=text)["tokens"]
     assert post("/detokenize", model=SMALL, tokens=tokens)["prompt"] == text
-    echoed = post("/v1/completions", model=SMALL, prompt=tokens, echo=True, logprobs=1, max_tokens=0)
+    echoed = post(
+        "/v1/completions", model=SMALL, prompt=tokens, echo=True, logprobs=1, max_tokens=0
+    )
     [choice] = echoed["choices"]
     first, *scores = choice["logprobs"]["token_logprobs"]
     assert (choice["text"], first, len(scores)) == (text, None, len(tokens) - 1)

@@ -224,11 +224,12 @@ func (h *Host) Reconcile(now mono.Time, state cluster.State) {
 		if j.state == finished {
 			continue
 		}
-		var adapterDir string
-		if ready := true; j.state == held {
-			if adapterDir, ready = h.locateAdapter(now, j); !ready {
-				continue
-			}
+		adapterDir, ready := "", true
+		if j.state == held {
+			adapterDir, ready = h.locateAdapter(now, j)
+		}
+		if !ready {
+			continue
 		}
 		if j.state == held && !reserved[j.Generation] && (!j.Alone || !occupied[j.Generation]) {
 			j.state = started

@@ -33,6 +33,7 @@ func measureSpeech(b *bench) {
 		}
 		transcribe() // It loads the model.
 		awaitRest(n)
+		b.noteKernels(n)
 		b.repeat(func() {
 			b.record(figures.Figure{Name: "whisper-tiny on " + speech[0] + ", against real time", Unit: "×", Target: figures.AtLeast(1)}, seconds/transcribe())
 		})

@@ -52,6 +52,7 @@ func TestDashboardInvitesJoinsRemovesAndSignsAPhoneIn(t *testing.T) {
 func TestDashboardChatsWithAKeyThatMayOnlyUseAndCanSignOutOfIt(t *testing.T) {
 	a := rig.OnLoopback(t).Start("a")
 	page := browser.Open(t, a.API.URL+"/#key="+a.MustExo("api-key", "create", "phone"))
+	page.Choose("#chat-model", "SmolLM2-135M-Instruct$")
 	page.Click("[aria-controls=controls]", "")
 	page.Type("[name=max_tokens]", "8")
 	page.Type("#prompt", "Hello.\r")

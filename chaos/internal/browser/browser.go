@@ -132,7 +132,23 @@ func (p *Page) Miss(selector string) {
 // Click waits until an element stays where the mouse can reach it, and clicks there.
 func (p *Page) Click(selector, pattern string) {
 	p.t.Helper()
-	type point struct{ X, Y float64 }
+	at := p.reach(selector, pattern)
+	p.do(chromedp.MouseClickXY(at.X, at.Y))
+}
+
+// DoubleClick clicks twice at one place, and lets the page react in between until a condition holds.
+func (p *Page) DoubleClick(selector, pattern string, between func()) {
+	p.t.Helper()
+	at := p.reach(selector, pattern)
+	p.do(chromedp.MouseClickXY(at.X, at.Y))
+	between()
+	p.do(chromedp.MouseClickXY(at.X, at.Y, chromedp.ClickCount(2)))
+}
+
+type point struct{ X, Y float64 }
+
+func (p *Page) reach(selector, pattern string) point {
+	p.t.Helper()
 	locate := `((e) => {
 		e?.scrollIntoView({block: "nearest"});
 		const box = e?.getClientRects()[0], X = box?.x + box?.width / 2, Y = box?.y + box?.height / 2;
@@ -142,8 +158,24 @@ func (p *Page) Click(selector, pattern string) {
 	for before := (point{}); at != before; before, at = at, Eval[point](p, locate) {
 		time.Sleep(100 * time.Millisecond)
 	}
-	p.do(chromedp.MouseClickXY(at.X, at.Y))
+	return at
 }
+
+// Choose picks the option of a select whose text matches a pattern. A headless browser has no drop-down list.
+func (p *Page) Choose(selector, pattern string) {
+	p.t.Helper()
+	quoted, _ := json.Marshal(pattern)
+	Eval[bool](p, fmt.Sprintf(`((select) => {
+		const option = [...select?.options ?? []].find(({text}) => new RegExp(%s).test(text));
+		if (!option) return null;
+		select.focus();
+		option.selected = true;
+		return ["input", "change"].every((type) => select.dispatchEvent(new Event(type, {bubbles: true})));
+	})(%s)`, quoted, last(selector, "")))
+}
+
+// Await waits until an expression is true.
+func (p *Page) Await(condition string) { p.t.Helper(); Eval[bool](p, "!!("+condition+") || null") }
 
 // Type replaces a field's text. A carriage return is the Enter key.
 func (p *Page) Type(selector, text string) {

@@ -30,7 +30,7 @@ import (
 )
 
 // contentSecurityPolicy lets a page run only our own modules, and insert markup only through the Trusted
-// Types policy in dom.js.
+// Types policy in markup.js.
 const contentSecurityPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data: blob:; connect-src 'self'; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types exo"
 

@@ -1,19 +1,20 @@
 // Calls to the node that served the page.
 
-import { byId, fieldsOf, messageOf, patch } from "./dom.js";
-
-// The key is never a cookie, which a browser would also send for other sites' pages.
-const keyName = "exo.key";
+import { patch, resetControls } from "./markup.js";
+import { forgetKey, storedKey } from "./session.js";
+import { inUserTerms } from "./terms.js";
 
 /** An HTTP error, with the node's message. */
 export class StatusError extends Error {
   /**
    * @param {string} message
    * @param {number} status
+   * @param {string} [code]
    */
-  constructor(message, status) {
-    super(message);
+  constructor(message, status, code) {
+    super(inUserTerms(message));
     this.status = status;
+    this.code = code;
   }
 }
 
@@ -25,10 +26,14 @@ export class StatusError extends Error {
  * @param {Call} [options]
  */
 export async function call(path, options) {
+  const key = storedKey();
   try {
-    return await send(path, storedKey(), options);
+    return await send(path, key, options);
   } catch (error) {
-    if (error instanceof StatusError && error.status === 401) signOut();
+    // Another tab may have stored a new key meanwhile.
+    if (error instanceof StatusError && error.status === 401 && key === storedKey()) {
+      forgetKey(key ? "This browser's API key was revoked or replaced. Your chats and drafts are kept." : "");
+    }
     throw error;
   }
 }
@@ -46,13 +51,23 @@ export async function send(path, key, { method, body, signal, keepalive = false 
     body: body instanceof Blob || body instanceof FormData ? body : body ? JSON.stringify(body) : null,
     signal,
     keepalive,
-  }).catch((error) => {
-    throw error instanceof TypeError ? new Error("This node does not answer.") : error;
-  });
+  }).catch(explainLoss("This node does not answer."));
   if (reply.ok) return reply;
   if (reply.status === 401) throw new StatusError("That is not an API key of this cluster.", 401);
   const { error, detail } = await reply.json().catch(() => ({}));
-  throw new StatusError(error?.message ?? error ?? detail?.[0]?.msg ?? detail ?? reply.statusText, reply.status);
+  const message = error?.message ?? error ?? detail?.[0]?.msg ?? detail ?? reply.statusText;
+  throw new StatusError(String(message), reply.status, error?.code);
+}
+
+/**
+ * Browsers report a lost connection as a TypeError, each in its own jargon.
+ * @param {string} message
+ * @returns {(error: unknown) => never}
+ */
+function explainLoss(message) {
+  return (error) => {
+    throw error instanceof TypeError ? new Error(message) : error;
+  };
 }
 
 /**
@@ -79,6 +94,7 @@ export async function fill(target, path, query = []) {
   try {
     const reply = await call(`${path}?${new URLSearchParams(query)}`, { signal: control.signal });
     patch(target, await reply.text());
+    resetControls(target);
   } finally {
     if (loading.get(target) === control) loading.delete(target);
   }
@@ -102,7 +118,8 @@ export function empty(target, { keepContent = false } = {}) {
 export async function* linesOf(reply) {
   const reader = /** @type {ReadableStream} */ (reply.body).pipeThrough(new TextDecoderStream()).getReader();
   let unfinished = "";
-  for (let piece = await reader.read(); !piece.done; piece = await reader.read()) {
+  const read = () => reader.read().catch(explainLoss("The connection to this node was lost."));
+  for (let piece = await read(); !piece.done; piece = await read()) {
     const lines = (unfinished + piece.value).split("\n");
     unfinished = lines.pop() ?? "";
     yield* lines;
@@ -115,49 +132,4 @@ export async function* linesOf(reply) {
  */
 export function inPath(model) {
   return model.split("/").map(encodeURIComponent).join("/");
-}
-
-export function storedKey() {
-  return sessionStorage.getItem(keyName) ?? localStorage.getItem(keyName);
-}
-
-/** Stores the key from a QR code's link, removes it from the address, and says whether there was one. */
-export function takeLinkedKey() {
-  const key = location.hash.match(/^#key=([!-~]+)$/)?.[1];
-  if (key) {
-    sessionStorage.removeItem(keyName);
-    localStorage.setItem(keyName, key);
-    history.replaceState(null, "", "/#/chat");
-  }
-  return Boolean(key);
-}
-
-/** Returns once the page has whatever key it needs. */
-export async function signIn() {
-  if (!("keyed" in document.documentElement.dataset) || storedKey()) return;
-  const [dialog, form] = [byId("sign-in", HTMLDialogElement), byId("sign-in-form", HTMLFormElement)];
-  dialog.oncancel = (event) => event.preventDefault();
-  dialog.showModal();
-  await new Promise((resolve) => {
-    form.onsubmit = async (event) => {
-      event.preventDefault();
-      const { key, remember } = Object.fromEntries(fieldsOf(form));
-      try {
-        // Keys are printable ASCII, and fetch rejects some other characters in a header.
-        await send("/node_id", key.replace(/[^!-~]/g, "") || "?");
-        (remember ? localStorage : sessionStorage).setItem(keyName, key.replace(/[^!-~]/g, ""));
-        resolve(null);
-      } catch (error) {
-        byId("sign-in-problem").textContent = messageOf(error);
-      }
-    };
-  });
-  form.reset();
-  dialog.close();
-}
-
-export function signOut() {
-  sessionStorage.removeItem(keyName);
-  localStorage.removeItem(keyName);
-  location.reload();
 }

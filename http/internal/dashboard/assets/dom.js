@@ -36,65 +36,6 @@ export function button(label, act, className = "quiet") {
   return make("button", { type: "button", className, onclick: () => attempt(act) }, label);
 }
 
-/** @type {{createHTML(markup: string): string, createScriptURL(url: string): string} | undefined} */
-const fromOurServer = Reflect.get(globalThis, "trustedTypes")?.createPolicy("exo", {
-  createHTML: String,
-  createScriptURL: String,
-});
-
-/** @param {string} script A URL that the node has given. */
-export function startWorker(script) {
-  return new Worker(fromOurServer?.createScriptURL(script) ?? script);
-}
-
-/**
- * Updates an element to match markup that the node has rendered. It changes only what differs,
- * so focus, selection and animations survive.
- * @param {Element} target
- * @param {string} markup
- */
-export function patch(target, markup) {
-  const template = document.createElement("template");
-  template.innerHTML = fromOurServer?.createHTML(markup) ?? markup;
-  patchChildren(target, template.content);
-}
-
-/**
- * @param {Node} parent
- * @param {Node} model
- */
-function patchChildren(parent, model) {
-  const present = [...parent.childNodes];
-  const wanted = [...model.childNodes];
-  wanted.forEach((node, i) => {
-    const old = present[i];
-    if (!old) parent.appendChild(node);
-    else if (old.nodeName !== node.nodeName || identity(old) !== identity(node)) old.replaceWith(node);
-    else if (old instanceof Element && node instanceof Element) patchElement(old, node);
-    else if (old.nodeValue !== node.nodeValue) old.nodeValue = node.nodeValue;
-  });
-  present.slice(wanted.length).forEach((node) => node.remove());
-}
-
-/** @param {Node} node */
-function identity(node) {
-  return node instanceof Element ? node.id : "";
-}
-
-/**
- * @param {Element} element
- * @param {Element} model
- */
-function patchElement(element, model) {
-  for (const name of new Set([...element.getAttributeNames(), ...model.getAttributeNames()])) {
-    const value = model.getAttribute(name);
-    if (name === "open" || value === element.getAttribute(name)) continue; // The user controls this.
-    if (value === null) element.removeAttribute(name);
-    else element.setAttribute(name, value);
-  }
-  patchChildren(element, model);
-}
-
 /** @typedef {(data: (name: string) => string, source: HTMLElement) => unknown} Action */
 
 /** @type {Record<string, Action>} */
@@ -107,6 +48,20 @@ const actions = {};
 export function handle(more) {
   Object.assign(actions, more);
 }
+
+/** @type {Element | null} */
+let firstClicked = null;
+
+// A double click's second half must not hit a button that its first half has moved under the pointer.
+document.addEventListener("click", (event) => {
+  const clicked = event.target instanceof Element ? event.target.closest("button") : null;
+  if (event.detail < 2) {
+    firstClicked = clicked;
+  } else if (clicked && clicked !== firstClicked) {
+    event.preventDefault();
+    event.stopImmediatePropagation();
+  }
+}, true);
 
 document.addEventListener("click", async ({ target }) => {
   const source = target instanceof Element && target.closest("[data-action]");

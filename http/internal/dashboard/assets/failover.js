@@ -1,7 +1,8 @@
 // Calls that go to another node of the cluster once this page's own is lost.
 
-import { call, json, send, StatusError, storedKey } from "./api.js";
-import { startWorker } from "./dom.js";
+import { call, json, send, StatusError } from "./api.js";
+import { startWorker } from "./markup.js";
+import { storedKey } from "./session.js";
 
 /** @type {string[]} The page's own node is "". */
 let origins = [""];

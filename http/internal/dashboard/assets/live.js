@@ -1,7 +1,8 @@
 // Keeps the visible data-live elements up to date, through one stream.
 
 import { call, linesOf } from "./api.js";
-import { byId, patch, sleep } from "./dom.js";
+import { byId, sleep } from "./dom.js";
+import { patch } from "./markup.js";
 
 /**
  * @typedef {object} Instance

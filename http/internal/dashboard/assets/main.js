@@ -1,15 +1,18 @@
 // Starts the dashboard, and shows the page that the address names.
 
 import { showKeys } from "./access.js";
-import { call, fill, json, signIn, signOut, storedKey, takeLinkedKey } from "./api.js";
+import { call, fill, json } from "./api.js";
 import { ask, showChat } from "./chat/chat.js";
 import "./chat/dictation.js";
 import { attempt, byId, confirmed, copy, handle } from "./dom.js";
 import "./downloads.js";
 import "./links.js";
 import { follow } from "./live.js";
+import { resetControls } from "./markup.js";
 import { showModels } from "./models.js";
 import { readPref, writePref } from "./prefs.js";
+import { signOut, storedKey, takeLinkedKey } from "./session.js";
+import { signIn } from "./signin.js";
 import { showTraces } from "./traces.js";
 
 /** @type {Record<string, (argument: string) => unknown>} */
@@ -37,7 +40,8 @@ function route() {
   for (const link of document.querySelectorAll("nav a")) {
     link.ariaCurrent = link.getAttribute("href") === `#/${name}` ? "page" : null;
   }
-  byId("launch", HTMLDialogElement).close();
+  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
+  current.querySelectorAll("[data-live]").forEach(resetControls);
   follow(current);
   return attempt(() => pages[name](decodeURIComponent(argument)));
 }

@@ -2,8 +2,9 @@
 
 /** @import { Message, ChatImage, Token } from "./conversation.js" */
 
-import { attempt, button, copy, make, patch, sleep } from "../dom.js";
+import { attempt, button, copy, make, sleep } from "../dom.js";
 import { callAnyNode } from "../failover.js";
+import { patch } from "../markup.js";
 import { confidenceView } from "./confidence.js";
 import { ImagesView } from "./images.js";
 

@@ -20,7 +20,7 @@ func TestAnAdapterIsFetchedAndNamesItsBase(t *testing.T) {
 		"\ufeff" + `{"peft_type": "LORA", "init_lora_weights": true, "base_model_name_or_path": "maker/Tide-1B"}`: "maker/Tide-1B",
 		`{"base_model_name_or_path": "/cache/hub/models--maker--Tide-1B/snapshots/0a1b"}`:                         "maker/Tide-1B",
 		`{"fine_tune_type": "lora", "model": "./Tide-1B-4bit/"}`:                                                  "local/Tide-1B-4bit",
-		`{"base_model_name_or_path": null}`:                                                                       "",
+		`{"base_model_name_or_path": null, "init_lora_weights": "gaussian"}`:                                      "",
 	} {
 		files := adapterRepo(config, "adapter_model.safetensors", peftTensor)
 		store := storeOn(t, modeltest.NewHub(t, modeltest.With(maps.Clone(files), "0000100_adapters.safetensors", "a checkpoint"), nil), Config{})
@@ -40,6 +40,8 @@ func TestAnAdapterThatDoesMoreThanLoRAIsRefusedBeforeItsDownload(t *testing.T) {
 		"DoRA":           adapterRepo(`{"use_dora": true}`, "adapter_model.safetensors", peftTensor),
 		"IA3":            adapterRepo(`{"peft_type": "IA3"}`, "adapter_model.safetensors", peftTensor),
 		"pissa":          adapterRepo(`{"init_lora_weights": "PiSSA_niter_4"}`, "adapter_model.safetensors", peftTensor),
+		"lora_ga":        adapterRepo(`{"init_lora_weights": "lora_ga"}`, "adapter_model.safetensors", peftTensor),
+		"astra":          adapterRepo(`{"init_lora_weights": "astra"}`, "adapter_model.safetensors", peftTensor),
 		"activated":      adapterRepo(`{"alora_invocation_tokens": [1]}`, "adapter_model.safetensors", peftTensor),
 		"full":           adapterRepo(`{"fine_tune_type": "full"}`, "adapters.safetensors", "model.layers.0.mlp.up_proj.weight"),
 		"lm_head.weight": adapterRepo(`{}`, "adapter_model.safetensors", "base_model.model.lm_head.weight"),

@@ -10,6 +10,8 @@ import tiny
 from lora import RANK, SCALE, adapted, as_peft, write_adapter
 from rig import OneRank, overlapping, tokens_of
 
+from exo_runner.engines.mlx.adapters import scales
+from exo_runner.protocol.errors import RejectedError
 from exo_runner.protocol.messages import AdapterName, Budget, Job, Prompt, Sampling
 
 TOKENS = np.random.default_rng(2).integers(0, 256, 70).tolist()
@@ -71,6 +73,43 @@ def test_pefts_format_means_the_same(random_model, adapters, tmp_path, config):
         config["alpha_pattern"] |= {f"mlp.{n}_proj": RANK * SCALE for n in ("gate", "up", "down")}
     peft = as_peft(adapters[0], tmp_path / "peft", **config)
     assert_as_mlx_lm(OneRank(random_model).answer(asking(peft)), random_model, adapters[0])
+
+
+def scales_of(model, adapter):
+    parts = OneRank(model).engine.read_adapter(str(adapter)).projections
+    return {(part.layer, part.path): part.scale for part in parts}
+
+
+def test_the_keys_of_alpha_pattern_are_regular_expressions(random_model, adapters, tmp_path):
+    patterns = {
+        r"^model\.layers\.0\.mlp\.up_proj": 4,
+        r"layers\.[01]\..*(up|v)_proj": 12,
+        "proj": 1,
+    }
+    found = scales_of(random_model, as_peft(adapters[0], tmp_path / "a", alpha_pattern=patterns))
+    assert {place: scale for place, scale in found.items() if scale != SCALE} == {
+        (0, "mlp.up_proj"): 1,
+        (1, "mlp.up_proj"): 3,
+        (0, "self_attn.v_proj"): 3,
+        (1, "self_attn.v_proj"): 3,
+    }
+
+
+@pytest.mark.parametrize(
+    ("config", "complaint"),
+    [
+        ({"lora_alpha": float("nan")}, "alpha must be a number"),
+        ({"lora_parameters": {"rank": RANK}}, "scale must be a number"),
+        ({"alpha_pattern": ["q_proj"]}, "no JSON object"),
+        ({"alpha_pattern": {"q_proj[": 1}}, "no regular expression"),
+        ({"alpha_pattern": {r"(.|.|..)*(.)\4{9}": 1}}, "too long"),
+    ],
+    ids=range(5),
+)
+def test_a_bad_scale_is_named(random_model, adapters, tmp_path, monkeypatch, config, complaint):
+    monkeypatch.setattr(scales, "_MATCH_SECONDS", 0.2)
+    with pytest.raises(RejectedError, match=complaint):
+        scales_of(random_model, as_peft(adapters[0], tmp_path / "bad", **config))
 
 
 def test_idle_adapters_are_few_and_give_way_when_memory_is_short(random_model, adapters):

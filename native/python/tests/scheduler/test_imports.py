@@ -24,6 +24,7 @@ ALLOWED = {
         "cryptography",
         "exo_llama",
         "av",
+        "regex",
         *TEXT,
         *MLX,
     },

@@ -2,7 +2,6 @@ package inspect
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"path"
 	"regexp"
@@ -22,8 +21,9 @@ var (
 	loraTensor = regexp.MustCompile(`^(?:(?:base_model|model|language_model|text_model|transformer|backbone)\.)*(?:layers|h)\.\d+\..+\.lora_[AaBb](?:\.weight)?$`)
 	// cachedRepo matches a folder of Hugging Face's cache, or of exo's own.
 	cachedRepo = regexp.MustCompile(`(?:^|/)(?:models--)?(\w[\w.-]*?)--(\w[\w.-]*)(?:/snapshots/\w+)?$`)
-	// changesBase matches the ways of initializing an adapter that also change the model's own weights.
-	changesBase = regexp.MustCompile(`^(pissa|olora|corda|loftq)`)
+	// plainInits are the ways of initializing an adapter that leave the model's own weights alone. PEFT keeps
+	// adding ones that do not, and their files look the same.
+	plainInits = []string{"", "gaussian", "eva", "orthogonal", "mica", "nora"}
 )
 
 // adapterConfig has PEFT's settings, and then mlx-lm's.
@@ -81,8 +81,8 @@ func describeAdapter(src Source) (cluster.Card, error) {
 
 // variant names what the adapter does beyond adding a low-rank product, if anything.
 func (c adapterConfig) variant() string {
-	kind, init := cmp.Or(c.PEFTType, c.FineTuneType, "lora"), strings.ToLower(fmt.Sprint(c.Init))
-	switch {
+	init, _ := c.Init.(string) // True and false are plain too.
+	switch kind := cmp.Or(c.PEFTType, c.FineTuneType, "lora"); {
 	case !strings.EqualFold(kind, "lora"):
 		return kind
 	case c.DoRA:
@@ -91,8 +91,8 @@ func (c adapterConfig) variant() string {
 		return "an activated one"
 	case len(c.Replication) > 0:
 		return "one that repeats layers"
-	case changesBase.MatchString(init):
-		return init
+	case !slices.Contains(plainInits, strings.ToLower(init)):
+		return strings.ToLower(init)
 	}
 	return ""
 }

@@ -2,14 +2,13 @@
 
 import hashlib
 import json
-import math
 import re
 import threading
 import weakref
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import safetensors
@@ -19,6 +18,7 @@ from exo_runner.protocol.errors import RejectedError
 from exo_runner.protocol.ranks import Adapter, LowRank, Tensor
 
 from .projections import Projections
+from .scales import Scales
 
 # The node's inspection has the same names and limit.
 _CONFIG, _PEFT, _MLX = "adapter_config.json", "adapter_model.safetensors", "adapters.safetensors"
@@ -37,6 +37,13 @@ _RENAMED = {
 }
 
 _Matrix = tuple[str, NDArray[Any]]
+
+
+class _Place(NamedTuple):
+    module: str
+    layer: int
+    # Within the layer.
+    path: str
 
 
 class Reader:
@@ -64,7 +71,7 @@ class Reader:
         data, config = weights.read_bytes(), json.loads((weights.parent / _CONFIG).read_bytes())
         digest = hashlib.sha256(data)
         _check_hash(weights, digest.hexdigest())
-        halves: defaultdict[tuple[int, str], dict[str, _Matrix]] = defaultdict(dict)
+        halves: defaultdict[_Place, dict[str, _Matrix]] = defaultdict(dict)
         for name, tensor in safetensors.deserialize(data):  # type: ignore[no-untyped-call]
             if not (named := _TENSOR.fullmatch(name)) or tensor["dtype"] not in _TYPES:
                 raise ValueError(f"{name[:200]} is no LoRA matrix of a layer's projection")
@@ -72,16 +79,18 @@ class Reader:
             matrix = np.frombuffer(tensor["data"], width).reshape(tensor["shape"])
             if named["half"].islower() and matrix.ndim == 2:  # mlx-lm multiplies from the right.
                 matrix = matrix.T
-            halves[int(named["layer"]), named["path"]][named["half"].lower()] = dtype, matrix
-        parts = [part for place, both in halves.items() for part in self._fit(*place, both, config)]
+            module = name[: named.end("path")].removeprefix("base_model.model.")
+            place = _Place(module, int(named["layer"]), named["path"])
+            halves[place][named["half"].lower()] = dtype, matrix
+        scales = Scales(config)
+        parts = [part for place, both in halves.items() for part in self._fit(place, both, scales)]
         if not parts:
             raise ValueError(f"{weights.name} has no matrices")
         digest.update(repr(sorted((each.layer, each.path, each.scale) for each in parts)).encode())
         return Adapter(digest.hexdigest(), parts, len(data))
 
-    def _fit(
-        self, layer: int, path: str, halves: dict[str, _Matrix], config: dict[str, Any]
-    ) -> Iterator[LowRank]:
+    def _fit(self, place: _Place, halves: dict[str, _Matrix], scales: Scales) -> Iterator[LowRank]:
+        module, layer, path = place
         where = f"{path[:200]} of layer {layer}"
         if len(halves) < 2 or min(matrix.ndim for _, matrix in halves.values()) < 2:
             raise ValueError(f"{where} lacks one of its two matrices")
@@ -94,20 +103,8 @@ class Reader:
             rank = max(down.shape[-2], 1)
             if (down.shape, up.shape) != ((*experts, rank, inputs), (*experts, outputs, rank)):
                 raise ValueError(f"it was trained for another model: {where} has another shape")
-            scale = _scale(config, f"layers.{layer}.{path}", rank)
+            scale = scales.of(module, rank)
             yield LowRank(layer, name, _tensor(down_type, down), _tensor(up_type, up), scale)
-
-
-def _scale(config: dict[str, Any], path: str, rank: int) -> float:
-    if "lora_parameters" in config:
-        return float(config["lora_parameters"]["scale"])
-    alpha = config["lora_alpha"]
-    for key, own in (config.get("alpha_pattern") or {}).items():
-        # A key is the end of a module's name, and may begin before its layer's number.
-        if f".{path}".endswith(f".{key}") or key.endswith(f".{path}"):
-            alpha = own
-            break
-    return float(alpha) / (math.sqrt(rank) if config.get("use_rslora") else rank)
 
 
 def _tensor(dtype: str, matrix: NDArray[Any]) -> Tensor:

@@ -338,6 +338,9 @@ def test_a_dict_with_listed_keys_takes_no_others(language):
         assert write(begin(language, schema=schema), intended)[1] != allowed
 
 
+_LONG_GBNF = (
+    "".join(f'r{n} ::= "a" r{n + 1}\n' for n in range(11000)) + 'r11000 ::= "b"\nroot ::= r0'
+)
 _GBNF = 'root ::= item (", " item)*\nitem ::= "ebb" | [0-9]+'
 
 
@@ -348,8 +351,10 @@ _GBNF = 'root ::= item (", " item)*\nitem ::= "ebb" | [0-9]+'
         (Grammar(choices=["yes", "yes, but", 'n"o']), "yes, but", "maybe"),
         (Grammar(rules=_GBNF), "ebb, 12", "ebb,12"),
         (Grammar(rules='start: r0+ "!"\nr0: "é" | /[x-z]/'), "éxy!", "éxy"),
+        (Grammar(choices=["a\x7f\x01"]), "a\x7f\x01", "ab"),
+        (Grammar(rules='\ufeffroot ::= "a" x\r\nx ::= "b"\r\n'), "ab", "aa"),
     ],
-    ids=["regex", "choice", "GBNF", "Lark"],
+    ids=["regex", "choice", "GBNF", "Lark", "control characters", "from Windows"],
 )
 def test_a_clients_own_grammar_holds_after_reasoning_and_in_a_completion(
     language, monkeypatch, grammar, right, wrong
@@ -361,6 +366,21 @@ def test_a_clients_own_grammar_holds_after_reasoning_and_in_a_completion(
     prompt = job(grammar=grammar).prompt
     assert write(Answer(prompt, None, language), right) == (Delta(text=right), False)
     assert write(Answer(prompt, None, language), wrong)[1]
+
+
+@pytest.mark.parametrize(
+    ("grammar", "reason"),
+    [
+        (Grammar(regex="[a"), "unclosed character class"),
+        (Grammar(rules="root ::= missing"), "Rule 'missing' not found"),
+        (Grammar(rules=_LONG_GBNF), "too complex"),
+    ],
+    ids=range(3),
+)
+def test_a_grammar_is_soon_rejected_with_its_reason(language, monkeypatch, grammar, reason):
+    monkeypatch.setattr(trial, "flaw", OWN_TRIAL)
+    with pytest.raises(RejectedError, match=reason):
+        begin(language, grammar=grammar)
 
 
 @pytest.mark.parametrize(

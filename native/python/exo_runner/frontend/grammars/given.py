@@ -1,26 +1,25 @@
 """The constraints that a client writes itself: a regular expression, a choice or a grammar."""
 
-from llguidance.gbnf_to_lark import any_to_lark
+from llguidance.gbnf_to_lark import is_lark_syntax
 
 from exo_runner.protocol.errors import RejectedError
 from exo_runner.protocol.messages import Grammar
 
+from . import trial
 from .lark import Lark, either, literal, regex
 
 
 def rule(lark: Lark, grammar: Grammar) -> str:
     """Raises RejectedError."""
+    if grammar.choices:
+        return lark.rule(either(map(literal, grammar.choices)))
+    if grammar.regex:
+        return lark.rule(regex(_unanchored(grammar.regex)))
+    rules = grammar.rules.removeprefix("\ufeff")  # Clients pass on a file as they read it.
     try:
-        if grammar.choices:
-            return lark.rule(either(map(literal, grammar.choices)))
-        if grammar.regex:
-            return lark.rule(regex(_unanchored(grammar.regex)))
-        return lark.include(any_to_lark(grammar.rules))
-    except RejectedError:
-        raise
-    except Exception as error:  # The converter from GBNF raises plain ones.
-        reason = str(error).partition("\n")[0]
-        raise RejectedError("grammar", f"the grammar cannot be read: {reason}") from None
+        return lark.include(rules if is_lark_syntax(rules) else trial.as_lark(rules))
+    except ValueError as error:
+        raise RejectedError("grammar", f"the grammar cannot be read: {error}") from None
 
 
 def _unanchored(pattern: str) -> str:

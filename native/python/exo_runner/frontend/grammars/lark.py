@@ -69,7 +69,7 @@ class Lark:
 
 
 def literal(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", r"\u007f")  # Lark takes no DEL.
 
 
 def regex(pattern: str) -> str:

@@ -26,8 +26,9 @@ CAT, DOG, LOOP = ({"$ref": f"#/$defs/{name}"} for name in DEFINITIONS)
         [{"const": n, "title": "x"} for n in [*range(5000), True, "1"]],
         [NUMBER | {"exclusiveMaximum": 3}, NUMBER | {"minimum": 3}],
         [TEXT | {"maxLength": 2}, TEXT | {"minLength": 3}],
+        [NUMBER | {"maximum": 3, "exclusiveMaximum": True}, NUMBER | {"minimum": 3}],
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_alternatives_that_exclude_each_other_are_enforced(alternatives):
     assert tidy({"oneOf": alternatives, "$defs": DEFINITIONS}, strict=True)["oneOf"] == alternatives
@@ -45,8 +46,9 @@ def test_alternatives_that_exclude_each_other_are_enforced(alternatives):
         [record(kind={"const": 1}), record(kind={"const": 2})],
         [{"required": ["a"]}, {"required": ["b"]}],
         [NUMBER | {"maximum": 3}, NUMBER | {"minimum": 3}],
+        [NUMBER | {"maximum": 9, "exclusiveMaximum": True}, NUMBER | {"minimum": 3}],
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_alternatives_that_may_overlap_are_refused_unless_the_call_is_not_strict(alternatives):
     def schema():

@@ -97,4 +97,9 @@ def _key(value: object) -> object:
 def _below(low: Schema, high: Schema) -> bool:
     most, least = low.get("maximum", math.inf), high.get("minimum", -math.inf)
     under, over = low.get("exclusiveMaximum", math.inf), high.get("exclusiveMinimum", -math.inf)
+    # In draft 4 and OpenAPI 3.0, these only say whether the other two are exclusive.
+    if isinstance(under, bool):
+        under = most if under else math.inf
+    if isinstance(over, bool):
+        over = least if over else -math.inf
     return bool(most < least or under <= max(least, over) or most <= over)

@@ -1,4 +1,7 @@
+import resource
 import socket
+import struct
+import sys
 
 import numpy as np
 import pytest
@@ -86,6 +89,40 @@ def test_damage_is_only_ever_a_rejection(encode):
             except RejectedError as error:
                 outcome = error.field == "file"
             assert outcome
+
+
+def with_tables(m4a, **tables):
+    """Replaces boxes of the sample table, which is at the file's end, with lists of numbers."""
+    data = bytearray(m4a)
+    for name, numbers in tables.items():
+        start = data.rindex(name.encode()) - 4
+        [size] = struct.unpack_from(">I", data, start)
+        box = struct.pack(
+            f">I4sI{len(numbers)}I", 12 + 4 * len(numbers), name.encode(), 0, *numbers
+        )
+        data[start : start + size] = box
+        for parent in (b"moov", b"trak", b"mdia", b"minf", b"stbl"):
+            at = data.rindex(parent, 0, start) - 4
+            struct.pack_into(">I", data, at, int.from_bytes(data[at : at + 4]) + len(box) - size)
+    return bytes(data)
+
+
+def test_a_header_cannot_ask_for_gigabytes(encode):
+    def peak():
+        unit = 1 if sys.platform == "darwin" else 1024
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+
+    many, m4a, before = 50_000_000, encode(tone(1), "ipod", "aac"), peak()
+    with pytest.raises(RejectedError):
+        read(with_tables(m4a, stts=[1, many, 1024], stsc=[1, 1, many, 1], stsz=[1, many]))
+    assert peak() - before < 200 << 20
+
+
+def test_the_same_bytes_are_not_read_for_ever(encode):
+    many, m4a = 1000, encode(tone(9), "ipod", "aac")
+    tables = {"stts": [1, many, 1024], "stsc": [1, 1, 1, 1], "stsz": [len(m4a) // 2, many]}
+    with pytest.raises(RejectedError, match="far more data"):
+        read(with_tables(m4a, **tables, stco=[many] + [44] * many))
 
 
 def test_decoding_can_be_cancelled(encode):

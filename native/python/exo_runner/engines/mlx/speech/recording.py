@@ -1,6 +1,7 @@
 """Decodes a client's audio file, in memory and a little at a time."""
 
 import contextlib
+import ctypes
 import functools
 import io
 from collections.abc import Generator, Iterator
@@ -22,8 +23,16 @@ _RATES = range(4000, 384_001)
 _DEMUXERS = "aac,aiff,amr,caf,flac,matroska,mov,mp3,mpeg,ogg,wav"
 _FORMATS = "WAV, MP3, FLAC, Ogg, WebM, MP4, M4A, MPEG, AAC, AIFF, AMR or CAF"
 _CHECK_SAMPLES = 10 * RATE
+# FFmpeg believes a header's counts, so a kilobyte of MP4 can ask for gigabytes for each track. The
+# largest upload fits one allocation, and so does the index of the longest recording.
+_MAX_ALLOCATION, _MAX_TRACKS = 32 << 20, 16
+# Matroska may compress its packets, and an MP4 may list the same bytes again and again.
+_MAX_EXPANSION = 4
 
 Samples = NDArray[np.float32]
+
+# PyAV has no binding for it, but its module leads to the FFmpeg that it uses.
+ctypes.CDLL(av.frame.__file__).av_max_alloc(ctypes.c_size_t(_MAX_ALLOCATION))
 
 
 class Recording:
@@ -99,11 +108,22 @@ def _packets(data: bytes) -> Iterator[Iterator[Any]]:
         "format_whitelist": _DEMUXERS,
         "codec_whitelist": _audio_decoders(),
         "protocol_whitelist": "none",
+        "max_streams": str(_MAX_TRACKS),
     }
     with av.open(io.BytesIO(data), "r", options=options, metadata_errors="ignore") as container:
         if not container.streams.audio or not container.streams.audio[0].codec_context:
             raise RejectedError("file", "has no audio track that can be decoded")
-        yield container.demux(container.streams.audio[0])
+        yield _of_track(container.demux(), container.streams.audio[0].index, len(data))
+
+
+def _of_track(packets: Iterator[Any], track: int, file_bytes: int) -> Iterator[Any]:
+    """The other tracks count too, since FFmpeg reads them all the same."""
+    read = 0
+    for packet in packets:
+        if (read := read + packet.size) > _MAX_EXPANSION * file_bytes:
+            raise RejectedError("file", "is damaged: it lists far more data than it has")
+        if packet.stream.index == track:
+            yield packet
 
 
 def _check_length(data: bytes) -> None:

@@ -52,3 +52,22 @@ func TestChoicesAreSentAgainIfTheirPromptIsLost(t *testing.T) {
 	w.WantWhole(6*time.Second, streams...)
 	w.WantEvent(effect.EventResume, "")
 }
+
+func TestEchoesThatWereLostAreSentAgainInMessagesThatFit(t *testing.T) {
+	w := world.New(t, 1)
+	nodes := w.Cluster("a", "b")
+	host, front := nodes[0].Rank(nodes[0].Serve(tiny, 1), 0).Node(), nodes[0]
+	if front == host {
+		front = nodes[1]
+	}
+	var streams []*world.Stream
+	for range 8 {
+		streams = append(streams, front.Chat(world.Chat{Model: tiny, Prompt: 100, Answer: 50, Echo: true}))
+	}
+	w.RunUntil("the jobs have begun", func() bool { return host.Runners()[0].Jobs() == len(streams) })
+	w.CutOneWay(host, front)
+	w.Run(2 * time.Second)
+	w.Heal()
+	w.WantWhole(time.Minute, streams...)
+	w.WantNoEvent(effect.EventResume, effect.EventUnreadable)
+}

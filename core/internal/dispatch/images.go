@@ -2,18 +2,9 @@ package dispatch
 
 import (
 	"fmt"
-	"time"
 
 	"exo/core/cluster"
 	"exo/core/inference"
-	"exo/core/wire"
-)
-
-const (
-	// imageBytesPerSecond is the slowest link on which an image arrives before it would be resent.
-	imageBytesPerSecond = 1 << 20
-	// resentImageBytes keeps a retransmission well below the message limit.
-	resentImageBytes = wire.MaxMessageBytes / 4
 )
 
 // checkKind returns why a request does not suit its model's kind, such as a chat with a diffusion model, or
@@ -50,29 +41,4 @@ func (o *Owner) anyImageNode(state cluster.State) bool {
 		}
 	}
 	return false
-}
-
-func imageBytes(outputs ...inference.Output) (bytes int) {
-	for _, output := range outputs {
-		if output.Image != nil {
-			bytes += len(output.Image.Data)
-		}
-	}
-	return bytes
-}
-
-// transit is how long the images among some outputs may take to arrive.
-func transit(outputs []inference.Output) time.Duration {
-	return time.Duration(imageBytes(outputs...)) * time.Second / imageBytesPerSecond
-}
-
-// capToMessage returns as many outputs as fit one message. The rest are resent later.
-func capToMessage(outputs []inference.Output) []inference.Output {
-	bytes := 0
-	for i, output := range outputs {
-		if bytes += imageBytes(output); bytes >= resentImageBytes {
-			return outputs[:i+1]
-		}
-	}
-	return outputs
 }

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from .frontend import answer, chat, images
+from .frontend import answer, chat, images, infill
 from .protocol import jobs
 from .protocol.errors import CancelledError
 from .protocol.jobs import Checkpoint
@@ -144,7 +144,7 @@ def _kind_of(prompt: Prompt) -> _Kind:
         return _Kind.IMAGES
     characters = len(chat.raw_text(prompt)) + sum(map(len, prompt.texts)) + len(prompt.tokens)
     if prompt.infill:
-        characters += len(prompt.infill.suffix) + sum(len(f.text) for f in prompt.infill.files)
+        characters += len(infill.raw_text(prompt.infill))
     if prompt.transcription:
         characters += len(prompt.transcription.audio) // _AUDIO_BYTES
     slow = answer.needs_grammar(prompt) or characters >= _QUICK_CHARACTERS

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+from collections.abc import Iterable, Iterator
 from typing import Generic, NoReturn, Protocol, TypeVar
 
 from .intake import Intake, Prepare
@@ -14,6 +15,7 @@ from .protocol.node import Node
 _POLL_SECONDS = 0.02
 # The intake wakes the loop by itself, unless it is stuck.
 _INTAKE_POLL_SECONDS = 1.0
+_LONG_TEXT = 1 << 12
 
 _Request = TypeVar("_Request")
 _Batch = TypeVar("_Batch")
@@ -124,8 +126,21 @@ class Loop(Generic[_Request, _Batch, _Result]):
     def _send_outbox(self) -> None:
         for _, same in itertools.groupby(self.scheduler.outbox, type):
             items = list(same)
-            if outputs := [item for item in items if isinstance(item, Output)]:
+            for outputs in _by_report(item for item in items if isinstance(item, Output)):
                 self._node.send(Report(step=outputs))
             for remote_prefill in (item for item in items if isinstance(item, RemotePrefill)):
                 self._node.send(Report(remote_prefill=remote_prefill))
         self.scheduler.outbox.clear()
+
+
+def _by_report(outputs: Iterable[Output]) -> Iterator[list[Output]]:
+    """An output that can have megabytes ends its report. Several might not fit one frame."""
+    report = []
+    for output in outputs:
+        report.append(output)
+        long_text = len(output.text or "") > _LONG_TEXT
+        if long_text or output.echo or (output.finish and output.finish.tokens):
+            yield report
+            report = []
+    if report:
+        yield report

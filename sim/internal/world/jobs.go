@@ -11,6 +11,9 @@ import (
 	"exo/core/input"
 )
 
+// echoBytes is far above what one token and its alternatives take, so that short prompts give large echoes.
+const echoBytes = 64 << 10
+
 type job struct {
 	inference.Job
 	context  context
@@ -182,6 +185,9 @@ func (j *job) prefill() inference.Output {
 func (j *job) decode(rounding uint8) inference.Output {
 	token := j.context.sample(rounding)
 	output := inference.Output{Request: j.Request, Attempt: j.Attempt, Position: j.position, Tokens: []int32{token}}
+	if j.Prompt.Echo && j.position == 0 {
+		output.Echo = slices.Repeat([]inference.Logprob{{Bytes: make([]byte, echoBytes)}}, j.toRead)
+	}
 	j.context = j.context.then(token)
 	if j.position++; j.done() {
 		output.Finish = &inference.Finish{Reason: inference.Length, CompletionTokens: j.position}

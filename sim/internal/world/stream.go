@@ -45,6 +45,8 @@ type Chat struct {
 	Adapter *inference.Adapter
 	// Audio asks for its transcript. Each token of the Answer then stands for a window.
 	Audio []byte
+	// Echo has the prompt come back with the first token, at [echoBytes] a token.
+	Echo bool
 	// PromptID is the same for the choices of one prompt.
 	PromptID string
 	// Poison kills every runner that reads the prompt.
@@ -108,7 +110,7 @@ func (n *Node) Chat(chat Chat) *Stream {
 			Request: s.id, Model: chat.Model.Model, KeepAlive: chat.KeepAlive, Background: chat.Background, PromptID: chat.PromptID,
 			Prompt: inference.Prompt{
 				Messages: messages, MaxTokens: chat.Answer, Seed: seed, Task: chat.Task, ImageRequest: chat.ImageRequest, Transcription: transcription,
-				CacheSalt: chat.CacheSalt, Caller: chat.Caller, Group: chat.Group, Adapter: chat.Adapter,
+				CacheSalt: chat.CacheSalt, Caller: chat.Caller, Group: chat.Group, Adapter: chat.Adapter, Echo: chat.Echo,
 			},
 		})
 	})

@@ -49,6 +49,8 @@ _ENDS = (
 def encode(prefix: str, infill: Infill, language: Language) -> list[int]:
     """Raises RejectedError. Code that spells one of the markers stays code."""
     markers, escape = _markers(language), language.template.control_tokens.escape
+    # Escaping can make a text 20 times as long, and holds up every other thread meanwhile.
+    tokenizing.reject_oversized_chat(prefix + raw_text(infill), language, "input")
     parts = [markers.prefix + escape(prefix), markers.suffix + escape(infill.suffix)]
     if markers.suffix_first:
         parts.reverse()
@@ -58,6 +60,11 @@ def encode(prefix: str, infill: Infill, language: Language) -> list[int]:
     files = [f"{separator}{escape(file.name)}\n{escape(file.text)}" for file in infill.files]
     text = "".join([*files, f"{separator}\n" if files else "", *parts, markers.middle])
     return tokenizing.checked(tokenizing.piece(text, language, add_special=True), language, "input")
+
+
+def raw_text(infill: Infill) -> str:
+    """All that a client has sent beside the prefix."""
+    return infill.suffix + "".join(file.name + file.text for file in infill.files)
 
 
 @functools.cache

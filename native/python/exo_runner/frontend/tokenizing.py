@@ -4,6 +4,7 @@ Tokenizing 16 MB at once would take gigabytes, and hold up the prompts behind it
 """
 
 import re
+from collections import Counter
 
 from exo_runner.protocol.engine import Tokenizer
 from exo_runner.protocol.errors import RejectedError, TooLongError
@@ -20,6 +21,8 @@ _OVERSIZED_CONTEXTS = 1.25
 _COUNTED_PIECES = 16
 # A template may leave a part of the conversation out, such as earlier reasoning.
 _OVERSIZED_CHAT_CONTEXTS = 2
+# Of detokenized text. JSON may make it six times as long, and it has to fit one frame.
+_MAX_TEXT_BYTES = 8 << 20
 
 # JSON can spell half of a UTF-16 pair, which no tokenizer takes.
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -55,6 +58,9 @@ def escaped(text: str, language: Language, *, add_special: bool) -> list[int]:
 def text_of(tokens: list[int], language: Language) -> str:
     if not language.knows(tokens):
         raise RejectedError("tokens", f"the model's ids are below {language.vocabulary_size}")
+    size = sum(len(language.token_bytes(token)) * n for token, n in Counter(tokens).items())
+    if size > _MAX_TEXT_BYTES:
+        raise RejectedError("tokens", f"come to over {_MAX_TEXT_BYTES >> 20} MiB of text")
     text: str = language.tokenizer.decode(tokens, clean_up_tokenization_spaces=False)
     return text
 

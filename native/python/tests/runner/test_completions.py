@@ -11,10 +11,10 @@ from rig import OneRank, job, overlapping, text_of, tokens_of
 from tokenizers import Tokenizer
 
 from exo_runner.engines.mlx.tokenizer import read_tokenizer
-from exo_runner.frontend import infill
+from exo_runner.frontend import infill, tokenizing
 from exo_runner.frontend.language import Language
 from exo_runner.frontend.request import Request
-from exo_runner.protocol.errors import RejectedError
+from exo_runner.protocol.errors import RejectedError, TooLongError
 from exo_runner.protocol.messages import Infill, Job, Prompt, Sampling, SourceFile
 
 TOKENS = np.random.default_rng(1).integers(0, 256, 300).tolist()
@@ -43,6 +43,21 @@ def test_a_prompts_log_probabilities_are_mlx_lms_even_if_it_is_cached(random_mod
     assert [each.logprob for each in echo[1:]] == pytest.approx(chosen, abs=1e-3)
     assert [each.top[0].logprob for each in echo[1:]] == pytest.approx(expected.max(1), abs=1e-3)
     assert tokens_of(outputs) == tokens_of(plain)
+
+
+@pytest.mark.parametrize(
+    "large",
+    [
+        {"tokens": TOKENS[:9], "echo": True},
+        {"task": "detokenize", "tokens": TOKENS * 20},
+        {"task": "tokenize", "text": "Hi"},
+    ],
+    ids=["echo", "detokenize", "tokenize"],
+)
+def test_outputs_that_can_be_large_share_no_report(random_model, large):
+    rank = OneRank(random_model)
+    rank.run(*(completion(request=name, max_tokens=1, **large) for name in "abcd"))
+    assert [n for step in rank.steps if (n := sum(bool(o.finish) for o in step))] == [1] * 4
 
 
 def test_a_resumed_request_echoes_nothing_again(random_model):
@@ -129,6 +144,20 @@ def test_the_middle_ends_at_a_dedent_or_a_marker(random_model, tmp_path, written
     for token in language.continuation(written):
         outputs += [] if request.ended else [request.append(token, None)]
     assert (text_of(outputs), outputs[-1].finish.reason) == (kept, "stop")
+
+
+def test_a_huge_file_is_refused_before_it_is_escaped(random_model, tmp_path, monkeypatch):
+    language = coder(random_model, tmp_path, *QWEN)
+    monkeypatch.setattr(language.template.control_tokens, "escape", None)
+    with pytest.raises(TooLongError):
+        infill.encode("a", Infill("b", [SourceFile("f", "<" * (4 << 20))]), language)
+
+
+def test_a_text_too_long_to_send_is_not_detokenized(random_model, tmp_path):
+    language = coder(random_model, tmp_path, "long" * 25)
+    language.vocabulary_size += 1
+    with pytest.raises(RejectedError, match="8 MiB"):
+        tokenizing.text_of([tiny.VOCABULARY] * (1 << 20), language)
 
 
 def test_a_model_without_markers_says_so(language):

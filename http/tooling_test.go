@@ -26,6 +26,18 @@ func TestEchoScoresThePrompt(t *testing.T) {
 	}
 }
 
+func TestEchoedTokensHaveTheirPlaceInTheText(t *testing.T) {
+	var echo []inference.Logprob
+	for _, token := range []string{"<s>", " a", "\xf0\x9f", "\x98", "\x80", " b"} {
+		echo = append(echo, inference.Logprob{Bytes: []byte(token)})
+	}
+	node := &fakeNode{outputs: []inference.Output{{
+		Echo: echo, Tokens: []int32{1}, Text: "x", Logprobs: []inference.Logprob{{Bytes: []byte("x")}}, Finish: &inference.Finish{Reason: inference.Length},
+	}}}
+	reply := node.call(t, "POST", "/v1/completions", `{"model": "m", "prompt": "a😀 b", "echo": true, "logprobs": 0}`, 200)
+	wantJSON(t, reply, "choices.0.text", `"a😀 bx"`, "choices.0.logprobs.text_offset", "[0, 0, 1, 2, 2, 2, 4]")
+}
+
 func TestConstraintsAndEndings(t *testing.T) {
 	for fields, want := range map[string]inference.Prompt{
 		`"guided_regex": "a+"`:                                       {Grammar: &inference.Grammar{Regex: "a+"}},

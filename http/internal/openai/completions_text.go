@@ -50,6 +50,9 @@ func (t *text) next(output *inference.Output) object {
 		t.echo = strings.ToValidUTF8(string(given), "\ufffd")
 	}
 	choice := object{"index": t.index, "text": t.echo + output.Text, "logprobs": nil, "finish_reason": nil}
+	if len(output.Echo) > 0 { // The tokenizer may have put a token or a space before the text.
+		t.offset = min(utf8.RuneCountInString(t.echo)-charactersIn(output.Echo...), 0)
+	}
 	t.echo = ""
 	if output.Finish != nil {
 		choice["finish_reason"] = output.Finish.Reason
@@ -66,8 +69,8 @@ func (t *text) scored(output *inference.Output) object {
 	texts, values, offsets, tops := make([]string, n), make([]*float64, n), make([]int, n), make([]object, n)
 	for i, token := range tokens {
 		name, value := relay.Printable(token)
-		texts[i], offsets[i] = name, t.offset
-		t.offset += utf8.RuneCountInString(name)
+		texts[i], offsets[i] = name, max(t.offset, 0)
+		t.offset += charactersIn(token)
 		if i == 0 && len(output.Echo) > 0 {
 			continue // Nothing comes before a prompt's first token, so both are null.
 		}
@@ -79,6 +82,18 @@ func (t *text) scored(output *inference.Output) object {
 		}
 	}
 	return object{"tokens": texts, "token_logprobs": values, "text_offset": offsets, "top_logprobs": tops}
+}
+
+// charactersIn counts a character that is spread over several tokens with the first of them.
+func charactersIn(tokens ...inference.Logprob) (count int) {
+	for _, token := range tokens {
+		for _, b := range token.Bytes {
+			if utf8.RuneStart(b) {
+				count++
+			}
+		}
+	}
+	return count
 }
 
 type textStream struct {

@@ -118,3 +118,9 @@ func TestOllamaDeletesAnAliasOrElseTheOneModelThatItNames(t *testing.T) {
 	node.call(t, "DELETE", "/api/delete", `{"name": "org/twins:q8_0"}`, 200)
 	wantEqual(t, deleted, []cluster.ModelID{"org/twins:Q8_0"})
 }
+
+func TestAMissingBaseIsNamedWithoutItsAdapter(t *testing.T) {
+	node := answering().holding(cluster.Card{Model: "org/pirate", Kind: cluster.LoRAAdapter})
+	reply := node.call(t, "POST", "/api/copy", `{"source": "org/absent+org/pirate", "destination": "pirate"}`, 404)
+	wantJSON(t, reply, "error", `"no node has the model \"org/absent\". These are here: org/pirate. To fetch it, run: exo pull org/absent"`)
+}

@@ -51,7 +51,7 @@ func (n Names) NotFound(name string) error {
 	if n.Alias(name) != nil {
 		alias = fmt.Sprintf(", which the alias %q stands for", name)
 	}
-	name = string(n.view.Resolve(n.catalog, name))
+	name = string(n.Base(n.view.Resolve(n.catalog, name)))
 	var known []string
 	for _, id := range n.view.ModelIDs() {
 		known = append(known, string(id))

@@ -7,11 +7,12 @@ from unittest import mock
 import pytest
 import rig
 import tiny
+from lora import write_adapter
 from msgspec.structs import replace
 from rig import OneRank, job, overlapping, tokens_of
 
 from exo_runner.engines.kv_transfer.disk import Disk
-from exo_runner.protocol.messages import Cancel, DiskCache
+from exo_runner.protocol.messages import AdapterName, Cancel, DiskCache
 from exo_runner.scheduler import disk_cache
 
 LONG = "".join(chr(97 + n * n % 26) for n in range(1330))
@@ -69,6 +70,19 @@ def test_another_key_or_secret_finds_nothing_and_nothing_short_is_stored(folder_
     assert files(cache) == stored
     assert afresh(folder, cache, cache_salt="another key")[1] == 0
     assert afresh(folder, replace(cache, secret="another node"))[1] == 0
+
+
+def test_each_adapter_finds_only_its_own(folder_of, cache, tmp_path):
+    folder = folder_of("llama")
+    first, second = (write_adapter(folder, tmp_path / str(seed), seed) for seed in (1, 2))
+
+    def cached_with(adapter):
+        asked = replace(job(LONG, max_tokens=1, adapter=AdapterName("a")), adapter_dir=str(adapter))
+        rank = OneRank(folder, prefix_cache=True, disk_cache=cache)
+        return rank.answer(asked)[-1].finish.cached_tokens or 0
+
+    assert list(map(cached_with, [first, second, first])) == [0, 0, STORED]
+    assert afresh(folder, cache)[1] == 0
 
 
 @pytest.mark.parametrize("family", ["llama", "qwen3_5"])
@@ -129,6 +143,12 @@ def test_a_request_may_be_cancelled_at_any_step_of_loading(folder_of, cache):
         rank.run(Cancel("r", 1))
         assert tokens_of(rank.answer(job(LONG, max_tokens=6, attempt=2))) == answer
         assert not rank.engine.connector._receivers
+
+
+def test_a_write_that_fails_leaves_no_file(folder_of, cache):
+    with mock.patch.object(Path, "replace", side_effect=OSError("no space left")):
+        afresh(folder_of("llama"), cache)
+    assert not files(cache)
 
 
 def test_a_disk_that_cannot_be_written_costs_no_answer(folder_of, cache, tmp_path, capfd):

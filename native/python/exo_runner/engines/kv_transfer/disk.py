@@ -105,10 +105,13 @@ class Disk:
             return
         # A draft that a crash leaves is evicted like any other file.
         draft = path.with_name(f"{nonce.hex()}.partial")
-        with draft.open("xb") as file:
-            file.writelines([nonce, sealed])
-        _touch(draft, used)
-        draft.replace(path)
+        try:
+            with draft.open("xb") as file:
+                file.writelines([nonce, sealed])
+            _touch(draft, used)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
         self._size += len(nonce) + len(sealed)
 
     def _make_room(self, size: int, used: int) -> bool:

@@ -16,6 +16,9 @@ from .folder import readable
 from .model import Module
 
 _SUPPORT_FILES = ("*.json", "*.txt", "*.jinja", "*.model", "*.tiktoken", "*_chat_templates/*.jinja")
+_ROUTERS = {"router", "gate", "shared_expert_gate"}
+# Of the weights, that have to be quantized for the copy to deserve its name.
+_LEAST_SHARE = 0.75
 
 
 def quantize(source: Path, target: Path, bits: int, group: int, *, multimodal: bool) -> None:
@@ -27,10 +30,11 @@ def quantize(source: Path, target: Path, bits: int, group: int, *, multimodal: b
             """An encoder stays as it is. A router is tiny, and tips over at few bits."""
             if multimodal and not path.startswith("language_model."):
                 return False
-            if not {"router", "gate"}.isdisjoint(path.split(".")):
+            if not _ROUTERS.isdisjoint(path.split(".")):
                 return {"group_size": group, "bits": 8}
             return own_choice(path, module)
 
+        _check_group(model.language_model if multimodal else model, group)
         model, config = quantize_model(model, config, group, bits, quant_predicate=precision)
         for file in (file for pattern in _SUPPORT_FILES for file in folder.glob(pattern)):
             if not file.name.startswith("."):
@@ -38,6 +42,20 @@ def quantize(source: Path, target: Path, bits: int, group: int, *, multimodal: b
                 shutil.copyfile(file, copy)
         (target / "config.json").write_text(json.dumps(config, indent=2))
         save_model(target, model, donate_model=True)
+
+
+def _check_group(model: Module, group: int) -> None:
+    """mlx-lm silently leaves a matrix at 16 bits if the group does not divide its rows."""
+    weights = [module.weight for module in model.modules() if hasattr(module, "to_quantized")]
+
+    def share(size: int) -> float:
+        fitting = sum(weight.size for weight in weights if weight.shape[-1] % size == 0)
+        return float(fitting / max(sum(weight.size for weight in weights), 1))
+
+    if (own := share(group)) < _LEAST_SHARE:
+        better = next((size for size in (64, 32) if share(size) >= _LEAST_SHARE), None)
+        advice = f": use --group-size {better}" if better else ""
+        raise SystemExit(f"only {own:.0%} of its weights divide into groups of {group}{advice}")
 
 
 def _read(folder: Path, *, multimodal: bool) -> Module:

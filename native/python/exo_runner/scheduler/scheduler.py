@@ -189,7 +189,8 @@ class Scheduler:
             else:
                 batch = self._prefill() or self._decode()
         elif self._limits.stages > 1 and not any(each.decoding for each in self.running):
-            batch = self._prefill()  # A spare chunk keeps uneven stages busy.
+            # A spare chunk keeps uneven stages busy, but must not keep a first token out.
+            batch = self._decode() or self._prefill()
         if batch:
             self._prefilled_last = bool(batch.chunk_end)
         return batch or self._run_ahead()

@@ -121,3 +121,18 @@ def test_a_short_prompt_waits_only_for_the_chunk_in_flight(delay):
     short, before = instance.add(Request("short", [7] * 100, 1)), len(instance.steps)
     instance.run(until=lambda: short.ended)
     assert [step.sequences for step in instance.steps[before:]] == [[1], [1]]
+
+
+@pytest.mark.parametrize("stages", [2, 3, 4])
+@pytest.mark.parametrize("delay", range(3, 8))
+def test_a_short_prompt_overtakes_a_long_one_in_a_pipeline(stages, delay):
+    instance = Instance(stages)
+    long = instance.add(Request("long", range(20_000), 1))
+    for _ in range(delay):
+        instance.step()
+    short, before = instance.add(Request("short", [7] * 20, 4)), len(instance.steps)
+    instance.run(until=lambda: short.answer)
+    assert len(instance.steps) - before <= stages + 4
+    instance.run(until=lambda: short.ended)
+    assert short.answer == short.expected
+    assert not long.ended

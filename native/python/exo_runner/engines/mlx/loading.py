@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-from mlx_lm.utils import _get_classes, load_model
+from mlx_lm.utils import _get_classes, load_config, load_model
 
 from exo_runner.protocol.heartbeat import Progress
 from exo_runner.protocol.messages import Start
 
-from . import device
+from . import device, older_keys
 from .adapters import projections
 from .folder import readable
 from .groups import Group
@@ -34,7 +34,13 @@ def classes_of(config: Config) -> Any:  # noqa: ANN401
 
 def read(folder: Path) -> tuple[Module, Config]:
     """The weights stay lazy."""
-    return load_model(folder, lazy=True, get_model_classes=classes_of, trust_remote_code=False)
+    return load_model(
+        folder,
+        lazy=True,
+        model_config=older_keys.added_to(load_config(folder)),
+        get_model_classes=classes_of,
+        trust_remote_code=False,
+    )
 
 
 def load(start: Start, progress: Progress, group: Group | None = None) -> tuple[Model, Config]:

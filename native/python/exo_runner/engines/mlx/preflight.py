@@ -21,7 +21,7 @@ def flaw(folder: Path) -> str:
     from exo_runner.frontend.template import Template
     from exo_runner.protocol.messages import Message, Prompt, Sampling
 
-    from . import loading
+    from . import loading, older_keys
     from .embedding import engine as embedding
     from .folder import readable
     from .tokenizer import read_tokenizer
@@ -31,7 +31,7 @@ def flaw(folder: Path) -> str:
         generates = not embedding.is_encoder(folder)
         if generates:
             with readable(folder) as files:
-                config = load_config(files)
+                config = older_keys.added_to(load_config(files))
             if config.get("model_file") is not None:
                 return "it needs code from its repository, which exo never runs"
             if config.get("model_type") in loading.FROM_MLX_VLM:

@@ -8,6 +8,7 @@ import mlx.core as mx
 from mlx.nn.layers.base import Module
 from mlx.nn.layers.linear import Linear
 
+from exo_runner.engines.mlx import older_keys
 from exo_runner.engines.mlx.loading import Config, classes_of
 
 _HEADS = ("lm_head", "score")
@@ -19,7 +20,7 @@ class Shape:
 
     @classmethod
     def from_dict(cls, config: Config) -> "Shape":
-        return cls(config | _older_keys(config))
+        return cls(older_keys.added_to(config))
 
     @property
     def vocab_size(self) -> int:
@@ -95,18 +96,3 @@ class Decoder(Module):
         places = mx.arange(length)
         mask: mx.array = (places >= places[:, None] - behind) & (places <= places[:, None] + ahead)
         return mask
-
-
-def _older_keys(config: Config) -> Config:
-    """mlx-lm reads these under the names that Transformers 4 wrote."""
-    keys = {}
-    if "full_attention" in (kinds := config.get("layer_types") or []):
-        keys["sliding_window_pattern"] = kinds.index("full_attention") + 1
-    rope = config.get("rope_parameters") or {}
-    if local := rope.get("sliding_attention"):
-        keys["rope_local_base_freq"] = local["rope_theta"]
-    rope = rope.get("full_attention") or rope
-    if "rope_theta" in rope:
-        keys["rope_theta"] = rope["rope_theta"]
-        keys["rope_scaling"] = None if rope.get("rope_type", "default") == "default" else rope
-    return keys

@@ -9,45 +9,54 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 )
 
 const pythonVariable = "EXO_PYTHON"
 
 var errNoPython = errors.New("exo needs " + supportedPythons + ", and none was found: " +
-	"install one (`brew install python@3.13`, `apt install python3-venv python3-dev`), " +
-	"or install uv so that exo can fetch one, or set " + pythonVariable)
+	"install one (`brew install python@3.13`, `apt install python3-venv python3-dev`), or set " + pythonVariable)
 
 // choosePython returns the Python that the user named, or else an installed one, or else one from uv.
-func (e *Engine) choosePython(ctx context.Context) (interpreter, error) {
+func (e *Engine) choosePython(ctx context.Context, forKernels bool) (interpreter, error) {
+	installed, suffices, err := findPython(ctx, forKernels)
+	if suffices || ctx.Err() != nil {
+		return installed, cmp.Or(ctx.Err(), err)
+	}
+	fetched, uvErr := e.fetchPython(ctx)
+	switch {
+	case uvErr == nil:
+		return fetched, nil
+	case err != nil:
+		return interpreter{}, fmt.Errorf("%w (none could be fetched: %w)", err, uvErr)
+	}
+	e.Log.Warn("cannot fetch a Python that suits the CPU kernels, so using "+installed.Path, "error", uvErr)
+	return installed, ctx.Err()
+}
+
+// findPython installs nothing. Unless its result suffices, uv's Python would be better.
+func findPython(ctx context.Context, forKernels bool) (_ interpreter, suffices bool, _ error) {
 	if path := os.Getenv(pythonVariable); path != "" {
 		named, err := probe(ctx, path)
 		if err = cmp.Or(err, named.check()); err != nil {
-			return interpreter{}, fmt.Errorf("%s: %w", pythonVariable, err)
+			return interpreter{}, true, fmt.Errorf("%s: %w", pythonVariable, err)
 		}
-		return named, nil
+		return named, true, nil
 	}
-
-	dirs := searchDirs()
-	installed, err := bestInstalled(ctx, dirs, e.usesKernels())
-	uvs := executables(dirs, "uv")
-	if err == nil || len(uvs) == 0 {
-		return installed, err
-	}
-	fetched, uvErr := e.fetchPython(ctx, uvs[0])
-	if uvErr != nil {
-		return interpreter{}, fmt.Errorf("%w (uv could not fetch one: %w)", err, uvErr)
-	}
-	return fetched, nil
+	installed, err := bestInstalled(ctx, searchDirs(), forKernels)
+	return installed, err == nil && (!forKernels || installed.suitsKernels()), err
 }
 
-// bestInstalled returns the preferred usable Python. With wantHeaders, one without C headers is a last
-// resort.
-func bestInstalled(ctx context.Context, dirs []string, wantHeaders bool) (interpreter, error) {
+// bestInstalled returns the preferred usable Python. For the kernels, one without C headers is a last resort.
+func bestInstalled(ctx context.Context, dirs []string, forKernels bool) (interpreter, error) {
 	var candidates []string
 	for _, version := range pythonVersions {
 		candidates = append(candidates, executables(dirs, "python"+version)...)
 	}
 	candidates = append(candidates, executables(dirs, "python3")...)
+	if runtime.GOOS == "darwin" { // Apple's is too old, and without the developer tools it opens a dialog.
+		candidates = slices.DeleteFunc(candidates, func(path string) bool { return path == "/usr/bin/python3" })
+	}
 
 	best, problem := interpreter{}, errNoPython
 	for _, path := range candidates {
@@ -56,33 +65,13 @@ func bestInstalled(ctx context.Context, dirs []string, wantHeaders bool) (interp
 		case ctx.Err() != nil:
 			return interpreter{}, ctx.Err()
 		case err != nil || !found.supported():
-		case found.Venv && (found.Headers || !wantHeaders):
+		case found.Venv && (!forKernels || found.suitsKernels()):
 			return found, nil
-		case problem != nil:
+		case problem != nil || (found.Venv && found.Headers && !best.Headers):
 			best, problem = found, found.check()
 		}
 	}
 	return best, problem
-}
-
-// fetchPython installs a Python with uv, entirely inside the engine's folder.
-func (e *Engine) fetchPython(ctx context.Context, uv string) (interpreter, error) {
-	version, dir := pythonVersions[0], filepath.Join(e.Dir, "python")
-	e.Log.Info("fetching Python with uv", "version", version, "dir", dir)
-	cmd := exec.Command(uv, "python", "install", version)
-	cmd.Env = append(os.Environ(), "UV_PYTHON_INSTALL_DIR="+dir, "UV_PYTHON_INSTALL_BIN=0")
-	if _, err := run(ctx, cmd); err != nil {
-		return interpreter{}, err
-	}
-	entries, err := os.ReadDir(dir)
-	if err != nil {
-		return interpreter{}, err
-	}
-	var bins []string
-	for _, entry := range entries {
-		bins = append(bins, filepath.Join(dir, entry.Name(), "bin"))
-	}
-	return bestInstalled(ctx, bins, true)
 }
 
 // searchDirs adds to PATH the folders that a service manager tends to leave out of it.

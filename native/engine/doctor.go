@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"os/exec"
 	"strings"
 
@@ -23,11 +22,9 @@ func (e *Engine) ExaminePython(ctx context.Context) (path, summary string, err e
 		}
 		return paths.interpreter, fmt.Sprintf("Python %s, with MLX installed in %s", found.Version, e.Dir), nil
 	}
-	var found interpreter
-	if dirs := searchDirs(); os.Getenv(pythonVariable) != "" {
-		found, err = e.choosePython(ctx)
-	} else if found, err = bestInstalled(ctx, dirs, e.usesKernels()); err != nil && len(executables(dirs, "uv")) > 0 {
-		return "", "none is suitable, so uv will fetch one on first use", ctx.Err()
+	found, suffices, err := findPython(ctx, e.usesKernels())
+	if !suffices {
+		return "", "Python " + prebuiltPython + " and MLX will be fetched on first use", ctx.Err()
 	}
 	if err != nil {
 		return "", "", err
@@ -44,15 +41,17 @@ except UnavailableError as error:
     sys.exit(str(error))
 `
 
-// ExamineCompiler names the compiler that would build the CPU kernels for a Python, or says what is
-// missing. The name is empty if the engine uses no kernels.
-func (e *Engine) ExamineCompiler(ctx context.Context, pythonPath string) (string, error) {
+// ExamineKernels says where a Python would get the CPU kernels from, or what is missing.
+func (e *Engine) ExamineKernels(ctx context.Context, pythonPath string) (string, error) {
 	if !e.usesKernels() {
-		return "", nil
+		return "not needed for MLX, as this node uses no CPU kernels", nil
+	}
+	if found, err := probe(ctx, pythonPath); err == nil && found.hasPrebuiltKernels() {
+		return "not needed for MLX, as the CPU kernels come built", nil
 	}
 	source, unread := python.Sources.ReadFile("exo_kernels/toolchain.py")
 	name, err := run(ctx, exec.Command(pythonPath, "-I", "-c", string(source)+toolchainProbe))
-	return strings.TrimSpace(string(name)), errors.Join(unread, err)
+	return strings.TrimSpace(string(name)) + " can build the CPU kernels", errors.Join(unread, err)
 }
 
 const llamaProbe = `

@@ -7,6 +7,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -22,7 +23,6 @@ import (
 	"time"
 
 	"exo/core/cluster"
-	"exo/native/internal/once"
 	"exo/native/python"
 )
 
@@ -45,6 +45,9 @@ type Engine struct {
 
 	building sync.Mutex // held while the library is prepared or measured
 	library  atomic.Pointer[Library]
+
+	held   sync.Map // from a folder's path to its locked file
+	pruned sync.Once
 }
 
 type paths struct {
@@ -75,12 +78,13 @@ func (e *Engine) Prepare(ctx context.Context) error {
 	if e.usesKernels() {
 		e.buildKernels(ctx)
 	}
+	e.pruned.Do(e.prune)
 	return ctx.Err()
 }
 
 func (e *Engine) prepareEnvironment(ctx context.Context, waiting func()) error {
 	// The interpreter is a link, which dangles once the Python that it came from is uninstalled.
-	if err := once.Build(ctx, e.paths().venv, venvPython, waiting, func() error { return e.install(ctx) }); err != nil {
+	if err := e.build(ctx, e.paths().venv, venvPython, waiting, func() error { return e.install(ctx) }); err != nil {
 		return err
 	}
 	return e.unpack(ctx)
@@ -88,7 +92,9 @@ func (e *Engine) prepareEnvironment(ctx context.Context, waiting func()) error {
 
 func (e *Engine) unpack(ctx context.Context) error {
 	sources := e.paths().sources
-	err := once.Build(ctx, sources, "exo_runner", e.waiting, func() error { return os.CopyFS(sources, python.Sources) })
+	err := e.build(ctx, sources, "exo_runner", e.waiting, func() error {
+		return cmp.Or(os.CopyFS(sources, python.Sources), unpackKernels(sources))
+	})
 	if err != nil {
 		return fmt.Errorf("unpack the runner: %w", err)
 	}
@@ -142,7 +148,7 @@ func (e *Engine) usesKernels() bool {
 // buildKernels only warns of a failure: a slow node is better than none.
 func (e *Engine) buildKernels(ctx context.Context) {
 	// Only exo_kernels knows whether it has to compile, so infer that from the time it takes.
-	slow := time.AfterFunc(2*time.Second, func() { e.Log.Info("compiling the CPU kernels, once") })
+	slow := time.AfterFunc(2*time.Second, func() { e.Log.Info("preparing the CPU kernels, once") })
 	defer slow.Stop()
 	_, err := run(ctx, e.module("exo_kernels", "build", "--cache", e.paths().kernels))
 	if err != nil && ctx.Err() == nil {
@@ -152,7 +158,7 @@ func (e *Engine) buildKernels(ctx context.Context) {
 }
 
 func sourcesKey() string {
-	var parts []string
+	parts := []string{prebuiltKernels}
 	// An embedded file system cannot fail.
 	_ = fs.WalkDir(python.Sources, ".", func(path string, _ fs.DirEntry, _ error) error {
 		content, _ := python.Sources.ReadFile(path)

@@ -88,7 +88,7 @@ func TestSearchSkipsUnsuitablePythons(t *testing.T) {
 	writeScript(t, filepath.Join(shims, "python3.12"), "echo 'pyenv: command not found' >&2; exit 127")
 	fakePython(t, system, "python3", func(i *interpreter) { i.Version = "3.9" }, ":")
 	_, err := search(true)
-	wantError(t, err, "install uv")
+	wantError(t, err, "none was found")
 
 	fakePython(t, system, "python3.13", func(i *interpreter) { i.Venv = false }, ":")
 	_, err = search(true)
@@ -98,16 +98,6 @@ func TestSearchSkipsUnsuitablePythons(t *testing.T) {
 	want(true, headless)
 	want(true, fakePython(t, system, "python3.11", nil, ":"))
 	want(false, headless)
-}
-
-func TestPythonFromUVStaysInTheEngineDir(t *testing.T) {
-	tools := t.TempDir()
-	python, uv := fakePython(t, tools, "fetched", nil, ":"), filepath.Join(tools, "uv")
-	writeScript(t, uv, `bin="$UV_PYTHON_INSTALL_DIR/cpython-$3.0/bin"; mkdir -p "$bin"; ln -s '`+python+`' "$bin/python3"`)
-	e, _ := newEngine(t, "")
-	if found, err := e.fetchPython(t.Context(), uv); err != nil || found.Path != python {
-		t.Errorf("got %+v, %v", found, err)
-	}
 }
 
 func TestFailedInstallIsRepeatedAndAWholeOneIsNot(t *testing.T) {

@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 
 	"exo/core/cluster"
-	"exo/native/internal/once"
 )
 
 // An environment is a virtual environment with packages that only some models need.
@@ -48,7 +47,7 @@ func (e *Engine) PrepareFor(ctx context.Context, name cluster.Environment) error
 		return err
 	}
 	venv := e.venvOf(name)
-	err := once.Build(ctx, venv, venvPython, e.waiting, func() error {
+	err := e.build(ctx, venv, venvPython, e.waiting, func() error {
 		if err := e.installEnvironment(ctx, env, venv); err != nil {
 			return err
 		}
@@ -56,6 +55,9 @@ func (e *Engine) PrepareFor(ctx context.Context, name cluster.Environment) error
 	})
 	if err == nil && name == cluster.LlamaEnvironment {
 		err = e.prepareLibrary(ctx)
+	}
+	if err == nil {
+		e.pruned.Do(e.prune)
 	}
 	return err
 }
@@ -96,7 +98,7 @@ func (e *Engine) base(env environment) string {
 
 func (e *Engine) installEnvironment(ctx context.Context, env environment, venv string) error {
 	if env.runtime != "" {
-		return e.create(ctx, env.what, venv, env.requirements+e.base(env), !env.withoutMLX)
+		return e.create(ctx, env, venv, env.requirements+e.base(env))
 	}
 	// Both environments' native extensions load into one process, so they need the same Python.
 	if err := e.createWith(ctx, e.paths().interpreter, env.what, venv, env.requirements); err != nil {

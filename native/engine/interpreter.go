@@ -47,7 +47,6 @@ print(json.dumps({
 
 // probe runs a Python, which is the only way to tell one from a broken shim.
 func probe(ctx context.Context, path string) (interpreter, error) {
-	// Without the developer tools, macOS's python3 stub opens a dialog and blocks.
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
 	var found interpreter
@@ -74,8 +73,7 @@ func (i interpreter) check() error {
 		return fmt.Errorf("%s is Python %s on %s, and exo needs a standard, native build of %s",
 			i.Path, i.Version, i.Machine, supportedPythons)
 	case !i.Venv:
-		return fmt.Errorf("%s cannot create virtual environments: run `apt install python%s-venv`, or install uv",
-			i.Path, i.Version)
+		return fmt.Errorf("%s cannot create virtual environments: run `apt install python%s-venv`", i.Path, i.Version)
 	default:
 		return nil
 	}

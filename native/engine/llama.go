@@ -68,6 +68,7 @@ func (e *Engine) prepareLibrary(ctx context.Context) error {
 	for _, gpu := range library.Devices {
 		e.Log.Info("llama.cpp uses "+gpu.Name, "reads", fmt.Sprintf("%.1f GB/s", float64(gpu.BytesPerSecond)/1e9))
 	}
+	e.hold(filepath.Dir(library.Path))
 	e.library.Store(&library)
 	return nil
 }
@@ -88,12 +89,14 @@ func (e *Engine) buildLibrary(ctx context.Context, accelerator cluster.Accelerat
 	return library, nil
 }
 
+func (e *Engine) llamaCache() string { return filepath.Join(e.Dir, "llama.cpp") }
+
 func (e *Engine) buildCommand(accelerator cluster.Accelerator) *exec.Cmd {
 	gpu := "none"
 	if accelerator.IsGPU() {
 		gpu = string(accelerator)
 	}
-	cmd := e.llamaModule("exo_llama", "build", "--cache", filepath.Join(e.Dir, "llama.cpp"), "--gpu", gpu)
+	cmd := e.llamaModule("exo_llama", "build", "--cache", e.llamaCache(), "--gpu", gpu)
 	cmd.Env = slices.DeleteFunc(cmd.Environ(), overridesPip)
 	if nvcc := nvidia.Compiler(); accelerator == cluster.OnCUDA && nvcc != "" {
 		cmd.Env = append(cmd.Env, "CUDACXX="+nvcc)

@@ -64,22 +64,22 @@ func environmentKey(requirements string) string {
 
 // install fills the empty folder of the runner's virtual environment.
 func (e *Engine) install(ctx context.Context) error {
-	if err := e.create(ctx, "MLX", e.paths().venv, requirements(e.Backend), true); err != nil {
+	if err := e.create(ctx, environment{what: "MLX"}, e.paths().venv, requirements(e.Backend)); err != nil {
 		return err
 	}
 	return e.checkImport(ctx, "MLX", e.paths().venv, "mlx_lm")
 }
 
-// create makes a virtual environment from an installed Python, and installs packages in it.
-func (e *Engine) create(ctx context.Context, what, venv, requirements string, withMLX bool) error {
-	base, err := e.choosePython(ctx)
-	if err == nil && withMLX {
+// create makes a virtual environment that stands alone, and installs packages in it.
+func (e *Engine) create(ctx context.Context, env environment, venv, requirements string) error {
+	base, err := e.choosePython(ctx, env.runtime == "" && e.usesKernels())
+	if err == nil && !env.withoutMLX {
 		err = base.checkSystem()
 	}
 	if err != nil {
 		return err
 	}
-	return e.createWith(ctx, base.Path, what, venv, requirements)
+	return e.createWith(ctx, base.Path, env.what, venv, requirements)
 }
 
 func (e *Engine) createWith(ctx context.Context, python, what, venv, requirements string) error {

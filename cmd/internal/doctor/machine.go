@@ -67,16 +67,13 @@ func (d Doctor) engine(ctx context.Context) []Finding {
 }
 
 func kernelsBuild(ctx context.Context, e *engine.Engine, python string) Finding {
-	switch compiler, err := e.ExamineCompiler(ctx, python); {
-	case err != nil:
+	words, err := e.ExamineKernels(ctx, python)
+	if err != nil {
 		f := engineFinding("compiler", overview.Degraded, err)
 		f.Message = "The fast CPU kernels cannot be built: " + f.Message
 		return f
-	case compiler == "":
-		return passed("compiler", "not needed for MLX, as this node uses no CPU kernels")
-	default:
-		return passed("compiler", "%s can build the CPU kernels", compiler)
 	}
+	return passed("compiler", "%s", words)
 }
 
 func llamaBuild(ctx context.Context, e *engine.Engine, python string) Finding {

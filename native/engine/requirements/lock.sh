@@ -25,7 +25,8 @@ lock runner.txt "mlx==$mlx" "mlx-lm==$mlx_lm" nanobind==3.1.0 llguidance==1.9.1 
 
 # On Linux, one of these is installed beside runner.txt. On macOS, that alone brings Metal.
 lock cpu.txt "mlx-cpu==$mlx; sys_platform == 'linux'"
-lock cuda12.txt "mlx-cuda-12==$mlx; sys_platform == 'linux'"
+# MLX compiles kernels with the runtime's headers, and only its build for CUDA 13 asks for them.
+lock cuda12.txt "mlx-cuda-12==$mlx; sys_platform == 'linux'" "nvidia-cuda-runtime-cu12==12.9.*; sys_platform == 'linux'"
 lock cuda13.txt "mlx-cuda-13==$mlx; sys_platform == 'linux'"
 
 # Image models have an environment of their own. mflux asks for CUDA on any Linux, and for packages

@@ -60,12 +60,27 @@ func Complete(dir, required string) bool {
 	return markerErr == nil && witnessErr == nil
 }
 
-func empty(dir string) error {
+// Remove deletes a directory or a file, unless it is being built.
+func Remove(path string) error {
+	lock := flock.New(path + ".lock")
+	if locked, err := lock.TryLock(); !locked {
+		return err
+	}
+	defer func() { _ = lock.Unlock() }()
+	return errors.Join(remove(path), os.Remove(lock.Path()))
+}
+
+func remove(path string) error {
 	// The marker goes first, in case we die halfway through the rest.
-	for _, path := range []string{filepath.Join(dir, marker), dir} {
-		if err := os.RemoveAll(path); err != nil {
-			return err
-		}
+	if err := os.RemoveAll(filepath.Join(path, marker)); err != nil && !errors.Is(err, syscall.ENOTDIR) {
+		return err
+	}
+	return os.RemoveAll(path)
+}
+
+func empty(dir string) error {
+	if err := remove(dir); err != nil {
+		return err
 	}
 	return os.Mkdir(dir, 0o755)
 }

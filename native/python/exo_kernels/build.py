@@ -1,9 +1,11 @@
 """Compiles src/ into an extension module, once for each cache, and loads it."""
 
+import contextlib
 import fcntl
 import hashlib
 import importlib
 import importlib.util
+import os
 import sys
 import sysconfig
 import tempfile
@@ -13,9 +15,10 @@ from pathlib import Path
 from types import ModuleType
 
 from . import cpu, toolchain
-from .toolchain import UnavailableError
+from .toolchain import Compiler, UnavailableError
 
 SOURCES = Path(__file__).parent / "src"
+_PREBUILT = Path(__file__).parent / "prebuilt"  # Only a release has it.
 _MODULE = "exo_native"  # As NB_MODULE names it.
 FLAGS = (
     "-std=c++20",
@@ -30,20 +33,26 @@ FLAGS = (
 
 
 def ensure(cache: Path, target: cpu.Target) -> Path:
-    """The path of the library for `target`, compiled now unless `cache` holds it.
+    """The path of the library for `target`, compiled now unless it is prebuilt or in `cache`.
 
     Processes may share a cache: one compiles while the others wait, and none sees half a file.
     """
     if sys.platform != "linux":
         raise UnavailableError("the CPU kernels need Linux: on a Mac, use MLX's Metal backend")
-    library = cache / f"{target.name}-{_fingerprint(target)}.so"
+    name = library_name(target, sysconfig.get_config_var("SOABI"))
+    if (_PREBUILT / name).exists():
+        return _PREBUILT / name
+    library = cache / name
+    with contextlib.suppress(OSError):
+        os.utime(library)  # The node prunes those that have not been used for a while.
     try:
         if not library.exists():
             cache.mkdir(parents=True, exist_ok=True)
-            with library.with_suffix(".lock").open("w") as lock:
+            with Path(f"{library}.lock").open("w") as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX)
                 if not library.exists():
-                    _compile(library, target)
+                    compiler = toolchain.find_compiler()
+                    compile_to(library, target, compiler, toolchain.python_headers())
     except OSError as error:
         raise UnavailableError(
             f"cannot build the CPU kernels ({error}): check that {cache} is writable and has room"
@@ -64,22 +73,21 @@ def load(library: Path) -> ModuleType:
     return module
 
 
-def _fingerprint(target: cpu.Target) -> str:
+def library_name(target: cpu.Target, python_abi: str) -> str:
     """Covers all that invalidates a build, except the compiler, which may be gone by now."""
     versions = [toolchain.package_version(name) for name in ("mlx", "nanobind")]
-    settings = (versions, sysconfig.get_config_var("SOABI"), FLAGS, target.flags)
+    settings = (versions, python_abi, FLAGS, target.flags)
     digest = hashlib.sha256(repr(settings).encode())
     for source in sorted(SOURCES.rglob("*.*")):
         digest.update(source.name.encode() + source.read_bytes())
-    return digest.hexdigest()[:16]
+    return f"{target.name}-{digest.hexdigest()[:16]}.so"
 
 
-def _compile(library: Path, target: cpu.Target) -> None:
-    compiler = toolchain.find_compiler()
+def compile_to(library: Path, target: cpu.Target, compiler: Compiler, python_headers: Path) -> None:
     mlx, nanobind = toolchain.package_folder("mlx"), toolchain.package_folder("nanobind")
     headers = [
         SOURCES,
-        toolchain.python_headers(),
+        python_headers,
         mlx / "include",
         nanobind / "include",
         nanobind / "ext/robin_map/include",
@@ -88,8 +96,8 @@ def _compile(library: Path, target: cpu.Target) -> None:
     # Most of the compile time goes to the glue, and nearly none of the run time.
     glue = [
         nanobind / "src/nb_combined.cpp",
-        *SOURCES.glob("bridge/*.cpp"),
-        *SOURCES.glob("replay/*.cpp"),
+        *sorted(SOURCES.glob("bridge/*.cpp")),
+        *sorted(SOURCES.glob("replay/*.cpp")),
     ]
     sources = [*glue, *sorted(set(SOURCES.rglob("*.cpp")) - set(glue))]
 

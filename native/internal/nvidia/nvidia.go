@@ -1,7 +1,8 @@
-// Package nvidia detects CUDA from files alone, and parses nvidia-smi's output.
+// Package nvidia detects CUDA mostly from files, and parses nvidia-smi's output.
 package nvidia
 
 import (
+	"context"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -9,6 +10,9 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
+
+	"exo/native/internal/tool"
 )
 
 // CUDAVersion returns the newest major version of CUDA that both MLX and this machine support,
@@ -60,8 +64,31 @@ func hidden() bool {
 // present looks for a device, since a container without a GPU still sees its host's driver.
 func present(root fs.FS) bool {
 	gpus, _ := fs.Glob(root, "dev/nvidia[0-9]*")
-	return len(gpus) > 0
+	return len(gpus) > 0 || underWSL(root)
 }
+
+// wslDir has the libraries and nvidia-smi of Windows's driver. It is not on a service's PATH.
+const wslDir = "usr/lib/wsl/lib"
+
+// underWSL reports whether Windows shares an NVIDIA GPU, which then has no device or kernel module of its own.
+func underWSL(root fs.FS) bool {
+	_, deviceErr := fs.Stat(root, "dev/dxg")
+	_, driverErr := fs.Stat(root, wslDir+"/libcuda.so.1")
+	return deviceErr == nil && driverErr == nil
+}
+
+func smi() string {
+	if underWSL(os.DirFS("/")) {
+		return "/" + wslDir + "/nvidia-smi"
+	}
+	return "nvidia-smi"
+}
+
+// askDriver is slow, so it serves only where no file has the driver's version.
+var askDriver = sync.OnceValue(func() string {
+	version, _ := tool.Run(context.Background(), smi(), "--query-gpu=driver_version", "--format=csv,noheader")
+	return version
+})
 
 func cudaVersion(root fs.FS) int {
 	if !present(root) {
@@ -86,6 +113,9 @@ func driverVersion(root fs.FS) int {
 	for _, dir := range []string{"usr/lib/*-linux-gnu", "usr/lib64", "usr/lib"} {
 		libraries, _ := fs.Glob(root, dir+"/libcuda.so.*")
 		candidates = append(candidates, libraries...)
+	}
+	if underWSL(root) {
+		candidates = []string{askDriver()}
 	}
 	match := release.FindStringSubmatch(strings.Join(candidates, "\n"))
 	if match == nil {

@@ -10,16 +10,19 @@ func TestCUDAVersion(t *testing.T) {
 	driver := func(version string) *fstest.MapFile {
 		return &fstest.MapFile{Data: []byte("NVRM version: NVIDIA UNIX x86_64 Kernel Module  " + version + "\nGCC version: 12.3.0")}
 	}
+	askDriver = func() string { return "576.02\n" }
 	for name, test := range map[string]struct {
 		root fstest.MapFS
 		want int
 	}{
-		"new driver":       {fstest.MapFS{gpu: {}, module: driver("580.65.06")}, 13},
-		"older driver":     {fstest.MapFS{gpu: {}, module: driver("570.124")}, 12},
-		"too old":          {fstest.MapFS{gpu: {}, module: driver("535.183.01")}, 0},
-		"no GPU":           {fstest.MapFS{"dev/nvidiactl": {}, module: driver("580.65.06")}, 0},
-		"no driver":        {fstest.MapFS{gpu: {}}, 0},
-		"only the library": {fstest.MapFS{gpu: {}, "usr/lib64/libcuda.so.1": {}, "usr/lib64/libcuda.so.590.1": {}}, 13},
+		"new driver":           {fstest.MapFS{gpu: {}, module: driver("580.65.06")}, 13},
+		"older driver":         {fstest.MapFS{gpu: {}, module: driver("570.124")}, 12},
+		"too old":              {fstest.MapFS{gpu: {}, module: driver("535.183.01")}, 0},
+		"no GPU":               {fstest.MapFS{"dev/nvidiactl": {}, module: driver("580.65.06")}, 0},
+		"WSL":                  {fstest.MapFS{"dev/dxg": {}, wslDir + "/libcuda.so.1": {}}, 12},
+		"WSL with another GPU": {fstest.MapFS{"dev/dxg": {}, wslDir + "/libd3d12.so": {}}, 0},
+		"no driver":            {fstest.MapFS{gpu: {}}, 0},
+		"only the library":     {fstest.MapFS{gpu: {}, "usr/lib64/libcuda.so.1": {}, "usr/lib64/libcuda.so.590.1": {}}, 13},
 	} {
 		if got := cudaVersion(test.root); got != test.want {
 			t.Errorf("%s: got %d, want %d", name, got, test.want)

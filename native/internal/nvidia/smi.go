@@ -21,7 +21,7 @@ type Sample struct {
 // SampleCommand prints a line for [ParseSample] about each GPU, each second.
 func SampleCommand() []string {
 	return []string{
-		"nvidia-smi", "--loop=1", "--format=csv,noheader,nounits",
+		smi(), "--loop=1", "--format=csv,noheader,nounits",
 		"--query-gpu=memory.total,memory.free,utilization.gpu,temperature.gpu,power.draw,index,uuid,pci.bus_id,name",
 	}
 }

@@ -18,7 +18,7 @@ from exo_runner.protocol.messages import Start
 from exo_runner.protocol.ranks import PENDING, Adapter, Step, Tensor
 from exo_runner.protocol.sampling import SamplingParams
 
-from . import heap, sampler, tensors, warmup
+from . import cuda, heap, sampler, tensors, warmup
 from .adapters.files import Reader
 from .adapters.held import HeldAdapters
 from .caches import Caches
@@ -139,6 +139,8 @@ class Engine:
             if self._needs_padding and len(step.sequences) > 1:
                 self.caches.start_padding()
                 cache = self.caches.select(step.sequences)
+            if len(step.tokens[0]) == 1 and cuda.in_use():
+                cuda.align(cache)
             with (
                 with_images(self._model, step.overlay, step.shifts) if has_images else nullcontext()
             ):

@@ -9,10 +9,11 @@ from exo_runner.protocol.engine import UNLIMITED, Capabilities, Footprint
 from exo_runner.protocol.errors import PeerLostError
 from exo_runner.protocol.heartbeat import Progress
 
-from . import parts
+from . import cuda, parts
 from .caches import Caches
 from .model import Cache, Model, PipelineStage
 from .replay import Replayer
+from .tensor import TensorShard
 
 # Rounding, and an expert that it tips, change a result by much less than a wrong mask does.
 _REPLAY_TOLERANCE = 0.1
@@ -53,6 +54,9 @@ def warm_up(model: Model, progress: Progress, *, has_head: bool) -> tuple[Capabi
             return error
         return None
 
+    if cuda.in_use() and not isinstance(model, TensorShard):  # Its peers may not be on CUDA.
+        for length in cuda.TILE_HEIGHTS:
+            mx.eval(step(Caches(model.new_cache, padded=False), [0], length))
     caches = Caches(model.new_cache, padded=False)
     step(caches, [0], 4)
     result = step(caches, [0], 1)

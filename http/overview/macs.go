@@ -76,8 +76,8 @@ func (c Cluster) rdmaWarnings(mac core.NodeView, members []core.NodeView) (all [
 			})
 		case !slices.ContainsFunc(p.RDMA, func(up cluster.RDMAPort) bool { return up.Device == port.Device }):
 			all = append(all, Warning{
-				Code: "rdma_port_down", Severity: Degraded, Message: fmt.Sprintf("%s has a cable in %s, but that RDMA device is down.", name, port.Device),
-				Fix: "Plug the cable in again, and turn Thunderbolt Bridge off. This shows the port's state:", Command: "ibv_devinfo -d " + ShellWord(port.Device),
+				Code: "rdma_port_down", Severity: Degraded, Message: fmt.Sprintf("%s has a cable in %s, but that RDMA device is down or has no address.", name, port.Device),
+				Fix: "Plug the cable in again, and run this there:", Command: "sudo exo rdma",
 			})
 		}
 	}

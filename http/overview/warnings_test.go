@@ -84,7 +84,7 @@ func TestEachProblemGetsOneWarningThatNamesItsFix(t *testing.T) {
 		{"mixed_macos", "26.3 on studio-b", func(_ *Facts, _, b status) { b.Profile.OSVersion = "26.3" }},
 		{"rdma_off", "rdma_ctl enable", func(_ *Facts, _, b status) { b.Profile.RDMAEnabled, b.Profile.RDMA = false, nil }},
 		{"rdma_wrong_port", "beside Ethernet", func(_ *Facts, _, b status) { b.Profile.Thunderbolt[0].Device = "rdma_en2" }},
-		{"rdma_port_down", "ibv_devinfo -d rdma_en3", func(_ *Facts, _, b status) { b.Profile.RDMA = nil }},
+		{"rdma_port_down", "sudo exo rdma", func(_ *Facts, _, b status) { b.Profile.RDMA = nil }},
 		{"bridge_loop", `-setnetworkserviceenabled 'Tom'\''s Bridge' off`, func(_ *Facts, a, b status) {
 			a.Profile.Thunderbolt = append(a.Profile.Thunderbolt, cluster.RDMAPort{Domain: "a2", Peer: "b2"})
 			b.Profile.Thunderbolt = append(b.Profile.Thunderbolt, cluster.RDMAPort{Domain: "b2", Peer: "a2"})

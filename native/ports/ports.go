@@ -5,7 +5,6 @@ package ports
 import (
 	"context"
 	"runtime"
-	"slices"
 	"strings"
 
 	"exo/core/cluster"
@@ -21,7 +20,11 @@ type Ports struct {
 	bridge      *cluster.Bridge
 	thunderbolt []cluster.RDMAPort
 	rdmaEnabled bool
-	active      []string
+	// devices has the RDMA devices, and whether each is active. addressed has those whose port has an IPv4 address.
+	devices, addressed map[string]bool
+	// bridgeDevice is the Thunderbolt Bridge's interface, and bridged are its members.
+	bridgeDevice string
+	bridged      []string
 }
 
 // Refresh inspects the ports. On failure it keeps the previous values, except that an RDMA device counts as
@@ -37,7 +40,7 @@ func (p *Ports) Refresh(ctx context.Context) error {
 func (p *Ports) AddTo(profile *cluster.Profile) {
 	profile.Bridge, profile.Thunderbolt, profile.RDMAEnabled = p.bridge, p.thunderbolt, p.rdmaEnabled
 	for _, port := range p.thunderbolt {
-		if slices.Contains(p.active, port.Device) {
+		if p.devices[port.Device] && p.addressed[port.Device] {
 			profile.RDMA = append(profile.RDMA, port)
 		}
 	}
@@ -50,8 +53,11 @@ func (p *Ports) AddTo(profile *cluster.Profile) {
 
 func (p *Ports) refresh(ctx context.Context, run runTool) error {
 	status, _ := run(ctx, "rdma_ctl", "status") // Before macOS 26.2 there is no such program.
-	p.active = activeDevices(ctx, run)
-	p.rdmaEnabled = len(p.active) > 0 || strings.Contains(strings.ToLower(status), "enabled")
+	p.devices, p.addressed = rdmaDevices(ctx, run), map[string]bool{}
+	for device := range p.devices {
+		p.addressed[device] = hasIPv4(ctx, run, device)
+	}
+	p.rdmaEnabled = len(p.devices) > 0 || strings.Contains(strings.ToLower(status), "enabled")
 
 	text, err := run(ctx, "networksetup", "-listallhardwareports")
 	if err != nil {
@@ -65,6 +71,9 @@ func (p *Ports) refresh(ctx context.Context, run runTool) error {
 	bridge, err := findBridge(ctx, run, interfaces)
 	if err != nil {
 		return err
+	}
+	if p.bridgeDevice, p.bridged = interfaces["Thunderbolt Bridge"], nil; p.bridgeDevice != "" {
+		p.bridged = membersOf(ctx, run, p.bridgeDevice)
 	}
 	if p.bridge = bridge; !p.rdmaEnabled && (bridge == nil || !bridge.Enabled) {
 		p.thunderbolt = nil // The cables are of no use, and system_profiler is slow.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -77,5 +78,38 @@ func TestADeadDeviceIsNamed(t *testing.T) {
 	}
 	if err := checkRDMA(t.Context(), mac(), []string{"rdma_en3", "", "rdma_en4"}); err == nil || !strings.Contains(err.Error(), "rdma_en4") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestAnActivePortWithoutAnIPv4AddressDoesNoRDMA(t *testing.T) {
+	if got, _ := refreshed(t, &Ports{}, mac("ifconfig")); got.RDMA != nil {
+		t.Errorf("got %+v", got.RDMA)
+	}
+	if err := checkRDMA(t.Context(), mac("ifconfig"), []string{"rdma_en3"}); err == nil || !strings.Contains(err.Error(), "exo rdma") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestTheScriptsPrepareEachRDMAPortOnceAndUndoThat(t *testing.T) {
+	var p Ports
+	if _, err := refreshed(t, &p, mac()); err != nil {
+		t.Fatal(err)
+	}
+	want := RDMACheck{Interface: "en3", Cabled: true, Active: true, HasDevice: true, HasIPv4: true, Bridge: "bridge0", domain: "NEAR-2"}
+	if checks := p.RDMAChecks(); len(checks) != 4 || checks[0].HasDevice || checks[1] != want {
+		t.Fatalf("got %+v", checks)
+	}
+	// This ifconfig shows what it was told about an interface.
+	const ifconfig = `ifconfig() { if [ $# = 1 ]; then grep "^$1 " log; else echo "$*" >> log; fi; }; touch log; `
+	prepare, undo := p.RDMAScripts()
+	shell := exec.Command("sh", "-c", ifconfig+prepare+prepare+undo+"cat log")
+	shell.Dir = t.TempDir()
+	log, err := shell.Output()
+	for text, count := range map[string]int{
+		"en2": 0, "deletem en3": 2, "addm": 3, " alias": 3, "en3 inet " + want.address() + " netmask": 1, "en3 inet " + want.address() + " -alias": 1,
+	} {
+		if err != nil || strings.Count(string(log), text) != count {
+			t.Errorf("want %q %d times in:\n%s%v", text, count, log, err)
+		}
 	}
 }

@@ -59,9 +59,9 @@ var bridgeService = regexp.MustCompile(`(?m)^\((\d+|\*)\) (.+)\n\(Hardware Port:
 func findBridge(ctx context.Context, run runTool, interfaces map[string]string) (*cluster.Bridge, error) {
 	services, err := run(ctx, "networksetup", "-listnetworkserviceorder")
 	for _, service := range bridgeService.FindAllStringSubmatch(services, -1) {
-		members, _ := run(ctx, "ifconfig", service[3]) // A service can outlive its device.
+		members := membersOf(ctx, run, service[3])
 		for port, name := range interfaces {
-			if kindOf(port) == cluster.Thunderbolt && strings.Contains(members, "member: "+name+" ") {
+			if kindOf(port) == cluster.Thunderbolt && slices.Contains(members, name) {
 				return &cluster.Bridge{Service: service[2], Enabled: service[1] != "*"}, nil
 			}
 		}
@@ -69,29 +69,49 @@ func findBridge(ctx context.Context, run runTool, interfaces map[string]string) 
 	return nil, err
 }
 
-// CheckRDMA fails with the first device that is not active. A device can die while idle.
+var bridgeMember = regexp.MustCompile(`member: (\S+)`)
+
+func membersOf(ctx context.Context, run runTool, bridge string) (members []string) {
+	text, _ := run(ctx, "ifconfig", bridge) // A service can outlive its device.
+	for _, match := range bridgeMember.FindAllStringSubmatch(text, -1) {
+		members = append(members, match[1])
+	}
+	return members
+}
+
+// CheckRDMA fails with the first device that JACCL cannot use. A device can die while idle.
 func CheckRDMA(ctx context.Context, devices []string) error { return checkRDMA(ctx, tool.Run, devices) }
 
 func checkRDMA(ctx context.Context, run runTool, devices []string) error {
-	active := activeDevices(ctx, run)
+	active := rdmaDevices(ctx, run)
 	for _, device := range devices {
-		if device != "" && !slices.Contains(active, device) {
+		switch {
+		case device == "":
+		case !active[device]:
 			return fmt.Errorf("ibv_devinfo does not show the RDMA device %s as active", device)
+		case !hasIPv4(ctx, run, device):
+			return fmt.Errorf(`the port of the RDMA device %s has no IPv4 address: run "sudo exo rdma"`, device)
 		}
 	}
 	return nil
 }
 
-func activeDevices(ctx context.Context, run runTool) (active []string) {
+func hasIPv4(ctx context.Context, run runTool, device string) bool {
+	text, _ := run(ctx, "ifconfig", strings.TrimPrefix(device, "rdma_"))
+	return slices.Contains(strings.Fields(text), "inet")
+}
+
+// rdmaDevices says of each device whether it is active.
+func rdmaDevices(ctx context.Context, run runTool) map[string]bool {
 	report, _ := run(ctx, "ibv_devinfo") // It fails where there is no device.
-	device := ""
+	active, device := map[string]bool{}, ""
 	for line := range strings.Lines(report) {
 		switch words := strings.Fields(line); {
 		case len(words) < 2:
 		case words[0] == "hca_id:":
 			device = words[1]
-		case words[0] == "state:" && words[1] == "PORT_ACTIVE":
-			active = append(active, device)
+		case words[0] == "state:":
+			active[device] = words[1] == "PORT_ACTIVE"
 		}
 	}
 	return active

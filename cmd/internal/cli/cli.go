@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -94,7 +95,7 @@ func rootCommand() *cobra.Command {
 	cobra.AddTemplateFunc("switches", strings.NewReplacer("[=true|false]", "             ").Replace)
 	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".FlagUsages", ".FlagUsages | switches"))
 	root.Flags().VisitAll(func(flag *pflag.Flag) { flag.Hidden = true })
-	root.Version = fmt.Sprintf("%s (protocol %d, %s, %s/%s)", release, wire.ProtocolVersion, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+	root.Version = fmt.Sprintf("%s (%sprotocol %d, %s, %s/%s)", release, commit(), wire.ProtocolVersion, runtime.Version(), runtime.GOOS, runtime.GOARCH)
 	root.SetVersionTemplate("exo {{.Version}}\n")
 	root.Flags().Bool("version", false, "print exo's version") // Cobra's own would want -v, which is --verbose.
 
@@ -112,7 +113,7 @@ func rootCommand() *cobra.Command {
 			root.AddCommand(command)
 		}
 	}
-	group("Run a cluster", run, statusCommand(), psCommand(), cancelCommand(), logsCommand(), drainCommand(), doctorCommand(), serviceCommand())
+	group("Run a cluster", run, statusCommand(), psCommand(), cancelCommand(), logsCommand(), drainCommand(), doctorCommand(), serviceCommand(), rdmaCommand())
 	group("Let computers and programs in", inviteCommand(), joinCommand(), membersCommand(), apiKeyCommand(), keyCommand())
 	group("Use models", chatCommand(), launchCommand(), modelsCommand(), showCommand(), pullCommand(), loadCommand(), unloadCommand(), removeCommand(), aliasCommand(), quantizeCommand())
 	group("Compare placements", planCommand(), benchCommand())
@@ -138,5 +139,23 @@ func withSettings(run func(*cobra.Command, settings.Settings, []string) error) f
 			command.PrintErrln("exo: " + warning)
 		}
 		return atRunTime(run(command, s, args))
+	}
+}
+
+// commit is what Go has stamped into the binary, which is nothing under "go run" or outside a clone.
+func commit() string {
+	stamps := map[string]string{}
+	if info, ok := debug.ReadBuildInfo(); ok {
+		for _, setting := range info.Settings {
+			stamps[setting.Key] = setting.Value
+		}
+	}
+	switch revision := stamps["vcs.revision"]; {
+	case revision == "":
+		return ""
+	case stamps["vcs.modified"] == "true":
+		return fmt.Sprintf("commit %.12s with changes, ", revision)
+	default:
+		return fmt.Sprintf("commit %.12s, ", revision)
 	}
 }

@@ -35,7 +35,7 @@ func serviceCommand() *cobra.Command {
 	return command
 }
 
-const systemHelp = "use the system's service, which starts with the computer (Linux; needs root)"
+const systemHelp = "use the system's service, which starts with the computer (needs root)"
 
 func installCommand() *cobra.Command {
 	var flags settings.Flags
@@ -132,6 +132,10 @@ func install(command *cobra.Command, s settings.Settings, args []string, system,
 			return err
 		}
 		node.User = cmp.Or(os.Getenv("SUDO_USER"), current.Username)
+		// The node finds its folders by HOME, which launchd does not promise a daemon.
+		if owner, err := user.Lookup(node.User); err == nil && runtime.GOOS == "darwin" {
+			node.Environment = append(node.Environment, "HOME="+owner.HomeDir)
+		}
 	}
 	stderr := screen.New(command.ErrOrStderr())
 	if len(withheld) > 0 {

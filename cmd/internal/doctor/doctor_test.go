@@ -17,6 +17,7 @@ import (
 
 	"exo/core/cluster"
 	"exo/http/overview"
+	"exo/native/ports"
 )
 
 func want(t *testing.T, findings []Finding, severity overview.Severity, words string) {
@@ -100,10 +101,35 @@ func TestAMacsPermissionAndCables(t *testing.T) {
 	want(t, []Finding{localNetworkFinding(syscall.ENETUNREACH)}, overview.Degraded, "Join a network")
 
 	var d Doctor
-	cabled := []cluster.RDMAPort{{Device: "rdma_en3", Peer: "FAR"}}
-	want(t, d.thunderboltFindings(cluster.Profile{}), overview.Notice, "rdma_ctl enable")
-	want(t, d.thunderboltFindings(cluster.Profile{RDMAEnabled: true, Thunderbolt: cabled}), overview.Degraded, "ibv_devinfo -d rdma_en3")
-	want(t, d.thunderboltFindings(cluster.Profile{RDMAEnabled: true, Thunderbolt: cabled, RDMA: cabled}), OK, "up on rdma_en3")
+	want(t, d.thunderboltFindings(false, nil), overview.Notice, "rdma_ctl enable")
+	port := ports.RDMACheck{Interface: "en3"}
+	step := func(severity overview.Severity, words string) {
+		t.Helper()
+		want(t, d.thunderboltFindings(true, []ports.RDMACheck{port}), severity, words)
+	}
+	step(OK, "no cable")
+	port.Cabled = true
+	step(overview.Degraded, "Thunderbolt 5 port")
+	port.HasDevice, port.Bridge = true, "bridge0"
+	step(overview.Degraded, "(bridge0)")
+	port.Bridge = ""
+	step(overview.Degraded, "no IPv4 address")
+	port.HasIPv4 = true
+	step(overview.Degraded, "ibv_devinfo -d rdma_en3")
+	port.Active = true
+	step(OK, "up on en3")
+}
+
+func TestAMirrorThatRefusesSearchesPasses(t *testing.T) {
+	mirror := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !strings.Contains(r.URL.Path, "/resolve/") {
+			w.WriteHeader(http.StatusForbidden)
+		}
+	}))
+	defer mirror.Close()
+	var d Doctor
+	d.Settings.HubEndpoint = mirror.URL
+	want(t, d.hub(t.Context()), OK, "answers in")
 }
 
 func TestAnUnusedGPUComesWithWhatToInstall(t *testing.T) {

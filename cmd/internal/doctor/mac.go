@@ -5,9 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"slices"
 	"strconv"
-	"strings"
 	"syscall"
 
 	"exo/core/cluster"
@@ -56,38 +54,38 @@ func (d Doctor) thunderbolt(ctx context.Context) []Finding {
 	}
 	var profile cluster.Profile
 	found.AddTo(&profile)
-	return d.thunderboltFindings(profile)
+	return d.thunderboltFindings(profile.RDMAEnabled, found.RDMAChecks())
 }
 
-// thunderboltFindings checks this Mac alone. It defers to the cluster's warnings, which know both ends of
-// each cable.
-func (d Doctor) thunderboltFindings(p cluster.Profile) []Finding {
-	if d.warned("bridge_loop", "rdma_off", "rdma_wrong_port", "rdma_port_down") {
+// thunderboltFindings checks each port of this Mac. The cluster's warnings know both ends of a cable.
+func (d Doctor) thunderboltFindings(enabled bool, checks []ports.RDMACheck) (findings []Finding) {
+	switch {
+	case d.warned("rdma_off"):
 		return nil
-	}
-	if !p.RDMAEnabled {
+	case !enabled:
 		return []Finding{{
 			Check: "thunderbolt", Severity: overview.Notice, Message: "RDMA is off. Only Macs that are joined by Thunderbolt 5 gain from it.",
 			Fix: "With macOS 26.2 or later, start in Recovery and run this in its Terminal:", Command: "rdma_ctl enable",
 		}}
 	}
-	var live []string
-	var findings []Finding
-	for _, port := range p.Thunderbolt {
-		if port.Peer != "" && slices.ContainsFunc(p.RDMA, func(up cluster.RDMAPort) bool { return up.Device == port.Device }) {
-			live = append(live, port.Device)
-		} else if port.Peer != "" {
-			findings = append(findings, Finding{
-				Check: "thunderbolt", Severity: overview.Degraded, Message: fmt.Sprintf("%s has a cable to another computer, but its RDMA is down.", port.Device),
-				Fix:     "Use a Thunderbolt 5 cable, enable RDMA at both ends, and turn Thunderbolt Bridge off. This shows the port's state:",
-				Command: "ibv_devinfo -d " + overview.ShellWord(port.Device),
-			})
+	for _, port := range checks {
+		f := Finding{Check: "thunderbolt", Severity: overview.Degraded, Fix: "This prepares the ports, and --undo restores them:", Command: "sudo exo rdma"}
+		switch {
+		case !port.Cabled:
+			f = passed(f.Check, "%s has no cable to another computer", port.Interface)
+		case !port.HasDevice:
+			f.Message, f.Fix, f.Command = port.Interface+" has no RDMA device.", "Use a Thunderbolt 5 port.", ""
+		case port.Bridge != "" && (!port.Active || !port.HasIPv4):
+			f.Message = fmt.Sprintf("%s is in the Thunderbolt Bridge (%s), which keeps RDMA from it.", port.Interface, port.Bridge)
+		case !port.HasIPv4:
+			f.Message = port.Interface + " has no IPv4 address, which RDMA needs."
+		case !port.Active:
+			f.Message = port.Interface + " has a cable to another computer, but its RDMA is down."
+			f.Fix, f.Command = "Use a Thunderbolt 5 cable, and prepare its other end too. This shows the port's state:", "ibv_devinfo -d "+overview.ShellWord("rdma_"+port.Interface)
+		default:
+			f = passed(f.Check, "RDMA is up on %s", port.Interface)
 		}
-	}
-	if live != nil {
-		return append(findings, passed("thunderbolt", "RDMA is up on %s", strings.Join(live, ", ")))
-	} else if findings == nil {
-		return []Finding{passed("thunderbolt", "RDMA is on, with no cable to another computer")}
+		findings = append(findings, f)
 	}
 	return findings
 }

@@ -27,6 +27,9 @@ func runTool(ctx context.Context, command ...string) string {
 	return strings.TrimSpace(string(output))
 }
 
+// hubProbe is a download, since a mirror may refuse searches.
+const hubProbe = "/HuggingFaceTB/SmolLM2-135M-Instruct/resolve/main/config.json"
+
 func (d Doctor) hub(ctx context.Context) []Finding {
 	if d.Settings.Offline {
 		return []Finding{passed("hub", "not contacted, as this node is offline")}
@@ -35,7 +38,7 @@ func (d Doctor) hub(ctx context.Context) []Finding {
 		Check: "hub", Severity: overview.Degraded,
 		Fix: "Check the network and HTTPS_PROXY, or set HF_ENDPOINT to a mirror. Models on disk work without it, and --offline stops the tries.",
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimRight(d.Settings.HubEndpoint, "/")+"/api/models?limit=1", nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodHead, strings.TrimRight(d.Settings.HubEndpoint, "/")+hubProbe, nil)
 	if err != nil || request.URL.Host == "" {
 		f.Message, f.Fix = "HF_ENDPOINT is not a URL.", "Set it to one such as https://huggingface.co, or unset it."
 		return []Finding{f}
@@ -47,7 +50,7 @@ func (d Doctor) hub(ctx context.Context) []Finding {
 		return []Finding{f}
 	}
 	defer reply.Body.Close()
-	// Other errors are fine: a mirror may lack search, or need a token.
+	// Other errors are fine: a mirror may lack that model, or need a token.
 	if reply.StatusCode >= 500 || reply.StatusCode == http.StatusTooManyRequests || reply.StatusCode == http.StatusForbidden {
 		f.Message = fmt.Sprintf("%s answers %s.", name, reply.Status)
 		return []Finding{f}

@@ -13,7 +13,7 @@ var (
 	// These are for the command line, not for a node.
 	clientOnly = []string{"EXO_URL", "EXO_API_KEY", "EXO_DETACHED"}
 	settings   = []string{
-		"PATH", "CXX", "CUDA_VISIBLE_DEVICES", "OVERRIDE_MEMORY_MB", "HF_ENDPOINT", "OLLAMA_MODELS",
+		"PATH", "CXX", "CUDACXX", "CUDA_HOME", "CUDA_PATH", "CUDA_VISIBLE_DEVICES", "OVERRIDE_MEMORY_MB", "HF_ENDPOINT", "OLLAMA_MODELS",
 		"XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME",
 	}
 	// These may refer to other variables, which a service would not have.
@@ -26,7 +26,7 @@ func Environment() (kept, withheld []string) {
 	for _, variable := range slices.Sorted(slices.Values(os.Environ())) {
 		switch name, value, _ := strings.Cut(variable, "="); {
 		case value == "" || slices.Contains(clientOnly, name):
-		case slices.Contains(secrets, name) || (name == "HF_ENDPOINT" && strings.Contains(value, "@")):
+		case slices.Contains(secrets, name) || ((name == "HF_ENDPOINT" || name == "EXO_UV_URL") && strings.Contains(value, "@")):
 			withheld = append(withheld, name)
 		case slices.Contains(hubPaths, name):
 			kept = append(kept, name+"="+absolutePaths(os.ExpandEnv(value)))

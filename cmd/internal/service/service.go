@@ -10,19 +10,17 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 	"unicode"
 	"unicode/utf8"
 )
 
-const (
-	unitName = "exo.service"
-	label    = "exo.node"
-	// toolTimeout allows for a node that is slow to stop.
-	toolTimeout = time.Minute
-)
+// toolTimeout allows for a node that is slow to stop.
+const toolTimeout = time.Minute
+
+// root is where the system's files are. Tests move it.
+var root = "/"
 
 // A Node is what a service runs.
 type Node struct {
@@ -41,6 +39,7 @@ type Manager struct {
 	describe    func(Node) (string, error)
 	start, stop []step
 	afterRemove []step
+	polkitRule  string
 }
 
 type step struct {
@@ -53,46 +52,13 @@ type step struct {
 
 // Find returns the service manager of an operating system: the user's, or the system's if system is set.
 func Find(goos string, system bool) (Manager, error) {
-	switch {
-	case goos == "linux":
+	switch goos {
+	case "linux":
 		return systemd(system)
-	case goos != "darwin":
-		return Manager{}, fmt.Errorf("exo knows no service manager on %s", goos)
-	case system:
-		return Manager{}, errors.New("--system is for Linux: on a Mac, exo runs as an agent of the user who is logged in")
+	case "darwin":
+		return launchd(label, system)
 	}
-	home, err := os.UserHomeDir()
-	domain, file := "gui/"+strconv.Itoa(os.Getuid()), filepath.Join(home, "Library/LaunchAgents", label+".plist")
-	bootOut := step{command: []string{"launchctl", "bootout", domain + "/" + label}, optional: true}
-	return Manager{
-		File: file, describe: plist, stop: []step{bootOut},
-		start: []step{bootOut, {command: []string{"launchctl", "enable", domain + "/" + label}}, {command: []string{"launchctl", "bootstrap", domain, file}, retry: true}},
-		Hints: []string{"It starts when you log in. If macOS asks whether exo may use the local network, allow it."},
-	}, err
-}
-
-// UnderLaunchd reports whether this process is the one that launchd started for the service.
-func UnderLaunchd() bool { return startedByLaunchd(os.Getenv("XPC_SERVICE_NAME"), os.Getppid()) }
-
-// startedByLaunchd looks at the parent too, since the node's own children inherit the job's name.
-func startedByLaunchd(job string, parent int) bool { return job == label && parent == 1 }
-
-func systemd(system bool) (Manager, error) {
-	m := Manager{File: "/etc/systemd/system/" + unitName, describe: func(n Node) (string, error) { return unit(n, system) }}
-	tool := []string{"systemctl"}
-	m.Hints = []string{"It starts with the computer. To follow its log: journalctl -fu exo"}
-	if !system {
-		config, err := os.UserConfigDir()
-		if err != nil {
-			return m, err
-		}
-		m.File, tool = filepath.Join(config, "systemd/user", unitName), append(tool, "--user")
-		m.Hints = []string{"To follow its log: journalctl --user -fu exo", "To have it run while you are logged out: loginctl enable-linger"}
-	}
-	do := func(args ...string) step { return step{command: slices.Concat(tool, args)} }
-	m.start = []step{do("daemon-reload"), do("enable", unitName), do("restart", unitName)}
-	m.stop, m.afterRemove = []step{do("disable", "--now", unitName)}, []step{do("daemon-reload")}
-	return m, nil
+	return Manager{}, fmt.Errorf("exo knows no service manager on %s", goos)
 }
 
 // Describe returns the content of the service's file.
@@ -125,13 +91,16 @@ func (m Manager) Install(ctx context.Context, node Node) error {
 	if err = os.MkdirAll(filepath.Dir(m.File), 0o755); err == nil {
 		err = os.WriteFile(m.File, []byte(text), 0o644)
 	}
+	if err == nil && m.polkitRule != "" {
+		err = unlessMissing(os.WriteFile(m.polkitRule, []byte(sleepRule(node.User)), 0o644)) // There may be no polkit.
+	}
 	if err != nil {
 		return needingRoot(err)
 	}
 	if err = run(ctx, m.start); err != nil && !existed {
 		// Otherwise a half-installed service would start at the next login.
 		_ = run(ctx, m.stop)
-		_ = os.Remove(m.File)
+		_ = m.removeFiles()
 	}
 	return err
 }
@@ -141,10 +110,24 @@ func (m Manager) Uninstall(ctx context.Context) error {
 	if err := run(ctx, m.stop); err != nil {
 		return err
 	}
-	if err := os.Remove(m.File); err != nil {
+	if err := m.removeFiles(); err != nil {
 		return needingRoot(err)
 	}
 	return run(ctx, m.afterRemove)
+}
+
+func (m Manager) removeFiles() error {
+	if err := os.Remove(m.File); err != nil || m.polkitRule == "" {
+		return err
+	}
+	return unlessMissing(os.Remove(m.polkitRule))
+}
+
+func unlessMissing(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
 }
 
 func needingRoot(err error) error {

@@ -18,6 +18,8 @@ func fakeTools(t *testing.T, failOn string) (calls func() string) {
 	for name, value := range map[string]string{"HOME": dir, "XDG_CONFIG_HOME": "", "PATH": dir} {
 		t.Setenv(name, value)
 	}
+	root = dir
+	t.Cleanup(func() { root = "/" })
 	script := "#!/bin/sh\necho \"$*\" >> \"$HOME/calls\"\ncase \"$*\" in *" + failOn + "*) echo refused; exit 1;; esac\n"
 	for _, tool := range []string{"systemctl", "launchctl"} {
 		must(t, os.WriteFile(filepath.Join(dir, tool), []byte(script), 0o700))
@@ -84,8 +86,7 @@ func TestPlistlibReadsTheSameWords(t *testing.T) {
 	if _, err := exec.LookPath("python3"); err != nil {
 		t.Skip(err)
 	}
-	text, err := plist(Node{Command: []string{"/it's/exo", awkward}, Environment: []string{"EXO_X=" + awkward}})
-	must(t, err)
+	text := plist(label, Node{Command: []string{"/it's/exo", awkward}, Environment: []string{"EXO_X=" + awkward}, User: "a&b"})
 	python := exec.Command("python3", "-c", "import json, plistlib, sys; print(json.dumps(plistlib.loads(sys.stdin.buffer.read())))")
 	python.Stdin = strings.NewReader(text)
 	output, err := python.Output()
@@ -93,19 +94,20 @@ func TestPlistlibReadsTheSameWords(t *testing.T) {
 	var got struct {
 		ProgramArguments     []string
 		EnvironmentVariables map[string]string
+		UserName             string
 	}
 	must(t, json.Unmarshal(output, &got))
-	if !slices.Equal(got.ProgramArguments, []string{"/it's/exo", awkward}) || got.EnvironmentVariables["EXO_X"] != awkward {
+	if !slices.Equal(got.ProgramArguments, []string{"/it's/exo", awkward}) || got.EnvironmentVariables["EXO_X"] != awkward || got.UserName != "a&b" {
 		t.Errorf("got %+v", got)
 	}
 }
 
 func TestTheServiceGetsTheHubsPathsButNoToken(t *testing.T) {
-	for name, value := range map[string]string{"SECRETS": "/run/secrets", "HF_TOKEN_PATH": "$SECRETS/hub", "HUGGINGFACE_HUB_CACHE": "/hub", "HUGGING_FACE_HUB_TOKEN": "x"} {
+	for name, value := range map[string]string{"CUDA_HOME": "/cuda", "SECRETS": "/run/secrets", "HF_TOKEN_PATH": "$SECRETS/hub", "HUGGINGFACE_HUB_CACHE": "/hub", "HUGGING_FACE_HUB_TOKEN": "x"} {
 		t.Setenv(name, value)
 	}
 	kept, withheld := Environment()
-	if !slices.Contains(kept, "HF_TOKEN_PATH=/run/secrets/hub") || !slices.Contains(kept, "HUGGINGFACE_HUB_CACHE=/hub") || !slices.Contains(withheld, "HUGGING_FACE_HUB_TOKEN") {
+	if !slices.Contains(kept, "CUDA_HOME=/cuda") || !slices.Contains(kept, "HF_TOKEN_PATH=/run/secrets/hub") || !slices.Contains(kept, "HUGGINGFACE_HUB_CACHE=/hub") || !slices.Contains(withheld, "HUGGING_FACE_HUB_TOKEN") {
 		t.Errorf("it gets %q, and not %q", kept, withheld)
 	}
 }
@@ -113,5 +115,38 @@ func TestTheServiceGetsTheHubsPathsButNoToken(t *testing.T) {
 func TestOnlyTheServicesOwnProcessIsUnderLaunchd(t *testing.T) {
 	if !startedByLaunchd(label, 1) || startedByLaunchd(label, 4242) || startedByLaunchd("", 1) {
 		t.Error("the node was taken for its child or for a daemon, or one of those for the node")
+	}
+}
+
+func TestASystemServiceMayInhibitSleep(t *testing.T) {
+	fakeTools(t, "none")
+	m, err := Find("linux", true)
+	must(t, err)
+	node := Node{Command: []string{"/bin/exo", "run"}, User: "ann"}
+	must(t, m.Install(t.Context(), node)) // Without polkit.
+	must(t, os.MkdirAll(filepath.Dir(m.polkitRule), 0o755))
+	must(t, m.Install(t.Context(), node))
+	if rule, _ := os.ReadFile(m.polkitRule); !strings.Contains(string(rule), `inhibit-block-sleep" && subject.user == "ann"`) {
+		t.Errorf("the rule is %q", rule)
+	}
+	must(t, m.Uninstall(t.Context()))
+	if _, err := os.Stat(m.polkitRule); err == nil {
+		t.Error("the rule is left")
+	}
+}
+
+func TestAMacsDaemonsAreTheSystems(t *testing.T) {
+	calls := fakeTools(t, "bootout")
+	node, err := Find("darwin", true)
+	must(t, err)
+	for name, m := range map[string]Manager{label: node, rdmaLabel: RDMA(`echo undone >> "$HOME/calls"`)} {
+		must(t, m.Install(t.Context(), Repeating("true; ")))
+		must(t, m.Uninstall(t.Context()))
+		if want := "bootstrap system " + root + "/Library/LaunchDaemons/" + name + ".plist\nbootout system/" + name; !strings.Contains(calls(), want) {
+			t.Errorf("the calls were:\n%s", calls())
+		}
+	}
+	if !strings.Contains(calls(), rdmaLabel+"\nundone") {
+		t.Errorf("the calls were:\n%s", calls())
 	}
 }

@@ -2,9 +2,33 @@ package service
 
 import (
 	"fmt"
-	"html"
+	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 )
+
+const unitName = "exo.service"
+
+func systemd(system bool) (Manager, error) {
+	m := Manager{File: filepath.Join(root, "etc/systemd/system", unitName), describe: func(n Node) (string, error) { return unit(n, system) }}
+	tool := []string{"systemctl"}
+	m.Hints = []string{"It starts with the computer. To follow its log: journalctl -fu exo"}
+	if system {
+		m.polkitRule = filepath.Join(root, "etc/polkit-1/rules.d/50-exo.rules")
+	} else {
+		config, err := os.UserConfigDir()
+		if err != nil {
+			return m, err
+		}
+		m.File, tool = filepath.Join(config, "systemd/user", unitName), append(tool, "--user")
+		m.Hints = []string{"To follow its log: journalctl --user -fu exo", "To have it run while you are logged out: loginctl enable-linger"}
+	}
+	do := func(args ...string) step { return step{command: slices.Concat(tool, args)} }
+	m.start = []step{do("daemon-reload"), do("enable", unitName), do("restart", unitName)}
+	m.stop, m.afterRemove = []step{do("disable", "--now", unitName)}, []step{do("daemon-reload")}
+	return m, nil
+}
 
 var unitEscapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "%", "%%")
 
@@ -47,33 +71,13 @@ WantedBy=%s
 	return text.String(), nil
 }
 
-// plist sets ProcessType to Interactive, since launchd throttles the CPU and disk of other agents. Its
-// ExitTimeOut leaves time to hand shards over.
-func plist(node Node) (string, error) {
-	var arguments, variables strings.Builder
-	for _, word := range node.Command {
-		fmt.Fprintf(&arguments, "\t\t<string>%s</string>\n", html.EscapeString(word))
+// sleepRule lets a node keep the computer awake while it works. By default, only a user who is logged in may.
+func sleepRule(user string) string {
+	return fmt.Sprintf(`// Written by "exo service install", which replaces it.
+polkit.addRule(function (action, subject) {
+	if (action.id == "org.freedesktop.login1.inhibit-block-sleep" && subject.user == %q) {
+		return polkit.Result.YES;
 	}
-	for _, variable := range node.Environment {
-		name, value, _ := strings.Cut(html.EscapeString(variable), "=")
-		fmt.Fprintf(&variables, "\t\t<key>%s</key><string>%s</string>\n", name, value)
-	}
-	return fmt.Sprintf(`<?xml version="1.0" encoding="UTF-8"?>
-<!DOCTYPE plist PUBLIC "-//Apple//DTD PLIST 1.0//EN" "http://www.apple.com/DTDs/PropertyList-1.0.dtd">
-<plist version="1.0">
-<dict>
-	<key>Label</key><string>%s</string>
-	<key>ProgramArguments</key>
-	<array>
-%s	</array>
-	<key>EnvironmentVariables</key>
-	<dict>
-%s	</dict>
-	<key>RunAtLoad</key><true/>
-	<key>KeepAlive</key><dict><key>SuccessfulExit</key><false/></dict>
-	<key>ExitTimeOut</key><integer>90</integer>
-	<key>ProcessType</key><string>Interactive</string>
-</dict>
-</plist>
-`, label, &arguments, &variables), nil
+});
+`, user)
 }

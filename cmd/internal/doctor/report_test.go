@@ -1,0 +1,49 @@
+package doctor
+
+import (
+	"archive/zip"
+	"bytes"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+func TestAReportHasTheLogsAndNoSecret(t *testing.T) {
+	home := t.TempDir()
+	t.Setenv("HOME", home)
+	r := Report{Version: "exo 9", Secrets: []string{"", "my-own-sesame"}, Findings: []Finding{{Message: "my-own-sesame is wrong"}}}
+	r.Settings.HubToken, r.Settings.HubEndpoint, r.Settings.LogFile = "token-sesame", "https://ann:sesame@mirror.test", filepath.Join(home, "exo.log")
+	for name, text := range map[string]string{
+		"exo.log":     "sesame" + strings.Repeat("old\n", maxLogBytes) + "token-sesame exo-key-sesameABCDEFGHIJKLMNOPQ hf_sesameABCDEFGHIJKLMNOPQ\n",
+		"exo.log.1":   `Get "https://cdn.test/file?Signature=sesame": timeout in hf_hub_download`,
+		"crash-1.log": "goroutine 1", "crash.log": "", "exo.log.2": "sesame", "cluster.key": "sesame",
+	} {
+		if err := os.WriteFile(filepath.Join(home, name), []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	var written bytes.Buffer
+	if err := r.Zip(&written); err != nil {
+		t.Fatal(err)
+	}
+	archive, err := zip.NewReader(bytes.NewReader(written.Bytes()), int64(written.Len()))
+	if err != nil {
+		t.Fatal(err)
+	}
+	wanted := map[string]string{
+		"version.txt": "exo 9", "doctor.json": "REDACTED is wrong", "cluster.json": "null", "crash-1.log": "goroutine 1",
+		"settings.json": `"https://REDACTED@mirror.test"`, "exo.log": "old\nREDACTED exo-key-REDACTED hf_REDACTED\n",
+		"exo.log.1": `"https://cdn.test/file?REDACTED": timeout in hf_hub_download`,
+	}
+	for name, want := range wanted {
+		content, _ := fs.ReadFile(archive, name)
+		if text := string(content); !strings.Contains(text, want) || strings.Contains(text, "sesame") || strings.Contains(text, home) || len(text) > maxLogBytes {
+			t.Errorf("%s ends in %q", name, text[max(0, len(text)-2000):])
+		}
+	}
+	if len(archive.File) != len(wanted) {
+		t.Errorf("it has %d files", len(archive.File))
+	}
+}

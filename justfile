@@ -2,7 +2,7 @@
 
 golangci := "go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0"
 linters := cache_directory() / "exo" / "linters"
-bench-scripts := "../../chaos/bench/scripts"
+scripts := "../../chaos/bench/scripts ../../cmd/release"
 client-tests := "../../chaos/sdk ../../chaos/agents ../../chaos/evaluation"
 
 # The APIs, the dashboard, the command line, Prometheus, invitations on a LAN, encryption and recovery.
@@ -15,7 +15,7 @@ _list:
 build:
     go build -o bin/exo ./cmd/exo
 
-# Build the archives, the Debian packages and their checksums into dist
+# Build the archives, packages and container image into dist
 release out="dist" $PLATFORMS="linux/amd64 linux/arm64 darwin/arm64":
     cmd/release/build.sh "{{ out }}"
 
@@ -83,10 +83,10 @@ lint: _lint-python _lint-dashboard
 
 [working-directory('native/python')]
 _lint-python: _linters
-    "{{ linters }}/bin/ruff" check --config pyproject.toml . {{ bench-scripts }}
+    "{{ linters }}/bin/ruff" check --config pyproject.toml . {{ scripts }}
     "{{ linters }}/bin/ruff" check --config pyproject.toml --ignore ANN {{ client-tests }}
-    "{{ linters }}/bin/ruff" format --check --config pyproject.toml . {{ bench-scripts }} {{ client-tests }}
-    "{{ linters }}/bin/mypy" exo_runner exo_kernels exo_llama {{ bench-scripts }}
+    "{{ linters }}/bin/ruff" format --check --config pyproject.toml . {{ scripts }} {{ client-tests }}
+    "{{ linters }}/bin/mypy" exo_runner exo_kernels exo_llama {{ scripts }}
 
 [working-directory('http/internal/dashboard')]
 _lint-dashboard $DENO_NO_UPDATE_CHECK="1": _linters

@@ -31,8 +31,8 @@ func TestPackagesAreReproducibleAndServeOutsideTheCheckout(t *testing.T) {
 	for _, out := range []string{dist, again} {
 		runIn(t, "..", "just", "release", out, "linux/"+runtime.GOARCH)
 	}
-	if checked := runIn(t, again, "sha256sum", "--check", filepath.Join(dist, "SHA256SUMS")); strings.Count(checked, ": OK") != 2 {
-		t.Fatalf("the checksums are not of one archive and one package: %s", checked)
+	if checked := runIn(t, again, "sha256sum", "--check", filepath.Join(dist, "SHA256SUMS")); strings.Count(checked, ": OK") != 3 {
+		t.Fatalf("the checksums are not of an archive and two packages: %s", checked)
 	}
 	runIn(t, dist, "sh", "-c", `tar -xzf exo_*.tar.gz --strip-components 1 && dpkg-deb --extract exo_*.deb "$0"`, root)
 
@@ -49,9 +49,11 @@ func TestPackagesAreReproducibleAndServeOutsideTheCheckout(t *testing.T) {
 		}
 	}
 	version := strings.TrimSpace(runIn(t, dist, "sh", "-c", "dpkg-deb --field exo_*.deb Version"))
-	if said := runIn(t, dist, "./exo", "version"); !strings.HasPrefix(said, "exo "+version+" ") {
-		t.Errorf("the package is of %s, and holds %s", version, said)
+	commit := strings.TrimSpace(runIn(t, ".", "git", "rev-parse", "--short=12", "HEAD"))
+	if said := runIn(t, dist, "./exo", "version"); !strings.HasPrefix(said, "exo "+version+" (commit "+commit) {
+		t.Errorf("the package is of %s at %s, and holds %s", version, commit, said)
 	}
+	runIn(t, dist, "sh", "-c", "rpm2archive - < exo_*.rpm | tar -xzO --wildcards '*usr/bin/exo' | cmp - exo")
 
 	c := rig.OnLoopback(t)
 	wantSense(t, c.Serve("installed", rig.Binary(filepath.Join(root, "usr/bin/exo")), rig.EngineWithOnly(t, "venv-*", "kernels")))

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Builds the packages for $PLATFORMS into the folder $1, from the root of the source tree.
-# GoReleaser builds and packs. This makes the files that it cannot: completions and licences.
+# GoReleaser builds and packs. This makes the files that it cannot: completions, licences and kernels.
 set -euo pipefail
 export LC_ALL=C CGO_ENABLED=0 GOFLAGS=-mod=readonly GOWORK=off
 umask 022 # The Debian package takes the mode of the binary as it is built.
@@ -37,8 +37,22 @@ done | sort -u | while read -r module dir; do
 	done
 done | cat - cmd/release/pdfium-notice.txt >$stage/THIRD_PARTY_LICENSES
 
+for platform in $PLATFORMS; do
+	if [[ $platform == linux/* ]]; then
+		name=$stage/${platform/\//-}
+		cmd/release/kernels.sh "${platform#*/}" "$name.zip"
+		echo "{\"Replace\": {\"native/engine/kernels.zip\": \"$name.zip\"}}" >"$name.json"
+	fi
+done
+
+skip=()
+if [[ $PLATFORMS != *linux/amd64* ]] || ! docker info &>/dev/null; then
+	echo "Leaving out the container image, which needs linux/amd64 and a Docker engine." >&2
+	skip=(--skip docker)
+fi
+
 DATE=$(date -u -d "@$SOURCE_DATE_EPOCH" +%FT%TZ 2>/dev/null || date -u -r "$SOURCE_DATE_EPOCH" +%FT%TZ) # GNU, or macOS.
 export DATE SOURCE_DATE_EPOCH VERSION
-"$tool/bin/goreleaser" release --snapshot --config cmd/release/goreleaser.yaml
+"$tool/bin/goreleaser" release --snapshot --config cmd/release/goreleaser.yaml ${skip[@]+"${skip[@]}"}
 find $stage/dist -maxdepth 1 -type f \( -name 'exo_*' -o -name SHA256SUMS \) -exec cp {} "$1" \;
 cat "$1/SHA256SUMS"

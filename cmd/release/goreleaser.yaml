@@ -12,11 +12,11 @@ builds:
     targets: [linux_amd64_v1]
     skip: '{{ not (contains .Env.PLATFORMS "linux/amd64") }}'
     main: ./cmd/exo
-    flags: [-trimpath, -buildvcs=false]
+    flags: [-trimpath, "-overlay=bin/release/{{ .Os }}-{{ .Arch }}.json"] # That adds the kernels.
     ldflags: [-s -w]
     mod_timestamp: "{{ .Env.SOURCE_DATE_EPOCH }}"
   - {<<: *build, id: linux-arm64, targets: [linux_arm64_v8.0], skip: '{{ not (contains .Env.PLATFORMS "linux/arm64") }}'}
-  - {<<: *build, id: darwin-arm64, targets: [darwin_arm64_v8.0], skip: '{{ not (contains .Env.PLATFORMS "darwin/arm64") }}'}
+  - {<<: *build, id: darwin-arm64, targets: [darwin_arm64_v8.0], skip: '{{ not (contains .Env.PLATFORMS "darwin/arm64") }}', flags: [-trimpath]}
 
 archives:
   - name_template: "exo_{{ .Version }}_{{ .Os }}_{{ .Arch }}"
@@ -29,9 +29,11 @@ archives:
       - {src: bin/release/THIRD_PARTY_LICENSES, strip_parent: true, info: *file}
       - {src: bin/release/completions/*, dst: completions, info: *file}
       - {src: "http/metrics/{alerts.yml,grafana.json}", dst: monitoring, info: *file}
+      - {src: cmd/release/compose.yaml, strip_parent: true, info: *file}
 
 nfpms:
-  - formats: [deb]
+  - id: packages
+    formats: [deb, rpm]
     file_name_template: "exo_{{ .Version }}_{{ .Arch }}"
     section: science
     priority: optional
@@ -40,16 +42,25 @@ nfpms:
     description: |-
       Joins computers into one cluster that serves language and image models
       Each node builds its runner's Python environment when it first serves a model.
-    dependencies: [ca-certificates, libc6 (>= 2.35)]
-    # Without them exo needs uv for a Python, and is many times slower on a CPU.
-    recommends: [python3 (>= 3.11), python3-venv, python3-dev, g++]
+    suggests: [g++] # For GGUF models.
+    overrides:
+      deb: {dependencies: [ca-certificates, libc6 (>= 2.35), libstdc++6 (>= 12)]}
+      rpm: {dependencies: [ca-certificates, glibc >= 2.35, libstdc++ >= 12], suggests: [gcc-c++]}
+    rpm: {summary: Joins computers into one cluster that serves language and image models}
     mtime: "{{ .Env.DATE }}"
     contents:
       - {src: bin/release/completions/exo.bash, dst: /usr/share/bash-completion/completions/exo, file_info: *file}
-      - {src: bin/release/completions/exo.zsh, dst: /usr/share/zsh/vendor-completions/_exo, file_info: *file}
+      - {src: bin/release/completions/exo.zsh, dst: /usr/share/zsh/vendor-completions/_exo, file_info: *file, packager: deb}
+      - {src: bin/release/completions/exo.zsh, dst: /usr/share/zsh/site-functions/_exo, file_info: *file, packager: rpm}
       - {src: bin/release/completions/exo.fish, dst: /usr/share/fish/vendor_completions.d/exo.fish, file_info: *file}
       - {src: "http/metrics/{alerts.yml,grafana.json}", dst: /usr/share/exo/monitoring/, file_info: *file}
       - {src: LICENSE, dst: /usr/share/doc/exo/copyright, file_info: *file}
       - {src: bin/release/THIRD_PARTY_LICENSES, dst: /usr/share/doc/exo/, file_info: *file}
       - {src: README.md, dst: /usr/share/doc/exo/, file_info: *file}
       - {src: docs, dst: /usr/share/doc/exo/docs, file_info: *file}
+      - {src: cmd/release/compose.yaml, dst: /usr/share/exo/, file_info: *file}
+
+dockers:
+  - ids: [linux-amd64, packages]
+    dockerfile: cmd/release/Dockerfile
+    image_templates: ["exo:{{ .Version }}", "exo:latest"]

@@ -18,6 +18,9 @@ var Model = InTestFormat(smallModel, "Q8_0")
 
 func engineDir(t T) string { return cacheDir(t, "EXO_ENGINE_DIR", "engine") }
 
+// CachePath returns a place for what later runs reuse.
+func CachePath(t T, name string) string { return filepath.Join(engineDir(t), name) }
+
 func modelsDir(t T) string { return cacheDir(t, "EXO_TEST_MODELS_DIR", "test-models") }
 
 func cacheDir(t T, variable, name string) string {

@@ -27,6 +27,8 @@ type departure struct {
 	since, exitBy mono.Time // since is never unless it shuts down
 	drained       bool
 	commands      []cluster.CommandID
+	// onBattery is the last sample. unplugged drains the node as well, until an operator says otherwise.
+	onBattery, unplugged bool
 }
 
 func (n *Node) shutDown(now mono.Time) {
@@ -40,12 +42,20 @@ func (n *Node) shutDown(now mono.Time) {
 func (n *Node) drain(from cluster.NodeID, command cluster.NodeCommand) {
 	if d := &n.departure; !slices.Contains(d.commands, command.ID) {
 		d.commands = append(d.commands[max(len(d.commands)-rememberedDrains+1, 0):], command.ID)
-		d.drained = command.Action == cluster.Drain
+		d.drained, d.unplugged = command.Action == cluster.Drain, false
 		n.out.Eventf(effect.EventMembership, "node %s has asked this node to %s", from.Short(), command.Action)
 		n.out.StatusChanged(outbox.AtOnce)
 		n.publishStatus(false) // Whoever has the answer sees its effect.
 	}
 	n.out.Send(&wire.Reply{Command: command.ID}, from)
+}
+
+func (n *Node) followPower(onBattery bool) {
+	if d := &n.departure; onBattery != d.onBattery {
+		d.onBattery, d.unplugged = onBattery, onBattery
+		n.out.Eventf(effect.EventMembership, "this computer is on %s", map[bool]string{true: "its battery, so the node is drained", false: "mains power again"}[onBattery])
+		n.out.StatusChanged(outbox.AtOnce)
+	}
 }
 
 func (n *Node) mayExit(now mono.Time) bool {

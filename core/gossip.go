@@ -45,7 +45,7 @@ func (n *Node) publishStatus(beat bool) bool {
 		Links:        n.mesh.Links(n.profiler.Fastest),
 		Runners:      n.worker.Reports(),
 		Detached:     n.worker.Detached(),
-		Drained:      n.departure.drained,
+		Drained:      n.departure.drained || n.departure.unplugged,
 		LoadRequests: n.owner.LoadRequests(),
 		KeyUse:       n.gate.InFlight(),
 	}

@@ -60,6 +60,8 @@ func (n *Node) take(now mono.Time, in input.Input) {
 			n.profile = in.Profile
 			n.out.StatusChanged(outbox.AtOnce)
 		}
+	case input.PowerSampled:
+		n.followPower(in.OnBattery)
 	case input.BandwidthMeasured:
 		n.profiler.BandwidthMeasured(now, in)
 	case input.Probed:

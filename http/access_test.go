@@ -260,7 +260,7 @@ func TestAKeyThatIsRevokedDuringAManagementCall(t *testing.T) {
 			defer body.Close()
 			request, reply := httptest.NewRequest(c.method, c.path, body), httptest.NewRecorder()
 			request.Header.Set("X-Api-Key", "exo-key-root")
-			go New(Config{Management: Management{Node: node, PublicURL: func() string { return "" }}, Guard: Guard{Keys: node.keys}}).ServeHTTP(reply, request)
+			go New(Config{Management: Management{Node: node, PublicURL: func() string { return "" }}, Guard: Guard{Keys: node.keys, Local: netip.Addr.IsLoopback}}).ServeHTTP(reply, request)
 			if synctest.Wait(); c.held {
 				node.keys.Set(nil)
 				synctest.Wait()

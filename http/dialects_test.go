@@ -262,7 +262,7 @@ func TestDescriptionAndManualHaveEveryRoute(t *testing.T) {
 		manual = append(manual, text...)
 	}
 	unseen := map[string]bool{}
-	for _, match := range regexp.MustCompile("`((?:GET|POST|PUT|DELETE) /[^`? ]*)").FindAllSubmatch(manual, -1) {
+	for _, match := range regexp.MustCompile("`((?:GET|POST|PUT|PATCH|DELETE) /[^`? ]*)").FindAllSubmatch(manual, -1) {
 		unseen[string(match[1])] = true
 	}
 	for _, operation := range described(t) {

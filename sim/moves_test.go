@@ -132,6 +132,30 @@ func TestADrainedNodeKeepsWhatFitsNowhereElseUntilThereIsRoom(t *testing.T) {
 	c.client.Place(world.Model("big", 10*world.GiB), 1).WantDone()
 }
 
+func TestAnUnpluggedLaptopIsDrainedUnlessAnOperatorDecides(t *testing.T) {
+	c := streamLongChat(t, large, "a", "b")
+	laptop := c.rank(1).Node()
+	c.join("c", large)
+	laptop.RunOnBattery(true)
+	c.WantWhole(cutover, c.stream)
+	if len(laptop.Runners()) > 0 {
+		t.Fatal("the laptop still has a runner")
+	}
+	wantAfter := func(onBattery, drained bool) {
+		t.Helper()
+		laptop.RunOnBattery(onBattery)
+		if c.Run(time.Second); laptop.View().Nodes[0].Status.Drained != drained {
+			t.Fatalf("on battery: %t, drained: %t", onBattery, !drained)
+		}
+	}
+	wantAfter(false, false)
+	wantAfter(true, true)
+	c.client.Drain(laptop, false).WantDone()
+	wantAfter(true, false)
+	c.client.Drain(laptop, true).WantDone()
+	wantAfter(false, true)
+}
+
 func TestWithoutMemoryForBothGenerationsADrainBreaksFirst(t *testing.T) {
 	c := streamLongChat(t, world.Model("medium", 12*world.GiB), "a", "b")
 	c.client.Drain(c.rank(1).Node(), true).WantDone()

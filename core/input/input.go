@@ -64,6 +64,8 @@ type (
 		Memory cluster.Memory
 		Usage  *cluster.Usage
 	}
+	// PowerSampled is sent only to a node that is to be drained while it runs on its battery.
+	PowerSampled struct{ OnBattery bool }
 	// BandwidthMeasured answers an [effect.MeasureBandwidth], in bytes a second: of MLX's device, of the CPU,
 	// and of llama.cpp's GPUs. Each is zero if it cannot be measured yet.
 	BandwidthMeasured struct{ BytesPerSecond, RAM, GPU int64 }
@@ -240,6 +242,7 @@ func (Pinged) input()               {}
 func (Unreadable) input()           {}
 func (Received) input()             {}
 func (Profiled) input()             {}
+func (PowerSampled) input()         {}
 func (UsageSampled) input()         {}
 func (BandwidthMeasured) input()    {}
 func (Probed) input()               {}

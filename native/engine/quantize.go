@@ -14,6 +14,8 @@ func CheckQuantizable(card cluster.Card) error {
 	switch {
 	case card.Format == cluster.GGUF:
 		return fmt.Errorf("%s is a GGUF model: pull another of its tags, such as Q4_K_M", card.Model)
+	case card.Kind == cluster.LoRAAdapter:
+		return fmt.Errorf("%s is a LoRA adapter: quantize its base, and ask for COPY+ADAPTER", card.Model)
 	case !card.Kind.Generative():
 		return fmt.Errorf("%s generates no text, and only such models are quantized", card.Model)
 	case !slices.Contains([]string{"", "bf16", "fp16", "fp32"}, card.Quantization):

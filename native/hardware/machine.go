@@ -30,7 +30,9 @@ type Config struct {
 	// Bind, if valid, is the only address that the node listens on.
 	Bind       netip.Addr
 	MacmonPath string
-	Log        *slog.Logger
+	// Reserve is RAM that runners must leave free.
+	Reserve int64
+	Log     *slog.Logger
 }
 
 // A Machine is safe for concurrent use. None of its methods waits for a process, except Watch.

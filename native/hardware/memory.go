@@ -30,7 +30,9 @@ func (m *Machine) Memory(held Held) (cluster.Memory, error) {
 	if swap, err := mem.SwapMemory(); err == nil {
 		memory.SwapTotal, memory.SwapAvailable = int64(swap.Total), int64(swap.Free)
 	}
-	return m.onDevice(withinCgroups(os.DirFS("/"), memory), held, wiredLimit()), nil
+	memory = withinCgroups(os.DirFS("/"), memory)
+	memory.Available = max(memory.Available-m.config.Reserve, 0)
+	return m.onDevice(memory, held, wiredLimit()), nil
 }
 
 // availableOnMac counts the file cache as free, as Linux does. gopsutil counts only free and inactive

@@ -52,6 +52,7 @@ func joinCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			restartArgs := nodeArguments(command.Flags(), nil) // A code works only once.
 			s, err := flags.Resolve()
 			if err != nil {
 				return err
@@ -61,7 +62,7 @@ func joinCommand() *cobra.Command {
 				return runError{err}
 			}
 			if c.node == nil && !pidFileLocked(s.PIDFile) {
-				return serve(s, func(ctx context.Context, running *node.Node) error {
+				return serve(s, restartArgs, func(ctx context.Context, running *node.Node) error {
 					return c.reportJoin(running.Join(ctx, string(code), s.Peers, merge))
 				})
 			}

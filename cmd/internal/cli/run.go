@@ -42,14 +42,15 @@ func runNode(s settings.Settings, wanted []string, draft cluster.ModelID, starte
 	}
 	out.KeepCrashes()
 	defer func() {
-		if err != nil && (detached() || service.UnderLaunchd()) {
+		if err != nil && !errors.Is(err, errRestart) && (detached() || service.UnderLaunchd()) {
 			out.Log.Error(err.Error()) // Nobody sees a daemon's standard error.
 		}
 		out.Flush()
 	}()
-	ctx := untilSignal(out)
+	ctx, stop := context.WithCancelCause(untilSignal(out))
+	defer stop(nil)
 
-	running, err := node.Start(s, key, release, out)
+	running, err := node.Start(s, key, release, out, func() { stop(errRestart) })
 	if err != nil {
 		return err
 	}
@@ -75,7 +76,9 @@ func runNode(s settings.Settings, wanted []string, draft cluster.ModelID, starte
 	if err := launcher.launchAll(ctx, wanted, draft, int(s.KVBits)); err != nil && ctx.Err() == nil {
 		return err
 	}
-	<-ctx.Done()
+	if <-ctx.Done(); errors.Is(context.Cause(ctx), errRestart) {
+		return errRestart
+	}
 	return nil
 }
 
@@ -129,8 +132,9 @@ func logStartup(out *console.Console, running *node.Node, s settings.Settings, k
 }
 
 var (
-	errDraft  = errors.New("--draft needs exactly one model to draft for")
-	errKVBits = errors.New("--kv-bits applies to the models that are named with it, and there are none")
+	errRestart = errors.New("a restart was asked for")
+	errDraft   = errors.New("--draft needs exactly one model to draft for")
+	errKVBits  = errors.New("--kv-bits applies to the models that are named with it, and there are none")
 )
 
 func nodeCommand(use string, args cobra.PositionalArgs) *cobra.Command {
@@ -140,15 +144,16 @@ func nodeCommand(use string, args cobra.PositionalArgs) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return serve(s, nil)
+		return serve(s, os.Args[1:], nil)
 	}}
 	command.Flags().SetNormalizeFunc(settings.Normalize)
 	flags.Define(command.Flags())
 	return command
 }
 
-// serve checks the models in the settings, and runs a node that serves them.
-func serve(s settings.Settings, started func(context.Context, *node.Node) error) error {
+// serve checks the models in the settings, and runs a node that serves them. A restart replaces the process
+// with one that has restartArgs, so that a service manager or the app keeps track of it.
+func serve(s settings.Settings, restartArgs []string, started func(context.Context, *node.Node) error) error {
 	wanted, draft := s.Models, s.Draft
 	if err := modelsOrFolders(nil, wanted); err != nil { // Arguments were checked earlier, so these came from the file.
 		return fmt.Errorf("%s: models: %w", s.ConfigFile, err)
@@ -165,7 +170,15 @@ func serve(s settings.Settings, started func(context.Context, *node.Node) error)
 	if err := linkFolders(s, wanted, &draft); err != nil {
 		return runError{err}
 	}
-	return atRunTime(runNode(s, wanted, cluster.ModelID(draft), started))
+	environment := os.Environ() // With the cluster key, which the node removes.
+	err := runNode(s, wanted, cluster.ModelID(draft), started)
+	if errors.Is(err, errRestart) {
+		var self string
+		if self, err = os.Executable(); err == nil {
+			err = syscall.Exec(self, append(os.Args[:1:1], restartArgs...), environment)
+		}
+	}
+	return atRunTime(err)
 }
 
 // linkFolders registers each local folder or GGUF file as a model, and replaces its path with the model's id.

@@ -82,10 +82,11 @@ func nodeArguments(flags *pflag.FlagSet, wanted []string) []string {
 			values = list.GetSlice()
 		} else if flag.Name == "draft" {
 			values[0] = anchor(values[0])
-		} else if absolute, err := filepath.Abs(values[0]); err == nil && values[0] != "" && slices.Contains(settings.FileFlags, flag.Name) {
-			values[0] = absolute
 		}
 		for _, value := range values {
+			if absolute, err := filepath.Abs(value); err == nil && value != "" && value[0] != '~' && slices.Contains(settings.FileFlags, flag.Name) {
+				value = absolute
+			}
 			if flag.Hidden { // Visible flags belong to this command, not to the node.
 				args = append(args, "--"+flag.Name+"="+value)
 			}

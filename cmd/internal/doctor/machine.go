@@ -92,7 +92,8 @@ func llamaBuild(ctx context.Context, e *engine.Engine, python string) Finding {
 func (d Doctor) device(ctx context.Context) []Finding {
 	s := d.Settings
 	machine := hardware.New(hardware.Config{
-		Backend: hardware.Backend(), Llama: hardware.ChooseAccelerator(s.GGUFDevice), NoWorker: s.NoWorker, GPUOnly: s.GPUOnly, Bind: s.Bind, Log: silent,
+		Backend: hardware.Backend(), Llama: hardware.ChooseAccelerator(s.GGUFDevice), NoWorker: s.NoWorker, GPUOnly: s.GPUOnly, Bind: s.Bind,
+		Reserve: int64(s.ReserveMemory), Log: silent,
 	})
 	if machine.UsesNVIDIA() { // The GPU's name and memory come with the first sample.
 		ctx, answered := context.WithCancel(ctx)

@@ -55,6 +55,7 @@ func (n *Node) serve(listener net.Listener, guard http.Guard, requestLog *slog.L
 			Management: http.Management{
 				Node: n.loop, Card: n.Card, NodeCommand: n.nodeCommand, Catalog: n.catalog(), PeerProblems: n.peerProblems, Mesh: n, PublicURL: n.PublicURL,
 				SkippedCards: n.cardProblems, OnboardingFile: n.settings.Onboarding, Tracing: n.settings.Trace, Disaggregation: n.settings.Disaggregation,
+				Settings: settings.NewEditor(n.settings), Restart: n.restart,
 			},
 			Lifetime: lifetime, Pull: n.pull, Metrics: n.metrics.Handler(n.View, n.mesh.Dropped), RecordUsage: n.metrics.Used,
 			ReadPDF: pdftext.Reader{CacheDir: n.settings.Cache}.Read, TracesDir: n.settings.Traces, ImageNetworks: n.settings.ImageNetworks,

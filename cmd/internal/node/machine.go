@@ -18,6 +18,7 @@ import (
 const (
 	measureInterval = time.Second
 	refreshInterval = 30 * time.Second
+	batteryInterval = 5 * time.Second
 )
 
 // A machine is the hardware, and the result of its last probe.
@@ -35,7 +36,8 @@ func (n *Node) openMachine() {
 	s := n.settings
 	n.machine.llama = hardware.ChooseAccelerator(s.GGUFDevice)
 	n.machine.Machine = hardware.New(hardware.Config{
-		Backend: hardware.Backend(), Llama: n.machine.llama, NoWorker: s.NoWorker, GPUOnly: s.GPUOnly, Bind: s.Bind, MacmonPath: s.MacmonPath, Log: n.log,
+		Backend: hardware.Backend(), Llama: n.machine.llama, NoWorker: s.NoWorker, GPUOnly: s.GPUOnly, Bind: s.Bind, MacmonPath: s.MacmonPath,
+		Reserve: int64(s.ReserveMemory), Log: n.log,
 	})
 }
 
@@ -56,6 +58,12 @@ func (n *Node) watchMachine() {
 			n.refreshProfile()
 		})
 	})
+	if n.settings.DrainOnBattery {
+		n.tasks.Go(func() {
+			n.samplePower()
+			n.every(batteryInterval, n.samplePower)
+		})
+	}
 	n.tasks.Go(n.watchCards)
 	n.tasks.Go(n.watchDamage)
 	n.every(measureInterval, n.measure)
@@ -141,6 +149,8 @@ func (n *Node) profile() cluster.Profile {
 	}
 	return profile
 }
+
+func (n *Node) samplePower() { n.emit(input.PowerSampled{OnBattery: hardware.OnBattery(n.background)}) }
 
 func (n *Node) measure() {
 	if memory, err := n.memory(); err == nil {

@@ -43,6 +43,7 @@ type Node struct {
 	settings      settings.Settings
 	boot          cluster.BootID
 	name, release string
+	restart       func()
 	log           *slog.Logger
 	recent        *console.Recent
 	// skippedCards is nil until the custom cards have been read.
@@ -69,10 +70,10 @@ type Node struct {
 	closers     []func()
 }
 
-// Start starts a node. The key may be nil.
-func Start(s settings.Settings, key *trust.Key, release string, out *console.Console) (_ *Node, err error) {
+// Start starts a node. The key may be nil. It calls restart when a user asks for that.
+func Start(s settings.Settings, key *trust.Key, release string, out *console.Console, restart func()) (_ *Node, err error) {
 	n := &Node{
-		settings: s, release: release, log: out.Log, recent: out.Recent,
+		settings: s, release: release, restart: restart, log: out.Log, recent: out.Recent,
 		fetches: map[effect.FetchID]*fetch{}, models: OpenModels(s, out.Log), keeper: awake.New(out.Log),
 	}
 	defer func() {

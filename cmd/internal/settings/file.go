@@ -3,7 +3,6 @@ package settings
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -14,33 +13,41 @@ import (
 	"github.com/spf13/pflag"
 )
 
-// modelsKey stands for the arguments of "exo run". Every other key is a flag's name.
-const modelsKey = "models"
+// Every other key is a flag's name.
+const (
+	// modelsKey stands for the arguments of "exo run".
+	modelsKey = "models"
+	// hubTokenKey has no flag, since anyone can read a command line.
+	hubTokenKey = "hub-token"
+)
 
 // overriddenBy lists, for each key, the other flags and variables that set the same thing and take
 // precedence.
 var overriddenBy = map[string][]string{
-	"peer":          {"EXO_BOOTSTRAP_PEERS"},
-	"namespace":     {"EXO_ZENOH_NAMESPACE", "EXO_LIBP2P_NAMESPACE"},
-	"offline":       {"EXO_OFFLINE"},
-	"models-dir":    {"EXO_DEFAULT_MODELS_DIR"},
-	"no-batch":      {"EXO_NO_BATCH", "EXO_MAX_CONCURRENT_REQUESTS"},
-	"fast-synch":    {"--no-fast-synch", "EXO_FAST_SYNCH"},
-	"no-fast-synch": {"--fast-synch", "EXO_FAST_SYNCH"},
-	"trace":         {"EXO_TRACING_ENABLED"},
-	"image-models":  {"EXO_ENABLE_IMAGE_MODELS"},
-	"log-format":    {"EXO_LOG_FORMAT"},
-	"verbose":       {"--quiet"},
-	"quiet":         {"--verbose"},
+	"peer":                 {"EXO_BOOTSTRAP_PEERS"},
+	"namespace":            {"EXO_ZENOH_NAMESPACE", "EXO_LIBP2P_NAMESPACE"},
+	"offline":              {"EXO_OFFLINE"},
+	"models-dir":           {"EXO_DEFAULT_MODELS_DIR"},
+	"extra-models-dir":     {"EXO_MODELS_DIRS"},
+	"read-only-models-dir": {"EXO_MODELS_READ_ONLY_DIRS"},
+	hubTokenKey:            {"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"},
+	"no-batch":             {"EXO_NO_BATCH", "EXO_MAX_CONCURRENT_REQUESTS"},
+	"fast-synch":           {"--no-fast-synch", "EXO_FAST_SYNCH"},
+	"no-fast-synch":        {"--fast-synch", "EXO_FAST_SYNCH"},
+	"trace":                {"EXO_TRACING_ENABLED"},
+	"image-models":         {"EXO_ENABLE_IMAGE_MODELS"},
+	"log-format":           {"EXO_LOG_FORMAT"},
+	"verbose":              {"--quiet"},
+	"quiet":                {"--verbose"},
 }
 
 // FileFlags are the flags whose values are paths.
-var FileFlags = []string{"tls-cert", "tls-key", "models-dir"}
+var FileFlags = []string{"tls-cert", "tls-key", "models-dir", "extra-models-dir", "read-only-models-dir"}
 
 var typeNames = map[string]string{
 	"bool": "true or false", "count": "true or false", "uint16": "a port from 0 to 65535", "int": "a whole number",
 	"duration": `a time with its unit, such as "5m"`, "string": "a string", "stringSlice": "a list of strings", "bits": "4, 8 or 16",
-	"size": `a size with its unit, such as "20GB"`,
+	"stringArray": "a list of strings", "size": `a size with its unit, such as "20GB"`,
 }
 
 // A configFile is the state of reading config.toml into flags.
@@ -53,21 +60,21 @@ type configFile struct {
 	lines    map[string]int
 }
 
-// readFile applies config.toml, if it exists, to the settings that no flag or variable sets.
-func (f *Flags) readFile(env *environment) error {
+// applyFile applies the text of config.toml to the settings that no flag or variable sets.
+func (f *Flags) applyFile(env *environment, data []byte) error {
 	file := configFile{path: f.settings.ConfigFile, env: env, flags: f, fileOnly: defaultFlags(), lines: map[string]int{}}
-	data, err := os.ReadFile(file.path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	entries, err := parseTOML(file.path, data)
+	_, entries, err := parseTOML(file.path, data)
 	errs, modelsGiven := []error{err}, len(f.settings.Models) > 0
 	for _, e := range entries {
 		if err := file.apply(e, modelsGiven); err != nil {
 			errs = append(errs, fmt.Errorf("%s:%d: %w", file.path, e.line, err))
 			file.fileOnly = defaultFlags() // Reset, or every later line would fail the check too.
+		}
+	}
+	f.settings.fromFile, f.settings.overridden = editableValues(file.fileOnly), map[string]string{}
+	for key := range editable {
+		if winner := file.overriddenBy(key); winner != "" {
+			f.settings.overridden[key] = winner
 		}
 	}
 	return errors.Join(errs...)
@@ -96,21 +103,24 @@ func (c *configFile) apply(e entry, modelsGiven bool) error {
 	if _, err := c.fileOnly.check(); err != nil {
 		return errors.New(strings.ReplaceAll(strings.TrimPrefix(err.Error(), "--"), " --", " "))
 	}
-	if c.overridden(name) || (modelsGiven && (name == modelsKey || name == "draft" || name == "kv-bits")) {
+	if c.overriddenBy(name) != "" || (modelsGiven && (name == modelsKey || name == "draft" || name == "kv-bits")) {
 		return nil
 	}
 	return c.assign(c.flags, name, e.value)
 }
 
+var separators = strings.NewReplacer("-", "", "_", "", " ", "")
+
+func bareKey(key string) string { return separators.Replace(strings.ToLower(key)) }
+
 // nearest finds the flag name closest to a key, ignoring case and separators.
 func (c *configFile) nearest(key string) (name string, distance int) {
-	names := map[string]string{modelsKey: modelsKey}
+	names := map[string]string{modelsKey: modelsKey, hubTokenKey: hubTokenKey}
 	c.fileOnly.set.VisitAll(func(flag *pflag.Flag) { names[flag.Name] = flag.Name })
 	maps.Copy(names, aliases)
-	bare := strings.NewReplacer("-", "", "_", "", " ", "").Replace
 	distance = -1
 	for alias, flag := range names {
-		d := levenshtein.ComputeDistance(bare(strings.ToLower(key)), bare(alias))
+		d := levenshtein.ComputeDistance(bareKey(key), bareKey(alias))
 		if distance < 0 || d < distance || (d == distance && flag < name) {
 			name, distance = flag, d
 		}
@@ -118,16 +128,20 @@ func (c *configFile) nearest(key string) (name string, distance int) {
 	return name, distance
 }
 
-func (c *configFile) overridden(name string) bool {
-	return c.flags.set.Changed(name) || slices.ContainsFunc(overriddenBy[name], func(other string) bool {
-		if flag, ok := strings.CutPrefix(other, "--"); ok {
-			return c.flags.set.Changed(flag)
+// overriddenBy returns the flag or variable that wins over a key, or "".
+func (c *configFile) overriddenBy(name string) string {
+	for _, other := range append([]string{"--" + name}, overriddenBy[name]...) {
+		if flag, isFlag := strings.CutPrefix(other, "--"); (isFlag && c.flags.set.Changed(flag)) || os.Getenv(other) != "" {
+			return other
 		}
-		return os.Getenv(other) != ""
-	})
+	}
+	return ""
 }
 
 func (c *configFile) assign(to *Flags, name string, value any) error {
+	if name == hubTokenKey {
+		return to.settings.readHubToken(value)
+	}
 	kind, set := "stringSlice", func(text string) error {
 		to.settings.Models = append(to.settings.Models, text)
 		return nil
@@ -137,7 +151,7 @@ func (c *configFile) assign(to *Flags, name string, value any) error {
 		kind, set = flag.Type(), flag.Set
 	}
 	values := []any{value}
-	if list, ok := value.([]any); ok && kind == "stringSlice" {
+	if list, ok := value.([]any); ok && (kind == "stringSlice" || kind == "stringArray") {
 		values = list
 	}
 	for _, value := range values {
@@ -152,6 +166,15 @@ func (c *configFile) assign(to *Flags, name string, value any) error {
 		if !fits || set(text) != nil {
 			return fmt.Errorf("%s must be %s, not %q", name, typeNames[kind], fmt.Sprint(value))
 		}
+	}
+	return nil
+}
+
+// readHubToken does not quote a wrong token in its error.
+func (s *Settings) readHubToken(value any) error {
+	text, isText := value.(string)
+	if s.HubToken = strings.TrimSpace(text); !isText || strings.ContainsFunc(s.HubToken, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return errors.New(hubTokenKey + " must be one word of ASCII characters")
 	}
 	return nil
 }

@@ -48,6 +48,9 @@ func TestEveryFlagMeansTheSameInTheFile(t *testing.T) {
 		}
 		flagged, _ := resolve(t, home+"--"+flag.Name+"="+strings.Trim(value, `"`))
 		usual, _ := resolve(t, home)
+		for _, s := range []*Settings{&filed, &flagged, &usual} {
+			s.fromFile, s.overridden = nil, nil
+		}
 		if isDefault := flag.Name == "no-fast-synch"; !reflect.DeepEqual(filed, flagged) || reflect.DeepEqual(filed, usual) != isDefault {
 			t.Errorf("%s = %s gives %+v, and the flag %+v", flag.Name, value, filed, flagged)
 		}

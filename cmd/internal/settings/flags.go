@@ -62,6 +62,7 @@ type Flags struct {
 	settings                                 Settings
 	bind, runnerPorts, logFormat, ggufDevice string
 	modelsDir                                string
+	extraDirs, readOnlyDirs                  []string
 	networks, imageNetworks                  []string
 	quiet, noBatch, fastSynch, noFastSynch   bool
 }
@@ -94,6 +95,8 @@ func (f *Flags) Define(set *pflag.FlagSet) {
 	set.DurationVar(&s.KeepAlive, "keep-alive", 5*time.Minute, "unload a model that a request loaded after this idle `TIME`; if negative, only for its memory")
 	set.BoolVar(&s.NoWorker, "no-worker", false, "run no models on this node")
 	set.BoolVar(&s.GPUOnly, "gpu-only", false, "run no models on this node unless it has a GPU")
+	set.Var(&s.ReserveMemory, "reserve-memory", "leave this `SIZE` of the free RAM, such as 8GiB, to other programs (default: none)")
+	set.BoolVar(&s.DrainOnBattery, "drain-on-battery", false, "drain this node while the computer runs on its battery")
 	set.StringVar(&f.ggufDevice, "gguf-device", "auto", "run GGUF models on `DEVICE`: auto, cpu, metal, cuda or vulkan")
 	set.IntVar(&s.Threads, "threads", 0, "use at most `N` threads for each model on a CPU (default: every core)")
 	set.BoolVar(&f.noBatch, "no-batch", false, "run one request at a time on each instance")
@@ -104,6 +107,8 @@ func (f *Flags) Define(set *pflag.FlagSet) {
 	set.BoolVar(&f.fastSynch, "fast-synch", false, "have Metal spin while it waits for other shards: quicker with JACCL, but it can hang the GPU")
 	set.BoolVar(&f.noFastSynch, "no-fast-synch", false, "never have Metal spin")
 	set.StringVar(&f.modelsDir, "models-dir", "", "download models to this `FOLDER` (default: EXO_DEFAULT_MODELS_DIR, or one with exo's other data)")
+	set.StringArrayVar(&f.extraDirs, "extra-models-dir", nil, "also keep models in this `FOLDER` (repeatable; default: EXO_MODELS_DIRS)")
+	set.StringArrayVar(&f.readOnlyDirs, "read-only-models-dir", nil, "also use the models in this `FOLDER`, and never change it (repeatable; default: EXO_MODELS_READ_ONLY_DIRS)")
 	set.BoolVar(&s.Offline, "offline", false, "never contact the model hub")
 	set.BoolVar(&s.NoDownloads, "no-downloads", false, "download no models to this node")
 
@@ -138,7 +143,11 @@ func (f *Flags) combine() (Settings, error) {
 		return Settings{}, err
 	}
 	f.settings.Paths = env.paths()
-	if err := f.readFile(env); err != nil {
+	data, err := readConfig(f.settings.ConfigFile)
+	if err == nil {
+		err = f.applyFile(env, data)
+	}
+	if err != nil {
 		return Settings{}, err
 	}
 	f.readEnvironment(env)

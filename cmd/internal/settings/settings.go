@@ -54,6 +54,9 @@ type Settings struct {
 
 	NoWorker bool
 	GPUOnly  bool
+	// ReserveMemory is RAM that is left to the computer's owner.
+	ReserveMemory  Size
+	DrainOnBattery bool
 	// GGUFDevice is what llama.cpp must compute on. If it is empty, the node chooses.
 	GGUFDevice cluster.Accelerator
 	Threads    int
@@ -78,6 +81,10 @@ type Settings struct {
 	Paths
 	// Warnings name the variables and keys that are set but have no effect.
 	Warnings []string
+
+	// These are for the [Editor]: what the file said, and the flags and variables that won over it.
+	fromFile   map[string]any
+	overridden map[string]string
 }
 
 // Paths says where a node keeps things.
@@ -130,6 +137,12 @@ func (f *Flags) readEnvironment(env *environment) {
 	if f.modelsDir != "" {
 		s.DefaultModelsDir = env.absolute(f.modelsDir)
 	}
+	if len(f.extraDirs) > 0 {
+		s.ModelsDirs = env.absolutes(f.extraDirs)
+	}
+	if len(f.readOnlyDirs) > 0 {
+		s.ReadOnlyModelDirs = env.absolutes(f.readOnlyDirs)
+	}
 	s.FastSynch = env.flag("EXO_FAST_SYNCH")
 	s.MaxBatch = int(env.count("EXO_MAX_CONCURRENT_REQUESTS", 1<<10))
 	if os.Getenv("EXO_NO_BATCH") != "" {
@@ -137,7 +150,7 @@ func (f *Flags) readEnvironment(env *environment) {
 	}
 	s.MemoryOverride = env.count("OVERRIDE_MEMORY_MB", 1<<26) << 20
 	s.HubEndpoint = cmp.Or(os.Getenv("HF_ENDPOINT"), "https://huggingface.co")
-	s.HubToken = env.hubToken()
+	s.HubToken = cmp.Or(s.HubToken, env.hubToken())
 	s.MacmonPath = env.expand(os.Getenv("EXO_MACMON_PATH"))
 	if !f.set.Changed("trace") {
 		s.Trace = s.Trace || env.flag("EXO_TRACING_ENABLED") || strings.TrimSpace(os.Getenv("EXO_TRACING_ENABLED")) == "1"
@@ -196,8 +209,12 @@ func (e *environment) dir(name, fallback string) string {
 	return fallback
 }
 
-func (e *environment) dirs(name string) (dirs []string) {
-	for _, dir := range filepath.SplitList(os.Getenv(name)) {
+func (e *environment) dirs(name string) []string {
+	return e.absolutes(filepath.SplitList(os.Getenv(name)))
+}
+
+func (e *environment) absolutes(paths []string) (dirs []string) {
+	for _, dir := range paths {
 		if dir != "" {
 			dirs = append(dirs, e.absolute(dir))
 		}

@@ -24,3 +24,14 @@ func (s *Size) String() string { return strconv.FormatInt(int64(*s), 10) }
 
 // Type implements [pflag.Value].
 func (*Size) Type() string { return "size" }
+
+// withUnit uses the kind of unit that the size was probably written in. Zero is empty.
+func (s Size) withUnit() string {
+	switch {
+	case s == 0:
+		return ""
+	case s%humanize.MByte == 0:
+		return humanize.Bytes(uint64(s))
+	}
+	return humanize.IBytes(uint64(s))
+}

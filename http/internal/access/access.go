@@ -31,6 +31,8 @@ type Caller struct {
 	Limited bool
 	// Addr is set for a caller without a key.
 	Addr netip.Addr
+	// Local means on this computer, and not through a proxy.
+	Local bool
 }
 
 // addrSeed differs per process, so that loopback clients of two nodes get different ids.
@@ -92,6 +94,7 @@ func Require(r *http.Request, role cluster.Role) error {
 func (g Guard) Wrap(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		id, revoked := g.identify(r)
+		id.Local = g.isLocal(r)
 		if done := handleCORS(w, r, id.denial); done {
 			return
 		}
@@ -146,11 +149,15 @@ func keysOf(r *http.Request) []string {
 	return presented
 }
 
+// isLocal does not count a request that comes through a local proxy.
+func (g Guard) isLocal(r *http.Request) bool {
+	from, _ := netip.ParseAddrPort(r.RemoteAddr)
+	return cmp.Or(r.Header.Get("Forwarded"), r.Header.Get("X-Forwarded-For"), r.Header.Get("X-Real-Ip")) == "" && g.Local(from.Addr())
+}
+
 func (g Guard) withoutKey(r *http.Request) identity {
 	from, _ := netip.ParseAddrPort(r.RemoteAddr) // On an error, the zero address matches nothing.
-	// A request through a local proxy is not local.
-	proxied := cmp.Or(r.Header.Get("Forwarded"), r.Header.Get("X-Forwarded-For"), r.Header.Get("X-Real-Ip")) != ""
-	local, name := g.Local(from.Addr()) && !proxied, cluster.LocalCaller
+	local, name := g.isLocal(r), cluster.LocalCaller
 	switch {
 	case g.ClusterKey != "":
 		return identity{denial: errKeyed}

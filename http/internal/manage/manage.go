@@ -36,6 +36,9 @@ type API struct {
 	Keyed bool
 	// OnboardingFile exists once a user has finished the welcome page.
 	OnboardingFile string
+	Settings       Settings
+	// Restart has the node shut down and start again. It does not wait.
+	Restart func()
 	// Tracing records a trace of each request.
 	Tracing bool
 	// Disaggregation enables the routes for instance links.

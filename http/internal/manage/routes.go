@@ -17,7 +17,7 @@ func (api API) Routes() []route.Route {
 		{Method: get, Path: "/v1/models", Serve: api.listModels(servable, true), Query: []string{"status"}, Summary: "List the models that can answer"},
 		{Method: get, Path: "/v1/models/*id", Serve: route.JSON(api.model), Summary: "Describe a model that can answer"},
 	}))
-	return slices.Concat(models, api.linkRoutes(), route.WithErrorWriter(writeError, []route.Route{
+	return slices.Concat(models, api.linkRoutes(), api.settingsRoutes(), route.WithErrorWriter(writeError, []route.Route{
 		{Method: get, Path: "/healthz", Serve: route.JSON(api.alive), Open: true, Summary: "Say that the node runs"},
 		{Method: get, Path: "/readyz", Serve: route.JSON(api.ready), Open: true, Summary: "Say whether the node can take requests"},
 		{Method: get, Path: "/node_id", Serve: route.JSON(api.nodeID), Summary: "Give this node's id"},

@@ -21,7 +21,7 @@ lock() {
 }
 
 # The kernels share types with MLX's bindings, so nanobind must be the release that built MLX.
-lock runner.txt "mlx==$mlx" "mlx-lm==$mlx_lm" nanobind==3.1.0 llguidance==1.9.1 $messages
+lock runner.txt "mlx==$mlx" "mlx-lm==$mlx_lm" nanobind==3.1.0 llguidance==1.9.1 regex $messages
 
 # On Linux, one of these is installed beside runner.txt. On macOS, that alone brings Metal.
 lock cpu.txt "mlx-cpu==$mlx; sys_platform == 'linux'"

@@ -176,3 +176,6 @@ func (n *Node) Pause(d time.Duration) {
 func (n *Node) Crowd(bytes int64) {
 	n.process.feed(0, input.UsageSampled{Memory: n.memory(bytes)})
 }
+
+// RunOnBattery samples the power of a node that is to be drained while it is unplugged.
+func (n *Node) RunOnBattery(on bool) { n.process.feed(0, input.PowerSampled{OnBattery: on}) }

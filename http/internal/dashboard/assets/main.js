@@ -12,6 +12,7 @@ import { resetControls } from "./markup.js";
 import { showModels } from "./models.js";
 import { readPref, writePref } from "./prefs.js";
 import { signOut, storedKey, takeLinkedKey } from "./session.js";
+import { showSettings } from "./settings.js";
 import { signIn } from "./signin.js";
 import { showTraces } from "./traces.js";
 
@@ -24,6 +25,7 @@ const pages = {
   chat: showChat,
   models: showModels,
   traces: showTraces,
+  settings: showSettings,
   integrations: showIntegrations,
   welcome: () => fill(byId("welcome-picks"), "/ui/picks"),
 };

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"exo/cmd/internal/doctor"
+	"exo/cmd/internal/local"
 	"exo/cmd/internal/screen"
 	"exo/cmd/internal/settings"
 	"exo/cmd/internal/trust"
@@ -72,7 +73,7 @@ func (c invocation) runDoctor(ctx context.Context, withReport bool) (err error) 
 		report(doctor.Finding{Check: "settings", Severity: overview.Degraded, Message: warning, Fix: "Remove it."})
 	}
 	doctor.Doctor{
-		Settings: c.settings, Release: release, Node: c.node, Running: pidFileLocked(c.settings.PIDFile), FolderGiven: c.command.Flags().Changed("models-dir"),
+		Settings: c.settings, Release: release, Node: c.node, Running: local.Running(c.settings.PIDFile), FolderGiven: c.command.Flags().Changed("models-dir"),
 	}.Run(ctx, report)
 	if c.json {
 		err = c.out.JSON(findings)

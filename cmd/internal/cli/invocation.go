@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -12,9 +11,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"exo/cmd/internal/client"
+	"exo/cmd/internal/local"
 	"exo/cmd/internal/screen"
 	"exo/cmd/internal/settings"
-	"exo/cmd/internal/trust"
 	"exo/core/cluster"
 	"exo/http/overview"
 )
@@ -70,7 +69,7 @@ func newInvocation(command *cobra.Command, s settings.Settings) (c invocation, e
 // findNode returns a client for the named node, or else the local one. Only the local node gets the key on
 // disk.
 func findNode(s settings.Settings, named string) (*client.Client, error) {
-	given, source := strings.TrimSpace(os.Getenv("EXO_API_KEY")), "--url"
+	source := "--url"
 	if named == "" {
 		named, source = strings.TrimSpace(os.Getenv("EXO_URL")), "EXO_URL"
 	}
@@ -79,14 +78,9 @@ func findNode(s settings.Settings, named string) (*client.Client, error) {
 		if err != nil {
 			return nil, usageError{fmt.Errorf("%s %w", source, err)}
 		}
-		return client.New(url, given, false), nil
+		return client.New(url, strings.TrimSpace(os.Getenv("EXO_API_KEY")), false), nil
 	}
-	url, err := runningNode(s.AddressFile)
-	if err != nil || url == "" {
-		return nil, err
-	}
-	key, err := trust.LoadKey(s.ClusterKey)
-	return client.New(url, cmp.Or(key.API(), given), true), err
+	return local.Client(s.Paths)
 }
 
 func (c invocation) cluster(ctx context.Context) (overview.Cluster, error) {
@@ -98,7 +92,7 @@ func (c invocation) cluster(ctx context.Context) (overview.Cluster, error) {
 
 // noNode returns the error for a missing node.
 func (c invocation) noNode() error {
-	if pidFileLocked(c.settings.PIDFile) {
+	if local.Running(c.settings.PIDFile) {
 		return client.ErrNoAPI
 	}
 	return client.ErrNoNode

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"exo/cmd/internal/client"
+	"exo/cmd/internal/local"
 	"exo/cmd/internal/node"
 	"exo/cmd/internal/screen"
 	"exo/cmd/internal/settings"
@@ -61,7 +62,7 @@ func joinCommand() *cobra.Command {
 			if err != nil {
 				return runError{err}
 			}
-			if c.node == nil && !pidFileLocked(s.PIDFile) {
+			if c.node == nil && !local.Running(s.PIDFile) {
 				return serve(s, restartArgs, func(ctx context.Context, running *node.Node) error {
 					return c.reportJoin(running.Join(ctx, string(code), s.Peers, merge))
 				})

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"exo/cmd/internal/client"
+	"exo/cmd/internal/local"
 	"exo/cmd/internal/node"
 	"exo/core/cluster"
 	"exo/http/overview"
@@ -137,7 +138,7 @@ func (c invocation) remove(ctx context.Context, view overview.Cluster, copies []
 
 func (c invocation) deleteCopy(ctx context.Context, held overview.Copy) error {
 	if c.node == nil {
-		if pidFileLocked(c.settings.PIDFile) {
+		if local.Running(c.settings.PIDFile) {
 			return errors.New("a node without an API runs here, and may be using the files. Stop it, or name another with --url")
 		}
 		return node.OpenModels(c.settings, nil).Delete(held.Model)

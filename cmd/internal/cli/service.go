@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"exo/cmd/internal/local"
 	"exo/cmd/internal/screen"
 	"exo/cmd/internal/service"
 	"exo/cmd/internal/settings"
@@ -147,7 +148,7 @@ func install(command *cobra.Command, s settings.Settings, args []string, system,
 		fmt.Fprint(command.OutOrStdout(), text)
 		return err
 	}
-	if pidFileLocked(s.PIDFile) && !manager.Installed() {
+	if local.Running(s.PIDFile) && !manager.Installed() {
 		return errors.New("a node is running already, and the service could not start beside it. Stop that one first")
 	}
 	if err := manager.Install(command.Context(), node); err != nil {

@@ -76,6 +76,9 @@ func New(address, apiKey string, local bool) *Client {
 // Key returns the API key that the client sends, if any.
 func (c *Client) Key() string { return c.key }
 
+// Close drops the client's idle connections.
+func (c *Client) Close() { c.http.CloseIdleConnections() }
+
 // ParseURL takes HOST, HOST:PORT or a URL, with or without the /v1 that OpenAI's SDKs use.
 func ParseURL(text string) (string, error) {
 	bare := !strings.Contains(text, "://")

@@ -12,6 +12,7 @@ import (
 const (
 	label     = "exo.node"
 	rdmaLabel = "exo.rdma"
+	appLabel  = "exo.app"
 )
 
 // launchd returns the manager of a daemon if system is set, and otherwise of an agent.
@@ -62,6 +63,10 @@ func plist(label string, node Node) string {
 	if node.User != "" {
 		fmt.Fprintf(&user, "\t<key>UserName</key><string>%s</string>\n", html.EscapeString(node.User))
 	}
+	keepAlive := "<dict><key>SuccessfulExit</key><false/></dict>"
+	if label == appLabel {
+		keepAlive = "<false/>" // It would show the same error for ever.
+	}
 	for _, word := range node.Command {
 		fmt.Fprintf(&arguments, "\t\t<string>%s</string>\n", html.EscapeString(word))
 	}
@@ -81,10 +86,10 @@ func plist(label string, node Node) string {
 	<dict>
 %s	</dict>
 %s	<key>RunAtLoad</key><true/>
-	<key>KeepAlive</key><dict><key>SuccessfulExit</key><false/></dict>
+	<key>KeepAlive</key>%s
 	<key>ExitTimeOut</key><integer>90</integer>
 	<key>ProcessType</key><string>Interactive</string>
 </dict>
 </plist>
-`, label, &arguments, &variables, &user)
+`, label, &arguments, &variables, &user, keepAlive)
 }

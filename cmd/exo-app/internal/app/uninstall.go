@@ -1,0 +1,44 @@
+package app
+
+import (
+	"errors"
+	"os/exec"
+	"strings"
+)
+
+// uninstall leaves the work to "exo uninstall", and shows what that prints.
+func (a *App) uninstall() error {
+	const title, keeping, deleting = "Uninstall exo", "Uninstall, keep the models", "Uninstall, delete the models"
+	plan, err := a.exoUninstall("--dry-run")
+	if err != nil {
+		return a.Desktop.Tell(a.ctx, title, err.Error())
+	}
+	choice, err := a.Desktop.Choose(a.ctx, title, plan, keeping, deleting)
+	if err != nil {
+		return err
+	}
+	models := "--keep-models"
+	if choice == deleting {
+		models = "--delete-models"
+	}
+	stopped := a.stopNode()
+	report, err := a.exoUninstall("--yes", models)
+	if err != nil {
+		if stopped {
+			a.update(a.startNode)
+		}
+		return a.Desktop.Tell(a.ctx, title, err.Error())
+	}
+	defer a.quit()
+	return a.Desktop.Tell(a.ctx, title, report)
+}
+
+// exoUninstall is not cancelled by a quit, which would leave half of the files.
+func (a *App) exoUninstall(flags ...string) (string, error) {
+	output, err := exec.Command(a.Exo, append([]string{"uninstall"}, flags...)...).CombinedOutput()
+	text := strings.TrimSpace(string(output))
+	if err != nil && text != "" {
+		err = errors.New(text)
+	}
+	return text, err
+}

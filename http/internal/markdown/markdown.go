@@ -17,7 +17,6 @@ import (
 	"github.com/yuin/goldmark/parser"
 	"github.com/yuin/goldmark/renderer"
 	goldmarkhtml "github.com/yuin/goldmark/renderer/html"
-	"github.com/yuin/goldmark/text"
 	"github.com/yuin/goldmark/util"
 )
 
@@ -33,7 +32,7 @@ var converter = goldmark.New(
 func Render(answer string) template.HTML {
 	if source := []byte(answer); withinLimits(answer) {
 		var out boundedMarkup
-		document := converter.Parser().Parse(text.NewReader(source))
+		document := parseWithFormulas(converter.Parser(), source)
 		document.OwnerDocument().AddMeta(deadlineKey, time.Now().Add(highlightTimeout))
 		if converter.Renderer().Render(&out, source, document) == nil {
 			return template.HTML(out.markup.String())

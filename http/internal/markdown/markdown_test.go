@@ -34,6 +34,30 @@ func TestAnswersAreFormatted(t *testing.T) {
 	}
 }
 
+func TestFormulasAreFoundBeforeBlocksAndCells(t *testing.T) {
+	formulas, tags := regexp.MustCompile(`<math.*?</math>`), regexp.MustCompile(`<[^>]*>`)
+	for text, want := range map[string]string{
+		"$$\na\n=\nb\n+ c\n- d\n$$":                   "<p>[a=b+c−d]</p>",
+		"So \\[ a\n=\nb \\] holds":                    "<p>So [a=b] holds</p>",
+		"$$\r\na\r\n\r\n    = b\r\n$$\r\n# c":         "<p>[a=b]</p><h1>c</h1>",
+		"1. a\n   $$\n   b\n   - c\n   $$\n2. d":      "<li>a<br>[b−c]</li><li>d</li>",
+		"> $$\n> a\n> = b\n> $$":                      "<blockquote><p>[a=b]</p>",
+		"|a|b|\n|-|-|\n|$P(A|B)$|$\\|x\\|$|":          "<td>[P(A|B)]</td><td>[‖x‖]</td>",
+		"|Net ($)|Tax ($)|\n|-|-|\n| $5 | 10$ |":      "<th>Tax ($)</th></tr></thead><tbody><tr><td>$5</td><td>10$</td>",
+		`\[ a \\[4pt] b \]`:                           "<p>[ab]</p>",
+		`the $n$th, $\$5$, \$x$ and $HOME/$USER`:      "the [n]th, [$5], $x$ and $HOME/$USER",
+		"```\n$$\n```\n# a\n```\n$$\n```":             "</figure><h1>a</h1><figure",
+		"`$$` and\n- `$$`":                            "<li><code>$$</code></li>",
+		"It is $$ or so.\n\n# a\n\nThat is $$ again.": "<h1>a</h1>",
+		"    $a|b$": "<code>$a|b$</code>",
+	} {
+		got := formulas.ReplaceAllStringFunc(string(Render(text)), func(math string) string { return "[" + tags.ReplaceAllString(math, "") + "]" })
+		if got = strings.ReplaceAll(got, "\n", ""); !strings.Contains(got, want) {
+			t.Errorf("%q: got %s, want %s", text, got, want)
+		}
+	}
+}
+
 func TestShapesThatCostTheSquareOfTheirSizeArePlain(t *testing.T) {
 	times := strings.Repeat
 	for name, text := range map[string]string{
@@ -82,7 +106,7 @@ func FuzzNothingRunsOrLoads(f *testing.F) {
 		f.Add(seed)
 	}
 	elements := strings.Fields(`p br hr em strong del a code pre figure figcaption span button blockquote ul ol li input table thead tbody
-		tr th td h1 h2 h3 h4 h5 h6 math mrow mi mn mo mtext mspace mfrac msqrt mroot msub msup msubsup munder mover munderover mtable mtr mtd`)
+		tr th td h1 h2 h3 h4 h5 h6 math mrow mi mn mo mtext mspace mfrac msqrt mroot msub msup msubsup munder mover munderover mtable mtr mtd mphantom`)
 	attributes := strings.Fields(`class href target rel align start type checked disabled tabindex data-action display stretchy
 		mathvariant accent linethickness width lspace rspace`)
 	f.Fuzz(func(t *testing.T, text string) {

@@ -7,6 +7,7 @@ package mathml
 
 import (
 	"html"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -67,12 +68,23 @@ func (p *parser) table(class string) string {
 		for p.accept("&") {
 			cells = append(cells, p.row())
 		}
-		if more := p.accept(`\\`); !more && len(rows) == 0 && len(cells) == 1 {
+		if more := p.newRow(); !more && len(rows) == 0 && len(cells) == 1 {
 			return cells[0]
 		} else if rows = append(rows, "<mtr><mtd>"+strings.Join(cells, "</mtd><mtd>")+"</mtd></mtr>"); !more {
 			return `<mtable class="` + class + `">` + strings.Join(rows, "") + "</mtable>"
 		}
 	}
+}
+
+// rowGap is the extra space that may follow a row, as in \\[4pt].
+var rowGap = regexp.MustCompile(`^\*?\[ *-?[\d.]+ *[a-z]{2} *\]`)
+
+func (p *parser) newRow() bool {
+	found := p.accept(`\\`)
+	if found {
+		p.rest = p.rest[len(rowGap.FindString(p.rest)):]
+	}
+	return found
 }
 
 func (p *parser) row(closers ...string) string {
@@ -100,7 +112,7 @@ func (p *parser) term() string {
 		}
 	}
 	names := [...]string{"msub", "msup", "msubsup"}
-	if p.display && slices.Contains(stacked, strings.TrimPrefix(first, `\`)) {
+	if first == `\overbrace` || first == `\underbrace` || (p.display && slices.Contains(stacked, strings.TrimPrefix(first, `\`))) {
 		names = [...]string{"munder", "mover", "munderover"}
 	}
 	switch {
@@ -150,6 +162,9 @@ func (p *parser) command(name string) string {
 	if mark, ok := accents[name]; ok {
 		return `<mover accent="true">` + p.atom(false) + tag("mo", mark) + "</mover>"
 	}
+	if mark, ok := underMarks[name]; ok {
+		return tag("munder", p.atom(false)+tag("mo", mark))
+	}
 	if font, ok := fonts[name]; ok {
 		outer := p.font
 		p.font = font
@@ -157,9 +172,9 @@ func (p *parser) command(name string) string {
 		return p.atom(false)
 	}
 	switch name {
-	case "frac", "dfrac", "tfrac":
+	case "frac", "dfrac", "tfrac", "cfrac":
 		return tag("mfrac", p.atom(false)+p.atom(false))
-	case "binom":
+	case "binom", "dbinom", "tbinom":
 		return fenced("(", `<mfrac linethickness="0">`+p.atom(false)+p.atom(false)+"</mfrac>", ")")
 	case "sqrt":
 		if !p.accept("[") {
@@ -168,10 +183,41 @@ func (p *parser) command(name string) string {
 		index := p.row("]")
 		p.expect("]")
 		return tag("mroot", p.atom(false)+index)
-	case "boxed":
-		return `<mrow class="boxed">` + p.atom(false) + "</mrow>"
-	case "text", "textbf", "textit", "textrm", "texttt", "mbox", "operatorname":
-		return tag("mtext", strings.ReplaceAll(html.EscapeString(p.braced()), " ", "\u00a0"))
+	case "boxed", "cancel":
+		return `<mrow class="` + name + `">` + p.atom(false) + "</mrow>"
+	case "phantom":
+		return tag("mphantom", p.atom(false))
+	case "text", "textbf", "textit", "textrm", "textsf", "texttt", "textnormal", "mbox":
+		return p.text(p.braced())
+	case "operatorname":
+		p.accept("*")
+		return function(html.EscapeString(unescape.Replace(p.braced())))
+	case "pmod":
+		return tag("mrow", space("0.44em")+operator("(")+function("mod")+p.atom(false)+operator(")"))
+	case "tag":
+		return tag("mrow", space("2em")+p.text("("+p.braced()+")"))
+	case "not":
+		return operator(p.fence() + "\u0338")
+	case "overset", "stackrel":
+		above := p.atom(false)
+		return tag("mover", p.atom(false)+above)
+	case "underset":
+		below := p.atom(false)
+		return tag("munder", p.atom(false)+below)
+	case "xrightarrow", "xleftarrow":
+		return tag("mover", tag("mo", operators[name[1:]])+p.atom(false))
+	case "substack":
+		p.expect("{")
+		defer p.expect("}")
+		return p.table("")
+	case "hspace":
+		p.braced()
+		return space("1em")
+	case "color", "textcolor", "label": // A page may set no styles, and has no references.
+		p.braced()
+		return "<mrow></mrow>"
+	case "middle":
+		return tag("mo", html.EscapeString(p.fence()))
 	case "left":
 		opening, body := p.fence(), p.row()
 		p.expect(`\right`)
@@ -199,9 +245,41 @@ func (p *parser) environment(name string) string {
 // braced reads an argument as plain text.
 func (p *parser) braced() string {
 	p.expect("{")
-	text, rest, closed := strings.Cut(p.rest, "}")
-	p.rest, p.failed = rest, p.failed || !closed
-	return text
+	for i, depth := 0, 1; i < len(p.rest); i++ {
+		switch p.rest[i] {
+		case '\\':
+			i++
+		case '{':
+			depth++
+		case '}':
+			if depth--; depth == 0 {
+				text := p.rest[:i]
+				p.rest = p.rest[i+1:]
+				return text
+			}
+		}
+	}
+	p.failed = true
+	return ""
+}
+
+var (
+	unescape = strings.NewReplacer(`\%`, "%", `\$`, "$", `\&`, "&", `\#`, "#", `\_`, "_", `\{`, "{", `\}`, "}",
+		`\ `, "\u00a0", `\,`, "\u2009", "~", "\u00a0", " ", "\u00a0", "{", "", "}", "")
+	// textThenMath matches the words before the first formula in a text, and that formula.
+	textThenMath = regexp.MustCompile(`(?s)^((?:[^\\$]|\\.)*)\$([^$]+)\$`)
+)
+
+// text draws words, which may have formulas between them.
+func (p *parser) text(words string) string {
+	match := textThenMath.FindStringSubmatch(words)
+	if match == nil {
+		return tag("mtext", html.EscapeString(unescape.Replace(words)))
+	}
+	inner := parser{rest: match[2], depth: p.depth}
+	math := inner.row()
+	p.failed = p.failed || inner.peek() != "" || inner.failed
+	return tag("mrow", p.text(match[1])+math+p.text(words[len(match[0]):]))
 }
 
 func (p *parser) fence() string {
@@ -218,6 +296,10 @@ func fenced(opening, body, closing string) string {
 
 // operator does not stretch: in TeX, brackets do so only after \left.
 func operator(text string) string { return `<mo stretchy="false">` + html.EscapeString(text) + "</mo>" }
+
+func function(name string) string { return `<mo lspace="0.1em" rspace="0.17em">` + name + "</mo>" }
+
+func space(width string) string { return `<mspace width="` + width + `"></mspace>` }
 
 func tag(name, body string) string { return "<" + name + ">" + body + "</" + name + ">" }
 

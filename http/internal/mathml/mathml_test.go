@@ -9,14 +9,21 @@ import (
 func TestFormulas(t *testing.T) {
 	noise := regexp.MustCompile(`</?(math|mrow)[^>]*>| (stretchy|mathvariant|class|lspace|rspace)="[^"]*"`)
 	for tex, want := range map[string]string{
-		`x^2 - 10.5`:        `<msup><mi>x</mi><mn>2</mn></msup><mo>−</mo><mn>10.5</mn>`,
-		`\frac12`:           `<mfrac><mn>1</mn><mn>2</mn></mfrac>`,
-		`\sqrt[3]{\pi}`:     `<mroot><mi>π</mi><mn>3</mn></mroot>`,
-		`\sum^n_i`:          `<munderover><mo>∑</mo><mi>i</mi><mi>n</mi></munderover>`,
-		`\mathbb{RA}x`:      `<mi>ℝ</mi><mi>𝔸</mi><mi>x</mi>`,
-		`\left\{ a \right.`: `<mo>{</mo><mi>a</mi><mo></mo>`,
-		`\text{<b> if}`:     "<mtext>&lt;b&gt;\u00a0if</mtext>",
-		`a<b \ln x`:         `<mi>a</mi><mo>&lt;</mo><mi>b</mi><mo>ln</mo><mi>x</mi>`,
+		`x^2 - 10.5`:            `<msup><mi>x</mi><mn>2</mn></msup><mo>−</mo><mn>10.5</mn>`,
+		`\frac12`:               `<mfrac><mn>1</mn><mn>2</mn></mfrac>`,
+		`\sqrt[3]{\pi}`:         `<mroot><mi>π</mi><mn>3</mn></mroot>`,
+		`\sum^n_i`:              `<munderover><mo>∑</mo><mi>i</mi><mi>n</mi></munderover>`,
+		`\mathbb{RA}x`:          `<mi>ℝ</mi><mi>𝔸</mi><mi>x</mi>`,
+		`\left\{ a \right.`:     `<mo>{</mo><mi>a</mi><mo></mo>`,
+		`\text{<b> if}`:         "<mtext>&lt;b&gt;\u00a0if</mtext>",
+		`a<b \ln x`:             `<mi>a</mi><mo>&lt;</mo><mi>b</mi><mo>ln</mo><mi>x</mi>`,
+		`\text{50\% {of} \$}`:   "<mtext>50%\u00a0of\u00a0$</mtext>",
+		`\text{a$x$b}`:          `<mtext>a</mtext><mi>x</mi><mtext>b</mtext>`,
+		`a \pmod n`:             `<mi>a</mi><mspace width="0.44em"></mspace><mo>(</mo><mo>mod</mo><mi>n</mi><mo>)</mo>`,
+		`a\\[4pt]b\\[c]`:        `<mtable><mtr><mtd><mi>a</mi></mtd></mtr><mtr><mtd><mi>b</mi></mtd></mtr><mtr><mtd><mo>[</mo><mi>c</mi><mo>]</mo></mtd></mtr></mtable>`,
+		`\underbrace{a}_n`:      `<munder><munder><mi>a</mi><mo>⏟</mo></munder><mi>n</mi></munder>`,
+		`\overset{?}{=}\not\in`: "<mover><mo>=</mo><mo>?</mo></mover><mo>∈\u0338</mo>",
+		`\operatorname*{<a}`:    `<mo>&lt;a</mo>`,
 		`\begin{pmatrix}1&2\\3&4\end{pmatrix}`: `<mo>(</mo><mtable><mtr><mtd><mn>1</mn></mtd><mtd><mn>2</mn></mtd></mtr>` +
 			`<mtr><mtd><mn>3</mn></mtd><mtd><mn>4</mn></mtd></mtr></mtable><mo>)</mo>`,
 	} {
@@ -28,7 +35,7 @@ func TestFormulas(t *testing.T) {
 
 func TestWhatIsNotUnderstoodIsRefused(t *testing.T) {
 	for _, tex := range []string{
-		`\frac{1}`, `{x`, `x}`, `x^`, `\`, `\href{a}{b}`, `\left( x`, `\begin{matrix}1\end{cases}`, `\begin{x"y}1\end{x"y}`, `\text{x`,
+		`\frac{1}`, `{x`, `x}`, `x^`, `\`, `\href{a}{b}`, `\left( x`, `\begin{matrix}1\end{cases}`, `\begin{x"y}1\end{x"y}`, `\text{x`, `\text{$\frac1$}`,
 		strings.Repeat("{", 100) + strings.Repeat("}", 100), strings.Repeat(`\sqrt[`, 1000),
 	} {
 		if markup, ok := FromTeX(tex, false); ok {

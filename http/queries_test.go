@@ -34,6 +34,18 @@ func TestAKeyAsksOtherNodesOnlyAboutItsOwnRequests(t *testing.T) {
 	wantEqual(t, lastQuery().AnyKey, true)
 }
 
+func TestUsageIsSummedOverTheNodes(t *testing.T) {
+	node, as := withKeys(t)
+	as("ann", "GET", "/v1/usage", "", 403)
+	node.results = []cluster.QueryResult{
+		{Node: "a", Usage: []cluster.KeyUsage{{Name: "local", Requests: 1}, {Name: "ann", Requests: 1, PromptTokens: 20, Tokens: 3}}},
+		{Node: "b", Usage: []cluster.KeyUsage{{Name: "ann", Requests: 2, PromptTokens: 5, Tokens: 4}}},
+		{Node: "c", Err: "it does not answer"},
+	}
+	wantJSON(t, as("root", "GET", "/v1/usage", "", 200), "silent", `["c"]`, "keys.1.name", `"local"`,
+		"keys.0", `{"name": "ann", "requests": 3, "prompt_tokens": 25, "generation_tokens": 7}`)
+}
+
 func TestLogsAndAliasesNeedTheRoleToManage(t *testing.T) {
 	node, as := withKeys(t)
 	as("ann", "GET", "/v1/aliases", "", 403)

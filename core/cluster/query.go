@@ -14,6 +14,8 @@ type Query struct {
 	Log      *LogQuery      `cbor:"3,keyasint,omitempty"`
 	// Template asks for the chat template in the node's files of a model.
 	Template ModelID `cbor:"4,keyasint,omitempty"`
+	// Usage asks what each caller has used through the node since it started.
+	Usage bool `cbor:"5,keyasint,omitempty"`
 }
 
 // A RequestsQuery lists the requests that a node owns, or cancels one.
@@ -40,8 +42,17 @@ type QueryResult struct {
 	Requests []RequestSummary `cbor:"2,keyasint,omitempty"`
 	Lines    []string         `cbor:"3,keyasint,omitempty"`
 	// Cursor is the place after the last of the Lines.
-	Cursor   string `cbor:"4,keyasint,omitempty"`
-	Template string `cbor:"5,keyasint,omitempty"`
+	Cursor   string     `cbor:"4,keyasint,omitempty"`
+	Template string     `cbor:"5,keyasint,omitempty"`
+	Usage    []KeyUsage `cbor:"6,keyasint,omitempty"`
+}
+
+// KeyUsage is what the callers with one key, or with a reserved name such as [LocalCaller], have used.
+type KeyUsage struct {
+	Name         string `cbor:"1,keyasint"`
+	Requests     int64  `cbor:"2,keyasint,omitempty"`
+	PromptTokens int64  `cbor:"3,keyasint,omitempty"`
+	Tokens       int64  `cbor:"4,keyasint,omitempty"`
 }
 
 // A RequestSummary describes a client's request, with all its choices, and has none of its text.

@@ -38,7 +38,7 @@ type Metrics struct {
 	recoveryTime     prometheus.Histogram
 	events           map[effect.EventKind]prometheus.Counter
 	inference        *requestMetrics
-	keys             keyUsage
+	keys             *keyUsage
 }
 
 // New returns metrics that are all zero.

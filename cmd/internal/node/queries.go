@@ -26,6 +26,9 @@ func (n *Node) inspect(query cluster.Query) (result cluster.QueryResult) {
 		result.Lines, result.Cursor = n.recent.Read(query.Log.After, query.Log.Lines)
 		return result
 	}
+	if query.Usage {
+		return cluster.QueryResult{Usage: n.metrics.Usage()}
+	}
 	n.templateMu.Lock()
 	defer n.templateMu.Unlock()
 	template, err := n.models.Template(query.Template)

@@ -1,4 +1,4 @@
-// Package query asks nodes for what they do not gossip: their requests, their logs and their models' chat
+// Package query asks nodes for what they do not gossip: their requests, logs, usage by key and models' chat
 // templates. It needs no master, and sends nothing until it is asked.
 package query
 

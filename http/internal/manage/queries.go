@@ -27,6 +27,14 @@ func (api API) Requests(ctx context.Context) (overview.Requests, error) {
 
 func (api API) listRequests(r *http.Request) (any, error) { return api.Requests(r.Context()) }
 
+// Usage asks every node what each key has used.
+func (api API) Usage(ctx context.Context) (overview.Usage, error) {
+	results, err := api.Node.Query(ctx, "", cluster.Query{Usage: true})
+	return overview.UsageIn(results), err
+}
+
+func (api API) listUsage(r *http.Request) (any, error) { return api.Usage(r.Context()) }
+
 func (api API) readLog(r *http.Request) (any, error) {
 	query, node := r.URL.Query(), cluster.NodeID(route.Param(r, "id"))
 	lines, err := strconv.Atoi(cmp.Or(query.Get("lines"), strconv.Itoa(defaultLogLines)))

@@ -61,6 +61,7 @@ func (api API) Routes() []route.Route {
 		{Method: remove, Path: "/v1/aliases/*name", Serve: route.JSON(api.removeAlias), Summary: "Remove an alias"},
 
 		{Method: get, Path: "/v1/requests", Serve: route.JSON(api.listRequests), Summary: "List the requests in flight on every node"},
+		{Method: get, Path: "/v1/usage", Serve: route.JSON(api.listUsage), Role: cluster.RoleManage, Summary: "Sum up what each API key has used"},
 		{
 			Method: get, Path: "/v1/nodes/:id/log", Serve: route.JSON(api.readLog), Query: []string{"lines", "after"}, Role: cluster.RoleManage,
 			Summary: "Read the last lines of a node's log",

@@ -32,6 +32,7 @@ class JobTrace:
     def __init__(self) -> None:
         self._origin = self._sent_at = now_us()
         self._marked: int | None = self._origin
+        self._remote_since = self._origin
         self._spans: list[Span] = []
         self._capacity = _MAX_SPANS
 
@@ -45,6 +46,13 @@ class JobTrace:
     def started(self) -> None:
         self._mark("queue", "queue/wait")
         self._marked = None
+
+    def began_remote_prefill(self) -> None:
+        self._remote_since = now_us()
+
+    def ended_remote_prefill(self) -> None:
+        began = self._remote_since
+        self.add(0, Interval([], "remote prefill", "prefill/remote", began, now_us() - began))
 
     def add(self, rank: int, interval: Interval) -> None:
         """The interval is by rank 0's clock."""

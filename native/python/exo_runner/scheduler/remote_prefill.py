@@ -54,6 +54,8 @@ class KVImport(Plugin):
             self._cache.operations.append(expect)
             sequence.blocked = sequence.usage.asked_remote = True
             self._waiting[sequence] = sequence.computed
+            if sequence.request.trace:
+                sequence.request.trace.began_remote_prefill()
 
     def on_free(self, sequence: Sequence) -> None:
         if sequence in self._waiting:
@@ -103,6 +105,8 @@ class KVImport(Plugin):
     def _end(self, sequence: Sequence, length: int) -> None:
         del self._waiting[sequence]
         sequence.blocked = False
+        if sequence.request.trace:
+            sequence.request.trace.ended_remote_prefill()
         self._scheduler.outbox.append(RemotePrefill(sequence.job.request, sequence.job.attempt))
         self._cache.operations.append(EndImport(sequence.id, length))
         if length > sequence.computed:

@@ -19,7 +19,7 @@ func (v View) LinkProblem(id cluster.InstanceID) string {
 			return v.Nodes[i].Status.Profile, true
 		}
 		return cluster.Profile{}, false
-	})
+	}, v.NodeName)
 }
 
 // PreviewPair returns two assignments of a model on disjoint nodes, for disaggregated prefill. The decode

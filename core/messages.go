@@ -31,6 +31,7 @@ func (n *Node) receive(now mono.Time, from *peers.Peer, message wire.Message) {
 		n.mesh.DialPeersOf(from)
 	case *wire.Goodbye:
 		n.peers.Depart(from)
+		n.incidents.Goodbye(from.Member)
 	case *wire.Access:
 		if changed = n.gate.Learn(m.Access); changed {
 			n.sendHeartbeat(from.Node) // A call may be waiting for this node to have the change.

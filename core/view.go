@@ -80,6 +80,25 @@ func (v View) Members() []NodeView {
 	return members
 }
 
+// NodeName is [cluster.NodeName] for any node that this one knows or has known.
+func (v View) NodeName(id cluster.NodeID) string {
+	var records []cluster.NodeRecord
+	for _, node := range v.Members() {
+		records = append(records, cluster.NodeRecord{Node: node.Node, Name: node.Status.Profile.Name})
+	}
+	for _, member := range v.Admitted {
+		records = append(records, member.NodeRecord)
+	}
+	records = append(records, v.State.Access.Nodes...)
+	for _, incident := range v.incidents { // A removal may leave no other record of the name.
+		records = append(records, cluster.NodeRecord{Node: incident.Node, Name: incident.Name, Removed: true})
+	}
+	if i := slices.IndexFunc(records, func(r cluster.NodeRecord) bool { return r.Node == id && r.Name != "" }); i >= 0 {
+		return cluster.NodeName(id, records[i].Name, records)
+	}
+	return id.Short()
+}
+
 // Report returns what a rank's node last said about that rank.
 func (v View) Report(a *cluster.Assignment, rank int) (cluster.RunnerReport, bool) {
 	for _, node := range v.Nodes {

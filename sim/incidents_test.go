@@ -114,3 +114,63 @@ func TestOnlyTheLatestIncidentsAreKept(t *testing.T) {
 		t.Fatalf("the incidents are %v old", ages)
 	}
 }
+
+func TestANodeThatSaidGoodbyeHasShutDownAndADrainedOneThatCrashedHasNot(t *testing.T) {
+	for name, end := range map[string]struct {
+		do   func(master, other *world.Node)
+		want core.IncidentKind
+	}{
+		"the master stops": {func(master, _ *world.Node) { master.Shutdown() }, core.NodeLeft},
+		"a drained master crashes": {func(master, other *world.Node) {
+			other.Drain(master, true).Want("")
+			master.Crash()
+		}, core.NodeLost},
+	} {
+		for _, names := range [][]string{{"a", "b"}, {"a", "b", "c"}} {
+			w := world.New(t, 1)
+			nodes := w.Cluster(names...)
+			master := nodes[0].Master()
+			others := slices.DeleteFunc(slices.Clone(nodes), func(n *world.Node) bool { return n == master })
+			end.do(master, others[0])
+			w.Run(30 * time.Second)
+			for _, node := range others {
+				if gone := slices.Concat(incidents(node, core.NodeLeft), incidents(node, core.NodeLost)); len(gone) != 1 || gone[0].Kind != end.want {
+					t.Errorf("%s, of %d: %s remembers %+v", name, len(nodes), node.Name, gone)
+				}
+			}
+		}
+	}
+}
+
+func TestNodesWithOneHostNameKeepDistinctNamesWhenOneIsLost(t *testing.T) {
+	w := world.New(t, 1)
+	a, b := w.Add("a"), w.Add("b")
+	b.Name = a.Name
+	w.StartAll()
+	names := func() [2]string { return [2]string{a.View().NodeName(a.ID()), a.View().NodeName(b.ID())} }
+	before := names()
+	b.Crash()
+	w.Run(30 * time.Second)
+	if before[0] == before[1] || names() != before {
+		t.Fatalf("they were %q, and are %q", before, names())
+	}
+	huge := tiny
+	huge.Bytes <<= 8
+	_, err := a.View().Preview(&cluster.Place{Card: huge, MinNodes: 1}, core.Preference{})
+	wantContains(t, err.Error(), " on "+before[0])
+}
+
+func TestAGoodbyeThatOvertakesTheLastHeartbeatCounts(t *testing.T) {
+	for seed := range uint64(20) {
+		w := world.New(t, seed)
+		nodes := w.Cluster("a", "b")
+		master := nodes[0].Master()
+		other := nodes[1-slices.Index(nodes, master)]
+		w.Weather = world.Weather{Reordering: 50, Jitter: 5 * time.Millisecond}
+		master.Shutdown()
+		w.Run(30 * time.Second)
+		if len(incidents(other, core.NodeLeft)) != 1 {
+			t.Fatalf("seed %d: these were lost: %+v", seed, incidents(other, core.NodeLost))
+		}
+	}
+}

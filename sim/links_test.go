@@ -224,3 +224,11 @@ func TestAPairIsPreviewedOnSeparateNodes(t *testing.T) {
 	}
 	wantContains(t, err.Error(), "left for prefill")
 }
+
+func TestAPairIsLinkedOnlyOnceAndOneWay(t *testing.T) {
+	p := linked(t)
+	prefill, decode, third := []cluster.InstanceID{p.prefill}, []cluster.InstanceID{p.decode}, p.pin("r", tiny.Layers, "")
+	wantError(t, p.client.Link("twice", prefill, []cluster.InstanceID{third, p.decode}), cluster.Conflict, "already prefills for")
+	wantError(t, p.client.Link("back", decode, prefill), cluster.Conflict, "cannot be linked both ways")
+	p.client.Link("link", decode, prefill).Want("") // It replaces the link that it would conflict with.
+}

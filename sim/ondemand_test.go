@@ -116,7 +116,7 @@ func TestDeletingAnOnDemandInstanceEndsItsStreams(t *testing.T) {
 
 	nodes[1].Delete(nodes[1].View().State.Instances[0].ID).WantDone()
 	w.Await(s)
-	wantContains(t, s.Err.Reason, "was deleted")
+	wantContains(t, s.Err.Reason, "was unloaded")
 	wantLoaded(t, nodes[0], "")
 }
 

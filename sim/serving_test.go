@@ -150,7 +150,7 @@ func TestDeletingAnInstanceEndsItsStreamsAndRunners(t *testing.T) {
 
 	nodes[0].Delete(id).WantDone()
 	w.Await(s)
-	wantContains(t, s.Err.Reason, "was deleted")
+	wantContains(t, s.Err.Reason, "was unloaded")
 	nodes[1].Get(id).Want(cluster.NotFound)
 	nodes[1].Delete(id).Want(cluster.NotFound)
 	if left := len(nodes[0].Runners()) + len(nodes[1].Runners()); left != 0 {

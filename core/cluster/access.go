@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"hash/fnv"
 	"regexp"
+	"slices"
 
 	"exo/core/codec"
 )
@@ -44,6 +45,18 @@ type NodeRecord struct {
 
 // Key returns the id that records are sorted by.
 func (r NodeRecord) Key() NodeID { return r.Node }
+
+// NodeName returns what users call a node: its host name, and the start of its id if another member, running
+// or not, has the same host name.
+func NodeName(node NodeID, host string, members []NodeRecord) string {
+	switch {
+	case host == "":
+		return node.Short()
+	case slices.ContainsFunc(members, func(r NodeRecord) bool { return r.Name == host && r.Node != node && !r.Removed }):
+		return host + "-" + string(node[:min(len(node), 4)])
+	}
+	return host
+}
 
 // A Pairing says that two nodes have let each other in. It counts until either is removed.
 type Pairing struct {

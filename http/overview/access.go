@@ -25,7 +25,7 @@ func Members(view core.View) []Member {
 	members := []Member{}
 	for _, m := range view.Admitted {
 		online := slices.ContainsFunc(view.Nodes, func(n core.NodeView) bool { return n.Node == m.Node })
-		members = append(members, Member{m.Node, cmp.Or(m.Name, m.Node.Short()), online, m.Ground, m.ClusterKey != ""})
+		members = append(members, Member{m.Node, view.NodeName(m.Node), online, m.Ground, m.ClusterKey != ""})
 	}
 	slices.SortStableFunc(members, func(a, b Member) int { return cmp.Compare(a.Name, b.Name) })
 	return members
@@ -83,7 +83,7 @@ func (c Cluster) accessWarnings(view core.View) (all []Warning) {
 	var open, nearby []string
 	for _, m := range view.Admitted {
 		if m.Open {
-			open = append(open, m.Name)
+			open = append(open, c.Name(m.Node))
 		}
 	}
 	if len(open) > 0 {

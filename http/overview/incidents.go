@@ -44,20 +44,15 @@ var causes = map[cluster.Cause]string{
 func (c Cluster) incidents(view core.View, now time.Time) []Incident {
 	all := []Incident{}
 	for seen, age := range view.Incidents() {
-		name := c.Name(seen.Node)
-		if name == seen.Node.Short() {
-			record, _ := view.State.Access.Node(seen.Node)
-			name = cmp.Or(seen.Name, record.Name, name)
-		}
 		if seen.Outcome == core.StillOngoing {
 			seen.Took = age
 		}
 		incident := Incident{
 			Kind: seen.Kind, At: now.Add(-age).Round(time.Millisecond), Outcome: seen.Outcome, Seconds: seen.Took.Seconds(),
-			Node: seen.Node, Instance: seen.Instance, Model: seen.Model, Summary: summary(seen, name), Ending: ending(seen), Evidence: []string{},
+			Node: seen.Node, Instance: seen.Instance, Model: seen.Model, Summary: summary(seen, view.NodeName(seen.Node)), Ending: ending(seen), Evidence: []string{},
 		}
 		if f := seen.Failure; f != nil {
-			incident.Cause, incident.Phase, incident.Detail, incident.Evidence = f.Cause, f.Phase, f.Detail, append(incident.Evidence, f.Evidence...)
+			incident.Cause, incident.Phase, incident.Detail, incident.Evidence = f.Cause, f.Phase, c.withNames(f.Detail), append(incident.Evidence, f.Evidence...)
 		}
 		all = append(all, incident)
 	}

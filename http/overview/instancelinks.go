@@ -3,6 +3,7 @@ package overview
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"exo/core"
 	"exo/core/cluster"
@@ -40,15 +41,38 @@ func instanceLinks(state cluster.State) []InstanceLink {
 	return all
 }
 
-func (c Cluster) instanceLinkWarnings(view core.View) (all []Warning) {
+func (c Cluster) instanceLinkWarnings() (all []Warning) {
 	for _, i := range c.Instances {
-		if problem := view.LinkProblem(i.ID); i.Role != "" && i.State == core.Ready && problem != "" {
+		if i.Role != "" && i.State == core.Ready && i.LinkProblem != "" {
 			all = append(all, Warning{
 				Code: "link_unused", Severity: Degraded,
-				Message: fmt.Sprintf("Instance %.8s of %s takes no part in its link: %s.", i.ID, ShortName(i.Model), problem),
+				Message: fmt.Sprintf("Instance %.8s of %s takes no part in its link: %s.", i.ID, ShortName(i.Model), i.LinkProblem),
 				Fix:     "Run it as a pipeline or on one node, and start each of its nodes with --disaggregation.",
 			})
 		}
 	}
+	for _, link := range c.InstanceLinks {
+		if shared := c.SharedNodes(link); shared != "" {
+			all = append(all, Warning{
+				Code: "link_shares_node", Severity: Degraded,
+				Message: fmt.Sprintf("Both ends of link %.8s run on %s, so long prompts still slow the answers there.", link.ID, shared),
+				Fix:     "Load one end on other nodes and link that, or remove the link.",
+			})
+		}
+	}
 	return all
+}
+
+// SharedNodes names the nodes that hold shards of both sides of a link.
+func (c Cluster) SharedNodes(link InstanceLink) string {
+	var names []string
+	for _, n := range c.Nodes {
+		holds := func(side []cluster.InstanceID) bool {
+			return slices.ContainsFunc(c.Instances, func(i Instance) bool { return slices.Contains(side, i.ID) && i.On(n.ID) })
+		}
+		if holds(link.Prefill) && holds(link.Decode) {
+			names = append(names, n.Name)
+		}
+	}
+	return strings.Join(names, ", ")
 }

@@ -3,6 +3,7 @@ package overview
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"exo/core"
@@ -37,8 +38,10 @@ type Instance struct {
 	Chats  bool `json:"-"`
 
 	// Role is "prefill", "decode" or "prefill and decode" if it is in a link.
-	Role     string `json:"role"`
-	OnDemand bool   `json:"on_demand"`
+	Role string `json:"role"`
+	// LinkProblem says why it could take no part in a link, whether or not it is in one.
+	LinkProblem string `json:"-"`
+	OnDemand    bool   `json:"on_demand"`
 	// ExpiresInSeconds is null unless an idle timeout will unload it.
 	ExpiresInSeconds *int64 `json:"expires_in_seconds"`
 	// These predict one stream's speed, and the throughput with full batches. They are zero until the nodes
@@ -98,6 +101,11 @@ func (i Instance) Split() string {
 	return fmt.Sprintf("%s over %d nodes%s", kind, len(i.Shards), transport)
 }
 
+// On reports whether the instance has a shard on a node.
+func (i Instance) On(node cluster.NodeID) bool {
+	return slices.ContainsFunc(i.Shards, func(s Shard) bool { return s.Node == node })
+}
+
 // Cache describes a quantized KV cache, as in "8-bit KV cache". It is empty for any other.
 func (i Instance) Cache() string {
 	if i.KVBits == 0 || i.KVBits == cluster.PlainKVBits {
@@ -126,6 +134,7 @@ func (c Cluster) instances(view core.View) []Instance {
 		i.ContextLength, i.ContextLimit, i.Embeds = core.ContextOf(spec), spec.ContextLimit(), spec.Card.Kind == cluster.EmbeddingModel
 		i.Chats = !spec.Card.Kind.Whole()
 		i.KVBits, i.Role = spec.CacheBits(), role(view.State.Roles(instance.ID))
+		i.LinkProblem = view.LinkProblem(instance.ID)
 		if spec.Draft != nil {
 			i.Draft = spec.Draft.Model
 		}
@@ -154,7 +163,7 @@ func (c Cluster) instances(view core.View) []Instance {
 		case core.Ready:
 			i.Activity = serving(i) + c.moving(i)
 		default:
-			i.Activity = cmp.Or(instance.Message, "waiting for the master")
+			i.Activity = c.withNames(cmp.Or(instance.Message, "waiting for the master"))
 		}
 		all = append(all, i)
 	}

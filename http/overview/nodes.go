@@ -1,8 +1,6 @@
 package overview
 
 import (
-	"cmp"
-	"slices"
 	"strings"
 
 	"exo/core"
@@ -79,7 +77,7 @@ func nodes(view core.View, members []core.NodeView) []Node {
 	for i, member := range members {
 		all[i] = node(member)
 		left, _ := member.Memory.Unreserved(member.Status.Profile.Llama, cluster.Safetensors, reserved[member.Node])
-		all[i].Name, all[i].MemoryReservedBytes = distinctName(member, members), member.Memory.Available+member.Memory.Held-left
+		all[i].Name, all[i].MemoryReservedBytes = view.NodeName(member.Node), member.Memory.Available+member.Memory.Held-left
 	}
 	return all
 }
@@ -112,15 +110,4 @@ func node(member core.NodeView) Node {
 		n.RDMA = append(n.RDMA, port.Device)
 	}
 	return n
-}
-
-func distinctName(member core.NodeView, members []core.NodeView) string {
-	name := member.Status.Profile.Name
-	shared := slices.ContainsFunc(members, func(other core.NodeView) bool {
-		return other.Node != member.Node && other.Status.Profile.Name == name
-	})
-	if shared && name != "" {
-		return name + "-" + string(member.Node[:min(len(member.Node), 4)])
-	}
-	return cmp.Or(name, member.Node.Short())
 }

@@ -5,6 +5,7 @@ package overview
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	"exo/core"
@@ -66,12 +67,23 @@ func Of(facts Facts) Cluster {
 	return c
 }
 
-// Name returns what a node is called, or the start of its id if it is not in the session.
+// Name returns what a node is called, or the start of its id if it is not a member.
 func (c Cluster) Name(id cluster.NodeID) string {
 	if i := slices.IndexFunc(c.Nodes, func(n Node) bool { return n.ID == id }); i >= 0 {
 		return c.Nodes[i].Name
 	}
+	if i := slices.IndexFunc(c.Members, func(m Member) bool { return m.ID == id }); i >= 0 {
+		return c.Members[i].Name
+	}
 	return id.Short()
+}
+
+// withNames replaces the short ids by which the core's messages refer to members.
+func (c Cluster) withNames(message string) string {
+	for _, m := range c.Members {
+		message = strings.ReplaceAll(message, "node "+m.ID.Short(), "node "+m.Name)
+	}
+	return message
 }
 
 // ModelsDir returns the first directory that the answering node downloads to, or "" until it has scanned it.

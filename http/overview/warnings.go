@@ -38,7 +38,7 @@ const lowDisk = 2 << 30
 
 func (c Cluster) warnings(facts Facts, members []core.NodeView) []Warning {
 	all := slices.Concat(
-		c.instanceWarnings(facts.View), c.instanceLinkWarnings(facts.View),
+		c.instanceWarnings(facts.View), c.instanceLinkWarnings(),
 		c.fileWarnings(), c.cardWarnings(facts), c.damageWarnings(members), c.gpuWarnings(members), c.eventLogWarnings(members), c.peerWarnings(facts), c.linkWarnings(), c.nodeWarnings(), c.macWarnings(facts.View, members), c.accessWarnings(facts.View))
 	slices.SortStableFunc(all, func(a, b Warning) int {
 		return slices.Index(severities, a.Severity) - slices.Index(severities, b.Severity)
@@ -136,7 +136,7 @@ func OtherSessions(view core.View) []PeerProblem {
 	for _, node := range view.Nodes[1:] {
 		if node.Master != "" && node.Master != view.Nodes[0].Master {
 			problems = append(problems, PeerProblem{Node: node.Node, Reason: fmt.Sprintf(
-				"it follows master %s, which has no two-way link with this node's master", node.Master.Short())})
+				"it follows master %s, which has no two-way link with this node's master", view.NodeName(node.Master))})
 		}
 	}
 	return problems
@@ -162,7 +162,7 @@ func (c Cluster) peerWarnings(facts Facts) (all []Warning) {
 		for _, other := range OtherSessions(facts.View) {
 			all = append(all, Warning{
 				Code: "split_cluster", Severity: Degraded, Fix: firewallFix,
-				Message: fmt.Sprintf("Node %s is not in this cluster: %s.", other.Node.Short(), other.Reason),
+				Message: fmt.Sprintf("Node %s is not in this cluster: %s.", c.Name(other.Node), other.Reason),
 			})
 		}
 	}

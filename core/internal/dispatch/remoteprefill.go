@@ -190,15 +190,16 @@ func prefillersOf(g cluster.Generation, state cluster.State, table *peers.Table)
 		}
 		return cluster.Profile{}, false
 	}
+	usable := func(a *cluster.Assignment) bool { return LinkProblem(a, profileOf, cluster.NodeID.Short) == "" }
 	for _, link := range state.LiveLinks() {
 		for _, id := range link.Decode {
 			decoder, _ := state.Instance(id)
-			if decoder.Assignment == nil || decoder.Assignment.Generation != g || LinkProblem(decoder.Assignment, profileOf) != "" {
+			if decoder.Assignment == nil || decoder.Assignment.Generation != g || !usable(decoder.Assignment) {
 				continue
 			}
 			own = decoder.Assignment
 			for _, id := range link.Prefill {
-				if prefiller, _ := state.Instance(id); prefiller.Assignment != nil && table.Ready(prefiller.Assignment) && LinkProblem(prefiller.Assignment, profileOf) == "" {
+				if prefiller, _ := state.Instance(id); prefiller.Assignment != nil && table.Ready(prefiller.Assignment) && usable(prefiller.Assignment) {
 					prefillers = append(prefillers, prefiller.Assignment)
 				}
 			}
@@ -208,16 +209,16 @@ func prefillersOf(g cluster.Generation, state cluster.State, table *peers.Table)
 }
 
 // LinkProblem returns why an assignment cannot take part in disaggregated prefill, or else nothing.
-func LinkProblem(a *cluster.Assignment, profileOf func(cluster.Member) (cluster.Profile, bool)) string {
+func LinkProblem(a *cluster.Assignment, profileOf func(cluster.Member) (cluster.Profile, bool), name func(cluster.NodeID) string) string {
 	if a.Tensor {
 		return "it is split by tensor"
 	}
 	for _, shard := range a.Shards {
 		switch profile, linked := profileOf(shard.Member); {
 		case !linked:
-			return fmt.Sprintf("node %s does not answer", shard.Node.Short())
+			return fmt.Sprintf("node %s does not answer", name(shard.Node))
 		case !profile.Has(cluster.DisaggregationFeature):
-			return fmt.Sprintf("node %s runs without --disaggregation", cmp.Or(profile.Name, shard.Node.Short()))
+			return fmt.Sprintf("node %s runs without --disaggregation", name(shard.Node))
 		}
 	}
 	return ""

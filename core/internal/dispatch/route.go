@@ -116,7 +116,7 @@ func (o *Owner) route(now mono.Time, r *request, state cluster.State, settled bo
 			o.send(now, r, to)
 		}
 	case p.instances == 0 && state.Deleted(r.instance):
-		o.refuse(r, cluster.Unavailable, fmt.Sprintf("the instance of %s was deleted", r.Model))
+		o.refuse(r, cluster.Unavailable, fmt.Sprintf("the instance of %s was unloaded", r.Model))
 	case repairing:
 	case damage != "":
 		o.refuse(r, cluster.Unavailable, damage)

@@ -67,6 +67,15 @@ type Log struct {
 	seen      cluster.State
 	// names are those of the members in seen, which are still needed once a member has gone.
 	names []string
+	// left are the members in seen that have said goodbye. That may overtake their last heartbeat.
+	left []cluster.Member
+}
+
+// Goodbye records that a node has shut down.
+func (c *Log) Goodbye(member cluster.Member) {
+	if slices.Contains(c.seen.Members, member) && !slices.Contains(c.left, member) {
+		c.left = append(c.left, member)
+	}
 }
 
 // Incidents returns what is remembered, the latest first.
@@ -84,6 +93,7 @@ func (c *Log) Reconcile(now mono.Time, state cluster.State, table *peers.Table) 
 			c.compareInstances(now, state, table)
 		}
 		c.seen, c.names = state, make([]string, len(state.Members))
+		c.left = slices.DeleteFunc(c.left, func(m cluster.Member) bool { return !slices.Contains(state.Members, m) })
 	}
 	for i, name := range c.names {
 		if name != "" {
@@ -109,7 +119,7 @@ func (c *Log) Reconcile(now mono.Time, state cluster.State, table *peers.Table) 
 func (c *Log) compareMembers(now mono.Time, state cluster.State, table *peers.Table) {
 	for _, was := range c.seen.Members {
 		switch is, present := state.Member(was.Node); {
-		case !present && leaving(was, table):
+		case !present && c.shutDown(was, table):
 			c.add(now, Incident{Kind: NodeLeft, Outcome: Ongoing, Node: was.Node})
 		case !present:
 			c.add(now, Incident{Kind: NodeLost, Outcome: Ongoing, Node: was.Node})
@@ -183,6 +193,12 @@ func outcome(incident *Incident, state cluster.State, table *peers.Table) Outcom
 		return Recovered
 	}
 	return Ongoing
+}
+
+// shutDown also takes a heartbeat's word for it, since a goodbye is sent only once.
+func (c *Log) shutDown(member cluster.Member, table *peers.Table) bool {
+	peer, ok := table.Heard(member.Node)
+	return slices.Contains(c.left, member) || (ok && peer.Member == member && peer.Heartbeat.Leaving)
 }
 
 func leaving(member cluster.Member, table *peers.Table) bool {

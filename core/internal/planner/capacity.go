@@ -224,7 +224,7 @@ func (r Capacity) candidate(peer *peers.Peer, request Request, reserved []cluste
 	bytes, onGPU := unreserved(peer, request.Card.Format, reserved)
 	node := placement.Node{
 		Member:      peer.Member,
-		Name:        peer.Status.Profile.Name,
+		Name:        cluster.NodeName(peer.Node, peer.Status.Profile.Name, r.State.Access.Nodes),
 		Backend:     peer.Status.Profile.Backend,
 		Free:        bytes,
 		Bandwidth:   r.bandwidth(peer),

@@ -48,5 +48,21 @@ func checkLink(link cluster.InstanceLink, state cluster.State) cluster.Answer {
 			return refuse(cluster.Invalid, fmt.Sprintf("instances %q and %q cannot be linked: %v", link.Prefill[0], id, err))
 		}
 	}
+	for _, other := range slices.DeleteFunc(live, func(other cluster.InstanceLink) bool { return other.ID == link.ID }) {
+		if from, to := common(other.Prefill, link.Prefill), common(other.Decode, link.Decode); from != "" && to != "" {
+			return refuse(cluster.Conflict, fmt.Sprintf("instance %.8s already prefills for %.8s, in link %.8s", from, to, other.ID))
+		}
+		if from, to := common(other.Prefill, link.Decode), common(other.Decode, link.Prefill); from != "" && to != "" {
+			return refuse(cluster.Conflict, fmt.Sprintf("instances %.8s and %.8s cannot be linked both ways: change link %.8s", from, to, other.ID))
+		}
+	}
 	return cluster.Answer{}
+}
+
+// common returns an instance that is in both lists, or nothing.
+func common(a, b []cluster.InstanceID) cluster.InstanceID {
+	if i := slices.IndexFunc(a, func(id cluster.InstanceID) bool { return slices.Contains(b, id) }); i >= 0 {
+		return a[i]
+	}
+	return ""
 }

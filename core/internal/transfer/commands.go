@@ -112,7 +112,7 @@ func (t *Transfers) cancelDownload(d *nodeCommand) {
 		t.reply(d, cluster.Answer{})
 	case d.begun:
 	case slices.ContainsFunc(t.needs, func(w want) bool { return w.card.Model == model }):
-		t.reply(d, statusError(cluster.Conflict, "an instance is waiting for %s: delete the instance to stop the download", model))
+		t.reply(d, statusError(cluster.Conflict, "an instance is waiting for %s: unload the instance to stop the download", model))
 	case f == nil:
 		t.reply(d, statusError(cluster.NotFound, "node %s is not downloading %s", t.peers.Self.Node.Short(), model))
 	default:
@@ -133,7 +133,7 @@ func (t *Transfers) deleteFiles(d *nodeCommand, inUse bool) {
 		d.deleting = true
 		t.out.Emit(effect.Delete{Model: model})
 	case inUse:
-		t.reply(d, statusError(cluster.Conflict, "%s is in use on node %s: delete its instance first", model, t.peers.Self.Node.Short()))
+		t.reply(d, statusError(cluster.Conflict, "%s is in use on node %s: unload it first", model, t.peers.Self.Node.Short()))
 	case local.ReadOnly:
 		t.reply(d, statusError(cluster.Conflict, "%s is read-only to exo: remove %s from it yourself", local.Dir, model))
 	case !complete && !partial && f == nil:

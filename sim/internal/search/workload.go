@@ -55,7 +55,7 @@ func (r *run) generateImages() {
 
 func (r *run) count(s *world.Stream) {
 	// Every disk holds this spec, and nobody deletes it.
-	if why := s.Err; s.Model.Model == models[0].Model && (why.Code == cluster.NotFound || strings.Contains(why.Reason, "was deleted")) {
+	if why := s.Err; s.Model.Model == models[0].Model && (why.Code == cluster.NotFound || strings.Contains(why.Reason, "was unloaded")) {
 		r.t.Fatalf("at %s, %s was told that %s", r.Now(), s, why.Reason)
 	}
 	r.tally.Tokens += s.Tokens

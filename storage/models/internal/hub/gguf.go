@@ -80,7 +80,7 @@ func (r *repo) checkVersion(reply *http.Response, part manifest.File) error {
 		changed = changed || (commit != "" && commit != r.commit && !strings.Contains(reply.Header.Get("X-Linked-Etag"), part.Hash))
 	}
 	if changed {
-		return layout.Unknown("the hub no longer has it as in commit %.8s: delete the instance and place it again", r.commit)
+		return layout.Unknown("the hub no longer has it as in commit %.8s: unload the model and load it again", r.commit)
 	}
 	return nil
 }

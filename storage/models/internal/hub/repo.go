@@ -57,7 +57,7 @@ func (h *Client) open(ctx context.Context, id cluster.ModelID, commit string) (*
 		if latest, latestErr := r.latestCommit(ctx); latestErr == nil && latest == r.commit {
 			all, err = r.list(ctx, layout.MainBranch)
 		} else if latestErr == nil {
-			return nil, layout.Unknown("the hub no longer has commit %.8s of %s: delete the instance and place it again", r.commit, id)
+			return nil, layout.Unknown("the hub no longer has commit %.8s of %s: unload the model and load it again", r.commit, id)
 		}
 	}
 	if err != nil {

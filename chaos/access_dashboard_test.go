@@ -58,7 +58,7 @@ func TestDashboardChatsWithAKeyThatMayOnlyUseAndCanSignOutOfIt(t *testing.T) {
 	page.Type("#prompt", "Hello.\r")
 	page.See(finishedAnswer, "tok/s")
 	page.Click("nav a", "Access")
-	page.See("#toasts p", `needs "manage"`)
+	page.See("#keys .forbidden", `needs "manage"`)
 	page.Complaints()
 
 	page.Click("button", "Sign out") // This browser needs no key, and then manages again.

@@ -43,16 +43,21 @@ func distance(a, b []float64) (sum float64) {
 	return sum
 }
 
-// The adapter is a folder on a node that runs nothing.
-func TestAnAdapterIsChosenForEachRequestWholeSplitAndThroughACrash(t *testing.T) {
-	skipUnlessMLX(t)
-	folder := filepath.Join(t.TempDir(), "pirate")
+// writeAdapter makes a random one, and returns the log probabilities that mlx-lm gives scoredText with it.
+func writeAdapter(t *testing.T, folder string) (logprobs []float64) {
 	script := exec.CommandContext(t.Context(), rig.Fetch(t, rig.Model), "-B", "evaluation/adapter.py", rig.ModelDir(t, rig.Model), rig.Model, folder, scoredText)
 	script.Stderr = t.Output()
 	printed, err := script.Output()
 	rig.Check(t, err)
-	var want []float64
-	rig.Check(t, json.Unmarshal(printed, &want))
+	rig.Check(t, json.Unmarshal(printed, &logprobs))
+	return logprobs
+}
+
+// The adapter is a folder on a node that runs nothing.
+func TestAnAdapterIsChosenForEachRequestWholeSplitAndThroughACrash(t *testing.T) {
+	skipUnlessMLX(t)
+	folder := filepath.Join(t.TempDir(), "pirate")
+	want := writeAdapter(t, folder)
 
 	c := rig.OnLoopback(t)
 	for _, name := range []string{"a", "b", "c"} {

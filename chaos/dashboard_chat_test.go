@@ -68,7 +68,7 @@ func TestDashboardImportsIntoTheOpenChatAndLosesNeitherCopy(t *testing.T) {
 	page.See("#messages", "Rome.*Spain")
 	page.Click("#conversations a", "older copy")
 	page.See("#messages", "Lyon.*Peru.*Lima")
-	if chats := browser.Eval[int](page, "conversations.children.length"); chats != 2 {
+	if chats := browser.Eval[int](page, "conversations.querySelectorAll('a').length"); chats != 2 {
 		t.Errorf("there are %d chats", chats)
 	}
 }

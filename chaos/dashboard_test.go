@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -28,9 +29,9 @@ func TestDashboardLaunchesWithAQuantizedKVCache(t *testing.T) {
 	page.Type("#model-search input", "smollm2 135m bf16")
 	page.Miss(`.variant[data-model*="1.7B"]`)
 	page.Click(fmt.Sprintf(".variant.fits[data-model=%q]", rig.Model), "on disk")
-	page.See(".ways button", "Launch")
+	page.See(".ways button", "Load")
 	browser.Eval[string](page, `document.querySelector("#launch [name=kv_bits]").value = "8"`)
-	page.Click(".ways button", "Launch")
+	page.Click(".ways button", "Load")
 	page.See(".instance[data-state=ready]", "8-bit KV cache")
 }
 
@@ -43,7 +44,7 @@ func TestDashboardLaunchesChatsAndExplainsAKilledRunner(t *testing.T) {
 	page.Type("#model-search input", "smollm2 135m bf16")
 	page.Miss(`.variant[data-model*="1.7B"]`)
 	page.Click(fmt.Sprintf(".variant.fits[data-model=%q]", rig.Model), "on disk")
-	page.Click(`.ways [data-nodes="2"][data-tensor=false] button`, "Launch")
+	page.Click(`.ways [data-nodes="2"][data-tensor=false] button`, "Load")
 	page.See(".instance[data-state=ready]", "pipeline over 2 nodes")
 	page.See(".topology .shard", "layers 0–")
 	page.See(".topology .shard", "–29")
@@ -91,8 +92,8 @@ func TestDashboardLaunchesChatsAndExplainsAKilledRunner(t *testing.T) {
 			t.Errorf("on a phone, %s is %d pixels too wide", name, spill)
 		}
 	}
-	page.Click(".instance button", "Stop")
-	page.Click("#confirm button", "Stop")
+	page.Click(".instance button", "Unload")
+	page.Click("#confirm button", "Unload")
 	page.See(".empty", "No model is loaded")
 }
 
@@ -151,6 +152,9 @@ func TestDashboardLeadsFromAnEmptyKeyedClusterToAnAnswer(t *testing.T) {
 	page.Click(".user summary", "note.txt")
 	page.See(".user pre", "^ok\n$")
 	page.See("#messages", "capital of France.*long story")
+	if reply, err := node.API.Send(http.MethodGet, "/onboarding", nil); err != nil || !bytes.Contains(reply, []byte("true")) {
+		t.Errorf("the welcome would be shown again: %s, %v", reply, err)
+	}
 }
 
 func TestDashboardPausesResumesAndDeletesADownload(t *testing.T) {
@@ -162,7 +166,8 @@ func TestDashboardPausesResumesAndDeletesADownload(t *testing.T) {
 	page := browser.Open(t, node.API.URL+"/#/models")
 
 	page.Type("#model-search input", "https://huggingface.co/"+rig.Model)
-	page.Click("#hub button", "See what fits")
+	page.Click(".variant", "bf16")
+	page.See(".shards li", "of memory.*257 MiB to download")
 	page.Click("#launch button", "Only download")
 	page.See("td[data-state=downloading]", "[1-9]\\d* MiB of")
 	page.Click("td button", "Pause")

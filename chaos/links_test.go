@@ -10,7 +10,6 @@ import (
 	"testing"
 
 	"exo/chaos/internal/api"
-	"exo/chaos/internal/browser"
 	"exo/chaos/internal/rig"
 )
 
@@ -61,23 +60,4 @@ func TestAPromptPrefilledByAnotherSplitGivesTheSameText(t *testing.T) {
 	if failed, resumed := d.Metric("exo_delegated_prefill_failures_total"), d.Metric("exo_resumed_requests_total"); failed != 1 || resumed != 0 {
 		t.Fatalf("%v prompts were taken back, and %v requests resumed", failed, resumed)
 	}
-}
-
-func TestDashboardLaunchesAndEditsALinkedPair(t *testing.T) {
-	c := rig.OnLoopback(t)
-	a, _ := c.Start("a", disaggregating), c.Start("b", disaggregating)
-	c.Settle()
-	page := browser.Open(t, a.API.URL+"/#/models")
-	page.Click(fmt.Sprintf(".variant[data-model=%q]", rig.Model), "")
-	page.Click("[data-pair] button", "Launch")
-	page.See(".instance .badge", "^prefill$")
-	page.See(".instance .badge", "^decode$")
-
-	page.Click("nav a", "Links")
-	page.Click("form button", "Remove")
-	page.Miss("[data-action=remove-link]")
-	page.Click("form li:first-child [value=decode]", "")
-	page.Click("form li:last-child [value=prefill]", "")
-	page.Click("form button", "Link them")
-	page.See("form:has(li:first-child [value=decode]:checked) h2", "^Link ")
 }

@@ -16,7 +16,7 @@ import (
 	"exo/core/cluster"
 )
 
-const everyPart = "/ui/live?part=status&part=summary&part=warnings&part=topology&part=minimap&part=instances&part=charts&part=timeline&part=devices&part=downloads&part=links"
+const everyPart = "/ui/live?part=status&part=summary&part=warnings&part=topology&part=minimap&part=instances&part=charts&part=timeline&part=devices&part=downloads&part=links&part=members"
 
 var fragments = []string{everyPart, "/ui/models", "/ui/picks", "/ui/launch?model_id=org/model", "/ui/integrations?origin=http://studio:52415"}
 
@@ -64,7 +64,7 @@ func TestTheDashboardLoadsNothingFromElsewhere(t *testing.T) {
 func TestAKeyGuardsAllOfTheDashboardThatKnowsAnything(t *testing.T) {
 	node := dashboardCluster()
 	node.config.Guard.ClusterKey = "exo-sesame"
-	for _, path := range append(fragments, "/ui/hub") {
+	for _, path := range append(fragments, "/ui/hub", "/ui/keys", "/ui/aliases") {
 		node.call(t, "GET", path, "", 401)
 	}
 	node.call(t, "POST", "/ui/markdown", `{"text": "a"}`, 401)

@@ -70,7 +70,7 @@ func TestTheDashboardOffersATwinUntilTheClusterHasIt(t *testing.T) {
 		t.Errorf("without the twin, the page is %s", page)
 	}
 	node.config.Catalog.Search = func(context.Context, string, int) ([]HubModel, error) { return nil, nil }
-	if page := markup(t, node, "/ui/hub?q=https://huggingface.co/a/b/blob/main/b-Q8_0.gguf"); !strings.Contains(page, `data-model="a/b:b-Q8_0"`) {
+	if page := markup(t, node, "/ui/hub?show=hub&q=https://huggingface.co/a/b/blob/main/b-Q8_0.gguf"); !strings.Contains(page, `data-model="a/b:b-Q8_0"`) {
 		t.Errorf("a pasted address gives %s", page)
 	}
 }

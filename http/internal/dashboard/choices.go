@@ -15,15 +15,29 @@ import (
 // A modelChoice is a model, with its fit and state on this cluster.
 type modelChoice struct {
 	manage.Model
-	Fit                   overview.Fit
-	State                 core.Condition
-	Downloaded, Favourite bool
+	Fit                 overview.Fit
+	State               core.Condition
+	Downloaded, Adapter bool
 }
 
 func (o modelChoice) ID() cluster.ModelID { return o.Card.Model }
 
 func (o modelChoice) Can(capability string) bool {
 	return slices.Contains(o.Capabilities, capability) || (capability == "code" && strings.Contains(strings.ToLower(string(o.ID())), "coder"))
+}
+
+var capabilityLabels = map[string]string{
+	"rerank": "reranking", "transcription": "speech to text", "image_gen": "image generation", "image_edit": "image editing",
+}
+
+// CapabilityLabels names the capabilities as the search does.
+func (o modelChoice) CapabilityLabels() (labels []string) {
+	for _, capability := range o.Capabilities {
+		if capability != "thinking_toggle" {
+			labels = append(labels, cmp.Or(capabilityLabels[capability], capability))
+		}
+	}
+	return labels
 }
 
 // modelChoices returns the known models that keep accepts, each with its fit.
@@ -36,7 +50,8 @@ func (d *Dashboard) modelChoices(view core.View, keep func(modelChoice) bool) (m
 	}
 	for _, model := range d.cluster.Models(view) {
 		o := modelChoice{Model: model, State: states[model.Card.Model]}
-		if _, o.Downloaded = view.StoredCard(o.ID()); keep(o) {
+		stored, downloaded := view.StoredCard(o.ID())
+		if o.Downloaded, o.Adapter = downloaded, stored.Kind == cluster.LoRAAdapter; keep(o) {
 			o.Fit = manage.CheckFit(view, model)
 			modelChoices = append(modelChoices, o)
 		}
@@ -54,7 +69,7 @@ type pick struct {
 const readingSpeed = 8
 
 func (d *Dashboard) picks(*http.Request) ([]pick, error) {
-	choices := d.modelChoices(d.cluster.Node.View(), func(o modelChoice) bool { return o.Can("text") })
+	choices := d.modelChoices(d.cluster.Node.View(), func(o modelChoice) bool { return o.Can("text") && !o.Adapter })
 	choices = slices.DeleteFunc(choices, func(o modelChoice) bool { return o.Fit.Verdict != overview.Fits })
 	slices.SortStableFunc(choices, func(a, b modelChoice) int { return cmp.Compare(b.Card.Bytes, a.Card.Bytes) })
 	var picks []pick

@@ -26,7 +26,6 @@ import (
 	"exo/http/internal/jsonio"
 	"exo/http/internal/manage"
 	"exo/http/internal/route"
-	"exo/http/overview"
 )
 
 // contentSecurityPolicy lets a page run only our own modules, and insert markup only through the Trusted
@@ -87,6 +86,7 @@ func (d *Dashboard) Mount(routes []route.Route) []route.Route {
 		route.Route{Method: http.MethodPost, Path: "/ui/markdown", Serve: route.WithBody(renderMarkdown), Role: cluster.RoleUse},
 		route.Route{Method: http.MethodPost, Path: "/ui/pdf", Serve: d.pdfText, Role: cluster.RoleUse},
 		route.Route{Method: http.MethodGet, Path: "/ui/keys", Serve: fragment("keys", d.keys), Role: cluster.RoleManage},
+		route.Route{Method: http.MethodGet, Path: "/ui/aliases", Serve: fragment("aliases", d.aliases), Role: cluster.RoleManage},
 		route.Route{Method: http.MethodPost, Path: "/ui/qr", Serve: route.WithBody(qrCode)},
 	)
 }
@@ -107,10 +107,6 @@ func (d *Dashboard) shellOr(probe route.Handler) route.Handler {
 		}
 		return probe(w, r)
 	}
-}
-
-func (d *Dashboard) keys(*http.Request) ([]overview.Key, error) {
-	return overview.Keys(d.cluster.Node.View()), nil
 }
 
 func fragment[T any](name string, gather func(*http.Request) (T, error)) route.Handler {

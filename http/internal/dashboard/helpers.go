@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
 	"exo/core/cluster"
 	"exo/http/internal/jsonio"
 	"exo/http/internal/markdown"
@@ -20,6 +22,7 @@ const hues = 6
 var helpers = template.FuncMap{
 	"size": overview.Size, "rate": overview.Rate, "count": overview.Count, "short": overview.ShortName, "code": markdown.Code,
 	"seconds": seconds, "speed": speed, "hue": hue, "instanceHue": instanceHue, "clip": clip, "join": strings.Join, "hubLink": hubLink, "linkKind": linkKind, "bar": barOf,
+	"number": humanize.Comma, "format": formatLabel,
 	"json":    func(value any) string { return string(jsonio.Marshal(value)) },
 	"percent": func(share float64) string { return fmt.Sprintf("%.0f%%", 100*share) },
 	"ago":     func(t time.Time) string { return ago(time.Since(t)) },
@@ -42,6 +45,14 @@ func speed(tokensPerSecond float64) string {
 		return fmt.Sprintf("%.1f tok/s", tokensPerSecond)
 	}
 	return fmt.Sprintf("%.0f tok/s", tokensPerSecond)
+}
+
+// formatLabel names safetensors by their engine, as the hub's repositories do.
+func formatLabel(format cluster.Format) string {
+	if format == cluster.GGUF {
+		return "GGUF"
+	}
+	return "MLX"
 }
 
 func hue(index int) string { return fmt.Sprint("hue-", max(index, 0)%hues) }

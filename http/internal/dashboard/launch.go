@@ -1,7 +1,7 @@
 package dashboard
 
 import (
-	"fmt"
+	"cmp"
 	"net/http"
 	"slices"
 
@@ -19,12 +19,16 @@ type launch struct {
 	Problem  string
 	Required []string
 	Pair     *pair
+	// Adapter is set, and there are no layouts, if the model is one.
+	Adapter *adapter
 }
 
 func (d *Dashboard) launch(r *http.Request) (launch, error) {
 	view := d.cluster.Node.View()
 	card, layouts, err := d.cluster.Layouts(r, view)
-	if err != nil {
+	if card.Kind == cluster.LoRAAdapter {
+		return launch{Cluster: d.cluster.Overview(view), Model: d.cluster.Model(view.State, card), Adapter: new(adapterOf(view, card))}, nil
+	} else if err != nil {
 		return launch{Problem: err.Error()}, nil
 	}
 	l := launch{Cluster: d.cluster.Overview(view), Model: d.cluster.Model(view.State, card), Layouts: layouts, Required: r.URL.Query()["node_ids"]}
@@ -34,15 +38,27 @@ func (d *Dashboard) launch(r *http.Request) (launch, error) {
 
 func (l launch) Requires(node cluster.NodeID) bool { return slices.Contains(l.Required, string(node)) }
 
-// Files says how much of the model a node has.
-func (l launch) Files(node cluster.NodeID) string {
-	switch held, _ := l.Copy(node, l.Card.Model); {
-	case held.State == overview.Complete:
+// Files says how much of the model a node lacks. In a split, a node may need only some of the files.
+func (l launch) Files(node cluster.NodeID, split bool) string {
+	if l.Has(node) {
 		return "on disk"
-	case held.Bytes > 0:
-		return fmt.Sprintf("%s on disk", overview.Size(held.Bytes))
 	}
-	return "to download"
+	held, _ := l.Copy(node, l.Card.Model)
+	missing := overview.Size(max(cmp.Or(held.TotalBytes, l.Card.Bytes)-held.Bytes, 0)) + " to download"
+	if split {
+		return "up to " + missing
+	}
+	return missing
+}
+
+func (l launch) Has(node cluster.NodeID) bool {
+	held, _ := l.Copy(node, l.Card.Model)
+	return held.State == overview.Complete
+}
+
+// Loaded returns the instances that the model has already.
+func (l launch) Loaded() []overview.Instance {
+	return slices.DeleteFunc(slices.Clone(l.Instances), func(i overview.Instance) bool { return i.Model != l.Card.Model })
 }
 
 func (l launch) Chats() bool {

@@ -1,6 +1,8 @@
 package dashboard
 
 import (
+	"fmt"
+	"hash/fnv"
 	"net/http"
 	"slices"
 	"time"
@@ -28,6 +30,10 @@ type liveData struct {
 type frame struct {
 	Parts     map[string]string   `json:"parts"`
 	Instances []overview.Instance `json:"instances"`
+	// Names are the members', by their short ids.
+	Names map[string]string `json:"names"`
+	// Revision changes when the parts that a page fetches by itself may be out of date.
+	Revision string `json:"revision"`
 }
 
 func (d *Dashboard) live(w http.ResponseWriter, r *http.Request) error {
@@ -47,7 +53,10 @@ func (d *Dashboard) live(w http.ResponseWriter, r *http.Request) error {
 		if _, shown := sent["requests"]; shown {
 			now.Requests = requests.poll(r.Context(), view, d.cluster.Requests)
 		}
-		next := frame{Parts: map[string]string{}, Instances: now.Instances}
+		next := frame{Parts: map[string]string{}, Instances: now.Instances, Names: map[string]string{}, Revision: now.revision(view.State)}
+		for _, member := range now.Members {
+			next.Names[member.ID.Short()] = member.Name
+		}
 		for name, before := range sent {
 			markup, err := render(name, now)
 			if err != nil {
@@ -67,6 +76,37 @@ func (d *Dashboard) live(w http.ResponseWriter, r *http.Request) error {
 		}
 	}
 	return nil
+}
+
+func (s liveData) revision(state cluster.State) string {
+	hash := fnv.New64a()
+	fmt.Fprint(hash, state.Session, state.Index)
+	for _, n := range s.Nodes {
+		fmt.Fprint(hash, n.ID, n.Drained, n.Leaving, len(n.Engines))
+	}
+	for _, i := range s.Instances {
+		fmt.Fprint(hash, i.ID, i.State)
+	}
+	for _, held := range s.Copies {
+		fmt.Fprint(hash, held.Node, held.Model, held.State)
+	}
+	return fmt.Sprint(hash.Sum64())
+}
+
+// A drainState is what the button that drains a node needs.
+type drainState struct {
+	overview.Node
+	// Holds says that some shard is still there.
+	Holds bool
+}
+
+// Drain returns nil for a member that is offline or runs no models.
+func (s liveData) Drain(id cluster.NodeID) *drainState {
+	i := slices.IndexFunc(s.Nodes, func(n overview.Node) bool { return n.ID == id && (len(n.Engines) > 0 || n.Drained) })
+	if i < 0 {
+		return nil
+	}
+	return &drainState{s.Nodes[i], slices.ContainsFunc(s.Instances, func(i overview.Instance) bool { return i.On(id) })}
 }
 
 // Totals sums the memory and power of the worker nodes.

@@ -3,25 +3,19 @@ package dashboard
 import (
 	"cmp"
 	"net/http"
-	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 
-	"exo/core"
 	"exo/core/cluster"
-	"exo/http/internal/manage"
 	"exo/http/overview"
 )
 
-const hubResults = 30
-
-// sizeRanges are in GiB.
-var sizeRanges = map[string][2]int64{"small": {0, 10}, "medium": {10, 50}, "large": {50, 200}, "huge": {200, 1 << 30}}
-
 // A modelList is the result of a search among the known models.
 type modelList struct {
+	// Pasted is a model that the search names exactly, and the catalogue lacks.
+	Pasted   cluster.ModelID
 	Sections []section
+	Adapters []adapter
 	Families []string
 	Family   string
 }
@@ -31,104 +25,122 @@ type section struct {
 	Groups []group
 }
 
-// A group is the quantizations of one model, the smallest first.
-type group []modelChoice
+// A group is the versions of one model that match the search, the smallest first.
+type group struct {
+	// First describes the model, even if only its Twin matches.
+	First    modelChoice
+	Variants []variant
+	// Twin is the repository with the model's GGUF versions, unless one of them is a variant.
+	Twin cluster.ModelID
+	// Starred are the favourites among all its versions, whether or not they match.
+	Starred []cluster.ModelID
+}
 
-func (g group) First() modelChoice { return g[0] }
-
-// Twin returns the repository with the model's GGUF versions, unless one of them is in the group.
-func (g group) Twin() cluster.ModelID {
-	if slices.ContainsFunc(g, func(o modelChoice) bool { return o.Card.Format == cluster.GGUF }) {
-		return ""
-	}
-	return g[0].GGUF
+type variant struct {
+	modelChoice
+	// Distinction tells it from another of the same format and quantization.
+	Distinction string
 }
 
 func (d *Dashboard) modelList(r *http.Request) (modelList, error) {
-	query := r.URL.Query()
-	s := modelList{Family: query.Get("family")}
-	choices := d.modelChoices(d.cluster.Node.View(), func(o modelChoice) bool {
+	view, query := d.cluster.Node.View(), r.URL.Query()
+	wanted, starred := searchOf(query), map[string][]cluster.ModelID{}
+	s := modelList{Family: query.Get("family"), Pasted: wanted.pasted}
+	choices := d.modelChoices(view, func(o modelChoice) bool {
 		s.Families = append(s.Families, o.Brand)
-		return o.matches(query)
+		if slices.Contains(query["favourite"], string(o.ID())) {
+			starred[o.groupKey()] = append(starred[o.groupKey()], o.ID())
+		}
+		if wanted.names(o.ID()) || wanted.names(o.GGUF) {
+			s.Pasted = ""
+		}
+		return wanted.matches(o)
 	})
 	s.Families = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(s.Families))), func(name string) bool { return name == "" })
-	for i := range choices {
-		choices[i].Favourite = slices.Contains(query["favourite"], string(choices[i].ID()))
+	for _, a := range adaptersOf(view) {
+		if wanted.names(a.Model) {
+			s.Pasted = ""
+		}
+		if wanted.matchesAdapter(a) {
+			s.Adapters = append(s.Adapters, a)
+		}
 	}
-	groups := grouped(choices)
+	groups := grouped(choices, wanted.format)
+	for i := range groups {
+		groups[i].Starred = starred[groups[i].First.groupKey()]
+	}
+	s.Sections = sectionsOf(groups, query["recent"])
+	return s, nil
+}
+
+func sectionsOf(groups []group, recent []string) (sections []section) {
+	some := func(holds func(variant) bool) func(group) bool {
+		return func(g group) bool { return slices.ContainsFunc(g.Variants, holds) }
+	}
 	for _, rule := range []struct {
 		title string
-		takes func(modelChoice) bool
+		takes func(group) bool
 	}{
-		{"Favourites", func(o modelChoice) bool { return o.Favourite }},
-		{"On this cluster", func(o modelChoice) bool { return o.Downloaded || o.State != "" || o.Added }},
-		{"Recently used", func(o modelChoice) bool { return slices.Contains(query["recent"], string(o.ID())) }},
-		{"Fits now", func(o modelChoice) bool { return o.Fit.Verdict == overview.Fits }},
-		{"Fits if memory is freed", func(o modelChoice) bool { return o.Fit.Verdict == overview.FitsIfFreed }},
-		{"Needs a larger cluster", func(o modelChoice) bool { return o.LoadError == "" }},
-		{"Cannot be loaded", func(modelChoice) bool { return true }},
+		{"Favourites", func(g group) bool { return g.Starred != nil }},
+		{"On this cluster", some(func(o variant) bool { return o.Downloaded || o.State != "" || o.Added })},
+		{"Recently used", some(func(o variant) bool { return slices.Contains(recent, string(o.ID())) })},
+		{"Fits now", some(func(o variant) bool { return o.Fit.Verdict == overview.Fits })},
+		{"Fits if memory is freed", some(func(o variant) bool { return o.Fit.Verdict == overview.FitsIfFreed })},
+		{"Open one to see if it fits", func(g group) bool { return g.Variants == nil }},
+		{"Needs a larger cluster", some(func(o variant) bool { return o.LoadError == "" })},
+		{"Cannot be loaded", func(group) bool { return true }},
 	} {
 		taken := section{Title: rule.title}
 		groups = slices.DeleteFunc(groups, func(g group) bool {
-			takes := slices.ContainsFunc(g, rule.takes)
+			takes := rule.takes(g)
 			if takes {
 				taken.Groups = append(taken.Groups, g)
 			}
 			return takes
 		})
 		if taken.Groups != nil {
-			s.Sections = append(s.Sections, taken)
+			sections = append(sections, taken)
 		}
 	}
-	return s, nil
+	return sections
 }
 
-func (o modelChoice) matches(query url.Values) bool {
-	text := strings.ToLower(string(o.ID()) + " " + o.BaseModel + " " + o.Brand + " " + o.Card.Quantization + " " + o.Card.Format.Name() + " " + string(o.GGUF))
-	for word := range strings.FieldsSeq(strings.ToLower(query.Get("q"))) {
-		if !strings.Contains(text, word) {
-			return false
-		}
-	}
-	if bounds, ok := sizeRanges[query.Get("size")]; ok && (o.Card.Bytes>>30 < bounds[0] || o.Card.Bytes>>30 >= bounds[1]) {
-		return false
-	}
-	family, capability, show := query.Get("family"), query.Get("capability"), query.Get("show")
-	return (family == "" || family == o.Brand) && (capability == "" || o.Can(capability)) &&
-		(show != "downloaded" || o.Downloaded) && (show != "ready" || o.State == core.Ready)
-}
+func (o modelChoice) groupKey() string { return strings.ToLower(cmp.Or(o.BaseModel, string(o.ID()))) }
 
-func grouped(choices []modelChoice) (groups []group) {
+// grouped keeps the versions in a format, or all if its name is empty.
+func grouped(choices []modelChoice, format string) (groups []group) {
 	slices.SortStableFunc(choices, func(a, b modelChoice) int {
-		return cmp.Or(cmp.Compare(strings.ToLower(a.BaseModel), strings.ToLower(b.BaseModel)), cmp.Compare(a.Card.Bytes, b.Card.Bytes))
+		return cmp.Or(cmp.Compare(a.groupKey(), b.groupKey()), cmp.Compare(a.Card.Bytes, b.Card.Bytes))
 	})
 	for i, o := range choices {
-		if i == 0 || o.BaseModel == "" || !strings.EqualFold(o.BaseModel, choices[i-1].BaseModel) {
-			groups = append(groups, nil)
+		if i == 0 || o.groupKey() != choices[i-1].groupKey() {
+			groups = append(groups, group{First: o})
 		}
-		groups[len(groups)-1] = append(groups[len(groups)-1], o)
+		if g := &groups[len(groups)-1]; format == "" || format == o.Card.Format.Name() {
+			g.Variants = append(g.Variants, variant{modelChoice: o})
+		}
+	}
+	for i, g := range groups {
+		hasGGUF := slices.ContainsFunc(g.Variants, func(o variant) bool { return o.Card.Format == cluster.GGUF })
+		if !hasGGUF && format != cluster.Safetensors.Name() {
+			groups[i].Twin = g.First.GGUF
+		}
+		distinguish(g.Variants)
 	}
 	return groups
 }
 
-// pastedID extracts an id from what remains of an id or a URL.
-var pastedID = regexp.MustCompile(`^(([\w.-]+/[\w.-]+)(?::[\w.-]+)?)(?:/.*)?$`)
-
-// hubSearch is the result of a hub search. An unreachable hub is shown as Problem, not as an HTTP error.
-type hubSearch struct {
-	Pasted  cluster.ModelID
-	Found   []manage.HubModel
-	Problem string
-}
-
-func (d *Dashboard) hub(r *http.Request) (result hubSearch, _ error) {
-	query := strings.TrimSpace(r.URL.Query().Get("q"))
-	if match := pastedID.FindStringSubmatch(string(cluster.ResolveName(query, nil))); match != nil {
-		result.Pasted, query = cluster.ModelID(match[1]), match[2]
+// distinguish labels variants that look alike with the words of their ids that the others lack.
+func distinguish(variants []variant) {
+	wordsOf := func(v variant) []string {
+		return strings.FieldsFunc(string(v.ID()), func(r rune) bool { return strings.ContainsRune("/-:", r) })
 	}
-	var err error
-	if result.Found, err = d.cluster.Catalog.Search(r.Context(), query, hubResults); err != nil {
-		result.Problem = err.Error()
+	for i, v := range variants {
+		variants[i].Distinction = strings.Join(slices.DeleteFunc(wordsOf(v), func(word string) bool {
+			return !slices.ContainsFunc(variants, func(other variant) bool {
+				alike := other.Card.Format == v.Card.Format && other.Card.Quantization == v.Card.Quantization
+				return alike && !slices.Contains(wordsOf(other), word)
+			})
+		}), " ")
 	}
-	return result, nil
 }

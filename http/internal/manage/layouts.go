@@ -87,7 +87,8 @@ func CheckFit(view core.View, model Model) overview.Fit {
 		return overview.Fit{Verdict: overview.DoesNotFit, Reason: model.LoadError}
 	}
 	place, fewest := &cluster.Place{Card: model.Card, MinNodes: 1, Options: cluster.Options{Either: true}}, core.Preference{Fewest: true}
-	if a, err := view.Preview(place, fewest); err == nil {
+	a, unfit := view.Preview(place, fewest)
+	if unfit == nil {
 		layout := overview.Layout(model.Card, a)
 		return overview.Fit{Verdict: overview.Fits, Reason: "Fits now: " + layout.Split(), Speed: layout.PredictedTokensPerSecond}
 	}
@@ -96,8 +97,9 @@ func CheckFit(view core.View, model Model) overview.Fit {
 			return overview.Fit{Verdict: overview.Fits, Reason: "Loaded"}
 		}
 	}
+	// The reason is that of the cluster as it is. The emptied one's would call all memory free.
 	if _, err := view.Emptied().Preview(place, fewest); err != nil {
-		return overview.Fit{Verdict: overview.DoesNotFit, Reason: "Does not fit: " + err.Error()}
+		return overview.Fit{Verdict: overview.DoesNotFit, Reason: "Does not fit: " + unfit.Error()}
 	}
-	return overview.Fit{Verdict: overview.FitsIfFreed, Reason: "Fits if memory is freed"}
+	return overview.Fit{Verdict: overview.FitsIfFreed, Reason: "Fits if memory is freed: " + unfit.Error()}
 }

@@ -2,7 +2,7 @@
 
 import { call, fill, json, StatusError } from "./api.js";
 import { button, byId, confirmed, copy, fieldsOf, handle, make, toast } from "./dom.js";
-import { cluster } from "./live.js";
+import { cluster, refreshWhileShown } from "./live.js";
 
 const dialog = byId("secret", HTMLDialogElement);
 dialog.onclose = () => byId("secret-body").replaceChildren();
@@ -10,6 +10,8 @@ dialog.onclose = () => byId("secret-body").replaceChildren();
 export function showKeys() {
   return fill(byId("keys"), "/ui/keys");
 }
+
+refreshWhileShown(byId("keys"), showKeys, 3_000);
 
 /**
  * @param {string} title
@@ -48,7 +50,7 @@ async function createKey(body) {
 
 /** Closes the invitation's dialog when another node joins. */
 function awaitNewMember() {
-  const members = () => document.querySelectorAll("#page-access [data-node]").length;
+  const members = () => document.querySelectorAll("[data-live=members] > [data-node]").length;
   const [before, over] = [members(), new AbortController()];
   dialog.addEventListener("close", () => over.abort(), { once: true });
   cluster.addEventListener("frame", () => {

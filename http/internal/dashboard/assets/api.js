@@ -1,5 +1,6 @@
 // Calls to the node that served the page.
 
+import { make } from "./dom.js";
 import { patch, resetControls } from "./markup.js";
 import { forgetKey, storedKey } from "./session.js";
 import { inUserTerms } from "./terms.js";
@@ -95,9 +96,21 @@ export async function fill(target, path, query = []) {
     const reply = await call(`${path}?${new URLSearchParams(query)}`, { signal: control.signal });
     patch(target, await reply.text());
     resetControls(target);
+  } catch (error) {
+    showIfForbidden(target, error);
   } finally {
     if (loading.get(target) === control) loading.delete(target);
   }
+}
+
+/**
+ * Says in an element that this key's role may not see it. Any other error is thrown again.
+ * @param {Element} target
+ * @param {unknown} error
+ */
+export function showIfForbidden(target, error) {
+  if (!(error instanceof StatusError && error.status === 403)) throw error;
+  target.replaceChildren(make(target.matches("ul") ? "li" : "p", { className: "empty forbidden" }, error.message));
 }
 
 /** @param {Element} target */

@@ -4,9 +4,10 @@ import { call, inPath } from "./api.js";
 import { confirmed, handle } from "./dom.js";
 
 handle({
-  async "start-download"(data) {
+  async "start-download"(data, source) {
     const shardMetadata = { PipelineShardMetadata: { modelCard: { modelId: data("model") } } };
     await call("/download/start", { body: { targetNodeId: data("node"), shardMetadata } });
+    source.closest("dialog")?.close();
     location.hash = "/downloads";
   },
   "pause-download": (data) =>

@@ -1,7 +1,7 @@
 // Makes, changes and removes the links between instances that prefill and ones that decode.
 
-import { call, json } from "./api.js";
-import { byId, fieldsOf, handle, toast } from "./dom.js";
+import { call } from "./api.js";
+import { fieldsOf, handle, toast } from "./dom.js";
 
 /** @param {string} id */
 function pathOf(id) {
@@ -19,19 +19,7 @@ handle({
     }
     if (data("link")) await call(pathOf(data("link")), { method: "PUT", body });
     else await call("/v1/instance-links", { body }).then(() => form.reset());
-    toast("Linked");
+    toast(data("link") ? "Saved" : "Linked");
   },
   "remove-link": (data) => call(pathOf(data("link")), { method: "DELETE" }),
-  async "launch-pair"(data) {
-    const form = byId("launch-form", HTMLFormElement);
-    const context_length = Number(form.context_length.value) || undefined;
-    const kv_bits = Number(form.kv_bits.value) || undefined;
-    /** @param {string} side */
-    const launch = async (side) => [
-      (await json("/v1/instances", { body: { layout: JSON.parse(data(side)), context_length, kv_bits } })).instance_id,
-    ];
-    const decode_instances = await launch("decode");
-    await call("/v1/instance-links", { body: { decode_instances, prefill_instances: await launch("prefill") } });
-    location.hash = "/cluster";
-  },
 });

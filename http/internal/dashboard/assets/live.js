@@ -1,8 +1,9 @@
 // Keeps the visible data-live elements up to date, through one stream.
 
-import { call, linesOf } from "./api.js";
+import { call, isFilling, linesOf } from "./api.js";
 import { byId, sleep } from "./dom.js";
 import { patch } from "./markup.js";
+import { learnNodeNames } from "./terms.js";
 
 /**
  * @typedef {object} Instance
@@ -21,13 +22,35 @@ const silenceLimit = 6_000;
 /** @type {Instance[]} */
 export let instances = [];
 
-/** @type {Map<string, string | undefined>} The model that each listed alias stands for. */
-export const aliases = new Map();
+/** @type {Map<string, string | undefined>} The model that each listed alias or adapter runs on. */
+export const bases = new Map();
 
-/** Sends "frame" each second, and "change" when an instance comes, goes or changes its state. */
+/** Sends "frame" each second, and "change" when nodes, instances, downloads or aliases have changed. */
 export const cluster = new EventTarget();
 
 let following = new AbortController();
+let revision = "";
+
+/**
+ * Keeps a part of a page that is not in the stream up to date, while it is visible.
+ * @param {Element} element
+ * @param {() => Promise<unknown>} refresh
+ * @param {number} [interval] How often to refresh though the cluster has not changed, in milliseconds.
+ */
+export function refreshWhileShown(element, refresh, interval = Infinity) {
+  let [stale, busy, refreshedAt] = [false, false, performance.now()];
+  cluster.addEventListener("change", () => stale = true);
+  cluster.addEventListener("frame", async () => {
+    stale ||= performance.now() - refreshedAt > interval;
+    // A slow call is not interrupted.
+    if (!stale || busy || isFilling(element) || !element.checkVisibility() || element.querySelector(".forbidden")) {
+      return;
+    }
+    [stale, busy] = [false, true];
+    await refresh().catch(() => {});
+    [busy, refreshedAt] = [false, performance.now()];
+  });
+}
 
 /** @param {HTMLElement} page */
 export async function follow(page) {
@@ -60,16 +83,12 @@ async function listen(parts, cancelled, onFrame) {
     names.forEach((name, i) => name in frame.parts && patch(parts[i], frame.parts[name]));
     byId("offline").hidden = true;
     onFrame();
-    const changed = outline(frame.instances) !== outline(instances);
-    instances = frame.instances;
-    cluster.dispatchEvent(new Event("frame"));
+    const changed = frame.revision !== revision;
+    ({ instances, revision } = frame);
+    learnNodeNames(frame.names);
     if (changed) cluster.dispatchEvent(new Event("change"));
+    cluster.dispatchEvent(new Event("frame"));
   }
-}
-
-/** @param {Instance[]} list */
-function outline(list) {
-  return list.map(({ id, state }) => id + state).join();
 }
 
 /**
@@ -78,7 +97,7 @@ function outline(list) {
  * @param {Instance[]} [among]
  */
 export function instanceOf(model, among = instances) {
-  model = aliases.get(model) ?? model;
+  model = bases.get(model) ?? model;
   const own = among.filter((instance) => instance.model === model);
   return ["ready", "starting", "waiting", "parked"].flatMap((state) => own.filter((i) => i.state === state)).at(0);
 }

@@ -1,11 +1,15 @@
 // Starts the dashboard, and shows the page that the address names.
 
 import { showKeys } from "./access.js";
-import { call, fill, json } from "./api.js";
-import { ask, showChat } from "./chat/chat.js";
+import { showAliases } from "./aliases.js";
+import { fill } from "./api.js";
+import { showChat } from "./chat/chat.js";
+import { ask } from "./chat/composer.js";
 import "./chat/dictation.js";
-import { attempt, byId, confirmed, copy, handle } from "./dom.js";
+import "./cluster.js";
+import { attempt, byId, copy, handle } from "./dom.js";
 import "./downloads.js";
+import "./launch.js";
 import "./links.js";
 import { follow } from "./live.js";
 import { resetControls } from "./markup.js";
@@ -15,6 +19,7 @@ import { signOut, storedKey, takeLinkedKey } from "./session.js";
 import { showSettings } from "./settings.js";
 import { signIn } from "./signin.js";
 import { showTraces } from "./traces.js";
+import { isFirstRun, showWelcome } from "./welcome.js";
 
 /** @type {Record<string, (argument: string) => unknown>} */
 const pages = {
@@ -22,12 +27,13 @@ const pages = {
   downloads() {},
   links() {},
   access: showKeys,
+  aliases: showAliases,
   chat: showChat,
   models: showModels,
   traces: showTraces,
   settings: showSettings,
   integrations: showIntegrations,
-  welcome: () => fill(byId("welcome-picks"), "/ui/picks"),
+  welcome: showWelcome,
 };
 
 let current = byId("page-cluster");
@@ -58,11 +64,6 @@ byId("integrations").addEventListener(
   () => attempt(() => showIntegrations(byId("integration-model", HTMLSelectElement).value)),
 );
 
-async function isFirstRun() {
-  const [{ completed }, { instances }] = await Promise.all([json("/onboarding"), json("/v1/cluster")]);
-  return !completed && instances.length === 0;
-}
-
 const root = document.documentElement;
 root.dataset.theme = readPref("theme", "");
 
@@ -76,20 +77,6 @@ handle({
   "close": (_, source) => source.closest("dialog")?.close(),
   "sign-out": signOut,
   "copy-code": (_, source) => copy(source.closest("figure")?.querySelector("code")?.textContent ?? ""),
-  "full-screen": () => document.fullscreenElement ? document.exitFullscreen() : byId("stage").requestFullscreen(),
-  async "skip-welcome"() {
-    await call("/onboarding", { method: "POST" });
-    location.hash = "/cluster";
-  },
-  async "cancel-request"(data) {
-    await call(`/v1/cancel/${encodeURIComponent(data("request"))}`, { method: "POST" });
-  },
-  async "unload"(data) {
-    const path = `/instance/${encodeURIComponent(data("instance"))}`;
-    if (await confirmed(`Stop ${data("model")}? Its answers end, and its files stay.`, "Stop")) {
-      await call(path, { method: "DELETE" });
-    }
-  },
 });
 
 takeLinkedKey();

@@ -1,4 +1,4 @@
-// The API's errors name its fields. The page names the controls that fill them.
+// The API's errors name its fields, and nodes by their ids. The page has labels for the first, and names for the second.
 
 /** @type {Record<string, string>} */
 const labels = {
@@ -30,7 +30,16 @@ const labels = {
 // A field may go on, as in "messages[2].content". After a slash or a quote, it is part of a name.
 const fields = new RegExp(`(?<![\\w/"-])(${Object.keys(labels).join("|")})(?:\\[\\d+\\]|\\.\\w+)*(?![\\w/-])`, "g");
 
+/** @type {Record<string, string>} */
+let nodeNames = {};
+
+/** @param {Record<string, string>} byShortId */
+export function learnNodeNames(byShortId) {
+  nodeNames = byShortId;
+}
+
 /** @param {string} message */
 export function inUserTerms(message) {
-  return message.replace(fields, (found, field) => labels[field] ?? found);
+  return message.replace(fields, (found, field) => labels[field] ?? found)
+    .replace(/(?<=\bnode )[0-9a-f]{8}\b/g, (id) => nodeNames[id] ?? id);
 }

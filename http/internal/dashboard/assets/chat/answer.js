@@ -2,11 +2,16 @@
 
 /** @import { Conversation, Message, ChatImage } from "./conversation.js" */
 
+import { StatusError } from "../api.js";
+import { readsOnlyText } from "./capabilities.js";
 import { textOf } from "./conversation.js";
 import { shortName, whereIs } from "./loading.js";
 import { eventsOf } from "./response.js";
 
 const numbers = ["temperature", "top_p", "top_k", "min_p", "repetition_penalty", "seed"];
+
+/** An answer's remark while no node can be reached. */
+export const reconnecting = "Reconnecting…";
 
 /** @typedef {{role: string, texts: string[], pictures: ChatImage[]}} Turn */
 
@@ -18,6 +23,28 @@ function toChatMessage({ role, texts, pictures }) {
 }
 
 /**
+ * Returns a message without the files that would make every later turn fail. The model is told of each.
+ * @param {Message} message
+ * @param {string} model
+ * @param {boolean} overflowed Its answer failed, because the chat was too long.
+ * @returns {Message}
+ */
+function readable({ role, content, attachments = [], pictures = [] }, model, overflowed) {
+  if (role !== "user") return { role, content };
+  const blind = readsOnlyText(model);
+  const notes = [
+    ...overflowed ? attachments.map(({ name }) => `[${name} was left out: it is too long.]`) : [],
+    ...blind ? pictures.map(() => "[An image was left out: this model reads only text.]") : [],
+  ];
+  return {
+    role,
+    content: [...notes, content].filter(Boolean).join("\n\n"),
+    attachments: overflowed ? [] : attachments,
+    pictures: blind ? [] : pictures,
+  };
+}
+
+/**
  * A message that has text already is continued. Only the controls that are set are sent, so the
  * model's own defaults hold.
  * @param {Conversation} conversation
@@ -25,9 +52,9 @@ function toChatMessage({ role, texts, pictures }) {
 export function requestFor({ model, settings, messages }) {
   /** @type {Turn[]} */
   const turns = settings.system ? [{ role: "system", texts: [settings.system], pictures: [] }] : [];
-  for (const message of messages) {
-    const { role } = message;
-    const [text, pictures] = [textOf(message), role === "user" && message.pictures || []];
+  for (const [i, written] of messages.entries()) {
+    const message = readable(written, model, Boolean(messages[i + 1]?.overflowed));
+    const [{ role, pictures = [] }, text] = [message, textOf(message)];
     if (!text && pictures.length === 0) continue;
     // An answer that never began leaves two questions in a row, which some templates refuse.
     if (turns.at(-1)?.role !== role) turns.push({ role, texts: [], pictures: [] });
@@ -56,11 +83,12 @@ export async function streamAnswer(conversation, message, signal, changed) {
   const [{ model }, began, decoder] = [conversation, performance.now(), new TextDecoder()];
   // Tokens are kept only if they add up to the whole answer, which they do not after an edit.
   if (!message.content) message.tokens = [];
-  let [firstAt, count, ending] = [0, 0, ""];
+  let [firstAt, count, remote, ending] = [0, 0, 0, ""];
   /** @param {number} speed */
   const describe = (speed) => {
     const figures = [
       `first token in ${((firstAt - began) / 1000).toFixed(1)} s`,
+      remote > 0 && `${remote} tokens prefilled by a linked instance`,
       speed > 0 && `${speed.toFixed(1)} tok/s`,
     ];
     message.remark = [`${shortName(model)} ${whereIs(model)}`, ...figures, ending].filter(Boolean).join(" · ");
@@ -76,15 +104,15 @@ export async function streamAnswer(conversation, message, signal, changed) {
   let measured = 0;
   for await (const event of eventsOf(request, signal)) {
     if (event.type === "reconnecting") {
-      message.remark = "Reconnecting…";
+      message.remark = reconnecting;
       changed();
     } else if (event.type === "prefill_progress") {
       const { processed_tokens, total_tokens } = event.PrefillProgressChunk;
       changed(firstAt ? undefined : processed_tokens / total_tokens);
     } else if (event.type === "generation_stats") {
-      measured = event.generation_tps;
+      [measured, remote] = [event.generation_tps, event.delegated_tokens];
     } else if (event.type === "response.failed") {
-      throw new Error(event.response.error.message);
+      throw new StatusError(event.response.error.message, 500, event.response.error.code);
     } else if (event.type === "response.completed" || event.type === "response.incomplete") {
       if (event.response.status === "cancelled") throw new Error("The request was cancelled.");
       if (event.response.status === "incomplete") ending = "cut off at its limit";

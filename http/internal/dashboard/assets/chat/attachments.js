@@ -4,11 +4,17 @@
 
 import { call } from "../api.js";
 import { attempt, button, byId, handle, messageOf, toast } from "../dom.js";
+import { entryOf, readsOnlyText } from "./capabilities.js";
+import { textOf } from "./conversation.js";
 import { isImage, readImageForPrompt } from "./imagefile.js";
+import { shortName } from "./loading.js";
+import { open } from "./state.js";
 
 const maxFileBytes = 1 << 20;
 const maxPDFBytes = 16 << 20;
 const maxFiles = 16;
+// Prose has about this many bytes to a token. Counting exactly would need the model loaded.
+const bytesPerToken = 4;
 const picker = byId("attach-files", HTMLInputElement);
 
 /** @typedef {Attachment | ChatImage & {name: string}} Pending */
@@ -31,16 +37,39 @@ export function pendingFiles() {
 /** @param {Pending[]} attachments */
 export function setPendingFiles(attachments) {
   pending = attachments;
-  byId("attachments").replaceChildren(...pending.map((attachment) => {
-    const chip = button(
-      `${attachment.name} ×`,
-      () => setPendingFiles(pending.filter((other) => other !== attachment)),
-      "",
-    );
-    chip.ariaLabel = `Remove ${attachment.name}`;
-    return chip;
-  }));
+  byId("attachments").replaceChildren(...pending.map((file) =>
+    fileChip(file.name, () => {
+      setPendingFiles(pending.filter((other) => other !== file));
+      byId("prompt").focus();
+    })
+  ));
+  showProblems();
   byId("composer").dispatchEvent(new Event("files"));
+}
+
+/**
+ * @param {string} name
+ * @param {() => unknown} remove
+ */
+export function fileChip(name, remove) {
+  return Object.assign(button(`${name} ×`, remove, ""), { ariaLabel: `Remove ${name}` });
+}
+
+/** Says which of the pending files the chat's model cannot take. They stay, since the model may yet be changed. */
+export function showProblems() {
+  const [model, limit] = [shortName(open.model), entryOf(open.model)?.context_length || Infinity];
+  const [texts, images] = [pending.filter((file) => "text" in file), pending.filter((file) => "src" in file)];
+  const chat = texts.length > 0 ? [...open.messages.map(textOf), ...texts.map(({ text }) => text)] : [];
+  const tokens = Math.round(new Blob(chat).size / bytesPerToken);
+  /** @param {Pending[]} files */
+  const names = (files) => files.map(({ name }) => name).join(", ");
+  byId("attachment-problem").textContent = [
+    images.length > 0 && readsOnlyText(open.model) && `${model} reads only text, so it will not see ${names(images)}.`,
+    tokens > limit &&
+    `With ${
+      names(texts)
+    } the chat has about ${tokens.toLocaleString()} tokens, and ${model} takes ${limit.toLocaleString()}.`,
+  ].filter(Boolean).join(" ");
 }
 
 /**

@@ -22,6 +22,7 @@ const version = 1;
  * @property {Token[]} [tokens]
  * @property {string} [remark] The model and its speed.
  * @property {string} [error]
+ * @property {boolean} [overflowed] The error is that the chat was too long for the model.
  *
  * @typedef {{name: string, text: string}} Attachment
  * @typedef {{src: string, partial?: boolean}} ChatImage The source is a data URL.
@@ -55,7 +56,11 @@ export function textOf({ content, attachments = [] }) {
 
 /** @param {Conversation} conversation */
 export function toMarkdown({ title, settings, messages }) {
-  const turns = messages.map((m) => `## ${m.role === "user" ? "You" : "Assistant"}\n\n${textOf(m)}`);
+  const turns = messages.flatMap((message) => [
+    `## ${message.role === "user" ? "You" : "Assistant"}`,
+    ...(message.pictures ?? []).map(({ src }) => `![An image](${src})`),
+    textOf(message),
+  ]).filter(Boolean);
   return [`# ${title}`, ...settings.system ? [`## System\n\n${settings.system}`] : [], ...turns].join("\n\n") + "\n";
 }
 
@@ -75,6 +80,7 @@ const shape = {
     "tokens?": [{ text: "string", p: "number", others: [{ 0: "string", 1: "number" }] }],
     "remark?": "string",
     "error?": "string",
+    "overflowed?": "boolean",
   }],
 };
 

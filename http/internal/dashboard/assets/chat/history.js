@@ -5,6 +5,7 @@
 import { attempt, byId, handle, make, messageOf, saveFile, toast } from "../dom.js";
 import { readText } from "./attachments.js";
 import { merge, parse } from "./conversation.js";
+import { shortName } from "./loading.js";
 import * as store from "./store.js";
 
 const search = byId("history-search", HTMLInputElement);
@@ -20,15 +21,17 @@ export async function listConversations(id = currentId) {
   const found = (await store.all()).filter(({ title, messages }) =>
     [title, ...messages.map(({ content }) => content)].some((text) => text.toLowerCase().includes(words))
   );
-  byId("conversations").replaceChildren(...found.map(({ id, title, model, messages }) => {
+  const rows = found.map(({ id, title, model, messages }) => {
     const link = make(
       "a",
       { href: `#/chat/${encodeURIComponent(id)}`, ariaCurrent: id === currentId ? "true" : null },
       make("strong", {}, title || "Untitled"),
-      make("span", { className: "muted" }, messages.at(-1)?.remark ?? model),
+      make("span", { className: "muted" }, messages.at(-1)?.remark ?? shortName(model)),
     );
     return make("li", {}, link);
-  }));
+  });
+  const none = words ? "No chat has these words." : "Your chats will be here. They stay in this browser.";
+  byId("conversations").replaceChildren(...rows.length > 0 ? rows : [make("li", { className: "empty" }, none)]);
 }
 
 search.addEventListener("input", () => attempt(listConversations));

@@ -3,7 +3,7 @@
 /** @import { Conversation, Message, ChatImage } from "./conversation.js" */
 
 import { call, linesOf } from "../api.js";
-import { imageTaskOf } from "./imagemode.js";
+import { imageTaskOf } from "./capabilities.js";
 import { shortName, whereIs } from "./loading.js";
 import { fileOf } from "./images.js";
 

@@ -2,41 +2,15 @@
 
 /** @import { ChatImage } from "./conversation.js" */
 
-import { json } from "../api.js";
 import { attempt, button, byId, handle, make } from "../dom.js";
+import { imageTaskOf, lookUp } from "./capabilities.js";
 import { readImage } from "./imagefile.js";
 
 const page = byId("page-chat");
 
-/** @type {Map<string, string[]>} */
-const capabilities = new Map();
-
 /** @type {ChatImage[]} */
 let original = [];
 let wanted = "";
-
-/** @param {{id: string, capabilities: string[]}[]} models */
-export function cacheCapabilities(models) {
-  for (const model of models) capabilities.set(model.id, model.capabilities);
-}
-
-/**
- * @param {string} model
- * @returns {"generate" | "edit" | ""} What it does with images.
- */
-export function imageTaskOf(model) {
-  const known = capabilities.get(model) ?? [];
-  return known.includes("image_edit") ? "edit" : known.includes("image_gen") ? "generate" : "";
-}
-
-/**
- * Fetches the capabilities of a model that is not downloaded yet, for imageTaskOf.
- * @param {string} model
- */
-export async function lookUp(model) {
-  if (!model || capabilities.has(model)) return;
-  cacheCapabilities([{ id: model, capabilities: [] }, ...(await json("/models")).data]);
-}
 
 /** @param {string} model */
 export async function showControlsFor(model) {

@@ -36,6 +36,11 @@ export function closeDrawers() {
   if (narrow.matches) ["history", "controls"].forEach((id) => setPanel(id, false));
 }
 
+// A link to the chat that is open changes no address, and a tap beside a drawer means to leave it.
+byId("page-chat").addEventListener("click", ({ target }) => {
+  if (target instanceof Element && target.closest("#conversations a, #scroller, #prompt")) closeDrawers();
+});
+
 narrow.addEventListener("change", () => setPanel("history", !narrow.matches));
 setPanel("history", !narrow.matches);
 setPanel("controls", false);

@@ -2,18 +2,18 @@
 
 import { call, json } from "../api.js";
 import { byId, make, sleep } from "../dom.js";
-import { aliases, instanceOf } from "../live.js";
-import { cacheCapabilities, imageTaskOf } from "./imagemode.js";
+import { bases, instanceOf } from "../live.js";
+import { imageTaskOf, remember } from "./capabilities.js";
 
 /** @type {Map<string, Promise<unknown>>} */
 const asked = new Map();
 
 /** @returns {Promise<string[]>} The models that can chat or generate images without a download. */
 export async function availableModels() {
-  /** @type {{data: {id: string, capabilities: string[], alias_of?: string}[]}} */
+  /** @type {{data: import("./capabilities.js").Entry[]}} */
   const { data } = await json("/v1/models");
-  cacheCapabilities(data);
-  for (const { id, alias_of } of data) aliases.set(id, alias_of);
+  remember(data);
+  for (const { id, parent, alias_of } of data) bases.set(id, parent ?? alias_of);
   return data.filter(({ id, capabilities }) => capabilities.includes("text") || imageTaskOf(id)).map(({ id }) => id);
 }
 

@@ -2,46 +2,21 @@
 
 /** @import { Message, ChatImage, Token } from "./conversation.js" */
 
-import { attempt, button, copy, make, sleep } from "../dom.js";
-import { callAnyNode } from "../failover.js";
-import { patch } from "../markup.js";
+import { attempt, button, copy, make } from "../dom.js";
+import { fileChip } from "./attachments.js";
 import { confidenceView } from "./confidence.js";
+import { Formatted } from "./formatted.js";
 import { ImagesView } from "./images.js";
 
 /**
  * @typedef {object} Edits
- * @property {(message: Message, text: string) => unknown} rewrite
+ * @property {(message: Message, changes: Pick<Message, "content" | "attachments" | "pictures">) => unknown} rewrite
  * @property {(message: Message, kept: Token[]) => unknown} regenerate
  * @property {(message: Message) => unknown} resume
  * @property {(message: Message) => unknown} remove
  * @property {(image: ChatImage) => unknown} editImage
  * @property {() => unknown} typed An edit's text has changed, or the edit was cancelled.
  */
-
-/** Markdown that the node renders. Requests are throttled, since the node is also generating. */
-class Formatted {
-  element = make("div", { className: "prose" });
-  #wanted = "";
-  #shown = "";
-  #busy = false;
-
-  /** @param {string} text */
-  async show(text) {
-    this.#wanted = text;
-    if (this.#busy) return;
-    for (this.#busy = true; this.#shown !== this.#wanted;) {
-      const began = performance.now();
-      this.#shown = this.#wanted;
-      try {
-        patch(this.element, await (await callAnyNode("/ui/markdown", { body: { text: this.#shown } })).text());
-      } catch {
-        this.element.replaceChildren(make("p", { className: "plain" }, this.#shown));
-      }
-      await sleep(Math.min(Math.max(80, 6 * (performance.now() - began)), 1_000));
-    }
-    this.#busy = false;
-  }
-}
 
 export class MessageView {
   #message;
@@ -81,7 +56,7 @@ export class MessageView {
     );
     this.element = make(
       "li",
-      { className: message.role },
+      { className: message.role, tabIndex: -1 },
       ...files,
       this.#images.element,
       this.#reasoning,
@@ -123,6 +98,7 @@ export class MessageView {
 
   #cancelEdit() {
     this.#showText();
+    this.element.focus();
     attempt(this.#edits.typed);
   }
 
@@ -145,15 +121,30 @@ export class MessageView {
   edit(text) {
     const field = make("textarea", { value: text, ariaLabel: "Edited message" });
     const submit = make("button", { className: "primary" }, this.#message.role === "user" ? "Send again" : "Save");
+    const { attachments = [], pictures = [] } = this.#message;
+    const kept = new Set([...pictures, ...attachments]);
+    const chips = [...kept].map((file, i) => {
+      const chip = fileChip("name" in file ? file.name : `Image ${i + 1}`, () => {
+        kept.delete(file);
+        chip.remove();
+        field.focus();
+      });
+      return chip;
+    });
     const form = make(
       "form",
       { className: "editing" },
+      chips.length > 0 && make("div", { className: "chips" }, ...chips),
       field,
       make("footer", {}, button("Cancel", () => this.#cancelEdit()), submit),
     );
     form.onsubmit = (event) => {
       event.preventDefault();
-      attempt(() => this.#edits.rewrite(this.#message, field.value));
+      const files = {
+        attachments: attachments.filter((file) => kept.has(file)),
+        pictures: pictures.filter((file) => kept.has(file)),
+      };
+      attempt(() => this.#edits.rewrite(this.#message, { content: field.value, ...files }));
     };
     field.addEventListener("keydown", ({ key }) => key === "Escape" && this.#cancelEdit());
     field.addEventListener("input", () => attempt(this.#edits.typed));

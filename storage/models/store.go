@@ -119,6 +119,12 @@ func (s *Store) Create(id cluster.ModelID, bytes int64, fill func(dir string) er
 // Delete removes a model from every writable directory.
 func (s *Store) Delete(id cluster.ModelID) error { return s.disk.Delete(id) }
 
+// Downloaded counts the models that exo has downloaded, in whole or in part.
+func (s *Store) Downloaded() (count int, bytes int64) { return s.disk.Downloaded() }
+
+// DeleteDownloads removes what exo has downloaded and its links to users' models, and no other file.
+func (s *Store) DeleteDownloads() error { return s.disk.DeleteDownloads() }
+
 // Verify hashes all files of a model, and fails if one is damaged.
 func (s *Store) Verify(ctx context.Context, id cluster.ModelID) error { return s.disk.Verify(ctx, id) }
 

@@ -113,7 +113,7 @@ func rootCommand() *cobra.Command {
 			root.AddCommand(command)
 		}
 	}
-	group("Run a cluster", run, statusCommand(), psCommand(), cancelCommand(), logsCommand(), drainCommand(), doctorCommand(), serviceCommand(), rdmaCommand())
+	group("Run a cluster", run, statusCommand(), psCommand(), cancelCommand(), logsCommand(), drainCommand(), doctorCommand(), serviceCommand(), rdmaCommand(), uninstallCommand(findInstallation))
 	group("Let computers and programs in", inviteCommand(), joinCommand(), membersCommand(), apiKeyCommand(), keyCommand())
 	group("Use models", chatCommand(), launchCommand(), modelsCommand(), showCommand(), pullCommand(), loadCommand(), unloadCommand(), removeCommand(), aliasCommand(), quantizeCommand())
 	group("Compare placements", planCommand(), benchCommand())

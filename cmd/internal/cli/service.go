@@ -32,7 +32,7 @@ func serviceCommand() *cobra.Command {
   sudo exo service install --system
   exo service uninstall`,
 	}
-	command.AddCommand(installCommand(), uninstallCommand())
+	command.AddCommand(installCommand(), removeServiceCommand())
 	return command
 }
 
@@ -161,7 +161,7 @@ func install(command *cobra.Command, s settings.Settings, args []string, system,
 	return nil
 }
 
-func uninstallCommand() *cobra.Command {
+func removeServiceCommand() *cobra.Command {
 	var system bool
 	command := &cobra.Command{
 		Use: "uninstall", Short: "Stop and remove the service; models and keys stay", Args: cobra.NoArgs,

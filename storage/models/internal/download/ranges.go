@@ -14,12 +14,8 @@ import (
 	"exo/storage/models/internal/manifest"
 )
 
-const (
-	// ParallelRanges is the number of ranges into which a large file is cut.
-	ParallelRanges = 4
-	// gapsSuffix names the file that records the missing ranges of a parallel download.
-	gapsSuffix = ".gaps" + layout.PartialSuffix
-)
+// ParallelRanges is the number of ranges into which a large file is cut.
+const ParallelRanges = 4
 
 // A gap is bytes [From, To) of a file.
 type gap struct{ From, To int64 }
@@ -35,7 +31,7 @@ func (g gaps) bytes() (total int64) {
 
 // readGaps may be wrong after a power cut. The final hash check catches that.
 func readGaps(f manifest.File, dir string) (g gaps, ok bool) {
-	data, err := os.ReadFile(f.In(dir) + gapsSuffix)
+	data, err := os.ReadFile(f.In(dir) + layout.GapsSuffix)
 	if err == nil {
 		_, err = binary.Decode(data, binary.LittleEndian, &g)
 	}
@@ -53,7 +49,7 @@ func splitIntoRanges(f manifest.File, dir string, least int64) error {
 		g[i] = gap{have + (f.Size-have)*i/ParallelRanges, have + (f.Size-have)*(i+1)/ParallelRanges}
 	}
 	data, err := binary.Append(nil, binary.LittleEndian, g)
-	return cmp.Or(err, os.WriteFile(f.In(dir)+gapsSuffix, data, 0o644))
+	return cmp.Or(err, os.WriteFile(f.In(dir)+layout.GapsSuffix, data, 0o644))
 }
 
 var errNoRanges = errors.New("the server ignores ranges")
@@ -70,7 +66,7 @@ func (t Task) fillGaps(ctx context.Context) error {
 		return err
 	}
 	defer func() { _ = out.Close() }() // It is synced and checked before it gets its name.
-	record, err := os.OpenFile(f.In(dir)+gapsSuffix, os.O_WRONLY, 0)
+	record, err := os.OpenFile(f.In(dir)+layout.GapsSuffix, os.O_WRONLY, 0)
 	if err != nil {
 		return err
 	}

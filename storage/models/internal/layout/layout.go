@@ -16,6 +16,8 @@ const (
 	AdapterConfigFile = "adapter_config.json"
 	TransformerFolder = "transformer"
 	PartialSuffix     = ".partial"
+	// GapsSuffix names the file that records the missing ranges of a parallel download.
+	GapsSuffix = ".gaps" + PartialSuffix
 	// DamagedSuffix marks a file that was replaced. It is kept, since it may be a user's work.
 	DamagedSuffix = ".damaged"
 	// DenseFolders matches those in which an embedding model keeps more weights.

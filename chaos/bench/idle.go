@@ -11,7 +11,7 @@ import (
 	"exo/chaos/internal/rig"
 )
 
-var idleFor = flag.Duration("idle", time.Minute, "how long each run of the idle row watches a node")
+var idleFor = flag.Duration("idle", time.Minute, "how long each run of the idle and app rows watches")
 
 // lull lets a new master finish writing its event log.
 const lull = 2 * time.Second

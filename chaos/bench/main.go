@@ -43,6 +43,7 @@ var nodeRows = []row{
 	{"join", eachRun(measureJoin)},
 	{"invite", eachRun(measureInvite)},
 	{"idle", eachRun(measureIdle)},
+	{"app", eachRun(measureIdleApp)},
 	{"overhead", measureOverhead},
 	{"infill", measureInfill},
 	{"disk-cache", measureDiskCache},

@@ -26,6 +26,8 @@ type Node struct {
 	host    *lan.Host // nil on loopback
 	mesh    string
 	process *proc.Process
+	// adopted is the process id of a node that the app has started.
+	adopted int
 	// up says that the node has been started and not asked to end.
 	up bool
 }
@@ -107,10 +109,20 @@ func (n *Node) Crash() int {
 }
 
 // Pid returns the process id of the latest start.
-func (n *Node) Pid() int { return n.process.Pid() }
+func (n *Node) Pid() int {
+	if n.process == nil {
+		return n.adopted
+	}
+	return n.process.Pid()
+}
 
 // Log returns what the node has printed since its latest start.
-func (n *Node) Log() string { return n.process.Output() }
+func (n *Node) Log() string {
+	if n.process == nil {
+		return n.readHome("exo_log/exo.log")
+	}
+	return n.process.Output()
+}
 
 // Await is its cluster's [Cluster.Await].
 func (n *Node) Await(what string, done func() bool) {

@@ -63,7 +63,7 @@ func (c *child) failure() string {
 		reason, _, _ := strings.Cut(text[at+len("\nexo: "):], "\n")
 		return reason
 	}
-	return c.err.Error()
+	return "It ended (" + c.err.Error() + ")."
 }
 
 func (c *child) stop() {

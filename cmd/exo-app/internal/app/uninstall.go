@@ -8,10 +8,14 @@ import (
 
 // uninstall leaves the work to "exo uninstall", and shows what that prints.
 func (a *App) uninstall() error {
-	const title, keeping, deleting = "Uninstall exo", "Uninstall, keep the models", "Uninstall, delete the models"
+	const title = "Uninstall exo"
 	plan, err := a.exoUninstall("--dry-run")
 	if err != nil {
 		return a.Desktop.Tell(a.ctx, title, err.Error())
+	}
+	keeping, deleting := "Uninstall", ""
+	if withModels, _ := a.exoUninstall("--dry-run", "--delete-models"); withModels != plan { // There are some.
+		keeping, deleting = "Uninstall, keep the models", "Uninstall, delete the models"
 	}
 	choice, err := a.Desktop.Choose(a.ctx, title, plan, keeping, deleting)
 	if err != nil {

@@ -19,7 +19,8 @@ const (
 	size = 4 * grid
 )
 
-const badgeX, badgeY, badgeRadius = 17, 17, 7
+// The badge is in the corner that the logo leaves free.
+const badgeX, badgeY, badgeRadius = 17.8, 6.2, 6.2
 
 var (
 	white = color.RGBA{0xff, 0xff, 0xff, 0xff}
@@ -38,12 +39,12 @@ var badges = map[menu.Status]badge{
 	menu.NeedsAttention: {color.RGBA{0xe5, 0x37, 0x3d, 0xff}, exclamation},
 }
 
-func play(x, y float64) bool { return x > -2.5 && math.Abs(y) < (4.5-x)*0.58 }
+func play(x, y float64) bool { return x > -2.2 && math.Abs(y) < (4-x)*0.58 }
 
-func hourglass(x, y float64) bool { return math.Abs(y) < 4.2 && math.Abs(x) < 0.4+0.75*math.Abs(y) }
+func hourglass(x, y float64) bool { return math.Abs(y) < 3.7 && math.Abs(x) < 0.3+0.75*math.Abs(y) }
 
 func exclamation(x, y float64) bool {
-	return inLine(y, x, -3.6, 0, 1.25) || math.Hypot(x, y-3.7) < 1.4
+	return inLine(y, x, -3.2, -0.2, 1.15) || math.Hypot(x, y-3.2) < 1.25
 }
 
 // inLine reports whether a point is on a stroke with round ends, along the first axis.

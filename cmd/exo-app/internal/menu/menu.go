@@ -99,7 +99,7 @@ func Of(s State) Menu {
 		item(quit, Quit),
 	}
 	if s.Phase != Connected {
-		return Menu{status, headline, separated(append(top, paragraph(s.Problem, Action{})...), starter(s), last)}
+		return Menu{status, headline, separated(append(top, paragraph(s.Problem, Action{Verb: OpenLog})...), starter(s), last)}
 	}
 	return Menu{status, headline, separated(
 		append(top, problems(s.View)...),

@@ -136,23 +136,27 @@ type Leftover struct{ What, How string }
 func (i Installation) Leftovers() (left []Leftover) {
 	p := i.Paths
 	files := func(what string, paths ...string) {
-		command := "rm -r"
-		for _, path := range slices.DeleteFunc(paths, func(path string) bool { return !exists(path) }) {
-			command += " " + overview.ShellWord(path)
+		var words []string
+		for _, path := range paths {
+			if exists(path) {
+				words = append(words, overview.ShellWord(path))
+			}
 		}
-		if command != "rm -r" {
-			left = append(left, Leftover{what, command})
+		if words != nil {
+			left = append(left, Leftover{what, "rm -r " + strings.Join(words, " ")})
 		}
 	}
-	files("this node's keys and settings", p.Identity, p.ClusterKey, p.ConfigFile)
-	files("the cluster's state, with its members and API keys", p.EventLog, p.CustomCards)
-	files("logs and caches", filepath.Dir(p.LogFile), p.Traces, p.DiskCacheDir, p.VerifiedDir, filepath.Join(p.Cache, "pdfium"),
-		p.Onboarding, p.PIDFile, local.AppPIDFile(p))
+	// The models come first, since exo needs its settings to find them.
 	if downloads := i.Downloads(); downloads != "" {
 		left = append(left, Leftover{downloads, "exo uninstall --delete-models"})
 	} else if dirs := slices.DeleteFunc(slices.Concat([]string{p.DefaultModelsDir}, p.ModelsDirs), isEmpty); len(dirs) > 0 {
 		left = append(left, Leftover{"what exo did not download, in " + strings.Join(dirs, " and "), `"exo models" lists the models, and "exo rm" deletes one`})
 	}
+	files("this node's keys and settings", p.Identity, p.ClusterKey, p.ConfigFile)
+	files("the cluster's state, with its members and API keys", p.EventLog)
+	files("your model cards", p.CustomCards)
+	files("logs and caches", filepath.Dir(p.LogFile), p.Traces, p.DiskCacheDir, p.VerifiedDir, filepath.Join(p.Cache, "pdfium"),
+		p.Onboarding, p.PIDFile, local.AppPIDFile(p))
 	return append(left, Leftover{"the program, " + i.Program, "remove its package, or else delete it and any exo-app beside it"})
 }
 

@@ -73,11 +73,15 @@ func keepsFilesFromSpoilingAChat(t *testing.T, _ *rig.Node, page *browser.Page, 
 	}
 	attach("grey.png", picture.Bytes())
 	page.See("#attachment-problem", "reads only text, so it will not see grey.png")
-	attach("book.txt", bytes.Repeat([]byte("Call me Bo. "), 5000))
-	page.See("#attachment-problem", "With book.txt the chat has about 15,0.. tokens, and .* takes 8,192")
+	attach("book.txt", bytes.Repeat([]byte("Call me Bo. "), 50_000))
+	page.See("#attachment-problem", "With book.txt the chat has about 150,0.. tokens, and .* takes 8,192")
+	page.Reload() // A browser stores a value this large apart, and reads it late.
+	page.See("#attachment-problem", "grey.png.*book.txt")
 	page.Type("#prompt", "Read these.\r")
 	page.See(finishedAnswer+" .problem", "too long for this model")
 	page.Complaints()
+	reloadSaved(page, "overflowed")
+	page.See("#conversations [aria-current]", "files")
 	page.Type("#prompt", "Never mind.\r")
 	page.See(finishedAnswer, "tok/s")
 

@@ -62,6 +62,8 @@ func TestDashboardSignsEveryTabOutAndSaysWhy(t *testing.T) {
 
 func TestDashboardFitsAPhone(t *testing.T) {
 	page := browser.Open(t, rig.OnLoopback(t).Start("a", rig.Args("--no-worker", "--disaggregation")).API.URL+"/#/cluster")
+	page.Resize(900, 600)
+	page.Await(`document.querySelector("nav").scrollWidth <= document.querySelector("nav").clientWidth`)
 	page.Resize(320, 600)
 	for _, name := range browser.Eval[struct{ Names []string }](page, `{names: [...document.querySelectorAll("nav a")].map((a) => a.text)}`).Names {
 		page.Click("nav a", name)

@@ -22,7 +22,8 @@ const hues = 6
 var helpers = template.FuncMap{
 	"size": overview.Size, "rate": overview.Rate, "count": overview.Count, "short": overview.ShortName, "code": markdown.Code,
 	"seconds": seconds, "speed": speed, "hue": hue, "instanceHue": instanceHue, "clip": clip, "join": strings.Join, "hubLink": hubLink, "linkKind": linkKind, "bar": barOf,
-	"number": humanize.Comma, "format": formatLabel,
+	"number": humanize.Comma, "tokens": func(n int) string { return humanize.Comma(int64(n)) + " tokens" },
+	"format":  formatLabel,
 	"json":    func(value any) string { return string(jsonio.Marshal(value)) },
 	"percent": func(share float64) string { return fmt.Sprintf("%.0f%%", 100*share) },
 	"ago":     func(t time.Time) string { return ago(time.Since(t)) },

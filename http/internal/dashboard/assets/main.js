@@ -41,6 +41,7 @@ let current = byId("page-cluster");
 function route() {
   const [, asked, argument = ""] = location.hash.split("/");
   const name = Object.hasOwn(pages, asked) ? asked : "cluster";
+  if (current.id !== `page-${name}`) byId("main").scrollTop = 0;
   current.hidden = true;
   current = byId(`page-${name}`);
   current.hidden = false;

@@ -26,7 +26,8 @@ export async function showTraces(id) {
   none = tracing ? "No request has gone through this node yet." : "Tracing is off. Start this node with --trace.";
   [chosen, drawn] = [id, ""];
   await refresh().catch((error) => showIfForbidden(list, error));
-  rows.get(chosen)?.scrollIntoView({ block: "nearest" });
+  if (!id) return;
+  rows.get(id)?.scrollIntoView({ block: "nearest" });
   card.scrollIntoView({ block: "nearest" });
 }
 

@@ -24,7 +24,9 @@ export function database(name, storeName, keys) {
     });
     const transaction = (await opened).transaction(storeName, mode);
     const result = use(transaction.objectStore(storeName));
-    transaction.commit(); // Left to commit by itself, it would be dropped by a reload that comes first.
+    // Left to commit by itself, a write would be dropped by a reload that comes first. A read must be left so, or
+    // Chromium completes it before a large value has arrived.
+    if (mode === "readwrite") transaction.commit();
     return new Promise((resolve, reject) => {
       transaction.oncomplete = () => resolve(result);
       transaction.onabort = () => reject(new Error(`The chat was not saved: ${transaction.error?.message}`));

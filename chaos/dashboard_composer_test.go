@@ -147,7 +147,7 @@ func closesItsDrawers(_ *testing.T, _ *rig.Node, page *browser.Page, _ func(stri
 	page.Miss("#history")
 }
 
-func outlivesItsPageAndItsNode(t *testing.T, node *rig.Node, page *browser.Page, open func(string, ...string)) {
+func outlivesItsPageAndItsNode(_ *testing.T, node *rig.Node, page *browser.Page, open func(string, ...string)) {
 	startCounting(page, open, "reload")
 	reloadSaved(page, " 6,.*page closed")
 	page.See(finishedAnswer, "6,.*cut off when its page closed")

@@ -56,6 +56,10 @@ func (l launch) Has(node cluster.NodeID) bool {
 	return held.State == overview.Complete
 }
 
+func (l launch) Downloaded() bool {
+	return slices.ContainsFunc(l.Nodes, func(n overview.Node) bool { return l.Has(n.ID) })
+}
+
 // Loaded returns the instances that the model has already.
 func (l launch) Loaded() []overview.Instance {
 	return slices.DeleteFunc(slices.Clone(l.Instances), func(i overview.Instance) bool { return i.Model != l.Card.Model })

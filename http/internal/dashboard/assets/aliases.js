@@ -52,7 +52,8 @@ async function mayTake(name) {
 form.addEventListener("submit", (event) => event.preventDefault());
 
 handle({
-  async "new-alias"(data) {
+  async "new-alias"(data, source) {
+    source.closest("dialog")?.close();
     edit("A new alias", { model: data("model") });
     await showAliases(); // It brings the models to suggest, on any page.
   },

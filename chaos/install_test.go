@@ -84,8 +84,9 @@ func (c counter) Write(data []byte) (int, error) {
 
 // inRoot runs a shell command as an ordinary user, with mounts and processes that end with it.
 func inRoot(root, command string, env ...string) *exec.Cmd {
+	// The shell stays, since a process that changes its user no longer gets a signal when its parent dies.
 	const enter = `mount --rbind /dev "$0/dev" && mount --rbind /sys "$0/sys" && mount -t proc proc "$0/proc" &&
-		exec chroot --userspec 1000:1000 "$0" sh -c "$1"`
+		chroot --userspec 1000:1000 "$0" sh -c "$1"; exit`
 	cmd := exec.Command("unshare", "--mount", "--pid", "--kill-child", "sh", "-c", enter, root, command)
 	cmd.Env = append(env, "PATH=/usr/sbin:/usr/bin", "HOME=/home/ann")
 	return cmd

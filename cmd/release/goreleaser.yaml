@@ -46,7 +46,7 @@ nfpms:
     overrides:
       deb: {dependencies: [ca-certificates, libc6 (>= 2.35), libstdc++6 (>= 12)]}
       rpm: {dependencies: [ca-certificates, glibc >= 2.35, libstdc++ >= 12], suggests: [gcc-c++]}
-    rpm: {summary: Joins computers into one cluster that serves language and image models}
+    rpm: {buildhost: localhost, summary: Joins computers into one cluster that serves language and image models}
     mtime: "{{ .Env.DATE }}"
     contents:
       - {src: bin/release/completions/exo.bash, dst: /usr/share/bash-completion/completions/exo, file_info: *file}

@@ -94,6 +94,7 @@ func inRoot(root, command string, env ...string) *exec.Cmd {
 
 func TestThePackageAnswersOnABareDebianWithTheTunedKernels(t *testing.T) {
 	const model, certificates = "HuggingFaceTB/SmolLM2-135M-Instruct", "/etc/ssl/certs/ca-certificates.crt"
+	t.Setenv("IMAGE", "off")
 	dist, root := t.TempDir(), filepath.Join(t.TempDir(), "root")
 	runIn(t, "..", "just", "release", dist, "linux/amd64")
 	runIn(t, dist, "sh", "-ec", `mmdebstrap --quiet --variant apt --include ca-certificates bookworm "$0"

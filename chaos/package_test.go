@@ -27,6 +27,7 @@ func runIn(t *testing.T, dir, name string, args ...string) string {
 
 func TestPackagesAreReproducibleAndServeOutsideTheCheckout(t *testing.T) {
 	t.Setenv("SOURCE_DATE_EPOCH", "1700000000")
+	t.Setenv("IMAGE", "off") // Its packages come from Debian as they are today.
 	dist, again, root := t.TempDir(), t.TempDir(), t.TempDir()
 	for _, out := range []string{dist, again} {
 		runIn(t, "..", "just", "release", out, "linux/"+runtime.GOARCH)
@@ -37,7 +38,7 @@ func TestPackagesAreReproducibleAndServeOutsideTheCheckout(t *testing.T) {
 	runIn(t, dist, "sh", "-c", `tar -xzf exo_*.tar.gz --strip-components 1 && dpkg-deb --extract exo_*.deb "$0"`, root)
 
 	for inArchive, installed := range map[string]string{
-		"exo": "bin/exo", "LICENSE": "share/doc/exo/copyright", "docs/operations.md": "share/doc/exo/docs/operations.md",
+		"exo": "bin/exo", "exo-app": "bin/exo-app", "compose.yaml": "share/exo/compose.yaml", "LICENSE": "share/doc/exo/copyright", "docs/operations.md": "share/doc/exo/docs/operations.md",
 		"THIRD_PARTY_LICENSES":  "share/doc/exo/THIRD_PARTY_LICENSES",
 		"monitoring/alerts.yml": "share/exo/monitoring/alerts.yml", "monitoring/grafana.json": "share/exo/monitoring/grafana.json",
 		"completions/exo.bash": "share/bash-completion/completions/exo", "completions/exo.zsh": "share/zsh/vendor-completions/_exo",
@@ -55,6 +56,27 @@ func TestPackagesAreReproducibleAndServeOutsideTheCheckout(t *testing.T) {
 	}
 	runIn(t, dist, "sh", "-c", "rpm2archive - < exo_*.rpm | tar -xzO --wildcards '*usr/bin/exo' | cmp - exo")
 
+	wantBundle(t, dist, version)
+
 	c := rig.OnLoopback(t)
 	wantSense(t, c.Serve("installed", rig.Binary(filepath.Join(root, "usr/bin/exo")), rig.EngineWithOnly(t, "venv-*", "kernels")))
+}
+
+// wantBundle packs this system's programs as a Mac's would be, without a signature.
+func wantBundle(t *testing.T, dist, version string) {
+	runIn(t, "..", "sh", "-ec", `ln -s /bin/true "$0/codesign"
+		PATH=$PATH:$0 VERSION=$1 RELEASE_URL='https://example.test/a&b' cmd/release/mac/bundle.sh "$0" "$0/exo" "$0/exo-app"`, dist, version)
+	sum, _, _ := strings.Cut(runIn(t, dist, "sh", "-c", "sha256sum --quiet --check SHA256SUMS && unzip -q *_app.zip && sha256sum *_app.zip"), " ")
+	cask := runIn(t, dist, "cat", "exo-app.rb")
+	for _, want := range []string{`sha256 "` + sum, `version "` + version, `url "https://example.test/a&b/exo_#{version}_app.zip"`} {
+		if !strings.Contains(cask, want) {
+			t.Errorf("the cask lacks %s:\n%s", want, cask)
+		}
+	}
+	const read = `import plistlib; print("{CFBundleShortVersionString} MacOS/{CFBundleExecutable}".format(**plistlib.load(open("Info.plist", "rb"))))`
+	contents := filepath.Join(dist, "exo.app/Contents")
+	if got := runIn(t, contents, "python3", "-c", read); got != version+" MacOS/exo-app\n" {
+		t.Errorf("the bundle is %s", got)
+	}
+	runIn(t, contents, "sh", "-c", "test -x MacOS/exo-app && MacOS/exo version")
 }

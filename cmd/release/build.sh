@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Builds the packages for $PLATFORMS into the folder $1, from the root of the source tree.
-# GoReleaser builds and packs. This makes the files that it cannot: completions, licences and kernels.
+# GoReleaser builds and packs. This makes the files that it cannot: completions, licences, kernels and the app bundle.
 set -euo pipefail
 export LC_ALL=C CGO_ENABLED=0 GOFLAGS=-mod=readonly GOWORK=off
 umask 022 # The Debian package takes the mode of the binary as it is built.
@@ -30,7 +30,7 @@ for shell in bash zsh fish; do
 done
 
 for platform in linux/amd64 linux/arm64 darwin/arm64; do
-	GOOS=${platform%/*} GOARCH=${platform#*/} go list -deps -f '{{with .Module}}{{if not .Main}}{{.Path}} {{.Dir}}{{end}}{{end}}' ./cmd/exo
+	CGO_ENABLED=1 GOOS=${platform%/*} GOARCH=${platform#*/} go list -deps -f '{{with .Module}}{{if not .Main}}{{.Path}} {{.Dir}}{{end}}{{end}}' ./cmd/exo ./cmd/exo-app
 done | sort -u | while read -r module dir; do
 	find "$dir" -maxdepth 1 -type f \( -iname 'licen[cs]e*' -o -iname 'notice*' -o -iname 'copying*' \) | sort | while read -r file; do
 		printf '==== %s: %s\n\n%s\n\n' "$module" "${file##*/}" "$(cat "$file")"
@@ -46,7 +46,7 @@ for platform in $PLATFORMS; do
 done
 
 skip=()
-if [[ $PLATFORMS != *linux/amd64* ]] || ! docker info &>/dev/null; then
+if [[ $PLATFORMS != *linux/amd64* || ${IMAGE-} == off ]] || ! docker info &>/dev/null; then
 	echo "Leaving out the container image, which needs linux/amd64 and a Docker engine." >&2
 	skip=(--skip docker)
 fi
@@ -55,4 +55,11 @@ DATE=$(date -u -d "@$SOURCE_DATE_EPOCH" +%FT%TZ 2>/dev/null || date -u -r "$SOUR
 export DATE SOURCE_DATE_EPOCH VERSION
 "$tool/bin/goreleaser" release --snapshot --config cmd/release/goreleaser.yaml ${skip[@]+"${skip[@]}"}
 find $stage/dist -maxdepth 1 -type f \( -name 'exo_*' -o -name SHA256SUMS \) -exec cp {} "$1" \;
+if ((${#skip[@]} == 0)); then
+	docker save "exo:$VERSION" exo:latest | gzip >"$1/exo_${VERSION}_image_amd64.tar.gz"
+	(cd "$1" && sha256sum "exo_${VERSION}_image_amd64.tar.gz" >>SHA256SUMS)
+fi
+if [[ $PLATFORMS == *darwin/arm64* && $(uname) == Darwin ]]; then
+	cmd/release/mac/bundle.sh "$1" $stage/dist/*darwin*/exo*
+fi
 cat "$1/SHA256SUMS"

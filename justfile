@@ -49,7 +49,11 @@ engines:
 
 # Check the metrics with Prometheus, traces, and the packages
 operations:
-    go test -tags clients ./chaos -v -timeout 30m -run 'Prometheus|Traces|Package'
+    go test -tags clients ./chaos -v -timeout 60m -run 'Prometheus|Traces|Packages'
+
+# Install the Debian package on a bare system, and time its first answer (x86-64 Linux, as root)
+bare-install:
+    go test -tags root,clients ./chaos -v -count 1 -timeout 60m -run BareDebian
 
 # Make one real end-to-end pass of each surface (Linux, as root)
 smoke:
@@ -69,7 +73,7 @@ _tagged:
     set -e
     files=$(git grep --untracked -lE '^//go:build (root|clients)' -- '*_test.go')
     names=$(sed -nE 's/^func (Test[A-Za-z0-9]+).*/\1/p' $files | paste -sd '|' -)
-    go test -tags root,clients -timeout 45m -run "^($names)\$" $(dirname $files | sort -u | sed 's|^|./|')
+    go test -tags root,clients -timeout 90m -run "^($names)\$" $(dirname $files | sort -u | sed 's|^|./|')
 
 # Run the adapters' tests under the race detector
 race:

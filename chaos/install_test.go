@@ -105,8 +105,12 @@ func TestThePackageAnswersOnABareDebianWithTheTunedKernels(t *testing.T) {
 		t.Fatalf("the system has:\n%s", found)
 	}
 
+	gguf := rig.GGUF(model, "Q8_0")
+	rig.Fetch(t, gguf)
+	runIn(t, root, "install", "-D", "--mode=644", rig.GGUFFile(t, gguf), "gguf/"+model+"-GGUF/model-Q8_0.gguf")
+
 	var tools, rest atomic.Int64
-	env := append(githubStandIn(t, &tools), countingProxy(t, &rest), "NO_PROXY=127.0.0.1", "PIP_CERT="+certificates)
+	env := append(githubStandIn(t, &tools), countingProxy(t, &rest), "NO_PROXY=127.0.0.1", "PIP_CERT="+certificates, "EXO_LMSTUDIO_DIRS=/gguf")
 	began := time.Now()
 	node, err := proc.Start(inRoot(root, "exec exo run --bind 127.0.0.1 --api-port 0 --mesh-port 0 --no-discovery "+model, env...))
 	rig.Check(t, err)
@@ -120,11 +124,14 @@ func TestThePackageAnswersOnABareDebianWithTheTunedKernels(t *testing.T) {
 		}
 	}
 	url := regexp.MustCompile(`api=(\S+)`).FindStringSubmatch(node.Output())[1]
-	answer, err := api.Client{URL: url}.Send("POST", "/v1/chat/completions", []byte(`{"model": "`+model+`", "temperature": 0,
-		"max_tokens": 12, "messages": [{"role": "user", "content": "What is the capital of France?"}]}`))
-	took := time.Since(began)
-	if log := node.Output(); err != nil || !strings.Contains(string(answer), "Paris") || !strings.Contains(log, "CPU kernels: a") || strings.Contains(log, "SLOW") {
-		t.Fatalf("got %s, %v, after:\n%s", answer, err, log)
+	wantAnswer := func(model, logged string) {
+		answer, err := api.Client{URL: url}.Send("POST", "/v1/chat/completions", []byte(`{"model": "`+model+`", "temperature": 0,
+			"max_tokens": 12, "messages": [{"role": "user", "content": "What is the capital of France?"}]}`))
+		if log := node.Output(); err != nil || !strings.Contains(string(answer), "Paris") || !strings.Contains(log, logged) || strings.Contains(log, "SLOW") {
+			t.Fatalf("got %s, %v, after:\n%s", answer, err, log)
+		}
+		t.Logf("%s has answered after %.0f s, %d MB of uv and Python, and %d MB of packages and weights", model, time.Since(began).Seconds(), tools.Load()/1e6, rest.Load()/1e6)
 	}
-	t.Logf("the answer took %.0f s, %d MB of uv and Python, and %d MB of packages and weights:\n%s", took.Seconds(), tools.Load()/1e6, rest.Load()/1e6, node.Output())
+	wantAnswer(model, "CPU kernels: a") // AVX2 or better.
+	wantAnswer(gguf, "using the build for any processor")
 }

@@ -23,7 +23,7 @@ jobs:
       matrix:
         include:
           - { name: check, argument: "", minutes: 45 }
-          - { name: test-all, argument: all, minutes: 120 }
+          - { name: test-all, argument: all, minutes: 180 }
     steps:
       - uses: actions/checkout@v4
         with:

@@ -1,9 +1,8 @@
 # GoReleaser builds this beside the Debian package. Debian 13 has the Python that the kernels are built for.
 FROM debian:13-slim
 COPY exo_*.deb /tmp/
-# GGUF models need the compiler.
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends /tmp/exo_*.deb python3-venv g++ \
+    && apt-get install -y --no-install-recommends /tmp/exo_*.deb python3-venv \
     && rm -rf /var/lib/apt/lists/* /tmp/exo_*.deb \
     && useradd --create-home --uid 1000 exo \
     && install -d -o exo -g exo /data /engine

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Builds the packages for $PLATFORMS into the folder $1, from the root of the source tree.
-# GoReleaser builds and packs. This makes the files that it cannot: completions, licences, kernels and the app bundle.
+# GoReleaser builds and packs. This makes the files that it cannot: completions, licences, native libraries and the app bundle.
 set -euo pipefail
 export LC_ALL=C CGO_ENABLED=0 GOFLAGS=-mod=readonly GOWORK=off
 umask 022 # The Debian package takes the mode of the binary as it is built.
@@ -40,8 +40,8 @@ done | cat - cmd/release/pdfium-notice.txt >$stage/THIRD_PARTY_LICENSES
 for platform in $PLATFORMS; do
 	if [[ $platform == linux/* ]]; then
 		name=$stage/${platform/\//-}
-		cmd/release/kernels.sh "${platform#*/}" "$name.zip"
-		echo "{\"Replace\": {\"native/engine/kernels.zip\": \"$name.zip\"}}" >"$name.json"
+		cmd/release/prebuild.sh "${platform#*/}" "$name.zip"
+		echo "{\"Replace\": {\"native/engine/prebuilt.zip\": \"$name.zip\"}}" >"$name.json"
 	fi
 done
 

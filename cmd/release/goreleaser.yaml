@@ -12,7 +12,7 @@ builds:
     targets: [linux_amd64_v1]
     skip: '{{ not (contains .Env.PLATFORMS "linux/amd64") }}'
     main: ./cmd/exo
-    flags: [-trimpath, "-overlay=bin/release/{{ .Os }}-{{ .Arch }}.json"] # That adds the kernels.
+    flags: [-trimpath, "-overlay=bin/release/{{ .Os }}-{{ .Arch }}.json"] # That embeds what is prebuilt.
     ldflags: [-s -w]
     mod_timestamp: "{{ .Env.SOURCE_DATE_EPOCH }}"
   - {<<: *build, id: linux-arm64, targets: [linux_arm64_v8.0], skip: '{{ not (contains .Env.PLATFORMS "linux/arm64") }}'}

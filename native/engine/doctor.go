@@ -70,5 +70,8 @@ func (e *Engine) ExamineLlama(ctx context.Context, pythonPath string) (built boo
 	}
 	source, unread := python.Sources.ReadFile("exo_llama/toolchain.py")
 	_, err = run(ctx, exec.Command(pythonPath, "-I", "-c", string(source)+llamaProbe))
+	if err != nil && prebuilt != "" && ctx.Err() == nil {
+		return true, nil
+	}
 	return false, errors.Join(unread, err)
 }

@@ -93,7 +93,7 @@ func (e *Engine) prepareEnvironment(ctx context.Context, waiting func()) error {
 func (e *Engine) unpack(ctx context.Context) error {
 	sources := e.paths().sources
 	err := e.build(ctx, sources, "exo_runner", e.waiting, func() error {
-		return cmp.Or(os.CopyFS(sources, python.Sources), unpackKernels(sources))
+		return cmp.Or(os.CopyFS(sources, python.Sources), unpackPrebuilt(sources))
 	})
 	if err != nil {
 		return fmt.Errorf("unpack the runner: %w", err)
@@ -158,7 +158,7 @@ func (e *Engine) buildKernels(ctx context.Context) {
 }
 
 func sourcesKey() string {
-	parts := []string{prebuiltKernels}
+	parts := []string{prebuilt}
 	// An embedded file system cannot fail.
 	_ = fs.WalkDir(python.Sources, ".", func(path string, _ fs.DirEntry, _ error) error {
 		content, _ := python.Sources.ReadFile(path)

@@ -2,38 +2,37 @@ package engine
 
 import (
 	"archive/zip"
-	_ "embed" // For the kernels.
+	_ "embed" // For the libraries.
 	"os"
-	"path/filepath"
 	"strings"
 )
 
-// prebuiltPython is the Python that cmd/release/kernels.sh builds for. MLX has no stable ABI.
+// prebuiltPython is the Python that cmd/release/prebuild.sh builds for. MLX has no stable ABI.
 const prebuiltPython = "3.13"
 
-// prebuiltKernels has a library for each instruction set of this architecture. The file is empty, and a
-// release's build overlays it.
+// prebuilt has the kernels for each instruction set of this architecture, and llama.cpp for a common one. The
+// file is empty, and a release's build overlays it.
 //
-//go:embed kernels.zip
-var prebuiltKernels string
+//go:embed prebuilt.zip
+var prebuilt string
 
-// unpackKernels puts them where exo_kernels looks before it compiles.
-func unpackKernels(sources string) error {
-	if prebuiltKernels == "" {
+// unpackPrebuilt puts each library in its package.
+func unpackPrebuilt(sources string) error {
+	if prebuilt == "" {
 		return nil
 	}
-	libraries, err := zip.NewReader(strings.NewReader(prebuiltKernels), int64(len(prebuiltKernels)))
+	libraries, err := zip.NewReader(strings.NewReader(prebuilt), int64(len(prebuilt)))
 	if err != nil {
 		return err
 	}
-	return os.CopyFS(filepath.Join(sources, "exo_kernels", "prebuilt"), libraries)
+	return os.CopyFS(sources, libraries)
 }
 
 func (i interpreter) hasPrebuiltKernels() bool {
-	return prebuiltKernels != "" && i.Version == prebuiltPython
+	return prebuilt != "" && i.Version == prebuiltPython
 }
 
 // suitsKernels prefers a Python that needs no compiler to one that may find none.
 func (i interpreter) suitsKernels() bool {
-	return i.hasPrebuiltKernels() || (prebuiltKernels == "" && i.Headers)
+	return i.hasPrebuiltKernels() || (prebuilt == "" && i.Headers)
 }

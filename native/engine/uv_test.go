@@ -44,11 +44,11 @@ func bareMachine(t *testing.T) (e *Engine, bin, mirror, digest string) {
 func asRelease(t *testing.T) {
 	var archive bytes.Buffer
 	libraries := zip.NewWriter(&archive)
-	if libraries.AddFS(fstest.MapFS{"avx2-1.so": {Data: []byte("code")}}) != nil || libraries.Close() != nil {
+	if libraries.AddFS(fstest.MapFS{"exo_kernels/prebuilt/avx2-1.so": {Data: []byte("code")}}) != nil || libraries.Close() != nil {
 		t.Fatal("cannot pack the kernels")
 	}
-	prebuiltKernels = archive.String()
-	t.Cleanup(func() { prebuiltKernels = "" })
+	prebuilt = archive.String()
+	t.Cleanup(func() { prebuilt = "" })
 }
 
 func wantPython(t *testing.T, e *Engine, forKernels bool, name string) {

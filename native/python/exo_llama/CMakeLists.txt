@@ -1,4 +1,4 @@
-# build.py puts this beside llama.cpp/ and src/, and sets EXO_GPU.
+# build.py puts this beside llama.cpp/ and src/, and sets EXO_GPU and GGML_NATIVE.
 cmake_minimum_required(VERSION 3.28)
 project(exo_llama C CXX)
 
@@ -12,7 +12,6 @@ endfunction()
 
 choose(BUILD_SHARED_LIBS OFF)
 choose(LLAMA_ALL_WARNINGS OFF)
-choose(GGML_NATIVE ON)
 choose(GGML_RPC OFF)
 choose(GGML_CUDA_NCCL OFF)
 foreach(gpu metal cuda vulkan)

@@ -27,6 +27,9 @@ GPUS = ("none", "metal", "cuda", "vulkan")
 
 _PACKAGE = Path(__file__).parent
 _LIBRARY = "libexo_llama.dylib" if sys.platform == "darwin" else "libexo_llama.so"
+# Only a release has it, for computers without a compiler. It needs one of these sets of features.
+_PREBUILT = _PACKAGE / "prebuilt" / _LIBRARY
+_PREBUILT_NEEDS = ({"avx2", "bmi2", "fma", "f16c"}, {"asimddp", "asimdhp"})
 _VECTOR_FEATURE = re.compile(r"sse|avx|amx|fma|f16c|bmi|gfni|asimd|sve|sme|i8mm|bf16")
 _BYTES_PER_JOB = 2 << 30  # What the largest files take to compile.
 _REPORT_SECONDS = 15
@@ -47,9 +50,16 @@ def ensure(cache: Path, gpu: str) -> Path:
     library = path(cache, gpu)
     if library.exists():
         return library
+    try:
+        compiler = find_compiler()
+    except BuildError:
+        if gpu != "none" or not _can_use_prebuilt():
+            raise
+        report("using the build for any processor; with g++, exo compiles one for this one")
+        return _PREBUILT
     cache = cache.absolute()
     # CMake remembers where its tools are, and those of an older environment may be gone.
-    tools = find_compiler(), sysconfig.get_path("scripts")
+    tools = compiler, sysconfig.get_path("scripts")
     tree = cache / f"tree-{gpu}-{_key(_processor(), upstream.SHA256, tools)}"
     try:
         tree.mkdir(parents=True, exist_ok=True)
@@ -60,14 +70,16 @@ def ensure(cache: Path, gpu: str) -> Path:
                 report("waiting for another build")
                 fcntl.flock(lock, fcntl.LOCK_EX)
             if not library.exists():
-                _update_sources(upstream.fetch(cache), tree)
-                _compile(tree, gpu)
-                _publish(tree / "build" / _LIBRARY, library)
+                _publish(compile_in(tree, cache, gpu, {}), library)
     except OSError as error:
         raise BuildError(
             f"cannot build llama.cpp ({error}): check that {cache} is writable and has room"
         ) from error
     return library
+
+
+def _can_use_prebuilt() -> bool:
+    return _PREBUILT.exists() and any(needs <= set(_processor()) for needs in _PREBUILT_NEEDS)
 
 
 def _own_sources() -> list[Path]:
@@ -117,14 +129,18 @@ def mirror(fresh: Path, kept: Path) -> None:
             file.write_bytes(content)
 
 
-def _compile(tree: Path, gpu: str) -> None:
+def compile_in(tree: Path, cache: Path, gpu: str, settings: dict[str, str]) -> Path:
+    """Brings a build tree up to date, with further settings for CMake, and returns its library."""
+    _update_sources(upstream.fetch(cache), tree)
     tools, build = Path(sysconfig.get_path("scripts")), tree / "build"
     if not (build / "build.ninja").exists():
         shutil.rmtree(build, ignore_errors=True)  # CMake would remember what it did not find.
     report("compiling, once; this takes a few minutes" + ("" if gpu == "none" else " or more"))
     options = ["-GNinja", f"-DCMAKE_MAKE_PROGRAM={tools / 'ninja'}", f"-DEXO_GPU={gpu}"]
+    options += [f"-D{name}={value}" for name, value in ({"GGML_NATIVE": "ON"} | settings).items()]
     _run(tree, tools / "cmake", "-S", tree / "source", "-B", build, *options)
     _run(tree, tools / "ninja", "-C", build, "-j", str(_jobs()), "exo_llama")
+    return build / _LIBRARY
 
 
 def _jobs() -> int:

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Writes the CPU kernels for the Go architecture $1 to the zip file $2. It needs Linux, micromamba and GCC 12.
+# Writes the CPU kernels and llama.cpp for the Go architecture $1 to the zip file $2. It needs Linux, micromamba and GCC 12.
 set -euo pipefail
 
 machine=$([[ $1 == amd64 ]] && echo x86_64 || echo aarch64)
@@ -16,10 +16,16 @@ if [[ ! -x $python ]]; then
 	micromamba create -q -y -p "$cache/python-$pinned" --override-channels -c conda-forge python=$pinned pip
 fi
 
-requirements=$(awk '/^[a-z]/ { wanted = /^(mlx|mlx-cpu|nanobind)==/ } wanted' native/engine/requirements/{runner,cpu}.txt)
+locked() { (cd native/engine/requirements && awk -v names="^($1)==" '/^[a-z]/ { wanted = $0 ~ names } wanted' "${@:2}"); }
+install() {
+	"$python" -I -m pip install --quiet --only-binary :all: --no-deps --require-hashes --root-user-action ignore \
+		--requirement /dev/stdin "$@"
+}
+locked 'cmake|ninja|scikit-build-core|packaging|pathspec' llama.txt | install
+
+requirements=$(locked 'mlx|mlx-cpu|nanobind' runner.txt cpu.txt)
 build=$cache/$machine-$({ echo "$requirements" && "$compiler" --version; } | sha256sum | cut -c 1-16)
 if [[ ! -d $build/packages ]]; then
-	"$python" -I -m pip install --quiet --target "$build/packages" --platform "manylinux_2_35_$machine" \
-		--only-binary :all: --no-deps --require-hashes --root-user-action ignore --requirement /dev/stdin <<<"$requirements"
+	install --target "$build/packages" --platform "manylinux_2_35_$machine" <<<"$requirements"
 fi
-PYTHONPATH=native/python:$build/packages "$python" -B cmd/release/kernels.py "$machine" "$compiler" "$build" "$2"
+PYTHONPATH=native/python:$build/packages "$python" -B cmd/release/prebuild.py "$machine" "$compiler" "$build" "$2"

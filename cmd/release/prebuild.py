@@ -25,9 +25,9 @@ _LLAMA_INSTRUCTIONS = {
 
 def main(machine: str, gcc: str, cache: Path, archive: Path) -> None:
     # No folder of this computer gets into a library.
-    flags = ["-s", *(f"-ffile-prefix-map={each}=." for each in (cache, build.SOURCES, sys.prefix))]
-    built = [("exo_kernels", each) for each in _kernels(machine, (gcc, *flags), cache)]
-    built.append(("exo_llama", _llama(machine, gcc, " ".join(flags), cache)))
+    hidden = [f"-ffile-prefix-map={folder}=." for folder in (cache, build.SOURCES, sys.prefix)]
+    built = [("exo_kernels", each) for each in _kernels(machine, (gcc, "-s", *hidden), cache)]
+    built.append(("exo_llama", _llama(machine, gcc, f"-s {hidden[0]}", cache)))
     with zipfile.ZipFile(archive, "w") as libraries:
         for package, library in built:
             _check_needs(library)

@@ -53,6 +53,7 @@ func TestAppStartsANodeShowsARecoveryAndLeavesNoProcess(t *testing.T) {
 		t.Fatalf("a second copy says %q", second.Output())
 	}
 
+	a.AwaitLog("this node is master") // A node that is there before then is no news.
 	b := c.Start("b", rig.PeerOf(a))
 	app.See(`^Idle · 2 nodes$`)
 	d.AwaitNotice(` joined\n`)
@@ -62,8 +63,7 @@ func TestAppStartsANodeShowsARecoveryAndLeavesNoProcess(t *testing.T) {
 	a.AwaitReady()
 	app.See(`^SmolLM2-135M-Instruct.* · (about [\d.]+ tok/s|ready)$`)
 
-	// With the other rank stopped, the recovery lasts until the app has shown it.
-	b.Await("both ranks to have runners", func() bool { return len(a.Runners()) > 0 && len(b.Runners()) > 0 })
+	// With the spares stopped too, the recovery lasts until the app has shown it.
 	held := slices.Concat(a.Runners(), b.Runners())
 	signalAll := func(signal syscall.Signal) {
 		for _, pid := range held {

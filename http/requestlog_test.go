@@ -46,6 +46,21 @@ func TestEachRequestIsLoggedUnderTheIDInItsReply(t *testing.T) {
 	}
 }
 
+func TestPollingTheOverviewIsLoggedOnlyIfItFails(t *testing.T) {
+	var log bytes.Buffer
+	node := twoNodes()
+	node.config.Guard.ClusterKey = "exo-sesame"
+	node.config.Log = slog.New(slog.NewJSONHandler(&log, &slog.HandlerOptions{Level: slog.LevelDebug}))
+	for key, logged := range map[string]bool{"exo-sesame": false, "exo-wrong": true} {
+		log.Reset()
+		request := localRequest("GET", "/v1/cluster", "")
+		request.Header.Set("X-Api-Key", key)
+		if node.serve(request); (log.Len() > 0) != logged {
+			t.Errorf("with the key %s, the log has %q", key, &log)
+		}
+	}
+}
+
 func TestAClientThatLeavesIsLoggedAs499(t *testing.T) {
 	var log bytes.Buffer
 	node := answering()

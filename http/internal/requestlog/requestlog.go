@@ -64,6 +64,9 @@ func Wrap(next http.Handler, log *slog.Logger) http.Handler {
 		began, e := time.Now(), &exchange{ResponseWriter: w}
 		next.ServeHTTP(e, r.WithContext(context.WithValue(r.Context(), contextKey{}, e)))
 
+		if r.Method == http.MethodGet && r.URL.Path == "/v1/cluster" && e.status < http.StatusBadRequest {
+			return // The app asks all day, which would push everything else out of the log file.
+		}
 		level := slog.LevelInfo
 		if e.status >= http.StatusInternalServerError {
 			level = slog.LevelWarn

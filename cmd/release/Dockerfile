@@ -2,7 +2,7 @@
 FROM debian:13-slim
 COPY exo_*.deb /tmp/
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends /tmp/exo_*.deb python3-venv \
+    && apt-get install -y --no-install-recommends /tmp/exo_*.deb passwd python3-venv \
     && rm -rf /var/lib/apt/lists/* /tmp/exo_*.deb \
     && useradd --create-home --uid 1000 exo \
     && install -d -o exo -g exo /data /engine

@@ -11,9 +11,9 @@ smoke-tests := "TestVendorsSDKs TestDashboardLaunchesChatsAndExplainsAKilledRunn
 _list:
     @"{{ just_executable() }}" --list --unsorted
 
-# Build bin/exo
+# Build bin/exo and bin/exo-app
 build:
-    go build -o bin/exo ./cmd/exo
+    go build -o bin/ ./cmd/exo ./cmd/exo-app
 
 # Build the archives, packages and container image into dist
 release out="dist" $PLATFORMS="linux/amd64 linux/arm64 darwin/arm64":
@@ -42,6 +42,10 @@ gguf $EXO_TEST_FORMAT="gguf":
 # Use real clusters through the dashboard in Chromium, and through the command line
 interfaces:
     go test -tags clients ./chaos -v -timeout 30m -run 'Dashboard|CommandLine|ChatDownloads'
+
+# Drive the app's menu over a private D-Bus, with a real panel under Xvfb (Linux, as root)
+app:
+    go test -tags root,clients ./chaos -v -timeout 30m -run '^TestApp'
 
 # Check images in prompts, image generation, and prefill on a linked instance
 engines:

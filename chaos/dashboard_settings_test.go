@@ -21,8 +21,7 @@ func TestDashboardSavesSettingsAndRestartsItsNode(t *testing.T) {
 	key := rig.NewKey(t)
 	n := rig.OnLoopback(t).Start("a", rig.Keyed(key), rig.Args("--api-port", strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)))
 	file := filepath.Join(n.Home, "config.toml")
-	page := browser.Open(t, n.API.URL+"/#key="+n.MustExo("key", "show", "--api"))
-	page.Click("nav a", "Settings")
+	page := browser.Open(t, n.API.URL+"/?page=settings#key="+n.MustExo("key", "show", "--api")) // As the app opens it.
 	page.See("[name=offline] ~ small", "started with EXO_OFFLINE")
 
 	rig.Check(t, os.WriteFile(file, []byte("# Mine.\nimage-models = true\n"), 0o644)) // While the page is open.

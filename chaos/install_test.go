@@ -88,7 +88,7 @@ func inRoot(root, command string, env ...string) *exec.Cmd {
 	const enter = `mount --rbind /dev "$0/dev" && mount --rbind /sys "$0/sys" && mount -t proc proc "$0/proc" &&
 		chroot --userspec 1000:1000 "$0" sh -c "$1"; exit`
 	cmd := exec.Command("unshare", "--mount", "--pid", "--kill-child", "sh", "-c", enter, root, command)
-	cmd.Env = append(env, "PATH=/usr/sbin:/usr/bin", "HOME=/home/ann")
+	cmd.Env = append([]string{"PATH=/usr/sbin:/usr/bin", "HOME=/home/ann"}, env...)
 	return cmd
 }
 
@@ -125,7 +125,7 @@ func TestThePackageAnswersOnABareDebianWithTheTunedKernels(t *testing.T) {
 	}
 	url := regexp.MustCompile(`api=(\S+)`).FindStringSubmatch(node.Output())[1]
 	wantAnswer := func(model, logged string) {
-		answer, err := api.Client{URL: url}.Send("POST", "/v1/chat/completions", []byte(`{"model": "`+model+`", "temperature": 0,
+		answer, err := api.Client{URL: url, HTTP: http.DefaultClient}.Send("POST", "/v1/chat/completions", []byte(`{"model": "`+model+`", "temperature": 0,
 			"max_tokens": 12, "messages": [{"role": "user", "content": "What is the capital of France?"}]}`))
 		if log := node.Output(); err != nil || !strings.Contains(string(answer), "Paris") || !strings.Contains(log, logged) || strings.Contains(log, "SLOW") {
 			t.Fatalf("got %s, %v, after:\n%s", answer, err, log)

@@ -33,8 +33,8 @@ var faultTypes = []faultType{
 	{"shutdown", false, func(t target) { t.takeDown(t.node, (*world.Node).Shutdown) }},
 	{"drain", false, func(t target) {
 		if t.node.Up() {
-			t.node.Drain(t.other, true)
-			t.undo(func() { undrain(t.other) })
+			drain := t.node.Drain(t.other, true)
+			t.undo(func() { t.undrain(drain) })
 		}
 	}},
 	{"power cut", false, target.powerCut},
@@ -135,9 +135,12 @@ func onRunner(strike func(*world.Runner)) func(target) {
 	}
 }
 
-func undrain(n *world.Node) {
-	if n.Up() {
-		n.Drain(n, false)
+// undrain waits for the drain's answer, or it could overtake it and leave the node drained.
+func (t target) undrain(drain *world.Call) {
+	if drain.Answer == nil {
+		t.After(100*time.Millisecond, func() { t.undrain(drain) })
+	} else if t.other.Up() {
+		t.other.Drain(t.other, false)
 	}
 }
 

@@ -22,7 +22,7 @@ export function takeLinkedKey() {
   const key = location.hash.match(/^#key=([!-~]+)$/)?.[1];
   if (key) {
     storeKey(key, true);
-    history.replaceState(null, "", "/#/chat");
+    history.replaceState(null, "", `/#/${new URLSearchParams(location.search).get("page") ?? "chat"}`);
   }
   return Boolean(key);
 }

@@ -24,6 +24,7 @@ var (
 	exosPrograms = []string{
 		".config/autostart/exo.desktop", ".config/systemd/user/exo.service",
 		"ai/venv-0123456789abcdef/bin/python", "ai/venv-0123456789abcdef.lock", "ai/kernels/avx2-0123456789abcdef.so",
+		"ai/kernels/avx2-0123456789abcdef.so.lock", "ai/uv-0123456789abcdef/uv", "ai/uv-0123456789abcdef.lock",
 		"ai/llama.cpp/source-0123456789abcdef.tar.gz", "ai/python/.lock", "ai/python/cpython-3.13.1-linux-x86_64-gnu/bin/python3",
 	}
 	exosModels = []string{"ai/org--tiny/.exo-manifest.json", "ai/org--tiny/config.json"}

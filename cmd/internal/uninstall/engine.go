@@ -13,7 +13,7 @@ import (
 
 // The engine names what it builds after a hash of the inputs. uv names each Python after its version.
 var (
-	builtName  = regexp.MustCompile(`^[\w.-]+-[0-9a-f]{16}(\.lock|\.so|\.tar\.gz)?$`)
+	builtName  = regexp.MustCompile(`^[\w.-]+-[0-9a-f]{16}(\.so|\.tar\.gz)?(\.lock)?$`)
 	pythonName = regexp.MustCompile(`^cpython-3\.\d+(\.\d+)?-(linux|macos)-`)
 	uvFiles    = []string{".cache", ".gitignore", ".lock", ".temp"}
 	subfolders = []string{"kernels", "llama.cpp", "python"}

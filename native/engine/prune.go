@@ -61,7 +61,7 @@ func (e *Engine) prune() {
 	}
 	for kind, paths := range buildsIn(e.Dir) {
 		if slices.Contains(kinds, kind) {
-			e.removeUnused(slices.DeleteFunc(paths, func(path string) bool { return slices.Contains(current, path) }))
+			e.removeUnused(slices.DeleteFunc(paths, func(path string) bool { return slices.Contains(current, path) || !once.Began(path) }))
 		}
 	}
 	// Only Python knows the current names here, so the latest of each kind stays.

@@ -22,6 +22,7 @@ func TestOnlyWhatOtherReleasesHaveLeftUnusedIsPruned(t *testing.T) {
 		"src" + hash:       {6 * day, true},
 		"src" + other:      {90 * day, true}, // A node of that release still runs.
 		"my-photos" + hash: {90 * day, true},
+		"images" + hash:    {90 * day, true}, // The user's, as it has no lock.
 		filepath.Base(e.venvOf(cluster.SpeechEnvironment)): {90 * day, true},
 		"llama.cpp/none" + hash:                            {90 * day, true},
 		"llama.cpp/none" + other:                           {91 * day, false},
@@ -38,6 +39,9 @@ func TestOnlyWhatOtherReleasesHaveLeftUnusedIsPruned(t *testing.T) {
 		if os.MkdirAll(filepath.Dir(file), 0o755) != nil || os.WriteFile(file, nil, 0o644) != nil {
 			t.Fatal("cannot write", file)
 		}
+		if name != "images"+hash && os.WriteFile(path+".lock", nil, 0o644) != nil {
+			t.Fatal("cannot write the lock of", path)
+		}
 		if name == "src"+other {
 			running.hold(path)
 		}
@@ -49,7 +53,7 @@ func TestOnlyWhatOtherReleasesHaveLeftUnusedIsPruned(t *testing.T) {
 		t.Fatal(err)
 	}
 	for name, part := range parts {
-		if left, _ := filepath.Glob(filepath.Join(e.Dir, name+"*")); (left != nil) != part.stays {
+		if left, _ := filepath.Glob(filepath.Join(e.Dir, name+"*")); (left != nil) != part.stays || (part.stays && filepath.Ext(left[0]) == ".lock") {
 			t.Errorf("of %s, there is %v", name, left)
 		}
 	}

@@ -60,6 +60,12 @@ func Complete(dir, required string) bool {
 	return markerErr == nil && witnessErr == nil
 }
 
+// Began tells a directory that Build has made, complete or not, from a user's with a similar name.
+func Began(dir string) bool {
+	_, err := os.Lstat(dir + ".lock")
+	return err == nil
+}
+
 // Remove deletes a directory or a file, unless it is being built.
 func Remove(path string) error {
 	lock := flock.New(path + ".lock")

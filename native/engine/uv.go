@@ -35,17 +35,24 @@ var uvArchives = map[string]struct{ name, sha256 string }{
 
 // fetchPython installs a Python with uv, entirely inside the engine's folder.
 func (e *Engine) fetchPython(ctx context.Context) (interpreter, error) {
+	dir := filepath.Join(e.Dir, "python")
+	if earlier, err := fetchedIn(ctx, dir); err == nil && earlier.Version == prebuiltPython {
+		return earlier, nil // uv may have been pruned since.
+	}
 	uv, err := e.findUV(ctx)
 	if err != nil {
 		return interpreter{}, fmt.Errorf("fetch uv: %w", err)
 	}
-	dir := filepath.Join(e.Dir, "python")
 	e.Log.Info("fetching Python with uv", "version", prebuiltPython, "dir", dir)
 	cmd := exec.Command(uv, "python", "install", prebuiltPython)
 	cmd.Env = append(os.Environ(), "UV_PYTHON_INSTALL_DIR="+dir, "UV_PYTHON_INSTALL_BIN=0", "UV_NO_CACHE=1")
 	if _, err := run(ctx, cmd); err != nil {
 		return interpreter{}, err
 	}
+	return fetchedIn(ctx, dir)
+}
+
+func fetchedIn(ctx context.Context, dir string) (interpreter, error) {
 	entries, err := os.ReadDir(dir)
 	if err != nil {
 		return interpreter{}, err

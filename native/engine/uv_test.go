@@ -75,7 +75,11 @@ func TestAMachineWithoutPythonGetsOneFromThePinnedUV(t *testing.T) {
 	t.Setenv(uvVariable, mirror+digest)
 	wantPython(t, e, true, "fetched")
 	t.Setenv(uvVariable, mirror+"x"+digest)
-	wantPython(t, e, true, "fetched") // uv is not fetched again.
+	if _, err := e.findUV(t.Context()); err != nil {
+		t.Errorf("uv was fetched again: %v", err)
+	}
+	t.Setenv(uvVariable, mirror+"x")
+	wantPython(t, e, true, "fetched") // It needs no uv any more.
 }
 
 func TestTheUsersUVIsUsed(t *testing.T) {
@@ -94,6 +98,9 @@ func TestAReleasePrefersThePythonThatItsKernelsAreBuiltFor(t *testing.T) {
 	wantPython(t, e, true, "fetched")
 	wantPython(t, e, false, "python3.12")
 	t.Setenv(uvVariable, mirror+"x")
+	if err := os.RemoveAll(filepath.Join(e.Dir, "python")); err != nil {
+		t.Fatal(err)
+	}
 	wantPython(t, e, true, "python3.12")
 
 	own := fakePython(t, bin, "python3.13", func(i *interpreter) { i.Version, i.Headers = "3.13", false }, ":")

@@ -36,12 +36,14 @@ func TestAnEditKeepsTheRestOfTheFile(t *testing.T) {
 		"": "image-models = true\nreserve-memory = '8GiB'\n",
 		"# Mine\nthreads = 2 # cool\n\n[python]\nx = 1\n":                   "# Mine\nthreads = 2 # cool\nimage-models = true\nreserve-memory = '8GiB'\n\n[python]\nx = 1\n",
 		"\ufeffOffline = True\r\nIMAGE_MODELS = false # why\r\nthreads = 2": "image-models = true # why\r\nthreads = 2\r\nreserve-memory = '8GiB'",
+		"open = FALSE # Ask Ann\n# trace = TRUE\n":                          "open = false # Ask Ann\nimage-models = true\nreserve-memory = '8GiB'\n# trace = TRUE\n",
+		"threads = 2\n[python]\r\n":                                         "threads = 2\r\nimage-models = true\r\nreserve-memory = '8GiB'\n[python]\r\n",
 		"peer = [\n  'a:1', # den\n]\n":                                     "peer = [\n  'a:1', # den\n]\nimage-models = true\nreserve-memory = '8GiB'\n",
 	} {
 		e, _ := editing(t, before)
 		got, err := e.Change(changes)
 		text, _ := os.ReadFile(got.File)
-		if err != nil || string(text) != after || !got.RestartNeeded || got.Values["reserve-memory"] != "8.0 GiB" {
+		if err != nil || string(text) != after || !got.RestartNeeded || got.Values["reserve-memory"] != "8 GiB" {
 			t.Errorf("%q became %q: %+v, %v", before, text, got, err)
 		}
 		s := restarted(t)
@@ -101,5 +103,16 @@ func TestTheModelsOfAFormerFolderStay(t *testing.T) {
 	}
 	if s := restarted(t); s.DefaultModelsDir != odd || !slices.Equal(s.ModelsDirs, []string{old}) || !slices.Equal(s.ReadOnlyModelDirs, []string{home}) {
 		t.Errorf("got %+v", s.Paths)
+	}
+}
+
+func TestASizeIsShownExactly(t *testing.T) {
+	e, _ := editing(t, "reserve-memory = '12GB'\n")
+	for written, want := range map[string]string{
+		"12.4GB": "12.4 GB", "8.25 GiB": "8.25 GiB", "500mb": "500 MB", "512MiB": "512 MiB", "10.3GiB": "10.3 GiB", "12345678": "12345678 B",
+	} {
+		if got, err := e.Change(map[string]any{"reserve-memory": written}); err != nil || got.Values["reserve-memory"] != want || !got.RestartNeeded {
+			t.Errorf("%s: got %+v, %v", written, got, err)
+		}
 	}
 }

@@ -2,6 +2,7 @@ package settings
 
 import (
 	"errors"
+	"math"
 	"strconv"
 
 	"github.com/dustin/go-humanize"
@@ -25,13 +26,18 @@ func (s *Size) String() string { return strconv.FormatInt(int64(*s), 10) }
 // Type implements [pflag.Value].
 func (*Size) Type() string { return "size" }
 
-// withUnit uses the kind of unit that the size was probably written in. Zero is empty.
+// withUnit returns the shortest text that means the same size, which is probably what was written. Zero is empty.
 func (s Size) withUnit() string {
-	switch {
-	case s == 0:
+	if s == 0 {
 		return ""
-	case s%humanize.MByte == 0:
-		return humanize.Bytes(uint64(s))
 	}
-	return humanize.IBytes(uint64(s))
+	shortest := s.String() + " B"
+	for _, unit := range []string{"TB", "TiB", "GB", "GiB", "MB", "MiB"} {
+		one, _ := humanize.ParseBytes("1" + unit)
+		text := humanize.FtoaWithDigits(math.Round(1000*float64(s)/float64(one))/1000, 3) + " " + unit
+		if same, _ := humanize.ParseBytes(text); same == uint64(s) && same >= one && len(text) < len(shortest) {
+			shortest = text
+		}
+	}
+	return shortest
 }

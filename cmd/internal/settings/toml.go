@@ -24,7 +24,7 @@ type entry struct {
 }
 
 // pythonBoolean matches a value of True or False, which people type though no TOML parser accepts it.
-var pythonBoolean = regexp.MustCompile(`(?im)=[ \t]*(true|false)[ \t]*(#.*)?\r?$`)
+var pythonBoolean = regexp.MustCompile(`(?im)^[\w \t."'-]+=[ \t]*(true|false)[ \t]*(?:#.*)?\r?$`)
 
 // parseTOML returns the text as it was parsed, and its entries in order. It accepts UTF-8 and UTF-16.
 func parseTOML(file string, data []byte) (_ []byte, entries []entry, err error) {
@@ -32,7 +32,9 @@ func parseTOML(file string, data []byte) (_ []byte, entries []entry, err error) 
 		return nil, nil, fmt.Errorf("%s: %w", file, err)
 	}
 	data = bytes.ReplaceAll(data, []byte("\u00a0"), []byte(" ")) // As pasted from a web page.
-	data = pythonBoolean.ReplaceAllFunc(data, bytes.ToLower)
+	for _, at := range pythonBoolean.FindAllSubmatchIndex(data, -1) {
+		copy(data[at[2]:], bytes.ToLower(data[at[2]:at[3]]))
+	}
 	var values map[string]any
 	if err := toml.Unmarshal(data, &values); err != nil {
 		if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
@@ -63,6 +65,8 @@ func parseTOML(file string, data []byte) (_ []byte, entries []entry, err error) 
 	return data, entries, parser.Error()
 }
 
+var restOfLine = regexp.MustCompile(`^[^\r\n]*`)
+
 // setKey replaces a key however it is spelt, or else adds it before the first table.
 func setKey(path string, data []byte, key string, value any) ([]byte, error) {
 	data, entries, err := parseTOML(path, data)
@@ -91,7 +95,7 @@ func setKey(path string, data []byte, key string, value any) ([]byte, error) {
 		}
 		end = e.end
 	}
-	switch rest, _, _ := bytes.Cut(data[end:], newline); {
+	switch rest := restOfLine.Find(data[end:]); {
 	case len(line) == 0:
 		return data, nil
 	case end == 0:

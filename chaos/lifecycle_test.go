@@ -1,6 +1,8 @@
 package chaos
 
 import (
+	"net"
+	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -31,6 +33,17 @@ func TestRestartKeepsIdentityAndSpec(t *testing.T) {
 		t.Errorf("the node was %s, and now is %s", node, n.ID)
 	}
 	wantSense(t, n)
+}
+
+func TestASignalEndsANodeThatWasAboutToRestart(t *testing.T) {
+	n := rig.OnLoopback(t).Start("a")
+	// A silent connection keeps the node from being gone before the signal.
+	slow, err := net.Dial("tcp", strings.TrimPrefix(n.API.URL, "http://"))
+	rig.Check(t, err)
+	defer slow.Close()
+	_, err = n.API.Send(http.MethodPost, "/v1/restart", nil)
+	rig.Check(t, err)
+	n.Stop()
 }
 
 func TestNoRunnerOutlivesItsNode(t *testing.T) {

@@ -47,7 +47,13 @@ func runNode(s settings.Settings, wanted []string, draft cluster.ModelID, starte
 		}
 		out.Flush()
 	}()
-	ctx, stop := context.WithCancelCause(untilSignal(out))
+	signalled := untilSignal(out)
+	defer func() {
+		if errors.Is(err, errRestart) && signalled.Err() != nil { // It came while the node was handing its shards over.
+			err = nil
+		}
+	}()
+	ctx, stop := context.WithCancelCause(signalled)
 	defer stop(nil)
 
 	running, err := node.Start(s, key, release, out, func() { stop(errRestart) })

@@ -23,3 +23,17 @@ func TestSettingsAreNotForAManagerOnAnotherComputerOrBehindAProxy(t *testing.T) 
 		}
 	}
 }
+
+func TestSettingsAreNotForAnotherSitesPageThatMayUseTheRest(t *testing.T) {
+	node, _ := withKeys(t)
+	for _, origin := range []string{"http://localhost:3000", "file://", "app://editor"} {
+		for route, want := range map[string]int{"GET /v1/cluster": 200, "GET /v1/settings": 403, "PATCH /v1/settings": 403, "POST /v1/restart": 403} {
+			method, path, _ := strings.Cut(route, " ")
+			request, reply := localRequest(method, path, `{}`), httptest.NewRecorder()
+			request.Header.Set("Origin", origin)
+			if node.handler().ServeHTTP(reply, request); reply.Code != want {
+				t.Errorf("%s from %s: got %d", route, origin, reply.Code)
+			}
+		}
+	}
+}

@@ -31,7 +31,7 @@ type Caller struct {
 	Limited bool
 	// Addr is set for a caller without a key.
 	Addr netip.Addr
-	// Local means on this computer, and not through a proxy.
+	// Local means on this computer, and neither through a proxy nor from another site's page.
 	Local bool
 }
 
@@ -94,7 +94,7 @@ func Require(r *http.Request, role cluster.Role) error {
 func (g Guard) Wrap(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		id, revoked := g.identify(r)
-		id.Local = g.isLocal(r)
+		id.Local = g.isLocal(r) && !fromOtherSite(r)
 		if done := handleCORS(w, r, id.denial); done {
 			return
 		}

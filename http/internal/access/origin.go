@@ -76,6 +76,13 @@ func isOwnOrigin(origin, host string) bool {
 	return strings.EqualFold(page.Host, host) || page.Hostname() == "localhost" || addr.IsLoopback()
 }
 
+// fromOtherSite reports whether a page that this node did not serve has made a request.
+func fromOtherSite(r *http.Request) bool {
+	origin := r.Header.Get("Origin")
+	_, host, _ := strings.Cut(origin, "://")
+	return origin != "" && !strings.EqualFold(host, r.Host)
+}
+
 func allows(list []string, name string) bool {
 	return slices.ContainsFunc(list, func(allowed string) bool {
 		return allowed == "*" || strings.EqualFold(strings.TrimSuffix(allowed, "/"), name)

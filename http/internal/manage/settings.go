@@ -25,7 +25,7 @@ func (api API) settingsRoutes() []route.Route {
 	for i, each := range routes {
 		routes[i].Role, routes[i].Serve = cluster.RoleManage, func(w http.ResponseWriter, r *http.Request) error {
 			if !access.CallerOf(r.Context()).Local { // Settings name any folder, which a cluster's manager has no right to.
-				return &jsonio.Problem{Status: http.StatusForbidden, Message: "a node's settings are open only on its own computer"}
+				return &jsonio.Problem{Status: http.StatusForbidden, Message: "a node's settings are open only on its own computer, and to no other site's page"}
 			}
 			return each.Serve(w, r)
 		}

@@ -12,6 +12,9 @@ import { byId, handle, messageOf, sleep, toast } from "./dom.js";
  * @property {boolean} restart_needed
  */
 
+// A node may take a minute to hand its models over.
+const restartLimit = 120_000;
+
 const form = byId("settings-form", HTMLFormElement);
 const controls = /** @type {(HTMLInputElement | HTMLTextAreaElement)[]} */ ([...form.querySelectorAll("[name]")]);
 // Enter clicks the form's button, whose action does the work.
@@ -84,7 +87,11 @@ handle({
   "forget-token": () => save({ ...changes(), "hub-token": null }),
   async "restart"() {
     await json("/v1/restart", { method: "POST" });
-    while ((await json("/v1/settings").catch(() => null))?.restart_needed ?? true) await sleep(500);
+    const deadline = Date.now() + restartLimit;
+    while ((await json("/v1/settings").catch(() => null))?.restart_needed ?? true) {
+      if (Date.now() > deadline) throw new Error("This node has not come back at this address. Its log says why.");
+      await sleep(500);
+    }
     await showSettings();
     toast("This node has restarted");
   },

@@ -152,8 +152,10 @@ func (p *parser) atom(wholeNumber bool) string {
 	case unicode.IsLetter(first):
 		return tag("mi", token)
 	}
-	return operator(strings.NewReplacer("-", "−", "'", "′", "*", "∗", "~", "\u00a0").Replace(token))
+	return operator(typeset.Replace(token))
 }
+
+var typeset = strings.NewReplacer("-", "−", "'", "′", "*", "∗", "~", "\u00a0")
 
 func (p *parser) command(name string) string {
 	if markup, ok := symbol(name); ok {
@@ -272,14 +274,18 @@ var (
 
 // text draws words, which may have formulas between them.
 func (p *parser) text(words string) string {
-	match := textThenMath.FindStringSubmatch(words)
-	if match == nil {
-		return tag("mtext", html.EscapeString(unescape.Replace(words)))
+	plain := func(words string) string { return tag("mtext", html.EscapeString(unescape.Replace(words))) }
+	var parts strings.Builder
+	for match := textThenMath.FindStringSubmatch(words); match != nil; match = textThenMath.FindStringSubmatch(words) {
+		inner := parser{rest: match[2], depth: p.depth}
+		parts.WriteString(plain(match[1]) + inner.row())
+		p.failed = p.failed || inner.peek() != "" || inner.failed
+		words = words[len(match[0]):]
 	}
-	inner := parser{rest: match[2], depth: p.depth}
-	math := inner.row()
-	p.failed = p.failed || inner.peek() != "" || inner.failed
-	return tag("mrow", p.text(match[1])+math+p.text(words[len(match[0]):]))
+	if parts.Len() == 0 {
+		return plain(words)
+	}
+	return tag("mrow", parts.String()+plain(words))
 }
 
 func (p *parser) fence() string {

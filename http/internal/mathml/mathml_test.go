@@ -2,6 +2,7 @@ package mathml
 
 import (
 	"regexp"
+	"runtime"
 	"strings"
 	"testing"
 )
@@ -40,6 +41,19 @@ func TestWhatIsNotUnderstoodIsRefused(t *testing.T) {
 	} {
 		if markup, ok := FromTeX(tex, false); ok {
 			t.Errorf("%.40s: got %s", tex, markup)
+		}
+	}
+}
+
+func TestWorkIsInProportionToAFormulasSize(t *testing.T) {
+	for _, tex := range []string{`\text{` + strings.Repeat("$a$", 1300) + "}", strings.Repeat("+", 4000), strings.Repeat(`a&b\\`, 800)} {
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		_, ok := FromTeX(tex, true)
+		runtime.ReadMemStats(&after)
+		// The bound leaves room for the race detector, under which a regexp allocates anew for many matches.
+		if each := int(after.TotalAlloc-before.TotalAlloc) / len(tex); !ok || each > 5000 {
+			t.Errorf("%.20s: %d bytes were allocated for each of its own, %t", tex, each, ok)
 		}
 	}
 }

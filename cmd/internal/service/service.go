@@ -16,8 +16,8 @@ import (
 	"unicode/utf8"
 )
 
-// toolTimeout allows for a node that is slow to stop.
-const toolTimeout = time.Minute
+// toolTimeout outlasts the 90 s that systemd and launchd give a node to hand its shards over.
+const toolTimeout = 2 * time.Minute
 
 // root is where the system's files are. Tests move it.
 var root = "/"

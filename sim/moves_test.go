@@ -156,6 +156,16 @@ func TestAnUnpluggedLaptopIsDrainedUnlessAnOperatorDecides(t *testing.T) {
 	wantAfter(false, true)
 }
 
+func TestALaptopAloneSaysThatItsDrainIsWhyNothingLoads(t *testing.T) {
+	w := world.New(t, 1)
+	laptop := w.Cluster("laptop")[0]
+	laptop.AddModel(tiny)
+	laptop.RunOnBattery(true)
+	w.Run(time.Second)
+	wantContains(t, laptop.Place(tiny, 1).Want(cluster.NoFit).Err.Reason, `with laptop, which is drained or on its battery: "exo drain --undo `+laptop.View().Self.Short())
+	wantContains(t, laptop.Place(world.Model("huge", 900*world.GiB), 1).Want(cluster.NoFit).Err.Reason, "free memory is")
+}
+
 func TestWithoutMemoryForBothGenerationsADrainBreaksFirst(t *testing.T) {
 	c := streamLongChat(t, world.Model("medium", 12*world.GiB), "a", "b")
 	c.client.Drain(c.rank(1).Node(), true).WantDone()

@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -65,7 +66,7 @@ func (r Capacity) Fit(request Request) (Fit, error) {
 		}
 	}
 	if err != nil {
-		return Fit{}, r.explain(request, err)
+		return Fit{}, r.blameDrain(request, evicts, r.explain(request, err))
 	}
 	shards := plan.Shards
 	// Spare the instances whose memory the plan does not need.
@@ -113,6 +114,26 @@ func (r Capacity) explain(request Request, err error) error {
 		return err
 	}
 	return fmt.Errorf("%w, answering requests for %s", errInUse, strings.Join(busy, ", "))
+}
+
+// blameDrain names a drained node, if the request would fit with those.
+func (r Capacity) blameDrain(request Request, gone []cluster.InstanceID, err error) error {
+	isDrained := func(peer *peers.Peer) bool { return peer.Status.Drained }
+	if r.Drained || errors.Is(err, errInUse) || !slices.ContainsFunc(r.Members, isDrained) {
+		return err
+	}
+	r.Drained = true
+	plan, evenSo := r.place(request, gone)
+	if evenSo != nil && !slices.ContainsFunc(r.Members, func(peer *peers.Peer) bool { return !isDrained(peer) }) {
+		return evenSo // That no node can run it would mislead.
+	}
+	for _, shard := range plan.Shards {
+		if peer := r.member(shard.Node); isDrained(peer) {
+			return fmt.Errorf(`%w; it would fit with %s, which is drained or on its battery: "exo drain --undo %s" lends it again`,
+				err, cmp.Or(peer.Status.Profile.Name, "a node"), peer.Node.Short())
+		}
+	}
+	return err
 }
 
 // place finds shards as if some instances were gone.

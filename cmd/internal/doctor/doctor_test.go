@@ -144,3 +144,12 @@ func TestAnUnusedGPUComesWithWhatToInstall(t *testing.T) {
 	d.Running, d.cluster.Nodes = true, []overview.Node{{GPUProblem: "it did not compile"}}
 	want(t, d.deviceFindings(radeon, memory)[1:], overview.Degraded, "it did not compile")
 }
+
+func TestAReserveThatLeavesNothingIsNamed(t *testing.T) {
+	var d Doctor
+	d.Settings.ReserveMemory = 8 << 30
+	profile := cluster.Profile{Backend: cluster.CPU}
+	for free, severity := range map[int64]overview.Severity{0: overview.Degraded, 1 << 30: OK} {
+		want(t, d.deviceFindings(profile, cluster.Memory{Total: 16 << 30, Available: free})[:1], severity, "8.0 GiB of RAM that reserve-memory keeps")
+	}
+}

@@ -114,6 +114,12 @@ func (d Doctor) deviceFindings(profile cluster.Profile, memory cluster.Memory) [
 		mlx.Fix = "Install NVIDIA's driver, 550 or later, or start it without --gpu-only."
 	} else if memory.Total > 0 {
 		mlx.Message += fmt.Sprintf("; %s of %s free", overview.Size(memory.Available), overview.Size(memory.Total))
+		if reserve := int64(d.Settings.ReserveMemory); reserve > 0 {
+			mlx.Message += ", besides the " + overview.Size(reserve) + " of RAM that reserve-memory keeps"
+			if memory.Available == 0 {
+				mlx.Severity, mlx.Fix = overview.Degraded, "No model fits. Reserve less, or close other programs."
+			}
+		}
 	}
 	if vram := memory.VRAM; vram.Total > 0 {
 		gguf.Message += fmt.Sprintf("; %s of %s of VRAM free", overview.Size(vram.Available), overview.Size(vram.Total))

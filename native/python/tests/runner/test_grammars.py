@@ -372,10 +372,11 @@ def test_a_clients_own_grammar_holds_after_reasoning_and_in_a_completion(
     ("grammar", "reason"),
     [
         (Grammar(regex="[a"), "unclosed character class"),
+        (Grammar(regex="[" + "a" * 5000), "^.{,200}unclosed character class$"),
         (Grammar(rules="root ::= missing"), "Rule 'missing' not found"),
         (Grammar(rules=_LONG_GBNF), "too complex"),
     ],
-    ids=range(3),
+    ids=range(4),
 )
 def test_a_grammar_is_soon_rejected_with_its_reason(language, monkeypatch, grammar, reason):
     monkeypatch.setattr(trial, "flaw", OWN_TRIAL)

@@ -58,6 +58,8 @@ def _compile(grammar: str) -> str:
     # The rest quotes the grammar, which is not what the client wrote.
     summary = error.partition("\n   ")[0].partition(": ")[2] or error
     of_regex = re.search("(?m)^error:(.*)", error) if summary.endswith(":") else None
+    # An error is cut at its end, where the reason is.
+    summary = re.sub(r'^(invalid regex ".{60}).+(" \(in )', r"\1...\2", summary)
     return summary + of_regex[1] if of_regex else summary
 
 

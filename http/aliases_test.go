@@ -124,3 +124,10 @@ func TestAMissingBaseIsNamedWithoutItsAdapter(t *testing.T) {
 	reply := node.call(t, "POST", "/api/copy", `{"source": "org/absent+org/pirate", "destination": "pirate"}`, 404)
 	wantJSON(t, reply, "error", `"no node has the model \"org/absent\". These are here: org/pirate. To fetch it, run: exo pull org/absent"`)
 }
+
+func TestAnAdapterIsShownWithItsBase(t *testing.T) {
+	node := answering().holding(cluster.Card{Model: "org/base"}, cluster.Card{Model: "org/pirate", Kind: cluster.LoRAAdapter, Base: "org/base"})
+	for model, base := range map[string]string{"org/pirate": `"org/base"`, "org/base": `""`} {
+		wantJSON(t, node.call(t, "GET", "/models/show?model="+model, "", 200), "base", base)
+	}
+}

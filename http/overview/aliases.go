@@ -45,12 +45,14 @@ func AliasOf(name string, spec cluster.AliasSpec) Alias {
 type Description struct {
 	// Alias has no Name unless the name is one. Its sampling defaults include the catalogue's.
 	Alias
-	Family       string   `json:"family"`
-	Format       string   `json:"format"`
-	Quantization string   `json:"quantization"`
-	Bytes        int64    `json:"bytes"`
-	Layers       int      `json:"layers"`
-	Capabilities []string `json:"capabilities"`
+	// Base is the model that an adapter runs on, and otherwise empty.
+	Base         cluster.ModelID `json:"base"`
+	Family       string          `json:"family"`
+	Format       string          `json:"format"`
+	Quantization string          `json:"quantization"`
+	Bytes        int64           `json:"bytes"`
+	Layers       int             `json:"layers"`
+	Capabilities []string        `json:"capabilities"`
 	// ContextLimit is the least of the model's context, its instances' and the alias's.
 	ContextLimit int `json:"context_limit"`
 	// ContextInMemory is about how many tokens its instances have memory for now, or zero if it is not loaded.

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -60,7 +61,8 @@ func showDescription(out *screen.Screen, view overview.Cluster, d overview.Descr
 	}
 	out.Table(nil, slices.DeleteFunc([]screen.Row{
 		{"alias", d.Name},
-		{"model", d.Model},
+		{"model", string(d.Model)},
+		{"adapter of", string(d.Base)},
 		{"architecture", strings.TrimPrefix(d.Family+", "+overview.Count(d.Layers, "layer"), ", ")},
 		{"weights", strings.Join(strings.Fields(d.Format+" "+d.Quantization), ", ") + ", " + overview.Size(d.Bytes)},
 		{"context", context},
@@ -73,7 +75,7 @@ func showDescription(out *screen.Screen, view overview.Cluster, d overview.Descr
 		fmt.Fprintln(out, screen.Clean(d.System))
 	}
 	for _, i := range view.Instances {
-		if i.Model == d.Model {
+		if i.Model == cmp.Or(d.Base, d.Model) {
 			out.Line("")
 			showInstance(out, view, i)
 		}

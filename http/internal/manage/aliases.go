@@ -91,8 +91,12 @@ func (api API) describeModel(r *http.Request) (any, error) {
 	if names.Alias(name) == nil {
 		name = ""
 	}
+	base := names.Base(id)
+	if base == id {
+		base = ""
+	}
 	return overview.Description{
-		Alias: overview.AliasOf(name, spec), Family: card.Family, Format: card.Format.Name(), Quantization: model.Card.Quantization, Bytes: card.Bytes,
+		Alias: overview.AliasOf(name, spec), Base: base, Family: card.Family, Format: card.Format.Name(), Quantization: model.Card.Quantization, Bytes: card.Bytes,
 		Layers: card.Layers, Capabilities: list(model.Capabilities), ContextLimit: spec.Limit(card.ContextLength),
 		ContextInMemory: view.ContextInMemory(names.Base(id)), Template: relay.Template(r.Context(), api.Node, names.Base(id)),
 	}, nil

@@ -37,6 +37,11 @@ func TestDashboardSavesSettingsAndRestartsItsNode(t *testing.T) {
 		t.Errorf("the file is:\n%s", text)
 	}
 
+	saved, _ := os.ReadFile(file)
+	rig.Check(t, os.WriteFile(file, append([]byte("tls-cert = 'alone.pem'\n"), saved...), 0o600))
+	page.Click("[data-action=restart]", "Restart now")
+	page.See("#toasts", "go together")
+	rig.Check(t, os.WriteFile(file, saved, 0o600))
 	page.Click("[data-action=restart]", "Restart now")
 	page.See("#toasts", "has restarted")
 	page.Complaints() // Of calls while it was away.

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"exo/cmd/internal/console"
 	"exo/cmd/internal/node"
@@ -21,7 +23,7 @@ import (
 
 // runNode runs a node until it gets a signal, or one of the wanted models cannot be served. It calls
 // started, if not nil, before loading them.
-func runNode(s settings.Settings, wanted []string, draft cluster.ModelID, started func(context.Context, *node.Node) error) (err error) {
+func runNode(s settings.Settings, wanted []string, draft cluster.ModelID, restartArgs []string, started func(context.Context, *node.Node) error) (err error) {
 	key, err := trust.LoadKey(s.ClusterKey)
 	if err != nil {
 		return err
@@ -56,7 +58,13 @@ func runNode(s settings.Settings, wanted []string, draft cluster.ModelID, starte
 	ctx, stop := context.WithCancelCause(signalled)
 	defer stop(nil)
 
-	running, err := node.Start(s, key, release, out, func() { stop(errRestart) })
+	running, err := node.Start(s, key, release, out, func() error {
+		err := checkRestart(restartArgs)
+		if err == nil {
+			stop(errRestart)
+		}
+		return err
+	})
 	if err != nil {
 		return err
 	}
@@ -161,6 +169,25 @@ func nodeCommand(use string, args cobra.PositionalArgs) *cobra.Command {
 // with one that has restartArgs, so that a service manager or the app keeps track of it.
 func serve(s settings.Settings, restartArgs []string, started func(context.Context, *node.Node) error) error {
 	wanted, draft := s.Models, s.Draft
+	if err := checkModels(s); err != nil {
+		return err
+	}
+	if err := linkFolders(s, wanted, &draft); err != nil {
+		return runError{err}
+	}
+	environment := os.Environ() // With the cluster key, which the node removes.
+	err := runNode(s, wanted, cluster.ModelID(draft), restartArgs, started)
+	if errors.Is(err, errRestart) {
+		var self string
+		if self, err = os.Executable(); err == nil {
+			err = syscall.Exec(self, append(os.Args[:1:1], restartArgs...), environment)
+		}
+	}
+	return atRunTime(err)
+}
+
+func checkModels(s settings.Settings) error {
+	wanted, draft := s.Models, s.Draft
 	if err := modelsOrFolders(nil, wanted); err != nil { // Arguments were checked earlier, so these came from the file.
 		return fmt.Errorf("%s: models: %w", s.ConfigFile, err)
 	}
@@ -173,18 +200,20 @@ func serve(s settings.Settings, restartArgs []string, started func(context.Conte
 	if err := modelsOrFolders(nil, []string{draft}); err != nil && draft != "" {
 		return err
 	}
-	if err := linkFolders(s, wanted, &draft); err != nil {
-		return runError{err}
+	return nil
+}
+
+// checkRestart says why a node with these arguments would not start with the configuration as it is now.
+func checkRestart(args []string) error {
+	var flags settings.Flags
+	set := pflag.NewFlagSet("", pflag.ContinueOnError)
+	set.SetNormalizeFunc(settings.Normalize)
+	flags.Define(set)
+	if err := set.Parse(args); err != nil {
+		return err
 	}
-	environment := os.Environ() // With the cluster key, which the node removes.
-	err := runNode(s, wanted, cluster.ModelID(draft), started)
-	if errors.Is(err, errRestart) {
-		var self string
-		if self, err = os.Executable(); err == nil {
-			err = syscall.Exec(self, append(os.Args[:1:1], restartArgs...), environment)
-		}
-	}
-	return atRunTime(err)
+	s, err := flags.Resolve(set.Args()[min(1, set.NArg()):]...) // The first word is "run".
+	return cmp.Or(err, checkModels(s))
 }
 
 // linkFolders registers each local folder or GGUF file as a model, and replaces its path with the model's id.

@@ -24,7 +24,15 @@ const maxLogBytes = 2 << 20
 // credentials are the keys of exo and of the hub, a URL's user, and its query, which may hold a signature.
 var credentials = regexp.MustCompile(`(exo-(?:cluster|api|key)-|\bhf_)[A-Za-z0-9_-]{20,}|(://)[^/\s"]+(@)|(://[^\s"?]+\?)[^\s"\\]+`)
 
-// A Report is what a bug report needs. No prompt is in it, because none is logged.
+// exo logs no prompt, but a library's error may quote one. So of what a runner prints, only its tracebacks'
+// frames and its exceptions' types stay. Each pattern ends with the line, or with the quoted string that it is in.
+var (
+	runnerOutput     = regexp.MustCompile(`runner: (?:[^"\\\n]|\\.)*`)
+	harmlessOutput   = regexp.MustCompile(`^runner: (Traceback|  File \\"|CPU kernels: |[\w.]+(Error|Exception)\b)`)
+	exceptionMessage = regexp.MustCompile(`(\w(?:Error|Exception): )(?:[^"\\\n]|\\.)*`)
+)
+
+// A Report is what a bug report needs.
 type Report struct {
 	Version  string
 	Settings settings.Settings
@@ -39,6 +47,11 @@ type Report struct {
 func (r Report) Zip(to io.Writer) error {
 	files := map[string][]byte{"version.txt": []byte(r.Version + "\n")}
 	r.Secrets, r.Settings.HubToken = append(r.Secrets, r.Settings.HubToken), ""
+	if r.Cluster != nil {
+		for i := range r.Cluster.Incidents {
+			r.Cluster.Incidents[i].Evidence = nil // It is a runner's output.
+		}
+	}
 	for name, value := range map[string]any{"settings.json": r.Settings, "doctor.json": r.Findings, "cluster.json": r.Cluster} {
 		var text bytes.Buffer
 		encoder := json.NewEncoder(&text)
@@ -83,6 +96,13 @@ func (r Report) redact(text string) string {
 	if home, err := os.UserHomeDir(); err == nil && home != "/" {
 		text = strings.ReplaceAll(text, home+"/", "~/")
 	}
+	text = runnerOutput.ReplaceAllStringFunc(text, func(line string) string {
+		if harmlessOutput.MatchString(line) {
+			return line
+		}
+		return "runner: REDACTED"
+	})
+	text = exceptionMessage.ReplaceAllString(text, "${1}REDACTED")
 	return credentials.ReplaceAllString(text, "${1}${2}${4}REDACTED${3}")
 }
 

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"exo/http/overview"
 )
 
 func TestAReportHasTheLogsAndNoSecret(t *testing.T) {
@@ -15,6 +17,7 @@ func TestAReportHasTheLogsAndNoSecret(t *testing.T) {
 	t.Setenv("HOME", home)
 	r := Report{Version: "exo 9", Secrets: []string{"", "my-own-sesame"}, Findings: []Finding{{Message: "my-own-sesame is wrong"}}}
 	r.Settings.HubToken, r.Settings.HubEndpoint, r.Settings.LogFile = "token-sesame", "https://ann:sesame@mirror.test", filepath.Join(home, "exo.log")
+	r.Cluster = &overview.Cluster{Incidents: []overview.Incident{{Summary: "It failed", Evidence: []string{"sesame"}}}}
 	for name, text := range map[string]string{
 		"exo.log":     "sesame" + strings.Repeat("old\n", maxLogBytes) + "token-sesame exo-key-sesameABCDEFGHIJKLMNOPQ hf_sesameABCDEFGHIJKLMNOPQ\n",
 		"exo.log.1":   `Get "https://cdn.test/file?Signature=sesame": timeout in hf_hub_download`,
@@ -33,7 +36,7 @@ func TestAReportHasTheLogsAndNoSecret(t *testing.T) {
 		t.Fatal(err)
 	}
 	wanted := map[string]string{
-		"version.txt": "exo 9", "doctor.json": "REDACTED is wrong", "cluster.json": "null", "crash-1.log": "goroutine 1",
+		"version.txt": "exo 9", "doctor.json": "REDACTED is wrong", "cluster.json": "It failed", "crash-1.log": "goroutine 1",
 		"settings.json": `"https://REDACTED@mirror.test"`, "exo.log": "old\nREDACTED exo-key-REDACTED hf_REDACTED\n",
 		"exo.log.1": `"https://cdn.test/file?REDACTED": timeout in hf_hub_download`,
 	}
@@ -45,5 +48,18 @@ func TestAReportHasTheLogsAndNoSecret(t *testing.T) {
 	}
 	if len(archive.File) != len(wanted) {
 		t.Errorf("it has %d files", len(archive.File))
+	}
+}
+
+func TestAReportKeepsARunnersTracebackButNothingThatItMayQuote(t *testing.T) {
+	for logged, want := range map[string]string{
+		`msg="runner:   File \"chat.py\", line 3, in render" rank=0`:   `msg="runner:   File \"chat.py\", line 3, in render" rank=0`,
+		`msg="runner: KeyError: \"my \\\"secret\"" rank=0`:             `msg="runner: KeyError: REDACTED" rank=0`,
+		`{"msg":"runner: panicked at 'my secret'","rank":0}`:           `{"msg":"runner: REDACTED","rank":0}`,
+		`"detail": "rank 0 failed: ValueError: my\nsecret", "rank": 0`: `"detail": "rank 0 failed: ValueError: REDACTED", "rank": 0`,
+	} {
+		if got := (Report{}).redact(logged); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
 	}
 }

@@ -43,7 +43,7 @@ type Node struct {
 	settings      settings.Settings
 	boot          cluster.BootID
 	name, release string
-	restart       func()
+	restart       func() error
 	log           *slog.Logger
 	recent        *console.Recent
 	// skippedCards is nil until the custom cards have been read.
@@ -71,7 +71,7 @@ type Node struct {
 }
 
 // Start starts a node. The key may be nil. It calls restart when a user asks for that.
-func Start(s settings.Settings, key *trust.Key, release string, out *console.Console, restart func()) (_ *Node, err error) {
+func Start(s settings.Settings, key *trust.Key, release string, out *console.Console, restart func() error) (_ *Node, err error) {
 	n := &Node{
 		settings: s, release: release, restart: restart, log: out.Log, recent: out.Recent,
 		fetches: map[effect.FetchID]*fetch{}, models: OpenModels(s, out.Log), keeper: awake.New(out.Log),

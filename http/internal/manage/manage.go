@@ -37,8 +37,8 @@ type API struct {
 	// OnboardingFile exists once a user has finished the welcome page.
 	OnboardingFile string
 	Settings       Settings
-	// Restart has the node shut down and start again. It does not wait.
-	Restart func()
+	// Restart has the node shut down and start again, unless it would not come back. It does not wait.
+	Restart func() error
 	// Tracing records a trace of each request.
 	Tracing bool
 	// Disaggregation enables the routes for instance links.

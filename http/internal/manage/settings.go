@@ -50,11 +50,6 @@ func (api API) changeSettings(_ *http.Request, changes map[string]any) (any, err
 	return settings, withStatus(http.StatusBadRequest, err)
 }
 
-// restart refuses a file with which the node would not come back.
-func (api API) restart(r *http.Request) (any, error) {
-	if _, err := api.readSettings(r); err != nil {
-		return nil, err
-	}
-	api.Restart()
-	return object{"status": "restarting"}, nil
+func (api API) restart(*http.Request) (any, error) {
+	return object{"status": "restarting"}, withStatus(http.StatusConflict, api.Restart())
 }

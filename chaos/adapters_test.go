@@ -117,3 +117,16 @@ func skipUnlessMLX(t *testing.T) {
 		t.Skip("this needs MLX")
 	}
 }
+
+func TestAnAdapterIsPulledFromTheFolderOfANodeThatDownloadsNothing(t *testing.T) {
+	skipUnlessMLX(t)
+	c := rig.OnLoopback(t)
+	laptop := c.Start("laptop", rig.Args("--no-worker"))
+	c.Start("worker", rig.Downloading(), rig.Env("HF_ENDPOINT", "http://127.0.0.1:1"))
+	c.Settle()
+	folder := filepath.Join(t.TempDir(), "pirate")
+	writeAdapter(t, folder)
+	if said := laptop.MustExo("pull", folder); !strings.Contains(said, "local/pirate") {
+		t.Errorf("it says %q", said)
+	}
+}

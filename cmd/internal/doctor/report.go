@@ -29,7 +29,7 @@ var credentials = regexp.MustCompile(`(exo-(?:cluster|api|key)-|\bhf_)[A-Za-z0-9
 var (
 	runnerOutput     = regexp.MustCompile(`runner: (?:[^"\\\n]|\\.)*`)
 	harmlessOutput   = regexp.MustCompile(`^runner: (Traceback|  File \\"|CPU kernels: |[\w.]+(Error|Exception)\b)`)
-	exceptionMessage = regexp.MustCompile(`(\w(?:Error|Exception): )(?:[^"\\\n]|\\.)*`)
+	exceptionMessage = regexp.MustCompile(`(\wError: |\wException: |its last output: )(?:[^"\\\n]|\\.)*`)
 )
 
 // A Report is what a bug report needs.

@@ -55,6 +55,7 @@ func TestAReportKeepsARunnersTracebackButNothingThatItMayQuote(t *testing.T) {
 	for logged, want := range map[string]string{
 		`msg="runner:   File \"chat.py\", line 3, in render" rank=0`:   `msg="runner:   File \"chat.py\", line 3, in render" rank=0`,
 		`msg="runner: KeyError: \"my \\\"secret\"" rank=0`:             `msg="runner: KeyError: REDACTED" rank=0`,
+		`msg="it exited; its last output: my | secret" rank=0`:         `msg="it exited; its last output: REDACTED" rank=0`,
 		`{"msg":"runner: panicked at 'my secret'","rank":0}`:           `{"msg":"runner: REDACTED","rank":0}`,
 		`"detail": "rank 0 failed: ValueError: my\nsecret", "rank": 0`: `"detail": "rank 0 failed: ValueError: REDACTED", "rank": 0`,
 	} {

@@ -74,6 +74,8 @@ func (n *Node) lookUp(ctx context.Context, view core.View, model cluster.ModelID
 		}
 		if stored, found := view.StoredCard(card.Model); found { // The hub has settled the tag.
 			card = stored
+		} else if strings.HasPrefix(string(card.Model), cluster.LocalOwner+"/") {
+			n.scan() // A command has just linked its folder, and no other node could get it elsewhere.
 		}
 	}
 	return engine.WithProvenSplits(card), nil

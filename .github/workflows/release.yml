@@ -17,8 +17,7 @@ jobs:
       fail-fast: false
       matrix:
         include:
-          # What a newer system compiles needs glibc 2.38, and the packages promise 2.35.
-          - { runner: ubuntu-22.04, platforms: linux/amd64 linux/arm64 }
+          - { runner: ubuntu-24.04, platforms: linux/amd64 linux/arm64 }
           - { runner: macos-15, platforms: darwin/arm64 }
     runs-on: ${{ matrix.runner }}
     timeout-minutes: 90

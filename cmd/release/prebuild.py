@@ -16,6 +16,11 @@ from exo_llama import build as llama
 
 # What Ubuntu 22.04 has, the oldest system that MLX runs on.
 _NEWEST = {"GLIBC": (2, 35), "GLIBCXX": (3, 4, 30), "CXXABI": (1, 3, 13)}
+# Since glibc 2.38, strtol and sscanf mean new symbols. This keeps the old ones, on any host.
+_OLD_SYMBOLS = """#include <features.h>
+#undef __GLIBC_USE_C2X_STRTOL
+#undef __GLIBC_USE_C23_STRTOL
+"""
 # exo_llama.build checks the processor for these.
 _LLAMA_INSTRUCTIONS = {
     "x86_64": {f"GGML_{name}": "ON" for name in ("SSE42", "AVX", "AVX2", "BMI2", "FMA", "F16C")},
@@ -48,6 +53,9 @@ def _kernels(machine: str, compiler: tuple[str, ...], cache: Path) -> Iterator[P
 
 
 def _llama(machine: str, gcc: str, flags: str, cache: Path) -> Path:
+    if not (header := cache / "old_symbols.h").exists():
+        header.write_text(_OLD_SYMBOLS)
+    flags += f" -include {header}"
     settings = _LLAMA_INSTRUCTIONS[machine] | {
         "GGML_NATIVE": "OFF",
         "GGML_OPENMP": "OFF",  # Its library comes with a compiler.

@@ -54,7 +54,7 @@ func TestPackagesAreReproducibleAndServeOutsideTheCheckout(t *testing.T) {
 	if said := runIn(t, dist, "./exo", "version"); !strings.HasPrefix(said, "exo "+version+" (commit "+commit) {
 		t.Errorf("the package is of %s at %s, and holds %s", version, commit, said)
 	}
-	runIn(t, dist, "sh", "-c", "rpm2archive - < exo_*.rpm | tar -xzO --wildcards '*usr/bin/exo' | cmp - exo")
+	runIn(t, dist, "sh", "-c", "cat exo_*.rpm | rpm2archive - | tar -xzO --wildcards '*usr/bin/exo' | cmp - exo")
 
 	wantBundle(t, dist, version)
 

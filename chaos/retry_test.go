@@ -31,7 +31,7 @@ func TestARetryOnAnotherNodeFindsItsPromptCached(t *testing.T) {
 			}
 			chat.MaxTokens = 1
 			answer, err := retry.Complete(chat)
-			// The first try still runs, and until it ends it shares only whole spans.
+			// The first try still runs, and shares its prompt.
 			if rig.Check(t, err); answer.CachedTokens < 256 {
 				t.Errorf("on node %s with key %.8q, %d of %d tokens were cached", other.Name, key, answer.CachedTokens, answer.Usage.PromptTokens)
 			}

@@ -102,7 +102,9 @@ class CacheManager:
         """Save as the sequence goes, so that prompts which arrive meanwhile share its beginning."""
         sequence.computed += tokens
         snapshot = sequence.computed in sequence.snapshots
-        if snapshot or sequence.computed - sequence.saved >= SPAN_TOKENS - tokens:
+        unsaved = sequence.computed - sequence.saved
+        prefilled = self.trimmable and not sequence.decoding and sequence.uncomputed <= 1
+        if snapshot or unsaved >= (SHORTEST if prefilled else SPAN_TOKENS - tokens):
             sequence.saved = sequence.computed
             if self.shares(sequence):
                 self._save(sequence, snapshot=snapshot)

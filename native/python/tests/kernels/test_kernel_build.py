@@ -79,12 +79,12 @@ def compiled(monkeypatch):
     """The libraries that a stand-in for the compiler has made."""
     libraries = []
 
-    def compile_slowly(library, _):
+    def compile_slowly(library, *_):
         libraries.append(library)
         time.sleep(0.05)
         library.touch()
 
-    monkeypatch.setattr(build, "_compile", compile_slowly)
+    monkeypatch.setattr(build, "compile_to", compile_slowly)
     return libraries
 
 

@@ -4,6 +4,7 @@ import pytest
 from fakes import STEP_SECONDS, Instance, Request, capabilities
 
 from exo_runner.protocol.engine import SLACK
+from exo_runner.scheduler.prefix_cache import SHORTEST
 from exo_runner.protocol.kv import Drop
 from exo_runner.scheduler.memory import Memory
 
@@ -136,3 +137,14 @@ def test_a_short_prompt_overtakes_a_long_one_in_a_pipeline(stages, delay):
     instance.run(until=lambda: short.ended)
     assert short.answer == short.expected
     assert not long.ended
+
+
+@pytest.mark.parametrize("length", [100, 301, 420, 700])
+def test_a_prompt_is_shared_while_it_is_being_answered(length):
+    instance = Instance()
+    first = instance.add(Request("first", range(length), 500))
+    instance.run(until=lambda: first.answer)
+    again, before = instance.add(Request("again", range(length), 1)), len(instance.steps)
+    instance.run(until=lambda: again.ended)
+    chunks = [step.tokens[0] for step in instance.steps[before:] if step.sequences == [1]]
+    assert sum(map(len, chunks)) <= SHORTEST

@@ -4,9 +4,9 @@ import pytest
 from fakes import STEP_SECONDS, Instance, Request, capabilities
 
 from exo_runner.protocol.engine import SLACK
-from exo_runner.scheduler.prefix_cache import SHORTEST
 from exo_runner.protocol.kv import Drop
 from exo_runner.scheduler.memory import Memory
+from exo_runner.scheduler.prefix_cache import SHORTEST
 
 
 def streams(count, limit=400, **who):

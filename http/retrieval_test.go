@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	"exo/core/inference"
 	"exo/core/input"
@@ -135,4 +136,26 @@ func TestAHugeListIsStreamedAndNeverPassesForWholeAfterAnError(t *testing.T) {
 	if text := broken.Body.String(); broken.Code != 200 || json.Valid([]byte(text)) || !strings.Contains(text, "input[6143]") {
 		t.Errorf("got %d, ending in %q", broken.Code, text[max(len(text)-200, 0):])
 	}
+}
+
+func TestVectorsDoNotPileUpBehindAJobThatStalls(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		resume := make(chan struct{})
+		node := &fakeNode{generate: func(_ context.Context, request input.Generate) (<-chan *inference.Output, func() error) {
+			outputs := make(chan *inference.Output, 1)
+			go func() {
+				if request.Prompt.Pooling.First == 0 {
+					<-resume
+				}
+				outputs <- &inference.Output{Finish: &inference.Finish{Reason: inference.Stopped}}
+			}()
+			return outputs, nil
+		}}
+		go node.serve(localRequest("POST", "/api/embed", `{"model": "m", "input": [`+strings.Repeat(`"a", `, 64*100-1)+`"a"]}`))
+		synctest.Wait()
+		wantEqual(t, len(node.requests), 16)
+		close(resume)
+		synctest.Wait()
+		wantEqual(t, len(node.requests), 100)
+	})
 }

@@ -170,10 +170,15 @@ func (r *Relay) pump(ctx context.Context, request *accepted, reply Reply, stream
 	defer r.running.Delete(request.ID)
 
 	results, started := make(chan result), 0
+	// Vectors leave in order, so those behind a job that stalls would pile up.
+	done, oldest, ahead := make([]bool, len(request.Prompts)+1), 0, len(request.Prompts)
+	if slices.ContainsFunc(request.Prompts, func(p inference.Prompt) bool { return p.Task == inference.Embed }) {
+		ahead = 2 * maxParallel
+	}
 	keepAlive := time.NewTimer(time.Hour)
 	defer keepAlive.Stop()
 	for finished := 0; finished < len(request.Prompts); {
-		for ; started < min(finished+maxParallel, len(request.Prompts)); started++ {
+		for ; started < min(finished+maxParallel, oldest+ahead, len(request.Prompts)); started++ {
 			r.start(ctx, request, started, results)
 		}
 		if stream == nil {
@@ -193,7 +198,8 @@ func (r *Relay) pump(ctx context.Context, request *accepted, reply Reply, stream
 			request.meter.take(p.index, p.output)
 			reply.Take(p.index, p.output)
 			if p.output.Finish != nil {
-				finished++
+				finished, done[p.index] = finished+1, true
+				oldest += slices.Index(done[oldest:], false)
 			}
 		}
 		if stream != nil && stream.Err() != nil {
@@ -238,9 +244,9 @@ func (r *Relay) start(ctx context.Context, request *accepted, index int, results
 			if ctx.Err() != nil {
 				return // run reports the context's cause, which is more specific.
 			}
+			ended = p.output == nil || p.output.Finish != nil
 			select {
 			case results <- p:
-				ended = p.output == nil || p.output.Finish != nil
 			case <-ctx.Done():
 				return
 			}

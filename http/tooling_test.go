@@ -100,3 +100,12 @@ func TestTokenize(t *testing.T) {
 	wantEqual(t, node.prompt(), inference.Prompt{Task: inference.Detokenize, Tokens: []int32{4, 5}})
 	wantJSON(t, node.call(t, "POST", "/tokenize", `{"model": "m"}`, 400), "error.param", `"prompt"`)
 }
+
+func TestOnlyTheAssistantsMessageIsContinued(t *testing.T) {
+	for _, path := range []string{"/v1/chat/completions", "/tokenize"} {
+		wantJSON(t, answering().call(t, "POST", path, chat(`, "continue_final_message": true`), 400), "error.param", `"continue_final_message"`)
+		wantJSON(t, answering().call(t, "POST", path, chat(`, "add_generation_prompt": false`), 400), "error.param", `"add_generation_prompt"`)
+		answering().call(t, "POST", path, `{"model": "m", "continue_final_message": true, "add_generation_prompt": false,
+			"messages": [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Well"}]}`, 200)
+	}
+}

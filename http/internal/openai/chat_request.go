@@ -25,6 +25,9 @@ type chatRequest struct {
 	// ChatTemplateKwargs is how clients of vLLM and llama.cpp turn thinking on or off.
 	ChatTemplateKwargs map[string]json.RawMessage `json:"chat_template_kwargs"`
 	Verbosity          string                     `json:"verbosity"`
+	// These are how vLLM's clients ask for a final message to be continued. exo continues any of the assistant's.
+	ContinueFinal       bool  `json:"continue_final_message"`
+	AddGenerationPrompt *bool `json:"add_generation_prompt"`
 
 	Functions        json.RawMessage `json:"functions"`
 	Audio            json.RawMessage `json:"audio"`
@@ -70,6 +73,7 @@ func (r *chatRequest) translate() (chat, error) {
 		jsonio.Required("messages", r.Messages),
 		readChat(&p, "messages", r.Messages),
 		prompt.CheckMessages(&p, "messages"),
+		r.checkContinuation(p.Messages),
 		r.apply(&p),
 		prompt.SetCount(&p.MaxTokens, "max_completion_tokens", r.MaxCompletionTokens),
 		prompt.SetLogprobs(&p, r.Logprobs, "top_logprobs", r.TopLogprobs),
@@ -99,6 +103,17 @@ func (r *chatRequest) checkSupported() error {
 		jsonio.Unsupported("moderation", r.Moderation),
 		jsonio.Each(r.Modalities, "modalities", prompt.MaxParts, func(field, kind string) error { return jsonio.OneOf(field, kind, "text") }),
 	)
+}
+
+func (r *chatRequest) checkContinuation(messages []inference.ChatMessage) error {
+	switch {
+	case len(messages) > 0 && messages[len(messages)-1].Role == "assistant":
+	case r.ContinueFinal:
+		return jsonio.Invalid("continue_final_message", "needs the last message to be the assistant's")
+	case !*cmp.Or(r.AddGenerationPrompt, new(true)):
+		return jsonio.Invalid("add_generation_prompt", "must be true, unless the last message is the assistant's")
+	}
+	return nil
 }
 
 func (r *chatRequest) applyThinking(p *inference.Prompt) error {

@@ -14,11 +14,9 @@ import (
 // tokenizeRequest is vLLM's. It has a prompt, or else what Chat Completions takes.
 type tokenizeRequest struct {
 	chatRequest
-	Prompt              *string `json:"prompt"`
-	AddSpecialTokens    *bool   `json:"add_special_tokens"`
-	AddGenerationPrompt *bool   `json:"add_generation_prompt"`
-	ContinueFinal       bool    `json:"continue_final_message"`
-	ReturnTokenStrs     bool    `json:"return_token_strs"`
+	Prompt           *string `json:"prompt"`
+	AddSpecialTokens *bool   `json:"add_special_tokens"`
+	ReturnTokenStrs  bool    `json:"return_token_strs"`
 
 	ChatTemplate json.RawMessage `json:"chat_template"`
 }

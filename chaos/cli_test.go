@@ -33,7 +33,7 @@ func commandLine(t *testing.T, node *rig.Node) func(status int, stdin, line stri
 func TestFromTwoNodesToAChatByTheCommandLine(t *testing.T) {
 	c := rig.OnLoopback(t)
 	key := rig.NewKey(t)
-	a, b := c.Start("a", rig.Keyed(key)), c.Start("b", rig.Keyed(key), rig.Env("EXO_MODELS_READ_ONLY_DIRS", ""))
+	a, b := c.Start("a", rig.Keyed(key)), c.Start("b", rig.Keyed(key), rig.WithoutModels())
 	c.Settle()
 	exo := commandLine(t, a)
 

@@ -36,7 +36,7 @@ func runaway(t *testing.T, client api.Client) <-chan error {
 
 func TestAliasesByTheCommandLineOutliveTheirNodes(t *testing.T) {
 	c := rig.OnLoopback(t)
-	a, b := c.Start("a"), c.Start("b", rig.Env("EXO_MODELS_READ_ONLY_DIRS", ""))
+	a, b := c.Start("a"), c.Start("b", rig.WithoutModels())
 	c.Settle()
 	b.AwaitCopyOn(a)
 	commandLine(t, a)(0, "", "alias gpt-4o "+rig.Model+" --temperature 0 --max-tokens 3 --context 100 --system Answer.", "gpt-4o is now "+rig.Model)
@@ -109,7 +109,7 @@ func TestTheCommandLineFindsAndEndsAnotherNodesRequest(t *testing.T) {
 
 func TestTheCommandLineFindsTheNodesModelsFolder(t *testing.T) {
 	c, folder := rig.OnLoopback(t), t.TempDir()
-	a, b := c.Start("a"), c.Start("b", rig.Env("EXO_MODELS_READ_ONLY_DIRS", ""), rig.Args("--models-dir", folder))
+	a, b := c.Start("a"), c.Start("b", rig.WithoutModels(), rig.Args("--models-dir", folder))
 	c.Settle()
 	b.AwaitCopyOn(a)
 	commandLine(t, a)(0, "", "pull --node "+b.ID+" "+filepath.Base(rig.Model), "is on disk")

@@ -166,7 +166,8 @@ func TestDashboardPausesResumesAndDeletesADownload(t *testing.T) {
 	page := browser.Open(t, node.API.URL+"/#/models")
 
 	page.Type("#model-search input", "https://huggingface.co/"+rig.Model)
-	page.Click(".variant", "bf16")
+	page.Miss(`.variant[data-model*="1.7B"]`)
+	page.Click(variantOf(rig.Model), "bf16")
 	page.See(".shards li", "of memory.*257 MiB to download")
 	page.Click("#launch button", "Only download")
 	page.See("td[data-state=downloading]", "[1-9]\\d* MiB of")

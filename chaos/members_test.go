@@ -28,7 +28,7 @@ func wantAlone(t *testing.T, n *rig.Node) {
 func TestFreshNodesShareNothingUntilOneIsInvited(t *testing.T) {
 	c := rig.OnLAN(t)
 	a, b := c.Start("a", rig.NoFlags()), c.Start("b", rig.NoFlags())
-	stranger := c.Start("stranger", rig.NoFlags(), rig.Env("EXO_MODELS_READ_ONLY_DIRS", ""))
+	stranger := c.Start("stranger", rig.NoFlags(), rig.WithoutModels())
 	a.MustExo("load", rig.Model)
 	alone := wantSense(t, a)
 	if len(b.State().Instances) > 0 {

@@ -72,6 +72,11 @@ func Downloading() Option {
 	return func(l *launch) { l.downloading = true }
 }
 
+// WithoutModels hides the cached models from a node, converted ones too, and keeps it offline.
+func WithoutModels() Option {
+	return func(l *launch) { l.downloading, l.env = true, append(l.env, "EXO_OFFLINE=true") }
+}
+
 func (n *Node) command() *exec.Cmd {
 	c := n.cluster
 	args := []string{"run", "--namespace", c.namespace, "--runner-ports", c.runnerPorts, "--api-port", "0", "--mesh-port", "0"}

@@ -29,6 +29,10 @@ var joinErrors = map[cluster.ErrorCode]string{
 	cluster.NotStored: `%s cannot write its event log, so it could not store this node`,
 }
 
+// doubt ranks the errors that also come of a node that merely shares the code's prefix: it has no invitation,
+// or is of another cluster. The search reports the least doubtful.
+var doubt = map[cluster.ErrorCode]int{cluster.NotFound: 2, cluster.Conflict: 1}
+
 // searchTiming paces a joiner's search for its inviter.
 type searchTiming struct {
 	limit time.Duration
@@ -51,6 +55,7 @@ type search struct {
 	tried []cluster.NodeID
 	// statusErr is a node's rejection of the code, and dialErr is why some address gave no answer.
 	statusErr, dialErr error
+	doubt              int
 }
 
 // Join finds the node that issued a code, among those nearby and at the given HOST:PORT addresses, and
@@ -133,9 +138,8 @@ func (s *search) try(ctx context.Context, c candidate) (inviter Neighbour, paire
 		if statusErr.Reason == "" {
 			statusErr.Reason = fmt.Sprintf(cmp.Or(joinErrors[statusErr.Code], "%s cannot take this node now"), hs.theirs.name())
 		}
-		// A node with no open invitation may merely share the code's prefix.
-		if s.statusErr == nil || statusErr.Code != cluster.NotFound {
-			s.statusErr = statusErr
+		if s.statusErr == nil || doubt[statusErr.Code] <= s.doubt {
+			s.statusErr, s.doubt = statusErr, doubt[statusErr.Code]
 		}
 	} else {
 		s.fail(c.addr.String(), err)

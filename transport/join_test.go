@@ -109,6 +109,23 @@ func TestAWrongCodeCostsOneGuessAndAdmitsNobody(t *testing.T) {
 	}
 }
 
+func TestABystanderWithTheSamePrefixDoesNotHideTheInvitersAnswer(t *testing.T) {
+	t.Parallel()
+	inviter, joiner := start(t, nonLocal), start(t, nonLocal)
+	bystander := start(t, nonLocal, samePrefix(inviter))
+	joiner.search.retry = 100 * time.Millisecond
+	joiner.gate.mu.Lock()
+	joiner.gate.wouldMerge = bystander.id()
+	joiner.gate.mu.Unlock()
+	inviter.expect(Code(prefixOf(inviter.id()) + "other"))
+
+	a, b := inviter.Addr().String(), bystander.Addr().String()
+	for _, peers := range [][]string{{a, b}, {b, a}} {
+		_, err := joiner.Join(t.Context(), NewCode(inviter.id()), peers, false)
+		wantStatusError(t, err, cluster.Invalid, "not the one that studio gave")
+	}
+}
+
 func TestANodeThatIsGivenItsOwnCodeSaysSo(t *testing.T) {
 	t.Parallel()
 	n := start(t, nonLocal)

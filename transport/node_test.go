@@ -73,6 +73,8 @@ type fakeGate struct {
 	verdicts map[cluster.NodeID]cluster.Verdict
 	code     Code
 	asked    []input.AccessOp
+	// wouldMerge is an inviter of another cluster than this node's.
+	wouldMerge cluster.NodeID
 }
 
 func (g *fakeGate) Verdict(node cluster.NodeID, credentials cluster.Credentials) cluster.Verdict {
@@ -105,6 +107,9 @@ func (g *fakeGate) Ask(_ context.Context, op input.AccessOp) (cluster.Answer, er
 	g.asked = append(g.asked, op)
 	if _, guess := op.(input.Guess); guess && g.code == "" {
 		return cluster.Answer{}, &cluster.StatusError{Code: cluster.NotFound, Reason: "words for the inviter's log"}
+	}
+	if join, ok := op.(input.MayJoin); ok && join.Inviter == g.wouldMerge {
+		return cluster.Answer{}, &cluster.StatusError{Code: cluster.Conflict, Reason: "this node is in a cluster"}
 	}
 	return cluster.Answer{Code: string(g.code)}, nil
 }

@@ -28,6 +28,8 @@ const (
 	patience = 20 * time.Minute
 	// timelineLines is how much of the past a failure shows.
 	timelineLines = 300
+	// maxSteps is far more than a simulated second needs. Without it, a livelock would fill the memory.
+	maxSteps = 100_000
 )
 
 // T is the part of a test that a world needs. Both testing and rapid provide it.
@@ -63,6 +65,7 @@ type World struct {
 	now       time.Duration
 	queue     timers
 	scheduled uint64
+	steps     int // in this second
 
 	nodes    []*Node
 	byID     map[cluster.NodeID]*Node
@@ -133,7 +136,7 @@ func (w *World) Run(d time.Duration) {
 	for len(w.queue) > 0 && w.queue[0].at <= end {
 		w.next()
 	}
-	w.now = end
+	w.now, w.steps = end, 0
 }
 
 // RunUntil lets time pass until the condition holds, and returns how much did.
@@ -151,6 +154,12 @@ func (w *World) RunUntil(what string, holds func() bool) time.Duration {
 
 func (w *World) next() {
 	e := heap.Pop(&w.queue).(*timer)
+	if e.at/time.Second != w.now/time.Second {
+		w.steps = 0
+	}
+	if w.steps++; w.steps > maxSteps {
+		w.broken("a livelock: over %d steps in one second", maxSteps)
+	}
 	if w.now = e.at; e.process != nil {
 		e.process.run(e.onProcess)
 	} else {
